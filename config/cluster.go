@@ -1,0 +1,112 @@
+package config
+
+// APIVersion is the only value that a file's apiVersion may have.
+const APIVersion = "reckon/v1"
+
+// Cluster is a cluster file after expansion, defaulting and validation.
+//
+// Two files that mean the same give equal values: lists whose order means
+// nothing are sorted, names are in lower case, addresses have one spelling and
+// paths are absolute. Its JSON form is what a revision stores.
+type Cluster struct {
+	APIVersion   string       `json:"apiVersion"`
+	Name         string       `json:"name"`
+	Nodes        []Node       `json:"nodes"` // sorted by name
+	Etcd         Etcd         `json:"etcd"`
+	Certificates Certificates `json:"certificates"`
+	Artifacts    Artifacts    `json:"artifacts,omitzero"`
+	Policy       Policy       `json:"policy"`
+}
+
+// Node is one host.
+type Node struct {
+	Name string `json:"name"`
+	// Address is where SSH reaches the host: an IP address, a DNS name or an
+	// alias from OpenSSH's configuration.
+	Address string `json:"address"`
+	// InternalAddress is where the other hosts reach it. It defaults to Address.
+	InternalAddress string            `json:"internalAddress"`
+	Roles           []Role            `json:"roles"`
+	Labels          map[string]string `json:"labels,omitempty"`
+	// SSH is the file's ssh section with this node's overrides laid over it.
+	SSH SSH `json:"ssh,omitzero"`
+}
+
+// Role is a job that a node does in the cluster.
+type Role string
+
+// The roles.
+const (
+	RoleEtcd         Role = "etcd"
+	RoleControlPlane Role = "control-plane"
+	RoleWorker       Role = "worker"
+)
+
+// SSH says how to log in to a host. What is unset comes from OpenSSH's
+// configuration and agent, as the acting process finds them.
+type SSH struct {
+	User           string        `json:"user,omitempty"`
+	Port           int           `json:"port,omitempty"`
+	IdentityFile   string        `json:"identityFile,omitempty"`
+	KnownHostsFile string        `json:"knownHostsFile,omitempty"`
+	HostKeys       HostKeyPolicy `json:"hostKeys,omitempty"`
+	ProxyJump      string        `json:"proxyJump,omitempty"`
+	ConfigFile     string        `json:"configFile,omitempty"`
+	Password       Secret        `json:"password,omitzero"`
+	Passphrase     Secret        `json:"passphrase,omitzero"`
+	SudoPassword   Secret        `json:"sudoPassword,omitzero"`
+}
+
+// HostKeyPolicy says what to do about a host whose key is not known yet.
+type HostKeyPolicy string
+
+// The host key policies. Neither accepts a key that has changed.
+const (
+	HostKeysStrict    HostKeyPolicy = "strict"
+	HostKeysAcceptNew HostKeyPolicy = "accept-new"
+)
+
+// Etcd describes the etcd cluster.
+type Etcd struct {
+	Version Version `json:"version"`
+	DataDir string  `json:"dataDir"`
+	// Args are extra flags, by name without the leading dashes.
+	Args map[string]string `json:"args,omitempty"`
+	// SANs are extra names and addresses for every member's server certificate.
+	SANs []string `json:"sans,omitempty"`
+}
+
+// Certificates says how long the hosts' certificates last.
+type Certificates struct {
+	Validity    Duration `json:"validity"`
+	RenewBefore Duration `json:"renewBefore"`
+}
+
+// Artifacts says where releases are downloaded from.
+type Artifacts struct {
+	// Mirror is a folder or URL that holds each download at
+	// <mirror>/<origin host>/<origin path>. Empty means the origin itself.
+	Mirror string `json:"mirror,omitempty"`
+}
+
+// Policy bounds what reckon does without being asked twice.
+type Policy struct {
+	// Concurrency is how many actions may run at once.
+	Concurrency int `json:"concurrency"`
+	// MaxUnavailable is how many workers may be down at once.
+	MaxUnavailable Amount `json:"maxUnavailable"`
+	// MaxRemovals is how many nodes an edit may take away without approval.
+	MaxRemovals  int      `json:"maxRemovals"`
+	DrainTimeout Duration `json:"drainTimeout"`
+	Approval     Approval `json:"approval"`
+}
+
+// Approval says which revisions are held until an operator approves them.
+type Approval string
+
+// The approval policies, from the most lenient to the strictest.
+const (
+	ApprovalLarge      Approval = "large"
+	ApprovalDisruptive Approval = "disruptive"
+	ApprovalAlways     Approval = "always"
+)

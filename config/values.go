@@ -1,0 +1,93 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Has reports whether the node has the role.
+func (n Node) Has(role Role) bool { return slices.Contains(n.Roles, role) }
+
+// Version is a release number such as 3.6.17.
+type Version struct{ Major, Minor, Patch int }
+
+var versionPattern = regexp.MustCompile(`^v?(\d{1,4})\.(\d{1,4})\.(\d{1,4})$`)
+
+// ParseVersion reads a version, with or without a leading "v".
+func ParseVersion(text string) (Version, error) {
+	match := versionPattern.FindStringSubmatch(text)
+	if match == nil {
+		return Version{}, fmt.Errorf("%q is not a full version; write all three numbers, as in 3.6.17", text)
+	}
+	var numbers [3]int
+	for i := range numbers {
+		numbers[i], _ = strconv.Atoi(match[i+1]) // the pattern admits only short digit runs
+	}
+	return Version{numbers[0], numbers[1], numbers[2]}, nil
+}
+
+func (v Version) String() string { return fmt.Sprintf("%d.%d.%d", v.Major, v.Minor, v.Patch) }
+
+// Compare returns -1, 0 or +1 as v is older than, equal to or newer than other.
+func (v Version) Compare(other Version) int {
+	return cmp.Or(cmp.Compare(v.Major, other.Major), cmp.Compare(v.Minor, other.Minor), cmp.Compare(v.Patch, other.Patch))
+}
+
+// MarshalText implements [encoding.TextMarshaler].
+func (v Version) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (v *Version) UnmarshalText(text []byte) (err error) {
+	*v, err = ParseVersion(string(text))
+	return err
+}
+
+// Duration is a length of time, written as in "90s" or "8760h".
+type Duration struct{ time.Duration }
+
+// MarshalText implements [encoding.TextMarshaler].
+func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (d *Duration) UnmarshalText(text []byte) error {
+	parsed, err := time.ParseDuration(string(text))
+	if err != nil {
+		return fmt.Errorf("%q is not a duration; write a number with its unit (s, m or h), as in 90s or 8760h", text)
+	}
+	d.Duration = parsed
+	return nil
+}
+
+// Amount is a count, such as "3", or a percentage, such as "10%".
+type Amount string
+
+// Secret names where a secret lies. At most one field is set.
+type Secret struct {
+	Env  string `json:"env,omitempty"`
+	File string `json:"file,omitempty"`
+}
+
+// Read returns the secret, without a file's final line break. The zero Secret is empty.
+func (s Secret) Read() (string, error) {
+	switch {
+	case s.Env != "":
+		value, ok := os.LookupEnv(s.Env)
+		if !ok {
+			return "", fmt.Errorf("the environment variable %s is not set; set it for the process that acts on the hosts", s.Env)
+		}
+		return value, nil
+	case s.File != "":
+		content, err := os.ReadFile(s.File)
+		if err != nil {
+			return "", fmt.Errorf("read a secret: %w", err)
+		}
+		return strings.TrimSuffix(strings.TrimSuffix(string(content), "\n"), "\r"), nil
+	}
+	return "", nil
+}

@@ -1,0 +1,88 @@
+package events
+
+import "strings"
+
+// Type says what happened: reckon.<kind>.<verb>. Readers must skip types that they don't know.
+type Type string
+
+// Kind is the sort of thing that an event is about.
+type Kind string
+
+// The kinds.
+const (
+	KindMember      Kind = "member"
+	KindAction      Kind = "action"
+	KindHost        Kind = "host"
+	KindRevision    Kind = "revision"
+	KindCluster     Kind = "cluster"
+	KindCertificate Kind = "certificate"
+)
+
+// A member entered a state. The data is a [Transition].
+const (
+	MemberAbsent    Type = "reckon.member.absent"
+	MemberCerts     Type = "reckon.member.certs"
+	MemberInstalled Type = "reckon.member.installed"
+	MemberMember    Type = "reckon.member.member"
+	MemberHealthy   Type = "reckon.member.healthy"
+	MemberDegraded  Type = "reckon.member.degraded"
+	MemberLeaving   Type = "reckon.member.leaving"
+)
+
+// An action began or ended. The data is an [Action].
+const (
+	ActionStarted   Type = "reckon.action.started"
+	ActionSucceeded Type = "reckon.action.succeeded"
+	ActionFailed    Type = "reckon.action.failed"
+)
+
+// Something became true of a host.
+const (
+	HostObserved    Type = "reckon.host.observed"
+	HostUnreachable Type = "reckon.host.unreachable"
+	HostReachable   Type = "reckon.host.reachable"
+	HostDrifted     Type = "reckon.host.drifted"
+	HostBlocked     Type = "reckon.host.blocked"
+	HostUnblocked   Type = "reckon.host.unblocked"
+	HostTrusted     Type = "reckon.host.trusted"
+	HostDraining    Type = "reckon.host.draining"
+	HostUncordoned  Type = "reckon.host.uncordoned"
+	HostForgotten   Type = "reckon.host.forgotten"
+)
+
+// A cluster file was judged. The data is a [Revision].
+const (
+	RevisionAccepted Type = "reckon.revision.accepted"
+	RevisionHeld     Type = "reckon.revision.held"
+	RevisionRejected Type = "reckon.revision.rejected"
+)
+
+// Something became true of the whole cluster.
+const (
+	ClusterCreated        Type = "reckon.cluster.created"
+	ClusterTakenOver      Type = "reckon.cluster.taken-over"
+	ClusterObserved       Type = "reckon.cluster.observed"
+	ClusterConverged      Type = "reckon.cluster.converged"
+	ClusterDiverged       Type = "reckon.cluster.diverged"
+	ClusterBlocked        Type = "reckon.cluster.blocked"
+	ClusterUnblocked      Type = "reckon.cluster.unblocked"
+	ClusterPaused         Type = "reckon.cluster.paused"
+	ClusterResumed        Type = "reckon.cluster.resumed"
+	ClusterRetried        Type = "reckon.cluster.retried"
+	ClusterQuorumLost     Type = "reckon.cluster.quorum-lost"
+	ClusterQuorumRestored Type = "reckon.cluster.quorum-restored"
+	ClusterDestroying     Type = "reckon.cluster.destroying"
+	ClusterDestroyed      Type = "reckon.cluster.destroyed"
+)
+
+// CertificateIssued says that an operator was given a client certificate. The data is a [Certificate].
+const CertificateIssued Type = "reckon.certificate.issued"
+
+// Kind returns the middle part of the type.
+func (t Type) Kind() Kind {
+	kind, _, _ := strings.Cut(strings.TrimPrefix(string(t), "reckon."), ".")
+	return Kind(kind)
+}
+
+// Verb returns the last part of the type.
+func (t Type) Verb() string { return string(t[strings.LastIndexByte(string(t), '.')+1:]) }
