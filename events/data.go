@@ -1,0 +1,57 @@
+package events
+
+import "time"
+
+// These types decode the parts of an event's data that stay the same from
+// release to release. The data holds more, which only reckon itself reads.
+
+// Transition is the data of every member event.
+type Transition struct {
+	From   string `json:"from"`
+	To     string `json:"to"`
+	Reason string `json:"reason"`
+}
+
+// Action is the data of every action event.
+type Action struct {
+	// Action names the step, such as "install" or "promote".
+	Action string `json:"action"`
+	// Why is set on action.started.
+	Why string `json:"why,omitempty"`
+	// Started is set on an outcome, to the sequence of its action.started.
+	Started Sequence `json:"started,omitempty"`
+	// Seconds is set on an outcome, to how long the action was open.
+	Seconds float64 `json:"seconds,omitempty"`
+	// Error and Output, the end of what the host printed, are set on action.failed.
+	Error  string `json:"error,omitempty"`
+	Output string `json:"output,omitempty"`
+}
+
+// Revision is the data of every revision event.
+type Revision struct {
+	// Number is 0 for a rejected file.
+	Number int `json:"number,omitempty"`
+	// Source is the path of the file.
+	Source string `json:"source"`
+	// By is the user and machine that submitted it.
+	By string `json:"by"`
+	// Message is what they gave as their reason.
+	Message string `json:"message,omitempty"`
+	// Reason says why the revision was held or rejected, or who approved it.
+	Reason string `json:"reason,omitempty"`
+}
+
+// Block is the data of the blocked and unblocked events of a host or a cluster.
+type Block struct {
+	// Reason is a fixed word, such as "HostKeyChanged".
+	Reason  string `json:"reason"`
+	Message string `json:"message,omitempty"`
+	Fix     string `json:"fix,omitempty"`
+}
+
+// Certificate is the data of certificate.issued.
+type Certificate struct {
+	By       string    `json:"by"`
+	Serial   string    `json:"serial"`
+	NotAfter time.Time `json:"notAfter"`
+}

@@ -1,0 +1,185 @@
+package fsm
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/reckon/reckon/events"
+)
+
+// Advance records all that follows from what is known: it walks each member
+// machine as far as the facts carry it, forgets the hosts that have left, and
+// notes the loss and return of quorum.
+func (d *Draft) Advance() {
+	for _, h := range slices.Clone(d.Hosts) {
+		for d.err == nil {
+			to, reason := d.nextState(h)
+			if to == "" {
+				break
+			}
+			d.Record(&Transition{h.ID, events.Transition{From: string(h.Member.State), To: string(to), Reason: reason}})
+		}
+		if reason := d.reasonToForget(h); reason != "" {
+			d.Record(&hostForgotten{h.ID, reason})
+		}
+	}
+	d.noteQuorum()
+	if d.Phase == Destroying && d.Settled() && !slices.ContainsFunc(d.Hosts, (*Host).Identified) {
+		d.Record(&destroyed{})
+	}
+}
+
+// nextState returns the state that the host's member enters now, or none.
+func (s *State) nextState(h *Host) (MemberState, string) {
+	switch state := h.Member.State; {
+	case state == Leaving:
+		return s.afterLeaving(h)
+	case state != Absent && h.Condemned:
+		return Leaving, "the cluster is being destroyed"
+	case state != Absent && h.Departing() && (!s.InCluster(h) || s.beingRemoved(h)):
+		return Leaving, "it is no longer in the file"
+	case state == Absent || state == Certs || state == Installed:
+		return s.beforeJoining(h)
+	case !s.InCluster(h):
+		return Absent, "it is no longer in the member list"
+	case h.NeedsLook():
+		return "", ""
+	case state != Healthy && s.Serving(h):
+		return Healthy, "it answers a linearizable read"
+	case state == Healthy && !s.Serving(h):
+		return Degraded, s.Ailment(h)
+	}
+	return "", ""
+}
+
+func (s *State) beforeJoining(h *Host) (MemberState, string) {
+	state := h.Member.State
+	if state == Installed && h.Member.ID != 0 {
+		return Member, "it is in the member list as " + h.Member.ID.String()
+	}
+	if !h.Known() || h.Departing() && !s.InCluster(h) || s.ClaimedByOther(h) {
+		return "", ""
+	}
+	switch seen := h.Sighting; {
+	case state == Absent && seen.hasCertificates() && seen.Claim != nil && !s.waitsForTwin(h):
+		return Certs, "its certificates are in place"
+	case state == Absent && s.Serving(h):
+		return Member, "it was found in the member list"
+	case state != Absent && !h.Touched:
+		return Absent, "its host was reinstalled"
+	case state == Certs && seen.HasSetup():
+		return Installed, "its binaries and unit are in place"
+	case state == Installed && s.InCluster(h) && s.DataOn(h) == OwnData:
+		return Member, "it has started as a founder"
+	}
+	return "", ""
+}
+
+// waitsForTwin reports whether what lies on the host belongs to another of its names.
+func (s *State) waitsForTwin(h *Host) bool {
+	return !s.InCluster(h) && slices.ContainsFunc(s.Twins(h), s.InCluster)
+}
+
+func (s *State) afterLeaving(h *Host) (MemberState, string) {
+	switch {
+	case h.Busy > 0:
+		return "", ""
+	case s.InCluster(h):
+		if !h.Departing() && !s.Etcd.Stale {
+			return Member, "it is back in the file"
+		}
+		return "", ""
+	case !h.Touched:
+		return Absent, "its host is clean"
+	case !h.Departing():
+		return Absent, "it was removed, and is back in the file"
+	case !h.NeedsLook() && (!h.Identified() || s.ClaimedByOther(h)):
+		return Absent, "it is no member; the clean-up of its host is owed"
+	case s.successor(h) != nil:
+		return Absent, "its host goes on under another name or address"
+	}
+	return "", ""
+}
+
+func (s *State) beingRemoved(h *Host) bool {
+	return slices.ContainsFunc(s.Open, func(open OpenAction) bool { return open.Verb == Remove && open.Host == h.ID })
+}
+
+// Ailment says why a host's member is not serving.
+func (s *State) Ailment(h *Host) string {
+	switch seen := h.Sighting; {
+	case h.Failure != nil || seen == nil:
+		return "its host cannot be reached"
+	case h.Impostor():
+		return "another machine has its address"
+	case seen.Process == nil && s.DataOn(h) != OwnData:
+		return "etcd is not running, and its data is not there"
+	case seen.Process == nil:
+		return "etcd is not running"
+	case seen.Answer == nil:
+		return "etcd is running but does not answer"
+	case seen.Answer.Member != h.Member.ID:
+		return "etcd answers as another member"
+	}
+	return "etcd cannot reach a quorum"
+}
+
+// successor returns the host that has taken over a departing host's machine or address.
+func (s *State) successor(h *Host) *Host {
+	for _, twin := range s.Twins(h) {
+		if twin.Known() && (twin.Wanted || s.InCluster(twin)) {
+			return twin
+		}
+	}
+	return nil
+}
+
+func (s *State) reasonToForget(h *Host) string {
+	// An add whose outcome is not yet known may still make it a member.
+	if h.Wanted || h.Busy > 0 || h.Member.State != Absent || s.InCluster(h) || s.Etcd.Formed() && s.Etcd.Stale {
+		return ""
+	}
+	switch successor := s.successor(h); {
+	case !h.Touched:
+		return "nothing of ours is on it"
+	case successor != nil:
+		return fmt.Sprintf("%s at %s has taken its place", successor.ID.Name, successor.ID.Address)
+	case h.NeedsLook() || h.Failure != nil:
+		return ""
+	case h.Impostor():
+		return "another machine has its address"
+	case s.ClaimedByOther(h):
+		return "another cluster has claimed it"
+	}
+	return ""
+}
+
+// noteQuorum declares quorum lost only on evidence. Hosts that cannot be
+// reached are no evidence: their members may be serving.
+func (d *Draft) noteQuorum() {
+	if !d.Etcd.Formed() {
+		return
+	}
+	serving, cutOff, stopped, pending := 0, 0, 0, 0
+	for _, h := range d.Hosts {
+		switch {
+		case !h.Member.Voter:
+		case h.NeedsLook() || h.Busy > 0:
+			pending++
+		case d.Serving(h):
+			serving++
+		case !h.Identified():
+		case h.Running():
+			cutOff++
+		default:
+			stopped++
+		}
+	}
+	voters := d.Etcd.Voters()
+	switch {
+	case d.Etcd.QuorumLost && serving > 0:
+		d.Record(&quorumRestored{})
+	case !d.Etcd.QuorumLost && serving == 0 && pending == 0 && (cutOff > 0 || voters-stopped < Quorum(voters)):
+		d.Record(&quorumLost{fmt.Sprintf("none of the %d voters answers a linearizable read", voters)})
+	}
+}

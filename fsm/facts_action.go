@@ -1,0 +1,162 @@
+package fsm
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/events"
+)
+
+// A success that lasts this long ends a run of tries.
+const lastingSuccess = time.Minute
+
+// ActionStarted is the intent that is durable before a host is touched.
+type ActionStarted struct{ Action }
+
+func (f *ActionStarted) about() (events.Type, HostID) { return events.ActionStarted, f.Host }
+
+func (f *ActionStarted) apply(s *State, now time.Time) error {
+	if f.Via != (HostID{}) && s.Host(f.Via) == nil {
+		return fmt.Errorf("there is no host %s at %s", f.Via.Name, f.Via.Address)
+	}
+	s.Open = append(s.Open, OpenAction{f.Action, s.Sequence, now})
+	s.lastAction = s.Sequence
+	for _, h := range s.involved(f.Action) {
+		h.Busy++
+	}
+	if runner := s.Host(f.Runner()); runner != nil {
+		runner.touch(s.Spec().Etcd.DataDir)
+		s.fences[runner.MachineID] = s.Sequence
+	}
+	if f.Founding != nil {
+		s.Etcd.Founding = f.Founding
+	}
+	if f.Verb == Restart {
+		s.Host(f.Host).Member.Disrupted = true
+	}
+	return nil
+}
+
+func (s *State) involved(action Action) []*Host {
+	var hosts []*Host
+	for _, id := range []HostID{action.Host, action.Via} {
+		if h := s.Host(id); h != nil {
+			hosts = append(hosts, h)
+		}
+	}
+	return hosts
+}
+
+// Outcome is what the two ends of an action have in common.
+type Outcome struct {
+	Verb    Verb            `json:"action"`
+	Host    HostID          `json:"host,omitzero"`
+	Started events.Sequence `json:"started"`
+	Seconds float64         `json:"seconds"`
+}
+
+// Outcome returns the outcome of the action if it ends now.
+func (a OpenAction) Outcome(now time.Time) Outcome {
+	return Outcome{a.Verb, a.Host, a.Sequence, now.Sub(a.Since).Round(time.Millisecond).Seconds()}
+}
+
+// close ends an open action. Whatever its outcome, only a look can tell what it did.
+func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error) {
+	i := slices.IndexFunc(s.Open, func(open OpenAction) bool { return open.Sequence == started })
+	if i < 0 {
+		return OpenAction{}, fmt.Errorf("action %d is not open", started)
+	}
+	action := s.Open[i]
+	s.Open = slices.Delete(s.Open, i, i+1)
+	for _, h := range s.involved(action.Action) {
+		h.Busy--
+	}
+	if h := s.Host(action.Host); h != nil {
+		h.Acted = now
+	}
+	if runner := s.Host(action.Runner()); runner != nil {
+		runner.Stale = true
+	}
+	if action.Verb.ChangesMembership() {
+		s.Etcd.Stale = true
+	}
+	return action, nil
+}
+
+func (s *State) countTry(action OpenAction, now time.Time, failure *ActionFailed) {
+	key := attemptKey{action.Host, action.Verb}
+	attempt := s.attempts[key]
+	if attempt.Last == nil && action.Since.Sub(attempt.Ended) > lastingSuccess {
+		attempt.Tries = 0
+	}
+	attempt.Tries++
+	attempt.Failures++
+	if failure == nil {
+		attempt.Failures = 0
+	}
+	attempt.Ended, attempt.Last = now, failure
+	s.attempts[key] = attempt
+}
+
+func (s *State) forgetAttempts(host HostID) {
+	for key := range s.attempts {
+		if key.host == host {
+			delete(s.attempts, key)
+		}
+	}
+}
+
+// ActionSucceeded ends an action that did what it was meant to.
+type ActionSucceeded struct {
+	Outcome
+	Yield
+}
+
+func (f *ActionSucceeded) about() (events.Type, HostID) { return events.ActionSucceeded, f.Host }
+
+func (f *ActionSucceeded) apply(s *State, now time.Time) error {
+	action, err := s.close(f.Started, now)
+	if err != nil {
+		return err
+	}
+	s.countTry(action, now, nil)
+	switch h := s.Host(action.Host); action.Verb {
+	case CreateCA:
+		s.Etcd.Authority = f.Authority
+	case Fetch:
+		s.Etcd.Releases[action.Release] = f.Programs
+	case Snapshot:
+		s.Etcd.Snapshot = SnapshotRecord{action.Member, action.Release.Version, now}
+	case Drain:
+		if h.Maintenance == Draining {
+			h.Maintenance = Drained
+		}
+	case Clean:
+		h.untouch()
+	default:
+	}
+	return nil
+}
+
+// ActionFailed ends an action that may have done some, all or none of its work.
+type ActionFailed struct {
+	Outcome
+	Error string `json:"error"`
+	// Output is the end of what the host printed.
+	Output string `json:"output,omitempty"`
+	// Fix is set where the cause is known, and will not pass by itself.
+	Fix string `json:"fix,omitempty"`
+	// Interrupted says that the daemon stopped, which is not held against the action.
+	Interrupted bool `json:"interrupted,omitempty"`
+}
+
+func (f *ActionFailed) about() (events.Type, HostID) { return events.ActionFailed, f.Host }
+
+func (f *ActionFailed) apply(s *State, now time.Time) error {
+	action, err := s.close(f.Started, now)
+	if err == nil && !f.Interrupted {
+		s.countTry(action, now, f)
+	}
+	return err
+}

@@ -1,0 +1,246 @@
+package fsm
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/events"
+)
+
+// Created begins a log and gives it the id that hosts are claimed under.
+type Created struct {
+	Format int    `json:"format"`
+	Log    string `json:"log"`
+}
+
+func (*Created) about() (events.Type, HostID) { return events.ClusterCreated, HostID{} }
+
+func (f *Created) apply(s *State, _ time.Time) error {
+	if f.Format > Format {
+		return fmt.Errorf("the log has format %d, and this reckon reads up to format %d; upgrade reckon", f.Format, Format)
+	}
+	s.LogID = f.Log
+	return nil
+}
+
+// takenOver comes before the first action of each process. It turns what the
+// process has yet to confirm into looks that the log is owed, so that every
+// decision from here on follows from the log alone.
+type takenOver struct {
+	By               string   `json:"by"`
+	Unseen           []HostID `json:"unseen,omitempty"`
+	UnseenMembership bool     `json:"unseenMembership,omitempty"`
+}
+
+func (*takenOver) about() (events.Type, HostID) { return events.ClusterTakenOver, HostID{} }
+
+func (f *takenOver) apply(s *State, _ time.Time) error {
+	for _, id := range f.Unseen {
+		if h := s.Host(id); h != nil {
+			h.Stale = true
+		}
+	}
+	s.Etcd.Stale = s.Etcd.Stale || f.UnseenMembership
+	return nil
+}
+
+// TakeOver records that a process is about to act for the first time.
+func (d *Draft) TakeOver(by string) {
+	fact := &takenOver{By: by, UnseenMembership: d.Etcd.unconfirmed}
+	for _, h := range d.Hosts {
+		if h.unconfirmed {
+			fact.Unseen = append(fact.Unseen, h.ID)
+		}
+	}
+	d.Record(fact)
+}
+
+type membershipObserved struct{ Membership }
+
+func (*membershipObserved) about() (events.Type, HostID) { return events.ClusterObserved, HostID{} }
+
+func (f *membershipObserved) apply(s *State, now time.Time) error {
+	if s.Etcd.Formed() && f.Cluster != s.Etcd.Cluster {
+		return fmt.Errorf("the cluster's id is %s, not %s", s.Etcd.Cluster, f.Cluster)
+	}
+	for _, peer := range s.Etcd.Peers {
+		if !slices.ContainsFunc(f.Peers, func(p Peer) bool { return p.ID == peer.ID }) {
+			s.Etcd.Retired[peer.ID] = true
+		}
+	}
+	s.Etcd.Membership, s.Etcd.Stale, s.Etcd.unconfirmed = f.Membership, false, false
+	s.seatMembers(now)
+	return nil
+}
+
+// seatMembers matches the member list to the hosts: by id where one is known,
+// and by peer URL for a member that is new.
+func (s *State) seatMembers(now time.Time) {
+	for _, h := range s.Hosts {
+		if s.Etcd.Retired[h.Member.ID] {
+			if !h.Member.Voter {
+				h.Member.Stalls++
+			}
+			h.Member.Seat = Seat{}
+			// A removed member stops itself.
+			h.Stale = true
+			s.forgetAttempts(h.ID)
+		}
+	}
+	for _, peer := range s.Etcd.Peers {
+		h := s.HostOf(peer.ID)
+		if h == nil {
+			if h = s.hostAt(peer.URL); h == nil {
+				continue
+			}
+			h.Member.ID, h.Member.Listed = peer.ID, now
+		}
+		if !peer.Learner && !h.Member.Voter && h.Member.Listed.Before(now) {
+			// Its last answer was a learner's.
+			h.Stale = true
+		}
+		h.Member.Voter, h.Member.Started = !peer.Learner, peer.Started
+		h.Member.HadData = h.Member.HadData || peer.Started
+		s.noteMember(h)
+	}
+}
+
+// HostOf returns the host of a member, or nil.
+func (s *State) HostOf(member ID) *Host {
+	for _, h := range s.Hosts {
+		if h.Member.ID == member {
+			return h
+		}
+	}
+	return nil
+}
+
+// hostAt returns the unseated host at a peer URL. If an edit has given the
+// address two names, the one that was prepared for etcd is meant.
+func (s *State) hostAt(url string) *Host {
+	var found *Host
+	for _, h := range s.Hosts {
+		if h.Member.ID == 0 && !h.Condemned && h.ID.PeerURL() == url && (found == nil || found.Member.State == Absent) {
+			found = h
+		}
+	}
+	return found
+}
+
+// Converged says that the hosts match the revision in force.
+type Converged struct{}
+
+func (*Converged) about() (events.Type, HostID) { return events.ClusterConverged, HostID{} }
+
+func (*Converged) apply(s *State, _ time.Time) error {
+	if s.Revision == nil {
+		return fmt.Errorf("cluster %s has no revision", s.Cluster)
+	}
+	s.Converged = s.Revision.Number
+	return nil
+}
+
+// Diverged says that they no longer do.
+type Diverged struct {
+	Reason string `json:"reason"`
+}
+
+func (*Diverged) about() (events.Type, HostID) { return events.ClusterDiverged, HostID{} }
+
+func (*Diverged) apply(s *State, _ time.Time) error {
+	s.Converged = 0
+	return nil
+}
+
+// Request says who asked for something.
+type Request struct {
+	By string `json:"by"`
+}
+
+// Paused stops all acting. Looking goes on.
+type Paused struct{ Request }
+
+func (*Paused) about() (events.Type, HostID) { return events.ClusterPaused, HostID{} }
+
+func (*Paused) apply(s *State, _ time.Time) error {
+	s.Paused = true
+	return nil
+}
+
+// Resumed ends a pause.
+type Resumed struct{ Request }
+
+func (*Resumed) about() (events.Type, HostID) { return events.ClusterResumed, HostID{} }
+
+func (*Resumed) apply(s *State, _ time.Time) error {
+	s.Paused = false
+	return nil
+}
+
+// Retried ends every backoff, and lets refused credentials be tried once more.
+type Retried struct{ Request }
+
+func (*Retried) about() (events.Type, HostID) { return events.ClusterRetried, HostID{} }
+
+func (*Retried) apply(s *State, _ time.Time) error {
+	s.Retries++
+	clear(s.attempts)
+	for _, h := range s.Hosts {
+		h.Member.Stalls = 0
+		h.Stale = h.Stale || h.Failure != nil
+	}
+	return nil
+}
+
+type quorumLost struct {
+	Reason string `json:"reason"`
+}
+
+func (*quorumLost) about() (events.Type, HostID) { return events.ClusterQuorumLost, HostID{} }
+
+func (*quorumLost) apply(s *State, _ time.Time) error {
+	s.Etcd.QuorumLost = true
+	return nil
+}
+
+type quorumRestored struct{}
+
+func (*quorumRestored) about() (events.Type, HostID) { return events.ClusterQuorumRestored, HostID{} }
+
+func (*quorumRestored) apply(s *State, _ time.Time) error {
+	s.Etcd.QuorumLost = false
+	return nil
+}
+
+// DestroyRequested condemns every host. The cluster's identity ends here: what
+// is built later has another CA and another cluster id.
+type DestroyRequested struct{ Request }
+
+func (*DestroyRequested) about() (events.Type, HostID) { return events.ClusterDestroying, HostID{} }
+
+func (*DestroyRequested) apply(s *State, _ time.Time) error {
+	s.Phase, s.Held, s.Rejected, s.Converged = Destroying, nil, nil, 0
+	s.Etcd = Etcd{Releases: s.Etcd.Releases, Retired: map[ID]bool{}}
+	clear(s.attempts)
+	for _, h := range s.Hosts {
+		h.Wanted, h.Condemned, h.Stale, h.Maintenance = false, h.Touched, true, InService
+		h.Member.Seat, h.Member.Stalls = Seat{}, 0
+	}
+	return nil
+}
+
+type destroyed struct{}
+
+func (*destroyed) about() (events.Type, HostID) { return events.ClusterDestroyed, HostID{} }
+
+func (*destroyed) apply(s *State, _ time.Time) error {
+	s.Phase, s.Etcd.Authority = Destroyed, nil
+	return nil
+}
+
+// CertificateIssued records a client certificate that an operator was given.
+type CertificateIssued struct{ events.Certificate }
+
+func (*CertificateIssued) about() (events.Type, HostID)  { return events.CertificateIssued, HostID{} }
+func (*CertificateIssued) apply(*State, time.Time) error { return nil }

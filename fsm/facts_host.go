@@ -1,0 +1,239 @@
+package fsm
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/events"
+)
+
+// Transition moves a member machine.
+type Transition struct {
+	Host HostID `json:"host"`
+	events.Transition
+}
+
+func (f *Transition) about() (events.Type, HostID) {
+	return events.Type("reckon.member." + f.To), f.Host
+}
+
+func (f *Transition) apply(s *State, now time.Time) error {
+	member := &s.Host(f.Host).Member
+	if member.State != MemberState(f.From) {
+		return fmt.Errorf("%s is %s, not %s", f.Host.Name, member.State, f.From)
+	}
+	if err := s.machine.step(member.State, MemberState(f.To)); err != nil {
+		return err
+	}
+	member.State, member.Since = MemberState(f.To), now
+	return nil
+}
+
+type hostObserved struct {
+	Host     HostID    `json:"host"`
+	Sighting *Sighting `json:"sighting"`
+}
+
+func (f *hostObserved) about() (events.Type, HostID) { return events.HostObserved, f.Host }
+
+func (f *hostObserved) apply(s *State, _ time.Time) error {
+	h, seen := s.Host(f.Host), f.Sighting
+	h.Sighting, h.Failure, h.Stale, h.unconfirmed = seen, nil, false, false
+
+	// While nothing depends on which machine it is, any will do.
+	if h.Impostor() && (h.trusting || h.MachineID == "" || !h.Touched && !s.InCluster(h)) {
+		s.acceptMachine(h)
+	}
+	h.trusting = false
+	if h.Impostor() {
+		return nil
+	}
+	h.HostKey = seen.HostKey
+
+	ours := seen.Claim != nil && !s.ClaimedByOther(h)
+	if ours {
+		h.touch(s.Spec().Etcd.DataDir)
+	}
+	h.Ahead = ours && seen.Claim.Fence > s.highestFence(h)
+	if s.InCluster(h) {
+		// A host that has lost its claim has lost the receipt that lies beside it.
+		if !ours || seen.Born != "" && seen.Born == s.Ticket(h) {
+			h.Member.HadData = true
+		}
+		s.noteMember(h)
+	}
+	return nil
+}
+
+// acceptMachine takes the machine that was last seen to be the host.
+func (s *State) acceptMachine(h *Host) {
+	if h.MachineID != "" && s.InCluster(h) {
+		h.Member.HadData = true
+	}
+	h.MachineID = h.Sighting.MachineID
+	h.Member.Filesystem, h.Member.Proven = "", nil
+	h.untouch()
+}
+
+// highestFence returns the highest fence that this log can have left on the
+// host: a look that settles an action moves the fence just past it.
+func (s *State) highestFence(h *Host) events.Sequence {
+	if last, ok := s.fences[h.MachineID]; ok {
+		return last + 1
+	}
+	return s.lastAction + 1
+}
+
+// noteMember keeps what the host's sighting proves of its member.
+func (s *State) noteMember(h *Host) {
+	if !h.Identified() || h.Stale {
+		return
+	}
+	if s.DataOn(h) == OwnData {
+		h.Member.HadData, h.Member.Filesystem = true, h.Sighting.Filesystem
+	}
+	if s.Serving(h) && h.Running() {
+		h.Member.Proven, h.Member.Disrupted, h.Member.Stalls = h.Sighting.Process.Loaded, false, 0
+	}
+}
+
+type hostUnreachable struct {
+	Host HostID `json:"host"`
+	Failure
+}
+
+func (f *hostUnreachable) about() (events.Type, HostID) { return events.HostUnreachable, f.Host }
+
+func (f *hostUnreachable) apply(s *State, _ time.Time) error {
+	h := s.Host(f.Host)
+	h.Failure, h.Stale, h.unconfirmed = &f.Failure, false, false
+	return nil
+}
+
+type hostReachable struct {
+	Host HostID `json:"host"`
+}
+
+func (f *hostReachable) about() (events.Type, HostID) { return events.HostReachable, f.Host }
+
+func (f *hostReachable) apply(s *State, _ time.Time) error {
+	h := s.Host(f.Host)
+	h.Failure, h.Stale = nil, true
+	s.forgetAttempts(h.ID)
+	return nil
+}
+
+type hostDrifted struct {
+	Host    HostID   `json:"host"`
+	Changes []string `json:"changes"`
+}
+
+func (f *hostDrifted) about() (events.Type, HostID) { return events.HostDrifted, f.Host }
+func (*hostDrifted) apply(*State, time.Time) error  { return nil }
+
+// HostTrusted accepts a host as it now is.
+type HostTrusted struct {
+	Host HostID `json:"host"`
+	By   string `json:"by"`
+	// HostKey, if set, is the fingerprint to accept.
+	HostKey string `json:"hostKey,omitempty"`
+	// Machine accepts whichever machine the next look finds.
+	Machine bool `json:"machine,omitempty"`
+	// Filesystem accepts that the filesystem which held the member's data is gone.
+	Filesystem bool `json:"filesystem,omitempty"`
+}
+
+func (f *HostTrusted) about() (events.Type, HostID) { return events.HostTrusted, f.Host }
+
+func (f *HostTrusted) apply(s *State, _ time.Time) error {
+	h := s.Host(f.Host)
+	if f.HostKey != "" {
+		h.HostKey = f.HostKey
+	}
+	if f.Filesystem {
+		h.Member.Filesystem = ""
+	}
+	h.trusting, h.Stale = f.Machine, true
+	return nil
+}
+
+// HostDraining asks for a host to be put into maintenance.
+type HostDraining struct {
+	Host HostID `json:"host"`
+	By   string `json:"by"`
+}
+
+func (f *HostDraining) about() (events.Type, HostID) { return events.HostDraining, f.Host }
+
+func (f *HostDraining) apply(s *State, _ time.Time) error {
+	s.Host(f.Host).Maintenance = Draining
+	return nil
+}
+
+// HostUncordoned ends a host's maintenance, or withdraws the request for it.
+type HostUncordoned struct {
+	Host HostID `json:"host"`
+	By   string `json:"by"`
+}
+
+func (f *HostUncordoned) about() (events.Type, HostID) { return events.HostUncordoned, f.Host }
+
+func (f *HostUncordoned) apply(s *State, _ time.Time) error {
+	h := s.Host(f.Host)
+	h.Maintenance, h.Stale = InService, true
+	return nil
+}
+
+type hostForgotten struct {
+	Host   HostID `json:"host"`
+	Reason string `json:"reason"`
+}
+
+func (f *hostForgotten) about() (events.Type, HostID) { return events.HostForgotten, f.Host }
+
+func (f *hostForgotten) apply(s *State, _ time.Time) error {
+	h := s.Host(f.Host)
+	for _, twin := range s.Twins(h) {
+		twin.Stale = true
+		// What was owed to the machine is owed under its other name.
+		if twin.MachineID == h.MachineID && h.Condemned && twin.Touched && !s.InCluster(twin) {
+			twin.Condemned, twin.dataDir = true, h.dataDir
+		}
+	}
+	s.Hosts = slices.DeleteFunc(s.Hosts, func(other *Host) bool { return other == h })
+	s.Blocks = slices.DeleteFunc(s.Blocks, func(block Block) bool { return block.Host == h.ID })
+	delete(s.byID, h.ID)
+	s.forgetAttempts(h.ID)
+	return nil
+}
+
+// Blocked raises a block, or rewords it.
+type Blocked struct{ Block }
+
+func (f *Blocked) about() (events.Type, HostID) {
+	if f.Host == (HostID{}) {
+		return events.ClusterBlocked, f.Host
+	}
+	return events.HostBlocked, f.Host
+}
+
+func (f *Blocked) apply(s *State, _ time.Time) error {
+	s.Blocks = append(slices.DeleteFunc(s.Blocks, f.Same), f.Block)
+	return nil
+}
+
+// Unblocked lifts a block.
+type Unblocked struct{ Block }
+
+func (f *Unblocked) about() (events.Type, HostID) {
+	if f.Host == (HostID{}) {
+		return events.ClusterUnblocked, f.Host
+	}
+	return events.HostUnblocked, f.Host
+}
+
+func (f *Unblocked) apply(s *State, _ time.Time) error {
+	s.Blocks = slices.DeleteFunc(s.Blocks, f.Same)
+	return nil
+}

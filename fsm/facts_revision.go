@@ -1,0 +1,81 @@
+package fsm
+
+import (
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+)
+
+// RevisionRecord describes a revision, whose spec lies beside the log.
+type RevisionRecord struct {
+	events.Revision
+	Digest Digest `json:"digest"`
+	// Tentative says that it came from a watched file and takes something
+	// away, as a half-written file would.
+	Tentative bool            `json:"tentative,omitempty"`
+	Spec      *config.Cluster `json:"-"`
+}
+
+func (r *RevisionRecord) record() *RevisionRecord { return r }
+
+// RevisionAccepted puts a revision in force. With the number of the one in
+// force already, it says that the file has come back to it.
+type RevisionAccepted struct{ RevisionRecord }
+
+func (*RevisionAccepted) about() (events.Type, HostID) { return events.RevisionAccepted, HostID{} }
+
+func (f *RevisionAccepted) apply(s *State, now time.Time) error {
+	s.Held, s.Rejected = nil, nil
+	if s.Revision != nil && s.Revision.Number == f.Number {
+		return nil
+	}
+	previous := s.Spec()
+	s.Revision = &Revision{f.RevisionRecord, now}
+	s.Revisions = max(s.Revisions, f.Number)
+	s.Phase = Kept
+	// The edit may be the very cure for what was failing.
+	clear(s.attempts)
+
+	for _, h := range s.Hosts {
+		h.Wanted = false
+	}
+	for _, node := range f.Spec.Nodes {
+		id := IDOf(node)
+		h := s.Host(id)
+		if h == nil {
+			h = &Host{ID: id, Member: MemberRecord{State: Absent, Since: now}}
+			s.Hosts = append(s.Hosts, h)
+			s.byID[id] = h
+		}
+		if h.Node.Address != node.Address || h.Node.SSH != node.SSH || previous.Etcd.DataDir != f.Spec.Etcd.DataDir {
+			h.Stale = true
+		}
+		h.Node, h.Wanted = node, true
+	}
+	slices.SortFunc(s.Hosts, func(a, b *Host) int { return a.ID.Compare(b.ID) })
+	s.seatMembers(now)
+	return nil
+}
+
+// RevisionHeld keeps a revision back until it is approved or replaced.
+type RevisionHeld struct{ RevisionRecord }
+
+func (*RevisionHeld) about() (events.Type, HostID) { return events.RevisionHeld, HostID{} }
+
+func (f *RevisionHeld) apply(s *State, now time.Time) error {
+	s.Held, s.Rejected = &Revision{f.RevisionRecord, now}, nil
+	s.Revisions = max(s.Revisions, f.Number)
+	return nil
+}
+
+// RevisionRejected says that a file was refused. Being a newer edit, it ends any hold.
+type RevisionRejected struct{ events.Revision }
+
+func (*RevisionRejected) about() (events.Type, HostID) { return events.RevisionRejected, HostID{} }
+
+func (f *RevisionRejected) apply(s *State, _ time.Time) error {
+	s.Held, s.Rejected = nil, f
+	return nil
+}

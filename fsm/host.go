@@ -1,0 +1,141 @@
+package fsm
+
+import (
+	"cmp"
+	"net"
+	"time"
+
+	"github.com/reckon/reckon/config"
+)
+
+// The ports that etcd listens on.
+const (
+	ClientPort = "2379"
+	PeerPort   = "2380"
+)
+
+// HostID identifies a host in the log. A name that moves to another internal
+// address is another host, since the address is part of a member's identity.
+type HostID struct {
+	Name    string `json:"name"`
+	Address string `json:"address"`
+}
+
+// IDOf returns the id of a node.
+func IDOf(node config.Node) HostID { return HostID{node.Name, node.InternalAddress} }
+
+// PeerAddress is where other members reach the host.
+func (id HostID) PeerAddress() string { return net.JoinHostPort(id.Address, PeerPort) }
+
+// PeerURL is the host's entry in the member list.
+func (id HostID) PeerURL() string { return "https://" + id.PeerAddress() }
+
+// ClientURL is where clients reach the host.
+func (id HostID) ClientURL() string { return "https://" + net.JoinHostPort(id.Address, ClientPort) }
+
+// Compare orders ids by name, then address.
+func (id HostID) Compare(other HostID) int {
+	return cmp.Or(cmp.Compare(id.Name, other.Name), cmp.Compare(id.Address, other.Address))
+}
+
+// Host is what is known of one host.
+type Host struct {
+	ID HostID
+	// Node is from the last revision that named the host.
+	Node config.Node
+	// Wanted says that the revision in force names it.
+	Wanted bool
+	// Touched says that something of ours may be on it.
+	Touched bool
+	// Condemned says that it holds a destroyed cluster, and must be cleaned even if wanted.
+	Condemned bool
+
+	// HostKey and MachineID are the identity that has been accepted for it.
+	HostKey   string
+	MachineID string
+	// Sighting is the latest, however old. Failure is set if a later look failed.
+	Sighting *Sighting
+	Failure  *Failure
+	// Stale says that something may have changed the host since the last look.
+	Stale bool
+	// Ahead says that the host has seen actions that this log does not hold.
+	Ahead bool
+	// Busy counts the open actions that are about the host or run on it.
+	Busy int
+	// Acted is when the last action about it ended.
+	Acted time.Time
+
+	Maintenance Maintenance
+	Member      MemberRecord
+
+	dataDir     string
+	trusting    bool // the next sighting's machine id is to be accepted
+	unconfirmed bool
+}
+
+// Maintenance is how far a drain has come.
+type Maintenance string
+
+// The stages of a drain.
+const (
+	InService Maintenance = ""
+	Draining  Maintenance = "draining"
+	Drained   Maintenance = "drained"
+)
+
+// MemberRecord is the member machine of a host, with what its rules remember.
+type MemberRecord struct {
+	State MemberState
+	Since time.Time
+	// Stalls counts the times in a row that it was removed as a learner.
+	Stalls int
+	Seat
+}
+
+// Seat is a place in the member list. It is cleared when the member is removed.
+type Seat struct {
+	ID      ID
+	Voter   bool
+	Started bool
+	// Listed is when it was first seen in the list.
+	Listed time.Time
+	// HadData says that it has, or may have, run. Without its data it can never run again.
+	HadData bool
+	// Filesystem is where its data was last seen.
+	Filesystem string
+	// Proven is what it had loaded when it last served.
+	Proven Digests
+	// Disrupted says that reckon restarted it and has not seen it serve since.
+	Disrupted bool
+}
+
+// NeedsLook reports whether a look must come before anything is planned for the host.
+func (h *Host) NeedsLook() bool { return h.Stale || h.unconfirmed }
+
+// Impostor reports whether another machine than the accepted one last answered at the host's address.
+func (h *Host) Impostor() bool { return h.Sighting != nil && h.Sighting.MachineID != h.MachineID }
+
+// Identified reports whether the last look succeeded and found the accepted machine.
+func (h *Host) Identified() bool { return h.Sighting != nil && h.Failure == nil && !h.Impostor() }
+
+// Known reports whether the host's sighting may be acted on.
+func (h *Host) Known() bool { return h.Identified() && !h.NeedsLook() }
+
+// Departing reports whether all of ours is to be taken off the host.
+func (h *Host) Departing() bool { return !h.Wanted || h.Condemned }
+
+// Running reports whether etcd was running at the last look that succeeded.
+func (h *Host) Running() bool { return h.Sighting != nil && h.Sighting.Process != nil }
+
+// Leads reports whether the host's member led at the last look.
+func (h *Host) Leads() bool {
+	return h.Identified() && h.Sighting.Answer != nil && h.Sighting.Answer.Leader
+}
+
+func (h *Host) touch(dataDir string) {
+	if !h.Touched {
+		h.Touched, h.dataDir = true, dataDir
+	}
+}
+
+func (h *Host) untouch() { h.Touched, h.Condemned = false, false }

@@ -1,0 +1,208 @@
+package fsm
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+)
+
+// Sighting is what one look at a host found. It holds discrete facts only, so
+// that two looks at a host at rest are equal.
+type Sighting struct {
+	HostKey   string    `json:"hostKey"`
+	MachineID string    `json:"machineId"`
+	Arch      string    `json:"arch"`
+	Claim     *Claim    `json:"claim,omitempty"`
+	Preflight Preflight `json:"preflight,omitzero"`
+
+	// Files holds the parts that are on disk, leaf certificates aside.
+	Files Digests `json:"files,omitempty"`
+	// Exposed lists the parts whose owner or mode is wrong.
+	Exposed []Part `json:"exposed,omitempty"`
+	// Certificates holds the leaf certificates that are on disk with their keys.
+	Certificates map[Part]Certificate `json:"certificates,omitempty"`
+	// HasUnit says that systemd knows an etcd unit, ours or not.
+	HasUnit bool `json:"hasUnit,omitempty"`
+	// Enabled says that systemd has read the unit and will start it at boot.
+	Enabled bool `json:"enabled,omitempty"`
+
+	// Data is nil when the data folder holds no write-ahead log.
+	Data *Data `json:"data,omitempty"`
+	// Filesystem identifies the filesystem that the data folder lies on.
+	Filesystem string `json:"filesystem,omitempty"`
+	// Born is the ticket under which etcd last made a write-ahead log here.
+	Born string `json:"born,omitempty"`
+
+	// Process is nil when etcd is not running.
+	Process *Process `json:"process,omitempty"`
+	// Answer is nil when etcd did not answer.
+	Answer *Answer `json:"answer,omitempty"`
+}
+
+// Claim is the mark that reckon leaves on a host.
+type Claim struct {
+	Cluster string `json:"cluster"`
+	Log     string `json:"log"`
+	// Holder tells a person where the log lies.
+	Holder string `json:"holder"`
+	// Fence is the oldest action that the host still admits.
+	Fence events.Sequence `json:"fence"`
+}
+
+// Preflight holds what may make a host unfit for etcd.
+type Preflight struct {
+	NoSystemd    bool     `json:"noSystemd,omitempty"`
+	MissingTools []string `json:"missingTools,omitempty"`
+	// BusyPorts are etcd's ports that something other than the etcd unit listens on.
+	BusyPorts    []int `json:"busyPorts,omitempty"`
+	LowDisk      bool  `json:"lowDisk,omitempty"`
+	LacksAddress bool  `json:"lacksAddress,omitempty"`
+	// ClockMinutes is how far the host's clock is ahead of ours, if that is too far.
+	ClockMinutes int `json:"clockMinutes,omitempty"`
+	// Occupied says that the data folder holds something, set-aside data apart.
+	Occupied bool `json:"occupied,omitempty"`
+}
+
+// Data is the identity written in a write-ahead log. Both are 0 if it is unreadable.
+type Data struct {
+	Cluster ID `json:"cluster"`
+	Member  ID `json:"member"`
+}
+
+// Process is a running etcd.
+type Process struct {
+	// Loaded holds the parts as they were when it started.
+	Loaded Digests `json:"loaded"`
+	// Ready says that it has finished starting.
+	Ready bool `json:"ready,omitempty"`
+}
+
+// Answer is what a running etcd said of itself.
+type Answer struct {
+	Cluster ID             `json:"cluster"`
+	Member  ID             `json:"member"`
+	Version config.Version `json:"version"`
+	Leader  bool           `json:"leader,omitempty"`
+	// Serving says that it answered a linearizable read.
+	Serving bool `json:"serving,omitempty"`
+	// CaughtUp says that it is a learner that has applied what the voters had committed.
+	CaughtUp bool `json:"caughtUp,omitempty"`
+}
+
+// Certificate is what leaf certificates are compared by.
+type Certificate struct {
+	// Issuer is the digest of our CA's certificate, or empty if another signed it.
+	Issuer   Digest    `json:"issuer,omitempty"`
+	Names    []string  `json:"names,omitempty"`
+	NotAfter time.Time `json:"notAfter"`
+}
+
+// Part is one of the files that make up a member.
+type Part string
+
+// The parts. A leaf certificate and its key count as one.
+const (
+	PartEtcd       Part = "etcd"
+	PartEtcdctl    Part = "etcdctl"
+	PartEtcdutl    Part = "etcdutl"
+	PartLauncher   Part = "etcd-start"
+	PartUnit       Part = "etcd.service"
+	PartFlags      Part = "etcd.flags"
+	PartCA         Part = "ca.crt"
+	PartCAKey      Part = "ca.key"
+	PartServerCert Part = "server.crt"
+	PartPeerCert   Part = "peer.crt"
+	PartClientCert Part = "client.crt"
+)
+
+// Groups of parts.
+var (
+	// Programs come from etcd's release.
+	Programs = []Part{PartEtcd, PartEtcdctl, PartEtcdutl}
+	// Setup is what the install action delivers.
+	Setup = []Part{PartEtcd, PartEtcdctl, PartEtcdutl, PartLauncher, PartUnit, PartFlags}
+	// Loaded is what a process reads only as it starts. Leaf certificates are
+	// not among them: etcd reads those again for every handshake.
+	Loaded = []Part{PartEtcd, PartLauncher, PartUnit, PartFlags, PartCA}
+	// Leaves are the leaf certificates.
+	Leaves = []Part{PartServerCert, PartPeerCert, PartClientCert}
+)
+
+// Digest is a SHA-256 sum in hexadecimal.
+type Digest string
+
+// DigestOf returns the digest of content.
+func DigestOf(content []byte) Digest {
+	sum := sha256.Sum256(content)
+	return Digest(hex.EncodeToString(sum[:]))
+}
+
+// Digests says what some parts hold.
+type Digests map[Part]Digest
+
+// Differing returns those of the parts in which d and other differ.
+func (d Digests) Differing(other Digests, parts []Part) []Part {
+	var differing []Part
+	for _, part := range parts {
+		if d[part] != other[part] {
+			differing = append(differing, part)
+		}
+	}
+	return differing
+}
+
+func (s *Sighting) hasCertificates() bool {
+	return s.Files[PartCA] != "" && len(s.Certificates) == len(Leaves)
+}
+
+// HasSetup reports whether every part of [Setup] is on disk, in whatever version.
+func (s *Sighting) HasSetup() bool {
+	return !slices.ContainsFunc(Setup, func(part Part) bool { return s.Files[part] == "" })
+}
+
+// ID is a member id or a cluster id, written in hexadecimal as etcd does.
+type ID uint64
+
+func (id ID) String() string { return strconv.FormatUint(uint64(id), 16) }
+
+// MarshalText implements [encoding.TextMarshaler].
+func (id ID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (id *ID) UnmarshalText(text []byte) error {
+	number, err := strconv.ParseUint(string(text), 16, 64)
+	if err != nil {
+		return fmt.Errorf("%q is not an etcd id", text)
+	}
+	*id = ID(number)
+	return nil
+}
+
+// Failure says why a look at a host found nothing.
+type Failure struct {
+	events.Block
+	// OfferedKey is the fingerprint of a host key that was refused.
+	OfferedKey string `json:"offeredKey,omitempty"`
+}
+
+// Membership is etcd's member list, from a linearizable read.
+type Membership struct {
+	Cluster ID `json:"cluster"`
+	// Peers is sorted by id.
+	Peers []Peer `json:"members"`
+}
+
+// Peer is an entry of the member list.
+type Peer struct {
+	ID      ID     `json:"id"`
+	URL     string `json:"peerUrl"`
+	Learner bool   `json:"learner,omitempty"`
+	// Started says that it has run and told the others so.
+	Started bool `json:"started,omitempty"`
+}

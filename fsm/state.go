@@ -1,0 +1,272 @@
+package fsm
+
+import (
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+)
+
+// State is the fold of one cluster's log.
+type State struct {
+	Cluster string
+	LogID   string
+	// Sequence is that of the last event.
+	Sequence events.Sequence
+
+	// Revision is in force. It is nil before the first is accepted.
+	Revision *Revision
+	// Held awaits approval, and Rejected is the latest file if that was refused.
+	Held     *Revision
+	Rejected *RevisionRejected
+	// Revisions counts the revision numbers given out.
+	Revisions int
+
+	// Hosts holds the wanted hosts and those still to be left, sorted.
+	Hosts []*Host
+	Etcd  Etcd
+	// Open is sorted by sequence.
+	Open   []OpenAction
+	Blocks []Block
+
+	Phase  Phase
+	Paused bool
+	// Retries counts the times that an operator asked for another try.
+	Retries int
+	// Converged is the revision that the cluster has converged on, or 0.
+	Converged int
+
+	machine  machine
+	byID     map[HostID]*Host
+	attempts map[attemptKey]Attempt
+	// fences holds the last action that ran on each machine, and lastAction the last of all.
+	fences     map[string]events.Sequence
+	lastAction events.Sequence
+}
+
+// Phase says whether the cluster is wanted at all.
+type Phase string
+
+// The phases. A new revision leads from Destroyed back to Kept.
+const (
+	Kept       Phase = "kept"
+	Destroying Phase = "destroying"
+	Destroyed  Phase = "destroyed"
+)
+
+// Revision is a version of the cluster file.
+type Revision struct {
+	RevisionRecord
+	Since time.Time
+}
+
+// Etcd is what is known of the etcd cluster as a whole.
+type Etcd struct {
+	Authority *Authority
+	Releases  map[ReleaseID]Digests
+	Founding  *Founding
+	// Membership is zero until the founders have been seen with a quorum.
+	Membership
+	// Retired holds the ids that were in the member list and have left it.
+	Retired map[ID]bool
+	// Stale says that an action may have changed the member list since it was read.
+	Stale      bool
+	QuorumLost bool
+	// Snapshot is the latest that was taken ahead of a change.
+	Snapshot SnapshotRecord
+
+	unconfirmed bool
+}
+
+// SnapshotRecord says what a snapshot was taken for.
+type SnapshotRecord struct {
+	// Member is the one about to be removed, or 0 ahead of a change of version.
+	Member  ID
+	Version config.Version
+	Taken   time.Time
+}
+
+// Formed reports whether the log holds a cluster id.
+func (e *Etcd) Formed() bool { return e.Cluster != 0 }
+
+// Known reports whether the member list may be acted on.
+func (e *Etcd) Known() bool { return e.Formed() && !e.Stale && !e.unconfirmed }
+
+// Voters counts the voters in the member list.
+func (e *Etcd) Voters() int {
+	voters := 0
+	for _, peer := range e.Peers {
+		if !peer.Learner {
+			voters++
+		}
+	}
+	return voters
+}
+
+// Quorum returns the majority of so many voters.
+func Quorum(voters int) int { return voters/2 + 1 }
+
+// Block is something that stands in the way until a person removes it.
+type Block struct {
+	// Host is zero for a block of the whole cluster.
+	Host HostID `json:"host,omitzero"`
+	events.Block
+}
+
+// Same reports whether both are the same obstacle, whatever their wording.
+func (b Block) Same(other Block) bool { return b.Host == other.Host && b.Reason == other.Reason }
+
+// NewState returns the state of an empty log.
+func NewState(cluster string) *State {
+	return &State{
+		Cluster:  cluster,
+		Phase:    Kept,
+		Etcd:     Etcd{Releases: map[ReleaseID]Digests{}, Retired: map[ID]bool{}},
+		machine:  newMemberMachine(),
+		byID:     map[HostID]*Host{},
+		attempts: map[attemptKey]Attempt{},
+		fences:   map[string]events.Sequence{},
+	}
+}
+
+// Spec returns the spec in force, or nil.
+func (s *State) Spec() *config.Cluster {
+	if s.Revision == nil {
+		return nil
+	}
+	return s.Revision.Spec
+}
+
+// Host returns the host with the id, or nil.
+func (s *State) Host(id HostID) *Host { return s.byID[id] }
+
+// Attempt returns the record of an action on a host, or on the cluster for the zero id.
+func (s *State) Attempt(host HostID, verb Verb) Attempt { return s.attempts[attemptKey{host, verb}] }
+
+// Failing reports whether the latest try at some action failed.
+func (s *State) Failing() bool {
+	for _, attempt := range s.attempts {
+		if attempt.Last != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// Doubt marks all that the log says of hosts as unconfirmed, as it is to a
+// process that has just started: nothing is planned for a host before a look.
+// A look that finds no change lifts the mark without an event.
+func (s *State) Doubt() {
+	s.Etcd.unconfirmed = true
+	for _, h := range s.Hosts {
+		h.unconfirmed = true
+	}
+}
+
+// Confirmed reports whether every host has been looked at since [State.Doubt].
+func (s *State) Confirmed() bool {
+	return !slices.ContainsFunc(s.Hosts, func(h *Host) bool { return h.unconfirmed })
+}
+
+// Settled reports whether no action is open and no look is owed.
+func (s *State) Settled() bool {
+	return len(s.Open) == 0 && !slices.ContainsFunc(s.Hosts, (*Host).NeedsLook)
+}
+
+// InCluster reports whether the host is in the member list or, before there is
+// one to read, among the founders.
+func (s *State) InCluster(h *Host) bool {
+	return h.Member.ID != 0 || !s.Etcd.Formed() && s.IsFounder(h)
+}
+
+// IsFounder reports whether the host was chosen to found the cluster.
+func (s *State) IsFounder(h *Host) bool {
+	return s.Etcd.Founding != nil && slices.Contains(s.Etcd.Founding.Founders, h.ID)
+}
+
+// Ticket names the one start of the host that may make a new write-ahead log.
+func (s *State) Ticket(h *Host) string {
+	switch {
+	case h.Member.ID != 0 && !h.Member.Voter:
+		return h.Member.ID.String()
+	case s.IsFounder(h):
+		return s.Etcd.Founding.Token
+	}
+	return ""
+}
+
+// DataDir returns the data folder on the host, which for one that still holds
+// a destroyed cluster need not be the spec's.
+func (s *State) DataDir(h *Host) string {
+	if h.Touched {
+		return h.dataDir
+	}
+	return s.Spec().Etcd.DataDir
+}
+
+// Twins returns the other hosts that are the same machine or have the same
+// address, as happens for a while when an edit renames or moves a node.
+func (s *State) Twins(h *Host) []*Host {
+	var twins []*Host
+	for _, other := range s.Hosts {
+		if other != h && (other.ID.Address == h.ID.Address || h.MachineID != "" && other.MachineID == h.MachineID) {
+			twins = append(twins, other)
+		}
+	}
+	return twins
+}
+
+// DataStatus says whose the data on a host is.
+type DataStatus int
+
+// What a data folder may hold.
+const (
+	// NoData means no write-ahead log, on the filesystem where one would be.
+	NoData DataStatus = iota
+	// OwnData belongs to the host's own member.
+	OwnData
+	// RetiredData belongs to a member of this cluster that has been removed.
+	RetiredData
+	// ForeignData is anyone else's, or unreadable.
+	ForeignData
+	// HiddenData means that the member's filesystem is not the one there now.
+	HiddenData
+)
+
+// DataOn judges the data that the host was last seen with.
+func (s *State) DataOn(h *Host) DataStatus {
+	seen := h.Sighting
+	switch data := seen.Data; {
+	case data == nil && h.Member.Filesystem != "" && h.Member.Filesystem != seen.Filesystem:
+		return HiddenData
+	case data == nil:
+		return NoData
+	case data.Member == 0:
+		return ForeignData
+	case !s.Etcd.Formed() && s.IsFounder(h) && h.Touched:
+		return OwnData
+	case data.Cluster != s.Etcd.Cluster:
+		return ForeignData
+	case data.Member == h.Member.ID:
+		return OwnData
+	case s.Etcd.Retired[data.Member]:
+		return RetiredData
+	}
+	return ForeignData
+}
+
+// ClaimedByOther reports whether the host was last seen with another log's claim.
+func (s *State) ClaimedByOther(h *Host) bool {
+	return h.Sighting != nil && h.Sighting.Claim != nil && h.Sighting.Claim.Log != s.LogID
+}
+
+// Serving reports whether the host was last seen as a voter of this cluster
+// that answers a linearizable read.
+func (s *State) Serving(h *Host) bool {
+	if !h.Identified() || !h.Member.Voter {
+		return false
+	}
+	answer := h.Sighting.Answer
+	return answer != nil && answer.Serving && answer.Cluster == s.Etcd.Cluster && answer.Member == h.Member.ID
+}
