@@ -1,0 +1,137 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gofrs/flock"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// clusterName has no "_", which stands for a dot in streams and subjects.
+var clusterName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{0,127}$`)
+
+// Clusters returns the sorted names of the clusters that have a log, damaged or not.
+func (s *Store) Clusters(ctx context.Context) ([]string, error) {
+	if err := s.mend(ctx); err != nil {
+		return nil, err
+	}
+	// A stream whose marks are lost counts too, so that it is reported.
+	var names []string
+	streams := s.js[accountEvents].StreamNames(ctx)
+	for stream := range streams.Name() {
+		token, ours := strings.CutPrefix(stream, eventsKind.streamPrefix)
+		if name := strings.ReplaceAll(token, "_", "."); ours && !exists(s.folder.path(pendingDir, name)) {
+			names = append(names, name)
+		}
+	}
+	if err := streams.Err(); err != nil {
+		return nil, fmt.Errorf("list the clusters: %w", err)
+	}
+	marked, err := s.folder.clustersIn(clustersDir)
+	if err != nil {
+		return nil, err
+	}
+	return slices.Compact(slices.Sorted(slices.Values(append(names, marked...)))), nil
+}
+
+// Log opens a cluster's log. It gives [ErrNoCluster] if there is none, and a
+// [*DamageError] if any of its events, blobs or keys is known to be lost.
+func (s *Store) Log(ctx context.Context, cluster string) (*Log, error) {
+	clusters, err := s.Clusters(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.Contains(clusters, cluster) {
+		return nil, fmt.Errorf("%w: %q has no log in %s", ErrNoCluster, cluster, s.folder)
+	}
+	log := s.newLog(clustersDir, cluster)
+	for _, stream := range log.streams() {
+		if _, err := stream.open(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return log, nil
+}
+
+// CreateLog opens a cluster's log, and first creates it if there is none.
+func (s *Store) CreateLog(ctx context.Context, cluster string) (*Log, error) {
+	if log, err := s.Log(ctx, cluster); !errors.Is(err, ErrNoCluster) {
+		return log, err
+	}
+	err := s.create(ctx, cluster, func(*Log) error { return nil })
+	if err != nil && !errors.Is(err, ErrClusterExists) {
+		return nil, err
+	}
+	return s.Log(ctx, cluster)
+}
+
+// create makes a cluster's log and has fill write to it. The cluster exists
+// only once its marks have moved from pendingDir to clustersDir, in one rename.
+func (s *Store) create(ctx context.Context, cluster string, fill func(*Log) error) (err error) {
+	if !clusterName.MatchString(cluster) {
+		return fmt.Errorf("%q cannot name a cluster; use lower-case letters, digits, dots and dashes", cluster)
+	}
+	if err := s.folder.checkRoom(0); err != nil {
+		return err
+	}
+	lock := flock.New(s.folder.path("pending.lock"))
+	if err := await(ctx, lock.TryLock); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, lock.Unlock()) }()
+
+	if clusters, err := s.Clusters(ctx); err != nil {
+		return err
+	} else if slices.Contains(clusters, cluster) {
+		return fmt.Errorf("%w: %s has a log of %s; import into another folder with --state-dir", ErrClusterExists, s.folder, cluster)
+	}
+
+	log := s.newLog(pendingDir, cluster)
+	if err := log.build(ctx, fill); err != nil {
+		// What cannot be discarded now stays pending, and goes at the next try or start.
+		if err := log.discard(context.WithoutCancel(ctx)); err != nil {
+			s.logger.Warn().Err(err).Str("cluster", cluster).Msg("could not remove an unfinished log")
+		}
+		return explainFull(string(s.folder), err)
+	}
+	return explainFull(string(s.folder), move(s.folder.path(pendingDir, cluster), s.folder.path(clustersDir, cluster)))
+}
+
+func (l *Log) build(ctx context.Context, fill func(*Log) error) error {
+	if err := l.discard(ctx); err != nil {
+		return err
+	}
+	f := l.store.folder
+	if err := os.Mkdir(f.path(pendingDir, l.cluster), 0o700); err != nil {
+		return err
+	}
+	if err := syncPath(f.path(pendingDir)); err != nil {
+		return err
+	}
+	for _, stream := range l.streams() {
+		if err := stream.create(ctx); err != nil {
+			return err
+		}
+	}
+	return fill(l)
+}
+
+// discard removes the log if it is pending.
+func (l *Log) discard(ctx context.Context) error {
+	marks := l.store.folder.path(pendingDir, l.cluster)
+	if !exists(marks) {
+		return nil
+	}
+	for _, stream := range l.streams() {
+		if err := stream.js().DeleteStream(ctx, stream.name()); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return err
+		}
+	}
+	return os.RemoveAll(marks)
+}

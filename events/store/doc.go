@@ -1,0 +1,50 @@
+// Package store keeps each cluster's log, blobs and sealed keys in JetStream,
+// on a NATS server that it embeds.
+//
+// One process at a time holds a state folder, through [Open]. Others reach it
+// through [Attach].
+//
+// # The state folder
+//
+//	format                 the number of this layout: 1
+//	lock                   locked by the process that holds the folder
+//	holder                 its pid, role and URL; true only while this file is locked too
+//	operator.password      for NATS: may do everything
+//	reader.password        for NATS: may read events
+//	reckon.key             the age identity that seals keys, unless it lies elsewhere
+//	jetstream/             the server's files
+//	clusters/NAME/         a high-water mark for each of the cluster's streams: events, blobs, keys
+//	pending/NAME/          the same, while the cluster is being created or imported
+//	pending.lock           locked meanwhile
+//	damaged/STREAM-TIME/   a stream that was found damaged, exactly as it was found
+//
+// A cluster has three append-only streams: reckon-NAME, reckon_blobs-NAME and
+// reckon_keys-NAME.
+//
+// # Order and durability
+//
+// A [Store] and its logs are safe for concurrent use. A write that returns nil
+// is synced to disk, and so is the mark that counts it. A write that returns
+// an error may have been stored all the same; [Log.Replay] tells which. In the
+// process that holds the folder, nothing is stored after Replay has said that
+// it was not.
+//
+// Events are numbered from 1 without gaps. An append names the place that it
+// expects, so of two writers that race one wins and the other gets
+// [ErrFenced]. Readers see a batch of up to 1,000 events whole or not at all,
+// and never see an append that was refused.
+//
+// # Damage
+//
+// JetStream drops what it cannot read and tells no client. So each stream's
+// length is kept outside it, in a mark that is raised after every write, and a
+// stream that falls short of its mark gives a [DamageError]. Marks never go
+// down: damage stays noticed until the files are restored.
+//
+// # A full disk
+//
+// Writes are refused with [ErrFull] shortly before the disk is full. If one
+// fails all the same, JetStream takes no more until it is restarted, which the
+// store does by itself once there is room. Until then, reads give ErrFull too.
+// Subscriptions on [Store.Conn] outlive the restart; attached stores do not.
+package store

@@ -1,0 +1,112 @@
+package store
+
+import (
+	"bufio"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"io"
+
+	"github.com/reckon/reckon/events"
+)
+
+// Verify reads every event and blob and unseals every key.
+func (l *Log) Verify(ctx context.Context) (Summary, error) {
+	return l.walk(ctx, func(e entry) error {
+		if e.Key == nil {
+			return nil
+		}
+		sealer, err := loadSealer(l.store.keyFile)
+		if err != nil {
+			return err
+		}
+		_, err = l.unseal(sealer, e.Key.Name, e.Key.Sealed)
+		return err
+	})
+}
+
+// Export writes the whole log as an archive for [Store.Import]. Keys stay
+// sealed, so it needs no key file. Others may append meanwhile.
+//
+// An archive of format 1 is JSON Lines, with bytes in base64:
+//
+//	{"reckonLog":{"format":1,"cluster":"prod"}}
+//	{"event":{…}}                                 each event as stored, in order
+//	{"blob":{"digest":"…","content":"…"}}         each blob
+//	{"key":{"name":"…","sealed":"…"}}             each key, as an age file
+//	{"end":{"events":9,"blobs":1,"keys":1,"sha256":"…"}}
+//
+// The last line has the SHA-256 of all that comes before it. That shows
+// accidents; it is no signature.
+func (l *Log) Export(ctx context.Context, to io.Writer) (Summary, error) {
+	buffer, checksum := bufio.NewWriter(to), sha256.New()
+	lines := json.NewEncoder(io.MultiWriter(buffer, checksum))
+
+	if err := lines.Encode(entry{Header: &archiveHeader{Format: archiveFormat, Cluster: l.cluster}}); err != nil {
+		return Summary{}, err
+	}
+	summary, err := l.walk(ctx, func(e entry) error { return lines.Encode(e) })
+	if err != nil {
+		return Summary{}, err
+	}
+	if err := lines.Encode(entry{End: &archiveEnd{Summary: summary, SHA256: hex.EncodeToString(checksum.Sum(nil))}}); err != nil {
+		return Summary{}, err
+	}
+	return summary, buffer.Flush()
+}
+
+// walk visits every event, blob and key. Events come first: a blob or key is
+// stored before the event that refers to it, so none that is needed is missed.
+func (l *Log) walk(ctx context.Context, visit func(entry) error) (Summary, error) {
+	var summary Summary
+	counted := func(e entry) error {
+		summary.count(e)
+		return visit(e)
+	}
+	err := l.replay(ctx, func(_ events.Event, data []byte) error { return counted(entry{Event: data}) })
+	if err == nil {
+		err = l.walkBlobs(ctx, counted)
+	}
+	if err == nil {
+		err = l.walkKeys(ctx, counted)
+	}
+	if err != nil {
+		return Summary{}, err
+	}
+	return summary, nil
+}
+
+func (l *Log) walkBlobs(ctx context.Context, visit func(entry) error) error {
+	digests, err := l.blobDigests(ctx)
+	if err != nil {
+		return err
+	}
+	for _, digest := range digests {
+		content, err := l.Blob(ctx, digest)
+		if err != nil {
+			return err
+		}
+		if err := visit(entry{Blob: &archivedBlob{Digest: digest, Content: content}}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Log) walkKeys(ctx context.Context, visit func(entry) error) error {
+	names, err := l.keyNames(ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		sealed, err := l.sealedKey(ctx, name)
+		if err != nil {
+			return err
+		}
+		if err := visit(entry{Key: &archivedKey{Name: name, Sealed: sealed}}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

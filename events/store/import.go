@@ -1,0 +1,118 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/reckon/reckon/events"
+)
+
+// Import makes a cluster's log from an archive that [Log.Export] wrote, and
+// returns what the archive held. It writes nothing until it has checked the
+// whole archive, and that the key file opens its keys. It gives
+// [ErrClusterExists] if the cluster has a log already.
+//
+// When all is copied it calls seal, if not nil, which may append to the log but
+// must not keep it. The cluster exists only once seal has returned nil: a
+// failure or a crash before that leaves nothing that counts as a log.
+func (s *Store) Import(ctx context.Context, archive io.ReadSeeker, seal func(*Log) error) (cluster string, _ Summary, _ error) {
+	start, err := archive.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return "", Summary{}, fmt.Errorf("the archive is read twice, so it must be a file: %w", err)
+	}
+	checked, err := s.checkArchive(ctx, archive)
+	if err != nil {
+		return "", Summary{}, err
+	}
+	if _, err := archive.Seek(start, io.SeekStart); err != nil {
+		return "", Summary{}, err
+	}
+	err = s.create(ctx, checked.cluster, func(log *Log) error {
+		if err := log.copyFrom(ctx, archive); err != nil || seal == nil {
+			return err
+		}
+		return seal(log)
+	})
+	if err != nil {
+		return "", Summary{}, err
+	}
+	return checked.cluster, checked.summary, nil
+}
+
+func (s *Store) checkArchive(ctx context.Context, archive io.Reader) (*archiveReader, error) {
+	reader, err := readArchive(archive)
+	if err != nil {
+		return nil, err
+	}
+	// Keys are tried last, or a damaged one would be blamed on the key file.
+	var keys []*archivedKey
+	err = reader.each(func(e entry) error {
+		if e.Key != nil {
+			keys = append(keys, e.Key)
+		}
+		return ctx.Err()
+	})
+	if err != nil || len(keys) == 0 {
+		return reader, err
+	}
+	sealer, err := loadSealer(s.keyFile)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range keys {
+		if _, err := sealer.unseal(key.Sealed); err != nil {
+			return nil, fmt.Errorf("key %s of the archive: %w", key.Name, err)
+		}
+	}
+	return reader, nil
+}
+
+// importBatchSize bounds the bytes of events that an import holds at once.
+const importBatchSize = 1 << 20
+
+func (l *Log) copyFrom(ctx context.Context, archive io.Reader) error {
+	reader, err := readArchive(archive)
+	if err != nil {
+		return err
+	}
+	if reader.cluster != l.cluster {
+		return reader.damage("it changed while it was read")
+	}
+
+	var (
+		batch []*nats.Msg
+		size  int
+		first = events.Sequence(1)
+	)
+	flush := func() error {
+		if len(batch) == 0 {
+			return nil
+		}
+		err := l.appendAt(ctx, first, batch)
+		first, batch, size = first+events.Sequence(len(batch)), nil, 0
+		return err
+	}
+	err = reader.each(func(e entry) error {
+		switch {
+		case e.Event != nil:
+			// The stored bytes are copied, so that fields of a newer reckon survive.
+			batch, size = append(batch, l.message(e.event, e.Event)), size+len(e.Event)
+			if len(batch) < maxBatch && size < importBatchSize {
+				return nil
+			}
+			return flush()
+		case e.Blob != nil:
+			_, err := l.PutBlob(ctx, e.Blob.Content)
+			return err
+		default:
+			return l.putSealed(ctx, e.Key.Name, e.Key.Sealed)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return flush()
+}

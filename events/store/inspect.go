@@ -1,0 +1,203 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/minio/highwayhash"
+	"github.com/rs/zerolog"
+)
+
+// This file alone knows how JetStream lays out its files. The tests that
+// damage real files fail if a new version of the server changes that.
+
+// inspect readies the streams' files for a server that is about to start.
+//
+// The server would cut a file at its first bad byte, and with it all the good
+// messages behind. So a damaged stream is moved out of its sight.
+func (f folder) inspect(ctx context.Context, logger zerolog.Logger) error {
+	if err := f.dropPending(); err != nil {
+		return err
+	}
+	clusters, err := f.clustersIn(clustersDir)
+	if err != nil {
+		return err
+	}
+	for _, cluster := range clusters {
+		for _, k := range kinds {
+			if err := f.inspectStream(ctx, k, cluster, logger); err != nil {
+				return fmt.Errorf("inspect the %s of %s: %w", k.name, cluster, err)
+			}
+		}
+	}
+	return nil
+}
+
+// dropPending removes what an interrupted creation or import left behind.
+func (f folder) dropPending() error {
+	clusters, err := f.clustersIn(pendingDir)
+	if err != nil {
+		return err
+	}
+	for _, cluster := range clusters {
+		if exists(f.path(clustersDir, cluster)) {
+			continue // A copy that was taken during the rename has both.
+		}
+		for _, k := range kinds {
+			if err := os.RemoveAll(f.streamDir(k, cluster)); err != nil {
+				return err
+			}
+		}
+		if err := os.RemoveAll(f.path(pendingDir, cluster)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f folder) streamDir(k kind, cluster string) string {
+	return f.path(jetstreamDir, string(k.account), "streams", k.stream(cluster))
+}
+
+func (f folder) inspectStream(ctx context.Context, k kind, cluster string, logger zerolog.Logger) error {
+	dir := f.streamDir(k, cluster)
+	if !exists(dir) {
+		return nil
+	}
+	good, clean, err := scanStream(dir)
+	if err != nil {
+		return err
+	}
+	promised, err := mark(f.path(clustersDir, cluster, k.name)).read(ctx)
+	if err != nil && !errors.Is(err, errBadMark) {
+		return err
+	}
+
+	// Bad bytes beyond the mark are a write that a crash tore and nobody was promised.
+	if good >= promised && (clean || err == nil) {
+		// The index is only a cache. After a failed write it can count a message
+		// that no file holds, whose sequence the server would then skip.
+		return os.RemoveAll(filepath.Join(dir, "msgs", "index.db"))
+	}
+
+	aside := f.path(damagedDir, k.stream(cluster)+time.Now().UTC().Format("-20060102T150405.000Z"))
+	logger.Error().Str("cluster", cluster).Uint64("readable", good).Uint64("stored", promised).Str("to", aside).
+		Msgf("setting aside the damaged stream of %s", k.name)
+	if err := os.MkdirAll(filepath.Dir(aside), 0o700); err != nil {
+		return err
+	}
+	return move(dir, aside)
+}
+
+// setAside returns where a stream was last set aside, if it was.
+func (f folder) setAside(stream string) (string, bool) {
+	found, _ := fs.Glob(os.DirFS(f.path(damagedDir)), stream+"-????????T*") // The pattern is well formed.
+	if len(found) == 0 {
+		return "", false
+	}
+	return f.path(damagedDir, slices.Max(found)), true
+}
+
+// stagedBytes returns the size of the batches that the server has not finished storing.
+func (f folder) stagedBytes() int {
+	files := os.DirFS(f.path(jetstreamDir))
+	staged, _ := fs.Glob(files, "*/streams/*/batches/*/msgs/*.blk") // The pattern is well formed.
+	size := 0
+	for _, name := range staged {
+		if info, err := fs.Stat(files, name); err == nil {
+			size += int(info.Size())
+		}
+	}
+	return size
+}
+
+// scanStream counts a stream's messages from 1 up to the first that is bad or
+// missing, and reports whether its files hold nothing else.
+func scanStream(dir string) (good uint64, clean bool, err error) {
+	blocks, err := blockNumbers(dir)
+	if err != nil {
+		return 0, false, err
+	}
+	for _, number := range blocks {
+		path := filepath.Join(dir, "msgs", fmt.Sprintf("%d.blk", number))
+		block, err := os.ReadFile(path)
+		if err != nil {
+			return 0, false, err
+		}
+		// A killed server may have left messages unsynced, and the mark is about to count them.
+		if number == blocks[len(blocks)-1] {
+			if err := syncPath(path); err != nil {
+				return 0, false, err
+			}
+		}
+		key := sha256.Sum256(fmt.Appendf(nil, "%s-%d", filepath.Base(dir), number))
+		checksum, err := highwayhash.New64(key[:])
+		if err != nil {
+			return 0, false, err
+		}
+		for len(block) > 0 {
+			size, ok := checkRecord(block, good+1, checksum)
+			if !ok {
+				return good, false, nil
+			}
+			block, good = block[size:], good+1
+		}
+	}
+	return good, true, nil
+}
+
+func blockNumbers(dir string) ([]int, error) {
+	entries, err := os.ReadDir(filepath.Join(dir, "msgs"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var numbers []int
+	for _, entry := range entries {
+		var number int
+		if _, err := fmt.Sscanf(entry.Name(), "%d.blk", &number); err == nil && filepath.Ext(entry.Name()) == ".blk" {
+			numbers = append(numbers, number)
+		}
+	}
+	slices.Sort(numbers)
+	return numbers, nil
+}
+
+// checkRecord reports whether block starts with the intact record of that
+// sequence, and its size. A record is, in little-endian order:
+//
+//	size (4; the top bit says that it has headers)  sequence (8)  time (8)
+//	subject size (2)  subject  headers size (4)  headers  data  checksum (8)
+//
+// Every message of ours has headers. The checksum leaves out the three sizes.
+func checkRecord(block []byte, sequence uint64, checksum hash.Hash64) (int, bool) {
+	const subjectAt, hasHeaders, checksumSize = 22, 1 << 31, 8
+	if len(block) < subjectAt {
+		return 0, false
+	}
+	order := binary.LittleEndian
+	size := int(order.Uint32(block) ^ hasHeaders)
+	subjectEnd := subjectAt + int(order.Uint16(block[20:]))
+	headersAt, checksumAt := subjectEnd+4, size-checksumSize
+	if size > len(block) || headersAt > checksumAt || order.Uint64(block[4:]) != sequence {
+		return 0, false
+	}
+	content := block[headersAt:checksumAt]
+	if int(order.Uint32(block[subjectEnd:])) != bytes.Index(content, []byte("\r\n\r\n"))+4 {
+		return 0, false
+	}
+	checksum.Reset()
+	checksum.Write(block[4:20])
+	checksum.Write(block[subjectAt:subjectEnd])
+	checksum.Write(content)
+	return size, checksum.Sum64() == order.Uint64(block[checksumAt:])
+}

@@ -1,0 +1,134 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+)
+
+var keyName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
+
+func checkKeyName(name string) error {
+	if !keyName.MatchString(name) {
+		return fmt.Errorf("%q cannot name a key; use letters, digits, dashes and underscores", name)
+	}
+	return nil
+}
+
+// PutKey seals a secret and stores it. It never overwrites: a name that is
+// taken gives [ErrKeyExists]. It makes the key file if there is none and
+// nothing in the store is sealed yet.
+func (l *Log) PutKey(ctx context.Context, name string, secret []byte) error {
+	if err := checkKeyName(name); err != nil {
+		return err
+	}
+	sealer, err := l.sealerForWriting(ctx)
+	if err != nil {
+		return err
+	}
+	sealed, err := sealer.seal(secret)
+	if err != nil {
+		return err
+	}
+	return l.putSealed(ctx, name, sealed)
+}
+
+func (l *Log) putSealed(ctx context.Context, name string, sealed []byte) error {
+	err := l.keys.writeOnce(ctx, newMessage(l.keys.subject(name), "application/vnd.age", sealed))
+	if !errors.Is(err, errConflict) {
+		return err
+	}
+	if err := l.keys.markAll(ctx); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: %s of %s", ErrKeyExists, name, l.cluster)
+}
+
+// Key returns the secret of that name, or [ErrNoKey] if none was ever stored.
+func (l *Log) Key(ctx context.Context, name string) ([]byte, error) {
+	sealed, err := l.sealedKey(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	sealer, err := loadSealer(l.store.keyFile)
+	if err != nil {
+		return nil, err
+	}
+	return l.unseal(sealer, name, sealed)
+}
+
+func (l *Log) unseal(sealer sealer, name string, sealed []byte) ([]byte, error) {
+	secret, err := sealer.unseal(sealed)
+	if errors.Is(err, errBadSeal) {
+		return nil, l.keys.damage("key %s is altered", name)
+	}
+	return secret, err
+}
+
+func (l *Log) sealedKey(ctx context.Context, name string) ([]byte, error) {
+	if err := checkKeyName(name); err != nil {
+		return nil, err
+	}
+	// The list comes from the server's memory, so it still has a key that has
+	// since become unreadable on disk.
+	names, err := l.keyNames(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.Contains(names, name) {
+		return nil, fmt.Errorf("%w: %s of %s", ErrNoKey, name, l.cluster)
+	}
+	found, err := l.keys.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	message, err := l.keys.get(ctx, found, name)
+	if err != nil {
+		return nil, fmt.Errorf("read key %s: %w", name, err)
+	}
+	if message == nil {
+		return nil, l.keys.damage("key %s is unreadable", name)
+	}
+	return message.Data, nil
+}
+
+func (l *Log) keyNames(ctx context.Context) ([]string, error) { return l.keys.list(ctx, "*") }
+
+// sealerForWriting returns a sealer that opens the keys that the store has
+// already. With any other, no one key file would open them all.
+func (l *Log) sealerForWriting(ctx context.Context) (sealer, error) {
+	others, err := l.store.Clusters(ctx)
+	if err != nil {
+		return sealer{}, err
+	}
+	logs := []*Log{l}
+	for _, cluster := range others {
+		logs = append(logs, l.store.newLog(clustersDir, cluster))
+	}
+
+	mayBeSealed := false
+	for _, log := range logs {
+		names, err := log.keyNames(ctx)
+		if err == nil && len(names) > 0 {
+			_, err = log.Key(ctx, names[0])
+		}
+		if _, damaged := errors.AsType[*DamageError](err); damaged && log != l {
+			mayBeSealed = true
+			continue
+		}
+		if err != nil {
+			return sealer{}, err
+		}
+		if len(names) > 0 {
+			return loadSealer(l.store.keyFile)
+		}
+	}
+	if !mayBeSealed && !exists(l.store.keyFile) {
+		if err := createKeyFile(l.store.keyFile); err != nil {
+			return sealer{}, fmt.Errorf("make the key file %s: %w", l.store.keyFile, err)
+		}
+	}
+	return loadSealer(l.store.keyFile)
+}

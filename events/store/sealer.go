@@ -1,0 +1,89 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"filippo.io/age"
+)
+
+// sealer seals secrets to the age identity in a key file.
+type sealer struct {
+	path     string
+	identity *age.X25519Identity
+}
+
+const keyFileFix = "restore it from a copy, or name the right one with --key-file"
+
+var errBadSeal = errors.New("the sealed key is altered")
+
+func loadSealer(path string) (sealer, error) {
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return sealer{}, fmt.Errorf("the key file %s is missing, and keys are sealed with it; %s", path, keyFileFix)
+	}
+	if err != nil {
+		return sealer{}, fmt.Errorf("cannot read the key file: %w", err)
+	}
+	// The parser's error is left out, since it may quote the file.
+	if identities, err := age.ParseIdentities(bytes.NewReader(text)); err == nil && len(identities) == 1 {
+		if identity, ok := identities[0].(*age.X25519Identity); ok {
+			return sealer{path: path, identity: identity}, nil
+		}
+	}
+	return sealer{}, fmt.Errorf("the key file %s does not hold one age X25519 identity; %s", path, keyFileFix)
+}
+
+// createKeyFile makes a key file, unless another writer gets there first.
+func createKeyFile(path string) (err error) {
+	dir := filepath.Dir(path)
+	defer func() { err = explainFull(dir, err) }()
+
+	identity, err := age.GenerateX25519Identity()
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	draft, err := os.CreateTemp(dir, "."+filepath.Base(path))
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(draft, "# reckon seals keys with this age identity. Keep a copy.\n# public key: %s\n%s\n", identity.Recipient(), identity)
+	if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
+		// Unlike a rename, a link never replaces a file.
+		if err = os.Link(draft.Name(), path); errors.Is(err, fs.ErrExist) {
+			err = nil
+		}
+	}
+	return errors.Join(err, os.Remove(draft.Name()), syncPath(dir))
+}
+
+func (s sealer) seal(secret []byte) ([]byte, error) {
+	sealed, err := age.EncryptReader(bytes.NewReader(secret), s.identity.Recipient())
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(sealed)
+}
+
+func (s sealer) unseal(sealed []byte) ([]byte, error) {
+	opened, err := age.Decrypt(bytes.NewReader(sealed), s.identity)
+	if _, wrong := errors.AsType[*age.NoIdentityMatchError](err); wrong {
+		return nil, fmt.Errorf("the key file %s is not the one that sealed the keys; %s", s.path, keyFileFix)
+	}
+	if err != nil {
+		return nil, errBadSeal
+	}
+	secret, err := io.ReadAll(opened)
+	if err != nil {
+		return nil, errBadSeal
+	}
+	return secret, nil
+}

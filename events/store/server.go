@@ -1,0 +1,222 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+)
+
+// embedded is the NATS server in this process.
+//
+// After one failed write, a JetStream stream refuses all others, and may hold
+// in memory what its files lack. So the server is replaced by a new one, which
+// starts from the files, while its connections carry on.
+type embedded struct {
+	folder folder
+	logins logins
+	logger zerolog.Logger
+	listen *net.TCPAddr // nil for no socket
+
+	current atomic.Pointer[life]
+	conns   []*nats.Conn
+
+	mu     sync.Mutex // held while the server is replaced or stopped
+	closed context.Context
+	close  context.CancelFunc
+}
+
+// life is one run of the server.
+type life struct {
+	server *server.Server
+	// sound ends, with the cause, when the server can no longer be trusted.
+	sound context.Context
+	fail  context.CancelCauseFunc
+}
+
+// parseListen returns nil for an empty address.
+func parseListen(address string) (*net.TCPAddr, error) {
+	if address == "" {
+		return nil, nil //nolint:nilnil // No address is no error.
+	}
+	listen, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on %q: %w; give --nats-listen a host and a port, such as 127.0.0.1:4222", address, err)
+	}
+	return listen, nil
+}
+
+func startEmbedded(ctx context.Context, f folder, users logins, listen *net.TCPAddr, logger zerolog.Logger) (*embedded, error) {
+	e := &embedded{folder: f, logins: users, listen: listen, logger: logger}
+	if err := e.start(ctx); err != nil {
+		return nil, err
+	}
+	if listen != nil {
+		// A later life keeps the port that this one was given.
+		if bound, ok := e.current.Load().server.Addr().(*net.TCPAddr); ok {
+			listen.Port = bound.Port
+		}
+	}
+	e.closed, e.close = context.WithCancel(context.WithoutCancel(ctx))
+	return e, nil
+}
+
+func (e *embedded) options() (*server.Options, error) {
+	options := &server.Options{
+		ServerName: "reckon",
+		NoSigs:     true,
+		DontListen: e.listen == nil,
+		JetStream:  true,
+		StoreDir:   string(e.folder),
+		// By default it acknowledges first and syncs within two minutes.
+		SyncAlways: true,
+		// By default the limit is a share of the room at start, however much is made later.
+		JetStreamMaxStore: 1 << 60,
+	}
+	if e.listen != nil {
+		options.Port = e.listen.Port
+		if options.Port == 0 {
+			options.Port = server.RANDOM_PORT
+		}
+		if e.listen.IP != nil {
+			options.Host = e.listen.IP.String()
+		}
+	}
+	return options, e.logins.configure(options)
+}
+
+func (e *embedded) start(ctx context.Context) error {
+	if err := e.folder.inspect(ctx, e.logger); err != nil {
+		return err
+	}
+	options, err := e.options()
+	if err != nil {
+		return err
+	}
+	next := &life{}
+	if next.server, err = server.NewServer(options); err != nil {
+		return err
+	}
+	next.sound, next.fail = context.WithCancelCause(context.WithoutCancel(ctx))
+	next.server.SetLogger(serverLog{logger: e.logger.With().Str("component", "nats").Logger(), fail: next.fail}, false, false)
+
+	// Start returns when the streams are recovered and the port is open.
+	next.server.Start()
+	if !next.server.JetStreamEnabled() || (e.listen != nil && next.server.Addr() == nil) {
+		next.stop()
+		return e.explainStart(context.Cause(next.sound))
+	}
+	e.current.Store(next)
+	return nil
+}
+
+func (e *embedded) explainStart(err error) error {
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return fmt.Errorf("cannot listen on %s: the port is in use; stop what uses it, or choose another with --nats-listen", e.listen)
+	}
+	if failure, ok := errors.AsType[*net.OpError](err); ok {
+		return fmt.Errorf("cannot listen on %s: %w; choose another address with --nats-listen", e.listen, failure.Err)
+	}
+	return fmt.Errorf("start the NATS server in %s: %w", e.folder, err)
+}
+
+// url returns where a process on this machine reaches the server.
+func (e *embedded) url() string {
+	if e.listen == nil {
+		return ""
+	}
+	host := "127.0.0.1"
+	if e.listen.IP != nil && !e.listen.IP.IsUnspecified() {
+		host = e.listen.IP.String()
+	}
+	return "nats://" + net.JoinHostPort(host, strconv.Itoa(e.listen.Port))
+}
+
+// InProcessConn implements [nats.InProcessConnProvider].
+func (e *embedded) InProcessConn() (net.Conn, error) {
+	return e.current.Load().server.InProcessConn()
+}
+
+// connect returns a connection that follows the server from one life to the next.
+func (e *embedded) connect(options ...nats.Option) (*nats.Conn, error) {
+	conn, err := nats.Connect("", append(options,
+		nats.InProcessServer(e),
+		nats.MaxReconnects(-1),
+		nats.CustomReconnectDelay(func(int) time.Duration { return 20 * time.Millisecond }),
+		// A write held back for the next life would land after its failure was reported.
+		nats.ReconnectBufSize(-1),
+	)...)
+	if err == nil {
+		e.conns = append(e.conns, conn)
+	}
+	return conn, err
+}
+
+// mend returns a sound server. It replaces one that has failed, if there is room.
+func (e *embedded) mend(ctx context.Context) (*life, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+
+	if e.closed.Err() != nil {
+		return nil, nats.ErrConnectionClosed
+	}
+	if failed := e.current.Load(); failed.sound.Err() != nil {
+		// The server gets one try at completing a batch that was cut short, so wait until that would fit.
+		if err := e.folder.checkRoom(e.folder.stagedBytes()); err != nil {
+			return nil, err
+		}
+		e.logger.Warn().AnErr("cause", context.Cause(failed.sound)).Msg("restarting the NATS server after a failed write")
+		failed.stop()
+		if err := e.start(ctx); err != nil {
+			return nil, explainFull(string(e.folder), err)
+		}
+		for _, conn := range e.conns {
+			if err := await(e.closed, func() (bool, error) { return conn.IsConnected() && conn.Flush() == nil, nil }); err != nil {
+				return nil, nats.ErrConnectionClosed
+			}
+		}
+	}
+	return e.current.Load(), nil
+}
+
+// supervise mends the server even if this process writes nothing, because attached ones may.
+func (e *embedded) supervise() {
+	pause := newBackOff(5 * time.Second)
+	for {
+		select {
+		case <-e.closed.Done():
+			return
+		case <-e.current.Load().sound.Done():
+		}
+		select {
+		case <-e.closed.Done():
+			return
+		case <-time.After(pause.NextBackOff()):
+		}
+		if _, err := e.mend(e.closed); err != nil {
+			e.logger.Debug().Err(err).Msg("the NATS server cannot be restarted yet")
+		}
+	}
+}
+
+func (e *embedded) stop() {
+	e.close()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.current.Load().stop()
+}
+
+func (l *life) stop() {
+	l.fail(nats.ErrConnectionClosed)
+	l.server.Shutdown()
+	l.server.WaitForShutdown()
+}

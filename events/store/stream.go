@@ -1,0 +1,153 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// kind is one of the three streams that each cluster has.
+type kind struct {
+	name          string
+	account       account
+	streamPrefix  string
+	subjectPrefix string // of the subjects that writes go to
+}
+
+var (
+	eventsKind = kind{"events", accountEvents, "reckon-", "reckon-append"}
+	blobsKind  = kind{"blobs", accountVault, "reckon_blobs-", "reckon-blob"}
+	keysKind   = kind{"keys", accountVault, "reckon_keys-", "reckon-key"}
+
+	kinds = []kind{eventsKind, blobsKind, keysKind}
+)
+
+func token(cluster string) string { return strings.ReplaceAll(cluster, ".", "_") }
+
+func (k kind) stream(cluster string) string { return k.streamPrefix + token(cluster) }
+
+// stream is an append-only JetStream stream together with its mark.
+//
+// Blobs and keys use this too, not JetStream's object and key-value buckets.
+// Those delete and replace, so a count could not tell whether they are whole.
+type stream struct {
+	store   *Store
+	kind    kind
+	cluster string
+	mark    mark
+}
+
+func (s stream) js() jetstream.JetStream { return s.store.js[s.kind.account] }
+func (s stream) name() string            { return s.kind.stream(s.cluster) }
+
+// subject returns the subject that a write goes to.
+func (s stream) subject(rest string) string {
+	return s.kind.subjectPrefix + "." + token(s.cluster) + "." + rest
+}
+
+// eventSubjects matches the subjects that the cluster's events are stored under.
+func eventSubjects(cluster string) string { return "reckon." + token(cluster) + ".>" }
+
+func (s stream) create(ctx context.Context) error {
+	config := jetstream.StreamConfig{
+		Name:       s.name(),
+		Subjects:   []string{s.subject(">")},
+		Storage:    jetstream.FileStorage,
+		DenyDelete: true,
+		DenyPurge:  true,
+	}
+	if s.kind == eventsKind {
+		// A subscriber to a stream's own subjects also sees the writes that it
+		// refuses. So events come in on others, and go out once they are stored.
+		public := eventSubjects(s.cluster)
+		config.SubjectTransform = &jetstream.SubjectTransformConfig{Source: s.subject(">"), Destination: public}
+		config.RePublish = &jetstream.RePublish{Source: public, Destination: public}
+		config.AllowAtomicPublish = true
+	}
+	if _, err := s.js().CreateStream(ctx, config); err != nil {
+		return fmt.Errorf("create the stream %s: %w", s.name(), err)
+	}
+	return s.mark.create()
+}
+
+// codeStreamOffline is the server's answer about a stream whose settings it cannot make sense of.
+const codeStreamOffline jetstream.ErrorCode = 10194
+
+// open returns the stream as it is now, if it has no gap and reaches its mark.
+func (s stream) open(ctx context.Context) (jetstream.Stream, error) {
+	if err := s.store.mend(ctx); err != nil {
+		return nil, err
+	}
+	// The mark comes first: read later, a write in between would put it ahead.
+	promised, err := s.mark.read(ctx)
+	if err != nil {
+		return nil, s.explainMark(err)
+	}
+	found, err := s.js().Stream(ctx, s.name())
+	if errors.Is(err, jetstream.ErrStreamNotFound) || hasCode(err, codeStreamOffline) {
+		if aside, ok := s.store.folder.setAside(s.name()); ok {
+			return nil, s.damage("the files of its %s are cut short or altered, and were set aside as found in %s", s.kind.name, aside)
+		}
+		return nil, s.damage("the stream of its %s, %s, is missing or unreadable", s.kind.name, s.name())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the %s of %s: %w", s.kind.name, s.cluster, err)
+	}
+	state := found.CachedInfo().State
+	if expected := max(promised, state.LastSeq); state.Msgs < expected {
+		return nil, s.damage("the stream of its %s holds %d of %d messages", s.kind.name, state.Msgs, expected)
+	}
+	return found, nil
+}
+
+// get returns the message on a subject, or nil if there is none.
+func (s stream) get(ctx context.Context, from jetstream.Stream, rest string) (*jetstream.RawStreamMsg, error) {
+	message, err := from.GetLastMsgForSubject(ctx, s.subject(rest))
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, nil //nolint:nilnil // What absence means is for the caller to say.
+	}
+	return message, err
+}
+
+// list returns, sorted, the first token of each subject that matches the pattern.
+func (s stream) list(ctx context.Context, pattern string) ([]string, error) {
+	found, err := s.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	info, err := found.Info(ctx, jetstream.WithSubjectFilter(s.subject(pattern)))
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, subject := range slices.Sorted(maps.Keys(info.State.Subjects)) {
+		name, _, _ := strings.Cut(strings.TrimPrefix(subject, s.subject("")), ".")
+		names = append(names, name)
+	}
+	return names, nil
+}
+
+func (s stream) raiseMark(ctx context.Context, count uint64) error {
+	return s.explainMark(s.mark.raise(ctx, count))
+}
+
+func (s stream) explainMark(err error) error {
+	if errors.Is(err, errBadMark) {
+		return s.damage("the count of its %s, %s, is missing or unreadable", s.kind.name, s.mark)
+	}
+	return explainFull(string(s.store.folder), err)
+}
+
+func (s stream) damage(format string, args ...any) error {
+	return &DamageError{Dir: string(s.store.folder), Cluster: s.cluster, Problem: fmt.Sprintf(format, args...)}
+}
+
+func hasCode(err error, codes ...jetstream.ErrorCode) bool {
+	answer, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && slices.Contains(codes, answer.ErrorCode)
+}

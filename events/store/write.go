@@ -1,0 +1,115 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// maxBatch is the most messages that JetStream takes as one atomic batch.
+const maxBatch = 1000
+
+// errConflict means that the stream was not as the first message's headers expected.
+var errConflict = errors.New("the stream is not as expected")
+
+func newMessage(subject, contentType string, data []byte) *nats.Msg {
+	return &nats.Msg{Subject: subject, Header: nats.Header{"Content-Type": {contentType}}, Data: data}
+}
+
+// write stores up to maxBatch messages, all or none, and raises the mark.
+func (s stream) write(ctx context.Context, messages []*nats.Msg) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	size := 0
+	for _, message := range messages {
+		size += message.Size()
+	}
+	// A batch is written twice: first to a staging file.
+	if err := s.store.folder.checkRoom(2 * size); err != nil {
+		return err
+	}
+
+	// A write that was abandoned could land after its writer had looked and found it missing.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.store.ackTimeout)
+	defer cancel()
+	last, err := s.supervisedPublish(ctx, messages)
+	switch {
+	case err == nil:
+		return s.raiseMark(ctx, last)
+	case hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant):
+		return errConflict
+	}
+	if full := s.store.folder.checkRoom(2 * size); errors.Is(full, ErrFull) {
+		return full
+	}
+	return fmt.Errorf("write to the %s of %s: %w", s.kind.name, s.cluster, explainFull(string(s.store.folder), err))
+}
+
+// supervisedPublish stops waiting for an embedded server that has failed, and
+// fails one that does not answer. Its restart settles whether the write landed.
+func (s stream) supervisedPublish(ctx context.Context, messages []*nats.Msg) (uint64, error) {
+	if s.store.server == nil {
+		return s.publish(ctx, messages)
+	}
+	server, err := s.store.server.mend(ctx)
+	if err != nil {
+		return 0, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(server.sound, cancel)()
+
+	last, err := s.publish(ctx, messages)
+	if err != nil && ctx.Err() != nil {
+		server.fail(err)
+		return 0, context.Cause(server.sound)
+	}
+	return last, err
+}
+
+// publish returns the sequence of the last message.
+func (s stream) publish(ctx context.Context, messages []*nats.Msg) (uint64, error) {
+	last := messages[len(messages)-1]
+	// A batch of one would cost more than ten plain writes.
+	if len(messages) > 1 {
+		id := rand.Text()
+		for i, message := range messages {
+			message.Header.Set("Nats-Batch-Id", id)
+			message.Header.Set("Nats-Batch-Sequence", strconv.Itoa(i+1))
+		}
+		last.Header.Set("Nats-Batch-Commit", "1")
+	}
+	// The answer to the last speaks for them all.
+	for _, message := range messages[:len(messages)-1] {
+		if err := s.js().Conn().PublishMsg(message); err != nil {
+			return 0, err
+		}
+	}
+	ack, err := s.js().PublishMsg(ctx, last, jetstream.WithRetryAttempts(0))
+	if err != nil {
+		return 0, err
+	}
+	return ack.Sequence, nil
+}
+
+// writeOnce stores a message unless its subject has one, which gives errConflict.
+func (s stream) writeOnce(ctx context.Context, message *nats.Msg) error {
+	message.Header.Set(jetstream.ExpectedLastSubjSeqHeader, "0")
+	return s.write(ctx, []*nats.Msg{message})
+}
+
+// markAll raises the mark over all that the stream holds. A writer that died
+// may have stored more than it marked, and that is now to be relied on.
+func (s stream) markAll(ctx context.Context) error {
+	found, err := s.open(ctx)
+	if err != nil {
+		return err
+	}
+	return s.raiseMark(ctx, found.CachedInfo().State.LastSeq)
+}

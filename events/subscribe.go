@@ -1,0 +1,236 @@
+package events
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+var (
+	// ErrNoLog means that the server holds no log for the cluster.
+	ErrNoLog = errors.New("no log for this cluster")
+	// ErrDamaged means that the next event is missing from the log or cannot be decoded.
+	ErrDamaged = errors.New("the log is damaged")
+)
+
+// An Option changes what [Subscribe] delivers.
+type Option func(*subscription)
+
+// From starts at the event with this sequence, not at the first.
+func From(first Sequence) Option {
+	return func(s *subscription) { s.next, s.onlyNew = max(first, 1), false }
+}
+
+// OnlyNew starts after the events that the log already holds.
+func OnlyNew() Option {
+	return func(s *subscription) { s.onlyNew = true }
+}
+
+// OnlyTypes skips events of all other types.
+func OnlyTypes(types ...Type) Option {
+	return func(s *subscription) { s.types = append(s.types, types...) }
+}
+
+// Durable has the server remember, under this name, the last event that was
+// handled, so that a later subscription goes on from there. [From] and
+// [OnlyNew] count only when the name is new. Use a name for one subscription
+// at a time. A program that dies while it handles an event gets that event again.
+func Durable(name string) Option {
+	return func(s *subscription) { s.durable = name }
+}
+
+// Subscribe calls handle for each event of a cluster's log, once and in order,
+// and waits for more. It starts at the first event unless an option says
+// otherwise, and goes on where it was whenever nc reconnects.
+//
+// It returns the error of handle, ctx's when that ends,
+// [nats.ErrConnectionClosed] when nc closes, [ErrNoLog] or [ErrDamaged].
+// It never returns nil.
+func Subscribe(ctx context.Context, nc *nats.Conn, cluster string, handle func(Event) error, options ...Option) error {
+	js, err := jetstream.New(nc)
+	if err != nil {
+		return err
+	}
+	s := &subscription{js: js, cluster: cluster, handle: handle, next: 1}
+	for _, option := range options {
+		option(s)
+	}
+
+	// Only the first attempt to subscribe fails for good, so that a mistake is
+	// reported while a server that has gone away is waited for.
+	consumer, err := s.consumer(ctx)
+	if err != nil {
+		return err
+	}
+	pause := backoff.NewExponentialBackOff()
+	pause.InitialInterval, pause.MaxInterval = 20*time.Millisecond, 2*time.Second
+	for {
+		if err == nil {
+			pause.Reset()
+			if err := s.deliver(ctx, consumer); err != nil {
+				return err
+			}
+		}
+		if nc.IsClosed() {
+			return nats.ErrConnectionClosed
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause.NextBackOff()):
+		}
+		if consumer, err = s.consumer(ctx); errors.Is(err, ErrNoLog) {
+			return err
+		}
+	}
+}
+
+// requestTimeout bounds each request to the server, whatever the caller's deadline.
+const requestTimeout = 10 * time.Second
+
+type subscription struct {
+	js      jetstream.JetStream
+	cluster string
+	handle  func(Event) error
+
+	types   []Type
+	durable string
+	onlyNew bool
+
+	next    Sequence // the event that is due
+	started bool     // whether next is settled
+}
+
+// consumer returns a consumer whose first message is the event that is due,
+// or for a durable one perhaps the event before.
+func (s *subscription) consumer(ctx context.Context) (jetstream.Consumer, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+
+	consumer, err := s.findOrCreateConsumer(ctx)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		err = ErrNoLog
+	}
+	if err != nil {
+		return nil, fmt.Errorf("subscribe to %s: %w", s.cluster, err)
+	}
+	s.started = true
+	return consumer, nil
+}
+
+func (s *subscription) findOrCreateConsumer(ctx context.Context) (jetstream.Consumer, error) {
+	stream, err := s.js.Stream(ctx, Stream(s.cluster))
+	if err != nil {
+		return nil, err
+	}
+	if s.onlyNew && !s.started {
+		s.next = Sequence(stream.CachedInfo().State.LastSeq) + 1
+	}
+	// Types are filtered here and not by the server, which would hide gaps.
+	config := jetstream.ConsumerConfig{DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: uint64(s.next)}
+	if s.durable == "" {
+		config.AckPolicy, config.MemoryStorage, config.InactiveThreshold = jetstream.AckNonePolicy, true, time.Minute
+		return stream.CreateConsumer(ctx, config)
+	}
+
+	consumer, err := stream.Consumer(ctx, s.durable)
+	if errors.Is(err, jetstream.ErrConsumerNotFound) {
+		// With more than one event unacknowledged, a redelivery would come out of order.
+		config.Durable, config.AckPolicy, config.MaxAckPending = s.durable, jetstream.AckExplicitPolicy, 1
+		return stream.CreateConsumer(ctx, config)
+	}
+	if err != nil {
+		return nil, err
+	}
+	info := consumer.CachedInfo()
+	if !s.started {
+		s.next = Sequence(max(info.AckFloor.Stream+1, info.Config.OptStartSeq))
+	}
+	if info.NumAckPending > 0 {
+		// Otherwise the event in flight comes again only when its acknowledgement times out.
+		_, err = stream.ResetConsumer(ctx, s.durable)
+	}
+	return consumer, err
+}
+
+// deliver hands over the consumer's events. It returns nil when that consumer
+// has stopped working, and an error when the subscription must end.
+func (s *subscription) deliver(ctx context.Context, consumer jetstream.Consumer) error {
+	ctx, stop := untilReconnected(ctx, s.js.Conn())
+	defer stop()
+
+	messages, err := consumer.Messages(jetstream.PullMaxMessages(256), jetstream.PullHeartbeat(5*time.Second))
+	if err != nil {
+		return nil //nolint:nilerr // The caller makes a new consumer.
+	}
+	defer messages.Stop()
+
+	for first := true; ctx.Err() == nil; first = false {
+		message, err := messages.Next(jetstream.NextContext(ctx))
+		if err != nil {
+			return nil //nolint:nilerr // The caller makes a new consumer.
+		}
+		metadata, err := message.Metadata()
+		if err != nil {
+			return err
+		}
+		switch sequence := Sequence(metadata.Sequence.Stream); {
+		case sequence > s.next && (first || s.durable != ""):
+			return fmt.Errorf("%w: event %d of %s is missing", ErrDamaged, s.next, s.cluster)
+		case sequence > s.next:
+			return nil // It may have been lost on the way: a new consumer will tell.
+		case sequence == s.next:
+			if err := s.handleDue(message.Data()); err != nil {
+				return err
+			}
+		}
+		if s.durable != "" && !acknowledge(ctx, message) {
+			return nil
+		}
+	}
+	return nil
+}
+
+func (s *subscription) handleDue(data []byte) error {
+	var event Event
+	if err := json.Unmarshal(data, &event); err != nil {
+		return fmt.Errorf("%w: event %d of %s: %w", ErrDamaged, s.next, s.cluster, err)
+	}
+	if len(s.types) == 0 || slices.Contains(s.types, event.Type) {
+		if err := s.handle(event); err != nil {
+			return err
+		}
+	}
+	s.next++
+	return nil
+}
+
+// acknowledge outlives ctx, so that an event handled just before the end is not handled again.
+func acknowledge(ctx context.Context, message jetstream.Msg) bool {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
+	defer cancel()
+	return message.DoubleAck(ctx) == nil
+}
+
+// untilReconnected returns a context that ends when nc has connected anew or
+// closed. A server that has restarted has forgotten its consumers.
+func untilReconnected(ctx context.Context, nc *nats.Conn) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	changed := nc.StatusChanged(nats.CONNECTED, nats.CLOSED)
+	go func() {
+		defer nc.RemoveStatusListener(changed)
+		select {
+		case <-changed:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
+}
