@@ -1,0 +1,18 @@
+// Package config reads and validates a cluster file, watches it for edits, and
+// gathers the settings of the process.
+//
+// A file passes through four steps. The first stops at its first problem; the
+// others report all of theirs.
+//
+//  1. The bytes become a YAML tree of bounded size (yaml.go).
+//  2. The tree is held against the Go types that give the file its shape, and
+//     the place of every key is noted (shape.go).
+//  3. koanf lays what passed over the defaults (file.go).
+//  4. Each section is checked and given its one spelling (nodes.go, ssh.go,
+//     etcd.go, sections.go).
+//
+// So a new key is a struct field, perhaps a default, and a check.
+//
+// Validation is offline: it reads no secret, resolves no name and needs none of
+// the files that the cluster file names.
+package config

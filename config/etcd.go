@@ -1,0 +1,165 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// The minor versions of etcd 3 that reckon knows how to run.
+const (
+	oldestEtcdMinor = 5
+	newestEtcdMinor = 7
+)
+
+func (c checker) etcd(etcd Etcd) Etcd {
+	if c.require("etcd.version", c.written("etcd.version"), "etcd: {version: 3.6.17}") {
+		c.check("etcd.version", checkEtcdVersion(etcd.Version))
+	}
+	var err error
+	etcd.DataDir, err = parseDataDir(etcd.DataDir)
+	c.check("etcd.dataDir", err)
+	etcd.Args = c.etcdArgs(etcd.Args, etcd.Version)
+	etcd.SANs = c.sans("etcd.sans", etcd.SANs)
+	return etcd
+}
+
+func checkEtcdVersion(v Version) error {
+	if v.Major != 3 || v.Minor < oldestEtcdMinor || v.Minor > newestEtcdMinor {
+		return fmt.Errorf("etcd %s is not supported; use a version from 3.%d.x to 3.%d.x", v, oldestEtcdMinor, newestEtcdMinor)
+	}
+	return nil
+}
+
+var (
+	dataDirPattern = regexp.MustCompile(`^/[A-Za-z0-9._/-]*$`)
+	// sharedFolders may hold the data folder, but not be it: it is given to the etcd user.
+	sharedFolders = []string{"/", "/media", "/mnt", "/opt", "/srv", "/var", "/var/cache", "/var/lib", "/var/local", "/var/log", "/var/spool"}
+	// closedFolders are hidden from the sandboxed unit, lost at boot, or someone else's.
+	closedFolders = []string{
+		"/bin", "/boot", "/dev", "/etc", "/home", "/lib", "/lib64", "/proc", "/root", "/run", "/sbin", "/sys", "/tmp", "/usr",
+		"/var/lib/reckon", "/var/lib/reckon-host", "/var/lock", "/var/run", "/var/tmp",
+	}
+)
+
+func parseDataDir(text string) (string, error) {
+	dir := path.Clean(text)
+	switch {
+	case !dataDirPattern.MatchString(text):
+		return "", fmt.Errorf(`%q is not a plain absolute path; start with "/" and use only letters, digits, ".", "_", "-" and "/"`, text)
+	case slices.Contains(sharedFolders, dir):
+		return "", fmt.Errorf("%s is a system folder, and would be given to the etcd user; use a folder of its own, such as %s", dir, path.Join(dir, "etcd"))
+	case dir != strings.TrimSuffix(text, "/"):
+		return "", fmt.Errorf("%q is not a clean path; write %s", text, dir)
+	}
+	for _, closed := range closedFolders {
+		if strings.HasPrefix(dir+"/", closed+"/") {
+			return "", fmt.Errorf("etcd runs in a sandbox and cannot keep its data in %s; use a folder such as /var/lib/etcd", closed)
+		}
+	}
+	return dir, nil
+}
+
+// flagSet is a list of patterns for the names of flags, as [path.Match] reads them.
+type flagSet []string
+
+func (s flagSet) has(flag string) bool {
+	return slices.ContainsFunc(s, func(pattern string) bool {
+		matched, _ := path.Match(pattern, flag) // the patterns are constants
+		return matched
+	})
+}
+
+// ownedFlags are those whose meaning reckon relies on, each with what to do instead.
+var ownedFlags = []struct {
+	flags   flagSet
+	instead string
+}{
+	{flagSet{"name"}, "set the node's name instead"},
+	{flagSet{"data-dir"}, "set etcd.dataDir instead"},
+	{flagSet{"wal-dir"}, "the WAL stays with the data, so set etcd.dataDir instead"},
+	{flagSet{"config-file"}, "it would void every other setting, so list the file's settings in etcd.args instead"},
+	{flagSet{"initial-cluster*", "discovery*", "force-new-cluster", "strict-reconfig-check"}, "the members follow from nodes, so edit those instead"},
+	{flagSet{"initial-advertise-peer-urls", "listen-peer-urls", "listen-client-urls", "advertise-client-urls"}, "set the node's internalAddress instead"},
+	{
+		flagSet{
+			"cert-file", "key-file", "client-cert-file", "client-key-file", "trusted-ca-file", "client-cert-auth", "auto-tls",
+			"peer-cert-file", "peer-key-file", "peer-client-cert-file", "peer-client-key-file", "peer-trusted-ca-file", "peer-client-cert-auth", "peer-auto-tls",
+		},
+		"both ports always use mutual TLS, so set etcd.sans or certificates instead",
+	},
+	{flagSet{"version", "help", "h"}, "etcd would print and exit, so remove it (the release is etcd.version)"},
+}
+
+// droppedFlags keep etcd from starting, from the given minor version on.
+var droppedFlags = []struct {
+	minor   int
+	flags   flagSet
+	instead string
+}{
+	{6, flagSet{"enable-v2", "experimental-enable-v2v3", "proxy*"}, "remove it"},
+	{7, flagSet{"experimental-*"}, `use the flag without "experimental-", or feature-gates`},
+}
+
+var flagPattern = regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+)*$`)
+
+func checkEtcdFlag(flag string, version Version) error {
+	if !flagPattern.MatchString(flag) {
+		return fmt.Errorf("%q is not the name of a flag; write it as etcd --help does, as in snapshot-count: 10000", flag)
+	}
+	for _, owned := range ownedFlags {
+		if owned.flags.has(flag) {
+			return fmt.Errorf("the flag %s belongs to reckon; %s", flag, owned.instead)
+		}
+	}
+	for _, dropped := range droppedFlags {
+		if version.Minor >= dropped.minor && dropped.flags.has(flag) {
+			return fmt.Errorf("etcd 3.%d dropped the flag %s, so %s would not start; %s", dropped.minor, flag, version, dropped.instead)
+		}
+	}
+	return nil
+}
+
+func (c checker) etcdArgs(written map[string]string, version Version) map[string]string {
+	if len(written) == 0 {
+		return nil
+	}
+	args := make(map[string]string, len(written))
+	for _, key := range slices.Sorted(maps.Keys(written)) {
+		keyPath, flag := child("etcd.args", key), strings.TrimLeft(key, "-")
+		if err := checkEtcdFlag(flag, version); err != nil {
+			c.keyErrorf(keyPath, "etcd.args: %v", err)
+		} else if _, repeated := args[flag]; repeated {
+			c.keyErrorf(keyPath, "etcd.args: the flag %s is given twice, with different dashes; keep one", flag)
+		} else if !printable(written[key]) {
+			c.check(keyPath, errUnprintable)
+		}
+		args[flag] = written[key]
+	}
+	return args
+}
+
+func (c checker) sans(listPath string, written []string) (sans []string) {
+	for i, text := range written {
+		san, err := parseSAN(text)
+		c.check(element(listPath, i), err)
+		sans = append(sans, san)
+	}
+	slices.Sort(sans)
+	return slices.Compact(sans)
+}
+
+func parseSAN(text string) (string, error) {
+	domain, wildcard := strings.CutPrefix(text, "*.")
+	if !wildcard {
+		return parseHost(text)
+	}
+	name, err := parseHost(domain)
+	if _, isIP := parseIP(domain); isIP || err != nil {
+		return "", notAHost(text)
+	}
+	return "*." + name, nil
+}

@@ -1,0 +1,153 @@
+package config
+
+import (
+	"crypto/sha256"
+	_ "embed"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"time"
+
+	"github.com/knadh/koanf/v2"
+)
+
+// File is a valid cluster file.
+type File struct {
+	// Path is absolute.
+	Path string
+	// Digest is the [Digest] of the file's bytes.
+	Digest  string
+	Cluster *Cluster
+	// Warnings are about what is allowed but unwise.
+	Warnings []Problem
+}
+
+// document is the file as it is written.
+type document struct {
+	APIVersion   string       `json:"apiVersion"`
+	Name         string       `json:"name"`
+	SSH          SSH          `json:"ssh"`
+	Nodes        []Node       `json:"nodes"` // with their ranges
+	Etcd         Etcd         `json:"etcd"`
+	Certificates Certificates `json:"certificates"`
+	Artifacts    Artifacts    `json:"artifacts"`
+	Policy       Policy       `json:"policy"`
+}
+
+// reservedKeys belong to reckon/v1, but this version cannot act on them.
+var reservedKeys = map[reflect.Type][]string{
+	reflect.TypeFor[document](): {"kubernetes", "containerd", "hostAliases", "tasks", "addons"},
+	reflect.TypeFor[Etcd]():     {"backup", "external"},
+	reflect.TypeFor[Node]():     {"taints", "vars"},
+}
+
+const etcdOnly = "this version of reckon builds and keeps etcd clusters only"
+
+// defaults returns a new layer each time, since koanf merges into it.
+func defaults() layer {
+	return layer{
+		"ssh":          map[string]any{"hostKeys": HostKeysStrict},
+		"etcd":         map[string]any{"dataDir": "/var/lib/etcd"},
+		"certificates": map[string]any{"validity": Duration{8760 * time.Hour}},
+		"policy": map[string]any{
+			"concurrency":    50,
+			"maxUnavailable": "10%",
+			"maxRemovals":    3,
+			"drainTimeout":   Duration{10 * time.Minute},
+			"approval":       ApprovalLarge,
+		},
+	}
+}
+
+// Load reads the file at path and parses it as [Parse] does.
+func Load(path string) (*File, error) {
+	content, err := readFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, content)
+}
+
+// Parse validates the content of the file at path, which it does not open.
+// Relative paths in the content start at the file's folder.
+// If the content is invalid, the error is of type [Problems].
+func Parse(path string, content []byte) (*File, error) {
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return nil, fmt.Errorf("locate %s: %w", path, err)
+	}
+	r := newReport(path)
+	top := parseYAML(r, content)
+	if top == nil {
+		if len(r.problems) == 0 {
+			r.errorAt(position{1, 1}, `the file is empty; "reckon init" writes one to start from`)
+		}
+		return nil, r.err()
+	}
+	doc, err := merge[document](defaults(), readLayer[document](r, top))
+	if err != nil {
+		return nil, fmt.Errorf("decode %s: %w", path, err)
+	}
+	cluster := checker{r, filepath.Dir(absolute)}.cluster(doc)
+	if err := r.err(); err != nil {
+		return nil, err
+	}
+	return &File{Path: absolute, Digest: Digest(content), Cluster: cluster, Warnings: r.warnings}, nil
+}
+
+// Digest returns the SHA-256 of content, in hexadecimal.
+func Digest(content []byte) string {
+	sum := sha256.Sum256(content)
+	return hex.EncodeToString(sum[:])
+}
+
+//go:embed example.yaml
+var example string
+
+// Example returns a commented file to start from. It is valid as it stands.
+func Example() []byte { return []byte(example) }
+
+// merge lays each provider over those before it, and decodes the result.
+func merge[T any](providers ...koanf.Provider) (merged T, err error) {
+	k := koanf.New("::") // the keys of labels hold dots
+	for _, provider := range providers {
+		if err := k.Load(provider, nil); err != nil {
+			return merged, err
+		}
+	}
+	err = k.UnmarshalWithConf("", &merged, koanf.UnmarshalConf{Tag: "json"})
+	return merged, err
+}
+
+// readFile reads just enough of a file that is too large for parsing to refuse it.
+func readFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, explainReadError(path, err)
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err == nil && info.IsDir() {
+		return nil, fmt.Errorf("cannot read %s: it is a folder; name the YAML file in it", path)
+	}
+	content, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if err != nil {
+		return nil, explainReadError(path, err)
+	}
+	return content, nil
+}
+
+func explainReadError(path string, err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	fix := "check the path"
+	if errors.Is(err, fs.ErrPermission) {
+		fix = "let this user read it"
+	}
+	return fmt.Errorf("cannot read %s: %w; %s", path, err, fix)
+}

@@ -1,0 +1,106 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// checker validates the sections of a file, and gives each value its one spelling.
+type checker struct {
+	*report
+	// dir is where the file's relative paths start.
+	dir string
+}
+
+func (c checker) cluster(doc document) *Cluster {
+	if c.require("apiVersion", doc.APIVersion != "", "apiVersion: "+APIVersion) {
+		c.check("apiVersion", oneOf(doc.APIVersion, APIVersion))
+	}
+	if c.require("name", doc.Name != "", "name: prod") {
+		c.check("name", checkClusterName(doc.Name))
+	}
+	mirror, err := parseMirror(c.dir, doc.Artifacts.Mirror)
+	c.check("artifacts.mirror", err)
+	return &Cluster{
+		APIVersion:   APIVersion,
+		Name:         doc.Name,
+		Nodes:        c.nodes(doc.Nodes, c.ssh("ssh", doc.SSH)),
+		Etcd:         c.etcd(doc.Etcd),
+		Certificates: c.certificates(doc.Certificates),
+		Artifacts:    Artifacts{Mirror: mirror},
+		Policy:       c.policy(doc.Policy),
+	}
+}
+
+func (c checker) certificates(certs Certificates) Certificates {
+	const validity, renewBefore = "certificates.validity", "certificates.renewBefore"
+	switch {
+	case certs.Validity.Duration < time.Minute:
+		c.errorf(validity, "%s is %s; make it at least 1m", validity, certs.Validity)
+	case !c.written(renewBefore):
+		certs.RenewBefore.Duration = certs.Validity.Duration / 3
+	case certs.RenewBefore.Duration <= 0:
+		c.errorf(renewBefore, "%s is %s, so certificates would expire first; make it longer than 0s", renewBefore, certs.RenewBefore)
+	case certs.RenewBefore.Duration >= certs.Validity.Duration && c.usable(validity):
+		c.errorf(renewBefore, "%s is %s, so even a new certificate would be due; make it shorter than the validity of %s", renewBefore, certs.RenewBefore, certs.Validity)
+	}
+	return certs
+}
+
+func (c checker) policy(policy Policy) Policy {
+	if policy.Concurrency < 1 {
+		c.errorf("policy.concurrency", "policy.concurrency is %d; make it at least 1", policy.Concurrency)
+	}
+	if policy.MaxRemovals < 0 {
+		c.errorf("policy.maxRemovals", "policy.maxRemovals is %d; make it 0 or more", policy.MaxRemovals)
+	}
+	if policy.DrainTimeout.Duration <= 0 {
+		c.errorf("policy.drainTimeout", "policy.drainTimeout is %s; make it longer than 0s", policy.DrainTimeout)
+	}
+	c.check("policy.approval", oneOf(policy.Approval, ApprovalLarge, ApprovalDisruptive, ApprovalAlways))
+	var err error
+	policy.MaxUnavailable, err = parseAmount(string(policy.MaxUnavailable))
+	c.check("policy.maxUnavailable", err)
+	return policy
+}
+
+func parseAmount(text string) (Amount, error) {
+	digits, percent := strings.CutSuffix(text, "%")
+	number, err := strconv.Atoi(digits)
+	if err != nil || number < 1 || percent && number > 100 {
+		return "", fmt.Errorf("%q is not an amount; write a count from 1, or a percentage from 1%% to 100%%", text)
+	}
+	return Amount(strconv.Itoa(number) + text[len(digits):]), nil
+}
+
+// parseMirror returns an absolute folder or an http(s) URL, without a final slash.
+// Its errors do not quote a URL, which may hold a password or a token.
+func parseMirror(dir, text string) (string, error) {
+	if !strings.Contains(text, "://") {
+		return absolutePath(dir, text)
+	}
+	u, err := url.Parse(text)
+	switch {
+	case err != nil:
+		return "", errors.New("this is not a valid URL; write it as in https://mirror.example.com/releases")
+	case u.User != nil:
+		return "", errors.New("the URL holds credentials, which would be stored in the log; use a mirror that needs none, or a folder")
+	case strings.ContainsAny(text, "?#"):
+		return "", errors.New(`paths are appended to the URL, so it cannot have a part after "?" or "#"; remove that part`)
+	case u.Scheme == "file" && (u.Host == "" || u.Host == "localhost") && u.Path != "":
+		return absolutePath(dir, filepath.FromSlash(u.Path))
+	case u.Scheme == "file":
+		return "", errors.New("a file URL needs three slashes and a folder, as in file:///srv/mirror")
+	case u.Scheme != "http" && u.Scheme != "https":
+		return "", fmt.Errorf("reckon cannot download from %s://; use https://, http:// or a folder", u.Scheme)
+	case u.Hostname() == "":
+		return "", errors.New("the URL has no host; write it as in https://mirror.example.com/releases")
+	}
+	u.Host = strings.ToLower(u.Host)
+	return strings.TrimRight(u.String(), "/"), nil
+}
