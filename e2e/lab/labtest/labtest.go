@@ -1,0 +1,114 @@
+// Package labtest gives tests a lab of their own.
+package labtest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/reckon/reckon/e2e/lab"
+)
+
+// nameFormat takes the test process's PID and a serial number.
+const nameFormat = "test-%d-%d"
+
+var (
+	serial atomic.Int64
+	check  = sync.OnceValue(lab.Check)
+	swept  sync.Once
+)
+
+// Require skips the test where labs cannot run. With CI=true it fails instead,
+// so that a broken runner cannot pass by testing nothing.
+func Require(t testing.TB) {
+	t.Helper()
+	switch err := check(); {
+	case err == nil:
+	case os.Getenv("CI") == "true":
+		t.Fatalf("%v; with CI=true no test may be left out", err)
+	default:
+		t.Skip(err)
+	}
+}
+
+// Name returns a lab name that no other test has, and takes down the lab of
+// that name, if there is one, when the test ends. It calls [Require].
+func Name(t testing.TB) string {
+	t.Helper()
+	Require(t)
+	swept.Do(func() { sweep(t) })
+	name := fmt.Sprintf(nameFormat, os.Getpid(), serial.Add(1))
+	t.Cleanup(func() {
+		if err := down(name); err != nil {
+			t.Error(err)
+		}
+	})
+	return name
+}
+
+// Up boots a lab of n hosts that lasts as long as the test. It calls [Require].
+func Up(t testing.TB, n int, options ...lab.Option) *lab.Lab {
+	t.Helper()
+	l, err := lab.Up(t.Context(), Name(t), n, options...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return l
+}
+
+// Mirror is [lab.Mirror] for a test. It calls [Require].
+func Mirror(t testing.TB, etcdVersions ...string) string {
+	t.Helper()
+	Require(t)
+	dir, err := lab.Mirror(t.Context(), t.Output(), etcdVersions...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+// Run runs a script as root on a host and returns its output, or fails the test.
+func Run(t testing.TB, h *lab.Host, script string) string {
+	t.Helper()
+	output, err := h.Run(t.Context(), script)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return output
+}
+
+// sweep takes down the labs of test processes that are gone: one that is
+// interrupted or times out runs no clean-up.
+func sweep(t testing.TB) {
+	names, err := lab.List()
+	if err != nil {
+		t.Log(err)
+	}
+	for _, name := range names {
+		var pid, n int
+		if _, err := fmt.Sscanf(name, nameFormat, &pid, &n); err != nil {
+			continue
+		}
+		// We have made no lab yet, so one with our PID is an earlier process's.
+		if pid != os.Getpid() && !errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) {
+			continue
+		}
+		if err := down(name); err != nil {
+			t.Logf("an earlier test's lab is still there: %v", err)
+		}
+	}
+}
+
+func down(name string) error {
+	l, err := lab.Open(name)
+	if errors.Is(err, lab.ErrNotUp) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return l.Down()
+}

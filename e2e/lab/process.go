@@ -1,0 +1,98 @@
+package lab
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// process is a PID of the machine. Every question about one that has ended is
+// answered with false.
+type process int
+
+func (p process) path(name string) string {
+	return filepath.Join("/proc", strconv.Itoa(int(p)), name)
+}
+
+// inCgroup reports whether p is in, or below, a cgroup of that name.
+func (p process) inCgroup(name string) bool {
+	memberships, err := os.ReadFile(p.path("cgroup"))
+	return err == nil && slices.Contains(strings.FieldsFunc(string(memberships), func(r rune) bool {
+		return r == '/' || r == '\n'
+	}), name)
+}
+
+func (p process) inNetns(ns netns) bool {
+	return sameFile(p.path("ns/net"), ns.path())
+}
+
+func (p process) hasEnv(variable string) bool {
+	environ, err := os.ReadFile(p.path("environ"))
+	return err == nil && slices.Contains(strings.Split(string(environ), "\x00"), variable)
+}
+
+// killIf takes a handle (a pidfd) before it asks whether p is ours, so the
+// signal cannot reach a stranger that is given the PID in between.
+func (p process) killIf(ours func(process) bool) error {
+	handle, err := os.FindProcess(int(p))
+	if err != nil {
+		return err
+	}
+	defer handle.Release()
+	if !ours(p) {
+		return nil
+	}
+	if err := handle.Kill(); !errors.Is(err, os.ErrProcessDone) {
+		return err
+	}
+	return nil
+}
+
+// killAll kills every process that is ours, except the calling one.
+func killAll(ours func(process) bool) error {
+	entries, err := os.ReadDir("/proc")
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil || pid == os.Getpid() {
+			continue
+		}
+		if err := process(pid).killIf(ours); err != nil {
+			return fmt.Errorf("kill process %d: %w", pid, err)
+		}
+	}
+	return nil
+}
+
+// run runs cmd, and on failure tells what it printed.
+func run(cmd *exec.Cmd) error {
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w", filepath.Base(cmd.Path), withOutput(err, output))
+	}
+	return nil
+}
+
+// withOutput adds the last lines of a program's output to its error.
+func withOutput(err error, output []byte) error {
+	const keep = 20
+	output = bytes.TrimSpace(output)
+	if len(output) == 0 {
+		return err
+	}
+	lines := strings.Split(string(output), "\n")
+	return fmt.Errorf("%w: %s", err, strings.Join(lines[max(0, len(lines)-keep):], "\n"))
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
