@@ -16,10 +16,14 @@ type series struct {
 	width int
 }
 
-var rangePattern = regexp.MustCompile(`^([^\[\]]*)\[(\d+):(\d+)\]([^\[\]]*)$`)
+var (
+	rangePattern = regexp.MustCompile(`^([^\[\]]*)\[(\d+):(\d+)\]([^\[\]]*)$`)
+	// A range has one colon between its brackets, and an IPv6 address at least two.
+	bracketedIPv6Pattern = regexp.MustCompile(`^\[[^\]]*:[^\]]*:`)
+)
 
 func parseSeries(text string) (series, error) {
-	if _, isIP := parseIP(text); isIP || !strings.ContainsAny(text, "[]") {
+	if bracketedIPv6Pattern.MatchString(text) || !strings.ContainsAny(text, "[]") {
 		return series{prefix: text, count: 1}, nil
 	}
 	match := rangePattern.FindStringSubmatch(text)

@@ -81,7 +81,7 @@ func parseAmount(text string) (Amount, error) {
 // parseMirror returns an absolute folder or an http(s) URL, without a final slash.
 // Its errors do not quote a URL, which may hold a password or a token.
 func parseMirror(dir, text string) (string, error) {
-	if !strings.Contains(text, "://") {
+	if !strings.Contains(text, ":/") {
 		return absolutePath(dir, text)
 	}
 	u, err := url.Parse(text)

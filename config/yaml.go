@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"regexp"
@@ -67,6 +68,10 @@ func decodeText(r *report, content []byte) (text []byte, ok bool) {
 		line := before[bytes.LastIndexByte(before, '\n')+1:]
 		r.errorAt(position{bytes.Count(before, []byte("\n")) + 1, utf8.RuneCount(line) + 1}, "this is not UTF-8 text; save the file as UTF-8")
 		return nil, false
+	}
+	if json.Valid(text) {
+		// Some JSON writers escape slashes, and the YAML parser lacks that escape.
+		text = []byte(strings.NewReplacer(`\\`, `\\`, `\/`, `/`).Replace(string(text)))
 	}
 	return text, true
 }
@@ -180,6 +185,8 @@ func explainSyntax(cause, source string) string {
 		return "an alias (*name) has no anchor (&name) above it; add the anchor, or quote the value"
 	case strings.HasPrefix(cause, "exceeded max depth"):
 		return "values are nested too deep; check the brackets"
+	case strings.Contains(cause, "unknown escape"):
+		return "a backslash between double quotes starts an escape; use single quotes"
 	case strings.Contains(cause, "expected ',' or") && unquotedRangePattern.MatchString(source):
 		return `a range between { and } needs quotes, as in {name: "cp[1:3]"}`
 	case strings.Contains(cause, "expected ',' or"), strings.Contains(cause, "end of stream"), strings.Contains(cause, "node content"):
