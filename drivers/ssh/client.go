@@ -1,0 +1,64 @@
+package ssh
+
+import (
+	"context"
+	"net"
+
+	"golang.org/x/sync/semaphore"
+)
+
+// maxSessions stays well under sshd's default MaxSessions of 10, because sshd
+// frees a session's slot some time after its end.
+const maxSessions = 4
+
+// Client is the way to one host.
+type Client struct {
+	keeper   *keeper
+	sessions *semaphore.Weighted
+
+	// sudoTurn is held while a sudo password may be on its way, so that
+	// commands which start together do not each try a wrong one.
+	sudoTurn    *semaphore.Weighted
+	sudoRefusal refusal
+}
+
+func newClient(pool *Pool, to route) *Client {
+	return &Client{
+		keeper:   newKeeper(pool, to),
+		sessions: semaphore.NewWeighted(maxSessions),
+		sudoTurn: semaphore.NewWeighted(1),
+	}
+}
+
+// Dial opens a TCP connection from the host to the address. It needs no sudo,
+// and ctx has no effect on the connection once it is returned.
+//
+// If the host was reached and the address turned it away, the error matches
+// [syscall.ECONNREFUSED].
+func (c *Client) Dial(ctx context.Context, address string) (net.Conn, error) {
+	return c.keeper.tunnel(ctx, address)
+}
+
+// HostKey returns the SHA256 fingerprint of the key that the host showed on the
+// latest connection, or nothing if there has been none.
+func (c *Client) HostKey() string {
+	if conn := c.keeper.latest(); conn != nil {
+		return conn.hostKey
+	}
+	return ""
+}
+
+// Close ends the connection, fails whatever runs on it, and takes the client
+// out of its pool.
+func (c *Client) Close() {
+	c.keeper.pool.drop(c)
+	c.keeper.cancel()
+}
+
+func (c *Client) retry() {
+	c.keeper.refusal.forget()
+	// A user who has since been added to sudo's group is in it only from the next login.
+	if conn := c.keeper.latest(); c.sudoRefusal.forget() && conn != nil {
+		conn.close()
+	}
+}

@@ -1,0 +1,107 @@
+package ssh
+
+import (
+	"context"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// connection is one login to a host.
+type connection struct {
+	client  *ssh.Client
+	link    *link
+	address string
+	user    string
+	hostKey string
+	running atomic.Int32 // sessions that are open
+}
+
+func (c *connection) alive() bool { return c.link.fault() == nil }
+
+func (c *connection) close() { c.link.fail(net.ErrClosed) }
+
+// lost ends the connection, if nothing else has, and says what ended it.
+func (c *connection) lost(cause error) *Error {
+	c.link.fail(cause)
+	return unreachable("lost the connection to "+c.address, c.link.fault())
+}
+
+// keepAlive gives an idle peer something to answer, so that only a dead link is
+// ever silent. It closes the connection when ctx ends.
+func (c *connection) keepAlive(ctx context.Context, interval time.Duration) {
+	defer context.AfterFunc(ctx, c.close)()
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-c.link.failed:
+			return
+		case <-ticker.C:
+			if _, _, err := c.client.SendRequest("keepalive@openssh.com", true, nil); err != nil {
+				c.link.fail(err)
+			}
+		}
+	}
+}
+
+// link is the stream under a connection. It closes itself at its first fault,
+// which is the only way to wake what waits inside x/crypto/ssh.
+//
+// Any byte counts as a sign of life, not only a keepalive's answer: on a slow
+// link a keepalive can queue behind megabytes of an upload.
+type link struct {
+	net.Conn
+	silence time.Duration
+
+	once   sync.Once
+	failed chan struct{} // closed once cause is set
+	cause  error
+}
+
+func newLink(conn net.Conn, silence time.Duration) *link {
+	return &link{Conn: conn, silence: silence, failed: make(chan struct{})}
+}
+
+func (l *link) Read(p []byte) (int, error) {
+	_ = l.SetReadDeadline(time.Now().Add(l.silence)) // fails only if closed, which Read reports
+	n, err := l.Conn.Read(p)
+	if err != nil {
+		l.fail(err)
+	}
+	return n, err
+}
+
+func (l *link) Write(p []byte) (int, error) {
+	n, err := l.Conn.Write(p)
+	if err != nil {
+		l.fail(err)
+	}
+	return n, err
+}
+
+func (l *link) Close() error {
+	l.fail(net.ErrClosed)
+	return nil
+}
+
+func (l *link) fail(cause error) {
+	l.once.Do(func() {
+		l.cause = cause
+		close(l.failed)
+		_ = l.Conn.Close()
+	})
+}
+
+// fault returns what ended the link, or nil while it lasts.
+func (l *link) fault() error {
+	select {
+	case <-l.failed:
+		return l.cause
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,48 @@
+package ssh
+
+import (
+	_ "embed"
+	"fmt"
+	"strings"
+)
+
+var (
+	//go:embed login.sh
+	loginScript string
+	//go:embed root.sh
+	rootScript string
+)
+
+// launcher is the only command line ever sent to a host.
+//
+// The login shell reads it, and shells agree on single quotes only if there is
+// no quote, backslash, "!" or line break between them. So the two scripts hold
+// none of those, and have one whole command on each line.
+var launcher = fmt.Sprintf("exec /bin/sh -c '%s' reckon '%s'", flatten(loginScript), flatten(rootScript))
+
+// What the launcher says on standard error before it takes a script. Nothing
+// but sudo's flag is sent unasked, so a password cannot reach a script, and a
+// script cannot be taken for a password. The launcher builds these cues from
+// $0, so that a shell or sudo that quotes the command line does not give them.
+const (
+	cueLogin    = "reckon:login"    // the login shell has handed over
+	cueNoSudo   = "reckon:nosudo"   // the login is not root, and there is no sudo
+	cuePassword = "reckon:password" // sudo wants the password
+	cueReady    = "reckon:ready"    // a root shell wants the script
+)
+
+func flatten(script string) string {
+	var commands []string
+	for line := range strings.Lines(script) {
+		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
+			commands = append(commands, line)
+		}
+	}
+	return strings.Join(commands, "; ")
+}
+
+// envelope returns a script as root.sh reads it.
+func envelope(mark, script string) string {
+	script += "\n#" // the shell would drop a final line break, and miscount
+	return fmt.Sprintf("%s %d\n%s", mark, len(script), script)
+}

@@ -1,0 +1,106 @@
+// Package ssh runs scripts as root on hosts, and opens tunnels from them.
+//
+// A [Pool] keeps one connection for each host and each jump host. It connects
+// when first asked to, and again when a connection has died. Everything here is
+// safe for concurrent use, and no wait on a silent peer is unbounded.
+//
+// A call returns its context's error if that ends first. Otherwise a fault of
+// the host, the network or the settings is an [*Error].
+package ssh
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/reckon/reckon/config"
+)
+
+// Target is a host and how to log in to it.
+type Target struct {
+	// Address is an IP address, a DNS name or an alias from OpenSSH's configuration.
+	Address  string
+	Settings config.SSH
+	// PinnedKey is the SHA256 fingerprint of a host key to accept whatever
+	// known_hosts expects, or empty.
+	PinnedKey string
+}
+
+// limits bound the waits on a peer.
+type limits struct {
+	connect   time.Duration // to connect and log in, and again to open a session
+	elevate   time.Duration // from an open session to a root shell; sudo may wait on DNS or LDAP
+	keepalive time.Duration // between keepalives
+	silence   time.Duration // without a byte from the peer, after which the link is dead
+}
+
+// Pool holds the connections to a fleet.
+type Pool struct {
+	limits limits
+	keys   keyring
+	ctx    context.Context // ends when the pool is closed
+	cancel context.CancelFunc
+
+	mu      sync.Mutex
+	clients map[route]*Client
+	jumps   map[route]*keeper
+}
+
+// NewPool returns an empty pool.
+func NewPool() *Pool {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &Pool{
+		limits:  limits{connect: 8 * time.Second, elevate: 30 * time.Second, keepalive: 4 * time.Second, silence: 14 * time.Second},
+		ctx:     ctx,
+		cancel:  cancel,
+		clients: map[route]*Client{},
+		jumps:   map[route]*keeper{},
+	}
+}
+
+// Client returns the one client for the target's address and settings, without
+// connecting. The pin replaces any earlier one from the next connection on.
+func (p *Pool) Client(target Target) *Client {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	to := route{address: target.Address, settings: target.Settings}
+	client := p.clients[to]
+	if client == nil {
+		client = newClient(p, to)
+		p.clients[to] = client
+	}
+	client.keeper.setPin(target.PinnedKey)
+	return client
+}
+
+// Retry lets credentials that were refused be tried once more.
+func (p *Pool) Retry() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, client := range p.clients {
+		client.retry()
+	}
+	for _, jump := range p.jumps {
+		jump.refusal.forget()
+	}
+}
+
+// Close ends every connection and fails whatever runs on them, now or later.
+func (p *Pool) Close() { p.cancel() }
+
+func (p *Pool) jump(to route) *keeper {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.jumps[to] == nil {
+		p.jumps[to] = newKeeper(p, to)
+	}
+	return p.jumps[to]
+}
+
+func (p *Pool) drop(client *Client) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.clients[client.keeper.route] == client {
+		delete(p.clients, client.keeper.route)
+	}
+}

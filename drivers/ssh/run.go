@@ -1,0 +1,127 @@
+package ssh
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+)
+
+// Command is a script for a host.
+type Command struct {
+	// Script is run by sh as root, in /, with the standard PATH, LC_ALL=C and
+	// umask 077. It appears on no command line and in no file.
+	Script string
+	// Stdin, if not nil, is streamed to the script's standard input. A Read
+	// that is under way when Run returns may finish later.
+	Stdin io.Reader
+}
+
+// Result is how a script ended.
+type Result struct {
+	// Stdout and Stderr are what the script itself wrote.
+	Stdout, Stderr []byte
+	// Truncated says that one of them is only the last 4 MiB of that.
+	Truncated bool
+	Exit      int
+}
+
+// Run runs the command in one SSH exec request. A script that exits with a
+// status other than 0 is not an error.
+//
+// Run returns as soon as ctx ends. The script may have begun by then, and is not
+// stopped: only its input and output are closed.
+func (c *Client) Run(ctx context.Context, command Command) (Result, error) {
+	if strings.ContainsRune(command.Script, 0) {
+		return Result{}, errors.New("a script cannot hold a NUL byte")
+	}
+	password, err := c.keeper.route.settings.SudoPassword.Read()
+	if err != nil {
+		return Result{}, badSecret("ssh.sudoPassword", err)
+	}
+	if strings.ContainsAny(password, "\r\n") {
+		// sudo would take the first line, and leave the rest for the root shell.
+		return Result{}, badSettings("ssh.sudoPassword holds a line break", "remove it")
+	}
+	if err := c.sudoRefusal.of(digestOf(password)); err != nil {
+		return Result{}, err
+	}
+
+	return await(ctx, func() (result Result, err error) {
+		if err := c.sessions.Acquire(ctx, 1); err != nil {
+			return Result{}, err
+		}
+		defer c.sessions.Release(1)
+		err = c.keeper.use(ctx, func(conn *connection) error {
+			s, err := c.elevate(ctx, conn, password)
+			if err != nil {
+				return err
+			}
+			defer s.close()
+			result, err = s.run(ctx, command)
+			return err
+		})
+		return result, err
+	})
+}
+
+// run sends the command to a root shell. It returns at the closing marks, and
+// not at the session's end, which a daemon started by the script could put off.
+func (s *session) run(ctx context.Context, command Command) (Result, error) {
+	if err := ctx.Err(); err != nil {
+		return Result{}, err
+	}
+	mark := rand.Text()
+	stdout, stderr := make(chan frame, 1), make(chan frame, 1)
+	go func() { stdout <- s.stdout.frame(mark) }()
+	go func() { stderr <- s.stderr.frame(mark) }()
+	unreadable := make(chan error, 1)
+	go func() {
+		s.say(envelope(mark, command.Script))
+		if err := s.feed(command.Stdin); err != nil {
+			unreadable <- err
+			return
+		}
+		_ = s.stdin.Close()
+	}()
+
+	var out, diagnostics frame
+	for range 2 {
+		select {
+		case out = <-stdout:
+		case diagnostics = <-stderr:
+		case err := <-unreadable:
+			return Result{}, fmt.Errorf("read a script's input: %w", err)
+		case <-ctx.Done():
+			return Result{}, ctx.Err()
+		}
+	}
+	exit, err := strconv.Atoi(out.status)
+	if err != nil {
+		failure := s.cutOff()
+		failure.Sent = true
+		return Result{}, failure
+	}
+	return Result{Stdout: out.output, Stderr: diagnostics.output, Truncated: out.truncated || diagnostics.truncated, Exit: exit}, nil
+}
+
+// feed copies the input to the script, and fails only if it cannot be read. A
+// script is free to end without taking all of it.
+func (s *session) feed(input io.Reader) error {
+	if input == nil {
+		return nil
+	}
+	buffer := make([]byte, 256<<10)
+	for {
+		n, err := input.Read(buffer)
+		if _, ended := s.stdin.Write(buffer[:n]); ended != nil || errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}

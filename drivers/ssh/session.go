@@ -1,0 +1,114 @@
+package ssh
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// session is one run of the launcher.
+type session struct {
+	conn           *connection
+	remote         *ssh.Session
+	stdin          io.WriteCloser
+	stdout, stderr stream
+	// close never blocks. The peer's answer to it wakes whatever waits on the session.
+	close func()
+}
+
+// launch opens a session and starts the launcher in it.
+//
+// A refusal is sshd's MaxSessions. It is waited out while reckon's own commands
+// explain it. Beyond that the slots are held by commands that were given up on,
+// and only a new connection has free ones.
+func (c *connection) launch(ctx context.Context, timeout time.Duration) (*session, error) {
+	pauses := shortPauses()
+	for deadline := time.Now().Add(timeout); ; {
+		opened, err := c.tryLaunch(timeout)
+		if err == nil {
+			return opened, nil
+		}
+		if _, refused := errors.AsType[*ssh.OpenChannelError](err); !refused {
+			return nil, c.lost(io.EOF)
+		}
+		if c.running.Load() > 0 {
+			deadline = time.Now().Add(timeout)
+		}
+		if time.Now().After(deadline) {
+			c.close()
+			return nil, &Error{Problem: Unreachable, Message: "sshd on " + c.address + " opens no session", Fix: "check MaxSessions in its sshd_config"}
+		}
+		select {
+		case <-time.After(pauses.NextBackOff()):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (c *connection) tryLaunch(timeout time.Duration) (*session, error) {
+	defer time.AfterFunc(timeout, func() { c.link.fail(context.DeadlineExceeded) }).Stop()
+	remote, err := c.client.NewSession()
+	if err != nil {
+		return nil, err
+	}
+	c.running.Add(1)
+	s := &session{conn: c, remote: remote, close: sync.OnceFunc(func() {
+		c.running.Add(-1)
+		go remote.Close()
+	})}
+	// These fail only on a session that has started.
+	s.stdin, _ = remote.StdinPipe()
+	s.stdout.source, _ = remote.StdoutPipe()
+	s.stderr.source, _ = remote.StderrPipe()
+	if err := remote.Start(launcher); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// say writes to the launcher. If that fails the session is over, and its output tells why.
+func (s *session) say(text string) { _, _ = io.WriteString(s.stdin, text) }
+
+// exited waits for the session's end, and reports whether its command ended by
+// itself, rather than by a signal or with the connection.
+func (s *session) exited() bool {
+	err := s.remote.Wait()
+	exit, ok := errors.AsType[*ssh.ExitError](err)
+	return err == nil || (ok && exit.Signal() == "")
+}
+
+// cutOff explains a session that ended before its time.
+func (s *session) cutOff() *Error {
+	if !s.conn.alive() {
+		return s.conn.lost(io.EOF)
+	}
+	return &Error{Problem: Unreachable, Message: "a command on " + s.conn.address + " was killed", Fix: "check whether the host is shutting down or out of memory"}
+}
+
+// await runs work, which may block inside x/crypto/ssh, but waits for it only until ctx ends.
+func await[T any](ctx context.Context, work func() (T, error)) (T, error) {
+	var (
+		value, nothing T
+		err            error
+	)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		value, err = work()
+	}()
+	select {
+	case <-done:
+		if err != nil && ctx.Err() != nil {
+			return nothing, ctx.Err()
+		}
+		return value, err
+	case <-ctx.Done():
+		return nothing, ctx.Err()
+	}
+}
