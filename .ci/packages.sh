@@ -1,0 +1,42 @@
+#!/bin/sh
+# Installs what this machine lacks for the purposes named: lab, demo, shellcheck.
+set -eu
+PATH=$PATH:/usr/sbin:/sbin
+
+missing=
+
+# need PACKAGE PROGRAM-OR-FILE
+need() {
+	command -v "$2" >/dev/null || [ -e "/${2#/}" ] || missing="$missing $1"
+}
+
+for purpose; do
+	case $purpose in
+	lab)
+		need iproute2 ip
+		need util-linux unshare
+		need mmdebstrap mmdebstrap
+		need openssh-client ssh
+		# Ubuntu has no keys to check Debian's packages with.
+		need debian-archive-keyring /usr/share/keyrings/debian-archive-keyring.gpg
+		;;
+	demo) need curl curl ;;
+	shellcheck) need shellcheck shellcheck ;;
+	*) echo "usage: $0 lab|demo|shellcheck..." >&2 && exit 2 ;;
+	esac
+done
+[ -n "$missing" ] || exit 0
+
+sudo=
+[ "$(id -u)" = 0 ] || sudo=sudo
+if ! command -v apt-get >/dev/null || ! command -v "${sudo:-true}" >/dev/null; then
+	echo "Install these packages (as Debian names them), then try again:$missing" >&2
+	exit 1
+fi
+
+echo "Installing with ${sudo:+sudo }apt-get:$missing"
+apt_get() { $sudo env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@"; }
+# One dead third-party source fails the update, yet the install may well work.
+apt_get update || true
+# shellcheck disable=SC2086 # a list of words
+apt_get install --no-install-recommends $missing >/dev/null

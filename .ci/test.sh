@@ -1,0 +1,28 @@
+#!/bin/sh
+# Runs every test that can run on this machine, and says so if that is not all.
+set -eu
+cd "$(dirname "$0")/.."
+
+if [ "$(uname)" = Linux ] && [ "$(id -u)" = 0 ]; then
+	.ci/packages.sh lab
+fi
+
+# Tests would build these on first use, but silently and against their time limit.
+if obstacle=$(bin/lab check 2>&1); then
+	bin/lab image >/dev/null
+	bin/lab mirror >/dev/null
+fi
+
+# Go's test cache cannot see that a binary, a script or the image has changed.
+status=0
+go test -count=1 -timeout 45m ./... || status=$?
+
+if [ -n "$obstacle" ]; then
+	echo
+	echo "Left out: every test on real hosts, because ${obstacle#error: }."
+	if [ "${CI:-}" = true ]; then
+		echo "With CI=true, that is a failure."
+		status=1
+	fi
+fi
+exit "$status"

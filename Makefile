@@ -1,0 +1,38 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+GO_BUILD = CGO_ENABLED=0 go build -trimpath
+
+# Go knows better than make what is out of date, so its outputs are phony too.
+.PHONY: help build test lint demo demo-down bin/reckon bin/lab bin/subscribe
+
+build: bin/reckon bin/lab ## Build bin/reckon and bin/lab
+
+test: bin/lab ## Run all tests; those on real hosts need Linux and root
+	@.ci/test.sh
+
+lint: bin/golangci-lint ## Check the Go code, its import rules and the shell scripts
+	@.ci/packages.sh shellcheck
+	find . -name '.?*' ! -name .ci -prune -o -name '*.sh' -exec shellcheck .ci/run {} +
+	bin/golangci-lint run
+
+demo: build bin/subscribe ## Boot five hosts and leave the daemon keeping etcd on three
+	@e2e/lab/demo/demo.sh up
+
+demo-down: bin/lab ## Remove the demo: its daemon, its hosts and .demo
+	@e2e/lab/demo/demo.sh down
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+bin/reckon:
+	$(GO_BUILD) -ldflags '-X main.version=$(VERSION)' -o $@ ./cmd/reckon
+
+bin/lab:
+	$(GO_BUILD) -o $@ ./e2e/lab/cmd/lab
+
+bin/subscribe:
+	$(GO_BUILD) -o $@ ./events/examples/subscribe
+
+# The linter is pinned in a module of its own, which keeps it out of the product's go.mod.
+bin/golangci-lint: .ci/golangci-lint/go.mod .ci/golangci-lint/go.sum
+	@echo 'Building golangci-lint, which takes a few minutes the first time.'
+	cd .ci/golangci-lint && $(GO_BUILD) -o ../../$@ tool
