@@ -7,7 +7,6 @@ import (
 	"os"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats.go/jetstream"
@@ -25,8 +24,7 @@ func (s *Store) Clusters(ctx context.Context) ([]string, error) {
 	var names []string
 	streams := s.js[accountEvents].StreamNames(ctx)
 	for stream := range streams.Name() {
-		token, ours := strings.CutPrefix(stream, eventsKind.streamPrefix)
-		if name := strings.ReplaceAll(token, "_", "."); ours && !exists(s.folder.path(pendingDir, name)) {
+		if name, ok := eventsKind.cluster(stream); ok && !exists(s.folder.path(pendingDir, name)) {
 			names = append(names, name)
 		}
 	}

@@ -108,6 +108,10 @@ func (l *Log) copyFrom(ctx context.Context, archive io.Reader) error {
 			_, err := l.PutBlob(ctx, e.Blob.Content)
 			return err
 		default:
+			// The key file must also be that of the store's other clusters.
+			if _, err := l.sealerForWriting(ctx); err != nil {
+				return err
+			}
 			return l.putSealed(ctx, e.Key.Name, e.Key.Sealed)
 		}
 	})

@@ -29,14 +29,16 @@ func (f folder) inspect(ctx context.Context, logger zerolog.Logger) error {
 	if err := f.dropPending(); err != nil {
 		return err
 	}
-	clusters, err := f.clustersIn(clustersDir)
-	if err != nil {
-		return err
-	}
-	for _, cluster := range clusters {
-		for _, k := range kinds {
-			if err := f.inspectStream(ctx, k, cluster, logger); err != nil {
-				return fmt.Errorf("inspect the %s of %s: %w", k.name, cluster, err)
+	for _, k := range kinds {
+		streams, err := os.ReadDir(f.streamsDir(k))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		for _, stream := range streams {
+			if cluster, ok := k.cluster(stream.Name()); ok {
+				if err := f.inspectStream(ctx, k, cluster, logger); err != nil {
+					return fmt.Errorf("inspect the %s of %s: %w", k.name, cluster, err)
+				}
 			}
 		}
 	}
@@ -65,15 +67,14 @@ func (f folder) dropPending() error {
 	return nil
 }
 
+func (f folder) streamsDir(k kind) string { return f.path(jetstreamDir, string(k.account), "streams") }
+
 func (f folder) streamDir(k kind, cluster string) string {
-	return f.path(jetstreamDir, string(k.account), "streams", k.stream(cluster))
+	return filepath.Join(f.streamsDir(k), k.stream(cluster))
 }
 
 func (f folder) inspectStream(ctx context.Context, k kind, cluster string, logger zerolog.Logger) error {
 	dir := f.streamDir(k, cluster)
-	if !exists(dir) {
-		return nil
-	}
 	good, clean, err := scanStream(dir)
 	if err != nil {
 		return err
@@ -82,9 +83,10 @@ func (f folder) inspectStream(ctx context.Context, k kind, cluster string, logge
 	if err != nil && !errors.Is(err, errBadMark) {
 		return err
 	}
+	marked := err == nil
 
 	// Bad bytes beyond the mark are a write that a crash tore and nobody was promised.
-	if good >= promised && (clean || err == nil) {
+	if good >= promised && (clean || marked) {
 		// The index is only a cache. After a failed write it can count a message
 		// that no file holds, whose sequence the server would then skip.
 		return os.RemoveAll(filepath.Join(dir, "msgs", "index.db"))
@@ -94,6 +96,10 @@ func (f folder) inspectStream(ctx context.Context, k kind, cluster string, logge
 	logger.Error().Str("cluster", cluster).Uint64("readable", good).Uint64("stored", promised).Str("to", aside).
 		Msgf("setting aside the damaged stream of %s", k.name)
 	if err := os.MkdirAll(filepath.Dir(aside), 0o700); err != nil {
+		return err
+	}
+	// Where the marks are lost too, this keeps the cluster listed, and so reported.
+	if err := os.MkdirAll(f.path(clustersDir, cluster), 0o700); err != nil {
 		return err
 	}
 	return move(dir, aside)
@@ -140,20 +146,32 @@ func scanStream(dir string) (good uint64, clean bool, err error) {
 				return 0, false, err
 			}
 		}
-		key := sha256.Sum256(fmt.Appendf(nil, "%s-%d", filepath.Base(dir), number))
-		checksum, err := highwayhash.New64(key[:])
+		checksum, err := blockChecksum(dir, number)
 		if err != nil {
 			return 0, false, err
 		}
-		for len(block) > 0 {
-			size, ok := checkRecord(block, good+1, checksum)
-			if !ok {
-				return good, false, nil
-			}
-			block, good = block[size:], good+1
+		if good, clean = scanBlock(block, good, checksum); !clean {
+			return good, false, nil
 		}
 	}
 	return good, true, nil
+}
+
+func blockChecksum(dir string, number int) (hash.Hash64, error) {
+	key := sha256.Sum256(fmt.Appendf(nil, "%s-%d", filepath.Base(dir), number))
+	return highwayhash.New64(key[:])
+}
+
+// scanBlock goes on counting from good.
+func scanBlock(block []byte, good uint64, checksum hash.Hash64) (_ uint64, clean bool) {
+	for len(block) > 0 {
+		size, ok := checkRecord(block, good+1, checksum)
+		if !ok {
+			return good, false
+		}
+		block, good = block[size:], good+1
+	}
+	return good, true
 }
 
 func blockNumbers(dir string) ([]int, error) {

@@ -95,6 +95,12 @@ func (e *embedded) options() (*server.Options, error) {
 }
 
 func (e *embedded) start(ctx context.Context) error {
+	// The server gets one try at completing a batch that was cut short.
+	if staged := e.folder.stagedBytes(); staged > 0 {
+		if err := e.folder.checkRoom(staged); err != nil {
+			return err
+		}
+	}
 	if err := e.folder.inspect(ctx, e.logger); err != nil {
 		return err
 	}
@@ -170,7 +176,6 @@ func (e *embedded) mend(ctx context.Context) (*life, error) {
 		return nil, nats.ErrConnectionClosed
 	}
 	if failed := e.current.Load(); failed.sound.Err() != nil {
-		// The server gets one try at completing a batch that was cut short, so wait until that would fit.
 		if err := e.folder.checkRoom(e.folder.stagedBytes()); err != nil {
 			return nil, err
 		}

@@ -31,6 +31,13 @@ func token(cluster string) string { return strings.ReplaceAll(cluster, ".", "_")
 
 func (k kind) stream(cluster string) string { return k.streamPrefix + token(cluster) }
 
+// cluster is the inverse of stream.
+func (k kind) cluster(stream string) (string, bool) {
+	name, ok := strings.CutPrefix(stream, k.streamPrefix)
+	name = strings.ReplaceAll(name, "_", ".")
+	return name, ok && clusterName.MatchString(name)
+}
+
 // stream is an append-only JetStream stream together with its mark.
 //
 // Blobs and keys use this too, not JetStream's object and key-value buckets.
