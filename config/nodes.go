@@ -173,7 +173,7 @@ func (c checker) checkDistinct(nodes []placedNode) {
 			internal = address
 		}
 		if other := claim(names, node.Name, node); other != nil {
-			clash(name, "the name %s is already used on line %d; give each node its own, whatever the case", node.Name, c.place(child(other.path, "name")).value.line)
+			clash(name, "%s: %s is already used by %s on line %d; give each node its own name, whatever the case", name, node.Name, other.path, c.place(other.path).value.line)
 		}
 		ssh := endpoint{strings.ToLower(node.Address), cmp.Or(node.SSH.Port, 22)}
 		if other := claim(endpoints, ssh, node); other != nil {

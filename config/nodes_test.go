@@ -47,7 +47,7 @@ func TestBadNodesAreRefused(t *testing.T) {
 		"no roles":       {withNodes("{name: a, address: a}"), "nodes[0].roles is missing"},
 		"ten members":    {withNodes(node("a[1:10]", "192.0.2.[1:10]")), "10 nodes have the role etcd, and the limit is 9"},
 		"_ for a dot":    {withNodes(node("a.b", "one"), node("a_b", "two")), `"a_b" is not a DNS name`},
-		"names by case":  {withNodes(node("node-a", "one"), node("Node-A", "two")), ":6:10: the name node-a is already used on line 5"},
+		"names by case":  {withNodes(node("node-a", "one"), node("Node-A", "two")), ":6:10: nodes[1].name: node-a is already used by nodes[0] on line 5"},
 		"IPv6 twice":     {withNodes(node("a", "2001:db8::1"), node("b", "2001:DB8:0::01")), "b and a are the same host, 2001:db8::1 port 22"},
 		"port 22 twice":  {withNodes(node("a", "one"), node("b", "one", "internalAddress: two", "ssh: {port: 22}")), "are the same host"},
 		"internal twice": {withNodes(node("a", "one"), node("b", "two", "internalAddress: ONE")), "b and a have the same internal address, one"},
@@ -75,7 +75,7 @@ func TestCostIsLinearInTheNumberOfNodes(t *testing.T) {
 			entries[i] = node(fmt.Sprint("n", i), fmt.Sprint("h", i), "labels: {a: b}")
 		}
 		content := withNodes(entries...)
-		return testing.AllocsPerRun(1, func() { problemsOf(t, content) })
+		return testing.AllocsPerRun(1, func() { equal(t, len(problemsOf(t, content)), 1) })
 	}
 	if small, large := allocations(100), allocations(1000); large > 11*small {
 		t.Errorf("100 nodes take %.0f allocations, and 1000 take %.0f", small, large)

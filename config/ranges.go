@@ -27,7 +27,7 @@ func parseSeries(text string) (series, error) {
 		return series{prefix: text, count: 1}, nil
 	}
 	match := rangePattern.FindStringSubmatch(text)
-	if match == nil {
+	if match == nil || len(text) > maxNameLength {
 		return series{}, fmt.Errorf("%q is not a valid range; write one pair of numbers, as in cp[1:3] or 192.0.2.[11:13]", text)
 	}
 	from, to := match[2], match[3]

@@ -50,7 +50,7 @@ func TestBadRangesAreRefused(t *testing.T) {
 		"reversed":      {withNodes(node("a[3:1]", "192.0.2.[1:3]")), `:5:10: nodes[0].name: the range in "a[3:1]" runs backwards; write [1:3]`},
 		"huge":          {withNodes(node("a[1:99999999999999999999]", "one")), "is too large; the limit is 10000 nodes"},
 		"huge together": {withNodes(node("a[1:9]", "a[1:9]"), node("b[1:9992]", "b[1:9992]")), "nodes[1] takes the file past the limit of 10000 nodes"},
-		"overlapping":   {withNodes(node("a[1:3]", "192.0.2.[1:3]"), node("a[2:4]", "192.0.2.[4:6]")), "the name a2 is already used on line 5"},
+		"overlapping":   {withNodes(node("a[1:3]", "192.0.2.[1:3]"), node("a[2:4]", "192.0.2.[4:6]")), "a2 is already used by nodes[0] on line 5"},
 		"unequal":       {withNodes(node("a[1:3]", "192.0.2.[1:2]")), "nodes[0].address gives 2, and name gives 3"},
 		"one internal":  {withNodes(node("a[1:3]", "b[1:3]", "internalAddress: c")), "nodes[0].internalAddress gives 1, and name gives 3"},
 		"past 255":      {withNodes(node("a[1:3]", "192.0.2.[254:256]")), `"192.0.2.256" is not an IP address`},

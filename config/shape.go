@@ -93,8 +93,6 @@ func (s shaper) list(path string, node *yaml.Node, itemType reflect.Type) any {
 		items = []*yaml.Node{node} // as in "roles: etcd"
 	case node.Kind != yaml.SequenceNode:
 		return s.refuse(path, `%s must be a list, not %s; start each item with "- "`, describe(node))
-	case len(items) > maxNodes:
-		return s.refuse(path, "%s has %d items, and the limit is %d", len(items), maxNodes)
 	}
 	values := make([]any, len(items))
 	for i, item := range items {
@@ -202,6 +200,9 @@ func (s shaper) pairs(path string, mapping *yaml.Node) []pair {
 		switch first, repeated := lines[key.Value]; {
 		case key.Kind != yaml.ScalarNode:
 			s.errorAt(at, "a key in %s is not a plain word; look for a stray bracket or a template that was not filled in", nameOf(path))
+			continue
+		case len(key.Value) > maxNameLength:
+			s.errorAt(at, "a key in %s is longer than %d bytes; shorten it", nameOf(path), maxNameLength)
 			continue
 		case repeated:
 			s.errorAt(at, "key %q is repeated in %s; join it with the one on line %d", key.Value, nameOf(path), first)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -18,9 +19,11 @@ import (
 
 // The limits bound the time and memory that any file can cost.
 const (
-	maxFileSize = 8 << 20
-	maxEntries  = 400_000 // forty for each of maxNodes
-	maxDepth    = 32
+	maxFileSize   = 8 << 20
+	maxEntries    = 400_000 // forty for each of maxNodes
+	maxDepth      = 32
+	maxItems      = maxNodes // in one list or mapping
+	maxNameLength = 320      // of a key or a range; the longest label name has 317 bytes
 )
 
 // parseYAML returns the top of the file's one document, or nil if the file is
@@ -125,6 +128,9 @@ func (a *allowance) spend(r *report, node, blame *yaml.Node, depth int) (ok bool
 	case depth > maxDepth:
 		r.errorAt(positionOf(blame), "values are nested more than %d deep; check the brackets, and that no alias refers to itself", maxDepth)
 		return false
+	case node.Kind == yaml.SequenceNode && len(node.Content) > maxItems, len(node.Content) > 2*maxItems:
+		r.errorAt(positionOf(node), "more items start here than the limit of %d; check that the file was generated as intended", maxItems)
+		return false
 	case a.nodes < 0 || a.bytes < 0:
 		r.errorAt(positionOf(blame), "aliases expand the file past its limit of %d entries or %d MiB; use fewer aliases within aliases", maxEntries, maxFileSize>>20)
 		return false
@@ -168,13 +174,18 @@ func reportSyntax(r *report, text []byte, err error) {
 			return found == cause
 		})
 		source = lines[line-1]
+		if at := slices.IndexFunc(lines[:line], misleadingLinePattern.MatchString); at >= 0 {
+			line, source = at+1, lines[at]
+		}
 	}
 	r.errorAt(position{line: line}, "invalid YAML: %s", explainSyntax(cause, source))
 }
 
 var (
-	tabIndentPattern     = regexp.MustCompile(`^[ -]*\t`)
-	unquotedRangePattern = regexp.MustCompile(`: +[^\s"']*\[\d+:\d+\]`)
+	// The parser reads these as text, and stumbles only on a later line.
+	misleadingLinePattern = regexp.MustCompile(`^\s*(//|[\w -]*:?\x{a0})`)
+	tabIndentPattern      = regexp.MustCompile(`^[ -]*\t`)
+	unquotedRangePattern  = regexp.MustCompile(`: +[^\s"']*\[\d+:\d+\]`)
 )
 
 // explainSyntax adds the likely fix to the parser's cause, given the line's text.
@@ -185,6 +196,12 @@ func explainSyntax(cause, source string) string {
 		return "an alias (*name) has no anchor (&name) above it; add the anchor, or quote the value"
 	case strings.HasPrefix(cause, "exceeded max depth"):
 		return "values are nested too deep; check the brackets"
+	case strings.HasPrefix(source, "```"):
+		return "this is a Markdown fence; remove it and the one that closes it"
+	case strings.HasPrefix(strings.TrimSpace(source), "//"):
+		return `a comment starts with "#", not "//"`
+	case misleadingLinePattern.MatchString(source):
+		return "this line has a no-break space, as text copied from a web page may; use plain spaces"
 	case strings.Contains(cause, "unknown escape"):
 		return "a backslash between double quotes starts an escape; use single quotes"
 	case strings.Contains(cause, "expected ',' or") && unquotedRangePattern.MatchString(source):

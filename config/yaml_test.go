@@ -18,6 +18,9 @@ func TestBrokenYAMLIsRefusedAtItsLine(t *testing.T) {
 		"tab":                 {edit("  port", "\tport"), ":5: invalid YAML: a tab is used for indentation"},
 		"unquoted range":      {withNodes("{name: cp[1:3], address: a}"), ":5: invalid YAML: a range between { and } needs quotes"},
 		"backslash":           {edit("ops", `"CORP\ops"`), ":4: invalid YAML: a backslash between double quotes"},
+		"no-break space":      {edit("user: ", "user:\u00a0"), ":4: invalid YAML: this line has a no-break space"},
+		"Markdown fence":      {"```yaml\n" + clean + "```\n", ":1: invalid YAML: this is a Markdown fence"},
+		"slash comment":       {"// about\n" + clean, `:1: invalid YAML: a comment starts with "#"`},
 		"unknown alias":       {edit("2222", "*port"), ":5: invalid YAML: an alias (*name) has no anchor"},
 		"control character":   {edit("2222", "22\x1b"), ":5: invalid YAML: control characters are not allowed"},
 		"Latin-1":             {minimal + "# caf\xe9\n", ":5:6: this is not UTF-8 text; save the file as UTF-8"},
@@ -34,7 +37,9 @@ func TestFilesPastALimitAreRefused(t *testing.T) {
 	refusals{
 		"size":          {minimal + strings.Repeat("#", maxFileSize), "cluster.yaml: the file is larger than the limit of 8 MiB"},
 		"entries":       {"[" + strings.Repeat("a,", maxEntries) + "]", "more than the limit of 400000 entries"},
-		"list":          {withEtcd("{version: 3.6.17, sans: [" + strings.Repeat("a,", 10_001) + "]}"), "etcd.sans has 10001 items, and the limit is 10000"},
+		"list":          {withEtcd("{version: 3.6.17, sans: [" + strings.Repeat("a,", 10_001) + "]}"), ":4:31: more items start here than the limit of 10000"},
+		"mapping":       {strings.Repeat("a: b\n", 10_001), ":1:1: more items start here"},
+		"long key":      {minimal + strings.Repeat("a", 321) + ": b", ":5:1: a key in the file is longer than 320 bytes"},
 		"nesting":       {strings.Repeat("[", 40) + strings.Repeat("]", 40), "nested more than 32 deep"},
 		"deep nesting":  {strings.Repeat("[", 20_000), "nested too deep"},
 		"alias loop":    {"nodes: &a [*a]", ":1:12: values are nested more than 32 deep"},
@@ -55,7 +60,7 @@ func TestNoHalfOfAFileIsMistakenForTheWhole(t *testing.T) {
 func TestARefusalStaysSmall(t *testing.T) {
 	var content strings.Builder
 	for i := range 150 {
-		fmt.Fprintf(&content, "%s%d: x\n", strings.Repeat("é", 500), i)
+		fmt.Fprintf(&content, "%s%d: x\n", strings.Repeat("é", 155), i)
 	}
 	got := problemsOf(t, minimal+content.String())
 	equal(t, len(got), 101)
