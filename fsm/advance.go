@@ -61,7 +61,7 @@ func (s *State) beforeJoining(h *Host) (MemberState, string) {
 		return "", ""
 	}
 	switch seen := h.Sighting; {
-	case state == Absent && seen.hasCertificates() && seen.Claim != nil && !s.waitsForTwin(h):
+	case state == Absent && seen.HasCertificates() && seen.Claim != nil && !s.waitsForTwin(h):
 		return Certs, "its certificates are in place"
 	case state == Absent && s.Serving(h):
 		return Member, "it was found in the member list"

@@ -93,6 +93,9 @@ func (s *State) noteMember(h *Host) {
 	if s.DataOn(h) == OwnData {
 		h.Member.HadData, h.Member.Filesystem = true, h.Sighting.Filesystem
 	}
+	if answer := h.Sighting.Answer; answer != nil && answer.Member == h.Member.ID {
+		h.Member.Version = answer.Version
+	}
 	if s.Serving(h) && h.Running() {
 		h.Member.Proven, h.Member.Disrupted, h.Member.Stalls = h.Sighting.Process.Loaded, false, 0
 	}

@@ -2,7 +2,7 @@ package fsm
 
 import (
 	"cmp"
-	"net"
+	"strings"
 	"time"
 
 	"github.com/reckon/reckon/config"
@@ -25,13 +25,20 @@ type HostID struct {
 func IDOf(node config.Node) HostID { return HostID{node.Name, node.InternalAddress} }
 
 // PeerAddress is where other members reach the host.
-func (id HostID) PeerAddress() string { return net.JoinHostPort(id.Address, PeerPort) }
+func (id HostID) PeerAddress() string { return id.at(PeerPort) }
 
 // PeerURL is the host's entry in the member list.
 func (id HostID) PeerURL() string { return "https://" + id.PeerAddress() }
 
 // ClientURL is where clients reach the host.
-func (id HostID) ClientURL() string { return "https://" + net.JoinHostPort(id.Address, ClientPort) }
+func (id HostID) ClientURL() string { return "https://" + id.at(ClientPort) }
+
+func (id HostID) at(port string) string {
+	if strings.Contains(id.Address, ":") {
+		return "[" + id.Address + "]:" + port
+	}
+	return id.Address + ":" + port
+}
 
 // Compare orders ids by name, then address.
 func (id HostID) Compare(other HostID) int {
@@ -103,6 +110,8 @@ type Seat struct {
 	HadData bool
 	// Filesystem is where its data was last seen.
 	Filesystem string
+	// Version is what it last said that it runs.
+	Version config.Version
 	// Proven is what it had loaded when it last served.
 	Proven Digests
 	// Disrupted says that reckon restarted it and has not seen it serve since.

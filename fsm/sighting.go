@@ -157,7 +157,8 @@ func (d Digests) Differing(other Digests, parts []Part) []Part {
 	return differing
 }
 
-func (s *Sighting) hasCertificates() bool {
+// HasCertificates reports whether the CA and every leaf are on disk, valid or not.
+func (s *Sighting) HasCertificates() bool {
 	return s.Files[PartCA] != "" && len(s.Certificates) == len(Leaves)
 }
 

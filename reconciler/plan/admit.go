@@ -1,0 +1,191 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+)
+
+// Submission is a valid cluster file that is offered as the next revision.
+type Submission struct {
+	fsm.RevisionRecord
+	// Watched says that a daemon found it by watching the file. Previous is
+	// then the digest of the spec that the file held before, if known.
+	Watched  bool       `json:"watched,omitempty"`
+	Previous fsm.Digest `json:"previous,omitempty"`
+	// Approved says that whoever submits it has approved it too.
+	Approved bool `json:"approved,omitempty"`
+}
+
+// Admit judges a submission. It returns the fact to record, which is nil if
+// nothing changes, or an error if the submission must be refused.
+func Admit(s *fsm.State, submission Submission) (fsm.Fact, error) {
+	record := submission.RevisionRecord
+	if err := checkEdit(s, record.Spec); err != nil {
+		return nil, err
+	}
+	if current := s.Revision; s.Phase == fsm.Kept && current != nil && current.Digest == record.Digest {
+		if s.Held != nil && s.Held.Source == record.Source || s.Rejected != nil && s.Rejected.Source == record.Source {
+			record.Number, record.Reason = current.Number, "the file is back at the revision in force"
+			return &fsm.RevisionAccepted{RevisionRecord: record}, nil
+		}
+		return nil, nil
+	}
+
+	repeated := s.Held != nil && s.Held.Digest == record.Digest
+	record.Number = s.Revisions + 1
+	if repeated {
+		record.Number = s.Held.Number
+	}
+	record.Reason = reasonToHold(s, submission)
+	switch {
+	case record.Reason == "":
+		record.Tentative = submission.Watched && takesAway(s, record.Spec)
+	case submission.Approved:
+		record.Reason = "approved by " + record.By + ", though " + record.Reason
+	case repeated:
+		return nil, nil
+	default:
+		return &fsm.RevisionHeld{RevisionRecord: record}, nil
+	}
+	return &fsm.RevisionAccepted{RevisionRecord: record}, nil
+}
+
+// Approve releases the held revision, if that is the one with the number.
+func Approve(s *fsm.State, number int, by string) (fsm.Fact, error) {
+	switch {
+	case s.Held == nil:
+		return nil, errors.New("no revision is held; reckon status shows the one in force")
+	case s.Held.Number != number:
+		return nil, fmt.Errorf("revision %d is not held, but revision %d is, because %s; if you mean that one: reckon approve %d",
+			number, s.Held.Number, s.Held.Reason, s.Held.Number)
+	}
+	record := s.Held.RevisionRecord
+	if err := checkEdit(s, record.Spec); err != nil {
+		return nil, err
+	}
+	record.Reason = "approved by " + by + ", though " + record.Reason
+	return &fsm.RevisionAccepted{RevisionRecord: record}, nil
+}
+
+// checkEdit refuses a change that no sequence of safe steps could make.
+func checkEdit(s *fsm.State, next *config.Cluster) error {
+	if next.Name != s.Cluster {
+		return fmt.Errorf("the cluster's name cannot change from %q to %q; put the name back", s.Cluster, next.Name)
+	}
+	if s.Phase == fsm.Destroying {
+		return errors.New("the cluster is being destroyed; let reckon destroy finish, then apply the file")
+	}
+	for _, h := range s.Hosts {
+		if dir := s.DataDir(h); h.Touched && !h.Condemned && dir != next.Etcd.DataDir {
+			return fmt.Errorf("etcd.dataDir cannot change from %s to %s while hosts use it; put it back", dir, next.Etcd.DataDir)
+		}
+	}
+	if !s.Etcd.Formed() {
+		return nil
+	}
+	// The cluster runs at the version of its oldest member.
+	var versions []config.Version
+	for _, h := range s.Hosts {
+		if h.Member.Version != (config.Version{}) {
+			versions = append(versions, h.Member.Version)
+		}
+	}
+	if len(versions) == 0 {
+		versions = append(versions, s.Spec().Etcd.Version)
+	}
+	return checkVersionStep(slices.MinFunc(versions, config.Version.Compare), next.Etcd.Version)
+}
+
+// upgradeFloors holds, by minor, the oldest patch of the minor before from which etcd can move to it.
+var upgradeFloors = map[int]config.Version{
+	6: {Major: 3, Minor: 5, Patch: 32},
+	7: {Major: 3, Minor: 6, Patch: 11},
+}
+
+func checkVersionStep(from, to config.Version) error {
+	switch floor := upgradeFloors[from.Minor+1]; {
+	case to.Minor == from.Minor:
+		return nil
+	case to.Minor < from.Minor:
+		return fmt.Errorf("etcd cannot go back from %s to %s; keep etcd.version at 3.%d", from, to, from.Minor)
+	case from.Compare(floor) < 0:
+		return fmt.Errorf("etcd cannot go from %s to %s; go to %s or a later 3.%d first", from, to, floor, from.Minor)
+	case to.Minor > from.Minor+1:
+		return fmt.Errorf("etcd cannot go from %s to %s; go one minor at a time, to 3.%d first", from, to, from.Minor+1)
+	}
+	return nil
+}
+
+// reasonToHold says why a submission needs approval, if it does. The stricter
+// of the two policies counts, so that an edit cannot lower its own guard.
+func reasonToHold(s *fsm.State, submission Submission) string {
+	next, current := submission.Spec, s.Revision
+	policies := []config.Policy{next.Policy}
+	if current != nil {
+		policies = append(policies, current.Spec.Policy)
+	}
+	asks := func(approval config.Approval) bool {
+		return slices.ContainsFunc(policies, func(policy config.Policy) bool { return policy.Approval == approval })
+	}
+	existing, dropped := removals(s, next)
+	// What an earlier revision dropped counts too, but is not asked about twice.
+	dropsMore := slices.ContainsFunc(dropped, func(h *fsm.Host) bool { return h.Wanted })
+	switch {
+	case submission.Watched && s.Phase == fsm.Destroyed:
+		return "it would build the destroyed cluster again"
+	case dropsMore && 2*len(dropped) >= existing:
+		return fmt.Sprintf("it takes away %d of %d etcd members (%s)", len(dropped), existing, names(dropped))
+	case dropsMore && slices.ContainsFunc(policies, func(policy config.Policy) bool { return len(dropped) > policy.MaxRemovals }):
+		return fmt.Sprintf("it takes away more nodes than policy.maxRemovals (%s)", names(dropped))
+	case submission.Watched && current != nil && current.Source != submission.Source && current.Digest != submission.Previous:
+		return fmt.Sprintf("it would undo revision %d, which came from %s", current.Number, current.Source)
+	case asks(config.ApprovalAlways):
+		return "policy.approval is always"
+	case asks(config.ApprovalDisruptive) && (dropsMore || s.Etcd.Formed() && restartsMembers(current.Spec, next)):
+		return "it removes or restarts members, and policy.approval is disruptive"
+	}
+	return ""
+}
+
+// removals counts the machines that exist, and returns those of them that the spec does not name.
+func removals(s *fsm.State, next *config.Cluster) (existing int, dropped []*fsm.Host) {
+	named := map[fsm.HostID]bool{}
+	for _, node := range next.Nodes {
+		named[fsm.IDOf(node)] = true
+	}
+	for _, h := range s.Hosts {
+		if h.Condemned || !s.InCluster(h) && (h.Member.State == fsm.Absent || h.Member.State == fsm.Leaving) {
+			continue
+		}
+		existing++
+		if !named[h.ID] {
+			dropped = append(dropped, h)
+		}
+	}
+	return existing, dropped
+}
+
+func restartsMembers(current, next *config.Cluster) bool {
+	return current.Etcd.Version != next.Etcd.Version || !maps.Equal(current.Etcd.Args, next.Etcd.Args)
+}
+
+// takesAway reports whether the spec could be the first part of a longer file.
+func takesAway(s *fsm.State, next *config.Cluster) bool {
+	if _, dropped := removals(s, next); len(dropped) > 0 {
+		return true
+	}
+	if s.Revision == nil {
+		return false
+	}
+	for name := range s.Spec().Etcd.Args {
+		if _, kept := next.Etcd.Args[name]; !kept {
+			return true
+		}
+	}
+	return false
+}

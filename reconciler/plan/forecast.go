@@ -1,0 +1,196 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+// A forecast that has not ended after so many decisions never will.
+const forecastRounds = 1000
+
+// Forecast runs the planner forward, taking each action to succeed. It returns
+// the steps in order and the decision at which they end. It uses the state up.
+func Forecast(s *fsm.State, now time.Time) ([]fsm.Action, Plan, error) {
+	f := forecast{&fsm.Draft{State: s, Now: now}}
+	if s.Paused {
+		f.Record(&fsm.Resumed{})
+	}
+	for _, open := range slices.Clone(s.Open) {
+		f.Record(&fsm.ActionFailed{Outcome: open.Outcome(now), Interrupted: true})
+	}
+	f.Record(&fsm.Retried{})
+
+	var steps []fsm.Action
+	var next Plan
+	for range forecastRounds {
+		f.look()
+		f.Advance()
+		if _, err := f.Take(); err != nil {
+			return nil, Plan{}, err
+		}
+		next = Next(s, f.Now)
+		switch {
+		case len(next.Actions) > 0:
+			f.Now = f.Now.Add(time.Millisecond)
+		case next.passing() && !next.Wake.IsZero() && next.Wake.Sub(now) < time.Hour:
+			f.Now = next.Wake
+		case s.Settled():
+			return steps, next, nil
+		}
+		for _, action := range next.Actions {
+			// Time is skipped here, so a short-lived certificate may come due again.
+			renewal := func(step fsm.Action) bool { return step.Verb == fsm.IssueCerts && step.Host == action.Host }
+			if action.Verb != fsm.IssueCerts || !slices.ContainsFunc(steps, renewal) {
+				steps = append(steps, action)
+			}
+			f.succeed(action)
+		}
+	}
+	return steps, next, nil
+}
+
+type forecast struct{ *fsm.Draft }
+
+// look takes every host that is owed a look to be as it was.
+func (f forecast) look() {
+	for _, h := range f.Hosts {
+		switch {
+		case !h.NeedsLook():
+		case h.Failure != nil:
+			f.Miss(h, *h.Failure)
+		case h.Sighting != nil:
+			f.Observe(h, h.Sighting)
+		}
+	}
+	if f.Etcd.Formed() && !f.Etcd.Known() {
+		f.list(f.Etcd.Peers)
+	}
+}
+
+// succeed records an action with the facts that its success yields.
+func (f forecast) succeed(action fsm.Action) {
+	f.Record(&fsm.ActionStarted{Action: action})
+	done := &fsm.ActionSucceeded{Outcome: f.Open[len(f.Open)-1].Outcome(f.Now)}
+	switch action.Verb {
+	case fsm.CreateCA:
+		done.Authority = &fsm.Authority{Files: fsm.Digests{fsm.PartCA: "new", fsm.PartCAKey: "new"}}
+	case fsm.Fetch:
+		done.Programs = fsm.Digests{}
+		for _, part := range fsm.Programs {
+			done.Programs[part] = fsm.Digest(action.Release.Version.String())
+		}
+	default:
+	}
+	f.Record(done)
+
+	h := f.Host(action.Host)
+	peers := slices.Clone(f.Etcd.Peers)
+	switch action.Verb {
+	case fsm.AddLearner:
+		f.list(append(peers, fsm.Peer{ID: fsm.ID(f.Sequence), URL: h.ID.PeerURL(), Learner: true}))
+	case fsm.Promote:
+		peers[slices.IndexFunc(peers, func(peer fsm.Peer) bool { return peer.ID == action.Member })].Learner = false
+		f.list(peers)
+		f.change(h, func(*fsm.Sighting) {})
+	case fsm.Remove:
+		f.list(slices.DeleteFunc(peers, func(peer fsm.Peer) bool { return peer.ID == action.Member }))
+		f.change(h, func(seen *fsm.Sighting) { seen.Process, seen.Answer = nil, nil })
+	case fsm.CreateCA, fsm.Fetch, fsm.Snapshot, fsm.Drain:
+	default:
+		f.change(h, func(seen *fsm.Sighting) { f.affect(h, seen, action) })
+	}
+	f.elect()
+}
+
+// affect makes a sighting what it is after an action on the host.
+func (f forecast) affect(h *fsm.Host, seen *fsm.Sighting, action fsm.Action) {
+	spec := f.Spec()
+	if len(action.Parts) > 0 {
+		want := render.Digests(spec.Etcd, h.ID, f.Etcd.Authority, f.Etcd.Releases[action.Release])
+		for _, part := range action.Parts {
+			seen.Files[part] = want[part]
+		}
+		seen.Exposed = slices.DeleteFunc(seen.Exposed, func(part fsm.Part) bool { return slices.Contains(action.Parts, part) })
+	}
+	switch action.Verb {
+	case fsm.IssueCerts:
+		seen.Claim = &fsm.Claim{Cluster: f.Cluster, Log: f.LogID}
+		maps.Copy(seen.Files, f.Etcd.Authority.Files)
+		seen.Exposed = slices.DeleteFunc(seen.Exposed, func(part fsm.Part) bool { return !slices.Contains(fsm.Setup, part) })
+		seen.Certificates = map[fsm.Part]fsm.Certificate{}
+		for _, leaf := range fsm.Leaves {
+			seen.Certificates[leaf] = fsm.Certificate{
+				Issuer: seen.Files[fsm.PartCA], Names: render.Names(spec.Etcd, h.ID, leaf), NotAfter: f.Now.Add(spec.Certificates.Validity.Duration),
+			}
+		}
+	case fsm.Install:
+		seen.HasUnit, seen.Enabled = true, true
+	case fsm.Found, fsm.Join, fsm.Start, fsm.Restart:
+		if seen.Data == nil {
+			seen.Data = &fsm.Data{Cluster: max(f.Etcd.Cluster, 1), Member: h.Member.ID}
+			if h.Member.ID == 0 {
+				seen.Data.Member = fsm.ID(f.Sequence)
+			}
+		}
+		seen.Enabled, seen.Process = true, &fsm.Process{Loaded: maps.Clone(seen.Files), Ready: true}
+		seen.Answer = &fsm.Answer{Cluster: seen.Data.Cluster, Member: seen.Data.Member, Version: spec.Etcd.Version}
+	case fsm.SetAside:
+		seen.Data, seen.Process, seen.Answer = nil, nil, nil
+	case fsm.Clean:
+		*seen = fsm.Sighting{HostKey: seen.HostKey, MachineID: seen.MachineID, Arch: seen.Arch, Filesystem: seen.Filesystem}
+	default:
+	}
+}
+
+// change records a copy of the host's sighting, edited.
+func (f forecast) change(h *fsm.Host, edit func(*fsm.Sighting)) {
+	if !h.Identified() {
+		return
+	}
+	seen := *h.Sighting
+	seen.Files, seen.Exposed = fsm.Digests{}, slices.Clone(seen.Exposed)
+	maps.Copy(seen.Files, h.Sighting.Files)
+	if seen.Answer != nil {
+		seen.Answer = new(*seen.Answer)
+	}
+	edit(&seen)
+	f.Observe(h, &seen)
+}
+
+func (f forecast) list(peers []fsm.Peer) {
+	slices.SortFunc(peers, func(a, b fsm.Peer) int { return firstIf(a.ID < b.ID, b.ID < a.ID) })
+	if i := slices.IndexFunc(f.Hosts, func(h *fsm.Host) bool { return f.InCluster(h) && h.Identified() }); i >= 0 {
+		f.ObserveMembership(f.Hosts[i], fsm.Membership{Cluster: max(f.Etcd.Cluster, 1), Peers: peers})
+	}
+}
+
+// elect lets the members that answer serve and catch up, once they are a quorum.
+func (f forecast) elect() {
+	answers := func(h *fsm.Host) bool { return f.InCluster(h) && h.Identified() && h.Sighting.Answer != nil }
+	if founding := f.Etcd.Founding; founding != nil && !f.Etcd.Formed() {
+		var peers []fsm.Peer
+		for _, id := range founding.Founders {
+			if h := f.Host(id); answers(h) {
+				peers = append(peers, fsm.Peer{ID: h.Sighting.Answer.Member, URL: id.PeerURL(), Started: true})
+			}
+		}
+		if len(peers) == len(founding.Founders) {
+			f.list(peers)
+		}
+	}
+	voting := 0
+	for _, h := range f.Hosts {
+		if answers(h) && h.Member.Voter {
+			voting++
+		}
+	}
+	for _, h := range f.Hosts {
+		if answers(h) && voting >= fsm.Quorum(f.Etcd.Voters()) {
+			f.change(h, func(seen *fsm.Sighting) { seen.Answer.Serving, seen.Answer.CaughtUp = h.Member.Voter, !h.Member.Voter })
+		}
+	}
+}

@@ -1,0 +1,172 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/reckon/reckon/fsm"
+)
+
+// voter reports whether the host's member has a vote, or will as a founder.
+func (p *planner) voter(h *fsm.Host) bool {
+	return h.Member.Voter || !p.Etcd.Formed() && p.IsFounder(h)
+}
+
+func (p *planner) voters() int {
+	if !p.Etcd.Formed() && p.Etcd.Founding != nil {
+		return len(p.Etcd.Founding.Founders)
+	}
+	return p.Etcd.Voters()
+}
+
+func (p *planner) anyServing() bool { return slices.ContainsFunc(p.Hosts, p.Serving) }
+
+// up reports whether a voter can be counted on. One in maintenance can go at any moment.
+func (p *planner) up(h *fsm.Host) bool {
+	return p.Serving(h) && h.Maintenance != fsm.Drained && !h.Member.Disrupted
+}
+
+// hasTurn reports whether something that bears on quorum may be planned for
+// the host now: nothing else of the kind is under way, and every voter's
+// sighting is fresh.
+func (p *planner) hasTurn(h *fsm.Host) bool {
+	switch {
+	case p.turn != "":
+		p.queue(h.ID, "its turn, after "+p.turn)
+	case slices.ContainsFunc(p.Hosts, func(other *fsm.Host) bool { return p.voter(other) && other.NeedsLook() }):
+		p.wait(h.ID, "a look at every voter")
+	case p.anyServing() && !p.Etcd.Known():
+		p.wait(h.ID, "a look at the member list")
+	default:
+		return true
+	}
+	return false
+}
+
+// gate returns the condition that so many voters other than the host be up,
+// or nil, with a wait or a block, if they are not. The purpose completes the
+// phrase "too few voters are up to".
+func (p *planner) gate(h *fsm.Host, need int, purpose string) *fsm.Gate {
+	up := p.where(func(other *fsm.Host) bool { return other != h && p.up(other) })
+	if len(up) >= need {
+		return &fsm.Gate{Witnesses: ids(up), Need: need}
+	}
+	down := p.where(func(other *fsm.Host) bool { return other != h && p.voter(other) && !p.up(other) })
+	if slices.ContainsFunc(down, p.recovering) {
+		p.wait(h.ID, names(down)+" to serve")
+		return nil
+	}
+	message := fmt.Sprintf("too few voters are up to %s: that takes %d, and there are %d", purpose, need, len(up))
+	if len(down) == 0 {
+		p.block(h.ID, reasonQuorumAtRisk, message, "see the cluster's other blocks")
+		return nil
+	}
+	p.block(h.ID, reasonQuorumAtRisk, message+" (down or in maintenance: "+names(down)+")",
+		"bring those back or uncordon them, or drop a dead one from the file")
+	return nil
+}
+
+// disruptionGate is the one gate for taking a serving voter down: one at a
+// time, and only while so many of the others are up.
+func (p *planner) disruptionGate(h *fsm.Host, need int, purpose string) *fsm.Gate {
+	for _, other := range p.Hosts {
+		if other != h && other.Member.Disrupted && p.voter(other) {
+			p.haltRoll(h, other)
+			return nil
+		}
+	}
+	gate := p.gate(h, need, purpose)
+	if gate != nil {
+		gate.Heir = p.heir(gate.Witnesses)
+	}
+	return gate
+}
+
+// restOfQuorum is how many of the others must be up while a voter is down.
+// One or two voters cannot avoid a pause, so there it is all of the others.
+func (p *planner) restOfQuorum() int { return min(fsm.Quorum(p.voters()), p.voters()-1) }
+
+func (p *planner) pauseNote() string {
+	if p.voters() > 2 {
+		return ""
+	}
+	return "; with fewer than three voters, etcd pauses meanwhile"
+}
+
+func (p *planner) haltRoll(h, casualty *fsm.Host) {
+	if p.recovering(casualty) {
+		p.wait(h.ID, casualty.ID.Name+" to serve again")
+		return
+	}
+	p.block(h.ID, reasonRollHalted, casualty.ID.Name+" has not served since its restart",
+		"mend "+casualty.ID.Name+", or revert the edit")
+}
+
+// recovering reports whether a member that is not serving may yet do so unaided.
+func (p *planner) recovering(h *fsm.Host) bool {
+	if h.Busy > 0 || h.NeedsLook() {
+		return true
+	}
+	if !h.Identified() || h.Maintenance == fsm.Drained || p.failing(h.ID, fsm.Start) {
+		return false
+	}
+	since := h.Member.Since
+	if h.Acted.After(since) {
+		since = h.Acted
+	}
+	return p.taken[h.ID] && !p.Paused || h.Running() && p.before(since.Add(grace))
+}
+
+// heir picks who leads next: one that stays and needs no restart, so that leadership moves once.
+func (p *planner) heir(witnesses []fsm.HostID) fsm.HostID {
+	if len(witnesses) == 0 {
+		return fsm.HostID{}
+	}
+	settled := func(h *fsm.Host) bool {
+		return h.Maintenance == fsm.InService && h.Running() && p.want(h) != nil && len(p.outdatedParts(h)) == 0
+	}
+	return slices.MinFunc(witnesses, func(x, y fsm.HostID) int {
+		a, b := p.Host(x), p.Host(y)
+		return cmp.Or(firstIf(a.Wanted, b.Wanted), firstIf(settled(a), settled(b)))
+	})
+}
+
+// operators returns the serving voters other than the host that can run
+// etcdctl now, those that stay first. If there is none, the host gets a wait or a block.
+func (p *planner) operators(h *fsm.Host) []*fsm.Host {
+	able := p.where(func(other *fsm.Host) bool {
+		return other != h && p.Serving(other) && !p.ClaimedByOther(other) && other.Maintenance != fsm.Drained &&
+			other.Sighting.Claim != nil && other.Sighting.HasCertificates() && other.Sighting.Files[fsm.PartEtcdctl] != ""
+	})
+	free := slices.DeleteFunc(slices.Clone(able), func(other *fsm.Host) bool { return !p.idle(other) })
+	switch {
+	case len(able) == 0 && len(p.Open)+len(p.plan.Actions) == 0:
+		p.block(h.ID, reasonQuorumAtRisk, "no serving member's host is fit to change the member list from", "see the cluster's other blocks")
+	case len(free) == 0:
+		p.queue(h.ID, "a serving member's host to be free")
+	}
+	slices.SortStableFunc(free, func(a, b *fsm.Host) int { return firstIf(a.Wanted, b.Wanted) })
+	return free
+}
+
+// startVia plans a membership change on an operator's host, another after each failure.
+func (p *planner) startVia(action fsm.Action) {
+	if operators := p.operators(p.Host(action.Host)); len(operators) > 0 {
+		action.Via = operators[p.Attempt(action.Host, action.Verb).Failures%len(operators)].ID
+		p.start(action)
+	}
+}
+
+// startSnapshot plans a snapshot on whichever of the hosts has failed at it least.
+func (p *planner) startSnapshot(h *fsm.Host, on []*fsm.Host, action fsm.Action) {
+	if len(on) == 0 {
+		return
+	}
+	action.Verb = fsm.Snapshot
+	action.Host = slices.MinFunc(on, func(a, b *fsm.Host) int {
+		return cmp.Compare(p.Attempt(a.ID, fsm.Snapshot).Failures, p.Attempt(b.ID, fsm.Snapshot).Failures)
+	}).ID
+	p.start(action)
+	p.queue(h.ID, "a snapshot")
+}

@@ -1,0 +1,132 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/fsm"
+)
+
+// snapshotLife is how long a snapshot is good for the removal that it was taken for.
+const snapshotLife = 10 * time.Minute
+
+// dataGone reports whether a member is seen without the data that it needs ever to start again.
+func (p *planner) dataGone(h *fsm.Host) bool {
+	if !p.InCluster(h) || !h.Known() || !p.idle(h) || h.Maintenance == fsm.Drained || p.ClaimedByOther(h) {
+		return false
+	}
+	if status := p.DataOn(h); status != fsm.NoData && status != fsm.RetiredData {
+		return false
+	}
+	return h.Member.HadData || h.Member.Voter && !h.Running() && !p.mayStillFound(h)
+}
+
+// removeDeadMembers comes before any addition, since etcd admits no one while
+// too many voters are down. A member that is wanted and merely out of reach is
+// never removed.
+func removeDeadMembers(p *planner) {
+	if !p.anyServing() {
+		return
+	}
+	for _, h := range p.where(func(h *fsm.Host) bool { return h.Member.ID != 0 && !p.Serving(h) }) {
+		switch {
+		case h.Departing() && !h.NeedsLook():
+			if !p.tentative(h) {
+				p.remove(h, "it is no longer in the file, and is not serving")
+			}
+		case p.dataGone(h):
+			p.remove(h, "its data is gone")
+		}
+	}
+}
+
+// removeLiveMember removes a serving voter once its replacement has a vote, the leader last.
+func removeLiveMember(p *planner) {
+	leaving := p.where(func(h *fsm.Host) bool { return p.Serving(h) && (h.Departing() || p.dataGone(h)) })
+	slices.SortStableFunc(leaving, func(a, b *fsm.Host) int { return firstIf(!a.Leads(), !b.Leads()) })
+	staying := len(p.where(func(h *fsm.Host) bool { return h.Wanted }))
+	for _, h := range leaving {
+		// A host that is to join again itself, under whatever name, cannot be replaced first.
+		rejoins := h.Wanted || slices.ContainsFunc(p.Twins(h), func(twin *fsm.Host) bool { return twin.Wanted })
+		switch {
+		case p.voters() < staying || p.voters() == staying && !rejoins:
+			p.queue(h.ID, "its replacement to join")
+		case p.voters() == 1 && h.Wanted:
+			p.block(h.ID, reasonDataLost, "its data folder was emptied, and the running etcd holds the only copy",
+				"do not stop it: save a snapshot with etcdctl now, then add members to the file")
+		case p.voters() == 1:
+			p.block(h.ID, reasonQuorumAtRisk, "it is the only member, so it cannot leave to join again under another name or address",
+				"add another member first, or revert the edit")
+		case h.Wanted:
+			p.remove(h, "it runs without its data on disk")
+		case !p.tentative(h):
+			p.remove(h, "it is no longer in the file")
+		}
+	}
+}
+
+// remove takes a member off the list, from another host: it never needs the member's own.
+func (p *planner) remove(h *fsm.Host, why string) {
+	if !p.hasTurn(h) {
+		return
+	}
+	var gate *fsm.Gate
+	switch {
+	case !h.Member.Voter:
+		gate = p.gate(h, 1, "remove it")
+	case p.Serving(h):
+		gate = p.disruptionGate(h, fsm.Quorum(p.voters()-1), "remove it")
+	default:
+		gate = p.gate(h, fsm.Quorum(p.voters()-1), "remove it")
+	}
+	if gate == nil {
+		return
+	}
+	if last := p.Etcd.Snapshot; h.Member.Voter && (last.Member != h.Member.ID || p.now.Sub(last.Taken) > snapshotLife) {
+		p.startSnapshot(h, p.operators(h), fsm.Action{Member: h.Member.ID, Why: h.ID.Name + " is about to be removed"})
+		return
+	}
+	p.startVia(fsm.Action{Verb: fsm.Remove, Host: h.ID, Member: h.Member.ID, Gate: gate, Why: why})
+}
+
+// setAsideRetiredData clears the way for a wanted host to join afresh.
+func setAsideRetiredData(p *planner) {
+	for _, h := range p.Hosts {
+		if !p.ready(h) || h.Departing() || h.Sighting.Claim == nil {
+			continue
+		}
+		answer := h.Sighting.Answer
+		switch status := p.DataOn(h); {
+		case h.Member.ID != 0 && answer != nil && answer.Member == h.Member.ID:
+			// The process is a member still, whatever lies on the disk under it.
+		case status == fsm.RetiredData:
+			member := h.Sighting.Data.Member
+			p.start(fsm.Action{Verb: fsm.SetAside, Host: h.ID, Member: member, Why: "it holds the data of member " + member.String() + ", which was removed"})
+		case status == fsm.NoData && h.Running() && p.Etcd.Formed() && !p.InCluster(h):
+			p.start(fsm.Action{Verb: fsm.SetAside, Host: h.ID, Why: "etcd is running on it, and is no member"})
+		}
+	}
+}
+
+// cleanDepartedHosts cleans each as it comes within reach. Until then the
+// clean-up is owed, and holds nothing up.
+func cleanDepartedHosts(p *planner) {
+	for _, h := range p.Hosts {
+		if !h.Departing() || !h.Touched || p.InCluster(h) || !h.Known() || !p.idle(h) || p.ClaimedByOther(h) {
+			continue
+		}
+		switch {
+		case h.Condemned:
+			p.start(fsm.Action{Verb: fsm.Clean, Host: h.ID, Why: "its cluster was destroyed"})
+		case slices.ContainsFunc(p.Twins(h), func(twin *fsm.Host) bool { return twin.Wanted || p.InCluster(twin) }):
+			// What lies there is the twin's to keep or to set aside.
+		case p.Etcd.Formed() && p.Etcd.Stale:
+			p.queue(h.ID, "a look at the member list")
+		case p.DataOn(h) == fsm.ForeignData:
+			p.block(h.ID, reasonForeignEtcd, "it has left the cluster, but "+p.DataDir(h)+" holds data that is not this cluster's",
+				"move that data out of the way, so that the host can be cleaned")
+		case !p.tentative(h):
+			p.start(fsm.Action{Verb: fsm.Clean, Host: h.ID, Why: "it is no longer in the file"})
+		}
+	}
+}

@@ -1,0 +1,87 @@
+// Package plan decides. [Next] is a pure function of state and time: it
+// returns the actions that may start now and, for all else, a reason to wait
+// or a block that names its fix. [Admit] judges a new revision, [Forecast]
+// runs the planner forward, and [NewReport] describes the result to people.
+//
+// The package does no I/O and reads no clock.
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/fsm"
+)
+
+// hostRules bring each host as far as it can come without the others.
+var hostRules = []rule{
+	checkHosts,
+	cleanDepartedHosts,
+	setAsideRetiredData,
+	prepareCluster,
+	issueCertificates,
+	installMembers,
+}
+
+// etcdRules are in priority order: regain quorum, then redundancy, then change.
+var etcdRules = []rule{
+	foundCluster,
+	startStoppedMembers,
+	removeDeadMembers,
+	joinLearner,
+	promoteLearner,
+	removeStalledLearner,
+	addLearner,
+	removeLiveMember,
+	drainMember,
+	restartOutdatedMember,
+	reportAilments,
+}
+
+type rule func(*planner)
+
+// Plan is one decision.
+type Plan struct {
+	Actions []fsm.Action
+	Waits   []Wait
+	Blocks  []fsm.Block
+	// Wake is when the decision may change by time alone, or zero.
+	Wake time.Time
+}
+
+// Wait is a reason that a host, or the cluster for the zero id, does not advance now.
+type Wait struct {
+	Host fsm.HostID
+	Why  string
+	// Passing says that the wait ends in bounded time, if only by turning into
+	// a block. Any other wait lasts as long as what it waits for.
+	Passing bool
+}
+
+// Next decides what to do.
+func Next(s *fsm.State, now time.Time) Plan {
+	if s.Revision == nil {
+		return Plan{}
+	}
+	p := newPlanner(s, now)
+	if !haltIfSuperseded(p) {
+		for _, rule := range slices.Concat(hostRules, etcdRules) {
+			rule(p)
+		}
+	}
+	return p.plan
+}
+
+// Converged reports whether the hosts match the revision in force.
+func (p Plan) Converged(s *fsm.State) bool {
+	return s.Revision != nil && s.Phase == fsm.Kept && len(s.Open)+len(p.Actions)+len(p.Waits)+len(p.Blocks) == 0
+}
+
+// Stuck reports whether only blocks remain, and what waits for them.
+func (p Plan) Stuck(s *fsm.State) bool {
+	return len(p.Blocks) > 0 && len(s.Open)+len(p.Actions) == 0 && !p.passing()
+}
+
+func (p Plan) passing() bool {
+	return slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.Passing })
+}

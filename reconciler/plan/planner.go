@@ -1,0 +1,231 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+)
+
+const (
+	firstBackoff = 500 * time.Millisecond
+	// A failing action backs off this far.
+	lastBackoff = 5 * time.Minute
+	// An action that succeeds and is needed again, over and over, backs off this far.
+	lastRepeatBackoff = 10 * time.Second
+	// After so many failures in a row an action is reported as a block. It is still retried.
+	failuresToBlock = 4
+	// grace is how long a member may ail before it is reported as a block.
+	grace = 30 * time.Second
+	// tentativeDelay lets a half-written file be overtaken by the whole.
+	tentativeDelay = 5 * time.Second
+)
+
+// cluster is the host id of what concerns the whole cluster.
+var cluster fsm.HostID
+
+// planner holds one decision while the rules make it.
+type planner struct {
+	*fsm.State
+	spec *config.Cluster
+	now  time.Time
+	plan Plan
+
+	// cleared holds the hosts against whose last sighting nothing speaks.
+	cleared map[*fsm.Host]bool
+	// taken holds the hosts that this decision starts an action about or on.
+	taken map[fsm.HostID]bool
+	// explained holds the hosts for which it has an action, a wait or a block.
+	explained map[fsm.HostID]bool
+	// turn describes what has the turn to bear on quorum, if anything does.
+	turn    string
+	desired map[*fsm.Host]fsm.Digests
+}
+
+func newPlanner(s *fsm.State, now time.Time) *planner {
+	p := &planner{
+		State: s, spec: s.Spec(), now: now,
+		cleared:   map[*fsm.Host]bool{},
+		taken:     map[fsm.HostID]bool{},
+		explained: map[fsm.HostID]bool{},
+		desired:   map[*fsm.Host]fsm.Digests{},
+	}
+	for _, open := range s.Open {
+		if open.Verb.TakesTurn() {
+			p.turn = describe(open.Action)
+		}
+	}
+	return p
+}
+
+func describe(action fsm.Action) string {
+	return strings.TrimSpace(string(action.Verb) + " " + action.Host.Name)
+}
+
+// idle reports whether the host has no action, open or planned.
+func (p *planner) idle(h *fsm.Host) bool { return h.Busy == 0 && !p.taken[h.ID] }
+
+// ready reports whether an action may be planned on the host's sighting.
+func (p *planner) ready(h *fsm.Host) bool { return p.cleared[h] && h.Known() && p.idle(h) }
+
+// where returns the hosts that meet the condition.
+func (p *planner) where(condition func(*fsm.Host) bool) []*fsm.Host {
+	var hosts []*fsm.Host
+	for _, h := range p.Hosts {
+		if condition(h) {
+			hosts = append(hosts, h)
+		}
+	}
+	return hosts
+}
+
+func (p *planner) wanted() []*fsm.Host {
+	return p.where(func(h *fsm.Host) bool { return h.Wanted })
+}
+
+// kept reports whether the host is to be kept in working order. One that the
+// file has dropped still is while the cluster needs it to reach a quorum.
+func (p *planner) kept(h *fsm.Host) bool {
+	return !h.Departing() || p.InCluster(h) && !p.anyServing()
+}
+
+// start plans an action, unless it must back off, the cluster is paused or every slot is in use.
+func (p *planner) start(action fsm.Action) {
+	if p.backsOff(action) {
+		return
+	}
+	if action.Verb.TakesTurn() {
+		p.turn = describe(action)
+	}
+	switch {
+	case p.Paused:
+		p.block(cluster, reasonPaused, "there is work to do, and the cluster is paused", "reckon resume")
+		p.queue(action.Host, "paused before "+string(action.Verb))
+	case len(p.Open)+len(p.plan.Actions) >= p.spec.Policy.Concurrency:
+		p.wait(action.Host, "a free slot for "+string(action.Verb))
+	default:
+		p.plan.Actions = append(p.plan.Actions, action)
+	}
+	// A host that waits for a slot is not given to a rule of lower priority.
+	p.taken[action.Host], p.taken[action.Runner()], p.explained[action.Host] = true, true, true
+}
+
+func (p *planner) backsOff(action fsm.Action) bool {
+	attempt := p.Attempt(action.Host, action.Verb)
+	var delay time.Duration
+	switch {
+	case attempt.Last != nil:
+		delay = doubled(firstBackoff, attempt.Failures-1, lastBackoff)
+	case attempt.Tries > 2:
+		delay = doubled(firstBackoff, attempt.Tries-3, lastRepeatBackoff)
+	}
+	if p.failing(action.Host, action.Verb) {
+		p.blockOnFailure(action, attempt.Last)
+		return p.before(attempt.Ended.Add(delay))
+	}
+	if !p.before(attempt.Ended.Add(delay)) {
+		return false
+	}
+	p.wait(action.Host, "another try at "+string(action.Verb))
+	if action.Verb.TakesTurn() {
+		p.turn = describe(action)
+	}
+	return true
+}
+
+// failing reports whether an action has failed so often or so plainly that a person must look.
+func (p *planner) failing(host fsm.HostID, verb fsm.Verb) bool {
+	attempt := p.Attempt(host, verb)
+	return attempt.Last != nil && (attempt.Failures >= failuresToBlock || attempt.Last.Fix != "")
+}
+
+func (p *planner) blockOnFailure(action fsm.Action, failure *fsm.ActionFailed) {
+	fix := failure.Fix
+	if fix == "" {
+		fix = "mend the cause (reckon events --type action.failed has the host's output)"
+	}
+	p.block(action.Host, reasonActionFailing, fmt.Sprintf("%s fails: %s", action.Verb, failure.Error), fix+"; then: reckon retry")
+}
+
+func doubled(first time.Duration, times int, limit time.Duration) time.Duration {
+	return min(first<<min(times, 20), limit)
+}
+
+// before reports whether the moment is still to come, and if so asks to be woken then.
+func (p *planner) before(moment time.Time) bool {
+	if !p.now.Before(moment) {
+		return false
+	}
+	if p.plan.Wake.IsZero() || moment.Before(p.plan.Wake) {
+		p.plan.Wake = moment
+	}
+	return true
+}
+
+// tentative reports whether the revision is too fresh to take anything away on its word.
+func (p *planner) tentative(h *fsm.Host) bool {
+	if p.Revision.Tentative && p.Phase == fsm.Kept && p.before(p.Revision.Since.Add(tentativeDelay)) {
+		p.wait(h.ID, "the file to stay as it is for a moment")
+		return true
+	}
+	return false
+}
+
+// wait records a wait that ends in bounded time.
+func (p *planner) wait(host fsm.HostID, why string) {
+	p.plan.Waits = append(p.plan.Waits, Wait{host, why, true})
+	p.explained[host] = true
+}
+
+// queue records a wait for something that has its own action, wait or block.
+func (p *planner) queue(host fsm.HostID, why string) {
+	p.plan.Waits = append(p.plan.Waits, Wait{host, why, false})
+	p.explained[host] = true
+}
+
+func (p *planner) block(host fsm.HostID, why reason, message, fix string) {
+	block := fsm.Block{Host: host, Block: events.Block{Reason: string(why), Message: message, Fix: fix}}
+	if !slices.ContainsFunc(p.plan.Blocks, block.Same) {
+		p.plan.Blocks = append(p.plan.Blocks, block)
+	}
+	p.explained[host] = true
+}
+
+func names(hosts []*fsm.Host) string {
+	var list []string
+	for _, h := range hosts {
+		list = append(list, h.ID.Name)
+	}
+	return strings.Join(list, ", ")
+}
+
+func ids(hosts []*fsm.Host) []fsm.HostID {
+	var list []fsm.HostID
+	for _, h := range hosts {
+		list = append(list, h.ID)
+	}
+	return list
+}
+
+func joinParts(parts []fsm.Part) string {
+	var list []string
+	for _, part := range parts {
+		list = append(list, string(part))
+	}
+	return strings.Join(list, ", ")
+}
+
+// firstIf orders what meets a condition before what does not.
+func firstIf(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}

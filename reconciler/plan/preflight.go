@@ -1,0 +1,185 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/reckon/reckon/fsm"
+)
+
+// haltIfSuperseded stops everything if another log has acted on this cluster
+// since this one did: all that this log believes may be out of date.
+func haltIfSuperseded(p *planner) bool {
+	for _, h := range p.where((*fsm.Host).Identified) {
+		switch {
+		case h.Ahead:
+			p.block(cluster, reasonLogBehind,
+				h.ID.Name+" has seen actions that this log does not hold, so this state folder is an old copy",
+				"use the state folder that acted last")
+		case p.ClaimedByOther(h) && h.Member.ID != 0 && p.DataOn(h) == fsm.OwnData:
+			p.blockOnClaim(h)
+		}
+	}
+	return len(p.plan.Blocks) > 0
+}
+
+// checkHosts clears the hosts that may be acted on, and reports every finding about the others.
+func checkHosts(p *planner) {
+	for _, h := range p.Hosts {
+		if h.NeedsLook() && h.Busy == 0 {
+			p.wait(h.ID, "a look at the host")
+		}
+		if h.Maintenance == fsm.Drained && !h.Departing() {
+			p.explained[h.ID] = true
+			continue
+		}
+		blocks := len(p.plan.Blocks)
+		p.cleared[h] = p.checkHost(h) && len(p.plan.Blocks) == blocks
+		// Nobody need mend a host that is on its way out, or one whose fault may be over.
+		if !h.Wanted || h.NeedsLook() {
+			p.plan.Blocks = p.plan.Blocks[:blocks]
+		}
+	}
+}
+
+// checkHost raises the blocks that the host's last look calls for. It reports
+// false if it could not get as far as checking all.
+func (p *planner) checkHost(h *fsm.Host) bool {
+	switch {
+	case h.Failure != nil:
+		p.block(h.ID, reason(h.Failure.Reason), h.Failure.Message, h.Failure.Fix)
+	case h.Sighting == nil:
+	case h.Impostor():
+		p.block(h.ID, reasonMachineChanged,
+			fmt.Sprintf("its machine id changed (was %s, is %s)", h.MachineID, h.Sighting.MachineID),
+			"if it was reinstalled: reckon trust "+h.ID.Name)
+	case p.ClaimedByOther(h):
+		p.blockOnClaim(h)
+	case h.Condemned:
+	case p.checkTwins(h):
+		p.checkSystem(h)
+		p.checkData(h)
+		return true
+	}
+	return false
+}
+
+func (p *planner) blockOnClaim(h *fsm.Host) {
+	claim := h.Sighting.Claim
+	p.block(h.ID, reasonClaimedByOther,
+		fmt.Sprintf("it is held by cluster %q of %s (log %s)", claim.Cluster, claim.Holder, claim.Log),
+		"manage it from that state folder, or free it there with reckon destroy")
+}
+
+// checkTwins keeps one machine from becoming two members.
+func (p *planner) checkTwins(h *fsm.Host) bool {
+	if p.InCluster(h) {
+		return true
+	}
+	for _, twin := range p.Twins(h) {
+		switch {
+		case !h.Wanted:
+		case twin.Wanted:
+			p.block(h.ID, reasonDuplicateMachineID,
+				fmt.Sprintf("it has the same machine id as %s (%s)", twin.ID.Name, h.MachineID),
+				"if they are one host, drop one name; if one is a clone, give it a new /etc/machine-id")
+		default:
+			p.queue(h.ID, fmt.Sprintf("%s at %s to leave, which is the same host", twin.ID.Name, twin.ID.Address))
+		}
+		return false
+	}
+	return true
+}
+
+func (p *planner) checkSystem(h *fsm.Host) {
+	seen, found := h.Sighting, h.Sighting.Preflight
+	switch {
+	case found.NoSystemd:
+		p.block(h.ID, reasonUnsupportedHost, "it does not run systemd", "use a Linux host with systemd")
+	case seen.MachineID == "":
+		p.block(h.ID, reasonUnsupportedHost, "it has no /etc/machine-id", "run systemd-machine-id-setup on it")
+	case seen.Arch != "amd64" && seen.Arch != "arm64":
+		p.block(h.ID, reasonUnsupportedHost, "its architecture is "+seen.Arch, "use an amd64 or arm64 host")
+	}
+	if len(found.MissingTools) > 0 {
+		p.block(h.ID, reasonMissingTools, "it lacks "+strings.Join(found.MissingTools, ", "), "install the packages in brackets")
+	}
+	if len(found.BusyPorts) > 0 {
+		var ports []string
+		for _, port := range found.BusyPorts {
+			ports = append(ports, strconv.Itoa(port))
+		}
+		p.block(h.ID, reasonPortBusy, "another program listens on port "+strings.Join(ports, " and "),
+			"stop that program (ss -ltnp on the host names it)")
+	}
+	// The rest is a reason not to join, and no reason to leave a member unmended.
+	if p.DataOn(h) == fsm.OwnData {
+		return
+	}
+	if found.LowDisk {
+		p.block(h.ID, reasonLowDisk, "the filesystem of "+p.DataDir(h)+" has less than 1 GiB free", "make room there")
+	}
+	if minutes := found.ClockMinutes; minutes != 0 {
+		direction := "ahead of"
+		if minutes < 0 {
+			minutes, direction = -minutes, "behind"
+		}
+		p.block(h.ID, reasonClockSkew,
+			fmt.Sprintf("its clock is %d minutes %s this machine's, so certificates would not hold", minutes, direction),
+			"set the clock that is wrong (timedatectl set-ntp true)")
+	}
+	if found.LacksAddress {
+		p.block(h.ID, reasonAddressMissing, "none of its interfaces has the address "+h.ID.Address,
+			"set the node's internalAddress to one that the host has")
+	}
+}
+
+func (p *planner) checkData(h *fsm.Host) {
+	seen, dir := h.Sighting, p.DataDir(h)
+	const fix = "reckon touches only what it made: move that out of the way, or use another host"
+	switch status := p.DataOn(h); {
+	case status == fsm.HiddenData:
+		p.block(h.ID, reasonFilesystemChanged,
+			fmt.Sprintf("%s is empty and lies on %s, not on %s where the member's data was", dir, seen.Filesystem, h.Member.Filesystem),
+			"mount the volume; if it is gone for good: reckon trust "+h.ID.Name)
+	case status == fsm.ForeignData && seen.Data.Member == 0:
+		p.block(h.ID, reasonForeignEtcd, "the write-ahead log in "+dir+" is unreadable",
+			"stop etcd there and move "+dir+"/member out of the way; the host then joins afresh")
+	case status == fsm.ForeignData:
+		p.block(h.ID, reasonForeignEtcd,
+			fmt.Sprintf("%s holds the data of member %s of etcd cluster %s", dir, seen.Data.Member, seen.Data.Cluster), fix)
+	case h.Touched || status != fsm.NoData:
+	case seen.HasUnit:
+		p.block(h.ID, reasonForeignEtcd, "it already has an etcd unit", fix)
+	case seen.Files[fsm.PartCA] != "" || seen.Files[fsm.PartCAKey] != "":
+		p.block(h.ID, reasonForeignEtcd, "it already has a CA in /etc/etcd/pki", fix)
+	case seen.Preflight.Occupied:
+		p.block(h.ID, reasonForeignEtcd, dir+" is not empty", fix)
+	}
+}
+
+// mayTouch reports whether the host may get its first action. Before a cluster
+// exists none does until all have passed preflight, so that a mistake in the
+// file or on one host leaves every host as it was.
+func (p *planner) mayTouch(h *fsm.Host) bool {
+	if h.Touched || p.Etcd.Founding != nil {
+		return true
+	}
+	wanted := p.wanted()
+	if slices.ContainsFunc(wanted, func(other *fsm.Host) bool {
+		return !p.cleared[other] || !other.Touched && !other.Known() || p.want(other) == nil
+	}) {
+		p.queue(h.ID, "every host to pass preflight")
+		return false
+	}
+	// Two daemons that are given the same bare hosts agree on which to claim
+	// first, so one gets them all where each might have got some.
+	first := slices.MinFunc(wanted, func(a, b *fsm.Host) int { return strings.Compare(a.MachineID, b.MachineID) })
+	if h != first && first.Sighting.Claim == nil {
+		p.queue(h.ID, first.ID.Name+" to be claimed")
+		return false
+	}
+	return true
+}

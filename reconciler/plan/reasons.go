@@ -1,0 +1,37 @@
+package plan
+
+// reason is the fixed word of a block. Operators alert on these, so none is
+// ever renamed. A look that fails brings its own, such as HostKeyChanged.
+type reason string
+
+const (
+	// About the whole cluster.
+	reasonPaused         reason = "Paused"
+	reasonLogBehind      reason = "LogBehind"
+	reasonQuorumLost     reason = "QuorumLost"
+	reasonUnknownMember  reason = "UnknownMember"
+	reasonApprovalNeeded reason = "ApprovalNeeded"
+	reasonFileRejected   reason = "FileRejected"
+
+	// About a host.
+	reasonMachineChanged     reason = "MachineChanged"
+	reasonDuplicateMachineID reason = "DuplicateMachineID"
+	reasonClaimedByOther     reason = "ClaimedByOther"
+	reasonForeignEtcd        reason = "ForeignEtcd"
+	reasonFilesystemChanged  reason = "FilesystemChanged"
+	reasonUnsupportedHost    reason = "UnsupportedHost"
+	reasonMissingTools       reason = "MissingTools"
+	reasonPortBusy           reason = "PortBusy"
+	reasonLowDisk            reason = "LowDisk"
+	reasonClockSkew          reason = "ClockSkew"
+	reasonAddressMissing     reason = "AddressMissing"
+	reasonInMaintenance      reason = "InMaintenance"
+
+	// About a member.
+	reasonActionFailing  reason = "ActionFailing"
+	reasonMemberDown     reason = "MemberDown"
+	reasonDataLost       reason = "DataLost"
+	reasonLearnerStalled reason = "LearnerStalled"
+	reasonQuorumAtRisk   reason = "QuorumAtRisk"
+	reasonRollHalted     reason = "RollHalted"
+)

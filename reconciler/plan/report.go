@@ -1,0 +1,190 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+)
+
+// Report describes a cluster at one moment. It shares nothing with the state,
+// and its JSON form is what `reckon status -o json` prints.
+type Report struct {
+	Cluster   string `json:"cluster"`
+	Revision  int    `json:"revision"`
+	Converged bool   `json:"converged"`
+	// Digest is that of the spec in force.
+	Digest fsm.Digest `json:"digest,omitempty"`
+	// Sequence is that of the last event.
+	Sequence uint64    `json:"sequence"`
+	Phase    fsm.Phase `json:"phase"`
+	Paused   bool      `json:"paused"`
+	// Live says that the report comes from a running loop, not from the log alone.
+	Live bool `json:"live"`
+	// Looking says that the loop has yet to confirm what the log says of some host.
+	Looking bool `json:"looking"`
+	// Stuck says that only blocks remain.
+	Stuck bool `json:"stuck"`
+
+	Held     *events.Revision `json:"held,omitempty"`
+	Rejected *events.Revision `json:"rejected,omitempty"`
+
+	Etcd    EtcdReport     `json:"etcd"`
+	Members []MemberReport `json:"members"`
+	// Nodes is for Kubernetes nodes, of which an etcd cluster has none.
+	Nodes   []struct{}      `json:"nodes"`
+	Running []RunningReport `json:"running"`
+	Waiting []WaitReport    `json:"waiting"`
+	Blocked []BlockReport   `json:"blocked"`
+}
+
+// EtcdReport describes the etcd cluster as a whole.
+type EtcdReport struct {
+	ClusterID fsm.ID `json:"clusterId,omitempty"`
+	HasQuorum bool   `json:"hasQuorum"`
+	Voters    int    `json:"voters"`
+	// FailureTolerance is how many more voters can fail without the loss of quorum.
+	FailureTolerance int `json:"failureTolerance"`
+	// CANotAfter is when the CA expires.
+	CANotAfter time.Time `json:"caNotAfter,omitzero"`
+}
+
+// MemberReport describes a member and its host.
+type MemberReport struct {
+	Name    string          `json:"name"`
+	Address string          `json:"address"`
+	State   fsm.MemberState `json:"state"`
+	Since   time.Time       `json:"since"`
+	ID      fsm.ID          `json:"id,omitempty"`
+	Voter   bool            `json:"voter"`
+	Leader  bool            `json:"leader"`
+	Version config.Version  `json:"version,omitzero"`
+	// Wanted says that the revision in force names the host.
+	Wanted      bool            `json:"wanted"`
+	Reachable   bool            `json:"reachable"`
+	Maintenance fsm.Maintenance `json:"maintenance,omitempty"`
+	// CleanupOwed says that it has left the cluster, and its host is cleaned if it returns.
+	CleanupOwed bool `json:"cleanupOwed,omitempty"`
+	// Certificates holds when each leaf expires.
+	Certificates map[fsm.Part]time.Time `json:"certificates,omitempty"`
+	// Observed and DBSize are readings of a running loop, which the log does not hold.
+	Observed time.Time `json:"observed,omitzero"`
+	DBSize   int64     `json:"dbSizeBytes,omitempty"`
+}
+
+// Host returns the id of the member's host.
+func (m MemberReport) Host() fsm.HostID { return fsm.HostID{Name: m.Name, Address: m.Address} }
+
+// RunningReport describes an open action.
+type RunningReport struct {
+	Name    string          `json:"name"`
+	Address string          `json:"address,omitempty"`
+	Action  fsm.Verb        `json:"action"`
+	Why     string          `json:"why"`
+	Since   time.Time       `json:"since"`
+	Started events.Sequence `json:"started"`
+	// Done and Total are bytes, for an action that transfers some.
+	Done  int64 `json:"done,omitempty"`
+	Total int64 `json:"total,omitempty"`
+}
+
+// WaitReport says what a host or the cluster waits for.
+type WaitReport struct {
+	Name    string `json:"name"`
+	Address string `json:"address,omitempty"`
+	For     string `json:"for"`
+}
+
+// BlockReport is a block of a host or the cluster.
+type BlockReport struct {
+	Name    string `json:"name"`
+	Address string `json:"address,omitempty"`
+	events.Block
+}
+
+// NewReport describes a state and the decision that was made on it.
+func NewReport(s *fsm.State, decision Plan) Report {
+	report := Report{
+		Cluster: s.Cluster, Sequence: uint64(s.Sequence), Phase: s.Phase, Paused: s.Paused, Stuck: decision.Stuck(s),
+		Etcd:    EtcdReport{ClusterID: s.Etcd.Cluster, Voters: s.Etcd.Voters()},
+		Members: []MemberReport{}, Nodes: []struct{}{}, Running: []RunningReport{}, Waiting: []WaitReport{},
+		Blocked: ReportBlocks(s.Cluster, s.Blocks),
+	}
+	if s.Revision != nil {
+		report.Revision, report.Digest = s.Revision.Number, s.Revision.Digest
+		report.Converged = s.Converged == s.Revision.Number
+	}
+	if s.Etcd.Authority != nil {
+		report.Etcd.CANotAfter = s.Etcd.Authority.NotAfter
+	}
+	report.addRevisionNotices(s)
+
+	up := 0
+	for _, h := range s.Hosts {
+		report.Members = append(report.Members, reportMember(s, h))
+		report.Etcd.HasQuorum = report.Etcd.HasQuorum || s.Serving(h)
+		if s.Serving(h) && h.Maintenance != fsm.Drained {
+			up++
+		}
+	}
+	report.Etcd.FailureTolerance = max(0, up-fsm.Quorum(report.Etcd.Voters))
+
+	for _, open := range s.Open {
+		report.Running = append(report.Running, RunningReport{
+			Name: cmp.Or(open.Host.Name, s.Cluster), Address: open.Host.Address,
+			Action: open.Verb, Why: open.Why, Since: open.Since, Started: open.Sequence,
+		})
+	}
+	for _, wait := range decision.Waits {
+		report.Waiting = append(report.Waiting, WaitReport{cmp.Or(wait.Host.Name, s.Cluster), wait.Host.Address, wait.Why})
+	}
+	return report
+}
+
+// ReportBlocks describes blocks, the cluster's own first.
+func ReportBlocks(clusterName string, blocks []fsm.Block) []BlockReport {
+	sorted := slices.Clone(blocks)
+	slices.SortStableFunc(sorted, func(a, b fsm.Block) int { return a.Host.Compare(b.Host) })
+	reports := []BlockReport{}
+	for _, block := range sorted {
+		reports = append(reports, BlockReport{cmp.Or(block.Host.Name, clusterName), block.Host.Address, block.Block})
+	}
+	return reports
+}
+
+// addRevisionNotices lists an edit that is not in force among the blocks, since
+// it needs a person as they do. The cluster may well have converged without it.
+func (r *Report) addRevisionNotices(s *fsm.State) {
+	notice := func(why reason, message, fix string) {
+		r.Blocked = slices.Insert(r.Blocked, 0, BlockReport{Name: s.Cluster, Block: events.Block{Reason: string(why), Message: message, Fix: fix}})
+	}
+	if s.Held != nil {
+		r.Held = new(s.Held.Revision)
+		notice(reasonApprovalNeeded, fmt.Sprintf("revision %d is held, because %s", r.Held.Number, r.Held.Reason),
+			fmt.Sprintf("reckon approve %d", r.Held.Number))
+	}
+	if s.Rejected != nil {
+		r.Rejected = new(s.Rejected.Revision)
+		notice(reasonFileRejected, r.Rejected.Reason, "correct "+r.Rejected.Source)
+	}
+}
+
+func reportMember(s *fsm.State, h *fsm.Host) MemberReport {
+	member := MemberReport{
+		Name: h.ID.Name, Address: h.ID.Address, State: h.Member.State, Since: h.Member.Since,
+		ID: h.Member.ID, Voter: h.Member.Voter, Leader: s.Serving(h) && h.Leads(), Version: h.Member.Version,
+		Wanted: h.Wanted, Reachable: h.Sighting != nil && h.Failure == nil, Maintenance: h.Maintenance,
+		CleanupOwed: h.Departing() && h.Touched && h.Member.State == fsm.Absent,
+	}
+	if h.Sighting != nil && h.Touched && !h.Departing() {
+		member.Certificates = map[fsm.Part]time.Time{}
+		for leaf, certificate := range h.Sighting.Certificates {
+			member.Certificates[leaf] = certificate.NotAfter
+		}
+	}
+	return member
+}

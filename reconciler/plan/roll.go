@@ -1,0 +1,113 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/reckon/reckon/fsm"
+)
+
+// drainMember begins a host's maintenance. From then on it counts as down.
+func drainMember(p *planner) {
+	for _, h := range p.where(func(h *fsm.Host) bool { return h.Maintenance == fsm.Draining && !h.Departing() }) {
+		action := fsm.Action{Verb: fsm.Drain, Host: h.ID, Member: h.Member.ID, Why: "an operator asked for it"}
+		if !p.idle(h) || h.NeedsLook() {
+			p.queue(h.ID, "the host to be free")
+			continue
+		}
+		if !p.hasTurn(h) {
+			continue
+		}
+		if p.Serving(h) {
+			if action.Gate = p.disruptionGate(h, p.restOfQuorum(), "drain it"); action.Gate == nil {
+				continue
+			}
+			action.Why += p.pauseNote()
+		}
+		p.start(action)
+	}
+}
+
+// restartOutdatedMember rolls a change through the members, one at a time. It
+// stays with one whose restart failed, so a roll halts at its first failure.
+func restartOutdatedMember(p *planner) {
+	due := p.where(func(h *fsm.Host) bool { return p.reasonToRestart(h) != "" })
+	failed := func(h *fsm.Host) bool { return p.Attempt(h.ID, fsm.Restart).Last != nil }
+	slices.SortStableFunc(due, func(a, b *fsm.Host) int {
+		return cmp.Or(
+			firstIf(p.cleared[a], p.cleared[b]),
+			firstIf(failed(a), failed(b)),
+			firstIf(!p.Serving(a), !p.Serving(b)),
+			firstIf(!a.Leads(), !b.Leads()))
+	})
+	for i, h := range due {
+		switch {
+		case h.Maintenance == fsm.Drained:
+			p.block(h.ID, reasonInMaintenance, "it needs a restart, and is in maintenance", "reckon uncordon "+h.ID.Name)
+		case !p.ready(h):
+		case i > 0:
+			p.queue(h.ID, "its turn to restart")
+		case !p.tentative(h) && p.hasTurn(h):
+			p.restart(h)
+		}
+	}
+}
+
+func (p *planner) reasonToRestart(h *fsm.Host) string {
+	if h.Departing() || !h.Identified() || !h.Running() || p.want(h) == nil || p.DataOn(h) != fsm.OwnData {
+		return ""
+	}
+	if parts := p.outdatedParts(h); len(parts) > 0 {
+		return "it runs with an outdated " + joinParts(parts)
+	}
+	// Once only, and never while it is still starting: a large database takes its time.
+	hung := p.cleared[h] && h.Member.State == fsm.Degraded && h.Sighting.Process.Ready && h.Sighting.Answer == nil && !h.Member.Disrupted
+	if hung && p.anyServing() && !p.recovering(h) {
+		return "etcd has stopped answering"
+	}
+	return ""
+}
+
+func (p *planner) restart(h *fsm.Host) {
+	action := fsm.Action{
+		Verb: fsm.Restart, Host: h.ID, Member: h.Member.ID,
+		Parts: p.wrongParts(h), Release: p.release(h), Why: p.reasonToRestart(h),
+	}
+	if p.certificateFault(h) != "" {
+		p.queue(h.ID, "its certificates")
+		return
+	}
+	if p.voter(h) {
+		if action.Gate = p.restartGate(h); action.Gate == nil {
+			return
+		}
+	}
+	if p.Serving(h) {
+		action.Why += p.pauseNote()
+		version, last := p.spec.Etcd.Version, p.Etcd.Snapshot
+		if h.Member.Version != version && (last.Version != version || last.Taken.Before(p.Revision.Since)) {
+			p.startSnapshot(h, []*fsm.Host{h}, fsm.Action{Release: action.Release, Why: "etcd is about to move to " + version.String()})
+			return
+		}
+	}
+	p.start(action)
+}
+
+func (p *planner) restartGate(h *fsm.Host) *fsm.Gate {
+	if p.Serving(h) {
+		return p.disruptionGate(h, p.restOfQuorum(), "restart it")
+	}
+	// What felled one member is not handed to another, even one that is down already.
+	for _, other := range p.Hosts {
+		if other != h && other.Member.Disrupted && other.Identified() && !other.Running() {
+			p.haltRoll(h, other)
+			return nil
+		}
+	}
+	if p.anyServing() {
+		// A member that gives us no answer may still be voting.
+		return p.gate(h, p.restOfQuorum(), "restart it")
+	}
+	others := p.where(func(other *fsm.Host) bool { return other != h && p.voter(other) && other.Identified() })
+	return &fsm.Gate{Witnesses: ids(others), Need: fsm.Quorum(p.voters()), Cold: true}
+}

@@ -1,0 +1,131 @@
+package render
+
+import (
+	_ "embed"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+)
+
+var (
+	//go:embed etcd.service
+	unit string
+	//go:embed etcd-start.sh
+	launcher []byte
+)
+
+// Files returns the parts of a member that are text.
+func Files(etcd config.Etcd, host fsm.HostID) map[fsm.Part][]byte {
+	return map[fsm.Part][]byte{
+		fsm.PartLauncher: launcher,
+		// config admits no character in dataDir that means anything to systemd.
+		fsm.PartUnit:  []byte(strings.ReplaceAll(unit, "@DATA_DIR@", etcd.DataDir)),
+		fsm.PartFlags: flags(etcd, host),
+	}
+}
+
+// Digests returns what every part of a member should hold, leaf certificates aside.
+func Digests(etcd config.Etcd, host fsm.HostID, authority *fsm.Authority, programs fsm.Digests) fsm.Digests {
+	digests := make(fsm.Digests, len(places))
+	maps.Copy(digests, authority.Files)
+	maps.Copy(digests, programs)
+	for part, content := range Files(etcd, host) {
+		digests[part] = fsm.DigestOf(content)
+	}
+	return digests
+}
+
+// flagFile is one flag a line. The launcher passes each line on as one
+// argument, so a value needs no quoting. Flags are used because etcd refuses
+// one that it does not know, where it ignores a variable or a config file's key.
+type flagFile []byte
+
+func (f *flagFile) add(name, value string) { *f = append(*f, "--"+name+"="+value+"\n"...) }
+
+func flags(etcd config.Etcd, host fsm.HostID) []byte {
+	file := flagFile("# Written by reckon from etcd.args in the cluster file. Edits here are undone.\n")
+	file.add("name", host.Name)
+	file.add("data-dir", etcd.DataDir)
+
+	// etcd listens on addresses only, so a host that goes by a name listens on all.
+	listenPeers := "https://0.0.0.0:" + fsm.PeerPort
+	listenClients := "https://0.0.0.0:" + fsm.ClientPort
+	if address, err := netip.ParseAddr(host.Address); err == nil {
+		listenPeers, listenClients = host.PeerURL(), host.ClientURL()
+		if address.String() != "127.0.0.1" {
+			listenClients += ",https://" + LocalEndpoint
+		}
+	}
+	file.add("listen-peer-urls", listenPeers)
+	file.add("listen-client-urls", listenClients)
+	// Despite its name, this one is read at every start: it is how a member that
+	// lags behind learns where to answer a peer that it has not heard of.
+	file.add("initial-advertise-peer-urls", host.PeerURL())
+	file.add("advertise-client-urls", host.ClientURL())
+
+	for _, port := range []struct {
+		prefix string
+		leaf   fsm.Part
+	}{{"", fsm.PartServerCert}, {"peer-", fsm.PartPeerCert}} {
+		file.add(port.prefix+"cert-file", PlaceOf(port.leaf).Path)
+		file.add(port.prefix+"key-file", KeyOf(port.leaf).Path)
+		file.add(port.prefix+"trusted-ca-file", PlaceOf(fsm.PartCA).Path)
+		file.add(port.prefix+"client-cert-auth", "true")
+	}
+	for _, name := range slices.Sorted(maps.Keys(etcd.Args)) {
+		file.add(name, etcd.Args[name])
+	}
+	return file
+}
+
+// LocalEndpoint is where a member's own host reaches it.
+const LocalEndpoint = "127.0.0.1:" + fsm.ClientPort
+
+// FoundingTicket returns the flags with which a founder starts for the first time.
+func FoundingTicket(founding fsm.Founding) []byte {
+	var members []string
+	for _, founder := range founding.Founders {
+		members = append(members, founder.Name+"="+founder.PeerURL())
+	}
+	var file flagFile
+	file.add("initial-cluster", strings.Join(members, ","))
+	file.add("initial-cluster-state", "new")
+	file.add("initial-cluster-token", founding.Token)
+	return file
+}
+
+// JoiningTicket returns the flags with which a learner starts for the first
+// time. They must list exactly the present members. etcd matches the others by
+// URL, so they go by their ids, which cannot clash as names can.
+func JoiningTicket(host fsm.HostID, self fsm.ID, peers []fsm.Peer) []byte {
+	var members []string
+	for _, peer := range peers {
+		name := "id_" + peer.ID.String()
+		if peer.ID == self {
+			name = host.Name
+		}
+		members = append(members, name+"="+peer.URL)
+	}
+	var file flagFile
+	file.add("initial-cluster", strings.Join(members, ","))
+	file.add("initial-cluster-state", "existing")
+	return file
+}
+
+// Names returns the names and addresses in one of a host's leaf certificates, sorted.
+func Names(etcd config.Etcd, host fsm.HostID, leaf fsm.Part) []string {
+	var names []string
+	switch leaf {
+	case fsm.PartServerCert:
+		names = slices.Concat([]string{host.Name, host.Address, "localhost", "127.0.0.1", "::1"}, etcd.SANs)
+	case fsm.PartPeerCert:
+		names = []string{host.Name, host.Address}
+	default:
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
