@@ -31,15 +31,16 @@ type credentials struct {
 
 // loadCredentials gathers keys in this order: those that the settings name, the
 // agent's, the default ones. sshd allows only a few tries, so the likeliest go first.
-func loadCredentials(ctx context.Context, to endpoint, keys *keyring) (_ *credentials, err error) {
-	c := &credentials{account: to.user + "@" + to.address}
-	if c.password, err = to.password.Read(); err != nil {
+func loadCredentials(ctx context.Context, to endpoint, keys *keyring) (*credentials, error) {
+	password, err := to.password.Read()
+	if err != nil {
 		return nil, badSecret("ssh.password", err)
 	}
 	passphrase, err := to.passphrase.Read()
 	if err != nil {
 		return nil, badSecret("ssh.passphrase", err)
 	}
+	c := &credentials{account: to.user + "@" + to.address, password: password}
 	inAgent := c.askAgent(ctx, to.agentSocket)
 
 	addFiles := func(files []string) {

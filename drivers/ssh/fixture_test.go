@@ -79,7 +79,7 @@ func (f *fixture) works(target Target) {
 }
 
 // fails runs a command that must fail before its script is sent.
-func (f *fixture) fails(target Target, problem Problem, words ...string) *Error {
+func (f *fixture) fails(target Target, problem Problem, words ...string) Error {
 	f.Helper()
 	_, err := f.pool.Client(target).Run(f.Context(), Command{Script: "true"})
 	failure := wantProblem(f.T, err, problem, words...)
@@ -87,7 +87,7 @@ func (f *fixture) fails(target Target, problem Problem, words ...string) *Error 
 	return failure
 }
 
-func wantProblem(t *testing.T, err error, problem Problem, words ...string) *Error {
+func wantProblem(t *testing.T, err error, problem Problem, words ...string) Error {
 	t.Helper()
 	failure, ok := errors.AsType[*Error](err)
 	if !ok || failure.Problem != problem {
@@ -98,7 +98,7 @@ func wantProblem(t *testing.T, err error, problem Problem, words ...string) *Err
 			t.Errorf("%q does not say %q", failure, word)
 		}
 	}
-	return failure
+	return *failure
 }
 
 type key struct {

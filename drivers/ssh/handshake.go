@@ -63,7 +63,7 @@ func (h handshake) tryUntilAdmitted(ctx context.Context, algorithms []string) (c
 			return struct{}{}, err
 		}
 		return struct{}{}, nil
-	}, backoff.WithBackOff(shortPauses()), backoff.WithMaxElapsedTime(h.limits.connect/2))
+	}, backoff.WithBackOff(shortPauses()), backoff.WithMaxElapsedTime(h.limits.connect*7/8)) // the last try needs time too
 	return conn, offered, err
 }
 

@@ -19,6 +19,8 @@ Host other
 Match host *.example.org,*.example.net
   User dba
   IdentityFile "~/my keys/%r@%h"
+Match originalhost db1
+  IdentityAgent ${HOME}/agent-%n-%p
 Match exec "false"
   ForwardAgent yes
   User too-late
@@ -38,6 +40,7 @@ Host *
 	equal(t, "address", to.address, "db1.example.org:2222")
 	equal(t, "user", to.user, "dba")
 	equal(t, "keys", inHome(to.configuredKeys), "my keys/dba@db1.example.org;spare")
+	equal(t, "agent", to.agentSocket, f.home+"/agent-db1-2222")
 	equal(t, "default keys", len(to.defaultKeys), 0)
 	equal(t, "known hosts", inHome(to.knownHostsFiles), "a;b")
 	equal(t, "jump", *to.via, route{address: "gate@second:2200", settings: config.SSH{ProxyJump: "first"}, depth: 1})

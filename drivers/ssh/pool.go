@@ -29,7 +29,7 @@ type Target struct {
 // limits bound the waits on a peer.
 type limits struct {
 	connect   time.Duration // to connect and log in, and again to open a session
-	elevate   time.Duration // from an open session to a root shell; sudo may wait on DNS or LDAP
+	busy      time.Duration // for a live host that has reason to be slow, as when sudo waits on DNS
 	keepalive time.Duration // between keepalives
 	silence   time.Duration // without a byte from the peer, after which the link is dead
 }
@@ -50,7 +50,7 @@ type Pool struct {
 func NewPool() *Pool {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Pool{
-		limits:  limits{connect: 8 * time.Second, elevate: 30 * time.Second, keepalive: 4 * time.Second, silence: 14 * time.Second},
+		limits:  limits{connect: 8 * time.Second, busy: 30 * time.Second, keepalive: 4 * time.Second, silence: 14 * time.Second},
 		ctx:     ctx,
 		cancel:  cancel,
 		clients: map[route]*Client{},

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"pgregory.net/rapid"
@@ -152,6 +153,13 @@ func TestAccountWithoutAShellIsNamed(t *testing.T) {
 	f := newFixture(t)
 	s := f.server(func(s *server) { s.startUp = "echo This account is currently not available.; exit 1; " })
 	f.fails(s.target(), LoginRefused, "ops gets no shell", "currently not available")
+}
+
+func TestLoginShellThatHangsIsGivenUpOn(t *testing.T) {
+	f := newFixture(t)
+	f.pool.limits.busy = 50 * time.Millisecond
+	s := f.server(func(s *server) { s.startUp = "while read -r line; do :; done; " })
+	f.fails(s.target(), Unreachable, "start-up files")
 }
 
 func TestCommandsTakeTurnsWhereOneSessionIsAllowed(t *testing.T) {

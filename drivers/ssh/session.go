@@ -25,10 +25,10 @@ type session struct {
 // A refusal is sshd's MaxSessions. It is waited out while reckon's own commands
 // explain it. Beyond that the slots are held by commands that were given up on,
 // and only a new connection has free ones.
-func (c *connection) launch(ctx context.Context, timeout time.Duration) (*session, error) {
+func (c *connection) launch(ctx context.Context, limits limits) (*session, error) {
 	pauses := shortPauses()
-	for deadline := time.Now().Add(timeout); ; {
-		opened, err := c.tryLaunch(timeout)
+	for deadline := time.Now().Add(limits.connect); ; {
+		opened, err := c.tryLaunch(limits)
 		if err == nil {
 			return opened, nil
 		}
@@ -36,7 +36,7 @@ func (c *connection) launch(ctx context.Context, timeout time.Duration) (*sessio
 			return nil, c.lost(io.EOF)
 		}
 		if c.running.Load() > 0 {
-			deadline = time.Now().Add(timeout)
+			deadline = time.Now().Add(limits.connect)
 		}
 		if time.Now().After(deadline) {
 			c.close()
@@ -50,7 +50,11 @@ func (c *connection) launch(ctx context.Context, timeout time.Duration) (*sessio
 	}
 }
 
-func (c *connection) tryLaunch(timeout time.Duration) (*session, error) {
+func (c *connection) tryLaunch(limits limits) (*session, error) {
+	timeout := limits.connect
+	if c.running.Load() > 0 {
+		timeout = limits.busy // the request may queue behind an upload, which must not die for it
+	}
 	defer time.AfterFunc(timeout, func() { c.link.fail(context.DeadlineExceeded) }).Stop()
 	remote, err := c.client.NewSession()
 	if err != nil {

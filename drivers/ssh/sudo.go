@@ -19,14 +19,14 @@ func (c *Client) elevate(ctx context.Context, conn *connection, password string)
 		return nil, err
 	}
 	limits := c.keeper.pool.limits
-	s, err := conn.launch(ctx, limits.connect)
+	s, err := conn.launch(ctx, limits)
 	if err != nil {
 		return nil, err
 	}
 
 	// sudo's verdict is awaited even if the caller has left, or the next
 	// caller would try the same wrong password.
-	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), limits.elevate)
+	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), limits.busy)
 	defer cancel()
 	if _, err = await(patience, func() (struct{}, error) { return struct{}{}, s.becomeRoot(password) }); err == nil {
 		return s, nil
