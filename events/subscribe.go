@@ -168,14 +168,14 @@ func (s *subscription) deliver(ctx context.Context, consumer jetstream.Consumer)
 
 	messages, err := consumer.Messages(jetstream.PullMaxMessages(256), jetstream.PullHeartbeat(5*time.Second))
 	if err != nil {
-		return nil //nolint:nilerr // The caller makes a new consumer.
+		return nil // The caller makes a new consumer.
 	}
 	defer messages.Stop()
 
 	for first := true; ctx.Err() == nil; first = false {
 		message, err := messages.Next(jetstream.NextContext(ctx))
 		if err != nil {
-			return nil //nolint:nilerr // The caller makes a new consumer.
+			return nil // The caller makes a new consumer.
 		}
 		metadata, err := message.Metadata()
 		if err != nil {

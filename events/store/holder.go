@@ -117,7 +117,7 @@ func (f folder) holder() (holder, error) {
 	}
 	var found holder
 	if json.Unmarshal(record, &found) != nil {
-		return holder{}, nil //nolint:nilerr // It is being written just now.
+		return holder{}, nil // It is being written just now.
 	}
 	return found, nil
 }

@@ -46,7 +46,7 @@ type life struct {
 // parseListen returns nil for an empty address.
 func parseListen(address string) (*net.TCPAddr, error) {
 	if address == "" {
-		return nil, nil //nolint:nilnil // No address is no error.
+		return nil, nil // No address is no error.
 	}
 	listen, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {

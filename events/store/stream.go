@@ -116,7 +116,7 @@ func (s stream) open(ctx context.Context) (jetstream.Stream, error) {
 func (s stream) get(ctx context.Context, from jetstream.Stream, rest string) (*jetstream.RawStreamMsg, error) {
 	message, err := from.GetLastMsgForSubject(ctx, s.subject(rest))
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, nil //nolint:nilnil // What absence means is for the caller to say.
+		return nil, nil // What absence means is for the caller to say.
 	}
 	return message, err
 }
