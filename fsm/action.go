@@ -52,19 +52,22 @@ func (v Verb) TakesTurn() bool {
 	return v.ChangesMembership() || v == Restart || v == Drain || v == Snapshot
 }
 
-// Timeout is the longest that the action may take. Hosts enforce it on
-// themselves, so it holds whether or not they can be reached.
+// Timeout is the longest that the action may take.
 func (v Verb) Timeout() time.Duration {
-	switch v {
-	case Fetch, Install, Snapshot:
-		return 15 * time.Minute
-	case Restart:
-		return 10 * time.Minute
-	case SetAside, Clean:
-		return 2 * time.Minute
-	default:
-		return 30 * time.Second
+	if v == Fetch || v == Install || v == Restart || v == Snapshot {
+		return 20 * time.Minute
 	}
+	return v.Linger() + 15*time.Second
+}
+
+// Linger is how long after it was sent the command that gives the action its
+// effect can still run. Hosts enforce this on themselves, so an action on a
+// host that cannot be reached is known to be over after that long.
+func (v Verb) Linger() time.Duration {
+	if v.ChangesMembership() || v == Drain {
+		return 20 * time.Second
+	}
+	return time.Minute
 }
 
 // Action is one step, with every choice that the planner made about it.

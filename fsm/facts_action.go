@@ -27,7 +27,7 @@ func (f *ActionStarted) apply(s *State, now time.Time) error {
 	}
 	if runner := s.Host(f.Runner()); runner != nil {
 		runner.touch(s.Spec().Etcd.DataDir)
-		s.fences[runner.MachineID] = s.Sequence
+		runner.changed, s.fences[runner.MachineID] = s.Sequence, s.Sequence
 	}
 	if f.Founding != nil {
 		s.Etcd.Founding = f.Founding
@@ -76,10 +76,10 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 		h.Acted = now
 	}
 	if runner := s.Host(action.Runner()); runner != nil {
-		runner.Stale = true
+		s.outdate(runner)
 	}
 	if action.Verb.ChangesMembership() {
-		s.Etcd.Stale = true
+		s.Etcd.Stale, s.Etcd.changed = true, s.Sequence
 	}
 	return action, nil
 }

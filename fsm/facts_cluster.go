@@ -70,6 +70,7 @@ func (f *membershipObserved) apply(s *State, now time.Time) error {
 		}
 	}
 	s.Etcd.Membership, s.Etcd.Stale, s.Etcd.unconfirmed = f.Membership, false, false
+	s.Etcd.changed = s.Sequence
 	s.seatMembers(now)
 	return nil
 }
@@ -84,7 +85,7 @@ func (s *State) seatMembers(now time.Time) {
 			}
 			h.Member.Seat = Seat{}
 			// A removed member stops itself.
-			h.Stale = true
+			s.outdate(h)
 			s.forgetAttempts(h.ID)
 		}
 	}
@@ -98,7 +99,7 @@ func (s *State) seatMembers(now time.Time) {
 		}
 		if !peer.Learner && !h.Member.Voter && h.Member.Listed.Before(now) {
 			// Its last answer was a learner's.
-			h.Stale = true
+			s.outdate(h)
 		}
 		h.Member.Voter, h.Member.Started = !peer.Learner, peer.Started
 		h.Member.HadData = h.Member.HadData || peer.Started
@@ -188,7 +189,9 @@ func (*Retried) apply(s *State, _ time.Time) error {
 	clear(s.attempts)
 	for _, h := range s.Hosts {
 		h.Member.Stalls = 0
-		h.Stale = h.Stale || h.Failure != nil
+		if h.Failure != nil {
+			s.outdate(h)
+		}
 	}
 	return nil
 }
@@ -224,7 +227,8 @@ func (*DestroyRequested) apply(s *State, _ time.Time) error {
 	s.Etcd = Etcd{Releases: s.Etcd.Releases, Retired: map[ID]bool{}}
 	clear(s.attempts)
 	for _, h := range s.Hosts {
-		h.Wanted, h.Condemned, h.Stale, h.Maintenance = false, h.Touched, true, InService
+		s.outdate(h)
+		h.Wanted, h.Condemned, h.Maintenance = false, h.Touched, InService
 		h.Member.Seat, h.Member.Stalls = Seat{}, 0
 	}
 	return nil

@@ -157,7 +157,8 @@ func (f *HostTrusted) apply(s *State, _ time.Time) error {
 	if f.Filesystem {
 		h.Member.Filesystem = ""
 	}
-	h.trusting, h.Stale = f.Machine, true
+	h.trusting = f.Machine
+	s.outdate(h)
 	return nil
 }
 
@@ -184,7 +185,8 @@ func (f *HostUncordoned) about() (events.Type, HostID) { return events.HostUncor
 
 func (f *HostUncordoned) apply(s *State, _ time.Time) error {
 	h := s.Host(f.Host)
-	h.Maintenance, h.Stale = InService, true
+	h.Maintenance = InService
+	s.outdate(h)
 	return nil
 }
 
@@ -198,7 +200,7 @@ func (f *hostForgotten) about() (events.Type, HostID) { return events.HostForgot
 func (f *hostForgotten) apply(s *State, _ time.Time) error {
 	h := s.Host(f.Host)
 	for _, twin := range s.Twins(h) {
-		twin.Stale = true
+		s.outdate(twin)
 		// What was owed to the machine is owed under its other name.
 		if twin.MachineID == h.MachineID && h.Condemned && twin.Touched && !s.InCluster(twin) {
 			twin.Condemned, twin.dataDir = true, h.dataDir

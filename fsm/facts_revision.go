@@ -50,7 +50,7 @@ func (f *RevisionAccepted) apply(s *State, now time.Time) error {
 			s.byID[id] = h
 		}
 		if h.Node.Address != node.Address || h.Node.SSH != node.SSH || previous.Etcd.DataDir != f.Spec.Etcd.DataDir {
-			h.Stale = true
+			s.outdate(h)
 		}
 		h.Node, h.Wanted = node, true
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
 )
 
 // The ports that etcd listens on.
@@ -78,6 +79,8 @@ type Host struct {
 	dataDir     string
 	trusting    bool // the next sighting's machine id is to be accepted
 	unconfirmed bool
+	// changed is the last event after which a look must have begun to count.
+	changed events.Sequence
 }
 
 // Maintenance is how far a drain has come.
@@ -140,6 +143,12 @@ func (h *Host) Running() bool { return h.Sighting != nil && h.Sighting.Process !
 func (h *Host) Leads() bool {
 	return h.Identified() && h.Sighting.Answer != nil && h.Sighting.Answer.Leader
 }
+
+// Overtook reports whether the host may have changed since a look that began at that point of the log.
+func (h *Host) Overtook(began events.Sequence) bool { return began < h.changed }
+
+// outdate says that the host may have changed, so that a fresh look is owed.
+func (s *State) outdate(h *Host) { h.Stale, h.changed = true, s.Sequence }
 
 func (h *Host) touch(dataDir string) {
 	if !h.Touched {

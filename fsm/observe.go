@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
+
+	"github.com/reckon/reckon/events"
 )
 
 // Observe records what a look at a host found, if that is news or the log is owed a look.
@@ -14,7 +16,8 @@ func (d *Draft) Observe(h *Host, seen *Sighting) {
 	}
 	changed := before == nil || !equal(before, seen)
 	// What an action of ours may have changed is not drift.
-	if changed && before != nil && !h.Stale && before.MachineID == seen.MachineID && h.Member.State != Absent && h.Maintenance != Drained {
+	atRest := !h.Stale && h.Busy == 0 && !h.Departing() && h.Member.State != Absent && h.Maintenance != Drained
+	if changed && atRest && before != nil && before.MachineID == seen.MachineID {
 		if changes := drift(before, seen); len(changes) > 0 {
 			d.Record(&hostDrifted{h.ID, changes})
 		}
@@ -38,11 +41,11 @@ func (d *Draft) Miss(h *Host, failure Failure) {
 }
 
 // ObserveMembership records the member list that a host's etcd gave, if it is
-// this cluster's, and news or owed. The caller sees to it that the list was
-// read after the last one that was recorded.
-func (d *Draft) ObserveMembership(from *Host, list Membership) {
+// this cluster's, and news or owed. Reads are linearizable, so one that began
+// after the last list was recorded cannot be older; any other is dropped.
+func (d *Draft) ObserveMembership(from *Host, began events.Sequence, list Membership) {
 	ours := list.Cluster == d.Etcd.Cluster || !d.Etcd.Formed() && d.IsFounder(from) && !d.ClaimedByOther(from)
-	if !ours || !from.Identified() {
+	if !ours || !from.Identified() || began < d.Etcd.changed {
 		return
 	}
 	if d.Etcd.Stale || !slices.Equal(list.Peers, d.Etcd.Peers) {

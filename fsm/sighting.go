@@ -190,6 +190,8 @@ type Failure struct {
 	events.Block
 	// OfferedKey is the fingerprint of a host key that was refused.
 	OfferedKey string `json:"offeredKey,omitempty"`
+	// Refused says that the host refused credentials, which are not tried again unasked.
+	Refused bool `json:"refused,omitempty"`
 }
 
 // Membership is etcd's member list, from a linearizable read.

@@ -77,6 +77,8 @@ type Etcd struct {
 	Snapshot SnapshotRecord
 
 	unconfirmed bool
+	// changed is the last event after which a read of the list must have begun to count.
+	changed events.Sequence
 }
 
 // SnapshotRecord says what a snapshot was taken for.
@@ -144,10 +146,10 @@ func (s *State) Host(id HostID) *Host { return s.byID[id] }
 // Attempt returns the record of an action on a host, or on the cluster for the zero id.
 func (s *State) Attempt(host HostID, verb Verb) Attempt { return s.attempts[attemptKey{host, verb}] }
 
-// Failing reports whether the latest try at some action failed.
-func (s *State) Failing() bool {
-	for _, attempt := range s.attempts {
-		if attempt.Last != nil {
+// Failing reports whether the latest try at some action on a host failed.
+func (s *State) Failing(host HostID) bool {
+	for key, attempt := range s.attempts {
+		if key.host == host && attempt.Last != nil {
 			return true
 		}
 	}

@@ -164,7 +164,7 @@ func (f forecast) change(h *fsm.Host, edit func(*fsm.Sighting)) {
 func (f forecast) list(peers []fsm.Peer) {
 	slices.SortFunc(peers, func(a, b fsm.Peer) int { return firstIf(a.ID < b.ID, b.ID < a.ID) })
 	if i := slices.IndexFunc(f.Hosts, func(h *fsm.Host) bool { return f.InCluster(h) && h.Identified() }); i >= 0 {
-		f.ObserveMembership(f.Hosts[i], fsm.Membership{Cluster: max(f.Etcd.Cluster, 1), Peers: peers})
+		f.ObserveMembership(f.Hosts[i], f.Sequence, fsm.Membership{Cluster: max(f.Etcd.Cluster, 1), Peers: peers})
 	}
 }
 

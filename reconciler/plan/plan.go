@@ -82,6 +82,22 @@ func (p Plan) Stuck(s *fsm.State) bool {
 	return len(p.Blocks) > 0 && len(s.Open)+len(p.Actions) == 0 && !p.passing()
 }
 
+// Lifts reports whether a block that was raised earlier is over. Its absence
+// from the plan alone does not show that: it also goes unnamed while its host
+// is being looked at or tried again.
+func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
+	h := s.Host(block.Host)
+	switch {
+	case slices.ContainsFunc(p.Blocks, block.Same), h != nil && h.NeedsLook():
+		return false
+	case s.Settled():
+		return true
+	case reason(block.Reason) == reasonActionFailing:
+		return !s.Failing(block.Host)
+	}
+	return h == nil || !slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.Host == block.Host })
+}
+
 func (p Plan) passing() bool {
 	return slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.Passing })
 }

@@ -27,6 +27,8 @@ type Report struct {
 	Live bool `json:"live"`
 	// Looking says that the loop has yet to confirm what the log says of some host.
 	Looking bool `json:"looking"`
+	// Trouble says why a running loop cannot write its log, and so does nothing.
+	Trouble string `json:"trouble,omitempty"`
 	// Stuck says that only blocks remain.
 	Stuck bool `json:"stuck"`
 

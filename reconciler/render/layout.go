@@ -4,7 +4,6 @@
 package render
 
 import (
-	"io/fs"
 	"strings"
 
 	"github.com/reckon/reckon/fsm"
@@ -21,7 +20,7 @@ const (
 // Place is where a file lies on a host. Every file is owned by root.
 type Place struct {
 	Path  string
-	Mode  fs.FileMode
+	Mode  uint32
 	Group string
 }
 

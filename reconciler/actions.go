@@ -1,0 +1,110 @@
+package reconciler
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+)
+
+// lingerMargin covers the clocks' coarseness, and the time that a host takes to kill a command.
+const lingerMargin = 5 * time.Second
+
+// transfer is the progress of a running action.
+type transfer struct{ done, total atomic.Int64 }
+
+// unsettled is an open action whose end nobody saw. It stays open, and keeps
+// its host and the gate, until a look settles it or its command must be over.
+type unsettled struct {
+	failure fsm.ActionFailed
+	expires time.Time
+}
+
+func (t *term) launch(open fsm.OpenAction) {
+	progress := new(transfer)
+	t.transfers[open.Sequence] = progress
+	order := orderFor(t.State, open, t.options.Holder)
+	order.Progress = func(done, total int64) {
+		progress.total.Store(total)
+		progress.done.Store(done)
+	}
+	t.spawn(func() func() {
+		ctx, cancel := context.WithTimeout(t.ctx, open.Verb.Timeout())
+		defer cancel()
+		yield, err := t.options.World.Do(ctx, order)
+		return func() { t.finish(open, yield, err) }
+	})
+}
+
+func (t *term) finish(open fsm.OpenAction, yield fsm.Yield, err error) {
+	delete(t.transfers, open.Sequence)
+	t.outdated = true
+	if err == nil {
+		t.Record(&fsm.ActionSucceeded{Outcome: open.Outcome(t.Now), Yield: yield})
+		return
+	}
+	fault := &Fault{Err: err}
+	errors.As(err, &fault)
+	t.fail(open, fsm.ActionFailed{Error: err.Error(), Output: fault.Output, Fix: fault.Fix}, fault.Unsettled)
+	if open.Gate != nil {
+		// The gate may have been found shut, which the sightings should show.
+		t.lookSoon(func(h *fsm.Host) bool { return h.Member.ID != 0 && h.Identified() })
+	}
+}
+
+func (t *term) fail(open fsm.OpenAction, failure fsm.ActionFailed, mayBeRunning bool) {
+	t.unsettled[open.Sequence] = unsettled{failure, t.Now.Add(open.Verb.Linger() + lingerMargin)}
+	if runner := t.Host(open.Runner()); runner != nil && mayBeRunning {
+		t.watchOf(runner).asked = true
+		return
+	}
+	t.closeUnsettled(open.Sequence)
+}
+
+// inheritOpenActions takes on what an earlier run left open.
+func (t *term) inheritOpenActions() {
+	for _, open := range slices.Clone(t.Open) {
+		t.fail(open, fsm.ActionFailed{Error: "reckon stopped before it saw the action end", Interrupted: true}, true)
+	}
+}
+
+// actionOn returns the unsettled action whose commands run on the host, or reports a running one.
+func (t *term) actionOn(h *fsm.Host) (settle events.Sequence, running bool) {
+	i := slices.IndexFunc(t.Open, func(open fsm.OpenAction) bool { return open.Runner() == h.ID })
+	if i < 0 {
+		return 0, false
+	}
+	if _, ok := t.unsettled[t.Open[i].Sequence]; ok {
+		return t.Open[i].Sequence, false
+	}
+	return 0, true
+}
+
+func (t *term) closeUnsettled(sequence events.Sequence) {
+	i := slices.IndexFunc(t.Open, func(open fsm.OpenAction) bool { return open.Sequence == sequence })
+	failure := t.unsettled[sequence].failure
+	failure.Outcome = t.Open[i].Outcome(t.Now)
+	delete(t.unsettled, sequence)
+	t.Record(&failure)
+	t.outdated = true
+}
+
+func (t *term) closeExpiredActions() {
+	for _, open := range slices.Clone(t.Open) {
+		if action, ok := t.unsettled[open.Sequence]; ok && !t.Now.Before(action.expires) {
+			t.closeUnsettled(open.Sequence)
+		}
+	}
+}
+
+func (t *term) nextExpiry() time.Time {
+	var next time.Time
+	for _, action := range t.unsettled {
+		next = earliest(next, action.expires)
+	}
+	return next
+}

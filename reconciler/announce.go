@@ -1,0 +1,46 @@
+package reconciler
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// announce records where a decision differs from the last in what it blocks,
+// and in whether the cluster has converged. Until every host has been looked
+// at, a decision says too little to take anything back.
+func announce(d *fsm.Draft, decision plan.Plan) {
+	confirmed, converged := d.Confirmed(), decision.Converged(d.State)
+	if d.Converged != 0 {
+		switch {
+		case d.Converged != d.Revision.Number:
+			d.Record(&fsm.Diverged{Reason: fmt.Sprintf("revision %d is new", d.Revision.Number)})
+		case len(decision.Actions) > 0:
+			action := decision.Actions[0]
+			d.Record(&fsm.Diverged{Reason: cmp.Or(action.Host.Name, d.Cluster) + ": " + action.Why})
+		case len(decision.Blocks) > 0:
+			block := decision.Blocks[0]
+			d.Record(&fsm.Diverged{Reason: cmp.Or(block.Host.Name, d.Cluster) + ": " + block.Message})
+		case !converged && d.Settled() && (d.Etcd.Known() || !slices.ContainsFunc(d.Hosts, d.Serving)):
+			wait := decision.Waits[0]
+			d.Record(&fsm.Diverged{Reason: cmp.Or(wait.Host.Name, d.Cluster) + ": waiting for " + wait.Why})
+		}
+	}
+	for _, block := range slices.Clone(d.Blocks) {
+		if confirmed && decision.Lifts(d.State, block) {
+			block.Message, block.Fix = "", ""
+			d.Record(&fsm.Unblocked{Block: block})
+		}
+	}
+	for _, block := range decision.Blocks {
+		if !slices.Contains(d.Blocks, block) {
+			d.Record(&fsm.Blocked{Block: block})
+		}
+	}
+	if converged && d.Converged == 0 {
+		d.Record(&fsm.Converged{})
+	}
+}

@@ -1,0 +1,88 @@
+package reconciler
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+)
+
+// Log is a cluster's events, and the specs that they refer to.
+type Log interface {
+	// Append stores the events, or fails. Only Replay can tell what a failure stored.
+	Append(ctx context.Context, batch []events.Event) error
+	Replay(ctx context.Context, handle func(events.Event) error) error
+	PutBlob(ctx context.Context, content []byte) (digest string, err error)
+	Blob(ctx context.Context, digest string) ([]byte, error)
+}
+
+// foldError means that the log holds, or would hold, something that makes no sense.
+type foldError struct{ error }
+
+func (e foldError) Unwrap() error { return e.error }
+
+// Replay folds a log.
+func Replay(ctx context.Context, cluster string, log Log) (*fsm.State, error) {
+	state := fsm.NewState(cluster)
+	var readError error
+	specs := func(digest fsm.Digest) (*config.Cluster, error) {
+		var content []byte
+		if content, readError = log.Blob(ctx, string(digest)); readError != nil {
+			return nil, readError
+		}
+		spec := new(config.Cluster)
+		return spec, json.Unmarshal(content, spec)
+	}
+	err := log.Replay(ctx, func(event events.Event) error {
+		err := state.Fold(event, specs)
+		if err != nil && readError == nil {
+			return foldError{fmt.Errorf("the log of cluster %s cannot be read: %w", cluster, err)}
+		}
+		return err
+	})
+	return state, err
+}
+
+// begin returns a draft on the state, and begins the log if it is empty.
+func begin(state *fsm.State) *fsm.Draft {
+	draft := &fsm.Draft{State: state, Now: time.Now()}
+	if state.Sequence == 0 {
+		draft.Record(&fsm.Created{Format: fsm.Format, Log: newLogID()})
+	}
+	return draft
+}
+
+func newLogID() string { return strings.ToLower(rand.Text()[:16]) }
+
+// commit appends what the draft has recorded, and returns it.
+func commit(ctx context.Context, draft *fsm.Draft, log Log) ([]events.Event, error) {
+	batch, err := draft.Take()
+	if err != nil {
+		return nil, foldError{err}
+	}
+	if len(batch) == 0 {
+		return nil, nil
+	}
+	if err := log.Append(ctx, batch); err != nil {
+		return nil, fmt.Errorf("append to the log: %w", err)
+	}
+	return batch, nil
+}
+
+// encodeSpec returns a spec as a revision stores it.
+func encodeSpec(spec *config.Cluster) []byte {
+	content, err := json.Marshal(spec)
+	if err != nil {
+		panic(err) // a spec is plain data
+	}
+	return content
+}
+
+// SpecDigest returns the digest that a revision with this spec has.
+func SpecDigest(spec *config.Cluster) fsm.Digest { return fsm.DigestOf(encodeSpec(spec)) }

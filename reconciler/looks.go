@@ -1,0 +1,151 @@
+package reconciler
+
+import (
+	"context"
+	"time"
+
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+)
+
+const (
+	// A host that is about to change is looked at again this soon, then ever less often.
+	firstLookDelay = 20 * time.Millisecond
+	// One that is out of reach starts from here.
+	firstMissDelay = 250 * time.Millisecond
+)
+
+// watch is the schedule of looks at one host.
+type watch struct {
+	// flight is the look under way, if any.
+	flight *flight
+	// asked says that a look is to begin as soon as it can.
+	asked bool
+	// began and ended are of the last look, and idle counts the looks since one brought news.
+	began, ended time.Time
+	idle         int
+
+	observed time.Time
+	dbSize   int64
+}
+
+type flight struct {
+	began  events.Sequence
+	asked  bool
+	cancel context.CancelFunc
+}
+
+// owed reports whether a look that was asked for has yet to end.
+func (w *watch) owed() bool { return w.asked || w.flight != nil && w.flight.asked }
+
+func (t *term) watchOf(h *fsm.Host) *watch {
+	if t.watches[h.ID] == nil {
+		t.watches[h.ID] = new(watch)
+	}
+	return t.watches[h.ID]
+}
+
+func (t *term) lookSoon(which func(*fsm.Host) bool) {
+	for _, h := range t.Hosts {
+		if which(h) {
+			t.watchOf(h).asked = true
+		}
+	}
+}
+
+// startLooks starts those that are due, and returns when the next one is.
+func (t *term) startLooks() time.Time {
+	for id, w := range t.watches {
+		h := t.Host(id)
+		if w.flight != nil && (h == nil || h.Overtook(w.flight.began)) {
+			w.flight.cancel()
+			w.asked, w.flight = w.owed(), nil
+		}
+		if h == nil {
+			delete(t.watches, id)
+		}
+	}
+	var next time.Time
+	for _, h := range t.Hosts {
+		w := t.watchOf(h)
+		settle, running := t.actionOn(h)
+		if running {
+			// The look that follows every action will do.
+			w.asked = false
+			continue
+		}
+		if w.flight != nil {
+			continue
+		}
+		if due := t.lookDue(h, w, settle != 0); t.Now.Before(due) {
+			next = earliest(next, due)
+		} else {
+			t.look(h, w, settle)
+		}
+	}
+	return next
+}
+
+func (t *term) lookDue(h *fsm.Host, w *watch, settling bool) time.Time {
+	backOff := func(first time.Duration) time.Time {
+		return earliest(w.ended.Add(first<<min(w.idle, 20)), w.began.Add(t.options.LookInterval))
+	}
+	switch {
+	case w.asked || h.NeedsLook() && !settling:
+		return t.Now
+	case h.Failure != nil && !h.Departing():
+		return backOff(firstMissDelay)
+	case settling,
+		t.InCluster(h) && h.Identified() && h.Running() && !t.Serving(h),
+		t.Serving(h) && !t.Etcd.Known():
+		return backOff(firstLookDelay)
+	}
+	return w.began.Add(t.options.LookInterval)
+}
+
+func (t *term) look(h *fsm.Host, w *watch, settle events.Sequence) {
+	ctx, cancel := context.WithCancel(t.ctx)
+	this := &flight{t.Sequence, w.asked, cancel}
+	w.flight, w.asked, w.began = this, false, t.Now
+	visit := Visit{mandateOf(t.State, t.options.Holder), targetOf(t.State, h), settle}
+	t.spawn(func() func() {
+		defer cancel()
+		look := t.options.World.Look(ctx, visit)
+		return func() {
+			if w.flight == this {
+				w.flight, w.ended = nil, t.Now
+				t.looked(h, w, this.began, settle, look)
+			}
+		}
+	})
+}
+
+func (t *term) looked(h *fsm.Host, w *watch, began, settle events.Sequence, look Look) {
+	if t.Host(h.ID) != h || h.Overtook(began) {
+		return
+	}
+	before, needed, served := t.Sequence, h.NeedsLook() || !t.Etcd.Known(), t.Serving(h)
+	if settle != 0 && look.Sighting != nil {
+		// The look came after the command's end, so it stands though the outcome is recorded now.
+		t.closeUnsettled(settle)
+		began = t.Sequence
+	}
+	if !observe(t.Draft, h, began, look) {
+		return
+	}
+	if look.Sighting != nil {
+		w.observed, w.dbSize = t.Now, look.DBSize
+	}
+	w.idle++
+	if t.Sequence != before {
+		w.idle = 0
+	}
+	t.outdated = t.outdated || needed || t.Sequence != before
+
+	// What befell one voter may have befallen the others, and what healed it may have healed them.
+	if serves := t.Serving(h); served != serves {
+		t.lookSoon(func(other *fsm.Host) bool {
+			return other != h && other.Member.Voter && other.Identified() && t.Serving(other) == served && t.watchOf(other).flight == nil
+		})
+	}
+}

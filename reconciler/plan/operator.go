@@ -1,0 +1,102 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+)
+
+// Selector picks nodes as an operator names them.
+type Selector struct {
+	// Patterns are names, globs or roles. With none, every node matches.
+	Patterns []string `json:"patterns,omitempty"`
+	// Labels must all match too.
+	Labels map[string]string `json:"labels,omitempty"`
+}
+
+// Select returns the wanted hosts that match. A pattern that matches none is an error.
+func (selector Selector) Select(s *fsm.State) ([]*fsm.Host, error) {
+	wanted := slices.DeleteFunc(slices.Clone(s.Hosts), func(h *fsm.Host) bool { return !h.Wanted })
+	for _, pattern := range selector.Patterns {
+		if !slices.ContainsFunc(wanted, func(h *fsm.Host) bool { return matches(h.Node, pattern) }) {
+			return nil, noSuchNode(s, pattern)
+		}
+	}
+	selected := slices.DeleteFunc(wanted, func(h *fsm.Host) bool {
+		for key, value := range selector.Labels {
+			if label, ok := h.Node.Labels[key]; !ok || label != value {
+				return true
+			}
+		}
+		return len(selector.Patterns) > 0 && !slices.ContainsFunc(selector.Patterns, func(pattern string) bool { return matches(h.Node, pattern) })
+	})
+	if len(selected) == 0 {
+		return nil, errors.New("no node has those labels; check them against the cluster file")
+	}
+	return selected, nil
+}
+
+func matches(node config.Node, pattern string) bool {
+	pattern = strings.ToLower(pattern)
+	matched, _ := path.Match(pattern, node.Name) // a malformed glob matches nothing
+	return matched || node.Has(config.Role(pattern))
+}
+
+func noSuchNode(s *fsm.State, pattern string) error {
+	if len(s.Hosts) == 0 {
+		return fmt.Errorf("no node matches %q: cluster %s has none yet; apply its file first", pattern, s.Cluster)
+	}
+	return fmt.Errorf("no node matches %q; the nodes are %s", pattern, names(s.Hosts))
+}
+
+// Trust accepts a host as it now is: its host key, else its machine id, else
+// its filesystem, whichever is in question. It returns the fact to record, if
+// there is one, and a note for the operator.
+func Trust(s *fsm.State, node Selector, fingerprint, by string) (fsm.Fact, string, error) {
+	name := strings.ToLower(strings.Join(node.Patterns, " "))
+	var h *fsm.Host
+	for _, candidate := range s.Hosts {
+		if candidate.ID.Name == name && (h == nil || candidate.Wanted) {
+			h = candidate
+		}
+	}
+	if h == nil {
+		return nil, "", noSuchNode(s, name)
+	}
+	offered := ""
+	if h.Failure != nil {
+		offered = h.Failure.OfferedKey
+	}
+	fact := &fsm.HostTrusted{Host: h.ID, By: by}
+	switch {
+	case fingerprint != "" && offered != "" && fingerprint != offered:
+		return nil, "", fmt.Errorf("%s offers the host key %s, not %s; nothing was trusted; check that its address leads to the right host", name, offered, fingerprint)
+	case offered != "":
+		fact.HostKey, fact.Machine = offered, true
+		return fact, fmt.Sprintf("trusted %s with the host key %s", name, offered), nil
+	case fingerprint != "" && fingerprint != h.HostKey && (!h.Impostor() || fingerprint != h.Sighting.HostKey):
+		fact.HostKey, fact.Machine = fingerprint, true
+		return fact, fmt.Sprintf("trusted %s with the host key %s", name, fingerprint), nil
+	case h.Failure != nil:
+		return nil, "", fmt.Errorf("%s has shown no new host key, and cannot be reached: %s; to trust a key ahead of time, give --fingerprint", name, h.Failure.Message)
+	case h.Impostor():
+		fact.Machine = true
+		return fact, fmt.Sprintf("trusted %s as the machine %s", name, h.Sighting.MachineID), nil
+	case h.Sighting != nil && s.DataOn(h) == fsm.HiddenData:
+		fact.Filesystem = true
+		return fact, fmt.Sprintf("trusted that the volume with %s's data is gone", name), nil
+	}
+	return nil, name + " is trusted already, as far as the last look shows", nil
+}
+
+// WorthRetrying reports whether an action backs off, or a wanted host has refused a login.
+func WorthRetrying(s *fsm.State) bool {
+	return s.Converged == 0 && (s.Failing(cluster) || slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool {
+		return s.Failing(h.ID) || h.Failure != nil && h.Failure.Refused
+	}))
+}

@@ -1,0 +1,125 @@
+package reconciler
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// Preview is what applying a file would do.
+type Preview struct {
+	// Refusal says why the file would not be taken. Nothing else is set then.
+	Refusal string
+	// Hold says why it would need approval.
+	Hold string
+	// NewRevision says that it differs from the revision in force.
+	NewRevision bool
+	Paused      bool
+	Steps       []fsm.Action
+	// Rest is the decision at which the steps end.
+	Rest plan.Plan
+}
+
+// NewPreview looks at every host and runs the planner forward, changing
+// nothing. The log is nil for a cluster that has none yet.
+func NewPreview(ctx context.Context, log Log, world World, file File) (Preview, error) {
+	var preview Preview
+	draft, err := preview.admit(ctx, log, file)
+	if err != nil || preview.Refusal != "" {
+		return preview, err
+	}
+	looks := survey(ctx, draft.State, world)
+	if err := ctx.Err(); err != nil {
+		return preview, err
+	}
+	recordSurvey(draft, looks)
+	if slices.ContainsFunc(draft.Hosts, func(h *fsm.Host) bool { return h.Ahead }) {
+		// A daemon may have acted since the log was read, so read it again.
+		if draft, err = preview.admit(ctx, log, file); err != nil || preview.Refusal != "" {
+			return preview, err
+		}
+		recordSurvey(draft, looks)
+	}
+	if _, err := draft.Take(); err != nil {
+		return preview, err
+	}
+	preview.Steps, preview.Rest, err = plan.Forecast(draft.State, time.Now())
+	return preview, err
+}
+
+// admit returns a draft, never to be committed, in which the file is in force.
+func (p *Preview) admit(ctx context.Context, log Log, file File) (*fsm.Draft, error) {
+	state := fsm.NewState(file.Spec.Name)
+	if log != nil {
+		var err error
+		if state, err = Replay(ctx, file.Spec.Name, log); err != nil {
+			return nil, err
+		}
+	}
+	draft := begin(state)
+	inForce := state.Revision
+	submission := file.submission("")
+	fact, refusal := plan.Admit(state, submission)
+	if refusal != nil {
+		p.Refusal = refusal.Error()
+		return nil, nil
+	}
+	if fact != nil {
+		draft.Record(fact)
+	}
+	if held := state.Held; held != nil && held.Digest == submission.Digest {
+		p.Hold = held.Reason
+		draft.Record(&fsm.RevisionAccepted{RevisionRecord: held.RevisionRecord})
+	}
+	p.NewRevision, p.Paused = state.Revision != inForce, state.Paused
+	return draft, nil
+}
+
+func survey(ctx context.Context, state *fsm.State, world World) map[fsm.HostID]Look {
+	looks := make([]Look, len(state.Hosts))
+	var group sync.WaitGroup
+	for i, h := range state.Hosts {
+		visit := Visit{Mandate: mandateOf(state, ""), Host: targetOf(state, h)}
+		group.Go(func() { looks[i] = world.Look(ctx, visit) })
+	}
+	group.Wait()
+	byHost := map[fsm.HostID]Look{}
+	for i, h := range state.Hosts {
+		byHost[h.ID] = looks[i]
+	}
+	return byHost
+}
+
+func recordSurvey(draft *fsm.Draft, looks map[fsm.HostID]Look) {
+	for _, h := range draft.Hosts {
+		observe(draft, h, draft.Sequence, looks[h.ID])
+	}
+}
+
+// Describe reports on a cluster from its log alone, as of its last event.
+func Describe(ctx context.Context, cluster string, log Log) (plan.Report, error) {
+	var last time.Time
+	state, err := Replay(ctx, cluster, tapped{log, func(event events.Event) { last = event.Time }})
+	if err != nil {
+		return plan.Report{}, err
+	}
+	return plan.NewReport(state, plan.Next(state, last)), nil
+}
+
+// tapped is a log that shows each event as it is replayed.
+type tapped struct {
+	Log
+	see func(events.Event)
+}
+
+func (t tapped) Replay(ctx context.Context, handle func(events.Event) error) error {
+	return t.Log.Replay(ctx, func(event events.Event) error {
+		t.see(event)
+		return handle(event)
+	})
+}

@@ -1,0 +1,131 @@
+package reconciler
+
+import (
+	"context"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+)
+
+// World is all that lies outside the log. Its methods are called from many
+// goroutines, and return promptly once their context ends.
+type World interface {
+	// Look finds out what is on a host. It changes nothing there but, for a
+	// visit that settles an action, the fence.
+	Look(ctx context.Context, visit Visit) Look
+	// Do carries out an action. An error that is not a *Fault counts as a settled one.
+	Do(ctx context.Context, order Order) (fsm.Yield, error)
+}
+
+// Target is a host, and the identity that it must prove to have.
+type Target struct {
+	ID        fsm.HostID
+	Node      config.Node
+	HostKey   string
+	MachineID string
+	DataDir   string
+	// Member is its id in the member list, or 0.
+	Member fsm.ID
+}
+
+// Mandate is on whose behalf a host is visited.
+type Mandate struct {
+	// Claim is ours. Its Fence is the sequence of the action, in an order.
+	Claim fsm.Claim
+	// Authority is nil until the CA is made.
+	Authority *fsm.Authority
+	// Retries grows when an operator asks for refused credentials to be tried again.
+	Retries int
+}
+
+// Visit asks for a look.
+type Visit struct {
+	Mandate
+	Host Target
+	// Settle, if not 0, is an action whose end nobody saw. The look waits for
+	// its command to finish, and makes the host refuse it if it comes later.
+	Settle events.Sequence
+}
+
+// Look is what a visit found: a sighting or a failure, or neither if the
+// action that it was to settle is still running.
+type Look struct {
+	Sighting *fsm.Sighting
+	Failure  *fsm.Failure
+	// Membership is set if the host's etcd answered a linearizable read.
+	Membership *fsm.Membership
+	DBSize     int64
+}
+
+// Order is an action with all that it takes to carry it out.
+type Order struct {
+	Mandate
+	fsm.Action
+	Spec *config.Cluster
+	// Targets holds every host that the action names.
+	Targets map[fsm.HostID]Target
+	// Programs is what the action's release must hold.
+	Programs fsm.Digests
+	// Membership is the list that the action was planned on.
+	Membership fsm.Membership
+	// Progress is told of the bytes that are transferred.
+	Progress func(done, total int64)
+}
+
+// Fault is an action's failure.
+type Fault struct {
+	Err error
+	// Output is the end of what the host printed.
+	Output string
+	// Fix is set where the cause is known, and will not pass by itself.
+	Fix string
+	// Unsettled says that a command may still be running on the host.
+	Unsettled bool
+}
+
+func (f *Fault) Error() string { return f.Err.Error() }
+func (f *Fault) Unwrap() error { return f.Err }
+
+func targetOf(s *fsm.State, h *fsm.Host) Target {
+	return Target{h.ID, h.Node, h.HostKey, h.MachineID, s.DataDir(h), h.Member.ID}
+}
+
+func mandateOf(s *fsm.State, holder string) Mandate {
+	return Mandate{fsm.Claim{Cluster: s.Cluster, Log: s.LogID, Holder: holder}, s.Etcd.Authority, s.Retries}
+}
+
+func orderFor(s *fsm.State, open fsm.OpenAction, holder string) Order {
+	order := Order{
+		Mandate: mandateOf(s, holder), Action: open.Action, Spec: s.Spec(), Targets: map[fsm.HostID]Target{},
+		Programs: s.Etcd.Releases[open.Release], Membership: s.Etcd.Membership,
+	}
+	order.Claim.Fence = open.Sequence
+	named := []fsm.HostID{open.Host, open.Via}
+	if open.Gate != nil {
+		named = append(named, open.Gate.Witnesses...)
+	}
+	for _, id := range named {
+		if h := s.Host(id); h != nil {
+			order.Targets[id] = targetOf(s, h)
+		}
+	}
+	return order
+}
+
+// observe records a look that began at that point of the log, and reports
+// whether it counted. It does not if something has overtaken it.
+func observe(d *fsm.Draft, h *fsm.Host, began events.Sequence, look Look) bool {
+	switch {
+	case h.Overtook(began):
+		return false
+	case look.Failure != nil:
+		d.Miss(h, *look.Failure)
+	case look.Sighting != nil:
+		d.Observe(h, look.Sighting)
+		if look.Membership != nil {
+			d.ObserveMembership(h, began, *look.Membership)
+		}
+	}
+	return true
+}
