@@ -69,6 +69,10 @@ type Preflight struct {
 	Occupied bool `json:"occupied,omitempty"`
 }
 
+// Incomplete reports whether the host lacks what it takes to examine it, so
+// that the sighting says nothing of its files, its unit or its data.
+func (p Preflight) Incomplete() bool { return p.NoSystemd || len(p.MissingTools) > 0 }
+
 // Data is the identity written in a write-ahead log. Both are 0 if it is unreadable.
 type Data struct {
 	Cluster ID `json:"cluster"`

@@ -234,12 +234,16 @@ const (
 	ForeignData
 	// HiddenData means that the member's filesystem is not the one there now.
 	HiddenData
+	// UnknownData means that the host could not be examined that far.
+	UnknownData
 )
 
 // DataOn judges the data that the host was last seen with.
 func (s *State) DataOn(h *Host) DataStatus {
 	seen := h.Sighting
 	switch data := seen.Data; {
+	case seen.Preflight.Incomplete():
+		return UnknownData
 	case data == nil && h.Member.Filesystem != "" && h.Member.Filesystem != seen.Filesystem:
 		return HiddenData
 	case data == nil:

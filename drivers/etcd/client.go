@@ -1,0 +1,107 @@
+package etcd
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+)
+
+// Dialer opens a connection to an address, as seen from the member's host.
+type Dialer func(ctx context.Context, address string) (net.Conn, error)
+
+// Client asks one member, and never another in its place. Every call waits
+// for the member until its context ends, so give it a deadline.
+type Client struct {
+	etcd     *clientv3.Client
+	endpoint string
+}
+
+// NewClient returns a client of the member at a host and port. It does not wait for a connection.
+func NewClient(address string, dial Dialer, credentials *tls.Config) (*Client, error) {
+	endpoint := "https://" + address
+	client, err := clientv3.New(clientv3.Config{
+		Endpoints: []string{endpoint},
+		TLS:       credentials,
+		Logger:    zap.NewNop(),
+		DialOptions: []grpc.DialOption{
+			grpc.WithContextDialer(dial),
+			grpc.WithNoProxy(),
+			// A member that is starting should be noticed at once, not after gRPC's second.
+			grpc.WithConnectParams(grpc.ConnectParams{
+				Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 2, MaxDelay: time.Second},
+				MinConnectTimeout: 20 * time.Second,
+			}),
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Client{client, endpoint}, nil
+}
+
+// Close ends the connection.
+func (c *Client) Close() { _ = c.etcd.Close() } // it fails only if it was closed already
+
+// Status is what a member says of itself. It needs no quorum, and a learner answers too.
+type Status struct {
+	Cluster, Member uint64
+	// Leader is 0 while the member knows of none.
+	Leader             uint64
+	Version            string
+	Learner            bool
+	Committed, Applied uint64
+	DBSize             int64
+}
+
+// Status asks the member about itself.
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	// Client.Status would dial a second connection.
+	maintenance := clientv3.NewMaintenanceFromMaintenanceClient(clientv3.RetryMaintenanceClient(c.etcd, c.etcd.ActiveConnection()), c.etcd)
+	answer, err := maintenance.Status(ctx, c.endpoint)
+	if err != nil {
+		return Status{}, err
+	}
+	return Status{
+		Cluster: answer.Header.ClusterId, Member: answer.Header.MemberId, Leader: answer.Leader, Version: answer.Version,
+		Learner: answer.IsLearner, Committed: answer.RaftIndex, Applied: answer.RaftAppliedIndex, DBSize: answer.DbSize,
+	}, nil
+}
+
+// Member is an entry of the member list.
+type Member struct {
+	ID uint64
+	// PeerURL joins the URLs with commas, if there are several.
+	PeerURL string
+	Learner bool
+	// Started says that it has run and told the others its client URLs.
+	Started bool
+}
+
+// Members reads the member list, sorted by id. The read is linearizable, so an
+// answer also proves that the member is in touch with a quorum.
+func (c *Client) Members(ctx context.Context) (cluster uint64, members []Member, err error) {
+	answer, err := c.etcd.MemberList(ctx)
+	if err != nil {
+		return 0, nil, err
+	}
+	for _, member := range answer.Members {
+		members = append(members, Member{member.ID, strings.Join(member.PeerURLs, ","), member.IsLearner, len(member.ClientURLs) > 0})
+	}
+	slices.SortFunc(members, func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
+	return answer.Header.ClusterId, members, nil
+}
+
+// MoveLeader has the member, which must be the leader, hand over to another.
+func (c *Client) MoveLeader(ctx context.Context, to uint64) error {
+	_, err := c.etcd.MoveLeader(ctx, to)
+	return err
+}

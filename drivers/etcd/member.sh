@@ -1,0 +1,200 @@
+#!/bin/sh
+# What reckon does to an etcd member on its host. Each action calls one of the
+# functions at the end, once the host has admitted it.
+# shellcheck disable=SC2154,SC2034 # Variables come from, and go to, the host driver's script; see scripts.go.
+
+has_wal() {
+  set -- "$data_dir"/member/wal/*.wal
+  [ -e "$1" ]
+}
+
+unit_property() { systemctl show etcd.service --value -p "$1"; }
+
+# check_flags has the incoming etcd read the incoming flags, without starting.
+check_flags() {
+  program=$(incoming "$etcd") flag_file=$(incoming "$flags")
+  [ "$program$flag_file" != "$etcd$flags" ] || return 0
+  set --
+  while IFS= read -r line; do
+    case $line in -*) set -- "$@" "$line" ;; esac
+  done <"$flag_file"
+  answer=$("$program" "$@" --version 2>&1) || {
+    echo "$answer" | head -n 1 >&2
+    exit 65
+  }
+}
+
+enable_unit() {
+  if [ "$(unit_property UnitFileState)" != enabled ]; then
+    # This reloads systemd too.
+    systemctl enable --quiet etcd.service
+  elif [ -n "$files" ] || [ "$(unit_property NeedDaemonReload)" = yes ]; then
+    systemctl daemon-reload
+  fi
+}
+
+stop_unit() {
+  [ "$(unit_property LoadState)" != not-found ] || [ "$(unit_property MainPID)" != 0 ] || return 0
+  systemctl stop etcd.service
+  systemctl reset-failed etcd.service 2>/dev/null || :
+}
+
+did_not_start() {
+  journalctl --sync 2>/dev/null || :
+  journalctl --quiet --unit etcd.service --since "@$began" --lines 20 --output cat >&2 || :
+  die 'etcd did not start'
+}
+
+# start_unit returns once etcd is ready or has stayed up for a moment: it is not
+# ready without a quorum, and that is not this host's to wait for.
+start_unit() {
+  install -d -m 700 -o etcd -g etcd "$data_dir"
+  [ ! -d "$data_dir/member" ] || chown -R -h etcd:etcd "$data_dir/member"
+  enable_unit
+  # This ends the pause between two of systemd's own tries.
+  [ "$(unit_property MainPID)" != 0 ] || stop_unit
+  began=$(date +%s) status=0
+  timeout 3 systemctl start etcd.service 2>/dev/null || status=$?
+  [ $status = 0 ] || [ $status = 124 ] || did_not_start
+  [ "$(unit_property SubState)" != auto-restart ] || did_not_start
+}
+
+# move_data_aside keeps the data on its own filesystem, where moving it is one rename.
+move_data_aside() {
+  exists "$data_dir/member" || return 0
+  aside=$data_dir/$aside_prefix$(date -u +%Y%m%dT%H%M%SZ)-$fence
+  mkdir "$aside"
+  mv "$data_dir/member" "$aside/"
+  chown -R -h root:root "$aside"
+  sync "$data_dir"
+  echo "$aside" >>"$home/set-aside"
+}
+
+# Programs that were there before reckon are kept, and put back when it leaves.
+keep_displaced() {
+  for path in $programs; do
+    [ -e "$path" ] || [ -L "$path" ] || continue
+    mkdir -p "$home/displaced"
+    cp -an "$path" "$home/displaced/"
+  done
+}
+
+spend_ticket() {
+  rm -rf "${ticket_file%/*}"
+  if has_wal; then echo "$ticket_name" >"$born" && sync "$born"; fi
+}
+
+# ctl PATIENCE DONE ARGUMENT... runs etcdctl against the local member. An error
+# that contains DONE means that it is so already. Refusals that pass by
+# themselves are waited out for PATIENCE seconds.
+ctl() {
+  until=$(($(date +%s) + $1)) done=$2
+  shift 2
+  while :; do
+    answer=$("$etcdctl" --endpoints "$endpoint" --cacert "$ca" --cert "$client_cert" --key "$client_key" "$@" 2>&1) && return
+    answer=$(echo "$answer" | tail -n 1)
+    case $answer in
+      *'unhealthy cluster'* | *'in sync with leader'* | *'not enough started members'*)
+        [ "$(date +%s)" -lt "$until" ] || die "${answer#Error: }"
+        sleep 0.1
+        ;;
+      *"$done"*) return ;;
+      *) die "${answer#Error: }" ;;
+    esac
+  done
+}
+
+certify() {
+  [ -z "$first_claim" ] || [ -e "$launcher" ] || keep_displaced
+  if ! id etcd >/dev/null 2>&1; then
+    : >"$home/made-user"
+    if getent group etcd >/dev/null; then set -- --gid etcd; else set -- --user-group; fi
+    useradd --system "$@" --no-create-home --home-dir /nonexistent --shell /usr/sbin/nologin --comment etcd etcd
+  fi
+  chmod 755 "${ca%/*}" "${flags%/*}"
+  put_files
+}
+
+install_parts() {
+  check_flags
+  put_files
+  enable_unit
+}
+
+first_start() {
+  if has_wal || [ "$(unit_property MainPID)" != 0 ]; then die 'etcd has data or is running, so it is not started afresh'; fi
+  [ "$(cat "$born" 2>/dev/null)" != "$ticket_name" ] || die 'this member has run before, and cannot start again without its data'
+  stop_unit
+  move_data_aside
+  on_exit=spend_ticket
+  rm -rf "${ticket_file%/*}"
+  mkdir "${ticket_file%/*}"
+  printf %s "$ticket" >"$ticket_file"
+  chown -R etcd:etcd "${ticket_file%/*}"
+  start_unit
+  # etcd asks its peers about itself before it writes anything.
+  until has_wal; do
+    [ "$(unit_property SubState)" = start ] || has_wal || did_not_start
+    sleep 0.1
+  done
+}
+
+start() {
+  has_wal || die "$data_dir holds no write-ahead log"
+  start_unit
+}
+
+restart() {
+  has_wal || die "$data_dir holds no write-ahead log, so etcd would not come back"
+  put_files
+  enable_unit
+  files=
+  stop_unit
+  start_unit
+  [ -e "$loaded" ] || die "etcd was not started through $launcher; does a drop-in of etcd.service replace ExecStart?"
+}
+
+set_aside() {
+  stop_unit
+  move_data_aside
+}
+
+# The claim goes last, so a clean-up that was cut short is still ours to finish.
+clean() {
+  set_aside
+  systemctl disable --quiet etcd.service 2>/dev/null || :
+  for path in $all_files; do
+    rm -f "$path" "$path".reckon-*
+    if [ -e "$home/displaced/${path##*/}" ] || [ -L "$home/displaced/${path##*/}" ]; then
+      cp -a "$home/displaced/${path##*/}" "$path"
+    fi
+  done
+  systemctl daemon-reload
+  [ ! -d "$data_dir" ] || chown root:root "$data_dir"
+  [ ! -e "$home/made-user" ] || userdel etcd 2>/dev/null || :
+  rm -f "$born" "$home/made-user" "$home/claim"
+  rm -rf "$home/displaced" "${ticket_file%/*}" "$run"
+  rmdir "${ca%/*}" "${flags%/*}" "$data_dir" "$home" 2>/dev/null || :
+}
+
+snapshot() {
+  mkdir -p "$home/snapshots"
+  size=$(stat -c %s "$data_dir/member/snap/db" 2>/dev/null) || size=0
+  free=$(($(stat -f -c '%a * %S' "$home/snapshots")))
+  [ "$free" -gt $((2 * size)) ] || die "$home/snapshots has too little room for a snapshot of $((size / 1048576)) MiB"
+  rm -f "$home"/snapshots/*.db.part
+  ctl 0 'nothing counts as done' snapshot save "$home/snapshots/$(date -u +%Y%m%dT%H%M%SZ)-$fence-$label.db"
+  set -- "$home"/snapshots/2*Z-*.db
+  while [ $# -gt 3 ]; do
+    rm -f "$1"
+    shift
+  done
+}
+
+# etcd admits no one until its members have been connected for 5 s.
+add_learner() { ctl 12 'Peer URLs already exists' member add "$name" --learner --peer-urls "$peer_url"; }
+
+# Patience is short here, since the learner was seen alive only just before.
+promote() { ctl 2 'can only promote a learner member' member promote "$member"; }
+
+remove() { ctl 12 'member not found' member remove "$member"; }

@@ -1,0 +1,135 @@
+// Package etcd knows how to do each thing to an etcd member: the scripts that
+// its host runs, the questions that its client port answers, and the formats
+// of its data and its releases. Whether and when is for its callers to say.
+package etcd
+
+import (
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"maps"
+	"strconv"
+	"strings"
+
+	"github.com/reckon/reckon/drivers/host"
+)
+
+//go:embed member.sh
+var memberScript string
+
+const (
+	// Unit is the name of etcd's service.
+	Unit = "etcd.service"
+	// BornPath holds the name of the ticket under which etcd last made a write-ahead log.
+	BornPath = "/var/lib/reckon-host/born"
+	// AsidePrefix begins the name of each folder of set-aside data in the data folder.
+	AsidePrefix = "set-aside-"
+
+	exitBadFlags = 65
+)
+
+// Layout says where a member's files lie. Only DataDir may hold white space.
+type Layout struct {
+	DataDir string
+	// Endpoint is the URL at which the host reaches its own member.
+	Endpoint string
+
+	Etcd, Etcdctl, Launcher, Flags string
+	CA, ClientCert, ClientKey      string
+	// Ticket is where the launcher looks for initial-* flags, in a folder of its own.
+	Ticket string
+	// Loaded is what the launcher writes.
+	Loaded string
+	// Programs are those from etcd's release, and All is every file that reckon delivers.
+	Programs, All []string
+}
+
+func (l Layout) script(function string, files []host.File, extra host.Vars) host.Script {
+	vars := host.Vars{
+		"data_dir": l.DataDir, "endpoint": l.Endpoint, "aside_prefix": AsidePrefix, "born": BornPath,
+		"etcd": l.Etcd, "etcdctl": l.Etcdctl, "launcher": l.Launcher, "flags": l.Flags,
+		"ca": l.CA, "client_cert": l.ClientCert, "client_key": l.ClientKey, "ticket_file": l.Ticket, "loaded": l.Loaded,
+		"programs": strings.Join(l.Programs, " "), "all_files": strings.Join(l.All, " "),
+	}
+	maps.Copy(vars, extra)
+	return host.Script{Body: memberScript + function + "\n", Vars: vars, Files: files}
+}
+
+// Certify claims the host if it is free, makes etcd's user, and delivers certificates.
+func (l Layout) Certify(files []host.File) host.Script {
+	script := l.script("certify", files, nil)
+	script.Unclaimed = host.TakeClaim
+	return script
+}
+
+// Install delivers files and enables the unit, unless etcd refuses the flags.
+func (l Layout) Install(files []host.File) host.Script { return l.script("install_parts", files, nil) }
+
+// FirstStart starts a member that has no data, with flags that hold for this one start.
+// A host takes a ticket of the same name only once.
+func (l Layout) FirstStart(ticketName string, ticket []byte) host.Script {
+	return l.script("first_start", nil, host.Vars{"ticket_name": ticketName, "ticket": string(ticket)})
+}
+
+// Start starts a member that has its data.
+func (l Layout) Start() host.Script { return l.script("start", nil, nil) }
+
+// Restart returns two scripts. The first sends the files and has etcd check the
+// flags, and disturbs nothing. The second puts them in place and restarts.
+func (l Layout) Restart(files []host.File) (prepare, restart host.Script) {
+	prepare, restart = l.script("check_flags", files, nil), l.script("restart", files, nil)
+	prepare.Delivery, restart.Delivery = host.SendAhead, host.SentAhead
+	return prepare, restart
+}
+
+// SetAside stops etcd and moves its data out of the way.
+func (l Layout) SetAside() host.Script { return l.script("set_aside", nil, nil) }
+
+// Clean sets the data aside, and removes all else of ours but snapshots.
+func (l Layout) Clean() host.Script {
+	script := l.script("clean", nil, nil)
+	script.Unclaimed = host.Skip
+	return script
+}
+
+// Snapshot saves the local member's data on the host, which keeps the latest three.
+func (l Layout) Snapshot(label string) host.Script {
+	return l.script("snapshot", nil, host.Vars{"label": label})
+}
+
+// AddLearner asks the local member to admit a learner.
+func (l Layout) AddLearner(name, peerURL string) host.Script {
+	return l.script("add_learner", nil, host.Vars{"name": name, "peer_url": peerURL})
+}
+
+// Promote asks the local member to give a learner a vote.
+func (l Layout) Promote(member uint64) host.Script {
+	return l.script("promote", nil, host.Vars{"member": strconv.FormatUint(member, 16)})
+}
+
+// Remove asks the local member to remove another.
+func (l Layout) Remove(member uint64) host.Script {
+	return l.script("remove", nil, host.Vars{"member": strconv.FormatUint(member, 16)})
+}
+
+// RefusedFlags reports whether a script failed because etcd does not take its flags.
+func RefusedFlags(err error) bool {
+	failure, ok := errors.AsType[*host.ScriptError](err)
+	return ok && failure.Exit == exitBadFlags
+}
+
+// LastWords returns why etcd gave up, from the lines of its log in a script's
+// output, or nothing if they do not say.
+func LastWords(output string) string {
+	var words string
+	for line := range strings.Lines(output) {
+		var entry struct{ Level, Msg, Error string }
+		if json.Unmarshal([]byte(line), &entry) != nil {
+			continue
+		}
+		if entry.Level == "fatal" || entry.Level == "panic" || entry.Error != "" && strings.HasPrefix(entry.Msg, "failed to") {
+			words = strings.TrimSuffix(entry.Msg+": "+entry.Error, ": ")
+		}
+	}
+	return words
+}

@@ -1,0 +1,144 @@
+package host
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+)
+
+//go:embed act.sh
+var actScript string
+
+// Claim says whose a host is.
+type Claim struct {
+	Cluster string
+	Log     string
+	// Fence is the oldest action that the host admits. An action raises it to its own number.
+	Fence  uint64
+	Holder string
+}
+
+// Unclaimed says what an action does on a host that bears no claim.
+type Unclaimed string
+
+// The choices. A host that bears another's claim refuses every action.
+const (
+	Refuse    Unclaimed = ""
+	TakeClaim Unclaimed = "claim"
+	Skip      Unclaimed = "skip"
+)
+
+// Delivery says how an action's files travel.
+type Delivery int
+
+const (
+	// Send sends the files with the script.
+	Send Delivery = iota
+	// SendAhead sends them and leaves them for a later script of the same action.
+	SendAhead
+	// SentAhead uses those that an earlier script has left.
+	SentAhead
+)
+
+// Script is the body of an action. It runs under set -eu, may call put_files
+// and incoming, and may name a function in on_exit.
+type Script struct {
+	Body      string
+	Vars      Vars
+	Files     []File
+	Delivery  Delivery
+	Unclaimed Unclaimed
+}
+
+// Warrant is what lets a script run.
+type Warrant struct {
+	Claim     Claim
+	MachineID string
+	// Expires is by the host's own clock. The script is killed then, and not begun after it.
+	Expires time.Time
+}
+
+// File is a file for a host, owned by root. Its path holds no white space.
+type File struct {
+	Path  string
+	Mode  uint32
+	Group string
+
+	size   int64
+	sha256 string
+	open   func() (io.ReadCloser, error)
+}
+
+// WithContent returns the file with this content.
+func (f File) WithContent(content []byte) File {
+	sum := sha256.Sum256(content)
+	f.size, f.sha256 = int64(len(content)), hex.EncodeToString(sum[:])
+	f.open = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content)), nil }
+	return f
+}
+
+// WithSource returns the file with the content of a local one, whose size and digest are known.
+func (f File) WithSource(path string, size int64, sha256 string) File {
+	f.size, f.sha256 = size, sha256
+	f.open = func() (io.ReadCloser, error) { return os.Open(path) }
+	return f
+}
+
+// Act runs a script. If progress is not nil, it is told how much of the files has been sent.
+func Act(ctx context.Context, runner Runner, warrant Warrant, script Script, progress func(done, total int64)) error {
+	var list strings.Builder
+	var contents []io.Reader
+	meter := &meter{report: progress}
+	for _, file := range script.Files {
+		fmt.Fprintf(&list, "%s %o %s %d %s\n", file.Path, file.Mode, file.Group, file.size, file.sha256)
+		if script.Delivery == SentAhead {
+			continue
+		}
+		content, err := file.open()
+		if err != nil {
+			return err
+		}
+		defer content.Close()
+		contents, meter.total = append(contents, io.LimitReader(content, file.size)), meter.total+file.size
+	}
+	claim := warrant.Claim
+	vars := Vars{
+		"cluster": claim.Cluster, "log": claim.Log, "fence": strconv.FormatUint(claim.Fence, 10),
+		"holder": strings.Join(strings.Fields(claim.Holder), " "), "machine": warrant.MachineID,
+		"unclaimed": string(script.Unclaimed), "files": list.String(),
+		"receive": flag(script.Delivery != SentAhead), "keep_files": flag(script.Delivery == SendAhead),
+	}
+	seconds := fmt.Sprintf("$((%d - $(date +%%s)))", warrant.Expires.Unix())
+	_, err := run(ctx, runner, seconds, vars.assignments()+script.Vars.assignments()+actScript+script.Body,
+		io.TeeReader(io.MultiReader(contents...), meter))
+	return err
+}
+
+func flag(set bool) string {
+	if set {
+		return "yes"
+	}
+	return ""
+}
+
+// meter counts what is written to it.
+type meter struct {
+	done, total int64
+	report      func(done, total int64)
+}
+
+func (m *meter) Write(p []byte) (int, error) {
+	m.done += int64(len(p))
+	if m.report != nil {
+		m.report(m.done, m.total)
+	}
+	return len(p), nil
+}

@@ -1,0 +1,94 @@
+#!/bin/sh
+# Comes before the body of every action. It admits the action, receives its
+# files beside their places, and takes the lock. The body calls put_files.
+# shellcheck disable=SC2154 # The variables are set ahead of the script; see act.go.
+set -eu
+
+# Losing the connection must not stop a change half-way.
+trap '' HUP PIPE
+trap 'exit 124' TERM
+trap 'finish' EXIT
+suffix=.reckon-$log-$fence
+on_exit=:
+
+finish() {
+  $on_exit || :
+  [ -n "$keep_files" ] || each_file discard_file
+}
+
+refuse() {
+  echo "$*" >&2
+  exit 77
+}
+
+admit() {
+  read -r actual </etc/machine-id || actual=
+  [ "$actual" = "$machine" ] || refuse "this is the machine $actual, not $machine"
+  if ! read_claim; then
+    case $unclaimed in
+      claim) return ;;
+      skip) exit 0 ;;
+      *) refuse 'the host has lost its claim' ;;
+    esac
+  fi
+  [ "$held_log" = "$log" ] || refuse "the host is held by cluster $held_cluster of $held_by"
+  [ "$held_fence" -le "$fence" ] || refuse "the host has moved on since action $fence"
+}
+
+# each_file calls a function with path, mode, group, size and digest set for each file.
+each_file() {
+  while read -r path mode group size digest <&3; do
+    [ -z "$path" ] || "$1"
+  done 3<<EOF
+$files
+EOF
+}
+
+discard_file() { rm -f "$path".reckon-"$log"-*; }
+
+receive_file() {
+  discard_file
+  (umask 022 && mkdir -p "${path%/*}")
+  dd of="$path$suffix" bs=1M count="$size" iflag=fullblock,count_bytes status=none
+  sum=$(sha256sum <"$path$suffix")
+  [ "${sum%% *}" = "$digest" ] || die "$path did not arrive whole"
+  chmod u+x "$path$suffix"
+}
+
+# incoming prints where the newest version of a file lies.
+incoming() {
+  if [ -e "$1$suffix" ]; then echo "$1$suffix"; else echo "$1"; fi
+}
+
+prepare_file() {
+  chown "root:$group" "$path$suffix"
+  chmod "$mode" "$path$suffix"
+  sync "$path$suffix"
+}
+
+place_file() { mv -fT "$path$suffix" "$path"; }
+
+settle_file() {
+  sync "${path%/*}"
+  [ "$size" -lt 1000000 ] || echo "$digest" >"$(digest_entry "$path")"
+  if [ -e /sys/fs/selinux/enforce ]; then restorecon "$path" || :; fi
+}
+
+# put_files moves the files into place, each whole and all close together.
+put_files() {
+  each_file prepare_file
+  each_file place_file
+  each_file settle_file
+}
+
+admit
+[ -z "$receive" ] || each_file receive_file
+lock 10
+admit
+first_claim=
+if [ -z "$held_log" ]; then
+  # shellcheck disable=SC2034 # For the body.
+  first_claim=yes
+  mkdir -p "$home"
+fi
+write_claim "$cluster" "$log" "$fence" "$holder"

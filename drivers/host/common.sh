@@ -1,0 +1,45 @@
+#!/bin/sh
+# What probes and actions share: the claim, the lock and the digests of large files.
+# shellcheck disable=SC2034 # The held_* variables are for the scripts that follow this one.
+
+home=/var/lib/reckon-host
+run=/run/reckon-host
+
+die() {
+  echo "$*" >&2
+  exit 1
+}
+
+# exists tells a path that is not there from one that cannot be examined.
+exists() {
+  [ -e "$1" ] && return
+  error=$(stat -L -- "$1" 2>&1 >/dev/null) && return
+  case $error in
+    *'No such file'* | *'Not a directory'*) return 1 ;;
+    *) die "$error" ;;
+  esac
+}
+
+read_claim() {
+  held_cluster='' held_log='' held_fence=0 held_by=''
+  exists "$home/claim" || return
+  { read -r held_cluster && read -r held_log && read -r held_fence && read -r held_by; } <"$home/claim" || :
+}
+
+# write_claim CLUSTER LOG FENCE HOLDER
+write_claim() {
+  printf '%s\n' "$@" >"$home/claim.new" && sync "$home/claim.new" && mv -f "$home/claim.new" "$home/claim" && sync "$home"
+}
+
+# lock waits so many seconds for the host's one lock, and holds it until the script ends.
+lock() {
+  mkdir -p "$run/digests"
+  exec 9>"$run/lock"
+  flock -w "$1" 9 || {
+    echo 'another command of reckon is still running on the host' >&2
+    exit 75
+  }
+}
+
+# digest_entry names the file that remembers a file's digest for as long as it is unchanged.
+digest_entry() { stat -L -c "$run/digests/%d-%i-%s-%.9Y-%.9Z" -- "$1" 2>/dev/null; }

@@ -1,0 +1,214 @@
+package host
+
+import (
+	"context"
+	_ "embed"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+//go:embed probe.sh
+var probeScript string
+
+const probeSeconds = "20"
+
+// tools holds the programs that the scripts need, with their packages.
+var tools = map[string]string{
+	"base64": "coreutils", "sha256sum": "coreutils", "stat": "coreutils", "sync": "coreutils", "timeout": "coreutils",
+	"sed": "sed", "flock": "util-linux", "findmnt": "util-linux",
+	"useradd": "passwd or shadow-utils", "systemctl": "systemd", "journalctl": "systemd",
+}
+
+// Question says what a probe is to examine, besides the system itself. Paths
+// of files hold no white space.
+type Question struct {
+	Unit string
+	// SmallFiles are hashed every time, LargeFiles only when they have changed.
+	SmallFiles, LargeFiles []string
+	// ReadFiles are returned. They must hold no secret.
+	ReadFiles []string
+	// Folder is examined for its entries and its filesystem.
+	Folder string
+	// The first file in HeadFolder whose name ends in HeadSuffix has its first bytes returned.
+	HeadFolder, HeadSuffix string
+
+	// Settle, if not 0, is an action of the log with the id Log. The probe waits
+	// for it to end, and raises the fence past it. If it is still running, the
+	// error is a ScriptError that is Busy.
+	Settle uint64
+	Log    string
+}
+
+// Facts is what a probe found. On a host that lacks systemd or a tool, only
+// the first group is filled in.
+type Facts struct {
+	// Arch is in Go's spelling where the two differ.
+	Arch      string
+	MachineID string
+	Clock     time.Time
+	Claim     *Claim
+	Systemd   bool
+	// MissingTools names each with its package.
+	MissingTools []string
+
+	Unit  Unit
+	Files map[string]FileFacts
+	// Contents holds those of Question.ReadFiles that exist.
+	Contents map[string][]byte
+	// Head is nil if there is no such file.
+	Head []byte
+	// Entries are in the folder, and Filesystem and FreeBytes are of where it is or would be.
+	Entries    []string
+	Filesystem string
+	FreeBytes  uint64
+	// Ports are those that something listens on, over TCP.
+	Ports []int
+	// Addresses is empty where the host has no way to list them.
+	Addresses []netip.Addr
+}
+
+// Unit is what systemd says of a service.
+type Unit struct {
+	Known, Enabled bool
+	// Outdated says that its file has changed since systemd read it.
+	Outdated bool
+	// State is its ActiveState.
+	State string
+	// Process is the name of its main process, if it has one, and Program the digest of what that runs.
+	Process, Program string
+}
+
+// FileFacts describes a file.
+type FileFacts struct {
+	SHA256       string
+	Mode         uint32
+	Owner, Group string
+}
+
+// Probe looks at a host.
+func Probe(ctx context.Context, runner Runner, question Question) (Facts, error) {
+	vars := Vars{
+		"settle": strconv.FormatUint(question.Settle, 10), "log": question.Log,
+		"tools": strings.Join(slices.Sorted(maps.Keys(tools)), " "), "unit": question.Unit,
+		"small_files": strings.Join(question.SmallFiles, " "), "large_files": strings.Join(question.LargeFiles, " "),
+		"read_files": strings.Join(question.ReadFiles, " "),
+		"folder":     question.Folder, "head_folder": question.HeadFolder, "head_suffix": question.HeadSuffix,
+	}
+	output, err := run(ctx, runner, probeSeconds, vars.assignments()+probeScript, nil)
+	if err != nil {
+		return Facts{}, err
+	}
+	return parseFacts(string(output))
+}
+
+func parseFacts(output string) (Facts, error) {
+	facts := Facts{Files: map[string]FileFacts{}, Contents: map[string][]byte{}}
+	for line := range strings.Lines(output) {
+		key, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		if err := facts.read(key, value); err != nil {
+			return Facts{}, fmt.Errorf("the probe printed %.80q: %w", line, err)
+		}
+	}
+	// The clock comes last, so without it something is missing.
+	if facts.Clock.IsZero() {
+		return Facts{}, fmt.Errorf("the probe ended early, after %d bytes", len(output))
+	}
+	return facts, nil
+}
+
+var goArch = map[string]string{"x86_64": "amd64", "aarch64": "arm64"}
+
+func (f *Facts) read(key, value string) (err error) {
+	switch key {
+	case "arch":
+		if f.Arch = goArch[value]; f.Arch == "" {
+			f.Arch = value
+		}
+	case "machine":
+		f.MachineID = value
+	case "clock":
+		var seconds int64
+		seconds, err = strconv.ParseInt(value, 10, 64)
+		f.Clock = time.Unix(seconds, 0)
+	case "claim":
+		// A damaged claim is still a claim, and nobody's.
+		fields := append(strings.SplitN(value, " ", 4), "", "", "")
+		fence, _ := strconv.ParseUint(fields[2], 10, 64)
+		f.Claim = &Claim{fields[0], fields[1], fence, fields[3]}
+	case "systemd":
+		f.Systemd = true
+	case "missing":
+		f.MissingTools = append(f.MissingTools, value+" ("+tools[value]+")")
+	case "unit":
+		f.Unit.read(value)
+	case "process":
+		if i := strings.LastIndexByte(value, ' '); i >= 0 {
+			f.Unit.Process, f.Unit.Program = value[:i], value[i+1:]
+		}
+	case "digest", "mode", "content", "head":
+		err = f.readFile(key, value)
+	case "mount":
+		// Of mounts on one place, the last is the one that shows.
+		target, uuid, _ := strings.Cut(value, " ")
+		if f.Filesystem = target; uuid != "" {
+			f.Filesystem += " (" + uuid + ")"
+		}
+	case "free":
+		var blocks, size uint64
+		_, err = fmt.Sscan(value, &blocks, &size)
+		f.FreeBytes = blocks * size
+	case "entry":
+		f.Entries = append(f.Entries, value)
+	case "listens":
+		var port uint64
+		port, err = strconv.ParseUint(value, 16, 16)
+		f.Ports = append(f.Ports, int(port))
+	case "address":
+		var address netip.Addr
+		address, err = netip.ParseAddr(value)
+		f.Addresses = append(f.Addresses, address)
+	default:
+		err = fmt.Errorf("there is no fact %q", key)
+	}
+	return err
+}
+
+func (f *Facts) readFile(key, value string) (err error) {
+	var path string
+	switch key {
+	case "digest":
+		var file FileFacts
+		_, err = fmt.Sscan(value, &file.SHA256, &path)
+		f.Files[path] = file
+	case "mode":
+		path, value, _ = strings.Cut(value, " ")
+		file := f.Files[path]
+		_, err = fmt.Sscanf(value, "%o %s %s", &file.Mode, &file.Owner, &file.Group)
+		f.Files[path] = file
+	case "content":
+		path, value, _ = strings.Cut(value, " ")
+		f.Contents[path], err = base64.StdEncoding.DecodeString(value)
+	case "head":
+		f.Head, err = base64.StdEncoding.AppendDecode([]byte{}, []byte(value))
+	}
+	return err
+}
+
+func (u *Unit) read(property string) {
+	switch name, value, _ := strings.Cut(property, "="); name {
+	case "LoadState":
+		u.Known = value != "not-found"
+	case "ActiveState":
+		u.State = value
+	case "UnitFileState":
+		u.Enabled = value == "enabled"
+	case "NeedDaemonReload":
+		u.Outdated = value == "yes"
+	}
+}

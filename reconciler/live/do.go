@@ -1,0 +1,148 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/reckon/reckon/drivers/etcd"
+	"github.com/reckon/reckon/drivers/host"
+	"github.com/reckon/reckon/drivers/ssh"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+// job is an order on its way to being done.
+type job struct {
+	*World
+	reconciler.Order
+	// subject is the host that the action is about, and runner the one that its commands run on.
+	subject, runner reconciler.Target
+	layout          etcd.Layout
+}
+
+// Do carries out an action.
+func (w *World) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, error) {
+	j := job{World: w, Order: order, subject: order.Targets[order.Host], runner: order.Targets[order.Runner()]}
+	j.layout = layoutOf(j.runner)
+	switch order.Verb {
+	case fsm.CreateCA:
+		authority, err := j.createCA(ctx)
+		return fsm.Yield{Authority: authority}, err
+	case fsm.Fetch:
+		programs, err := j.fetch(ctx)
+		return fsm.Yield{Programs: programs}, err
+	default:
+		return fsm.Yield{}, j.do(ctx)
+	}
+}
+
+func (j job) do(ctx context.Context) error {
+	switch member := uint64(j.Member); j.Verb {
+	case fsm.IssueCerts:
+		files, err := j.certificates(ctx)
+		if err != nil {
+			return err
+		}
+		return j.run(ctx, j.layout.Certify(files))
+	case fsm.Install:
+		files, err := j.parts(ctx)
+		if err != nil {
+			return err
+		}
+		return j.runSlowly(ctx, j.layout.Install(files))
+	case fsm.Found:
+		return j.run(ctx, j.layout.FirstStart(j.Founding.Token, render.FoundingTicket(*j.Founding)))
+	case fsm.AddLearner:
+		return j.runGated(ctx, j.layout.AddLearner(j.Host.Name, j.Host.PeerURL()))
+	case fsm.Join:
+		return j.runGated(ctx, j.layout.FirstStart(j.Member.String(), render.JoiningTicket(j.Host, j.Member, j.Membership.Peers)))
+	case fsm.Promote:
+		return j.runGated(ctx, j.layout.Promote(member))
+	case fsm.Start:
+		return j.run(ctx, j.layout.Start())
+	case fsm.Restart:
+		return j.restart(ctx)
+	case fsm.Snapshot:
+		label := "before-removing-" + j.Member.String()
+		if member == 0 {
+			label = "before-" + j.Release.Version.String()
+		}
+		return j.runSlowly(ctx, j.layout.Snapshot(label))
+	case fsm.Remove:
+		return j.runGated(ctx, j.layout.Remove(member))
+	case fsm.SetAside:
+		return j.run(ctx, j.layout.SetAside())
+	case fsm.Clean:
+		return j.run(ctx, j.layout.Clean())
+	case fsm.Drain:
+		return j.passGate(ctx)
+	default:
+		return fmt.Errorf("there is no action %q", j.Verb)
+	}
+}
+
+// restart sends the files first, so that the gate is checked as late as it can be.
+func (j job) restart(ctx context.Context) error {
+	files, err := j.parts(ctx)
+	if err != nil {
+		return err
+	}
+	prepare, restart := j.layout.Restart(files)
+	if len(files) > 0 {
+		if err := j.runSlowly(ctx, prepare); err != nil {
+			return err
+		}
+	}
+	return j.runGated(ctx, restart)
+}
+
+func (j job) runGated(ctx context.Context, script host.Script) error {
+	if err := j.passGate(ctx); err != nil {
+		return err
+	}
+	return j.run(ctx, script)
+}
+
+// run runs the script that gives the action its effect.
+func (j job) run(ctx context.Context, script host.Script) error {
+	return j.runWithin(ctx, j.Verb.Linger(), script)
+}
+
+// runSlowly runs a script that moves much data, and can disturb nothing however late it ends.
+func (j job) runSlowly(ctx context.Context, script host.Script) error {
+	return j.runWithin(ctx, j.Verb.Timeout(), script)
+}
+
+func (j job) runWithin(ctx context.Context, limit time.Duration, script host.Script) error {
+	link, release := j.links.acquire(j.Mandate, j.runner)
+	defer release()
+	warrant := host.Warrant{
+		Claim:     host.Claim{Cluster: j.Claim.Cluster, Log: j.Claim.Log, Fence: uint64(j.Claim.Fence), Holder: j.Claim.Holder},
+		MachineID: j.runner.MachineID, Expires: j.hostNow(j.runner.ID).Add(limit),
+	}
+	if err := host.Act(ctx, link, warrant, script, j.Progress); err != nil {
+		return faultOf(err)
+	}
+	return nil
+}
+
+func faultOf(err error) *reconciler.Fault {
+	if failure, ok := errors.AsType[*ssh.Error](err); ok {
+		return &reconciler.Fault{Err: err, Unsettled: failure.Sent}
+	}
+	failure, ok := errors.AsType[*host.ScriptError](err)
+	if !ok {
+		return &reconciler.Fault{Err: err, Unsettled: true}
+	}
+	fault := &reconciler.Fault{Err: err, Output: failure.Output}
+	if words := etcd.LastWords(failure.Output); words != "" {
+		fault.Err = fmt.Errorf("%w: %s", err, words)
+	}
+	if etcd.RefusedFlags(err) {
+		fault.Err, fault.Fix = fmt.Errorf("etcd refuses its flags: %w", err), "correct etcd.args in the file"
+	}
+	return fault
+}

@@ -1,0 +1,175 @@
+package live
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/etcd"
+	"github.com/reckon/reckon/drivers/host"
+	"github.com/reckon/reckon/drivers/pki"
+	"github.com/reckon/reckon/drivers/ssh"
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+)
+
+const (
+	lookTimeout = 45 * time.Second
+	// askTimeout is how long etcd has to answer. It covers an election.
+	askTimeout = 3 * time.Second
+)
+
+// Look probes a host in one command, and asks its etcd through a tunnel.
+func (w *World) Look(ctx context.Context, visit reconciler.Visit) reconciler.Look {
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+	look, err := w.look(ctx, visit)
+	if failure, ok := errors.AsType[*host.ScriptError](err); ok && failure.Busy() {
+		return reconciler.Look{}
+	}
+	if err != nil {
+		return reconciler.Look{Failure: failureOf(visit.Host.ID.Name, err)}
+	}
+	return look
+}
+
+func (w *World) look(ctx context.Context, visit reconciler.Visit) (reconciler.Look, error) {
+	var ca *pki.Authority
+	if visit.Authority != nil {
+		var err error
+		if ca, err = w.authority(ctx, visit.Authority); err != nil {
+			return reconciler.Look{}, keyError{err}
+		}
+	}
+	link, release := w.links.acquire(visit.Mandate, visit.Host)
+	defer release()
+	facts, err := host.Probe(ctx, link, questionFor(visit))
+	if failure, ok := errors.AsType[*ssh.Error](err); ok && failure.Sent {
+		// A kept connection outlives a reboot until it is used.
+		facts, err = host.Probe(ctx, link, questionFor(visit))
+	}
+	if err != nil {
+		return reconciler.Look{}, err
+	}
+	offset := time.Until(facts.Clock)
+	w.mu.Lock()
+	w.clocks[visit.Host.ID] = offset
+	w.mu.Unlock()
+
+	look := reconciler.Look{Sighting: sightingOf(visit, facts, ca, offset)}
+	look.Sighting.HostKey = link.HostKey()
+	if look.Sighting.Process != nil && ca != nil {
+		err = w.ask(ctx, visit, &look)
+	} else if facts.Claim == nil {
+		err = checkForwarding(ctx, link)
+	}
+	return look, err
+}
+
+// checkForwarding finds out before a host is touched whether its etcd could be reached.
+func checkForwarding(ctx context.Context, link *ssh.Client) error {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	conn, err := link.Dial(ctx, "127.0.0.1:"+fsm.ClientPort)
+	if err == nil {
+		return conn.Close()
+	}
+	if failure, ok := errors.AsType[*ssh.Error](err); ok && failure.Problem == ssh.NoForwarding {
+		return err
+	}
+	return nil
+}
+
+// ask adds what the host's etcd says. Silence from etcd is a finding; a failure of SSH is an error.
+func (w *World) ask(ctx context.Context, visit reconciler.Visit, look *reconciler.Look) error {
+	ctx, client, hangUp, err := w.connect(ctx, visit.Mandate, visit.Host)
+	if err != nil {
+		return err
+	}
+	defer hangUp()
+	var goal uint64
+	if data := look.Sighting.Data; data != nil {
+		goal = w.noteCommitted(uint64(data.Cluster), 0)
+	}
+	status, err := within(ctx, client.Status)
+	if err != nil {
+		return context.Cause(ctx)
+	}
+	if !status.Learner {
+		if list, err := membersOf(ctx, client); err == nil {
+			look.Membership = &list
+			// The read may have waited for an election, or for a change of members.
+			if later, err := within(ctx, client.Status); err == nil {
+				status = later
+			}
+			w.noteCommitted(status.Cluster, status.Committed)
+		}
+	}
+	version, _ := config.ParseVersion(status.Version) // a pre-release reads as none
+	look.DBSize = status.DBSize
+	look.Sighting.Answer = &fsm.Answer{
+		Cluster: fsm.ID(status.Cluster), Member: fsm.ID(status.Member), Version: version,
+		Serving:  look.Membership != nil,
+		Leader:   status.Leader == status.Member,
+		CaughtUp: status.Learner && status.Leader != 0 && status.Applied >= goal,
+	}
+	return context.Cause(ctx)
+}
+
+// noteCommitted returns the highest index that a cluster is known to have committed.
+func (w *World) noteCommitted(cluster, index uint64) uint64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.committed[cluster] = max(w.committed[cluster], index)
+	return w.committed[cluster]
+}
+
+// within gives etcd so long to answer.
+func within[T any](ctx context.Context, ask func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	return ask(ctx)
+}
+
+func membersOf(ctx context.Context, client *etcd.Client) (fsm.Membership, error) {
+	return within(ctx, func(ctx context.Context) (fsm.Membership, error) {
+		cluster, members, err := client.Members(ctx)
+		list := fsm.Membership{Cluster: fsm.ID(cluster)}
+		for _, member := range members {
+			list.Peers = append(list.Peers, fsm.Peer{ID: fsm.ID(member.ID), URL: member.PeerURL, Learner: member.Learner, Started: member.Started})
+		}
+		return list, err
+	})
+}
+
+// keyError means that the cluster's CA could not be unsealed.
+type keyError struct{ error }
+
+func failureOf(name string, err error) *fsm.Failure {
+	block := func(reason, message, fix string) *fsm.Failure {
+		return &fsm.Failure{Block: events.Block{Reason: reason, Message: message, Fix: fix}}
+	}
+	sshError, ok := errors.AsType[*ssh.Error](err)
+	switch {
+	case errors.As(err, new(keyError)):
+		return block("KeyUnavailable", err.Error(), "give reckon the key file that it made for this state folder (--key-file)")
+	case errors.Is(err, context.DeadlineExceeded):
+		return block(string(ssh.Unreachable), "it did not answer a look in time", "check that the host is up and not overloaded")
+	case !ok:
+		return block("ProbeFailed", "it could not be examined: "+err.Error(), "mend that on the host")
+	}
+	failure := block(string(sshError.Problem), sshError.Message, sshError.Fix)
+	switch sshError.Problem {
+	case ssh.HostKeyUnknown:
+		failure.OfferedKey, failure.Fix = sshError.OfferedKey, cmp.Or(sshError.Fix, "add it to known_hosts, or if that fingerprint is right: reckon trust "+name)
+	case ssh.HostKeyChanged:
+		failure.OfferedKey, failure.Fix = sshError.OfferedKey, cmp.Or(sshError.Fix, "if it was reinstalled: reckon trust "+name)
+	case ssh.LoginRefused, ssh.SudoRefused:
+		failure.Refused = true
+	default:
+	}
+	return failure
+}

@@ -1,0 +1,140 @@
+// Package live is the real [reconciler.World]: it turns actions into calls of
+// the drivers, and probes into sightings. It chooses nothing. Where it refuses
+// an action, it is because a condition that the planner set no longer holds.
+package live
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/reckon/reckon/drivers/artifact"
+	"github.com/reckon/reckon/drivers/etcd"
+	"github.com/reckon/reckon/drivers/pki"
+	"github.com/reckon/reckon/drivers/ssh"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+// AdminName is the common name of client certificates. It is etcd's own name
+// for its administrator, so they keep working if someone turns its auth on.
+const AdminName = "root"
+
+// Keys is where sealed keys lie.
+type Keys interface {
+	PutKey(ctx context.Context, name string, secret []byte) error
+	Key(ctx context.Context, name string) ([]byte, error)
+}
+
+// World reaches one cluster's hosts over SSH.
+type World struct {
+	keys      Keys
+	artifacts *artifact.Cache
+	links     *links
+
+	mu          sync.Mutex
+	authorities map[string]*pki.Authority
+	// clocks holds how far each host's clock was ahead of ours at the last look.
+	clocks map[fsm.HostID]time.Duration
+	// committed holds the highest raft index that a voter of each cluster has reported.
+	committed map[uint64]uint64
+}
+
+// New returns a world that keeps its downloads in a folder, and hangs up on a
+// host that it has had no use for in that long.
+func New(keys Keys, downloads string, idle time.Duration) *World {
+	return &World{
+		keys: keys, artifacts: artifact.NewCache(downloads), links: newLinks(idle),
+		authorities: map[string]*pki.Authority{}, clocks: map[fsm.HostID]time.Duration{}, committed: map[uint64]uint64{},
+	}
+}
+
+// Close ends every connection.
+func (w *World) Close() { w.links.pool.Close() }
+
+// LoadAuthority unseals a cluster's CA.
+func LoadAuthority(ctx context.Context, keys Keys, authority *fsm.Authority) (*pki.Authority, error) {
+	if authority == nil {
+		return nil, errors.New("the cluster has no certificate authority yet; apply its file first")
+	}
+	sealed, err := keys.Key(ctx, authority.Key)
+	if err != nil {
+		return nil, fmt.Errorf("unseal the cluster's CA: %w", err)
+	}
+	return pki.ParseAuthority(sealed)
+}
+
+func (w *World) authority(ctx context.Context, authority *fsm.Authority) (*pki.Authority, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if authority != nil && w.authorities[authority.Key] != nil {
+		return w.authorities[authority.Key], nil
+	}
+	ca, err := LoadAuthority(ctx, w.keys, authority)
+	if err == nil {
+		w.authorities[authority.Key] = ca
+	}
+	return ca, err
+}
+
+// hostNow returns the time by a host's own clock.
+func (w *World) hostNow(id fsm.HostID) time.Time {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return time.Now().Add(w.clocks[id])
+}
+
+// connect returns a client of a host's member, through the host's SSH
+// connection. The context is cancelled, with the cause, if that connection fails.
+func (w *World) connect(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target) (context.Context, *etcd.Client, func(), error) {
+	ca, err := w.authority(ctx, mandate.Authority)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	// By the host's clock, so that a member whose clock is off can still be seen.
+	pair, err := ca.Issue(pki.Request{CommonName: AdminName, Client: true, Now: w.hostNow(target.ID), Validity: time.Hour})
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	credentials, err := ca.ClientTLS(pair)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	link, release := w.links.acquire(mandate, target)
+	ctx, cancel := context.WithCancelCause(ctx)
+	client, err := etcd.NewClient(render.LocalEndpoint, tunnel(link, cancel), credentials)
+	if err != nil {
+		cancel(nil)
+		release()
+		return nil, nil, nil, err
+	}
+	return ctx, client, func() { client.Close(); cancel(nil); release() }, nil
+}
+
+func layoutOf(target reconciler.Target) etcd.Layout {
+	path := func(part fsm.Part) string { return render.PlaceOf(part).Path }
+	layout := etcd.Layout{
+		DataDir: target.DataDir, Endpoint: "https://" + render.LocalEndpoint,
+		Etcd: path(fsm.PartEtcd), Etcdctl: path(fsm.PartEtcdctl), Launcher: path(fsm.PartLauncher), Flags: path(fsm.PartFlags),
+		CA: path(fsm.PartCA), ClientCert: path(fsm.PartClientCert), ClientKey: render.KeyOf(fsm.PartClientCert).Path,
+		Ticket: render.TicketPath, Loaded: render.LoadedPath,
+		All: []string{path(fsm.PartCA), path(fsm.PartCAKey)},
+	}
+	for _, part := range fsm.Programs {
+		layout.Programs = append(layout.Programs, path(part))
+	}
+	for _, part := range fsm.Setup {
+		layout.All = append(layout.All, path(part))
+	}
+	for _, leaf := range fsm.Leaves {
+		layout.All = append(layout.All, path(leaf), render.KeyOf(leaf).Path)
+	}
+	return layout
+}
+
+func sshTarget(target reconciler.Target) ssh.Target {
+	return ssh.Target{Address: target.Node.Address, Settings: target.Node.SSH, PinnedKey: target.HostKey}
+}

@@ -1,0 +1,187 @@
+// Package metrics shows clusters to Prometheus. Gauges are read from a cluster's
+// report at each scrape, so the series of a node that has left go with it.
+// Counters count the events that this process has appended.
+package metrics
+
+import (
+	"cmp"
+	"encoding/json"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// Collector is a [prometheus.Collector] of all of reckon's own metrics.
+type Collector struct {
+	reports func() []plan.Report
+
+	build     prometheus.Gauge
+	events    *prometheus.CounterVec
+	actions   *prometheus.CounterVec
+	durations *prometheus.HistogramVec
+	drift     *prometheus.CounterVec
+}
+
+// New returns a collector of the clusters that reports describes.
+func New(version string, reports func() []plan.Report) *Collector {
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, append([]string{"cluster"}, labels...))
+	}
+	c := &Collector{
+		reports: reports,
+		build: prometheus.NewGauge(prometheus.GaugeOpts{
+			Name: "reckon_build_info", Help: "Always 1, with reckon's version.",
+			ConstLabels: prometheus.Labels{"version": version, "goversion": runtime.Version()},
+		}),
+		events:  counter("reckon_events_total", "Events appended to the log.", "type"),
+		actions: counter("reckon_actions_total", "Actions that have ended, by result: succeeded or failed.", "action", "result"),
+		drift:   counter("reckon_drift_total", "Times that a host was found changed by someone else."),
+		durations: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "reckon_action_duration_seconds", Help: "How long actions took.", Buckets: prometheus.ExponentialBuckets(0.05, 2, 14),
+		}, []string{"cluster", "action"}),
+	}
+	c.build.Set(1)
+	return c
+}
+
+// Count takes in an event that has been appended.
+func (c *Collector) Count(event events.Event) {
+	cluster := event.Cluster()
+	c.events.WithLabelValues(cluster, string(event.Type)).Inc()
+	switch event.Type {
+	case events.HostDrifted:
+		c.drift.WithLabelValues(cluster).Inc()
+	case events.ActionSucceeded, events.ActionFailed:
+		var action events.Action
+		if json.Unmarshal(event.Data, &action) == nil {
+			c.actions.WithLabelValues(cluster, action.Action, event.Type.Verb()).Inc()
+			c.durations.WithLabelValues(cluster, action.Action).Observe(action.Seconds)
+		}
+	default:
+	}
+}
+
+func gauge(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, append([]string{"cluster"}, labels...), nil)
+}
+
+var (
+	converged     = gauge("reckon_cluster_converged", "1 if the hosts match the revision in force.")
+	paused        = gauge("reckon_cluster_paused", "1 if an operator has paused all acting.")
+	leader        = gauge("reckon_leader", "1 if this daemon keeps the cluster and can write its log.")
+	revision      = gauge("reckon_revision", "The number of the revision in force.")
+	revisionValid = gauge("reckon_revision_valid", "0 if the watched file is rejected.")
+	blocked       = gauge("reckon_blocked", "Blocks that wait for a person.", "reason")
+	hasQuorum     = gauge("reckon_etcd_has_quorum", "1 if a voter answered a linearizable read at its last look.")
+	tolerance     = gauge("reckon_etcd_failure_tolerance", "How many more voters can fail without the loss of quorum.")
+	observed      = gauge("reckon_last_observation_timestamp_seconds", "When a look at one of the hosts last succeeded.")
+	memberState   = gauge("reckon_member_state", "1 for the member's current state, 0 for the others.", "member", "state")
+	dbSize        = gauge("reckon_etcd_db_size_bytes", "The size of the member's database file.", "member")
+	reachable     = gauge("reckon_host_reachable", "1 if the last look at the host succeeded.", "node")
+	maintenance   = gauge("reckon_host_maintenance", "1 if the host is drained.", "node")
+	expiry        = gauge("reckon_certificate_expiry_timestamp_seconds", "When a certificate on the host expires.", "node", "certificate")
+)
+
+func (c *Collector) parts() []prometheus.Collector {
+	return []prometheus.Collector{c.build, c.events, c.actions, c.durations, c.drift}
+}
+
+// Describe implements [prometheus.Collector].
+func (c *Collector) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{
+		converged, paused, leader, revision, revisionValid, blocked, hasQuorum, tolerance, observed,
+		memberState, dbSize, reachable, maintenance, expiry,
+	} {
+		out <- desc
+	}
+	for _, part := range c.parts() {
+		part.Describe(out)
+	}
+}
+
+// Collect implements [prometheus.Collector].
+func (c *Collector) Collect(out chan<- prometheus.Metric) {
+	for _, report := range c.reports() {
+		// A counter that starts at its first increase hides that increase from rate().
+		c.drift.WithLabelValues(report.Cluster)
+		collectCluster(func(desc *prometheus.Desc, value float64, labels ...string) {
+			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, append([]string{report.Cluster}, labels...)...)
+		}, report)
+	}
+	for _, part := range c.parts() {
+		part.Collect(out)
+	}
+}
+
+type emit func(desc *prometheus.Desc, value float64, labels ...string)
+
+func collectCluster(emit emit, report plan.Report) {
+	emit(leader, one(report.Live && report.Trouble == ""))
+	if !report.Live {
+		return
+	}
+	emit(converged, one(report.Converged))
+	emit(paused, one(report.Paused))
+	emit(revision, float64(report.Revision))
+	emit(revisionValid, one(report.Rejected == nil))
+	emit(hasQuorum, one(report.Etcd.HasQuorum))
+	emit(tolerance, float64(report.Etcd.FailureTolerance))
+
+	blocks := map[string]float64{}
+	for _, block := range report.Blocked {
+		blocks[block.Reason]++
+	}
+	for reason, count := range blocks {
+		emit(blocked, count, reason)
+	}
+
+	// While a name moves to a new host, its series are those of the new one.
+	members := slices.Clone(report.Members)
+	slices.SortStableFunc(members, func(a, b plan.MemberReport) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(one(b.Wanted), one(a.Wanted)))
+	})
+	var last time.Time
+	for _, member := range slices.CompactFunc(members, func(a, b plan.MemberReport) bool { return a.Name == b.Name }) {
+		if member.Observed.After(last) {
+			last = member.Observed
+		}
+		if member.Wanted || member.State != fsm.Absent {
+			collectMember(emit, member, report.Etcd.CANotAfter)
+		}
+	}
+	if !last.IsZero() {
+		emit(observed, float64(last.UnixMilli())/1000)
+	}
+}
+
+var certificateLabels = map[fsm.Part]string{fsm.PartServerCert: "etcd-server", fsm.PartPeerCert: "etcd-peer", fsm.PartClientCert: "etcd-client"}
+
+func collectMember(emit emit, member plan.MemberReport, caNotAfter time.Time) {
+	for _, state := range fsm.MemberStates() {
+		emit(memberState, one(member.State == state), member.Name, string(state))
+	}
+	emit(reachable, one(member.Reachable), member.Name)
+	emit(maintenance, one(member.Maintenance == fsm.Drained), member.Name)
+	if member.DBSize > 0 {
+		emit(dbSize, float64(member.DBSize), member.Name)
+	}
+	for leaf, notAfter := range member.Certificates {
+		emit(expiry, float64(notAfter.Unix()), member.Name, certificateLabels[leaf])
+	}
+	if len(member.Certificates) > 0 && !caNotAfter.IsZero() {
+		emit(expiry, float64(caNotAfter.Unix()), member.Name, "etcd-ca")
+	}
+}
+
+func one(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
