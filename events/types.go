@@ -60,6 +60,7 @@ const (
 // Something became true of the whole cluster.
 const (
 	ClusterCreated        Type = "reckon.cluster.created"
+	ClusterImported       Type = "reckon.cluster.imported"
 	ClusterTakenOver      Type = "reckon.cluster.taken-over"
 	ClusterObserved       Type = "reckon.cluster.observed"
 	ClusterConverged      Type = "reckon.cluster.converged"
@@ -77,6 +78,20 @@ const (
 
 // CertificateIssued says that an operator was given a client certificate. The data is a [Certificate].
 const CertificateIssued Type = "reckon.certificate.issued"
+
+// Types returns every type that this version writes.
+func Types() []Type {
+	return []Type{
+		MemberAbsent, MemberCerts, MemberInstalled, MemberMember, MemberHealthy, MemberDegraded, MemberLeaving,
+		ActionStarted, ActionSucceeded, ActionFailed,
+		HostObserved, HostUnreachable, HostReachable, HostDrifted, HostBlocked, HostUnblocked, HostTrusted,
+		HostDraining, HostUncordoned, HostForgotten,
+		RevisionAccepted, RevisionHeld, RevisionRejected,
+		ClusterCreated, ClusterImported, ClusterTakenOver, ClusterObserved, ClusterConverged, ClusterDiverged, ClusterBlocked, ClusterUnblocked,
+		ClusterPaused, ClusterResumed, ClusterRetried, ClusterQuorumLost, ClusterQuorumRestored, ClusterDestroying, ClusterDestroyed,
+		CertificateIssued,
+	}
+}
 
 // Kind returns the middle part of the type.
 func (t Type) Kind() Kind {

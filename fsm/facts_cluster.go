@@ -24,6 +24,23 @@ func (f *Created) apply(s *State, _ time.Time) error {
 	return nil
 }
 
+// Imported gives a copy of a log an id of its own. The original may live on,
+// and two logs must never hold the same hosts.
+type Imported struct {
+	Request
+	Log string `json:"log"`
+}
+
+func (*Imported) about() (events.Type, HostID) { return events.ClusterImported, HostID{} }
+
+func (f *Imported) apply(s *State, _ time.Time) error {
+	s.LogID, s.Converged = f.Log, 0
+	for _, h := range s.Hosts {
+		s.outdate(h)
+	}
+	return nil
+}
+
 // takenOver comes before the first action of each process. It turns what the
 // process has yet to confirm into looks that the log is owed, so that every
 // decision from here on follows from the log alone.

@@ -60,6 +60,8 @@ func newFact(t events.Type) Fact {
 		return new(RevisionRejected)
 	case events.ClusterCreated:
 		return new(Created)
+	case events.ClusterImported:
+		return new(Imported)
 	case events.ClusterTakenOver:
 		return new(takenOver)
 	case events.ClusterObserved:

@@ -58,6 +58,18 @@ func begin(state *fsm.State) *fsm.Draft {
 	return draft
 }
 
+// Reissue gives an imported log a new id.
+func Reissue(ctx context.Context, cluster string, log Log, by string) error {
+	state, err := Replay(ctx, cluster, log)
+	if err != nil {
+		return err
+	}
+	draft := begin(state)
+	draft.Record(&fsm.Imported{Request: fsm.Request{By: by}, Log: newLogID()})
+	_, err = commit(ctx, draft, log)
+	return err
+}
+
 func newLogID() string { return strings.ToLower(rand.Text()[:16]) }
 
 // commit appends what the draft has recorded, and returns it.

@@ -26,6 +26,9 @@ import (
 	"github.com/reckon/reckon/reconciler/plan"
 )
 
+// ErrStopped is the answer to a request that comes after [Loop.Run] has returned.
+var ErrStopped = errors.New("the loop has stopped")
+
 // Options are what a loop works with.
 type Options struct {
 	Cluster string
@@ -122,7 +125,7 @@ func (l *Loop) Handle(ctx context.Context, request Request) (Reply, error) {
 		<-c.done
 		return c.reply, c.err
 	case <-l.done:
-		return Reply{}, errors.New("the loop has stopped")
+		return Reply{}, ErrStopped
 	case <-ctx.Done():
 		return Reply{}, ctx.Err()
 	}
@@ -291,7 +294,7 @@ func (t *term) decide() []fsm.OpenAction {
 
 func (t *term) publish() {
 	report := plan.NewReport(t.State, t.decision)
-	report.Live, report.Looking = true, !t.Confirmed()
+	report.Live, report.Looking = true, slices.ContainsFunc(t.Hosts, (*fsm.Host).NeedsLook)
 	for i, member := range report.Members {
 		if w := t.watches[member.Host()]; w != nil {
 			report.Members[i].Observed, report.Members[i].DBSize = w.observed, w.dbSize

@@ -33,7 +33,7 @@ const (
 type Request struct {
 	Op Op     `json:"op,omitempty"`
 	By string `json:"by,omitempty"`
-	// Look asks a running loop to look at every host now.
+	// Look asks for a look at every host now.
 	Look bool `json:"look,omitempty"`
 
 	// File is what OpSubmit offers, or OpReject reports as invalid.
@@ -74,13 +74,17 @@ type Reply struct {
 	Note string `json:"note,omitempty"`
 }
 
-// Record carries out a request on a log that no loop is running on. It touches no host.
-func Record(ctx context.Context, cluster string, log Log, request Request) (Reply, error) {
+// Record carries out a request on a log that no loop is running on. It changes
+// no host, and uses the world only if the request asks for a look.
+func Record(ctx context.Context, cluster string, log Log, world World, request Request) (Reply, error) {
 	state, err := Replay(ctx, cluster, log)
 	if err != nil {
 		return Reply{}, err
 	}
 	draft := begin(state)
+	if request.Look {
+		recordSurvey(draft, survey(ctx, state, world))
+	}
 	reply, err := handle(ctx, draft, log, request)
 	if err == nil {
 		_, err = commit(ctx, draft, log)

@@ -24,6 +24,9 @@ type Log struct {
 	events, blobs, keys stream
 }
 
+// Cluster returns the name of the cluster.
+func (l *Log) Cluster() string { return l.cluster }
+
 func (s *Store) newLog(marksDir, cluster string) *Log {
 	of := func(k kind) stream {
 		return stream{store: s, kind: k, cluster: cluster, mark: mark(s.folder.path(marksDir, cluster, k.name))}

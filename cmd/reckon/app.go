@@ -1,0 +1,152 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"os/user"
+	"runtime"
+	"strconv"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"github.com/reckon/reckon/config"
+)
+
+// app is what every command has.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	settings       config.Settings
+	output         outputFormat
+	// running says that the command line was understood.
+	running bool
+}
+
+func (a *app) command() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "reckon",
+		Short: "Build and keep etcd clusters on plain Linux hosts",
+		Long: `reckon keeps etcd on plain Linux hosts in the state that one file describes.
+
+Start with "reckon init", edit the file, and run "reckon apply -f cluster.yaml".
+"reckon serve -f cluster.yaml" then keeps the cluster that way.
+
+Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) (err error) {
+			if err := command.ValidateRequiredFlags(); err != nil {
+				return err
+			}
+			if a.settings, err = config.LoadSettings(command.Flags()); err != nil {
+				return usageError(err)
+			}
+			a.running = true
+			return nil
+		},
+	}
+	config.AddCommonFlags(root.PersistentFlags())
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	cobra.EnableCommandSorting = false
+	group("Build and keep", a.initCommand(), a.validateCommand(), a.planCommand(), a.applyCommand(), a.serveCommand())
+	group("See and use", a.statusCommand(), a.waitCommand(), a.eventsCommand(), a.envCommand())
+	group("Steer", a.approveCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.trustCommand(),
+		a.drainCommand(), a.uncordonCommand(), a.destroyCommand())
+	root.AddCommand(a.logCommand(), a.versionCommand())
+	return root
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return a.printsData(&cobra.Command{
+		Use: "version", Short: "Print reckon's version", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			build := struct {
+				Version  string `json:"version"`
+				Go       string `json:"go"`
+				Platform string `json:"platform"`
+			}{version, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+			if a.output == outputJSON {
+				return printJSON(a.stdout, build)
+			}
+			a.printf("reckon %s (%s, %s)\n", build.Version, build.Go, build.Platform)
+			return nil
+		},
+	})
+}
+
+// outputFormat is the value of -o.
+type outputFormat string
+
+const outputJSON outputFormat = "json"
+
+func (f *outputFormat) String() string { return string(*f) }
+func (*outputFormat) Type() string     { return "format" }
+
+func (f *outputFormat) Set(value string) error {
+	if value != "text" && value != string(outputJSON) {
+		return errors.New("the formats are text and json")
+	}
+	*f = outputFormat(value)
+	return nil
+}
+
+// printsData gives a command the -o flag.
+func (a *app) printsData(command *cobra.Command) *cobra.Command {
+	command.Flags().VarP(&a.output, "output", "o", "text or json")
+	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp))
+	return command
+}
+
+func printJSON[T any](w io.Writer, value T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// logger returns the daemon's log: JSON, or console lines on a terminal.
+func (a *app) logger() zerolog.Logger {
+	out := zerolog.SyncWriter(a.stderr)
+	if format := a.settings.LogFormat; format == config.LogFormatConsole || format == config.LogFormatAuto && isTerminal(a.stderr) {
+		out = zerolog.ConsoleWriter{Out: out, TimeFormat: time.TimeOnly, NoColor: !isTerminal(a.stderr) || os.Getenv("NO_COLOR") != ""}
+	}
+	return zerolog.New(out).Level(a.settings.LogLevel).With().Timestamp().Logger()
+}
+
+// quietLogger is for commands, which say what matters in their own words.
+func (a *app) quietLogger() zerolog.Logger {
+	if a.settings.LogLevel <= zerolog.DebugLevel {
+		return a.logger()
+	}
+	return zerolog.Nop()
+}
+
+func machineName() string {
+	name, err := os.Hostname()
+	if err != nil {
+		return "unknown"
+	}
+	return name
+}
+
+// operator names who runs this command, for the log.
+func operator() string {
+	name := strconv.Itoa(os.Getuid())
+	if current, err := user.Current(); err == nil {
+		name = current.Username
+	}
+	if behind := os.Getenv("SUDO_USER"); behind != "" && os.Getuid() == 0 {
+		name = behind
+	}
+	return name + "@" + machineName()
+}

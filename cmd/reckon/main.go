@@ -1,0 +1,70 @@
+// Command reckon builds and keeps etcd clusters on plain Linux hosts.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+// version is set by the build.
+var version = "dev"
+
+// Exit statuses.
+const (
+	exitFailed = 1 // failed, or not converged
+	exitUsage  = 2 // bad usage, or an invalid file
+	exitSteps  = 3 // plan --exit-code found steps
+)
+
+// exitError is an error with its own exit status. Its error is nil if all has been said.
+type exitError struct {
+	status int
+	err    error
+}
+
+func (e exitError) Error() string { return fmt.Sprint(e.err) }
+func (e exitError) Unwrap() error { return e.err }
+
+func usageError(err error) error { return exitError{exitUsage, err} }
+
+func usageErrorf(format string, values ...any) error {
+	return usageError(fmt.Errorf(format, values...))
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal ends the process at once, which the log is made to survive.
+	context.AfterFunc(ctx, stop)
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	root := a.command()
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	exit, ok := errors.AsType[exitError](err)
+	switch {
+	case ok:
+	case !a.running:
+		exit = exitError{exitUsage, fmt.Errorf("%w\nSee: %s --help", err, command.CommandPath())}
+	case errors.Is(err, context.Canceled):
+		exit = exitError{exitFailed, errors.New("interrupted")}
+	default:
+		exit = exitError{exitFailed, err}
+	}
+	if exit.err != nil {
+		fmt.Fprintln(stderr, exit.err)
+	}
+	return exit.status
+}

@@ -1,0 +1,128 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reckon/reckon/events/store"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+func (a *app) planCommand() *cobra.Command {
+	var path string
+	var exitCode bool
+	command := &cobra.Command{
+		Use:   "plan -f FILE",
+		Short: "Check every host, and list the steps that apply would take",
+		Long: `Check every host, and list every step and block that applying the file would
+lead to. Nothing is changed. The exit status is 1 if something is blocked.`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			file, err := a.loadFile(command, path)
+			if err != nil {
+				return err
+			}
+			result, err := a.plan(command.Context(), reconciler.File{Path: file.Path, Spec: file.Cluster})
+			if err != nil {
+				return err
+			}
+			if a.output == outputJSON {
+				err = printJSON(a.stdout, result)
+			} else {
+				a.printPlan(result)
+			}
+			switch {
+			case err != nil:
+				return err
+			case len(result.Blocked) > 0:
+				return exitError{status: exitFailed}
+			case exitCode && len(result.Steps) > 0:
+				return exitError{status: exitSteps}
+			}
+			return nil
+		},
+	}
+	addFileFlag(command, &path, true)
+	command.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 3 if there are steps")
+	return a.printsData(command)
+}
+
+// planResult is what `reckon plan -o json` prints.
+type planResult struct {
+	Cluster     string `json:"cluster"`
+	NewRevision bool   `json:"newRevision"`
+	// Hold says why the revision would need approval.
+	Hold    string             `json:"hold,omitempty"`
+	Paused  bool               `json:"paused"`
+	Steps   []planStep         `json:"steps"`
+	Blocked []plan.BlockReport `json:"blocked"`
+}
+
+type planStep struct {
+	Name   string   `json:"name"`
+	Action fsm.Verb `json:"action"`
+	Why    string   `json:"why"`
+}
+
+func (a *app) plan(ctx context.Context, file reconciler.File) (planResult, error) {
+	name := file.Spec.Name
+	// With no log there is no key to unseal, and no state folder is made.
+	var stored *store.Log
+	var log reconciler.Log
+	s, err := a.open(ctx, name, visit)
+	defer s.close()
+	if err == nil {
+		stored, err = s.log(ctx)
+		log = stored
+	}
+	if err != nil && !errors.Is(err, errNoState) {
+		return planResult{}, err
+	}
+	world := newWorld(a.settings, stored)
+	defer world.Close()
+	preview, err := reconciler.NewPreview(ctx, log, world, file)
+	if err != nil {
+		return planResult{}, err
+	}
+	if preview.Refusal != "" {
+		return planResult{}, usageErrorf("%s: %s", file.Path, preview.Refusal)
+	}
+	result := planResult{
+		Cluster: name, NewRevision: preview.NewRevision, Hold: preview.Hold, Paused: preview.Paused,
+		Steps: []planStep{}, Blocked: plan.ReportBlocks(name, preview.Rest.Blocks),
+	}
+	for _, step := range preview.Steps {
+		result.Steps = append(result.Steps, planStep{cmp.Or(step.Host.Name, name), step.Verb, step.Why})
+	}
+	return result, nil
+}
+
+func (a *app) printPlan(result planResult) {
+	switch {
+	case len(result.Steps) > 0:
+		var rows [][]string
+		for i, step := range result.Steps {
+			rows = append(rows, []string{styleFaint.Render(strconv.Itoa(i + 1)), step.Name, styleBusy.Render(string(step.Action)), step.Why})
+		}
+		a.printf("%s: %s\n\n%s", styleBold.Render(result.Cluster), plural(len(result.Steps), "step"), table(rows))
+	case len(result.Blocked) > 0:
+		a.printf("%s: no step can be taken\n", styleBold.Render(result.Cluster))
+	default:
+		a.printf("%s: nothing to do; the hosts match the file\n", styleBold.Render(result.Cluster))
+	}
+	if len(result.Blocked) > 0 {
+		a.printf("\n%s", viewBlocks(result.Blocked))
+	}
+	if result.Hold != "" {
+		a.printf("\n%s\n", styleWarn.Render("This needs approval, because "+result.Hold+"."))
+	}
+	if result.Paused && len(result.Steps) > 0 {
+		a.printf("\n%s\n", styleWarn.Render("The cluster is paused: no step is taken before reckon resume."))
+	}
+}

@@ -1,0 +1,248 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/reckon/reckon/events/store"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// stance is what a command does where no daemon holds the state folder.
+type stance int
+
+const (
+	// visit opens the folder for a moment, and acts on no host.
+	visit stance = iota
+	// act runs the loop in the command's own process.
+	act
+	// await waits for a daemon.
+	await
+)
+
+// A process that holds the folder takes commands within this long.
+const startPatience = time.Minute
+
+// errNoState means that the state folder holds no such cluster, or none at all.
+var errNoState = errors.New("there is no cluster")
+
+// session is a command's connection to one cluster.
+type session struct {
+	app     *app
+	stance  stance
+	cluster string
+	// create says that the cluster need not exist yet.
+	create bool
+
+	store      *store.Store
+	controller controller
+	keeper     *keeper
+}
+
+// open connects to the cluster of that name or, with none, to the one that is meant.
+func (a *app) open(ctx context.Context, cluster string, stance stance) (*session, error) {
+	s := &session{app: a, stance: stance, cluster: cluster}
+	return s, s.connect(ctx)
+}
+
+func (a *app) storeOptions(role store.Role) store.Options {
+	return store.Options{Dir: a.settings.StateDir, KeyFile: a.settings.KeyFile, Role: role, Logger: a.quietLogger()}
+}
+
+// connect tries until the folder's holder, if it has one, is ready or gone.
+func (s *session) connect(ctx context.Context) error {
+	patience := startPatience
+	if s.stance == await {
+		patience = 0
+	}
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		s.close()
+		err := s.connectOnce(ctx)
+		switch {
+		case err == nil:
+			return struct{}{}, nil
+		case errors.Is(err, errGone), errors.As(err, new(*store.HeldError)):
+		case s.stance == await && (errors.Is(err, store.ErrNoDaemon) || errors.Is(err, errNoState)):
+		default:
+			err = backoff.Permanent(err)
+		}
+		return struct{}{}, err
+	}, backoff.WithMaxElapsedTime(patience),
+		backoff.WithBackOff(&backoff.ExponentialBackOff{InitialInterval: 20 * time.Millisecond, Multiplier: 1.5, MaxInterval: 250 * time.Millisecond}))
+	if err != nil {
+		s.close()
+	}
+	return err
+}
+
+func (s *session) connectOnce(ctx context.Context) (err error) {
+	a := s.app
+	s.store, err = store.Attach(ctx, a.storeOptions(""))
+	switch {
+	case err == nil:
+		s.controller = remote{s.store}
+	case !errors.Is(err, store.ErrNoDaemon) || s.stance == await:
+		return err
+	case !s.create && !store.Exists(a.settings.StateDir):
+		return a.noCluster("")
+	case s.stance == visit:
+		if s.store, err = store.Open(ctx, a.storeOptions(store.RoleVisitor)); err != nil {
+			return err
+		}
+		s.controller = offline{a.settings, s.store}
+	default:
+		options := a.storeOptions(store.RoleActor)
+		// Other commands reach this one as they would a daemon.
+		options.Listen = "127.0.0.1:0"
+		if s.store, err = store.Open(ctx, options); err != nil {
+			return err
+		}
+	}
+	if err := s.chooseCluster(ctx); err != nil {
+		if s.store.Conn().IsClosed() {
+			return errGone
+		}
+		return err
+	}
+	if s.controller == nil {
+		s.keeper = newKeeper(context.WithoutCancel(ctx), a.settings, s.store, a.quietLogger())
+		s.keeper.only, s.controller = s.cluster, s.keeper
+		return s.keeper.listen()
+	}
+	if s.attached() {
+		// A daemon takes connections before it takes commands.
+		if _, err := s.controller.report(ctx, s.cluster); errors.Is(err, errGone) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *session) attached() bool {
+	_, ok := s.controller.(remote)
+	return ok
+}
+
+func (s *session) chooseCluster(ctx context.Context) error {
+	if s.create {
+		return nil
+	}
+	names, err := s.store.Clusters(ctx)
+	if err != nil {
+		return err
+	}
+	if s.cluster == "" {
+		s.cluster = s.app.settings.Cluster
+	}
+	if s.cluster != "" {
+		if !slices.Contains(names, s.cluster) {
+			return s.app.noCluster(s.cluster)
+		}
+		return nil
+	}
+	// A cluster that has been destroyed has no file any more, and is meant only if it is alone.
+	known, err := readSources(s.app.settings.StateDir)
+	if err != nil {
+		return err
+	}
+	kept := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !known.describes(name) })
+	switch {
+	case len(names) == 0:
+		return s.app.noCluster("")
+	case len(names) == 1:
+		s.cluster = names[0]
+	case len(kept) == 1:
+		s.cluster = kept[0]
+	default:
+		return usageErrorf("%s holds several clusters (%s); name one with --cluster", s.app.settings.StateDir, strings.Join(names, ", "))
+	}
+	return nil
+}
+
+func (a *app) noCluster(name string) error {
+	return fmt.Errorf("%w %sin %s; build one with reckon apply -f FILE, or name another folder with --state-dir",
+		errNoState, strings.TrimLeft(name+" ", " "), a.settings.StateDir)
+}
+
+func (s *session) close() {
+	if s.keeper != nil {
+		s.keeper.stop()
+	}
+	if s.store != nil {
+		if err := s.store.Close(); err != nil {
+			s.app.notef("close the state folder: %v", err)
+		}
+	}
+	s.store, s.controller, s.keeper = nil, nil, nil
+}
+
+func (s *session) log(ctx context.Context) (*store.Log, error) { return s.store.Log(ctx, s.cluster) }
+
+// send makes a request in the operator's name.
+func (s *session) send(ctx context.Context, request reconciler.Request) (reconciler.Reply, error) {
+	request.By = operator()
+	return s.controller.handle(ctx, s.cluster, message{Request: request})
+}
+
+// report describes the cluster. If the daemon has gone, it first connects afresh.
+func (s *session) report(ctx context.Context) (plan.Report, error) {
+	for {
+		report, err := s.controller.report(ctx, s.cluster)
+		if !errors.Is(err, errGone) {
+			return report, err
+		}
+		if err := s.connect(ctx); err != nil {
+			return report, err
+		}
+	}
+}
+
+// until polls the report until done says so. A report is a copy of what the
+// loop has at hand, so asking often costs the loop nothing.
+func (s *session) until(ctx context.Context, done func(plan.Report) (bool, error)) (plan.Report, error) {
+	var last plan.Report
+	pause := &backoff.ExponentialBackOff{InitialInterval: 10 * time.Millisecond, Multiplier: 1.2, MaxInterval: 100 * time.Millisecond}
+	for {
+		report, err := s.report(ctx)
+		if err != nil {
+			return last, err
+		}
+		if report.Sequence != last.Sequence {
+			pause.Reset()
+		}
+		last = report
+		// Until a loop has replayed its log, it has nothing to say.
+		if _, isOffline := s.controller.(offline); report.Live || report.Trouble != "" || isOffline {
+			if finished, err := done(report); finished || err != nil {
+				return report, err
+			}
+		}
+		select {
+		case <-time.After(pause.NextBackOff()):
+		case <-ctx.Done():
+			return last, ctx.Err()
+		}
+	}
+}
+
+// current returns the first report that says something.
+func (s *session) current(ctx context.Context) (plan.Report, error) {
+	return s.until(ctx, func(plan.Report) (bool, error) { return true, nil })
+}
+
+// state folds the cluster's log.
+func (s *session) state(ctx context.Context) (*fsm.State, error) {
+	log, err := s.log(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return reconciler.Replay(ctx, s.cluster, log)
+}

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+)
+
+// told is an event in words.
+type told struct {
+	text string
+	// level is Debug for what only the full log shows, and Warn for what is amiss.
+	level zerolog.Level
+}
+
+// details are the fields of any event's data that its words use.
+type details struct {
+	From, To, Reason, Message, Fix string
+	Action, Why, Error             string
+	Seconds                        float64
+	Via                            fsm.HostID
+	Number                         int
+	By, Source, HostKey, Serial    string
+	Changes                        []string
+	Members                        []fsm.Peer
+}
+
+func tell(event events.Event) told {
+	var d details
+	_ = json.Unmarshal(event.Data, &d) // what cannot be read is left out
+	say := func(level zerolog.Level, format string, values ...any) told {
+		return told{tame(fmt.Sprintf(format, values...)), level}
+	}
+	const debug, info, warn = zerolog.DebugLevel, zerolog.InfoLevel, zerolog.WarnLevel
+	switch event.Type {
+	case events.MemberDegraded:
+		return say(warn, "is %s: %s", d.To, d.Reason)
+	case events.ActionStarted:
+		return say(info, "%s%s: %s", d.Action, prefixed(" via ", d.Via.Name), d.Why)
+	case events.ActionSucceeded:
+		return say(debug, "%s took %.2fs", d.Action, d.Seconds)
+	case events.ActionFailed:
+		return say(warn, "%s failed: %s", d.Action, d.Error)
+	case events.HostObserved:
+		return say(debug, "observed")
+	case events.HostUnreachable:
+		return say(warn, "unreachable: %s", d.Message)
+	case events.HostDrifted:
+		return say(warn, "drifted: %s", strings.Join(d.Changes, "; "))
+	case events.HostBlocked, events.ClusterBlocked:
+		return say(warn, "blocked: %s; %s", d.Message, d.Fix)
+	case events.HostTrusted:
+		return say(info, "trusted by %s%s", d.By, prefixed(" with the host key ", d.HostKey))
+	case events.RevisionAccepted:
+		return say(info, "revision %d accepted from %s%s%s", d.Number, d.Source, prefixed(": ", d.Message), prefixed("; ", d.Reason))
+	case events.RevisionHeld:
+		return say(warn, "revision %d is held, because %s; to release it: reckon approve %d", d.Number, d.Reason, d.Number)
+	case events.RevisionRejected:
+		return say(warn, "the file is rejected: %s", d.Reason)
+	case events.ClusterObserved:
+		return say(debug, "etcd lists %s", plural(len(d.Members), "member"))
+	case events.ClusterCreated, events.ClusterTakenOver:
+		return say(debug, "%s%s", event.Type.Verb(), prefixed(" by ", d.By))
+	case events.ClusterConverged:
+		return say(info, "converged on revision %d", event.Revision)
+	case events.ClusterQuorumLost:
+		return say(warn, "quorum lost: %s", d.Reason)
+	case events.CertificateIssued:
+		return say(info, "client certificate %s issued to %s", d.Serial, d.By)
+	default:
+	}
+	if event.Type.Kind() == events.KindMember {
+		return say(info, "is %s: %s", d.To, d.Reason)
+	}
+	return say(info, "%s%s%s", strings.ReplaceAll(event.Type.Verb(), "-", " "), prefixed(" by ", d.By), prefixed(": ", d.Reason))
+}
+
+func prefixed(prefix, text string) string {
+	if text == "" {
+		return ""
+	}
+	return prefix + text
+}
+
+// eventLine shows an event with its place in the log.
+func eventLine(event events.Event) string {
+	return fmt.Sprintf("%6d  %s  %-24s %s: %s\n", event.Sequence, event.Time.Local().Format(time.DateTime),
+		strings.TrimPrefix(string(event.Type), "reckon."), event.Subject, tell(event).text)
+}

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode"
+
+	"charm.land/lipgloss/v2"
+	"golang.org/x/term"
+)
+
+var (
+	styleGood  = lipgloss.NewStyle().Foreground(lipgloss.Green)
+	styleBusy  = lipgloss.NewStyle().Foreground(lipgloss.Cyan)
+	styleWarn  = lipgloss.NewStyle().Foreground(lipgloss.Yellow)
+	styleBad   = lipgloss.NewStyle().Foreground(lipgloss.Red)
+	styleFaint = lipgloss.NewStyle().Faint(true)
+	styleBold  = lipgloss.NewStyle().Bold(true)
+)
+
+func isTerminal[T any](stream T) bool {
+	file, ok := any(stream).(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// printf writes to standard output, without styles where they would not show.
+func (a *app) printf(format string, values ...any) {
+	_, _ = lipgloss.Fprintf(a.stdout, format, values...) // there is nowhere to report it
+}
+
+// notef tells the person at the keyboard something that is not the command's result.
+func (a *app) notef(format string, values ...any) { fmt.Fprintf(a.stderr, format+"\n", values...) }
+
+// tame keeps text that came from a host or a file from steering the terminal.
+func tame(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+// table lines up rows of styled cells.
+func table(rows [][]string) string {
+	var widths []int
+	for _, row := range rows {
+		for i, cell := range row {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[i] = max(widths[i], lipgloss.Width(cell))
+		}
+	}
+	var text strings.Builder
+	for _, row := range rows {
+		var line string
+		for i, cell := range row {
+			line += cell + strings.Repeat(" ", widths[i]-lipgloss.Width(cell)+2)
+		}
+		text.WriteString(strings.TrimRight(line, " ") + "\n")
+	}
+	return text.String()
+}
+
+// screen redraws one block of lines in place, on a terminal.
+type screen struct {
+	app   *app
+	shown string
+}
+
+func (s *screen) draw(text string) {
+	if file, ok := s.app.stdout.(*os.File); ok {
+		// A line that wraps or scrolls away could not be drawn over.
+		if width, height, err := term.GetSize(int(file.Fd())); err == nil && width > 1 && height > 1 && text != "" {
+			text = lipgloss.NewStyle().MaxWidth(width-1).MaxHeight(height-1).Render(strings.TrimSuffix(text, "\n")) + "\n"
+		}
+	}
+	if text == s.shown {
+		return
+	}
+	erase := ""
+	if lines := strings.Count(s.shown, "\n"); lines > 0 {
+		erase = fmt.Sprintf("\r\x1b[%dA\x1b[J", lines)
+	}
+	s.app.printf("%s%s", erase, text)
+	s.shown = text
+}
+
+// ask puts a question and returns the line that answers it.
+func (a *app) ask(ctx context.Context, question string) (string, error) {
+	fmt.Fprint(a.stderr, question)
+	answers := make(chan string, 1)
+	go func() {
+		line, err := bufio.NewReader(a.stdin).ReadString('\n')
+		if err == io.EOF {
+			fmt.Fprintln(a.stderr)
+		}
+		answers <- strings.TrimSpace(line)
+	}()
+	select {
+	case answer := <-answers:
+		return answer, nil
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+}
+
+func plural(count int, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
+}

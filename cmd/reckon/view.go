@@ -1,0 +1,141 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"charm.land/lipgloss/v2"
+
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// viewReport shows a cluster: a headline, a row for each host, and the blocks.
+func viewReport(report plan.Report) string {
+	text := viewHeadline(report)
+	if len(report.Members) > 0 {
+		text += "\n" + viewMembers(report)
+	}
+	if len(report.Blocked) > 0 {
+		text += "\n" + viewBlocks(report.Blocked)
+	}
+	return text
+}
+
+func viewHeadline(report plan.Report) string {
+	var condition string
+	switch {
+	case report.Trouble != "":
+		condition = styleBad.Render("not acting: " + tame(report.Trouble))
+	case report.Phase != fsm.Kept:
+		condition = styleWarn.Render(string(report.Phase))
+	case report.Revision == 0:
+		condition = "no revision in force"
+	case report.Converged:
+		condition = styleGood.Render("converged")
+	case report.Stuck:
+		condition = styleBad.Render("blocked")
+	default:
+		condition = styleBusy.Render("converging")
+	}
+	if report.Paused {
+		condition += ", " + styleWarn.Render("paused")
+	}
+	text := fmt.Sprintf("%s  revision %d  %s%s\n", styleBold.Render(report.Cluster), report.Revision, condition,
+		prefixed("  ", doing(report, fsm.HostID{Name: report.Cluster})))
+	switch etcd := report.Etcd; {
+	case etcd.ClusterID == 0:
+	case etcd.HasQuorum:
+		text += fmt.Sprintf("etcd has a quorum of its %s, and can lose %d more\n", plural(etcd.Voters, "voter"), etcd.FailureTolerance)
+	default:
+		text += styleBad.Render(fmt.Sprintf("etcd has no quorum in sight among its %s", plural(etcd.Voters, "voter"))) + "\n"
+	}
+	return text
+}
+
+var stateStyles = map[fsm.MemberState]lipgloss.Style{
+	fsm.Absent: styleFaint, fsm.Certs: styleBusy, fsm.Installed: styleBusy, fsm.Member: styleBusy,
+	fsm.Healthy: styleGood, fsm.Degraded: styleBad, fsm.Leaving: styleWarn,
+}
+
+func viewMembers(report plan.Report) string {
+	rows := [][]string{{"NAME", "ADDRESS", "STATE", "ROLE", "ID", "VERSION"}}
+	for i, title := range rows[0] {
+		rows[0][i] = styleFaint.Render(title)
+	}
+	for _, member := range report.Members {
+		role, id, version := "-", "-", "-"
+		switch {
+		case member.Leader:
+			role = "leader"
+		case member.Voter:
+			role = "voter"
+		case member.ID != 0:
+			role = "learner"
+		}
+		if member.ID != 0 {
+			id = member.ID.String()
+		}
+		if member.Version.Major != 0 {
+			version = member.Version.String()
+		}
+		rows = append(rows, []string{
+			member.Name, member.Address, stateStyles[member.State].Render(string(member.State)), role, id, version, remarks(report, member),
+		})
+	}
+	return table(rows)
+}
+
+func remarks(report plan.Report, member plan.MemberReport) string {
+	var list []string
+	if slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool { return block.Name == member.Name && block.Address == member.Address }) {
+		list = append(list, styleBad.Render("blocked"))
+	}
+	if member.Maintenance != fsm.InService {
+		list = append(list, styleWarn.Render(string(member.Maintenance)))
+	}
+	if member.CleanupOwed {
+		list = append(list, styleWarn.Render("clean-up owed"))
+	}
+	if step := doing(report, member.Host()); step != "" {
+		list = append(list, step)
+	}
+	return strings.Join(list, ", ")
+}
+
+// doing says what a host, or the cluster, is at or waits for.
+func doing(report plan.Report, host fsm.HostID) string {
+	for _, running := range report.Running {
+		if running.Name == host.Name && running.Address == host.Address {
+			return styleBusy.Render(string(running.Action)) + viewTransfer(running.Done, running.Total)
+		}
+	}
+	for _, wait := range report.Waiting {
+		if wait.Name == host.Name && wait.Address == host.Address {
+			return styleFaint.Render("waits for " + wait.For)
+		}
+	}
+	return ""
+}
+
+func viewTransfer(done, total int64) string {
+	const mebibyte, width = 1 << 20, 10
+	if total < mebibyte {
+		return ""
+	}
+	filled := int(width * min(done, total) / total)
+	return fmt.Sprintf(" %s%s %d/%d MiB", strings.Repeat("█", filled), strings.Repeat("░", width-filled), done/mebibyte, total/mebibyte)
+}
+
+func viewBlocks(blocks []plan.BlockReport) string {
+	var text strings.Builder
+	for _, block := range blocks {
+		message := strings.ReplaceAll(tame(block.Message), "\n", "\n    ")
+		fmt.Fprintf(&text, "%s  %s  %s\n", styleBold.Render(block.Name), styleBad.Render(block.Reason), message)
+		if block.Fix != "" {
+			fmt.Fprintf(&text, "    fix: %s\n", tame(block.Fix))
+		}
+	}
+	return text.String()
+}
