@@ -1,0 +1,167 @@
+package sim
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+)
+
+// rule names a promise. A failure is reported under it.
+type rule string
+
+const (
+	// A host is acted on only after a look by this process that succeeded.
+	lookFirst rule = "look-first"
+	// That look came after the last command on the host.
+	freshSighting rule = "fresh-sighting"
+	// No command is sent before its intent is in the log.
+	intentFirst rule = "intent-first"
+	// No command begins once the log has its outcome.
+	settledForGood rule = "settled-for-good"
+	// One action a host, and one in the cluster that bears on quorum.
+	oneAtATime rule = "one-at-a-time"
+	// A voter is taken down only while the rest hold a quorum, hosts in maintenance not counted.
+	quorumKept rule = "quorum-kept"
+	// A leader hands over before it is taken down.
+	handOver rule = "hand-over"
+	// Only a learner that was seen caught up, and lives, gets a vote.
+	promoteWhenReady rule = "promote-when-ready"
+	// A voter is removed only if the file dropped it or its data is gone.
+	noEviction rule = "no-eviction"
+	// A serving voter leaves only once its replacement has a vote.
+	addBeforeRemove rule = "add-before-remove"
+	// A cluster is founded once.
+	foundOnce rule = "found-once"
+	// No member starts again without the data that it had.
+	noAmnesia rule = "no-amnesia"
+	// A host with another's claim or data is left alone.
+	onlyOurs rule = "only-ours"
+	// The data of a member is not set aside.
+	dataKept rule = "data-kept"
+	// A snapshot comes before the removal of a voter and before an upgrade.
+	snapshotFirst rule = "snapshot-first"
+	// A roll goes no further while a member that it restarted is down.
+	rollHalts rule = "roll-halts"
+	// An edit of dataDir is refused, and one that drops half the members is held.
+	badEdit rule = "bad-edit"
+	// A watched file's removals wait 5 s.
+	halfWritten rule = "half-written"
+	// Nothing starts in a paused cluster, or on a host in maintenance.
+	handsOff rule = "hands-off"
+
+	// The loop neither panics nor finds its own log senseless.
+	keepsRunning rule = "keeps-running"
+	// Once faults stop, reckon converges or is blocked, and what it says is true.
+	comesToRest rule = "comes-to-rest"
+	// At rest it appends nothing.
+	staysQuiet rule = "stays-quiet"
+	// A replay of the log gives the running loop's report.
+	replays rule = "replays"
+)
+
+// checkIntent judges an action as it is logged, by what reckon has been told and asked.
+func (s *sim) checkIntent(action fsm.Action) {
+	if s.ledger.paused {
+		s.violate(handsOff, "%s starts in a paused cluster", action.Verb)
+	}
+	if action.Host == (fsm.HostID{}) {
+		return
+	}
+	s.checkCompany(action)
+	if action.Verb != fsm.Drain {
+		s.checkRunner(action)
+	}
+	c := s.current()
+	if c == nil {
+		return
+	}
+	switch subject, told := c.byID(action.Member), s.told[action.Host]; {
+	case subject == nil:
+	case action.Verb == fsm.Promote:
+		if told.Sighting == nil || told.Sighting.Answer == nil || !told.Sighting.Answer.CaughtUp {
+			s.violate(promoteWhenReady, "%s is to be promoted, and was not seen caught up", action.Host.Name)
+		}
+	case action.Verb == fsm.Remove && !subject.learner:
+		s.checkReasonToRemove(action.Host, subject)
+	case action.Verb == fsm.Restart && told.serving():
+		if felled := c.find(func(m *member) bool { return m != subject && m.felled && !m.learner }); felled != nil {
+			s.violate(rollHalts, "%s is to be restarted, and %s has not come back from its restart", action.Host.Name, felled.home)
+		}
+		if told.Sighting.Answer.Version != s.ledger.spec.Etcd.Version && c.snapshot.Before(s.ledger.versionSince) {
+			s.violate(snapshotFirst, "%s is to be upgraded without a snapshot", action.Host.Name)
+		}
+	}
+}
+
+func (s *sim) checkCompany(action fsm.Action) {
+	bearsOnQuorum := func(action fsm.Action) bool {
+		return slices.Contains([]fsm.Verb{fsm.AddLearner, fsm.Promote, fsm.Remove, fsm.Restart, fsm.Drain}, action.Verb)
+	}
+	for _, open := range s.ledger.open {
+		if open.Runner() == action.Runner() || bearsOnQuorum(open) && bearsOnQuorum(action) {
+			s.violate(oneAtATime, "%s %s starts beside an open action", action.Verb, action.Host.Name)
+		}
+	}
+}
+
+func (s *sim) checkRunner(action fsm.Action) {
+	runner := action.Runner()
+	told, m := s.told[runner], s.machineAt(runner.Address)
+	switch {
+	case told.Sighting == nil:
+		s.violate(lookFirst, "%s is to run on %s, where no look has just succeeded", action.Verb, runner.Name)
+	case told.probed.Before(s.changed[runner]):
+		s.violate(freshSighting, "%s is to run on %s, which has not been probed since its last command", action.Verb, runner.Name)
+	case m.foreign():
+		s.violate(onlyOurs, "%s is to run on %s, which is someone else's", action.Verb, runner.Name)
+	case s.ledger.drained[runner] && names(s.ledger.spec, runner):
+		s.violate(handsOff, "%s is to run on %s, which is in maintenance", action.Verb, runner.Name)
+	}
+}
+
+func (s *sim) checkReasonToRemove(host fsm.HostID, leaver *member) {
+	reinstalled := leaver.home.claim == nil
+	// A founder that the others have left behind has no data to lose.
+	dataGone := leaver.writtenOff || leaver.lostData && !reinstalled || !leaver.started
+	switch {
+	case dataGone || leaver.lostData && s.disturbed.After(s.told[host].probed):
+	case names(s.ledger.spec, host):
+		s.violate(noEviction, "%s is to be removed, though it is wanted and nobody knows its data to be gone", host.Name)
+	case time.Since(s.ledger.dropped[host]) < 5*time.Second:
+		s.violate(halfWritten, "%s is to be removed %s after a watched file dropped it", host.Name, time.Since(s.ledger.dropped[host]))
+	}
+	if time.Since(leaver.cluster.snapshot) > 15*time.Minute {
+		s.violate(snapshotFirst, "%s is to be removed without a snapshot", host.Name)
+	}
+}
+
+func approved(revision events.Revision) bool { return strings.HasPrefix(revision.Reason, "approved") }
+
+func (s *sim) checkRevision(revision events.Revision, next *config.Cluster) {
+	c, current := s.current(), s.ledger.spec
+	if c == nil || current == nil {
+		return
+	}
+	if next.Etcd.DataDir != current.Etcd.DataDir && c.leader != nil {
+		s.violate(badEdit, "revision %d moves the data folder", revision.Number)
+	}
+	// Which machines exist is beyond doubt only in a cluster that had converged.
+	if approved(revision) || s.daemon == nil || !s.daemon.loop.Report().Converged {
+		return
+	}
+	dropped := slices.DeleteFunc(slices.Clone(current.Nodes), func(node config.Node) bool { return names(next, fsm.IDOf(node)) })
+	if 2*len(dropped) >= len(current.Nodes) {
+		s.violate(badEdit, "revision %d drops %d of %d members unapproved", revision.Number, len(dropped), len(current.Nodes))
+	}
+}
+
+func (s *sim) checkLaunch(order reconciler.Order) {
+	if open, ok := s.ledger.open[order.Claim.Fence]; !ok || open.Verb != order.Verb {
+		s.violate(intentFirst, "%s %s is launched, and the log does not hold its intent", order.Verb, order.Host.Name)
+	}
+}

@@ -1,0 +1,137 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+)
+
+// daemon is one process of reckon. It is the loop's [reconciler.World].
+type daemon struct {
+	sim  *sim
+	loop *reconciler.Loop
+	kill context.CancelFunc
+}
+
+func (s *sim) startDaemon() {
+	if s.requesting {
+		// A command that writes to the log itself holds the state folder.
+		s.after(time.Second, s.startDaemon)
+		return
+	}
+	s.tell("model", "the daemon starts")
+	ctx, kill := context.WithCancel(s.ctx)
+	d := &daemon{sim: s, kill: kill}
+	d.loop = reconciler.New(reconciler.Options{
+		Cluster: clusterName, Log: s.log, World: d, Holder: "the simulator", LookInterval: s.lookInterval, Logger: zerolog.Nop(),
+	})
+	s.daemon = d
+	go func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				stack := debug.Stack()
+				s.post("exit", func() { s.violate(keepsRunning, "the loop panics: %v\n%s", cause, stack) })
+			}
+		}()
+		if err := d.loop.Run(ctx); err != nil {
+			s.post("exit", func() { s.violate(keepsRunning, "the loop gives up: %v", err) })
+		}
+	}()
+}
+
+// crash kills the daemon. Its commands run on.
+func (s *sim) crash() {
+	if s.daemon == nil {
+		return
+	}
+	s.tell("fault", "the daemon crashes")
+	s.daemon.kill()
+	s.daemon = nil
+	clear(s.told)
+	s.after(s.upTo(time.Minute), s.startDaemon)
+}
+
+// park hands a call to the model, and waits for its answer or the end of the context.
+func park[T any](ctx context.Context, s *sim, key string, serve func(answer func(T))) (T, error) {
+	answers := make(chan T, 1)
+	s.post(key, func() {
+		if ctx.Err() == nil {
+			serve(func(answer T) { answers <- answer })
+		}
+	})
+	select {
+	case answer := <-answers:
+		return answer, nil
+	case <-ctx.Done():
+		var none T
+		return none, ctx.Err()
+	}
+}
+
+func (d *daemon) Look(ctx context.Context, visit reconciler.Visit) reconciler.Look {
+	s, host := d.sim, visit.Host.ID
+	look, err := park(ctx, s, "look "+host.Name+host.Address, func(answer func(reconciler.Look)) {
+		s.spawn(func(t *task) {
+			look, probed := s.look(t, visit)
+			if ctx.Err() == nil {
+				s.noteLook(host, look, probed)
+				answer(look)
+			}
+		})
+	})
+	if err != nil {
+		return reconciler.Look{Failure: failure("Unreachable")}
+	}
+	return look
+}
+
+func (d *daemon) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, error) {
+	type result struct {
+		yield fsm.Yield
+		err   error
+	}
+	s := d.sim
+	done, err := park(ctx, s, fmt.Sprintf("do %09d", order.Claim.Fence), func(answer func(result)) {
+		s.checkLaunch(order)
+		s.spawn(func(t *task) {
+			j := &job{sim: s, Order: order, task: t, ctx: ctx}
+			j.answer = func(yield fsm.Yield, err error) { answer(result{yield, err}) }
+			j.do()
+		})
+	})
+	if err != nil {
+		return fsm.Yield{}, &reconciler.Fault{Err: err, Unsettled: true}
+	}
+	return done.yield, done.err
+}
+
+// request puts a request to the daemon or, while there is none, to the log.
+func (s *sim) request(t *task, request reconciler.Request) (reply reconciler.Reply, err error) {
+	// A loop that finds a request and a result both waiting picks one by Go's own chance.
+	if !t.await(time.Minute, func() bool { return !s.requesting && s.log.appending == 0 }) {
+		return reply, errors.New("the daemon is too busy")
+	}
+	s.requesting, request.By = true, "the operator"
+	d, done := s.daemon, false
+	go func() {
+		var got reconciler.Reply
+		var failed error
+		if d != nil {
+			got, failed = d.loop.Handle(s.ctx, request)
+		} else {
+			got, failed = reconciler.Record(s.ctx, clusterName, s.log, nil, request)
+		}
+		s.post("reply", func() { reply, err, done, s.requesting = got, failed, true, false })
+	}()
+	if !t.await(time.Hour, func() bool { return done }) {
+		s.violate(keepsRunning, "the request to %s is never answered", request.Op)
+	}
+	return reply, err
+}

@@ -1,0 +1,17 @@
+// Package sim runs the real loop, fold and planner against a simulated world,
+// in virtual time and from a seed.
+//
+// A run has three acts. In the first, faults strike and an operator edits the
+// file. In the second the faults stop but their damage stays, and reckon must
+// come to rest: converged, or blocked for reasons that the model confirms. In
+// the third the operator mends what a person can, and reckon must converge.
+// The safety rules are checked throughout, at every intent that reaches the
+// log and at every effect that reaches a host.
+//
+// The model knows hosts and etcd, and nothing of the planner. It runs on one
+// goroutine: each call that the daemon makes is parked, and answered only while
+// all of the daemon's goroutines are blocked. So a seed always replays alike.
+//
+//	go test ./e2e/sim -run TestSeeds -seeds 100000   # run so many
+//	go test ./e2e/sim -run TestSeeds -seed 4711 -v   # tell the story of one
+package sim

@@ -1,0 +1,211 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/fsm"
+)
+
+// mishap is something that happens to a cluster in the first act.
+type mishap func(*sim, *task)
+
+var faults = []mishap{
+	func(s *sim, _ *task) { s.crash() },
+	(*sim).cutPower, (*sim).blackOut, (*sim).cutSSH, (*sim).splitPeers,
+	(*sim).stopEtcd, (*sim).hangEtcd, (*sim).drift,
+	(*sim).wipe, (*sim).unmount, (*sim).reinstall, (*sim).removeByHand,
+}
+
+// victim picks a machine, most often one that reckon has claimed.
+func (s *sim) victim() *machine {
+	m := pick(s.dice, s.machines...)
+	for tries := 0; m.claim == nil && tries < 4; tries++ {
+		m = pick(s.dice, s.machines...)
+	}
+	return m
+}
+
+// disturb tells of a change from outside, once it is made.
+func (s *sim) disturb(format string, args ...any) {
+	s.tell("fault", format, args...)
+	s.disturbed = time.Now()
+	s.react()
+}
+
+// passes waits for a fault to end by itself, and reports false for one that lasts into the second act.
+func (s *sim) passes(t *task) bool {
+	if s.chance(0.2) {
+		return false
+	}
+	t.sleep(s.between(0, 90*time.Second) >> s.IntN(5))
+	return !s.calm
+}
+
+func (s *sim) cutPower(t *task) {
+	m := s.victim()
+	s.powerOff(m)
+	s.disturb("%s loses power", m)
+	if s.passes(t) {
+		s.powerOn(m)
+		s.disturb("%s boots", m)
+	}
+}
+
+func (s *sim) blackOut(*task) {
+	for _, m := range s.machines {
+		s.powerOff(m)
+		s.after(s.upTo(20*time.Second), func() {
+			s.powerOn(m)
+			s.disturb("%s boots", m)
+		})
+	}
+	s.crash()
+	s.disturb("all hosts lose power")
+}
+
+func (s *sim) cutSSH(t *task) {
+	m := s.victim()
+	m.sshCut = true
+	s.disturb("SSH to %s is cut", m)
+	if s.passes(t) {
+		m.sshCut = false
+		s.disturb("SSH to %s is back", m)
+	}
+}
+
+func (s *sim) splitPeers(t *task) {
+	m := s.victim()
+	m.side = 1 + s.IntN(2)
+	s.disturb("%s is split off, to side %d", m, m.side)
+	if s.passes(t) {
+		m.side = 0
+		s.disturb("%s is back with its peers", m)
+	}
+}
+
+func (s *sim) stopEtcd(*task) {
+	m := s.victim()
+	m.process, m.restarting = nil, m.restarting && s.chance(0.5)
+	s.disturb("etcd on %s is stopped (systemd restarts it: %t)", m, m.restarting)
+}
+
+func (s *sim) hangEtcd(*task) {
+	if m := s.victim(); m.process != nil {
+		m.process.deaf, m.process.frozen = true, s.chance(0.5)
+		s.disturb("etcd on %s stops answering (and voting: %t)", m, m.process.frozen)
+	}
+}
+
+func (s *sim) drift(*task) {
+	m := s.victim()
+	part := pick(s.dice, slices.Concat(fsm.Setup, []fsm.Part{fsm.PartCA, fsm.PartCAKey})...)
+	if m.foreign() || m.files[part] == "" || m.files[fsm.PartFlags] == "" {
+		return
+	}
+	switch s.IntN(5) {
+	case 0:
+		delete(m.files, part)
+		m.enabled = m.enabled && part != fsm.PartUnit
+		m.exposed = slices.DeleteFunc(m.exposed, func(other fsm.Part) bool { return other == part })
+		s.disturb("%s on %s is deleted", part, m)
+	case 1:
+		leaf := pick(s.dice, fsm.Leaves...)
+		delete(m.certificates, leaf)
+		s.disturb("%s on %s is deleted", leaf, m)
+	case 2:
+		edited := fsm.Digest("edited-" + s.newID().String())
+		s.flags[edited] = flags{s.flags[m.files[fsm.PartFlags]].peerURL, pick(s.dice, "", fatalFlag)}
+		m.files[fsm.PartFlags] = edited
+		s.disturb("the flags on %s are edited (flaw: %q)", m, s.flags[edited].flaw)
+	case 3:
+		m.exposed = []fsm.Part{part}
+		s.disturb("%s on %s gets another mode", part, m)
+	default:
+		m.enabled = false
+		s.disturb("the unit on %s is disabled", m)
+	}
+}
+
+// wipe empties a data folder, perhaps under a running etcd, and may bring the old data back later.
+func (s *sim) wipe(t *task) {
+	m := s.victim()
+	old := m.disk().wal
+	if old == nil || m.foreign() {
+		return
+	}
+	m.disk().wipe()
+	if s.chance(0.7) {
+		m.process = nil
+	}
+	s.disturb("the data on %s is wiped (etcd still runs: %t)", m, m.process != nil)
+	if s.chance(0.5) && s.passes(t) && old.member.cluster == s.current() && old.member.process() == nil {
+		m.disk().wipe()
+		m.disk().wal, m.process, m.restarting = old, nil, m.enabled && !m.off
+		s.disturb("the old disk of %s is back, with member %s", m, old.member.id)
+	}
+}
+
+func (s *sim) unmount(t *task) {
+	m := s.victim()
+	if m.unmounted || m.foreign() || m.volume.wal == nil || !m.volume.wal.member.started {
+		return
+	}
+	m.unmounted, m.process, m.restarting = true, nil, false
+	s.disturb("the volume of %s is unmounted", m)
+	if s.passes(t) {
+		s.remount(m)
+	}
+}
+
+// remount puts a volume back, unless etcd has moved in under its mount point.
+func (s *sim) remount(m *machine) {
+	if m.unmounted && m.root.wal == nil && m.process == nil {
+		m.unmounted = false
+		s.disturb("the volume of %s is mounted again", m)
+	}
+}
+
+func (s *sim) reinstall(t *task) {
+	m := s.victim()
+	if m.foreign() {
+		return
+	}
+	s.powerOff(m)
+	m.root.wipe()
+	key := m.hostKey
+	m.system, m.reinstalled = s.newSystem(), true
+	if s.chance(0.3) {
+		m.hostKey = key
+	}
+	if s.chance(0.8) {
+		m.volume.wipe()
+		m.volume, m.unmounted = s.newDisk(), false
+	}
+	s.powerOn(m)
+	s.disturb("%s is reinstalled (keeping its host key: %t, its data: %t)", m, m.hostKey == key, m.volume.wal != nil)
+	if s.passes(t) {
+		s.trust(t, m)
+	}
+}
+
+func (s *sim) removeByHand(*task) {
+	c := s.current()
+	if c == nil || c.leader == nil {
+		return
+	}
+	if m := pick(s.dice, c.members...); m != c.leader && c.refusalToRemove(c.leader, m) == nil {
+		s.remove(m)
+		s.disturb("someone has run etcdctl member remove on %s", m.home)
+	}
+}
+
+// occupy gives a machine to someone else before the run begins.
+func (s *sim) occupy(m *machine) {
+	if s.chance(0.5) {
+		m.claim = &fsm.Claim{Cluster: "other", Log: "other", Holder: "someone else"}
+	} else {
+		m.volume.wal = &wal{&member{cluster: &cluster{id: s.newID(), ca: foreignCA}, id: s.newID(), home: m}}
+	}
+	s.tell("fault", "%s is someone else's", m)
+}

@@ -1,0 +1,170 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+)
+
+// job is the daemon's side of an action: the live gate, and the commands that it sends.
+type job struct {
+	*sim
+	reconciler.Order
+	task *task
+	ctx  context.Context
+	// subject is the machine that the action is about, and runner the one that its commands run on.
+	subject, runner *machine
+	// gated is when the job last began to make sure of live etcd.
+	gated time.Time
+	// answer ends the daemon's call. Only the first answer counts, and a command may outlive it.
+	answer   func(fsm.Yield, error)
+	answered bool
+}
+
+func (j *job) finish(yield fsm.Yield, err error) {
+	if !j.answered {
+		j.answered = true
+		j.answer(yield, err)
+	}
+}
+
+// hangUp ends the call without knowing what becomes of the command.
+func (j *job) hangUp() {
+	j.finish(fsm.Yield{}, &reconciler.Fault{Err: errors.New("the connection was lost"), Unsettled: true})
+}
+
+// orphaned reports whether the daemon has stopped driving the job.
+func (j *job) orphaned() bool { return j.answered || j.ctx.Err() != nil }
+
+func (j *job) do() {
+	j.gated = time.Now()
+	j.after(j.Verb.Timeout()-time.Millisecond, j.hangUp)
+	if j.Host == (fsm.HostID{}) {
+		j.finish(j.prepare())
+		return
+	}
+	j.subject, j.runner = j.machineAt(j.Host.Address), j.machineAt(j.Runner().Address)
+	j.finish(fsm.Yield{}, j.act())
+}
+
+func (j *job) prepare() (fsm.Yield, error) {
+	j.task.sleep(j.latency())
+	switch {
+	case j.chance(j.weather.failedCommand):
+		return fsm.Yield{}, errors.New("it failed by chance")
+	case j.Verb == fsm.CreateCA:
+		name := fsm.Digest(fmt.Sprint("ca-", j.Claim.Fence))
+		return fsm.Yield{Authority: &fsm.Authority{Key: string(name), Files: fsm.Digests{fsm.PartCA: name, fsm.PartCAKey: name}}}, nil
+	}
+	programs := fsm.Digests{}
+	for _, part := range fsm.Programs {
+		programs[part] = programOf(j.Release.Version)
+	}
+	return fsm.Yield{Programs: programs}, nil
+}
+
+func (j *job) act() error {
+	switch j.Verb {
+	case fsm.IssueCerts:
+		return j.run((*command).certify)
+	case fsm.Install:
+		return j.runSlowly((*command).install)
+	case fsm.Found:
+		return j.run((*command).found)
+	case fsm.AddLearner:
+		return j.runGated((*command).addLearner)
+	case fsm.Join:
+		return j.runGated((*command).join)
+	case fsm.Promote:
+		return j.runGated((*command).promote)
+	case fsm.Start:
+		return j.run((*command).start)
+	case fsm.Restart:
+		if len(j.Parts) > 0 {
+			if err := j.runSlowly((*command).checkFlags); err != nil {
+				return err
+			}
+		}
+		return j.runGated((*command).restart)
+	case fsm.Snapshot:
+		return j.runSlowly((*command).snapshot)
+	case fsm.Remove:
+		return j.runGated((*command).remove)
+	case fsm.SetAside:
+		return j.run((*command).setAside)
+	case fsm.Clean:
+		return j.run((*command).clean)
+	case fsm.Drain:
+		err := j.passGate()
+		if err == nil && !j.orphaned() && j.ledger.asked[j.Host] {
+			j.checkDrain()
+		}
+		return err
+	default:
+		panic("the model has no action " + j.Verb)
+	}
+}
+
+func (j *job) runGated(script script) error {
+	if err := j.passGate(); err != nil {
+		return err
+	}
+	return j.run(script)
+}
+
+// passGate is the check against live etcd that comes just before an action's effect.
+func (j *job) passGate() error {
+	gate := j.Gate
+	if gate == nil {
+		return nil
+	}
+	j.gated = time.Now()
+	j.task.sleep(j.latency())
+	var serving []*member
+	j.task.await(askTimeout, func() bool {
+		serving = serving[:0]
+		for _, id := range gate.Witnesses {
+			if m := j.listenerOf(id); m != nil && m.serves() {
+				serving = append(serving, m)
+			}
+		}
+		return len(serving) == len(gate.Witnesses)
+	})
+	sameSeat := func(a, b fsm.Peer) bool { return a.ID == b.ID && a.Learner == b.Learner }
+	for _, m := range serving {
+		if m.cluster.id != j.Membership.Cluster || !slices.EqualFunc(m.cluster.list().Peers, j.Membership.Peers, sameSeat) {
+			return errors.New("the member list has changed since this was planned")
+		}
+	}
+	local := j.listenerOf(j.Host)
+	apart := func(m *member) bool { return m.home.side != j.subject.side }
+	switch {
+	case len(serving) < gate.Need:
+		if gate.Cold && len(serving) == 0 && (local == nil || !local.serves()) {
+			return nil
+		}
+		return fmt.Errorf("it takes %d other voters, and just now %d answered", gate.Need, len(serving))
+	case (j.Verb == fsm.Join || j.Verb == fsm.Promote) && slices.ContainsFunc(serving, apart):
+		return errors.New("a peer port cannot be reached")
+	case j.Verb == fsm.Promote && (local == nil || local.id != j.Member || !local.inTouch()):
+		return errors.New("the learner does not answer just now")
+	case gate.Heir != (fsm.HostID{}) && len(serving) > 0 && local != nil && local.cluster.leader == local && !j.orphaned():
+		heir := j.Targets[gate.Heir].Member
+		j.lead(serving[max(0, slices.IndexFunc(serving, func(m *member) bool { return m.id == heir }))])
+	}
+	return nil
+}
+
+// listenerOf returns the member that the daemon reaches through a host's SSH, or nil.
+func (j *job) listenerOf(id fsm.HostID) *member {
+	m := j.machineAt(id.Address)
+	if !m.reachable() || m.hostKey != j.Targets[id].HostKey {
+		return nil
+	}
+	return m.listener(j.Authority)
+}

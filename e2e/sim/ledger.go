@@ -1,0 +1,146 @@
+package sim
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+)
+
+// ledger is the checks' own reading of the log: what people have asked for, and
+// which actions are open. It does not use the fold, which is under test.
+type ledger struct {
+	// spec is nil before the first revision, and after a destroy.
+	spec   *config.Cluster
+	paused bool
+	open   map[events.Sequence]fsm.Action
+	// asked holds the hosts that are to be in maintenance, and drained those that are.
+	asked, drained map[fsm.HostID]bool
+	// dropped holds when a watched file took each host away.
+	dropped map[fsm.HostID]time.Time
+	// versionSince is when the spec came to its version.
+	versionSince time.Time
+	// ca tells the cluster that is wanted from those that were destroyed.
+	ca fsm.Digest
+}
+
+// history is what the checks remember of a member.
+type history struct {
+	// hasReceipt says that its host has recorded its first start.
+	hasReceipt bool
+	// lostData says that its data has been gone at some time, and writtenOff that an operator said so.
+	lostData, writtenOff bool
+	// felled says that reckon restarted it, and it has not been back since.
+	felled bool
+}
+
+// telling is the last that the running daemon was told of a host.
+type telling struct {
+	reconciler.Look
+	probed time.Time
+}
+
+func (t telling) serving() bool {
+	return t.Sighting != nil && t.Sighting.Answer != nil && t.Sighting.Answer.Serving
+}
+
+func (s *sim) noteLook(host fsm.HostID, look reconciler.Look, probed time.Time) {
+	if look.Sighting != nil || look.Failure != nil {
+		s.told[host] = telling{look, probed}
+	}
+}
+
+func (c *command) noteEffect() {
+	if _, open := c.ledger.open[c.Claim.Fence]; open && c.runner.boots == c.boots {
+		c.changed[c.Runner()] = time.Now()
+	}
+}
+
+func names(spec *config.Cluster, host fsm.HostID) bool {
+	return spec != nil && slices.ContainsFunc(spec.Nodes, func(node config.Node) bool { return fsm.IDOf(node) == host })
+}
+
+// current returns the cluster that reckon is keeping, or nil.
+func (s *sim) current() *cluster {
+	for _, c := range slices.Backward(s.clusters) {
+		if c.ca == s.ledger.ca {
+			return c
+		}
+	}
+	return nil
+}
+
+func decode[T any](data []byte) *T {
+	value := new(T)
+	if err := json.Unmarshal(data, value); err != nil {
+		panic(err) // reckon has just encoded it
+	}
+	return value
+}
+
+// enter reads an event as it is stored.
+func (s *sim) enter(event events.Event, blobs map[string][]byte) {
+	l := &s.ledger
+	switch event.Type {
+	case events.ActionStarted:
+		action := decode[fsm.Action](event.Data)
+		s.checkIntent(*action)
+		l.open[event.Sequence] = *action
+	case events.ActionSucceeded:
+		done := decode[fsm.ActionSucceeded](event.Data)
+		delete(l.open, done.Started)
+		if done.Authority != nil {
+			l.ca = done.Authority.Files[fsm.PartCA]
+		}
+		if done.Verb == fsm.Drain && l.asked[done.Host] {
+			l.drained[done.Host] = true
+		}
+	case events.ActionFailed:
+		delete(l.open, decode[fsm.Outcome](event.Data).Started)
+	case events.RevisionAccepted:
+		record := decode[fsm.RevisionRecord](event.Data)
+		s.enterRevision(record.Revision, decode[config.Cluster](blobs[string(record.Digest)]))
+	case events.ClusterPaused, events.ClusterResumed:
+		l.paused = event.Type == events.ClusterPaused
+	case events.HostDraining:
+		l.asked[decode[fsm.HostDraining](event.Data).Host] = true
+	case events.HostUncordoned, events.HostForgotten:
+		host := decode[fsm.HostUncordoned](event.Data).Host
+		delete(l.asked, host)
+		delete(l.drained, host)
+	case events.HostTrusted:
+		if c := s.current(); c != nil {
+			if m := c.at(decode[fsm.HostTrusted](event.Data).Host); m != nil {
+				m.writtenOff = true
+			}
+		}
+	case events.ClusterDestroying:
+		l.spec, l.ca = nil, ""
+		clear(l.asked)
+		clear(l.drained)
+	}
+}
+
+func (s *sim) enterRevision(revision events.Revision, spec *config.Cluster) {
+	l := &s.ledger
+	s.checkRevision(revision, spec)
+	if l.spec == nil || l.spec.Etcd.Version != spec.Etcd.Version {
+		l.versionSince = time.Now()
+	}
+	if l.spec != nil && revision.Source == watchedPath && !approved(revision) {
+		for _, node := range l.spec.Nodes {
+			if !names(spec, fsm.IDOf(node)) {
+				l.dropped[fsm.IDOf(node)] = time.Now()
+			}
+		}
+	}
+	if revision.Source != watchedPath || approved(revision) {
+		// A person has spoken since, and stands for all that this file leaves out.
+		clear(l.dropped)
+	}
+	l.spec = spec
+}

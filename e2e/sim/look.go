@@ -1,0 +1,137 @@
+package sim
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+)
+
+// askTimeout is how long etcd has to answer.
+const askTimeout = 3 * time.Second
+
+func (s *sim) latency() time.Duration { return s.between(time.Millisecond, 60*time.Millisecond) }
+
+func (s *sim) lookLatency() time.Duration {
+	if s.chance(s.weather.slowLook) {
+		return s.upTo(14 * time.Second)
+	}
+	return s.latency()
+}
+
+// look probes a host and then asks its etcd, so the two may disagree. It also returns when it probed.
+func (s *sim) look(t *task, visit reconciler.Visit) (reconciler.Look, time.Time) {
+	m := s.machineAt(visit.Host.Node.Address)
+	t.sleep(s.lookLatency())
+	if failure := s.logIn(t, m, visit.Host); failure != nil {
+		return reconciler.Look{Failure: failure}, time.Now()
+	}
+	if s.chance(s.weather.failedLook) {
+		return reconciler.Look{Failure: failure("ProbeFailed")}, time.Now()
+	}
+	ours := func() bool { return m.claim != nil && m.claim.Log == visit.Claim.Log }
+	if visit.Settle != 0 && ours() {
+		if !t.await(5*time.Second, func() bool { return m.lock == nil }) {
+			return reconciler.Look{}, time.Now()
+		}
+		if ours() && m.claim.Fence <= visit.Settle {
+			m.claim.Fence = visit.Settle + 1
+		}
+	}
+	look, probed, boots := reconciler.Look{Sighting: m.probe(visit.Authority)}, time.Now(), m.boots
+	if m.process != nil && visit.Authority != nil {
+		if s.chance(s.weather.slowLook) {
+			t.sleep(s.upTo(askTimeout))
+		}
+		look.Sighting.Answer, look.Membership = ask(t, m, visit.Authority)
+	}
+	if !m.reachable() || m.boots != boots {
+		return reconciler.Look{Failure: failure("Unreachable")}, probed
+	}
+	if s.chance(s.weather.slowLook) {
+		t.sleep(s.upTo(14 * time.Second))
+	}
+	return look, probed
+}
+
+func failure(reason string) *fsm.Failure {
+	return &fsm.Failure{Block: events.Block{Reason: reason, Message: "SSH says so"}}
+}
+
+// logIn returns why SSH does not get in, or nil.
+func (s *sim) logIn(t *task, m *machine, target reconciler.Target) *fsm.Failure {
+	switch {
+	case !m.reachable():
+		t.sleep(s.between(0, 10*time.Second))
+		return failure("Unreachable")
+	case target.HostKey != "" && target.HostKey != m.hostKey:
+		changed := failure("HostKeyChanged")
+		changed.OfferedKey = m.hostKey
+		return changed
+	}
+	return nil
+}
+
+func (m *machine) probe(authority *fsm.Authority) *fsm.Sighting {
+	seen := &fsm.Sighting{
+		HostKey: m.hostKey, MachineID: m.machineID, Arch: "amd64", Filesystem: m.disk().name, Born: m.born,
+		Files: maps.Clone(m.files), Exposed: slices.Clone(m.exposed), Certificates: maps.Clone(m.certificates),
+		HasUnit: m.files[fsm.PartUnit] != "", Enabled: m.enabled,
+	}
+	for leaf, certificate := range seen.Certificates {
+		if authority == nil || certificate.Issuer != authority.Files[fsm.PartCA] {
+			certificate.Issuer = ""
+			seen.Certificates[leaf] = certificate
+		}
+	}
+	if m.claim != nil {
+		seen.Claim = new(*m.claim)
+	}
+	if wal := m.disk().wal; wal != nil {
+		seen.Data, seen.Preflight.Occupied = &fsm.Data{Cluster: wal.member.cluster.id, Member: wal.member.id}, true
+	}
+	if p := m.process; p != nil {
+		seen.Process = &fsm.Process{Loaded: p.loaded, Ready: p.ready}
+	}
+	return seen
+}
+
+// listener returns the member that answers on the machine to a client with that CA's certificate, or nil.
+func (m *machine) listener(authority *fsm.Authority) *member {
+	// etcd opens its client port only once it has been in touch with a quorum.
+	if p := m.process; p != nil && p.ready && p.member.answers() && p.loaded[fsm.PartCA] == authority.Files[fsm.PartCA] {
+		return p.member
+	}
+	return nil
+}
+
+func ask(t *task, m *machine, authority *fsm.Authority) (*fsm.Answer, *fsm.Membership) {
+	var local *member
+	t.await(askTimeout, func() bool {
+		local = m.listener(authority)
+		return local != nil && (local.learner || local.serves())
+	})
+	if local == nil {
+		return nil, nil
+	}
+	answer := &fsm.Answer{
+		Cluster: local.cluster.id, Member: local.id, Version: local.process().version(), Leader: local.cluster.leader == local,
+		Serving: local.serves(), CaughtUp: local.learner && local.inTouch() && local.inSync(),
+	}
+	if !answer.Serving {
+		return answer, nil
+	}
+	return answer, local.cluster.list()
+}
+
+// programOf stands in for the digest of each of a release's programs.
+func programOf(version config.Version) fsm.Digest { return fsm.Digest(version.String()) }
+
+func (p *process) version() config.Version {
+	version, _ := config.ParseVersion(string(p.loaded[fsm.PartEtcd])) // one that was tampered with reads as none
+	return version
+}

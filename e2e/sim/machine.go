@@ -1,0 +1,199 @@
+package sim
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+)
+
+// machine is a host as it truly is.
+type machine struct {
+	name string
+	// addresses are those of its two network cards. SSH uses the first.
+	addresses [2]string
+
+	off bool
+	// boots counts its power cuts, each of which kills its commands.
+	boots int
+	// sshCut keeps reckon out and leaves its peers alone.
+	sshCut bool
+	// side is its part of a split peer network.
+	side int
+
+	system
+	reinstalled bool
+	// volume is mounted over the root disk's data folder, unless it is unmounted.
+	volume    *disk
+	unmounted bool
+
+	process *process
+	// restarting says that systemd keeps trying to start etcd, and queued that a try is scheduled.
+	restarting, queued bool
+	lock               *command
+}
+
+// system is all that a reinstall replaces.
+type system struct {
+	machineID, hostKey string
+	root               *disk
+	claim              *fsm.Claim
+	born               string
+	files              fsm.Digests
+	exposed            []fsm.Part
+	certificates       map[fsm.Part]fsm.Certificate
+	enabled            bool
+}
+
+type disk struct {
+	name string
+	wal  *wal
+}
+
+// wal is a write-ahead log, which makes whoever starts on it a certain member.
+type wal struct{ member *member }
+
+// process is a running etcd.
+type process struct {
+	member *member
+	loaded fsm.Digests
+	flags  flags
+	ready  bool
+	// deaf says that it has stopped answering clients, and frozen that it has stopped voting too.
+	deaf, frozen bool
+	// inTouch is since when it has been in touch with the leader, or zero.
+	inTouch time.Time
+}
+
+// flags is what a flags file means to etcd.
+type flags struct {
+	peerURL string
+	flaw    flaw
+}
+
+// flaw is the name of a flag that etcd cannot run with.
+type flaw string
+
+const (
+	// unknownFlag is refused by the check that comes before a restart.
+	unknownFlag flaw = "no-such-flag"
+	// fatalFlag passes that check, and fells the member.
+	fatalFlag flaw = "fatal-flag"
+)
+
+func flawOf(spec *config.Cluster) flaw {
+	for _, flaw := range []flaw{unknownFlag, fatalFlag} {
+		if spec.Etcd.Args[string(flaw)] != "" {
+			return flaw
+		}
+	}
+	return ""
+}
+
+func (s *sim) newMachine(number int) *machine {
+	return &machine{
+		name:      fmt.Sprintf("m%d", number),
+		addresses: [2]string{fmt.Sprintf("10.0.0.%d", number), fmt.Sprintf("10.1.0.%d", number)},
+		system:    s.newSystem(), volume: s.newDisk(),
+	}
+}
+
+func (s *sim) newSystem() system {
+	return system{machineID: s.newID().String(), hostKey: "SHA256:" + s.newID().String(), root: s.newDisk(), files: fsm.Digests{}}
+}
+
+func (s *sim) newDisk() *disk { return &disk{name: "disk-" + s.newID().String()} }
+
+func (s *sim) newID() fsm.ID { return fsm.ID(1<<28 + s.Uint64N(15<<28)) }
+
+func (s *sim) machineAt(address string) *machine {
+	return s.machines[slices.IndexFunc(s.machines, func(m *machine) bool { return slices.Contains(m.addresses[:], address) })]
+}
+
+func (m *machine) String() string { return m.name }
+
+func (m *machine) reachable() bool { return !m.off && !m.sshCut }
+
+// disk returns the one that the data folder lies on.
+func (m *machine) disk() *disk {
+	if m.unmounted {
+		return m.root
+	}
+	return m.volume
+}
+
+func (m *machine) has(leaf fsm.Part) bool {
+	_, ok := m.certificates[leaf]
+	return ok
+}
+
+// canRun reports whether etcd would stay up with the files that are there.
+func (s *sim) canRun(m *machine) bool {
+	missing := func(part fsm.Part) bool { return m.files[part] == "" }
+	return !slices.ContainsFunc(fsm.Loaded, missing) && m.has(fsm.PartServerCert) && m.has(fsm.PartPeerCert) &&
+		s.flags[m.files[fsm.PartFlags]].flaw == ""
+}
+
+// startUnit starts etcd as systemd and the launcher would, and reports whether it runs.
+func (s *sim) startUnit(m *machine) bool {
+	if m.process != nil {
+		return true
+	}
+	// Without a write-ahead log the launcher refuses, and systemd gives up.
+	m.restarting = m.disk().wal != nil && m.files[fsm.PartUnit] != ""
+	if !m.restarting || !s.wouldStayUp(m) {
+		return false
+	}
+	loaded := maps.Clone(m.files)
+	maps.DeleteFunc(loaded, func(part fsm.Part, _ fsm.Digest) bool { return !slices.Contains(fsm.Loaded, part) })
+	m.process = &process{member: m.disk().wal.member, loaded: loaded, flags: s.flags[m.files[fsm.PartFlags]]}
+	s.tell("model", "etcd starts on %s as %s", m, m.process.member.id)
+	s.react()
+	return true
+}
+
+func (s *sim) wouldStayUp(m *machine) bool {
+	wal := m.disk().wal
+	return wal != nil && s.canRun(m) && !s.learnsOfRemoval(m, wal.member)
+}
+
+func (s *sim) stopUnit(m *machine) {
+	m.process, m.restarting = nil, false
+	s.react()
+}
+
+// supervise is Restart=always. Tries that would fail are left out, as nobody sees them.
+func (s *sim) supervise(m *machine) {
+	if m.process != nil || !m.restarting || m.queued || !s.wouldStayUp(m) {
+		return
+	}
+	m.queued = true
+	s.after(s.between(0, 2*time.Second), func() {
+		if m.queued = false; m.restarting {
+			s.startUnit(m)
+		}
+	})
+}
+
+func (s *sim) powerOff(m *machine) {
+	m.off, m.lock = true, nil
+	m.boots++
+	s.stopUnit(m)
+}
+
+func (s *sim) powerOn(m *machine) {
+	if m.off {
+		m.off, m.restarting = false, m.enabled
+		s.react()
+	}
+}
+
+func (d *disk) wipe() {
+	if d.wal != nil {
+		d.wal.member.lostData = true
+		d.wal = nil
+	}
+}

@@ -1,0 +1,272 @@
+package sim
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+const (
+	clusterName = "prod"
+	watchedPath = "watched.yaml"
+	appliedPath = "applied.yaml"
+	dataDir     = "/var/lib/etcd"
+)
+
+var wishes = []mishap{
+	edit((*sim).grow), edit((*sim).shrink), edit((*sim).replace), edit((*sim).rename), edit((*sim).move),
+	edit((*sim).setFlag), edit((*sim).setBadFlag), edit((*sim).upgrade), edit((*sim).moveData),
+	(*sim).revert, (*sim).writeSlowly, (*sim).drain, (*sim).pause, (*sim).destroy,
+}
+
+func (s *sim) firstFile() *config.Cluster {
+	file := &config.Cluster{
+		APIVersion: config.APIVersion, Name: clusterName,
+		Etcd:         config.Etcd{Version: config.Version{Major: 3, Minor: 6, Patch: 17}, DataDir: dataDir},
+		Certificates: config.Certificates{Validity: config.Duration{Duration: 8760 * time.Hour}, RenewBefore: config.Duration{Duration: 720 * time.Hour}},
+		Policy:       config.Policy{Concurrency: pick(s.dice, 1, 2, 16, 16, 16), MaxRemovals: 5, Approval: config.ApprovalLarge},
+	}
+	for _, m := range s.machines[:pick(s.dice, 1, 2, 3, 3, 3, 3, 3, 4, 5)] {
+		file.Nodes = append(file.Nodes, nodeOn(m))
+	}
+	return file
+}
+
+func nodeOn(m *machine) config.Node {
+	return config.Node{Name: m.name, Address: m.addresses[0], InternalAddress: m.addresses[0], Roles: []config.Role{config.RoleEtcd}}
+}
+
+func clone(file *config.Cluster) *config.Cluster {
+	next := *file
+	next.Nodes, next.Etcd.Args = slices.Clone(file.Nodes), map[string]string{}
+	maps.Copy(next.Etcd.Args, file.Etcd.Args)
+	return &next
+}
+
+func edit(change func(*sim, *config.Cluster)) mishap {
+	return func(s *sim, t *task) {
+		next := clone(s.file)
+		change(s, next)
+		s.save(t, next)
+	}
+}
+
+// save makes the file what it is from now on, and often approves it if it is held.
+func (s *sim) save(t *task, file *config.Cluster) {
+	slices.SortFunc(file.Nodes, func(a, b config.Node) int { return cmp.Compare(a.Name, b.Name) })
+	if len(slices.CompactFunc(slices.Clone(file.Nodes), func(a, b config.Node) bool { return a.Name == b.Name })) < len(file.Nodes) {
+		return
+	}
+	s.before, s.file = s.file, file
+	switch reply := s.submit(t, file, s.path); {
+	case reply.Refusal != "" && s.file == file:
+		s.file = s.before
+	case reply.Held != nil && s.chance(0.7):
+		s.ask(t, reconciler.Request{Op: reconciler.OpApprove, Revision: reply.Held.Number})
+	}
+}
+
+func (s *sim) submit(t *task, spec *config.Cluster, path string) reconciler.Reply {
+	return s.ask(t, reconciler.Request{Op: reconciler.OpSubmit, File: &reconciler.File{Path: path, Spec: spec, Watched: path == watchedPath}})
+}
+
+// ask makes a request. The operator shrugs off a failure: the third act asks again for all that matters.
+func (s *sim) ask(t *task, request reconciler.Request) reconciler.Reply {
+	if s.telling {
+		s.tell("operator", "%s %s%s", request.Op, strings.Join(request.Nodes.Patterns, " "), describeFile(request.File))
+	}
+	reply, err := s.request(t, request)
+	if err != nil || reply.Refusal != "" {
+		s.tell("operator", "is refused: %s", cmp.Or(reply.Refusal, fmt.Sprint(err)))
+	}
+	return reply
+}
+
+// spare returns a machine that the file does not name, or nil.
+func (s *sim) spare(file *config.Cluster) *machine {
+	for _, i := range s.Perm(len(s.machines)) {
+		if m := s.machines[i]; !slices.ContainsFunc(file.Nodes, func(node config.Node) bool { return node.Address == m.addresses[0] }) {
+			return m
+		}
+	}
+	return nil
+}
+
+func (s *sim) grow(file *config.Cluster) {
+	for range 1 + s.IntN(2) {
+		if m := s.spare(file); m != nil && len(file.Nodes) < 5 {
+			file.Nodes = append(file.Nodes, nodeOn(m))
+		}
+	}
+}
+
+func (s *sim) shrink(file *config.Cluster) {
+	for range min(1+s.IntN(2), len(file.Nodes)-1) {
+		i := s.IntN(len(file.Nodes))
+		file.Nodes = slices.Delete(file.Nodes, i, i+1)
+	}
+}
+
+func (s *sim) replace(file *config.Cluster) {
+	file.Nodes[s.IntN(len(file.Nodes))] = nodeOn(s.spare(file))
+}
+
+func (s *sim) rename(file *config.Cluster) { file.Nodes[s.IntN(len(file.Nodes))].Name += "x" }
+
+// move takes a name to the other network card, or to another machine.
+func (s *sim) move(file *config.Cluster) {
+	node := &file.Nodes[s.IntN(len(file.Nodes))]
+	m := pick(s.dice, s.machineAt(node.Address), s.spare(file))
+	node.Address, node.InternalAddress = m.addresses[0], m.addresses[1]
+}
+
+func (s *sim) setFlag(file *config.Cluster) {
+	file.Etcd.Args = map[string]string{"snapshot-count": fmt.Sprint(1 + s.IntN(1000))}
+}
+
+func (s *sim) setBadFlag(file *config.Cluster) {
+	file.Etcd.Args = map[string]string{string(pick(s.dice, fatalFlag, fatalFlag, unknownFlag)): "true"}
+}
+
+func (s *sim) upgrade(file *config.Cluster) {
+	if version := &file.Etcd.Version; version.Minor == 6 && s.chance(0.5) {
+		version.Minor, version.Patch = 7, 4
+	} else {
+		version.Patch++
+	}
+}
+
+func (s *sim) moveData(file *config.Cluster) {
+	// The model has one data folder a host, so the edit is made only where it must be refused.
+	if c := s.current(); c != nil && c.leader != nil && s.disturbed.IsZero() {
+		file.Etcd.DataDir = "/srv/etcd"
+	}
+}
+
+func (s *sim) revert(t *task) { s.save(t, clone(s.before)) }
+
+// writeSlowly lets the watcher read the first part of the file.
+func (s *sim) writeSlowly(t *task) {
+	if s.path != watchedPath || len(s.file.Nodes) == 1 {
+		return
+	}
+	half := clone(s.file)
+	half.Nodes = half.Nodes[:len(half.Nodes)-1]
+	s.submit(t, half, s.path)
+	t.sleep(s.between(0, 4*time.Second))
+	s.submit(t, s.file, s.path)
+}
+
+func named(name string) plan.Selector { return plan.Selector{Patterns: []string{name}} }
+
+func (s *sim) drain(t *task) {
+	node := named(pick(s.dice, s.file.Nodes...).Name)
+	s.ask(t, reconciler.Request{Op: reconciler.OpDrain, Nodes: node})
+	if s.passes(t) {
+		s.ask(t, reconciler.Request{Op: reconciler.OpUncordon, Nodes: node})
+	}
+}
+
+func (s *sim) pause(t *task) {
+	s.ask(t, reconciler.Request{Op: reconciler.OpPause})
+	if s.passes(t) {
+		s.ask(t, reconciler.Request{Op: reconciler.OpResume})
+	}
+}
+
+func (s *sim) destroy(t *task) {
+	s.ask(t, reconciler.Request{Op: reconciler.OpDestroy})
+	if s.passes(t) {
+		s.save(t, clone(s.file))
+	}
+}
+
+func (s *sim) trust(t *task, m *machine) {
+	for _, node := range s.file.Nodes {
+		if s.machineAt(node.Address) == m {
+			s.ask(t, reconciler.Request{Op: reconciler.OpTrust, Nodes: named(node.Name)})
+		}
+	}
+}
+
+// mendHosts undoes what damage a person can.
+func (s *sim) mendHosts() {
+	for _, m := range s.machines {
+		m.sshCut, m.side = false, 0
+		s.powerOn(m)
+		s.remount(m)
+		if m.foreign() {
+			m.claim, m.volume.wal = nil, nil
+		}
+	}
+	s.disturb("the operator mends power, network and mounts, and frees the hosts of others")
+}
+
+// followAdvice does what reckon's blocks ask of a person, and reports whether there was any such thing.
+func (s *sim) followAdvice(t *task, report plan.Report) bool {
+	file := clone(s.file)
+	delete(file.Etcd.Args, string(fatalFlag))
+	delete(file.Etcd.Args, string(unknownFlag))
+	file.Etcd.DataDir = dataDir
+	var requests []reconciler.Request
+	if report.Paused {
+		requests = append(requests, reconciler.Request{Op: reconciler.OpResume})
+	}
+	if report.Digest != reconciler.SpecDigest(file) || report.Phase != fsm.Kept {
+		if s.ledger.spec != nil {
+			// The version that it has come to may not be left again.
+			file.Etcd.Version = slices.MaxFunc([]config.Version{file.Etcd.Version, s.newestVersion()}, config.Version.Compare)
+		}
+		s.file = file
+		requests = append(requests, reconciler.Request{Op: reconciler.OpSubmit, File: &reconciler.File{Path: appliedPath, Spec: file, Approved: true}})
+	}
+	for _, member := range report.Members {
+		if member.Wanted && member.Maintenance != fsm.InService {
+			requests = append(requests, reconciler.Request{Op: reconciler.OpUncordon, Nodes: named(member.Name)})
+		}
+	}
+	mended := false
+	for _, block := range report.Blocked {
+		switch block.Reason {
+		case "HostKeyChanged", "MachineChanged", "FilesystemChanged":
+			requests = append(requests, reconciler.Request{Op: reconciler.OpTrust, Nodes: named(block.Name)})
+		case "ActionFailing":
+			// Backoff would get there too, only later.
+			s.ask(t, reconciler.Request{Op: reconciler.OpRetry})
+		case "ForeignEtcd":
+			if m := s.machineAt(block.Address); s.holdsStrangeData(m) {
+				m.disk().wal, m.process, mended = nil, nil, true
+				s.disturb("the operator moves the data on %s out of the way", m)
+			}
+		}
+	}
+	// Reckon restarts a hung member only while it is sure that the others can do without it.
+	for _, m := range s.machines {
+		if report.Stuck && m.process != nil && m.process.deaf {
+			m.process, mended = nil, true
+			s.disturb("the operator kills the hung etcd on %s", m)
+		}
+	}
+	for _, request := range requests {
+		s.ask(t, request)
+	}
+	return mended || len(requests) > 0
+}
+
+func (s *sim) newestVersion() config.Version {
+	newest := s.ledger.spec.Etcd.Version
+	for _, m := range s.machines {
+		if m.process != nil && m.process.version().Compare(newest) > 0 {
+			newest = m.process.version()
+		}
+	}
+	return newest
+}

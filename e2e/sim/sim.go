@@ -1,0 +1,193 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// patience is how long reckon has to come to rest. It covers the longest backoff several times.
+const patience = 30 * time.Minute
+
+// sim is one run.
+type sim struct {
+	*scheduler
+	dice
+	story
+	ctx context.Context
+
+	// The world.
+	machines []*machine
+	clusters []*cluster
+	flags    map[fsm.Digest]flags
+	weather  weather
+	// calm says that the first act is over.
+	calm bool
+
+	// Reckon, and its operator.
+	daemon       *daemon
+	log          *memoryLog
+	lookInterval time.Duration
+	requesting   bool
+	path         string
+	file, before *config.Cluster
+
+	// What the checks go by.
+	ledger ledger
+	told   map[fsm.HostID]telling
+	// changed holds when a command last ended on each host.
+	changed map[fsm.HostID]time.Time
+	// disturbed is when something last changed that reckon did not do.
+	disturbed time.Time
+	violation *Violation
+}
+
+// Violation is a broken promise.
+type Violation struct {
+	// Rule names the check.
+	Rule   string
+	Detail string
+}
+
+func (v *Violation) Error() string { return v.Rule + ": " + v.Detail }
+
+func (s *sim) violate(broken rule, format string, args ...any) {
+	if s.violation == nil {
+		s.violation = &Violation{string(broken), fmt.Sprintf(format, args...)}
+		s.tell("BROKEN", "%s", s.violation)
+	}
+}
+
+// Run plays a seed, and returns the first violation or nil.
+func Run(t *testing.T, seed uint64) *Violation { return play(t, seed, false).violation }
+
+// Tell is [Run] with the story of what happened, which takes longer.
+func Tell(t *testing.T, seed uint64) (*Violation, string) {
+	s := play(t, seed, true)
+	return s.violation, s.story.String()
+}
+
+func play(t *testing.T, seed uint64, telling bool) (s *sim) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		s = newSim(ctx, seed, telling)
+		defer s.close()
+		over := false
+		s.spawn(func(t *task) {
+			s.storm(t)
+			s.rest(t)
+			s.recover(t)
+			over = true
+		})
+		for !over && s.violation == nil {
+			s.step()
+		}
+	})
+	return s
+}
+
+func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
+	s := &sim{
+		scheduler: newScheduler(), dice: dice{rand.New(rand.NewPCG(seed, 0))}, story: story{telling: withStory, began: time.Now()}, ctx: ctx,
+		flags: map[fsm.Digest]flags{}, told: map[fsm.HostID]telling{}, changed: map[fsm.HostID]time.Time{},
+		ledger: ledger{
+			open:  map[events.Sequence]fsm.Action{},
+			asked: map[fsm.HostID]bool{}, drained: map[fsm.HostID]bool{}, dropped: map[fsm.HostID]time.Time{},
+		},
+	}
+	s.log = &memoryLog{sim: s, blobs: map[string][]byte{}}
+	for number := 1; number <= 6; number++ {
+		s.machines = append(s.machines, s.newMachine(number))
+	}
+	s.lookInterval = pick(s.dice, 10*time.Second, 30*time.Second)
+	s.path = pick(s.dice, watchedPath, appliedPath)
+	s.file = s.firstFile()
+	s.before = s.file
+	return s
+}
+
+// storm is the first act. Each run draws on a few kinds of mishap only, so that those meet often.
+func (s *sim) storm(t *task) {
+	var mishaps []mishap
+	for range 1 + s.IntN(3) {
+		mishaps = append(mishaps, pick(s.dice, faults...), pick(s.dice, wishes...))
+	}
+	if s.chance(0.05) {
+		s.occupy(pick(s.dice, s.machines...))
+	}
+	s.startDaemon()
+	s.submit(t, s.file, s.path)
+	// Most runs begin with a cluster, and the rest strike while it is being founded.
+	if s.chance(0.75) {
+		t.sleep(s.between(3*time.Second, 12*time.Second))
+	}
+	s.weather = newWeather(s.dice)
+	for range 2 + s.IntN(7) {
+		t.sleep(s.between(0, 30*time.Second) >> s.IntN(7))
+		mishap := pick(s.dice, mishaps...)
+		s.spawn(func(t *task) { mishap(s, t) })
+	}
+	t.sleep(s.between(0, 30*time.Second))
+	s.tell("model", "faults stop")
+	s.weather, s.calm = weather{}, true
+}
+
+// rest is the second act: it waits until reckon's report is true and the log stands still.
+func (s *sim) rest(t *task) plan.Report {
+	broken, why := comesToRest, error(nil)
+	length, quietSince := -1, time.Now()
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); t.sleep(5 * time.Second) {
+		if s.daemon == nil || s.requesting {
+			continue
+		}
+		if stored := len(s.log.stored()); stored != length {
+			length, quietSince = stored, time.Now()
+		}
+		report := s.daemon.loop.Report()
+		if broken, why = comesToRest, s.judge(report); why != nil {
+			continue
+		}
+		// What fails is tried again, and so is never quiet for good.
+		retrying := slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool { return block.Reason == "ActionFailing" })
+		if quiet := time.Since(quietSince); quiet > 2*s.lookInterval || retrying && quiet > s.lookInterval/2 {
+			return report
+		}
+		broken, why = staysQuiet, fmt.Errorf("the log keeps growing, to %d events", length)
+	}
+	s.violate(broken, "%s after the faults stopped, %v", patience, why)
+	t.sleep(patience)
+	return plan.Report{}
+}
+
+// recover is the third act.
+func (s *sim) recover(t *task) {
+	report := s.daemon.loop.Report()
+	if slices.ContainsFunc(s.machines, func(m *machine) bool { return !m.reachable() || m.side != 0 || m.unmounted || m.foreign() }) {
+		s.mendHosts()
+		t.sleep(s.lookInterval)
+		report = s.rest(t)
+	}
+	for range 10 {
+		switch {
+		case s.followAdvice(t, report):
+		case report.Converged:
+			s.checkReplay(s.daemon.loop.Report())
+			return
+		case s.beyondRepair():
+			s.ask(t, reconciler.Request{Op: reconciler.OpDestroy})
+		}
+		report = s.rest(t)
+	}
+	s.violate(comesToRest, "all that a person can mend is mended, and it does not converge: waiting %v, blocked %v", report.Waiting, report.Blocked)
+}

@@ -1,0 +1,63 @@
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"sync/atomic"
+	"testing"
+)
+
+var (
+	seeds    = flag.Uint64("seeds", 2000, "how many seeds to run")
+	first    = flag.Uint64("first", 1, "the seed to begin with")
+	only     = flag.Uint64("seed", 0, "run this seed alone, and with -v tell its story")
+	failures = flag.Int64("failures", 1, "stop after so many failing seeds; the story is told of the first")
+)
+
+func TestSeeds(t *testing.T) {
+	if *only != 0 {
+		violation, story := Tell(t, *only)
+		t.Logf("the story of seed %d:\n%s", *only, story)
+		if violation != nil {
+			t.Errorf("seed %d breaks %v", *only, violation)
+		}
+		return
+	}
+	// A run keeps next to nothing, so at the default pace the collector would never rest.
+	pace := debug.SetGCPercent(1000)
+	t.Cleanup(func() { debug.SetGCPercent(pace) })
+
+	var taken atomic.Uint64
+	var failed atomic.Int64
+	for worker := range runtime.GOMAXPROCS(0) {
+		t.Run(fmt.Sprint("worker", worker), func(t *testing.T) {
+			t.Parallel()
+			var broken []string
+			for n := taken.Add(1); n <= *seeds && failed.Load() < *failures; n = taken.Add(1) {
+				seed := *first + n - 1
+				if violation := Run(t, seed); violation != nil {
+					if failed.Add(1) == 1 && *failures == 1 {
+						_, story := Tell(t, seed)
+						t.Logf("the story of seed %d (again: go test ./e2e/sim -run TestSeeds -seed %[1]d):\n%s", seed, story)
+					}
+					broken = append(broken, fmt.Sprintf("seed %d breaks %v", seed, violation))
+				}
+			}
+			// Not sooner, since a bubble inherits the failure of its test.
+			for _, line := range broken {
+				t.Error(line)
+			}
+		})
+	}
+}
+
+func TestSeedReplaysIdentically(t *testing.T) {
+	for seed := uint64(1); seed <= 100; seed++ {
+		_, once := Tell(t, seed)
+		if _, again := Tell(t, seed); once != again {
+			t.Fatalf("seed %d went one way:\n%s\nand then another:\n%s", seed, once, again)
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package sim
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+)
+
+// story is what happened in a run, a line each.
+type story struct {
+	telling bool
+	began   time.Time
+	text    strings.Builder
+}
+
+func (s *story) String() string { return s.text.String() }
+
+func (s *story) tell(who, format string, args ...any) {
+	if s.telling {
+		fmt.Fprintf(&s.text, "%9.3f  %-8s  %s\n", time.Since(s.began).Seconds(), who, fmt.Sprintf(format, args...))
+	}
+}
+
+// gist is the parts of events' data that a reader of a story needs.
+type gist struct {
+	Host               fsm.HostID
+	Via                fsm.HostID
+	Action, Why, Error string
+	Reason, Message    string
+	Sighting           *fsm.Sighting
+	Members            []fsm.Peer
+	Changes            []string
+}
+
+func (s *story) tellEvent(event events.Event) {
+	if !s.telling {
+		return
+	}
+	g := decode[gist](event.Data)
+	words := []string{strings.TrimPrefix(string(event.Type), "reckon."), g.Action, describeHost(g.Host)}
+	if g.Via.Name != "" {
+		words = append(words, "via", describeHost(g.Via))
+	}
+	words = append(append(words, g.Why, g.Error, g.Reason, g.Message, describeSighting(g.Sighting)), g.Changes...)
+	for _, peer := range g.Members {
+		words = append(words, peer.ID.String()+"="+strings.TrimPrefix(peer.URL, "https://"), when(peer.Learner, "(learner)"))
+	}
+	s.tell(fmt.Sprint("#", uint64(event.Sequence)), "%s", strings.Join(strings.Fields(strings.Join(words, " ")), " "))
+}
+
+func when(condition bool, word string) string {
+	if condition {
+		return word
+	}
+	return ""
+}
+
+// describeHost gives the address only where the name does not tell it.
+func describeHost(host fsm.HostID) string {
+	return host.Name + when(host.Name != "" && host.Address != "10.0.0."+host.Name[1:], "@"+host.Address)
+}
+
+func describeSighting(seen *fsm.Sighting) string {
+	if seen == nil {
+		return ""
+	}
+	words := []string{when(seen.Claim == nil, "unclaimed"), when(seen.HasSetup(), "installed"), when(seen.Process != nil, "running")}
+	if seen.Data != nil {
+		words = append(words, "data="+seen.Data.Member.String())
+	}
+	if answer := seen.Answer; answer != nil {
+		words = append(words, "answers", when(answer.Serving, "serving"), when(answer.Leader, "leader"), when(answer.CaughtUp, "caught-up"))
+	}
+	return strings.Join(words, " ")
+}
+
+func describeFile(file *reconciler.File) string {
+	if file == nil {
+		return ""
+	}
+	var hosts []string
+	for _, node := range file.Spec.Nodes {
+		hosts = append(hosts, describeHost(fsm.IDOf(node)))
+	}
+	etcd := file.Spec.Etcd
+	return fmt.Sprintf("%s: %v, etcd %s in %s with %v, concurrency %d", file.Path, hosts, etcd.Version, etcd.DataDir, etcd.Args, file.Spec.Policy.Concurrency)
+}

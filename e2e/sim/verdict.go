@@ -1,0 +1,182 @@
+package sim
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+// judge returns why a report is not that of a cluster at rest, or not true.
+func (s *sim) judge(report plan.Report) error {
+	switch {
+	case report.Trouble != "" || !report.Live:
+		return errors.New("the loop is not running")
+	case report.Revision == 0:
+		return nil
+	case report.Phase == fsm.Destroyed:
+		return s.judgeLeftovers(report)
+	case report.Converged:
+		return errors.Join(s.judgeMembers(), s.judgeLeftovers(report))
+	case !report.Stuck:
+		return fmt.Errorf("it is neither converged nor blocked: running %v, waiting %v, blocked %v", report.Running, report.Waiting, report.Blocked)
+	}
+	for _, block := range report.Blocked {
+		if !s.confirms(block) {
+			return fmt.Errorf("the block of %s is not true: %s: %s", block.Name, block.Reason, block.Message)
+		}
+	}
+	return nil
+}
+
+// judgeMembers confirms convergence: the wanted hosts are the voters, and run what the file says.
+func (s *sim) judgeMembers() error {
+	spec, c := s.ledger.spec, s.current()
+	if c == nil {
+		return errors.New("it claims to have converged, and there is no cluster")
+	}
+	if c.find(func(m *member) bool { return m.serves() && m.home.reachable() }) == nil && len(s.ledger.drained) > 0 {
+		return nil
+	}
+	for _, m := range c.members {
+		if !slices.ContainsFunc(spec.Nodes, func(node config.Node) bool { return fsm.IDOf(node).PeerURL() == m.url }) {
+			return fmt.Errorf("it claims to have converged, and %s is a member that the file does not name", m.home)
+		}
+	}
+	for _, node := range spec.Nodes {
+		host := fsm.IDOf(node)
+		if s.ledger.drained[host] {
+			continue
+		}
+		m := c.at(host)
+		if m == nil || !m.serves() || m.home.disk().wal == nil || m.home.disk().wal.member != m {
+			return fmt.Errorf("it claims to have converged, and %s is not a serving voter with its data", node.Name)
+		}
+		flags := fsm.DigestOf(render.Files(spec.Etcd, host)[fsm.PartFlags])
+		if p := m.process(); p.loaded[fsm.PartFlags] != flags || p.version() != spec.Etcd.Version {
+			return fmt.Errorf("it claims to have converged, and %s runs something else than the file says", node.Name)
+		}
+		if !m.home.enabled || !s.canRun(m.home) || m.home.files[fsm.PartFlags] != flags || len(m.home.exposed) > 0 {
+			return fmt.Errorf("it claims to have converged, and the files of %s are not in order", node.Name)
+		}
+	}
+	return nil
+}
+
+// judgeLeftovers confirms that reckon has not lost sight of a host that bears its claim.
+func (s *sim) judgeLeftovers(report plan.Report) error {
+	for _, m := range s.machines {
+		known := slices.ContainsFunc(report.Members, func(member plan.MemberReport) bool {
+			return s.machineAt(member.Address) == m && (member.Wanted || !member.Reachable)
+		})
+		if m.claim != nil && !m.foreign() && !known {
+			return fmt.Errorf("%s is left with reckon's claim", m)
+		}
+	}
+	return nil
+}
+
+func (s *sim) holdsStrangeData(m *machine) bool {
+	wal := m.disk().wal
+	return wal != nil && wal.member.cluster != s.current()
+}
+
+// confirms reports whether a block is true of the model.
+func (s *sim) confirms(block plan.BlockReport) bool {
+	c := s.current()
+	if c == nil {
+		c = new(cluster)
+	}
+	// Reckon cannot count on a voter that it cannot see.
+	short := c.count(func(m *member) bool { return !s.up(m) || !m.serves() || !s.visible(m.home) }) > 0
+	blind := c.count(func(m *member) bool { return m.serves() && s.visible(m.home) }) == 0
+	switch block.Reason {
+	case "ApprovalNeeded", "FileRejected":
+		return true
+	case "Paused":
+		return s.ledger.paused
+	case "QuorumLost":
+		return blind
+	case "QuorumAtRisk":
+		return short || c.voters() == 1
+	case "RollHalted":
+		return short
+	}
+	if block.Address == "" {
+		return false
+	}
+	host := fsm.HostID{Name: block.Name, Address: block.Address}
+	m, seat := s.machineAt(host.Address), c.at(host)
+	if seat == nil && blind {
+		// Reckon cannot learn of a removal while no member answers it.
+		seat = c.former[host.PeerURL()]
+	}
+	switch block.Reason {
+	case "Unreachable":
+		return !m.reachable()
+	case "HostKeyChanged", "MachineChanged":
+		return m.reinstalled
+	case "ClaimedByOther":
+		return m.foreign()
+	case "ForeignEtcd":
+		return s.holdsStrangeData(m)
+	case "FilesystemChanged":
+		return seat != nil && m.disk().wal == nil && (m.volume.wal != nil || seat.lostData)
+	case "InMaintenance":
+		return s.ledger.drained[host]
+	case "MemberDown":
+		return seat != nil && !seat.serves()
+	case "DataLost":
+		return seat != nil && (m.disk().wal == nil || m.disk().wal.member != seat)
+	case "LearnerStalled":
+		return seat != nil && seat.learner && (!seat.inTouch() || !seat.answers())
+	case "ActionFailing":
+		return s.ledger.spec != nil && flawOf(s.ledger.spec) != "" || short || slices.ContainsFunc(s.machines, func(m *machine) bool { return m.side != 0 })
+	}
+	return false
+}
+
+// visible reports whether reckon can see the machine, and knows it for the one that it claimed.
+func (s *sim) visible(m *machine) bool { return m.reachable() && m.claim != nil }
+
+// beyondRepair reports whether only starting over can give the file its cluster.
+func (s *sim) beyondRepair() bool {
+	c := s.current()
+	if c == nil {
+		return false
+	}
+	intact := c.count(func(m *member) bool {
+		wal := m.home.disk().wal
+		return m.alive() || wal != nil && wal.member == m && m.home.claim != nil
+	})
+	if intact < majority(c.voters()) {
+		return true
+	}
+	// A lone member cannot leave in order to join again.
+	return len(c.members) == 1 && len(s.file.Nodes) == 1 && s.machineAt(s.file.Nodes[0].Address) == c.members[0].home
+}
+
+// checkReplay compares the running loop's report with one made from the log alone.
+func (s *sim) checkReplay(live plan.Report) {
+	replayed, err := reconciler.Describe(s.ctx, clusterName, s.log)
+	if err != nil {
+		s.violate(replays, "%v", err)
+		return
+	}
+	live.Live, live.Looking, live.Members = false, false, slices.Clone(live.Members)
+	for i := range live.Members {
+		live.Members[i].Observed = time.Time{}
+	}
+	want, errLive := json.Marshal(live)
+	got, errReplayed := json.Marshal(replayed)
+	if errLive != nil || errReplayed != nil || string(got) != string(want) {
+		s.violate(replays, "the loop reports\n%s\nand the log\n%s", want, got)
+	}
+}
