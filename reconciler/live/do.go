@@ -58,7 +58,7 @@ func (j job) do(ctx context.Context) error {
 	case fsm.AddLearner:
 		return j.runGated(ctx, j.layout.AddLearner(j.Host.Name, j.Host.PeerURL()))
 	case fsm.Join:
-		return j.runGated(ctx, j.layout.FirstStart(j.Member.String(), render.JoiningTicket(j.Host, j.Member, j.Membership.Peers)))
+		return j.join(ctx)
 	case fsm.Promote:
 		return j.runGated(ctx, j.layout.Promote(member))
 	case fsm.Start:
@@ -82,6 +82,21 @@ func (j job) do(ctx context.Context) error {
 	default:
 		return fmt.Errorf("there is no action %q", j.Verb)
 	}
+}
+
+// join ends by making sure that the voters can reach the learner. One that they
+// cannot would wait for its first snapshot for ever, and say nothing.
+func (j job) join(ctx context.Context) error {
+	ticket := render.JoiningTicket(j.Host, j.Member, j.Membership.Peers)
+	if err := j.runGated(ctx, j.layout.FirstStart(j.Member.String(), ticket)); err != nil {
+		return err
+	}
+	for _, voter := range j.Gate.Witnesses {
+		if err := j.checkPeerPort(ctx, j.Targets[voter], j.subject); errors.As(err, new(*reconciler.Fault)) {
+			return err
+		}
+	}
+	return nil
 }
 
 // restart sends the files first, so that the gate is checked as late as it can be.

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/render"
 )
 
 // passGate checks the action's gate against live etcd, and moves leadership
@@ -33,7 +36,13 @@ func (j job) passGate(ctx context.Context) error {
 	}
 	switch {
 	case j.Verb == fsm.Join:
-		return j.checkPeerPorts(ctx, j.subject, serving)
+		// A joiner asks the voters who the members are, and gives up if none answers.
+		for _, voter := range serving {
+			if err = j.checkPeerPort(ctx, j.subject, voter); err == nil {
+				break
+			}
+		}
+		return err
 	case j.Verb == fsm.Promote:
 		return j.checkLearner(ctx, serving)
 	case gate.Heir != (fsm.HostID{}) && len(serving) > 0:
@@ -80,7 +89,7 @@ func (j job) readMembers(ctx context.Context, target reconciler.Target) (fsm.Mem
 // reached, which would cost a small cluster its quorum.
 func (j job) checkLearner(ctx context.Context, voters []reconciler.Target) error {
 	for _, voter := range voters {
-		if err := j.checkPeerPorts(ctx, voter, []reconciler.Target{j.subject}); err != nil {
+		if err := j.checkPeerPort(ctx, voter, j.subject); err != nil {
 			return err
 		}
 	}
@@ -96,21 +105,30 @@ func (j job) checkLearner(ctx context.Context, voters []reconciler.Target) error
 	return nil
 }
 
-func (j job) checkPeerPorts(ctx context.Context, from reconciler.Target, to []reconciler.Target) error {
+// checkPeerPort returns a *Fault if one host cannot reach another's peer port,
+// and any other error if the first cannot be asked.
+func (j job) checkPeerPort(ctx context.Context, from, to reconciler.Target) error {
 	link, release := j.links.acquire(j.Mandate, from)
 	defer release()
-	for _, peer := range to {
-		attempt, cancel := context.WithTimeout(ctx, askTimeout)
-		conn, err := link.Dial(attempt, peer.ID.PeerAddress())
-		cancel()
-		if err != nil {
-			return &reconciler.Fault{
-				Err: fmt.Errorf("%s cannot reach the peer port of %s, %s", from.ID.Name, peer.ID.Name, peer.ID.PeerAddress()), Output: err.Error(),
-			}
+	dial := func(address string) error {
+		conn, err := within(ctx, func(ctx context.Context) (net.Conn, error) { return link.Dial(ctx, address) })
+		if err == nil {
+			_ = conn.Close() // nothing was written
 		}
-		_ = conn.Close() // nothing was written
+		return err
 	}
-	return nil
+	failure := dial(to.ID.PeerAddress())
+	if failure == nil {
+		return nil
+	}
+	if err := dial(render.LocalEndpoint); err != nil && !errors.Is(err, syscall.ECONNREFUSED) {
+		return fmt.Errorf("%s cannot be asked whether it reaches %s: %w", from.ID.Name, to.ID.Name, err)
+	}
+	return &reconciler.Fault{
+		Err:    fmt.Errorf("%s cannot reach the peer port of %s, %s", from.ID.Name, to.ID.Name, to.ID.PeerAddress()),
+		Output: failure.Error(),
+		Fix:    "open TCP port " + fsm.PeerPort + " between the members, both ways",
+	}
 }
 
 // handOver moves leadership to the heir, if the subject has it.

@@ -1,0 +1,241 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/reckon/reckon/e2e/lab"
+	"github.com/reckon/reckon/e2e/lab/labtest"
+)
+
+const (
+	etcdVersion = "3.6.17"
+	// patience bounds every wait. It is no measure of speed, only the end of a test that would hang.
+	patience = 3 * time.Minute
+)
+
+var soak = flag.Bool("soak", false, "run the long scenarios in full")
+
+var binaryDir string
+
+func TestMain(m *testing.M) {
+	var err error
+	if binaryDir, err = os.MkdirTemp("", "reckon-e2e-"); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer os.RemoveAll(binaryDir)
+	m.Run()
+}
+
+var buildReckon = sync.OnceValues(func() (string, error) {
+	path := filepath.Join(binaryDir, "reckon")
+	build := exec.Command("go", "build", "-trimpath", "-o", path, "../cmd/reckon")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build reckon: %w\n%s", err, output)
+	}
+	return path, nil
+})
+
+// rig is a lab, and an operator with a cluster file and a state folder.
+type rig struct {
+	t      *testing.T
+	lab    *lab.Lab
+	binary string
+	// path is the cluster file, and state the state folder.
+	path, state string
+	file        clusterFile
+}
+
+// clusterFile is what the operator writes.
+type clusterFile struct {
+	// nodes are YAML flow mappings, without braces and roles.
+	nodes      []string
+	version    string
+	mirror     string
+	knownHosts string
+	// etcd and top are more lines for the etcd section and for the top level.
+	etcd, top string
+}
+
+// newRig boots so many hosts and lets the test run beside others.
+func newRig(t *testing.T, hosts int, options ...lab.Option) *rig {
+	t.Helper()
+	labtest.Require(t)
+	t.Parallel()
+	binary, err := buildReckon()
+	if err != nil {
+		t.Fatal(err)
+	}
+	l := labtest.Up(t, hosts, options...)
+	r := &rig{t: t, lab: l, binary: binary}
+	r.file = clusterFile{version: etcdVersion, mirror: labtest.Mirror(t, etcdVersion), knownHosts: l.KnownHostsFile()}
+	return r.withNewOperator()
+}
+
+// withNewOperator returns a rig on the same hosts with the same file at another path, and an empty state folder.
+func (r *rig) withNewOperator() *rig {
+	other, dir := *r, r.t.TempDir()
+	other.path, other.state = filepath.Join(dir, "cluster.yaml"), filepath.Join(dir, "state")
+	r.t.Cleanup(func() {
+		if r.t.Failed() {
+			r.t.Logf("the log:\n%s\nthe status:\n%s", other.try("events").all(), other.try("status").all())
+		}
+	})
+	return &other
+}
+
+// members makes the file name these hosts.
+func (r *rig) members(hosts ...int) *rig {
+	r.file.nodes = nil
+	for _, i := range hosts {
+		r.file.nodes = append(r.file.nodes, r.node(r.host(i).Name(), i))
+	}
+	return r
+}
+
+func (r *rig) node(name string, host int) string {
+	return fmt.Sprintf("name: %s, address: %s", name, r.host(host).Address())
+}
+
+func (r *rig) text() []byte {
+	text := fmt.Sprintf("apiVersion: reckon/v1\nname: test\nssh: {user: ops, identityFile: %q, knownHostsFile: %q}\nartifacts: {mirror: %q}\n%s\n",
+		r.lab.KeyFile(), r.file.knownHosts, r.file.mirror, r.file.top)
+	text += fmt.Sprintf("etcd:\n  version: %s\n  %s\nnodes:\n", r.file.version, r.file.etcd)
+	for _, node := range r.file.nodes {
+		text += "  - {" + node + ", roles: [etcd]}\n"
+	}
+	return []byte(text)
+}
+
+// save writes the file as most editors do: beside its place, and then over it.
+func (r *rig) save() *rig {
+	r.t.Helper()
+	r.check(os.WriteFile(r.path+"~", r.text(), 0o600))
+	r.check(os.Rename(r.path+"~", r.path))
+	return r
+}
+
+func (r *rig) check(err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func (r *rig) host(i int) *lab.Host { return r.lab.Host(i) }
+
+func (r *rig) hostNamed(name string) int {
+	return slices.IndexFunc(r.lab.Hosts(), func(h *lab.Host) bool { return h.Name() == name }) + 1
+}
+
+// sh runs a script as root on a host, behind reckon's back.
+func (r *rig) sh(host int, script string) string {
+	r.t.Helper()
+	return labtest.Run(r.t, r.host(host), script)
+}
+
+func (r *rig) command(ctx context.Context, args ...string) *exec.Cmd {
+	command := r.lab.Command(ctx, r.binary, args...)
+	command.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Dir(r.path), "RECKON_STATE_DIR=" + r.state}
+	return command
+}
+
+// result is how a command ended.
+type result struct {
+	stdout, stderr string
+	status         int
+}
+
+func (r result) all() string { return r.stdout + r.stderr }
+
+func (r *rig) try(args ...string) result {
+	// Not the test's context, which has ended by the time that clean-ups run.
+	ctx, cancel := context.WithTimeout(context.Background(), patience+time.Minute)
+	defer cancel()
+	return finish(r.command(ctx, args...))
+}
+
+func finish(command *exec.Cmd) result {
+	var stdout, stderr bytes.Buffer
+	command.Stdout, command.Stderr = &stdout, &stderr
+	err := command.Run()
+	if err != nil && !errors.As(err, new(*exec.ExitError)) {
+		return result{stdout.String(), err.Error(), -1}
+	}
+	return result{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
+}
+
+// expect runs reckon, which must end with the status and say all of the phrases.
+func (r *rig) expect(status int, args []string, phrases ...string) result {
+	r.t.Helper()
+	got := r.try(args...)
+	if got.status != status {
+		r.t.Fatalf("reckon %s ended with %d, want %d:\n%s", strings.Join(args, " "), got.status, status, got.all())
+	}
+	r.says(got.all(), phrases...)
+	return got
+}
+
+func (r *rig) says(text string, phrases ...string) {
+	r.t.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(text, phrase) {
+			r.t.Fatalf("%q is not in:\n%s", phrase, text)
+		}
+	}
+}
+
+// reckon runs a command that must succeed, and returns its standard output.
+func (r *rig) reckon(args ...string) string {
+	r.t.Helper()
+	return r.expect(0, args).stdout
+}
+
+func (r *rig) applyArgs(more ...string) []string {
+	return append([]string{"apply", "-f", r.save().path, "--timeout", patience.String()}, more...)
+}
+
+// apply saves the file and applies it, to the end.
+func (r *rig) apply(more ...string) *rig {
+	r.t.Helper()
+	r.reckon(r.applyArgs(more...)...)
+	return r
+}
+
+// wait returns when the daemon has converged on the file as it was last saved.
+func (r *rig) wait() {
+	r.t.Helper()
+	r.reckon("wait", "-f", r.path, "--timeout", patience.String())
+}
+
+// eventually polls until the condition holds.
+func (r *rig) eventually(what string, condition func() bool) {
+	r.t.Helper()
+	for deadline := time.Now().Add(patience); !condition(); time.Sleep(200 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.t.Fatalf("still waiting for %s", what)
+		}
+	}
+}
+
+func decode[T any](r *rig, text string) (value T) {
+	r.t.Helper()
+	if err := json.Unmarshal([]byte(text), &value); err != nil {
+		r.t.Fatalf("%v in:\n%s", err, text)
+	}
+	return value
+}
