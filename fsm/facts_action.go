@@ -25,15 +25,20 @@ func (f *ActionStarted) apply(s *State, now time.Time) error {
 	for _, h := range s.involved(f.Action) {
 		h.Busy++
 	}
-	if runner := s.Host(f.Runner()); runner != nil {
+	if runner := s.Host(f.Runner()); runner != nil && f.Verb.RunsCommands() {
 		runner.touch(s.Spec().Etcd.DataDir)
 		runner.changed, s.fences[runner.MachineID] = s.Sequence, s.Sequence
 	}
 	if f.Founding != nil {
 		s.Etcd.Founding = f.Founding
 	}
-	if f.Verb == Restart {
-		s.Host(f.Host).Member.Disrupted = true
+	switch h := s.Host(f.Host); f.Verb {
+	case Restart:
+		h.Member.Disrupted = true
+	case Found, Join:
+		// The volume may be unmounted before a look has seen the data on it.
+		h.Member.Filesystem = h.Sighting.Filesystem
+	default:
 	}
 	return nil
 }
@@ -99,6 +104,20 @@ func (s *State) countTry(action OpenAction, now time.Time, failure *ActionFailed
 	s.attempts[key] = attempt
 }
 
+// judgeStart lets a sighting overrule the outcome of the host's last start,
+// since a script can wait only a moment to see whether etcd stays up.
+func (s *State) judgeStart(h *Host, now time.Time) {
+	key := attemptKey{h.ID, Start}
+	switch attempt := s.attempts[key]; {
+	case attempt.Last != nil && s.Serving(h):
+		attempt.Failures, attempt.Last = 0, nil
+		s.attempts[key] = attempt
+	case attempt.Last == nil && !h.Running() && now.Sub(attempt.Ended) < lastingSuccess:
+		attempt.Failures, attempt.Last = attempt.Tries, &ActionFailed{Error: "etcd does not stay up; journalctl -u etcd on the host says why"}
+		s.attempts[key] = attempt
+	}
+}
+
 func (s *State) forgetAttempts(host HostID) {
 	for key := range s.attempts {
 		if key.host == host {
@@ -127,7 +146,11 @@ func (f *ActionSucceeded) apply(s *State, now time.Time) error {
 	case Fetch:
 		s.Etcd.Releases[action.Release] = f.Programs
 	case Snapshot:
-		s.Etcd.Snapshot = SnapshotRecord{action.Member, action.Release.Version, now}
+		if record := (SnapshotRecord{action.Member, action.Release.Version, now}); record.Member != 0 {
+			s.Etcd.BeforeRemoval = record
+		} else {
+			s.Etcd.BeforeUpgrade = record
+		}
 	case Drain:
 		if h.Maintenance == Draining {
 			h.Maintenance = Drained
@@ -155,8 +178,14 @@ func (f *ActionFailed) about() (events.Type, HostID) { return events.ActionFaile
 
 func (f *ActionFailed) apply(s *State, now time.Time) error {
 	action, err := s.close(f.Started, now)
-	if err == nil && !f.Interrupted {
+	if err != nil {
+		return err
+	}
+	if !f.Interrupted {
 		s.countTry(action, now, f)
 	}
-	return err
+	if action.Verb == IssueCerts {
+		s.lateClaims[s.Host(action.Host).MachineID] = now.Add(action.Verb.Linger())
+	}
+	return nil
 }

@@ -2,7 +2,6 @@ package fsm
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/reckon/reckon/events"
@@ -82,7 +81,7 @@ func (f *membershipObserved) apply(s *State, now time.Time) error {
 		return fmt.Errorf("the cluster's id is %s, not %s", s.Etcd.Cluster, f.Cluster)
 	}
 	for _, peer := range s.Etcd.Peers {
-		if !slices.ContainsFunc(f.Peers, func(p Peer) bool { return p.ID == peer.ID }) {
+		if !f.lists(peer.ID) {
 			s.Etcd.Retired[peer.ID] = true
 		}
 	}
@@ -121,6 +120,39 @@ func (s *State) seatMembers(now time.Time) {
 		h.Member.Voter, h.Member.Started = !peer.Learner, peer.Started
 		h.Member.HadData = h.Member.HadData || peer.Started
 		s.noteMember(h)
+	}
+	for _, h := range s.Hosts {
+		s.noteRetiredFounder(h)
+	}
+}
+
+// noteRetiredFounder retires a founder's id that was removed before the member
+// list was first read. Every other id is seen in the list before it is on a disk.
+func (s *State) noteRetiredFounder(h *Host) {
+	if !s.Etcd.Formed() || !s.IsFounder(h) || !h.Identified() || h.Sighting.Data == nil {
+		return
+	}
+	if data := h.Sighting.Data; data.Cluster == s.Etcd.Cluster && !s.Etcd.lists(data.Member) && h.Member.ID == 0 {
+		s.Etcd.Retired[data.Member] = true
+	}
+}
+
+// dropVoidFounding forgets a founding once the file has changed its founders,
+// if every one of the old is seen never to have run.
+func (s *State) dropVoidFounding() {
+	if s.Etcd.Founding == nil || s.Etcd.Formed() {
+		return
+	}
+	changed := false
+	for _, h := range s.Hosts {
+		founder := s.IsFounder(h)
+		if founder && (!h.Identified() || h.Stale || h.Busy > 0 || h.Member.HadData || h.Running() || s.DataOn(h) != NoData) {
+			return
+		}
+		changed = changed || founder != h.Wanted
+	}
+	if changed {
+		s.Etcd.Founding = nil
 	}
 }
 

@@ -37,7 +37,7 @@ type hostObserved struct {
 
 func (f *hostObserved) about() (events.Type, HostID) { return events.HostObserved, f.Host }
 
-func (f *hostObserved) apply(s *State, _ time.Time) error {
+func (f *hostObserved) apply(s *State, now time.Time) error {
 	h, seen := s.Host(f.Host), f.Sighting
 	h.Sighting, h.Failure, h.Stale, h.unconfirmed = seen, nil, false, false
 
@@ -62,7 +62,10 @@ func (f *hostObserved) apply(s *State, _ time.Time) error {
 			h.Member.HadData = true
 		}
 		s.noteMember(h)
+		s.judgeStart(h, now)
 	}
+	s.noteRetiredFounder(h)
+	s.dropVoidFounding()
 	return nil
 }
 

@@ -56,6 +56,7 @@ func (f *RevisionAccepted) apply(s *State, now time.Time) error {
 	}
 	slices.SortFunc(s.Hosts, func(a, b *Host) int { return a.ID.Compare(b.ID) })
 	s.seatMembers(now)
+	s.dropVoidFounding()
 	return nil
 }
 

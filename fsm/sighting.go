@@ -205,6 +205,10 @@ type Membership struct {
 	Peers []Peer `json:"members"`
 }
 
+func (m Membership) lists(member ID) bool {
+	return slices.ContainsFunc(m.Peers, func(peer Peer) bool { return peer.ID == member })
+}
+
 // Peer is an entry of the member list.
 type Peer struct {
 	ID      ID     `json:"id"`

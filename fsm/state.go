@@ -43,6 +43,8 @@ type State struct {
 	// fences holds the last action that ran on each machine, and lastAction the last of all.
 	fences     map[string]events.Sequence
 	lastAction events.Sequence
+	// lateClaims holds until when a claim that was given up may still reach each machine.
+	lateClaims map[string]time.Time
 }
 
 // Phase says whether the cluster is wanted at all.
@@ -73,8 +75,8 @@ type Etcd struct {
 	// Stale says that an action may have changed the member list since it was read.
 	Stale      bool
 	QuorumLost bool
-	// Snapshot is the latest that was taken ahead of a change.
-	Snapshot SnapshotRecord
+	// BeforeRemoval and BeforeUpgrade are the latest snapshots that were taken ahead of each.
+	BeforeRemoval, BeforeUpgrade SnapshotRecord
 
 	unconfirmed bool
 	// changed is the last event after which a read of the list must have begun to count.
@@ -129,6 +131,8 @@ func NewState(cluster string) *State {
 		byID:     map[HostID]*Host{},
 		attempts: map[attemptKey]Attempt{},
 		fences:   map[string]events.Sequence{},
+
+		lateClaims: map[string]time.Time{},
 	}
 }
 
@@ -155,6 +159,10 @@ func (s *State) Failing(host HostID) bool {
 	}
 	return false
 }
+
+// ClaimMayArrive returns until when a command that was given up may yet claim
+// the host. A clean-up takes away the fence that would shut it out.
+func (s *State) ClaimMayArrive(h *Host) time.Time { return s.lateClaims[h.MachineID] }
 
 // Doubt marks all that the log says of hosts as unconfirmed, as it is to a
 // process that has just started: nothing is planned for a host before a look.
@@ -244,7 +252,7 @@ func (s *State) DataOn(h *Host) DataStatus {
 	switch data := seen.Data; {
 	case seen.Preflight.Incomplete():
 		return UnknownData
-	case data == nil && h.Member.Filesystem != "" && h.Member.Filesystem != seen.Filesystem:
+	case data == nil && h.Member.HadData && h.Member.Filesystem != "" && h.Member.Filesystem != seen.Filesystem:
 		return HiddenData
 	case data == nil:
 		return NoData

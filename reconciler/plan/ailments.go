@@ -45,7 +45,7 @@ func (p *planner) reportLostQuorum() {
 
 func (p *planner) reportAilment(h *fsm.Host) {
 	switch {
-	case !h.Wanted:
+	case !h.Wanted && p.Etcd.QuorumLost:
 		p.queue(h.ID, "a quorum, to be removed")
 	case !p.InCluster(h) || !h.Running() && p.DataOn(h) == fsm.OwnData:
 		p.queue(h.ID, "etcd's release and the CA")

@@ -93,7 +93,9 @@ func (f forecast) succeed(action fsm.Action) {
 	case fsm.AddLearner:
 		f.list(append(peers, fsm.Peer{ID: fsm.ID(f.Sequence), URL: h.ID.PeerURL(), Learner: true}))
 	case fsm.Promote:
-		peers[slices.IndexFunc(peers, func(peer fsm.Peer) bool { return peer.ID == action.Member })].Learner = false
+		for i, peer := range peers {
+			peers[i].Learner = peer.Learner && peer.ID != action.Member
+		}
 		f.list(peers)
 		f.change(h, func(*fsm.Sighting) {})
 	case fsm.Remove:

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/reckon/reckon/fsm"
 )
@@ -11,7 +10,7 @@ import (
 // fixes the founders and the token, and every later one repeats them.
 func foundCluster(p *planner) {
 	founding := p.Etcd.Founding
-	if founding == nil || p.foundingIsVoid() {
+	if founding == nil {
 		if founding = p.newFounding(); founding == nil {
 			return
 		}
@@ -41,16 +40,6 @@ func (p *planner) newFounding() *fsm.Founding {
 }
 
 func (p *planner) empty(h *fsm.Host) bool { return !h.Running() && p.DataOn(h) == fsm.NoData }
-
-// foundingIsVoid reports whether the file has changed its founders while every
-// one of the old is seen never to have run.
-func (p *planner) foundingIsVoid() bool {
-	founders := p.Etcd.Founding.Founders
-	return !p.Etcd.Formed() && !slices.Equal(founders, ids(p.wanted())) && !slices.ContainsFunc(founders, func(id fsm.HostID) bool {
-		h := p.Host(id)
-		return !h.Known() || h.Busy > 0 || h.Member.HadData || !p.empty(h)
-	})
-}
 
 // mayStillFound reports whether a founder without data may be given its ticket.
 // One that has ever run may have voted, and must not come back having forgotten it.

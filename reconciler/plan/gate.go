@@ -76,6 +76,12 @@ func (p *planner) disruptionGate(h *fsm.Host, need int, purpose string) *fsm.Gat
 			return nil
 		}
 	}
+	return p.gateWithHeir(h, need, purpose)
+}
+
+// gateWithHeir is for taking any voter down. One that was last seen not to
+// serve may have come back since, and been elected.
+func (p *planner) gateWithHeir(h *fsm.Host, need int, purpose string) *fsm.Gate {
 	gate := p.gate(h, need, purpose)
 	if gate != nil {
 		gate.Heir = p.heir(gate.Witnesses)
@@ -105,10 +111,13 @@ func (p *planner) haltRoll(h, casualty *fsm.Host) {
 
 // recovering reports whether a member that is not serving may yet do so unaided.
 func (p *planner) recovering(h *fsm.Host) bool {
-	if h.Busy > 0 || h.NeedsLook() {
+	switch {
+	case p.Attempt(h.ID, fsm.Start).Last != nil:
+		// Another try is no news until it has worked.
+		return false
+	case h.Busy > 0 || h.NeedsLook():
 		return true
-	}
-	if !h.Identified() || h.Maintenance == fsm.Drained || p.failing(h.ID, fsm.Start) {
+	case !h.Identified() || h.Maintenance == fsm.Drained:
 		return false
 	}
 	since := h.Member.Since

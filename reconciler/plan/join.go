@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -16,6 +15,8 @@ const (
 	stalledLearnerTime = 10 * time.Second
 	// Two hosts that both stall take turns, ever more slowly, down to this.
 	longestLearnerTurn = time.Hour
+
+	stalledFix = "check that it and the voters reach each other on port " + fsm.PeerPort + ", and journalctl -u etcd on it"
 )
 
 // learner returns the wanted host that is in the member list without a vote, or nil.
@@ -99,9 +100,13 @@ func promoteLearner(p *planner) {
 	case !h.Running():
 		return
 	case !caughtUp(h):
+		if p.failing(h.ID, fsm.Join) {
+			failure := p.Attempt(h.ID, fsm.Join).Last
+			p.block(h.ID, reasonLearnerStalled, "it is a learner and cannot catch up: "+failure.Error, cmp.Or(failure.Fix, stalledFix))
+			return
+		}
 		if !p.before(h.Member.Listed.Add(catchUpTime)) {
-			p.block(h.ID, reasonLearnerStalled, "it is a learner and has not caught up",
-				fmt.Sprintf("check that it and the voters reach each other on port %s, and journalctl -u etcd on it", fsm.PeerPort))
+			p.block(h.ID, reasonLearnerStalled, "it is a learner and has not caught up", stalledFix)
 			return
 		}
 		p.wait(h.ID, "the learner to catch up")

@@ -21,6 +21,10 @@ func (p *planner) dataGone(h *fsm.Host) bool {
 	return h.Member.HadData || h.Member.Voter && !h.Running() && !p.mayStillFound(h)
 }
 
+// live reports whether a member is worth keeping until it has been replaced.
+// One in maintenance is not: it counts as down, and so would keep its replacement out.
+func (p *planner) live(h *fsm.Host) bool { return p.Serving(h) && h.Maintenance != fsm.Drained }
+
 // removeDeadMembers comes before any addition, since etcd admits no one while
 // too many voters are down. A member that is wanted and merely out of reach is
 // never removed.
@@ -28,11 +32,11 @@ func removeDeadMembers(p *planner) {
 	if !p.anyServing() {
 		return
 	}
-	for _, h := range p.where(func(h *fsm.Host) bool { return h.Member.ID != 0 && !p.Serving(h) }) {
+	for _, h := range p.where(func(h *fsm.Host) bool { return h.Member.ID != 0 && !p.live(h) }) {
 		switch {
 		case h.Departing() && !h.NeedsLook():
 			if !p.tentative(h) {
-				p.remove(h, "it is no longer in the file, and is not serving")
+				p.remove(h, "it is no longer in the file, and is down or in maintenance")
 			}
 		case p.dataGone(h):
 			p.remove(h, "its data is gone")
@@ -42,7 +46,7 @@ func removeDeadMembers(p *planner) {
 
 // removeLiveMember removes a serving voter once its replacement has a vote, the leader last.
 func removeLiveMember(p *planner) {
-	leaving := p.where(func(h *fsm.Host) bool { return p.Serving(h) && (h.Departing() || p.dataGone(h)) })
+	leaving := p.where(func(h *fsm.Host) bool { return p.live(h) && (h.Departing() || p.dataGone(h)) })
 	slices.SortStableFunc(leaving, func(a, b *fsm.Host) int { return firstIf(!a.Leads(), !b.Leads()) })
 	staying := len(p.where(func(h *fsm.Host) bool { return h.Wanted }))
 	for _, h := range leaving {
@@ -77,12 +81,12 @@ func (p *planner) remove(h *fsm.Host, why string) {
 	case p.Serving(h):
 		gate = p.disruptionGate(h, fsm.Quorum(p.voters()-1), "remove it")
 	default:
-		gate = p.gate(h, fsm.Quorum(p.voters()-1), "remove it")
+		gate = p.gateWithHeir(h, fsm.Quorum(p.voters()-1), "remove it")
 	}
 	if gate == nil {
 		return
 	}
-	if last := p.Etcd.Snapshot; h.Member.Voter && (last.Member != h.Member.ID || p.now.Sub(last.Taken) > snapshotLife) {
+	if last := p.Etcd.BeforeRemoval; h.Member.Voter && (last.Member != h.Member.ID || p.now.Sub(last.Taken) > snapshotLife) {
 		p.startSnapshot(h, p.operators(h), fsm.Action{Member: h.Member.ID, Why: h.ID.Name + " is about to be removed"})
 		return
 	}
@@ -116,6 +120,8 @@ func cleanDepartedHosts(p *planner) {
 			continue
 		}
 		switch {
+		case p.before(p.ClaimMayArrive(h)):
+			p.wait(h.ID, "an earlier command to expire")
 		case h.Condemned:
 			p.start(fsm.Action{Verb: fsm.Clean, Host: h.ID, Why: "its cluster was destroyed"})
 		case slices.ContainsFunc(p.Twins(h), func(twin *fsm.Host) bool { return twin.Wanted || p.InCluster(twin) }):

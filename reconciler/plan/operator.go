@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -19,15 +20,16 @@ type Selector struct {
 	Labels map[string]string `json:"labels,omitempty"`
 }
 
-// Select returns the wanted hosts that match. A pattern that matches none is an error.
+// Select returns the hosts that match, of those that are wanted or still in
+// maintenance. A pattern that matches none is an error.
 func (selector Selector) Select(s *fsm.State) ([]*fsm.Host, error) {
-	wanted := slices.DeleteFunc(slices.Clone(s.Hosts), func(h *fsm.Host) bool { return !h.Wanted })
+	hosts := slices.DeleteFunc(slices.Clone(s.Hosts), func(h *fsm.Host) bool { return !h.Wanted && h.Maintenance == fsm.InService })
 	for _, pattern := range selector.Patterns {
-		if !slices.ContainsFunc(wanted, func(h *fsm.Host) bool { return matches(h.Node, pattern) }) {
+		if !slices.ContainsFunc(hosts, func(h *fsm.Host) bool { return matches(h.Node, pattern) }) {
 			return nil, noSuchNode(s, pattern)
 		}
 	}
-	selected := slices.DeleteFunc(wanted, func(h *fsm.Host) bool {
+	selected := slices.DeleteFunc(hosts, func(h *fsm.Host) bool {
 		for key, value := range selector.Labels {
 			if label, ok := h.Node.Labels[key]; !ok || label != value {
 				return true
@@ -59,12 +61,7 @@ func noSuchNode(s *fsm.State, pattern string) error {
 // there is one, and a note for the operator.
 func Trust(s *fsm.State, node Selector, fingerprint, by string) (fsm.Fact, string, error) {
 	name := strings.ToLower(strings.Join(node.Patterns, " "))
-	var h *fsm.Host
-	for _, candidate := range s.Hosts {
-		if candidate.ID.Name == name && (h == nil || candidate.Wanted) {
-			h = candidate
-		}
-	}
+	h := hostToTrust(s, name)
 	if h == nil {
 		return nil, "", noSuchNode(s, name)
 	}
@@ -92,6 +89,24 @@ func Trust(s *fsm.State, node Selector, fingerprint, by string) (fsm.Fact, strin
 		return fact, fmt.Sprintf("trusted that the volume with %s's data is gone", name), nil
 	}
 	return nil, name + " is trusted already, as far as the last look shows", nil
+}
+
+// hostToTrust returns the host with the name, or nil. While a name moves to
+// another address there are two, and the one whose identity is in question is meant.
+func hostToTrust(s *fsm.State, name string) *fsm.Host {
+	hosts := slices.DeleteFunc(slices.Clone(s.Hosts), func(h *fsm.Host) bool { return h.ID.Name != name })
+	if len(hosts) == 0 {
+		return nil
+	}
+	inQuestion := func(h *fsm.Host) bool {
+		if h.Failure != nil {
+			return h.Failure.OfferedKey != ""
+		}
+		return h.Impostor() || h.Sighting != nil && s.DataOn(h) == fsm.HiddenData
+	}
+	return slices.MinFunc(hosts, func(a, b *fsm.Host) int {
+		return cmp.Or(firstIf(inQuestion(a), inQuestion(b)), firstIf(a.Wanted, b.Wanted))
+	})
 }
 
 // WorthRetrying reports whether an action backs off, or a wanted host has refused a login.

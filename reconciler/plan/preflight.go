@@ -33,12 +33,15 @@ func checkHosts(p *planner) {
 		}
 		if h.Maintenance == fsm.Drained && !h.Departing() {
 			p.explained[h.ID] = true
+			if !h.Member.Voter {
+				p.block(h.ID, reasonInMaintenance, "it has yet to join, and is in maintenance", "reckon uncordon "+h.ID.Name)
+			}
 			continue
 		}
 		blocks := len(p.plan.Blocks)
 		p.cleared[h] = p.checkHost(h) && len(p.plan.Blocks) == blocks
-		// Nobody need mend a host that is on its way out, or one whose fault may be over.
-		if !h.Wanted || h.NeedsLook() {
+		// Nobody need mend a host that the cluster can do without, or one whose fault may be over.
+		if !h.Wanted && !p.kept(h) || h.NeedsLook() {
 			p.plan.Blocks = p.plan.Blocks[:blocks]
 		}
 	}

@@ -15,10 +15,14 @@ func drainMember(p *planner) {
 			p.queue(h.ID, "the host to be free")
 			continue
 		}
+		if !p.InCluster(h) && slices.ContainsFunc(p.Twins(h), p.InCluster) {
+			p.queue(h.ID, "its host to stop being a member under another name or address")
+			continue
+		}
 		if !p.hasTurn(h) {
 			continue
 		}
-		if p.Serving(h) {
+		if p.mayBeVoting(h) {
 			if action.Gate = p.disruptionGate(h, p.restOfQuorum(), "drain it"); action.Gate == nil {
 				continue
 			}
@@ -26,6 +30,12 @@ func drainMember(p *planner) {
 		}
 		p.start(action)
 	}
+}
+
+// mayBeVoting reports whether a quorum may rest on the host's member. One that
+// cannot be reached, or gives us no answer, may well be serving its peers.
+func (p *planner) mayBeVoting(h *fsm.Host) bool {
+	return p.voter(h) && (!h.Identified() || h.Running() && p.anyServing())
 }
 
 // restartOutdatedMember rolls a change through the members, one at a time. It
@@ -84,7 +94,7 @@ func (p *planner) restart(h *fsm.Host) {
 	}
 	if p.Serving(h) {
 		action.Why += p.pauseNote()
-		version, last := p.spec.Etcd.Version, p.Etcd.Snapshot
+		version, last := p.spec.Etcd.Version, p.Etcd.BeforeUpgrade
 		if h.Member.Version != version && (last.Version != version || last.Taken.Before(p.Revision.Since)) {
 			p.startSnapshot(h, []*fsm.Host{h}, fsm.Action{Release: action.Release, Why: "etcd is about to move to " + version.String()})
 			return
@@ -106,7 +116,7 @@ func (p *planner) restartGate(h *fsm.Host) *fsm.Gate {
 	}
 	if p.anyServing() {
 		// A member that gives us no answer may still be voting.
-		return p.gate(h, p.restOfQuorum(), "restart it")
+		return p.gateWithHeir(h, p.restOfQuorum(), "restart it")
 	}
 	others := p.where(func(other *fsm.Host) bool { return other != h && p.voter(other) && other.Identified() })
 	return &fsm.Gate{Witnesses: ids(others), Need: fsm.Quorum(p.voters()), Cold: true}

@@ -140,5 +140,5 @@ func (p *planner) installed(h *fsm.Host) bool {
 func (p *planner) startsAsItIs(h *fsm.Host) bool {
 	seen := h.Sighting
 	return !h.Running() && p.DataOn(h) == fsm.OwnData && h.Member.Proven != nil && seen.HasCertificates() && seen.Claim != nil &&
-		len(seen.Files.Differing(h.Member.Proven, fsm.Loaded)) == 0 && p.Attempt(h.ID, fsm.Start).Last == nil
+		len(seen.Files.Differing(h.Member.Proven, fsm.Loaded)) == 0 && !p.failing(h.ID, fsm.Start)
 }

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"bytes"
 	_ "embed"
 	"maps"
 	"net/netip"
@@ -13,19 +14,25 @@ import (
 
 var (
 	//go:embed etcd.service
-	unit string
+	unit []byte
 	//go:embed etcd-start.sh
 	launcher []byte
+
+	launcherDigest = fsm.DigestOf(launcher)
 )
 
 // Files returns the parts of a member that are text.
 func Files(etcd config.Etcd, host fsm.HostID) map[fsm.Part][]byte {
 	return map[fsm.Part][]byte{
 		fsm.PartLauncher: launcher,
-		// config admits no character in dataDir that means anything to systemd.
-		fsm.PartUnit:  []byte(strings.ReplaceAll(unit, "@DATA_DIR@", etcd.DataDir)),
-		fsm.PartFlags: flags(etcd, host),
+		fsm.PartUnit:     unitFile(etcd),
+		fsm.PartFlags:    flags(etcd, host),
 	}
+}
+
+func unitFile(etcd config.Etcd) []byte {
+	// config admits no character in dataDir that means anything to systemd.
+	return bytes.ReplaceAll(unit, []byte("@DATA_DIR@"), []byte(etcd.DataDir))
 }
 
 // Digests returns what every part of a member should hold, leaf certificates aside.
@@ -33,9 +40,9 @@ func Digests(etcd config.Etcd, host fsm.HostID, authority *fsm.Authority, progra
 	digests := make(fsm.Digests, len(places))
 	maps.Copy(digests, authority.Files)
 	maps.Copy(digests, programs)
-	for part, content := range Files(etcd, host) {
-		digests[part] = fsm.DigestOf(content)
-	}
+	digests[fsm.PartLauncher] = launcherDigest
+	digests[fsm.PartUnit] = fsm.DigestOf(unitFile(etcd))
+	digests[fsm.PartFlags] = fsm.DigestOf(flags(etcd, host))
 	return digests
 }
 
@@ -44,10 +51,14 @@ func Digests(etcd config.Etcd, host fsm.HostID, authority *fsm.Authority, progra
 // one that it does not know, where it ignores a variable or a config file's key.
 type flagFile []byte
 
-func (f *flagFile) add(name, value string) { *f = append(*f, "--"+name+"="+value+"\n"...) }
+func (f *flagFile) add(name, value string) {
+	for _, text := range []string{"--", name, "=", value, "\n"} {
+		*f = append(*f, text...)
+	}
+}
 
 func flags(etcd config.Etcd, host fsm.HostID) []byte {
-	file := flagFile("# Written by reckon from etcd.args in the cluster file. Edits here are undone.\n")
+	file := append(make(flagFile, 0, 1024), "# Written by reckon from etcd.args in the cluster file. Edits here are undone.\n"...)
 	file.add("name", host.Name)
 	file.add("data-dir", etcd.DataDir)
 
