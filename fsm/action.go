@@ -47,9 +47,6 @@ const (
 // ChangesMembership reports whether the action edits etcd's member list.
 func (v Verb) ChangesMembership() bool { return v == AddLearner || v == Promote || v == Remove }
 
-// RunsCommands reports whether the action may leave anything on a host. A drain only talks to etcd.
-func (v Verb) RunsCommands() bool { return v != CreateCA && v != Fetch && v != Drain }
-
 // TakesTurn reports whether the action bears on quorum. Only one such is open at a time.
 func (v Verb) TakesTurn() bool {
 	return v.ChangesMembership() || v == Restart || v == Drain || v == Snapshot

@@ -25,8 +25,11 @@ func (f *ActionStarted) apply(s *State, now time.Time) error {
 	for _, h := range s.involved(f.Action) {
 		h.Busy++
 	}
-	if runner := s.Host(f.Runner()); runner != nil && f.Verb.RunsCommands() {
-		runner.touch(s.Spec().Etcd.DataDir)
+	if runner := s.Host(f.Runner()); runner != nil {
+		// A drain only talks to etcd, and leaves nothing on the host.
+		if f.Verb != Drain {
+			runner.touch(s.Spec().Etcd.DataDir)
+		}
 		runner.changed, s.fences[runner.MachineID] = s.Sequence, s.Sequence
 	}
 	if f.Founding != nil {
@@ -118,6 +121,12 @@ func (s *State) judgeStart(h *Host, now time.Time) {
 	}
 }
 
+// pardon ends every backoff. Nor is an action that is under way held against what comes after.
+func (s *State) pardon() {
+	clear(s.attempts)
+	s.pardoned = s.Sequence
+}
+
 func (s *State) forgetAttempts(host HostID) {
 	for key := range s.attempts {
 		if key.host == host {
@@ -181,7 +190,7 @@ func (f *ActionFailed) apply(s *State, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	if !f.Interrupted {
+	if !f.Interrupted && action.Sequence > s.pardoned {
 		s.countTry(action, now, f)
 	}
 	if action.Verb == IssueCerts {

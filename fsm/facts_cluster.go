@@ -235,7 +235,7 @@ func (*Retried) about() (events.Type, HostID) { return events.ClusterRetried, Ho
 
 func (*Retried) apply(s *State, _ time.Time) error {
 	s.Retries++
-	clear(s.attempts)
+	s.pardon()
 	for _, h := range s.Hosts {
 		h.Member.Stalls = 0
 		if h.Failure != nil {
@@ -274,7 +274,7 @@ func (*DestroyRequested) about() (events.Type, HostID) { return events.ClusterDe
 func (*DestroyRequested) apply(s *State, _ time.Time) error {
 	s.Phase, s.Held, s.Rejected, s.Converged = Destroying, nil, nil, 0
 	s.Etcd = Etcd{Releases: s.Etcd.Releases, Retired: map[ID]bool{}}
-	clear(s.attempts)
+	s.pardon()
 	for _, h := range s.Hosts {
 		s.outdate(h)
 		h.Wanted, h.Condemned, h.Maintenance = false, h.Touched, InService

@@ -36,7 +36,7 @@ func (f *RevisionAccepted) apply(s *State, now time.Time) error {
 	s.Revisions = max(s.Revisions, f.Number)
 	s.Phase = Kept
 	// The edit may be the very cure for what was failing.
-	clear(s.attempts)
+	s.pardon()
 
 	for _, h := range s.Hosts {
 		h.Wanted = false

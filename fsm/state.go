@@ -40,6 +40,8 @@ type State struct {
 	machine  machine
 	byID     map[HostID]*Host
 	attempts map[attemptKey]Attempt
+	// pardoned is the last event that wiped out the attempts.
+	pardoned events.Sequence
 	// fences holds the last action that ran on each machine, and lastAction the last of all.
 	fences     map[string]events.Sequence
 	lastAction events.Sequence

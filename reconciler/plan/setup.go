@@ -25,7 +25,7 @@ func (p *planner) want(h *fsm.Host) fsm.Digests {
 
 // prepareCluster makes the CA and fetches etcd, neither of which touches a host.
 func prepareCluster(p *planner) {
-	hosts := p.where(func(h *fsm.Host) bool { return p.cleared[h] && p.kept(h) })
+	hosts := p.where(func(h *fsm.Host) bool { return p.cleared[h] && h.Known() && p.kept(h) })
 	isOpen := func(verb fsm.Verb) bool {
 		return slices.ContainsFunc(p.Open, func(open fsm.OpenAction) bool { return open.Verb == verb })
 	}

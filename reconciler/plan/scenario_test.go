@@ -1,0 +1,250 @@
+package plan_test
+
+import (
+	"cmp"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	gocmp "github.com/google/go-cmp/cmp"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+var update = flag.Bool("update", false, "rewrite the answers in the scenario files")
+
+// TestScenarios plays each file in testdata, whose README describes the commands.
+func TestScenarios(t *testing.T) {
+	paths, err := filepath.Glob("testdata/*.txt")
+	if err != nil || len(paths) == 0 {
+		t.Fatalf("no scenarios: %v", err)
+	}
+	for _, path := range paths {
+		t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) {
+			want, err := os.ReadFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			got := play(t, string(want))
+			if *update {
+				if err := os.WriteFile(path, []byte(got), 0o600); err != nil {
+					t.Fatal(err)
+				}
+			} else if diff := gocmp.Diff(string(want), got); diff != "" {
+				t.Errorf("the planner decides otherwise (-file +planner); if it is right, run with -update:\n%s", diff)
+			}
+		})
+	}
+}
+
+// play returns the script with the planner's answers in place of the old ones.
+func play(t *testing.T, script string) string {
+	s := &scenario{t: t}
+	s.reset()
+	for line := range strings.Lines(script) {
+		if !strings.HasPrefix(line, "  ") {
+			s.output.WriteString(line)
+		}
+		if command, ok := strings.CutPrefix(line, "> "); ok {
+			s.run(strings.Fields(command))
+			s.Advance()
+			if _, err := s.Take(); err != nil {
+				t.Fatalf("%s: %v", command, err)
+			}
+		}
+	}
+	return s.output.String()
+}
+
+type scenario struct {
+	*fsm.Draft
+	t      *testing.T
+	output strings.Builder
+	// shelved holds the data that each host was last robbed of.
+	shelved map[string]*fsm.Data
+}
+
+func (s *scenario) reset() {
+	s.Draft = &fsm.Draft{State: fsm.NewState("prod"), Now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
+	s.shelved = map[string]*fsm.Data{}
+	s.Record(&fsm.Created{Format: fsm.Format, Log: "ours"})
+}
+
+func (s *scenario) say(words ...string) {
+	fmt.Fprintf(&s.output, "  %s\n", strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), " "))
+}
+
+func (s *scenario) run(words []string) {
+	switch command, args := words[0], words[1:]; command {
+	case "new":
+		s.reset()
+	case "built":
+		s.reset()
+		s.submit(args)
+		if _, rest := s.forecast(); !rest.Converged(s.State) {
+			s.t.Fatalf("the cluster %v cannot be built: %+v", args, rest)
+		}
+		s.Now = s.Now.Add(time.Minute)
+	case "file":
+		s.say(s.submit(args))
+	case "approve":
+		fact, err := plan.Approve(s.State, s.Revisions, "someone")
+		s.accept(fact, err)
+	case "plan":
+		s.describe(s.forecast())
+	case "next":
+		decision := plan.Next(s.State, s.Now)
+		s.describe(decision.Actions, decision)
+	case "succeed", "fail":
+		s.end(command == "succeed", fsm.Verb(args[0]))
+	case "later":
+		duration, err := time.ParseDuration(args[0])
+		if err != nil {
+			s.t.Fatal(err)
+		}
+		s.Now = s.Now.Add(duration)
+	case "drain":
+		s.Record(&fsm.HostDraining{Host: s.host(args[0]).ID})
+	case "uncordon":
+		s.Record(&fsm.HostUncordoned{Host: s.host(args[0]).ID})
+	case "trust":
+		fact, _, err := plan.Trust(s.State, plan.Selector{Patterns: args}, "", "someone")
+		s.accept(fact, err)
+	case "pause":
+		s.Record(&fsm.Paused{})
+	case "destroy":
+		s.Record(&fsm.DestroyRequested{})
+	case "see":
+		s.see(s.host(args[0]), args[1:])
+	default:
+		s.t.Fatalf("there is no command %q", command)
+	}
+}
+
+func (s *scenario) host(name string) *fsm.Host {
+	i := slices.IndexFunc(s.Hosts, func(h *fsm.Host) bool { return h.ID.Name == name })
+	if i < 0 {
+		s.t.Fatalf("there is no host %s", name)
+	}
+	return s.Hosts[i]
+}
+
+func (s *scenario) accept(fact fsm.Fact, err error) {
+	if err != nil || fact == nil {
+		s.t.Fatalf("the request comes to nothing: %v", err)
+	}
+	s.Record(fact)
+	s.lookAtNewHosts()
+}
+
+// submit offers a file, and returns the verdict.
+func (s *scenario) submit(args []string) string {
+	settings := map[string]string{"name": "prod", "version": "3.6.17", "dataDir": "/var/lib/etcd", "approval": "large", "maxRemovals": "5", "source": "applied"}
+	var nodes []string
+	for _, arg := range args {
+		if key, value, ok := strings.Cut(arg, "="); ok {
+			settings[key] = value
+			continue
+		}
+		name, machine, _ := strings.Cut(arg, "@")
+		nodes = append(nodes, fmt.Sprintf("{name: %s, address: 192.0.2.%d, roles: [etcd]}", name, cmp.Or(machine, name)[0]))
+	}
+	etcdArgs := ""
+	if name := settings["flag"]; name != "" {
+		etcdArgs = name + ": 1"
+	}
+	file, err := config.Parse("cluster.yaml", fmt.Appendf(nil,
+		"{apiVersion: reckon/v1, name: %s, nodes: [%s], etcd: {version: %s, dataDir: %s, args: {%s}}, policy: {approval: %s, maxRemovals: %s}}",
+		settings["name"], strings.Join(nodes, ", "), settings["version"], settings["dataDir"], etcdArgs, settings["approval"], settings["maxRemovals"]))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	encoded, err := json.Marshal(file.Cluster)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	source := settings["source"]
+	fact, err := plan.Admit(s.State, plan.Submission{
+		RevisionRecord: fsm.RevisionRecord{Revision: events.Revision{Source: source}, Digest: fsm.DigestOf(encoded), Spec: file.Cluster},
+		Watched:        source == "watched",
+	})
+	switch {
+	case err != nil:
+		return "refused"
+	case fact == nil:
+		return "no change"
+	}
+	s.accept(fact, nil)
+	switch {
+	case s.Held != nil:
+		return "held"
+	case s.Revision.Tentative:
+		return "accepted, tentatively"
+	}
+	return "accepted"
+}
+
+func (s *scenario) forecast() ([]fsm.Action, plan.Plan) {
+	steps, rest, err := plan.Forecast(s.State, s.Now)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return steps, rest
+}
+
+// end starts the action that is next, and ends it. What it did to its host is for the script to say.
+func (s *scenario) end(succeeds bool, verb fsm.Verb) {
+	actions := plan.Next(s.State, s.Now).Actions
+	i := slices.IndexFunc(actions, func(action fsm.Action) bool { return action.Verb == verb })
+	if i < 0 {
+		s.t.Fatalf("%s is not next: %+v", verb, actions)
+	}
+	s.Record(&fsm.ActionStarted{Action: actions[i]})
+	outcome := s.Open[len(s.Open)-1].Outcome(s.Now)
+	if succeeds {
+		s.Record(&fsm.ActionSucceeded{Outcome: outcome})
+	} else {
+		s.Record(&fsm.ActionFailed{Outcome: outcome, Error: "it failed", Fix: "mend it"})
+	}
+}
+
+func (s *scenario) describe(steps []fsm.Action, rest plan.Plan) {
+	name := func(host fsm.HostID) string { return cmp.Or(host.Name, "cluster") }
+	for _, step := range steps {
+		words := []string{string(step.Verb), step.Host.Name}
+		if step.Via.Name != "" {
+			words = append(words, "via", step.Via.Name)
+		}
+		if gate := step.Gate; gate != nil && gate.Need > 0 {
+			words = append(words, fmt.Sprintf("if %d of", gate.Need))
+			for _, witness := range gate.Witnesses {
+				words = append(words, witness.Name)
+			}
+			words = append(words, "serve")
+		}
+		if strings.Contains(step.Why, "pauses") {
+			words = append(words, "(etcd pauses)")
+		}
+		s.say(words...)
+	}
+	for _, block := range rest.Blocks {
+		s.say(name(block.Host), "is blocked:", block.Reason)
+	}
+	for _, wait := range slices.CompactFunc(rest.Waits, func(a, b plan.Wait) bool { return a.Host == b.Host }) {
+		s.say(name(wait.Host), "waits")
+	}
+	if rest.Converged(s.State) {
+		s.say("converged")
+	} else if s.Phase == fsm.Destroyed {
+		s.say("destroyed")
+	}
+}

@@ -1,0 +1,111 @@
+package plan_test
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+func bare(machineID string) *fsm.Sighting {
+	return &fsm.Sighting{HostKey: "key", MachineID: machineID, Arch: "amd64", Filesystem: "volume"}
+}
+
+// lookAtNewHosts finds each bare, unless it is another name of a machine that is known.
+func (s *scenario) lookAtNewHosts() {
+	for _, h := range s.Hosts {
+		if h.Sighting != nil {
+			continue
+		}
+		seen := bare("machine-" + h.ID.Address)
+		if twins := s.Twins(h); len(twins) > 0 {
+			seen = twins[0].Sighting
+		}
+		s.Observe(h, seen)
+	}
+}
+
+// see records a look that finds the host as it was, but for the findings.
+func (s *scenario) see(h *fsm.Host, findings []string) {
+	if slices.Contains(findings, "unreachable") {
+		s.Miss(h, fsm.Failure{Block: events.Block{Reason: "Unreachable"}})
+		return
+	}
+	seen := new(*h.Sighting)
+	seen.Files, seen.Certificates = maps.Clone(seen.Files), maps.Clone(seen.Certificates)
+	if seen.Answer != nil {
+		seen.Answer = new(*seen.Answer)
+	}
+	for _, finding := range findings {
+		s.find(h, seen, finding)
+	}
+	s.Observe(h, seen)
+}
+
+func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
+	switch finding {
+	case "leading":
+		seen.Answer.Leader = true
+	case "without-quorum":
+		seen.Answer.Serving = false
+	case "silent":
+		seen.Answer = nil
+	case "stopped":
+		seen.Process, seen.Answer = nil, nil
+	case "running":
+		seen.Data = &fsm.Data{Cluster: s.Etcd.Cluster, Member: h.Member.ID}
+		seen.Process = &fsm.Process{Loaded: seen.Files}
+	case "caught-up":
+		seen.Answer = &fsm.Answer{Cluster: s.Etcd.Cluster, Member: h.Member.ID, CaughtUp: true}
+	case "prepared":
+		// As certs and install leave it, by the revision in force.
+		etcd, authority := s.Spec().Etcd, s.Etcd.Authority
+		seen.Claim, seen.Enabled = &fsm.Claim{Log: s.LogID}, true
+		seen.Files = render.Digests(etcd, h.ID, authority, s.Etcd.Releases[fsm.ReleaseID{Version: etcd.Version, Arch: seen.Arch}])
+		seen.Certificates = map[fsm.Part]fsm.Certificate{}
+		for _, leaf := range fsm.Leaves {
+			seen.Certificates[leaf] = fsm.Certificate{
+				Issuer: authority.Files[fsm.PartCA], Names: render.Names(etcd, h.ID, leaf), NotAfter: s.Now.Add(s.Spec().Certificates.Validity.Duration),
+			}
+		}
+	case "listed":
+		learner := fsm.Peer{ID: fsm.ID(s.Sequence), URL: h.ID.PeerURL(), Learner: true}
+		s.ObserveMembership(s.Hosts[0], s.Sequence, fsm.Membership{Cluster: s.Etcd.Cluster, Peers: append(slices.Clone(s.Etcd.Peers), learner)})
+	case "wiped":
+		s.shelved[h.ID.Name], seen.Data = seen.Data, nil
+	case "old-data":
+		seen.Data, seen.Filesystem = s.shelved[h.ID.Name], "volume"
+	case "unmounted":
+		s.shelved[h.ID.Name], seen.Data, seen.Filesystem = seen.Data, nil, "root"
+	case "reinstalled":
+		*seen = *bare("another-" + seen.MachineID)
+	case "other-flags":
+		seen.Files[fsm.PartFlags] = "edited"
+	case "no-certificate":
+		delete(seen.Certificates, fsm.PartPeerCert)
+	case "disabled":
+		seen.Enabled = false
+	case "ahead":
+		seen.Claim = &fsm.Claim{Log: s.LogID, Fence: s.Sequence + 100}
+	case "claimed":
+		seen.Claim = &fsm.Claim{Cluster: "other", Log: "theirs"}
+	case "foreign-data":
+		seen.Data = &fsm.Data{Cluster: 0xf0, Member: 0xf1}
+	case "clone":
+		seen.MachineID = s.Hosts[0].MachineID
+	case "busy-port":
+		seen.Preflight.BusyPorts = []int{2379}
+	case "low-disk":
+		seen.Preflight.LowDisk = true
+	case "clock-skew":
+		seen.Preflight.ClockMinutes = -60
+	case "other-address":
+		seen.Preflight.LacksAddress = true
+	case "no-systemd":
+		seen.Preflight.NoSystemd = true
+	default:
+		s.t.Fatalf("there is no finding %q", finding)
+	}
+}
