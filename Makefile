@@ -2,12 +2,18 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 GO_BUILD = CGO_ENABLED=0 go build -trimpath
 
 # Go knows better than make what is out of date, so its outputs are phony too.
-.PHONY: help build test lint demo demo-down bin/reckon bin/lab bin/subscribe
+.PHONY: help build test soak lint demo demo-down bin/reckon bin/lab bin/subscribe
 
 build: bin/reckon bin/lab ## Build bin/reckon and bin/lab
 
 test: bin/lab ## Run all tests; those on real hosts need Linux and root
 	@.ci/test.sh
+
+SEEDS ?= 100000
+
+soak: bin/lab ## Run SEEDS simulations, and a crash at every event on real hosts
+	go test -count=1 -timeout 0 ./e2e/sim -run TestSeeds -seeds $(SEEDS)
+	@.ci/test.sh -timeout 0 ./e2e -run 'TestCrash|Linearizable' -soak
 
 lint: bin/golangci-lint ## Check the Go code, its import rules and the shell scripts
 	@.ci/packages.sh shellcheck

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Runs every test that can run on this machine, and says so if that is not all.
+# Arguments, if there are any, go to go test instead.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -15,7 +16,8 @@ fi
 
 # Go's test cache cannot see that a binary, a script or the image has changed.
 status=0
-go test -count=1 -timeout 45m ./... || status=$?
+[ $# -gt 0 ] || set -- -timeout 45m ./...
+go test -count=1 "$@" || status=$?
 
 if [ -n "$obstacle" ]; then
 	echo

@@ -105,8 +105,6 @@ up() {
 	start_daemon
 	step "Waiting for the cluster to converge"
 	.demo/reckon wait -f .demo/cluster.yaml --timeout 5m
-	echo
-	.demo/reckon status
 	step "The cluster is running. Things to try:"
 	print_hints
 }
