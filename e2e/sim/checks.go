@@ -62,6 +62,8 @@ const (
 	staysQuiet rule = "stays-quiet"
 	// A replay of the log gives the running loop's report.
 	replays rule = "replays"
+	// From any state, the forecast ends and lists no step over and over.
+	forecasts rule = "forecasts"
 )
 
 // checkIntent judges an action as it is logged, by what reckon has been told and asked.
@@ -137,6 +139,16 @@ func (s *sim) checkReasonToRemove(host fsm.HostID, leaver *member) {
 	}
 	if time.Since(leaver.cluster.snapshot) > 15*time.Minute {
 		s.violate(snapshotFirst, "%s is to be removed without a snapshot", host.Name)
+	}
+}
+
+func (s *sim) checkFlapping(block fsm.Block) {
+	// A member that is felled late does run for a moment after each start.
+	if !s.calm || s.lateDeath {
+		return
+	}
+	if s.ledger.raised[block]++; s.ledger.raised[block] > 3 {
+		s.violate(staysQuiet, "the block %s of %s keeps coming and going", block.Reason, block.Host.Name)
 	}
 }
 

@@ -56,7 +56,7 @@ func (j *job) checkStop() {
 }
 
 func (j *job) checkDrain() {
-	if p := j.subject.process; p != nil && p.member.url == j.Host.PeerURL() {
+	if p := j.subject.process; p != nil && (p.member.url == j.Host.PeerURL() || j.told[j.Host].Sighting != nil) {
 		j.checkStop()
 	}
 }
@@ -67,7 +67,7 @@ func (c *command) checkRemoval(leaver *member) {
 	// A machine that is to join again itself has to leave first.
 	rejoins := slices.ContainsFunc(c.Spec.Nodes, func(node config.Node) bool { return c.machineAt(node.Address) == leaver.home })
 	servedThroughout := leaver.serves() && leaver.process().inTouch.Before(c.told[c.Host].probed) && c.disturbed.Before(c.told[c.Host].probed)
-	if servedThroughout && c.told[c.Host].serving() && c.told[c.Host].probed.Before(c.gated) && !rejoins && voters <= len(c.Spec.Nodes) {
+	if servedThroughout && c.told[c.Host].serving() && c.told[c.Host].probed.Before(c.gated) && !rejoins && !c.wasDrained && voters <= len(c.Spec.Nodes) {
 		c.violate(addBeforeRemove, "%s is removed while it serves, leaving %d voters of the %d wanted", c.Host.Name, voters-1, len(c.Spec.Nodes))
 	}
 }

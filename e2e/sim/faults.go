@@ -30,6 +30,7 @@ func (s *sim) victim() *machine {
 func (s *sim) disturb(format string, args ...any) {
 	s.tell("fault", format, args...)
 	s.disturbed = time.Now()
+	clear(s.ledger.raised)
 	s.react()
 }
 

@@ -24,6 +24,10 @@ type ledger struct {
 	dropped map[fsm.HostID]time.Time
 	// versionSince is when the spec came to its version.
 	versionSince time.Time
+	// listed holds the members that reckon has seen in a member list.
+	listed map[fsm.ID]bool
+	// raised counts the times that each block was raised since anything happened from outside.
+	raised map[fsm.Block]int
 	// ca tells the cluster that is wanted from those that were destroyed.
 	ca fsm.Digest
 }
@@ -55,7 +59,7 @@ func (s *sim) noteLook(host fsm.HostID, look reconciler.Look, probed time.Time) 
 }
 
 func (c *command) noteEffect() {
-	if _, open := c.ledger.open[c.Claim.Fence]; open && c.runner.boots == c.boots {
+	if _, open := c.ledger.open[c.Claim.Fence]; open && c.runner.boots == c.boots && (!c.foundUnclaimed || !c.orphaned()) {
 		c.changed[c.Runner()] = time.Now()
 	}
 }
@@ -104,6 +108,12 @@ func (s *sim) enter(event events.Event, blobs map[string][]byte) {
 	case events.RevisionAccepted:
 		record := decode[fsm.RevisionRecord](event.Data)
 		s.enterRevision(record.Revision, decode[config.Cluster](blobs[string(record.Digest)]))
+	case events.ClusterObserved:
+		for _, peer := range decode[fsm.Membership](event.Data).Peers {
+			l.listed[peer.ID] = true
+		}
+	case events.HostBlocked, events.ClusterBlocked:
+		s.checkFlapping(*decode[fsm.Block](event.Data))
 	case events.ClusterPaused, events.ClusterResumed:
 		l.paused = event.Type == events.ClusterPaused
 	case events.HostDraining:

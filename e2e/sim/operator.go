@@ -83,6 +83,7 @@ func (s *sim) ask(t *task, request reconciler.Request) reconciler.Reply {
 	if s.telling {
 		s.tell("operator", "%s %s%s", request.Op, strings.Join(request.Nodes.Patterns, " "), describeFile(request.File))
 	}
+	clear(s.ledger.raised)
 	reply, err := s.request(t, request)
 	if err != nil || reply.Refusal != "" {
 		s.tell("operator", "is refused: %s", cmp.Or(reply.Refusal, fmt.Sprint(err)))
@@ -229,7 +230,7 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 		requests = append(requests, reconciler.Request{Op: reconciler.OpSubmit, File: &reconciler.File{Path: appliedPath, Spec: file, Approved: true}})
 	}
 	for _, member := range report.Members {
-		if member.Wanted && member.Maintenance != fsm.InService {
+		if member.Maintenance != fsm.InService {
 			requests = append(requests, reconciler.Request{Op: reconciler.OpUncordon, Nodes: named(member.Name)})
 		}
 	}

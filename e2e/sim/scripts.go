@@ -122,8 +122,7 @@ func (c *command) start() error {
 		return errNoWAL
 	}
 	c.enableUnit()
-	// A fatal flag may take longer to tell than the script waits.
-	if !c.startUnit(m) && (c.flags[m.files[fsm.PartFlags]].flaw != fatalFlag || c.chance(0.5)) {
+	if !c.startUnit(m) && (c.flags[m.files[fsm.PartFlags]].flaw != fatalFlag || !c.lateDeath) {
 		return errDidNotStart
 	}
 	c.task.await(min(3*time.Second, time.Until(c.expires)), func() bool { return m.process == nil || m.process.ready })

@@ -33,6 +33,8 @@ type sim struct {
 	weather  weather
 	// calm says that the first act is over.
 	calm bool
+	// lateDeath says that a fatal flag takes longer to tell than a script waits.
+	lateDeath bool
 
 	// Reckon, and its operator.
 	daemon       *daemon
@@ -102,7 +104,7 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 		scheduler: newScheduler(), dice: dice{rand.New(rand.NewPCG(seed, 0))}, story: story{telling: withStory, began: time.Now()}, ctx: ctx,
 		flags: map[fsm.Digest]flags{}, told: map[fsm.HostID]telling{}, changed: map[fsm.HostID]time.Time{},
 		ledger: ledger{
-			open:  map[events.Sequence]fsm.Action{},
+			open: map[events.Sequence]fsm.Action{}, listed: map[fsm.ID]bool{}, raised: map[fsm.Block]int{},
 			asked: map[fsm.HostID]bool{}, drained: map[fsm.HostID]bool{}, dropped: map[fsm.HostID]time.Time{},
 		},
 	}
@@ -112,6 +114,7 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 	}
 	s.lookInterval = pick(s.dice, 10*time.Second, 30*time.Second)
 	s.path = pick(s.dice, watchedPath, appliedPath)
+	s.lateDeath = s.chance(0.3)
 	s.file = s.firstFile()
 	s.before = s.file
 	return s
@@ -137,6 +140,9 @@ func (s *sim) storm(t *task) {
 		t.sleep(s.between(0, 30*time.Second) >> s.IntN(7))
 		mishap := pick(s.dice, mishaps...)
 		s.spawn(func(t *task) { mishap(s, t) })
+		if s.chance(0.03) {
+			s.after(s.upTo(10*time.Second), s.checkForecast)
+		}
 	}
 	t.sleep(s.between(0, 30*time.Second))
 	s.tell("model", "faults stop")

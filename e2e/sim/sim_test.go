@@ -9,8 +9,10 @@ import (
 	"testing"
 )
 
+const fixedSeeds = 2000
+
 var (
-	seeds    = flag.Uint64("seeds", 2000, "how many seeds to run")
+	seeds    = flag.Uint64("seeds", fixedSeeds, "how many seeds to run")
 	first    = flag.Uint64("first", 1, "the seed to begin with")
 	only     = flag.Uint64("seed", 0, "run this seed alone, and with -v tell its story")
 	failures = flag.Int64("failures", 1, "stop after so many failing seeds; the story is told of the first")

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -85,7 +86,8 @@ func (s *sim) judgeLeftovers(report plan.Report) error {
 
 func (s *sim) holdsStrangeData(m *machine) bool {
 	wal := m.disk().wal
-	return wal != nil && wal.member.cluster != s.current()
+	// On a reinstalled host, only the member list could tell that data is the cluster's own.
+	return wal != nil && (wal.member.cluster != s.current() || m.reinstalled && !s.ledger.listed[wal.member.id])
 }
 
 // confirms reports whether a block is true of the model.
@@ -126,7 +128,8 @@ func (s *sim) confirms(block plan.BlockReport) bool {
 	case "ClaimedByOther":
 		return m.foreign()
 	case "ForeignEtcd":
-		return s.holdsStrangeData(m)
+		// A reinstall also hides that two addresses lead to one machine.
+		return s.holdsStrangeData(m) || m.reinstalled && m.disk().wal != nil && m.disk().wal.member.url != host.PeerURL()
 	case "FilesystemChanged":
 		return seat != nil && m.disk().wal == nil && (m.volume.wal != nil || seat.lostData)
 	case "InMaintenance":
@@ -134,7 +137,8 @@ func (s *sim) confirms(block plan.BlockReport) bool {
 	case "MemberDown":
 		return seat != nil && !seat.serves()
 	case "DataLost":
-		return seat != nil && (m.disk().wal == nil || m.disk().wal.member != seat)
+		// Nobody can know that a founder never ran, once its host is reinstalled.
+		return (seat != nil || m.reinstalled) && (m.disk().wal == nil || m.disk().wal.member != seat)
 	case "LearnerStalled":
 		return seat != nil && seat.learner && (!seat.inTouch() || !seat.answers())
 	case "ActionFailing":
@@ -150,7 +154,7 @@ func (s *sim) visible(m *machine) bool { return m.reachable() && m.claim != nil 
 func (s *sim) beyondRepair() bool {
 	c := s.current()
 	if c == nil {
-		return false
+		return slices.ContainsFunc(s.machines, func(m *machine) bool { return m.reinstalled })
 	}
 	intact := c.count(func(m *member) bool {
 		wal := m.home.disk().wal
@@ -161,6 +165,31 @@ func (s *sim) beyondRepair() bool {
 	}
 	// A lone member cannot leave in order to join again.
 	return len(c.members) == 1 && len(s.file.Nodes) == 1 && s.machineAt(s.file.Nodes[0].Address) == c.members[0].home
+}
+
+// checkForecast tries reckon plan on the log as it stands. The model takes nothing from the result.
+func (s *sim) checkForecast() {
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.violate(forecasts, "the forecast panics: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	state, err := reconciler.Replay(s.ctx, clusterName, s.log)
+	if err != nil || state.Revision == nil {
+		return
+	}
+	steps, _, err := plan.Forecast(state, time.Now())
+	if err != nil {
+		s.violate(forecasts, "%v", err)
+	}
+	listed := map[string]int{}
+	for _, step := range steps {
+		// Snapshots differ only in their reason.
+		name := fmt.Sprintf("%s %s (%s)", step.Verb, describeHost(step.Host), step.Why)
+		if listed[name]++; listed[name] > 2 {
+			s.violate(forecasts, "the forecast lists %s again and again", name)
+		}
+	}
 }
 
 // checkReplay compares the running loop's report with one made from the log alone.

@@ -31,7 +31,7 @@ func reportAilments(p *planner) {
 
 func (p *planner) reportLostQuorum() {
 	voters := p.voters()
-	gone := p.where(func(h *fsm.Host) bool { return h.Member.Voter && !h.Running() && p.dataGone(h) })
+	gone := p.where(func(h *fsm.Host) bool { return h.Member.Voter && !h.Running() && p.lackedData(h) })
 	if voters-len(gone) < fsm.Quorum(voters) {
 		p.block(cluster, reasonQuorumLost,
 			fmt.Sprintf("etcd has lost its quorum for good: of %d voters, these have lost their data: %s", voters, names(gone)),

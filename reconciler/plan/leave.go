@@ -10,9 +10,12 @@ import (
 // snapshotLife is how long a snapshot is good for the removal that it was taken for.
 const snapshotLife = 10 * time.Minute
 
-// dataGone reports whether a member is seen without the data that it needs ever to start again.
-func (p *planner) dataGone(h *fsm.Host) bool {
-	if !p.InCluster(h) || !h.Known() || !p.idle(h) || h.Maintenance == fsm.Drained || p.ClaimedByOther(h) {
+// dataGone is lackedData by a sighting that may be acted on.
+func (p *planner) dataGone(h *fsm.Host) bool { return h.Known() && p.idle(h) && p.lackedData(h) }
+
+// lackedData reports whether a member was last seen without the data that it needs ever to start again.
+func (p *planner) lackedData(h *fsm.Host) bool {
+	if !p.InCluster(h) || !h.Identified() || h.Maintenance == fsm.Drained || p.ClaimedByOther(h) {
 		return false
 	}
 	if status := p.DataOn(h); status != fsm.NoData && status != fsm.RetiredData {

@@ -90,7 +90,7 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	switch {
 	case slices.ContainsFunc(p.Blocks, block.Same), h != nil && h.NeedsLook():
 		return false
-	case s.Settled():
+	case s.Settled() && len(p.Actions) == 0:
 		return true
 	case reason(block.Reason) == reasonActionFailing:
 		return !s.Failing(block.Host)

@@ -1,0 +1,158 @@
+package sim
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// mutation breaks a safety rule by putting another expression in the place of one.
+type mutation struct {
+	name string
+	// trips is the check that must notice.
+	trips rule
+	file  string
+	// code occurs once in the file. Its part between « and » is replaced by broken.
+	code, broken string
+}
+
+const planner = "reconciler/plan/"
+
+var mutations = []mutation{
+	{"take unknown for absent", lookFirst, "fsm/host.go", "«h.Failure == nil» && !h.Impostor()", "true"},
+	{"plan before looking", lookFirst, "fsm/state.go", "h.unconfirmed = «true»", "false"},
+	{"keep a stale sighting", freshSighting, "fsm/host.go", "«began < h.changed»", "false"},
+	{"act though the append failed", intentFirst, "reconciler/log.go", "log.Append(ctx, batch); «err != nil»", "false"},
+	{"close an action that may be running", settledForGood, "reconciler/actions.go", "runner != nil && «mayBeRunning»", "false"},
+	{"disrupt two at once", oneAtATime, planner + "gate.go", `case «p.turn != ""»:`, "false"},
+	{"skip the gate", quorumKept, planner + "gate.go", "«min(fsm.Quorum(p.voters()), p.voters()-1)»", "0"},
+	{"count on a host in maintenance", quorumKept, planner + "gate.go", "p.Serving(h) && «h.Maintenance != fsm.Drained»", "true"},
+	{"take an unreachable voter for one that is down", quorumKept, planner + "roll.go", "if «p.mayBeVoting(h)»", "p.Serving(h)"},
+	{"stop the leader as it is", handOver, planner + "gate.go", "«p.heir(gate.Witnesses)»", "fsm.HostID{}"},
+	{"give a vote before catch-up", promoteWhenReady, planner + "join.go", "case «!caughtUp(h)»:", "false"},
+	{"evict an unreachable member", noEviction, planner + "leave.go", "case «p.dataGone(h)»:", "p.dataGone(h) || h.Failure != nil"},
+	{"ignore another filesystem", noEviction, "fsm/state.go", "«h.Member.Filesystem != seen.Filesystem»", "false"},
+	{"remove before adding", addBeforeRemove, planner + "leave.go", "«p.voters() < staying || p.voters() == staying && !rejoins»", "false"},
+	{"found twice", foundOnce, planner + "found.go", "founding := «p.Etcd.Founding»", "nil"},
+	{"start a wiped founder again", noAmnesia, planner + "found.go", "!p.IsFounder(h) || «h.Member.HadData»", "false"},
+	{"ignore a foreign claim", onlyOurs, planner + "preflight.go", "case «p.ClaimedByOther(h)»:", "false"},
+	{"clean a host that is still a member", dataKept, planner + "leave.go", "!h.Touched || «p.InCluster(h)»", "false"},
+	{"remove without a snapshot", snapshotFirst, planner + "leave.go", "«h.Member.Voter» && (last.Member", "false"},
+	{"upgrade without a snapshot", snapshotFirst, planner + "roll.go", "«h.Member.Version != version»", "false"},
+	{"roll on after a failure", rollHalts, planner + "gate.go", "other != h && «other.Member.Disrupted»", "false"},
+	{"compare with what is on disk", comesToRest, planner + "setup.go", "«h.Sighting.Process.Loaded».Differing", "h.Sighting.Files"},
+	{"let an edit drop half the members", badEdit, planner + "admit.go", "«2*len(dropped) >= existing»", "false"},
+	{"let an edit move the data", badEdit, planner + "admit.go", "«dir != next.Etcd.DataDir»", "false"},
+	{"act on a half-written file at once", halfWritten, planner + "planner.go", "if «p.Revision.Tentative»", "false"},
+	{"act while paused", handsOff, planner + "planner.go", "case «p.Paused»:", "false"},
+	{"log every look", staysQuiet, "fsm/observe.go", "if «changed» || h.Stale", "true"},
+	{"fold other than was drafted", replays, "fsm/fold.go", "s.apply(fact, «event.Time»)", "event.Time.Add(time.Second)"},
+	{"take a step that the machine lacks", keepsRunning, "fsm/advance.go", "case «state == Healthy» && !s.Serving(h)", "state != Degraded"},
+	{"forecast an install that enables nothing", forecasts, planner + "forecast.go", "seen.HasUnit, seen.Enabled = true, «true»", "false"},
+}
+
+// mutationVariable tells a patched test binary which of its mutations is in effect.
+const mutationVariable = "RECKON_SIM_MUTATION"
+
+// chooser is added to each patched package, so that one build serves every mutation.
+const chooser = `package %s
+
+import "os"
+
+var mutation = os.Getenv(%q)
+
+func mutate[T any](name string, sound, broken T) T {
+	if name == mutation {
+		return broken
+	}
+	return sound
+}
+`
+
+func TestEveryBrokenRuleIsCaught(t *testing.T) {
+	if name := os.Getenv(mutationVariable); name != "" {
+		hunt(t, name)
+		return
+	}
+	binary := filepath.Join(t.TempDir(), "mutants.test")
+	build := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", writeOverlay(t), "-o", binary, ".")
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("the patched source does not build: %v\n%s", err, output)
+	}
+	for _, m := range mutations {
+		t.Run(m.name, func(t *testing.T) {
+			t.Parallel()
+			mutant := exec.CommandContext(t.Context(), binary, "-test.run=^TestEveryBrokenRuleIsCaught$", "-test.timeout=10m")
+			mutant.Env = append(os.Environ(), mutationVariable+"="+m.name, "GOGC=1000")
+			output, err := mutant.Output()
+			verdict, _, _ := strings.Cut(string(output), "\n")
+			if err != nil || !strings.Contains(verdict, string(m.trips)) {
+				t.Fatalf("%s does not notice: %v\n%s", m.trips, err, output)
+			}
+			t.Log(verdict)
+		})
+	}
+}
+
+// hunt runs in the patched binary. It searches the seeds that TestSeeds passes with the source as it is.
+func hunt(t *testing.T, name string) {
+	for _, m := range mutations {
+		for seed := uint64(1); m.name == name && seed <= fixedSeeds; seed++ {
+			if violation := Run(t, seed); violation != nil && violation.Rule == string(m.trips) {
+				fmt.Printf("seed %d breaks %v\n", seed, violation)
+				return
+			}
+		}
+	}
+	t.Fatalf("none of %d seeds trips the check", fixedSeeds)
+}
+
+// writeOverlay patches copies of the product's source, and returns a file for go's -overlay flag.
+func writeOverlay(t *testing.T) string {
+	root, err := filepath.Abs("../..")
+	if err != nil {
+		t.Fatal(err)
+	}
+	sources := map[string]string{}
+	for _, m := range mutations {
+		path := filepath.Join(root, m.file)
+		if sources[path] == "" {
+			source, err := os.ReadFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			sources[path] = string(source)
+		}
+		before, rest, _ := strings.Cut(m.code, "«")
+		sound, after, _ := strings.Cut(rest, "»")
+		if count := strings.Count(sources[path], before+sound+after); count != 1 {
+			t.Fatalf("the patch %q no longer applies: %s holds %q %d times", m.name, m.file, m.code, count)
+		}
+		patched := fmt.Sprintf("%smutate(%q, %s, %s)%s", before, m.name, sound, m.broken, after)
+		sources[path] = strings.Replace(sources[path], before+sound+after, patched, 1)
+		folder := filepath.Dir(path)
+		sources[filepath.Join(folder, "mutate.go")] = fmt.Sprintf(chooser, filepath.Base(folder), mutationVariable)
+	}
+
+	folder := t.TempDir()
+	write := func(name string, content []byte) string {
+		path := filepath.Join(folder, name)
+		if err := os.WriteFile(path, content, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return path
+	}
+	overlay := struct{ Replace map[string]string }{map[string]string{}}
+	for path, source := range sources {
+		overlay.Replace[path] = write(fmt.Sprint(len(overlay.Replace), ".go"), []byte(source))
+	}
+	content, err := json.Marshal(overlay)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return write("overlay.json", content)
+}

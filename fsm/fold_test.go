@@ -1,0 +1,133 @@
+package fsm
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+)
+
+var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// specOf returns a spec with a host for each letter of the digest.
+func specOf(digest Digest) (*config.Cluster, error) {
+	spec := &config.Cluster{Name: "prod", Etcd: config.Etcd{DataDir: "/var/lib/etcd"}}
+	for _, letter := range digest {
+		address := fmt.Sprint("192.0.2.", int(letter))
+		spec.Nodes = append(spec.Nodes, config.Node{Name: string(letter), Address: address, InternalAddress: address})
+	}
+	return spec, nil
+}
+
+func revisionOf(d *Draft, hosts Digest) RevisionRecord {
+	spec, _ := specOf(hosts)
+	return RevisionRecord{Revision: events.Revision{Number: d.Revisions + 1}, Digest: hosts, Spec: spec}
+}
+
+func draftOf(hosts Digest) *Draft {
+	d := &Draft{State: NewState("prod"), Now: epoch}
+	d.Record(&Created{Format: Format, Log: "ours"})
+	d.Record(&RevisionAccepted{revisionOf(d, hosts)})
+	return d
+}
+
+func fold(log []events.Event, specs SpecSource) (*State, error) {
+	state := NewState("prod")
+	for _, event := range log {
+		if err := state.Fold(event, specs); err != nil {
+			return nil, err
+		}
+	}
+	return state, nil
+}
+
+func TestFoldRefusesALogThatItCannotTrust(t *testing.T) {
+	event := func(sequence events.Sequence, kind events.Type, data string) events.Event {
+		return events.Event{Sequence: sequence, Type: kind, Data: []byte(data)}
+	}
+	created := event(1, events.ClusterCreated, `{"format":1,"log":"ours"}`)
+	revision := event(2, events.RevisionAccepted, `{"number":1,"digest":"a"}`)
+	const host = `"host":{"name":"a","address":"192.0.2.97"}`
+	for name, test := range map[string]struct {
+		log  []events.Event
+		want string
+	}{
+		"a newer format":          {[]events.Event{event(1, events.ClusterCreated, fmt.Sprintf(`{"format":%d}`, Format+1))}, "upgrade reckon"},
+		"an unknown type":         {[]events.Event{created, event(2, "reckon.cluster.teleported", `{}`)}, "upgrade reckon"},
+		"a gap":                   {[]events.Event{created, event(3, events.ClusterPaused, `{}`)}, "event 3 follows event 1"},
+		"a lost beginning":        {[]events.Event{event(1, events.ClusterPaused, `{}`)}, "a log begins with"},
+		"data that is cut short":  {[]events.Event{created, event(2, events.ClusterPaused, `{"by":`)}, "event 2"},
+		"a host that is not kept": {[]events.Event{created, event(2, events.HostDraining, `{`+host+`}`)}, "there is no host a"},
+		"an end with no start":    {[]events.Event{created, event(2, events.ActionSucceeded, `{"started":"1"}`)}, "action 1 is not open"},
+		"a step that skips":       {[]events.Event{created, revision, event(3, events.MemberHealthy, `{`+host+`,"from":"absent","to":"healthy"}`)}, "no step from absent to healthy"},
+		"a step from elsewhere":   {[]events.Event{created, revision, event(3, events.MemberHealthy, `{`+host+`,"from":"member","to":"healthy"}`)}, "a is absent, not member"},
+		"a second cluster id": {
+			[]events.Event{created, event(2, events.ClusterObserved, `{"cluster":"1"}`), event(3, events.ClusterObserved, `{"cluster":"2"}`)},
+			"the cluster's id is 1, not 2",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if _, err := fold(test.log, specOf); err == nil || !strings.Contains(err.Error(), test.want) {
+				t.Errorf("got %v, want an error with %q", err, test.want)
+			}
+		})
+	}
+}
+
+func TestFoldFailsWithoutARevisionsSpec(t *testing.T) {
+	log, _ := draftOf("a").Take()
+	lost := errors.New("the blob is lost")
+	if _, err := fold(log, func(Digest) (*config.Cluster, error) { return nil, lost }); !errors.Is(err, lost) {
+		t.Errorf("got %v, want %v", err, lost)
+	}
+}
+
+func TestDraftMakesNoEventThatTheMachineRefuses(t *testing.T) {
+	d := draftOf("a")
+	d.Record(&Transition{d.Hosts[0].ID, events.Transition{From: string(Absent), To: string(Healthy)}})
+	d.Record(&Paused{})
+	if log, err := d.Take(); err == nil || len(log) != 2 {
+		t.Errorf("got %d events and %v, want the first two and an error", len(log), err)
+	}
+}
+
+func TestLookThatFindsNoChangeLiftsDoubtWithoutAnEvent(t *testing.T) {
+	d := draftOf("a")
+	h := d.Hosts[0]
+	d.Observe(h, &Sighting{MachineID: "m"})
+	before := d.Sequence
+	d.Doubt()
+	if h.Known() {
+		t.Fatal("a doubted host counts as known")
+	}
+	d.Observe(h, &Sighting{MachineID: "m", Files: Digests{}, Exposed: []Part{}})
+	if !h.Known() || d.Sequence != before {
+		t.Errorf("known is %t after %d more events", h.Known(), d.Sequence-before)
+	}
+}
+
+func TestFailureFromBeforeARevisionIsNotHeldAgainstIt(t *testing.T) {
+	d := draftOf("a")
+	fail := func() { d.Record(&ActionFailed{Outcome: d.Open[0].Outcome(d.Now), Error: "no such release"}) }
+	d.Record(&ActionStarted{Action{Verb: Fetch}})
+	d.Record(&RevisionAccepted{revisionOf(d, "ab")})
+	if fail(); d.Failing(HostID{}) {
+		t.Error("the old revision's failure counts")
+	}
+	d.Record(&ActionStarted{Action{Verb: Fetch}})
+	if fail(); !d.Failing(HostID{}) {
+		t.Error("the new revision's failure does not count")
+	}
+}
+
+func TestDrainLeavesNoCleanUpOwed(t *testing.T) {
+	d := draftOf("a")
+	d.Record(&ActionStarted{Action{Verb: Drain, Host: d.Hosts[0].ID}})
+	if d.Hosts[0].Touched {
+		t.Error("a drain marks its host as touched")
+	}
+}

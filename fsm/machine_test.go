@@ -1,0 +1,26 @@
+package fsm
+
+import (
+	"slices"
+	"testing"
+)
+
+func TestMemberMachineTakesOnlyTheStepsOfAMembersLife(t *testing.T) {
+	allowed := map[MemberState][]MemberState{
+		Absent:    {Certs, Member},
+		Certs:     {Installed, Leaving, Absent},
+		Installed: {Member, Leaving, Absent},
+		Member:    {Healthy, Leaving, Absent},
+		Healthy:   {Degraded, Leaving, Absent},
+		Degraded:  {Healthy, Leaving, Absent},
+		Leaving:   {Member, Absent},
+	}
+	machine := newMemberMachine()
+	for _, from := range MemberStates() {
+		for _, to := range MemberStates() {
+			if err, want := machine.step(from, to), slices.Contains(allowed[from], to); (err == nil) != want {
+				t.Errorf("from %s to %s: allowed is %t, and the machine says %v", from, to, want, err)
+			}
+		}
+	}
+}

@@ -1,0 +1,128 @@
+package reconciler_test
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+)
+
+func TestRestartWithNothingToDoAppendsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture()
+		_, stop := f.build(t)
+		stop()
+		length, done := f.tally()
+
+		_, stop = f.build(t)
+		defer stop()
+		time.Sleep(time.Hour)
+		if after, doneAfter := f.tally(); after != length || len(doneAfter) != len(done) {
+			t.Errorf("it appended %d events and did %v", after-length, doneAfter[len(done):])
+		}
+	})
+}
+
+func TestFailedAppendStopsAllActingUntilTheLogWorks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture()
+		loop, stop := f.build(t)
+		defer stop()
+		_, before := f.tally()
+
+		f.change(func() { f.full = true; f.stopEtcd() })
+		time.Sleep(10 * time.Minute)
+		if _, done := f.tally(); len(done) != len(before) {
+			t.Errorf("it did %v with no log", done[len(before):])
+		}
+		if trouble := loop.Report().Trouble; !strings.Contains(trouble, errFull.Error()) {
+			t.Errorf("it reports the trouble %q", trouble)
+		}
+		if _, err := loop.Handle(t.Context(), reconciler.Request{Op: reconciler.OpPause}); !errors.Is(err, errFull) {
+			t.Errorf("a request is answered with %v", err)
+		}
+
+		f.change(func() { f.full = false })
+		wantConverged(t, loop)
+		if _, done := f.tally(); !slices.Equal(done[len(before):], []fsm.Verb{fsm.Start}) {
+			t.Errorf("once there was room it did %v", done[len(before):])
+		}
+	})
+}
+
+func TestActionLeftOpenIsSettledByALookBeforeItIsTriedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture()
+		loop, stop := f.build(t)
+		f.change(func() { f.hang = fsm.Start; f.stopEtcd() })
+		time.Sleep(20 * time.Second)
+		open := loop.Report().Running
+		stop()
+		if len(open) != 1 {
+			t.Fatalf("open: %+v", open)
+		}
+
+		f.hang = ""
+		loop, stop = f.run(t)
+		wantConverged(t, loop)
+		stop()
+		if !slices.Equal(f.settled, []events.Sequence{open[0].Started}) {
+			t.Errorf("looks settled %v, want %d", f.settled, open[0].Started)
+		}
+	})
+}
+
+func TestLoopGivesUpOnALogThatItCannotRead(t *testing.T) {
+	f := newFixture()
+	f.events = []events.Event{{Sequence: 1, Type: "reckon.cluster.teleported"}}
+	loop := f.newLoop()
+	if err := loop.Run(t.Context()); err == nil || !strings.Contains(err.Error(), "upgrade reckon") {
+		t.Errorf("got %v", err)
+	}
+	if _, err := loop.Handle(t.Context(), reconciler.Request{Op: reconciler.OpPause}); !errors.Is(err, reconciler.ErrStopped) {
+		t.Errorf("a request is answered with %v", err)
+	}
+}
+
+func TestRequestWithoutALoopIsLoggedOnceAndTouchesNoHost(t *testing.T) {
+	f := newFixture()
+	submit, pause := reconciler.Request{Op: reconciler.OpSubmit, File: clusterFile(t)}, reconciler.Request{Op: reconciler.OpPause}
+	for _, request := range []reconciler.Request{submit, pause, submit, pause} {
+		if _, err := reconciler.Record(t.Context(), "prod", f, f, request); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var types []events.Type
+	for _, event := range f.events {
+		types = append(types, event.Type)
+	}
+	if want := []events.Type{events.ClusterCreated, events.RevisionAccepted, events.ClusterPaused}; !slices.Equal(types, want) || len(f.done) > 0 {
+		t.Errorf("it logged %v and did %v", types, f.done)
+	}
+}
+
+func TestPreviewChangesNothingAndListsWhatIsThenDone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture()
+		preview, err := reconciler.NewPreview(t.Context(), f, f, *clusterFile(t))
+		if length, done := f.tally(); err != nil || length > 0 || len(done) > 0 {
+			t.Fatalf("it appended %d events and did %v: %v", length, done, err)
+		}
+		var listed []fsm.Verb
+		for _, step := range preview.Steps {
+			listed = append(listed, step.Verb)
+		}
+		_, stop := f.build(t)
+		stop()
+		// The first two run side by side.
+		if slices.Sort(f.done[:2]); !slices.Equal(listed, f.done) {
+			t.Errorf("it listed %v and did %v", listed, f.done)
+		}
+	})
+}
