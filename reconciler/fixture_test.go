@@ -1,6 +1,7 @@
 package reconciler_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"maps"
@@ -26,6 +27,8 @@ type fixture struct {
 	events []events.Event
 	blobs  map[string][]byte
 	full   bool
+	// complaints is what the loop has logged.
+	complaints bytes.Buffer
 
 	host fsm.Sighting
 	done []fsm.Verb
@@ -54,7 +57,7 @@ func (f *fixture) tally() (int, []fsm.Verb) {
 func (f *fixture) stopEtcd() { f.host.Process, f.host.Answer = nil, nil }
 
 func (f *fixture) newLoop() *reconciler.Loop {
-	return reconciler.New(reconciler.Options{Cluster: "prod", Log: f, World: f, LookInterval: 10 * time.Second, Logger: zerolog.Nop()})
+	return reconciler.New(reconciler.Options{Cluster: "prod", Log: f, World: f, LookInterval: 10 * time.Second, Logger: zerolog.New(zerolog.SyncWriter(&f.complaints))})
 }
 
 // run starts a loop, and returns it with the way to stop it.

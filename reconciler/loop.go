@@ -50,6 +50,8 @@ type Loop struct {
 	calls   chan *call
 	done    chan struct{}
 	view    atomic.Pointer[view]
+	// trouble is why the last term ended, until the log is seen to work again.
+	trouble string
 }
 
 // view is what the loop shows of itself.
@@ -90,11 +92,12 @@ func (l *Loop) Run(ctx context.Context) error {
 		if errors.As(err, new(foldError)) || errors.As(err, new(*store.DamageError)) {
 			return err
 		}
-		report := l.view.Load().report
-		if report.Trouble == "" {
+		if l.trouble == "" {
 			l.options.Logger.Error().Err(err).Msg("nothing is done to hosts until the log can be written")
 		}
-		report.Trouble = err.Error()
+		l.trouble = err.Error()
+		report := l.view.Load().report
+		report.Trouble = l.trouble
 		l.view.Store(&view{report: report})
 		if time.Since(began) > time.Minute {
 			pause.Reset()
@@ -259,6 +262,10 @@ func (t *term) turn() (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
+	// A turn with nothing to append shows nothing, unless every host has had its say.
+	if len(batch) > 0 || t.Confirmed() {
+		t.trouble = ""
+	}
 	for _, event := range batch {
 		if t.options.OnEvent != nil {
 			t.options.OnEvent(event)
@@ -295,6 +302,7 @@ func (t *term) decide() []fsm.OpenAction {
 func (t *term) publish() {
 	report := plan.NewReport(t.State, t.decision)
 	report.Live, report.Looking = true, slices.ContainsFunc(t.Hosts, (*fsm.Host).NeedsLook)
+	report.Trouble = t.trouble
 	for i, member := range report.Members {
 		if w := t.watches[member.Host()]; w != nil {
 			report.Members[i].Observed, report.Members[i].DBSize = w.observed, w.dbSize

@@ -53,6 +53,9 @@ func TestFailedAppendStopsAllActingUntilTheLogWorks(t *testing.T) {
 		if _, done := f.tally(); !slices.Equal(done[len(before):], []fsm.Verb{fsm.Start}) {
 			t.Errorf("once there was room it did %v", done[len(before):])
 		}
+		if stop(); strings.Count(f.complaints.String(), errFull.Error()) != 1 {
+			t.Errorf("the trouble came and went:\n%s", &f.complaints)
+		}
 	})
 }
 

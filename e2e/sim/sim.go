@@ -76,7 +76,7 @@ func Run(t *testing.T, seed uint64) *Violation { return play(t, seed, false).vio
 // Tell is [Run] with the story of what happened, which takes longer.
 func Tell(t *testing.T, seed uint64) (*Violation, string) {
 	s := play(t, seed, true)
-	return s.violation, s.story.String()
+	return s.violation, s.text.String()
 }
 
 func play(t *testing.T, seed uint64, telling bool) (s *sim) {

@@ -17,8 +17,6 @@ type story struct {
 	text    strings.Builder
 }
 
-func (s *story) String() string { return s.text.String() }
-
 func (s *story) tell(who, format string, args ...any) {
 	if s.telling {
 		fmt.Fprintf(&s.text, "%9.3f  %-8s  %s\n", time.Since(s.began).Seconds(), who, fmt.Sprintf(format, args...))

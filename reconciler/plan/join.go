@@ -133,7 +133,8 @@ func caughtUp(h *fsm.Host) bool {
 // stalled reports whether a learner will not become a voter unaided.
 func (p *planner) stalled(h *fsm.Host) bool {
 	failing := func(verb fsm.Verb) bool { return p.failing(h.ID, verb) }
-	return !p.cleared[h] && !h.NeedsLook() || !p.before(h.Member.Listed.Add(catchUpTime)) && !(h.Known() && caughtUp(h)) ||
+	arrived := h.Known() && caughtUp(h)
+	return !p.cleared[h] && !h.NeedsLook() || !p.before(h.Member.Listed.Add(catchUpTime)) && !arrived ||
 		slices.ContainsFunc([]fsm.Verb{fsm.IssueCerts, fsm.Install, fsm.Join, fsm.Start, fsm.Promote}, failing)
 }
 

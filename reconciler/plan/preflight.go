@@ -78,22 +78,20 @@ func (p *planner) blockOnClaim(h *fsm.Host) {
 
 // checkTwins keeps one machine from becoming two members.
 func (p *planner) checkTwins(h *fsm.Host) bool {
-	if p.InCluster(h) {
+	twins := p.Twins(h)
+	if p.InCluster(h) || len(twins) == 0 {
 		return true
 	}
-	for _, twin := range p.Twins(h) {
-		switch {
-		case !h.Wanted:
-		case twin.Wanted:
-			p.block(h.ID, reasonDuplicateMachineID,
-				fmt.Sprintf("it has the same machine id as %s (%s)", twin.ID.Name, h.MachineID),
-				"if they are one host, drop one name; if one is a clone, give it a new /etc/machine-id")
-		default:
-			p.queue(h.ID, fmt.Sprintf("%s at %s to leave, which is the same host", twin.ID.Name, twin.ID.Address))
-		}
-		return false
+	switch twin := twins[0]; {
+	case !h.Wanted:
+	case twin.Wanted:
+		p.block(h.ID, reasonDuplicateMachineID,
+			fmt.Sprintf("it has the same machine id as %s (%s)", twin.ID.Name, h.MachineID),
+			"if they are one host, drop one name; if one is a clone, give it a new /etc/machine-id")
+	default:
+		p.queue(h.ID, fmt.Sprintf("%s at %s to leave, which is the same host", twin.ID.Name, twin.ID.Address))
 	}
-	return true
+	return false
 }
 
 func (p *planner) checkSystem(h *fsm.Host) {

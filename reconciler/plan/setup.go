@@ -67,7 +67,7 @@ func (p *planner) certificateFault(h *fsm.Host) string {
 	policy := p.spec.Certificates
 	for _, leaf := range fsm.Leaves {
 		certificate, present := seen.Certificates[leaf]
-		fault := ""
+		var fault string
 		switch {
 		case !present:
 			fault = "or its key is missing"
