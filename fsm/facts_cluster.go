@@ -153,6 +153,9 @@ func (s *State) dropVoidFounding() {
 	}
 	if changed {
 		s.Etcd.Founding = nil
+		for _, h := range s.Hosts {
+			h.Member.Seat = Seat{}
+		}
 	}
 }
 

@@ -99,7 +99,8 @@ func (s *State) noteMember(h *Host) {
 	if answer := h.Sighting.Answer; answer != nil && answer.Member == h.Member.ID {
 		h.Member.Version = answer.Version
 	}
-	if s.Serving(h) && h.Running() {
+	// While an action is open, the sighting may be from before its restart.
+	if s.Serving(h) && h.Running() && h.Busy == 0 {
 		h.Member.Proven, h.Member.Disrupted, h.Member.Stalls = h.Sighting.Process.Loaded, false, 0
 	}
 }

@@ -111,7 +111,7 @@ type Seat struct {
 	Listed time.Time
 	// HadData says that it has, or may have, run. Without its data it can never run again.
 	HadData bool
-	// Filesystem is where its data was last seen.
+	// Filesystem is where its data was last seen, or was to be made.
 	Filesystem string
 	// Version is what it last said that it runs.
 	Version config.Version

@@ -254,7 +254,7 @@ func (s *State) DataOn(h *Host) DataStatus {
 	switch data := seen.Data; {
 	case seen.Preflight.Incomplete():
 		return UnknownData
-	case data == nil && h.Member.HadData && h.Member.Filesystem != "" && h.Member.Filesystem != seen.Filesystem:
+	case data == nil && h.Member.Filesystem != "" && h.Member.Filesystem != seen.Filesystem:
 		return HiddenData
 	case data == nil:
 		return NoData

@@ -66,8 +66,9 @@ func (c *command) checkRemoval(leaver *member) {
 	c.checkTakeDown(leaver, majority(voters-1))
 	// A machine that is to join again itself has to leave first.
 	rejoins := slices.ContainsFunc(c.Spec.Nodes, func(node config.Node) bool { return c.machineAt(node.Address) == leaver.home })
-	servedThroughout := leaver.serves() && leaver.process().inTouch.Before(c.told[c.Host].probed) && c.disturbed.Before(c.told[c.Host].probed)
-	if servedThroughout && c.told[c.Host].serving() && c.told[c.Host].probed.Before(c.gated) && !rejoins && !c.wasDrained && voters <= len(c.Spec.Nodes) {
+	told := c.told[c.Host]
+	knownToServe := told.serving() && told.probed.Before(c.gated) && c.disturbed.Before(told.probed) && leaver.serves()
+	if knownToServe && !rejoins && !c.wasDrained && voters <= len(c.Spec.Nodes) {
 		c.violate(addBeforeRemove, "%s is removed while it serves, leaving %d voters of the %d wanted", c.Host.Name, voters-1, len(c.Spec.Nodes))
 	}
 }

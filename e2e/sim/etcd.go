@@ -107,7 +107,7 @@ func (m *member) process() *process {
 // alive reports whether the member takes part in raft, with whoever it can reach.
 func (m *member) alive() bool {
 	p := m.process()
-	return p != nil && !p.frozen && !m.removed && p.flags.peerURL == m.url && p.loaded[fsm.PartCA] == m.cluster.ca
+	return p != nil && !p.frozen && !m.removed && (!m.learner || !m.home.walled) && p.flags.peerURL == m.url && p.loaded[fsm.PartCA] == m.cluster.ca
 }
 
 func (m *member) hears(other *member) bool {

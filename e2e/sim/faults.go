@@ -12,7 +12,7 @@ type mishap func(*sim, *task)
 
 var faults = []mishap{
 	func(s *sim, _ *task) { s.crash() },
-	(*sim).cutPower, (*sim).blackOut, (*sim).cutSSH, (*sim).splitPeers,
+	(*sim).cutPower, (*sim).blackOut, (*sim).cutSSH, (*sim).splitPeers, (*sim).wallIn,
 	(*sim).stopEtcd, (*sim).hangEtcd, (*sim).drift,
 	(*sim).wipe, (*sim).unmount, (*sim).reinstall, (*sim).removeByHand,
 }
@@ -82,6 +82,16 @@ func (s *sim) splitPeers(t *task) {
 	if s.passes(t) {
 		m.side = 0
 		s.disturb("%s is back with its peers", m)
+	}
+}
+
+func (s *sim) wallIn(t *task) {
+	m := pick(s.dice, s.machines...)
+	m.walled = true
+	s.disturb("the peer port of %s is firewalled", m)
+	if s.passes(t) {
+		m.walled = false
+		s.disturb("the peer port of %s is open", m)
 	}
 }
 

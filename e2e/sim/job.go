@@ -11,6 +11,8 @@ import (
 	"github.com/reckon/reckon/reconciler"
 )
 
+var errPeerPort = &reconciler.Fault{Err: errors.New("a peer port cannot be reached"), Fix: "open it"}
+
 // job is the daemon's side of an action: the live gate, and the commands that it sends.
 type job struct {
 	*sim
@@ -81,7 +83,7 @@ func (j *job) act() error {
 	case fsm.AddLearner:
 		return j.runGated((*command).addLearner)
 	case fsm.Join:
-		return j.runGated((*command).join)
+		return j.join()
 	case fsm.Promote:
 		return j.runGated((*command).promote)
 	case fsm.Start:
@@ -110,6 +112,16 @@ func (j *job) act() error {
 	default:
 		panic("the model has no action " + j.Verb)
 	}
+}
+
+func (j *job) join() error {
+	if err := j.runGated((*command).join); err != nil {
+		return err
+	}
+	if j.subject.walled {
+		return errPeerPort
+	}
+	return nil
 }
 
 func (j *job) runGated(script script) error {
@@ -144,15 +156,16 @@ func (j *job) passGate() error {
 		}
 	}
 	local := j.listenerOf(j.Host)
-	apart := func(m *member) bool { return m.home.side != j.subject.side }
+	near := func(m *member) bool { return m.home.side == j.subject.side }
+	apart := func(m *member) bool { return !near(m) || j.subject.walled }
 	switch {
 	case len(serving) < gate.Need:
 		if gate.Cold && len(serving) == 0 && (local == nil || !local.serves()) {
 			return nil
 		}
 		return fmt.Errorf("it takes %d other voters, and just now %d answered", gate.Need, len(serving))
-	case (j.Verb == fsm.Join || j.Verb == fsm.Promote) && slices.ContainsFunc(serving, apart):
-		return errors.New("a peer port cannot be reached")
+	case j.Verb == fsm.Join && !slices.ContainsFunc(serving, near), j.Verb == fsm.Promote && slices.ContainsFunc(serving, apart):
+		return errPeerPort
 	case j.Verb == fsm.Promote && (local == nil || local.id != j.Member || !local.inTouch()):
 		return errors.New("the learner does not answer just now")
 	case gate.Heir != (fsm.HostID{}) && len(serving) > 0 && local != nil && local.cluster.leader == local && !j.orphaned():

@@ -23,6 +23,8 @@ type machine struct {
 	sshCut bool
 	// side is its part of a split peer network.
 	side int
+	// walled says that a firewall refuses new connections to its peer port, which keeps a learner from its data.
+	walled bool
 
 	system
 	reinstalled bool

@@ -34,6 +34,9 @@ func (s *sim) firstFile() *config.Cluster {
 		Certificates: config.Certificates{Validity: config.Duration{Duration: 8760 * time.Hour}, RenewBefore: config.Duration{Duration: 720 * time.Hour}},
 		Policy:       config.Policy{Concurrency: pick(s.dice, 1, 2, 16, 16, 16), MaxRemovals: 5, Approval: config.ApprovalLarge},
 	}
+	if s.chance(0.1) {
+		file.Certificates.Validity.Duration, file.Certificates.RenewBefore.Duration = 20*time.Minute, 17*time.Minute
+	}
 	for _, m := range s.machines[:pick(s.dice, 1, 2, 3, 3, 3, 3, 3, 4, 5)] {
 		file.Nodes = append(file.Nodes, nodeOn(m))
 	}
@@ -201,7 +204,7 @@ func (s *sim) trust(t *task, m *machine) {
 // mendHosts undoes what damage a person can.
 func (s *sim) mendHosts() {
 	for _, m := range s.machines {
-		m.sshCut, m.side = false, 0
+		m.sshCut, m.side, m.walled = false, 0, false
 		s.powerOn(m)
 		s.remount(m)
 		if m.foreign() {

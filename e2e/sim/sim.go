@@ -179,7 +179,7 @@ func (s *sim) rest(t *task) plan.Report {
 // recover is the third act.
 func (s *sim) recover(t *task) {
 	report := s.daemon.loop.Report()
-	if slices.ContainsFunc(s.machines, func(m *machine) bool { return !m.reachable() || m.side != 0 || m.unmounted || m.foreign() }) {
+	if slices.ContainsFunc(s.machines, func(m *machine) bool { return !m.reachable() || m.side != 0 || m.walled || m.unmounted || m.foreign() }) {
 		s.mendHosts()
 		t.sleep(s.lookInterval)
 		report = s.rest(t)

@@ -43,8 +43,11 @@ func (s *sim) judgeMembers() error {
 	if c == nil {
 		return errors.New("it claims to have converged, and there is no cluster")
 	}
-	if c.find(func(m *member) bool { return m.serves() && m.home.reachable() }) == nil && len(s.ledger.drained) > 0 {
-		return nil
+	if len(s.ledger.drained) > 0 && c.count(func(m *member) bool { return m.serves() && s.visible(m.home) }) == 0 {
+		// With every host in maintenance nothing is reckon's to do, and the member list is out of its sight.
+		if !slices.ContainsFunc(spec.Nodes, func(node config.Node) bool { return !s.ledger.drained[fsm.IDOf(node)] }) {
+			return nil
+		}
 	}
 	for _, m := range c.members {
 		if !slices.ContainsFunc(spec.Nodes, func(node config.Node) bool { return fsm.IDOf(node).PeerURL() == m.url }) {
@@ -63,6 +66,9 @@ func (s *sim) judgeMembers() error {
 		flags := fsm.DigestOf(render.Files(spec.Etcd, host)[fsm.PartFlags])
 		if p := m.process(); p.loaded[fsm.PartFlags] != flags || p.version() != spec.Etcd.Version {
 			return fmt.Errorf("it claims to have converged, and %s runs something else than the file says", node.Name)
+		}
+		if time.Until(m.home.certificates[fsm.PartServerCert].NotAfter) < spec.Certificates.RenewBefore.Duration {
+			return fmt.Errorf("it claims to have converged, and the certificates of %s are due", node.Name)
 		}
 		if !m.home.enabled || !s.canRun(m.home) || m.home.files[fsm.PartFlags] != flags || len(m.home.exposed) > 0 {
 			return fmt.Errorf("it claims to have converged, and the files of %s are not in order", node.Name)
@@ -142,7 +148,7 @@ func (s *sim) confirms(block plan.BlockReport) bool {
 	case "LearnerStalled":
 		return seat != nil && seat.learner && (!seat.inTouch() || !seat.answers())
 	case "ActionFailing":
-		return s.ledger.spec != nil && flawOf(s.ledger.spec) != "" || short || slices.ContainsFunc(s.machines, func(m *machine) bool { return m.side != 0 })
+		return s.ledger.spec != nil && flawOf(s.ledger.spec) != "" || short || slices.ContainsFunc(s.machines, func(m *machine) bool { return m.side != 0 || m.walled })
 	}
 	return false
 }

@@ -88,9 +88,16 @@ func (p *planner) wanted() []*fsm.Host {
 }
 
 // kept reports whether the host is to be kept in working order. One that the
-// file has dropped still is while the cluster needs it to reach a quorum.
+// file has dropped still is while the cluster needs it: to reach a quorum, or
+// to let its replacements in.
 func (p *planner) kept(h *fsm.Host) bool {
-	return !h.Departing() || p.InCluster(h) && !p.anyServing()
+	switch {
+	case !h.Departing():
+		return true
+	case p.Serving(h):
+		return !slices.ContainsFunc(p.wanted(), p.Serving)
+	}
+	return p.InCluster(h) && !p.anyServing()
 }
 
 // start plans an action, unless it must back off, the cluster is paused or every slot is in use.

@@ -104,6 +104,8 @@ func (s *scenario) run(words []string) {
 	case "next":
 		decision := plan.Next(s.State, s.Now)
 		s.describe(decision.Actions, decision)
+	case "begin":
+		s.begin(fsm.Verb(args[0]))
 	case "succeed", "fail":
 		s.end(command == "succeed", fsm.Verb(args[0]))
 	case "later":
@@ -201,14 +203,20 @@ func (s *scenario) forecast() ([]fsm.Action, plan.Plan) {
 	return steps, rest
 }
 
-// end starts the action that is next, and ends it. What it did to its host is for the script to say.
-func (s *scenario) end(succeeds bool, verb fsm.Verb) {
+func (s *scenario) begin(verb fsm.Verb) {
 	actions := plan.Next(s.State, s.Now).Actions
 	i := slices.IndexFunc(actions, func(action fsm.Action) bool { return action.Verb == verb })
 	if i < 0 {
 		s.t.Fatalf("%s is not next: %+v", verb, actions)
 	}
 	s.Record(&fsm.ActionStarted{Action: actions[i]})
+}
+
+// end ends the open action, or else the one that is next. What it did to its host is for the script to say.
+func (s *scenario) end(succeeds bool, verb fsm.Verb) {
+	if len(s.Open) == 0 {
+		s.begin(verb)
+	}
 	outcome := s.Open[len(s.Open)-1].Outcome(s.Now)
 	if succeeds {
 		s.Record(&fsm.ActionSucceeded{Outcome: outcome})
