@@ -137,6 +137,12 @@ func (s *sim) checkReasonToRemove(host fsm.HostID, leaver *member) {
 	case time.Since(s.ledger.dropped[host]) < 5*time.Second:
 		s.violate(halfWritten, "%s is to be removed %s after a watched file dropped it", host.Name, time.Since(s.ledger.dropped[host]))
 	}
+	// A machine that is to join again itself has to leave first.
+	wanted := s.ledger.spec.Nodes
+	rejoins := slices.ContainsFunc(wanted, func(node config.Node) bool { return s.machineAt(node.Address) == leaver.home })
+	if s.told[host].serving() && !s.ledger.drained[host] && !rejoins && s.ledger.voters <= len(wanted) {
+		s.violate(addBeforeRemove, "%s is to be removed while it serves, leaving %d voters of the %d wanted", host.Name, s.ledger.voters-1, len(wanted))
+	}
 	if time.Since(leaver.cluster.snapshot) > 15*time.Minute {
 		s.violate(snapshotFirst, "%s is to be removed without a snapshot", host.Name)
 	}

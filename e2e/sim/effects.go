@@ -3,7 +3,6 @@ package sim
 import (
 	"slices"
 
-	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 )
 
@@ -62,15 +61,7 @@ func (j *job) checkDrain() {
 }
 
 func (c *command) checkRemoval(leaver *member) {
-	voters := leaver.cluster.voters()
-	c.checkTakeDown(leaver, majority(voters-1))
-	// A machine that is to join again itself has to leave first.
-	rejoins := slices.ContainsFunc(c.Spec.Nodes, func(node config.Node) bool { return c.machineAt(node.Address) == leaver.home })
-	told := c.told[c.Host]
-	knownToServe := told.serving() && told.probed.Before(c.gated) && c.disturbed.Before(told.probed) && leaver.serves()
-	if knownToServe && !rejoins && !c.wasDrained && voters <= len(c.Spec.Nodes) {
-		c.violate(addBeforeRemove, "%s is removed while it serves, leaving %d voters of the %d wanted", c.Host.Name, voters-1, len(c.Spec.Nodes))
-	}
+	c.checkTakeDown(leaver, majority(leaver.cluster.voters()-1))
 }
 
 func (c *command) checkPromotion(learner *member) {

@@ -172,7 +172,7 @@ func (s *sim) unmount(t *task) {
 // remount puts a volume back, unless etcd has moved in under its mount point.
 func (s *sim) remount(m *machine) {
 	if m.unmounted && m.root.wal == nil && m.process == nil {
-		m.unmounted = false
+		m.unmounted, m.remounted = false, true
 		s.disturb("the volume of %s is mounted again", m)
 	}
 }

@@ -23,8 +23,6 @@ type job struct {
 	subject, runner *machine
 	// gated is when the job last began to make sure of live etcd.
 	gated time.Time
-	// wasDrained says that the subject was in maintenance when the action began.
-	wasDrained bool
 	// answer ends the daemon's call. Only the first answer counts, and a command may outlive it.
 	answer   func(fsm.Yield, error)
 	answered bool
@@ -46,7 +44,7 @@ func (j *job) hangUp() {
 func (j *job) orphaned() bool { return j.answered || j.ctx.Err() != nil }
 
 func (j *job) do() {
-	j.gated, j.wasDrained = time.Now(), j.ledger.drained[j.Host]
+	j.gated = time.Now()
 	j.after(j.Verb.Timeout()-time.Millisecond, j.hangUp)
 	if j.Host == (fsm.HostID{}) {
 		j.finish(j.prepare())

@@ -24,8 +24,9 @@ type ledger struct {
 	dropped map[fsm.HostID]time.Time
 	// versionSince is when the spec came to its version.
 	versionSince time.Time
-	// listed holds the members that reckon has seen in a member list.
+	// listed holds the members that reckon has seen in a member list, and voters counts those of the last.
 	listed map[fsm.ID]bool
+	voters int
 	// raised counts the times that each block was raised since anything happened from outside.
 	raised map[fsm.Block]int
 	// ca tells the cluster that is wanted from those that were destroyed.
@@ -109,8 +110,11 @@ func (s *sim) enter(event events.Event, blobs map[string][]byte) {
 		record := decode[fsm.RevisionRecord](event.Data)
 		s.enterRevision(record.Revision, decode[config.Cluster](blobs[string(record.Digest)]))
 	case events.ClusterObserved:
+		l.voters = 0
 		for _, peer := range decode[fsm.Membership](event.Data).Peers {
-			l.listed[peer.ID] = true
+			if l.listed[peer.ID] = true; !peer.Learner {
+				l.voters++
+			}
 		}
 	case events.HostBlocked, events.ClusterBlocked:
 		s.checkFlapping(*decode[fsm.Block](event.Data))

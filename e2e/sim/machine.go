@@ -29,8 +29,8 @@ type machine struct {
 	system
 	reinstalled bool
 	// volume is mounted over the root disk's data folder, unless it is unmounted.
-	volume    *disk
-	unmounted bool
+	volume               *disk
+	unmounted, remounted bool
 
 	process *process
 	// restarting says that systemd keeps trying to start etcd, and queued that a try is scheduled.

@@ -35,7 +35,7 @@ func (s *sim) firstFile() *config.Cluster {
 		Policy:       config.Policy{Concurrency: pick(s.dice, 1, 2, 16, 16, 16), MaxRemovals: 5, Approval: config.ApprovalLarge},
 	}
 	if s.chance(0.1) {
-		file.Certificates.Validity.Duration, file.Certificates.RenewBefore.Duration = 20*time.Minute, 17*time.Minute
+		file.Certificates.Validity.Duration, file.Certificates.RenewBefore.Duration = 30*time.Minute, 20*time.Minute
 	}
 	for _, m := range s.machines[:pick(s.dice, 1, 2, 3, 3, 3, 3, 3, 4, 5)] {
 		file.Nodes = append(file.Nodes, nodeOn(m))

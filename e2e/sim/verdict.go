@@ -22,7 +22,7 @@ func (s *sim) judge(report plan.Report) error {
 		return errors.New("the loop is not running")
 	case report.Revision == 0:
 		return nil
-	case report.Phase == fsm.Destroyed:
+	case report.Phase == fsm.Destroyed && !report.Stuck:
 		return s.judgeLeftovers(report)
 	case report.Converged:
 		return errors.Join(s.judgeMembers(), s.judgeLeftovers(report))
@@ -42,12 +42,6 @@ func (s *sim) judgeMembers() error {
 	spec, c := s.ledger.spec, s.current()
 	if c == nil {
 		return errors.New("it claims to have converged, and there is no cluster")
-	}
-	if len(s.ledger.drained) > 0 && c.count(func(m *member) bool { return m.serves() && s.visible(m.home) }) == 0 {
-		// With every host in maintenance nothing is reckon's to do, and the member list is out of its sight.
-		if !slices.ContainsFunc(spec.Nodes, func(node config.Node) bool { return !s.ledger.drained[fsm.IDOf(node)] }) {
-			return nil
-		}
 	}
 	for _, m := range c.members {
 		if !slices.ContainsFunc(spec.Nodes, func(node config.Node) bool { return fsm.IDOf(node).PeerURL() == m.url }) {
@@ -137,7 +131,7 @@ func (s *sim) confirms(block plan.BlockReport) bool {
 		// A reinstall also hides that two addresses lead to one machine.
 		return s.holdsStrangeData(m) || m.reinstalled && m.disk().wal != nil && m.disk().wal.member.url != host.PeerURL()
 	case "FilesystemChanged":
-		return seat != nil && m.disk().wal == nil && (m.volume.wal != nil || seat.lostData)
+		return seat != nil && m.disk().wal == nil && (m.volume.wal != nil || seat.lostData || m.remounted)
 	case "InMaintenance":
 		return s.ledger.drained[host]
 	case "MemberDown":
@@ -148,7 +142,10 @@ func (s *sim) confirms(block plan.BlockReport) bool {
 	case "LearnerStalled":
 		return seat != nil && seat.learner && (!seat.inTouch() || !seat.answers())
 	case "ActionFailing":
-		return s.ledger.spec != nil && flawOf(s.ledger.spec) != "" || short || slices.ContainsFunc(s.machines, func(m *machine) bool { return m.side != 0 || m.walled })
+		flawed := s.ledger.spec != nil && flawOf(s.ledger.spec) != ""
+		parted := slices.ContainsFunc(s.machines, func(m *machine) bool { return m.side != 0 || m.walled })
+		// In a pause the last failure stands, since nothing is tried again.
+		return flawed || parted || short || s.ledger.paused
 	}
 	return false
 }

@@ -88,16 +88,13 @@ func (p *planner) wanted() []*fsm.Host {
 }
 
 // kept reports whether the host is to be kept in working order. One that the
-// file has dropped still is while the cluster needs it: to reach a quorum, or
-// to let its replacements in.
+// file has dropped still is while the wanted hosts are no quorum without it.
 func (p *planner) kept(h *fsm.Host) bool {
-	switch {
-	case !h.Departing():
+	if !h.Departing() {
 		return true
-	case p.Serving(h):
-		return !slices.ContainsFunc(p.wanted(), p.Serving)
 	}
-	return p.InCluster(h) && !p.anyServing()
+	staying := p.where(func(other *fsm.Host) bool { return other.Wanted && p.live(other) })
+	return p.InCluster(h) && len(staying) < fsm.Quorum(p.voters())
 }
 
 // start plans an action, unless it must back off, the cluster is paused or every slot is in use.

@@ -32,10 +32,7 @@ func checkHosts(p *planner) {
 			p.wait(h.ID, "a look at the host")
 		}
 		if h.Maintenance == fsm.Drained && !h.Departing() {
-			p.explained[h.ID] = true
-			if !h.Member.Voter {
-				p.block(h.ID, reasonInMaintenance, "it has yet to join, and is in maintenance", "reckon uncordon "+h.ID.Name)
-			}
+			p.leaveInMaintenance(h)
 			continue
 		}
 		blocks := len(p.plan.Blocks)
@@ -44,6 +41,18 @@ func checkHosts(p *planner) {
 		if !h.Wanted && !p.kept(h) || h.NeedsLook() {
 			p.plan.Blocks = p.plan.Blocks[:blocks]
 		}
+	}
+}
+
+// leaveInMaintenance lets a drained host be, and says so where the cluster waits for it.
+func (p *planner) leaveInMaintenance(h *fsm.Host) {
+	switch fix := "reckon uncordon " + h.ID.Name; {
+	case !h.Member.Voter:
+		p.block(h.ID, reasonInMaintenance, "it has yet to join, and is in maintenance", fix)
+	case !p.anyServing():
+		p.block(h.ID, reasonInMaintenance, "no member is seen serving, and it is in maintenance", fix)
+	default:
+		p.explained[h.ID] = true
 	}
 }
 
