@@ -206,9 +206,13 @@ func (f *hostForgotten) apply(s *State, _ time.Time) error {
 	for _, twin := range s.Twins(h) {
 		s.outdate(twin)
 		// What was owed to the machine is owed under its other name.
-		if twin.MachineID == h.MachineID && h.Condemned && twin.Touched && !s.InCluster(twin) {
+		if twin.MachineID != h.MachineID || !h.Touched {
+			continue
+		}
+		if h.Condemned && twin.Touched && !s.InCluster(twin) {
 			twin.Condemned, twin.dataDir = true, h.dataDir
 		}
+		twin.touch(h.dataDir)
 	}
 	s.Hosts = slices.DeleteFunc(s.Hosts, func(other *Host) bool { return other == h })
 	s.Blocks = slices.DeleteFunc(s.Blocks, func(block Block) bool { return block.Host == h.ID })

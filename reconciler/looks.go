@@ -126,13 +126,10 @@ func (t *term) looked(h *fsm.Host, w *watch, began, settle events.Sequence, look
 	}
 	before, needed, served := t.Sequence, h.NeedsLook() || !t.Etcd.Known(), t.Serving(h)
 	if settle != 0 && look.Sighting != nil {
-		// The look came after the command's end, so it stands though the outcome is recorded now.
+		// The look came after the command's end, so its sighting stands though the outcome is recorded now.
 		t.closeUnsettled(settle)
-		began = t.Sequence
 	}
-	if !observe(t.Draft, h, began, look) {
-		return
-	}
+	observe(t.Draft, h, began, look)
 	if look.Sighting != nil {
 		w.observed, w.dbSize = t.Now, look.DBSize
 	}

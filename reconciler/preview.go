@@ -96,8 +96,9 @@ func survey(ctx context.Context, state *fsm.State, world World) map[fsm.HostID]L
 }
 
 func recordSurvey(draft *fsm.Draft, looks map[fsm.HostID]Look) {
+	began := draft.Sequence
 	for _, h := range draft.Hosts {
-		observe(draft, h, draft.Sequence, looks[h.ID])
+		observe(draft, h, began, looks[h.ID])
 	}
 }
 

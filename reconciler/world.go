@@ -113,12 +113,9 @@ func orderFor(s *fsm.State, open fsm.OpenAction, holder string) Order {
 	return order
 }
 
-// observe records a look that began at that point of the log, and reports
-// whether it counted. It does not if something has overtaken it.
-func observe(d *fsm.Draft, h *fsm.Host, began events.Sequence, look Look) bool {
+// observe records a look that began at that point of the log.
+func observe(d *fsm.Draft, h *fsm.Host, began events.Sequence, look Look) {
 	switch {
-	case h.Overtook(began):
-		return false
 	case look.Failure != nil:
 		d.Miss(h, *look.Failure)
 	case look.Sighting != nil:
@@ -127,5 +124,4 @@ func observe(d *fsm.Draft, h *fsm.Host, began events.Sequence, look Look) bool {
 			d.ObserveMembership(h, began, *look.Membership)
 		}
 	}
-	return true
 }

@@ -19,6 +19,8 @@ const (
 	lookFirst rule = "look-first"
 	// That look came after the last command on the host.
 	freshSighting rule = "fresh-sighting"
+	// No member list is recorded over a newer one.
+	freshList rule = "fresh-list"
 	// No command is sent before its intent is in the log.
 	intentFirst rule = "intent-first"
 	// No command begins once the log has its outcome.
@@ -140,11 +142,22 @@ func (s *sim) checkReasonToRemove(host fsm.HostID, leaver *member) {
 	// A machine that is to join again itself has to leave first.
 	wanted := s.ledger.spec.Nodes
 	rejoins := slices.ContainsFunc(wanted, func(node config.Node) bool { return s.machineAt(node.Address) == leaver.home })
-	if s.told[host].serving() && !s.ledger.drained[host] && !rejoins && s.ledger.voters <= len(wanted) {
-		s.violate(addBeforeRemove, "%s is to be removed while it serves, leaving %d voters of the %d wanted", host.Name, s.ledger.voters-1, len(wanted))
+	voters := len(slices.DeleteFunc(slices.Clone(s.ledger.list), func(peer fsm.Peer) bool { return peer.Learner }))
+	if s.told[host].serving() && !s.ledger.drained[host] && !rejoins && voters <= len(wanted) {
+		s.violate(addBeforeRemove, "%s is to be removed while it serves, leaving %d voters of the %d wanted", host.Name, voters-1, len(wanted))
 	}
 	if time.Since(leaver.cluster.snapshot) > 15*time.Minute {
 		s.violate(snapshotFirst, "%s is to be removed without a snapshot", host.Name)
+	}
+}
+
+// checkList notices an older list by what it undoes: an addition, a promotion or a first start.
+func (s *sim) checkList(list []fsm.Peer) {
+	for _, was := range s.ledger.list {
+		i := slices.IndexFunc(list, func(peer fsm.Peer) bool { return peer.ID == was.ID })
+		if i < 0 && s.current().byID(was.ID) != nil || i >= 0 && (list[i].Learner && !was.Learner || was.Started && !list[i].Started) {
+			s.violate(freshList, "a member list is recorded that is behind the last on member %s", was.ID)
+		}
 	}
 }
 

@@ -24,9 +24,9 @@ type ledger struct {
 	dropped map[fsm.HostID]time.Time
 	// versionSince is when the spec came to its version.
 	versionSince time.Time
-	// listed holds the members that reckon has seen in a member list, and voters counts those of the last.
+	// list is the last member list, and listed holds the members of all.
+	list   []fsm.Peer
 	listed map[fsm.ID]bool
-	voters int
 	// raised counts the times that each block was raised since anything happened from outside.
 	raised map[fsm.Block]int
 	// ca tells the cluster that is wanted from those that were destroyed.
@@ -110,11 +110,11 @@ func (s *sim) enter(event events.Event, blobs map[string][]byte) {
 		record := decode[fsm.RevisionRecord](event.Data)
 		s.enterRevision(record.Revision, decode[config.Cluster](blobs[string(record.Digest)]))
 	case events.ClusterObserved:
-		l.voters = 0
-		for _, peer := range decode[fsm.Membership](event.Data).Peers {
-			if l.listed[peer.ID] = true; !peer.Learner {
-				l.voters++
-			}
+		list := decode[fsm.Membership](event.Data).Peers
+		s.checkList(list)
+		l.list = list
+		for _, peer := range list {
+			l.listed[peer.ID] = true
 		}
 	case events.HostBlocked, events.ClusterBlocked:
 		s.checkFlapping(*decode[fsm.Block](event.Data))
@@ -133,7 +133,7 @@ func (s *sim) enter(event events.Event, blobs map[string][]byte) {
 			}
 		}
 	case events.ClusterDestroying:
-		l.spec, l.ca = nil, ""
+		l.spec, l.ca, l.list = nil, "", nil
 		clear(l.asked)
 		clear(l.drained)
 	}

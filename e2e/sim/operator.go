@@ -18,19 +18,18 @@ const (
 	clusterName = "prod"
 	watchedPath = "watched.yaml"
 	appliedPath = "applied.yaml"
-	dataDir     = "/var/lib/etcd"
 )
 
 var wishes = []mishap{
 	edit((*sim).grow), edit((*sim).shrink), edit((*sim).replace), edit((*sim).rename), edit((*sim).move),
-	edit((*sim).setFlag), edit((*sim).setBadFlag), edit((*sim).upgrade), edit((*sim).moveData),
+	edit((*sim).setFlag), edit((*sim).setBadFlag), edit((*sim).upgrade), (*sim).moveData,
 	(*sim).revert, (*sim).writeSlowly, (*sim).drain, (*sim).pause, (*sim).destroy,
 }
 
 func (s *sim) firstFile() *config.Cluster {
 	file := &config.Cluster{
 		APIVersion: config.APIVersion, Name: clusterName,
-		Etcd:         config.Etcd{Version: config.Version{Major: 3, Minor: 6, Patch: 17}, DataDir: dataDir},
+		Etcd:         config.Etcd{Version: config.Version{Major: 3, Minor: 6, Patch: 17}, DataDir: "/var/lib/etcd"},
 		Certificates: config.Certificates{Validity: config.Duration{Duration: 8760 * time.Hour}, RenewBefore: config.Duration{Duration: 720 * time.Hour}},
 		Policy:       config.Policy{Concurrency: pick(s.dice, 1, 2, 16, 16, 16), MaxRemovals: 5, Approval: config.ApprovalLarge},
 	}
@@ -148,10 +147,12 @@ func (s *sim) upgrade(file *config.Cluster) {
 	}
 }
 
-func (s *sim) moveData(file *config.Cluster) {
-	// The model has one data folder a host, so the edit is made only where it must be refused.
-	if c := s.current(); c != nil && c.leader != nil && s.disturbed.IsZero() {
+// moveData tries an edit that must be refused. The model has one data folder a host, so it tries only where that is sure.
+func (s *sim) moveData(t *task) {
+	if c := s.current(); c != nil && c.leader != nil && s.disturbed.IsZero() && !s.requesting && s.log.appending == 0 {
+		file := clone(s.file)
 		file.Etcd.DataDir = "/srv/etcd"
+		s.submit(t, file, s.path)
 	}
 }
 
@@ -219,7 +220,6 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 	file := clone(s.file)
 	delete(file.Etcd.Args, string(fatalFlag))
 	delete(file.Etcd.Args, string(unknownFlag))
-	file.Etcd.DataDir = dataDir
 	var requests []reconciler.Request
 	if report.Paused {
 		requests = append(requests, reconciler.Request{Op: reconciler.OpResume})

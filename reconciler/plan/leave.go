@@ -37,6 +37,8 @@ func removeDeadMembers(p *planner) {
 	}
 	for _, h := range p.where(func(h *fsm.Host) bool { return h.Member.ID != 0 && !p.live(h) }) {
 		switch {
+		case h.Identified() && !p.idle(h):
+			// It is being mended, and may be about to serve.
 		case h.Departing() && !h.NeedsLook():
 			if !p.tentative(h) {
 				p.remove(h, "it is no longer in the file, and is down or in maintenance")

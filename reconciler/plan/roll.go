@@ -22,20 +22,25 @@ func drainMember(p *planner) {
 		if !p.hasTurn(h) {
 			continue
 		}
-		if p.mayBeVoting(h) {
-			if action.Gate = p.disruptionGate(h, p.restOfQuorum(), "drain it"); action.Gate == nil {
+		if p.voter(h) {
+			if action.Gate = p.drainGate(h); action.Gate == nil {
 				continue
 			}
+		}
+		if p.Serving(h) {
 			action.Why += p.pauseNote()
 		}
 		p.start(action)
 	}
 }
 
-// mayBeVoting reports whether a quorum may rest on the host's member. One that
-// cannot be reached, or gives us no answer, may well be serving its peers.
-func (p *planner) mayBeVoting(h *fsm.Host) bool {
-	return p.voter(h) && (!h.Identified() || h.Running() && p.anyServing())
+// drainGate takes no voter to be down. One that cannot be reached may well be
+// serving its peers, and one that was stopped may have come back.
+func (p *planner) drainGate(h *fsm.Host) *fsm.Gate {
+	if h.Identified() && !p.anyServing() {
+		return p.coldGate(h)
+	}
+	return p.disruptionGate(h, p.restOfQuorum(), "drain it")
 }
 
 // restartOutdatedMember rolls a change through the members, one at a time. It
@@ -118,6 +123,11 @@ func (p *planner) restartGate(h *fsm.Host) *fsm.Gate {
 		// A member that gives us no answer may still be voting.
 		return p.gateWithHeir(h, p.restOfQuorum(), "restart it")
 	}
+	return p.coldGate(h)
+}
+
+// coldGate is for a cluster that serves no one, where there is nothing to lose unless it has come back.
+func (p *planner) coldGate(h *fsm.Host) *fsm.Gate {
 	others := p.where(func(other *fsm.Host) bool { return other != h && p.voter(other) && other.Identified() })
 	return &fsm.Gate{Witnesses: ids(others), Need: fsm.Quorum(p.voters()), Cold: true}
 }
