@@ -121,21 +121,23 @@ func TestRollNeverTakesTwoDownAndHaltsAtAFailure(t *testing.T) {
 	r.says(r.sh(2, "test -z \"$(find /tmp -name x)\"; tr '\\0' '\\n' </proc/$(pgrep -x etcd)/cmdline"), `--host-whitelist=a $(touch /tmp/x) 'b' "c" %n \`)
 	good := r.file.etcd
 
-	// etcd does not know the flag: nothing is stopped.
+	// etcd refuses the flag or its value: nothing is stopped.
 	runs := r.runs(1, 2, 3)
 	r.file.etcd = "args: {snapshot-cont: 2000}"
 	r.expect(1, r.applyArgs(), "flag provided but not defined: -snapshot-cont", "correct etcd.args")
+	r.file.etcd = "args: {election-timeout: 1}"
+	r.expect(1, r.applyArgs(), "should be at least", "correct etcd.args")
 	r.sameRuns(runs, 1, 2, 3)
 
-	// etcd knows it, and will not start with it: one member is down, and the others keep even their files.
-	r.file.etcd = "args: {election-timeout: 1}"
-	r.expect(1, r.applyArgs(), "RollHalted", "should be at least")
+	// Only a start shows the fault: one member is down, and the others keep even their files.
+	r.file.etcd = `args: {listen-metrics-urls: "http://127.0.0.1:22"}`
+	r.expect(1, r.applyArgs(), "RollHalted", "listen tcp 127.0.0.1:22: bind")
 	spared := 0
 	for i, m := range r.status().Members {
 		if m.State == "healthy" {
 			spared++
 			r.sameRuns(runs[i:i+1], i+1)
-			r.sh(i+1, "! grep election-timeout /etc/etcd/etcd.flags")
+			r.sh(i+1, "! grep listen-metrics /etc/etcd/etcd.flags")
 		}
 	}
 	if spared != 2 {

@@ -71,7 +71,9 @@ func TestHostAdmitsOnlyItsHoldersNewestActions(t *testing.T) {
 	// One that is still running is not settled, and is killed when its time is up.
 	slow, ended := warrant(10), make(chan error)
 	slow.Expires, settle.Settle = time.Now().Add(15*time.Second), 10
-	go func() { ended <- host.Act(ctx, direct, slow, host.Script{Body: "touch /root/began; sleep 1000; " + mark.Body}, nil) }()
+	go func() {
+		ended <- host.Act(ctx, direct, slow, host.Script{Body: "touch /root/began; sleep 1000; " + mark.Body}, nil)
+	}()
 	r.eventually("the command to begin", func() bool { return r.sh(1, "ls /root") == "began" })
 	_, err = host.Probe(ctx, direct, settle)
 	if failure, ok := errors.AsType[*host.ScriptError](err); !ok || !failure.Busy() {

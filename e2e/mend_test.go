@@ -212,7 +212,12 @@ func TestJoinerBehindAFirewallStaysALearner(t *testing.T) {
 	r.sh(2, `nft add table inet wall; nft add chain inet wall in '{ type filter hook input priority 0; }'; nft add rule inet wall in tcp dport 2380 drop`)
 
 	r.members(1, 2).save()
-	r.says(r.awaitBlock("h2", "LearnerStalled").Message, "cannot reach the peer port of h2")
+	// It can dial out, so it may catch up or not, as etcd does or does not send it a snapshot.
+	r.eventually("status to name the cause", func() bool {
+		return slices.ContainsFunc(r.status().Blocked, func(b block) bool {
+			return b.Name == "h2" && strings.Contains(b.Message, "cannot reach the peer port of h2") && strings.Contains(b.Fix, "2380")
+		})
+	})
 	if h2 := r.status().member("h2"); h2.Voter || h2.State != "member" {
 		t.Fatalf("h2 is %+v, want a learner", h2)
 	}

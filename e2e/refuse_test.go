@@ -49,6 +49,8 @@ func TestUncheckedDownloadsAndHostKeysAreRefused(t *testing.T) {
 	r.expect(1, r.applyArgs(), "checksum", filepath.Base(archives[0]))
 	r.untouched(1, 2, 3)
 
+	// Another state folder, since the first has pinned the keys that it has seen.
+	r = r.withNewOperator()
 	known, err := os.ReadFile(good.knownHosts)
 	r.check(err)
 	lines := slices.DeleteFunc(strings.Split(string(known), "\n"), func(line string) bool { return strings.Contains(line, r.host(2).Address().String()) })

@@ -34,6 +34,9 @@ type answer struct {
 	Reply  reconciler.Reply `json:"reply"`
 	Report plan.Report      `json:"report"`
 
+	// Daemon says that the answer is a daemon's, and not a command's that acts for a while.
+	Daemon bool `json:"daemon,omitempty"`
+
 	Error     string `json:"error,omitempty"`
 	Gone      bool   `json:"gone,omitempty"`
 	NoCluster bool   `json:"noCluster,omitempty"`
@@ -50,6 +53,7 @@ func (k *keeper) listen() error {
 			if err != nil {
 				result = answer{Error: err.Error(), Gone: errors.Is(err, errGone), NoCluster: errors.Is(err, store.ErrNoCluster)}
 			}
+			result.Daemon = k.only == ""
 			encoded, err := json.Marshal(result)
 			if err == nil {
 				err = request.Respond(encoded)

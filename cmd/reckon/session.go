@@ -42,6 +42,9 @@ type session struct {
 	// create says that the cluster need not exist yet.
 	create bool
 
+	// byDaemon says that a daemon holds the state folder, or did.
+	byDaemon bool
+
 	store      *store.Store
 	controller controller
 	keeper     *keeper
@@ -119,9 +122,11 @@ func (s *session) connectOnce(ctx context.Context) (err error) {
 	}
 	if s.attached() {
 		// A daemon takes connections before it takes commands.
-		if _, err := s.controller.report(ctx, s.cluster); errors.Is(err, errGone) {
+		result, err := remote{s.store}.call(ctx, s.cluster, nil)
+		if errors.Is(err, errGone) {
 			return err
 		}
+		s.byDaemon = result.Daemon
 	}
 	return nil
 }
@@ -198,6 +203,11 @@ func (s *session) report(ctx context.Context) (plan.Report, error) {
 		report, err := s.controller.report(ctx, s.cluster)
 		if !errors.Is(err, errGone) {
 			return report, err
+		}
+		// Whoever stops a daemon means to stop its work, or to start it again.
+		if s.byDaemon && s.stance != await {
+			s.stance = await
+			s.app.notef("the daemon has stopped; waiting for it to come back")
 		}
 		if err := s.connect(ctx); err != nil {
 			return report, err

@@ -10,7 +10,8 @@ has_wal() {
 
 unit_property() { systemctl show etcd.service --value -p "$1"; }
 
-# check_flags has the incoming etcd read the incoming flags, without starting.
+# check_flags has the incoming etcd judge the incoming flags. It does that before
+# all else, and then stops at a data folder that cannot exist.
 check_flags() {
   program=$(incoming "$etcd") flag_file=$(incoming "$flags")
   [ "$program$flag_file" != "$etcd$flags" ] || return 0
@@ -18,10 +19,34 @@ check_flags() {
   while IFS= read -r line; do
     case $line in -*) set -- "$@" "$line" ;; esac
   done <"$flag_file"
-  answer=$("$program" "$@" --version 2>&1) || {
-    echo "$answer" | head -n 1 >&2
-    exit 65
-  }
+  status=0
+  answer=$(env -i "$program" "$@" --data-dir=/dev/null/none --log-outputs=stderr --enable-log-rotation=false 2>&1) || status=$?
+  case $status:$answer in
+    1:*'failed to verify flags'*) printf '%s\n' "$answer" | grep 'failed to verify flags' >&2 ;;
+    2:*) printf '%s\n' "$answer" | head -n 1 >&2 ;;
+    1:*) return 0 ;;
+    *) die "$etcd does not run on this host: $answer" ;;
+  esac
+  exit 65
+}
+
+# Only the launcher keeps a member without data from founding a cluster.
+check_launcher() {
+  case $(unit_property ExecStart) in
+    *"path=$launcher "*) ;;
+    *) die "a drop-in of etcd.service replaces ExecStart, which must stay $launcher" ;;
+  esac
+}
+
+# The unit would mount what it needs, and with it data that nobody has examined.
+check_mounted() {
+  folder=$data_dir
+  while [ -n "$folder" ]; do
+    case $(systemctl show "$(systemd-escape --path --suffix mount "$folder")" -p LoadState -p ActiveState | tr '\n' ' ') in
+      *=not-found* | *=masked* | *ActiveState=active*) folder=${folder%/*} ;;
+      *) die "the volume at $folder is not mounted" ;;
+    esac
+  done
 }
 
 enable_unit() {
@@ -40,8 +65,14 @@ stop_unit() {
 }
 
 did_not_start() {
-  journalctl --sync 2>/dev/null || :
-  journalctl --quiet --unit etcd.service --since "@$began" --lines 20 --output cat >&2 || :
+  # The journal can lag behind the process, and not every end has last words.
+  tries=0
+  while [ $((tries += 1)) -le 20 ]; do
+    words=$(journalctl --quiet --unit etcd.service --since "@$began" --output cat | grep -v '"level":"info"' | tail -n 20)
+    case $words in *'"level":"fatal"'* | *panic* | *'failed to verify flags'*) break ;; esac
+    sleep 0.05
+  done
+  printf '%s\n' "$words" >&2
   die 'etcd did not start'
 }
 
@@ -91,8 +122,8 @@ ctl() {
   until=$(($(date +%s) + $1)) done=$2
   shift 2
   while :; do
-    answer=$("$etcdctl" --endpoints "$endpoint" --cacert "$ca" --cert "$client_cert" --key "$client_key" "$@" 2>&1) && return
-    answer=$(echo "$answer" | tail -n 1)
+    answer=$(env -i "$etcdctl" --endpoints "$endpoint" --cacert "$ca" --cert "$client_cert" --key "$client_key" "$@" 2>&1) && return
+    answer=$(printf '%s\n' "$answer" | tail -n 1)
     case $answer in
       *'unhealthy cluster'* | *'in sync with leader'* | *'not enough started members'*)
         [ "$(date +%s)" -lt "$until" ] || die "${answer#Error: }"
@@ -124,6 +155,8 @@ install_parts() {
 first_start() {
   if has_wal || [ "$(unit_property MainPID)" != 0 ]; then die 'etcd has data or is running, so it is not started afresh'; fi
   [ "$(cat "$born" 2>/dev/null)" != "$ticket_name" ] || die 'this member has run before, and cannot start again without its data'
+  check_launcher
+  check_mounted
   stop_unit
   move_data_aside
   on_exit=spend_ticket
@@ -148,10 +181,10 @@ restart() {
   has_wal || die "$data_dir holds no write-ahead log, so etcd would not come back"
   put_files
   enable_unit
+  check_launcher
   files=
   stop_unit
   start_unit
-  [ -e "$loaded" ] || die "etcd was not started through $launcher; does a drop-in of etcd.service replace ExecStart?"
 }
 
 set_aside() {
@@ -177,18 +210,26 @@ clean() {
   rmdir "${ca%/*}" "${flags%/*}" "$data_dir" "$home" 2>/dev/null || :
 }
 
-snapshot() {
-  mkdir -p "$home/snapshots"
-  size=$(stat -c %s "$data_dir/member/snap/db" 2>/dev/null) || size=0
-  free=$(($(stat -f -c '%a * %S' "$home/snapshots")))
-  [ "$free" -gt $((2 * size)) ] || die "$home/snapshots has too little room for a snapshot of $((size / 1048576)) MiB"
-  rm -f "$home"/snapshots/*.db.part
-  ctl 0 'nothing counts as done' snapshot save "$home/snapshots/$(date -u +%Y%m%dT%H%M%SZ)-$fence-$label.db"
-  set -- "$home"/snapshots/2*Z-*.db
-  while [ $# -gt 3 ]; do
+# has_room makes way for a third snapshot in a folder, and leaves as much again to spare.
+has_room() {
+  rm -f "$1"/*.db.part
+  set -- "$1"/2*Z-*.db
+  while [ $# -gt 2 ]; do
     rm -f "$1"
     shift
   done
+  [ $(($(stat -f -c '%a * %S' "${1%/*/*}"))) -gt $((2 * size)) ]
+}
+
+snapshot() {
+  size=$(stat -c %s "$data_dir/member/snap/db" 2>/dev/null) || size=0
+  for folder in "$home/snapshots" "$data_dir/${aside_prefix}snapshots"; do
+    has_room "$folder" || continue
+    mkdir -p "$folder"
+    ctl 0 'nothing counts as done' snapshot save "$folder/$(date -u +%Y%m%dT%H%M%SZ)-$fence-$label.db"
+    return
+  done
+  die "neither $home nor $data_dir has room for a snapshot of $((size / 1048576)) MiB"
 }
 
 # etcd admits no one until its members have been connected for 5 s.

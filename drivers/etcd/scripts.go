@@ -38,8 +38,6 @@ type Layout struct {
 	CA, ClientCert, ClientKey      string
 	// Ticket is where the launcher looks for initial-* flags, in a folder of its own.
 	Ticket string
-	// Loaded is what the launcher writes.
-	Loaded string
 	// Programs are those from etcd's release, and All is every file that reckon delivers.
 	Programs, All []string
 }
@@ -48,7 +46,7 @@ func (l Layout) script(function string, files []host.File, extra host.Vars) host
 	vars := host.Vars{
 		"data_dir": l.DataDir, "endpoint": l.Endpoint, "aside_prefix": AsidePrefix, "born": BornPath,
 		"etcd": l.Etcd, "etcdctl": l.Etcdctl, "launcher": l.Launcher, "flags": l.Flags,
-		"ca": l.CA, "client_cert": l.ClientCert, "client_key": l.ClientKey, "ticket_file": l.Ticket, "loaded": l.Loaded,
+		"ca": l.CA, "client_cert": l.ClientCert, "client_key": l.ClientKey, "ticket_file": l.Ticket,
 		"programs": strings.Join(l.Programs, " "), "all_files": strings.Join(l.All, " "),
 	}
 	maps.Copy(vars, extra)
@@ -88,11 +86,12 @@ func (l Layout) SetAside() host.Script { return l.script("set_aside", nil, nil) 
 // Clean sets the data aside, and removes all else of ours but snapshots.
 func (l Layout) Clean() host.Script {
 	script := l.script("clean", nil, nil)
-	script.Unclaimed = host.Skip
+	script.Unclaimed, script.Evidence = host.Skip, l.Launcher
 	return script
 }
 
-// Snapshot saves the local member's data on the host, which keeps the latest three.
+// Snapshot saves the local member's data on the host, which keeps the latest
+// three: beside the claim, or in the data folder if there is no room for it there.
 func (l Layout) Snapshot(label string) host.Script {
 	return l.script("snapshot", nil, host.Vars{"label": label})
 }

@@ -56,6 +56,8 @@ type Script struct {
 	Files     []File
 	Delivery  Delivery
 	Unclaimed Unclaimed
+	// Evidence is a file that only reckon writes. Where it exists, Skip takes the claim instead.
+	Evidence string
 }
 
 // Warrant is what lets a script run.
@@ -113,7 +115,7 @@ func Act(ctx context.Context, runner Runner, warrant Warrant, script Script, pro
 	vars := Vars{
 		"cluster": claim.Cluster, "log": claim.Log, "fence": strconv.FormatUint(claim.Fence, 10),
 		"holder": strings.Join(strings.Fields(claim.Holder), " "), "machine": warrant.MachineID,
-		"unclaimed": string(script.Unclaimed), "files": list.String(),
+		"unclaimed": string(script.Unclaimed), "evidence": script.Evidence, "files": list.String(),
 		"receive": flag(script.Delivery != SentAhead), "keep_files": flag(script.Delivery == SendAhead),
 	}
 	seconds := fmt.Sprintf("$((%d - $(date +%%s)))", warrant.Expires.Unix())

@@ -27,7 +27,7 @@ admit() {
   if ! read_claim; then
     case $unclaimed in
       claim) return ;;
-      skip) exit 0 ;;
+      skip) [ -e "$evidence" ] && return || exit 0 ;;
       *) refuse 'the host has lost its claim' ;;
     esac
   fi
@@ -44,10 +44,10 @@ $files
 EOF
 }
 
-discard_file() { rm -f "$path".reckon-"$log"-*; }
+discard_file() { rm -f "$path$suffix"; }
 
 receive_file() {
-  discard_file
+  rm -f "$path".reckon-"$log"-*
   (umask 022 && mkdir -p "${path%/*}")
   dd of="$path$suffix" bs=1M count="$size" iflag=fullblock,count_bytes status=none
   sum=$(sha256sum <"$path$suffix")

@@ -6,13 +6,14 @@ home=/var/lib/reckon-host
 run=/run/reckon-host
 
 die() {
-  echo "$*" >&2
+  printf '%s\n' "$*" >&2
   exit 1
 }
 
 # exists tells a path that is not there from one that cannot be examined.
 exists() {
   [ -e "$1" ] && return
+  [ ! -L "$1" ] || die "$1 is a link to something that is not there"
   error=$(stat -L -- "$1" 2>&1 >/dev/null) && return
   case $error in
     *'No such file'* | *'Not a directory'*) return 1 ;;

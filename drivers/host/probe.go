@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"encoding/base64"
+	"encoding/hex"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -20,8 +21,8 @@ const probeSeconds = "20"
 
 // tools holds the programs that the scripts need, with their packages.
 var tools = map[string]string{
-	"base64": "coreutils", "sha256sum": "coreutils", "stat": "coreutils", "sync": "coreutils", "timeout": "coreutils",
-	"sed": "sed", "flock": "util-linux", "findmnt": "util-linux",
+	"base64": "coreutils", "od": "coreutils", "sha256sum": "coreutils", "stat": "coreutils", "sync": "coreutils", "timeout": "coreutils",
+	"sed": "sed", "grep": "grep", "flock": "util-linux", "findmnt": "util-linux",
 	"useradd": "passwd or shadow-utils", "systemctl": "systemd", "journalctl": "systemd",
 }
 
@@ -33,9 +34,10 @@ type Question struct {
 	SmallFiles, LargeFiles []string
 	// ReadFiles are returned. They must hold no secret.
 	ReadFiles []string
-	// Folder is examined for its entries and its filesystem.
+	// Folder is examined for its entries.
 	Folder string
-	// The first file in HeadFolder whose name ends in HeadSuffix has its first bytes returned.
+	// HeadFolder is examined for its filesystem, and its first file whose name
+	// ends in HeadSuffix has its first bytes returned.
 	HeadFolder, HeadSuffix string
 
 	// Settle, if not 0, is an action of the log with the id Log. The probe waits
@@ -63,7 +65,7 @@ type Facts struct {
 	Contents map[string][]byte
 	// Head is nil if there is no such file.
 	Head []byte
-	// Entries are in the folder, and Filesystem and FreeBytes are of where it is or would be.
+	// Entries are in the folder. Filesystem and FreeBytes are of where the head folder is, or would be.
 	Entries    []string
 	Filesystem string
 	FreeBytes  uint64
@@ -195,7 +197,7 @@ func (f *Facts) readFile(key, value string) (err error) {
 		path, value, _ = strings.Cut(value, " ")
 		f.Contents[path], err = base64.StdEncoding.DecodeString(value)
 	case "head":
-		f.Head, err = base64.StdEncoding.AppendDecode([]byte{}, []byte(value))
+		f.Head, err = hex.AppendDecode([]byte{}, []byte(value))
 	}
 	return err
 }

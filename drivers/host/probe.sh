@@ -45,9 +45,16 @@ for property in $properties; do
   echo "unit $property"
   case $property in MainPID=*) pid=${property#*=} ;; esac
 done
-if [ "$pid" != 0 ] && read -r name 2>/dev/null <"/proc/$pid/comm" && cached_digest "/proc/$pid/exe"; then
-  echo "process $name $digest"
-fi
+tries=0
+while [ "$pid" != 0 ] && [ -d "/proc/$pid" ]; do
+  if read -r name 2>/dev/null <"/proc/$pid/comm" && cached_digest "/proc/$pid/exe"; then
+    echo "process $name $digest"
+    break
+  fi
+  # One that is just ending cannot be read either.
+  [ $((tries += 1)) -lt 40 ] || die "cannot examine process $pid of $unit"
+  sleep 0.05
+done
 
 present=
 for path in $small_files; do
@@ -73,21 +80,21 @@ for path in $read_files; do
   fi
 done
 
-nearest=$folder
+nearest=$head_folder
 while ! exists "$nearest"; do nearest=$(dirname "$nearest"); done
 mounts=$(findmnt -n -r -o TARGET,UUID -T "$nearest") || die "cannot tell which filesystem $nearest is on"
 echo "$mounts" | sed 's/^/mount /'
 stat -f -c 'free %a %S' "$nearest" || exit
-if [ "$nearest" = "$folder" ]; then
+if exists "$folder"; then
   entries=$(ls -Aq "$folder") || exit
   [ -z "$entries" ] || echo "$entries" | head -n 100 | sed 's/^/entry /'
 fi
 if exists "$head_folder"; then
   ls "$head_folder" >/dev/null || exit
   for path in "$head_folder"/*"$head_suffix"; do
-    [ -e "$path" ] || continue
-    content=$(head -c 256 "$path" | base64 -w0)
-    echo "head $content"
+    exists "$path" || continue
+    bytes=$(od -An -v -tx1 -N 256 "$path") || exit
+    echo "head $(echo "$bytes" | tr -d ' \n')"
     break
   done
 fi

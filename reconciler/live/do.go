@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -153,11 +154,13 @@ func faultOf(err error) *reconciler.Fault {
 		return &reconciler.Fault{Err: err, Unsettled: true}
 	}
 	fault := &reconciler.Fault{Err: err, Output: failure.Output}
-	if words := etcd.LastWords(failure.Output); words != "" {
+	words := etcd.LastWords(failure.Output)
+	if words != "" {
 		fault.Err = fmt.Errorf("%w: %s", err, words)
 	}
 	if etcd.RefusedFlags(err) {
-		fault.Err, fault.Fix = fmt.Errorf("etcd refuses its flags: %w", err), "correct etcd.args in the file"
+		fault.Err = fmt.Errorf("etcd refuses its flags: %s", cmp.Or(words, err.Error()))
+		fault.Fix = "correct etcd.args in the file"
 	}
 	return fault
 }

@@ -38,6 +38,10 @@ func fileAt(place render.Place) host.File {
 // certificates returns the CA and fresh leaves for the subject. The CA's key
 // goes with them, so that the cluster can outlive the loss of its log.
 func (j job) certificates(ctx context.Context) ([]host.File, error) {
+	// Our own clock may have jumped since the last look, and be why they seem due.
+	if time.Until(j.hostNow(j.Host)).Abs() > clockTolerance {
+		return nil, errors.New("its clock and this machine's differ too much for a certificate to hold")
+	}
 	ca, err := j.authority(ctx, j.Authority)
 	if err != nil {
 		return nil, err

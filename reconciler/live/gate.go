@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/reckon/reckon/drivers/etcd"
+	"github.com/reckon/reckon/drivers/ssh"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/render"
@@ -22,17 +25,12 @@ func (j job) passGate(ctx context.Context) error {
 	if gate == nil {
 		return nil
 	}
-	serving, silent, err := j.poll(ctx, gate.Witnesses)
+	serving, err := j.poll(ctx)
+	if gate.Cold && errors.Is(err, errTooFew) && len(serving) == 0 {
+		return j.checkCold(ctx)
+	}
 	if err != nil {
 		return err
-	}
-	if len(serving) < gate.Need {
-		if gate.Cold && len(serving) == 0 {
-			if _, err := j.readMembers(ctx, j.subject); err != nil {
-				return nil
-			}
-		}
-		return fmt.Errorf("it takes %d other voters, and just now %d answered (not %s)", gate.Need, len(serving), strings.Join(silent, ", "))
 	}
 	switch {
 	case j.Verb == fsm.Join:
@@ -52,9 +50,13 @@ func (j job) passGate(ctx context.Context) error {
 	return nil
 }
 
-// poll has each voter make a linearizable read. It fails if one shows that the
-// member list is not the one that the action was planned on.
-func (j job) poll(ctx context.Context, voters []fsm.HostID) (serving []reconciler.Target, silent []string, err error) {
+var errTooFew = errors.New("too few voters answered just now")
+
+// poll has each witness make a linearizable read. It fails if too few answer, or
+// one shows that the member list is not the one that the action was planned on.
+func (j job) poll(ctx context.Context) (serving []reconciler.Target, err error) {
+	voters := j.Gate.Witnesses
+	var silent []string
 	lists, failures := make([]fsm.Membership, len(voters)), make([]error, len(voters))
 	var group sync.WaitGroup
 	for i, id := range voters {
@@ -67,12 +69,39 @@ func (j job) poll(ctx context.Context, voters []fsm.HostID) (serving []reconcile
 		case failures[i] != nil:
 			silent = append(silent, id.Name)
 		case lists[i].Cluster != j.Membership.Cluster || !slices.EqualFunc(lists[i].Peers, j.Membership.Peers, sameSeat):
-			return nil, nil, errors.New("the member list has changed since this was planned")
+			return nil, errors.New("the member list has changed since this was planned")
 		default:
 			serving = append(serving, j.Targets[id])
 		}
 	}
-	return serving, silent, nil
+	if len(serving) < j.Gate.Need {
+		return serving, fmt.Errorf("%w: it takes %d, and there was no answer from %s", errTooFew, j.Gate.Need, strings.Join(silent, ", "))
+	}
+	return serving, nil
+}
+
+// checkCold makes sure that a cluster which answers no read is down, and not just slow.
+func (j job) checkCold(ctx context.Context) error {
+	for _, id := range append([]fsm.HostID{j.Host}, j.Gate.Witnesses...) {
+		status, err := j.readStatus(ctx, j.Targets[id])
+		if _, unasked := errors.AsType[*ssh.Error](err); unasked {
+			return fmt.Errorf("%s cannot be asked whether it is serving: %w", id.Name, err)
+		}
+		if err == nil && status.Leader != 0 {
+			return fmt.Errorf("%w, but %s knows of a leader, so etcd may be serving slowly", errTooFew, id.Name)
+		}
+	}
+	return nil
+}
+
+func (j job) readStatus(ctx context.Context, target reconciler.Target) (etcd.Status, error) {
+	ctx, client, hangUp, err := j.connect(ctx, j.Mandate, target)
+	if err != nil {
+		return etcd.Status{}, err
+	}
+	defer hangUp()
+	status, err := within(ctx, client.Status)
+	return status, cmp.Or(context.Cause(ctx), err)
 }
 
 func (j job) readMembers(ctx context.Context, target reconciler.Target) (fsm.Membership, error) {
@@ -93,12 +122,7 @@ func (j job) checkLearner(ctx context.Context, voters []reconciler.Target) error
 			return err
 		}
 	}
-	ctx, client, hangUp, err := j.connect(ctx, j.Mandate, j.subject)
-	if err != nil {
-		return err
-	}
-	defer hangUp()
-	status, err := within(ctx, client.Status)
+	status, err := j.readStatus(ctx, j.subject)
 	if err != nil || fsm.ID(status.Member) != j.Member || status.Leader == 0 {
 		return errors.New("the learner does not answer just now, or has lost touch with the leader")
 	}
@@ -139,12 +163,15 @@ func (j job) handOver(ctx context.Context, heir reconciler.Target) error {
 	}
 	defer hangUp()
 	// A member that does not answer cannot hand over, and need not: the others have a quorum.
-	if status, err := within(ctx, client.Status); err == nil && status.Leader == status.Member {
-		ctx, cancel := context.WithTimeout(ctx, askTimeout)
-		defer cancel()
-		if err := client.MoveLeader(ctx, uint64(heir.Member)); err != nil {
-			return fmt.Errorf("hand leadership to %s: %w", heir.ID.Name, err)
-		}
+	if status, err := within(ctx, client.Status); err != nil || status.Leader != status.Member {
+		return nil
 	}
-	return nil
+	moving, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	if err := client.MoveLeader(moving, uint64(heir.Member)); err != nil {
+		return fmt.Errorf("hand leadership to %s: %w", heir.ID.Name, err)
+	}
+	// That the others reached the old leader does not show that they reach each other.
+	_, err = j.poll(ctx)
+	return err
 }

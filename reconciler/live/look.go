@@ -54,12 +54,11 @@ func (w *World) look(ctx context.Context, visit reconciler.Visit) (reconciler.Lo
 	if err != nil {
 		return reconciler.Look{}, err
 	}
-	offset := time.Until(facts.Clock)
 	w.mu.Lock()
-	w.clocks[visit.Host.ID] = offset
+	w.clocks[visit.Host.ID] = clockReading{facts.Clock, time.Now()}
 	w.mu.Unlock()
 
-	look := reconciler.Look{Sighting: sightingOf(visit, facts, ca, offset)}
+	look := reconciler.Look{Sighting: sightingOf(visit, facts, ca, time.Until(facts.Clock))}
 	look.Sighting.HostKey = link.HostKey()
 	if look.Sighting.Process != nil && ca != nil {
 		err = w.ask(ctx, visit, &look)

@@ -37,8 +37,8 @@ type World struct {
 
 	mu          sync.Mutex
 	authorities map[string]*pki.Authority
-	// clocks holds how far each host's clock was ahead of ours at the last look.
-	clocks map[fsm.HostID]time.Duration
+	// clocks holds each host's clock as the last look read it.
+	clocks map[fsm.HostID]clockReading
 	// committed holds the highest raft index that a voter of each cluster has reported.
 	committed map[uint64]uint64
 }
@@ -48,7 +48,7 @@ type World struct {
 func New(keys Keys, downloads string, idle time.Duration) *World {
 	return &World{
 		keys: keys, artifacts: artifact.NewCache(downloads), links: newLinks(idle),
-		authorities: map[string]*pki.Authority{}, clocks: map[fsm.HostID]time.Duration{}, committed: map[uint64]uint64{},
+		authorities: map[string]*pki.Authority{}, clocks: map[fsm.HostID]clockReading{}, committed: map[uint64]uint64{},
 	}
 }
 
@@ -80,11 +80,17 @@ func (w *World) authority(ctx context.Context, authority *fsm.Authority) (*pki.A
 	return ca, err
 }
 
-// hostNow returns the time by a host's own clock.
+type clockReading struct{ theirs, ours time.Time }
+
+// hostNow returns the time by a host's own clock, whatever has been done to ours since it was read.
 func (w *World) hostNow(id fsm.HostID) time.Time {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return time.Now().Add(w.clocks[id])
+	reading, ok := w.clocks[id]
+	if !ok {
+		return time.Now()
+	}
+	return reading.theirs.Add(time.Since(reading.ours))
 }
 
 // connect returns a client of a host's member, through the host's SSH
@@ -94,7 +100,7 @@ func (w *World) connect(ctx context.Context, mandate reconciler.Mandate, target 
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	// By the host's clock, so that a member whose clock is off can still be seen.
+	// Both ways by the host's clock, so that a member can be seen when that and ours differ.
 	pair, err := ca.Issue(pki.Request{CommonName: AdminName, Client: true, Now: w.hostNow(target.ID), Validity: time.Hour})
 	if err != nil {
 		return nil, nil, nil, err
@@ -103,6 +109,7 @@ func (w *World) connect(ctx context.Context, mandate reconciler.Mandate, target 
 	if err != nil {
 		return nil, nil, nil, err
 	}
+	credentials.Time = func() time.Time { return w.hostNow(target.ID) }
 	link, release := w.links.acquire(mandate, target)
 	ctx, cancel := context.WithCancelCause(ctx)
 	client, err := etcd.NewClient(render.LocalEndpoint, tunnel(link, cancel), credentials)
@@ -120,8 +127,8 @@ func layoutOf(target reconciler.Target) etcd.Layout {
 		DataDir: target.DataDir, Endpoint: "https://" + render.LocalEndpoint,
 		Etcd: path(fsm.PartEtcd), Etcdctl: path(fsm.PartEtcdctl), Launcher: path(fsm.PartLauncher), Flags: path(fsm.PartFlags),
 		CA: path(fsm.PartCA), ClientCert: path(fsm.PartClientCert), ClientKey: render.KeyOf(fsm.PartClientCert).Path,
-		Ticket: render.TicketPath, Loaded: render.LoadedPath,
-		All: []string{path(fsm.PartCA), path(fsm.PartCAKey)},
+		Ticket: render.TicketPath,
+		All:    []string{path(fsm.PartCA), path(fsm.PartCAKey)},
 	}
 	for _, part := range fsm.Programs {
 		layout.Programs = append(layout.Programs, path(part))

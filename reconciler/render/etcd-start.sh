@@ -21,12 +21,13 @@ else
 fi
 rm -f "$ticket"
 
-set --
-while IFS= read -r line; do
+# One argument a line. A here-document would fail on a full disk.
+set -f --
+IFS='
+'
+for line in $lines; do
   case $line in -*) set -- "$@" "$line" ;; esac
-done <<EOF
-$lines
-EOF
+done
 
 # reckon compares the file with what runs, not with what is on disk.
 sha256sum "$0" "$flags" /etc/systemd/system/etcd.service /etc/etcd/pki/ca.crt >/run/etcd/loaded
