@@ -12,6 +12,6 @@
 // goroutine: each call that the daemon makes is parked, and answered only while
 // all of the daemon's goroutines are blocked. So a seed always replays alike.
 //
-//	go test ./e2e/sim -run TestSeeds -seeds 100000   # run so many
-//	go test ./e2e/sim -run TestSeeds -seed 4711 -v   # tell the story of one
+//	go test ./e2e/sim -run TestSeeds -seeds 100000 -timeout 0   # run so many
+//	go test ./e2e/sim -run TestSeeds -seed 4711 -v              # tell the story of one
 package sim

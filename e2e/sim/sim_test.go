@@ -36,20 +36,19 @@ func TestSeeds(t *testing.T) {
 	for worker := range runtime.GOMAXPROCS(0) {
 		t.Run(fmt.Sprint("worker", worker), func(t *testing.T) {
 			t.Parallel()
-			var broken []string
 			for n := taken.Add(1); n <= *seeds && failed.Load() < *failures; n = taken.Add(1) {
 				seed := *first + n - 1
-				if violation := Run(t, seed); violation != nil {
-					if failed.Add(1) == 1 && *failures == 1 {
-						_, story := Tell(t, seed)
-						t.Logf("the story of seed %d (again: go test ./e2e/sim -run TestSeeds -seed %[1]d):\n%s", seed, story)
-					}
-					broken = append(broken, fmt.Sprintf("seed %d breaks %v", seed, violation))
+				violation := Run(t, seed)
+				if violation == nil {
+					continue
 				}
-			}
-			// Not sooner, since a bubble inherits the failure of its test.
-			for _, line := range broken {
-				t.Error(line)
+				if failed.Add(1) == 1 {
+					_, story := Tell(t, seed)
+					t.Logf("the story of seed %d (again: go test ./e2e/sim -run TestSeeds -seed %[1]d):\n%s", seed, story)
+				}
+				// At once, since a soak that is cut short would lose the test's own log.
+				fmt.Printf("seed %d breaks %v\n", seed, violation)
+				t.Fail()
 			}
 		})
 	}
