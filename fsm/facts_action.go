@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -123,7 +124,10 @@ func (s *State) judgeStart(h *Host, now time.Time) {
 
 // pardon ends every backoff. Nor is an action that is under way held against what comes after.
 func (s *State) pardon() {
-	clear(s.attempts)
+	maps.DeleteFunc(s.attempts, func(key attemptKey, _ Attempt) bool {
+		// A join that left its learner running is not tried again, so its failure is a finding that stands.
+		return key.verb != Join || !s.Host(key.host).Running()
+	})
 	s.pardoned = s.Sequence
 }
 

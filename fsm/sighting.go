@@ -97,6 +97,8 @@ type Answer struct {
 	Serving bool `json:"serving,omitempty"`
 	// CaughtUp says that it is a learner that has applied what the voters had committed.
 	CaughtUp bool `json:"caughtUp,omitempty"`
+	// Alarms are those of the whole cluster, such as NOSPACE, sorted.
+	Alarms []string `json:"alarms,omitempty"`
 }
 
 // Certificate is what leaf certificates are compared by.

@@ -60,6 +60,8 @@ type Status struct {
 	Learner            bool
 	Committed, Applied uint64
 	DBSize             int64
+	// Alarms are those that are raised in the cluster, sorted.
+	Alarms []string
 }
 
 // Status asks the member about itself.
@@ -70,9 +72,15 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
+	var alarms []string
+	for _, alarm := range []string{"CORRUPT", "NOSPACE"} {
+		if slices.ContainsFunc(answer.Errors, func(text string) bool { return strings.Contains(text, alarm) }) {
+			alarms = append(alarms, alarm)
+		}
+	}
 	return Status{
 		Cluster: answer.Header.ClusterId, Member: answer.Header.MemberId, Leader: answer.Leader, Version: answer.Version,
-		Learner: answer.IsLearner, Committed: answer.RaftIndex, Applied: answer.RaftAppliedIndex, DBSize: answer.DbSize,
+		Learner: answer.IsLearner, Committed: answer.RaftIndex, Applied: answer.RaftAppliedIndex, DBSize: answer.DbSize, Alarms: alarms,
 	}, nil
 }
 

@@ -45,7 +45,7 @@ const (
 	onlyOurs rule = "only-ours"
 	// The data of a member is not set aside.
 	dataKept rule = "data-kept"
-	// A snapshot comes before the removal of a voter and before an upgrade.
+	// A snapshot comes before the removal of a voter, if one can be had, and before an upgrade.
 	snapshotFirst rule = "snapshot-first"
 	// A roll goes no further while a member that it restarted is down.
 	rollHalts rule = "roll-halts"
@@ -146,7 +146,8 @@ func (s *sim) checkReasonToRemove(host fsm.HostID, leaver *member) {
 	if s.told[host].serving() && !s.ledger.drained[host] && !rejoins && voters <= len(wanted) {
 		s.violate(addBeforeRemove, "%s is to be removed while it serves, leaving %d voters of the %d wanted", host.Name, voters-1, len(wanted))
 	}
-	if time.Since(leaver.cluster.snapshot) > 15*time.Minute {
+	noneToBeHad := !s.told[host].serving() && s.ledger.failedSnapshots >= 4
+	if time.Since(leaver.cluster.snapshot) > 15*time.Minute && !noneToBeHad {
 		s.violate(snapshotFirst, "%s is to be removed without a snapshot", host.Name)
 	}
 }

@@ -24,6 +24,8 @@ type ledger struct {
 	dropped map[fsm.HostID]time.Time
 	// versionSince is when the spec came to its version.
 	versionSince time.Time
+	// failedSnapshots counts those since the last that succeeded.
+	failedSnapshots int
 	// list is the last member list, and listed holds the members of all.
 	list   []fsm.Peer
 	listed map[fsm.ID]bool
@@ -101,11 +103,18 @@ func (s *sim) enter(event events.Event, blobs map[string][]byte) {
 		if done.Authority != nil {
 			l.ca = done.Authority.Files[fsm.PartCA]
 		}
+		if done.Verb == fsm.Snapshot {
+			l.failedSnapshots = 0
+		}
 		if done.Verb == fsm.Drain && l.asked[done.Host] {
 			l.drained[done.Host] = true
 		}
 	case events.ActionFailed:
-		delete(l.open, decode[fsm.Outcome](event.Data).Started)
+		failed := decode[fsm.Outcome](event.Data)
+		delete(l.open, failed.Started)
+		if failed.Verb == fsm.Snapshot {
+			l.failedSnapshots++
+		}
 	case events.RevisionAccepted:
 		record := decode[fsm.RevisionRecord](event.Data)
 		s.enterRevision(record.Revision, decode[config.Cluster](blobs[string(record.Digest)]))

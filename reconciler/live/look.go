@@ -110,7 +110,7 @@ func (w *World) ask(ctx context.Context, visit reconciler.Visit, look *reconcile
 	version, _ := config.ParseVersion(status.Version) // a pre-release reads as none
 	look.DBSize = status.DBSize
 	look.Sighting.Answer = &fsm.Answer{
-		Cluster: fsm.ID(status.Cluster), Member: fsm.ID(status.Member), Version: version,
+		Cluster: fsm.ID(status.Cluster), Member: fsm.ID(status.Member), Version: version, Alarms: status.Alarms,
 		Serving:  look.Membership != nil,
 		Leader:   status.Leader == status.Member,
 		CaughtUp: status.Learner && status.Leader != 0 && status.Applied >= goal,

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/reckon/reckon/fsm"
 )
@@ -18,6 +19,12 @@ func reportAilments(p *planner) {
 	}
 	if p.Etcd.QuorumLost {
 		p.reportLostQuorum()
+	}
+	for _, h := range p.where(p.Serving) {
+		if alarms := h.Sighting.Answer.Alarms; len(alarms) > 0 {
+			p.block(cluster, reasonEtcdAlarm, "etcd refuses writes, having raised the alarm "+strings.Join(alarms, " and "),
+				"for NOSPACE, compact and defragment, or raise quota-backend-bytes; for CORRUPT, replace the member that etcdctl alarm list names; then: etcdctl alarm disarm")
+		}
 	}
 	if p.anyServing() && !p.Etcd.Known() {
 		p.wait(cluster, "a look at the member list")

@@ -92,10 +92,21 @@ func (p *planner) remove(h *fsm.Host, why string) {
 		return
 	}
 	if last := p.Etcd.BeforeRemoval; h.Member.Voter && (last.Member != h.Member.ID || p.now.Sub(last.Taken) > snapshotLife) {
-		p.startSnapshot(h, p.operators(h), fsm.Action{Member: h.Member.ID, Why: h.ID.Name + " is about to be removed"})
-		return
+		// A voter that is down costs redundancy for as long as it stays, so it does not wait for what no host can give.
+		if p.Serving(h) || !p.snapshotsFail() {
+			p.startSnapshot(h, p.operators(h), fsm.Action{Member: h.Member.ID, Why: h.ID.Name + " is about to be removed"})
+			return
+		}
+		why += "; no member's host could take a snapshot first"
 	}
 	p.startVia(fsm.Action{Verb: fsm.Remove, Host: h.ID, Member: h.Member.ID, Gate: gate, Why: why})
+}
+
+// snapshotsFail reports whether every serving member's host has just failed at one, again and again.
+func (p *planner) snapshotsFail() bool {
+	return !slices.ContainsFunc(p.where(p.live), func(h *fsm.Host) bool {
+		return !p.failing(h.ID, fsm.Snapshot) || p.now.Sub(p.Attempt(h.ID, fsm.Snapshot).Ended) > snapshotLife
+	})
 }
 
 // setAsideRetiredData clears the way for a wanted host to join afresh.

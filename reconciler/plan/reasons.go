@@ -9,6 +9,7 @@ const (
 	reasonPaused         reason = "Paused"
 	reasonLogBehind      reason = "LogBehind"
 	reasonQuorumLost     reason = "QuorumLost"
+	reasonEtcdAlarm      reason = "EtcdAlarm"
 	reasonUnknownMember  reason = "UnknownMember"
 	reasonApprovalNeeded reason = "ApprovalNeeded"
 	reasonFileRejected   reason = "FileRejected"

@@ -50,6 +50,8 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
 		seen.Answer.Leader = true
 	case "without-quorum":
 		seen.Answer.Serving = false
+	case "out-of-space":
+		seen.Answer.Alarms = []string{"NOSPACE"}
 	case "silent":
 		seen.Answer = nil
 	case "stopped":

@@ -56,6 +56,21 @@ func TestHostsOwnSettingsMisleadNothing(t *testing.T) {
 	r.untouched(1, 2, 3)
 }
 
+func TestClusterThatRefusesWritesHasNotConverged(t *testing.T) {
+	r := newRig(t, 1).members(1)
+	r.file.etcd = "args: {quota-backend-bytes: 100000}"
+	env := r.apply().env()
+	r.eventually("etcd to run out of space", func() bool {
+		return strings.Contains(r.tryEtcdctl(env, "put", "big", strings.Repeat("x", 50000)).all(), "space exceeded")
+	})
+	r.expect(1, r.applyArgs(), "EtcdAlarm", "NOSPACE")
+
+	r.file.etcd = ""
+	r.expect(1, r.applyArgs(), "restart", "etcdctl alarm disarm")
+	r.etcdctl(env, "alarm", "disarm")
+	r.apply().etcdctl(env, "put", "small", "x")
+}
+
 func TestLeaderStaysUpWhileTheOthersCannotReachEachOther(t *testing.T) {
 	r := newRig(t, 3).members(1, 2, 3).apply()
 	r.serve()
