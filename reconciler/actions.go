@@ -43,6 +43,10 @@ func (t *term) launch(open fsm.OpenAction) {
 func (t *term) finish(open fsm.OpenAction, yield fsm.Yield, err error) {
 	delete(t.transfers, open.Sequence)
 	t.outdated = true
+	// The gate may have been found shut, or have moved leadership. The sightings should show either.
+	if open.Gate != nil && (err != nil || open.Gate.Heir != (fsm.HostID{}) && t.Host(open.Host).Leads()) {
+		t.lookSoon(func(h *fsm.Host) bool { return h.Member.ID != 0 && h.Identified() })
+	}
 	if err == nil {
 		t.Record(&fsm.ActionSucceeded{Outcome: open.Outcome(t.Now), Yield: yield})
 		return
@@ -50,10 +54,6 @@ func (t *term) finish(open fsm.OpenAction, yield fsm.Yield, err error) {
 	fault := &Fault{Err: err}
 	errors.As(err, &fault)
 	t.fail(open, fsm.ActionFailed{Error: err.Error(), Output: fault.Output, Fix: fault.Fix}, fault.Unsettled)
-	if open.Gate != nil {
-		// The gate may have been found shut, which the sightings should show.
-		t.lookSoon(func(h *fsm.Host) bool { return h.Member.ID != 0 && h.Identified() })
-	}
 }
 
 func (t *term) fail(open fsm.OpenAction, failure fsm.ActionFailed, mayBeRunning bool) {

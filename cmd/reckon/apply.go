@@ -84,6 +84,9 @@ func (a *app) apply(ctx context.Context, file *config.File, offer reconciler.Fil
 	case reply.Refusal != "":
 		return usageErrorf("%s: %s", file.Path, reply.Refusal)
 	case reply.Held != nil:
+		if report, err := s.current(ctx); err == nil && a.output == outputJSON {
+			_ = printJSON(a.stdout, report) // the error below says more
+		}
 		return fmt.Errorf("revision %d is held, because %s; nothing has changed\nTo go ahead: reckon approve %d",
 			reply.Held.Number, reply.Held.Reason, reply.Held.Number)
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -98,7 +99,7 @@ func (r remote) report(ctx context.Context, cluster string) (plan.Report, error)
 func (r remote) call(ctx context.Context, cluster string, data []byte) (answer, error) {
 	var result answer
 	response, err := r.store.Conn().RequestWithContext(ctx, controlPrefix+cluster, data)
-	if errors.Is(err, nats.ErrNoResponders) || err != nil && r.store.Conn().IsClosed() {
+	if errors.Is(err, nats.ErrNoResponders) || err != nil && hungUp(ctx, r.store) {
 		return result, errGone
 	}
 	if err == nil {
@@ -114,6 +115,18 @@ func (r remote) call(ctx context.Context, cluster string, data []byte) (answer, 
 		err = errors.New(result.Error)
 	}
 	return result, err
+}
+
+// hungUp reports whether a failure was the end of the connection, which a
+// write can run into a moment before the client has noticed.
+func hungUp(ctx context.Context, s *store.Store) bool {
+	select {
+	case <-s.Done():
+		return true
+	case <-time.After(time.Second):
+	case <-ctx.Done():
+	}
+	return false
 }
 
 // offline works on the log of a state folder that this process holds, with no loop running.

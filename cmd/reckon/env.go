@@ -74,7 +74,7 @@ func (a *app) env(ctx context.Context, ttl time.Duration) (map[string]string, er
 		}
 	}
 	if len(endpoints) == 0 {
-		a.notef("Cluster %s has no etcd member yet, so these variables are for nats alone.", s.cluster)
+		a.notef("Cluster %s has no etcd member, so these variables are for nats alone.", s.cluster)
 		return variables, nil
 	}
 	folder, err := s.issue(ctx, state.Etcd.Authority, ttl)

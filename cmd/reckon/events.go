@@ -87,7 +87,7 @@ func (a *app) events(ctx context.Context, filter eventFilter, follow bool) error
 		if err == nil {
 			err = log.Follow(ctx, last, show)
 		}
-		if !s.store.Conn().IsClosed() {
+		if !hungUp(ctx, s.store) {
 			return endOfWatching(err)
 		}
 	}

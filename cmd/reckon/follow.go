@@ -81,7 +81,7 @@ func (s *session) follow(ctx context.Context, after uint64, reached goal) (plan.
 		if s.stance == await {
 			return report, cause
 		}
-		if s.attached() {
+		if s.byDaemon {
 			rest = "the daemon goes on"
 		}
 		return report, fmt.Errorf("%w; %s", cause, rest)

@@ -77,7 +77,8 @@ func (a *app) drainCommand() *cobra.Command {
 		Short: "Make hosts safe to take down, and leave them alone",
 		Long: `Put hosts into maintenance. Each waits until etcd can do without it and hands
 over leadership. From then on it counts as down, and reckon leaves it alone
-until "reckon uncordon". etcd keeps running on it.
+until "reckon uncordon". etcd keeps running on it. A cluster of one or two
+voters cannot spare any, and pauses when you take the host down.
 
 NODES is names, globs, a role, or -l labels.`,
 		RunE: func(command *cobra.Command, _ []string) error {

@@ -28,8 +28,12 @@ const (
 	await
 )
 
-// A process that holds the folder takes commands within this long.
-const startPatience = time.Minute
+const (
+	// A process that has taken the folder takes commands within this long.
+	startPatience = time.Minute
+	// One that has stopped answering lets go of it within this long, if it is ending.
+	stopPatience = 4 * time.Second
+)
 
 // errNoState means that the state folder holds no such cluster, or none at all.
 var errNoState = errors.New("there is no cluster")
@@ -66,6 +70,7 @@ func (s *session) connect(ctx context.Context) error {
 	if s.stance == await {
 		patience = 0
 	}
+	began := time.Now()
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		s.close()
 		err := s.connectOnce(ctx)
@@ -73,6 +78,7 @@ func (s *session) connect(ctx context.Context) error {
 		case err == nil:
 			return struct{}{}, nil
 		case errors.Is(err, errGone), errors.As(err, new(*store.HeldError)):
+		case errors.Is(err, store.ErrNoAnswer) && (s.byDaemon || time.Since(began) < stopPatience):
 		case s.stance == await && (errors.Is(err, store.ErrNoDaemon) || errors.Is(err, errNoState)):
 		default:
 			err = backoff.Permanent(err)
@@ -110,7 +116,7 @@ func (s *session) connectOnce(ctx context.Context) (err error) {
 		}
 	}
 	if err := s.chooseCluster(ctx); err != nil {
-		if s.store.Conn().IsClosed() {
+		if s.attached() && !errors.Is(err, errNoState) && hungUp(ctx, s.store) {
 			return errGone
 		}
 		return err

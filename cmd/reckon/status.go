@@ -117,7 +117,7 @@ func (s *session) reportAt(ctx context.Context, at moment) (plan.Report, error) 
 	switch {
 	case err != nil:
 	case report.Sequence == 0:
-		err = usageErrorf("the log of cluster %s begins after %s; reckon events shows its times", s.cluster, &at)
+		err = usageErrorf("the log of cluster %s begins after that moment; reckon events shows its times", s.cluster)
 	case report.Sequence < uint64(at.sequence):
 		err = usageErrorf("the log of cluster %s ends at event %d, before %s", s.cluster, report.Sequence, &at)
 	}
@@ -185,7 +185,7 @@ func (s *session) watchStatus(ctx context.Context, first plan.Report, node strin
 
 // yieldToDaemon lets go of the state folder, which a daemon would need, and waits for one.
 func (s *session) yieldToDaemon(ctx context.Context) error {
-	if s.stance = await; s.attached() && !s.store.Conn().IsClosed() {
+	if s.stance = await; s.attached() && s.store.Conn().IsConnected() {
 		return nil
 	}
 	return s.connect(ctx)

@@ -39,6 +39,10 @@ func tell(event events.Event) told {
 	}
 	const debug, info, warn = zerolog.DebugLevel, zerolog.InfoLevel, zerolog.WarnLevel
 	switch event.Type {
+	case events.MemberCerts:
+		return say(info, "has certs: %s", d.Reason)
+	case events.MemberMember:
+		return say(info, "is a member: %s", d.Reason)
 	case events.MemberDegraded:
 		return say(warn, "is %s: %s", d.To, d.Reason)
 	case events.ActionStarted:

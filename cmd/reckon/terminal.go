@@ -106,6 +106,7 @@ func (a *app) ask(ctx context.Context, question string) (string, error) {
 	case answer := <-answers:
 		return answer, nil
 	case <-ctx.Done():
+		fmt.Fprintln(a.stderr)
 		return "", ctx.Err()
 	}
 }

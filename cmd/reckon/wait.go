@@ -82,10 +82,13 @@ func (s *session) waitForDaemon(ctx context.Context, spec fsm.Digest) error {
 	report, err := s.follow(ctx, before.Sequence, func(report plan.Report) (bool, error) {
 		return converged(report) && (spec == "" || report.Digest == spec), nil
 	})
-	if errors.Is(err, errTimedOut) && spec != "" && report.Digest != spec {
-		return fmt.Errorf("%w: the file is not the revision in force; is it the one that the daemon watches?", err)
+	switch {
+	case !errors.Is(err, errTimedOut) || spec == "" || report.Digest == spec:
+		return err
+	case report.Held != nil:
+		return fmt.Errorf("%w: the file is not in force, and revision %d awaits: reckon approve %[2]d", err, report.Held.Number)
 	}
-	return err
+	return fmt.Errorf("%w: the file is not the revision in force; is it the one that the daemon watches?", err)
 }
 
 // convergedUnattended finds out whether a cluster that no daemon keeps has converged.

@@ -40,6 +40,9 @@ type Question struct {
 	// ends in HeadSuffix has its first bytes returned.
 	HeadFolder, HeadSuffix string
 
+	// Resolve, if set, is a DNS name for the host to look up.
+	Resolve string
+
 	// Settle, if not 0, is an action of the log with the id Log. The probe waits
 	// for it to end, and raises the fence past it. If it is still running, the
 	// error is a ScriptError that is Busy.
@@ -73,6 +76,8 @@ type Facts struct {
 	Ports []int
 	// Addresses is empty where the host has no way to list them.
 	Addresses []netip.Addr
+	// Unresolved says that the host could not look up Question.Resolve.
+	Unresolved bool
 }
 
 // Unit is what systemd says of a service.
@@ -96,7 +101,7 @@ type FileFacts struct {
 // Probe looks at a host.
 func Probe(ctx context.Context, runner Runner, question Question) (Facts, error) {
 	vars := Vars{
-		"settle": strconv.FormatUint(question.Settle, 10), "log": question.Log,
+		"settle": strconv.FormatUint(question.Settle, 10), "log": question.Log, "name_to_resolve": question.Resolve,
 		"tools": strings.Join(slices.Sorted(maps.Keys(tools)), " "), "unit": question.Unit,
 		"small_files": strings.Join(question.SmallFiles, " "), "large_files": strings.Join(question.LargeFiles, " "),
 		"read_files": strings.Join(question.ReadFiles, " "),
@@ -165,6 +170,8 @@ func (f *Facts) read(key, value string) (err error) {
 		var blocks, size uint64
 		_, err = fmt.Sscan(value, &blocks, &size)
 		f.FreeBytes = blocks * size
+	case "unresolved":
+		f.Unresolved = true
 	case "entry":
 		f.Entries = append(f.Entries, value)
 	case "listens":

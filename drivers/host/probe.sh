@@ -100,5 +100,6 @@ if exists "$head_folder"; then
 fi
 
 cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | sed -n 's/^ *[0-9]*: [0-9A-F]*:\([0-9A-F]*\) [0-9A-F:]* 0A .*/listens \1/p'
+[ -z "$name_to_resolve" ] || timeout 10 getent ahosts "$name_to_resolve" >/dev/null || echo unresolved
 ip -o address 2>/dev/null | sed -n 's/.* inet6\{0,1\} \([0-9a-f.:]*\).*/address \1/p'
 echo "clock $(date +%s)"

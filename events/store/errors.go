@@ -9,6 +9,8 @@ import (
 var (
 	// ErrNoDaemon means that no daemon or actor is listening for the state folder.
 	ErrNoDaemon = errors.New("no daemon is running")
+	// ErrNoAnswer means that the folder's holder cannot be reached, as while it stops.
+	ErrNoAnswer = errors.New("does not answer")
 	// ErrNoCluster means that the store has no log of that name.
 	ErrNoCluster = errors.New("no such cluster")
 	// ErrClusterExists means that an import would overwrite a log.

@@ -150,7 +150,7 @@ func Attach(ctx context.Context, options Options) (*Store, error) {
 	if now, _ := s.folder.holder(); now != found || errors.Is(err, nats.ErrNoServers) {
 		err = noDaemon // It is stopping, or between two lives of its server.
 	} else {
-		err = fmt.Errorf("reckon (pid %d) holds %s, but does not answer at %s: %w", found.PID, options.Dir, s.url, err)
+		err = fmt.Errorf("reckon (pid %d) holds %s, but %w at %s: %w", found.PID, options.Dir, ErrNoAnswer, s.url, err)
 	}
 	return nil, errors.Join(err, s.Close())
 }

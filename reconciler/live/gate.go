@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -148,10 +149,14 @@ func (j job) checkPeerPort(ctx context.Context, from, to reconciler.Target) erro
 	if err := dial(render.LocalEndpoint); err != nil && !errors.Is(err, syscall.ECONNREFUSED) {
 		return fmt.Errorf("%s cannot be asked whether it reaches %s: %w", from.ID.Name, to.ID.Name, err)
 	}
+	fix := "open TCP port " + fsm.PeerPort + " between the members, both ways"
+	if _, err := netip.ParseAddr(to.ID.Address); err != nil {
+		fix = "check that " + to.ID.Address + " resolves on " + from.ID.Name + ", and " + fix
+	}
 	return &reconciler.Fault{
 		Err:    fmt.Errorf("%s cannot reach the peer port of %s, %s", from.ID.Name, to.ID.Name, to.ID.PeerAddress()),
 		Output: failure.Error(),
-		Fix:    "open TCP port " + fsm.PeerPort + " between the members, both ways",
+		Fix:    fix,
 	}
 }
 

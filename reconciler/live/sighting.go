@@ -31,6 +31,10 @@ func questionFor(visit reconciler.Visit) host.Question {
 		Unit: etcd.Unit, Folder: visit.Host.DataDir, HeadFolder: etcd.WALFolder(visit.Host.DataDir), HeadSuffix: etcd.WALSuffix,
 		ReadFiles: []string{render.LoadedPath, etcd.BornPath}, Settle: uint64(visit.Settle), Log: visit.Claim.Log,
 	}
+	// Only ahead of a join, so that a look at a member never hangs on DNS.
+	if _, err := netip.ParseAddr(visit.Host.ID.Address); err != nil && visit.Host.Member == 0 {
+		question.Resolve = visit.Host.ID.Address
+	}
 	for _, part := range plainParts {
 		if path := render.PlaceOf(part).Path; slices.Contains(fsm.Programs, part) {
 			question.LargeFiles = append(question.LargeFiles, path)
@@ -100,6 +104,7 @@ func preflightOf(target reconciler.Target, facts host.Facts, clockOffset time.Du
 	found.Occupied = slices.ContainsFunc(facts.Entries, func(entry string) bool {
 		return entry != "lost+found" && !strings.HasPrefix(entry, etcd.AsidePrefix)
 	})
+	found.LacksAddress = facts.Unresolved
 	if address, err := netip.ParseAddr(target.ID.Address); err == nil && len(facts.Addresses) > 0 {
 		found.LacksAddress = !slices.Contains(facts.Addresses, address)
 	}

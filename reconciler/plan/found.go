@@ -21,7 +21,7 @@ func foundCluster(p *planner) {
 			continue
 		}
 		if p.empty(h) && (founding != p.Etcd.Founding || p.mayStillFound(h)) {
-			p.start(fsm.Action{Verb: fsm.Found, Host: id, Founding: founding, Why: fmt.Sprintf("it is one of %d founders", len(founding.Founders))})
+			p.start(fsm.Action{Verb: fsm.Found, Host: id, Founding: founding, Why: "it is a founder"})
 		}
 	}
 }
@@ -57,7 +57,12 @@ func (p *planner) mayStillFound(h *fsm.Host) bool {
 // startStoppedMembers needs no gate, and no quorum: that is how a cold cluster comes back.
 func startStoppedMembers(p *planner) {
 	for _, h := range p.Hosts {
-		if p.ready(h) && p.kept(h) && !h.Running() && p.DataOn(h) == fsm.OwnData && (p.startsAsItIs(h) || p.installed(h)) {
+		switch {
+		case !p.ready(h) || !p.kept(h) || h.Running() || p.DataOn(h) != fsm.OwnData:
+		case h.Departing() && p.Etcd.Stale && p.anyServing():
+			// A member that has been removed stops itself.
+			p.wait(h.ID, "a look at the member list")
+		case p.startsAsItIs(h) || p.installed(h):
 			p.start(fsm.Action{Verb: fsm.Start, Host: h.ID, Why: "etcd is not running"})
 		}
 	}

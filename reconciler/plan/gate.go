@@ -57,7 +57,7 @@ func (p *planner) gate(h *fsm.Host, need int, purpose string) *fsm.Gate {
 		p.wait(h.ID, names(down)+" to serve")
 		return nil
 	}
-	message := fmt.Sprintf("too few voters are up to %s: that takes %d, and there are %d", purpose, need, len(up))
+	message := fmt.Sprintf("too few voters are up to %s: that takes %d, not %d", purpose, need, len(up))
 	if len(down) == 0 {
 		p.block(h.ID, reasonQuorumAtRisk, message, "see the cluster's other blocks")
 		return nil

@@ -108,7 +108,7 @@ func (p *planner) start(action fsm.Action) {
 	switch {
 	case p.Paused:
 		p.block(cluster, reasonPaused, "there is work to do, and the cluster is paused", "reckon resume")
-		p.queue(action.Host, "paused before "+string(action.Verb))
+		p.queue(action.Host, "the pause to end, before "+string(action.Verb))
 	case len(p.Open)+len(p.plan.Actions) >= p.spec.Policy.Concurrency:
 		p.wait(action.Host, "a free slot for "+string(action.Verb))
 	default:

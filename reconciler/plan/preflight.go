@@ -141,7 +141,7 @@ func (p *planner) checkSystem(h *fsm.Host) {
 			"set the clock that is wrong (timedatectl set-ntp true)")
 	}
 	if found.LacksAddress {
-		p.block(h.ID, reasonAddressMissing, "none of its interfaces has the address "+h.ID.Address,
+		p.block(h.ID, reasonAddressMissing, "it does not have, or cannot resolve, the address "+h.ID.Address,
 			"set the node's internalAddress to one that the host has")
 	}
 }
