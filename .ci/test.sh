@@ -16,8 +16,9 @@ fi
 
 # Go's test cache cannot see that a binary, a script or the image has changed.
 status=0
+# Tests on real hosts mostly wait, so more of them run at once than a small machine has cores.
 [ $# -gt 0 ] || set -- -timeout 45m ./...
-go test -count=1 "$@" || status=$?
+go test -count=1 -parallel 3 "$@" || status=$?
 
 if [ -n "$obstacle" ]; then
 	echo
