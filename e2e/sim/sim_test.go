@@ -54,6 +54,15 @@ func TestSeeds(t *testing.T) {
 	}
 }
 
+// TestSeedsThatOnceFailed holds finds from beyond the fixed seeds, for as long as the model draws them alike.
+func TestSeedsThatOnceFailed(t *testing.T) {
+	for _, seed := range []uint64{31777, 69829} {
+		if violation, story := Tell(t, seed); violation != nil {
+			t.Errorf("seed %d breaks %v:\n%s", seed, violation, story)
+		}
+	}
+}
+
 func TestSeedReplaysIdentically(t *testing.T) {
 	for seed := uint64(1); seed <= 100; seed++ {
 		_, once := Tell(t, seed)

@@ -138,6 +138,8 @@ func cleanDepartedHosts(p *planner) {
 		switch {
 		case p.before(p.ClaimMayArrive(h)):
 			p.wait(h.ID, "an earlier command to expire")
+		case slices.ContainsFunc(p.Twins(h), func(twin *fsm.Host) bool { return !p.idle(twin) }):
+			p.queue(h.ID, "the action on its host under another name or address")
 		case h.Condemned:
 			p.start(fsm.Action{Verb: fsm.Clean, Host: h.ID, Why: "its cluster was destroyed"})
 		case slices.ContainsFunc(p.Twins(h), func(twin *fsm.Host) bool { return twin.Wanted || p.InCluster(twin) }):

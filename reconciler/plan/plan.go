@@ -94,6 +94,8 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return true
 	case reason(block.Reason) == reasonActionFailing:
 		return !s.Failing(block.Host)
+	case h != nil && s.Failing(h.ID) && (h.Busy > 0 || slices.ContainsFunc(p.Actions, func(action fsm.Action) bool { return action.Host == h.ID })):
+		return false
 	}
 	return h == nil || !slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.Host == block.Host })
 }
