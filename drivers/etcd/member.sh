@@ -226,6 +226,8 @@ snapshot() {
   for folder in "$home/snapshots" "$data_dir/${aside_prefix}snapshots"; do
     has_room "$folder" || continue
     mkdir -p "$folder"
+    # A snapshot has no time limit, and would wait that long for a member that is down.
+    ctl 0 'nothing counts as done' endpoint status
     ctl 0 'nothing counts as done' snapshot save "$folder/$(date -u +%Y%m%dT%H%M%SZ)-$fence-$label.db"
     return
   done
