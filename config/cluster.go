@@ -9,13 +9,20 @@ const APIVersion = "reckon/v1"
 // nothing are sorted, names are in lower case, addresses have one spelling and
 // paths are absolute. Its JSON form is what a revision stores.
 type Cluster struct {
-	APIVersion   string       `json:"apiVersion"`
-	Name         string       `json:"name"`
-	Nodes        []Node       `json:"nodes"` // sorted by name
-	Etcd         Etcd         `json:"etcd"`
-	Certificates Certificates `json:"certificates"`
-	Artifacts    Artifacts    `json:"artifacts,omitzero"`
-	Policy       Policy       `json:"policy"`
+	APIVersion string `json:"apiVersion"`
+	Name       string `json:"name"`
+	Nodes      []Node `json:"nodes"` // sorted by name
+	Etcd       Etcd   `json:"etcd"`
+	// Kubernetes and Containerd are both nil for an etcd cluster alone.
+	Kubernetes *Kubernetes `json:"kubernetes,omitempty"`
+	Containerd *Containerd `json:"containerd,omitempty"`
+	// HostAliases holds the address of each name that is kept in every host's /etc/hosts.
+	HostAliases  map[string]string `json:"hostAliases,omitempty"`
+	Certificates Certificates      `json:"certificates"`
+	Artifacts    Artifacts         `json:"artifacts,omitzero"`
+	Policy       Policy            `json:"policy"`
+	// Files holds the content of every file that the cluster file names and that is no secret, by absolute path.
+	Files map[string][]byte `json:"files,omitempty"`
 }
 
 // Node is one host.
@@ -28,6 +35,7 @@ type Node struct {
 	InternalAddress string            `json:"internalAddress"`
 	Roles           []Role            `json:"roles"`
 	Labels          map[string]string `json:"labels,omitempty"`
+	Taints          []Taint           `json:"taints,omitempty"` // sorted by key and effect
 	// SSH is the file's ssh section with this node's overrides laid over it.
 	SSH SSH `json:"ssh,omitzero"`
 }
@@ -68,8 +76,10 @@ const (
 
 // Etcd describes the etcd cluster.
 type Etcd struct {
-	Version Version `json:"version"`
-	DataDir string  `json:"dataDir"`
+	// External is set, and nothing else is, for an etcd that reckon only watches.
+	External *ExternalEtcd `json:"external,omitempty"`
+	Version  Version       `json:"version,omitzero"`
+	DataDir  string        `json:"dataDir,omitempty"`
 	// Args are extra flags, by name without the leading dashes.
 	Args map[string]string `json:"args,omitempty"`
 	// SANs are extra names and addresses for every member's server certificate.
@@ -98,6 +108,8 @@ type Policy struct {
 	// MaxRemovals is how many nodes an edit may take away without approval.
 	MaxRemovals  int      `json:"maxRemovals"`
 	DrainTimeout Duration `json:"drainTimeout"`
+	// ReadyTimeout is how long a node or a part of Kubernetes may take to become ready.
+	ReadyTimeout Duration `json:"readyTimeout,omitzero"`
 	Approval     Approval `json:"approval"`
 }
 

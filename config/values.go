@@ -14,6 +14,9 @@ import (
 // Has reports whether the node has the role.
 func (n Node) Has(role Role) bool { return slices.Contains(n.Roles, role) }
 
+// RunsKubelet reports whether the node is a control plane or a worker.
+func (n Node) RunsKubelet() bool { return n.Has(RoleControlPlane) || n.Has(RoleWorker) }
+
 // Version is a release number such as 3.6.17.
 type Version struct{ Major, Minor, Patch int }
 
@@ -66,6 +69,16 @@ func (d *Duration) UnmarshalText(text []byte) error {
 
 // Amount is a count, such as "3", or a percentage, such as "10%".
 type Amount string
+
+// Of returns the amount out of a total. A percentage is rounded down, but to no less than 1.
+func (a Amount) Of(total int) int {
+	digits, percent := strings.CutSuffix(string(a), "%")
+	number, _ := strconv.Atoi(digits) // validation has seen to it
+	if percent {
+		number = total * number / 100
+	}
+	return max(number, 1)
+}
 
 // Secret names where a secret lies. At most one field is set.
 type Secret struct {

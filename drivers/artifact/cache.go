@@ -18,7 +18,7 @@ import (
 
 // Source is a release and what is wanted from it.
 type Source struct {
-	// URL is upstream's address of a .tar.gz.
+	// URL is upstream's address of a .tar.gz or .tgz, or else of the one member itself.
 	URL string
 	// ChecksumURL is upstream's address of its checksum, in sha256sum's format.
 	ChecksumURL string
