@@ -20,10 +20,16 @@ import (
 type Source struct {
 	// URL is upstream's address of a .tar.gz or .tgz, or else of the one member itself.
 	URL string
-	// ChecksumURL is upstream's address of its checksum, in sha256sum's format.
+	// ChecksumURL is upstream's address of its checksum, alone or in sha256sum's
+	// format. A PGP signature around the lines is passed over, not verified.
 	ChecksumURL string
-	// Members are the base names of regular files in the archive.
+	// Members are the base names of regular files in the archive. Where there
+	// is no archive, the one name is what to call the download.
 	Members []string
+}
+
+func (s Source) isArchive() bool {
+	return strings.HasSuffix(s.URL, ".tar.gz") || strings.HasSuffix(s.URL, ".tgz")
 }
 
 // File is a member of a release, unpacked.
@@ -66,10 +72,13 @@ func NewCache(dir string) *Cache {
 // intact. The mirror is empty, or a folder or http(s) URL that holds each
 // download at <mirror>/<origin host>/<origin path>.
 //
-// If progress is not nil it is told how much of the archive has arrived; total
+// If progress is not nil it is told how much of the download has arrived; total
 // is 0 where the server does not say. It must not block or call Fetch, and is
 // not called after Fetch returns.
 func (c *Cache) Fetch(ctx context.Context, source Source, mirror string, progress func(done, total int64)) (map[string]File, error) {
+	if !source.isArchive() && len(source.Members) != 1 {
+		return nil, fmt.Errorf("%s is not an archive, so it has one member, not %d", source.URL, len(source.Members))
+	}
 	key := strings.Join(append([]string{mirror, source.URL, source.ChecksumURL}, source.Members...), "\x00")
 	me := &watcher{progress}
 

@@ -21,7 +21,8 @@ func (e *ChecksumError) Error() string {
 var checksumLine = regexp.MustCompile(`^([[:xdigit:]]{64})(?:\s+\*?(.+))?$`)
 
 // findChecksum returns a file's sum from the output of sha256sum. Some
-// projects publish one file's sum alone, without its name.
+// projects publish one file's sum alone, without its name. Other lines, such as
+// those of a PGP signature, are passed over.
 func findChecksum(list, name string) (string, bool) {
 	list = strings.TrimSpace(list)
 	for line := range strings.Lines(list) {

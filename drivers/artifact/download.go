@@ -43,7 +43,7 @@ func newDownloader() downloader {
 	return downloader{client: &http.Client{Transport: transport}, stall: 30 * time.Second, firstRetry: 250 * time.Millisecond}
 }
 
-// release saves the source's archive, checks it, and returns its sum.
+// release saves the source's download, checks it, and returns its sum.
 func (d downloader) release(ctx context.Context, source Source, mirror, saveAs string, progress func(done, total int64)) (string, error) {
 	want, err := d.publishedSum(ctx, source, mirror)
 	if err != nil {

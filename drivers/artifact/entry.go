@@ -33,7 +33,7 @@ type entry struct {
 // what was unpacked from it. No file is believed without matching its sum, so
 // a crash at any point costs at worst another download.
 type manifest struct {
-	Archive string            `json:"archive"`
+	Archive string            `json:"archive,omitempty"` // empty for a release that is its own member
 	Members map[string]string `json:"members"`
 }
 
@@ -66,7 +66,7 @@ func (e entry) fetch(ctx context.Context, mirror string, progress func(done, tot
 	return files, nil
 }
 
-// fill puts the members in place, downloading the archive if need be.
+// fill puts the members in place.
 func (e entry) fill(ctx context.Context, known manifest, mirror string, progress func(done, total int64)) (manifest, error) {
 	staging := e.path(stagingName)
 	if err := os.RemoveAll(staging); err != nil {
@@ -77,25 +77,13 @@ func (e entry) fill(ctx context.Context, known manifest, mirror string, progress
 	}
 	defer os.RemoveAll(staging)
 
-	var staged []string
-	archive := e.path(archiveName)
-	if file, err := e.digests.of(archive); err != nil || file.SHA256 != known.Archive {
-		archive = filepath.Join(staging, archiveName)
-		sum, err := e.downloader.release(ctx, e.source, mirror, archive, progress)
-		if err != nil {
-			return manifest{}, err
-		}
-		known = manifest{Archive: sum, Members: map[string]string{}}
-		staged = append(staged, archiveName)
+	stage := e.stageProgram
+	if e.source.isArchive() {
+		stage = e.stageArchive
 	}
-
-	sums, err := unpack(ctx, archive, e.source.Members, filepath.Join(staging, membersName))
+	known, staged, err := stage(ctx, known, mirror, progress)
 	if err != nil {
-		return manifest{}, fmt.Errorf("unpack %s: %w", e.source.URL, err)
-	}
-	for name, sum := range sums {
-		known.Members[name] = sum
-		staged = append(staged, filepath.Join(membersName, name))
+		return manifest{}, err
 	}
 
 	encoded, err := json.Marshal(known)
@@ -111,6 +99,46 @@ func (e entry) fill(ctx context.Context, known manifest, mirror string, progress
 		}
 	}
 	return known, nil
+}
+
+// stageProgram downloads a release that is its own member, and names what it staged.
+func (e entry) stageProgram(ctx context.Context, known manifest, mirror string, progress func(done, total int64)) (manifest, []string, error) {
+	name := e.source.Members[0]
+	member := filepath.Join(membersName, name)
+	sum, err := e.downloader.release(ctx, e.source, mirror, filepath.Join(e.path(stagingName), member), progress)
+	if err != nil {
+		return manifest{}, nil, err
+	}
+	if known.Members == nil {
+		known.Members = map[string]string{}
+	}
+	known.Members[name] = sum
+	return known, []string{member}, nil
+}
+
+// stageArchive unpacks the members, downloading the archive if need be, and names what it staged.
+func (e entry) stageArchive(ctx context.Context, known manifest, mirror string, progress func(done, total int64)) (manifest, []string, error) {
+	var staged []string
+	staging, archive := e.path(stagingName), e.path(archiveName)
+	if file, err := e.digests.of(archive); err != nil || file.SHA256 != known.Archive {
+		archive = filepath.Join(staging, archiveName)
+		sum, err := e.downloader.release(ctx, e.source, mirror, archive, progress)
+		if err != nil {
+			return manifest{}, nil, err
+		}
+		known = manifest{Archive: sum, Members: map[string]string{}}
+		staged = append(staged, archiveName)
+	}
+
+	sums, err := unpack(ctx, archive, e.source.Members, filepath.Join(staging, membersName))
+	if err != nil {
+		return manifest{}, nil, fmt.Errorf("unpack %s: %w", e.source.URL, err)
+	}
+	for name, sum := range sums {
+		known.Members[name] = sum
+		staged = append(staged, filepath.Join(membersName, name))
+	}
+	return known, staged, nil
 }
 
 // publish moves a file into place. It dates the file long ago, so that even a
