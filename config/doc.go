@@ -6,13 +6,16 @@
 //
 //  1. The bytes become a YAML tree of bounded size (yaml.go).
 //  2. The tree is held against the Go types that give the file its shape, and
-//     the place of every key is noted (shape.go).
+//     the place of every key is noted (shape.go). What belongs to upstream,
+//     and so has no Go type here, becomes JSON (json.go).
 //  3. koanf lays what passed over the defaults (file.go).
-//  4. Each section is checked and given its one spelling (nodes.go, ssh.go,
-//     etcd.go, sections.go).
+//  4. Each section is checked and given its one spelling (sections.go, which
+//     leads to a file for each).
 //
 // So a new key is a struct field, perhaps a default, and a check.
 //
-// Validation is offline: it reads no secret, resolves no name and needs none of
-// the files that the cluster file names.
+// Validation is offline: it reads no secret and resolves no name. Of the files
+// that the cluster file names, it reads those whose content a revision stores.
+// All such reading goes through inputs.go, which is what makes an edit to one
+// of them count as an edit of the cluster file.
 package config

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -16,13 +15,20 @@ const (
 )
 
 func (c checker) etcd(etcd Etcd) Etcd {
-	if c.require("etcd.version", c.written("etcd.version"), "etcd: {version: 3.6.17}") {
+	if c.written("etcd.external") {
+		return Etcd{External: c.externalEtcd(etcd.External)}
+	}
+	if c.written("etcd.version") {
 		c.check("etcd.version", checkEtcdVersion(etcd.Version))
+	} else if !c.meansExternalEtcd() {
+		c.require("etcd.version", false, "etcd: {version: 3.6.17}")
 	}
 	var err error
 	etcd.DataDir, err = parseDataDir(etcd.DataDir)
 	c.check("etcd.dataDir", err)
-	etcd.Args = c.etcdArgs(etcd.Args, etcd.Version)
+	etcd.Args = c.args("etcd.args", etcd.Args, "etcd --help does, as in snapshot-count: 10000", func(flag, _ string) error {
+		return checkEtcdFlag(flag, etcd.Version)
+	})
 	etcd.SANs = c.sans("etcd.sans", etcd.SANs)
 	return etcd
 }
@@ -63,21 +69,7 @@ func parseDataDir(text string) (string, error) {
 	return dir, nil
 }
 
-// flagSet is a list of patterns for the names of flags, as [path.Match] reads them.
-type flagSet []string
-
-func (s flagSet) has(flag string) bool {
-	return slices.ContainsFunc(s, func(pattern string) bool {
-		matched, _ := path.Match(pattern, flag) // the patterns are constants
-		return matched
-	})
-}
-
-// ownedFlags are those whose meaning reckon relies on, each with what to do instead.
-var ownedFlags = []struct {
-	flags   flagSet
-	instead string
-}{
+var ownedEtcdFlags = ownedFlags{
 	{flagSet{"name"}, "set the node's name instead"},
 	{flagSet{"data-dir"}, "set etcd.dataDir instead"},
 	{flagSet{"wal-dir"}, "the WAL stays with the data, so set etcd.dataDir instead"},
@@ -104,16 +96,9 @@ var droppedFlags = []struct {
 	{7, flagSet{"experimental-*"}, `use the flag without "experimental-", or feature-gates`},
 }
 
-var flagPattern = regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+)*$`)
-
 func checkEtcdFlag(flag string, version Version) error {
-	if !flagPattern.MatchString(flag) {
-		return fmt.Errorf("%q is not the name of a flag; write it as etcd --help does, as in snapshot-count: 10000", flag)
-	}
-	for _, owned := range ownedFlags {
-		if owned.flags.has(flag) {
-			return fmt.Errorf("the flag %s belongs to reckon; %s", flag, owned.instead)
-		}
+	if err := ownedEtcdFlags.check(flag); err != nil {
+		return err
 	}
 	for _, dropped := range droppedFlags {
 		if version.Minor >= dropped.minor && dropped.flags.has(flag) {
@@ -121,25 +106,6 @@ func checkEtcdFlag(flag string, version Version) error {
 		}
 	}
 	return nil
-}
-
-func (c checker) etcdArgs(written map[string]string, version Version) map[string]string {
-	if len(written) == 0 {
-		return nil
-	}
-	args := make(map[string]string, len(written))
-	for _, key := range slices.Sorted(maps.Keys(written)) {
-		keyPath, flag := child("etcd.args", key), strings.TrimLeft(key, "-")
-		if err := checkEtcdFlag(flag, version); err != nil {
-			c.keyErrorf(keyPath, "etcd.args: %v", err)
-		} else if _, repeated := args[flag]; repeated {
-			c.keyErrorf(keyPath, "etcd.args: the flag %s is given twice, with different dashes; keep one", flag)
-		} else if !printable(written[key]) {
-			c.check(keyPath, errUnprintable)
-		}
-		args[flag] = written[key]
-	}
-	return args
 }
 
 func (c checker) sans(listPath string, written []string) (sans []string) {

@@ -1,9 +1,10 @@
-# An etcd cluster, as reckon builds and keeps it. Put in your own hosts, then:
+# A Kubernetes cluster and its etcd, as reckon builds and keeps them. Put in your own hosts, then:
 #
 #   reckon validate -f cluster.yaml   check this file
 #   reckon plan -f cluster.yaml       check the hosts and list the steps
 #   reckon apply -f cluster.yaml      carry them out
 #
+# For etcd alone, remove the kubernetes section, the workers and the role control-plane.
 # Lines that are commented out show a default, or an example where there is none.
 apiVersion: reckon/v1
 name: prod # cannot change once the cluster exists
@@ -18,13 +19,17 @@ ssh:
   # proxyJump: ops@bastion.example.com
   # sudoPassword: {env: SUDO_PASSWORD} # a secret is {env: NAME} or {file: PATH}
 
-# Linux hosts with systemd. Three members survive the loss of one, five of two.
+# Linux hosts with systemd. Three etcd members survive the loss of one, five of two.
 nodes:
-  - name: etcd[1:3] # a range: etcd1, etcd2 and etcd3
+  - name: cp[1:3] # a range: cp1, cp2 and cp3
     address: 192.0.2.[11:13] # where SSH reaches them
-    roles: [etcd]
-    # internalAddress: 198.51.100.[11:13] # where they reach each other, if not the same
+    roles: [etcd, control-plane] # add worker to run ordinary pods here too
+    # internalAddress: 198.51.100.[11:13] # where other nodes reach them, if not the same
+  - name: w[1:2]
+    address: 192.0.2.[21:22]
+    roles: [worker]
     # labels: {site: north}
+    # taints: ["dedicated=batch:PreferNoSchedule"]
 
 etcd:
   version: 3.6.17
@@ -32,6 +37,31 @@ etcd:
   # sans: [etcd.example.com] # more names for the server certificates
   # args: # more flags; a change restarts the members one at a time
   #   quota-backend-bytes: 8589934592
+
+kubernetes:
+  version: 1.34.3
+  # endpoint: api.example.com:6443 # your own balancer; without it, every node runs one
+  # sans: [api.example.com] # more names for the API servers' certificates
+  # imageRepository: registry.k8s.io
+  # network: # cannot change once the cluster exists
+  #   plugin: builtin # or none, to install your own
+  #   pods: 10.244.0.0/16 # a /24 for each node; neither range may be in use on your network
+  #   services: 10.96.0.0/12
+  # apiServer: # also controllerManager and scheduler
+  #   args: {event-ttl: 2h}
+  # kubelet: # fields of a KubeletConfiguration
+  #   maxPods: 110
+
+# containerd:
+#   registries:
+#     docker.io:
+#       mirrors: ["https://mirror.example.com"]
+#     registry.example.com:
+#       username: puller
+#       password: {env: REGISTRY_PASSWORD}
+
+# hostAliases: # kept in every host's /etc/hosts
+#   registry.example.com: 192.0.2.5
 
 # certificates:
 #   validity: 8760h
@@ -43,4 +73,7 @@ etcd:
 # policy:
 #   approval: large # which edits wait for "reckon approve"; or disruptive, or always
 #   maxRemovals: 3
+#   maxUnavailable: 10% # of the workers
+#   drainTimeout: 10m
+#   readyTimeout: 4m
 #   concurrency: 50

@@ -20,7 +20,8 @@ import (
 type File struct {
 	// Path is absolute.
 	Path string
-	// Digest is the [Digest] of the file's bytes.
+	// Digest changes with the file's bytes, and with those of the files that it
+	// names and that are no secret. If there are none, it is the [Digest] of its own.
 	Digest  string
 	Cluster *Cluster
 	// Warnings are about what is allowed but unwise.
@@ -29,24 +30,25 @@ type File struct {
 
 // document is the file as it is written.
 type document struct {
-	APIVersion   string       `json:"apiVersion"`
-	Name         string       `json:"name"`
-	SSH          SSH          `json:"ssh"`
-	Nodes        []Node       `json:"nodes"` // with their ranges
-	Etcd         Etcd         `json:"etcd"`
-	Certificates Certificates `json:"certificates"`
-	Artifacts    Artifacts    `json:"artifacts"`
-	Policy       Policy       `json:"policy"`
+	APIVersion   string            `json:"apiVersion"`
+	Name         string            `json:"name"`
+	SSH          SSH               `json:"ssh"`
+	Nodes        []Node            `json:"nodes"` // with their ranges
+	Etcd         Etcd              `json:"etcd"`
+	Kubernetes   kubernetesSection `json:"kubernetes"`
+	Containerd   containerdSection `json:"containerd"`
+	HostAliases  map[string]string `json:"hostAliases"`
+	Certificates Certificates      `json:"certificates"`
+	Artifacts    Artifacts         `json:"artifacts"`
+	Policy       Policy            `json:"policy"`
 }
 
 // reservedKeys belong to reckon/v1, but this version cannot act on them.
 var reservedKeys = map[reflect.Type][]string{
-	reflect.TypeFor[document](): {"kubernetes", "containerd", "hostAliases", "tasks", "addons"},
-	reflect.TypeFor[Etcd]():     {"backup", "external"},
-	reflect.TypeFor[Node]():     {"taints", "vars"},
+	reflect.TypeFor[document](): {"tasks", "addons"},
+	reflect.TypeFor[Etcd]():     {"backup"},
+	reflect.TypeFor[Node]():     {"vars"},
 }
-
-const etcdOnly = "this version of reckon builds and keeps etcd clusters only"
 
 // defaults returns a new layer each time, since koanf merges into it.
 func defaults() layer {
@@ -74,9 +76,15 @@ func Load(path string) (*File, error) {
 }
 
 // Parse validates the content of the file at path, which it does not open.
-// Relative paths in the content start at the file's folder.
+// It reads the certificates and patches that the content names, whose relative
+// paths start at the file's folder.
 // If the content is invalid, the error is of type [Problems].
 func Parse(path string, content []byte) (*File, error) {
+	return parse(path, content, newInputs())
+}
+
+// parse leaves in named what it found of other files, even if the content is invalid.
+func parse(path string, content []byte, named *inputs) (*File, error) {
 	absolute, err := filepath.Abs(path)
 	if err != nil {
 		return nil, fmt.Errorf("locate %s: %w", path, err)
@@ -93,11 +101,11 @@ func Parse(path string, content []byte) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("decode %s: %w", path, err)
 	}
-	cluster := checker{r, filepath.Dir(absolute)}.cluster(doc)
+	cluster := checker{r, filepath.Dir(absolute), named, map[string][]byte{}}.cluster(doc)
 	if err := r.err(); err != nil {
 		return nil, err
 	}
-	return &File{Path: absolute, Digest: Digest(content), Cluster: cluster, Warnings: r.warnings}, nil
+	return &File{Path: absolute, Digest: named.digest(content), Cluster: cluster, Warnings: r.warnings}, nil
 }
 
 // Digest returns the SHA-256 of content, in hexadecimal.

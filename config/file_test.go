@@ -104,7 +104,7 @@ certificates: {validity: 90m}
 policy: {concurrency: 2, maxUnavailable: 04, maxRemovals: 0, drainTimeout: 30s, approval: always}
 `)
 	equal(t, got.Certificates, Certificates{Duration{90 * time.Minute}, Duration{30 * time.Minute}})
-	equal(t, got.Policy, Policy{2, "4", 0, Duration{30 * time.Second}, ApprovalAlways})
+	equal(t, got.Policy, Policy{Concurrency: 2, MaxUnavailable: "4", DrainTimeout: Duration{30 * time.Second}, Approval: ApprovalAlways})
 }
 
 const clean = `apiVersion: reckon/v1
@@ -194,20 +194,13 @@ cluster.yaml:9:12: etcd.version: "3.6" is not a full version; write all three nu
 func TestWhatThisVersionCannotActOnIsRefused(t *testing.T) {
 	cases := refusals{}
 	add := func(name, content string) {
-		cases[name] = struct{ content, want string }{content, "etcd clusters only"}
+		cases[name] = struct{ content, want string }{content, "is not supported by this version of reckon"}
 	}
-	for _, key := range []string{"kubernetes", "containerd", "hostAliases", "tasks", "addons"} {
+	for _, key := range []string{"tasks", "addons"} {
 		add(key, minimal+key+":\n")
 	}
-	for _, key := range []string{"backup", "external"} {
-		add(key, withEtcd("{version: 3.6.17, "+key+": {}}"))
-	}
-	for _, key := range []string{"taints", "vars"} {
-		add(key, withNodes("{name: a, address: a, roles: etcd, "+key+": []}"))
-	}
-	for _, role := range []string{"control-plane", "worker", "master", "controlplane"} {
-		add(role, withNodes("{name: a, address: a, roles: [etcd, "+role+"]}"))
-	}
+	add("backup", withEtcd("{version: 3.6.17, backup: {}}"))
+	add("vars", withNodes("{name: a, address: a, roles: etcd, vars: []}"))
 	cases.run(t)
 }
 
@@ -238,14 +231,14 @@ func TestLoadExplainsWhatItCannotRead(t *testing.T) {
 func TestExampleIsValidAsItStands(t *testing.T) {
 	file, err := Parse("cluster.yaml", Example())
 	must(t, err)
-	equal(t, len(file.Cluster.Nodes), 3)
+	equal(t, len(file.Cluster.Nodes), 5)
 	equal(t, file.Warnings, nil)
 }
 
 func TestExampleIsValidWithItsKeysUncommented(t *testing.T) {
-	commented := regexp.MustCompile(`(?m)^( *)# ( *[a-zA-Z-]+:( |$))`)
+	commented := regexp.MustCompile(`(?m)^( *)# ( *[a-zA-Z.-]+:( |$))`)
 	got := mustParse(t, commented.ReplaceAllString(string(Example()), "$1$2"))
-	defaults := mustParse(t, minimal)
+	defaults := mustParse(t, string(Example()))
 	equal(t, got.Nodes[2].InternalAddress, "198.51.100.13")
 	equal(t, got.Certificates, defaults.Certificates)
 	equal(t, got.Policy, defaults.Policy)
@@ -276,7 +269,7 @@ func TestExamplesInTheManualAreValid(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	for _, seed := range []string{
-		"", minimal, clean, example, "&a [*a]", "<<: {<<: [x]}", "\xff\xfea\x00",
+		"", minimal, clean, example, wholeKubernetes, withExternal("endpoints: a"), "&a [*a]", "<<: {<<: [x]}", "\xff\xfea\x00",
 		minimal + "ssh: {password: {file: ~/p}, proxyJump: 'a@b:22,c'}\nartifacts: {mirror: 'file:///m'}",
 		withNodes(`&n {name: "w[08:10]", address: "[::ffff:192.0.2.1]", roles: etcd, labels: {a/b: ~}}`, "{<<: *n}"),
 	} {
@@ -285,7 +278,10 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, content []byte) {
 		file, err := Parse("/site/cluster.yaml", content)
 		if err == nil {
-			// What a revision stores is itself a file, and means the same.
+			// What a revision stores is itself a file, and means the same, unless it holds other files.
+			if file.Cluster.Files != nil {
+				return
+			}
 			stored := jsonOf(t, file.Cluster)
 			equal(t, jsonOf(t, mustParse(t, stored)), stored)
 			return

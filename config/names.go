@@ -50,6 +50,15 @@ func parseNodeName(text string) (string, error) {
 	return name, nil
 }
 
+// parseKubernetesNodeName is stricter, since the kubelet puts the name in a label.
+func parseKubernetesNodeName(text string) (string, error) {
+	name, err := parseNodeName(text)
+	if len(name) > maxLabelLength {
+		return "", fmt.Errorf("%q has %d characters, and Kubernetes labels a node with its name; shorten it to %d", text, len(name), maxLabelLength)
+	}
+	return name, err
+}
+
 // parseIP reads an IP address in any of its spellings, also in brackets.
 func parseIP(text string) (ip netip.Addr, ok bool) {
 	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {

@@ -3,16 +3,11 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"regexp"
 	"slices"
 	"strings"
 )
 
-const (
-	maxNodes   = 10_000
-	maxMembers = 9
-)
+const maxNodes = 10_000
 
 // placedNode is a node with the path of the entry that it came from.
 type placedNode struct {
@@ -20,17 +15,27 @@ type placedNode struct {
 	path string
 }
 
-// nodes expands the entries, and returns the nodes sorted by name.
-func (c checker) nodes(entries []Node, shared SSH) []Node {
+// internalAddressPath returns the key that gave the node its internal address.
+func (c checker) internalAddressPath(node placedNode) string {
+	if path := child(node.path, "internalAddress"); c.written(path) {
+		return path
+	}
+	return child(node.path, "address")
+}
+
+// nodes expands the entries, in the order of the file.
+func (c checker) nodes(entries []Node, shared SSH) []placedNode {
 	if !c.require("nodes", len(entries) > 0, "nodes: [{name: cp1, address: 192.0.2.11, roles: [etcd]}]") {
 		return nil
 	}
 	var placed []placedNode
+	var cast cast
 	total := 0
 	for i, entry := range entries {
 		path := element("nodes", i)
-		entry.Roles = c.roles(child(path, "roles"), entry.Roles)
-		entry.Labels = c.labels(child(path, "labels"), entry.Labels)
+		entry.Roles = c.roles(child(path, "roles"), entry.Roles, &cast)
+		entry.Labels = c.labels(child(path, "labels"), entry)
+		entry.Taints = c.taints(child(path, "taints"), entry)
 		entry.SSH = c.ssh(child(path, "ssh"), entry.SSH).over(shared)
 		if total += countNodes(entry); total > maxNodes {
 			c.errorf(path, "%s takes the file past the limit of %d nodes; check the ranges", path, maxNodes)
@@ -39,8 +44,12 @@ func (c checker) nodes(entries []Node, shared SSH) []Node {
 		placed = append(placed, c.expand(path, entry)...)
 	}
 	c.checkDistinct(placed)
+	c.checkCast(cast)
 	c.checkMembers(placed)
+	return placed
+}
 
+func sortedNodes(placed []placedNode) []Node {
 	nodes := make([]Node, len(placed))
 	for i, node := range placed {
 		nodes[i] = node.Node
@@ -66,7 +75,11 @@ func (c checker) expand(path string, entry Node) []placedNode {
 
 	var names, addresses, internals []string
 	if c.require(name, entry.Name != "", "name: cp1") {
-		names = c.series(name, entry.Name, parseNodeName)
+		parse := parseNodeName
+		if entry.RunsKubelet() {
+			parse = parseKubernetesNodeName
+		}
+		names = c.series(name, entry.Name, parse)
 	}
 	if c.require(address, entry.Address != "", "address: 192.0.2.11") {
 		addresses = c.series(address, entry.Address, parseSSHAddress)
@@ -118,42 +131,6 @@ func parseImpliedInternalAddress(address string) (string, error) {
 	return host, nil
 }
 
-func (c checker) roles(path string, roles []Role) []Role {
-	c.require(path, len(roles) > 0, "roles: [etcd]")
-	for i, role := range roles {
-		switch role {
-		case RoleControlPlane, RoleWorker, "controlplane", "master":
-			c.errorf(element(path, i), "the role %s is not supported: %s; use the role etcd", role, etcdOnly)
-		default:
-			c.check(element(path, i), oneOf(role, RoleEtcd))
-		}
-	}
-	slices.Sort(roles)
-	return slices.Compact(roles)
-}
-
-var labelPattern = regexp.MustCompile(`^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$`)
-
-// labels holds labels to Kubernetes' rules, so that a selector can name every one.
-func (c checker) labels(path string, labels map[string]string) map[string]string {
-	const rule = `use up to 63 letters and digits, with "-", "_" or "." between them`
-	if len(labels) == 0 {
-		return nil
-	}
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		name := key
-		if prefix, rest, ok := strings.Cut(key, "/"); ok && isDNSName(prefix) {
-			name = rest
-		}
-		if !labelPattern.MatchString(name) {
-			c.keyErrorf(child(path, key), "%s: %q is not a label's name; %s, perhaps after a prefix such as example.com/", path, key, rule)
-		} else if value := labels[key]; value != "" && !labelPattern.MatchString(value) {
-			c.check(child(path, key), fmt.Errorf("%q is not a label's value; %s", value, rule))
-		}
-	}
-	return labels
-}
-
 // checkDistinct reports nodes that could be taken for one another, once for each key of an entry.
 func (c checker) checkDistinct(nodes []placedNode) {
 	type endpoint struct {
@@ -168,10 +145,7 @@ func (c checker) checkDistinct(nodes []placedNode) {
 	}
 	for i := range nodes {
 		node := &nodes[i]
-		name, address, internal := child(node.path, "name"), child(node.path, "address"), child(node.path, "internalAddress")
-		if !c.written(internal) {
-			internal = address
-		}
+		name, address, internal := child(node.path, "name"), child(node.path, "address"), c.internalAddressPath(*node)
 		if other := claim(names, node.Name, node); other != nil {
 			clash(name, "%s: %s is already used by %s on line %d; give each node its own name, whatever the case", name, node.Name, other.path, c.place(other.path).value.line)
 		}
@@ -194,19 +168,4 @@ func claim[K comparable](holders map[K]*placedNode, key K, node *placedNode) *pl
 		holders[key] = node
 	}
 	return holder
-}
-
-// checkMembers needs no lower bound: a file has a node, and etcd is the only role.
-func (c checker) checkMembers(nodes []placedNode) {
-	members := 0
-	for _, node := range nodes {
-		if node.Has(RoleEtcd) {
-			members++
-		}
-	}
-	if members > maxMembers {
-		c.errorf("nodes", "%d nodes have the role etcd, and the limit is %d; most clusters want 3 or 5", members, maxMembers)
-	} else if members%2 == 0 {
-		c.warnf("nodes", "%d etcd members survive no more failures than %d; use an odd number", members, members-1)
-	}
 }

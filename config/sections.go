@@ -1,10 +1,13 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,7 +17,10 @@ import (
 type checker struct {
 	*report
 	// dir is where the file's relative paths start.
-	dir string
+	dir    string
+	inputs *inputs
+	// files becomes [Cluster.Files].
+	files map[string][]byte
 }
 
 func (c checker) cluster(doc document) *Cluster {
@@ -26,15 +32,67 @@ func (c checker) cluster(doc document) *Cluster {
 	}
 	mirror, err := parseMirror(c.dir, doc.Artifacts.Mirror)
 	c.check("artifacts.mirror", err)
-	return &Cluster{
+	nodes := c.nodes(doc.Nodes, c.ssh("ssh", doc.SSH))
+	cluster := &Cluster{
 		APIVersion:   APIVersion,
 		Name:         doc.Name,
-		Nodes:        c.nodes(doc.Nodes, c.ssh("ssh", doc.SSH)),
+		Nodes:        sortedNodes(nodes),
 		Etcd:         c.etcd(doc.Etcd),
+		HostAliases:  c.hostAliases(doc.HostAliases),
 		Certificates: c.certificates(doc.Certificates),
 		Artifacts:    Artifacts{Mirror: mirror},
 		Policy:       c.policy(doc.Policy),
 	}
+	if c.written("kubernetes") {
+		cluster.Kubernetes = c.kubernetes(doc.Kubernetes, nodes)
+		cluster.Containerd = c.containerd(doc.Containerd, cluster.Kubernetes.Version)
+	}
+	for _, path := range []string{"containerd", "etcd.external"} {
+		if c.written(path) {
+			c.needKubernetes(path, path)
+		}
+	}
+	if len(c.files) > 0 {
+		cluster.Files = c.files
+	}
+	return cluster
+}
+
+// needKubernetes reports what stands at path, unless the file has a kubernetes section or a misspelling of one.
+func (c checker) needKubernetes(path, what string) {
+	if !c.written("kubernetes") && c.usable("kubernetes") {
+		c.keyErrorf(path, "%s needs a kubernetes section; add one, as in %s, or remove this for etcd alone", what, someKubernetes)
+	}
+}
+
+func (c checker) hostAliases(written map[string]string) map[string]string {
+	if len(written) == 0 {
+		return nil
+	}
+	aliases := make(map[string]string, len(written))
+	for _, key := range slices.Sorted(maps.Keys(written)) {
+		path := child("hostAliases", key)
+		name, err := parseHost(key)
+		_, reversed := parseIP(key)
+		_, repeated := aliases[name]
+		ip, isIP := parseIP(written[key])
+		switch {
+		case reversed:
+			c.keyErrorf(path, "hostAliases: %s is an address; put the name first, as in registry.example.com: %[1]s", key)
+		case err != nil:
+			c.keyErrorf(path, "hostAliases: %q is not a DNS name; give one name, of letters, digits, inner dashes and dots", key)
+		case name == "localhost":
+			c.keyErrorf(path, "hostAliases: every host needs localhost to mean itself; use another name")
+		case repeated:
+			c.keyErrorf(path, "hostAliases: %s is given twice, in different spellings; keep one", name)
+		case !isIP || ip.Zone() != "":
+			c.errorf(path, "%s: %q is not an IP address; write it as in 192.0.2.5 or 2001:db8::5", path, written[key])
+		default:
+			c.check(path, checkUnicast(ip))
+			aliases[name] = ip.String()
+		}
+	}
+	return aliases
 }
 
 func (c checker) certificates(certs Certificates) Certificates {
@@ -61,6 +119,14 @@ func (c checker) policy(policy Policy) Policy {
 	}
 	if policy.DrainTimeout.Duration <= 0 {
 		c.errorf("policy.drainTimeout", "policy.drainTimeout is %s; make it longer than 0s", policy.DrainTimeout)
+	}
+	if c.written("policy.readyTimeout") && policy.ReadyTimeout.Duration <= 0 {
+		c.errorf("policy.readyTimeout", "policy.readyTimeout is %s; make it longer than 0s", policy.ReadyTimeout)
+	}
+	if c.written("kubernetes") {
+		policy.ReadyTimeout = cmp.Or(policy.ReadyTimeout, Duration{4 * time.Minute})
+	} else {
+		policy.ReadyTimeout = Duration{} // it has no effect, so it makes no new revision
 	}
 	c.check("policy.approval", oneOf(policy.Approval, ApprovalLarge, ApprovalDisruptive, ApprovalAlways))
 	var err error

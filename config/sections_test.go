@@ -40,3 +40,20 @@ func TestMirrorHasOneSpelling(t *testing.T) {
 		equal(t, mustParse(t, minimal+"artifacts: {mirror: '"+text+"'}").Artifacts.Mirror, want)
 	}
 }
+
+func TestHostAliasesHaveOneSpellingAndNeedNoKubernetes(t *testing.T) {
+	got := mustParse(t, minimal+"hostAliases: {Registry.Example.com.: 192.0.2.5, b: '2001:DB8:0::5'}")
+	equal(t, got.HostAliases, map[string]string{"registry.example.com": "192.0.2.5", "b": "2001:db8::5"})
+}
+
+func TestBadHostAliasesAreRefused(t *testing.T) {
+	with := func(pairs string) string { return minimal + "hostAliases: {" + pairs + "}" }
+	refusals{
+		"reversed":    {with("192.0.2.5: a"), ":5:15: hostAliases: 192.0.2.5 is an address; put the name first"},
+		"two names":   {with("a b: 192.0.2.5"), `"a b" is not a DNS name`},
+		"localhost":   {with("localhost: 192.0.2.5"), "use another name"},
+		"twice":       {with("a: 192.0.2.5, A: 192.0.2.6"), "a is given twice"},
+		"to a name":   {with("a: b"), `hostAliases.a: "b" is not an IP address`},
+		"unspecified": {with("a: 0.0.0.0"), "is not the address of one host"},
+	}.run(t)
+}

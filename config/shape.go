@@ -34,24 +34,39 @@ func readLayer[T any](r *report, top *yaml.Node) layer {
 // value returns what node means as a t, or nil if it is empty or was refused.
 func (s shaper) value(path string, node *yaml.Node, t reflect.Type) any {
 	node = unalias(node)
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
 	switch {
 	case t == reflect.TypeFor[Secret]():
 		return s.secret(path, node)
 	case hasForeignTag(node):
-		return s.refuse(path, `%s has a YAML tag, which reckon does not read; quote a value that starts with "!"`)
+		return s.refuse(path, foreignTagFormat)
 	case isScalar(t):
 		return s.scalar(path, node, t)
 	case isNull(node):
 		return nil // as when every line of a section is commented out
+	case t == reflect.TypeFor[patchSource]():
+		return s.patchSource(path, node)
+	case t == reflect.TypeFor[Taint]() && node.Kind == yaml.ScalarNode:
+		return s.shortTaint(path, node.Value)
 	case t.Kind() == reflect.Slice:
 		return s.list(path, node, t.Elem())
 	case node.Kind != yaml.MappingNode:
 		return s.refuse(path, `%s must hold "key: value" pairs, not %s`, describe(node))
+	case t == reflect.TypeFor[Fields]():
+		return s.fields(path, node)
 	case t.Kind() == reflect.Map:
-		return s.dictionary(path, node)
+		return s.dictionary(path, node, t.Elem())
 	}
 	return s.section(path, node, t)
 }
+
+const (
+	foreignTagFormat = `%s has a YAML tag, which reckon does not read; quote a value that starts with "!"`
+	curlyQuoteFormat = `%s starts with a typographic quote; use a plain " instead`
+	noValueFormat    = "%s has no value; give it one or remove it"
+)
 
 // refuse reports the value at path, which the format names first, and leaves it out.
 func (s shaper) refuse(path, format string, args ...any) any {
@@ -65,9 +80,9 @@ func (s shaper) scalar(path string, node *yaml.Node, t reflect.Type) any {
 	case node.Kind != yaml.ScalarNode:
 		return s.refuse(path, "%s must be a single value, not %s; quote a value that starts with a bracket", describe(node))
 	case isNull(node):
-		return s.refuse(path, "%s has no value; give it one or remove it")
-	case strings.IndexAny(node.Value, "“”„‘’") == 0:
-		return s.refuse(path, `%s starts with a typographic quote; use a plain " instead`)
+		return s.refuse(path, noValueFormat)
+	case hasCurlyQuote(node):
+		return s.refuse(path, curlyQuoteFormat)
 	}
 	target := reflect.New(t)
 	if parser, ok := target.Interface().(encoding.TextUnmarshaler); ok {
@@ -76,20 +91,28 @@ func (s shaper) scalar(path string, node *yaml.Node, t reflect.Type) any {
 		}
 		return target.Elem().Interface()
 	}
-	if t.Kind() == reflect.Int {
+	switch t.Kind() {
+	case reflect.Bool:
+		on, err := parseBool(node.Value)
+		if err != nil {
+			return s.refuse(path, "%s: %v", err)
+		}
+		return on
+	case reflect.Int:
 		number, err := strconv.Atoi(node.Value)
 		if err != nil {
 			return s.refuse(path, "%s: %q is not a whole number; write it in plain digits", node.Value)
 		}
 		return number
+	default:
+		return node.Value
 	}
-	return node.Value
 }
 
 func (s shaper) list(path string, node *yaml.Node, itemType reflect.Type) any {
 	items := node.Content
 	switch {
-	case node.Kind == yaml.ScalarNode && isScalar(itemType):
+	case node.Kind == yaml.ScalarNode && (isScalar(itemType) || itemType == reflect.TypeFor[Taint]()):
 		items = []*yaml.Node{node} // as in "roles: etcd"
 	case node.Kind != yaml.SequenceNode:
 		return s.refuse(path, `%s must be a list, not %s; start each item with "- "`, describe(node))
@@ -107,20 +130,22 @@ func (s shaper) list(path string, node *yaml.Node, itemType reflect.Type) any {
 	return values
 }
 
-// dictionary reads a map whose keys are the user's own, and whose values are
-// the text as typed, even where YAML would see a number or a null.
-func (s shaper) dictionary(path string, node *yaml.Node) any {
+// dictionary reads a map whose keys are the user's own. A value that is a
+// string is the text as typed, even where YAML would see a number or a null.
+func (s shaper) dictionary(path string, node *yaml.Node, valueType reflect.Type) any {
 	values := map[string]any{}
 	for _, p := range s.pairs(path, node) {
 		keyPath := s.note(path, p)
-		switch value := unalias(p.value); {
-		case isNull(value) && value.Value == "":
+		value := unalias(p.value)
+		nullText := isNull(value) && valueType.Kind() == reflect.String
+		switch {
+		case nullText && value.Value == "":
 			s.refuse(keyPath, `%s has no value; give it one, or write "" for an empty one`)
-		case isNull(value):
+		case nullText:
 			values[p.key] = value.Value
 		default:
-			if text := s.value(keyPath, value, reflect.TypeFor[string]()); text != nil {
-				values[p.key] = text
+			if shaped := s.value(keyPath, value, valueType); shaped != nil {
+				values[p.key] = shaped
 			}
 		}
 	}
@@ -130,20 +155,25 @@ func (s shaper) dictionary(path string, node *yaml.Node) any {
 func (s shaper) section(path string, node *yaml.Node, t reflect.Type) any {
 	keys := keysOf(t)
 	values := map[string]any{}
+	var above string
 	for _, p := range s.pairs(path, node) {
 		i := slices.Index(keys, p.key)
 		if i < 0 {
-			s.unknownKey(path, p, t)
-		} else if value := s.value(s.note(path, p), p.value, t.Field(i).Type); value != nil {
+			s.unknownKey(path, p, t, above)
+			continue
+		}
+		above = p.key
+		if value := s.value(s.note(path, p), p.value, t.Field(i).Type); value != nil {
 			values[p.key] = value
 		}
 	}
 	return values
 }
 
-func (s shaper) unknownKey(path string, p pair, t reflect.Type) {
+// unknownKey reports a key that the section t lacks. The nearest known key before it is above.
+func (s shaper) unknownKey(path string, p pair, t reflect.Type, above string) {
 	if slices.Contains(reservedKeys[t], p.key) {
-		s.errorAt(p.at, "%s is not supported: %s; remove the key", child(path, p.key), etcdOnly)
+		s.errorAt(p.at, "%s is not supported by this version of reckon; remove the key", child(path, p.key))
 		return
 	}
 	cause := fmt.Sprintf("unknown key %q", p.key)
@@ -151,12 +181,22 @@ func (s shaper) unknownKey(path string, p pair, t reflect.Type) {
 		cause += " in " + path
 	}
 	keys := keysOf(t)
+	var homes []string
 	for i, key := range keys {
 		if slices.Contains(keysOf(t.Field(i).Type), p.key) {
-			s.errorAt(p.at, "%s; it belongs under %q", cause, key)
-			s.excuse(child(child(path, key), p.key))
-			return
+			homes = append(homes, key)
 		}
+	}
+	if slices.Contains(homes, above) {
+		homes = []string{above} // it lost its indentation
+	}
+	if len(homes) > 0 {
+		for i, home := range homes {
+			s.excuse(child(child(path, home), p.key))
+			homes[i] = strconv.Quote(home)
+		}
+		s.errorAt(p.at, "%s; it belongs under %s", cause, alternatives(homes))
+		return
 	}
 	if meant, ok := closest(p.key, keys); ok {
 		s.errorAt(p.at, "%s; did you mean %q?", cause, meant)
@@ -256,7 +296,10 @@ func (s shaper) note(path string, p pair) string {
 
 // keysOf returns the keys of a section, in the order of its fields. Other types have none.
 func keysOf(t reflect.Type) (keys []string) {
-	if t.Kind() != reflect.Struct || isScalar(t) {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if t.Kind() != reflect.Struct || isScalar(t) || t == reflect.TypeFor[patchSource]() {
 		return nil
 	}
 	for field := range t.Fields() {
@@ -267,7 +310,7 @@ func keysOf(t reflect.Type) (keys []string) {
 }
 
 func isScalar(t reflect.Type) bool {
-	return t.Kind() == reflect.String || t.Kind() == reflect.Int ||
+	return t.Kind() == reflect.String || t.Kind() == reflect.Int || t.Kind() == reflect.Bool ||
 		reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
 }
 
@@ -276,6 +319,8 @@ func hasForeignTag(node *yaml.Node) bool {
 	return node.Style&yaml.TaggedStyle != 0 &&
 		!slices.Contains([]string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq"}, node.Tag)
 }
+
+func hasCurlyQuote(node *yaml.Node) bool { return strings.IndexAny(node.Value, "“”„‘’") == 0 }
 
 func describe(node *yaml.Node) string {
 	switch node.Kind {

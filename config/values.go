@@ -23,10 +23,12 @@ type Version struct{ Major, Minor, Patch int }
 var versionPattern = regexp.MustCompile(`^v?(\d{1,4})\.(\d{1,4})\.(\d{1,4})$`)
 
 // ParseVersion reads a version, with or without a leading "v".
-func ParseVersion(text string) (Version, error) {
+func ParseVersion(text string) (Version, error) { return parseVersion(text, Version{3, 6, 17}) }
+
+func parseVersion(text string, example Version) (Version, error) {
 	match := versionPattern.FindStringSubmatch(text)
 	if match == nil {
-		return Version{}, fmt.Errorf("%q is not a full version; write all three numbers, as in 3.6.17", text)
+		return Version{}, fmt.Errorf("%q is not a full version; write all three numbers, as in %s", text, example)
 	}
 	var numbers [3]int
 	for i := range numbers {
@@ -49,6 +51,16 @@ func (v Version) MarshalText() ([]byte, error) { return []byte(v.String()), nil 
 func (v *Version) UnmarshalText(text []byte) (err error) {
 	*v, err = ParseVersion(string(text))
 	return err
+}
+
+func parseBool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on":
+		return true, nil
+	case "false", "no", "off":
+		return false, nil
+	}
+	return false, fmt.Errorf("%q is not a boolean; write true or false", text)
 }
 
 // Duration is a length of time, written as in "90s" or "8760h".

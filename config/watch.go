@@ -8,36 +8,50 @@ import (
 	"time"
 )
 
-// Reading is a file's content, or the reason why it could not be read.
+// Reading is a cluster file at one moment, together with the files that it names.
 type Reading struct {
-	Content []byte
-	Err     error
+	// Digest is as [File.Digest], even if the file is invalid. It is empty if the file could not be read.
+	Digest string
+	// File is nil if Err is not. It may be sent again, so the receiver must not change it.
+	File *File
+	// Err says why the file could not be read, or holds its [Problems].
+	Err error
+
+	content []byte
+	named   *inputs // nil if the file could not be read
 }
 
+func (r Reading) readable() bool { return r.named != nil }
+
 func (r Reading) equal(other Reading) bool {
-	if r.Err != nil && other.Err != nil {
-		return r.Err.Error() == other.Err.Error()
+	if !r.readable() && !other.readable() {
+		return fmt.Sprint(r.Err) == fmt.Sprint(other.Err)
 	}
-	return r.Err == nil && other.Err == nil && bytes.Equal(r.Content, other.Content)
+	return r.Digest == other.Digest
+}
+
+// lacks reports whether a file has gone since the earlier reading, with no edit to account for it.
+func (r Reading) lacks(earlier Reading) bool {
+	return !r.readable() || earlier.readable() && bytes.Equal(r.content, earlier.content) && r.named.lacks(earlier.named)
 }
 
 const (
 	pollInterval = 100 * time.Millisecond
 	// Content counts once this many reads in a row agree on it.
 	contentReads = 2
-	// An error needs two seconds' worth, since editors and git remove a file before they write it.
+	// A missing file needs two seconds' worth, since editors and git remove a file before they write it.
 	errorReads = 20
-	// A file up to this size is cheap to read at every poll, whatever its stamp says.
+	// A cluster file up to this size is cheap to read at every poll, whatever its stamp says.
 	smallFileSize = 64 << 10
 	// Timestamps may be as coarse as 2 s, so a second write that soon can leave
 	// the same stamp. A stamp is trusted only after this many polls.
 	stampPolls = 25
 )
 
-// Watch sends a reading of the file at once, and another whenever a change has
-// held still for two reads, which takes at most 0.2 s. A file that cannot be
-// read is reported once, after 2 s. A signal on reread, which may be nil, has the
-// next steady reading sent even if nothing changed.
+// Watch sends a reading of the file at once, and another whenever a change to
+// it, or to a file that [Parse] reads for it, has held still for two reads, which
+// takes at most 0.2 s. A file that has gone counts only after 2 s. A signal on
+// reread, which may be nil, has the next steady reading sent even if nothing changed.
 //
 // A slow receiver gets the newest reading, not a backlog. The channel is closed
 // when ctx ends.
@@ -48,7 +62,7 @@ func Watch(ctx context.Context, path string, reread <-chan os.Signal) <-chan Rea
 	readings := make(chan Reading)
 	go func() {
 		defer close(readings)
-		watch(ctx, &poller{path: path, read: readFile}, reread, readings)
+		watch(ctx, newPoller(path), reread, readings)
 	}()
 	return readings
 }
@@ -59,30 +73,28 @@ func watch(ctx context.Context, p *poller, reread <-chan os.Signal, readings cha
 
 	p.poll()
 	steady, outbox, asked := p.last, readings, false
-	parcel := Reading{bytes.Clone(steady.Content), steady.Err} // the receiver's own copy
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case outbox <- parcel:
-			outbox, parcel = nil, Reading{}
+		case outbox <- steady:
+			outbox = nil
 		case _, open := <-reread:
 			if !open {
 				reread = nil
 				continue
 			}
 			asked = true
-			p.distrustStamp()
+			p.distrustStamps()
 		case <-ticker.C:
-			if settled := p.poll(); settled && (asked || !p.last.equal(steady)) {
+			if p.poll(); p.settled(steady) && (asked || !p.last.equal(steady)) {
 				steady, outbox, asked = p.last, readings, false
-				parcel = Reading{bytes.Clone(steady.Content), steady.Err}
 			}
 		}
 	}
 }
 
-// poller reads one file again and again.
+// poller reads one cluster file, and the files that it names, again and again.
 type poller struct {
 	path string
 	read func(path string) ([]byte, error)
@@ -90,48 +102,69 @@ type poller struct {
 	last      Reading
 	lastCount int // how many polls in a row gave last
 
-	stamp      stamp
-	stampCount int // how many polls in a row saw stamp
+	stamps map[string]heldStamp // by path
 }
 
-// poll looks at the file, and reports whether p.last has held for long enough.
-func (p *poller) poll() (settled bool) {
+type heldStamp struct {
+	stamp stamp
+	count int // how many polls in a row saw it
+}
+
+func (p *poller) poll() {
 	if reading := p.look(); reading.equal(p.last) {
 		p.lastCount++
 	} else {
 		p.last, p.lastCount = reading, 1
+		p.distrustStamps()
 	}
-	if p.last.Err != nil {
-		return p.lastCount >= errorReads
-	}
-	return p.lastCount >= contentReads
+}
+
+// settled reports whether p.last has held for long enough to take the place of steady.
+func (p *poller) settled(steady Reading) bool {
+	return p.lastCount >= errorReads || p.lastCount >= contentReads && !p.last.lacks(steady)
 }
 
 func (p *poller) look() Reading {
+	content, err := p.content()
+	if err != nil {
+		return Reading{Err: err}
+	}
+	if p.last.readable() && bytes.Equal(content, p.last.content) && !p.last.named.changed(p.unchanged) {
+		return p.last
+	}
+	named := newInputs()
+	file, err := parse(p.path, content, named)
+	return Reading{Digest: named.digest(content), File: file, Err: err, content: content, named: named}
+}
+
+func (p *poller) content() ([]byte, error) {
 	info, err := os.Stat(p.path)
 	if err != nil {
-		return Reading{Err: explainReadError(p.path, err)}
+		return nil, explainReadError(p.path, err)
 	}
 	if !info.Mode().IsRegular() && !info.IsDir() {
 		// Opening a pipe could block for good.
-		return Reading{Err: fmt.Errorf("cannot watch %s: it is a pipe or a device; name a regular file", p.path)}
+		return nil, fmt.Errorf("cannot watch %s: it is a pipe or a device; name a regular file", p.path)
 	}
-	if p.unchanged() && info.Size() > smallFileSize && p.last.Err == nil {
-		return p.last
+	if p.unchanged(p.path) && info.Size() > smallFileSize && p.last.readable() {
+		return p.last.content, nil
 	}
-	content, err := p.read(p.path)
-	return Reading{content, err}
+	return p.read(p.path)
 }
 
-// unchanged reports whether the file's stamp shows that it need not be read.
-func (p *poller) unchanged() bool {
-	current, ok := stampOf(p.path)
-	if !ok || current != p.stamp {
-		p.stamp = current
-		p.distrustStamp()
+// unchanged reports whether the stamp of the file at path shows that it need not be read.
+func (p *poller) unchanged(path string) bool {
+	held := p.stamps[path]
+	if current, ok := stampOf(path); !ok || current != held.stamp {
+		held = heldStamp{stamp: current}
 	}
-	p.stampCount++
-	return p.stampCount > stampPolls
+	held.count++
+	p.stamps[path] = held
+	return held.count > stampPolls
 }
 
-func (p *poller) distrustStamp() { p.stampCount = 0 }
+func (p *poller) distrustStamps() { clear(p.stamps) }
+
+func newPoller(path string) *poller {
+	return &poller{path: path, read: readFile, stamps: map[string]heldStamp{}}
+}

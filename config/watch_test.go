@@ -46,8 +46,7 @@ func (w watched) expect(within time.Duration, want ...string) {
 				got = append(got, "missing")
 				continue
 			}
-			must(w.T, reading.Err)
-			got = append(got, string(reading.Content))
+			got = append(got, string(reading.content))
 		case <-end:
 			equal(w.T, got, want)
 			return
@@ -174,12 +173,13 @@ func TestBigFileAtRestIsNotRead(t *testing.T) {
 		t.Skip("this system has no stamps")
 	}
 	reads := 0
-	p := poller{path: path, read: func(path string) ([]byte, error) {
+	p := newPoller(path)
+	p.read = func(path string) ([]byte, error) {
 		reads++
 		return readFile(path)
-	}}
+	}
 	for range 10 * stampPolls {
 		p.poll()
 	}
-	equal(t, reads, stampPolls)
+	equal(t, reads, 1+stampPolls)
 }

@@ -94,14 +94,14 @@ func estimateEntries(text []byte) (entries int) {
 	return entries
 }
 
-// parseDocuments returns the first two documents that are not empty.
+// parseDocuments returns the documents that are not empty.
 func parseDocuments(text []byte) ([]*yaml.Node, error) {
 	var documents []*yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	for len(documents) < 2 {
+	for {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			break
+			return documents, nil
 		} else if err != nil {
 			return nil, err
 		}
@@ -109,7 +109,6 @@ func parseDocuments(text []byte) ([]*yaml.Node, error) {
 			documents = append(documents, top)
 		}
 	}
-	return documents, nil
 }
 
 // allowance is what is left of the limits while aliases are being expanded.

@@ -15,7 +15,8 @@ import (
 // A reading that could not be recorded is offered again after this long.
 const rereadDelay = 2 * time.Second
 
-// watch submits each edit of a file. It calls started once it has dealt with the first reading.
+// watch submits each edit of a file, or of one that it names. It calls started
+// once it has dealt with the first reading.
 func (k *keeper) watch(path string, hangUps <-chan os.Signal, started func()) {
 	readings := config.Watch(k.ctx, path, hangUps)
 	started = sync.OnceFunc(started)
@@ -46,15 +47,14 @@ func (k *keeper) offer(path string, reading config.Reading) error {
 	if err != nil {
 		return err
 	}
-	last, digest := known[path], config.Digest(reading.Content)
-	if reading.Err == nil && digest == last.File {
+	last, file := known[path], reading.File
+	if last.File != "" && reading.Digest == last.File {
 		return nil
 	}
-	offer := message{FileDigest: digest, Request: reconciler.Request{
+	offer := message{FileDigest: reading.Digest, Request: reconciler.Request{
 		Op: reconciler.OpSubmit, By: operator(), File: &reconciler.File{Path: path, Watched: true, Previous: last.Spec},
 	}}
-	file, problem := config.Parse(path, reading.Content)
-	if problem = cmp.Or(reading.Err, problem); problem != nil {
+	if problem := reading.Err; problem != nil {
 		if last.Cluster == "" {
 			k.logger.Error().Err(problem).Str("file", path).Msg("the file is invalid")
 			return nil

@@ -1,0 +1,78 @@
+package config
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// containerdSection is [Containerd] as it is written.
+type containerdSection struct {
+	Version       string              `json:"version"`
+	RuncVersion   string              `json:"runcVersion"`
+	CrictlVersion string              `json:"crictlVersion"`
+	Registries    map[string]Registry `json:"registries"`
+}
+
+func (c checker) containerd(written containerdSection, kubernetes Version) *Containerd {
+	fitting, first := companionsOf(kubernetes), Version{Major: 1}
+	containerd := &Containerd{
+		Version:       c.release("containerd.version", written.Version, fitting.containerd, oldestContainerd),
+		RuncVersion:   c.release("containerd.runcVersion", written.RuncVersion, defaultRuncVersion, first),
+		CrictlVersion: c.release("containerd.crictlVersion", written.CrictlVersion, fitting.crictl, first),
+		Registries:    c.registries(written.Registries),
+	}
+	if containerd.Version.Compare(fitting.testedContainerd) < 0 {
+		c.warnf("containerd.version", "containerd supports Kubernetes %s only from %s on; remove containerd.version for %s", kubernetes, fitting.testedContainerd, fitting.containerd)
+	}
+	return containerd
+}
+
+func (c checker) registries(written map[string]Registry) map[string]Registry {
+	const path = "containerd.registries"
+	if len(written) == 0 {
+		return nil
+	}
+	registries := make(map[string]Registry, len(written))
+	for _, key := range slices.Sorted(maps.Keys(written)) {
+		keyPath := child(path, key)
+		s, err := parseServer(key, "docker.io or registry.example.com:5000")
+		if err != nil {
+			c.keyErrorf(keyPath, "%s: %v", path, err)
+			continue
+		}
+		host := s.hostPort("")
+		if _, repeated := registries[host]; repeated {
+			c.keyErrorf(keyPath, "%s: %s is given twice, in different spellings; keep one", path, host)
+		} else if s.scheme != "" || s.path != "" {
+			c.keyErrorf(keyPath, "%s: a registry goes by its host alone, as in an image's name; write %s", path, host)
+		}
+		registries[host] = c.registry(keyPath, written[key])
+	}
+	return registries
+}
+
+func (c checker) registry(path string, registry Registry) Registry {
+	var mirrors []string
+	for i, text := range registry.Mirrors {
+		s, err := parseServer(text, "https://mirror.example.com")
+		if mirror := s.url(""); c.check(element(child(path, "mirrors"), i), err) && !slices.Contains(mirrors, mirror) {
+			mirrors = append(mirrors, mirror)
+		}
+	}
+	registry.Mirrors = mirrors
+	registry.CAFile = c.certificateFile(child(path, "caFile"), registry.CAFile)
+
+	username, password := child(path, "username"), child(path, "password")
+	registry.Password = c.secret(password, registry.Password)
+	if registry.Username != "" || registry.Password != (Secret{}) {
+		c.require(username, registry.Username != "", "username: puller")
+		c.require(password, registry.Password != Secret{}, "password: {env: REGISTRY_PASSWORD}")
+	}
+	if !printable(registry.Username) {
+		c.check(username, errUnprintable)
+	} else if strings.Contains(registry.Username, ":") {
+		c.errorf(username, `%s cannot hold ":"; give the name alone, and the password as a secret`, username)
+	}
+	return registry
+}

@@ -1,0 +1,149 @@
+package config
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+)
+
+// What the named files hold is stored with every revision.
+const (
+	maxInputSize  = 1 << 20
+	maxInputsSize = 4 << 20
+	maxInputs     = 1000
+)
+
+// input is a file or a folder that the cluster file names, by its absolute path.
+type input struct {
+	path   string
+	folder bool
+}
+
+// finding is what an input held: a file's bytes, or the names in a folder, each followed by a NUL.
+type finding struct {
+	content []byte
+	err     error
+}
+
+func (f finding) equal(other finding) bool {
+	return bytes.Equal(f.content, other.content) && fmt.Sprint(f.err) == fmt.Sprint(other.err)
+}
+
+// inputs reads what one cluster file names, and remembers what it found, so
+// that a digest can cover it and a watcher can tell when it changes. Secrets
+// never pass through here.
+type inputs struct {
+	found map[input]finding
+	size  int
+}
+
+func newInputs() *inputs { return &inputs{found: map[input]finding{}} }
+
+func (in *inputs) file(path string) ([]byte, error) { return in.read(input{path: path}) }
+
+// folder returns the sorted names in a folder, with a slash after those of
+// folders. It leaves out hidden files and editors' backups.
+func (in *inputs) folder(path string) ([]string, error) {
+	listing, err := in.read(input{path: path, folder: true})
+	return strings.FieldsFunc(string(listing), func(c rune) bool { return c == 0 }), err
+}
+
+func (in *inputs) read(what input) ([]byte, error) {
+	found, known := in.found[what]
+	if !known {
+		if len(in.found) >= maxInputs || in.size > maxInputsSize {
+			return nil, tooManyInputs(what.path)
+		}
+		found = what.find()
+		in.found[what] = found
+		if in.size += len(found.content); in.size > maxInputsSize {
+			return nil, tooManyInputs(what.path)
+		}
+	}
+	return found.content, found.err
+}
+
+func tooManyInputs(path string) error {
+	return fmt.Errorf("%q takes the named files past the limit of %d files or %d MiB; name fewer or smaller ones", path, maxInputs, maxInputsSize>>20)
+}
+
+// digest covers the cluster file's content and all that was read for it.
+func (in *inputs) digest(content []byte) string {
+	if len(in.found) == 0 {
+		return Digest(content)
+	}
+	lines := []string{Digest(content)}
+	for what, found := range in.found {
+		lines = append(lines, fmt.Sprintf("%q %t %s %v", what.path, what.folder, Digest(found.content), found.err))
+	}
+	slices.Sort(lines)
+	return Digest([]byte(strings.Join(lines, "\n")))
+}
+
+// changed reports whether any input now differs from what was found. It does not read those that are known to be at rest.
+func (in *inputs) changed(atRest func(path string) bool) bool {
+	for what, found := range in.found {
+		if !atRest(what.path) && !what.find().equal(found) {
+			return true
+		}
+	}
+	return false
+}
+
+// lacks reports whether something that could be read earlier is not among what could be read now.
+func (in *inputs) lacks(earlier *inputs) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(earlier.found)), func(what input) bool {
+		now, known := in.found[what]
+		return earlier.found[what].err == nil && (!known || now.err != nil)
+	})
+}
+
+func (what input) find() finding {
+	info, err := os.Stat(what.path)
+	switch {
+	case err != nil:
+		return finding{err: explainReadError(what.path, err)}
+	case what.folder && !info.IsDir():
+		return finding{err: fmt.Errorf("%s is not a folder; name the folder that it is in", what.path)}
+	case what.folder:
+		return listFolder(what.path)
+	case !info.Mode().IsRegular(): // opening a pipe could block for good
+		return finding{err: fmt.Errorf("%s is a folder, a pipe or a device; name a regular file", what.path)}
+	}
+	file, err := os.Open(what.path)
+	if err != nil {
+		return finding{err: explainReadError(what.path, err)}
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxInputSize+1))
+	if err != nil {
+		return finding{err: explainReadError(what.path, err)}
+	}
+	if len(content) > maxInputSize {
+		return finding{err: fmt.Errorf("%s is larger than the limit of %d MiB; check that it is the right file", what.path, maxInputSize>>20)}
+	}
+	return finding{content: content}
+}
+
+func listFolder(path string) finding {
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return finding{err: explainReadError(path, err)}
+	}
+	var listing []byte
+	for _, entry := range entries {
+		name := entry.Name()
+		if strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") || strings.HasSuffix(name, "~") {
+			continue
+		}
+		if entry.IsDir() {
+			name += "/"
+		}
+		listing = append(append(listing, name...), 0)
+	}
+	return finding{content: listing}
+}
