@@ -244,6 +244,13 @@ func TestExampleIsValidWithItsKeysUncommented(t *testing.T) {
 	equal(t, got.Policy, defaults.Policy)
 }
 
+func TestExampleGivesEtcdAloneAsItSays(t *testing.T) {
+	kubernetes := regexp.MustCompile(`(?m)^(kubernetes:|  - name: w).*\n(  .*\n)*|, control-plane`)
+	got := mustParse(t, kubernetes.ReplaceAllString(string(Example()), ""))
+	equal(t, got.Kubernetes, nil)
+	equal(t, len(got.Nodes), 3)
+}
+
 func TestExamplesInTheManualAreValid(t *testing.T) {
 	manual, err := os.ReadFile("../docs/file.md")
 	must(t, err)
@@ -258,7 +265,11 @@ func TestExamplesInTheManualAreValid(t *testing.T) {
 			must(t, err)
 			continue
 		}
-		for key, part := range map[string]string{"apiVersion:": head, "etcd:": someEtcd, "nodes:": someNodes} {
+		nodes := someNodes
+		if strings.Contains(example, "kubernetes:") {
+			nodes = oneControlPlane
+		}
+		for key, part := range map[string]string{"apiVersion:": head, "etcd:": someEtcd, "nodes:": nodes} {
 			if !strings.Contains("\n"+example, "\n"+key) {
 				example += part
 			}
