@@ -17,6 +17,11 @@ for purpose; do
 		need util-linux unshare
 		need mmdebstrap mmdebstrap
 		need openssh-client ssh
+		# runc is built with cgo, against libseccomp.
+		need gcc gcc
+		need libc6-dev /usr/include/stdio.h
+		need libseccomp-dev /usr/include/seccomp.h
+		need pkgconf pkg-config
 		# Ubuntu has no keys to check Debian's packages with.
 		need debian-archive-keyring /usr/share/keyrings/debian-archive-keyring.gpg
 		;;

@@ -7,9 +7,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sync/errgroup"
 )
 
 // product is a folder that is slow to make and never changes afterwards.
@@ -42,6 +44,35 @@ func (p product) get(ctx context.Context, progress io.Writer) (string, error) {
 	}
 	fmt.Fprintf(progress, "lab: built %s in %s\n", p.title, took)
 	return dir, nil
+}
+
+// getter returns a product's folder.
+type getter func(ctx context.Context, progress io.Writer) (string, error)
+
+// getAll gets products side by side, since no build keeps every core busy
+// while it downloads or links. The folders are in the getters' order.
+func getAll(ctx context.Context, progress io.Writer, getters ...getter) ([]string, error) {
+	shared := &serialWriter{w: progress}
+	dirs := make([]string, len(getters))
+	builds, ctx := errgroup.WithContext(ctx)
+	for i, get := range getters {
+		builds.Go(func() (err error) {
+			dirs[i], err = get(ctx, shared)
+			return err
+		})
+	}
+	return dirs, builds.Wait()
+}
+
+type serialWriter struct {
+	mu sync.Mutex
+	w  io.Writer
+}
+
+func (s *serialWriter) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.w.Write(p)
 }
 
 func (p product) buildAt(ctx context.Context, dir string) error {

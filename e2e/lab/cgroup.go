@@ -24,7 +24,7 @@ func (h *Host) confine(p process) error {
 	for _, parent := range parents {
 		groups = append(groups, filepath.Join(parent, h.id()))
 	}
-	if err := renameio.WriteFile(h.path("cgroups"), []byte(strings.Join(groups, "\n")), 0o600); err != nil {
+	if err := renameio.WriteFile(h.path("cgroups"), []byte(strings.Join(groups, "\n")+"\n"), 0o600); err != nil {
 		return err
 	}
 	for _, group := range groups {
@@ -110,6 +110,10 @@ func removeCgroup(group string) error {
 	entries, err := os.ReadDir(group)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
+	}
+	// runc freezes a container for a moment to update it, and on v1 a frozen process outlasts SIGKILL.
+	if state := filepath.Join(group, "freezer.state"); exists(state) {
+		_ = os.WriteFile(state, []byte("THAWED"), 0) // if it mattered, the removal fails
 	}
 	for _, entry := range entries {
 		if !entry.IsDir() {

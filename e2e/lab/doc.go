@@ -12,6 +12,6 @@
 // of power or cabling at a time.
 //
 // Hosts share the machine's kernel and clock, and their root is the machine's
-// root: a lab keeps accidents in, not adversaries. A host that reboots or powers
-// itself off stays off until [Host.Start].
+// root: a lab keeps accidents in, not adversaries. A host that reboots comes back
+// by itself; one that powers itself off stays off until [Host.Start].
 package lab

@@ -40,8 +40,11 @@ func (h *Host) SecondAddress() netip.Addr { return secondIPv4.host(h.number).Add
 // neither SSH nor the network, only that the host is running.
 func (h *Host) Command(ctx context.Context, script string) *exec.Cmd {
 	systemd, running := h.initProcess()
+	// Entering a PID namespace takes a fork, which is left to a shell. nsenter would
+	// stop for good when a shutdown stops its child, and the host could never end.
 	cmd := exec.CommandContext(ctx, "nsenter", "--target", strconv.Itoa(int(systemd)),
-		"--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup", "/bin/sh", "-ec", script)
+		"--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup", "--no-fork",
+		"/bin/sh", "-c", `/bin/sh -ec "$1"; exit`, "sh", script)
 	cmd.Env = []string{systemPath, "HOME=/root"}
 	if !running {
 		cmd.Err = errors.New("the host is stopped")
@@ -55,7 +58,7 @@ func (h *Host) Run(ctx context.Context, script string) (string, error) {
 	var stdout, stderr bytes.Buffer
 	cmd := h.Command(ctx, script)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	// nsenter forks to enter a PID namespace, so killing it alone would miss the script.
+	// The script is a child of the command's process, so killing that alone would miss it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	// What the script leaves running in the background may hold its output open.

@@ -7,8 +7,12 @@ import (
 	"os/exec"
 )
 
-//go:embed scripts/image.sh
-var imageScript string
+var (
+	//go:embed scripts/debian.sh
+	debianScript string
+	//go:embed scripts/image.sh
+	imageScript string
+)
 
 // Image returns the folder of the system that hosts boot from, building it on
 // first use. [Up] does so too, but shows no progress.
@@ -16,12 +20,16 @@ func Image(ctx context.Context, progress io.Writer) (string, error) {
 	if err := Check(); err != nil {
 		return "", err
 	}
-	return product{name: "image", title: "the host image", recipe: imageScript, build: buildImage}.get(ctx, progress)
+	return debianProduct("image", "the host image", imageScript).get(ctx, progress)
 }
 
-// buildImage works in namespaces of its own, so that an interrupted build
+// debianProduct is what a script, run as root, makes of Debian's packages in
+// the folder $1. It works in namespaces of its own, so that an interrupted build
 // leaves no process behind, and no mount for the next one to delete through.
-func buildImage(ctx context.Context, dir string) error {
-	return run(exec.CommandContext(ctx, "unshare", "--mount", "--pid", "--mount-proc", "--fork", "--kill-child",
-		"sh", "-c", imageScript, "image.sh", dir))
+func debianProduct(name, title, script string) product {
+	script = debianScript + script
+	return product{name: name, title: title, recipe: script, build: func(ctx context.Context, dir string) error {
+		return run(exec.CommandContext(ctx, "unshare", "--mount", "--pid", "--mount-proc", "--fork", "--kill-child",
+			"sh", "-c", script, name+".sh", dir))
+	}}
 }

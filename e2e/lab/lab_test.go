@@ -108,11 +108,27 @@ func TestHostThatPoweredItselfOffStartsAgain(t *testing.T) {
 	equal(t, "name", labtest.Run(t, h, "hostname"), "h1")
 }
 
+func TestHostComesBackFromARebootAsFromAPowerCut(t *testing.T) {
+	t.Parallel()
+	l := labtest.Up(t, 1)
+	h := l.Host(1)
+	const bootID = "cat /proc/sys/kernel/random/boot_id"
+	before := labtest.Run(t, h, "echo kept >/var/lib/containerd/kept; nft add table inet lost; "+bootID)
+	labtest.Run(t, h, "systemd-run --on-active=100ms --timer-property=AccuracySec=1ms systemctl reboot")
+	eventually(t, "the host is back", func() bool {
+		after, err := h.Run(t.Context(), "systemctl is-system-running -q; "+bootID)
+		return err == nil && after != before
+	})
+	got, err := overSSH(t, l, "root", h.Address(), "cat /var/lib/containerd/kept; nft list tables")
+	must(t, err)
+	equal(t, "files and firewall", got, "kept")
+}
+
 func TestWipeMakesAStrangerOfTheHost(t *testing.T) {
 	t.Parallel()
 	l := labtest.Up(t, 1)
 	h := l.Host(1)
-	oldID := labtest.Run(t, h, "touch /var/lib/lost; cat /etc/machine-id")
+	oldID := labtest.Run(t, h, "touch /var/lib/lost /var/lib/containerd/lost; cat /etc/machine-id")
 
 	must(t, h.Wipe())
 	equal(t, "old files", labtest.Run(t, h, "find /var/lib -name lost"), "")

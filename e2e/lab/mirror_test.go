@@ -48,3 +48,53 @@ func TestUnpinnedVersionIsAnsweredWithThePinnedOnes(t *testing.T) {
 		t.Errorf("error = %v, want one that lists the pinned versions", err)
 	}
 }
+
+func TestMirrorHoldsTheNodesProgramsAsUpstreamPublishesThem(t *testing.T) {
+	t.Parallel()
+	mirror := labtest.KubernetesMirror(t, lab.KubernetesVersions()...)
+	type check struct{ folder, script, want string }
+	checks := []check{{
+		"github.com/containerd/containerd/releases/download/v2.2.10",
+		`f=containerd-static-2.2.10-linux-$ARCH.tar.gz; sha256sum --quiet --strict -c $f.sha256sum
+		tar -xvzf $f -C "$TO"; "$TO/bin/containerd" --version | cut -d' ' -f3`,
+		"bin/ bin/containerd bin/containerd-shim-runc-v2 bin/ctr v2.2.10",
+	}, {
+		"github.com/opencontainers/runc/releases/download/v1.4.4",
+		`head -n1 runc.sha256sum; grep " runc.$ARCH$" runc.sha256sum | sha256sum --quiet --strict -c
+		./runc.$ARCH --version | grep -o -e '^runc.*' -e ^libseccomp`,
+		"-----BEGIN PGP SIGNED MESSAGE----- runc version 1.4.4 libseccomp",
+	}, {
+		"github.com/containernetworking/plugins/releases/download/v1.9.1",
+		`f=cni-plugins-linux-$ARCH-v1.9.1.tgz; sha256sum --quiet --strict -c $f.sha256
+		tar -xvzf $f -C "$TO"; "$TO/bridge" 2>&1 | grep plugin`,
+		"./ ./bridge ./host-local ./loopback ./portmap CNI bridge plugin v1.9.1",
+	}, {
+		"github.com/kubernetes-sigs/cri-tools/releases/download/v1.34.0",
+		`f=crictl-v1.34.0-linux-$ARCH.tar.gz; echo "$(cat $f.sha256)  $f" | sha256sum --quiet --strict -c
+		tar -xvzf $f -C "$TO"; "$TO/crictl" --version`,
+		"crictl crictl version v1.34.0",
+	}}
+	for _, version := range lab.KubernetesVersions() {
+		checks = append(checks, check{
+			"dl.k8s.io/release/v" + version + "/bin/linux/" + runtime.GOARCH,
+			`for f in kubeadm kubelet kubectl; do echo "$(cat $f.sha256)  $f" | sha256sum --quiet --strict -c; done
+			./kubeadm version -o short; ./kubelet --version`,
+			fmt.Sprintf("v%s Kubernetes v%[1]s", version),
+		})
+	}
+	for _, c := range checks {
+		install := exec.CommandContext(t.Context(), "sh", "-ec", c.script)
+		install.Dir = mirror + "/" + c.folder
+		install.Env = append(install.Environ(), "ARCH="+runtime.GOARCH, "TO="+t.TempDir())
+		got, err := install.CombinedOutput()
+		equal(t, c.folder, strings.Join(strings.Fields(string(got)), " "), c.want)
+		must(t, err)
+	}
+}
+
+func TestUnknownKubernetesIsAnsweredWithTheKnownOnes(t *testing.T) {
+	_, err := lab.KubernetesMirror(t.Context(), io.Discard, "1.20.0")
+	if err == nil || !strings.Contains(err.Error(), "1.34.3") {
+		t.Errorf("error = %v, want one that lists the known versions", err)
+	}
+}

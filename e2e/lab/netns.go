@@ -52,6 +52,8 @@ type ipBatch []string
 
 func (b *ipBatch) add(format string, args ...any) { *b = append(*b, fmt.Sprintf(format, args...)) }
 
+func (b *ipBatch) text() string { return strings.Join(*b, "\n") + "\n" }
+
 func (b *ipBatch) addAddress(address netip.Prefix, link string) {
 	if address.Addr().Is6() {
 		// Detecting duplicates would keep the address from use for a second or two.
@@ -66,7 +68,7 @@ func (ns netns) apply(batch ipBatch) error {
 		return nil
 	}
 	cmd := exec.Command("ip", "-netns", string(ns), "-batch", "-")
-	cmd.Stdin = strings.NewReader(strings.Join(batch, "\n") + "\n")
+	cmd.Stdin = strings.NewReader(batch.text())
 	if err := run(cmd); err != nil {
 		return fmt.Errorf("%q: %w", batch, err)
 	}

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -73,34 +74,42 @@ func (l *Lab) makeNetwork() error {
 	if err := l.netns().create(); err != nil {
 		return err
 	}
-	return l.netns().apply(setup)
+	if err := l.netns().apply(setup); err != nil {
+		return err
+	}
+	return l.netns().do(func() error {
+		return errors.Join(
+			// A new namespace takes this from the machine.
+			os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("0"), 0),
+			// Hosts name us as their DNS server. A look-up that is not refused waits for seconds.
+			os.WriteFile("/proc/sys/net/ipv4/icmp_ratemask", []byte("0"), 0),
+		)
+	})
 }
 
-// addCards gives the host a fresh network stack, so that routes and firewall
-// rules last no longer than a boot.
-func (h *Host) addCards() error {
-	var outside, inside ipBatch
+// describeCards writes the batches with which power.sh cables the host at each boot.
+func (h *Host) describeCards() error {
+	var add, plug, configure, remove ipBatch
+	configure.add("link set lo up")
 	for _, s := range h.lab.segments() {
-		outside.add("link add %s up type veth peer name %s address %s netns %s", s.port(h), s.card(), s.mac(h.number), h.netns())
-		if !h.IsCut() {
-			outside.add("link set %s master %s", s.port(h), s.bridge())
-		}
-		inside.add("link set %s up", s.card())
+		add.add("link add %s up type veth peer name %s address %s netns %s", s.port(h), s.card(), s.mac(h.number), h.netns())
+		plug.add("link set %s master %s", s.port(h), s.bridge())
+		remove.add("link delete %s", s.port(h))
+		configure.add("link set %s up", s.card())
 		for _, subnet := range s.subnets {
-			inside.addAddress(subnet.host(h.number), s.card())
+			configure.addAddress(subnet.host(h.number), s.card())
 			// It leads nowhere, but programs pick their own address by it.
 			if s.index == 0 {
-				inside.add("route add default via %s", subnet.gateway().Addr())
+				configure.add("route add default via %s", subnet.gateway().Addr())
 			}
 		}
 	}
-	if err := h.netns().create(); err != nil {
-		return err
+	for name, batch := range map[string]ipBatch{"add": add, "plug": plug, "configure": configure, "remove": remove} {
+		if err := os.WriteFile(h.path("cards."+name), []byte(batch.text()), 0o600); err != nil {
+			return err
+		}
 	}
-	if err := h.lab.netns().apply(outside); err != nil {
-		return err
-	}
-	return h.netns().apply(inside)
+	return nil
 }
 
 // removeCards does at once what removing the host's namespace does some time

@@ -16,13 +16,17 @@ import (
 	"time"
 )
 
-//go:embed scripts/boot.sh
-var bootScript string
+var (
+	//go:embed scripts/power.sh
+	powerScript string
+	//go:embed scripts/boot.sh
+	bootScript string
+)
 
 // patience bounds a boot or a halt, which take seconds even on a busy machine.
 const patience = 2 * time.Minute
 
-// Running reports whether the host has power.
+// Running reports whether the host is up, which it is not for a moment in a reboot.
 func (h *Host) Running() bool {
 	_, running := h.initProcess()
 	return running
@@ -58,7 +62,9 @@ func (h *Host) Start() error {
 // a real disk, the host's keeps what was written but not synced.
 func (h *Host) Stop() error {
 	// The cards go first, or peers would hear the kernel close the dead processes' sockets.
-	for _, step := range []func() error{h.removeCards, h.halt, h.netns().remove} {
+	// A host that is rebooting may take them away under us or make new ones, so only the second try counts.
+	_ = h.removeCards()
+	for _, step := range []func() error{h.halt, h.removeCards, h.netns().remove} {
 		if err := step(); err != nil {
 			return fmt.Errorf("stop %s: %w", h.Name(), err)
 		}
@@ -79,7 +85,7 @@ func (h *Host) Wipe() error {
 }
 
 func (h *Host) boot(ctx context.Context) error {
-	if err := h.addCards(); err != nil {
+	if err := h.describeCards(); err != nil {
 		return fmt.Errorf("boot %s: %w", h.Name(), err)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -102,12 +108,8 @@ func (h *Host) powerOn(halted func(error)) error {
 	}
 	defer console.Close()
 
-	// The first shell waits for a line until it is in the host's cgroups, which
-	// is how Stop knows it. Should we die before that, it reads nothing and exits.
-	cmd := exec.Command("sh", "-c", `read -r _ && exec "$@" </dev/null`, "sh",
-		"nsenter", "--net="+h.netns().path(),
-		"unshare", "--mount", "--uts", "--ipc", "--pid", "--cgroup", "--fork", "--kill-child",
-		"sh", "-c", bootScript, "boot.sh", h.lab.layout.Image)
+	cmd := exec.Command("sh", "-c", powerScript, "power.sh",
+		bootScript, h.lab.layout.Image, string(h.lab.netns()), string(h.netns()), h.cutMark())
 	cmd.Dir = h.path()
 	cmd.Env = []string{systemPath}
 	cmd.Stdout, cmd.Stderr = console, console

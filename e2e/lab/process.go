@@ -2,6 +2,7 @@ package lab
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // process is a PID of the machine. Every question about one that has ended is
@@ -76,6 +78,30 @@ func killAll(ours func(process) bool) error {
 func run(cmd *exec.Cmd) error {
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w", filepath.Base(cmd.Path), withOutput(err, output))
+	}
+	return nil
+}
+
+// startDetached starts a program that outlives this process, with its output in
+// the file log, and waits until it is ready. One that never is gets killed.
+func startDetached(ctx context.Context, cmd *exec.Cmd, log string, ready func(context.Context) error) error {
+	output, err := os.Create(log)
+	if err != nil {
+		return err
+	}
+	defer output.Close()
+	cmd.Stdout, cmd.Stderr = output, output
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() { cancel(errors.Join(errors.New("it ended"), cmd.Wait())) }()
+	if err := await(ctx, ready); err != nil {
+		_ = cmd.Process.Kill()         // it may have ended already
+		printed, _ := os.ReadFile(log) // only a hint
+		return withOutput(err, printed)
 	}
 	return nil
 }

@@ -71,6 +71,27 @@ func Mirror(t testing.TB, etcdVersions ...string) string {
 	return dir
 }
 
+// KubernetesMirror is [lab.KubernetesMirror] for a test. It calls [Require].
+func KubernetesMirror(t testing.TB, versions ...string) string {
+	t.Helper()
+	Require(t)
+	dir, err := lab.KubernetesMirror(t.Context(), t.Output(), versions...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+// Registry is [lab.Lab.StartRegistry] for a test.
+func Registry(t testing.TB, l *lab.Lab) lab.Registry {
+	t.Helper()
+	registry, err := l.StartRegistry(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return registry
+}
+
 // Run runs a script as root on a host and returns its output, or fails the test.
 func Run(t testing.TB, h *lab.Host, script string) string {
 	t.Helper()

@@ -9,6 +9,12 @@ image=$1
 read -r pid _ </proc/self/stat
 exec 3>pid
 
+# What pods need of the kernel, and a host cannot arrange for itself. All hosts
+# draw on root's one allowance of inotify instances, and a node takes dozens.
+instances=/proc/sys/fs/inotify/max_user_instances
+[ "$(cat $instances)" -ge 1024 ] || echo 1024 >$instances || true
+[ -d /proc/sys/net/bridge ] || modprobe br_netfilter || true
+
 # Overlay options cannot hold every path, but they can hold "lower".
 mkdir -p lower root work
 mount --bind "$image" lower
@@ -50,6 +56,14 @@ kernel/panic_on_oops 1
 vm/overcommit_memory 1
 vm/panic_on_oom 0
 END
+
+# A host has boots of its own, and none of the machine's swap, which the kubelet would refuse.
+cat /proc/sys/kernel/random/uuid >root/run/sysctl/boot_id
+mount --bind root/run/sysctl/boot_id root/proc/sys/kernel/random/boot_id
+if [ -e /proc/swaps ]; then
+	head -n 1 /proc/swaps >root/run/sysctl/swaps
+	mount --bind root/run/sysctl/swaps root/proc/swaps
+fi
 
 # No block device is passed in, so nothing on a host can stumble on a real disk.
 mount_at /dev -t tmpfs -o mode=755 tmpfs

@@ -2,8 +2,10 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/reckon/reckon/e2e/lab"
 )
@@ -31,14 +33,59 @@ func newImage() *cobra.Command {
 func newMirror() *cobra.Command {
 	return &cobra.Command{
 		Use:   "mirror [VERSION...]",
-		Short: "Print the folder of a mirror with those versions of etcd, or all pinned ones",
-		RunE: printPath(func(cmd *cobra.Command, versions []string) (dir string, err error) {
-			if len(versions) == 0 {
-				if versions, err = lab.EtcdVersions(); err != nil {
-					return "", err
-				}
+		Short: "Print the folder of a mirror with those versions of etcd and Kubernetes, or all pinned ones",
+		Long: `Print the folder of a mirror with those versions of etcd and Kubernetes, or all pinned ones.
+
+A version of Kubernetes brings with it the container runtime, and what the lab's registry serves.`,
+		RunE: printPath(func(cmd *cobra.Command, versions []string) (string, error) {
+			etcd, kubernetes, err := sortVersions(versions)
+			if err != nil {
+				return "", err
 			}
-			return lab.Mirror(cmd.Context(), cmd.ErrOrStderr(), versions...)
+			var dir string
+			progress := cmd.ErrOrStderr()
+			builds, ctx := errgroup.WithContext(cmd.Context())
+			builds.Go(func() (err error) {
+				dir, err = lab.Mirror(ctx, progress, etcd...)
+				return err
+			})
+			if len(kubernetes) > 0 {
+				builds.Go(func() error {
+					_, err := lab.KubernetesMirror(ctx, progress, kubernetes...)
+					return err
+				})
+				builds.Go(func() error { return lab.PrepareRegistry(ctx, progress) })
+			}
+			err = builds.Wait()
+			return dir, err
+		}),
+	}
+}
+
+// sortVersions tells Kubernetes, whose versions all start with 1, from etcd.
+// No versions means all of both.
+func sortVersions(versions []string) (etcd, kubernetes []string, err error) {
+	if len(versions) == 0 {
+		etcd, err = lab.EtcdVersions()
+		return etcd, lab.KubernetesVersions(), err
+	}
+	for _, version := range versions {
+		if strings.HasPrefix(version, "1.") {
+			kubernetes = append(kubernetes, version)
+		} else {
+			etcd = append(etcd, version)
+		}
+	}
+	return etcd, kubernetes, nil
+}
+
+func newKubectl() *cobra.Command {
+	return &cobra.Command{
+		Use:   "kubectl VERSION",
+		Short: "Print the path of that version's kubectl, fetching it on first use",
+		Args:  withUsage(cobra.ExactArgs(1)),
+		RunE: printPath(func(cmd *cobra.Command, args []string) (string, error) {
+			return lab.Kubectl(cmd.Context(), cmd.ErrOrStderr(), args[0])
 		}),
 	}
 }

@@ -1,0 +1,91 @@
+package lab
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"io"
+	"os/exec"
+	"path/filepath"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+)
+
+//go:embed scripts/layers.sh
+var layersScript string
+
+// corednsVersion stands in for whichever version kubeadm asks for.
+const corednsVersion = "1.14.7"
+
+// containerImages returns an OCI layout with all that the registry serves.
+func containerImages(ctx context.Context, progress io.Writer) (string, error) {
+	getters := []getter{debianLayers, pinned{project: "coredns", version: corednsVersion}.get}
+	for _, r := range kubernetesReleases {
+		getters = append(getters, r.get)
+	}
+	dirs, err := getAll(ctx, progress, getters...)
+	if err != nil {
+		return "", err
+	}
+	images := describeImages(dirs[0], dirs[1], dirs[2:])
+	// The folders' names are digests of their own recipes.
+	recipe, err := json.Marshal(images)
+	if err != nil {
+		return "", err
+	}
+	return product{
+		name:   "containers",
+		title:  "the container images",
+		recipe: string(recipe),
+		build:  func(_ context.Context, dir string) error { return writeImages(dir, images) },
+	}.get(ctx, progress)
+}
+
+func debianLayers(ctx context.Context, progress io.Writer) (string, error) {
+	script := debianScript + layersScript
+	return product{name: "layers", title: "the images' Debian layers", recipe: script, build: func(ctx context.Context, dir string) error {
+		return run(exec.CommandContext(ctx, "sh", "-c", script, "layers.sh", dir))
+	}}.get(ctx, progress)
+}
+
+// describeImages takes the folders of the ingredients, with Kubernetes' in the
+// order of kubernetesReleases.
+func describeImages(debian, coredns string, kubernetes []string) []containerImage {
+	tree := func(name string) layer { return layer{Source: filepath.Join(debian, name)} }
+	// PID 1 gets only the signals that it has asked for.
+	idle := []string{"/bin/sh", "-c", "trap 'exit 0' INT TERM; sleep inf & wait"}
+	pause := containerImage{
+		Layers: []layer{tree("busybox")},
+		Config: v1.Config{Entrypoint: idle, User: "65535:65535"},
+	}
+	dns := containerImage{
+		Layers: []layer{{Source: filepath.Join(coredns, "coredns"), Program: "coredns"}},
+		Config: v1.Config{Entrypoint: []string{"/coredns"}},
+	}
+	var images []containerImage
+	for i, r := range kubernetesReleases {
+		pause.Names = append(pause.Names, "pause:"+r.pauseTag)
+		// kubeadm drops the folder under any imageRepository but its default.
+		dns.Names = append(dns.Names, "coredns/coredns:"+r.corednsTag, "coredns:"+r.corednsTag)
+		for _, program := range podPrograms {
+			layers := []layer{tree("libc")}
+			if program == "kube-proxy" {
+				layers = append(layers, tree("netfilter"))
+			}
+			images = append(images, containerImage{
+				Names:  []string{program + ":v" + r.version},
+				Layers: append(layers, layer{Source: filepath.Join(kubernetes[i], program), Program: "usr/local/bin/" + program}),
+			})
+		}
+	}
+	return append(images, pause, dns, containerImage{
+		Names:  []string{"library/haproxy:3.2-alpine"},
+		Layers: []layer{tree("libc"), tree("busybox"), tree("haproxy")},
+		// As in the official image, a stop waits for connections to end.
+		Config: v1.Config{Cmd: []string{"haproxy", "-f", "/usr/local/etc/haproxy/haproxy.cfg"}, User: "haproxy", StopSignal: "SIGUSR1"},
+	}, containerImage{
+		Names:  []string{"lab/workload:1"},
+		Layers: []layer{tree("busybox")},
+		Config: v1.Config{Cmd: idle},
+	})
+}
