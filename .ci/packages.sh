@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what this machine lacks for the purposes named: lab, demo, shellcheck.
+# Installs what this machine lacks for the purposes named: lab, qemu, demo, shellcheck.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -25,9 +25,13 @@ for purpose; do
 		# Ubuntu has no keys to check Debian's packages with.
 		need debian-archive-keyring /usr/share/keyrings/debian-archive-keyring.gpg
 		;;
+	qemu)
+		need qemu-system-x86 qemu-system-x86_64
+		need e2fsprogs mkfs.ext4
+		;;
 	demo) need curl curl ;;
 	shellcheck) need shellcheck shellcheck ;;
-	*) echo "usage: $0 lab|demo|shellcheck..." >&2 && exit 2 ;;
+	*) echo "usage: $0 lab|qemu|demo|shellcheck..." >&2 && exit 2 ;;
 	esac
 done
 [ -n "$missing" ] || exit 0

@@ -6,6 +6,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"strings"
 
@@ -83,6 +84,20 @@ func (l *Lab) writeKnownHosts() error {
 		}
 	}
 	return os.WriteFile(l.KnownHostsFile(), []byte(lines.String()), 0o600)
+}
+
+// addKnownHost takes the path of the host's public key.
+func (l *Lab) addKnownHost(address netip.Addr, keyFile string) error {
+	key, err := os.ReadFile(keyFile)
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(l.KnownHostsFile(), os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(file, "%s %s", address, key)
+	return errors.Join(err, file.Close())
 }
 
 // writeKeyPair writes a new Ed25519 key to path and path.pub.

@@ -56,19 +56,32 @@ func (p process) killIf(ours func(process) bool) error {
 	return nil
 }
 
+// otherProcesses lists every process but the calling one.
+func otherProcesses() ([]process, error) {
+	entries, err := os.ReadDir("/proc")
+	var all []process
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != os.Getpid() {
+			all = append(all, process(pid))
+		}
+	}
+	return all, err
+}
+
+func anyProcess(ours func(process) bool) bool {
+	all, err := otherProcesses()
+	return err == nil && slices.ContainsFunc(all, ours)
+}
+
 // killAll kills every process that is ours, except the calling one.
 func killAll(ours func(process) bool) error {
-	entries, err := os.ReadDir("/proc")
+	all, err := otherProcesses()
 	if err != nil {
 		return err
 	}
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil || pid == os.Getpid() {
-			continue
-		}
-		if err := process(pid).killIf(ours); err != nil {
-			return fmt.Errorf("kill process %d: %w", pid, err)
+	for _, p := range all {
+		if err := p.killIf(ours); err != nil {
+			return fmt.Errorf("kill process %d: %w", p, err)
 		}
 	}
 	return nil

@@ -84,20 +84,23 @@ func TestRegistryServesBlobsAndGuardsItsTLSPort(t *testing.T) {
 func TestDownEndsTheRegistry(t *testing.T) {
 	t.Parallel()
 	l := labtest.Up(t, 1)
-	registry := labtest.Registry(t, l)
-	processes := func() (n int) {
-		commands, err := filepath.Glob("/proc/[0-9]*/cmdline")
-		must(t, err)
-		for _, path := range commands {
-			if command, err := os.ReadFile(path); err == nil && strings.Contains(string(command), filepath.Dir(registry.CAFile)+"/") {
-				n++
-			}
-		}
-		return n
-	}
-	equal(t, "processes", fmt.Sprint(processes()), "1")
+	labtest.Registry(t, l)
+	equal(t, "processes", fmt.Sprint(processesNaming(t, l.Dir()+"/registry/")), "1")
 	must(t, l.Down())
-	eventually(t, "the registry is gone", func() bool { return processes() == 0 })
+	eventually(t, "the registry is gone", func() bool { return processesNaming(t, l.Dir()+"/") == 0 })
+}
+
+// processesNaming counts the processes that have path in their arguments.
+func processesNaming(t *testing.T, path string) (n int) {
+	t.Helper()
+	files, err := filepath.Glob("/proc/[0-9]*/cmdline")
+	must(t, err)
+	for _, file := range files {
+		if command, err := os.ReadFile(file); err == nil && strings.Contains(string(command), path) {
+			n++
+		}
+	}
+	return n
 }
 
 // status is the HTTP status that curl gets on a host, or 000 if it gets none.

@@ -92,6 +92,17 @@ func Registry(t testing.TB, l *lab.Lab) lab.Registry {
 	return registry
 }
 
+// Machine is [lab.Lab.StartMachine] for a test. Only tests that were asked for
+// with a flag should call it, so a lack of QEMU is a failure.
+func Machine(t testing.TB, l *lab.Lab) *lab.Machine {
+	t.Helper()
+	m, err := l.StartMachine(t.Context(), t.Output())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return m
+}
+
 // Run runs a script as root on a host and returns its output, or fails the test.
 func Run(t testing.TB, h *lab.Host, script string) string {
 	t.Helper()
