@@ -75,7 +75,7 @@ func (c checker) component(sectionPath string, written Component, rules componen
 
 var (
 	// kubeadmVolumes hold a component's credentials. kubeadm lets a volume of the same name replace one.
-	kubeadmVolumes = []string{"k8s-certs", "kubeconfig"}
+	kubeadmVolumes = []string{"k8s-certs", "kubeconfig", "reckon-ca", "reckon-client"}
 	hostPathTypes  = []string{"DirectoryOrCreate", "Directory", "FileOrCreate", "File", "Socket", "CharDevice", "BlockDevice"}
 )
 

@@ -61,7 +61,7 @@ func TestHostAdmitsOnlyItsHoldersNewestActions(t *testing.T) {
 	refuses(direct, late, mark, "too late")
 
 	// A command that is settled before it arrives never runs.
-	settle := host.Question{Unit: "etcd.service", Folder: "/root", HeadFolder: "/root", Log: "ours", Settle: 7}
+	settle := host.Question{Log: "ours", Settle: 7}
 	facts, err := host.Probe(ctx, direct, settle)
 	if r.check(err); facts.Claim.Fence != 8 {
 		t.Fatalf("the claim is %+v", facts.Claim)

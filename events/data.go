@@ -5,7 +5,7 @@ import "time"
 // These types decode the parts of an event's data that stay the same from
 // release to release. The data holds more, which only reckon itself reads.
 
-// Transition is the data of every member event.
+// Transition is the data of every member and node event.
 type Transition struct {
 	From   string `json:"from"`
 	To     string `json:"to"`
@@ -51,7 +51,9 @@ type Block struct {
 
 // Certificate is the data of certificate.issued.
 type Certificate struct {
-	By       string    `json:"by"`
+	By string `json:"by"`
+	// For is "etcd" or "kubernetes".
+	For      string    `json:"for"`
 	Serial   string    `json:"serial"`
 	NotAfter time.Time `json:"notAfter"`
 }

@@ -11,6 +11,7 @@ type Kind string
 // The kinds.
 const (
 	KindMember      Kind = "member"
+	KindNode        Kind = "node"
 	KindAction      Kind = "action"
 	KindHost        Kind = "host"
 	KindRevision    Kind = "revision"
@@ -27,6 +28,17 @@ const (
 	MemberHealthy   Type = "reckon.member.healthy"
 	MemberDegraded  Type = "reckon.member.degraded"
 	MemberLeaving   Type = "reckon.member.leaving"
+)
+
+// A node entered a state. The data is a [Transition].
+const (
+	NodeAbsent    Type = "reckon.node.absent"
+	NodeCerts     Type = "reckon.node.certs"
+	NodeInstalled Type = "reckon.node.installed"
+	NodeMember    Type = "reckon.node.member"
+	NodeHealthy   Type = "reckon.node.healthy"
+	NodeDegraded  Type = "reckon.node.degraded"
+	NodeLeaving   Type = "reckon.node.leaving"
 )
 
 // An action began or ended. The data is an [Action].
@@ -47,6 +59,7 @@ const (
 	HostTrusted     Type = "reckon.host.trusted"
 	HostDraining    Type = "reckon.host.draining"
 	HostUncordoned  Type = "reckon.host.uncordoned"
+	HostMoved       Type = "reckon.host.moved"
 	HostForgotten   Type = "reckon.host.forgotten"
 )
 
@@ -63,6 +76,7 @@ const (
 	ClusterImported       Type = "reckon.cluster.imported"
 	ClusterTakenOver      Type = "reckon.cluster.taken-over"
 	ClusterObserved       Type = "reckon.cluster.observed"
+	ClusterSystemObserved Type = "reckon.cluster.system-observed"
 	ClusterConverged      Type = "reckon.cluster.converged"
 	ClusterDiverged       Type = "reckon.cluster.diverged"
 	ClusterBlocked        Type = "reckon.cluster.blocked"
@@ -83,11 +97,13 @@ const CertificateIssued Type = "reckon.certificate.issued"
 func Types() []Type {
 	return []Type{
 		MemberAbsent, MemberCerts, MemberInstalled, MemberMember, MemberHealthy, MemberDegraded, MemberLeaving,
+		NodeAbsent, NodeCerts, NodeInstalled, NodeMember, NodeHealthy, NodeDegraded, NodeLeaving,
 		ActionStarted, ActionSucceeded, ActionFailed,
 		HostObserved, HostUnreachable, HostReachable, HostDrifted, HostBlocked, HostUnblocked, HostTrusted,
-		HostDraining, HostUncordoned, HostForgotten,
+		HostDraining, HostUncordoned, HostMoved, HostForgotten,
 		RevisionAccepted, RevisionHeld, RevisionRejected,
-		ClusterCreated, ClusterImported, ClusterTakenOver, ClusterObserved, ClusterConverged, ClusterDiverged, ClusterBlocked, ClusterUnblocked,
+		ClusterCreated, ClusterImported, ClusterTakenOver, ClusterObserved, ClusterSystemObserved,
+		ClusterConverged, ClusterDiverged, ClusterBlocked, ClusterUnblocked,
 		ClusterPaused, ClusterResumed, ClusterRetried, ClusterQuorumLost, ClusterQuorumRestored, ClusterDestroying, ClusterDestroyed,
 		CertificateIssued,
 	}

@@ -1,74 +1,12 @@
 package fsm
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 )
-
-// Verb names what an action does.
-type Verb string
-
-// The actions. Each is idempotent.
-const (
-	// CreateCA makes the cluster's certificate authority and seals it in the store.
-	CreateCA Verb = "create-ca"
-	// Fetch downloads and checks a release of etcd.
-	Fetch Verb = "fetch"
-	// IssueCerts claims the host and gives it the CA and fresh leaf certificates.
-	IssueCerts Verb = "certs"
-	// Install delivers parts and enables the unit. It starts and stops nothing.
-	Install Verb = "install"
-	// Found starts a founder for the first time.
-	Found Verb = "found"
-	// AddLearner puts the host in the member list.
-	AddLearner Verb = "add-learner"
-	// Join starts a learner for the first time.
-	Join Verb = "join"
-	// Promote makes a learner a voter.
-	Promote Verb = "promote"
-	// Start starts a member that has its data.
-	Start Verb = "start"
-	// Restart delivers parts to a running member and restarts it.
-	Restart Verb = "restart"
-	// Snapshot saves etcd's data on a serving member's host.
-	Snapshot Verb = "snapshot"
-	// Remove takes a member off the member list.
-	Remove Verb = "remove"
-	// SetAside stops etcd and moves its data out of the way.
-	SetAside Verb = "set-aside"
-	// Clean sets data aside and removes all else of ours from the host.
-	Clean Verb = "clean"
-	// Drain passes the gate and moves leadership away, to begin maintenance.
-	Drain Verb = "drain"
-)
-
-// ChangesMembership reports whether the action edits etcd's member list.
-func (v Verb) ChangesMembership() bool { return v == AddLearner || v == Promote || v == Remove }
-
-// TakesTurn reports whether the action bears on quorum. Only one such is open at a time.
-func (v Verb) TakesTurn() bool {
-	return v.ChangesMembership() || v == Restart || v == Drain || v == Snapshot
-}
-
-// Timeout is the longest that the action may take.
-func (v Verb) Timeout() time.Duration {
-	if v == Fetch || v == Install || v == Restart || v == Snapshot {
-		return 20 * time.Minute
-	}
-	return v.Linger() + 15*time.Second
-}
-
-// Linger is how long after it was sent the command that gives the action its
-// effect can still run. Hosts enforce this on themselves, so an action on a
-// host that cannot be reached is known to be over after that long.
-func (v Verb) Linger() time.Duration {
-	if v.ChangesMembership() || v == Drain {
-		return 20 * time.Second
-	}
-	return time.Minute
-}
 
 // Action is one step, with every choice that the planner made about it.
 type Action struct {
@@ -84,6 +22,19 @@ type Action struct {
 	Founding *Founding `json:"founding,omitempty"`
 	Member   ID        `json:"member,omitempty"`
 	Gate     *Gate     `json:"gate,omitempty"`
+
+	// Services are those of a node that the action starts afresh.
+	Services []Service `json:"services,omitempty"`
+	// Through are the control planes whose API the action may use. They stay free for other actions.
+	Through []HostID `json:"through,omitempty"`
+	// Standbys are the other control planes that must be ready just before the action takes effect.
+	Standbys []HostID `json:"standbys,omitempty"`
+	// IfBroken holds the action back if the host's API server turns out to be ready after all.
+	IfBroken bool `json:"ifBroken,omitempty"`
+	// Force lets an eviction override disruption budgets and delete bare pods.
+	Force bool `json:"force,omitempty"`
+	// Lost says that the node is leaving and its host is out of reach, so nothing waits for the host.
+	Lost bool `json:"lost,omitempty"`
 }
 
 // Runner returns the host that the action's commands run on.
@@ -113,25 +64,66 @@ type Founding struct {
 	Founders []HostID `json:"founders"`
 }
 
-// ReleaseID names a download of etcd.
+// Project is an upstream project, or a program that has a download of its own.
+type Project string
+
+// The projects.
+const (
+	ProjectEtcd       Project = "etcd"
+	ProjectContainerd Project = "containerd"
+	ProjectRunc       Project = "runc"
+	ProjectCrictl     Project = "crictl"
+	ProjectCNI        Project = "cni-plugins"
+	ProjectKubeadm    Project = "kubeadm"
+	ProjectKubelet    Project = "kubelet"
+	ProjectKubectl    Project = "kubectl"
+)
+
+// Programs returns the parts that come from the project's download.
+func (p Project) Programs() []Part {
+	switch p {
+	case ProjectEtcd:
+		return Programs
+	case ProjectContainerd:
+		return []Part{PartContainerd, PartCtr, PartShim}
+	case ProjectCNI:
+		return CNIPlugins
+	default:
+		return []Part{Part(p)}
+	}
+}
+
+// ReleaseID names a download.
 type ReleaseID struct {
+	Project Project        `json:"project"`
 	Version config.Version `json:"version"`
 	Arch    string         `json:"arch"`
 }
 
-// Authority describes the cluster's CA, whose key lies sealed beside the log.
+func (r ReleaseID) String() string {
+	return string(r.Project) + " " + r.Version.String() + " for " + r.Arch
+}
+
+// Authority describes the CA of etcd, or the keys of Kubernetes, which lie sealed beside the log.
 type Authority struct {
 	// Key is its name in the store.
 	Key string `json:"key"`
-	// Files holds PartCA and PartCAKey.
-	Files    Digests   `json:"files"`
+	// Files holds the digests of the parts that are made of it.
+	Files Digests `json:"files"`
+	// Issuers holds the digest of each certificate that signs leaves, where that is not the part's own.
+	Issuers  Digests   `json:"issuers,omitempty"`
 	NotAfter time.Time `json:"notAfter"`
 }
 
-// Yield is what an action about the whole cluster produced.
+// Issuer returns the digest of the certificate in a part that signs leaves.
+func (a *Authority) Issuer(part Part) Digest { return cmp.Or(a.Issuers[part], a.Files[part]) }
+
+// Yield is what an action produced, besides its effect on a host.
 type Yield struct {
 	Authority *Authority `json:"authority,omitempty"`
 	Programs  Digests    `json:"programs,omitempty"`
+	// Holding names a pod that an eviction has left on the node, and why.
+	Holding string `json:"holding,omitempty"`
 }
 
 // OpenAction is an action that has started and has no outcome yet.
@@ -155,4 +147,14 @@ type Attempt struct {
 type attemptKey struct {
 	host HostID
 	verb Verb
+	// release tells one download from another.
+	release ReleaseID
+}
+
+func keyOf(action Action) attemptKey {
+	key := attemptKey{host: action.Host, verb: action.Verb}
+	if action.Verb == Fetch {
+		key.release = action.Release
+	}
+	return key
 }

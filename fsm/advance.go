@@ -7,18 +7,18 @@ import (
 	"github.com/reckon/reckon/events"
 )
 
-// Advance records all that follows from what is known: it walks each member
+// Advance records all that follows from what is known: it walks each
 // machine as far as the facts carry it, forgets the hosts that have left, and
 // notes the loss and return of quorum.
 func (d *Draft) Advance() {
 	for _, h := range slices.Clone(d.Hosts) {
-		for d.err == nil {
-			to, reason := d.nextState(h)
-			if to == "" {
-				break
-			}
-			d.Record(&Transition{h.ID, events.Transition{From: string(h.Member.State), To: string(to), Reason: reason}})
+		if to := d.movedTo(h); to != nil {
+			d.Record(&hostMoved{to.ID, h.ID.Address})
 		}
+	}
+	for _, h := range slices.Clone(d.Hosts) {
+		d.walk(h, events.KindNode, d.nextNodeState)
+		d.walk(h, events.KindMember, d.nextState)
 		if reason := d.reasonToForget(h); reason != "" {
 			d.Record(&hostForgotten{h.ID, reason})
 		}
@@ -29,15 +29,25 @@ func (d *Draft) Advance() {
 	}
 }
 
+func (d *Draft) walk(h *Host, machine events.Kind, next func(*Host) (MachineState, string)) {
+	for d.err == nil {
+		to, reason := next(h)
+		if to == "" {
+			return
+		}
+		d.Record(&Transition{machine, h.ID, events.Transition{From: string(h.standing(machine).State), To: string(to), Reason: reason}})
+	}
+}
+
 // nextState returns the state that the host's member enters now, or none.
-func (s *State) nextState(h *Host) (MemberState, string) {
+func (s *State) nextState(h *Host) (MachineState, string) {
 	switch state := h.Member.State; {
 	case state == Leaving:
 		return s.afterLeaving(h)
 	case state != Absent && h.Condemned:
 		return Leaving, "the cluster is being destroyed"
-	case state != Absent && h.Departing() && (!s.InCluster(h) || s.beingRemoved(h)):
-		return Leaving, "it is no longer in the file"
+	case state != Absent && h.MemberDeparting() && (!s.InCluster(h) || s.beingRemoved(h)):
+		return Leaving, "it is no longer a member in the file"
 	case state == Absent || state == Certs || state == Installed:
 		return s.beforeJoining(h)
 	case !s.InCluster(h):
@@ -52,20 +62,20 @@ func (s *State) nextState(h *Host) (MemberState, string) {
 	return "", ""
 }
 
-func (s *State) beforeJoining(h *Host) (MemberState, string) {
+func (s *State) beforeJoining(h *Host) (MachineState, string) {
 	state := h.Member.State
 	if state == Installed && h.Member.ID != 0 {
 		return Member, "it is in the member list as " + h.Member.ID.String()
 	}
-	if !h.Known() || h.Departing() && !s.InCluster(h) || s.ClaimedByOther(h) {
+	if !h.Known() || h.MemberDeparting() && !s.InCluster(h) || s.ClaimedByOther(h) {
 		return "", ""
 	}
 	switch seen := h.Sighting; {
-	case state == Absent && seen.HasCertificates() && seen.Claim != nil && !s.waitsForTwin(h):
+	case state == Absent && seen.HasCertificates() && seen.ClaimsMember() && !s.waitsForTwin(h):
 		return Certs, "its certificates are in place"
 	case state == Absent && s.Serving(h):
 		return Member, "it was found in the member list"
-	case state != Absent && !h.Touched:
+	case state != Absent && !h.Member.Touched:
 		return Absent, "its host was reinstalled"
 	case state == Certs && seen.HasSetup():
 		return Installed, "its binaries and unit are in place"
@@ -80,22 +90,22 @@ func (s *State) waitsForTwin(h *Host) bool {
 	return !s.InCluster(h) && slices.ContainsFunc(s.Twins(h), s.InCluster)
 }
 
-func (s *State) afterLeaving(h *Host) (MemberState, string) {
+func (s *State) afterLeaving(h *Host) (MachineState, string) {
 	switch {
 	case h.Busy > 0:
 		return "", ""
 	case s.InCluster(h):
-		if !h.Departing() && !s.Etcd.Stale {
+		if !h.MemberDeparting() && !s.Etcd.Stale {
 			return Member, "it is back in the file"
 		}
 		return "", ""
-	case !h.Touched:
+	case !h.Member.Touched:
 		return Absent, "its host is clean"
-	case !h.Departing():
+	case !h.MemberDeparting():
 		return Absent, "it was removed, and is back in the file"
 	case !h.NeedsLook() && (!h.Identified() || s.ClaimedByOther(h)):
 		return Absent, "it is no member; the clean-up of its host is owed"
-	case s.successor(h) != nil:
+	case !h.Wanted && s.successor(h) != nil:
 		return Absent, "its host goes on under another name or address"
 	}
 	return "", ""
@@ -127,7 +137,7 @@ func (s *State) Ailment(h *Host) string {
 // successor returns the host that has taken over a departing host's machine or address.
 func (s *State) successor(h *Host) *Host {
 	for _, twin := range s.Twins(h) {
-		if twin.Known() && (twin.Wanted || s.InCluster(twin)) {
+		if twin.Known() && (twin.Wanted || s.InCluster(twin) || twin.Node.Listed) {
 			return twin
 		}
 	}
@@ -135,12 +145,15 @@ func (s *State) successor(h *Host) *Host {
 }
 
 func (s *State) reasonToForget(h *Host) string {
+	if h.Node.State != Absent || h.Node.Listed {
+		return ""
+	}
 	// An add whose outcome is not yet known may still make it a member.
 	if h.Wanted || h.Busy > 0 || h.Member.State != Absent || s.InCluster(h) || s.Etcd.Formed() && s.Etcd.Stale {
 		return ""
 	}
 	switch successor := s.successor(h); {
-	case !h.Touched:
+	case !h.Touched():
 		return "nothing of ours is on it"
 	case successor != nil:
 		return fmt.Sprintf("%s at %s has taken its place", successor.ID.Name, successor.ID.Address)

@@ -1,4 +1,4 @@
-// Package fsm holds what reckon knows: the member machine, the facts that a
+// Package fsm holds what reckon knows: the member and node machines, the facts that a
 // log can hold, and the fold that turns a log into a [State].
 //
 // A State changes in two ways only. [State.Fold] applies an event that is in

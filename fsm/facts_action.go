@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -27,10 +28,11 @@ func (f *ActionStarted) apply(s *State, now time.Time) error {
 		h.Busy++
 	}
 	if runner := s.Host(f.Runner()); runner != nil {
-		// A drain only talks to etcd, and leaves nothing on the host.
-		if f.Verb != Drain {
-			runner.touch(s.Spec().Etcd.DataDir)
+		if f.Verb.OfMember() {
+			runner.touchMember(s.Spec().Etcd.DataDir)
 		}
+		// Every other action of a node needs the claim that this one takes, or only talks to the API.
+		runner.Node.Touched = runner.Node.Touched || f.Verb == CertifyNode
 		runner.changed, s.fences[runner.MachineID] = s.Sequence, s.Sequence
 	}
 	if f.Founding != nil {
@@ -43,6 +45,7 @@ func (f *ActionStarted) apply(s *State, now time.Time) error {
 		// The volume may be unmounted before a look has seen the data on it.
 		h.Member.Filesystem = h.Sighting.Filesystem
 	default:
+		s.nodeActionStarted(f.Action, now)
 	}
 	return nil
 }
@@ -90,11 +93,14 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 	if action.Verb.ChangesMembership() {
 		s.Etcd.Stale, s.Etcd.changed = true, s.Sequence
 	}
+	if action.Verb == Configure {
+		s.Kubernetes.Stale, s.Kubernetes.changed = true, s.Sequence
+	}
 	return action, nil
 }
 
 func (s *State) countTry(action OpenAction, now time.Time, failure *ActionFailed) {
-	key := attemptKey{action.Host, action.Verb}
+	key := keyOf(action.Action)
 	attempt := s.attempts[key]
 	if attempt.Last == nil && action.Since.Sub(attempt.Ended) > lastingSuccess {
 		attempt.Tries = 0
@@ -111,7 +117,7 @@ func (s *State) countTry(action OpenAction, now time.Time, failure *ActionFailed
 // judgeStart lets a sighting overrule the outcome of the host's last start,
 // since a script can wait only a moment to see whether etcd stays up.
 func (s *State) judgeStart(h *Host, now time.Time) {
-	key := attemptKey{h.ID, Start}
+	key := attemptKey{host: h.ID, verb: Start}
 	switch attempt := s.attempts[key]; {
 	case attempt.Last != nil && s.Serving(h):
 		attempt.Failures, attempt.Last = 0, nil
@@ -157,7 +163,8 @@ func (f *ActionSucceeded) apply(s *State, now time.Time) error {
 	case CreateCA:
 		s.Etcd.Authority = f.Authority
 	case Fetch:
-		s.Etcd.Releases[action.Release] = f.Programs
+		action.Release.Project = cmp.Or(action.Release.Project, ProjectEtcd)
+		s.Releases[action.Release] = f.Programs
 	case Snapshot:
 		if record := (SnapshotRecord{action.Member, action.Release.Version, now}); record.Member != 0 {
 			s.Etcd.BeforeRemoval = record
@@ -169,8 +176,10 @@ func (f *ActionSucceeded) apply(s *State, now time.Time) error {
 			h.Maintenance = Drained
 		}
 	case Clean:
-		h.untouch()
+		h.Member.Touched = false
+		h.absolve()
 	default:
+		s.nodeActionSucceeded(action.Action, f.Yield, now)
 	}
 	return nil
 }
@@ -197,7 +206,7 @@ func (f *ActionFailed) apply(s *State, now time.Time) error {
 	if !f.Interrupted && action.Sequence > s.pardoned {
 		s.countTry(action, now, f)
 	}
-	if action.Verb == IssueCerts {
+	if action.Verb == IssueCerts || action.Verb == CertifyNode {
 		s.lateClaims[s.Host(action.Host).MachineID] = now.Add(action.Verb.Linger())
 	}
 	return nil

@@ -149,7 +149,7 @@ func (s *State) dropVoidFounding() {
 		if founder && (!h.Identified() || h.Stale || h.Busy > 0 || h.Member.HadData || h.Running() || s.DataOn(h) != NoData) {
 			return
 		}
-		changed = changed || founder != h.Wanted
+		changed = changed || founder != h.Member.Wanted
 	}
 	if changed {
 		s.Etcd.Founding = nil
@@ -174,7 +174,7 @@ func (s *State) HostOf(member ID) *Host {
 func (s *State) hostAt(url string) *Host {
 	var found *Host
 	for _, h := range s.Hosts {
-		if h.Member.ID == 0 && !h.Condemned && h.ID.PeerURL() == url && (found == nil || found.Member.State == Absent) {
+		if h.Member.ID == 0 && !h.Condemned && s.HasMember(h) && h.ID.PeerURL() == url && (found == nil || found.Member.State == Absent) {
 			found = h
 		}
 	}
@@ -276,12 +276,14 @@ func (*DestroyRequested) about() (events.Type, HostID) { return events.ClusterDe
 
 func (*DestroyRequested) apply(s *State, _ time.Time) error {
 	s.Phase, s.Held, s.Rejected, s.Converged = Destroying, nil, nil, 0
-	s.Etcd = Etcd{Releases: s.Etcd.Releases, Retired: map[ID]bool{}}
+	s.Etcd, s.Kubernetes = Etcd{Retired: map[ID]bool{}}, Kubernetes{}
 	s.pardon()
 	for _, h := range s.Hosts {
 		s.outdate(h)
-		h.Wanted, h.Condemned, h.Maintenance = false, h.Touched, InService
-		h.Member.Seat, h.Member.Stalls = Seat{}, 0
+		h.Wanted, h.Condemned, h.Maintenance = false, h.Touched(), InService
+		h.Member.Wanted, h.Member.Seat, h.Member.Stalls = false, Seat{}, 0
+		h.Node.Wanted, h.Node.Subnet, h.Node.Force = false, 0, false
+		h.Node.unlist()
 	}
 	return nil
 }

@@ -8,25 +8,33 @@ import (
 	"github.com/reckon/reckon/events"
 )
 
-// Transition moves a member machine.
+// Transition moves one of a host's machines.
 type Transition struct {
-	Host HostID `json:"host"`
+	Machine events.Kind `json:"-"`
+	Host    HostID      `json:"host"`
 	events.Transition
 }
 
 func (f *Transition) about() (events.Type, HostID) {
-	return events.Type("reckon.member." + f.To), f.Host
+	return events.Type("reckon." + string(f.Machine) + "." + f.To), f.Host
+}
+
+func (h *Host) standing(machine events.Kind) *Standing {
+	if machine == events.KindNode {
+		return &h.Node.Standing
+	}
+	return &h.Member.Standing
 }
 
 func (f *Transition) apply(s *State, now time.Time) error {
-	member := &s.Host(f.Host).Member
-	if member.State != MemberState(f.From) {
-		return fmt.Errorf("%s is %s, not %s", f.Host.Name, member.State, f.From)
+	standing := s.Host(f.Host).standing(f.Machine)
+	if standing.State != MachineState(f.From) {
+		return fmt.Errorf("%s is %s, not %s", f.Host.Name, standing.State, f.From)
 	}
-	if err := s.machine.step(member.State, MemberState(f.To)); err != nil {
+	if err := s.machine.step(standing.State, MachineState(f.To)); err != nil {
 		return err
 	}
-	member.State, member.Since = MemberState(f.To), now
+	standing.State, standing.Since = MachineState(f.To), now
 	return nil
 }
 
@@ -42,7 +50,7 @@ func (f *hostObserved) apply(s *State, now time.Time) error {
 	h.Sighting, h.Failure, h.Stale, h.unconfirmed = seen, nil, false, false
 
 	// While nothing depends on which machine it is, any will do.
-	if h.Impostor() && (h.trusting || h.MachineID == "" || !h.Touched && !s.InCluster(h)) {
+	if h.Impostor() && (h.trusting || h.MachineID == "" || !h.Touched() && !s.InCluster(h) && !h.Node.Listed) {
 		s.acceptMachine(h)
 	}
 	h.trusting = false
@@ -52,13 +60,17 @@ func (f *hostObserved) apply(s *State, now time.Time) error {
 	h.HostKey = seen.HostKey
 
 	ours := seen.Claim != nil && !s.ClaimedByOther(h)
-	if ours {
-		h.touch(s.Spec().Etcd.DataDir)
+	if ours && seen.ClaimsMember() {
+		h.touchMember(s.Spec().Etcd.DataDir)
+	}
+	h.Node.Touched = h.Node.Touched || ours && seen.Claim.Node
+	if !s.ClaimedByOther(h) {
+		s.noteNode(h)
 	}
 	h.Ahead = ours && seen.Claim.Fence > s.highestFence(h)
 	if s.InCluster(h) {
 		// A host that has lost its claim has lost the receipt that lies beside it.
-		if !ours || seen.Born != "" && seen.Born == s.Ticket(h) {
+		if !ours || !seen.ClaimsMember() || seen.Born != "" && seen.Born == s.Ticket(h) {
 			h.Member.HadData = true
 		}
 		s.noteMember(h)
@@ -76,7 +88,9 @@ func (s *State) acceptMachine(h *Host) {
 	}
 	h.MachineID = h.Sighting.MachineID
 	h.Member.Filesystem, h.Member.Proven = "", nil
-	h.untouch()
+	h.Member.Touched = false
+	h.Node.untouch()
+	h.absolve()
 }
 
 // highestFence returns the highest fence that this log can have left on the
@@ -170,12 +184,16 @@ func (f *HostTrusted) apply(s *State, _ time.Time) error {
 type HostDraining struct {
 	Host HostID `json:"host"`
 	By   string `json:"by"`
+	// Force overrides disruption budgets and bare pods.
+	Force bool `json:"force,omitempty"`
 }
 
 func (f *HostDraining) about() (events.Type, HostID) { return events.HostDraining, f.Host }
 
 func (f *HostDraining) apply(s *State, _ time.Time) error {
-	s.Host(f.Host).Maintenance = Draining
+	h := s.Host(f.Host)
+	h.Maintenance, h.Node.Force = Draining, f.Force
+	delete(s.attempts, attemptKey{host: h.ID, verb: Evict})
 	return nil
 }
 
@@ -189,7 +207,7 @@ func (f *HostUncordoned) about() (events.Type, HostID) { return events.HostUncor
 
 func (f *HostUncordoned) apply(s *State, _ time.Time) error {
 	h := s.Host(f.Host)
-	h.Maintenance = InService
+	h.Maintenance, h.Node.Force = InService, false
 	s.outdate(h)
 	return nil
 }
@@ -206,13 +224,16 @@ func (f *hostForgotten) apply(s *State, _ time.Time) error {
 	for _, twin := range s.Twins(h) {
 		s.outdate(twin)
 		// What was owed to the machine is owed under its other name.
-		if twin.MachineID != h.MachineID || !h.Touched {
+		if twin.MachineID != h.MachineID || !h.Touched() {
 			continue
 		}
-		if h.Condemned && twin.Touched && !s.InCluster(twin) {
+		if h.Condemned && twin.Touched() && !s.InCluster(twin) && !twin.Node.Listed {
 			twin.Condemned, twin.dataDir = true, h.dataDir
 		}
-		twin.touch(h.dataDir)
+		if h.Member.Touched {
+			twin.touchMember(h.dataDir)
+		}
+		twin.Node.Touched = twin.Node.Touched || h.Node.Touched
 	}
 	s.Hosts = slices.DeleteFunc(s.Hosts, func(other *Host) bool { return other == h })
 	s.Blocks = slices.DeleteFunc(s.Blocks, func(block Block) bool { return block.Host == h.ID })

@@ -39,25 +39,35 @@ func (f *RevisionAccepted) apply(s *State, now time.Time) error {
 	s.pardon()
 
 	for _, h := range s.Hosts {
-		h.Wanted = false
+		h.Wanted, h.Member.Wanted, h.Node.Wanted = false, false, false
 	}
+	asksOtherwise := previous == nil || !sameQuestion(previous, f.Spec)
 	for _, node := range f.Spec.Nodes {
 		id := IDOf(node)
 		h := s.Host(id)
 		if h == nil {
-			h = &Host{ID: id, Member: MemberRecord{State: Absent, Since: now}}
+			absent := Standing{State: Absent, Since: now}
+			h = &Host{ID: id, Member: MemberRecord{Standing: absent}, Node: NodeRecord{Standing: absent}}
 			s.Hosts = append(s.Hosts, h)
 			s.byID[id] = h
 		}
-		if h.Node.Address != node.Address || h.Node.SSH != node.SSH || previous.Etcd.DataDir != f.Spec.Etcd.DataDir {
+		if h.Config.Address != node.Address || h.Config.SSH != node.SSH || !slices.Equal(h.Config.Roles, node.Roles) || asksOtherwise {
 			s.outdate(h)
 		}
-		h.Node, h.Wanted = node, true
+		h.Config, h.Wanted, h.Member.Wanted, h.Node.Wanted = node, true, node.Has(config.RoleEtcd), node.RunsKubelet()
 	}
 	slices.SortFunc(s.Hosts, func(a, b *Host) int { return a.ID.Compare(b.ID) })
 	s.seatMembers(now)
 	s.dropVoidFounding()
+	s.shareSubnets()
 	return nil
+}
+
+// sameQuestion reports whether a look at a host finds the same under both specs.
+func sameQuestion(a, b *config.Cluster) bool {
+	sameEndpoint := a.Kubernetes == nil || b.Kubernetes == nil || a.Kubernetes.Endpoint == b.Kubernetes.Endpoint
+	return sameEndpoint && a.Etcd.DataDir == b.Etcd.DataDir && equal(a.Etcd.External, b.Etcd.External) &&
+		equal(a.Containerd, b.Containerd) && equal(a.HostAliases, b.HostAliases)
 }
 
 // RevisionHeld keeps a revision back until it is approved or replaced.

@@ -22,8 +22,8 @@ type Fact interface {
 
 // newFact returns an empty fact of the type, or nil if this version has none.
 func newFact(t events.Type) Fact {
-	if t.Kind() == events.KindMember {
-		return new(Transition)
+	if kind := t.Kind(); kind == events.KindMember || kind == events.KindNode {
+		return &Transition{Machine: kind}
 	}
 	switch t {
 	case events.ActionStarted:
@@ -46,6 +46,8 @@ func newFact(t events.Type) Fact {
 		return new(HostDraining)
 	case events.HostUncordoned:
 		return new(HostUncordoned)
+	case events.HostMoved:
+		return new(hostMoved)
 	case events.HostForgotten:
 		return new(hostForgotten)
 	case events.HostBlocked, events.ClusterBlocked:
@@ -66,6 +68,8 @@ func newFact(t events.Type) Fact {
 		return new(takenOver)
 	case events.ClusterObserved:
 		return new(membershipObserved)
+	case events.ClusterSystemObserved:
+		return new(systemObserved)
 	case events.ClusterConverged:
 		return new(Converged)
 	case events.ClusterDiverged:

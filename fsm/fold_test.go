@@ -88,7 +88,7 @@ func TestFoldFailsWithoutARevisionsSpec(t *testing.T) {
 
 func TestDraftMakesNoEventThatTheMachineRefuses(t *testing.T) {
 	d := draftOf("a")
-	d.Record(&Transition{d.Hosts[0].ID, events.Transition{From: string(Absent), To: string(Healthy)}})
+	d.Record(&Transition{events.KindMember, d.Hosts[0].ID, events.Transition{From: string(Absent), To: string(Healthy)}})
 	d.Record(&Paused{})
 	if log, err := d.Take(); err == nil || len(log) != 2 {
 		t.Errorf("got %d events and %v, want the first two and an error", len(log), err)
@@ -127,7 +127,7 @@ func TestFailureFromBeforeARevisionIsNotHeldAgainstIt(t *testing.T) {
 func TestDrainLeavesNoCleanUpOwed(t *testing.T) {
 	d := draftOf("a")
 	d.Record(&ActionStarted{Action{Verb: Drain, Host: d.Hosts[0].ID}})
-	if d.Hosts[0].Touched {
+	if d.Hosts[0].Touched() {
 		t.Error("a drain marks its host as touched")
 	}
 }

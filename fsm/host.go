@@ -49,12 +49,10 @@ func (id HostID) Compare(other HostID) int {
 // Host is what is known of one host.
 type Host struct {
 	ID HostID
-	// Node is from the last revision that named the host.
-	Node config.Node
+	// Config is from the last revision that named the host.
+	Config config.Node
 	// Wanted says that the revision in force names it.
 	Wanted bool
-	// Touched says that something of ours may be on it.
-	Touched bool
 	// Condemned says that it holds a destroyed cluster, and must be cleaned even if wanted.
 	Condemned bool
 
@@ -75,6 +73,7 @@ type Host struct {
 
 	Maintenance Maintenance
 	Member      MemberRecord
+	Node        NodeRecord
 
 	dataDir     string
 	trusting    bool // the next sighting's machine id is to be accepted
@@ -93,10 +92,21 @@ const (
 	Drained   Maintenance = "drained"
 )
 
+// Standing is what both machines of a host have.
+type Standing struct {
+	State MachineState
+	Since time.Time
+	// Wanted says that the revision in force gives the host a role of this machine.
+	Wanted bool
+	// Touched says that something of this machine may be on the host.
+	Touched bool
+}
+
+func (s Standing) inUse() bool { return s.Wanted || s.Touched || s.State != Absent }
+
 // MemberRecord is the member machine of a host, with what its rules remember.
 type MemberRecord struct {
-	State MemberState
-	Since time.Time
+	Standing
 	// Stalls counts the times in a row that it was removed as a learner.
 	Stalls int
 	Seat
@@ -136,6 +146,12 @@ func (h *Host) Known() bool { return h.Identified() && !h.NeedsLook() }
 // Departing reports whether all of ours is to be taken off the host.
 func (h *Host) Departing() bool { return !h.Wanted || h.Condemned }
 
+// MemberDeparting reports whether etcd is to be taken off the host.
+func (h *Host) MemberDeparting() bool { return !h.Member.Wanted || h.Condemned }
+
+// Touched reports whether something of ours may be on the host.
+func (h *Host) Touched() bool { return h.Member.Touched || h.Node.Touched }
+
 // Running reports whether etcd was running at the last look that succeeded.
 func (h *Host) Running() bool { return h.Sighting != nil && h.Sighting.Process != nil }
 
@@ -150,10 +166,11 @@ func (h *Host) Overtook(began events.Sequence) bool { return began < h.changed }
 // outdate says that the host may have changed, so that a fresh look is owed.
 func (s *State) outdate(h *Host) { h.Stale, h.changed = true, s.Sequence }
 
-func (h *Host) touch(dataDir string) {
-	if !h.Touched {
-		h.Touched, h.dataDir = true, dataDir
+func (h *Host) touchMember(dataDir string) {
+	if !h.Member.Touched {
+		h.Member.Touched, h.dataDir = true, dataDir
 	}
 }
 
-func (h *Host) untouch() { h.Touched, h.Condemned = false, false }
+// absolve lifts the sentence on a host that is clean.
+func (h *Host) absolve() { h.Condemned = h.Condemned && h.Touched() }

@@ -7,34 +7,34 @@ import (
 	looplab "github.com/looplab/fsm"
 )
 
-// MemberState is a place in the life of an etcd member.
-type MemberState string
+// MachineState is a place in the life of an etcd member or a Kubernetes node.
+type MachineState string
 
-// The states of the member machine.
+// The states, which both machines share.
 const (
 	// Absent means that nothing of ours is on the host.
-	Absent MemberState = "absent"
-	// Certs means that the CA and the peer, server and client certificates are in place.
-	Certs MemberState = "certs"
-	// Installed means that the binaries and the unit are in place, and etcd is not started.
-	Installed MemberState = "installed"
-	// Member means that it is in etcd's member list, as a learner or a founder not yet serving.
-	Member MemberState = "member"
-	// Healthy means that it is a voter that answers a linearizable read.
-	Healthy MemberState = "healthy"
+	Absent MachineState = "absent"
+	// Certs means that the CA and the leaf certificates are in place.
+	Certs MachineState = "certs"
+	// Installed means that programs and units are in place, and neither etcd nor the kubelet is started.
+	Installed MachineState = "installed"
+	// Member means that it is in etcd's member list and not yet serving, or that its Node object exists.
+	Member MachineState = "member"
+	// Healthy means that it is a voter that answers a linearizable read, or a Ready node with all of its services.
+	Healthy MachineState = "healthy"
 	// Degraded means that it was healthy and is not now.
-	Degraded MemberState = "degraded"
-	// Leaving means that it is handing over leadership, being removed or being cleaned.
-	Leaving MemberState = "leaving"
+	Degraded MachineState = "degraded"
+	// Leaving means that it is being drained, removed or cleaned.
+	Leaving MachineState = "leaving"
 )
 
-// MemberStates lists the states in the order of a member's life.
-func MemberStates() []MemberState {
-	return []MemberState{Absent, Certs, Installed, Member, Healthy, Degraded, Leaving}
+// MachineStates lists the states in the order of a life.
+func MachineStates() []MachineState {
+	return []MachineState{Absent, Certs, Installed, Member, Healthy, Degraded, Leaving}
 }
 
-func memberTable() looplab.Events {
-	edge := func(name string, to MemberState, from ...MemberState) looplab.EventDesc {
+func table() looplab.Events {
+	edge := func(name string, to MachineState, from ...MachineState) looplab.EventDesc {
 		desc := looplab.EventDesc{Name: name, Dst: string(to)}
 		for _, state := range from {
 			desc.Src = append(desc.Src, string(state))
@@ -56,19 +56,18 @@ func memberTable() looplab.Events {
 }
 
 // machine is a transition function. States are values kept by its callers, so
-// one machine serves every member.
+// one machine serves every member and node.
 type machine struct {
 	table looplab.Events
 	fsm   *looplab.FSM
 }
 
-func newMemberMachine() machine {
-	table := memberTable()
-	return machine{table, looplab.NewFSM(string(Absent), table, nil)}
+func newMachine() machine {
+	return machine{table(), looplab.NewFSM(string(Absent), table(), nil)}
 }
 
 // step fails unless the table has an edge from one state to the other.
-func (m machine) step(from, to MemberState) error {
+func (m machine) step(from, to MachineState) error {
 	m.fsm.SetState(string(from))
 	for _, edge := range m.table {
 		if edge.Dst == string(to) && m.fsm.Can(edge.Name) {
@@ -76,10 +75,10 @@ func (m machine) step(from, to MemberState) error {
 			return m.fsm.Event(context.Background(), edge.Name)
 		}
 	}
-	return fmt.Errorf("the member machine has no step from %s to %s", from, to)
+	return fmt.Errorf("the machine has no step from %s to %s", from, to)
 }
 
-// MemberDiagram draws the member machine in Mermaid.
-func MemberDiagram() (string, error) {
-	return looplab.VisualizeForMermaidWithGraphType(newMemberMachine().fsm, looplab.StateDiagram)
+// Diagram draws the machine in Mermaid.
+func Diagram() (string, error) {
+	return looplab.VisualizeForMermaidWithGraphType(newMachine().fsm, looplab.StateDiagram)
 }

@@ -6,7 +6,7 @@ import (
 )
 
 func TestMemberMachineTakesOnlyTheStepsOfAMembersLife(t *testing.T) {
-	allowed := map[MemberState][]MemberState{
+	allowed := map[MachineState][]MachineState{
 		Absent:    {Certs, Member},
 		Certs:     {Installed, Leaving, Absent},
 		Installed: {Member, Leaving, Absent},
@@ -15,9 +15,9 @@ func TestMemberMachineTakesOnlyTheStepsOfAMembersLife(t *testing.T) {
 		Degraded:  {Healthy, Leaving, Absent},
 		Leaving:   {Member, Absent},
 	}
-	machine := newMemberMachine()
-	for _, from := range MemberStates() {
-		for _, to := range MemberStates() {
+	machine := newMachine()
+	for _, from := range MachineStates() {
+		for _, to := range MachineStates() {
 			if err, want := machine.step(from, to), slices.Contains(allowed[from], to); (err == nil) != want {
 				t.Errorf("from %s to %s: allowed is %t, and the machine says %v", from, to, want, err)
 			}

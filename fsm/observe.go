@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/reckon/reckon/events"
 )
@@ -12,13 +14,13 @@ import (
 func (d *Draft) Observe(h *Host, seen *Sighting) {
 	before := h.Sighting
 	if before != nil {
-		seen = steadyClock(before, seen)
+		seen = steadyTrouble(before, steadyClock(before, seen))
 	}
 	changed := before == nil || !equal(before, seen)
 	// What an action of ours may have changed is not drift.
-	atRest := !h.Stale && h.Busy == 0 && !h.Departing() && h.Member.State != Absent && h.Maintenance != Drained
+	atRest := !h.Stale && h.Busy == 0 && h.Maintenance != Drained
 	if changed && atRest && before != nil && before.MachineID == seen.MachineID {
-		if changes := drift(before, seen); len(changes) > 0 {
+		if changes := drift(h, seen); len(changes) > 0 {
 			d.Record(&hostDrifted{h.ID, changes})
 		}
 	}
@@ -54,8 +56,22 @@ func (d *Draft) ObserveMembership(from *Host, began events.Sequence, list Member
 	d.Etcd.unconfirmed = false
 }
 
+// ObserveSystem records what a host's API server said of the system, by the rules of [Draft.ObserveMembership].
+func (d *Draft) ObserveSystem(from *Host, began events.Sequence, system System) {
+	known := d.Kubernetes.System
+	if !from.ServesAPI() || d.ClaimedByOther(from) || began < d.Kubernetes.changed {
+		return
+	}
+	if known != nil && sameWords(known.Trouble, system.Trouble) {
+		system.Trouble = known.Trouble
+	}
+	if d.Kubernetes.Stale || !equal(known, &system) {
+		d.Record(&systemObserved{system})
+	}
+}
+
 // equal compares as the log would, to which an empty list and none are the same.
-func equal(a, b *Sighting) bool {
+func equal[T any](a, b T) bool {
 	encodedA, errA := json.Marshal(a)
 	encodedB, errB := json.Marshal(b)
 	return errA == nil && errB == nil && bytes.Equal(encodedA, encodedB)
@@ -72,31 +88,20 @@ func steadyClock(before, seen *Sighting) *Sighting {
 	return &steady
 }
 
-// drift names what someone else has undone between two sightings.
-func drift(before, seen *Sighting) []string {
-	var changes []string
-	note := func(happened bool, change string) {
-		if happened {
-			changes = append(changes, change)
-		}
+// steadyTrouble keeps a complaint that differs only in its numbers from being news.
+func steadyTrouble(before, seen *Sighting) *Sighting {
+	if before.Node == nil || seen.Node == nil || before.Node.Trouble == seen.Node.Trouble || !sameWords(before.Node.Trouble, seen.Node.Trouble) {
+		return seen
 	}
-	for _, part := range slices.Concat(Setup, []Part{PartCA, PartCAKey}) {
-		was, is := before.Files[part], seen.Files[part]
-		note(was != "" && is == "", string(part)+" is gone")
-		note(was != "" && is != "" && was != is, string(part)+" was changed")
+	steady := *seen
+	steady.Node = new(*seen.Node)
+	steady.Node.Trouble = before.Node.Trouble
+	return &steady
+}
+
+func sameWords(a, b string) bool {
+	words := func(text string) []string {
+		return slices.DeleteFunc(strings.Fields(text), func(word string) bool { return strings.ContainsFunc(word, unicode.IsDigit) })
 	}
-	for _, part := range Leaves {
-		was, had := before.Certificates[part]
-		is, has := seen.Certificates[part]
-		note(had && !has, string(part)+" or its key is gone or damaged")
-		note(had && has && !was.NotAfter.Equal(is.NotAfter), string(part)+" was replaced")
-	}
-	for _, part := range seen.Exposed {
-		note(!slices.Contains(before.Exposed, part), string(part)+" has another owner or mode")
-	}
-	note(before.Claim != nil && seen.Claim == nil, "the claim is gone")
-	note(before.Enabled && !seen.Enabled, "the unit is disabled or changed")
-	note(before.Process != nil && seen.Process == nil, "etcd has stopped")
-	note(before.Data != nil && seen.Data == nil, "its data is gone")
-	return changes
+	return slices.Equal(words(a), words(b))
 }

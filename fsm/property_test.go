@@ -116,7 +116,7 @@ func sightingOf(t *rapid.T, h *Host) *Sighting {
 	seen := &Sighting{MachineID: one(t, "machine", h.ID.Name, h.ID.Name, h.ID.Name, "clone"), Filesystem: one(t, "filesystem", "volume", "root"), Files: Digests{}}
 	stage := one(t, "stage", 4, 4, 3, 2, 1, 0)
 	if stage >= 1 {
-		seen.Claim, seen.Certificates = &Claim{Log: "ours"}, map[Part]Certificate{}
+		seen.Claim, seen.Certificates = &Claim{Log: "ours", Member: true}, map[Part]Certificate{}
 		for _, leaf := range Leaves {
 			seen.Certificates[leaf] = Certificate{NotAfter: epoch}
 		}

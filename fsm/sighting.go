@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -20,6 +21,10 @@ type Sighting struct {
 	Arch      string    `json:"arch"`
 	Claim     *Claim    `json:"claim,omitempty"`
 	Preflight Preflight `json:"preflight,omitzero"`
+	// Aliases is the digest of reckon's lines in /etc/hosts.
+	Aliases Digest `json:"aliases,omitempty"`
+	// Node is nil for a host that was not examined as one. All that follows is about etcd.
+	Node *NodeSighting `json:"node,omitempty"`
 
 	// Files holds the parts that are on disk, leaf certificates aside.
 	Files Digests `json:"files,omitempty"`
@@ -53,6 +58,9 @@ type Claim struct {
 	Holder string `json:"holder"`
 	// Fence is the oldest action that the host still admits.
 	Fence events.Sequence `json:"fence"`
+	// Member and Node say for which of its machines the host is claimed. With neither, it is for its member.
+	Member bool `json:"member,omitempty"`
+	Node   bool `json:"node,omitempty"`
 }
 
 // Preflight holds what may make a host unfit for etcd.
@@ -104,15 +112,17 @@ type Answer struct {
 // Certificate is what leaf certificates are compared by.
 type Certificate struct {
 	// Issuer is the digest of our CA's certificate, or empty if another signed it.
-	Issuer   Digest    `json:"issuer,omitempty"`
+	Issuer Digest `json:"issuer,omitempty"`
+	// Subject is set where it says who may do what.
+	Subject  string    `json:"subject,omitempty"`
 	Names    []string  `json:"names,omitempty"`
 	NotAfter time.Time `json:"notAfter"`
 }
 
-// Part is one of the files that make up a member.
+// Part is one of the files that make up a member or a node.
 type Part string
 
-// The parts. A leaf certificate and its key count as one.
+// The parts of a member. A leaf certificate and its key count as one.
 const (
 	PartEtcd       Part = "etcd"
 	PartEtcdctl    Part = "etcdctl"
@@ -162,6 +172,27 @@ func (d Digests) Differing(other Digests, parts []Part) []Part {
 	}
 	return differing
 }
+
+// With returns a copy that also holds the other's parts.
+func (d Digests) With(other Digests) Digests {
+	merged := make(Digests, len(d)+len(other))
+	maps.Copy(merged, d)
+	maps.Copy(merged, other)
+	return merged
+}
+
+// Without returns a copy that lacks the parts.
+func (d Digests) Without(parts ...Part) Digests {
+	rest := maps.Clone(d)
+	maps.DeleteFunc(rest, func(part Part, _ Digest) bool { return slices.Contains(parts, part) })
+	return rest
+}
+
+// ClaimsMember reports whether the host is claimed for etcd.
+func (s *Sighting) ClaimsMember() bool { return s.Claim != nil && (s.Claim.Member || !s.Claim.Node) }
+
+// ClaimsNode reports whether the host is claimed for Kubernetes.
+func (s *Sighting) ClaimsNode() bool { return s.Claim != nil && s.Claim.Node }
 
 // HasCertificates reports whether the CA and every leaf are on disk, valid or not.
 func (s *Sighting) HasCertificates() bool {

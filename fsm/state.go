@@ -24,8 +24,11 @@ type State struct {
 	Revisions int
 
 	// Hosts holds the wanted hosts and those still to be left, sorted.
-	Hosts []*Host
-	Etcd  Etcd
+	Hosts      []*Host
+	Etcd       Etcd
+	Kubernetes Kubernetes
+	// Releases holds the programs of each download that has been checked.
+	Releases map[ReleaseID]Digests
 	// Open is sorted by sequence.
 	Open   []OpenAction
 	Blocks []Block
@@ -68,7 +71,6 @@ type Revision struct {
 // Etcd is what is known of the etcd cluster as a whole.
 type Etcd struct {
 	Authority *Authority
-	Releases  map[ReleaseID]Digests
 	Founding  *Founding
 	// Membership is zero until the founders have been seen with a quorum.
 	Membership
@@ -128,8 +130,9 @@ func NewState(cluster string) *State {
 	return &State{
 		Cluster:  cluster,
 		Phase:    Kept,
-		Etcd:     Etcd{Releases: map[ReleaseID]Digests{}, Retired: map[ID]bool{}},
-		machine:  newMemberMachine(),
+		Etcd:     Etcd{Retired: map[ID]bool{}},
+		Releases: map[ReleaseID]Digests{},
+		machine:  newMachine(),
 		byID:     map[HostID]*Host{},
 		attempts: map[attemptKey]Attempt{},
 		fences:   map[string]events.Sequence{},
@@ -150,7 +153,12 @@ func (s *State) Spec() *config.Cluster {
 func (s *State) Host(id HostID) *Host { return s.byID[id] }
 
 // Attempt returns the record of an action on a host, or on the cluster for the zero id.
-func (s *State) Attempt(host HostID, verb Verb) Attempt { return s.attempts[attemptKey{host, verb}] }
+func (s *State) Attempt(host HostID, verb Verb) Attempt {
+	return s.AttemptAt(Action{Host: host, Verb: verb})
+}
+
+// AttemptAt returns the record of the actions that are the same step as this one.
+func (s *State) AttemptAt(action Action) Attempt { return s.attempts[keyOf(action)] }
 
 // Failing reports whether the latest try at some action on a host failed.
 func (s *State) Failing(host HostID) bool {
@@ -192,6 +200,9 @@ func (s *State) InCluster(h *Host) bool {
 	return h.Member.ID != 0 || !s.Etcd.Formed() && s.IsFounder(h)
 }
 
+// HasMember reports whether the host's member machine is of any concern.
+func (s *State) HasMember(h *Host) bool { return h.Member.inUse() || s.InCluster(h) }
+
 // IsFounder reports whether the host was chosen to found the cluster.
 func (s *State) IsFounder(h *Host) bool {
 	return s.Etcd.Founding != nil && slices.Contains(s.Etcd.Founding.Founders, h.ID)
@@ -211,7 +222,7 @@ func (s *State) Ticket(h *Host) string {
 // DataDir returns the data folder on the host, which for one that still holds
 // a destroyed cluster need not be the spec's.
 func (s *State) DataDir(h *Host) string {
-	if h.Touched {
+	if h.Member.Touched {
 		return h.dataDir
 	}
 	return s.Spec().Etcd.DataDir
@@ -260,7 +271,7 @@ func (s *State) DataOn(h *Host) DataStatus {
 		return NoData
 	case data.Member == 0:
 		return ForeignData
-	case !s.Etcd.Formed() && s.IsFounder(h) && h.Touched:
+	case !s.Etcd.Formed() && s.IsFounder(h) && h.Member.Touched:
 		return OwnData
 	case data.Cluster != s.Etcd.Cluster:
 		return ForeignData

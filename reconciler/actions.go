@@ -9,6 +9,7 @@ import (
 
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/render"
 )
 
 // lingerMargin covers the clocks' coarseness, and the time that a host takes to kill a command.
@@ -24,10 +25,10 @@ type unsettled struct {
 	expires time.Time
 }
 
-func (t *term) launch(open fsm.OpenAction) {
+func (t *term) launch(open fsm.OpenAction, fleet func() *render.Fleet) {
 	progress := new(transfer)
 	t.transfers[open.Sequence] = progress
-	order := orderFor(t.State, open, t.options.Holder)
+	order := orderFor(t.State, fleet, open, t.options.Holder)
 	order.Progress = func(done, total int64) {
 		progress.total.Store(total)
 		progress.done.Store(done)
@@ -46,6 +47,9 @@ func (t *term) finish(open fsm.OpenAction, yield fsm.Yield, err error) {
 	// The gate may have been found shut, or have moved leadership. The sightings should show either.
 	if open.Gate != nil && (err != nil || open.Gate.Heir != (fsm.HostID{}) && t.Host(open.Host).Leads()) {
 		t.lookSoon(func(h *fsm.Host) bool { return h.Member.ID != 0 && h.Identified() })
+	}
+	if err != nil && len(open.Standbys)+len(open.Through) > 0 {
+		t.lookSoon((*fsm.Host).ServesAPI)
 	}
 	if err == nil {
 		t.Record(&fsm.ActionSucceeded{Outcome: open.Outcome(t.Now), Yield: yield})

@@ -13,6 +13,9 @@ const (
 	firstLookDelay = 20 * time.Millisecond
 	// One that is out of reach starts from here.
 	firstMissDelay = 250 * time.Millisecond
+	// A node that is waited for starts from here, and slows down only this far for a while.
+	firstWatchDelay, watchDelay = 200 * time.Millisecond, time.Second
+	eagerLooks                  = 60
 )
 
 // watch is the schedule of looks at one host.
@@ -66,6 +69,10 @@ func (t *term) startLooks() time.Time {
 		}
 	}
 	var next time.Time
+	awaited := map[fsm.HostID]bool{}
+	for _, id := range t.decision.Watch {
+		awaited[id] = true
+	}
 	for _, h := range t.Hosts {
 		w := t.watchOf(h)
 		settle, running := t.actionOn(h)
@@ -77,7 +84,7 @@ func (t *term) startLooks() time.Time {
 		if w.flight != nil {
 			continue
 		}
-		if due := t.lookDue(h, w, settle != 0); t.Now.Before(due) {
+		if due := t.lookDue(h, w, settle != 0, awaited[h.ID]); t.Now.Before(due) {
 			next = earliest(next, due)
 		} else {
 			t.look(h, w, settle)
@@ -86,7 +93,7 @@ func (t *term) startLooks() time.Time {
 	return next
 }
 
-func (t *term) lookDue(h *fsm.Host, w *watch, settling bool) time.Time {
+func (t *term) lookDue(h *fsm.Host, w *watch, settling, awaited bool) time.Time {
 	backOff := func(first time.Duration) time.Time {
 		return earliest(w.ended.Add(first<<min(w.idle, 20)), w.began.Add(t.options.LookInterval))
 	}
@@ -99,6 +106,8 @@ func (t *term) lookDue(h *fsm.Host, w *watch, settling bool) time.Time {
 		t.InCluster(h) && h.Identified() && h.Running() && !t.Serving(h),
 		t.Serving(h) && !t.Etcd.Known():
 		return backOff(firstLookDelay)
+	case awaited && w.idle < eagerLooks:
+		return earliest(backOff(firstWatchDelay), w.ended.Add(watchDelay))
 	}
 	return w.began.Add(t.options.LookInterval)
 }
@@ -124,7 +133,7 @@ func (t *term) looked(h *fsm.Host, w *watch, began, settle events.Sequence, look
 	if t.Host(h.ID) != h || h.Overtook(began) {
 		return
 	}
-	before, needed, served := t.Sequence, h.NeedsLook() || !t.Etcd.Known(), t.Serving(h)
+	before, needed, served, servedAPI := t.Sequence, h.NeedsLook() || h.Member.ID != 0 && !t.Etcd.Known(), t.Serving(h), h.ServesAPI()
 	if settle != 0 && look.Sighting != nil {
 		// The look came after the command's end, so its sighting stands though the outcome is recorded now.
 		t.closeUnsettled(settle)
@@ -139,6 +148,11 @@ func (t *term) looked(h *fsm.Host, w *watch, began, settle events.Sequence, look
 	}
 	t.outdated = t.outdated || needed || t.Sequence != before
 
+	if servedAPI != h.ServesAPI() {
+		t.lookSoon(func(other *fsm.Host) bool {
+			return other != h && other.Identified() && other.ServesAPI() == servedAPI && other.HasControlPlane() && t.watchOf(other).flight == nil
+		})
+	}
 	// What befell one voter may have befallen the others, and what healed it may have healed them.
 	if serves := t.Serving(h); served != serves {
 		t.lookSoon(func(other *fsm.Host) bool {

@@ -24,6 +24,7 @@ import (
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/render"
 )
 
 // ErrStopped is the answer to a request that comes after [Loop.Run] has returned.
@@ -271,8 +272,9 @@ func (t *term) turn() (time.Time, error) {
 			t.options.OnEvent(event)
 		}
 	}
+	fleet := sync.OnceValue(func() *render.Fleet { return render.NewFleet(t.State) })
 	for _, open := range started {
-		t.launch(open)
+		t.launch(open, fleet)
 	}
 	wake := earliest(t.startLooks(), t.decision.Wake, t.nextExpiry(), t.Now.Add(t.options.LookInterval))
 	t.publish()
@@ -306,6 +308,12 @@ func (t *term) publish() {
 	for i, member := range report.Members {
 		if w := t.watches[member.Host()]; w != nil {
 			report.Members[i].Observed, report.Members[i].DBSize = w.observed, w.dbSize
+			report.Looking = report.Looking || w.owed()
+		}
+	}
+	for i, node := range report.Nodes {
+		if w := t.watches[node.Host()]; w != nil {
+			report.Nodes[i].Observed = w.observed
 			report.Looking = report.Looking || w.owed()
 		}
 	}

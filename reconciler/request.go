@@ -42,6 +42,8 @@ type Request struct {
 	Revision int `json:"revision,omitempty"`
 	// Nodes is who OpTrust, OpDrain and OpUncordon are about.
 	Nodes plan.Selector `json:"nodes,omitzero"`
+	// Force lets OpDrain override disruption budgets and bare pods.
+	Force bool `json:"force,omitempty"`
 	// Fingerprint is the host key that OpTrust accepts. Empty means the one on offer.
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Certificate is what OpIssue records.
@@ -184,8 +186,8 @@ func maintain(d *fsm.Draft, request Request) (Reply, error) {
 	for _, h := range hosts {
 		reply.Hosts = append(reply.Hosts, h.ID)
 		switch inService := h.Maintenance == fsm.InService; {
-		case request.Op == OpDrain && inService:
-			d.Record(&fsm.HostDraining{Host: h.ID, By: request.By})
+		case request.Op == OpDrain && (inService || request.Force && !h.Node.Force && h.Maintenance == fsm.Draining):
+			d.Record(&fsm.HostDraining{Host: h.ID, By: request.By, Force: request.Force})
 		case request.Op == OpUncordon && !inService:
 			d.Record(&fsm.HostUncordoned{Host: h.ID, By: request.By})
 		}

@@ -2,10 +2,12 @@ package reconciler
 
 import (
 	"context"
+	"slices"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/render"
 )
 
 // World is all that lies outside the log. Its methods are called from many
@@ -27,14 +29,20 @@ type Target struct {
 	DataDir   string
 	// Member is its id in the member list, or 0.
 	Member fsm.ID
+	// HasMember and HasNode say which of its machines are of any concern.
+	HasMember, HasNode bool
+	// AsNode is set if HasNode is. Joining says that its kubelet has yet to start.
+	AsNode  render.Node
+	Joining bool
 }
 
 // Mandate is on whose behalf a host is visited.
 type Mandate struct {
 	// Claim is ours. Its Fence is the sequence of the action, in an order.
 	Claim fsm.Claim
-	// Authority is nil until the CA is made.
-	Authority *fsm.Authority
+	Spec  *config.Cluster
+	// Authority is etcd's CA, and Keys are those of Kubernetes. Each is nil until it is made.
+	Authority, Keys *fsm.Authority
 	// Retries grows when an operator asks for refused credentials to be tried again.
 	Retries int
 }
@@ -56,13 +64,16 @@ type Look struct {
 	// Membership is set if the host's etcd answered a linearizable read.
 	Membership *fsm.Membership
 	DBSize     int64
+	// System is set if the host's API server answered.
+	System *fsm.System
 }
 
 // Order is an action with all that it takes to carry it out.
 type Order struct {
 	Mandate
 	fsm.Action
-	Spec *config.Cluster
+	// Fleet is set for an action of a node, if the spec has Kubernetes.
+	Fleet *render.Fleet
 	// Targets holds every host that the action names.
 	Targets map[fsm.HostID]Target
 	// Programs is what the action's release must hold.
@@ -88,20 +99,30 @@ func (f *Fault) Error() string { return f.Err.Error() }
 func (f *Fault) Unwrap() error { return f.Err }
 
 func targetOf(s *fsm.State, h *fsm.Host) Target {
-	return Target{h.ID, h.Node, h.HostKey, h.MachineID, s.DataDir(h), h.Member.ID}
+	target := Target{
+		ID: h.ID, Node: h.Config, HostKey: h.HostKey, MachineID: h.MachineID, DataDir: s.DataDir(h), Member: h.Member.ID,
+		HasMember: s.HasMember(h), HasNode: h.HasNode(),
+	}
+	if target.HasNode {
+		target.AsNode, target.Joining = render.NodeOf(h), !h.Node.Started && h.Node.Wanted
+	}
+	return target
 }
 
 func mandateOf(s *fsm.State, holder string) Mandate {
-	return Mandate{fsm.Claim{Cluster: s.Cluster, Log: s.LogID, Holder: holder}, s.Etcd.Authority, s.Retries}
+	return Mandate{fsm.Claim{Cluster: s.Cluster, Log: s.LogID, Holder: holder}, s.Spec(), s.Etcd.Authority, s.Kubernetes.Keys, s.Retries}
 }
 
-func orderFor(s *fsm.State, open fsm.OpenAction, holder string) Order {
+func orderFor(s *fsm.State, fleet func() *render.Fleet, open fsm.OpenAction, holder string) Order {
 	order := Order{
-		Mandate: mandateOf(s, holder), Action: open.Action, Spec: s.Spec(), Targets: map[fsm.HostID]Target{},
-		Programs: s.Etcd.Releases[open.Release], Membership: s.Etcd.Membership,
+		Mandate: mandateOf(s, holder), Action: open.Action, Targets: map[fsm.HostID]Target{},
+		Programs: s.Releases[open.Release], Membership: s.Etcd.Membership,
 	}
 	order.Claim.Fence = open.Sequence
-	named := []fsm.HostID{open.Host, open.Via}
+	if open.Verb.OfNode() {
+		order.Fleet = fleet()
+	}
+	named := slices.Concat([]fsm.HostID{open.Host, open.Via}, open.Through, open.Standbys)
 	if open.Gate != nil {
 		named = append(named, open.Gate.Witnesses...)
 	}
@@ -122,6 +143,9 @@ func observe(d *fsm.Draft, h *fsm.Host, began events.Sequence, look Look) {
 		d.Observe(h, look.Sighting)
 		if look.Membership != nil {
 			d.ObserveMembership(h, began, *look.Membership)
+		}
+		if look.System != nil {
+			d.ObserveSystem(h, began, *look.System)
 		}
 	}
 }

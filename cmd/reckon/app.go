@@ -29,8 +29,9 @@ type app struct {
 func (a *app) command() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "reckon",
-		Short: "Build and keep etcd clusters on plain Linux hosts",
-		Long: `reckon keeps etcd on plain Linux hosts in the state that one file describes.
+		Short: "Build and keep etcd and Kubernetes clusters on plain Linux hosts",
+		Long: `reckon keeps etcd and Kubernetes on plain Linux hosts in the state that one
+file describes.
 
 Start with "reckon init", edit the file, and run "reckon apply -f cluster.yaml".
 "reckon serve -f cluster.yaml" then keeps the cluster that way.
@@ -59,7 +60,7 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 	}
 	cobra.EnableCommandSorting = false
 	group("Build and keep", a.initCommand(), a.validateCommand(), a.planCommand(), a.applyCommand(), a.serveCommand())
-	group("See and use", a.statusCommand(), a.waitCommand(), a.eventsCommand(), a.envCommand())
+	group("See and use", a.statusCommand(), a.waitCommand(), a.eventsCommand(), a.envCommand(), a.kubeconfigCommand(), a.proxyCommand())
 	group("Steer", a.approveCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.trustCommand(),
 		a.drainCommand(), a.uncordonCommand(), a.destroyCommand())
 	root.AddCommand(a.logCommand(), a.versionCommand())

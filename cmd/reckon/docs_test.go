@@ -40,7 +40,7 @@ func mentions(t *testing.T, path string, phrases ...string) {
 
 func TestDocsShowTheMachineAsItIs(t *testing.T) {
 	const path = "docs/architecture.md"
-	diagram, err := fsm.MemberDiagram()
+	diagram, err := fsm.Diagram()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -88,7 +88,7 @@ func constants(t *testing.T, path, typeName string) []string {
 }
 
 func TestDocsNameEveryActionAndBlock(t *testing.T) {
-	mentions(t, "docs/architecture.md", constants(t, "fsm/action.go", "Verb")...)
+	mentions(t, "docs/architecture.md", constants(t, "fsm/verb.go", "Verb")...)
 	mentions(t, "docs/blocks.md", constants(t, "reconciler/plan/reasons.go", "reason")...)
 	mentions(t, "docs/blocks.md", constants(t, "drivers/ssh/errors.go", "Problem")...)
 }

@@ -3,62 +3,55 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
 
-	"github.com/reckon/reckon/drivers/pki"
-	"github.com/reckon/reckon/events"
-	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/live"
+	"github.com/reckon/reckon/drivers/kubernetes"
 )
 
 func (a *app) envCommand() *cobra.Command {
 	var ttl time.Duration
 	command := &cobra.Command{
 		Use:   "env",
-		Short: "Print the variables that make etcdctl and nats work",
-		Long: `Issue a short-lived client certificate, and print the variables that make
-etcdctl and (read-only) nats work. The issue is recorded as an event.`,
+		Short: "Print the variables that make kubectl, etcdctl and nats work",
+		Long: `Issue short-lived client certificates, and print the variables that make kubectl,
+etcdctl and (read-only) nats work. Each issue is recorded as an event. They name
+the cluster's own addresses; where only SSH reaches those, use "reckon proxy".`,
 		Example: `  eval "$(reckon env)"
-  etcdctl member list`,
+  kubectl get nodes`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if ttl <= 0 {
-				return usageErrorf("--ttl must be more than 0, such as 8h")
-			}
 			variables, err := a.env(command.Context(), ttl)
 			if err != nil {
 				return err
 			}
-			if a.output == outputJSON {
-				return printJSON(a.stdout, variables)
-			}
-			for _, name := range slices.Sorted(maps.Keys(variables)) {
-				a.printf("export %s=%s\n", name, shellescape.Quote(variables[name]))
-			}
-			return nil
+			return a.printVariables(variables)
 		},
 	}
-	command.Flags().DurationVar(&ttl, "ttl", 8*time.Hour, "how long the certificate lasts")
+	addTTLFlag(command, &ttl)
 	return a.printsData(command)
 }
 
-func (a *app) env(ctx context.Context, ttl time.Duration) (map[string]string, error) {
-	s, err := a.open(ctx, "", visit)
-	defer s.close()
-	if err != nil {
-		return nil, err
+func (a *app) printVariables(variables map[string]string) error {
+	if a.output == outputJSON {
+		return printJSON(a.stdout, variables)
 	}
-	state, err := s.state(ctx)
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		a.printf("export %s=%s\n", name, shellescape.Quote(variables[name]))
+	}
+	return nil
+}
+
+func (a *app) env(ctx context.Context, ttl time.Duration) (map[string]string, error) {
+	s, state, err := a.openState(ctx)
+	defer s.close()
 	if err != nil {
 		return nil, err
 	}
@@ -73,59 +66,64 @@ func (a *app) env(ctx context.Context, ttl time.Duration) (map[string]string, er
 			endpoints = append(endpoints, h.ID.ClientURL())
 		}
 	}
-	if len(endpoints) == 0 {
+	servers := apiServers(state)
+	if len(endpoints)+len(servers) == 0 {
 		a.notef("Cluster %s has no etcd member, so these variables are for nats alone.", s.cluster)
-		return variables, nil
 	}
-	folder, err := s.issue(ctx, state.Etcd.Authority, ttl)
-	variables["ETCDCTL_ENDPOINTS"] = strings.Join(endpoints, ",")
-	variables["ETCDCTL_CACERT"] = filepath.Join(folder, "ca.crt")
-	variables["ETCDCTL_CERT"] = filepath.Join(folder, "client.crt")
-	variables["ETCDCTL_KEY"] = filepath.Join(folder, "client.key")
-	return variables, err
+	if len(endpoints) > 0 {
+		more, err := s.etcdVariables(ctx, state, strings.Join(endpoints, ","), ttl)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(variables, more)
+	}
+	if len(servers) > 0 {
+		more, err := s.kubectlVariables(ctx, state, servers, ttl)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(variables, more)
+	}
+	return variables, nil
 }
 
-// issue writes a client certificate to a folder of its own, once the log has a record of it.
-func (s *session) issue(ctx context.Context, authority *fsm.Authority, ttl time.Duration) (folder string, err error) {
-	log, err := s.log(ctx)
-	if err != nil {
-		return "", err
+func (a *app) kubeconfigCommand() *cobra.Command {
+	var ttl time.Duration
+	var server string
+	command := &cobra.Command{
+		Use:   "kubeconfig",
+		Short: "Print an administrator's kubeconfig",
+		Long: `Issue a short-lived administrator's certificate, and print a kubeconfig that holds
+it. The issue is recorded as an event; Kubernetes cannot revoke it. The current
+context leads to kubernetes.endpoint, or else to a control plane that is serving,
+and each other control plane has a context of its own.`,
+		Example: "  (umask 077; reckon kubeconfig > prod.kubeconfig)",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if address, err := url.Parse(server); server != "" && (err != nil || address.Scheme != "https" || address.Host == "") {
+				return usageErrorf("--server %s is not the URL of an API server; write it as in https://api.example.com:6443", server)
+			}
+			s, state, err := a.openState(command.Context())
+			defer s.close()
+			if err != nil {
+				return err
+			}
+			servers := apiServers(state)
+			if server != "" && len(servers) > 0 {
+				servers = []kubernetes.Server{{URL: server}}
+			}
+			text, _, err := s.kubeconfig(command.Context(), state, servers, ttl)
+			if err == nil && a.output == outputJSON {
+				text, err = yaml.YAMLToJSON(text)
+				text = append(text, '\n')
+			}
+			if err == nil {
+				_, err = a.stdout.Write(text)
+			}
+			return err
+		},
 	}
-	ca, err := live.LoadAuthority(ctx, log, authority)
-	if err != nil {
-		return "", err
-	}
-	pair, err := ca.Issue(pki.Request{CommonName: live.AdminName, Client: true, Now: time.Now(), Validity: ttl})
-	if err != nil {
-		return "", err
-	}
-	record := &events.Certificate{By: operator(), Serial: pair.Serial, NotAfter: pair.NotAfter}
-	if _, err := s.send(ctx, reconciler.Request{Op: reconciler.OpIssue, Certificate: record}); err != nil {
-		return "", err
-	}
-
-	parent := filepath.Join(s.app.settings.StateDir, "env")
-	removeExpired(parent)
-	folder = filepath.Join(parent, pair.Serial)
-	if err := os.MkdirAll(folder, 0o700); err != nil {
-		return "", err
-	}
-	for name, content := range map[string][]byte{"ca.crt": ca.CertificatePEM(), "client.crt": pair.CertificatePEM, "client.key": pair.KeyPEM} {
-		if err := os.WriteFile(filepath.Join(folder, name), content, 0o600); err != nil {
-			return "", fmt.Errorf("write the client certificate: %w", err)
-		}
-	}
-	return folder, nil
-}
-
-// removeExpired tidies up as far as it can. What it leaves is of no use to anyone.
-func removeExpired(parent string) {
-	entries, _ := os.ReadDir(parent)
-	for _, entry := range entries {
-		folder := filepath.Join(parent, entry.Name())
-		text, _ := os.ReadFile(filepath.Join(folder, "client.crt"))
-		if certificate, err := pki.ParseCertificate(text); err == nil && certificate.NotAfter.Before(time.Now()) {
-			_ = os.RemoveAll(folder)
-		}
-	}
+	addTTLFlag(command, &ttl)
+	command.Flags().StringVar(&server, "server", "", "name this `URL` instead; its host must be among kubernetes.sans")
+	return a.printsData(command)
 }

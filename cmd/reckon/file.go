@@ -89,7 +89,7 @@ func (a *app) validate(path string) error {
 			a.notef("warning: %s", warning)
 		}
 		spec := file.Cluster
-		a.printf("%s is valid: cluster %s, etcd %s on %s\n", path, spec.Name, spec.Etcd.Version, plural(len(spec.Nodes), "host"))
+		a.printf("%s is valid: cluster %s, %s on %s\n", path, spec.Name, describeSpec(spec), plural(len(spec.Nodes), "host"))
 		return nil
 	}
 	result := struct {
@@ -109,4 +109,14 @@ func (a *app) validate(path string) error {
 		return err
 	}
 	return exitError{status: exitUsage}
+}
+
+func describeSpec(spec *config.Cluster) string {
+	switch etcd := "etcd " + spec.Etcd.Version.String(); {
+	case spec.Kubernetes == nil:
+		return etcd
+	case spec.Etcd.External == nil:
+		return "Kubernetes " + spec.Kubernetes.Version.String() + " and " + etcd
+	}
+	return "Kubernetes " + spec.Kubernetes.Version.String() + " with an external etcd"
 }

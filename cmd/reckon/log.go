@@ -72,6 +72,9 @@ func (a *app) verifyLog(ctx context.Context) error {
 	if err == nil && state.Etcd.Authority != nil {
 		_, err = live.LoadAuthority(ctx, log, state.Etcd.Authority)
 	}
+	if err == nil && state.Kubernetes.Keys != nil {
+		_, err = live.LoadKeyring(ctx, log, state.Kubernetes.Keys)
+	}
 	if err != nil {
 		return err
 	}

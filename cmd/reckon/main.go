@@ -1,4 +1,4 @@
-// Command reckon builds and keeps etcd clusters on plain Linux hosts.
+// Command reckon builds and keeps etcd and Kubernetes clusters on plain Linux hosts.
 package main
 
 import (

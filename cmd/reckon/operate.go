@@ -75,10 +75,13 @@ func (a *app) drainCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "drain NODES",
 		Short: "Make hosts safe to take down, and leave them alone",
-		Long: `Put hosts into maintenance. Each waits until etcd can do without it and hands
-over leadership. From then on it counts as down, and reckon leaves it alone
-until "reckon uncordon". etcd keeps running on it. A cluster of one or two
-voters cannot spare any, and pauses when you take the host down.
+		Long: `Put hosts into maintenance. Each waits until the cluster can do without it, has
+its pods evicted, and hands over etcd's leadership. From then on it counts as
+down, and reckon leaves it alone until "reckon uncordon". etcd and the control
+plane keep running on it. A cluster of one or two voters, or one control plane,
+cannot spare any, and pauses when you take the host down.
+
+--force also frees a node that is stuck on its way out of the cluster.
 
 NODES is names, globs, a role, or -l labels.`,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -90,6 +93,7 @@ NODES is names, globs, a role, or -l labels.`,
 		},
 	}
 	addSelector(command, &op.request.Nodes)
+	command.Flags().BoolVar(&op.request.Force, "force", false, "delete pods whatever their disruption budgets, and pods that have no controller")
 	addTimeoutFlag(command, &op.timeout)
 	return a.printsData(command)
 }
@@ -97,14 +101,14 @@ NODES is names, globs, a role, or -l labels.`,
 func drained(reply reconciler.Reply, _ plan.Report) goal {
 	return func(report plan.Report) (bool, error) {
 		done := report.Live && !report.Looking
-		for _, member := range report.Members {
-			if !slices.Contains(reply.Hosts, member.Host()) {
+		for _, machine := range report.Machines() {
+			if !slices.Contains(reply.Hosts, machine.Host()) || machine.CleanupOwed {
 				continue
 			}
-			if member.Maintenance == fsm.InService {
-				return false, fmt.Errorf("%s was uncordoned meanwhile", member.Name)
+			if machine.Maintenance == fsm.InService {
+				return false, fmt.Errorf("%s was uncordoned meanwhile", machine.Name)
 			}
-			done = done && member.Maintenance == fsm.Drained
+			done = done && machine.Maintenance == fsm.Drained
 		}
 		return done, nil
 	}
@@ -116,8 +120,8 @@ func (a *app) destroyCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "destroy",
 		Short: "Take the cluster down, and clean its hosts",
-		Long: `Stop etcd on every host and remove all that reckon put there. Each member's data
-is set aside in its data folder, not deleted, and the log is kept.`,
+		Long: `Stop every pod and etcd on every host, and remove all that reckon put there. Each
+member's data is set aside in its data folder, not deleted, and the log is kept.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			if !yes {
@@ -126,9 +130,9 @@ is set aside in its data folder, not deleted, and the log is kept.`,
 				}
 			}
 			report, err := a.operate(command.Context(), op)
-			if err == nil && len(report.Members) > 0 {
-				err = fmt.Errorf("etcd may still be running on %s, which could not be reached; a running daemon cleans each as it returns, or run reckon destroy again",
-					memberNames(report))
+			if err == nil && len(report.Machines()) > 0 {
+				err = fmt.Errorf("the cluster may still be running on %s, which could not be reached; a running daemon cleans each as it returns, or run reckon destroy again",
+					hostNames(report))
 			}
 			return err
 		},
@@ -150,17 +154,18 @@ func (a *app) confirmDestroy(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	answer, err := a.ask(ctx, fmt.Sprintf("This takes down etcd on: %s.\nTo go on, type the cluster's name, %s: ", memberNames(report), report.Cluster))
+	answer, err := a.ask(ctx, fmt.Sprintf("This takes down the cluster on: %s.\nTo go on, type the cluster's name, %s: ", hostNames(report), report.Cluster))
 	if err == nil && answer != report.Cluster {
 		err = errors.New("that is not the cluster's name, so nothing was destroyed; in a script, pass --yes")
 	}
 	return report.Cluster, err
 }
 
-func memberNames(report plan.Report) string {
+func hostNames(report plan.Report) string {
 	var names []string
-	for _, member := range report.Members {
-		names = append(names, member.Name)
+	for _, machine := range report.Machines() {
+		names = append(names, machine.Name)
 	}
-	return strings.Join(names, ", ")
+	slices.Sort(names)
+	return strings.Join(slices.Compact(names), ", ")
 }

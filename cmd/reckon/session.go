@@ -254,6 +254,16 @@ func (s *session) current(ctx context.Context) (plan.Report, error) {
 	return s.until(ctx, func(plan.Report) (bool, error) { return true, nil })
 }
 
+// openState opens the cluster that is meant for a visit, and folds its log.
+func (a *app) openState(ctx context.Context) (*session, *fsm.State, error) {
+	s, err := a.open(ctx, "", visit)
+	if err != nil {
+		return s, nil, err
+	}
+	state, err := s.state(ctx)
+	return s, state, err
+}
+
 // state folds the cluster's log.
 func (s *session) state(ctx context.Context) (*fsm.State, error) {
 	log, err := s.log(ctx)

@@ -29,10 +29,10 @@ func (a *app) statusCommand() *cobra.Command {
 	var options statusOptions
 	command := &cobra.Command{
 		Use:   "status [NODE]",
-		Short: "Show every member's state, what is running, and what is blocked",
-		Long: `Show every member's state, what is running, and what is blocked with its fix.
-For one node, show its latest events too. Where no daemon is running, it shows
-what the log last knew.`,
+		Short: "Show every member's and node's state, what is running, and what is blocked",
+		Long: `Show every member's and node's state, what is running, and what is blocked with
+its fix. For one node, show its latest events too. Where no daemon is running,
+it shows what the log last knew.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) > 0 {
@@ -64,7 +64,7 @@ func (a *app) status(ctx context.Context, options statusOptions) error {
 		if story, err = s.story(ctx, options.node, report.Sequence); err != nil {
 			return err
 		}
-		if len(story) == 0 && len(about(report, options.node).Members) == 0 {
+		if len(story) == 0 && len(about(report, options.node).Machines()) == 0 {
 			return usageErrorf("cluster %s has no node %q; reckon status lists them", s.cluster, options.node)
 		}
 	}
@@ -99,6 +99,7 @@ func about(report plan.Report, node string) plan.Report {
 	}
 	other := func(name, address string) bool { return address != "" && name != node }
 	report.Members = slices.DeleteFunc(slices.Clone(report.Members), func(m plan.MemberReport) bool { return other(m.Name, m.Address) })
+	report.Nodes = slices.DeleteFunc(slices.Clone(report.Nodes), func(n plan.NodeReport) bool { return other(n.Name, n.Address) })
 	report.Running = slices.DeleteFunc(slices.Clone(report.Running), func(r plan.RunningReport) bool { return other(r.Name, r.Address) })
 	report.Waiting = slices.DeleteFunc(slices.Clone(report.Waiting), func(w plan.WaitReport) bool { return other(w.Name, w.Address) })
 	report.Blocked = slices.DeleteFunc(slices.Clone(report.Blocked), func(b plan.BlockReport) bool { return other(b.Name, b.Address) })

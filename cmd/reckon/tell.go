@@ -21,14 +21,14 @@ type told struct {
 
 // details are the fields of any event's data that its words use.
 type details struct {
-	From, To, Reason, Message, Fix string
-	Action, Why, Error             string
-	Seconds                        float64
-	Via                            fsm.HostID
-	Number                         int
-	By, Source, HostKey, Serial    string
-	Changes                        []string
-	Members                        []fsm.Peer
+	From, To, Reason, Message, Fix   string
+	Action, Why, Error               string
+	Seconds                          float64
+	Via                              fsm.HostID
+	Number                           int
+	By, For, Source, HostKey, Serial string
+	Changes                          []string
+	Members                          []fsm.Peer
 }
 
 func tell(event events.Event) told {
@@ -45,6 +45,18 @@ func tell(event events.Event) told {
 		return say(info, "is a member: %s", d.Reason)
 	case events.MemberDegraded:
 		return say(warn, "is %s: %s", d.To, d.Reason)
+	case events.NodeCerts:
+		return say(info, "node has certs: %s", d.Reason)
+	case events.NodeMember:
+		return say(info, "node has joined: %s", d.Reason)
+	case events.NodeDegraded:
+		return say(warn, "node is %s: %s", d.To, d.Reason)
+	case events.NodeAbsent, events.NodeInstalled, events.NodeHealthy, events.NodeLeaving:
+		return say(info, "node is %s: %s", d.To, d.Reason)
+	case events.HostMoved:
+		return say(info, "has moved from %s", d.From)
+	case events.ClusterSystemObserved:
+		return say(debug, "kube-system was read")
 	case events.ActionStarted:
 		return say(info, "%s%s: %s", d.Action, prefixed(" via ", d.Via.Name), d.Why)
 	case events.ActionSucceeded:
@@ -76,7 +88,7 @@ func tell(event events.Event) told {
 	case events.ClusterQuorumLost:
 		return say(warn, "quorum lost: %s", d.Reason)
 	case events.CertificateIssued:
-		return say(info, "client certificate %s issued to %s", d.Serial, d.By)
+		return say(info, "client certificate %s%s issued to %s", d.Serial, prefixed(" for ", d.For), d.By)
 	default:
 	}
 	if event.Type.Kind() == events.KindMember {

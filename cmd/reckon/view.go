@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"charm.land/lipgloss/v2"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/plan"
 )
@@ -16,6 +18,9 @@ func viewReport(report plan.Report) string {
 	text := viewHeadline(report)
 	if len(report.Members) > 0 {
 		text += "\n" + viewMembers(report)
+	}
+	if len(report.Nodes) > 0 {
+		text += "\n" + viewNodes(report)
 	}
 	if len(report.Blocked) > 0 {
 		text += "\n" + viewBlocks(report.Blocked)
@@ -45,27 +50,35 @@ func viewHeadline(report plan.Report) string {
 	text := fmt.Sprintf("%s  revision %d  %s%s\n", styleBold.Render(report.Cluster), report.Revision, condition,
 		prefixed("  ", doing(report, fsm.HostID{Name: report.Cluster})))
 	switch etcd := report.Etcd; {
+	case len(etcd.Silent) > 0:
+		text += styleBad.Render("the external etcd does not answer at "+strings.Join(etcd.Silent, ", ")) + "\n"
+	case len(etcd.External) > 0:
+		text += "the external etcd answers at its " + plural(len(etcd.External), "endpoint") + "\n"
 	case etcd.ClusterID == 0:
 	case etcd.HasQuorum:
 		text += fmt.Sprintf("etcd has a quorum of its %s, and can lose %d more\n", plural(etcd.Voters, "voter"), etcd.FailureTolerance)
 	default:
 		text += styleBad.Render(fmt.Sprintf("etcd has no quorum in sight among its %s", plural(etcd.Voters, "voter"))) + "\n"
 	}
+	if kubernetes := report.Kubernetes; kubernetes != nil && kubernetes.APIServers > 0 {
+		dns := "DNS is ready"
+		if !kubernetes.DNSReady {
+			dns = styleWarn.Render("DNS is not ready")
+		}
+		text += fmt.Sprintf("Kubernetes has %s ready, and %s\n", plural(kubernetes.APIServers, "API server"), dns)
+	}
 	return text
 }
 
-var stateStyles = map[fsm.MemberState]lipgloss.Style{
+var stateStyles = map[fsm.MachineState]lipgloss.Style{
 	fsm.Absent: styleFaint, fsm.Certs: styleBusy, fsm.Installed: styleBusy, fsm.Member: styleBusy,
 	fsm.Healthy: styleGood, fsm.Degraded: styleBad, fsm.Leaving: styleWarn,
 }
 
 func viewMembers(report plan.Report) string {
-	rows := [][]string{{"NAME", "ADDRESS", "STATE", "ROLE", "ID", "VERSION"}}
-	for i, title := range rows[0] {
-		rows[0][i] = styleFaint.Render(title)
-	}
+	rows := [][]string{titles("MEMBER", "ADDRESS", "STATE", "ROLE", "ID", "VERSION")}
 	for _, member := range report.Members {
-		role, id, version := "-", "-", "-"
+		role, id := "-", "-"
 		switch {
 		case member.Leader:
 			role = "leader"
@@ -77,28 +90,60 @@ func viewMembers(report plan.Report) string {
 		if member.ID != 0 {
 			id = member.ID.String()
 		}
-		if member.Version.Major != 0 {
-			version = member.Version.String()
+		// What a host is at is said once, beside its node if that is what is at work.
+		remark := remarks(report, member.MachineReport)
+		if member.State == fsm.Healthy && slices.ContainsFunc(report.Nodes, func(node plan.NodeReport) bool { return node.Host() == member.Host() }) {
+			remark = ""
+		}
+		rows = append(rows, []string{member.Name, member.Address, viewState(member.State), role, id, viewVersion(member.Version), remark})
+	}
+	return table(rows)
+}
+
+func viewNodes(report plan.Report) string {
+	rows := [][]string{titles("NODE", "ADDRESS", "STATE", "ROLES", "VERSION")}
+	for _, node := range report.Nodes {
+		var roles []string
+		for _, role := range node.Roles {
+			roles = append(roles, string(role))
 		}
 		rows = append(rows, []string{
-			member.Name, member.Address, stateStyles[member.State].Render(string(member.State)), role, id, version, remarks(report, member),
+			node.Name, node.Address, viewState(node.State), cmp.Or(strings.Join(roles, ","), "-"), viewVersion(node.Version), remarks(report, node.MachineReport),
 		})
 	}
 	return table(rows)
 }
 
-func remarks(report plan.Report, member plan.MemberReport) string {
+func titles(words ...string) []string {
+	for i, word := range words {
+		words[i] = styleFaint.Render(word)
+	}
+	return words
+}
+
+func viewState(state fsm.MachineState) string { return stateStyles[state].Render(string(state)) }
+
+func viewVersion(version config.Version) string {
+	if version.Major == 0 {
+		return "-"
+	}
+	return version.String()
+}
+
+func remarks(report plan.Report, machine plan.MachineReport) string {
 	var list []string
-	if slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool { return block.Name == member.Name && block.Address == member.Address }) {
+	if slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool {
+		return block.Name == machine.Name && block.Address == machine.Address
+	}) {
 		list = append(list, styleBad.Render("blocked"))
 	}
-	if member.Maintenance != fsm.InService {
-		list = append(list, styleWarn.Render(string(member.Maintenance)))
+	if machine.Maintenance != fsm.InService {
+		list = append(list, styleWarn.Render(string(machine.Maintenance)))
 	}
-	if member.CleanupOwed {
+	if machine.CleanupOwed {
 		list = append(list, styleWarn.Render("clean-up owed"))
 	}
-	if step := doing(report, member.Host()); step != "" {
+	if step := doing(report, machine.Host()); step != "" {
 		list = append(list, step)
 	}
 	return strings.Join(list, ", ")

@@ -205,9 +205,10 @@ clean() {
   systemctl daemon-reload
   [ ! -d "$data_dir" ] || chown root:root "$data_dir"
   [ ! -e "$home/made-user" ] || userdel etcd 2>/dev/null || :
-  rm -f "$born" "$home/made-user" "$home/claim"
-  rm -rf "$home/displaced" "${ticket_file%/*}" "$run"
-  rmdir "${ca%/*}" "${flags%/*}" "$data_dir" "$home" 2>/dev/null || :
+  rm -f "$born" "$home/made-user"
+  rm -rf "$home/displaced" "${ticket_file%/*}"
+  rmdir "${ca%/*}" "${flags%/*}" "$data_dir" 2>/dev/null || :
+  release_claim
 }
 
 # has_room makes way for a third snapshot in a folder, and leaves as much again to spare.

@@ -50,7 +50,7 @@ func (l Layout) script(function string, files []host.File, extra host.Vars) host
 		"programs": strings.Join(l.Programs, " "), "all_files": strings.Join(l.All, " "),
 	}
 	maps.Copy(vars, extra)
-	return host.Script{Body: memberScript + function + "\n", Vars: vars, Files: files}
+	return host.Script{Body: memberScript + function + "\n", Vars: vars, Files: files, Purpose: host.ForMember}
 }
 
 // Certify claims the host if it is free, makes etcd's user, and delivers certificates.

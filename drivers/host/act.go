@@ -24,9 +24,20 @@ type Claim struct {
 	// Fence is the oldest action that the host admits. An action raises it to its own number.
 	Fence  uint64
 	Holder string
+	// Purposes are what a probe found it claimed for.
+	Purposes []Purpose
 }
 
-// Unclaimed says what an action does on a host that bears no claim.
+// Purpose is what a host is claimed for. It stays claimed for as long as it has one.
+type Purpose string
+
+// The purposes. A script with none needs only that the host is claimed.
+const (
+	ForMember Purpose = "member"
+	ForNode   Purpose = "node"
+)
+
+// Unclaimed says what an action does on a host that is not claimed for its purpose.
 type Unclaimed string
 
 // The choices. A host that bears another's claim refuses every action.
@@ -48,13 +59,14 @@ const (
 	SentAhead
 )
 
-// Script is the body of an action. It runs under set -eu, may call put_files
-// and incoming, and may name a function in on_exit.
+// Script is the body of an action. It runs under set -eu, may call put_files,
+// incoming and release_claim, and may name a function in on_exit.
 type Script struct {
 	Body      string
 	Vars      Vars
 	Files     []File
 	Delivery  Delivery
+	Purpose   Purpose
 	Unclaimed Unclaimed
 	// Evidence is a file that only reckon writes. Where it exists, Skip takes the claim instead.
 	Evidence string
@@ -94,6 +106,11 @@ func (f File) WithSource(path string, size int64, sha256 string) File {
 	return f
 }
 
+// SetAliases returns the script that makes these lines, or none, reckon's part of /etc/hosts.
+func SetAliases(lines []byte) Script {
+	return Script{Body: `set_aliases "$aliases"` + "\n", Vars: Vars{"aliases": string(lines)}}
+}
+
 // Act runs a script. If progress is not nil, it is told how much of the files has been sent.
 func Act(ctx context.Context, runner Runner, warrant Warrant, script Script, progress func(done, total int64)) error {
 	var list strings.Builder
@@ -115,7 +132,7 @@ func Act(ctx context.Context, runner Runner, warrant Warrant, script Script, pro
 	vars := Vars{
 		"cluster": claim.Cluster, "log": claim.Log, "fence": strconv.FormatUint(claim.Fence, 10),
 		"holder": strings.Join(strings.Fields(claim.Holder), " "), "machine": warrant.MachineID,
-		"unclaimed": string(script.Unclaimed), "evidence": script.Evidence, "files": list.String(),
+		"purpose": string(script.Purpose), "unclaimed": string(script.Unclaimed), "evidence": script.Evidence, "files": list.String(),
 		"receive": flag(script.Delivery != SentAhead), "keep_files": flag(script.Delivery == SendAhead),
 	}
 	seconds := fmt.Sprintf("$((%d - $(date +%%s)))", warrant.Expires.Unix())

@@ -24,15 +24,45 @@ refuse() {
 admit() {
   read -r actual </etc/machine-id || actual=
   [ "$actual" = "$machine" ] || refuse "this is the machine $actual, not $machine"
-  if ! read_claim; then
-    case $unclaimed in
-      claim) return ;;
-      skip) [ -e "$evidence" ] && return || exit 0 ;;
-      *) refuse 'the host has lost its claim' ;;
-    esac
+  if read_claim; then
+    [ "$held_log" = "$log" ] || refuse "the host is held by cluster $held_cluster of $held_by"
+    [ "$held_fence" -le "$fence" ] || refuse "the host has moved on since action $fence"
+    # A claim that names no purpose is a member's.
+    [ -e "$home/claim.node" ] || [ -e "$home/claim.member" ] || : >"$home/claim.member"
+    [ -n "$purpose" ] && [ ! -e "$home/claim.$purpose" ] || return 0
   fi
-  [ "$held_log" = "$log" ] || refuse "the host is held by cluster $held_cluster of $held_by"
-  [ "$held_fence" -le "$fence" ] || refuse "the host has moved on since action $fence"
+  case $unclaimed in
+    claim) ;;
+    skip) [ -e "$evidence" ] || exit 0 ;;
+    *) refuse 'the host has lost its claim' ;;
+  esac
+}
+
+# set_aliases makes reckon's block in /etc/hosts hold the lines, or takes it out if there are none.
+set_aliases() {
+  [ -n "$1" ] || grep -qxF "$aliases_begin" /etc/hosts 2>/dev/null || return 0
+  # The block goes first, so that the user's own lines stay as they are to the last byte.
+  {
+    [ -z "$1" ] || printf '%s\n%s%s\n' "$aliases_begin" "$1" "$aliases_end"
+    if grep -qxF "$aliases_end" /etc/hosts; then sed "/^$aliases_begin\$/,/^$aliases_end\$/d" /etc/hosts; else sed "/^$aliases_begin\$/d" /etc/hosts; fi
+  } >"$run/hosts"
+  # It may be a link, or mounted over, so it is written in place.
+  cat "$run/hosts" >/etc/hosts
+  sync /etc/hosts
+}
+
+# release_claim gives the host up for this script's purpose, and altogether if that was its last.
+release_claim() {
+  for mark in "$home/claim.member" "$home/claim.node"; do
+    if [ -e "$mark" ] && [ "$mark" != "$home/claim.$purpose" ]; then
+      rm -f "$home/claim.$purpose"
+      return
+    fi
+  done
+  set_aliases ''
+  rm -f "$home/claim" "$home/claim.$purpose"
+  rm -rf "$run"
+  rmdir "$home" 2>/dev/null || :
 }
 
 # each_file calls a function with path, mode, group, size and digest set for each file.
@@ -87,8 +117,12 @@ lock 10
 admit
 first_claim=
 if [ -z "$held_log" ]; then
+  mkdir -p "$home"
+  rm -f "$home/claim.member" "$home/claim.node"
+fi
+if [ -n "$purpose" ] && [ ! -e "$home/claim.$purpose" ]; then
   # shellcheck disable=SC2034 # For the body.
   first_claim=yes
-  mkdir -p "$home"
+  : >"$home/claim.$purpose"
 fi
 write_claim "$cluster" "$log" "$fence" "$holder"

@@ -32,6 +32,9 @@ write_claim() {
   printf '%s\n' "$@" >"$home/claim.new" && sync "$home/claim.new" && mv -f "$home/claim.new" "$home/claim" && sync "$home"
 }
 
+# The lines between these two in /etc/hosts are reckon's.
+aliases_begin='# BEGIN reckon: hostAliases, where edits are undone' aliases_end='# END reckon'
+
 # lock waits so many seconds for the host's one lock, and holds it until the script ends.
 lock() {
   mkdir -p "$run/digests"

@@ -26,15 +26,16 @@ func TestAnyValueReachesAScriptAsItIs(t *testing.T) {
 }
 
 const sampleProbe = `claim prod abc 17 box:/var/lib/my reckon
+purpose node
 arch aarch64
 machine 0123
 systemd
-unit MainPID=42
-unit LoadState=loaded
-unit ActiveState=activating
-unit UnitFileState=enabled
-unit NeedDaemonReload=yes
-process etcd ffff
+unit etcd.service MainPID=42
+unit etcd.service LoadState=loaded
+unit etcd.service ActiveState=activating
+unit etcd.service UnitFileState=enabled
+unit etcd.service NeedDaemonReload=yes
+process etcd.service etcd ffff
 digest eeee  /etc/etcd/pki/peer.key
 mode /etc/etcd/pki/peer.key 640 root etcd
 content /run/etcd/loaded aGk=
@@ -44,6 +45,8 @@ free 10 4096
 entry lost+found
 head 
 listens 094B
+alias 192.0.2.1 a
+more words a b
 address fe80::1
 clock 1000
 `
@@ -55,8 +58,9 @@ func TestProbeOutputBecomesFacts(t *testing.T) {
 	}
 	want := Facts{
 		Arch: "arm64", MachineID: "0123", Clock: time.Unix(1000, 0), Systemd: true,
-		Claim:    &Claim{"prod", "abc", 17, "box:/var/lib/my reckon"},
-		Unit:     Unit{Known: true, Enabled: true, Outdated: true, State: "activating", Process: "etcd", Program: "ffff"},
+		Claim:   &Claim{"prod", "abc", 17, "box:/var/lib/my reckon", []Purpose{ForNode}},
+		Aliases: []byte("192.0.2.1 a\n"), More: map[string][]string{"words": {"a b"}},
+		Units:    map[string]Unit{"etcd.service": {Known: true, Enabled: true, Outdated: true, State: "activating", Process: "etcd", Program: "ffff"}},
 		Files:    map[string]FileFacts{"/etc/etcd/pki/peer.key": {"eeee", 0o640, "root", "etcd"}},
 		Contents: map[string][]byte{"/run/etcd/loaded": []byte("hi")},
 		// An empty log file is there, which is not the same as none.

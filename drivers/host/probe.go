@@ -29,8 +29,8 @@ var tools = map[string]string{
 // Question says what a probe is to examine, besides the system itself. Paths
 // of files hold no white space.
 type Question struct {
-	Unit string
-	// SmallFiles are hashed every time, LargeFiles only when they have changed.
+	Units []string
+	// SmallFiles may be globs. They are hashed every time, LargeFiles only when they have changed.
 	SmallFiles, LargeFiles []string
 	// ReadFiles are returned. They must hold no secret.
 	ReadFiles []string
@@ -42,6 +42,10 @@ type Question struct {
 
 	// Resolve, if set, is a DNS name for the host to look up.
 	Resolve string
+
+	// More is a script that runs last, with MoreVars. Each line that it prints is "more", a key and a value.
+	More     string
+	MoreVars Vars
 
 	// Settle, if not 0, is an action of the log with the id Log. The probe waits
 	// for it to end, and raises the fence past it. If it is still running, the
@@ -62,7 +66,7 @@ type Facts struct {
 	// MissingTools names each with its package.
 	MissingTools []string
 
-	Unit  Unit
+	Units map[string]Unit
 	Files map[string]FileFacts
 	// Contents holds those of Question.ReadFiles that exist.
 	Contents map[string][]byte
@@ -76,8 +80,12 @@ type Facts struct {
 	Ports []int
 	// Addresses is empty where the host has no way to list them.
 	Addresses []netip.Addr
-	// Unresolved says that the host could not look up Question.Resolve.
-	Unresolved bool
+	// Resolved is what the host made of Question.Resolve.
+	Resolved []netip.Addr
+	// Aliases are reckon's lines in /etc/hosts.
+	Aliases []byte
+	// More holds the values that Question.More printed, by key.
+	More map[string][]string
 }
 
 // Unit is what systemd says of a service.
@@ -102,12 +110,12 @@ type FileFacts struct {
 func Probe(ctx context.Context, runner Runner, question Question) (Facts, error) {
 	vars := Vars{
 		"settle": strconv.FormatUint(question.Settle, 10), "log": question.Log, "name_to_resolve": question.Resolve,
-		"tools": strings.Join(slices.Sorted(maps.Keys(tools)), " "), "unit": question.Unit,
+		"tools": strings.Join(slices.Sorted(maps.Keys(tools)), " "), "units": strings.Join(question.Units, " "), "more": question.More,
 		"small_files": strings.Join(question.SmallFiles, " "), "large_files": strings.Join(question.LargeFiles, " "),
 		"read_files": strings.Join(question.ReadFiles, " "),
 		"folder":     question.Folder, "head_folder": question.HeadFolder, "head_suffix": question.HeadSuffix,
 	}
-	output, err := run(ctx, runner, probeSeconds, vars.assignments()+probeScript, nil)
+	output, err := run(ctx, runner, probeSeconds, vars.assignments()+question.MoreVars.assignments()+probeScript, nil)
 	if err != nil {
 		return Facts{}, err
 	}
@@ -115,7 +123,7 @@ func Probe(ctx context.Context, runner Runner, question Question) (Facts, error)
 }
 
 func parseFacts(output string) (Facts, error) {
-	facts := Facts{Files: map[string]FileFacts{}, Contents: map[string][]byte{}}
+	facts := Facts{Files: map[string]FileFacts{}, Contents: map[string][]byte{}, Units: map[string]Unit{}, More: map[string][]string{}}
 	for line := range strings.Lines(output) {
 		key, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
 		if err := facts.read(key, value); err != nil {
@@ -147,17 +155,29 @@ func (f *Facts) read(key, value string) (err error) {
 		// A damaged claim is still a claim, and nobody's.
 		fields := append(strings.SplitN(value, " ", 4), "", "", "")
 		fence, _ := strconv.ParseUint(fields[2], 10, 64)
-		f.Claim = &Claim{fields[0], fields[1], fence, fields[3]}
+		f.Claim = &Claim{Cluster: fields[0], Log: fields[1], Fence: fence, Holder: fields[3]}
+	case "purpose":
+		if f.Claim != nil {
+			f.Claim.Purposes = append(f.Claim.Purposes, Purpose(value))
+		}
 	case "systemd":
 		f.Systemd = true
 	case "missing":
 		f.MissingTools = append(f.MissingTools, value+" ("+tools[value]+")")
-	case "unit":
-		f.Unit.read(value)
-	case "process":
-		if i := strings.LastIndexByte(value, ' '); i >= 0 {
-			f.Unit.Process, f.Unit.Program = value[:i], value[i+1:]
+	case "unit", "process":
+		name, value, _ := strings.Cut(value, " ")
+		unit := f.Units[name]
+		if i := strings.LastIndexByte(value, ' '); key == "process" && i >= 0 {
+			unit.Process, unit.Program = value[:i], value[i+1:]
+		} else {
+			unit.read(value)
 		}
+		f.Units[name] = unit
+	case "alias":
+		f.Aliases = append(f.Aliases, value+"\n"...)
+	case "more":
+		key, value, _ = strings.Cut(value, " ")
+		f.More[key] = append(f.More[key], value)
 	case "digest", "mode", "content", "head":
 		err = f.readFile(key, value)
 	case "mount":
@@ -170,8 +190,10 @@ func (f *Facts) read(key, value string) (err error) {
 		var blocks, size uint64
 		_, err = fmt.Sscan(value, &blocks, &size)
 		f.FreeBytes = blocks * size
-	case "unresolved":
-		f.Unresolved = true
+	case "resolved":
+		var address netip.Addr
+		address, err = netip.ParseAddr(value)
+		f.Resolved = append(f.Resolved, address)
 	case "entry":
 		f.Entries = append(f.Entries, value)
 	case "listens":

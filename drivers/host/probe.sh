@@ -13,6 +13,9 @@ if [ "$settle" != 0 ] && read_claim && [ "$held_log" = "$log" ]; then
 fi
 if read_claim; then
   echo "claim $held_cluster $held_log $held_fence $held_by"
+  for purpose in member node; do
+    [ ! -e "$home/claim.$purpose" ] || echo "purpose $purpose"
+  done
   mkdir -p "$run/digests"
 fi
 
@@ -40,20 +43,22 @@ cached_digest() {
   [ ! -d "$run/digests" ] || echo "$digest" >"$entry" || :
 }
 
-properties=$(systemctl show "$unit" -p LoadState -p ActiveState -p MainPID -p UnitFileState -p NeedDaemonReload) || exit
-for property in $properties; do
-  echo "unit $property"
-  case $property in MainPID=*) pid=${property#*=} ;; esac
-done
-tries=0
-while [ "$pid" != 0 ] && [ -d "/proc/$pid" ]; do
-  if read -r name 2>/dev/null <"/proc/$pid/comm" && cached_digest "/proc/$pid/exe"; then
-    echo "process $name $digest"
-    break
-  fi
-  # One that is just ending cannot be read either.
-  [ $((tries += 1)) -lt 40 ] || die "cannot examine process $pid of $unit"
-  sleep 0.05
+for unit in $units; do
+  properties=$(systemctl show "$unit" -p LoadState -p ActiveState -p MainPID -p UnitFileState -p NeedDaemonReload) || exit
+  for property in $properties; do
+    echo "unit $unit $property"
+    case $property in MainPID=*) pid=${property#*=} ;; esac
+  done
+  tries=0
+  while [ "$pid" != 0 ] && [ -d "/proc/$pid" ]; do
+    if read -r name 2>/dev/null <"/proc/$pid/comm" && cached_digest "/proc/$pid/exe"; then
+      echo "process $unit $name $digest"
+      break
+    fi
+    # One that is just ending cannot be read either.
+    [ $((tries += 1)) -lt 40 ] || die "cannot examine process $pid of $unit"
+    sleep 0.05
+  done
 done
 
 present=
@@ -80,26 +85,33 @@ for path in $read_files; do
   fi
 done
 
-nearest=$head_folder
-while ! exists "$nearest"; do nearest=$(dirname "$nearest"); done
-mounts=$(findmnt -n -r -o TARGET,UUID -T "$nearest") || die "cannot tell which filesystem $nearest is on"
-echo "$mounts" | sed 's/^/mount /'
-stat -f -c 'free %a %S' "$nearest" || exit
-if exists "$folder"; then
-  entries=$(ls -Aq "$folder") || exit
-  [ -z "$entries" ] || echo "$entries" | head -n 100 | sed 's/^/entry /'
-fi
-if exists "$head_folder"; then
-  ls "$head_folder" >/dev/null || exit
-  for path in "$head_folder"/*"$head_suffix"; do
-    exists "$path" || continue
-    bytes=$(od -An -v -tx1 -N 256 "$path") || exit
-    echo "head $(echo "$bytes" | tr -d ' \n')"
-    break
-  done
-fi
+examine_folders() {
+  nearest=$head_folder
+  while ! exists "$nearest"; do nearest=$(dirname "$nearest"); done
+  mounts=$(findmnt -n -r -o TARGET,UUID -T "$nearest") || die "cannot tell which filesystem $nearest is on"
+  echo "$mounts" | sed 's/^/mount /'
+  stat -f -c 'free %a %S' "$nearest" || exit
+  if exists "$folder"; then
+    entries=$(ls -Aq "$folder") || exit
+    [ -z "$entries" ] || echo "$entries" | head -n 100 | sed 's/^/entry /'
+  fi
+  if exists "$head_folder"; then
+    ls "$head_folder" >/dev/null || exit
+    for path in "$head_folder"/*"$head_suffix"; do
+      exists "$path" || continue
+      bytes=$(od -An -v -tx1 -N 256 "$path") || exit
+      echo "head $(echo "$bytes" | tr -d ' \n')"
+      break
+    done
+  fi
+}
+[ -z "$folder" ] || examine_folders
 
 cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | sed -n 's/^ *[0-9]*: [0-9A-F]*:\([0-9A-F]*\) [0-9A-F:]* 0A .*/listens \1/p'
-[ -z "$name_to_resolve" ] || timeout 10 getent ahosts "$name_to_resolve" >/dev/null || echo unresolved
+if [ -n "$name_to_resolve" ]; then
+  timeout 10 getent ahosts "$name_to_resolve" | sed -n 's/^\([0-9a-f.:]*\) *STREAM.*/resolved \1/p'
+fi
+[ ! -e /etc/hosts ] || sed -n "/^$aliases_begin\$/,/^$aliases_end\$/s/^[^#]/alias &/p" /etc/hosts
 ip -o address 2>/dev/null | sed -n 's/.* inet6\{0,1\} \([0-9a-f.:]*\).*/address \1/p'
+eval "$more" || exit
 echo "clock $(date +%s)"

@@ -1,7 +1,7 @@
 // Package pki makes certificate authorities and issues certificates from them.
 //
 // It reads no clock and no file: callers pass the time in and store the PEM
-// that comes out. Every key that it makes is ECDSA P-256. An authority made by
+// that comes out. Every certificate's key that it makes is ECDSA P-256. An authority made by
 // another tool may have an RSA key instead.
 package pki
 

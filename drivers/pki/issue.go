@@ -12,6 +12,8 @@ import (
 // Request describes a certificate to issue.
 type Request struct {
 	CommonName string
+	// Group, if set, is its organization, which Kubernetes reads as the user's group.
+	Group string
 	// Names are the DNS names and IP addresses that the certificate is valid for.
 	Names []string
 	// Server and Client are its uses. At least one must be set.
@@ -66,6 +68,9 @@ func (r Request) template() *x509.Certificate {
 		NotAfter:              r.Now.Add(r.Validity),
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		BasicConstraintsValid: true,
+	}
+	if r.Group != "" {
+		template.Subject.Organization = []string{r.Group}
 	}
 	if r.Server {
 		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reckon/reckon/drivers/etcd"
 	"github.com/reckon/reckon/drivers/host"
+	"github.com/reckon/reckon/drivers/kubernetes"
 	"github.com/reckon/reckon/drivers/ssh"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
@@ -32,10 +33,21 @@ func (w *World) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, erro
 	case fsm.CreateCA:
 		authority, err := j.createCA(ctx)
 		return fsm.Yield{Authority: authority}, err
+	case fsm.CreateKeys:
+		keys, err := j.createKeys(ctx)
+		return fsm.Yield{Authority: keys}, err
+	case fsm.Evict:
+		holding, err := j.evict(ctx)
+		return fsm.Yield{Holding: holding}, err
+	case fsm.Alias:
+		return fsm.Yield{}, j.run(ctx, host.SetAliases(render.AliasLines(j.Spec.HostAliases)))
 	case fsm.Fetch:
 		programs, err := j.fetch(ctx)
 		return fsm.Yield{Programs: programs}, err
 	default:
+		if order.Verb.OfNode() {
+			return fsm.Yield{}, j.doOnNode(ctx)
+		}
 		return fsm.Yield{}, j.do(ctx)
 	}
 }
@@ -161,6 +173,9 @@ func faultOf(err error) *reconciler.Fault {
 	if etcd.RefusedFlags(err) {
 		fault.Err = fmt.Errorf("etcd refuses its flags: %s", cmp.Or(words, err.Error()))
 		fault.Fix = "correct etcd.args in the file"
+	}
+	if kubernetes.RefusedSettings(err) {
+		fault.Err, fault.Fix = fmt.Errorf("kubeadm refuses the settings: %w", err), "correct the kubernetes section of the file"
 	}
 	return fault
 }

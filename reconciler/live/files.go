@@ -7,12 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reckon/reckon/drivers/artifact"
-	"github.com/reckon/reckon/drivers/etcd"
 	"github.com/reckon/reckon/drivers/host"
 	"github.com/reckon/reckon/drivers/pki"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/render"
 )
 
@@ -38,9 +35,8 @@ func fileAt(place render.Place) host.File {
 // certificates returns the CA and fresh leaves for the subject. The CA's key
 // goes with them, so that the cluster can outlive the loss of its log.
 func (j job) certificates(ctx context.Context) ([]host.File, error) {
-	// Our own clock may have jumped since the last look, and be why they seem due.
-	if time.Until(j.hostNow(j.Host)).Abs() > clockTolerance {
-		return nil, errors.New("its clock and this machine's differ too much for a certificate to hold")
+	if err := j.checkClock(); err != nil {
+		return nil, err
 	}
 	ca, err := j.authority(ctx, j.Authority)
 	if err != nil {
@@ -63,37 +59,26 @@ func (j job) certificates(ctx context.Context) ([]host.File, error) {
 		if err != nil {
 			return nil, err
 		}
-		files = append(files,
-			fileAt(render.KeyOf(leaf)).WithContent(pair.KeyPEM),
-			fileAt(render.PlaceOf(leaf)).WithContent(slices.Concat(keyNote(fsm.DigestOf(pair.KeyPEM)), pair.CertificatePEM)))
+		files = append(files, leafFiles(render.PlaceOf(leaf), render.KeyOf(leaf), pair.CertificatePEM, pair.KeyPEM)...)
 	}
 	return files, nil
 }
 
-func (j job) download(ctx context.Context) (map[string]artifact.File, error) {
-	files, err := j.artifacts.Fetch(ctx, etcd.Release(j.Release.Version, j.Release.Arch), j.Spec.Artifacts.Mirror, j.Progress)
-	if _, ok := errors.AsType[*artifact.ChecksumError](err); ok {
-		return nil, &reconciler.Fault{Err: err, Fix: "replace the download with upstream's own"}
-	}
-	return files, err
+func leafFiles(certificatePlace, keyPlace render.Place, certificate, key []byte) []host.File {
+	return []host.File{fileAt(keyPlace).WithContent(key), fileAt(certificatePlace).WithContent(slices.Concat(keyNote(fsm.DigestOf(key)), certificate))}
 }
 
-func (j job) fetch(ctx context.Context) (fsm.Digests, error) {
-	files, err := j.download(ctx)
-	if err != nil {
-		return nil, err
+// checkClock comes before an issue. Our own clock may have jumped since the last look, and be why certificates seem due.
+func (j job) checkClock() error {
+	if time.Until(j.hostNow(j.Host)).Abs() > clockTolerance {
+		return errors.New("its clock and this machine's differ too much for a certificate to hold")
 	}
-	programs := fsm.Digests{}
-	for _, part := range fsm.Programs {
-		programs[part] = fsm.Digest(files[string(part)].SHA256)
-	}
-	return programs, nil
+	return nil
 }
 
-// parts returns the files that the action delivers to the subject.
+// parts returns the files that the action delivers to the subject's member.
 func (j job) parts(ctx context.Context) ([]host.File, error) {
 	texts := render.Files(j.Spec.Etcd, j.Host)
-	var programs map[string]artifact.File
 	var files []host.File
 	for _, part := range j.Parts {
 		file := fileAt(render.PlaceOf(part))
@@ -101,20 +86,11 @@ func (j job) parts(ctx context.Context) ([]host.File, error) {
 			files = append(files, file.WithContent(text))
 			continue
 		}
-		if programs == nil {
-			var err error
-			if programs, err = j.download(ctx); err != nil {
-				return nil, err
-			}
+		file, err := j.program(ctx, file, part, j.Release, j.Programs[part])
+		if err != nil {
+			return nil, err
 		}
-		program := programs[string(part)]
-		if fsm.Digest(program.SHA256) != j.Programs[part] {
-			return nil, &reconciler.Fault{
-				Err: fmt.Errorf("%s %s is not the program that was first downloaded under that version", part, j.Release.Version),
-				Fix: "put the original release back in the mirror, and delete the downloads folder in the state folder",
-			}
-		}
-		files = append(files, file.WithSource(program.Path, program.Size, program.SHA256))
+		files = append(files, file)
 	}
 	return files, nil
 }

@@ -46,10 +46,11 @@ func (w *World) look(ctx context.Context, visit reconciler.Visit) (reconciler.Lo
 	}
 	link, release := w.links.acquire(visit.Mandate, visit.Host)
 	defer release()
-	facts, err := host.Probe(ctx, link, questionFor(visit))
+	question := questionFor(visit)
+	facts, err := host.Probe(ctx, link, question)
 	if failure, ok := errors.AsType[*ssh.Error](err); ok && failure.Sent {
 		// A kept connection outlives a reboot until it is used.
-		facts, err = host.Probe(ctx, link, questionFor(visit))
+		facts, err = host.Probe(ctx, link, question)
 	}
 	if err != nil {
 		return reconciler.Look{}, err
@@ -65,10 +66,13 @@ func (w *World) look(ctx context.Context, visit reconciler.Visit) (reconciler.Lo
 	} else if facts.Claim == nil {
 		err = checkForwarding(ctx, link)
 	}
+	if err == nil && visit.Host.HasNode && !look.Sighting.Preflight.Incomplete() {
+		err = w.lookAtNode(ctx, visit, facts, ca, &look)
+	}
 	return look, err
 }
 
-// checkForwarding finds out before a host is touched whether its etcd could be reached.
+// checkForwarding finds out before a host is touched whether its etcd or its API could be reached.
 func checkForwarding(ctx context.Context, link *ssh.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()

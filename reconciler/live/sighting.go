@@ -2,6 +2,7 @@ package live
 
 import (
 	"bytes"
+	"cmp"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -27,14 +28,24 @@ const (
 var plainParts = slices.Concat(fsm.Setup, []fsm.Part{fsm.PartCA, fsm.PartCAKey})
 
 func questionFor(visit reconciler.Visit) host.Question {
-	question := host.Question{
-		Unit: etcd.Unit, Folder: visit.Host.DataDir, HeadFolder: etcd.WALFolder(visit.Host.DataDir), HeadSuffix: etcd.WALSuffix,
-		ReadFiles: []string{render.LoadedPath, etcd.BornPath}, Settle: uint64(visit.Settle), Log: visit.Claim.Log,
+	target := visit.Host
+	question := host.Question{Settle: uint64(visit.Settle), Log: visit.Claim.Log}
+	// Only ahead of a join, so that a look at a member or a node never hangs on DNS.
+	if _, err := netip.ParseAddr(target.ID.Address); err != nil && (target.HasMember && target.Member == 0 || target.Joining) {
+		question.Resolve = target.ID.Address
 	}
-	// Only ahead of a join, so that a look at a member never hangs on DNS.
-	if _, err := netip.ParseAddr(visit.Host.ID.Address); err != nil && visit.Host.Member == 0 {
-		question.Resolve = visit.Host.ID.Address
+	if target.HasMember {
+		askOfMember(&question, target.DataDir)
 	}
+	if target.HasNode {
+		askOfNode(&question, visit)
+	}
+	return question
+}
+
+func askOfMember(question *host.Question, dataDir string) {
+	question.Units, question.ReadFiles = []string{etcd.Unit}, []string{render.LoadedPath, etcd.BornPath}
+	question.Folder, question.HeadFolder, question.HeadSuffix = dataDir, etcd.WALFolder(dataDir), etcd.WALSuffix
 	for _, part := range plainParts {
 		if path := render.PlaceOf(part).Path; slices.Contains(fsm.Programs, part) {
 			question.LargeFiles = append(question.LargeFiles, path)
@@ -46,45 +57,45 @@ func questionFor(visit reconciler.Visit) host.Question {
 		question.SmallFiles = append(question.SmallFiles, render.PlaceOf(leaf).Path, render.KeyOf(leaf).Path)
 		question.ReadFiles = append(question.ReadFiles, render.PlaceOf(leaf).Path)
 	}
-	return question
 }
 
 // sightingOf turns readings into discrete facts. The CA is nil before there is one.
 func sightingOf(visit reconciler.Visit, facts host.Facts, ca *pki.Authority, clockOffset time.Duration) *fsm.Sighting {
+	unit := facts.Units[etcd.Unit]
 	seen := &fsm.Sighting{
-		MachineID: facts.MachineID, Arch: facts.Arch, Preflight: preflightOf(visit.Host, facts, clockOffset),
-		HasUnit: facts.Unit.Known, Enabled: facts.Unit.Enabled && !facts.Unit.Outdated,
+		MachineID: facts.MachineID, Arch: facts.Arch, Preflight: preflightOf(visit, facts, clockOffset), Aliases: render.AliasDigest(facts.Aliases),
+		HasUnit: unit.Known, Enabled: unit.Enabled && !unit.Outdated,
 		Filesystem: facts.Filesystem, Born: strings.TrimSpace(string(facts.Contents[etcd.BornPath])),
 		Files: fsm.Digests{}, Certificates: map[fsm.Part]fsm.Certificate{},
 	}
 	if claim := facts.Claim; claim != nil {
-		seen.Claim = &fsm.Claim{Cluster: claim.Cluster, Log: claim.Log, Holder: claim.Holder, Fence: events.Sequence(claim.Fence)}
+		seen.Claim = &fsm.Claim{
+			Cluster: claim.Cluster, Log: claim.Log, Holder: claim.Holder, Fence: events.Sequence(claim.Fence),
+			Member: slices.Contains(claim.Purposes, host.ForMember), Node: slices.Contains(claim.Purposes, host.ForNode),
+		}
 	}
 	if facts.Head != nil {
 		cluster, member := etcd.Identify(facts.Head)
 		seen.Data = &fsm.Data{Cluster: fsm.ID(cluster), Member: fsm.ID(member)}
 	}
 	// Until the launcher has become etcd, nothing is running yet.
-	if facts.Unit.Process == "etcd" {
-		seen.Process = &fsm.Process{Loaded: loadedOf(facts), Ready: facts.Unit.State == "active"}
+	if unit.Process == "etcd" {
+		seen.Process = &fsm.Process{Loaded: loadedOf(facts), Ready: unit.State == "active"}
 	}
 
-	misplaced := func(place render.Place) bool {
-		file := facts.Files[place.Path]
-		return file.Mode != place.Mode || file.Owner != "root" || file.Group != place.Group
-	}
 	for _, part := range plainParts {
 		if file, ok := facts.Files[render.PlaceOf(part).Path]; ok {
 			seen.Files[part] = fsm.Digest(file.SHA256)
-			if misplaced(render.PlaceOf(part)) {
+			if misplaced(facts, render.PlaceOf(part)) {
 				seen.Exposed = append(seen.Exposed, part)
 			}
 		}
 	}
 	for _, leaf := range fsm.Leaves {
-		if certificate, ok := certificateOf(facts, leaf, ca); ok {
+		if certificate, ok := certificateOf(facts, render.PlaceOf(leaf), render.KeyOf(leaf), ca); ok {
+			certificate.Subject = ""
 			seen.Certificates[leaf] = certificate
-			if misplaced(render.PlaceOf(leaf)) || misplaced(render.KeyOf(leaf)) {
+			if misplaced(facts, render.PlaceOf(leaf)) || misplaced(facts, render.KeyOf(leaf)) {
 				seen.Exposed = append(seen.Exposed, leaf)
 			}
 		}
@@ -92,23 +103,37 @@ func sightingOf(visit reconciler.Visit, facts host.Facts, ca *pki.Authority, clo
 	return seen
 }
 
-func preflightOf(target reconciler.Target, facts host.Facts, clockOffset time.Duration) fsm.Preflight {
+func misplaced(facts host.Facts, place render.Place) bool {
+	file := facts.Files[place.Path]
+	return file.Mode != place.Mode || file.Owner != "root" || file.Group != place.Group
+}
+
+// addressesOf returns what the host's internal address stands for. A host gets its aliases only once it is claimed.
+func addressesOf(visit reconciler.Visit, facts host.Facts) []netip.Addr {
+	name := visit.Host.ID.Address
+	if address, err := netip.ParseAddr(cmp.Or(visit.Spec.HostAliases[name], name)); err == nil {
+		return []netip.Addr{address}
+	}
+	return facts.Resolved
+}
+
+func preflightOf(visit reconciler.Visit, facts host.Facts, clockOffset time.Duration) fsm.Preflight {
 	found := fsm.Preflight{NoSystemd: !facts.Systemd, MissingTools: facts.MissingTools}
 	if clockOffset.Abs() > clockTolerance {
 		found.ClockMinutes = int(clockOffset.Round(time.Minute).Minutes())
 	}
-	if found.Incomplete() {
+	if found.Incomplete() || !visit.Host.HasMember {
 		return found
 	}
 	found.LowDisk = facts.FreeBytes < minFreeBytes
 	found.Occupied = slices.ContainsFunc(facts.Entries, func(entry string) bool {
 		return entry != "lost+found" && !strings.HasPrefix(entry, etcd.AsidePrefix)
 	})
-	found.LacksAddress = facts.Unresolved
-	if address, err := netip.ParseAddr(target.ID.Address); err == nil && len(facts.Addresses) > 0 {
+	found.LacksAddress = visit.Host.Member == 0 && len(addressesOf(visit, facts)) == 0
+	if address, err := netip.ParseAddr(visit.Host.ID.Address); err == nil && len(facts.Addresses) > 0 {
 		found.LacksAddress = !slices.Contains(facts.Addresses, address)
 	}
-	if facts.Unit.State == "inactive" || facts.Unit.State == "failed" {
+	if state := facts.Units[etcd.Unit].State; state == "inactive" || state == "failed" {
 		for _, text := range []string{fsm.ClientPort, fsm.PeerPort} {
 			if port, _ := strconv.Atoi(text); slices.Contains(facts.Ports, port) {
 				found.BusyPorts = append(found.BusyPorts, port)
@@ -120,7 +145,7 @@ func preflightOf(target reconciler.Target, facts host.Facts, clockOffset time.Du
 
 // loadedOf reads the launcher's note, which is in sha256sum's format.
 func loadedOf(facts host.Facts) fsm.Digests {
-	loaded := fsm.Digests{fsm.PartEtcd: fsm.Digest(facts.Unit.Program)}
+	loaded := fsm.Digests{fsm.PartEtcd: fsm.Digest(facts.Units[etcd.Unit].Program)}
 	for line := range strings.Lines(string(facts.Contents[render.LoadedPath])) {
 		digest, path, _ := strings.Cut(strings.TrimSpace(line), "  ")
 		if i := slices.IndexFunc(fsm.Loaded, func(part fsm.Part) bool { return render.PlaceOf(part).Path == path }); i >= 0 {
@@ -137,15 +162,20 @@ func keyNote(key fsm.Digest) []byte {
 }
 
 // certificateOf describes a leaf, if it is there and readable, with its own key.
-func certificateOf(facts host.Facts, leaf fsm.Part, ca *pki.Authority) (fsm.Certificate, bool) {
-	text, key := facts.Contents[render.PlaceOf(leaf).Path], facts.Files[render.KeyOf(leaf).Path]
+func certificateOf(facts host.Facts, leaf, keyPlace render.Place, authorities ...*pki.Authority) (fsm.Certificate, bool) {
+	text, key := facts.Contents[leaf.Path], facts.Files[keyPlace.Path]
 	parsed, err := pki.ParseCertificate(text)
 	if err != nil || !bytes.HasPrefix(text, keyNote(fsm.Digest(key.SHA256))) {
 		return fsm.Certificate{}, false
 	}
-	certificate := fsm.Certificate{Names: pki.Names(parsed), NotAfter: parsed.NotAfter}
-	if ca != nil && ca.Signed(parsed) {
-		certificate.Issuer = fsm.DigestOf(ca.CertificatePEM())
+	certificate := fsm.Certificate{
+		Subject: render.Subject(parsed.Subject.CommonName, parsed.Subject.Organization...), Names: pki.Names(parsed), NotAfter: parsed.NotAfter,
+	}
+	for _, ca := range authorities {
+		if ca != nil && ca.Signed(parsed) {
+			certificate.Issuer = fsm.DigestOf(ca.CertificatePEM())
+			break
+		}
 	}
 	return certificate, true
 }

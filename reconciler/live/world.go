@@ -37,6 +37,7 @@ type World struct {
 
 	mu          sync.Mutex
 	authorities map[string]*pki.Authority
+	keyrings    map[string]*Keyring
 	// clocks holds each host's clock as the last look read it.
 	clocks map[fsm.HostID]clockReading
 	// committed holds the highest raft index that a voter of each cluster has reported.
@@ -48,7 +49,8 @@ type World struct {
 func New(keys Keys, downloads string, idle time.Duration) *World {
 	return &World{
 		keys: keys, artifacts: artifact.NewCache(downloads), links: newLinks(idle),
-		authorities: map[string]*pki.Authority{}, clocks: map[fsm.HostID]clockReading{}, committed: map[uint64]uint64{},
+		authorities: map[string]*pki.Authority{}, keyrings: map[string]*Keyring{},
+		clocks: map[fsm.HostID]clockReading{}, committed: map[uint64]uint64{},
 	}
 }
 

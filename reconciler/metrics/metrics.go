@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -82,6 +83,9 @@ var (
 	tolerance     = gauge("reckon_etcd_failure_tolerance", "How many more voters can fail without the loss of quorum.")
 	observed      = gauge("reckon_last_observation_timestamp_seconds", "When a look at one of the hosts last succeeded.")
 	memberState   = gauge("reckon_member_state", "1 for the member's current state, 0 for the others.", "member", "state")
+	nodeState     = gauge("reckon_node_state", "1 for the node's current state, 0 for the others.", "node", "state")
+	apiServers    = gauge("reckon_kubernetes_api_servers", "How many API servers were ready at their last look.")
+	dnsReady      = gauge("reckon_kubernetes_dns_ready", "1 if a pod of CoreDNS is available.")
 	dbSize        = gauge("reckon_etcd_db_size_bytes", "The size of the member's database file.", "member")
 	reachable     = gauge("reckon_host_reachable", "1 if the last look at the host succeeded.", "node")
 	maintenance   = gauge("reckon_host_maintenance", "1 if the host is drained.", "node")
@@ -96,7 +100,7 @@ func (c *Collector) parts() []prometheus.Collector {
 func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		converged, paused, leader, revision, revisionValid, blocked, hasQuorum, tolerance, observed,
-		memberState, dbSize, reachable, maintenance, expiry,
+		memberState, nodeState, apiServers, dnsReady, dbSize, reachable, maintenance, expiry,
 	} {
 		out <- desc
 	}
@@ -131,7 +135,9 @@ func collectCluster(emit emit, report plan.Report) {
 	emit(revision, float64(report.Revision))
 	emit(revisionValid, one(report.Rejected == nil))
 	emit(hasQuorum, one(report.Etcd.HasQuorum))
-	emit(tolerance, float64(report.Etcd.FailureTolerance))
+	if len(report.Etcd.External) == 0 {
+		emit(tolerance, float64(report.Etcd.FailureTolerance))
+	}
 
 	blocks := map[string]float64{}
 	for _, block := range report.Blocked {
@@ -141,18 +147,31 @@ func collectCluster(emit emit, report plan.Report) {
 		emit(blocked, count, reason)
 	}
 
-	// While a name moves to a new host, its series are those of the new one.
-	members := slices.Clone(report.Members)
-	slices.SortStableFunc(members, func(a, b plan.MemberReport) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(one(b.Wanted), one(a.Wanted)))
-	})
-	var last time.Time
-	for _, member := range slices.CompactFunc(members, func(a, b plan.MemberReport) bool { return a.Name == b.Name }) {
-		if member.Observed.After(last) {
-			last = member.Observed
+	if kubernetes := report.Kubernetes; kubernetes != nil {
+		emit(apiServers, float64(kubernetes.APIServers))
+		emit(dnsReady, one(kubernetes.DNSReady))
+	}
+	for _, member := range current(report.Members, func(m plan.MemberReport) plan.MachineReport { return m.MachineReport }) {
+		collectMachine(emit, memberState, member.MachineReport, "etcd-", report.Etcd.CANotAfter)
+		if member.DBSize > 0 {
+			emit(dbSize, float64(member.DBSize), member.Name)
 		}
-		if member.Wanted || member.State != fsm.Absent {
-			collectMember(emit, member, report.Etcd.CANotAfter)
+	}
+	for _, node := range current(report.Nodes, func(n plan.NodeReport) plan.MachineReport { return n.MachineReport }) {
+		var caNotAfter time.Time
+		if report.Kubernetes != nil {
+			caNotAfter = report.Kubernetes.CANotAfter
+		}
+		collectMachine(emit, nodeState, node.MachineReport, "kubernetes-", caNotAfter)
+	}
+	for _, host := range current(report.Machines(), func(m plan.MachineReport) plan.MachineReport { return m }) {
+		emit(reachable, one(host.Reachable), host.Name)
+		emit(maintenance, one(host.Maintenance == fsm.Drained), host.Name)
+	}
+	var last time.Time
+	for _, machine := range report.Machines() {
+		if machine.Observed.After(last) {
+			last = machine.Observed
 		}
 	}
 	if !last.IsZero() {
@@ -160,22 +179,26 @@ func collectCluster(emit emit, report plan.Report) {
 	}
 }
 
-var certificateLabels = map[fsm.Part]string{fsm.PartServerCert: "etcd-server", fsm.PartPeerCert: "etcd-peer", fsm.PartClientCert: "etcd-client"}
+// current returns one report for each name that has not left. While a name
+// moves to a new host, its series are those of the new one.
+func current[T any](reports []T, machine func(T) plan.MachineReport) []T {
+	reports = slices.DeleteFunc(slices.Clone(reports), func(report T) bool { return !machine(report).Wanted && machine(report).State == fsm.Absent })
+	slices.SortStableFunc(reports, func(a, b T) int {
+		return cmp.Or(cmp.Compare(machine(a).Name, machine(b).Name), cmp.Compare(one(machine(b).Wanted), one(machine(a).Wanted)))
+	})
+	return slices.CompactFunc(reports, func(a, b T) bool { return machine(a).Name == machine(b).Name })
+}
 
-func collectMember(emit emit, member plan.MemberReport, caNotAfter time.Time) {
-	for _, state := range fsm.MemberStates() {
-		emit(memberState, one(member.State == state), member.Name, string(state))
+// collectMachine labels each certificate by its file's name, after the prefix.
+func collectMachine(emit emit, states *prometheus.Desc, machine plan.MachineReport, prefix string, caNotAfter time.Time) {
+	for _, state := range fsm.MachineStates() {
+		emit(states, one(machine.State == state), machine.Name, string(state))
 	}
-	emit(reachable, one(member.Reachable), member.Name)
-	emit(maintenance, one(member.Maintenance == fsm.Drained), member.Name)
-	if member.DBSize > 0 {
-		emit(dbSize, float64(member.DBSize), member.Name)
+	for leaf, notAfter := range machine.Certificates {
+		emit(expiry, float64(notAfter.Unix()), machine.Name, prefix+strings.TrimSuffix(string(leaf), ".crt"))
 	}
-	for leaf, notAfter := range member.Certificates {
-		emit(expiry, float64(notAfter.Unix()), member.Name, certificateLabels[leaf])
-	}
-	if len(member.Certificates) > 0 && !caNotAfter.IsZero() {
-		emit(expiry, float64(caNotAfter.Unix()), member.Name, "etcd-ca")
+	if len(machine.Certificates) > 0 && !caNotAfter.IsZero() {
+		emit(expiry, float64(caNotAfter.Unix()), machine.Name, prefix+"ca")
 	}
 }
 

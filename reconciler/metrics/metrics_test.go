@@ -32,10 +32,10 @@ func expect(t *testing.T, c *Collector, name, series string) {
 
 func TestOneNameHasOneSeriesAndADepartedHostNone(t *testing.T) {
 	c := collectorOf(plan.Report{Cluster: "prod", Live: true, Members: []plan.MemberReport{
-		{Name: "a", Address: "192.0.2.1", State: fsm.Degraded},
-		{Name: "a", Address: "192.0.2.2", State: fsm.Member, Wanted: true, Reachable: true},
-		{Name: "b", State: fsm.Absent, CleanupOwed: true},
-		{Name: "c", State: fsm.Leaving},
+		{MachineReport: plan.MachineReport{Name: "a", Address: "192.0.2.1", State: fsm.Degraded}},
+		{MachineReport: plan.MachineReport{Name: "a", Address: "192.0.2.2", State: fsm.Member, Wanted: true, Reachable: true}},
+		{MachineReport: plan.MachineReport{Name: "b", State: fsm.Absent, CleanupOwed: true}},
+		{MachineReport: plan.MachineReport{Name: "c", State: fsm.Leaving}},
 	}})
 	expect(t, c, "reckon_host_reachable", `reckon_host_reachable{cluster="prod",node="a"} 1
 reckon_host_reachable{cluster="prod",node="c"} 0

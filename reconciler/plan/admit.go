@@ -80,8 +80,11 @@ func checkEdit(s *fsm.State, next *config.Cluster) error {
 	if s.Phase == fsm.Destroying {
 		return errors.New("the cluster is being destroyed; let reckon destroy finish, then apply the file")
 	}
+	if err := checkKubernetesEdit(s, next); err != nil {
+		return err
+	}
 	for _, h := range s.Hosts {
-		if dir := s.DataDir(h); h.Touched && !h.Condemned && dir != next.Etcd.DataDir {
+		if dir := s.DataDir(h); h.Member.Touched && !h.Condemned && dir != next.Etcd.DataDir {
 			return fmt.Errorf("etcd.dataDir cannot change from %s to %s while hosts use it; put it back", dir, next.Etcd.DataDir)
 		}
 	}
@@ -132,34 +135,64 @@ func reasonToHold(s *fsm.State, submission Submission) string {
 	asks := func(approval config.Approval) bool {
 		return slices.ContainsFunc(policies, func(policy config.Policy) bool { return policy.Approval == approval })
 	}
-	existing, dropped := removals(s, next)
-	// What an earlier revision dropped counts too, but is not asked about twice.
-	dropsMore := slices.ContainsFunc(dropped, func(h *fsm.Host) bool { return h.Wanted })
+	var dropped []*fsm.Host
+	var dropsMore bool
+	var large string
+	for _, role := range roles {
+		existing, going := removals(s, next, role)
+		// What an earlier revision dropped counts too, but is not asked about twice.
+		more := slices.ContainsFunc(going, func(h *fsm.Host) bool { return h.Wanted && h.Config.Has(role.Role) })
+		if more && 2*len(going) >= existing && large == "" {
+			large = fmt.Sprintf("it takes away %d of %d %s (%s)", len(going), existing, role.plural, names(going))
+		}
+		dropped, dropsMore = append(dropped, going...), dropsMore || more
+	}
+	slices.SortFunc(dropped, func(a, b *fsm.Host) int { return a.ID.Compare(b.ID) })
+	dropped = slices.Compact(dropped)
 	switch {
 	case submission.Watched && s.Phase == fsm.Destroyed:
 		return "it would build the destroyed cluster again"
-	case dropsMore && 2*len(dropped) >= existing:
-		return fmt.Sprintf("it takes away %d of %d etcd members (%s)", len(dropped), existing, names(dropped))
+	case large != "":
+		return large
 	case dropsMore && slices.ContainsFunc(policies, func(policy config.Policy) bool { return len(dropped) > policy.MaxRemovals }):
 		return fmt.Sprintf("it takes away more nodes than policy.maxRemovals (%s)", names(dropped))
 	case submission.Watched && current != nil && current.Source != submission.Source && current.Digest != submission.Previous:
 		return fmt.Sprintf("it would undo revision %d, which came from %s", current.Number, current.Source)
 	case asks(config.ApprovalAlways):
 		return "policy.approval is always"
-	case asks(config.ApprovalDisruptive) && (dropsMore || s.Etcd.Formed() && restartsMembers(current.Spec, next)):
-		return "it removes or restarts members, and policy.approval is disruptive"
+	case asks(config.ApprovalDisruptive) && (dropsMore || s.Etcd.Formed() && restartsMembers(current.Spec, next) || hasNodes(s) && restartsNodes(current.Spec, next)):
+		return "it removes or restarts members or nodes, and policy.approval is disruptive"
 	}
 	return ""
 }
 
-// removals counts the machines that exist, and returns those of them that the spec does not name.
-func removals(s *fsm.State, next *config.Cluster) (existing int, dropped []*fsm.Host) {
+// role is a role, and how to tell that a host has it in fact.
+type role struct {
+	config.Role
+	plural string
+	heldBy func(*fsm.State, *fsm.Host) bool
+}
+
+var roles = []role{
+	{config.RoleEtcd, "etcd members", func(s *fsm.State, h *fsm.Host) bool { return s.InCluster(h) || exists(h.Member.Standing) }},
+	{config.RoleControlPlane, "control planes", func(_ *fsm.State, h *fsm.Host) bool {
+		return h.HasControlPlane() && (h.Node.Listed || exists(h.Node.Standing))
+	}},
+	{config.RoleWorker, "workers", func(_ *fsm.State, h *fsm.Host) bool { return isWorker(h) && (h.Node.Listed || exists(h.Node.Standing)) }},
+}
+
+func exists(machine fsm.Standing) bool {
+	return machine.State != fsm.Absent && machine.State != fsm.Leaving
+}
+
+// removals counts the hosts that have a role in fact, and returns those of them to which the spec does not give it.
+func removals(s *fsm.State, next *config.Cluster, role role) (existing int, dropped []*fsm.Host) {
 	named := map[fsm.HostID]bool{}
 	for _, node := range next.Nodes {
-		named[fsm.IDOf(node)] = true
+		named[fsm.IDOf(node)] = node.Has(role.Role)
 	}
 	for _, h := range s.Hosts {
-		if h.Condemned || !s.InCluster(h) && (h.Member.State == fsm.Absent || h.Member.State == fsm.Leaving) {
+		if h.Condemned || !role.heldBy(s, h) {
 			continue
 		}
 		existing++
@@ -176,14 +209,22 @@ func restartsMembers(current, next *config.Cluster) bool {
 
 // takesAway reports whether the spec could be the first part of a longer file.
 func takesAway(s *fsm.State, next *config.Cluster) bool {
-	if _, dropped := removals(s, next); len(dropped) > 0 {
-		return true
+	for _, role := range roles {
+		if _, dropped := removals(s, next, role); len(dropped) > 0 {
+			return true
+		}
 	}
 	if s.Revision == nil {
 		return false
 	}
-	for name := range s.Spec().Etcd.Args {
-		if _, kept := next.Etcd.Args[name]; !kept {
+	current := s.Spec()
+	return lacksKey(next.Etcd.Args, current.Etcd.Args) || lacksKey(next.HostAliases, current.HostAliases) || dropsKubernetesSettings(current, next)
+}
+
+// lacksKey reports whether the next map lacks a key of the current one.
+func lacksKey[V any](next, current map[string]V) bool {
+	for key := range current {
+		if _, kept := next[key]; !kept {
 			return true
 		}
 	}

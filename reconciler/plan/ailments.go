@@ -29,8 +29,8 @@ func reportAilments(p *planner) {
 	if p.anyServing() && !p.Etcd.Known() {
 		p.wait(cluster, "a look at the member list")
 	}
-	for _, h := range p.Hosts {
-		if !p.explained[h.ID] && h.Busy == 0 && (h.Wanted && !p.Serving(h) || !h.Wanted && p.InCluster(h)) {
+	for _, h := range p.members {
+		if !p.explained[h.ID] && h.Busy == 0 && (h.Member.Wanted && !p.Serving(h) || !h.Member.Wanted && p.InCluster(h)) {
 			p.reportAilment(h)
 		}
 	}
@@ -52,7 +52,7 @@ func (p *planner) reportLostQuorum() {
 
 func (p *planner) reportAilment(h *fsm.Host) {
 	switch {
-	case !h.Wanted && p.Etcd.QuorumLost:
+	case !h.Member.Wanted && p.Etcd.QuorumLost:
 		p.queue(h.ID, "a quorum, to be removed")
 	case !p.InCluster(h) || !h.Running() && p.DataOn(h) == fsm.OwnData:
 		p.queue(h.ID, "etcd's release and the CA")
@@ -61,7 +61,7 @@ func (p *planner) reportAilment(h *fsm.Host) {
 			"bring the other members back; if a majority has lost its data: reckon destroy")
 	case p.recovering(h):
 		p.wait(h.ID, "etcd to serve")
-	case p.Etcd.QuorumLost && slices.ContainsFunc(p.Hosts, func(other *fsm.Host) bool { return other.Member.Voter && other != h && !other.Identified() }):
+	case p.Etcd.QuorumLost && slices.ContainsFunc(p.members, func(other *fsm.Host) bool { return other.Member.Voter && other != h && !other.Identified() }):
 		p.queue(h.ID, "a quorum")
 	default:
 		p.block(h.ID, reasonMemberDown, p.Ailment(h),

@@ -10,12 +10,12 @@ import (
 )
 
 // A forecast that has not ended after so many decisions never will.
-const forecastRounds = 1000
+const forecastRounds, forecastRoundsPerHost = 1000, 10
 
 // Forecast runs the planner forward, taking each action to succeed. It returns
 // the steps in order and the decision at which they end. It uses the state up.
 func Forecast(s *fsm.State, now time.Time) ([]fsm.Action, Plan, error) {
-	f := forecast{&fsm.Draft{State: s, Now: now}}
+	f := forecast{&fsm.Draft{State: s, Now: now}, &memo{started: map[fsm.HostID]bool{}}}
 	if s.Paused {
 		f.Record(&fsm.Resumed{})
 	}
@@ -26,13 +26,21 @@ func Forecast(s *fsm.State, now time.Time) ([]fsm.Action, Plan, error) {
 
 	var steps []fsm.Action
 	var next Plan
-	for range forecastRounds {
+	type certification struct {
+		verb fsm.Verb
+		host fsm.HostID
+	}
+	certified := map[certification]bool{}
+	for range forecastRounds + forecastRoundsPerHost*len(s.Hosts) {
 		f.look()
 		f.Advance()
 		if _, err := f.Take(); err != nil {
 			return nil, Plan{}, err
 		}
 		next = Next(s, f.Now)
+		if fleet := render.NewFleet(s); fleet != nil {
+			f.fleet = fleet.Wants()
+		}
 		switch {
 		case len(next.Actions) > 0:
 			f.Now = f.Now.Add(time.Millisecond)
@@ -43,17 +51,29 @@ func Forecast(s *fsm.State, now time.Time) ([]fsm.Action, Plan, error) {
 		}
 		for _, action := range next.Actions {
 			// Time is skipped here, so a short-lived certificate may come due again.
-			renewal := func(step fsm.Action) bool { return step.Verb == fsm.IssueCerts && step.Host == action.Host }
-			if action.Verb != fsm.IssueCerts || !slices.ContainsFunc(steps, renewal) {
+			step := certification{action.Verb, action.Host}
+			if !certified[step] {
 				steps = append(steps, action)
 			}
+			certified[step] = action.Verb == fsm.IssueCerts || action.Verb == fsm.CertifyNode
 			f.succeed(action)
 		}
 	}
 	return steps, next, nil
 }
 
-type forecast struct{ *fsm.Draft }
+type forecast struct {
+	*fsm.Draft
+	*memo
+}
+
+// memo is what a forecast keeps from step to step.
+type memo struct {
+	// fleet is as of the last decision, and is nil without Kubernetes.
+	fleet *render.Wants
+	// started holds the nodes that a step has started something on. Any other that ails goes on ailing.
+	started map[fsm.HostID]bool
+}
 
 // look takes every host that is owed a look to be as it was.
 func (f forecast) look() {
@@ -69,6 +89,7 @@ func (f forecast) look() {
 	if f.Etcd.Formed() && !f.Etcd.Known() {
 		f.list(f.Etcd.Peers)
 	}
+	f.settleNodes()
 }
 
 // succeed records an action with the facts that its success yields.
@@ -78,9 +99,13 @@ func (f forecast) succeed(action fsm.Action) {
 	switch action.Verb {
 	case fsm.CreateCA:
 		done.Authority = &fsm.Authority{Files: fsm.Digests{fsm.PartCA: "new", fsm.PartCAKey: "new"}}
+	case fsm.CreateKeys:
+		done.Authority = &fsm.Authority{
+			Files: fsm.Digests{fsm.PartKubeCA: "new", fsm.PartKubeKeys: "new"}, Issuers: fsm.Digests{fsm.PartKubeCA: "new", fsm.PartFrontProxyCA: "new"},
+		}
 	case fsm.Fetch:
 		done.Programs = fsm.Digests{}
-		for _, part := range fsm.Programs {
+		for _, part := range action.Release.Project.Programs() {
 			done.Programs[part] = fsm.Digest(action.Release.Version.String())
 		}
 	default:
@@ -101,8 +126,14 @@ func (f forecast) succeed(action fsm.Action) {
 	case fsm.Remove:
 		f.list(slices.DeleteFunc(peers, func(peer fsm.Peer) bool { return peer.ID == action.Member }))
 		f.change(h, func(seen *fsm.Sighting) { seen.Process, seen.Answer = nil, nil })
-	case fsm.CreateCA, fsm.Fetch, fsm.Snapshot, fsm.Drain:
+	case fsm.CreateCA, fsm.CreateKeys, fsm.Fetch, fsm.Snapshot, fsm.Drain:
+	case fsm.Alias:
+		f.change(h, func(seen *fsm.Sighting) { seen.Aliases = render.AliasDigest(render.AliasLines(f.Spec().HostAliases)) })
 	default:
+		if action.Verb.OfNode() {
+			f.succeedOnNode(h, action)
+			return
+		}
 		f.change(h, func(seen *fsm.Sighting) { f.affect(h, seen, action) })
 	}
 	f.elect()
@@ -112,7 +143,7 @@ func (f forecast) succeed(action fsm.Action) {
 func (f forecast) affect(h *fsm.Host, seen *fsm.Sighting, action fsm.Action) {
 	spec := f.Spec()
 	if len(action.Parts) > 0 {
-		want := render.Digests(spec.Etcd, h.ID, f.Etcd.Authority, f.Etcd.Releases[action.Release])
+		want := render.Digests(spec.Etcd, h.ID, f.Etcd.Authority, f.Releases[action.Release])
 		for _, part := range action.Parts {
 			seen.Files[part] = want[part]
 		}
@@ -120,13 +151,13 @@ func (f forecast) affect(h *fsm.Host, seen *fsm.Sighting, action fsm.Action) {
 	}
 	switch action.Verb {
 	case fsm.IssueCerts:
-		seen.Claim = &fsm.Claim{Cluster: f.Cluster, Log: f.LogID}
+		f.claim(seen, true, seen.ClaimsNode())
 		maps.Copy(seen.Files, f.Etcd.Authority.Files)
 		seen.Exposed = slices.DeleteFunc(seen.Exposed, func(part fsm.Part) bool { return !slices.Contains(fsm.Setup, part) })
 		seen.Certificates = map[fsm.Part]fsm.Certificate{}
 		for _, leaf := range fsm.Leaves {
 			seen.Certificates[leaf] = fsm.Certificate{
-				Issuer: seen.Files[fsm.PartCA], Names: render.Names(spec.Etcd, h.ID, leaf), NotAfter: f.Now.Add(spec.Certificates.Validity.Duration),
+				Issuer: f.Etcd.Authority.Issuer(fsm.PartCA), Names: render.Names(spec.Etcd, h.ID, leaf), NotAfter: f.Now.Add(spec.Certificates.Validity.Duration),
 			}
 		}
 	case fsm.Install:
@@ -143,8 +174,20 @@ func (f forecast) affect(h *fsm.Host, seen *fsm.Sighting, action fsm.Action) {
 	case fsm.SetAside:
 		seen.Data, seen.Process, seen.Answer = nil, nil, nil
 	case fsm.Clean:
-		*seen = fsm.Sighting{HostKey: seen.HostKey, MachineID: seen.MachineID, Arch: seen.Arch, Filesystem: seen.Filesystem}
+		f.claim(seen, false, seen.ClaimsNode())
+		*seen = fsm.Sighting{
+			HostKey: seen.HostKey, MachineID: seen.MachineID, Arch: seen.Arch, Filesystem: seen.Filesystem,
+			Claim: seen.Claim, Aliases: seen.Aliases, Node: seen.Node,
+		}
 	default:
+	}
+}
+
+// claim says for which machines the host is claimed. The aliases go with the last.
+func (f forecast) claim(seen *fsm.Sighting, member, node bool) {
+	seen.Claim = &fsm.Claim{Cluster: f.Cluster, Log: f.LogID, Member: member, Node: node}
+	if !member && !node {
+		seen.Claim, seen.Aliases = nil, ""
 	}
 }
 

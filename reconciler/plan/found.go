@@ -29,7 +29,7 @@ func foundCluster(p *planner) {
 // newFounding returns a founding by every wanted host, once all are installed and have been seen empty.
 func (p *planner) newFounding() *fsm.Founding {
 	founders := p.wanted()
-	prepared := p.where(func(h *fsm.Host) bool { return h.Wanted && p.ready(h) && p.installed(h) && p.empty(h) })
+	prepared := p.where(func(h *fsm.Host) bool { return h.Member.Wanted && p.ready(h) && p.installed(h) && p.empty(h) })
 	if len(founders) == 0 || len(prepared) < len(founders) {
 		for _, h := range prepared {
 			p.queue(h.ID, "the other founders to be installed")
@@ -56,10 +56,10 @@ func (p *planner) mayStillFound(h *fsm.Host) bool {
 
 // startStoppedMembers needs no gate, and no quorum: that is how a cold cluster comes back.
 func startStoppedMembers(p *planner) {
-	for _, h := range p.Hosts {
+	for _, h := range p.members {
 		switch {
 		case !p.ready(h) || !p.kept(h) || h.Running() || p.DataOn(h) != fsm.OwnData:
-		case h.Departing() && p.Etcd.Stale && p.anyServing():
+		case h.MemberDeparting() && p.Etcd.Stale && p.anyServing():
 			// A member that has been removed stops itself.
 			p.wait(h.ID, "a look at the member list")
 		case p.startsAsItIs(h) || p.installed(h):

@@ -20,7 +20,7 @@ func (p *planner) voters() int {
 	return p.Etcd.Voters()
 }
 
-func (p *planner) anyServing() bool { return slices.ContainsFunc(p.Hosts, p.Serving) }
+func (p *planner) anyServing() bool { return slices.ContainsFunc(p.members, p.Serving) }
 
 // up reports whether a voter can be counted on. One in maintenance can go at any moment.
 func (p *planner) up(h *fsm.Host) bool {
@@ -34,7 +34,7 @@ func (p *planner) hasTurn(h *fsm.Host) bool {
 	switch {
 	case p.turn != "":
 		p.queue(h.ID, "its turn, after "+p.turn)
-	case slices.ContainsFunc(p.Hosts, func(other *fsm.Host) bool { return p.voter(other) && other.NeedsLook() }):
+	case slices.ContainsFunc(p.members, func(other *fsm.Host) bool { return p.voter(other) && other.NeedsLook() }):
 		p.wait(h.ID, "a look at every voter")
 	case p.anyServing() && !p.Etcd.Known():
 		p.wait(h.ID, "a look at the member list")
@@ -70,7 +70,7 @@ func (p *planner) gate(h *fsm.Host, need int, purpose string) *fsm.Gate {
 // disruptionGate is the one gate for taking a serving voter down: one at a
 // time, and only while so many of the others are up.
 func (p *planner) disruptionGate(h *fsm.Host, need int, purpose string) *fsm.Gate {
-	for _, other := range p.Hosts {
+	for _, other := range p.members {
 		if other != h && other.Member.Disrupted && p.voter(other) {
 			p.haltRoll(h, other)
 			return nil
@@ -137,7 +137,7 @@ func (p *planner) heir(witnesses []fsm.HostID) fsm.HostID {
 	}
 	return slices.MinFunc(witnesses, func(x, y fsm.HostID) int {
 		a, b := p.Host(x), p.Host(y)
-		return cmp.Or(firstIf(a.Wanted, b.Wanted), firstIf(settled(a), settled(b)))
+		return cmp.Or(firstIf(a.Member.Wanted, b.Member.Wanted), firstIf(settled(a), settled(b)))
 	})
 }
 
@@ -146,7 +146,7 @@ func (p *planner) heir(witnesses []fsm.HostID) fsm.HostID {
 func (p *planner) operators(h *fsm.Host) []*fsm.Host {
 	able := p.where(func(other *fsm.Host) bool {
 		return other != h && p.Serving(other) && !p.ClaimedByOther(other) && other.Maintenance != fsm.Drained &&
-			other.Sighting.Claim != nil && other.Sighting.HasCertificates() && other.Sighting.Files[fsm.PartEtcdctl] != ""
+			other.Sighting.ClaimsMember() && other.Sighting.HasCertificates() && other.Sighting.Files[fsm.PartEtcdctl] != ""
 	})
 	free := slices.DeleteFunc(slices.Clone(able), func(other *fsm.Host) bool { return !p.idle(other) })
 	switch {
@@ -155,7 +155,7 @@ func (p *planner) operators(h *fsm.Host) []*fsm.Host {
 	case len(free) == 0:
 		p.queue(h.ID, "a serving member's host to be free")
 	}
-	slices.SortStableFunc(free, func(a, b *fsm.Host) int { return firstIf(a.Wanted, b.Wanted) })
+	slices.SortStableFunc(free, func(a, b *fsm.Host) int { return firstIf(a.Member.Wanted, b.Member.Wanted) })
 	return free
 }
 

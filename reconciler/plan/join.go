@@ -21,8 +21,8 @@ const (
 
 // learner returns the wanted host that is in the member list without a vote, or nil.
 func (p *planner) learner() *fsm.Host {
-	for _, h := range p.Hosts {
-		if h.Member.ID != 0 && !h.Member.Voter && !h.Departing() {
+	for _, h := range p.members {
+		if h.Member.ID != 0 && !h.Member.Voter && !h.MemberDeparting() {
 			return h
 		}
 	}
@@ -32,7 +32,7 @@ func (p *planner) learner() *fsm.Host {
 // joiners returns the hosts that could be added now, those that have stalled least first.
 func (p *planner) joiners() []*fsm.Host {
 	joiners := p.where(func(h *fsm.Host) bool {
-		return !h.Departing() && !p.InCluster(h) && h.Member.State == fsm.Installed && p.ready(h) && p.installed(h) && p.empty(h)
+		return !h.MemberDeparting() && !p.InCluster(h) && h.Member.State == fsm.Installed && p.ready(h) && p.installed(h) && p.empty(h)
 	})
 	slices.SortStableFunc(joiners, func(a, b *fsm.Host) int {
 		return cmp.Or(

@@ -39,7 +39,7 @@ func removeDeadMembers(p *planner) {
 		switch {
 		case h.Identified() && !p.idle(h):
 			// It is being mended, and may be about to serve.
-		case h.Departing() && !h.NeedsLook():
+		case h.MemberDeparting() && !h.NeedsLook():
 			if !p.tentative(h) {
 				p.remove(h, "it is no longer in the file, and is down or in maintenance")
 			}
@@ -51,27 +51,48 @@ func removeDeadMembers(p *planner) {
 
 // removeLiveMember removes a serving voter once its replacement has a vote, the leader last.
 func removeLiveMember(p *planner) {
-	leaving := p.where(func(h *fsm.Host) bool { return p.live(h) && (h.Departing() || p.dataGone(h)) })
+	leaving := p.where(func(h *fsm.Host) bool { return p.live(h) && (h.MemberDeparting() || p.dataGone(h)) })
 	slices.SortStableFunc(leaving, func(a, b *fsm.Host) int { return firstIf(!a.Leads(), !b.Leads()) })
-	staying := len(p.where(func(h *fsm.Host) bool { return h.Wanted }))
+	staying := len(p.where(func(h *fsm.Host) bool { return h.Member.Wanted }))
 	for _, h := range leaving {
 		// A host that is to join again itself, under whatever name, cannot be replaced first.
-		rejoins := h.Wanted || slices.ContainsFunc(p.Twins(h), func(twin *fsm.Host) bool { return twin.Wanted })
+		rejoins := h.Member.Wanted || slices.ContainsFunc(p.Twins(h), func(twin *fsm.Host) bool { return twin.Wanted })
 		switch {
 		case p.voters() < staying || p.voters() == staying && !rejoins:
 			p.queue(h.ID, "its replacement to join")
-		case p.voters() == 1 && h.Wanted:
+		case p.voters() == 1 && h.Member.Wanted:
 			p.block(h.ID, reasonDataLost, "its data folder was emptied, and the running etcd holds the only copy",
 				"do not stop it: save a snapshot with etcdctl now, then add members to the file")
 		case p.voters() == 1:
 			p.block(h.ID, reasonQuorumAtRisk, "it is the only member, so it cannot leave to join again under another name or address",
 				"add another member first, or revert the edit")
-		case h.Wanted:
+		case h.NodeDeparting() && h.Node.Listed:
+			p.queue(h.ID, "its node to leave")
+		case !p.spareForAPIServers(h):
+		case h.Member.Wanted:
 			p.remove(h, "it runs without its data on disk")
 		case !p.tentative(h):
 			p.remove(h, "it is no longer in the file")
 		}
 	}
+}
+
+// spareForAPIServers reports whether every API server that is serving knows a member that stays. If not, the host waits.
+func (p *planner) spareForAPIServers(h *fsm.Host) bool {
+	for _, other := range p.controlPlanes {
+		if other.ServesAPI() && !p.knowsStayingMember(other, h) {
+			p.queue(h.ID, "the API server of "+other.ID.Name+" to know a member that stays")
+			return false
+		}
+	}
+	return true
+}
+
+// knowsStayingMember reports whether a control plane's API server knows a wanted member that is up, other than the one given.
+func (p *planner) knowsStayingMember(h, but *fsm.Host) bool {
+	return slices.ContainsFunc(p.members, func(member *fsm.Host) bool {
+		return member != but && member.Member.Wanted && p.live(member) && slices.Contains(h.NodeSeen().EtcdEndpoints, member.ID.ClientURL())
+	})
 }
 
 // remove takes a member off the list, from another host: it never needs the member's own.
@@ -111,8 +132,8 @@ func (p *planner) snapshotsFail() bool {
 
 // setAsideRetiredData clears the way for a wanted host to join afresh.
 func setAsideRetiredData(p *planner) {
-	for _, h := range p.Hosts {
-		if !p.ready(h) || h.Departing() || h.Sighting.Claim == nil {
+	for _, h := range p.members {
+		if !p.ready(h) || h.MemberDeparting() || !h.Sighting.ClaimsMember() {
 			continue
 		}
 		answer := h.Sighting.Answer
@@ -131,8 +152,8 @@ func setAsideRetiredData(p *planner) {
 // cleanDepartedHosts cleans each as it comes within reach. Until then the
 // clean-up is owed, and holds nothing up.
 func cleanDepartedHosts(p *planner) {
-	for _, h := range p.Hosts {
-		if !h.Departing() || !h.Touched || p.InCluster(h) || !h.Known() || !p.idle(h) || p.ClaimedByOther(h) {
+	for _, h := range p.members {
+		if !h.MemberDeparting() || !h.Member.Touched || p.InCluster(h) || !h.Known() || !p.idle(h) || p.ClaimedByOther(h) {
 			continue
 		}
 		switch {
@@ -140,6 +161,8 @@ func cleanDepartedHosts(p *planner) {
 			p.wait(h.ID, "an earlier command to expire")
 		case slices.ContainsFunc(p.Twins(h), func(twin *fsm.Host) bool { return !p.idle(twin) }):
 			p.queue(h.ID, "the action on its host under another name or address")
+		case h.Condemned && h.Node.Touched:
+			p.queue(h.ID, "its node to be cleaned")
 		case h.Condemned:
 			p.start(fsm.Action{Verb: fsm.Clean, Host: h.ID, Why: "its cluster was destroyed"})
 		case slices.ContainsFunc(p.Twins(h), func(twin *fsm.Host) bool { return twin.Wanted || p.InCluster(twin) }):

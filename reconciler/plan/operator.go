@@ -20,22 +20,22 @@ type Selector struct {
 	Labels map[string]string `json:"labels,omitempty"`
 }
 
-// Select returns the hosts that match, of those that are wanted or still in
+// Select returns the hosts that match, of those that are wanted, still nodes or still in
 // maintenance. A pattern that matches none is an error.
 func (selector Selector) Select(s *fsm.State) ([]*fsm.Host, error) {
-	hosts := slices.DeleteFunc(slices.Clone(s.Hosts), func(h *fsm.Host) bool { return !h.Wanted && h.Maintenance == fsm.InService })
+	hosts := slices.DeleteFunc(slices.Clone(s.Hosts), func(h *fsm.Host) bool { return !h.Wanted && !h.Node.Listed && h.Maintenance == fsm.InService })
 	for _, pattern := range selector.Patterns {
-		if !slices.ContainsFunc(hosts, func(h *fsm.Host) bool { return matches(h.Node, pattern) }) {
+		if !slices.ContainsFunc(hosts, func(h *fsm.Host) bool { return matches(h.Config, pattern) }) {
 			return nil, noSuchNode(s, pattern)
 		}
 	}
 	selected := slices.DeleteFunc(hosts, func(h *fsm.Host) bool {
 		for key, value := range selector.Labels {
-			if label, ok := h.Node.Labels[key]; !ok || label != value {
+			if label, ok := h.Config.Labels[key]; !ok || label != value {
 				return true
 			}
 		}
-		return len(selector.Patterns) > 0 && !slices.ContainsFunc(selector.Patterns, func(pattern string) bool { return matches(h.Node, pattern) })
+		return len(selector.Patterns) > 0 && !slices.ContainsFunc(selector.Patterns, func(pattern string) bool { return matches(h.Config, pattern) })
 	})
 	if len(selected) == 0 {
 		return nil, errors.New("no node has those labels; check them against the cluster file")

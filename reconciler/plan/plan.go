@@ -16,9 +16,11 @@ import (
 // hostRules bring each host as far as it can come without the others.
 var hostRules = []rule{
 	checkHosts,
+	cleanDepartedNodes,
 	cleanDepartedHosts,
 	setAsideRetiredData,
 	prepareCluster,
+	keepAliases,
 	issueCertificates,
 	installMembers,
 }
@@ -33,9 +35,27 @@ var etcdRules = []rule{
 	removeStalledLearner,
 	addLearner,
 	removeLiveMember,
-	drainMember,
+	beginMaintenance,
 	restartOutdatedMember,
 	reportAilments,
+}
+
+// nodeRules come after those, since Kubernetes stands on etcd: mend, then grow, then shrink, then change.
+var nodeRules = []rule{
+	prepareKubernetes,
+	certifyNodes,
+	installNodes,
+	startBrokenServices,
+	joinNodes,
+	labelNodes,
+	routeNodes,
+	configureSystem,
+	uncordonNodes,
+	removeNodes,
+	drainNodes,
+	demoteControlPlanes,
+	restartOutdatedNodes,
+	reportNodeAilments,
 }
 
 type rule func(*planner)
@@ -45,6 +65,8 @@ type Plan struct {
 	Actions []fsm.Action
 	Waits   []Wait
 	Blocks  []fsm.Block
+	// Watch holds the hosts that are about to change by themselves, and so are worth looking at often.
+	Watch []fsm.HostID
 	// Wake is when the decision may change by time alone, or zero.
 	Wake time.Time
 }
@@ -65,7 +87,11 @@ func Next(s *fsm.State, now time.Time) Plan {
 	}
 	p := newPlanner(s, now)
 	if !haltIfSuperseded(p) {
-		for _, rule := range slices.Concat(hostRules, etcdRules) {
+		rules := slices.Concat(hostRules, etcdRules)
+		if p.fleet != nil {
+			rules = append(rules, nodeRules...)
+		}
+		for _, rule := range rules {
 			rule(p)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/render"
 )
 
 const (
@@ -23,6 +24,8 @@ const (
 	grace = 30 * time.Second
 	// tentativeDelay lets a half-written file be overtaken by the whole.
 	tentativeDelay = 5 * time.Second
+	// A message names at most so many hosts.
+	mostNames = 12
 )
 
 // cluster is the host id of what concerns the whole cluster.
@@ -35,15 +38,35 @@ type planner struct {
 	now  time.Time
 	plan Plan
 
-	// cleared holds the hosts against whose last sighting nothing speaks.
-	cleared map[*fsm.Host]bool
+	// members and nodes are the hosts whose machine of that kind is of any concern.
+	members, nodes []*fsm.Host
+	// fleet is nil for a cluster without Kubernetes.
+	fleet *render.Wants
+	// fetching holds the downloads that are under way or planned.
+	fetching []fsm.ReleaseID
+	// slots counts the actions that hold one.
+	slots int
+
+	// cleared and nodeCleared hold the hosts against whose last sighting nothing speaks, as members and as nodes.
+	cleared, nodeCleared map[*fsm.Host]bool
+	// blocked holds the hosts that this decision blocks.
+	blocked map[fsm.HostID][]reason
 	// taken holds the hosts that this decision starts an action about or on.
 	taken map[fsm.HostID]bool
 	// explained holds the hosts for which it has an action, a wait or a block.
 	explained map[fsm.HostID]bool
 	// turn describes what has the turn to bear on quorum, if anything does.
-	turn    string
-	desired map[*fsm.Host]fsm.Digests
+	turn                 string
+	desired, nodeDesired map[*fsm.Host]fsm.Digests
+	// disrupting holds the nodes that an action, open or planned, may take out of service.
+	disrupting map[*fsm.Host]bool
+	// disrupted lists the same hosts.
+	disrupted   []*fsm.Host
+	workerCount *workerCount
+	// sparedByEtcd holds the hosts that are to be drained and would pass etcd's gate.
+	sparedByEtcd map[*fsm.Host]bool
+	// controlPlanes are the nodes that have one or are to have one.
+	controlPlanes []*fsm.Host
 }
 
 func newPlanner(s *fsm.State, now time.Time) *planner {
@@ -53,13 +76,46 @@ func newPlanner(s *fsm.State, now time.Time) *planner {
 		taken:     map[fsm.HostID]bool{},
 		explained: map[fsm.HostID]bool{},
 		desired:   map[*fsm.Host]fsm.Digests{},
+		blocked:   map[fsm.HostID][]reason{},
+
+		nodeCleared:  map[*fsm.Host]bool{},
+		nodeDesired:  map[*fsm.Host]fsm.Digests{},
+		sparedByEtcd: map[*fsm.Host]bool{},
+		disrupting:   map[*fsm.Host]bool{},
+	}
+	p.members, p.nodes = filter(s.Hosts, s.HasMember), filter(s.Hosts, (*fsm.Host).HasNode)
+	p.controlPlanes = filter(p.nodes, func(h *fsm.Host) bool { return h.WantsControlPlane() || h.HasControlPlane() })
+	if fleet := render.NewFleet(s); fleet != nil {
+		p.fleet = fleet.Wants()
 	}
 	for _, open := range s.Open {
-		if open.Verb.TakesTurn() {
-			p.turn = describe(open.Action)
+		p.claimTurn(open.Action)
+		if open.Verb == fsm.Fetch {
+			p.fetching = append(p.fetching, open.Release)
+		}
+		if open.Verb.HoldsSlot() {
+			p.slots++
 		}
 	}
 	return p
+}
+
+// claimTurn notes what an action keeps others from doing meanwhile.
+func (p *planner) claimTurn(action fsm.Action) {
+	if action.Verb.TakesTurn() {
+		p.turn = describe(action)
+	}
+	if slices.Contains([]fsm.Verb{fsm.RestartNode, fsm.Evict, fsm.Demote, fsm.DeleteNode, fsm.Drain}, action.Verb) {
+		if h := p.Host(action.Host); !p.disrupting[h] {
+			p.disrupting[h], p.disrupted = true, append(p.disrupted, h)
+		}
+	}
+}
+
+// isOpen reports whether an action of the kind is open or planned.
+func (p *planner) isOpen(verb fsm.Verb) bool {
+	return slices.ContainsFunc(p.Open, func(open fsm.OpenAction) bool { return open.Verb == verb }) ||
+		slices.ContainsFunc(p.plan.Actions, func(action fsm.Action) bool { return action.Verb == verb })
 }
 
 func describe(action fsm.Action) string {
@@ -72,10 +128,14 @@ func (p *planner) idle(h *fsm.Host) bool { return h.Busy == 0 && !p.taken[h.ID] 
 // ready reports whether an action may be planned on the host's sighting.
 func (p *planner) ready(h *fsm.Host) bool { return p.cleared[h] && h.Known() && p.idle(h) }
 
-// where returns the hosts that meet the condition.
+// where returns the members that meet the condition.
 func (p *planner) where(condition func(*fsm.Host) bool) []*fsm.Host {
+	return filter(p.members, condition)
+}
+
+func filter(among []*fsm.Host, condition func(*fsm.Host) bool) []*fsm.Host {
 	var hosts []*fsm.Host
-	for _, h := range p.Hosts {
+	for _, h := range among {
 		if condition(h) {
 			hosts = append(hosts, h)
 		}
@@ -84,16 +144,16 @@ func (p *planner) where(condition func(*fsm.Host) bool) []*fsm.Host {
 }
 
 func (p *planner) wanted() []*fsm.Host {
-	return p.where(func(h *fsm.Host) bool { return h.Wanted })
+	return p.where(func(h *fsm.Host) bool { return h.Member.Wanted })
 }
 
 // kept reports whether the host is to be kept in working order. One that the
 // file has dropped still is while the wanted hosts are no quorum without it.
 func (p *planner) kept(h *fsm.Host) bool {
-	if !h.Departing() {
+	if !h.MemberDeparting() {
 		return true
 	}
-	staying := p.where(func(other *fsm.Host) bool { return other.Wanted && p.live(other) })
+	staying := p.where(func(other *fsm.Host) bool { return other.Member.Wanted && p.live(other) })
 	return p.InCluster(h) && len(staying) < fsm.Quorum(p.voters())
 }
 
@@ -102,24 +162,25 @@ func (p *planner) start(action fsm.Action) {
 	if p.backsOff(action) {
 		return
 	}
-	if action.Verb.TakesTurn() {
-		p.turn = describe(action)
-	}
+	p.claimTurn(action)
 	switch {
 	case p.Paused:
 		p.block(cluster, reasonPaused, "there is work to do, and the cluster is paused", "reckon resume")
 		p.queue(action.Host, "the pause to end, before "+string(action.Verb))
-	case len(p.Open)+len(p.plan.Actions) >= p.spec.Policy.Concurrency:
+	case !action.Verb.HoldsSlot():
+		p.plan.Actions = append(p.plan.Actions, action)
+	case p.slots >= p.spec.Policy.Concurrency:
 		p.wait(action.Host, "a free slot for "+string(action.Verb))
 	default:
 		p.plan.Actions = append(p.plan.Actions, action)
+		p.slots++
 	}
 	// A host that waits for a slot is not given to a rule of lower priority.
 	p.taken[action.Host], p.taken[action.Runner()], p.explained[action.Host] = true, true, true
 }
 
 func (p *planner) backsOff(action fsm.Action) bool {
-	attempt := p.Attempt(action.Host, action.Verb)
+	attempt := p.AttemptAt(action)
 	var delay time.Duration
 	switch {
 	case attempt.Last != nil:
@@ -127,7 +188,7 @@ func (p *planner) backsOff(action fsm.Action) bool {
 	case attempt.Tries > 2:
 		delay = doubled(firstBackoff, attempt.Tries-3, lastRepeatBackoff)
 	}
-	if p.failing(action.Host, action.Verb) {
+	if isFailing(attempt) {
 		p.blockOnFailure(action, attempt.Last)
 		return p.before(attempt.Ended.Add(delay))
 	}
@@ -135,15 +196,16 @@ func (p *planner) backsOff(action fsm.Action) bool {
 		return false
 	}
 	p.wait(action.Host, "another try at "+string(action.Verb))
-	if action.Verb.TakesTurn() {
-		p.turn = describe(action)
-	}
+	p.claimTurn(action)
 	return true
 }
 
 // failing reports whether an action has failed so often or so plainly that a person must look.
 func (p *planner) failing(host fsm.HostID, verb fsm.Verb) bool {
-	attempt := p.Attempt(host, verb)
+	return isFailing(p.Attempt(host, verb))
+}
+
+func isFailing(attempt fsm.Attempt) bool {
 	return attempt.Last != nil && (attempt.Failures >= failuresToBlock || attempt.Last.Fix != "")
 }
 
@@ -192,17 +254,26 @@ func (p *planner) queue(host fsm.HostID, why string) {
 }
 
 func (p *planner) block(host fsm.HostID, why reason, message, fix string) {
-	block := fsm.Block{Host: host, Block: events.Block{Reason: string(why), Message: message, Fix: fix}}
-	if !slices.ContainsFunc(p.plan.Blocks, block.Same) {
-		p.plan.Blocks = append(p.plan.Blocks, block)
+	if !slices.Contains(p.blocked[host], why) {
+		p.blocked[host] = append(p.blocked[host], why)
+		p.plan.Blocks = append(p.plan.Blocks, fsm.Block{Host: host, Block: events.Block{Reason: string(why), Message: message, Fix: fix}})
 	}
 	p.explained[host] = true
 }
 
+// watch records a wait for the host to change by itself.
+func (p *planner) watch(h *fsm.Host, why string) {
+	p.wait(h.ID, why)
+	p.plan.Watch = append(p.plan.Watch, h.ID)
+}
+
 func names(hosts []*fsm.Host) string {
 	var list []string
-	for _, h := range hosts {
+	for _, h := range hosts[:min(len(hosts), mostNames)] {
 		list = append(list, h.ID.Name)
+	}
+	if len(hosts) > mostNames {
+		list = append(list, fmt.Sprintf("and %d more", len(hosts)-mostNames))
 	}
 	return strings.Join(list, ", ")
 }
@@ -215,10 +286,10 @@ func ids(hosts []*fsm.Host) []fsm.HostID {
 	return list
 }
 
-func joinParts(parts []fsm.Part) string {
+func join[T ~string](words []T) string {
 	var list []string
-	for _, part := range parts {
-		list = append(list, string(part))
+	for _, word := range words {
+		list = append(list, string(word))
 	}
 	return strings.Join(list, ", ")
 }

@@ -12,7 +12,7 @@ import (
 // haltIfSuperseded stops everything if another log has acted on this cluster
 // since this one did: all that this log believes may be out of date.
 func haltIfSuperseded(p *planner) bool {
-	for _, h := range p.where((*fsm.Host).Identified) {
+	for _, h := range filter(p.Hosts, (*fsm.Host).Identified) {
 		switch {
 		case h.Ahead:
 			p.block(cluster, reasonLogBehind,
@@ -35,11 +35,20 @@ func checkHosts(p *planner) {
 			p.leaveInMaintenance(h)
 			continue
 		}
-		blocks := len(p.plan.Blocks)
-		p.cleared[h] = p.checkHost(h) && len(p.plan.Blocks) == blocks
+		first := len(p.plan.Blocks)
+		passes := func(check func(*fsm.Host)) bool {
+			before := len(p.plan.Blocks)
+			check(h)
+			return len(p.plan.Blocks) == before
+		}
+		if p.checkHost(h) && passes(p.checkSystem) {
+			// What speaks against one of its machines leaves the other to be mended.
+			p.cleared[h] = p.HasMember(h) && (!h.Member.Wanted && !p.InCluster(h) || passes(p.checkMember))
+			p.nodeCleared[h] = h.HasNode() && (!h.Node.Wanted || passes(p.checkNode))
+		}
 		// Nobody need mend a host that the cluster can do without, or one whose fault may be over.
 		if !h.Wanted && !p.kept(h) || h.NeedsLook() {
-			p.plan.Blocks = p.plan.Blocks[:blocks]
+			p.plan.Blocks, p.blocked[h.ID] = p.plan.Blocks[:first], nil
 		}
 	}
 }
@@ -47,17 +56,16 @@ func checkHosts(p *planner) {
 // leaveInMaintenance lets a drained host be, and says so where the cluster waits for it.
 func (p *planner) leaveInMaintenance(h *fsm.Host) {
 	switch fix := "reckon uncordon " + h.ID.Name; {
-	case !h.Member.Voter:
+	case h.Member.Wanted && !h.Member.Voter, h.Node.Wanted && !h.Node.Started:
 		p.block(h.ID, reasonInMaintenance, "it has yet to join, and is in maintenance", fix)
-	case !p.anyServing():
+	case h.Member.Wanted && !p.anyServing():
 		p.block(h.ID, reasonInMaintenance, "no member is seen serving, and it is in maintenance", fix)
 	default:
 		p.explained[h.ID] = true
 	}
 }
 
-// checkHost raises the blocks that the host's last look calls for. It reports
-// false if it could not get as far as checking all.
+// checkHost reports whether the last look found the host that is meant, and free for us to use.
 func (p *planner) checkHost(h *fsm.Host) bool {
 	switch {
 	case h.Failure != nil:
@@ -70,10 +78,8 @@ func (p *planner) checkHost(h *fsm.Host) bool {
 	case p.ClaimedByOther(h):
 		p.blockOnClaim(h)
 	case h.Condemned:
-	case p.checkTwins(h):
-		p.checkSystem(h)
-		p.checkData(h)
-		return true
+	default:
+		return p.checkTwins(h)
 	}
 	return false
 }
@@ -88,7 +94,7 @@ func (p *planner) blockOnClaim(h *fsm.Host) {
 // checkTwins keeps one machine from becoming two members.
 func (p *planner) checkTwins(h *fsm.Host) bool {
 	twins := p.Twins(h)
-	if p.InCluster(h) || len(twins) == 0 {
+	if p.InCluster(h) || len(twins) == 0 || h.Node.Listed && !slices.ContainsFunc(twins, p.InCluster) {
 		return true
 	}
 	switch twin := twins[0]; {
@@ -116,22 +122,37 @@ func (p *planner) checkSystem(h *fsm.Host) {
 	if len(found.MissingTools) > 0 {
 		p.block(h.ID, reasonMissingTools, "it lacks "+strings.Join(found.MissingTools, ", "), "install the packages in brackets")
 	}
-	if len(found.BusyPorts) > 0 {
-		var ports []string
-		for _, port := range found.BusyPorts {
-			ports = append(ports, strconv.Itoa(port))
+}
+
+func (p *planner) checkMember(h *fsm.Host) {
+	found := h.Sighting.Preflight
+	p.checkPorts(h, found.BusyPorts)
+	// These are reasons not to join, and no reason to leave a member unmended.
+	if p.DataOn(h) != fsm.OwnData {
+		if found.LowDisk {
+			p.block(h.ID, reasonLowDisk, "the filesystem of "+p.DataDir(h)+" has less than 1 GiB free", "make room there")
 		}
+		p.checkClock(h)
+		if found.LacksAddress {
+			p.blockOnAddress(h)
+		}
+	}
+	p.checkData(h)
+}
+
+func (p *planner) checkPorts(h *fsm.Host, busy []int) {
+	var ports []string
+	for _, port := range busy {
+		ports = append(ports, strconv.Itoa(port))
+	}
+	if len(ports) > 0 {
 		p.block(h.ID, reasonPortBusy, "another program listens on port "+strings.Join(ports, " and "),
 			"stop that program (ss -ltnp on the host names it)")
 	}
-	// The rest is a reason not to join, and no reason to leave a member unmended.
-	if p.DataOn(h) == fsm.OwnData {
-		return
-	}
-	if found.LowDisk {
-		p.block(h.ID, reasonLowDisk, "the filesystem of "+p.DataDir(h)+" has less than 1 GiB free", "make room there")
-	}
-	if minutes := found.ClockMinutes; minutes != 0 {
+}
+
+func (p *planner) checkClock(h *fsm.Host) {
+	if minutes := h.Sighting.Preflight.ClockMinutes; minutes != 0 {
 		direction := "ahead of"
 		if minutes < 0 {
 			minutes, direction = -minutes, "behind"
@@ -140,10 +161,11 @@ func (p *planner) checkSystem(h *fsm.Host) {
 			fmt.Sprintf("its clock is %d minutes %s this machine's, so certificates would not hold", minutes, direction),
 			"set the clock that is wrong (timedatectl set-ntp true)")
 	}
-	if found.LacksAddress {
-		p.block(h.ID, reasonAddressMissing, "it does not have, or cannot resolve, the address "+h.ID.Address,
-			"set the node's internalAddress to one that the host has")
-	}
+}
+
+func (p *planner) blockOnAddress(h *fsm.Host) {
+	p.block(h.ID, reasonAddressMissing, "it does not have, or cannot resolve, the address "+h.ID.Address,
+		"set the node's internalAddress to one that the host has")
 }
 
 func (p *planner) checkData(h *fsm.Host) {
@@ -160,7 +182,7 @@ func (p *planner) checkData(h *fsm.Host) {
 	case status == fsm.ForeignData:
 		p.block(h.ID, reasonForeignEtcd,
 			fmt.Sprintf("%s holds the data of member %s of etcd cluster %s", dir, seen.Data.Member, seen.Data.Cluster), fix)
-	case h.Touched || status != fsm.NoData:
+	case h.Member.Touched || status != fsm.NoData:
 	case seen.HasUnit:
 		p.block(h.ID, reasonForeignEtcd, "it already has an etcd unit", fix)
 	case seen.Files[fsm.PartCA] != "" || seen.Files[fsm.PartCAKey] != "":
@@ -171,22 +193,28 @@ func (p *planner) checkData(h *fsm.Host) {
 }
 
 // mayTouch reports whether the host may get its first action. Before a cluster
-// exists none does until all have passed preflight, so that a mistake in the
-// file or on one host leaves every host as it was.
+// exists none does until all of its core have passed preflight, so that a mistake
+// in the file or on one of those hosts leaves every host as it was.
 func (p *planner) mayTouch(h *fsm.Host) bool {
-	if h.Touched || p.Etcd.Founding != nil {
+	if h.Touched() || p.Etcd.Founding != nil {
 		return true
 	}
-	wanted := p.wanted()
-	if slices.ContainsFunc(wanted, func(other *fsm.Host) bool {
-		return !p.cleared[other] || !other.Touched && !other.Known() || p.want(other) == nil
-	}) {
+	core := p.wanted()
+	unfit := func(other *fsm.Host) bool { return !p.cleared[other] || p.want(other) == nil }
+	if p.spec.Etcd.External != nil {
+		core = filter(p.controlPlanes, (*fsm.Host).WantsControlPlane)
+		unfit = func(other *fsm.Host) bool { return !p.nodeCleared[other] || p.nodeWant(other) == nil }
+		if slices.ContainsFunc(p.nodes, func(other *fsm.Host) bool { return other.Node.Listed }) {
+			return true
+		}
+	}
+	if slices.ContainsFunc(core, func(other *fsm.Host) bool { return unfit(other) || !other.Touched() && !other.Known() }) {
 		p.queue(h.ID, "every host to pass preflight")
 		return false
 	}
 	// Two daemons that are given the same bare hosts agree on which to claim
 	// first, so one gets them all where each might have got some.
-	first := slices.MinFunc(wanted, func(a, b *fsm.Host) int { return strings.Compare(a.MachineID, b.MachineID) })
+	first := slices.MinFunc(core, func(a, b *fsm.Host) int { return strings.Compare(a.MachineID, b.MachineID) })
 	if h != first && first.Sighting.Claim == nil {
 		p.queue(h.ID, first.ID.Name+" to be claimed")
 		return false

@@ -6,13 +6,16 @@ type reason string
 
 const (
 	// About the whole cluster.
-	reasonPaused         reason = "Paused"
-	reasonLogBehind      reason = "LogBehind"
-	reasonQuorumLost     reason = "QuorumLost"
-	reasonEtcdAlarm      reason = "EtcdAlarm"
-	reasonUnknownMember  reason = "UnknownMember"
-	reasonApprovalNeeded reason = "ApprovalNeeded"
-	reasonFileRejected   reason = "FileRejected"
+	reasonPaused           reason = "Paused"
+	reasonLogBehind        reason = "LogBehind"
+	reasonQuorumLost       reason = "QuorumLost"
+	reasonEtcdAlarm        reason = "EtcdAlarm"
+	reasonExternalEtcdDown reason = "ExternalEtcdDown"
+	reasonNetworkMissing   reason = "NetworkMissing"
+	reasonDNSNotReady      reason = "DNSNotReady"
+	reasonUnknownMember    reason = "UnknownMember"
+	reasonApprovalNeeded   reason = "ApprovalNeeded"
+	reasonFileRejected     reason = "FileRejected"
 
 	// About a host.
 	reasonMachineChanged     reason = "MachineChanged"
@@ -35,4 +38,14 @@ const (
 	reasonLearnerStalled reason = "LearnerStalled"
 	reasonQuorumAtRisk   reason = "QuorumAtRisk"
 	reasonRollHalted     reason = "RollHalted"
+
+	// About a node.
+	reasonForeignKubernetes  reason = "ForeignKubernetes"
+	reasonForeignRuntime     reason = "ForeignRuntime"
+	reasonFirewall           reason = "Firewall"
+	reasonSELinux            reason = "SELinux"
+	reasonNodeNotReady       reason = "NodeNotReady"
+	reasonControlPlaneAtRisk reason = "ControlPlaneAtRisk"
+	reasonTooManyUnavailable reason = "TooManyUnavailable"
+	reasonDrainTimedOut      reason = "DrainTimedOut"
 )

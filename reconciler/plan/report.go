@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 )
@@ -35,13 +34,14 @@ type Report struct {
 	Held     *events.Revision `json:"held,omitempty"`
 	Rejected *events.Revision `json:"rejected,omitempty"`
 
-	Etcd    EtcdReport     `json:"etcd"`
-	Members []MemberReport `json:"members"`
-	// Nodes is for Kubernetes nodes, of which an etcd cluster has none.
-	Nodes   []struct{}      `json:"nodes"`
-	Running []RunningReport `json:"running"`
-	Waiting []WaitReport    `json:"waiting"`
-	Blocked []BlockReport   `json:"blocked"`
+	Etcd EtcdReport `json:"etcd"`
+	// Kubernetes is nil for an etcd cluster alone.
+	Kubernetes *KubernetesReport `json:"kubernetes,omitempty"`
+	Members    []MemberReport    `json:"members"`
+	Nodes      []NodeReport      `json:"nodes"`
+	Running    []RunningReport   `json:"running"`
+	Waiting    []WaitReport      `json:"waiting"`
+	Blocked    []BlockReport     `json:"blocked"`
 }
 
 // EtcdReport describes the etcd cluster as a whole.
@@ -53,33 +53,10 @@ type EtcdReport struct {
 	FailureTolerance int `json:"failureTolerance"`
 	// CANotAfter is when the CA expires.
 	CANotAfter time.Time `json:"caNotAfter,omitzero"`
+	// External holds the endpoints of an etcd that reckon only watches, and Silent those that no control plane has an answer from.
+	External []string `json:"external,omitempty"`
+	Silent   []string `json:"silent,omitempty"`
 }
-
-// MemberReport describes a member and its host.
-type MemberReport struct {
-	Name    string          `json:"name"`
-	Address string          `json:"address"`
-	State   fsm.MemberState `json:"state"`
-	Since   time.Time       `json:"since"`
-	ID      fsm.ID          `json:"id,omitempty"`
-	Voter   bool            `json:"voter"`
-	Leader  bool            `json:"leader"`
-	Version config.Version  `json:"version,omitzero"`
-	// Wanted says that the revision in force names the host.
-	Wanted      bool            `json:"wanted"`
-	Reachable   bool            `json:"reachable"`
-	Maintenance fsm.Maintenance `json:"maintenance,omitempty"`
-	// CleanupOwed says that it has left the cluster, and its host is cleaned if it returns.
-	CleanupOwed bool `json:"cleanupOwed,omitempty"`
-	// Certificates holds when each leaf expires.
-	Certificates map[fsm.Part]time.Time `json:"certificates,omitempty"`
-	// Observed and DBSize are readings of a running loop, which the log does not hold.
-	Observed time.Time `json:"observed,omitzero"`
-	DBSize   int64     `json:"dbSizeBytes,omitempty"`
-}
-
-// Host returns the id of the member's host.
-func (m MemberReport) Host() fsm.HostID { return fsm.HostID{Name: m.Name, Address: m.Address} }
 
 // RunningReport describes an open action.
 type RunningReport struct {
@@ -113,7 +90,7 @@ func NewReport(s *fsm.State, decision Plan) Report {
 	report := Report{
 		Cluster: s.Cluster, Sequence: uint64(s.Sequence), Phase: s.Phase, Paused: s.Paused, Stuck: decision.Stuck(s),
 		Etcd:    EtcdReport{ClusterID: s.Etcd.Cluster, Voters: s.Etcd.Voters()},
-		Members: []MemberReport{}, Nodes: []struct{}{}, Running: []RunningReport{}, Waiting: []WaitReport{},
+		Members: []MemberReport{}, Nodes: []NodeReport{}, Running: []RunningReport{}, Waiting: []WaitReport{},
 		Blocked: ReportBlocks(s.Cluster, s.Blocks),
 	}
 	if s.Revision != nil {
@@ -127,13 +104,19 @@ func NewReport(s *fsm.State, decision Plan) Report {
 
 	up := 0
 	for _, h := range s.Hosts {
-		report.Members = append(report.Members, reportMember(s, h))
+		if s.HasMember(h) {
+			report.Members = append(report.Members, reportMember(s, h))
+		}
+		if h.HasNode() {
+			report.Nodes = append(report.Nodes, reportNode(h))
+		}
 		report.Etcd.HasQuorum = report.Etcd.HasQuorum || s.Serving(h)
 		if s.Serving(h) && h.Maintenance != fsm.Drained {
 			up++
 		}
 	}
 	report.Etcd.FailureTolerance = max(0, up-fsm.Quorum(report.Etcd.Voters))
+	report.addKubernetes(s)
 
 	for _, open := range s.Open {
 		report.Running = append(report.Running, RunningReport{
@@ -173,20 +156,4 @@ func (r *Report) addRevisionNotices(s *fsm.State) {
 		r.Rejected = new(s.Rejected.Revision)
 		notice(reasonFileRejected, r.Rejected.Reason, "correct "+r.Rejected.Source)
 	}
-}
-
-func reportMember(s *fsm.State, h *fsm.Host) MemberReport {
-	member := MemberReport{
-		Name: h.ID.Name, Address: h.ID.Address, State: h.Member.State, Since: h.Member.Since,
-		ID: h.Member.ID, Voter: h.Member.Voter, Leader: s.Serving(h) && h.Leads(), Version: h.Member.Version,
-		Wanted: h.Wanted, Reachable: h.Sighting != nil && h.Failure == nil, Maintenance: h.Maintenance,
-		CleanupOwed: h.Departing() && h.Touched && h.Member.State == fsm.Absent,
-	}
-	if h.Sighting != nil && h.Touched && !h.Departing() {
-		member.Certificates = map[fsm.Part]time.Time{}
-		for leaf, certificate := range h.Sighting.Certificates {
-			member.Certificates[leaf] = certificate.NotAfter
-		}
-	}
-	return member
 }

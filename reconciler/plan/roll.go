@@ -7,42 +7,6 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// drainMember begins a host's maintenance. From then on it counts as down.
-func drainMember(p *planner) {
-	for _, h := range p.where(func(h *fsm.Host) bool { return h.Maintenance == fsm.Draining && !h.Departing() }) {
-		action := fsm.Action{Verb: fsm.Drain, Host: h.ID, Member: h.Member.ID, Why: "an operator asked for it"}
-		if !p.idle(h) || h.NeedsLook() {
-			p.queue(h.ID, "the host to be free")
-			continue
-		}
-		if !p.InCluster(h) && slices.ContainsFunc(p.Twins(h), p.InCluster) {
-			p.queue(h.ID, "its host to stop being a member under another name or address")
-			continue
-		}
-		if !p.hasTurn(h) {
-			continue
-		}
-		if p.voter(h) {
-			if action.Gate = p.drainGate(h); action.Gate == nil {
-				continue
-			}
-		}
-		if p.Serving(h) {
-			action.Why += p.pauseNote()
-		}
-		p.start(action)
-	}
-}
-
-// drainGate takes no voter to be down. One that cannot be reached may well be
-// serving its peers, and one that was stopped may have come back.
-func (p *planner) drainGate(h *fsm.Host) *fsm.Gate {
-	if h.Identified() && !p.anyServing() {
-		return p.coldGate(h)
-	}
-	return p.disruptionGate(h, p.restOfQuorum(), "drain it")
-}
-
 // restartOutdatedMember rolls a change through the members, one at a time. It
 // stays with one whose restart failed, so a roll halts at its first failure.
 func restartOutdatedMember(p *planner) {
@@ -69,11 +33,11 @@ func restartOutdatedMember(p *planner) {
 }
 
 func (p *planner) reasonToRestart(h *fsm.Host) string {
-	if h.Departing() || !h.Identified() || !h.Running() || p.want(h) == nil || p.DataOn(h) != fsm.OwnData {
+	if h.MemberDeparting() || !h.Identified() || !h.Running() || p.want(h) == nil || p.DataOn(h) != fsm.OwnData {
 		return ""
 	}
 	if parts := p.outdatedParts(h); len(parts) > 0 {
-		return "it runs with an outdated " + joinParts(parts)
+		return "it runs with an outdated " + join(parts)
 	}
 	// Once only, and never while it is still starting: a large database takes its time.
 	hung := p.cleared[h] && h.Member.State == fsm.Degraded && h.Sighting.Process.Ready && h.Sighting.Answer == nil && !h.Member.Disrupted
@@ -113,7 +77,7 @@ func (p *planner) restartGate(h *fsm.Host) *fsm.Gate {
 		return p.disruptionGate(h, p.restOfQuorum(), "restart it")
 	}
 	// What felled one member is not handed to another, even one that is down already.
-	for _, other := range p.Hosts {
+	for _, other := range p.members {
 		if other != h && other.Member.Disrupted && other.Identified() && !other.Running() {
 			p.haltRoll(h, other)
 			return nil

@@ -9,16 +9,16 @@ import (
 )
 
 func (p *planner) release(h *fsm.Host) fsm.ReleaseID {
-	return fsm.ReleaseID{Version: p.spec.Etcd.Version, Arch: h.Sighting.Arch}
+	return fsm.ReleaseID{Project: fsm.ProjectEtcd, Version: p.spec.Etcd.Version, Arch: h.Sighting.Arch}
 }
 
 // want returns what the host's parts should hold, or nil while that is not known.
 func (p *planner) want(h *fsm.Host) fsm.Digests {
-	if h.Sighting == nil || p.Etcd.Authority == nil || p.Etcd.Releases[p.release(h)] == nil {
+	if h.Sighting == nil || p.Etcd.Authority == nil || p.Releases[p.release(h)] == nil {
 		return nil
 	}
 	if p.desired[h] == nil {
-		p.desired[h] = render.Digests(p.spec.Etcd, h.ID, p.Etcd.Authority, p.Etcd.Releases[p.release(h)])
+		p.desired[h] = render.Digests(p.spec.Etcd, h.ID, p.Etcd.Authority, p.Releases[p.release(h)])
 	}
 	return p.desired[h]
 }
@@ -26,22 +26,36 @@ func (p *planner) want(h *fsm.Host) fsm.Digests {
 // prepareCluster makes the CA and fetches etcd, neither of which touches a host.
 func prepareCluster(p *planner) {
 	hosts := p.where(func(h *fsm.Host) bool { return p.cleared[h] && h.Known() && p.kept(h) })
-	isOpen := func(verb fsm.Verb) bool {
-		return slices.ContainsFunc(p.Open, func(open fsm.OpenAction) bool { return open.Verb == verb })
-	}
-	if len(hosts) > 0 && p.Etcd.Authority == nil && !isOpen(fsm.CreateCA) {
+	if len(hosts) > 0 && p.Etcd.Authority == nil && !p.isOpen(fsm.CreateCA) {
 		p.start(fsm.Action{Verb: fsm.CreateCA, Why: "the cluster has no certificate authority"})
 	}
-	i := slices.IndexFunc(hosts, func(h *fsm.Host) bool { return p.Etcd.Releases[p.release(h)] == nil })
-	if i >= 0 && !isOpen(fsm.Fetch) {
-		release := p.release(hosts[i])
-		p.start(fsm.Action{Verb: fsm.Fetch, Release: release, Why: "etcd " + release.Version.String() + " for " + release.Arch + " is needed"})
+	for _, h := range hosts {
+		p.fetch(p.release(h))
+	}
+}
+
+// fetch plans a download, unless it is done or under way. Downloads run side by side.
+func (p *planner) fetch(release fsm.ReleaseID) {
+	if p.Releases[release] != nil || slices.Contains(p.fetching, release) {
+		return
+	}
+	p.fetching = append(p.fetching, release)
+	p.start(fsm.Action{Verb: fsm.Fetch, Release: release, Why: release.String() + " is needed"})
+}
+
+// keepAliases comes before etcd or the kubelet starts, since a peer or a registry may go by one.
+func keepAliases(p *planner) {
+	want := render.AliasDigest(render.AliasLines(p.spec.HostAliases))
+	for _, h := range p.Hosts {
+		if (p.ready(h) || p.nodeReady(h)) && !h.Departing() && h.Sighting.Claim != nil && h.Sighting.Aliases != want && !p.tentative(h) {
+			p.start(fsm.Action{Verb: fsm.Alias, Host: h.ID, Why: "its /etc/hosts differs from hostAliases"})
+		}
 	}
 }
 
 func issueCertificates(p *planner) {
-	for _, h := range p.Hosts {
-		if !p.ready(h) || !p.kept(h) || p.Etcd.Authority == nil || !h.Touched && p.want(h) == nil {
+	for _, h := range p.members {
+		if !p.ready(h) || !p.kept(h) || p.Etcd.Authority == nil || !h.Member.Touched && p.want(h) == nil {
 			continue
 		}
 		if why := p.certificateFault(h); why != "" && p.mayTouch(h) {
@@ -53,10 +67,10 @@ func issueCertificates(p *planner) {
 // certificateFault says why the host needs new certificates, if it does.
 func (p *planner) certificateFault(h *fsm.Host) string {
 	seen, ca := h.Sighting, p.Etcd.Authority.Files
-	if seen.Claim == nil && len(seen.Certificates) == 0 {
+	if !seen.ClaimsMember() && len(seen.Certificates) == 0 {
 		return "it has no certificates"
 	}
-	if seen.Claim == nil {
+	if !seen.ClaimsMember() {
 		return "its claim is gone"
 	}
 	for _, part := range []fsm.Part{fsm.PartCA, fsm.PartCAKey} {
@@ -64,34 +78,41 @@ func (p *planner) certificateFault(h *fsm.Host) string {
 			return string(part) + " is not as it should be"
 		}
 	}
-	policy := p.spec.Certificates
 	for _, leaf := range fsm.Leaves {
-		certificate, present := seen.Certificates[leaf]
-		var fault string
-		switch {
-		case !present:
-			fault = "or its key is missing"
-		case slices.Contains(seen.Exposed, leaf):
-			fault = "or its key has the wrong owner or mode"
-		case certificate.Issuer != ca[fsm.PartCA]:
-			fault = "is from another CA"
-		case !slices.Equal(certificate.Names, render.Names(p.spec.Etcd, h.ID, leaf)):
-			fault = "has other names than it should"
-		case certificate.NotAfter.After(p.now.Add(policy.Validity.Duration + time.Hour)):
-			fault = "lasts longer than certificates.validity"
-		case !p.before(certificate.NotAfter.Add(-policy.RenewBefore.Duration)):
-			fault = "is due for renewal"
-		default:
-			continue
+		want := fsm.Certificate{Issuer: p.Etcd.Authority.Issuer(fsm.PartCA), Names: render.Names(p.spec.Etcd, h.ID, leaf)}
+		if fault := p.leafFault(leaf, want, seen.Certificates, seen.Exposed); fault != "" {
+			return fault
 		}
-		return string(leaf) + " " + fault
 	}
 	return ""
 }
 
+// leafFault says why a leaf certificate must be issued anew, if it must.
+func (p *planner) leafFault(leaf fsm.Part, want fsm.Certificate, seen map[fsm.Part]fsm.Certificate, exposed []fsm.Part) string {
+	var fault string
+	policy := p.spec.Certificates
+	switch certificate, present := seen[leaf]; {
+	case !present:
+		fault = "or its key is missing"
+	case slices.Contains(exposed, leaf):
+		fault = "or its key has the wrong owner or mode"
+	case certificate.Issuer != want.Issuer:
+		fault = "is from another CA"
+	case !slices.Equal(certificate.Names, want.Names) || certificate.Subject != want.Subject:
+		fault = "has other names than it should"
+	case certificate.NotAfter.After(p.now.Add(policy.Validity.Duration + time.Hour)):
+		fault = "lasts longer than certificates.validity"
+	case !p.before(certificate.NotAfter.Add(-policy.RenewBefore.Duration)):
+		fault = "is due for renewal"
+	default:
+		return ""
+	}
+	return string(leaf) + " " + fault
+}
+
 func installMembers(p *planner) {
-	for _, h := range p.Hosts {
-		if !p.ready(h) || !p.kept(h) || p.want(h) == nil || !h.Sighting.HasCertificates() || h.Sighting.Claim == nil || p.startsAsItIs(h) {
+	for _, h := range p.members {
+		if !p.ready(h) || !p.kept(h) || p.want(h) == nil || !h.Sighting.HasCertificates() || !h.Sighting.ClaimsMember() || p.startsAsItIs(h) {
 			continue
 		}
 		parts := p.wrongParts(h)
@@ -106,7 +127,7 @@ func installMembers(p *planner) {
 		case len(parts) == len(fsm.Setup):
 			action.Why = "etcd is not installed"
 		case len(parts) > 0:
-			action.Why = "missing or changed: " + joinParts(parts)
+			action.Why = "missing or changed: " + join(parts)
 		case !h.Sighting.Enabled:
 			action.Why = "the unit is not enabled"
 		default:
@@ -131,7 +152,7 @@ func (p *planner) outdatedParts(h *fsm.Host) []fsm.Part {
 
 // installed reports whether the host has all that etcd needs, as the file wants it.
 func (p *planner) installed(h *fsm.Host) bool {
-	return p.want(h) != nil && h.Sighting.HasCertificates() && h.Sighting.Claim != nil && h.Sighting.Enabled && len(p.wrongParts(h)) == 0
+	return p.want(h) != nil && h.Sighting.HasCertificates() && h.Sighting.ClaimsMember() && h.Sighting.Enabled && len(p.wrongParts(h)) == 0
 }
 
 // startsAsItIs reports whether a stopped member still has the files that it
@@ -139,6 +160,6 @@ func (p *planner) installed(h *fsm.Host) bool {
 // through the gate.
 func (p *planner) startsAsItIs(h *fsm.Host) bool {
 	seen := h.Sighting
-	return !h.Running() && p.DataOn(h) == fsm.OwnData && h.Member.Proven != nil && seen.HasCertificates() && seen.Claim != nil &&
+	return !h.Running() && p.DataOn(h) == fsm.OwnData && h.Member.Proven != nil && seen.HasCertificates() && seen.ClaimsMember() &&
 		len(seen.Files.Differing(h.Member.Proven, fsm.Loaded)) == 0 && !p.failing(h.ID, fsm.Start)
 }

@@ -64,8 +64,8 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
 	case "prepared":
 		// As certs and install leave it, by the revision in force.
 		etcd, authority := s.Spec().Etcd, s.Etcd.Authority
-		seen.Claim, seen.Enabled = &fsm.Claim{Log: s.LogID}, true
-		seen.Files = render.Digests(etcd, h.ID, authority, s.Etcd.Releases[fsm.ReleaseID{Version: etcd.Version, Arch: seen.Arch}])
+		seen.Claim, seen.Enabled = &fsm.Claim{Log: s.LogID, Member: true}, true
+		seen.Files = render.Digests(etcd, h.ID, authority, s.Releases[fsm.ReleaseID{Project: fsm.ProjectEtcd, Version: etcd.Version, Arch: seen.Arch}])
 		seen.Certificates = map[fsm.Part]fsm.Certificate{}
 		for _, leaf := range fsm.Leaves {
 			seen.Certificates[leaf] = fsm.Certificate{
@@ -90,7 +90,7 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
 	case "disabled":
 		seen.Enabled = false
 	case "ahead":
-		seen.Claim = &fsm.Claim{Log: s.LogID, Fence: s.Sequence + 100}
+		seen.Claim = &fsm.Claim{Log: s.LogID, Fence: s.Sequence + 100, Member: true}
 	case "claimed":
 		seen.Claim = &fsm.Claim{Cluster: "other", Log: "theirs"}
 	case "foreign-data":

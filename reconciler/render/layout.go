@@ -1,5 +1,5 @@
-// Package render says what belongs on a host: given a spec and a host, it
-// returns the files, their digests and the names in the certificates.
+// Package render says what belongs on a host: given a spec and the membership,
+// it returns the files, their digests and the names in the certificates.
 // It does no I/O.
 package render
 

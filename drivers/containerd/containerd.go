@@ -1,0 +1,73 @@
+// Package containerd knows where the container runtime and its companions are
+// published, and how to pull images with it.
+package containerd
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/artifact"
+	"github.com/reckon/reckon/drivers/host"
+)
+
+// Unit is the name of containerd's service.
+const Unit = "containerd.service"
+
+// Release returns containerd's static build, which asks nothing of a host's libc.
+func Release(version config.Version, arch string) artifact.Source {
+	url := fmt.Sprintf("https://github.com/containerd/containerd/releases/download/v%s/containerd-static-%[1]s-linux-%s.tar.gz", version, arch)
+	return artifact.Source{URL: url, ChecksumURL: url + ".sha256sum", Members: []string{"containerd", "ctr", "containerd-shim-runc-v2"}}
+}
+
+// Runc returns a release of runc.
+func Runc(version config.Version, arch string) artifact.Source {
+	folder := fmt.Sprintf("https://github.com/opencontainers/runc/releases/download/v%s/", version)
+	return artifact.Source{URL: folder + "runc." + arch, ChecksumURL: folder + "runc.sha256sum", Members: []string{"runc"}}
+}
+
+// Crictl returns a release of crictl.
+func Crictl(version config.Version, arch string) artifact.Source {
+	url := fmt.Sprintf("https://github.com/kubernetes-sigs/cri-tools/releases/download/v%s/crictl-v%[1]s-linux-%s.tar.gz", version, arch)
+	return artifact.Source{URL: url, ChecksumURL: url + ".sha256", Members: []string{"crictl"}}
+}
+
+// CNIPlugins returns a release of the reference CNI plugins.
+func CNIPlugins(version config.Version, arch string) artifact.Source {
+	url := fmt.Sprintf("https://github.com/containernetworking/plugins/releases/download/v%s/cni-plugins-linux-%s-v%[1]s.tgz", version, arch)
+	return artifact.Source{URL: url, ChecksumURL: url + ".sha256", Members: []string{"bridge", "host-local", "loopback", "portmap"}}
+}
+
+//go:embed pull.sh
+var pullScript string
+
+// Pull returns the script that pulls the images, and then delivers a receipt.
+func Pull(images []string, receipt []host.File) host.Script {
+	return host.Script{Body: pullScript, Vars: host.Vars{"images": strings.Join(images, " ")}, Files: receipt, Purpose: host.ForNode}
+}
+
+// PullFix returns what to do about a failed pull, if its cause is plain and will not pass.
+func PullFix(err error) string {
+	failure, ok := errors.AsType[*host.ScriptError](err)
+	says := func(words ...string) bool {
+		for _, word := range words {
+			if ok && strings.Contains(failure.Output, word) {
+				return true
+			}
+		}
+		return false
+	}
+	switch {
+	case says("401 Unauthorized", "403 Forbidden", "authorization failed", "no basic auth credentials"):
+		return "the registry refuses the username or password, or wants one: correct them in containerd.registries"
+	case says("x509: "):
+		return "the registry's certificate is not trusted: give its CA as caFile in containerd.registries"
+	case says("server gave HTTP response to HTTPS client"):
+		return "the registry has no TLS: write its mirror with http://, or set insecure in containerd.registries"
+	case says(": not found"):
+		return "put the image in the registry, or correct kubernetes.version, imageRepository or the mirrors"
+	}
+	return ""
+}

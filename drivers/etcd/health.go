@@ -1,0 +1,36 @@
+package etcd
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+)
+
+// Healthy returns nil if the member at a URL is in touch with a quorum and takes
+// writes. Plain HTTP is used, which unlike gRPC says why a handshake has failed.
+func Healthy(ctx context.Context, endpoint string, dial Dialer, credentials *tls.Config) error {
+	transport := &http.Transport{
+		DialContext:     func(ctx context.Context, _, address string) (net.Conn, error) { return dial(ctx, address) },
+		TLSClientConfig: credentials.Clone(), DisableKeepAlives: true,
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint+"/health", http.NoBody)
+	if err != nil {
+		return err
+	}
+	response, err := (&http.Client{Transport: transport}).Do(request)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Errorf("%s: %w", endpoint, failure.Err)
+	}
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answers %s", endpoint, response.Status)
+	}
+	return nil
+}

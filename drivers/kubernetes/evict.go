@@ -1,0 +1,110 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	core "k8s.io/api/core/v1"
+	policy "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/errors"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// Eviction says how to drain a node.
+type Eviction struct {
+	Node string
+	// Force deletes pods whatever their budgets, and bare pods too.
+	Force bool
+	// Abandon leaves the pods to go with the Node if that is not Ready: no kubelet is there to end them.
+	Abandon bool
+}
+
+// Evict cordons a node and asks each of its pods, once, to go. It names a pod
+// that is still there and says why, or returns nothing if the node is drained.
+// Refused says that the pod will not go by itself.
+func (c *Client) Evict(ctx context.Context, fence Fence, eviction Eviction) (holding string, refused bool, err error) {
+	node, err := c.edit(ctx, fence, eviction.Node, func(node *core.Node) {
+		if !node.Spec.Unschedulable {
+			node.Spec.Unschedulable = true
+			meta.SetMetaDataAnnotation(&node.ObjectMeta, cordonAnnotation, "true")
+		}
+	})
+	if err != nil {
+		return "", false, ignoreNotFound(err)
+	}
+	silent := readiness(node).Status != core.ConditionTrue && readiness(node).Status != core.ConditionFalse
+	if silent && eviction.Abandon {
+		return "", false, nil
+	}
+	pods, err := c.core.Pods("").List(ctx, meta.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node.Name).String()})
+	if err != nil {
+		return "", false, err
+	}
+	var refusal, ending string
+	for _, pod := range slices.DeleteFunc(pods.Items, stays) {
+		name := "pod " + pod.Namespace + "/" + pod.Name
+		if pod.DeletionTimestamp == nil {
+			why, err := c.evictPod(ctx, &pod, eviction.Force)
+			if err != nil {
+				return "", false, fmt.Errorf("evict %s: %w", name, err)
+			}
+			if why != "" {
+				refusal = cmp.Or(refusal, name+" "+why)
+				continue
+			}
+		}
+		if !silent {
+			ending = cmp.Or(ending, name+" is still terminating")
+		}
+	}
+	return cmp.Or(refusal, ending), refusal != "" && ending == "", nil
+}
+
+// stays reports whether a pod belongs to the node itself, or has ended.
+func stays(pod core.Pod) bool {
+	owner := meta.GetControllerOf(&pod)
+	_, static := pod.Annotations[core.MirrorPodAnnotationKey]
+	return static || owner != nil && owner.Kind == "DaemonSet" || pod.Status.Phase == core.PodSucceeded || pod.Status.Phase == core.PodFailed
+}
+
+// evictPod says why the pod may not go, if it may not.
+func (c *Client) evictPod(ctx context.Context, pod *core.Pod, force bool) (why string, err error) {
+	thisPod := meta.NewPreconditionDeleteOptions(string(pod.UID))
+	switch {
+	case force:
+		err = c.core.Pods(pod.Namespace).Delete(ctx, pod.Name, *thisPod)
+	case meta.GetControllerOf(pod) == nil:
+		return "has no controller, so nothing would make it again", nil
+	default:
+		// The typed client would sit out the server's Retry-After, ten times over.
+		err = c.core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").MaxRetries(0).
+			Body(&policy.Eviction{ObjectMeta: meta.ObjectMeta{Name: pod.Name, Namespace: pod.Namespace}, DeleteOptions: thisPod}).Do(ctx).Error()
+	}
+	if errors.IsTooManyRequests(err) || errors.IsInternalError(err) {
+		if budgets := c.budgetsOf(ctx, pod); len(budgets) > 0 {
+			return "is held by the disruption budget " + strings.Join(budgets, " and "), nil
+		}
+	}
+	if errors.IsNotFound(err) || errors.IsConflict(err) {
+		return "", nil
+	}
+	return "", err
+}
+
+func (c *Client) budgetsOf(ctx context.Context, pod *core.Pod) (names []string) {
+	budgets, err := c.policy.PodDisruptionBudgets(pod.Namespace).List(ctx, meta.ListOptions{})
+	if err != nil {
+		return nil
+	}
+	for _, budget := range budgets.Items {
+		if selector, err := meta.LabelSelectorAsSelector(budget.Spec.Selector); err == nil && selector.Matches(labels.Set(pod.Labels)) {
+			names = append(names, budget.Name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,313 @@
+#!/bin/sh
+# What reckon does to a Kubernetes node on its host. Each action calls one of the
+# functions at the end, once the host has admitted it.
+# shellcheck disable=SC2154,SC2034,SC2086 # Variables come from, and go to, the host driver's script; lists hold no spaces. See scripts.go.
+
+bin=/usr/local/bin
+manifests=/etc/kubernetes/manifests
+work=$home/kubeadm
+displaced=$home/displaced-by-node
+
+cri() { $bin/crictl --runtime-endpoint unix:///run/containerd/containerd.sock --timeout 30s "$@"; }
+unit_property() { systemctl show "$1.service" --value -p "$2"; }
+
+# among WORD LIST
+among() {
+  case " $2 " in *" $1 "*) ;; *) return 1 ;; esac
+}
+
+# What was at one of our paths before reckon is kept, and put back when it leaves.
+keep_displaced() {
+  for path in $all_files; do
+    [ -e "$path" ] || [ -L "$path" ] || continue
+    mkdir -p "$displaced"
+    cp -an --parents "$path" "$displaced/"
+  done
+}
+
+remove_files() {
+  for path; do
+    rm -f "$path" "$path".reckon-* "$home/generated/${path##*/}"
+    if [ -e "$displaced$path" ] || [ -L "$displaced$path" ]; then
+      cp -a "$displaced$path" "$path"
+    fi
+  done
+}
+
+# remove_registries takes away those of ours that this action does not bring anew.
+remove_registries() {
+  for mark in "$registries"*/"$registry_mark"; do
+    folder=${mark%/*}
+    [ -e "$mark" ] || continue
+    [ -e "$folder/reckon-ca.crt$suffix" ] || rm -f "$folder/reckon-ca.crt"
+    [ ! -e "$mark$suffix" ] || continue
+    rm -f "$folder/hosts.toml"
+    [ ! -e "$folder/hosts.toml.before-reckon" ] || mv "$folder/hosts.toml.before-reckon" "$folder/hosts.toml"
+    rm -f "$mark"
+    rmdir "$folder" 2>/dev/null || :
+  done
+}
+
+displace_registries() {
+  for mark in "$registries"*/"$registry_mark$suffix"; do
+    folder=${mark%/*}
+    if [ -e "$folder/hosts.toml" ] && [ ! -e "$folder/$registry_mark" ]; then
+      mv -n "$folder/hosts.toml" "$folder/hosts.toml.before-reckon"
+    fi
+  done
+}
+
+# run_kubeadm ARGUMENT... runs it on the inputs in $work, and keeps quiet unless it fails.
+run_kubeadm() {
+  answer=$(cd "$work" && KUBEADM_INIT_DRYRUN_DIR=$work/out $bin/kubeadm "$@" --config kubeadm.yaml 2>&1) && return
+  printf '%s\n' "$answer" | grep -v -e '^To see the stack trace' -e '^$' | tail -n 20 >&2
+  exit "$kubeadm_failure"
+}
+
+copy_input() {
+  case $path in "$kubeadm_folder"*) cp "$path$suffix" "$work/${path#"$kubeadm_folder"}" ;; esac
+}
+
+check_inputs() {
+  rm -rf "$work"
+  mkdir -p "$work/patches" "$work/out"
+  each_file copy_input
+  kubeadm_failure=66
+  run_kubeadm config validate
+}
+
+# The kubelet would take a temporary file among the manifests for a pod, unless its name began with a dot.
+put_aside_and_move() {
+  (umask 022 && mkdir -p "${2%/*}")
+  cp "$1" "${2%/*}/.reckon-new"
+  chmod 600 "${2%/*}/.reckon-new"
+  sync "${2%/*}/.reckon-new"
+  mv -fT "${2%/*}/.reckon-new" "$2"
+  sync "${2%/*}"
+}
+
+# put_generated moves kubeadm's products into place, each with a receipt of what it was made from.
+put_generated() {
+  mkdir -p "$home/generated"
+  for entry in $generated; do
+    path=${entry%=*} name=${entry%=*}
+    name=${name##*/}
+    sum=$(sha256sum <"$work/out/$name")
+    put_aside_and_move "$work/out/$name" "$path"
+    echo "${sum%% *} ${entry#*=}" >"$home/generated/$name"
+    sync "$home/generated/$name"
+  done
+  rm -rf "$work"
+}
+
+# stamped NAME... prints the processes of those names that reckon's static pods run.
+stamped() {
+  for name; do
+    grep -lxF "$name" /proc/[0-9]*/comm 2>/dev/null || :
+  done | while read -r comm; do
+    if grep -qa RECKON_STAMP=reckon-stamp: "${comm%comm}environ" 2>/dev/null; then basename "${comm%/comm}"; fi
+  done
+}
+
+# HAProxy's master takes the signal to load its settings anew. It is the one that a shim started.
+reload_balancer() {
+  for pid in $(stamped haproxy); do
+    parent=$(sed -n 's/^PPid:\t//p' "/proc/$pid/status" 2>/dev/null) || continue
+    grep -qx haproxy "/proc/$parent/comm" 2>/dev/null || kill -USR2 "$pid" 2>/dev/null || :
+  done
+}
+
+enable_units() {
+  for unit in containerd kubelet; do
+    [ -e "/etc/systemd/system/$unit.service" ] || continue
+    if [ "$(unit_property $unit UnitFileState)" != enabled ]; then
+      # This reloads systemd too.
+      systemctl enable --quiet $unit.service
+    elif [ "$(unit_property $unit NeedDaemonReload)" = yes ]; then
+      systemctl daemon-reload
+    fi
+  done
+}
+
+did_not_start() {
+  journalctl --sync 2>/dev/null || :
+  words=$(journalctl --quiet --unit "$1.service" --since "@$began" --output cat | grep -v -e '^I[0-9]' -e 'level=info' -e "^$1.service: " -e "^St.* $1" -e "^Failed to start $1" | tail -n 20)
+  printf '%s\n' "$words" >&2
+  die "$1 did not start: $(printf '%s\n' "$words" | tail -n 1 | sed 's/^[EF][0-9]* [^]]*\] //' | cut -c 1-400)"
+}
+
+start_containerd() {
+  began=$(date +%s)
+  systemctl restart containerd.service 2>/dev/null || did_not_start containerd
+}
+
+# start_kubelet returns once it listens for health checks, which needs no API server.
+start_kubelet() {
+  began=$(date +%s)
+  systemctl stop kubelet.service
+  if ! among kubelet "$as_they_are"; then
+    # Its own certificate may be for another name or from another CA. It asks for a new one.
+    rm -f /var/lib/kubelet/pki/kubelet-client-*.pem
+  fi
+  systemctl start kubelet.service 2>/dev/null || did_not_start kubelet
+  pid=$(unit_property kubelet MainPID)
+  until grep -q '^ *[0-9]*: 0100007F:2808 [0-9A-F:]* 0A' /proc/net/tcp; do
+    [ "$pid" != 0 ] && [ -d "/proc/$pid" ] || did_not_start kubelet
+    sleep 0.1
+  done
+}
+
+stop_unit() {
+  [ "$(unit_property "$1" LoadState)" != not-found ] || [ "$(unit_property "$1" MainPID)" != 0 ] || return 0
+  systemctl disable --quiet --now "$1.service" 2>/dev/null || systemctl stop "$1.service"
+  systemctl reset-failed "$1.service" 2>/dev/null || :
+}
+
+# stop_control_plane lets the API server see its clients off first.
+stop_control_plane() {
+  pids=$(stamped kube-apiserver kube-controller kube-scheduler)
+  # shellcheck disable=SC2015 # One may have ended meanwhile.
+  [ -n "$pids" ] && kill $pids 2>/dev/null || :
+  until=$(($(date +%s) + 30))
+  for pid in $pids; do
+    while [ -d "/proc/$pid" ] && [ "$(date +%s)" -lt $until ]; do sleep 0.1; done
+    kill -KILL "$pid" 2>/dev/null || :
+  done
+}
+
+# mounts_under FOLDER prints what is mounted below it, the deepest first.
+mounts_under() {
+  findmnt --raw --noheadings --output TARGET | while read -r target; do
+    case $target in "$1"/*) printf '%s\n' "$target" ;; esac
+  done | sort -r | sed 's/\\x20/ /g'
+}
+
+# unmount_under leaves a mount that is busy as it is.
+unmount_under() {
+  mounts_under "$1" | while read -r target; do umount "$target" 2>/dev/null || :; done
+}
+
+# empty_folder deletes nothing across a mount. rm's own guard would not notice a bind mount of the same filesystem.
+empty_folder() {
+  [ -d "$1" ] || return 0
+  if [ -z "$(mounts_under "$1")" ]; then
+    find "$1" -xdev -mindepth 1 ! -name lost+found -delete
+  else
+    for entry in "$1"/* "$1"/.[!.]*; do
+      if [ -L "$entry" ] || [ ! -d "$entry" ]; then
+        rm -f "$entry" 2>/dev/null || :
+      elif ! findmnt --mountpoint "$entry" >/dev/null; then
+        (empty_folder "$entry")
+      fi
+    done
+  fi
+  rmdir "$1" 2>/dev/null || :
+}
+
+remove_containers() {
+  if [ -x $bin/containerd ] && [ -x $bin/crictl ] && systemctl start containerd.service 2>/dev/null; then
+    cri ps --quiet | xargs -r $bin/crictl --runtime-endpoint unix:///run/containerd/containerd.sock stop --timeout 10 >/dev/null 2>&1 || :
+    cri rmp --all --force >/dev/null 2>&1 || :
+  fi
+  # Whatever is left is killed with its cgroup.
+  systemctl kill --signal KILL kubepods.slice containerd.service 2>/dev/null || :
+  systemctl stop kubepods.slice 2>/dev/null || :
+  stop_unit containerd
+}
+
+remove_network() {
+  for device in reckon-vxlan reckon-pods kube-ipvs0; do
+    ip link delete $device 2>/dev/null || :
+  done
+  for tool in iptables ip6tables; do
+    rules=$($tool-save 2>/dev/null) || continue
+    ours='(^:|-A |-j |-g )(KUBE|CNI)-|RECKON-PODS'
+    if printf '%s\n' "$rules" | grep -qE -e "$ours"; then
+      printf '%s\n' "$rules" | grep -vE -e "$ours" | $tool-restore
+    fi
+  done
+  for family in ip ip6; do
+    nft delete table $family kube-proxy 2>/dev/null || :
+  done
+  rm -f /etc/cni/net.d/00-reckon.conflist /etc/NetworkManager/conf.d/reckon.conf
+}
+
+certify() {
+  [ -z "$first_claim" ] || [ -e $bin/reckon-node ] || keep_displaced
+  displace_registries
+  remove_registries
+  put_files
+  remove_files $gone
+}
+
+# generate has kubeadm check the settings and make its products, where they disturb nothing.
+generate() {
+  [ -n "$generated" ] || return 0
+  check_inputs
+  case $generated in *config.yaml=*) run_kubeadm init phase kubelet-start --dry-run ;; esac
+  case $generated in *"$manifests"*) run_kubeadm init phase control-plane all --dry-run ;; esac
+}
+
+deliver() {
+  [ -z "$reload" ] || : >"$run/reload-owed"
+  [ -z "$generated" ] || find "${kubeadm_folder}patches" -type f ! -name "*$suffix" -delete
+  put_files
+  remove_files $gone
+  if [ -e "$run/reload-owed" ]; then
+    [ ! -e "$backends" ] || reload_balancer
+    rm "$run/reload-owed"
+  fi
+  enable_units
+  [ ! -e $bin/reckon-node ] || $bin/reckon-node apply 9>&-
+  if among containerd "$services"; then start_containerd; fi
+  [ -z "$generated" ] || put_generated
+  if [ -e "$staged_balancer" ]; then
+    put_aside_and_move "$staged_balancer" "$manifests/haproxy.yaml"
+    rm "$staged_balancer"
+  fi
+  if among kubelet "$services"; then
+    (umask 022 && mkdir -p $manifests)
+    start_kubelet
+  fi
+}
+
+configure() {
+  check_inputs
+  kubeadm_failure=1
+  if among kubeadm-config "$system"; then
+    run_kubeadm init phase upload-config all
+    # This binds the roles by which kubelets renew their own certificates.
+    run_kubeadm init phase bootstrap-token --skip-token-print
+  fi
+  if among kube-proxy "$system"; then run_kubeadm init phase addon kube-proxy; fi
+  if among coredns "$system"; then run_kubeadm init phase addon coredns; fi
+  rm -rf "$work"
+}
+
+demote() {
+  rm -f $manifests/kube-apiserver.yaml $manifests/kube-controller-manager.yaml $manifests/kube-scheduler.yaml
+  stop_control_plane
+  remove_files $gone
+  rmdir /etc/kubernetes/pki/etcd /etc/kubernetes/pki/scheduler 2>/dev/null || :
+}
+
+stop_kubelet() { stop_unit kubelet; }
+
+# The claim goes last, so a clean-up that was cut short is still ours to finish.
+clean() {
+  stop_unit kubelet
+  stop_control_plane
+  remove_containers
+  remove_network
+  remove_registries
+  for folder in /var/lib/kubelet/pods /var/lib/kubelet/plugins /run/containerd; do unmount_under $folder; done
+  for folder in /var/lib/kubelet /var/lib/containerd /var/lib/cni /var/log/pods /var/log/containers /run/containerd /run/reckon-node "${kubeadm_folder%/}" "$work"; do
+    empty_folder "$folder"
+  done
+  remove_files $all_files
+  systemctl daemon-reload
+  rm -rf "$displaced" "$home/generated"
+  rmdir /etc/kubernetes/pki/etcd /etc/kubernetes/pki/scheduler /etc/kubernetes/pki $manifests /etc/kubernetes /etc/reckon-node/haproxy /etc/reckon-node \
+    "$registries" /etc/containerd /etc/cni/net.d /etc/cni /opt/cni/bin /opt/cni /opt/containerd/* /opt/containerd 2>/dev/null || :
+  release_claim
+}

@@ -1,0 +1,208 @@
+package kubernetes
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	core "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/errors"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/reckon/reckon/config"
+)
+
+// Annotations on a Node say what of it is reckon's, so that nothing else is ever taken away.
+const (
+	labelsAnnotation = "reckon/labels"
+	taintsAnnotation = "reckon/taints"
+	cordonAnnotation = "reckon/cordoned"
+	// fenceAnnotation holds the log and the sequence of the last action that changed it.
+	fenceAnnotation = "reckon/fence"
+)
+
+// Node is what the API says of a node.
+type Node struct {
+	Ready bool
+	// NoNetwork says that the lack of a pod network is all that keeps it from being Ready.
+	NoNetwork bool
+	// Complaint is why it is not Ready.
+	Complaint string
+	Version   string
+	// Labels and Taints are those that reckon has set, as they are now.
+	Labels map[string]string
+	Taints []config.Taint
+	// Cordoned says that reckon has cordoned it.
+	Cordoned bool
+}
+
+// Node returns the node of that name, or nil if there is none.
+func (c *Client) Node(ctx context.Context, name string) (*Node, error) {
+	object, err := c.core.Nodes().Get(ctx, name, meta.GetOptions{})
+	if errors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	node := &Node{
+		Version: object.Status.NodeInfo.KubeletVersion, Labels: map[string]string{},
+		Cordoned: object.Spec.Unschedulable && object.Annotations[cordonAnnotation] != "",
+	}
+	if ready := readiness(object); ready.Status == core.ConditionTrue {
+		node.Ready = true
+	} else {
+		// The kubelet lists several complaints in brackets.
+		node.NoNetwork = strings.HasPrefix(ready.Message, "container runtime network not ready")
+		node.Complaint = ready.Message
+	}
+	for _, key := range listIn(object, labelsAnnotation) {
+		if value, ok := object.Labels[key]; ok {
+			node.Labels[key] = value
+		}
+	}
+	for _, taint := range object.Spec.Taints {
+		if slices.Contains(listIn(object, taintsAnnotation), taintID(taint)) {
+			node.Taints = append(node.Taints, config.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)})
+		}
+	}
+	return node, nil
+}
+
+func readiness(node *core.Node) core.NodeCondition {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == core.NodeReady {
+			return condition
+		}
+	}
+	return core.NodeCondition{}
+}
+
+func listIn(node *core.Node, annotation string) []string {
+	return strings.FieldsFunc(node.Annotations[annotation], func(r rune) bool { return r == ',' })
+}
+
+func taintID(taint core.Taint) string { return taint.Key + ":" + string(taint.Effect) }
+
+// Fence is an action's place in a log. A Node refuses a write from before the last one of the same log.
+type Fence struct {
+	Log      string
+	Sequence uint64
+}
+
+func (f Fence) admit(node *core.Node) error {
+	log, text, _ := strings.Cut(node.Annotations[fenceAnnotation], ":")
+	if last, err := strconv.ParseUint(text, 10, 64); err == nil && log == f.Log && last > f.Sequence {
+		return fmt.Errorf("the Node %s has moved on since action %d", node.Name, f.Sequence)
+	}
+	return nil
+}
+
+func (f Fence) mark(node *core.Node) {
+	meta.SetMetaDataAnnotation(&node.ObjectMeta, fenceAnnotation, f.Log+":"+strconv.FormatUint(f.Sequence, 10))
+}
+
+// edit changes a Node on the condition that no one else has meanwhile, and returns it.
+func (c *Client) edit(ctx context.Context, fence Fence, name string, change func(*core.Node)) (node *core.Node, err error) {
+	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		if node, err = c.core.Nodes().Get(ctx, name, meta.GetOptions{}); err != nil {
+			return err
+		}
+		if err := fence.admit(node); err != nil {
+			return err
+		}
+		before := node.DeepCopy()
+		if change(node); equality.Semantic.DeepEqual(before, node) {
+			return nil
+		}
+		fence.mark(node)
+		node, err = c.core.Nodes().Update(ctx, node, meta.UpdateOptions{})
+		return err
+	})
+	return node, err
+}
+
+// Registration is what reckon keeps on a Node.
+type Registration struct {
+	Name, Arch string
+	Labels     map[string]string
+	Taints     []config.Taint
+	// Pods is its share of the pod network, if that is reckon's to give.
+	Pods netip.Prefix
+}
+
+// Register makes the Node if there is none, and brings its labels and taints into line.
+// Made ahead of its kubelet, a Node has its taints before any pod can be sent to it.
+func (c *Client) Register(ctx context.Context, fence Fence, want Registration) error {
+	_, err := c.edit(ctx, fence, want.Name, want.applyTo)
+	if !errors.IsNotFound(err) {
+		return err
+	}
+	// A kubelet sets these only as it starts.
+	node := &core.Node{ObjectMeta: meta.ObjectMeta{
+		Name:        want.Name,
+		Labels:      map[string]string{core.LabelHostname: want.Name, core.LabelOSStable: "linux", core.LabelArchStable: want.Arch},
+		Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
+	}}
+	want.applyTo(node)
+	fence.mark(node)
+	if _, err = c.core.Nodes().Create(ctx, node, meta.CreateOptions{}); errors.IsAlreadyExists(err) {
+		_, err = c.edit(ctx, fence, want.Name, want.applyTo)
+	}
+	return err
+}
+
+func (r Registration) applyTo(node *core.Node) {
+	for _, key := range listIn(node, labelsAnnotation) {
+		delete(node.Labels, key)
+	}
+	for key, value := range r.Labels {
+		meta.SetMetaDataLabel(&node.ObjectMeta, key, value)
+	}
+	var taints []core.Taint
+	var ids []string
+	for _, taint := range r.Taints {
+		ours := core.Taint{Key: taint.Key, Value: taint.Value, Effect: core.TaintEffect(taint.Effect)}
+		taints, ids = append(taints, ours), append(ids, taintID(ours))
+	}
+	replaced := slices.Concat(ids, listIn(node, taintsAnnotation))
+	node.Spec.Taints = append(slices.DeleteFunc(node.Spec.Taints, func(taint core.Taint) bool { return slices.Contains(replaced, taintID(taint)) }), taints...)
+	meta.SetMetaDataAnnotation(&node.ObjectMeta, labelsAnnotation, strings.Join(slices.Sorted(maps.Keys(r.Labels)), ","))
+	meta.SetMetaDataAnnotation(&node.ObjectMeta, taintsAnnotation, strings.Join(ids, ","))
+	if r.Pods.IsValid() && node.Spec.PodCIDR == "" {
+		node.Spec.PodCIDR, node.Spec.PodCIDRs = r.Pods.String(), []string{r.Pods.String()}
+	}
+}
+
+// Uncordon lifts reckon's own cordon, and no other.
+func (c *Client) Uncordon(ctx context.Context, fence Fence, name string) error {
+	_, err := c.edit(ctx, fence, name, func(node *core.Node) {
+		if node.Annotations[cordonAnnotation] != "" {
+			node.Spec.Unschedulable = false
+			delete(node.Annotations, cordonAnnotation)
+		}
+	})
+	return ignoreNotFound(err)
+}
+
+// DeleteNode deletes the Node that has the name now, and no later one.
+func (c *Client) DeleteNode(ctx context.Context, fence Fence, name string) error {
+	node, err := c.edit(ctx, fence, name, func(*core.Node) {})
+	if err == nil {
+		err = c.core.Nodes().Delete(ctx, name, *meta.NewPreconditionDeleteOptions(string(node.UID)))
+	}
+	return ignoreNotFound(err)
+}
+
+func ignoreNotFound(err error) error {
+	if errors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

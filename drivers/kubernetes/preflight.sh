@@ -1,0 +1,35 @@
+#!/bin/sh
+# The part of a probe for a host that has yet to become a node.
+# shellcheck disable=SC2154 # Variables come from the host driver's script.
+
+for path in /etc/kubernetes/kubelet.conf /etc/kubernetes/pki/ca.crt /var/lib/kubelet/config.yaml /etc/kubernetes/manifests/*.yaml \
+  /etc/systemd/system/kubelet.service /lib/systemd/system/kubelet.service /etc/systemd/system/k3s*.service; do
+  [ ! -e "$path" ] || fact kubernetes "$path"
+done
+for runtime in containerd docker crio; do
+  [ "$(systemctl show $runtime.service --value -p LoadState)" = not-found ] || fact runtime "$runtime.service"
+done
+stat -f -c 'more free %a %S' /var/lib
+
+if grep -qsx 1 /sys/fs/selinux/enforce && ! ls /usr/share/selinux/packages/container.pp* /usr/share/selinux/packages/*/container.pp* 2>/dev/null | grep -q .; then
+  fact selinux
+fi
+
+# A rule that lets in everything from some address is taken to be meant for the other nodes.
+if systemctl is-active --quiet firewalld.service; then
+  fact firewall firewalld
+  trusted=$(firewall-cmd --zone=trusted --list-sources 2>/dev/null)
+  case " $trusted " in *" $pods "*) ;; *) fact closed "$pods" ;; esac
+  if [ "$(firewall-cmd --get-default-zone 2>/dev/null)" != trusted ] && [ "${trusted:-$pods}" = "$pods" ]; then
+    for port in $ports; do
+      firewall-cmd --quiet --query-port="$port" || fact closed "$port"
+    done
+  fi
+elif command -v ufw >/dev/null && rules=$(ufw status verbose 2>/dev/null) && echo "$rules" | grep -q '^Status: active'; then
+  fact firewall ufw
+  if ! echo "$rules" | grep -qE '^Default: allow \(incoming\)|^Anywhere.* ALLOW IN'; then
+    for port in $ports; do
+      echo "$rules" | grep -qE "(^|[ ,])${port%/*}(,[0-9,]*)?(/${port#*/})? .*ALLOW IN" || fact closed "$port"
+    done
+  fi
+fi

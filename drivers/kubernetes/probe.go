@@ -1,0 +1,121 @@
+package kubernetes
+
+import (
+	_ "embed"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/reckon/reckon/drivers/host"
+)
+
+var (
+	//go:embed probe.sh
+	probeScript string
+	//go:embed preflight.sh
+	preflightScript string
+)
+
+// tools holds the programs that a node needs besides, with their packages.
+var tools = map[string]string{
+	"ip": "iproute2 or iproute", "bridge": "iproute2 or iproute", "iptables": "iptables", "iptables-save": "iptables", "modprobe": "kmod",
+	"mount": "mount or util-linux", "swapoff": "mount or util-linux", "nsenter": "util-linux",
+	"awk": "mawk or gawk", "find": "findutils", "xargs": "findutils",
+}
+
+// Preflight asks about a host that has yet to become a node.
+type Preflight struct {
+	// Ports are those that other nodes must reach, as in 10250/tcp.
+	Ports []string
+	Pods  netip.Prefix
+}
+
+// Ask adds the node to a probe's question.
+func Ask(question *host.Question, preflight *Preflight) {
+	question.More, question.MoreVars = probeScript, host.Vars{"node_tools": strings.Join(slices.Sorted(maps.Keys(tools)), " ")}
+	if preflight != nil {
+		question.More += preflightScript
+		question.MoreVars["ports"], question.MoreVars["pods"] = strings.Join(preflight.Ports, " "), preflight.Pods.String()
+	}
+}
+
+// Facts is the node's part of what a probe found.
+type Facts struct {
+	// MissingTools names each with its package.
+	MissingTools []string
+	CgroupV1     bool
+	// Unprepared is what "reckon-node check" prints.
+	Unprepared []string
+	// ReloadOwed says that the balancer may not have loaded its settings.
+	ReloadOwed bool
+	// Receipts are for kubeadm's products, by base name.
+	Receipts map[string]Receipt
+	// Manifests and Running are the static pods on disk and in memory, by name.
+	Manifests, Running map[string]Pod
+	// LastWords are of each static pod that should be running and is not.
+	LastWords map[string]string
+
+	// The rest is filled in only for a Preflight. Kubernetes names a file of a node, and Runtime a unit.
+	Kubernetes, Runtime string
+	FreeBytes           uint64
+	SELinux             bool
+	Firewall            string
+	Closed              []string
+}
+
+// Receipt says what a file with a digest was made from.
+type Receipt struct{ SHA256, Inputs string }
+
+// Pod is what tells one static pod from another.
+type Pod struct {
+	Stamp string
+	// EtcdEndpoints are an API server's, sorted.
+	EtcdEndpoints []string
+}
+
+// FactsIn picks the node's part out of a probe's facts.
+func FactsIn(probe host.Facts) Facts {
+	more := probe.More
+	first := func(key string) string { return append(more[key], "")[0] }
+	facts := Facts{
+		CgroupV1: more["cgroup-v1"] != nil, Unprepared: more["unprepared"], ReloadOwed: more["reload-owed"] != nil,
+		Receipts: map[string]Receipt{}, Manifests: podsIn(more["manifest"]), Running: podsIn(more["running"]), LastWords: map[string]string{},
+		Kubernetes: first("kubernetes"), Runtime: first("runtime"), SELinux: more["selinux"] != nil, Firewall: first("firewall"), Closed: more["closed"],
+	}
+	for _, tool := range more["missing"] {
+		facts.MissingTools = append(facts.MissingTools, tool+" ("+tools[tool]+")")
+	}
+	for _, line := range more["receipt"] {
+		if words := strings.Fields(line); len(words) == 3 {
+			facts.Receipts[words[0]] = Receipt{words[1], words[2]}
+		}
+	}
+	for _, line := range more["words"] {
+		pod, words, _ := strings.Cut(line, " ")
+		facts.LastWords[pod] = strings.ToValidUTF8(words, "?")
+	}
+	var blocks, size uint64
+	if _, err := fmt.Sscan(first("free"), &blocks, &size); err == nil {
+		facts.FreeBytes = blocks * size
+	}
+	return facts
+}
+
+func podsIn(lines []string) map[string]Pod {
+	pods := map[string]Pod{}
+	for _, line := range lines {
+		name, marks, _ := strings.Cut(line, " ")
+		var pod Pod
+		for mark := range strings.FieldsSeq(marks) {
+			if endpoints, ok := strings.CutPrefix(mark, "--etcd-servers="); ok {
+				pod.EtcdEndpoints = slices.Sorted(strings.SplitSeq(endpoints, ","))
+			} else {
+				pod.Stamp = mark
+			}
+		}
+		pods[name] = pod
+	}
+	return pods
+}

@@ -1,0 +1,44 @@
+#!/bin/sh
+# The node's part of a probe; see probe.go for what the facts mean.
+# shellcheck disable=SC2154 # Variables come from the host driver's script.
+
+fact() { printf 'more %s\n' "$*"; }
+
+for tool in $node_tools; do
+  command -v "$tool" >/dev/null || fact missing "$tool"
+done
+[ -e /sys/fs/cgroup/cgroup.controllers ] || fact cgroup-v1
+[ ! -e "$run/reload-owed" ] || fact reload-owed
+if [ -x /usr/local/bin/reckon-node ]; then
+  /usr/local/bin/reckon-node check 2>/dev/null | sed 's/^/more unprepared /'
+fi
+for receipt in "$home"/generated/*; do
+  if read -r line 2>/dev/null <"$receipt"; then fact receipt "${receipt##*/} $line"; fi
+done
+
+marks() { grep -aoE -e 'reckon-stamp:[0-9.]*:[0-9a-f]*' -e '--etcd-servers=[][a-zA-Z0-9:/.,_-]*' "$@" 2>/dev/null | tr '\n' ' '; }
+
+# last_words POD prints the end of the log of a static pod that is not running, or else what the kubelet last said of it.
+last_words() {
+  # shellcheck disable=SC2012 # The names are the kubelet's own.
+  newest=$(ls -t /var/log/pods/kube-system_"$1"-*/"$1"/*.log 2>/dev/null | head -n 1)
+  if [ -n "$newest" ] && [ -z "$(find "/etc/kubernetes/manifests/$1.yaml" -newer "$newest")" ]; then
+    tail -n 200 "$newest" | cut -d ' ' -f 4- | grep -E '^([EF][0-9]{4} |Error|error|panic|\[ALERT\])' | tail -n 1
+  else
+    journalctl --quiet --unit kubelet.service --lines 200 --output cat | grep "^E.*$1" | tail -n 1
+  fi | sed 's/^[EF][0-9]* [^]]*\] //' | cut -c 1-400
+}
+
+running=$(grep -xE 'kube-apiserver|kube-controller|kube-scheduler|haproxy' /proc/[0-9]*/comm 2>/dev/null)
+for pod in kube-apiserver kube-controller-manager kube-scheduler haproxy; do
+  found=
+  for line in $running; do
+    case $pod in "${line#*:}"*) ;; *) continue ;; esac
+    found=$(marks -h "${line%/*}/environ" "${line%/*}/cmdline")
+    case $found in reckon-stamp:*) fact running "$pod $found" && break ;; *) found= ;; esac
+  done
+  if [ -e "/etc/kubernetes/manifests/$pod.yaml" ]; then
+    fact manifest "$pod $(marks "/etc/kubernetes/manifests/$pod.yaml")"
+    [ -n "$found" ] || fact words "$pod $(last_words $pod)"
+  fi
+done

@@ -1,0 +1,132 @@
+// Package kubernetes knows how to do each thing to a Kubernetes node: the
+// scripts that its host runs, kubeadm among them, and the requests that the API
+// answers. Whether and when is for its callers to say.
+package kubernetes
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/artifact"
+	"github.com/reckon/reckon/drivers/host"
+)
+
+//go:embed node.sh
+var nodeScript string
+
+const (
+	// KubeletUnit is the name of the kubelet's service.
+	KubeletUnit = "kubelet.service"
+
+	exitBadSettings = 66
+)
+
+// Release returns where upstream publishes kubeadm, kubelet or kubectl.
+func Release(program string, version config.Version, arch string) artifact.Source {
+	url := fmt.Sprintf("https://dl.k8s.io/release/v%s/bin/linux/%s/%s", version, arch, program)
+	return artifact.Source{URL: url, ChecksumURL: url + ".sha256", Members: []string{program}}
+}
+
+// Layout says where a node's files lie. No path holds white space, and each folder ends in a slash.
+type Layout struct {
+	// Kubeadm is the folder of kubeadm.yaml and patches/.
+	Kubeadm string
+	// Registries has a folder for each. Those that hold the file RegistryMark are reckon's.
+	Registries, RegistryMark string
+	// Balancer is the balancer's manifest, and Backends its settings.
+	Balancer, Backends string
+	// All is every other file that reckon delivers.
+	All []string
+}
+
+func (l Layout) stagedBalancer() string { return l.Kubeadm + "haproxy.yaml" }
+
+func (l Layout) script(function string, files []host.File, extra host.Vars) host.Script {
+	vars := host.Vars{
+		"kubeadm_folder": l.Kubeadm, "registries": l.Registries, "registry_mark": l.RegistryMark,
+		"staged_balancer": l.stagedBalancer(), "backends": l.Backends, "all_files": strings.Join(l.All, " "),
+	}
+	maps.Copy(vars, extra)
+	return host.Script{Body: nodeScript + function + "\n", Vars: vars, Files: files, Purpose: host.ForNode}
+}
+
+// Certify claims the host as a node, and delivers keys, certificates and every registry's settings.
+func (l Layout) Certify(files []host.File, gone []string) host.Script {
+	script := l.script("certify", files, host.Vars{"gone": strings.Join(gone, " ")})
+	script.Unclaimed = host.TakeClaim
+	return script
+}
+
+// Change is a change to a node.
+type Change struct {
+	// Files arrive, and the paths that are Gone are removed.
+	Files []host.File
+	Gone  []string
+	// Generated holds the files that kubeadm is to make, by path, each with the
+	// digest for its receipt. Its inputs are among the Files.
+	Generated map[string]string
+	// Units start afresh. Those that do so AsTheyAre have no new settings.
+	Units, AsTheyAre []string
+}
+
+// Deliver returns the script that makes a change, and prepares the host. Where kubeadm
+// has nothing to make, it can run alone; after Prepare, set its Delivery to SentAhead.
+func (l Layout) Deliver(change Change) host.Script { return l.changing("deliver", change) }
+
+// Prepare returns the script that sends a change's files and has kubeadm do its part. It disturbs nothing.
+func (l Layout) Prepare(change Change) host.Script {
+	script := l.changing("generate", change)
+	script.Delivery = host.SendAhead
+	return script
+}
+
+func (l Layout) changing(function string, change Change) host.Script {
+	var generated []string
+	for _, path := range slices.Sorted(maps.Keys(change.Generated)) {
+		generated = append(generated, path+"="+change.Generated[path])
+	}
+	files, reload := slices.Clone(change.Files), ""
+	for i, file := range files {
+		switch file.Path {
+		case l.Balancer:
+			files[i].Path = l.stagedBalancer()
+		case l.Backends:
+			reload = "yes"
+		}
+	}
+	return l.script(function, files, host.Vars{
+		"gone": strings.Join(change.Gone, " "), "generated": strings.Join(generated, " "), "reload": reload,
+		"services": strings.Join(change.Units, " "), "as_they_are": strings.Join(change.AsTheyAre, " "),
+	})
+}
+
+// Configure has kubeadm make the named parts of the system: kubeadm-config, kube-proxy, coredns.
+func (l Layout) Configure(inputs []host.File, system []string) host.Script {
+	return l.script("configure", inputs, host.Vars{"system": strings.Join(system, " ")})
+}
+
+// Demote stops the control plane, and removes the paths.
+func (l Layout) Demote(gone []string) host.Script {
+	return l.script("demote", nil, host.Vars{"gone": strings.Join(gone, " ")})
+}
+
+// StopKubelet stops it for good, so that it cannot make its Node again. Its containers go on.
+func (l Layout) StopKubelet() host.Script { return l.script("stop_kubelet", nil, nil) }
+
+// Clean stops every container, and removes all of the node from the host.
+func (l Layout) Clean() host.Script {
+	script := l.script("clean", nil, nil)
+	script.Unclaimed, script.Evidence = host.Skip, "/usr/local/bin/reckon-node"
+	return script
+}
+
+// RefusedSettings reports whether a script failed because kubeadm does not take its configuration.
+func RefusedSettings(err error) bool {
+	failure, ok := errors.AsType[*host.ScriptError](err)
+	return ok && failure.Exit == exitBadSettings
+}

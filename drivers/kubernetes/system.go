@@ -1,0 +1,157 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"strings"
+
+	core "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/errors"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// The parts of the system, by the names of their main objects in kube-system.
+const (
+	kubeadmConfig = "kubeadm-config"
+	kubeProxy     = "kube-proxy"
+	coreDNS       = "coredns"
+
+	// inputsAnnotation holds the digest of what a part was made from.
+	inputsAnnotation = "reckon/inputs"
+)
+
+// System is what the API says of the objects that kubeadm makes.
+type System struct {
+	// Inputs holds the receipt of each part that has one.
+	Inputs map[string]string
+	// DNS says that a pod of CoreDNS is available. Trouble says why none is.
+	DNS     bool
+	Trouble string
+}
+
+// System reads the system.
+func (c *Client) System(ctx context.Context) (System, error) {
+	system := System{Inputs: map[string]string{}}
+	note := func(object meta.Object, err error) error {
+		if inputs := object.GetAnnotations()[inputsAnnotation]; err == nil && inputs != "" {
+			system.Inputs[object.GetName()] = inputs
+		}
+		return ignoreNotFound(err)
+	}
+	dns, err := c.apps.Deployments(meta.NamespaceSystem).Get(ctx, coreDNS, meta.GetOptions{})
+	if err = cmp.Or(
+		note(dns, err),
+		note(c.core.ConfigMaps(meta.NamespaceSystem).Get(ctx, kubeadmConfig, meta.GetOptions{})),
+		note(c.apps.DaemonSets(meta.NamespaceSystem).Get(ctx, kubeProxy, meta.GetOptions{})),
+	); err != nil {
+		return system, err
+	}
+	// Whoever scales it to nothing has another DNS.
+	if system.DNS = dns.Status.AvailableReplicas > 0 || dns.Spec.Replicas != nil && *dns.Spec.Replicas == 0; !system.DNS && dns.Name != "" {
+		system.Trouble, err = c.Trouble(ctx, meta.NamespaceSystem, "k8s-app=kube-dns")
+	}
+	return system, err
+}
+
+// Trouble names the first of some pods that is not ready, with its last reason or words.
+func (c *Client) Trouble(ctx context.Context, namespace, selector string) (string, error) {
+	pods, err := c.core.Pods(namespace).List(ctx, meta.ListOptions{LabelSelector: selector})
+	if err != nil {
+		return "", err
+	}
+	for _, pod := range pods.Items {
+		if !isReady(pod) {
+			return "pod " + namespace + "/" + pod.Name + " " + c.reasonOf(ctx, pod), nil
+		}
+	}
+	return "no more pods match " + selector, nil
+}
+
+func isReady(pod core.Pod) bool {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == core.PodReady {
+			return condition.Status == core.ConditionTrue && pod.DeletionTimestamp == nil
+		}
+	}
+	return false
+}
+
+func (c *Client) reasonOf(ctx context.Context, pod core.Pod) string {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == core.PodScheduled && condition.Status == core.ConditionFalse {
+			return "cannot be scheduled: " + condition.Message
+		}
+	}
+	for _, container := range append(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses...) {
+		// The kubelet goes to and fro between the words for one fault, which are not news.
+		switch waiting := container.State.Waiting; {
+		case container.Ready:
+		case waiting != nil && (waiting.Reason == "ErrImagePull" || waiting.Reason == "ImagePullBackOff"):
+			return "cannot pull " + container.Image
+		case container.RestartCount > 0:
+			return "keeps ending: " + c.lastWords(ctx, pod, container)
+		case waiting != nil:
+			return strings.TrimSuffix("waits: "+waiting.Reason+": "+waiting.Message, ": ")
+		}
+	}
+	return "is not ready"
+}
+
+func (c *Client) lastWords(ctx context.Context, pod core.Pod, container core.ContainerStatus) string {
+	options := &core.PodLogOptions{Container: container.Name, Previous: container.State.Running != nil, TailLines: new(int64(1)), LimitBytes: new(int64(400))}
+	words, err := c.core.Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(ctx)
+	if err != nil {
+		return "its log cannot be read"
+	}
+	return strings.TrimSpace(strings.ToValidUTF8(string(words), "?"))
+}
+
+// ProxyGeneration counts the changes to kube-proxy's DaemonSet. It is 0 if there is none.
+func (c *Client) ProxyGeneration(ctx context.Context) (int64, error) {
+	set, err := c.apps.DaemonSets(meta.NamespaceSystem).Get(ctx, kubeProxy, meta.GetOptions{})
+	return set.Generation, ignoreNotFound(err)
+}
+
+type annotated struct {
+	Metadata struct {
+		Annotations map[string]string `json:"annotations"`
+	} `json:"metadata"`
+}
+
+func receipt(inputs string) (patch annotated) {
+	patch.Metadata.Annotations = map[string]string{inputsAnnotation: inputs}
+	return patch
+}
+
+// Receipt records what a part that kubeadm has just made was made from. With no inputs, kube-proxy is removed.
+//
+// kube-proxy reads its settings only as it starts. Unless kubeadm has changed
+// its DaemonSet since the generation given, its pods are replaced too.
+func (c *Client) Receipt(ctx context.Context, part, inputs string, proxyGeneration int64) error {
+	patch, err := json.Marshal(receipt(inputs))
+	if err != nil {
+		return err
+	}
+	sets := c.apps.DaemonSets(meta.NamespaceSystem)
+	switch {
+	case part == kubeadmConfig:
+		_, err = c.core.ConfigMaps(meta.NamespaceSystem).Patch(ctx, part, types.MergePatchType, patch, meta.PatchOptions{})
+	case part == coreDNS:
+		_, err = c.apps.Deployments(meta.NamespaceSystem).Patch(ctx, part, types.MergePatchType, patch, meta.PatchOptions{})
+	case inputs == "":
+		if err = sets.Delete(ctx, part, meta.DeleteOptions{}); errors.IsNotFound(err) {
+			return nil
+		}
+	default:
+		var now int64
+		if now, err = c.ProxyGeneration(ctx); err == nil && now == proxyGeneration {
+			_, err = sets.Patch(ctx, part, types.MergePatchType, []byte(`{"spec": {"template": `+string(patch)+`}}`), meta.PatchOptions{})
+		}
+		if err == nil {
+			_, err = sets.Patch(ctx, part, types.MergePatchType, patch, meta.PatchOptions{})
+		}
+	}
+	return err
+}

@@ -1,0 +1,79 @@
+package fsm
+
+import "slices"
+
+// changes is what someone else has undone on a host, in words.
+type changes []string
+
+func (c *changes) note(happened bool, change string) {
+	if happened {
+		*c = append(*c, change)
+	}
+}
+
+// drift compares a new sighting of a host with its last.
+func drift(h *Host, seen *Sighting) changes {
+	var c changes
+	before := h.Sighting
+	member, node := !h.MemberDeparting() && h.Member.State != Absent, !h.NodeDeparting() && h.Node.State != Absent
+	if member || node {
+		c.note(before.Claim != nil && seen.Claim == nil, "the claim is gone")
+		c.note(before.Aliases != seen.Aliases, "reckon's lines in /etc/hosts were changed")
+	}
+	if member {
+		c.member(before, seen)
+	}
+	if node && before.Node != nil && seen.Node != nil {
+		c.node(before.Node, seen.Node)
+	}
+	return c
+}
+
+func (c *changes) member(before, seen *Sighting) {
+	c.files(slices.Concat(Setup, []Part{PartCA, PartCAKey}), before.Files, seen.Files)
+	c.leaves(Leaves, before.Certificates, seen.Certificates)
+	c.exposed(before.Exposed, seen.Exposed)
+	c.note(before.Enabled && !seen.Enabled, "the unit is disabled or changed")
+	c.note(before.Process != nil && seen.Process == nil, "etcd has stopped")
+	c.note(before.Data != nil && seen.Data == nil, "its data is gone")
+}
+
+func (c *changes) node(before, seen *NodeSighting) {
+	c.files(NodeParts, before.Files, seen.Files)
+	c.leaves(NodeLeaves, before.Certificates, seen.Certificates)
+	c.exposed(before.Exposed, seen.Exposed)
+	c.note(before.Enabled && !seen.Enabled, "a unit of the node is disabled or changed")
+	for _, service := range []Service{Containerd, Kubelet} {
+		c.note(before.Runs(service) && !seen.Runs(service), string(service)+" has stopped")
+	}
+	for _, lack := range seen.Unprepared {
+		c.note(!slices.Contains(before.Unprepared, lack), lack)
+	}
+	if was, is := before.Object, seen.Object; was != nil && is != nil && was.Exists {
+		c.note(!is.Exists, "its Node object was deleted")
+		c.note(is.Exists && was.Marks != is.Marks, "its labels or taints were changed")
+	}
+}
+
+func (c *changes) files(parts []Part, before, seen Digests) {
+	for _, part := range parts {
+		was, is := before[part], seen[part]
+		c.note(was != "" && is == "", string(part)+" is gone")
+		c.note(was != "" && is != "" && was != is, string(part)+" was changed")
+	}
+}
+
+func (c *changes) leaves(leaves []Part, before, seen map[Part]Certificate) {
+	for _, part := range leaves {
+		was, had := before[part]
+		is, has := seen[part]
+		c.note(had && !has, string(part)+" or its key is gone or damaged")
+		c.note(had && has && !was.NotAfter.Equal(is.NotAfter), string(part)+" was replaced")
+	}
+}
+
+func (c *changes) exposed(before, seen []Part) {
+	for _, part := range seen {
+		c.note(!slices.Contains(before, part), string(part)+" has another owner or mode")
+	}
+}

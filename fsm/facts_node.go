@@ -1,0 +1,90 @@
+package fsm
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+)
+
+// hostMoved hands a node on to its new address, with its Node object and its pods.
+type hostMoved struct {
+	Host HostID `json:"host"`
+	From string `json:"from"`
+}
+
+func (f *hostMoved) about() (events.Type, HostID) { return events.HostMoved, f.Host }
+
+func (f *hostMoved) apply(s *State, _ time.Time) error {
+	from, to := s.Host(HostID{f.Host.Name, f.From}), s.Host(f.Host)
+	if from == nil {
+		return fmt.Errorf("there is no host %s at %s", f.Host.Name, f.From)
+	}
+	standing, ip := to.Node.Standing, to.Node.IP
+	to.Node = from.Node
+	to.Node.Standing, to.Node.IP, to.Node.Touched = standing, ip, from.Node.Touched
+	from.Node.unlist()
+	from.Node.untouch()
+	s.shareSubnets()
+	return nil
+}
+
+type systemObserved struct{ System }
+
+func (*systemObserved) about() (events.Type, HostID) { return events.ClusterSystemObserved, HostID{} }
+
+func (f *systemObserved) apply(s *State, now time.Time) error {
+	k := &s.Kubernetes
+	if k.Stale || k.System == nil || k.System.DNS != f.DNS {
+		k.Changed = now
+	}
+	k.System, k.Stale, k.changed = &f.System, false, s.Sequence
+	return nil
+}
+
+// nodeActionStarted notes what an action may do to a node before anyone sees it.
+func (s *State) nodeActionStarted(action Action, now time.Time) {
+	switch h := s.Host(action.Host); action.Verb {
+	case JoinNode, Label:
+		h.Node.Listed = true
+	case RestartNode:
+		h.Node.Disrupted, h.Node.Restarted, h.Node.Trouble = true, now, ""
+	case Evict:
+		if h.Node.Eviction == nil {
+			h.Node.Eviction = &Eviction{Since: now}
+		}
+	case Uncordon:
+		// Pods may come back from here on, however the action ends.
+		h.Node.Eviction = nil
+	default:
+	}
+}
+
+func (s *State) nodeActionSucceeded(action Action, yield Yield, now time.Time) {
+	if h := s.Host(action.Host); len(action.Services) > 0 && (len(action.Parts) > 0 || s.Attempt(h.ID, action.Verb).Tries == 1) {
+		// Starting the same thing over and over is no reason to go on waiting for it.
+		h.Node.Restarted = now
+	}
+	switch h := s.Host(action.Host); action.Verb {
+	case CreateKeys:
+		if s.Phase == Kept {
+			s.Kubernetes.Keys = yield.Authority
+		}
+	case JoinNode:
+		h.Node.Started = true
+	case Evict:
+		if eviction := h.Node.Eviction; eviction != nil {
+			h.Node.Eviction = &Eviction{eviction.Since, yield.Holding == "", yield.Holding}
+		}
+	case Demote:
+		h.Node.Proven, h.Node.APIVersion = h.Node.Proven.Without(PartAPIServer, PartControllerManager, PartScheduler), config.Version{}
+	case DeleteNode:
+		h.Node.unlist()
+		s.shareSubnets()
+	case CleanNode:
+		h.Node.untouch()
+		h.absolve()
+	default:
+	}
+}

@@ -1,0 +1,237 @@
+package fsm
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+)
+
+// The ports of the API server, and of the balancer on every node's loopback.
+const (
+	APIPort      = 6443
+	BalancerPort = 6444
+)
+
+// Kubernetes is what is known of the Kubernetes cluster as a whole.
+type Kubernetes struct {
+	// Keys are its CAs, its service-account key and its encryption key.
+	Keys *Authority
+	// System is nil until an API server has been asked. Changed is when it last differed.
+	System  *System
+	Changed time.Time
+	// Stale says that an action may have changed the system since it was read.
+	Stale bool
+
+	// changed is the last event after which a read must have begun to count.
+	changed events.Sequence
+}
+
+// NodeRecord is the node machine of a host, with what its rules remember.
+type NodeRecord struct {
+	Standing
+	// Listed says that its Node object may exist.
+	Listed bool
+	// Started says that its kubelet has been started, so that pods may be running.
+	Started bool
+	// IP is its internal address, resolved.
+	IP netip.Addr
+	// Subnet numbers its share of the pod network, from 1. It is 0 while it has none.
+	Subnet int
+	// Version is what its kubelet last said that it runs, and APIVersion what its API server last served as.
+	Version, APIVersion config.Version
+	// Proven is what its services had loaded when each was last ready.
+	Proven Digests
+	// Restarted is when reckon last started some of them afresh.
+	Restarted time.Time
+	// Disrupted says that reckon restarted some of them and has not seen all recover since.
+	Disrupted bool
+	// Trouble is the last complaint that was seen since it was healthy. One that crashes over and over is not always caught at it.
+	Trouble string
+	// Eviction is set from the first try at draining it until it is uncordoned or deleted.
+	Eviction *Eviction
+	// Force lets its drain override disruption budgets and delete bare pods.
+	Force bool
+}
+
+// Eviction is how far the draining of a node has come.
+type Eviction struct {
+	Since time.Time
+	// Done says that no pod was left at the last try. Until then, Holding names one that was.
+	Done    bool
+	Holding string
+}
+
+// NodeDeparting reports whether Kubernetes is to be taken off the host.
+func (h *Host) NodeDeparting() bool { return !h.Node.Wanted || h.Condemned }
+
+// HasNode reports whether the host's node machine is of any concern.
+func (h *Host) HasNode() bool { return h.Node.inUse() || h.Node.Listed }
+
+// WantsControlPlane reports whether the host is to run a control plane.
+func (h *Host) WantsControlPlane() bool {
+	return !h.NodeDeparting() && h.Config.Has(config.RoleControlPlane)
+}
+
+// NodeSeen returns the node's part of the latest sighting, which is empty if there is none.
+func (h *Host) NodeSeen() *NodeSighting {
+	if h.Sighting == nil || h.Sighting.Node == nil {
+		return &NodeSighting{}
+	}
+	return h.Sighting.Node
+}
+
+// HasControlPlane reports whether the host was last seen with any part of one.
+func (h *Host) HasControlPlane() bool {
+	seen := h.NodeSeen()
+	return h.Node.Touched && !h.Impostor() && (seen.Files[PartKubeKeys] != "" ||
+		slices.ContainsFunc(ControlPlane, func(service Service) bool { return seen.Files[service.Parts()[0]] != "" || seen.Runs(service) }))
+}
+
+// ServesAPI reports whether the host was last seen with an API server that is ready.
+func (h *Host) ServesAPI() bool {
+	return h.Identified() && h.Node.Touched && !h.Condemned && h.NodeSeen().Services[APIServer].Ready
+}
+
+// NodeServices returns the services that the node is to run.
+func (s *State) NodeServices(h *Host) []Service {
+	services := []Service{Containerd, Kubelet}
+	if h.WantsControlPlane() {
+		services = append(services, ControlPlane...)
+	}
+	if spec := s.Spec().Kubernetes; spec != nil && spec.Endpoint == "" {
+		services = append(services, Balancer)
+	}
+	return services
+}
+
+// NodeAilment says why a host's node is not healthy, or nothing if it is. It
+// names the first of the readiness gates that is shut.
+func (s *State) NodeAilment(h *Host) string {
+	if ailment := s.serviceAilment(h); ailment != "" {
+		return ailment
+	}
+	switch object := h.NodeSeen().Object; {
+	case object == nil:
+		return "it cannot reach the API"
+	case !object.Exists:
+		return "its Node object is gone"
+	case object.NoNetwork:
+		return "it has no pod network"
+	case !object.Ready:
+		return "its Node is not Ready"
+	}
+	return ""
+}
+
+func (s *State) serviceAilment(h *Host) string {
+	switch {
+	case h.Failure != nil || h.Sighting == nil:
+		return "its host cannot be reached"
+	case h.Impostor():
+		return "another machine has its address"
+	}
+	seen := h.NodeSeen()
+	for _, service := range s.NodeServices(h) {
+		switch {
+		case seen.Settled(service):
+		case service.InPod() && seen.Files[service.Parts()[0]] == "" && h.Node.Proven[service.Parts()[0]] == "":
+			// An edit has asked for it, and it has yet to be set up.
+		case service.InPod():
+			return "pod " + string(service) + "-" + h.ID.Name + " is not ready"
+		case !seen.Runs(service):
+			return string(service) + " is not running"
+		default:
+			return string(service) + " is not ready"
+		}
+	}
+	return ""
+}
+
+// Namesake returns the other host of the same name, as there is for a while when an edit changes an address.
+func (s *State) Namesake(h *Host) *Host {
+	i, _ := slices.BinarySearchFunc(s.Hosts, HostID{Name: h.ID.Name}, func(other *Host, id HostID) int { return other.ID.Compare(id) })
+	var found *Host
+	for ; i < len(s.Hosts) && s.Hosts[i].ID.Name == h.ID.Name; i++ {
+		if other := s.Hosts[i]; other != h && (found == nil || other.Node.Listed || other.Wanted && !found.Node.Listed) {
+			found = other
+		}
+	}
+	return found
+}
+
+// noteNode keeps what the host's sighting proves of its node.
+func (s *State) noteNode(h *Host) {
+	node, seen := &h.Node, h.NodeSeen()
+	if seen.IP.IsValid() {
+		node.IP = seen.IP
+	}
+	if !node.Touched || h.Condemned {
+		return
+	}
+	node.Started = node.Started || seen.Runs(Kubelet)
+	if object := seen.Object; object != nil && object.Exists && s.ownsName(h) {
+		// A kubelet makes its Node again as it starts, even one that had left while it was off.
+		node.Listed, node.Version = true, object.Version
+	}
+	if api := seen.Services[APIServer]; api.Ready {
+		node.APIVersion = api.Version
+	}
+	if node.Trouble = cmp.Or(seen.Trouble, node.Trouble); s.NodeAilment(h) == "" {
+		node.Trouble = ""
+	}
+	if h.Busy > 0 {
+		return
+	}
+	for service, running := range seen.Services {
+		if seen.Settled(service) {
+			node.Proven = node.Proven.With(running.Loaded)
+		}
+	}
+	if s.serviceAilment(h) == "" && seen.Object != nil && (seen.Object.Ready || seen.Object.NoNetwork) {
+		node.Disrupted = false
+	}
+}
+
+// ownsName reports whether a Node with the host's name is the host's own.
+func (s *State) ownsName(h *Host) bool {
+	other := s.Namesake(h)
+	return other == nil || !other.Node.Listed && (h.Node.Wanted || !other.Node.Wanted)
+}
+
+// shareSubnets gives each node that lacks one the lowest share of the pod network that is free.
+func (s *State) shareSubnets() {
+	taken := map[int]bool{}
+	for _, h := range s.Hosts {
+		if !h.Node.Wanted && !h.Node.Listed {
+			h.Node.Subnet = 0
+		}
+		taken[h.Node.Subnet] = true
+	}
+	spec := s.Spec().Kubernetes
+	if spec == nil {
+		return
+	}
+	next, last := 1, 1<<min(spec.Network.NodeBits()-spec.Network.Pods.Bits(), 24)
+	for _, h := range s.Hosts {
+		for taken[next] {
+			next++
+		}
+		if h.Node.Wanted && h.Node.Subnet == 0 && next <= last {
+			h.Node.Subnet, taken[next] = next, true
+		}
+	}
+}
+
+// untouch forgets what was on the host. Its Node object is not there.
+func (n *NodeRecord) untouch() {
+	n.Touched, n.Started, n.Disrupted, n.Proven, n.APIVersion = false, false, false, nil, config.Version{}
+}
+
+// unlist forgets its Node object.
+func (n *NodeRecord) unlist() {
+	n.Listed, n.Started, n.Disrupted, n.Eviction, n.Version = false, false, false, nil, config.Version{}
+}

@@ -1,0 +1,211 @@
+package fsm
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/reckon/reckon/config"
+)
+
+// NodeSighting is what a look found of Kubernetes on a host.
+type NodeSighting struct {
+	// IP is the host's internal address, if the host has it.
+	IP        netip.Addr    `json:"ip,omitzero"`
+	Preflight NodePreflight `json:"preflight,omitzero"`
+
+	// Files, Exposed and Certificates are as in a [Sighting]. A part that kubeadm
+	// has made goes by the digest of what it was made from.
+	Files        Digests              `json:"files,omitempty"`
+	Exposed      []Part               `json:"exposed,omitempty"`
+	Certificates map[Part]Certificate `json:"certificates,omitempty"`
+	// Enabled says that systemd has read the units and will start them at boot.
+	Enabled bool `json:"enabled,omitempty"`
+	// Unprepared names what the running kernel lacks: a module, a sysctl, a route.
+	Unprepared []string `json:"unprepared,omitempty"`
+
+	// Services holds those that are running.
+	Services map[Service]Running `json:"services,omitempty"`
+	// Backends are the control planes that its balancer knows.
+	Backends []netip.Addr `json:"backends,omitempty"`
+	// EtcdEndpoints are those that its API server knows, sorted.
+	EtcdEndpoints []string `json:"etcdEndpoints,omitempty"`
+	// SilentEtcd are the endpoints of an external etcd that did not answer a control plane.
+	SilentEtcd []string `json:"silentEtcd,omitempty"`
+
+	// Object is nil if the API could not be asked from the host.
+	Object *NodeObject `json:"object,omitempty"`
+	// Trouble is the last word of the first thing that is not ready.
+	Trouble string `json:"trouble,omitempty"`
+}
+
+// NodePreflight holds what may make a host unfit for Kubernetes.
+type NodePreflight struct {
+	MissingTools []string `json:"missingTools,omitempty"`
+	// BusyPorts are those of Kubernetes that something else listens on.
+	BusyPorts []int `json:"busyPorts,omitempty"`
+	LowDisk   bool  `json:"lowDisk,omitempty"`
+	// Kubernetes names a file of a node, and Runtime the unit of a container runtime, ours or not.
+	Kubernetes string `json:"kubernetes,omitempty"`
+	Runtime    string `json:"runtime,omitempty"`
+	// Firewall is firewalld or ufw, if one is active, and ClosedPorts are those that it shuts, as in 10250/tcp.
+	Firewall    string   `json:"firewall,omitempty"`
+	ClosedPorts []string `json:"closedPorts,omitempty"`
+	// SELinux says that it is enforcing, and has no policy for containers.
+	SELinux  bool `json:"selinux,omitempty"`
+	CgroupV1 bool `json:"cgroupV1,omitempty"`
+}
+
+// Running is a service that is running.
+type Running struct {
+	// Loaded holds its parts as they were when it started.
+	Loaded Digests `json:"loaded"`
+	Ready  bool    `json:"ready,omitempty"`
+	// Version is set for an API server.
+	Version config.Version `json:"version,omitzero"`
+}
+
+// NodeObject is what the API says of a node's name.
+type NodeObject struct {
+	Exists bool `json:"exists"`
+	Ready  bool `json:"ready,omitempty"`
+	// NoNetwork says that the lack of a pod network is all that keeps it from being Ready.
+	NoNetwork bool           `json:"noNetwork,omitempty"`
+	Version   config.Version `json:"version,omitzero"`
+	// Marks is the digest of the labels and taints that reckon has set, as they are now.
+	Marks Digest `json:"marks,omitempty"`
+	// Worker says that it bears the worker's label.
+	Worker bool `json:"worker,omitempty"`
+	// Cordoned says that reckon has cordoned it. An administrator's cordon does not count.
+	Cordoned bool `json:"cordoned,omitempty"`
+}
+
+// System is what an API server says of the objects that kubeadm makes.
+type System struct {
+	// Parts holds the digest of what each of [SystemParts] was made from.
+	Parts Digests `json:"parts,omitempty"`
+	// DNS says that a pod of CoreDNS is available. Trouble says why none is.
+	DNS     bool   `json:"dns,omitempty"`
+	Trouble string `json:"trouble,omitempty"`
+}
+
+// Runs reports whether the service is running.
+func (s *NodeSighting) Runs(service Service) bool { return s.Services[service].Loaded != nil }
+
+// Settled reports whether the service is ready, and is not about to be replaced by the kubelet.
+func (s *NodeSighting) Settled(service Service) bool {
+	running := s.Services[service]
+	return running.Ready && (!service.InPod() || len(running.Loaded.Differing(s.Files, service.Parts())) == 0)
+}
+
+// Service is a program that runs on a node.
+type Service string
+
+// The services.
+const (
+	Containerd        Service = "containerd"
+	Kubelet           Service = "kubelet"
+	Balancer          Service = "haproxy"
+	APIServer         Service = "kube-apiserver"
+	ControllerManager Service = "kube-controller-manager"
+	Scheduler         Service = "kube-scheduler"
+)
+
+// Groups of services.
+var (
+	ControlPlane = []Service{APIServer, ControllerManager, Scheduler}
+	Services     = slices.Concat([]Service{Containerd, Kubelet}, ControlPlane, []Service{Balancer})
+)
+
+// InPod reports whether the service is a static pod, and not a unit.
+func (s Service) InPod() bool { return s != Containerd && s != Kubelet }
+
+// Parts returns what the service reads only as it starts. For a static pod, that is its manifest.
+func (s Service) Parts() []Part { return serviceParts[s] }
+
+var serviceParts = map[Service][]Part{
+	Containerd:        {PartContainerd, PartContainerdSettings},
+	Kubelet:           {PartKubelet, PartKubeletUnit, PartKubeletSettings, PartKubeCA},
+	Balancer:          {PartBalancer},
+	APIServer:         {PartAPIServer},
+	ControllerManager: {PartControllerManager},
+	Scheduler:         {PartScheduler},
+}
+
+// The parts of a node. Some are several files that belong together.
+const (
+	PartContainerd Part = "containerd"
+	PartCtr        Part = "ctr"
+	PartShim       Part = "containerd-shim-runc-v2"
+	PartRunc       Part = "runc"
+	PartCrictl     Part = "crictl"
+	PartKubeadm    Part = "kubeadm"
+	PartKubelet    Part = "kubelet"
+	PartKubectl    Part = "kubectl"
+	PartBridge     Part = "bridge"
+	PartHostLocal  Part = "host-local"
+	PartLoopback   Part = "loopback"
+	PartPortmap    Part = "portmap"
+
+	PartKubeCA     Part = "kubernetes-ca.crt"
+	PartKubeKeys   Part = "control-plane-keys"
+	PartEtcdTrust  Part = "etcd-trust"
+	PartRegistries Part = "registries"
+
+	PartHostSetup          Part = "host-setup"
+	PartContainerdSettings Part = "containerd-settings"
+	PartKubeletUnit        Part = "kubelet.service"
+	PartKubeconfigs        Part = "kubeconfigs"
+	PartPeers              Part = "pod-routes"
+	PartBackends           Part = "haproxy.cfg"
+	PartBalancer           Part = "haproxy.yaml"
+	// PartImages is the receipt for the images that were pulled.
+	PartImages Part = "images"
+
+	PartKubeletSettings   Part = "kubelet-settings"
+	PartAPIServer         Part = "kube-apiserver.yaml"
+	PartControllerManager Part = "kube-controller-manager.yaml"
+	PartScheduler         Part = "kube-scheduler.yaml"
+
+	PartKubeletCert           Part = "kubelet-client.crt"
+	PartAPIServerCert         Part = "apiserver.crt"
+	PartKubeletClientCert     Part = "apiserver-kubelet-client.crt"
+	PartEtcdClientCert        Part = "apiserver-etcd-client.crt"
+	PartFrontProxyCert        Part = "front-proxy-client.crt"
+	PartControllerManagerCert Part = "controller-manager.crt"
+	PartSchedulerCert         Part = "scheduler.crt"
+	PartAdminCert             Part = "admin.crt"
+	// PartFrontProxyCA is one of the files of PartKubeKeys. It is named for what it signs.
+	PartFrontProxyCA Part = "front-proxy-ca.crt"
+)
+
+// The parts of the system, which lie in the API and on no host.
+const (
+	PartKubeadmConfig Part = "kubeadm-config"
+	PartKubeProxy     Part = "kube-proxy"
+	PartCoreDNS       Part = "coredns"
+)
+
+// Groups of parts.
+var (
+	CNIPlugins = []Part{PartBridge, PartHostLocal, PartLoopback, PartPortmap}
+	// NodePrograms come from upstream's releases.
+	NodePrograms = slices.Concat([]Part{PartContainerd, PartCtr, PartShim, PartRunc, PartCrictl, PartKubeadm, PartKubelet, PartKubectl}, CNIPlugins)
+	// NodeTrust arrives with a node's certificates.
+	NodeTrust = []Part{PartKubeCA, PartKubeKeys, PartEtcdTrust, PartRegistries}
+	// Routes follow the other nodes, and take effect with no restart.
+	Routes = []Part{PartPeers, PartBackends}
+	// NodeSetup is what a node needs before its images can be pulled.
+	NodeSetup = slices.Concat(NodePrograms, []Part{PartHostSetup, PartContainerdSettings, PartKubeletUnit, PartKubeconfigs}, Routes)
+	// Generated are made by kubeadm, on the host.
+	Generated = []Part{PartKubeletSettings, PartAPIServer, PartControllerManager, PartScheduler}
+	// ControlPlaneParts are those that a worker lacks.
+	ControlPlaneParts = []Part{PartKubeKeys, PartEtcdTrust, PartKubeconfigs, PartKubectl, PartAPIServer, PartControllerManager, PartScheduler}
+	// NodeParts are all of a node's parts, leaf certificates aside.
+	NodeParts = slices.Concat(NodeTrust, NodeSetup, Generated, []Part{PartBalancer, PartImages})
+	// NodeLeaves are the leaf certificates. A worker has the first alone.
+	NodeLeaves = []Part{
+		PartKubeletCert, PartAPIServerCert, PartKubeletClientCert, PartEtcdClientCert, PartFrontProxyCert,
+		PartControllerManagerCert, PartSchedulerCert, PartAdminCert,
+	}
+	SystemParts = []Part{PartKubeadmConfig, PartKubeProxy, PartCoreDNS}
+)

@@ -1,0 +1,135 @@
+package fsm
+
+import (
+	"slices"
+	"time"
+)
+
+// Verb names what an action does. Each action is idempotent.
+type Verb string
+
+// The actions about the whole cluster, or a host whatever its roles.
+const (
+	// CreateCA makes etcd's certificate authority and seals it in the store.
+	CreateCA Verb = "create-ca"
+	// CreateKeys does so for the CAs and other keys of Kubernetes.
+	CreateKeys Verb = "create-keys"
+	// Fetch downloads and checks a release.
+	Fetch Verb = "fetch"
+	// Alias keeps the file's hostAliases in /etc/hosts.
+	Alias Verb = "alias"
+	// Drain passes the gate and moves leadership away, to begin maintenance.
+	Drain Verb = "drain"
+)
+
+// The actions of the member machine.
+const (
+	// IssueCerts claims the host and gives it the CA and fresh leaf certificates.
+	IssueCerts Verb = "certs"
+	// Install delivers parts and enables the unit. It starts and stops nothing.
+	Install Verb = "install"
+	// Found starts a founder for the first time.
+	Found Verb = "found"
+	// AddLearner puts the host in the member list.
+	AddLearner Verb = "add-learner"
+	// Join starts a learner for the first time.
+	Join Verb = "join"
+	// Promote makes a learner a voter.
+	Promote Verb = "promote"
+	// Start starts a member that has its data.
+	Start Verb = "start"
+	// Restart delivers parts to a running member and restarts it.
+	Restart Verb = "restart"
+	// Snapshot saves etcd's data on a serving member's host.
+	Snapshot Verb = "snapshot"
+	// Remove takes a member off the member list.
+	Remove Verb = "remove"
+	// SetAside stops etcd and moves its data out of the way.
+	SetAside Verb = "set-aside"
+	// Clean sets data aside and removes all else of the member from the host.
+	Clean Verb = "clean"
+)
+
+// The actions of the node machine.
+const (
+	// CertifyNode claims the host and gives it keys, registry trust and fresh leaf certificates.
+	CertifyNode Verb = "certify-node"
+	// InstallNode delivers parts and prepares the host. It disturbs no pod.
+	InstallNode Verb = "install-node"
+	// Pull pulls the images that the node needs.
+	Pull Verb = "pull"
+	// JoinNode makes the Node object, if an API server is there, and starts the kubelet and the static pods.
+	JoinNode Verb = "join-node"
+	// StartNode delivers parts to services that are down or broken, and starts those afresh.
+	StartNode Verb = "start-node"
+	// RestartNode does so for services that are serving.
+	RestartNode Verb = "restart-node"
+	// Route tells the node of the other nodes' pods, and its balancer of the control planes.
+	Route Verb = "route"
+	// Label makes the Node object if it is gone, and sets its labels and taints.
+	Label Verb = "label"
+	// Configure has kubeadm make parts of the system, from a control plane.
+	Configure Verb = "configure"
+	// Evict cordons the node, and evicts its pods for a short while.
+	Evict Verb = "evict"
+	// Uncordon lifts reckon's own cordon.
+	Uncordon Verb = "uncordon"
+	// Demote takes the control plane off a node that stays.
+	Demote Verb = "demote"
+	// DeleteNode stops the kubelet, if the host can be reached, and deletes the Node object.
+	DeleteNode Verb = "delete-node"
+	// CleanNode stops every container and removes all of the node from the host.
+	CleanNode Verb = "clean-node"
+)
+
+var (
+	commonVerbs = []Verb{CreateCA, CreateKeys, Fetch, Alias, Drain}
+	memberVerbs = []Verb{IssueCerts, Install, Found, AddLearner, Join, Promote, Start, Restart, Snapshot, Remove, SetAside, Clean}
+	nodeVerbs   = []Verb{
+		CertifyNode, InstallNode, Pull, JoinNode, StartNode, RestartNode, Route, Label, Configure, Evict, Uncordon, Demote, DeleteNode, CleanNode,
+	}
+)
+
+// Verbs returns every verb.
+func Verbs() []Verb { return slices.Concat(commonVerbs, memberVerbs, nodeVerbs) }
+
+// OfMember reports whether the action belongs to the member machine.
+func (v Verb) OfMember() bool { return slices.Contains(memberVerbs, v) }
+
+// OfNode reports whether the action belongs to the node machine.
+func (v Verb) OfNode() bool { return slices.Contains(nodeVerbs, v) }
+
+// ChangesMembership reports whether the action edits etcd's member list.
+func (v Verb) ChangesMembership() bool { return v == AddLearner || v == Promote || v == Remove }
+
+// TakesTurn reports whether the action bears on quorum. Only one such is open at a time.
+func (v Verb) TakesTurn() bool {
+	return v.ChangesMembership() || v == Restart || v == Drain || v == Snapshot
+}
+
+// HoldsSlot reports whether the action counts against policy.concurrency. An eviction mostly waits.
+func (v Verb) HoldsSlot() bool { return v != Evict }
+
+// Timeout is the longest that the action may take.
+func (v Verb) Timeout() time.Duration {
+	switch v {
+	case Fetch, Install, Restart, Snapshot, InstallNode, Pull, JoinNode, StartNode, RestartNode:
+		return 20 * time.Minute
+	default:
+		return v.Linger() + 15*time.Second
+	}
+}
+
+// Linger is how long after it was sent the command that gives the action its
+// effect can still run. Hosts enforce this on themselves, so an action on a
+// host that cannot be reached is known to be over after that long.
+func (v Verb) Linger() time.Duration {
+	switch v {
+	case AddLearner, Promote, Remove, Drain, Label, Evict, Uncordon:
+		return 20 * time.Second
+	case Configure, Demote, CleanNode:
+		return 3 * time.Minute
+	default:
+		return time.Minute
+	}
+}

@@ -1,0 +1,135 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/reckon/reckon/drivers/kubernetes"
+	"github.com/reckon/reckon/drivers/pki"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+const (
+	// apiTimeout is how long the API, or a component, has to answer.
+	apiTimeout = 5 * time.Second
+	// evictTime is how long one eviction goes on before the planner has its say again.
+	evictTime = 10 * time.Second
+)
+
+// connectAPI returns a client of the API at an address, through a host's SSH connection.
+func (w *World) connectAPI(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target, address string) (*kubernetes.Client, func(), error) {
+	keyring, err := w.keyring(ctx, mandate.Keys)
+	if err != nil {
+		return nil, nil, keyError{err}
+	}
+	pair, err := keyring.CA.Issue(pki.Request{CommonName: "reckon", Group: render.AdminGroup, Client: true, Now: w.hostNow(target.ID), Validity: time.Hour})
+	if err != nil {
+		return nil, nil, err
+	}
+	credentials, err := keyring.CA.ClientTLS(pair)
+	if err != nil {
+		return nil, nil, err
+	}
+	// Every API server has this name, whatever leads to it.
+	credentials.ServerName, credentials.Time = "kubernetes", func() time.Time { return w.hostNow(target.ID) }
+	link, release := w.links.acquire(mandate, target)
+	client, err := kubernetes.NewClient(address, link.Dial, credentials)
+	if err != nil {
+		release()
+		return nil, nil, err
+	}
+	return client, func() { client.Close(); release() }, nil
+}
+
+// promptly gives the API so long to answer.
+func promptly(ctx context.Context, ask func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	return ask(ctx)
+}
+
+func (j job) checkAPIServer(ctx context.Context, id fsm.HostID) error {
+	client, hangUp, err := j.connectAPI(ctx, j.Mandate, j.Targets[id], render.LocalAPI)
+	if err != nil {
+		return err
+	}
+	defer hangUp()
+	return promptly(ctx, client.Ready)
+}
+
+// passNodeGate checks the control planes that the action counts on, just before it takes effect.
+func (j job) passNodeGate(ctx context.Context) error {
+	if j.IfBroken && j.checkAPIServer(ctx, j.Host) == nil {
+		return errors.New("its API server has become ready meanwhile")
+	}
+	failures := make([]error, len(j.Standbys))
+	var group sync.WaitGroup
+	for i, id := range j.Standbys {
+		group.Go(func() {
+			if err := j.checkAPIServer(ctx, id); err != nil {
+				failures[i] = fmt.Errorf("the API server of %s is not ready just now: %w", id.Name, err)
+			}
+		})
+	}
+	group.Wait()
+	return errors.Join(failures...)
+}
+
+// withAPI runs use with the first of the action's API servers that is ready.
+func (j job) withAPI(ctx context.Context, use func(context.Context, *kubernetes.Client) error) (err error) {
+	// No request is sent later than a command could run.
+	ctx, cancel := context.WithTimeout(ctx, j.Verb.Linger())
+	defer cancel()
+	for _, id := range j.Through {
+		client, hangUp, failure := j.connectAPI(ctx, j.Mandate, j.Targets[id], render.LocalAPI)
+		if failure != nil {
+			return failure
+		}
+		defer hangUp()
+		if err = promptly(ctx, client.Ready); err == nil {
+			return use(ctx, client)
+		}
+		err = fmt.Errorf("the API server of %s is not ready just now: %w", id.Name, err)
+	}
+	return err
+}
+
+func (j job) fence() kubernetes.Fence {
+	return kubernetes.Fence{Log: j.Claim.Log, Sequence: uint64(j.Claim.Fence)}
+}
+
+func (j job) register(ctx context.Context) error {
+	marks, node := render.MarksOf(j.subject.Node), j.subject.AsNode
+	return j.withAPI(ctx, func(ctx context.Context, client *kubernetes.Client) error {
+		return client.Register(ctx, j.fence(), kubernetes.Registration{
+			Name: node.Name, Arch: node.Arch, Labels: marks.Labels, Taints: marks.Taints, Pods: j.Fleet.SubnetOf(node),
+		})
+	})
+}
+
+// evict returns a pod that is still on the node, and why.
+func (j job) evict(ctx context.Context) (holding string, err error) {
+	if err := j.passNodeGate(ctx); err != nil {
+		return "", err
+	}
+	err = j.withAPI(ctx, func(ctx context.Context, client *kubernetes.Client) (err error) {
+		eviction := kubernetes.Eviction{Node: j.Host.Name, Force: j.Force, Abandon: j.Lost}
+		for pause, end := 50*time.Millisecond, time.Now().Add(evictTime); ; pause = min(2*pause, time.Second) {
+			var refused bool
+			if holding, refused, err = client.Evict(ctx, j.fence(), eviction); err != nil || holding == "" || refused || time.Now().After(end) {
+				return err
+			}
+			select {
+			case <-time.After(pause):
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+	})
+	return holding, err
+}

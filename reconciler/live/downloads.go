@@ -1,0 +1,69 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/reckon/reckon/drivers/artifact"
+	"github.com/reckon/reckon/drivers/containerd"
+	"github.com/reckon/reckon/drivers/etcd"
+	"github.com/reckon/reckon/drivers/host"
+	"github.com/reckon/reckon/drivers/kubernetes"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+)
+
+// SourceOf returns where upstream publishes a release.
+func SourceOf(release fsm.ReleaseID) artifact.Source {
+	switch version, arch := release.Version, release.Arch; release.Project {
+	case fsm.ProjectEtcd:
+		return etcd.Release(version, arch)
+	case fsm.ProjectContainerd:
+		return containerd.Release(version, arch)
+	case fsm.ProjectRunc:
+		return containerd.Runc(version, arch)
+	case fsm.ProjectCrictl:
+		return containerd.Crictl(version, arch)
+	case fsm.ProjectCNI:
+		return containerd.CNIPlugins(version, arch)
+	default:
+		return kubernetes.Release(string(release.Project), version, arch)
+	}
+}
+
+func (j job) download(ctx context.Context, release fsm.ReleaseID) (map[string]artifact.File, error) {
+	files, err := j.artifacts.Fetch(ctx, SourceOf(release), j.Spec.Artifacts.Mirror, j.Progress)
+	if _, ok := errors.AsType[*artifact.ChecksumError](err); ok {
+		return nil, &reconciler.Fault{Err: err, Fix: "replace the download with upstream's own"}
+	}
+	return files, err
+}
+
+func (j job) fetch(ctx context.Context) (fsm.Digests, error) {
+	files, err := j.download(ctx, j.Release)
+	if err != nil {
+		return nil, err
+	}
+	programs := fsm.Digests{}
+	for _, part := range j.Release.Project.Programs() {
+		programs[part] = fsm.Digest(files[string(part)].SHA256)
+	}
+	return programs, nil
+}
+
+// program returns the file with a program of a release, which must have the digest that the log holds.
+func (j job) program(ctx context.Context, file host.File, part fsm.Part, release fsm.ReleaseID, digest fsm.Digest) (host.File, error) {
+	programs, err := j.download(ctx, release)
+	if err != nil {
+		return file, err
+	}
+	program := programs[string(part)]
+	if fsm.Digest(program.SHA256) != digest {
+		return file, &reconciler.Fault{
+			Err: fmt.Errorf("%s %s is not the program that was first downloaded under that version", part, release.Version),
+			Fix: "put the original release back in the mirror, and delete the downloads folder in the state folder",
+		}
+	}
+	return file.WithSource(program.Path, program.Size, program.SHA256), nil
+}

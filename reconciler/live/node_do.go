@@ -1,0 +1,151 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/reckon/reckon/drivers/containerd"
+	"github.com/reckon/reckon/drivers/host"
+	"github.com/reckon/reckon/drivers/kubernetes"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+var nodeLayout = kubernetes.Layout{
+	Kubeadm: render.KubeadmFolder, Registries: render.RegistriesFolder, RegistryMark: render.RegistryMark,
+	Balancer: render.PlacesOf(fsm.PartBalancer)[0].Path, Backends: render.PlacesOf(fsm.PartBackends)[0].Path,
+	All: slices.Concat(pathsOf(fsm.NodeParts...), leafPaths(fsm.NodeLeaves...)),
+}
+
+func pathsOf(parts ...fsm.Part) (paths []string) {
+	for _, part := range parts {
+		for _, place := range render.PlacesOf(part) {
+			paths = append(paths, place.Path)
+		}
+	}
+	return paths
+}
+
+func leafPaths(leaves ...fsm.Part) (paths []string) {
+	for _, leaf := range leaves {
+		certificate, key := render.LeafPlaces(leaf)
+		paths = append(paths, certificate.Path, key.Path)
+	}
+	return paths
+}
+
+func (j job) doOnNode(ctx context.Context) error {
+	switch j.Verb {
+	case fsm.CertifyNode:
+		files, gone, err := j.nodeCertificates(ctx)
+		if err != nil {
+			return err
+		}
+		return j.run(ctx, nodeLayout.Certify(files, gone))
+	case fsm.InstallNode, fsm.Route, fsm.JoinNode, fsm.StartNode, fsm.RestartNode:
+		return j.change(ctx)
+	case fsm.Pull:
+		return j.pull(ctx)
+	case fsm.Label:
+		return j.register(ctx)
+	case fsm.Configure:
+		return j.configure(ctx)
+	case fsm.Uncordon:
+		return j.withAPI(ctx, func(ctx context.Context, client *kubernetes.Client) error {
+			return client.Uncordon(ctx, j.fence(), j.Host.Name)
+		})
+	case fsm.Demote:
+		if err := j.passNodeGate(ctx); err != nil {
+			return err
+		}
+		return j.run(ctx, nodeLayout.Demote(slices.Concat(pathsOf(fsm.ControlPlaneParts...), leafPaths(fsm.NodeLeaves[1:]...))))
+	case fsm.DeleteNode:
+		return j.deleteNode(ctx)
+	case fsm.CleanNode:
+		return j.run(ctx, nodeLayout.Clean())
+	default:
+		return fmt.Errorf("there is no action %q", j.Verb)
+	}
+}
+
+// change sends the files and has kubeadm do its part first, so that the gate is
+// checked as late as it can be, and a refused setting disturbs nothing.
+func (j job) change(ctx context.Context) error {
+	change, err := j.changeOf(ctx)
+	if err != nil {
+		return err
+	}
+	deliver := nodeLayout.Deliver(change)
+	switch {
+	case len(change.Generated) > 0 || len(change.Files) > 0 && (j.Verb == fsm.StartNode || j.Verb == fsm.RestartNode):
+		if err := j.runSlowly(ctx, nodeLayout.Prepare(change)); err != nil {
+			return err
+		}
+		deliver.Delivery = host.SentAhead
+	case j.Verb == fsm.InstallNode:
+		return j.runSlowly(ctx, deliver)
+	}
+	if j.Verb == fsm.JoinNode && len(j.Through) > 0 {
+		if err := j.register(ctx); err != nil {
+			return err
+		}
+	}
+	if err := j.passNodeGate(ctx); err != nil {
+		return err
+	}
+	return j.run(ctx, deliver)
+}
+
+func (j job) pull(ctx context.Context) error {
+	node := j.subject.AsNode
+	err := j.runSlowly(ctx, containerd.Pull(j.Fleet.Images(node), hostFiles(j.Fleet.Texts(fsm.PartImages, node, nil))))
+	if fault, ok := errors.AsType[*reconciler.Fault](err); ok {
+		fault.Fix = containerd.PullFix(err)
+	}
+	return err
+}
+
+func (j job) kubeadmInputs() []host.File {
+	stamp := render.Stamp(j.Spec.Kubernetes.Version, strconv.FormatUint(uint64(j.Claim.Fence), 10))
+	return hostFiles(j.Fleet.KubeadmInputs(j.subject.AsNode, stamp))
+}
+
+func (j job) configure(ctx context.Context) error {
+	want := j.Fleet.System()
+	var made []string
+	for _, part := range j.Parts {
+		if want[part] != "" {
+			made = append(made, string(part))
+		}
+	}
+	return j.withAPI(ctx, func(ctx context.Context, client *kubernetes.Client) error {
+		generation, err := client.ProxyGeneration(ctx)
+		if err == nil {
+			err = j.run(ctx, nodeLayout.Configure(j.kubeadmInputs(), made))
+		}
+		for _, part := range j.Parts {
+			if err == nil {
+				err = client.Receipt(ctx, string(part), string(want[part]), generation)
+			}
+		}
+		return err
+	})
+}
+
+func (j job) deleteNode(ctx context.Context) error {
+	if err := j.passNodeGate(ctx); err != nil {
+		return err
+	}
+	return j.withAPI(ctx, func(ctx context.Context, client *kubernetes.Client) error {
+		if !j.Lost {
+			if err := j.run(ctx, nodeLayout.StopKubelet()); err != nil {
+				return err
+			}
+		}
+		return client.DeleteNode(ctx, j.fence(), j.Host.Name)
+	})
+}

@@ -1,0 +1,125 @@
+package live
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/host"
+	"github.com/reckon/reckon/drivers/kubernetes"
+	"github.com/reckon/reckon/drivers/pki"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+func hostFiles(files []render.File) []host.File {
+	var converted []host.File
+	for _, file := range files {
+		converted = append(converted, fileAt(file.Place).WithContent(file.Content))
+	}
+	return converted
+}
+
+// secrets reads the user's secrets, and keeps the first failure.
+type secrets struct{ err error }
+
+func (s *secrets) reveal(secret config.Secret) string {
+	text, err := secret.Read()
+	if err != nil && s.err == nil {
+		s.err = &reconciler.Fault{Err: err, Fix: "provide the secret to the process that acts on the hosts"}
+	}
+	return text
+}
+
+// lacking returns those of a part's paths that none of the files has.
+func lacking(part fsm.Part, files []render.File) []string {
+	return slices.DeleteFunc(pathsOf(part), func(path string) bool {
+		return slices.ContainsFunc(files, func(file render.File) bool { return file.Path == path })
+	})
+}
+
+// changeOf returns what the action delivers to the subject's node.
+func (j job) changeOf(ctx context.Context) (kubernetes.Change, error) {
+	node, change := j.subject.AsNode, kubernetes.Change{Generated: map[string]string{}}
+	var read secrets
+	for _, part := range j.Parts {
+		switch {
+		case slices.Contains(fsm.Generated, part):
+			change.Generated[pathsOf(part)[0]] = string(j.Fleet.DigestOf(part, node))
+		case slices.Contains(fsm.NodePrograms, part):
+			releases := j.Fleet.ReleasesOf(node)
+			release := releases[slices.IndexFunc(releases, func(release fsm.ReleaseID) bool { return slices.Contains(release.Project.Programs(), part) })]
+			file, err := j.program(ctx, fileAt(render.PlacesOf(part)[0]), part, release, j.Fleet.Releases[release][part])
+			if err != nil {
+				return change, err
+			}
+			change.Files = append(change.Files, file)
+		default:
+			texts := j.Fleet.Texts(part, node, read.reveal)
+			change.Files, change.Gone = append(change.Files, hostFiles(texts)...), append(change.Gone, lacking(part, texts)...)
+		}
+	}
+	if len(change.Generated) > 0 {
+		change.Files = append(change.Files, j.kubeadmInputs()...)
+	}
+	for _, service := range j.Services {
+		if service.InPod() {
+			continue
+		}
+		change.Units = append(change.Units, string(service))
+		if j.Verb == fsm.StartNode && len(j.Parts) == 0 {
+			change.AsTheyAre = append(change.AsTheyAre, string(service))
+		}
+	}
+	return change, read.err
+}
+
+// nodeCertificates returns the subject's trust and fresh leaves, and the paths
+// that it is no longer to have. A control plane gets every key, so that the
+// cluster can outlive the loss of its log.
+func (j job) nodeCertificates(ctx context.Context) (files []host.File, gone []string, err error) {
+	if err := j.checkClock(); err != nil {
+		return nil, nil, err
+	}
+	keyring, err := j.keyring(ctx, j.Keys)
+	if err != nil {
+		return nil, nil, err
+	}
+	node := j.subject.AsNode
+	signers := map[fsm.Part]*pki.Authority{fsm.PartKubeCA: keyring.CA, fsm.PartFrontProxyCA: keyring.frontProxy}
+	var read secrets
+	trust := slices.Concat(keyring.material.Files(fsm.PartKubeCA), j.Fleet.Texts(fsm.PartRegistries, node, read.reveal))
+	if node.ControlPlane {
+		etcdTrust := j.Fleet.Texts(fsm.PartEtcdTrust, node, read.reveal)
+		if j.Spec.Etcd.External == nil {
+			if signers[fsm.PartCA], err = j.authority(ctx, j.Authority); err != nil {
+				return nil, nil, err
+			}
+			etcdTrust = render.EtcdTrust(signers[fsm.PartCA].CertificatePEM())
+		}
+		trust, gone = slices.Concat(trust, keyring.material.Files(fsm.PartKubeKeys), etcdTrust), lacking(fsm.PartEtcdTrust, etcdTrust)
+	}
+	files = hostFiles(trust)
+	for _, leaf := range j.Fleet.Leaves(node) {
+		pair, err := signers[leaf.Signer].Issue(pki.Request{
+			CommonName: leaf.User, Group: leaf.Group, Names: leaf.Names, Server: len(leaf.Names) > 0, Client: len(leaf.Names) == 0,
+			Now: time.Now(), Validity: j.Spec.Certificates.Validity.Duration,
+		})
+		key := pair.KeyPEM
+		if err == nil && leaf.Part == fsm.PartAdminCert {
+			key, err = kubernetes.Access{
+				Cluster: j.Spec.Name, User: leaf.User, Servers: []kubernetes.Server{{URL: "https://" + netip.AddrPortFrom(node.IP, fsm.APIPort).String()}},
+				CA: keyring.Trusted(), Certificate: pair.CertificatePEM, Key: pair.KeyPEM,
+			}.Kubeconfig()
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		certificatePlace, keyPlace := render.LeafPlaces(leaf.Part)
+		files = append(files, leafFiles(certificatePlace, keyPlace, pair.CertificatePEM, key)...)
+	}
+	return files, gone, read.err
+}

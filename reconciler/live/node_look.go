@@ -1,0 +1,259 @@
+package live
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/etcd"
+	"github.com/reckon/reckon/drivers/host"
+	"github.com/reckon/reckon/drivers/kubernetes"
+	"github.com/reckon/reckon/drivers/pki"
+	"github.com/reckon/reckon/drivers/ssh"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+// healthURLs are where the services answer on their host's loopback.
+var healthURLs = map[fsm.Service]string{
+	fsm.Kubelet:           fmt.Sprintf("http://127.0.0.1:%d/healthz", kubeletHealthPort),
+	fsm.ControllerManager: fmt.Sprintf("https://127.0.0.1:%d/healthz", managerPort),
+	fsm.Scheduler:         fmt.Sprintf("https://127.0.0.1:%d/readyz", schedulerPort),
+}
+
+// nodeLook is a look at a node under way.
+type nodeLook struct {
+	*World
+	nodeReader
+	link *ssh.Client
+	seen *fsm.NodeSighting
+	// complaints holds why each service that is running is not ready.
+	complaints map[fsm.Service]string
+}
+
+// lookAtNode adds the node to a look: what the probe found, and what its services and the API say.
+func (w *World) lookAtNode(ctx context.Context, visit reconciler.Visit, probe host.Facts, etcdCA *pki.Authority, look *reconciler.Look) error {
+	authorities := []*pki.Authority{etcdCA}
+	if visit.Keys != nil {
+		keyring, err := w.keyring(ctx, visit.Keys)
+		if err != nil {
+			return keyError{err}
+		}
+		authorities = []*pki.Authority{keyring.CA, keyring.frontProxy, etcdCA}
+	}
+	link, release := w.links.acquire(visit.Mandate, visit.Host)
+	defer release()
+	l := nodeLook{World: w, nodeReader: newNodeReader(visit, probe), link: link, complaints: map[fsm.Service]string{}}
+	l.seen = l.sighting(authorities...)
+	look.Sighting.Node = l.seen
+	if visit.Spec.Kubernetes == nil {
+		return nil
+	}
+	l.seen.IP = l.address(ctx)
+	var etcdTrouble, nodeTrouble string
+	if external := visit.Spec.Etcd.External; external != nil && visit.Host.AsNode.ControlPlane {
+		etcdTrouble = l.askExternalEtcd(ctx, external)
+	}
+	if visit.Keys != nil {
+		l.askServices(ctx)
+		nodeTrouble, look.System = l.askAPI(ctx)
+	}
+	l.seen.Trouble = cmp.Or(etcdTrouble, l.serviceTrouble(), nodeTrouble)
+	return ctx.Err()
+}
+
+// address returns the host's internal address, if the host has it. A name is looked up only until the node has started.
+func (l nodeLook) address(ctx context.Context) netip.Addr {
+	target := l.visit.Host
+	candidates := addressesOf(l.visit, l.probe)
+	if len(candidates) == 0 && !target.Joining {
+		return target.AsNode.IP
+	}
+	usable := func(address netip.Addr) bool {
+		return !address.IsLoopback() && address.Is4() == l.visit.Spec.Kubernetes.Network.Pods.Addr().Is4() && slices.Contains(l.probe.Addresses, address)
+	}
+	if len(candidates) > 0 && !slices.ContainsFunc(candidates, func(address netip.Addr) bool { return !address.IsLoopback() }) {
+		// Debian has a host find its own name on its loopback.
+		candidates, _ = net.DefaultResolver.LookupNetIP(ctx, "ip", target.ID.Address)
+	}
+	slices.SortFunc(candidates, netip.Addr.Compare)
+	for _, address := range candidates {
+		if usable(address.Unmap()) {
+			return address.Unmap()
+		}
+	}
+	return netip.Addr{}
+}
+
+func (l nodeLook) askServices(ctx context.Context) {
+	var group sync.WaitGroup
+	failures := make([]error, len(fsm.Services))
+	for i, service := range fsm.Services {
+		if !l.seen.Runs(service) {
+			continue
+		}
+		group.Go(func() { failures[i] = l.askService(ctx, service) })
+	}
+	group.Wait()
+	for i, service := range fsm.Services {
+		if running, ok := l.seen.Services[service]; ok {
+			running.Ready = failures[i] == nil
+			l.seen.Services[service] = running
+		}
+		if unready, ok := errors.AsType[*kubernetes.UnreadyError](failures[i]); ok && len(unready.Checks) <= mostChecks {
+			l.complaints[service] = unready.Error()
+		}
+	}
+}
+
+// With more checks failing than this, a server is still starting, and which they are is no news.
+const mostChecks = 3
+
+func (l nodeLook) askService(ctx context.Context, service fsm.Service) error {
+	switch service {
+	case fsm.Containerd:
+		if !l.seen.Services[service].Ready {
+			return errors.New("it is starting")
+		}
+		return nil
+	case fsm.Balancer:
+		if !slices.Contains(l.probe.Ports, fsm.BalancerPort) {
+			return errors.New("it is not listening")
+		}
+		return nil
+	case fsm.APIServer:
+		client, hangUp, err := l.connectAPI(ctx, l.visit.Mandate, l.visit.Host, render.LocalAPI)
+		if err != nil {
+			return err
+		}
+		defer hangUp()
+		return twice(ctx, client.Ready)
+	default:
+		return twice(ctx, func(ctx context.Context) error { return kubernetes.Healthy(ctx, l.link.Dial, healthURLs[service]) })
+	}
+}
+
+// twice asks again at once after a failure, since one lost answer does not make a node unhealthy.
+func twice(ctx context.Context, ask func(context.Context) error) error {
+	if promptly(ctx, ask) == nil {
+		return nil
+	}
+	return promptly(ctx, ask)
+}
+
+// askAPI asks for the node's Node the way that its kubelet would, and a control plane's own API server for the system too.
+func (l nodeLook) askAPI(ctx context.Context) (trouble string, system *fsm.System) {
+	spec, serves := l.visit.Spec.Kubernetes, l.seen.Services[fsm.APIServer].Ready
+	address := render.APIEndpoint(spec)
+	switch {
+	case serves:
+		address = render.LocalAPI
+	case l.seen.Files[fsm.PartKubeletSettings] == "" && !l.seen.Runs(fsm.Kubelet), spec.Endpoint == "" && !l.seen.Runs(fsm.Balancer):
+		return "", nil
+	}
+	client, hangUp, err := l.connectAPI(ctx, l.visit.Mandate, l.visit.Host, address)
+	if err != nil {
+		return "", nil
+	}
+	defer hangUp()
+	var node *kubernetes.Node
+	if twice(ctx, func(ctx context.Context) (err error) {
+		node, err = client.Node(ctx, l.visit.Host.ID.Name)
+		return err
+	}) != nil {
+		return "no API server answers it at " + address, nil
+	}
+	l.seen.Object = &fsm.NodeObject{}
+	if node != nil {
+		version, _ := config.ParseVersion(node.Version) // none until its kubelet has reported
+		_, worker := node.Labels[render.WorkerLabel]
+		l.seen.Object = &fsm.NodeObject{Exists: true, Ready: node.Ready, NoNetwork: node.NoNetwork, Version: version, Worker: worker, Cordoned: node.Cordoned}
+		if len(node.Labels) > 0 {
+			l.seen.Object.Marks = render.Marks{Labels: node.Labels, Taints: node.Taints}.Digest()
+		}
+		trouble = node.Complaint
+	}
+	if serves {
+		system = askSystem(ctx, client)
+	}
+	return trouble, system
+}
+
+func askSystem(ctx context.Context, client *kubernetes.Client) *fsm.System {
+	var found kubernetes.System
+	if promptly(ctx, func(ctx context.Context) (err error) {
+		found, err = client.System(ctx)
+		return err
+	}) != nil {
+		return nil
+	}
+	system := &fsm.System{Parts: fsm.Digests{}, DNS: found.DNS, Trouble: found.Trouble}
+	for part, inputs := range found.Inputs {
+		system.Parts[fsm.Part(part)] = fsm.Digest(inputs)
+	}
+	return system
+}
+
+// serviceTrouble returns the last word of the first service that should be ready and is not.
+func (l nodeLook) serviceTrouble() string {
+	for _, service := range fsm.Services {
+		if _, expected := l.Manifests[string(service)]; (expected || l.seen.Runs(service)) && !l.seen.Services[service].Ready {
+			return cmp.Or(l.complaints[service], l.LastWords[string(service)])
+		}
+	}
+	return ""
+}
+
+// askExternalEtcd has each endpoint make a linearizable read, from the host. It says why none answers, if none does.
+func (l nodeLook) askExternalEtcd(ctx context.Context, external *config.ExternalEtcd) (trouble string) {
+	credentials, err := externalCredentials(l.visit.Spec)
+	failures := make([]error, len(external.Endpoints))
+	var group sync.WaitGroup
+	for i, endpoint := range external.Endpoints {
+		group.Go(func() {
+			if failures[i] = err; err == nil {
+				failures[i] = promptly(ctx, func(ctx context.Context) error { return etcd.Healthy(ctx, endpoint, l.link.Dial, credentials) })
+			}
+		})
+	}
+	group.Wait()
+	for i, endpoint := range external.Endpoints {
+		if failures[i] != nil {
+			l.seen.SilentEtcd = append(l.seen.SilentEtcd, endpoint)
+		}
+	}
+	if len(l.seen.SilentEtcd) < len(external.Endpoints) {
+		return ""
+	}
+	return failures[0].Error()
+}
+
+func externalCredentials(spec *config.Cluster) (*tls.Config, error) {
+	external, credentials := spec.Etcd.External, &tls.Config{MinVersion: tls.VersionTLS12}
+	if external.CAFile != "" {
+		credentials.RootCAs = x509.NewCertPool()
+		credentials.RootCAs.AppendCertsFromPEM(spec.Files[external.CAFile])
+	}
+	if external.KeyFile == "" {
+		return credentials, nil
+	}
+	key, err := config.Secret{File: external.KeyFile}.Read()
+	if err != nil {
+		return nil, err
+	}
+	pair, err := tls.X509KeyPair(spec.Files[external.CertFile], []byte(key))
+	if err != nil {
+		return nil, fmt.Errorf("certFile and keyFile are no pair: %w", err)
+	}
+	credentials.Certificates = []tls.Certificate{pair}
+	return credentials, nil
+}

@@ -1,0 +1,205 @@
+package live
+
+import (
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/containerd"
+	"github.com/reckon/reckon/drivers/host"
+	"github.com/reckon/reckon/drivers/kubernetes"
+	"github.com/reckon/reckon/drivers/pki"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+const (
+	minNodeFreeBytes = 2 << 30
+
+	// These stand for a digest that is not the one meant, where the real one would say nothing or too much.
+	edited, previous fsm.Digest = "edited", "previous"
+
+	kubeletPort, kubeletHealthPort, managerPort, schedulerPort = 10250, 10248, 10257, 10259
+)
+
+var units = map[fsm.Service]string{fsm.Containerd: containerd.Unit, fsm.Kubelet: kubernetes.KubeletUnit}
+
+func askOfNode(question *host.Question, visit reconciler.Visit) {
+	question.Units = append(question.Units, containerd.Unit, kubernetes.KubeletUnit)
+	question.LargeFiles = append(question.LargeFiles, pathsOf(fsm.NodePrograms...)...)
+	question.SmallFiles = slices.Concat(question.SmallFiles, leafPaths(fsm.NodeLeaves...),
+		pathsOf(slices.DeleteFunc(slices.Clone(fsm.NodeParts), func(part fsm.Part) bool { return slices.Contains(fsm.NodePrograms, part) })...))
+	for _, name := range registryFiles {
+		question.SmallFiles = append(question.SmallFiles, render.RegistriesFolder+"*/"+name)
+	}
+	question.ReadFiles = append(question.ReadFiles, render.LoadedBy(fsm.Containerd), render.LoadedBy(fsm.Kubelet), nodeLayout.Backends)
+	for _, leaf := range fsm.NodeLeaves {
+		certificate, _ := render.LeafPlaces(leaf)
+		question.ReadFiles = append(question.ReadFiles, certificate.Path)
+	}
+	var preflight *kubernetes.Preflight
+	if spec := visit.Spec.Kubernetes; visit.Host.Joining && spec != nil {
+		preflight = &kubernetes.Preflight{Pods: spec.Network.Pods, Ports: []string{strconv.Itoa(kubeletPort) + "/tcp"}}
+		if visit.Host.AsNode.ControlPlane {
+			preflight.Ports = append(preflight.Ports, strconv.Itoa(fsm.APIPort)+"/tcp")
+		}
+		if spec.Network.Plugin == config.NetworkBuiltin {
+			preflight.Ports = append(preflight.Ports, "4789/udp")
+		}
+	}
+	kubernetes.Ask(question, preflight)
+}
+
+var registryFiles = []string{render.RegistryMark, "hosts.toml", "reckon-ca.crt"}
+
+// nodeReader turns a probe's readings into discrete facts.
+type nodeReader struct {
+	visit reconciler.Visit
+	probe host.Facts
+	kubernetes.Facts
+	// veils holds, for each file with a secret, the digest that it should have and the one that stands for that.
+	veils map[string][2]fsm.Digest
+}
+
+func newNodeReader(visit reconciler.Visit, probe host.Facts) nodeReader {
+	r := nodeReader{visit, probe, kubernetes.FactsIn(probe), map[string][2]fsm.Digest{}}
+	// A secret that cannot be read matches no file, and the action that follows says why.
+	var read secrets
+	veiled := render.SumsOf(render.SecretFiles(visit.Spec, render.Veiled))
+	for path, digest := range render.SumsOf(render.SecretFiles(visit.Spec, read.reveal)) {
+		r.veils[path] = [2]fsm.Digest{digest, veiled[path]}
+	}
+	return r
+}
+
+// sighting holds all but what has to be asked over the network.
+func (r nodeReader) sighting(authorities ...*pki.Authority) *fsm.NodeSighting {
+	seen := &fsm.NodeSighting{
+		Preflight: r.preflight(), Unprepared: r.Unprepared, Enabled: true,
+		Files: fsm.Digests{}, Certificates: map[fsm.Part]fsm.Certificate{}, Services: map[fsm.Service]fsm.Running{},
+	}
+	onDisk := render.Sums{}
+	for path, file := range r.probe.Files {
+		onDisk[path] = fsm.Digest(file.SHA256)
+	}
+	for _, part := range fsm.NodeParts {
+		if digest := r.digestOf(part, onDisk); digest != "" {
+			seen.Files[part] = digest
+		}
+		if slices.ContainsFunc(r.placesOf(part), func(place render.Place) bool { return onDisk[place.Path] != "" && misplaced(r.probe, place) }) {
+			seen.Exposed = append(seen.Exposed, part)
+		}
+	}
+	for _, leaf := range fsm.NodeLeaves {
+		place, key := render.LeafPlaces(leaf)
+		if certificate, ok := certificateOf(r.probe, place, key, authorities...); ok {
+			seen.Certificates[leaf] = certificate
+			if misplaced(r.probe, place) || misplaced(r.probe, key) {
+				seen.Exposed = append(seen.Exposed, leaf)
+			}
+		}
+	}
+	if !r.ReloadOwed {
+		seen.Backends = render.BackendsIn(r.probe.Contents[nodeLayout.Backends])
+	} else if seen.Files[fsm.PartBackends] != "" {
+		seen.Files[fsm.PartBackends] = previous
+	}
+	r.addServices(seen)
+	return seen
+}
+
+func (r nodeReader) addServices(seen *fsm.NodeSighting) {
+	for service, name := range units {
+		unit := r.probe.Units[name]
+		seen.Enabled = seen.Enabled && unit.Enabled && !unit.Outdated
+		if unit.Process != string(service) {
+			continue
+		}
+		noted := render.Sums{}
+		for line := range strings.Lines(string(r.probe.Contents[render.LoadedBy(service)])) {
+			digest, path, _ := strings.Cut(strings.TrimSpace(line), "  ")
+			noted[path] = fsm.Digest(digest)
+		}
+		program := service.Parts()[0]
+		running := fsm.Running{Loaded: fsm.Digests{program: fsm.Digest(unit.Program)}, Ready: unit.State == "active"}
+		for _, part := range service.Parts()[1:] {
+			running.Loaded[part] = r.digestOf(part, noted)
+		}
+		seen.Services[service] = running
+	}
+	for name, pod := range r.Running {
+		service := fsm.Service(name)
+		manifest := service.Parts()[0]
+		running := fsm.Running{Loaded: fsm.Digests{manifest: previous}}
+		if pod.Stamp == r.Manifests[name].Stamp {
+			running.Loaded[manifest] = seen.Files[manifest]
+		}
+		if service == fsm.APIServer {
+			running.Version = render.VersionIn(pod.Stamp)
+		}
+		seen.Services[service] = running
+	}
+	seen.EtcdEndpoints = r.Manifests[string(fsm.APIServer)].EtcdEndpoints
+	if api, ok := r.Running[string(fsm.APIServer)]; ok {
+		seen.EtcdEndpoints = api.EtcdEndpoints
+	}
+}
+
+// placesOf returns the places of a part's files. A registry's folder is ours if it has our mark.
+func (r nodeReader) placesOf(part fsm.Part) []render.Place {
+	if part != fsm.PartRegistries {
+		return render.PlacesOf(part)
+	}
+	var places []render.Place
+	for file := range r.probe.Files {
+		if _, ours := r.probe.Files[path.Join(path.Dir(file), render.RegistryMark)]; ours {
+			places = append(places, render.Place{Path: file, Mode: 0o644, Group: "root"})
+		}
+	}
+	return places
+}
+
+// digestOf returns the digest of a part whose files have these sums.
+func (r nodeReader) digestOf(part fsm.Part, all render.Sums) fsm.Digest {
+	sums := render.Sums{}
+	for _, place := range r.placesOf(part) {
+		switch sum, veil := all[place.Path], r.veils[place.Path]; {
+		case sum == "":
+		case slices.Contains(fsm.NodePrograms, part):
+			return sum
+		case slices.Contains(fsm.Generated, part):
+			if receipt := r.Receipts[path.Base(place.Path)]; receipt.SHA256 == string(sum) {
+				return fsm.Digest(receipt.Inputs)
+			}
+			return edited
+		case !render.HoldsSecret(place.Path):
+			sums[place.Path] = sum
+		case sum == veil[0]:
+			sums[place.Path] = veil[1]
+		default:
+			sums[place.Path] = edited
+		}
+	}
+	return sums.Digest()
+}
+
+func (r nodeReader) preflight() fsm.NodePreflight {
+	found := fsm.NodePreflight{MissingTools: r.MissingTools, CgroupV1: r.CgroupV1}
+	if !r.visit.Host.Joining {
+		return found
+	}
+	found.LowDisk, found.SELinux, found.Firewall, found.ClosedPorts = r.FreeBytes < minNodeFreeBytes, r.SELinux, r.Firewall, r.Closed
+	if claim := r.probe.Claim; claim != nil && slices.Contains(claim.Purposes, host.ForNode) {
+		return found
+	}
+	found.Kubernetes, found.Runtime = r.Kubernetes, r.Runtime
+	ports := []int{fsm.BalancerPort, kubeletHealthPort, kubeletPort}
+	if r.visit.Host.AsNode.ControlPlane {
+		ports = append(ports, fsm.APIPort, managerPort, schedulerPort)
+	}
+	found.BusyPorts = slices.DeleteFunc(ports, func(port int) bool { return !slices.Contains(r.probe.Ports, port) })
+	return found
+}

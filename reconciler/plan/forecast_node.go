@@ -1,0 +1,136 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+// succeedOnNode records the facts that the success of a node's action yields.
+func (f forecast) succeedOnNode(h *fsm.Host, action fsm.Action) {
+	switch action.Verb {
+	case fsm.Configure:
+		f.ObserveSystem(h, f.Sequence, fsm.System{Parts: f.fleet.System(), DNS: true})
+	case fsm.CleanNode:
+		f.change(h, func(seen *fsm.Sighting) {
+			f.claim(seen, seen.ClaimsMember(), false)
+			seen.Node = &fsm.NodeSighting{IP: h.NodeSeen().IP}
+		})
+	default:
+		f.changeNode(h, func(seen *fsm.Sighting) { f.affectNode(h, seen, action) })
+	}
+}
+
+// changeNode records a copy of the host's sighting, with its node edited.
+func (f forecast) changeNode(h *fsm.Host, edit func(*fsm.Sighting)) {
+	f.change(h, func(seen *fsm.Sighting) {
+		node := *h.NodeSeen()
+		node.Files, node.Exposed, node.Services = node.Files.With(nil), slices.Clone(node.Exposed), map[fsm.Service]fsm.Running{}
+		maps.Copy(node.Services, h.NodeSeen().Services)
+		if node.Object != nil {
+			node.Object = new(*node.Object)
+		}
+		seen.Node = &node
+		edit(seen)
+	})
+}
+
+func (f forecast) affectNode(h *fsm.Host, sighting *fsm.Sighting, action fsm.Action) {
+	seen, node := sighting.Node, render.NodeOf(h)
+	deliver := func(parts ...fsm.Part) {
+		want := f.fleet.Of(node)
+		for _, part := range parts {
+			if seen.Files[part] = want[part]; want[part] == "" {
+				delete(seen.Files, part)
+			}
+		}
+		seen.Exposed = slices.DeleteFunc(seen.Exposed, func(part fsm.Part) bool { return slices.Contains(parts, part) })
+	}
+	deliver(action.Parts...)
+	if slices.Contains(action.Parts, fsm.PartBackends) {
+		seen.Backends = f.fleet.Backends
+	}
+	if slices.Contains(action.Parts, fsm.PartAPIServer) {
+		seen.EtcdEndpoints = f.fleet.EtcdEndpoints
+	}
+	for _, service := range action.Services {
+		f.started[h.ID] = true
+		running := fsm.Running{Loaded: fsm.Digests{}, Ready: true}
+		for _, part := range service.Parts() {
+			running.Loaded[part] = seen.Files[part]
+		}
+		if service == fsm.APIServer {
+			running.Version = f.Spec().Kubernetes.Version
+		}
+		seen.Services[service] = running
+	}
+	switch action.Verb {
+	case fsm.CertifyNode:
+		f.claim(sighting, sighting.ClaimsMember(), true)
+		deliver(slices.DeleteFunc(slices.Clone(fsm.NodeTrust), func(part fsm.Part) bool { return !node.ControlPlane && slices.Contains(fsm.ControlPlaneParts, part) })...)
+		seen.Exposed = slices.DeleteFunc(seen.Exposed, func(part fsm.Part) bool { return slices.Contains(fsm.NodeLeaves, part) })
+		seen.Certificates = map[fsm.Part]fsm.Certificate{}
+		for _, leaf := range f.fleet.Leaves(node) {
+			seen.Certificates[leaf.Part] = fsm.Certificate{
+				Issuer: f.fleet.Issuer(leaf), Subject: leaf.Subject(), Names: leaf.Names, NotAfter: f.Now.Add(f.Spec().Certificates.Validity.Duration),
+			}
+		}
+	case fsm.InstallNode, fsm.Route, fsm.StartNode, fsm.RestartNode:
+		seen.Enabled, seen.Unprepared = true, nil
+	case fsm.Pull:
+		deliver(fsm.PartImages)
+	case fsm.JoinNode, fsm.Label:
+		cordoned := seen.Object != nil && seen.Object.Cordoned
+		if action.Verb == fsm.JoinNode || seen.Object == nil || !seen.Object.Exists {
+			seen.Object, f.started[h.ID] = &fsm.NodeObject{Exists: true, Cordoned: cordoned}, true
+		}
+		seen.Object.Marks, seen.Object.Worker = render.MarksOf(h.Config).Digest(), h.Config.Has(config.RoleWorker)
+	case fsm.Evict, fsm.Uncordon:
+		if seen.Object != nil {
+			seen.Object.Cordoned = action.Verb == fsm.Evict
+		}
+	case fsm.Demote:
+		deliver(fsm.ControlPlaneParts...)
+		maps.DeleteFunc(seen.Services, func(service fsm.Service, _ fsm.Running) bool { return slices.Contains(fsm.ControlPlane, service) })
+	case fsm.DeleteNode:
+		delete(seen.Services, fsm.Kubelet)
+		seen.Object = &fsm.NodeObject{}
+	default:
+	}
+}
+
+// settleNodes lets the nodes that a step has started become Ready, and the API servers be asked.
+func (f forecast) settleNodes() {
+	asked := filter(f.Hosts, (*fsm.Host).ServesAPI)
+	if len(asked) == 0 {
+		return
+	}
+	if system := f.Kubernetes.System; system == nil {
+		f.ObserveSystem(asked[0], f.Sequence, fsm.System{})
+	} else if f.Kubernetes.Stale {
+		f.ObserveSystem(asked[0], f.Sequence, *system)
+	}
+	for _, h := range f.Hosts {
+		if !f.started[h.ID] || !h.Node.Listed || !h.NodeSeen().Runs(fsm.Kubelet) {
+			continue
+		}
+		delete(f.started, h.ID)
+		f.changeNode(h, func(sighting *fsm.Sighting) {
+			seen := sighting.Node
+			if seen.Object == nil {
+				seen.Object = &fsm.NodeObject{Exists: true, Marks: render.MarksOf(h.Config).Digest(), Worker: h.Config.Has(config.RoleWorker)}
+			}
+			// The kubelet starts every static pod that it finds.
+			for _, service := range f.NodeServices(h) {
+				if manifest := service.Parts()[0]; service.InPod() && seen.Files[manifest] != "" && !seen.Runs(service) {
+					seen.Services[service] = fsm.Running{Loaded: fsm.Digests{manifest: seen.Files[manifest]}, Ready: true, Version: h.Node.APIVersion}
+				}
+			}
+			seen.Object.Ready = seen.Object.Exists && (seen.Object.Ready || f.Spec().Kubernetes.Network.Plugin == config.NetworkBuiltin)
+			seen.Object.NoNetwork, seen.Trouble = seen.Object.Exists && !seen.Object.Ready, ""
+		})
+	}
+}

@@ -1,0 +1,150 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+)
+
+// controlPlaneServes reports whether all three parts of a control plane were last seen ready.
+func controlPlaneServes(h *fsm.Host) bool {
+	return h.ServesAPI() && !slices.ContainsFunc(fsm.ControlPlane, func(service fsm.Service) bool { return !h.NodeSeen().Settled(service) })
+}
+
+// works reports whether the node was last seen able to run pods, a pod network aside.
+func works(h *fsm.Host) bool {
+	seen := h.NodeSeen()
+	return h.Identified() && seen.Services[fsm.Kubelet].Ready && seen.Object != nil && (seen.Object.Ready || seen.Object.NoNetwork)
+}
+
+func evicted(h *fsm.Host) bool { return h.Node.Eviction != nil && h.Node.Eviction.Done }
+
+// outOfService reports whether reckon or an operator has taken the node out, or may have.
+func (p *planner) outOfService(h *fsm.Host) bool {
+	return p.disrupting[h] || h.Node.Disrupted || h.Node.Eviction != nil || h.Maintenance == fsm.Drained
+}
+
+// nodeDeadline is when a node that is not healthy stops being waited for.
+func (p *planner) nodeDeadline(h *fsm.Host) time.Time {
+	since := h.Node.Since
+	if h.Node.Restarted.After(since) {
+		since = h.Node.Restarted
+	}
+	return since.Add(p.spec.Policy.ReadyTimeout.Duration)
+}
+
+// nodeRecovering reports whether a node that is out of service may yet be back unaided.
+func (p *planner) nodeRecovering(h *fsm.Host) bool {
+	switch {
+	case h.Maintenance != fsm.InService || p.drainTimedOut(h) || !h.Identified() && !h.NodeDeparting():
+		return false
+	case p.disrupting[h] || h.Node.Eviction != nil && !h.Node.Disrupted:
+		return !p.Paused
+	}
+	return p.before(p.nodeDeadline(h))
+}
+
+// nodeGate is the one gate for taking a serving node out, however briefly. It
+// returns the other control planes that must be ready just before, or false,
+// with a wait or a block. The purpose completes the phrase "too few are up to".
+func (p *planner) nodeGate(h *fsm.Host, purpose string) (standbys []fsm.HostID, open bool) {
+	if h.HasControlPlane() {
+		if standbys, open = p.controlPlaneGate(h, purpose); !open {
+			return nil, false
+		}
+	}
+	return standbys, p.workerGate(h, purpose)
+}
+
+// controlPlaneGate lets one control plane be down at a time. A lone one cannot avoid a pause.
+func (p *planner) controlPlaneGate(h *fsm.Host, purpose string) (standbys []fsm.HostID, open bool) {
+	var up, down []*fsm.Host
+	for _, other := range p.controlPlanes {
+		served := other.Node.Proven[fsm.PartAPIServer] != ""
+		switch {
+		case other == h:
+		case other.NeedsLook() && served && other.Busy == 0:
+			p.wait(h.ID, "a look at every control plane")
+			return nil, false
+		case controlPlaneServes(other) && !p.outOfService(other):
+			up = append(up, other)
+		case p.disrupting[other], served && other.WantsControlPlane(), other.ServesAPI() && !p.drainTimedOut(other):
+			down = append(down, other)
+		}
+	}
+	switch {
+	case len(down) == 0:
+		return ids(up), true
+	case slices.ContainsFunc(down, p.nodeRecovering):
+		p.queue(h.ID, "its turn, after "+names(down))
+	default:
+		p.block(h.ID, reasonControlPlaneAtRisk, fmt.Sprintf("too few control planes are up to %s (down or in maintenance: %s)", purpose, names(down)),
+			"bring those back or uncordon them, or drop a dead one from the file")
+	}
+	return nil, false
+}
+
+// workerGate keeps the workers that are down within policy.maxUnavailable.
+func (p *planner) workerGate(h *fsm.Host, purpose string) bool {
+	if !isWorker(h) || !works(h) || p.outOfService(h) {
+		// It is no loss, or has been counted.
+		return true
+	}
+	workers := p.workers()
+	limit := p.spec.Policy.MaxUnavailable.Of(workers.all)
+	down := slices.Concat(workers.down, filter(p.disrupted, func(other *fsm.Host) bool { return isWorker(other) && !slices.Contains(workers.down, other) }))
+	switch {
+	case len(down) < limit:
+		return true
+	case slices.ContainsFunc(down, p.nodeRecovering):
+		p.queue(h.ID, "fewer workers to be out of service")
+	default:
+		p.block(h.ID, reasonTooManyUnavailable, fmt.Sprintf("too few workers are up to %s: policy.maxUnavailable lets %d be down (down or in maintenance: %s)", purpose, limit, names(down)),
+			"bring those back or uncordon them, drop a dead one from the file, or raise policy.maxUnavailable")
+	}
+	return false
+}
+
+// workerCount counts the workers that have joined, and holds those that were down before this decision.
+type workerCount struct {
+	all  int
+	down []*fsm.Host
+}
+
+func (p *planner) workers() *workerCount {
+	if p.workerCount != nil {
+		return p.workerCount
+	}
+	p.workerCount = new(workerCount)
+	for _, h := range p.nodes {
+		if !isWorker(h) || !h.Node.Listed {
+			continue
+		}
+		p.workerCount.all++
+		// One that is leaving anyway is missed only while its pods are on the move.
+		down := p.outOfService(h) && !p.drainTimedOut(h)
+		if !h.NodeDeparting() {
+			down = p.outOfService(h) || h.Node.Proven[fsm.PartKubelet] != "" && h.Node.State == fsm.Degraded && !works(h)
+		}
+		if down {
+			p.workerCount.down = append(p.workerCount.down, h)
+		}
+	}
+	return p.workerCount
+}
+
+// isWorker reports whether the node runs ordinary pods, or is to.
+func isWorker(h *fsm.Host) bool {
+	object := h.NodeSeen().Object
+	return h.Config.Has(config.RoleWorker) || object != nil && object.Worker
+}
+
+func (p *planner) apiPauseNote(h *fsm.Host, standbys []fsm.HostID) string {
+	if !h.ServesAPI() || len(standbys) > 0 {
+		return ""
+	}
+	return "; with one control plane, the API pauses meanwhile"
+}

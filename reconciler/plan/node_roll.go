@@ -1,0 +1,194 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+// outdatedIn returns the parts for which a service must start afresh. A static
+// pod goes by its manifest, since the kubelet sees to it that what runs follows.
+func (p *planner) outdatedIn(h *fsm.Host, service fsm.Service) []fsm.Part {
+	seen := h.NodeSeen()
+	if service.InPod() || !seen.Runs(service) {
+		return p.wrongNodeParts(h, service.Parts())
+	}
+	return seen.Services[service].Loaded.Differing(p.nodeWant(h), service.Parts())
+}
+
+func (p *planner) outdated(h *fsm.Host, among ...fsm.Service) []fsm.Service {
+	return slices.DeleteFunc(slices.Clone(among), func(service fsm.Service) bool { return len(p.outdatedIn(h, service)) == 0 })
+}
+
+func (p *planner) outdatedControlPlane(h *fsm.Host) []fsm.Service {
+	return p.outdated(h, fsm.ControlPlane...)
+}
+
+// upgradesNode reports whether the node runs another kubelet or containerd than it should, which takes a drain to change.
+func (p *planner) upgradesNode(h *fsm.Host) bool {
+	seen, want := h.NodeSeen(), p.nodeWant(h)
+	differs := func(service fsm.Service, program fsm.Part) bool {
+		return seen.Runs(service) && seen.Services[service].Loaded[program] != want[program]
+	}
+	return want != nil && (differs(fsm.Kubelet, fsm.PartKubelet) || differs(fsm.Containerd, fsm.PartContainerd))
+}
+
+// startBrokenServices needs no gate: what is down or broken serves no one.
+func startBrokenServices(p *planner) {
+	for _, h := range p.nodes {
+		if !h.Node.Started || !p.nodeReady(h) || h.Condemned || h.NodeDeparting() && h.Node.Eviction != nil || !h.Sighting.ClaimsNode() {
+			continue
+		}
+		action := fsm.Action{Verb: fsm.StartNode, Host: h.ID, Services: p.stoppedAsTheyWere(h)}
+		if len(action.Services) > 0 {
+			action.Why = "not running: " + join(action.Services)
+		} else if p.nodeInstalled(h) {
+			action.Services = p.brokenServices(h)
+			action.Parts, action.Why = p.partsFor(h, action.Services), "not serving, and not set up as the file says: "+join(action.Services)
+			action.IfBroken = slices.Contains(action.Services, fsm.APIServer) && h.NodeSeen().Files[fsm.PartAPIServer] != ""
+		}
+		if len(action.Services) > 0 {
+			p.start(action)
+		}
+	}
+}
+
+// stoppedAsTheyWere returns the stopped units that still have the files that they were
+// last ready with. Those are the surest way back; any change comes afterwards, through the gate.
+func (p *planner) stoppedAsTheyWere(h *fsm.Host) []fsm.Service {
+	seen := h.NodeSeen()
+	if p.failing(h.ID, fsm.StartNode) || seen.Files[fsm.PartHostSetup] == "" {
+		return nil
+	}
+	return slices.DeleteFunc([]fsm.Service{fsm.Containerd, fsm.Kubelet}, func(service fsm.Service) bool {
+		return seen.Runs(service) || h.Node.Proven[service.Parts()[0]] == "" || len(seen.Files.Differing(h.Node.Proven, service.Parts())) > 0
+	})
+}
+
+// brokenServices returns those that do not serve, and that a fresh start with the file's settings may mend.
+func (p *planner) brokenServices(h *fsm.Host) []fsm.Service {
+	seen := h.NodeSeen()
+	// With no API server to ask, a kubelet that is running may well be keeping its pods.
+	cutOff := seen.Object == nil && slices.ContainsFunc(p.controlPlanes, func(other *fsm.Host) bool { return other.ServesAPI() && !other.NeedsLook() })
+	idle := cutOff || seen.Object != nil && !works(h)
+	var broken []fsm.Service
+	for _, service := range p.NodeServices(h) {
+		outdated := p.outdatedIn(h, service)
+		switch {
+		case !service.InPod() && !seen.Runs(service):
+		case len(outdated) == 0:
+			continue
+		case service.InPod() && seen.Files[outdated[0]] == "", !seen.Services[service].Ready:
+		case idle && !slices.Contains(fsm.ControlPlane, service):
+		default:
+			continue
+		}
+		if p.mayStart(h, service, outdated) {
+			broken = append(broken, service)
+		}
+	}
+	return broken
+}
+
+// mayStart reports whether what a service depends on is in place.
+func (p *planner) mayStart(h *fsm.Host, service fsm.Service, outdated []fsm.Part) bool {
+	switch {
+	case service == fsm.Kubelet && slices.Contains(outdated, fsm.PartKubelet) && p.nodeWant(h)[fsm.PartKubelet] != h.Node.Proven[fsm.PartKubelet]:
+		// A control plane that is down for want of its kubelet could never be upgraded first.
+		return h.WantsControlPlane() && !h.ServesAPI() || p.mayRunKubelet(h)
+	case slices.Contains(fsm.ControlPlane, service):
+		return len(p.fleet.EtcdEndpoints) > 0 && (p.hasImages(h) || h.Node.APIVersion == p.spec.Kubernetes.Version)
+	}
+	return true
+}
+
+// restartOutdatedNodes rolls a change through the control planes, one at a time,
+// and then through the nodes. A roll halts at its first failure.
+func restartOutdatedNodes(p *planner) {
+	due := map[*fsm.Host][]fsm.Service{}
+	hosts := filter(p.nodes, func(h *fsm.Host) bool {
+		if h.Node.Started && !h.NodeDeparting() && h.Identified() && p.nodeWant(h) != nil {
+			due[h] = p.dueForRestart(h)
+		}
+		return len(due[h]) > 0
+	})
+	if len(hosts) == 0 {
+		return
+	}
+	failed := func(h *fsm.Host) bool { return p.Attempt(h.ID, fsm.RestartNode).Last != nil }
+	slices.SortStableFunc(hosts, func(a, b *fsm.Host) int {
+		return cmp.Or(firstIf(failed(a), failed(b)), firstIf(p.outOfService(a), p.outOfService(b)), firstIf(a.WantsControlPlane(), b.WantsControlPlane()))
+	})
+	casualties := filter(p.nodes, func(h *fsm.Host) bool {
+		return h.Node.Disrupted && !h.NodeDeparting() && h.Busy == 0 && !p.before(p.nodeDeadline(h))
+	})
+	// An API server's new names must be served before anyone is told to use them.
+	uncertified := slices.ContainsFunc(p.controlPlanes, func(h *fsm.Host) bool {
+		return h.WantsControlPlane() && h.ServesAPI() && p.nodeCleared[h] && p.nodeWant(h) != nil && p.nodeCertificateFault(h) != ""
+	})
+	for _, h := range hosts {
+		switch {
+		case h.Maintenance == fsm.Drained:
+			p.block(h.ID, reasonInMaintenance, "it needs a restart, and is in maintenance", "reckon uncordon "+h.ID.Name)
+		case !p.nodeInstalled(h) || !p.hasImages(h) && !p.needsSettingsToPull(h):
+		case len(casualties) > 0 && !h.Node.Disrupted:
+			p.block(h.ID, reasonRollHalted, casualties[0].ID.Name+" has not been ready since its restart", "mend "+casualties[0].ID.Name+", or revert the edit")
+		case failed(hosts[0]) && !failed(h):
+			p.queue(h.ID, "the restart of "+hosts[0].ID.Name+" to succeed")
+		case uncertified:
+			p.queue(h.ID, "the control planes' certificates")
+		case !p.tentative(h):
+			p.restartNode(h, due[h])
+		}
+	}
+}
+
+// dueForRestart returns the services of a node that are to restart next, together.
+func (p *planner) dueForRestart(h *fsm.Host) []fsm.Service {
+	if p.needsSettingsToPull(h) {
+		return []fsm.Service{fsm.Containerd}
+	}
+	if services := p.outdatedControlPlane(h); len(services) > 0 && h.WantsControlPlane() {
+		return services
+	}
+	return p.outdated(h, fsm.Containerd, fsm.Kubelet, fsm.Balancer)
+}
+
+func (p *planner) restartNode(h *fsm.Host, services []fsm.Service) {
+	action := fsm.Action{Verb: fsm.RestartNode, Host: h.ID, Services: services, Parts: p.partsFor(h, services), Why: "outdated: " + join(services)}
+	var open bool
+	switch {
+	case slices.Contains(fsm.ControlPlane, services[0]):
+		if p.lacksOnlyEndpoints(h, services) {
+			if p.etcdIsChanging() && p.knowsStayingMember(h, nil) {
+				p.queue(h.ID, "etcd's membership to settle")
+				return
+			}
+			action.Why = "etcd's members have changed"
+		}
+		action.Standbys, open = p.controlPlaneGate(h, "restart it")
+		if slices.Contains(services, fsm.APIServer) {
+			action.Why += p.apiPauseNote(h, action.Standbys)
+		}
+	case !slices.ContainsFunc(p.controlPlanes, (*fsm.Host).ServesAPI):
+		p.queue(h.ID, "an API server")
+	case slices.Contains(services, fsm.Kubelet) && !p.mayRunKubelet(h):
+	case p.upgradesNode(h) && !evicted(h):
+		p.evict(h, "its kubelet or containerd is to be upgraded")
+	default:
+		action.Standbys, open = p.nodeGate(h, "restart it")
+	}
+	if open {
+		p.start(action)
+	}
+}
+
+// lacksOnlyEndpoints reports whether etcd's member list is all that a control plane is behind in.
+func (p *planner) lacksOnlyEndpoints(h *fsm.Host, services []fsm.Service) bool {
+	asItIs := *p.fleet.Fleet
+	asItIs.EtcdEndpoints = h.NodeSeen().EtcdEndpoints
+	return p.spec.Etcd.External == nil && len(services) == 1 && services[0] == fsm.APIServer &&
+		asItIs.DigestOf(fsm.PartAPIServer, render.NodeOf(h)) == h.NodeSeen().Files[fsm.PartAPIServer]
+}

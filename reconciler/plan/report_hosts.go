@@ -1,0 +1,135 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+)
+
+// MachineReport is what the reports of a member and a node have in common.
+type MachineReport struct {
+	Name    string           `json:"name"`
+	Address string           `json:"address"`
+	State   fsm.MachineState `json:"state"`
+	Since   time.Time        `json:"since"`
+	Version config.Version   `json:"version,omitzero"`
+	// Wanted says that the revision in force gives the host this machine.
+	Wanted      bool            `json:"wanted"`
+	Reachable   bool            `json:"reachable"`
+	Maintenance fsm.Maintenance `json:"maintenance,omitempty"`
+	// CleanupOwed says that it has left the cluster, and its host is cleaned if it returns.
+	CleanupOwed bool `json:"cleanupOwed,omitempty"`
+	// Certificates holds when each leaf expires.
+	Certificates map[fsm.Part]time.Time `json:"certificates,omitempty"`
+	// Observed is a reading of a running loop, which the log does not hold.
+	Observed time.Time `json:"observed,omitzero"`
+}
+
+// Host returns the id of the machine's host.
+func (m MachineReport) Host() fsm.HostID { return fsm.HostID{Name: m.Name, Address: m.Address} }
+
+// MemberReport describes a member and its host.
+type MemberReport struct {
+	MachineReport
+	ID     fsm.ID `json:"id,omitempty"`
+	Voter  bool   `json:"voter"`
+	Leader bool   `json:"leader"`
+	// DBSize is a reading too.
+	DBSize int64 `json:"dbSizeBytes,omitempty"`
+}
+
+// NodeReport describes a node and its host. Its version is its kubelet's.
+type NodeReport struct {
+	MachineReport
+	Roles []config.Role `json:"roles"`
+	// ServesAPI says that it has an API server that is ready.
+	ServesAPI bool `json:"servesApi,omitempty"`
+	// Holding names a pod that keeps it from being drained.
+	Holding string `json:"holding,omitempty"`
+}
+
+// KubernetesReport describes the Kubernetes cluster as a whole.
+type KubernetesReport struct {
+	// Version is the one that the revision in force asks for.
+	Version config.Version `json:"version"`
+	// APIServers counts those that are ready.
+	APIServers int  `json:"apiServers"`
+	DNSReady   bool `json:"dnsReady"`
+	// CANotAfter is when its CA expires.
+	CANotAfter time.Time `json:"caNotAfter,omitzero"`
+}
+
+// Machines returns the members and then the nodes. A host that has both is there twice.
+func (r Report) Machines() []MachineReport {
+	machines := make([]MachineReport, 0, len(r.Members)+len(r.Nodes))
+	for _, member := range r.Members {
+		machines = append(machines, member.MachineReport)
+	}
+	for _, node := range r.Nodes {
+		machines = append(machines, node.MachineReport)
+	}
+	return machines
+}
+
+func reportMachine(h *fsm.Host, machine fsm.Standing, version config.Version, leaves map[fsm.Part]fsm.Certificate) MachineReport {
+	departing := !machine.Wanted || h.Condemned
+	report := MachineReport{
+		Name: h.ID.Name, Address: h.ID.Address, State: machine.State, Since: machine.Since, Version: version,
+		Wanted: machine.Wanted, Reachable: h.Sighting != nil && h.Failure == nil, Maintenance: h.Maintenance,
+		CleanupOwed: departing && machine.Touched && machine.State == fsm.Absent,
+	}
+	if machine.Touched && !departing {
+		report.Certificates = map[fsm.Part]time.Time{}
+		for leaf, certificate := range leaves {
+			report.Certificates[leaf] = certificate.NotAfter
+		}
+	}
+	return report
+}
+
+func reportMember(s *fsm.State, h *fsm.Host) MemberReport {
+	var leaves map[fsm.Part]fsm.Certificate
+	if h.Sighting != nil {
+		leaves = h.Sighting.Certificates
+	}
+	return MemberReport{
+		MachineReport: reportMachine(h, h.Member.Standing, h.Member.Version, leaves),
+		ID:            h.Member.ID, Voter: h.Member.Voter, Leader: s.Serving(h) && h.Leads(),
+	}
+}
+
+func reportNode(h *fsm.Host) NodeReport {
+	node := NodeReport{
+		MachineReport: reportMachine(h, h.Node.Standing, h.Node.Version, h.NodeSeen().Certificates),
+		Roles:         slices.DeleteFunc(append([]config.Role{}, h.Config.Roles...), func(role config.Role) bool { return role == config.RoleEtcd }),
+		ServesAPI:     h.ServesAPI(),
+	}
+	if h.Node.Eviction != nil {
+		node.Holding = h.Node.Eviction.Holding
+	}
+	return node
+}
+
+func (r *Report) addKubernetes(s *fsm.State) {
+	spec := s.Spec()
+	if spec == nil || spec.Kubernetes == nil || s.Phase != fsm.Kept {
+		return
+	}
+	r.Kubernetes = &KubernetesReport{Version: spec.Kubernetes.Version, APIServers: len(filter(s.Hosts, (*fsm.Host).ServesAPI))}
+	r.Kubernetes.DNSReady = r.Kubernetes.APIServers > 0 && s.Kubernetes.System != nil && s.Kubernetes.System.DNS
+	if keys := s.Kubernetes.Keys; keys != nil {
+		r.Kubernetes.CANotAfter = keys.NotAfter
+	}
+	external := spec.Etcd.External
+	if external == nil {
+		return
+	}
+	askers := filter(s.Hosts, func(h *fsm.Host) bool { return h.WantsControlPlane() && h.Identified() })
+	r.Etcd.External = external.Endpoints
+	r.Etcd.Silent = slices.DeleteFunc(slices.Clone(external.Endpoints), func(endpoint string) bool {
+		return slices.ContainsFunc(askers, func(h *fsm.Host) bool { return !slices.Contains(h.NodeSeen().SilentEtcd, endpoint) })
+	})
+	r.Etcd.HasQuorum = len(r.Etcd.Silent) < len(external.Endpoints)
+}

@@ -1,0 +1,187 @@
+package render
+
+import (
+	"maps"
+	"math/big"
+	"net/netip"
+	"slices"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+)
+
+// Fleet is all that a node's files depend on, besides the node itself. It shares nothing that changes.
+type Fleet struct {
+	Spec *config.Cluster
+	// Keys are those of Kubernetes. EtcdCA is nil where etcd is external.
+	Keys, EtcdCA *fsm.Authority
+	Releases     map[fsm.ReleaseID]fsm.Digests
+	// Peers are the nodes that have a share of the built-in pod network.
+	Peers []Node
+	// Backends are the control planes that every balancer is to know, sorted.
+	Backends []netip.Addr
+	// EtcdEndpoints are those that every API server is to know, sorted.
+	EtcdEndpoints []string
+}
+
+// Node is what a node's files depend on of the node itself.
+type Node struct {
+	fsm.HostID
+	IP   netip.Addr
+	Arch string
+	// Subnet numbers its share of the pod network, from 1.
+	Subnet       int
+	ControlPlane bool
+}
+
+// NodeOf describes a host as a node.
+func NodeOf(h *fsm.Host) Node {
+	node := Node{HostID: h.ID, IP: h.Node.IP, Subnet: h.Node.Subnet, ControlPlane: h.WantsControlPlane()}
+	if literal, err := netip.ParseAddr(h.ID.Address); err == nil {
+		node.IP = literal
+	}
+	if h.Sighting != nil {
+		node.Arch = h.Sighting.Arch
+	}
+	return node
+}
+
+// NewFleet describes the Kubernetes cluster, or returns nil if the spec has none.
+func NewFleet(s *fsm.State) *Fleet {
+	spec := s.Spec()
+	if spec.Kubernetes == nil {
+		return nil
+	}
+	f := &Fleet{Spec: spec, Keys: s.Kubernetes.Keys, EtcdCA: s.Etcd.Authority, Releases: maps.Clone(s.Releases), EtcdEndpoints: etcdEndpoints(s)}
+	for _, h := range s.Hosts {
+		if h.NodeDeparting() && !h.Node.Listed {
+			continue
+		}
+		node := NodeOf(h)
+		if !node.IP.IsValid() {
+			continue
+		}
+		// While a name moves to another address, its pods are where its Node is.
+		if other := s.Namesake(h); node.Subnet != 0 && (other == nil || !other.Node.Listed) {
+			f.Peers = append(f.Peers, node)
+		}
+		if node.ControlPlane || h.HasControlPlane() {
+			f.Backends = append(f.Backends, node.IP)
+		}
+	}
+	slices.SortFunc(f.Backends, netip.Addr.Compare)
+	f.Backends = slices.Compact(f.Backends)
+	return f
+}
+
+// etcdEndpoints returns the voters that the file names once each of those has
+// its vote, and until then all voters: the new ones alone may be too few.
+func etcdEndpoints(s *fsm.State) []string {
+	if external := s.Spec().Etcd.External; external != nil {
+		return external.Endpoints
+	}
+	joining := slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.Member.Wanted && !h.Member.Voter })
+	var endpoints []string
+	for _, h := range s.Hosts {
+		if h.Member.Voter && (joining || h.Member.Wanted) {
+			endpoints = append(endpoints, h.ID.ClientURL())
+		}
+	}
+	slices.Sort(endpoints)
+	return endpoints
+}
+
+// ReleasesOf returns the downloads that a node needs.
+func (f *Fleet) ReleasesOf(node Node) []fsm.ReleaseID {
+	kubernetes, runtime := f.Spec.Kubernetes, f.Spec.Containerd
+	releases := []fsm.ReleaseID{
+		{Project: fsm.ProjectContainerd, Version: runtime.Version},
+		{Project: fsm.ProjectRunc, Version: runtime.RuncVersion},
+		{Project: fsm.ProjectCrictl, Version: runtime.CrictlVersion},
+		{Project: fsm.ProjectCNI, Version: kubernetes.Network.CNIVersion},
+		{Project: fsm.ProjectKubeadm, Version: kubernetes.Version},
+		{Project: fsm.ProjectKubelet, Version: kubernetes.Version},
+	}
+	if node.ControlPlane {
+		releases = append(releases, fsm.ReleaseID{Project: fsm.ProjectKubectl, Version: kubernetes.Version})
+	}
+	for i := range releases {
+		releases[i].Arch = node.Arch
+	}
+	return releases
+}
+
+// SubnetOf returns a node's share of the built-in pod network, or nothing if there is no such network.
+func (f *Fleet) SubnetOf(node Node) netip.Prefix {
+	network := f.Spec.Kubernetes.Network
+	if network.Plugin != config.NetworkBuiltin || node.Subnet == 0 {
+		return netip.Prefix{}
+	}
+	first := network.Pods.Addr()
+	number := big.NewInt(int64(node.Subnet - 1))
+	number.Lsh(number, uint(first.BitLen()-network.NodeBits())).Add(number, new(big.Int).SetBytes(first.AsSlice()))
+	address, _ := netip.AddrFromSlice(number.FillBytes(make([]byte, first.BitLen()/8))) // the length is an address's
+	return netip.PrefixFrom(address, network.NodeBits())
+}
+
+// Wants works out what nodes' parts should hold. It remembers what all nodes share.
+type Wants struct {
+	*Fleet
+	shared map[sharing]fsm.Digest
+}
+
+type sharing struct {
+	part         fsm.Part
+	controlPlane bool
+}
+
+// Wants returns a new memory. It is not safe for concurrent use.
+func (f *Fleet) Wants() *Wants { return &Wants{f, map[sharing]fsm.Digest{}} }
+
+// ownParts differ from node to node.
+var ownParts = []fsm.Part{fsm.PartHostSetup, fsm.PartKubeletUnit, fsm.PartAPIServer}
+
+// Of returns the digest of each part that a node should have, leaf certificates
+// aside, or nil while a key or a download is lacking.
+func (w *Wants) Of(node Node) fsm.Digests {
+	if w.Keys == nil || w.EtcdCA == nil && w.Spec.Etcd.External == nil || !node.IP.IsValid() || node.Subnet == 0 {
+		return nil
+	}
+	want := make(fsm.Digests, len(fsm.NodeParts))
+	for _, release := range w.ReleasesOf(node) {
+		if w.Releases[release] == nil {
+			return nil
+		}
+		maps.Copy(want, w.Releases[release])
+	}
+	for _, part := range fsm.NodeParts {
+		if slices.Contains(fsm.NodePrograms, part) {
+			continue
+		}
+		key := sharing{part, node.ControlPlane}
+		digest, known := w.shared[key]
+		if !known {
+			digest = w.DigestOf(part, node)
+		}
+		if !slices.Contains(ownParts, part) {
+			w.shared[key] = digest
+		}
+		if digest != "" {
+			want[part] = digest
+		}
+	}
+	return want
+}
+
+// DigestOf returns what a part that is no program should hold, or nothing if the node should not have it.
+func (f *Fleet) DigestOf(part fsm.Part, node Node) fsm.Digest {
+	switch {
+	case slices.Contains(fsm.Generated, part):
+		return f.inputsOf(part, node)
+	case part == fsm.PartKubeCA, part == fsm.PartKubeKeys && node.ControlPlane:
+		return f.Keys.Files[part]
+	case part == fsm.PartEtcdTrust && node.ControlPlane && f.Spec.Etcd.External == nil:
+		return Sums{etcdCAPath: f.EtcdCA.Files[fsm.PartCA]}.Digest()
+	}
+	return SumsOf(f.Texts(part, node, Veiled)).Digest()
+}

@@ -1,0 +1,187 @@
+package render
+
+import (
+	"embed"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+)
+
+//go:embed node
+var nodeTexts embed.FS
+
+const written = "# Written by reckon, which undoes edits.\n"
+
+// text returns an embedded file with each @KEY@ replaced by the value that follows it in the list.
+// config admits no character in these values that means anything where they go.
+func text(name string, replacements ...string) []byte {
+	content, err := nodeTexts.ReadFile("node/" + name)
+	if err != nil {
+		panic(err) // the names are constants
+	}
+	if len(replacements) == 0 {
+		return content
+	}
+	return []byte(strings.NewReplacer(replacements...).Replace(string(content)))
+}
+
+// Texts returns the files of a part that follow from the spec alone: all but programs, keys and what kubeadm makes.
+func (f *Fleet) Texts(part fsm.Part, node Node, reveal Secrets) []File {
+	kubernetes := f.Spec.Kubernetes
+	switch balanced := kubernetes.Endpoint == ""; {
+	case part == fsm.PartHostSetup:
+		return filled(part, text("reckon-node.sh"), f.nodeSettings(node), sysctls(node.IP), []byte(written+"runtime-endpoint: "+runtimeEndpoint+"\n"))
+	case part == fsm.PartContainerdSettings:
+		return filled(part,
+			text("containerd.service", "@LOADED@", loadedPaths(fsm.Containerd)),
+			text("containerd.toml", "@CREDENTIALS@", credentialsPath, "@PAUSE@", kubernetes.PauseImage),
+			credentials(f.Spec, reveal))
+	case part == fsm.PartKubeletUnit:
+		return filled(part,
+			text("kubelet.service", "@LOADED@", loadedPaths(fsm.Kubelet), "@NAME@", node.Name, "@IP@", node.IP.String()),
+			kubeconfig(APIEndpoint(kubernetes), fsm.PartKubeletCert))
+	case part == fsm.PartKubeconfigs && node.ControlPlane:
+		// These two may be no newer than the API server that they talk to, so it is their own.
+		return filled(part, kubeconfig(LocalAPI, fsm.PartControllerManagerCert), kubeconfig(LocalAPI, fsm.PartSchedulerCert))
+	case part == fsm.PartRegistries:
+		return registries(f.Spec)
+	case part == fsm.PartEtcdTrust && node.ControlPlane:
+		return externalTrust(f.Spec, reveal)
+	case part == fsm.PartPeers && kubernetes.Network.Plugin == config.NetworkBuiltin:
+		return filled(part, f.peers())
+	case part == fsm.PartBackends && balanced:
+		return filled(part, f.backends())
+	case part == fsm.PartBalancer && balanced:
+		stamp := Stamp(config.Version{}, string(fsm.DigestOf(append(text("haproxy.yaml"), kubernetes.BalancerImage...))[:16]))
+		return filled(part, text("haproxy.yaml", "@IMAGE@", kubernetes.BalancerImage, "@STAMP@", stamp))
+	case part == fsm.PartImages:
+		return filled(part, []byte(strings.Join(f.Images(node), "\n")+"\n"))
+	}
+	return nil
+}
+
+const runtimeEndpoint = "unix:///run/containerd/containerd.sock"
+
+// LocalAPI is where a control plane reaches its own API server.
+var LocalAPI = "127.0.0.1:" + strconv.Itoa(fsm.APIPort)
+
+// APIEndpoint returns the host and port at which every node reaches the API.
+func APIEndpoint(kubernetes *config.Kubernetes) string {
+	if kubernetes.Endpoint != "" {
+		return kubernetes.Endpoint
+	}
+	return "127.0.0.1:" + strconv.Itoa(fsm.BalancerPort)
+}
+
+// Images returns those that a node needs in order to start.
+func (f *Fleet) Images(node Node) []string {
+	kubernetes := f.Spec.Kubernetes
+	images := []string{kubernetes.PauseImage}
+	own := func(name string) {
+		images = append(images, kubernetes.ImageRepository+"/"+name+":v"+kubernetes.Version.String())
+	}
+	if kubernetes.Endpoint == "" {
+		images = append(images, kubernetes.BalancerImage)
+	}
+	if !kubernetes.KubeProxy.Off("enabled") {
+		own("kube-proxy")
+	}
+	if node.ControlPlane {
+		for _, service := range fsm.ControlPlane {
+			own(string(service))
+		}
+	}
+	return images
+}
+
+// loadedPaths lists the files that a unit's service reads as it starts, its program aside.
+func loadedPaths(service fsm.Service) string {
+	var paths []string
+	for _, part := range service.Parts() {
+		for _, place := range nodePlaces[part] {
+			paths = append(paths, place.Path)
+		}
+	}
+	return strings.Join(paths, " ")
+}
+
+func kubeconfig(server string, leaf fsm.Part) []byte {
+	certificate, key := LeafPlaces(leaf)
+	return text("kubeconfig.yaml", "@SERVER@", "https://"+server, "@CERTIFICATE@", certificate.Path, "@KEY@", key.Path)
+}
+
+func (f *Fleet) nodeSettings(node Node) []byte {
+	swap, subnet := "off", ""
+	if f.Spec.Kubernetes.Kubelet.Off("failSwapOn") {
+		swap = "allowed"
+	}
+	if share := f.SubnetOf(node); share.IsValid() {
+		subnet = share.String()
+	}
+	return fmt.Appendf(nil, "%saddress=%s\nswap=%s\npods=%s\nsubnet=%s\nmac=%s\n", written, node.IP, swap, f.Spec.Kubernetes.Network.Pods, subnet, tunnelMAC(node))
+}
+
+func sysctls(address netip.Addr) []byte {
+	if address.Is6() {
+		return []byte(written + "net.ipv6.conf.all.forwarding = 1\n-net.bridge.bridge-nf-call-ip6tables = 1\n")
+	}
+	return []byte(written + "net.ipv4.ip_forward = 1\n-net.bridge.bridge-nf-call-iptables = 1\n")
+}
+
+// tunnelMAC follows from the subnet, so that no node has to ask another for it.
+func tunnelMAC(node Node) string {
+	return fmt.Sprintf("02:72:6b:%02x:%02x:%02x", node.Subnet>>16&0xff, node.Subnet>>8&0xff, node.Subnet&0xff)
+}
+
+// peers is the same on every node, which passes over its own line.
+func (f *Fleet) peers() []byte {
+	file := []byte(written)
+	for _, peer := range f.Peers {
+		file = fmt.Appendf(file, "%s %s %s\n", f.SubnetOf(peer), tunnelMAC(peer), peer.IP)
+	}
+	return file
+}
+
+func (f *Fleet) backends() []byte {
+	file := text("haproxy.cfg", "@PORT@", strconv.Itoa(fsm.BalancerPort))
+	for i, address := range f.Backends {
+		file = fmt.Appendf(file, "  server api%d %s:%d\n", i+1, address, fsm.APIPort)
+	}
+	return file
+}
+
+// BackendsIn returns the control planes that a balancer's settings name.
+func BackendsIn(settings []byte) []netip.Addr {
+	var backends []netip.Addr
+	for line := range strings.Lines(string(settings)) {
+		if words := strings.Fields(line); len(words) == 3 && words[0] == "server" {
+			if address, err := netip.ParseAddr(strings.TrimSuffix(words[2], ":"+strconv.Itoa(fsm.APIPort))); err == nil {
+				backends = append(backends, address)
+			}
+		}
+	}
+	return backends
+}
+
+// AliasLines returns the lines that every host's /etc/hosts is to hold.
+func AliasLines(aliases map[string]string) []byte {
+	var lines []string
+	for name, address := range aliases {
+		lines = append(lines, address+" "+name+"\n")
+	}
+	slices.Sort(lines)
+	return []byte(strings.Join(lines, ""))
+}
+
+// AliasDigest returns the digest of those lines, or nothing if there are none.
+func AliasDigest(lines []byte) fsm.Digest {
+	if len(lines) == 0 {
+		return ""
+	}
+	return fsm.DigestOf(lines)
+}

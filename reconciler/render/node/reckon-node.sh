@@ -1,0 +1,162 @@
+#!/bin/sh
+# Written by reckon, which undoes edits. Gives the running kernel what a Kubernetes
+# node needs. The kubelet's unit runs it before every start, and so at every boot.
+#
+#   reckon-node apply   does it, changing only what differs
+#   reckon-node check   prints what is lacking, a line each
+# shellcheck disable=SC2154 # The settings come from node.env.
+set -eu
+PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+# shellcheck source=/dev/null
+. /etc/reckon-node/node.env
+
+peers=/etc/reckon-node/peers
+network=/etc/cni/net.d/00-reckon.conflist
+tunnel=reckon-vxlan bridge=reckon-pods
+case $address in
+  *:*) family=-6 iptables=ip6tables overhead=70 forwarding=net/ipv6/conf/all/forwarding ;;
+  *) family=-4 iptables=iptables overhead=50 forwarding=net/ipv4/ip_forward ;;
+esac
+
+# need LACK TEST MEND does the mending, or names the lack, unless the test passes.
+need() {
+  ! $2 2>/dev/null || return 0
+  if [ "$mode" = check ]; then
+    echo "$1"
+    return
+  fi
+  $3
+  $2 || { echo "$1, and that cannot be mended" >&2 && exit 1; }
+}
+
+# A kernel may have these built in, and no modules at all.
+has_overlay() { grep -qw overlay /proc/filesystems; }
+has_bridge_filter() { [ -d /proc/sys/net/bridge ]; }
+
+is_on() { [ "$(cat "/proc/sys/$1")" = 1 ]; }
+turn_on() { echo 1 >"/proc/sys/$1"; }
+
+swap_is_off() { ! grep -q '^/' /proc/swaps; }
+
+# NetworkManager would take down devices that it finds without a profile.
+unmanaged=/etc/NetworkManager/conf.d/reckon.conf
+is_unmanaged() { [ ! -d /etc/NetworkManager ] || [ -e "$unmanaged" ]; }
+unmanage() {
+  mkdir -p "${unmanaged%/*}"
+  printf '%s\n' '# Written by reckon.' '[device-reckon]' "match-device=interface-name:$tunnel;interface-name:$bridge" 'managed=0' >"$unmanaged"
+  systemctl try-reload-or-restart NetworkManager.service 2>/dev/null || :
+}
+
+has_tunnel() {
+  ip -d link show up dev "$tunnel" | grep -q "vxlan id 1 local $address " &&
+    ip "$family" address show dev "$tunnel" | grep -q " ${subnet%/*}/"
+}
+
+make_tunnel() {
+  card=$(ip -o "$family" address show to "$address" | awk '{ print $2; exit }')
+  [ -n "$card" ] || { echo "this host does not have the address $address" >&2 && exit 1; }
+  ip link delete "$tunnel" 2>/dev/null || :
+  ip link add "$tunnel" address "$mac" mtu $(($(cat "/sys/class/net/$card/mtu") - overhead)) \
+    type vxlan id 1 local "$address" dev "$card" dstport 4789 nolearning
+  ip link set "$tunnel" up
+  # The host's own packets to other nodes' pods come from this address, so answers return through the tunnel.
+  ip "$family" address add "${subnet%/*}" dev "$tunnel"
+}
+
+# The peers file has a line for each node: subnet, MAC of its tunnel, address.
+# These print the same lines from the file and from the kernel.
+wanted_peers() { grep -v -e '^#' -e "^$subnet " "$peers" | sort; }
+routed_peers() {
+  {
+    ip "$family" neigh show dev "$tunnel" nud permanent | sed 's/^/neighbour /'
+    bridge fdb show dev "$tunnel" | sed 's/^/fdb /'
+    ip "$family" route show dev "$tunnel" | sed 's/^/route /'
+  } | awk '
+    $1 == "neighbour" { mac[$2] = $4 }
+    $1 == "fdb" { host[$2] = $4 }
+    $1 == "route" && $3 == "via" { print $2, mac[$4], host[mac[$4]] }' | sort
+}
+
+has_routes() { [ "$(wanted_peers)" = "$(routed_peers)" ]; }
+
+make_routes() {
+  routed_peers >/run/reckon-node/routed
+  wanted_peers >/run/reckon-node/wanted
+  comm -23 /run/reckon-node/routed /run/reckon-node/wanted | while read -r their_subnet their_mac _; do
+    ip route delete "$their_subnet" dev "$tunnel"
+    ip neigh delete "${their_subnet%/*}" dev "$tunnel" 2>/dev/null || :
+    [ -z "$their_mac" ] || bridge fdb delete "$their_mac" dev "$tunnel" self 2>/dev/null || :
+  done
+  comm -13 /run/reckon-node/routed /run/reckon-node/wanted >/run/reckon-node/new
+  awk -v dev="$tunnel" '{ print "fdb replace", $2, "dev", dev, "dst", $3, "self permanent" }' /run/reckon-node/new | bridge -batch -
+  awk -v dev="$tunnel" '{
+    split($1, gateway, "/")
+    print "neigh replace", gateway[1], "lladdr", $2, "dev", dev, "nud permanent"
+    print "route replace", $1, "via", gateway[1], "dev", dev, "onlink"
+  }' /run/reckon-node/new | ip -batch -
+}
+
+# rule -C|-A TABLE CHAIN ARGUMENT...
+rule() {
+  verb=$1 table=$2 chain=$3
+  shift 3
+  $iptables -w 10 -t "$table" "$verb" "$chain" -m comment --comment RECKON-PODS "$@"
+}
+
+nat() { rule "$1" nat POSTROUTING -s "$pods" ! -d "$pods" -j MASQUERADE; }
+from_pods() { rule "$1" filter FORWARD -s "$pods" -j ACCEPT; }
+to_pods() { rule "$1" filter FORWARD -d "$pods" -j ACCEPT; }
+
+# Addresses are leased under /run, so that a power cut leaks none.
+network_text() {
+  cat <<END
+{
+  "cniVersion": "1.0.0",
+  "name": "reckon",
+  "plugins": [
+    {
+      "type": "bridge", "bridge": "$bridge", "isDefaultGateway": true, "forceAddress": true, "hairpinMode": true,
+      "mtu": $(cat "/sys/class/net/$tunnel/mtu"),
+      "ipam": {"type": "host-local", "ranges": [[{"subnet": "$subnet"}]], "dataDir": "/run/reckon-node/leases"}
+    },
+    {"type": "portmap", "capabilities": {"portMappings": true}}
+  ]
+}
+END
+}
+
+has_network() { [ "$(network_text)" = "$(cat "$network")" ]; }
+make_network() {
+  mkdir -p "${network%/*}"
+  network_text >"$network.new"
+  mv -f "$network.new" "$network"
+}
+
+mode=${1:-}
+case $mode in
+  check) ;;
+  apply)
+    umask 022
+    mkdir -p /run/reckon-node
+    exec 8>/run/reckon-node/lock
+    flock 8
+    ;;
+  *) echo "usage: $0 apply|check" >&2 && exit 2 ;;
+esac
+export LC_ALL=C
+
+need 'the kernel has no overlay filesystem' has_overlay 'modprobe overlay'
+need 'the kernel has no br_netfilter' has_bridge_filter 'modprobe br_netfilter'
+for setting in $forwarding "net/bridge/bridge-nf-call-$iptables"; do
+  need "the sysctl $setting is off" "is_on $setting" "turn_on $setting"
+done
+[ "$swap" = allowed ] || need 'swap is on' swap_is_off 'swapoff --all'
+[ -n "$subnet" ] || exit 0
+
+need 'NetworkManager may manage the pod network' is_unmanaged unmanage
+need "the device $tunnel is missing" has_tunnel make_tunnel
+need "routes to other nodes' pods are missing" has_routes make_routes
+need 'the NAT rule for pods is missing' 'nat -C' 'nat -A'
+need 'the rule that forwards from pods is missing' 'from_pods -C' 'from_pods -A'
+need 'the rule that forwards to pods is missing' 'to_pods -C' 'to_pods -A'
+need "$network is missing or changed" has_network make_network

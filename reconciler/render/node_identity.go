@@ -1,0 +1,144 @@
+package render
+
+import (
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+)
+
+// Leaf describes one of a node's leaf certificates.
+type Leaf struct {
+	Part fsm.Part
+	// Signer is PartKubeCA, PartFrontProxyCA, or PartCA for etcd's.
+	Signer      fsm.Part
+	User, Group string
+	// Names are set for a server, sorted.
+	Names []string
+}
+
+// Subject says whom a certificate stands for.
+func Subject(user string, groups ...string) string { return fmt.Sprint(user, groups) }
+
+// Subject says whom the leaf stands for.
+func (l Leaf) Subject() string {
+	if l.Group == "" {
+		return Subject(l.User)
+	}
+	return Subject(l.User, l.Group)
+}
+
+// AdminGroup may do anything, before any role is bound and whatever becomes of the bindings.
+const AdminGroup = "system:masters"
+
+// Leaves returns the leaf certificates that a node needs.
+func (f *Fleet) Leaves(node Node) []Leaf {
+	// The kubelet uses this one until it has been granted one of its own, and again if that has expired.
+	leaves := []Leaf{{Part: fsm.PartKubeletCert, Signer: fsm.PartKubeCA, User: "system:node:" + node.Name, Group: "system:nodes"}}
+	if !node.ControlPlane {
+		return leaves
+	}
+	leaves = append(leaves,
+		Leaf{Part: fsm.PartAPIServerCert, Signer: fsm.PartKubeCA, User: "kube-apiserver", Names: f.apiNames(node)},
+		Leaf{Part: fsm.PartKubeletClientCert, Signer: fsm.PartKubeCA, User: "kube-apiserver-kubelet-client", Group: "kubeadm:cluster-admins"},
+		Leaf{Part: fsm.PartFrontProxyCert, Signer: fsm.PartFrontProxyCA, User: "front-proxy-client"},
+		Leaf{Part: fsm.PartControllerManagerCert, Signer: fsm.PartKubeCA, User: "system:kube-controller-manager"},
+		Leaf{Part: fsm.PartSchedulerCert, Signer: fsm.PartKubeCA, User: "system:kube-scheduler"},
+		Leaf{Part: fsm.PartAdminCert, Signer: fsm.PartKubeCA, User: "kubernetes-admin", Group: AdminGroup})
+	if f.Spec.Etcd.External == nil {
+		leaves = append(leaves, Leaf{Part: fsm.PartEtcdClientCert, Signer: fsm.PartCA, User: "kube-apiserver-etcd-client"})
+	}
+	return leaves
+}
+
+// Issuer returns the digest of the certificate that signs a leaf.
+func (f *Fleet) Issuer(leaf Leaf) fsm.Digest {
+	if leaf.Signer == fsm.PartCA {
+		return f.EtcdCA.Issuer(leaf.Signer)
+	}
+	return f.Keys.Issuer(leaf.Signer)
+}
+
+// apiNames holds no other control plane's, so that none is reissued when those change.
+func (f *Fleet) apiNames(node Node) []string {
+	kubernetes := f.Spec.Kubernetes
+	names := append([]string{
+		node.Name, node.Address, node.IP.String(), "localhost", "127.0.0.1", "::1", kubernetes.Network.Services.Addr().Next().String(),
+		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + kubernetes.Network.DNSDomain,
+	}, kubernetes.SANs...)
+	if kubernetes.Endpoint != "" {
+		names = append(names, (&url.URL{Host: kubernetes.Endpoint}).Hostname())
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// KeyMaterial is the content of PartKubeCA and PartKubeKeys.
+type KeyMaterial struct {
+	CA                   []byte `json:"ca"`
+	CAKey                []byte `json:"caKey"`
+	FrontProxyCA         []byte `json:"frontProxyCa"`
+	FrontProxyCAKey      []byte `json:"frontProxyCaKey"`
+	ServiceAccountKey    []byte `json:"serviceAccountKey"`
+	ServiceAccountPublic []byte `json:"serviceAccountPublic"`
+	Encryption           []byte `json:"encryption"`
+}
+
+// EncryptionSettings returns the API server's settings for a key of 32 bytes.
+func EncryptionSettings(key []byte) []byte {
+	return text("encryption.yaml", "@KEY@", base64.StdEncoding.EncodeToString(key))
+}
+
+// Files returns those of PartKubeCA or PartKubeKeys.
+func (k KeyMaterial) Files(part fsm.Part) []File {
+	if part == fsm.PartKubeCA {
+		return filled(part, k.CA)
+	}
+	return filled(part, k.CAKey, k.FrontProxyCA, k.FrontProxyCAKey, k.ServiceAccountKey, k.ServiceAccountPublic, k.Encryption)
+}
+
+// EtcdTrust returns PartEtcdTrust for the etcd that reckon keeps.
+func EtcdTrust(ca []byte) []File { return filled(fsm.PartEtcdTrust, ca) }
+
+// WorkerLabel marks the nodes that run ordinary pods.
+const WorkerLabel = "node-role.kubernetes.io/worker"
+
+// Marks are the labels and taints that reckon keeps on a Node.
+type Marks struct {
+	Labels map[string]string
+	Taints []config.Taint
+}
+
+// MarksOf returns a node's own, and those of its roles.
+func MarksOf(node config.Node) Marks {
+	const controlPlane = "node-role.kubernetes.io/control-plane"
+	marks := Marks{Labels: map[string]string{}, Taints: slices.Clone(node.Taints)}
+	if node.Has(config.RoleControlPlane) {
+		marks.Labels[controlPlane] = ""
+	}
+	if node.Has(config.RoleWorker) {
+		marks.Labels[WorkerLabel] = ""
+	} else {
+		marks.Labels["node.kubernetes.io/exclude-from-external-load-balancers"] = ""
+		marks.Taints = append(marks.Taints, config.Taint{Key: controlPlane, Effect: "NoSchedule"})
+	}
+	maps.Copy(marks.Labels, node.Labels)
+	return marks
+}
+
+// Digest is the same for the same marks in any order.
+func (m Marks) Digest() fsm.Digest {
+	var lines []string
+	for key, value := range m.Labels {
+		lines = append(lines, key+"="+value)
+	}
+	for _, taint := range m.Taints {
+		lines = append(lines, taint.Key+"="+taint.Value+":"+taint.Effect)
+	}
+	slices.Sort(lines)
+	return fsm.DigestOf(fmt.Append(nil, slices.Compact(lines)))
+}

@@ -1,0 +1,128 @@
+package render
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/reckon/reckon/fsm"
+)
+
+// Paths on a node that its units and scripts also name.
+const (
+	KubePKI   = "/etc/kubernetes/pki/"
+	Manifests = "/etc/kubernetes/manifests/"
+	// KubeadmFolder holds what kubeadm was last given.
+	KubeadmFolder = "/etc/kubernetes/reckon/"
+	// RegistriesFolder has a folder for each registry. Those that hold a RegistryMark are reckon's.
+	RegistriesFolder = "/etc/containerd/certs.d/"
+	RegistryMark     = ".reckon"
+
+	credentialsPath = "/etc/containerd/reckon-credentials.toml"
+	etcdCAPath      = KubePKI + "etcd/ca.crt"
+	externalCert    = KubePKI + "etcd/client.crt"
+	externalKey     = KubePKI + "etcd/client.key"
+	encryptionPath  = KubePKI + "encryption.yaml"
+	schedulerPKI    = KubePKI + "scheduler"
+)
+
+func public(path string) Place  { return Place{path, 0o644, "root"} }
+func private(path string) Place { return Place{path, 0o600, "root"} }
+func program(path string) Place { return Place{path, 0o755, "root"} }
+
+// nodePlaces holds the files of each part of a node. Those of the registries depend on the spec.
+var nodePlaces = map[fsm.Part][]Place{
+	fsm.PartKubeCA: {public(KubePKI + "ca.crt")},
+	fsm.PartKubeKeys: {
+		private(KubePKI + "ca.key"), public(KubePKI + "front-proxy-ca.crt"), private(KubePKI + "front-proxy-ca.key"),
+		private(KubePKI + "sa.key"), public(KubePKI + "sa.pub"), private(encryptionPath),
+	},
+	fsm.PartEtcdTrust: {public(etcdCAPath), public(externalCert), private(externalKey)},
+	fsm.PartHostSetup: {
+		program("/usr/local/bin/reckon-node"), public("/etc/reckon-node/node.env"),
+		// Its name sorts after the usual 99-, so that a later "sysctl --system" undoes nothing.
+		public("/etc/sysctl.d/zz-reckon.conf"), public("/etc/crictl.yaml"),
+	},
+	fsm.PartContainerdSettings: {public("/etc/systemd/system/containerd.service"), public("/etc/containerd/config.toml"), private(credentialsPath)},
+	fsm.PartKubeletUnit:        {public("/etc/systemd/system/kubelet.service"), private("/etc/kubernetes/kubelet.conf")},
+	fsm.PartKubeconfigs:        {private("/etc/kubernetes/controller-manager.conf"), private("/etc/kubernetes/scheduler.conf")},
+	fsm.PartPeers:              {public("/etc/reckon-node/peers")},
+	fsm.PartBackends:           {public("/etc/reckon-node/haproxy/haproxy.cfg")},
+	fsm.PartBalancer:           {private(Manifests + "haproxy.yaml")},
+	fsm.PartImages:             {public("/etc/reckon-node/images")},
+	fsm.PartKubeletSettings:    {private("/var/lib/kubelet/config.yaml")},
+	fsm.PartAPIServer:          {private(Manifests + "kube-apiserver.yaml")},
+	fsm.PartControllerManager:  {private(Manifests + "kube-controller-manager.yaml")},
+	fsm.PartScheduler:          {private(Manifests + "kube-scheduler.yaml")},
+}
+
+// PlacesOf returns where the files of a node's part may lie.
+func PlacesOf(part fsm.Part) []Place {
+	switch {
+	case slices.Contains(fsm.CNIPlugins, part):
+		return []Place{program("/opt/cni/bin/" + string(part))}
+	case slices.Contains(fsm.NodePrograms, part):
+		return []Place{program("/usr/local/bin/" + string(part))}
+	}
+	return nodePlaces[part]
+}
+
+// LeafPlaces returns where a node's leaf certificate and its key lie. The
+// administrator's key lies in a kubeconfig, which works wherever it is copied.
+func LeafPlaces(leaf fsm.Part) (certificate, key Place) {
+	name := KubePKI + string(leaf)
+	switch leaf {
+	case fsm.PartAdminCert:
+		return public(name), private("/etc/kubernetes/admin.conf")
+	case fsm.PartSchedulerCert:
+		// The scheduler sees this folder alone.
+		name = path.Join(schedulerPKI, string(leaf))
+	default:
+	}
+	return public(name), private(strings.TrimSuffix(name, ".crt") + ".key")
+}
+
+// LoadedBy returns the file in which a unit notes, as it starts, the digests of what it reads.
+func LoadedBy(service fsm.Service) string { return "/run/reckon-node/" + string(service) + ".loaded" }
+
+// File is a file for a host.
+type File struct {
+	Place
+	Content []byte
+}
+
+// Sums holds the digests of files by path.
+type Sums map[string]fsm.Digest
+
+// SumsOf returns the digests of the files.
+func SumsOf(files []File) Sums {
+	sums := make(Sums, len(files))
+	for _, file := range files {
+		sums[file.Path] = fsm.DigestOf(file.Content)
+	}
+	return sums
+}
+
+// Digest returns the digest of a part that has these files. With no file, the part is not there.
+func (s Sums) Digest() fsm.Digest {
+	if len(s) == 0 {
+		return ""
+	}
+	var list []byte
+	for _, path := range slices.Sorted(maps.Keys(s)) {
+		list = append(list, string(s[path])+"  "+path+"\n"...)
+	}
+	return fsm.DigestOf(list)
+}
+
+// filled returns the part's files with these contents, in the order of its places. A nil content leaves one out.
+func filled(part fsm.Part, contents ...[]byte) []File {
+	var files []File
+	for i, content := range contents {
+		if content != nil {
+			files = append(files, File{nodePlaces[part][i], content})
+		}
+	}
+	return files
+}
