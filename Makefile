@@ -11,16 +11,17 @@ test: bin/lab ## Run all tests; those on real hosts need Linux and root
 
 SEEDS ?= 100000
 
-soak: bin/lab ## Run SEEDS simulations, and a crash at every event on real hosts
+soak: bin/lab ## Run SEEDS simulations, and the long scenarios on real hosts and in QEMU
 	go test -count=1 -timeout 0 ./e2e/sim -run TestSeeds -seeds $(SEEDS)
-	@.ci/test.sh -timeout 0 ./e2e -run 'TestCrash|Linearizable' -soak
+	@.ci/packages.sh qemu
+	@.ci/test.sh -timeout 0 -p 1 -parallel 1 ./e2e ./e2e/lab -soak
 
 lint: bin/golangci-lint ## Check the Go code, its import rules and the shell scripts
 	@.ci/packages.sh shellcheck
 	find . -name '.?*' ! -name .ci -prune -o -name '*.sh' -exec shellcheck .ci/run {} +
 	bin/golangci-lint run
 
-demo: build bin/subscribe ## Boot five hosts and leave the daemon keeping etcd on three
+demo: build bin/subscribe ## Boot seven hosts and leave the daemon keeping etcd and Kubernetes on five
 	@e2e/lab/demo/demo.sh up
 
 demo-down: bin/lab ## Remove the demo: its daemon, its hosts and .demo

@@ -10,8 +10,9 @@ fi
 
 # Tests would build these on first use, but silently and against their time limit.
 if obstacle=$(bin/lab check 2>&1); then
-	bin/lab image >/dev/null
+	bin/lab image >/dev/null &
 	bin/lab mirror >/dev/null
+	wait $!
 fi
 
 # Go's test cache cannot see that a binary, a script or the image has changed.

@@ -5,10 +5,20 @@ ssh:
   user: ops
   identityFile: key
   knownHostsFile: known_hosts
+nodes:
+  - {name: "h[1:3]", address: "10.77.0.[11:13]", roles: [etcd, control-plane]}
+  # Seven hosts are running, so h6 and h7 are free for any role.
+  - {name: "h[4:5]", address: "10.77.0.[14:15]", roles: [worker]}
 etcd:
   version: 3.6.17
+kubernetes:
+  version: 1.34.3
+  # The hosts share a kernel, and may not size its connection table.
+  kubeProxy: {conntrack: {maxPerCore: 0}}
+# The hosts have no way out, so programs and images come from the lab.
 artifacts:
   mirror: mirror
-nodes:
-  # Five hosts are running. To grow to five members, end the ranges in 5 and 15.
-  - {name: "h[1:3]", address: "10.77.0.[11:13]", roles: [etcd]}
+containerd:
+  registries:
+    registry.k8s.io: {mirrors: ["http://10.77.0.1:5000"]}
+    docker.io: {mirrors: ["http://10.77.0.1:5000"]}

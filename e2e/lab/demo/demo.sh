@@ -24,26 +24,33 @@ lab() { $sudo bin/lab --name demo "$@"; }
 
 daemon_answers() { lab run curl --noproxy '*' -fs -o /dev/null http://127.0.0.1:9440/healthz; }
 
+version() { sed -n "/^$1:/{n;s/^  version: //p}" "$here/cluster.yaml"; }
+
 boot_hosts() {
 	if lab run true 2>/dev/null; then
 		[ -f .demo/cluster.yaml ] ||
 			fail 'A lab named demo is up, but not from this checkout. To remove it: make demo-down'
 		step "The hosts are there already; powering on and plugging in any that need it"
-		lab heal h1 h2 h3 h4 h5
-		lab start h1 h2 h3 h4 h5
+		lab heal 1 2 3 4 5 6 7
+		lab start 1 2 3 4 5 6 7
 		return
 	fi
 
-	step "Preparing etcd and five hosts"
+	step "Preparing etcd, Kubernetes and seven hosts; the first time, this takes some minutes"
 	down # whatever outlasted a reboot of this machine
-	version=$(sed -n 's/^  version: //p' "$here/cluster.yaml")
-	mirror=$(bin/lab mirror "$version")
-	etcdctl=$(bin/lab etcdctl "$version")
-	lab up 5
+	lab image >/dev/null &
+	image=$!
+	mirror=$(bin/lab mirror "$(version etcd)" "$(version kubernetes)")
+	wait $image
+	etcdctl=$(bin/lab etcdctl "$(version etcd)")
+	kubectl=$(bin/lab kubectl "$(version kubernetes)")
+	lab up 7
+	# Its images lie in the user's cache.
+	$sudo env XDG_CACHE_HOME="${XDG_CACHE_HOME:-$HOME/.cache}" bin/lab --name demo registry >/dev/null
 	dir=$(lab dir)
 
 	mkdir .demo
-	ln -s "$dir/key" "$dir/known_hosts" "$mirror" .demo/
+	ln -s "$dir/key" "$dir/known_hosts" "$mirror" "$kubectl" .demo/
 	ln -s "${etcdctl%/*}" .demo/programs
 	for name in reckon etcdctl subscribe; do
 		ln -s "../$here/inside.sh" ".demo/$name"
@@ -66,21 +73,29 @@ start_daemon() {
 	fail "The daemon did not start; above is the end of its log."
 }
 
+# write_kubeconfig makes the API reachable from this machine's own loopback, whichever hosts serve it.
+write_kubeconfig() {
+	[ -s .demo/api ] || seq -f '10.77.0.%g:6443' 11 17 | xargs $sudo bin/lab --name demo forward >.demo/api
+	(umask 077 && .demo/reckon kubeconfig --server "https://$(cat .demo/api)" --ttl 720h >.demo/kubeconfig)
+}
+
 print_hints() {
 	lab="${sudo:+sudo }bin/lab"
 	[ "${LAB:-demo}" = demo ] || lab="$lab --name demo"
 	cat <<END
 
   # Look at the cluster, and use it
+  .demo/kubectl --kubeconfig .demo/kubeconfig get nodes
+  .demo/kubectl --kubeconfig .demo/kubeconfig create deployment web --image lab/workload:1 -- httpd -f
   .demo/reckon status
   .demo/etcdctl member list -w table
 
-  # Edit the file: grow to five members
-  sed -i 's/1:3]/1:5]/; s/11:13]/11:15]/' .demo/cluster.yaml
+  # Edit the file: add two workers
+  sed -i 's/4:5]/4:7]/; s/14:15]/14:17]/' .demo/cluster.yaml
   .demo/reckon wait -f .demo/cluster.yaml
 
   # Break a host, and watch (Ctrl-C ends the watching)
-  $lab sh h2 rm -r /etc/etcd/pki
+  $lab sh h2 rm -r /etc/etcd/pki /etc/kubernetes/manifests/kube-scheduler.yaml
   .demo/reckon status --watch
 
   # Cut the power and bring it back; there are also cut, heal and wipe
@@ -104,7 +119,8 @@ up() {
 	boot_hosts
 	start_daemon
 	step "Waiting for the cluster to converge"
-	.demo/reckon wait -f .demo/cluster.yaml --timeout 5m
+	.demo/reckon wait -f .demo/cluster.yaml --timeout 10m
+	write_kubeconfig
 	step "The cluster is running. Things to try:"
 	print_hints
 }
