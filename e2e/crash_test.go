@@ -30,13 +30,30 @@ func (p crashPoint) String() string {
 // many events the first had logged when it was killed.
 func (r *rig) crashAt(point crashPoint) (seen int, crashed bool) {
 	r.t.Helper()
+	seen, crashed = r.runUntil(point)
+	d := r.serve()
+	r.wait()
+	d.stop()
+	return seen, crashed
+}
+
+// killAt is the first half of crashAt, for a point that must come.
+func (r *rig) killAt(point crashPoint) {
+	r.t.Helper()
+	if _, crashed := r.runUntil(point); !crashed {
+		r.t.Fatalf("the run never came to %s", point)
+	}
+}
+
+func (r *rig) runUntil(point crashPoint) (seen int, crashed bool) {
+	r.t.Helper()
 	matches, killed := 0, false
 	r.save().startDaemon(func(d *daemon, line logLine) {
 		if line.Sequence == 0 || killed {
 			return
 		}
 		seen++
-		if point.action == "" || line.Type == string(events.ActionStarted) && strings.HasPrefix(line.Message, point.action) {
+		if point.action == "" || line.Type == string(events.ActionStarted) && strings.TrimSuffix(strings.Fields(line.Message)[0], ":") == point.action {
 			matches++
 		}
 		crashed = matches == point.nth && point.nth > 0
@@ -44,10 +61,6 @@ func (r *rig) crashAt(point crashPoint) (seen int, crashed bool) {
 			time.AfterFunc(point.after, func() { _ = d.process.Process.Kill() })
 		}
 	}, "-f", r.path).awaitEnd()
-
-	d := r.serve()
-	r.wait()
-	d.stop()
 	return seen, crashed
 }
 

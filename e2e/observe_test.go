@@ -18,6 +18,7 @@ type status struct {
 		Number int `json:"number"`
 	} `json:"held"`
 	Members []member `json:"members"`
+	Nodes   []node   `json:"nodes"`
 	Blocked []block  `json:"blocked"`
 }
 
@@ -29,6 +30,14 @@ type member struct {
 	Leader      bool   `json:"leader"`
 	Version     string `json:"version"`
 	CleanupOwed bool   `json:"cleanupOwed"`
+}
+
+type node struct {
+	Name        string   `json:"name"`
+	State       string   `json:"state"`
+	Roles       []string `json:"roles"`
+	Version     string   `json:"version"`
+	CleanupOwed bool     `json:"cleanupOwed"`
 }
 
 type block struct {
@@ -49,6 +58,13 @@ func (s status) member(name string) member {
 		return s.Members[i]
 	}
 	return member{}
+}
+
+func (s status) node(name string) node {
+	if i := slices.IndexFunc(s.Nodes, func(n node) bool { return n.Name == name }); i >= 0 {
+		return s.Nodes[i]
+	}
+	return node{}
 }
 
 func (s status) block(name, reason string) (block, bool) {
@@ -112,10 +128,12 @@ func (l log) has(t events.Type, subject string) bool {
 }
 
 // states returns the states that a member entered, in order.
-func (l log) states(name string) []string {
+func (l log) states(name string) []string { return l.statesOf(events.KindMember, name) }
+
+func (l log) statesOf(machine events.Kind, name string) []string {
 	var states []string
 	for _, event := range l {
-		if event.Type.Kind() == events.KindMember && event.Subject == name {
+		if event.Type.Kind() == machine && event.Subject == name {
 			states = append(states, event.Type.Verb())
 		}
 	}
@@ -179,7 +197,10 @@ func (r *rig) sameRuns(before []string, hosts ...int) {
 func (r *rig) untouched(hosts ...int) {
 	r.t.Helper()
 	const traces = `set +e; ls -d /var/lib/reckon-host/claim /run/reckon-* /etc/etcd /etc/systemd/system/etcd.service /usr/local/bin/etcd* /var/lib/etcd/member 2>/dev/null
-		id etcd 2>/dev/null; pgrep -x etcd; true`
+		ls -d /etc/kubernetes /etc/reckon-node /etc/cni /opt/cni /var/lib/kubelet /var/lib/containerd/* /etc/containerd/c*.toml /etc/containerd/certs.d \
+			/etc/sysctl.d/*reckon* /etc/systemd/system/containerd.service /etc/systemd/system/kubelet.service /usr/local/bin/* 2>/dev/null
+		ip -o link | grep reckon; ip route | grep 10.244; iptables-save | grep -E 'KUBE|RECKON|CNI'; grep reckon /etc/hosts
+		id etcd 2>/dev/null; pgrep -l '^(etcd|kube|containerd|haproxy|coredns)'; true`
 	for _, i := range hosts {
 		if found := r.sh(i, traces); found != "" {
 			r.t.Fatalf("%s has traces of reckon:\n%s", r.host(i).Name(), found)

@@ -23,10 +23,13 @@ import (
 const (
 	etcdVersion = "3.6.17"
 	// patience bounds every wait. It is no measure of speed, only the end of a test that would hang.
-	patience = 3 * time.Minute
+	patience = 5 * time.Minute
 )
 
-var soak = flag.Bool("soak", false, "run the long scenarios in full")
+var (
+	soak  = flag.Bool("soak", false, "run the long scenarios in full")
+	story = flag.Bool("story", false, "print each test's events even if it passes")
+)
 
 var binaryDir string
 
@@ -62,13 +65,16 @@ type rig struct {
 
 // clusterFile is what the operator writes.
 type clusterFile struct {
-	// nodes are YAML flow mappings, without braces and roles.
-	nodes      []string
+	// nodes are YAML flow mappings without braces. One that names no roles is an etcd member.
+	nodes []string
+	// version is etcd's. Without one, the etcd section holds only what etcd adds.
 	version    string
 	mirror     string
 	knownHosts string
 	// etcd and top are more lines for the etcd section and for the top level.
 	etcd, top string
+	// kubernetes, if set, is its version. settings are more lines for its section, and registries is containerd's map of them.
+	kubernetes, settings, registries string
 }
 
 // newRig boots so many hosts and lets the test run beside others.
@@ -91,7 +97,7 @@ func (r *rig) withNewOperator() *rig {
 	other, dir := *r, r.t.TempDir()
 	other.path, other.state = filepath.Join(dir, "cluster.yaml"), filepath.Join(dir, "state")
 	r.t.Cleanup(func() {
-		if r.t.Failed() {
+		if r.t.Failed() || *story {
 			r.t.Logf("the log:\n%s\nthe status:\n%s", other.try("events").all(), other.try("status").all())
 		}
 	})
@@ -114,9 +120,20 @@ func (r *rig) node(name string, host int) string {
 func (r *rig) text() []byte {
 	text := fmt.Sprintf("apiVersion: reckon/v1\nname: test\nssh: {user: ops, identityFile: %q, knownHostsFile: %q}\nartifacts: {mirror: %q}\n%s\n",
 		r.lab.KeyFile(), r.file.knownHosts, r.file.mirror, r.file.top)
-	text += fmt.Sprintf("etcd:\n  version: %s\n  %s\nnodes:\n", r.file.version, r.file.etcd)
+	if r.file.kubernetes != "" {
+		text += fmt.Sprintf("kubernetes:\n  version: %s\n  kubeProxy: {conntrack: {maxPerCore: 0}}\n  %s\ncontainerd: {registries: %s}\n",
+			r.file.kubernetes, r.file.settings, r.file.registries)
+	}
+	text += "etcd:\n"
+	if r.file.version != "" {
+		text += "  version: " + r.file.version + "\n"
+	}
+	text += "  " + r.file.etcd + "\nnodes:\n"
 	for _, node := range r.file.nodes {
-		text += "  - {" + node + ", roles: [etcd]}\n"
+		if !strings.Contains(node, "roles:") {
+			node += ", roles: [etcd]"
+		}
+		text += "  - {" + node + "}\n"
 	}
 	return []byte(text)
 }
