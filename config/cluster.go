@@ -84,6 +84,35 @@ type Etcd struct {
 	Args map[string]string `json:"args,omitempty"`
 	// SANs are extra names and addresses for every member's server certificate.
 	SANs []string `json:"sans,omitempty"`
+	// Backup is nil if backups are off.
+	Backup *Backup `json:"backup,omitempty"`
+}
+
+// Backup says how often etcd is backed up, and where to.
+type Backup struct {
+	Every Duration `json:"every"`
+	// Keep is how many backups pruning leaves.
+	Keep int `json:"keep"`
+	// HostDir is the folder on each member that holds its own snapshots.
+	HostDir string `json:"hostDir"`
+	// To is an absolute folder or s3://bucket[/prefix], without a final slash.
+	// Empty means the folder "backups" in the acting process's state folder.
+	To string `json:"to,omitempty"`
+	// S3 is set exactly if To is an s3:// URL.
+	S3 *S3 `json:"s3,omitempty"`
+}
+
+// S3 says how to reach a bucket.
+type S3 struct {
+	// Endpoint is http(s)://host[:port]. Empty means AWS.
+	Endpoint string `json:"endpoint,omitempty"`
+	// Region is asked of the server if it is empty.
+	Region string `json:"region,omitempty"`
+	// AccessKey and SecretKey are both set, or else credentials come from AWS's usual places.
+	AccessKey Secret `json:"accessKey,omitzero"`
+	SecretKey Secret `json:"secretKey,omitzero"`
+	// CAFile is the key in [Cluster.Files] of a private CA's certificates.
+	CAFile string `json:"caFile,omitempty"`
 }
 
 // Certificates says how long the hosts' certificates last.

@@ -14,22 +14,34 @@ const (
 	newestEtcdMinor = 7
 )
 
-func (c checker) etcd(etcd Etcd) Etcd {
+// etcdSection is [Etcd] as it is written.
+type etcdSection struct {
+	External *ExternalEtcd     `json:"external"`
+	Version  Version           `json:"version"`
+	DataDir  string            `json:"dataDir"`
+	Args     map[string]string `json:"args"`
+	SANs     []string          `json:"sans"`
+	Backup   backupSection     `json:"backup"`
+}
+
+func (c checker) etcd(written etcdSection) Etcd {
 	if c.written("etcd.external") {
-		return Etcd{External: c.externalEtcd(etcd.External)}
+		return Etcd{External: c.externalEtcd(written.External)}
 	}
+	etcd := Etcd{Version: written.Version}
 	if c.written("etcd.version") {
 		c.check("etcd.version", checkEtcdVersion(etcd.Version))
 	} else if !c.meansExternalEtcd() {
 		c.require("etcd.version", false, "etcd: {version: 3.6.17}")
 	}
 	var err error
-	etcd.DataDir, err = parseDataDir(etcd.DataDir)
+	etcd.DataDir, err = parseDataDir(written.DataDir)
 	c.check("etcd.dataDir", err)
-	etcd.Args = c.args("etcd.args", etcd.Args, "etcd --help does, as in snapshot-count: 10000", func(flag, _ string) error {
+	etcd.Args = c.args("etcd.args", written.Args, "etcd --help does, as in snapshot-count: 10000", func(flag, _ string) error {
 		return checkEtcdFlag(flag, etcd.Version)
 	})
-	etcd.SANs = c.sans("etcd.sans", etcd.SANs)
+	etcd.SANs = c.sans("etcd.sans", written.SANs)
+	etcd.Backup = c.backup(written.Backup, etcd.DataDir)
 	return etcd
 }
 
@@ -41,7 +53,7 @@ func checkEtcdVersion(v Version) error {
 }
 
 var (
-	dataDirPattern = regexp.MustCompile(`^/[A-Za-z0-9._/-]*$`)
+	hostPathPattern = regexp.MustCompile(`^/[A-Za-z0-9._/-]*$`)
 	// sharedFolders may hold the data folder, but not be it: it is given to the etcd user.
 	sharedFolders = []string{"/", "/media", "/mnt", "/opt", "/srv", "/var", "/var/cache", "/var/lib", "/var/local", "/var/log", "/var/spool"}
 	// closedFolders are hidden from the sandboxed unit, lost at boot, or someone else's.
@@ -52,22 +64,35 @@ var (
 )
 
 func parseDataDir(text string) (string, error) {
-	dir := path.Clean(text)
-	switch {
-	case !dataDirPattern.MatchString(text):
-		return "", fmt.Errorf(`%q is not a plain absolute path; start with "/" and use only letters, digits, ".", "_", "-" and "/"`, text)
-	case slices.Contains(sharedFolders, dir):
+	dir, err := parseHostPath(text)
+	if err != nil {
+		return "", err
+	}
+	if slices.Contains(sharedFolders, dir) {
 		return "", fmt.Errorf("%s is a system folder, and would be given to the etcd user; use a folder of its own, such as %s", dir, path.Join(dir, "etcd"))
-	case dir != strings.TrimSuffix(text, "/"):
-		return "", fmt.Errorf("%q is not a clean path; write %s", text, dir)
 	}
 	for _, closed := range closedFolders {
-		if strings.HasPrefix(dir+"/", closed+"/") {
+		if within(dir, closed) {
 			return "", fmt.Errorf("etcd runs in a sandbox and cannot keep its data in %s; use a folder such as /var/lib/etcd", closed)
 		}
 	}
 	return dir, nil
 }
+
+// parseHostPath admits only what needs no quoting in a script or a unit.
+func parseHostPath(text string) (string, error) {
+	dir := path.Clean(text)
+	switch {
+	case !hostPathPattern.MatchString(text):
+		return "", fmt.Errorf(`%q is not a plain absolute path; start with "/" and use only letters, digits, ".", "_", "-" and "/"`, text)
+	case text != dir && text != dir+"/":
+		return "", fmt.Errorf("%q is not a clean path; write %s", text, dir)
+	}
+	return dir, nil
+}
+
+// within reports whether dir is outer or lies in it. Both are clean.
+func within(dir, outer string) bool { return strings.HasPrefix(dir+"/", outer+"/") }
 
 var ownedEtcdFlags = ownedFlags{
 	{flagSet{"name"}, "set the node's name instead"},

@@ -47,6 +47,7 @@ func TestEtcdSectionKeepsWhatItsVersionAllows(t *testing.T) {
 	got := mustParse(t, withEtcd(`
   version: 3.5.32
   dataDir: /etcd-data
+  backup: false
   sans: ["*.Example.com", "::FFFF:192.0.2.9", localhost]
   args: {enable-v2: true, -initial-election-tick-advance: false, log-outputs: ""}`))
 	equal(t, got.Etcd, Etcd{

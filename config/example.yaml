@@ -37,6 +37,16 @@ etcd:
   # sans: [etcd.example.com] # more names for the server certificates
   # args: # more flags; a change restarts the members one at a time
   #   quota-backend-bytes: 8589934592
+  # backup: # on by default, and encrypted with reckon's key file: keep a copy of that elsewhere
+  #   enabled: true
+  #   every: 6h
+  #   keep: 28
+  #   hostDir: /var/lib/reckon-host/backups # each member's own snapshots
+  #   to: s3://example-backups/etcd # or a folder; without it, backups in the state folder
+  #   s3: # without it, AWS and its usual credentials
+  #     endpoint: https://s3.example.com
+  #     accessKey: {env: S3_ACCESS_KEY}
+  #     secretKey: {env: S3_SECRET_KEY}
 
 kubernetes:
   version: 1.34.3

@@ -12,7 +12,7 @@ func (c checker) meansExternalEtcd() bool {
 
 func (c checker) externalEtcd(external *ExternalEtcd) *ExternalEtcd {
 	const caFile, certFile, keyFile = "etcd.external.caFile", "etcd.external.certFile", "etcd.external.keyFile"
-	for _, key := range keysOf(reflect.TypeFor[Etcd]()) {
+	for _, key := range keysOf(reflect.TypeFor[etcdSection]()) {
 		if path := child("etcd", key); key != "external" && c.written(path) {
 			c.keyErrorf(path, "%s is for an etcd that reckon builds, and it only watches etcd.external; remove one of them", path)
 		}

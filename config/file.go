@@ -34,7 +34,7 @@ type document struct {
 	Name         string            `json:"name"`
 	SSH          SSH               `json:"ssh"`
 	Nodes        []Node            `json:"nodes"` // with their ranges
-	Etcd         Etcd              `json:"etcd"`
+	Etcd         etcdSection       `json:"etcd"`
 	Kubernetes   kubernetesSection `json:"kubernetes"`
 	Containerd   containerdSection `json:"containerd"`
 	HostAliases  map[string]string `json:"hostAliases"`
@@ -46,15 +46,17 @@ type document struct {
 // reservedKeys belong to reckon/v1, but this version cannot act on them.
 var reservedKeys = map[reflect.Type][]string{
 	reflect.TypeFor[document](): {"tasks", "addons"},
-	reflect.TypeFor[Etcd]():     {"backup"},
 	reflect.TypeFor[Node]():     {"vars"},
 }
 
 // defaults returns a new layer each time, since koanf merges into it.
 func defaults() layer {
 	return layer{
-		"ssh":          map[string]any{"hostKeys": HostKeysStrict},
-		"etcd":         map[string]any{"dataDir": "/var/lib/etcd"},
+		"ssh": map[string]any{"hostKeys": HostKeysStrict},
+		"etcd": map[string]any{
+			"dataDir": "/var/lib/etcd",
+			"backup":  map[string]any{"enabled": true, "every": Duration{6 * time.Hour}, "keep": 28, "hostDir": defaultHostDir},
+		},
 		"certificates": map[string]any{"validity": Duration{8760 * time.Hour}},
 		"policy": map[string]any{
 			"concurrency":    50,

@@ -93,7 +93,7 @@ func jsonOf(t *testing.T, cluster *Cluster) string {
 func TestSmallestFileGetsTheDefaults(t *testing.T) {
 	equal(t, jsonOf(t, mustParse(t, minimal)), `{"apiVersion":"reckon/v1","name":"prod",`+
 		`"nodes":[{"name":"a","address":"192.0.2.1","internalAddress":"192.0.2.1","roles":["etcd"],"ssh":{"hostKeys":"strict"}}],`+
-		`"etcd":{"version":"3.6.17","dataDir":"/var/lib/etcd"},`+
+		`"etcd":{"version":"3.6.17","dataDir":"/var/lib/etcd","backup":{"every":"6h0m0s","keep":28,"hostDir":"/var/lib/reckon-host/backups"}},`+
 		`"certificates":{"validity":"8760h0m0s","renewBefore":"2920h0m0s"},`+
 		`"policy":{"concurrency":50,"maxUnavailable":"10%","maxRemovals":3,"drainTimeout":"10m0s","approval":"large"}}`)
 }
@@ -199,7 +199,6 @@ func TestWhatThisVersionCannotActOnIsRefused(t *testing.T) {
 	for _, key := range []string{"tasks", "addons"} {
 		add(key, minimal+key+":\n")
 	}
-	add("backup", withEtcd("{version: 3.6.17, backup: {}}"))
 	add("vars", withNodes("{name: a, address: a, roles: etcd, vars: []}"))
 	cases.run(t)
 }
@@ -242,6 +241,8 @@ func TestExampleIsValidWithItsKeysUncommented(t *testing.T) {
 	equal(t, got.Nodes[2].InternalAddress, "198.51.100.13")
 	equal(t, got.Certificates, defaults.Certificates)
 	equal(t, got.Policy, defaults.Policy)
+	got.Etcd.Backup.To, got.Etcd.Backup.S3 = "", nil // those are examples
+	equal(t, got.Etcd.Backup, defaults.Etcd.Backup)
 }
 
 func TestExampleGivesEtcdAloneAsItSays(t *testing.T) {
@@ -282,6 +283,7 @@ func FuzzParse(f *testing.F) {
 	for _, seed := range []string{
 		"", minimal, clean, example, wholeKubernetes, withExternal("endpoints: a"), "&a [*a]", "<<: {<<: [x]}", "\xff\xfea\x00",
 		minimal + "ssh: {password: {file: ~/p}, proxyJump: 'a@b:22,c'}\nartifacts: {mirror: 'file:///m'}",
+		withBackup("{to: 's3://bucket/a/', s3: {endpoint: 'h:9000', region: r, accessKey: {env: A}, secretKey: {file: s}}}"), withBackup("off"),
 		withNodes(`&n {name: "w[08:10]", address: "[::ffff:192.0.2.1]", roles: etcd, labels: {a/b: ~}}`, "{<<: *n}"),
 	} {
 		f.Add([]byte(seed))
@@ -289,8 +291,9 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, content []byte) {
 		file, err := Parse("/site/cluster.yaml", content)
 		if err == nil {
-			// What a revision stores is itself a file, and means the same, unless it holds other files.
-			if file.Cluster.Files != nil {
+			// What a revision stores is itself a file, and means the same, unless it holds
+			// other files, or says that backups are off by leaving them out.
+			if etcd := file.Cluster.Etcd; file.Cluster.Files != nil || etcd.Backup == nil && etcd.External == nil {
 				return
 			}
 			stored := jsonOf(t, file.Cluster)

@@ -158,10 +158,8 @@ func parseMirror(dir, text string) (string, error) {
 		return "", errors.New("the URL holds credentials, which would be stored in the log; use a mirror that needs none, or a folder")
 	case strings.ContainsAny(text, "?#"):
 		return "", errors.New(`paths are appended to the URL, so it cannot have a part after "?" or "#"; remove that part`)
-	case u.Scheme == "file" && (u.Host == "" || u.Host == "localhost") && u.Path != "":
-		return absolutePath(dir, filepath.FromSlash(u.Path))
 	case u.Scheme == "file":
-		return "", errors.New("a file URL needs three slashes and a folder, as in file:///srv/mirror")
+		return folderOfURL(u, "/srv/mirror")
 	case u.Scheme != "http" && u.Scheme != "https":
 		return "", fmt.Errorf("reckon cannot download from %s://; use https://, http:// or a folder", u.Scheme)
 	case u.Hostname() == "":
@@ -169,4 +167,11 @@ func parseMirror(dir, text string) (string, error) {
 	}
 	u.Host = strings.ToLower(u.Host)
 	return strings.TrimRight(u.String(), "/"), nil
+}
+
+func folderOfURL(u *url.URL, example string) (string, error) {
+	if u.Host != "" && u.Host != "localhost" || u.Path == "" {
+		return "", fmt.Errorf("a file URL needs three slashes and a folder, as in file://%s", example)
+	}
+	return absolutePath("/", filepath.FromSlash(u.Path))
 }

@@ -50,6 +50,8 @@ func (s shaper) value(path string, node *yaml.Node, t reflect.Type) any {
 		return s.patchSource(path, node)
 	case t == reflect.TypeFor[Taint]() && node.Kind == yaml.ScalarNode:
 		return s.shortTaint(path, node.Value)
+	case t == reflect.TypeFor[backupSection]() && node.Kind == yaml.ScalarNode:
+		return s.shortBackup(path, node.Value)
 	case t.Kind() == reflect.Slice:
 		return s.list(path, node, t.Elem())
 	case node.Kind != yaml.MappingNode:

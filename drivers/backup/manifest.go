@@ -1,0 +1,99 @@
+package backup
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"time"
+
+	"github.com/reckon/reckon/config"
+)
+
+const (
+	// format is that of the manifest and of the archive around it.
+	format          = 1
+	maxManifestSize = 64 << 10
+	idTimeLayout    = "20060102T150405Z"
+)
+
+// ErrNewerFormat is in the error for a backup that only a later reckon can read.
+var ErrNewerFormat = errors.New("upgrade reckon")
+
+// Manifest describes one backup.
+type Manifest struct {
+	Format  int    `json:"format"`
+	ID      string `json:"id"`
+	Cluster string `json:"cluster"`
+	// Log is the id of the log that took it.
+	Log string `json:"log"`
+	// Lineage tells apart the clusters that have had this name. Only its equality counts here.
+	Lineage     string         `json:"lineage"`
+	Taken       time.Time      `json:"taken"`
+	Member      string         `json:"member"`
+	EtcdVersion config.Version `json:"etcdVersion"`
+	Revision    int64          `json:"revision"`
+	// The digests are of whole files, in hexadecimal.
+	SnapshotSize   int64  `json:"snapshotSize"`
+	SnapshotSHA256 string `json:"snapshotSHA256"`
+	LogSize        int64  `json:"logSize"`
+	LogSHA256      string `json:"logSHA256"`
+	// Size is the archive's, so the copy inside it has none.
+	Size int64 `json:"size,omitempty"`
+}
+
+// ID names a backup, as in prod-20261225T101500Z-42.
+func ID(cluster string, taken time.Time, sequence uint64) string {
+	return fmt.Sprintf("%s-%s-%d", cluster, taken.UTC().Format(idTimeLayout), sequence)
+}
+
+// idParts is what [ID] was given.
+type idParts struct {
+	cluster  string
+	taken    time.Time
+	sequence uint64
+}
+
+// A cluster's name has no capitals, so it cannot be confused with the time.
+var idPattern = regexp.MustCompile(`^([a-z0-9-]+)-(\d{8}T\d{6}Z)-(\d+)$`)
+
+func parseID(id string) (parts idParts, ok bool) {
+	match := idPattern.FindStringSubmatch(id)
+	if match == nil {
+		return idParts{}, false
+	}
+	taken, timeErr := time.Parse(idTimeLayout, match[2])
+	sequence, sequenceErr := strconv.ParseUint(match[3], 10, 64)
+	return idParts{match[1], taken, sequence}, timeErr == nil && sequenceErr == nil
+}
+
+func (m Manifest) encode() ([]byte, error) {
+	content, err := json.MarshalIndent(m, "", "  ")
+	return append(content, '\n'), err
+}
+
+var errNoManifest = errors.New("it has no manifest of reckon's")
+
+func readManifest(r io.Reader) (Manifest, error) {
+	content, err := io.ReadAll(io.LimitReader(r, maxManifestSize))
+	if err != nil {
+		return Manifest{}, err
+	}
+	// A later format may give the other fields other types.
+	var head struct {
+		Format int `json:"format"`
+	}
+	if json.Unmarshal(content, &head) != nil || head.Format < 1 {
+		return Manifest{}, errNoManifest
+	}
+	if head.Format > format {
+		return Manifest{}, fmt.Errorf("the backup has format %d, and this reckon reads only up to %d; %w", head.Format, format, ErrNewerFormat)
+	}
+	var m Manifest
+	if json.Unmarshal(content, &m) != nil {
+		return Manifest{}, errNoManifest
+	}
+	return m, nil
+}
