@@ -5,7 +5,9 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -59,9 +61,13 @@ type Status struct {
 	Version            string
 	Learner            bool
 	Committed, Applied uint64
-	DBSize             int64
-	// Alarms are those that are raised in the cluster, sorted.
-	Alarms []string
+	// DBSize is the size of its database file, and DBInUse what defragmenting would leave of that.
+	DBSize, DBInUse int64
+	// Storage is the version of its data's format. Before 3.6 it is empty.
+	Storage string
+	// Alarms are those that are raised in the cluster, sorted, and Corrupt the members that CORRUPT is raised for.
+	Alarms  []string
+	Corrupt []uint64
 }
 
 // Status asks the member about itself.
@@ -72,17 +78,26 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	var alarms []string
-	for _, alarm := range []string{"CORRUPT", "NOSPACE"} {
-		if slices.ContainsFunc(answer.Errors, func(text string) bool { return strings.Contains(text, alarm) }) {
-			alarms = append(alarms, alarm)
+	status := Status{
+		Cluster: answer.Header.ClusterId, Member: answer.Header.MemberId, Leader: answer.Leader, Version: answer.Version, Storage: answer.StorageVersion,
+		Learner: answer.IsLearner, Committed: answer.RaftIndex, Applied: answer.RaftAppliedIndex, DBSize: answer.DbSize, DBInUse: answer.DbSizeInUse,
+	}
+	for _, text := range answer.Errors {
+		if alarm := alarmPattern.FindStringSubmatch(text); alarm != nil {
+			status.Alarms = append(status.Alarms, alarm[2])
+			if member, err := strconv.ParseUint(alarm[1], 10, 64); err == nil && alarm[2] == "CORRUPT" {
+				status.Corrupt = append(status.Corrupt, member)
+			}
 		}
 	}
-	return Status{
-		Cluster: answer.Header.ClusterId, Member: answer.Header.MemberId, Leader: answer.Leader, Version: answer.Version,
-		Learner: answer.IsLearner, Committed: answer.RaftIndex, Applied: answer.RaftAppliedIndex, DBSize: answer.DbSize, Alarms: alarms,
-	}, nil
+	slices.Sort(status.Alarms)
+	slices.Sort(status.Corrupt)
+	status.Alarms = slices.Compact(status.Alarms)
+	return status, nil
 }
+
+// alarmPattern matches an alarm among a member's errors. It names no member if the leader cannot tell which is at fault.
+var alarmPattern = regexp.MustCompile(`(?:memberID:\s*(\d+)\s+)?alarm:\s*(CORRUPT|NOSPACE)`)
 
 // Member is an entry of the member list.
 type Member struct {

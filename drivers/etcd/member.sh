@@ -64,6 +64,14 @@ stop_unit() {
   systemctl reset-failed etcd.service 2>/dev/null || :
 }
 
+stop_timer() {
+  [ -e "/etc/systemd/system/$backup_timer" ] || return 0
+  systemctl disable --quiet --now "$backup_timer" 2>/dev/null || :
+  systemctl stop "${backup_timer%.timer}.service" 2>/dev/null || :
+  systemctl reset-failed "${backup_timer%.timer}.service" 2>/dev/null || :
+  rm -rf /run/etcd-backup
+}
+
 did_not_start() {
   # The journal can lag behind the process, and not every end has last words.
   tries=0
@@ -194,6 +202,7 @@ set_aside() {
 
 # The claim goes last, so a clean-up that was cut short is still ours to finish.
 clean() {
+  stop_timer
   set_aside
   systemctl disable --quiet etcd.service 2>/dev/null || :
   for path in $all_files; do
@@ -206,33 +215,9 @@ clean() {
   [ ! -d "$data_dir" ] || chown root:root "$data_dir"
   [ ! -e "$home/made-user" ] || userdel etcd 2>/dev/null || :
   rm -f "$born" "$home/made-user"
-  rm -rf "$home/displaced" "${ticket_file%/*}"
+  rm -rf "$home/displaced" "${ticket_file%/*}" "$data_dir/${aside_prefix}restore"
   rmdir "${ca%/*}" "${flags%/*}" "$data_dir" 2>/dev/null || :
   release_claim
-}
-
-# has_room makes way for a third snapshot in a folder, and leaves as much again to spare.
-has_room() {
-  rm -f "$1"/*.db.part
-  set -- "$1"/2*Z-*.db
-  while [ $# -gt 2 ]; do
-    rm -f "$1"
-    shift
-  done
-  [ $(($(stat -f -c '%a * %S' "${1%/*/*}"))) -gt $((2 * size)) ]
-}
-
-snapshot() {
-  size=$(stat -c %s "$data_dir/member/snap/db" 2>/dev/null) || size=0
-  for folder in "$home/snapshots" "$data_dir/${aside_prefix}snapshots"; do
-    has_room "$folder" || continue
-    mkdir -p "$folder"
-    # A snapshot has no time limit, and would wait that long for a member that is down.
-    ctl 0 'nothing counts as done' endpoint status
-    ctl 0 'nothing counts as done' snapshot save "$folder/$(date -u +%Y%m%dT%H%M%SZ)-$fence-$label.db"
-    return
-  done
-  die "neither $home nor $data_dir has room for a snapshot of $((size / 1048576)) MiB"
 }
 
 # etcd admits no one until its members have been connected for 5 s.

@@ -14,12 +14,18 @@ import (
 	"github.com/reckon/reckon/drivers/host"
 )
 
-//go:embed member.sh
-var memberScript string
+var (
+	//go:embed member.sh
+	memberScript string
+	//go:embed upkeep.sh
+	upkeepScript string
+)
 
 const (
 	// Unit is the name of etcd's service.
 	Unit = "etcd.service"
+	// BackupTimer is the name of the timer that takes snapshots.
+	BackupTimer = "etcd-backup.timer"
 	// BornPath holds the name of the ticket under which etcd last made a write-ahead log.
 	BornPath = "/var/lib/reckon-host/born"
 	// AsidePrefix begins the name of each folder of set-aside data in the data folder.
@@ -34,8 +40,8 @@ type Layout struct {
 	// Endpoint is the URL at which the host reaches its own member.
 	Endpoint string
 
-	Etcd, Etcdctl, Launcher, Flags string
-	CA, ClientCert, ClientKey      string
+	Etcd, Etcdctl, Etcdutl, Launcher, Flags string
+	CA, ClientCert, ClientKey               string
 	// Ticket is where the launcher looks for initial-* flags, in a folder of its own.
 	Ticket string
 	// Programs are those from etcd's release, and All is every file that reckon delivers.
@@ -44,13 +50,13 @@ type Layout struct {
 
 func (l Layout) script(function string, files []host.File, extra host.Vars) host.Script {
 	vars := host.Vars{
-		"data_dir": l.DataDir, "endpoint": l.Endpoint, "aside_prefix": AsidePrefix, "born": BornPath,
-		"etcd": l.Etcd, "etcdctl": l.Etcdctl, "launcher": l.Launcher, "flags": l.Flags,
+		"data_dir": l.DataDir, "endpoint": l.Endpoint, "aside_prefix": AsidePrefix, "born": BornPath, "backup_timer": BackupTimer,
+		"etcd": l.Etcd, "etcdctl": l.Etcdctl, "etcdutl": l.Etcdutl, "launcher": l.Launcher, "flags": l.Flags,
 		"ca": l.CA, "client_cert": l.ClientCert, "client_key": l.ClientKey, "ticket_file": l.Ticket,
 		"programs": strings.Join(l.Programs, " "), "all_files": strings.Join(l.All, " "),
 	}
 	maps.Copy(vars, extra)
-	return host.Script{Body: memberScript + function + "\n", Vars: vars, Files: files, Purpose: host.ForMember}
+	return host.Script{Body: memberScript + upkeepScript + function + "\n", Vars: vars, Files: files, Purpose: host.ForMember}
 }
 
 // Certify claims the host if it is free, makes etcd's user, and delivers certificates.
@@ -95,6 +101,20 @@ func (l Layout) Clean() host.Script {
 func (l Layout) Snapshot(label string) host.Script {
 	return l.script("snapshot", nil, host.Vars{"label": label})
 }
+
+// Schedule delivers the backup timer's files and starts it afresh. With no files, it removes the paths.
+func (l Layout) Schedule(files []host.File, paths []string) host.Script {
+	return l.script("schedule", files, host.Vars{"timer_files": strings.Join(paths, " ")})
+}
+
+// Defragment has the local member give back the free room in its database. It serves nothing meanwhile.
+func (l Layout) Defragment() host.Script { return l.script("defragment", nil, nil) }
+
+// Compact has the cluster drop all history before its present revision.
+func (l Layout) Compact() host.Script { return l.script("compact", nil, nil) }
+
+// Disarm clears NOSPACE, unless there is another alarm.
+func (l Layout) Disarm() host.Script { return l.script("disarm", nil, nil) }
 
 // AddLearner asks the local member to admit a learner.
 func (l Layout) AddLearner(name, peerURL string) host.Script {

@@ -12,10 +12,16 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/reckon/reckon/drivers/ssh"
 )
 
-//go:embed act.sh
-var actScript string
+var (
+	//go:embed act.sh
+	actScript string
+	//go:embed reboot.sh
+	rebootScript string
+)
 
 // Claim says whose a host is.
 type Claim struct {
@@ -76,9 +82,21 @@ type Script struct {
 type Warrant struct {
 	Claim     Claim
 	MachineID string
+	// Inherited are other logs, whose claims are taken over whatever their fences.
+	Inherited []string
 	// Expires is by the host's own clock. The script is killed then, and not begun after it.
 	Expires time.Time
 }
+
+func (w Warrant) vars() Vars {
+	return Vars{
+		"cluster": w.Claim.Cluster, "log": w.Claim.Log, "fence": strconv.FormatUint(w.Claim.Fence, 10),
+		"holder": strings.Join(strings.Fields(w.Claim.Holder), " "), "machine": w.MachineID, "inherited": strings.Join(w.Inherited, " "),
+	}
+}
+
+// seconds is a shell expression for the time that is left.
+func (w Warrant) seconds() string { return fmt.Sprintf("$((%d - $(date +%%s)))", w.Expires.Unix()) }
 
 // File is a file for a host, owned by root. Its path holds no white space.
 type File struct {
@@ -111,6 +129,9 @@ func SetAliases(lines []byte) Script {
 	return Script{Body: `set_aliases "$aliases"` + "\n", Vars: Vars{"aliases": string(lines)}}
 }
 
+// Reboot returns the script that has the host reboot in a moment, unless it has left that boot already.
+func Reboot(boot string) Script { return Script{Body: rebootScript, Vars: Vars{"boot": boot}} }
+
 // Act runs a script. If progress is not nil, it is told how much of the files has been sent.
 func Act(ctx context.Context, runner Runner, warrant Warrant, script Script, progress func(done, total int64)) error {
 	var list strings.Builder
@@ -128,16 +149,14 @@ func Act(ctx context.Context, runner Runner, warrant Warrant, script Script, pro
 		defer content.Close()
 		contents, meter.total = append(contents, io.LimitReader(content, file.size)), meter.total+file.size
 	}
-	claim := warrant.Claim
 	vars := Vars{
-		"cluster": claim.Cluster, "log": claim.Log, "fence": strconv.FormatUint(claim.Fence, 10),
-		"holder": strings.Join(strings.Fields(claim.Holder), " "), "machine": warrant.MachineID,
 		"purpose": string(script.Purpose), "unclaimed": string(script.Unclaimed), "evidence": script.Evidence, "files": list.String(),
 		"receive": flag(script.Delivery != SentAhead), "keep_files": flag(script.Delivery == SendAhead),
 	}
-	seconds := fmt.Sprintf("$((%d - $(date +%%s)))", warrant.Expires.Unix())
-	_, err := run(ctx, runner, seconds, vars.assignments()+script.Vars.assignments()+actScript+script.Body,
-		io.TeeReader(io.MultiReader(contents...), meter))
+	_, err := run(ctx, runner, warrant.seconds(), ssh.Command{
+		Script: warrant.vars().assignments() + vars.assignments() + script.Vars.assignments() + actScript + script.Body,
+		Stdin:  io.TeeReader(io.MultiReader(contents...), meter),
+	})
 	return err
 }
 

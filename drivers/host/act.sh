@@ -25,8 +25,8 @@ admit() {
   read -r actual </etc/machine-id || actual=
   [ "$actual" = "$machine" ] || refuse "this is the machine $actual, not $machine"
   if read_claim; then
-    [ "$held_log" = "$log" ] || refuse "the host is held by cluster $held_cluster of $held_by"
-    [ "$held_fence" -le "$fence" ] || refuse "the host has moved on since action $fence"
+    claim_is_ours || refuse "the host is held by cluster $held_cluster of $held_by"
+    [ "$held_log" != "$log" ] || [ "$held_fence" -le "$fence" ] || refuse "the host has moved on since action $fence"
     # A claim that names no purpose is a member's.
     [ -e "$home/claim.node" ] || [ -e "$home/claim.member" ] || : >"$home/claim.member"
     [ -n "$purpose" ] && [ ! -e "$home/claim.$purpose" ] || return 0

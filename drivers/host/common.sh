@@ -27,6 +27,15 @@ read_claim() {
   { read -r held_cluster && read -r held_log && read -r held_fence && read -r held_by; } <"$home/claim" || :
 }
 
+# claim_is_ours reports whether the claim that was read is of $log, or of one of the logs in $inherited.
+claim_is_ours() {
+  # shellcheck disable=SC2154 # They are set ahead of the script.
+  for heir_of in $log $inherited; do
+    [ "$held_log" != "$heir_of" ] || return 0
+  done
+  return 1
+}
+
 # write_claim CLUSTER LOG FENCE HOLDER
 write_claim() {
   printf '%s\n' "$@" >"$home/claim.new" && sync "$home/claim.new" && mv -f "$home/claim.new" "$home/claim" && sync "$home"
@@ -45,5 +54,5 @@ lock() {
   }
 }
 
-# digest_entry names the file that remembers a file's digest for as long as it is unchanged.
-digest_entry() { stat -L -c "$run/digests/%d-%i-%s-%.9Y-%.9Z" -- "$1" 2>/dev/null; }
+# digest_entry names the files that remember some files' digests for as long as they are unchanged.
+digest_entry() { stat -L -c "$run/digests/%d-%i-%s-%.9Y-%.9Z" -- "$@" 2>/dev/null; }

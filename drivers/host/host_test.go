@@ -29,6 +29,7 @@ const sampleProbe = `claim prod abc 17 box:/var/lib/my reckon
 purpose node
 arch aarch64
 machine 0123
+boot 77
 systemd
 unit etcd.service MainPID=42
 unit etcd.service LoadState=loaded
@@ -38,7 +39,7 @@ unit etcd.service NeedDaemonReload=yes
 process etcd.service etcd ffff
 digest eeee  /etc/etcd/pki/peer.key
 mode /etc/etcd/pki/peer.key 640 root etcd
-content /run/etcd/loaded aGk=
+/run/etcd/loaded:hi
 mount /var/lib/etcd 
 mount /var/lib/etcd 77-88
 free 10 4096
@@ -57,12 +58,12 @@ func TestProbeOutputBecomesFacts(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := Facts{
-		Arch: "arm64", MachineID: "0123", Clock: time.Unix(1000, 0), Systemd: true,
+		Arch: "arm64", MachineID: "0123", Boot: "77", Clock: time.Unix(1000, 0), Systemd: true,
 		Claim:   &Claim{"prod", "abc", 17, "box:/var/lib/my reckon", []Purpose{ForNode}},
 		Aliases: []byte("192.0.2.1 a\n"), More: map[string][]string{"words": {"a b"}},
 		Units:    map[string]Unit{"etcd.service": {Known: true, Enabled: true, Outdated: true, State: "activating", Process: "etcd", Program: "ffff"}},
 		Files:    map[string]FileFacts{"/etc/etcd/pki/peer.key": {"eeee", 0o640, "root", "etcd"}},
-		Contents: map[string][]byte{"/run/etcd/loaded": []byte("hi")},
+		Contents: map[string][]byte{"/run/etcd/loaded": []byte("hi\n")},
 		// An empty log file is there, which is not the same as none.
 		Head:    []byte{},
 		Entries: []string{"lost+found"}, Filesystem: "/var/lib/etcd (77-88)", FreeBytes: 40960,

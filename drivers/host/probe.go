@@ -3,7 +3,6 @@ package host
 import (
 	"context"
 	_ "embed"
-	"encoding/base64"
 	"encoding/hex"
 	"fmt"
 	"maps"
@@ -12,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/reckon/reckon/drivers/ssh"
 )
 
 //go:embed probe.sh
@@ -21,7 +22,7 @@ const probeSeconds = "20"
 
 // tools holds the programs that the scripts need, with their packages.
 var tools = map[string]string{
-	"base64": "coreutils", "od": "coreutils", "sha256sum": "coreutils", "stat": "coreutils", "sync": "coreutils", "timeout": "coreutils",
+	"od": "coreutils", "sha256sum": "coreutils", "stat": "coreutils", "sync": "coreutils", "timeout": "coreutils",
 	"sed": "sed", "grep": "grep", "flock": "util-linux", "findmnt": "util-linux",
 	"useradd": "passwd or shadow-utils", "systemctl": "systemd", "journalctl": "systemd",
 }
@@ -32,7 +33,7 @@ type Question struct {
 	Units []string
 	// SmallFiles may be globs. They are hashed every time, LargeFiles only when they have changed.
 	SmallFiles, LargeFiles []string
-	// ReadFiles are returned. They must hold no secret.
+	// ReadFiles are returned, without their blank lines. They must be short texts, and hold no secret.
 	ReadFiles []string
 	// Folder is examined for its entries.
 	Folder string
@@ -60,9 +61,11 @@ type Facts struct {
 	// Arch is in Go's spelling where the two differ.
 	Arch      string
 	MachineID string
-	Clock     time.Time
-	Claim     *Claim
-	Systemd   bool
+	// Boot is the kernel's id of this boot.
+	Boot    string
+	Clock   time.Time
+	Claim   *Claim
+	Systemd bool
 	// MissingTools names each with its package.
 	MissingTools []string
 
@@ -115,7 +118,7 @@ func Probe(ctx context.Context, runner Runner, question Question) (Facts, error)
 		"read_files": strings.Join(question.ReadFiles, " "),
 		"folder":     question.Folder, "head_folder": question.HeadFolder, "head_suffix": question.HeadSuffix,
 	}
-	output, err := run(ctx, runner, probeSeconds, vars.assignments()+question.MoreVars.assignments()+probeScript, nil)
+	output, err := run(ctx, runner, probeSeconds, ssh.Command{Script: vars.assignments() + question.MoreVars.assignments() + probeScript})
 	if err != nil {
 		return Facts{}, err
 	}
@@ -125,6 +128,11 @@ func Probe(ctx context.Context, runner Runner, question Question) (Facts, error)
 func parseFacts(output string) (Facts, error) {
 	facts := Facts{Files: map[string]FileFacts{}, Contents: map[string][]byte{}, Units: map[string]Unit{}, More: map[string][]string{}}
 	for line := range strings.Lines(output) {
+		if strings.HasPrefix(line, "/") {
+			path, text, _ := strings.Cut(line, ":")
+			facts.Contents[path] = append(facts.Contents[path], text...)
+			continue
+		}
 		key, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
 		if err := facts.read(key, value); err != nil {
 			return Facts{}, fmt.Errorf("the probe printed %.80q: %w", line, err)
@@ -147,6 +155,8 @@ func (f *Facts) read(key, value string) (err error) {
 		}
 	case "machine":
 		f.MachineID = value
+	case "boot":
+		f.Boot = value
 	case "clock":
 		var seconds int64
 		seconds, err = strconv.ParseInt(value, 10, 64)
@@ -178,7 +188,7 @@ func (f *Facts) read(key, value string) (err error) {
 	case "more":
 		key, value, _ = strings.Cut(value, " ")
 		f.More[key] = append(f.More[key], value)
-	case "digest", "mode", "content", "head":
+	case "digest", "mode", "head":
 		err = f.readFile(key, value)
 	case "mount":
 		// Of mounts on one place, the last is the one that shows.
@@ -222,9 +232,6 @@ func (f *Facts) readFile(key, value string) (err error) {
 		file := f.Files[path]
 		_, err = fmt.Sscanf(value, "%o %s %s", &file.Mode, &file.Owner, &file.Group)
 		f.Files[path] = file
-	case "content":
-		path, value, _ = strings.Cut(value, " ")
-		f.Contents[path], err = base64.StdEncoding.DecodeString(value)
 	case "head":
 		f.Head, err = hex.AppendDecode([]byte{}, []byte(value))
 	}

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Prints what is on the host, a fact a line. Whatever cannot be found out fails
 # the whole probe, so that it is never taken for something that is not there.
+# Its cost is in the programs that it starts, so each is given all of its files at once.
 # shellcheck disable=SC2154 # The variables are set ahead of the script; see probe.go.
 set -u
 
@@ -16,11 +17,12 @@ if read_claim; then
   for purpose in member node; do
     [ ! -e "$home/claim.$purpose" ] || echo "purpose $purpose"
   done
-  mkdir -p "$run/digests"
+  [ -d "$run/digests" ] || mkdir -p "$run/digests"
 fi
 
 echo "arch $(uname -m)"
 if exists /etc/machine-id && read -r id </etc/machine-id; then echo "machine $id"; fi
+if read -r id 2>/dev/null </proc/sys/kernel/random/boot_id; then echo "boot $id"; fi
 complete=yes
 for tool in $tools; do
   command -v "$tool" >/dev/null || { echo "missing $tool" && complete=; }
@@ -32,82 +34,112 @@ if [ -z "$complete" ] || [ ! -d /run/systemd/system ]; then
 fi
 echo 'systemd'
 
+# cached_digest PATH ENTRY
 cached_digest() {
-  entry=$(digest_entry "$1") || return
-  if [ -s "$entry" ]; then
-    read -r digest <"$entry"
+  if [ -s "$2" ]; then
+    read -r digest <"$2"
     return
   fi
   digest=$(sha256sum <"$1") || return
   digest=${digest%% *}
-  [ ! -d "$run/digests" ] || echo "$digest" >"$entry" || :
+  [ ! -d "$run/digests" ] || echo "$digest" >"$2" || :
 }
 
-for unit in $units; do
-  properties=$(systemctl show "$unit" -p LoadState -p ActiveState -p MainPID -p UnitFileState -p NeedDaemonReload) || exit
-  for property in $properties; do
-    echo "unit $unit $property"
-    case $property in MainPID=*) pid=${property#*=} ;; esac
-  done
+# examine_process UNIT PID
+examine_process() {
   tries=0
-  while [ "$pid" != 0 ] && [ -d "/proc/$pid" ]; do
-    if read -r name 2>/dev/null <"/proc/$pid/comm" && cached_digest "/proc/$pid/exe"; then
-      echo "process $unit $name $digest"
-      break
+  while [ "$2" != 0 ] && [ -d "/proc/$2" ]; do
+    if read -r name 2>/dev/null <"/proc/$2/comm" && entry=$(digest_entry "/proc/$2/exe") && cached_digest "/proc/$2/exe" "$entry"; then
+      echo "process $1 $name $digest"
+      return
     fi
     # One that is just ending cannot be read either.
-    [ $((tries += 1)) -lt 40 ] || die "cannot examine process $pid of $unit"
+    [ $((tries += 1)) -lt 40 ] || die "cannot examine process $2 of $1"
     sleep 0.05
   done
-done
+}
 
-present=
-for path in $small_files; do
-  if [ -f "$path" ]; then present="$present $path"; fi
-done
+# A blank line ends each unit's properties.
+examine_units() {
+  properties=$(systemctl show "$@" -p LoadState -p ActiveState -p MainPID -p UnitFileState -p NeedDaemonReload) || exit
+  echo "$properties" | while read -r property; do
+    [ -n "$property" ] || { shift && continue; }
+    echo "unit $1 $property"
+    case $property in MainPID=*) examine_process "$1" "${property#*=}" ;; esac
+  done || exit
+}
+
+# any_present PATH... sets found to those that are files.
+any_present() {
+  found=
+  for path; do
+    if [ -f "$path" ]; then found="$found $path"; fi
+  done
+  [ -n "$found" ]
+}
+
+# facts KEY LINES prints a fact for each line.
+facts() {
+  words=$IFS IFS='
+'
+  set -f
+  for value in $2; do printf '%s %s\n' "$1" "$value"; done
+  set +f
+  IFS=$words
+}
+
 # shellcheck disable=SC2086 # The paths are reckon's own, and hold no spaces.
-if [ -n "$present" ]; then
-  sums=$(sha256sum $present) || exit
-  echo "$sums" | sed 's/^/digest /'
-fi
-for path in $large_files; do
-  [ -f "$path" ] || continue
-  cached_digest "$path" || exit
-  echo "digest $digest $path"
-  present="$present $path"
-done
-# shellcheck disable=SC2086
-[ -z "$present" ] || stat -L -c 'mode %n %a %U %G' $present || exit
-for path in $read_files; do
-  if [ -f "$path" ]; then
-    content=$(head -c 65536 "$path" | base64 -w0) || exit
-    echo "content $path $content"
+examine_files() {
+  if any_present $small_files; then
+    sums=$(sha256sum $found) || exit
+    facts digest "$sums"
   fi
-done
+  if any_present $large_files; then
+    entries=$(digest_entry $found) || die "cannot examine one of$found"
+    set -- $entries
+    for path in $found; do
+      cached_digest "$path" "$1" || exit
+      echo "digest $digest $path"
+      shift
+    done
+  fi
+  if any_present $small_files $large_files; then stat -L -c 'mode %n %a %U %G' $found || exit; fi
+  # Each line of these comes after its file's path. The status 1 says that all are empty.
+  if any_present $read_files; then grep -aHo -m 500 '^[[:print:]]\{1,200\}' $found || [ $? = 1 ] || exit; fi
+}
+
+# shellcheck disable=SC2086
+[ -z "$units" ] || examine_units $units
+examine_files
 
 examine_folders() {
   nearest=$head_folder
-  while ! exists "$nearest"; do nearest=$(dirname "$nearest"); done
+  while ! exists "$nearest"; do
+    nearest=${nearest%/*}
+    nearest=${nearest:-/}
+  done
   mounts=$(findmnt -n -r -o TARGET,UUID -T "$nearest") || die "cannot tell which filesystem $nearest is on"
-  echo "$mounts" | sed 's/^/mount /'
+  facts mount "$mounts"
   stat -f -c 'free %a %S' "$nearest" || exit
   if exists "$folder"; then
     entries=$(ls -Aq "$folder") || exit
-    [ -z "$entries" ] || echo "$entries" | head -n 100 | sed 's/^/entry /'
+    [ ${#entries} -lt 10000 ] || entries=$(echo "$entries" | head -n 100)
+    facts entry "$entries"
   fi
   if exists "$head_folder"; then
     ls "$head_folder" >/dev/null || exit
     for path in "$head_folder"/*"$head_suffix"; do
       exists "$path" || continue
       bytes=$(od -An -v -tx1 -N 256 "$path") || exit
-      echo "head $(echo "$bytes" | tr -d ' \n')"
+      # shellcheck disable=SC2086 # Splitting drops the white space.
+      printf %s 'head ' $bytes && echo
       break
     done
   fi
 }
 [ -z "$folder" ] || examine_folders
 
-cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | sed -n 's/^ *[0-9]*: [0-9A-F]*:\([0-9A-F]*\) [0-9A-F:]* 0A .*/listens \1/p'
+sed -n 's/^ *[0-9]*: [0-9A-F]*:\([0-9A-F]*\) [0-9A-F:]* 0A .*/listens \1/p' /proc/net/tcp /proc/net/tcp6 2>/dev/null
 if [ -n "$name_to_resolve" ]; then
   timeout 10 getent ahosts "$name_to_resolve" | sed -n 's/^\([0-9a-f.:]*\) *STREAM.*/resolved \1/p'
 fi

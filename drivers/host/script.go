@@ -11,7 +11,6 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -72,9 +71,9 @@ const outputLimit = 4096
 
 // run runs a script for at most so many seconds, which is a shell expression.
 // A remote command outlives its connection, so the limit is kept on the host.
-func run(ctx context.Context, runner Runner, seconds, script string, stdin io.Reader) ([]byte, error) {
-	limited := Vars{"script": commonScript + script}.assignments() + "seconds=" + seconds + "\n" + limitScript
-	result, err := runner.Run(ctx, ssh.Command{Script: limited, Stdin: stdin})
+func run(ctx context.Context, runner Runner, seconds string, command ssh.Command) ([]byte, error) {
+	command.Script = Vars{"script": commonScript + command.Script}.assignments() + "seconds=" + seconds + "\n" + limitScript
+	result, err := runner.Run(ctx, command)
 	if err != nil {
 		return nil, err
 	}

@@ -152,7 +152,7 @@ start_kubelet() {
   systemctl start kubelet.service 2>/dev/null || did_not_start kubelet
   pid=$(unit_property kubelet MainPID)
   until grep -q '^ *[0-9]*: 0100007F:2808 [0-9A-F:]* 0A' /proc/net/tcp; do
-    [ "$pid" != 0 ] && [ -d "/proc/$pid" ] || did_not_start kubelet
+    [ -d "/proc/$pid" ] || did_not_start kubelet
     sleep 0.1
   done
 }
@@ -284,9 +284,15 @@ configure() {
   rm -rf "$work"
 }
 
-demote() {
+# The kubelet may start a container once more before it has seen the manifest go.
+halt() {
   rm -f $manifests/kube-apiserver.yaml $manifests/kube-controller-manager.yaml $manifests/kube-scheduler.yaml
   stop_control_plane
+  stop_control_plane
+}
+
+demote() {
+  halt
   remove_files $gone
   rmdir /etc/kubernetes/pki/etcd /etc/kubernetes/pki/scheduler 2>/dev/null || :
 }

@@ -35,6 +35,8 @@ type Node struct {
 	// Complaint is why it is not Ready.
 	Complaint string
 	Version   string
+	// Boot is the id of the boot in which its kubelet last reported.
+	Boot string
 	// Labels and Taints are those that reckon has set, as they are now.
 	Labels map[string]string
 	Taints []config.Taint
@@ -52,7 +54,7 @@ func (c *Client) Node(ctx context.Context, name string) (*Node, error) {
 		return nil, err
 	}
 	node := &Node{
-		Version: object.Status.NodeInfo.KubeletVersion, Labels: map[string]string{},
+		Version: object.Status.NodeInfo.KubeletVersion, Boot: object.Status.NodeInfo.BootID, Labels: map[string]string{},
 		Cordoned: object.Spec.Unschedulable && object.Annotations[cordonAnnotation] != "",
 	}
 	if ready := readiness(object); ready.Status == core.ConditionTrue {
@@ -198,6 +200,23 @@ func (c *Client) DeleteNode(ctx context.Context, fence Fence, name string) error
 		err = c.core.Nodes().Delete(ctx, name, *meta.NewPreconditionDeleteOptions(string(node.UID)))
 	}
 	return ignoreNotFound(err)
+}
+
+// DeleteNodesBut deletes every Node that reckon has ever marked, unless it has one of the names.
+func (c *Client) DeleteNodesBut(ctx context.Context, names []string) error {
+	nodes, err := c.core.Nodes().List(ctx, meta.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, node := range nodes.Items {
+		if node.Annotations[fenceAnnotation] == "" || slices.Contains(names, node.Name) {
+			continue
+		}
+		if err := c.core.Nodes().Delete(ctx, node.Name, *meta.NewPreconditionDeleteOptions(string(node.UID))); ignoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func ignoreNotFound(err error) error {

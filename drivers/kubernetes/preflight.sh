@@ -11,7 +11,7 @@ for runtime in containerd docker crio; do
 done
 stat -f -c 'more free %a %S' /var/lib
 
-if grep -qsx 1 /sys/fs/selinux/enforce && ! ls /usr/share/selinux/packages/container.pp* /usr/share/selinux/packages/*/container.pp* 2>/dev/null | grep -q .; then
+if grep -qsx 1 /sys/fs/selinux/enforce && [ -z "$(find /usr/share/selinux/packages -name 'container.pp*' 2>/dev/null)" ]; then
   fact selinux
 fi
 

@@ -16,7 +16,15 @@ for receipt in "$home"/generated/*; do
   if read -r line 2>/dev/null <"$receipt"; then fact receipt "${receipt##*/} $line"; fi
 done
 
-marks() { grep -aoE -e 'reckon-stamp:[0-9.]*:[0-9a-f]*' -e '--etcd-servers=[][a-zA-Z0-9:/.,_-]*' "$@" 2>/dev/null | tr '\n' ' '; }
+# marks_in FILE... sets marks to those that the files were found to hold.
+marks_in() {
+  marks=
+  for file; do
+    for mark in $all_marks; do
+      case $mark in "$file":*) marks="$marks ${mark#*:}" ;; esac
+    done
+  done
+}
 
 # last_words POD prints the end of the log of a static pod that is not running, or else what the kubelet last said of it.
 last_words() {
@@ -30,15 +38,21 @@ last_words() {
 }
 
 running=$(grep -xE 'kube-apiserver|kube-controller|kube-scheduler|haproxy' /proc/[0-9]*/comm 2>/dev/null)
+set -- /etc/kubernetes/manifests/*.yaml
+for line in $running; do set -- "$@" "${line%/*}/environ" "${line%/*}/cmdline"; done
+all_marks=$(grep -aHoE -e 'reckon-stamp:[0-9.]*:[0-9a-f]*' -e '--etcd-servers=[][a-zA-Z0-9:/.,_-]*' "$@" 2>/dev/null)
+# An IPv6 address has brackets.
+set -f
 for pod in kube-apiserver kube-controller-manager kube-scheduler haproxy; do
   found=
   for line in $running; do
-    case $pod in "${line#*:}"*) ;; *) continue ;; esac
-    found=$(marks -h "${line%/*}/environ" "${line%/*}/cmdline")
-    case $found in reckon-stamp:*) fact running "$pod $found" && break ;; *) found= ;; esac
+    case $pod in "${line#*:}"*) marks_in "${line%/*}/environ" "${line%/*}/cmdline" ;; *) continue ;; esac
+    case $marks in ' reckon-stamp:'*) found=yes && fact running "$pod$marks" && break ;; esac
   done
   if [ -e "/etc/kubernetes/manifests/$pod.yaml" ]; then
-    fact manifest "$pod $(marks "/etc/kubernetes/manifests/$pod.yaml")"
-    [ -n "$found" ] || fact words "$pod $(last_words $pod)"
+    marks_in "/etc/kubernetes/manifests/$pod.yaml"
+    fact manifest "$pod$marks"
+    [ -n "$found" ] || fact words "$pod $(set +f && last_words $pod)"
   fi
 done
+set +f

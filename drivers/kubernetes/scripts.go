@@ -110,6 +110,9 @@ func (l Layout) Configure(inputs []host.File, system []string) host.Script {
 	return l.script("configure", inputs, host.Vars{"system": strings.Join(system, " ")})
 }
 
+// Halt stops the control plane, and removes its manifests.
+func (l Layout) Halt() host.Script { return l.script("halt", nil, nil) }
+
 // Demote stops the control plane, and removes the paths.
 func (l Layout) Demote(gone []string) host.Script {
 	return l.script("demote", nil, host.Vars{"gone": strings.Join(gone, " ")})

@@ -25,11 +25,12 @@ const (
 	backdate = 10 * time.Minute
 )
 
-// Authority is a CA's certificate and key. It is safe for concurrent use.
+// Authority is a CA's certificate and key. It never changes, and is safe for concurrent use.
 type Authority struct {
 	certificate *x509.Certificate
 	key         crypto.Signer
 	keyPEM      []byte
+	succession
 }
 
 // NewAuthority makes a self-signed CA that lasts ten years.
@@ -56,6 +57,10 @@ func NewAuthority(commonName string, now time.Time) (*Authority, error) {
 // ParseAuthority reads a CA's certificate and key, in either order, from PEM.
 // The key may be in PKCS #1, PKCS #8 or SEC 1 form.
 func ParseAuthority(text []byte) (*Authority, error) {
+	text, others, err := cutSuccession(text)
+	if err != nil {
+		return nil, err
+	}
 	pair, err := tls.X509KeyPair(text, text)
 	if err != nil {
 		return nil, fmt.Errorf("read a CA's certificate and key: %w", err)
@@ -75,11 +80,13 @@ func ParseAuthority(text []byte) (*Authority, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Authority{certificate: certificate, key: key, keyPEM: keyPEM}, nil
+	return &Authority{certificate, key, keyPEM, others}, nil
 }
 
-// Marshal returns the certificate and the key as PEM, for [ParseAuthority].
-func (a *Authority) Marshal() []byte { return slices.Concat(a.CertificatePEM(), a.keyPEM) }
+// Marshal returns all of it as PEM, for [ParseAuthority].
+func (a *Authority) Marshal() []byte {
+	return slices.Concat(a.CertificatePEM(), a.keyPEM, a.marshalSuccession())
+}
 
 // CertificatePEM returns the CA's certificate.
 func (a *Authority) CertificatePEM() []byte { return encodeCertificate(a.certificate) }
@@ -95,14 +102,14 @@ func (a *Authority) Signed(certificate *x509.Certificate) bool {
 	return certificate.CheckSignatureFrom(a.certificate) == nil
 }
 
-// ClientTLS returns a configuration that presents the pair and trusts only this CA.
+// ClientTLS returns a configuration that presents the pair and trusts only what [Authority.TrustedPEM] holds.
 func (a *Authority) ClientTLS(pair Pair) (*tls.Config, error) {
 	certificate, err := tls.X509KeyPair(pair.CertificatePEM, pair.KeyPEM)
 	if err != nil {
 		return nil, fmt.Errorf("load a client certificate: %w", err)
 	}
 	roots := x509.NewCertPool()
-	roots.AddCert(a.certificate)
+	roots.AppendCertsFromPEM(a.TrustedPEM())
 	return &tls.Config{Certificates: []tls.Certificate{certificate}, RootCAs: roots, MinVersion: tls.VersionTLS12}, nil
 }
 

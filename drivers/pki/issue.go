@@ -53,8 +53,12 @@ func (a *Authority) Issue(request Request) (Pair, error) {
 	if err != nil {
 		return Pair{}, err
 	}
+	chain := encodeCertificate(certificate)
+	if request.Server {
+		chain = append(chain, a.bridges...)
+	}
 	return Pair{
-		CertificatePEM: encodeCertificate(certificate),
+		CertificatePEM: chain,
 		KeyPEM:         keyPEM,
 		Serial:         certificate.SerialNumber.Text(16),
 		NotAfter:       certificate.NotAfter,

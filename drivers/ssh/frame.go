@@ -42,6 +42,26 @@ func (s *stream) until(marks ...string) (text []byte, mark string) {
 	}
 }
 
+// copyUntil is until for a text of any length, which it writes as it comes.
+func (s *stream) copyUntil(w io.Writer, mark string) error {
+	s.pending = slices.Grow(s.pending, 256<<10)
+	for more := true; more; more = s.fill() {
+		if text, rest, found := bytes.Cut(s.pending, []byte(mark)); found {
+			s.pending = rest
+			_, err := w.Write(text)
+			return err
+		}
+		// A mark may straddle two reads.
+		safe := max(0, len(s.pending)-len(mark))
+		if _, err := w.Write(s.pending[:safe]); err != nil {
+			return err
+		}
+		s.pending = append(s.pending[:0], s.pending[safe:]...)
+	}
+	s.pending = nil
+	return nil
+}
+
 // fill reads more, and reports whether the stream goes on.
 func (s *stream) fill() bool {
 	s.pending = slices.Grow(s.pending, 4<<10)
@@ -63,13 +83,19 @@ type frame struct {
 	output    []byte
 	truncated bool
 	status    string // empty unless the script was seen to end
+	unwritten error
 }
 
 // frame reads the script's output, and passes over whatever came before it.
-func (s *stream) frame(mark string) frame {
+// With a writer, the output goes there.
+func (s *stream) frame(mark string, to io.Writer) (read frame) {
 	s.until(mark + ":begin\n")
-	output, _ := s.until(mark + ":end ")
-	read := frame{output: output, truncated: s.cut}
+	if to == nil {
+		read.output, _ = s.until(mark + ":end ")
+		read.truncated = s.cut
+	} else if read.unwritten = s.copyUntil(to, mark+":end "); read.unwritten != nil {
+		return read
+	}
 	if status, found := s.until("\n"); found != "" {
 		read.status = string(status)
 	}

@@ -22,7 +22,7 @@ func FuzzFrame(f *testing.F) {
 			t.Skip("a real mark is random, and occurs nowhere else")
 		}
 		// A byte at a time, so that every mark straddles two reads.
-		got := (&stream{source: iotest.OneByteReader(strings.NewReader(text))}).frame(mark)
+		got := (&stream{source: iotest.OneByteReader(strings.NewReader(text))}).frame(mark, nil)
 		if string(got.output) != output || got.status != "7" {
 			t.Errorf("got %q with the status %q", got.output, got.status)
 		}

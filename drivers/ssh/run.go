@@ -18,6 +18,9 @@ type Command struct {
 	// Stdin, if not nil, is streamed to the script's standard input. A Read
 	// that is under way when Run returns may finish later.
 	Stdin io.Reader
+	// Stdout, if not nil, takes all of the script's output in place of the
+	// result. A Write that is under way when Run returns may finish later.
+	Stdout io.Writer
 }
 
 // Result is how a script ended.
@@ -76,8 +79,8 @@ func (s *session) run(ctx context.Context, command Command) (Result, error) {
 	}
 	mark := rand.Text()
 	stdout, stderr := make(chan frame, 1), make(chan frame, 1)
-	go func() { stdout <- s.stdout.frame(mark) }()
-	go func() { stderr <- s.stderr.frame(mark) }()
+	go func() { stdout <- s.stdout.frame(mark, command.Stdout) }()
+	go func() { stderr <- s.stderr.frame(mark, nil) }()
 	unreadable := make(chan error, 1)
 	go func() {
 		s.say(envelope(mark, command.Script))
@@ -92,6 +95,9 @@ func (s *session) run(ctx context.Context, command Command) (Result, error) {
 	for range 2 {
 		select {
 		case out = <-stdout:
+			if out.unwritten != nil {
+				return Result{}, fmt.Errorf("pass on a script's output: %w", out.unwritten)
+			}
 		case diagnostics = <-stderr:
 		case err := <-unreadable:
 			return Result{}, fmt.Errorf("read a script's input: %w", err)

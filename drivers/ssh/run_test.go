@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -116,7 +117,7 @@ func TestFrameIsFoundHoweverTheStreamIsSplit(t *testing.T) {
 			n := rapid.IntRange(1, len(rest)).Draw(t, "piece")
 			pieces, rest = append(pieces, strings.NewReader(rest[:n])), rest[n:]
 		}
-		got := (&stream{source: io.MultiReader(pieces...)}).frame("MARK")
+		got := (&stream{source: io.MultiReader(pieces...)}).frame("MARK", nil)
 		if string(got.output) != output || got.status != "42" {
 			t.Fatalf("got %q and %q", got.output, got.status)
 		}
@@ -175,4 +176,18 @@ func TestCommandsTakeTurnsWhereOneSessionIsAllowed(t *testing.T) {
 	check(t, group.Wait())
 	equal(t, "exec requests", s.ran.Load(), 6)
 	equal(t, "logins", s.logins.Load(), 1)
+}
+
+func TestOutputOfAnyLengthIsStreamedWhole(t *testing.T) {
+	content := everyByte(2 * maxOutput / 256)
+	framed := slices.Concat([]byte("noise\nM:begin\n"), content, []byte("M:end 7\n"))
+	for _, source := range []io.Reader{bytes.NewReader(framed), io.MultiReader(bytes.NewReader(framed[:len(framed)-20]), iotest.OneByteReader(bytes.NewReader(framed[len(framed)-20:])))} {
+		var got bytes.Buffer
+		if read := (&stream{source: source}).frame("M", &got); read.status != "7" || !bytes.Equal(got.Bytes(), content) {
+			t.Errorf("got %d of %d bytes, and the status %q", got.Len(), len(content), read.status)
+		}
+	}
+	if read := (&stream{source: bytes.NewReader(framed[:len(framed)/2])}).frame("M", io.Discard); read.status != "" {
+		t.Errorf("half of the output has the status %q", read.status)
+	}
 }

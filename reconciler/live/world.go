@@ -127,7 +127,7 @@ func layoutOf(target reconciler.Target) etcd.Layout {
 	path := func(part fsm.Part) string { return render.PlaceOf(part).Path }
 	layout := etcd.Layout{
 		DataDir: target.DataDir, Endpoint: "https://" + render.LocalEndpoint,
-		Etcd: path(fsm.PartEtcd), Etcdctl: path(fsm.PartEtcdctl), Launcher: path(fsm.PartLauncher), Flags: path(fsm.PartFlags),
+		Etcd: path(fsm.PartEtcd), Etcdctl: path(fsm.PartEtcdctl), Etcdutl: path(fsm.PartEtcdutl), Launcher: path(fsm.PartLauncher), Flags: path(fsm.PartFlags),
 		CA: path(fsm.PartCA), ClientCert: path(fsm.PartClientCert), ClientKey: render.KeyOf(fsm.PartClientCert).Path,
 		Ticket: render.TicketPath,
 		All:    []string{path(fsm.PartCA), path(fsm.PartCAKey)},

@@ -33,7 +33,7 @@ need() {
 has_overlay() { grep -qw overlay /proc/filesystems; }
 has_bridge_filter() { [ -d /proc/sys/net/bridge ]; }
 
-is_on() { [ "$(cat "/proc/sys/$1")" = 1 ]; }
+is_on() { grep -qx 1 "/proc/sys/$1"; }
 turn_on() { echo 1 >"/proc/sys/$1"; }
 
 swap_is_off() { ! grep -q '^/' /proc/swaps; }
@@ -48,8 +48,10 @@ unmanage() {
 }
 
 has_tunnel() {
-  ip -d link show up dev "$tunnel" | grep -q "vxlan id 1 local $address " &&
-    ip "$family" address show dev "$tunnel" | grep -q " ${subnet%/*}/"
+  case $(ip -d address show up dev "$tunnel") in
+    *"vxlan id 1 local $address "*" ${subnet%/*}/"*) ;;
+    *) return 1 ;;
+  esac
 }
 
 make_tunnel() {
@@ -68,13 +70,13 @@ make_tunnel() {
 wanted_peers() { grep -v -e '^#' -e "^$subnet " "$peers" | sort; }
 routed_peers() {
   {
-    ip "$family" neigh show dev "$tunnel" nud permanent | sed 's/^/neighbour /'
-    bridge fdb show dev "$tunnel" | sed 's/^/fdb /'
-    ip "$family" route show dev "$tunnel" | sed 's/^/route /'
+    ip "$family" neigh show dev "$tunnel" nud permanent
+    bridge fdb show dev "$tunnel"
+    ip "$family" route show dev "$tunnel"
   } | awk '
-    $1 == "neighbour" { mac[$2] = $4 }
-    $1 == "fdb" { host[$2] = $4 }
-    $1 == "route" && $3 == "via" { print $2, mac[$4], host[mac[$4]] }' | sort
+    $2 == "lladdr" { mac[$1] = $3 }
+    $2 == "dst" { host[$1] = $3 }
+    $2 == "via" { print $1, mac[$3], host[mac[$3]] }' | sort
 }
 
 has_routes() { [ "$(wanted_peers)" = "$(routed_peers)" ]; }

@@ -1,0 +1,61 @@
+package etcd
+
+import (
+	_ "embed"
+	"path"
+	"strconv"
+
+	"github.com/reckon/reckon/drivers/host"
+)
+
+var (
+	//go:embed restore.sh
+	restoreScript string
+	//go:embed salvage.sh
+	salvageScript string
+)
+
+const tokenFile = "member/reckon-restore"
+
+// RestoredPath is a file that holds the token of the restore that made the data in a folder.
+func RestoredPath(dataDir string) string { return path.Join(dataDir, tokenFile) }
+
+// PreparedFolder holds restored data until it is put to use.
+func PreparedFolder(dataDir string) string { return path.Join(dataDir, AsidePrefix+"restore") }
+
+// Restoration is what the members of a restored cluster have in common, and one's own part.
+type Restoration struct {
+	Token string
+	// Members is as for etcd's --initial-cluster.
+	Members       string
+	Name, PeerURL string
+	// Bump is added to the snapshot's revision.
+	Bump int64
+}
+
+// SnapshotFile is where a snapshot lies on a host while it is being restored.
+var SnapshotFile = host.File{Path: "/var/lib/reckon-host/restore.db", Mode: 0o600, Group: "root"}
+
+func (l Layout) restoring(function string, files []host.File, r Restoration) host.Script {
+	return l.script(restoreScript+function, files, host.Vars{
+		"token": r.Token, "members": r.Members, "name": r.Name, "peer_url": r.PeerURL, "bump": strconv.FormatInt(r.Bump, 10),
+		"snapshot": SnapshotFile.Path, "prepared": PreparedFolder(l.DataDir), "token_file": tokenFile,
+	})
+}
+
+// PrepareRestore checks a snapshot and makes a member's data of it, where that disturbs nothing.
+func (l Layout) PrepareRestore(snapshot host.File, r Restoration) host.Script {
+	return l.restoring("prepare_restore", []host.File{snapshot}, r)
+}
+
+// Restore starts a member that has no data, on that which was prepared under the token.
+func (l Layout) Restore(token string) host.Script {
+	return l.restoring("restore", nil, Restoration{Token: token})
+}
+
+// Salvage prints the member's database. It is for [host.Fetch].
+func (l Layout) Salvage() host.Script {
+	script := l.script("", nil, nil)
+	script.Body = salvageScript
+	return script
+}

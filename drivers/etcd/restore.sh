@@ -1,0 +1,40 @@
+#!/bin/sh
+# Restoring a member from a snapshot. It follows member.sh.
+# shellcheck disable=SC2154,SC2034 # Variables come from, and go to, the host driver's script; see restore.go.
+
+utl() {
+  answer=$(env -i "$etcdutl" "$@" 2>&1) && return
+  printf '%s\n' "$answer" | tail -n 20 >&2
+  die "etcdutl $1 $2: $(printf '%s\n' "$answer" | grep -m 1 -e '^Error' -e '^panic' | cut -c 1-400)"
+}
+
+# prepare_restore makes the member's data beside that which is in use, and so disturbs nothing.
+# The token is written last, and inside, so that it moves with the data.
+prepare_restore() {
+  check_mounted
+  install -d -m 700 -o etcd -g etcd "$data_dir"
+  rm -rf "$prepared"
+  on_exit=discard_prepared
+  utl snapshot status "$(incoming "$snapshot")"
+  utl snapshot restore "$(incoming "$snapshot")" --data-dir "$prepared" --name "$name" --initial-advertise-peer-urls "$peer_url" \
+    --initial-cluster "$members" --initial-cluster-token "$token" --bump-revision "$bump" --mark-compacted
+  sync -f "$prepared"
+  echo "$token" >"$prepared/$token_file"
+  sync "$prepared/$token_file"
+  on_exit=:
+}
+
+discard_prepared() { rm -rf "$prepared"; }
+
+restore() {
+  if has_wal || [ "$(unit_property MainPID)" != 0 ]; then die 'etcd has data or is running, so it is not restored'; fi
+  [ "$(cat "$prepared/$token_file" 2>/dev/null)" = "$token" ] || die 'the restored data is no longer there'
+  check_launcher
+  stop_unit
+  move_data_aside
+  mv "$prepared/member" "$data_dir/"
+  sync "$data_dir"
+  rm -rf "$prepared"
+  echo "$token" >"$born"
+  start_unit
+}

@@ -1,0 +1,69 @@
+#!/bin/sh
+# Written by reckon, which undoes edits. Takes a snapshot of this host's etcd
+# member, proves it by restoring it, and keeps the latest three.
+#
+#   etcd-backup           as etcd-backup.timer runs it
+#   etcd-backup collect   then prints "SIZE SHA256 REVISION", and the snapshot itself
+set -eu
+umask 077
+PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+folder=@FOLDER@
+data_dir=@DATA_DIR@
+mode=${1:-}
+pki=/etc/etcd/pki
+run=/run/etcd-backup
+
+# The daemon reads the note, which lies where a full disk cannot keep it from being written.
+fail() {
+  [ "$mode" = collect ] || echo "$*" >$run/failure
+  echo "$*" >&2
+  exit 1
+}
+
+# try WHAT COMMAND...
+try() {
+  what=$1
+  shift
+  answer=$("$@" 2>&1) || fail "cannot $what: $(printf '%s\n' "$answer" | tail -n 1 | sed 's/^Error: //' | cut -c 1-150)"
+}
+
+ctl() { env -i /usr/local/bin/etcdctl --endpoints https://127.0.0.1:2379 --cacert $pki/ca.crt --cert $pki/client.crt --key $pki/client.key "$@"; }
+utl() { env -i /usr/local/bin/etcdutl "$@"; }
+
+mkdir -p $run
+exec 8>$run/lock
+flock 8
+
+# A member that is cut off, or found corrupt, would give a snapshot that is not the cluster's.
+ctl get reckon --count-only --write-out fields >/dev/null 2>&1 || { echo 'the member answers no linearizable read' >&2 && exit 1; }
+
+work=$folder/.etcd-backup-work
+trap 'rm -rf "$work"' EXIT
+trap 'exit 1' HUP INT PIPE TERM
+rm -rf "$work"
+try "make $folder" mkdir -p "$work"
+
+# The snapshot, its test with a write-ahead log, and as much again for etcd, whose disk this may be.
+need=$((3 * $(stat -c %s "$data_dir/member/snap/db") + 134217728))
+[ $(($(stat -f -c '%a * %S' "$work"))) -gt $need ] || fail "$folder has too little room for a snapshot and its test"
+
+try 'take a snapshot' ctl snapshot save "$work/db"
+try 'read the snapshot' utl snapshot status "$work/db" --write-out fields
+revision=$(printf '%s\n' "$answer" | sed -n 's/^"Revision" : //p')
+try 'restore the snapshot as a test' utl snapshot restore "$work/db" --data-dir "$work/restored"
+rm -rf "$work/restored"
+
+snapshot=$folder/etcd-$(date -u +%Y%m%dT%H%M%SZ).db
+mv -f "$work/db" "$snapshot"
+sync "$snapshot" "$folder"
+rm -f $run/failure
+set -- "$folder"/etcd-[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]T[0-9][0-9][0-9][0-9][0-9][0-9]Z.db
+while [ $# -gt 3 ]; do
+  [ "$1" = "$snapshot" ] || rm -f "$1"
+  shift
+done
+
+[ "$mode" = collect ] || exit 0
+sum=$(sha256sum <"$snapshot")
+echo "$(stat -c %s "$snapshot") ${sum%% *} $revision"
+cat "$snapshot"
