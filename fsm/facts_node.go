@@ -49,7 +49,10 @@ func (s *State) nodeActionStarted(action Action, now time.Time) {
 	case JoinNode, Label:
 		h.Node.Listed = true
 	case RestartNode:
-		h.Node.Disrupted, h.Node.Restarted, h.Node.Trouble = true, now, ""
+		// Another try at what keeps failing is no reason to wait for the node afresh.
+		if h.Node.Disrupted = true; s.Attempt(h.ID, RestartNode).Last == nil {
+			h.Node.Restarted, h.Node.Trouble = now, ""
+		}
 	case Evict:
 		if h.Node.Eviction == nil {
 			h.Node.Eviction = &Eviction{Since: now}

@@ -3,9 +3,11 @@ package fsm
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
+	"unicode"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
@@ -13,12 +15,22 @@ import (
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// specOf returns a spec with a host for each letter of the digest.
+// specOf returns a spec with a host for each letter of the digest. A capital is the
+// same name as a control plane and a worker too, and a + moves the last host to another address.
 func specOf(digest Digest) (*config.Cluster, error) {
 	spec := &config.Cluster{Name: "prod", Etcd: config.Etcd{DataDir: "/var/lib/etcd"}}
 	for _, letter := range digest {
-		address := fmt.Sprint("192.0.2.", int(letter))
-		spec.Nodes = append(spec.Nodes, config.Node{Name: string(letter), Address: address, InternalAddress: address})
+		if letter == '+' {
+			spec.Nodes[len(spec.Nodes)-1].InternalAddress = "198.51.100.1"
+			continue
+		}
+		name, roles := unicode.ToLower(letter), []config.Role{config.RoleEtcd}
+		if name != letter {
+			roles = append(roles, config.RoleControlPlane, config.RoleWorker)
+			spec.Kubernetes = &config.Kubernetes{Network: config.Network{Pods: netip.MustParsePrefix("10.244.0.0/23")}}
+		}
+		address := fmt.Sprint("192.0.2.", int(name))
+		spec.Nodes = append(spec.Nodes, config.Node{Name: string(name), Address: address, InternalAddress: address, Roles: roles})
 	}
 	return spec, nil
 }

@@ -91,9 +91,10 @@ func (h *Host) HasControlPlane() bool {
 		slices.ContainsFunc(ControlPlane, func(service Service) bool { return seen.Files[service.Parts()[0]] != "" || seen.Runs(service) }))
 }
 
-// ServesAPI reports whether the host was last seen with an API server that is ready.
+// ServesAPI reports whether the host was last seen with an API server that is ready. One that
+// outlives its Node, or belongs to another name of the machine, is not the host's to count on.
 func (h *Host) ServesAPI() bool {
-	return h.Identified() && h.Node.Touched && !h.Condemned && h.NodeSeen().Services[APIServer].Ready
+	return h.Identified() && h.Node.Touched && h.Node.Listed && !h.Condemned && h.NodeSeen().Services[APIServer].Ready
 }
 
 // NodeServices returns the services that the node is to run.
@@ -172,11 +173,15 @@ func (s *State) noteNode(h *Host) {
 	if !node.Touched || h.Condemned {
 		return
 	}
-	node.Started = node.Started || seen.Runs(Kubelet)
 	if object := seen.Object; object != nil && object.Exists && s.ownsName(h) {
 		// A kubelet makes its Node again as it starts, even one that had left while it was off.
 		node.Listed, node.Version = true, object.Version
 	}
+	if !node.Listed {
+		// What runs there may do so under another name.
+		return
+	}
+	node.Started = node.Started || seen.Runs(Kubelet)
 	if api := seen.Services[APIServer]; api.Ready {
 		node.APIVersion = api.Version
 	}

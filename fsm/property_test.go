@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"encoding/json"
+	"net/netip"
 	"slices"
 	"testing"
 	"time"
@@ -15,7 +16,7 @@ import (
 
 func TestFoldingADraftsEventsGivesTheDraftsState(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		d, folded := draftOf("abc"), NewState("prod")
+		d, folded := draftOf(one[Digest](t, "hosts", "abc", "ABc", "ABC")), NewState("prod")
 		// A clock as a process has it: in a zone, and with a monotonic reading.
 		d.Now = time.Now().In(time.FixedZone("", 3600))
 		moves := movesOn(d)
@@ -31,8 +32,16 @@ func TestFoldingADraftsEventsGivesTheDraftsState(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			if diff := cmp.Diff(d.State, folded, cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(machine{}), cmp.AllowUnexported(State{}, Host{}, Etcd{})); diff != "" {
+			if diff := cmp.Diff(d.State, folded, cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(machine{}),
+				cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}), cmp.AllowUnexported(State{}, Host{}, Etcd{}, Kubernetes{})); diff != "" {
 				t.Fatalf("-draft +fold:\n%s", diff)
+			}
+			shares := map[int]HostID{}
+			for _, h := range d.Hosts {
+				if other, taken := shares[h.Node.Subnet]; taken && h.Node.Subnet != 0 {
+					t.Fatalf("%v and %v have the same share of the pod network", other, h.ID)
+				}
+				shares[h.Node.Subnet] = h.ID
 			}
 		}
 		t.Repeat(moves)
@@ -92,19 +101,28 @@ func movesOn(d *Draft) map[string]func(*rapid.T) {
 			}
 			d.Record(&ActionStarted{action})
 		},
+		"start on a node": func(t *rapid.T) {
+			h := one(t, "host", slices.DeleteFunc(slices.Clone(d.Hosts), func(h *Host) bool { return !h.Known() || !h.HasNode() })...)
+			verb := one(t, "verb", append([]Verb{CertifyNode, JoinNode, JoinNode}, nodeVerbs...)...)
+			d.Record(&ActionStarted{Action{Verb: verb, Host: h.ID, Services: one(t, "services", nil, []Service{Kubelet})}})
+		},
+		"read the system": func(t *rapid.T) {
+			d.ObserveSystem(host(t), d.Sequence, System{Parts: one(t, "parts", nil, Digests{PartCoreDNS: "digest"}), DNS: one(t, "dns", true, false)})
+		},
 		"end": func(t *rapid.T) {
 			outcome := one(t, "action", d.Open...).Outcome(d.Now)
-			d.Record(one[Fact](t, "outcome", &ActionSucceeded{Outcome: outcome}, &ActionFailed{Outcome: outcome, Error: "no"}, &ActionFailed{Outcome: outcome, Interrupted: true}))
+			done := &ActionSucceeded{outcome, Yield{Holding: one(t, "holding", "", "", "a pod")}}
+			d.Record(one[Fact](t, "outcome", done, &ActionFailed{Outcome: outcome, Error: "no"}, &ActionFailed{Outcome: outcome, Interrupted: true}))
 		},
 		"edit": func(t *rapid.T) {
-			record := revisionOf(d, one[Digest](t, "hosts", "abc", "ab", "abcd", "d"))
+			record := revisionOf(d, one[Digest](t, "hosts", "abc", "ab", "abcd", "d", "ABc", "AB+c", "AbCD"))
 			d.Record(one[Fact](t, "verdict", &RevisionAccepted{record}, &RevisionHeld{record}, &RevisionRejected{events.Revision{Reason: "no"}}))
 		},
 		"ask": func(t *rapid.T) {
 			id := host(t).ID
 			block := Block{id, events.Block{Reason: "MemberDown"}}
 			d.Record(one[Fact](t, "request",
-				&HostDraining{Host: id}, &HostUncordoned{Host: id}, &HostTrusted{Host: id, Machine: true}, &HostTrusted{Host: id, Filesystem: true},
+				&HostDraining{Host: id}, &HostDraining{Host: id, Force: true}, &HostUncordoned{Host: id}, &HostTrusted{Host: id, Machine: true}, &HostTrusted{Host: id, Filesystem: true},
 				&Blocked{block}, &Unblocked{block}, &Paused{}, &Resumed{}, &Retried{}, &Converged{}, &Diverged{}, &DestroyRequested{}))
 		},
 	}
@@ -129,6 +147,32 @@ func sightingOf(t *rapid.T, h *Host) *Sighting {
 	}
 	if stage >= 3 {
 		seen.Process, seen.Answer = &Process{Loaded: seen.Files}, &Answer{Cluster: 1, Member: memberOf(h), Serving: stage >= 4}
+	}
+	if h.HasNode() {
+		if seen.Node = nodeSightingOf(t, h); len(seen.Node.Files) > 0 {
+			seen.Claim = &Claim{Log: "ours", Member: stage >= 1, Node: true}
+		}
+	}
+	return seen
+}
+
+func nodeSightingOf(t *rapid.T, h *Host) *NodeSighting {
+	seen := &NodeSighting{IP: netip.MustParseAddr(h.ID.Address), Files: Digests{}, Services: map[Service]Running{}}
+	stage := one(t, "stage of the node", 4, 4, 3, 2, 1, 0)
+	if stage >= 1 {
+		seen.Certificates = map[Part]Certificate{PartKubeletCert: {NotAfter: epoch}}
+		for _, part := range NodeParts {
+			seen.Files[part] = "digest"
+		}
+	}
+	for _, service := range Services {
+		if stage >= 3 || stage == 2 && service == Containerd {
+			seen.Services[service] = Running{Loaded: Digests{service.Parts()[0]: "digest"}, Ready: stage >= 4}
+		}
+	}
+	if stage >= 3 {
+		seen.Object = one(t, "object", &NodeObject{Exists: true, Ready: true}, &NodeObject{Exists: true, Cordoned: true}, &NodeObject{}, nil)
+		seen.Trouble = one(t, "trouble", "", "no answer in 1 s", "no answer in 2 s")
 	}
 	return seen
 }

@@ -40,7 +40,9 @@ func removeDeadMembers(p *planner) {
 		case h.Identified() && !p.idle(h):
 			// It is being mended, and may be about to serve.
 		case h.MemberDeparting() && !h.NeedsLook():
-			if !p.tentative(h) {
+			// One that is in maintenance or out of reach may still be all that an API server has.
+			mayServe := h.Member.Voter && (p.Serving(h) || !h.Identified())
+			if !p.tentative(h) && (!mayServe || p.spareForAPIServers(h, p.Serving)) {
 				p.remove(h, "it is no longer in the file, and is down or in maintenance")
 			}
 		case p.dataGone(h):
@@ -68,7 +70,8 @@ func removeLiveMember(p *planner) {
 				"add another member first, or revert the edit")
 		case h.NodeDeparting() && h.Node.Listed:
 			p.queue(h.ID, "its node to leave")
-		case !p.spareForAPIServers(h):
+		// One that is to join again may be the first to stay, so until then any other will do.
+		case !p.spareForAPIServers(h, func(other *fsm.Host) bool { return p.stays(other) || rejoins && p.live(other) }):
 		case h.Member.Wanted:
 			p.remove(h, "it runs without its data on disk")
 		case !p.tentative(h):
@@ -77,10 +80,12 @@ func removeLiveMember(p *planner) {
 	}
 }
 
-// spareForAPIServers reports whether every API server that is serving knows a member that stays. If not, the host waits.
-func (p *planner) spareForAPIServers(h *fsm.Host) bool {
+// spareForAPIServers reports whether every API server that was last seen ready knows another
+// member that can be counted on, even one that is out of reach now. If not, the host waits.
+func (p *planner) spareForAPIServers(h *fsm.Host, countsOn func(*fsm.Host) bool) bool {
 	for _, other := range p.controlPlanes {
-		if other.ServesAPI() && !p.knowsStayingMember(other, h) {
+		serves := other.ServesAPI() || other.WantsControlPlane() && other.Node.Listed && other.NodeSeen().Services[fsm.APIServer].Ready
+		if serves && !p.knowsMember(other, func(member *fsm.Host) bool { return member != h && countsOn(member) }) {
 			p.queue(h.ID, "the API server of "+other.ID.Name+" to know a member that stays")
 			return false
 		}
@@ -88,10 +93,13 @@ func (p *planner) spareForAPIServers(h *fsm.Host) bool {
 	return true
 }
 
-// knowsStayingMember reports whether a control plane's API server knows a wanted member that is up, other than the one given.
-func (p *planner) knowsStayingMember(h, but *fsm.Host) bool {
+// stays reports whether a member is wanted and up.
+func (p *planner) stays(h *fsm.Host) bool { return h.Member.Wanted && p.live(h) }
+
+// knowsMember reports whether a control plane's API server knows a member that meets the condition.
+func (p *planner) knowsMember(h *fsm.Host, condition func(*fsm.Host) bool) bool {
 	return slices.ContainsFunc(p.members, func(member *fsm.Host) bool {
-		return member != but && member.Member.Wanted && p.live(member) && slices.Contains(h.NodeSeen().EtcdEndpoints, member.ID.ClientURL())
+		return condition(member) && slices.Contains(h.NodeSeen().EtcdEndpoints, member.ID.ClientURL())
 	})
 }
 

@@ -69,7 +69,11 @@ func uncordonNodes(p *planner) {
 	for _, h := range p.nodes {
 		object := h.NodeSeen().Object
 		cordoned := h.Node.Eviction != nil || object != nil && object.Cordoned
-		if !cordoned || !p.nodeKept(h) || h.Maintenance != fsm.InService || h.Node.Disrupted || stopsWorking(h) || p.upgradesNode(h) {
+		if !cordoned || !p.nodeKept(h) || h.Maintenance != fsm.InService || h.Node.Disrupted || stopsWorking(h) {
+			continue
+		}
+		// It stays drained for an upgrade, unless that waits for control planes, which may be waiting for it.
+		if p.upgradesNode(h) && (p.olderAPIServer(h) == nil || !slices.Contains(p.outdated(h, fsm.Kubelet), fsm.Kubelet)) {
 			continue
 		}
 		if p.nodeWant(h) != nil {

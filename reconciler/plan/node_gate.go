@@ -20,11 +20,23 @@ func works(h *fsm.Host) bool {
 	return h.Identified() && seen.Services[fsm.Kubelet].Ready && seen.Object != nil && (seen.Object.Ready || seen.Object.NoNetwork)
 }
 
+// cutOff reports whether the node's kubelet runs, and the API could not be asked from its host.
+// It may well be working: a look goes by the endpoint in the file, and the kubelet by the one that it started with.
+func cutOff(h *fsm.Host) bool {
+	seen := h.NodeSeen()
+	return h.Identified() && seen.Services[fsm.Kubelet].Ready && seen.Object == nil
+}
+
 func evicted(h *fsm.Host) bool { return h.Node.Eviction != nil && h.Node.Eviction.Done }
 
 // outOfService reports whether reckon or an operator has taken the node out, or may have.
 func (p *planner) outOfService(h *fsm.Host) bool {
 	return p.disrupting[h] || h.Node.Disrupted || h.Node.Eviction != nil || h.Maintenance == fsm.Drained
+}
+
+// merelyCordoned reports whether nothing but the draining of its pods keeps a node out of service.
+func (p *planner) merelyCordoned(h *fsm.Host) bool {
+	return !p.disrupting[h] && !h.Node.Disrupted && h.Maintenance != fsm.Drained
 }
 
 // nodeDeadline is when a node that is not healthy stops being waited for.
@@ -42,7 +54,8 @@ func (p *planner) nodeRecovering(h *fsm.Host) bool {
 	case h.Maintenance != fsm.InService || p.drainTimedOut(h) || !h.Identified() && !h.NodeDeparting():
 		return false
 	case p.disrupting[h] || h.Node.Eviction != nil && !h.Node.Disrupted:
-		return !p.Paused
+		// What a pause holds up is named by the pause's own block.
+		return true
 	}
 	return p.before(p.nodeDeadline(h))
 }
@@ -69,7 +82,8 @@ func (p *planner) controlPlaneGate(h *fsm.Host, purpose string) (standbys []fsm.
 		case other.NeedsLook() && served && other.Busy == 0:
 			p.wait(h.ID, "a look at every control plane")
 			return nil, false
-		case controlPlaneServes(other) && !p.outOfService(other):
+		case controlPlaneServes(other) && (!p.outOfService(other) || h.Node.Eviction != nil && p.merelyCordoned(other)):
+			// Two that are both cordoned would wait for each other for ever.
 			up = append(up, other)
 		case p.disrupting[other], served && other.WantsControlPlane(), other.ServesAPI() && !p.drainTimedOut(other):
 			down = append(down, other)
@@ -89,13 +103,14 @@ func (p *planner) controlPlaneGate(h *fsm.Host, purpose string) (standbys []fsm.
 
 // workerGate keeps the workers that are down within policy.maxUnavailable.
 func (p *planner) workerGate(h *fsm.Host, purpose string) bool {
-	if !isWorker(h) || !works(h) || p.outOfService(h) {
+	if !isWorker(h) || !works(h) && !cutOff(h) || p.outOfService(h) {
 		// It is no loss, or has been counted.
 		return true
 	}
 	workers := p.workers()
 	limit := p.spec.Policy.MaxUnavailable.Of(workers.all)
 	down := slices.Concat(workers.down, filter(p.disrupted, func(other *fsm.Host) bool { return isWorker(other) && !slices.Contains(workers.down, other) }))
+	down = slices.DeleteFunc(down, func(other *fsm.Host) bool { return other == h })
 	switch {
 	case len(down) < limit:
 		return true

@@ -41,17 +41,26 @@ func (p *planner) etcdServes(h *fsm.Host) bool {
 	return p.anyServing() && len(p.fleet.EtcdEndpoints) > 0
 }
 
-// mayRunKubelet reports whether a kubelet of the file's version may start: it may be no newer than any API server.
+// mayRunKubelet reports whether a kubelet of the file's version may start. If not, the host waits.
 func (p *planner) mayRunKubelet(h *fsm.Host) bool {
+	older := p.olderAPIServer(h)
+	if older != nil {
+		p.queue(h.ID, "the API server of "+older.ID.Name+" to be upgraded")
+	}
+	return older == nil
+}
+
+// olderAPIServer returns a control plane that the node's kubelet would be newer than, or nil. One on its
+// way out is never upgraded, so it does not hold up a control plane, which it may be waiting for.
+func (p *planner) olderAPIServer(h *fsm.Host) *fsm.Host {
 	for _, other := range p.controlPlanes {
 		version := other.Node.APIVersion
-		gone := other.NodeDeparting() && !other.ServesAPI()
-		if !gone && version != (config.Version{}) && version.Minor < p.spec.Kubernetes.Version.Minor {
-			p.queue(h.ID, "the API server of "+other.ID.Name+" to be upgraded")
-			return false
+		counts := other.WantsControlPlane() || other.ServesAPI() && !h.WantsControlPlane()
+		if counts && version != (config.Version{}) && version.Minor < p.spec.Kubernetes.Version.Minor {
+			return other
 		}
 	}
-	return true
+	return nil
 }
 
 // partsFor returns what services need in order to start afresh. A static pod
@@ -132,6 +141,10 @@ func configureSystem(p *planner) {
 		p.queue(cluster, "the control planes to be up to date")
 	case len(able) == 0:
 		p.queue(cluster, "a control plane to be free")
+		wanted := filter(p.controlPlanes, (*fsm.Host).WantsControlPlane)
+		if !slices.ContainsFunc(wanted, func(h *fsm.Host) bool { return h.Maintenance != fsm.Drained }) {
+			p.block(wanted[0].ID, reasonInMaintenance, "kube-system needs a change, and every control plane is in maintenance", "reckon uncordon "+wanted[0].ID.Name)
+		}
 	case len(system.Parts) == 0 || !p.tentative(able[0]):
 		h := slices.MinFunc(able, func(a, b *fsm.Host) int {
 			return p.Attempt(a.ID, fsm.Configure).Failures - p.Attempt(b.ID, fsm.Configure).Failures

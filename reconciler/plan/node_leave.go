@@ -18,6 +18,9 @@ func removeNodes(p *planner) {
 		case other != nil && other.Node.Wanted && !other.Known() && h.Node.Eviction == nil:
 			p.queue(h.ID, "a look at "+other.ID.Address+", which may be the same machine")
 		case h.ServesAPI() && !p.spareControlPlane(h):
+		case !slices.ContainsFunc(p.controlPlanes, p.mayServeAPI):
+			p.block(h.ID, reasonControlPlaneAtRisk, "it cannot leave without an API server, and no control plane of the file can start before it has",
+				"add a control plane on another host, or revert the edit")
 		case !evicted(h):
 			if h.Node.Eviction != nil || !works(h) || !p.awaitsReplacement(h) {
 				p.evict(h, "it is no longer a node in the file")
@@ -47,13 +50,21 @@ func (p *planner) waitsForAnother(h *fsm.Host) bool {
 	return other != nil && other.Node.Listed || len(p.Twins(h)) > 0
 }
 
+// coming reports whether a control plane has yet to serve, and waits for no node to leave.
+func (p *planner) coming(h *fsm.Host) bool {
+	return h.WantsControlPlane() && h.Node.Proven[fsm.PartAPIServer] == "" && !p.waitsForAnother(h)
+}
+
+// mayServeAPI reports whether a control plane serves, or could before any node has left.
+func (p *planner) mayServeAPI(h *fsm.Host) bool {
+	return h.ServesAPI() || h.WantsControlPlane() && (h.Node.Listed || !p.waitsForAnother(h))
+}
+
 // spareControlPlane reports whether a control plane that is serving may go: its
 // replacement serves, and every node's balancer knows one that stays.
 func (p *planner) spareControlPlane(h *fsm.Host) bool {
 	staying := filter(p.controlPlanes, func(other *fsm.Host) bool { return other.WantsControlPlane() && controlPlaneServes(other) })
-	coming := filter(p.controlPlanes, func(other *fsm.Host) bool {
-		return other.WantsControlPlane() && other.Node.Proven[fsm.PartAPIServer] == "" && !p.waitsForAnother(other)
-	})
+	coming := filter(p.controlPlanes, p.coming)
 	leaving := filter(p.controlPlanes, func(other *fsm.Host) bool { return !other.WantsControlPlane() && other.ServesAPI() })
 	switch {
 	case len(leaving) <= len(coming) || len(staying) == 0 && len(coming) > 0:

@@ -70,9 +70,9 @@ func (p *planner) stoppedAsTheyWere(h *fsm.Host) []fsm.Service {
 // brokenServices returns those that do not serve, and that a fresh start with the file's settings may mend.
 func (p *planner) brokenServices(h *fsm.Host) []fsm.Service {
 	seen := h.NodeSeen()
-	// With no API server to ask, a kubelet that is running may well be keeping its pods.
-	cutOff := seen.Object == nil && slices.ContainsFunc(p.controlPlanes, func(other *fsm.Host) bool { return other.ServesAPI() && !other.NeedsLook() })
-	idle := cutOff || seen.Object != nil && !works(h)
+	// A kubelet that cannot be asked about may well be keeping its pods, so only the way to the API is mended then.
+	unbalanced := seen.Object == nil && slices.ContainsFunc(p.controlPlanes, func(other *fsm.Host) bool { return other.ServesAPI() && !other.NeedsLook() })
+	idle := seen.Object != nil && !works(h)
 	var broken []fsm.Service
 	for _, service := range p.NodeServices(h) {
 		outdated := p.outdatedIn(h, service)
@@ -81,7 +81,7 @@ func (p *planner) brokenServices(h *fsm.Host) []fsm.Service {
 		case len(outdated) == 0:
 			continue
 		case service.InPod() && seen.Files[outdated[0]] == "", !seen.Services[service].Ready:
-		case idle && !slices.Contains(fsm.ControlPlane, service):
+		case idle && !slices.Contains(fsm.ControlPlane, service), unbalanced && service == fsm.Balancer:
 		default:
 			continue
 		}
@@ -135,7 +135,8 @@ func restartOutdatedNodes(p *planner) {
 		case !p.nodeInstalled(h) || !p.hasImages(h) && !p.needsSettingsToPull(h):
 		case len(casualties) > 0 && !h.Node.Disrupted:
 			p.block(h.ID, reasonRollHalted, casualties[0].ID.Name+" has not been ready since its restart", "mend "+casualties[0].ID.Name+", or revert the edit")
-		case failed(hosts[0]) && !failed(h):
+		case failed(hosts[0]) && !failed(h) && !p.outOfService(h) && (ofControlPlane(due[hosts[0]]) || !ofControlPlane(due[h])):
+			// It holds up no restart that it may itself be waiting for.
 			p.queue(h.ID, "the restart of "+hosts[0].ID.Name+" to succeed")
 		case uncertified:
 			p.queue(h.ID, "the control planes' certificates")
@@ -156,13 +157,15 @@ func (p *planner) dueForRestart(h *fsm.Host) []fsm.Service {
 	return p.outdated(h, fsm.Containerd, fsm.Kubelet, fsm.Balancer)
 }
 
+func ofControlPlane(due []fsm.Service) bool { return slices.Contains(fsm.ControlPlane, due[0]) }
+
 func (p *planner) restartNode(h *fsm.Host, services []fsm.Service) {
 	action := fsm.Action{Verb: fsm.RestartNode, Host: h.ID, Services: services, Parts: p.partsFor(h, services), Why: "outdated: " + join(services)}
 	var open bool
 	switch {
-	case slices.Contains(fsm.ControlPlane, services[0]):
+	case ofControlPlane(services):
 		if p.lacksOnlyEndpoints(h, services) {
-			if p.etcdIsChanging() && p.knowsStayingMember(h, nil) {
+			if p.etcdIsChanging() && p.knowsMember(h, p.stays) {
 				p.queue(h.ID, "etcd's membership to settle")
 				return
 			}
@@ -170,10 +173,17 @@ func (p *planner) restartNode(h *fsm.Host, services []fsm.Service) {
 		}
 		action.Standbys, open = p.controlPlaneGate(h, "restart it")
 		if slices.Contains(services, fsm.APIServer) {
+			if open && len(action.Standbys) == 0 && p.awaitsStandby(h) {
+				return
+			}
 			action.Why += p.apiPauseNote(h, action.Standbys)
 		}
 	case !slices.ContainsFunc(p.controlPlanes, (*fsm.Host).ServesAPI):
 		p.queue(h.ID, "an API server")
+	case h.Node.Disrupted && h.WantsControlPlane() && !controlPlaneServes(h):
+		// Its kubelet is still bringing the control plane back.
+	case cutOff(h):
+		p.queue(h.ID, "the API to answer it")
 	case slices.Contains(services, fsm.Kubelet) && !p.mayRunKubelet(h):
 	case p.upgradesNode(h) && !evicted(h):
 		p.evict(h, "its kubelet or containerd is to be upgraded")
@@ -183,6 +193,18 @@ func (p *planner) restartNode(h *fsm.Host, services []fsm.Service) {
 	if open {
 		p.start(action)
 	}
+}
+
+// awaitsStandby spares the API a pause, where another control plane is on its way in and does not wait for this one.
+func (p *planner) awaitsStandby(h *fsm.Host) bool {
+	i := slices.IndexFunc(p.controlPlanes, func(other *fsm.Host) bool {
+		return other != h && p.coming(other) && (other.Node.Started || len(p.blocked[other.ID]) == 0 && p.olderAPIServer(other) == nil)
+	})
+	if i < 0 || !h.ServesAPI() || p.spec.Etcd.External == nil && !p.knowsMember(h, p.stays) {
+		return false
+	}
+	p.queue(h.ID, p.controlPlanes[i].ID.Name+" to serve the API meanwhile")
+	return true
 }
 
 // lacksOnlyEndpoints reports whether etcd's member list is all that a control plane is behind in.

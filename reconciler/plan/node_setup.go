@@ -40,17 +40,22 @@ func (p *planner) nodeWant(h *fsm.Host) fsm.Digests {
 }
 
 // wrongNodeParts returns those of the parts that are not on disk as they should
-// be. What is left of a control plane goes only when that is demoted.
+// be. What is left of a control plane goes only when that is demoted,
+// and a balancer's settings only after the balancer.
 func (p *planner) wrongNodeParts(h *fsm.Host, parts []fsm.Part) []fsm.Part {
 	want, seen := p.nodeWant(h), h.NodeSeen()
 	return slices.DeleteFunc(slices.Clone(parts), func(part fsm.Part) bool {
-		return want[part] == "" && slices.Contains(fsm.ControlPlaneParts, part) || seen.Files[part] == want[part] && !slices.Contains(seen.Exposed, part)
+		inUse := slices.Contains(fsm.ControlPlaneParts, part) || part == fsm.PartBackends && seen.Files[fsm.PartBalancer] != ""
+		return want[part] == "" && inUse || seen.Files[part] == want[part] && !slices.Contains(seen.Exposed, part)
 	})
 }
 
 // prepareKubernetes makes the keys and fetches the programs, none of which touches a host.
 func prepareKubernetes(p *planner) {
-	hosts := filter(p.nodes, func(h *fsm.Host) bool { return p.nodeCleared[h] && h.Known() && !h.NodeDeparting() })
+	hosts := filter(p.nodes, func(h *fsm.Host) bool {
+		// What a node in maintenance is behind in can be told only by its downloads.
+		return (p.nodeCleared[h] || h.Maintenance == fsm.Drained && h.Node.Started) && h.Known() && !h.NodeDeparting()
+	})
 	if len(hosts) > 0 && p.Kubernetes.Keys == nil && !p.isOpen(fsm.CreateKeys) {
 		p.start(fsm.Action{Verb: fsm.CreateKeys, Why: "Kubernetes has no certificate authorities and keys"})
 	}

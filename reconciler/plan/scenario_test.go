@@ -116,6 +116,11 @@ func (s *scenario) run(words []string) {
 		s.Now = s.Now.Add(duration)
 	case "drain":
 		s.Record(&fsm.HostDraining{Host: s.host(args[0]).ID})
+	case "force":
+		s.Record(&fsm.HostDraining{Host: s.host(args[0]).ID, Force: true})
+	case "hold":
+		s.begin(fsm.Evict)
+		s.Record(&fsm.ActionSucceeded{Outcome: s.Open[len(s.Open)-1].Outcome(s.Now), Yield: fsm.Yield{Holding: "a pod is held by its budget"}})
 	case "uncordon":
 		s.Record(&fsm.HostUncordoned{Host: s.host(args[0]).ID})
 	case "trust":
@@ -150,23 +155,8 @@ func (s *scenario) accept(fact fsm.Fact, err error) {
 
 // submit offers a file, and returns the verdict.
 func (s *scenario) submit(args []string) string {
-	settings := map[string]string{"name": "prod", "version": "3.6.17", "dataDir": "/var/lib/etcd", "approval": "large", "maxRemovals": "5", "source": "applied"}
-	var nodes []string
-	for _, arg := range args {
-		if key, value, ok := strings.Cut(arg, "="); ok {
-			settings[key] = value
-			continue
-		}
-		name, machine, _ := strings.Cut(arg, "@")
-		nodes = append(nodes, fmt.Sprintf("{name: %s, address: 192.0.2.%d, roles: [etcd]}", name, cmp.Or(machine, name)[0]))
-	}
-	etcdArgs := ""
-	if name := settings["flag"]; name != "" {
-		etcdArgs = name + ": 1"
-	}
-	file, err := config.Parse("cluster.yaml", fmt.Appendf(nil,
-		"{apiVersion: reckon/v1, name: %s, nodes: [%s], etcd: {version: %s, dataDir: %s, args: {%s}}, policy: {approval: %s, maxRemovals: %s}}",
-		settings["name"], strings.Join(nodes, ", "), settings["version"], settings["dataDir"], etcdArgs, settings["approval"], settings["maxRemovals"]))
+	text, source := fileOf(args)
+	file, err := config.Parse("cluster.yaml", text)
 	if err != nil {
 		s.t.Fatal(err)
 	}
@@ -174,7 +164,6 @@ func (s *scenario) submit(args []string) string {
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	source := settings["source"]
 	fact, err := plan.Admit(s.State, plan.Submission{
 		RevisionRecord: fsm.RevisionRecord{Revision: events.Revision{Source: source}, Digest: fsm.DigestOf(encoded), Spec: file.Cluster},
 		Watched:        source == "watched",
@@ -225,10 +214,36 @@ func (s *scenario) end(succeeds bool, verb fsm.Verb) {
 	}
 }
 
+func describeOfNode(step fsm.Action) (words []string) {
+	if step.Verb == fsm.StartNode || step.Verb == fsm.RestartNode {
+		words = append(words, fmt.Sprint(step.Services))
+	}
+	if len(step.Standbys) > 0 {
+		words = append(words, "if the API of")
+		for _, standby := range step.Standbys {
+			words = append(words, standby.Name)
+		}
+		words = append(words, "is ready")
+	}
+	if step.Force {
+		words = append(words, "by force")
+	}
+	if step.Lost {
+		words = append(words, "without its host")
+	}
+	if strings.Contains(step.Why, "API pauses") {
+		words = append(words, "(the API pauses)")
+	}
+	return words
+}
+
 func (s *scenario) describe(steps []fsm.Action, rest plan.Plan) {
 	name := func(host fsm.HostID) string { return cmp.Or(host.Name, "cluster") }
 	for _, step := range steps {
 		words := []string{string(step.Verb), step.Host.Name}
+		if step.Verb == fsm.Fetch && step.Release.Project != fsm.ProjectEtcd {
+			words = append(words, string(step.Release.Project))
+		}
 		if step.Via.Name != "" {
 			words = append(words, "via", step.Via.Name)
 		}
@@ -239,10 +254,10 @@ func (s *scenario) describe(steps []fsm.Action, rest plan.Plan) {
 			}
 			words = append(words, "serve")
 		}
-		if strings.Contains(step.Why, "pauses") {
+		if strings.Contains(step.Why, "etcd pauses") {
 			words = append(words, "(etcd pauses)")
 		}
-		s.say(words...)
+		s.say(append(words, describeOfNode(step)...)...)
 	}
 	for _, block := range rest.Blocks {
 		s.say(name(block.Host), "is blocked:", block.Reason)

@@ -1,7 +1,9 @@
 package plan_test
 
 import (
+	"cmp"
 	"maps"
+	"net/netip"
 	"slices"
 
 	"github.com/reckon/reckon/events"
@@ -16,12 +18,20 @@ func bare(machineID string) *fsm.Sighting {
 // lookAtNewHosts finds each bare, unless it is another name of a machine that is known.
 func (s *scenario) lookAtNewHosts() {
 	for _, h := range s.Hosts {
-		if h.Sighting != nil {
+		if h.Sighting != nil && (h.Sighting.Node != nil || !h.HasNode()) {
 			continue
 		}
-		seen := bare("machine-" + h.ID.Address)
-		if twins := s.Twins(h); len(twins) > 0 {
-			seen = twins[0].Sighting
+		seen := new(*cmp.Or(h.Sighting, bare("machine-"+h.ID.Address)))
+		if twins := s.Twins(h); len(twins) > 0 && h.Sighting == nil {
+			*seen = *twins[0].Sighting
+		}
+		if h.Sighting == nil && seen.Node != nil {
+			// The API is asked by name.
+			seen.Node = new(*seen.Node)
+			seen.Node.Object = &fsm.NodeObject{}
+		}
+		if h.HasNode() && seen.Node == nil {
+			seen.Node = &fsm.NodeSighting{IP: netip.MustParseAddr(h.ID.Address)}
 		}
 		s.Observe(h, seen)
 	}
@@ -37,6 +47,13 @@ func (s *scenario) see(h *fsm.Host, findings []string) {
 	seen.Files, seen.Certificates = maps.Clone(seen.Files), maps.Clone(seen.Certificates)
 	if seen.Answer != nil {
 		seen.Answer = new(*seen.Answer)
+	}
+	if seen.Node != nil {
+		seen.Node = new(*seen.Node)
+		seen.Node.Files, seen.Node.Services = maps.Clone(seen.Node.Files), maps.Clone(seen.Node.Services)
+		if seen.Node.Object != nil {
+			seen.Node.Object = new(*seen.Node.Object)
+		}
 	}
 	for _, finding := range findings {
 		s.find(h, seen, finding)
@@ -83,6 +100,9 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
 		s.shelved[h.ID.Name], seen.Data, seen.Filesystem = seen.Data, nil, "root"
 	case "reinstalled":
 		*seen = *bare("another-" + seen.MachineID)
+		if h.HasNode() {
+			seen.Node = &fsm.NodeSighting{IP: h.Node.IP}
+		}
 	case "other-flags":
 		seen.Files[fsm.PartFlags] = "edited"
 	case "no-certificate":
@@ -107,6 +127,37 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
 		seen.Preflight.LacksAddress = true
 	case "no-systemd":
 		seen.Preflight.NoSystemd = true
+	default:
+		s.findOfNode(seen.Node, finding)
+	}
+}
+
+func (s *scenario) findOfNode(seen *fsm.NodeSighting, finding string) {
+	switch finding {
+	case "no-kubelet":
+		delete(seen.Services, fsm.Kubelet)
+	case "no-containerd":
+		delete(seen.Services, fsm.Containerd)
+	case "no-api-server":
+		delete(seen.Services, fsm.APIServer)
+	case "no-manifest":
+		delete(seen.Files, fsm.PartAPIServer)
+	case "new-manifest":
+		seen.Files[fsm.PartAPIServer] = render.NewFleet(s.State).DigestOf(fsm.PartAPIServer, render.Node{IP: seen.IP, ControlPlane: true})
+	case "no-node":
+		seen.Object = &fsm.NodeObject{}
+	case "not-ready":
+		seen.Object.Ready = false
+	case "cordoned":
+		seen.Object.Cordoned = true
+	case "uncordoned":
+		seen.Object.Cordoned = false
+	case "no-api":
+		seen.Object = nil
+	case "no-external-etcd":
+		seen.SilentEtcd = s.Spec().Etcd.External.Endpoints
+	case "other-kubernetes":
+		seen.Preflight.Kubernetes = "/etc/kubernetes/kubelet.conf"
 	default:
 		s.t.Fatalf("there is no finding %q", finding)
 	}

@@ -1,0 +1,51 @@
+package plan_test
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
+
+// fileOf returns the cluster file that a command's arguments stand for, and its source.
+func fileOf(args []string) (text []byte, source string) {
+	settings := map[string]string{
+		"name": "prod", "version": "3.6.17", "dataDir": "/var/lib/etcd", "approval": "large", "maxRemovals": "5", "source": "applied",
+		"kubernetes": "1.33.4", "plugin": "builtin", "pods": "10.244.0.0/16", "maxUnavailable": "1",
+	}
+	var hosts []string
+	for _, arg := range args {
+		if key, value, ok := strings.Cut(arg, "="); ok {
+			settings[key] = value
+		} else {
+			hosts = append(hosts, arg)
+		}
+	}
+	// entry formats a setting, if it is given.
+	entry := func(format, key string) string {
+		if settings[key] == "" {
+			return ""
+		}
+		return fmt.Sprintf(format, settings[key])
+	}
+	var nodes []string
+	var allRoles string
+	for _, host := range hosts {
+		host, letters, _ := strings.Cut(host, ":")
+		name, machine, _ := strings.Cut(host, "@")
+		roles := strings.NewReplacer("e", "etcd, ", "c", "control-plane, ", "w", "worker, ").Replace(cmp.Or(letters, "e"))
+		allRoles += roles
+		nodes = append(nodes, fmt.Sprintf("{name: %s, address: 192.0.2.%d, roles: [%s], %s}", name, cmp.Or(machine, name)[0], roles, entry("labels: {%s: yes}", "label")))
+	}
+	text = fmt.Appendf(nil, "apiVersion: reckon/v1\nname: %s\nnodes: [%s]\npolicy: {approval: %s, maxRemovals: %s, maxUnavailable: %s}\n",
+		settings["name"], strings.Join(nodes, ", "), settings["approval"], settings["maxRemovals"], settings["maxUnavailable"])
+	if strings.Contains(allRoles, "etcd") {
+		text = fmt.Appendf(text, "etcd: {version: %s, dataDir: %s, args: {%s}}\n", settings["version"], settings["dataDir"], entry("%s: 1", "flag"))
+	} else {
+		text = append(text, "etcd: {external: {endpoints: ['https://198.51.100.1:2379']}}\n"...)
+	}
+	if strings.Contains(allRoles, "control-plane") {
+		text = fmt.Appendf(text, "kubernetes: {version: %s, network: {plugin: %s, pods: %s}, apiServer: {args: {%s}}, kubelet: {%s}, %s}\n",
+			settings["kubernetes"], settings["plugin"], settings["pods"], entry("%s: 1", "apiFlag"), entry("maxPods: %s", "maxPods"), entry("endpoint: %s", "endpoint"))
+	}
+	return text, settings["source"]
+}
