@@ -65,7 +65,7 @@ func (f *hostObserved) apply(s *State, now time.Time) error {
 	}
 	h.Node.Touched = h.Node.Touched || ours && seen.Claim.Node
 	if !s.ClaimedByOther(h) {
-		s.noteNode(h)
+		s.noteNode(h, now)
 	}
 	h.Ahead = ours && seen.Claim.Fence > s.highestFence(h)
 	if s.InCluster(h) {

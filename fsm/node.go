@@ -165,7 +165,7 @@ func (s *State) Namesake(h *Host) *Host {
 }
 
 // noteNode keeps what the host's sighting proves of its node.
-func (s *State) noteNode(h *Host) {
+func (s *State) noteNode(h *Host, now time.Time) {
 	node, seen := &h.Node, h.NodeSeen()
 	if seen.IP.IsValid() {
 		node.IP = seen.IP
@@ -190,6 +190,10 @@ func (s *State) noteNode(h *Host) {
 	}
 	if h.Busy > 0 {
 		return
+	}
+	if node.Eviction != nil && node.Eviction.Done && seen.Object != nil && seen.Object.Schedulable {
+		// Someone has lifted the cordon, or the Node was made anew, so pods may have come back.
+		node.Eviction = &Eviction{Since: now}
 	}
 	for service, running := range seen.Services {
 		if seen.Settled(service) {

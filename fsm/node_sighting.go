@@ -77,6 +77,8 @@ type NodeObject struct {
 	Worker bool `json:"worker,omitempty"`
 	// Cordoned says that reckon has cordoned it. An administrator's cordon does not count.
 	Cordoned bool `json:"cordoned,omitempty"`
+	// Schedulable says that nobody has.
+	Schedulable bool `json:"schedulable,omitempty"`
 }
 
 // System is what an API server says of the objects that kubeadm makes.

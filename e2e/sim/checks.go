@@ -77,9 +77,11 @@ func (s *sim) checkIntent(action fsm.Action) {
 		return
 	}
 	s.checkCompany(action)
-	if action.Verb != fsm.Drain {
+	// These need the API at most, and never the host.
+	if action.Verb != fsm.Drain && action.Verb != fsm.Evict && !action.Lost {
 		s.checkRunner(action)
 	}
+	s.checkNodeIntent(action)
 	c := s.current()
 	if c == nil {
 		return
@@ -104,7 +106,8 @@ func (s *sim) checkIntent(action fsm.Action) {
 
 func (s *sim) checkCompany(action fsm.Action) {
 	bearsOnQuorum := func(action fsm.Action) bool {
-		return slices.Contains([]fsm.Verb{fsm.AddLearner, fsm.Promote, fsm.Remove, fsm.Restart, fsm.Drain}, action.Verb)
+		return slices.Contains([]fsm.Verb{fsm.AddLearner, fsm.Promote, fsm.Remove, fsm.Restart}, action.Verb) ||
+			action.Verb == fsm.Drain && (action.Member != 0 || !s.withNodes)
 	}
 	for _, open := range s.ledger.open {
 		if open.Runner() == action.Runner() || bearsOnQuorum(open) && bearsOnQuorum(action) {
@@ -121,9 +124,9 @@ func (s *sim) checkRunner(action fsm.Action) {
 		s.violate(lookFirst, "%s is to run on %s, where no look has just succeeded", action.Verb, runner.Name)
 	case told.probed.Before(s.changed[runner]):
 		s.violate(freshSighting, "%s is to run on %s, which has not been probed since its last command", action.Verb, runner.Name)
-	case m.foreign():
+	case m.claimedByOther() || m.foreign() && !action.Verb.OfNode():
 		s.violate(onlyOurs, "%s is to run on %s, which is someone else's", action.Verb, runner.Name)
-	case s.ledger.drained[runner] && names(s.ledger.spec, runner):
+	case s.ledger.drained[runner] && (action.Verb.OfNode() && wantsNode(s.ledger.spec, runner) || !action.Verb.OfNode() && gives(s.ledger.spec, runner, config.RoleEtcd)):
 		s.violate(handsOff, "%s is to run on %s, which is in maintenance", action.Verb, runner.Name)
 	}
 }
@@ -134,13 +137,13 @@ func (s *sim) checkReasonToRemove(host fsm.HostID, leaver *member) {
 	dataGone := leaver.writtenOff || leaver.lostData && !reinstalled || !leaver.started
 	switch {
 	case dataGone || leaver.lostData && s.disturbed.After(s.told[host].probed):
-	case names(s.ledger.spec, host):
+	case gives(s.ledger.spec, host, config.RoleEtcd):
 		s.violate(noEviction, "%s is to be removed, though it is wanted and nobody knows its data to be gone", host.Name)
 	case time.Since(s.ledger.dropped[host]) < 5*time.Second:
 		s.violate(halfWritten, "%s is to be removed %s after a watched file dropped it", host.Name, time.Since(s.ledger.dropped[host]))
 	}
 	// A machine that is to join again itself has to leave first.
-	wanted := s.ledger.spec.Nodes
+	wanted := withRole(s.ledger.spec, config.RoleEtcd)
 	rejoins := slices.ContainsFunc(wanted, func(node config.Node) bool { return s.machineAt(node.Address) == leaver.home })
 	voters := len(slices.DeleteFunc(slices.Clone(s.ledger.list), func(peer fsm.Peer) bool { return peer.Learner }))
 	if s.told[host].serving() && !s.ledger.drained[host] && !rejoins && voters <= len(wanted) {
@@ -186,9 +189,12 @@ func (s *sim) checkRevision(revision events.Revision, next *config.Cluster) {
 	if approved(revision) || s.daemon == nil || !s.daemon.loop.Report().Converged {
 		return
 	}
-	dropped := slices.DeleteFunc(slices.Clone(current.Nodes), func(node config.Node) bool { return names(next, fsm.IDOf(node)) })
-	if 2*len(dropped) >= len(current.Nodes) {
-		s.violate(badEdit, "revision %d drops %d of %d members unapproved", revision.Number, len(dropped), len(current.Nodes))
+	for _, role := range []config.Role{config.RoleEtcd, config.RoleControlPlane, config.RoleWorker} {
+		all := withRole(current, role)
+		dropped := slices.DeleteFunc(slices.Clone(all), func(node config.Node) bool { return gives(next, fsm.IDOf(node), role) })
+		if len(dropped) > 0 && 2*len(dropped) >= len(all) {
+			s.violate(badEdit, "revision %d takes the role %s from %d of %d hosts unapproved", revision.Number, role, len(dropped), len(all))
+		}
 	}
 }
 

@@ -62,13 +62,15 @@ func (c *command) execute(script script) error {
 		return errKilled
 	}
 	if err := c.admit(); err != nil {
-		if errors.Is(err, errUnclaimed) && c.Verb == fsm.Clean {
+		if errors.Is(err, errUnclaimed) && (c.Verb == fsm.Clean || c.Verb == fsm.CleanNode) {
 			return nil
 		}
 		return err
 	}
 	c.checkStillOpen()
-	m.lock, m.claim = c, new(c.Claim)
+	claim := c.Claim
+	claim.Member, claim.Node = c.Verb.OfMember() || m.claimedFor(fsm.Clean), c.Verb.OfNode() || m.claimedFor(fsm.CleanNode)
+	m.lock, m.claim = c, &claim
 	defer func() {
 		if m.lock == c {
 			m.lock = nil
@@ -89,13 +91,16 @@ func (c *command) admit() error {
 	switch m := c.runner; {
 	case m.machineID != c.Targets[c.Runner()].MachineID:
 		return errors.New("this is another machine")
-	case m.claim == nil && c.Verb != fsm.IssueCerts:
-		return errUnclaimed
 	case m.claim == nil:
 	case m.claim.Log != c.Claim.Log:
 		return errors.New("the host is held by another cluster")
 	case m.claim.Fence > c.Claim.Fence:
 		return errors.New("the host has moved on")
+	}
+	// A node's files are evidence enough for its clean-up.
+	takes := c.Verb == fsm.IssueCerts || c.Verb == fsm.CertifyNode || c.Verb == fsm.CleanNode && c.runner.parts[fsm.PartHostSetup] != nil
+	if !takes && !c.runner.claimedFor(c.Verb) {
+		return errUnclaimed
 	}
 	return nil
 }

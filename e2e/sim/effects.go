@@ -100,7 +100,9 @@ func (c *command) checkSetAside() {
 // foreignCA marks what was never reckon's.
 const foreignCA fsm.Digest = "foreign"
 
+func (m *machine) claimedByOther() bool { return m.claim != nil && m.claim.Cluster != clusterName }
+
 func (m *machine) foreign() bool {
 	wal := m.volume.wal
-	return m.claim != nil && m.claim.Cluster != clusterName || !m.unmounted && wal != nil && wal.member.cluster.ca == foreignCA
+	return m.claimedByOther() || !m.unmounted && wal != nil && wal.member.cluster.ca == foreignCA
 }

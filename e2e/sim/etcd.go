@@ -159,12 +159,13 @@ func (s *sim) react() {
 		}
 		s.supervise(m)
 	}
+	s.reactNodes()
 }
 
 func (s *sim) keepLeader(c *cluster) {
 	if c.leader != nil && !c.leader.hasQuorum() {
 		s.tell("model", "cluster %s has no leader", c.id)
-		c.leader = nil
+		c.leader, s.etcdChanged = nil, time.Now()
 	}
 	if c.leader != nil || c.electing || c.count((*member).hasQuorum) == 0 {
 		return

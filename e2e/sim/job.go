@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -23,6 +24,9 @@ type job struct {
 	subject, runner *machine
 	// gated is when the job last began to make sure of live etcd.
 	gated time.Time
+	// sightings and served are the run's told and the ledger's served as the action began.
+	sightings map[fsm.HostID]telling
+	served    map[fsm.HostID]bool
 	// answer ends the daemon's call. Only the first answer counts, and a command may outlive it.
 	answer   func(fsm.Yield, error)
 	answered bool
@@ -51,6 +55,11 @@ func (j *job) do() {
 		return
 	}
 	j.subject, j.runner = j.machineAt(j.Host.Address), j.machineAt(j.Runner().Address)
+	j.sightings, j.served = maps.Clone(j.told), maps.Clone(j.ledger.served)
+	if j.Verb.OfNode() {
+		j.finish(j.actOnNode())
+		return
+	}
 	j.finish(fsm.Yield{}, j.act())
 }
 
@@ -62,9 +71,14 @@ func (j *job) prepare() (fsm.Yield, error) {
 	case j.Verb == fsm.CreateCA:
 		name := fsm.Digest(fmt.Sprint("ca-", j.Claim.Fence))
 		return fsm.Yield{Authority: &fsm.Authority{Key: string(name), Files: fsm.Digests{fsm.PartCA: name, fsm.PartCAKey: name}}}, nil
+	case j.Verb == fsm.CreateKeys:
+		name := fsm.Digest(fmt.Sprint("keys-", j.Claim.Fence))
+		return fsm.Yield{Authority: &fsm.Authority{
+			Key: string(name), Files: fsm.Digests{fsm.PartKubeCA: name, fsm.PartKubeKeys: name}, Issuers: fsm.Digests{fsm.PartFrontProxyCA: name + "-proxy"},
+		}}, nil
 	}
 	programs := fsm.Digests{}
-	for _, part := range fsm.Programs {
+	for _, part := range j.Release.Project.Programs() {
 		programs[part] = programOf(j.Release.Version)
 	}
 	return fsm.Yield{Programs: programs}, nil

@@ -33,6 +33,15 @@ type ledger struct {
 	raised map[fsm.Block]int
 	// ca tells the cluster that is wanted from those that were destroyed.
 	ca fsm.Digest
+
+	// keys does so for Kubernetes.
+	keys *fsm.Authority
+	// droppedNodes holds when a watched file took a role of Kubernetes from each host.
+	droppedNodes map[fsm.HostID]time.Time
+	// forced holds the names that an operator has had drained by force.
+	forced map[string]bool
+	// joined holds the hosts that have begun to join and whose Node is not deleted, and served those seen with an API server that was ready.
+	joined, served map[fsm.HostID]bool
 }
 
 // history is what the checks remember of a member.
@@ -55,6 +64,10 @@ func (t telling) serving() bool {
 	return t.Sighting != nil && t.Sighting.Answer != nil && t.Sighting.Answer.Serving
 }
 
+func (t telling) servesAPI() bool {
+	return t.Sighting != nil && t.Sighting.Node != nil && t.Sighting.Node.Settled(fsm.APIServer)
+}
+
 func (s *sim) noteLook(host fsm.HostID, look reconciler.Look, probed time.Time) {
 	if look.Sighting != nil || look.Failure != nil {
 		s.told[host] = telling{look, probed}
@@ -67,8 +80,13 @@ func (c *command) noteEffect() {
 	}
 }
 
-func names(spec *config.Cluster, host fsm.HostID) bool {
-	return spec != nil && slices.ContainsFunc(spec.Nodes, func(node config.Node) bool { return fsm.IDOf(node) == host })
+// gives reports whether the spec gives the host one of the roles.
+func gives(spec *config.Cluster, host fsm.HostID, roles ...config.Role) bool {
+	return spec != nil && slices.ContainsFunc(spec.Nodes, func(node config.Node) bool { return fsm.IDOf(node) == host && slices.ContainsFunc(roles, node.Has) })
+}
+
+func wantsNode(spec *config.Cluster, host fsm.HostID) bool {
+	return gives(spec, host, config.RoleControlPlane, config.RoleWorker)
 }
 
 // current returns the cluster that reckon is keeping, or nil.
@@ -92,6 +110,9 @@ func decode[T any](data []byte) *T {
 // enter reads an event as it is stored.
 func (s *sim) enter(event events.Event, blobs map[string][]byte) {
 	l := &s.ledger
+	if s.withNodes {
+		l.enterOfNodes(event)
+	}
 	switch event.Type {
 	case events.ActionStarted:
 		action := decode[fsm.Action](event.Data)
@@ -100,7 +121,7 @@ func (s *sim) enter(event events.Event, blobs map[string][]byte) {
 	case events.ActionSucceeded:
 		done := decode[fsm.ActionSucceeded](event.Data)
 		delete(l.open, done.Started)
-		if done.Authority != nil {
+		if done.Verb == fsm.CreateCA {
 			l.ca = done.Authority.Files[fsm.PartCA]
 		}
 		if done.Verb == fsm.Snapshot {
@@ -148,6 +169,37 @@ func (s *sim) enter(event events.Event, blobs map[string][]byte) {
 	}
 }
 
+func (l *ledger) enterOfNodes(event events.Event) {
+	g := decode[gist](event.Data)
+	switch verb, done := fsm.Verb(g.Action), event.Type == events.ActionSucceeded; {
+	case done && verb == fsm.CreateKeys && l.spec != nil:
+		l.keys = decode[fsm.Yield](event.Data).Authority
+	case event.Type == events.ActionStarted && verb == fsm.JoinNode:
+		l.joined[g.Host] = true
+	case done && verb == fsm.DeleteNode, event.Type == events.HostForgotten:
+		delete(l.joined, g.Host)
+		delete(l.served, g.Host)
+	case done && verb == fsm.Demote, event.Type == events.HostTrusted:
+		delete(l.served, g.Host)
+	case event.Type == events.HostMoved:
+		delete(l.joined, fsm.HostID{Name: g.Host.Name, Address: decode[struct{ From string }](event.Data).From})
+		l.joined[g.Host] = true
+	case event.Type == events.HostObserved:
+		if l.joined[g.Host] && (telling{Look: reconciler.Look{Sighting: g.Sighting}}).servesAPI() {
+			l.served[g.Host] = true
+		}
+	case event.Type == events.HostDraining:
+		l.forced[g.Host.Name] = l.forced[g.Host.Name] || decode[fsm.HostDraining](event.Data).Force
+	case event.Type == events.HostUncordoned:
+		delete(l.forced, g.Host.Name)
+	case event.Type == events.ClusterDestroying:
+		l.keys = nil
+		clear(l.forced)
+		clear(l.joined)
+		clear(l.served)
+	}
+}
+
 func (s *sim) enterRevision(revision events.Revision, spec *config.Cluster) {
 	l := &s.ledger
 	s.checkRevision(revision, spec)
@@ -156,14 +208,19 @@ func (s *sim) enterRevision(revision events.Revision, spec *config.Cluster) {
 	}
 	if l.spec != nil && revision.Source == watchedPath && !approved(revision) {
 		for _, node := range l.spec.Nodes {
-			if !names(spec, fsm.IDOf(node)) {
-				l.dropped[fsm.IDOf(node)] = time.Now()
+			host := fsm.IDOf(node)
+			if node.Has(config.RoleEtcd) && !gives(spec, host, config.RoleEtcd) {
+				l.dropped[host] = time.Now()
+			}
+			if node.RunsKubelet() && !wantsNode(spec, host) && l.joined[host] {
+				l.droppedNodes[host] = time.Now()
 			}
 		}
 	}
 	if revision.Source != watchedPath || approved(revision) {
 		// A person has spoken since, and stands for all that this file leaves out.
 		clear(l.dropped)
+		clear(l.droppedNodes)
 	}
 	l.spec = spec
 }

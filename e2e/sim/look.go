@@ -43,11 +43,20 @@ func (s *sim) look(t *task, visit reconciler.Visit) (reconciler.Look, time.Time)
 		}
 	}
 	look, probed, boots := reconciler.Look{Sighting: m.probe(visit.Authority)}, time.Now(), m.boots
-	if m.process != nil && visit.Authority != nil {
+	if seen := look.Sighting; !visit.Host.HasMember {
+		look.Sighting = &fsm.Sighting{HostKey: seen.HostKey, MachineID: seen.MachineID, Arch: seen.Arch, Claim: seen.Claim}
+	}
+	if visit.Host.HasNode {
+		look.Sighting.Node = m.probeNode(visit)
+	}
+	if look.Sighting.Process != nil && visit.Authority != nil {
 		if s.chance(s.weather.slowLook) {
 			t.sleep(s.upTo(askTimeout))
 		}
 		look.Sighting.Answer, look.Membership = ask(t, m, visit.Authority)
+	}
+	if visit.Host.HasNode {
+		look.System = s.askNode(t, m, visit, look.Sighting.Node)
 	}
 	if !m.reachable() || m.boots != boots {
 		return reconciler.Look{Failure: failure("Unreachable")}, probed

@@ -36,6 +36,13 @@ type machine struct {
 	// restarting says that systemd keeps trying to start etcd, and queued that a try is scheduled.
 	restarting, queued bool
 	lock               *command
+
+	// services holds the node's that are running. systemd keeps those running that are
+	// supervised, and it or the kubelet is about to see to those that are scheduled.
+	services              map[fsm.Service]*service
+	supervised, scheduled map[fsm.Service]bool
+	// felled says that reckon restarted its kubelet or containerd, and its Node has neither heard from it nor been seen Ready since.
+	felled bool
 }
 
 // system is all that a reinstall replaces.
@@ -48,6 +55,7 @@ type system struct {
 	exposed            []fsm.Part
 	certificates       map[fsm.Part]fsm.Certificate
 	enabled            bool
+	nodeDisk
 }
 
 type disk struct {
@@ -100,11 +108,12 @@ func (s *sim) newMachine(number int) *machine {
 		name:      fmt.Sprintf("m%d", number),
 		addresses: [2]string{fmt.Sprintf("10.0.0.%d", number), fmt.Sprintf("10.1.0.%d", number)},
 		system:    s.newSystem(), volume: s.newDisk(),
+		services: map[fsm.Service]*service{}, supervised: map[fsm.Service]bool{}, scheduled: map[fsm.Service]bool{},
 	}
 }
 
 func (s *sim) newSystem() system {
-	return system{machineID: s.newID().String(), hostKey: "SHA256:" + s.newID().String(), root: s.newDisk(), files: fsm.Digests{}}
+	return system{machineID: s.newID().String(), hostKey: "SHA256:" + s.newID().String(), root: s.newDisk(), files: fsm.Digests{}, nodeDisk: newNodeDisk()}
 }
 
 func (s *sim) newDisk() *disk { return &disk{name: "disk-" + s.newID().String()} }
@@ -130,6 +139,18 @@ func (m *machine) disk() *disk {
 func (m *machine) has(leaf fsm.Part) bool {
 	_, ok := m.certificates[leaf]
 	return ok
+}
+
+// claimedFor reports whether the host is claimed for the machine that an action belongs to.
+func (m *machine) claimedFor(verb fsm.Verb) bool {
+	return m.claim != nil && (m.claim.Member || !verb.OfMember()) && (m.claim.Node || !verb.OfNode())
+}
+
+// release gives the host up for the machine that an action belongs to, and altogether if that was its last.
+func (m *machine) release(verb fsm.Verb) {
+	if m.claim.Member, m.claim.Node = m.claim.Member && !verb.OfMember(), m.claim.Node && !verb.OfNode(); !m.claim.Member && !m.claim.Node {
+		m.claim = nil
+	}
 }
 
 // canRun reports whether etcd would stay up with the files that are there.
@@ -183,12 +204,14 @@ func (s *sim) supervise(m *machine) {
 func (s *sim) powerOff(m *machine) {
 	m.off, m.lock = true, nil
 	m.boots++
+	m.stopNode()
 	s.stopUnit(m)
 }
 
 func (s *sim) powerOn(m *machine) {
 	if m.off {
 		m.off, m.restarting = false, m.enabled
+		m.supervised[fsm.Kubelet], m.supervised[fsm.Containerd] = m.units[fsm.Kubelet], m.units[fsm.Containerd] || m.units[fsm.Kubelet]
 		s.react()
 	}
 }

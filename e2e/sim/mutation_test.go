@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -32,7 +33,7 @@ var mutations = []mutation{
 	{"disrupt two at once", oneAtATime, planner + "gate.go", `case «p.turn != ""»:`, "false"},
 	{"skip the gate", quorumKept, planner + "gate.go", "«min(fsm.Quorum(p.voters()), p.voters()-1)»", "0"},
 	{"count on a host in maintenance", quorumKept, planner + "gate.go", "p.Serving(h) && «h.Maintenance != fsm.Drained»", "true"},
-	{"take an unreachable voter for one that is down", quorumKept, planner + "roll.go", "if «p.voter(h)» {\n\t\t\tif action.Gate = p.drainGate", "p.Serving(h)"},
+	{"take an unreachable voter for one that is down", quorumKept, planner + "maintenance.go", "if «p.voter(h)» {\n\t\t\tif action.Gate = p.drainGate", "p.Serving(h)"},
 	{"stop the leader as it is", handOver, planner + "gate.go", "«p.heir(gate.Witnesses)»", "fsm.HostID{}"},
 	{"give a vote before catch-up", promoteWhenReady, planner + "join.go", "case «!caughtUp(h)»:", "false"},
 	{"evict an unreachable member", noEviction, planner + "leave.go", "case «p.dataGone(h)»:", "p.dataGone(h) || h.Failure != nil"},
@@ -41,12 +42,12 @@ var mutations = []mutation{
 	{"found twice", foundOnce, planner + "found.go", "founding := «p.Etcd.Founding»", "nil"},
 	{"start a wiped founder again", noAmnesia, planner + "found.go", "!p.IsFounder(h) || «h.Member.HadData»", "false"},
 	{"ignore a foreign claim", onlyOurs, planner + "preflight.go", "case «p.ClaimedByOther(h)»:", "false"},
-	{"clean a host that is still a member", dataKept, planner + "leave.go", "!h.Touched || «p.InCluster(h)»", "false"},
+	{"clean a host that is still a member", dataKept, planner + "leave.go", "!h.Member.Touched || «p.InCluster(h)»", "false"},
 	{"remove without a snapshot", snapshotFirst, planner + "leave.go", "«h.Member.Voter» && (last.Member", "false"},
 	{"upgrade without a snapshot", snapshotFirst, planner + "roll.go", "«h.Member.Version != version»", "false"},
 	{"roll on after a failure", rollHalts, planner + "gate.go", "other != h && «other.Member.Disrupted»", "false"},
 	{"compare with what is on disk", comesToRest, planner + "setup.go", "«h.Sighting.Process.Loaded».Differing", "h.Sighting.Files"},
-	{"let an edit drop half the members", badEdit, planner + "admit.go", "«2*len(dropped) >= existing»", "false"},
+	{"let an edit drop half the members", badEdit, planner + "admit.go", "«2*len(going) >= existing»", "false"},
 	{"let an edit move the data", badEdit, planner + "admit.go", "«dir != next.Etcd.DataDir»", "false"},
 	{"act on a half-written file at once", halfWritten, planner + "planner.go", "if «p.Revision.Tentative»", "false"},
 	{"act while paused", handsOff, planner + "planner.go", "case «p.Paused»:", "false"},
@@ -54,6 +55,24 @@ var mutations = []mutation{
 	{"fold other than was drafted", replays, "fsm/fold.go", "s.apply(fact, «event.Time»)", "event.Time.Add(time.Second)"},
 	{"take a step that the machine lacks", keepsRunning, "fsm/advance.go", "case «state == Healthy» && !s.Serving(h)", "state != Degraded"},
 	{"forecast an install that enables nothing", forecasts, planner + "forecast.go", "seen.HasUnit, seen.Enabled = true, «true»", "false"},
+}
+
+// nodeMutations are hunted among the seeds with Kubernetes.
+var nodeMutations = []mutation{
+	{"restart control planes together", oneControlPlane, planner + "node_gate.go", "case «len(down) == 0»:", "true"},
+	{"end a control plane before its replacement serves", oneControlPlane, planner + "node_leave.go", "open := «p.spareControlPlane(h)»", "true"},
+	{"remove the only member that an API server knows", etcdKnown, planner + "leave.go", "if «serves» && !p.knowsMember", "serves && false"},
+	{"end the only control plane that a balancer knows", apiKnown, planner + "node_leave.go", `case «p.spec.Kubernetes.Endpoint != ""»:`, "true"},
+	{"take out any number of workers", withinLimit, planner + "node_gate.go", "case «len(down) < limit»:", "true"},
+	{"remove the member before the node", nodeFirst, planner + "leave.go", "case «h.NodeDeparting() && h.Node.Listed»:", "false"},
+	{"force every drain", budgetsKept, planner + "node_leave.go", "Force: «h.Node.Force»", "true"},
+	{"delete a Node that is not drained", budgetsKept, "fsm/facts_node.go", `«yield.Holding == ""»`, "true"},
+	{"upgrade a kubelet under its pods", budgetsKept, planner + "node_roll.go", "case «p.upgradesNode(h)» && !evicted(h):", "false"},
+	{"delete the Node of a drained host", nodeKept, planner + "node_leave.go", "if «!h.NodeDeparting()» || !h.Node.Listed", "!h.NodeDeparting() && !evicted(h)"},
+	{"give away the subnet of a node that is leaving", ownSubnet, "fsm/node.go", "if !h.Node.Wanted && «!h.Node.Listed» {", "true"},
+	{"upgrade a kubelet before the API servers", versionSkew, planner + "node_join.go", "«version.Minor < p.spec.Kubernetes.Version.Minor»", "false"},
+	{"uncordon a host in maintenance", handsOff, planner + "maintenance.go", "|| «h.Maintenance != fsm.InService» ||", "false"},
+	{"never lift a cordon", comesToRest, planner + "maintenance.go", "if «p.nodeWant(h) != nil» {", "false"},
 }
 
 // mutationVariable tells a patched test binary which of its mutations is in effect.
@@ -84,7 +103,7 @@ func TestEveryBrokenRuleIsCaught(t *testing.T) {
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("the patched source does not build: %v\n%s", err, output)
 	}
-	for _, m := range mutations {
+	for _, m := range slices.Concat(mutations, nodeMutations) {
 		t.Run(m.name, func(t *testing.T) {
 			t.Parallel()
 			mutant := exec.CommandContext(t.Context(), binary, "-test.run=^TestEveryBrokenRuleIsCaught$", "-test.timeout=10m")
@@ -101,8 +120,11 @@ func TestEveryBrokenRuleIsCaught(t *testing.T) {
 
 // hunt runs in the patched binary. It searches the seeds that TestSeeds passes with the source as it is.
 func hunt(t *testing.T, name string) {
-	for _, m := range mutations {
+	for _, m := range slices.Concat(mutations, nodeMutations) {
 		for seed := uint64(1); m.name == name && seed <= fixedSeeds; seed++ {
+			if HasNodes(seed) != slices.Contains(nodeMutations, m) {
+				continue
+			}
 			if violation := Run(t, seed); violation != nil && violation.Rule == string(m.trips) {
 				fmt.Printf("seed %d breaks %v\n", seed, violation)
 				return
@@ -119,7 +141,7 @@ func writeOverlay(t *testing.T) string {
 		t.Fatal(err)
 	}
 	sources := map[string]string{}
-	for _, m := range mutations {
+	for _, m := range slices.Concat(mutations, nodeMutations) {
 		path := filepath.Join(root, m.file)
 		if sources[path] == "" {
 			source, err := os.ReadFile(path)

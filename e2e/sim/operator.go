@@ -50,14 +50,25 @@ func clone(file *config.Cluster) *config.Cluster {
 	next := *file
 	next.Nodes, next.Etcd.Args = slices.Clone(file.Nodes), map[string]string{}
 	maps.Copy(next.Etcd.Args, file.Etcd.Args)
+	if file.Kubernetes != nil {
+		next.Kubernetes, next.Containerd = new(*file.Kubernetes), new(*file.Containerd)
+	}
 	return &next
+}
+
+// valid reports whether config would take the file's roles.
+func valid(file *config.Cluster) bool {
+	return (len(withRole(file, config.RoleControlPlane)) > 0) == (file.Kubernetes != nil) &&
+		(len(withRole(file, config.RoleEtcd)) > 0) == (file.Etcd.External == nil) &&
+		!slices.ContainsFunc(file.Nodes, func(node config.Node) bool { return len(node.Roles) == 0 })
 }
 
 func edit(change func(*sim, *config.Cluster)) mishap {
 	return func(s *sim, t *task) {
 		next := clone(s.file)
-		change(s, next)
-		s.save(t, next)
+		if change(s, next); valid(next) {
+			s.save(t, next)
+		}
 	}
 }
 
@@ -165,6 +176,9 @@ func (s *sim) writeSlowly(t *task) {
 	}
 	half := clone(s.file)
 	half.Nodes = half.Nodes[:len(half.Nodes)-1]
+	if !valid(half) {
+		return
+	}
 	s.submit(t, half, s.path)
 	t.sleep(s.between(0, 4*time.Second))
 	s.submit(t, s.file, s.path)
@@ -209,9 +223,13 @@ func (s *sim) mendHosts() {
 		s.powerOn(m)
 		s.remount(m)
 		if m.foreign() {
-			m.claim, m.volume.wal = nil, nil
+			m.volume.wal = nil
+		}
+		if m.claimedByOther() {
+			m.claim = nil
 		}
 	}
+	clear(s.externalDown)
 	s.disturb("the operator mends power, network and mounts, and frees the hosts of others")
 }
 
@@ -220,6 +238,9 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 	file := clone(s.file)
 	delete(file.Etcd.Args, string(fatalFlag))
 	delete(file.Etcd.Args, string(unknownFlag))
+	if s.withNodes {
+		s.mendTuning(file)
+	}
 	var requests []reconciler.Request
 	if report.Paused {
 		requests = append(requests, reconciler.Request{Op: reconciler.OpResume})
@@ -232,12 +253,12 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 		s.file = file
 		requests = append(requests, reconciler.Request{Op: reconciler.OpSubmit, File: &reconciler.File{Path: appliedPath, Spec: file, Approved: true}})
 	}
-	for _, member := range report.Members {
+	for _, member := range report.Machines() {
 		if member.Maintenance != fsm.InService {
 			requests = append(requests, reconciler.Request{Op: reconciler.OpUncordon, Nodes: named(member.Name)})
 		}
 	}
-	mended := false
+	mended := s.followNodeAdvice(t, report)
 	for _, block := range report.Blocked {
 		switch block.Reason {
 		case "HostKeyChanged", "MachineChanged", "FilesystemChanged":

@@ -166,7 +166,8 @@ func (c *command) clean() error {
 	if err := c.step(); err != nil {
 		return err
 	}
-	m.born, m.claim = "", nil
+	m.born = ""
+	m.release(fsm.Clean)
 	return nil
 }
 
@@ -231,6 +232,7 @@ func (c *command) remove() error {
 			return err
 		}
 		c.checkRemoval(leaver)
+		c.checkAPIServers(leaver)
 		c.sim.remove(leaver)
 		return nil
 	})

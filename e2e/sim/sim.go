@@ -35,6 +35,12 @@ type sim struct {
 	calm bool
 	// lateDeath says that a fatal flag takes longer to tell than a script waits.
 	lateDeath bool
+	// withNodes says that the run has Kubernetes.
+	withNodes bool
+	kubes     []*kube
+	workload  workload
+	// externalDown holds the endpoints of an external etcd whose members are down.
+	externalDown map[string]bool
 
 	// Reckon, and its operator.
 	daemon       *daemon
@@ -51,7 +57,9 @@ type sim struct {
 	changed map[fsm.HostID]time.Time
 	// disturbed is when something last changed that reckon did not do.
 	disturbed time.Time
-	violation *Violation
+	// etcdChanged is when etcd last lost its leader.
+	etcdChanged time.Time
+	violation   *Violation
 }
 
 // Violation is a broken promise.
@@ -69,6 +77,9 @@ func (s *sim) violate(broken rule, format string, args ...any) {
 		s.tell("BROKEN", "%s", s.violation)
 	}
 }
+
+// HasNodes reports whether a seed's cluster has Kubernetes, as every fifth has.
+func HasNodes(seed uint64) bool { return seed%5 == 0 }
 
 // Run plays a seed, and returns the first violation or nil.
 func Run(t *testing.T, seed uint64) *Violation { return play(t, seed, false).violation }
@@ -106,7 +117,9 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 		ledger: ledger{
 			open: map[events.Sequence]fsm.Action{}, listed: map[fsm.ID]bool{}, raised: map[fsm.Block]int{},
 			asked: map[fsm.HostID]bool{}, drained: map[fsm.HostID]bool{}, dropped: map[fsm.HostID]time.Time{},
+			droppedNodes: map[fsm.HostID]time.Time{}, forced: map[string]bool{}, joined: map[fsm.HostID]bool{}, served: map[fsm.HostID]bool{},
 		},
+		withNodes: HasNodes(seed), externalDown: map[string]bool{},
 	}
 	s.log = &memoryLog{sim: s, blobs: map[string][]byte{}}
 	for number := 1; number <= 6; number++ {
@@ -116,6 +129,11 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 	s.path = pick(s.dice, watchedPath, appliedPath)
 	s.lateDeath = s.chance(0.3)
 	s.file = s.firstFile()
+	if s.withNodes {
+		s.machines = append(s.machines, s.newMachine(7))
+		s.file, s.workload.replicas = s.withKubernetes(s.file), 1+s.IntN(3)
+		s.workload.minAvailable = pick(s.dice, 0, s.workload.replicas-1)
+	}
 	s.before = s.file
 	return s
 }
@@ -124,15 +142,20 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 func (s *sim) storm(t *task) {
 	var mishaps []mishap
 	for range 1 + s.IntN(3) {
-		mishaps = append(mishaps, pick(s.dice, faults...), pick(s.dice, wishes...))
+		if s.withNodes {
+			mishaps = append(mishaps, pick(s.dice, pick(s.dice, faults, nodeFaults, nodeFaults)...), pick(s.dice, nodeWishes...), pick(s.dice, nodeWishes...))
+		} else {
+			mishaps = append(mishaps, pick(s.dice, faults...), pick(s.dice, wishes...))
+		}
 	}
 	if s.chance(0.05) {
 		s.occupy(pick(s.dice, s.machines...))
 	}
 	s.startDaemon()
-	s.submit(t, s.file, s.path)
 	// Most runs begin with a cluster, and the rest strike while it is being founded.
-	if s.chance(0.75) {
+	if s.withNodes {
+		s.buildNodes(t)
+	} else if s.submit(t, s.file, s.path); s.chance(0.75) {
 		t.sleep(s.between(3*time.Second, 12*time.Second))
 	}
 	s.weather = newWeather(s.dice)
@@ -179,7 +202,7 @@ func (s *sim) rest(t *task) plan.Report {
 // recover is the third act.
 func (s *sim) recover(t *task) {
 	report := s.daemon.loop.Report()
-	if slices.ContainsFunc(s.machines, func(m *machine) bool { return !m.reachable() || m.side != 0 || m.walled || m.unmounted || m.foreign() }) {
+	if len(s.externalDown) > 0 || slices.ContainsFunc(s.machines, func(m *machine) bool { return !m.reachable() || m.side != 0 || m.walled || m.unmounted || m.foreign() }) {
 		s.mendHosts()
 		t.sleep(s.lookInterval)
 		report = s.rest(t)

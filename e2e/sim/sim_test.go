@@ -9,12 +9,13 @@ import (
 	"testing"
 )
 
-const fixedSeeds = 2000
+const fixedSeeds = 2500
 
 var (
 	seeds    = flag.Uint64("seeds", fixedSeeds, "how many seeds to run")
 	first    = flag.Uint64("first", 1, "the seed to begin with")
 	only     = flag.Uint64("seed", 0, "run this seed alone, and with -v tell its story")
+	nodes    = flag.Bool("nodes", false, "pass over the seeds without Kubernetes")
 	failures = flag.Int64("failures", 1, "stop after so many failing seeds; the story is told of the first")
 )
 
@@ -38,6 +39,9 @@ func TestSeeds(t *testing.T) {
 			t.Parallel()
 			for n := taken.Add(1); n <= *seeds && failed.Load() < *failures; n = taken.Add(1) {
 				seed := *first + n - 1
+				if *nodes && !HasNodes(seed) {
+					continue
+				}
 				violation := Run(t, seed)
 				if violation == nil {
 					continue

@@ -73,7 +73,21 @@ func describeSighting(seen *fsm.Sighting) string {
 	if answer := seen.Answer; answer != nil {
 		words = append(words, "answers", when(answer.Serving, "serving"), when(answer.Leader, "leader"), when(answer.CaughtUp, "caught-up"))
 	}
+	if seen.Node != nil {
+		words = append(words, describeNode(seen.Node)...)
+	}
 	return strings.Join(words, " ")
+}
+
+// describeNode marks a service that runs and is not ready, or about to be replaced, with a question mark.
+func describeNode(seen *fsm.NodeSighting) (words []string) {
+	for _, name := range fsm.Services {
+		words = append(words, when(seen.Runs(name), strings.TrimPrefix(string(name), "kube-")+when(!seen.Settled(name), "?")))
+	}
+	if n := seen.Object; n != nil {
+		words = append(words, when(!n.Exists, "no-")+"Node", when(n.Ready, "Ready"), when(n.NoNetwork, "no-network"), when(n.Cordoned, "cordoned"))
+	}
+	return words
 }
 
 func describeFile(file *reconciler.File) string {
@@ -82,8 +96,13 @@ func describeFile(file *reconciler.File) string {
 	}
 	var hosts []string
 	for _, node := range file.Spec.Nodes {
-		hosts = append(hosts, describeHost(fsm.IDOf(node)))
+		host := describeHost(fsm.IDOf(node)) + when(file.Spec.Kubernetes != nil, ":")
+		for _, role := range node.Roles {
+			host += when(file.Spec.Kubernetes != nil, string(role[0]))
+		}
+		hosts = append(hosts, host)
 	}
 	etcd := file.Spec.Etcd
-	return fmt.Sprintf("%s: %v, etcd %s in %s with %v, concurrency %d", file.Path, hosts, etcd.Version, etcd.DataDir, etcd.Args, file.Spec.Policy.Concurrency)
+	return fmt.Sprintf("%s: %v, etcd %s in %s with %v, concurrency %d", file.Path, hosts, etcd.Version, etcd.DataDir, etcd.Args, file.Spec.Policy.Concurrency) +
+		describeKubernetes(file.Spec)
 }

@@ -25,12 +25,12 @@ func (s *sim) judge(report plan.Report) error {
 	case report.Phase == fsm.Destroyed && !report.Stuck:
 		return s.judgeLeftovers(report)
 	case report.Converged:
-		return errors.Join(s.judgeMembers(), s.judgeLeftovers(report))
+		return errors.Join(s.judgeMembers(), s.judgeNodes(report), s.judgeLeftovers(report))
 	case !report.Stuck:
 		return fmt.Errorf("it is neither converged nor blocked: running %v, waiting %v, blocked %v", report.Running, report.Waiting, report.Blocked)
 	}
 	for _, block := range report.Blocked {
-		if !s.confirms(block) {
+		if !s.confirms(block) && !s.confirmsOfNodes(report, block) {
 			return fmt.Errorf("the block of %s is not true: %s: %s", block.Name, block.Reason, block.Message)
 		}
 	}
@@ -40,15 +40,19 @@ func (s *sim) judge(report plan.Report) error {
 // judgeMembers confirms convergence: the wanted hosts are the voters, and run what the file says.
 func (s *sim) judgeMembers() error {
 	spec, c := s.ledger.spec, s.current()
+	if spec.Etcd.External != nil {
+		return nil
+	}
+	members := withRole(spec, config.RoleEtcd)
 	if c == nil {
 		return errors.New("it claims to have converged, and there is no cluster")
 	}
 	for _, m := range c.members {
-		if !slices.ContainsFunc(spec.Nodes, func(node config.Node) bool { return fsm.IDOf(node).PeerURL() == m.url }) {
+		if !slices.ContainsFunc(members, func(node config.Node) bool { return fsm.IDOf(node).PeerURL() == m.url }) {
 			return fmt.Errorf("it claims to have converged, and %s is a member that the file does not name", m.home)
 		}
 	}
-	for _, node := range spec.Nodes {
+	for _, node := range members {
 		host := fsm.IDOf(node)
 		if s.ledger.drained[host] {
 			continue
@@ -74,10 +78,12 @@ func (s *sim) judgeMembers() error {
 // judgeLeftovers confirms that reckon has not lost sight of a host that bears its claim.
 func (s *sim) judgeLeftovers(report plan.Report) error {
 	for _, m := range s.machines {
-		known := slices.ContainsFunc(report.Members, func(member plan.MemberReport) bool {
-			return s.machineAt(member.Address) == m && (member.Wanted || !member.Reachable)
-		})
-		if m.claim != nil && !m.foreign() && !known {
+		known := func(machine plan.MachineReport) bool {
+			return s.machineAt(machine.Address) == m && (machine.Wanted || !machine.Reachable)
+		}
+		member := slices.ContainsFunc(report.Members, func(member plan.MemberReport) bool { return known(member.MachineReport) })
+		node := slices.ContainsFunc(report.Nodes, func(node plan.NodeReport) bool { return known(node.MachineReport) })
+		if !m.foreign() && (m.claimedFor(fsm.Clean) && !member || m.claimedFor(fsm.CleanNode) && !node) {
 			return fmt.Errorf("%s is left with reckon's claim", m)
 		}
 	}
@@ -155,9 +161,12 @@ func (s *sim) visible(m *machine) bool { return m.reachable() && m.claim != nil 
 
 // beyondRepair reports whether only starting over can give the file its cluster.
 func (s *sim) beyondRepair() bool {
-	c := s.current()
+	if s.withNodes && s.currentKube() != nil && s.loneControlPlaneRejoins() {
+		return true
+	}
+	c, wanted := s.current(), withRole(s.file, config.RoleEtcd)
 	if c == nil {
-		return slices.ContainsFunc(s.machines, func(m *machine) bool { return m.reinstalled })
+		return len(wanted) > 0 && slices.ContainsFunc(s.machines, func(m *machine) bool { return m.reinstalled })
 	}
 	intact := c.count(func(m *member) bool {
 		wal := m.home.disk().wal
@@ -167,7 +176,7 @@ func (s *sim) beyondRepair() bool {
 		return true
 	}
 	// A lone member cannot leave in order to join again.
-	return len(c.members) == 1 && len(s.file.Nodes) == 1 && s.machineAt(s.file.Nodes[0].Address) == c.members[0].home
+	return len(c.members) == 1 && len(wanted) == 1 && s.machineAt(wanted[0].Address) == c.members[0].home
 }
 
 // checkForecast tries reckon plan on the log as it stands. The model takes nothing from the result.
@@ -181,6 +190,7 @@ func (s *sim) checkForecast() {
 	if err != nil || state.Revision == nil {
 		return
 	}
+	hosts := max(len(state.Hosts), 2)
 	steps, _, err := plan.Forecast(state, time.Now())
 	if err != nil {
 		s.violate(forecasts, "%v", err)
@@ -189,7 +199,12 @@ func (s *sim) checkForecast() {
 	for _, step := range steps {
 		// Snapshots differ only in their reason.
 		name := fmt.Sprintf("%s %s (%s)", step.Verb, describeHost(step.Host), step.Why)
-		if listed[name]++; listed[name] > 2 {
+		most := 2
+		if step.Verb == fsm.Route || step.Verb == fsm.RestartNode || step.Verb == fsm.Configure {
+			// These follow the other hosts, as each of those comes or goes.
+			most = hosts
+		}
+		if listed[name]++; listed[name] > most {
 			s.violate(forecasts, "the forecast lists %s again and again", name)
 		}
 	}
@@ -205,6 +220,10 @@ func (s *sim) checkReplay(live plan.Report) {
 	live.Live, live.Looking, live.Members = false, false, slices.Clone(live.Members)
 	for i := range live.Members {
 		live.Members[i].Observed = time.Time{}
+	}
+	live.Nodes = slices.Clone(live.Nodes)
+	for i := range live.Nodes {
+		live.Nodes[i].Observed = time.Time{}
 	}
 	want, errLive := json.Marshal(live)
 	got, errReplayed := json.Marshal(replayed)

@@ -90,7 +90,7 @@ func (f forecast) affectNode(h *fsm.Host, sighting *fsm.Sighting, action fsm.Act
 		seen.Object.Marks, seen.Object.Worker = render.MarksOf(h.Config).Digest(), h.Config.Has(config.RoleWorker)
 	case fsm.Evict, fsm.Uncordon:
 		if seen.Object != nil {
-			seen.Object.Cordoned = action.Verb == fsm.Evict
+			seen.Object.Cordoned, seen.Object.Schedulable = action.Verb == fsm.Evict, false
 		}
 	case fsm.Demote:
 		deliver(fsm.ControlPlaneParts...)

@@ -151,7 +151,7 @@ func (s *scenario) findOfNode(seen *fsm.NodeSighting, finding string) {
 	case "cordoned":
 		seen.Object.Cordoned = true
 	case "uncordoned":
-		seen.Object.Cordoned = false
+		seen.Object.Cordoned, seen.Object.Schedulable = false, true
 	case "no-api":
 		seen.Object = nil
 	case "no-external-etcd":

@@ -1,0 +1,339 @@
+package sim
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+// shutdownDelay is how long an API server lingers, not ready, once it is told to stop.
+const shutdownDelay = 4 * time.Second
+
+// nodeDisk is what a host's disk holds of Kubernetes.
+type nodeDisk struct {
+	parts  map[fsm.Part]*part
+	leaves map[fsm.Part]fsm.Certificate
+	// units holds those that are enabled.
+	units map[fsm.Service]bool
+}
+
+func newNodeDisk() nodeDisk {
+	return nodeDisk{map[fsm.Part]*part{}, map[fsm.Part]fsm.Certificate{}, map[fsm.Service]bool{}}
+}
+
+// part is one delivery of a part. It means what it was made from, whatever its digest.
+type part struct {
+	digest fsm.Digest
+	fleet  *render.Fleet
+	node   render.Node
+}
+
+func (p *part) sum() fsm.Digest {
+	if p == nil {
+		return ""
+	}
+	return p.digest
+}
+
+func (p *part) settings() *config.Kubernetes { return p.fleet.Spec.Kubernetes }
+
+// service is a running unit or static pod.
+type service struct {
+	loaded map[fsm.Part]*part
+	// warm says that it has finished starting, and stopping that it has been told to end.
+	warm, stopping bool
+	// ready is since when it has been, or zero.
+	ready time.Time
+	// registered says that a kubelet has made sure of its Node, which it does only once.
+	registered bool
+}
+
+var units = []fsm.Service{fsm.Containerd, fsm.Kubelet}
+
+// tuningOf returns the user's settings of a service.
+func tuningOf(spec *config.Kubernetes, name fsm.Service) map[string]string {
+	switch name {
+	case fsm.APIServer:
+		return spec.APIServer.Args
+	case fsm.ControllerManager:
+		return spec.ControllerManager.Args
+	case fsm.Scheduler:
+		return spec.Scheduler.Args
+	case fsm.Kubelet:
+		fields := map[string]string{}
+		for field, value := range spec.Kubelet {
+			fields[field] = string(value)
+		}
+		return fields
+	default:
+		return nil
+	}
+}
+
+// settingsPart returns the part that holds those.
+func settingsPart(name fsm.Service) fsm.Part {
+	if name == fsm.Kubelet {
+		return fsm.PartKubeletSettings
+	}
+	return name.Parts()[0]
+}
+
+func hasFlaw(spec *config.Kubernetes, name fsm.Service, flaw flaw) bool {
+	return tuningOf(spec, name)[string(flaw)] != ""
+}
+
+// fitToRun reports whether a service would stay up with the files that are there.
+func (m *machine) fitToRun(name fsm.Service) bool {
+	parts, leaves := name.Parts(), []fsm.Part(nil)
+	switch name {
+	case fsm.Kubelet:
+		parts, leaves = append([]fsm.Part{fsm.PartHostSetup}, parts...), []fsm.Part{fsm.PartKubeletCert}
+	case fsm.Balancer:
+		parts = append([]fsm.Part{fsm.PartBackends}, parts...)
+	case fsm.APIServer:
+		parts, leaves = append([]fsm.Part{fsm.PartKubeCA, fsm.PartKubeKeys}, parts...), []fsm.Part{fsm.PartAPIServerCert}
+	case fsm.ControllerManager, fsm.Scheduler:
+		parts = append([]fsm.Part{fsm.PartKubeconfigs}, parts...)
+	default:
+	}
+	return !slices.ContainsFunc(parts, func(p fsm.Part) bool { return m.parts[p] == nil }) &&
+		!slices.ContainsFunc(leaves, func(leaf fsm.Part) bool { return m.leaves[leaf].NotAfter.IsZero() }) &&
+		!hasFlaw(m.parts[settingsPart(name)].settings(), name, fatalFlag) &&
+		(name == fsm.Containerd || m.services[fsm.Containerd] != nil)
+}
+
+// launch starts a service if it can run, and reports whether it does.
+func (s *sim) launch(m *machine, name fsm.Service) bool {
+	if m.services[name] != nil || !m.fitToRun(name) {
+		return m.services[name] != nil
+	}
+	started := &service{loaded: map[fsm.Part]*part{}, warm: name == fsm.Containerd}
+	for _, p := range name.Parts() {
+		started.loaded[p] = m.parts[p]
+	}
+	if name == fsm.APIServer {
+		started.loaded[fsm.PartKubeCA] = m.parts[fsm.PartKubeCA]
+	}
+	if name == fsm.Balancer {
+		started.loaded[fsm.PartBackends] = m.parts[fsm.PartBackends]
+	}
+	m.services[name] = started
+	s.tell("model", "%s starts on %s", name, m)
+	s.after(s.between(100*time.Millisecond, 3*time.Second), func() {
+		started.warm = true
+		s.reactNodes()
+	})
+	return true
+}
+
+// startNodeUnit is systemctl start. The kubelet's unit wants containerd's.
+func (s *sim) startNodeUnit(m *machine, name fsm.Service) bool {
+	if name == fsm.Kubelet {
+		s.startNodeUnit(m, fsm.Containerd)
+	}
+	m.supervised[name] = true
+	defer s.reactNodes()
+	return s.launch(m, name)
+}
+
+// stopNodeUnit is systemctl stop, which containers outlive.
+func (s *sim) stopNodeUnit(m *machine, name fsm.Service) {
+	delete(m.services, name)
+	delete(m.supervised, name)
+	s.reactNodes()
+}
+
+// stopNode ends every unit and container of the node.
+func (m *machine) stopNode() {
+	clear(m.services)
+	clear(m.supervised)
+}
+
+// due reports whether systemd or the kubelet has something to do about a service. Tries that would fail are left out.
+func (m *machine) due(name fsm.Service) bool {
+	running := m.services[name]
+	switch {
+	case !name.InPod():
+		return running == nil && m.supervised[name] && m.fitToRun(name)
+	case m.services[fsm.Kubelet] == nil || m.services[fsm.Containerd] == nil:
+		return false
+	case running == nil:
+		return m.parts[name.Parts()[0]] != nil && m.fitToRun(name)
+	}
+	return !running.stopping && m.replaces(name)
+}
+
+// replaces reports whether a static pod that is running has lost its manifest, or been given another.
+func (m *machine) replaces(name fsm.Service) bool {
+	was, is := m.services[name].loaded[name.Parts()[0]], m.parts[name.Parts()[0]]
+	if name == fsm.Balancer {
+		// Its manifest has no serial, so the same one again restarts nothing.
+		return was.sum() != is.sum()
+	}
+	return was != is
+}
+
+func (s *sim) superviseNode(m *machine) {
+	for _, name := range fsm.Services {
+		if m.scheduled[name] || !m.due(name) {
+			continue
+		}
+		m.scheduled[name] = true
+		s.after(s.between(50*time.Millisecond, 2*time.Second), func() {
+			switch m.scheduled[name] = false; {
+			case !m.due(name):
+			case m.services[name] == nil:
+				s.launch(m, name)
+			default:
+				s.endPod(m, name)
+			}
+			s.reactNodes()
+		})
+	}
+}
+
+func (s *sim) endPod(m *machine, name fsm.Service) {
+	running := m.services[name]
+	if running == nil {
+		return
+	}
+	s.tell("model", "%s stops on %s", name, m)
+	if running.stopping = true; name != fsm.APIServer {
+		delete(m.services, name)
+		return
+	}
+	s.after(shutdownDelay, func() {
+		if m.services[name] == running {
+			delete(m.services, name)
+			s.reactNodes()
+		}
+	})
+}
+
+// reactNodes lets systemd, the kubelets and the controllers respond to a change, or to the time that has passed.
+func (s *sim) reactNodes() {
+	if !s.withNodes {
+		return
+	}
+	for _, m := range s.machines {
+		for _, name := range fsm.Services {
+			switch running := m.services[name]; {
+			case running == nil:
+			case !running.warm || running.stopping || name == fsm.APIServer && !s.reachesEtcd(m, running.loaded[fsm.PartAPIServer]):
+				running.ready = time.Time{}
+			// The scheduler is ready once it has read the cluster from its own API server.
+			case running.ready.IsZero() && (name != fsm.Scheduler || m.ready(fsm.APIServer)):
+				running.ready = time.Now()
+			}
+		}
+		s.superviseNode(m)
+	}
+	for _, k := range s.kubes {
+		s.control(k)
+	}
+}
+
+func (m *machine) ready(name fsm.Service) bool {
+	return m.services[name] != nil && !m.services[name].ready.IsZero()
+}
+
+// settled reports whether a service is ready, and is not about to be replaced.
+func (m *machine) settled(name fsm.Service) bool {
+	return m.ready(name) && (!name.InPod() || !m.replaces(name))
+}
+
+// reachesEtcd reports whether an API server with that manifest gets an answer from one of its endpoints.
+func (s *sim) reachesEtcd(m *machine, manifest *part) bool {
+	return slices.ContainsFunc(manifest.fleet.EtcdEndpoints, func(endpoint string) bool {
+		if manifest.fleet.Spec.Etcd.External != nil {
+			return s.externalServes(m, endpoint)
+		}
+		peer := s.memberAt(endpoint)
+		return peer != nil && peer.serves() && peer.home.side == m.side && peer.cluster.ca == manifest.fleet.EtcdCA.Files[fsm.PartCA]
+	})
+}
+
+// memberAt returns the member that listens at a client URL, or nil.
+func (s *sim) memberAt(endpoint string) *member {
+	for _, m := range s.machines {
+		for _, address := range m.addresses {
+			if id := (fsm.HostID{Address: address}); m.process != nil && id.ClientURL() == endpoint && id.PeerURL() == m.process.flags.peerURL {
+				return m.process.member
+			}
+		}
+	}
+	return nil
+}
+
+// externalEndpoints are the three members of someone else's etcd.
+var externalEndpoints = []string{"https://10.2.0.1:2379", "https://10.2.0.2:2379", "https://10.2.0.3:2379"}
+
+func (s *sim) externalServes(from *machine, endpoint string) bool {
+	return from.side == 0 && len(s.externalDown) < majority(len(externalEndpoints)) && !s.externalDown[endpoint]
+}
+
+// kubeOf returns the cluster whose CA a service has loaded, or nil.
+func (s *sim) kubeOf(m *machine, name fsm.Service) *kube {
+	if m.services[name] == nil {
+		return nil
+	}
+	return s.kubeWith(m.services[name].loaded[fsm.PartKubeCA].fleet.Keys)
+}
+
+// servesFor reports whether the machine has an API server of the cluster that is ready.
+func (s *sim) servesFor(m *machine, k *kube) bool {
+	return m.ready(fsm.APIServer) && s.kubeOf(m, fsm.APIServer) == k
+}
+
+// The user's own balancer knows every API server, and a mistyped one leads nowhere.
+const ownEndpoint, mistypedEndpoint = "api.example.com:6443", "aip.example.com:6443"
+
+// gateways returns the API servers that a node reaches by the way that the settings name.
+func (s *sim) gateways(from *machine, k *kube, settings *config.Kubernetes) []*machine {
+	var found []*machine
+	for _, m := range s.machines {
+		if s.servesFor(m, k) && m.side == from.side && (settings.Endpoint == ownEndpoint || settings.Endpoint == "" && from.ready(fsm.Balancer) && m.among(from.backends())) {
+			found = append(found, m)
+		}
+	}
+	return found
+}
+
+// backends returns those that the machine's balancer knows.
+func (m *machine) backends() []netip.Addr {
+	// With its settings gone, a balancer that runs goes on as it was.
+	settings := m.parts[fsm.PartBackends]
+	if running := m.services[fsm.Balancer]; running != nil {
+		settings = cmp.Or(settings, running.loaded[fsm.PartBackends])
+		running.loaded[fsm.PartBackends] = settings
+	}
+	if settings == nil {
+		return nil
+	}
+	return settings.fleet.Backends
+}
+
+func (m *machine) among(addresses []netip.Addr) bool {
+	return slices.ContainsFunc(addresses, func(address netip.Addr) bool { return slices.Contains(m.addresses[:], address.String()) })
+}
+
+// kubeletGateways returns the API servers that the machine's kubelet reaches.
+func (s *sim) kubeletGateways(m *machine) []*machine {
+	if !m.ready(fsm.Kubelet) {
+		return nil
+	}
+	return s.gateways(m, s.kubeOf(m, fsm.Kubelet), m.services[fsm.Kubelet].loaded[fsm.PartKubeletUnit].settings())
+}
+
+// nodeName returns the name that the machine's kubelet runs under, or nothing.
+func (m *machine) nodeName() string {
+	if m.services[fsm.Kubelet] == nil {
+		return ""
+	}
+	return m.services[fsm.Kubelet].loaded[fsm.PartKubeletUnit].node.Name
+}

@@ -1,0 +1,97 @@
+package sim
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+)
+
+// probeNode is what the one command of a look finds of a node, as in reconciler/live.
+func (m *machine) probeNode(visit reconciler.Visit) *fsm.NodeSighting {
+	seen := &fsm.NodeSighting{
+		Files: fsm.Digests{}, Certificates: maps.Clone(m.leaves), Services: map[fsm.Service]fsm.Running{},
+		Enabled: m.units[fsm.Containerd] && m.units[fsm.Kubelet],
+	}
+	if m.parts[fsm.PartBackends] != nil {
+		seen.Backends = m.backends()
+	}
+	for name, p := range m.parts {
+		seen.Files[name] = p.digest
+	}
+	for leaf, certificate := range seen.Certificates {
+		ours := func(ca *fsm.Authority) bool {
+			return ca != nil && slices.Contains([]fsm.Digest{ca.Issuer(fsm.PartCA), ca.Issuer(fsm.PartKubeCA), ca.Issuer(fsm.PartFrontProxyCA)}, certificate.Issuer)
+		}
+		if !ours(visit.Keys) && !ours(visit.Authority) {
+			certificate.Issuer = ""
+			seen.Certificates[leaf] = certificate
+		}
+	}
+	for name, running := range m.services {
+		found := fsm.Running{Loaded: fsm.Digests{}, Ready: name == fsm.Containerd}
+		for _, p := range name.Parts() {
+			found.Loaded[p] = running.loaded[p].digest
+		}
+		if name.InPod() && m.replaces(name) {
+			found.Loaded[name.Parts()[0]] = "previous"
+		}
+		if name == fsm.APIServer {
+			found.Version = running.loaded[fsm.PartAPIServer].settings().Version
+		}
+		seen.Services[name] = found
+	}
+	if api := m.services[fsm.APIServer]; api != nil {
+		seen.EtcdEndpoints = api.loaded[fsm.PartAPIServer].fleet.EtcdEndpoints
+	} else if manifest := m.parts[fsm.PartAPIServer]; manifest != nil {
+		seen.EtcdEndpoints = manifest.fleet.EtcdEndpoints
+	}
+	if visit.Host.Joining && (m.claim == nil || !m.claim.Node) {
+		seen.Preflight.Kubernetes = when(m.parts[fsm.PartKubeCA] != nil, "/etc/kubernetes/pki/ca.crt")
+		seen.Preflight.Runtime = when(m.parts[fsm.PartContainerdSettings] != nil, "containerd.service")
+	}
+	return seen
+}
+
+// askNode adds what the services and the API say, a moment after the probe. It returns the system, if the host serves it.
+func (s *sim) askNode(t *task, m *machine, visit reconciler.Visit, seen *fsm.NodeSighting) *fsm.System {
+	settings := visit.Spec.Kubernetes
+	if settings == nil {
+		return nil
+	}
+	seen.IP = netip.MustParseAddr(visit.Host.ID.Address)
+	if external := visit.Spec.Etcd.External; external != nil && visit.Host.AsNode.ControlPlane {
+		seen.SilentEtcd = slices.DeleteFunc(slices.Clone(external.Endpoints), func(endpoint string) bool { return s.externalServes(m, endpoint) })
+	}
+	if visit.Keys == nil {
+		return nil
+	}
+	t.sleep(s.latency())
+	s.reactNodes()
+	k := s.kubeWith(visit.Keys)
+	for name, found := range seen.Services {
+		found.Ready = name == fsm.Containerd || m.ready(name) && (name != fsm.APIServer || s.servesFor(m, k))
+		seen.Services[name] = found
+	}
+	serves := seen.Services[fsm.APIServer].Ready
+	if !serves && (seen.Files[fsm.PartKubeletSettings] == "" && !seen.Runs(fsm.Kubelet) || len(s.gateways(m, k, settings)) == 0) {
+		return nil
+	}
+	seen.Object = &fsm.NodeObject{}
+	if n := k.node(visit.Host.ID.Name); n != nil {
+		seen.Object = &fsm.NodeObject{
+			Exists: true, Ready: n.ready, NoNetwork: n.noNetwork, Version: n.version, Worker: n.worker(), Cordoned: n.cordoned(), Schedulable: !n.unschedulable,
+		}
+		// A Node stays Ready for a while after its kubelet is cut off, and a look cannot tell.
+		m.felled = m.felled && (!n.ready || !seen.Services[fsm.Kubelet].Ready)
+		if n.marks != nil {
+			seen.Object.Marks = n.marks.Digest()
+		}
+	}
+	if !serves {
+		return nil
+	}
+	return &fsm.System{Parts: maps.Clone(k.system), DNS: k.dns != nil && k.dns.ready}
+}

@@ -1,0 +1,160 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+)
+
+// The scripts here follow those of drivers/kubernetes/node.sh.
+
+// put writes parts, and removes those of them that the node is not to have.
+func (c *command) put(parts ...fsm.Part) {
+	m, node := c.runner, c.Targets[c.Host].AsNode
+	for _, name := range parts {
+		digest := c.Fleet.DigestOf(name, node)
+		for _, release := range c.Fleet.ReleasesOf(node) {
+			if slices.Contains(release.Project.Programs(), name) {
+				digest = c.Fleet.Releases[release][name]
+			}
+		}
+		if m.parts[name] = (&part{digest, c.Fleet, node}); digest == "" {
+			delete(m.parts, name)
+		}
+	}
+}
+
+func (c *command) certifyNode() error {
+	node := c.Targets[c.Host].AsNode
+	if c.put(fsm.PartKubeCA, fsm.PartRegistries); node.ControlPlane {
+		c.put(fsm.PartKubeKeys, fsm.PartEtcdTrust)
+	}
+	for _, leaf := range c.Fleet.Leaves(node) {
+		c.runner.leaves[leaf.Part] = fsm.Certificate{
+			Issuer: c.Fleet.Issuer(leaf), Subject: leaf.Subject(), Names: leaf.Names,
+			NotAfter: time.Now().Add(c.Spec.Certificates.Validity.Duration).UTC().Truncate(time.Second),
+		}
+	}
+	return nil
+}
+
+func (c *command) generate() error {
+	if slices.Contains(c.Parts, fsm.PartKubeletSettings) && hasFlaw(c.Spec.Kubernetes, fsm.Kubelet, unknownFlag) {
+		return &reconciler.Fault{Err: errors.New("kubeadm refuses the settings"), Fix: "correct the kubernetes section of the file"}
+	}
+	return nil
+}
+
+func (c *command) deliver() error {
+	m := c.runner
+	late := func(p fsm.Part) bool { return slices.Contains(fsm.Generated, p) || p == fsm.PartBalancer }
+	gateways := c.kubeletGateways(m)
+	c.put(slices.DeleteFunc(slices.Clone(c.Parts), late)...)
+	c.checkRoute(gateways)
+	if err := c.step(); err != nil {
+		return err
+	}
+	m.units[fsm.Containerd], m.units[fsm.Kubelet] = m.parts[fsm.PartContainerdSettings] != nil, m.parts[fsm.PartKubeletUnit] != nil
+	if err := c.restartUnit(fsm.Containerd); err != nil {
+		return err
+	}
+	if slices.Contains(c.Parts, fsm.PartAPIServer) {
+		c.checkEndpoints()
+	}
+	if slices.ContainsFunc(fsm.ControlPlane, func(name fsm.Service) bool { return slices.Contains(c.Parts, name.Parts()[0]) && m.settled(name) }) {
+		c.checkControlPlaneStop()
+	}
+	c.put(slices.DeleteFunc(slices.Clone(c.Parts), func(p fsm.Part) bool { return !late(p) })...)
+	c.reactNodes()
+	return c.restartUnit(fsm.Kubelet)
+}
+
+// restartUnit starts a unit afresh, if the action names it.
+func (c *command) restartUnit(name fsm.Service) error {
+	m := c.runner
+	if !slices.Contains(c.Services, name) {
+		return nil
+	}
+	c.checkUnitStop(name)
+	c.stopNodeUnit(m, name)
+	if err := c.work(c.upTo(2 * time.Second)); err != nil {
+		return err
+	}
+	if !c.startNodeUnit(m, name) {
+		return fmt.Errorf("%s did not start", name)
+	}
+	if name == fsm.Kubelet {
+		c.checkSkew()
+	}
+	c.task.await(min(4*time.Second, time.Until(c.expires)), func() bool { return m.services[name] == nil || m.services[name].warm })
+	return c.work(0)
+}
+
+func (c *command) pull() error {
+	if err := c.pause(c.upTo(20 * time.Second)); err != nil {
+		return err
+	}
+	if c.runner.services[fsm.Containerd] == nil {
+		return errors.New("containerd does not answer")
+	}
+	c.put(fsm.PartImages)
+	return nil
+}
+
+func (c *command) stopControlPlane() error {
+	m := c.runner
+	c.checkControlPlaneEnd()
+	lingers := m.services[fsm.APIServer] != nil
+	for _, name := range fsm.ControlPlane {
+		c.endPod(m, name)
+	}
+	if c.reactNodes(); lingers {
+		return c.pause(shutdownDelay + time.Millisecond)
+	}
+	return c.step()
+}
+
+func (c *command) demote() error {
+	m := c.runner
+	if slices.ContainsFunc(fsm.ControlPlane, m.settled) {
+		c.checkControlPlaneStop()
+	}
+	for _, name := range fsm.ControlPlane {
+		delete(m.parts, name.Parts()[0])
+	}
+	if err := c.stopControlPlane(); err != nil {
+		return err
+	}
+	for _, p := range fsm.ControlPlaneParts {
+		delete(m.parts, p)
+	}
+	for _, leaf := range fsm.NodeLeaves[1:] {
+		delete(m.leaves, leaf)
+	}
+	return nil
+}
+
+func (c *command) stopKubelet() error {
+	c.runner.units[fsm.Kubelet] = false
+	c.stopNodeUnit(c.runner, fsm.Kubelet)
+	return nil
+}
+
+func (c *command) cleanNode() error {
+	m := c.runner
+	c.checkNodeClean()
+	if err := errors.Join(c.stopKubelet(), c.stopControlPlane()); err != nil {
+		return err
+	}
+	m.stopNode()
+	m.nodeDisk, m.felled = newNodeDisk(), false
+	if err := c.step(); err != nil {
+		return err
+	}
+	m.release(fsm.CleanNode)
+	return nil
+}
