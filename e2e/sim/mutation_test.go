@@ -60,9 +60,9 @@ var mutations = []mutation{
 // nodeMutations are hunted among the seeds with Kubernetes.
 var nodeMutations = []mutation{
 	{"restart control planes together", oneControlPlane, planner + "node_gate.go", "case «len(down) == 0»:", "true"},
-	{"end a control plane before its replacement serves", oneControlPlane, planner + "node_leave.go", "open := «p.spareControlPlane(h)»", "true"},
+	{"end a control plane before its replacement serves", oneControlPlane, planner + "node_leave.go", "case «h.ServesAPI()» && !p.spareControlPlane(h):", "false"},
 	{"remove the only member that an API server knows", etcdKnown, planner + "leave.go", "if «serves» && !p.knowsMember", "serves && false"},
-	{"end the only control plane that a balancer knows", apiKnown, planner + "node_leave.go", `case «p.spec.Kubernetes.Endpoint != ""»:`, "true"},
+	{"take a control plane off the balancers too soon", apiKnown, "reconciler/render/fleet.go", "node.ControlPlane || «h.HasControlPlane()»", "false"},
 	{"take out any number of workers", withinLimit, planner + "node_gate.go", "case «len(down) < limit»:", "true"},
 	{"remove the member before the node", nodeFirst, planner + "leave.go", "case «h.NodeDeparting() && h.Node.Listed»:", "false"},
 	{"force every drain", budgetsKept, planner + "node_leave.go", "Force: «h.Node.Force»", "true"},
