@@ -235,7 +235,7 @@ func TestExampleIsValidAsItStands(t *testing.T) {
 }
 
 func TestExampleIsValidWithItsKeysUncommented(t *testing.T) {
-	commented := regexp.MustCompile(`(?m)^( *)# ( *[a-zA-Z.-]+:( |$))`)
+	commented := regexp.MustCompile(`(?m)^( *)# ( *[a-zA-Z3.-]+:( |$))`)
 	got := mustParse(t, commented.ReplaceAllString(string(Example()), "$1$2"))
 	defaults := mustParse(t, string(Example()))
 	equal(t, got.Nodes[2].InternalAddress, "198.51.100.13")

@@ -74,7 +74,7 @@ func (m Manifest) encode() ([]byte, error) {
 	return append(content, '\n'), err
 }
 
-var errNoManifest = errors.New("it has no manifest of reckon's")
+var errBadManifest = errors.New("its manifest is damaged")
 
 func readManifest(r io.Reader) (Manifest, error) {
 	content, err := io.ReadAll(io.LimitReader(r, maxManifestSize))
@@ -86,14 +86,14 @@ func readManifest(r io.Reader) (Manifest, error) {
 		Format int `json:"format"`
 	}
 	if json.Unmarshal(content, &head) != nil || head.Format < 1 {
-		return Manifest{}, errNoManifest
+		return Manifest{}, errBadManifest
 	}
 	if head.Format > format {
 		return Manifest{}, fmt.Errorf("the backup has format %d, and this reckon reads only up to %d; %w", head.Format, format, ErrNewerFormat)
 	}
 	var m Manifest
 	if json.Unmarshal(content, &m) != nil {
-		return Manifest{}, errNoManifest
+		return Manifest{}, errBadManifest
 	}
 	return m, nil
 }

@@ -1,45 +1,204 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"time"
 
 	"filippo.io/age"
 
 	"github.com/reckon/reckon/config"
 )
 
-var ErrNotFound = errors.New("no such backup")
+const (
+	archiveSuffix  = ".tar.gz.age"
+	manifestSuffix = ".json"
+	// tidyTimeout bounds the clean-up after a failure, which goes on when the caller's context has ended.
+	tidyTimeout = 5 * time.Second
+)
 
-type Shelf struct{}
+var (
+	// ErrNotFound is in the error for a backup that the shelf does not hold.
+	ErrNotFound = errors.New("no such backup")
+	// ErrExists is in the error of a Put whose id is taken.
+	ErrExists = errors.New("the backup exists already")
+)
 
-func Open(spec *config.Cluster, defaultFolder string) (*Shelf, error) { return &Shelf{}, nil }
-func (s *Shelf) String() string                                       { return "" }
-func (s *Shelf) Beside(folder string) bool                            { return false }
-func (s *Shelf) Check(ctx context.Context) error                      { return errors.ErrUnsupported }
+// destination is a flat set of named objects. Its errors name it, the cause and the fix.
+type destination interface {
+	fmt.Stringer
+	// put stores, durably, all that write writes or nothing. It returns write's own error as it is.
+	put(ctx context.Context, name string, write func(io.Writer) error) error
+	// get returns ErrNotFound for a name that holds nothing.
+	get(ctx context.Context, name string) (io.ReadCloser, error)
+	list(ctx context.Context, prefix string) ([]object, error)
+	// remove succeeds for a name that holds nothing.
+	remove(ctx context.Context, name string) error
+	// sweep drops what killed puts have left, of the names with that prefix, where stale agrees.
+	sweep(ctx context.Context, prefix string, stale func(object) bool) error
+}
+
+type object struct {
+	name     string
+	size     int64
+	modified time.Time
+}
+
+// Shelf is one cluster's backups in one destination.
+type Shelf struct {
+	cluster string
+	to      destination
+	now     func() time.Time
+}
+
+// Open returns the shelf that the spec names, or else the one in defaultFolder.
+// It reads the spec's secrets, and nothing else.
+func Open(spec *config.Cluster, defaultFolder string) (*Shelf, error) {
+	s := &Shelf{cluster: spec.Name, now: time.Now}
+	backup := cmp.Or(spec.Etcd.Backup, &config.Backup{})
+	if backup.S3 == nil {
+		s.to = folder(cmp.Or(backup.To, defaultFolder))
+		return s, nil
+	}
+	var err error
+	if s.to, err = openBucket(backup.To, *backup.S3, spec.Files[backup.S3.CAFile]); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// String returns the folder or the s3:// URL.
+func (s *Shelf) String() string { return s.to.String() }
+
+// Beside reports whether the shelf is a folder on the same filesystem as that one. Neither need exist yet.
+func (s *Shelf) Beside(other string) bool {
+	own, ok := s.to.(folder)
+	return ok && own.sharesFilesystem(folder(other))
+}
+
+// Check writes a small object, to show that a Put is worth a snapshot. It makes a missing folder, but no bucket.
+func (s *Shelf) Check(ctx context.Context) error {
+	name := "." + s.cluster + ".check"
+	if err := s.putBytes(ctx, name, []byte("reckon checks that it can write here\n")); err != nil {
+		return err
+	}
+	_ = s.to.remove(ctx, name) // a bucket that forbids deleting still takes backups
+	return nil
+}
+
+// Put stores a backup, reads it back, and only then makes it count. If it fails, it leaves nothing.
+//
+// The snapshot must have m's SnapshotSize and SnapshotSHA256, and m.ID must
+// come from [ID]. The log is read twice, from its start. Put fills in Format,
+// Cluster, the log's size and digest, and Size.
 func (s *Shelf) Put(ctx context.Context, key *age.X25519Identity, m Manifest, log io.ReadSeeker, snapshot io.Reader) (Manifest, error) {
-	return m, errors.ErrUnsupported
+	if !s.owns(m.ID) {
+		return Manifest{}, fmt.Errorf("%q is not an id for a backup of %s", m.ID, s.cluster)
+	}
+	if earlier, err := s.to.get(ctx, m.ID+manifestSuffix); err == nil {
+		earlier.Close()
+		return Manifest{}, fmt.Errorf("%w: %s in %s", ErrExists, m.ID, s)
+	} else if !errors.Is(err, ErrNotFound) {
+		return Manifest{}, err
+	}
+	m.Format, m.Cluster, m.Taken, m.Size = format, s.cluster, m.Taken.UTC(), 0
+	var err error
+	if m.LogSize, m.LogSHA256, err = measure(log); err != nil {
+		return Manifest{}, fmt.Errorf("read %s: %w", logFile, err)
+	}
+	if m.Size, err = s.putArchive(ctx, key, m, log, snapshot); err == nil {
+		err = s.putManifest(ctx, m)
+	}
+	if err != nil {
+		// Even a put that failed may have been stored, if only its answer was lost.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
+		defer cancel()
+		_ = s.remove(ctx, m.ID) // Prune sees to what stays
+		return Manifest{}, err
+	}
+	return m, nil
 }
-func (s *Shelf) List(ctx context.Context) ([]Manifest, error) { return nil, errors.ErrUnsupported }
+
+func measure(content io.ReadSeeker) (size int64, sum string, err error) {
+	if _, err := content.Seek(0, io.SeekStart); err != nil {
+		return 0, "", err
+	}
+	if size, sum, err = copyAndSum(io.Discard, content); err != nil {
+		return 0, "", err
+	}
+	_, err = content.Seek(0, io.SeekStart)
+	return size, sum, err
+}
+
+func (s *Shelf) putArchive(ctx context.Context, key *age.X25519Identity, m Manifest, log, snapshot io.Reader) (size int64, err error) {
+	var archive watchedWriter
+	err = s.to.put(ctx, m.ID+archiveSuffix, func(w io.Writer) error {
+		archive.Writer = w
+		// age adds its own words to the destination's error.
+		err := pack(&archive, key, m, log, snapshot)
+		return cmp.Or(archive.err, err)
+	})
+	if err != nil {
+		return 0, err
+	}
+	if err := s.readBack(ctx, key, m); err != nil {
+		return 0, fmt.Errorf("%s did not give back the backup that it was given: %w", s, err)
+	}
+	return archive.size, nil
+}
+
+func (s *Shelf) readBack(ctx context.Context, key *age.X25519Identity, want Manifest) error {
+	stored, err := s.to.get(ctx, want.ID+archiveSuffix)
+	if err != nil {
+		return err
+	}
+	defer stored.Close()
+	got, err := Unpack(stored, key, io.Discard, io.Discard)
+	switch {
+	case errors.Is(err, ErrDamaged), errors.Is(err, ErrCutShort), errors.Is(err, ErrNotBackup), errors.Is(err, ErrWrongKey),
+		err == nil && (got.ID != want.ID || got.SnapshotSHA256 != want.SnapshotSHA256 || got.LogSHA256 != want.LogSHA256):
+		return errors.New("its content differs; check the storage and any proxy before it")
+	default:
+		return err
+	}
+}
+
+func (s *Shelf) putManifest(ctx context.Context, m Manifest) error {
+	content, err := m.encode()
+	if err != nil {
+		return err
+	}
+	return s.putBytes(ctx, m.ID+manifestSuffix, content)
+}
+
+func (s *Shelf) putBytes(ctx context.Context, name string, content []byte) error {
+	return s.to.put(ctx, name, func(w io.Writer) error {
+		_, err := w.Write(content)
+		return err
+	})
+}
+
+// Get returns a backup's archive, for [Unpack]. The context bounds the reading too.
 func (s *Shelf) Get(ctx context.Context, id string) (io.ReadCloser, error) {
-	return nil, errors.ErrUnsupported
-}
-func (s *Shelf) Prune(ctx context.Context, log string, keep int) (removed []string, err error) {
-	return nil, errors.ErrUnsupported
-}
-func IsArchive(head []byte) bool { return false }
-func Unpack(archive io.Reader, key *age.X25519Identity, log, snapshot io.Writer) (Manifest, error) {
-	return Manifest{}, errors.ErrUnsupported
+	if s.owns(id) {
+		if archive, err := s.to.get(ctx, id+archiveSuffix); !errors.Is(err, ErrNotFound) {
+			return archive, err
+		}
+	}
+	return nil, fmt.Errorf(`%w of %s in %s: %q; "reckon backup list" shows those that there are`, ErrNotFound, s.cluster, s, id)
 }
 
-type Snapshot struct {
-	Revision int64
-	Keys     int
-	Members  []uint64
-	Version  config.Version
-	Size     int64
-	SHA256   string
+func (s *Shelf) owns(id string) bool {
+	parts, ok := parseID(id)
+	return ok && parts.cluster == s.cluster
 }
 
-func Inspect(path string) (Snapshot, error) { return Snapshot{}, errors.ErrUnsupported }
+func (s *Shelf) remove(ctx context.Context, id string) error {
+	if err := s.to.remove(ctx, id+manifestSuffix); err != nil {
+		return err
+	}
+	return s.to.remove(ctx, id+archiveSuffix)
+}

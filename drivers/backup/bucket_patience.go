@@ -1,0 +1,106 @@
+package backup
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+)
+
+var errSilent = errors.New("the server is silent")
+
+// patience is an HTTP transport that bounds silence, and lets a slow transfer take as long as it needs.
+type patience struct {
+	transport http.RoundTripper
+	// answer is how long a small request may go unanswered.
+	answer time.Duration
+	// stall is how long a transfer may go without a byte. The kernel's buffers hide an upload's last megabytes.
+	stall time.Duration
+	// assembly is how long a server may take to join an upload's parts, which some do by copying.
+	assembly time.Duration
+}
+
+func newPatience(ca []byte) *patience {
+	transport := &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		IdleConnTimeout:     30 * time.Second,
+		MaxIdleConnsPerHost: maxReads,
+		DisableCompression:  true,
+	}
+	if len(ca) > 0 {
+		roots, err := x509.SystemCertPool()
+		if err != nil {
+			roots = x509.NewCertPool()
+		}
+		roots.AppendCertsFromPEM(ca)
+		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
+	}
+	return &patience{transport: transport, answer: 10 * time.Second, stall: time.Minute, assembly: 10 * time.Minute}
+}
+
+type givingUpKey struct{}
+
+// withGivingUp returns a context that [patience] ends with errSilent. Were only
+// the request to fail, minio would wait as long again on each retry.
+func withGivingUp(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	return context.WithValue(ctx, givingUpKey{}, cancel), func() { cancel(nil) }
+}
+
+func (p *patience) RoundTrip(request *http.Request) (*http.Response, error) {
+	giveUp, ok := request.Context().Value(givingUpKey{}).(context.CancelCauseFunc)
+	if !ok {
+		return p.transport.RoundTrip(request) // a clean-up, which has a deadline
+	}
+	expire := func() { giveUp(errSilent) }
+	first, later := p.answer, p.stall
+	if request.Method == http.MethodPost && request.URL.Query().Has("uploadId") {
+		first, later = p.assembly, p.assembly
+	}
+	answered := make(chan struct{})
+	// A server may answer before it has read the body, whose reads then wind the timer up again.
+	watchdog := time.AfterFunc(first, func() {
+		select {
+		case <-answered:
+		default:
+			expire()
+		}
+	})
+	defer watchdog.Stop()
+	defer close(answered)
+	if request.ContentLength > maxManifestSize {
+		request = request.Clone(request.Context())
+		request.Body = sending{request.Body, func() { watchdog.Reset(later) }}
+	}
+	response, err := p.transport.RoundTrip(request)
+	if err == nil {
+		response.Body = receiving{response.Body, later, expire}
+	}
+	return response, err
+}
+
+// sending is a request's body that tells of its progress.
+type sending struct {
+	io.ReadCloser
+	progress func()
+}
+
+func (s sending) Read(p []byte) (int, error) {
+	s.progress()
+	return s.ReadCloser.Read(p)
+}
+
+// receiving is a response's body. Only time within a Read counts, since its reader may be the slow one.
+type receiving struct {
+	io.ReadCloser
+	limit  time.Duration
+	expire func()
+}
+
+func (r receiving) Read(p []byte) (int, error) {
+	defer time.AfterFunc(r.limit, r.expire).Stop()
+	return r.ReadCloser.Read(p)
+}

@@ -1,0 +1,12 @@
+// Package backup keeps encrypted backups in a folder or an S3 bucket, and reads etcd's snapshots.
+//
+// A backup is two objects. <id>.tar.gz.age holds manifest.json, log.jsonl and
+// snapshot.db, and opens without reckon:
+//
+//	age -d -i reckon.key <id>.tar.gz.age | tar xz
+//
+// <id>.json is a plain copy of the manifest. It is written last and removed
+// first, so a backup counts only while its archive is whole.
+//
+// A [Shelf] is safe for concurrent use, as long as no two Puts have the same id.
+package backup

@@ -1,0 +1,109 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// maxReads is how many manifests are read at once.
+const maxReads = 8
+
+// Contents is what a shelf holds.
+type Contents struct {
+	// Backups are newest first.
+	Backups []Manifest
+	// Unusable says, by id, why each of the other manifests does not count.
+	Unusable map[string]error
+	// orphans are archives without a manifest.
+	orphans []object
+}
+
+// List returns the cluster's backups, newest first. It passes over those that [Shelf.Survey] calls unusable.
+func (s *Shelf) List(ctx context.Context) ([]Manifest, error) {
+	contents, err := s.Survey(ctx)
+	return contents.Backups, err
+}
+
+// Survey reads the cluster's manifests. It fails only if the destination as a whole does.
+func (s *Shelf) Survey(ctx context.Context) (Contents, error) {
+	objects, err := s.to.list(ctx, s.cluster+"-")
+	if err != nil {
+		return Contents{}, err
+	}
+	var ids []string
+	archives := map[string]object{}
+	for _, o := range objects {
+		if id, ok := strings.CutSuffix(o.name, manifestSuffix); ok && s.owns(id) {
+			ids = append(ids, id)
+		} else if id, ok := strings.CutSuffix(o.name, archiveSuffix); ok && s.owns(id) {
+			archives[id] = o
+		}
+	}
+
+	manifests, flaws := make([]Manifest, len(ids)), make([]error, len(ids))
+	reads, readCtx := errgroup.WithContext(ctx)
+	reads.SetLimit(maxReads)
+	for i, id := range ids {
+		reads.Go(func() error {
+			manifests[i], flaws[i] = s.manifest(readCtx, id, archives[id])
+			// Were an outage passed over, an older backup would pass for the latest.
+			if _, down := errors.AsType[outage](flaws[i]); down {
+				return flaws[i]
+			}
+			return context.Cause(readCtx)
+		})
+	}
+	if err := reads.Wait(); err != nil {
+		return Contents{}, err
+	}
+
+	contents := Contents{Unusable: map[string]error{}}
+	for i, id := range ids {
+		delete(archives, id)
+		if flaws[i] == nil {
+			contents.Backups = append(contents.Backups, manifests[i])
+		} else if !errors.Is(flaws[i], ErrNotFound) { // it was pruned meanwhile
+			contents.Unusable[id] = flaws[i]
+		}
+	}
+	slices.SortFunc(contents.Backups, func(a, b Manifest) int {
+		return cmp.Or(b.Taken.Compare(a.Taken), bySequence(b, a))
+	})
+	for _, archive := range archives {
+		contents.orphans = append(contents.orphans, archive)
+	}
+	return contents, nil
+}
+
+// manifest takes the zero object for an archive that is missing.
+func (s *Shelf) manifest(ctx context.Context, id string, archive object) (Manifest, error) {
+	content, err := s.to.get(ctx, id+manifestSuffix)
+	if err != nil {
+		return Manifest{}, err
+	}
+	defer content.Close()
+	m, err := readManifest(content)
+	switch {
+	case err != nil:
+		return Manifest{}, err
+	case m.ID != id || m.Cluster != s.cluster:
+		return Manifest{}, fmt.Errorf("its manifest is that of %q", m.ID)
+	case archive.name == "":
+		return Manifest{}, errors.New("its archive is missing")
+	case archive.size != m.Size:
+		return Manifest{}, fmt.Errorf("its archive has %d bytes, and should have %d", archive.size, m.Size)
+	}
+	return m, nil
+}
+
+func bySequence(a, b Manifest) int {
+	partsA, _ := parseID(a.ID)
+	partsB, _ := parseID(b.ID)
+	return cmp.Compare(partsA.sequence, partsB.sequence)
+}

@@ -1,0 +1,74 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+)
+
+// leftoverAge is far longer than a Put that is still at work leaves its objects untouched.
+const leftoverAge = 6 * time.Hour
+
+// Prune removes the backups that this log took, beyond the newest keep of them
+// and the newest of each lineage, and returns their ids. It also removes what
+// killed Puts of this cluster have left. It goes on past what it cannot remove.
+func (s *Shelf) Prune(ctx context.Context, log string, keep int) (removed []string, err error) {
+	contents, err := s.Survey(ctx)
+	if err != nil || len(contents.Backups) == 0 {
+		return nil, err
+	}
+	// goOn keeps the first error. One locked object must not let all others pile up.
+	goOn := func(failure error) bool {
+		err = cmp.Or(err, failure)
+		_, down := errors.AsType[outage](failure)
+		return !down && ctx.Err() == nil
+	}
+	for _, m := range surplus(contents.Backups, log, keep) {
+		failure := s.remove(ctx, m.ID)
+		if failure == nil {
+			removed = append(removed, m.ID)
+		}
+		if !goOn(failure) {
+			return removed, cmp.Or(err, context.Cause(ctx))
+		}
+	}
+	stale := func(o object) bool { return s.isLeftover(o, contents.Backups[0]) }
+	for _, orphan := range contents.orphans {
+		if stale(orphan) && !goOn(s.to.remove(ctx, orphan.name)) {
+			return removed, cmp.Or(err, context.Cause(ctx))
+		}
+	}
+	return removed, cmp.Or(err, s.to.sweep(ctx, s.cluster+"-", stale))
+}
+
+// surplus takes backups newest first, and returns those to remove oldest first.
+func surplus(backups []Manifest, log string, keep int) (surplus []Manifest) {
+	own := slices.DeleteFunc(slices.Clone(backups), func(m Manifest) bool { return m.Log != log })
+	if len(own) == 0 {
+		return nil
+	}
+	// After a clock is set back, the backup that was just taken is not the newest by time.
+	last := slices.MaxFunc(own, bySequence)
+	seen := map[string]bool{}
+	for i, m := range own {
+		if i >= keep && seen[m.Lineage] && m.ID != last.ID {
+			surplus = append(surplus, m)
+		}
+		seen[m.Lineage] = true
+	}
+	slices.Reverse(surplus)
+	return surplus
+}
+
+// isLeftover judges an object that is no part of a backup.
+func (s *Shelf) isLeftover(o object, newest Manifest) bool {
+	id, ok := strings.CutSuffix(o.name, archiveSuffix)
+	if !ok {
+		id, ok = strings.CutSuffix(o.name, manifestSuffix)
+	}
+	parts, _ := parseID(id)
+	return ok && s.owns(id) && parts.taken.Before(newest.Taken.Truncate(time.Second)) && s.now().Sub(o.modified) > leftoverAge
+}
