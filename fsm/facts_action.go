@@ -84,7 +84,7 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 	for _, h := range s.involved(action.Action) {
 		h.Busy--
 	}
-	if h := s.Host(action.Host); h != nil {
+	if h := s.Host(action.Host); h != nil && !action.Verb.OfNode() {
 		h.Acted = now
 	}
 	if runner := s.Host(action.Runner()); runner != nil {

@@ -68,7 +68,7 @@ type Host struct {
 	Ahead bool
 	// Busy counts the open actions that are about the host or run on it.
 	Busy int
-	// Acted is when the last action about it ended.
+	// Acted is when the last action about it ended, those of its node aside, which give its member no reason to recover.
 	Acted time.Time
 
 	Maintenance Maintenance

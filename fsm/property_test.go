@@ -161,7 +161,7 @@ func nodeSightingOf(t *rapid.T, h *Host) *NodeSighting {
 	stage := one(t, "stage of the node", 4, 4, 3, 2, 1, 0)
 	if stage >= 1 {
 		seen.Certificates = map[Part]Certificate{PartKubeletCert: {NotAfter: epoch}}
-		for _, part := range NodeParts {
+		for _, part := range []Part{PartKubeCA, PartKubelet, PartImages, PartAPIServer, PartControllerManager, PartScheduler, PartBalancer} {
 			seen.Files[part] = "digest"
 		}
 	}

@@ -273,11 +273,11 @@ func (c *command) checkSkew() {
 	}
 	version := c.runner.services[fsm.Kubelet].loaded[fsm.PartKubelet].settings().Version
 	for _, m := range c.machines {
-		if !c.servesFor(m, k) || !c.saw(m) || !m.settled(fsm.APIServer) || m.services[fsm.APIServer].ready.After(c.gated) {
+		if !c.servesFor(m, k) || !c.hasJoined(m) || !c.saw(m) || !m.settled(fsm.APIServer) || m.services[fsm.APIServer].ready.After(c.gated) {
 			continue
 		}
 		// One on its way out is never upgraded, and its replacement has to start.
-		if c.Targets[c.Host].AsNode.ControlPlane && c.wantedAs(m, config.RoleControlPlane) == nil {
+		if node := c.wantedAs(m, config.RoleControlPlane); c.Targets[c.Host].AsNode.ControlPlane && (node == nil || !c.served[fsm.IDOf(*node)]) {
 			continue
 		}
 		if api := m.services[fsm.APIServer].loaded[fsm.PartAPIServer].settings().Version; api.Minor < version.Minor && c.sawServing(m) {

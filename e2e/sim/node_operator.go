@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -32,14 +33,13 @@ var defaults = sync.OnceValue(func() *config.Cluster {
 })
 
 // layouts give each machine's roles by their first letters.
-var layouts = [][]string{
-	{"ecw"}, {"ec", "w"}, {"ec", "w", "w"}, {"e", "c", "w", "w"}, {"e", "c", "c", "w"}, {"ecw", "ecw", "ecw"},
-	{"ec", "ec", "ec", "w"}, {"ec", "ec", "ec", "w", "w"}, {"ec", "ec", "e", "w", "w"}, {"e", "e", "e", "cw", "cw"},
+var layouts = []string{
+	"ecw", "ec w", "ec w w", "e c w w", "e c c w", "ecw ecw ecw", "ec ec ec w", "ec ec ec w w", "ec ec e w w", "e e e cw cw",
 }
 
 func (s *sim) rolesOf(letters string, file *config.Cluster) (roles []config.Role) {
 	for _, role := range []config.Role{config.RoleControlPlane, config.RoleEtcd, config.RoleWorker} {
-		if slices.Contains([]byte(letters), role[0]) && (role != config.RoleEtcd || file.Etcd.External == nil) {
+		if strings.Contains(letters, string(role[0])) && (role != config.RoleEtcd || file.Etcd.External == nil) {
 			roles = append(roles, role)
 		}
 	}
@@ -60,7 +60,7 @@ func (s *sim) withKubernetes(file *config.Cluster) *config.Cluster {
 	if s.chance(0.1) {
 		s.setEndpoint(file)
 	}
-	for i, letters := range pick(s.dice, layouts...) {
+	for i, letters := range strings.Fields(pick(s.dice, layouts...)) {
 		node := nodeOn(s.machines[i])
 		if node.Roles = s.rolesOf(letters, file); len(node.Roles) > 0 {
 			file.Nodes = append(file.Nodes, node)

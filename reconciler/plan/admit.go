@@ -176,7 +176,7 @@ type role struct {
 var roles = []role{
 	{config.RoleEtcd, "etcd members", func(s *fsm.State, h *fsm.Host) bool { return s.InCluster(h) || exists(h.Member.Standing) }},
 	{config.RoleControlPlane, "control planes", func(_ *fsm.State, h *fsm.Host) bool {
-		return h.HasControlPlane() && (h.Node.Listed || exists(h.Node.Standing))
+		return (h.HasControlPlane() || h.Node.Proven[fsm.PartAPIServer] != "") && (h.Node.Listed || exists(h.Node.Standing))
 	}},
 	{config.RoleWorker, "workers", func(_ *fsm.State, h *fsm.Host) bool { return isWorker(h) && (h.Node.Listed || exists(h.Node.Standing)) }},
 }
@@ -216,6 +216,14 @@ func takesAway(s *fsm.State, next *config.Cluster) bool {
 	}
 	if s.Revision == nil {
 		return false
+	}
+	// A node has a Node to lose even while its host shows none of its roles.
+	nodes := map[fsm.HostID]bool{}
+	for _, node := range next.Nodes {
+		nodes[fsm.IDOf(node)] = node.RunsKubelet()
+	}
+	if slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.Node.Listed && !nodes[h.ID] }) {
+		return true
 	}
 	current := s.Spec()
 	return lacksKey(next.Etcd.Args, current.Etcd.Args) || lacksKey(next.HostAliases, current.HostAliases) || dropsKubernetesSettings(current, next)
