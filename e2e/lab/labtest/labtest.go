@@ -92,6 +92,16 @@ func Registry(t testing.TB, l *lab.Lab) lab.Registry {
 	return registry
 }
 
+// S3 is [lab.Lab.StartS3] for a test.
+func S3(t testing.TB, l *lab.Lab) lab.S3 {
+	t.Helper()
+	server, err := l.StartS3(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return server
+}
+
 // Machine is [lab.Lab.StartMachine] for a test. Only tests that were asked for
 // with a flag should call it, so a lack of QEMU is a failure.
 func Machine(t testing.TB, l *lab.Lab) *lab.Machine {

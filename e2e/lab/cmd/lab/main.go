@@ -43,7 +43,7 @@ sudoer ops with the key in the lab's folder. HOST is a name or a number: h2 or 2
 	root.PersistentFlags().StringVar(&s.name, "name", cmp.Or(os.Getenv("LAB"), "demo"), "the lab to act on; also $LAB")
 	root.AddCommand(
 		newUp(s), newDown(s), newDir(s), newList(),
-		newRun(s), newSh(s), newForward(s), newRelay(), newRegistry(s), newMachine(s),
+		newRun(s), newSh(s), newForward(s), newRelay(), newRegistry(s), newS3(s), newMachine(s),
 		newHostAction(s, "stop", "Cut the power", (*lab.Host).Stop),
 		newHostAction(s, "start", "Boot again from the same disk", (*lab.Host).Start),
 		newHostAction(s, "wipe", "Reinstall: empty disk, new machine id, new host key", (*lab.Host).Wipe),

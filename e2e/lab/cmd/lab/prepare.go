@@ -36,7 +36,8 @@ func newMirror() *cobra.Command {
 		Short: "Print the folder of a mirror with those versions of etcd and Kubernetes, or all pinned ones",
 		Long: `Print the folder of a mirror with those versions of etcd and Kubernetes, or all pinned ones.
 
-A version of Kubernetes brings with it the container runtime, and what the lab's registry serves.`,
+A version of Kubernetes brings with it the container runtime, and what the lab's registry serves.
+Without versions, the lab's S3 server is built too.`,
 		RunE: printPath(func(cmd *cobra.Command, versions []string) (string, error) {
 			etcd, kubernetes, err := sortVersions(versions)
 			if err != nil {
@@ -55,6 +56,9 @@ A version of Kubernetes brings with it the container runtime, and what the lab's
 					return err
 				})
 				builds.Go(func() error { return lab.PrepareRegistry(ctx, progress) })
+			}
+			if len(versions) == 0 {
+				builds.Go(func() error { return lab.PrepareS3(ctx, progress) })
 			}
 			err = builds.Wait()
 			return dir, err
