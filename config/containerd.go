@@ -25,6 +25,12 @@ func (c checker) containerd(written containerdSection, kubernetes Version) *Cont
 	if containerd.Version.Compare(fitting.testedContainerd) < 0 {
 		c.warnf("containerd.version", "containerd supports Kubernetes %s only from %s on; remove containerd.version for %s", kubernetes, fitting.testedContainerd, fitting.containerd)
 	}
+	for _, registry := range containerd.Registries {
+		if registry.Username != "" && containerd.Version.Compare(Version{2, 4, 0}) >= 0 {
+			c.errorf("containerd.version", "containerd is to drop, from 2.4 on, the setting by which it gets a registry's password; use a 2.3")
+			break
+		}
+	}
 	return containerd
 }
 

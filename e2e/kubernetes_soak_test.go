@@ -24,7 +24,7 @@ func TestSoakControlPlanesGrowRollAndOutliveAllOfEtcd(t *testing.T) {
 	c := newCluster(t, 8, newerKubernetes).give(core, 1).give(worker, 2, 3, 4)
 	c.file.top = "policy: {readyTimeout: 75s}"
 	c.apply()
-	d := c.serve(quickLooks...)
+	c.serve()
 	sawNoOutage := c.pollAPI(4)
 
 	c.step("one control plane grows to three, on hosts that were workers")
@@ -68,6 +68,15 @@ func TestSoakControlPlanesGrowRollAndOutliveAllOfEtcd(t *testing.T) {
 	c.give(controlPlane, 8).apply()
 	c.healthy(5, 6, 7)
 	c.apiServersKnow([]int{1, 2, 3, 8}, 5, 6, 7)
+	sawNoOutage()
+}
+
+func TestSoakHostsChangeRolesDieAndAreReinstalled(t *testing.T) {
+	onlyInSoak(t)
+	c := newCluster(t, 5, newerKubernetes).give(controlPlane, 1).give(controlPlane+", "+worker, 2, 3).give(worker, 4).give(etcdOnly, 5)
+	c.apply()
+	c.logIn().serve()
+	sawNoOutage := c.pollAPI(4)
 
 	c.step("a control plane becomes a worker alone, and another stops being one")
 	c.give(worker, 2).give(controlPlane, 3).apply()
@@ -75,10 +84,10 @@ func TestSoakControlPlanesGrowRollAndOutliveAllOfEtcd(t *testing.T) {
 	c.says(c.field("node h3", "{.spec.taints}"), "node-role.kubernetes.io/control-plane")
 	sawNoOutage()
 
-	c.step("the control plane that came up first dies, and leaves; its clean-up is owed")
+	c.step("a control plane dies, and leaves; its clean-up is owed")
 	c.check(c.host(1).Stop())
-	c.drop(1).apply()
-	c.logIn().ready(2, 3, 4, 8)
+	c.drop(1).apply("--yes")
+	c.logIn().ready(2, 3, 4)
 	if !c.status().node("h1").CleanupOwed {
 		t.Fatal("no clean-up is owed")
 	}
@@ -91,9 +100,10 @@ func TestSoakControlPlanesGrowRollAndOutliveAllOfEtcd(t *testing.T) {
 	c.awaitBlock("h4", "HostKeyChanged")
 	c.reckon("trust", "h4")
 	c.wait()
-	c.ready(2, 3, 4, 8)
+	c.ready(2, 3, 4)
 	c.startPod("fresh", "h4")
-	d.stop()
+	c.reckon("destroy", "--yes")
+	c.untouched(2, 3, 4, 5)
 }
 
 func TestSoakNameAtANewAddressMovesOrIsReplaced(t *testing.T) {
@@ -150,7 +160,7 @@ func TestSoakOwnEtcdBalancerAndPodNetworkAreUsed(t *testing.T) {
 		c.sh(i, fmt.Sprintf(`mkdir -p /etc/cni/net.d; echo '{"cniVersion": "1.0.0", "name": "own", "plugins": [{"type": "bridge", "isDefaultGateway": true, "ipMasq": true,
 			"ipam": {"type": "host-local", "subnet": %q}}]}' >/etc/cni/net.d/10-own.conflist`, c.field("node "+c.host(i).Name(), "{.spec.podCIDR}")))
 	}
-	c.serve(quickLooks...)
+	c.serve()
 	c.wait()
 	c.ready(2, 3)
 

@@ -45,6 +45,11 @@ func (c *cluster) servesPods() {
 	c.fetches("client", "http://web.default.svc.cluster.local", "web-")
 	c.fetches("client", fmt.Sprintf("http://%s/whoami", c.registry.Plain), c.host(4).Address().String())
 
+	c.awaitKubectl("2", "get", "deployment", "coredns", "-n", "kube-system", "-o", "jsonpath={.status.readyReplicas}")
+	if nodes := strings.Fields(c.field("pods -n kube-system -l k8s-app=kube-dns", "{.items[*].spec.nodeName}")); nodes[0] == nodes[1] {
+		c.t.Fatalf("DNS runs on %q", nodes)
+	}
+
 	c.step("Secrets are encrypted, and no token lies about")
 	c.kubectl("create", "secret", "generic", "password", "--from-literal", "word=swordfish")
 	if stored := c.etcdctl(c.env(), "get", "/registry/secrets/default/password"); !strings.Contains(stored, "k8s:enc:") || strings.Contains(stored, "swordfish") {
@@ -121,6 +126,7 @@ func (c *cluster) survivesPowerCutsWithoutTheDaemon(controlPlanes, workers []int
 		c.through(controlPlanes[(turn+1)%len(controlPlanes)])
 		c.check(c.host(i).Stop())
 		c.startPod("without-"+c.host(i).Name(), c.host(workers[0]).Name())
+		c.fetches("without-"+c.host(i).Name(), "http://web.default.svc.cluster.local", "web-")
 		if *soak {
 			// By the time that the silent node is given up, a silent worker would be too.
 			c.awaitKubectl("NotReady", "get", "node", c.host(i).Name())

@@ -19,7 +19,7 @@ func TestNodesAreSetUpMendedDrainedAndCleaned(t *testing.T) {
 	c := newCluster(t, 3, olderKubernetes, lab.WithSecondNetwork())
 	c.isAddedToARunningEtcd()
 	c.namesWhatIsInTheWayOfANode()
-	d := c.serve(quickLooks...)
+	d := c.serve()
 	c.keepsOnlyItsOwnMarks()
 	c.mendsNodes()
 	c.drainsWithinBudgets()
@@ -34,6 +34,9 @@ func (c *cluster) isAddedToARunningEtcd() {
 		c.more[i] = ", internalAddress: " + c.host(i).SecondAddress().String()
 	}
 	c.sh(2, "printf %s '"+usersHosts+"' >/etc/hosts")
+	// As on Red Hat's systems, and where /var is small.
+	c.sh(1, "ln -sf bash /bin/sh")
+	c.sh(2, "ln -sf bash /bin/sh; iptables -A FORWARD -j REJECT; mkdir '/srv/big disk'; ln -s '/srv/big disk' /var/lib/kubelet")
 	version := c.file.kubernetes
 	c.file.kubernetes = ""
 	c.give(etcdOnly, 1).apply()
@@ -56,6 +59,7 @@ func (c *cluster) isAddedToARunningEtcd() {
 	c.says(c.field("node h2", "{.status.addresses[0].address}"), c.host(2).SecondAddress().String())
 	c.says(c.commandLine(1, "kube-apiserver"), "--advertise-address="+c.host(1).SecondAddress().String())
 	c.says(c.sh(2, "ip -d link show reckon-vxlan"), "dev eth1")
+	c.says(c.sh(2, "iptables -S FORWARD | tail -n 2"), "RECKON-PODS -j ACCEPT\n-A FORWARD -j REJECT")
 	c.says(c.sh(2, "getent hosts files.example.com; grep -c files.example.com /etc/hosts"), "192.0.2.5", "\n1")
 	if log := c.reckon("events", "-o", "json"); strings.Contains(log, c.registry.Password) {
 		c.t.Fatal("the registry's password is in the log")
@@ -66,11 +70,11 @@ func (c *cluster) namesWhatIsInTheWayOfANode() {
 	c.step("preflight names another's runtime, a firewall and a missing tool")
 	c.sh(3, `printf '[Service]\nExecStart=/bin/sleep inf\n' >/lib/systemd/system/containerd.service; systemctl daemon-reload; systemctl start containerd
 		echo 'SystemdCgroup = false' >/etc/containerd/config.toml
-		printf '#!/bin/sh\necho "Status: active"; echo "22/tcp ALLOW IN Anywhere"\n' >/usr/sbin/ufw; chmod +x /usr/sbin/ufw
+		iptables -A INPUT -p tcp --dport 22 -j ACCEPT; iptables -A INPUT -i lo -j ACCEPT; iptables -A INPUT -j REJECT
 		mv /usr/sbin/modprobe /root/`)
 	const theirs = "cat /etc/containerd/config.toml; systemctl show containerd --value -p InvocationID; ls /var/lib/reckon-host 2>&1 || true"
 	before := c.sh(3, theirs)
-	c.expect(1, c.give(worker, 3).applyArgs(), "ForeignRuntime", "containerd.service", "Firewall", "ufw allow 10250/tcp; ufw allow 4789/udp", "modprobe (kmod)")
+	c.expect(1, c.give(worker, 3).applyArgs(), "ForeignRuntime", "containerd.service", "Firewall", "iptables -I INPUT -s 10.78.0.0/24 -p udp --dport 4789", "modprobe (kmod)")
 	if after := c.sh(3, theirs); after != before {
 		c.t.Fatalf("the host had\n%s\nand has\n%s", before, after)
 	}
@@ -99,8 +103,9 @@ func (c *cluster) mendsNodes() {
 		c.step(what)
 		mark := c.mark()
 		harm()
-		c.eventually("the drift to be noticed", func() bool { return c.log(mark).has(events.HostDrifted, host) })
-		c.wait()
+		if c.wait(); !c.log(mark).has(events.HostDrifted, host) {
+			c.t.Fatal("the drift is not in the log")
+		}
 		c.ready(1, 2)
 	}
 	mends("the kubelet and containerd are stopped, and a route is gone", "h2", func() {
@@ -161,7 +166,7 @@ func (c *cluster) leavesTheHostAsItWas() {
 	if hosts := c.sh(2, "cat /etc/hosts; echo ."); hosts != usersHosts+"." {
 		c.t.Fatalf("/etc/hosts is %q", hosts)
 	}
-	c.sh(2, "systemctl stop busy; umount "+volume+"; rmdir "+volume+" /var/lib/kubelet/plugins /var/lib/kubelet")
+	c.sh(2, "systemctl stop busy; umount "+volume+"; rmdir "+volume+" /var/lib/kubelet/plugins '/srv/big disk'; rm /var/lib/kubelet")
 	c.untouched(2)
 	if routes := c.sh(1, "ip route show dev reckon-vxlan"); routes != "" {
 		c.t.Fatalf("h1 still has the routes %s", routes)

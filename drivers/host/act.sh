@@ -39,11 +39,14 @@ admit() {
 }
 
 # set_aliases makes reckon's block in /etc/hosts hold the lines, or takes it out if there are none.
+# A node's boot puts it back from the copy.
 set_aliases() {
+  rm -f "$home/aliases"
+  [ -z "$1" ] || printf '%s\n%s%s\n' "$aliases_begin" "$1" "$aliases_end" >"$home/aliases"
   [ -n "$1" ] || grep -qxF "$aliases_begin" /etc/hosts 2>/dev/null || return 0
   # The block goes first, so that the user's own lines stay as they are to the last byte.
   {
-    [ -z "$1" ] || printf '%s\n%s%s\n' "$aliases_begin" "$1" "$aliases_end"
+    [ -z "$1" ] || cat "$home/aliases"
     if grep -qxF "$aliases_end" /etc/hosts; then sed "/^$aliases_begin\$/,/^$aliases_end\$/d" /etc/hosts; else sed "/^$aliases_begin\$/d" /etc/hosts; fi
   } >"$run/hosts"
   # It may be a link, or mounted over, so it is written in place.
@@ -61,7 +64,7 @@ release_claim() {
   done
   set_aliases ''
   rm -f "$home/claim" "$home/claim.$purpose"
-  rm -rf "$run"
+  rm -rf "$run" "$digests"
   rmdir "$home" 2>/dev/null || :
 }
 
@@ -100,7 +103,7 @@ place_file() { mv -fT "$path$suffix" "$path"; }
 
 settle_file() {
   sync "${path%/*}"
-  [ "$size" -lt 1000000 ] || echo "$digest" >"$(digest_entry "$path")"
+  [ "$size" -lt 1000000 ] || { mkdir -p "$digests" && echo "$digest" >"$(digest_entry "$path")"; }
   if [ -e /sys/fs/selinux/enforce ]; then restorecon "$path" || :; fi
 }
 

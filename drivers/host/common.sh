@@ -4,6 +4,7 @@
 
 home=/var/lib/reckon-host
 run=/run/reckon-host
+digests=$home/digests
 
 die() {
   printf '%s\n' "$*" >&2
@@ -46,7 +47,7 @@ aliases_begin='# BEGIN reckon: hostAliases, where edits are undone' aliases_end=
 
 # lock waits so many seconds for the host's one lock, and holds it until the script ends.
 lock() {
-  mkdir -p "$run/digests"
+  mkdir -p "$run"
   exec 9>"$run/lock"
   flock -w "$1" 9 || {
     echo 'another command of reckon is still running on the host' >&2
@@ -55,4 +56,4 @@ lock() {
 }
 
 # digest_entry names the files that remember some files' digests for as long as they are unchanged.
-digest_entry() { stat -L -c "$run/digests/%d-%i-%s-%.9Y-%.9Z" -- "$@" 2>/dev/null; }
+digest_entry() { stat -L -c "$digests/%i-%s-%.9Y-%.9Z" -- "$@" 2>/dev/null; }

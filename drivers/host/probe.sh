@@ -17,7 +17,7 @@ if read_claim; then
   for purpose in member node; do
     [ ! -e "$home/claim.$purpose" ] || echo "purpose $purpose"
   done
-  [ -d "$run/digests" ] || mkdir -p "$run/digests"
+  [ -d "$digests" ] || mkdir "$digests" 2>/dev/null
 fi
 
 echo "arch $(uname -m)"
@@ -36,13 +36,10 @@ echo 'systemd'
 
 # cached_digest PATH ENTRY
 cached_digest() {
-  if [ -s "$2" ]; then
-    read -r digest <"$2"
-    return
-  fi
+  if read -r digest 2>/dev/null <"$2" && [ ${#digest} = 64 ]; then return; fi
   digest=$(sha256sum <"$1") || return
   digest=${digest%% *}
-  [ ! -d "$run/digests" ] || echo "$digest" >"$2" || :
+  [ ! -d "$digests" ] || echo "$digest" 2>/dev/null >"$2" || :
 }
 
 # examine_process UNIT PID

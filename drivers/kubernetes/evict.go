@@ -46,7 +46,7 @@ func (c *Client) Evict(ctx context.Context, fence Fence, eviction Eviction) (hol
 		return "", false, err
 	}
 	var refusal, ending string
-	for _, pod := range slices.DeleteFunc(pods.Items, stays) {
+	for _, pod := range slices.DeleteFunc(slices.Clone(pods.Items), stays) {
 		name := "pod " + pod.Namespace + "/" + pod.Name
 		if pod.DeletionTimestamp == nil {
 			why, err := c.evictPod(ctx, &pod, eviction.Force)
@@ -62,7 +62,17 @@ func (c *Client) Evict(ctx context.Context, fence Fence, eviction Eviction) (hol
 			ending = cmp.Or(ending, name+" is still terminating")
 		}
 	}
+	// The kubelet detaches a volume only after its pod is gone, and no other node can have it until then.
+	if attached := node.Status.VolumesAttached; refusal == "" && len(attached) > 0 && !silent && !eviction.Force && !slices.ContainsFunc(pods.Items, keepsVolume) {
+		ending = cmp.Or(ending, "volume "+string(attached[0].Name)+" is still attached")
+	}
 	return cmp.Or(refusal, ending), refusal != "" && ending == "", nil
+}
+
+// keepsVolume reports whether a pod that goes on running may be why a volume is attached.
+func keepsVolume(pod core.Pod) bool {
+	return stays(pod) && pod.Status.Phase == core.PodRunning &&
+		slices.ContainsFunc(pod.Spec.Volumes, func(volume core.Volume) bool { return volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil })
 }
 
 // stays reports whether a pod belongs to the node itself, or has ended.

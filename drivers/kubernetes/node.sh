@@ -175,63 +175,6 @@ stop_control_plane() {
   done
 }
 
-# mounts_under FOLDER prints what is mounted below it, the deepest first.
-mounts_under() {
-  findmnt --raw --noheadings --output TARGET | while read -r target; do
-    case $target in "$1"/*) printf '%s\n' "$target" ;; esac
-  done | sort -r | sed 's/\\x20/ /g'
-}
-
-# unmount_under leaves a mount that is busy as it is.
-unmount_under() {
-  mounts_under "$1" | while read -r target; do umount "$target" 2>/dev/null || :; done
-}
-
-# empty_folder deletes nothing across a mount. rm's own guard would not notice a bind mount of the same filesystem.
-empty_folder() {
-  [ -d "$1" ] || return 0
-  if [ -z "$(mounts_under "$1")" ]; then
-    find "$1" -xdev -mindepth 1 ! -name lost+found -delete
-  else
-    for entry in "$1"/* "$1"/.[!.]*; do
-      if [ -L "$entry" ] || [ ! -d "$entry" ]; then
-        rm -f "$entry" 2>/dev/null || :
-      elif ! findmnt --mountpoint "$entry" >/dev/null; then
-        (empty_folder "$entry")
-      fi
-    done
-  fi
-  rmdir "$1" 2>/dev/null || :
-}
-
-remove_containers() {
-  if [ -x $bin/containerd ] && [ -x $bin/crictl ] && systemctl start containerd.service 2>/dev/null; then
-    cri ps --quiet | xargs -r $bin/crictl --runtime-endpoint unix:///run/containerd/containerd.sock stop --timeout 10 >/dev/null 2>&1 || :
-    cri rmp --all --force >/dev/null 2>&1 || :
-  fi
-  # Whatever is left is killed with its cgroup.
-  systemctl kill --signal KILL kubepods.slice containerd.service 2>/dev/null || :
-  systemctl stop kubepods.slice 2>/dev/null || :
-  stop_unit containerd
-}
-
-remove_network() {
-  for device in reckon-vxlan reckon-pods kube-ipvs0; do
-    ip link delete $device 2>/dev/null || :
-  done
-  for tool in iptables ip6tables; do
-    rules=$($tool-save 2>/dev/null) || continue
-    ours='(^:|-A |-j |-g )(KUBE|CNI)-|RECKON-PODS'
-    if printf '%s\n' "$rules" | grep -qE -e "$ours"; then
-      printf '%s\n' "$rules" | grep -vE -e "$ours" | $tool-restore
-    fi
-  done
-  for family in ip ip6; do
-    nft delete table $family kube-proxy 2>/dev/null || :
-  done
-  rm -f /etc/cni/net.d/00-reckon.conflist /etc/NetworkManager/conf.d/reckon.conf
-}
-
 certify() {
   [ -z "$first_claim" ] || [ -e $bin/reckon-node ] || keep_displaced
   displace_registries
@@ -298,22 +241,3 @@ demote() {
 }
 
 stop_kubelet() { stop_unit kubelet; }
-
-# The claim goes last, so a clean-up that was cut short is still ours to finish.
-clean() {
-  stop_unit kubelet
-  stop_control_plane
-  remove_containers
-  remove_network
-  remove_registries
-  for folder in /var/lib/kubelet/pods /var/lib/kubelet/plugins /run/containerd; do unmount_under $folder; done
-  for folder in /var/lib/kubelet /var/lib/containerd /var/lib/cni /var/log/pods /var/log/containers /run/containerd /run/reckon-node "${kubeadm_folder%/}" "$work"; do
-    empty_folder "$folder"
-  done
-  remove_files $all_files
-  systemctl daemon-reload
-  rm -rf "$displaced" "$home/generated"
-  rmdir /etc/kubernetes/pki/etcd /etc/kubernetes/pki/scheduler /etc/kubernetes/pki $manifests /etc/kubernetes /etc/reckon-node/haproxy /etc/reckon-node \
-    "$registries" /etc/containerd /etc/cni/net.d /etc/cni /opt/cni/bin /opt/cni /opt/containerd/* /opt/containerd 2>/dev/null || :
-  release_claim
-}

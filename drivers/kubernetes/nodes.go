@@ -40,8 +40,8 @@ type Node struct {
 	// Labels and Taints are those that reckon has set, as they are now.
 	Labels map[string]string
 	Taints []config.Taint
-	// Cordoned says that reckon has cordoned it.
-	Cordoned bool
+	// Cordoned says that reckon has cordoned it, and Schedulable that nobody has.
+	Cordoned, Schedulable bool
 }
 
 // Node returns the node of that name, or nil if there is none.
@@ -55,7 +55,7 @@ func (c *Client) Node(ctx context.Context, name string) (*Node, error) {
 	}
 	node := &Node{
 		Version: object.Status.NodeInfo.KubeletVersion, Boot: object.Status.NodeInfo.BootID, Labels: map[string]string{},
-		Cordoned: object.Spec.Unschedulable && object.Annotations[cordonAnnotation] != "",
+		Cordoned: object.Spec.Unschedulable && object.Annotations[cordonAnnotation] != "", Schedulable: !object.Spec.Unschedulable,
 	}
 	if ready := readiness(object); ready.Status == core.ConditionTrue {
 		node.Ready = true

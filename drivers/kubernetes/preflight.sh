@@ -21,15 +21,24 @@ if systemctl is-active --quiet firewalld.service; then
   trusted=$(firewall-cmd --zone=trusted --list-sources 2>/dev/null)
   case " $trusted " in *" $pods "*) ;; *) fact closed "$pods" ;; esac
   if [ "$(firewall-cmd --get-default-zone 2>/dev/null)" != trusted ] && [ "${trusted:-$pods}" = "$pods" ]; then
+    rules=$(firewall-cmd --list-rich-rules 2>/dev/null)
     for port in $ports; do
-      firewall-cmd --quiet --query-port="$port" || fact closed "$port"
+      firewall-cmd --quiet --query-port="$port" || echo "$rules" | grep -q "port=\"${port%/*}\" protocol=\"${port#*/}\".* accept" || fact closed "$port"
     done
   fi
 elif command -v ufw >/dev/null && rules=$(ufw status verbose 2>/dev/null) && echo "$rules" | grep -q '^Status: active'; then
   fact firewall ufw
-  if ! echo "$rules" | grep -qE '^Default: allow \(incoming\)|^Anywhere.* ALLOW IN'; then
+  if ! echo "$rules" | grep -qE '^Default: allow \(incoming\)|^Anywhere( \(v6\))? +ALLOW IN'; then
     for port in $ports; do
       echo "$rules" | grep -qE "(^|[ ,])${port%/*}(,[0-9,]*)?(/${port#*/})? .*ALLOW IN" || fact closed "$port"
+    done
+  fi
+elif rules=$(iptables -w 5 -S INPUT 2>/dev/null) && echo "$rules" | grep -qE '^-P INPUT DROP|^-A INPUT -j (REJECT|DROP)'; then
+  fact firewall iptables
+  # What another chain does with a packet is not looked into.
+  if ! echo "$rules" | grep -v -e '-i lo ' | grep -qE '^-A INPUT( -[si] [^ ]*)* -j ACCEPT' && ! echo "$rules" | grep '^-A' | grep -qvE -e '-j (ACCEPT|REJECT|DROP|LOG)'; then
+    for port in $ports; do
+      echo "$rules" | grep -qE -e "-p ${port#*/} .*--dports? ([0-9,:]*,)?${port%/*}[ ,].*-j ACCEPT" || fact closed "$port"
     done
   fi
 fi

@@ -20,7 +20,7 @@ var (
 
 // tools holds the programs that a node needs besides, with their packages.
 var tools = map[string]string{
-	"ip": "iproute2 or iproute", "bridge": "iproute2 or iproute", "iptables": "iptables", "iptables-save": "iptables", "modprobe": "kmod",
+	"ip": "iproute2 or iproute", "bridge": "iproute2 or iproute", "iptables": "iptables", "iptables-save": "iptables", "modprobe": "kmod", "ethtool": "ethtool",
 	"mount": "mount or util-linux", "swapoff": "mount or util-linux", "nsenter": "util-linux",
 	"awk": "mawk or gawk", "find": "findutils", "xargs": "findutils",
 }

@@ -16,8 +16,12 @@ import (
 	"github.com/reckon/reckon/drivers/host"
 )
 
-//go:embed node.sh
-var nodeScript string
+var (
+	//go:embed node.sh
+	nodeScript string
+	//go:embed clean.sh
+	cleanScript string
+)
 
 const (
 	// KubeletUnit is the name of the kubelet's service.
@@ -123,7 +127,7 @@ func (l Layout) StopKubelet() host.Script { return l.script("stop_kubelet", nil,
 
 // Clean stops every container, and removes all of the node from the host.
 func (l Layout) Clean() host.Script {
-	script := l.script("clean", nil, nil)
+	script := l.script(cleanScript+"clean", nil, nil)
 	script.Unclaimed, script.Evidence = host.Skip, "/usr/local/bin/reckon-node"
 	return script
 }

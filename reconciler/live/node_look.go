@@ -176,7 +176,12 @@ func (l nodeLook) askAPI(ctx context.Context) (trouble string, system *fsm.Syste
 	if node != nil {
 		version, _ := config.ParseVersion(node.Version) // none until its kubelet has reported
 		_, worker := node.Labels[render.WorkerLabel]
-		l.seen.Object = &fsm.NodeObject{Exists: true, Ready: node.Ready, NoNetwork: node.NoNetwork, Version: version, Worker: worker, Cordoned: node.Cordoned}
+		// For a while after a reboot, the Node says what its kubelet said before.
+		current := node.Boot == l.probe.Boot
+		l.seen.Object = &fsm.NodeObject{
+			Exists: true, Ready: node.Ready && current, NoNetwork: node.NoNetwork && current, Version: version,
+			Worker: worker, Cordoned: node.Cordoned, Schedulable: node.Schedulable,
+		}
 		if len(node.Labels) > 0 {
 			l.seen.Object.Marks = render.Marks{Labels: node.Labels, Taints: node.Taints}.Digest()
 		}

@@ -1,6 +1,9 @@
 package plan
 
 import (
+	"fmt"
+	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/reckon/reckon/fsm"
@@ -47,25 +50,50 @@ func (p *planner) checkNode(h *fsm.Host) {
 			"install container-selinux, or set SELINUX=permissive in /etc/selinux/config and run setenforce 0")
 	}
 	if len(found.ClosedPorts) > 0 {
-		p.block(h.ID, reasonFirewall, found.Firewall+" shuts out "+strings.Join(found.ClosedPorts, ", "), "on the host: "+firewallFix(found))
+		p.block(h.ID, reasonFirewall, found.Firewall+" shuts out "+strings.Join(found.ClosedPorts, ", "), "on the host: "+firewallFix(found, p.nodesNetwork(h.NodeSeen().IP)))
 	}
 }
 
-// firewallFix returns the commands that open the ports. How far to open a host is not for reckon to decide unasked.
-func firewallFix(found fsm.NodePreflight) string {
+// firewallFix returns the commands that open the ports to the nodes alone: whoever reaches
+// the tunnel's port is on the pod network. How far to open a host is not for reckon to decide unasked.
+func firewallFix(found fsm.NodePreflight, nodes string) string {
+	family := "ipv4"
+	if strings.Contains(nodes, ":") {
+		family = "ipv6"
+	}
 	var commands []string
 	for _, closed := range found.ClosedPorts {
-		switch isPort := strings.HasSuffix(closed, "p"); {
+		switch port, protocol, _ := strings.Cut(closed, "/"); {
 		case found.Firewall == "ufw":
-			commands = append(commands, "ufw allow "+closed)
-		case isPort:
-			commands = append(commands, "firewall-cmd --permanent --add-port="+closed)
+			commands = append(commands, fmt.Sprintf("ufw allow from %s to any port %s proto %s", nodes, port, protocol))
+		case found.Firewall == "iptables":
+			commands = append(commands, fmt.Sprintf("iptables -I INPUT -s %s -p %s --dport %s -j ACCEPT", nodes, protocol, port))
+		case protocol == "tcp" || protocol == "udp":
+			commands = append(commands, fmt.Sprintf("firewall-cmd --permanent --add-rich-rule 'rule family=%s source address=%s port port=%s protocol=%s accept'", family, nodes, port, protocol))
 		default:
 			commands = append(commands, "firewall-cmd --permanent --zone=trusted --add-source="+closed)
 		}
 	}
-	if found.Firewall != "ufw" {
+	switch found.Firewall {
+	case "firewalld":
 		commands = append(commands, "firewall-cmd --reload")
+	case "iptables":
+		commands = append(commands, "and save the rules")
 	}
 	return strings.Join(commands, "; ")
+}
+
+// nodesNetwork returns a range that holds every node, or a word to put one in for if only a wide one would.
+func (p *planner) nodesNetwork(own netip.Addr) string {
+	narrowest, widest := 24, 16
+	if own.Is6() {
+		narrowest, widest = 64, 48
+	}
+	for bits := narrowest; bits >= widest && own.IsValid(); bits-- {
+		network := netip.PrefixFrom(own, bits).Masked()
+		if !slices.ContainsFunc(p.nodes, func(h *fsm.Host) bool { return h.Node.IP.IsValid() && !network.Contains(h.Node.IP) }) {
+			return network.String()
+		}
+	}
+	return "NODES_NETWORK"
 }

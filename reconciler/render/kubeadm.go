@@ -96,7 +96,12 @@ func (f *Fleet) KubeadmInputs(node Node, stamp string) []File {
 	files := []File{{private(KubeadmFolder + "kubeadm.yaml"), append([]byte(written), bytes.Join(documents, []byte("---\n"))...)}}
 
 	patches := map[string]string{
-		"kubeletconfiguration~reckon+merge.json": `{"authentication": {"x509": {"clientCAFile": "` + KubePKI + `ca.crt"}}}`,
+		// A kubelet that made its own Node would have no taints, and would come back after it was removed.
+		"kubeletconfiguration~reckon+merge.json": `{"authentication": {"x509": {"clientCAFile": "` + KubePKI + `ca.crt"}}, "registerNode": false}`,
+	}
+	if f.spreadsDNS() {
+		patches["corednsdeployment~reckon+strategic.json"] = `{"spec": {"template": {"spec": {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution":
+			[{"labelSelector": {"matchLabels": {"k8s-app": "kube-dns"}}, "topologyKey": "kubernetes.io/hostname"}]}}}}}}`
 	}
 	for _, service := range fsm.ControlPlane {
 		patches[string(service)+"~reckon+strategic.json"] = `{"spec": {"containers": [{"name": "` + string(service) +
@@ -108,6 +113,20 @@ func (f *Fleet) KubeadmInputs(node Node, stamp string) []File {
 		files = append(files, File{private(KubeadmFolder + "patches/" + name), []byte(patches[name])})
 	}
 	return files
+}
+
+// spreadsDNS reports whether CoreDNS's two pods can be kept apart, with a node to spare. Left to
+// themselves, both go to the first node that is Ready, and fail with it.
+func (f *Fleet) spreadsDNS() bool {
+	places := 0
+	for _, node := range f.Spec.Nodes {
+		if node.RunsKubelet() && len(node.Taints) == 0 {
+			if places++; places == 3 {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Stamp returns the mark of a static pod: its version, and what tells it from every other of that version.
@@ -232,7 +251,7 @@ func (f *Fleet) inputsOf(part fsm.Part, node Node) fsm.Digest {
 	case part == fsm.PartKubeProxy && !cluster.Proxy.Disabled:
 		return inputs("", encode(f.proxyConfiguration()), encode(cluster.ControlPlaneEndpoint))
 	case part == fsm.PartCoreDNS:
-		return inputs("corednsdeployment")
+		return inputs("corednsdeployment", encode(f.spreadsDNS()))
 	case !node.ControlPlane:
 	case part == fsm.PartAPIServer:
 		return inputs(string(fsm.APIServer), encode(cluster.APIServer), encode(cluster.Etcd), encode(node.IP), keys, []byte(f.DigestOf(fsm.PartEtcdTrust, node)))

@@ -128,7 +128,8 @@ func (f *Fleet) nodeSettings(node Node) []byte {
 
 func sysctls(address netip.Addr) []byte {
 	if address.Is6() {
-		return []byte(written + "net.ipv6.conf.all.forwarding = 1\n-net.bridge.bridge-nf-call-ip6tables = 1\n")
+		// Forwarding is left to reckon-node, which first sees to it that the host keeps its routes.
+		return []byte(written + "-net.bridge.bridge-nf-call-ip6tables = 1\n")
 	}
 	return []byte(written + "net.ipv4.ip_forward = 1\n-net.bridge.bridge-nf-call-iptables = 1\n")
 }

@@ -34,9 +34,24 @@ has_overlay() { grep -qw overlay /proc/filesystems; }
 has_bridge_filter() { [ -d /proc/sys/net/bridge ]; }
 
 is_on() { grep -qx 1 "/proc/sys/$1"; }
-turn_on() { echo 1 >"/proc/sys/$1"; }
+turn_on() {
+  # A host that forwards would stop heeding its router's advertisements, and lose its default route.
+  [ "$1" != net/ipv6/conf/all/forwarding ] || for setting in /proc/sys/net/ipv6/conf/*/accept_ra; do
+    case $setting in */all/* | */default/*) ;; *) ! grep -qx 1 "$setting" || echo 2 >"$setting" ;; esac
+  done
+  echo 1 >"/proc/sys/$1"
+}
 
 swap_is_off() { ! grep -q '^/' /proc/swaps; }
+
+# cloud-init may write /etc/hosts anew at every boot.
+restore_aliases() {
+  kept=/var/lib/reckon-host/aliases
+  if [ -s $kept ] && ! grep -qxF "$(head -n 1 $kept)" /etc/hosts; then
+    cat $kept /etc/hosts >/run/reckon-node/hosts
+    cat /run/reckon-node/hosts >/etc/hosts
+  fi
+}
 
 # NetworkManager would take down devices that it finds without a profile.
 unmanaged=/etc/NetworkManager/conf.d/reckon.conf
@@ -47,11 +62,10 @@ unmanage() {
   systemctl try-reload-or-restart NetworkManager.service 2>/dev/null || :
 }
 
+# Its alias says what it was made for, since what "ip -d" prints differs between systems.
 has_tunnel() {
-  case $(ip -d address show up dev "$tunnel") in
-    *"vxlan id 1 local $address "*" ${subnet%/*}/"*) ;;
-    *) return 1 ;;
-  esac
+  read -r made_for <"/sys/class/net/$tunnel/ifalias" && [ "$made_for" = "$address" ] &&
+    ip -o address show up dev "$tunnel" | grep -q " ${subnet%/*}/"
 }
 
 make_tunnel() {
@@ -60,7 +74,9 @@ make_tunnel() {
   ip link delete "$tunnel" 2>/dev/null || :
   ip link add "$tunnel" address "$mac" mtu $(($(cat "/sys/class/net/$card/mtu") - overhead)) \
     type vxlan id 1 local "$address" dev "$card" dstport 4789 nolearning
-  ip link set "$tunnel" up
+  # Some cards, vmxnet3 among them, send wrong checksums for what goes through a tunnel.
+  ethtool -K "$tunnel" tx-checksum-ip-generic off >/dev/null 2>&1 || :
+  ip link set "$tunnel" alias "$address" up
   # The host's own packets to other nodes' pods come from this address, so answers return through the tunnel.
   ip "$family" address add "${subnet%/*}" dev "$tunnel"
 }
@@ -98,11 +114,13 @@ make_routes() {
   }' /run/reckon-node/new | ip -batch -
 }
 
-# rule -C|-A TABLE CHAIN ARGUMENT...
+# rule -C|-A TABLE CHAIN ARGUMENT... checks a rule, or adds it: last, but before one that turns all else away.
 rule() {
-  verb=$1 table=$2 chain=$3
+  verb=$1 table=$2 chain=$3 place=
   shift 3
-  $iptables -w 10 -t "$table" "$verb" "$chain" -m comment --comment RECKON-PODS "$@"
+  [ "$verb" = -C ] || place=$($iptables -w 10 -t "$table" -S "$chain" | awk '/^-A/ { n++ } /^-A [A-Z]* -j (REJECT|DROP)/ { print n; exit }')
+  [ -z "$place" ] || verb=-I
+  $iptables -w 10 -t "$table" "$verb" "$chain" ${place:+"$place"} -m comment --comment RECKON-PODS "$@"
 }
 
 nat() { rule "$1" nat POSTROUTING -s "$pods" ! -d "$pods" -j MASQUERADE; }
@@ -149,9 +167,10 @@ export LC_ALL=C
 
 need 'the kernel has no overlay filesystem' has_overlay 'modprobe overlay'
 need 'the kernel has no br_netfilter' has_bridge_filter 'modprobe br_netfilter'
-for setting in $forwarding "net/bridge/bridge-nf-call-$iptables"; do
-  need "the sysctl $setting is off" "is_on $setting" "turn_on $setting"
+for sysctl in $forwarding "net/bridge/bridge-nf-call-$iptables"; do
+  need "the sysctl $sysctl is off" "is_on $sysctl" "turn_on $sysctl"
 done
+[ "$mode" = check ] || restore_aliases
 [ "$swap" = allowed ] || need 'swap is on' swap_is_off 'swapoff --all'
 [ -n "$subnet" ] || exit 0
 

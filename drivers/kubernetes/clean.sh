@@ -1,0 +1,104 @@
+#!/bin/sh
+# Takes a node off its host. It follows node.sh.
+# shellcheck disable=SC2154,SC2086 # Variables come from the host driver's script; lists hold no spaces. See scripts.go.
+
+# read_mounts lists every mount point, the deepest first. Without that list, nothing may be deleted.
+read_mounts() {
+  mounts=$(findmnt --raw --noheadings --output TARGET) || die 'cannot list the mounts'
+  mounts=$(env printf '%b\n' "$mounts" | sort -r)
+}
+
+is_mounted() { printf '%s\n' "$mounts" | grep -qxF -- "$1"; }
+
+mounts_under() {
+  printf '%s\n' "$mounts" | while IFS= read -r target; do
+    case $target in "$1"/*) printf '%s\n' "$target" ;; esac
+  done
+}
+
+# unmount_under leaves a mount that is busy, or whose server is gone, as it is.
+unmount_under() {
+  read_mounts
+  folder=$(readlink -m "$1")
+  mounts_under "$folder" | while IFS= read -r target; do timeout -k 1 10 umount --no-canonicalize "$target" 2>/dev/null || :; done
+}
+
+# empty_folder deletes nothing across a mount, and does not so much as examine one. rm's
+# own guard would not notice a bind mount of the same filesystem. Its path holds no link.
+empty_folder() {
+  [ -d "$1" ] || return 0
+  if [ -z "$(mounts_under "$1")" ]; then
+    find "$1" -xdev -mindepth 1 ! -name lost+found -delete
+    return
+  fi
+  for entry in "$1"/* "$1"/.[!.]* "$1"/..?*; do
+    if is_mounted "$entry"; then
+      continue
+    elif [ -L "$entry" ] || [ ! -d "$entry" ]; then
+      rm -f "$entry"
+    else
+      (empty_folder "$entry")
+      rmdir "$entry" 2>/dev/null || :
+    fi
+  done
+}
+
+# remove_containers gives them 10 s, side by side, which lets an API server see its clients off.
+remove_containers() {
+  if [ -x $bin/containerd ] && [ -x $bin/crictl ] && systemctl start containerd.service 2>/dev/null; then
+    for container in $(cri ps --quiet); do
+      cri stop --timeout 10 "$container" >/dev/null 2>&1 &
+    done
+    wait
+    unmount_volumes
+    cri rmp --all --force >/dev/null 2>&1 || :
+  fi
+  # Whatever is left is killed with its cgroup.
+  systemctl kill --signal KILL kubepods.slice containerd.service 2>/dev/null || :
+  systemctl stop kubepods.slice 2>/dev/null || :
+  stop_unit containerd
+}
+
+# unmount_volumes comes while the pod network is there, since a volume's server may lie behind that.
+unmount_volumes() {
+  unmount_under /var/lib/kubelet/pods
+  unmount_under /var/lib/kubelet/plugins
+}
+
+remove_network() {
+  for device in reckon-vxlan reckon-pods kube-ipvs0; do
+    ip link delete $device 2>/dev/null || :
+  done
+  for tool in iptables ip6tables; do
+    rules=$($tool-save 2>/dev/null) || continue
+    ours='(^:|-A |-j |-g )(KUBE|CNI)-|RECKON-PODS'
+    if printf '%s\n' "$rules" | grep -qE -e "$ours"; then
+      printf '%s\n' "$rules" | grep -vE -e "$ours" | $tool-restore
+    fi
+  done
+  for family in ip ip6; do
+    nft delete table $family kube-proxy 2>/dev/null || :
+  done
+  rm -f /etc/cni/net.d/00-reckon.conflist /etc/NetworkManager/conf.d/reckon.conf
+}
+
+# The claim goes last, so a clean-up that was cut short is still ours to finish.
+clean() {
+  stop_unit kubelet
+  remove_containers
+  unmount_volumes
+  unmount_under /run/containerd
+  remove_network
+  remove_registries
+  read_mounts
+  for folder in /var/lib/kubelet /var/lib/containerd /var/lib/cni /var/log/pods /var/log/containers /run/containerd /run/reckon-node "${kubeadm_folder%/}" "$work"; do
+    empty_folder "$(readlink -m "$folder")"
+    rmdir "$folder" 2>/dev/null || :
+  done
+  remove_files $all_files
+  systemctl daemon-reload
+  rm -rf "$displaced" "$home/generated"
+  rmdir /etc/kubernetes/pki/etcd /etc/kubernetes/pki/scheduler /etc/kubernetes/pki $manifests /etc/kubernetes /etc/reckon-node/haproxy /etc/reckon-node \
+    "$registries" /etc/containerd /etc/cni/net.d /etc/cni /opt/cni/bin /opt/cni /opt/containerd/* /opt/containerd 2>/dev/null || :
+  release_claim
+}
