@@ -174,7 +174,7 @@ func (s *State) noteNode(h *Host, now time.Time) {
 		return
 	}
 	if object := seen.Object; object != nil && object.Exists && s.ownsName(h) {
-		// A kubelet makes its Node again as it starts, even one that had left while it was off.
+		// Whoever made it, a Node of its name has to go when it leaves.
 		node.Listed, node.Version = true, object.Version
 	}
 	if !node.Listed {

@@ -106,10 +106,7 @@ func (s *sim) control(k *kube) {
 			continue
 		}
 		kubelet := m.services[fsm.Kubelet]
-		if !kubelet.registered {
-			kubelet.registered = true
-			k.ensure(m.nodeName())
-		}
+		// Only reckon makes a Node: kubelets run with registerNode off.
 		if n := k.node(m.nodeName()); n != nil {
 			settings, runtime := kubelet.loaded[fsm.PartKubelet].settings(), m.services[fsm.Containerd] != nil
 			networked := k.network || settings.Network.Plugin == config.NetworkBuiltin
@@ -151,8 +148,7 @@ func (s *sim) schedule(k *kube) {
 		if k.dns == nil && k.system[fsm.PartCoreDNS] != "" {
 			k.dns = n
 		}
-		// A Node without reckon's marks lacks the taint that keeps pods off a control plane.
-		if n.worker() || n.marks == nil {
+		if n.worker() {
 			workers = append(workers, n)
 		}
 	}

@@ -49,8 +49,6 @@ type service struct {
 	warm, stopping bool
 	// ready is since when it has been, or zero.
 	ready time.Time
-	// registered says that a kubelet has made sure of its Node, which it does only once.
-	registered bool
 }
 
 var units = []fsm.Service{fsm.Containerd, fsm.Kubelet}

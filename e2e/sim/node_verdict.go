@@ -14,7 +14,7 @@ import (
 )
 
 // judgeNodes confirms convergence: the wanted hosts are the Nodes, are Ready, and run what the file says.
-func (s *sim) judgeNodes(report plan.Report) error {
+func (s *sim) judgeNodes() error {
 	spec, k := s.ledger.spec, s.currentKube()
 	switch {
 	case spec.Kubernetes == nil:
@@ -24,9 +24,7 @@ func (s *sim) judgeNodes(report plan.Report) error {
 	}
 	s.reactNodes()
 	for _, n := range k.nodes {
-		// A kubelet that reckon cannot reach makes its Node again as it boots.
-		owed := slices.ContainsFunc(report.Nodes, func(node plan.NodeReport) bool { return node.Name == n.name && node.CleanupOwed })
-		if !owed && !slices.ContainsFunc(spec.Nodes, func(node config.Node) bool { return node.Name == n.name && node.RunsKubelet() }) {
+		if !slices.ContainsFunc(spec.Nodes, func(node config.Node) bool { return node.Name == n.name && node.RunsKubelet() }) {
 			return fmt.Errorf("it claims to have converged, and %s is a Node that the file does not name", n.name)
 		}
 	}

@@ -25,7 +25,7 @@ func (s *sim) judge(report plan.Report) error {
 	case report.Phase == fsm.Destroyed && !report.Stuck:
 		return s.judgeLeftovers(report)
 	case report.Converged:
-		return errors.Join(s.judgeMembers(), s.judgeNodes(report), s.judgeLeftovers(report))
+		return errors.Join(s.judgeMembers(), s.judgeNodes(), s.judgeLeftovers(report))
 	case !report.Stuck:
 		return fmt.Errorf("it is neither converged nor blocked: running %v, waiting %v, blocked %v", report.Running, report.Waiting, report.Blocked)
 	}

@@ -83,6 +83,10 @@ func (f forecast) affectNode(h *fsm.Host, sighting *fsm.Sighting, action fsm.Act
 	case fsm.Pull:
 		deliver(fsm.PartImages)
 	case fsm.JoinNode, fsm.Label:
+		if len(action.Through) == 0 {
+			// With no API server yet, its Node is made by a later step.
+			break
+		}
 		cordoned := seen.Object != nil && seen.Object.Cordoned
 		if action.Verb == fsm.JoinNode || seen.Object == nil || !seen.Object.Exists {
 			seen.Object, f.started[h.ID] = &fsm.NodeObject{Exists: true, Cordoned: cordoned}, true
@@ -121,7 +125,7 @@ func (f forecast) settleNodes() {
 		f.changeNode(h, func(sighting *fsm.Sighting) {
 			seen := sighting.Node
 			if seen.Object == nil {
-				seen.Object = &fsm.NodeObject{Exists: true, Marks: render.MarksOf(h.Config).Digest(), Worker: h.Config.Has(config.RoleWorker)}
+				seen.Object = &fsm.NodeObject{}
 			}
 			// The kubelet starts every static pod that it finds.
 			for _, service := range f.NodeServices(h) {

@@ -103,7 +103,7 @@ func labelNodes(p *planner) {
 		}
 		switch {
 		case !object.Exists:
-			// A control plane that came up before any API server did is about to make its own.
+			// It was deleted, or is that of a control plane that started before any API server did.
 			p.startThrough(h, fsm.Action{Verb: fsm.Label, Why: "it has no Node object"})
 		case object.Marks == render.MarksOf(h.Config).Digest(), stopsWorking(h) && !evicted(h):
 		case object.Marks == "" || !p.tentative(h):
