@@ -25,6 +25,11 @@ func (p crashPoint) String() string {
 	return fmt.Sprintf("%s after %s number %d began", p.after, p.action, p.nth)
 }
 
+// counts reports whether a line of the daemon's log is one of those that the point is the nth of.
+func (p crashPoint) counts(line logLine) bool {
+	return line.Sequence != 0 && (p.action == "" || line.Type == string(events.ActionStarted) && strings.TrimSuffix(strings.Fields(line.Message)[0], ":") == p.action)
+}
+
 // crashAt saves the file and runs the daemon until kill -9 ends it at that
 // point, or it has converged. Another then finishes the job. It returns how
 // many events the first had logged when it was killed.
@@ -53,7 +58,7 @@ func (r *rig) runUntil(point crashPoint) (seen int, crashed bool) {
 			return
 		}
 		seen++
-		if point.action == "" || line.Type == string(events.ActionStarted) && strings.TrimSuffix(strings.Fields(line.Message)[0], ":") == point.action {
+		if point.counts(line) {
 			matches++
 		}
 		crashed = matches == point.nth && point.nth > 0

@@ -264,11 +264,32 @@ func TestVersionEditRollsNewBinaries(t *testing.T) {
 
 	r.file.version = "3.7.4"
 	r.expect(2, r.applyArgs(), "one minor at a time")
+	r.file.version, r.file.etcd = etcdVersion, "args: {enable-v2: true}"
+	r.expect(2, r.applyArgs(), "dropped the flag enable-v2")
 
+	// A member that does not come back halts the roll, and reverting the edit mends it.
+	r.file.etcd = ""
+	for i := 1; i <= 3; i++ {
+		r.sh(i, `mkdir /etc/systemd/system/etcd.service.d; printf '[Service]\nExecStartPre=/bin/sh -c "etcd --version | grep -q 3.5.36"\n' >/etc/systemd/system/etcd.service.d/only.conf
+			systemctl daemon-reload`)
+	}
 	mark := r.mark()
+	r.expect(1, r.applyArgs(), "RollHalted")
+	if names := slices.Compact(r.hostsOf(mark, "restart")); len(names) != 1 || len(r.hostsOf(mark, "snapshot")) == 0 {
+		t.Fatalf("the actions were %q", r.actions(mark))
+	}
+	r.file.version = "3.5.36"
+	r.apply().allRun("3.5.36")
+	for i := 1; i <= 3; i++ {
+		r.says(r.sh(i, "rm -r /etc/systemd/system/etcd.service.d; systemctl daemon-reload; pgrep -ax etcd"), "--experimental-watch-progress")
+	}
+
+	mark = r.mark()
 	r.file.version = etcdVersion
 	r.apply().oneAtATime(mark)
 	r.allRun(etcdVersion)
+	r.file.version = "3.5.36"
+	r.expect(2, r.applyArgs(), "cannot go back", "restore a backup")
 
 	// What a daemon leaves that dies between writing a new binary and restarting.
 	r.file.version = "3.7.4"

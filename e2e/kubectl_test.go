@@ -50,12 +50,6 @@ func newCluster(t *testing.T, hosts int, version string, options ...lab.Option) 
 	return c
 }
 
-// step names the next part of a scenario. They share a cluster, so the first that fails ends the test.
-func (c *cluster) step(what string) {
-	c.t.Helper()
-	c.t.Logf("%s  %s", time.Now().Format(time.TimeOnly), what)
-}
-
 // give sets the roles of hosts in the file. With none, it drops them.
 func (c *cluster) give(roles string, hosts ...int) *cluster {
 	for _, i := range hosts {

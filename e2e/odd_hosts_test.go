@@ -56,18 +56,18 @@ func TestHostsOwnSettingsMisleadNothing(t *testing.T) {
 	r.untouched(1, 2, 3)
 }
 
-func TestClusterThatRefusesWritesHasNotConverged(t *testing.T) {
+func TestRaisingTheQuotaEndsNOSPACE(t *testing.T) {
 	r := newRig(t, 1).members(1)
 	r.file.etcd = "args: {quota-backend-bytes: 100000}"
 	env := r.apply().env()
+	keys := 0
 	r.eventually("etcd to run out of space", func() bool {
-		return strings.Contains(r.tryEtcdctl(env, "put", "big", strings.Repeat("x", 50000)).all(), "space exceeded")
+		keys++
+		return strings.Contains(r.tryEtcdctl(env, "put", fmt.Sprint(keys), strings.Repeat("x", 50000)).all(), "space exceeded")
 	})
-	r.expect(1, r.applyArgs(), "EtcdAlarm", "NOSPACE")
+	r.expect(1, r.applyArgs(), "EtcdAlarm", "NOSPACE", "raise quota-backend-bytes")
 
 	r.file.etcd = ""
-	r.expect(1, r.applyArgs(), "restart", "etcdctl alarm disarm")
-	r.etcdctl(env, "alarm", "disarm")
 	r.apply().etcdctl(env, "put", "small", "x")
 }
 

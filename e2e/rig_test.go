@@ -60,7 +60,9 @@ type rig struct {
 	binary string
 	// path is the cluster file, and state the state folder.
 	path, state string
-	file        clusterFile
+	// keyFile is empty for the one in the state folder.
+	keyFile string
+	file    clusterFile
 }
 
 // clusterFile is what the operator writes.
@@ -102,6 +104,12 @@ func (r *rig) withNewOperator() *rig {
 		}
 	})
 	return &other
+}
+
+// step names the next part of a scenario. They share a cluster, so the first that fails ends the test.
+func (r *rig) step(what string) {
+	r.t.Helper()
+	r.t.Logf("%s  %s", time.Now().Format(time.TimeOnly), what)
 }
 
 // members makes the file name these hosts.
@@ -167,7 +175,7 @@ func (r *rig) sh(host int, script string) string {
 
 func (r *rig) command(ctx context.Context, args ...string) *exec.Cmd {
 	command := r.lab.Command(ctx, r.binary, args...)
-	command.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Dir(r.path), "RECKON_STATE_DIR=" + r.state}
+	command.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Dir(r.path), "RECKON_STATE_DIR=" + r.state, "RECKON_KEY_FILE=" + r.keyFile}
 	return command
 }
 
@@ -181,7 +189,7 @@ func (r result) all() string { return r.stdout + r.stderr }
 
 func (r *rig) try(args ...string) result {
 	// Not the test's context, which has ended by the time that clean-ups run.
-	ctx, cancel := context.WithTimeout(context.Background(), patience+time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), 4*patience)
 	defer cancel()
 	return finish(r.command(ctx, args...))
 }

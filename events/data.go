@@ -57,3 +57,26 @@ type Certificate struct {
 	Serial   string    `json:"serial"`
 	NotAfter time.Time `json:"notAfter"`
 }
+
+// Rotation is the data of certificate.rotating and certificate.rotated.
+type Rotation struct {
+	// CA is "etcd" or "kubernetes".
+	CA string `json:"ca"`
+	// By is set on the first.
+	By string `json:"by,omitempty"`
+}
+
+// Backup is the data of every backup event.
+type Backup struct {
+	// By is set on backup.requested, and Error on backup.failed. All else is set on backup.succeeded.
+	By    string `json:"by,omitempty"`
+	Error string `json:"error,omitempty"`
+
+	ID string `json:"id,omitempty"`
+	// To is the folder or s3:// URL that holds it.
+	To    string    `json:"to,omitempty"`
+	Taken time.Time `json:"taken,omitzero"`
+	// Bytes is its size, and EtcdRevision that of its snapshot.
+	Bytes        int64 `json:"bytes,omitempty"`
+	EtcdRevision int64 `json:"etcdRevision,omitempty"`
+}

@@ -17,6 +17,7 @@ const (
 	KindRevision    Kind = "revision"
 	KindCluster     Kind = "cluster"
 	KindCertificate Kind = "certificate"
+	KindBackup      Kind = "backup"
 )
 
 // A member entered a state. The data is a [Transition].
@@ -59,6 +60,8 @@ const (
 	HostTrusted     Type = "reckon.host.trusted"
 	HostDraining    Type = "reckon.host.draining"
 	HostUncordoned  Type = "reckon.host.uncordoned"
+	HostRebooting   Type = "reckon.host.rebooting"
+	HostRebooted    Type = "reckon.host.rebooted"
 	HostMoved       Type = "reckon.host.moved"
 	HostForgotten   Type = "reckon.host.forgotten"
 )
@@ -72,26 +75,42 @@ const (
 
 // Something became true of the whole cluster.
 const (
-	ClusterCreated        Type = "reckon.cluster.created"
-	ClusterImported       Type = "reckon.cluster.imported"
-	ClusterTakenOver      Type = "reckon.cluster.taken-over"
-	ClusterObserved       Type = "reckon.cluster.observed"
-	ClusterSystemObserved Type = "reckon.cluster.system-observed"
-	ClusterConverged      Type = "reckon.cluster.converged"
-	ClusterDiverged       Type = "reckon.cluster.diverged"
-	ClusterBlocked        Type = "reckon.cluster.blocked"
-	ClusterUnblocked      Type = "reckon.cluster.unblocked"
-	ClusterPaused         Type = "reckon.cluster.paused"
-	ClusterResumed        Type = "reckon.cluster.resumed"
-	ClusterRetried        Type = "reckon.cluster.retried"
-	ClusterQuorumLost     Type = "reckon.cluster.quorum-lost"
-	ClusterQuorumRestored Type = "reckon.cluster.quorum-restored"
-	ClusterDestroying     Type = "reckon.cluster.destroying"
-	ClusterDestroyed      Type = "reckon.cluster.destroyed"
+	ClusterCreated          Type = "reckon.cluster.created"
+	ClusterImported         Type = "reckon.cluster.imported"
+	ClusterTakenOver        Type = "reckon.cluster.taken-over"
+	ClusterObserved         Type = "reckon.cluster.observed"
+	ClusterSystemObserved   Type = "reckon.cluster.system-observed"
+	ClusterConverged        Type = "reckon.cluster.converged"
+	ClusterDiverged         Type = "reckon.cluster.diverged"
+	ClusterBlocked          Type = "reckon.cluster.blocked"
+	ClusterUnblocked        Type = "reckon.cluster.unblocked"
+	ClusterPaused           Type = "reckon.cluster.paused"
+	ClusterResumed          Type = "reckon.cluster.resumed"
+	ClusterRetried          Type = "reckon.cluster.retried"
+	ClusterQuorumLost       Type = "reckon.cluster.quorum-lost"
+	ClusterQuorumRestored   Type = "reckon.cluster.quorum-restored"
+	ClusterRestoring        Type = "reckon.cluster.restoring"
+	ClusterRestored         Type = "reckon.cluster.restored"
+	ClusterRestoreCancelled Type = "reckon.cluster.restore-cancelled"
+	ClusterDestroying       Type = "reckon.cluster.destroying"
+	ClusterDestroyed        Type = "reckon.cluster.destroyed"
 )
 
 // CertificateIssued says that an operator was given a client certificate. The data is a [Certificate].
 const CertificateIssued Type = "reckon.certificate.issued"
+
+// The replacement of a CA was asked for, or is complete. The data is a [Rotation].
+const (
+	CertificateRotating Type = "reckon.certificate.rotating"
+	CertificateRotated  Type = "reckon.certificate.rotated"
+)
+
+// A backup was asked for, or a try at one ended. The data is a [Backup].
+const (
+	BackupRequested Type = "reckon.backup.requested"
+	BackupSucceeded Type = "reckon.backup.succeeded"
+	BackupFailed    Type = "reckon.backup.failed"
+)
 
 // Types returns every type that this version writes.
 func Types() []Type {
@@ -100,12 +119,13 @@ func Types() []Type {
 		NodeAbsent, NodeCerts, NodeInstalled, NodeMember, NodeHealthy, NodeDegraded, NodeLeaving,
 		ActionStarted, ActionSucceeded, ActionFailed,
 		HostObserved, HostUnreachable, HostReachable, HostDrifted, HostBlocked, HostUnblocked, HostTrusted,
-		HostDraining, HostUncordoned, HostMoved, HostForgotten,
+		HostDraining, HostUncordoned, HostRebooting, HostRebooted, HostMoved, HostForgotten,
 		RevisionAccepted, RevisionHeld, RevisionRejected,
 		ClusterCreated, ClusterImported, ClusterTakenOver, ClusterObserved, ClusterSystemObserved,
 		ClusterConverged, ClusterDiverged, ClusterBlocked, ClusterUnblocked,
 		ClusterPaused, ClusterResumed, ClusterRetried, ClusterQuorumLost, ClusterQuorumRestored, ClusterDestroying, ClusterDestroyed,
-		CertificateIssued,
+		ClusterRestoring, ClusterRestored, ClusterRestoreCancelled,
+		CertificateIssued, CertificateRotating, CertificateRotated, BackupRequested, BackupSucceeded, BackupFailed,
 	}
 }
 

@@ -23,9 +23,12 @@ type Action struct {
 	Member   ID        `json:"member,omitempty"`
 	Gate     *Gate     `json:"gate,omitempty"`
 
+	// CA says which one a step of a replacement is about.
+	CA CA `json:"ca,omitempty"`
+
 	// Services are those of a node that the action starts afresh.
 	Services []Service `json:"services,omitempty"`
-	// Through are the control planes whose API the action may use. They stay free for other actions.
+	// Through are the hosts whose API, or whose member, the action may use. They stay free for other actions.
 	Through []HostID `json:"through,omitempty"`
 	// Standbys are the other control planes that must be ready just before the action takes effect.
 	Standbys []HostID `json:"standbys,omitempty"`
@@ -62,6 +65,8 @@ type Gate struct {
 type Founding struct {
 	Token    string   `json:"token"`
 	Founders []HostID `json:"founders"`
+	// Restores says that they begin with a snapshot's data, and never empty.
+	Restores bool `json:"restores,omitempty"`
 }
 
 // Project is an upstream project, or a program that has a download of its own.
@@ -123,7 +128,8 @@ type Yield struct {
 	Authority *Authority `json:"authority,omitempty"`
 	Programs  Digests    `json:"programs,omitempty"`
 	// Holding names a pod that an eviction has left on the node, and why.
-	Holding string `json:"holding,omitempty"`
+	Holding string        `json:"holding,omitempty"`
+	Backup  *BackupRecord `json:"backup,omitempty"`
 }
 
 // OpenAction is an action that has started and has no outcome yet.

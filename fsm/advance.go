@@ -11,6 +11,10 @@ import (
 // machine as far as the facts carry it, forgets the hosts that have left, and
 // notes the loss and return of quorum.
 func (d *Draft) Advance() {
+	for len(d.news) > 0 && d.err == nil {
+		d.Record(d.news[0])
+	}
+	d.cancelVoidRestore()
 	for _, h := range slices.Clone(d.Hosts) {
 		if to := d.movedTo(h); to != nil {
 			d.Record(&hostMoved{to.ID, h.ID.Address})
@@ -19,6 +23,9 @@ func (d *Draft) Advance() {
 	for _, h := range slices.Clone(d.Hosts) {
 		d.walk(h, events.KindNode, d.nextNodeState)
 		d.walk(h, events.KindMember, d.nextState)
+		if h.backFromReboot() {
+			d.Record(&hostRebooted{h.ID})
+		}
 		if reason := d.reasonToForget(h); reason != "" {
 			d.Record(&hostForgotten{h.ID, reason})
 		}
@@ -128,6 +135,8 @@ func (s *State) Ailment(h *Host) string {
 		return "etcd is not running"
 	case seen.Answer == nil:
 		return "etcd is running but does not answer"
+	case s.Restore != nil && s.Restore.Committed:
+		return "it is being restored"
 	case seen.Answer.Member != h.Member.ID:
 		return "etcd answers as another member"
 	}

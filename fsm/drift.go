@@ -30,7 +30,7 @@ func drift(h *Host, seen *Sighting) changes {
 }
 
 func (c *changes) member(before, seen *Sighting) {
-	c.files(slices.Concat(Setup, []Part{PartCA, PartCAKey}), before.Files, seen.Files)
+	c.files(slices.Concat(Setup, []Part{PartCA, PartCAKey, PartBackupTimer}), before.Files, seen.Files)
 	c.leaves(Leaves, before.Certificates, seen.Certificates)
 	c.exposed(before.Exposed, seen.Exposed)
 	c.note(before.Enabled && !seen.Enabled, "the unit is disabled or changed")

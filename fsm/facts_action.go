@@ -36,12 +36,18 @@ func (f *ActionStarted) apply(s *State, now time.Time) error {
 		runner.changed, s.fences[runner.MachineID] = s.Sequence, s.Sequence
 	}
 	if f.Founding != nil {
-		s.Etcd.Founding = f.Founding
+		s.Etcd.Founding, s.Etcd.Lineage = f.Founding, f.Founding.Token
 	}
 	switch h := s.Host(f.Host); f.Verb {
-	case Restart:
+	case Restart, Defragment:
 		h.Member.Disrupted = true
-	case Found, Join:
+	case Reboot:
+		h.beginReboot(now)
+	case Backup:
+		s.Backups.taking = s.BackupBasis()
+	case CommitRestore:
+		s.commitRestore()
+	case Found, Join, Restore:
 		// The volume may be unmounted before a look has seen the data on it.
 		h.Member.Filesystem = h.Sighting.Filesystem
 	default:
@@ -93,6 +99,9 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 	if action.Verb.ChangesMembership() {
 		s.Etcd.Stale, s.Etcd.changed = true, s.Sequence
 	}
+	if action.Verb == Disarm {
+		s.outdateMembers()
+	}
 	if action.Verb == Configure {
 		s.Kubernetes.Stale, s.Kubernetes.changed = true, s.Sequence
 	}
@@ -134,7 +143,7 @@ func (s *State) pardon() {
 		// A join that left its learner running is not tried again, so its failure is a finding that stands.
 		return key.verb != Join || !s.Host(key.host).Running()
 	})
-	s.pardoned = s.Sequence
+	s.pardoned, s.Etcd.Compacted = s.Sequence, time.Time{}
 }
 
 func (s *State) forgetAttempts(host HostID) {
@@ -166,11 +175,30 @@ func (f *ActionSucceeded) apply(s *State, now time.Time) error {
 		action.Release.Project = cmp.Or(action.Release.Project, ProjectEtcd)
 		s.Releases[action.Release] = f.Programs
 	case Snapshot:
-		if record := (SnapshotRecord{action.Member, action.Release.Version, now}); record.Member != 0 {
+		switch record := (SnapshotRecord{action.Member, action.Release.Version, now}); {
+		case record.Member != 0:
 			s.Etcd.BeforeRemoval = record
-		} else {
+		case record.Version.Major != 0:
 			s.Etcd.BeforeUpgrade = record
+		case s.Restore != nil:
+			s.Restore.Saved = true
 		}
+	case Defragment:
+		h.Member.Defragmented = now
+	case Compact:
+		s.Etcd.Compacted = now
+	case Reboot:
+		if h.Reboot != nil {
+			h.Reboot.Sent = true
+		}
+	case Backup:
+		s.noteBackup(action, f.Backup)
+	case FinishRestore:
+		s.finishRestore(action)
+	case Sweep:
+		s.Kubernetes.Unswept = s.Kubernetes.Unswept && action.Sequence < s.Kubernetes.restored
+	case AppointCA, HandOverCA, RetireCA, ConfirmCA:
+		s.stepRotation(action, f.Authority)
 	case Drain:
 		if h.Maintenance == Draining {
 			h.Maintenance = Drained
@@ -205,6 +233,9 @@ func (f *ActionFailed) apply(s *State, now time.Time) error {
 	}
 	if !f.Interrupted && action.Sequence > s.pardoned {
 		s.countTry(action, now, f)
+	}
+	if action.Verb == Backup && !f.Interrupted {
+		s.news = append(s.news, &backupFailed{events.Backup{Error: f.Error}})
 	}
 	if action.Verb == IssueCerts || action.Verb == CertifyNode {
 		s.lateClaims[s.Host(action.Host).MachineID] = now.Add(action.Verb.Linger())

@@ -28,11 +28,16 @@ func (f *Created) apply(s *State, _ time.Time) error {
 type Imported struct {
 	Request
 	Log string `json:"log"`
+	// Inherits says that the copy takes the original's place, to restore its cluster.
+	Inherits bool `json:"inherits,omitempty"`
 }
 
 func (*Imported) about() (events.Type, HostID) { return events.ClusterImported, HostID{} }
 
-func (f *Imported) apply(s *State, _ time.Time) error {
+func (f *Imported) apply(s *State, now time.Time) error {
+	if f.Inherits {
+		s.inherit(now)
+	}
 	s.LogID, s.Converged = f.Log, 0
 	for _, h := range s.Hosts {
 		s.outdate(h)
@@ -140,7 +145,7 @@ func (s *State) noteRetiredFounder(h *Host) {
 // dropVoidFounding forgets a founding once the file has changed its founders,
 // if every one of the old is seen never to have run.
 func (s *State) dropVoidFounding() {
-	if s.Etcd.Founding == nil || s.Etcd.Formed() {
+	if s.Etcd.Founding == nil || s.Etcd.Formed() || s.Etcd.Founding.Restores {
 		return
 	}
 	changed := false
@@ -277,10 +282,11 @@ func (*DestroyRequested) about() (events.Type, HostID) { return events.ClusterDe
 func (*DestroyRequested) apply(s *State, _ time.Time) error {
 	s.Phase, s.Held, s.Rejected, s.Converged = Destroying, nil, nil, 0
 	s.Etcd, s.Kubernetes = Etcd{Retired: map[ID]bool{}}, Kubernetes{}
+	s.Backups, s.Restore = Backups{}, nil
 	s.pardon()
 	for _, h := range s.Hosts {
 		s.outdate(h)
-		h.Wanted, h.Condemned, h.Maintenance = false, h.Touched(), InService
+		h.Wanted, h.Condemned, h.Maintenance, h.Reboot = false, h.Touched(), InService, nil
 		h.Member.Wanted, h.Member.Seat, h.Member.Stalls = false, Seat{}, 0
 		h.Node.Wanted, h.Node.Subnet, h.Node.Force = false, 0, false
 		h.Node.unlist()

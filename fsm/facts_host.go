@@ -47,6 +47,10 @@ func (f *hostObserved) about() (events.Type, HostID) { return events.HostObserve
 
 func (f *hostObserved) apply(s *State, now time.Time) error {
 	h, seen := s.Host(f.Host), f.Sighting
+	if h.AwaitsBoot() && seen.Boot != h.Reboot.From {
+		// What starts at boot gets its time from here.
+		h.Acted, h.Node.Restarted = now, now
+	}
 	h.Sighting, h.Failure, h.Stale, h.unconfirmed = seen, nil, false, false
 
 	// While nothing depends on which machine it is, any will do.
@@ -64,10 +68,11 @@ func (f *hostObserved) apply(s *State, now time.Time) error {
 		h.touchMember(s.Spec().Etcd.DataDir)
 	}
 	h.Node.Touched = h.Node.Touched || ours && seen.Claim.Node
+	h.Node.Astray = h.Node.Astray && h.runsControlPlane()
 	if !s.ClaimedByOther(h) {
 		s.noteNode(h, now)
 	}
-	h.Ahead = ours && seen.Claim.Fence > s.highestFence(h)
+	h.Ahead = ours && seen.Claim.Log == s.LogID && seen.Claim.Fence > s.highestFence(h)
 	if s.InCluster(h) {
 		// A host that has lost its claim has lost the receipt that lies beside it.
 		if !ours || !seen.ClaimsMember() || seen.Born != "" && seen.Born == s.Ticket(h) {
@@ -113,8 +118,11 @@ func (s *State) noteMember(h *Host) {
 	if answer := h.Sighting.Answer; answer != nil && answer.Member == h.Member.ID {
 		h.Member.Version = answer.Version
 	}
+	if s.Serving(h) && !slices.Contains(h.Sighting.Answer.Alarms, NoSpace) {
+		s.Etcd.Compacted = time.Time{}
+	}
 	// While an action is open, the sighting may be from before its restart.
-	if s.Serving(h) && h.Running() && h.Busy == 0 {
+	if s.Serving(h) && h.Running() && h.Busy == 0 && !h.AwaitsBoot() {
 		h.Member.Proven, h.Member.Disrupted, h.Member.Stalls = h.Sighting.Process.Loaded, false, 0
 	}
 }
@@ -197,7 +205,7 @@ func (f *HostDraining) apply(s *State, _ time.Time) error {
 	return nil
 }
 
-// HostUncordoned ends a host's maintenance, or withdraws the request for it.
+// HostUncordoned ends a host's maintenance, or withdraws the request for that or for a reboot.
 type HostUncordoned struct {
 	Host HostID `json:"host"`
 	By   string `json:"by"`
@@ -205,8 +213,11 @@ type HostUncordoned struct {
 
 func (f *HostUncordoned) about() (events.Type, HostID) { return events.HostUncordoned, f.Host }
 
-func (f *HostUncordoned) apply(s *State, _ time.Time) error {
+func (f *HostUncordoned) apply(s *State, now time.Time) error {
 	h := s.Host(f.Host)
+	if !h.Rebooting() || now.After(h.Reboot.Since.Add(RebootTime)) {
+		h.Reboot = nil
+	}
 	h.Maintenance, h.Node.Force = InService, false
 	s.outdate(h)
 	return nil

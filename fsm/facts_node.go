@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/reckon/reckon/config"
@@ -68,6 +69,9 @@ func (s *State) nodeActionSucceeded(action Action, yield Yield, now time.Time) {
 	if h := s.Host(action.Host); len(action.Services) > 0 && (len(action.Parts) > 0 || s.Attempt(h.ID, action.Verb).Tries == 1) {
 		// Starting the same thing over and over is no reason to go on waiting for it.
 		h.Node.Restarted = now
+	}
+	if slices.Contains(action.Services, Kubelet) {
+		s.Host(action.Host).Node.Outlived = false
 	}
 	switch h := s.Host(action.Host); action.Verb {
 	case CreateKeys:

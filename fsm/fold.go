@@ -46,6 +46,10 @@ func newFact(t events.Type) Fact {
 		return new(HostDraining)
 	case events.HostUncordoned:
 		return new(HostUncordoned)
+	case events.HostRebooting:
+		return new(RebootRequested)
+	case events.HostRebooted:
+		return new(hostRebooted)
 	case events.HostMoved:
 		return new(hostMoved)
 	case events.HostForgotten:
@@ -90,6 +94,22 @@ func newFact(t events.Type) Fact {
 		return new(destroyed)
 	case events.CertificateIssued:
 		return new(CertificateIssued)
+	case events.CertificateRotating:
+		return new(RotationRequested)
+	case events.CertificateRotated:
+		return new(rotated)
+	case events.ClusterRestoring:
+		return new(RestoreRequested)
+	case events.ClusterRestored:
+		return new(restored)
+	case events.ClusterRestoreCancelled:
+		return new(RestoreCancelled)
+	case events.BackupRequested:
+		return new(BackupRequested)
+	case events.BackupSucceeded:
+		return new(backupSucceeded)
+	case events.BackupFailed:
+		return new(backupFailed)
 	default:
 		return nil
 	}
@@ -131,6 +151,11 @@ func (s *State) Fold(event events.Event, specs SpecSource) error {
 func (s *State) apply(fact Fact, now time.Time) error {
 	s.Sequence++
 	kind, host := fact.about()
+	if len(s.news) > 0 {
+		if owed, _ := s.news[0].about(); owed == kind {
+			s.news = s.news[1:]
+		}
+	}
 	var err error
 	switch {
 	case s.Sequence == 1 && kind != events.ClusterCreated:

@@ -72,8 +72,10 @@ type Host struct {
 	Acted time.Time
 
 	Maintenance Maintenance
-	Member      MemberRecord
-	Node        NodeRecord
+	// Reboot is set from the request for one until the host is back in health.
+	Reboot *RebootRecord
+	Member MemberRecord
+	Node   NodeRecord
 
 	dataDir     string
 	trusting    bool // the next sighting's machine id is to be accepted
@@ -129,6 +131,8 @@ type Seat struct {
 	Proven Digests
 	// Disrupted says that reckon restarted it and has not seen it serve since.
 	Disrupted bool
+	// Defragmented is when reckon last did that to it.
+	Defragmented time.Time
 }
 
 // NeedsLook reports whether a look must come before anything is planned for the host.

@@ -19,13 +19,18 @@ const (
 // Kubernetes is what is known of the Kubernetes cluster as a whole.
 type Kubernetes struct {
 	// Keys are its CAs, its service-account key and its encryption key.
-	Keys *Authority
+	Keys     *Authority
+	Rotation *Rotation
 	// System is nil until an API server has been asked. Changed is when it last differed.
 	System  *System
 	Changed time.Time
 	// Stale says that an action may have changed the system since it was read.
 	Stale bool
+	// Unswept says that a restore may have brought back Nodes that are gone.
+	Unswept bool
 
+	// restored is the event that began the last restore.
+	restored events.Sequence
 	// changed is the last event after which a read must have begun to count.
 	changed events.Sequence
 }
@@ -55,6 +60,8 @@ type NodeRecord struct {
 	Eviction *Eviction
 	// Force lets its drain override disruption budgets and delete bare pods.
 	Force bool
+	// Astray says that its control plane, and Outlived that its kubelet, may have cached what a restore has undone.
+	Astray, Outlived bool
 }
 
 // Eviction is how far the draining of a node has come.
@@ -86,15 +93,19 @@ func (h *Host) NodeSeen() *NodeSighting {
 
 // HasControlPlane reports whether the host was last seen with any part of one.
 func (h *Host) HasControlPlane() bool {
+	return h.Node.Touched && !h.Impostor() && (h.NodeSeen().Files[PartKubeKeys] != "" || h.runsControlPlane())
+}
+
+// runsControlPlane reports whether some of one was last seen running, or would run with the kubelet.
+func (h *Host) runsControlPlane() bool {
 	seen := h.NodeSeen()
-	return h.Node.Touched && !h.Impostor() && (seen.Files[PartKubeKeys] != "" ||
-		slices.ContainsFunc(ControlPlane, func(service Service) bool { return seen.Files[service.Parts()[0]] != "" || seen.Runs(service) }))
+	return h.Node.Touched && slices.ContainsFunc(ControlPlane, func(service Service) bool { return seen.Files[service.Parts()[0]] != "" || seen.Runs(service) })
 }
 
 // ServesAPI reports whether the host was last seen with an API server that is ready. One that
 // outlives its Node, or belongs to another name of the machine, is not the host's to count on.
 func (h *Host) ServesAPI() bool {
-	return h.Identified() && h.Node.Touched && h.Node.Listed && !h.Condemned && h.NodeSeen().Services[APIServer].Ready
+	return h.Identified() && h.Node.Touched && h.Node.Listed && !h.Condemned && !h.Node.Astray && h.NodeSeen().Services[APIServer].Ready
 }
 
 // NodeServices returns the services that the node is to run.
@@ -188,7 +199,7 @@ func (s *State) noteNode(h *Host, now time.Time) {
 	if node.Trouble = cmp.Or(seen.Trouble, node.Trouble); s.NodeAilment(h) == "" {
 		node.Trouble = ""
 	}
-	if h.Busy > 0 {
+	if h.Busy > 0 || h.AwaitsBoot() {
 		return
 	}
 	if node.Eviction != nil && node.Eviction.Done && seen.Object != nil && seen.Object.Schedulable {

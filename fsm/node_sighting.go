@@ -169,6 +169,7 @@ const (
 	PartScheduler         Part = "kube-scheduler.yaml"
 
 	PartKubeletCert           Part = "kubelet-client.crt"
+	PartKubeletServerCert     Part = "kubelet.crt"
 	PartAPIServerCert         Part = "apiserver.crt"
 	PartKubeletClientCert     Part = "apiserver-kubelet-client.crt"
 	PartEtcdClientCert        Part = "apiserver-etcd-client.crt"
@@ -204,10 +205,10 @@ var (
 	ControlPlaneParts = []Part{PartKubeKeys, PartEtcdTrust, PartKubeconfigs, PartKubectl, PartAPIServer, PartControllerManager, PartScheduler}
 	// NodeParts are all of a node's parts, leaf certificates aside.
 	NodeParts = slices.Concat(NodeTrust, NodeSetup, Generated, []Part{PartBalancer, PartImages})
-	// NodeLeaves are the leaf certificates. A worker has the first alone.
-	NodeLeaves = []Part{
-		PartKubeletCert, PartAPIServerCert, PartKubeletClientCert, PartEtcdClientCert, PartFrontProxyCert,
-		PartControllerManagerCert, PartSchedulerCert, PartAdminCert,
+	// NodeLeaves are the leaf certificates, and ControlPlaneLeaves those of them that a worker lacks.
+	NodeLeaves         = slices.Concat([]Part{PartKubeletCert, PartKubeletServerCert}, ControlPlaneLeaves)
+	ControlPlaneLeaves = []Part{
+		PartAPIServerCert, PartKubeletClientCert, PartEtcdClientCert, PartFrontProxyCert, PartControllerManagerCert, PartSchedulerCert, PartAdminCert,
 	}
 	SystemParts = []Part{PartKubeadmConfig, PartKubeProxy, PartCoreDNS}
 )

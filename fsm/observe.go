@@ -18,7 +18,7 @@ func (d *Draft) Observe(h *Host, seen *Sighting) {
 	}
 	changed := before == nil || !equal(before, seen)
 	// What an action of ours may have changed is not drift.
-	atRest := !h.Stale && h.Busy == 0 && h.Maintenance != Drained
+	atRest := !h.Stale && h.Busy == 0 && h.Maintenance != Drained && !h.Rebooting()
 	if changed && atRest && before != nil && before.MachineID == seen.MachineID {
 		if changes := drift(h, seen); len(changes) > 0 {
 			d.Record(&hostDrifted{h.ID, changes})
@@ -47,7 +47,7 @@ func (d *Draft) Miss(h *Host, failure Failure) {
 // after the last list was recorded cannot be older; any other is dropped.
 func (d *Draft) ObserveMembership(from *Host, began events.Sequence, list Membership) {
 	ours := list.Cluster == d.Etcd.Cluster || !d.Etcd.Formed() && d.IsFounder(from) && !d.ClaimedByOther(from)
-	if !ours || !from.Identified() || began < d.Etcd.changed {
+	if !ours || !from.Identified() || slices.Contains(d.Etcd.Former, list.Cluster) || d.restoringOn(from) && d.DataOn(from) != OwnData || began < d.Etcd.changed {
 		return
 	}
 	if d.Etcd.Stale || !slices.Equal(list.Peers, d.Etcd.Peers) {

@@ -97,7 +97,7 @@ func movesOn(d *Draft) map[string]func(*rapid.T) {
 			h := one(t, "host", slices.DeleteFunc(slices.Clone(d.Hosts), func(h *Host) bool { return !h.Known() })...)
 			action := Action{Verb: one(t, "verb", Found, Found, IssueCerts, Join, Start, Restart, Snapshot, Remove, Clean, Drain), Host: h.ID, Member: h.Member.ID}
 			if action.Verb == Found {
-				action.Founding = &Founding{"token", []HostID{h.ID}}
+				action.Founding = &Founding{Token: "token", Founders: []HostID{h.ID}}
 			}
 			d.Record(&ActionStarted{action})
 		},

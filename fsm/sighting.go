@@ -16,9 +16,11 @@ import (
 // Sighting is what one look at a host found. It holds discrete facts only, so
 // that two looks at a host at rest are equal.
 type Sighting struct {
-	HostKey   string    `json:"hostKey"`
-	MachineID string    `json:"machineId"`
-	Arch      string    `json:"arch"`
+	HostKey   string `json:"hostKey"`
+	MachineID string `json:"machineId"`
+	Arch      string `json:"arch"`
+	// Boot tells this boot of the host from others.
+	Boot      string    `json:"boot,omitempty"`
 	Claim     *Claim    `json:"claim,omitempty"`
 	Preflight Preflight `json:"preflight,omitzero"`
 	// Aliases is the digest of reckon's lines in /etc/hosts.
@@ -43,6 +45,12 @@ type Sighting struct {
 	Filesystem string `json:"filesystem,omitempty"`
 	// Born is the ticket under which etcd last made a write-ahead log here.
 	Born string `json:"born,omitempty"`
+
+	// Restored is the token of the restore that made its data, and Prepared of the one that has data waiting beside it.
+	Restored string `json:"restored,omitempty"`
+	Prepared string `json:"prepared,omitempty"`
+	// BackupTrouble is why the timer's last snapshot failed.
+	BackupTrouble string `json:"backupTrouble,omitempty"`
 
 	// Process is nil when etcd is not running.
 	Process *Process `json:"process,omitempty"`
@@ -105,9 +113,25 @@ type Answer struct {
 	Serving bool `json:"serving,omitempty"`
 	// CaughtUp says that it is a learner that has applied what the voters had committed.
 	CaughtUp bool `json:"caughtUp,omitempty"`
-	// Alarms are those of the whole cluster, such as NOSPACE, sorted.
-	Alarms []string `json:"alarms,omitempty"`
+	// Storage is the format of its data, from 3.6 on. It follows the oldest member's version.
+	Storage config.Version `json:"storage,omitzero"`
+	// Alarms are those of the whole cluster, sorted, and Corrupt the members that CORRUPT is raised for.
+	Alarms  []Alarm `json:"alarms,omitempty"`
+	Corrupt []ID    `json:"corrupt,omitempty"`
+	// Fragmented says that its database is worth defragmenting.
+	Fragmented bool `json:"fragmented,omitempty"`
+	// Full says, under NOSPACE, that its database is at or near its quota.
+	Full bool `json:"full,omitempty"`
 }
+
+// Alarm is a condition under which etcd refuses writes.
+type Alarm string
+
+// The alarms.
+const (
+	NoSpace Alarm = "NOSPACE"
+	Corrupt Alarm = "CORRUPT"
+)
 
 // Certificate is what leaf certificates are compared by.
 type Certificate struct {
@@ -135,6 +159,8 @@ const (
 	PartServerCert Part = "server.crt"
 	PartPeerCert   Part = "peer.crt"
 	PartClientCert Part = "client.crt"
+	// PartBackupTimer is the timer, running, with its service and its script.
+	PartBackupTimer Part = "etcd-backup.timer"
 )
 
 // Groups of parts.

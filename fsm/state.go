@@ -27,6 +27,11 @@ type State struct {
 	Hosts      []*Host
 	Etcd       Etcd
 	Kubernetes Kubernetes
+	Backups    Backups
+	// Restore is set from the request for one until the restored members have a quorum.
+	Restore *RestoreRecord
+	// Inherited are the ids of the logs that this one has taken the place of, and whose hosts it takes over.
+	Inherited []string
 	// Releases holds the programs of each download that has been checked.
 	Releases map[ReleaseID]Digests
 	// Open is sorted by sequence.
@@ -48,6 +53,8 @@ type State struct {
 	// fences holds the last action that ran on each machine, and lastAction the last of all.
 	fences     map[string]events.Sequence
 	lastAction events.Sequence
+	// news is an event that an outcome calls for.
+	news []Fact
 	// lateClaims holds until when a claim that was given up may still reach each machine.
 	lateClaims map[string]time.Time
 }
@@ -71,7 +78,20 @@ type Revision struct {
 // Etcd is what is known of the etcd cluster as a whole.
 type Etcd struct {
 	Authority *Authority
+	Rotation  *Rotation
 	Founding  *Founding
+	// Lineage tells this cluster from others of its name. It outlasts a restore.
+	Lineage string
+	// Former are the cluster ids that it had before restores.
+	Former []ID
+	// Bumped is the highest revision that a restore has begun at.
+	Bumped int64
+	// RestoredFrom is the snapshot of the last restore that was asked for, once that has ended well.
+	RestoredFrom Digest
+	// Awaited says that its data lies in a snapshot alone, so that it must never be founded afresh.
+	Awaited bool
+	// Compacted is when its history was dropped because of NOSPACE, while that alarm lasts.
+	Compacted time.Time
 	// Membership is zero until the founders have been seen with a quorum.
 	Membership
 	// Retired holds the ids that were in the member list and have left it.
@@ -249,7 +269,7 @@ const (
 	NoData DataStatus = iota
 	// OwnData belongs to the host's own member.
 	OwnData
-	// RetiredData belongs to a member of this cluster that has been removed.
+	// RetiredData belongs to a member of this cluster that has been removed, or is from before a restore.
 	RetiredData
 	// ForeignData is anyone else's, or unreadable.
 	ForeignData
@@ -269,10 +289,17 @@ func (s *State) DataOn(h *Host) DataStatus {
 		return HiddenData
 	case data == nil:
 		return NoData
+	case s.restoringOn(h):
+		if seen.Restored == s.Etcd.Founding.Token && data.Member != 0 {
+			return OwnData
+		}
+		return RetiredData
 	case data.Member == 0:
 		return ForeignData
 	case !s.Etcd.Formed() && s.IsFounder(h) && h.Member.Touched:
 		return OwnData
+	case slices.Contains(s.Etcd.Former, data.Cluster):
+		return RetiredData
 	case data.Cluster != s.Etcd.Cluster:
 		return ForeignData
 	case data.Member == h.Member.ID:
@@ -285,7 +312,7 @@ func (s *State) DataOn(h *Host) DataStatus {
 
 // ClaimedByOther reports whether the host was last seen with another log's claim.
 func (s *State) ClaimedByOther(h *Host) bool {
-	return h.Sighting != nil && h.Sighting.Claim != nil && h.Sighting.Claim.Log != s.LogID
+	return h.Sighting != nil && h.Sighting.Claim != nil && h.Sighting.Claim.Log != s.LogID && !slices.Contains(s.Inherited, h.Sighting.Claim.Log)
 }
 
 // Serving reports whether the host was last seen as a voter of this cluster

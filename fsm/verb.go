@@ -20,6 +20,28 @@ const (
 	Alias Verb = "alias"
 	// Drain passes the gate and moves leadership away, to begin maintenance.
 	Drain Verb = "drain"
+	// Reboot passes the gate, moves leadership away and has the host reboot.
+	Reboot Verb = "reboot"
+	// Backup has a member take and test a snapshot, and stores that with the log and the keys.
+	Backup Verb = "backup"
+	// CommitRestore gives up the etcd cluster as it is, for the one that its hosts have prepared.
+	CommitRestore Verb = "commit-restore"
+	// FinishRestore deletes the daemon's copy of the snapshot.
+	FinishRestore Verb = "finish-restore"
+	// Sweep deletes the Nodes that a restore has brought back and that the file does not name.
+	Sweep Verb = "sweep"
+)
+
+// The steps by which a CA is replaced. The first three only seal new keys, which the hosts then follow.
+const (
+	// AppointCA makes a new CA, which is trusted and signs nothing.
+	AppointCA Verb = "appoint-ca"
+	// HandOverCA has the new CA sign.
+	HandOverCA Verb = "hand-over-ca"
+	// RetireCA ends the trust in the old one.
+	RetireCA Verb = "retire-ca"
+	// ConfirmCA makes sure that every server refuses the old one's certificates.
+	ConfirmCA Verb = "confirm-ca"
 )
 
 // The actions of the member machine.
@@ -48,6 +70,18 @@ const (
 	SetAside Verb = "set-aside"
 	// Clean sets data aside and removes all else of the member from the host.
 	Clean Verb = "clean"
+	// Schedule sets up, or removes, the timer by which the host takes snapshots.
+	Schedule Verb = "schedule"
+	// PrepareRestore makes a member's data of a snapshot, beside that which is in use.
+	PrepareRestore Verb = "prepare-restore"
+	// Restore starts a member on that data.
+	Restore Verb = "restore"
+	// Defragment has a member give back the free room in its database.
+	Defragment Verb = "defragment"
+	// Compact drops the history of every key.
+	Compact Verb = "compact"
+	// Disarm clears the alarm NOSPACE.
+	Disarm Verb = "disarm"
 )
 
 // The actions of the node machine.
@@ -74,6 +108,8 @@ const (
 	Evict Verb = "evict"
 	// Uncordon lifts reckon's own cordon.
 	Uncordon Verb = "uncordon"
+	// Halt stops a control plane that has cached what a restore has undone.
+	Halt Verb = "halt"
 	// Demote takes the control plane off a node that stays.
 	Demote Verb = "demote"
 	// DeleteNode stops the kubelet, if the host can be reached, and deletes the Node object.
@@ -83,10 +119,13 @@ const (
 )
 
 var (
-	commonVerbs = []Verb{CreateCA, CreateKeys, Fetch, Alias, Drain}
-	memberVerbs = []Verb{IssueCerts, Install, Found, AddLearner, Join, Promote, Start, Restart, Snapshot, Remove, SetAside, Clean}
-	nodeVerbs   = []Verb{
-		CertifyNode, InstallNode, Pull, JoinNode, StartNode, RestartNode, Route, Label, Configure, Evict, Uncordon, Demote, DeleteNode, CleanNode,
+	commonVerbs = []Verb{CreateCA, CreateKeys, Fetch, Alias, Drain, Reboot, Backup, CommitRestore, FinishRestore, Sweep, AppointCA, HandOverCA, RetireCA, ConfirmCA}
+	memberVerbs = []Verb{
+		IssueCerts, Install, Found, AddLearner, Join, Promote, Start, Restart, Snapshot, Remove, SetAside, Clean,
+		Schedule, PrepareRestore, Restore, Defragment, Compact, Disarm,
+	}
+	nodeVerbs = []Verb{
+		CertifyNode, InstallNode, Pull, JoinNode, StartNode, RestartNode, Route, Label, Configure, Evict, Uncordon, Halt, Demote, DeleteNode, CleanNode,
 	}
 )
 
@@ -104,17 +143,22 @@ func (v Verb) ChangesMembership() bool { return v == AddLearner || v == Promote 
 
 // TakesTurn reports whether the action bears on quorum. Only one such is open at a time.
 func (v Verb) TakesTurn() bool {
-	return v.ChangesMembership() || v == Restart || v == Drain || v == Snapshot
+	return v.ChangesMembership() || slices.Contains([]Verb{Restart, Drain, Reboot, Snapshot, Defragment, Compact, Disarm}, v)
 }
 
-// HoldsSlot reports whether the action counts against policy.concurrency. An eviction mostly waits.
-func (v Verb) HoldsSlot() bool { return v != Evict }
+// HoldsSlot reports whether the action counts against policy.concurrency. An eviction mostly waits, and a backup holds no host.
+func (v Verb) HoldsSlot() bool { return v != Evict && v != Backup }
+
+// Routine reports whether the action is part of being at rest, and no sign that hosts and file differ.
+func (v Verb) Routine() bool { return v == Backup || v == Defragment }
 
 // Timeout is the longest that the action may take.
 func (v Verb) Timeout() time.Duration {
 	switch v {
 	case Fetch, Install, Restart, Snapshot, InstallNode, Pull, JoinNode, StartNode, RestartNode:
 		return 20 * time.Minute
+	case Backup, PrepareRestore:
+		return 2 * time.Hour
 	default:
 		return v.Linger() + 15*time.Second
 	}
@@ -127,8 +171,10 @@ func (v Verb) Linger() time.Duration {
 	switch v {
 	case AddLearner, Promote, Remove, Drain, Label, Evict, Uncordon:
 		return 20 * time.Second
-	case Configure, Demote, CleanNode:
+	case Configure, Halt, Demote, CleanNode:
 		return 3 * time.Minute
+	case Defragment, Compact:
+		return 6 * time.Minute
 	default:
 		return time.Minute
 	}

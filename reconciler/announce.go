@@ -14,17 +14,18 @@ import (
 // at, a decision says too little to take anything back.
 func announce(d *fsm.Draft, decision plan.Plan) {
 	confirmed, converged := d.Confirmed(), decision.Converged(d.State)
+	work := slices.DeleteFunc(slices.Clone(decision.Actions), func(action fsm.Action) bool { return action.Verb.Routine() })
 	if d.Converged != 0 {
 		switch {
 		case d.Converged != d.Revision.Number:
 			d.Record(&fsm.Diverged{Reason: fmt.Sprintf("revision %d is new", d.Revision.Number)})
-		case len(decision.Actions) > 0:
-			action := decision.Actions[0]
+		case len(work) > 0:
+			action := work[0]
 			d.Record(&fsm.Diverged{Reason: cmp.Or(action.Host.Name, d.Cluster) + ": " + action.Why})
 		case len(decision.Blocks) > 0:
 			block := decision.Blocks[0]
 			d.Record(&fsm.Diverged{Reason: cmp.Or(block.Host.Name, d.Cluster) + ": " + block.Message})
-		case !converged && d.Settled() && (d.Etcd.Known() || !slices.ContainsFunc(d.Hosts, d.Serving)):
+		case len(decision.Waits) > 0 && d.Settled() && (d.Etcd.Known() || !slices.ContainsFunc(d.Hosts, d.Serving)):
 			wait := decision.Waits[0]
 			d.Record(&fsm.Diverged{Reason: cmp.Or(wait.Host.Name, d.Cluster) + ": waiting for " + wait.Why})
 		}

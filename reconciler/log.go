@@ -70,6 +70,27 @@ func Reissue(ctx context.Context, cluster string, log Log, by string) error {
 	return err
 }
 
+// Inherit makes a log, empty or imported from a backup, the heir of its cluster:
+// it puts the file in force, and waits for a restore.
+func Inherit(ctx context.Context, cluster string, log Log, file File, by string) error {
+	state, err := Replay(ctx, cluster, log)
+	if err != nil {
+		return err
+	}
+	draft := begin(state)
+	file.Approved = true
+	reply, err := submit(ctx, draft, log, Request{File: &file, By: by})
+	if err == nil && reply.Refusal != "" {
+		err = fmt.Errorf("%s: %s", file.Path, reply.Refusal)
+	}
+	if err != nil {
+		return err
+	}
+	draft.Record(&fsm.Imported{Request: fsm.Request{By: by}, Log: newLogID(), Inherits: true})
+	_, err = commit(ctx, draft, log)
+	return err
+}
+
 func newLogID() string { return strings.ToLower(rand.Text()[:16]) }
 
 // commit appends what the draft has recorded, and returns it.

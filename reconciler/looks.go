@@ -28,8 +28,8 @@ type watch struct {
 	began, ended time.Time
 	idle         int
 
-	observed time.Time
-	dbSize   int64
+	observed        time.Time
+	dbSize, dbInUse int64
 }
 
 type flight struct {
@@ -140,7 +140,7 @@ func (t *term) looked(h *fsm.Host, w *watch, began, settle events.Sequence, look
 	}
 	observe(t.Draft, h, began, look)
 	if look.Sighting != nil {
-		w.observed, w.dbSize = t.Now, look.DBSize
+		w.observed, w.dbSize, w.dbInUse = t.Now, look.DBSize, look.DBInUse
 	}
 	w.idle++
 	if t.Sequence != before {

@@ -307,7 +307,7 @@ func (t *term) publish() {
 	report.Trouble = t.trouble
 	for i, member := range report.Members {
 		if w := t.watches[member.Host()]; w != nil {
-			report.Members[i].Observed, report.Members[i].DBSize = w.observed, w.dbSize
+			report.Members[i].Observed, report.Members[i].DBSize, report.Members[i].DBInUse = w.observed, w.dbSize, w.dbInUse
 			report.Looking = report.Looking || w.owed()
 		}
 	}

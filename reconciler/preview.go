@@ -52,6 +52,26 @@ func NewPreview(ctx context.Context, log Log, world World, file File) (Preview, 
 	return preview, err
 }
 
+// Survey returns a draft, never to be committed, that holds a fresh look at every host.
+func Survey(ctx context.Context, cluster string, log Log, world World) (*fsm.Draft, error) {
+	state, err := Replay(ctx, cluster, log)
+	if err != nil {
+		return nil, err
+	}
+	draft := begin(state)
+	recordSurvey(draft, survey(ctx, state, world))
+	return draft, ctx.Err()
+}
+
+// PreviewRequest is [NewPreview] for a request, on a draft from [Survey], which it uses up.
+func PreviewRequest(ctx context.Context, draft *fsm.Draft, request Request) (preview Preview, err error) {
+	if _, err = handle(ctx, draft, nil, request); err == nil {
+		preview.Paused = draft.Paused
+		preview.Steps, preview.Rest, err = plan.Forecast(draft.State, time.Now())
+	}
+	return preview, err
+}
+
 // admit returns a draft, never to be committed, in which the file is in force.
 func (p *Preview) admit(ctx context.Context, log Log, file File) (*fsm.Draft, error) {
 	state := fsm.NewState(file.Spec.Name)
@@ -84,7 +104,7 @@ func survey(ctx context.Context, state *fsm.State, world World) map[fsm.HostID]L
 	looks := make([]Look, len(state.Hosts))
 	var group sync.WaitGroup
 	for i, h := range state.Hosts {
-		visit := Visit{Mandate: mandateOf(state, ""), Host: targetOf(state, h)}
+		visit := VisitTo(state, h)
 		group.Go(func() { looks[i] = world.Look(ctx, visit) })
 	}
 	group.Wait()

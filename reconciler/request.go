@@ -16,17 +16,22 @@ type Op string
 
 // The operations. The empty one changes nothing.
 const (
-	OpSubmit   Op = "submit"
-	OpReject   Op = "reject"
-	OpApprove  Op = "approve"
-	OpPause    Op = "pause"
-	OpResume   Op = "resume"
-	OpRetry    Op = "retry"
-	OpTrust    Op = "trust"
-	OpDrain    Op = "drain"
-	OpUncordon Op = "uncordon"
-	OpDestroy  Op = "destroy"
-	OpIssue    Op = "issue"
+	OpSubmit        Op = "submit"
+	OpReject        Op = "reject"
+	OpApprove       Op = "approve"
+	OpPause         Op = "pause"
+	OpResume        Op = "resume"
+	OpRetry         Op = "retry"
+	OpTrust         Op = "trust"
+	OpDrain         Op = "drain"
+	OpUncordon      Op = "uncordon"
+	OpDestroy       Op = "destroy"
+	OpIssue         Op = "issue"
+	OpBackup        Op = "backup"
+	OpRestore       Op = "restore"
+	OpCancelRestore Op = "cancel-restore"
+	OpRotate        Op = "rotate-ca"
+	OpReboot        Op = "reboot"
 )
 
 // Request is something that an operator, or the watcher of a file, asks of a cluster.
@@ -40,7 +45,7 @@ type Request struct {
 	File *File `json:"file,omitempty"`
 	// Revision is what OpApprove releases.
 	Revision int `json:"revision,omitempty"`
-	// Nodes is who OpTrust, OpDrain and OpUncordon are about.
+	// Nodes is who OpTrust, OpDrain, OpUncordon and OpReboot are about.
 	Nodes plan.Selector `json:"nodes,omitzero"`
 	// Force lets OpDrain override disruption budgets and bare pods.
 	Force bool `json:"force,omitempty"`
@@ -48,6 +53,12 @@ type Request struct {
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Certificate is what OpIssue records.
 	Certificate *events.Certificate `json:"certificate,omitempty"`
+	// Snapshot is what OpRestore restores, and Off names the hosts that the operator vouches to be powered off.
+	Snapshot *plan.Snapshot `json:"snapshot,omitempty"`
+	Off      []string       `json:"off,omitempty"`
+	// CA is what OpRotate replaces. KeepOld stops it while the old one is still trusted.
+	CA      fsm.CA `json:"ca,omitempty"`
+	KeepOld bool   `json:"keepOld,omitempty"`
 }
 
 // File is a reading of a cluster file.
@@ -131,6 +142,14 @@ func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply,
 		return Reply{}, destroy(d, who)
 	case OpIssue:
 		d.Record(&fsm.CertificateIssued{Certificate: *request.Certificate})
+	case OpBackup, OpRestore, OpCancelRestore, OpRotate:
+		fact, err := upkeep(d, request)
+		if fact != nil {
+			d.Record(fact)
+		}
+		return Reply{}, err
+	case OpReboot:
+		return reboot(d, request)
 	default:
 		return Reply{}, fmt.Errorf("the daemon does not know the request %q; restart it with this version of reckon", request.Op)
 	}
@@ -188,7 +207,7 @@ func maintain(d *fsm.Draft, request Request) (Reply, error) {
 		switch inService := h.Maintenance == fsm.InService; {
 		case request.Op == OpDrain && (inService || request.Force && !h.Node.Force && h.Maintenance == fsm.Draining):
 			d.Record(&fsm.HostDraining{Host: h.ID, By: request.By, Force: request.Force})
-		case request.Op == OpUncordon && !inService:
+		case request.Op == OpUncordon && (!inService || h.Reboot != nil):
 			d.Record(&fsm.HostUncordoned{Host: h.ID, By: request.By})
 		}
 	}

@@ -26,9 +26,13 @@ type Target struct {
 	Node      config.Node
 	HostKey   string
 	MachineID string
-	DataDir   string
+	// Boot is the one that it was last seen in.
+	Boot    string
+	DataDir string
 	// Member is its id in the member list, or 0.
 	Member fsm.ID
+	// Version is what its member last said that it runs.
+	Version config.Version
 	// HasMember and HasNode say which of its machines are of any concern.
 	HasMember, HasNode bool
 	// AsNode is set if HasNode is. Joining says that its kubelet has yet to start.
@@ -43,6 +47,8 @@ type Mandate struct {
 	Spec  *config.Cluster
 	// Authority is etcd's CA, and Keys are those of Kubernetes. Each is nil until it is made.
 	Authority, Keys *fsm.Authority
+	// Inherited are the logs whose claims are as good as ours.
+	Inherited []string
 	// Retries grows when an operator asks for refused credentials to be tried again.
 	Retries int
 }
@@ -63,7 +69,8 @@ type Look struct {
 	Failure  *fsm.Failure
 	// Membership is set if the host's etcd answered a linearizable read.
 	Membership *fsm.Membership
-	DBSize     int64
+	// DBSize and DBInUse are in bytes.
+	DBSize, DBInUse int64
 	// System is set if the host's API server answered.
 	System *fsm.System
 }
@@ -80,6 +87,13 @@ type Order struct {
 	Programs fsm.Digests
 	// Membership is the list that the action was planned on.
 	Membership fsm.Membership
+	// Restoration is set while a restore is under way, and Lineage once etcd has been founded.
+	Restoration *fsm.Restoration
+	Lineage     string
+	// OldCA is set while the action's CA is being replaced.
+	OldCA *fsm.Authority
+	// Nodes holds the name of every node, for a sweep.
+	Nodes []string
 	// Progress is told of the bytes that are transferred.
 	Progress func(done, total int64)
 }
@@ -100,8 +114,11 @@ func (f *Fault) Unwrap() error { return f.Err }
 
 func targetOf(s *fsm.State, h *fsm.Host) Target {
 	target := Target{
-		ID: h.ID, Node: h.Config, HostKey: h.HostKey, MachineID: h.MachineID, DataDir: s.DataDir(h), Member: h.Member.ID,
+		ID: h.ID, Node: h.Config, HostKey: h.HostKey, MachineID: h.MachineID, DataDir: s.DataDir(h), Member: h.Member.ID, Version: h.Member.Version,
 		HasMember: s.HasMember(h), HasNode: h.HasNode(),
+	}
+	if h.Sighting != nil {
+		target.Boot = h.Sighting.Boot
 	}
 	if target.HasNode {
 		target.AsNode, target.Joining = render.NodeOf(h), !h.Node.Started && h.Node.Wanted
@@ -110,17 +127,30 @@ func targetOf(s *fsm.State, h *fsm.Host) Target {
 }
 
 func mandateOf(s *fsm.State, holder string) Mandate {
-	return Mandate{fsm.Claim{Cluster: s.Cluster, Log: s.LogID, Holder: holder}, s.Spec(), s.Etcd.Authority, s.Kubernetes.Keys, s.Retries}
+	return Mandate{fsm.Claim{Cluster: s.Cluster, Log: s.LogID, Holder: holder}, s.Spec(), s.Etcd.Authority, s.Kubernetes.Keys, s.Inherited, s.Retries}
 }
 
 func orderFor(s *fsm.State, fleet func() *render.Fleet, open fsm.OpenAction, holder string) Order {
 	order := Order{
 		Mandate: mandateOf(s, holder), Action: open.Action, Targets: map[fsm.HostID]Target{},
-		Programs: s.Releases[open.Release], Membership: s.Etcd.Membership,
+		Programs: s.Releases[open.Release], Membership: s.Etcd.Membership, Lineage: s.Etcd.Lineage,
 	}
 	order.Claim.Fence = open.Sequence
 	if open.Verb.OfNode() {
 		order.Fleet = fleet()
+	}
+	if s.Restore != nil {
+		order.Restoration = &s.Restore.Restoration
+	}
+	if _, rotation := s.AuthorityOf(open.CA); open.CA != "" && rotation != nil {
+		order.OldCA = rotation.Old
+	}
+	if open.Verb == fsm.Sweep {
+		for _, h := range s.Hosts {
+			if h.Node.Wanted || h.Node.Listed {
+				order.Nodes = append(order.Nodes, h.ID.Name)
+			}
+		}
 	}
 	named := slices.Concat([]fsm.HostID{open.Host, open.Via}, open.Through, open.Standbys)
 	if open.Gate != nil {
@@ -132,6 +162,11 @@ func orderFor(s *fsm.State, fleet func() *render.Fleet, open fsm.OpenAction, hol
 		}
 	}
 	return order
+}
+
+// VisitTo returns what it takes to reach a host outside the loop.
+func VisitTo(s *fsm.State, h *fsm.Host) Visit {
+	return Visit{Mandate: mandateOf(s, ""), Host: targetOf(s, h)}
 }
 
 // observe records a look that began at that point of the log.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -59,7 +58,7 @@ func (a *app) confirmPlan(ctx context.Context, offer reconciler.File) (approved 
 	}
 	a.printPlan(result)
 	answer, err := a.ask(ctx, "\nApply the file? [y/N] ")
-	if err == nil && !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
+	if err == nil && !isYes(answer) {
 		err = errors.New("nothing was changed")
 	}
 	a.printf("\n")

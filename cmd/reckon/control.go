@@ -12,6 +12,7 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/live"
 	"github.com/reckon/reckon/reconciler/plan"
 )
 
@@ -140,7 +141,7 @@ func (o offline) handle(ctx context.Context, cluster string, message message) (r
 	if err != nil {
 		return reconciler.Reply{}, err
 	}
-	world := newWorld(o.settings, log)
+	world := live.New(log, o.settings)
 	defer world.Close()
 	return reconciler.Record(ctx, cluster, log, world, message.Request)
 }

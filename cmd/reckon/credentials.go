@@ -86,7 +86,7 @@ func (s *session) etcdVariables(ctx context.Context, state *fsm.State, endpoints
 	if err != nil {
 		return nil, err
 	}
-	folder, err := s.keep(pair, map[string][]byte{"ca.crt": ca.CertificatePEM(), "client.key": pair.KeyPEM})
+	folder, err := s.keep(pair, map[string][]byte{"ca.crt": ca.TrustedPEM(), "client.key": pair.KeyPEM})
 	return map[string]string{
 		"ETCDCTL_ENDPOINTS": endpoints, "ETCDCTL_CACERT": filepath.Join(folder, "ca.crt"),
 		"ETCDCTL_CERT": filepath.Join(folder, "client.crt"), "ETCDCTL_KEY": filepath.Join(folder, "client.key"),

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/rs/zerolog"
 
@@ -54,10 +52,6 @@ func (k *keeper) stop() {
 	k.running.Wait()
 }
 
-func newWorld(settings config.Settings, log *store.Log) *live.World {
-	return live.New(log, filepath.Join(settings.StateDir, "downloads"), time.Minute+2*settings.LookInterval)
-}
-
 // loop returns a cluster's loop, and starts it if need be.
 func (k *keeper) loop(name string, create bool) (*reconciler.Loop, error) {
 	k.mu.Lock()
@@ -78,7 +72,7 @@ func (k *keeper) loop(name string, create bool) (*reconciler.Loop, error) {
 	if err != nil {
 		return nil, err
 	}
-	world := newWorld(k.settings, log)
+	world := live.New(log, k.settings)
 	loop := reconciler.New(reconciler.Options{
 		Cluster: name, Log: log, World: world, Holder: machineName() + ":" + k.settings.StateDir,
 		LookInterval: k.settings.LookInterval, Logger: k.logger.With().Str("cluster", name).Logger(), OnEvent: k.onEvent,

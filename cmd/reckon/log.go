@@ -67,18 +67,22 @@ func (a *app) verifyLog(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// That every record is whole does not yet show that they fit together.
-	state, err := reconciler.Replay(ctx, s.cluster, log)
+	if err := checkFold(ctx, log); err != nil {
+		return err
+	}
+	return a.printSummary(s.cluster, "the log is whole", summary)
+}
+
+// checkFold shows that a log's records fit together, as their being whole does not.
+func checkFold(ctx context.Context, log *store.Log) error {
+	state, err := reconciler.Replay(ctx, log.Cluster(), log)
 	if err == nil && state.Etcd.Authority != nil {
 		_, err = live.LoadAuthority(ctx, log, state.Etcd.Authority)
 	}
 	if err == nil && state.Kubernetes.Keys != nil {
 		_, err = live.LoadKeyring(ctx, log, state.Kubernetes.Keys)
 	}
-	if err != nil {
-		return err
-	}
-	return a.printSummary(s.cluster, "the log is whole", summary)
+	return err
 }
 
 func (a *app) exportLog(ctx context.Context, path string) error {

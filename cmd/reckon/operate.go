@@ -25,6 +25,30 @@ type operation struct {
 	request reconciler.Request
 	timeout time.Duration
 	goal    func(reconciler.Reply, plan.Report) goal
+	dryRun  bool
+}
+
+func (op *operation) addDryRunFlag(command *cobra.Command) {
+	command.Flags().BoolVar(&op.dryRun, "dry-run", false, "list the steps, and change nothing")
+}
+
+// operateOrList is operate for a command that has --dry-run.
+func (a *app) operateOrList(ctx context.Context, op operation) error {
+	if !op.dryRun {
+		_, err := a.operate(ctx, op)
+		return err
+	}
+	s, err := a.open(ctx, op.cluster, visit)
+	defer s.close()
+	if err != nil {
+		return err
+	}
+	draft, world, err := s.survey(ctx)
+	if err != nil {
+		return err
+	}
+	world.Close()
+	return a.dryRun(ctx, draft, op.request)
 }
 
 func (a *app) operate(ctx context.Context, op operation) (plan.Report, error) {
@@ -38,6 +62,12 @@ func (a *app) operate(ctx context.Context, op operation) (plan.Report, error) {
 	before, err := s.current(ctx)
 	if err != nil {
 		return before, err
+	}
+	if op.request.Op == reconciler.OpRestore {
+		// It is judged on which hosts are within reach.
+		if err := s.lookAfresh(ctx); err != nil {
+			return before, err
+		}
 	}
 	op.request.Look = s.attached()
 	reply, err := s.send(ctx, op.request)

@@ -11,6 +11,7 @@ import (
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/live"
 	"github.com/reckon/reckon/reconciler/plan"
 )
 
@@ -84,7 +85,7 @@ func (a *app) plan(ctx context.Context, file reconciler.File) (planResult, error
 	if err != nil && !errors.Is(err, errNoState) {
 		return planResult{}, err
 	}
-	world := newWorld(a.settings, stored)
+	world := live.New(stored, a.settings)
 	defer world.Close()
 	preview, err := reconciler.NewPreview(ctx, log, world, file)
 	if err != nil {
@@ -93,6 +94,10 @@ func (a *app) plan(ctx context.Context, file reconciler.File) (planResult, error
 	if preview.Refusal != "" {
 		return planResult{}, usageErrorf("%s: %s", file.Path, preview.Refusal)
 	}
+	return resultOf(name, preview), nil
+}
+
+func resultOf(name string, preview reconciler.Preview) planResult {
 	result := planResult{
 		Cluster: name, NewRevision: preview.NewRevision, Hold: preview.Hold, Paused: preview.Paused,
 		Steps: []planStep{}, Blocked: plan.ReportBlocks(name, preview.Rest.Blocks),
@@ -100,7 +105,34 @@ func (a *app) plan(ctx context.Context, file reconciler.File) (planResult, error
 	for _, step := range preview.Steps {
 		result.Steps = append(result.Steps, planStep{cmp.Or(step.Host.Name, name), step.Verb, step.Why})
 	}
-	return result, nil
+	return result
+}
+
+// survey looks at every host, and changes nothing. The world is the caller's to close.
+func (s *session) survey(ctx context.Context) (*fsm.Draft, *live.World, error) {
+	log, err := s.log(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	world := live.New(log, s.app.settings)
+	draft, err := reconciler.Survey(ctx, s.cluster, log, world)
+	if err != nil {
+		world.Close()
+	}
+	return draft, world, err
+}
+
+// dryRun prints the steps that a request would lead to.
+func (a *app) dryRun(ctx context.Context, draft *fsm.Draft, request reconciler.Request) error {
+	preview, err := reconciler.PreviewRequest(ctx, draft, request)
+	if err != nil {
+		return err
+	}
+	if a.output == outputJSON {
+		return printJSON(a.stdout, resultOf(draft.Cluster, preview))
+	}
+	a.printPlan(resultOf(draft.Cluster, preview))
+	return nil
 }
 
 func (a *app) printPlan(result planResult) {

@@ -69,7 +69,7 @@ To see a host's fingerprints, run on it: ssh-keygen -lf /etc/ssh/ssh_host_ed2551
 func (a *app) uncordonCommand() *cobra.Command {
 	request := reconciler.Request{Op: reconciler.OpUncordon}
 	command := &cobra.Command{
-		Use: "uncordon NODES", Short: "End the maintenance of hosts",
+		Use: "uncordon NODES", Short: "End the maintenance of hosts, or withdraw a drain or a reboot",
 		RunE: func(command *cobra.Command, _ []string) error {
 			return a.request(command.Context(), request, "back in service")
 		},
@@ -89,6 +89,15 @@ func addSelector(command *cobra.Command, selector *plan.Selector) {
 	}
 }
 
+// lookAfresh returns once the loop has looked at every host.
+func (s *session) lookAfresh(ctx context.Context) error {
+	if _, err := s.send(ctx, reconciler.Request{Look: true}); err != nil {
+		return err
+	}
+	_, err := s.until(ctx, func(report plan.Report) (bool, error) { return !report.Looking || report.Trouble != "", nil })
+	return err
+}
+
 // request records a request and says what came of it.
 func (a *app) request(ctx context.Context, request reconciler.Request, outcome string) error {
 	s, err := a.open(ctx, "", visit)
@@ -98,10 +107,7 @@ func (a *app) request(ctx context.Context, request reconciler.Request, outcome s
 	}
 	if request.Look && s.attached() {
 		// The request is to be judged on what the looks find, so it waits for them.
-		if _, err := s.send(ctx, reconciler.Request{Look: true}); err != nil {
-			return err
-		}
-		if _, err := s.until(ctx, func(report plan.Report) (bool, error) { return !report.Looking || report.Trouble != "", nil }); err != nil {
+		if err := s.lookAfresh(ctx); err != nil {
 			return err
 		}
 	}

@@ -27,6 +27,8 @@ type details struct {
 	Via                              fsm.HostID
 	Number                           int
 	By, For, Source, HostKey, Serial string
+	CA, ID, Snapshot                 string
+	Bytes                            int64
 	Changes                          []string
 	Members                          []fsm.Peer
 }
@@ -89,6 +91,23 @@ func tell(event events.Event) told {
 		return say(warn, "quorum lost: %s", d.Reason)
 	case events.CertificateIssued:
 		return say(info, "client certificate %s%s issued to %s", d.Serial, prefixed(" for ", d.For), d.By)
+	case events.CertificateRotating:
+		return say(info, "%s asks for the CA of %s to be replaced", d.By, d.CA)
+	case events.CertificateRotated:
+		return say(info, "the CA of %s is replaced, and the old one's certificates are refused", d.CA)
+	case events.BackupRequested:
+		return say(info, "%s asks for a backup", d.By)
+	case events.BackupSucceeded:
+		return say(info, "backup %s (%s) is in %s", d.ID, viewBytes(d.Bytes), d.To)
+	case events.BackupFailed:
+		// The action's own failure has said it.
+		return say(debug, "backup failed: %s", d.Error)
+	case events.ClusterRestoring:
+		return say(warn, "%s asks for a restore of %s", d.By, d.Snapshot)
+	case events.ClusterRestored:
+		return say(info, "etcd is restored from %s", d.Snapshot)
+	case events.HostRebooting:
+		return say(info, "is to reboot, at the request of %s", d.By)
 	default:
 	}
 	if event.Type.Kind() == events.KindMember {

@@ -111,6 +111,10 @@ func (a *app) ask(ctx context.Context, question string) (string, error) {
 	}
 }
 
+func isYes(answer string) bool {
+	return strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes")
+}
+
 func plural(count int, noun string) string {
 	if count == 1 {
 		return "1 " + noun

@@ -67,7 +67,37 @@ func viewHeadline(report plan.Report) string {
 		}
 		text += fmt.Sprintf("Kubernetes has %s ready, and %s\n", plural(kubernetes.APIServers, "API server"), dns)
 	}
+	text += viewBackups(report.Backups)
+	for _, operation := range report.Operations {
+		line := string(operation.Name) + ": " + tame(operation.Stage)
+		if operation.Held {
+			line += "; the old CA is trusted until: reckon " + string(operation.Name)
+		}
+		text += styleWarn.Render(line) + "\n"
+	}
 	return text
+}
+
+func viewBackups(backups *plan.BackupReport) string {
+	if backups == nil || backups.Last == nil {
+		return ""
+	}
+	last := backups.Last
+	text := fmt.Sprintf("the last backup, of %s, is in %s\n", last.Taken.Local().Format("2006-01-02 15:04"), tame(last.To))
+	if last.Local {
+		text += styleWarn.Render("backups are only on this machine's disk: set etcd.backup.to, and keep a copy of the key file elsewhere") + "\n"
+	}
+	if last.Unpruned != "" {
+		text += styleWarn.Render("old backups cannot be removed: "+tame(last.Unpruned)) + "\n"
+	}
+	return text
+}
+
+func viewBytes(count int64) string {
+	if count < 1<<20 {
+		return fmt.Sprintf("%d KiB", (count+1023)>>10)
+	}
+	return fmt.Sprintf("%.1f MiB", float64(count)/(1<<20))
 }
 
 var stateStyles = map[fsm.MachineState]lipgloss.Style{
@@ -139,6 +169,9 @@ func remarks(report plan.Report, machine plan.MachineReport) string {
 	}
 	if machine.Maintenance != fsm.InService {
 		list = append(list, styleWarn.Render(string(machine.Maintenance)))
+	}
+	if machine.Rebooting {
+		list = append(list, styleWarn.Render("to reboot"))
 	}
 	if machine.CleanupOwed {
 		list = append(list, styleWarn.Render("clean-up owed"))

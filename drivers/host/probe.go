@@ -18,7 +18,7 @@ import (
 //go:embed probe.sh
 var probeScript string
 
-const probeSeconds = "20"
+const probeSeconds = "30"
 
 // tools holds the programs that the scripts need, with their packages.
 var tools = map[string]string{

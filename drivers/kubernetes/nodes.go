@@ -2,12 +2,14 @@ package kubernetes
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	core "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -35,8 +37,9 @@ type Node struct {
 	// Complaint is why it is not Ready.
 	Complaint string
 	Version   string
-	// Boot is the id of the boot in which its kubelet last reported.
-	Boot string
+	// Boot is the id of the boot in which its kubelet last reported, and Heard its last heartbeat, by its own clock.
+	Boot  string
+	Heard time.Time
 	// Labels and Taints are those that reckon has set, as they are now.
 	Labels map[string]string
 	Taints []config.Taint
@@ -74,7 +77,19 @@ func (c *Client) Node(ctx context.Context, name string) (*Node, error) {
 			node.Taints = append(node.Taints, config.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)})
 		}
 	}
-	return node, nil
+	node.Heard, err = c.heartbeat(ctx, name)
+	return node, err
+}
+
+func (c *Client) heartbeat(ctx context.Context, name string) (time.Time, error) {
+	var lease struct{ Spec struct{ RenewTime time.Time } }
+	text, err := c.core.RESTClient().Get().AbsPath("/apis/coordination.k8s.io/v1/namespaces", core.NamespaceNodeLease, "leases", name).
+		SetHeader("Accept", "application/json").DoRaw(ctx)
+	if err != nil {
+		return time.Time{}, ignoreNotFound(err)
+	}
+	err = json.Unmarshal(text, &lease)
+	return lease.Spec.RenewTime, err
 }
 
 func readiness(node *core.Node) core.NodeCondition {

@@ -6,7 +6,9 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/reckon/reckon/drivers/host"
 )
@@ -50,6 +52,8 @@ type Facts struct {
 	Unprepared []string
 	// ReloadOwed says that the balancer may not have loaded its settings.
 	ReloadOwed bool
+	// KubeletStarted is by the host's clock, in whole seconds.
+	KubeletStarted time.Time
 	// Receipts are for kubeadm's products, by base name.
 	Receipts map[string]Receipt
 	// Manifests and Running are the static pods on disk and in memory, by name.
@@ -95,6 +99,9 @@ func FactsIn(probe host.Facts) Facts {
 	for _, line := range more["words"] {
 		pod, words, _ := strings.Cut(line, " ")
 		facts.LastWords[pod] = strings.ToValidUTF8(words, "?")
+	}
+	if seconds, err := strconv.ParseInt(first("kubelet-started"), 10, 64); err == nil {
+		facts.KubeletStarted = time.Unix(seconds, 0)
 	}
 	var blocks, size uint64
 	if _, err := fmt.Sscan(first("free"), &blocks, &size); err == nil {

@@ -62,16 +62,16 @@ func (s *Store) CreateLog(ctx context.Context, cluster string) (*Log, error) {
 	if log, err := s.Log(ctx, cluster); !errors.Is(err, ErrNoCluster) {
 		return log, err
 	}
-	err := s.create(ctx, cluster, func(*Log) error { return nil })
+	err := s.Create(ctx, cluster, func(*Log) error { return nil })
 	if err != nil && !errors.Is(err, ErrClusterExists) {
 		return nil, err
 	}
 	return s.Log(ctx, cluster)
 }
 
-// create makes a cluster's log and has fill write to it. The cluster exists
+// Create makes a cluster's log and has fill write to it. The cluster exists
 // only once its marks have moved from pendingDir to clustersDir, in one rename.
-func (s *Store) create(ctx context.Context, cluster string, fill func(*Log) error) (err error) {
+func (s *Store) Create(ctx context.Context, cluster string, fill func(*Log) error) (err error) {
 	if !clusterName.MatchString(cluster) {
 		return fmt.Errorf("%q cannot name a cluster; use lower-case letters, digits, dots and dashes", cluster)
 	}

@@ -30,7 +30,7 @@ func (s *Store) Import(ctx context.Context, archive io.ReadSeeker, seal func(*Lo
 	if _, err := archive.Seek(start, io.SeekStart); err != nil {
 		return "", Summary{}, err
 	}
-	err = s.create(ctx, checked.cluster, func(log *Log) error {
+	err = s.Create(ctx, checked.cluster, func(log *Log) error {
 		if err := log.copyFrom(ctx, archive); err != nil || seal == nil {
 			return err
 		}

@@ -65,6 +65,12 @@ func createKeyFile(path string) (err error) {
 	return errors.Join(err, os.Remove(draft.Name()), syncPath(dir))
 }
 
+// ReadKeyFile returns the identity in a key file, with which backups are sealed too.
+func ReadKeyFile(path string) (*age.X25519Identity, error) {
+	s, err := loadSealer(path)
+	return s.identity, err
+}
+
 func (s sealer) seal(secret []byte) ([]byte, error) {
 	sealed, err := age.EncryptReader(bytes.NewReader(secret), s.identity.Recipient())
 	if err != nil {

@@ -44,6 +44,16 @@ func (w *World) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, erro
 	case fsm.Fetch:
 		programs, err := j.fetch(ctx)
 		return fsm.Yield{Programs: programs}, err
+	case fsm.Backup:
+		record, err := j.backUp(ctx)
+		return fsm.Yield{Backup: record}, err
+	case fsm.AppointCA, fsm.HandOverCA, fsm.RetireCA:
+		authority, err := j.rotate(ctx)
+		return fsm.Yield{Authority: authority}, err
+	case fsm.ConfirmCA:
+		return fsm.Yield{}, j.confirmRotation(ctx)
+	case fsm.PrepareRestore, fsm.CommitRestore, fsm.Restore, fsm.FinishRestore, fsm.Sweep:
+		return fsm.Yield{}, j.restore(ctx)
 	default:
 		if order.Verb.OfNode() {
 			return fsm.Yield{}, j.doOnNode(ctx)
@@ -80,7 +90,9 @@ func (j job) do(ctx context.Context) error {
 		return j.restart(ctx)
 	case fsm.Snapshot:
 		label := "before-removing-" + j.Member.String()
-		if member == 0 {
+		if j.Restoration != nil {
+			label = "before-restore"
+		} else if member == 0 {
 			label = "before-" + j.Release.Version.String()
 		}
 		return j.runSlowly(ctx, j.layout.Snapshot(label))
@@ -92,6 +104,19 @@ func (j job) do(ctx context.Context) error {
 		return j.run(ctx, j.layout.Clean())
 	case fsm.Drain:
 		return j.passGate(ctx)
+	case fsm.Reboot:
+		if err := j.passNodeGate(ctx); err != nil {
+			return err
+		}
+		return j.runGated(ctx, host.Reboot(j.subject.Boot))
+	case fsm.Schedule:
+		return j.run(ctx, j.layout.Schedule(hostFiles(render.BackupTimer(j.Spec.Etcd)), placePaths(render.BackupPlaces)))
+	case fsm.Defragment:
+		return j.runGated(ctx, j.layout.Defragment())
+	case fsm.Compact:
+		return j.run(ctx, j.layout.Compact())
+	case fsm.Disarm:
+		return j.run(ctx, j.layout.Disarm())
 	default:
 		return fmt.Errorf("there is no action %q", j.Verb)
 	}
@@ -147,14 +172,18 @@ func (j job) runSlowly(ctx context.Context, script host.Script) error {
 func (j job) runWithin(ctx context.Context, limit time.Duration, script host.Script) error {
 	link, release := j.links.acquire(j.Mandate, j.runner)
 	defer release()
-	warrant := host.Warrant{
-		Claim:     host.Claim{Cluster: j.Claim.Cluster, Log: j.Claim.Log, Fence: uint64(j.Claim.Fence), Holder: j.Claim.Holder},
-		MachineID: j.runner.MachineID, Expires: j.hostNow(j.runner.ID).Add(limit),
-	}
-	if err := host.Act(ctx, link, warrant, script, j.Progress); err != nil {
+	if err := host.Act(ctx, link, j.warrant(j.Mandate, j.runner, limit), script, j.Progress); err != nil {
 		return faultOf(err)
 	}
 	return nil
+}
+
+func (w *World) warrant(mandate reconciler.Mandate, target reconciler.Target, limit time.Duration) host.Warrant {
+	claim := mandate.Claim
+	return host.Warrant{
+		Claim:     host.Claim{Cluster: claim.Cluster, Log: claim.Log, Fence: uint64(claim.Fence), Holder: claim.Holder},
+		Inherited: mandate.Inherited, MachineID: target.MachineID, Expires: w.hostNow(target.ID).Add(limit),
+	}
 }
 
 func faultOf(err error) *reconciler.Fault {

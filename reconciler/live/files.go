@@ -13,19 +13,28 @@ import (
 	"github.com/reckon/reckon/reconciler/render"
 )
 
-// createCA seals a new CA under a name of this action's own, so that one left
-// by an action that never reached the log is neither used nor in the way.
 func (j job) createCA(ctx context.Context) (*fsm.Authority, error) {
 	ca, err := pki.NewAuthority("etcd CA of "+j.Claim.Cluster, time.Now())
 	if err != nil {
 		return nil, err
 	}
+	return j.sealCA(ctx, ca)
+}
+
+func (j job) sealCA(ctx context.Context, ca *pki.Authority) (*fsm.Authority, error) {
 	authority := &fsm.Authority{
-		Key:      fmt.Sprintf("etcd-ca-%d", j.Claim.Fence),
-		Files:    fsm.Digests{fsm.PartCA: fsm.DigestOf(ca.CertificatePEM()), fsm.PartCAKey: fsm.DigestOf(ca.KeyPEM())},
+		Key:      j.keyName("etcd-ca"),
+		Files:    fsm.Digests{fsm.PartCA: fsm.DigestOf(ca.TrustedPEM()), fsm.PartCAKey: fsm.DigestOf(ca.KeyPEM())},
+		Issuers:  fsm.Digests{fsm.PartCA: fsm.DigestOf(ca.CertificatePEM())},
 		NotAfter: ca.NotAfter(),
 	}
-	return authority, j.keys.PutKey(ctx, authority.Key, ca.Marshal())
+	return authority, j.store.PutKey(ctx, authority.Key, ca.Marshal())
+}
+
+// keyName returns one of this action's own, so that a key left by an action
+// that never reached the log, or its copy, is neither used nor in the way.
+func (j job) keyName(kind string) string {
+	return fmt.Sprintf("%s-%s-%d", kind, j.Claim.Log, j.Claim.Fence)
 }
 
 func fileAt(place render.Place) host.File {
@@ -43,7 +52,7 @@ func (j job) certificates(ctx context.Context) ([]host.File, error) {
 		return nil, err
 	}
 	files := []host.File{
-		fileAt(render.PlaceOf(fsm.PartCA)).WithContent(ca.CertificatePEM()),
+		fileAt(render.PlaceOf(fsm.PartCA)).WithContent(ca.TrustedPEM()),
 		fileAt(render.PlaceOf(fsm.PartCAKey)).WithContent(ca.KeyPEM()),
 	}
 	for _, leaf := range fsm.Leaves {

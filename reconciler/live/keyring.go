@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/reckon/reckon/drivers/pki"
@@ -16,8 +15,22 @@ import (
 
 // Keyring is the keys of Kubernetes, unsealed.
 type Keyring struct {
-	material       render.KeyMaterial
 	CA, frontProxy *pki.Authority
+	lasting        lastingKeys
+}
+
+// lastingKeys outlast a replacement of the CAs.
+type lastingKeys struct {
+	ServiceAccountKey    []byte `json:"serviceAccountKey"`
+	ServiceAccountPublic []byte `json:"serviceAccountPublic"`
+	Encryption           []byte `json:"encryption"`
+}
+
+// sealedKeyring is a keyring as the store holds it.
+type sealedKeyring struct {
+	CA         []byte `json:"ca"`
+	FrontProxy []byte `json:"frontProxyCa"`
+	lastingKeys
 }
 
 // LoadKeyring unseals the keys of Kubernetes.
@@ -29,19 +42,28 @@ func LoadKeyring(ctx context.Context, keys Keys, sealed *fsm.Authority) (*Keyrin
 	if err != nil {
 		return nil, fmt.Errorf("unseal the keys of Kubernetes: %w", err)
 	}
-	k := new(Keyring)
-	if err := json.Unmarshal(text, &k.material); err != nil {
+	var stored sealedKeyring
+	if err := json.Unmarshal(text, &stored); err != nil {
 		return nil, errors.New("the sealed keys of Kubernetes are not in their format")
 	}
-	if k.CA, err = pki.ParseAuthority(slices.Concat(k.material.CA, k.material.CAKey)); err != nil {
+	k := &Keyring{lasting: stored.lastingKeys}
+	if k.CA, err = pki.ParseAuthority(stored.CA); err != nil {
 		return nil, err
 	}
-	k.frontProxy, err = pki.ParseAuthority(slices.Concat(k.material.FrontProxyCA, k.material.FrontProxyCAKey))
+	k.frontProxy, err = pki.ParseAuthority(stored.FrontProxy)
 	return k, err
 }
 
 // Trusted returns the certificates that a client of the API is to trust.
-func (k *Keyring) Trusted() []byte { return k.material.CA }
+func (k *Keyring) Trusted() []byte { return k.CA.SignerFirstPEM() }
+
+func (k *Keyring) material() render.KeyMaterial {
+	return render.KeyMaterial{
+		CA: k.Trusted(), Signer: k.CA.CertificatePEM(), CAKey: k.CA.KeyPEM(),
+		FrontProxyCA: k.frontProxy.SignerFirstPEM(), FrontProxyCAKey: k.frontProxy.KeyPEM(),
+		ServiceAccountKey: k.lasting.ServiceAccountKey, ServiceAccountPublic: k.lasting.ServiceAccountPublic, Encryption: k.lasting.Encryption,
+	}
+}
 
 func (w *World) keyring(ctx context.Context, sealed *fsm.Authority) (*Keyring, error) {
 	w.mu.Lock()
@@ -49,7 +71,7 @@ func (w *World) keyring(ctx context.Context, sealed *fsm.Authority) (*Keyring, e
 	if sealed != nil && w.keyrings[sealed.Key] != nil {
 		return w.keyrings[sealed.Key], nil
 	}
-	keyring, err := LoadKeyring(ctx, w.keys, sealed)
+	keyring, err := LoadKeyring(ctx, w.store, sealed)
 	if err == nil {
 		w.keyrings[sealed.Key] = keyring
 	}
@@ -57,34 +79,33 @@ func (w *World) keyring(ctx context.Context, sealed *fsm.Authority) (*Keyring, e
 }
 
 // createKeys makes what kubeadm would make on a first control plane, so that none is the first.
-func (j job) createKeys(ctx context.Context) (*fsm.Authority, error) {
-	ca, err := pki.NewAuthority("Kubernetes CA of "+j.Claim.Cluster, time.Now())
-	if err != nil {
-		return nil, err
-	}
-	frontProxy, err := pki.NewAuthority("front proxy CA of "+j.Claim.Cluster, time.Now())
-	if err != nil {
-		return nil, err
-	}
+func (j job) createKeys(ctx context.Context) (_ *fsm.Authority, err error) {
 	secret := make([]byte, 32)
 	rand.Read(secret)
-	material := render.KeyMaterial{
-		CA: ca.CertificatePEM(), CAKey: ca.KeyPEM(), FrontProxyCA: frontProxy.CertificatePEM(), FrontProxyCAKey: frontProxy.KeyPEM(),
-		Encryption: render.EncryptionSettings(secret),
-	}
-	if material.ServiceAccountKey, material.ServiceAccountPublic, err = pki.NewSigningKey(); err != nil {
+	k := &Keyring{lasting: lastingKeys{Encryption: render.EncryptionSettings(secret)}}
+	if k.CA, err = pki.NewAuthority("Kubernetes CA of "+j.Claim.Cluster, time.Now()); err != nil {
 		return nil, err
 	}
+	if k.frontProxy, err = pki.NewAuthority("front proxy CA of "+j.Claim.Cluster, time.Now()); err != nil {
+		return nil, err
+	}
+	if k.lasting.ServiceAccountKey, k.lasting.ServiceAccountPublic, err = pki.NewSigningKey(); err != nil {
+		return nil, err
+	}
+	return j.sealKeyring(ctx, k)
+}
+
+func (j job) sealKeyring(ctx context.Context, k *Keyring) (*fsm.Authority, error) {
 	sealed := &fsm.Authority{
-		Key: fmt.Sprintf("kubernetes-keys-%d", j.Claim.Fence), Files: fsm.Digests{}, NotAfter: ca.NotAfter(),
-		Issuers: fsm.Digests{fsm.PartKubeCA: fsm.DigestOf(ca.CertificatePEM()), fsm.PartFrontProxyCA: fsm.DigestOf(frontProxy.CertificatePEM())},
+		Key: j.keyName("kubernetes-keys"), Files: fsm.Digests{}, NotAfter: k.CA.NotAfter(),
+		Issuers: fsm.Digests{fsm.PartKubeCA: fsm.DigestOf(k.CA.CertificatePEM()), fsm.PartFrontProxyCA: fsm.DigestOf(k.frontProxy.CertificatePEM())},
 	}
 	for _, part := range []fsm.Part{fsm.PartKubeCA, fsm.PartKubeKeys} {
-		sealed.Files[part] = render.SumsOf(material.Files(part)).Digest()
+		sealed.Files[part] = render.SumsOf(k.material().Files(part)).Digest()
 	}
-	text, err := json.Marshal(material)
+	text, err := json.Marshal(sealedKeyring{k.CA.Marshal(), k.frontProxy.Marshal(), k.lasting})
 	if err != nil {
 		return nil, err
 	}
-	return sealed, j.keys.PutKey(ctx, sealed.Key, text)
+	return sealed, j.store.PutKey(ctx, sealed.Key, text)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/reckon/reckon/config"
@@ -14,10 +15,11 @@ import (
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/render"
 )
 
 const (
-	lookTimeout = 45 * time.Second
+	lookTimeout = time.Minute
 	// askTimeout is how long etcd has to answer. It covers an election.
 	askTimeout = 3 * time.Second
 )
@@ -112,14 +114,30 @@ func (w *World) ask(ctx context.Context, visit reconciler.Visit, look *reconcile
 		}
 	}
 	version, _ := config.ParseVersion(status.Version) // a pre-release reads as none
-	look.DBSize = status.DBSize
+	storage, _ := config.ParseVersion(status.Storage) // and so does none
+	look.DBSize, look.DBInUse = status.DBSize, status.DBInUse
 	look.Sighting.Answer = &fsm.Answer{
-		Cluster: fsm.ID(status.Cluster), Member: fsm.ID(status.Member), Version: version, Alarms: status.Alarms,
+		Cluster: fsm.ID(status.Cluster), Member: fsm.ID(status.Member), Version: version, Storage: storage,
 		Serving:  look.Membership != nil,
 		Leader:   status.Leader == status.Member,
 		CaughtUp: status.Learner && status.Leader != 0 && status.Applied >= goal,
 	}
+	judgeSpace(look.Sighting.Answer, status, render.Quota(visit.Spec.Etcd))
 	return context.Cause(ctx)
+}
+
+// judgeSpace turns a database's sizes and alarms into discrete facts.
+func judgeSpace(answer *fsm.Answer, status etcd.Status, quota int64) {
+	for _, alarm := range status.Alarms {
+		answer.Alarms = append(answer.Alarms, fsm.Alarm(alarm))
+	}
+	for _, member := range status.Corrupt {
+		answer.Corrupt = append(answer.Corrupt, fsm.ID(member))
+	}
+	const worthAPause = 100 << 20
+	free, nearQuota := status.DBSize-status.DBInUse, status.DBSize > quota/10*9
+	answer.Fragmented = free > status.DBSize/2 && free > min(worthAPause, quota/8) || nearQuota && free > status.DBSize/5
+	answer.Full = nearQuota && slices.Contains(answer.Alarms, fsm.NoSpace)
 }
 
 // noteCommitted returns the highest index that a cluster is known to have committed.

@@ -23,9 +23,14 @@ var nodeLayout = kubernetes.Layout{
 
 func pathsOf(parts ...fsm.Part) (paths []string) {
 	for _, part := range parts {
-		for _, place := range render.PlacesOf(part) {
-			paths = append(paths, place.Path)
-		}
+		paths = append(paths, placePaths(render.PlacesOf(part))...)
+	}
+	return paths
+}
+
+func placePaths(places []render.Place) (paths []string) {
+	for _, place := range places {
+		paths = append(paths, place.Path)
 	}
 	return paths
 }
@@ -58,11 +63,13 @@ func (j job) doOnNode(ctx context.Context) error {
 		return j.withAPI(ctx, func(ctx context.Context, client *kubernetes.Client) error {
 			return client.Uncordon(ctx, j.fence(), j.Host.Name)
 		})
+	case fsm.Halt:
+		return j.run(ctx, nodeLayout.Halt())
 	case fsm.Demote:
 		if err := j.passNodeGate(ctx); err != nil {
 			return err
 		}
-		return j.run(ctx, nodeLayout.Demote(slices.Concat(pathsOf(fsm.ControlPlaneParts...), leafPaths(fsm.NodeLeaves[1:]...))))
+		return j.run(ctx, nodeLayout.Demote(slices.Concat(pathsOf(fsm.ControlPlaneParts...), leafPaths(fsm.ControlPlaneLeaves...))))
 	case fsm.DeleteNode:
 		return j.deleteNode(ctx)
 	case fsm.CleanNode:

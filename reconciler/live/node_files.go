@@ -91,16 +91,16 @@ func (j job) nodeCertificates(ctx context.Context) (files []host.File, gone []st
 	node := j.subject.AsNode
 	signers := map[fsm.Part]*pki.Authority{fsm.PartKubeCA: keyring.CA, fsm.PartFrontProxyCA: keyring.frontProxy}
 	var read secrets
-	trust := slices.Concat(keyring.material.Files(fsm.PartKubeCA), j.Fleet.Texts(fsm.PartRegistries, node, read.reveal))
+	trust := slices.Concat(keyring.material().Files(fsm.PartKubeCA), j.Fleet.Texts(fsm.PartRegistries, node, read.reveal))
 	if node.ControlPlane {
 		etcdTrust := j.Fleet.Texts(fsm.PartEtcdTrust, node, read.reveal)
 		if j.Spec.Etcd.External == nil {
 			if signers[fsm.PartCA], err = j.authority(ctx, j.Authority); err != nil {
 				return nil, nil, err
 			}
-			etcdTrust = render.EtcdTrust(signers[fsm.PartCA].CertificatePEM())
+			etcdTrust = render.EtcdTrust(signers[fsm.PartCA].TrustedPEM())
 		}
-		trust, gone = slices.Concat(trust, keyring.material.Files(fsm.PartKubeKeys), etcdTrust), lacking(fsm.PartEtcdTrust, etcdTrust)
+		trust, gone = slices.Concat(trust, keyring.material().Files(fsm.PartKubeKeys), etcdTrust), lacking(fsm.PartEtcdTrust, etcdTrust)
 	}
 	files = hostFiles(trust)
 	for _, leaf := range j.Fleet.Leaves(node) {

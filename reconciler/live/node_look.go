@@ -176,8 +176,8 @@ func (l nodeLook) askAPI(ctx context.Context) (trouble string, system *fsm.Syste
 	if node != nil {
 		version, _ := config.ParseVersion(node.Version) // none until its kubelet has reported
 		_, worker := node.Labels[render.WorkerLabel]
-		// For a while after a reboot, the Node says what its kubelet said before.
-		current := node.Boot == l.probe.Boot
+		// For a while after a restart, the Node says what its kubelet said before.
+		current := node.Boot == l.probe.Boot && node.Heard.After(l.KubeletStarted)
 		l.seen.Object = &fsm.NodeObject{
 			Exists: true, Ready: node.Ready && current, NoNetwork: node.NoNetwork && current, Version: version,
 			Worker: worker, Cordoned: node.Cordoned, Schedulable: node.Schedulable,
@@ -185,7 +185,9 @@ func (l nodeLook) askAPI(ctx context.Context) (trouble string, system *fsm.Syste
 		if len(node.Labels) > 0 {
 			l.seen.Object.Marks = render.Marks{Labels: node.Labels, Taints: node.Taints}.Digest()
 		}
-		trouble = node.Complaint
+		if trouble = node.Complaint; !current && l.seen.Runs(fsm.Kubelet) {
+			trouble = "its kubelet has not reached the API at " + render.APIEndpoint(spec) + " since it started"
+		}
 	}
 	if serves {
 		system = askSystem(ctx, client)

@@ -44,7 +44,8 @@ func questionFor(visit reconciler.Visit) host.Question {
 }
 
 func askOfMember(question *host.Question, dataDir string) {
-	question.Units, question.ReadFiles = []string{etcd.Unit}, []string{render.LoadedPath, etcd.BornPath}
+	question.Units, question.SmallFiles = []string{etcd.Unit, etcd.BackupTimer}, placePaths(render.BackupPlaces)
+	question.ReadFiles = []string{render.LoadedPath, etcd.BornPath, render.BackupTroublePath, etcd.RestoredPath(dataDir), etcd.RestoredPath(etcd.PreparedFolder(dataDir))}
 	question.Folder, question.HeadFolder, question.HeadSuffix = dataDir, etcd.WALFolder(dataDir), etcd.WALSuffix
 	for _, part := range plainParts {
 		if path := render.PlaceOf(part).Path; slices.Contains(fsm.Programs, part) {
@@ -61,11 +62,13 @@ func askOfMember(question *host.Question, dataDir string) {
 
 // sightingOf turns readings into discrete facts. The CA is nil before there is one.
 func sightingOf(visit reconciler.Visit, facts host.Facts, ca *pki.Authority, clockOffset time.Duration) *fsm.Sighting {
-	unit := facts.Units[etcd.Unit]
+	unit, dataDir := facts.Units[etcd.Unit], visit.Host.DataDir
+	note := func(path string) string { return strings.TrimSpace(string(facts.Contents[path])) }
 	seen := &fsm.Sighting{
-		MachineID: facts.MachineID, Arch: facts.Arch, Preflight: preflightOf(visit, facts, clockOffset), Aliases: render.AliasDigest(facts.Aliases),
+		MachineID: facts.MachineID, Arch: facts.Arch, Boot: facts.Boot, Preflight: preflightOf(visit, facts, clockOffset), Aliases: render.AliasDigest(facts.Aliases),
 		HasUnit: unit.Known, Enabled: unit.Enabled && !unit.Outdated,
-		Filesystem: facts.Filesystem, Born: strings.TrimSpace(string(facts.Contents[etcd.BornPath])),
+		Filesystem: facts.Filesystem, Born: note(etcd.BornPath), BackupTrouble: note(render.BackupTroublePath),
+		Restored: note(etcd.RestoredPath(dataDir)), Prepared: note(etcd.RestoredPath(etcd.PreparedFolder(dataDir))),
 		Files: fsm.Digests{}, Certificates: map[fsm.Part]fsm.Certificate{},
 	}
 	if claim := facts.Claim; claim != nil {
@@ -91,6 +94,9 @@ func sightingOf(visit reconciler.Visit, facts host.Facts, ca *pki.Authority, clo
 			}
 		}
 	}
+	if digest := backupTimerOf(facts); digest != "" {
+		seen.Files[fsm.PartBackupTimer] = digest
+	}
 	for _, leaf := range fsm.Leaves {
 		if certificate, ok := certificateOf(facts, render.PlaceOf(leaf), render.KeyOf(leaf), ca); ok {
 			certificate.Subject = ""
@@ -101,6 +107,20 @@ func sightingOf(visit reconciler.Visit, facts host.Facts, ca *pki.Authority, clo
 		}
 	}
 	return seen
+}
+
+func backupTimerOf(facts host.Facts) fsm.Digest {
+	timer, sums := facts.Units[etcd.BackupTimer], render.Sums{}
+	for _, place := range render.BackupPlaces {
+		file, ok := facts.Files[place.Path]
+		if ok && (misplaced(facts, place) || !timer.Enabled || timer.State != "active") {
+			return edited
+		}
+		if ok {
+			sums[place.Path] = fsm.Digest(file.SHA256)
+		}
+	}
+	return sums.Digest()
 }
 
 func misplaced(facts host.Facts, place render.Place) bool {

@@ -5,15 +5,20 @@ package live
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
+	"path/filepath"
 	"sync"
 	"time"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/artifact"
 	"github.com/reckon/reckon/drivers/etcd"
 	"github.com/reckon/reckon/drivers/pki"
 	"github.com/reckon/reckon/drivers/ssh"
+	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/render"
@@ -29,9 +34,16 @@ type Keys interface {
 	Key(ctx context.Context, name string) ([]byte, error)
 }
 
+// Store is a cluster's log, with its keys.
+type Store interface {
+	Keys
+	Export(ctx context.Context, to io.Writer) (store.Summary, error)
+}
+
 // World reaches one cluster's hosts over SSH.
 type World struct {
-	keys      Keys
+	store     Store
+	settings  config.Settings
 	artifacts *artifact.Cache
 	links     *links
 
@@ -44,11 +56,11 @@ type World struct {
 	committed map[uint64]uint64
 }
 
-// New returns a world that keeps its downloads in a folder, and hangs up on a
-// host that it has had no use for in that long.
-func New(keys Keys, downloads string, idle time.Duration) *World {
+// New returns a world that keeps its downloads in the state folder, and hangs up on a host that it has no more use for.
+func New(log Store, settings config.Settings) *World {
 	return &World{
-		keys: keys, artifacts: artifact.NewCache(downloads), links: newLinks(idle),
+		store: log, settings: settings, artifacts: artifact.NewCache(filepath.Join(settings.StateDir, "downloads")),
+		links:       newLinks(time.Minute + 2*settings.LookInterval),
 		authorities: map[string]*pki.Authority{}, keyrings: map[string]*Keyring{},
 		clocks: map[fsm.HostID]clockReading{}, committed: map[uint64]uint64{},
 	}
@@ -75,7 +87,7 @@ func (w *World) authority(ctx context.Context, authority *fsm.Authority) (*pki.A
 	if authority != nil && w.authorities[authority.Key] != nil {
 		return w.authorities[authority.Key], nil
 	}
-	ca, err := LoadAuthority(ctx, w.keys, authority)
+	ca, err := LoadAuthority(ctx, w.store, authority)
 	if err == nil {
 		w.authorities[authority.Key] = ca
 	}
@@ -95,23 +107,31 @@ func (w *World) hostNow(id fsm.HostID) time.Time {
 	return reading.theirs.Add(time.Since(reading.ours))
 }
 
-// connect returns a client of a host's member, through the host's SSH
-// connection. The context is cancelled, with the cause, if that connection fails.
-func (w *World) connect(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target) (context.Context, *etcd.Client, func(), error) {
+func (w *World) etcdCredentials(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target) (*tls.Config, error) {
 	ca, err := w.authority(ctx, mandate.Authority)
 	if err != nil {
-		return nil, nil, nil, err
+		return nil, err
 	}
 	// Both ways by the host's clock, so that a member can be seen when that and ours differ.
 	pair, err := ca.Issue(pki.Request{CommonName: AdminName, Client: true, Now: w.hostNow(target.ID), Validity: time.Hour})
 	if err != nil {
-		return nil, nil, nil, err
+		return nil, err
 	}
 	credentials, err := ca.ClientTLS(pair)
 	if err != nil {
-		return nil, nil, nil, err
+		return nil, err
 	}
 	credentials.Time = func() time.Time { return w.hostNow(target.ID) }
+	return credentials, nil
+}
+
+// connect returns a client of a host's member, through the host's SSH
+// connection. The context is cancelled, with the cause, if that connection fails.
+func (w *World) connect(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target) (context.Context, *etcd.Client, func(), error) {
+	credentials, err := w.etcdCredentials(ctx, mandate, target)
+	if err != nil {
+		return nil, nil, nil, err
+	}
 	link, release := w.links.acquire(mandate, target)
 	ctx, cancel := context.WithCancelCause(ctx)
 	client, err := etcd.NewClient(render.LocalEndpoint, tunnel(link, cancel), credentials)
@@ -130,7 +150,7 @@ func layoutOf(target reconciler.Target) etcd.Layout {
 		Etcd: path(fsm.PartEtcd), Etcdctl: path(fsm.PartEtcdctl), Etcdutl: path(fsm.PartEtcdutl), Launcher: path(fsm.PartLauncher), Flags: path(fsm.PartFlags),
 		CA: path(fsm.PartCA), ClientCert: path(fsm.PartClientCert), ClientKey: render.KeyOf(fsm.PartClientCert).Path,
 		Ticket: render.TicketPath,
-		All:    []string{path(fsm.PartCA), path(fsm.PartCAKey)},
+		All:    append(placePaths(render.BackupPlaces), path(fsm.PartCA), path(fsm.PartCAKey)),
 	}
 	for _, part := range fsm.Programs {
 		layout.Programs = append(layout.Programs, path(part))

@@ -87,8 +87,15 @@ var (
 	apiServers    = gauge("reckon_kubernetes_api_servers", "How many API servers were ready at their last look.")
 	dnsReady      = gauge("reckon_kubernetes_dns_ready", "1 if a pod of CoreDNS is available.")
 	dbSize        = gauge("reckon_etcd_db_size_bytes", "The size of the member's database file.", "member")
+	dbInUse       = gauge("reckon_etcd_db_in_use_bytes", "How much of that file is not free room.", "member")
+	quota         = gauge("reckon_etcd_quota_bytes", "The size of a database at which etcd refuses writes.")
+	backupSuccess = gauge("reckon_backup_last_success_timestamp_seconds", "When the last good backup was taken, or 0 before the first.")
+	backupPeriod  = gauge("reckon_backup_period_seconds", "How often a backup is due.")
+	backupSize    = gauge("reckon_backup_size_bytes", "The size of the last good backup.")
+	backupLocal   = gauge("reckon_backup_local", "1 if the last good backup lies on the filesystem of the state folder.")
+	operation     = gauge("reckon_operation", "1 for each operation that an operator has asked for, until it ends.", "operation")
 	reachable     = gauge("reckon_host_reachable", "1 if the last look at the host succeeded.", "node")
-	maintenance   = gauge("reckon_host_maintenance", "1 if the host is drained.", "node")
+	maintenance   = gauge("reckon_host_maintenance", "1 if the host is drained, or is to be rebooted.", "node")
 	expiry        = gauge("reckon_certificate_expiry_timestamp_seconds", "When a certificate on the host expires.", "node", "certificate")
 )
 
@@ -101,6 +108,7 @@ func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		converged, paused, leader, revision, revisionValid, blocked, hasQuorum, tolerance, observed,
 		memberState, nodeState, apiServers, dnsReady, dbSize, reachable, maintenance, expiry,
+		dbInUse, quota, backupSuccess, backupPeriod, backupSize, backupLocal, operation,
 	} {
 		out <- desc
 	}
@@ -147,6 +155,7 @@ func collectCluster(emit emit, report plan.Report) {
 		emit(blocked, count, reason)
 	}
 
+	collectUpkeep(emit, report)
 	if kubernetes := report.Kubernetes; kubernetes != nil {
 		emit(apiServers, float64(kubernetes.APIServers))
 		emit(dnsReady, one(kubernetes.DNSReady))
@@ -155,6 +164,7 @@ func collectCluster(emit emit, report plan.Report) {
 		collectMachine(emit, memberState, member.MachineReport, "etcd-", report.Etcd.CANotAfter)
 		if member.DBSize > 0 {
 			emit(dbSize, float64(member.DBSize), member.Name)
+			emit(dbInUse, float64(member.DBInUse), member.Name)
 		}
 	}
 	for _, node := range current(report.Nodes, func(n plan.NodeReport) plan.MachineReport { return n.MachineReport }) {
@@ -166,7 +176,7 @@ func collectCluster(emit emit, report plan.Report) {
 	}
 	for _, host := range current(report.Machines(), func(m plan.MachineReport) plan.MachineReport { return m }) {
 		emit(reachable, one(host.Reachable), host.Name)
-		emit(maintenance, one(host.Maintenance == fsm.Drained), host.Name)
+		emit(maintenance, one(host.Maintenance == fsm.Drained || host.Rebooting), host.Name)
 	}
 	var last time.Time
 	for _, machine := range report.Machines() {
@@ -177,6 +187,27 @@ func collectCluster(emit emit, report plan.Report) {
 	if !last.IsZero() {
 		emit(observed, float64(last.UnixMilli())/1000)
 	}
+}
+
+func collectUpkeep(emit emit, report plan.Report) {
+	for _, underWay := range report.Operations {
+		emit(operation, 1, string(underWay.Name))
+	}
+	if report.Etcd.Quota > 0 {
+		emit(quota, float64(report.Etcd.Quota))
+	}
+	backups := report.Backups
+	if backups == nil {
+		return
+	}
+	emit(backupPeriod, backups.Every.Seconds())
+	if backups.Last == nil {
+		emit(backupSuccess, 0)
+		return
+	}
+	emit(backupSuccess, float64(backups.Last.Taken.Unix()))
+	emit(backupSize, float64(backups.Last.Bytes))
+	emit(backupLocal, one(backups.Last.Local))
 }
 
 // current returns one report for each name that has not left. While a name

@@ -115,7 +115,7 @@ func checkVersionStep(from, to config.Version) error {
 	case to.Minor == from.Minor:
 		return nil
 	case to.Minor < from.Minor:
-		return fmt.Errorf("etcd cannot go back from %s to %s; keep etcd.version at 3.%d", from, to, from.Minor)
+		return fmt.Errorf("etcd cannot go back from %s to %s; keep etcd.version at 3.%d, or restore a backup from before the upgrade into a new state folder", from, to, from.Minor)
 	case from.Compare(floor) < 0:
 		return fmt.Errorf("etcd cannot go from %s to %s; go to %s or a later 3.%d first", from, to, floor, from.Minor)
 	case to.Minor > from.Minor+1:

@@ -3,7 +3,6 @@ package plan
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/reckon/reckon/fsm"
 )
@@ -20,12 +19,7 @@ func reportAilments(p *planner) {
 	if p.Etcd.QuorumLost {
 		p.reportLostQuorum()
 	}
-	for _, h := range p.where(p.Serving) {
-		if alarms := h.Sighting.Answer.Alarms; len(alarms) > 0 {
-			p.block(cluster, reasonEtcdAlarm, "etcd refuses writes, having raised the alarm "+strings.Join(alarms, " and "),
-				"for NOSPACE, compact and defragment, or raise quota-backend-bytes; for CORRUPT, replace the member that etcdctl alarm list names; then: etcdctl alarm disarm")
-		}
-	}
+	p.reportCorruption()
 	if p.anyServing() && !p.Etcd.Known() {
 		p.wait(cluster, "a look at the member list")
 	}
@@ -42,12 +36,12 @@ func (p *planner) reportLostQuorum() {
 	if voters-len(gone) < fsm.Quorum(voters) {
 		p.block(cluster, reasonQuorumLost,
 			fmt.Sprintf("etcd has lost its quorum for good: of %d voters, these have lost their data: %s", voters, names(gone)),
-			"put their data back; or save what is left and start over with reckon destroy")
+			"put their data back; or "+p.restoreAdvice())
 		return
 	}
 	p.block(cluster, reasonQuorumLost,
 		fmt.Sprintf("etcd has lost its quorum, which takes %d of its %d voters", fsm.Quorum(voters), voters),
-		"bring back the hosts that are down, or the network between them")
+		"bring back the hosts that are down, or the network between them; if they are gone for good, "+p.restoreAdvice())
 }
 
 func (p *planner) reportAilment(h *fsm.Host) {
@@ -58,7 +52,7 @@ func (p *planner) reportAilment(h *fsm.Host) {
 		p.queue(h.ID, "etcd's release and the CA")
 	case p.dataGone(h):
 		p.block(h.ID, reasonDataLost, "its data is gone, and it can join afresh only while the others have a quorum",
-			"bring the other members back; if a majority has lost its data: reckon destroy")
+			"bring the other members back; if a majority has lost its data: reckon restore")
 	case p.recovering(h):
 		p.wait(h.ID, "etcd to serve")
 	case p.Etcd.QuorumLost && slices.ContainsFunc(p.members, func(other *fsm.Host) bool { return other.Member.Voter && other != h && !other.Identified() }):

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -50,12 +51,12 @@ func Forecast(s *fsm.State, now time.Time) ([]fsm.Action, Plan, error) {
 			return steps, next, nil
 		}
 		for _, action := range next.Actions {
-			// Time is skipped here, so a short-lived certificate may come due again.
+			// Time is skipped here, so a short-lived certificate or a backup may come due again.
 			step := certification{action.Verb, action.Host}
 			if !certified[step] {
 				steps = append(steps, action)
 			}
-			certified[step] = action.Verb == fsm.IssueCerts || action.Verb == fsm.CertifyNode
+			certified[step] = action.Verb == fsm.IssueCerts || action.Verb == fsm.CertifyNode || action.Verb == fsm.Backup
 			f.succeed(action)
 		}
 	}
@@ -85,6 +86,11 @@ func (f forecast) look() {
 		case h.Sighting != nil:
 			f.Observe(h, h.Sighting)
 		}
+		if h.AwaitsBoot() && h.Reboot.Sent && f.Now.Before(h.Reboot.Since.Add(fsm.RebootTime)) {
+			rebooted := *h.Sighting
+			rebooted.Boot += "+"
+			f.Observe(h, &rebooted)
+		}
 	}
 	if f.Etcd.Formed() && !f.Etcd.Known() {
 		f.list(f.Etcd.Peers)
@@ -109,6 +115,7 @@ func (f forecast) succeed(action fsm.Action) {
 			done.Programs[part] = fsm.Digest(action.Release.Version.String())
 		}
 	default:
+		done.Yield = f.yieldOfUpkeep(action)
 	}
 	f.Record(done)
 
@@ -133,6 +140,9 @@ func (f forecast) succeed(action fsm.Action) {
 		if action.Verb.OfNode() {
 			f.succeedOnNode(h, action)
 			return
+		}
+		if f.succeedAtUpkeep(h, action) {
+			break
 		}
 		f.change(h, func(seen *fsm.Sighting) { f.affect(h, seen, action) })
 	}
@@ -162,21 +172,28 @@ func (f forecast) affect(h *fsm.Host, seen *fsm.Sighting, action fsm.Action) {
 		}
 	case fsm.Install:
 		seen.HasUnit, seen.Enabled = true, true
-	case fsm.Found, fsm.Join, fsm.Start, fsm.Restart:
+	case fsm.Found, fsm.Join, fsm.Start, fsm.Restart, fsm.Restore:
+		if action.Verb == fsm.Restore {
+			seen.Restored, seen.Prepared = seen.Prepared, ""
+		}
 		if seen.Data == nil {
-			seen.Data = &fsm.Data{Cluster: max(f.Etcd.Cluster, 1), Member: h.Member.ID}
+			seen.Data = &fsm.Data{Cluster: f.clusterID(), Member: h.Member.ID}
 			if h.Member.ID == 0 {
 				seen.Data.Member = fsm.ID(f.Sequence)
 			}
 		}
 		seen.Enabled, seen.Process = true, &fsm.Process{Loaded: maps.Clone(seen.Files), Ready: true}
-		seen.Answer = &fsm.Answer{Cluster: seen.Data.Cluster, Member: seen.Data.Member, Version: spec.Etcd.Version}
+		answer := fsm.Answer{Cluster: seen.Data.Cluster, Member: seen.Data.Member, Version: spec.Etcd.Version}
+		if seen.Answer != nil {
+			answer.Alarms, answer.Corrupt = seen.Answer.Alarms, seen.Answer.Corrupt
+		}
+		seen.Answer = &answer
 	case fsm.SetAside:
-		seen.Data, seen.Process, seen.Answer = nil, nil, nil
+		seen.Data, seen.Process, seen.Answer, seen.Restored = nil, nil, nil, ""
 	case fsm.Clean:
 		f.claim(seen, false, seen.ClaimsNode())
 		*seen = fsm.Sighting{
-			HostKey: seen.HostKey, MachineID: seen.MachineID, Arch: seen.Arch, Filesystem: seen.Filesystem,
+			HostKey: seen.HostKey, MachineID: seen.MachineID, Arch: seen.Arch, Boot: seen.Boot, Filesystem: seen.Filesystem,
 			Claim: seen.Claim, Aliases: seen.Aliases, Node: seen.Node,
 		}
 	default:
@@ -206,10 +223,13 @@ func (f forecast) change(h *fsm.Host, edit func(*fsm.Sighting)) {
 	f.Observe(h, &seen)
 }
 
+// clusterID returns the cluster's, or makes one up that it has not had.
+func (f forecast) clusterID() fsm.ID { return cmp.Or(f.Etcd.Cluster, fsm.ID(len(f.Etcd.Former)+1)) }
+
 func (f forecast) list(peers []fsm.Peer) {
 	slices.SortFunc(peers, func(a, b fsm.Peer) int { return firstIf(a.ID < b.ID, b.ID < a.ID) })
 	if i := slices.IndexFunc(f.Hosts, func(h *fsm.Host) bool { return f.InCluster(h) && h.Identified() }); i >= 0 {
-		f.ObserveMembership(f.Hosts[i], f.Sequence, fsm.Membership{Cluster: max(f.Etcd.Cluster, 1), Peers: peers})
+		f.ObserveMembership(f.Hosts[i], f.Sequence, fsm.Membership{Cluster: f.clusterID(), Peers: peers})
 	}
 }
 
@@ -219,7 +239,7 @@ func (f forecast) elect() {
 	if founding := f.Etcd.Founding; founding != nil && !f.Etcd.Formed() {
 		var peers []fsm.Peer
 		for _, id := range founding.Founders {
-			if h := f.Host(id); answers(h) {
+			if h := f.Host(id); answers(h) && f.DataOn(h) == fsm.OwnData {
 				peers = append(peers, fsm.Peer{ID: h.Sighting.Answer.Member, URL: id.PeerURL(), Started: true})
 			}
 		}

@@ -96,8 +96,10 @@ func (f forecast) affectNode(h *fsm.Host, sighting *fsm.Sighting, action fsm.Act
 		if seen.Object != nil {
 			seen.Object.Cordoned, seen.Object.Schedulable = action.Verb == fsm.Evict, false
 		}
-	case fsm.Demote:
-		deliver(fsm.ControlPlaneParts...)
+	case fsm.Halt, fsm.Demote:
+		if seen.Files = seen.Files.Without(fsm.PartAPIServer, fsm.PartControllerManager, fsm.PartScheduler); action.Verb == fsm.Demote {
+			deliver(fsm.ControlPlaneParts...)
+		}
 		maps.DeleteFunc(seen.Services, func(service fsm.Service, _ fsm.Running) bool { return slices.Contains(fsm.ControlPlane, service) })
 	case fsm.DeleteNode:
 		delete(seen.Services, fsm.Kubelet)

@@ -44,7 +44,7 @@ func (p *planner) empty(h *fsm.Host) bool { return !h.Running() && p.DataOn(h) =
 // mayStillFound reports whether a founder without data may be given its ticket.
 // One that has ever run may have voted, and must not come back having forgotten it.
 func (p *planner) mayStillFound(h *fsm.Host) bool {
-	if !p.IsFounder(h) || h.Member.HadData {
+	if !p.IsFounder(h) || h.Member.HadData || p.Etcd.Founding.Restores {
 		return false
 	}
 	if !p.Etcd.Formed() {

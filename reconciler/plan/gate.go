@@ -115,7 +115,7 @@ func (p *planner) recovering(h *fsm.Host) bool {
 	case p.Attempt(h.ID, fsm.Start).Last != nil:
 		// Another try is no news until it has worked.
 		return false
-	case h.Busy > 0 || h.NeedsLook():
+	case h.Busy > 0 || h.NeedsLook() || p.downForReboot(h):
 		return true
 	case !h.Identified() || h.Maintenance == fsm.Drained:
 		return false

@@ -148,6 +148,8 @@ func setAsideRetiredData(p *planner) {
 		switch status := p.DataOn(h); {
 		case h.Member.ID != 0 && answer != nil && answer.Member == h.Member.ID:
 			// The process is a member still, whatever lies on the disk under it.
+		case status == fsm.RetiredData && h.Sighting.Data.Cluster != p.Etcd.Cluster:
+			p.start(fsm.Action{Verb: fsm.SetAside, Host: h.ID, Why: "it holds data from before the restore"})
 		case status == fsm.RetiredData:
 			member := h.Sighting.Data.Member
 			p.start(fsm.Action{Verb: fsm.SetAside, Host: h.ID, Member: member, Why: "it holds the data of member " + member.String() + ", which was removed"})

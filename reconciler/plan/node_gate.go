@@ -51,6 +51,8 @@ func (p *planner) nodeDeadline(h *fsm.Host) time.Time {
 // nodeRecovering reports whether a node that is out of service may yet be back unaided.
 func (p *planner) nodeRecovering(h *fsm.Host) bool {
 	switch {
+	case p.downForReboot(h):
+		return true
 	case h.Maintenance != fsm.InService || p.drainTimedOut(h) || !h.Identified() && !h.NodeDeparting():
 		return false
 	case p.disrupting[h] || h.Node.Eviction != nil && !h.Node.Disrupted:

@@ -132,9 +132,11 @@ func configureSystem(p *planner) {
 		object := h.NodeSeen().Object
 		return p.nodeInstalled(h) && h.WantsControlPlane() && controlPlaneServes(h) && object != nil && object.Exists
 	})
-	// What a control plane has been seen to run is recorded, and no sooner; nor may kube-proxy be newer than an API server.
+	// What a control plane has been seen to run is recorded, and no sooner; nor may kube-proxy be newer
+	// than an API server, or be sent to an endpoint that no kubelet has reached.
 	behind := slices.ContainsFunc(p.controlPlanes, func(h *fsm.Host) bool {
-		return h.WantsControlPlane() && h.Node.Started && h.Identified() && p.nodeWant(h) != nil && len(p.outdatedControlPlane(h)) > 0
+		return h.WantsControlPlane() && h.Node.Started && h.Identified() && p.nodeWant(h) != nil &&
+			(len(p.outdatedControlPlane(h)) > 0 || len(p.outdatedIn(h, fsm.Kubelet)) > 0 && h.Maintenance == fsm.InService || h.Node.Disrupted)
 	})
 	switch {
 	case len(system.Parts) > 0 && (behind || p.etcdIsChanging()):

@@ -109,9 +109,9 @@ func hostToTrust(s *fsm.State, name string) *fsm.Host {
 	})
 }
 
-// WorthRetrying reports whether an action backs off, or a wanted host has refused a login.
+// WorthRetrying reports whether an action backs off, NOSPACE has outlasted a compaction, or a wanted host has refused a login.
 func WorthRetrying(s *fsm.State) bool {
-	return s.Converged == 0 && (s.Failing(cluster) || slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool {
+	return s.Converged == 0 && (s.Failing(cluster) || !s.Etcd.Compacted.IsZero() && len(s.Open) == 0 || slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool {
 		return s.Failing(h.ID) || h.Failure != nil && h.Failure.Refused
 	}))
 }

@@ -37,11 +37,14 @@ var etcdRules = []rule{
 	removeLiveMember,
 	beginMaintenance,
 	restartOutdatedMember,
+	recoverSpace,
+	rebootHosts,
 	reportAilments,
 }
 
 // nodeRules come after those, since Kubernetes stands on etcd: mend, then grow, then shrink, then change.
 var nodeRules = []rule{
+	haltStrayControlPlanes,
 	prepareKubernetes,
 	certifyNodes,
 	installNodes,
@@ -49,6 +52,8 @@ var nodeRules = []rule{
 	joinNodes,
 	labelNodes,
 	routeNodes,
+	restartOutlivedKubelets,
+	sweepNodes,
 	configureSystem,
 	uncordonNodes,
 	removeNodes,
@@ -56,6 +61,28 @@ var nodeRules = []rule{
 	demoteControlPlanes,
 	restartOutdatedNodes,
 	reportNodeAilments,
+}
+
+// upkeepRules come last, and take the hosts that nothing else needs.
+var upkeepRules = []rule{
+	scheduleBackups,
+	rotateAuthorities,
+	defragmentMembers,
+	takeBackup,
+}
+
+// restoreRules take the place of all others. Nothing stops before every member's new data is in place.
+var restoreRules = []rule{
+	checkHosts,
+	prepareCluster,
+	keepAliases,
+	issueCertificates,
+	installMembers,
+	prepareRestore,
+	commitRestore,
+	stopForRestore,
+	restoreMembers,
+	finishRestore,
 }
 
 type rule func(*planner)
@@ -86,14 +113,20 @@ func Next(s *fsm.State, now time.Time) Plan {
 		return Plan{}
 	}
 	p := newPlanner(s, now)
-	if !haltIfSuperseded(p) {
-		rules := slices.Concat(hostRules, etcdRules)
-		if p.fleet != nil {
-			rules = append(rules, nodeRules...)
-		}
-		for _, rule := range rules {
-			rule(p)
-		}
+	var rules []rule
+	switch {
+	case haltIfSuperseded(p):
+	case s.Restore != nil:
+		rules = restoreRules
+	case s.Etcd.Awaited:
+		rules = []rule{checkHosts, awaitRestore}
+	case p.fleet == nil:
+		rules = slices.Concat(hostRules, etcdRules, upkeepRules)
+	default:
+		rules = slices.Concat(hostRules, etcdRules, nodeRules, upkeepRules)
+	}
+	for _, rule := range rules {
+		rule(p)
 	}
 	return p.plan
 }
@@ -118,7 +151,7 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return false
 	case s.Settled() && len(p.Actions) == 0:
 		return true
-	case reason(block.Reason) == reasonActionFailing:
+	case reason(block.Reason) == reasonActionFailing, reason(block.Reason) == reasonBackupFailing:
 		return !s.Failing(block.Host)
 	case h != nil && s.Failing(h.ID) && (h.Busy > 0 || slices.ContainsFunc(p.Actions, func(action fsm.Action) bool { return action.Host == h.ID })):
 		return false

@@ -67,6 +67,8 @@ type planner struct {
 	sparedByEtcd map[*fsm.Host]bool
 	// controlPlanes are the nodes that have one or are to have one.
 	controlPlanes []*fsm.Host
+	// backupTimer is what that part should hold, once a rule has asked.
+	backupTimer *fsm.Digest
 }
 
 func newPlanner(s *fsm.State, now time.Time) *planner {
@@ -105,7 +107,7 @@ func (p *planner) claimTurn(action fsm.Action) {
 	if action.Verb.TakesTurn() {
 		p.turn = describe(action)
 	}
-	if slices.Contains([]fsm.Verb{fsm.RestartNode, fsm.Evict, fsm.Demote, fsm.DeleteNode, fsm.Drain}, action.Verb) {
+	if slices.Contains([]fsm.Verb{fsm.RestartNode, fsm.Evict, fsm.Demote, fsm.DeleteNode, fsm.Drain, fsm.Reboot}, action.Verb) {
 		if h := p.Host(action.Host); !p.disrupting[h] {
 			p.disrupting[h], p.disrupted = true, append(p.disrupted, h)
 		}
@@ -164,7 +166,7 @@ func (p *planner) start(action fsm.Action) {
 	}
 	p.claimTurn(action)
 	switch {
-	case p.Paused:
+	case p.Paused && action.Verb != fsm.Backup:
 		p.block(cluster, reasonPaused, "there is work to do, and the cluster is paused", "reckon resume")
 		p.queue(action.Host, "the pause to end, before "+string(action.Verb))
 	case !action.Verb.HoldsSlot():
@@ -185,7 +187,7 @@ func (p *planner) backsOff(action fsm.Action) bool {
 	switch {
 	case attempt.Last != nil:
 		delay = doubled(firstBackoff, attempt.Failures-1, lastBackoff)
-	case attempt.Tries > 2:
+	case attempt.Tries > 2 && action.Verb != fsm.Backup:
 		delay = doubled(firstBackoff, attempt.Tries-3, lastRepeatBackoff)
 	}
 	if isFailing(attempt) {
@@ -214,7 +216,11 @@ func (p *planner) blockOnFailure(action fsm.Action, failure *fsm.ActionFailed) {
 	if fix == "" {
 		fix = "mend the cause (reckon events --type action.failed has the host's output)"
 	}
-	p.block(action.Host, reasonActionFailing, fmt.Sprintf("%s fails: %s", action.Verb, failure.Error), fix+"; then: reckon retry")
+	why := reasonActionFailing
+	if action.Verb == fsm.Backup {
+		why = reasonBackupFailing
+	}
+	p.block(action.Host, why, fmt.Sprintf("%s fails: %s", action.Verb, failure.Error), fix+"; then: reckon retry")
 }
 
 func doubled(first time.Duration, times int, limit time.Duration) time.Duration {

@@ -31,6 +31,10 @@ func checkHosts(p *planner) {
 		if h.NeedsLook() && h.Busy == 0 {
 			p.wait(h.ID, "a look at the host")
 		}
+		if p.downForReboot(h) {
+			p.watch(h, "its reboot")
+			continue
+		}
 		if h.Maintenance == fsm.Drained && !h.Departing() {
 			p.leaveInMaintenance(h)
 			continue
@@ -178,6 +182,8 @@ func (p *planner) checkData(h *fsm.Host) {
 		p.block(h.ID, reasonFilesystemChanged,
 			fmt.Sprintf("%s is empty and lies on %s, not on %s where the member's data was", dir, seen.Filesystem, h.Member.Filesystem),
 			"mount the volume; if it is gone for good: reckon trust "+h.ID.Name)
+	case h.Member.Touched && (p.Restore != nil || p.Etcd.Awaited):
+		// Whatever lies there is about to be set aside.
 	case status == fsm.ForeignData && seen.Data.Member == 0:
 		p.block(h.ID, reasonForeignEtcd, "the write-ahead log in "+dir+" is unreadable",
 			"stop etcd there and move "+dir+"/member out of the way; the host then joins afresh")
@@ -198,7 +204,7 @@ func (p *planner) checkData(h *fsm.Host) {
 // exists none does until all of its core have passed preflight, so that a mistake
 // in the file or on one of those hosts leaves every host as it was.
 func (p *planner) mayTouch(h *fsm.Host) bool {
-	if h.Touched() || p.Etcd.Founding != nil {
+	if h.Touched() || p.Etcd.Founding != nil || p.Restore != nil {
 		return true
 	}
 	core := p.wanted()

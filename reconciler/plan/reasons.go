@@ -13,6 +13,8 @@ const (
 	reasonExternalEtcdDown reason = "ExternalEtcdDown"
 	reasonNetworkMissing   reason = "NetworkMissing"
 	reasonDNSNotReady      reason = "DNSNotReady"
+	reasonBackupFailing    reason = "BackupFailing"
+	reasonRestoreNeeded    reason = "RestoreNeeded"
 	reasonUnknownMember    reason = "UnknownMember"
 	reasonApprovalNeeded   reason = "ApprovalNeeded"
 	reasonFileRejected     reason = "FileRejected"
@@ -29,6 +31,7 @@ const (
 	reasonLowDisk            reason = "LowDisk"
 	reasonClockSkew          reason = "ClockSkew"
 	reasonAddressMissing     reason = "AddressMissing"
+	reasonRebootStuck        reason = "RebootStuck"
 	reasonInMaintenance      reason = "InMaintenance"
 
 	// About a member.

@@ -37,6 +37,10 @@ type Report struct {
 	Etcd EtcdReport `json:"etcd"`
 	// Kubernetes is nil for an etcd cluster alone.
 	Kubernetes *KubernetesReport `json:"kubernetes,omitempty"`
+	// Backups is nil if they are off.
+	Backups *BackupReport `json:"backups,omitempty"`
+	// Operations are those that an operator has asked for, and that have yet to end.
+	Operations []OperationReport `json:"operations"`
 	Members    []MemberReport    `json:"members"`
 	Nodes      []NodeReport      `json:"nodes"`
 	Running    []RunningReport   `json:"running"`
@@ -51,6 +55,10 @@ type EtcdReport struct {
 	Voters    int    `json:"voters"`
 	// FailureTolerance is how many more voters can fail without the loss of quorum.
 	FailureTolerance int `json:"failureTolerance"`
+	// RestoredFrom is the SHA-256 of the snapshot of the last restore.
+	RestoredFrom fsm.Digest `json:"restoredFrom,omitempty"`
+	// Quota is the most bytes that a member's database may have.
+	Quota int64 `json:"quotaBytes,omitempty"`
 	// CANotAfter is when the CA expires.
 	CANotAfter time.Time `json:"caNotAfter,omitzero"`
 	// External holds the endpoints of an etcd that reckon only watches, and Silent those that no control plane has an answer from.
@@ -89,7 +97,7 @@ type BlockReport struct {
 func NewReport(s *fsm.State, decision Plan) Report {
 	report := Report{
 		Cluster: s.Cluster, Sequence: uint64(s.Sequence), Phase: s.Phase, Paused: s.Paused, Stuck: decision.Stuck(s),
-		Etcd:    EtcdReport{ClusterID: s.Etcd.Cluster, Voters: s.Etcd.Voters()},
+		Etcd:    EtcdReport{ClusterID: s.Etcd.Cluster, Voters: s.Etcd.Voters(), RestoredFrom: s.Etcd.RestoredFrom},
 		Members: []MemberReport{}, Nodes: []NodeReport{}, Running: []RunningReport{}, Waiting: []WaitReport{},
 		Blocked: ReportBlocks(s.Cluster, s.Blocks),
 	}
@@ -117,6 +125,7 @@ func NewReport(s *fsm.State, decision Plan) Report {
 	}
 	report.Etcd.FailureTolerance = max(0, up-fsm.Quorum(report.Etcd.Voters))
 	report.addKubernetes(s)
+	report.addUpkeep(s)
 
 	for _, open := range s.Open {
 		report.Running = append(report.Running, RunningReport{

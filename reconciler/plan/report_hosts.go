@@ -19,6 +19,8 @@ type MachineReport struct {
 	Wanted      bool            `json:"wanted"`
 	Reachable   bool            `json:"reachable"`
 	Maintenance fsm.Maintenance `json:"maintenance,omitempty"`
+	// Rebooting says that a reboot has been asked for, and has yet to end.
+	Rebooting bool `json:"rebooting,omitempty"`
 	// CleanupOwed says that it has left the cluster, and its host is cleaned if it returns.
 	CleanupOwed bool `json:"cleanupOwed,omitempty"`
 	// Certificates holds when each leaf expires.
@@ -36,8 +38,9 @@ type MemberReport struct {
 	ID     fsm.ID `json:"id,omitempty"`
 	Voter  bool   `json:"voter"`
 	Leader bool   `json:"leader"`
-	// DBSize is a reading too.
-	DBSize int64 `json:"dbSizeBytes,omitempty"`
+	// DBSize and DBInUse are readings too.
+	DBSize  int64 `json:"dbSizeBytes,omitempty"`
+	DBInUse int64 `json:"dbInUseBytes,omitempty"`
 }
 
 // NodeReport describes a node and its host. Its version is its kubelet's.
@@ -77,7 +80,7 @@ func reportMachine(h *fsm.Host, machine fsm.Standing, version config.Version, le
 	departing := !machine.Wanted || h.Condemned
 	report := MachineReport{
 		Name: h.ID.Name, Address: h.ID.Address, State: machine.State, Since: machine.Since, Version: version,
-		Wanted: machine.Wanted, Reachable: h.Sighting != nil && h.Failure == nil, Maintenance: h.Maintenance,
+		Wanted: machine.Wanted, Reachable: h.Sighting != nil && h.Failure == nil, Maintenance: h.Maintenance, Rebooting: h.Reboot != nil,
 		CleanupOwed: departing && machine.Touched && machine.State == fsm.Absent,
 	}
 	if machine.Touched && !departing {

@@ -64,6 +64,11 @@ func (p *planner) restart(h *fsm.Host) {
 	if p.Serving(h) {
 		action.Why += p.pauseNote()
 		version, last := p.spec.Etcd.Version, p.Etcd.BeforeUpgrade
+		// etcd moves its data to a new format some seconds after its last member, and cannot skip one.
+		if storage := h.Sighting.Answer.Storage; storage.Major != 0 && storage.Minor+1 < version.Minor {
+			p.watch(h, "etcd to finish its move to "+h.Member.Version.String())
+			return
+		}
 		if h.Member.Version != version && (last.Version != version || last.Taken.Before(p.Revision.Since)) {
 			p.startSnapshot(h, []*fsm.Host{h}, fsm.Action{Release: action.Release, Why: "etcd is about to move to " + version.String()})
 			return

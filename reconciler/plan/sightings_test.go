@@ -68,7 +68,7 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
 	case "without-quorum":
 		seen.Answer.Serving = false
 	case "out-of-space":
-		seen.Answer.Alarms = []string{"NOSPACE"}
+		seen.Answer.Alarms = []fsm.Alarm{fsm.NoSpace}
 	case "silent":
 		seen.Answer = nil
 	case "stopped":

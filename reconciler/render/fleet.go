@@ -65,7 +65,8 @@ func NewFleet(s *fsm.State) *Fleet {
 		if other := s.Namesake(h); node.Subnet != 0 && (other == nil || !other.Node.Listed) {
 			f.Peers = append(f.Peers, node)
 		}
-		if node.ControlPlane || h.HasControlPlane() {
+		// One that was off during a restore comes back with the old etcd's endpoints and data.
+		if (node.ControlPlane || h.HasControlPlane()) && !h.Node.Astray {
 			f.Backends = append(f.Backends, node.IP)
 		}
 	}

@@ -160,7 +160,8 @@ func (f *Fleet) clusterConfiguration() clusterConfiguration {
 	if kubernetes.EncryptSecrets {
 		apiArgs["encryption-provider-config"] = encryptionPath
 	}
-	managerArgs := map[string]string{}
+	// While the CA is being replaced ca.crt holds two, which the signer refuses.
+	managerArgs := map[string]string{"cluster-signing-cert-file": signerPath}
 	if kubernetes.Network.Plugin == config.NetworkBuiltin {
 		// reckon shares out the pod network, so that a node's routes can be in place before it joins.
 		managerArgs["allocate-node-cidrs"] = "false"
@@ -201,10 +202,16 @@ func componentOf(settings config.Component, args map[string]string, volumes ...c
 }
 
 func (f *Fleet) kubeletConfiguration() config.Fields {
-	return withFields(f.Spec.Kubernetes.Kubelet, map[string]string{
+	users, ours := f.Spec.Kubernetes.Kubelet, map[string]string{
 		"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
 		"cgroupDriver": "systemd", "containerRuntimeEndpoint": runtimeEndpoint,
-	})
+	}
+	// Left to itself, the kubelet signs a certificate that no client can check, and never renews it.
+	if users["tlsCertFile"] == nil && (users["serverTLSBootstrap"] == nil || users.Off("serverTLSBootstrap")) {
+		certificate, key := LeafPlaces(fsm.PartKubeletServerCert)
+		ours["tlsCertFile"], ours["tlsPrivateKeyFile"] = certificate.Path, key.Path
+	}
+	return withFields(users, ours)
 }
 
 func (f *Fleet) proxyConfiguration() config.Fields {

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	_ "embed"
 	"maps"
+	"math"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/reckon/reckon/config"
@@ -87,23 +89,48 @@ func flags(etcd config.Etcd, host fsm.HostID) []byte {
 		file.add(port.prefix+"trusted-ca-file", PlaceOf(fsm.PartCA).Path)
 		file.add(port.prefix+"client-cert-auth", "true")
 	}
+	// An API server's caches keep up with a quiet etcd by these. The flag lost its prefix in 3.6.
+	const progress = "watch-progress-notify-interval"
+	switch {
+	case etcd.Args[progress] != "" || etcd.Args["experimental-"+progress] != "":
+	case etcd.Version.Minor < 6:
+		file.add("experimental-"+progress, "5s")
+	default:
+		file.add(progress, "5s")
+	}
 	for _, name := range slices.Sorted(maps.Keys(etcd.Args)) {
 		file.add(name, etcd.Args[name])
 	}
 	return file
 }
 
+// Quota returns the most bytes that a member's database may have.
+func Quota(etcd config.Etcd) int64 {
+	switch quota, _ := strconv.ParseInt(etcd.Args["quota-backend-bytes"], 0, 64); {
+	case quota > 0:
+		return quota
+	case quota < 0:
+		return math.MaxInt64
+	}
+	return 2 << 30
+}
+
 // LocalEndpoint is where a member's own host reaches it.
 const LocalEndpoint = "127.0.0.1:" + fsm.ClientPort
 
-// FoundingTicket returns the flags with which a founder starts for the first time.
-func FoundingTicket(founding fsm.Founding) []byte {
+// InitialCluster lists the founders as etcd and etcdutl want them.
+func InitialCluster(founding fsm.Founding) string {
 	var members []string
 	for _, founder := range founding.Founders {
 		members = append(members, founder.Name+"="+founder.PeerURL())
 	}
+	return strings.Join(members, ",")
+}
+
+// FoundingTicket returns the flags with which a founder starts for the first time.
+func FoundingTicket(founding fsm.Founding) []byte {
 	var file flagFile
-	file.add("initial-cluster", strings.Join(members, ","))
+	file.add("initial-cluster", InitialCluster(founding))
 	file.add("initial-cluster-state", "new")
 	file.add("initial-cluster-token", founding.Token)
 	return file

@@ -37,8 +37,11 @@ const AdminGroup = "system:masters"
 
 // Leaves returns the leaf certificates that a node needs.
 func (f *Fleet) Leaves(node Node) []Leaf {
-	// The kubelet uses this one until it has been granted one of its own, and again if that has expired.
-	leaves := []Leaf{{Part: fsm.PartKubeletCert, Signer: fsm.PartKubeCA, User: "system:node:" + node.Name, Group: "system:nodes"}}
+	// The kubelet uses the first until it has been granted one of its own, and again if that has expired.
+	leaves := []Leaf{
+		{Part: fsm.PartKubeletCert, Signer: fsm.PartKubeCA, User: "system:node:" + node.Name, Group: "system:nodes"},
+		{Part: fsm.PartKubeletServerCert, Signer: fsm.PartKubeCA, User: "system:node:" + node.Name, Names: sortedNames(node.Name, node.Address, node.IP.String())},
+	}
 	if !node.ControlPlane {
 		return leaves
 	}
@@ -73,19 +76,20 @@ func (f *Fleet) apiNames(node Node) []string {
 	if kubernetes.Endpoint != "" {
 		names = append(names, (&url.URL{Host: kubernetes.Endpoint}).Hostname())
 	}
+	return sortedNames(names...)
+}
+
+func sortedNames(names ...string) []string {
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
 // KeyMaterial is the content of PartKubeCA and PartKubeKeys.
 type KeyMaterial struct {
-	CA                   []byte `json:"ca"`
-	CAKey                []byte `json:"caKey"`
-	FrontProxyCA         []byte `json:"frontProxyCa"`
-	FrontProxyCAKey      []byte `json:"frontProxyCaKey"`
-	ServiceAccountKey    []byte `json:"serviceAccountKey"`
-	ServiceAccountPublic []byte `json:"serviceAccountPublic"`
-	Encryption           []byte `json:"encryption"`
+	// CA and FrontProxyCA hold all that are trusted, the signer first. Signer holds that alone.
+	CA, Signer, CAKey                                   []byte
+	FrontProxyCA, FrontProxyCAKey                       []byte
+	ServiceAccountKey, ServiceAccountPublic, Encryption []byte
 }
 
 // EncryptionSettings returns the API server's settings for a key of 32 bytes.
@@ -98,7 +102,7 @@ func (k KeyMaterial) Files(part fsm.Part) []File {
 	if part == fsm.PartKubeCA {
 		return filled(part, k.CA)
 	}
-	return filled(part, k.CAKey, k.FrontProxyCA, k.FrontProxyCAKey, k.ServiceAccountKey, k.ServiceAccountPublic, k.Encryption)
+	return filled(part, k.Signer, k.CAKey, k.FrontProxyCA, k.FrontProxyCAKey, k.ServiceAccountKey, k.ServiceAccountPublic, k.Encryption)
 }
 
 // EtcdTrust returns PartEtcdTrust for the etcd that reckon keeps.

@@ -20,6 +20,7 @@ const (
 	RegistryMark     = ".reckon"
 
 	credentialsPath = "/etc/containerd/reckon-credentials.toml"
+	signerPath      = KubePKI + "ca-signer.crt"
 	etcdCAPath      = KubePKI + "etcd/ca.crt"
 	externalCert    = KubePKI + "etcd/client.crt"
 	externalKey     = KubePKI + "etcd/client.key"
@@ -35,7 +36,7 @@ func program(path string) Place { return Place{path, 0o755, "root"} }
 var nodePlaces = map[fsm.Part][]Place{
 	fsm.PartKubeCA: {public(KubePKI + "ca.crt")},
 	fsm.PartKubeKeys: {
-		private(KubePKI + "ca.key"), public(KubePKI + "front-proxy-ca.crt"), private(KubePKI + "front-proxy-ca.key"),
+		public(signerPath), private(KubePKI + "ca.key"), public(KubePKI + "front-proxy-ca.crt"), private(KubePKI + "front-proxy-ca.key"),
 		private(KubePKI + "sa.key"), public(KubePKI + "sa.pub"), private(encryptionPath),
 	},
 	fsm.PartEtcdTrust: {public(etcdCAPath), public(externalCert), private(externalKey)},

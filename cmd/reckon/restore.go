@@ -1,0 +1,256 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events/store"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/live"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// restore is a run of the command.
+type restore struct {
+	*app
+	op           operation
+	source       string
+	file         *config.File
+	yes, foreign bool
+	// folder holds the snapshot while it is being judged.
+	folder   string
+	snapshot *openedSnapshot
+}
+
+func (a *app) restoreCommand() *cobra.Command {
+	r := &restore{app: a, op: operation{request: reconciler.Request{Op: reconciler.OpRestore}}}
+	var path string
+	var cancel bool
+	command := &cobra.Command{
+		Use:   "restore ID|latest|survivor|FILE",
+		Short: "Replace etcd's data with a backup's",
+		Long: `Replace all of etcd's data with that of a backup, a file from "etcdctl snapshot
+save", or the surviving member that is furthest ahead. It needs no quorum. Nothing
+stops before every member has checked the snapshot, and the old data is set aside.
+
+With an empty state folder, give the cluster file with -f and the key file with
+--key-file. The log and the keys then come from the backup, and the hosts may be new.`,
+		Example: `  reckon restore latest
+  reckon restore survivor --off cp2,cp3
+  reckon restore prod-20261225T101500Z-42.tar.gz.age -f cluster.yaml --key-file reckon.key`,
+		Args: func(command *cobra.Command, args []string) error {
+			if cancel {
+				return cobra.NoArgs(command, args)
+			}
+			return cobra.ExactArgs(1)(command, args)
+		},
+		RunE: func(command *cobra.Command, args []string) (err error) {
+			if cancel {
+				return a.request(command.Context(), reconciler.Request{Op: reconciler.OpCancelRestore}, "the restore is cancelled, and has stopped nothing")
+			}
+			if r.source = args[0]; path != "" {
+				if r.file, err = a.loadFile(command, path); err != nil {
+					return err
+				}
+				r.op.cluster = r.file.Cluster.Name
+			}
+			return r.run(command.Context())
+		},
+	}
+	addFileFlag(command, &path, false)
+	command.Flags().StringSliceVar(&r.op.request.Off, "off", nil, "go on without these `nodes`, which you have made sure are powered off")
+	command.Flags().BoolVar(&r.foreign, "foreign", false, "take a bare snapshot of another cluster")
+	command.Flags().BoolVar(&cancel, "cancel", false, "withdraw a restore that has stopped nothing yet")
+	command.Flags().BoolVarP(&r.yes, "yes", "y", false, "do not ask for the cluster's name")
+	r.op.addDryRunFlag(command)
+	addTimeoutFlag(command, &r.op.timeout)
+	return a.printsData(command)
+}
+
+func (r *restore) run(ctx context.Context) (err error) {
+	if r.folder, err = r.scratchFolder(); err != nil {
+		return err
+	}
+	defer os.RemoveAll(r.folder)
+	draft, err := r.examine(ctx)
+	if errors.Is(err, errNoState) && r.file != nil {
+		if err = r.inherit(ctx); err == nil {
+			draft, err = r.examine(ctx)
+		}
+	} else if errors.Is(err, errNoState) {
+		err = fmt.Errorf("%w in %s; to restore one there, give its file with -f", errNoState, r.settings.StateDir)
+	}
+	if err != nil {
+		return err
+	}
+	r.snapshot.Foreign = r.foreign
+	r.op.cluster, r.op.request.Snapshot = draft.Cluster, &r.snapshot.Snapshot
+	if err := plan.CheckSnapshot(draft.State, r.snapshot.Snapshot); err != nil {
+		return err
+	}
+	if r.op.dryRun {
+		return r.dryRun(ctx, draft, r.op.request)
+	}
+	if err := r.confirm(ctx, draft); err != nil {
+		return err
+	}
+	if err := r.handOver(); err != nil {
+		return err
+	}
+	r.op.goal = r.restored
+	_, err = r.operate(ctx, r.op)
+	return err
+}
+
+// examine looks at every host, and opens the snapshot if that is not done yet.
+func (r *restore) examine(ctx context.Context) (*fsm.Draft, error) {
+	s, err := r.open(ctx, r.op.cluster, visit)
+	defer s.close()
+	if err != nil {
+		return nil, err
+	}
+	draft, world, err := s.survey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer world.Close()
+	switch {
+	case draft.Revision == nil:
+		err = fmt.Errorf("cluster %s was never built from this state folder; restore it into an empty one", s.cluster)
+	case r.file != nil && reconciler.SpecDigest(r.file.Cluster) != draft.Revision.Digest:
+		err = usageErrorf("%s is not the revision in force; apply it first, or leave out -f", r.file.Path)
+	case r.snapshot != nil:
+	case r.source == survivor:
+		r.snapshot, err = r.salvage(ctx, draft.State, world, r.folder)
+	default:
+		r.snapshot, err = r.openSnapshot(ctx, r.source, func() (*config.Cluster, error) { return draft.Spec(), nil }, r.folder)
+	}
+	return draft, err
+}
+
+// inherit begins the cluster's log in this state folder, from the backup's if there is one.
+func (r *restore) inherit(ctx context.Context) (err error) {
+	switch {
+	case r.source == survivor:
+		return usageErrorf("the keys and the log come from a backup, so name one first; reckon restore survivor works after that")
+	case r.op.dryRun:
+		return usageErrorf("--dry-run needs the cluster's log, and this state folder has none; reckon backup verify checks a backup without one")
+	}
+	if r.snapshot, err = r.openSnapshot(ctx, r.source, func() (*config.Cluster, error) { return r.file.Cluster, nil }, r.folder); err != nil {
+		return err
+	}
+	if from := r.snapshot.Cluster; from != "" && from != r.op.cluster {
+		return fmt.Errorf("%s is a backup of cluster %s, and %s describes %s", r.snapshot.Name, from, r.file.Path, r.op.cluster)
+	}
+	s, err := store.Open(ctx, r.storeOptions(store.RoleVisitor))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.Close()) }()
+	seal := func(log *store.Log) error {
+		return reconciler.Inherit(ctx, r.op.cluster, log, reconciler.File{Path: r.file.Path, Spec: r.file.Cluster}, operator())
+	}
+	if r.snapshot.log == "" {
+		r.notef("A bare snapshot holds no keys, so the cluster gets new ones. Secrets that Kubernetes has encrypted cannot be read with those.")
+		err = s.Create(ctx, r.op.cluster, seal)
+	} else {
+		var archive *os.File
+		if archive, err = os.Open(r.snapshot.log); err == nil {
+			defer archive.Close()
+			_, _, err = s.Import(ctx, archive, seal)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return editSources(r.settings.StateDir, func(known sources) {
+		known[r.file.Path] = source{r.op.cluster, r.file.Digest, reconciler.SpecDigest(r.file.Cluster)}
+	})
+}
+
+// confirm has the operator vouch for the hosts that are out of reach, and type the cluster's name.
+func (r *restore) confirm(ctx context.Context, draft *fsm.Draft) error {
+	for i, name := range r.op.request.Off {
+		r.op.request.Off[i] = strings.ToLower(name)
+	}
+	for _, h := range plan.OutOfReach(draft.State) {
+		if slices.Contains(r.op.request.Off, h.ID.Name) {
+			continue
+		}
+		r.notef("%s is out of reach: %s", h.ID.Name, tame(plan.WhyOutOfReach(draft.State, h)))
+		if r.yes || !isTerminal(r.stdin) {
+			continue
+		}
+		answer, err := r.ask(ctx, "If it is running, it may go on serving the old data. Have you made sure that it is powered off? [y/N] ")
+		if err != nil {
+			return err
+		}
+		if isYes(answer) {
+			r.op.request.Off = append(r.op.request.Off, h.ID.Name)
+		}
+	}
+	if _, err := plan.AdmitRestore(draft.State, r.snapshot.Snapshot, r.op.request.Off, "", draft.Now); err != nil {
+		return fmt.Errorf("%w\nNothing was restored", err)
+	}
+	if survivors := plan.Survivors(draft.State); r.source != survivor && len(survivors) > 0 && !slices.ContainsFunc(draft.Hosts, draft.Serving) {
+		r.notef("%s still has its data, which may be newer than %s. To go on from the newest that is left: reckon restore survivor", survivors[0].ID.Name, r.snapshot.Name)
+	}
+	if r.yes {
+		return nil
+	}
+	answer, err := r.ask(ctx, fmt.Sprintf("This stops the cluster on %s, and puts %s (revision %d) in place of all of its data.\nTo go on, type the cluster's name, %s: ",
+		hostNames(plan.NewReport(draft.State, plan.Plan{})), r.snapshot.Name, r.snapshot.Revision, r.op.cluster))
+	if err == nil && answer != r.op.cluster {
+		err = errors.New("that is not the cluster's name, so nothing was restored; in a script, pass --yes")
+	}
+	return err
+}
+
+// handOver puts the snapshot where the loop looks for it, also after a crash.
+func (r *restore) handOver() error {
+	folder := live.RestoreFolder(r.settings, r.op.cluster)
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return err
+	}
+	path := filepath.Join(folder, string(r.snapshot.SHA256))
+	if os.Rename(r.snapshot.path, path) == nil {
+		return nil
+	}
+	// Before there was a state folder, it went to another filesystem.
+	content, err := os.Open(r.snapshot.path)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	copied, err := copySnapshot(r.snapshot.Name, folder, func(to io.Writer) error {
+		_, err := content.WriteTo(to)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return os.Rename(copied.path, path)
+}
+
+// restored is reached when all that is left to do waits for the hosts that are off.
+func (r *restore) restored(reconciler.Reply, plan.Report) goal {
+	return func(report plan.Report) (bool, error) {
+		if _, underWay := report.Operation(plan.Restoring); underWay || !atRest(report) {
+			return false, nil
+		}
+		if report.Etcd.RestoredFrom != r.snapshot.SHA256 {
+			return false, errors.New("the restore was cancelled, or replaced by another")
+		}
+		return len(r.op.request.Off) > 0 && report.Etcd.HasQuorum && (report.Kubernetes == nil || report.Kubernetes.APIServers > 0) || report.Converged, nil
+	}
+}

@@ -1,0 +1,146 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/backup"
+	"github.com/reckon/reckon/events/store"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/live"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// The words that stand for a snapshot.
+const latest, survivor = "latest", "survivor"
+
+// openedSnapshot is a snapshot that has been copied and checked.
+type openedSnapshot struct {
+	plan.Snapshot
+	// path is the copy, and log the exported log that came with it, if one did.
+	path, log string
+}
+
+// scratchFolder returns a private one, in the state folder if there is one: a snapshot holds secrets, and may not fit in memory.
+func (a *app) scratchFolder() (string, error) {
+	if !store.Exists(a.settings.StateDir) {
+		return os.MkdirTemp("", "reckon-")
+	}
+	return os.MkdirTemp(a.settings.StateDir, ".scratch-")
+}
+
+// findSnapshot opens a file of that name, or else the backup with that id.
+func (a *app) findSnapshot(ctx context.Context, source string, spec func() (*config.Cluster, error)) (name string, _ io.ReadCloser, _ error) {
+	if source != latest {
+		file, err := os.Open(source)
+		if !errors.Is(err, fs.ErrNotExist) || strings.ContainsAny(source, "/.") {
+			return source, file, err
+		}
+	}
+	cluster, err := spec()
+	if err != nil {
+		return "", nil, err
+	}
+	shelf, err := live.OpenShelf(cluster, a.settings)
+	if err != nil {
+		return "", nil, err
+	}
+	if source == latest {
+		manifests, err := a.usableBackups(ctx, shelf)
+		if err != nil {
+			return "", nil, fmt.Errorf("cannot tell which backup is the latest: %w", err)
+		}
+		if len(manifests) == 0 {
+			return "", nil, fmt.Errorf("%s holds no backup of %s; its hosts may hold snapshots of their own, in etcd.backup.hostDir", shelf, cluster.Name)
+		}
+		source = manifests[0].ID
+	}
+	archive, err := shelf.Get(ctx, source)
+	if errors.Is(err, backup.ErrNotFound) {
+		err = fmt.Errorf("there is no file %s, and no such backup in %s; reckon backup list shows those that are", source, shelf)
+	}
+	return "backup " + source, archive, err
+}
+
+// openSnapshot copies a backup's contents, or a bare snapshot, into a folder.
+func (a *app) openSnapshot(ctx context.Context, source string, spec func() (*config.Cluster, error), folder string) (*openedSnapshot, error) {
+	name, found, err := a.findSnapshot(ctx, source, spec)
+	if err != nil {
+		return nil, err
+	}
+	defer found.Close()
+	content := bufio.NewReader(found)
+	if head, _ := content.Peek(64); !backup.IsArchive(head) {
+		return copySnapshot(name, folder, func(to io.Writer) error {
+			_, err := content.WriteTo(to)
+			return err
+		})
+	}
+	key, err := store.ReadKeyFile(a.settings.KeyFile)
+	if err != nil {
+		return nil, err
+	}
+	log, err := os.Create(filepath.Join(folder, "log"))
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	var manifest backup.Manifest
+	opened, err := copySnapshot(name, folder, func(to io.Writer) (err error) {
+		manifest, err = backup.Unpack(content, key, log, to)
+		return err
+	})
+	if err == nil {
+		opened.Name, opened.Cluster, opened.Lineage, opened.log = "backup "+manifest.ID, manifest.Cluster, manifest.Lineage, log.Name()
+	}
+	return opened, err
+}
+
+func copySnapshot(name, folder string, write func(io.Writer) error) (*openedSnapshot, error) {
+	file, err := os.CreateTemp(folder, "snapshot-")
+	if err != nil {
+		return nil, err
+	}
+	var found backup.Snapshot
+	if err = errors.Join(write(file), file.Sync(), file.Close()); err == nil {
+		found, err = backup.Inspect(file.Name())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	opened := &openedSnapshot{path: file.Name(), Snapshot: plan.Snapshot{
+		Name: name, SHA256: fsm.Digest(found.SHA256), Bytes: found.Size, Revision: found.Revision, Version: found.Version,
+	}}
+	for _, member := range found.Members {
+		opened.Members = append(opened.Members, fsm.ID(member))
+	}
+	return opened, nil
+}
+
+// salvage copies the data of each member that is left, and returns the newest that is whole.
+func (a *app) salvage(ctx context.Context, state *fsm.State, world *live.World, folder string) (newest *openedSnapshot, _ error) {
+	for _, h := range plan.Survivors(state) {
+		opened, err := copySnapshot("the data of "+h.ID.Name, folder, func(to io.Writer) error { return world.Salvage(ctx, reconciler.VisitTo(state, h), to) })
+		if err != nil {
+			a.notef("warning: %v", err)
+			continue
+		}
+		a.notef("%s is at revision %d.", h.ID.Name, opened.Revision)
+		if newest == nil || opened.Revision > newest.Revision {
+			newest = opened
+		}
+	}
+	if newest == nil {
+		return nil, errors.New("no member within reach has data that is whole; for the last backup: reckon restore latest")
+	}
+	return newest, ctx.Err()
+}

@@ -1,0 +1,198 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/reckon/reckon/e2e/lab/labtest"
+	"github.com/reckon/reckon/events"
+)
+
+// crashDuring runs a command against a daemon that kill -9 ends at that point. Another daemon then finishes the job.
+func (r *rig) crashDuring(point crashPoint, args ...string) {
+	r.t.Helper()
+	matches := 0
+	d := r.startDaemon(func(d *daemon, line logLine) {
+		if point.counts(line) {
+			if matches++; matches == point.nth {
+				time.AfterFunc(point.after, func() { _ = d.process.Process.Kill() })
+			}
+		}
+	})
+	ended := make(chan result, 1)
+	go func() { ended <- r.try(args...) }()
+	select {
+	case <-d.ended:
+	case got := <-ended:
+		r.t.Fatalf("reckon %s never came to %s:\n%s", args[0], point, got.all())
+	}
+	d = r.startDaemon(nil)
+	if got := <-ended; got.status != 0 {
+		r.t.Fatalf("reckon %s, with the daemon killed %s:\n%s", args[0], point, got.all())
+	}
+	d.stop()
+}
+
+func TestRestoreReturnsExactlyTheSnapshot(t *testing.T) {
+	r := newRig(t, 4).members(1, 2, 3)
+	r.file.etcd = "dataDir: /srv/etcd"
+	id, env := r.apply().healthy(1, 2, 3), r.env()
+	r.etcdctl(env, "put", "marker", "in the backup")
+	r.reckon("backup", "now")
+	backedUp, chosen := r.keys(env), r.backups()[0].ID
+	r.etcdctl(env, "put", "marker", "later")
+	r.etcdctl(env, "put", "another", "later")
+
+	r.step("what is missing, damaged or another cluster's is refused before anything stops")
+	dir, mark, runs := t.TempDir(), r.mark(), r.runs(1, 2, 3)
+	bare, cut, theirs := filepath.Join(dir, "bare.db"), filepath.Join(dir, "cut.db"), filepath.Join(dir, "theirs.db")
+	r.etcdctl(r.at(env, 1), "snapshot", "save", bare)
+	later := r.keys(env)
+	content, err := os.ReadFile(bare)
+	r.check(errors.Join(err, os.WriteFile(cut, content[:len(content)/2], 0o600)))
+	other := r.withNewOperator().members(4).apply()
+	other.etcdctl(other.env(), "snapshot", "save", theirs)
+	for source, refusal := range map[string]string{
+		"test-20200101T000000Z-1": "no such backup", filepath.Join(dir, "none.db"): "no such file", cut: "cut.db", theirs: "another cluster's",
+		filepath.Join(other.state, "backups", other.backups()[0].ID+".tar.gz.age"): "key",
+	} {
+		r.expect(1, []string{"restore", source, "--yes"}, refusal)
+	}
+	r.expect(1, []string{"restore", "latest"}, "not the cluster's name")
+	r.expect(0, []string{"restore", "latest", "--dry-run"}, "prepare-restore", "commit-restore", "set-aside", "finish-restore")
+	if r.sameRuns(runs, 1, 2, 3); len(r.log(mark)) > 0 {
+		t.Fatal("a refusal is in the log")
+	}
+
+	r.step("a restore goes above every revision, and a watch is told")
+	seen := r.revision(env)
+	watch := r.client(env).Watch(t.Context(), "marker", clientv3.WithRev(seen+1), clientv3.WithCreatedNotify())
+	<-watch
+	r.crashDuring(crashPoint{1, "set-aside", 100 * time.Millisecond}, "restore", chosen, "--yes")
+	r.inOrder(mark, "prepare-restore h1", "commit-restore test", "set-aside h3", "restore h1", "finish-restore test", "backup test")
+	if r.hasExactly(backedUp, 1, 2, 3); r.healthy(1, 2, 3) == id || r.revision(env) <= seen {
+		t.Fatalf("the cluster has its old id, or the revision %d after %d", r.revision(env), seen)
+	}
+	select {
+	case told := <-watch:
+		if !errors.Is(told.Err(), rpctypes.ErrCompacted) {
+			t.Fatalf("the watch was told %+v", told)
+		}
+	case <-time.After(patience):
+		t.Fatal("the watch was told nothing")
+	}
+	r.says(r.sh(2, "ls /srv/etcd/set-aside-*/member; ls /srv/etcd"), "wal")
+	if left, _ := filepath.Glob(filepath.Join(r.state, "restoring/*/*")); len(left) > 0 {
+		t.Fatalf("the snapshot still lies in %s", left)
+	}
+
+	r.step("a bare snapshot from before that restore goes higher still")
+	seen = r.revision(env)
+	r.crashDuring(crashPoint{2, "restore", 50 * time.Millisecond}, "restore", bare, "--yes")
+	if r.hasExactly(later, 1, 2, 3); r.revision(env) <= seen {
+		t.Fatalf("the revision is %d, after %d", r.revision(env), seen)
+	}
+	if *soak {
+		for nth := range len(r.log(r.lastOf(events.ClusterRestoring))) - 8 {
+			r.crashDuring(crashPoint{nth: nth + 2}, "restore", chosen, "--yes")
+			r.hasExactly(backedUp, 1, 2, 3)
+		}
+	}
+
+	r.step("with quorum lost, the survivor's data is offered, and the others must be vouched for")
+	r.etcdctl(env, "put", "newest", "only on the members")
+	newest := r.keys(r.at(env, 1))
+	r.check(errors.Join(r.host(2).Stop(), r.host(3).Stop()))
+	r.sh(1, "systemctl restart --no-block etcd")
+	r.serve(quickLooks...)
+	r.says(r.awaitBlock("test", "QuorumLost").Fix, "reckon restore survivor")
+	r.expect(1, []string{"restore", "survivor", "--yes", "--off", "h2"}, "h3 cannot be stopped")
+	r.reckon("restore", "survivor", "--yes", "--off", "h2,h3")
+	if r.hasExactly(newest, 1); r.env()["ETCDCTL_ENDPOINTS"] != r.at(env, 1)["ETCDCTL_ENDPOINTS"] {
+		t.Fatalf("the endpoints are %s", r.env()["ETCDCTL_ENDPOINTS"])
+	}
+
+	r.step("they come back with the old data, and join afresh")
+	r.etcdctl(r.env(), "put", "after", "the restore")
+	newest = r.keys(r.env())
+	r.check(errors.Join(r.host(2).Start(), r.host(3).Start()))
+	r.wait()
+	r.healthy(1, 2, 3)
+	r.hasExactly(newest, 1, 2, 3)
+}
+
+// lastOf returns the sequence of the last event of a type.
+func (r *rig) lastOf(t events.Type) (last events.Sequence) {
+	for _, event := range r.log(0) {
+		if event.Type == t {
+			last = event.Sequence
+		}
+	}
+	return last
+}
+
+// withOnlyTheKey returns an operator who has lost all but the key file.
+func (r *rig) withOnlyTheKey() *rig {
+	r.t.Helper()
+	heir := r.withNewOperator()
+	key, err := os.ReadFile(filepath.Join(r.state, "reckon.key"))
+	r.check(err)
+	heir.keyFile = filepath.Join(filepath.Dir(heir.path), "saved.key")
+	r.check(os.WriteFile(heir.keyFile, key, 0o600))
+	return heir
+}
+
+// backUpToS3 puts the lab's bucket in the file.
+func (r *rig) backUpToS3() (objects string) {
+	r.t.Helper()
+	s3, dir := labtest.S3(r.t, r.lab), r.t.TempDir()
+	r.check(errors.Join(os.WriteFile(dir+"/access", []byte(s3.AccessKey), 0o600), os.WriteFile(dir+"/secret", []byte(s3.SecretKey), 0o600)))
+	r.file.etcd = fmt.Sprintf(`backup: {to: "s3://%s/sites/north", s3: {endpoint: %q, accessKey: {file: %q}, secretKey: {file: %q}}}`, s3.Bucket, s3.URL, dir+"/access", dir+"/secret")
+	return filepath.Join(s3.Dir, "sites/north")
+}
+
+func TestClusterIsRebuiltFromS3WithOnlyTheKeyAndTheFile(t *testing.T) {
+	r := newRig(t, 4).members(1)
+	objects := r.backUpToS3()
+	env := r.apply().env()
+	r.etcdctl(env, "put", "marker", "a plain secret")
+	if output := r.expect(0, []string{"backup", "now"}, "s3://", "Keep a copy").all(); strings.Contains(output, "only on this machine") {
+		t.Fatalf("the backup is said to be local:\n%s", output)
+	}
+	want := r.keys(env)
+	archive, err := os.ReadFile(filepath.Join(objects, r.backups()[0].ID+".tar.gz.age"))
+	if r.check(err); !strings.HasPrefix(string(archive), "age-encryption.org/v1") {
+		t.Fatal("the backup is not encrypted")
+	}
+
+	r.step("on all-new hosts, and not without the key")
+	keyless := r.withNewOperator().members(2, 3, 4).save()
+	keyless.expect(1, []string{"restore", "latest", "-f", keyless.path, "--yes"}, "key file")
+	heir, runs := r.withOnlyTheKey().members(2, 3, 4).save(), r.runs(1)
+	heir.expect(1, []string{"restore", "latest", "-f", heir.path}, "not the cluster's name")
+	heir.expect(1, heir.applyArgs(), "RestoreNeeded")
+	r.untouched(2, 3, 4)
+	heir.reckon("restore", "latest", "-f", heir.path, "--yes")
+	heir.healthy(2, 3, 4)
+	heir.hasExactly(want, 2, 3, 4)
+	r.says(r.keys(r.at(env, 3)), "a plain secret")
+	r.sameRuns(runs, 1)
+
+	r.step("on the same host, which its first state folder then loses")
+	r.etcdctl(env, "put", "marker", "later")
+	again := r.withOnlyTheKey().members(1).save()
+	first := again.backups("-f", again.path)
+	ours := first[slices.IndexFunc(first, func(b stored) bool { return b.Member == "h1" })]
+	again.reckon("restore", ours.ID, "-f", again.path, "--yes")
+	again.hasExactly(want, 1)
+	r.expect(1, r.applyArgs(), "ClaimedByOther")
+}

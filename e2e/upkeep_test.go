@@ -1,0 +1,160 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/reckon/reckon/events"
+)
+
+// hostsOf returns those on which an action with the verb was started since a mark, in order.
+func (r *rig) hostsOf(after events.Sequence, verb string) (names []string) {
+	r.t.Helper()
+	for _, action := range r.actions(after) {
+		if name, ok := strings.CutPrefix(action, verb+" "); ok {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// eachOnceLeaderLast fails unless the action has been taken on each of three members, and last on that one.
+func (r *rig) eachOnceLeaderLast(after events.Sequence, verb, leader string) {
+	r.t.Helper()
+	if names := slices.Compact(r.hostsOf(after, verb)); len(names) != 3 || slices.Index(names, leader) != 2 {
+		r.t.Fatalf("%s went through %q, with %s leading", verb, names, leader)
+	}
+}
+
+func TestCAIsReplacedAndHostsRebootUnderWrites(t *testing.T) {
+	r := newRig(t, 3).members(1, 2, 3).apply()
+	old, w := r.env(), r.startWriter(time.Second, 1, 2, 3)
+
+	r.step("both CAs are trusted, and the new one signs")
+	mark := r.mark()
+	r.expect(0, []string{"rotate-ca", "etcd", "--dry-run"}, "appoint-ca", "restart", "hand-over-ca", "retire-ca", "confirm-ca")
+	r.crashDuring(crashPoint{2, "restart", 300 * time.Millisecond}, "rotate-ca", "etcd", "--keep-old")
+	r.says(r.reckon("status"), "the old CA is trusted until: reckon rotate-ca etcd")
+	r.etcdctl(old, "endpoint", "health")
+	w.lostNothing(1, 2, 3)
+	w = r.startWriter(time.Second, 1, 2, 3)
+
+	r.step("the old one is dropped")
+	r.crashDuring(crashPoint{1, "retire-ca", 0}, "rotate-ca", "etcd")
+	r.oneAtATime(mark)
+	if !r.log(mark).has(events.CertificateRotated, "test") {
+		t.Fatal("the end of the rotation is not in the log")
+	}
+	for i := 1; i <= 3; i++ {
+		r.says(r.sh(i, "grep -c BEGIN /etc/etcd/pki/ca.crt"), "1")
+		if r.tryEtcdctl(r.at(old, i), "get", "x", "--command-timeout", "1s").status == 0 {
+			t.Fatalf("h%d takes a certificate from the old CA", i)
+		}
+	}
+	r.healthy(1, 2, 3)
+
+	r.step("every host reboots, the leader last")
+	boots := func() (ids []string) {
+		for i := 1; i <= 3; i++ {
+			ids = append(ids, r.sh(i, "cat /proc/sys/kernel/random/boot_id"))
+		}
+		return ids
+	}
+	d := r.startDaemon(nil)
+	before, leader := boots(), r.leader()
+	d.stop()
+	mark = r.mark()
+	r.crashDuring(crashPoint{2, "reboot", 100 * time.Millisecond}, "reboot", "etcd")
+	r.eachOnceLeaderLast(mark, "reboot", leader)
+	down := ""
+	for _, event := range r.log(mark) {
+		switch {
+		case event.Type == events.HostRebooted:
+			down = ""
+		case event.Type != events.ActionStarted || decode[events.Action](r, string(event.Data)).Action != "reboot":
+		case down != "" && down != event.Subject:
+			t.Fatalf("%s was rebooted before %s was back", event.Subject, down)
+		default:
+			down = event.Subject
+		}
+	}
+	if after := boots(); slices.ContainsFunc(before, func(id string) bool { return slices.Contains(after, id) }) {
+		t.Fatalf("the boots were %q, and are %q", before, after)
+	}
+	w.lostNothing(1, 2, 3)
+}
+
+func TestDatabaseIsKeptSmallAndAlarmsAreMendedOrNamed(t *testing.T) {
+	r := newRig(t, 3).members(1, 2, 3)
+	r.file.etcd = "args: {quota-backend-bytes: 8388608}"
+	env := r.apply().env()
+	client, ctx, value := r.client(env), t.Context(), strings.Repeat("x", 256<<10)
+	// fill puts values until etcd refuses, or so many are there.
+	fill := func(most int, key func(int) string) {
+		for i := range most {
+			if _, err := client.Put(ctx, key(i), value); err != nil {
+				r.says(err.Error(), "space exceeded")
+				return
+			}
+		}
+	}
+	sameKey, newKeys := func(int) string { return "same" }, func(i int) string { return fmt.Sprint("big/", i) }
+	w := r.startWriter(time.Second, 1, 2, 3)
+
+	r.step("free room is given back, one member at a time")
+	fill(16, sameKey)
+	_, err := client.Compact(ctx, r.revision(env), clientv3.WithCompactPhysical())
+	r.check(err)
+	mark := r.mark()
+	d := r.serve(quickLooks...)
+	r.eventually("three members to be defragmented", func() bool { return len(r.hostsOf(mark, "defragment")) == 3 })
+	r.wait()
+	for i := 1; i <= 3; i++ {
+		r.sh(i, "test $(stat -c %s /var/lib/etcd/member/snap/db) -lt 2000000")
+	}
+
+	r.step("keys are overwritten until NOSPACE")
+	leader := r.leader()
+	d.stop()
+	fill(1000, sameKey)
+	mark = r.mark()
+	r.apply().inOrder(mark, "defragment "+leader)
+	r.eachOnceLeaderLast(mark, "defragment", leader)
+	w.lostNothing(1, 2, 3)
+
+	r.step("live data fills the quota")
+	fill(1000, newKeys)
+	r.serve(quickLooks...)
+	r.says(r.awaitBlock("test", "EtcdAlarm").Message, "live data")
+	mark = r.mark()
+	r.expect(1, []string{"wait", "--timeout", "4s"})
+	r.never(mark, "compact", "defragment", "disarm")
+	r.etcdctl(env, "del", "--prefix", "big/")
+	r.reckon("retry")
+	r.wait()
+	r.etcdctl(env, "put", "small", "x")
+
+	r.step("CORRUPT is named with a fix that works")
+	victim := r.memberList(env).Members[0]
+	_, err = etcdserverpb.NewMaintenanceClient(client.ActiveConnection()).Alarm(ctx,
+		&etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, Alarm: etcdserverpb.AlarmType_CORRUPT, MemberID: victim.ID})
+	r.check(err)
+	found := r.awaitBlock("test", "EtcdAlarm")
+	r.says(found.Message, "CORRUPT for "+victim.Name)
+	_, command, _ := strings.Cut(found.Fix, victim.Name+": ")
+	command, _, _ = strings.Cut(command, ";")
+	r.sh(r.hostNamed(victim.Name), command)
+	r.eventually("the member to be removed", func() bool {
+		found, _ := r.status().block("test", "EtcdAlarm")
+		return found.Fix == "etcdctl alarm disarm"
+	})
+	r.etcdctl(env, "alarm", "disarm")
+	r.wait()
+	r.healthy(1, 2, 3)
+}

@@ -1,0 +1,63 @@
+package fsm
+
+import (
+	"time"
+
+	"github.com/reckon/reckon/events"
+)
+
+// RebootTime is how long a host may take to reboot. A large server spends minutes on testing its memory.
+const RebootTime = 15 * time.Minute
+
+// RebootRecord is how far a reboot has come.
+type RebootRecord struct {
+	// From is the boot that the host is to leave, and Since when it was told to. Both are empty until then.
+	From  string
+	Since time.Time
+	// Sent says that it has taken the command.
+	Sent bool
+}
+
+// Rebooting reports whether the host has been told to reboot, and is not yet back in health.
+func (h *Host) Rebooting() bool { return h.Reboot != nil && h.Reboot.From != "" }
+
+// AwaitsBoot reports whether it has been told to, and has yet to be seen in a new boot.
+// What it was last seen to serve may stop at any moment.
+func (h *Host) AwaitsBoot() bool { return h.Rebooting() && h.Sighting.Boot == h.Reboot.From }
+
+func (h *Host) beginReboot(now time.Time) {
+	h.Reboot = &RebootRecord{From: h.Sighting.Boot, Since: now}
+	// One in maintenance counts as down already, and is not waited for.
+	if h.Maintenance != Drained {
+		h.Member.Disrupted = h.Member.Voter
+		h.Node.Disrupted, h.Node.Restarted = h.Node.Started, now
+	}
+}
+
+func (h *Host) backFromReboot() bool {
+	return h.Rebooting() && h.Known() && !h.AwaitsBoot() && !h.Member.Disrupted && !h.Node.Disrupted
+}
+
+// RebootRequested asks for a host to be drained and rebooted.
+type RebootRequested struct {
+	Host HostID `json:"host"`
+	By   string `json:"by"`
+}
+
+func (f *RebootRequested) about() (events.Type, HostID) { return events.HostRebooting, f.Host }
+
+func (f *RebootRequested) apply(s *State, _ time.Time) error {
+	s.Host(f.Host).Reboot = new(RebootRecord)
+	return nil
+}
+
+type hostRebooted struct {
+	Host HostID `json:"host"`
+}
+
+func (f *hostRebooted) about() (events.Type, HostID) { return events.HostRebooted, f.Host }
+
+func (f *hostRebooted) apply(s *State, _ time.Time) error {
+	s.Host(f.Host).Reboot = nil
+	return nil
+}

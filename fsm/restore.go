@@ -1,0 +1,189 @@
+package fsm
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/events"
+)
+
+// Restoration is a restore with every choice that was made about it.
+type Restoration struct {
+	// Snapshot tells a person where the data comes from. SHA256 names the daemon's copy of it.
+	Snapshot string `json:"snapshot"`
+	SHA256   Digest `json:"sha256"`
+	Bytes    int64  `json:"bytes"`
+	// Bump is added to its revision, which makes Revision.
+	Bump     int64 `json:"bump"`
+	Revision int64 `json:"etcdRevision"`
+
+	Founding Founding `json:"founding"`
+	// Stopping are the hosts whose etcd and control plane must have stopped before a restored member starts.
+	Stopping []HostID `json:"stopping"`
+	// Off are those that an operator has vouched to be powered off.
+	Off []HostID `json:"off,omitempty"`
+}
+
+// RestoreRecord is how far a restore has come.
+type RestoreRecord struct {
+	Restoration
+	// Saved says that a snapshot has been taken of the data that is to be given up.
+	Saved bool
+	// Committed says that it has been given up. Until then nothing has stopped.
+	Committed bool
+
+	asked events.Sequence
+}
+
+// RestoreRequested asks for etcd's data to be replaced by a snapshot's. It takes the place of any restore under way.
+type RestoreRequested struct {
+	Request
+	Restoration
+}
+
+func (*RestoreRequested) about() (events.Type, HostID) { return events.ClusterRestoring, HostID{} }
+
+func (f *RestoreRequested) apply(s *State, _ time.Time) error {
+	for _, id := range f.Founding.Founders {
+		if s.Host(id) == nil {
+			return fmt.Errorf("there is no host %s at %s", id.Name, id.Address)
+		}
+	}
+	s.abandonRestore()
+	s.Restore = &RestoreRecord{Restoration: f.Restoration, asked: s.Sequence}
+	s.Etcd.Bumped, s.Etcd.RestoredFrom = max(s.Etcd.Bumped, f.Revision), ""
+	s.pardon()
+	for _, h := range s.Hosts {
+		if !h.Rebooting() {
+			h.Reboot = nil
+		}
+	}
+	return nil
+}
+
+// abandonRestore drops a restore. If it had given the old data up, only another can follow.
+func (s *State) abandonRestore() {
+	if s.Restore != nil && s.Restore.Committed && !s.Etcd.Formed() {
+		s.forgetEtcd()
+	}
+	s.Restore = nil
+}
+
+// RestoreCancelled withdraws a restore that has stopped nothing yet.
+type RestoreCancelled struct {
+	By     string `json:"by,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+func (*RestoreCancelled) about() (events.Type, HostID) {
+	return events.ClusterRestoreCancelled, HostID{}
+}
+
+func (*RestoreCancelled) apply(s *State, _ time.Time) error {
+	s.abandonRestore()
+	s.pardon()
+	return nil
+}
+
+// cancelVoidRestore cancels a restore whose members an edit has changed in time.
+func (d *Draft) cancelVoidRestore() {
+	if d.Restore == nil || d.Restore.Committed {
+		return
+	}
+	for _, id := range d.Restore.Founding.Founders {
+		if h := d.Host(id); h == nil || !h.Member.Wanted {
+			d.Record(&RestoreCancelled{Reason: id.Name + " is no longer an etcd member in the file"})
+			return
+		}
+	}
+}
+
+// forgetEtcd gives up the cluster as it is. Its data is retired wherever that is found.
+func (s *State) forgetEtcd() {
+	e := &s.Etcd
+	for _, peer := range e.Peers {
+		e.Retired[peer.ID] = true
+	}
+	if e.Formed() {
+		e.Former = append(e.Former, e.Cluster)
+	}
+	for _, h := range s.Hosts {
+		// A restore that never came to a quorum has an id that only its data knows.
+		if s.restoringOn(h) && h.Sighting != nil && s.DataOn(h) == OwnData {
+			e.Former = append(e.Former, h.Sighting.Data.Cluster)
+		}
+		h.Member.Seat, h.Member.Stalls = Seat{}, 0
+		s.outdate(h)
+	}
+	e.Membership, e.Founding, e.Awaited, e.Stale, e.QuorumLost, e.changed = Membership{}, nil, true, false, false, s.Sequence
+}
+
+func (s *State) commitRestore() {
+	s.forgetEtcd()
+	s.Restore.Committed = true
+	s.Etcd.Founding, s.Etcd.Awaited = &s.Restore.Founding, false
+	s.Etcd.Lineage = cmp.Or(s.Etcd.Lineage, s.Restore.Founding.Token)
+	k := &s.Kubernetes
+	k.System, k.Unswept, k.changed, k.restored = nil, s.Spec().Kubernetes != nil, s.Sequence, s.Sequence
+	for _, h := range s.Hosts {
+		h.Node.Astray, h.Node.Outlived = h.HasControlPlane() || h.WantsControlPlane(), h.HasNode()
+		h.Node.Disrupted, h.Node.Eviction = false, nil
+	}
+}
+
+// restoringOn reports whether the host is to hold a restored member, of a cluster that has yet to form.
+func (s *State) restoringOn(h *Host) bool {
+	return !s.Etcd.Formed() && s.IsFounder(h) && s.Etcd.Founding.Restores && h.Member.Touched
+}
+
+func (s *State) finishRestore(action OpenAction) {
+	if s.Restore != nil && action.Sequence > s.Restore.asked {
+		s.Etcd.RestoredFrom = s.Restore.SHA256
+		s.news, s.Restore = append(s.news, &restored{s.Restore.Snapshot, s.Restore.Revision}), nil
+	}
+}
+
+type restored struct {
+	Snapshot string `json:"snapshot"`
+	Revision int64  `json:"etcdRevision"`
+}
+
+func (*restored) about() (events.Type, HostID)  { return events.ClusterRestored, HostID{} }
+func (*restored) apply(*State, time.Time) error { return nil }
+
+// inherit keeps a copied log's keys and revision, and forgets all that it knew of hosts.
+// They may be new, and those that the file no longer names are not this log's to touch.
+func (s *State) inherit(now time.Time) {
+	s.Inherited, s.Paused, s.Restore, s.Blocks, s.Open = append(s.Inherited, s.LogID), false, nil, nil, nil
+	s.forgetEtcd()
+	s.Backups.Asked = 0
+	clear(s.attempts)
+	subnets := map[string]int{}
+	for _, h := range s.Hosts {
+		// Pods that are still running have their addresses in it, and so have the Nodes in the snapshot.
+		if h.Node.Listed || subnets[h.ID.Name] == 0 {
+			subnets[h.ID.Name] = h.Node.Subnet
+		}
+	}
+	s.Hosts = slices.DeleteFunc(s.Hosts, func(h *Host) bool { return !h.Wanted })
+	clear(s.byID)
+	for _, h := range s.Hosts {
+		*h = Host{
+			ID: h.ID, Config: h.Config, Wanted: true,
+			Member: MemberRecord{Standing: Standing{State: Absent, Since: now, Wanted: h.Member.Wanted}},
+			Node:   NodeRecord{Standing: Standing{State: Absent, Since: now, Wanted: h.Node.Wanted}, Subnet: subnets[h.ID.Name]},
+		}
+		s.byID[h.ID] = h
+	}
+	s.shareSubnets()
+}
+
+func (s *State) outdateMembers() {
+	for _, h := range s.Hosts {
+		if s.InCluster(h) {
+			s.outdate(h)
+		}
+	}
+}

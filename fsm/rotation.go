@@ -1,0 +1,82 @@
+package fsm
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/reckon/reckon/events"
+)
+
+// CA names one of a cluster's certificate authorities.
+type CA string
+
+// The CAs. That of Kubernetes is replaced together with its front proxy's.
+const (
+	EtcdCA       CA = "etcd"
+	KubernetesCA CA = "kubernetes"
+)
+
+// Rotation is how far the replacement of a CA has come.
+type Rotation struct {
+	// Next is the step that follows once every host has caught up with the last.
+	Next Verb
+	// Old is the authority as it was before.
+	Old *Authority
+	// KeepOld holds it back before the old CA is retired.
+	KeepOld bool
+}
+
+func (s *State) rotating(ca CA) (**Authority, **Rotation) {
+	if ca == EtcdCA {
+		return &s.Etcd.Authority, &s.Etcd.Rotation
+	}
+	return &s.Kubernetes.Keys, &s.Kubernetes.Rotation
+}
+
+// AuthorityOf returns a CA, or nil if there is none, and its replacement if one is under way.
+func (s *State) AuthorityOf(ca CA) (*Authority, *Rotation) {
+	authority, rotation := s.rotating(ca)
+	return *authority, *rotation
+}
+
+// RotationRequested asks for a CA to be replaced, or for a replacement to go on.
+type RotationRequested struct {
+	events.Rotation
+	KeepOld bool `json:"keepOld,omitempty"`
+}
+
+func (*RotationRequested) about() (events.Type, HostID) { return events.CertificateRotating, HostID{} }
+
+func (f *RotationRequested) apply(s *State, _ time.Time) error {
+	authority, rotation := s.rotating(CA(f.CA))
+	if *authority == nil {
+		return fmt.Errorf("there is no CA for %s", f.CA)
+	}
+	if *rotation == nil {
+		*rotation = &Rotation{Next: AppointCA, Old: *authority}
+	}
+	(*rotation).KeepOld = f.KeepOld
+	return nil
+}
+
+func (s *State) stepRotation(action OpenAction, next *Authority) {
+	authority, rotation := s.rotating(action.CA)
+	switch {
+	case *rotation == nil || (*rotation).Next != action.Verb:
+	case action.Verb == ConfirmCA:
+		*rotation = nil
+		s.news = append(s.news, &rotated{events.Rotation{CA: string(action.CA)}})
+	default:
+		*authority = next
+		(*rotation).Next = map[Verb]Verb{AppointCA: HandOverCA, HandOverCA: RetireCA, RetireCA: ConfirmCA}[action.Verb]
+		// Who signed a leaf is judged by the look.
+		for _, h := range s.Hosts {
+			s.outdate(h)
+		}
+	}
+}
+
+type rotated struct{ events.Rotation }
+
+func (*rotated) about() (events.Type, HostID)  { return events.CertificateRotated, HostID{} }
+func (*rotated) apply(*State, time.Time) error { return nil }

@@ -1,0 +1,94 @@
+package live
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/reckon/reckon/drivers/etcd"
+	"github.com/reckon/reckon/drivers/pki"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+// rotate seals the keys as they are after the action's step.
+func (j job) rotate(ctx context.Context) (*fsm.Authority, error) {
+	step := func(ca *pki.Authority, name string) (*pki.Authority, error) {
+		switch j.Verb {
+		case fsm.AppointCA:
+			return ca.Appoint(name+" CA "+strconv.FormatUint(uint64(j.Claim.Fence), 10)+" of "+j.Claim.Cluster, time.Now())
+		case fsm.HandOverCA:
+			return ca.HandOver()
+		default:
+			return ca.Retire(), nil
+		}
+	}
+	if j.CA == fsm.EtcdCA {
+		ca, err := j.authority(ctx, j.Authority)
+		if err == nil {
+			ca, err = step(ca, "etcd")
+		}
+		if err != nil {
+			return nil, err
+		}
+		return j.sealCA(ctx, ca)
+	}
+	before, err := j.keyring(ctx, j.Keys)
+	if err != nil {
+		return nil, err
+	}
+	after := *before
+	if after.CA, err = step(before.CA, "Kubernetes"); err != nil {
+		return nil, err
+	}
+	if after.frontProxy, err = step(before.frontProxy, "front proxy"); err != nil {
+		return nil, err
+	}
+	return j.sealKeyring(ctx, &after)
+}
+
+// confirmRotation has every server take a certificate from the new CA, and then turn one from the old away.
+func (j job) confirmRotation(ctx context.Context) error {
+	old := j.Mandate
+	old.Authority, old.Keys = j.OldCA, j.OldCA
+	for _, id := range j.Through {
+		if err := j.logIn(ctx, j.Mandate, j.Targets[id]); err != nil {
+			return fmt.Errorf("%s does not take a certificate from the new CA: %w", id.Name, err)
+		}
+		if j.logIn(ctx, old, j.Targets[id]) == nil {
+			return &reconciler.Fault{Err: fmt.Errorf("%s still takes certificates from the old CA", id.Name), Fix: "see whether a drop-in or a patch gives it another list of CAs"}
+		}
+	}
+	return ctx.Err()
+}
+
+// logIn makes a request that only an administrator may.
+func (j job) logIn(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target) error {
+	if j.CA == fsm.EtcdCA {
+		return j.askEtcdHealth(ctx, mandate, target)
+	}
+	client, hangUp, err := j.connectAPI(ctx, mandate, target, render.LocalAPI)
+	if err != nil {
+		return err
+	}
+	defer hangUp()
+	return promptly(ctx, func(ctx context.Context) error {
+		_, err := client.Node(ctx, target.ID.Name)
+		return err
+	})
+}
+
+// askEtcdHealth fails at once at a refused handshake, where gRPC would go on trying.
+func (j job) askEtcdHealth(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target) error {
+	credentials, err := j.etcdCredentials(ctx, mandate, target)
+	if err != nil {
+		return err
+	}
+	link, release := j.links.acquire(mandate, target)
+	defer release()
+	return promptly(ctx, func(ctx context.Context) error {
+		return etcd.Healthy(ctx, "https://"+render.LocalEndpoint, link.Dial, credentials)
+	})
+}

@@ -1,0 +1,94 @@
+package plan
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+func (p *planner) hasBackupTimer(h *fsm.Host) bool {
+	if p.backupTimer == nil {
+		p.backupTimer = new(render.SumsOf(render.BackupTimer(p.spec.Etcd)).Digest())
+	}
+	return h.Sighting.Files[fsm.PartBackupTimer] == *p.backupTimer
+}
+
+// scheduleBackups has every voter take snapshots of its own, daemon or no daemon.
+func scheduleBackups(p *planner) {
+	for _, h := range p.members {
+		if !p.cleared[h] || !h.Known() || h.MemberDeparting() || !h.Member.Voter || !h.Sighting.ClaimsMember() {
+			continue
+		}
+		switch trouble := h.Sighting.BackupTrouble; {
+		case p.hasBackupTimer(h) && trouble != "":
+			p.block(h.ID, reasonBackupFailing, "its own snapshots fail: "+trouble, "mend that, or change etcd.backup.hostDir; then on the host: systemctl start etcd-backup")
+		case p.hasBackupTimer(h) || !p.idle(h) || p.tentative(h):
+		case p.spec.Etcd.Backup == nil:
+			p.start(fsm.Action{Verb: fsm.Schedule, Host: h.ID, Why: "backups are turned off"})
+		default:
+			p.start(fsm.Action{Verb: fsm.Schedule, Host: h.ID, Why: "it is to take a snapshot every " + p.spec.Etcd.Backup.Every.String()})
+		}
+	}
+}
+
+// takeBackup collects one from a follower, and from another member after each failure.
+func takeBackup(p *planner) {
+	if p.spec.Etcd.Backup == nil || !p.Etcd.Formed() || p.isOpen(fsm.Backup) {
+		return
+	}
+	why := p.reasonToBackUp()
+	if why == "" {
+		return
+	}
+	sources := p.where(func(h *fsm.Host) bool {
+		return p.cleared[h] && h.Known() && p.up(h) && !h.MemberDeparting() && p.hasBackupTimer(h) && !raised(h, fsm.Corrupt)
+	})
+	slices.SortStableFunc(sources, func(a, b *fsm.Host) int { return firstIf(!a.Leads(), !b.Leads()) })
+	switch {
+	case len(sources) > 0:
+		source := sources[p.Attempt(cluster, fsm.Backup).Failures%len(sources)]
+		p.start(fsm.Action{Verb: fsm.Backup, Through: []fsm.HostID{source.ID}, Why: why})
+	case p.calm():
+		p.block(cluster, reasonBackupFailing, "a backup is due, and no member is fit to give one", "see the cluster's other blocks, or uncordon a member")
+	default:
+		p.queue(cluster, "a member to back up from")
+	}
+}
+
+// reasonToBackUp says why a backup is to begin now, if one is. One that is
+// called for by a change waits until that has settled, and so holds all of it.
+func (p *planner) reasonToBackUp() string {
+	switch last := p.Backups.Last; {
+	case p.Backups.Asked != 0:
+		return "an operator asked for it"
+	case p.Paused:
+	case last != nil && !p.before(last.Taken.Add(p.spec.Etcd.Backup.Every.Duration)):
+		return "the last is " + p.spec.Etcd.Backup.Every.String() + " old"
+	case !p.calm():
+	case last == nil:
+		return "there is none yet"
+	case p.Backups.Basis != p.BackupBasis():
+		return "the cluster's keys, its id or etcd.backup.to have changed since the last"
+	}
+	return ""
+}
+
+// calm reports whether nothing is under way, or about to be.
+func (p *planner) calm() bool { return len(p.Open)+len(p.plan.Actions) == 0 && !p.plan.passing() }
+
+// CheckBackup says why an operator cannot have a backup now, if they cannot.
+func CheckBackup(s *fsm.State) error {
+	switch spec := s.Spec(); {
+	case spec != nil && spec.Etcd.External != nil:
+		return errors.New("reckon only watches an external etcd, and does not back it up; reckon log export saves the keys and the log")
+	case s.Restore != nil:
+		return errors.New("the cluster is being restored; a backup follows by itself")
+	case !s.Etcd.Formed():
+		return errors.New("there is no etcd to back up yet; apply the cluster's file first")
+	case spec.Etcd.Backup == nil:
+		return errors.New("backups are turned off; remove that from etcd.backup, and apply the file")
+	}
+	return nil
+}

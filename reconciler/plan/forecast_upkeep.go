@@ -1,0 +1,55 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+// yieldOfUpkeep makes up what a backup, or a step in the replacement of a CA, produces.
+func (f forecast) yieldOfUpkeep(action fsm.Action) fsm.Yield {
+	if action.Verb == fsm.Backup {
+		return fsm.Yield{Backup: &fsm.BackupRecord{Backup: events.Backup{Taken: f.Now}}}
+	}
+	if action.CA == "" || action.Verb == fsm.ConfirmCA {
+		return fsm.Yield{}
+	}
+	before, _ := f.AuthorityOf(action.CA)
+	changed := fsm.Digest(fmt.Sprint("new ", f.Sequence))
+	next := &fsm.Authority{Key: string(changed), Files: before.Files.With(nil), Issuers: before.Issuers.With(nil)}
+	switch signs := action.Verb == fsm.HandOverCA; {
+	case action.CA == fsm.KubernetesCA:
+		if next.Files[fsm.PartKubeCA], next.Files[fsm.PartKubeKeys] = changed, changed; signs {
+			next.Issuers = fsm.Digests{fsm.PartKubeCA: changed, fsm.PartFrontProxyCA: changed}
+		}
+	case signs:
+		next.Files[fsm.PartCAKey], next.Issuers[fsm.PartCA] = changed, changed
+	default:
+		next.Files[fsm.PartCA], next.Issuers[fsm.PartCA] = changed, before.Issuer(fsm.PartCA)
+	}
+	return fsm.Yield{Authority: next}
+}
+
+// succeedAtUpkeep records the facts that an action's success yields, and reports whether it knows the action.
+func (f forecast) succeedAtUpkeep(h *fsm.Host, action fsm.Action) bool {
+	switch action.Verb {
+	case fsm.Schedule:
+		f.change(h, func(seen *fsm.Sighting) {
+			seen.Files[fsm.PartBackupTimer], seen.BackupTrouble = render.SumsOf(render.BackupTimer(f.Spec().Etcd)).Digest(), ""
+		})
+	case fsm.PrepareRestore:
+		f.change(h, func(seen *fsm.Sighting) { seen.Prepared = f.Restore.Founding.Token })
+	case fsm.Defragment:
+		f.change(h, func(seen *fsm.Sighting) { seen.Answer.Fragmented, seen.Answer.Full = false, false })
+	case fsm.Disarm:
+		for _, member := range filter(f.Hosts, func(h *fsm.Host) bool { return raised(h, fsm.NoSpace) }) {
+			f.change(member, func(seen *fsm.Sighting) { seen.Answer.Alarms = nil })
+		}
+	default:
+		return h == nil || slices.Contains([]fsm.Verb{fsm.Reboot, fsm.Compact}, action.Verb)
+	}
+	return true
+}

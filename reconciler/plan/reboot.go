@@ -1,0 +1,75 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/reckon/reckon/fsm"
+)
+
+// downForReboot reports whether the host is going down or coming up, and so is expected to be silent.
+func (p *planner) downForReboot(h *fsm.Host) bool {
+	return h.AwaitsBoot() && (h.Reboot.Sent || !h.Identified()) && p.before(h.Reboot.Since.Add(fsm.RebootTime))
+}
+
+// rebootHosts takes voters and control planes one at a time, the leader last, and workers as the gate lets it.
+func rebootHosts(p *planner) {
+	due := filter(p.Hosts, func(h *fsm.Host) bool { return h.Reboot != nil && !h.Departing() })
+	slices.SortStableFunc(due, func(a, b *fsm.Host) int {
+		return cmp.Or(firstIf(a.Rebooting(), b.Rebooting()), firstIf(p.outOfService(a), p.outOfService(b)), firstIf(!a.Leads(), !b.Leads()))
+	})
+	var first *fsm.Host
+	for _, h := range due {
+		core := p.voter(h) || h.HasControlPlane()
+		switch {
+		case core && first != nil:
+			p.queue(h.ID, "its turn to reboot, after "+first.ID.Name)
+			continue
+		case p.downForReboot(h), h.Rebooting() && !h.AwaitsBoot():
+			// Its machines have their own waits and blocks from here on.
+		case h.AwaitsBoot() && h.Reboot.Sent:
+			p.block(h.ID, reasonRebootStuck, fmt.Sprintf("it was told to reboot, and has not been seen to in %s", fsm.RebootTime),
+				"look at its console; or to give the reboot up: reckon uncordon "+h.ID.Name)
+		case h.Known() && p.idle(h) && h.Sighting.Claim != nil && !p.ClaimedByOther(h):
+			p.reboot(h)
+		default:
+			p.queue(h.ID, "the host to be fit to reboot")
+		}
+		if core {
+			first = h
+		}
+	}
+}
+
+func (p *planner) reboot(h *fsm.Host) {
+	action := fsm.Action{Verb: fsm.Reboot, Host: h.ID, Member: h.Member.ID, Why: "an operator asked for it"}
+	if h.Maintenance == fsm.Drained {
+		p.start(action)
+		return
+	}
+	if p.HasMember(h) && !p.hasTurn(h) {
+		return
+	}
+	if p.voter(h) {
+		if action.Gate = p.restartGate(h); action.Gate == nil {
+			return
+		}
+		if p.Serving(h) {
+			action.Why += p.pauseNote()
+		}
+	}
+	if h.Node.Listed {
+		// With no API server, nothing could move its pods.
+		if !evicted(h) && slices.ContainsFunc(p.controlPlanes, (*fsm.Host).ServesAPI) {
+			p.evict(h, "it is to reboot")
+			return
+		}
+		var open bool
+		if action.Standbys, open = p.nodeGate(h, "reboot it"); !open {
+			return
+		}
+		action.Why += p.apiPauseNote(h, action.Standbys)
+	}
+	p.start(action)
+}

@@ -1,0 +1,158 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/reckon/reckon/fsm"
+)
+
+func awaitRestore(p *planner) {
+	p.block(cluster, reasonRestoreNeeded, "etcd's data lies in a snapshot alone, and an empty cluster is never founded in its place", "reckon restore")
+}
+
+func (p *planner) hostsOf(list []fsm.HostID) []*fsm.Host {
+	return filter(p.Hosts, func(h *fsm.Host) bool { return slices.Contains(list, h.ID) })
+}
+
+func (p *planner) prepared(h *fsm.Host) bool {
+	return h.Sighting != nil && h.Sighting.Prepared == p.Restore.Founding.Token
+}
+
+// prepareRestore has each member's own etcdutl check the snapshot and make data of it.
+func prepareRestore(p *planner) {
+	for _, h := range p.hostsOf(p.Restore.Founding.Founders) {
+		switch {
+		case p.Etcd.Formed() && p.Restore.Committed, !p.ready(h) || p.prepared(h) || p.Restore.Committed && (h.Member.HadData || p.DataOn(h) == fsm.OwnData):
+		case h.Sighting.ClaimsMember() && h.Sighting.HasSetup() && h.Sighting.Files[fsm.PartEtcdutl] == p.want(h)[fsm.PartEtcdutl]:
+			p.start(fsm.Action{Verb: fsm.PrepareRestore, Host: h.ID, Why: "it is to hold " + p.Restore.Snapshot})
+		case p.want(h) != nil && h.Sighting.ClaimsMember():
+			p.start(fsm.Action{Verb: fsm.Install, Host: h.ID, Parts: []fsm.Part{fsm.PartEtcdutl}, Release: p.release(h), Why: "its etcdutl is outdated"})
+		default:
+			p.queue(h.ID, "etcd's release and the CA")
+		}
+	}
+}
+
+// commitRestore is the point of no return. Every host that must stop is within reach then.
+func commitRestore(p *planner) {
+	if p.Restore.Committed {
+		return
+	}
+	unready := filter(p.hostsOf(p.Restore.Stopping), func(h *fsm.Host) bool {
+		founder := slices.Contains(p.Restore.Founding.Founders, h.ID)
+		if h.Maintenance == fsm.Drained && !h.Departing() {
+			p.block(h.ID, reasonInMaintenance, "it is to be restored, and is in maintenance", "reckon uncordon "+h.ID.Name)
+		} else if h.Failure != nil && !h.Wanted {
+			p.block(h.ID, reason(h.Failure.Reason), h.Failure.Message, h.Failure.Fix)
+		}
+		return !h.Known() || !p.idle(h) || founder && !(p.cleared[h] && p.prepared(h))
+	})
+	givers := p.where(func(h *fsm.Host) bool { return p.ready(h) && p.Serving(h) && p.Attempt(h.ID, fsm.Snapshot).Last == nil })
+	switch {
+	case len(unready) > 0:
+		p.queue(cluster, names(unready)+" to be ready for the restore, which has stopped nothing yet")
+	case slices.ContainsFunc(p.Open, func(open fsm.OpenAction) bool { return open.Verb != fsm.Backup }):
+		p.queue(cluster, "the actions under way to end")
+	case !p.Restore.Saved && len(givers) > 0:
+		p.start(fsm.Action{Verb: fsm.Snapshot, Host: givers[0].ID, Why: "etcd's data is about to be replaced"})
+	default:
+		p.start(fsm.Action{Verb: fsm.CommitRestore, Why: "every member's new data is in place; from here on, etcd and the API are down until it is in use"})
+	}
+}
+
+// holdsOldData reports whether the host was last seen with a member that is not the restored one.
+func (p *planner) holdsOldData(h *fsm.Host) bool {
+	return h.Member.Touched && h.Sighting != nil && (p.DataOn(h) == fsm.RetiredData || h.Running() && p.DataOn(h) != fsm.OwnData)
+}
+
+// stopForRestore stops the API servers and then etcd, so that nothing acts on a cache of what is undone.
+func stopForRestore(p *planner) {
+	if !p.Restore.Committed {
+		return
+	}
+	haltStrayControlPlanes(p)
+	astray := filter(p.hostsOf(p.Restore.Stopping), func(h *fsm.Host) bool { return h.Node.Astray })
+	for _, h := range p.where(p.holdsOldData) {
+		switch {
+		case !h.Known() || !p.idle(h) || p.ClaimedByOther(h) || !h.Sighting.ClaimsMember():
+		case len(astray) > 0:
+			p.queue(h.ID, "the control plane of "+names(astray)+" to stop")
+		default:
+			p.start(fsm.Action{Verb: fsm.SetAside, Host: h.ID, Why: "it holds data from before the restore"})
+		}
+	}
+}
+
+// restoreMembers starts none while an old member or API server may still be serving.
+func restoreMembers(p *planner) {
+	if !p.Restore.Committed || p.Etcd.Formed() {
+		return
+	}
+	running := filter(p.hostsOf(p.Restore.Stopping), func(h *fsm.Host) bool { return h.Node.Astray || p.holdsOldData(h) })
+	for _, h := range running {
+		if !h.Identified() {
+			p.block(cluster, reasonRestoreNeeded, h.ID.Name+" has gone out of reach, and may still be serving what is undone", "bring it back; or power it off, and run reckon restore again")
+		}
+	}
+	for _, h := range p.hostsOf(p.Restore.Founding.Founders) {
+		switch {
+		case !p.ready(h) || p.holdsOldData(h):
+		case len(running) > 0:
+			p.queue(h.ID, names(running)+" to stop")
+		case !h.MemberDeparting() && !h.Running() && !p.installed(h):
+			p.queue(h.ID, "etcd to be installed")
+		case p.empty(h) && p.prepared(h) && !h.Member.HadData:
+			p.start(fsm.Action{Verb: fsm.Restore, Host: h.ID, Why: "every old member has stopped"})
+		case p.DataOn(h) == fsm.OwnData && !h.Running():
+			p.start(fsm.Action{Verb: fsm.Start, Host: h.ID, Why: "etcd is not running"})
+		case p.recovering(h):
+			p.wait(h.ID, "etcd to serve")
+		default:
+			p.block(h.ID, reasonMemberDown, "it is restored, and does not serve: "+p.Ailment(h),
+				"check that the members reach each other on port "+fsm.PeerPort+"; if too many are lost, run reckon restore again")
+		}
+	}
+}
+
+// finishRestore hands back to the ordinary rules, which start the control planes and bring in the other members.
+func finishRestore(p *planner) {
+	if p.Restore.Committed && p.Etcd.Formed() && !p.isOpen(fsm.FinishRestore) {
+		p.start(fsm.Action{Verb: fsm.FinishRestore, Why: "the restored members have a quorum"})
+	}
+}
+
+// haltStrayControlPlanes also catches one that was off during a restore, as soon as it is back.
+func haltStrayControlPlanes(p *planner) {
+	for _, h := range p.nodes {
+		if h.Node.Astray && h.Known() && p.idle(h) && !h.Condemned && !p.ClaimedByOther(h) && h.Sighting.ClaimsNode() {
+			p.start(fsm.Action{Verb: fsm.Halt, Host: h.ID, Why: "its control plane is from before the restore"})
+		}
+	}
+}
+
+// restartOutlivedKubelets needs no gate: their pods keep running, and until then they act on what is undone.
+func restartOutlivedKubelets(p *planner) {
+	for _, h := range p.nodes {
+		switch {
+		case !h.Node.Outlived || !h.Node.Started || !p.nodeInstalled(h):
+		case !slices.ContainsFunc(p.controlPlanes, (*fsm.Host).ServesAPI):
+			p.queue(h.ID, "an API server")
+		default:
+			p.start(fsm.Action{Verb: fsm.StartNode, Host: h.ID, Services: []fsm.Service{fsm.Kubelet}, Why: "its kubelet is from before the restore"})
+		}
+	}
+}
+
+func sweepNodes(p *planner) {
+	if through := p.apiServers(nil); p.Kubernetes.Unswept && len(through) > 0 && !p.isOpen(fsm.Sweep) {
+		p.start(fsm.Action{Verb: fsm.Sweep, Through: through, Why: "the snapshot may hold Nodes that are gone"})
+	}
+}
+
+// restoreAdvice offers the data of the members that are left, which is newer than any backup.
+func (p *planner) restoreAdvice() string {
+	if survivors := Survivors(p.State); len(survivors) > 0 && len(p.alarmed(fsm.Corrupt)) == 0 {
+		return "reckon restore survivor goes on from the newest data on " + names(survivors) + ", and reckon restore latest from the last backup"
+	}
+	return "reckon restore latest goes on from the last backup"
+}

@@ -1,0 +1,64 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/reckon/reckon/fsm"
+)
+
+var rotationSteps = map[fsm.Verb]string{
+	fsm.AppointCA:  "an operator asked for a new CA for %s",
+	fsm.HandOverCA: "every host trusts the new CA of %s",
+	fsm.RetireCA:   "every host uses certificates from the new CA of %s",
+	fsm.ConfirmCA:  "no host is to trust the old CA of %s",
+}
+
+// rotateAuthorities takes each step only when the other rules have nothing left to
+// do for the last. Those see a changed CA as they see any change, and roll it out under the gate.
+func rotateAuthorities(p *planner) {
+	for _, ca := range []fsm.CA{fsm.EtcdCA, fsm.KubernetesCA} {
+		_, rotation := p.AuthorityOf(ca)
+		if rotation == nil || p.isOpen(rotation.Next) || rotation.Next == fsm.RetireCA && rotation.KeepOld {
+			continue
+		}
+		holders, servers := slices.Concat(p.members, p.controlPlanes), p.where(p.Serving)
+		if ca == fsm.KubernetesCA {
+			holders, servers = p.nodes, filter(p.controlPlanes, (*fsm.Host).ServesAPI)
+		}
+		behind := filter(holders, func(h *fsm.Host) bool {
+			left := h.Departing() && !p.InCluster(h) && !h.Node.Listed
+			return !left && (p.explained[h.ID] || !p.idle(h) || !h.Known())
+		})
+		for _, h := range behind {
+			if h.Maintenance == fsm.Drained {
+				p.block(h.ID, reasonInMaintenance, "it needs the new CA of "+string(ca)+", and is in maintenance", "reckon uncordon "+h.ID.Name)
+			}
+		}
+		if len(behind) > 0 || len(servers) == 0 {
+			p.queue(cluster, "every host to be in order, before "+string(rotation.Next))
+			continue
+		}
+		action := fsm.Action{Verb: rotation.Next, CA: ca, Why: fmt.Sprintf(rotationSteps[rotation.Next], ca)}
+		if action.Verb == fsm.ConfirmCA {
+			action.Through = ids(servers)
+		}
+		p.start(action)
+	}
+}
+
+// CheckRotation says why a CA cannot be replaced now, if it cannot.
+func CheckRotation(s *fsm.State, ca fsm.CA, keepOld bool) error {
+	switch authority, rotation := s.AuthorityOf(ca); {
+	case ca != fsm.EtcdCA && ca != fsm.KubernetesCA:
+		return fmt.Errorf("there is no CA %q; the CAs are etcd and kubernetes", ca)
+	case ca == fsm.EtcdCA && s.Spec() != nil && s.Spec().Etcd.External != nil:
+		return errors.New("the CA of an external etcd is its owner's; put new certificates in the files that etcd.external names")
+	case authority == nil || s.Phase != fsm.Kept:
+		return fmt.Errorf("cluster %s has no CA for %s", s.Cluster, ca)
+	case keepOld && rotation != nil && rotation.Next == fsm.ConfirmCA:
+		return errors.New("the old CA has been retired already; run the command without --keep-old to follow that to its end")
+	}
+	return nil
+}

@@ -1,0 +1,44 @@
+package render
+
+import (
+	"embed"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/reckon/reckon/config"
+)
+
+//go:embed backup
+var backupTexts embed.FS
+
+// Paths that the backup timer's files also name.
+const (
+	BackupProgram = "/usr/local/bin/etcd-backup"
+	// BackupTroublePath says why the timer's last snapshot failed, if it did.
+	BackupTroublePath = "/run/etcd-backup/failure"
+)
+
+// BackupPlaces are those of the timer's files.
+var BackupPlaces = []Place{program(BackupProgram), public("/etc/systemd/system/etcd-backup.service"), public("/etc/systemd/system/etcd-backup.timer")}
+
+// BackupTimer returns the files by which a member takes snapshots of its own, or none if backups are off.
+func BackupTimer(etcd config.Etcd) []File {
+	if etcd.Backup == nil {
+		return nil
+	}
+	span := func(d time.Duration) string { return fmt.Sprintf("%dms", d.Milliseconds()) }
+	every := etcd.Backup.Every.Duration
+	// config admits no character in these folders that means anything to a shell or to systemd.
+	settings := strings.NewReplacer("@FOLDER@", etcd.Backup.HostDir, "@DATA_DIR@", etcd.DataDir,
+		"@EVERY@", span(every), "@FIRST@", span(min(every, 30*time.Minute)), "@SPREAD@", span(min(every/10, 5*time.Minute)))
+	var files []File
+	for i, name := range []string{"etcd-backup.sh", "etcd-backup.service", "etcd-backup.timer"} {
+		content, err := backupTexts.ReadFile("backup/" + name)
+		if err != nil {
+			panic(err) // the names are constants
+		}
+		files = append(files, File{BackupPlaces[i], []byte(settings.Replace(string(content)))})
+	}
+	return files
+}
