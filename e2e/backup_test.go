@@ -74,7 +74,7 @@ func TestBackupsComeByThemselvesAndFailuresShow(t *testing.T) {
 		t.Fatalf("filling the disk gave %v, beside the backups %v", err, good)
 	}
 	mark = r.mark()
-	r.expect(1, []string{"backup", "now"}, "BackupFailing", "full")
+	r.expect(1, []string{"backup", "now"}, "BackupFailing", "no space left")
 	r.awaitEvent(mark, events.BackupFailed)
 	r.says(r.metrics(), `reckon_blocked{cluster="test",reason="BackupFailing"} 1`, `action="backup",cluster="test",result="failed"`, "reckon_backup_last_success_timestamp_seconds")
 	if now := r.backups(); !slices.Equal(now, good) {

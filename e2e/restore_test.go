@@ -115,7 +115,7 @@ func TestRestoreReturnsExactlyTheSnapshot(t *testing.T) {
 	r.sh(1, "systemctl restart --no-block etcd")
 	r.serve(quickLooks...)
 	r.says(r.awaitBlock("test", "QuorumLost").Fix, "reckon restore survivor")
-	r.expect(1, []string{"restore", "survivor", "--yes", "--off", "h2"}, "h3 cannot be stopped")
+	r.expect(1, []string{"restore", "latest", "--yes", "--off", "h2"}, "h3 cannot be stopped")
 	r.reckon("restore", "survivor", "--yes", "--off", "h2,h3")
 	if r.hasExactly(newest, 1); r.env()["ETCDCTL_ENDPOINTS"] != r.at(env, 1)["ETCDCTL_ENDPOINTS"] {
 		t.Fatalf("the endpoints are %s", r.env()["ETCDCTL_ENDPOINTS"])

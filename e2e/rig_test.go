@@ -20,11 +20,10 @@ import (
 	"github.com/reckon/reckon/e2e/lab/labtest"
 )
 
-const (
-	etcdVersion = "3.6.17"
-	// patience bounds every wait. It is no measure of speed, only the end of a test that would hang.
-	patience = 5 * time.Minute
-)
+const etcdVersion = "3.6.17"
+
+// patience bounds every wait. It is no measure of speed, only the end of a test that would hang.
+var patience time.Duration
 
 var (
 	soak  = flag.Bool("soak", false, "run the long scenarios in full")
@@ -34,6 +33,7 @@ var (
 var binaryDir string
 
 func TestMain(m *testing.M) {
+	flag.DurationVar(&patience, "patience", 5*time.Minute, "how long any one wait may last")
 	var err error
 	if binaryDir, err = os.MkdirTemp("", "reckon-e2e-"); err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -1,7 +1,7 @@
 package e2e
 
 import (
-	"fmt"
+	"crypto/rand"
 	"slices"
 	"strings"
 	"testing"
@@ -37,7 +37,6 @@ func TestCAIsReplacedAndHostsRebootUnderWrites(t *testing.T) {
 	old, w := r.env(), r.startWriter(time.Second, 1, 2, 3)
 
 	r.step("both CAs are trusted, and the new one signs")
-	mark := r.mark()
 	r.expect(0, []string{"rotate-ca", "etcd", "--dry-run"}, "appoint-ca", "restart", "hand-over-ca", "retire-ca", "confirm-ca")
 	r.crashDuring(crashPoint{2, "restart", 300 * time.Millisecond}, "rotate-ca", "etcd", "--keep-old")
 	r.says(r.reckon("status"), "the old CA is trusted until: reckon rotate-ca etcd")
@@ -46,6 +45,7 @@ func TestCAIsReplacedAndHostsRebootUnderWrites(t *testing.T) {
 	w = r.startWriter(time.Second, 1, 2, 3)
 
 	r.step("the old one is dropped")
+	mark := r.mark()
 	r.crashDuring(crashPoint{1, "retire-ca", 0}, "rotate-ca", "etcd")
 	r.oneAtATime(mark)
 	if !r.log(mark).has(events.CertificateRotated, "test") {
@@ -96,15 +96,15 @@ func TestDatabaseIsKeptSmallAndAlarmsAreMendedOrNamed(t *testing.T) {
 	env := r.apply().env()
 	client, ctx, value := r.client(env), t.Context(), strings.Repeat("x", 256<<10)
 	// fill puts values until etcd refuses, or so many are there.
-	fill := func(most int, key func(int) string) {
-		for i := range most {
-			if _, err := client.Put(ctx, key(i), value); err != nil {
+	fill := func(most int, key func() string) {
+		for range most {
+			if _, err := client.Put(ctx, key(), value); err != nil {
 				r.says(err.Error(), "space exceeded")
 				return
 			}
 		}
 	}
-	sameKey, newKeys := func(int) string { return "same" }, func(i int) string { return fmt.Sprint("big/", i) }
+	sameKey, newKeys := func() string { return "same" }, func() string { return "big/" + rand.Text() }
 	w := r.startWriter(time.Second, 1, 2, 3)
 
 	r.step("free room is given back, one member at a time")
@@ -129,9 +129,12 @@ func TestDatabaseIsKeptSmallAndAlarmsAreMendedOrNamed(t *testing.T) {
 	w.lostNothing(1, 2, 3)
 
 	r.step("live data fills the quota")
-	fill(1000, newKeys)
 	r.serve(quickLooks...)
-	r.says(r.awaitBlock("test", "EtcdAlarm").Message, "live data")
+	r.eventually("no room to be left to make", func() bool {
+		fill(1000, newKeys)
+		found, _ := r.status().block("test", "EtcdAlarm")
+		return strings.Contains(found.Message, "live data")
+	})
 	mark = r.mark()
 	r.expect(1, []string{"wait", "--timeout", "4s"})
 	r.never(mark, "compact", "defragment", "disarm")

@@ -218,7 +218,7 @@ func (p *planner) blockOnFailure(action fsm.Action, failure *fsm.ActionFailed) {
 	}
 	why := reasonActionFailing
 	if action.Verb == fsm.Backup {
-		why = reasonBackupFailing
+		why, fix = reasonBackupFailing, "mend that"
 	}
 	p.block(action.Host, why, fmt.Sprintf("%s fails: %s", action.Verb, failure.Error), fix+"; then: reckon retry")
 }
