@@ -61,9 +61,10 @@ func TestRaisingTheQuotaEndsNOSPACE(t *testing.T) {
 	r.file.etcd = "args: {quota-backend-bytes: 100000}"
 	env := r.apply().env()
 	keys := 0
-	r.eventually("etcd to run out of space", func() bool {
+	r.eventually("etcd to run out of space that no defragmentation gives back", func() bool {
 		keys++
-		return strings.Contains(r.tryEtcdctl(env, "put", fmt.Sprint(keys), strings.Repeat("x", 50000)).all(), "space exceeded")
+		full := strings.Contains(r.tryEtcdctl(env, "put", fmt.Sprint(keys), strings.Repeat("x", 20000)).all(), "space exceeded")
+		return full && r.try(r.applyArgs()...).status != 0
 	})
 	r.expect(1, r.applyArgs(), "EtcdAlarm", "NOSPACE", "raise quota-backend-bytes")
 
