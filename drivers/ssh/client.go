@@ -2,6 +2,7 @@ package ssh
 
 import (
 	"context"
+	"errors"
 	"net"
 
 	"golang.org/x/sync/semaphore"
@@ -14,6 +15,7 @@ const maxSessions = 4
 // Client is the way to one host.
 type Client struct {
 	keeper   *keeper
+	relays   relays
 	sessions *semaphore.Weighted
 
 	// sudoTurn is held while a sudo password may be on its way, so that
@@ -23,20 +25,32 @@ type Client struct {
 }
 
 func newClient(pool *Pool, to route) *Client {
+	main := newKeeper(pool, to)
 	return &Client{
-		keeper:   newKeeper(pool, to),
+		keeper:   main,
+		relays:   relays{main: main},
 		sessions: semaphore.NewWeighted(maxSessions),
 		sudoTurn: semaphore.NewWeighted(1),
 	}
 }
 
 // Dial opens a TCP connection from the host to the address. It needs no sudo,
-// and ctx has no effect on the connection once it is returned.
+// nor that sshd forwards connections, and ctx has no effect on the connection
+// once it is returned.
 //
 // If the host was reached and the address turned it away, the error matches
 // [syscall.ECONNREFUSED].
 func (c *Client) Dial(ctx context.Context, address string) (net.Conn, error) {
-	return c.keeper.tunnel(ctx, address)
+	if err := checkAddress(address); err != nil {
+		return nil, err
+	}
+	if kept := c.keeper.latest(); kept == nil || !kept.alive() || !kept.noForwarding.Load() {
+		conn, err := c.keeper.tunnel(ctx, address)
+		if !errors.Is(err, errProhibited) {
+			return conn, err
+		}
+	}
+	return c.relays.dial(ctx, address)
 }
 
 // HostKey returns the SHA256 fingerprint of the key that the host showed on the

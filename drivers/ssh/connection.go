@@ -18,6 +18,8 @@ type connection struct {
 	user    string
 	hostKey string
 	running atomic.Int32 // sessions that are open
+	// noForwarding says that sshd has prohibited a tunnel. Asking again would only fill its log.
+	noForwarding atomic.Bool
 }
 
 func (c *connection) alive() bool { return c.link.fault() == nil }

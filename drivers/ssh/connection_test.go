@@ -113,15 +113,14 @@ func TestTunnelCarriesBytesAndKeepsDeadlines(t *testing.T) {
 	<-ended
 }
 
-func TestRefusedTunnelSaysWhoRefused(t *testing.T) {
+func TestClosedPortReadsTheSameThroughATunnelAndARelay(t *testing.T) {
 	f := newFixture(t)
 	address := loopback(closedPort(t))
-	_, err := f.pool.Client(f.server().target()).Dial(t.Context(), address)
-	wantProblem(t, err, Unreachable, address, "connection refused")
-	equal(t, "is ECONNREFUSED", errors.Is(err, syscall.ECONNREFUSED), true)
-
-	_, err = f.pool.Client(f.server(func(s *server) { s.noForwarding = true }).target()).Dial(t.Context(), address)
-	wantProblem(t, err, NoForwarding, "AllowTcpForwarding")
+	for _, relayed := range []bool{false, true} {
+		_, err := f.pool.Client(f.server(func(s *server) { s.noForwarding = relayed }).target()).Dial(t.Context(), address)
+		wantProblem(t, err, Unreachable, address+": connection refused")
+		equal(t, "is ECONNREFUSED", errors.Is(err, syscall.ECONNREFUSED), true)
+	}
 }
 
 func TestHostsBehindAChainShareOneLoginToEachJumpHost(t *testing.T) {

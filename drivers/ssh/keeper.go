@@ -18,7 +18,7 @@ type keeper struct {
 	cancel context.CancelFunc
 
 	connecting singleflight.Group
-	refusal    refusal
+	refusal    *refusal
 	handshakes *semaphore.Weighted // those that pass through this host to another
 
 	mu   sync.Mutex
@@ -28,7 +28,13 @@ type keeper struct {
 
 func newKeeper(pool *Pool, to route) *keeper {
 	ctx, cancel := context.WithCancel(pool.ctx)
-	return &keeper{pool: pool, route: to, ctx: ctx, cancel: cancel, handshakes: semaphore.NewWeighted(maxHandshakes)}
+	return &keeper{pool: pool, route: to, ctx: ctx, cancel: cancel, refusal: new(refusal), handshakes: semaphore.NewWeighted(maxHandshakes)}
+}
+
+// twin returns the keeper of another login to the same host. It is closed
+// with this one, and neither tries credentials that were refused to the other.
+func (k *keeper) twin() *keeper {
+	return &keeper{pool: k.pool, route: k.route, ctx: k.ctx, cancel: k.cancel, refusal: k.refusal}
 }
 
 func (k *keeper) setPin(fingerprint string) {

@@ -11,14 +11,20 @@ var (
 	loginScript string
 	//go:embed root.sh
 	rootScript string
+	//go:embed relay.sh
+	relayScript string
 )
 
-// launcher is the only command line ever sent to a host.
+// launcher and relayLauncher are the only command lines ever sent to a host.
 //
 // The login shell reads it, and shells agree on single quotes only if there is
-// no quote, backslash, "!" or line break between them. So the two scripts hold
+// no quote, backslash, "!" or line break between them. So the scripts hold
 // none of those, and have one whole command on each line.
 var launcher = fmt.Sprintf("exec /bin/sh -c '%s' reckon '%s'", flatten(loginScript), flatten(rootScript))
+
+// bash is the one program on every such host that opens a TCP connection. It
+// would read its start-up files again, since it finds itself under sshd.
+var relayLauncher = fmt.Sprintf(`exec /bin/sh -c 'export PATH="$PATH:/usr/bin:/bin" LC_ALL=C; exec bash --norc -c "$1" "$0"' reckon '%s'`, flatten(relayScript))
 
 // What the launcher says on standard error before it takes a script. Nothing
 // but sudo's flag is sent unasked, so a password cannot reach a script, and a
@@ -29,6 +35,12 @@ const (
 	cueNoSudo   = "reckon:nosudo"   // the login is not root, and there is no sudo
 	cuePassword = "reckon:password" // sudo wants the password
 	cueReady    = "reckon:ready"    // a root shell wants the script
+)
+
+// What a relay says on standard output, before the bytes that it carries.
+const (
+	cueDialing   = "reckon:dialing\n"
+	cueConnected = "reckon:connected\n"
 )
 
 func flatten(script string) string {

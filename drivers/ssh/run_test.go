@@ -37,7 +37,7 @@ func (s stalledInput) Read([]byte) (int, error) {
 }
 
 func TestLauncherHoldsNothingThatShellsQuoteDifferently(t *testing.T) {
-	for _, script := range []string{loginScript, rootScript} {
+	for _, script := range []string{loginScript, rootScript, relayScript} {
 		if line := flatten(script); strings.ContainsAny(line, "'\\!\n") {
 			t.Errorf("a quote, backslash, \"!\" or line break is in: %s", line)
 		}

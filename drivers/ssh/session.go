@@ -10,7 +10,7 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// session is one run of the launcher.
+// session is one run of a launcher.
 type session struct {
 	conn           *connection
 	remote         *ssh.Session
@@ -28,7 +28,7 @@ type session struct {
 func (c *connection) launch(ctx context.Context, limits limits) (*session, error) {
 	pauses := shortPauses()
 	for deadline := time.Now().Add(limits.connect); ; {
-		opened, err := c.tryLaunch(limits)
+		opened, err := c.start(limits, launcher)
 		if err == nil {
 			return opened, nil
 		}
@@ -50,7 +50,8 @@ func (c *connection) launch(ctx context.Context, limits limits) (*session, error
 	}
 }
 
-func (c *connection) tryLaunch(limits limits) (*session, error) {
+// start opens a session, if sshd allows one more, and runs the command line in it.
+func (c *connection) start(limits limits, commandLine string) (*session, error) {
 	timeout := limits.connect
 	if c.running.Load() > 0 {
 		timeout = limits.busy // the request may queue behind an upload, which must not die for it
@@ -69,7 +70,7 @@ func (c *connection) tryLaunch(limits limits) (*session, error) {
 	s.stdin, _ = remote.StdinPipe()
 	s.stdout.source, _ = remote.StdoutPipe()
 	s.stderr.source, _ = remote.StderrPipe()
-	if err := remote.Start(launcher); err != nil {
+	if err := remote.Start(commandLine); err != nil {
 		s.close()
 		return nil, err
 	}

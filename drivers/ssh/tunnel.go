@@ -17,12 +17,21 @@ import (
 // lingerTimeout is how long what was written to a closed tunnel may take to leave.
 const lingerTimeout = 5 * time.Second
 
-func (k *keeper) tunnel(ctx context.Context, address string) (tunnel net.Conn, err error) {
-	// Checked here, so that any later error without a reason means a dead connection.
+const allowForwarding = "set AllowTcpForwarding to yes or local in its sshd_config, and check DisableForwarding, PermitOpen and the key's options in authorized_keys"
+
+// errProhibited marks a tunnel that this host's own sshd refused, rather than a jump host's.
+var errProhibited = errors.New("forwarding is prohibited")
+
+// checkAddress comes first, so that any later error without a reason means a dead connection.
+func checkAddress(address string) error {
 	_, port, _ := net.SplitHostPort(address)
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
-		return nil, badSettings(fmt.Sprintf("%q is not a host and a port", address), "write it as host:port")
+		return badSettings(fmt.Sprintf("%q is not a host and a port", address), "write it as host:port")
 	}
+	return nil
+}
+
+func (k *keeper) tunnel(ctx context.Context, address string) (tunnel net.Conn, err error) {
 	err = k.use(ctx, func(conn *connection) (err error) {
 		tunnel, err = conn.tunnel(ctx, address)
 		return err
@@ -42,13 +51,19 @@ func (c *connection) tunnel(ctx context.Context, address string) (net.Conn, erro
 	case !ok:
 		return nil, c.lost(io.EOF)
 	case refused.Reason == ssh.Prohibited:
+		c.noForwarding.Store(true)
 		return nil, &Error{
 			Problem: NoForwarding,
 			Message: fmt.Sprintf("sshd on %s does not forward connections to %s (AllowTcpForwarding)", c.address, address),
-			Fix:     "set AllowTcpForwarding to yes or local in its sshd_config, and check DisableForwarding, PermitOpen and the key's options in authorized_keys",
+			Fix:     allowForwarding,
+			cause:   errProhibited,
 		}
 	}
-	reason := strings.ToLower(oneLine(refused.Message))
+	return nil, c.cannotReach(address, refused.Message)
+}
+
+func (c *connection) cannotReach(address, reason string) *Error {
+	reason = strings.ToLower(oneLine(reason))
 	failure := &Error{
 		Problem: Unreachable,
 		Message: fmt.Sprintf("cannot connect from %s to %s: %s", c.address, address, reason),
@@ -57,20 +72,20 @@ func (c *connection) tunnel(ctx context.Context, address string) (net.Conn, erro
 	if strings.Contains(reason, "connection refused") {
 		failure.cause = syscall.ECONNREFUSED
 	}
-	return nil, failure
+	return failure
 }
 
 // tunnel puts a pipe in front of an SSH channel, which has no deadlines and
 // whose Close does not wake a blocked Read or Write.
 type tunnel struct {
 	net.Conn
-	channel net.Conn
+	channel io.Closer
 }
 
-func newTunnel(channel net.Conn) net.Conn {
+func newTunnel(channel io.ReadWriteCloser) net.Conn {
 	near, far := net.Pipe()
 	// Either end learns of a fault in the other by being closed.
-	relay := func(to, from net.Conn) {
+	relay := func(to io.WriteCloser, from io.Reader) {
 		_, _ = io.Copy(to, from)
 		_ = to.Close()
 	}
