@@ -68,6 +68,8 @@ func (j *job) prepare() (fsm.Yield, error) {
 	switch {
 	case j.chance(j.weather.failedCommand):
 		return fsm.Yield{}, errors.New("it failed by chance")
+	case j.Verb == fsm.Backup:
+		return j.backUp()
 	case j.Verb == fsm.CreateCA:
 		name := fsm.Digest(fmt.Sprint("ca-", j.Claim.Fence))
 		return fsm.Yield{Authority: &fsm.Authority{Key: string(name), Files: fsm.Digests{fsm.PartCA: name, fsm.PartCAKey: name}}}, nil
@@ -115,6 +117,8 @@ func (j *job) act() error {
 		return j.run((*command).setAside)
 	case fsm.Clean:
 		return j.run((*command).clean)
+	case fsm.Schedule:
+		return j.run((*command).schedule)
 	case fsm.Drain:
 		err := j.passGate()
 		if err == nil && !j.orphaned() && j.ledger.asked[j.Host] {

@@ -112,7 +112,7 @@ func (s *sim) control(k *kube) {
 			networked := k.network || settings.Network.Plugin == config.NetworkBuiltin
 			heard[n], n.home, n.version, n.silent = true, m, settings.Version, time.Time{}
 			n.ready, n.noNetwork = runtime && networked, runtime && !networked
-			m.felled = m.felled && !runtime
+			m.felled, m.heard = m.felled && !runtime, true
 		}
 	}
 	for _, n := range k.nodes {

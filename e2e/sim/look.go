@@ -44,7 +44,7 @@ func (s *sim) look(t *task, visit reconciler.Visit) (reconciler.Look, time.Time)
 	}
 	look, probed, boots := reconciler.Look{Sighting: m.probe(visit.Authority)}, time.Now(), m.boots
 	if seen := look.Sighting; !visit.Host.HasMember {
-		look.Sighting = &fsm.Sighting{HostKey: seen.HostKey, MachineID: seen.MachineID, Arch: seen.Arch, Claim: seen.Claim}
+		look.Sighting = &fsm.Sighting{HostKey: seen.HostKey, MachineID: seen.MachineID, Arch: seen.Arch, Boot: seen.Boot, Claim: seen.Claim}
 	}
 	if visit.Host.HasNode {
 		look.Sighting.Node = m.probeNode(visit)
@@ -87,7 +87,7 @@ func (s *sim) logIn(t *task, m *machine, target reconciler.Target) *fsm.Failure 
 
 func (m *machine) probe(authority *fsm.Authority) *fsm.Sighting {
 	seen := &fsm.Sighting{
-		HostKey: m.hostKey, MachineID: m.machineID, Arch: "amd64", Filesystem: m.disk().name, Born: m.born,
+		HostKey: m.hostKey, MachineID: m.machineID, Arch: "amd64", Boot: m.boot(), Filesystem: m.disk().name, Born: m.born,
 		Files: maps.Clone(m.files), Exposed: slices.Clone(m.exposed), Certificates: maps.Clone(m.certificates),
 		HasUnit: m.files[fsm.PartUnit] != "", Enabled: m.enabled,
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/reckon/reckon/config"
@@ -41,8 +42,10 @@ type machine struct {
 	// supervised, and it or the kubelet is about to see to those that are scheduled.
 	services              map[fsm.Service]*service
 	supervised, scheduled map[fsm.Service]bool
-	// felled says that reckon restarted its kubelet or containerd, and its Node has neither heard from it nor been seen Ready since.
+	// felled says that reckon restarted its kubelet or containerd, and its Node has not been Ready since.
 	felled bool
+	// heard says that its kubelet has reported since it, or the machine, last started.
+	heard bool
 }
 
 // system is all that a reinstall replaces.
@@ -126,6 +129,8 @@ func (s *sim) machineAt(address string) *machine {
 
 func (m *machine) String() string { return m.name }
 
+func (m *machine) boot() string { return strconv.Itoa(m.boots) }
+
 func (m *machine) reachable() bool { return !m.off && !m.sshCut }
 
 // disk returns the one that the data folder lies on.
@@ -202,7 +207,7 @@ func (s *sim) supervise(m *machine) {
 }
 
 func (s *sim) powerOff(m *machine) {
-	m.off, m.lock = true, nil
+	m.off, m.lock, m.heard = true, nil, false
 	m.boots++
 	m.stopNode()
 	s.stopUnit(m)

@@ -120,7 +120,7 @@ func (s *sim) launch(m *machine, name fsm.Service) bool {
 	if name == fsm.Balancer {
 		started.loaded[fsm.PartBackends] = m.parts[fsm.PartBackends]
 	}
-	m.services[name] = started
+	m.services[name], m.heard = started, m.heard && name != fsm.Kubelet
 	s.tell("model", "%s starts on %s", name, m)
 	s.after(s.between(100*time.Millisecond, 3*time.Second), func() {
 		started.warm = true

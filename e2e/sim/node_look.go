@@ -81,11 +81,12 @@ func (s *sim) askNode(t *task, m *machine, visit reconciler.Visit, seen *fsm.Nod
 	}
 	seen.Object = &fsm.NodeObject{}
 	if n := k.node(visit.Host.ID.Name); n != nil {
+		// For a while after a restart, the Node says what its kubelet said before.
+		current := m.heard && n.home == m
 		seen.Object = &fsm.NodeObject{
-			Exists: true, Ready: n.ready, NoNetwork: n.noNetwork, Version: n.version, Worker: n.worker(), Cordoned: n.cordoned(), Schedulable: !n.unschedulable,
+			Exists: true, Ready: n.ready && current, NoNetwork: n.noNetwork && current, Version: n.version,
+			Worker: n.worker(), Cordoned: n.cordoned(), Schedulable: !n.unschedulable,
 		}
-		// A Node stays Ready for a while after its kubelet is cut off, and a look cannot tell.
-		m.felled = m.felled && (!n.ready || !seen.Services[fsm.Kubelet].Ready)
 		if n.marks != nil {
 			seen.Object.Marks = n.marks.Digest()
 		}

@@ -41,6 +41,8 @@ type sim struct {
 	workload  workload
 	// externalDown holds the endpoints of an external etcd whose members are down.
 	externalDown map[string]bool
+	// shelfBroken says that the destination of backups cannot be written.
+	shelfBroken bool
 
 	// Reckon, and its operator.
 	daemon       *daemon
@@ -134,6 +136,7 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 		s.file, s.workload.replicas = s.withKubernetes(s.file), 1+s.IntN(3)
 		s.workload.minAvailable = pick(s.dice, 0, s.workload.replicas-1)
 	}
+	s.setBackups(s.file)
 	s.before = s.file
 	return s
 }
@@ -188,7 +191,9 @@ func (s *sim) rest(t *task) plan.Report {
 			continue
 		}
 		// What fails is tried again, and so is never quiet for good.
-		retrying := slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool { return block.Reason == "ActionFailing" })
+		retrying := slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool {
+			return block.Reason == "ActionFailing" || block.Reason == "BackupFailing"
+		})
 		if quiet := time.Since(quietSince); quiet > 2*s.lookInterval || retrying && quiet > s.lookInterval/2 {
 			return report
 		}

@@ -114,6 +114,8 @@ func (s *sim) confirms(block plan.BlockReport) bool {
 		return blind
 	case "QuorumAtRisk":
 		return short || c.voters() == 1
+	case "BackupFailing":
+		return s.shelfBroken || short || blind || s.ledger.paused
 	case "RollHalted":
 		return short
 	}

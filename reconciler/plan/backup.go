@@ -18,7 +18,7 @@ func (p *planner) hasBackupTimer(h *fsm.Host) bool {
 // scheduleBackups has every voter take snapshots of its own, daemon or no daemon.
 func scheduleBackups(p *planner) {
 	for _, h := range p.members {
-		if !p.cleared[h] || !h.Known() || h.MemberDeparting() || !h.Member.Voter || !h.Sighting.ClaimsMember() {
+		if !p.cleared[h] || !h.Known() || !p.kept(h) || !h.Member.Voter || !h.Sighting.ClaimsMember() {
 			continue
 		}
 		switch trouble := h.Sighting.BackupTrouble; {
@@ -43,7 +43,7 @@ func takeBackup(p *planner) {
 		return
 	}
 	sources := p.where(func(h *fsm.Host) bool {
-		return p.cleared[h] && h.Known() && p.up(h) && !h.MemberDeparting() && p.hasBackupTimer(h) && !raised(h, fsm.Corrupt)
+		return p.cleared[h] && h.Known() && p.up(h) && p.kept(h) && p.hasBackupTimer(h) && !raised(h, fsm.Corrupt)
 	})
 	slices.SortStableFunc(sources, func(a, b *fsm.Host) int { return firstIf(!a.Leads(), !b.Leads()) })
 	switch {

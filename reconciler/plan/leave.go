@@ -39,6 +39,8 @@ func removeDeadMembers(p *planner) {
 		switch {
 		case h.Identified() && !p.idle(h):
 			// It is being mended, and may be about to serve.
+		case h.MemberDeparting() && p.Serving(h) && p.voters() == 1:
+			p.block(h.ID, reasonInMaintenance, "it is the only member, and no other can join while it is in maintenance", "reckon uncordon "+h.ID.Name)
 		case h.MemberDeparting() && !h.NeedsLook():
 			// One that is in maintenance or out of reach may still be all that an API server has.
 			mayServe := h.Member.Voter && (p.Serving(h) || !h.Identified())

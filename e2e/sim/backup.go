@@ -1,0 +1,47 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+// shortPeriod lets a run see backups come due.
+const shortPeriod = 3 * time.Minute
+
+func (s *sim) setBackups(file *config.Cluster) {
+	if file.Etcd.Backup = nil; file.Etcd.External == nil && s.chance(0.85) {
+		every := pick(s.dice, shortPeriod, 6*time.Hour, 6*time.Hour)
+		file.Etcd.Backup = &config.Backup{Every: config.Duration{Duration: every}, Keep: 3, HostDir: "/var/backups/etcd", To: pick(s.dice, "", "/srv/backups")}
+	}
+}
+
+func timerOf(spec *config.Cluster) fsm.Digest {
+	return render.SumsOf(render.BackupTimer(spec.Etcd)).Digest()
+}
+
+func (c *command) schedule() error {
+	if c.runner.files[fsm.PartBackupTimer] = timerOf(c.Spec); c.Spec.Etcd.Backup == nil {
+		delete(c.runner.files, fsm.PartBackupTimer)
+	}
+	return nil
+}
+
+// backUp follows reconciler/live/backup.go. It takes no lock on the member's host.
+func (j *job) backUp() (fsm.Yield, error) {
+	source, taken := j.Through[0], time.Now().UTC().Truncate(time.Second)
+	if j.shelfBroken {
+		return fsm.Yield{}, errors.New("the destination cannot be written")
+	}
+	j.task.sleep(j.upTo(10 * time.Second))
+	local := j.listenerOf(source)
+	if local == nil || !local.serves() || local.home.files[fsm.PartBackupTimer] == "" || j.orphaned() {
+		return fsm.Yield{}, fmt.Errorf("%s gave no snapshot", source.Name)
+	}
+	return fsm.Yield{Backup: &fsm.BackupRecord{Backup: events.Backup{ID: fmt.Sprint(j.Claim.Fence), Taken: taken}}}, nil
+}
