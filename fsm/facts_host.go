@@ -118,7 +118,8 @@ func (s *State) noteMember(h *Host) {
 	if answer := h.Sighting.Answer; answer != nil && answer.Member == h.Member.ID {
 		h.Member.Version = answer.Version
 	}
-	if s.Serving(h) && !slices.Contains(h.Sighting.Answer.Alarms, NoSpace) {
+	// One member's sighting may be from before the alarm.
+	if !s.Etcd.Compacted.IsZero() && s.Serving(h) && !s.Alarmed(NoSpace) {
 		s.Etcd.Compacted = time.Time{}
 	}
 	// While an action is open, the sighting may be from before its restart.

@@ -315,6 +315,11 @@ func (s *State) ClaimedByOther(h *Host) bool {
 	return h.Sighting != nil && h.Sighting.Claim != nil && h.Sighting.Claim.Log != s.LogID && !slices.Contains(s.Inherited, h.Sighting.Claim.Log)
 }
 
+// Alarmed reports whether a serving member last knew of the alarm.
+func (s *State) Alarmed(alarm Alarm) bool {
+	return slices.ContainsFunc(s.Hosts, func(h *Host) bool { return s.Serving(h) && slices.Contains(h.Sighting.Answer.Alarms, alarm) })
+}
+
 // Serving reports whether the host was last seen as a voter of this cluster
 // that answers a linearizable read.
 func (s *State) Serving(h *Host) bool {

@@ -8,6 +8,7 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/render"
 )
 
@@ -43,5 +44,19 @@ func (j *job) backUp() (fsm.Yield, error) {
 	if local == nil || !local.serves() || local.home.files[fsm.PartBackupTimer] == "" || j.orphaned() {
 		return fsm.Yield{}, fmt.Errorf("%s gave no snapshot", source.Name)
 	}
-	return fsm.Yield{Backup: &fsm.BackupRecord{Backup: events.Backup{ID: fmt.Sprint(j.Claim.Fence), Taken: taken}}}, nil
+	backup := j.snapshotOf(local)
+	backup.Cluster, backup.Lineage, backup.Members = clusterName, j.Lineage, nil
+	j.shelf = append(j.shelf, backup)
+	return fsm.Yield{Backup: &fsm.BackupRecord{Backup: events.Backup{ID: backup.Name, Taken: taken}}}, nil
+}
+
+func (s *sim) askForBackup(t *task) { s.ask(t, reconciler.Request{Op: reconciler.OpBackup}) }
+
+func (s *sim) breakShelf(t *task) {
+	s.shelfBroken = true
+	s.disturb("the destination of backups breaks")
+	if s.askForBackup(t); s.passes(t) {
+		s.shelfBroken = false
+		s.disturb("the destination of backups is mended")
+	}
 }

@@ -70,9 +70,10 @@ const (
 
 // checkIntent judges an action as it is logged, by what reckon has been told and asked.
 func (s *sim) checkIntent(action fsm.Action) {
-	if s.ledger.paused {
+	if s.ledger.paused && (action.Verb != fsm.Backup || !s.ledger.backupAsked) {
 		s.violate(handsOff, "%s starts in a paused cluster", action.Verb)
 	}
+	s.checkUpkeepIntent(action)
 	if action.Host == (fsm.HostID{}) {
 		return
 	}
@@ -106,8 +107,8 @@ func (s *sim) checkIntent(action fsm.Action) {
 
 func (s *sim) checkCompany(action fsm.Action) {
 	bearsOnQuorum := func(action fsm.Action) bool {
-		return slices.Contains([]fsm.Verb{fsm.AddLearner, fsm.Promote, fsm.Remove, fsm.Restart}, action.Verb) ||
-			action.Verb == fsm.Drain && (action.Member != 0 || !s.withNodes)
+		return slices.Contains([]fsm.Verb{fsm.AddLearner, fsm.Promote, fsm.Remove, fsm.Restart, fsm.Defragment}, action.Verb) ||
+			(action.Verb == fsm.Drain || action.Verb == fsm.Reboot) && (action.Member != 0 || !s.withNodes)
 	}
 	for _, open := range s.ledger.open {
 		if open.Runner() == action.Runner() || bearsOnQuorum(open) && bearsOnQuorum(action) {
@@ -126,7 +127,7 @@ func (s *sim) checkRunner(action fsm.Action) {
 		s.violate(freshSighting, "%s is to run on %s, which has not been probed since its last command", action.Verb, runner.Name)
 	case m.claimedByOther() || m.foreign() && !action.Verb.OfNode():
 		s.violate(onlyOurs, "%s is to run on %s, which is someone else's", action.Verb, runner.Name)
-	case s.ledger.drained[runner] && (action.Verb.OfNode() && wantsNode(s.ledger.spec, runner) || !action.Verb.OfNode() && gives(s.ledger.spec, runner, config.RoleEtcd)):
+	case s.ledger.drained[runner] && action.Verb != fsm.Reboot && (action.Verb.OfNode() && wantsNode(s.ledger.spec, runner) || !action.Verb.OfNode() && gives(s.ledger.spec, runner, config.RoleEtcd)):
 		s.violate(handsOff, "%s is to run on %s, which is in maintenance", action.Verb, runner.Name)
 	}
 }

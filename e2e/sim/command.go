@@ -2,9 +2,11 @@ package sim
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
 )
 
 // command is a script on a host. It outlives its connection and the daemon, but
@@ -77,6 +79,7 @@ func (c *command) execute(script script) error {
 		}
 		c.noteEffect()
 		c.react()
+		c.checkTrust()
 	}()
 	if err := c.step(); err != nil {
 		return err
@@ -92,9 +95,9 @@ func (c *command) admit() error {
 	case m.machineID != c.Targets[c.Runner()].MachineID:
 		return errors.New("this is another machine")
 	case m.claim == nil:
-	case m.claim.Log != c.Claim.Log:
+	case !heldBy(m.claim, c.Mandate):
 		return errors.New("the host is held by another cluster")
-	case m.claim.Fence > c.Claim.Fence:
+	case m.claim.Log == c.Claim.Log && m.claim.Fence > c.Claim.Fence:
 		return errors.New("the host has moved on")
 	}
 	// A node's files are evidence enough for its clean-up.
@@ -103,6 +106,10 @@ func (c *command) admit() error {
 		return errUnclaimed
 	}
 	return nil
+}
+
+func heldBy(claim *fsm.Claim, mandate reconciler.Mandate) bool {
+	return claim.Log == mandate.Claim.Log || slices.Contains(mandate.Inherited, claim.Log)
 }
 
 func (c *command) dead() bool { return c.runner.boots != c.boots || !time.Now().Before(c.expires) }

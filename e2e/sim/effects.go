@@ -16,7 +16,8 @@ func (c *command) checkStillOpen() {
 	_, open := c.ledger.open[c.Claim.Fence]
 	// A transfer may end late, since it disturbs nothing. A host without a claim has no fence to raise.
 	transfer := c.expires.Sub(c.gated) >= c.Verb.Timeout()
-	if !open && !transfer && !c.foundUnclaimed {
+	// Nor does a log that is inherited close what its original had begun.
+	if !open && !transfer && !c.foundUnclaimed && c.Claim.Fence > c.ledger.imported {
 		c.violate(settledForGood, "%s %s begins on its host after the log has closed it", c.Verb, c.Host.Name)
 	}
 }
@@ -28,7 +29,7 @@ func (s *sim) up(m *member) bool {
 			return false
 		}
 	}
-	return m.inTouch()
+	return m.inTouch() && !m.home.goingDown && !m.process().defragmenting
 }
 
 // checkTakeDown holds the one gate: so many others must be up if the member was serving.
@@ -76,7 +77,7 @@ func (c *command) checkPromotion(learner *member) {
 
 func (c *command) checkFounding(founded *cluster) {
 	for _, other := range c.clusters {
-		if other != founded && other.ca == founded.ca && slices.ContainsFunc(other.founders, func(m *member) bool { return m.hasReceipt }) {
+		if other != founded && !other.restored && other.ca == founded.ca && slices.ContainsFunc(other.founders, func(m *member) bool { return m.hasReceipt }) {
 			c.violate(foundOnce, "%s founds cluster %s after cluster %s", c.Host.Name, founded.id, other.id)
 		}
 	}

@@ -27,6 +27,9 @@ type cluster struct {
 	electing bool
 	// snapshot is when the latest was taken.
 	snapshot time.Time
+	// restored says that it began with a snapshot's data.
+	restored bool
+	database
 }
 
 type member struct {
@@ -40,6 +43,8 @@ type member struct {
 	caughtUp bool
 	// catchUp is how long it must be in touch for that.
 	catchUp time.Duration
+	// file is the size that its database has grown to.
+	file int64
 
 	history
 }
@@ -107,7 +112,7 @@ func (m *member) process() *process {
 // alive reports whether the member takes part in raft, with whoever it can reach.
 func (m *member) alive() bool {
 	p := m.process()
-	return p != nil && !p.frozen && !m.removed && (!m.learner || !m.home.walled) && p.flags.peerURL == m.url && p.loaded[fsm.PartCA] == m.cluster.ca
+	return p != nil && !p.frozen && !m.removed && (!m.learner || !m.home.walled) && p.flags.peerURL == m.url && family(p.loaded[fsm.PartCA]) == m.cluster.ca
 }
 
 func (m *member) hears(other *member) bool {
@@ -126,7 +131,7 @@ func (m *member) inTouchFor(duration time.Duration) bool {
 
 func (m *member) answers() bool {
 	p := m.process()
-	return p != nil && !p.deaf && !p.frozen && m.home.has(fsm.PartServerCert)
+	return p != nil && !p.deaf && !p.frozen && !p.defragmenting && m.home.has(fsm.PartServerCert)
 }
 
 // serves reports whether the member answers a linearizable read.

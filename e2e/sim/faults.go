@@ -30,7 +30,7 @@ func (s *sim) victim() *machine {
 func (s *sim) disturb(format string, args ...any) {
 	s.tell("fault", format, args...)
 	s.disturbed = time.Now()
-	clear(s.ledger.raised)
+	s.ledger.forgetRepeats()
 	s.react()
 }
 
@@ -126,7 +126,8 @@ func (s *sim) drift(*task) {
 		s.disturb("%s on %s is deleted", leaf, m)
 	case 2:
 		edited := fsm.Digest("edited-" + s.newID().String())
-		s.flags[edited] = flags{s.flags[m.files[fsm.PartFlags]].peerURL, pick(s.dice, "", fatalFlag)}
+		was := s.flags[m.files[fsm.PartFlags]]
+		s.flags[edited] = flags{was.peerURL, pick(s.dice, "", fatalFlag), was.quota}
 		m.files[fsm.PartFlags] = edited
 		s.disturb("the flags on %s are edited (flaw: %q)", m, s.flags[edited].flaw)
 	case 3:
@@ -169,9 +170,11 @@ func (s *sim) unmount(t *task) {
 	}
 }
 
-// remount puts a volume back, unless etcd has moved in under its mount point.
+// canRemount reports whether the volume is unmounted, and etcd has not moved in under its mount point.
+func (m *machine) canRemount() bool { return m.unmounted && m.root.wal == nil && m.process == nil }
+
 func (s *sim) remount(m *machine) {
-	if m.unmounted && m.root.wal == nil && m.process == nil {
+	if m.canRemount() {
 		m.unmounted, m.remounted = false, true
 		s.disturb("the volume of %s is mounted again", m)
 	}
@@ -216,7 +219,7 @@ func (s *sim) occupy(m *machine) {
 	if s.chance(0.5) {
 		m.claim = &fsm.Claim{Cluster: "other", Log: "other", Holder: "someone else"}
 	} else {
-		m.volume.wal = &wal{&member{cluster: &cluster{id: s.newID(), ca: foreignCA}, id: s.newID(), home: m}}
+		m.volume.wal = &wal{member: &member{cluster: &cluster{id: s.newID(), ca: foreignCA}, id: s.newID(), home: m}}
 	}
 	s.tell("fault", "%s is someone else's", m)
 }

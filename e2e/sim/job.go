@@ -51,7 +51,7 @@ func (j *job) do() {
 	j.gated = time.Now()
 	j.after(j.Verb.Timeout()-time.Millisecond, j.hangUp)
 	if j.Host == (fsm.HostID{}) {
-		j.finish(j.prepare())
+		j.finish(j.actOnCluster())
 		return
 	}
 	j.subject, j.runner = j.machineAt(j.Host.Address), j.machineAt(j.Runner().Address)
@@ -63,27 +63,38 @@ func (j *job) do() {
 	j.finish(fsm.Yield{}, j.act())
 }
 
-func (j *job) prepare() (fsm.Yield, error) {
-	j.task.sleep(j.latency())
-	switch {
-	case j.chance(j.weather.failedCommand):
-		return fsm.Yield{}, errors.New("it failed by chance")
-	case j.Verb == fsm.Backup:
-		return j.backUp()
-	case j.Verb == fsm.CreateCA:
+func (j *job) actOnCluster() (yield fsm.Yield, err error) {
+	if j.task.sleep(j.latency()); j.Verb != fsm.CommitRestore && j.chance(j.weather.failedCommand) {
+		return yield, errors.New("it failed by chance")
+	}
+	switch j.Verb {
+	case fsm.CreateCA:
 		name := fsm.Digest(fmt.Sprint("ca-", j.Claim.Fence))
-		return fsm.Yield{Authority: &fsm.Authority{Key: string(name), Files: fsm.Digests{fsm.PartCA: name, fsm.PartCAKey: name}}}, nil
-	case j.Verb == fsm.CreateKeys:
+		yield.Authority = etcdAuthority(name, name)
+	case fsm.CreateKeys:
 		name := fsm.Digest(fmt.Sprint("keys-", j.Claim.Fence))
-		return fsm.Yield{Authority: &fsm.Authority{
-			Key: string(name), Files: fsm.Digests{fsm.PartKubeCA: name, fsm.PartKubeKeys: name}, Issuers: fsm.Digests{fsm.PartFrontProxyCA: name + "-proxy"},
-		}}, nil
+		yield.Authority = kubeAuthority(name, name)
+	case fsm.Fetch:
+		yield.Programs = fsm.Digests{}
+		for _, part := range j.Release.Project.Programs() {
+			yield.Programs[part] = programOf(j.Release.Version)
+		}
+	case fsm.Backup:
+		return j.backUp()
+	case fsm.AppointCA, fsm.HandOverCA, fsm.RetireCA:
+		yield.Authority = j.rotate()
+	case fsm.ConfirmCA:
+		err = j.confirmRotation()
+	case fsm.CommitRestore:
+		// A commit is all in the log.
+	case fsm.FinishRestore:
+		clear(j.copies)
+	case fsm.Sweep:
+		err = j.withAPI(j.sweep)
+	default:
+		panic("the model has no action " + j.Verb)
 	}
-	programs := fsm.Digests{}
-	for _, part := range j.Release.Project.Programs() {
-		programs[part] = programOf(j.Release.Version)
-	}
-	return fsm.Yield{Programs: programs}, nil
+	return yield, err
 }
 
 func (j *job) act() error {
@@ -119,6 +130,18 @@ func (j *job) act() error {
 		return j.run((*command).clean)
 	case fsm.Schedule:
 		return j.run((*command).schedule)
+	case fsm.PrepareRestore:
+		return j.prepareRestore()
+	case fsm.Restore:
+		return j.run((*command).restore)
+	case fsm.Defragment:
+		return j.runGated((*command).defragment)
+	case fsm.Compact:
+		return j.run((*command).compact)
+	case fsm.Disarm:
+		return j.run((*command).disarm)
+	case fsm.Reboot:
+		return j.reboot()
 	case fsm.Drain:
 		err := j.passGate()
 		if err == nil && !j.orphaned() && j.ledger.asked[j.Host] {

@@ -57,10 +57,10 @@ type nodeObject struct {
 }
 
 func (s *sim) kubeWith(keys *fsm.Authority) *kube {
-	if i := slices.IndexFunc(s.kubes, func(k *kube) bool { return k.keys == keys.Key }); i >= 0 {
+	if i := slices.IndexFunc(s.kubes, func(k *kube) bool { return k.keys == family(keys.Key) }); i >= 0 {
 		return s.kubes[i]
 	}
-	s.kubes = append(s.kubes, &kube{keys: keys.Key, system: fsm.Digests{}})
+	s.kubes = append(s.kubes, &kube{keys: family(keys.Key), system: fsm.Digests{}})
 	return s.kubes[len(s.kubes)-1]
 }
 

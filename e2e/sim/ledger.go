@@ -42,6 +42,8 @@ type ledger struct {
 	forced map[string]bool
 	// joined holds the hosts that have begun to join and whose Node is not deleted, and served those seen with an API server that was ready.
 	joined, served map[fsm.HostID]bool
+
+	upkeepLedger
 }
 
 // history is what the checks remember of a member.
@@ -80,6 +82,12 @@ func (c *command) noteEffect() {
 	}
 }
 
+// forgetRepeats is for when something happens from outside, which may call for any step again.
+func (l *ledger) forgetRepeats() {
+	clear(l.raised)
+	clear(l.mended)
+}
+
 // gives reports whether the spec gives the host one of the roles.
 func gives(spec *config.Cluster, host fsm.HostID, roles ...config.Role) bool {
 	return spec != nil && slices.ContainsFunc(spec.Nodes, func(node config.Node) bool { return fsm.IDOf(node) == host && slices.ContainsFunc(roles, node.Has) })
@@ -92,7 +100,7 @@ func wantsNode(spec *config.Cluster, host fsm.HostID) bool {
 // current returns the cluster that reckon is keeping, or nil.
 func (s *sim) current() *cluster {
 	for _, c := range slices.Backward(s.clusters) {
-		if c.ca == s.ledger.ca {
+		if c.ca == s.ledger.ca && !s.ledger.superseded(c) {
 			return c
 		}
 	}
@@ -113,19 +121,28 @@ func (s *sim) enter(event events.Event, blobs map[string][]byte) {
 	if s.withNodes {
 		l.enterOfNodes(event)
 	}
+	s.enterOfUpkeep(event)
 	switch event.Type {
 	case events.ActionStarted:
 		action := decode[fsm.Action](event.Data)
 		s.checkIntent(*action)
-		l.open[event.Sequence] = *action
+		if l.open[event.Sequence] = *action; action.Verb == fsm.CommitRestore {
+			s.enterCommit()
+		}
 	case events.ActionSucceeded:
 		done := decode[fsm.ActionSucceeded](event.Data)
+		if slices.Contains(l.open[done.Started].Services, fsm.Kubelet) {
+			delete(l.outlived, done.Host)
+		}
 		delete(l.open, done.Started)
 		if done.Verb == fsm.CreateCA {
 			l.ca = done.Authority.Files[fsm.PartCA]
 		}
 		if done.Verb == fsm.Snapshot {
 			l.failedSnapshots = 0
+		}
+		if done.Verb == fsm.Compact || done.Verb == fsm.Defragment || done.Verb == fsm.Disarm {
+			s.checkMending(done.Verb, done.Host)
 		}
 		if done.Verb == fsm.Drain && l.asked[done.Host] {
 			l.drained[done.Host] = true
@@ -140,7 +157,11 @@ func (s *sim) enter(event events.Event, blobs map[string][]byte) {
 		record := decode[fsm.RevisionRecord](event.Data)
 		s.enterRevision(record.Revision, decode[config.Cluster](blobs[string(record.Digest)]))
 	case events.ClusterObserved:
-		list := decode[fsm.Membership](event.Data).Peers
+		membership := decode[fsm.Membership](event.Data)
+		if s.givenUp(membership.Cluster) {
+			s.violate(oldDataOut, "the member list of cluster %s is recorded, which a restore has given up", membership.Cluster)
+		}
+		list := membership.Peers
 		s.checkList(list)
 		l.list = list
 		for _, peer := range list {
@@ -179,6 +200,8 @@ func (l *ledger) enterOfNodes(event events.Event) {
 	case done && verb == fsm.DeleteNode, event.Type == events.HostForgotten:
 		delete(l.joined, g.Host)
 		delete(l.served, g.Host)
+	case event.Type == events.ActionStarted && verb == fsm.CommitRestore:
+		clear(l.served)
 	case done && verb == fsm.Demote, event.Type == events.HostTrusted:
 		delete(l.served, g.Host)
 	case event.Type == events.HostMoved:

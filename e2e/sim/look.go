@@ -53,7 +53,7 @@ func (s *sim) look(t *task, visit reconciler.Visit) (reconciler.Look, time.Time)
 		if s.chance(s.weather.slowLook) {
 			t.sleep(s.upTo(askTimeout))
 		}
-		look.Sighting.Answer, look.Membership = ask(t, m, visit.Authority)
+		look.Sighting.Answer, look.Membership = ask(t, m, visit.Mandate)
 	}
 	if visit.Host.HasNode {
 		look.System = s.askNode(t, m, visit, look.Sighting.Node)
@@ -92,7 +92,7 @@ func (m *machine) probe(authority *fsm.Authority) *fsm.Sighting {
 		HasUnit: m.files[fsm.PartUnit] != "", Enabled: m.enabled,
 	}
 	for leaf, certificate := range seen.Certificates {
-		if authority == nil || certificate.Issuer != authority.Files[fsm.PartCA] {
+		if authority == nil || certificate.Issuer != authority.Issuer(fsm.PartCA) {
 			certificate.Issuer = ""
 			seen.Certificates[leaf] = certificate
 		}
@@ -102,6 +102,10 @@ func (m *machine) probe(authority *fsm.Authority) *fsm.Sighting {
 	}
 	if wal := m.disk().wal; wal != nil {
 		seen.Data, seen.Preflight.Occupied = &fsm.Data{Cluster: wal.member.cluster.id, Member: wal.member.id}, true
+		seen.Restored = wal.token
+	}
+	if data := m.disk().prepared; data != nil {
+		seen.Prepared = data.founding.Token
 	}
 	if p := m.process; p != nil {
 		seen.Process = &fsm.Process{Loaded: p.loaded, Ready: p.ready}
@@ -112,16 +116,17 @@ func (m *machine) probe(authority *fsm.Authority) *fsm.Sighting {
 // listener returns the member that answers on the machine to a client with that CA's certificate, or nil.
 func (m *machine) listener(authority *fsm.Authority) *member {
 	// etcd opens its client port only once it has been in touch with a quorum.
-	if p := m.process; p != nil && p.ready && p.member.answers() && p.loaded[fsm.PartCA] == authority.Files[fsm.PartCA] {
+	if p := m.process; p != nil && p.ready && p.member.answers() &&
+		trusts(p.loaded[fsm.PartCA], authority.Issuer(fsm.PartCA)) && trusts(authority.Files[fsm.PartCA], m.signer) {
 		return p.member
 	}
 	return nil
 }
 
-func ask(t *task, m *machine, authority *fsm.Authority) (*fsm.Answer, *fsm.Membership) {
+func ask(t *task, m *machine, mandate reconciler.Mandate) (*fsm.Answer, *fsm.Membership) {
 	var local *member
 	t.await(askTimeout, func() bool {
-		local = m.listener(authority)
+		local = m.listener(mandate.Authority)
 		return local != nil && (local.learner || local.serves())
 	})
 	if local == nil {
@@ -131,7 +136,7 @@ func ask(t *task, m *machine, authority *fsm.Authority) (*fsm.Answer, *fsm.Membe
 		Cluster: local.cluster.id, Member: local.id, Version: local.process().version(), Leader: local.cluster.leader == local,
 		Serving: local.serves(), CaughtUp: local.learner && local.inTouch() && local.inSync(),
 	}
-	if !answer.Serving {
+	if judgeSpace(answer, local, mandate.Spec); !answer.Serving {
 		return answer, nil
 	}
 	return answer, local.cluster.list()

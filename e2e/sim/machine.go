@@ -20,6 +20,8 @@ type machine struct {
 	off bool
 	// boots counts its power cuts, each of which kills its commands.
 	boots int
+	// goingDown says that it has been told to reboot, and has yet to.
+	goingDown bool
 	// sshCut keeps reckon out and leaves its peers alone.
 	sshCut bool
 	// side is its part of a split peer network.
@@ -57,17 +59,24 @@ type system struct {
 	files              fsm.Digests
 	exposed            []fsm.Part
 	certificates       map[fsm.Part]fsm.Certificate
-	enabled            bool
+	// signer is the CA that last issued those.
+	signer  fsm.Digest
+	enabled bool
 	nodeDisk
 }
 
 type disk struct {
-	name string
-	wal  *wal
+	name     string
+	wal      *wal
+	prepared *prepared
 }
 
 // wal is a write-ahead log, which makes whoever starts on it a certain member.
-type wal struct{ member *member }
+type wal struct {
+	member *member
+	// token is that of the restore that made it, if one did.
+	token string
+}
 
 // process is a running etcd.
 type process struct {
@@ -77,6 +86,8 @@ type process struct {
 	ready  bool
 	// deaf says that it has stopped answering clients, and frozen that it has stopped voting too.
 	deaf, frozen bool
+	// defragmenting keeps it from answering meanwhile.
+	defragmenting bool
 	// inTouch is since when it has been in touch with the leader, or zero.
 	inTouch time.Time
 }
@@ -85,6 +96,7 @@ type process struct {
 type flags struct {
 	peerURL string
 	flaw    flaw
+	quota   int64
 }
 
 // flaw is the name of a flag that etcd cannot run with.
@@ -179,6 +191,7 @@ func (s *sim) startUnit(m *machine) bool {
 	maps.DeleteFunc(loaded, func(part fsm.Part, _ fsm.Digest) bool { return !slices.Contains(fsm.Loaded, part) })
 	m.process = &process{member: m.disk().wal.member, loaded: loaded, flags: s.flags[m.files[fsm.PartFlags]]}
 	s.tell("model", "etcd starts on %s as %s", m, m.process.member.id)
+	s.checkTrust()
 	s.react()
 	return true
 }
@@ -207,7 +220,7 @@ func (s *sim) supervise(m *machine) {
 }
 
 func (s *sim) powerOff(m *machine) {
-	m.off, m.lock, m.heard = true, nil, false
+	m.off, m.lock, m.heard, m.goingDown = true, nil, false, false
 	m.boots++
 	m.stopNode()
 	s.stopUnit(m)

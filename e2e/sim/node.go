@@ -47,6 +47,8 @@ type service struct {
 	loaded map[fsm.Part]*part
 	// warm says that it has finished starting, and stopping that it has been told to end.
 	warm, stopping bool
+	// signer is the CA of the client certificate that a kubelet started with.
+	signer fsm.Digest
 	// ready is since when it has been, or zero.
 	ready time.Time
 }
@@ -110,18 +112,19 @@ func (s *sim) launch(m *machine, name fsm.Service) bool {
 	if m.services[name] != nil || !m.fitToRun(name) {
 		return m.services[name] != nil
 	}
-	started := &service{loaded: map[fsm.Part]*part{}, warm: name == fsm.Containerd}
+	started := &service{loaded: map[fsm.Part]*part{}, warm: name == fsm.Containerd, signer: m.leaves[fsm.PartKubeletCert].Issuer}
 	for _, p := range name.Parts() {
 		started.loaded[p] = m.parts[p]
 	}
 	if name == fsm.APIServer {
-		started.loaded[fsm.PartKubeCA] = m.parts[fsm.PartKubeCA]
+		started.loaded[fsm.PartKubeCA], started.loaded[fsm.PartEtcdTrust] = m.parts[fsm.PartKubeCA], m.parts[fsm.PartEtcdTrust]
 	}
 	if name == fsm.Balancer {
 		started.loaded[fsm.PartBackends] = m.parts[fsm.PartBackends]
 	}
 	m.services[name], m.heard = started, m.heard && name != fsm.Kubelet
 	s.tell("model", "%s starts on %s", name, m)
+	s.checkTrust()
 	s.after(s.between(100*time.Millisecond, 3*time.Second), func() {
 		started.warm = true
 		s.reactNodes()
@@ -252,7 +255,7 @@ func (s *sim) reachesEtcd(m *machine, manifest *part) bool {
 			return s.externalServes(m, endpoint)
 		}
 		peer := s.memberAt(endpoint)
-		return peer != nil && peer.serves() && peer.home.side == m.side && peer.cluster.ca == manifest.fleet.EtcdCA.Files[fsm.PartCA]
+		return peer != nil && peer.serves() && peer.home.side == m.side && peer.cluster.ca == family(manifest.fleet.EtcdCA.Files[fsm.PartCA])
 	})
 }
 

@@ -89,7 +89,7 @@ func (j *job) wantedAs(m *machine, roles ...config.Role) *config.Node {
 // serving reports whether the action's host has an API server of the cluster that is kept, ready since before the live gate.
 func (j *job) serving() bool {
 	k, m := j.currentKube(), j.subject
-	return k != nil && j.Keys != nil && j.Keys.Key == k.keys && j.servesFor(m, k) && m.services[fsm.APIServer].ready.Before(j.gated)
+	return k != nil && j.Keys != nil && family(j.Keys.Key) == k.keys && j.servesFor(m, k) && m.services[fsm.APIServer].ready.Before(j.gated)
 }
 
 func (c *command) checkControlPlaneStop() {
@@ -103,7 +103,7 @@ func (c *command) checkControlPlaneStop() {
 		if other == c.subject || node == nil || !c.served[fsm.IDOf(*node)] {
 			continue
 		}
-		if !other.settled(fsm.APIServer) && c.saw(other) && !c.etcdChanged.After(c.gated) {
+		if (!other.settled(fsm.APIServer) || other.goingDown) && c.saw(other) && !c.etcdChanged.After(c.gated) {
 			c.violate(oneControlPlane, "%s takes down the control plane of %s while that of %s does not serve", c.Verb, c.Host.Name, other)
 		}
 	}
@@ -111,7 +111,7 @@ func (c *command) checkControlPlaneStop() {
 
 // checkControlPlaneEnd judges the end of a control plane for good.
 func (c *command) checkControlPlaneEnd() {
-	if !c.serving() {
+	if !c.serving() || c.Verb == fsm.Halt {
 		return
 	}
 	last := true
@@ -145,7 +145,7 @@ func (j *job) carries(m *machine) bool {
 
 // checkRoute is given the API servers that the kubelet reached before its balancer's list was written.
 func (c *command) checkRoute(before []*machine) {
-	stillKept := c.Keys != nil && c.ledger.keys != nil && c.Keys.Key == c.ledger.keys.Key
+	stillKept := c.Keys != nil && c.ledger.keys != nil && family(c.Keys.Key) == c.ledger.keys.Key
 	if stillKept && len(before) > 0 && len(c.kubeletGateways(c.runner)) == 0 && !slices.ContainsFunc(before, func(m *machine) bool { return !c.saw(m) }) &&
 		c.runner.parts[fsm.PartBackends] != nil && c.carries(c.runner) {
 		c.violate(apiKnown, "%s leaves the balancer of %s with no control plane that serves", c.Verb, c.Host.Name)
@@ -203,6 +203,10 @@ func (c *command) checkUnitStop(name fsm.Service) {
 	program := name.Parts()[0]
 	if m.services[name].loaded[program].digest != m.parts[program].sum() && (n.pods > 0 || n.bare) {
 		c.violate(budgetsKept, "%s upgrades the %s of %s under its pods", c.Verb, name, c.Host.Name)
+	}
+	// After a restore every kubelet restarts at once, since each acts on what is undone. Pods keep running.
+	if c.Verb == fsm.StartNode && len(c.Parts) == 0 && c.ledger.outlived[c.Host] {
+		return
 	}
 	if !n.unschedulable && !m.felled {
 		c.checkWorkerStop(k, n)

@@ -29,6 +29,8 @@ func (j *job) actOnNode() (yield fsm.Yield, err error) {
 		yield.Holding, err = j.evict()
 	case fsm.Uncordon:
 		err = j.withAPI(j.uncordon)
+	case fsm.Halt:
+		err = j.run((*command).halt)
 	case fsm.Demote:
 		if err = j.passNodeGate(); err == nil {
 			err = j.run((*command).demote)

@@ -26,6 +26,19 @@ var wishes = []mishap{
 	(*sim).revert, (*sim).writeSlowly, (*sim).drain, (*sim).pause, (*sim).destroy,
 }
 
+// upkeepWishes returns one or two operations, the first twice as often.
+func (s *sim) upkeepWishes() []mishap {
+	all := []mishap{
+		(*sim).restoreSome, (*sim).restoreSome, (*sim).loseHosts, (*sim).rotateCA, (*sim).rotateCA, (*sim).askForReboot, (*sim).askForReboot,
+		pick[mishap](s.dice, (*sim).askForBackup, (*sim).breakShelf, edit((*sim).setBackups)),
+	}
+	if !s.withNodes {
+		all = append(all, (*sim).inherit, (*sim).fillDatabase, (*sim).fillDatabase)
+	}
+	first := pick(s.dice, all...)
+	return []mishap{first, first, pick(s.dice, first, pick(s.dice, all...))}
+}
+
 func (s *sim) firstFile() *config.Cluster {
 	file := &config.Cluster{
 		APIVersion: config.APIVersion, Name: clusterName,
@@ -96,7 +109,7 @@ func (s *sim) ask(t *task, request reconciler.Request) reconciler.Reply {
 	if s.telling {
 		s.tell("operator", "%s %s%s", request.Op, strings.Join(request.Nodes.Patterns, " "), describeFile(request.File))
 	}
-	clear(s.ledger.raised)
+	s.ledger.forgetRepeats()
 	reply, err := s.request(t, request)
 	if err != nil || reply.Refusal != "" {
 		s.tell("operator", "is refused: %s", cmp.Or(reply.Refusal, fmt.Sprint(err)))
@@ -230,6 +243,7 @@ func (s *sim) mendHosts() {
 		}
 	}
 	clear(s.externalDown)
+	s.shelfBroken = false
 	s.disturb("the operator mends power, network and mounts, and frees the hosts of others")
 }
 
@@ -241,7 +255,11 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 	if s.withNodes {
 		s.mendTuning(file)
 	}
-	var requests []reconciler.Request
+	requests := heldRotations(report)
+	if slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool { return block.Reason == "EtcdAlarm" }) {
+		s.makeRoom(file)
+		requests = append(requests, reconciler.Request{Op: reconciler.OpRetry})
+	}
 	if report.Paused {
 		requests = append(requests, reconciler.Request{Op: reconciler.OpResume})
 	}
@@ -263,7 +281,9 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 		switch block.Reason {
 		case "HostKeyChanged", "MachineChanged", "FilesystemChanged":
 			requests = append(requests, reconciler.Request{Op: reconciler.OpTrust, Nodes: named(block.Name)})
-		case "ActionFailing":
+		case "RebootStuck":
+			requests = append(requests, reconciler.Request{Op: reconciler.OpUncordon, Nodes: named(block.Name)})
+		case "ActionFailing", "BackupFailing":
 			// Backoff would get there too, only later.
 			s.ask(t, reconciler.Request{Op: reconciler.OpRetry})
 		case "ForeignEtcd":
@@ -284,6 +304,22 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 		s.ask(t, request)
 	}
 	return mended || len(requests) > 0
+}
+
+// needsRestore reports whether reckon asks for a restore, or is stuck in one.
+func needsRestore(report plan.Report) bool {
+	_, restoring := report.Operation(plan.Restoring)
+	return restoring || slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool { return block.Reason == "RestoreNeeded" })
+}
+
+// startOver restores the cluster if it can, in a run with upkeep, and else destroys it.
+func (s *sim) startOver(t *task) {
+	if s.withUpkeep && !s.rejoinsAlone() {
+		if _, asked := s.restore(t); asked {
+			return
+		}
+	}
+	s.ask(t, reconciler.Request{Op: reconciler.OpDestroy})
 }
 
 func (s *sim) newestVersion() config.Version {

@@ -23,10 +23,10 @@ func (c *command) certify() error {
 	m := c.runner
 	maps.Copy(m.files, c.Authority.Files)
 	m.exposed = slices.DeleteFunc(m.exposed, func(part fsm.Part) bool { return !slices.Contains(fsm.Setup, part) })
-	m.certificates = map[fsm.Part]fsm.Certificate{}
+	m.certificates, m.signer = map[fsm.Part]fsm.Certificate{}, c.Authority.Issuer(fsm.PartCA)
 	for _, leaf := range fsm.Leaves {
 		m.certificates[leaf] = fsm.Certificate{
-			Issuer: m.files[fsm.PartCA], Names: render.Names(c.Spec.Etcd, c.Host, leaf),
+			Issuer: m.signer, Names: render.Names(c.Spec.Etcd, c.Host, leaf),
 			NotAfter: time.Now().Add(c.Spec.Certificates.Validity.Duration).UTC().Truncate(time.Second),
 		}
 	}
@@ -45,7 +45,7 @@ func (c *command) putFiles() {
 		return
 	}
 	m, want := c.runner, render.Digests(c.Spec.Etcd, c.Host, c.Authority, c.Programs)
-	c.flags[want[fsm.PartFlags]] = flags{c.Host.PeerURL(), flawOf(c.Spec)}
+	c.flags[want[fsm.PartFlags]] = flags{c.Host.PeerURL(), flawOf(c.Spec), render.Quota(c.Spec.Etcd)}
 	for _, part := range c.Parts {
 		m.files[part] = want[part]
 	}
@@ -68,7 +68,7 @@ func (c *command) install() error {
 
 func (c *command) found() error {
 	return c.firstStart(c.Founding.Token, func() *member {
-		cluster := c.foundedBy(c.Founding, c.runner.files[fsm.PartCA])
+		cluster := c.foundedBy(c.Founding, family(c.runner.files[fsm.PartCA]))
 		c.checkFounding(cluster)
 		self := cluster.founders[slices.IndexFunc(cluster.founders, func(m *member) bool { return m.url == c.Host.PeerURL() })]
 		if self.started && !self.removed && cluster.contact(c.runner) != nil {
@@ -108,7 +108,7 @@ func (c *command) firstStart(ticket string, bootstrap func() *member) error {
 		return errDidNotStart
 	}
 	c.checkBirth(self)
-	m.disk().wal = &wal{self}
+	m.disk().wal = &wal{member: self}
 	err := c.start()
 	if m.boots == c.boots && m.disk().wal != nil {
 		m.born, self.hasReceipt = ticket, true
@@ -166,7 +166,7 @@ func (c *command) clean() error {
 	if err := c.step(); err != nil {
 		return err
 	}
-	m.born = ""
+	m.born, m.disk().prepared = "", nil
 	m.release(fsm.Clean)
 	return nil
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/plan"
 )
 
@@ -41,8 +40,13 @@ type sim struct {
 	workload  workload
 	// externalDown holds the endpoints of an external etcd whose members are down.
 	externalDown map[string]bool
-	// shelfBroken says that the destination of backups cannot be written.
+	// withUpkeep says that its operator also restores, replaces CAs and reboots.
+	withUpkeep bool
+	// shelf holds the backups, and shelfBroken says that no more can be written.
+	shelf       []*snapshot
 	shelfBroken bool
+	// copies holds the snapshots that lie in the state folder for a restore.
+	copies map[fsm.Digest]*snapshot
 
 	// Reckon, and its operator.
 	daemon       *daemon
@@ -83,6 +87,9 @@ func (s *sim) violate(broken rule, format string, args ...any) {
 // HasNodes reports whether a seed's cluster has Kubernetes, as every fifth has.
 func HasNodes(seed uint64) bool { return seed%5 == 0 }
 
+// HasUpkeep reports whether a seed has the operations of a cluster's later life, as every second has.
+func HasUpkeep(seed uint64) bool { return seed%2 == 0 }
+
 // Run plays a seed, and returns the first violation or nil.
 func Run(t *testing.T, seed uint64) *Violation { return play(t, seed, false).violation }
 
@@ -120,8 +127,9 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 			open: map[events.Sequence]fsm.Action{}, listed: map[fsm.ID]bool{}, raised: map[fsm.Block]int{},
 			asked: map[fsm.HostID]bool{}, drained: map[fsm.HostID]bool{}, dropped: map[fsm.HostID]time.Time{},
 			droppedNodes: map[fsm.HostID]time.Time{}, forced: map[string]bool{}, joined: map[fsm.HostID]bool{}, served: map[fsm.HostID]bool{},
+			upkeepLedger: upkeepLedger{mended: map[mending]int{}},
 		},
-		withNodes: HasNodes(seed), externalDown: map[string]bool{},
+		withNodes: HasNodes(seed), withUpkeep: HasUpkeep(seed), externalDown: map[string]bool{}, copies: map[fsm.Digest]*snapshot{},
 	}
 	s.log = &memoryLog{sim: s, blobs: map[string][]byte{}}
 	for number := 1; number <= 6; number++ {
@@ -150,6 +158,9 @@ func (s *sim) storm(t *task) {
 		} else {
 			mishaps = append(mishaps, pick(s.dice, faults...), pick(s.dice, wishes...))
 		}
+	}
+	if s.withUpkeep {
+		mishaps = append(mishaps[:len(mishaps)/2+1], s.upkeepWishes()...)
 	}
 	if s.chance(0.05) {
 		s.occupy(pick(s.dice, s.machines...))
@@ -207,19 +218,21 @@ func (s *sim) rest(t *task) plan.Report {
 // recover is the third act.
 func (s *sim) recover(t *task) {
 	report := s.daemon.loop.Report()
-	if len(s.externalDown) > 0 || slices.ContainsFunc(s.machines, func(m *machine) bool { return !m.reachable() || m.side != 0 || m.walled || m.unmounted || m.foreign() }) {
-		s.mendHosts()
-		t.sleep(s.lookInterval)
-		report = s.rest(t)
+	damaged := func(m *machine) bool {
+		return !m.reachable() || m.side != 0 || m.walled || m.canRemount() || m.foreign()
 	}
-	for range 10 {
+	for range 14 {
 		switch {
+		case len(s.externalDown) > 0 || s.shelfBroken || slices.ContainsFunc(s.machines, damaged):
+			s.mendHosts()
+			t.sleep(s.lookInterval)
 		case s.followAdvice(t, report):
 		case report.Converged:
 			s.checkReplay(s.daemon.loop.Report())
+			s.checkBackupsAtRest(t)
 			return
-		case s.beyondRepair():
-			s.ask(t, reconciler.Request{Op: reconciler.OpDestroy})
+		case s.beyondRepair() || needsRestore(report):
+			s.startOver(t)
 		}
 		report = s.rest(t)
 	}

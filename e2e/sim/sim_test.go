@@ -16,6 +16,7 @@ var (
 	first    = flag.Uint64("first", 1, "the seed to begin with")
 	only     = flag.Uint64("seed", 0, "run this seed alone, and with -v tell its story")
 	nodes    = flag.Bool("nodes", false, "pass over the seeds without Kubernetes")
+	upkeep   = flag.Bool("upkeep", false, "pass over the seeds without restores, rotations and reboots")
 	failures = flag.Int64("failures", 1, "stop after so many failing seeds; the story is told of the first")
 )
 
@@ -39,7 +40,7 @@ func TestSeeds(t *testing.T) {
 			t.Parallel()
 			for n := taken.Add(1); n <= *seeds && failed.Load() < *failures; n = taken.Add(1) {
 				seed := *first + n - 1
-				if *nodes && !HasNodes(seed) {
+				if *nodes && !HasNodes(seed) || *upkeep && !HasUpkeep(seed) {
 					continue
 				}
 				violation := Run(t, seed)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/reckon/reckon/config"
@@ -47,6 +48,9 @@ func (s *sim) judgeMembers() error {
 	if c == nil {
 		return errors.New("it claims to have converged, and there is no cluster")
 	}
+	if c.noSpace {
+		return errors.New("it claims to have converged, and etcd refuses writes")
+	}
 	for _, m := range c.members {
 		if !slices.ContainsFunc(members, func(node config.Node) bool { return fsm.IDOf(node).PeerURL() == m.url }) {
 			return fmt.Errorf("it claims to have converged, and %s is a member that the file does not name", m.home)
@@ -68,7 +72,7 @@ func (s *sim) judgeMembers() error {
 		if time.Until(m.home.certificates[fsm.PartServerCert].NotAfter) < spec.Certificates.RenewBefore.Duration {
 			return fmt.Errorf("it claims to have converged, and the certificates of %s are due", node.Name)
 		}
-		if !m.home.enabled || !s.canRun(m.home) || m.home.files[fsm.PartFlags] != flags || len(m.home.exposed) > 0 {
+		if !m.home.enabled || !s.canRun(m.home) || m.home.files[fsm.PartFlags] != flags || len(m.home.exposed) > 0 || m.home.files[fsm.PartBackupTimer] != timerOf(spec) {
 			return fmt.Errorf("it claims to have converged, and the files of %s are not in order", node.Name)
 		}
 	}
@@ -83,7 +87,8 @@ func (s *sim) judgeLeftovers(report plan.Report) error {
 		}
 		member := slices.ContainsFunc(report.Members, func(member plan.MemberReport) bool { return known(member.MachineReport) })
 		node := slices.ContainsFunc(report.Nodes, func(node plan.NodeReport) bool { return known(node.MachineReport) })
-		if !m.foreign() && (m.claimedFor(fsm.Clean) && !member || m.claimedFor(fsm.CleanNode) && !node) {
+		// An heir leaves the hosts that its file does not name as they are.
+		if !m.foreign() && m.claim != nil && m.claim.Fence > s.ledger.imported && (m.claimedFor(fsm.Clean) && !member || m.claimedFor(fsm.CleanNode) && !node) {
 			return fmt.Errorf("%s is left with reckon's claim", m)
 		}
 	}
@@ -116,11 +121,18 @@ func (s *sim) confirms(block plan.BlockReport) bool {
 		return short || c.voters() == 1
 	case "BackupFailing":
 		return s.shelfBroken || short || blind || s.ledger.paused
+	case "RestoreNeeded":
+		return s.ledger.token == awaited || slices.ContainsFunc(s.ledger.restore.Stopping, func(host fsm.HostID) bool { return !s.visible(s.machineAt(host.Address)) })
+	case "EtcdAlarm":
+		return c.noSpace && (short || c.live > render.Quota(s.ledger.spec.Etcd)/10*9)
 	case "RollHalted":
 		return short
 	}
 	if block.Address == "" {
 		return false
+	}
+	if block.Reason == "ActionFailing" && strings.Contains(block.Message, errCopyGone.Error()) {
+		return s.copies[s.ledger.restore.SHA256] == nil
 	}
 	host := fsm.HostID{Name: block.Name, Address: block.Address}
 	m, seat := s.machineAt(host.Address), c.at(host)
@@ -140,6 +152,8 @@ func (s *sim) confirms(block plan.BlockReport) bool {
 		return s.holdsStrangeData(m) || m.reinstalled && m.disk().wal != nil && m.disk().wal.member.url != host.PeerURL()
 	case "FilesystemChanged":
 		return seat != nil && m.disk().wal == nil && (m.volume.wal != nil || seat.lostData || m.remounted)
+	case "RebootStuck":
+		return !s.visible(m)
 	case "InMaintenance":
 		return s.ledger.drained[host]
 	case "MemberDown":
@@ -163,7 +177,7 @@ func (s *sim) visible(m *machine) bool { return m.reachable() && m.claim != nil 
 
 // beyondRepair reports whether only starting over can give the file its cluster.
 func (s *sim) beyondRepair() bool {
-	if s.withNodes && s.currentKube() != nil && s.loneControlPlaneRejoins() {
+	if s.rejoinsAlone() {
 		return true
 	}
 	c, wanted := s.current(), withRole(s.file, config.RoleEtcd)
@@ -174,11 +188,16 @@ func (s *sim) beyondRepair() bool {
 		wal := m.home.disk().wal
 		return m.alive() || wal != nil && wal.member == m && m.home.claim != nil
 	})
-	if intact < majority(c.voters()) {
+	return intact < majority(c.voters())
+}
+
+// rejoinsAlone reports whether a lone member or control plane would have to leave in order to join again.
+func (s *sim) rejoinsAlone() bool {
+	if s.withNodes && s.currentKube() != nil && s.loneControlPlaneRejoins() {
 		return true
 	}
-	// A lone member cannot leave in order to join again.
-	return len(c.members) == 1 && len(wanted) == 1 && s.machineAt(wanted[0].Address) == c.members[0].home
+	c, wanted := s.current(), withRole(s.file, config.RoleEtcd)
+	return c != nil && len(c.members) == 1 && len(wanted) == 1 && s.machineAt(wanted[0].Address) == c.members[0].home
 }
 
 // checkForecast tries reckon plan on the log as it stands. The model takes nothing from the result.

@@ -141,12 +141,15 @@ func (p *planner) heir(witnesses []fsm.HostID) fsm.HostID {
 	})
 }
 
+func runsEtcdctl(h *fsm.Host) bool {
+	return h.Sighting.ClaimsMember() && h.Sighting.HasCertificates() && h.Sighting.Files[fsm.PartEtcdctl] != ""
+}
+
 // operators returns the serving voters other than the host that can run
 // etcdctl now, those that stay first. If there is none, the host gets a wait or a block.
 func (p *planner) operators(h *fsm.Host) []*fsm.Host {
 	able := p.where(func(other *fsm.Host) bool {
-		return other != h && p.Serving(other) && !p.ClaimedByOther(other) && other.Maintenance != fsm.Drained &&
-			other.Sighting.ClaimsMember() && other.Sighting.HasCertificates() && other.Sighting.Files[fsm.PartEtcdctl] != ""
+		return other != h && p.Serving(other) && !p.ClaimedByOther(other) && other.Maintenance != fsm.Drained && runsEtcdctl(other)
 	})
 	free := slices.DeleteFunc(slices.Clone(able), func(other *fsm.Host) bool { return !p.idle(other) })
 	switch {

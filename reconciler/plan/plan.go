@@ -153,6 +153,8 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return true
 	case reason(block.Reason) == reasonActionFailing, reason(block.Reason) == reasonBackupFailing:
 		return !s.Failing(block.Host)
+	case reason(block.Reason) == reasonEtcdAlarm:
+		return !s.Alarmed(fsm.NoSpace) && !s.Alarmed(fsm.Corrupt)
 	case h != nil && s.Failing(h.ID) && (h.Busy > 0 || slices.ContainsFunc(p.Actions, func(action fsm.Action) bool { return action.Host == h.ID })):
 		return false
 	}

@@ -75,6 +75,8 @@ func stopForRestore(p *planner) {
 	for _, h := range p.where(p.holdsOldData) {
 		switch {
 		case !h.Known() || !p.idle(h) || p.ClaimedByOther(h) || !h.Sighting.ClaimsMember():
+		case !p.IsFounder(h) && slices.ContainsFunc(p.Twins(h), p.IsFounder):
+			// An edit has given a restored member's machine another name or address, and the data there is that member's.
 		case len(astray) > 0:
 			p.queue(h.ID, "the control plane of "+names(astray)+" to stop")
 		default:
@@ -149,7 +151,7 @@ func sweepNodes(p *planner) {
 	}
 }
 
-// restoreAdvice offers the data of the members that are left, which is newer than any backup.
+// restoreAdvice offers the data of the members that are left, which may be newer than any backup.
 func (p *planner) restoreAdvice() string {
 	if survivors := Survivors(p.State); len(survivors) > 0 && len(p.alarmed(fsm.Corrupt)) == 0 {
 		return "reckon restore survivor goes on from the newest data on " + names(survivors) + ", and reckon restore latest from the last backup"

@@ -30,7 +30,7 @@ func recoverSpace(p *planner) {
 	if len(alarmed) == 0 || len(p.alarmed(fsm.Corrupt)) > 0 {
 		return
 	}
-	able := filter(alarmed, func(h *fsm.Host) bool { return p.ready(h) && p.installed(h) })
+	able := filter(alarmed, func(h *fsm.Host) bool { return p.ready(h) && runsEtcdctl(h) })
 	if len(able) == 0 {
 		if p.calm() {
 			p.block(cluster, reasonEtcdAlarm, "etcd refuses writes, having raised NOSPACE, and no member's host is fit to mend that from", "see the cluster's other blocks, or uncordon a member")
@@ -43,6 +43,10 @@ func recoverSpace(p *planner) {
 	compacted := p.Etcd.Compacted
 	owing := p.where(func(h *fsm.Host) bool { return p.live(h) && p.cleared[h] && h.Member.Defragmented.Before(compacted) })
 	full := p.where(func(h *fsm.Host) bool { return p.Serving(h) && h.Sighting.Answer.Full })
+	// A look judges a database by the file's quota, and etcd by the one that it started with.
+	outdated := p.where(func(h *fsm.Host) bool {
+		return p.Serving(h) && !h.MemberDeparting() && h.Running() && (p.want(h) == nil || slices.Contains(p.outdatedParts(h), fsm.PartFlags))
+	})
 	switch {
 	case compacted.IsZero():
 		p.start(fsm.Action{Verb: fsm.Compact, Host: able[0].ID, Why: "etcd has raised NOSPACE"})
@@ -51,6 +55,8 @@ func recoverSpace(p *planner) {
 	case len(full) > 0:
 		p.block(cluster, reasonEtcdAlarm, "etcd refuses writes, having raised NOSPACE, and live data still fills the quota of "+names(full),
 			"raise quota-backend-bytes in etcd.args; or delete keys, then: reckon retry")
+	case len(outdated) > 0:
+		p.queue(cluster, names(outdated)+" to restart, before NOSPACE is cleared")
 	default:
 		p.start(fsm.Action{Verb: fsm.Disarm, Host: able[0].ID, Why: "every member has room again"})
 	}

@@ -1,0 +1,195 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// snapshot is a copy of etcd's data, and so of what the API holds.
+type snapshot struct {
+	plan.Snapshot
+	nodes  []nodeObject
+	system fsm.Digests
+}
+
+func (s *sim) snapshotOf(m *member) *snapshot {
+	name := fmt.Sprint("snapshot-", s.newID())
+	taken := &snapshot{Snapshot: plan.Snapshot{Name: name, SHA256: fsm.Digest(name), Members: []fsm.ID{m.id}}, system: fsm.Digests{}}
+	if k := s.currentKube(); k != nil {
+		for _, n := range k.nodes {
+			taken.nodes = append(taken.nodes, *n)
+		}
+		taken.system = maps.Clone(k.system)
+	}
+	return taken
+}
+
+// load puts the API back to what a snapshot holds.
+func (k *kube) load(from *snapshot) {
+	k.nodes, k.dns, k.system = nil, nil, maps.Clone(from.system)
+	for _, n := range from.nodes {
+		k.nodes = append(k.nodes, &n)
+	}
+}
+
+// prepared is a member's data that waits beside that in use.
+type prepared struct {
+	founding fsm.Founding
+	from     *snapshot
+}
+
+// The scripts here follow those of drivers/etcd/restore.sh.
+
+func (j *job) prepareRestore() error {
+	from := j.copies[j.Restoration.SHA256]
+	if from == nil {
+		return &reconciler.Fault{Err: errCopyGone, Fix: "run reckon restore again"}
+	}
+	return j.runSlowly(func(c *command) error {
+		disk := c.runner.disk()
+		if c.runner.unmounted || c.runner.files[fsm.PartEtcdutl] == "" {
+			return errors.New("the volume is not mounted, or etcdutl is missing")
+		}
+		disk.prepared = nil
+		if err := c.pause(c.upTo(20 * time.Second)); err != nil {
+			return err
+		}
+		disk.prepared = &prepared{c.Restoration.Founding, from}
+		return nil
+	})
+}
+
+var errCopyGone = errors.New("the snapshot's copy is gone")
+
+func (c *command) restore() error {
+	m, data := c.runner, c.runner.disk().prepared
+	switch {
+	case m.disk().wal != nil || m.process != nil:
+		return errors.New("etcd has data or is running, so it is not restored")
+	case data == nil || data.founding.Token != c.Restoration.Founding.Token:
+		return errors.New("the restored data is no longer there")
+	}
+	cluster := c.foundedBy(&data.founding, family(c.Authority.Files[fsm.PartCA]))
+	if k := c.currentKube(); k != nil && !cluster.restored && cluster == c.current() {
+		k.load(data.from)
+	}
+	cluster.restored = true
+	self := cluster.founders[slices.IndexFunc(cluster.founders, func(m *member) bool { return m.url == c.Host.PeerURL() })]
+	c.checkBirth(self)
+	c.checkOldStopped(cluster)
+	m.disk().wal, m.disk().prepared = &wal{member: self, token: cluster.token}, nil
+	m.born, self.hasReceipt = cluster.token, true
+	if err := c.step(); err != nil {
+		return err
+	}
+	return c.start()
+}
+
+func (c *command) halt() error {
+	c.checkHalt()
+	for _, name := range fsm.ControlPlane {
+		delete(c.runner.parts, name.Parts()[0])
+	}
+	return c.stopControlPlane()
+}
+
+func (j *job) sweep(k *kube) error {
+	for _, n := range slices.Clone(k.nodes) {
+		if !slices.Contains(j.Nodes, n.name) {
+			k.delete(n)
+		}
+	}
+	return nil
+}
+
+// restoreSome is an operator who restores, and may think better of it.
+func (s *sim) restoreSome(t *task) {
+	off, _ := s.restore(t)
+	switch t.sleep(s.upTo(20 * time.Second)); s.IntN(6) {
+	case 0:
+		s.ask(t, reconciler.Request{Op: reconciler.OpCancelRestore})
+	case 1:
+		s.restore(t)
+		if s.chance(0.5) {
+			s.ask(t, reconciler.Request{Op: reconciler.OpCancelRestore})
+		}
+	}
+	if len(off) > 0 && s.passes(t) {
+		for _, m := range off {
+			s.powerOn(m)
+		}
+		s.disturb("%v, which were vouched to be off, boot", off)
+	}
+}
+
+// loseHosts is a disaster, and the restore that follows it.
+func (s *sim) loseHosts(t *task) {
+	for range 2 {
+		m := s.victim()
+		s.powerOff(m)
+		s.disturb("%s loses power", m)
+	}
+	t.sleep(s.lookInterval + 10*time.Second)
+	if !s.calm {
+		s.restoreSome(t)
+	}
+}
+
+// restore does what the command does, and powers off the hosts that it names as out of reach.
+func (s *sim) restore(t *task) (off []*machine, asked bool) {
+	state, err := reconciler.Replay(s.ctx, clusterName, s.log)
+	if err != nil || state.Revision == nil {
+		return nil, false
+	}
+	offered := slices.DeleteFunc(slices.Clone(s.shelf), func(backup *snapshot) bool { return backup.Lineage != state.Etcd.Lineage })
+	for _, h := range plan.Survivors(state) {
+		if wal := s.machineAt(h.ID.Address).disk().wal; wal != nil {
+			offered = append(offered, s.snapshotOf(wal.member))
+		}
+	}
+	if len(offered) == 0 {
+		return nil, false
+	}
+	from := pick(s.dice, offered...)
+	request := reconciler.Request{Op: reconciler.OpRestore, Snapshot: &from.Snapshot}
+	for _, h := range plan.OutOfReach(state) {
+		m := s.machineAt(h.ID.Address)
+		request.Off, off = append(request.Off, h.ID.Name), append(off, m)
+		s.powerOff(m)
+		s.disturb("the operator powers %s off", m)
+	}
+	s.copies[from.SHA256] = from
+	before := s.ledger.restores
+	s.ask(t, request)
+	return off, s.ledger.restores > before
+}
+
+// inherit is a restore into a new state folder, from a backup that holds the whole log.
+func (s *sim) inherit(t *task) {
+	if len(s.shelf) == 0 || !t.await(time.Minute, func() bool { return !s.requesting && s.log.appending == 0 }) || s.calm || s.ledger.spec == nil {
+		return
+	}
+	s.crash()
+	s.tell("operator", "goes on in a new state folder")
+	s.requesting = true
+	file := reconciler.File{Path: appliedPath, Spec: s.ledger.spec}
+	done := false
+	go func() {
+		err := reconciler.Inherit(s.ctx, clusterName, s.log, file, "the operator")
+		s.post("reply", func() {
+			done, s.requesting = true, false
+			s.tell("operator", "is answered: %v", err)
+		})
+	}()
+	t.await(time.Hour, func() bool { return done })
+	if t.sleep(s.upTo(2 * time.Minute)); !s.calm {
+		s.restoreSome(t)
+	}
+}

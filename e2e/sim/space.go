@@ -1,0 +1,119 @@
+package sim
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+const (
+	quotaFlag          = "quota-backend-bytes"
+	defaultQuota int64 = 2 << 30
+)
+
+// database is what every member of a cluster holds, in bytes.
+type database struct {
+	// history is what a compaction frees.
+	live, history int64
+	noSpace       bool
+}
+
+func (d *database) inUse() int64 { return d.live + d.history }
+
+// size returns that of the member's file, which only defragmenting shrinks.
+func (m *member) size() int64 {
+	m.file = max(m.file, m.cluster.inUse())
+	return m.file
+}
+
+// write is a client's write, which raises NOSPACE if it finds a member's file over that member's quota.
+func (c *cluster) write() {
+	for _, m := range c.members {
+		c.noSpace = c.noSpace || m.serves() && m.size() > m.process().flags.quota
+	}
+}
+
+// judgeSpace follows its namesake in reconciler/live.
+func judgeSpace(answer *fsm.Answer, m *member, spec *config.Cluster) {
+	m.cluster.write()
+	quota, size := render.Quota(spec.Etcd), m.size()
+	free, nearQuota := size-m.cluster.inUse(), size > quota/10*9
+	answer.Fragmented = free > size/2 && free > 100<<20 || nearQuota && free > size/5
+	if m.cluster.noSpace {
+		answer.Alarms, answer.Full = []fsm.Alarm{fsm.NoSpace}, nearQuota
+	}
+}
+
+// The scripts here follow those of drivers/etcd/upkeep.sh.
+
+func (c *command) defragment() error {
+	local := c.runner.listener(c.Authority)
+	if local == nil {
+		return errNoQuorum
+	}
+	c.checkStop()
+	p, takes := local.process(), c.upTo(20*time.Second)
+	p.defragmenting = true
+	c.after(takes, func() {
+		if p.defragmenting = false; local.process() == p {
+			local.file = 0
+		}
+		c.react()
+	})
+	c.react()
+	return c.work(takes + time.Millisecond)
+}
+
+func (c *command) compact() error {
+	return c.etcdctl(0, func(local *member) error {
+		local.cluster.free(&local.cluster.history)
+		return nil
+	})
+}
+
+func (c *command) disarm() error {
+	return c.etcdctl(0, func(local *member) error {
+		local.cluster.noSpace = false
+		return nil
+	})
+}
+
+// free empties a share of the database, and leaves the files as large as they were.
+func (c *cluster) free(share *int64) {
+	for _, m := range c.members {
+		m.size()
+	}
+	*share = 0
+}
+
+// fillDatabase has clients write until the database is fragmented, or over its quota with history or with live data.
+func (s *sim) fillDatabase(*task) {
+	c := s.current()
+	if c == nil || c.leader == nil || c.noSpace {
+		return
+	}
+	switch s.IntN(3) {
+	case 0:
+		c.history = defaultQuota / 2
+		c.free(&c.history)
+	case 1:
+		c.history = defaultQuota + 1
+	default:
+		c.live = defaultQuota + 1
+	}
+	c.write()
+	s.disturb("clients write much (live %d MiB, history %d MiB, NOSPACE: %t)", c.live>>20, c.history>>20, c.noSpace)
+}
+
+// makeRoom does one of the two things that the block for a full database asks for.
+func (s *sim) makeRoom(file *config.Cluster) {
+	if c := s.current(); c != nil && s.chance(0.5) {
+		c.free(&c.live)
+		s.disturb("the operator deletes keys")
+		return
+	}
+	file.Etcd.Args[quotaFlag] = fmt.Sprint(4 * defaultQuota)
+}

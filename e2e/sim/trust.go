@@ -1,0 +1,158 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// A CA's digest is its name, as in ca-7, and that of a successor begins with it, as in ca-7/90.
+// The digest of a list of CAs is their names, joined by plus signs. The model leaves out the
+// cross-signed certificates that real servers present, so the stages must be enough by themselves.
+
+// family returns the first CA of the cluster that a CA, or a list of them, belongs to.
+func family[T ~string](name T) T {
+	if i := strings.IndexAny(string(name), "/+"); i >= 0 {
+		return name[:i]
+	}
+	return name
+}
+
+func trusts(list, signer fsm.Digest) bool {
+	return list == signer || slices.Contains(strings.Split(string(list), "+"), string(signer))
+}
+
+func etcdAuthority(signer, trusted fsm.Digest) *fsm.Authority {
+	return &fsm.Authority{Key: string(signer), Files: fsm.Digests{fsm.PartCA: trusted, fsm.PartCAKey: signer}, Issuers: fsm.Digests{fsm.PartCA: signer}}
+}
+
+func kubeAuthority(signer, trusted fsm.Digest) *fsm.Authority {
+	return &fsm.Authority{
+		Key: string(signer), Files: fsm.Digests{fsm.PartKubeCA: trusted, fsm.PartKubeKeys: trusted},
+		Issuers: fsm.Digests{fsm.PartKubeCA: signer, fsm.PartFrontProxyCA: signer + "-proxy"},
+	}
+}
+
+// rotate follows reconciler/live/rotate.go. etcd's list has the oldest CA first, and that of Kubernetes the signer.
+func (j *job) rotate() *fsm.Authority {
+	was, part, seal := j.Authority, fsm.PartCA, etcdAuthority
+	if j.CA == fsm.KubernetesCA {
+		was, part, seal = j.Keys, fsm.PartKubeCA, kubeAuthority
+	}
+	signer, trusted := was.Issuer(part), was.Files[part]
+	_, next, _ := strings.Cut(string(trusted), "+")
+	switch {
+	case j.Verb == fsm.AppointCA:
+		return seal(signer, fsm.Digest(fmt.Sprintf("%s+%s/%d", signer, family(signer), j.Claim.Fence)))
+	case j.Verb == fsm.RetireCA:
+		return seal(signer, signer)
+	case j.CA == fsm.EtcdCA:
+		return seal(fsm.Digest(next), trusted)
+	}
+	return seal(fsm.Digest(next), fsm.Digest(next)+"+"+signer)
+}
+
+func (j *job) confirmRotation() error {
+	for _, id := range j.Through {
+		var takesOld bool
+		switch m := j.machineAt(id.Address); {
+		case j.CA == fsm.EtcdCA && j.listenerOf(id) != nil:
+			takesOld = trusts(m.process.loaded[fsm.PartCA], j.OldCA.Issuer(fsm.PartCA))
+		case j.CA == fsm.KubernetesCA && j.apiServes(id):
+			takesOld = trusts(m.services[fsm.APIServer].loaded[fsm.PartKubeCA].trusted(), j.OldCA.Issuer(fsm.PartKubeCA))
+		default:
+			return errors.New(id.Name + " does not answer")
+		}
+		if takesOld {
+			return &reconciler.Fault{Err: errors.New(id.Name + " still takes certificates from the old CA"), Fix: "see to it"}
+		}
+	}
+	return nil
+}
+
+func (p *part) trusted() fsm.Digest { return p.fleet.Keys.Files[fsm.PartKubeCA] }
+
+// party is one end of a connection.
+type party struct {
+	name    string
+	trusted fsm.Digest
+	// signers holds who signed each certificate that it may present.
+	signers []fsm.Digest
+	// serves says that it takes connections from all the others.
+	serves bool
+}
+
+// partiesTo returns the running processes of the cluster that use a CA's certificates.
+func (s *sim) partiesTo(ca fsm.CA) (parties []party) {
+	c, k := s.current(), s.currentKube()
+	for _, m := range s.machines {
+		if p := m.process; ca == fsm.EtcdCA && p != nil && p.member.cluster == c && !p.member.removed {
+			parties = append(parties, party{"etcd on " + m.name, p.loaded[fsm.PartCA], []fsm.Digest{m.signer}, true})
+		}
+		if k == nil || !s.hasJoined(m) || s.ledger.strays[m] {
+			continue
+		}
+		api, kubelet := m.services[fsm.APIServer], m.services[fsm.Kubelet]
+		if s.kubeOf(m, fsm.APIServer) == k && !api.stopping {
+			switch trust := api.loaded[fsm.PartEtcdTrust]; {
+			case ca == fsm.KubernetesCA:
+				parties = append(parties, party{"the API server of " + m.name, api.loaded[fsm.PartKubeCA].trusted(), []fsm.Digest{m.leaves[fsm.PartAPIServerCert].Issuer}, true})
+			case trust != nil && trust.fleet.EtcdCA != nil:
+				parties = append(parties, party{"the API server of " + m.name, trust.fleet.EtcdCA.Files[fsm.PartCA], []fsm.Digest{m.leaves[fsm.PartEtcdClientCert].Issuer}, false})
+			}
+		}
+		if ca == fsm.KubernetesCA && s.kubeOf(m, fsm.Kubelet) == k {
+			parties = append(parties, party{"the kubelet of " + m.name, kubelet.loaded[fsm.PartKubeCA].trusted(), []fsm.Digest{kubelet.signer, m.leaves[fsm.PartKubeletCert].Issuer}, false})
+		}
+	}
+	return parties
+}
+
+// checkTrust runs whenever a process has started or a certificate has been delivered.
+func (s *sim) checkTrust() {
+	for _, ca := range s.ledger.rotated {
+		parties := s.partiesTo(ca)
+		for _, a := range parties {
+			for _, b := range parties {
+				if i := slices.IndexFunc(b.signers, func(signer fsm.Digest) bool { return signer != "" && !trusts(a.trusted, signer) }); i >= 0 && (a.serves || b.serves) {
+					s.violate(trustKept, "%s trusts %s, and %s has a certificate from %s", a.name, a.trusted, b.name, b.signers[i])
+				}
+			}
+		}
+	}
+}
+
+// checkRotated judges the announcement that a CA has been replaced.
+func (s *sim) checkRotated(ca fsm.CA) {
+	for _, p := range s.partiesTo(ca) {
+		if strings.Contains(string(p.trusted), "+") || p.trusted == family(p.trusted) {
+			s.violate(oldCADropped, "the CA of %s is said to be replaced, and %s trusts %s", ca, p.name, p.trusted)
+		}
+	}
+}
+
+func (s *sim) rotateCA(t *task) {
+	request := reconciler.Request{Op: reconciler.OpRotate, CA: fsm.EtcdCA, KeepOld: s.chance(0.3)}
+	if s.withNodes && s.chance(0.6) {
+		request.CA = fsm.KubernetesCA
+	}
+	if s.ask(t, request); request.KeepOld && s.passes(t) {
+		request.KeepOld = false
+		s.ask(t, request)
+	}
+}
+
+// heldRotations returns the requests that let each rotation go on which --keep-old holds back.
+func heldRotations(report plan.Report) (requests []reconciler.Request) {
+	for _, ca := range []fsm.CA{fsm.EtcdCA, fsm.KubernetesCA} {
+		if operation, _ := report.Operation(plan.RotationOf(ca)); operation.Held {
+			requests = append(requests, reconciler.Request{Op: reconciler.OpRotate, CA: ca})
+		}
+	}
+	return requests
+}
