@@ -1,5 +1,8 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-GO_BUILD = CGO_ENABLED=0 go build -trimpath
+# The binaries, the tests and the linter share one build of every library.
+export CGO_ENABLED = 0
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+GO_BUILD = go build
 
 # Go knows better than make what is out of date, so its outputs are phony too.
 .PHONY: help build test soak lint demo demo-down bin/reckon bin/lab bin/subscribe

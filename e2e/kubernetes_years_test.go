@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reckon/reckon/e2e/lab"
 	"github.com/reckon/reckon/e2e/lab/labtest"
 )
 
@@ -16,21 +17,27 @@ func TestSoakKubernetesIsUpgradedRekeyedAndRebootedWithoutAnOutage(t *testing.T)
 	onlyInSoak(t)
 	c := newCluster(t, 5, olderKubernetes).give(core, 1, 2, 3).give(worker, 4, 5)
 	labtest.KubernetesMirror(t, newerKubernetes)
+	const newerContainerd = "2.3.7"
+	_, err := lab.ContainerdMirror(t.Context(), t.Output(), newerContainerd)
+	c.check(err)
 	c.apply()
 	c.logIn().deploy("web", "h5")
 	c.kubectl("expose", "deployment", "web", "--port", "80", "--target-port", "8080")
 	w, sawNoOutage := c.startWriter(5*time.Second, 1, 2, 3), c.pollAPI(4)
 
-	c.step("a skipped minor is refused; 1.33 becomes 1.34, control planes first, through a crash")
+	c.step("a skipped minor is refused; 1.33 becomes 1.34 with a new containerd, control planes first, through a crash")
 	c.file.kubernetes = "1.35.0"
 	c.expect(2, c.applyArgs(), "one minor at a time")
 	mark := c.mark()
-	c.file.kubernetes = newerKubernetes
+	c.file.kubernetes, c.file.containerd = newerKubernetes, "version: "+newerContainerd
 	c.crashAt(crashPoint{2, "restart-node", time.Second})
 	c.ready(1, 2, 3, 4, 5)
 	c.inOrder(mark, "restart-node h3", "evict h5", "restart-node h5", "uncordon h5")
 	c.says(c.kubectl("version"), "Server Version: v"+newerKubernetes)
 	c.says(c.field("daemonset kube-proxy -n kube-system", "{.spec.template.spec.containers[0].image}"), newerKubernetes)
+	if runtimes := c.field("nodes", "{..containerRuntimeVersion}"); strings.Count(runtimes, newerContainerd) != 5 {
+		t.Fatalf("the nodes run %s", runtimes)
+	}
 	c.file.kubernetes = olderKubernetes
 	c.expect(2, c.applyArgs(), "cannot go back")
 	c.file.kubernetes = newerKubernetes
@@ -41,6 +48,9 @@ func TestSoakKubernetesIsUpgradedRekeyedAndRebootedWithoutAnOutage(t *testing.T)
 	c.crashDuring(crashPoint{1, "hand-over-ca", 0}, "rotate-ca", "kubernetes")
 	c.says(c.tryKubectl("", "get", "nodes").all(), "You must be logged in")
 	c.logIn().ready(1, 2, 3, 4, 5)
+	if published := c.field("configmap extension-apiserver-authentication -n kube-system", "{.data}"); strings.Count(published, "BEGIN CERTIFICATE") != 2 {
+		t.Fatalf("aggregated servers are told to trust more than the two new CAs: %s", published)
+	}
 	c.startPod("client", "h4")
 	c.kubectl("expose", "deployment", "web", "--name", "new", "--port", "80", "--target-port", "8080")
 	if c.fetches("client", "http://new.default.svc.cluster.local", "web-"); c.sh(4, lasting) != proxy {

@@ -77,6 +77,8 @@ type clusterFile struct {
 	etcd, top string
 	// kubernetes, if set, is its version. settings are more lines for its section, and registries is containerd's map of them.
 	kubernetes, settings, registries string
+	// containerd is one more key of that section.
+	containerd string
 }
 
 // newRig boots so many hosts and lets the test run beside others.
@@ -129,8 +131,8 @@ func (r *rig) text() []byte {
 	text := fmt.Sprintf("apiVersion: reckon/v1\nname: test\nssh: {user: ops, identityFile: %q, knownHostsFile: %q}\nartifacts: {mirror: %q}\n%s\n",
 		r.lab.KeyFile(), r.file.knownHosts, r.file.mirror, r.file.top)
 	if r.file.kubernetes != "" {
-		text += fmt.Sprintf("kubernetes:\n  version: %s\n  kubeProxy: {conntrack: {maxPerCore: 0}}\n  %s\ncontainerd: {registries: %s}\n",
-			r.file.kubernetes, r.file.settings, r.file.registries)
+		text += fmt.Sprintf("kubernetes:\n  version: %s\n  kubeProxy: {conntrack: {maxPerCore: 0}}\n  %s\ncontainerd: {registries: %s, %s}\n",
+			r.file.kubernetes, r.file.settings, r.file.registries, r.file.containerd)
 	}
 	text += "etcd:\n"
 	if r.file.version != "" {

@@ -135,7 +135,7 @@ func (a *app) verifyBackup(ctx context.Context, source string, spec func() (*con
 		return err
 	}
 	defer os.RemoveAll(folder)
-	opened, err := a.openSnapshot(ctx, source, spec, folder)
+	opened, err := a.openSnapshot(ctx, source, origin{spec: spec}, folder)
 	if err != nil {
 		return err
 	}

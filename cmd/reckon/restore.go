@@ -56,7 +56,7 @@ With an empty state folder, give the cluster file with -f and the key file with
 		},
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			if cancel {
-				return a.request(command.Context(), reconciler.Request{Op: reconciler.OpCancelRestore}, "the restore is cancelled, and has stopped nothing")
+				return a.cancelRestore(command.Context())
 			}
 			if r.source = args[0]; path != "" {
 				if r.file, err = a.loadFile(command, path); err != nil {
@@ -75,6 +75,17 @@ With an empty state folder, give the cluster file with -f and the key file with
 	r.op.addDryRunFlag(command)
 	addTimeoutFlag(command, &r.op.timeout)
 	return a.printsData(command)
+}
+
+func (a *app) cancelRestore(ctx context.Context) error {
+	report, _, err := a.readLog(ctx, "")
+	if err == nil {
+		err = a.request(ctx, reconciler.Request{Op: reconciler.OpCancelRestore}, "the restore is cancelled, and has stopped nothing")
+	}
+	if err != nil {
+		return err
+	}
+	return os.RemoveAll(live.RestoreFolder(a.settings, report.Cluster))
 }
 
 func (r *restore) run(ctx context.Context) (err error) {
@@ -133,7 +144,9 @@ func (r *restore) examine(ctx context.Context) (*fsm.Draft, error) {
 	case r.source == survivor:
 		r.snapshot, err = r.salvage(ctx, draft.State, world, r.folder)
 	default:
-		r.snapshot, err = r.openSnapshot(ctx, r.source, func() (*config.Cluster, error) { return draft.Spec(), nil }, r.folder)
+		r.snapshot, err = r.openSnapshot(ctx, r.source, origin{
+			func() (*config.Cluster, error) { return draft.Spec(), nil }, append(slices.Clone(draft.Inherited), draft.LogID),
+		}, r.folder)
 	}
 	return draft, err
 }
@@ -146,7 +159,7 @@ func (r *restore) inherit(ctx context.Context) (err error) {
 	case r.op.dryRun:
 		return usageErrorf("--dry-run needs the cluster's log, and this state folder has none; reckon backup verify checks a backup without one")
 	}
-	if r.snapshot, err = r.openSnapshot(ctx, r.source, func() (*config.Cluster, error) { return r.file.Cluster, nil }, r.folder); err != nil {
+	if r.snapshot, err = r.openSnapshot(ctx, r.source, origin{spec: func() (*config.Cluster, error) { return r.file.Cluster, nil }}, r.folder); err != nil {
 		return err
 	}
 	if from := r.snapshot.Cluster; from != "" && from != r.op.cluster {

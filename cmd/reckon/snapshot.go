@@ -9,7 +9,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/backup"
@@ -32,21 +34,53 @@ type openedSnapshot struct {
 
 // scratchFolder returns a private one, in the state folder if there is one: a snapshot holds secrets, and may not fit in memory.
 func (a *app) scratchFolder() (string, error) {
-	if !store.Exists(a.settings.StateDir) {
-		return os.MkdirTemp("", "reckon-")
+	parent := a.settings.StateDir
+	if !store.Exists(parent) {
+		parent = os.TempDir()
 	}
-	return os.MkdirTemp(a.settings.StateDir, ".scratch-")
+	const prefix, abandoned = ".reckon-scratch-", 24 * time.Hour
+	// A command that was killed has left its own.
+	earlier, _ := filepath.Glob(filepath.Join(parent, prefix+"*"))
+	for _, folder := range earlier {
+		if info, err := os.Lstat(folder); err == nil && time.Since(info.ModTime()) > abandoned {
+			_ = os.RemoveAll(folder) // it may be another user's
+		}
+	}
+	return os.MkdirTemp(parent, prefix)
+}
+
+// chooseLatest picks among backups, newest first, that several logs may have taken, as after a drill.
+// Logs are those whose backups are the cluster's own, the present one last.
+func chooseLatest(backups []backup.Manifest, logs []string) (string, error) {
+	for _, log := range slices.Backward(logs) {
+		if i := slices.IndexFunc(backups, func(m backup.Manifest) bool { return m.Log == log }); i >= 0 {
+			return backups[i].ID, nil
+		}
+	}
+	turns := slices.CompactFunc(slices.Clone(backups), func(a, b backup.Manifest) bool { return a.Log == b.Log })
+	for i, turn := range turns {
+		if slices.ContainsFunc(turns[:i], func(later backup.Manifest) bool { return later.Log == turn.Log }) {
+			return "", errors.New("two copies of the cluster have been storing backups there side by side; choose one in reckon backup list, and give its id")
+		}
+	}
+	return backups[0].ID, nil
+}
+
+// origin says where a cluster's backups lie, and which logs' backups are its own.
+type origin struct {
+	spec func() (*config.Cluster, error)
+	logs []string
 }
 
 // findSnapshot opens a file of that name, or else the backup with that id.
-func (a *app) findSnapshot(ctx context.Context, source string, spec func() (*config.Cluster, error)) (name string, _ io.ReadCloser, _ error) {
+func (a *app) findSnapshot(ctx context.Context, source string, from origin) (name string, _ io.ReadCloser, _ error) {
 	if source != latest {
 		file, err := os.Open(source)
 		if !errors.Is(err, fs.ErrNotExist) || strings.ContainsAny(source, "/.") {
 			return source, file, err
 		}
 	}
-	cluster, err := spec()
+	cluster, err := from.spec()
 	if err != nil {
 		return "", nil, err
 	}
@@ -62,7 +96,9 @@ func (a *app) findSnapshot(ctx context.Context, source string, spec func() (*con
 		if len(manifests) == 0 {
 			return "", nil, fmt.Errorf("%s holds no backup of %s; its hosts may hold snapshots of their own, in etcd.backup.hostDir", shelf, cluster.Name)
 		}
-		source = manifests[0].ID
+		if source, err = chooseLatest(manifests, from.logs); err != nil {
+			return "", nil, fmt.Errorf("cannot tell which backup in %s is the latest: %w", shelf, err)
+		}
 	}
 	archive, err := shelf.Get(ctx, source)
 	if errors.Is(err, backup.ErrNotFound) {
@@ -72,8 +108,8 @@ func (a *app) findSnapshot(ctx context.Context, source string, spec func() (*con
 }
 
 // openSnapshot copies a backup's contents, or a bare snapshot, into a folder.
-func (a *app) openSnapshot(ctx context.Context, source string, spec func() (*config.Cluster, error), folder string) (*openedSnapshot, error) {
-	name, found, err := a.findSnapshot(ctx, source, spec)
+func (a *app) openSnapshot(ctx context.Context, source string, from origin, folder string) (*openedSnapshot, error) {
+	name, found, err := a.findSnapshot(ctx, source, from)
 	if err != nil {
 		return nil, err
 	}
@@ -142,5 +178,17 @@ func (a *app) salvage(ctx context.Context, state *fsm.State, world *live.World, 
 	if newest == nil {
 		return nil, errors.New("no member within reach has data that is whole; for the last backup: reckon restore latest")
 	}
+	if last := state.Backups.Last; last != nil && newest.Revision < last.EtcdRevision && a.holdsBackup(ctx, state.Spec(), last.ID) {
+		return nil, fmt.Errorf("%s is older than backup %s, which is at revision %d; to lose less: reckon restore latest", newest.Name, last.ID, last.EtcdRevision)
+	}
 	return newest, ctx.Err()
+}
+
+func (a *app) holdsBackup(ctx context.Context, spec *config.Cluster, id string) bool {
+	shelf, err := live.OpenShelf(spec, a.settings)
+	if err != nil {
+		return false
+	}
+	backups, _ := shelf.List(ctx) // one that cannot be had is no better than the survivor's data
+	return slices.ContainsFunc(backups, func(m backup.Manifest) bool { return m.ID == id })
 }

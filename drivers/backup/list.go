@@ -20,8 +20,6 @@ type Contents struct {
 	Backups []Manifest
 	// Unusable says, by id, why each of the other manifests does not count.
 	Unusable map[string]error
-	// orphans are archives without a manifest.
-	orphans []object
 }
 
 // List returns the cluster's backups, newest first. It passes over those that [Shelf.Survey] calls unusable.
@@ -65,7 +63,6 @@ func (s *Shelf) Survey(ctx context.Context) (Contents, error) {
 
 	contents := Contents{Unusable: map[string]error{}}
 	for i, id := range ids {
-		delete(archives, id)
 		if flaws[i] == nil {
 			contents.Backups = append(contents.Backups, manifests[i])
 		} else if !errors.Is(flaws[i], ErrNotFound) { // it was pruned meanwhile
@@ -75,9 +72,6 @@ func (s *Shelf) Survey(ctx context.Context) (Contents, error) {
 	slices.SortFunc(contents.Backups, func(a, b Manifest) int {
 		return cmp.Or(b.Taken.Compare(a.Taken), bySequence(b, a))
 	})
-	for _, archive := range archives {
-		contents.orphans = append(contents.orphans, archive)
-	}
 	return contents, nil
 }
 

@@ -13,8 +13,9 @@ import (
 const leftoverAge = 6 * time.Hour
 
 // Prune removes the backups that this log took, beyond the newest keep of them
-// and the newest of each lineage, and returns their ids. It also removes what
-// killed Puts of this cluster have left. It goes on past what it cannot remove.
+// and the newest of each lineage, and returns their ids. It also removes the
+// unfinished objects of killed Puts, but no whole archive that lacks its manifest: that may be
+// someone's only copy. It goes on past what it cannot remove.
 func (s *Shelf) Prune(ctx context.Context, log string, keep int) (removed []string, err error) {
 	contents, err := s.Survey(ctx)
 	if err != nil || len(contents.Backups) == 0 {
@@ -36,11 +37,6 @@ func (s *Shelf) Prune(ctx context.Context, log string, keep int) (removed []stri
 		}
 	}
 	stale := func(o object) bool { return s.isLeftover(o, contents.Backups[0]) }
-	for _, orphan := range contents.orphans {
-		if stale(orphan) && !goOn(s.to.remove(ctx, orphan.name)) {
-			return removed, cmp.Or(err, context.Cause(ctx))
-		}
-	}
 	return removed, cmp.Or(err, s.to.sweep(ctx, s.cluster+"-", stale))
 }
 
@@ -63,7 +59,7 @@ func surplus(backups []Manifest, log string, keep int) (surplus []Manifest) {
 	return surplus
 }
 
-// isLeftover judges an object that is no part of a backup.
+// isLeftover judges an unfinished object.
 func (s *Shelf) isLeftover(o object, newest Manifest) bool {
 	id, ok := strings.CutSuffix(o.name, archiveSuffix)
 	if !ok {

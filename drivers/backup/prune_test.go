@@ -50,9 +50,10 @@ func TestPruneRemovesOnlyOldLeftoversOfItsOwn(t *testing.T) {
 			must(t, s.putBytes(t.Context(), name, []byte("x")))
 		}
 		killPut(t, s, newer+archiveSuffix)
+		// An archive without its manifest may have been put there by hand.
+		must(t, s.putBytes(t.Context(), old+archiveSuffix, []byte("x")))
 		kept, keptUnfinished := names(t, s), unfinished(t, s)
 
-		must(t, s.putBytes(t.Context(), old+archiveSuffix, []byte("x")))
 		killPut(t, s, old+archiveSuffix)
 		all := names(t, s)
 		equal(t, prune(t, s, 1), nil)

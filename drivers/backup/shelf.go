@@ -116,7 +116,7 @@ func (s *Shelf) Put(ctx context.Context, key *age.X25519Identity, m Manifest, lo
 		// Even a put that failed may have been stored, if only its answer was lost.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
 		defer cancel()
-		_ = s.remove(ctx, m.ID) // Prune sees to what stays
+		_ = s.remove(ctx, m.ID) // what stays is no backup, for want of its manifest
 		return Manifest{}, err
 	}
 	return m, nil

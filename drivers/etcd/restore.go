@@ -43,6 +43,11 @@ func (l Layout) restoring(function string, files []host.File, r Restoration) hos
 	})
 }
 
+// CheckRoomToRestore fails if a snapshot of that size, and the data made of it, could fill the disk under a running member.
+func (l Layout) CheckRoomToRestore(bytes int64) host.Script {
+	return l.restoring("check_room_to_restore "+strconv.FormatInt(bytes, 10), nil, Restoration{})
+}
+
 // PrepareRestore checks a snapshot and makes a member's data of it, where that disturbs nothing.
 func (l Layout) PrepareRestore(snapshot host.File, r Restoration) host.Script {
 	return l.restoring("prepare_restore", []host.File{snapshot}, r)

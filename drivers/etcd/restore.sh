@@ -8,6 +8,14 @@ utl() {
   die "etcdutl $1 $2: $(printf '%s\n' "$answer" | grep -m 1 -e '^Error' -e '^panic' | cut -c 1-400)"
 }
 
+check_room_to_restore() {
+  rm -rf "$prepared"
+  need=$((2 * $1 + 134217728))
+  for place in "${snapshot%/*}" "$data_dir"; do
+    [ ! -d "$place" ] || [ $(($(stat -f -c '%a * %S' "$place"))) -gt $need ] || die "$place has less than the $((need / 1048576)) MiB free that the restore takes"
+  done
+}
+
 # prepare_restore makes the member's data beside that which is in use, and so disturbs nothing.
 # The token is written last, and inside, so that it moves with the data.
 prepare_restore() {

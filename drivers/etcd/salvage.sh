@@ -7,7 +7,8 @@ ctl() { env -i "$etcdctl" --endpoints "$endpoint" --cacert "$ca" --cert "$client
 copy=$data_dir/${aside_prefix}salvage.db
 trap 'rm -f "$copy" "$copy.part"' EXIT
 trap 'exit 124' HUP PIPE TERM
-if ctl endpoint status && ctl snapshot save "$copy"; then
+room=$(($(stat -f -c '%a * %S' "$data_dir") - $(stat -c %s "$data_dir/member/snap/db")))
+if [ $room -gt 134217728 ] && ctl endpoint status && ctl snapshot save "$copy"; then
   cat "$copy"
 else
   # One that has started without a quorum answers no client, and applies nothing more.

@@ -155,3 +155,13 @@ func (c *Client) Receipt(ctx context.Context, part, inputs string, proxyGenerati
 	}
 	return err
 }
+
+// PublishTrust replaces the CAs that aggregated API servers and the scheduler take from the API.
+// API servers add their own to that list, and drop none before it has expired.
+func (c *Client) PublishTrust(ctx context.Context, clients, frontProxy []byte) error {
+	patch, err := json.Marshal(core.ConfigMap{Data: map[string]string{"client-ca-file": string(clients), "requestheader-client-ca-file": string(frontProxy)}})
+	if err == nil {
+		_, err = c.core.ConfigMaps(meta.NamespaceSystem).Patch(ctx, "extension-apiserver-authentication", types.MergePatchType, patch, meta.PatchOptions{})
+	}
+	return ignoreNotFound(err)
+}

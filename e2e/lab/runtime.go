@@ -17,16 +17,16 @@ const (
 	crictlVersion     = "1.34.0"
 )
 
-func containerdRelease() pinned {
-	name := "containerd-static-" + containerdVersion + "-linux-" + runtime.GOARCH + ".tar.gz"
+func containerdRelease(version string) pinned {
+	name := "containerd-static-" + version + "-linux-" + runtime.GOARCH + ".tar.gz"
 	return pinned{
 		project: "containerd",
-		version: containerdVersion,
+		version: version,
 		build: goBuild{
 			tags:    "no_btrfs,no_devmapper,no_zfs,no_tracing,static_build,urfave_cli_no_docs,grpcnotrace",
-			ldflags: "-X github.com/containerd/containerd/v2/version.Version=v" + containerdVersion,
+			ldflags: "-X github.com/containerd/containerd/v2/version.Version=v" + version,
 		},
-		downloads: "github.com/containerd/containerd/releases/download/v" + containerdVersion,
+		downloads: "github.com/containerd/containerd/releases/download/v" + version,
 		pack: func(dir string) error {
 			return archive{name: name, top: "bin/", programs: []string{"containerd", "containerd-shim-runc-v2", "ctr"}}.
 				publish(dir, name+".sha256sum", namedSum)

@@ -30,6 +30,9 @@ func (j job) restore(ctx context.Context) error {
 		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 			return &reconciler.Fault{Err: errors.New("the snapshot's copy is gone from " + folder), Fix: "run reckon restore again, on the daemon's machine"}
 		}
+		if err := j.run(ctx, j.layout.CheckRoomToRestore(r.Bytes)); err != nil {
+			return err
+		}
 		return j.runSlowly(ctx, j.layout.PrepareRestore(etcd.SnapshotFile.WithSource(path, r.Bytes, string(r.SHA256)), etcd.Restoration{
 			Token: r.Founding.Token, Members: render.InitialCluster(r.Founding), Name: j.Host.Name, PeerURL: j.Host.PeerURL(), Bump: r.Bump,
 		}))
@@ -38,7 +41,9 @@ func (j job) restore(ctx context.Context) error {
 	case fsm.FinishRestore:
 		return os.RemoveAll(folder)
 	case fsm.Sweep:
-		return j.withAPI(ctx, func(ctx context.Context, client *kubernetes.Client) error { return client.DeleteNodesBut(ctx, j.Nodes) })
+		return j.withAPI(ctx, func(ctx context.Context, client *kubernetes.Client) error {
+			return errors.Join(client.DeleteNodesBut(ctx, j.Nodes), j.publishTrust(ctx, client))
+		})
 	default:
 		// A commit is all in the log.
 		return nil

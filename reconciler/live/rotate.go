@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/reckon/reckon/drivers/etcd"
+	"github.com/reckon/reckon/drivers/kubernetes"
 	"github.com/reckon/reckon/drivers/pki"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
@@ -61,7 +62,19 @@ func (j job) confirmRotation(ctx context.Context) error {
 			return &reconciler.Fault{Err: fmt.Errorf("%s still takes certificates from the old CA", id.Name), Fix: "see whether a drop-in or a patch gives it another list of CAs"}
 		}
 	}
+	if j.CA == fsm.KubernetesCA {
+		return j.withAPI(ctx, j.publishTrust)
+	}
 	return ctx.Err()
+}
+
+// publishTrust tells the servers that take their CAs from the API to trust those in use, and no earlier one.
+func (j job) publishTrust(ctx context.Context, client *kubernetes.Client) error {
+	keyring, err := j.keyring(ctx, j.Keys)
+	if err != nil {
+		return err
+	}
+	return client.PublishTrust(ctx, keyring.Trusted(), keyring.frontProxy.SignerFirstPEM())
 }
 
 // logIn makes a request that only an administrator may.

@@ -133,8 +133,8 @@ func (p *planner) checkSystem(h *fsm.Host) {
 func (p *planner) checkMember(h *fsm.Host) {
 	found := h.Sighting.Preflight
 	p.checkPorts(h, found.BusyPorts)
-	// These are reasons not to join, and no reason to leave a member unmended.
-	if p.DataOn(h) != fsm.OwnData {
+	// These are reasons not to join, and no reason to leave a member unmended or a restore half done.
+	if restoring := p.Restore != nil && p.Restore.Committed && p.IsFounder(h); p.DataOn(h) != fsm.OwnData && !restoring {
 		if found.LowDisk {
 			p.block(h.ID, reasonLowDisk, "the filesystem of "+p.DataDir(h)+" has less than 1 GiB free", "make room there")
 		}

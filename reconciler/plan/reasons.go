@@ -14,6 +14,7 @@ const (
 	reasonNetworkMissing   reason = "NetworkMissing"
 	reasonDNSNotReady      reason = "DNSNotReady"
 	reasonBackupFailing    reason = "BackupFailing"
+	reasonCAExpiring       reason = "CAExpiring"
 	reasonRestoreNeeded    reason = "RestoreNeeded"
 	reasonUnknownMember    reason = "UnknownMember"
 	reasonApprovalNeeded   reason = "ApprovalNeeded"

@@ -45,7 +45,7 @@ func rebootHosts(p *planner) {
 func (p *planner) reboot(h *fsm.Host) {
 	action := fsm.Action{Verb: fsm.Reboot, Host: h.ID, Member: h.Member.ID, Why: "an operator asked for it"}
 	if h.Maintenance == fsm.Drained {
-		p.start(action)
+		p.rebootDrained(h, action)
 		return
 	}
 	if p.HasMember(h) && !p.hasTurn(h) {
@@ -70,6 +70,25 @@ func (p *planner) reboot(h *fsm.Host) {
 			return
 		}
 		action.Why += p.apiPauseNote(h, action.Standbys)
+	}
+	p.start(action)
+}
+
+// rebootDrained asks the gate again, since another host may have failed since the drain and left this one needed.
+func (p *planner) rebootDrained(h *fsm.Host, action fsm.Action) {
+	if p.Serving(h) {
+		if !p.hasTurn(h) {
+			return
+		}
+		if action.Gate = p.gateWithHeir(h, p.restOfQuorum(), "reboot it"); action.Gate == nil {
+			return
+		}
+	}
+	if h.ServesAPI() {
+		var open bool
+		if action.Standbys, open = p.controlPlaneGate(h, "reboot it"); !open {
+			return
+		}
 	}
 	p.start(action)
 }

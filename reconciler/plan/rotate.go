@@ -4,9 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/reckon/reckon/fsm"
 )
+
+const expiryNotice = 180 * 24 * time.Hour
 
 var rotationSteps = map[fsm.Verb]string{
 	fsm.AppointCA:  "an operator asked for a new CA for %s",
@@ -19,7 +22,11 @@ var rotationSteps = map[fsm.Verb]string{
 // do for the last. Those see a changed CA as they see any change, and roll it out under the gate.
 func rotateAuthorities(p *planner) {
 	for _, ca := range []fsm.CA{fsm.EtcdCA, fsm.KubernetesCA} {
-		_, rotation := p.AuthorityOf(ca)
+		authority, rotation := p.AuthorityOf(ca)
+		if rotation == nil && authority != nil && !authority.NotAfter.IsZero() && p.now.Add(expiryNotice).After(authority.NotAfter) {
+			p.block(cluster, reasonCAExpiring, fmt.Sprintf("the CA of %s expires on %s, and can be replaced only before then", ca, authority.NotAfter.Format(time.DateOnly)),
+				"reckon rotate-ca "+string(ca))
+		}
 		if rotation == nil || p.isOpen(rotation.Next) || rotation.Next == fsm.RetireCA && rotation.KeepOld {
 			continue
 		}
@@ -29,7 +36,9 @@ func rotateAuthorities(p *planner) {
 		}
 		behind := filter(holders, func(h *fsm.Host) bool {
 			left := h.Departing() && !p.InCluster(h) && !h.Node.Listed
-			return !left && (p.explained[h.ID] || !p.idle(h) || !h.Known())
+			// Without its download, nothing asks for the restart that has a member load what it is to trust.
+			unloaded := ca == fsm.EtcdCA && h.Member.Wanted && p.want(h) == nil
+			return !left && (p.explained[h.ID] || !p.idle(h) || !h.Known() || unloaded)
 		})
 		for _, h := range behind {
 			if h.Maintenance == fsm.Drained {

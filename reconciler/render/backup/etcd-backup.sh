@@ -3,7 +3,7 @@
 # member, proves it by restoring it, and keeps the latest three.
 #
 #   etcd-backup           as etcd-backup.timer runs it
-#   etcd-backup collect   then prints "SIZE SHA256 REVISION", and the snapshot itself
+#   etcd-backup collect   prints "SIZE SHA256 REVISION" and the snapshot, and keeps nothing
 set -eu
 umask 077
 PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
@@ -53,6 +53,14 @@ revision=$(printf '%s\n' "$answer" | sed -n 's/^"Revision" : //p')
 try 'restore the snapshot as a test' utl snapshot restore "$work/db" --data-dir "$work/restored"
 rm -rf "$work/restored"
 
+# The daemon's retries must not crowd the timer's older snapshots out.
+if [ "$mode" = collect ]; then
+  sum=$(sha256sum <"$work/db")
+  echo "$(stat -c %s "$work/db") ${sum%% *} $revision"
+  cat "$work/db"
+  exit
+fi
+
 snapshot=$folder/etcd-$(date -u +%Y%m%dT%H%M%SZ).db
 mv -f "$work/db" "$snapshot"
 sync "$snapshot" "$folder"
@@ -62,8 +70,3 @@ while [ $# -gt 3 ]; do
   [ "$1" = "$snapshot" ] || rm -f "$1"
   shift
 done
-
-[ "$mode" = collect ] || exit 0
-sum=$(sha256sum <"$snapshot")
-echo "$(stat -c %s "$snapshot") ${sum%% *} $revision"
-cat "$snapshot"
