@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/netip"
 	"slices"
 	"testing"
@@ -33,8 +34,11 @@ func TestFoldingADraftsEventsGivesTheDraftsState(t *testing.T) {
 				}
 			}
 			if diff := cmp.Diff(d.State, folded, cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(machine{}),
-				cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}), cmp.AllowUnexported(State{}, Host{}, Etcd{}, Kubernetes{})); diff != "" {
+				cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}), cmp.AllowUnexported(State{}, Host{}, Etcd{}, Kubernetes{}, Backups{}, RestoreRecord{})); diff != "" {
 				t.Fatalf("-draft +fold:\n%s", diff)
+			}
+			if slices.Contains(d.Etcd.Former, d.Etcd.Cluster) {
+				t.Fatalf("cluster %s is kept, though a restore has given it up", d.Etcd.Cluster)
 			}
 			shares := map[int]HostID{}
 			for _, h := range d.Hosts {
@@ -85,7 +89,7 @@ func movesOn(d *Draft) map[string]func(*rapid.T) {
 			d.Miss(host(t), Failure{Block: events.Block{Reason: one(t, "reason", "Unreachable", "HostKeyChanged")}})
 		},
 		"list": func(t *rapid.T) {
-			list := Membership{Cluster: 1}
+			list := Membership{Cluster: one(t, "cluster", clusterOf(d), clusterOf(d), 1)}
 			for _, h := range d.Hosts {
 				if !d.Etcd.Retired[memberOf(h)] && one(t, "listed", true, true, false) {
 					list.Peers = append(list.Peers, Peer{memberOf(h), h.ID.PeerURL(), one(t, "learner", false, false, true), one(t, "started", true, false)})
@@ -106,12 +110,46 @@ func movesOn(d *Draft) map[string]func(*rapid.T) {
 			verb := one(t, "verb", append([]Verb{CertifyNode, JoinNode, JoinNode}, nodeVerbs...)...)
 			d.Record(&ActionStarted{Action{Verb: verb, Host: h.ID, Services: one(t, "services", nil, []Service{Kubelet})}})
 		},
+		"start upkeep": func(t *rapid.T) {
+			h := one(t, "host", slices.DeleteFunc(slices.Clone(d.Hosts), func(h *Host) bool { return !h.Known() })...)
+			actions := []Action{{Verb: Backup}, {Verb: Sweep}, {Verb: FinishRestore}}
+			for _, verb := range []Verb{Schedule, PrepareRestore, Restore, Defragment, Compact, Disarm, Reboot} {
+				actions = append(actions, Action{Verb: verb, Host: h.ID})
+			}
+			d.Record(&ActionStarted{one(t, "action", actions...)})
+		},
+		"commit a restore": func(t *rapid.T) {
+			if d.Restore == nil || d.Restore.Committed {
+				t.Skip("there is none to commit")
+			}
+			d.Record(&ActionStarted{Action{Verb: CommitRestore}})
+		},
+		"replace a CA": func(t *rapid.T) {
+			ca := one(t, "CA", EtcdCA, KubernetesCA)
+			switch authority, rotation := d.AuthorityOf(ca); {
+			case authority == nil:
+				d.Record(&ActionStarted{Action{Verb: map[CA]Verb{EtcdCA: CreateCA, KubernetesCA: CreateKeys}[ca]}})
+			case rotation == nil:
+				d.Record(&RotationRequested{events.Rotation{CA: string(ca)}, one(t, "keep the old", true, false)})
+			default:
+				d.Record(&ActionStarted{Action{Verb: rotation.Next, CA: ca}})
+			}
+		},
+		"ask for upkeep": func(t *rapid.T) {
+			id := host(t).ID
+			restore := &RestoreRequested{Restoration: Restoration{
+				Revision: int64(d.Sequence), Stopping: []HostID{id}, Founding: Founding{Token: "restore", Founders: []HostID{id}, Restores: true},
+			}}
+			d.Record(one[Fact](t, "request", restore, restore, &RestoreCancelled{}, &BackupRequested{}, &RebootRequested{Host: id}, &Imported{Log: "heir", Inherits: true}))
+		},
 		"read the system": func(t *rapid.T) {
 			d.ObserveSystem(host(t), d.Sequence, System{Parts: one(t, "parts", nil, Digests{PartCoreDNS: "digest"}), DNS: one(t, "dns", true, false)})
 		},
 		"end": func(t *rapid.T) {
 			outcome := one(t, "action", d.Open...).Outcome(d.Now)
-			done := &ActionSucceeded{outcome, Yield{Holding: one(t, "holding", "", "", "a pod")}}
+			done := &ActionSucceeded{outcome, Yield{
+				Holding: one(t, "holding", "", "", "a pod"), Authority: &Authority{Key: fmt.Sprint(outcome.Started)}, Backup: &BackupRecord{Backup: events.Backup{Taken: epoch}},
+			}}
 			d.Record(one[Fact](t, "outcome", done, &ActionFailed{Outcome: outcome, Error: "no"}, &ActionFailed{Outcome: outcome, Interrupted: true}))
 		},
 		"edit": func(t *rapid.T) {
@@ -128,10 +166,14 @@ func movesOn(d *Draft) map[string]func(*rapid.T) {
 	}
 }
 
+// clusterOf returns an id that the cluster has not had before a restore.
+func clusterOf(d *Draft) ID { return ID(len(d.Etcd.Former) + 1) }
+
 func memberOf(h *Host) ID { return ID(h.ID.Name[0]) }
 
 func sightingOf(t *rapid.T, h *Host) *Sighting {
 	seen := &Sighting{MachineID: one(t, "machine", h.ID.Name, h.ID.Name, h.ID.Name, "clone"), Filesystem: one(t, "filesystem", "volume", "root"), Files: Digests{}}
+	seen.Boot, seen.Restored = one(t, "boot", "first", "second"), one(t, "restored", "", "restore")
 	stage := one(t, "stage", 4, 4, 3, 2, 1, 0)
 	if stage >= 1 {
 		seen.Claim, seen.Certificates = &Claim{Log: "ours", Member: true}, map[Part]Certificate{}
@@ -147,6 +189,7 @@ func sightingOf(t *rapid.T, h *Host) *Sighting {
 	}
 	if stage >= 3 {
 		seen.Process, seen.Answer = &Process{Loaded: seen.Files}, &Answer{Cluster: 1, Member: memberOf(h), Serving: stage >= 4}
+		seen.Answer.Alarms = one(t, "alarms", nil, nil, []Alarm{NoSpace})
 	}
 	if h.HasNode() {
 		if seen.Node = nodeSightingOf(t, h); len(seen.Node.Files) > 0 {

@@ -19,7 +19,7 @@ type RebootRecord struct {
 }
 
 // Rebooting reports whether the host has been told to reboot, and is not yet back in health.
-func (h *Host) Rebooting() bool { return h.Reboot != nil && h.Reboot.From != "" }
+func (h *Host) Rebooting() bool { return h.Reboot != nil && !h.Reboot.Since.IsZero() }
 
 // AwaitsBoot reports whether it has been told to, and has yet to be seen in a new boot.
 // What it was last seen to serve may stop at any moment.

@@ -108,7 +108,7 @@ func (s *sim) checkIntent(action fsm.Action) {
 func (s *sim) checkCompany(action fsm.Action) {
 	bearsOnQuorum := func(action fsm.Action) bool {
 		return slices.Contains([]fsm.Verb{fsm.AddLearner, fsm.Promote, fsm.Remove, fsm.Restart, fsm.Defragment}, action.Verb) ||
-			(action.Verb == fsm.Drain || action.Verb == fsm.Reboot) && (action.Member != 0 || !s.withNodes)
+			(action.Verb == fsm.Drain || action.Verb == fsm.Reboot && !s.ledger.drained[action.Host]) && (action.Member != 0 || !s.withNodes)
 	}
 	for _, open := range s.ledger.open {
 		if open.Runner() == action.Runner() || bearsOnQuorum(open) && bearsOnQuorum(action) {

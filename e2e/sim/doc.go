@@ -12,11 +12,15 @@
 // their etcd endpoints, kubelets behind their balancers, Nodes, and a workload
 // with a disruption budget. The rules about those are in node_checks.go.
 //
+// In every second seed the operator also restores, replaces CAs and reboots, and
+// clients fill the database. The rules about those are in upkeep_checks.go.
+//
 // The model knows hosts, etcd and Kubernetes, and nothing of the planner. It runs on one
 // goroutine: each call that the daemon makes is parked, and answered only while
 // all of the daemon's goroutines are blocked. So a seed always replays alike.
 //
 //	go test ./e2e/sim -run TestSeeds -seeds 100000 -timeout 0   # run so many
 //	go test ./e2e/sim -run TestSeeds -nodes                     # only those with Kubernetes
+//	go test ./e2e/sim -run TestSeeds -upkeep                    # only those with upkeep
 //	go test ./e2e/sim -run TestSeeds -seed 4711 -v              # tell the story of one
 package sim

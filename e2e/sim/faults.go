@@ -188,7 +188,7 @@ func (s *sim) reinstall(t *task) {
 	s.powerOff(m)
 	m.root.wipe()
 	key := m.hostKey
-	m.system, m.reinstalled = s.newSystem(), true
+	m.system, m.reinstalled, m.felled = s.newSystem(), true, false
 	if s.chance(0.3) {
 		m.hostKey = key
 	}

@@ -2,12 +2,14 @@ package sim
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -50,7 +52,7 @@ var mutations = []mutation{
 	{"let an edit drop half the members", badEdit, planner + "admit.go", "«2*len(going) >= existing»", "false"},
 	{"let an edit move the data", badEdit, planner + "admit.go", "«dir != next.Etcd.DataDir»", "false"},
 	{"act on a half-written file at once", halfWritten, planner + "planner.go", "if «p.Revision.Tentative»", "false"},
-	{"act while paused", handsOff, planner + "planner.go", "case «p.Paused»:", "false"},
+	{"act while paused", handsOff, planner + "planner.go", "case «p.Paused» &&", "false"},
 	{"log every look", staysQuiet, "fsm/observe.go", "if «changed» || h.Stale", "true"},
 	{"fold other than was drafted", replays, "fsm/fold.go", "s.apply(fact, «event.Time»)", "event.Time.Add(time.Second)"},
 	{"take a step that the machine lacks", keepsRunning, "fsm/advance.go", "case «state == Healthy» && !s.Serving(h)", "state != Degraded"},
@@ -75,8 +77,66 @@ var nodeMutations = []mutation{
 	{"never lift a cordon", comesToRest, planner + "maintenance.go", "if «p.nodeWant(h) != nil» {", "false"},
 }
 
-// mutationVariable tells a patched test binary which of its mutations is in effect.
-const mutationVariable = "RECKON_SIM_MUTATION"
+// upkeepMutations are hunted among the seeds with upkeep and no Kubernetes.
+var upkeepMutations = []mutation{
+	{"give the old data up before the new is in place", preparedFirst, planner + "restore.go", "p.cleared[h] && «p.prepared(h)»", "true"},
+	{"give the old data up without a snapshot", snapshotFirst, planner + "restore.go", "case «!p.Restore.Saved» &&", "false"},
+	{"restore beside an old member", oldStoppedFirst, planner + "restore.go", "case «len(running) > 0»:", "false"},
+	{"found a cluster that awaits its restore", neverEmpty, planner + "plan.go", "case «s.Etcd.Awaited»:", "false"},
+	{"take old data for the restored", oldDataOut, "fsm/state.go", "if «seen.Restored == s.Etcd.Founding.Token» &&", "true"},
+	{"hand a CA over before it is trusted", trustKept, planner + "rotate.go", "if «len(behind) > 0» ||", "len(behind) > 0 && rotation.Next != fsm.HandOverCA"},
+	{"call a CA replaced that is still trusted", oldCADropped, "fsm/rotation.go", "case «action.Verb == ConfirmCA»:", "action.Verb == RetireCA"},
+	{"disarm a database that is still full", noSpaceLoop, planner + "space.go", "case «len(full) > 0»:", "false"},
+	{"defragment without the gate", quorumKept, planner + "space.go", "p.disruptionGate(h, «p.restOfQuorum()»,", "0"},
+	{"count on a voter that is about to reboot", quorumKept, "fsm/reboot.go", "h.Sighting.Boot == «h.Reboot.From» }", `"none"`},
+	{"diverge for a backup", backupsAtRest, "fsm/verb.go", "return «v == Backup» ||", "false"},
+}
+
+// nodeUpkeepMutations are hunted among the seeds with both.
+var nodeUpkeepMutations = []mutation{
+	{"restore beside an old API server", oldStoppedFirst, "fsm/restore.go", "= «h.HasControlPlane() || h.WantsControlPlane()», h.HasNode()", "false"},
+	{"replace a CA without the workers", trustKept, planner + "rotate.go", "holders, servers = «p.nodes»,", "p.controlPlanes"},
+	{"reboot a node under its pods", budgetsKept, planner + "reboot.go", "if «!evicted(h)» &&", "false"},
+}
+
+var allMutations = slices.Concat(mutations, nodeMutations, upkeepMutations, nodeUpkeepMutations)
+
+// mayTrip reports whether a seed is of the kind that the mutation is hunted among.
+func (m mutation) mayTrip(seed uint64) bool {
+	both := slices.Contains(nodeUpkeepMutations, m)
+	return HasNodes(seed) == (both || slices.Contains(nodeMutations, m)) && HasUpkeep(seed) == (both || slices.Contains(upkeepMutations, m))
+}
+
+const (
+	// mutationVariable tells a patched test binary which of its mutations is in effect.
+	mutationVariable = "RECKON_SIM_MUTATION"
+	// leadsPath holds the seed that last tripped each mutation. One that no longer does costs only a search.
+	leadsPath   = "testdata/leads.json"
+	huntedSeeds = 10000
+)
+
+var update = flag.Bool("update", false, "rewrite "+leadsPath)
+
+func readLeads(t *testing.T) (leads map[string]uint64) {
+	content, err := os.ReadFile(leadsPath)
+	if err == nil {
+		err = json.Unmarshal(content, &leads)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return leads
+}
+
+func writeLeads(t *testing.T, leads map[string]uint64) {
+	content, err := json.MarshalIndent(leads, "", "  ")
+	if err == nil {
+		err = os.WriteFile(leadsPath, append(content, '\n'), 0o600)
+	}
+	if err != nil {
+		t.Error(err)
+	}
+}
 
 // chooser is added to each patched package, so that one build serves every mutation.
 const chooser = `package %s
@@ -103,35 +163,53 @@ func TestEveryBrokenRuleIsCaught(t *testing.T) {
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("the patched source does not build: %v\n%s", err, output)
 	}
-	for _, m := range slices.Concat(mutations, nodeMutations) {
+	var mu sync.Mutex
+	leads := readLeads(t)
+	if *update {
+		t.Cleanup(func() { writeLeads(t, leads) })
+	}
+	for _, m := range allMutations {
 		t.Run(m.name, func(t *testing.T) {
 			t.Parallel()
 			mutant := exec.CommandContext(t.Context(), binary, "-test.run=^TestEveryBrokenRuleIsCaught$", "-test.timeout=10m")
 			mutant.Env = append(os.Environ(), mutationVariable+"="+m.name, "GOGC=1000")
 			output, err := mutant.Output()
 			verdict, _, _ := strings.Cut(string(output), "\n")
-			if err != nil || !strings.Contains(verdict, string(m.trips)) {
+			var seed uint64
+			if _, unread := fmt.Sscanf(verdict, "seed %d", &seed); err != nil || unread != nil || !strings.Contains(verdict, string(m.trips)) {
 				t.Fatalf("%s does not notice: %v\n%s", m.trips, err, output)
 			}
+			if violation := Run(t, seed); violation != nil {
+				t.Fatalf("seed %d breaks %v with the source as it is", seed, violation)
+			}
 			t.Log(verdict)
+			mu.Lock()
+			defer mu.Unlock()
+			leads[m.name] = seed
 		})
 	}
 }
 
-// hunt runs in the patched binary. It searches the seeds that TestSeeds passes with the source as it is.
+// hunt runs in the patched binary.
 func hunt(t *testing.T, name string) {
-	for _, m := range slices.Concat(mutations, nodeMutations) {
-		for seed := uint64(1); m.name == name && seed <= fixedSeeds; seed++ {
-			if HasNodes(seed) != slices.Contains(nodeMutations, m) {
-				continue
-			}
-			if violation := Run(t, seed); violation != nil && violation.Rule == string(m.trips) {
-				fmt.Printf("seed %d breaks %v\n", seed, violation)
-				return
-			}
+	m := allMutations[slices.IndexFunc(allMutations, func(m mutation) bool { return m.name == name })]
+	trips := func(seed uint64) bool {
+		violation := Run(t, seed)
+		if violation == nil || violation.Rule != string(m.trips) {
+			return false
+		}
+		fmt.Printf("seed %d breaks %v\n", seed, violation)
+		return true
+	}
+	if trips(readLeads(t)[name]) {
+		return
+	}
+	for seed := uint64(1); seed <= huntedSeeds; seed++ {
+		if m.mayTrip(seed) && trips(seed) {
+			return
 		}
 	}
-	t.Fatalf("none of %d seeds trips the check", fixedSeeds)
+	t.Fatalf("none of %d seeds trips the check", huntedSeeds)
 }
 
 // writeOverlay patches copies of the product's source, and returns a file for go's -overlay flag.
@@ -141,7 +219,7 @@ func writeOverlay(t *testing.T) string {
 		t.Fatal(err)
 	}
 	sources := map[string]string{}
-	for _, m := range slices.Concat(mutations, nodeMutations) {
+	for _, m := range allMutations {
 		path := filepath.Join(root, m.file)
 		if sources[path] == "" {
 			source, err := os.ReadFile(path)

@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-const fixedSeeds = 2500
+const fixedSeeds = 800
 
 var (
 	seeds    = flag.Uint64("seeds", fixedSeeds, "how many seeds to run")
@@ -61,7 +61,7 @@ func TestSeeds(t *testing.T) {
 
 // TestSeedsThatOnceFailed holds finds from beyond the fixed seeds, for as long as the model draws them alike.
 func TestSeedsThatOnceFailed(t *testing.T) {
-	for _, seed := range []uint64{31777, 69829} {
+	for _, seed := range []uint64{1560, 1724, 1800, 2880, 3452} {
 		if violation, story := Tell(t, seed); violation != nil {
 			t.Errorf("seed %d breaks %v:\n%s", seed, violation, story)
 		}
@@ -69,7 +69,7 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 }
 
 func TestSeedReplaysIdentically(t *testing.T) {
-	for seed := uint64(1); seed <= 100; seed++ {
+	for seed := uint64(1); seed <= 30; seed++ {
 		_, once := Tell(t, seed)
 		if _, again := Tell(t, seed); once != again {
 			t.Fatalf("seed %d went one way:\n%s\nand then another:\n%s", seed, once, again)

@@ -167,7 +167,7 @@ func (s *sim) confirms(block plan.BlockReport) bool {
 		flawed := s.ledger.spec != nil && flawOf(s.ledger.spec) != ""
 		parted := slices.ContainsFunc(s.machines, func(m *machine) bool { return m.side != 0 || m.walled })
 		// In a pause the last failure stands, since nothing is tried again.
-		return flawed || parted || short || s.ledger.paused
+		return flawed || parted || short || s.ledger.paused || m.unmounted && strings.HasPrefix(block.Message, string(fsm.PrepareRestore))
 	}
 	return false
 }
@@ -218,6 +218,10 @@ func (s *sim) checkForecast() {
 	}
 	listed := map[string]int{}
 	for _, step := range steps {
+		if step.CA != "" {
+			// Each stage of a rotation takes the same steps.
+			clear(listed)
+		}
 		// Snapshots differ only in their reason.
 		name := fmt.Sprintf("%s %s (%s)", step.Verb, describeHost(step.Host), step.Why)
 		most := 2

@@ -57,6 +57,10 @@ func Forecast(s *fsm.State, now time.Time) ([]fsm.Action, Plan, error) {
 				steps = append(steps, action)
 			}
 			certified[step] = action.Verb == fsm.IssueCerts || action.Verb == fsm.CertifyNode || action.Verb == fsm.Backup
+			if action.CA != "" {
+				// Each stage of a rotation has certificates delivered anew.
+				maps.DeleteFunc(certified, func(step certification, _ bool) bool { return step.verb != fsm.Backup })
+			}
 			f.succeed(action)
 		}
 	}

@@ -67,9 +67,7 @@ func drainNodes(p *planner) {
 // uncordonNodes lifts reckon's own cordon from each node that has no more need of it.
 func uncordonNodes(p *planner) {
 	for _, h := range p.nodes {
-		object := h.NodeSeen().Object
-		cordoned := h.Node.Eviction != nil || object != nil && object.Cordoned
-		if !cordoned || !p.nodeKept(h) || h.Maintenance != fsm.InService || h.Reboot != nil || h.Node.Disrupted || stopsWorking(h) {
+		if !cordoned(h) || !p.nodeKept(h) || h.Maintenance != fsm.InService || h.Reboot != nil || h.Node.Disrupted || stopsWorking(h) {
 			continue
 		}
 		// It stays drained for an upgrade, unless that waits for control planes, which may be waiting for it.

@@ -29,6 +29,12 @@ func cutOff(h *fsm.Host) bool {
 
 func evicted(h *fsm.Host) bool { return h.Node.Eviction != nil && h.Node.Eviction.Done }
 
+// cordoned reports whether reckon's cordon is on the node, or may be. One that is being lifted is, until a look says otherwise.
+func cordoned(h *fsm.Host) bool {
+	object := h.NodeSeen().Object
+	return h.Node.Eviction != nil || object != nil && object.Cordoned
+}
+
 // outOfService reports whether reckon or an operator has taken the node out, or may have.
 func (p *planner) outOfService(h *fsm.Host) bool {
 	return p.disrupting[h] || h.Node.Disrupted || h.Node.Eviction != nil || h.Maintenance == fsm.Drained
@@ -55,7 +61,7 @@ func (p *planner) nodeRecovering(h *fsm.Host) bool {
 		return true
 	case h.Maintenance != fsm.InService || p.drainTimedOut(h) || !h.Identified() && !h.NodeDeparting():
 		return false
-	case p.disrupting[h] || h.Node.Eviction != nil && !h.Node.Disrupted:
+	case p.disrupting[h] || cordoned(h) && !h.Node.Disrupted:
 		// What a pause holds up is named by the pause's own block.
 		return true
 	}
@@ -144,7 +150,7 @@ func (p *planner) workers() *workerCount {
 		// One that is leaving anyway is missed only while its pods are on the move.
 		down := p.outOfService(h) && !p.drainTimedOut(h)
 		if !h.NodeDeparting() {
-			down = p.outOfService(h) || h.Node.Proven[fsm.PartKubelet] != "" && h.Node.State == fsm.Degraded && !works(h)
+			down = p.outOfService(h) || cordoned(h) || h.Node.Proven[fsm.PartKubelet] != "" && h.Node.State == fsm.Degraded && !works(h)
 		}
 		if down {
 			p.workerCount.down = append(p.workerCount.down, h)

@@ -31,6 +31,9 @@ func rebootHosts(p *planner) {
 		case h.AwaitsBoot() && h.Reboot.Sent:
 			p.block(h.ID, reasonRebootStuck, fmt.Sprintf("it was told to reboot, and has not been seen to in %s", fsm.RebootTime),
 				"look at its console; or to give the reboot up: reckon uncordon "+h.ID.Name)
+		case len(p.Twins(h)) > 0:
+			// The gates know its member and its node under the other name.
+			p.queue(h.ID, "its host to have one name and address, before its reboot")
 		case h.Known() && p.idle(h) && h.Sighting.Claim != nil && !p.ClaimedByOther(h):
 			p.reboot(h)
 		default:
@@ -60,8 +63,7 @@ func (p *planner) reboot(h *fsm.Host) {
 		}
 	}
 	if h.Node.Listed {
-		// With no API server, nothing could move its pods.
-		if !evicted(h) && slices.ContainsFunc(p.controlPlanes, (*fsm.Host).ServesAPI) {
+		if !evicted(h) && !p.apiStaysDown() {
 			p.evict(h, "it is to reboot")
 			return
 		}
@@ -72,6 +74,14 @@ func (p *planner) reboot(h *fsm.Host) {
 		action.Why += p.apiPauseNote(h, action.Standbys)
 	}
 	p.start(action)
+}
+
+// apiStaysDown reports whether nothing could move a node's pods. A control plane
+// that is out of reach may well be serving, and one that has just failed may be back soon.
+func (p *planner) apiStaysDown() bool {
+	return !slices.ContainsFunc(p.controlPlanes, func(h *fsm.Host) bool {
+		return h.Node.Listed && (!h.Known() || h.ServesAPI() || p.before(p.nodeDeadline(h)))
+	})
 }
 
 // rebootDrained asks the gate again, since another host may have failed since the drain and left this one needed.

@@ -36,8 +36,9 @@ func rotateAuthorities(p *planner) {
 		}
 		behind := filter(holders, func(h *fsm.Host) bool {
 			left := h.Departing() && !p.InCluster(h) && !h.Node.Listed
-			// Without its download, nothing asks for the restart that has a member load what it is to trust.
-			unloaded := ca == fsm.EtcdCA && h.Member.Wanted && p.want(h) == nil
+			// Without its download, nothing asks for the restart that has a member or a node load what it is to trust.
+			unloaded := ca == fsm.EtcdCA && h.Member.Wanted && p.want(h) == nil ||
+				(h.WantsControlPlane() || ca == fsm.KubernetesCA && h.Node.Wanted) && p.nodeWant(h) == nil
 			return !left && (p.explained[h.ID] || !p.idle(h) || !h.Known() || unloaded)
 		})
 		for _, h := range behind {

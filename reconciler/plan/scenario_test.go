@@ -133,7 +133,7 @@ func (s *scenario) run(words []string) {
 	case "see":
 		s.see(s.host(args[0]), args[1:])
 	default:
-		s.t.Fatalf("there is no command %q", command)
+		s.runUpkeep(command, args)
 	}
 }
 

@@ -69,6 +69,16 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
 		seen.Answer.Serving = false
 	case "out-of-space":
 		seen.Answer.Alarms = []fsm.Alarm{fsm.NoSpace}
+	case "full":
+		seen.Answer.Full = true
+	case "fragmented":
+		seen.Answer.Fragmented = true
+	case "corrupt":
+		seen.Answer.Alarms, seen.Answer.Corrupt = []fsm.Alarm{fsm.Corrupt}, []fsm.ID{h.Member.ID}
+	case "rebooted":
+		seen.Boot += "+"
+	case "restore-prepared":
+		seen.Prepared = s.Restore.Founding.Token
 	case "silent":
 		seen.Answer = nil
 	case "stopped":

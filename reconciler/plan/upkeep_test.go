@@ -1,0 +1,66 @@
+package plan_test
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// runUpkeep runs a scenario's command about backups, restores, CAs or reboots.
+func (s *scenario) runUpkeep(command string, args []string) {
+	switch command {
+	case "backup":
+		s.request(&fsm.BackupRequested{}, plan.CheckBackup(s.State))
+	case "restore":
+		snapshot, off := s.snapshotOf(args)
+		s.request(plan.AdmitRestore(s.State, snapshot, off, "someone", s.Now))
+	case "cancel":
+		s.Record(&fsm.RestoreCancelled{})
+	case "rotate-ca":
+		keepOld := slices.Contains(args, "keep-old")
+		s.request(&fsm.RotationRequested{Rotation: events.Rotation{CA: args[0]}, KeepOld: keepOld}, plan.CheckRotation(s.State, fsm.CA(args[0]), keepOld))
+	case "reboot":
+		for _, name := range args {
+			s.Record(&fsm.RebootRequested{Host: s.host(name).ID})
+		}
+	default:
+		s.t.Fatalf("there is no command %q", command)
+	}
+}
+
+// request records a fact, or says why it is refused, without the fix.
+func (s *scenario) request(fact fsm.Fact, refusal error) {
+	if refusal != nil {
+		cause, _, _ := strings.Cut(refusal.Error(), ";")
+		s.say("refused:", cause)
+		return
+	}
+	s.Record(fact)
+}
+
+func (s *scenario) snapshotOf(args []string) (snapshot plan.Snapshot, off []string) {
+	snapshot = plan.Snapshot{Name: "the snapshot", SHA256: "digest", Cluster: s.Cluster, Lineage: s.Etcd.Lineage}
+	for _, arg := range args {
+		switch key, value, _ := strings.Cut(arg, "="); key {
+		case "off":
+			off = append(off, value)
+		case "other-cluster":
+			snapshot.Cluster = "staging"
+		case "other-keys":
+			snapshot.Lineage = "another"
+		case "newer":
+			snapshot.Version = config.Version{Major: 3, Minor: s.Spec().Etcd.Version.Minor + 1}
+		case "bare":
+			snapshot.Cluster, snapshot.Lineage, snapshot.Members = "", "", []fsm.ID{0xf1}
+		case "foreign":
+			snapshot.Foreign = true
+		default:
+			s.t.Fatalf("a restore takes no %q", arg)
+		}
+	}
+	return snapshot, off
+}
