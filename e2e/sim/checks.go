@@ -96,6 +96,7 @@ func (s *sim) checkIntent(action fsm.Action) {
 	case action.Verb == fsm.Remove && !subject.learner:
 		s.checkReasonToRemove(action.Host, subject)
 	case action.Verb == fsm.Restart && told.serving():
+		s.checkUpgrade(action, c)
 		if felled := c.find(func(m *member) bool { return m != subject && m.felled && !m.learner }); felled != nil {
 			s.violate(rollHalts, "%s is to be restarted, and %s has not come back from its restart", action.Host.Name, felled.home)
 		}

@@ -29,6 +29,9 @@ type cluster struct {
 	snapshot time.Time
 	// restored says that it began with a snapshot's data.
 	restored bool
+	// format is the minor version that its data is for, and migrating says that it is about to move to the next.
+	format    int
+	migrating bool
 	database
 }
 
@@ -45,6 +48,8 @@ type member struct {
 	catchUp time.Duration
 	// file is the size that its database has grown to.
 	file int64
+	// minor is that of the version that it last ran.
+	minor int
 
 	history
 }
@@ -151,6 +156,7 @@ func (s *sim) learnsOfRemoval(on *machine, m *member) bool {
 func (s *sim) react() {
 	for _, c := range s.clusters {
 		s.keepLeader(c)
+		s.migrate(c)
 	}
 	for _, m := range s.machines {
 		switch p := m.process; {

@@ -133,7 +133,7 @@ func ask(t *task, m *machine, mandate reconciler.Mandate) (*fsm.Answer, *fsm.Mem
 		return nil, nil
 	}
 	answer := &fsm.Answer{
-		Cluster: local.cluster.id, Member: local.id, Version: local.process().version(), Leader: local.cluster.leader == local,
+		Cluster: local.cluster.id, Member: local.id, Version: local.process().version(), Storage: local.storage(), Leader: local.cluster.leader == local,
 		Serving: local.serves(), CaughtUp: local.learner && local.inTouch() && local.inSync(),
 	}
 	if judgeSpace(answer, local, mandate.Spec); !answer.Serving {

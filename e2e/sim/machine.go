@@ -190,6 +190,7 @@ func (s *sim) startUnit(m *machine) bool {
 	loaded := maps.Clone(m.files)
 	maps.DeleteFunc(loaded, func(part fsm.Part, _ fsm.Digest) bool { return !slices.Contains(fsm.Loaded, part) })
 	m.process = &process{member: m.disk().wal.member, loaded: loaded, flags: s.flags[m.files[fsm.PartFlags]]}
+	m.process.member.minor = m.process.version().Minor
 	s.tell("model", "etcd starts on %s as %s", m, m.process.member.id)
 	s.checkTrust()
 	s.react()

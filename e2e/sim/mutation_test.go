@@ -47,6 +47,7 @@ var mutations = []mutation{
 	{"clean a host that is still a member", dataKept, planner + "leave.go", "!h.Member.Touched || «p.InCluster(h)»", "false"},
 	{"remove without a snapshot", snapshotFirst, planner + "leave.go", "«h.Member.Voter» && (last.Member", "false"},
 	{"upgrade without a snapshot", snapshotFirst, planner + "roll.go", "«h.Member.Version != version»", "false"},
+	{"upgrade again before the data has followed", minorByMinor, planner + "roll.go", "«storage.Major != 0» &&", "false"},
 	{"roll on after a failure", rollHalts, planner + "gate.go", "other != h && «other.Member.Disrupted»", "false"},
 	{"compare with what is on disk", comesToRest, planner + "setup.go", "«h.Sighting.Process.Loaded».Differing", "h.Sighting.Files"},
 	{"let an edit drop half the members", badEdit, planner + "admit.go", "«2*len(going) >= existing»", "false"},
@@ -79,7 +80,7 @@ var nodeMutations = []mutation{
 
 // upkeepMutations are hunted among the seeds with upkeep and no Kubernetes.
 var upkeepMutations = []mutation{
-	{"give the old data up before the new is in place", preparedFirst, planner + "restore.go", "p.cleared[h] && «p.prepared(h)»", "true"},
+	{"give the old data up before the new is in place", preparedFirst, planner + "restore.go", "!p.cleared[h] || «!p.prepared(h)»", "false"},
 	{"give the old data up without a snapshot", snapshotFirst, planner + "restore.go", "case «!p.Restore.Saved» &&", "false"},
 	{"restore beside an old member", oldStoppedFirst, planner + "restore.go", "case «len(running) > 0»:", "false"},
 	{"found a cluster that awaits its restore", neverEmpty, planner + "plan.go", "case «s.Etcd.Awaited»:", "false"},
@@ -201,7 +202,7 @@ func hunt(t *testing.T, name string) {
 		fmt.Printf("seed %d breaks %v\n", seed, violation)
 		return true
 	}
-	if trips(readLeads(t)[name]) {
+	if lead, known := readLeads(t)[name]; known && trips(lead) {
 		return
 	}
 	for seed := uint64(1); seed <= huntedSeeds; seed++ {

@@ -42,7 +42,7 @@ func (s *sim) upkeepWishes() []mishap {
 func (s *sim) firstFile() *config.Cluster {
 	file := &config.Cluster{
 		APIVersion: config.APIVersion, Name: clusterName,
-		Etcd:         config.Etcd{Version: config.Version{Major: 3, Minor: 6, Patch: 17}, DataDir: "/var/lib/etcd"},
+		Etcd:         config.Etcd{Version: firstPatches[6], DataDir: "/var/lib/etcd"},
 		Certificates: config.Certificates{Validity: config.Duration{Duration: 8760 * time.Hour}, RenewBefore: config.Duration{Duration: 720 * time.Hour}},
 		Policy:       config.Policy{Concurrency: pick(s.dice, 1, 2, 16, 16, 16), MaxRemovals: 5, Approval: config.ApprovalLarge},
 	}
@@ -164,8 +164,8 @@ func (s *sim) setBadFlag(file *config.Cluster) {
 }
 
 func (s *sim) upgrade(file *config.Cluster) {
-	if version := &file.Etcd.Version; version.Minor == 6 && s.chance(0.5) {
-		version.Minor, version.Patch = 7, 4
+	if version := &file.Etcd.Version; version.Minor < 7 && s.chance(0.5) {
+		*version = firstPatches[version.Minor+1]
 	} else {
 		version.Patch++
 	}

@@ -138,7 +138,9 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 	s.lookInterval = pick(s.dice, 10*time.Second, 30*time.Second)
 	s.path = pick(s.dice, watchedPath, appliedPath)
 	s.lateDeath = s.chance(0.3)
-	s.file = s.firstFile()
+	if s.file = s.firstFile(); seed%7 == 3 && !s.withNodes {
+		s.file.Etcd.Version = firstPatches[5]
+	}
 	if s.withNodes {
 		s.machines = append(s.machines, s.newMachine(7))
 		s.file, s.workload.replicas = s.withKubernetes(s.file), 1+s.IntN(3)
@@ -158,6 +160,9 @@ func (s *sim) storm(t *task) {
 		} else {
 			mishaps = append(mishaps, pick(s.dice, faults...), pick(s.dice, wishes...))
 		}
+	}
+	if s.file.Etcd.Version == firstPatches[5] {
+		mishaps = append(mishaps, (*sim).upgradeAllTheWay)
 	}
 	if s.withUpkeep {
 		mishaps = append(mishaps[:len(mishaps)/2+1], s.upkeepWishes()...)

@@ -49,12 +49,24 @@ func checkHosts(p *planner) {
 			// What speaks against one of its machines leaves the other to be mended.
 			p.cleared[h] = p.HasMember(h) && (!h.Member.Wanted && !p.InCluster(h) || passes(p.checkMember))
 			p.nodeCleared[h] = h.HasNode() && (!h.Node.Wanted || passes(p.checkNode))
+		} else if p.movedAheadOfMember(h) && passes(p.checkSystem) {
+			p.nodeCleared[h] = passes(p.checkNode)
 		}
 		// Nobody need mend a host that the cluster can do without, or one whose fault may be over.
 		if !h.Wanted && !p.kept(h) || h.NeedsLook() {
 			p.plan.Blocks, p.blocked[h.ID] = p.plan.Blocks[:first], nil
 		}
 	}
+}
+
+// movedAheadOfMember reports whether a control plane has moved to a new address, while its machine is still a
+// member under the old. That member leaves only once this API server knows another, so the node cannot wait for it.
+func (p *planner) movedAheadOfMember(h *fsm.Host) bool {
+	if !h.WantsControlPlane() || !h.ServesAPI() || p.ClaimedByOther(h) || len(p.blocked[h.ID]) > 0 {
+		return false
+	}
+	twins := p.Twins(h)
+	return len(twins) == 1 && p.InCluster(twins[0]) && p.idle(twins[0])
 }
 
 // leaveInMaintenance lets a drained host be, and says so where the cluster waits for it.

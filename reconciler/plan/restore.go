@@ -45,7 +45,7 @@ func commitRestore(p *planner) {
 		} else if h.Failure != nil && !h.Wanted {
 			p.block(h.ID, reason(h.Failure.Reason), h.Failure.Message, h.Failure.Fix)
 		}
-		return !h.Known() || !p.idle(h) || founder && !(p.cleared[h] && p.prepared(h))
+		return !h.Known() || !p.idle(h) || founder && (!p.cleared[h] || !p.prepared(h))
 	})
 	givers := p.where(func(h *fsm.Host) bool { return p.ready(h) && p.Serving(h) && p.Attempt(h.ID, fsm.Snapshot).Last == nil })
 	switch {
