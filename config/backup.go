@@ -15,12 +15,12 @@ const defaultHostDir = "/var/lib/reckon-host/backups"
 
 // backupSection is [Backup] as it is written.
 type backupSection struct {
-	Enabled bool     `json:"enabled"`
-	Every   Duration `json:"every"`
-	Keep    int      `json:"keep"`
-	HostDir string   `json:"hostDir"`
-	To      string   `json:"to"`
-	S3      S3       `json:"s3"`
+	Enabled bool     `json:"enabled" doc:"With false, there are no backups."`
+	Every   Duration `json:"every" doc:"The time between backups."`
+	Keep    int      `json:"keep" doc:"How many backups pruning leaves."`
+	HostDir string   `json:"hostDir" doc:"The folder on each member for its own snapshots."`
+	To      string   `json:"to" doc:"A folder on the machine that runs reckon, or s3://bucket[/prefix]. Without it, backups in the state folder."`
+	S3      S3       `json:"s3" doc:"How to reach the bucket."`
 }
 
 // shortBackup reads "backup: false".

@@ -27,17 +27,17 @@ type Cluster struct {
 
 // Node is one host.
 type Node struct {
-	Name string `json:"name"`
+	Name string `json:"name" jsonschema:"required" doc:"A unique DNS name. It may hold a range, as in w[01:20]."`
 	// Address is where SSH reaches the host: an IP address, a DNS name or an
 	// alias from OpenSSH's configuration.
-	Address string `json:"address"`
+	Address string `json:"address" jsonschema:"required" doc:"Where SSH reaches the host: an IP address, a DNS name or an alias from OpenSSH's configuration. It may hold a range."`
 	// InternalAddress is where the other hosts reach it. It defaults to Address.
-	InternalAddress string            `json:"internalAddress"`
-	Roles           []Role            `json:"roles"`
-	Labels          map[string]string `json:"labels,omitempty"`
-	Taints          []Taint           `json:"taints,omitempty"` // sorted by key and effect
+	InternalAddress string            `json:"internalAddress" doc:"Where the other hosts reach it, if not at its address. It may hold a range."`
+	Roles           []Role            `json:"roles" jsonschema:"required" doc:"What the host runs. A control plane runs ordinary pods only if it is a worker too."`
+	Labels          map[string]string `json:"labels,omitempty" doc:"Names and values, by Kubernetes' rules for labels."`
+	Taints          []Taint           `json:"taints,omitempty" doc:"Each as key=value:Effect, key:Effect or {key, value, effect}."` // sorted by key and effect
 	// SSH is the file's ssh section with this node's overrides laid over it.
-	SSH SSH `json:"ssh,omitzero"`
+	SSH SSH `json:"ssh,omitzero" doc:"Keys that replace those of the file's ssh section for this node."`
 }
 
 // Role is a job that a node does in the cluster.
@@ -53,16 +53,16 @@ const (
 // SSH says how to log in to a host. What is unset comes from OpenSSH's
 // configuration and agent, as the acting process finds them.
 type SSH struct {
-	User           string        `json:"user,omitempty"`
-	Port           int           `json:"port,omitempty"`
-	IdentityFile   string        `json:"identityFile,omitempty"`
-	KnownHostsFile string        `json:"knownHostsFile,omitempty"`
-	HostKeys       HostKeyPolicy `json:"hostKeys,omitempty"`
-	ProxyJump      string        `json:"proxyJump,omitempty"`
-	ConfigFile     string        `json:"configFile,omitempty"`
-	Password       Secret        `json:"password,omitzero"`
-	Passphrase     Secret        `json:"passphrase,omitzero"`
-	SudoPassword   Secret        `json:"sudoPassword,omitzero"`
+	User           string        `json:"user,omitempty" doc:"Who logs in: root, or a user with sudo."`
+	Port           int           `json:"port,omitempty" doc:"sshd's port."`
+	IdentityFile   string        `json:"identityFile,omitempty" doc:"The path of a private key."`
+	KnownHostsFile string        `json:"knownHostsFile,omitempty" doc:"The path of a known_hosts file, in place of OpenSSH's usual ones."`
+	HostKeys       HostKeyPolicy `json:"hostKeys,omitempty" doc:"strict refuses an unknown host key, and accept-new trusts it at first sight. Neither accepts a changed one."`
+	ProxyJump      string        `json:"proxyJump,omitempty" doc:"Jump hosts as [user@]host[:port], with commas between several."`
+	ConfigFile     string        `json:"configFile,omitempty" doc:"The path of an OpenSSH configuration, in place of ~/.ssh/config."`
+	Password       Secret        `json:"password,omitzero" doc:"Where the password for the login lies."`
+	Passphrase     Secret        `json:"passphrase,omitzero" doc:"Where the passphrase of the private key lies."`
+	SudoPassword   Secret        `json:"sudoPassword,omitzero" doc:"Where the password for sudo lies."`
 }
 
 // HostKeyPolicy says what to do about a host whose key is not known yet.
@@ -105,41 +105,41 @@ type Backup struct {
 // S3 says how to reach a bucket.
 type S3 struct {
 	// Endpoint is http(s)://host[:port]. Empty means AWS.
-	Endpoint string `json:"endpoint,omitempty"`
+	Endpoint string `json:"endpoint,omitempty" doc:"The server as host[:port], with https:// by default. Without it, AWS."`
 	// Region is asked of the server if it is empty.
-	Region string `json:"region,omitempty"`
+	Region string `json:"region,omitempty" doc:"The bucket's region. Without it, the server is asked."`
 	// AccessKey and SecretKey are both set, or else credentials come from AWS's usual places.
-	AccessKey Secret `json:"accessKey,omitzero"`
-	SecretKey Secret `json:"secretKey,omitzero"`
+	AccessKey Secret `json:"accessKey,omitzero" doc:"Where the access key lies. Without it, credentials come from AWS's usual places."`
+	SecretKey Secret `json:"secretKey,omitzero" doc:"Where the secret key lies."`
 	// CAFile is the key in [Cluster.Files] of a private CA's certificates.
-	CAFile string `json:"caFile,omitempty"`
+	CAFile string `json:"caFile,omitempty" doc:"The path of a private CA's certificates."`
 }
 
 // Certificates says how long the hosts' certificates last.
 type Certificates struct {
-	Validity    Duration `json:"validity"`
-	RenewBefore Duration `json:"renewBefore"`
+	Validity    Duration `json:"validity" doc:"How long a host's certificates last; at least 1m."`
+	RenewBefore Duration `json:"renewBefore" doc:"How long before expiry they are renewed; by default a third of the validity."`
 }
 
 // Artifacts says where releases are downloaded from.
 type Artifacts struct {
 	// Mirror is a folder or URL that holds each download at
 	// <mirror>/<origin host>/<origin path>. Empty means the origin itself.
-	Mirror string `json:"mirror,omitempty"`
+	Mirror string `json:"mirror,omitempty" doc:"A folder or an http(s) URL with downloads and images, as reckon bundle fills it."`
 }
 
 // Policy bounds what reckon does without being asked twice.
 type Policy struct {
 	// Concurrency is how many actions may run at once.
-	Concurrency int `json:"concurrency"`
+	Concurrency int `json:"concurrency" doc:"How many actions run at once."`
 	// MaxUnavailable is how many workers may be down at once.
-	MaxUnavailable Amount `json:"maxUnavailable"`
+	MaxUnavailable Amount `json:"maxUnavailable" doc:"How many workers may be down at once: a count, or a percentage."`
 	// MaxRemovals is how many nodes an edit may take away without approval.
-	MaxRemovals  int      `json:"maxRemovals"`
-	DrainTimeout Duration `json:"drainTimeout"`
+	MaxRemovals  int      `json:"maxRemovals" doc:"How many nodes an edit may take away without approval."`
+	DrainTimeout Duration `json:"drainTimeout" doc:"How long a node's pods may take to leave."`
 	// ReadyTimeout is how long a node or a part of Kubernetes may take to become ready.
-	ReadyTimeout Duration `json:"readyTimeout,omitzero"`
-	Approval     Approval `json:"approval"`
+	ReadyTimeout Duration `json:"readyTimeout,omitzero" doc:"How long a node or a part of Kubernetes may take to become ready; by default 4m."`
+	Approval     Approval `json:"approval" doc:"Which edits wait for reckon approve: large removals, all that are disruptive, or always."`
 }
 
 // Approval says which revisions are held until an operator approves them.

@@ -14,9 +14,11 @@ type Kubernetes struct {
 	SANs            []string `json:"sans,omitempty"`
 	ImageRepository string   `json:"imageRepository"`
 	// PauseImage and BalancerImage are whole references, with their tags.
-	PauseImage    string  `json:"pauseImage"`
-	BalancerImage string  `json:"balancerImage"`
-	Network       Network `json:"network"`
+	PauseImage    string `json:"pauseImage"`
+	BalancerImage string `json:"balancerImage"`
+	// CoreDNSVersion is given to kubeadm, so that its image is known before kubeadm runs.
+	CoreDNSVersion Version `json:"corednsVersion,omitzero"`
+	Network        Network `json:"network"`
 	// EncryptSecrets says that reckon has Secrets encrypted at rest.
 	EncryptSecrets bool `json:"encryptSecrets"`
 	// Patches holds kubeadm's patches by file name, such as kube-apiserver0+merge.yaml.
@@ -29,6 +31,15 @@ type Kubernetes struct {
 	Kubelet Fields `json:"kubelet,omitempty"`
 	// KubeProxy holds fields of a KubeProxyConfiguration, and "enabled".
 	KubeProxy Fields `json:"kubeProxy,omitempty"`
+}
+
+// CoreDNSImage returns the whole reference that kubeadm makes of the repository and CoreDNS's version.
+func (k *Kubernetes) CoreDNSImage() string {
+	folder := k.ImageRepository
+	if folder == defaultImageRepository {
+		folder += "/coredns"
+	}
+	return folder + "/coredns:v" + k.CoreDNSVersion.String()
 }
 
 // Network describes the networks of pods and Services. It cannot change once the cluster exists.
@@ -61,17 +72,17 @@ func (n Network) NodeBits() int {
 // Component adds to what kubeadm makes of a part of the control plane.
 type Component struct {
 	// Args are extra flags, by name without the leading dashes.
-	Args    map[string]string `json:"args,omitempty"`
-	Volumes []Volume          `json:"volumes,omitempty"` // sorted by name
+	Args    map[string]string `json:"args,omitempty" doc:"More flags by name."`
+	Volumes []Volume          `json:"volumes,omitempty" doc:"Paths on the control planes for the component to see."` // sorted by name
 }
 
 // Volume is a path on a control plane's host that a component sees, as in kubeadm's extraVolumes.
 type Volume struct {
-	Name      string `json:"name"`
-	HostPath  string `json:"hostPath"`
-	MountPath string `json:"mountPath"`
-	ReadOnly  bool   `json:"readOnly,omitempty"`
-	PathType  string `json:"pathType,omitempty"`
+	Name      string `json:"name" jsonschema:"required" doc:"The name of the volume."`
+	HostPath  string `json:"hostPath" jsonschema:"required" doc:"The path on the host."`
+	MountPath string `json:"mountPath" doc:"The path in the pod; by default the same."`
+	ReadOnly  bool   `json:"readOnly,omitempty" doc:"Whether the component may only read it."`
+	PathType  string `json:"pathType,omitempty" doc:"As the type of a pod's hostPath, such as DirectoryOrCreate."`
 }
 
 // Fields are the fields of one of upstream's own configuration types, each as compact JSON.
@@ -82,9 +93,9 @@ func (f Fields) Off(field string) bool { return string(f[field]) == "false" }
 
 // Taint is a taint of a Kubernetes node.
 type Taint struct {
-	Key    string `json:"key"`
-	Value  string `json:"value,omitempty"`
-	Effect string `json:"effect"`
+	Key    string `json:"key" jsonschema:"required" doc:"The name of the taint, by Kubernetes' rules for labels."`
+	Value  string `json:"value,omitempty" doc:"Its value, if it has one."`
+	Effect string `json:"effect" jsonschema:"required,enum=NoSchedule,enum=PreferNoSchedule,enum=NoExecute" doc:"What it does to pods that do not tolerate it."`
 }
 
 // Containerd describes the container runtime of every Kubernetes node.
@@ -99,22 +110,22 @@ type Containerd struct {
 // Registry says how nodes reach a registry. A mirror is reached as its own entry says, if it has one.
 type Registry struct {
 	// Mirrors are URLs that are tried in order, before the registry itself.
-	Mirrors []string `json:"mirrors,omitempty"`
+	Mirrors []string `json:"mirrors,omitempty" doc:"URLs to try in order before the registry itself."`
 	// CAFile names one of [Cluster.Files].
-	CAFile   string `json:"caFile,omitempty"`
-	Username string `json:"username,omitempty"`
-	Password Secret `json:"password,omitzero"`
+	CAFile   string `json:"caFile,omitempty" doc:"The path of a private CA's certificates."`
+	Username string `json:"username,omitempty" doc:"Who logs in to the registry."`
+	Password Secret `json:"password,omitzero" doc:"Where that user's password lies."`
 	// Insecure accepts any certificate, and plain HTTP.
-	Insecure bool `json:"insecure,omitempty"`
+	Insecure bool `json:"insecure,omitempty" doc:"Accept any certificate, and plain HTTP."`
 }
 
 // ExternalEtcd is an etcd cluster that someone else keeps.
 type ExternalEtcd struct {
 	// Endpoints are URLs with a port, sorted.
-	Endpoints []string `json:"endpoints"`
+	Endpoints []string `json:"endpoints" jsonschema:"required" doc:"Each as https://host:port."`
 	// CAFile and CertFile name two of [Cluster.Files].
-	CAFile   string `json:"caFile,omitempty"`
-	CertFile string `json:"certFile,omitempty"`
+	CAFile   string `json:"caFile,omitempty" doc:"The path of its CA's certificates."`
+	CertFile string `json:"certFile,omitempty" doc:"The path of a client certificate."`
 	// KeyFile is a secret, which the acting process reads.
-	KeyFile string `json:"keyFile,omitempty"`
+	KeyFile string `json:"keyFile,omitempty" doc:"The path of that certificate's key."`
 }

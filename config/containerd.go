@@ -8,10 +8,10 @@ import (
 
 // containerdSection is [Containerd] as it is written.
 type containerdSection struct {
-	Version       string              `json:"version"`
-	RuncVersion   string              `json:"runcVersion"`
-	CrictlVersion string              `json:"crictlVersion"`
-	Registries    map[string]Registry `json:"registries"`
+	Version       string              `json:"version" doc:"The release of containerd; by default one that goes with the version of Kubernetes."`
+	RuncVersion   string              `json:"runcVersion" doc:"The release of runc."`
+	CrictlVersion string              `json:"crictlVersion" doc:"The release of crictl."`
+	Registries    map[string]Registry `json:"registries" doc:"How to reach each registry, by its host or host:port."`
 }
 
 func (c checker) containerd(written containerdSection, kubernetes Version) *Containerd {

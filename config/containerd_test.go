@@ -5,10 +5,10 @@ import "testing"
 func withContainerd(keys string) string { return withKubernetes("") + "containerd: {" + keys + "}\n" }
 
 func TestRegistriesHaveOneSpelling(t *testing.T) {
-	got := mustParse(t, withContainerd(`version: v2.4.2, runcVersion: 1.3.0, crictlVersion: 1.35.0, registries: {
+	got := mustParse(t, withContainerd(`version: v2.3.2, runcVersion: 1.3.0, crictlVersion: 1.35.0, registries: {
 		Docker.io: {mirrors: [Z.example.com/, "http://a.example.com:5000/v2/Hub", "https://z.example.com"]},
 		"[2001:DB8::1]:5000": {username: me, password: {file: absent}, insecure: on}}`))
-	equal(t, got.Containerd, &Containerd{Version{2, 4, 2}, Version{1, 3, 0}, Version{1, 35, 0}, map[string]Registry{
+	equal(t, got.Containerd, &Containerd{Version{2, 3, 2}, Version{1, 3, 0}, Version{1, 35, 0}, map[string]Registry{
 		"docker.io":          {Mirrors: []string{"https://z.example.com", "http://a.example.com:5000/v2/Hub"}},
 		"[2001:db8::1]:5000": {Username: "me", Password: Secret{File: "/site/absent"}, Insecure: true},
 	}})
@@ -21,14 +21,16 @@ func TestContainerdOutsideItsSupportMatrixIsAWarning(t *testing.T) {
 func TestBadContainerdSectionsAreRefused(t *testing.T) {
 	registry := func(keys string) string { return withContainerd("registries: {r.example.com: {" + keys + "}}") }
 	refusals{
-		"too old":       {withContainerd("version: 2.0.7"), ":6:23: containerd.version: 2.0.7 is too old; use 2.1.0 or later"},
-		"URL as a host": {withContainerd("registries: {'https://a.example.com/v2': {insecure: true}}"), "write a.example.com"},
-		"wildcard":      {withContainerd("registries: {'*': {insecure: true}}"), "is not the address of a server"},
-		"host twice":    {withContainerd("registries: {a: {insecure: true}, A: {insecure: true}}"), "a is given twice"},
-		"misspelt":      {registry("mirror: a"), `did you mean "mirrors"?`},
-		"mirror scheme": {registry("mirrors: ['oci://a']"), "is not an https:// address"},
-		"no password":   {registry("username: me"), "r.example.com.password is missing"},
-		"no username":   {registry("password: {env: P}"), "r.example.com.username is missing"},
-		"both in one":   {registry("username: 'me:p', password: {env: P}"), `cannot hold ":"`},
+		"too old":           {withContainerd("version: 2.0.7"), ":6:23: containerd.version: 2.0.7 is too old; use 2.1.0 or later"},
+		"URL as a host":     {withContainerd("registries: {'https://a.example.com/v2': {insecure: true}}"), "write a.example.com"},
+		"wildcard":          {withContainerd("registries: {'*': {insecure: true}}"), "is not the address of a server"},
+		"host twice":        {withContainerd("registries: {a: {insecure: true}, A: {insecure: true}}"), "a is given twice"},
+		"misspelt":          {registry("mirror: a"), `did you mean "mirrors"?`},
+		"mirror scheme":     {registry("mirrors: ['oci://a']"), "is not an https:// address"},
+		"stray percent":     {registry("mirrors: ['a/100%']"), "is not the address of a server"},
+		"no password":       {registry("username: me"), "r.example.com.password is missing"},
+		"no username":       {registry("password: {env: P}"), "r.example.com.username is missing"},
+		"too new to log in": {withContainerd("version: 2.4.0, registries: {a.io: {username: me, password: {env: P}}}"), "use a 2.3"},
+		"both in one":       {registry("username: 'me:p', password: {env: P}"), `cannot hold ":"`},
 	}.run(t)
 }

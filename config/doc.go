@@ -12,7 +12,8 @@
 //  4. Each section is checked and given its one spelling (sections.go, which
 //     leads to a file for each).
 //
-// So a new key is a struct field, perhaps a default, and a check.
+// So a new key is a struct field with a description in its doc tag, perhaps a
+// default, and a check. The schema for editors follows from those (schema.go).
 //
 // Validation is offline: it reads no secret and resolves no name. Of the files
 // that the cluster file names, it reads those whose content a revision stores.

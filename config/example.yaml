@@ -78,7 +78,7 @@ kubernetes:
 #   renewBefore: 2920h # a third of the validity
 
 # artifacts:
-#   mirror: https://mirror.example.com/releases # or a folder
+#   mirror: https://mirror.example.com/releases # or a folder, as "reckon bundle" fills it
 
 # policy:
 #   approval: large # which edits wait for "reckon approve"; or disruptive, or always

@@ -30,17 +30,17 @@ type File struct {
 
 // document is the file as it is written.
 type document struct {
-	APIVersion   string            `json:"apiVersion"`
-	Name         string            `json:"name"`
-	SSH          SSH               `json:"ssh"`
-	Nodes        []Node            `json:"nodes"` // with their ranges
-	Etcd         etcdSection       `json:"etcd"`
-	Kubernetes   kubernetesSection `json:"kubernetes"`
-	Containerd   containerdSection `json:"containerd"`
-	HostAliases  map[string]string `json:"hostAliases"`
-	Certificates Certificates      `json:"certificates"`
-	Artifacts    Artifacts         `json:"artifacts"`
-	Policy       Policy            `json:"policy"`
+	APIVersion   string            `json:"apiVersion" jsonschema:"required,enum=reckon/v1" doc:"The format of this file."`
+	Name         string            `json:"name" jsonschema:"required" doc:"The name of the cluster: up to 32 lower-case letters, digits and inner dashes. It cannot change once the cluster exists."`
+	SSH          SSH               `json:"ssh" doc:"How to log in. What is unset comes from OpenSSH's configuration and agent."`
+	Nodes        []Node            `json:"nodes" jsonschema:"required" doc:"The hosts, in any order."` // with their ranges
+	Etcd         etcdSection       `json:"etcd" jsonschema:"required" doc:"The etcd that the hosts run, or use."`
+	Kubernetes   kubernetesSection `json:"kubernetes" doc:"Kubernetes. Without this section, the file describes an etcd cluster alone."`
+	Containerd   containerdSection `json:"containerd" doc:"The container runtime of every Kubernetes node."`
+	HostAliases  map[string]string `json:"hostAliases" doc:"DNS names, each with an IP address, kept in every host's /etc/hosts."`
+	Certificates Certificates      `json:"certificates" doc:"How long the hosts' certificates last."`
+	Artifacts    Artifacts         `json:"artifacts" doc:"Where programs and images come from."`
+	Policy       Policy            `json:"policy" doc:"Limits on what reckon does unasked."`
 }
 
 // reservedKeys belong to reckon/v1, but this version cannot act on them.

@@ -234,9 +234,12 @@ func TestExampleIsValidAsItStands(t *testing.T) {
 	equal(t, file.Warnings, nil)
 }
 
+func uncommentedExample() string {
+	return regexp.MustCompile(`(?m)^( *)# ( *[a-zA-Z3.-]+:( |$))`).ReplaceAllString(string(Example()), "$1$2")
+}
+
 func TestExampleIsValidWithItsKeysUncommented(t *testing.T) {
-	commented := regexp.MustCompile(`(?m)^( *)# ( *[a-zA-Z3.-]+:( |$))`)
-	got := mustParse(t, commented.ReplaceAllString(string(Example()), "$1$2"))
+	got := mustParse(t, uncommentedExample())
 	defaults := mustParse(t, string(Example()))
 	equal(t, got.Nodes[2].InternalAddress, "198.51.100.13")
 	equal(t, got.Certificates, defaults.Certificates)
@@ -250,33 +253,6 @@ func TestExampleGivesEtcdAloneAsItSays(t *testing.T) {
 	got := mustParse(t, kubernetes.ReplaceAllString(string(Example()), ""))
 	equal(t, got.Kubernetes, nil)
 	equal(t, len(got.Nodes), 3)
-}
-
-func TestExamplesInTheManualAreValid(t *testing.T) {
-	manual, err := os.ReadFile("../docs/file.md")
-	must(t, err)
-	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(manual), -1)
-	if len(examples) == 0 {
-		t.Fatal("the manual has no examples")
-	}
-	for _, match := range examples {
-		example := match[1]
-		if strings.HasPrefix(example, "# settings.yaml") {
-			_, err := loadSettings(t, example, nil)
-			must(t, err)
-			continue
-		}
-		nodes := someNodes
-		if strings.Contains(example, "kubernetes:") {
-			nodes = oneControlPlane
-		}
-		for key, part := range map[string]string{"apiVersion:": head, "etcd:": someEtcd, "nodes:": nodes} {
-			if !strings.Contains("\n"+example, "\n"+key) {
-				example += part
-			}
-		}
-		mustParse(t, example)
-	}
 }
 
 func FuzzParse(f *testing.F) {

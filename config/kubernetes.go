@@ -11,20 +11,21 @@ const someKubernetes = "kubernetes: {version: 1.34.3}"
 // kubernetesSection is [Kubernetes] as it is written. Its defaults depend on
 // the version and on the nodes, so the checks fill them in.
 type kubernetesSection struct {
-	Version           string         `json:"version"`
-	Endpoint          string         `json:"endpoint"`
-	SANs              []string       `json:"sans"`
-	ImageRepository   string         `json:"imageRepository"`
-	PauseImage        string         `json:"pauseImage"`
-	BalancerImage     string         `json:"balancerImage"`
-	Network           networkSection `json:"network"`
-	EncryptSecrets    bool           `json:"encryptSecrets"`
-	Patches           patchSource    `json:"patches"`
-	APIServer         Component      `json:"apiServer"`
-	ControllerManager Component      `json:"controllerManager"`
-	Scheduler         Component      `json:"scheduler"`
-	Kubelet           Fields         `json:"kubelet"`
-	KubeProxy         Fields         `json:"kubeProxy"`
+	Version           string         `json:"version" jsonschema:"required" doc:"All three numbers, as in 1.34.3."`
+	Endpoint          string         `json:"endpoint" doc:"Your own balancer for the API servers, as host[:port]. Without it, every node runs one."`
+	SANs              []string       `json:"sans" doc:"More DNS names and IP addresses for the API servers' certificates."`
+	ImageRepository   string         `json:"imageRepository" doc:"Where Kubernetes' own images come from; by default registry.k8s.io."`
+	PauseImage        string         `json:"pauseImage" doc:"The pause image, with its tag or digest."`
+	BalancerImage     string         `json:"balancerImage" doc:"The HAProxy image of the nodes' balancer, with its tag or digest."`
+	CoreDNSVersion    string         `json:"corednsVersion" doc:"The release of CoreDNS; by default the one that goes with the version of Kubernetes."`
+	Network           networkSection `json:"network" doc:"The networks of pods and Services. Only cniVersion can change once the cluster exists."`
+	EncryptSecrets    bool           `json:"encryptSecrets" doc:"Whether Secrets are encrypted at rest, as they are by default."`
+	Patches           patchSource    `json:"patches" doc:"kubeadm's patches: the path of a folder, or each by its file name."`
+	APIServer         Component      `json:"apiServer" doc:"More flags and volumes for the API servers."`
+	ControllerManager Component      `json:"controllerManager" doc:"More flags and volumes for the controller managers."`
+	Scheduler         Component      `json:"scheduler" doc:"More flags and volumes for the schedulers."`
+	Kubelet           Fields         `json:"kubelet" doc:"Fields of a KubeletConfiguration."`
+	KubeProxy         Fields         `json:"kubeProxy" doc:"Fields of a KubeProxyConfiguration; or enabled: false, to leave kube-proxy out."`
 }
 
 func (c checker) kubernetes(written kubernetesSection, nodes []placedNode) *Kubernetes {
@@ -42,6 +43,7 @@ func (c checker) kubernetes(written kubernetesSection, nodes []placedNode) *Kube
 	c.check("kubernetes.imageRepository", err)
 	k.PauseImage = c.image("kubernetes.pauseImage", written.PauseImage, k.ImageRepository+"/pause:"+companionsOf(k.Version).pauseTag)
 	k.BalancerImage = c.image("kubernetes.balancerImage", written.BalancerImage, defaultBalancerImage)
+	k.CoreDNSVersion = c.release("kubernetes.corednsVersion", written.CoreDNSVersion, companionsOf(k.Version).coreDNS, oldestCoreDNS)
 
 	k.Network = c.network(written.Network, nodes)
 	k.KubeProxy = c.kubeProxy(written.KubeProxy, k.Network.Plugin)

@@ -42,7 +42,7 @@ func warnsOf(t *testing.T, content, want string) {
 func TestSmallestKubernetesFileGetsTheDefaults(t *testing.T) {
 	_, got, _ := strings.Cut(jsonOf(t, mustParse(t, withKubernetes(""))), `"kubernetes":`)
 	equal(t, got, `{"version":"1.34.3","imageRepository":"registry.k8s.io","pauseImage":"registry.k8s.io/pause:3.10.1",`+
-		`"balancerImage":"docker.io/library/haproxy:3.2-alpine","network":{"plugin":"builtin","pods":"10.244.0.0/16",`+
+		`"balancerImage":"docker.io/library/haproxy:3.2-alpine","corednsVersion":"1.12.1","network":{"plugin":"builtin","pods":"10.244.0.0/16",`+
 		`"services":"10.96.0.0/12","dnsDomain":"cluster.local","cniVersion":"1.9.1"},"encryptSecrets":true},`+
 		`"containerd":{"version":"2.2.10","runcVersion":"1.4.4","crictlVersion":"1.34.0"},`+
 		`"certificates":{"validity":"8760h0m0s","renewBefore":"2920h0m0s"},`+
@@ -64,6 +64,11 @@ func TestDefaultsFollowTheKubernetesVersion(t *testing.T) {
 		"registry.k8s.io/pause:3.10.2 2.3.7 1.36.0",
 		"registry.k8s.io/pause:3.10.2 2.3.7 1.37.0",
 	})
+}
+
+func TestCoreDNSImageIsNamedAsKubeadmNamesIt(t *testing.T) {
+	equal(t, kubernetesOf(t, "").CoreDNSImage(), "registry.k8s.io/coredns/coredns:v1.12.1")
+	equal(t, kubernetesOf(t, "imageRepository: r.example.com/k8s, corednsVersion: v1.13.2").CoreDNSImage(), "r.example.com/k8s/coredns:v1.13.2")
 }
 
 func TestReadyTimeoutLeavesAnEtcdClusterAsItIs(t *testing.T) {

@@ -11,11 +11,11 @@ import (
 
 // networkSection is [Network] as it is written.
 type networkSection struct {
-	Plugin     NetworkPlugin `json:"plugin"`
-	Pods       string        `json:"pods"`
-	Services   string        `json:"services"`
-	DNSDomain  string        `json:"dnsDomain"`
-	CNIVersion string        `json:"cniVersion"`
+	Plugin     NetworkPlugin `json:"plugin" doc:"builtin, the default; or none, to install a pod network yourself."`
+	Pods       string        `json:"pods" doc:"The range for pods, with a /24 (IPv6: a /64) for each node; by default 10.244.0.0/16 or fd00:10:244::/48."`
+	Services   string        `json:"services" doc:"The range for Services; by default 10.96.0.0/12 or fd00:10:96::/112."`
+	DNSDomain  string        `json:"dnsDomain" doc:"The domain of Services; by default cluster.local."`
+	CNIVersion string        `json:"cniVersion" doc:"The release of the reference CNI plugins."`
 }
 
 // kubeadm's limits, in bits.

@@ -18,7 +18,7 @@ type server struct {
 	path   string // without a final slash
 }
 
-var urlPathPattern = regexp.MustCompile(`^(/[\w.~%+-]+)*$`)
+var urlPathPattern = regexp.MustCompile(`^(/([\w.~+-]|%[[:xdigit:]]{2})+)*$`)
 
 // parseServer reads [scheme://]host[:port][/path]. Its errors quote no text that may hold a password or a token.
 func parseServer(text, example string) (server, error) {

@@ -94,8 +94,8 @@ func (a Amount) Of(total int) int {
 
 // Secret names where a secret lies. At most one field is set.
 type Secret struct {
-	Env  string `json:"env,omitempty"`
-	File string `json:"file,omitempty"`
+	Env  string `json:"env,omitempty" doc:"The name of an environment variable of the process that acts on the hosts."`
+	File string `json:"file,omitempty" doc:"The path of a file on the machine that acts on the hosts."`
 }
 
 // Read returns the secret, without a file's final line break. The zero Secret is empty.
