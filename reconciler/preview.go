@@ -23,6 +23,8 @@ type Preview struct {
 	Steps       []fsm.Action
 	// Rest is the decision at which the steps end.
 	Rest plan.Plan
+	// UnknownKeys are those of hosts that are met for the first time.
+	UnknownKeys []HostKey
 }
 
 // NewPreview looks at every host and runs the planner forward, changing
@@ -48,6 +50,7 @@ func NewPreview(ctx context.Context, log Log, world World, file File) (Preview, 
 	if _, err := draft.Take(); err != nil {
 		return preview, err
 	}
+	preview.UnknownKeys = unknownKeys(draft.State)
 	preview.Steps, preview.Rest, err = plan.Forecast(draft.State, time.Now())
 	return preview, err
 }
@@ -96,6 +99,7 @@ func (p *Preview) admit(ctx context.Context, log Log, file File) (*fsm.Draft, er
 		p.Hold = held.Reason
 		draft.Record(&fsm.RevisionAccepted{RevisionRecord: held.RevisionRecord})
 	}
+	trustKeys(draft, file.HostKeys, "")
 	p.NewRevision, p.Paused = state.Revision != inForce, state.Paused
 	return draft, nil
 }

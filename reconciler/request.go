@@ -68,6 +68,8 @@ type File struct {
 	Spec    *config.Cluster `json:"spec,omitempty"`
 	Problem string          `json:"problem,omitempty"`
 	Message string          `json:"message,omitempty"`
+	// HostKeys are those that the operator accepted on being shown them.
+	HostKeys []HostKey `json:"hostKeys,omitempty"`
 
 	// See [plan.Submission].
 	Watched  bool       `json:"watched,omitempty"`
@@ -186,6 +188,7 @@ func submit(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply,
 	if d.Held != nil && d.Held.Digest == submission.Digest {
 		return Reply{Held: new(d.Held.Revision)}, nil
 	}
+	trustKeys(d, file.HostKeys, request.By)
 	if !file.Watched && plan.WorthRetrying(d.State) {
 		// To apply again is to ask for another try.
 		d.Record(&fsm.Retried{Request: fsm.Request{By: request.By}})

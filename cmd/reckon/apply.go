@@ -23,9 +23,9 @@ func (a *app) applyCommand() *cobra.Command {
 		Use:   "apply -f FILE",
 		Short: "Put the file in force, and follow until the cluster has converged",
 		Long: `Put the file in force, and follow until the cluster has converged or only
-blocks remain. On a terminal it shows the plan and asks first. The daemon does
-the work if one is running; otherwise this command does, and it is safe to
-interrupt and run again.`,
+blocks remain. On a terminal it shows any unknown host keys, then the plan, and
+asks first. The daemon does the work if one is running; otherwise this command
+does, and it is safe to interrupt and run again.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			file, err := a.loadFile(command, path)
@@ -34,7 +34,7 @@ interrupt and run again.`,
 			}
 			offer.Path, offer.Spec = file.Path, file.Cluster
 			if !offer.Approved && isTerminal(a.stdin) && isTerminal(a.stdout) && a.output != outputJSON {
-				if offer.Approved, err = a.confirmPlan(command.Context(), offer); err != nil {
+				if offer.Approved, err = a.confirmPlan(command.Context(), &offer); err != nil {
 					return err
 				}
 			}
@@ -51,8 +51,8 @@ interrupt and run again.`,
 }
 
 // confirmPlan shows the plan and asks. It reports whether the answer was also an approval.
-func (a *app) confirmPlan(ctx context.Context, offer reconciler.File) (approved bool, err error) {
-	result, err := a.plan(ctx, offer)
+func (a *app) confirmPlan(ctx context.Context, offer *reconciler.File) (approved bool, err error) {
+	result, err := a.planWithTrust(ctx, offer)
 	if err != nil || len(result.Steps) == 0 && !result.NewRevision {
 		return false, err
 	}

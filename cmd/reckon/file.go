@@ -58,9 +58,9 @@ func (a *app) initCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			_, err = file.Write(config.Example())
-			if err = errors.Join(err, file.Close()); err == nil {
-				a.printf("Wrote %s. Put your hosts in it, then: reckon plan -f %s\n", path, path)
+			_, err = file.WriteString(schemaLine + string(config.Example()))
+			if err = errors.Join(err, file.Close(), saveSchema(path)); err == nil {
+				a.printf("Wrote %s, and %s for your editor. Put your hosts in the file, then: reckon plan -f %[1]s\n", path, schemaName)
 			}
 			return err
 		},

@@ -63,6 +63,8 @@ type planResult struct {
 	Paused  bool               `json:"paused"`
 	Steps   []planStep         `json:"steps"`
 	Blocked []plan.BlockReport `json:"blocked"`
+
+	unknownKeys []reconciler.HostKey
 }
 
 type planStep struct {
@@ -100,7 +102,7 @@ func (a *app) plan(ctx context.Context, file reconciler.File) (planResult, error
 func resultOf(name string, preview reconciler.Preview) planResult {
 	result := planResult{
 		Cluster: name, NewRevision: preview.NewRevision, Hold: preview.Hold, Paused: preview.Paused,
-		Steps: []planStep{}, Blocked: plan.ReportBlocks(name, preview.Rest.Blocks),
+		Steps: []planStep{}, Blocked: plan.ReportBlocks(name, preview.Rest.Blocks), unknownKeys: preview.UnknownKeys,
 	}
 	for _, step := range preview.Steps {
 		result.Steps = append(result.Steps, planStep{cmp.Or(step.Host.Name, name), step.Verb, step.Why})

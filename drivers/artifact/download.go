@@ -45,13 +45,18 @@ func newDownloader() downloader {
 
 // release saves the source's download, checks it, and returns its sum.
 func (d downloader) release(ctx context.Context, source Source, mirror, saveAs string, progress func(done, total int64)) (string, error) {
-	want, err := d.publishedSum(ctx, source, mirror)
+	want, _, err := d.publishedSum(ctx, source, mirror)
 	if err != nil {
 		return "", err
 	}
+	return want, d.checked(ctx, source, mirror, want, saveAs, progress)
+}
+
+// checked saves the source's download, which must have the sum.
+func (d downloader) checked(ctx context.Context, source Source, mirror, want, saveAs string, progress func(done, total int64)) error {
 	from, err := locate(source.URL, mirror)
 	if err != nil {
-		return "", err
+		return err
 	}
 	var got string
 	err = d.read(ctx, from, func(content io.Reader, size int64) (err error) {
@@ -61,38 +66,39 @@ func (d downloader) release(ctx context.Context, source Source, mirror, saveAs s
 			progress(done, size)
 		})))
 		if local, ok := errors.AsType[*fs.PathError](err); ok && local.Path == saveAs {
-			return backoff.Permanent(cacheError(err))
+			return backoff.Permanent(saveError(err))
 		}
 		return err
 	})
-	if err != nil {
-		return "", err
+	if err == nil && got != want {
+		return &ChecksumError{File: from.String(), Want: want, Got: got}
 	}
-	if got != want {
-		return "", &ChecksumError{File: from.String(), Want: want, Got: got}
-	}
-	return got, nil
+	return err
 }
 
-func (d downloader) publishedSum(ctx context.Context, source Source, mirror string) (string, error) {
+func saveError(err error) error {
+	return fmt.Errorf("save a download: %w; check its folder's permissions and free space", err)
+}
+
+// publishedSum also returns the whole checksum file.
+func (d downloader) publishedSum(ctx context.Context, source Source, mirror string) (sum string, list []byte, err error) {
 	from, err := locate(source.ChecksumURL, mirror)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
-	var list []byte
 	err = d.read(ctx, from, func(content io.Reader, _ int64) (err error) {
 		list, err = io.ReadAll(io.LimitReader(content, maxChecksumSize))
 		return err
 	})
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	name := path.Base(source.URL)
 	sum, ok := findChecksum(string(list), name)
 	if !ok {
-		return "", fmt.Errorf("%s lists no checksum for %s; check that it is upstream's file, and that this release was built for the host's architecture", from, name)
+		return "", nil, fmt.Errorf("%s lists no checksum for %s; check that it is upstream's file, and that this release was built for the host's architecture", from, name)
 	}
-	return sum, nil
+	return sum, list, nil
 }
 
 // read hands the content to consume, and starts over after a fault that may pass.
@@ -152,6 +158,11 @@ func (d downloader) readURL(ctx context.Context, from location, consume consumer
 		return consume(body, max(response.ContentLength, 0))
 	case code == http.StatusNotFound, code == http.StatusGone:
 		return backoff.Permanent(from.missing())
+	case code == http.StatusForbidden:
+		// A bucket that may not be listed says this of a file that it lacks.
+		return backoff.Permanent(absence{from.failed(answer)})
+	case code == http.StatusProxyAuthRequired:
+		return backoff.Permanent(fmt.Errorf("cannot fetch %s: the proxy wants a login; give it as in HTTP_PROXY=http://user:password@host:port", from))
 	case code == http.StatusRequestTimeout, code == http.StatusTooManyRequests, code >= http.StatusInternalServerError:
 		return answer
 	default:
@@ -161,6 +172,9 @@ func (d downloader) readURL(ctx context.Context, from location, consume consumer
 
 // withoutAddresses drops ephemeral ports, so that the same fault reads the same each time.
 func withoutAddresses(err error) error {
+	if network, ok := errors.AsType[*net.OpError](err); ok && network.Op == "proxyconnect" {
+		return fmt.Errorf("the proxy in HTTPS_PROXY or HTTP_PROXY cannot be reached: %w", withoutAddresses(network.Err))
+	}
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		return fmt.Errorf("the name %s does not resolve", lookup.Name)
 	}

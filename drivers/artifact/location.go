@@ -2,6 +2,7 @@ package artifact
 
 import (
 	"fmt"
+	"io/fs"
 	"net/url"
 	"path/filepath"
 	"strings"
@@ -41,11 +42,16 @@ func (l location) String() string {
 	return l.url.Redacted()
 }
 
+// absence is an error that matches [fs.ErrNotExist].
+type absence struct{ error }
+
+func (absence) Is(target error) bool { return target == fs.ErrNotExist }
+
 func (l location) missing() error {
 	if l.mirrored {
-		return fmt.Errorf("%s does not exist; check the version, and that artifacts.mirror holds this release with its checksum file", l)
+		return absence{fmt.Errorf("%s does not exist; check the version, and that artifacts.mirror holds this release with its checksum file", l)}
 	}
-	return fmt.Errorf("%s does not exist; check that this version was released", l)
+	return absence{fmt.Errorf("%s does not exist; check that this version was released", l)}
 }
 
 func (l location) failed(cause error) error {

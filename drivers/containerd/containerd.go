@@ -1,9 +1,8 @@
 // Package containerd knows where the container runtime and its companions are
-// published, and how to pull images with it.
+// published, and how images get to it: from a registry, or through a mirror.
 package containerd
 
 import (
-	_ "embed"
 	"errors"
 	"fmt"
 	"strings"
@@ -40,13 +39,16 @@ func CNIPlugins(version config.Version, arch string) artifact.Source {
 	return artifact.Source{URL: url, ChecksumURL: url + ".sha256", Members: []string{"bridge", "host-local", "loopback", "portmap"}}
 }
 
-//go:embed pull.sh
-var pullScript string
+// What to do about the plain causes of a failed pull.
+const (
+	fixLogin   = "the registry refuses the username or password, or wants one: correct them in containerd.registries"
+	fixTrust   = "the registry's certificate is not trusted: give its CA as caFile in containerd.registries"
+	fixPlain   = "the registry has no TLS: write its mirror with http://, or set insecure in containerd.registries"
+	fixMissing = "put the image in the registry, or correct kubernetes.version, imageRepository or the mirrors"
+)
 
-// Pull returns the script that pulls the images, and then delivers a receipt.
-func Pull(images []string, receipt []host.File) host.Script {
-	return host.Script{Body: pullScript, Vars: host.Vars{"images": strings.Join(images, " ")}, Files: receipt, Purpose: host.ForNode}
-}
+// plainAnswer is what Go says of a registry without TLS.
+const plainAnswer = "server gave HTTP response to HTTPS client"
 
 // PullFix returns what to do about a failed pull, if its cause is plain and will not pass.
 func PullFix(err error) string {
@@ -61,13 +63,13 @@ func PullFix(err error) string {
 	}
 	switch {
 	case says("401 Unauthorized", "403 Forbidden", "authorization failed", "no basic auth credentials"):
-		return "the registry refuses the username or password, or wants one: correct them in containerd.registries"
+		return fixLogin
 	case says("x509: "):
-		return "the registry's certificate is not trusted: give its CA as caFile in containerd.registries"
-	case says("server gave HTTP response to HTTPS client"):
-		return "the registry has no TLS: write its mirror with http://, or set insecure in containerd.registries"
+		return fixTrust
+	case says(plainAnswer):
+		return fixPlain
 	case says(": not found"):
-		return "put the image in the registry, or correct kubernetes.version, imageRepository or the mirrors"
+		return fixMissing
 	}
 	return ""
 }

@@ -2,16 +2,13 @@ package live
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 
-	"github.com/reckon/reckon/drivers/containerd"
 	"github.com/reckon/reckon/drivers/host"
 	"github.com/reckon/reckon/drivers/kubernetes"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/render"
 )
 
@@ -105,15 +102,6 @@ func (j job) change(ctx context.Context) error {
 		return err
 	}
 	return j.run(ctx, deliver)
-}
-
-func (j job) pull(ctx context.Context) error {
-	node := j.subject.AsNode
-	err := j.runSlowly(ctx, containerd.Pull(j.Fleet.Images(node), hostFiles(j.Fleet.Texts(fsm.PartImages, node, nil))))
-	if fault, ok := errors.AsType[*reconciler.Fault](err); ok {
-		fault.Fix = containerd.PullFix(err)
-	}
-	return err
 }
 
 func (j job) kubeadmInputs() []host.File {

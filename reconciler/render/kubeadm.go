@@ -3,9 +3,11 @@ package render
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
@@ -47,7 +49,10 @@ type (
 		APIServer         component  `json:"apiServer"`
 		ControllerManager component  `json:"controllerManager"`
 		Scheduler         component  `json:"scheduler"`
-		Proxy             struct {
+		DNS               struct {
+			ImageTag string `json:"imageTag,omitempty"`
+		} `json:"dns"`
+		Proxy struct {
 			Disabled bool `json:"disabled,omitempty"`
 		} `json:"proxy"`
 	}
@@ -149,6 +154,9 @@ func (f *Fleet) clusterConfiguration() clusterConfiguration {
 		Networking: networking{kubernetes.Network.Pods.String(), kubernetes.Network.Services.String(), kubernetes.Network.DNSDomain},
 	}
 	cluster.Etcd.External = f.externalEtcd()
+	if kubernetes.CoreDNSVersion != (config.Version{}) {
+		cluster.DNS.ImageTag = "v" + kubernetes.CoreDNSVersion.String()
+	}
 	cluster.Proxy.Disabled = kubernetes.KubeProxy.Off("enabled")
 
 	apiArgs := map[string]string{
@@ -234,7 +242,16 @@ func encode[T any](value T) []byte {
 	if err != nil {
 		panic(err) // it is plain data
 	}
-	return append(text, '\n')
+	escaped := make([]byte, 0, len(text)+1)
+	for _, r := range string(text) {
+		// JSON leaves these bare in a string, and YAML refuses them or takes them for a line break.
+		if r >= 0x7f && r <= 0x9f || r == 0xfeff || r == 0xfffe || r == 0xffff {
+			escaped = fmt.Appendf(escaped, `\u%04x`, r)
+		} else {
+			escaped = utf8.AppendRune(escaped, r)
+		}
+	}
+	return append(escaped, '\n')
 }
 
 // inputsOf returns the digest of all that one of kubeadm's products depends on,
@@ -258,7 +275,7 @@ func (f *Fleet) inputsOf(part fsm.Part, node Node) fsm.Digest {
 	case part == fsm.PartKubeProxy && !cluster.Proxy.Disabled:
 		return inputs("", encode(f.proxyConfiguration()), encode(cluster.ControlPlaneEndpoint))
 	case part == fsm.PartCoreDNS:
-		return inputs("corednsdeployment", encode(f.spreadsDNS()))
+		return inputs("corednsdeployment", encode(f.spreadsDNS()), encode(cluster.DNS))
 	case !node.ControlPlane:
 	case part == fsm.PartAPIServer:
 		return inputs(string(fsm.APIServer), encode(cluster.APIServer), encode(cluster.Etcd), encode(node.IP), keys, []byte(f.DigestOf(fsm.PartEtcdTrust, node)))

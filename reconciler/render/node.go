@@ -59,6 +59,8 @@ func (f *Fleet) Texts(part fsm.Part, node Node, reveal Secrets) []File {
 	case part == fsm.PartBalancer && balanced:
 		stamp := Stamp(config.Version{}, string(fsm.DigestOf(append(text("haproxy.yaml"), kubernetes.BalancerImage...))[:16]))
 		return filled(part, text("haproxy.yaml", "@IMAGE@", kubernetes.BalancerImage, "@STAMP@", stamp))
+	case part == fsm.PartImages && f.Spec.Artifacts.Mirror != "":
+		return filled(part, []byte(strings.Join(f.OfflineImages(node), "\n")+"\n"))
 	case part == fsm.PartImages:
 		return filled(part, []byte(strings.Join(f.Images(node), "\n")+"\n"))
 	}
@@ -97,6 +99,11 @@ func (f *Fleet) Images(node Node) []string {
 		}
 	}
 	return images
+}
+
+// OfflineImages adds those that a node with a registry within reach pulls only if a pod comes to need them.
+func (f *Fleet) OfflineImages(node Node) []string {
+	return append(f.Images(node), f.Spec.Kubernetes.CoreDNSImage())
 }
 
 // loadedPaths lists the files that a unit's service reads as it starts, its program aside.
