@@ -89,6 +89,10 @@ func checkEdit(s *fsm.State, next *config.Cluster) error {
 		}
 	}
 	if !s.Etcd.Formed() {
+		// Members may be running that have yet to say at which version.
+		if s.Etcd.Founding != nil && s.Spec().Etcd.Version.Minor != next.Etcd.Version.Minor {
+			return fmt.Errorf("etcd is being started as %s; keep etcd.version at that minor until it serves", s.Spec().Etcd.Version)
+		}
 		return nil
 	}
 	// The cluster runs at the version of its oldest member.

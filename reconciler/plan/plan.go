@@ -151,6 +151,8 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return false
 	case s.Settled() && len(p.Actions) == 0:
 		return true
+	case h == nil && reason(block.Reason) == reasonBackupFailing:
+		return !s.Failing(cluster) && slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return s.Serving(h) && h.Maintenance != fsm.Drained })
 	case reason(block.Reason) == reasonActionFailing, reason(block.Reason) == reasonBackupFailing:
 		return !s.Failing(block.Host)
 	case reason(block.Reason) == reasonEtcdAlarm:
