@@ -157,7 +157,8 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return !s.Failing(block.Host)
 	case reason(block.Reason) == reasonEtcdAlarm:
 		return !s.Alarmed(fsm.NoSpace) && !s.Alarmed(fsm.Corrupt)
-	case h != nil && s.Failing(h.ID) && (h.Busy > 0 || slices.ContainsFunc(p.Actions, func(action fsm.Action) bool { return action.Host == h.ID })):
+	case h != nil && (s.Failing(h.ID) || reason(block.Reason) == reasonNodeNotReady && s.NodeAilment(h) != "") &&
+		(h.Busy > 0 || slices.ContainsFunc(p.Actions, func(action fsm.Action) bool { return action.Host == h.ID })):
 		return false
 	}
 	return h == nil || !slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.Host == block.Host })
