@@ -61,7 +61,8 @@ func published() map[string]string {
 // site is a machine whose only way out is a proxy, behind which lies a mirror.
 type site struct {
 	*testing.T
-	dir, proxy string
+	dir   string
+	proxy *httptest.Server
 
 	mu    sync.Mutex
 	files map[string]string
@@ -86,7 +87,7 @@ func newSite(t *testing.T) *site {
 		}
 	}))
 	t.Cleanup(proxy.Close)
-	s.proxy = proxy.URL
+	s.proxy = proxy
 	s.write("cluster.yaml", `apiVersion: reckon/v1
 name: test
 artifacts: {mirror: "http://mirror.invalid"}
@@ -106,7 +107,7 @@ func (s *site) write(name, content string) {
 func (s *site) bundle(status int, phrase string, args ...string) []byte {
 	s.Helper()
 	command := exec.Command("reckon", append([]string{"bundle", "-f", "cluster.yaml", "--to", "out"}, args...)...)
-	command.Dir, command.Env = s.dir, []string{"HOME=" + s.dir, "HTTP_PROXY=" + s.proxy, "HTTPS_PROXY=" + s.proxy}
+	command.Dir, command.Env = s.dir, []string{"HOME=" + s.dir, "HTTP_PROXY=" + s.proxy.URL, "HTTPS_PROXY=" + s.proxy.URL}
 	output, _ := command.CombinedOutput() // its status is in ProcessState
 	if got := command.ProcessState.ExitCode(); got != status || !bytes.Contains(output, []byte(phrase)) {
 		s.Fatalf("bundle %q ended with %d, want %d and %q:\n%s", args, got, status, phrase, output)
@@ -166,6 +167,6 @@ func TestBundleNamesWhatIsWrongAndKeepsNothingOfIt(t *testing.T) {
 	s.mu.Unlock()
 	s.bundle(1, "--upstream")
 
-	s.proxy = "http://127.0.0.1:1"
+	s.proxy.Close()
 	s.bundle(1, "the proxy in HTTPS_PROXY or HTTP_PROXY cannot be reached: connect: connection refused")
 }

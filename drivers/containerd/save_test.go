@@ -29,7 +29,11 @@ import (
 )
 
 // nowhere is a registry that refuses connections, so that only its mirrors can answer.
-const nowhere = "127.0.0.1:1"
+var nowhere = func() string {
+	server := httptest.NewServer(nil)
+	defer server.Close()
+	return server.Listener.Addr().String()
+}()
 
 func must[T any](value T, err error) T {
 	if err != nil {
