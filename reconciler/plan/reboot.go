@@ -13,9 +13,15 @@ func (p *planner) downForReboot(h *fsm.Host) bool {
 	return h.AwaitsBoot() && (h.Reboot.Sent || !h.Identified()) && p.before(h.Reboot.Since.Add(fsm.RebootTime))
 }
 
+// inDoubt reports whether a member's host may or may not have taken the command. It counts
+// as down until it has rebooted, so that is seen through even if the file has dropped it since.
+func (p *planner) inDoubt(h *fsm.Host) bool {
+	return h.AwaitsBoot() && !h.Reboot.Sent && p.InCluster(h)
+}
+
 // rebootHosts takes voters and control planes one at a time, the leader last, and workers as the gate lets it.
 func rebootHosts(p *planner) {
-	due := filter(p.Hosts, func(h *fsm.Host) bool { return h.Reboot != nil && !h.Departing() })
+	due := filter(p.Hosts, func(h *fsm.Host) bool { return h.Reboot != nil && !h.Departing() || p.inDoubt(h) })
 	slices.SortStableFunc(due, func(a, b *fsm.Host) int {
 		return cmp.Or(firstIf(a.Rebooting(), b.Rebooting()), firstIf(p.outOfService(a), p.outOfService(b)), firstIf(!a.Leads(), !b.Leads()))
 	})
@@ -31,7 +37,7 @@ func rebootHosts(p *planner) {
 		case h.AwaitsBoot() && h.Reboot.Sent:
 			p.block(h.ID, reasonRebootStuck, fmt.Sprintf("it was told to reboot, and has not been seen to in %s", fsm.RebootTime),
 				"look at its console; or to give the reboot up: reckon uncordon "+h.ID.Name)
-		case len(p.Twins(h)) > 0:
+		case len(p.Twins(h)) > 0 && !p.inDoubt(h):
 			// The gates know its member and its node under the other name.
 			p.queue(h.ID, "its host to have one name and address, before its reboot")
 		case h.Known() && p.idle(h) && h.Sighting.Claim != nil && !p.ClaimedByOther(h):
