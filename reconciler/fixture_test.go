@@ -74,7 +74,7 @@ func (f *fixture) run(t *testing.T) (*reconciler.Loop, func()) {
 }
 
 func clusterFile(t *testing.T) *reconciler.File {
-	file, err := config.Parse("cluster.yaml", []byte("{apiVersion: reckon/v1, name: prod, nodes: [{name: a, address: 192.0.2.1, roles: [etcd]}], etcd: {version: 3.6.17}}"))
+	file, err := config.Parse("cluster.yaml", []byte("{apiVersion: reckon/v1, name: prod, nodes: [{name: a, address: 192.0.2.1, roles: [etcd]}], etcd: {version: 3.6.17, backup: false}}"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -232,7 +232,8 @@ func (r *restore) confirm(ctx context.Context, draft *fsm.Draft) error {
 // handOver puts the snapshot where the loop looks for it, also after a crash.
 func (r *restore) handOver() error {
 	folder := live.RestoreFolder(r.settings, r.op.cluster)
-	if err := os.MkdirAll(folder, 0o700); err != nil {
+	// It takes the place of any restore under way.
+	if err := errors.Join(os.RemoveAll(folder), os.MkdirAll(folder, 0o700)); err != nil {
 		return err
 	}
 	path := filepath.Join(folder, string(r.snapshot.SHA256))

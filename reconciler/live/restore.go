@@ -39,7 +39,10 @@ func (j job) restore(ctx context.Context) error {
 	case fsm.Restore:
 		return j.run(ctx, j.layout.Restore(r.Founding.Token))
 	case fsm.FinishRestore:
-		return os.RemoveAll(folder)
+		if err := os.Remove(filepath.Join(folder, string(r.SHA256))); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
 	case fsm.Sweep:
 		return j.withAPI(ctx, func(ctx context.Context, client *kubernetes.Client) error {
 			return errors.Join(client.DeleteNodesBut(ctx, j.Nodes), j.publishTrust(ctx, client))
