@@ -155,7 +155,7 @@ func TestSoakKubernetesRenewsCertificatesAndComesBackFromExpiry(t *testing.T) {
 	c.step("a name is added, and certificates last minutes")
 	before := serials()
 	c.file.etcd, c.file.settings = "sans: [etcd.example.com]", "sans: [api.example.com]"
-	c.file.top = "certificates: {validity: 2m, renewBefore: 90s}"
+	c.file.top = "certificates: {validity: 150s, renewBefore: 75s}"
 	d := c.apply().serve()
 	c.eventually("every port to serve a new certificate", allNew(before))
 	c.check(c.served(1, 2379).VerifyHostname("etcd.example.com"))

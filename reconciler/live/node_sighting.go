@@ -128,6 +128,11 @@ func (r nodeReader) addServices(seen *fsm.NodeSighting) {
 		for _, part := range service.Parts()[1:] {
 			running.Loaded[part] = r.digestOf(part, noted)
 		}
+		// A kubelet reads its serving certificate again only for clients that dial a name, and Kubernetes dials addresses.
+		certificate, _ := render.LeafPlaces(fsm.PartKubeletServerCert)
+		if served, ok := noted[certificate.Path]; ok && served != fsm.Digest(r.probe.Files[certificate.Path].SHA256) {
+			running.Loaded[fsm.PartKubeletSettings] = previous
+		}
 		seen.Services[service] = running
 	}
 	for name, pod := range r.Running {

@@ -114,6 +114,10 @@ func loadedPaths(service fsm.Service) string {
 			paths = append(paths, place.Path)
 		}
 	}
+	if service == fsm.Kubelet {
+		certificate, _ := LeafPlaces(fsm.PartKubeletServerCert)
+		paths = append(paths, certificate.Path)
+	}
 	return strings.Join(paths, " ")
 }
 
