@@ -73,6 +73,9 @@ func (p *planner) partsFor(h *fsm.Host, services []fsm.Service) []fsm.Part {
 		} else {
 			parts = append(parts, p.wrongNodeParts(h, service.Parts())...)
 		}
+		if service == fsm.Containerd {
+			parts = append(parts, p.wrongNodeParts(h, []fsm.Part{fsm.PartShim})...)
+		}
 	}
 	return parts
 }

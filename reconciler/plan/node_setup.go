@@ -169,6 +169,10 @@ func (p *planner) harmlessParts(h *fsm.Host) []fsm.Part {
 	}
 	seen, want := h.NodeSeen(), p.nodeWant(h)
 	return slices.DeleteFunc(p.wrongNodeParts(h, append(slices.Clone(fsm.NodeSetup), fsm.PartKubeletSettings)), func(part fsm.Part) bool {
+		if part == fsm.PartShim {
+			// A containerd cannot start pods with the shim of a later release.
+			part = fsm.PartContainerd
+		}
 		return slices.ContainsFunc([]fsm.Service{fsm.Containerd, fsm.Kubelet}, func(service fsm.Service) bool {
 			return slices.Contains(service.Parts(), part) && seen.Services[service].Loaded[part] != want[part]
 		})
