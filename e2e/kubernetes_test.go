@@ -11,13 +11,20 @@ import (
 )
 
 // One highly available cluster goes through all of this, since it takes a while to build.
+// The edits and the power cuts take as long again, and are left to -soak.
 func TestKubernetesIsBuiltAndReshapedWithoutAnOutage(t *testing.T) {
-	c := newCluster(t, 7, newerKubernetes).give(core, 1, 2, 3).give(worker, 4, 5)
+	hosts := 5
+	if *soak {
+		hosts = 7
+	}
+	c := newCluster(t, hosts, newerKubernetes).give(core, 1, 2, 3).give(worker, 4, 5)
 	c.isBuiltThroughCrashes()
 	c.servesPods()
 	c.restsWhenAppliedAgain(1, 2, 3, 4, 5)
-	c.followsEditsWithoutAnOutage()
-	c.survivesPowerCutsWithoutTheDaemon([]int{2, 3, 6}, []int{4, 7})
+	if *soak {
+		c.followsEditsWithoutAnOutage()
+		c.survivesPowerCutsWithoutTheDaemon([]int{2, 3, 6}, []int{4, 7})
+	}
 }
 
 func (c *cluster) isBuiltThroughCrashes() {
@@ -117,20 +124,14 @@ func (c *cluster) apiServersKnow(controlPlanes []int, members ...int) {
 }
 
 func (c *cluster) survivesPowerCutsWithoutTheDaemon(controlPlanes, workers []int) {
-	turns := controlPlanes[:1]
-	if *soak {
-		turns = controlPlanes
-	}
-	for turn, i := range turns {
+	for turn, i := range controlPlanes {
 		c.step("control plane " + c.host(i).Name() + " is off")
 		c.through(controlPlanes[(turn+1)%len(controlPlanes)])
 		c.check(c.host(i).Stop())
 		c.startPod("without-"+c.host(i).Name(), c.host(workers[0]).Name())
 		c.fetches("without-"+c.host(i).Name(), "http://web.default.svc.cluster.local", "web-")
-		if *soak {
-			// By the time that the silent node is given up, a silent worker would be too.
-			c.awaitKubectl("NotReady", "get", "node", c.host(i).Name())
-		}
+		// By the time that the silent node is given up, a silent worker would be too.
+		c.awaitKubectl("NotReady", "get", "node", c.host(i).Name())
 		for _, name := range c.names(workers) {
 			c.says(c.field("node "+name, `{.status.conditions[?(@.type=="Ready")].status}`), "True")
 		}
