@@ -21,6 +21,9 @@ type Cluster struct {
 	Certificates Certificates      `json:"certificates"`
 	Artifacts    Artifacts         `json:"artifacts,omitzero"`
 	Policy       Policy            `json:"policy"`
+	Vars         Vars              `json:"vars,omitempty"`
+	Tasks        []Task            `json:"tasks,omitempty"`  // in the file's order
+	Addons       []Addon           `json:"addons,omitempty"` // sorted by name
 	// Files holds the content of every file that the cluster file names and that is no secret, by absolute path.
 	Files map[string][]byte `json:"files,omitempty"`
 }
@@ -36,6 +39,7 @@ type Node struct {
 	Roles           []Role            `json:"roles" jsonschema:"required" doc:"What the host runs. A control plane runs ordinary pods only if it is a worker too."`
 	Labels          map[string]string `json:"labels,omitempty" doc:"Names and values, by Kubernetes' rules for labels."`
 	Taints          []Taint           `json:"taints,omitempty" doc:"Each as key=value:Effect, key:Effect or {key, value, effect}."` // sorted by key and effect
+	Vars            Vars              `json:"vars,omitempty" doc:"Variables for tasks, which replace those of the file."`
 	// SSH is the file's ssh section with this node's overrides laid over it.
 	SSH SSH `json:"ssh,omitzero" doc:"Keys that replace those of the file's ssh section for this node."`
 }

@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"reflect"
 	"time"
 
 	"github.com/knadh/koanf/v2"
@@ -41,12 +40,9 @@ type document struct {
 	Certificates Certificates      `json:"certificates" doc:"How long the hosts' certificates last."`
 	Artifacts    Artifacts         `json:"artifacts" doc:"Where programs and images come from."`
 	Policy       Policy            `json:"policy" doc:"Limits on what reckon does unasked."`
-}
-
-// reservedKeys belong to reckon/v1, but this version cannot act on them.
-var reservedKeys = map[reflect.Type][]string{
-	reflect.TypeFor[document](): {"tasks", "addons"},
-	reflect.TypeFor[Node]():     {"vars"},
+	Vars         Vars              `json:"vars" doc:"Variables for every task. A value may be a secret."`
+	Tasks        []taskSection     `json:"tasks" doc:"Your own steps on the hosts. Those at one point run in this order."`
+	Addons       []addonSection    `json:"addons" doc:"Manifests and Helm charts to keep in Kubernetes."`
 }
 
 // defaults returns a new layer each time, since koanf merges into it.
@@ -78,7 +74,7 @@ func Load(path string) (*File, error) {
 }
 
 // Parse validates the content of the file at path, which it does not open.
-// It reads the certificates and patches that the content names, whose relative
+// It reads the certificates, patches, scripts and charts that the content names, whose relative
 // paths start at the file's folder.
 // If the content is invalid, the error is of type [Problems].
 func Parse(path string, content []byte) (*File, error) {

@@ -191,18 +191,6 @@ cluster.yaml:7:13: nodes[0].roles[0]: unknown value "ectd"; did you mean "etcd"?
 cluster.yaml:9:12: etcd.version: "3.6" is not a full version; write all three numbers, as in 3.6.17`)
 }
 
-func TestWhatThisVersionCannotActOnIsRefused(t *testing.T) {
-	cases := refusals{}
-	add := func(name, content string) {
-		cases[name] = struct{ content, want string }{content, "is not supported by this version of reckon"}
-	}
-	for _, key := range []string{"tasks", "addons"} {
-		add(key, minimal+key+":\n")
-	}
-	add("vars", withNodes("{name: a, address: a, roles: etcd, vars: []}"))
-	cases.run(t)
-}
-
 func TestLoadGivesTheAbsolutePathAndTheDigest(t *testing.T) {
 	dir := t.TempDir()
 	t.Chdir(dir)

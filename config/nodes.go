@@ -36,6 +36,7 @@ func (c checker) nodes(entries []Node, shared SSH) []placedNode {
 		entry.Roles = c.roles(child(path, "roles"), entry.Roles, &cast)
 		entry.Labels = c.labels(child(path, "labels"), entry)
 		entry.Taints = c.taints(child(path, "taints"), entry)
+		entry.Vars = c.vars(child(path, "vars"), entry.Vars)
 		entry.SSH = c.ssh(child(path, "ssh"), entry.SSH).over(shared)
 		if total += countNodes(entry); total > maxNodes {
 			c.errorf(path, "%s takes the file past the limit of %d nodes; check the ranges", path, maxNodes)

@@ -144,7 +144,9 @@ func (r *report) err() error {
 		return nil
 	}
 	slices.SortStableFunc(r.problems, func(a, b Problem) int {
-		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
+		// The file's own come before those of the files that it names.
+		other := func(p Problem) string { return strings.TrimPrefix(p.File, r.file) }
+		return cmp.Or(cmp.Compare(other(a), other(b)), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
 	})
 	if len(r.problems) <= maxProblems {
 		return r.problems

@@ -49,6 +49,7 @@ func specialSchema(t reflect.Type) *jsonschema.Schema {
 		secret Secret
 		taint  Taint
 		backup backupSection
+		chart  chartSection
 	)
 	switch t {
 	case reflect.TypeFor[Version]():
@@ -63,7 +64,12 @@ func specialSchema(t reflect.Type) *jsonschema.Schema {
 		return choiceOf(ApprovalLarge, ApprovalDisruptive, ApprovalAlways)
 	case reflect.TypeFor[NetworkPlugin]():
 		return choiceOf(NetworkBuiltin, NetworkNone)
-	case reflect.TypeFor[Fields]():
+	case reflect.TypeFor[Point]():
+		return choiceOf(BeforeInstall, AfterJoin, BeforeDrain, AfterReady, BeforeLeave, Manual)
+	case reflect.TypeFor[chartSection]():
+		schema := reflectSchema(reflect.TypeFor[chart]())
+		return admit(schema, "object", "string")
+	case reflect.TypeFor[Fields](), reflect.TypeFor[Vars](), reflect.TypeFor[chartValues]():
 		return &jsonschema.Schema{Type: "object"}
 	case reflect.TypeFor[patchSource]():
 		return admit(&jsonschema.Schema{}, "object", "string", "number", "null")

@@ -52,6 +52,9 @@ func (c checker) cluster(doc document) *Cluster {
 			c.needKubernetes(path, path)
 		}
 	}
+	cluster.Vars = c.vars("vars", doc.Vars)
+	cluster.Tasks = c.tasks(doc.Tasks, cluster)
+	cluster.Addons = c.addons(doc.Addons, cluster.Policy.ReadyTimeout)
 	if len(c.files) > 0 {
 		cluster.Files = c.files
 	}

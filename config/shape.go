@@ -52,12 +52,18 @@ func (s shaper) value(path string, node *yaml.Node, t reflect.Type) any {
 		return s.shortTaint(path, node.Value)
 	case t == reflect.TypeFor[backupSection]() && node.Kind == yaml.ScalarNode:
 		return s.shortBackup(path, node.Value)
+	case t == reflect.TypeFor[chartSection]() && node.Kind == yaml.ScalarNode:
+		return map[string]any{"path": node.Value}
 	case t.Kind() == reflect.Slice:
 		return s.list(path, node, t.Elem())
 	case node.Kind != yaml.MappingNode:
 		return s.refuse(path, `%s must hold "key: value" pairs, not %s`, describe(node))
 	case t == reflect.TypeFor[Fields]():
 		return s.fields(path, node)
+	case t == reflect.TypeFor[Vars]():
+		return s.vars(path, node)
+	case t == reflect.TypeFor[chartValues]():
+		return s.chartValues(path, node)
 	case t.Kind() == reflect.Map:
 		return s.dictionary(path, node, t.Elem())
 	}
@@ -174,10 +180,6 @@ func (s shaper) section(path string, node *yaml.Node, t reflect.Type) any {
 
 // unknownKey reports a key that the section t lacks. The nearest known key before it is above.
 func (s shaper) unknownKey(path string, p pair, t reflect.Type, above string) {
-	if slices.Contains(reservedKeys[t], p.key) {
-		s.errorAt(p.at, "%s is not supported by this version of reckon; remove the key", child(path, p.key))
-		return
-	}
 	cause := fmt.Sprintf("unknown key %q", p.key)
 	if path != "" {
 		cause += " in " + path

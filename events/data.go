@@ -80,3 +80,46 @@ type Backup struct {
 	Bytes        int64 `json:"bytes,omitempty"`
 	EtcdRevision int64 `json:"etcdRevision,omitempty"`
 }
+
+// Task is the data of the events about a try at a task.
+type Task struct {
+	Name string `json:"name"`
+	// At is the point at which it ran, which is "manual" in a run. Run is then the sequence of task.requested.
+	At      string      `json:"at"`
+	Run     Sequence    `json:"run,omitempty"`
+	Outcome TaskOutcome `json:"outcome"`
+	// Reason says why it did not succeed, and Retrying that another try follows.
+	Reason   string `json:"reason,omitempty"`
+	Retrying bool   `json:"retrying,omitempty"`
+	ExitCode int    `json:"exitCode"`
+	// Output is the end of what it printed, with secrets masked.
+	Output string `json:"output,omitempty"`
+	// Register is the name of its result, if it has one, and Stdout is then the end of its standard output.
+	Register string `json:"register,omitempty"`
+	Stdout   string `json:"stdout,omitempty"`
+}
+
+// TaskOutcome is the verb of a task's event.
+type TaskOutcome string
+
+// The outcomes.
+const (
+	OutcomeSucceeded TaskOutcome = "succeeded"
+	OutcomeSkipped   TaskOutcome = "skipped"
+	OutcomeIgnored   TaskOutcome = "ignored"
+	OutcomeFailed    TaskOutcome = "failed"
+)
+
+// TaskTotals counts the outcomes of a run.
+type TaskTotals struct {
+	Succeeded int `json:"succeeded"`
+	Skipped   int `json:"skipped"`
+	Ignored   int `json:"ignored"`
+	Failed    int `json:"failed"`
+}
+
+// Addon is the data of the events about an addon.
+type Addon struct {
+	Name   string `json:"name"`
+	Reason string `json:"reason,omitempty"`
+}

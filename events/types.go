@@ -18,6 +18,8 @@ const (
 	KindCluster     Kind = "cluster"
 	KindCertificate Kind = "certificate"
 	KindBackup      Kind = "backup"
+	KindTask        Kind = "task"
+	KindAddon       Kind = "addon"
 )
 
 // A member entered a state. The data is a [Transition].
@@ -112,6 +114,29 @@ const (
 	BackupFailed    Type = "reckon.backup.failed"
 )
 
+// A try at a task ended on a host. The data is a [Task].
+const (
+	TaskSucceeded Type = "reckon.task.succeeded"
+	TaskSkipped   Type = "reckon.task.skipped"
+	TaskIgnored   Type = "reckon.task.ignored"
+	TaskFailed    Type = "reckon.task.failed"
+)
+
+// An operator asked for a run of tasks, or it has ended. The data of the second is a [TaskTotals].
+const (
+	TaskRequested Type = "reckon.task.requested"
+	TaskFinished  Type = "reckon.task.finished"
+)
+
+// Something became true of an addon. The data is an [Addon], except that AddonApproved has "by" and "objects".
+const (
+	AddonApplied  Type = "reckon.addon.applied"
+	AddonReady    Type = "reckon.addon.ready"
+	AddonDrifted  Type = "reckon.addon.drifted"
+	AddonPruned   Type = "reckon.addon.pruned"
+	AddonApproved Type = "reckon.addon.approved"
+)
+
 // Types returns every type that this version writes.
 func Types() []Type {
 	return []Type{
@@ -126,6 +151,8 @@ func Types() []Type {
 		ClusterPaused, ClusterResumed, ClusterRetried, ClusterQuorumLost, ClusterQuorumRestored, ClusterDestroying, ClusterDestroyed,
 		ClusterRestoring, ClusterRestored, ClusterRestoreCancelled,
 		CertificateIssued, CertificateRotating, CertificateRotated, BackupRequested, BackupSucceeded, BackupFailed,
+		TaskSucceeded, TaskSkipped, TaskIgnored, TaskFailed, TaskRequested, TaskFinished,
+		AddonApplied, AddonReady, AddonDrifted, AddonPruned, AddonApproved,
 	}
 }
 

@@ -26,6 +26,11 @@ type Action struct {
 	// CA says which one a step of a replacement is about.
 	CA CA `json:"ca,omitempty"`
 
+	Task  *TaskOrder  `json:"task,omitempty"`
+	Addon *AddonOrder `json:"addon,omitempty"`
+	// Untried is what a run ends without.
+	Untried []RunResult `json:"untried,omitempty"`
+
 	// Services are those of a node that the action starts afresh.
 	Services []Service `json:"services,omitempty"`
 	// Through are the hosts whose API, or whose member, the action may use. They stay free for other actions.
@@ -46,6 +51,19 @@ func (a Action) Runner() HostID {
 		return a.Via
 	}
 	return a.Host
+}
+
+// Linger is [Verb.Linger], with the time that a task is allowed.
+func (a Action) Linger() time.Duration { return a.Verb.Linger() + a.taskTime() }
+
+// Timeout is [Verb.Timeout], likewise.
+func (a Action) Timeout() time.Duration { return a.Verb.Timeout() + a.taskTime() }
+
+func (a Action) taskTime() time.Duration {
+	if a.Verb != RunTask {
+		return 0
+	}
+	return a.Task.Timeout.Duration
 }
 
 // Gate is the condition that live etcd must meet just before an action takes effect.
@@ -130,6 +148,7 @@ type Yield struct {
 	// Holding names a pod that an eviction has left on the node, and why.
 	Holding string        `json:"holding,omitempty"`
 	Backup  *BackupRecord `json:"backup,omitempty"`
+	Task    *events.Task  `json:"task,omitempty"`
 }
 
 // OpenAction is an action that has started and has no outcome yet.
@@ -155,12 +174,21 @@ type attemptKey struct {
 	verb Verb
 	// release tells one download from another.
 	release ReleaseID
+	// name is that of a task or an addon, and run the request that a task belongs to.
+	name string
+	run  events.Sequence
 }
 
 func keyOf(action Action) attemptKey {
 	key := attemptKey{host: action.Host, verb: action.Verb}
 	if action.Verb == Fetch {
 		key.release = action.Release
+	}
+	if action.Task != nil {
+		key.name, key.run = action.Task.Name, action.Task.Run
+	}
+	if action.Addon != nil {
+		key.name = action.Addon.Name
 	}
 	return key
 }

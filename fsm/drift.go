@@ -19,6 +19,9 @@ func drift(h *Host, seen *Sighting) changes {
 	if member || node {
 		c.note(before.Claim != nil && seen.Claim == nil, "the claim is gone")
 		c.note(before.Aliases != seen.Aliases, "reckon's lines in /etc/hosts were changed")
+		for _, task := range seen.FailedChecks {
+			c.note(!slices.Contains(before.FailedChecks, task), "the check of the task "+task+" fails")
+		}
 	}
 	if member {
 		c.member(before, seen)

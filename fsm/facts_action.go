@@ -43,6 +43,8 @@ func (f *ActionStarted) apply(s *State, now time.Time) error {
 		h.Member.Disrupted = true
 	case Reboot:
 		h.beginReboot(now)
+	case RunTask, SkipTask:
+		return s.taskStarted(f.Action, now)
 	case Backup:
 		s.Backups.taking = s.BackupBasis()
 	case CommitRestore:
@@ -90,7 +92,7 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 	for _, h := range s.involved(action.Action) {
 		h.Busy--
 	}
-	if h := s.Host(action.Host); h != nil && !action.Verb.OfNode() {
+	if h := s.Host(action.Host); h != nil && !action.Verb.OfNode() && action.Task == nil {
 		h.Acted = now
 	}
 	if runner := s.Host(action.Runner()); runner != nil {
@@ -102,8 +104,8 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 	if action.Verb == Disarm {
 		s.outdateMembers()
 	}
-	if action.Verb == Configure {
-		s.Kubernetes.Stale, s.Kubernetes.changed = true, s.Sequence
+	if action.Verb == Configure || action.Addon != nil {
+		s.doubtSystem()
 	}
 	return action, nil
 }
@@ -146,9 +148,10 @@ func (s *State) pardon() {
 	s.pardoned, s.Etcd.Compacted = s.Sequence, time.Time{}
 }
 
+// forgetAttempts keeps those at tasks: one that cuts its own connection, as by a reboot, must not run for ever.
 func (s *State) forgetAttempts(host HostID) {
 	for key := range s.attempts {
-		if key.host == host {
+		if key.host == host && (key.verb != RunTask || s.Host(host) == nil) {
 			delete(s.attempts, key)
 		}
 	}
@@ -193,6 +196,14 @@ func (f *ActionSucceeded) apply(s *State, now time.Time) error {
 		}
 	case Backup:
 		s.noteBackup(action, f.Backup)
+	case RunTask, SkipTask:
+		if f.Task != nil {
+			s.noteTask(action, *f.Task)
+		}
+	case FinishRun:
+		s.finishRun(action)
+	case ApplyAddon, PruneAddon:
+		s.addonSucceeded(action, now)
 	case FinishRestore:
 		s.finishRestore(action)
 	case Sweep:
@@ -220,6 +231,8 @@ type ActionFailed struct {
 	Output string `json:"output,omitempty"`
 	// Fix is set where the cause is known, and will not pass by itself.
 	Fix string `json:"fix,omitempty"`
+	// Task is set if a task ran to its end, and failed.
+	Task *events.Task `json:"task,omitempty"`
 	// Interrupted says that the daemon stopped, which is not held against the action.
 	Interrupted bool `json:"interrupted,omitempty"`
 }
@@ -237,7 +250,10 @@ func (f *ActionFailed) apply(s *State, now time.Time) error {
 	if action.Verb == Backup && !f.Interrupted {
 		s.news = append(s.news, &backupFailed{events.Backup{Error: f.Error}})
 	}
-	if action.Verb == IssueCerts || action.Verb == CertifyNode {
+	if action.Task != nil && !f.Interrupted {
+		s.noteTask(action, *cmp.Or(f.Task, &events.Task{Outcome: events.OutcomeFailed, Reason: f.Error}))
+	}
+	if action.Verb == IssueCerts || action.Verb == CertifyNode || action.Task != nil && action.Task.Claims != "" && f.Task == nil {
 		s.lateClaims[s.Host(action.Host).MachineID] = now.Add(action.Verb.Linger())
 	}
 	return nil

@@ -219,7 +219,7 @@ func (f *HostUncordoned) apply(s *State, now time.Time) error {
 	if !h.Rebooting() || now.After(h.Reboot.Since.Add(RebootTime)) {
 		h.Reboot = nil
 	}
-	h.Maintenance, h.Node.Force = InService, false
+	h.Maintenance, h.Node.Force, h.Passage.Returned = InService, false, s.Sequence
 	s.outdate(h)
 	return nil
 }

@@ -40,7 +40,9 @@ func (f *systemObserved) apply(s *State, now time.Time) error {
 	if k.Stale || k.System == nil || k.System.DNS != f.DNS {
 		k.Changed = now
 	}
+	before := k.System
 	k.System, k.Stale, k.changed = &f.System, false, s.Sequence
+	s.noteAddons(before, now)
 	return nil
 }
 
@@ -60,7 +62,7 @@ func (s *State) nodeActionStarted(action Action, now time.Time) {
 		}
 	case Uncordon:
 		// Pods may come back from here on, however the action ends.
-		h.Node.Eviction = nil
+		h.Node.Eviction, h.Passage.Returned = nil, s.Sequence
 	default:
 	}
 }

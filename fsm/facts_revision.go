@@ -42,6 +42,17 @@ func (f *RevisionAccepted) apply(s *State, now time.Time) error {
 		h.Wanted, h.Member.Wanted, h.Node.Wanted = false, false, false
 	}
 	asksOtherwise := previous == nil || !sameQuestion(previous, f.Spec)
+	if previous != nil && !equal(previous.Addons, f.Spec.Addons) {
+		s.doubtSystem()
+		s.Kubernetes.Addons.Since = nil
+	}
+	s.Kubernetes.Addons.Approved = nil
+	if previous != nil && (!equal(previous.Tasks, f.Spec.Tasks) || !equal(previous.Vars, f.Spec.Vars)) {
+		// Also those that are leaving, which may have tasks to do first.
+		for _, h := range s.Hosts {
+			s.outdate(h)
+		}
+	}
 	for _, node := range f.Spec.Nodes {
 		id := IDOf(node)
 		h := s.Host(id)
@@ -51,9 +62,11 @@ func (f *RevisionAccepted) apply(s *State, now time.Time) error {
 			s.Hosts = append(s.Hosts, h)
 			s.byID[id] = h
 		}
-		if h.Config.Address != node.Address || h.Config.SSH != node.SSH || !slices.Equal(h.Config.Roles, node.Roles) || asksOtherwise {
+		if h.Config.Address != node.Address || h.Config.SSH != node.SSH || !slices.Equal(h.Config.Roles, node.Roles) || asksOtherwise ||
+			len(f.Spec.Tasks) > 0 && !equal(h.Config, node) {
 			s.outdate(h)
 		}
+		h.Passage.Named = s.Sequence
 		h.Config, h.Wanted, h.Member.Wanted, h.Node.Wanted = node, true, node.Has(config.RoleEtcd), node.RunsKubelet()
 	}
 	slices.SortFunc(s.Hosts, func(a, b *Host) int { return a.ID.Compare(b.ID) })

@@ -110,6 +110,16 @@ func newFact(t events.Type) Fact {
 		return new(backupSucceeded)
 	case events.BackupFailed:
 		return new(backupFailed)
+	case events.TaskSucceeded, events.TaskSkipped, events.TaskIgnored, events.TaskFailed:
+		return &taskEnded{Task: events.Task{Outcome: events.TaskOutcome(t.Verb())}}
+	case events.TaskRequested:
+		return new(RunRequested)
+	case events.TaskFinished:
+		return new(RunFinished)
+	case events.AddonApplied, events.AddonReady, events.AddonDrifted, events.AddonPruned:
+		return &addonNews{kind: t}
+	case events.AddonApproved:
+		return new(PruneApproved)
 	default:
 		return nil
 	}

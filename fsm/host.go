@@ -73,9 +73,10 @@ type Host struct {
 
 	Maintenance Maintenance
 	// Reboot is set from the request for one until the host is back in health.
-	Reboot *RebootRecord
-	Member MemberRecord
-	Node   NodeRecord
+	Reboot  *RebootRecord
+	Passage Passage
+	Member  MemberRecord
+	Node    NodeRecord
 
 	dataDir     string
 	trusting    bool // the next sighting's machine id is to be accepted

@@ -28,6 +28,7 @@ type Kubernetes struct {
 	Stale bool
 	// Unswept says that a restore may have brought back Nodes that are gone.
 	Unswept bool
+	Addons  Addons
 
 	// restored is the event that began the last restore.
 	restored events.Sequence

@@ -88,6 +88,8 @@ type System struct {
 	// DNS says that a pod of CoreDNS is available. Trouble says why none is.
 	DNS     bool   `json:"dns,omitempty"`
 	Trouble string `json:"trouble,omitempty"`
+	// Addons holds those of the file, and those that the cluster has a record of.
+	Addons map[string]AddonSighting `json:"addons,omitempty"`
 }
 
 // Runs reports whether the service is running.

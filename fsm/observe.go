@@ -65,6 +65,12 @@ func (d *Draft) ObserveSystem(from *Host, began events.Sequence, system System) 
 	if known != nil && sameWords(known.Trouble, system.Trouble) {
 		system.Trouble = known.Trouble
 	}
+	for name, seen := range system.Addons {
+		if known != nil && sameWords(known.Addons[name].Trouble, seen.Trouble) {
+			seen.Trouble = known.Addons[name].Trouble
+			system.Addons[name] = seen
+		}
+	}
 	if d.Kubernetes.Stale || !equal(known, &system) {
 		d.Record(&systemObserved{system})
 	}

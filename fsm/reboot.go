@@ -58,6 +58,7 @@ type hostRebooted struct {
 func (f *hostRebooted) about() (events.Type, HostID) { return events.HostRebooted, f.Host }
 
 func (f *hostRebooted) apply(s *State, _ time.Time) error {
-	s.Host(f.Host).Reboot = nil
+	h := s.Host(f.Host)
+	h.Reboot, h.Passage.Returned = nil, s.Sequence
 	return nil
 }

@@ -158,7 +158,7 @@ func (*restored) apply(*State, time.Time) error { return nil }
 func (s *State) inherit(now time.Time) {
 	s.Inherited, s.Paused, s.Restore, s.Blocks, s.Open = append(s.Inherited, s.LogID), false, nil, nil, nil
 	s.forgetEtcd()
-	s.Backups.Asked = 0
+	s.Backups.Asked, s.Run = 0, nil
 	clear(s.attempts)
 	subnets := map[string]int{}
 	for _, h := range s.Hosts {

@@ -25,6 +25,10 @@ type Sighting struct {
 	Preflight Preflight `json:"preflight,omitzero"`
 	// Aliases is the digest of reckon's lines in /etc/hosts.
 	Aliases Digest `json:"aliases,omitempty"`
+	// Facts is nil unless the file has tasks. Receipts are those of its tasks, and FailedChecks names those whose check failed.
+	Facts        *Facts             `json:"facts,omitempty"`
+	Receipts     map[string]Receipt `json:"receipts,omitempty"`
+	FailedChecks []string           `json:"failedChecks,omitempty"`
 	// Node is nil for a host that was not examined as one. All that follows is about etcd.
 	Node *NodeSighting `json:"node,omitempty"`
 

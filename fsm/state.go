@@ -30,6 +30,8 @@ type State struct {
 	Backups    Backups
 	// Restore is set from the request for one until the restored members have a quorum.
 	Restore *RestoreRecord
+	// Run is the latest run of tasks that an operator has asked for.
+	Run *TaskRun
 	// Inherited are the ids of the logs that this one has taken the place of, and whose hosts it takes over.
 	Inherited []string
 	// Releases holds the programs of each download that has been checked.

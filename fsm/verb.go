@@ -44,6 +44,20 @@ const (
 	ConfirmCA Verb = "confirm-ca"
 )
 
+// The operator's own steps.
+const (
+	// RunTask runs a task on a host, and leaves its receipt there.
+	RunTask Verb = "task"
+	// SkipTask only leaves the receipt.
+	SkipTask Verb = "skip-task"
+	// FinishRun ends an operator's run of tasks.
+	FinishRun Verb = "finish-run"
+	// ApplyAddon applies an addon's manifests, or installs or upgrades its release.
+	ApplyAddon Verb = "apply-addon"
+	// PruneAddon deletes what an addon no longer has, or all of it.
+	PruneAddon Verb = "prune-addon"
+)
+
 // The actions of the member machine.
 const (
 	// IssueCerts claims the host and gives it the CA and fresh leaf certificates.
@@ -120,6 +134,7 @@ const (
 
 var (
 	commonVerbs = []Verb{CreateCA, CreateKeys, Fetch, Alias, Drain, Reboot, Backup, CommitRestore, FinishRestore, Sweep, AppointCA, HandOverCA, RetireCA, ConfirmCA}
+	ownVerbs    = []Verb{RunTask, SkipTask, FinishRun, ApplyAddon, PruneAddon}
 	memberVerbs = []Verb{
 		IssueCerts, Install, Found, AddLearner, Join, Promote, Start, Restart, Snapshot, Remove, SetAside, Clean,
 		Schedule, PrepareRestore, Restore, Defragment, Compact, Disarm,
@@ -130,7 +145,7 @@ var (
 )
 
 // Verbs returns every verb.
-func Verbs() []Verb { return slices.Concat(commonVerbs, memberVerbs, nodeVerbs) }
+func Verbs() []Verb { return slices.Concat(commonVerbs, ownVerbs, memberVerbs, nodeVerbs) }
 
 // OfMember reports whether the action belongs to the member machine.
 func (v Verb) OfMember() bool { return slices.Contains(memberVerbs, v) }
@@ -175,6 +190,8 @@ func (v Verb) Linger() time.Duration {
 		return 3 * time.Minute
 	case Defragment, Compact:
 		return 6 * time.Minute
+	case ApplyAddon, PruneAddon:
+		return 20 * time.Minute
 	default:
 		return time.Minute
 	}

@@ -34,7 +34,7 @@ func (t *term) launch(open fsm.OpenAction, fleet func() *render.Fleet) {
 		progress.done.Store(done)
 	}
 	t.spawn(func() func() {
-		ctx, cancel := context.WithTimeout(t.ctx, open.Verb.Timeout())
+		ctx, cancel := context.WithTimeout(t.ctx, open.Timeout())
 		defer cancel()
 		yield, err := t.options.World.Do(ctx, order)
 		return func() { t.finish(open, yield, err) }
@@ -48,7 +48,7 @@ func (t *term) finish(open fsm.OpenAction, yield fsm.Yield, err error) {
 	if open.Gate != nil && (err != nil || open.Gate.Heir != (fsm.HostID{}) && t.Host(open.Host).Leads()) {
 		t.lookSoon(func(h *fsm.Host) bool { return h.Member.ID != 0 && h.Identified() })
 	}
-	if err != nil && len(open.Standbys)+len(open.Through) > 0 {
+	if err != nil && len(open.Standbys)+len(open.Through) > 0 || open.Addon != nil {
 		t.lookSoon((*fsm.Host).ServesAPI)
 	}
 	if err == nil {
@@ -57,11 +57,11 @@ func (t *term) finish(open fsm.OpenAction, yield fsm.Yield, err error) {
 	}
 	fault := &Fault{Err: err}
 	errors.As(err, &fault)
-	t.fail(open, fsm.ActionFailed{Error: err.Error(), Output: fault.Output, Fix: fault.Fix}, fault.Unsettled)
+	t.fail(open, fsm.ActionFailed{Error: err.Error(), Output: fault.Output, Fix: fault.Fix, Task: fault.Task}, fault.Unsettled)
 }
 
 func (t *term) fail(open fsm.OpenAction, failure fsm.ActionFailed, mayBeRunning bool) {
-	t.unsettled[open.Sequence] = unsettled{failure, t.Now.Add(open.Verb.Linger() + lingerMargin)}
+	t.unsettled[open.Sequence] = unsettled{failure, t.Now.Add(open.Linger() + lingerMargin)}
 	if runner := t.Host(open.Runner()); runner != nil && mayBeRunning {
 		t.watchOf(runner).asked = true
 		return

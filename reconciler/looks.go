@@ -116,7 +116,8 @@ func (t *term) look(h *fsm.Host, w *watch, settle events.Sequence) {
 	ctx, cancel := context.WithCancel(t.ctx)
 	this := &flight{t.Sequence, w.asked, cancel}
 	w.flight, w.asked, w.began = this, false, t.Now
-	visit := Visit{mandateOf(t.State, t.options.Holder), targetOf(t.State, h), settle}
+	visit := VisitTo(t.State, h)
+	visit.Claim.Holder, visit.Settle = t.options.Holder, settle
 	t.spawn(func() func() {
 		defer cancel()
 		look := t.options.World.Look(ctx, visit)

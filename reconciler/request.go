@@ -32,6 +32,7 @@ const (
 	OpCancelRestore Op = "cancel-restore"
 	OpRotate        Op = "rotate-ca"
 	OpReboot        Op = "reboot"
+	OpRun           Op = "run"
 )
 
 // Request is something that an operator, or the watcher of a file, asks of a cluster.
@@ -45,8 +46,10 @@ type Request struct {
 	File *File `json:"file,omitempty"`
 	// Revision is what OpApprove releases.
 	Revision int `json:"revision,omitempty"`
-	// Nodes is who OpTrust, OpDrain, OpUncordon and OpReboot are about.
+	// Nodes is who OpTrust, OpDrain, OpUncordon, OpReboot and OpRun are about.
 	Nodes plan.Selector `json:"nodes,omitzero"`
+	// Tags picks the tasks of OpRun.
+	Tags plan.Tags `json:"tags,omitzero"`
 	// Force lets OpDrain override disruption budgets and bare pods.
 	Force bool `json:"force,omitempty"`
 	// Fingerprint is the host key that OpTrust accepts. Empty means the one on offer.
@@ -85,6 +88,8 @@ type Reply struct {
 	Held *events.Revision `json:"held,omitempty"`
 	// Hosts is who the request turned out to be about.
 	Hosts []fsm.HostID `json:"hosts,omitempty"`
+	// Sequence is the event that records an OpRun.
+	Sequence events.Sequence `json:"sequence,omitempty"`
 	// Note tells a person what was done.
 	Note string `json:"note,omitempty"`
 }
@@ -150,6 +155,13 @@ func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply,
 			d.Record(fact)
 		}
 		return Reply{}, err
+	case OpRun:
+		fact, err := plan.AdmitRun(d.State, request.Nodes, request.Tags, request.By)
+		if err != nil {
+			return Reply{}, err
+		}
+		d.Record(fact)
+		return Reply{Hosts: fact.Hosts, Sequence: d.Sequence}, nil
 	case OpReboot:
 		return reboot(d, request)
 	default:

@@ -60,6 +60,8 @@ type Visit struct {
 	// Settle, if not 0, is an action whose end nobody saw. The look waits for
 	// its command to finish, and makes the host refuse it if it comes later.
 	Settle events.Sequence
+	// Checks are the tasks whose checks the look is to run.
+	Checks []render.Step
 }
 
 // Look is what a visit found: a sighting or a failure, or neither if the
@@ -92,6 +94,8 @@ type Order struct {
 	Lineage     string
 	// OldCA is set while the action's CA is being replaced.
 	OldCA *fsm.Authority
+	// Step is set for a task that is to run.
+	Step render.Step
 	// Nodes holds the name of every node, for a sweep.
 	Nodes []string
 	// Progress is told of the bytes that are transferred.
@@ -105,6 +109,8 @@ type Fault struct {
 	Output string
 	// Fix is set where the cause is known, and will not pass by itself.
 	Fix string
+	// Task is set if a task ran to its end.
+	Task *events.Task
 	// Unsettled says that a command may still be running on the host.
 	Unsettled bool
 }
@@ -145,6 +151,10 @@ func orderFor(s *fsm.State, fleet func() *render.Fleet, open fsm.OpenAction, hol
 	if _, rotation := s.AuthorityOf(open.CA); open.CA != "" && rotation != nil {
 		order.OldCA = rotation.Old
 	}
+	if open.Verb == fsm.RunTask {
+		h, tasks := s.Host(open.Host), render.TasksOf(s.Spec())
+		order.Step = tasks[slices.IndexFunc(tasks, func(task *render.Task) bool { return task.Name == open.Task.Name })].On(h.Config, h.Sighting)
+	}
 	if open.Verb == fsm.Sweep {
 		for _, h := range s.Hosts {
 			if h.Node.Wanted || h.Node.Listed {
@@ -164,9 +174,19 @@ func orderFor(s *fsm.State, fleet func() *render.Fleet, open fsm.OpenAction, hol
 	return order
 }
 
-// VisitTo returns what it takes to reach a host outside the loop.
+// VisitTo returns what it takes to look at a host.
 func VisitTo(s *fsm.State, h *fsm.Host) Visit {
-	return Visit{Mandate: mandateOf(s, ""), Host: targetOf(s, h)}
+	visit := Visit{Mandate: mandateOf(s, ""), Host: targetOf(s, h)}
+	if h.Departing() || h.Maintenance == fsm.Drained || h.Sighting == nil || h.Sighting.Facts == nil || h.Impostor() ||
+		!slices.ContainsFunc(visit.Spec.Tasks, func(task config.Task) bool { return task.Check != "" }) {
+		return visit
+	}
+	for _, task := range render.TasksOf(visit.Spec) {
+		if step := task.On(h.Config, h.Sighting); step.Watched() {
+			visit.Checks = append(visit.Checks, step)
+		}
+	}
+	return visit
 }
 
 // observe records a look that began at that point of the log.

@@ -64,7 +64,7 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 	group("See and use", a.statusCommand(), a.waitCommand(), a.eventsCommand(), a.envCommand(), a.kubeconfigCommand(), a.proxyCommand())
 	group("Steer", a.approveCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.trustCommand(),
 		a.drainCommand(), a.uncordonCommand(), a.destroyCommand())
-	group("Look after", a.backupCommand(), a.restoreCommand(), a.rotateCommand(), a.rebootCommand())
+	group("Look after", a.backupCommand(), a.restoreCommand(), a.rotateCommand(), a.rebootCommand(), a.runCommand())
 	root.AddCommand(a.logCommand(), a.versionCommand())
 	return root
 }

@@ -29,8 +29,10 @@ type details struct {
 	By, For, Source, HostKey, Serial string
 	CA, ID, Snapshot                 string
 	Bytes                            int64
-	Changes                          []string
-	Members                          []fsm.Peer
+	Name, Output                     string
+	Changes, Tasks, Objects          []string
+	events.TaskTotals
+	Members []fsm.Peer
 }
 
 func tell(event events.Event) told {
@@ -106,6 +108,20 @@ func tell(event events.Event) told {
 		return say(warn, "%s asks for a restore of %s", d.By, d.Snapshot)
 	case events.ClusterRestored:
 		return say(info, "etcd is restored from %s", d.Snapshot)
+	case events.TaskSucceeded, events.TaskSkipped:
+		return say(info, "task %s %s%s", d.Name, event.Type.Verb(), prefixed(": ", d.Reason))
+	case events.TaskIgnored, events.TaskFailed:
+		return say(warn, "task %s %s: %s%s", d.Name, event.Type.Verb(), d.Reason, prefixed("\n", d.Output))
+	case events.TaskRequested:
+		return say(info, "%s asks for a run of %s", d.By, strings.Join(d.Tasks, ", "))
+	case events.TaskFinished:
+		return say(info, "the run has ended: %d succeeded, %d skipped, %d ignored, %d failed", d.Succeeded, d.Skipped, d.Ignored, d.Failed)
+	case events.AddonApplied, events.AddonReady, events.AddonPruned:
+		return say(info, "addon %s is %s", d.Name, event.Type.Verb())
+	case events.AddonDrifted:
+		return say(warn, "addon %s has drifted: %s", d.Name, d.Reason)
+	case events.AddonApproved:
+		return say(warn, "%s gives up %s", d.By, strings.Join(d.Objects, ", "))
 	case events.HostRebooting:
 		return say(info, "is to reboot, at the request of %s", d.By)
 	default:

@@ -22,6 +22,9 @@ func viewReport(report plan.Report) string {
 	if len(report.Nodes) > 0 {
 		text += "\n" + viewNodes(report)
 	}
+	if len(report.Addons) > 0 {
+		text += "\n" + viewAddons(report.Addons)
+	}
 	if len(report.Blocked) > 0 {
 		text += "\n" + viewBlocks(report.Blocked)
 	}
@@ -140,6 +143,18 @@ func viewNodes(report plan.Report) string {
 		rows = append(rows, []string{
 			node.Name, node.Address, viewState(node.State), cmp.Or(strings.Join(roles, ","), "-"), viewVersion(node.Version), remarks(report, node.MachineReport),
 		})
+	}
+	return table(rows)
+}
+
+func viewAddons(addons []plan.AddonReport) string {
+	rows := [][]string{titles("ADDON", "STATE")}
+	for _, addon := range addons {
+		style := styleBusy
+		if addon.State == plan.AddonReady {
+			style = styleGood
+		}
+		rows = append(rows, []string{addon.Name, style.Render(string(addon.State)), styleFaint.Render(tame(addon.Message))})
 	}
 	return table(rows)
 }

@@ -134,6 +134,12 @@ func Reboot(boot string) Script { return Script{Body: rebootScript, Vars: Vars{"
 
 // Act runs a script. If progress is not nil, it is told how much of the files has been sent.
 func Act(ctx context.Context, runner Runner, warrant Warrant, script Script, progress func(done, total int64)) error {
+	_, err := ActForOutput(ctx, runner, warrant, script, progress)
+	return err
+}
+
+// ActForOutput is [Act], and returns what the script printed.
+func ActForOutput(ctx context.Context, runner Runner, warrant Warrant, script Script, progress func(done, total int64)) ([]byte, error) {
 	var list strings.Builder
 	var contents []io.Reader
 	meter := &meter{report: progress}
@@ -144,23 +150,23 @@ func Act(ctx context.Context, runner Runner, warrant Warrant, script Script, pro
 		}
 		content, err := file.open()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		defer content.Close()
 		contents, meter.total = append(contents, io.LimitReader(content, file.size)), meter.total+file.size
 	}
 	vars := Vars{
 		"purpose": string(script.Purpose), "unclaimed": string(script.Unclaimed), "evidence": script.Evidence, "files": list.String(),
-		"receive": flag(script.Delivery != SentAhead), "keep_files": flag(script.Delivery == SendAhead),
+		"receive": Flag(script.Delivery != SentAhead), "keep_files": Flag(script.Delivery == SendAhead),
 	}
-	_, err := run(ctx, runner, warrant.seconds(), ssh.Command{
+	return run(ctx, runner, warrant.seconds(), ssh.Command{
 		Script: warrant.vars().assignments() + vars.assignments() + script.Vars.assignments() + actScript + script.Body,
 		Stdin:  io.TeeReader(io.MultiReader(contents...), meter),
 	})
-	return err
 }
 
-func flag(set bool) string {
+// Flag returns a variable's value that is empty unless set.
+func Flag(set bool) string {
 	if set {
 		return "yes"
 	}

@@ -64,7 +64,7 @@ release_claim() {
   done
   set_aliases ''
   rm -f "$home/claim" "$home/claim.$purpose"
-  rm -rf "$run" "$digests"
+  rm -rf "$run" "$digests" "$home/tasks"
   rmdir "$home" 2>/dev/null || :
 }
 
@@ -123,9 +123,10 @@ if [ -z "$held_log" ]; then
   mkdir -p "$home"
   rm -f "$home/claim.member" "$home/claim.node"
 fi
-if [ -n "$purpose" ] && [ ! -e "$home/claim.$purpose" ]; then
+if [ -n "$purpose" ] && [ ! -s "$home/claim.$purpose" ]; then
   # shellcheck disable=SC2034 # For the body.
   first_claim=yes
-  : >"$home/claim.$purpose"
+  # A task's claim leaves the mark empty, so that what comes after it is still the first.
+  printf %s "${for_task-claimed}" >"$home/claim.$purpose"
 fi
 write_claim "$cluster" "$log" "$fence" "$holder"

@@ -47,6 +47,8 @@ type Question struct {
 	// More is a script that runs last, with MoreVars. Each line that it prints is "more", a key and a value.
 	More     string
 	MoreVars Vars
+	// MoreInput is its standard input.
+	MoreInput string
 
 	// Settle, if not 0, is an action of the log with the id Log. The probe waits
 	// for it to end, and raises the fence past it. If it is still running, the
@@ -118,7 +120,7 @@ func Probe(ctx context.Context, runner Runner, question Question) (Facts, error)
 		"read_files": strings.Join(question.ReadFiles, " "),
 		"folder":     question.Folder, "head_folder": question.HeadFolder, "head_suffix": question.HeadSuffix,
 	}
-	output, err := run(ctx, runner, probeSeconds, ssh.Command{Script: vars.assignments() + question.MoreVars.assignments() + probeScript})
+	output, err := run(ctx, runner, probeSeconds, ssh.Command{Script: vars.assignments() + question.MoreVars.assignments() + probeScript, Stdin: strings.NewReader(question.MoreInput)})
 	if err != nil {
 		return Facts{}, err
 	}

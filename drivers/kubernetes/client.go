@@ -61,6 +61,14 @@ func NewClient(address string, dial Dialer, credentials *tls.Config) (*Client, e
 // Close ends its connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
+// Way returns the API's URL, and what carries requests there.
+func (c *Client) Way() (url string, _ http.RoundTripper) { return c.url, c.http.Transport }
+
+// Answers returns nil if a path of the API answers with success.
+func (c *Client) Answers(ctx context.Context, path string) error {
+	return check(ctx, c.http, c.url+path)
+}
+
 // UnreadyError is a server's answer that it is not ready.
 type UnreadyError struct {
 	// Checks are those that fail.

@@ -107,22 +107,24 @@ func listIn(node *core.Node, annotation string) []string {
 
 func taintID(taint core.Taint) string { return taint.Key + ":" + string(taint.Effect) }
 
-// Fence is an action's place in a log. A Node refuses a write from before the last one of the same log.
+// Fence is an action's place in a log. An object refuses a write from before the last one of the same log.
 type Fence struct {
 	Log      string
 	Sequence uint64
 }
 
-func (f Fence) admit(node *core.Node) error {
-	log, text, _ := strings.Cut(node.Annotations[fenceAnnotation], ":")
+// Admit fails if a later action has marked the object.
+func (f Fence) Admit(object *meta.ObjectMeta) error {
+	log, text, _ := strings.Cut(object.Annotations[fenceAnnotation], ":")
 	if last, err := strconv.ParseUint(text, 10, 64); err == nil && log == f.Log && last > f.Sequence {
-		return fmt.Errorf("the Node %s has moved on since action %d", node.Name, f.Sequence)
+		return fmt.Errorf("%s has moved on since action %d", object.Name, f.Sequence)
 	}
 	return nil
 }
 
-func (f Fence) mark(node *core.Node) {
-	meta.SetMetaDataAnnotation(&node.ObjectMeta, fenceAnnotation, f.Log+":"+strconv.FormatUint(f.Sequence, 10))
+// Mark puts the fence on an object that is about to be written.
+func (f Fence) Mark(object *meta.ObjectMeta) {
+	meta.SetMetaDataAnnotation(object, fenceAnnotation, f.Log+":"+strconv.FormatUint(f.Sequence, 10))
 }
 
 // edit changes a Node on the condition that no one else has meanwhile, and returns it.
@@ -131,14 +133,14 @@ func (c *Client) edit(ctx context.Context, fence Fence, name string, change func
 		if node, err = c.core.Nodes().Get(ctx, name, meta.GetOptions{}); err != nil {
 			return err
 		}
-		if err := fence.admit(node); err != nil {
+		if err := fence.Admit(&node.ObjectMeta); err != nil {
 			return err
 		}
 		before := node.DeepCopy()
 		if change(node); equality.Semantic.DeepEqual(before, node) {
 			return nil
 		}
-		fence.mark(node)
+		fence.Mark(&node.ObjectMeta)
 		node, err = c.core.Nodes().Update(ctx, node, meta.UpdateOptions{})
 		return err
 	})
@@ -168,7 +170,7 @@ func (c *Client) Register(ctx context.Context, fence Fence, want Registration) e
 		Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
 	}}
 	want.applyTo(node)
-	fence.mark(node)
+	fence.Mark(&node.ObjectMeta)
 	if _, err = c.core.Nodes().Create(ctx, node, meta.CreateOptions{}); errors.IsAlreadyExists(err) {
 		_, err = c.edit(ctx, fence, want.Name, want.applyTo)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	core "k8s.io/api/core/v1"
@@ -50,21 +51,23 @@ func (c *Client) System(ctx context.Context) (System, error) {
 	}
 	// Whoever scales it to nothing has another DNS.
 	if system.DNS = dns.Status.AvailableReplicas > 0 || dns.Spec.Replicas != nil && *dns.Spec.Replicas == 0; !system.DNS && dns.Name != "" {
-		system.Trouble, err = c.Trouble(ctx, meta.NamespaceSystem, "k8s-app=kube-dns")
+		system.Trouble, err = c.LackOfPods(ctx, meta.NamespaceSystem, "k8s-app=kube-dns", 1)
 	}
 	return system, err
 }
 
-// Trouble names the first of some pods that is not ready, with its last reason or words.
-func (c *Client) Trouble(ctx context.Context, namespace, selector string) (string, error) {
+// LackOfPods is empty if so many of some pods are ready. If not, it names the first that is not, with its last reason or words.
+func (c *Client) LackOfPods(ctx context.Context, namespace, selector string, need int) (string, error) {
 	pods, err := c.core.Pods(namespace).List(ctx, meta.ListOptions{LabelSelector: selector})
 	if err != nil {
 		return "", err
 	}
-	for _, pod := range pods.Items {
-		if !isReady(pod) {
-			return "pod " + namespace + "/" + pod.Name + " " + c.reasonOf(ctx, pod), nil
-		}
+	all := len(pods.Items)
+	switch unready := slices.DeleteFunc(pods.Items, isReady); {
+	case all-len(unready) >= need:
+		return "", nil
+	case len(unready) > 0:
+		return "pod " + namespace + "/" + unready[0].Name + " " + c.reasonOf(ctx, unready[0]), nil
 	}
 	return "no more pods match " + selector, nil
 }

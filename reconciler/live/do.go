@@ -39,6 +39,14 @@ func (w *World) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, erro
 	case fsm.Evict:
 		holding, err := j.evict(ctx)
 		return fsm.Yield{Holding: holding}, err
+	case fsm.RunTask, fsm.SkipTask:
+		outcome, err := j.doTask(ctx)
+		return fsm.Yield{Task: outcome}, err
+	case fsm.FinishRun:
+		// It is all in the log.
+		return fsm.Yield{}, nil
+	case fsm.ApplyAddon, fsm.PruneAddon:
+		return fsm.Yield{}, j.doAddon(ctx)
 	case fsm.Alias:
 		return fsm.Yield{}, j.run(ctx, host.SetAliases(render.AliasLines(j.Spec.HostAliases)))
 	case fsm.Fetch:

@@ -12,6 +12,7 @@ import (
 	"github.com/reckon/reckon/drivers/host"
 	"github.com/reckon/reckon/drivers/pki"
 	"github.com/reckon/reckon/drivers/ssh"
+	"github.com/reckon/reckon/drivers/task"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
@@ -49,6 +50,10 @@ func (w *World) look(ctx context.Context, visit reconciler.Visit) (reconciler.Lo
 	link, release := w.links.acquire(visit.Mandate, visit.Host)
 	defer release()
 	question := questionFor(visit)
+	var checked []string
+	if len(visit.Spec.Tasks) > 0 {
+		checked = askOfTasks(&question, visit)
+	}
 	facts, err := host.Probe(ctx, link, question)
 	if failure, ok := errors.AsType[*ssh.Error](err); ok && failure.Sent {
 		// A kept connection outlives a reboot until it is used.
@@ -63,6 +68,9 @@ func (w *World) look(ctx context.Context, visit reconciler.Visit) (reconciler.Lo
 
 	look := reconciler.Look{Sighting: sightingOf(visit, facts, ca, time.Until(facts.Clock))}
 	look.Sighting.HostKey = link.HostKey()
+	if len(visit.Spec.Tasks) > 0 && !look.Sighting.Preflight.Incomplete() {
+		addTasks(look.Sighting, visit, task.Read(facts), checked)
+	}
 	if look.Sighting.Process != nil && ca != nil {
 		err = w.ask(ctx, visit, &look)
 	} else if facts.Claim == nil {

@@ -190,12 +190,12 @@ func (l nodeLook) askAPI(ctx context.Context) (trouble string, system *fsm.Syste
 		}
 	}
 	if serves {
-		system = askSystem(ctx, client)
+		system = askSystem(ctx, client, l.visit.Spec.Addons)
 	}
 	return trouble, system
 }
 
-func askSystem(ctx context.Context, client *kubernetes.Client) *fsm.System {
+func askSystem(ctx context.Context, client *kubernetes.Client, addons []config.Addon) *fsm.System {
 	var found kubernetes.System
 	if promptly(ctx, func(ctx context.Context) (err error) {
 		found, err = client.System(ctx)
@@ -206,6 +206,10 @@ func askSystem(ctx context.Context, client *kubernetes.Client) *fsm.System {
 	system := &fsm.System{Parts: fsm.Digests{}, DNS: found.DNS, Trouble: found.Trouble}
 	for part, inputs := range found.Inputs {
 		system.Parts[fsm.Part(part)] = fsm.Digest(inputs)
+	}
+	var err error
+	if system.Addons, err = askAddons(ctx, client, addons); err != nil {
+		return nil
 	}
 	return system
 }

@@ -93,6 +93,7 @@ var (
 	backupPeriod  = gauge("reckon_backup_period_seconds", "How often a backup is due.")
 	backupSize    = gauge("reckon_backup_size_bytes", "The size of the last good backup.")
 	backupLocal   = gauge("reckon_backup_local", "1 if the last good backup lies on the filesystem of the state folder.")
+	addonReady    = gauge("reckon_addon_ready", "1 if the addon is applied as the file says, and its gates are open.", "addon")
 	operation     = gauge("reckon_operation", "1 for each operation that an operator has asked for, until it ends.", "operation")
 	reachable     = gauge("reckon_host_reachable", "1 if the last look at the host succeeded.", "node")
 	maintenance   = gauge("reckon_host_maintenance", "1 if the host is drained, or is to be rebooted.", "node")
@@ -108,7 +109,7 @@ func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		converged, paused, leader, revision, revisionValid, blocked, hasQuorum, tolerance, observed,
 		memberState, nodeState, apiServers, dnsReady, dbSize, reachable, maintenance, expiry,
-		dbInUse, quota, backupSuccess, backupPeriod, backupSize, backupLocal, operation,
+		dbInUse, quota, backupSuccess, backupPeriod, backupSize, backupLocal, operation, addonReady,
 	} {
 		out <- desc
 	}
@@ -195,6 +196,9 @@ func collectUpkeep(emit emit, report plan.Report) {
 	}
 	if report.Etcd.Quota > 0 {
 		emit(quota, float64(report.Etcd.Quota))
+	}
+	for _, addon := range report.Addons {
+		emit(addonReady, one(addon.State == plan.AddonReady), addon.Name)
 	}
 	backups := report.Backups
 	if backups == nil {

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -55,9 +57,11 @@ func Admit(s *fsm.State, submission Submission) (fsm.Fact, error) {
 	return &fsm.RevisionAccepted{RevisionRecord: record}, nil
 }
 
-// Approve releases the held revision, if that is the one with the number.
+// Approve releases the held revision, if that is the one with the number. For the one in force, it gives up what addons have left behind.
 func Approve(s *fsm.State, number int, by string) (fsm.Fact, error) {
-	switch {
+	switch objects := unapproved(s); {
+	case len(objects) > 0 && number == s.Revision.Number:
+		return &fsm.PruneApproved{Request: fsm.Request{By: by}, Objects: slices.Concat(s.Kubernetes.Addons.Approved, objects)}, nil
 	case s.Held == nil:
 		return nil, errors.New("no revision is held; reckon status shows the one in force")
 	case s.Held.Number != number:
@@ -230,7 +234,14 @@ func takesAway(s *fsm.State, next *config.Cluster) bool {
 		return true
 	}
 	current := s.Spec()
-	return lacksKey(next.Etcd.Args, current.Etcd.Args) || lacksKey(next.HostAliases, current.HostAliases) || dropsKubernetesSettings(current, next)
+	// A script or a list of manifests that is cut short is no less valid.
+	ownSteps := func(spec *config.Cluster) []byte {
+		encoded, _ := json.Marshal(config.Cluster{Vars: spec.Vars, Tasks: spec.Tasks, Addons: spec.Addons}) // it is plain data
+		return encoded
+	}
+	changesAddonFiles := len(next.Addons) > 0 && !maps.EqualFunc(current.Files, next.Files, bytes.Equal)
+	return !bytes.Equal(ownSteps(current), ownSteps(next)) || changesAddonFiles ||
+		lacksKey(next.Etcd.Args, current.Etcd.Args) || lacksKey(next.HostAliases, current.HostAliases) || dropsKubernetesSettings(current, next)
 }
 
 // lacksKey reports whether the next map lacks a key of the current one.

@@ -78,6 +78,8 @@ type memo struct {
 	fleet *render.Wants
 	// started holds the nodes that a step has started something on. Any other that ails goes on ailing.
 	started map[fsm.HostID]bool
+	// appliedAddon says that a step has applied one.
+	appliedAddon bool
 }
 
 // look takes every host that is owed a look to be as it was.
@@ -100,6 +102,7 @@ func (f forecast) look() {
 		f.list(f.Etcd.Peers)
 	}
 	f.settleNodes()
+	f.openNetwork()
 }
 
 // succeed records an action with the facts that its success yields.
@@ -138,6 +141,10 @@ func (f forecast) succeed(action fsm.Action) {
 		f.list(slices.DeleteFunc(peers, func(peer fsm.Peer) bool { return peer.ID == action.Member }))
 		f.change(h, func(seen *fsm.Sighting) { seen.Process, seen.Answer = nil, nil })
 	case fsm.CreateCA, fsm.CreateKeys, fsm.Fetch, fsm.Snapshot, fsm.Drain:
+	case fsm.RunTask, fsm.SkipTask:
+		f.succeedAtTask(h, action)
+	case fsm.ApplyAddon, fsm.PruneAddon:
+		f.succeedAtAddon(action)
 	case fsm.Alias:
 		f.change(h, func(seen *fsm.Sighting) { seen.Aliases = render.AliasDigest(render.AliasLines(f.Spec().HostAliases)) })
 	default:
@@ -198,7 +205,7 @@ func (f forecast) affect(h *fsm.Host, seen *fsm.Sighting, action fsm.Action) {
 		f.claim(seen, false, seen.ClaimsNode())
 		*seen = fsm.Sighting{
 			HostKey: seen.HostKey, MachineID: seen.MachineID, Arch: seen.Arch, Boot: seen.Boot, Filesystem: seen.Filesystem,
-			Claim: seen.Claim, Aliases: seen.Aliases, Node: seen.Node,
+			Claim: seen.Claim, Aliases: seen.Aliases, Facts: seen.Facts, Receipts: seen.Receipts, Node: seen.Node,
 		}
 	default:
 	}
@@ -208,7 +215,7 @@ func (f forecast) affect(h *fsm.Host, seen *fsm.Sighting, action fsm.Action) {
 func (f forecast) claim(seen *fsm.Sighting, member, node bool) {
 	seen.Claim = &fsm.Claim{Cluster: f.Cluster, Log: f.LogID, Member: member, Node: node}
 	if !member && !node {
-		seen.Claim, seen.Aliases = nil, ""
+		seen.Claim, seen.Aliases, seen.Receipts = nil, "", nil
 	}
 }
 

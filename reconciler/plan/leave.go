@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 )
 
@@ -119,7 +120,8 @@ func (p *planner) remove(h *fsm.Host, why string) {
 	default:
 		gate = p.gateWithHeir(h, fsm.Quorum(p.voters()-1), "remove it")
 	}
-	if gate == nil {
+	// One that is down costs redundancy for as long as it stays, so its tasks wait for its clean-up.
+	if gate == nil || p.live(h) && p.tasksFirst(config.BeforeLeave, h) {
 		return
 	}
 	if last := p.Etcd.BeforeRemoval; h.Member.Voter && (last.Member != h.Member.ID || p.now.Sub(last.Taken) > snapshotLife) {
@@ -184,7 +186,7 @@ func cleanDepartedHosts(p *planner) {
 		case p.DataOn(h) == fsm.ForeignData:
 			p.block(h.ID, reasonForeignEtcd, "it has left the cluster, but "+p.DataDir(h)+" holds data that is not this cluster's",
 				"move that data out of the way, so that the host can be cleaned")
-		case !p.tentative(h):
+		case !p.tentative(h) && !p.tasksFirst(config.BeforeLeave, h):
 			p.start(fsm.Action{Verb: fsm.Clean, Host: h.ID, Why: "it is no longer in the file"})
 		}
 	}

@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 )
 
@@ -32,6 +33,9 @@ func beginMaintenance(p *planner) {
 		if h.Node.Listed && !evicted(h) {
 			// Its pods move only now that etcd is known to be able to spare it.
 			p.sparedByEtcd[h] = true
+			continue
+		}
+		if !h.Node.Listed && p.tasksFirst(config.BeforeDrain, h) {
 			continue
 		}
 		if p.Serving(h) {

@@ -70,9 +70,13 @@ func (p *planner) reportNode(h *fsm.Host) {
 }
 
 func (p *planner) awaitNetwork(h *fsm.Host) {
+	if p.networkMayCome(h) {
+		p.watch(h, "a pod network")
+		return
+	}
 	p.queue(h.ID, "a pod network")
 	p.block(cluster, reasonNetworkMissing, "kubernetes.network.plugin is none, and nodes wait for your pod network",
-		"install one: eval \"$(reckon env)\" makes kubectl work")
+		"add one under addons, or install it yourself: eval \"$(reckon env)\" makes kubectl work")
 }
 
 // reportDNS is the last gate.

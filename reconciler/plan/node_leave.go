@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/render"
 )
@@ -25,7 +26,7 @@ func removeNodes(p *planner) {
 			if h.Node.Eviction != nil || !works(h) || !p.awaitsReplacement(h) {
 				p.evict(h, "it is no longer a node in the file")
 			}
-		default:
+		case !p.tasksFirst(config.BeforeLeave, h):
 			p.deleteNode(h)
 		}
 	}
@@ -107,6 +108,9 @@ func (p *planner) evict(h *fsm.Host, why string) {
 			return
 		}
 	}
+	if (eviction == nil || eviction.Holding == "") && p.tasksFirst(config.BeforeDrain, h) {
+		return
+	}
 	if eviction != nil && eviction.Holding != "" {
 		action.Why = eviction.Holding
 	}
@@ -164,7 +168,7 @@ func cleanDepartedNodes(p *planner) {
 			p.start(fsm.Action{Verb: fsm.CleanNode, Host: h.ID, Why: "its cluster was destroyed"})
 		case slices.ContainsFunc(twins, func(twin *fsm.Host) bool { return twin.Wanted || twin.Node.Listed }):
 			// What lies there is the twin's to keep or to clean.
-		case !p.tentative(h):
+		case !p.tentative(h) && !p.tasksFirst(config.BeforeLeave, h):
 			p.start(fsm.Action{Verb: fsm.CleanNode, Host: h.ID, Why: "it is no longer a node in the file"})
 		}
 	}

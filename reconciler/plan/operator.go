@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
-	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 )
 
@@ -25,7 +23,7 @@ type Selector struct {
 func (selector Selector) Select(s *fsm.State) ([]*fsm.Host, error) {
 	hosts := slices.DeleteFunc(slices.Clone(s.Hosts), func(h *fsm.Host) bool { return !h.Wanted && !h.Node.Listed && h.Maintenance == fsm.InService })
 	for _, pattern := range selector.Patterns {
-		if !slices.ContainsFunc(hosts, func(h *fsm.Host) bool { return matches(h.Config, pattern) }) {
+		if !slices.ContainsFunc(hosts, func(h *fsm.Host) bool { return h.Config.Matches(pattern) }) {
 			return nil, noSuchNode(s, pattern)
 		}
 	}
@@ -35,18 +33,12 @@ func (selector Selector) Select(s *fsm.State) ([]*fsm.Host, error) {
 				return true
 			}
 		}
-		return len(selector.Patterns) > 0 && !slices.ContainsFunc(selector.Patterns, func(pattern string) bool { return matches(h.Config, pattern) })
+		return len(selector.Patterns) > 0 && !slices.ContainsFunc(selector.Patterns, func(pattern string) bool { return h.Config.Matches(pattern) })
 	})
 	if len(selected) == 0 {
 		return nil, errors.New("no node has those labels; check them against the cluster file")
 	}
 	return selected, nil
-}
-
-func matches(node config.Node, pattern string) bool {
-	pattern = strings.ToLower(pattern)
-	matched, _ := path.Match(pattern, node.Name) // a malformed glob matches nothing
-	return matched || node.Has(config.Role(pattern))
 }
 
 func noSuchNode(s *fsm.State, pattern string) error {

@@ -16,6 +16,7 @@ import (
 // hostRules bring each host as far as it can come without the others.
 var hostRules = []rule{
 	checkHosts,
+	prepareHosts,
 	cleanDepartedNodes,
 	cleanDepartedHosts,
 	setAsideRetiredData,
@@ -55,6 +56,7 @@ var nodeRules = []rule{
 	restartOutlivedKubelets,
 	sweepNodes,
 	configureSystem,
+	keepAddons,
 	uncordonNodes,
 	removeNodes,
 	drainNodes,
@@ -68,12 +70,14 @@ var upkeepRules = []rule{
 	scheduleBackups,
 	rotateAuthorities,
 	defragmentMembers,
+	runTasks,
 	takeBackup,
 }
 
 // restoreRules take the place of all others. Nothing stops before every member's new data is in place.
 var restoreRules = []rule{
 	checkHosts,
+	prepareHosts,
 	prepareCluster,
 	keepAliases,
 	issueCertificates,
@@ -153,7 +157,7 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return true
 	case h == nil && reason(block.Reason) == reasonBackupFailing:
 		return !s.Failing(cluster) && slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return s.Serving(h) && h.Maintenance != fsm.Drained })
-	case reason(block.Reason) == reasonActionFailing, reason(block.Reason) == reasonBackupFailing:
+	case reason(block.Reason) == reasonActionFailing, reason(block.Reason) == reasonTaskFailed, reason(block.Reason) == reasonBackupFailing:
 		return !s.Failing(block.Host)
 	case reason(block.Reason) == reasonEtcdAlarm:
 		return !s.Alarmed(fsm.NoSpace) && !s.Alarmed(fsm.Corrupt)

@@ -69,6 +69,11 @@ type planner struct {
 	controlPlanes []*fsm.Host
 	// backupTimer is what that part should hold, once a rule has asked.
 	backupTimer *fsm.Digest
+	// tasks and agendas are made when a rule first asks.
+	tasks   []*render.Task
+	agendas map[config.Point]*agenda
+	// taskable holds the hosts that tasks may run on, and heldForTasks those on which nothing is installed before some have.
+	taskable, heldForTasks map[*fsm.Host]bool
 }
 
 func newPlanner(s *fsm.State, now time.Time) *planner {
@@ -84,6 +89,10 @@ func newPlanner(s *fsm.State, now time.Time) *planner {
 		nodeDesired:  map[*fsm.Host]fsm.Digests{},
 		sparedByEtcd: map[*fsm.Host]bool{},
 		disrupting:   map[*fsm.Host]bool{},
+
+		agendas:      map[config.Point]*agenda{},
+		taskable:     map[*fsm.Host]bool{},
+		heldForTasks: map[*fsm.Host]bool{},
 	}
 	p.members, p.nodes = filter(s.Hosts, s.HasMember), filter(s.Hosts, (*fsm.Host).HasNode)
 	p.controlPlanes = filter(p.nodes, func(h *fsm.Host) bool { return h.WantsControlPlane() || h.HasControlPlane() })
@@ -104,10 +113,12 @@ func newPlanner(s *fsm.State, now time.Time) *planner {
 
 // claimTurn notes what an action keeps others from doing meanwhile.
 func (p *planner) claimTurn(action fsm.Action) {
-	if action.Verb.TakesTurn() {
+	// Such a task is the first step of a drain, which the gate has admitted.
+	drains := action.Task != nil && action.Task.At == config.BeforeDrain
+	if action.Verb.TakesTurn() || drains && p.voter(p.Host(action.Host)) {
 		p.turn = describe(action)
 	}
-	if slices.Contains([]fsm.Verb{fsm.RestartNode, fsm.Evict, fsm.Demote, fsm.DeleteNode, fsm.Drain, fsm.Reboot}, action.Verb) {
+	if drains || slices.Contains([]fsm.Verb{fsm.RestartNode, fsm.Evict, fsm.Demote, fsm.DeleteNode, fsm.Drain, fsm.Reboot}, action.Verb) {
 		if h := p.Host(action.Host); !p.disrupting[h] {
 			p.disrupting[h], p.disrupted = true, append(p.disrupted, h)
 		}
@@ -190,7 +201,8 @@ func (p *planner) backsOff(action fsm.Action) bool {
 	case attempt.Tries > 2 && action.Verb != fsm.Backup:
 		delay = doubled(firstBackoff, attempt.Tries-3, lastRepeatBackoff)
 	}
-	if isFailing(attempt) {
+	// A task has its own count of tries.
+	if isFailing(attempt) && action.Verb != fsm.RunTask {
 		p.blockOnFailure(action, attempt.Last)
 		return p.before(attempt.Ended.Add(delay))
 	}
@@ -220,7 +232,11 @@ func (p *planner) blockOnFailure(action fsm.Action, failure *fsm.ActionFailed) {
 	if action.Verb == fsm.Backup {
 		why, fix = reasonBackupFailing, "mend that"
 	}
-	p.block(action.Host, why, fmt.Sprintf("%s fails: %s", action.Verb, failure.Error), fix+"; then: reckon retry")
+	what := string(action.Verb)
+	if action.Addon != nil {
+		what, fix = what+" "+action.Addon.Name, "edit the addon, or mend the cause"
+	}
+	p.block(action.Host, why, fmt.Sprintf("%s fails: %s", what, failure.Error), fix+"; then: reckon retry")
 }
 
 func doubled(first time.Duration, times int, limit time.Duration) time.Duration {

@@ -49,6 +49,7 @@ func checkHosts(p *planner) {
 			// What speaks against one of its machines leaves the other to be mended.
 			p.cleared[h] = p.HasMember(h) && (!h.Member.Wanted && !p.InCluster(h) || passes(p.checkMember))
 			p.nodeCleared[h] = h.HasNode() && (!h.Node.Wanted || passes(p.checkNode))
+			p.holdForTasks(h, first)
 		} else if p.movedAheadOfMember(h) && passes(p.checkSystem) {
 			p.nodeCleared[h] = passes(p.checkNode)
 		}
@@ -216,14 +217,21 @@ func (p *planner) checkData(h *fsm.Host) {
 // exists none does until all of its core have passed preflight, so that a mistake
 // in the file or on one of those hosts leaves every host as it was.
 func (p *planner) mayTouch(h *fsm.Host) bool {
+	unfit := func(other *fsm.Host) bool { return !p.cleared[other] || p.want(other) == nil }
+	if p.spec.Etcd.External != nil {
+		unfit = func(other *fsm.Host) bool { return !p.nodeCleared[other] || p.nodeWant(other) == nil }
+	}
+	return p.mayTouchUnless(h, unfit, func(*fsm.Host) bool { return true })
+}
+
+// mayTouchUnless is given what makes a host of the core unfit, and which of them are about to be claimed.
+func (p *planner) mayTouchUnless(h *fsm.Host, unfit, claimable func(*fsm.Host) bool) bool {
 	if h.Touched() || p.Etcd.Founding != nil || p.Restore != nil {
 		return true
 	}
 	core := p.wanted()
-	unfit := func(other *fsm.Host) bool { return !p.cleared[other] || p.want(other) == nil }
 	if p.spec.Etcd.External != nil {
 		core = filter(p.controlPlanes, (*fsm.Host).WantsControlPlane)
-		unfit = func(other *fsm.Host) bool { return !p.nodeCleared[other] || p.nodeWant(other) == nil }
 		if slices.ContainsFunc(p.nodes, func(other *fsm.Host) bool { return other.Node.Listed }) {
 			return true
 		}
@@ -235,7 +243,7 @@ func (p *planner) mayTouch(h *fsm.Host) bool {
 	// Two daemons that are given the same bare hosts agree on which to claim
 	// first, so one gets them all where each might have got some.
 	first := slices.MinFunc(core, func(a, b *fsm.Host) int { return strings.Compare(a.MachineID, b.MachineID) })
-	if h != first && first.Sighting.Claim == nil {
+	if h != first && first.Sighting.Claim == nil && claimable(first) {
 		p.queue(h.ID, first.ID.Name+" to be claimed")
 		return false
 	}

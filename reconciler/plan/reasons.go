@@ -14,6 +14,8 @@ const (
 	reasonNetworkMissing   reason = "NetworkMissing"
 	reasonDNSNotReady      reason = "DNSNotReady"
 	reasonBackupFailing    reason = "BackupFailing"
+	reasonAddonNotReady    reason = "AddonNotReady"
+	reasonPruneHeld        reason = "PruneHeld"
 	reasonCAExpiring       reason = "CAExpiring"
 	reasonRestoreNeeded    reason = "RestoreNeeded"
 	reasonUnknownMember    reason = "UnknownMember"
@@ -32,6 +34,8 @@ const (
 	reasonLowDisk            reason = "LowDisk"
 	reasonClockSkew          reason = "ClockSkew"
 	reasonAddressMissing     reason = "AddressMissing"
+	reasonTaskFailed         reason = "TaskFailed"
+	reasonTaskInvalid        reason = "TaskInvalid"
 	reasonRebootStuck        reason = "RebootStuck"
 	reasonInMaintenance      reason = "InMaintenance"
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 )
 
@@ -79,7 +80,9 @@ func (p *planner) reboot(h *fsm.Host) {
 		}
 		action.Why += p.apiPauseNote(h, action.Standbys)
 	}
-	p.start(action)
+	if h.Rebooting() || !p.tasksFirst(config.BeforeDrain, h) {
+		p.start(action)
+	}
 }
 
 // apiStaysDown reports whether nothing could move a node's pods. A control plane

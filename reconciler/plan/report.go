@@ -43,6 +43,7 @@ type Report struct {
 	Operations []OperationReport `json:"operations"`
 	Members    []MemberReport    `json:"members"`
 	Nodes      []NodeReport      `json:"nodes"`
+	Addons     []AddonReport     `json:"addons,omitempty"`
 	Running    []RunningReport   `json:"running"`
 	Waiting    []WaitReport      `json:"waiting"`
 	Blocked    []BlockReport     `json:"blocked"`
@@ -126,6 +127,7 @@ func NewReport(s *fsm.State, decision Plan) Report {
 	report.Etcd.FailureTolerance = max(0, up-fsm.Quorum(report.Etcd.Voters))
 	report.addKubernetes(s)
 	report.addUpkeep(s)
+	report.addAddons(s)
 
 	for _, open := range s.Open {
 		report.Running = append(report.Running, RunningReport{

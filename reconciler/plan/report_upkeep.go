@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
@@ -26,6 +27,7 @@ const (
 	RotatingEtcd       Operation = "rotate-ca etcd"
 	RotatingKubernetes Operation = "rotate-ca kubernetes"
 	Rebooting          Operation = "reboot"
+	Running            Operation = "run"
 )
 
 // RotationOf returns the operation that replaces a CA.
@@ -77,6 +79,9 @@ func (r *Report) addUpkeep(s *fsm.State) {
 		if _, rotation := s.AuthorityOf(ca); rotation != nil {
 			r.Operations = append(r.Operations, OperationReport{RotationOf(ca), rotationStages[rotation.Next], rotation.KeepOld && rotation.Next == fsm.RetireCA})
 		}
+	}
+	if run := s.Run; run != nil && !run.Ended {
+		r.Operations = append(r.Operations, OperationReport{Name: Running, Stage: strings.Join(run.Tasks, ", ")})
 	}
 	if left := filter(s.Hosts, func(h *fsm.Host) bool { return h.Reboot != nil && !h.Departing() }); len(left) > 0 {
 		r.Operations = append(r.Operations, OperationReport{Name: Rebooting, Stage: "still to come back: " + names(left)})

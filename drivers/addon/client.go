@@ -1,0 +1,76 @@
+// Package addon applies manifests and Helm charts, and prunes what they no longer hold.
+//
+// Each addon has a record in the cluster that lists its objects, and each
+// object has a label that names its addon. So the cluster alone says what is
+// installed, also after a restore. Only what has both is ever deleted, and a
+// namespace, a CRD or a volume claim only if the caller names it.
+package addon
+
+import (
+	"context"
+	"net/http"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/dynamic"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/restmapper"
+
+	"github.com/reckon/reckon/drivers/kubernetes"
+)
+
+// label is on every object of an addon, and recordLabel on its record. Both hold its name.
+const label, recordLabel = "reckon/addon", "reckon/addon-record"
+
+// fieldManager owns the fields that reckon applies.
+const fieldManager = "reckon"
+
+// Client keeps addons through one API server.
+type Client struct {
+	settings  *rest.Config
+	core      coreclient.CoreV1Interface
+	dynamic   dynamic.Interface
+	metadata  metadata.Interface
+	discovery discovery.CachedDiscoveryInterface
+	mapper    meta.ResettableRESTMapper
+}
+
+// NewClient returns a client that sends nothing once the context has ended. Helm would go on by itself.
+func NewClient(ctx context.Context, api *kubernetes.Client) (c *Client, err error) {
+	url, transport := api.Way()
+	c = &Client{settings: &rest.Config{Host: url, Transport: bounded{ctx, transport}, UserAgent: "reckon", QPS: -1, WarningHandler: rest.NoWarnings{}}}
+	if c.core, err = coreclient.NewForConfig(c.settings); err != nil {
+		return nil, err
+	}
+	if c.dynamic, err = dynamic.NewForConfig(c.settings); err != nil {
+		return nil, err
+	}
+	if c.metadata, err = metadata.NewForConfig(c.settings); err != nil {
+		return nil, err
+	}
+	uncached, err := discovery.NewDiscoveryClientForConfig(c.settings)
+	if err != nil {
+		return nil, err
+	}
+	c.discovery = memory.NewMemCacheClient(uncached)
+	c.mapper = restmapper.NewDeferredDiscoveryRESTMapper(c.discovery)
+	return c, nil
+}
+
+// bounded ends every request with its own context.
+type bounded struct {
+	ctx context.Context
+	http.RoundTripper
+}
+
+func (b bounded) RoundTrip(request *http.Request) (*http.Response, error) {
+	if err := b.ctx.Err(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(request.Context())
+	context.AfterFunc(b.ctx, cancel)
+	return b.RoundTripper.RoundTrip(request.WithContext(ctx))
+}

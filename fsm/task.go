@@ -1,0 +1,181 @@
+package fsm
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+)
+
+// Facts is what tasks are told of a host.
+type Facts struct {
+	System       string   `json:"system"`
+	Distribution string   `json:"distribution"`
+	Version      string   `json:"version"`
+	Kernel       string   `json:"kernel"`
+	Hostname     string   `json:"hostname"`
+	CPUs         int      `json:"cpus"`
+	MemoryMiB    int      `json:"memoryMiB"`
+	Addresses    []string `json:"addresses"`
+}
+
+// TaskResult is what came of a task on a host.
+type TaskResult struct {
+	Outcome  events.TaskOutcome `json:"outcome"`
+	ExitCode int                `json:"exitCode,omitempty"`
+	// Stdout is kept only for a task with register.
+	Stdout string `json:"stdout,omitempty"`
+}
+
+// Receipt lies on a host, and says that a task is done there.
+type Receipt struct {
+	TaskResult
+	// Content is the digest of what the task was.
+	Content Digest `json:"content"`
+	// Log and Sequence name the action that wrote it.
+	Log      string          `json:"log"`
+	Sequence events.Sequence `json:"sequence"`
+	// Unmet says that the task's when was false.
+	Unmet bool `json:"unmet,omitempty"`
+	// RanOn is the other host that the result is from, for a task with runOnce.
+	RanOn string `json:"ranOn,omitempty"`
+}
+
+// TaskOrder is the choices that the planner made about a task on a host.
+type TaskOrder struct {
+	Name    string          `json:"name"`
+	At      config.Point    `json:"at"`
+	Content Digest          `json:"content"`
+	Timeout config.Duration `json:"timeout"`
+	// Run is the request that it belongs to, if any.
+	Run events.Sequence `json:"run,omitempty"`
+	// Claims is the machine for which it claims a host that has no claim yet.
+	Claims events.Kind `json:"claims,omitempty"`
+	// Checks says that it does not run if its check passes. Mends says that its receipt then stays.
+	Checks bool `json:"checks,omitempty"`
+	Mends  bool `json:"mends,omitempty"`
+	// Last says that no try follows a failure.
+	Last bool `json:"last,omitempty"`
+	// Skip is the receipt to write in place of running it.
+	Skip *Receipt `json:"skip,omitempty"`
+}
+
+// Passage holds the events from which a host's tasks are due again.
+type Passage struct {
+	// Returned is when it last came back from a drain, and Named when a revision last named it.
+	Returned, Named events.Sequence
+}
+
+// TaskRun is an operator's request for tasks, and how far it has come.
+type TaskRun struct {
+	Sequence events.Sequence
+	Hosts    []HostID
+	Tasks    []string
+	// Ended says that nothing more will be tried.
+	Ended bool
+	// Results holds the final ones, in their order.
+	Results []RunResult
+}
+
+// RunResult is that of one task on one host.
+type RunResult struct {
+	Node string `json:"node"`
+	events.Task
+}
+
+// Failed reports whether one of the run's tasks has failed for good on the host.
+func (r *TaskRun) Failed(host HostID) bool {
+	return slices.ContainsFunc(r.Results, func(result RunResult) bool { return result.Node == host.Name && result.Outcome == events.OutcomeFailed })
+}
+
+// Totals counts the results.
+func (r *TaskRun) Totals() (totals events.TaskTotals) {
+	counts := map[events.TaskOutcome]*int{
+		events.OutcomeSucceeded: &totals.Succeeded, events.OutcomeSkipped: &totals.Skipped, events.OutcomeIgnored: &totals.Ignored, events.OutcomeFailed: &totals.Failed,
+	}
+	for _, result := range r.Results {
+		*counts[result.Outcome]++
+	}
+	return totals
+}
+
+// RunRequested asks for tasks to be run now.
+type RunRequested struct {
+	Request
+	Hosts []HostID `json:"hosts"`
+	Tasks []string `json:"tasks"`
+}
+
+func (*RunRequested) about() (events.Type, HostID) { return events.TaskRequested, HostID{} }
+
+func (f *RunRequested) apply(s *State, _ time.Time) error {
+	s.forgetRunAttempts()
+	s.Run = &TaskRun{Sequence: s.Sequence, Hosts: f.Hosts, Tasks: f.Tasks}
+	return nil
+}
+
+func (s *State) forgetRunAttempts() {
+	maps.DeleteFunc(s.attempts, func(key attemptKey, _ Attempt) bool { return key.run != 0 })
+}
+
+func (s *State) finishRun(action OpenAction) {
+	if s.Run == nil || s.Run.Ended || action.Sequence < s.Run.Sequence {
+		return
+	}
+	s.Run.Results, s.Run.Ended = append(s.Run.Results, action.Untried...), true
+	s.forgetRunAttempts()
+	s.news = append(s.news, &RunFinished{s.Run.Totals(), action.Untried})
+}
+
+// RunFinished tells subscribers that a run has ended.
+type RunFinished struct {
+	events.TaskTotals
+	// Untried holds the first task of each host that could not go on.
+	Untried []RunResult `json:"untried,omitempty"`
+}
+
+func (*RunFinished) about() (events.Type, HostID)  { return events.TaskFinished, HostID{} }
+func (*RunFinished) apply(*State, time.Time) error { return nil }
+
+func (s *State) taskStarted(action Action, now time.Time) error {
+	h := s.Host(action.Host)
+	if h == nil || action.Task == nil {
+		return errors.New("a task needs a host and a name")
+	}
+	switch action.Task.Claims {
+	case events.KindMember:
+		h.touchMember(s.Spec().Etcd.DataDir)
+	case events.KindNode:
+		h.Node.Touched = true
+	default:
+	}
+	if action.Task.At == config.BeforeDrain && h.Node.Listed && h.Node.Eviction == nil {
+		// The drain has begun, and the node counts as down from here on.
+		h.Node.Eviction = &Eviction{Since: now}
+	}
+	return nil
+}
+
+// noteTask tells subscribers of an outcome, and counts a final one towards its run.
+func (s *State) noteTask(action OpenAction, outcome events.Task) {
+	outcome.Name, outcome.At, outcome.Run = action.Task.Name, string(action.Task.At), action.Task.Run
+	outcome.Retrying = outcome.Outcome == events.OutcomeFailed && !action.Task.Last
+	s.news = append(s.news, &taskEnded{action.Host, outcome})
+	if run := s.Run; run != nil && !run.Ended && run.Sequence == action.Task.Run && !outcome.Retrying {
+		run.Results = append(run.Results, RunResult{action.Host.Name, outcome})
+	}
+}
+
+// taskEnded says to subscribers what the action's outcome has said to the fold.
+type taskEnded struct {
+	Host HostID `json:"host"`
+	events.Task
+}
+
+func (f *taskEnded) about() (events.Type, HostID) {
+	return events.Type("reckon.task." + f.Outcome), f.Host
+}
+func (*taskEnded) apply(*State, time.Time) error { return nil }

@@ -1,0 +1,187 @@
+package live
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/reckon/reckon/drivers/host"
+	"github.com/reckon/reckon/drivers/task"
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+// keptOutput is how much of the end of a task's output is kept.
+const keptOutput = 4096
+
+// secretVars holds the values of a task's secret variables, by their names.
+type secretVars map[string]string
+
+func secretsOf(step render.Step) (secretVars, error) {
+	values := secretVars{}
+	for name := range step.Values {
+		if secret, ok := step.Values.Secret(name); ok {
+			var err error
+			if values[name], err = secret.Read(); err != nil {
+				return nil, fmt.Errorf("the variable %s: %w", name, err)
+			}
+		}
+	}
+	return values, nil
+}
+
+// mask hides each secret: whole, in base64, and line by line.
+func (s secretVars) mask(text string) string {
+	var forms []string
+	for _, secret := range s {
+		forms = append(forms, secret, base64.RawStdEncoding.EncodeToString([]byte(secret)))
+		for line := range strings.Lines(secret) {
+			if line = strings.TrimSpace(line); len(line) > 3 {
+				forms = append(forms, line)
+			}
+		}
+	}
+	slices.SortFunc(forms, func(a, b string) int { return len(b) - len(a) })
+	for _, form := range forms {
+		if form != "" {
+			text = strings.ReplaceAll(text, form, "***")
+		}
+	}
+	return text
+}
+
+// tail masks first, so that the cut leaves no part of a secret.
+func (s secretVars) tail(text string) string {
+	text = strings.TrimSpace(strings.ReplaceAll(s.mask(text), "\x00", ""))
+	return strings.ToValidUTF8(text[max(0, len(text)-keptOutput):], "?")
+}
+
+// doTask runs a task and then leaves its receipt, which holds output only once that has been masked.
+func (j job) doTask(ctx context.Context) (*events.Task, error) {
+	outcome := &events.Task{Outcome: events.OutcomeSkipped}
+	var receipt fsm.Receipt
+	if skip := j.Task.Skip; skip != nil {
+		receipt, outcome.Reason = *skip, strings.TrimPrefix(j.Why, j.Task.Name+": ")
+	} else {
+		var err error
+		if outcome, err = j.runTask(ctx); err != nil {
+			return nil, err
+		}
+		if outcome.Outcome == events.OutcomeSkipped && j.Task.Mends {
+			return outcome, nil
+		}
+		receipt.TaskResult = fsm.TaskResult{Outcome: outcome.Outcome, ExitCode: outcome.ExitCode, Stdout: outcome.Stdout}
+	}
+	receipt.Content, receipt.Log, receipt.Sequence = j.Task.Content, j.Claim.Log, j.Claim.Fence
+	encoded, err := json.Marshal(receipt)
+	if err != nil {
+		return nil, err
+	}
+	return outcome, j.runWithin(ctx, fsm.SkipTask.Linger(), j.claiming(task.Record(j.Task.Name, encoded)))
+}
+
+func (j job) claiming(script host.Script) host.Script {
+	if j.Task.Claims != "" {
+		script.Purpose, script.Unclaimed = host.Purpose(j.Task.Claims), host.TakeClaim
+	}
+	return script
+}
+
+func (j job) runTask(ctx context.Context) (*events.Task, error) {
+	step := j.Step
+	secrets, err := secretsOf(step)
+	if err != nil {
+		return nil, err
+	}
+	made := task.Task{Environment: step.Environment(secrets), Script: step.Script, Timeout: step.Timeout.Duration, Check: step.Check, CheckFirst: j.Task.Checks}
+	if step.Copy != nil {
+		made.Copy = new(*step.Copy)
+		if made.Copy.Content, err = step.File(secrets); err != nil {
+			return nil, errors.New(secrets.mask(err.Error()))
+		}
+	}
+	link, release := j.links.acquire(j.Mandate, j.runner)
+	defer release()
+	output, err := host.ActForOutput(ctx, link, j.warrant(j.Mandate, j.runner, j.Linger()), j.claiming(made.Run()), j.Progress)
+	if err != nil {
+		return nil, faultOf(err)
+	}
+	result, err := task.ParseResult(output)
+	if err != nil {
+		return nil, err
+	}
+	outcome := &events.Task{ExitCode: result.ExitCode, Output: secrets.tail(strings.TrimSpace(result.Stdout) + "\n" + result.Stderr), Register: step.Register}
+	if step.Register != "" && result.Stage == task.Script {
+		outcome.Stdout = secrets.tail(result.Stdout)
+	}
+	switch outcome.Outcome, outcome.Reason = judgeTask(result, step); {
+	case outcome.Outcome != events.OutcomeFailed:
+	case step.IgnoreErrors && j.Task.Last:
+		outcome.Outcome = events.OutcomeIgnored
+	default:
+		lastWords := outcome.Output[strings.LastIndexByte(outcome.Output, '\n')+1:]
+		return nil, &reconciler.Fault{Err: errors.New(strings.TrimSuffix(fmt.Sprintf("%s: %.300s", outcome.Reason, lastWords), ": ")), Output: outcome.Output, Task: outcome}
+	}
+	return outcome, nil
+}
+
+func judgeTask(result task.Result, step render.Step) (_ events.TaskOutcome, reason string) {
+	switch {
+	case result.Late && result.Stage == task.Script:
+		return events.OutcomeFailed, "it was killed after its timeout of " + step.Timeout.String()
+	case result.Late:
+		return events.OutcomeFailed, "its check took longer than " + task.CheckTime.String()
+	case result.Stage == task.CheckBefore:
+		return events.OutcomeSkipped, "its check passes"
+	case result.Stage == task.CheckAfter:
+		return events.OutcomeFailed, "it ran, and its check still fails"
+	case result.ExitCode != 0:
+		return events.OutcomeFailed, fmt.Sprintf("it ended with status %d", result.ExitCode)
+	}
+	return events.OutcomeSucceeded, ""
+}
+
+// askOfTasks returns the names of the tasks whose checks the probe is to run. One whose secret cannot be read is left out, as unknown.
+func askOfTasks(question *host.Question, visit reconciler.Visit) (names []string) {
+	var checked []task.Task
+	for _, step := range visit.Checks {
+		if secrets, err := secretsOf(step); err == nil {
+			names, checked = append(names, step.Name), append(checked, task.Task{Environment: step.Environment(secrets), Check: step.Check})
+		}
+	}
+	task.Ask(question, visit.Claim.Cluster, checked)
+	return names
+}
+
+// addTasks adds a host's facts, and what it holds of the file's tasks, to a sighting.
+func addTasks(seen *fsm.Sighting, visit reconciler.Visit, found task.Facts, checked []string) {
+	seen.Facts = &fsm.Facts{
+		System: found.System, Distribution: cmp.Or(found.Distribution, "linux"), Version: found.Version, Kernel: found.Kernel,
+		Hostname: found.Hostname, CPUs: found.CPUs, MemoryMiB: found.MemoryMiB, Addresses: []string{},
+	}
+	for _, address := range found.Addresses {
+		// Those of pods and Services come and go.
+		if k := visit.Spec.Kubernetes; k == nil || !k.Network.Pods.Contains(address) && !k.Network.Services.Contains(address) {
+			seen.Facts.Addresses = append(seen.Facts.Addresses, address.String())
+		}
+	}
+	seen.Receipts = map[string]fsm.Receipt{}
+	for _, t := range visit.Spec.Tasks {
+		var receipt fsm.Receipt
+		if json.Unmarshal(found.Receipts[t.Name], &receipt) == nil {
+			seen.Receipts[t.Name] = receipt
+		}
+	}
+	for _, i := range found.Failing {
+		if i >= 0 && i < len(checked) {
+			seen.FailedChecks = append(seen.FailedChecks, checked[i])
+		}
+	}
+}

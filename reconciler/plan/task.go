@@ -1,0 +1,273 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+// agenda is some tasks in their order, for one point of a node's life or for a run.
+type agenda struct {
+	*planner
+	at    config.Point
+	tasks []*render.Task
+	hosts []*fsm.Host
+	// run is the request for them, or 0.
+	run events.Sequence
+
+	// due holds each host's next task, or nil if it has none, once that has been asked.
+	due map[*fsm.Host]*dueTask
+	// batches holds, by the name of a task or an include with serial, the hosts whose turn it is.
+	batches map[string][]*fsm.Host
+	// runners holds the host on which each task with runOnce starts in this decision.
+	runners map[string]*fsm.Host
+}
+
+// dueTask is a task that a host has yet to do.
+type dueTask struct {
+	*render.Task
+	order fsm.TaskOrder
+	why   string
+	// err says why it cannot be told what the task is on this host.
+	err error
+	// unseen says that the host has yet to show its facts and receipts.
+	unseen bool
+}
+
+func (p *planner) newAgenda(at config.Point, hosts []*fsm.Host, picks func(*render.Task) bool) *agenda {
+	if p.tasks == nil {
+		p.tasks = render.TasksOf(p.spec)
+	}
+	return &agenda{
+		planner: p, at: at, hosts: hosts, tasks: slices.DeleteFunc(slices.Clone(p.tasks), func(task *render.Task) bool { return !picks(task) }),
+		due: map[*fsm.Host]*dueTask{}, batches: map[string][]*fsm.Host{}, runners: map[string]*fsm.Host{},
+	}
+}
+
+func (p *planner) agendaAt(at config.Point) *agenda {
+	if p.agendas[at] == nil {
+		p.agendas[at] = p.newAgenda(at, filter(p.Hosts, func(h *fsm.Host) bool { return !h.Departing() }), func(task *render.Task) bool { return task.At == at })
+	}
+	return p.agendas[at]
+}
+
+// since returns the event after which a receipt must have been written to count, or 0 if any does.
+func (a *agenda) since(h *fsm.Host) events.Sequence {
+	switch {
+	case a.run != 0:
+		return a.run
+	case a.at == config.BeforeDrain:
+		return max(h.Passage.Returned, 1)
+	case a.at == config.AfterReady:
+		return h.Passage.Returned
+	case a.at == config.BeforeLeave:
+		return h.Passage.Named
+	}
+	return 0
+}
+
+// next returns the host's first task that is not done, or nil.
+func (a *agenda) next(h *fsm.Host) *dueTask {
+	due, known := a.due[h]
+	for i := 0; !known && due == nil && i < len(a.tasks); i++ {
+		due = a.judge(a.tasks[i], h)
+	}
+	a.due[h] = due
+	return due
+}
+
+// judge returns the task if the host has yet to do it.
+func (a *agenda) judge(task *render.Task, h *fsm.Host) *dueTask {
+	if !task.Covers(h.Config) {
+		return nil
+	}
+	due := &dueTask{Task: task, order: fsm.TaskOrder{Name: task.Name, At: a.at, Timeout: task.Timeout, Run: a.run}}
+	if due.unseen = h.Sighting == nil || h.Sighting.Facts == nil; due.unseen {
+		return due
+	}
+	step := task.On(h.Config, h.Sighting)
+	applies, err := step.Applies()
+	if applies {
+		due.order.Content, err = step.Content()
+	}
+	receipt, has := h.Sighting.Receipts[task.Name]
+	since := a.since(h)
+	fresh := has && (since == 0 || receipt.Log == a.LogID && receipt.Sequence > since)
+	switch due.err = err; {
+	case err != nil:
+	case !applies && fresh:
+		return nil
+	case !applies:
+		due.order.Skip, due.why = &fsm.Receipt{TaskResult: fsm.TaskResult{Outcome: events.OutcomeSkipped}, Unmet: true}, "its when is false"
+	case a.run != 0 && fresh:
+		return nil
+	case a.run != 0:
+		due.order.Checks, due.why = true, "an operator asked for it"
+	case !has || receipt.Unmet:
+		due.order.Checks, due.why = true, "it has not run here"
+	case receipt.Content != due.order.Content:
+		due.why = "its content has changed"
+	case !fresh:
+		due.order.Checks, due.why = true, "the host is at "+string(a.at)+" again"
+	case slices.Contains(h.Sighting.FailedChecks, task.Name):
+		due.order.Checks, due.order.Mends, due.why = true, true, "its check fails"
+	default:
+		return nil
+	}
+	return due
+}
+
+// advance plans the next task of a host that has come to the agenda's point, and reports whether it has one.
+func (a *agenda) advance(h *fsm.Host) bool {
+	due := a.next(h)
+	if due == nil {
+		return false
+	}
+	action := fsm.Action{Verb: fsm.RunTask, Host: h.ID, Task: &due.order}
+	attempt := a.AttemptAt(action)
+	switch {
+	case !a.idle(h) || !h.Known() || due.unseen:
+		a.queue(h.ID, "the host to be free for the task "+due.Name)
+	case due.err != nil:
+		a.block(h.ID, reasonTaskInvalid, fmt.Sprintf("the task %s cannot be made for it: %v", due.Name, due.err),
+			"set that variable for every node of the task, or test for it with has() in when")
+	case attempt.Last != nil && attempt.Failures > due.Retries:
+		a.block(h.ID, reasonTaskFailed, fmt.Sprintf("the task %s has failed: %s", due.Name, attempt.Last.Error),
+			"edit the task; or mend the cause (reckon events --type task.failed has its output), then: reckon retry")
+	case a.tentative(h) || !a.inBatch(due, h) || a.awaitsRunner(due, h):
+	default:
+		if due.order.Last = attempt.Failures >= due.Retries; due.order.Skip != nil {
+			action.Verb = fsm.SkipTask
+		}
+		if h.Sighting.Claim == nil {
+			if due.order.Claims = events.KindNode; h.Member.Wanted || a.InCluster(h) {
+				due.order.Claims = events.KindMember
+			}
+		}
+		action.Why = due.Name + ": " + due.why
+		a.start(action)
+	}
+	return true
+}
+
+// awaitsRunner has one host run a task with runOnce. Each of the others gets a copy of its receipt, so that any may leave.
+func (a *agenda) awaitsRunner(due *dueTask, h *fsm.Host) bool {
+	if !due.RunOnce || due.order.Skip != nil || due.order.Mends {
+		return false
+	}
+	runner := a.runners[due.Name]
+	for _, other := range a.hosts {
+		if other == h || !due.Covers(other.Config) {
+			continue
+		}
+		left := a.judge(due.Task, other)
+		if receipt := receiptOf(other, due.Name); (left == nil || left.order.Mends) && !receipt.Unmet {
+			if receipt.RanOn == "" {
+				receipt.RanOn = other.ID.Name
+			}
+			due.order.Skip, due.why = &receipt, "it has run on "+receipt.RanOn
+			return false
+		}
+		tried := a.AttemptAt(fsm.Action{Verb: fsm.RunTask, Host: other.ID, Task: &due.order}).Last != nil
+		// One that has not been looked at since its action may have just done it.
+		if tried || other.NeedsLook() || a.isAt(other, func(name string) bool { return name == due.Name }) {
+			runner = other
+		}
+	}
+	if runner != nil {
+		a.queue(h.ID, runner.ID.Name+", which may run the task "+due.Name+" for all")
+		return true
+	}
+	a.runners[due.Name] = h
+	return false
+}
+
+func receiptOf(h *fsm.Host, task string) fsm.Receipt {
+	if h.Sighting == nil {
+		return fsm.Receipt{}
+	}
+	return h.Sighting.Receipts[task]
+}
+
+// isAt reports whether the host has an open action for one of some tasks.
+func (p *planner) isAt(h *fsm.Host, among func(task string) bool) bool {
+	return h.Busy > 0 && slices.ContainsFunc(p.Open, func(open fsm.OpenAction) bool { return open.Host == h.ID && open.Task != nil && among(open.Task.Name) })
+}
+
+// tasksFirst plans the tasks that come before a step on the host, and reports whether the step must wait.
+// It never waits for a host that cannot be reached.
+func (p *planner) tasksFirst(at config.Point, h *fsm.Host) bool {
+	if len(p.spec.Tasks) == 0 || !h.Identified() || h.Sighting.Claim == nil || h.Sighting.Facts == nil || p.ClaimedByOther(h) || h.Condemned {
+		return false
+	}
+	if at == config.BeforeLeave && (h.Wanted || len(p.Twins(h)) > 0) {
+		return false
+	}
+	return p.agendaAt(at).advance(h)
+}
+
+// holdForTasks keeps what has yet to be installed on a host waiting for its before-install tasks. Those may be the very
+// cure for what preflight has found, which is why it then goes unsaid. They are never run on what is someone else's.
+func (p *planner) holdForTasks(h *fsm.Host, first int) {
+	newMember, newNode := h.Member.Wanted && h.Member.State == fsm.Absent && !p.InCluster(h), h.Node.Wanted && h.Node.State == fsm.Absent && !h.Node.Listed
+	foreign := slices.ContainsFunc(p.blocked[h.ID], func(why reason) bool {
+		return slices.Contains([]reason{reasonForeignEtcd, reasonForeignKubernetes, reasonFilesystemChanged}, why)
+	})
+	if len(p.spec.Tasks) == 0 || foreign || h.Departing() {
+		return
+	}
+	if p.taskable[h] = true; !newMember && !newNode || p.agendaAt(config.BeforeInstall).next(h) == nil {
+		return
+	}
+	p.plan.Blocks, p.blocked[h.ID] = p.plan.Blocks[:first], nil
+	p.cleared[h], p.nodeCleared[h], p.heldForTasks[h] = p.cleared[h] && !newMember, p.nodeCleared[h] && !newNode, true
+}
+
+// prepareHosts runs the before-install tasks of the hosts that wait for them.
+func prepareHosts(p *planner) {
+	for _, h := range p.Hosts {
+		if p.heldForTasks[h] && p.mayClaimForTasks(h) {
+			p.agendaAt(config.BeforeInstall).advance(h)
+		}
+	}
+}
+
+// mayClaimForTasks is mayTouch for hosts that need not pass all of preflight yet.
+func (p *planner) mayClaimForTasks(h *fsm.Host) bool {
+	return p.mayTouchUnless(h, func(other *fsm.Host) bool { return !p.taskable[other] }, func(first *fsm.Host) bool { return p.heldForTasks[first] })
+}
+
+// runTasks comes after all that keeps the cluster alive. A host does one point's tasks after another's, each in the file's order.
+func runTasks(p *planner) {
+	for _, h := range p.Hosts {
+		if !p.taskable[h] || p.heldForTasks[h] || !h.Touched() || h.Maintenance != fsm.InService || h.Reboot != nil || h.Node.Eviction != nil {
+			continue
+		}
+		if !p.agendaAt(config.BeforeInstall).advance(h) && !p.advanceIf(joined(h), config.AfterJoin, h) {
+			p.advanceIf(joined(h) && p.healthy(h), config.AfterReady, h)
+		}
+	}
+	if p.Run != nil && !p.Run.Ended {
+		p.advanceRun()
+	}
+}
+
+// advanceIf reports whether the host has tasks at the point, whether or not it has come that far.
+func (p *planner) advanceIf(reached bool, at config.Point, h *fsm.Host) bool {
+	if reached {
+		return p.agendaAt(at).advance(h)
+	}
+	return p.agendaAt(at).next(h) != nil
+}
+
+func joined(h *fsm.Host) bool {
+	return (!h.Member.Wanted || h.Member.Voter) && (!h.Node.Wanted || slices.Contains([]fsm.MachineState{fsm.Member, fsm.Healthy, fsm.Degraded}, h.Node.State))
+}
+
+func (p *planner) healthy(h *fsm.Host) bool {
+	return (!h.Member.Wanted || p.up(h)) && (!h.Node.Wanted || h.Node.State == fsm.Healthy && !p.outOfService(h))
+}

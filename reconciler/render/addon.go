@@ -1,0 +1,32 @@
+package render
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+)
+
+// AddonContent is the digest of all that an addon's objects are made of, wherever its files lie. It is empty for gates alone.
+func AddonContent(spec *config.Cluster, addon config.Addon) fsm.Digest {
+	if addon.Chart == nil && len(addon.Manifests) == 0 {
+		return ""
+	}
+	inputs, files := []string{addon.Namespace}, addon.Manifests
+	if chart := addon.Chart; chart != nil {
+		names := slices.Sorted(maps.Keys(chart.Files))
+		files = append(slices.Clone(chart.ValuesFiles), chart.Archive)
+		for _, name := range names {
+			files = append(files, chart.Files[name])
+		}
+		values, _ := json.Marshal(config.Chart{Values: chart.Values, SecretValues: chart.SecretValues}) // it is plain data
+		inputs = slices.Concat(inputs, names, []string{chart.Repository, chart.Name, chart.Version, string(values)})
+	}
+	for _, file := range files {
+		inputs = append(inputs, string(fsm.DigestOf(spec.Files[file])))
+	}
+	encoded, _ := json.Marshal(inputs) // so is this
+	return fsm.DigestOf(encoded)
+}
