@@ -152,7 +152,10 @@ func (o outline) eachKey(visit func(key string, schema outline)) {
 func TestEveryKeyIsDescribedInTheSchemaAndNamedInTheManual(t *testing.T) {
 	var schema outline
 	must(t, json.Unmarshal(Schema(), &schema))
-	manual := pages(t, "../docs/file.md")["../docs/file.md"]
+	var manual string
+	for _, page := range pages(t, "../docs/file.md", "../docs/tasks.md", "../docs/addons.md") {
+		manual += page
+	}
 	code := strings.Join(regexp.MustCompile("`[^`\n]+`").FindAllString(manual, -1), " ")
 	seen := map[string]bool{}
 	schema.eachKey(func(key string, schema outline) {
@@ -161,7 +164,7 @@ func TestEveryKeyIsDescribedInTheSchemaAndNamedInTheManual(t *testing.T) {
 			t.Errorf("%s has no description; give its field a doc tag", key)
 		}
 		if !regexp.MustCompile(`\b` + key + `\b`).MatchString(code) {
-			t.Errorf("docs/file.md does not name %s", key)
+			t.Errorf("the manual does not name %s", key)
 		}
 	})
 	equal(t, []bool{seen["effect"], seen["insecure"], seen["accessKey"]}, []bool{true, true, true})
