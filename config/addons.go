@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"helm.sh/helm/v4/pkg/ignore"
 	"k8s.io/apimachinery/pkg/labels"
 )
 
@@ -279,14 +281,35 @@ func (c checker) localChart(at, name string, chart *Chart) {
 		c.errorf(at, "%s: %s has no Chart.yaml; name the chart's own folder", at, name)
 		return
 	}
+	ignored := c.helmIgnore(at, folder)
 	chart.Files = map[string]string{}
 	for _, path := range paths {
+		if ignored(filepath.ToSlash(path[len(folder)+1:])) {
+			continue
+		}
 		// Charts show keys in their comments, so these files are not searched for one.
 		content, err := c.inputs.file(path)
 		if !c.check(at, err) {
 			return
 		}
 		c.files[path], chart.Files[filepath.ToSlash(path[len(folder)+1:])] = content, path
+	}
+}
+
+// helmIgnore returns whether a chart's .helmignore leaves out a file, or a folder around it.
+func (c checker) helmIgnore(at, folder string) func(name string) bool {
+	text, _ := c.inputs.file(filepath.Join(folder, ignore.HelmIgnore)) // most charts have none
+	rules, err := ignore.Parse(bytes.NewReader(text))
+	if !c.check(at, err) {
+		rules = ignore.Empty()
+	}
+	return func(name string) bool {
+		for ; name != "."; name = filepath.Dir(name) {
+			if info, err := os.Stat(filepath.Join(folder, name)); err == nil && rules.Ignore(name, info) {
+				return true
+			}
+		}
+		return false
 	}
 }
 

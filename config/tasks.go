@@ -135,6 +135,7 @@ func (c checker) inherit(at string, section taskSection, outer Task, list *taskL
 	} else if c.written(child(at, "hosts")) {
 		c.errorf(child(at, "hosts"), "%s.hosts is empty; name some, or remove it for every node", at)
 	}
+	c.checkShadows(at, section, outer.When)
 	if section.When != "" {
 		task.When = append(slices.Clone(outer.When), section.When)
 	}
@@ -166,6 +167,21 @@ func (c checker) inherit(at string, section taskSection, outer Task, list *taskL
 	task.Timeout = cmp.Or(section.Timeout, outer.Timeout, Duration{10 * time.Minute})
 	return task
 }
+
+// checkShadows keeps the when of an include meaning the same for all of its tasks.
+func (c checker) checkShadows(at string, section taskSection, conditions []string) {
+	names := map[string]string{"results." + section.Register: child(at, "register")}
+	for name := range section.Vars {
+		names["vars."+name] = child(child(at, "vars"), name)
+	}
+	for _, name := range usedNamePattern.FindAllString(strings.Join(conditions, " "), -1) {
+		if key, ok := names[name]; ok {
+			c.keyErrorf(key, "the when of the include tests %s, which this would change half-way; choose another name", name)
+		}
+	}
+}
+
+var usedNamePattern = regexp.MustCompile(`\b(vars|results)\.\w+`)
 
 func (c checker) hostPatterns(at string, patterns []string, point Point, nodes []Node) []string {
 	for i, pattern := range patterns {
@@ -205,8 +221,6 @@ func (c checker) finishTask(at string, section taskSection, task Task, list *tas
 	if register := child(at, "register"); c.written(register) {
 		if !variablePattern.MatchString(section.Register) {
 			c.errorf(register, `%s: %q cannot be a result's name; use letters, digits and "_"`, register, section.Register)
-		} else if slices.ContainsFunc(list.tasks, func(other Task) bool { return other.Register == section.Register && overlaps(other, task, list.nodes) }) && len(list.including) == 0 {
-			c.warnf(register, "%s: an earlier task registers %s on the same nodes, and this one hides that from later tasks", register, section.Register)
 		}
 		task.Register = section.Register
 	}
@@ -216,10 +230,6 @@ func (c checker) finishTask(at string, section taskSection, task Task, list *tas
 // Covers reports whether the task's hosts include the node.
 func (t Task) Covers(node Node) bool {
 	return !slices.ContainsFunc(t.Hosts, func(patterns []string) bool { return !slices.ContainsFunc(patterns, node.Matches) })
-}
-
-func overlaps(a, b Task, nodes []Node) bool {
-	return slices.ContainsFunc(nodes, func(node Node) bool { return a.Covers(node) && b.Covers(node) })
 }
 
 // namedFile reads a file that a key names.

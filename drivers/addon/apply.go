@@ -60,18 +60,14 @@ func parseObjects(text []byte) (objects []object, _ error) {
 	}
 }
 
+// mark leaves a label that is no text for the API to refuse, where SetLabels would drop all the others.
 func mark(o object, addon string) {
-	_ = unstructured.SetNestedMap(o.Object, withKey(o, "labels", label, addon), "metadata", "labels") // metadata is a map, or the API will say so
-}
-
-// withKey returns the object's labels or annotations with one more. Charts often leave them null.
-func withKey(o object, field, key, value string) map[string]any {
-	entries, _, _ := unstructured.NestedMap(o.Object, "metadata", field)
-	if entries == nil {
-		entries = map[string]any{}
+	labels, _, _ := unstructured.NestedMap(o.Object, "metadata", "labels")
+	if labels == nil {
+		labels = map[string]any{}
 	}
-	entries[key] = value
-	return entries
+	labels[label] = addon
+	_ = unstructured.SetNestedMap(o.Object, labels, "metadata", "labels") // metadata is a map, or the API will say so
 }
 
 // Apply makes the cluster hold the addon. It deletes nothing but what Helm's upgrade does, and leaves the rest for [Client.Prune].
@@ -90,11 +86,14 @@ func (c *Client) Apply(ctx context.Context, fence kubernetes.Fence, source *Sour
 			return err
 		}
 	}
-	if source.chart != nil {
-		r.Release = source.namespace
-	}
-	if err := c.ensureNamespace(ctx, source.namespace); err != nil {
+	if err := c.ensureNamespace(ctx, source); err != nil {
 		return err
+	}
+	if source.chart != nil && r.Release == "" {
+		if err := c.giveToHelm(ctx, source, c.inherited(ctx, source.name, records)); err != nil {
+			return err
+		}
+		r.Release = source.namespace
 	}
 	// CRDs go first, since what the others are called is known only then. Each lot is recorded before it is made.
 	var applied []reference
@@ -116,7 +115,8 @@ func (c *Client) Apply(ctx context.Context, fence kubernetes.Fence, source *Sour
 	if source.chart != nil {
 		released, err := c.release(ctx, source)
 		if err != nil {
-			return err
+			r.Objects = without(slices.Concat(r.Objects, released), nil)
+			return cmp.Or(err, c.save(ctx, fence, r))
 		}
 		applied = append(applied, released...)
 	}
@@ -146,13 +146,28 @@ func inOrder(objects []object) [2][]object {
 	return lots
 }
 
-// ensureNamespace makes one that belongs to no addon, and so is never pruned.
-func (c *Client) ensureNamespace(ctx context.Context, name string) error {
-	_, err := c.core.Namespaces().Create(ctx, &core.Namespace{ObjectMeta: meta.ObjectMeta{Name: name}}, meta.CreateOptions{})
-	if apierrors.IsAlreadyExists(err) {
+// ensureNamespace makes one that belongs to no addon, and so is never pruned, unless the addon has it too.
+func (c *Client) ensureNamespace(ctx context.Context, source *Source) error {
+	_, err := c.core.Namespaces().Create(ctx, &core.Namespace{ObjectMeta: meta.ObjectMeta{Name: source.namespace}}, meta.CreateOptions{})
+	switch {
+	case apierrors.IsAlreadyExists(err):
+		return nil
+	case err != nil || source.chart == nil:
+		return err
+	}
+	return c.giveToHelm(ctx, source, []reference{{Version: "v1", Resource: "namespaces", Name: source.namespace}})
+}
+
+// inherited returns what is there of the objects that an addon has had as manifests, or in a release elsewhere.
+func (c *Client) inherited(ctx context.Context, name string, records map[string]*record) []reference {
+	r, census := records[name], c.newCensus()
+	if r == nil {
 		return nil
 	}
-	return err
+	return slices.DeleteFunc(slices.Concat(r.Objects, r.Leftovers), func(object reference) bool {
+		found, _ := census.find(ctx, object)
+		return !owns(name, found)
+	})
 }
 
 // resolve returns each object's reference. After new CRDs, it waits for the API to serve a kind that it lacks.

@@ -2,7 +2,9 @@ package addon
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -16,7 +18,9 @@ import (
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/storage/driver"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -52,10 +56,32 @@ func (a helmAccess) ToRawKubeConfigLoader() clientcmd.ClientConfig {
 func (c *Client) helm(namespace string) (*action.Configuration, error) {
 	helm := action.NewConfiguration()
 	helm.SetLogger(slog.DiscardHandler)
-	return helm, helm.Init(helmAccess{c, namespace}, namespace, "secret")
+	if err := helm.Init(helmAccess{c, namespace}, namespace, "secret"); err != nil {
+		return nil, err
+	}
+	helm.KubeClient, helm.Releases.MaxHistory = sparing{helm.KubeClient}, keptHistory
+	return helm, nil
 }
 
-// release installs or upgrades the chart, whose CRDs have been applied, and returns its objects.
+// sparing keeps Helm from deleting what is precious, be it of a hook, or of a release that someone else has made.
+type sparing struct{ kube.Interface }
+
+func dispensable(info *resource.Info) bool {
+	return !reference{Group: info.Mapping.Resource.Group, Resource: info.Mapping.Resource.Resource}.precious(nil)
+}
+
+func (s sparing) Update(originals, targets kube.ResourceList, options ...kube.ClientUpdateOption) (*kube.Result, error) {
+	return s.Interface.Update(originals.Filter(func(info *resource.Info) bool { return dispensable(info) || targets.Contains(info) }), targets, options...)
+}
+
+func (s sparing) Delete(resources kube.ResourceList, policy metav1.DeletionPropagation) (*kube.Result, []error) {
+	if resources = resources.Filter(dispensable); len(resources) == 0 {
+		return &kube.Result{}, nil
+	}
+	return s.Interface.Delete(resources, policy)
+}
+
+// release installs or upgrades the chart, whose CRDs have been applied. It returns its objects, also those that a failure may have left.
 func (c *Client) release(ctx context.Context, source *Source) ([]reference, error) {
 	if err := c.awaitKinds(ctx, source.objects); err != nil {
 		return nil, err
@@ -81,30 +107,44 @@ func (c *Client) release(ctx context.Context, source *Source) ([]reference, erro
 		install.ReleaseName, install.SkipCRDs, install.Replace, install.ServerSideApply, install.ForceConflicts = source.name, true, true, true, true
 		made, err = install.RunWithContext(ctx, source.chart, source.values)
 	}
-	if err != nil {
+	rendered, _ := made.(*releasev1.Release)
+	if rendered == nil {
 		return nil, err
 	}
-	objects, err := parseObjects([]byte(made.(*releasev1.Release).Manifest))
-	if err != nil {
-		return nil, err
-	}
-	return c.resolve(ctx, objects, source.namespace, true)
+	objects, parseErr := parseObjects([]byte(rendered.Manifest))
+	references, resolveErr := c.resolve(ctx, objects, source.namespace, err == nil)
+	return references, cmp.Or(err, parseErr, resolveErr)
 }
 
-// prepareHistory reports whether the release has ever been deployed. One that
+// giveToHelm marks objects as the release's, which Helm would otherwise refuse to touch.
+func (c *Client) giveToHelm(ctx context.Context, source *Source, objects []reference) error {
+	patch, err := json.Marshal(map[string]map[string]map[string]string{"metadata": {
+		"labels":      {"app.kubernetes.io/managed-by": "Helm"},
+		"annotations": {"meta.helm.sh/release-name": source.name, "meta.helm.sh/release-namespace": source.namespace},
+	}})
+	for _, object := range objects {
+		if err == nil {
+			_, err = c.metadata.Resource(object.resource()).Namespace(object.Namespace).Patch(ctx, object.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		}
+	}
+	return err
+}
+
+// prepareHistory reports whether the release is there to be upgraded. One that
 // a crash left pending is marked as failed, since Helm would never touch it again.
 func prepareHistory(helm *action.Configuration, name string) (deployed bool, _ error) {
 	history, err := helm.Releases.History(name)
 	if errors.Is(err, driver.ErrReleaseNotFound) {
 		return false, nil
 	}
+	slices.SortFunc(history, func(a, b release.Releaser) int { return a.(*releasev1.Release).Version - b.(*releasev1.Release).Version })
 	for _, entry := range history {
 		r := entry.(*releasev1.Release)
 		if r.Info.Status.IsPending() || r.Info.Status == common.StatusUninstalling {
 			r.SetStatus(common.StatusFailed, "Interrupted")
 			err = errors.Join(err, helm.Releases.Update(r))
 		}
-		deployed = deployed || r.Info.Status == common.StatusDeployed || r.Info.Status == common.StatusSuperseded
+		deployed = r.Info.Status == common.StatusDeployed || r.Info.Status == common.StatusSuperseded || deployed && r.Info.Status != common.StatusUninstalled
 	}
 	return deployed, err
 }
@@ -119,15 +159,15 @@ func (c *Client) uninstall(name string, r *record) error {
 		return err
 	}
 	uninstall := action.NewUninstall(helm)
-	uninstall.IgnoreNotFound, uninstall.WaitStrategy, uninstall.Timeout, uninstall.DeletionPropagation = true, kube.HookOnlyStrategy, hookTime, "background"
-	if _, err := uninstall.Run(name); err != nil {
+	uninstall.WaitStrategy, uninstall.Timeout, uninstall.DeletionPropagation = kube.HookOnlyStrategy, hookTime, "background"
+	if _, err := uninstall.Run(name); err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
 		return fmt.Errorf("uninstall its release: %w", err)
 	}
 	r.Release = ""
 	return nil
 }
 
-// marker labels a chart's objects with its addon, and keeps Helm from deleting the precious ones.
+// marker labels a chart's objects with its addon.
 type marker string
 
 func (m marker) Run(rendered *bytes.Buffer) (*bytes.Buffer, error) {
@@ -138,11 +178,6 @@ func (m marker) Run(rendered *bytes.Buffer) (*bytes.Buffer, error) {
 	marked := new(bytes.Buffer)
 	for _, o := range objects {
 		mark(o, string(m))
-		if slices.Contains([]string{"Namespace", "PersistentVolumeClaim", "PersistentVolume", crdKind}, o.GetKind()) {
-			if err := unstructured.SetNestedMap(o.Object, withKey(o, "annotations", kube.ResourcePolicyAnno, kube.KeepPolicy), "metadata", "annotations"); err != nil {
-				return nil, err
-			}
-		}
 		text, err := yaml.Marshal(o.Object)
 		if err != nil {
 			return nil, err

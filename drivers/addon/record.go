@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"helm.sh/helm/v4/pkg/kube"
 	core "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,9 +34,9 @@ func (r reference) String() string {
 	return r.resource().GroupResource().String() + " " + strings.TrimPrefix(r.Namespace+"/"+r.Name, "/")
 }
 
-// precious reports whether deleting the object may delete data.
-func (r reference) precious() bool {
-	return slices.Contains([]string{"namespaces", "persistentvolumeclaims", "persistentvolumes", "customresourcedefinitions.apiextensions.k8s.io"}, r.resource().GroupResource().String())
+// precious reports whether deleting the object may delete data, or its chart says to keep it.
+func (r reference) precious(annotations map[string]string) bool {
+	return annotations[kube.ResourcePolicyAnno] == kube.KeepPolicy || slices.Contains([]string{"namespaces", "persistentvolumeclaims", "persistentvolumes", "customresourcedefinitions.apiextensions.k8s.io"}, r.resource().GroupResource().String())
 }
 
 // without returns those of the references that are not among the others, each once.
@@ -148,7 +149,7 @@ func (c *Client) Survey(ctx context.Context) (map[string]Sighting, error) {
 			}
 		}
 		for _, object := range without(r.Leftovers, inUse) {
-			if found, _ := census.find(ctx, object); owns(name, found) && object.precious() {
+			if found, _ := census.find(ctx, object); owns(name, found) && object.precious(found.Annotations) {
 				seen.Precious = append(seen.Precious, object.String())
 			} else if owns(name, found) {
 				seen.Leftovers = true
@@ -221,7 +222,7 @@ func (c *Client) Prune(ctx context.Context, fence kubernetes.Fence, name string,
 		case !known:
 			return fmt.Errorf("the API does not list %s just now", object.Resource)
 		case !owns(name, found):
-		case object.precious() && !slices.Contains(approved, object.String()):
+		case object.precious(found.Annotations) && !slices.Contains(approved, object.String()):
 			r.Leftovers = slices.Insert(r.Leftovers, 0, object)
 		default:
 			options := meta.DeleteOptions{Preconditions: meta.NewUIDPreconditions(string(found.UID)), PropagationPolicy: new(meta.DeletePropagationBackground)}

@@ -27,13 +27,11 @@ type Source struct {
 	objects []object
 	chart   *chart.Chart
 	values  map[string]any
-	// Secrets holds its secret values, which errors may quote.
-	Secrets map[string]string
 }
 
 // Load reads an addon from its revision's files. A chart from a repository is downloaded once, into the folder.
 func Load(ctx context.Context, addon config.Addon, files map[string][]byte, downloads string) (*Source, error) {
-	source := &Source{name: addon.Name, namespace: addon.Namespace, needs: addon.Needs, Secrets: map[string]string{}}
+	source := &Source{name: addon.Name, namespace: addon.Namespace, needs: addon.Needs}
 	for _, file := range addon.Manifests {
 		if err := source.add(file, files[file]); err != nil {
 			return nil, err
@@ -121,10 +119,11 @@ func (s *Source) loadValues(c *config.Chart, files map[string][]byte) error {
 		s.values = loader.MergeMaps(s.values, values)
 	}
 	for path, secret := range c.SecretValues {
-		if s.Secrets[path], err = secret.Read(); err != nil {
+		text, err := secret.Read()
+		if err != nil {
 			return fmt.Errorf("the value %s: %w", path, err)
 		}
-		var value any = s.Secrets[path]
+		var value any = text
 		for _, key := range slices.Backward(strings.Split(path, ".")) {
 			value = map[string]any{key: value}
 		}

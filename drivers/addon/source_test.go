@@ -84,15 +84,12 @@ func TestChartComesFromAnOCIRegistry(t *testing.T) {
 	}
 }
 
-func TestHelmIsKeptFromDeletingWhatHoldsData(t *testing.T) {
+func TestEveryObjectOfAChartIsLabelled(t *testing.T) {
 	marked, err := marker("web").Run(bytes.NewBufferString(
-		"# a comment alone\n---\n{apiVersion: v1, kind: Namespace, metadata: {name: a, labels: null}}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: b}\n"))
+		"# a comment alone\n---\napiVersion: v1\nkind: Namespace\nmetadata: {name: a, labels: null}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: b}\n"))
 	must(t, err)
 	objects, err := parseObjects(marked.Bytes())
-	must(t, err)
-	for i, policy := range []string{"keep", ""} {
-		if o := objects[i]; o.GetLabels()[label] != "web" || o.GetAnnotations()["helm.sh/resource-policy"] != policy {
-			t.Errorf("got %v", o.Object)
-		}
+	if must(t, err); len(objects) != 2 || objects[0].GetLabels()[label] != "web" || objects[1].GetLabels()[label] != "web" {
+		t.Errorf("got %v", objects)
 	}
 }

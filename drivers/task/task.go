@@ -52,6 +52,8 @@ type Task struct {
 	// Check must pass after the script. With CheckFirst, the script does not run if it passes before.
 	Check      string
 	CheckFirst bool
+	// Voids, if set, is the task whose receipt goes before the script runs.
+	Voids string
 }
 
 func exports(environment []string) string {
@@ -80,7 +82,7 @@ func (t Task) Run() host.Script {
 	return host.Script{
 		Body: taskScript + "run_task\n", Files: append(files, file(folder+"/script", t.Script), file(environmentPath, environment)),
 		Vars: host.Vars{
-			"for_task": "", "work": folder, "launcher": folder + "/launch", "environment": environmentPath, "tail_size": strconv.Itoa(tailSize),
+			"void_receipt": receiptPath(t.Voids), "for_task": "", "work": folder, "launcher": folder + "/launch", "environment": environmentPath, "tail_size": strconv.Itoa(tailSize),
 			"seconds_allowed": seconds(t.Timeout), "check_seconds": seconds(CheckTime),
 			"has_check": host.Flag(t.Check != ""), "check_first": host.Flag(t.Check != "" && t.CheckFirst),
 		},
@@ -124,9 +126,15 @@ func ParseResult(output []byte) (result Result, err error) {
 	return result, nil
 }
 
+func receiptPath(name string) string {
+	if name == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s/%x.done", folder, sha256.Sum256([]byte(name)))
+}
+
 // Record returns the script that leaves a task's receipt on the host, in place of any earlier.
 func Record(name string, receipt []byte) host.Script {
 	line := base64.StdEncoding.EncodeToString([]byte(name)) + " " + base64.StdEncoding.EncodeToString(receipt) + "\n"
-	path := fmt.Sprintf("%s/%x.done", folder, sha256.Sum256([]byte(name)))
-	return host.Script{Body: "put_files\n", Vars: host.Vars{"for_task": ""}, Files: []host.File{host.File{Path: path, Mode: 0o600, Group: "root"}.WithContent([]byte(line))}}
+	return host.Script{Body: "put_files\n", Vars: host.Vars{"for_task": ""}, Files: []host.File{host.File{Path: receiptPath(name), Mode: 0o600, Group: "root"}.WithContent([]byte(line))}}
 }

@@ -36,6 +36,8 @@ run_task() {
     confined "$check_seconds" "$work/check"
     case $status in 0 | late) report before ;; esac
   fi
+  # What it does from here on may undo what the receipt stands for.
+  [ -z "$void_receipt" ] || { rm -f "$void_receipt" && sync "$work"; }
   confined "$seconds_allowed" "$work/script"
   if [ "$status" != 0 ] || [ -z "$has_check" ]; then report script; fi
   answer=$(report script)

@@ -15,7 +15,15 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
+// doAddon masks its error, which may quote a chart's values.
 func (j job) doAddon(ctx context.Context) error {
+	if err := j.changeAddon(ctx); err != nil {
+		return errors.New(maskOf(j.Spec).tail(err.Error()))
+	}
+	return nil
+}
+
+func (j job) changeAddon(ctx context.Context) error {
 	order := j.Addon
 	if j.Verb == fsm.PruneAddon {
 		return j.withAddons(ctx, func(ctx context.Context, client *addon.Client) error {
@@ -28,10 +36,7 @@ func (j job) doAddon(ctx context.Context) error {
 		return err
 	}
 	return j.withAddons(ctx, func(ctx context.Context, client *addon.Client) error {
-		if err := client.Apply(ctx, j.fence(), source, string(order.Content)); err != nil {
-			return errors.New(secretVars(source.Secrets).tail(err.Error()))
-		}
-		return nil
+		return client.Apply(ctx, j.fence(), source, string(order.Content))
 	})
 }
 
@@ -46,13 +51,14 @@ func (j job) withAddons(ctx context.Context, use func(context.Context, *addon.Cl
 }
 
 // askAddons reads the cluster's records of addons, and tries the gates of the file's.
-func askAddons(ctx context.Context, api *kubernetes.Client, addons []config.Addon) (map[string]fsm.AddonSighting, error) {
+func askAddons(ctx context.Context, api *kubernetes.Client, spec *config.Cluster) (map[string]fsm.AddonSighting, error) {
 	ctx, cancel := context.WithTimeout(ctx, 4*apiTimeout)
 	defer cancel()
 	client, err := addon.NewClient(ctx, api)
 	if err != nil {
 		return nil, err
 	}
+	addons := spec.Addons
 	gates := make([]fsm.AddonSighting, len(addons))
 	var group sync.WaitGroup
 	for i, a := range addons {
@@ -68,7 +74,9 @@ func askAddons(ctx context.Context, api *kubernetes.Client, addons []config.Addo
 	}
 	for i, a := range addons {
 		seen := sightings[a.Name]
-		seen.Shut, seen.Trouble = gates[i].Shut, gates[i].Trouble
+		if seen.Shut = gates[i].Shut; seen.Shut != 0 {
+			seen.Trouble = maskOf(spec).tail(gates[i].Trouble)
+		}
 		sightings[a.Name] = seen
 	}
 	return sightings, err

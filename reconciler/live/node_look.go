@@ -190,12 +190,12 @@ func (l nodeLook) askAPI(ctx context.Context) (trouble string, system *fsm.Syste
 		}
 	}
 	if serves {
-		system = askSystem(ctx, client, l.visit.Spec.Addons)
+		system = askSystem(ctx, client, l.visit.Spec)
 	}
 	return trouble, system
 }
 
-func askSystem(ctx context.Context, client *kubernetes.Client, addons []config.Addon) *fsm.System {
+func askSystem(ctx context.Context, client *kubernetes.Client, spec *config.Cluster) *fsm.System {
 	var found kubernetes.System
 	if promptly(ctx, func(ctx context.Context) (err error) {
 		found, err = client.System(ctx)
@@ -208,7 +208,7 @@ func askSystem(ctx context.Context, client *kubernetes.Client, addons []config.A
 		system.Parts[fsm.Part(part)] = fsm.Digest(inputs)
 	}
 	var err error
-	if system.Addons, err = askAddons(ctx, client, addons); err != nil {
+	if system.Addons, err = askAddons(ctx, client, spec); err != nil {
 		return nil
 	}
 	return system

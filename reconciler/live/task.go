@@ -3,11 +3,9 @@ package live
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/reckon/reckon/drivers/host"
@@ -18,14 +16,9 @@ import (
 	"github.com/reckon/reckon/reconciler/render"
 )
 
-// keptOutput is how much of the end of a task's output is kept.
-const keptOutput = 4096
-
-// secretVars holds the values of a task's secret variables, by their names.
-type secretVars map[string]string
-
-func secretsOf(step render.Step) (secretVars, error) {
-	values := secretVars{}
+// secretsOf returns the values of a task's secret variables, by their names.
+func secretsOf(step render.Step) (map[string]string, error) {
+	values := map[string]string{}
 	for name := range step.Values {
 		if secret, ok := step.Values.Secret(name); ok {
 			var err error
@@ -35,32 +28,6 @@ func secretsOf(step render.Step) (secretVars, error) {
 		}
 	}
 	return values, nil
-}
-
-// mask hides each secret: whole, in base64, and line by line.
-func (s secretVars) mask(text string) string {
-	var forms []string
-	for _, secret := range s {
-		forms = append(forms, secret, base64.RawStdEncoding.EncodeToString([]byte(secret)))
-		for line := range strings.Lines(secret) {
-			if line = strings.TrimSpace(line); len(line) > 3 {
-				forms = append(forms, line)
-			}
-		}
-	}
-	slices.SortFunc(forms, func(a, b string) int { return len(b) - len(a) })
-	for _, form := range forms {
-		if form != "" {
-			text = strings.ReplaceAll(text, form, "***")
-		}
-	}
-	return text
-}
-
-// tail masks first, so that the cut leaves no part of a secret.
-func (s secretVars) tail(text string) string {
-	text = strings.TrimSpace(strings.ReplaceAll(s.mask(text), "\x00", ""))
-	return strings.ToValidUTF8(text[max(0, len(text)-keptOutput):], "?")
 }
 
 // doTask runs a task and then leaves its receipt, which holds output only once that has been masked.
@@ -95,16 +62,20 @@ func (j job) claiming(script host.Script) host.Script {
 }
 
 func (j job) runTask(ctx context.Context) (*events.Task, error) {
-	step := j.Step
+	step, mask := j.Step, maskOf(j.Spec)
 	secrets, err := secretsOf(step)
 	if err != nil {
 		return nil, err
 	}
 	made := task.Task{Environment: step.Environment(secrets), Script: step.Script, Timeout: step.Timeout.Duration, Check: step.Check, CheckFirst: j.Task.Checks}
+	if !j.Task.Checks {
+		// Its content has changed. Should this fail and the edit be reverted, the old content is due again.
+		made.Voids = step.Name
+	}
 	if step.Copy != nil {
 		made.Copy = new(*step.Copy)
 		if made.Copy.Content, err = step.File(secrets); err != nil {
-			return nil, errors.New(secrets.mask(err.Error()))
+			return nil, errors.New(mask.tail(err.Error()))
 		}
 	}
 	link, release := j.links.acquire(j.Mandate, j.runner)
@@ -117,9 +88,9 @@ func (j job) runTask(ctx context.Context) (*events.Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	outcome := &events.Task{ExitCode: result.ExitCode, Output: secrets.tail(strings.TrimSpace(result.Stdout) + "\n" + result.Stderr), Register: step.Register}
+	outcome := &events.Task{ExitCode: result.ExitCode, Output: mask.tail(strings.TrimSpace(result.Stdout) + "\n" + result.Stderr), Register: step.Register}
 	if step.Register != "" && result.Stage == task.Script {
-		outcome.Stdout = secrets.tail(result.Stdout)
+		outcome.Stdout = mask.tail(result.Stdout)
 	}
 	switch outcome.Outcome, outcome.Reason = judgeTask(result, step); {
 	case outcome.Outcome != events.OutcomeFailed:
@@ -144,6 +115,8 @@ func judgeTask(result task.Result, step render.Step) (_ events.TaskOutcome, reas
 		return events.OutcomeFailed, "it ran, and its check still fails"
 	case result.ExitCode != 0:
 		return events.OutcomeFailed, fmt.Sprintf("it ended with status %d", result.ExitCode)
+	case step.Register != "" && len(result.Stdout) > keptOutput:
+		return events.OutcomeFailed, "it printed more than the 4 KiB that register keeps; send the rest to standard error"
 	}
 	return events.OutcomeSucceeded, ""
 }
