@@ -197,9 +197,7 @@ func (f *ActionSucceeded) apply(s *State, now time.Time) error {
 	case Backup:
 		s.noteBackup(action, f.Backup)
 	case RunTask, SkipTask:
-		if f.Task != nil {
-			s.noteTask(action, *f.Task)
-		}
+		s.taskSucceeded(action, f.Task, now)
 	case FinishRun:
 		s.finishRun(action)
 	case ApplyAddon, PruneAddon:
@@ -254,7 +252,7 @@ func (f *ActionFailed) apply(s *State, now time.Time) error {
 		s.noteTask(action, *cmp.Or(f.Task, &events.Task{Outcome: events.OutcomeFailed, Reason: f.Error}))
 	}
 	if action.Verb == IssueCerts || action.Verb == CertifyNode || action.Task != nil && action.Task.Claims != "" && f.Task == nil {
-		s.lateClaims[s.Host(action.Host).MachineID] = now.Add(action.Verb.Linger())
+		s.lateClaims[s.Host(action.Host).MachineID] = now.Add(action.Linger())
 	}
 	return nil
 }

@@ -51,6 +51,7 @@ func (f *hostObserved) apply(s *State, now time.Time) error {
 		// What starts at boot gets its time from here.
 		h.Acted, h.Node.Restarted = now, now
 	}
+	s.judgeTasks(h, seen)
 	h.Sighting, h.Failure, h.Stale, h.unconfirmed = seen, nil, false, false
 
 	// While nothing depends on which machine it is, any will do.

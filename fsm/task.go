@@ -63,10 +63,12 @@ type TaskOrder struct {
 	Skip *Receipt `json:"skip,omitempty"`
 }
 
-// Passage holds the events from which a host's tasks are due again.
+// Passage is what the rules about tasks remember of a host.
 type Passage struct {
 	// Returned is when it last came back from a drain, and Named when a revision last named it.
 	Returned, Named events.Sequence
+	// Unseen is the task that it was last given to run, until a look has shown what came of that.
+	Unseen string
 }
 
 // TaskRun is an operator's request for tasks, and how far it has come.
@@ -152,11 +154,40 @@ func (s *State) taskStarted(action Action, now time.Time) error {
 		h.Node.Touched = true
 	default:
 	}
+	if action.Verb == RunTask {
+		h.Passage.Unseen = action.Task.Name
+	}
 	if action.Task.At == config.BeforeDrain && h.Node.Listed && h.Node.Eviction == nil {
 		// The drain has begun, and the node counts as down from here on.
 		h.Node.Eviction = &Eviction{Since: now}
 	}
 	return nil
+}
+
+// judgeTasks lets a new sighting overrule a failure: the receipt was written and only the answer was lost, or the
+// check passes again. The failure would otherwise block the task when it is next due, before it has been tried.
+func (s *State) judgeTasks(h *Host, seen *Sighting) {
+	if h.Busy > 0 || seen.Facts == nil {
+		return
+	}
+	h.Passage.Unseen = ""
+	for name, receipt := range seen.Receipts {
+		key := attemptKey{host: h.ID, verb: RunTask, name: name}
+		mended := h.Sighting != nil && slices.Contains(h.Sighting.FailedChecks, name) && !slices.Contains(seen.FailedChecks, name)
+		if last := s.attempts[key].Last; last != nil && (mended || receipt.Log == s.LogID && receipt.Sequence >= last.Started) {
+			delete(s.attempts, key)
+		}
+	}
+}
+
+// taskSucceeded starts the time of a drain anew, since that is for the pods.
+func (s *State) taskSucceeded(action OpenAction, outcome *events.Task, now time.Time) {
+	if eviction := s.Host(action.Host).Node.Eviction; action.Task.At == config.BeforeDrain && eviction != nil {
+		eviction.Since = now
+	}
+	if outcome != nil {
+		s.noteTask(action, *outcome)
+	}
 }
 
 // noteTask tells subscribers of an outcome, and counts a final one towards its run.

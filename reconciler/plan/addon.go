@@ -34,7 +34,7 @@ func stateOf(s *fsm.State, addon config.Addon) (state AddonState, content fsm.Di
 		return AddonPending, content, "it differs from the file's"
 	case content != "" && seen.Missing != "":
 		return AddonPending, content, seen.Missing + " is gone"
-	case seen.Shut != 0:
+	case seen.Shut != 0 && len(addon.Ready) > 0:
 		return AddonApplied, content, ""
 	}
 	return AddonReady, content, ""

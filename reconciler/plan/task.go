@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -159,31 +160,44 @@ func (a *agenda) awaitsRunner(due *dueTask, h *fsm.Host) bool {
 	if !due.RunOnce || due.order.Skip != nil || due.order.Mends {
 		return false
 	}
-	runner := a.runners[due.Name]
-	for _, other := range a.hosts {
+	runner, unseen := a.runners[due.Name], false
+	for _, other := range a.Hosts {
 		if other == h || !due.Covers(other.Config) {
 			continue
 		}
-		left := a.judge(due.Task, other)
-		if receipt := receiptOf(other, due.Name); (left == nil || left.order.Mends) && !receipt.Unmet {
-			if receipt.RanOn == "" {
-				receipt.RanOn = other.ID.Name
-			}
+		if receipt, done := a.doneFor(due.Task, other); done {
 			due.order.Skip, due.why = &receipt, "it has run on "+receipt.RanOn
 			return false
 		}
 		tried := a.AttemptAt(fsm.Action{Verb: fsm.RunTask, Host: other.ID, Task: &due.order}).Last != nil
-		// One that has not been looked at since its action may have just done it.
-		if tried || other.NeedsLook() || a.isAt(other, func(name string) bool { return name == due.Name }) {
+		// One that has not been seen since it was at the task may have done it. Only the file can give that up.
+		if other.NeedsLook() {
+			runner, unseen = other, true
+		} else if atIt := other.Passage.Unseen == due.Name; atIt && other.Busy > 0 || (atIt || tried) && !other.Departing() {
 			runner = other
 		}
 	}
-	if runner != nil {
+	switch {
+	case runner == nil:
+		a.runners[due.Name] = h
+	case unseen:
+		a.wait(h.ID, "a look at the hosts that may have run the task "+due.Name+" for all")
+	default:
 		a.queue(h.ID, runner.ID.Name+", which may run the task "+due.Name+" for all")
-		return true
 	}
-	a.runners[due.Name] = h
-	return false
+	return runner != nil
+}
+
+// doneFor returns the host's receipt, if that stands for the task as it is now and names where it ran.
+func (a *agenda) doneFor(task *render.Task, h *fsm.Host) (receipt fsm.Receipt, done bool) {
+	if left := a.judge(task, h); left != nil && !left.order.Mends {
+		return receipt, false
+	}
+	// Where the task no longer applies, its receipt may be for anything.
+	applies, _ := task.On(h.Config, h.Sighting).Applies() // judge has found no error
+	receipt = receiptOf(h, task.Name)
+	receipt.RanOn = cmp.Or(receipt.RanOn, h.ID.Name)
+	return receipt, applies
 }
 
 func receiptOf(h *fsm.Host, task string) fsm.Receipt {
@@ -191,11 +205,6 @@ func receiptOf(h *fsm.Host, task string) fsm.Receipt {
 		return fsm.Receipt{}
 	}
 	return h.Sighting.Receipts[task]
-}
-
-// isAt reports whether the host has an open action for one of some tasks.
-func (p *planner) isAt(h *fsm.Host, among func(task string) bool) bool {
-	return h.Busy > 0 && slices.ContainsFunc(p.Open, func(open fsm.OpenAction) bool { return open.Host == h.ID && open.Task != nil && among(open.Task.Name) })
 }
 
 // tasksFirst plans the tasks that come before a step on the host, and reports whether the step must wait.
@@ -213,18 +222,35 @@ func (p *planner) tasksFirst(at config.Point, h *fsm.Host) bool {
 // holdForTasks keeps what has yet to be installed on a host waiting for its before-install tasks. Those may be the very
 // cure for what preflight has found, which is why it then goes unsaid. They are never run on what is someone else's.
 func (p *planner) holdForTasks(h *fsm.Host, first int) {
-	newMember, newNode := h.Member.Wanted && h.Member.State == fsm.Absent && !p.InCluster(h), h.Node.Wanted && h.Node.State == fsm.Absent && !h.Node.Listed
-	foreign := slices.ContainsFunc(p.blocked[h.ID], func(why reason) bool {
+	if len(p.spec.Tasks) == 0 || h.Departing() {
+		return
+	}
+	p.taskable[h] = !slices.ContainsFunc(p.blocked[h.ID], func(why reason) bool {
 		return slices.Contains([]reason{reasonForeignEtcd, reasonForeignKubernetes, reasonFilesystemChanged}, why)
 	})
-	if len(p.spec.Tasks) == 0 || foreign || h.Departing() {
+	member, node := p.awaitsEtcd(h), awaitsKubelet(h)
+	if !member && !node || p.agendaAt(config.BeforeInstall).next(h) == nil {
 		return
 	}
-	if p.taskable[h] = true; !newMember && !newNode || p.agendaAt(config.BeforeInstall).next(h) == nil {
-		return
+	p.cleared[h], p.nodeCleared[h] = p.cleared[h] && !member, p.nodeCleared[h] && !node
+	if p.taskable[h] {
+		p.plan.Blocks, p.blocked[h.ID], p.heldForTasks[h] = p.plan.Blocks[:first], nil, true
 	}
-	p.plan.Blocks, p.blocked[h.ID] = p.plan.Blocks[:first], nil
-	p.cleared[h], p.nodeCleared[h], p.heldForTasks[h] = p.cleared[h] && !newMember, p.nodeCleared[h] && !newNode, true
+}
+
+// awaitsEtcd reports whether that has yet to be installed on the host. One that was reinstalled may still be a member.
+func (p *planner) awaitsEtcd(h *fsm.Host) bool {
+	if !p.InCluster(h) && (!h.Member.Wanted || h.Member.State == fsm.Absent) {
+		return h.Member.Wanted
+	}
+	return !h.Sighting.HasUnit && len(h.Sighting.Certificates) == 0 && !h.Running()
+}
+
+// awaitsKubelet is the same for its node.
+func awaitsKubelet(h *fsm.Host) bool {
+	seen := h.NodeSeen()
+	bare := len(seen.Certificates) == 0 && seen.Files[fsm.PartKubeletSettings] == "" && !seen.Runs(fsm.Kubelet)
+	return h.Node.Wanted && (bare || h.Node.State == fsm.Absent && !h.Node.Listed)
 }
 
 // prepareHosts runs the before-install tasks of the hosts that wait for them.
@@ -238,7 +264,10 @@ func prepareHosts(p *planner) {
 
 // mayClaimForTasks is mayTouch for hosts that need not pass all of preflight yet.
 func (p *planner) mayClaimForTasks(h *fsm.Host) bool {
-	return p.mayTouchUnless(h, func(other *fsm.Host) bool { return !p.taskable[other] }, func(first *fsm.Host) bool { return p.heldForTasks[first] })
+	a := p.agendaAt(config.BeforeInstall)
+	// One that a serial puts after others would wait for those that wait for it.
+	claimable := func(first *fsm.Host) bool { return p.heldForTasks[first] && a.ahead(a.next(first), first) == "" }
+	return p.mayTouchUnless(h, func(other *fsm.Host) bool { return !p.taskable[other] }, claimable)
 }
 
 // runTasks comes after all that keeps the cluster alive. A host does one point's tasks after another's, each in the file's order.

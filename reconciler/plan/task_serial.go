@@ -10,28 +10,48 @@ import (
 
 // inBatch reports whether it is the host's turn under every serial around the task. If not, it waits.
 func (a *agenda) inBatch(due *dueTask, h *fsm.Host) bool {
+	ahead := a.ahead(due, h)
+	if ahead != "" {
+		a.queue(h.ID, "its turn at "+ahead)
+	}
+	return ahead == ""
+}
+
+// ahead names the serial at which it is not the host's turn, and those whose turn it is.
+func (a *agenda) ahead(due *dueTask, h *fsm.Host) string {
 	among := a.hosts
 	for _, serial := range due.Serial {
+		tasks := slices.DeleteFunc(slices.Clone(a.tasks), func(task *render.Task) bool {
+			return !slices.ContainsFunc(task.Serial, func(own config.Serial) bool { return own.Of == serial.Of })
+		})
 		batch, known := a.batches[serial.Of]
 		if !known {
-			batch = a.currentBatch(serial, among)
+			batch = a.currentBatch(serial, tasks, among)
+			// An edit of the hosts cuts the batches anew, while some may still be at work.
+			if strays := filter(a.Hosts, func(other *fsm.Host) bool { return a.isAt(other, tasks) && !slices.Contains(batch, other) }); len(strays) > 0 {
+				batch = strays
+			}
 			a.batches[serial.Of] = batch
 		}
 		if !slices.Contains(batch, h) {
-			a.queue(h.ID, "its turn at "+serial.Of+", after "+names(batch))
-			return false
+			return serial.Of + ", after " + names(batch)
 		}
 		among = batch
 	}
-	return true
+	return ""
+}
+
+// isAt reports whether the host has an open action for one of the tasks.
+func (p *planner) isAt(h *fsm.Host, tasks []*render.Task) bool {
+	return h.Busy > 0 && slices.ContainsFunc(p.Open, func(open fsm.OpenAction) bool {
+		return open.Host == h.ID && open.Task != nil && slices.ContainsFunc(tasks, func(task *render.Task) bool { return task.Name == open.Task.Name })
+	})
 }
 
 // currentBatch returns the first that has begun the serial's tasks and not finished them, or else the first
-// that has yet to. So one that has failed stops the rest. A host in maintenance holds up no other.
-func (a *agenda) currentBatch(serial config.Serial, among []*fsm.Host) []*fsm.Host {
-	tasks := slices.DeleteFunc(slices.Clone(a.tasks), func(task *render.Task) bool {
-		return !slices.ContainsFunc(task.Serial, func(own config.Serial) bool { return own.Of == serial.Of })
-	})
+// that has yet to. So one that has failed stops the rest. A host in maintenance holds up no other,
+// nor does one that waits for its old name to leave, which may take those others.
+func (a *agenda) currentBatch(serial config.Serial, tasks []*render.Task, among []*fsm.Host) []*fsm.Host {
 	hosts := filter(among, func(h *fsm.Host) bool {
 		return slices.ContainsFunc(tasks, func(task *render.Task) bool { return task.Covers(h.Config) })
 	})
@@ -42,7 +62,7 @@ func (a *agenda) currentBatch(serial config.Serial, among []*fsm.Host) []*fsm.Ho
 		rest = rest[size:]
 		for _, h := range batch {
 			switch left, begun := a.progress(h, tasks); {
-			case !left || h.Maintenance == fsm.Drained && a.run == 0:
+			case !left || a.run == 0 && (h.Maintenance == fsm.Drained || !a.taskable[h] && len(a.Twins(h)) > 0):
 			case begun:
 				return batch
 			case first == nil:
@@ -55,9 +75,7 @@ func (a *agenda) currentBatch(serial config.Serial, among []*fsm.Host) []*fsm.Ho
 
 // progress reports whether the host has some of the tasks left, and whether it is in the middle of them.
 func (a *agenda) progress(h *fsm.Host, tasks []*render.Task) (left, begun bool) {
-	if a.isAt(h, func(name string) bool {
-		return slices.ContainsFunc(tasks, func(task *render.Task) bool { return task.Name == name })
-	}) {
+	if a.isAt(h, tasks) {
 		return true, true
 	}
 	var latest fsm.Receipt
