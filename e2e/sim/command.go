@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 )
@@ -71,7 +72,8 @@ func (c *command) execute(script script) error {
 	}
 	c.checkStillOpen()
 	claim := c.Claim
-	claim.Member, claim.Node = c.Verb.OfMember() || m.claimedFor(fsm.Clean), c.Verb.OfNode() || m.claimedFor(fsm.CleanNode)
+	claim.Member = c.Verb.OfMember() || c.claims(events.KindMember) || m.claimedFor(fsm.Clean)
+	claim.Node = c.Verb.OfNode() || c.claims(events.KindNode) || m.claimedFor(fsm.CleanNode)
 	m.lock, m.claim = c, &claim
 	defer func() {
 		if m.lock == c {
@@ -102,7 +104,7 @@ func (c *command) admit() error {
 	}
 	// A node's files are evidence enough for its clean-up.
 	takes := c.Verb == fsm.IssueCerts || c.Verb == fsm.CertifyNode || c.Verb == fsm.CleanNode && c.runner.parts[fsm.PartHostSetup] != nil
-	if !takes && !c.runner.claimedFor(c.Verb) {
+	if !takes && !c.claims(events.KindMember, events.KindNode) && !c.runner.claimedFor(c.Verb) {
 		return errUnclaimed
 	}
 	return nil

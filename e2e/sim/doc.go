@@ -15,6 +15,9 @@
 // In every second seed the operator also restores, replaces CAs and reboots, and
 // clients fill the database. The rules about those are in upkeep_checks.go.
 //
+// In two hundred seeds of every thousand the file has tasks and, with Kubernetes, addons.
+// The rules about those are in task_checks.go and addon_checks.go.
+//
 // The model knows hosts, etcd and Kubernetes, and nothing of the planner. It runs on one
 // goroutine: each call that the daemon makes is parked, and answered only while
 // all of the daemon's goroutines are blocked. So a seed always replays alike.
@@ -22,5 +25,6 @@
 //	go test ./e2e/sim -run TestSeeds -seeds 100000 -timeout 0   # run so many
 //	go test ./e2e/sim -run TestSeeds -nodes                     # only those with Kubernetes
 //	go test ./e2e/sim -run TestSeeds -upkeep                    # only those with upkeep
+//	go test ./e2e/sim -run TestSeeds -tasks                     # only those with tasks and addons
 //	go test ./e2e/sim -run TestSeeds -seed 4711 -v              # tell the story of one
 package sim

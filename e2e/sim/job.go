@@ -49,13 +49,18 @@ func (j *job) orphaned() bool { return j.answered || j.ctx.Err() != nil }
 
 func (j *job) do() {
 	j.gated = time.Now()
-	j.after(j.Verb.Timeout()-time.Millisecond, j.hangUp)
+	j.after(j.Timeout()-time.Millisecond, j.hangUp)
 	if j.Host == (fsm.HostID{}) {
 		j.finish(j.actOnCluster())
 		return
 	}
 	j.subject, j.runner = j.machineAt(j.Host.Address), j.machineAt(j.Runner().Address)
 	j.sightings, j.served = maps.Clone(j.told), maps.Clone(j.ledger.served)
+	if j.Task != nil {
+		outcome, err := j.doTask()
+		j.finish(fsm.Yield{Task: outcome}, err)
+		return
+	}
 	if j.Verb.OfNode() {
 		j.finish(j.actOnNode())
 		return
@@ -64,7 +69,7 @@ func (j *job) do() {
 }
 
 func (j *job) actOnCluster() (yield fsm.Yield, err error) {
-	if j.task.sleep(j.latency()); j.Verb != fsm.CommitRestore && j.chance(j.weather.failedCommand) {
+	if j.task.sleep(j.latency()); j.Verb != fsm.CommitRestore && j.Verb != fsm.FinishRun && j.chance(j.weather.failedCommand) {
 		return yield, errors.New("it failed by chance")
 	}
 	switch j.Verb {
@@ -85,8 +90,12 @@ func (j *job) actOnCluster() (yield fsm.Yield, err error) {
 		yield.Authority = j.rotate()
 	case fsm.ConfirmCA:
 		err = j.confirmRotation()
-	case fsm.CommitRestore:
-		// A commit is all in the log.
+	case fsm.CommitRestore, fsm.FinishRun:
+		// These are all in the log.
+	case fsm.ApplyAddon:
+		err = j.withAPI(j.applyAddon)
+	case fsm.PruneAddon:
+		err = j.withAPI(j.pruneAddon)
 	case fsm.FinishRestore:
 		clear(j.copies)
 	case fsm.Sweep:

@@ -21,6 +21,7 @@ type kube struct {
 	keys   string
 	nodes  []*nodeObject
 	system fsm.Digests
+	addons addonStore
 	// network says that the user has installed a pod network.
 	network bool
 	// dns is where the pod of CoreDNS is, or nil.
@@ -60,7 +61,7 @@ func (s *sim) kubeWith(keys *fsm.Authority) *kube {
 	if i := slices.IndexFunc(s.kubes, func(k *kube) bool { return k.keys == family(keys.Key) }); i >= 0 {
 		return s.kubes[i]
 	}
-	s.kubes = append(s.kubes, &kube{keys: family(keys.Key), system: fsm.Digests{}})
+	s.kubes = append(s.kubes, &kube{keys: family(keys.Key), system: fsm.Digests{}, addons: newAddonStore()})
 	return s.kubes[len(s.kubes)-1]
 }
 

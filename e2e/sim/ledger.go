@@ -43,7 +43,11 @@ type ledger struct {
 	// joined holds the hosts that have begun to join and whose Node is not deleted, and served those seen with an API server that was ready.
 	joined, served map[fsm.HostID]bool
 
+	// givenUpObjects holds the precious objects whose pruning an operator has approved.
+	givenUpObjects []string
+
 	upkeepLedger
+	taskLedger
 }
 
 // history is what the checks remember of a member.
@@ -118,6 +122,10 @@ func decode[T any](data []byte) *T {
 // enter reads an event as it is stored.
 func (s *sim) enter(event events.Event, blobs map[string][]byte) {
 	l := &s.ledger
+	if s.withTasks {
+		s.enterOfTasks(event)
+		s.enterOfAddons(event)
+	}
 	if s.withNodes {
 		l.enterOfNodes(event)
 	}

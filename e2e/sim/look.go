@@ -49,6 +49,9 @@ func (s *sim) look(t *task, visit reconciler.Visit) (reconciler.Look, time.Time)
 	if visit.Host.HasNode {
 		look.Sighting.Node = m.probeNode(visit)
 	}
+	if len(visit.Spec.Tasks) > 0 {
+		m.probeTasks(visit, look.Sighting)
+	}
 	if look.Sighting.Process != nil && visit.Authority != nil {
 		if s.chance(s.weather.slowLook) {
 			t.sleep(s.upTo(askTimeout))

@@ -63,6 +63,7 @@ type system struct {
 	signer  fsm.Digest
 	enabled bool
 	nodeDisk
+	taskDisk
 }
 
 type disk struct {
@@ -128,7 +129,10 @@ func (s *sim) newMachine(number int) *machine {
 }
 
 func (s *sim) newSystem() system {
-	return system{machineID: s.newID().String(), hostKey: "SHA256:" + s.newID().String(), root: s.newDisk(), files: fsm.Digests{}, nodeDisk: newNodeDisk()}
+	return system{
+		machineID: s.newID().String(), hostKey: "SHA256:" + s.newID().String(), root: s.newDisk(), files: fsm.Digests{},
+		nodeDisk: newNodeDisk(), taskDisk: newTaskDisk(),
+	}
 }
 
 func (s *sim) newDisk() *disk { return &disk{name: "disk-" + s.newID().String()} }
@@ -167,6 +171,7 @@ func (m *machine) claimedFor(verb fsm.Verb) bool {
 func (m *machine) release(verb fsm.Verb) {
 	if m.claim.Member, m.claim.Node = m.claim.Member && !verb.OfMember(), m.claim.Node && !verb.OfNode(); !m.claim.Member && !m.claim.Node {
 		m.claim = nil
+		clear(m.receipts)
 	}
 }
 

@@ -100,10 +100,28 @@ var nodeUpkeepMutations = []mutation{
 	{"reboot a node under its pods", budgetsKept, planner + "reboot.go", "if «!evicted(h)» &&", "false"},
 }
 
-var allMutations = slices.Concat(mutations, nodeMutations, upkeepMutations, nodeUpkeepMutations)
+// taskMutations are hunted among the seeds with tasks and no Kubernetes.
+var taskMutations = []mutation{
+	{"run a task whose receipt is there", taskOnce, planner + "task.go", "case «!has || receipt.Unmet»:", "true"},
+	{"do the last task first", taskOrder, planner + "task.go", "a.judge(a.tasks[«i»], h)", "len(a.tasks)-1-i"},
+	{"drain before the tasks", tasksFirst, planner + "maintenance.go", "if «!h.Node.Listed» && p.tasksFirst", "false"},
+	{"take every host for the batch", withinBatch, planner + "task_serial.go", "if «!slices.Contains(batch, h)» {", "false"},
+	{"run on all what is to run once", oneForAll, planner + "task.go", "if «!due.RunOnce» ||", "true"},
+}
+
+// addonMutations are hunted among the seeds with both.
+var addonMutations = []mutation{
+	{"apply an addon before what it needs", needsFirst, planner + "addon.go", "case «need >= 0»:", "false"},
+	{"prune a namespace unasked", prunedRightly, planner + "addon.go", "if «slices.Contains(p.Kubernetes.Addons.Approved, object)» {", "true"},
+}
+
+var allMutations = slices.Concat(mutations, nodeMutations, upkeepMutations, nodeUpkeepMutations, taskMutations, addonMutations)
 
 // mayTrip reports whether a seed is of the kind that the mutation is hunted among.
 func (m mutation) mayTrip(seed uint64) bool {
+	if ofAddons := slices.Contains(addonMutations, m); ofAddons || slices.Contains(taskMutations, m) {
+		return HasTasks(seed) && HasNodes(seed) == ofAddons
+	}
 	both := slices.Contains(nodeUpkeepMutations, m)
 	return HasNodes(seed) == (both || slices.Contains(nodeMutations, m)) && HasUpkeep(seed) == (both || slices.Contains(upkeepMutations, m))
 }

@@ -72,7 +72,7 @@ func (s *sim) withKubernetes(file *config.Cluster) *config.Cluster {
 // etcdAlone returns the file as it was before it had Kubernetes.
 func etcdAlone(file *config.Cluster) *config.Cluster {
 	alone := clone(file)
-	alone.Kubernetes, alone.Containerd, alone.Nodes = nil, nil, withRole(file, config.RoleEtcd)
+	alone.Kubernetes, alone.Containerd, alone.Addons, alone.Nodes = nil, nil, nil, withRole(file, config.RoleEtcd)
 	for i := range alone.Nodes {
 		alone.Nodes[i].Roles = []config.Role{config.RoleEtcd}
 	}

@@ -63,6 +63,7 @@ func clone(file *config.Cluster) *config.Cluster {
 	next := *file
 	next.Nodes, next.Etcd.Args = slices.Clone(file.Nodes), map[string]string{}
 	maps.Copy(next.Etcd.Args, file.Etcd.Args)
+	next.Tasks, next.Addons, next.Files = slices.Clone(file.Tasks), slices.Clone(file.Addons), maps.Clone(file.Files)
 	if file.Kubernetes != nil {
 		next.Kubernetes, next.Containerd = new(*file.Kubernetes), new(*file.Containerd)
 	}
@@ -255,6 +256,8 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 	if s.withNodes {
 		s.mendTuning(file)
 	}
+	mendTasks(file)
+	mendAddons(file)
 	requests := heldRotations(report)
 	if slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool { return block.Reason == "EtcdAlarm" }) {
 		s.makeRoom(file)
@@ -283,6 +286,10 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 			requests = append(requests, reconciler.Request{Op: reconciler.OpTrust, Nodes: named(block.Name)})
 		case "RebootStuck":
 			requests = append(requests, reconciler.Request{Op: reconciler.OpUncordon, Nodes: named(block.Name)})
+		case "TaskFailed":
+			requests = append(requests, reconciler.Request{Op: reconciler.OpRetry})
+		case "PruneHeld":
+			requests = append(requests, reconciler.Request{Op: reconciler.OpApprove, Revision: report.Revision})
 		case "ActionFailing", "BackupFailing":
 			// Backoff would get there too, only later.
 			s.ask(t, reconciler.Request{Op: reconciler.OpRetry})

@@ -17,23 +17,24 @@ type snapshot struct {
 	plan.Snapshot
 	nodes  []nodeObject
 	system fsm.Digests
+	addons addonStore
 }
 
 func (s *sim) snapshotOf(m *member) *snapshot {
 	name := fmt.Sprint("snapshot-", s.newID())
-	taken := &snapshot{Snapshot: plan.Snapshot{Name: name, SHA256: fsm.Digest(name), Members: []fsm.ID{m.id}}, system: fsm.Digests{}}
+	taken := &snapshot{Snapshot: plan.Snapshot{Name: name, SHA256: fsm.Digest(name), Members: []fsm.ID{m.id}}, system: fsm.Digests{}, addons: newAddonStore()}
 	if k := s.currentKube(); k != nil {
 		for _, n := range k.nodes {
 			taken.nodes = append(taken.nodes, *n)
 		}
-		taken.system = maps.Clone(k.system)
+		taken.system, taken.addons = maps.Clone(k.system), k.addons.clone()
 	}
 	return taken
 }
 
 // load puts the API back to what a snapshot holds.
 func (k *kube) load(from *snapshot) {
-	k.nodes, k.dns, k.system = nil, nil, maps.Clone(from.system)
+	k.nodes, k.dns, k.system, k.addons = nil, nil, maps.Clone(from.system), from.addons.clone()
 	for _, n := range from.nodes {
 		k.nodes = append(k.nodes, &n)
 	}

@@ -42,6 +42,8 @@ type sim struct {
 	externalDown map[string]bool
 	// withUpkeep says that its operator also restores, replaces CAs and reboots.
 	withUpkeep bool
+	// withTasks says that the file has tasks and, with Kubernetes, addons.
+	withTasks bool
 	// shelf holds the backups, and shelfBroken says that no more can be written.
 	shelf       []*snapshot
 	shelfBroken bool
@@ -90,6 +92,9 @@ func HasNodes(seed uint64) bool { return seed%5 == 0 }
 // HasUpkeep reports whether a seed has the operations of a cluster's later life, as every second has.
 func HasUpkeep(seed uint64) bool { return seed%2 == 0 }
 
+// HasTasks reports whether a seed's file has tasks and addons, as the 600s and 900s of every thousand have.
+func HasTasks(seed uint64) bool { return seed/100%10 == 6 || seed/100%10 == 9 }
+
 // Run plays a seed, and returns the first violation or nil.
 func Run(t *testing.T, seed uint64) *Violation { return play(t, seed, false).violation }
 
@@ -127,9 +132,9 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 			open: map[events.Sequence]fsm.Action{}, listed: map[fsm.ID]bool{}, raised: map[fsm.Block]int{},
 			asked: map[fsm.HostID]bool{}, drained: map[fsm.HostID]bool{}, dropped: map[fsm.HostID]time.Time{},
 			droppedNodes: map[fsm.HostID]time.Time{}, forced: map[string]bool{}, joined: map[fsm.HostID]bool{}, served: map[fsm.HostID]bool{},
-			upkeepLedger: upkeepLedger{mended: map[mending]int{}},
+			upkeepLedger: upkeepLedger{mended: map[mending]int{}}, taskLedger: newTaskLedger(),
 		},
-		withNodes: HasNodes(seed), withUpkeep: HasUpkeep(seed), externalDown: map[string]bool{}, copies: map[fsm.Digest]*snapshot{},
+		withNodes: HasNodes(seed), withUpkeep: HasUpkeep(seed), withTasks: HasTasks(seed), externalDown: map[string]bool{}, copies: map[fsm.Digest]*snapshot{},
 	}
 	s.log = &memoryLog{sim: s, blobs: map[string][]byte{}}
 	for number := 1; number <= 6; number++ {
@@ -145,6 +150,12 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 		s.machines = append(s.machines, s.newMachine(7))
 		s.file, s.workload.replicas = s.withKubernetes(s.file), 1+s.IntN(3)
 		s.workload.minAvailable = pick(s.dice, 0, s.workload.replicas-1)
+	}
+	if s.withTasks {
+		s.setTasks(s.file)
+	}
+	if s.withTasks && s.withNodes {
+		s.setAddons(s.file)
 	}
 	s.setBackups(s.file)
 	s.before = s.file
@@ -166,6 +177,12 @@ func (s *sim) storm(t *task) {
 	}
 	if s.withUpkeep {
 		mishaps = append(mishaps[:len(mishaps)/2+1], s.upkeepWishes()...)
+	}
+	if s.withTasks {
+		mishaps = append(mishaps, pick(s.dice, taskWishes...), pick(s.dice, taskWishes...), pick(s.dice, taskWishes...))
+	}
+	if s.withTasks && s.withNodes {
+		mishaps = append(mishaps, pick(s.dice, addonWishes...), pick(s.dice, addonWishes...), pick(s.dice, addonWishes...))
 	}
 	if s.chance(0.05) {
 		s.occupy(pick(s.dice, s.machines...))

@@ -17,6 +17,7 @@ var (
 	only     = flag.Uint64("seed", 0, "run this seed alone, and with -v tell its story")
 	nodes    = flag.Bool("nodes", false, "pass over the seeds without Kubernetes")
 	upkeep   = flag.Bool("upkeep", false, "pass over the seeds without restores, rotations and reboots")
+	tasks    = flag.Bool("tasks", false, "pass over the seeds without tasks and addons")
 	failures = flag.Int64("failures", 1, "stop after so many failing seeds; the story is told of the first")
 )
 
@@ -40,7 +41,7 @@ func TestSeeds(t *testing.T) {
 			t.Parallel()
 			for n := taken.Add(1); n <= *seeds && failed.Load() < *failures; n = taken.Add(1) {
 				seed := *first + n - 1
-				if *nodes && !HasNodes(seed) || *upkeep && !HasUpkeep(seed) {
+				if *nodes && !HasNodes(seed) || *upkeep && !HasUpkeep(seed) || *tasks && !HasTasks(seed) {
 					continue
 				}
 				violation := Run(t, seed)
@@ -69,7 +70,9 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 }
 
 func TestSeedReplaysIdentically(t *testing.T) {
-	for seed := uint64(1); seed <= 30; seed++ {
+	for n := uint64(1); n <= 30; n++ {
+		// The last few have tasks.
+		seed := n + n/25*600
 		_, once := Tell(t, seed)
 		if _, again := Tell(t, seed); once != again {
 			t.Fatalf("seed %d went one way:\n%s\nand then another:\n%s", seed, once, again)

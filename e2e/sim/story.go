@@ -104,5 +104,5 @@ func describeFile(file *reconciler.File) string {
 	}
 	etcd := file.Spec.Etcd
 	return fmt.Sprintf("%s: %v, etcd %s in %s with %v, concurrency %d", file.Path, hosts, etcd.Version, etcd.DataDir, etcd.Args, file.Spec.Policy.Concurrency) +
-		describeKubernetes(file.Spec)
+		describeKubernetes(file.Spec) + describeTasks(file.Spec) + describeAddons(file.Spec)
 }

@@ -26,12 +26,12 @@ func (s *sim) judge(report plan.Report) error {
 	case report.Phase == fsm.Destroyed && !report.Stuck:
 		return s.judgeLeftovers(report)
 	case report.Converged:
-		return errors.Join(s.judgeMembers(), s.judgeNodes(), s.judgeLeftovers(report))
+		return errors.Join(s.judgeMembers(), s.judgeNodes(), s.judgeTasks(), s.judgeAddons(), s.judgeLeftovers(report))
 	case !report.Stuck:
 		return fmt.Errorf("it is neither converged nor blocked: running %v, waiting %v, blocked %v", report.Running, report.Waiting, report.Blocked)
 	}
 	for _, block := range report.Blocked {
-		if !s.confirms(block) && !s.confirmsOfNodes(report, block) {
+		if !s.confirms(block) && !s.confirmsOfNodes(report, block) && !s.confirmsOfTasks(block) && !s.confirmsOfAddons(block) {
 			return fmt.Errorf("the block of %s is not true: %s: %s", block.Name, block.Reason, block.Message)
 		}
 	}

@@ -1,0 +1,96 @@
+package sim
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+)
+
+// brokenScript ends the text of a script that fails everywhere.
+const brokenScript = "; false"
+
+// taskDisk is what tasks leave on a host.
+type taskDisk struct {
+	receipts map[string]receipt
+	// works holds the tasks whose work is in place, which is what their checks test.
+	works map[string]bool
+}
+
+// receipt also holds the script that it is for, so that the checks need not trust its digest.
+type receipt struct {
+	fsm.Receipt
+	script string
+}
+
+func newTaskDisk() taskDisk { return taskDisk{map[string]receipt{}, map[string]bool{}} }
+
+// probeTasks follows drivers/task/probe.sh.
+func (m *machine) probeTasks(visit reconciler.Visit, seen *fsm.Sighting) {
+	seen.Facts, seen.Receipts = &fsm.Facts{System: "linux", Hostname: m.name}, map[string]fsm.Receipt{}
+	if m.claim == nil || m.claimedByOther() {
+		return
+	}
+	for name, found := range m.receipts {
+		seen.Receipts[name] = found.Receipt
+	}
+	for _, step := range visit.Checks {
+		if !m.works[step.Name] && m.claim.Log == visit.Claim.Log {
+			seen.FailedChecks = append(seen.FailedChecks, step.Name)
+		}
+	}
+}
+
+// doTask follows reconciler/live/task.go: one command runs the task, and another leaves its receipt.
+func (j *job) doTask() (*events.Task, error) {
+	outcome, left := &events.Task{Outcome: events.OutcomeSkipped}, receipt{script: taskNamed(j.Spec, j.Task.Name).Script}
+	if skip := j.Task.Skip; skip != nil {
+		left.Receipt = *skip
+	} else {
+		err := j.send(j.Linger(), func(c *command) (err error) {
+			outcome.Outcome, err = c.runTask()
+			return err
+		})
+		switch {
+		case err != nil:
+			return nil, err
+		case outcome.Outcome == events.OutcomeFailed:
+			return nil, &reconciler.Fault{Err: errors.New("it ended with status 1"), Task: outcome}
+		case outcome.Outcome == events.OutcomeSkipped && j.Task.Mends:
+			return outcome, nil
+		}
+		left.Outcome = outcome.Outcome
+	}
+	left.Content, left.Log, left.Sequence = j.Task.Content, j.Claim.Log, j.Claim.Fence
+	return outcome, j.send(fsm.SkipTask.Linger(), func(c *command) error {
+		c.runner.receipts[c.Task.Name] = left
+		return nil
+	})
+}
+
+func (c *command) runTask() (events.TaskOutcome, error) {
+	m, step := c.runner, c.Step
+	if c.Task.Checks && step.Check != "" && m.works[step.Name] {
+		return events.OutcomeSkipped, nil
+	}
+	if err := c.work(c.upTo(step.Timeout.Duration - time.Second)); err != nil {
+		return "", err
+	}
+	switch fails := strings.HasSuffix(step.Script, brokenScript) || c.chance(c.weather.failedCommand); {
+	case !fails:
+		m.works[step.Name] = true
+		return events.OutcomeSucceeded, nil
+	case step.IgnoreErrors && c.Task.Last:
+		return events.OutcomeIgnored, nil
+	}
+	return events.OutcomeFailed, nil
+}
+
+// claims reports whether the action is a task that takes the claim for one of those machines.
+func (j *job) claims(kinds ...events.Kind) bool {
+	return j.Task != nil && slices.Contains(kinds, j.Task.Claims)
+}

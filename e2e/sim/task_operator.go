@@ -1,0 +1,93 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+var taskWishes = []mishap{
+	edit((*sim).editTask), edit((*sim).editTask), edit((*sim).breakTask), (*sim).askForRun, (*sim).askForRun, (*sim).undoTask,
+	(*sim).drain, (*sim).askForReboot, (*sim).reinstall, edit((*sim).shrink),
+}
+
+// setTasks gives most points a task or two, which may be those of an include.
+func (s *sim) setTasks(file *config.Cluster) {
+	serial := func(of string) []config.Serial {
+		return []config.Serial{{Of: of, Sizes: pick(s.dice, []config.Amount{"1"}, []config.Amount{"2"}, []config.Amount{"1", "2"})}}
+	}
+	for _, at := range []config.Point{config.BeforeInstall, config.AfterJoin, config.BeforeDrain, config.AfterReady, config.BeforeLeave, config.Manual} {
+		together := at != config.BeforeDrain && at != config.BeforeLeave
+		var include []config.Serial
+		if together && s.chance(0.3) {
+			include = serial(string(at))
+		}
+		for i := range pick(s.dice, 0, 1, 2, 2) {
+			task := config.Task{
+				Name: fmt.Sprint(at, "/", i+1), At: at, Script: "echo", Check: when(s.chance(0.3), "test"), Serial: include, Tags: []string{"all"},
+				RunOnce: together && s.chance(0.25), IgnoreErrors: s.chance(0.2), Retries: pick(s.dice, 0, 2), Timeout: config.Duration{Duration: 20 * time.Second},
+			}
+			if together && s.chance(0.2) {
+				task.Serial = slices.Concat(include, serial(task.Name))
+			}
+			if s.chance(0.15) {
+				task.Hosts = [][]string{{"m1*", "m3*", "worker"}}
+			}
+			if s.chance(0.15) {
+				task.When = []string{"facts.hostname != '" + unmetHost + "'"}
+			}
+			file.Tasks = append(file.Tasks, task)
+		}
+	}
+}
+
+// unmetHost is the machine on which every when is false.
+const unmetHost = "m2"
+
+func taskNamed(spec *config.Cluster, name string) config.Task {
+	return spec.Tasks[slices.IndexFunc(spec.Tasks, func(task config.Task) bool { return task.Name == name })]
+}
+
+func (s *sim) editTask(file *config.Cluster) {
+	if len(file.Tasks) > 0 {
+		file.Tasks[s.IntN(len(file.Tasks))].Script = fmt.Sprint("echo ", s.IntN(1000))
+	}
+}
+
+func (s *sim) breakTask(file *config.Cluster) {
+	if len(file.Tasks) > 0 {
+		file.Tasks[s.IntN(len(file.Tasks))].Script = "echo" + brokenScript
+	}
+}
+
+func mendTasks(file *config.Cluster) {
+	for i, task := range file.Tasks {
+		file.Tasks[i].Script = strings.TrimSuffix(task.Script, brokenScript)
+	}
+}
+
+func (s *sim) askForRun(t *task) {
+	nodes := named(pick(s.dice, "*", "*", pick(s.dice, s.file.Nodes...).Name))
+	s.ask(t, reconciler.Request{Op: reconciler.OpRun, Nodes: nodes, Tags: plan.Tags{Only: pick(s.dice, nil, nil, []string{"all"})}})
+}
+
+func (s *sim) undoTask(*task) {
+	m := s.victim()
+	clear(m.works)
+	s.disturb("the work of the tasks on %s is undone", m)
+}
+
+func describeTasks(spec *config.Cluster) (text string) {
+	for _, task := range spec.Tasks {
+		text += fmt.Sprintf("\n%21s%s: %s", "", task.Name, strings.Join(strings.Fields(fmt.Sprintln(
+			task.Script, when(task.Check != "", "check"), when(task.RunOnce, "runOnce"), when(task.IgnoreErrors, "ignoreErrors"), when(task.Retries > 0, "retries"),
+			when(task.Serial != nil, fmt.Sprint(task.Serial)), when(task.Hosts != nil, fmt.Sprint(task.Hosts)), strings.Join(task.When, " "),
+		)), " "))
+	}
+	return text
+}
