@@ -48,7 +48,7 @@ func TestScenarios(t *testing.T) {
 
 // play returns the script with the planner's answers in place of the old ones.
 func play(t *testing.T, script string) string {
-	s := &scenario{t: t}
+	s := &scenario{t: t, files: map[string]string{}}
 	s.reset()
 	for line := range strings.Lines(script) {
 		if !strings.HasPrefix(line, "  ") {
@@ -71,6 +71,11 @@ type scenario struct {
 	output strings.Builder
 	// shelved holds the data that each host was last robbed of.
 	shelved map[string]*fsm.Data
+	// tasks and addons are those of every later file, in YAML.
+	tasks, addons entries
+	// files holds what those name, and folder is where they are written.
+	files  map[string]string
+	folder string
 }
 
 func (s *scenario) reset() {
@@ -86,6 +91,7 @@ func (s *scenario) say(words ...string) {
 func (s *scenario) run(words []string) {
 	switch command, args := words[0], words[1:]; command {
 	case "new":
+		s.tasks, s.addons = nil, nil
 		s.reset()
 	case "built":
 		s.reset()
@@ -133,7 +139,7 @@ func (s *scenario) run(words []string) {
 	case "see":
 		s.see(s.host(args[0]), args[1:])
 	default:
-		s.runUpkeep(command, args)
+		s.runOwnSteps(command, args)
 	}
 }
 
@@ -156,7 +162,7 @@ func (s *scenario) accept(fact fsm.Fact, err error) {
 // submit offers a file, and returns the verdict.
 func (s *scenario) submit(args []string) string {
 	text, source := fileOf(args)
-	file, err := config.Parse("cluster.yaml", text)
+	file, err := config.Parse(s.writeFiles(), s.withOwnSteps(text))
 	if err != nil {
 		s.t.Fatal(err)
 	}
@@ -244,6 +250,7 @@ func (s *scenario) describe(steps []fsm.Action, rest plan.Plan) {
 		if step.Verb == fsm.Fetch && step.Release.Project != fsm.ProjectEtcd {
 			words = append(words, string(step.Release.Project))
 		}
+		words = append(words, describeOwnStep(step)...)
 		if step.Via.Name != "" {
 			words = append(words, "via", step.Via.Name)
 		}

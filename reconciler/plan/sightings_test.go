@@ -18,7 +18,7 @@ func bare(machineID string) *fsm.Sighting {
 // lookAtNewHosts finds each bare, unless it is another name of a machine that is known.
 func (s *scenario) lookAtNewHosts() {
 	for _, h := range s.Hosts {
-		if h.Sighting != nil && (h.Sighting.Node != nil || !h.HasNode()) {
+		if h.Sighting != nil && (h.Sighting.Node != nil || !h.HasNode()) && (h.Sighting.Facts != nil || len(s.tasks) == 0) {
 			continue
 		}
 		seen := new(*cmp.Or(h.Sighting, bare("machine-"+h.ID.Address)))
@@ -33,6 +33,7 @@ func (s *scenario) lookAtNewHosts() {
 		if h.HasNode() && seen.Node == nil {
 			seen.Node = &fsm.NodeSighting{IP: netip.MustParseAddr(h.ID.Address)}
 		}
+		s.addFacts(seen)
 		s.Observe(h, seen)
 	}
 }
@@ -110,6 +111,7 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
 		s.shelved[h.ID.Name], seen.Data, seen.Filesystem = seen.Data, nil, "root"
 	case "reinstalled":
 		*seen = *bare("another-" + seen.MachineID)
+		s.addFacts(seen)
 		if h.HasNode() {
 			seen.Node = &fsm.NodeSighting{IP: h.Node.IP}
 		}
@@ -135,6 +137,10 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
 		seen.Preflight.ClockMinutes = -60
 	case "other-address":
 		seen.Preflight.LacksAddress = true
+	case "check-fails":
+		seen.FailedChecks = []string{s.Spec().Tasks[0].Name}
+	case "check-passes":
+		seen.FailedChecks = nil
 	case "no-systemd":
 		seen.Preflight.NoSystemd = true
 	default:

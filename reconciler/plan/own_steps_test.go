@@ -1,0 +1,115 @@
+package plan_test
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// entries is a list of a file, each with its name and its other keys in YAML.
+type entries []struct{ name, keys string }
+
+func (e entries) with(name, keys string) entries {
+	for i := range e {
+		if e[i].name == name {
+			e[i].keys = keys
+			return e
+		}
+	}
+	return append(e, entries{{name, keys}}...)
+}
+
+func (e entries) section(key string) (text string) {
+	for _, entry := range e {
+		text += fmt.Sprintf("- {name: %s, %s}\n", entry.name, entry.keys)
+	}
+	if text == "" {
+		return ""
+	}
+	return key + ":\n" + text
+}
+
+// runOwnSteps runs a scenario's command about tasks or addons.
+func (s *scenario) runOwnSteps(command string, args []string) {
+	rest := strings.Join(args[min(1, len(args)):], " ")
+	switch command {
+	case "task":
+		if !strings.Contains(rest, "run:") && !strings.Contains(rest, "include:") {
+			rest = "run: echo, " + rest
+		}
+		s.tasks = s.tasks.with(args[0], rest)
+	case "addon":
+		s.files[args[0]+".yaml"] = fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}}", args[0])
+		s.addons = s.addons.with(args[0], fmt.Sprintf("manifests: [%s.yaml], %s", args[0], rest))
+	case "no-addon":
+		s.addons = slices.DeleteFunc(s.addons, func(entry struct{ name, keys string }) bool { return entry.name == args[0] })
+	case "write":
+		s.files[args[0]] = rest
+	case "run":
+		s.request(plan.AdmitRun(s.State, plan.Selector{Patterns: args}, plan.Tags{}, "someone"))
+	case "see-addon":
+		s.seeAddon(args[0], args[1:])
+	default:
+		s.runUpkeep(command, args)
+	}
+}
+
+func (s *scenario) withOwnSteps(file []byte) []byte {
+	return append(file, s.tasks.section("tasks")+s.addons.section("addons")...)
+}
+
+// writeFiles returns the path of a cluster file that has them beside it.
+func (s *scenario) writeFiles() string {
+	if s.folder == "" {
+		s.folder = s.t.TempDir()
+	}
+	for name, text := range s.files {
+		if err := os.WriteFile(filepath.Join(s.folder, name), []byte(text), 0o600); err != nil {
+			s.t.Fatal(err)
+		}
+	}
+	return filepath.Join(s.folder, "cluster.yaml")
+}
+
+func (s *scenario) addFacts(seen *fsm.Sighting) {
+	if len(s.tasks) > 0 {
+		seen.Facts = &fsm.Facts{System: "linux"}
+	}
+}
+
+func (s *scenario) seeAddon(name string, findings []string) {
+	system := *s.Kubernetes.System
+	system.Addons = maps.Clone(system.Addons)
+	seen := system.Addons[name]
+	for _, finding := range findings {
+		switch finding {
+		case "shut":
+			seen.Shut, seen.Trouble = 1, "a pod is not ready"
+		case "open":
+			seen.Shut, seen.Trouble = 0, ""
+		case "deleted":
+			seen.Missing = "ConfigMap " + name
+		case "leftovers":
+			seen.Leftovers = true
+		case "left-namespace":
+			seen.Precious = []string{"Namespace " + name}
+		default:
+			s.t.Fatalf("there is no finding %q", finding)
+		}
+	}
+	system.Addons[name] = seen
+	s.ObserveSystem(s.Hosts[0], s.Sequence, system)
+}
+
+func describeOwnStep(step fsm.Action) []string {
+	if step.Task == nil && step.Addon == nil {
+		return nil
+	}
+	return []string{"(" + step.Why + ")"}
+}
