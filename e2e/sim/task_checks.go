@@ -28,9 +28,9 @@ const (
 type taskLedger struct {
 	// named holds each host as a revision last named it.
 	named map[fsm.HostID]config.Node
-	// returned holds when each host last came back from a drain, and leaving those whose drain has begun since.
+	// returned holds when each host last came back from a drain, and leaving the last step of a drain that has begun since.
 	returned map[fsm.HostID]events.Sequence
-	leaving  map[fsm.HostID]bool
+	leaving  map[fsm.HostID]fsm.Verb
 	// failed holds the last try at each task, if that failed.
 	failed map[hostTask]events.Sequence
 }
@@ -41,7 +41,7 @@ type hostTask struct {
 }
 
 func newTaskLedger() taskLedger {
-	return taskLedger{map[fsm.HostID]config.Node{}, map[fsm.HostID]events.Sequence{}, map[fsm.HostID]bool{}, map[hostTask]events.Sequence{}}
+	return taskLedger{map[fsm.HostID]config.Node{}, map[fsm.HostID]events.Sequence{}, map[fsm.HostID]fsm.Verb{}, map[hostTask]events.Sequence{}}
 }
 
 // enterOfTasks reads an event before the rest of the ledger does.
@@ -56,14 +56,16 @@ func (s *sim) enterOfTasks(event events.Event) {
 	case events.ActionStarted:
 		action := *decode[fsm.Action](event.Data)
 		if s.checkTaskIntent(action); action.Verb == fsm.Uncordon {
-			l.returned[action.Host], l.leaving[action.Host] = event.Sequence, false
+			l.returned[action.Host], l.leaving[action.Host] = event.Sequence, ""
 		} else if slices.Contains([]fsm.Verb{fsm.Evict, fsm.Drain, fsm.Reboot}, action.Verb) {
-			l.leaving[action.Host] = true
+			l.leaving[action.Host] = action.Verb
 		}
 	case events.HostUncordoned, events.HostRebooted:
-		// A node stays drained until its cordon is lifted.
+		// A node stays drained until its cordon is lifted, and a reboot that has begun is seen through.
 		host := decode[gist](event.Data).Host
-		l.returned[host], l.leaving[host] = event.Sequence, l.leaving[host] && l.joined[host]
+		if l.returned[host] = event.Sequence; !l.joined[host] && (event.Type == events.HostRebooted || l.leaving[host] != fsm.Reboot) {
+			delete(l.leaving, host)
+		}
 	case events.HostForgotten:
 		delete(l.returned, decode[gist](event.Data).Host)
 	case events.ActionSucceeded, events.ActionFailed:
@@ -132,7 +134,7 @@ func (s *sim) checkTaskIntent(action fsm.Action) {
 	case fsm.IssueCerts, fsm.CertifyNode:
 		first(len(m.files)+len(m.parts) == 0, config.BeforeInstall, 0)
 	case fsm.Evict, fsm.Drain, fsm.Reboot:
-		first(ours && !l.leaving[host] && !l.drained[host], config.BeforeDrain, l.returned[host])
+		first(ours && l.leaving[host] == "" && !l.drained[host], config.BeforeDrain, l.returned[host])
 	case fsm.DeleteNode, fsm.Remove:
 		first(dropped && (action.Verb == fsm.DeleteNode || told.serving() && !l.drained[host]), config.BeforeLeave, 0)
 	default:

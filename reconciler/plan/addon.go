@@ -100,7 +100,9 @@ func (p *planner) awaitGate(addon config.Addon, through []fsm.HostID) []string {
 	if applied := p.Kubernetes.Addons.Applied; len(addon.Needs) > 0 && applied.After(since) {
 		since = applied
 	}
-	arriving := slices.ContainsFunc(p.nodes, func(h *fsm.Host) bool { return !h.NodeDeparting() && !joined(h) && h.Busy > 0 })
+	arriving := slices.ContainsFunc(p.nodes, func(h *fsm.Host) bool {
+		return !h.NodeDeparting() && !joined(h) && len(p.blocked[h.ID]) == 0 && (!p.idle(h) || h.NeedsLook())
+	})
 	if arriving || p.before(since.Add(gate.Timeout.Duration)) {
 		p.watchAddons(through, fmt.Sprintf("the addon %s to have %s", addon.Name, gate))
 		return nil

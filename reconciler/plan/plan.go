@@ -153,6 +153,10 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	switch {
 	case slices.ContainsFunc(p.Blocks, block.Same), h != nil && h.NeedsLook():
 		return false
+	case reason(block.Reason) == reasonPruneHeld:
+		return len(unapproved(s)) == 0
+	case reason(block.Reason) == reasonAddonNotReady && s.Kubernetes.Stale:
+		return false
 	case s.Settled() && len(p.Actions) == 0:
 		return true
 	case h == nil && reason(block.Reason) == reasonBackupFailing:
@@ -161,6 +165,9 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return !s.Failing(block.Host)
 	case reason(block.Reason) == reasonEtcdAlarm:
 		return !s.Alarmed(fsm.NoSpace) && !s.Alarmed(fsm.Corrupt)
+	case h != nil && hasTask(s, h) && !s.Serving(h) && slices.Contains([]reason{reasonMemberDown, reasonDataLost}, reason(block.Reason)):
+		// A task keeps the host busy, and is no try at mending its member.
+		return false
 	case h != nil && (s.Failing(h.ID) || reason(block.Reason) == reasonNodeNotReady && s.NodeAilment(h) != "") &&
 		(h.Busy > 0 || slices.ContainsFunc(p.Actions, func(action fsm.Action) bool { return action.Host == h.ID })):
 		return false

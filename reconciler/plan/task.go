@@ -51,7 +51,8 @@ func (p *planner) newAgenda(at config.Point, hosts []*fsm.Host, picks func(*rend
 
 func (p *planner) agendaAt(at config.Point) *agenda {
 	if p.agendas[at] == nil {
-		p.agendas[at] = p.newAgenda(at, filter(p.Hosts, func(h *fsm.Host) bool { return !h.Departing() }), func(task *render.Task) bool { return task.At == at })
+		hosts := filter(p.Hosts, func(h *fsm.Host) bool { return !h.Departing() || at == config.BeforeInstall && p.setUpAnew(h) })
+		p.agendas[at] = p.newAgenda(at, hosts, func(task *render.Task) bool { return task.At == at })
 	}
 	return p.agendas[at]
 }
@@ -207,6 +208,10 @@ func receiptOf(h *fsm.Host, task string) fsm.Receipt {
 	return h.Sighting.Receipts[task]
 }
 
+func hasTask(s *fsm.State, h *fsm.Host) bool {
+	return slices.ContainsFunc(s.Open, func(open fsm.OpenAction) bool { return open.Host == h.ID && open.Task != nil })
+}
+
 // tasksFirst plans the tasks that come before a step on the host, and reports whether the step must wait.
 // It never waits for a host that cannot be reached.
 func (p *planner) tasksFirst(at config.Point, h *fsm.Host) bool {
@@ -222,7 +227,7 @@ func (p *planner) tasksFirst(at config.Point, h *fsm.Host) bool {
 // holdForTasks keeps what has yet to be installed on a host waiting for its before-install tasks. Those may be the very
 // cure for what preflight has found, which is why it then goes unsaid. They are never run on what is someone else's.
 func (p *planner) holdForTasks(h *fsm.Host, first int) {
-	if len(p.spec.Tasks) == 0 || h.Departing() {
+	if len(p.spec.Tasks) == 0 || h.Departing() && !p.setUpAnew(h) {
 		return
 	}
 	p.taskable[h] = !slices.ContainsFunc(p.blocked[h.ID], func(why reason) bool {
@@ -246,7 +251,10 @@ func (p *planner) awaitsEtcd(h *fsm.Host) bool {
 	return !h.Sighting.HasUnit && len(h.Sighting.Certificates) == 0 && !h.Running()
 }
 
-// awaitsKubelet is the same for its node.
+// setUpAnew reports whether a host that the file has dropped is bare, and still needed as a member.
+func (p *planner) setUpAnew(h *fsm.Host) bool { return h.Identified() && p.kept(h) && p.awaitsEtcd(h) }
+
+// awaitsKubelet reports whether that has yet to be installed on the host. One that was reinstalled may still be a node.
 func awaitsKubelet(h *fsm.Host) bool {
 	seen := h.NodeSeen()
 	bare := len(seen.Certificates) == 0 && seen.Files[fsm.PartKubeletSettings] == "" && !seen.Runs(fsm.Kubelet)
@@ -273,7 +281,7 @@ func (p *planner) mayClaimForTasks(h *fsm.Host) bool {
 // runTasks comes after all that keeps the cluster alive. A host does one point's tasks after another's, each in the file's order.
 func runTasks(p *planner) {
 	for _, h := range p.Hosts {
-		if !p.taskable[h] || p.heldForTasks[h] || !h.Touched() || h.Maintenance != fsm.InService || h.Reboot != nil || h.Node.Eviction != nil {
+		if !p.taskable[h] || p.heldForTasks[h] || h.Departing() || !h.Touched() || h.Maintenance != fsm.InService || h.Reboot != nil || h.Node.Eviction != nil {
 			continue
 		}
 		if !p.agendaAt(config.BeforeInstall).advance(h) && !p.advanceIf(joined(h), config.AfterJoin, h) {
