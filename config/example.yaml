@@ -87,3 +87,7 @@ kubernetes:
 #   drainTimeout: 10m
 #   readyTimeout: 4m
 #   concurrency: 50
+
+# Your own steps on the hosts. Addons, for manifests and Helm charts, are listed likewise.
+# tasks:
+#   - {name: time, at: before-install, check: "timedatectl | grep -q 'NTP.*active'", run: timedatectl set-ntp true}
