@@ -91,7 +91,9 @@ func (s *sim) firstUndone(host fsm.HostID, at config.Point, after events.Sequenc
 		if task.Name == upTo {
 			break
 		}
-		if task.At == at && task.Covers(s.ledger.named[host]) && (!m.hasDone(task) || m.receipts[task.Name].Sequence <= after) {
+		// A run does each task once, whatever an edit makes of it meanwhile.
+		done := m.receipts[task.Name].Sequence > after && (m.hasDone(task) || at == config.Manual)
+		if task.At == at && task.Covers(s.ledger.named[host]) && !done {
 			return task.Name
 		}
 	}

@@ -101,7 +101,7 @@ func (p *planner) awaitGate(addon config.Addon, through []fsm.HostID) []string {
 		since = applied
 	}
 	arriving := slices.ContainsFunc(p.nodes, func(h *fsm.Host) bool {
-		return !h.NodeDeparting() && !joined(h) && len(p.blocked[h.ID]) == 0 && (!p.idle(h) || h.NeedsLook())
+		return !h.NodeDeparting() && !joined(h) && len(p.blocked[h.ID]) == 0 && (h.Busy > 0 || h.NeedsLook() || p.taken[h.ID] && !p.Paused)
 	})
 	if arriving || p.before(since.Add(gate.Timeout.Duration)) {
 		p.watchAddons(through, fmt.Sprintf("the addon %s to have %s", addon.Name, gate))
