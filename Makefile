@@ -34,7 +34,7 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 bin/reckon:
-	$(GO_BUILD) -ldflags '-X main.version=$(VERSION)' -o $@ ./cmd/reckon
+	$(GO_BUILD) -ldflags '-s -w -X main.version=$(VERSION)' -o $@ ./cmd/reckon
 
 bin/lab:
 	$(GO_BUILD) -o $@ ./e2e/lab/cmd/lab

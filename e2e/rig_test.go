@@ -45,7 +45,7 @@ func TestMain(m *testing.M) {
 
 var buildReckon = sync.OnceValues(func() (string, error) {
 	path := filepath.Join(binaryDir, "reckon")
-	build := exec.Command("go", "build", "-trimpath", "-o", path, "../cmd/reckon")
+	build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, "../cmd/reckon")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build reckon: %w\n%s", err, output)
