@@ -24,8 +24,13 @@ type Settings struct {
 	StateDir string
 	KeyFile  string
 	// Cluster names the cluster that is meant. It may be empty.
-	Cluster      string
-	Listen       string
+	Cluster string
+	Listen  string
+	// TLSCertFile and TLSKeyFile, if set, are what the daemon's ports serve TLS with.
+	TLSCertFile string
+	TLSKeyFile  string
+	// TokenFile, if set, holds the bearer token that HTTP clients must send.
+	TokenFile    string
 	NATSListen   string
 	LookInterval time.Duration
 	LogLevel     zerolog.Level
@@ -59,7 +64,10 @@ var (
 		{"log-format", "auto", "`format` of log lines: json, console, or auto for console on a terminal"},
 	}
 	serveFlags = []settingFlag{
-		{"listen", "127.0.0.1:9440", "`host:port` for metrics and health checks"},
+		{"listen", "127.0.0.1:9440", "`host:port` for the page, metrics and health checks; beyond loopback it needs TLS and a token"},
+		{"tls-cert-file", "", "`file` with the certificate for the daemon's ports"},
+		{"tls-key-file", "", "`file` with that certificate's key"},
+		{"token-file", "", "`file` with the bearer token that HTTP clients must send"},
 		{"nats-listen", "127.0.0.1:4222", "loopback `host:port` for NATS clients"},
 		{"look-interval", "10s", "`duration` between looks at each host"},
 	}
@@ -93,6 +101,9 @@ type settingKeys[T any] struct {
 	KeyFile      T `json:"key-file"`
 	Cluster      T `json:"cluster"`
 	Listen       T `json:"listen"`
+	TLSCertFile  T `json:"tls-cert-file"`
+	TLSKeyFile   T `json:"tls-key-file"`
+	TokenFile    T `json:"token-file"`
 	NATSListen   T `json:"nats-listen"`
 	LookInterval T `json:"look-interval"`
 	LogLevel     T `json:"log-level"`
@@ -204,6 +215,20 @@ func parseSettings(given settingKeys[setting]) (Settings, error) {
 	if settings.Cluster != "" {
 		check(given.Cluster, checkClusterName(settings.Cluster))
 	}
+
+	optionalPath := func(s setting) string {
+		if s == (setting{}) {
+			return ""
+		}
+		path, err := s.path()
+		check(s, err)
+		return path
+	}
+	settings.TLSCertFile, settings.TLSKeyFile = optionalPath(given.TLSCertFile), optionalPath(given.TLSKeyFile)
+	if (settings.TLSCertFile == "") != (settings.TLSKeyFile == "") {
+		check(cmp.Or(given.TLSCertFile, given.TLSKeyFile), errors.New("a certificate and its key go together; set both tls-cert-file and tls-key-file"))
+	}
+	settings.TokenFile = optionalPath(given.TokenFile)
 
 	_, err = listenHost(settings.Listen)
 	check(given.Listen, err)

@@ -17,6 +17,7 @@ import (
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/reconciler/metrics"
+	"github.com/reckon/reckon/reconciler/plan"
 )
 
 func (a *app) serveCommand() *cobra.Command {
@@ -75,7 +76,9 @@ func (a *app) serve(ctx context.Context, path string) error {
 
 	// Commands are taken only once the file has been, so that `wait` never sees the revision before it.
 	started := make(chan struct{})
-	k.running.Go(func() { k.cancel(serveHTTP(k.ctx, listener, collector, k.reports, started)) })
+	k.running.Go(func() {
+		k.cancel(k.serveHTTP(listener, collector, func() string { return unready(k.reports(), started) }))
+	})
 	start := func() {
 		if err := k.listen(); err != nil {
 			k.cancel(err)
@@ -126,4 +129,23 @@ func logEvent(logger zerolog.Logger, event events.Event) {
 	told := tell(event)
 	logger.WithLevel(told.level).Str("cluster", event.Cluster()).Str("subject", event.Subject).
 		Str("type", string(event.Type)).Uint64("sequence", uint64(event.Sequence)).Msg(told.text)
+}
+
+// unready says why the daemon cannot do its job, if it cannot. The health of
+// the clusters is not its own: the metrics tell of that.
+func unready(reports []plan.Report, started <-chan struct{}) string {
+	for _, report := range reports {
+		switch {
+		case report.Trouble != "":
+			return fmt.Sprintf("cluster %s: %s", report.Cluster, report.Trouble)
+		case !report.Live:
+			return fmt.Sprintf("cluster %s: reading the log", report.Cluster)
+		}
+	}
+	select {
+	case <-started:
+		return ""
+	default:
+		return "reading the cluster file"
+	}
 }
