@@ -21,6 +21,7 @@ func TestKubernetesIsBuiltAndReshapedWithoutAnOutage(t *testing.T) {
 	c.isBuiltThroughCrashes()
 	c.servesPods()
 	c.restsWhenAppliedAgain(1, 2, 3, 4, 5)
+	c.isAdoptedAfterALostLog(1, 2, 3, 4, 5)
 	if *soak {
 		c.followsEditsWithoutAnOutage()
 		c.survivesPowerCutsWithoutTheDaemon([]int{2, 3, 6}, []int{4, 7})

@@ -65,6 +65,7 @@ const (
 	HostRebooting   Type = "reckon.host.rebooting"
 	HostRebooted    Type = "reckon.host.rebooted"
 	HostMoved       Type = "reckon.host.moved"
+	HostAdopted     Type = "reckon.host.adopted"
 	HostForgotten   Type = "reckon.host.forgotten"
 )
 
@@ -79,6 +80,8 @@ const (
 const (
 	ClusterCreated          Type = "reckon.cluster.created"
 	ClusterImported         Type = "reckon.cluster.imported"
+	ClusterAdopting         Type = "reckon.cluster.adopting"
+	ClusterAdopted          Type = "reckon.cluster.adopted"
 	ClusterTakenOver        Type = "reckon.cluster.taken-over"
 	ClusterObserved         Type = "reckon.cluster.observed"
 	ClusterSystemObserved   Type = "reckon.cluster.system-observed"
@@ -144,9 +147,9 @@ func Types() []Type {
 		NodeAbsent, NodeCerts, NodeInstalled, NodeMember, NodeHealthy, NodeDegraded, NodeLeaving,
 		ActionStarted, ActionSucceeded, ActionFailed,
 		HostObserved, HostUnreachable, HostReachable, HostDrifted, HostBlocked, HostUnblocked, HostTrusted,
-		HostDraining, HostUncordoned, HostRebooting, HostRebooted, HostMoved, HostForgotten,
+		HostDraining, HostUncordoned, HostRebooting, HostRebooted, HostMoved, HostAdopted, HostForgotten,
 		RevisionAccepted, RevisionHeld, RevisionRejected,
-		ClusterCreated, ClusterImported, ClusterTakenOver, ClusterObserved, ClusterSystemObserved,
+		ClusterCreated, ClusterImported, ClusterAdopting, ClusterAdopted, ClusterTakenOver, ClusterObserved, ClusterSystemObserved,
 		ClusterConverged, ClusterDiverged, ClusterBlocked, ClusterUnblocked,
 		ClusterPaused, ClusterResumed, ClusterRetried, ClusterQuorumLost, ClusterQuorumRestored, ClusterDestroying, ClusterDestroyed,
 		ClusterRestoring, ClusterRestored, ClusterRestoreCancelled,

@@ -31,6 +31,9 @@ type Action struct {
 	// Untried is what a run ends without.
 	Untried []RunResult `json:"untried,omitempty"`
 
+	// Pause has an adoption end in one.
+	Pause bool `json:"pause,omitempty"`
+
 	// Services are those of a node that the action starts afresh.
 	Services []Service `json:"services,omitempty"`
 	// Through are the hosts whose API, or whose member, the action may use. They stay free for other actions.

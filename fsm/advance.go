@@ -71,6 +71,9 @@ func (s *State) nextState(h *Host) (MachineState, string) {
 
 func (s *State) beforeJoining(h *Host) (MachineState, string) {
 	state := h.Member.State
+	if state == Absent && h.Unclaimed != nil && h.Member.ID != 0 {
+		return Member, "it was adopted as " + h.Member.ID.String()
+	}
 	if state == Installed && h.Member.ID != 0 {
 		return Member, "it is in the member list as " + h.Member.ID.String()
 	}

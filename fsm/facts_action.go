@@ -204,6 +204,10 @@ func (f *ActionSucceeded) apply(s *State, now time.Time) error {
 		s.addonSucceeded(action, now)
 	case FinishRestore:
 		s.finishRestore(action)
+	case TakeClaim:
+		h.Unclaimed = nil
+	case FinishAdoption:
+		s.finishAdoption(action)
 	case Sweep:
 		s.Kubernetes.Unswept = s.Kubernetes.Unswept && action.Sequence < s.Kubernetes.restored
 	case AppointCA, HandOverCA, RetireCA, ConfirmCA:
@@ -251,7 +255,7 @@ func (f *ActionFailed) apply(s *State, now time.Time) error {
 	if action.Task != nil && !f.Interrupted {
 		s.noteTask(action, *cmp.Or(f.Task, &events.Task{Outcome: events.OutcomeFailed, Reason: f.Error}))
 	}
-	if action.Verb == IssueCerts || action.Verb == CertifyNode || action.Task != nil && action.Task.Claims != "" && f.Task == nil {
+	if action.Verb == IssueCerts || action.Verb == CertifyNode || action.Verb == TakeClaim || action.Task != nil && action.Task.Claims != "" && f.Task == nil {
 		s.lateClaims[s.Host(action.Host).MachineID] = now.Add(action.Linger())
 	}
 	return nil

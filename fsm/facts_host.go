@@ -119,6 +119,9 @@ func (s *State) noteMember(h *Host) {
 	if answer := h.Sighting.Answer; answer != nil && answer.Member == h.Member.ID {
 		h.Member.Version = answer.Version
 	}
+	if h.Running() && h.Sighting.Process.Loaded[PartLauncher] != "" {
+		h.Member.Unmoved = false
+	}
 	// One member's sighting may be from before the alarm.
 	if !s.Etcd.Compacted.IsZero() && s.Serving(h) && !s.Alarmed(NoSpace) {
 		s.Etcd.Compacted = time.Time{}

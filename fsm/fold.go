@@ -68,6 +68,12 @@ func newFact(t events.Type) Fact {
 		return new(Created)
 	case events.ClusterImported:
 		return new(Imported)
+	case events.ClusterAdopting:
+		return new(AdoptionRequested)
+	case events.HostAdopted:
+		return new(HostAdopted)
+	case events.ClusterAdopted:
+		return new(adopted)
 	case events.ClusterTakenOver:
 		return new(takenOver)
 	case events.ClusterObserved:

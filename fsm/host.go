@@ -71,6 +71,9 @@ type Host struct {
 	// Acted is when the last action about it ended, those of its node aside, which give its member no reason to recover.
 	Acted time.Time
 
+	// Unclaimed is set from the host's adoption until it bears this log's claim.
+	Unclaimed *HostAdopted
+
 	Maintenance Maintenance
 	// Reboot is set from the request for one until the host is back in health.
 	Reboot  *RebootRecord
@@ -132,6 +135,8 @@ type Seat struct {
 	Proven Digests
 	// Disrupted says that reckon restarted it and has not seen it serve since.
 	Disrupted bool
+	// Unmoved says that it was adopted, and has yet to run in reckon's layout.
+	Unmoved bool
 	// Defragmented is when reckon last did that to it.
 	Defragmented time.Time
 }

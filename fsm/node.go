@@ -61,6 +61,8 @@ type NodeRecord struct {
 	Eviction *Eviction
 	// Force lets its drain override disruption budgets and delete bare pods.
 	Force bool
+	// FormerAPI is where the kubelet of an adopted node reaches the API, until that runs in reckon's layout.
+	FormerAPI string
 	// Astray says that its control plane, and Outlived that its kubelet, may have cached what a restore has undone.
 	Astray, Outlived bool
 }
@@ -189,6 +191,9 @@ func (s *State) noteNode(h *Host, now time.Time) {
 		// Whoever made it, a Node of its name has to go when it leaves.
 		node.Listed, node.Version = true, object.Version
 	}
+	if seen.Services[Kubelet].Loaded[PartKubeletUnit] != "" {
+		node.FormerAPI = ""
+	}
 	if !node.Listed {
 		// What runs there may do so under another name.
 		return
@@ -249,7 +254,7 @@ func (s *State) shareSubnets() {
 
 // untouch forgets what was on the host. Its Node object is not there.
 func (n *NodeRecord) untouch() {
-	n.Touched, n.Started, n.Disrupted, n.Proven, n.APIVersion = false, false, false, nil, config.Version{}
+	n.Touched, n.Started, n.Disrupted, n.Proven, n.APIVersion, n.FormerAPI = false, false, false, nil, config.Version{}, ""
 }
 
 // unlist forgets its Node object.

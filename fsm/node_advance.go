@@ -7,6 +7,8 @@ func (s *State) nextNodeState(h *Host) (MachineState, string) {
 	switch node := h.Node; {
 	case node.State == Leaving:
 		return s.afterNodeLeaving(h)
+	case node.State == Absent && h.Unclaimed != nil && node.Listed && node.Touched:
+		return Member, "it was adopted"
 	case node.State == Absent:
 		return s.beforeNodeJoins(h)
 	case h.Condemned:

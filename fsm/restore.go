@@ -153,13 +153,10 @@ type restored struct {
 func (*restored) about() (events.Type, HostID)  { return events.ClusterRestored, HostID{} }
 func (*restored) apply(*State, time.Time) error { return nil }
 
-// inherit keeps a copied log's keys and revision, and forgets all that it knew of hosts.
-// They may be new, and those that the file no longer names are not this log's to touch.
+// inherit keeps a copied log's keys and revision, and forgets all that it knew of hosts, which may be new.
 func (s *State) inherit(now time.Time) {
-	s.Inherited, s.Paused, s.Restore, s.Blocks, s.Open = append(s.Inherited, s.LogID), false, nil, nil, nil
+	s.Inherited, s.Paused, s.Adopter = append(s.Inherited, s.LogID), false, nil
 	s.forgetEtcd()
-	s.Backups.Asked, s.Run = 0, nil
-	clear(s.attempts)
 	subnets := map[string]int{}
 	for _, h := range s.Hosts {
 		// Pods that are still running have their addresses in it, and so have the Nodes in the snapshot.
@@ -167,6 +164,14 @@ func (s *State) inherit(now time.Time) {
 			subnets[h.ID.Name] = h.Node.Subnet
 		}
 	}
+	s.forgetHosts(now, subnets)
+}
+
+// forgetHosts drops all that is known of the hosts, or under way on them, and gives the nodes these
+// shares of the pod network. Hosts that the file no longer names are not this log's to touch.
+func (s *State) forgetHosts(now time.Time, subnets map[string]int) {
+	s.Restore, s.Run, s.Blocks, s.Open, s.Backups.Asked = nil, nil, nil, nil, 0
+	clear(s.attempts)
 	s.Hosts = slices.DeleteFunc(s.Hosts, func(h *Host) bool { return !h.Wanted })
 	clear(s.byID)
 	for _, h := range s.Hosts {

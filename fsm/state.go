@@ -32,6 +32,8 @@ type State struct {
 	Restore *RestoreRecord
 	// Run is the latest run of tasks that an operator has asked for.
 	Run *TaskRun
+	// Adopter is who has asked for an adoption, until that has ended.
+	Adopter *Request
 	// Inherited are the ids of the logs that this one has taken the place of, and whose hosts it takes over.
 	Inherited []string
 	// Releases holds the programs of each download that has been checked.

@@ -30,6 +30,10 @@ const (
 	FinishRestore Verb = "finish-restore"
 	// Sweep deletes the Nodes that a restore has brought back and that the file does not name.
 	Sweep Verb = "sweep"
+	// TakeClaim puts this log's claim on an adopted host, and keeps a copy of another tool's files there.
+	TakeClaim Verb = "claim"
+	// FinishAdoption ends an adoption, in a pause unless the hosts match the file.
+	FinishAdoption Verb = "finish-adoption"
 )
 
 // The steps by which a CA is replaced. The first three only seal new keys, which the hosts then follow.
@@ -133,7 +137,10 @@ const (
 )
 
 var (
-	commonVerbs = []Verb{CreateCA, CreateKeys, Fetch, Alias, Drain, Reboot, Backup, CommitRestore, FinishRestore, Sweep, AppointCA, HandOverCA, RetireCA, ConfirmCA}
+	commonVerbs = []Verb{
+		CreateCA, CreateKeys, Fetch, Alias, Drain, Reboot, Backup, CommitRestore, FinishRestore, Sweep, TakeClaim, FinishAdoption,
+		AppointCA, HandOverCA, RetireCA, ConfirmCA,
+	}
 	ownVerbs    = []Verb{RunTask, SkipTask, FinishRun, ApplyAddon, PruneAddon}
 	memberVerbs = []Verb{
 		IssueCerts, Install, Found, AddLearner, Join, Promote, Start, Restart, Snapshot, Remove, SetAside, Clean,

@@ -13,8 +13,8 @@ type HostKey struct {
 // unknownKeys returns the keys of wanted hosts that are met for the first time. One that has changed is not among them.
 func unknownKeys(s *fsm.State) (keys []HostKey) {
 	for _, h := range s.Hosts {
-		if f := h.Failure; h.Wanted && h.HostKey == "" && f != nil && f.Reason == "HostKeyUnknown" {
-			keys = append(keys, HostKey{h.ID, h.Config.Address, f.OfferedKey})
+		if key, ok := unknownKey(h.Config, h.Failure); ok && h.Wanted && h.HostKey == "" {
+			keys = append(keys, key)
 		}
 	}
 	return keys

@@ -44,6 +44,8 @@ type Request struct {
 
 	// File is what OpSubmit offers, or OpReject reports as invalid.
 	File *File `json:"file,omitempty"`
+	// Adoption has OpSubmit take over the running cluster that the file describes.
+	Adoption *plan.Adoption `json:"adoption,omitempty"`
 	// Revision is what OpApprove releases.
 	Revision int `json:"revision,omitempty"`
 	// Nodes is who OpTrust, OpDrain, OpUncordon, OpReboot and OpRun are about.
@@ -118,6 +120,9 @@ func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply,
 	switch request.Op {
 	case "":
 	case OpSubmit:
+		if request.Adoption != nil {
+			return Reply{}, adopt(ctx, d, log, request)
+		}
 		return submit(ctx, d, log, request)
 	case OpReject:
 		reject(d, request, request.File.Problem)

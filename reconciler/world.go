@@ -38,6 +38,9 @@ type Target struct {
 	// AsNode is set if HasNode is. Joining says that its kubelet has yet to start.
 	AsNode  render.Node
 	Joining bool
+	// FormerAPI and Unclaimed are as in the host's records.
+	FormerAPI string
+	Unclaimed *fsm.HostAdopted
 }
 
 // Mandate is on whose behalf a host is visited.
@@ -121,7 +124,7 @@ func (f *Fault) Unwrap() error { return f.Err }
 func targetOf(s *fsm.State, h *fsm.Host) Target {
 	target := Target{
 		ID: h.ID, Node: h.Config, HostKey: h.HostKey, MachineID: h.MachineID, DataDir: s.DataDir(h), Member: h.Member.ID, Version: h.Member.Version,
-		HasMember: s.HasMember(h), HasNode: h.HasNode(),
+		HasMember: s.HasMember(h), HasNode: h.HasNode(), FormerAPI: h.Node.FormerAPI, Unclaimed: h.Unclaimed,
 	}
 	if h.Sighting != nil {
 		target.Boot = h.Sighting.Boot

@@ -60,7 +60,7 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 	}
 	cobra.EnableCommandSorting = false
 	group("Build and keep", a.initCommand(), a.validateCommand(), a.schemaCommand(), a.bundleCommand(),
-		a.planCommand(), a.applyCommand(), a.serveCommand())
+		a.planCommand(), a.applyCommand(), a.serveCommand(), a.adoptCommand())
 	group("See and use", a.statusCommand(), a.waitCommand(), a.eventsCommand(), a.envCommand(), a.kubeconfigCommand(), a.proxyCommand())
 	group("Steer", a.approveCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.trustCommand(),
 		a.drainCommand(), a.uncordonCommand(), a.destroyCommand())

@@ -10,11 +10,22 @@ import (
 // for the first time. The offer gets those that the operator accepts.
 func (a *app) planWithTrust(ctx context.Context, offer *reconciler.File) (planResult, error) {
 	result, err := a.plan(ctx, *offer)
-	if err != nil || len(result.unknownKeys) == 0 {
+	if err != nil {
 		return result, err
 	}
+	if offer.HostKeys, err = a.askTrust(ctx, result.unknownKeys); err != nil || offer.HostKeys == nil {
+		return result, err
+	}
+	return a.plan(ctx, *offer)
+}
+
+// askTrust shows host keys, if there are any, and returns them if the operator accepts them.
+func (a *app) askTrust(ctx context.Context, keys []reconciler.HostKey) ([]reconciler.HostKey, error) {
+	if len(keys) == 0 {
+		return nil, nil
+	}
 	var rows [][]string
-	for _, key := range result.unknownKeys {
+	for _, key := range keys {
 		rows = append(rows, []string{"", key.Host.Name, key.Address, key.Fingerprint})
 	}
 	a.printf("The keys of these hosts are not known yet:\n\n%s\n%s\n", table(rows),
@@ -22,8 +33,7 @@ func (a *app) planWithTrust(ctx context.Context, offer *reconciler.File) (planRe
 	answer, err := a.ask(ctx, "Trust these keys? [y/N] ")
 	a.printf("\n")
 	if err != nil || !isYes(answer) {
-		return result, err
+		return nil, err
 	}
-	offer.HostKeys = result.unknownKeys
-	return a.plan(ctx, *offer)
+	return keys, nil
 }

@@ -106,6 +106,8 @@ func tell(event events.Event) told {
 		return say(debug, "backup failed: %s", d.Error)
 	case events.ClusterRestoring:
 		return say(warn, "%s asks for a restore of %s", d.By, d.Snapshot)
+	case events.ClusterAdopting:
+		return say(info, "%s asks for the running cluster to be adopted", d.By)
 	case events.ClusterRestored:
 		return say(info, "etcd is restored from %s", d.Snapshot)
 	case events.TaskSucceeded, events.TaskSkipped:

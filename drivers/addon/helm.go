@@ -137,7 +137,9 @@ func prepareHistory(helm *action.Configuration, name string) (deployed bool, _ e
 	if errors.Is(err, driver.ErrReleaseNotFound) {
 		return false, nil
 	}
-	slices.SortFunc(history, func(a, b release.Releaser) int { return a.(*releasev1.Release).Version - b.(*releasev1.Release).Version })
+	slices.SortFunc(history, func(a, b release.Releaser) int {
+		return a.(*releasev1.Release).Version - b.(*releasev1.Release).Version
+	})
 	for _, entry := range history {
 		r := entry.(*releasev1.Release)
 		if r.Info.Status.IsPending() || r.Info.Status == common.StatusUninstalling {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"io"
 	"net"
 	"regexp"
 	"slices"
@@ -121,6 +122,17 @@ func (c *Client) Members(ctx context.Context) (cluster uint64, members []Member,
 	}
 	slices.SortFunc(members, func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
 	return answer.Header.ClusterId, members, nil
+}
+
+// Snapshot writes the member's database as "etcdctl snapshot save" would.
+func (c *Client) Snapshot(ctx context.Context, to io.Writer) error {
+	content, err := c.etcd.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	_, err = io.Copy(to, content)
+	return err
 }
 
 // MoveLeader has the member, which must be the leader, hand over to another.

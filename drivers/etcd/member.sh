@@ -50,6 +50,8 @@ check_mounted() {
 }
 
 enable_unit() {
+  # etcd refuses to start with a setting that is both a variable and a flag.
+  supersede etcd.service 'ExecStart|Environment|EnvironmentFile|User|Group'
   if [ "$(unit_property UnitFileState)" != enabled ]; then
     # This reloads systemd too.
     systemctl enable --quiet etcd.service

@@ -66,6 +66,11 @@ func (l Layout) Certify(files []host.File) host.Script {
 	return script
 }
 
+// Adopt claims a member that another tool has set up.
+func Adopt() host.Script {
+	return host.Adopt(host.ForMember, []string{Unit}, []string{"backup-etcd.timer"}, nil)
+}
+
 // Install delivers files and enables the unit, unless etcd refuses the flags.
 func (l Layout) Install(files []host.File) host.Script { return l.script("install_parts", files, nil) }
 

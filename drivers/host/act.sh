@@ -10,6 +10,7 @@ trap 'exit 124' TERM
 trap 'finish' EXIT
 suffix=.reckon-$log-$fence
 on_exit=:
+adopted=$home/adopted
 
 finish() {
   $on_exit || :
@@ -64,8 +65,28 @@ release_claim() {
   done
   set_aliases ''
   rm -f "$home/claim" "$home/claim.$purpose"
-  rm -rf "$run" "$digests" "$home/tasks"
+  [ ! -e "$adopted/masks" ] || while read -r mask; do rm -f "$mask"; done <"$adopted/masks"
+  rm -rf "$run" "$digests" "$home/tasks" "$adopted"
   rmdir "$home" 2>/dev/null || :
+}
+
+is_our_unit() { grep -qs '^# Written by reckon' "/etc/systemd/system/$1"; }
+
+# supersede UNIT DIRECTIVES does its work once, when our unit has taken the place of an adopted one. It turns the
+# other tool's timers off, and blanks the drop-ins that have one of the directives, which would overrule ours.
+supersede() {
+  if [ ! -e "$adopted/$1" ] || ! is_our_unit "$1"; then return 0; fi
+  for drop_in in $(systemctl show "$1" --value -p DropInPaths); do
+    case $drop_in in */"$1".d/*) grep -qE "^[[:space:]]*($2)=" "$drop_in" || continue ;; *) continue ;; esac
+    mask=/etc/systemd/system/$1.d/${drop_in##*/}
+    echo "$mask" >>"$adopted/masks"
+    (umask 022 && mkdir -p "${mask%/*}" && rm -f "$mask" && echo "# Blanked by reckon. There is a copy in $adopted." >"$mask")
+    sync "$mask"
+  done
+  read -r timers <"$adopted/$1"
+  for timer in $timers; do systemctl disable --quiet --now "$timer" 2>/dev/null || :; done
+  systemctl daemon-reload
+  rm "$adopted/$1"
 }
 
 # each_file calls a function with path, mode, group, size and digest set for each file.

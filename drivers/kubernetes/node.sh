@@ -120,6 +120,7 @@ reload_balancer() {
 enable_units() {
   for unit in containerd kubelet; do
     [ -e "/etc/systemd/system/$unit.service" ] || continue
+    supersede $unit.service ExecStart
     if [ "$(unit_property $unit UnitFileState)" != enabled ]; then
       # This reloads systemd too.
       systemctl enable --quiet $unit.service

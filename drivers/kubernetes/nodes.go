@@ -81,6 +81,32 @@ func (c *Client) Node(ctx context.Context, name string) (*Node, error) {
 	return node, err
 }
 
+// ListedNode is a Node's first internal address, if it has one, and its kubelet's version.
+type ListedNode struct {
+	IP      netip.Addr
+	Version config.Version
+}
+
+// Nodes returns every Node by its name.
+func (c *Client) Nodes(ctx context.Context) (map[string]ListedNode, error) {
+	list, err := c.core.Nodes().List(ctx, meta.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	nodes := map[string]ListedNode{}
+	for _, object := range list.Items {
+		var node ListedNode
+		node.Version, _ = config.ParseVersion(object.Status.NodeInfo.KubeletVersion) // none until its kubelet has reported
+		for _, address := range object.Status.Addresses {
+			if address.Type == core.NodeInternalIP && !node.IP.IsValid() {
+				node.IP, _ = netip.ParseAddr(address.Address) // likewise
+			}
+		}
+		nodes[object.Name] = node
+	}
+	return nodes, nil
+}
+
 func (c *Client) heartbeat(ctx context.Context, name string) (time.Time, error) {
 	var lease struct{ Spec struct{ RenewTime time.Time } }
 	text, err := c.core.RESTClient().Get().AbsPath("/apis/coordination.k8s.io/v1/namespaces", core.NamespaceNodeLease, "leases", name).

@@ -74,7 +74,8 @@ type Receipt struct{ SHA256, Inputs string }
 
 // Pod is what tells one static pod from another.
 type Pod struct {
-	Stamp string
+	// Stamp is empty for another tool's. Version is the tag of an API server's image, in its manifest.
+	Stamp, Version string
 	// EtcdEndpoints are an API server's, sorted.
 	EtcdEndpoints []string
 }
@@ -118,6 +119,8 @@ func podsIn(lines []string) map[string]Pod {
 		for mark := range strings.FieldsSeq(marks) {
 			if endpoints, ok := strings.CutPrefix(mark, "--etcd-servers="); ok {
 				pod.EtcdEndpoints = slices.Sorted(strings.SplitSeq(endpoints, ","))
+			} else if version, ok := strings.CutPrefix(mark, "version="); ok {
+				pod.Version = version
 			} else {
 				pod.Stamp = mark
 			}

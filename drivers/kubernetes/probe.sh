@@ -41,19 +41,21 @@ last_words() {
 running=$(grep -xE 'kube-apiserver|kube-controller|kube-scheduler|haproxy' /proc/[0-9]*/comm 2>/dev/null)
 set -- /etc/kubernetes/manifests/*.yaml
 for line in $running; do set -- "$@" "${line%/*}/environ" "${line%/*}/cmdline"; done
-all_marks=$(grep -aHoE -e 'reckon-stamp:[0-9.]*:[0-9a-f]*' -e '--etcd-servers=[][a-zA-Z0-9:/.,_-]*' "$@" 2>/dev/null)
+all_marks=$(grep -aHoE -e 'reckon-stamp:[0-9.]*:[0-9a-f]*' -e 'image: [^ ]*/kube-apiserver:v[0-9.]*' -e '--etcd-servers=[][a-zA-Z0-9:/.,_-]*' "$@" 2>/dev/null | sed 's/:image: .*:v/:version=/')
 # An IPv6 address has brackets.
 set -f
 for pod in kube-apiserver kube-controller-manager kube-scheduler haproxy; do
-  found=
-  for line in $running; do
-    case $pod in "${line#*:}"*) marks_in "${line%/*}/environ" "${line%/*}/cmdline" ;; *) continue ;; esac
-    case $marks in ' reckon-stamp:'*) found=yes && fact running "$pod$marks" && break ;; esac
-  done
+  found='' stamp=' reckon-stamp:'
   if [ -e "/etc/kubernetes/manifests/$pod.yaml" ]; then
     marks_in "/etc/kubernetes/manifests/$pod.yaml"
     fact manifest "$pod$marks"
-    [ -n "$found" ] || fact words "$pod $(set +f && last_words $pod)"
+    # An adopted control plane has no stamp to go by.
+    case $pod$marks in haproxy* | *"$stamp"*) ;; *) stamp= ;; esac
   fi
+  for line in $running; do
+    case $pod in "${line#*:}"*) marks_in "${line%/*}/environ" "${line%/*}/cmdline" ;; *) continue ;; esac
+    case $marks in "$stamp"*) found=yes && fact running "$pod$marks" && break ;; esac
+  done
+  if [ -z "$found" ] && [ -e "/etc/kubernetes/manifests/$pod.yaml" ]; then fact words "$pod $(set +f && last_words $pod)"; fi
 done
 set +f

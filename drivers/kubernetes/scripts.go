@@ -66,6 +66,12 @@ func (l Layout) Certify(files []host.File, gone []string) host.Script {
 	return script
 }
 
+// Adopt claims a node that another tool has set up.
+func Adopt() host.Script {
+	return host.Adopt(host.ForNode, []string{KubeletUnit, "containerd.service"}, []string{"k8s-certs-renew.timer"},
+		[]string{"/etc/kubernetes/manifests/*", "/var/lib/kubelet/config.yaml", "/etc/containerd/config.toml", "/etc/crictl.yaml"})
+}
+
 // Change is a change to a node.
 type Change struct {
 	// Files arrive, and the paths that are Gone are removed.

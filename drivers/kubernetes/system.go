@@ -11,6 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
+
+	"github.com/reckon/reckon/config"
 )
 
 // The parts of the system, by the names of their main objects in kube-system.
@@ -115,6 +118,19 @@ func (c *Client) lastWords(ctx context.Context, pod core.Pod, container core.Con
 func (c *Client) ProxyGeneration(ctx context.Context) (int64, error) {
 	set, err := c.apps.DaemonSets(meta.NamespaceSystem).Get(ctx, kubeProxy, meta.GetOptions{})
 	return set.Generation, ignoreNotFound(err)
+}
+
+// ProxySettings returns kube-proxy's configuration, or nil if there is no kube-proxy.
+func (c *Client) ProxySettings(ctx context.Context) (config.Fields, error) {
+	if generation, err := c.ProxyGeneration(ctx); generation == 0 || err != nil {
+		return nil, err
+	}
+	fields := config.Fields{}
+	settings, err := c.core.ConfigMaps(meta.NamespaceSystem).Get(ctx, kubeProxy, meta.GetOptions{})
+	if err != nil {
+		return fields, ignoreNotFound(err)
+	}
+	return fields, yaml.Unmarshal([]byte(settings.Data["config.conf"]), &fields)
 }
 
 type annotated struct {

@@ -50,8 +50,8 @@ type DamageError struct {
 }
 
 func (e *DamageError) Error() string {
-	return fmt.Sprintf("the log of %s is damaged: %s; restore %s from a copy, or move it aside and, "+
-		"with its key file, run `reckon log import` on an export", e.Cluster, e.Problem, e.Dir)
+	return fmt.Sprintf("the log of %s is damaged: %s; move %s aside and run `reckon adopt`, "+
+		"after `reckon log import` if you have an export and its key file", e.Cluster, e.Problem, e.Dir)
 }
 
 func fullError(dir string) error {

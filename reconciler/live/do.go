@@ -42,7 +42,9 @@ func (w *World) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, erro
 	case fsm.RunTask, fsm.SkipTask:
 		outcome, err := j.doTask(ctx)
 		return fsm.Yield{Task: outcome}, err
-	case fsm.FinishRun:
+	case fsm.TakeClaim:
+		return fsm.Yield{}, j.claim(ctx)
+	case fsm.FinishRun, fsm.FinishAdoption:
 		// It is all in the log.
 		return fsm.Yield{}, nil
 	case fsm.ApplyAddon, fsm.PruneAddon:
@@ -128,6 +130,17 @@ func (j job) do(ctx context.Context) error {
 	default:
 		return fmt.Errorf("there is no action %q", j.Verb)
 	}
+}
+
+func (j job) claim(ctx context.Context) error {
+	err, found := j.run(ctx, host.Reclaim()), j.subject.Unclaimed
+	if err == nil && found.Member == fsm.ByOther {
+		err = j.run(ctx, etcd.Adopt())
+	}
+	if err == nil && found.Node == fsm.ByOther {
+		err = j.run(ctx, kubernetes.Adopt())
+	}
+	return err
 }
 
 // join ends by making sure that the voters can reach the learner. One that they

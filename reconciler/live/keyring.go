@@ -80,9 +80,7 @@ func (w *World) keyring(ctx context.Context, sealed *fsm.Authority) (*Keyring, e
 
 // createKeys makes what kubeadm would make on a first control plane, so that none is the first.
 func (j job) createKeys(ctx context.Context) (_ *fsm.Authority, err error) {
-	secret := make([]byte, 32)
-	rand.Read(secret)
-	k := &Keyring{lasting: lastingKeys{Encryption: render.EncryptionSettings(secret)}}
+	k := &Keyring{lasting: lastingKeys{Encryption: newEncryptionSettings()}}
 	if k.CA, err = pki.NewAuthority("Kubernetes CA of "+j.Claim.Cluster, time.Now()); err != nil {
 		return nil, err
 	}
@@ -93,6 +91,12 @@ func (j job) createKeys(ctx context.Context) (_ *fsm.Authority, err error) {
 		return nil, err
 	}
 	return j.sealKeyring(ctx, k)
+}
+
+func newEncryptionSettings() []byte {
+	secret := make([]byte, 32)
+	rand.Read(secret)
+	return render.EncryptionSettings(secret)
 }
 
 func (j job) sealKeyring(ctx context.Context, k *Keyring) (*fsm.Authority, error) {

@@ -157,6 +157,8 @@ func (l nodeLook) askAPI(ctx context.Context) (trouble string, system *fsm.Syste
 	switch {
 	case serves:
 		address = render.LocalAPI
+	case l.visit.Host.FormerAPI != "" && !l.seen.Runs(fsm.Balancer):
+		address = l.visit.Host.FormerAPI
 	case l.seen.Files[fsm.PartKubeletSettings] == "" && !l.seen.Runs(fsm.Kubelet), spec.Endpoint == "" && !l.seen.Runs(fsm.Balancer):
 		return "", nil
 	}

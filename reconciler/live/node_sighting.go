@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strconv"
@@ -143,7 +144,7 @@ func (r nodeReader) addServices(seen *fsm.NodeSighting) {
 			running.Loaded[manifest] = seen.Files[manifest]
 		}
 		if service == fsm.APIServer {
-			running.Version = render.VersionIn(pod.Stamp)
+			running.Version = render.VersionIn(cmp.Or(pod.Stamp, r.Manifests[name].Version))
 		}
 		seen.Services[service] = running
 	}

@@ -63,7 +63,8 @@ func CheckSnapshot(s *fsm.State, snapshot Snapshot) error {
 		return fmt.Errorf("%s is from etcd 3.%d, which %s cannot read; raise etcd.version first", snapshot.Name, snapshot.Version.Minor, spec.Etcd.Version)
 	case snapshot.Cluster != "" && snapshot.Cluster != s.Cluster:
 		return fmt.Errorf("%s is a backup of cluster %s, not of %s", snapshot.Name, snapshot.Cluster, s.Cluster)
-	case snapshot.Cluster != "" && snapshot.Lineage != s.Etcd.Lineage:
+	case snapshot.Cluster != "" && snapshot.Lineage != s.Etcd.Lineage && !slices.ContainsFunc(snapshot.Members, known):
+		// A log that has adopted its cluster knows it by its members alone.
 		return fmt.Errorf("%s is a backup of another cluster named %s, which had other keys; restore it into a new state folder, with --state-dir, --key-file and -f", snapshot.Name, s.Cluster)
 	case snapshot.Cluster == "" && s.Etcd.Lineage != "" && !snapshot.Foreign && !slices.ContainsFunc(snapshot.Members, known):
 		return fmt.Errorf("%s is another cluster's: none of its members was ever one of %s; if you mean it, add --foreign", snapshot.Name, s.Cluster)
@@ -75,6 +76,9 @@ func CheckSnapshot(s *fsm.State, snapshot Snapshot) error {
 func AdmitRestore(s *fsm.State, snapshot Snapshot, off []string, by string, now time.Time) (fsm.Fact, error) {
 	if err := CheckSnapshot(s, snapshot); err != nil {
 		return nil, err
+	}
+	if s.Adopter != nil {
+		return nil, errors.New("the cluster is being adopted; let reckon adopt finish first")
 	}
 	if s.Paused {
 		return nil, errors.New("the cluster is paused, so nothing can be done to its hosts; first: reckon resume")

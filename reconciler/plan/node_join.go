@@ -142,6 +142,9 @@ func configureSystem(p *planner) {
 			(len(p.outdatedControlPlane(h)) > 0 || len(p.outdatedIn(h, fsm.Kubelet)) > 0 && h.Maintenance == fsm.InService || h.Node.Disrupted)
 	})
 	switch {
+	case p.hasUnmovedNodes():
+		// kube-proxy is about to be sent the way that only a moved node has.
+		p.queue(cluster, "every adopted node to be in reckon's layout")
 	case len(system.Parts) > 0 && (behind || p.etcdIsChanging()):
 		p.queue(cluster, "the control planes to be up to date")
 	case len(able) == 0:

@@ -16,6 +16,7 @@ import (
 // hostRules bring each host as far as it can come without the others.
 var hostRules = []rule{
 	checkHosts,
+	claimAdoptedHosts,
 	prepareHosts,
 	cleanDepartedNodes,
 	cleanDepartedHosts,
@@ -89,6 +90,15 @@ var restoreRules = []rule{
 	finishRestore,
 }
 
+// adoptionRules do so too. They change nothing that runs.
+var adoptionRules = []rule{
+	checkHosts,
+	claimAdoptedHosts,
+	prepareCluster,
+	prepareKubernetes,
+	finishAdoption,
+}
+
 type rule func(*planner)
 
 // Plan is one decision.
@@ -117,22 +127,31 @@ func Next(s *fsm.State, now time.Time) Plan {
 		return Plan{}
 	}
 	p := newPlanner(s, now)
-	var rules []rule
 	switch {
 	case haltIfSuperseded(p):
+	case s.Adopter != nil:
+		p.follow(adoptionRules)
 	case s.Restore != nil:
-		rules = restoreRules
+		p.follow(restoreRules)
 	case s.Etcd.Awaited:
-		rules = []rule{checkHosts, awaitRestore}
-	case p.fleet == nil:
-		rules = slices.Concat(hostRules, etcdRules, upkeepRules)
+		p.follow([]rule{checkHosts, awaitRestore})
 	default:
-		rules = slices.Concat(hostRules, etcdRules, nodeRules, upkeepRules)
+		p.follow(p.usualRules())
 	}
+	return p.plan
+}
+
+func (p *planner) usualRules() []rule {
+	if p.fleet == nil {
+		return slices.Concat(hostRules, etcdRules, upkeepRules)
+	}
+	return slices.Concat(hostRules, etcdRules, nodeRules, upkeepRules)
+}
+
+func (p *planner) follow(rules []rule) {
 	for _, rule := range rules {
 		rule(p)
 	}
-	return p.plan
 }
 
 // Converged reports whether the hosts match the revision in force.

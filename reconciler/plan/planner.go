@@ -177,7 +177,7 @@ func (p *planner) start(action fsm.Action) {
 	}
 	p.claimTurn(action)
 	switch {
-	case p.Paused && action.Verb != fsm.Backup:
+	case p.Paused && action.Verb != fsm.Backup && p.Adopter == nil:
 		p.block(cluster, reasonPaused, "there is work to do, and the cluster is paused", "reckon resume")
 		p.queue(action.Host, "the pause to end, before "+string(action.Verb))
 	case !action.Verb.HoldsSlot():

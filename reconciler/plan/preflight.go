@@ -17,7 +17,7 @@ func haltIfSuperseded(p *planner) bool {
 		case h.Ahead:
 			p.block(cluster, reasonLogBehind,
 				h.ID.Name+" has seen actions that this log does not hold, so this state folder is an old copy",
-				"use the state folder that acted last")
+				"use the state folder that acted last; if that is lost: reckon adopt -f FILE")
 		case p.ClaimedByOther(h) && h.Member.ID != 0 && p.DataOn(h) == fsm.OwnData:
 			p.blockOnClaim(h)
 		}
@@ -104,10 +104,11 @@ func (p *planner) checkHost(h *fsm.Host) bool {
 }
 
 func (p *planner) blockOnClaim(h *fsm.Host) {
-	claim := h.Sighting.Claim
-	p.block(h.ID, reasonClaimedByOther,
-		fmt.Sprintf("it is held by cluster %q of %s (log %s)", claim.Cluster, claim.Holder, claim.Log),
-		"manage it from that state folder, or free it there with reckon destroy")
+	claim, fix := h.Sighting.Claim, "manage it from that state folder, or free it there with reckon destroy"
+	if claim.Cluster == p.Cluster {
+		fix = "manage it from that state folder; if that is lost or given up: reckon adopt -f FILE"
+	}
+	p.block(h.ID, reasonClaimedByOther, fmt.Sprintf("it is held by cluster %q of %s (log %s)", claim.Cluster, claim.Holder, claim.Log), fix)
 }
 
 // checkTwins keeps one machine from becoming two members.
@@ -202,10 +203,10 @@ func (p *planner) checkData(h *fsm.Host) {
 			"stop etcd there and move "+dir+"/member out of the way; the host then joins afresh")
 	case status == fsm.ForeignData:
 		p.block(h.ID, reasonForeignEtcd,
-			fmt.Sprintf("%s holds the data of member %s of etcd cluster %s", dir, seen.Data.Member, seen.Data.Cluster), fix)
+			fmt.Sprintf("%s holds the data of member %s of etcd cluster %s", dir, seen.Data.Member, seen.Data.Cluster), fix+adoptionHint(!p.Etcd.Formed()))
 	case h.Member.Touched || status != fsm.NoData:
 	case seen.HasUnit:
-		p.block(h.ID, reasonForeignEtcd, "it already has an etcd unit", fix)
+		p.block(h.ID, reasonForeignEtcd, "it already has an etcd unit", fix+adoptionHint(!p.Etcd.Formed()))
 	case seen.Files[fsm.PartCA] != "" || seen.Files[fsm.PartCAKey] != "":
 		p.block(h.ID, reasonForeignEtcd, "it already has a CA in /etc/etcd/pki", fix)
 	case seen.Preflight.Occupied:

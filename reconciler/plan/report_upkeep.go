@@ -23,6 +23,7 @@ type Operation string
 
 // The operations.
 const (
+	Adopting           Operation = "adopt"
 	Restoring          Operation = "restore"
 	RotatingEtcd       Operation = "rotate-ca etcd"
 	RotatingKubernetes Operation = "rotate-ca kubernetes"
@@ -67,6 +68,9 @@ func (r *Report) addUpkeep(s *fsm.State) {
 	}
 	if backup := spec.Etcd.Backup; backup != nil {
 		r.Backups = &BackupReport{Every: backup.Every, Last: s.Backups.Last, Asked: s.Backups.Asked != 0}
+	}
+	if s.Adopter != nil {
+		r.Operations = append(r.Operations, OperationReport{Name: Adopting, Stage: "claiming the hosts"})
 	}
 	if restore := s.Restore; restore != nil {
 		stage := "preparing " + restore.Snapshot + "; nothing has stopped"

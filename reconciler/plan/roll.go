@@ -36,6 +36,9 @@ func (p *planner) reasonToRestart(h *fsm.Host) string {
 	if h.MemberDeparting() || !h.Identified() || !h.Running() || p.want(h) == nil || p.DataOn(h) != fsm.OwnData {
 		return ""
 	}
+	if h.Member.Unmoved {
+		return "it is to move to reckon's layout"
+	}
 	if parts := p.outdatedParts(h); len(parts) > 0 {
 		return "it runs with an outdated " + join(parts)
 	}
@@ -69,8 +72,12 @@ func (p *planner) restart(h *fsm.Host) {
 			p.watch(h, "etcd to finish its move to "+h.Member.Version.String())
 			return
 		}
-		if h.Member.Version != version && (last.Version != version || last.Taken.Before(p.Revision.Since)) {
-			p.startSnapshot(h, []*fsm.Host{h}, fsm.Action{Release: action.Release, Why: "etcd is about to move to " + version.String()})
+		if (h.Member.Version != version || h.Member.Unmoved) && (last.Version != version || last.Taken.Before(p.Revision.Since)) {
+			to := version.String()
+			if h.Member.Unmoved {
+				to = "reckon's layout"
+			}
+			p.startSnapshot(h, []*fsm.Host{h}, fsm.Action{Release: action.Release, Why: "etcd is about to move to " + to})
 			return
 		}
 	}

@@ -46,7 +46,7 @@ func (f *Fleet) Leaves(node Node) []Leaf {
 		return leaves
 	}
 	leaves = append(leaves,
-		Leaf{Part: fsm.PartAPIServerCert, Signer: fsm.PartKubeCA, User: "kube-apiserver", Names: f.apiNames(node)},
+		Leaf{Part: fsm.PartAPIServerCert, Signer: fsm.PartKubeCA, User: "kube-apiserver", Names: APINames(f.Spec.Kubernetes, node)},
 		Leaf{Part: fsm.PartKubeletClientCert, Signer: fsm.PartKubeCA, User: "kube-apiserver-kubelet-client", Group: "kubeadm:cluster-admins"},
 		Leaf{Part: fsm.PartFrontProxyCert, Signer: fsm.PartFrontProxyCA, User: "front-proxy-client"},
 		Leaf{Part: fsm.PartControllerManagerCert, Signer: fsm.PartKubeCA, User: "system:kube-controller-manager"},
@@ -66,9 +66,8 @@ func (f *Fleet) Issuer(leaf Leaf) fsm.Digest {
 	return f.Keys.Issuer(leaf.Signer)
 }
 
-// apiNames holds no other control plane's, so that none is reissued when those change.
-func (f *Fleet) apiNames(node Node) []string {
-	kubernetes := f.Spec.Kubernetes
+// APINames returns those in an API server's certificate. It holds no other control plane's, so that none is reissued when those change.
+func APINames(kubernetes *config.Kubernetes, node Node) []string {
 	names := append([]string{
 		node.Name, node.Address, node.IP.String(), "localhost", "127.0.0.1", "::1", kubernetes.Network.Services.Addr().Next().String(),
 		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + kubernetes.Network.DNSDomain,

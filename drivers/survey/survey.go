@@ -1,0 +1,182 @@
+// Package survey reads how etcd and Kubernetes are set up on a host, and their
+// keys, whoever has set them up. It changes nothing, and needs no claim.
+package survey
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/host"
+	"github.com/reckon/reckon/drivers/pki"
+)
+
+var (
+	//go:embed survey.sh
+	surveyScript string
+	//go:embed files.sh
+	filesScript string
+)
+
+// Setup is how a host is set up. It holds no key.
+type Setup struct {
+	// Flags, Directives and Volumes are by the name of a unit or a static pod. The
+	// flags of etcd include its variables, and the directives are those of a unit's own file.
+	Flags      map[string]map[string]string
+	Directives map[string]map[string]string
+	Volumes    map[string][]string
+	// Manifests are the names of the files of static pods.
+	Manifests []string
+	// Active are those of other tools' units that matter, and are active.
+	Active []string
+	// Kubelet is the kubelet's configuration, and API the host and port in its kubeconfig.
+	Kubelet config.Fields
+	API     string
+	// Containerd holds the settings in which that differs from its defaults, by their dotted paths.
+	Containerd map[string]string
+	// EtcdNames and APINames are those in the servers' certificates.
+	EtcdNames, APINames []string
+	// Builtin says that the host has reckon's pod network, and Shares numbers each node's share as far as the host knows.
+	Builtin bool
+	Shares  map[netip.Addr]int
+}
+
+// Keys are a host's keys. What it lacks is empty.
+type Keys struct {
+	// EtcdClients and EtcdPeers are of etcd's two ports.
+	EtcdClients, EtcdPeers                              pki.Remains
+	Kubernetes, FrontProxy                              pki.Remains
+	ServiceAccountKey, ServiceAccountPublic, Encryption []byte
+}
+
+// Where reckon and kubeadm keep what is read of a service that is not running, or that names no path.
+const (
+	etcdFlags     = "/etc/etcd/etcd.flags"
+	nodeSettings  = "/etc/reckon-node/node.env"
+	nodePeers     = "/etc/reckon-node/peers"
+	kubeletConfig = "/var/lib/kubelet/config.yaml"
+	kubeconfig    = "/etc/kubernetes/kubelet.conf"
+	kubePKI       = "/etc/kubernetes/pki/"
+)
+
+// Host surveys a host.
+func Host(ctx context.Context, runner host.Runner) (Setup, Keys, error) {
+	items, err := read(ctx, runner, surveyScript, nil)
+	if err != nil {
+		return Setup{}, Keys{}, err
+	}
+	setup, mounts, err := setupOf(items)
+	if err != nil {
+		return setup, Keys{}, err
+	}
+	kubelet := setup.Flags["kubelet"]
+	var flags, settings, peers, configuration, access []byte
+	if err := readFiles(ctx, runner, wanted{
+		{etcdFlags, &flags}, {nodeSettings, &settings}, {nodePeers, &peers},
+		{cmp.Or(kubelet["config"], kubeletConfig), &configuration}, {cmp.Or(kubelet["kubeconfig"], kubeconfig), &access},
+	}); err != nil {
+		return setup, Keys{}, err
+	}
+	if setup.Flags["etcd"] == nil && flags != nil {
+		setup.Flags["etcd"] = flagsIn(strings.Split(string(flags), "\n"))
+	}
+	setup.Builtin, setup.Shares = sharesIn(settings, peers)
+	if err := setup.addKubelet(configuration, access); err != nil {
+		return setup, Keys{}, err
+	}
+	keys, err := readKeys(ctx, runner, setup, mounts)
+	setup.EtcdNames, setup.APINames = namesIn(keys.EtcdClients.Chain), namesIn(keys.Kubernetes.Chain)
+	return setup, keys, err
+}
+
+// readKeys takes the CAs that the servers name. The key of etcd's lies beside it, under either of two usual names.
+func readKeys(ctx context.Context, runner host.Runner, setup Setup, apiMounts mounts) (keys Keys, _ error) {
+	var files wanted
+	want := func(remains *pki.Remains, trusted, chain string, keyPaths ...string) {
+		remains.Keys = make([][]byte, len(keyPaths))
+		files = append(files, wanted{{trusted, &remains.Trusted}, {chain, &remains.Chain}}...)
+		for i, path := range keyPaths {
+			files = append(files, wantedFile{path, &remains.Keys[i]})
+		}
+	}
+	if etcd := setup.Flags["etcd"]; etcd["trusted-ca-file"] != "" {
+		folder := path.Dir(etcd["trusted-ca-file"])
+		want(&keys.EtcdClients, etcd["trusted-ca-file"], etcd["cert-file"], folder+"/ca-key.pem", folder+"/ca.key")
+		want(&keys.EtcdPeers, etcd["peer-trusted-ca-file"], "")
+	}
+	want(&keys.Kubernetes, kubePKI+"ca.crt", kubePKI+"apiserver.crt", kubePKI+"ca.key")
+	want(&keys.FrontProxy, kubePKI+"front-proxy-ca.crt", "", kubePKI+"front-proxy-ca.key")
+	encryption := cmp.Or(apiMounts.onHost(setup.Flags["kube-apiserver"]["encryption-provider-config"]), kubePKI+"encryption.yaml")
+	files = append(files, wanted{{kubePKI + "sa.key", &keys.ServiceAccountKey}, {kubePKI + "sa.pub", &keys.ServiceAccountPublic}, {encryption, &keys.Encryption}}...)
+	return keys, readFiles(ctx, runner, files)
+}
+
+func namesIn(chain []byte) []string {
+	certificate, err := pki.ParseCertificate(chain)
+	if err != nil {
+		return nil
+	}
+	return pki.Names(certificate)
+}
+
+// wantedFile is a path, and where its content goes if it exists.
+type wantedFile struct {
+	path    string
+	content *[]byte
+}
+
+type wanted []wantedFile
+
+func readFiles(ctx context.Context, runner host.Runner, files wanted) error {
+	var paths []string
+	for _, file := range files {
+		if strings.Contains(file.path, "\n") {
+			return fmt.Errorf("the path %q cannot be read", file.path)
+		}
+		paths = append(paths, file.path)
+	}
+	items, err := read(ctx, runner, filesScript, host.Vars{"paths": strings.Join(paths, "\n")})
+	for i, file := range files {
+		*file.content = items[strconv.Itoa(i)]
+	}
+	return err
+}
+
+// items are contents by name.
+type items map[string][]byte
+
+// named returns those whose names have a prefix, without it.
+func (all items) named(prefix string) (names []string) {
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if rest, ok := strings.CutPrefix(name, prefix); ok {
+			names = append(names, rest)
+		}
+	}
+	return names
+}
+
+func read(ctx context.Context, runner host.Runner, script string, vars host.Vars) (items, error) {
+	output, err := host.Read(ctx, runner, script, vars)
+	if err != nil {
+		return nil, err
+	}
+	found := items{}
+	for line := range strings.Lines(string(output)) {
+		name, text, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		if found[name], err = base64.StdEncoding.DecodeString(text); err != nil {
+			// The line may hold a key.
+			return nil, errors.New("the survey printed something that is not base64")
+		}
+	}
+	return found, nil
+}

@@ -1,0 +1,126 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/survey"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+// Examination is a close look at a cluster that is to be adopted. It has changed nothing, on the hosts or in the log.
+type Examination struct {
+	plan.Findings
+	world  *World
+	held   *heldKeys
+	visits []reconciler.Visit
+	keys   []survey.Keys
+}
+
+// Examine reads every host's setup and keys, and then asks etcd and the API with those. The log
+// is nil if there is none yet, and caKey unless the operator has given the key of etcd's CA.
+func Examine(ctx context.Context, log Store, settings config.Settings, visits []reconciler.Visit, caKey []byte) *Examination {
+	held := &heldKeys{Store: log, secrets: map[string][]byte{}}
+	e := &Examination{world: New(held, settings), held: held, visits: visits, keys: make([]survey.Keys, len(visits))}
+	e.Log, e.Hosts = visits[0].Claim.Log, make([]plan.Finding, len(visits))
+	mandate := visits[0].Mandate
+	e.lookAtAll(ctx, e.survey)
+	e.recoverKeys(ctx, job{World: e.world, Order: reconciler.Order{Mandate: mandate}}, caKey)
+	if e.Authority != nil || e.Keys != nil {
+		for _, look := range e.lookAtAll(ctx, func(context.Context, int) error { return nil }) {
+			if look.Membership != nil && e.Membership == nil {
+				e.Membership = look.Membership
+			}
+			e.DBSize = max(e.DBSize, look.DBSize)
+		}
+	}
+	for i, f := range e.Hosts {
+		if f.Sighting != nil && f.Sighting.Node != nil && f.Sighting.Node.Services[fsm.APIServer].Ready && e.askAPI(ctx, visits[i]) == nil {
+			break
+		}
+	}
+	return e
+}
+
+// Close ends its connections.
+func (e *Examination) Close() { e.world.Close() }
+
+// lookAtAll looks at each host that has not failed yet, with the keys that are known by now, and then goes on with it.
+func (e *Examination) lookAtAll(ctx context.Context, then func(context.Context, int) error) []reconciler.Look {
+	looks := make([]reconciler.Look, len(e.visits))
+	var group sync.WaitGroup
+	for i := range e.visits {
+		visit, f := &e.visits[i], &e.Hosts[i]
+		visit.Authority, visit.Keys, f.Node = e.Authority, e.Keys, visit.Host.Node
+		if f.Failure != nil {
+			continue
+		}
+		group.Go(func() {
+			looks[i] = e.world.Look(ctx, *visit)
+			if f.Sighting, f.Failure = looks[i].Sighting, looks[i].Failure; f.Sighting == nil || f.Sighting.Preflight.Incomplete() {
+				return
+			}
+			visit.Host.HostKey = f.Sighting.HostKey
+			if err := then(ctx, i); err != nil {
+				f.Sighting, f.Failure = nil, failureOf(f.Node.Name, err)
+			}
+		})
+	}
+	group.Wait()
+	return looks
+}
+
+func (e *Examination) survey(ctx context.Context, i int) error {
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+	link, release := e.world.links.acquire(e.visits[i].Mandate, e.visits[i].Host)
+	defer release()
+	setup, keys, err := survey.Host(ctx, link)
+	e.Hosts[i].Setup, e.keys[i] = plan.Setup(setup), keys
+	return err
+}
+
+func (e *Examination) askAPI(ctx context.Context, visit reconciler.Visit) error {
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+	client, hangUp, err := e.world.connectAPI(ctx, visit.Mandate, visit.Host, render.LocalAPI)
+	if err != nil {
+		return err
+	}
+	defer hangUp()
+	nodes, err := client.Nodes(ctx)
+	if err == nil {
+		e.Proxy, err = client.ProxySettings(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	e.Nodes = map[string]plan.ListedNode{}
+	for name, node := range nodes {
+		e.Nodes[name] = plan.ListedNode(node)
+	}
+	return nil
+}
+
+// Snapshot writes one from a member that serves.
+func (e *Examination) Snapshot(ctx context.Context, to io.Writer) error {
+	i := slices.IndexFunc(e.Hosts, func(f plan.Finding) bool {
+		return f.Node.Has(config.RoleEtcd) && f.Sighting != nil && f.Sighting.Answer != nil && f.Sighting.Answer.Serving
+	})
+	if i < 0 {
+		return errors.New("no member is serving")
+	}
+	ctx, client, hangUp, err := e.world.connect(ctx, e.visits[i].Mandate, e.visits[i].Host)
+	if err != nil {
+		return err
+	}
+	defer hangUp()
+	return client.Snapshot(ctx, to)
+}

@@ -1,0 +1,117 @@
+package plan_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// othersCluster returns a file, and a cluster of another tool's that matches it: three members, of which the first is a control plane too.
+func othersCluster(t *testing.T) (*config.Cluster, plan.Findings) {
+	t.Helper()
+	text, _ := fileOf([]string{"a:ec", "b", "c", "plugin=none"})
+	file, err := config.Parse("cluster.yaml", text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	spec := file.Cluster
+	found := plan.Findings{Log: "new", Authority: &fsm.Authority{}, Keys: &fsm.Authority{}, Membership: &fsm.Membership{Cluster: 9}, Proxy: config.Fields{}}
+	for i, node := range spec.Nodes {
+		id := fsm.ID(i + 1)
+		found.Membership.Peers = append(found.Membership.Peers, fsm.Peer{ID: id, URL: fsm.IDOf(node).PeerURL(), Started: true})
+		found.Hosts = append(found.Hosts, plan.Finding{
+			Node: node,
+			Sighting: &fsm.Sighting{
+				MachineID: node.Name, Data: &fsm.Data{Cluster: 9, Member: id}, Process: &fsm.Process{}, Node: &fsm.NodeSighting{},
+				Answer: &fsm.Answer{Version: spec.Etcd.Version, Serving: true},
+			},
+			Setup: plan.Setup{Flags: map[string]map[string]string{"etcd": {"data-dir": "/var/lib/etcd/", "trusted-ca-file": "ca.pem", "peer-trusted-ca-file": "ca.pem"}}},
+		})
+	}
+	a := &found.Hosts[0]
+	a.Sighting.Node.Services = map[fsm.Service]fsm.Running{fsm.Kubelet: {Ready: true}, fsm.Containerd: {Ready: true}, fsm.APIServer: {Ready: true}}
+	a.Setup.API = a.Node.Address + ":6443"
+	a.Setup.Kubelet = config.Fields{"cgroupDriver": json.RawMessage(`"systemd"`), "clusterDNS": json.RawMessage(`["10.96.0.10"]`)}
+	a.Setup.Flags["kube-apiserver"] = map[string]string{
+		"service-cluster-ip-range": "10.96.0.0/12", "encryption-provider-config": "/etc/secrets.yaml",
+		"service-account-issuer": "https://kubernetes.default.svc.cluster.local", "etcd-servers": fsm.IDOf(a.Node).ClientURL(),
+	}
+	found.Nodes = map[string]plan.ListedNode{"a": {IP: netip.MustParseAddr(a.Node.Address), Version: spec.Kubernetes.Version}}
+	return spec, found
+}
+
+func TestClusterThatMatchesItsFileIsAdoptedWithNoLoss(t *testing.T) {
+	spec, found := othersCluster(t)
+	verdict := plan.JudgeAdoption(fsm.NewState(spec.Name), spec, found)
+	if len(verdict.Refusals)+len(verdict.Losses) > 0 || !verdict.Foreign() || len(verdict.Cluster.Membership.Peers) != 3 {
+		t.Fatalf("the verdict is %+v", verdict)
+	}
+	if a, b := verdict.Hosts[0], verdict.Hosts[1]; a.Member != fsm.ByOther || a.Node != fsm.ByOther || !a.Joined || b.Node != "" {
+		t.Fatalf("the hosts are %+v", verdict.Hosts)
+	}
+}
+
+func TestAdoptionRefusesWhatWouldBreakAndNamesWhatWouldGo(t *testing.T) {
+	type change func(*plan.Findings, *plan.Finding)
+	flag := func(program, name, value string) change {
+		return func(_ *plan.Findings, a *plan.Finding) {
+			if a.Setup.Flags[program] == nil {
+				a.Setup.Flags[program] = map[string]string{}
+			}
+			a.Setup.Flags[program][name] = value
+		}
+	}
+	for want, apply := range map[string]change{
+		"refused [a]: no route": func(_ *plan.Findings, a *plan.Finding) {
+			a.Sighting, a.Failure = nil, &fsm.Failure{Block: events.Block{Reason: "Unreachable", Message: "no route"}}
+		},
+		`refused [a]: it is held by cluster "staging"`: func(_ *plan.Findings, a *plan.Finding) {
+			a.Sighting.Claim = &fsm.Claim{Cluster: "staging", Log: "old"}
+		},
+		"refused [a]: its etcd runs in a container":          func(_ *plan.Findings, a *plan.Finding) { a.Sighting.Process = nil },
+		"refused [a]: its etcd does not answer":              func(_ *plan.Findings, a *plan.Finding) { a.Sighting.Answer.Serving = false },
+		"refused [a]: its data is that of etcd cluster 8":    func(_ *plan.Findings, a *plan.Finding) { a.Sighting.Data.Cluster = 8 },
+		"refused [a]: it runs etcd 3.4.17, which is too old": func(_ *plan.Findings, a *plan.Finding) { a.Sighting.Answer.Version.Minor = 4 },
+		"refused []: etcd's database has":                    func(all *plan.Findings, _ *plan.Finding) { all.DBSize = 3 << 30 },
+		"refused []: Kubernetes has nodes that the file":     func(all *plan.Findings, _ *plan.Finding) { all.Nodes["z"] = plan.ListedNode{} },
+		"refused []: the cluster has no kube-proxy":          func(all *plan.Findings, _ *plan.Finding) { all.Proxy = nil },
+		"refused []: kube-proxy runs in the mode ipvs":       func(all *plan.Findings, _ *plan.Finding) { all.Proxy["mode"] = json.RawMessage(`"ipvs"`) },
+		"refused [a]: it runs with network.plugin builtin":   func(_ *plan.Findings, a *plan.Finding) { a.Setup.Builtin = true },
+		"refused [a]: its kubelet reaches the API as lb":     func(_ *plan.Findings, a *plan.Finding) { a.Setup.API = "lb:6443" },
+		"refused [a]: its pods do not run in a containerd":   func(_ *plan.Findings, a *plan.Finding) { a.Setup.Active = []string{"docker.service"} },
+		"refused [a]: it has a static pod haproxy":           func(_ *plan.Findings, a *plan.Finding) { a.Setup.Manifests = []string{"haproxy.yaml"} },
+		"refused [a]: its etcd has a config-file":            flag("etcd", "wal-dir", "/wal"),
+		"refused [a]: its etcd does not use TLS":             flag("etcd", "peer-trusted-ca-file", ""),
+		"refused [a]: its kubelet does not use the systemd":  flag("kubelet", "cgroup-driver", "cgroupfs"),
+		"refused [a]: it runs with network.pods":             flag("kube-controller-manager", "cluster-cidr", "10.233.64.0/18"),
+		"refused [a]: it runs with encryptSecrets false":     flag("kube-apiserver", "encryption-provider-config", ""),
+		"refused [a]: its pods' tokens are issued as":        flag("kube-apiserver", "service-account-issuer", "https://id.example.com"),
+		"refused [a]: its API server uses the etcd at":       flag("kube-apiserver", "etcd-servers", "https://198.51.100.1:2379"),
+		"lost [a]: etcd has election-timeout=5000":           flag("etcd", "election-timeout", "5000"),
+		"lost [a]: etcd's listen-client-urls has http:":      flag("etcd", "listen-client-urls", "http://127.0.0.1:2379"),
+		"lost [a]: kube-scheduler has --bind-address":        flag("kube-scheduler", "bind-address", "0.0.0.0"),
+		"lost [a]: the kubelet has --node-labels":            flag("kubelet", "node-labels", "zone=a"),
+		"lost [a]: it runs etcd 3.5.17, and will move":       func(_ *plan.Findings, a *plan.Finding) { a.Sighting.Answer.Version.Minor = 5 },
+	} {
+		spec, found := othersCluster(t)
+		apply(&found, &found.Hosts[0])
+		verdict := plan.JudgeAdoption(fsm.NewState(spec.Name), spec, found)
+		kind, remarks := "refused", verdict.Refusals
+		if len(remarks) == 0 {
+			kind, remarks = "lost", verdict.Losses
+		}
+		if !slices.ContainsFunc(remarks, func(r plan.Remark) bool {
+			return strings.HasPrefix(fmt.Sprintf("%s %s: %s", kind, r.Hosts, r.Message), want)
+		}) {
+			t.Errorf("want %q, and got %s: %+v", want, kind, remarks)
+		}
+	}
+}
