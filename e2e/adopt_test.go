@@ -95,6 +95,9 @@ func TestLostOldAndImportedLogsAreAdopted(t *testing.T) {
 	}
 	cold := imported.withNewOperator()
 	cold.file.etcd += "\n  backup: {to: " + backup + "}"
+	cold.file.version = "3.7.4"
+	cold.expect(1, cold.adoptArgs(), "it was stopped with etcd "+etcdVersion)
+	cold.file.version = etcdVersion
 	cold.expect(0, cold.adoptArgs(), "It is paused")
 	cold.reckon("resume")
 	if cold.apply().healthy(1, 2, 3, 4) != id {
@@ -229,7 +232,8 @@ func TestSoakKubespraysClusterIsAdoptedMovedAndUpgraded(t *testing.T) {
 	c.step("it moves, and the pod goes on")
 	w := c.startWriter(5*time.Second, 1, 2, 3)
 	c.reckon("resume")
-	c.apply().ready(1, 2, 4)
+	c.apply()
+	c.ready(1, 2, 4)
 	if c.sh(4, "pgrep -x httpd") != web {
 		t.Fatal("the pod was restarted")
 	}

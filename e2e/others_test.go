@@ -145,7 +145,7 @@ func (c *cluster) buildOthersNodes(etcd environment, controlPlanes, workers []in
 		for _, program := range []string{"kubeadm", "kubelet"} {
 			c.feed(i, "install /dev/stdin /usr/bin/"+program, c.download("dl.k8s.io/release/v"+c.file.kubernetes+"/bin/linux/*/"+program))
 		}
-		c.sh(i, withVars(othersNode, "number", fmt.Sprint(i), "address", c.host(i).Address().String(), "registry", c.registry.Plain,
+		c.sh(i, withVars(othersNode, "number", fmt.Sprint(i), "address", c.host(i).Address().String(), "registry", c.registry.Plain.String(),
 			"version", c.file.kubernetes, "endpoints", `"`+strings.ReplaceAll(etcd["ETCDCTL_ENDPOINTS"], ",", `", "`)+`"`, "join", join))
 	}
 	build(1, "")

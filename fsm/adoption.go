@@ -23,6 +23,8 @@ type AdoptionRequested struct {
 	// Membership is zero where etcd is external. Retired are former members whose data is still about.
 	Membership Membership `json:"membership,omitzero"`
 	Retired    []ID       `json:"retired,omitempty"`
+	// Stopped says that no member could list the others, so that Membership holds only those whose data was found.
+	Stopped bool `json:"stopped,omitempty"`
 	// Subnets holds, by name, the share of the pod network that each node has already.
 	Subnets map[string]int `json:"subnets,omitempty"`
 }
@@ -32,6 +34,11 @@ func (*AdoptionRequested) about() (events.Type, HostID) { return events.ClusterA
 func (f *AdoptionRequested) apply(s *State, now time.Time) error {
 	s.Inherited = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Inherited, f.Inherits, []string{s.LogID}))))
 	s.LogID, s.Adopter, s.Converged = f.Log, &f.Request, 0
+	// Without these, a volume that is not mounted would pass for lost data.
+	filesystems := map[HostID]string{}
+	for _, h := range s.Hosts {
+		filesystems[h.ID] = h.Member.Filesystem
+	}
 	s.forgetHosts(now, f.Subnets)
 	s.adoptEtcd(f)
 	kubernetes := Kubernetes{Keys: f.Keys, changed: s.Sequence}
@@ -40,6 +47,7 @@ func (f *AdoptionRequested) apply(s *State, now time.Time) error {
 	}
 	s.Kubernetes = kubernetes
 	for _, h := range s.Hosts {
+		h.Member.Filesystem = filesystems[h.ID]
 		s.outdate(h)
 	}
 	s.seatMembers(now)
@@ -63,7 +71,9 @@ func (s *State) adoptEtcd(f *AdoptionRequested) {
 		e.Lineage, e.Retired = was.Lineage, was.Retired
 		e.Former = slices.DeleteFunc(append(was.Former, was.Cluster), func(id ID) bool { return id == e.Cluster || id == 0 })
 		for _, peer := range was.Peers {
-			retired = append(retired, peer.ID)
+			if !f.Stopped {
+				retired = append(retired, peer.ID)
+			}
 		}
 	}
 	if sameKey(f.Authority, was.Authority) {

@@ -158,8 +158,7 @@ func (ad *adoption) takeOver(ctx context.Context, found *live.Examination, adopt
 	if err := found.Seal(ctx, log); err != nil {
 		return err
 	}
-	// An old copy of a log may hold actions whose end it never saw.
-	before, err := s.until(ctx, func(report plan.Report) (bool, error) { return len(report.Running) == 0, nil })
+	before, err := s.letActionsEnd(ctx)
 	if err != nil {
 		return err
 	}
@@ -179,6 +178,18 @@ func (ad *adoption) takeOver(ctx context.Context, found *live.Examination, adopt
 		ad.printf("\n%s", result.advice(ad.file.Path))
 	}
 	return err
+}
+
+// letActionsEnd waits for those under way, as in an old copy of a log, and pauses so that no more follow from the former file.
+func (s *session) letActionsEnd(ctx context.Context) (plan.Report, error) {
+	report, err := s.current(ctx)
+	if err != nil || len(report.Running) == 0 {
+		return report, err
+	}
+	if _, err := s.send(ctx, reconciler.Request{Op: reconciler.OpPause}); err != nil {
+		return report, err
+	}
+	return s.until(ctx, func(report plan.Report) (bool, error) { return len(report.Running) == 0, nil })
 }
 
 func adopted(report plan.Report) (bool, error) {

@@ -15,6 +15,8 @@ unit_property() { systemctl show etcd.service --value -p "$1"; }
 check_flags() {
   program=$(incoming "$etcd") flag_file=$(incoming "$flags")
   [ "$program$flag_file" != "$etcd$flags" ] || return 0
+  # An adopted member has none until it moves.
+  [ -e "$flag_file" ] || return 0
   set --
   while IFS= read -r line; do
     case $line in -*) set -- "$@" "$line" ;; esac

@@ -8,19 +8,29 @@ import (
 	"net/netip"
 	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 	core "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
+
+	"github.com/reckon/reckon/config"
 )
+
+var versionPattern = regexp.MustCompile(`\d+\.\d+\.\d+`)
 
 // setupOf reads the survey's items. It also returns what the API server's pod sees of the host.
 func setupOf(found items) (setup Setup, apiMounts mounts, _ error) {
 	setup = Setup{
 		Flags: map[string]map[string]string{}, Directives: map[string]map[string]string{}, Volumes: map[string][]string{},
-		Manifests: found.named("manifest:"), Active: found.named("active:"),
+		Manifests: found.named("manifest:"), Active: found.named("active:"), Versions: map[string]config.Version{},
+	}
+	for _, program := range found.named("version:") {
+		if version, err := config.ParseVersion(versionPattern.FindString(string(found["version:"+program]))); err == nil {
+			setup.Versions[program] = version
+		}
 	}
 	for _, unit := range found.named("args:") {
 		setup.Flags[unit] = flagsIn(strings.Split(string(found["args:"+unit]), "\x00"))
@@ -44,7 +54,7 @@ func setupOf(found items) (setup Setup, apiMounts mounts, _ error) {
 		setup.Flags[name] = flagsIn(slices.Concat(pod.Spec.Containers[0].Command, pod.Spec.Containers[0].Args))
 		setup.Volumes[name] = slices.Sorted(maps.Values(seen))
 		if name == "kube-apiserver" {
-			apiMounts = seen
+			apiMounts, setup.Images = seen, path.Dir(pod.Spec.Containers[0].Image)
 		}
 	}
 	var err error

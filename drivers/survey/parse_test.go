@@ -14,8 +14,10 @@ func TestSetupIsReadFromProcessesUnitsAndManifests(t *testing.T) {
 		"variables": []byte("ETCD_DATA_DIR=/srv/etcd\x00ETCD_PROXY=\x00"),
 		"unit:etcd": []byte("[Unit]\nAfter=network.target\n[Service]\n#Nice=1\nExecStart=/bin/etcd \\\n--debug\n Nice = 5\n"),
 		"manifest:kube-apiserver.yaml": []byte(`spec:
-  containers: [{command: [kube-apiserver, --v=2], args: [--v=4], volumeMounts: [{name: keys, mountPath: /keys/}, {name: scratch, mountPath: /tmp}]}]
+  containers: [{image: "example.com:5000/k8s/kube-apiserver:v1.33.1", command: [kube-apiserver, --v=2], args: [--v=4], volumeMounts: [{name: keys, mountPath: /keys/}, {name: scratch, mountPath: /tmp}]}]
   volumes: [{name: keys, hostPath: {path: /etc/secret}}, {name: scratch, emptyDir: {}}]`),
+		"version:containerd":  []byte("containerd github.com/containerd/containerd/v2 v2.0.4 1a43cb6\n"),
+		"version:etcd":        nil,
 		"containerd":          []byte("root = '/data'\nstate = '/run'\n[debug]\nlevel = ''\nuid = 7\n"),
 		"containerd-defaults": []byte("root = '/var/lib'\nstate = '/run'\n"),
 	})
@@ -31,6 +33,9 @@ func TestSetupIsReadFromProcessesUnitsAndManifests(t *testing.T) {
 		if !maps.Equal(c.got, c.want) {
 			t.Errorf("got %q, want %q", c.got, c.want)
 		}
+	}
+	if len(setup.Versions) != 1 || setup.Versions["containerd"].String() != "2.0.4" || setup.Images != "example.com:5000/k8s" {
+		t.Errorf("the versions are %v, and the images lie in %s", setup.Versions, setup.Images)
 	}
 	paths := []string{mounts.onHost("/keys/a/b.yaml"), mounts.onHost("/keystore/b.yaml"), mounts.onHost("/tmp/b.yaml"), mounts.onHost("")}
 	if !slices.Equal(paths, []string{"/etc/secret/a/b.yaml", "", "", ""}) {

@@ -44,6 +44,9 @@ type Setup struct {
 	API     string
 	// Containerd holds the settings in which that differs from its defaults, by their dotted paths.
 	Containerd map[string]string
+	// Versions holds those of etcd and containerd as they are installed, and Images is the repository of the API server's.
+	Versions map[string]config.Version
+	Images   string
 	// EtcdNames and APINames are those in the servers' certificates.
 	EtcdNames, APINames []string
 	// Builtin says that the host has reckon's pod network, and Shares numbers each node's share as far as the host knows.

@@ -18,11 +18,13 @@ for unit in etcd kubelet containerd; do
   case $unit in
     etcd) grep -z '^ETCD_' "/proc/$pid/environ" | item variables ;;
     containerd)
+      "/proc/$pid/exe" --version 2>/dev/null | item version:containerd
       "/proc/$pid/exe" config default 2>/dev/null | item containerd-defaults
       "/proc/$pid/exe" config dump 2>/dev/null | item containerd
       ;;
   esac
 done
+env -i /usr/local/bin/etcd --version 2>/dev/null | item version:etcd
 for path in /etc/kubernetes/manifests/*; do
   case $path in *[[:space:]]*) ;; *) [ ! -f "$path" ] || item "manifest:${path##*/}" <"$path" ;; esac
 done

@@ -115,6 +115,7 @@ func (e *Examination) recoverEtcdCA(ctx context.Context, j job, caKey []byte) (*
 	if err != nil {
 		return nil, err
 	}
+	e.noteRotation(fsm.EtcdCA, ca)
 	return j.sealCA(ctx, ca)
 }
 
@@ -157,5 +158,12 @@ func (e *Examination) recoverKeyring(ctx context.Context, j job) (_ *fsm.Authori
 	if k.frontProxy, err = recoverCA(proxies); err != nil {
 		return nil, err
 	}
+	e.noteRotation(fsm.KubernetesCA, k.CA)
 	return j.sealKeyring(ctx, k)
+}
+
+func (e *Examination) noteRotation(name fsm.CA, ca *pki.Authority) {
+	if !bytes.Equal(ca.TrustedPEM(), ca.CertificatePEM()) {
+		e.Rotating = append(e.Rotating, name)
+	}
 }

@@ -55,6 +55,9 @@ func JudgeAdoption(s *fsm.State, spec *config.Cluster, found Findings) Verdict {
 			return j.verdict
 		}
 	}
+	for _, ca := range found.Rotating {
+		j.lose(whole, fmt.Sprintf("a second CA is trusted beside that of %s, as in a rotation, which will not go on", ca), "to end it: reckon rotate-ca "+string(ca))
+	}
 	j.listHosts()
 	return j.verdict
 }

@@ -112,7 +112,7 @@ func (j *judge) namesBeyond(names, kept []string) []string {
 func (j *judge) checkMembership(members []Finding) {
 	adoption := &j.verdict.Cluster
 	list := &adoption.Membership
-	if j.Membership != nil {
+	if adoption.Stopped = j.Membership == nil; !adoption.Stopped {
 		*list = *j.Membership
 	}
 	for _, f := range members {
@@ -133,6 +133,11 @@ func (j *judge) checkMembership(members []Finding) {
 	if list.Cluster == 0 && len(j.verdict.Refusals) == 0 {
 		j.refuse(whole, "no member's write-ahead log can be read", "reckon restore brings the cluster back from a backup")
 	}
+	for _, f := range j.reached {
+		if j.isMember(f) && f.Sighting.Data == nil {
+			j.lose(f, "it is a member with no data in "+j.spec.Etcd.DataDir+", so it will join afresh", "if its volume is not mounted, mount that first")
+		}
+	}
 	for _, peer := range list.Peers {
 		if !slices.ContainsFunc(j.Hosts, func(f Finding) bool { return f.Node.Has(config.RoleEtcd) && f.id().PeerURL() == peer.URL }) {
 			j.refuse(whole, fmt.Sprintf("etcd has the member %s at %s, and no node with the role etcd has that address", peer.ID, peer.URL),
@@ -146,18 +151,23 @@ func (j *judge) isMember(f Finding) bool {
 }
 
 func (j *judge) checkEtcdVersions(members []Finding) {
+	file := j.spec.Etcd.Version
+	// Stopped members start all at once, with no snapshot to go back to.
+	mayMove := j.Membership != nil || slices.ContainsFunc(members, func(f Finding) bool { return f.etcdVersion() == file })
 	for _, f := range members {
-		if f.Sighting.Answer == nil || f.Sighting.Answer.Version == j.spec.Etcd.Version {
+		runs := f.etcdVersion()
+		if runs == file || runs.Major == 0 {
 			continue
 		}
-		runs := f.Sighting.Answer.Version
-		switch err := checkVersionStep(runs, j.spec.Etcd.Version); {
+		switch err := checkVersionStep(runs, file); {
 		case runs.Minor < oldestAdoptedEtcd:
 			j.refuse(f, "it runs etcd "+runs.String()+", which is too old", "upgrade it to 3.5 with the tool that has set it up")
 		case err != nil:
 			j.refuse(f, err.Error(), "set etcd.version to "+runs.String())
+		case !mayMove:
+			j.refuse(f, fmt.Sprintf("it was stopped with etcd %s, and the file says %s", runs, file), "set etcd.version to that, and upgrade afterwards")
 		default:
-			j.lose(f, fmt.Sprintf("it runs etcd %s, and will move to %s", runs, j.spec.Etcd.Version), "to keep it: etcd.version")
+			j.lose(f, fmt.Sprintf("it runs etcd %s, and will move to %s", runs, file), "to keep it: etcd.version")
 		}
 	}
 }

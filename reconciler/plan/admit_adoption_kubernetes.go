@@ -33,6 +33,9 @@ func (j *judge) checkKubernetes() {
 	foreign := slices.ContainsFunc(nodes, func(f Finding) bool { return f.nodeMaker() == fsm.ByOther })
 	switch {
 	case len(j.verdict.Refusals) > 0:
+	case len(nodes) == 0 && slices.ContainsFunc(j.Hosts, func(f Finding) bool { return f.Failure != nil && f.Node.RunsKubelet() }):
+		// To go on would be to make new keys for nodes that may have some.
+		j.refuse(whole, "no node of Kubernetes is within reach", "bring a control plane back; reckon needs its keys")
 	case len(nodes) == 0 && j.spec.Etcd.External != nil:
 		j.refuse(whole, "no host is a node of Kubernetes, so there is nothing to adopt", "reckon apply builds a new cluster")
 	case len(nodes) == 0:
@@ -139,6 +142,9 @@ func (j *judge) checkNode(f Finding) {
 		}
 	}
 	j.checkKubernetesVersion(f)
+	if runs, file := setup.Versions[string(fsm.Containerd)], j.spec.Containerd.Version; runs != file && runs.Major != 0 {
+		j.lose(f, fmt.Sprintf("it runs containerd %s, and will be drained to move to %s", runs, file), "to keep it: containerd.version")
+	}
 	if f.nodeMaker() == fsm.ByOther {
 		j.checkForeignNode(f)
 	}
@@ -224,10 +230,25 @@ func (j *judge) apiNames(f Finding) []string {
 	return render.APINames(j.spec.Kubernetes, render.Node{HostID: f.id(), IP: j.addressOf(f)})
 }
 
+// keyFiles holds, by the API server's flag, the files that an adoption takes the cluster's keys from.
+var keyFiles = map[string]string{
+	"client-ca-file": "ca.crt", "tls-cert-file": "apiserver.crt", "requestheader-client-ca-file": "front-proxy-ca.crt",
+	"service-account-key-file": "sa.pub", "service-account-signing-key-file": "sa.key",
+}
+
 func (j *judge) checkForeignControlPlane(f Finding) {
 	spec, api := j.spec.Kubernetes, f.Setup.Flags[string(fsm.APIServer)]
 	if !f.Sighting.Node.Services[fsm.APIServer].Ready {
 		j.refuse(f, "its API server is not ready at "+render.LocalAPI, "mend it; reckon needs that address and port")
+	}
+	for _, flag := range slices.Sorted(maps.Keys(keyFiles)) {
+		// Kubespray links the first folder to the second.
+		if path, name := api[flag], keyFiles[flag]; path != render.KubePKI+name && path != "/etc/kubernetes/ssl/"+name {
+			j.refuse(f, fmt.Sprintf("its API server has --%s=%s", flag, path), "reckon takes over only kubeadm's own keys, here "+render.KubePKI+name)
+		}
+	}
+	if f.Setup.Images != spec.ImageRepository {
+		j.lose(f, "its images come from "+f.Setup.Images, "to keep it: kubernetes.imageRepository")
 	}
 	const issuer = "service-account-issuer"
 	if file := cmp.Or(spec.APIServer.Args[issuer], "https://kubernetes.default.svc."+spec.Network.DNSDomain); api[issuer] != file {

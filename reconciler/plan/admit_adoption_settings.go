@@ -52,7 +52,7 @@ func flatten(fields config.Fields) settings {
 
 // usualDirectives begin those of a unit that reckon's own unit has its way of doing.
 var usualDirectives = []string{
-	"Type", "User", "Group", "ExecStart", "ExecReload", "Environment", "Restart", "StartLimit", "Timeout", "NotifyAccess",
+	"Type", "User", "Group", "ExecStart", "ExecReload", "EnvironmentFile", "Restart", "StartLimit", "Timeout", "NotifyAccess",
 	"LimitNOFILE", "LimitNPROC", "LimitCORE", "KillMode", "Delegate", "TasksMax", "OOMScoreAdjust", "CPUAccounting", "MemoryAccounting",
 }
 
@@ -61,7 +61,10 @@ func (j *judge) loseUnit(f Finding, unit string) {
 	directives := f.Setup.Directives[unit]
 	for _, name := range slices.Sorted(maps.Keys(directives)) {
 		usual := slices.ContainsFunc(usualDirectives, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
-		if hook := name == "ExecStartPre" || name == "ExecStartPost"; !usual || hook && !strings.Contains(directives[name], "modprobe") {
+		if name == "Environment" {
+			// Its value may hold a password.
+			j.lose(f, unit+".service sets variables", "to keep them, move them to a drop-in: systemctl edit "+unit)
+		} else if hook := name == "ExecStartPre" || name == "ExecStartPost"; !usual || hook && !strings.Contains(directives[name], "modprobe") {
 			j.lose(f, unit+".service has "+name+"="+directives[name], "to keep it, move it to a drop-in: systemctl edit "+unit)
 		}
 	}

@@ -37,15 +37,29 @@ func othersCluster(t *testing.T) (*config.Cluster, plan.Findings) {
 		})
 	}
 	a := &found.Hosts[0]
-	a.Sighting.Node.Services = map[fsm.Service]fsm.Running{fsm.Kubelet: {Ready: true}, fsm.Containerd: {Ready: true}, fsm.APIServer: {Ready: true}}
-	a.Setup.API = a.Node.Address + ":6443"
+	ready := fsm.Running{Loaded: fsm.Digests{}, Ready: true}
+	a.Sighting.Node.Services = map[fsm.Service]fsm.Running{fsm.Kubelet: ready, fsm.Containerd: ready, fsm.APIServer: ready}
+	a.Setup.API, a.Setup.Images = a.Node.Address+":6443", spec.Kubernetes.ImageRepository
 	a.Setup.Kubelet = config.Fields{"cgroupDriver": json.RawMessage(`"systemd"`), "clusterDNS": json.RawMessage(`["10.96.0.10"]`)}
 	a.Setup.Flags["kube-apiserver"] = map[string]string{
 		"service-cluster-ip-range": "10.96.0.0/12", "encryption-provider-config": "/etc/secrets.yaml",
 		"service-account-issuer": "https://kubernetes.default.svc.cluster.local", "etcd-servers": fsm.IDOf(a.Node).ClientURL(),
+		"client-ca-file": "/etc/kubernetes/pki/ca.crt", "tls-cert-file": "/etc/kubernetes/pki/apiserver.crt",
+		"service-account-key-file": "/etc/kubernetes/ssl/sa.pub", "service-account-signing-key-file": "/etc/kubernetes/ssl/sa.key",
+		"requestheader-client-ca-file": "/etc/kubernetes/pki/front-proxy-ca.crt",
 	}
 	found.Nodes = map[string]plan.ListedNode{"a": {IP: netip.MustParseAddr(a.Node.Address), Version: spec.Kubernetes.Version}}
 	return spec, found
+}
+
+// stopAsReckons makes the members reckon's own, and stopped with that version installed.
+func stopAsReckons(found *plan.Findings, version config.Version) {
+	found.Membership = nil
+	for i := range found.Hosts {
+		f := &found.Hosts[i]
+		f.Sighting.Claim, f.Sighting.Process, f.Sighting.Answer = &fsm.Claim{Cluster: "prod", Log: "old"}, nil, nil
+		f.Setup.Versions = map[string]config.Version{"etcd": version}
+	}
 }
 
 func TestClusterThatMatchesItsFileIsAdoptedWithNoLoss(t *testing.T) {
@@ -99,7 +113,23 @@ func TestAdoptionRefusesWhatWouldBreakAndNamesWhatWouldGo(t *testing.T) {
 		"lost [a]: etcd's listen-client-urls has http:":      flag("etcd", "listen-client-urls", "http://127.0.0.1:2379"),
 		"lost [a]: kube-scheduler has --bind-address":        flag("kube-scheduler", "bind-address", "0.0.0.0"),
 		"lost [a]: the kubelet has --node-labels":            flag("kubelet", "node-labels", "zone=a"),
-		"lost [a]: it runs etcd 3.5.17, and will move":       func(_ *plan.Findings, a *plan.Finding) { a.Sighting.Answer.Version.Minor = 5 },
+		"refused [a]: its API server has --client-ca-file":   flag("kube-apiserver", "client-ca-file", "/etc/corp/ca.crt"),
+		"lost [a]: its images come from example.com":         func(_ *plan.Findings, a *plan.Finding) { a.Setup.Images = "example.com" },
+		"lost [a]: it is a member with no data":              func(_ *plan.Findings, a *plan.Finding) { a.Sighting.Data = nil },
+		"lost []: a second CA is trusted":                    func(all *plan.Findings, _ *plan.Finding) { all.Rotating = []fsm.CA{fsm.EtcdCA} },
+		"lost [a]: it runs etcd 3.5.36, and will move": func(_ *plan.Findings, a *plan.Finding) {
+			a.Sighting.Answer.Version = config.Version{Major: 3, Minor: 5, Patch: 36}
+		},
+		"lost [a]: it runs containerd 1.7.27": func(_ *plan.Findings, a *plan.Finding) {
+			a.Setup.Versions = map[string]config.Version{"containerd": {Major: 1, Minor: 7, Patch: 27}}
+		},
+		"refused []: no node of Kubernetes is within reach": func(all *plan.Findings, a *plan.Finding) {
+			stopAsReckons(all, config.Version{})
+			a.Sighting, a.Failure = nil, &fsm.Failure{Block: events.Block{Reason: "Unreachable"}}
+		},
+		"refused [a b c]: it was stopped with etcd 3.5.36": func(all *plan.Findings, _ *plan.Finding) {
+			stopAsReckons(all, config.Version{Major: 3, Minor: 5, Patch: 36})
+		},
 	} {
 		spec, found := othersCluster(t)
 		apply(&found, &found.Hosts[0])

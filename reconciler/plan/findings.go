@@ -16,6 +16,8 @@ type Findings struct {
 	// Authority and Keys describe those that could be had. The troubles say why one could not.
 	Authority, Keys               *fsm.Authority
 	AuthorityTrouble, KeysTrouble string
+	// Rotating are the CAs, recovered from the hosts, beside which another is trusted.
+	Rotating []fsm.CA
 	// Membership is nil if no member answered a linearizable read.
 	Membership *fsm.Membership
 	DBSize     int64
@@ -54,6 +56,9 @@ type Setup struct {
 	API     string
 	// Containerd holds the settings in which that differs from its defaults, by their dotted paths.
 	Containerd map[string]string
+	// Versions holds those of etcd and containerd as they are installed, and Images is the repository of the API server's.
+	Versions map[string]config.Version
+	Images   string
 	// EtcdNames and APINames are those in the servers' certificates.
 	EtcdNames, APINames []string
 	// Builtin says that the host has reckon's pod network, and Shares numbers each node's share as far as the host knows.
@@ -90,3 +95,11 @@ func (f Finding) nodeMaker() fsm.Maker {
 }
 
 func (f Finding) hasControlPlane() bool { return f.Setup.Flags[string(fsm.APIServer)] != nil }
+
+// etcdVersion is zero if the host has no etcd.
+func (f Finding) etcdVersion() config.Version {
+	if answer := f.Sighting.Answer; answer != nil {
+		return answer.Version
+	}
+	return f.Setup.Versions["etcd"]
+}

@@ -22,8 +22,8 @@ const (
 	credentialsPath = "/etc/containerd/reckon-credentials.toml"
 	signerPath      = KubePKI + "ca-signer.crt"
 	etcdCAPath      = KubePKI + "etcd/ca.crt"
-	externalCert    = KubePKI + "etcd/client.crt"
-	externalKey     = KubePKI + "etcd/client.key"
+	externalCert    = KubePKI + "etcd/external.crt"
+	externalKey     = KubePKI + "etcd/external.key"
 	encryptionPath  = KubePKI + "encryption.yaml"
 	schedulerPKI    = KubePKI + "scheduler"
 )
