@@ -93,6 +93,7 @@ linters:
           deny: *layers
           allow:
             - github.com/reckon/reckon/config$
+            - github.com/reckon/reckon/events$
             - github.com/reckon/reckon/fsm$
         plan:
           files: ["${config-path}/reconciler/plan/**", "!$test"]

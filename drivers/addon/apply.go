@@ -176,7 +176,7 @@ func (c *Client) resolve(ctx context.Context, objects []object, namespace string
 		kind := o.GroupVersionKind()
 		mapping, err := backoff.Retry(ctx, func() (*apimeta.RESTMapping, error) {
 			mapping, err := c.mapper.RESTMapping(kind.GroupKind(), kind.Version)
-			if err != nil && !(afterCRDs && apimeta.IsNoMatchError(err)) {
+			if err != nil && (!afterCRDs || !apimeta.IsNoMatchError(err)) {
 				return nil, backoff.Permanent(err)
 			} else if err != nil {
 				c.mapper.Reset()
