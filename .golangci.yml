@@ -143,6 +143,13 @@ linters:
           allow:
             - github.com/reckon/reckon/config$
             - github.com/reckon/reckon/drivers/
+        commands-own:
+          files: ["${config-path}/cmd/reckon/internal/**", "!$test"]
+          list-mode: lax
+          deny: *layers
+          allow:
+            - github.com/reckon/reckon/config$
+            - github.com/reckon/reckon/events$
         # A new package imports nothing of ours until it has a rule here.
         unlisted:
           files:

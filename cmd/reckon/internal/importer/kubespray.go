@@ -1,0 +1,273 @@
+package importer
+
+import (
+	"io/fs"
+	"net"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/reckon/reckon/config"
+)
+
+var kubesprayRoles = map[string]config.Role{
+	"etcd": config.RoleEtcd, "kube_control_plane": config.RoleControlPlane, "kube_node": config.RoleWorker,
+}
+
+// kubesprayGroups are those that its playbooks put in others, whatever the inventory says.
+var kubesprayGroups = [][2]string{
+	{"kube-master", "kube_control_plane"}, {"kube-node", "kube_node"}, {"k8s-cluster", "k8s_cluster"},
+	{"kube_control_plane", "k8s_cluster"}, {"kube_node", "k8s_cluster"}, {"k8s_cluster", "all"},
+}
+
+func (d *draft) fromKubespray(document *setting, beside fs.FS) error {
+	folder := filepath.Dir(document.file)
+	absolute, err := filepath.Abs(folder)
+	if err != nil {
+		return err
+	}
+	// Its cluster_name is the DNS domain. People know a cluster by its inventory's folder.
+	d.begin("Kubespray", made(filepath.Base(absolute)))
+	v := newInventory()
+	for _, group := range document.entries() {
+		if err := v.addGroup(group); err != nil {
+			return err
+		}
+	}
+	for _, pair := range kubesprayGroups {
+		if v.groupsByName[pair[0]] != nil {
+			v.nest(pair[0], pair[1])
+		}
+	}
+	if err := v.settle(document.file, kubesprayRoles); err != nil {
+		return err
+	}
+	if err := d.layAnsibleVars(v, beside, folder); err != nil {
+		return err
+	}
+	jump := bastion(v)
+	for _, h := range v.hosts {
+		kubesprayNode(h, jump)
+	}
+	d.kubesprayEtcd(v.shared(config.RoleEtcd))
+	nodes := v.nodes()
+	if anyHas(nodes, config.RoleControlPlane) || anyHas(nodes, config.RoleWorker) {
+		everywhere := v.shared(config.RoleControlPlane, config.RoleWorker)
+		d.kubesprayKubernetes(v.shared(config.RoleControlPlane), everywhere)
+		d.kubesprayRegistries(everywhere)
+	}
+	return d.writeHosts(document.file, v, "ip")
+}
+
+// first returns the first of some variables that the host has.
+func (h *host) first(names ...string) (found *setting) {
+	for _, name := range names {
+		found = found.or(h.get(name))
+	}
+	return found
+}
+
+func (h *host) sshAddress() *setting {
+	return h.first("ansible_ssh_host", "ansible_host").or(scalar(h.name, false))
+}
+func (h *host) sshUser() *setting { return h.first("ansible_ssh_user", "ansible_user") }
+func (h *host) sshPort() *setting { return h.first("ansible_ssh_port", "ansible_port") }
+
+// bastion returns the first host of that group or name as a jump host, or nil.
+func bastion(v *inventory) *setting {
+	for _, h := range v.hosts {
+		if h.name != "bastion" && !slices.Contains(h.groups, v.groupsByName["bastion"]) {
+			continue
+		}
+		address, user, port := h.sshAddress(), h.sshUser(), h.sshPort()
+		jump := strings.TrimSuffix(net.JoinHostPort(address.text(), port.text()), ":")
+		h.named.use()
+		return made(strings.TrimPrefix(user.text()+"@"+jump, "@"), address, user, port)
+	}
+	return nil
+}
+
+func kubesprayNode(h *host, jump *setting) {
+	if len(h.node.roles) == 0 {
+		return
+	}
+	n := &h.node
+	n.name, n.address = scalar(h.name, false), h.sshAddress()
+	if override := h.get("kube_override_hostname"); !isVariable(override, "inventory_hostname") {
+		n.name = override.or(n.name)
+	}
+	if ip, access := h.get("ip"), h.get("access_ip"); isVariable(ip, "ansible_host") {
+		n.internal = n.address
+	} else if n.internal = ip.or(access); !access.means(n.internal) {
+		access.leave("reckon has one address for each host within the cluster, and took ip")
+	} else if access.text() != "" {
+		access.use()
+	}
+	n.labels, n.taints = h.get("node_labels"), h.get("node_taints")
+	n.inlineKey = h.first("ansible_ssh_private_key", "ansible_private_key")
+	n.ssh = map[string]*setting{
+		"user": h.sshUser(), "port": h.sshPort(), "proxyJump": jump,
+		"identityFile": h.first("ansible_ssh_private_key_file", "ansible_private_key_file"),
+		"password":     h.first("ansible_ssh_password", "ansible_ssh_pass", "ansible_password"),
+		"passphrase":   h.first("ansible_ssh_private_key_passphrase", "ansible_private_key_passphrase"),
+		"sudoPassword": h.first("ansible_sudo_pass", "ansible_become_pass", "ansible_become_password"),
+	}
+	// reckon does these anyway.
+	if become := h.get("ansible_become"); become.isTrue() {
+		become.use()
+	}
+	h.get("ansible_become_user").useIf("root")
+	h.get("ansible_become_method").useIf("sudo")
+	if connection := h.get("ansible_connection"); !connection.useIf("ssh") {
+		connection.leave(onlySSH)
+	}
+	h.first("ansible_ssh_common_args", "ansible_ssh_extra_args").leave("reckon runs no ssh command; see ssh.proxyJump and ssh.configFile")
+	h.get("etcd_member_name").leave("reckon names a member as its node")
+}
+
+// isVariable reports whether a setting is just {{ name }}, and so no more than Kubespray's default. It is then used.
+func isVariable(s *setting, name string) bool {
+	is := s != nil && strings.Join(strings.Fields(s.value), "") == "{{"+name+"}}"
+	if is {
+		s.use()
+	}
+	return is
+}
+
+func (d *draft) kubesprayEtcd(get func(...string) *setting) {
+	kind, old := get("etcd_deployment_type"), get("etcd_kubeadm_enabled")
+	if old.isTrue() || old.isFalse() {
+		old.use()
+	}
+	if kind.useIf("kubeadm") || old.isTrue() {
+		d.noteStaticPods()
+	} else if kind.given() && !kind.useIf("host") {
+		kind.leave("reckon runs etcd on the host itself")
+		d.note("etcd_deployment_type is not host, and reckon adopt takes over only an etcd that runs on the host itself.")
+	}
+	d.etcd(get("etcd_version"), get("etcd_data_dir"))
+	d.sans("etcd", get("etcd_cert_alt_names"), get("etcd_cert_alt_ips"))
+	for _, variable := range get("etcd_extra_vars").entries() {
+		if name, ok := strings.CutPrefix(variable.key, "ETCD_"); ok {
+			d.in("etcd", "args").carry(strings.ReplaceAll(strings.ToLower(name), "_", "-"), variable.bare())
+		}
+	}
+	d.etcdFlags(get, []etcdFlag{
+		{"heartbeat-interval", "etcd_heartbeat_interval", "250"},
+		{"election-timeout", "etcd_election_timeout", "5000"},
+		{"auto-compaction-retention", "etcd_compaction_retention", "8"},
+		{"snapshot-count", "etcd_snapshot_count", ""},
+		{"quota-backend-bytes", "etcd_quota_backend_bytes", ""},
+		{"max-request-bytes", "etcd_max_request_bytes", ""},
+		{"max-snapshots", "etcd_max_snapshots", ""},
+		{"max-wals", "etcd_max_wals", ""},
+		{"metrics", "etcd_metrics", ""},
+		{"log-level", "etcd_log_level", ""},
+		{"listen-metrics-urls", "etcd_listen_metrics_urls", ""},
+	})
+}
+
+func (d *draft) kubesprayKubernetes(get, everywhere func(...string) *setting) {
+	domain := get("dns_domain")
+	if isVariable(domain, "cluster_name") {
+		domain = nil
+	}
+	pods := d.byDefault(get("kube_pods_subnet"), usualPods)
+	services := d.byDefault(get("kube_service_addresses"), usualServices)
+	if v4, v6 := get("ipv4_stack"), get("ipv6_stack").or(get("enable_dual_stack_networks")); v4.isFalse() && v6.isTrue() {
+		pods = d.byDefault(get("kube_pods_subnet_ipv6"), "fd85:ee78:d8a6:8607::1:0000/112")
+		services = d.byDefault(get("kube_service_addresses_ipv6"), "fd85:ee78:d8a6:8607::1000/116")
+		v4.use()
+		v6.use()
+	} else if v6.isTrue() {
+		d.noteDualStack()
+	} else if v6.isFalse() {
+		v6.use()
+	}
+	k := d.kubernetes(get("kube_version"), network{get("kube_network_plugin"), pods, services, d.byDefault(domain.or(get("cluster_name")), usualDomain)})
+
+	port := get("kube_apiserver_port")
+	port.useIf("6443")
+	if balancer := get("loadbalancer_apiserver"); balancer.given() {
+		name := get("apiserver_loadbalancer_domain_name").or(made("lb-apiserver.kubernetes.local"))
+		d.endpoint(name, balancer.at("address"), balancer.at("port").or(port).or(made("6443")))
+	} else {
+		d.sans("kubernetes", get("apiserver_loadbalancer_domain_name"))
+	}
+	get("kube_vip_enabled").leave(leavesKubeVIP)
+	d.sans("kubernetes", get("supplementary_addresses_in_ssl_keys"))
+	d.imageRepository(get("kube_image_repo"))
+
+	k.in("apiServer", "args").args(get("kube_kubeadm_apiserver_extra_args"))
+	k.in("apiServer", "args").carry("service-node-port-range", get("kube_apiserver_node_port_range"))
+	k.in("apiServer", "args").carry("event-ttl", get("event_ttl_duration"))
+	k.in("apiServer").carry("volumes", get("apiserver_extra_volumes"))
+	d.kubesprayEncryption(get("kube_encrypt_secret_data"))
+	k.in("controllerManager", "args").args(get("kube_kubeadm_controller_extra_args"))
+	k.in("controllerManager").carry("volumes", get("controller_manager_extra_volumes"))
+	k.in("scheduler", "args").args(get("kube_kubeadm_scheduler_extra_args"))
+	k.in("scheduler").carry("volumes", get("scheduler_extra_volumes"))
+	d.nodeMask(get("kube_network_node_prefix"))
+	k.in("kubelet").carryAll(everywhere("kubelet_config_extra_args"))
+	k.in("kubelet").carry("maxPods", everywhere("kubelet_max_pods").bare())
+	k.in("kubelet").carry("podPidsLimit", everywhere("kubelet_pod_pids_limit").bare())
+	d.featureGates(get("kube_feature_gates"))
+	d.clusterDNS(get("enable_nodelocaldns"), get("nodelocaldns_ip"), services)
+
+	// A plugin that takes kube-proxy's place has Kubespray leave it out.
+	off := get("kube_proxy_remove")
+	if replaced := get("cilium_kube_proxy_replacement"); !off.given() && get("kube_network_plugin").text() == "cilium" && (replaced.isTrue() || replaced.text() == "strict") {
+		off = made("true")
+	}
+	if d.kubeProxy(off.isTrue(), off) {
+		k.in("kubeProxy").carry("mode", d.byDefault(get("kube_proxy_mode"), "ipvs"))
+		if strict := get("kube_proxy_strict_arp"); strict.isTrue() {
+			k.in("kubeProxy", "ipvs").carry("strictARP", made("true", strict))
+		} else if strict.isFalse() {
+			strict.use()
+		}
+	}
+}
+
+// kubesprayEncryption keeps the API servers on Kubespray's key, without which they could not read the Secrets.
+func (d *draft) kubesprayEncryption(encrypt *setting) {
+	const file = "/etc/kubernetes/ssl/secrets_encryption.yaml"
+	api := d.in("kubernetes", "apiServer")
+	switch {
+	case encrypt.isTrue():
+		api.in("args").need("encryption-provider-config", made(file, encrypt), "")
+		volume := api.list("volumes").in("")
+		for _, field := range [][2]string{{"name", "secrets-encryption"}, {"hostPath", file}, {"readOnly", "true"}, {"pathType", "File"}} {
+			volume.need(field[0], made(field[1]), "")
+		}
+		d.note("Secrets stay encrypted with the key in %s. reckon does not deliver that file: copy it to any new control plane first.", file)
+	case encrypt.isFalse() || !encrypt.given():
+		encrypt.use()
+	default:
+		d.in("kubernetes").need("encryptSecrets", made("", encrypt), "false; and if Secrets are encrypted, give apiServer.args the encryption-provider-config that runs")
+		return
+	}
+	d.plainSecrets()
+}
+
+func (d *draft) kubesprayRegistries(get func(...string) *setting) {
+	d.runtime(get("container_manager"))
+	for _, registry := range get("containerd_registries_mirrors").list() {
+		prefix := registry.at("prefix")
+		for _, mirror := range registry.at("mirrors").list() {
+			url := mirror.at("host")
+			if prefix.text() == "" || url.text() == "" {
+				continue
+			}
+			prefix.use()
+			d.mirrors(prefix.text(), url)
+			d.credentials(url, mirror, "skip_verify")
+			for _, capability := range mirror.at("capabilities").list() {
+				capability.useIf("pull", "resolve")
+			}
+		}
+	}
+	for _, auth := range get("containerd_registry_auth").list() {
+		d.credentials(auth.at("registry"), auth)
+	}
+}
