@@ -4,99 +4,86 @@ import "time"
 
 // These types decode the parts of an event's data that stay the same from
 // release to release. The data holds more, which only reckon itself reads.
+// The comment after each field is also its row in docs/events.md.
 
 // Transition is the data of every member and node event.
 type Transition struct {
-	From   string `json:"from"`
-	To     string `json:"to"`
-	Reason string `json:"reason"`
+	From   string `json:"from"`   // The state that it left.
+	To     string `json:"to"`     // The state that it entered, which is the event's verb.
+	Reason string `json:"reason"` // What was seen that says so.
 }
 
 // Action is the data of every action event.
 type Action struct {
-	// Action names the step, such as "install" or "promote".
-	Action string `json:"action"`
-	// Why is set on action.started.
-	Why string `json:"why,omitempty"`
-	// Started is set on an outcome, to the sequence of its action.started.
-	Started Sequence `json:"started,omitempty"`
-	// Seconds is set on an outcome, to how long the action was open.
-	Seconds float64 `json:"seconds,omitempty"`
-	// Error and Output, the end of what the host printed, are set on action.failed.
-	Error  string `json:"error,omitempty"`
-	Output string `json:"output,omitempty"`
+	Action  string   `json:"action"`            // The step, such as "install" or "promote".
+	Why     string   `json:"why,omitempty"`     // On action.started, what calls for it.
+	Started Sequence `json:"started,omitempty"` // On an outcome, the sequence of its action.started.
+	Seconds float64  `json:"seconds,omitempty"` // On an outcome, how long the action was open.
+	Error   string   `json:"error,omitempty"`   // On action.failed, what went wrong.
+	Output  string   `json:"output,omitempty"`  // On action.failed, the end of what the host printed.
 }
 
 // Revision is the data of every revision event.
 type Revision struct {
-	// Number is 0 for a rejected file.
-	Number int `json:"number,omitempty"`
-	// Source is the path of the file.
-	Source string `json:"source"`
-	// By is the user and machine that submitted it.
-	By string `json:"by"`
-	// Message is what they gave as their reason.
-	Message string `json:"message,omitempty"`
-	// Reason says why the revision was held or rejected, or who approved it.
-	Reason string `json:"reason,omitempty"`
+	Number     int    `json:"number,omitempty"`     // From 1. A rejected file has none.
+	Source     string `json:"source"`               // The path of the file.
+	By         string `json:"by"`                   // Who submitted it, as user@machine.
+	Message    string `json:"message,omitempty"`    // The reason that they gave, or that whoever approved it gave.
+	Reason     string `json:"reason,omitempty"`     // Why it was held or rejected, or was accepted all the same.
+	ApprovedBy string `json:"approvedBy,omitempty"` // Who approved it, if it needed that.
 }
 
-// Block is the data of the blocked and unblocked events of a host or a cluster.
+// Request is in the data of every event that records an operator's command.
+type Request struct {
+	By      string `json:"by"`                // Who ran the command, as user@machine.
+	Message string `json:"message,omitempty"` // The reason that they gave.
+}
+
+// Block is the data of the blocked and unblocked events of a host or a cluster, and of host.unreachable.
 type Block struct {
-	// Reason is a fixed word, such as "HostKeyChanged".
-	Reason  string `json:"reason"`
-	Message string `json:"message,omitempty"`
-	Fix     string `json:"fix,omitempty"`
+	Reason  string `json:"reason"`            // A fixed word, such as "HostKeyChanged".
+	Message string `json:"message,omitempty"` // What stands in the way. An unblocked event has none.
+	Fix     string `json:"fix,omitempty"`     // What to do about it. An unblocked event has none.
 }
 
 // Certificate is the data of certificate.issued.
 type Certificate struct {
-	By string `json:"by"`
-	// For is "etcd" or "kubernetes".
-	For      string    `json:"for"`
-	Serial   string    `json:"serial"`
-	NotAfter time.Time `json:"notAfter"`
+	By       string    `json:"by"`       // Who was given it, as user@machine.
+	For      string    `json:"for"`      // Either "etcd" or "kubernetes".
+	Serial   string    `json:"serial"`   // Its serial number, in hex.
+	NotAfter time.Time `json:"notAfter"` // When it expires.
 }
 
 // Rotation is the data of certificate.rotating and certificate.rotated.
 type Rotation struct {
-	// CA is "etcd" or "kubernetes".
-	CA string `json:"ca"`
-	// By is set on the first.
-	By string `json:"by,omitempty"`
+	CA string `json:"ca"`           // Either "etcd" or "kubernetes".
+	By string `json:"by,omitempty"` // On certificate.rotating, who asked for it.
 }
 
 // Backup is the data of every backup event.
 type Backup struct {
-	// By is set on backup.requested, and Error on backup.failed. All else is set on backup.succeeded.
-	By    string `json:"by,omitempty"`
-	Error string `json:"error,omitempty"`
+	By    string `json:"by,omitempty"`    // On backup.requested, who asked for it.
+	Error string `json:"error,omitempty"` // On backup.failed, what went wrong.
 
-	ID string `json:"id,omitempty"`
-	// To is the folder or s3:// URL that holds it.
-	To    string    `json:"to,omitempty"`
-	Taken time.Time `json:"taken,omitzero"`
-	// Bytes is its size, and EtcdRevision that of its snapshot.
-	Bytes        int64 `json:"bytes,omitempty"`
-	EtcdRevision int64 `json:"etcdRevision,omitempty"`
+	ID           string    `json:"id,omitempty"`           // On backup.succeeded, as is all below, its name for a restore.
+	To           string    `json:"to,omitempty"`           // The folder or s3:// URL that holds it.
+	Taken        time.Time `json:"taken,omitzero"`         // When it was taken.
+	Bytes        int64     `json:"bytes,omitempty"`        // Its size.
+	EtcdRevision int64     `json:"etcdRevision,omitempty"` // The revision of its snapshot.
 }
 
 // Task is the data of the events about a try at a task.
 type Task struct {
-	Name string `json:"name"`
-	// At is the point at which it ran, which is "manual" in a run. Run is then the sequence of task.requested.
-	At      string      `json:"at"`
-	Run     Sequence    `json:"run,omitempty"`
-	Outcome TaskOutcome `json:"outcome"`
-	// Reason says why it did not succeed, and Retrying that another try follows.
-	Reason   string `json:"reason,omitempty"`
-	Retrying bool   `json:"retrying,omitempty"`
-	ExitCode int    `json:"exitCode"`
-	// Output is the end of what it printed, with secrets masked.
-	Output string `json:"output,omitempty"`
-	// Register is the name of its result, if it has one, and Stdout is then the end of its standard output.
-	Register string `json:"register,omitempty"`
-	Stdout   string `json:"stdout,omitempty"`
+	Name     string      `json:"name"`               // The task's name in the file.
+	At       string      `json:"at"`                 // The point at which it ran, which is "manual" in a run.
+	Run      Sequence    `json:"run,omitempty"`      // In a run, the sequence of its task.requested.
+	Outcome  TaskOutcome `json:"outcome"`            // The event's verb.
+	Reason   string      `json:"reason,omitempty"`   // Why it did not succeed.
+	Retrying bool        `json:"retrying,omitempty"` // Whether another try follows.
+	ExitCode int         `json:"exitCode"`           // Its exit status.
+	Output   string      `json:"output,omitempty"`   // The end of what it printed, with secrets masked.
+	Register string      `json:"register,omitempty"` // The name of its result, if it has one.
+	Stdout   string      `json:"stdout,omitempty"`   // If it has one, the end of its standard output.
 }
 
 // TaskOutcome is the verb of a task's event.
@@ -110,16 +97,16 @@ const (
 	OutcomeFailed    TaskOutcome = "failed"
 )
 
-// TaskTotals counts the outcomes of a run.
+// TaskTotals is the data of task.finished, and counts each task once on each host.
 type TaskTotals struct {
-	Succeeded int `json:"succeeded"`
-	Skipped   int `json:"skipped"`
-	Ignored   int `json:"ignored"`
-	Failed    int `json:"failed"`
+	Succeeded int `json:"succeeded"` // How many ended well.
+	Skipped   int `json:"skipped"`   // How many had no need to run.
+	Ignored   int `json:"ignored"`   // How many failed under ignoreErrors.
+	Failed    int `json:"failed"`    // How many failed, or could not be tried.
 }
 
-// Addon is the data of the events about an addon.
+// Addon is the data of the events about one addon.
 type Addon struct {
-	Name   string `json:"name"`
-	Reason string `json:"reason,omitempty"`
+	Name   string `json:"name"`             // The addon's name in the file.
+	Reason string `json:"reason,omitempty"` // Why it was applied or pruned, or how it has drifted.
 }

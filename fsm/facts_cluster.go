@@ -214,6 +214,7 @@ func (*Diverged) apply(s *State, _ time.Time) error {
 // Request says who asked for something.
 type Request struct {
 	By string `json:"by"`
+	Motive
 }
 
 // Paused stops all acting. Looking goes on.

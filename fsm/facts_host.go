@@ -173,6 +173,7 @@ type HostTrusted struct {
 	Machine bool `json:"machine,omitempty"`
 	// Filesystem accepts that the filesystem which held the member's data is gone.
 	Filesystem bool `json:"filesystem,omitempty"`
+	Motive
 }
 
 func (f *HostTrusted) about() (events.Type, HostID) { return events.HostTrusted, f.Host }
@@ -196,6 +197,7 @@ type HostDraining struct {
 	By   string `json:"by"`
 	// Force overrides disruption budgets and bare pods.
 	Force bool `json:"force,omitempty"`
+	Motive
 }
 
 func (f *HostDraining) about() (events.Type, HostID) { return events.HostDraining, f.Host }
@@ -211,6 +213,7 @@ func (f *HostDraining) apply(s *State, _ time.Time) error {
 type HostUncordoned struct {
 	Host HostID `json:"host"`
 	By   string `json:"by"`
+	Motive
 }
 
 func (f *HostUncordoned) about() (events.Type, HostID) { return events.HostUncordoned, f.Host }

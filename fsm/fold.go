@@ -186,6 +186,8 @@ type Draft struct {
 	*State
 	// Now is the time that the events get.
 	Now time.Time
+	// Motive, while it is set, goes into the requests that are recorded.
+	Motive string
 
 	events []events.Event
 	err    error
@@ -195,6 +197,9 @@ type Draft struct {
 func (d *Draft) Record(fact Fact) {
 	if d.err != nil {
 		return
+	}
+	if request, ok := fact.(explainable); ok && d.Motive != "" {
+		request.explain(d.Motive)
 	}
 	// The state must hold the very time that a replay will read.
 	now := d.Now.UTC().Round(0)

@@ -130,7 +130,7 @@ func movesOn(d *Draft) map[string]func(*rapid.T) {
 			case authority == nil:
 				d.Record(&ActionStarted{Action{Verb: map[CA]Verb{EtcdCA: CreateCA, KubernetesCA: CreateKeys}[ca]}})
 			case rotation == nil:
-				d.Record(&RotationRequested{events.Rotation{CA: string(ca)}, one(t, "keep the old", true, false)})
+				d.Record(&RotationRequested{Rotation: events.Rotation{CA: string(ca)}, KeepOld: one(t, "keep the old", true, false)})
 			default:
 				d.Record(&ActionStarted{Action{Verb: rotation.Next, CA: ca}})
 			}

@@ -42,6 +42,7 @@ func (h *Host) backFromReboot() bool {
 type RebootRequested struct {
 	Host HostID `json:"host"`
 	By   string `json:"by"`
+	Motive
 }
 
 func (f *RebootRequested) about() (events.Type, HostID) { return events.HostRebooting, f.Host }

@@ -75,6 +75,7 @@ func (s *State) abandonRestore() {
 type RestoreCancelled struct {
 	By     string `json:"by,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	Motive
 }
 
 func (*RestoreCancelled) about() (events.Type, HostID) {

@@ -43,6 +43,7 @@ func (s *State) AuthorityOf(ca CA) (*Authority, *Rotation) {
 type RotationRequested struct {
 	events.Rotation
 	KeepOld bool `json:"keepOld,omitempty"`
+	Motive
 }
 
 func (*RotationRequested) about() (events.Type, HostID) { return events.CertificateRotating, HostID{} }

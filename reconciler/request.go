@@ -39,6 +39,8 @@ const (
 type Request struct {
 	Op Op     `json:"op,omitempty"`
 	By string `json:"by,omitempty"`
+	// Message is the reason that they gave. A file has its own.
+	Message string `json:"message,omitempty"`
 	// Look asks for a look at every host now.
 	Look bool `json:"look,omitempty"`
 
@@ -114,6 +116,8 @@ func Record(ctx context.Context, cluster string, log Log, world World, request R
 
 // handle records a request, unless it is refused or is so already.
 func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply, error) {
+	d.Motive = request.Message
+	defer func() { d.Motive = "" }()
 	who := fsm.Request{By: request.By}
 	switch request.Op {
 	case "":

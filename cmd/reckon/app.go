@@ -22,6 +22,8 @@ type app struct {
 	stdout, stderr io.Writer
 	settings       config.Settings
 	output         outputFormat
+	// why is the value of -m, for a request.
+	why string
 	// running says that the command line was understood.
 	running bool
 }
@@ -59,13 +61,15 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 		}
 	}
 	cobra.EnableCommandSorting = false
-	group("Build and keep", a.initCommand(), a.validateCommand(), a.schemaCommand(), a.bundleCommand(),
+	group("Build and keep", a.initCommand(), a.importCommand(), a.validateCommand(), a.schemaCommand(), a.bundleCommand(),
 		a.planCommand(), a.applyCommand(), a.serveCommand())
-	group("See and use", a.statusCommand(), a.waitCommand(), a.eventsCommand(), a.envCommand(), a.kubeconfigCommand(), a.proxyCommand())
+	group("See and use", a.statusCommand(), a.waitCommand(), a.eventsCommand(), a.historyCommand(), a.diffCommand(),
+		a.envCommand(), a.kubeconfigCommand(), a.proxyCommand())
 	group("Steer", a.approveCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.trustCommand(),
 		a.drainCommand(), a.uncordonCommand(), a.destroyCommand())
 	group("Look after", a.backupCommand(), a.restoreCommand(), a.rotateCommand(), a.rebootCommand(), a.runCommand())
 	root.AddCommand(a.logCommand(), a.versionCommand())
+	a.askWhy(root)
 	return root
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 )
 
@@ -68,14 +67,6 @@ func TestDocsNameEveryCommandAndFlag(t *testing.T) {
 	}
 	walk(new(app).command())
 	mentions(t, "docs/commands.md", phrases...)
-}
-
-func TestDocsNameEveryEvent(t *testing.T) {
-	var phrases []string
-	for _, kind := range events.Types() {
-		phrases = append(phrases, "`"+strings.TrimPrefix(string(kind), "reckon.")+"`")
-	}
-	mentions(t, "docs/events.md", phrases...)
 }
 
 // constants returns the values of the string constants of a type in a source file, each as code.

@@ -199,7 +199,7 @@ func (s *session) log(ctx context.Context) (*store.Log, error) { return s.store.
 
 // send makes a request in the operator's name.
 func (s *session) send(ctx context.Context, request reconciler.Request) (reconciler.Reply, error) {
-	request.By = operator()
+	request.By, request.Message = operator(), s.app.why
 	return s.controller.handle(ctx, s.cluster, message{Request: request})
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -129,7 +130,7 @@ func tell(event events.Event) told {
 	if event.Type.Kind() == events.KindMember {
 		return say(info, "is %s: %s", d.To, d.Reason)
 	}
-	return say(info, "%s%s%s", strings.ReplaceAll(event.Type.Verb(), "-", " "), prefixed(" by ", d.By), prefixed(": ", d.Reason))
+	return say(info, "%s%s%s", strings.ReplaceAll(event.Type.Verb(), "-", " "), prefixed(" by ", d.By), prefixed(": ", cmp.Or(d.Reason, d.Message)))
 }
 
 func prefixed(prefix, text string) string {

@@ -48,7 +48,7 @@ func Admit(s *fsm.State, submission Submission) (fsm.Fact, error) {
 	case record.Reason == "":
 		record.Tentative = submission.Watched && takesAway(s, record.Spec)
 	case submission.Approved:
-		record.Reason = "approved by " + record.By + ", though " + record.Reason
+		record.ApprovedBy, record.Reason = record.By, "approved by "+record.By+", though "+record.Reason
 	case repeated:
 		return nil, nil
 	default:
@@ -72,7 +72,7 @@ func Approve(s *fsm.State, number int, by string) (fsm.Fact, error) {
 	if err := checkEdit(s, record.Spec); err != nil {
 		return nil, err
 	}
-	record.Reason = "approved by " + by + ", though " + record.Reason
+	record.ApprovedBy, record.Reason = by, "approved by "+by+", though "+record.Reason
 	return &fsm.RevisionAccepted{RevisionRecord: record}, nil
 }
 

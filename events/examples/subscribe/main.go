@@ -1,14 +1,14 @@
 // Subscribe prints a cluster's events, one a line, and waits for more.
+// Given a name, it goes on where the last run with that name ended.
 //
 //	eval "$(reckon env)"
-//	go run ./events/examples/subscribe
+//	subscribe [NAME]
 package main
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"time"
@@ -20,7 +20,7 @@ import (
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, os.Stdout)
+	err := run(ctx, os.Args[1:])
 	stop()
 	if !errors.Is(err, context.Canceled) {
 		fmt.Fprintln(os.Stderr, "subscribe:", err)
@@ -28,7 +28,7 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, out io.Writer) error {
+func run(ctx context.Context, args []string) error {
 	url, cluster := os.Getenv("NATS_URL"), os.Getenv("RECKON_CLUSTER")
 	if url == "" || cluster == "" {
 		return errors.New(`NATS_URL and RECKON_CLUSTER must be set; with the daemon running: eval "$(reckon env)"`)
@@ -41,8 +41,12 @@ func run(ctx context.Context, out io.Writer) error {
 	}
 	defer nc.Close()
 
+	var options []events.Option
+	if len(args) > 0 {
+		options = append(options, events.Durable(args[0]))
+	}
 	return events.Subscribe(ctx, nc, cluster, func(event events.Event) error {
-		_, err := fmt.Fprintln(out, event.Sequence, event.Time.Format(time.RFC3339), event.Type, event.Subject)
+		_, err := fmt.Println(event.Sequence, event.Time.Format(time.RFC3339), event.Type, event.Subject)
 		return err
-	})
+	}, options...)
 }

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"charm.land/lipgloss/v2"
+	"github.com/spf13/cobra"
+
+	"github.com/reckon/reckon/cmd/reckon/internal/audit"
+)
+
+// difference is what diff prints. From is 0 for what came before the first revision.
+type difference struct {
+	Cluster string         `json:"cluster"`
+	From    int            `json:"from"`
+	To      int            `json:"to"`
+	Changes []audit.Change `json:"changes"`
+}
+
+func (a *app) diffCommand() *cobra.Command {
+	var reveal bool
+	command := &cobra.Command{
+		Use: "diff REVISION [REVISION]", Short: "Show how two revisions differ, or what one changed", Args: cobra.RangeArgs(1, 2),
+		Long: `Show how the second revision differs from the first. With one, show how it differs
+from the revision that was in force when it came. Revisions are compared as reckon
+took them: with ranges expanded and defaults filled in.`,
+		Example: "  reckon diff 3 7\n  reckon diff 8     # before reckon approve 8",
+		RunE: func(command *cobra.Command, args []string) error {
+			numbers := make([]int, len(args))
+			for i, arg := range args {
+				var err error
+				if numbers[i], err = strconv.Atoi(arg); err != nil || numbers[i] < 1 {
+					return usageErrorf("%q is not the number of a revision; reckon history lists them, and reckon plan -f FILE shows what a file would do", arg)
+				}
+			}
+			s, history, err := a.openHistory(command.Context())
+			defer s.close()
+			if err != nil {
+				return err
+			}
+			if highest := slices.Max(numbers); highest > history.Revisions() {
+				return usageErrorf("there is no revision %d: cluster %s has %s; reckon history lists them", highest, s.cluster, plural(history.Revisions(), "revision"))
+			}
+			d := difference{Cluster: s.cluster, From: numbers[0], To: numbers[len(numbers)-1]}
+			if len(numbers) == 1 {
+				d.From = history.Base(d.To)
+			}
+			if d.Changes, err = history.Diff(command.Context(), d.From, d.To, audit.Secrecy(reveal)); err != nil {
+				return err
+			}
+			if a.output == outputJSON {
+				return printJSON(a.stdout, d)
+			}
+			a.printf("%s", viewDifference(d))
+			if slices.ContainsFunc(d.Changes, func(change audit.Change) bool { return change.Hidden }) {
+				a.notef("Files, scripts and what looks like a secret are hidden; --reveal shows them.")
+			}
+			return nil
+		},
+	}
+	command.Flags().BoolVar(&reveal, "reveal", false, "also show the lines of files and scripts, and values that look like secrets")
+	return a.printsData(command)
+}
+
+var changeSigns = map[audit.Kind]lipgloss.Style{
+	audit.Added: styleGood.SetString("+"), audit.Removed: styleBad.SetString("-"), audit.Changed: styleWarn.SetString("~"),
+}
+
+func viewDifference(d difference) string {
+	var text strings.Builder
+	switch {
+	case d.From == 0:
+		fmt.Fprintf(&text, "%s  revision %d, with none before it\n", d.Cluster, d.To)
+	case len(d.Changes) == 0:
+		fmt.Fprintf(&text, "%s  revisions %d and %d are the same\n", d.Cluster, d.From, d.To)
+	default:
+		fmt.Fprintf(&text, "%s  revision %d to %d\n", d.Cluster, d.From, d.To)
+	}
+	// The file's ssh section and its ranges make the same change to many nodes, which is one line.
+	alike := map[string][]string{}
+	likeness := func(change audit.Change) string {
+		return strings.TrimPrefix(change.Path, "nodes["+change.Node+"]") + viewValues(change)
+	}
+	for _, change := range d.Changes {
+		key := string(change.Kind) + likeness(change)
+		alike[key] = append(alike[key], change.Node)
+	}
+	for _, change := range d.Changes {
+		line := likeness(change)
+		if nodes := alike[string(change.Kind)+line]; change.Node != nodes[0] {
+			continue
+		} else if change.Node != "" {
+			line = "nodes[" + abridge(nodes, 8) + "]" + line
+		}
+		fmt.Fprintf(&text, "%s %s\n", changeSigns[change.Kind], oneLine(line))
+		for line := range strings.Lines(tame(change.Lines)) {
+			text.WriteString("    " + line)
+		}
+	}
+	return text.String()
+}
+
+func viewValues(change audit.Change) string {
+	switch values := string(change.From) + string(change.To); {
+	case change.From != nil && change.To != nil:
+		return fmt.Sprintf(": %s → %s", change.From, change.To)
+	case values == "" && change.Hidden:
+		return ": (hidden)"
+	default:
+		return prefixed(": ", values)
+	}
+}

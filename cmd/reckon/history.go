@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reckon/reckon/cmd/reckon/internal/audit"
+	"github.com/reckon/reckon/events"
+)
+
+// askWhy gives -m to the commands that record a request.
+func (a *app) askWhy(root *cobra.Command) {
+	for _, name := range []string{"approve", "pause", "resume", "retry", "trust", "drain", "uncordon", "destroy", "backup now", "restore", "rotate-ca", "reboot", "run"} {
+		command, _, _ := root.Find(strings.Fields(name))
+		command.Flags().StringVarP(&a.why, "message", "m", "", "why, for the log")
+	}
+}
+
+func (a *app) historyCommand() *cobra.Command {
+	var since moment
+	command := &cobra.Command{
+		Use: "history", Short: "List the revisions and requests, with who made each, from where and why", Args: cobra.NoArgs,
+		Long: `List the revisions of the file and the commands that operators ran, the oldest
+first. "reckon diff" shows what a revision changed, and "reckon events --since SEQ"
+what came of an entry.`,
+		RunE: func(command *cobra.Command, _ []string) error {
+			s, history, err := a.openHistory(command.Context())
+			defer s.close()
+			if err != nil {
+				return err
+			}
+			entries, err := history.Entries(command.Context(), func(entry audit.Entry) bool {
+				return since.compare(events.Event{Sequence: entry.Sequence, Time: entry.Time}) >= 0
+			})
+			switch {
+			case err != nil:
+				return err
+			case a.output == outputJSON:
+				return printJSON(a.stdout, entries)
+			}
+			a.printf("%s", viewHistory(entries))
+			return nil
+		},
+	}
+	command.Flags().Var(&since, "since", "begin at "+momentForms)
+	return a.printsData(command)
+}
+
+func (a *app) openHistory(ctx context.Context) (*session, *audit.History, error) {
+	s, err := a.open(ctx, "", visit)
+	if err != nil {
+		return s, nil, err
+	}
+	log, err := s.log(ctx)
+	if err != nil {
+		return s, nil, err
+	}
+	history, err := audit.Read(ctx, log)
+	return s, history, err
+}
+
+func viewHistory(entries []audit.Entry) string {
+	rows := [][]string{titles("SEQ", "TIME", "BY", "WHAT")}
+	for _, entry := range entries {
+		what := entry.What + prefixed(" on ", abridge(entry.Nodes, 8)) + prefixed(" from ", entry.Source)
+		rows = append(rows, []string{fmt.Sprint(entry.Sequence), entry.Time.Local().Format(time.DateTime), oneLine(entry.By), oneLine(what)})
+		// Each line of a remark is indented, so that none can pass for an entry.
+		remark := func(label, text string) {
+			for line := range strings.Lines(tame(text)) {
+				rows = append(rows, []string{"", "", "", "  " + styleFaint.Render(label) + " " + strings.TrimSuffix(line, "\n")})
+				label = strings.Repeat(" ", len(label))
+			}
+		}
+		remark("why:", entry.Message)
+		remark("note:", entry.Reason)
+		remark("changes:", abridge(acrossNodes(entry.Changed), 4))
+	}
+	return table(rows)
+}
+
+func oneLine(text string) string { return strings.ReplaceAll(tame(text), "\n", " ") }
+
+// abridge lists the first few, and counts the rest.
+func abridge(items []string, most int) string {
+	if len(items) <= most {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:most-1], ", "), len(items)-most+1)
+}
+
+var withinNodePattern = regexp.MustCompile(`^nodes\[[^\]]+\]\.`)
+
+// acrossNodes names a key that has changed in several nodes once.
+func acrossNodes(paths []string) (merged []string) {
+	counts := map[string]int{}
+	for _, path := range paths {
+		counts[withinNodePattern.ReplaceAllLiteralString(path, "nodes[].")]++
+	}
+	for _, path := range paths {
+		key := withinNodePattern.ReplaceAllLiteralString(path, "nodes[].")
+		if counts[key] == 1 {
+			merged = append(merged, path)
+		} else if path = strings.Replace(key, "[]", fmt.Sprintf("[%d nodes]", counts[key]), 1); !slices.Contains(merged, path) {
+			merged = append(merged, path)
+		}
+	}
+	return merged
+}

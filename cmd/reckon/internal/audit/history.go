@@ -1,0 +1,213 @@
+package audit
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reckon/reckon/events"
+)
+
+// Log is a cluster's events, and the specs that they refer to.
+type Log interface {
+	Replay(ctx context.Context, handle func(events.Event) error) error
+	Blob(ctx context.Context, digest string) ([]byte, error)
+}
+
+// Entry is a revision, or a command that an operator ran.
+type Entry struct {
+	// Sequence, Time and Type are those of its first event.
+	Sequence events.Sequence `json:"sequence"`
+	Time     time.Time       `json:"time"`
+	Type     events.Type     `json:"type"`
+	By       string          `json:"by"`
+	// What says it in a few words, a request mostly as it was typed.
+	What  string   `json:"what"`
+	Nodes []string `json:"nodes,omitempty"`
+	// Revision is the one that it is about, and Source the path of its file.
+	Revision int    `json:"revision,omitempty"`
+	Source   string `json:"source,omitempty"`
+	// Message is the operator's reason, and Reason is reckon's.
+	Message string `json:"message,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+	// Changed holds the paths at which a new revision differs from the one that was in force.
+	Changed []string `json:"changed,omitempty"`
+}
+
+// History is what operators have done to a cluster.
+type History struct {
+	log     Log
+	entries []Entry
+	// revisions is by number, and inForce is 0 before the first.
+	revisions map[int]revision
+	inForce   int
+	// latest is the last event that went into an entry.
+	latest events.Sequence
+}
+
+type revision struct {
+	digest, message string
+	// first is the event that brought it, and base the revision that was then in force.
+	first events.Sequence
+	base  int
+}
+
+// data has the fields of any event's data that an entry uses.
+type data struct {
+	events.Revision
+	Digest, Snapshot, CA, For, Serial, HostKey string
+	Force, KeepOld                             bool
+	Tasks, Objects                             []string
+	Hosts                                      []struct{ Name string }
+}
+
+// commands names the command behind each type of request.
+var commands = map[events.Type]string{
+	events.ClusterImported:         "log import",
+	events.ClusterPaused:           "pause",
+	events.ClusterResumed:          "resume",
+	events.ClusterRetried:          "retry",
+	events.ClusterRestoring:        "restore",
+	events.ClusterRestoreCancelled: "restore --cancel",
+	events.ClusterDestroying:       "destroy",
+	events.HostTrusted:             "trust",
+	events.HostDraining:            "drain",
+	events.HostUncordoned:          "uncordon",
+	events.HostRebooting:           "reboot",
+	events.CertificateIssued:       "client certificate",
+	events.CertificateRotating:     "rotate-ca",
+	events.BackupRequested:         "backup now",
+	events.TaskRequested:           "run",
+	events.AddonApproved:           "approve the pruning of",
+}
+
+// Read replays a log.
+func Read(ctx context.Context, log Log) (*History, error) {
+	h := &History{log: log, revisions: map[int]revision{}}
+	return h, log.Replay(ctx, h.note)
+}
+
+func (h *History) note(event events.Event) error {
+	command, isRevision := commands[event.Type], event.Type.Kind() == events.KindRevision
+	if command == "" && !isRevision {
+		return nil
+	}
+	var d data
+	if err := json.Unmarshal(event.Data, &d); err != nil {
+		return fmt.Errorf("event %d (%s) cannot be read: %w; check the log with: reckon log verify", event.Sequence, event.Type, err)
+	}
+	entry := Entry{Sequence: event.Sequence, Time: event.Time, Type: event.Type, By: d.By, Message: d.Message, Reason: d.Reason}
+	switch {
+	case isRevision:
+		h.noteRevision(entry, d)
+	case d.By != "": // reckon cancels some restores by itself
+		h.noteRequest(entry, event.Subject, command, d)
+	}
+	return nil
+}
+
+func (h *History) noteRevision(entry Entry, d data) {
+	entry.Revision, entry.Source = d.Number, d.Source
+	earlier, known := h.revisions[d.Number]
+	verdict := entry.Type.Verb()
+	switch {
+	case known && d.Number == h.inForce:
+		verdict = "stays"
+	case known && d.ApprovedBy != "":
+		verdict, entry.By, entry.Reason = "approved", d.ApprovedBy, ""
+		if d.Message == earlier.message {
+			entry.Message = "" // those are not the approver's words
+		}
+	case !known && d.Number > 0:
+		h.revisions[d.Number] = revision{digest: d.Digest, message: d.Message, first: entry.Sequence, base: h.inForce}
+	}
+	entry.What = fmt.Sprintf("revision %d %s", d.Number, verdict)
+	switch entry.Type {
+	case events.RevisionRejected:
+		entry.What = "file rejected"
+	case events.RevisionAccepted:
+		h.inForce = d.Number
+	}
+	h.entries, h.latest = append(h.entries, entry), entry.Sequence
+}
+
+func (h *History) noteRequest(entry Entry, subject, command string, d data) {
+	words := slices.Concat([]string{command}, d.Tasks, d.Objects)
+	for _, option := range []struct {
+		given bool
+		text  string
+	}{
+		{entry.Type == events.ClusterRestoring, d.Snapshot},
+		{d.CA != "", d.CA},
+		{d.Force, "--force"},
+		{d.KeepOld, "--keep-old"},
+		{d.HostKey != "", "--fingerprint " + d.HostKey},
+		{d.Serial != "", d.Serial},
+		{d.For != "", "for " + d.For},
+	} {
+		if option.given {
+			words = append(words, option.text)
+		}
+	}
+	entry.What = strings.Join(words, " ")
+	for _, host := range d.Hosts {
+		entry.Nodes = append(entry.Nodes, host.Name)
+	}
+	follows := h.latest+1 == entry.Sequence && len(h.entries) > 0
+	h.latest = entry.Sequence
+	if entry.Type.Kind() == events.KindHost {
+		// One command about several hosts leaves an event for each, all in one instant.
+		if i := len(h.entries) - 1; follows && h.entries[i].Time.Equal(entry.Time) &&
+			h.entries[i].What == entry.What && h.entries[i].By == entry.By && h.entries[i].Message == entry.Message {
+			h.entries[i].Nodes = append(h.entries[i].Nodes, subject)
+			return
+		}
+		entry.Nodes = []string{subject}
+	}
+	h.entries = append(h.entries, entry)
+}
+
+// Entries returns those that are wanted, the oldest first.
+func (h *History) Entries(ctx context.Context, wanted func(Entry) bool) ([]Entry, error) {
+	entries := []Entry{}
+	for _, entry := range h.entries {
+		if !wanted(entry) {
+			continue
+		}
+		if r := h.revisions[entry.Revision]; r.first == entry.Sequence && r.base > 0 {
+			changes, err := h.Diff(ctx, r.base, entry.Revision, Hide)
+			if err != nil {
+				return nil, err
+			}
+			for _, change := range changes {
+				entry.Changed = append(entry.Changed, change.Path)
+			}
+		}
+		entries = append(entries, entry)
+	}
+	return entries, nil
+}
+
+// Revisions counts the revisions, which are numbered from 1.
+func (h *History) Revisions() int { return len(h.revisions) }
+
+// Base returns the revision that was in force when another came, or 0 for the first.
+func (h *History) Base(number int) int { return h.revisions[number].base }
+
+// Diff lists how one revision differs from another. Revision 0 is empty.
+func (h *History) Diff(ctx context.Context, from, to int, secrecy Secrecy) ([]Change, error) {
+	specs := [2][]byte{[]byte("{}"), []byte("{}")}
+	for i, number := range []int{from, to} {
+		if number == 0 {
+			continue
+		}
+		var err error
+		if specs[i], err = h.log.Blob(ctx, h.revisions[number].digest); err != nil {
+			return nil, fmt.Errorf("revision %d: %w", number, err)
+		}
+	}
+	return compareSpecs(specs[0], specs[1], secrecy)
+}
