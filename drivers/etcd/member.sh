@@ -15,6 +15,8 @@ unit_property() { systemctl show etcd.service --value -p "$1"; }
 check_flags() {
   program=$(incoming "$etcd") flag_file=$(incoming "$flags")
   [ "$program$flag_file" != "$etcd$flags" ] || return 0
+  # An adopted member has none until it moves.
+  [ -e "$flag_file" ] || return 0
   set --
   while IFS= read -r line; do
     case $line in -*) set -- "$@" "$line" ;; esac
@@ -50,6 +52,8 @@ check_mounted() {
 }
 
 enable_unit() {
+  # etcd refuses to start with a setting that is both a variable and a flag.
+  supersede etcd.service 'ExecStart|Environment|EnvironmentFile|User|Group'
   if [ "$(unit_property UnitFileState)" != enabled ]; then
     # This reloads systemd too.
     systemctl enable --quiet etcd.service

@@ -67,6 +67,7 @@ type data struct {
 // commands names the command behind each type of request.
 var commands = map[events.Type]string{
 	events.ClusterImported:         "log import",
+	events.ClusterAdopting:         "adopt",
 	events.ClusterPaused:           "pause",
 	events.ClusterResumed:          "resume",
 	events.ClusterRetried:          "retry",
@@ -91,6 +92,10 @@ func Read(ctx context.Context, log Log) (*History, error) {
 }
 
 func (h *History) note(event events.Event) error {
+	if event.Type == events.HostAdopted || event.Type == events.ClusterAdopted {
+		h.noteAdopted(event)
+		return nil
+	}
 	command, isRevision := commands[event.Type], event.Type.Kind() == events.KindRevision
 	if command == "" && !isRevision {
 		return nil
@@ -107,6 +112,20 @@ func (h *History) note(event events.Event) error {
 		h.noteRequest(entry, event.Subject, command, d)
 	}
 	return nil
+}
+
+// noteAdopted completes the entries of an adoption with the events that directly follow them.
+func (h *History) noteAdopted(event events.Event) {
+	if len(h.entries) == 0 || h.latest+1 != event.Sequence {
+		return
+	}
+	switch last := &h.entries[len(h.entries)-1]; {
+	case last.Type == events.ClusterAdopting && event.Type == events.HostAdopted:
+		last.Nodes, h.latest = append(last.Nodes, event.Subject), event.Sequence
+	case last.Type == events.ClusterPaused && event.Type == events.ClusterAdopted:
+		// It is in the adopter's name, who has typed no such command.
+		last.Message, last.Reason = "", "the adoption ended so, since the hosts do not match the file yet"
+	}
 }
 
 func (h *History) noteRevision(entry Entry, d data) {

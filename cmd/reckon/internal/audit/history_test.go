@@ -86,6 +86,23 @@ func TestOneCommandAboutManyHostsIsOneEntry(t *testing.T) {
 	}.tells(t, "ann | drain --force | w1 w2", "ann | drain --force | w3")
 }
 
+func TestAdoptionNamesItsHostsAndExplainsItsPause(t *testing.T) {
+	story{
+		`1 cluster.adopting prod {"by": "ann", "message": "from Kubespray"}`,
+		`1 host.adopted cp1 {}`,
+		`1 host.adopted cp2 {}`,
+		`2 action.succeeded prod {}`,
+		`2 cluster.paused prod {"by": "ann", "message": "from Kubespray"}`,
+		`2 cluster.adopted prod {}`,
+		`3 cluster.paused prod {"by": "bob", "message": "wait"}`,
+		`4 action.succeeded prod {}`,
+		`4 cluster.adopted prod {}`,
+	}.tells(t,
+		"ann | adopt | cp1 cp2 | from Kubespray",
+		"ann | pause | the adoption ended so, since the hosts do not match the file yet",
+		"bob | pause | wait")
+}
+
 func TestEveryDocumentedRequestIsTold(t *testing.T) {
 	examples, err := os.ReadFile("../../../../events/testdata/examples.txt")
 	if err != nil {
