@@ -65,9 +65,10 @@ took them: with ranges expanded and defaults filled in.`,
 	return a.printsData(command)
 }
 
-var changeSigns = map[audit.Kind]lipgloss.Style{
-	audit.Added: styleGood.SetString("+"), audit.Removed: styleBad.SetString("-"), audit.Changed: styleWarn.SetString("~"),
-}
+var (
+	changeSigns  = map[audit.Kind]string{audit.Added: "+", audit.Removed: "-", audit.Changed: "~"}
+	changeStyles = map[audit.Kind]lipgloss.Style{audit.Added: styleGood, audit.Removed: styleBad, audit.Changed: styleWarn}
+)
 
 func viewDifference(d difference) string {
 	var text strings.Builder
@@ -79,29 +80,47 @@ func viewDifference(d difference) string {
 	default:
 		fmt.Fprintf(&text, "%s  revision %d to %d\n", d.Cluster, d.From, d.To)
 	}
-	// The file's ssh section and its ranges make the same change to many nodes, which is one line.
-	alike := map[string][]string{}
-	likeness := func(change audit.Change) string {
-		return strings.TrimPrefix(change.Path, "nodes["+change.Node+"]") + viewValues(change)
-	}
-	for _, change := range d.Changes {
-		key := string(change.Kind) + likeness(change)
-		alike[key] = append(alike[key], change.Node)
-	}
-	for _, change := range d.Changes {
-		line := likeness(change)
-		if nodes := alike[string(change.Kind)+line]; change.Node != nodes[0] {
-			continue
-		} else if change.Node != "" {
-			line = "nodes[" + abridge(nodes, 8) + "]" + line
-		}
-		fmt.Fprintf(&text, "%s %s\n", changeSigns[change.Kind], oneLine(line))
+	for _, change := range gatherChanges(d.Changes) {
+		text.WriteString(changeStyles[change.Kind].Render(change.line()) + "\n")
 		for line := range strings.Lines(tame(change.Lines)) {
 			text.WriteString("    " + line)
 		}
 	}
 	return text.String()
 }
+
+// gatheredChange stands for the same change in several nodes, as the file's ranges and its ssh section make them.
+type gatheredChange struct {
+	audit.Change
+	nodes []string
+}
+
+func gatherChanges(changes []audit.Change) (gathered []*gatheredChange) {
+	alike := map[[3]string]*gatheredChange{}
+	for _, change := range changes {
+		likeness := [3]string{string(change.Kind), pathInNode(change), viewValues(change)}
+		if alike[likeness] == nil {
+			alike[likeness] = &gatheredChange{Change: change}
+			gathered = append(gathered, alike[likeness])
+		}
+		alike[likeness].nodes = append(alike[likeness].nodes, change.Node)
+	}
+	return gathered
+}
+
+func pathInNode(change audit.Change) string {
+	return strings.TrimPrefix(change.Path, "nodes["+change.Node+"]")
+}
+
+func (c *gatheredChange) head() string {
+	path := c.Path
+	if c.Node != "" {
+		path = "nodes[" + abridge(c.nodes, 8) + "]" + pathInNode(c.Change)
+	}
+	return oneLine(changeSigns[c.Kind] + " " + path)
+}
+
+func (c *gatheredChange) line() string { return c.head() + oneLine(viewValues(c.Change)) }
 
 func viewValues(change audit.Change) string {
 	switch values := string(change.From) + string(change.To); {

@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -79,7 +77,7 @@ func viewHistory(entries []audit.Entry) string {
 		}
 		remark("why:", entry.Message)
 		remark("note:", entry.Reason)
-		remark("changes:", abridge(acrossNodes(entry.Changed), 4))
+		remark("changes:", viewFirstChanges(entry))
 	}
 	return table(rows)
 }
@@ -94,21 +92,19 @@ func abridge(items []string, most int) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(items[:most-1], ", "), len(items)-most+1)
 }
 
-var withinNodePattern = regexp.MustCompile(`^nodes\[[^\]]+\]\.`)
-
-// acrossNodes names a key that has changed in several nodes once.
-func acrossNodes(paths []string) (merged []string) {
-	counts := map[string]int{}
-	for _, path := range paths {
-		counts[withinNodePattern.ReplaceAllLiteralString(path, "nodes[].")]++
-	}
-	for _, path := range paths {
-		key := withinNodePattern.ReplaceAllLiteralString(path, "nodes[].")
-		if counts[key] == 1 {
-			merged = append(merged, path)
-		} else if path = strings.Replace(key, "[]", fmt.Sprintf("[%d nodes]", counts[key]), 1); !slices.Contains(merged, path) {
-			merged = append(merged, path)
+// viewFirstChanges cuts a revision's changes down to what fits under its entry.
+func viewFirstChanges(entry audit.Entry) string {
+	const most, widest = 4, 80
+	var lines []string
+	for _, change := range gatherChanges(entry.Changes) {
+		line := change.line()
+		if len(line) > widest {
+			line = change.head()
 		}
+		lines = append(lines, line)
 	}
-	return merged
+	if len(lines) > most {
+		lines = append(lines[:most-1], fmt.Sprintf("and %d more: reckon diff %d", len(lines)-most+1, entry.Revision))
+	}
+	return strings.Join(lines, "\n")
 }

@@ -33,8 +33,8 @@ type Entry struct {
 	// Message is the operator's reason, and Reason is reckon's.
 	Message string `json:"message,omitempty"`
 	Reason  string `json:"reason,omitempty"`
-	// Changed holds the paths at which a new revision differs from the one that was in force.
-	Changed []string `json:"changed,omitempty"`
+	// Changes is how a new revision differs from the one that was in force.
+	Changes []Change `json:"changes,omitempty"`
 }
 
 // History is what operators have done to a cluster.
@@ -197,12 +197,9 @@ func (h *History) Entries(ctx context.Context, wanted func(Entry) bool) ([]Entry
 			continue
 		}
 		if r := h.revisions[entry.Revision]; r.first == entry.Sequence && r.base > 0 {
-			changes, err := h.Diff(ctx, r.base, entry.Revision, Hide)
-			if err != nil {
+			var err error
+			if entry.Changes, err = h.Diff(ctx, r.base, entry.Revision, Hide); err != nil {
 				return nil, err
-			}
-			for _, change := range changes {
-				entry.Changed = append(entry.Changed, change.Path)
 			}
 		}
 		entries = append(entries, entry)

@@ -45,7 +45,10 @@ func (s story) told(t *testing.T) (lines []string) {
 		t.Fatal(err)
 	}
 	for _, e := range entries {
-		parts := []string{e.By, e.What, strings.Join(e.Nodes, " "), e.Message, e.Reason, strings.Join(e.Changed, " ")}
+		parts := []string{e.By, e.What, strings.Join(e.Nodes, " "), e.Message, e.Reason}
+		for _, change := range e.Changes {
+			parts = append(parts, fmt.Sprintf("%s to %s", change.From, change.To))
+		}
 		lines = append(lines, strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " | "))
 	}
 	return lines
@@ -69,9 +72,9 @@ func TestApprovalIsTheApproversInTheirOwnWords(t *testing.T) {
 		`7 revision.accepted prod {"number": 3, "by": "ann", "digest": "c"}`,
 	}.tells(t,
 		"ann | revision 1 accepted",
-		"ann | revision 2 held | shrink | it is large | etcd.version",
+		`ann | revision 2 held | shrink | it is large | "a" to "b"`,
 		"bob | revision 2 approved",
-		"ann | revision 3 held | etcd.version",
+		`ann | revision 3 held | "b" to "c"`,
 		"bob | revision 3 approved | agreed",
 		"ann | file rejected | it is empty",
 		"ann | revision 3 stays")
