@@ -91,6 +91,12 @@ func (j *judge) loseEtcdSettings(f Finding) {
 		}
 		delete(flags, name)
 	}
+	for name, value := range flags {
+		// Ansible writes a boolean as Python does, which etcd takes too.
+		if value == "True" || value == "False" {
+			flags[name] = strings.ToLower(value)
+		}
+	}
 	for _, setting := range settings(flags).beyond(usualEtcdFlags, j.spec.Etcd.Args) {
 		j.lose(f, "etcd has "+setting, "to keep it: etcd.args")
 	}
