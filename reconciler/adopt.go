@@ -64,7 +64,7 @@ func adopt(ctx context.Context, d *fsm.Draft, log Log, request Request) error {
 		d.Record(&fsm.RevisionAccepted{RevisionRecord: record})
 	}
 	adoption := request.Adoption
-	adoption.Cluster.By = request.By
+	adoption.Cluster.By, adoption.Cluster.Message = request.By, request.File.Message
 	d.Record(&adoption.Cluster)
 	for _, host := range adoption.Hosts {
 		d.Record(&host)
