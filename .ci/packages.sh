@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what this machine lacks for the purposes named: lab, qemu, demo, shellcheck.
+# Installs what this machine lacks for the purposes named: lab, qemu, demo, shellcheck, prometheus, browser.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -31,7 +31,12 @@ for purpose; do
 		;;
 	demo) need curl curl ;;
 	shellcheck) need shellcheck shellcheck ;;
-	*) echo "usage: $0 lab|qemu|demo|shellcheck..." >&2 && exit 2 ;;
+	prometheus) need prometheus prometheus ;; # which brings promtool
+	browser)
+		need chromium chromium
+		need chromium-driver chromedriver
+		;;
+	*) echo "usage: $0 lab|qemu|demo|shellcheck|prometheus|browser..." >&2 && exit 2 ;;
 	esac
 done
 [ -n "$missing" ] || exit 0
@@ -47,5 +52,25 @@ echo "Installing with ${sudo:+sudo }apt-get:$missing"
 apt_get() { $sudo env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@"; }
 # One dead third-party source fails the update, yet the install may well work.
 apt_get update || true
+
+# Prometheus's package would start a server on every interface, now and at each boot. The tests start their own.
+case "$missing " in
+*" prometheus "*)
+	policy=/usr/sbin/policy-rc.d
+	if [ ! -e $policy ]; then
+		trap '$sudo rm -f $policy' EXIT
+		trap 'exit 1' INT TERM
+		printf '#!/bin/sh\ncase "$*" in *prometheus*) exit 101 ;; esac\n' | $sudo tee $policy >/dev/null
+		$sudo chmod 755 $policy
+	fi
+	after_install() {
+		$sudo update-rc.d prometheus disable
+		# This machine's own policy may have let it start.
+		[ ! -d /run/systemd/system ] || $sudo systemctl stop prometheus
+	}
+	;;
+*) after_install() { :; } ;;
+esac
 # shellcheck disable=SC2086 # a list of words
 apt_get install --no-install-recommends $missing >/dev/null
+after_install

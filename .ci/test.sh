@@ -6,6 +6,9 @@ cd "$(dirname "$0")/.."
 
 if [ "$(uname)" = Linux ] && [ "$(id -u)" = 0 ]; then
 	.ci/packages.sh lab
+	# Not every system has these as packages. A test that lacks its program skips, or fails with CI=true.
+	.ci/packages.sh prometheus || true
+	.ci/packages.sh browser || true
 fi
 
 # Tests would build these on first use, but silently and against their time limit.
