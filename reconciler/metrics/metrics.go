@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -27,7 +28,13 @@ type Collector struct {
 	actions   *prometheus.CounterVec
 	durations *prometheus.HistogramVec
 	drift     *prometheus.CounterVec
+
+	mu sync.Mutex
+	// hostDrift is kept here, so that only hosts that have not left get a series.
+	hostDrift map[clusterHost]float64
 }
+
+type clusterHost struct{ cluster, name string }
 
 // New returns a collector of the clusters that reports describes.
 func New(version string, reports func() []plan.Report) *Collector {
@@ -35,7 +42,7 @@ func New(version string, reports func() []plan.Report) *Collector {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, append([]string{"cluster"}, labels...))
 	}
 	c := &Collector{
-		reports: reports,
+		reports: reports, hostDrift: map[clusterHost]float64{},
 		build: prometheus.NewGauge(prometheus.GaugeOpts{
 			Name: "reckon_build_info", Help: "Always 1, with reckon's version.",
 			ConstLabels: prometheus.Labels{"version": version, "goversion": runtime.Version()},
@@ -58,6 +65,9 @@ func (c *Collector) Count(event events.Event) {
 	switch event.Type {
 	case events.HostDrifted:
 		c.drift.WithLabelValues(cluster).Inc()
+		c.countDrift(clusterHost{cluster, event.Subject})
+	case events.HostForgotten:
+		c.forget(clusterHost{cluster, event.Subject})
 	case events.ActionSucceeded, events.ActionFailed:
 		var action events.Action
 		if json.Unmarshal(event.Data, &action) == nil {
@@ -66,6 +76,24 @@ func (c *Collector) Count(event events.Event) {
 		}
 	default:
 	}
+}
+
+func (c *Collector) countDrift(host clusterHost) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.hostDrift[host]++
+}
+
+func (c *Collector) forget(host clusterHost) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.hostDrift, host)
+}
+
+func (c *Collector) driftOf(host clusterHost) float64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.hostDrift[host]
 }
 
 func gauge(name, help string, labels ...string) *prometheus.Desc {
@@ -81,6 +109,8 @@ var (
 	blocked       = gauge("reckon_blocked", "Blocks that wait for a person.", "reason")
 	hasQuorum     = gauge("reckon_etcd_has_quorum", "1 if a voter answered a linearizable read at its last look.")
 	tolerance     = gauge("reckon_etcd_failure_tolerance", "How many more voters can fail without the loss of quorum.")
+	voters        = gauge("reckon_etcd_voters", "Voters by condition: serving, in maintenance, or down.", "condition")
+	renewBefore   = gauge("reckon_certificate_renew_before_seconds", "How long before its end a certificate is renewed.")
 	observed      = gauge("reckon_last_observation_timestamp_seconds", "When a look at one of the hosts last succeeded.")
 	memberState   = gauge("reckon_member_state", "1 for the member's current state, 0 for the others.", "member", "state")
 	nodeState     = gauge("reckon_node_state", "1 for the node's current state, 0 for the others.", "node", "state")
@@ -100,6 +130,8 @@ var (
 	expiry        = gauge("reckon_certificate_expiry_timestamp_seconds", "When a certificate on the host expires.", "node", "certificate")
 )
 
+var hostDrift = prometheus.NewDesc("reckon_host_drift_total", "Times that the host was found changed by someone else.", []string{"cluster", "node"}, nil)
+
 func (c *Collector) parts() []prometheus.Collector {
 	return []prometheus.Collector{c.build, c.events, c.actions, c.durations, c.drift}
 }
@@ -110,6 +142,7 @@ func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 		converged, paused, leader, revision, revisionValid, blocked, hasQuorum, tolerance, observed,
 		memberState, nodeState, apiServers, dnsReady, dbSize, reachable, maintenance, expiry,
 		dbInUse, quota, backupSuccess, backupPeriod, backupSize, backupLocal, operation, addonReady,
+		voters, renewBefore, hostDrift,
 	} {
 		out <- desc
 	}
@@ -126,6 +159,9 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 		collectCluster(func(desc *prometheus.Desc, value float64, labels ...string) {
 			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, append([]string{report.Cluster}, labels...)...)
 		}, report)
+		for _, host := range hosts(report) {
+			out <- prometheus.MustNewConstMetric(hostDrift, prometheus.CounterValue, c.driftOf(clusterHost{report.Cluster, host.Name}), report.Cluster, host.Name)
+		}
 	}
 	for _, part := range c.parts() {
 		part.Collect(out)
@@ -136,16 +172,16 @@ type emit func(desc *prometheus.Desc, value float64, labels ...string)
 
 func collectCluster(emit emit, report plan.Report) {
 	emit(leader, one(report.Live && report.Trouble == ""))
-	if !report.Live {
+	// A destroyed cluster is not one that has failed.
+	if !report.Live || report.Phase == fsm.Destroyed {
 		return
 	}
 	emit(converged, one(report.Converged))
 	emit(paused, one(report.Paused))
 	emit(revision, float64(report.Revision))
 	emit(revisionValid, one(report.Rejected == nil))
-	emit(hasQuorum, one(report.Etcd.HasQuorum))
-	if len(report.Etcd.External) == 0 {
-		emit(tolerance, float64(report.Etcd.FailureTolerance))
+	if report.Phase != fsm.Destroying {
+		collectQuorum(emit, report)
 	}
 
 	blocks := map[string]float64{}
@@ -175,9 +211,9 @@ func collectCluster(emit emit, report plan.Report) {
 		}
 		collectMachine(emit, nodeState, node.MachineReport, "kubernetes-", caNotAfter)
 	}
-	for _, host := range current(report.Machines(), func(m plan.MachineReport) plan.MachineReport { return m }) {
+	for _, host := range hosts(report) {
 		emit(reachable, one(host.Reachable), host.Name)
-		emit(maintenance, one(host.Maintenance == fsm.Drained || host.Rebooting), host.Name)
+		emit(maintenance, one(host.InMaintenance()), host.Name)
 	}
 	var last time.Time
 	for _, machine := range report.Machines() {
@@ -190,7 +226,32 @@ func collectCluster(emit emit, report plan.Report) {
 	}
 }
 
+func collectQuorum(emit emit, report plan.Report) {
+	emit(hasQuorum, one(report.Etcd.HasQuorum))
+	if len(report.Etcd.External) > 0 {
+		return
+	}
+	emit(tolerance, float64(report.Etcd.FailureTolerance))
+	var serving, spared float64
+	for _, member := range report.Members {
+		switch {
+		case !member.Voter:
+		case member.Serving && member.Maintenance != fsm.Drained:
+			serving++
+		case member.InMaintenance():
+			spared++
+		}
+	}
+	emit(voters, serving, "serving")
+	emit(voters, spared, "maintenance")
+	// This takes in a voter that someone else has added, which has no report.
+	emit(voters, max(0, float64(report.Etcd.Voters)-serving-spared), "down")
+}
+
 func collectUpkeep(emit emit, report plan.Report) {
+	if report.RenewBefore.Duration > 0 {
+		emit(renewBefore, report.RenewBefore.Seconds())
+	}
 	for _, underWay := range report.Operations {
 		emit(operation, 1, string(underWay.Name))
 	}
@@ -212,6 +273,13 @@ func collectUpkeep(emit emit, report plan.Report) {
 	emit(backupSuccess, float64(backups.Last.Taken.Unix()))
 	emit(backupSize, float64(backups.Last.Bytes))
 	emit(backupLocal, one(backups.Last.Local))
+}
+
+func hosts(report plan.Report) []plan.MachineReport {
+	if !report.Live {
+		return nil
+	}
+	return current(report.Machines(), func(m plan.MachineReport) plan.MachineReport { return m })
 }
 
 // current returns one report for each name that has not left. While a name

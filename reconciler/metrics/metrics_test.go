@@ -1,12 +1,10 @@
 package metrics
 
 import (
-	"os"
 	"regexp"
 	"strings"
 	"testing"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/prometheus/common/expfmt"
 
@@ -62,16 +60,53 @@ func TestOutcomesAreCountedFromEvents(t *testing.T) {
 	expect(t, c, "reckon_drift_total", `reckon_drift_total{cluster="prod"} 1`+"\n")
 }
 
-func TestEveryMetricIsDocumented(t *testing.T) {
-	page, err := os.ReadFile("../../docs/metrics.md")
-	if err != nil {
-		t.Fatal(err)
+func TestHostsDriftGoesWithTheHost(t *testing.T) {
+	report := plan.Report{Cluster: "prod", Live: true, Nodes: []plan.NodeReport{{MachineReport: plan.MachineReport{Name: "a", Wanted: true}}}}
+	c := New("test", func() []plan.Report { return []plan.Report{report} })
+	count := func(cluster string, kind events.Type) {
+		c.Count(events.Event{Source: events.Source(cluster), Type: kind, Subject: "a"})
 	}
-	descriptions := make(chan *prometheus.Desc, 100)
-	collectorOf(plan.Report{}).Describe(descriptions)
-	close(descriptions)
-	for description := range descriptions {
-		if name := regexp.MustCompile(`reckon_\w+`).FindString(description.String()); !strings.Contains(string(page), "| `"+name+"`") {
+	count("prod", events.HostDrifted)
+	count("other", events.HostDrifted)
+	expect(t, c, "reckon_host_drift_total", `reckon_host_drift_total{cluster="prod",node="a"} 1`+"\n")
+
+	count("prod", events.HostForgotten)
+	expect(t, c, "reckon_host_drift_total", `reckon_host_drift_total{cluster="prod",node="a"} 0`+"\n")
+	report.Nodes = nil
+	expect(t, c, "reckon_host_drift_total", "")
+}
+
+func TestVotersAreCountedByCondition(t *testing.T) {
+	drained := plan.MachineReport{Maintenance: fsm.Drained}
+	c := collectorOf(plan.Report{Cluster: "prod", Live: true, Etcd: plan.EtcdReport{Voters: 5}, Members: []plan.MemberReport{
+		{Voter: true, Serving: true},
+		{Voter: true, Serving: true, MachineReport: drained},
+		{Voter: true, MachineReport: plan.MachineReport{Rebooting: true}},
+		{Voter: true},
+		{Voter: false},
+	}})
+	expect(t, c, "reckon_etcd_voters", `reckon_etcd_voters{cluster="prod",condition="down"} 2
+reckon_etcd_voters{cluster="prod",condition="maintenance"} 2
+reckon_etcd_voters{cluster="prod",condition="serving"} 1
+`)
+}
+
+func TestOnlyAKeptClusterCanLackAQuorum(t *testing.T) {
+	c := New("test", func() []plan.Report {
+		return []plan.Report{
+			{Cluster: "kept", Live: true, Phase: fsm.Kept},
+			{Cluster: "destroying", Live: true, Phase: fsm.Destroying},
+			{Cluster: "destroyed", Live: true, Phase: fsm.Destroyed},
+			{Cluster: "elsewhere", Phase: fsm.Kept},
+		}
+	})
+	expect(t, c, "reckon_etcd_has_quorum", `reckon_etcd_has_quorum{cluster="kept"} 0`+"\n")
+}
+
+func TestEveryMetricIsDocumented(t *testing.T) {
+	page := read(t, "../../docs/metrics.md")
+	for name := range labelsByMetric() {
+		if !strings.Contains(page, "| `"+name+"`") {
 			t.Errorf("docs/metrics.md lacks %s", name)
 		}
 	}

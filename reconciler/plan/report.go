@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 )
@@ -39,6 +40,8 @@ type Report struct {
 	Kubernetes *KubernetesReport `json:"kubernetes,omitempty"`
 	// Backups is nil if they are off.
 	Backups *BackupReport `json:"backups,omitempty"`
+	// RenewBefore is how long before its end a certificate is renewed.
+	RenewBefore config.Duration `json:"renewBefore,omitzero"`
 	// Operations are those that an operator has asked for, and that have yet to end.
 	Operations []OperationReport `json:"operations"`
 	Members    []MemberReport    `json:"members"`
@@ -60,6 +63,8 @@ type EtcdReport struct {
 	RestoredFrom fsm.Digest `json:"restoredFrom,omitempty"`
 	// Quota is the most bytes that a member's database may have.
 	Quota int64 `json:"quotaBytes,omitempty"`
+	// MetricsURLs is etcd's flag listen-metrics-urls, if the file sets it.
+	MetricsURLs string `json:"metricsUrls,omitempty"`
 	// CANotAfter is when the CA expires.
 	CANotAfter time.Time `json:"caNotAfter,omitzero"`
 	// External holds the endpoints of an etcd that reckon only watches, and Silent those that no control plane has an answer from.

@@ -32,12 +32,17 @@ type MachineReport struct {
 // Host returns the id of the machine's host.
 func (m MachineReport) Host() fsm.HostID { return fsm.HostID{Name: m.Name, Address: m.Address} }
 
+// InMaintenance reports whether an operator has reason to expect the host to be down.
+func (m MachineReport) InMaintenance() bool { return m.Maintenance == fsm.Drained || m.Rebooting }
+
 // MemberReport describes a member and its host.
 type MemberReport struct {
 	MachineReport
 	ID     fsm.ID `json:"id,omitempty"`
 	Voter  bool   `json:"voter"`
 	Leader bool   `json:"leader"`
+	// Serving says that it is a voter that answered a linearizable read at its last look.
+	Serving bool `json:"serving"`
 	// DBSize and DBInUse are readings too.
 	DBSize  int64 `json:"dbSizeBytes,omitempty"`
 	DBInUse int64 `json:"dbInUseBytes,omitempty"`
@@ -99,7 +104,7 @@ func reportMember(s *fsm.State, h *fsm.Host) MemberReport {
 	}
 	return MemberReport{
 		MachineReport: reportMachine(h, h.Member.Standing, h.Member.Version, leaves),
-		ID:            h.Member.ID, Voter: h.Member.Voter, Leader: s.Serving(h) && h.Leads(),
+		ID:            h.Member.ID, Voter: h.Member.Voter, Leader: s.Serving(h) && h.Leads(), Serving: s.Serving(h),
 	}
 }
 

@@ -62,8 +62,9 @@ func (r *Report) addUpkeep(s *fsm.State) {
 	if spec == nil || s.Phase != fsm.Kept {
 		return
 	}
+	r.RenewBefore = spec.Certificates.RenewBefore
 	if spec.Etcd.External == nil {
-		r.Etcd.Quota = render.Quota(spec.Etcd)
+		r.Etcd.Quota, r.Etcd.MetricsURLs = render.Quota(spec.Etcd), spec.Etcd.Args["listen-metrics-urls"]
 	}
 	if backup := spec.Etcd.Backup; backup != nil {
 		r.Backups = &BackupReport{Every: backup.Every, Last: s.Backups.Last, Asked: s.Backups.Asked != 0}
