@@ -2,32 +2,122 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/rs/zerolog"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/web"
 )
+
+// newGate gives a usage error for settings with which HTTP must not or cannot be served.
+func newGate(settings config.Settings, logger zerolog.Logger) (*web.Gate, error) {
+	gate, err := web.NewGate(web.Access{
+		Listen: settings.Listen, CertFile: settings.TLSCertFile, KeyFile: settings.TLSKeyFile, TokenFile: settings.TokenFile,
+	}, logger)
+	if err != nil {
+		return nil, usageError(err)
+	}
+	return gate, nil
+}
 
 // serveHTTP serves until the keeper stops. It always returns an error.
 func (k *keeper) serveHTTP(listener net.Listener, collector prometheus.Collector, unready func() string) error {
+	gate, err := newGate(k.settings, k.logger)
+	if err != nil {
+		return err
+	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	mux := http.NewServeMux()
+	mux.Handle("GET /", web.New(webSource{k}))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if why := unready(); why != "" {
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+		switch why := unready(); {
+		case why == "":
+			fmt.Fprintln(w, "ok")
+		case gate.Authenticate(r) != nil:
+			http.Error(w, "not ready; with the token, this says why", http.StatusServiceUnavailable)
+		default:
 			http.Error(w, why, http.StatusServiceUnavailable)
-			return
 		}
-		fmt.Fprintln(w, "ok")
 	})
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+	server := &http.Server{
+		Handler: gate.Guard(mux), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute,
+		ErrorLog: log.New(httpErrors{k.logger}, "", 0),
+	}
 	defer context.AfterFunc(k.ctx, func() { _ = server.Close() })()
-	return fmt.Errorf("serve HTTP: %w", server.Serve(listener))
+	return fmt.Errorf("serve HTTP: %w", server.Serve(gate.Secure(listener)))
+}
+
+// httpErrors puts the server's complaints in the daemon's log.
+type httpErrors struct{ logger zerolog.Logger }
+
+func (h httpErrors) Write(line []byte) (int, error) {
+	level := zerolog.WarnLevel
+	if strings.Contains(string(line), "TLS handshake error") {
+		level = zerolog.DebugLevel // anyone who can reach the port can cause these
+	}
+	h.logger.WithLevel(level).Msg(strings.TrimSpace(string(line)))
+	return len(line), nil
+}
+
+// webSource implements [web.Source].
+type webSource struct{ keeper *keeper }
+
+func (s webSource) Reports() []plan.Report { return s.keeper.reports() }
+
+func (s webSource) ReportAt(ctx context.Context, cluster string, last events.Sequence) (plan.Report, error) {
+	stored, err := s.keeper.store.Log(ctx, cluster)
+	if err != nil {
+		return plan.Report{}, err
+	}
+	return reconciler.Describe(ctx, cluster, logPrefix{stored, last})
+}
+
+// logPrefix ends at an event. Unlike [logUpTo] it leaves the rest unread, which the daemon has checked already.
+type logPrefix struct {
+	reconciler.Log
+	last events.Sequence
+}
+
+func (l logPrefix) Replay(ctx context.Context, handle func(events.Event) error) error {
+	reached := errors.New("the end of the prefix")
+	err := l.Log.Replay(ctx, func(event events.Event) error {
+		if event.Sequence > l.last {
+			return reached
+		}
+		return handle(event)
+	})
+	if errors.Is(err, reached) {
+		return nil
+	}
+	return err
+}
+
+func (s webSource) Follow(ctx context.Context, cluster string, after events.Sequence, handle func(events.Event) error) error {
+	stored, err := s.keeper.store.Log(ctx, cluster)
+	if err != nil {
+		return err
+	}
+	return stored.Follow(ctx, after, handle)
+}
+
+func (webSource) Tell(event events.Event) (string, zerolog.Level) {
+	told := tell(event)
+	return told.text, told.level
 }

@@ -27,7 +27,7 @@ func (a *app) serveCommand() *cobra.Command {
 		Short: "Run the daemon, which keeps the cluster as the file describes",
 		Long: `Run the daemon. It keeps the clusters of the state folder, repairs drift, and
 takes each edit of the file as a new revision. Without -f, revisions come from
-"reckon apply" alone. It serves /metrics, /healthz and /readyz, and events over NATS.`,
+"reckon apply" alone. It serves a page, an API and metrics over HTTP, and events over NATS.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return a.serve(command.Context(), path) },
 	}
@@ -37,6 +37,9 @@ takes each edit of the file as a new revision. Without -f, revisions come from
 }
 
 func (a *app) serve(ctx context.Context, path string) error {
+	if _, err := newGate(a.settings, zerolog.Nop()); err != nil {
+		return err
+	}
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	defer signal.Stop(hangUps)

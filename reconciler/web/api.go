@@ -1,0 +1,119 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// summary is a report without its lists, under the same keys.
+type summary struct {
+	Cluster   string          `json:"cluster"`
+	Revision  int             `json:"revision"`
+	Converged bool            `json:"converged"`
+	Sequence  uint64          `json:"sequence"`
+	Phase     fsm.Phase       `json:"phase"`
+	Paused    bool            `json:"paused"`
+	Live      bool            `json:"live"`
+	Stuck     bool            `json:"stuck"`
+	Trouble   string          `json:"trouble,omitempty"`
+	Etcd      plan.EtcdReport `json:"etcd"`
+	Blocks    int             `json:"blocks"`
+}
+
+func (s *server) clusters(*http.Request) ([]summary, error) {
+	summaries := []summary{}
+	for _, r := range s.source.Reports() {
+		summaries = append(summaries, summary{
+			Cluster: r.Cluster, Revision: r.Revision, Converged: r.Converged, Sequence: r.Sequence, Phase: r.Phase,
+			Paused: r.Paused, Live: r.Live, Stuck: r.Stuck, Trouble: r.Trouble, Etcd: r.Etcd, Blocks: len(r.Blocked),
+		})
+	}
+	return summaries, nil
+}
+
+func (s *server) cluster(r *http.Request, now plan.Report) (plan.Report, error) {
+	q := query{r.URL.Query()}
+	if err := q.only("at"); err != nil || q.Get("at") == "" {
+		return now, err
+	}
+	h, err := s.history(r.Context(), now, q)
+	if err != nil {
+		return now, err
+	}
+	if err := s.folding.take(r.Context()); err != nil {
+		return now, err
+	}
+	defer s.folding.end()
+	return s.source.ReportAt(r.Context(), now.Cluster, events.Sequence(len(h.past)))
+}
+
+// maxEvents bounds one answer.
+const maxEvents = 1000
+
+func (s *server) events(r *http.Request, now plan.Report) ([]events.Event, error) {
+	q := query{r.URL.Query()}
+	after, badAfter := q.number("after", 0)
+	limit, badLimit := q.number("limit", maxEvents)
+	nodes, badNodes := q.globs("node")
+	types, badTypes := q.globs("type")
+	if err := cmp.Or(q.only("after", "limit", "node", "type"), badAfter, badLimit, badNodes, badTypes, unread(now)); err != nil {
+		return nil, err
+	}
+	if limit < 1 || limit > maxEvents {
+		return nil, refuse(http.StatusBadRequest, "limit=%d is not from 1 to %d; for more, ask again with after= and the last sequence", limit, maxEvents)
+	}
+	for _, pattern := range types {
+		if !slices.ContainsFunc(events.Types(), globs{pattern}.admitType) {
+			return nil, refuse(http.StatusBadRequest, "type=%s matches no type of event; give a kind (member), a type (action.failed) or a glob (*.blocked)", pattern)
+		}
+	}
+	found := []events.Event{}
+	err := s.read(r.Context(), now, events.Sequence(after), func(event events.Event) (more bool) {
+		if nodes.admit(event.Subject) && types.admitType(event.Type) {
+			found = append(found, event)
+		}
+		return len(found) < limit
+	})
+	return found, err
+}
+
+func (g globs) admitType(t events.Type) bool {
+	return g.admit(string(t.Kind()), shortType(t), string(t))
+}
+
+func shortType(t events.Type) string { return string(t.Kind()) + "." + t.Verb() }
+
+// unread refuses to pass off a log that has not been read as an empty one.
+func unread(now plan.Report) error {
+	if now.Sequence > 0 {
+		return nil
+	}
+	return refuse(http.StatusServiceUnavailable, "this daemon has not read the log of cluster %s; try again, or ask the daemon that keeps it", now.Cluster)
+}
+
+var errEnough = errors.New("enough events have been read")
+
+// read hands over the events from after a place up to the report's last, while handle wants more.
+func (s *server) read(ctx context.Context, now plan.Report, after events.Sequence, handle func(events.Event) (more bool)) error {
+	last := events.Sequence(now.Sequence)
+	if after >= last {
+		return nil
+	}
+	err := s.source.Follow(ctx, now.Cluster, after, func(event events.Event) error {
+		if !handle(event) || event.Sequence >= last {
+			return errEnough
+		}
+		return nil
+	})
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,147 @@
+package web
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/rs/zerolog"
+)
+
+// Access is the settings that say who may read.
+type Access struct {
+	Listen                       string
+	CertFile, KeyFile, TokenFile string
+}
+
+// Gate holds requests to an [Access]. It reads the files as it needs them, so
+// they can be replaced while it runs.
+type Gate struct {
+	tokenFile string
+	loopback  bool
+	// certificate is nil without TLS.
+	certificate *certificate
+	logger      zerolog.Logger
+}
+
+// NewGate refuses settings that would show a cluster to the network, and files that it cannot use.
+func NewGate(access Access, logger zerolog.Logger) (*Gate, error) {
+	g := &Gate{tokenFile: access.TokenFile, loopback: namesLoopback(access.Listen), logger: logger}
+	var missing []string
+	if access.CertFile == "" {
+		missing = append(missing, "--tls-cert-file", "--tls-key-file")
+	}
+	if access.TokenFile == "" {
+		missing = append(missing, "--token-file")
+	}
+	if !g.loopback && len(missing) > 0 {
+		return nil, fmt.Errorf("--listen %s is beyond loopback, which takes TLS and a token; add %s, or listen on 127.0.0.1 and use an SSH tunnel",
+			access.Listen, strings.Join(missing, ", "))
+	}
+	if access.TokenFile != "" {
+		if _, err := g.token(); err != nil {
+			return nil, err
+		}
+	}
+	if access.CertFile != "" {
+		g.certificate = &certificate{certFile: access.CertFile, keyFile: access.KeyFile, logger: logger}
+		if err := g.certificate.load(); err != nil {
+			return nil, err
+		}
+	}
+	return g, nil
+}
+
+// namesLoopback resolves no name, since whoever owns one can point it at this machine.
+func namesLoopback(hostPort string) bool {
+	host := (&url.URL{Host: hostPort}).Hostname()
+	ip, _ := netip.ParseAddr(host)
+	return ip.IsLoopback() || strings.EqualFold(strings.TrimSuffix(host, "."), "localhost")
+}
+
+// Secure adds TLS to a listener, if there is a certificate.
+func (g *Gate) Secure(listener net.Listener) net.Listener {
+	if g.certificate == nil {
+		return listener
+	}
+	return tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: g.certificate.current})
+}
+
+// Guard lets through only the requests that may be answered.
+func (g *Gate) Guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var err error
+		switch {
+		case g.loopback && !namesLoopback(r.Host):
+			// A site that has pointed its name here would otherwise read all through the operator's browser.
+			err = refuse(http.StatusForbidden, "this daemon listens on loopback, and does not answer to %q; ask for localhost or 127.0.0.1, or have your proxy send that as Host", r.Host)
+		case !public(r.URL.Path):
+			err = g.Authenticate(r)
+		}
+		if err != nil {
+			if errors.Is(err, errNoToken) {
+				w.Header().Set("WWW-Authenticate", `Bearer realm="reckon"`)
+			}
+			fail(w, err)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// public reports whether a route tells nothing of any cluster. A browser needs
+// the page's files before it can be asked for the token, and probes have none.
+func public(route string) bool {
+	folder, _ := path.Split(route)
+	return route == "/" || route == "/healthz" || route == "/readyz" || folder == "/static/"
+}
+
+var errNoToken = refuse(http.StatusUnauthorized, `the token is missing or wrong; send what --token-file holds, as "Authorization: Bearer TOKEN"`)
+
+// Authenticate returns nil if the request has the token, or none is needed.
+func (g *Gate) Authenticate(r *http.Request) error {
+	if g.tokenFile == "" {
+		return nil
+	}
+	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return errNoToken
+	}
+	// The old token is not kept, since removing the file is a way to revoke it.
+	token, err := g.token()
+	if err != nil {
+		g.logger.Warn().Err(err).Msg("HTTP requests are refused")
+		return refuse(http.StatusServiceUnavailable, "the daemon cannot use its token file; its log says why")
+	}
+	want, got := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(strings.TrimSpace(given)))
+	if subtle.ConstantTimeCompare(want[:], got[:]) != 1 {
+		return errNoToken
+	}
+	return nil
+}
+
+// tokenForm is what fits in a header, and is too long to guess.
+var tokenForm = regexp.MustCompile(`^[!-~]{16,}$`)
+
+func (g *Gate) token() (string, error) {
+	const fix = "make one with: (umask 077; openssl rand -hex 32 > %s)"
+	content, err := os.ReadFile(g.tokenFile)
+	if err != nil {
+		return "", fmt.Errorf("--token-file: %w; "+fix, err, g.tokenFile)
+	}
+	token := strings.TrimSpace(string(content))
+	if !tokenForm.MatchString(token) {
+		return "", fmt.Errorf("--token-file: a token is one word of at least 16 ASCII characters, and the file holds none; "+fix, g.tokenFile)
+	}
+	return token, nil
+}

@@ -1,0 +1,38 @@
+// What waits for a person, and the fix to copy.
+import { h } from "./dom.js";
+import { hostButton, number, pager } from "./parts.js";
+
+// Only commands of a known form are offered alone, since a fix may quote what a host said.
+const command = new RegExp("(" + [
+  "reckon (?:(?:trust|uncordon|approve|rotate-ca|drain --force|events --type) [\\w.-]*\\w|restore(?: survivor| latest)?|retry|resume)",
+  "etcdctl (?:member remove \\w+|alarm disarm)",
+  "journalctl -u \\w+",
+  "systemctl start etcd-backup",
+].map((form) => `\\b${form}\\b`).join("|") + ")");
+
+const copyButton = (text, label, copied) =>
+  h("button.copy", { "data-do": "copy", "data-value": text, "aria-label": `Copy: ${text}` }, copied === text ? "Copied" : label);
+
+function fix(text, copied) {
+  const parts = text.split(command);
+  if (parts.length === 1) {
+    return [h("span", null, text), " ", copyButton(text.replace(/^on the host: /, ""), "Copy", copied)];
+  }
+  return parts.map((part, i) => (i % 2 ? h("span.command", null, h("code", null, part), copyButton(part, "Copy", copied)) : part));
+}
+
+const pageSize = 3;
+
+export function blocks(report, view) {
+  const shown = report.blocked.filter((block) => !view.host || !block.address || block.name === view.host);
+  return [...Map.groupBy(shown, (block) => block.reason)].map(([reason, group]) => {
+    const offset = view.blockOffsets[reason] < group.length ? view.blockOffsets[reason] : 0;
+    return h("div.card.block", { "data-key": reason, "data-reason": reason },
+      h("h2", null, reason, group.length > 1 && h("span.faint", null, ` × ${number(group.length)}`)),
+      h("ul", null, group.slice(offset, offset + pageSize).map((block) =>
+        h("li", null,
+          h("p.message", null, block.address && [hostButton(block.name), " "], block.message),
+          block.fix && h("p.fix", null, h("span.faint", null, "Fix "), fix(block.fix, view.copied))))),
+      pager("blockPage", offset, pageSize, group.length, "blocks"));
+  });
+}

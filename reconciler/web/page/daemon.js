@@ -1,0 +1,44 @@
+// Questions to the daemon.
+
+// The token goes in a header and never in a cookie or an address, so no other site can use it, and no log holds it.
+export const token = {
+  get: () => sessionStorage.getItem("token"),
+  set: (text) => sessionStorage.setItem("token", text),
+  forget: () => sessionStorage.removeItem("token"),
+};
+
+export class Refusal extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+const patience = 30_000;
+let skew = 0;
+
+// daemonTime is the time on the clock that stamps the events.
+export const daemonTime = () => new Date(Date.now() + skew);
+
+export async function ask(path, parameters = {}) {
+  const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value));
+  const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
+  const response = await fetch(query.size ? `${path}?${query}` : path, { headers, signal: AbortSignal.timeout(patience) });
+  if (!response.ok) {
+    const { error } = await response.json().catch(() => ({}));
+    throw new Refusal(response.status, error ?? `${response.status} ${response.statusText}`);
+  }
+  // The header has whole seconds, so only a larger difference is a clock that is off.
+  const difference = new Date(response.headers.get("Date") ?? NaN) - Date.now();
+  skew = Math.abs(difference) > 3000 ? difference : 0;
+  return response.json();
+}
+
+const remembered = new Map();
+
+// askOnce gives a route's last answer again, while the question and its version are the same.
+export async function askOnce(path, parameters, version) {
+  const question = JSON.stringify([parameters, version]);
+  if (remembered.get(path)?.question !== question) remembered.set(path, { question, answer: await ask(path, parameters) });
+  return remembered.get(path).answer;
+}

@@ -1,0 +1,80 @@
+// The cards at the top: is it converged, and what can it lose?
+import { h } from "./dom.js";
+import { age, number, plural, secondsBetween, stamp } from "./parts.js";
+
+// condition takes a report, or its summary.
+export function condition(report) {
+  if (report.trouble) return { tone: "bad", word: "Not acting" };
+  if (report.phase === "destroying") return { tone: "warn", word: "Being destroyed" };
+  if (report.phase === "destroyed") return { tone: "idle", word: "Destroyed" };
+  if (!report.revision) return { tone: "idle", word: "No revision" };
+  if (report.converged) return { tone: report.paused ? "warn" : "good", word: report.paused ? "Converged, paused" : "Converged" };
+  if (report.paused) return { tone: "warn", word: "Paused" };
+  return report.stuck ? { tone: "bad", word: "Blocked" } : { tone: "busy", word: "Converging" };
+}
+
+const card = (title, tone, headline, ...lines) =>
+  h("div.card.fact", { class: tone, "data-key": title },
+    h("h2", null, title), h("p.headline", null, headline), lines.flat().filter(Boolean).map((line) => h("p", null, line)));
+
+export function glance(report, now) {
+  return [clusterCard(report), report.phase !== "destroyed" && [etcdCard(report), kubernetesCard(report), backupCard(report, now)]];
+}
+
+function clusterCard(report) {
+  const { tone, word } = condition(report);
+  const own = (item) => !item.address;
+  const counts = [
+    report.revision && `Revision ${report.revision}`,
+    report.running.length && `${plural(report.running.length, "action")} running`,
+    report.blocked.length && plural(report.blocked.length, "block"),
+  ];
+  return card("Cluster", tone, word, counts.filter(Boolean).join(" · "), report.trouble,
+    report.operations.map((operation) => `${operation.name}: ${operation.stage}`),
+    report.running.filter(own).map((running) => `${running.action}: ${running.why}`),
+    report.waiting.filter(own).slice(0, 1).map((wait) => `Waits for ${wait.for}`));
+}
+
+function etcdCard({ etcd, members }) {
+  if (etcd.external) {
+    const silent = etcd.silent ?? [];
+    const tone = !etcd.hasQuorum ? "bad" : silent.length ? "warn" : "good";
+    return card("External etcd", tone, `${etcd.external.length - silent.length} of ${etcd.external.length} answer`, silent.map((endpoint) => `${endpoint} is silent`));
+  }
+  if (!etcd.clusterId) return card("etcd", "idle", "Not formed yet", plural(members.length, "member") + " to come");
+  const voters = members.filter((member) => member.voter);
+  const up = voters.filter((member) => member.serving && member.maintenance !== "drained");
+  const leader = voters.find((member) => member.leader);
+  const pips = h("span.pips", { "aria-hidden": true }, voters.map((member) =>
+    h("i", { class: up.includes(member) ? "good" : member.maintenance === "drained" || member.rebooting ? "warn" : "bad down", title: member.name })));
+  const count = h("span", null, pips, `${up.length} of ${plural(etcd.voters, "voter")} up`, leader && ` · ${leader.name} leads`);
+  if (!etcd.hasQuorum) return card("etcd", "bad", "No quorum in sight", count);
+  return etcd.failureTolerance > 0
+    ? card("etcd", "good", `Can take ${plural(etcd.failureTolerance, "failure")}`, count)
+    : card("etcd", "warn", "Can take no failure", count);
+}
+
+function kubernetesCard({ kubernetes, nodes, addons = [] }) {
+  if (!kubernetes) return null;
+  const wanted = nodes.filter((node) => node.wanted);
+  const healthy = wanted.filter((node) => node.state === "healthy").length;
+  const late = addons.filter((addon) => addon.state !== "ready");
+  const ailing = wanted.some((node) => node.state === "degraded");
+  const whole = healthy === wanted.length && kubernetes.dnsReady && !late.length;
+  const tone = ailing && !kubernetes.apiServers ? "bad" : ailing ? "warn" : whole ? "good" : "busy";
+  return card(`Kubernetes ${kubernetes.version}`, tone, `${number(healthy)} of ${number(wanted.length)} healthy`,
+    `${plural(kubernetes.apiServers, "API server")} ready · DNS ${kubernetes.dnsReady ? "ready" : "not ready"}`,
+    late.map((addon) => `Addon ${addon.name} is ${addon.state}${addon.message ? `: ${addon.message}` : ""}`));
+}
+
+const unitSeconds = { h: 3600, m: 60, s: 1, ms: 0.001 };
+const goSeconds = (text) => [...text.matchAll(/([\d.]+)(ms|[hms])/g)].reduce((sum, [, count, unit]) => sum + count * unitSeconds[unit], 0);
+
+function backupCard({ backups, etcd }, now) {
+  if (!backups) return !etcd.external && card("Last backup", "idle", "Backups are off");
+  const { last, every } = backups;
+  if (!last) return card("Last backup", "idle", "None yet", `Due every ${every}`);
+  const stale = secondsBetween(last.taken, now) > 2 * goSeconds(every);
+  return card("Last backup", stale ? "bad" : last.local ? "warn" : "good", h("span", { title: stamp(last.taken) }, `${age(last.taken, now)} ago`),
+    `${stale ? "Overdue: due" : "Due"} every ${every} · ${last.local ? "only on the daemon's disk" : last.to}`);
+}

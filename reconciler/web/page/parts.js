@@ -1,0 +1,41 @@
+// Words and controls that several sections use.
+import { h } from "./dom.js";
+
+export const number = (count) => count.toLocaleString("en");
+export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const percent = (share) => `${(100 * share).toFixed(3)}%`;
+export const secondsBetween = (from, to) => (new Date(to) - new Date(from)) / 1000;
+
+export function duration(seconds) {
+  if (seconds <= 0) return "0 s";
+  if (seconds < 0.9995) return `${Math.round(seconds * 1000)} ms`;
+  if (seconds < 10) return `${+seconds.toFixed(1)} s`;
+  const whole = Math.round(seconds);
+  for (const [size, unit, part, partUnit] of [[86400, "d", 3600, "h"], [3600, "h", 60, "min"], [60, "min", 1, "s"]]) {
+    const rest = Math.floor((whole % size) / part);
+    if (whole >= size) return `${Math.floor(whole / size)} ${unit}${rest ? ` ${rest} ${partUnit}` : ""}`;
+  }
+  return `${whole} s`;
+}
+
+// age is a duration in its largest unit alone.
+export const age = (from, to) => duration(Math.floor(secondsBetween(from, to))).split(" ", 2).join(" ");
+
+// stamp writes a time as the commands do: local, and the largest unit first.
+export function stamp(time) {
+  const date = new Date(time);
+  return new Date(date - date.getTimezoneOffset() * 60000).toISOString().slice(0, 19).replace("T", " ");
+}
+
+export const hostButton = (name) => h("button.link", { "data-do": "host", "data-value": name, title: `Show only ${name}` }, name);
+
+// A button that does not apply is not disabled, which would drop the keyboard's focus.
+export const stepButton = (label, action, value, applies) =>
+  h("button", { "data-do": applies && action, "data-value": value, "aria-disabled": !applies }, label);
+
+export function pager(action, offset, size, total, noun) {
+  return total > size && h("div.pager", null,
+    h("span.faint", null, `${number(offset + 1)}–${number(Math.min(offset + size, total))} of ${number(total)} ${noun}`),
+    stepButton("Previous", action, offset - size, offset > 0),
+    stepButton("Next", action, offset + size, offset + size < total));
+}
