@@ -112,7 +112,13 @@ func TestPageIsUsableByKeyboardAtAThousandNodes(t *testing.T) {
 			Reason: "Unreachable", Message: "the host does not answer", Fix: "bring it back, or drop it from the file",
 		}})
 	}
-	d.addCluster("small", 2)
+	for i := range 20 {
+		d.addCluster(fmt.Sprint("edge-", i), 0)
+	}
+	d.reports[5].Etcd.HasQuorum = false
+	small := d.addCluster("small", 2)
+	small.Blocked = []plan.BlockReport{{Name: "small", Block: events.Block{Reason: "ApprovalNeeded", Message: "revision 2 is held", Fix: "reckon approve 2"}}}
+	d.reports = append(d.reports, plan.Report{Cluster: "unread", Trouble: "its log is damaged"})
 	b, url := d.browse(t)
 	timed := func(what string, do func()) {
 		start := time.Now()
@@ -149,6 +155,12 @@ func TestPageIsUsableByKeyboardAtAThousandNodes(t *testing.T) {
 	b.tabTo(".tab[data-value=small]")
 	b.press(keyEnter)
 	b.shows("#glance", "Converged", "2 of 2 healthy")
+	b.shows("#blocks code", "reckon approve 2 --cluster small")
+	b.has(2, ".tab.warn[data-value=small], .tab.bad[data-value=edge-4]")
+
+	b.press(keyTab + keyEnter)
+	b.shows("#notices", "its log is damaged")
+	b.has(0, "#glance")
 }
 
 func TestPageMakesMarkupOfNoText(t *testing.T) {

@@ -84,6 +84,8 @@ print_hints() {
 	[ "${LAB:-demo}" = demo ] || lab="$lab --name demo"
 	cat <<END
 
+  # Keep the page open while you try the rest: http://$(cat .demo/page)
+
   # Look at the cluster, and use it
   .demo/kubectl --kubeconfig .demo/kubeconfig get nodes
   .demo/kubectl --kubeconfig .demo/kubeconfig create deployment web --image lab/workload:1 -- httpd -f
@@ -121,6 +123,7 @@ up() {
 	step "Waiting for the cluster to converge"
 	.demo/reckon wait -f .demo/cluster.yaml --timeout 10m
 	write_kubeconfig
+	[ -s .demo/page ] || lab forward 127.0.0.1:9440 >.demo/page
 	step "The cluster is running. Things to try:"
 	print_hints
 }

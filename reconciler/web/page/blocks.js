@@ -7,14 +7,16 @@ const command = new RegExp("(" + [
   "reckon (?:(?:trust|uncordon|approve|rotate-ca|drain --force|events --type) [\\w.-]*\\w|restore(?: survivor| latest)?|retry|resume)",
   "etcdctl (?:member remove \\w+|alarm disarm)",
   "journalctl -u \\w+",
+  "kubectl -n kube-system describe pods -l k8s-app=kube-dns",
   "systemctl start etcd-backup",
 ].map((form) => `\\b${form}\\b`).join("|") + ")");
 
 const copyButton = (text, label, copied) =>
   h("button.copy", { "data-do": "copy", "data-value": text, "aria-label": `Copy: ${text}` }, copied === text ? "Copied" : label);
 
-function fix(text, copied) {
-  const parts = text.split(command);
+// Among several clusters, reckon's own commands need the flag that picks one.
+function fix(text, flag, copied) {
+  const parts = text.split(command).map((part, i) => (i % 2 && part.startsWith("reckon ") ? part + flag : part));
   if (parts.length === 1) {
     return [h("span", null, text), " ", copyButton(text.replace(/^on the host: /, ""), "Copy", copied)];
   }
@@ -23,7 +25,8 @@ function fix(text, copied) {
 
 const pageSize = 3;
 
-export function blocks(report, view) {
+export function blocks(report, view, amongSeveral) {
+  const flag = amongSeveral ? ` --cluster ${report.cluster}` : "";
   const shown = report.blocked.filter((block) => !view.host || !block.address || block.name === view.host);
   return [...Map.groupBy(shown, (block) => block.reason)].map(([reason, group]) => {
     const offset = view.blockOffsets[reason] < group.length ? view.blockOffsets[reason] : 0;
@@ -32,7 +35,7 @@ export function blocks(report, view) {
       h("ul", null, group.slice(offset, offset + pageSize).map((block) =>
         h("li", null,
           h("p.message", null, block.address && [hostButton(block.name), " "], block.message),
-          block.fix && h("p.fix", null, h("span.faint", null, "Fix "), fix(block.fix, view.copied))))),
+          block.fix && h("p.fix", null, h("span.faint", null, "Fix "), fix(block.fix, flag, view.copied))))),
       pager("blockPage", offset, pageSize, group.length, "blocks"));
   });
 }

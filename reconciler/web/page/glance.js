@@ -2,7 +2,6 @@
 import { h } from "./dom.js";
 import { age, number, plural, secondsBetween, stamp } from "./parts.js";
 
-// condition takes a report, or its summary.
 export function condition(report) {
   if (report.trouble) return { tone: "bad", word: "Not acting" };
   if (report.phase === "destroying") return { tone: "warn", word: "Being destroyed" };
@@ -11,6 +10,15 @@ export function condition(report) {
   if (report.converged) return { tone: report.paused ? "warn" : "good", word: report.paused ? "Converged, paused" : "Converged" };
   if (report.paused) return { tone: "warn", word: "Paused" };
   return report.stuck ? { tone: "bad", word: "Blocked" } : { tone: "busy", word: "Converging" };
+}
+
+// standing is the worst that a cluster's summary says, since its tab has one dot for all of it.
+export function standing(summary) {
+  const { etcd, blocks, phase, trouble } = summary;
+  const own = condition(summary);
+  if (trouble || phase === "destroying" || phase === "destroyed") return own;
+  if (etcd.clusterId && !etcd.hasQuorum) return { tone: "bad", word: "No quorum in sight" };
+  return blocks > 0 && own.tone !== "bad" ? { tone: "warn", word: `${own.word}, ${plural(blocks, "block")}` } : own;
 }
 
 const card = (title, tone, headline, ...lines) =>

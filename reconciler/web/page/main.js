@@ -5,7 +5,7 @@ import { blocks } from "./blocks.js";
 import { ask, askOnce, daemonTime, Refusal, token } from "./daemon.js";
 import { byId, h, show } from "./dom.js";
 import { feed } from "./feed.js";
-import { condition, glance } from "./glance.js";
+import { condition, glance, standing } from "./glance.js";
 import { machines, machinesOf, tallies } from "./machines.js";
 import { number, percent, stamp } from "./parts.js";
 import { neighbour, stretchOptions, timeline } from "./timeline.js";
@@ -26,13 +26,15 @@ function fromAddress() {
 }
 
 function toAddress() {
-  const hash = String(new URLSearchParams(linked.filter((name) => view[name]).map((name) => [name, view[name]])));
+  const shown = { ...view, cluster: view.cluster || (known?.clusters.length > 1 && known.name) };
+  const hash = String(new URLSearchParams(linked.filter((name) => shown[name]).map((name) => [name, shown[name]])));
   if (hash !== location.hash.slice(1)) history.replaceState(null, "", hash ? `#${hash}` : location.pathname);
 }
 
 async function learn({ cluster, at, host, stretch, laneOffset, level, kind, findEvent, feedPages }) {
   const clusters = await ask("api/v1/clusters");
-  const name = cluster || clusters[0]?.cluster;
+  // A cluster that is added does not take the place of the one that is shown.
+  const name = cluster || (clusters.find((summary) => summary.cluster === known?.name) ?? clusters[0])?.cluster;
   if (!name) return { clusters };
   const api = `api/v1/clusters/${encodeURIComponent(name)}`;
   const page = `page/${encodeURIComponent(name)}`;
@@ -106,7 +108,7 @@ function draw() {
   show(byId("name"), `Cluster ${known.name}`);
   drawTime(known.outline);
   show(byId("glance"), glance(known.report, known.now));
-  show(byId("blocks"), blocks(known.report, view));
+  show(byId("blocks"), blocks(known.report, view, known.clusters.length > 1));
   show(byId("tallies"), tallies(known.fleet, view));
   show(byId("machines"), machines(known.fleet, view, known.now));
   show(byId("stretch"), stretchOptions(known.timeline));
@@ -122,20 +124,25 @@ function drawLogin() {
 }
 
 function clusterTab(summary) {
-  const { tone, word } = condition(summary);
-  return h("button.tab", { class: tone, "data-key": summary.cluster, "data-do": "cluster", "data-value": summary.cluster, "aria-current": summary.cluster === known.name, title: word },
-    h("i"), summary.cluster);
+  const { cluster } = summary;
+  const { tone, word } = standing(summary);
+  return h("button.tab", { class: tone, "data-key": cluster, "data-do": "cluster", "data-value": cluster, "aria-current": cluster === known.name, title: word, "aria-label": `${cluster}: ${word}` },
+    h("i"), cluster);
 }
 
 function notices() {
   const notice = (key, tone, ...content) => h("p.notice", { class: tone, "data-key": key }, content);
   const old = known?.report && ` What is shown is from ${stamp(known.heard)}.`;
+  // Without a log that can be read, there is no card to say it.
+  const trouble = (failure || known?.at) && known?.clusters.find((summary) => summary.cluster === known.name)?.trouble;
   const moment = known?.at && view.at && known.outline.moment;
   return [
     failure && notice("failure", "bad", h("span", null, failure instanceof Refusal ? `The daemon says: ${failure.message}.` : "The daemon does not answer.", old),
       view.at && h("button", { "data-do": "live" }, "Back to now")),
-    !failure && known?.report && !known.at && !known.report.live &&
-      notice("standby", "warn", "This daemon is not acting on the cluster, so this is what its log last knew."),
+    trouble && notice("trouble", "bad", `Nothing is done to this cluster: ${trouble}.`),
+    !failure && !trouble && known?.report && !known.at && !known.report.live && (known.report.leader
+      ? notice("standby", "idle", `This daemon stands by, and shows what the leader tells it: ${known.report.leader}.`)
+      : notice("standby", "warn", "This daemon is not acting on the cluster, so this is what it last knew.")),
     moment && notice("past", "warn",
       h("span.brief", null, h("b", null, `As it was at ${stamp(moment.time)}`), `, after event ${number(moment.sequence)} of ${number(known.outline.last)} · ${moment.subject}: ${moment.text}`)),
     view.host && notice("host", "busy", h("span", null, "Only ", h("b", null, view.host), " is shown."), h("button", { "data-do": "host", "data-value": "" }, "Show all hosts")),
