@@ -69,7 +69,7 @@ func newBrowser(t *testing.T, on network) *browser {
 	b.session = "http://127.0.0.1:" + b.startDriver(on) + "/session"
 
 	args := []string{
-		"--headless", "--window-size=1360,1000", "--disable-gpu", "--disable-dev-shm-usage", "--no-first-run",
+		"--headless", "--window-size=1360,1000", "--hide-scrollbars", "--disable-gpu", "--disable-dev-shm-usage", "--no-first-run",
 		// It has no business beyond loopback.
 		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic", "--no-proxy-server",
 		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
@@ -186,7 +186,7 @@ func (b *browser) has(want int, selector string) {
 
 func (b *browser) click(selector string) {
 	b.t.Helper()
-	b.await(selector, func() bool { return b.count(selector) > 0 })
+	b.await(selector, func() bool { return evaluate[bool](b, "document.querySelector(arguments[0]) !== null", selector) })
 	for _, id := range drive[map[string]string](b, "/element", object{"using": "css selector", "value": selector}) {
 		b.do("/element/"+id+"/click", object{})
 	}
@@ -219,14 +219,14 @@ func (b *browser) clipboard() string {
 	return evaluate[string](b, "navigator.clipboard.readText()")
 }
 
-// screenshot saves the whole page, if -screenshots asks for that.
-func (b *browser) screenshot(name string) {
+// screenshot saves the page down to the end of an element, if -screenshots asks for that.
+func (b *browser) screenshot(name, last string) {
 	b.t.Helper()
 	if *screenshots == "" {
 		return
 	}
-	clip := evaluate[object](b, "{x: 0, y: 0, width: document.documentElement.clientWidth, height: document.documentElement.scrollHeight, scale: 1}")
 	b.do("/execute/sync", object{"script": "scrollTo(0, 0)", "args": []string{}})
+	clip := evaluate[object](b, "{x: 0, y: 0, width: innerWidth, height: document.querySelector(arguments[0]).getBoundingClientRect().bottom + 12, scale: 1}", last)
 	picture := drive[struct{ Data []byte }](b, "/goog/cdp/execute",
 		object{"cmd": "Page.captureScreenshot", "params": object{"captureBeyondViewport": true, "clip": clip}})
 	b.check(os.WriteFile(filepath.Join(*screenshots, name+".png"), picture.Data, 0o644))

@@ -132,7 +132,7 @@ func TestPageIsUsableByKeyboardAtAThousandNodes(t *testing.T) {
 	b.shows("#machines tbody tr:first-child", "w700")
 	b.shows("#timeline", "5,000 actions")
 	b.shows(".axis + .lane", "w500")
-	b.screenshot("fleet")
+	b.screenshot("fleet", "footer")
 	if elements := b.count("*"); elements > 3000 {
 		t.Errorf("the page has %d elements, so something lists every node", elements)
 	}

@@ -39,7 +39,7 @@ func TestPageFollowsARealCluster(t *testing.T) {
 	b.shows("#glance", "Converged", "Can take 1 failure", "3 of 3 voters up")
 	b.has(3, ".track.healthy")
 	b.shows("#timeline", "revision 1", "h1", "h2", "h3", "install", "found")
-	b.screenshot("converged")
+	b.screenshot("converged", "footer")
 
 	r.step("the API says what the commands say")
 	r.reckon("pause")
@@ -61,7 +61,7 @@ func TestPageFollowsARealCluster(t *testing.T) {
 	b.shows("#notices", "after event "+at+" of")
 	b.shows("#glance", "Converging", "Not formed yet")
 	b.has(1, ".track.installed")
-	b.screenshot("past")
+	b.screenshot("past", "footer")
 	b.press("[")
 	b.has(0, ".track.installed")
 	b.press("t" + keyHome)
@@ -79,12 +79,18 @@ func TestPageFollowsARealCluster(t *testing.T) {
 	b.await("the markup of both", func() bool { return strings.Count(b.text("#feed"), markup) >= 2 })
 	b.has(0, ".injected")
 
+	b.press(keyEscape + keyEscape)
+	r.file.top = ""
+	r.apply()
+
 	r.step("a fix can be copied by keyboard")
 	r.check(r.host(3).Wipe())
 	b.shows("#glance", "Can take no failure", "2 of 3 voters up")
 	b.shows("#blocks", "HostKeyChanged")
-	b.screenshot("blocked")
-	b.press(keyEscape + keyEscape + "t")
+	b.click("#stretch option:last-child")
+	b.shows("#timeline", "revision 1")
+	b.screenshot("blocked", "#cluster > :has(#timeline)")
+	b.press(keyEscape + "t")
 	b.tabTo("[data-reason=HostKeyChanged] .copy")
 	b.press(keyEnter)
 	b.shows("#blocks", "Copied")

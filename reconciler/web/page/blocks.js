@@ -10,17 +10,17 @@ const command = new RegExp("(" + [
   "kubectl -n kube-system describe pods -l k8s-app=kube-dns",
   "systemctl start etcd-backup",
 ].map((form) => `\\b${form}\\b`).join("|") + ")");
+// A fix that begins so is all shell, of reckon's own making.
+const onHost = "on the host: ";
 
-const copyButton = (text, label, copied) =>
-  h("button.copy", { "data-do": "copy", "data-value": text, "aria-label": `Copy: ${text}` }, copied === text ? "Copied" : label);
+const copyButton = (text, copied) =>
+  h("button.copy", { "data-do": "copy", "data-value": text, "aria-label": `Copy: ${text}` }, copied === text ? "Copied" : "Copy");
 
 // Among several clusters, reckon's own commands need the flag that picks one.
 function fix(text, flag, copied) {
-  const parts = text.split(command).map((part, i) => (i % 2 && part.startsWith("reckon ") ? part + flag : part));
-  if (parts.length === 1) {
-    return [h("span", null, text), " ", copyButton(text.replace(/^on the host: /, ""), "Copy", copied)];
-  }
-  return parts.map((part, i) => (i % 2 ? h("span.command", null, h("code", null, part), copyButton(part, "Copy", copied)) : part));
+  const offer = (line) => h("span.command", null, h("code", null, line), copyButton(line, copied));
+  if (text.startsWith(onHost)) return [onHost, offer(text.slice(onHost.length))];
+  return text.split(command).map((part, i) => (i % 2 ? offer(part.startsWith("reckon ") ? part + flag : part) : part));
 }
 
 const pageSize = 3;
