@@ -149,10 +149,12 @@ func (p prometheus) answersDashboard() {
 	mayBeEmpty := []string{"Kubernetes nodes by state", "Hosts in maintenance", "Time in actions", "Drift in the last hour"}
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
-			series, err := p.query(strings.NewReplacer("$cluster", "test", "$__rate_interval", "1m").Replace(target.Expr))
-			if p.r.check(err); len(series) == 0 && !slices.Contains(mayBeEmpty, panel.Title) {
-				p.r.t.Errorf("the panel %q is empty", panel.Title)
-			}
+			// One scrape that times out empties them all.
+			p.r.eventually("data in the panel "+panel.Title, func() bool {
+				series, err := p.query(strings.NewReplacer("$cluster", "test", "$__rate_interval", "1m").Replace(target.Expr))
+				p.r.check(err)
+				return len(series) > 0 || slices.Contains(mayBeEmpty, panel.Title)
+			})
 		}
 	}
 }

@@ -60,7 +60,7 @@ type browser struct {
 }
 
 // WebDriver's codes for keys that print nothing.
-const keyTab, keyEnter, keyEscape, keyHome, keyRight = "\uE004", "\uE007", "\uE00C", "\uE011", "\uE014"
+const keyTab, keyEnter, keyEscape, keyEnd, keyHome, keyRight = "\uE004", "\uE007", "\uE00C", "\uE010", "\uE011", "\uE014"
 
 func newBrowser(t *testing.T, on network) *browser {
 	t.Helper()
@@ -186,7 +186,7 @@ func (b *browser) has(want int, selector string) {
 
 func (b *browser) click(selector string) {
 	b.t.Helper()
-	b.await(selector, func() bool { return evaluate[bool](b, "document.querySelector(arguments[0]) !== null", selector) })
+	b.await(selector, func() bool { return b.count(selector) > 0 })
 	for _, id := range drive[map[string]string](b, "/element", object{"using": "css selector", "value": selector}) {
 		b.do("/element/"+id+"/click", object{})
 	}

@@ -2,6 +2,8 @@ package web
 
 import (
 	"fmt"
+	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -34,6 +36,15 @@ func TestFeedIsFilteredAndPaged(t *testing.T) {
 	}
 	if first := get[feed](f, "/page/prod/feed"); !first.More || len(first.Lines) != feedLength || first.Lines[0].Sequence != len(f.log) {
 		t.Errorf("the first page is %+v", first)
+	}
+}
+
+func TestFeedCanBeNarrowedToEveryKind(t *testing.T) {
+	page := newFixture(t).ask(http.MethodGet, "/").Body.String()
+	for _, eventType := range events.Types() {
+		if !strings.Contains(page, "<option>"+string(eventType.Kind())+"</option>") {
+			t.Errorf("the page does not offer the kind of %s", eventType)
+		}
 	}
 }
 

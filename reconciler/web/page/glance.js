@@ -1,6 +1,6 @@
 // The cards at the top: is it converged, and what can it lose?
 import { h } from "./dom.js";
-import { age, number, plural, secondsBetween, stamp } from "./parts.js";
+import { age, duration, number, plural, secondsBetween, stamp } from "./parts.js";
 
 export function condition(report) {
   if (report.trouble) return { tone: "bad", word: "Not acting" };
@@ -80,9 +80,11 @@ const goSeconds = (text) => [...text.matchAll(/([\d.]+)(ms|[hms])/g)].reduce((su
 
 function backupCard({ backups, etcd }, now) {
   if (!backups) return !etcd.external && card("Last backup", "idle", "Backups are off");
-  const { last, every } = backups;
+  const { last } = backups;
+  const period = goSeconds(backups.every);
+  const every = duration(period);
   if (!last) return card("Last backup", "idle", "None yet", `Due every ${every}`);
-  const stale = secondsBetween(last.taken, now) > 2 * goSeconds(every);
+  const stale = secondsBetween(last.taken, now) > 2 * period;
   return card("Last backup", stale ? "bad" : last.local ? "warn" : "good", h("span", { title: stamp(last.taken) }, `${age(last.taken, now)} ago`),
     `${stale ? "Overdue: due" : "Due"} every ${every} · ${last.local ? "only on the daemon's disk" : last.to}`);
 }
