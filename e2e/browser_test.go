@@ -219,6 +219,12 @@ func (b *browser) clipboard() string {
 	return evaluate[string](b, "navigator.clipboard.readText()")
 }
 
+// emulate sends a command of the DevTools domain Emulation.
+func (b *browser) emulate(command string, parameters object) {
+	b.t.Helper()
+	b.do("/goog/cdp/execute", object{"cmd": "Emulation." + command, "params": parameters})
+}
+
 // screenshot saves the page down to the end of an element, if -screenshots asks for that.
 func (b *browser) screenshot(name, last string) {
 	b.t.Helper()

@@ -158,6 +158,13 @@ func TestPageIsUsableByKeyboardAtAThousandNodes(t *testing.T) {
 	b.shows("#blocks code", "reckon approve 2 --cluster small")
 	b.has(2, ".tab.warn[data-value=small], .tab.bad[data-value=edge-4]")
 
+	b.emulate("setDeviceMetricsOverride", object{"width": 420, "height": 800, "deviceScaleFactor": 1, "mobile": false})
+	b.emulate("setEmulatedMedia", object{"features": []object{{"name": "prefers-color-scheme", "value": "dark"}}})
+	b.screenshot("phone", "#cluster > :has(#timeline)")
+	if width := evaluate[int](b, "document.documentElement.scrollWidth"); width > 420 {
+		t.Errorf("on a phone, the page is %d pixels wide", width)
+	}
+
 	b.press(keyTab + keyEnter)
 	b.shows("#notices", "its log is damaged")
 	b.has(0, "#glance")
