@@ -154,7 +154,8 @@ func TestPageIsUsableByKeyboardAtAThousandNodes(t *testing.T) {
 
 	b.tabTo(".tab[data-value=small]")
 	b.press(keyEnter)
-	b.shows("#glance", "Converged", "2 of 2 healthy")
+	b.shows("#glance", "Cluster small", "Converged", "2 of 2 healthy")
+	b.has(5, "#machines tbody tr")
 	b.shows("#blocks code", "reckon approve 2 --cluster small")
 	b.has(2, ".tab.warn[data-value=small], .tab.bad[data-value=edge-4]")
 
@@ -186,7 +187,7 @@ func TestPageMakesMarkupOfNoText(t *testing.T) {
 
 	b.open(url)
 	b.click("#feed summary")
-	for _, part := range []string{".fact[data-key=Cluster]", ".fact[data-key^=Kubernetes]", ".block .message", ".fix", "#machines", "#timeline", "#feed pre"} {
+	for _, part := range []string{".fact[data-key^=Cluster]", ".fact[data-key^=Kubernetes]", ".block .message", ".fix", "#machines", "#timeline", "#feed pre"} {
 		b.shows(part, markup)
 	}
 	b.click("#blocks .link")

@@ -37,7 +37,7 @@ function clusterCard(report) {
     report.running.length && `${plural(report.running.length, "action")} running`,
     report.blocked.length && plural(report.blocked.length, "block"),
   ];
-  return card("Cluster", tone, word, counts.filter(Boolean).join(" · "), report.trouble,
+  return card(`Cluster ${report.cluster}`, tone, word, counts.filter(Boolean).join(" · "), report.trouble,
     report.operations.map((operation) => `${operation.name}: ${operation.stage}`),
     report.running.filter(own).map((running) => `${running.action}: ${running.why}`),
     report.waiting.filter(own).slice(0, 1).map((wait) => `Waits for ${wait.for}`));

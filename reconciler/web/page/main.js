@@ -179,7 +179,10 @@ async function copy(text, button) {
 
 // A control names one of these in data-do, and its argument in data-value.
 const actions = {
-  cluster: (cluster) => choose({ ...firstPages, cluster, at: "", host: "", tag: "" }),
+  cluster: (cluster) => {
+    byId("find-machine").value = "";
+    choose({ ...firstPages, cluster, at: "", host: "", tag: "", findMachine: "" });
+  },
   host: (host) => choose({ ...firstPages, stretch: view.stretch, host: host === view.host ? "" : host }),
   tag: (tag) => choose({ tag: tag === view.tag ? "" : tag, machineOffset: 0 }),
   live: () => choose({ at: "", feedPages: [] }),
