@@ -88,6 +88,11 @@ groups:
           max by (cluster, reason) (
             reckon_blocked{reason!~"Unreachable|QuorumLost|FileRejected|InMaintenance"} > 0
             and on (cluster, instance) reckon_leader == 1
+            unless (
+              reckon_blocked{reason="QuorumAtRisk"}
+              and on (cluster, instance) reckon_etcd_voters{condition="maintenance"} > 0
+              and on (cluster, instance) reckon_etcd_voters{condition="down"} == 0
+            )
           )
         for: 10m
         keep_firing_for: 2m

@@ -45,6 +45,7 @@ tests:
       - {series: 'reckon_host_drift_total{cluster="prod", job="reckon", instance="a", node="h1"}', values: 0 1 2 3 4x116}
       - {series: 'reckon_cluster_converged{cluster="prod", job="reckon", instance="a"}', values: 0x120}
       - {series: 'reckon_blocked{cluster="prod", job="reckon", instance="a", reason="InMaintenance"}', values: 1x120}
+      - {series: 'reckon_blocked{cluster="prod", job="reckon", instance="a", reason="QuorumAtRisk"}', values: 2x120}
       - {series: 'reckon_certificate_expiry_timestamp_seconds{cluster="prod", job="reckon", instance="a", node="h1", certificate="etcd-peer"}', values: 60x120}
       - {series: 'reckon_certificate_renew_before_seconds{cluster="prod", job="reckon", instance="a"}', values: 86400x120}
     promql_expr_test:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -80,6 +81,9 @@ type Pod struct {
 	EtcdEndpoints []string
 }
 
+// closedPattern matches a port with its protocol, or a range of addresses.
+var closedPattern = regexp.MustCompile(`^[0-9a-f.:]+/(tcp|udp|\d+)$`)
+
 // FactsIn picks the node's part out of a probe's facts.
 func FactsIn(probe host.Facts) Facts {
 	more := probe.More
@@ -87,7 +91,13 @@ func FactsIn(probe host.Facts) Facts {
 	facts := Facts{
 		CgroupV1: more["cgroup-v1"] != nil, Unprepared: more["unprepared"], ReloadOwed: more["reload-owed"] != nil,
 		Receipts: map[string]Receipt{}, Manifests: podsIn(more["manifest"]), Running: podsIn(more["running"]), LastWords: map[string]string{},
-		Kubernetes: first("kubernetes"), Runtime: first("runtime"), SELinux: more["selinux"] != nil, Firewall: first("firewall"), Closed: more["closed"],
+		Kubernetes: first("kubernetes"), Runtime: first("runtime"), SELinux: more["selinux"] != nil, Firewall: first("firewall"),
+	}
+	for _, closed := range more["closed"] {
+		// These go into a command for the operator to paste.
+		if closedPattern.MatchString(closed) {
+			facts.Closed = append(facts.Closed, closed)
+		}
 	}
 	for _, tool := range more["missing"] {
 		facts.MissingTools = append(facts.MissingTools, tool+" ("+tools[tool]+")")

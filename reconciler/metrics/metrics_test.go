@@ -81,8 +81,8 @@ func TestVotersAreCountedByCondition(t *testing.T) {
 	c := collectorOf(plan.Report{Cluster: "prod", Live: true, Etcd: plan.EtcdReport{Voters: 5}, Members: []plan.MemberReport{
 		{Voter: true, Serving: true},
 		{Voter: true, Serving: true, MachineReport: drained},
+		{Voter: true, MachineReport: plan.MachineReport{Rebooting: true, Away: true}},
 		{Voter: true, MachineReport: plan.MachineReport{Rebooting: true}},
-		{Voter: true},
 		{Voter: false},
 	}})
 	expect(t, c, "reckon_etcd_voters", `reckon_etcd_voters{cluster="prod",condition="down"} 2

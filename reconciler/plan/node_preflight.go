@@ -78,7 +78,7 @@ func firewallFix(found fsm.NodePreflight, nodes string) string {
 	case "firewalld":
 		commands = append(commands, "firewall-cmd --reload")
 	case "iptables":
-		commands = append(commands, "and save the rules")
+		return strings.Join(commands, "; ") + "  # and save the rules"
 	}
 	return strings.Join(commands, "; ")
 }

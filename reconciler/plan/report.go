@@ -122,7 +122,7 @@ func NewReport(s *fsm.State, decision Plan) Report {
 			report.Members = append(report.Members, reportMember(s, h))
 		}
 		if h.HasNode() {
-			report.Nodes = append(report.Nodes, reportNode(h))
+			report.Nodes = append(report.Nodes, reportNode(s, h))
 		}
 		report.Etcd.HasQuorum = report.Etcd.HasQuorum || s.Serving(h)
 		if s.Serving(h) && h.Maintenance != fsm.Drained {

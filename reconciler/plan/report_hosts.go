@@ -21,6 +21,8 @@ type MachineReport struct {
 	Maintenance fsm.Maintenance `json:"maintenance,omitempty"`
 	// Rebooting says that a reboot has been asked for, and has yet to end.
 	Rebooting bool `json:"rebooting,omitempty"`
+	// Away says that the host has been told to, and still has time to come back.
+	Away bool `json:"away,omitempty"`
 	// CleanupOwed says that it has left the cluster, and its host is cleaned if it returns.
 	CleanupOwed bool `json:"cleanupOwed,omitempty"`
 	// Certificates holds when each leaf expires.
@@ -33,7 +35,7 @@ type MachineReport struct {
 func (m MachineReport) Host() fsm.HostID { return fsm.HostID{Name: m.Name, Address: m.Address} }
 
 // InMaintenance reports whether an operator has reason to expect the host to be down.
-func (m MachineReport) InMaintenance() bool { return m.Maintenance == fsm.Drained || m.Rebooting }
+func (m MachineReport) InMaintenance() bool { return m.Maintenance == fsm.Drained || m.Away }
 
 // MemberReport describes a member and its host.
 type MemberReport struct {
@@ -81,11 +83,12 @@ func (r Report) Machines() []MachineReport {
 	return machines
 }
 
-func reportMachine(h *fsm.Host, machine fsm.Standing, version config.Version, leaves map[fsm.Part]fsm.Certificate) MachineReport {
+func reportMachine(s *fsm.State, h *fsm.Host, machine fsm.Standing, version config.Version, leaves map[fsm.Part]fsm.Certificate) MachineReport {
 	departing := !machine.Wanted || h.Condemned
 	report := MachineReport{
 		Name: h.ID.Name, Address: h.ID.Address, State: machine.State, Since: machine.Since, Version: version,
 		Wanted: machine.Wanted, Reachable: h.Sighting != nil && h.Failure == nil, Maintenance: h.Maintenance, Rebooting: h.Reboot != nil,
+		Away:        h.AwaitsBoot() && !slices.ContainsFunc(s.Blocks, func(block fsm.Block) bool { return block.Host == h.ID }),
 		CleanupOwed: departing && machine.Touched && machine.State == fsm.Absent,
 	}
 	if machine.Touched && !departing {
@@ -103,14 +106,14 @@ func reportMember(s *fsm.State, h *fsm.Host) MemberReport {
 		leaves = h.Sighting.Certificates
 	}
 	return MemberReport{
-		MachineReport: reportMachine(h, h.Member.Standing, h.Member.Version, leaves),
+		MachineReport: reportMachine(s, h, h.Member.Standing, h.Member.Version, leaves),
 		ID:            h.Member.ID, Voter: h.Member.Voter, Leader: s.Serving(h) && h.Leads(), Serving: s.Serving(h),
 	}
 }
 
-func reportNode(h *fsm.Host) NodeReport {
+func reportNode(s *fsm.State, h *fsm.Host) NodeReport {
 	node := NodeReport{
-		MachineReport: reportMachine(h, h.Node.Standing, h.Node.Version, h.NodeSeen().Certificates),
+		MachineReport: reportMachine(s, h, h.Node.Standing, h.Node.Version, h.NodeSeen().Certificates),
 		Roles:         slices.DeleteFunc(append([]config.Role{}, h.Config.Roles...), func(role config.Role) bool { return role == config.RoleEtcd }),
 		ServesAPI:     h.ServesAPI(),
 	}

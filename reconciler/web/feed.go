@@ -32,7 +32,11 @@ type feed struct {
 	More  bool   `json:"more"`
 }
 
-const feedLength = 25
+const (
+	feedLength = 25
+	// Each word is tried against the whole log.
+	mostWords = 16
+)
 
 func feedOf(q query, h history) (feed, error) {
 	before, badBefore := q.number("before", len(h.past)+1)
@@ -44,6 +48,9 @@ func feedOf(q query, h history) (feed, error) {
 		return feed{}, err
 	}
 	host, kind, words := q.Get("host"), q.Get("kind"), strings.Fields(strings.ToLower(q.Get("find")))
+	if len(words) > mostWords {
+		return feed{}, refuse(http.StatusBadRequest, "find has %d words, and takes at most %d", len(words), mostWords)
+	}
 
 	f := feed{Lines: []line{}}
 	for sequence := min(before-1, len(h.past)); sequence > 0 && !f.More; sequence-- {

@@ -18,9 +18,10 @@ const (
 const hidden = "(hidden)"
 
 var (
-	secretNamePattern = regexp.MustCompile(`(?i)(pass(w(or)?d|phrase)?|secret|token|credentials?|(api|access|secret|private)[-_]?key)$`)
+	secretNamePattern = regexp.MustCompile(`(?i)pass(w(or)?d|phrase|$)|secret|token|credential|.key$`)
 	userinfoPattern   = regexp.MustCompile(`://[^/\s]*@`)
-	privateKeyPattern = regexp.MustCompile(`PRIVATE KEY-----`)
+	// A text of several lines is as good as a file.
+	secretTextPattern = regexp.MustCompile(`(?i)PRIVATE KEY-----|\n.|(pass\w*|token|secret|key)["']?\s*[=:]`)
 )
 
 func namesSecret(name string) bool { return secretNamePattern.MatchString(name) }
@@ -55,7 +56,7 @@ func mask(v value, secret bool) value {
 		}
 		return masked
 	case string:
-		if !secret && !privateKeyPattern.MatchString(v) {
+		if !secret && !secretTextPattern.MatchString(v) {
 			return userinfoPattern.ReplaceAllLiteralString(v, "://"+hidden+"@")
 		}
 	default:

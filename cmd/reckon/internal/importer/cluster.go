@@ -151,16 +151,33 @@ func (d *draft) clusterDNS(nodeLocal, address, services *setting) {
 // args carries flags in any of their forms: a mapping, a list of flag=value, or a list of {name, value}.
 func (s section) args(from *setting) {
 	s.carryAll(from)
+	var names []string
+	flags := map[string]*setting{}
 	for _, item := range from.list() {
-		name, value, assigned := strings.Cut(strings.TrimLeft(item.text(), "-"), "=")
-		switch {
-		case item.at("name").text() != "":
-			s.carry(item.at("name").text(), made(item.at("value").text(), item.at("name"), item.at("value")))
-		case assigned:
-			s.carry(name, made(value, item))
-		case name != "":
-			s.carry(name, made("true", item))
+		name, flag := flagOf(item)
+		if earlier := flags[name]; earlier != nil {
+			earlier.leave("the flag is given again further down")
+		} else if name != "" {
+			names = append(names, name)
 		}
+		flags[name] = flag
+	}
+	for _, name := range names {
+		s.carry(name, flags[name])
+	}
+}
+
+// flagOf reads an item of a list of flags. Its name is empty if it is none.
+func flagOf(item *setting) (string, *setting) {
+	switch name, value, assigned := strings.Cut(strings.TrimLeft(item.text(), "-"), "="); {
+	case item.at("name").text() != "":
+		return item.at("name").text(), made(item.at("value").text(), item.at("name"), item.at("value"))
+	case name == "":
+		return "", nil
+	case assigned:
+		return name, made(value, item)
+	default:
+		return name, made("true", item)
 	}
 }
 

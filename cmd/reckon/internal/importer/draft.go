@@ -150,6 +150,10 @@ func (s section) carry(key string, from *setting) {
 // carryAll copies the entries of a mapping.
 func (s section) carryAll(from *setting) {
 	for _, entry := range from.entries() {
+		if entry.quoted && !entry.given() {
+			// It may be a sample's blank, or turn a default off.
+			entry.leave("it is empty")
+		}
 		s.carry(entry.key, entry)
 	}
 }

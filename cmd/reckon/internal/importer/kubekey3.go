@@ -110,6 +110,8 @@ func (d *draft) kubeKey3Etcd(etcd *setting, nodes []*node) {
 		kind.useIf("kubekey")
 	}
 	d.etcd(nil, etcd.at("dataDir"))
+	// These come first, since they overrule the others.
+	d.in("etcd", "args").args(etcd.at("extraArgs"))
 	d.etcdFlags(etcd.at, []etcdFlag{
 		{"heartbeat-interval", "heartbeatInterval", "250"},
 		{"election-timeout", "electionTimeout", "5000"},
@@ -122,7 +124,6 @@ func (d *draft) kubeKey3Etcd(etcd *setting, nodes []*node) {
 		{"metrics", "metrics", ""},
 		{"log-level", "logLevel", ""},
 	})
-	d.in("etcd", "args").args(etcd.at("extraArgs"))
 	d.etcdPorts(etcd.at("port"), etcd.at("peerPort"))
 	d.in("etcd", "backup").carry("every", etcd.at("backupPeriod").as(func(minutes string) string { return minutes + "m" }))
 	d.in("etcd", "backup").carry("keep", etcd.at("keepBackupNumber").bare())
