@@ -32,9 +32,22 @@ type Settings struct {
 	// TokenFile, if set, holds the bearer token that HTTP clients must send.
 	TokenFile    string
 	NATSListen   string
+	NATS         NATS
 	LookInterval time.Duration
 	LogLevel     zerolog.Level
 	LogFormat    LogFormat
+}
+
+// NATS says how to reach an outside NATS. Its URL is empty for the embedded server.
+type NATS struct {
+	// URL names one server or more, with commas between, and holds no credentials.
+	URL string
+	// A Password without a User is a token.
+	User, Password string
+	CredsFile      string
+	CAFile         string
+	// CertFile and KeyFile are the client's.
+	CertFile, KeyFile string
 }
 
 // LogFormat says how log lines are written.
@@ -60,6 +73,13 @@ var (
 		{"state-dir", "", "`folder` that holds the log (default /var/lib/reckon for root, else $XDG_STATE_HOME/reckon)"},
 		{"key-file", "", "`file` with the key that seals private keys (default reckon.key in the state folder)"},
 		{"cluster", "", "`name` of the cluster, needed only among several"},
+		{"nats-url", "", "keep the logs in an outside NATS, at these `URLs` with commas between, and not in the state folder"},
+		{"nats-user", "", "`name` to log in to that NATS with"},
+		{"nats-password-file", "", "`file` with that user's password, or with a token if there is no user"},
+		{"nats-creds-file", "", "`file` with NATS credentials, or with a user's seed"},
+		{"nats-ca-file", "", "`file` with the CA of that NATS, if it is not among the system's"},
+		{"nats-cert-file", "", "`file` with a client certificate for that NATS"},
+		{"nats-key-file", "", "`file` with that certificate's key"},
 		{"log-level", "info", "lowest `level` to log: trace, debug, info, warn or error"},
 		{"log-format", "auto", "`format` of log lines: json, console, or auto for console on a terminal"},
 	}
@@ -68,7 +88,7 @@ var (
 		{"tls-cert-file", "", "`file` with the certificate for the daemon's ports"},
 		{"tls-key-file", "", "`file` with that certificate's key"},
 		{"token-file", "", "`file` with the bearer token that HTTP clients must send"},
-		{"nats-listen", "127.0.0.1:4222", "loopback `host:port` for NATS clients"},
+		{"nats-listen", "127.0.0.1:4222", "`host:port` for NATS clients; beyond loopback it needs TLS"},
 		{"look-interval", "10s", "`duration` between looks at each host"},
 	}
 )
@@ -108,6 +128,14 @@ type settingKeys[T any] struct {
 	LookInterval T `json:"look-interval"`
 	LogLevel     T `json:"log-level"`
 	LogFormat    T `json:"log-format"`
+
+	NATSURL          T `json:"nats-url"`
+	NATSUser         T `json:"nats-user"`
+	NATSPasswordFile T `json:"nats-password-file"`
+	NATSCredsFile    T `json:"nats-creds-file"`
+	NATSCAFile       T `json:"nats-ca-file"`
+	NATSCertFile     T `json:"nats-cert-file"`
+	NATSKeyFile      T `json:"nats-key-file"`
 }
 
 // LoadSettings takes each setting from the first that has it: the parsed flags,
@@ -232,7 +260,8 @@ func parseSettings(given settingKeys[setting]) (Settings, error) {
 
 	_, err = listenHost(settings.Listen)
 	check(given.Listen, err)
-	check(given.NATSListen, checkNATSListen(settings.NATSListen))
+	check(given.NATSListen, checkNATSListen(settings.NATSListen, settings.TLSCertFile != ""))
+	settings.NATS = parseNATS(given, optionalPath, check)
 
 	settings.LookInterval, err = parseLookInterval(given.LookInterval.Text)
 	check(given.LookInterval, err)
@@ -286,13 +315,13 @@ func listenHost(address string) (string, error) {
 	return host, nil
 }
 
-func checkNATSListen(address string) error {
+func checkNATSListen(address string, hasTLS bool) error {
 	host, err := listenHost(address)
 	if err != nil {
 		return err
 	}
-	if ip, _ := parseIP(host); !ip.IsLoopback() && host != "localhost" {
-		return fmt.Errorf("%q is not a loopback address, and the NATS port has no TLS; use 127.0.0.1, and an SSH tunnel from other machines", address)
+	if ip, _ := parseIP(host); !ip.IsLoopback() && host != "localhost" && !hasTLS {
+		return fmt.Errorf("%q is not a loopback address, so the NATS port needs TLS; set tls-cert-file and tls-key-file, or use 127.0.0.1", address)
 	}
 	return nil
 }

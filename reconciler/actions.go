@@ -36,7 +36,7 @@ func (t *term) launch(open fsm.OpenAction, fleet func() *render.Fleet) {
 	t.spawn(func() func() {
 		ctx, cancel := context.WithTimeout(t.ctx, open.Timeout())
 		defer cancel()
-		yield, err := t.options.World.Do(ctx, order)
+		yield, err := t.options.World.Do(t.underLease(ctx), order)
 		return func() { t.finish(open, yield, err) }
 	})
 }

@@ -120,7 +120,7 @@ func (t *term) look(h *fsm.Host, w *watch, settle events.Sequence) {
 	visit.Claim.Holder, visit.Settle = t.options.Holder, settle
 	t.spawn(func() func() {
 		defer cancel()
-		look := t.options.World.Look(ctx, visit)
+		look := t.options.World.Look(t.underLease(ctx), visit)
 		return func() {
 			if w.flight == this {
 				w.flight, w.ended = nil, t.Now

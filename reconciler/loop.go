@@ -37,6 +37,9 @@ type Options struct {
 	World   World
 	// Holder tells a person where the log lies. It is written into claims.
 	Holder string
+	// Leads is set if other processes share the log. It reports whether this
+	// one's lease holds at this very moment, and the loop stops once it does not.
+	Leads func() bool
 	// LookInterval is how often a host at rest is looked at.
 	LookInterval time.Duration
 	Logger       zerolog.Logger
@@ -53,6 +56,10 @@ type Loop struct {
 	view    atomic.Pointer[view]
 	// trouble is why the last term ended, until the log is seen to work again.
 	trouble string
+	// stop ends the run.
+	stop context.CancelFunc
+	// fencedOthers says that the log has this loop's takeover, so that no earlier leader can append.
+	fencedOthers bool
 }
 
 // view is what the loop shows of itself.
@@ -78,11 +85,14 @@ func New(options Options) *Loop {
 	return l
 }
 
-// Run keeps the cluster until ctx ends, and then returns nil. Actions under way
+// Run keeps the cluster until ctx or the lease ends, and then returns nil. Actions under way
 // stay open in the log, for the next run to settle. It returns an error only
 // if the log cannot be trusted. It may be called once.
 func (l *Loop) Run(ctx context.Context) error {
 	defer close(l.done)
+	ctx, l.stop = context.WithCancel(ctx)
+	defer l.stop()
+	ctx = l.underLease(ctx)
 	pause := &backoff.ExponentialBackOff{InitialInterval: 20 * time.Millisecond, Multiplier: 2, MaxInterval: 5 * time.Second}
 	for {
 		began := time.Now()
@@ -175,7 +185,7 @@ func (l *Loop) runTerm(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	t := &term{
-		Loop: l, Draft: begin(state), ctx: ctx, results: make(chan func()), outdated: true,
+		Loop: l, Draft: begin(state), ctx: l.underLease(ctx), results: make(chan func()), outdated: true,
 		watches:   map[fsm.HostID]*watch{},
 		transfers: map[events.Sequence]*transfer{},
 		unsettled: map[events.Sequence]unsettled{},
@@ -183,6 +193,9 @@ func (l *Loop) runTerm(ctx context.Context) error {
 	defer t.workers.Wait()
 	defer cancel()
 
+	if l.options.Leads != nil && !l.fencedOthers {
+		t.TakeOver(l.options.Holder)
+	}
 	t.Doubt()
 	t.inheritOpenActions()
 	timer := time.NewTimer(0)
@@ -263,6 +276,7 @@ func (t *term) turn() (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
+	t.fencedOthers = true
 	// A turn with nothing to append shows nothing, unless every host has had its say.
 	if len(batch) > 0 || t.Confirmed() {
 		t.trouble = ""
@@ -289,8 +303,11 @@ func (t *term) decide() []fsm.OpenAction {
 	if len(t.decision.Actions) > 0 && !t.tookOver {
 		// Not before now, so that a run with nothing to do leaves the log as it was.
 		t.tookOver = true
-		t.TakeOver(t.options.Holder)
-		t.decision = plan.Next(t.State, t.Now)
+		// Under a lease the log has a takeover already, and needs another only to say what is still unseen.
+		if t.options.Leads == nil || !t.Confirmed() || t.Etcd.Formed() && !t.Etcd.Known() {
+			t.TakeOver(t.options.Holder)
+			t.decision = plan.Next(t.State, t.Now)
+		}
 	}
 	announce(t.Draft, t.decision)
 	open := len(t.Open)

@@ -88,7 +88,7 @@ func (a *app) specOf(command *cobra.Command, path string) (*config.Cluster, erro
 	s, state, err := a.openState(command.Context())
 	defer s.close()
 	if errors.Is(err, errNoState) || err == nil && state.Revision == nil {
-		return nil, fmt.Errorf("%w in %s; give its file with -f, or name another folder with --state-dir", errNoState, a.settings.StateDir)
+		return nil, fmt.Errorf("%w in %s; give its file with -f, or %s", errNoState, a.place(), a.elsewhere())
 	}
 	if err != nil {
 		return nil, err
@@ -170,7 +170,7 @@ func (a *app) rehearseImport(ctx context.Context, path, folder string) (store.Su
 	}
 	defer archive.Close()
 	options := a.storeOptions(store.RoleVisitor)
-	options.Dir = filepath.Join(folder, "state")
+	options.Dir, options.Outside = filepath.Join(folder, "state"), nil
 	s, err := store.Open(ctx, options)
 	if err != nil {
 		return store.Summary{}, err

@@ -4,10 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"strings"
+	"slices"
 	"time"
-
-	"github.com/nats-io/nats.go"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events/store"
@@ -22,14 +20,32 @@ type controller interface {
 	report(ctx context.Context, cluster string) (plan.Report, error)
 }
 
-// errGone means that the process which held the state folder has stopped, or is not ready yet.
-var errGone = errors.New("the daemon has stopped")
+var (
+	// errGone means that the process which ran the cluster's loop has stopped, or is not ready yet.
+	errGone = errors.New("the daemon has stopped")
+	// errNotLeader means that a request has reached no loop, and so may be made again.
+	errNotLeader = errors.New("the cluster's loop is not running here")
+)
 
-// message is a request as it travels to the process that holds the state folder.
+// message is a request as it travels to the process that runs the loop.
 type message struct {
 	reconciler.Request
 	// FileDigest is that of the bytes of the request's file.
 	FileDigest string `json:"fileDigest,omitempty"`
+}
+
+// question is what one process asks of another. Without a message, it asks for the report.
+type question struct {
+	Cluster string   `json:"cluster"`
+	Message *message `json:"message,omitempty"`
+}
+
+// repeatable reports whether it does no harm to ask twice.
+func (q question) repeatable() bool {
+	return q.Message == nil || slices.Contains([]reconciler.Op{
+		"", reconciler.OpSubmit, reconciler.OpReject, reconciler.OpPause, reconciler.OpResume,
+		reconciler.OpRetry, reconciler.OpDrain, reconciler.OpUncordon, reconciler.OpIssue,
+	}, q.Message.Op)
 }
 
 type answer struct {
@@ -41,81 +57,46 @@ type answer struct {
 
 	Error     string `json:"error,omitempty"`
 	Gone      bool   `json:"gone,omitempty"`
+	NotLeader bool   `json:"notLeader,omitempty"`
 	NoCluster bool   `json:"noCluster,omitempty"`
 }
 
-// A message goes to controlPrefix + cluster. An empty one asks for the report.
-const controlPrefix = "reckon-control."
-
-// listen answers other processes' commands for as long as the keeper runs.
-func (k *keeper) listen() error {
-	_, err := k.store.Conn().Subscribe(controlPrefix+">", func(request *nats.Msg) {
-		go func() {
-			result, err := k.answer(strings.TrimPrefix(request.Subject, controlPrefix), request.Data)
-			if err != nil {
-				result = answer{Error: err.Error(), Gone: errors.Is(err, errGone), NoCluster: errors.Is(err, store.ErrNoCluster)}
+// listen answers what other processes ask of a lease, or with "" of the state folder's holder, until ctx ends.
+func (k *keeper) listen(ctx context.Context, as store.LeaseID) error {
+	k.listening.Store(true)
+	return k.store.Answer(ctx, as, func(content []byte) []byte {
+		result, err := k.answer(content)
+		if err != nil {
+			result = answer{
+				Error: err.Error(), Gone: errors.Is(err, errGone), NotLeader: errors.Is(err, errNotLeader), NoCluster: errors.Is(err, store.ErrNoCluster),
 			}
-			result.Daemon = k.only == ""
-			encoded, err := json.Marshal(result)
-			if err == nil {
-				err = request.Respond(encoded)
-			}
-			if err != nil && k.ctx.Err() == nil {
-				k.logger.Warn().Err(err).Msg("a command could not be answered")
-			}
-		}()
+		}
+		result.Daemon = k.only == ""
+		if content, err = json.Marshal(result); err != nil {
+			k.logger.Warn().Err(err).Msg("a command could not be answered")
+		}
+		return content
 	})
-	return err
 }
 
-func (k *keeper) answer(cluster string, data []byte) (result answer, err error) {
-	if len(data) == 0 {
-		result.Report, err = k.report(k.ctx, cluster)
-		return result, err
-	}
-	var request message
-	if err = json.Unmarshal(data, &request); err == nil {
-		result.Reply, err = k.handle(k.ctx, cluster, request)
-	}
-	return result, err
-}
-
-// remote reaches the keeper in another process.
-type remote struct{ store *store.Store }
-
-func (r remote) handle(ctx context.Context, cluster string, message message) (reconciler.Reply, error) {
-	data, err := json.Marshal(message)
-	if err != nil {
-		return reconciler.Reply{}, err
-	}
-	result, err := r.call(ctx, cluster, data)
-	return result.Reply, err
-}
-
-func (r remote) report(ctx context.Context, cluster string) (plan.Report, error) {
-	result, err := r.call(ctx, cluster, nil)
-	return result.Report, err
-}
-
-func (r remote) call(ctx context.Context, cluster string, data []byte) (answer, error) {
-	var result answer
-	response, err := r.store.Conn().RequestWithContext(ctx, controlPrefix+cluster, data)
-	if errors.Is(err, nats.ErrNoResponders) || err != nil && hungUp(ctx, r.store) {
-		return result, errGone
-	}
-	if err == nil {
-		err = json.Unmarshal(response.Data, &result)
-	}
-	switch {
+func (k *keeper) answer(content []byte) (result answer, err error) {
+	var q question
+	switch err = json.Unmarshal(content, &q); {
 	case err != nil:
-	case result.Gone:
-		err = errGone
-	case result.NoCluster:
-		err = store.ErrNoCluster
-	case result.Error != "":
-		err = errors.New(result.Error)
+	case k.hasUnread(q.Cluster):
+		err = errNotLeader
+	case q.Message == nil:
+		result.Report, err = k.report(k.ctx, q.Cluster)
+	default:
+		result.Reply, err = k.handle(k.ctx, q.Cluster, *q.Message)
 	}
 	return result, err
+}
+
+func (k *keeper) hasUnread(cluster string) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.unread[cluster] > 0
 }
 
 // hungUp reports whether a failure was the end of the connection, which a
@@ -130,7 +111,7 @@ func hungUp(ctx context.Context, s *store.Store) bool {
 	return false
 }
 
-// offline works on the log of a state folder that this process holds, with no loop running.
+// offline works on a log that no loop is running on.
 type offline struct {
 	settings config.Settings
 	store    *store.Store

@@ -55,10 +55,12 @@ func (a *app) env(ctx context.Context, ttl time.Duration) (map[string]string, er
 	if err != nil {
 		return nil, err
 	}
-	reader := s.store.Reader()
-	variables := map[string]string{
-		"RECKON_CLUSTER": s.cluster,
-		"NATS_URL":       cmp.Or(s.store.URL(), "nats://"+a.settings.NATSListen), "NATS_USER": reader.User, "NATS_PASSWORD": reader.Password,
+	variables := map[string]string{"RECKON_CLUSTER": s.cluster, "NATS_URL": cmp.Or(s.store.URL(), "nats://"+a.settings.NATSListen)}
+	// The login to an outside NATS can write, so it is not handed out.
+	if reader := s.store.Reader(); !s.store.Shared() {
+		variables["NATS_USER"], variables["NATS_PASSWORD"] = reader.User, reader.Password
+	} else if ca := a.settings.NATS.CAFile; ca != "" {
+		variables["NATS_CA"] = ca
 	}
 	var endpoints []string
 	for _, h := range state.Hosts {

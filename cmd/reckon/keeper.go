@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/rs/zerolog"
 
@@ -14,12 +15,12 @@ import (
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/live"
 	"github.com/reckon/reckon/reconciler/plan"
 )
 
-// keeper runs the loops of the process that holds the state folder: the daemon,
-// or a command that acts where there is none.
+// keeper runs the loops of the daemon, or of a command that acts where there is
+// none: for every cluster of the state folder or, on an outside NATS, for those
+// that it leads. It holds no lock while it waits for a cluster.
 type keeper struct {
 	settings config.Settings
 	store    *store.Store
@@ -27,20 +28,31 @@ type keeper struct {
 	onEvent  func(events.Event)
 	// only, if set, is the one cluster that it takes requests for.
 	only string
+	// hasFolder says that it watches a folder, in which more clusters may appear.
+	hasFolder bool
 
-	// ctx ends when the keeper is stopped, or with the error of a loop that cannot go on.
+	// ctx ends when the keeper is stopped, or with the reason why it cannot go on.
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	running sync.WaitGroup
 
-	mu    sync.Mutex
-	loops map[string]*reconciler.Loop
-	// editing keeps the record of sources in the order of the requests.
-	editing sync.Mutex
+	// listening says that it has begun to take commands.
+	listening atomic.Bool
+
+	mu      sync.Mutex
+	charges map[string]*charge
+	// unread counts each cluster's files that have yet to be dealt with after the start.
+	unread map[string]int
+	// lease and standby are for an outside NATS. The latter has a report of each cluster that another process leads.
+	lease   *store.Lease
+	standby map[string]plan.Report
 }
 
 func newKeeper(ctx context.Context, settings config.Settings, s *store.Store, logger zerolog.Logger) *keeper {
-	k := &keeper{settings: settings, store: s, logger: logger, loops: map[string]*reconciler.Loop{}}
+	k := &keeper{
+		settings: settings, store: s, logger: logger,
+		charges: map[string]*charge{}, unread: map[string]int{}, standby: map[string]plan.Report{},
+	}
 	k.ctx, k.cancel = context.WithCancelCause(ctx)
 	return k
 }
@@ -52,92 +64,131 @@ func (k *keeper) stop() {
 	k.running.Wait()
 }
 
-// loop returns a cluster's loop, and starts it if need be.
-func (k *keeper) loop(name string, create bool) (*reconciler.Loop, error) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	switch {
-	case k.ctx.Err() != nil:
-		return nil, k.stopped()
-	case k.loops[name] != nil:
-		return k.loops[name], nil
-	case k.only != "" && name != k.only:
-		return nil, fmt.Errorf("another reckon command is acting on cluster %s from this state folder; wait for it to end, or run reckon serve", k.only)
-	}
-	open := k.store.Log
-	if create {
-		open = k.store.CreateLog
-	}
-	log, err := open(k.ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	world := live.New(log, k.settings)
-	loop := reconciler.New(reconciler.Options{
-		Cluster: name, Log: log, World: world, Holder: machineName() + ":" + k.settings.StateDir,
-		LookInterval: k.settings.LookInterval, Logger: k.logger.With().Str("cluster", name).Logger(), OnEvent: k.onEvent,
-	})
-	k.loops[name] = loop
-	k.running.Go(func() {
-		defer world.Close()
-		if err := loop.Run(k.ctx); err != nil {
-			k.cancel(err)
-		}
-	})
-	return loop, nil
-}
+// name tells a person which process this is.
+func (k *keeper) name() string { return machineName() + ":" + k.settings.StateDir }
 
 func (k *keeper) stopped() error {
-	if cause := context.Cause(k.ctx); !errors.Is(cause, context.Canceled) {
+	if cause := context.Cause(k.ctx); cause != nil && !errors.Is(cause, context.Canceled) {
 		return cause
 	}
 	return errGone
 }
 
+// keepAll starts a loop for each cluster of the state folder, and returns once their logs are open.
+func (k *keeper) keepAll() error {
+	names, err := k.store.Clusters(k.ctx)
+	for _, name := range names {
+		if c := k.take(name, nil); c != nil {
+			<-c.opened
+		}
+	}
+	if k.ctx.Err() != nil {
+		return k.stopped()
+	}
+	return err
+}
+
+func (k *keeper) kept() map[string]*charge {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return maps.Clone(k.charges)
+}
+
+// charge returns a cluster's charge. On a state folder it begins one if need be.
+func (k *keeper) charge(name string, create bool) (*charge, error) {
+	switch c := k.kept()[name]; {
+	case k.ctx.Err() != nil:
+		return nil, k.stopped()
+	case c != nil:
+		return c, nil
+	case k.store.Shared():
+		return nil, errNotLeader
+	case k.only != "" && name != k.only:
+		return nil, fmt.Errorf("another reckon command is acting on cluster %s from this state folder; wait for it to end, or run reckon serve", k.only)
+	}
+	if err := checkLog(k.ctx, k.store, name, create); err != nil {
+		return nil, err
+	}
+	if c := k.take(name, nil); c != nil {
+		return c, nil
+	}
+	return nil, k.stopped()
+}
+
+// checkLog makes sure that a cluster has a log that can be opened.
+func checkLog(ctx context.Context, s *store.Store, cluster string, create bool) (err error) {
+	if create {
+		_, err = s.CreateLog(ctx, cluster)
+	} else {
+		_, err = s.Log(ctx, cluster)
+	}
+	return err
+}
+
 // handle implements [controller].
 func (k *keeper) handle(ctx context.Context, name string, message message) (reconciler.Reply, error) {
-	request := message.Request
-	loop, err := k.loop(name, request.Op == reconciler.OpSubmit)
+	c, err := k.charge(name, message.Op == reconciler.OpSubmit)
 	if err != nil {
 		return reconciler.Reply{}, err
 	}
-	k.editing.Lock()
-	defer k.editing.Unlock()
-	reply, err := loop.Handle(ctx, request)
-	if errors.Is(err, reconciler.ErrStopped) || err != nil && k.ctx.Err() != nil {
-		<-k.ctx.Done()
+	c.editing.Lock()
+	defer c.editing.Unlock()
+	reply, err := c.handle(ctx, message.Request)
+	switch {
+	case err != nil && (k.ctx.Err() != nil || errors.Is(err, context.Canceled) && ctx.Err() == nil):
 		return reply, k.stopped()
-	}
-	if err != nil {
+	case err != nil || k.store.Shared():
 		return reply, err
 	}
-	return reply, editSources(k.settings.StateDir, func(known sources) {
-		switch file := request.File; {
-		case request.Op == reconciler.OpDestroy:
-			maps.DeleteFunc(known, func(_ string, source source) bool { return source.Cluster == name })
-		case request.Op == reconciler.OpSubmit && reply.Refusal == "":
-			known[file.Path] = source{name, message.FileDigest, reconciler.SpecDigest(file.Spec)}
-		case file != nil && file.Watched:
-			known[file.Path] = source{Cluster: name, Spec: known[file.Path].Spec}
-		}
-	})
+	return reply, noteSource(k.settings.StateDir, name, message, reply)
 }
 
 // report implements [controller].
 func (k *keeper) report(_ context.Context, name string) (plan.Report, error) {
-	loop, err := k.loop(name, false)
+	c, err := k.charge(name, false)
 	if err != nil {
 		return plan.Report{}, err
 	}
-	return loop.Report(), nil
+	return c.report()
 }
 
+// reports describes every cluster, in the order of their names. Only those that this process leads are live.
 func (k *keeper) reports() []plan.Report {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	all := maps.Clone(k.standby)
+	for name, c := range k.charges {
+		all[name], _ = c.report() // A failure is the report's trouble too.
+	}
 	var reports []plan.Report
-	for _, name := range slices.Sorted(maps.Keys(k.loops)) {
-		reports = append(reports, k.loops[name].Report())
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		reports = append(reports, all[name])
 	}
 	return reports
+}
+
+// unready says why the daemon cannot do its job, if it cannot. The health of
+// the clusters is not its own: the metrics tell of that.
+func (k *keeper) unready() string {
+	if k.store.Shared() && !k.inTouch() {
+		return fmt.Sprintf("%v at %s", store.ErrUnavailable, k.store.URL())
+	}
+	charges := k.kept()
+	for _, name := range slices.Sorted(maps.Keys(charges)) {
+		switch report, _ := charges[name].report(); {
+		case report.Trouble != "":
+			return fmt.Sprintf("cluster %s: %s", name, report.Trouble)
+		case !report.Live:
+			return fmt.Sprintf("cluster %s: reading the log", name)
+		}
+	}
+	return ""
+}
+
+// controller returns the way to a cluster's loop, wherever that runs.
+func (k *keeper) controller() controller {
+	if k.store.Shared() {
+		return &remote{store: k.store, stateDir: k.settings.StateDir, standsIn: true}
+	}
+	return k
 }

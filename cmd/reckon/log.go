@@ -29,9 +29,9 @@ func (a *app) logCommand() *cobra.Command {
 			RunE: func(command *cobra.Command, args []string) error { return a.exportLog(command.Context(), args[0]) },
 		}),
 		a.printsData(&cobra.Command{
-			Use: "import FILE", Short: "Make a cluster's log in this state folder from an export", Args: cobra.ExactArgs(1),
-			Long: `Make a cluster's log in this state folder from an export. It needs the key file
-that the export's keys are sealed with.
+			Use: "import FILE", Short: "Make a cluster's log from an export", Args: cobra.ExactArgs(1),
+			Long: `Make a cluster's log from an export, in this state folder or at --nats-url. It
+needs the key file that the export's keys are sealed with.
 
 The copy gets a new id, since the original may live on. So it can be read, and
 can issue client certificates, but the hosts refuse its commands.`,

@@ -54,7 +54,11 @@ func (a *app) operateOrList(ctx context.Context, op operation) error {
 func (a *app) operate(ctx context.Context, op operation) (plan.Report, error) {
 	ctx, cancel := withTimeout(ctx, op.timeout)
 	defer cancel()
-	s, err := a.open(ctx, op.cluster, act)
+	stance := act
+	if op.request.Op == reconciler.OpRestore {
+		stance = lead // The snapshot lies on this machine.
+	}
+	s, err := a.open(ctx, op.cluster, stance)
 	defer s.close()
 	if err != nil {
 		return plan.Report{}, err

@@ -99,7 +99,7 @@ func (r *restore) run(ctx context.Context) (err error) {
 			draft, err = r.examine(ctx)
 		}
 	} else if errors.Is(err, errNoState) {
-		err = fmt.Errorf("%w in %s; to restore one there, give its file with -f", errNoState, r.settings.StateDir)
+		err = fmt.Errorf("%w in %s; to restore one there, give its file with -f", errNoState, r.place())
 	}
 	if err != nil {
 		return err

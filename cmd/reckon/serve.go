@@ -8,8 +8,11 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
+	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
@@ -17,21 +20,23 @@ import (
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/reconciler/metrics"
-	"github.com/reckon/reckon/reconciler/plan"
 )
 
 func (a *app) serveCommand() *cobra.Command {
 	var path string
 	command := &cobra.Command{
-		Use:   "serve [-f FILE]",
+		Use:   "serve [-f FILE|DIR]",
 		Short: "Run the daemon, which keeps the cluster as the file describes",
 		Long: `Run the daemon. It keeps the clusters of the state folder, repairs drift, and
 takes each edit of the file as a new revision. Without -f, revisions come from
 "reckon apply" alone. It serves /metrics, /healthz and /readyz, and events over NATS.`,
 		Args: cobra.NoArgs,
+		Example: `  reckon serve -f cluster.yaml
+  reckon serve -f /etc/reckon/clusters --nats-url tls://nats1,tls://nats2,tls://nats3`,
 		RunE: func(command *cobra.Command, _ []string) error { return a.serve(command.Context(), path) },
 	}
 	addFileFlag(command, &path, false)
+	command.Flag("file").Usage = "the cluster file, or a folder of them"
 	config.AddServeFlags(command.Flags())
 	return command
 }
@@ -40,19 +45,14 @@ func (a *app) serve(ctx context.Context, path string) error {
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	defer signal.Stop(hangUps)
-	if path != "" {
-		var err error
-		if path, err = a.checkWatchable(path); err != nil {
-			return err
-		}
-	}
-
-	logger := a.logger()
-	options := a.storeOptions(store.RoleDaemon)
-	options.Listen, options.Logger = a.settings.NATSListen, logger
-	s, err := store.Open(ctx, options)
+	path, isFolder, err := a.checkWatchable(path)
 	if err != nil {
 		return err
+	}
+	logger := a.logger()
+	s, err := a.openForDaemon(ctx, logger)
+	if err != nil {
+		return endOfServing(ctx, err)
 	}
 	defer s.Close()
 	listener, err := net.Listen("tcp", a.settings.Listen)
@@ -64,88 +64,132 @@ func (a *app) serve(ctx context.Context, path string) error {
 	k := newKeeper(ctx, a.settings, s, logger)
 	defer k.stop()
 	collector := metrics.New(version, k.reports)
-	k.onEvent = func(event events.Event) {
+	k.hasFolder, k.onEvent = isFolder, func(event events.Event) {
 		collector.Count(event)
 		logEvent(logger, event)
 	}
-	if err := k.keepAll(); err != nil {
-		return err
+	if s.Shared() {
+		k.running.Go(func() { k.lead(store.RoleDaemon, (*store.Lease).Spread) })
+		k.running.Go(k.standBy)
+	} else if err := k.keepAll(); err != nil {
+		return endOfServing(ctx, err)
 	}
 	logger.Info().Str("version", version).Str("stateDir", a.settings.StateDir).
 		Stringer("http", listener.Addr()).Str("nats", s.URL()).Msg("reckon is running")
 
-	// Commands are taken only once the file has been, so that `wait` never sees the revision before it.
-	started := make(chan struct{})
+	var started atomic.Bool
 	k.running.Go(func() {
-		k.cancel(k.serveHTTP(listener, collector, func() string { return unready(k.reports(), started) }))
+		k.cancel(k.serveHTTP(listener, collector, func() string {
+			if why := k.unready(); why != "" || started.Load() {
+				return why
+			}
+			return "reading the cluster file"
+		}))
 	})
-	start := func() {
-		if err := k.listen(); err != nil {
-			k.cancel(err)
-		}
-		close(started)
+	k.attend(newWatcher(k, path), hangUps, &started)
+	if ctx.Err() != nil {
+		logger.Info().Msg("reckon is stopping")
 	}
-	if path == "" {
-		start()
-	} else {
-		k.running.Go(func() { k.watch(path, hangUps, start) })
-	}
-
-	<-k.ctx.Done()
-	if ctx.Err() == nil {
-		return context.Cause(k.ctx)
-	}
-	logger.Info().Msg("reckon is stopping")
-	return nil
+	return endOfServing(ctx, context.Cause(k.ctx))
 }
 
-// checkWatchable returns a file's absolute path. An invalid file stops the
-// daemon from starting only if there is no revision of it to fall back on.
-func (a *app) checkWatchable(path string) (string, error) {
-	absolute, err := filepath.Abs(path)
+// endOfServing makes a signal the ordinary way for the daemon to end.
+func endOfServing(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+// attend takes files, commands and signals until the keeper stops. It sets started once each file has been dealt with.
+func (k *keeper) attend(files *watcher, hangUps <-chan os.Signal, started *atomic.Bool) {
+	systemd := supervisor{k.logger}
+	defer systemd.stopping()
+	dealtWith := files.findFiles()
+	if !k.store.Shared() {
+		if err := k.listen(k.ctx, ""); err != nil {
+			k.cancel(err)
+		}
+	}
+	k.running.Go(func() {
+		if dealtWith(); k.ctx.Err() == nil {
+			started.Store(true)
+			systemd.ready()
+		}
+	})
+	scans := time.NewTicker(scanInterval)
+	defer scans.Stop()
+	for {
+		select {
+		case <-k.ctx.Done():
+			return
+		case <-scans.C:
+			files.findFiles()
+		case <-hangUps:
+			k.logger.Info().Msg("reading the cluster files again")
+			systemd.reloading()
+			if files.reload(); started.Load() {
+				systemd.ready()
+			}
+		}
+	}
+}
+
+// openForDaemon waits for an outside NATS that does not answer yet, as after a power cut.
+func (a *app) openForDaemon(ctx context.Context, logger zerolog.Logger) (*store.Store, error) {
+	options := a.storeOptions(store.RoleDaemon)
+	options.Listen, options.Logger = a.settings.NATSListen, logger
+	options.TLSCertFile, options.TLSKeyFile = a.settings.TLSCertFile, a.settings.TLSKeyFile
+	complaints := logger.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute})
+	return backoff.Retry(ctx, func() (*store.Store, error) {
+		s, err := openWithKey(ctx, options)
+		if !errors.Is(err, store.ErrUnavailable) {
+			return s, backoff.Permanent(err)
+		}
+		complaints.Error().Err(err).Msg("waiting for NATS")
+		return nil, err
+	}, backoff.WithMaxElapsedTime(0), backoff.WithBackOff(backoff.NewConstantBackOff(time.Second)))
+}
+
+func openWithKey(ctx context.Context, options store.Options) (*store.Store, error) {
+	s, err := store.Open(ctx, options)
+	if err != nil || !s.Shared() {
+		return s, err
+	}
+	made, err := s.AgreeOnKey(ctx)
 	if err != nil {
-		return "", err
+		return nil, errors.Join(err, s.Close())
+	}
+	if made {
+		options.Logger.Warn().Str("file", options.KeyFile).Msg("made the key file; every daemon that shares this NATS needs a copy")
+	}
+	return s, nil
+}
+
+// checkWatchable returns the absolute path of a file or a folder. An invalid file stops
+// the daemon from starting only if it is named, and there is no revision of it to fall back on.
+func (a *app) checkWatchable(path string) (absolute string, isFolder bool, err error) {
+	if path == "" {
+		return "", false, nil
+	}
+	if absolute, err = filepath.Abs(path); err != nil {
+		return "", false, err
 	}
 	known, err := readSources(a.settings.StateDir)
 	if err != nil {
-		return "", err
+		return "", false, err
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return absolute, true, nil
 	}
 	if _, err := config.Load(path); err != nil && known[absolute].Cluster == "" {
-		return "", usageError(err)
+		return "", false, usageError(err)
 	}
-	return absolute, nil
-}
-
-func (k *keeper) keepAll() error {
-	names, err := k.store.Clusters(k.ctx)
-	for _, name := range names {
-		_, failure := k.loop(name, false)
-		err = errors.Join(err, failure)
-	}
-	return err
+	return absolute, false, nil
 }
 
 func logEvent(logger zerolog.Logger, event events.Event) {
 	told := tell(event)
 	logger.WithLevel(told.level).Str("cluster", event.Cluster()).Str("subject", event.Subject).
 		Str("type", string(event.Type)).Uint64("sequence", uint64(event.Sequence)).Msg(told.text)
-}
-
-// unready says why the daemon cannot do its job, if it cannot. The health of
-// the clusters is not its own: the metrics tell of that.
-func unready(reports []plan.Report, started <-chan struct{}) string {
-	for _, report := range reports {
-		switch {
-		case report.Trouble != "":
-			return fmt.Sprintf("cluster %s: %s", report.Cluster, report.Trouble)
-		case !report.Live:
-			return fmt.Sprintf("cluster %s: reading the log", report.Cluster)
-		}
-	}
-	select {
-	case <-started:
-		return ""
-	default:
-		return "reading the cluster file"
-	}
 }

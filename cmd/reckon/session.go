@@ -16,7 +16,7 @@ import (
 	"github.com/reckon/reckon/reconciler/plan"
 )
 
-// stance is what a command does where no daemon holds the state folder.
+// stance is what a command does where no daemon is running.
 type stance int
 
 const (
@@ -26,6 +26,8 @@ const (
 	act
 	// await waits for a daemon.
 	await
+	// lead is act, but on an outside NATS it takes the cluster over from any daemon for as long as it runs.
+	lead
 )
 
 const (
@@ -61,7 +63,7 @@ func (a *app) open(ctx context.Context, cluster string, stance stance) (*session
 }
 
 func (a *app) storeOptions(role store.Role) store.Options {
-	return store.Options{Dir: a.settings.StateDir, KeyFile: a.settings.KeyFile, Role: role, Logger: a.quietLogger()}
+	return store.Options{Dir: a.settings.StateDir, KeyFile: a.settings.KeyFile, Outside: a.outside(), Role: role, Logger: a.quietLogger()}
 }
 
 // connect tries until the folder's holder, if it has one, is ready or gone.
@@ -79,13 +81,12 @@ func (s *session) connect(ctx context.Context) error {
 			return struct{}{}, nil
 		case errors.Is(err, errGone), errors.As(err, new(*store.HeldError)):
 		case errors.Is(err, store.ErrNoAnswer) && (s.byDaemon || time.Since(began) < stopPatience):
-		case s.stance == await && (errors.Is(err, store.ErrNoDaemon) || errors.Is(err, errNoState)):
+		case s.stance == await && (errors.Is(err, store.ErrNoDaemon) || errors.Is(err, errNoState) || errors.Is(err, store.ErrUnavailable)):
 		default:
 			err = backoff.Permanent(err)
 		}
 		return struct{}{}, err
-	}, backoff.WithMaxElapsedTime(patience),
-		backoff.WithBackOff(&backoff.ExponentialBackOff{InitialInterval: 20 * time.Millisecond, Multiplier: 1.5, MaxInterval: 250 * time.Millisecond}))
+	}, backoff.WithMaxElapsedTime(patience), backoff.WithBackOff(quickBackOff()))
 	if err != nil {
 		s.close()
 	}
@@ -94,10 +95,13 @@ func (s *session) connect(ctx context.Context) error {
 
 func (s *session) connectOnce(ctx context.Context) (err error) {
 	a := s.app
+	if a.outside() != nil {
+		return s.connectOutside(ctx)
+	}
 	s.store, err = store.Attach(ctx, a.storeOptions(""))
 	switch {
 	case err == nil:
-		s.controller = remote{s.store}
+		s.controller = &remote{store: s.store}
 	case !errors.Is(err, store.ErrNoDaemon) || s.stance == await:
 		return err
 	case !s.create && !store.Exists(a.settings.StateDir):
@@ -124,11 +128,11 @@ func (s *session) connectOnce(ctx context.Context) (err error) {
 	if s.controller == nil {
 		s.keeper = newKeeper(context.WithoutCancel(ctx), a.settings, s.store, a.quietLogger())
 		s.keeper.only, s.controller = s.cluster, s.keeper
-		return s.keeper.listen()
+		return s.keeper.listen(s.keeper.ctx, "")
 	}
 	if s.attached() {
 		// A daemon takes connections before it takes commands.
-		result, err := remote{s.store}.call(ctx, s.cluster, nil)
+		result, err := (&remote{store: s.store}).call(ctx, question{Cluster: s.cluster})
 		if errors.Is(err, errGone) {
 			return err
 		}
@@ -138,7 +142,7 @@ func (s *session) connectOnce(ctx context.Context) (err error) {
 }
 
 func (s *session) attached() bool {
-	_, ok := s.controller.(remote)
+	_, ok := s.controller.(*remote)
 	return ok
 }
 
@@ -170,17 +174,17 @@ func (s *session) chooseCluster(ctx context.Context) error {
 		return s.app.noCluster("")
 	case len(names) == 1:
 		s.cluster = names[0]
-	case len(kept) == 1:
+	case len(kept) == 1 && !s.store.Shared():
 		s.cluster = kept[0]
 	default:
-		return usageErrorf("%s holds several clusters (%s); name one with --cluster", s.app.settings.StateDir, strings.Join(names, ", "))
+		return usageErrorf("%s holds several clusters (%s); name one with --cluster", s.app.place(), strings.Join(names, ", "))
 	}
 	return nil
 }
 
 func (a *app) noCluster(name string) error {
-	return fmt.Errorf("%w %sin %s; build one with reckon apply -f FILE, or name another folder with --state-dir",
-		errNoState, strings.TrimLeft(name+" ", " "), a.settings.StateDir)
+	return fmt.Errorf("%w %sin %s; build one with reckon apply -f FILE, or %s",
+		errNoState, strings.TrimLeft(name+" ", " "), a.place(), a.elsewhere())
 }
 
 func (s *session) close() {
@@ -207,6 +211,9 @@ func (s *session) send(ctx context.Context, request reconciler.Request) (reconci
 func (s *session) report(ctx context.Context) (plan.Report, error) {
 	for {
 		report, err := s.controller.report(ctx, s.cluster)
+		if s.keeper != nil && s.keeper.ctx.Err() != nil {
+			return report, s.keeper.stopped()
+		}
 		if !errors.Is(err, errGone) {
 			return report, err
 		}
@@ -226,8 +233,16 @@ func (s *session) report(ctx context.Context) (plan.Report, error) {
 func (s *session) until(ctx context.Context, done func(plan.Report) (bool, error)) (plan.Report, error) {
 	var last plan.Report
 	pause := &backoff.ExponentialBackOff{InitialInterval: 10 * time.Millisecond, Multiplier: 1.2, MaxInterval: 100 * time.Millisecond}
-	for {
+	for told := false; ; {
 		report, err := s.report(ctx)
+		// Work that has begun goes on when NATS is back.
+		if errors.Is(err, store.ErrUnavailable) && last.Cluster != "" && s.controller != nil {
+			if !told {
+				s.app.notef("%v; waiting for it", err)
+			}
+			told = true
+			continue
+		}
 		if err != nil {
 			return last, err
 		}

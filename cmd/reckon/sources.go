@@ -9,9 +9,11 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
 )
 
 // sources is what a state folder last saw of each cluster file, by path. A
@@ -45,8 +47,34 @@ func readSources(stateDir string) (sources, error) {
 	return known, nil
 }
 
-// editSources may be called only by the process that holds the state folder, and not concurrently.
-func editSources(stateDir string, edit func(sources)) error {
+// noteSource records what a cluster's loop has made of a request.
+func noteSource(stateDir, cluster string, request message, reply reconciler.Reply) error {
+	file := request.File
+	if file == nil && request.Op != reconciler.OpDestroy {
+		return nil
+	}
+	return editSources(stateDir, func(known sources) {
+		switch {
+		case request.Op == reconciler.OpDestroy:
+			maps.DeleteFunc(known, func(_ string, source source) bool { return source.Cluster == cluster })
+		case request.Op == reconciler.OpSubmit && reply.Refusal == "":
+			known[file.Path] = source{cluster, request.FileDigest, reconciler.SpecDigest(file.Spec)}
+		case file.Watched:
+			known[file.Path] = source{Cluster: cluster, Spec: known[file.Path].Spec}
+		}
+	})
+}
+
+// editSources locks the record, since with an outside NATS commands share a state folder with its daemon.
+func editSources(stateDir string, edit func(sources)) (err error) {
+	if err := os.MkdirAll(stateDir, 0o700); err != nil {
+		return err
+	}
+	lock := flock.New(stateDir, flock.SetFlag(os.O_RDONLY))
+	if err := lock.Lock(); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, lock.Unlock()) }()
 	known, err := readSources(stateDir)
 	if err != nil {
 		return err

@@ -52,6 +52,9 @@ func viewHeadline(report plan.Report) string {
 	}
 	text := fmt.Sprintf("%s  revision %d  %s%s\n", styleBold.Render(report.Cluster), report.Revision, condition,
 		prefixed("  ", doing(report, fsm.HostID{Name: report.Cluster})))
+	if report.Leader != "" {
+		text += "led by " + tame(report.Leader) + "\n"
+	}
 	switch etcd := report.Etcd; {
 	case len(etcd.Silent) > 0:
 		text += styleBad.Render("the external etcd does not answer at "+strings.Join(etcd.Silent, ", ")) + "\n"

@@ -63,11 +63,11 @@ func (a *app) wait(ctx context.Context, cluster string, spec fsm.Digest) error {
 		}
 		switch {
 		case errors.Is(context.Cause(ctx), errTimedOut):
-			return fmt.Errorf("%w: no daemon keeps the cluster from %s; start one with reckon serve, or run reckon apply", context.Cause(ctx), a.settings.StateDir)
+			return fmt.Errorf("%w: no daemon keeps the cluster from %s; start one with reckon serve, or run reckon apply", context.Cause(ctx), a.place())
 		case err != nil:
 			return err
 		case !told:
-			a.notef("waiting for a daemon on %s", a.settings.StateDir)
+			a.notef("waiting for a daemon on %s", a.place())
 		}
 	}
 }

@@ -2,9 +2,14 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/reckon/reckon/config"
@@ -15,40 +20,152 @@ import (
 // A reading that could not be recorded is offered again after this long.
 const rereadDelay = 2 * time.Second
 
-// watch submits each edit of a file, or of one that it names. It calls started
-// once it has dealt with the first reading.
-func (k *keeper) watch(path string, hangUps <-chan os.Signal, started func()) {
-	readings := config.Watch(k.ctx, path, hangUps)
-	started = sync.OnceFunc(started)
-	var reading config.Reading
-	var again <-chan time.Time
-	for {
-		var open bool
-		select {
-		case reading, open = <-readings:
-			if !open {
-				return
-			}
-		case <-again:
+// watcher submits each edit of the daemon's file, or of the files in its
+// folder. Every file has a goroutine of its own, so none waits for another.
+type watcher struct {
+	*keeper
+	// path is empty for a daemon that watches nothing.
+	path string
+	scan folderScan
+	// scanTrouble is why the folder could not be listed last time.
+	scanTrouble string
+
+	watching sync.Mutex
+	// rereads holds, by path, the way to have each file read afresh.
+	rereads map[string]chan os.Signal
+	// owners holds, by cluster, the file that is its first in the folder.
+	owners map[string]string
+}
+
+func newWatcher(k *keeper, path string) *watcher {
+	return &watcher{
+		keeper: k, path: path, scan: folderScan{folder: path, stateDir: k.settings.StateDir},
+		rereads: map[string]chan os.Signal{}, owners: map[string]string{},
+	}
+}
+
+// findFiles begins to watch those that are new. The function that it returns waits until each has been dealt with once.
+func (w *watcher) findFiles() (wait func()) {
+	var first sync.WaitGroup
+	for _, path := range w.newFiles() {
+		reread := make(chan os.Signal, 1)
+		w.watching.Lock()
+		w.rereads[path] = reread
+		w.watching.Unlock()
+
+		ctx, cancel := context.WithCancel(w.ctx)
+		readings := config.Watch(ctx, path, reread)
+		reading := <-readings
+		release := w.holdCommands(path, reading)
+		first.Add(1)
+		dealtWith := sync.OnceFunc(func() {
+			release()
+			first.Done()
+		})
+		w.running.Go(func() {
+			defer cancel()
+			defer dealtWith()
+			w.watch(path, reading, readings, dealtWith)
+			w.watching.Lock()
+			defer w.watching.Unlock()
+			delete(w.rereads, path)
+		})
+	}
+	return first.Wait
+}
+
+func (w *watcher) newFiles() []string {
+	if !w.hasFolder {
+		if w.path == "" || w.watches(w.path) {
+			return nil
 		}
-		err := k.offer(path, reading)
-		if err != nil && again == nil && k.ctx.Err() == nil {
-			k.logger.Error().Err(err).Str("file", path).Msg("the file's edit is not recorded yet")
+		return []string{w.path}
+	}
+	paths, err := w.scan.files(w.watches)
+	if trouble := fmt.Sprint(err); trouble != w.scanTrouble {
+		if w.scanTrouble = trouble; err != nil {
+			w.logger.Error().Err(err).Msg("no new cluster file is noticed until the folder can be read")
+		}
+	}
+	return paths
+}
+
+func (w *watcher) watches(path string) bool {
+	w.watching.Lock()
+	defer w.watching.Unlock()
+	return w.rereads[path] != nil
+}
+
+// reload has every file read afresh, whatever its size and time say.
+func (w *watcher) reload() {
+	w.scan.passedOver = nil
+	w.findFiles()
+	w.watching.Lock()
+	defer w.watching.Unlock()
+	for _, reread := range w.rereads {
+		select {
+		case reread <- syscall.SIGHUP:
+		default:
+		}
+	}
+}
+
+// holdCommands keeps commands from the cluster of a file that has yet to be
+// dealt with at the start, so that `wait` never sees the revision before it.
+func (w *watcher) holdCommands(path string, reading config.Reading) (release func()) {
+	known, _ := readSources(w.settings.StateDir) // The offer tells of a failure.
+	cluster := known[path].Cluster
+	if cluster == "" && reading.File != nil {
+		cluster = reading.File.Cluster.Name
+	}
+	count := func(change int) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.unread[cluster] += change
+	}
+	if w.store.Shared() || w.listening.Load() {
+		return func() {}
+	}
+	count(1)
+	return func() { count(-1) }
+}
+
+// watch offers the readings of one file, until the keeper stops or the file has left the folder.
+func (w *watcher) watch(path string, reading config.Reading, readings <-chan config.Reading, dealtWith func()) {
+	var again <-chan time.Time
+	for open := true; open && w.ctx.Err() == nil; {
+		if w.hasFolder && reading.Digest == "" && isGone(path) {
+			w.logger.Warn().Str("file", path).Msg("the file is gone; its cluster is kept at the revision in force")
+			return
+		}
+		err := w.offer(path, reading)
+		if err != nil && again == nil && w.ctx.Err() == nil {
+			w.logger.Error().Err(err).Str("file", path).Msg("the file's edit is not recorded yet")
 		}
 		if again = nil; err != nil {
 			again = time.After(rereadDelay)
 		}
-		started()
+		dealtWith()
+		select {
+		case reading, open = <-readings:
+		case <-again:
+		}
 	}
 }
 
-func (k *keeper) offer(path string, reading config.Reading) error {
-	known, err := readSources(k.settings.StateDir)
+func isGone(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+func (w *watcher) offer(path string, reading config.Reading) error {
+	known, err := readSources(w.settings.StateDir)
 	if err != nil {
 		return err
 	}
 	last, file := known[path], reading.File
 	if last.File != "" && reading.Digest == last.File {
+		w.checkLogExists(path, last.Cluster)
 		return nil
 	}
 	offer := message{FileDigest: reading.Digest, Request: reconciler.Request{
@@ -56,46 +173,77 @@ func (k *keeper) offer(path string, reading config.Reading) error {
 	}}
 	if problem := reading.Err; problem != nil {
 		if last.Cluster == "" {
-			k.logger.Error().Err(problem).Str("file", path).Msg("the file is invalid")
+			w.logger.Error().Err(problem).Str("file", path).Msg("the file is invalid")
 			return nil
 		}
 		offer.Op, offer.File.Problem = reconciler.OpReject, problem.Error()
-		_, err := k.handle(k.ctx, last.Cluster, offer)
+		_, err := w.controller().handle(w.ctx, last.Cluster, offer)
 		return err
 	}
 	for _, warning := range file.Warnings {
-		k.logger.Warn().Msg(warning.String())
+		w.logger.Warn().Msg(warning.String())
 	}
 	if last.Cluster == "" {
-		if isNew, err := k.meet(file); !isNew || err != nil {
+		if err := w.checkSoleFile(path, file.Cluster.Name, known); err != nil {
+			return err
+		}
+		if isNew, err := w.meet(file); !isNew || err != nil {
 			return err
 		}
 	}
 	offer.File.Spec = file.Cluster
-	_, err = k.handle(k.ctx, cmp.Or(last.Cluster, file.Cluster.Name), offer)
+	_, err = w.controller().handle(w.ctx, cmp.Or(last.Cluster, file.Cluster.Name), offer)
 	return err
+}
+
+// checkLogExists tells of a file that was submitted to a log which is not here, as after a move to an outside NATS.
+func (w *watcher) checkLogExists(path, cluster string) {
+	if _, err := w.store.Log(w.ctx, cluster); errors.Is(err, store.ErrNoCluster) {
+		w.logger.Warn().Err(err).Str("file", path).
+			Msg("the file's cluster is not kept; bring its log here with reckon log import, or run: reckon adopt -f " + path)
+	}
+}
+
+// checkSoleFile refuses a second file for a cluster, which is most often a copy that has yet to get its own name.
+func (w *watcher) checkSoleFile(path, cluster string, known sources) error {
+	w.watching.Lock()
+	defer w.watching.Unlock()
+	others := []string{w.owners[cluster]}
+	for other, source := range known {
+		if source.Cluster == cluster {
+			others = append(others, other)
+		}
+	}
+	for _, other := range others {
+		if w.hasFolder && other != path && filepath.Dir(other) == w.path && !isGone(other) {
+			return fmt.Errorf("%s describes cluster %s already; give this one another name, or remove one of the two", other, cluster)
+		}
+	}
+	w.owners[cluster] = path
+	return nil
 }
 
 // meet takes note of a file that this state folder has never seen, and reports
 // whether its cluster is new. If it is not, the file may be a stale copy, and
 // only its later edits count.
-func (k *keeper) meet(file *config.File) (isNew bool, err error) {
-	name, spec := file.Cluster.Name, reconciler.SpecDigest(file.Cluster)
-	if _, err := k.handle(k.ctx, name, message{}); err != nil {
+func (w *watcher) meet(file *config.File) (isNew bool, err error) {
+	name, spec, loop := file.Cluster.Name, reconciler.SpecDigest(file.Cluster), w.controller()
+	if _, err := loop.handle(w.ctx, name, message{}); err != nil {
 		if errors.Is(err, store.ErrNoCluster) {
 			return true, nil
 		}
 		return false, err
 	}
-	report, err := k.report(k.ctx, name)
+	report, err := loop.report(w.ctx, name)
+	if err == nil && !report.Live {
+		err = errors.New("the cluster is changing leaders")
+	}
 	if err != nil || report.Revision == 0 {
 		return true, err
 	}
 	if report.Digest != spec {
-		k.logger.Warn().Str("file", file.Path).Int("revision", report.Revision).
+		w.logger.Warn().Str("file", file.Path).Int("revision", report.Revision).
 			Msg("the file differs from the revision in force, which came from elsewhere and stays; to put the file in force: reckon apply -f " + file.Path)
 	}
-	k.editing.Lock()
-	defer k.editing.Unlock()
-	return false, editSources(k.settings.StateDir, func(known sources) { known[file.Path] = source{name, file.Digest, spec} })
+	return false, editSources(w.settings.StateDir, func(known sources) { known[file.Path] = source{name, file.Digest, spec} })
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -21,21 +22,49 @@ func (s *Store) Clusters(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	// A stream whose marks are lost counts too, so that it is reported.
-	var names []string
-	streams := s.js[accountEvents].StreamNames(ctx)
-	for stream := range streams.Name() {
-		if name, ok := eventsKind.cluster(stream); ok && !exists(s.folder.path(pendingDir, name)) {
-			names = append(names, name)
-		}
-	}
-	if err := streams.Err(); err != nil {
+	streamed, err := ask(ctx, s, s.streamedClusters)
+	if err != nil {
 		return nil, fmt.Errorf("list the clusters: %w", err)
 	}
-	marked, err := s.folder.clustersIn(clustersDir)
+	marked, pending, err := s.markedClusters(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return slices.Compact(slices.Sorted(slices.Values(append(names, marked...)))), nil
+	if s.shared {
+		// There, to delete all of a log's streams is the way to be rid of it.
+		marked = nil
+	}
+	streamed = slices.DeleteFunc(streamed, func(name string) bool { return slices.Contains(pending, name) })
+	return slices.Compact(slices.Sorted(slices.Values(append(streamed, marked...)))), nil
+}
+
+func (s *Store) streamedClusters(ctx context.Context) ([]string, error) {
+	var names []string
+	streams := s.js[accountEvents].StreamNames(ctx)
+	for stream := range streams.Name() {
+		for _, k := range kinds {
+			if name, ok := k.cluster(stream); ok {
+				names = append(names, name)
+			}
+		}
+	}
+	return names, streams.Err()
+}
+
+// markedClusters returns those whose logs were made, and those whose logs are being made.
+func (s *Store) markedClusters(ctx context.Context) (made, pending []string, err error) {
+	if !s.shared {
+		if pending, err = s.folder.clustersIn(pendingDir); err == nil {
+			made, err = s.folder.clustersIn(clustersDir)
+		}
+		return made, pending, err
+	}
+	content, _, err := s.rosterRecord().read(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	r, err := decodeRoster(content)
+	return r.Clusters(), slices.DeleteFunc(slices.Collect(maps.Keys(r.Seats)), r.Has), err
 }
 
 // Log opens a cluster's log. It gives [ErrNoCluster] if there is none, and a
@@ -46,7 +75,7 @@ func (s *Store) Log(ctx context.Context, cluster string) (*Log, error) {
 		return nil, err
 	}
 	if !slices.Contains(clusters, cluster) {
-		return nil, fmt.Errorf("%w: %q has no log in %s", ErrNoCluster, cluster, s.folder)
+		return nil, fmt.Errorf("%w: %q has no log in %s", ErrNoCluster, cluster, s.Place())
 	}
 	log := s.newLog(clustersDir, cluster)
 	for _, stream := range log.streams() {
@@ -75,6 +104,9 @@ func (s *Store) Create(ctx context.Context, cluster string, fill func(*Log) erro
 	if !clusterName.MatchString(cluster) {
 		return fmt.Errorf("%q cannot name a cluster; use lower-case letters, digits, dots and dashes", cluster)
 	}
+	if s.shared {
+		return s.createShared(ctx, cluster, fill)
+	}
 	if err := s.folder.checkRoom(0); err != nil {
 		return err
 	}
@@ -91,7 +123,10 @@ func (s *Store) Create(ctx context.Context, cluster string, fill func(*Log) erro
 	}
 
 	log := s.newLog(pendingDir, cluster)
-	if err := log.build(ctx, fill); err != nil {
+	if err = log.makePending(ctx); err == nil {
+		err = log.build(ctx, fill)
+	}
+	if err != nil {
 		// What cannot be discarded now stays pending, and goes at the next try or start.
 		if err := log.discard(context.WithoutCancel(ctx)); err != nil {
 			s.logger.Warn().Err(err).Str("cluster", cluster).Msg("could not remove an unfinished log")
@@ -101,7 +136,7 @@ func (s *Store) Create(ctx context.Context, cluster string, fill func(*Log) erro
 	return explainFull(string(s.folder), move(s.folder.path(pendingDir, cluster), s.folder.path(clustersDir, cluster)))
 }
 
-func (l *Log) build(ctx context.Context, fill func(*Log) error) error {
+func (l *Log) makePending(ctx context.Context) error {
 	if err := l.discard(ctx); err != nil {
 		return err
 	}
@@ -109,9 +144,10 @@ func (l *Log) build(ctx context.Context, fill func(*Log) error) error {
 	if err := os.Mkdir(f.path(pendingDir, l.cluster), 0o700); err != nil {
 		return err
 	}
-	if err := syncPath(f.path(pendingDir)); err != nil {
-		return err
-	}
+	return syncPath(f.path(pendingDir))
+}
+
+func (l *Log) build(ctx context.Context, fill func(*Log) error) error {
 	for _, stream := range l.streams() {
 		if err := stream.create(ctx); err != nil {
 			return err
@@ -126,10 +162,20 @@ func (l *Log) discard(ctx context.Context) error {
 	if !exists(marks) {
 		return nil
 	}
+	if err := l.deleteStreams(ctx); err != nil {
+		return err
+	}
+	return os.RemoveAll(marks)
+}
+
+func (l *Log) deleteStreams(ctx context.Context) error {
 	for _, stream := range l.streams() {
-		if err := stream.js().DeleteStream(ctx, stream.name()); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		_, err := ask(ctx, l.store, func(ctx context.Context) (struct{}, error) {
+			return struct{}{}, stream.js().DeleteStream(ctx, stream.name())
+		})
+		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return err
 		}
 	}
-	return os.RemoveAll(marks)
+	return nil
 }

@@ -1,5 +1,5 @@
 // Package store keeps each cluster's log, blobs and sealed keys in JetStream,
-// on a NATS server that it embeds.
+// on a NATS server that it embeds or on an outside one.
 //
 // One process at a time holds a state folder, through [Open]. Others reach it
 // through [Attach].
@@ -40,6 +40,17 @@
 // length is kept outside it, in a mark that is raised after every write, and a
 // stream that falls short of its mark gives a [DamageError]. Marks never go
 // down: damage stays noticed until the files are restored.
+//
+// # An outside NATS
+//
+// Any number of processes open it at once. Beside the clusters' streams it has:
+//
+//	reckon_leases   a message for each living process, which expires unless it is renewed
+//	reckon_roster   the marks, and the [Roster]: which [Lease] leads each cluster
+//
+// A lease only keeps writers out of each other's way. What makes a second
+// writer harmless is that an append names its place. A write that has failed
+// there may still land later, and then the writer's next one is fenced.
 //
 // # A full disk
 //

@@ -11,6 +11,12 @@ var (
 	ErrNoDaemon = errors.New("no daemon is running")
 	// ErrNoAnswer means that the folder's holder cannot be reached, as while it stops.
 	ErrNoAnswer = errors.New("does not answer")
+	// ErrUnavailable means that an outside NATS cannot be reached, or has no quorum.
+	ErrUnavailable = errors.New("NATS does not answer")
+	// ErrLeaseLost means that a lease was not renewed in time.
+	ErrLeaseLost = errors.New("the lease has run out")
+	// ErrWrongKey means that the key file is not the one that the others on an outside NATS have.
+	ErrWrongKey = errors.New("the key file is not the shared one")
 	// ErrNoCluster means that the store has no log of that name.
 	ErrNoCluster = errors.New("no such cluster")
 	// ErrClusterExists means that an import would overwrite a log.
@@ -43,6 +49,7 @@ func (e *HeldError) Error() string {
 
 // DamageError means that something which was stored is missing or altered.
 type DamageError struct {
+	// Dir is empty for a log in an outside NATS.
 	Dir     string
 	Cluster string
 	// Problem says what is wrong.
@@ -50,6 +57,11 @@ type DamageError struct {
 }
 
 func (e *DamageError) Error() string {
+	if e.Dir == "" {
+		return fmt.Sprintf("the log of %s is damaged: %s; restore its streams in NATS from a copy, or delete all three "+
+			"(%s, %s and %s) and run `reckon log import` on an export, or `reckon adopt -f FILE`",
+			e.Cluster, e.Problem, eventsKind.stream(e.Cluster), blobsKind.stream(e.Cluster), keysKind.stream(e.Cluster))
+	}
 	return fmt.Sprintf("the log of %s is damaged: %s; restore %s from a copy, or move it aside and, "+
 		"with its key file, run `reckon log import` on an export", e.Cluster, e.Problem, e.Dir)
 }

@@ -60,6 +60,13 @@ func (f folder) checkFormat() error {
 	return nil
 }
 
+func (f folder) make() error {
+	if err := os.MkdirAll(string(f), 0o700); err != nil {
+		return fmt.Errorf("cannot make the state folder: %w; choose another with --state-dir", err)
+	}
+	return nil
+}
+
 // prepare makes what a new state folder lacks.
 func (f folder) prepare() error {
 	if !exists(f.path(formatFile)) {

@@ -34,6 +34,10 @@ type holder struct {
 	PID  int    `json:"pid"`
 	Role Role   `json:"role"`
 	URL  string `json:"url,omitempty"`
+	// Pin is the SHA-256 of the certificate at URL, if there is one.
+	Pin string `json:"pin,omitempty"`
+	// Outside says that it keeps its logs in an outside NATS.
+	Outside bool `json:"outside,omitempty"`
 }
 
 // hold is this process's possession of a state folder.
@@ -68,7 +72,7 @@ func (f folder) take(ctx context.Context, role Role) (*hold, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = h.announce(""); err == nil {
+	if err = h.announce(holder{}); err == nil {
 		err = await(ctx, h.vouch.TryLock)
 	}
 	if err != nil {
@@ -79,8 +83,9 @@ func (f folder) take(ctx context.Context, role Role) (*hold, error) {
 
 // announce writes the holder file: in place and always at one size, so that a
 // store can still be opened on a full disk.
-func (h *hold) announce(url string) error {
-	record, err := json.Marshal(holder{PID: os.Getpid(), Role: h.role, URL: url})
+func (h *hold) announce(self holder) error {
+	self.PID, self.Role = os.Getpid(), h.role
+	record, err := json.Marshal(self)
 	if err != nil {
 		return err
 	}

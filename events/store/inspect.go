@@ -79,7 +79,7 @@ func (f folder) inspectStream(ctx context.Context, k kind, cluster string, logge
 	if err != nil {
 		return err
 	}
-	promised, err := mark(f.path(clustersDir, cluster, k.name)).read(ctx)
+	promised, err := fileMark(f.path(clustersDir, cluster, k.name)).read(ctx)
 	if err != nil && !errors.Is(err, errBadMark) {
 		return err
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,10 @@ func (l *Log) putSealed(ctx context.Context, name string, sealed []byte) error {
 	}
 	if err := l.keys.markAll(ctx); err != nil {
 		return err
+	}
+	// No two seals are alike, so the same bytes are this very write, whose acknowledgement was lost.
+	if found, err := l.sealedKey(ctx, name); err == nil && bytes.Equal(found, sealed) {
+		return nil
 	}
 	return fmt.Errorf("%w: %s of %s", ErrKeyExists, name, l.cluster)
 }
@@ -99,13 +104,31 @@ func (l *Log) keyNames(ctx context.Context) ([]string, error) { return l.keys.li
 // sealerForWriting returns a sealer that opens the keys that the store has
 // already. With any other, no one key file would open them all.
 func (l *Log) sealerForWriting(ctx context.Context) (sealer, error) {
-	others, err := l.store.Clusters(ctx)
+	if !l.store.shared {
+		return l.store.commonSealer(ctx, l)
+	}
+	// A key file that is made must be told of, which is for the caller of AgreeOnKey to do.
+	if _, err := loadSealer(l.store.keyFile); err != nil {
+		return sealer{}, err
+	}
+	if _, err := l.store.AgreeOnKey(ctx); err != nil {
+		return sealer{}, err
+	}
+	return loadSealer(l.store.keyFile)
+}
+
+// commonSealer tries the key file on the store's logs, first on l unless that is nil.
+func (s *Store) commonSealer(ctx context.Context, l *Log) (sealer, error) {
+	others, err := s.Clusters(ctx)
 	if err != nil {
 		return sealer{}, err
 	}
-	logs := []*Log{l}
+	var logs []*Log
+	if l != nil {
+		logs = append(logs, l)
+	}
 	for _, cluster := range others {
-		logs = append(logs, l.store.newLog(clustersDir, cluster))
+		logs = append(logs, s.newLog(clustersDir, cluster))
 	}
 
 	mayBeSealed := false
@@ -122,13 +145,13 @@ func (l *Log) sealerForWriting(ctx context.Context) (sealer, error) {
 			return sealer{}, err
 		}
 		if len(names) > 0 {
-			return loadSealer(l.store.keyFile)
+			return loadSealer(s.keyFile)
 		}
 	}
-	if !mayBeSealed && !exists(l.store.keyFile) {
-		if err := createKeyFile(l.store.keyFile); err != nil {
-			return sealer{}, fmt.Errorf("make the key file %s: %w", l.store.keyFile, err)
+	if !mayBeSealed && !exists(s.keyFile) {
+		if err := createKeyFile(s.keyFile); err != nil {
+			return sealer{}, fmt.Errorf("make the key file %s: %w", s.keyFile, err)
 		}
 	}
-	return loadSealer(l.store.keyFile)
+	return loadSealer(s.keyFile)
 }

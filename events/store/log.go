@@ -29,7 +29,11 @@ func (l *Log) Cluster() string { return l.cluster }
 
 func (s *Store) newLog(marksDir, cluster string) *Log {
 	of := func(k kind) stream {
-		return stream{store: s, kind: k, cluster: cluster, mark: mark(s.folder.path(marksDir, cluster, k.name))}
+		var m mark = fileMark(s.folder.path(marksDir, cluster, k.name))
+		if s.shared {
+			m = recordMark{record{s, "mark." + token(cluster) + "." + k.name}}
+		}
+		return stream{store: s, kind: k, cluster: cluster, mark: m}
 	}
 	return &Log{store: s, cluster: cluster, events: of(eventsKind), blobs: of(blobsKind), keys: of(keysKind)}
 }
@@ -42,8 +46,8 @@ func (l *Log) streams() []stream { return []stream{l.events, l.blobs, l.keys} }
 //
 // It gives [ErrFenced] if the log holds other events in their place or ends
 // before it, and [ErrFull] if there is no room. After any error, [Log.Replay]
-// tells what was stored. Once a batch is sent, its outcome is awaited even if
-// ctx ends.
+// tells what was stored. Once a batch is sent to the embedded server, its
+// outcome is awaited even if ctx ends.
 func (l *Log) Append(ctx context.Context, batch []events.Event) error {
 	messages := make([]*nats.Msg, len(batch))
 	for i, event := range batch {
@@ -96,7 +100,7 @@ func (l *Log) message(event events.Event, data []byte) *nats.Msg {
 func (l *Log) appendAt(ctx context.Context, first events.Sequence, messages []*nats.Msg) error {
 	messages[0].Header.Set(jetstream.ExpectedLastSeqHeader, strconv.FormatUint(uint64(first-1), 10))
 	failure := l.events.write(ctx, messages)
-	if failure == nil || errors.Is(failure, ErrFull) {
+	if failure == nil || errors.Is(failure, ErrFull) || errors.Is(failure, ErrUnavailable) {
 		return failure
 	}
 
@@ -106,7 +110,7 @@ func (l *Log) appendAt(ctx context.Context, first events.Sequence, messages []*n
 	if err != nil {
 		return err
 	}
-	stored, err := found.GetMsg(ctx, last)
+	stored, err := l.events.getAt(ctx, found, last)
 	switch {
 	case err == nil && bytes.Equal(stored.Data, messages[len(messages)-1].Data):
 		return l.events.raiseMark(ctx, last)

@@ -13,10 +13,18 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// mark is the path of a stream's high-water mark: the number of messages that
-// the stream is known to have held. The file is one checksummed line of fixed
-// size, so raising it is a write within one sector and needs no room.
-type mark string
+// mark is a stream's high-water mark: the number of messages that the stream is known to have held.
+type mark interface {
+	fmt.Stringer
+	create(ctx context.Context) error
+	read(ctx context.Context) (uint64, error)
+	// raise moves the mark up to count, durably, and never down.
+	raise(ctx context.Context, count uint64) error
+}
+
+// fileMark is the path of a mark in a state folder. The file is one checksummed
+// line of fixed size, so raising it is a write within one sector and needs no room.
+type fileMark string
 
 var errBadMark = errors.New("missing or damaged")
 
@@ -25,9 +33,20 @@ func encodeMark(count uint64) []byte {
 	return fmt.Appendf(digits, " %08x\n", crc32.ChecksumIEEE(digits))
 }
 
-func (m mark) create() error { return writeFile(string(m), encodeMark(0)) }
+func decodeMark(line []byte) (uint64, error) {
+	digits, _, _ := bytes.Cut(line, []byte(" "))
+	count, err := strconv.ParseUint(string(digits), 10, 64)
+	if err != nil || !bytes.Equal(line, encodeMark(count)) {
+		return 0, errBadMark
+	}
+	return count, nil
+}
 
-func (m mark) read(ctx context.Context) (count uint64, err error) {
+func (m fileMark) String() string { return string(m) }
+
+func (m fileMark) create(context.Context) error { return writeFile(string(m), encodeMark(0)) }
+
+func (m fileMark) read(ctx context.Context) (count uint64, err error) {
 	err = m.locked(ctx, func(found uint64) error {
 		count = found
 		return nil
@@ -35,8 +54,7 @@ func (m mark) read(ctx context.Context) (count uint64, err error) {
 	return count, err
 }
 
-// raise moves the mark up to count, durably, and never down.
-func (m mark) raise(ctx context.Context, count uint64) error {
+func (m fileMark) raise(ctx context.Context, count uint64) error {
 	return m.locked(ctx, func(found uint64) error {
 		if count <= found {
 			return nil
@@ -51,7 +69,7 @@ func (m mark) raise(ctx context.Context, count uint64) error {
 }
 
 // locked calls use with the mark's count, while attached processes are kept from the file.
-func (m mark) locked(ctx context.Context, use func(count uint64) error) (err error) {
+func (m fileMark) locked(ctx context.Context, use func(count uint64) error) (err error) {
 	lock := flock.New(string(m), flock.SetFlag(os.O_RDWR))
 	if err := await(ctx, lock.TryLock); errors.Is(err, fs.ErrNotExist) {
 		return errBadMark
@@ -64,10 +82,9 @@ func (m mark) locked(ctx context.Context, use func(count uint64) error) (err err
 	if err != nil {
 		return err
 	}
-	digits, _, _ := bytes.Cut(line, []byte(" "))
-	count, err := strconv.ParseUint(string(digits), 10, 64)
-	if err != nil || !bytes.Equal(line, encodeMark(count)) {
-		return errBadMark
+	count, err := decodeMark(line)
+	if err != nil {
+		return err
 	}
 	return use(count)
 }

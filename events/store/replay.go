@@ -28,7 +28,7 @@ func (l *Log) replay(ctx context.Context, handle func(events.Event, []byte) erro
 	}
 	r := &replay{log: l, stream: found, handle: handle, next: 1, last: found.CachedInfo().State.LastSeq}
 	// That count may end inside a batch that is being stored. A read waits for the batch.
-	if head, err := found.GetLastMsgForSubject(ctx, eventSubjects(l.cluster)); err == nil {
+	if head, err := l.events.getLast(ctx, found, eventSubjects(l.cluster)); err == nil {
 		r.last = max(r.last, head.Sequence)
 	} else if !errors.Is(err, jetstream.ErrMsgNotFound) {
 		return fmt.Errorf("read the last event of %s: %w", l.cluster, err)
@@ -44,7 +44,7 @@ func (l *Log) replay(ctx context.Context, handle func(events.Event, []byte) erro
 			}
 		}
 	}
-	if l.store.server == nil {
+	if l.store.server == nil && !l.store.shared {
 		return nil
 	}
 	// A writer that died may have stored more than it marked, and the caller will now act on it.
@@ -65,18 +65,23 @@ const fetchSize = 512
 // skips an event or falls silent: that is how damage looks, but also a consumer
 // that expired under a slow handler. readOne tells them apart.
 func (r *replay) readMany(ctx context.Context) error {
-	consumer, err := r.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
+	config := jetstream.ConsumerConfig{
 		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq:       r.next,
 		AckPolicy:         jetstream.AckNonePolicy,
 		MemoryStorage:     true, // so that a full disk can be read
 		InactiveThreshold: time.Minute,
-	})
+	}
+	consumer, err := ask(ctx, r.log.store, func(ctx context.Context) (jetstream.Consumer, error) { return r.stream.CreateConsumer(ctx, config) })
 	if err != nil {
 		return fmt.Errorf("read the events of %s: %w", r.log.cluster, err)
 	}
 	// If this fails, the consumer expires.
-	defer func() { _ = r.stream.DeleteConsumer(ctx, consumer.CachedInfo().Name) }()
+	defer func() {
+		ctx, cancel := context.WithTimeout(ctx, tryTimeout)
+		defer cancel()
+		_ = r.stream.DeleteConsumer(ctx, consumer.CachedInfo().Name)
+	}()
 
 	for before := uint64(0); before < r.next && r.next <= r.last; {
 		before = r.next
@@ -97,7 +102,7 @@ func (r *replay) readMany(ctx context.Context) error {
 }
 
 func (r *replay) readOne(ctx context.Context) error {
-	message, err := r.stream.GetMsg(ctx, r.next)
+	message, err := r.log.events.getAt(ctx, r.stream, r.next)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return r.log.events.damage("event %d of %d is missing or unreadable", r.next, r.last)
 	}

@@ -71,6 +71,8 @@ func ReadKeyFile(path string) (*age.X25519Identity, error) {
 	return s.identity, err
 }
 
+func (s sealer) publicKey() string { return s.identity.Recipient().String() }
+
 func (s sealer) seal(secret []byte) ([]byte, error) {
 	sealed, err := age.EncryptReader(bytes.NewReader(secret), s.identity.Recipient())
 	if err != nil {

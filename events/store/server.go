@@ -26,6 +26,7 @@ type embedded struct {
 	logins logins
 	logger zerolog.Logger
 	listen *net.TCPAddr // nil for no socket
+	shown  *certificate // nil on loopback
 
 	current atomic.Pointer[life]
 	conns   []*nats.Conn
@@ -55,8 +56,8 @@ func parseListen(address string) (*net.TCPAddr, error) {
 	return listen, nil
 }
 
-func startEmbedded(ctx context.Context, f folder, users logins, listen *net.TCPAddr, logger zerolog.Logger) (*embedded, error) {
-	e := &embedded{folder: f, logins: users, listen: listen, logger: logger}
+func startEmbedded(ctx context.Context, f folder, users logins, listen *net.TCPAddr, shown *certificate, logger zerolog.Logger) (*embedded, error) {
+	e := &embedded{folder: f, logins: users, listen: listen, shown: shown, logger: logger}
 	if err := e.start(ctx); err != nil {
 		return nil, err
 	}
@@ -90,6 +91,9 @@ func (e *embedded) options() (*server.Options, error) {
 		if e.listen.IP != nil {
 			options.Host = e.listen.IP.String()
 		}
+	}
+	if e.shown != nil {
+		options.TLSConfig, options.TLSTimeout = e.shown.serverTLS(), 10
 	}
 	return options, e.logins.configure(options)
 }

@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -23,6 +23,10 @@ type Options struct {
 	// Listen is the host and port for NATS clients. Port 0 picks a free one,
 	// and with no address there is no socket. [Attach] ignores it.
 	Listen string
+	// TLSCertFile and TLSKeyFile are needed, and used, if Listen is not a loopback address.
+	TLSCertFile, TLSKeyFile string
+	// Outside, if set, is where the logs lie, and no server is embedded. [Attach] ignores it.
+	Outside *Outside
 	// Role defaults to [RoleVisitor]. [Attach] ignores it.
 	Role   Role
 	Logger zerolog.Logger
@@ -31,7 +35,7 @@ type Options struct {
 // requestTimeout is how long the server may take over an answer, a synced write included.
 const requestTimeout = 30 * time.Second
 
-// Store is a state folder, opened or attached to.
+// Store is a state folder, opened or attached to, or an outside NATS.
 type Store struct {
 	folder  folder
 	keyFile string
@@ -42,6 +46,14 @@ type Store struct {
 
 	// ackTimeout is requestTimeout, except in tests that lose an acknowledgement.
 	ackTimeout time.Duration
+
+	// shared says that the logs lie in an outside NATS.
+	shared bool
+	// patience is outsidePatience, except in tests that stop the servers.
+	patience  time.Duration
+	agreedKey atomic.Pointer[string]
+	mu        sync.Mutex
+	handles   map[string]jetstream.Stream
 
 	// An attached store has neither.
 	hold   *hold
@@ -63,6 +75,8 @@ func newStore(options Options) (*Store, error) {
 		done:   make(chan struct{}),
 
 		ackTimeout: requestTimeout,
+		patience:   outsidePatience,
+		handles:    map[string]jetstream.Stream{},
 	}
 	s.keyFile = cmp.Or(options.KeyFile, s.folder.path("reckon.key"))
 	s.gone = sync.OnceFunc(func() { close(s.done) })
@@ -73,6 +87,9 @@ func newStore(options Options) (*Store, error) {
 // Open takes the state folder, which it makes if need be, and starts the
 // embedded server. It waits for a visitor to leave the folder, until ctx ends,
 // and gives a [*HeldError] if a daemon or an actor has it.
+//
+// With [Options.Outside] it connects to that instead, and gives
+// [ErrUnavailable] if no server answers.
 //
 // Damage to one cluster's log does not fail Open: [Store.Log] reports it.
 func Open(ctx context.Context, options Options) (*Store, error) {
@@ -87,12 +104,22 @@ func Open(ctx context.Context, options Options) (*Store, error) {
 }
 
 func (s *Store) open(ctx context.Context, options Options) error {
+	if options.Outside != nil {
+		s.shared, s.url = true, options.Outside.URL
+		return s.openOutside(ctx, options)
+	}
 	listen, err := parseListen(options.Listen)
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(options.Dir, 0o700); err != nil {
-		return fmt.Errorf("cannot make the state folder: %w; choose another with --state-dir", err)
+	var shown *certificate
+	if listen != nil && !listen.IP.IsLoopback() {
+		if shown, err = loadCertificate(options.TLSCertFile, options.TLSKeyFile); err != nil {
+			return err
+		}
+	}
+	if err := s.folder.make(); err != nil {
+		return err
 	}
 	if s.hold, err = s.folder.take(ctx, cmp.Or(options.Role, RoleVisitor)); err != nil {
 		return err
@@ -107,7 +134,7 @@ func (s *Store) open(ctx context.Context, options Options) error {
 	if s.logins, err = s.folder.logins(true); err != nil {
 		return err
 	}
-	if s.server, err = startEmbedded(ctx, s.folder, s.logins, listen, s.logger); err != nil {
+	if s.server, err = startEmbedded(ctx, s.folder, s.logins, listen, shown, s.logger); err != nil {
 		return err
 	}
 	if err := s.connect(s.server.connect); err != nil {
@@ -115,7 +142,11 @@ func (s *Store) open(ctx context.Context, options Options) error {
 	}
 	s.url = s.server.url()
 	go s.server.supervise()
-	return s.hold.announce(s.url)
+	announced := holder{URL: s.url}
+	if shown != nil {
+		announced.Pin, s.url = shown.pin(), certifiedURL(s.url, shown.first.Leaf)
+	}
+	return s.hold.announce(announced)
 }
 
 // Attach connects, as the operator, to the daemon or actor that holds the
@@ -134,6 +165,9 @@ func Attach(ctx context.Context, options Options) (*Store, error) {
 		return nil, err
 	}
 	noDaemon := fmt.Errorf("%w on %s", ErrNoDaemon, options.Dir)
+	if found.Outside {
+		return nil, fmt.Errorf("the daemon on %s (pid %d) keeps its logs in an outside NATS; give this command the same --nats-url", options.Dir, found.PID)
+	}
 	if !found.stays() || found.URL == "" {
 		return nil, noDaemon
 	}
@@ -142,9 +176,15 @@ func Attach(ctx context.Context, options Options) (*Store, error) {
 		return nil, err
 	}
 	err = s.connect(func(options ...nats.Option) (*nats.Conn, error) {
+		if found.Pin != "" {
+			options = append(options, nats.Secure(pinnedTLS(found.Pin)))
+		}
 		return nats.Connect(s.url, append(options, nats.NoReconnect())...)
 	})
 	if err == nil {
+		if state, err := s.Conn().TLSConnectionState(); err == nil {
+			s.url = certifiedURL(s.url, state.PeerCertificates[0])
+		}
 		return s, nil
 	}
 	if now, _ := s.folder.holder(); now != found || errors.Is(err, nats.ErrNoServers) {
@@ -209,7 +249,18 @@ func (s *Store) Conn() *nats.Conn { return s.js[accountEvents].Conn() }
 // URL returns where NATS clients connect, or "" if there is no socket.
 func (s *Store) URL() string { return s.url }
 
-// Reader returns credentials that can read events and do nothing else.
+// Shared reports whether the logs lie in an outside NATS.
+func (s *Store) Shared() bool { return s.shared }
+
+// Place tells a person where the logs lie.
+func (s *Store) Place() string {
+	if s.shared {
+		return "NATS at " + s.url
+	}
+	return string(s.folder)
+}
+
+// Reader returns credentials that can read events and do nothing else. An outside NATS has none of reckon's making.
 func (s *Store) Reader() Credentials { return s.logins[accountReaders] }
 
 // mend makes sure that the server's answers can be trusted. Only the process

@@ -60,7 +60,7 @@ func (s stream) subject(rest string) string {
 // eventSubjects matches the subjects that the cluster's events are stored under.
 func eventSubjects(cluster string) string { return "reckon." + token(cluster) + ".>" }
 
-func (s stream) create(ctx context.Context) error {
+func (s stream) create(ctx context.Context) (err error) {
 	config := jetstream.StreamConfig{
 		Name:       s.name(),
 		Subjects:   []string{s.subject(">")},
@@ -76,10 +76,13 @@ func (s stream) create(ctx context.Context) error {
 		config.RePublish = &jetstream.RePublish{Source: public, Destination: public}
 		config.AllowAtomicPublish = true
 	}
-	if _, err := s.js().CreateStream(ctx, config); err != nil {
-		return fmt.Errorf("create the stream %s: %w", s.name(), err)
+	if config.Replicas, err = s.store.replicas(ctx); err != nil {
+		return err
 	}
-	return s.mark.create()
+	if err := s.store.createStream(ctx, s.kind.account, config); err != nil {
+		return err
+	}
+	return s.mark.create(ctx)
 }
 
 // codeStreamOffline is the server's answer about a stream whose settings it cannot make sense of.
@@ -95,9 +98,9 @@ func (s stream) open(ctx context.Context) (jetstream.Stream, error) {
 	if err != nil {
 		return nil, s.explainMark(err)
 	}
-	found, err := s.js().Stream(ctx, s.name())
+	found, err := s.store.find(ctx, s.kind.account, s.name())
 	if errors.Is(err, jetstream.ErrStreamNotFound) || hasCode(err, codeStreamOffline) {
-		if aside, ok := s.store.folder.setAside(s.name()); ok {
+		if aside, ok := s.store.folder.setAside(s.name()); ok && !s.store.shared {
 			return nil, s.damage("the files of its %s are cut short or altered, and were set aside as found in %s", s.kind.name, aside)
 		}
 		return nil, s.damage("the stream of its %s, %s, is missing or unreadable", s.kind.name, s.name())
@@ -114,11 +117,21 @@ func (s stream) open(ctx context.Context) (jetstream.Stream, error) {
 
 // get returns the message on a subject, or nil if there is none.
 func (s stream) get(ctx context.Context, from jetstream.Stream, rest string) (*jetstream.RawStreamMsg, error) {
-	message, err := from.GetLastMsgForSubject(ctx, s.subject(rest))
+	message, err := s.getLast(ctx, from, s.subject(rest))
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, nil // What absence means is for the caller to say.
 	}
 	return message, err
+}
+
+func (s stream) getLast(ctx context.Context, from jetstream.Stream, subject string) (*jetstream.RawStreamMsg, error) {
+	return ask(ctx, s.store, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return from.GetLastMsgForSubject(ctx, subject)
+	})
+}
+
+func (s stream) getAt(ctx context.Context, from jetstream.Stream, sequence uint64) (*jetstream.RawStreamMsg, error) {
+	return ask(ctx, s.store, func(ctx context.Context) (*jetstream.RawStreamMsg, error) { return from.GetMsg(ctx, sequence) })
 }
 
 // list returns, sorted, the first token of each subject that matches the pattern.
@@ -127,12 +140,12 @@ func (s stream) list(ctx context.Context, pattern string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	info, err := found.Info(ctx, jetstream.WithSubjectFilter(s.subject(pattern)))
+	subjects, err := s.store.subjectsOf(ctx, found, s.subject(pattern))
 	if err != nil {
 		return nil, err
 	}
 	var names []string
-	for _, subject := range slices.Sorted(maps.Keys(info.State.Subjects)) {
+	for _, subject := range slices.Sorted(maps.Keys(subjects)) {
 		name, _, _ := strings.Cut(strings.TrimPrefix(subject, s.subject("")), ".")
 		names = append(names, name)
 	}
@@ -151,7 +164,11 @@ func (s stream) explainMark(err error) error {
 }
 
 func (s stream) damage(format string, args ...any) error {
-	return &DamageError{Dir: string(s.store.folder), Cluster: s.cluster, Problem: fmt.Sprintf(format, args...)}
+	damage := &DamageError{Cluster: s.cluster, Problem: fmt.Sprintf(format, args...)}
+	if !s.store.shared {
+		damage.Dir = string(s.store.folder)
+	}
+	return damage
 }
 
 func hasCode(err error, codes ...jetstream.ErrorCode) bool {

@@ -26,6 +26,9 @@ func (s stream) write(ctx context.Context, messages []*nats.Msg) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if s.store.shared {
+		return s.writeShared(ctx, messages)
+	}
 	size := 0
 	for _, message := range messages {
 		size += message.Size()
@@ -42,13 +45,30 @@ func (s stream) write(ctx context.Context, messages []*nats.Msg) error {
 	switch {
 	case err == nil:
 		return s.raiseMark(ctx, last)
-	case hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant):
+	case isConflict(err):
 		return errConflict
 	}
 	if full := s.store.folder.checkRoom(2 * size); errors.Is(full, ErrFull) {
 		return full
 	}
 	return fmt.Errorf("write to the %s of %s: %w", s.kind.name, s.cluster, explainFull(string(s.store.folder), err))
+}
+
+func isConflict(err error) bool {
+	return hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant)
+}
+
+// writeShared may send the messages more than once, and may leave them to land
+// later. Each write names the place that it expects, so neither can do harm.
+func (s stream) writeShared(ctx context.Context, messages []*nats.Msg) error {
+	last, err := ask(ctx, s.store, func(ctx context.Context) (uint64, error) { return s.publish(ctx, messages) })
+	switch {
+	case err == nil:
+		return s.raiseMark(ctx, last)
+	case isConflict(err):
+		return errConflict
+	}
+	return fmt.Errorf("write to the %s of %s: %w", s.kind.name, s.cluster, err)
 }
 
 // supervisedPublish stops waiting for an embedded server that has failed, and

@@ -24,6 +24,8 @@ type Report struct {
 	Paused   bool      `json:"paused"`
 	// Live says that the report comes from a running loop, not from the log alone.
 	Live bool `json:"live"`
+	// Leader is the machine and state folder of the process that runs that loop, where several share an outside NATS.
+	Leader string `json:"leader,omitempty"`
 	// Looking says that the loop has yet to confirm what the log says of some host.
 	Looking bool `json:"looking"`
 	// Trouble says why a running loop cannot write its log, and so does nothing.

@@ -1,0 +1,164 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/reckon/reckon/events/store"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+const (
+	// Nothing tells of a lease that runs out, so the roster is read this often.
+	rosterInterval = 500 * time.Millisecond
+	// A daemon asks this often for the reports of the clusters that others lead.
+	standbyInterval = 2 * time.Second
+)
+
+// bid asks for clusters to lead, and returns the roster that says which those are.
+type bid func(*store.Lease, context.Context) (store.Roster, error)
+
+// lead takes one lease after another on an outside NATS, and keeps the clusters
+// that the roster gives to it, until the keeper stops.
+func (k *keeper) lead(role store.Role, bid bid) {
+	for told := false; k.ctx.Err() == nil; {
+		lease, err := k.store.TakeLease(k.ctx, role)
+		if err == nil {
+			told, err = false, k.leadUnder(lease, bid)
+		}
+		switch {
+		case k.ctx.Err() != nil:
+		case !errors.Is(err, store.ErrLeaseLost) && !errors.Is(err, store.ErrUnavailable):
+			k.cancel(err)
+		case !told:
+			told = true
+			k.logger.Error().Err(err).Msg("nothing is done to hosts until NATS grants a new lease")
+		}
+	}
+}
+
+func (k *keeper) leadUnder(lease *store.Lease, bid bid) error {
+	defer lease.Release()
+	ctx, cancel := context.WithCancel(k.ctx)
+	defer cancel()
+	defer context.AfterFunc(lease.Context(), cancel)()
+	defer func() { k.drop(slices.Collect(maps.Values(k.kept()))...) }()
+
+	changes, err := k.store.Changes(ctx)
+	if err == nil {
+		err = k.listen(ctx, lease.ID)
+	}
+	ticker := time.NewTicker(rosterInterval)
+	defer ticker.Stop()
+	for err == nil {
+		var roster store.Roster
+		if roster, err = bid(lease, ctx); err == nil {
+			err = k.obey(ctx, lease, roster)
+		}
+		select {
+		case <-ctx.Done():
+			return store.ErrLeaseLost
+		case <-changes:
+		case <-ticker.C:
+		}
+	}
+	return err
+}
+
+// obey starts and stops loops as the roster says.
+func (k *keeper) obey(ctx context.Context, lease *store.Lease, roster store.Roster) error {
+	overloaded := roster.Overloads(lease.ID)
+	charges := k.kept()
+	for name, c := range charges {
+		if roster.Leader(name) != lease.ID {
+			k.drop(c)
+			k.logger.Warn().Str("cluster", name).Msg("this daemon no longer leads the cluster")
+		}
+	}
+	for _, name := range roster.Clusters() {
+		if roster.Leader(name) != lease.ID {
+			continue
+		}
+		c := charges[name]
+		if c == nil {
+			k.logger.Info().Str("cluster", name).Msg("this daemon leads the cluster")
+			k.take(name, lease)
+			continue
+		}
+		switch report, failure := c.report(); {
+		case errors.Is(failure, store.ErrNoCluster):
+			k.drop(c)
+			return lease.Forget(ctx, name)
+		// No action is cut short only to even out the load.
+		case k.only == "" && roster.Wanted(name), overloaded && report.Live && len(report.Running) == 0:
+			k.drop(c)
+			k.logger.Info().Str("cluster", name).Msg("this daemon hands the cluster over")
+			return lease.HandOver(ctx, name)
+		}
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.lease = lease
+	maps.DeleteFunc(k.standby, func(name string, _ plan.Report) bool { return !roster.Has(name) })
+	for _, name := range roster.Clusters() {
+		if _, known := k.standby[name]; !known {
+			k.standby[name] = blankReport(name)
+		}
+	}
+	return nil
+}
+
+// inTouch reports whether the keeper has a lease, and a connection to renew it over.
+func (k *keeper) inTouch() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.lease != nil && k.lease.Holds() && k.store.Conn().IsConnected()
+}
+
+// standBy keeps a report of each cluster that another process leads, so that
+// every daemon can show them all. It also notices logs that the roster lacks.
+func (k *keeper) standBy() {
+	for {
+		select {
+		case <-k.ctx.Done():
+			return
+		case <-time.After(standbyInterval):
+		}
+		roster, err := k.store.Enroll(k.ctx)
+		if err != nil {
+			continue // Whatever is wrong ends the lease too, and is told of then.
+		}
+		var asking errgroup.Group
+		asking.SetLimit(16)
+		charges := k.kept()
+		for _, name := range roster.Clusters() {
+			if leader := roster.Leader(name); leader != "" && charges[name] == nil {
+				asking.Go(func() error { return k.askLeader(leader, name) })
+			}
+		}
+		if err := asking.Wait(); err != nil {
+			k.logger.Debug().Err(err).Msg("a cluster's leader gave no report")
+		}
+	}
+}
+
+func (k *keeper) askLeader(leader store.LeaseID, cluster string) error {
+	result, err := callOnce(k.ctx, k.store, leader, question{Cluster: cluster})
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if _, listed := k.standby[cluster]; listed && err == nil && result.Report.Live {
+		k.standby[cluster] = asSeenFromAside(result.Report, result.Report.Leader)
+	}
+	return err
+}
+
+// asSeenFromAside returns a loop's report as a process that does not run that loop may show it.
+func asSeenFromAside(report plan.Report, leader string) plan.Report {
+	report.Live, report.Leader = false, leader
+	return report
+}

@@ -1,0 +1,292 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Outside says how to reach a NATS that others run, and that several processes share.
+type Outside struct {
+	// URL names its servers, with commas between.
+	URL string
+	// A Password without a User is a token.
+	Credentials
+	// CredsFile holds a user's JWT and seed, or a seed alone.
+	CredsFile string
+	// CAFile is what servers are checked against. CertFile and KeyFile are the client's own.
+	CAFile, CertFile, KeyFile string
+}
+
+const (
+	// A server that fails loses the requests that it holds, and says nothing. So one is made again after this long.
+	tryTimeout = 3 * time.Second
+	// outsidePatience covers two elections of JetStream's, which take up to 9 s each.
+	outsidePatience = 20 * time.Second
+	// The daemon's replies keep clear of _INBOX, which a reader of events must be let into.
+	inboxPrefix = "_RECKON"
+)
+
+// openOutside connects. It creates nothing in NATS, and only a daemon takes the state folder.
+func (s *Store) openOutside(ctx context.Context, options Options) (err error) {
+	if options.Role == RoleDaemon {
+		if err := s.folder.make(); err != nil {
+			return err
+		}
+		if s.hold, err = s.folder.take(ctx, RoleDaemon); err != nil {
+			return err
+		}
+		if err := s.hold.announce(holder{Outside: true}); err != nil {
+			return err
+		}
+	}
+	conn, err := s.dialOutside(*options.Outside)
+	if err != nil {
+		return err
+	}
+	js, err := jetstream.New(conn)
+	if err != nil {
+		conn.Close()
+		return err
+	}
+	s.js[accountEvents], s.js[accountVault] = js, js
+	return checkServer(conn)
+}
+
+func (s *Store) dialOutside(outside Outside) (*nats.Conn, error) {
+	options, err := outside.options()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := nats.Connect(outside.URL, append(options,
+		nats.Name("reckon"),
+		nats.CustomInboxPrefix(inboxPrefix),
+		nats.Timeout(tryTimeout),
+		nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3),
+		nats.MaxReconnects(-1), nats.ReconnectWait(250*time.Millisecond), nats.ReconnectJitter(100*time.Millisecond, 100*time.Millisecond),
+		nats.IgnoreAuthErrorAbort(),
+		// A write held back for the next connection would land long after its lease had ended.
+		nats.ReconnectBufSize(-1),
+		nats.ClosedHandler(func(*nats.Conn) { s.gone() }),
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
+			if err != nil {
+				s.logger.Warn().Err(err).Msg("the connection to NATS is lost")
+			}
+		}),
+		nats.ReconnectHandler(func(conn *nats.Conn) {
+			s.logger.Info().Str("server", conn.ConnectedUrlRedacted()).Msg("connected to NATS again")
+		}),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			s.logger.Warn().Err(err).Msg("NATS connection")
+		}),
+	)...)
+	return conn, explainDial(outside.URL, err)
+}
+
+func (o Outside) options() ([]nats.Option, error) {
+	var options []nats.Option
+	switch {
+	case o.User != "":
+		options = append(options, nats.UserInfo(o.User, o.Password))
+	case o.Password != "":
+		options = append(options, nats.Token(o.Password))
+	}
+	if o.CAFile != "" {
+		options = append(options, nats.RootCAs(o.CAFile))
+	}
+	if o.CertFile != "" {
+		options = append(options, nats.ClientCert(o.CertFile, o.KeyFile))
+	}
+	if o.CredsFile == "" {
+		return options, nil
+	}
+	if o.HasJWT() {
+		return append(options, nats.UserCredentials(o.CredsFile)), nil
+	}
+	seed, err := nats.NkeyOptionFromSeed(o.CredsFile)
+	if err != nil {
+		return nil, fmt.Errorf("%s holds neither NATS credentials nor a user's seed (%w); check --nats-creds-file", o.CredsFile, err)
+	}
+	return append(options, seed), nil
+}
+
+// HasJWT reports whether CredsFile holds more than a seed.
+func (o Outside) HasJWT() bool {
+	content, _ := os.ReadFile(o.CredsFile) // one that cannot be read fails as a seed
+	return strings.Contains(string(content), "USER JWT")
+}
+
+func explainDial(url string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, nats.ErrAuthorization), errors.Is(err, nats.ErrAuthExpired), errors.Is(err, nats.ErrAuthRevoked):
+		return fmt.Errorf("NATS at %s refuses the login (%w); check --nats-creds-file, or --nats-user and --nats-password-file", url, err)
+	case strings.Contains(err.Error(), "tls:"), errors.Is(err, nats.ErrSecureConnWanted), errors.Is(err, nats.ErrTLS):
+		return fmt.Errorf("TLS with NATS at %s fails (%w); check --nats-ca-file, and --nats-cert-file if the server asks for one", url, err)
+	case errors.Is(err, nats.ErrNoServers), errors.As(err, new(*net.OpError)):
+		return fmt.Errorf("%w at %s (%w); check --nats-url, and that its servers are running", ErrUnavailable, url, err)
+	}
+	return fmt.Errorf("cannot connect to NATS at %s: %w", url, err)
+}
+
+func checkServer(conn *nats.Conn) error {
+	var major, minor int
+	version := conn.ConnectedServerVersion()
+	// An older one would take the events of a batch one by one, or lose a durable subscriber's place.
+	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && major == 2 && minor < 14 {
+		return fmt.Errorf("NATS at %s is version %s; upgrade it to 2.14 or later", conn.ConnectedUrlRedacted(), version)
+	}
+	if most := conn.MaxPayload(); most < 1<<20 {
+		return fmt.Errorf("NATS at %s takes messages of %d bytes at most; set its max_payload to 1MB or more", conn.ConnectedUrlRedacted(), most)
+	}
+	return nil
+}
+
+const (
+	codeNoPeers      jetstream.ErrorCode = 10005
+	codeUnavailable  jetstream.ErrorCode = 10008
+	codeNotClustered jetstream.ErrorCode = 10074
+	// codePeersOffline is the answer about a stream none of whose servers is up.
+	codePeersOffline jetstream.ErrorCode = 10118
+	// codeBatchCut is the answer to a batch whose first part went to a server that has failed since.
+	codeBatchCut jetstream.ErrorCode = 10176
+)
+
+var errLeaderless = errors.New("JetStream has no leader")
+
+// passing reports whether a failure is one that a NATS cluster gets over by itself.
+func passing(err error) bool {
+	for _, kind := range []error{
+		context.DeadlineExceeded, errLeaderless, jetstream.ErrNoStreamResponse,
+		nats.ErrNoResponders, nats.ErrTimeout, nats.ErrReconnectBufExceeded, nats.ErrDisconnected,
+	} {
+		if errors.Is(err, kind) {
+			return true
+		}
+	}
+	return hasCode(err, codeNoPeers, codeUnavailable, codePeersOffline, codeBatchCut) || errors.As(err, new(*net.OpError))
+}
+
+// ask makes a request that is safe to repeat. It sees one to an outside NATS
+// through a server's failure, and gives [ErrUnavailable] if that takes too long.
+func ask[T any](ctx context.Context, s *Store, request func(context.Context) (T, error)) (answer T, err error) {
+	if !s.shared {
+		return request(ctx)
+	}
+	began := time.Now()
+	err = await(ctx, func() (bool, error) {
+		if err := ctx.Err(); err != nil {
+			return false, err
+		}
+		try, cancel := context.WithTimeout(ctx, tryTimeout)
+		defer cancel()
+		var failure error
+		switch answer, failure = request(try); {
+		case hasCode(failure, jetstream.JSErrCodeJetStreamNotEnabled, jetstream.JSErrCodeJetStreamNotEnabledForAccount):
+			return false, fmt.Errorf("NATS at %s has no JetStream for this user; enable it for the server and the account", s.url)
+		case failure == nil || !passing(failure):
+			return true, failure
+		case ctx.Err() != nil:
+			return false, ctx.Err()
+		case time.Since(began) > s.patience:
+			return false, s.unavailable(failure)
+		}
+		return false, nil
+	})
+	return answer, err
+}
+
+func (s *Store) unavailable(cause error) error {
+	if !s.Conn().IsConnected() {
+		return fmt.Errorf("%w at %s; check that its servers are running", ErrUnavailable, s.url)
+	}
+	if errors.Is(cause, context.DeadlineExceeded) {
+		cause = errors.New("no answer") // A caller would take the cause for the end of its own context.
+	}
+	return fmt.Errorf("%w at %s (%w); check that most of its servers are running, and that this user may use JetStream", ErrUnavailable, s.url, cause)
+}
+
+// find returns a stream as its leader has it.
+func (s *Store) find(ctx context.Context, of account, name string) (jetstream.Stream, error) {
+	return ask(ctx, s, func(ctx context.Context) (jetstream.Stream, error) {
+		found, err := s.js[of].Stream(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		return found, checkLed(found.CachedInfo())
+	})
+}
+
+// subjectsOf returns those of a stream's subjects that match a filter.
+func (s *Store) subjectsOf(ctx context.Context, found jetstream.Stream, filter string) (map[string]uint64, error) {
+	return ask(ctx, s, func(ctx context.Context) (map[string]uint64, error) {
+		info, err := found.Info(ctx, jetstream.WithSubjectFilter(filter))
+		if err != nil {
+			return nil, err
+		}
+		return info.State.Subjects, checkLed(info)
+	})
+}
+
+// checkLed refuses what a replica says of a stream while that has no leader, since it may be behind.
+func checkLed(info *jetstream.StreamInfo) error {
+	if info.Config.Replicas > 1 && (info.Cluster == nil || info.Cluster.Leader == "") {
+		return errLeaderless
+	}
+	return nil
+}
+
+func (s *Store) createStream(ctx context.Context, of account, config jetstream.StreamConfig) error {
+	_, err := ask(ctx, s, func(ctx context.Context) (jetstream.Stream, error) { return s.js[of].CreateStream(ctx, config) })
+	if err != nil {
+		return fmt.Errorf("create the stream %s: %w", config.Name, err)
+	}
+	return nil
+}
+
+// replicas returns how many a new stream gets: as many as the roster has.
+func (s *Store) replicas(ctx context.Context) (int, error) {
+	if !s.shared {
+		return 1, nil
+	}
+	found, err := s.find(ctx, accountEvents, rosterStream)
+	if err != nil {
+		return 0, err
+	}
+	return found.CachedInfo().Config.Replicas, nil
+}
+
+// furnish creates the streams that the processes on an outside NATS share, unless they are there.
+func (s *Store) furnish(ctx context.Context) error {
+	config := jetstream.StreamConfig{Name: rosterStream, Subjects: []string{rosterPrefix + ">"}, MaxMsgsPerSubject: 1, Replicas: 3}
+	_, err := s.find(ctx, accountEvents, rosterStream)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		if err = s.createStream(ctx, accountEvents, config); hasCode(err, codeNotClustered) {
+			config.Replicas = 1
+			err = s.createStream(ctx, accountEvents, config)
+		} else if hasCode(err, codeNoPeers) && strings.Contains(err.Error(), "for placement)") {
+			// Any reason but the lack of a third server would have been named there.
+			config.Replicas = 2
+			err = s.createStream(ctx, accountEvents, config)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if _, err := s.find(ctx, accountEvents, leaseStream); !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return err
+	}
+	config = jetstream.StreamConfig{Name: leaseStream, Subjects: []string{leasePrefix + "*"}, MaxMsgsPerSubject: 1, MaxAge: leaseTime}
+	if config.Replicas, err = s.replicas(ctx); err != nil {
+		return err
+	}
+	return s.createStream(ctx, accountEvents, config)
+}
