@@ -17,6 +17,9 @@ func parseNATS(given settingKeys[setting], optionalPath func(setting) string, ch
 		}
 		return NATS{}
 	}
+	if given.NATSURL.Text == "" {
+		return NATS{} // An empty flag overrides the settings file.
+	}
 	nats, err := parseNATSURL(given.NATSURL.Text)
 	check(given.NATSURL, err)
 	if strings.HasPrefix(given.NATSListen.Source, "--") {

@@ -98,6 +98,17 @@ func TestDefaultStateFolderDependsOnTheUser(t *testing.T) {
 	}
 }
 
+func TestCredentialsAreTakenOutOfNATSURLs(t *testing.T) {
+	for urls, want := range map[string]NATS{
+		"tls://ops:secret@a.example:4222, b.example": {URL: "tls://a.example:4222,nats://b.example", User: "ops", Password: "secret"},
+		"token@a.example": {URL: "nats://a.example", Password: "token"},
+	} {
+		got, err := loadSettings(t, "", nil, "--nats-url="+urls)
+		must(t, err)
+		equal(t, got.NATS, want)
+	}
+}
+
 func TestBadSettingsNameTheirSourceAndFix(t *testing.T) {
 	for name, c := range map[string]struct {
 		file string
@@ -110,6 +121,10 @@ func TestBadSettingsNameTheirSourceAndFix(t *testing.T) {
 		"missing file":   {file: "cluster: a", args: []string{"--settings=gone.yaml"}, want: "--settings: cannot read"},
 		"variable":       {env: map[string]string{"RECKON_LOG_LEVEL": "loud"}, want: `RECKON_LOG_LEVEL: unknown value "loud"; use trace, debug, info, warn or error`},
 		"open NATS port": {args: []string{"--nats-listen=:4222"}, want: `--nats-listen: ":4222" is not a loopback address`},
+		"NATS scheme":    {args: []string{"--nats-url=http://nats.example"}, want: "--nats-url: this is not a list of NATS servers"},
+		"login alone":    {args: []string{"--nats-user=ops"}, want: "--nats-user: this is about an outside NATS, and none is named"},
+		"both NATS":      {args: []string{"--nats-url=nats.example", "--nats-listen=127.0.0.1:1"}, want: "leave out one of the two"},
+		"no NATS CA":     {args: []string{"--nats-url=nats.example", "--nats-ca-file=gone"}, want: "--nats-ca-file: cannot read"},
 		"port alone":     {args: []string{"--listen=9440"}, want: `--listen: "9440" is not an address to listen on`},
 		"port too large": {args: []string{"--listen=:65536"}, want: "a port from 0 to 65535"},
 		"empty folder":   {args: []string{"--state-dir="}, want: "--state-dir: the path is empty"},

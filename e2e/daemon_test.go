@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -114,7 +115,7 @@ func (d *daemon) stop() {
 func (r *rig) get(route string) (status int, body string) {
 	r.t.Helper()
 	client := &http.Client{Transport: &http.Transport{DialContext: r.lab.Dial, DisableKeepAlives: true}, Timeout: patience}
-	response, err := client.Get("http://127.0.0.1:9440" + route)
+	response, err := client.Get("http://" + cmp.Or(r.listen, "127.0.0.1:9440") + route)
 	r.check(err)
 	defer response.Body.Close()
 	content, err := io.ReadAll(response.Body)

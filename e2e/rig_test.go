@@ -43,15 +43,17 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-var buildReckon = sync.OnceValues(func() (string, error) {
-	path := filepath.Join(binaryDir, "reckon")
-	build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, "../cmd/reckon")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build reckon: %w\n%s", err, output)
+var buildReckon = sync.OnceValues(func() (string, error) { return build("reckon", "../cmd/reckon") })
+
+func build(name, source string) (string, error) {
+	path := filepath.Join(binaryDir, name)
+	command := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, source)
+	command.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := command.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build %s: %w\n%s", name, err, output)
 	}
 	return path, nil
-})
+}
 
 // rig is a lab, and an operator with a cluster file and a state folder.
 type rig struct {
@@ -63,6 +65,9 @@ type rig struct {
 	// keyFile is empty for the one in the state folder.
 	keyFile string
 	file    clusterFile
+	// settings are more variables for each command, and listen is the daemon's HTTP address if it is not the default.
+	settings []string
+	listen   string
 }
 
 // clusterFile is what the operator writes.
@@ -178,6 +183,7 @@ func (r *rig) sh(host int, script string) string {
 func (r *rig) command(ctx context.Context, args ...string) *exec.Cmd {
 	command := r.lab.Command(ctx, r.binary, args...)
 	command.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Dir(r.path), "RECKON_STATE_DIR=" + r.state, "RECKON_KEY_FILE=" + r.keyFile}
+	command.Env = append(command.Env, r.settings...)
 	return command
 }
 

@@ -28,6 +28,7 @@ func TestCommands(t *testing.T) {
 		Setup: setUp,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "until": until, "replace": replace, "flip": flip, "fixture": fixture,
+			"nats": startNATS, "noise": noise,
 		},
 	})
 }
@@ -40,6 +41,7 @@ func setUp(env *testscript.Env) error {
 	env.Setenv("RECKON_STATE_DIR", filepath.Join(env.WorkDir, "state"))
 	env.Setenv("RECKON_LISTEN", "127.0.0.1:0")
 	env.Setenv("RECKON_NATS_LISTEN", "127.0.0.1:0")
+	env.Setenv("NEWLINE", "\n")
 	env.Setenv("PASSWORD", "hunter2")
 	file := fmt.Sprintf(`apiVersion: reckon/v1
 name: test

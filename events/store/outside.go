@@ -211,7 +211,7 @@ func (s *Store) unavailable(cause error) error {
 	if errors.Is(cause, context.DeadlineExceeded) {
 		cause = errors.New("no answer") // A caller would take the cause for the end of its own context.
 	}
-	return fmt.Errorf("%w at %s (%w); check that most of its servers are running, and that this user may use JetStream", ErrUnavailable, s.url, cause)
+	return fmt.Errorf("%w at %s (%w); check that most of its servers are running, and that JetStream is enabled for them and this user", ErrUnavailable, s.url, cause)
 }
 
 // find returns a stream as its leader has it.

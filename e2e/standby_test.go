@@ -1,0 +1,226 @@
+package e2e
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/reckon/reckon/events"
+)
+
+// peer is one of several daemons, with a state folder, a copy of the file and a port of its own.
+type peer struct {
+	*rig
+	daemon *daemon
+	trap   atomic.Pointer[trap]
+}
+
+// trap sends a daemon a signal as soon as it has started an action.
+type trap struct {
+	at     crashPoint
+	signal syscall.Signal
+	sprung chan time.Time
+}
+
+func (r *rig) newPeer(listen string) *peer {
+	p := &peer{rig: r.withNewOperator().save()}
+	p.listen = listen
+	p.start()
+	return p
+}
+
+// start has it look seldom, so that a cluster at rest is left alone.
+func (p *peer) start() {
+	p.t.Helper()
+	p.daemon = p.startDaemon(func(d *daemon, line logLine) {
+		if set := p.trap.Load(); set != nil && set.at.counts(line) {
+			p.trap.Store(nil)
+			time.AfterFunc(set.at.after, func() {
+				_ = d.process.Process.Signal(set.signal) // The test notices a daemon that has ended.
+				set.sprung <- time.Now()
+			})
+		}
+	}, "-f", p.path, "--listen", p.listen, "--look-interval", "1h")
+	p.eventually("the daemon to be ready", p.isReady)
+	d := p.daemon
+	p.t.Cleanup(func() {
+		if p.t.Failed() {
+			p.t.Logf("the daemon on %s logged:\n%s", p.listen, d.logged())
+		}
+	})
+}
+
+func (p *peer) isReady() bool {
+	status, _ := p.get("/readyz")
+	return status == http.StatusOK
+}
+
+func (p *peer) leads() bool { return strings.Contains(p.metrics(), `reckon_leader{cluster="test"} 1`) }
+
+// saveAndSignal saves the peer's file, and returns when the signal was sent.
+func (p *peer) saveAndSignal(signal syscall.Signal, at crashPoint) time.Time {
+	p.t.Helper()
+	set := &trap{at, signal, make(chan time.Time, 1)}
+	p.trap.Store(set)
+	p.save()
+	p.eventually("the daemon to start "+at.action, func() bool { return len(set.sprung) > 0 })
+	return <-set.sprung
+}
+
+// takesOver waits until the peer leads. The limit holds only in a soak, where no other test shares the machine.
+func (p *peer) takesOver(since time.Time, limit time.Duration) {
+	p.t.Helper()
+	for !p.leads() {
+		if time.Sleep(20 * time.Millisecond); time.Since(since) > patience {
+			p.t.Fatal("the standby has not taken over")
+		}
+	}
+	took := time.Since(since).Round(time.Millisecond)
+	if p.t.Logf("taken over in %s", took); *soak && took > limit {
+		p.t.Errorf("the takeover took more than %s", limit)
+	}
+}
+
+// leaderFirst waits until exactly one of the two leads.
+func leaderFirst(a, b *peer) (leader, standby *peer) {
+	a.t.Helper()
+	a.eventually("a leader", func() bool {
+		a, b = b, a
+		return a.leads() && strings.Contains(b.metrics(), `reckon_leader{cluster="test"} 0`)
+	})
+	return a, b
+}
+
+func (r *rig) claims(hosts ...int) (claims []string) {
+	for _, i := range hosts {
+		claims = append(claims, r.sh(i, "cat /var/lib/reckon-host/claim"))
+	}
+	return claims
+}
+
+func TestDaemonsTakeOverFromEachOtherThroughAnOutsideNATS(t *testing.T) {
+	r := newRig(t, 3).members(1)
+	servers := r.useOutsideNATS()
+	leader, standby := leaderFirst(r.newPeer("127.0.0.1:9441"), r.newPeer("127.0.0.1:9442"))
+	leader.wait()
+	witness := &subscriber{nats: servers}
+	witness.start()
+	id := r.healthy(1)
+
+	r.step("the leader is killed in the middle of a join, and the standby's file is stale")
+	leader.members(1, 2, 3)
+	standby.takesOver(leader.saveAndSignal(syscall.SIGKILL, crashPoint{action: "join", after: 100 * time.Millisecond}), 10*time.Second)
+	leader.wait()
+	r.healthy(1, 2, 3)
+
+	r.step("a clean stop hands over, and a stale file that is read afresh changes nothing")
+	witness.stop()
+	mark := r.mark()
+	leader.start()
+	stopped := time.Now()
+	standby.daemon.stop()
+	leader.takesOver(stopped, time.Second)
+	r.check(os.RemoveAll(standby.state))
+	standby.start()
+	r.says(standby.daemon.logged(), "the file differs from the revision in force")
+	standby.file.top = "policy: {maxRemovals: 2}"
+	standby.save()
+	r.eventually("the stale file's edit to be held", func() bool { return r.status().Held != nil })
+	leader.wait()
+	r.never(mark, "remove", "snapshot")
+	standby.file = leader.file
+	standby.save()
+	r.eventually("the hold to end", func() bool { return r.status().Held == nil })
+	if revision := r.status().Revision; revision != 2 {
+		t.Fatalf("revision %d is in force", revision)
+	}
+	witness.start()
+
+	r.step("the leader is frozen past its lease with a restart begun, and then goes on")
+	leader, standby = leaderFirst(leader, standby)
+	leader.file.etcd = "args: {snapshot-count: 12345}"
+	standby.takesOver(leader.saveAndSignal(syscall.SIGSTOP, crashPoint{action: "restart"}), 10*time.Second)
+	leader.wait()
+	mark, runs, claims := r.mark(), r.runs(1, 2, 3), r.claims(1, 2, 3)
+	r.check(leader.daemon.process.Process.Signal(syscall.SIGCONT))
+	r.eventually("the frozen daemon to stand by", func() bool {
+		return strings.Contains(leader.daemon.logged(), "the lease has run out") && leader.isReady() && !leader.leads()
+	})
+	r.sameRuns(runs, 1, 2, 3)
+	if now := r.claims(1, 2, 3); !slices.Equal(now, claims) {
+		t.Fatalf("a host has taken a command: the claims were %q, and are %q", claims, now)
+	}
+	if late := r.log(mark); len(late) > 0 {
+		t.Fatalf("the log has grown by %v", late)
+	}
+	r.file = leader.file
+
+	r.step("the NATS server that leads the log is killed")
+	down := servers.leaderOfLog()
+	servers.kill(down)
+	r.file.top = "hostAliases: {one.example: 192.0.2.1}"
+	r.apply()
+	r.sh(3, "grep -q one.example /etc/hosts")
+
+	r.step("all NATS servers are down")
+	servers.kill(1, 2, 3)
+	r.sh(2, "systemctl stop etcd")
+	claims = r.claims(1, 2, 3)
+	for _, p := range []*peer{leader, standby} {
+		r.eventually("the daemon to give up", func() bool { return !p.isReady() && !p.leads() })
+		_, why := p.get("/readyz")
+		r.says(why, "NATS does not answer")
+	}
+	r.expect(1, []string{"status"}, "NATS does not answer")
+	if now := r.claims(1, 2, 3); !slices.Equal(now, claims) {
+		t.Fatalf("a host has taken a command: the claims were %q, and are %q", claims, now)
+	}
+	r.says(r.sh(2, "systemctl show etcd -p ActiveState"), "=inactive")
+
+	r.step("they come back")
+	servers.start(1, 2, 3)
+	r.eventually("the member to be started", func() bool { return r.sh(2, "systemctl is-active etcd || true") == "active" })
+	r.wait()
+	r.eventually("both daemons to be ready", func() bool { return leader.isReady() && standby.isReady() })
+	if r.healthy(1, 2, 3) != id {
+		t.Fatal("the cluster's id changed")
+	}
+	r.says(r.reckon("log", "verify"), "the log is whole")
+	witness.hasSeen(r.log(0))
+}
+
+func TestSoakCommandsWorkThroughAnOutsideNATS(t *testing.T) {
+	onlyInSoak(t)
+	r := newRig(t, 3).members(1, 2, 3)
+	r.useOutsideNATS()
+	backups := t.TempDir()
+	r.file.etcd = "backup: {to: " + backups + "}"
+
+	r.step("with no daemon, a command leads")
+	r.says(r.reckon("plan", "-f", r.save().path), "found")
+	r.apply().healthy(1, 2, 3)
+	r.etcdctl(r.env(), "put", "marker", "before")
+	r.reckon("backup", "now")
+	r.etcdctl(r.env(), "put", "marker", "after")
+
+	r.step("with one, it asks; only a restore takes the lead, since the snapshot is here")
+	p := r.newPeer("127.0.0.1:9441")
+	r.reckon("drain", r.host(1).Name())
+	r.reckon("uncordon", r.host(1).Name())
+	r.reckon("backup", "verify")
+	mark := r.mark()
+	r.reckon("restore", "latest", "--yes")
+	r.says(r.etcdctl(r.env(), "get", "marker"), "before")
+	r.eventually("the daemon to lead again", p.leads)
+	takeovers := slices.DeleteFunc(r.log(mark), func(e events.Event) bool { return e.Type != events.ClusterTakenOver })
+	r.says(string(takeovers[0].Data), r.state)
+	r.reckon("log", "export", filepath.Join(t.TempDir(), "export"))
+	r.reckon("destroy", "--yes")
+	r.untouched(1, 2, 3)
+}
