@@ -35,8 +35,8 @@ func (r *rig) newPeer(listen string) *peer {
 	return p
 }
 
-// start has it look seldom, so that a cluster at rest is left alone.
-func (p *peer) start() {
+// start has it look seldom unless the arguments say otherwise, so that a cluster at rest is left alone.
+func (p *peer) start(args ...string) {
 	p.t.Helper()
 	p.daemon = p.startDaemon(func(d *daemon, line logLine) {
 		if set := p.trap.Load(); set != nil && set.at.counts(line) {
@@ -46,7 +46,7 @@ func (p *peer) start() {
 				set.sprung <- time.Now()
 			})
 		}
-	}, "-f", p.path, "--listen", p.listen, "--look-interval", "1h")
+	}, append([]string{"-f", p.path, "--listen", p.listen, "--look-interval", "1h"}, args...)...)
 	p.eventually("the daemon to be ready", p.isReady)
 	d := p.daemon
 	p.t.Cleanup(func() {
@@ -97,11 +97,19 @@ func leaderFirst(a, b *peer) (leader, standby *peer) {
 	return a, b
 }
 
-func (r *rig) claims(hosts ...int) (claims []string) {
-	for _, i := range hosts {
-		claims = append(claims, r.sh(i, "cat /var/lib/reckon-host/claim"))
+// claims change with every action that a host admits.
+func (r *rig) claims() (claims []string) {
+	for i := range r.lab.Hosts() {
+		claims = append(claims, r.sh(i+1, "cat /var/lib/reckon-host/claim"))
 	}
 	return claims
+}
+
+func (r *rig) sameClaims(before []string) {
+	r.t.Helper()
+	if now := r.claims(); !slices.Equal(now, before) {
+		r.t.Fatalf("a host has taken a command: the claims were %q, and are %q", before, now)
+	}
 }
 
 func TestDaemonsTakeOverFromEachOtherThroughAnOutsideNATS(t *testing.T) {
@@ -147,52 +155,59 @@ func TestDaemonsTakeOverFromEachOtherThroughAnOutsideNATS(t *testing.T) {
 	leader.file.etcd = "args: {snapshot-count: 12345}"
 	standby.takesOver(leader.saveAndSignal(syscall.SIGSTOP, crashPoint{action: "restart"}), 10*time.Second)
 	leader.wait()
-	mark, runs, claims := r.mark(), r.runs(1, 2, 3), r.claims(1, 2, 3)
+	mark, runs, claims := r.mark(), r.runs(1, 2, 3), r.claims()
 	r.check(leader.daemon.process.Process.Signal(syscall.SIGCONT))
 	r.eventually("the frozen daemon to stand by", func() bool {
 		return strings.Contains(leader.daemon.logged(), "the lease has run out") && leader.isReady() && !leader.leads()
 	})
 	r.sameRuns(runs, 1, 2, 3)
-	if now := r.claims(1, 2, 3); !slices.Equal(now, claims) {
-		t.Fatalf("a host has taken a command: the claims were %q, and are %q", claims, now)
-	}
+	r.sameClaims(claims)
 	if late := r.log(mark); len(late) > 0 {
 		t.Fatalf("the log has grown by %v", late)
 	}
-	r.file = leader.file
 
+	if r.file = leader.file; *soak {
+		r.outliveFailures(servers, leader, standby)
+	}
+	if r.healthy(1, 2, 3) != id {
+		t.Fatal("the cluster's id changed")
+	}
+	r.says(r.reckon("log", "verify"), "the log is whole")
+	witness.hasSeen(r.log(0))
+}
+
+// outliveFailures takes NATS away from two daemons that look at the hosts often.
+func (r *rig) outliveFailures(servers *natsCluster, peers ...*peer) {
+	for _, p := range peers {
+		p.daemon.stop()
+		p.start(quickLooks...)
+	}
 	r.step("the NATS server that leads the log is killed")
-	down := servers.leaderOfLog()
-	servers.kill(down)
+	servers.kill(servers.leaderOfLog())
 	r.file.top = "hostAliases: {one.example: 192.0.2.1}"
 	r.apply()
 	r.sh(3, "grep -q one.example /etc/hosts")
 
-	r.step("all NATS servers are down")
+	r.step("all are down, and a member stops while the lease still holds")
+	claims := r.claims()
 	servers.kill(1, 2, 3)
 	r.sh(2, "systemctl stop etcd")
-	claims = r.claims(1, 2, 3)
-	for _, p := range []*peer{leader, standby} {
+	for _, p := range peers {
 		r.eventually("the daemon to give up", func() bool { return !p.isReady() && !p.leads() })
 		_, why := p.get("/readyz")
 		r.says(why, "NATS does not answer")
 	}
 	r.expect(1, []string{"status"}, "NATS does not answer")
-	if now := r.claims(1, 2, 3); !slices.Equal(now, claims) {
-		t.Fatalf("a host has taken a command: the claims were %q, and are %q", claims, now)
-	}
+	r.sameClaims(claims)
 	r.says(r.sh(2, "systemctl show etcd -p ActiveState"), "=inactive")
 
 	r.step("they come back")
 	servers.start(1, 2, 3)
 	r.eventually("the member to be started", func() bool { return r.sh(2, "systemctl is-active etcd || true") == "active" })
 	r.wait()
-	r.eventually("both daemons to be ready", func() bool { return leader.isReady() && standby.isReady() })
-	if r.healthy(1, 2, 3) != id {
-		t.Fatal("the cluster's id changed")
+	for _, p := range peers {
+		r.eventually("the daemon to be ready", p.isReady)
 	}
-	r.says(r.reckon("log", "verify"), "the log is whole")
-	witness.hasSeen(r.log(0))
 }
 
 func TestSoakCommandsWorkThroughAnOutsideNATS(t *testing.T) {

@@ -46,6 +46,8 @@ type keeper struct {
 	// lease and standby are for an outside NATS. The latter has a report of each cluster that another process leads.
 	lease   *store.Lease
 	standby map[string]plan.Report
+	// refusal is what NATS last had against the keeper, until it leads again.
+	refusal error
 }
 
 func newKeeper(ctx context.Context, settings config.Settings, s *store.Store, logger zerolog.Logger) *keeper {
@@ -170,8 +172,10 @@ func (k *keeper) reports() []plan.Report {
 // unready says why the daemon cannot do its job, if it cannot. The health of
 // the clusters is not its own: the metrics tell of that.
 func (k *keeper) unready() string {
-	if k.store.Shared() && !k.inTouch() {
-		return fmt.Sprintf("%v at %s", store.ErrUnavailable, k.store.URL())
+	if k.store.Shared() {
+		if err := k.checkLease(); err != nil {
+			return err.Error()
+		}
 	}
 	charges := k.kept()
 	for _, name := range slices.Sorted(maps.Keys(charges)) {

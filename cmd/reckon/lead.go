@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -26,19 +28,40 @@ type bid func(*store.Lease, context.Context) (store.Roster, error)
 // lead takes one lease after another on an outside NATS, and keeps the clusters
 // that the roster gives to it, until the keeper stops.
 func (k *keeper) lead(role store.Role, bid bid) {
-	for told := false; k.ctx.Err() == nil; {
+	for told := ""; k.ctx.Err() == nil; {
 		lease, err := k.store.TakeLease(k.ctx, role)
 		if err == nil {
-			told, err = false, k.leadUnder(lease, bid)
+			told, err = "", k.leadUnder(lease, bid)
 		}
-		switch {
-		case k.ctx.Err() != nil:
-		case !errors.Is(err, store.ErrLeaseLost) && !errors.Is(err, store.ErrUnavailable):
+		passing := errors.Is(err, store.ErrLeaseLost) || errors.Is(err, store.ErrUnavailable)
+		// Whatever else NATS has against one daemon it has against all, and they would all end together.
+		if k.ctx.Err() != nil || errors.Is(err, store.ErrWrongKey) || !passing && role != store.RoleDaemon {
 			k.cancel(err)
-		case !told:
-			told = true
+			return
+		}
+		if err.Error() != told {
 			k.logger.Error().Err(err).Msg("nothing is done to hosts until NATS grants a new lease")
 		}
+		if told = err.Error(); !passing {
+			k.setRefusal(err)
+			k.pause(reopenDelay)
+		}
+	}
+}
+
+func (k *keeper) setRefusal(err error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.refusal = err
+}
+
+// pause reports false if the keeper stops meanwhile.
+func (k *keeper) pause(duration time.Duration) bool {
+	select {
+	case <-k.ctx.Done():
+		return false
+	case <-time.After(duration):
+		return true
 	}
 }
 
@@ -103,7 +126,7 @@ func (k *keeper) obey(ctx context.Context, lease *store.Lease, roster store.Rost
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.lease = lease
+	k.lease, k.refusal = lease, nil
 	maps.DeleteFunc(k.standby, func(name string, _ plan.Report) bool { return !roster.Has(name) })
 	for _, name := range roster.Clusters() {
 		if _, known := k.standby[name]; !known {
@@ -113,32 +136,26 @@ func (k *keeper) obey(ctx context.Context, lease *store.Lease, roster store.Rost
 	return nil
 }
 
-// inTouch reports whether the keeper has a lease, and a connection to renew it over.
-func (k *keeper) inTouch() bool {
+// checkLease says why the keeper lacks a lease, or a connection to renew it over.
+func (k *keeper) checkLease() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.lease != nil && k.lease.Holds() && k.store.Conn().IsConnected()
+	if k.lease != nil && k.lease.Holds() && k.store.Conn().IsConnected() {
+		return nil
+	}
+	return cmp.Or(k.refusal, fmt.Errorf("%w at %s", store.ErrUnavailable, k.store.URL()))
 }
 
 // standBy keeps a report of each cluster that another process leads, so that
 // every daemon can show them all. It also notices logs that the roster lacks.
 func (k *keeper) standBy() {
-	for {
-		select {
-		case <-k.ctx.Done():
-			return
-		case <-time.After(standbyInterval):
-		}
-		roster, err := k.store.Enroll(k.ctx)
-		if err != nil {
-			continue // Whatever is wrong ends the lease too, and is told of then.
-		}
+	for k.pause(standbyInterval) {
+		roster, _ := k.store.Enroll(k.ctx) // Whatever is wrong ends the lease too, and is told of then.
 		var asking errgroup.Group
 		asking.SetLimit(16)
-		charges := k.kept()
-		for _, name := range roster.Clusters() {
-			if leader := roster.Leader(name); leader != "" && charges[name] == nil {
-				asking.Go(func() error { return k.askLeader(leader, name) })
+		for _, report := range k.reports() {
+			if name := report.Cluster; k.kept()[name] == nil {
+				asking.Go(func() error { return k.askLeader(roster.Leader(name), name) })
 			}
 		}
 		if err := asking.Wait(); err != nil {
@@ -147,12 +164,19 @@ func (k *keeper) standBy() {
 	}
 }
 
-func (k *keeper) askLeader(leader store.LeaseID, cluster string) error {
-	result, err := callOnce(k.ctx, k.store, leader, question{Cluster: cluster})
+// askLeader keeps the last report, and names no leader in it, if none answers.
+func (k *keeper) askLeader(leader store.LeaseID, cluster string) (err error) {
+	var result answer
+	if leader != "" {
+		result, err = callOnce(k.ctx, k.store, leader, question{Cluster: cluster})
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if _, listed := k.standby[cluster]; listed && err == nil && result.Report.Live {
-		k.standby[cluster] = asSeenFromAside(result.Report, result.Report.Leader)
+	if report, listed := k.standby[cluster]; listed {
+		if result.Report.Live {
+			report = result.Report
+		}
+		k.standby[cluster] = asSeenFromAside(report, result.Report.Leader)
 	}
 	return err
 }

@@ -92,7 +92,7 @@ func (s *session) standIn(ctx context.Context) error {
 		switch {
 		case k.ctx.Err() != nil:
 			return struct{}{}, backoff.Permanent(k.stopped())
-		case !k.inTouch():
+		case k.checkLease() != nil:
 			return struct{}{}, fmt.Errorf("%s grants no lease", a.place())
 		case insist && k.kept()[k.only] == nil:
 			return struct{}{}, errors.New("another reckon command is acting on cluster " + k.only + "; wait for it to end")

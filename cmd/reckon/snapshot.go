@@ -35,7 +35,7 @@ type openedSnapshot struct {
 // scratchFolder returns a private one, in the state folder if there is one: a snapshot holds secrets, and may not fit in memory.
 func (a *app) scratchFolder() (string, error) {
 	parent := a.settings.StateDir
-	if !store.Exists(parent) {
+	if !store.Exists(parent) && (a.outside() == nil || isGone(parent)) {
 		parent = os.TempDir()
 	}
 	const prefix, abandoned = ".reckon-scratch-", 24 * time.Hour

@@ -11,7 +11,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nkeys"
 )
 
 // outsideServer is one NATS server with its default limits. A cluster of them is tested in e2e.
@@ -236,6 +238,51 @@ func TestOutsideNATSThatIsDownIsUnavailable(t *testing.T) {
 	wantIs(t, log.Append(t.Context(), span(1, 1)), ErrUnavailable)
 	_, err := Open(t.Context(), options)
 	wantIs(t, err, ErrUnavailable)
+}
+
+func TestOutsideNATSTakesEachKindOfLogin(t *testing.T) {
+	pair := func(keys nkeys.KeyPair, err error) (_ nkeys.KeyPair, public string) {
+		must(t, err)
+		public, err = keys.PublicKey()
+		must(t, err)
+		return keys, public
+	}
+	sign := func(claims jwt.Claims, by nkeys.KeyPair) string {
+		token, err := claims.Encode(by)
+		must(t, err)
+		return token
+	}
+	file := func(content []byte, err error) string {
+		path := filepath.Join(t.TempDir(), "creds")
+		must(t, errors.Join(err, writeFile(path, content)))
+		return path
+	}
+	operator, operatorID := pair(nkeys.CreateOperator())
+	account, accountID := pair(nkeys.CreateAccount())
+	user, userID := pair(nkeys.CreateUser())
+	seed, err := user.Seed()
+	must(t, err)
+	accounts := new(server.MemAccResolver)
+	must(t, accounts.Store(accountID, sign(jwt.NewAccountClaims(accountID), operator)))
+
+	for name, c := range map[string]struct {
+		login Outside
+		ask   func(*server.Options)
+	}{
+		"token": {Outside{Credentials: Credentials{Password: "token"}}, func(o *server.Options) { o.Authorization = "token" }},
+		"seed":  {Outside{CredsFile: file(seed, nil)}, func(o *server.Options) { o.Nkeys = []*server.NkeyUser{{Nkey: userID}} }},
+		"credentials": {Outside{CredsFile: file(jwt.FormatUserConfig(sign(jwt.NewUserClaims(userID), account), seed))}, func(o *server.Options) {
+			o.JetStream, o.TrustedKeys, o.AccountResolver = false, []string{operatorID}, accounts
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			options := startOutside(t, c.ask).options()
+			_, err := Open(t.Context(), options)
+			wantMessage(t, err, "refuses the login")
+			c.login.URL, options.Outside = options.Outside.URL, &c.login
+			open(t, options)
+		})
+	}
 }
 
 func TestUnfitOutsideNATSIsRefusedWithTheFix(t *testing.T) {
