@@ -24,6 +24,8 @@ type weather struct {
 	failedLook, slowLook                    float64
 	failedCommand, lateCommand, lostAnswer  float64
 	failedAppend, slowAppend, crashAtAppend float64
+	// freezeAtAppend is for runs with a standby.
+	freezeAtAppend float64
 }
 
 // newWeather leaves each fault out of most runs, so that no fault hides what another would show.

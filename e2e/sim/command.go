@@ -35,9 +35,10 @@ func (j *job) send(limit time.Duration, script script) error {
 	if failure := j.logIn(j.task, m, j.Targets[j.Runner()]); failure != nil {
 		return errors.New(failure.Reason)
 	}
-	if j.orphaned() {
+	if j.awaitThaw(); j.orphaned() {
 		return errKilled
 	}
+	j.checkLease()
 	c := &command{j, m.boots, time.Now().Add(limit), m.claim == nil}
 	delay := j.latency()
 	if j.chance(j.weather.lateCommand) {

@@ -18,6 +18,7 @@ type daemon struct {
 	sim  *sim
 	loop *reconciler.Loop
 	kill context.CancelFunc
+	lease
 }
 
 func (s *sim) startDaemon() {
@@ -29,10 +30,13 @@ func (s *sim) startDaemon() {
 	s.tell("model", "the daemon starts")
 	ctx, kill := context.WithCancel(s.ctx)
 	d := &daemon{sim: s, kill: kill}
-	d.loop = reconciler.New(reconciler.Options{
-		Cluster: clusterName, Log: s.log, World: d, Holder: "the simulator", LookInterval: s.lookInterval, Logger: zerolog.Nop(),
-	})
-	s.daemon = d
+	options := reconciler.Options{
+		Cluster: clusterName, Log: daemonsLog{s.log, d}, World: d, Holder: "the simulator", LookInterval: s.lookInterval, Logger: zerolog.Nop(),
+	}
+	if s.withStandby {
+		options.Leads = d.holds
+	}
+	d.loop, s.daemon = reconciler.New(options), d
 	go func() {
 		defer func() {
 			if cause := recover(); cause != nil {
@@ -53,9 +57,13 @@ func (s *sim) crash() {
 	}
 	s.tell("fault", "the daemon crashes")
 	s.daemon.kill()
+	s.replaceDaemon(s.upTo(time.Minute))
+}
+
+func (s *sim) replaceDaemon(delay time.Duration) {
 	s.daemon = nil
 	clear(s.told)
-	s.after(s.upTo(time.Minute), s.startDaemon)
+	s.after(delay, s.startDaemon)
 }
 
 // park hands a call to the model, and waits for its answer or the end of the context.
@@ -75,17 +83,33 @@ func park[T any](ctx context.Context, s *sim, key string, serve func(answer func
 	}
 }
 
+// whenAwake serves a call now or, if the daemon is frozen, once it goes on.
+func whenAwake[T any](ctx context.Context, d *daemon, serve func(answer func(T))) func(func(T)) {
+	return func(answer func(T)) {
+		if !d.frozen() {
+			serve(answer)
+			return
+		}
+		d.deferred = append(d.deferred, func() {
+			if ctx.Err() == nil {
+				serve(answer)
+			}
+		})
+	}
+}
+
 func (d *daemon) Look(ctx context.Context, visit reconciler.Visit) reconciler.Look {
 	s, host := d.sim, visit.Host.ID
-	look, err := park(ctx, s, "look "+host.Name+host.Address, func(answer func(reconciler.Look)) {
+	look, err := park(ctx, s, "look "+host.Name+host.Address, whenAwake(ctx, d, func(answer func(reconciler.Look)) {
+		d.hasLooked = true
 		s.spawn(func(t *task) {
 			look, probed := s.look(t, visit)
-			if ctx.Err() == nil {
+			if ctx.Err() == nil && d == s.daemon {
 				s.noteLook(host, look, probed)
 				answer(look)
 			}
 		})
-	})
+	}))
 	if err != nil {
 		return reconciler.Look{Failure: failure("Unreachable")}
 	}
@@ -98,14 +122,16 @@ func (d *daemon) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, err
 		err   error
 	}
 	s := d.sim
-	done, err := park(ctx, s, fmt.Sprintf("do %09d", order.Claim.Fence), func(answer func(result)) {
-		s.checkLaunch(order)
+	done, err := park(ctx, s, fmt.Sprintf("do %09d", order.Claim.Fence), whenAwake(ctx, d, func(answer func(result)) {
+		if d == s.daemon {
+			s.checkLaunch(order)
+		}
 		s.spawn(func(t *task) {
-			j := &job{sim: s, Order: order, task: t, ctx: ctx}
+			j := &job{sim: s, Order: order, from: d, task: t, ctx: ctx}
 			j.answer = func(yield fsm.Yield, err error) { answer(result{yield, err}) }
 			j.do()
 		})
-	})
+	}))
 	if err != nil {
 		return fsm.Yield{}, &reconciler.Fault{Err: err, Unsettled: true}
 	}

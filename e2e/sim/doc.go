@@ -18,6 +18,9 @@
 // In two hundred seeds of every thousand the file has tasks and, with Kubernetes, addons.
 // The rules about those are in task_checks.go and addon_checks.go.
 //
+// In another hundred two daemons share the log, and the leader hands over, or is frozen
+// past its lease and then goes on. The rules about those are in lease.go.
+//
 // The model knows hosts, etcd and Kubernetes, and nothing of the planner. It runs on one
 // goroutine: each call that the daemon makes is parked, and answered only while
 // all of the daemon's goroutines are blocked. So a seed always replays alike.
@@ -26,5 +29,6 @@
 //	go test ./e2e/sim -run TestSeeds -nodes                     # only those with Kubernetes
 //	go test ./e2e/sim -run TestSeeds -upkeep                    # only those with upkeep
 //	go test ./e2e/sim -run TestSeeds -tasks                     # only those with tasks and addons
+//	go test ./e2e/sim -run TestSeeds -standby                   # only those with two daemons
 //	go test ./e2e/sim -run TestSeeds -seed 4711 -v              # tell the story of one
 package sim

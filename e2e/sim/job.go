@@ -18,6 +18,8 @@ var errPeerPort = &reconciler.Fault{Err: errors.New("a peer port cannot be reach
 type job struct {
 	*sim
 	reconciler.Order
+	// from is the daemon that drives it.
+	from *daemon
 	task *task
 	ctx  context.Context
 	// subject is the machine that the action is about, and runner the one that its commands run on.
@@ -45,7 +47,7 @@ func (j *job) hangUp() {
 }
 
 // orphaned reports whether the daemon has stopped driving the job.
-func (j *job) orphaned() bool { return j.answered || j.ctx.Err() != nil }
+func (j *job) orphaned() bool { return j.answered || j.from.frozen() || j.ctx.Err() != nil }
 
 func (j *job) do() {
 	j.gated = time.Now()

@@ -21,7 +21,43 @@ type memoryLog struct {
 	blobs  map[string][]byte
 }
 
-var errAppend = errors.New("the store does not answer")
+var (
+	errAppend = errors.New("the store does not answer")
+	errFenced = errors.New("the log has another event in that place")
+)
+
+// daemonsLog is the log as one daemon reaches it.
+type daemonsLog struct {
+	*memoryLog
+	from *daemon
+}
+
+func (l daemonsLog) Append(ctx context.Context, batch []events.Event) error {
+	d := l.from
+	refusal, err := park(ctx, l.sim, "append", func(answer func(error)) {
+		if d == l.sim.daemon && l.sim.chance(l.sim.weather.freezeAtAppend) {
+			l.sim.freezeNow()
+		}
+		switch {
+		case d == l.sim.daemon:
+			l.serve(batch, answer)
+		case d.frozen():
+			d.inFlight = func() { answer(d.appendLate(batch)) }
+		default:
+			answer(d.appendLate(batch))
+		}
+	})
+	return errors.Join(refusal, err)
+}
+
+// Replay gets a frozen daemon nowhere, and one that has thawed asks for its lease first.
+func (l daemonsLog) Replay(ctx context.Context, handle func(events.Event) error) error {
+	if l.from.deposed.Load() {
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	return l.memoryLog.Replay(ctx, handle)
+}
 
 func (l *memoryLog) Append(ctx context.Context, batch []events.Event) error {
 	refusal, err := park(ctx, l.sim, "append", func(answer func(error)) { l.serve(batch, answer) })
@@ -30,6 +66,12 @@ func (l *memoryLog) Append(ctx context.Context, batch []events.Event) error {
 
 func (l *memoryLog) serve(batch []events.Event, answer func(error)) {
 	s := l.sim
+	if s.overtake(); !l.isNext(batch) {
+		s.tell("model", "an append is fenced")
+		clear(s.told)
+		answer(errFenced)
+		return
+	}
 	fails, crashes := s.chance(s.weather.failedAppend), s.daemon != nil && s.chance(s.weather.crashAtAppend)
 	if !fails && !crashes || s.chance(0.6) {
 		l.store(batch)
@@ -50,6 +92,10 @@ func (l *memoryLog) serve(batch []events.Event, answer func(error)) {
 	default:
 		answer(nil)
 	}
+}
+
+func (l *memoryLog) isNext(batch []events.Event) bool {
+	return int(batch[0].Sequence) == len(l.stored())+1
 }
 
 func (l *memoryLog) store(batch []events.Event) {

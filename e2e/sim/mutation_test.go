@@ -115,10 +115,19 @@ var addonMutations = []mutation{
 	{"prune a namespace unasked", prunedRightly, planner + "addon.go", "if «slices.Contains(p.Kubernetes.Addons.Approved, object)» {", "true"},
 }
 
-var allMutations = slices.Concat(mutations, nodeMutations, upkeepMutations, nodeUpkeepMutations, taskMutations, addonMutations)
+// leaseMutations are hunted among the seeds with a standby.
+var leaseMutations = []mutation{
+	{"trust a lease that has run out", leaseHeld, "reconciler/lease.go", "if «!l.options.Leads()» {", "false"},
+	{"take over without fencing the log", oneWriter, "reconciler/loop.go", "!= nil && «!l.fencedOthers»", "false"},
+}
+
+var allMutations = slices.Concat(mutations, nodeMutations, upkeepMutations, nodeUpkeepMutations, taskMutations, addonMutations, leaseMutations)
 
 // mayTrip reports whether a seed is of the kind that the mutation is hunted among.
 func (m mutation) mayTrip(seed uint64) bool {
+	if slices.Contains(leaseMutations, m) {
+		return HasStandby(seed)
+	}
 	if ofAddons := slices.Contains(addonMutations, m); ofAddons || slices.Contains(taskMutations, m) {
 		return HasTasks(seed) && HasNodes(seed) == ofAddons
 	}

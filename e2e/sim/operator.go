@@ -286,6 +286,11 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 			requests = append(requests, reconciler.Request{Op: reconciler.OpTrust, Nodes: named(block.Name)})
 		case "RebootStuck":
 			requests = append(requests, reconciler.Request{Op: reconciler.OpUncordon, Nodes: named(block.Name)})
+		case "QuorumAtRisk":
+			// A reboot that was cut off leaves its voter in doubt, and the others may be unable to do without it.
+			if slices.ContainsFunc(report.Members, func(m plan.MemberReport) bool { return m.Name == block.Name && m.Rebooting }) {
+				requests = append(requests, reconciler.Request{Op: reconciler.OpUncordon, Nodes: named(block.Name)})
+			}
 		case "TaskFailed":
 			requests = append(requests, reconciler.Request{Op: reconciler.OpRetry})
 		case "PruneHeld":

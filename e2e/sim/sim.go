@@ -44,6 +44,8 @@ type sim struct {
 	withUpkeep bool
 	// withTasks says that the file has tasks and, with Kubernetes, addons.
 	withTasks bool
+	// withStandby says that a second daemon takes over when the first's lease ends.
+	withStandby bool
 	// shelf holds the backups, and shelfBroken says that no more can be written.
 	shelf       []*snapshot
 	shelfBroken bool
@@ -57,6 +59,8 @@ type sim struct {
 	requesting   bool
 	path         string
 	file, before *config.Cluster
+	// deposed holds the daemons that have been frozen.
+	deposed []*daemon
 
 	// What the checks go by.
 	ledger ledger
@@ -134,7 +138,8 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 			droppedNodes: map[fsm.HostID]time.Time{}, forced: map[string]bool{}, joined: map[fsm.HostID]bool{}, served: map[fsm.HostID]bool{},
 			upkeepLedger: upkeepLedger{mended: map[mending]int{}}, taskLedger: newTaskLedger(),
 		},
-		withNodes: HasNodes(seed), withUpkeep: HasUpkeep(seed), withTasks: HasTasks(seed), externalDown: map[string]bool{}, copies: map[fsm.Digest]*snapshot{},
+		withNodes: HasNodes(seed), withUpkeep: HasUpkeep(seed), withTasks: HasTasks(seed), withStandby: HasStandby(seed),
+		externalDown: map[string]bool{}, copies: map[fsm.Digest]*snapshot{},
 	}
 	s.log = &memoryLog{sim: s, blobs: map[string][]byte{}}
 	for number := 1; number <= 6; number++ {
@@ -184,6 +189,9 @@ func (s *sim) storm(t *task) {
 	if s.withTasks && s.withNodes {
 		mishaps = append(mishaps, pick(s.dice, addonWishes...), pick(s.dice, addonWishes...), pick(s.dice, addonWishes...))
 	}
+	if s.withStandby {
+		mishaps = append(mishaps, pick(s.dice, leaseFaults...), pick(s.dice, leaseFaults...))
+	}
 	if s.chance(0.05) {
 		s.occupy(pick(s.dice, s.machines...))
 	}
@@ -194,7 +202,9 @@ func (s *sim) storm(t *task) {
 	} else if s.submit(t, s.file, s.path); s.chance(0.75) {
 		t.sleep(s.between(3*time.Second, 12*time.Second))
 	}
-	s.weather = newWeather(s.dice)
+	if s.weather = newWeather(s.dice); s.withStandby {
+		s.weather.freezeAtAppend = pick(s.dice, 0, 0.02, 0.1)
+	}
 	for range 2 + s.IntN(7) {
 		t.sleep(s.between(0, 30*time.Second) >> s.IntN(7))
 		mishap := pick(s.dice, mishaps...)

@@ -18,6 +18,7 @@ var (
 	nodes    = flag.Bool("nodes", false, "pass over the seeds without Kubernetes")
 	upkeep   = flag.Bool("upkeep", false, "pass over the seeds without restores, rotations and reboots")
 	tasks    = flag.Bool("tasks", false, "pass over the seeds without tasks and addons")
+	standby  = flag.Bool("standby", false, "pass over the seeds without a second daemon")
 	failures = flag.Int64("failures", 1, "stop after so many failing seeds; the story is told of the first")
 )
 
@@ -41,7 +42,7 @@ func TestSeeds(t *testing.T) {
 			t.Parallel()
 			for n := taken.Add(1); n <= *seeds && failed.Load() < *failures; n = taken.Add(1) {
 				seed := *first + n - 1
-				if *nodes && !HasNodes(seed) || *upkeep && !HasUpkeep(seed) || *tasks && !HasTasks(seed) {
+				if *nodes && !HasNodes(seed) || *upkeep && !HasUpkeep(seed) || *tasks && !HasTasks(seed) || *standby && !HasStandby(seed) {
 					continue
 				}
 				violation := Run(t, seed)
@@ -62,7 +63,7 @@ func TestSeeds(t *testing.T) {
 
 // TestSeedsThatOnceFailed holds finds from beyond the fixed seeds, for as long as the model draws them alike.
 func TestSeedsThatOnceFailed(t *testing.T) {
-	for _, seed := range []uint64{948, 961, 1039, 1439, 1560, 1724, 1800, 2525, 2605, 2625, 2880, 3452, 3894} {
+	for _, seed := range []uint64{948, 961, 1039, 1439, 1560, 1718, 1724, 1800, 2525, 2605, 2625, 2880, 3452, 3894} {
 		if violation, story := Tell(t, seed); violation != nil {
 			t.Errorf("seed %d breaks %v:\n%s", seed, violation, story)
 		}
@@ -70,9 +71,9 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 }
 
 func TestSeedReplaysIdentically(t *testing.T) {
-	for n := uint64(1); n <= 30; n++ {
-		// The last few have tasks.
-		seed := n + n/25*600
+	for n := uint64(1); n <= 40; n++ {
+		// The last few have tasks, or a standby.
+		seed := n + n/25*600 + n/31*100
 		_, once := Tell(t, seed)
 		if _, again := Tell(t, seed); once != again {
 			t.Fatalf("seed %d went one way:\n%s\nand then another:\n%s", seed, once, again)
