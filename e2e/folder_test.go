@@ -68,6 +68,8 @@ func TestEachClusterInAFolderIsKeptWhateverBefallsTheOthers(t *testing.T) {
 	if status, why := r.get("/readyz"); status != http.StatusServiceUnavailable || !strings.Contains(why, "cluster damaged") {
 		t.Fatalf("/readyz answers %d, %s", status, why)
 	}
+	_, clusters := r.get("/api/v1/clusters")
+	r.says(clusters, `"test"`, `"dead"`, "the log of damaged is damaged")
 	r.expect(1, []string{"wait", "-f", damaged}, "the log of damaged is damaged")
 
 	r.step("a reload is told of")

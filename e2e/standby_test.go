@@ -120,6 +120,14 @@ func TestDaemonsTakeOverFromEachOtherThroughAnOutsideNATS(t *testing.T) {
 	witness := &subscriber{nats: servers}
 	witness.start()
 	id := r.healthy(1)
+	r.eventually("the standby to show what the leader knows", func() bool {
+		_, report := standby.get("/api/v1/clusters/test")
+		return strings.Contains(report, leader.state) && decode[status](r, report).Converged
+	})
+	_, story := standby.get("/api/v1/clusters/test/events?type=member.healthy")
+	_, targets := standby.get("/api/v1/clusters/test/targets")
+	r.says(story, "reckon.member.healthy")
+	r.says(targets, r.host(1).Address().String())
 
 	r.step("the leader is killed in the middle of a join, and the standby's file is stale")
 	leader.members(1, 2, 3)

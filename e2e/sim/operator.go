@@ -289,6 +289,7 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 		case "QuorumAtRisk":
 			// A reboot that was cut off leaves its voter in doubt, and the others may be unable to do without it.
 			if slices.ContainsFunc(report.Members, func(m plan.MemberReport) bool { return m.Name == block.Name && m.Rebooting }) {
+				t.sleep(fsm.RebootTime) // It cannot be given up before.
 				requests = append(requests, reconciler.Request{Op: reconciler.OpUncordon, Nodes: named(block.Name)})
 			}
 		case "TaskFailed":
