@@ -220,14 +220,25 @@ func (r *rig) outliveFailures(servers *natsCluster, peers ...*peer) {
 
 func TestSoakCommandsWorkThroughAnOutsideNATS(t *testing.T) {
 	onlyInSoak(t)
-	r := newRig(t, 3).members(1, 2, 3)
-	r.useOutsideNATS()
-	backups := t.TempDir()
+	r := newRig(t, 4).members(1, 2, 3)
+	backups, export := t.TempDir(), filepath.Join(t.TempDir(), "export")
 	r.file.etcd = "backup: {to: " + backups + "}"
 
+	r.step("a cluster moves there from the embedded NATS, with no restart")
+	id, runs := r.apply().healthy(1, 2, 3), r.runs(1, 2, 3)
+	r.reckon("log", "export", export)
+	r.keyFile = filepath.Join(r.state, "reckon.key")
+	r.useOutsideNATS()
+	r.reckon("log", "import", export)
+	r.expect(1, r.applyArgs(), "reckon adopt")
+	r.expect(0, r.adoptArgs(), "nothing was restarted", "converged")
+	r.sameRuns(runs, 1, 2, 3)
+
 	r.step("with no daemon, a command leads")
-	r.says(r.reckon("plan", "-f", r.save().path), "found")
-	r.apply().healthy(1, 2, 3)
+	r.says(r.reckon("plan", "-f", r.members(1, 2, 3, 4).save().path), "join")
+	if r.apply().healthy(1, 2, 3, 4) != id {
+		t.Fatal("the cluster's id changed")
+	}
 	r.etcdctl(r.env(), "put", "marker", "before")
 	r.reckon("backup", "now")
 	r.etcdctl(r.env(), "put", "marker", "after")
@@ -238,12 +249,17 @@ func TestSoakCommandsWorkThroughAnOutsideNATS(t *testing.T) {
 	r.reckon("uncordon", r.host(1).Name())
 	r.reckon("backup", "verify")
 	mark := r.mark()
+	r.check(os.Rename(backups, backups+".elsewhere"))
+	r.check(os.Mkdir(backups, 0o700))
+	r.expect(1, []string{"restore", "latest", "--dry-run"}, "the daemon that took it put it in "+backups)
+	r.check(os.RemoveAll(backups))
+	r.check(os.Rename(backups+".elsewhere", backups))
 	r.reckon("restore", "latest", "--yes")
 	r.says(r.etcdctl(r.env(), "get", "marker"), "before")
 	r.eventually("the daemon to lead again", p.leads)
 	takeovers := slices.DeleteFunc(r.log(mark), func(e events.Event) bool { return e.Type != events.ClusterTakenOver })
 	r.says(string(takeovers[0].Data), r.state)
-	r.reckon("log", "export", filepath.Join(t.TempDir(), "export"))
+	r.reckon("log", "export", export+".2")
 	r.reckon("destroy", "--yes")
-	r.untouched(1, 2, 3)
+	r.untouched(1, 2, 3, 4)
 }

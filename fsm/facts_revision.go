@@ -32,6 +32,9 @@ func (f *RevisionAccepted) apply(s *State, now time.Time) error {
 		return nil
 	}
 	previous := s.Spec()
+	if s.Revision != nil {
+		s.Superseded[s.Revision.Digest] = true
+	}
 	s.Revision = &Revision{f.RevisionRecord, now}
 	s.Revisions = max(s.Revisions, f.Number)
 	s.Phase = Kept
@@ -94,12 +97,14 @@ func (f *RevisionHeld) apply(s *State, now time.Time) error {
 	return nil
 }
 
-// RevisionRejected says that a file was refused. Being a newer edit, it ends any hold.
+// RevisionRejected says that a file was refused. Being a newer edit, it ends a hold on that file.
 type RevisionRejected struct{ events.Revision }
 
 func (*RevisionRejected) about() (events.Type, HostID) { return events.RevisionRejected, HostID{} }
 
 func (f *RevisionRejected) apply(s *State, _ time.Time) error {
-	s.Held, s.Rejected = nil, f
+	if s.Rejected = f; s.Held != nil && s.Held.Source == f.Source {
+		s.Held = nil
+	}
 	return nil
 }

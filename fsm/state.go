@@ -22,6 +22,8 @@ type State struct {
 	Rejected *RevisionRejected
 	// Revisions counts the revision numbers given out.
 	Revisions int
+	// Superseded holds the digests of those that were once in force.
+	Superseded map[Digest]bool
 
 	// Hosts holds the wanted hosts and those still to be left, sorted.
 	Hosts      []*Host
@@ -156,6 +158,9 @@ func NewState(cluster string) *State {
 		Phase:    Kept,
 		Etcd:     Etcd{Retired: map[ID]bool{}},
 		Releases: map[ReleaseID]Digests{},
+
+		Superseded: map[Digest]bool{},
+
 		machine:  newMachine(),
 		byID:     map[HostID]*Host{},
 		attempts: map[attemptKey]Attempt{},

@@ -11,6 +11,7 @@ package reconciler
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -257,7 +258,11 @@ func (t *term) take(c *call) {
 
 func (t *term) answerCalls(err error) {
 	for _, c := range t.pending {
-		if err != nil {
+		switch {
+		case err != nil && t.options.Leads != nil:
+			// An outside NATS may store what it has not acknowledged.
+			c.err = fmt.Errorf("%w; reckon events shows whether the request was recorded", err)
+		case err != nil:
 			c.err = err
 		}
 		close(c.done)

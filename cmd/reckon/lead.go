@@ -33,6 +33,10 @@ func (k *keeper) lead(role store.Role, bid bid) {
 		if err == nil {
 			told, err = "", k.leadUnder(lease, bid)
 		}
+		if k.store.Conn().IsClosed() {
+			k.cancel(errors.Join(errors.New("NATS has closed the connection for good"), k.store.Conn().LastError()))
+			return
+		}
 		passing := errors.Is(err, store.ErrLeaseLost) || errors.Is(err, store.ErrUnavailable)
 		// Whatever else NATS has against one daemon it has against all, and they would all end together.
 		if k.ctx.Err() != nil || errors.Is(err, store.ErrWrongKey) || !passing && role != store.RoleDaemon {

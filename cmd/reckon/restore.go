@@ -144,9 +144,11 @@ func (r *restore) examine(ctx context.Context) (*fsm.Draft, error) {
 	case r.source == survivor:
 		r.snapshot, err = r.salvage(ctx, draft.State, world, r.folder)
 	default:
-		r.snapshot, err = r.openSnapshot(ctx, r.source, origin{
-			func() (*config.Cluster, error) { return draft.Spec(), nil }, append(slices.Clone(draft.Inherited), draft.LogID),
-		}, r.folder)
+		from := origin{spec: func() (*config.Cluster, error) { return draft.Spec(), nil }, logs: append(slices.Clone(draft.Inherited), draft.LogID)}
+		if r.outside() != nil {
+			from.last = draft.Backups.Last
+		}
+		r.snapshot, err = r.openSnapshot(ctx, r.source, from, r.folder)
 	}
 	return draft, err
 }

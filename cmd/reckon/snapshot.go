@@ -70,6 +70,8 @@ func chooseLatest(backups []backup.Manifest, logs []string) (string, error) {
 type origin struct {
 	spec func() (*config.Cluster, error)
 	logs []string
+	// last is set where daemons take turns, and so may each have kept some.
+	last *fsm.BackupRecord
 }
 
 // findSnapshot opens a file of that name, or else the backup with that id.
@@ -92,6 +94,9 @@ func (a *app) findSnapshot(ctx context.Context, source string, from origin) (nam
 		manifests, err := a.usableBackups(ctx, shelf)
 		if err != nil {
 			return "", nil, fmt.Errorf("cannot tell which backup is the latest: %w", err)
+		}
+		if last := from.last; last != nil && !slices.ContainsFunc(manifests, func(m backup.Manifest) bool { return m.ID == last.ID }) {
+			return "", nil, fmt.Errorf("the latest backup, %s, is not in %s; the daemon that took it put it in %s. Give its file, or the id of an older one", last.ID, shelf, last.To)
 		}
 		if len(manifests) == 0 {
 			return "", nil, fmt.Errorf("%s holds no backup of %s; its hosts may hold snapshots of their own, in etcd.backup.hostDir", shelf, cluster.Name)

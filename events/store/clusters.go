@@ -162,15 +162,23 @@ func (l *Log) discard(ctx context.Context) error {
 	if !exists(marks) {
 		return nil
 	}
-	if err := l.deleteStreams(ctx); err != nil {
+	if err := l.deleteStreams(ctx, func() bool { return true }); err != nil {
 		return err
 	}
 	return os.RemoveAll(marks)
 }
 
-func (l *Log) deleteStreams(ctx context.Context) error {
+// deleteStreams sends a request only for a stream that is there while the caller
+// still has the say, since one that landed late would take a successor's log.
+func (l *Log) deleteStreams(ctx context.Context, hasSay func() bool) error {
 	for _, stream := range l.streams() {
 		_, err := ask(ctx, l.store, func(ctx context.Context) (struct{}, error) {
+			if _, err := stream.js().Stream(ctx, stream.name()); errors.Is(err, jetstream.ErrStreamNotFound) || passing(err) && l.store.shared {
+				return struct{}{}, err
+			}
+			if !hasSay() {
+				return struct{}{}, ErrLeaseLost
+			}
 			return struct{}{}, stream.js().DeleteStream(ctx, stream.name())
 		})
 		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {

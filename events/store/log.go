@@ -99,7 +99,9 @@ func (l *Log) message(event events.Event, data []byte) *nats.Msg {
 // appendAt stores one atomic batch, whose first event has the sequence first.
 func (l *Log) appendAt(ctx context.Context, first events.Sequence, messages []*nats.Msg) error {
 	messages[0].Header.Set(jetstream.ExpectedLastSeqHeader, strconv.FormatUint(uint64(first-1), 10))
-	failure := l.events.write(ctx, messages)
+	failure := l.events.writeUnless(ctx, messages, func(found jetstream.Stream) (bool, error) {
+		return found.CachedInfo().State.LastSeq != uint64(first-1), nil
+	})
 	if failure == nil || errors.Is(failure, ErrFull) || errors.Is(failure, ErrUnavailable) {
 		return failure
 	}

@@ -293,7 +293,7 @@ func (s *Store) createShared(ctx context.Context, cluster string, fill func(*Log
 	}
 
 	log := s.newLog(pendingDir, cluster)
-	if err = log.deleteStreams(ctx); err == nil {
+	if err = log.deleteStreams(ctx, lease.Holds); err == nil {
 		err = log.build(ctx, fill)
 	}
 	if err == nil {
@@ -306,7 +306,7 @@ func (s *Store) createShared(ctx context.Context, cluster string, fill func(*Log
 		return errors.Join(ErrLeaseLost, err)
 	}
 	// What cannot be discarded now stays pending, and goes at the next try.
-	if log.deleteStreams(lease.ctx) == nil {
+	if log.deleteStreams(lease.ctx, lease.Holds) == nil {
 		_ = settle(lease.ctx, func(r *Roster) { delete(r.Seats, cluster) })
 	}
 	return err

@@ -1,11 +1,14 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -121,7 +124,33 @@ func (s stream) publish(ctx context.Context, messages []*nats.Msg) (uint64, erro
 // writeOnce stores a message unless its subject has one, which gives errConflict.
 func (s stream) writeOnce(ctx context.Context, message *nats.Msg) error {
 	message.Header.Set(jetstream.ExpectedLastSubjSeqHeader, "0")
-	return s.write(ctx, []*nats.Msg{message})
+	return s.writeUnless(ctx, []*nats.Msg{message}, func(found jetstream.Stream) (bool, error) {
+		there, err := s.get(ctx, found, strings.TrimPrefix(message.Subject, s.subject("")))
+		return there != nil, err
+	})
+}
+
+// writeUnless gives errConflict only once the place is seen to be taken. Clustered
+// NATS also reports a conflict with a write that is merely proposed, as an earlier try may be, and may yet drop that.
+func (s stream) writeUnless(ctx context.Context, messages []*nats.Msg, taken func(jetstream.Stream) (bool, error)) error {
+	began := time.Now()
+	return await(ctx, func() (bool, error) {
+		failure := s.write(ctx, messages)
+		if !s.store.shared || !errors.Is(failure, errConflict) {
+			return true, failure
+		}
+		found, err := s.open(ctx)
+		if err != nil {
+			return false, err
+		}
+		if isTaken, err := taken(found); isTaken || err != nil {
+			return true, cmp.Or(err, failure)
+		}
+		if time.Since(began) > s.store.patience {
+			return false, s.store.unavailable(errors.New("an earlier write is neither stored nor dropped"))
+		}
+		return false, nil
+	})
 }
 
 // markAll raises the mark over all that the stream holds. A writer that died

@@ -28,7 +28,7 @@ func (j job) restore(ctx context.Context) error {
 	case fsm.PrepareRestore:
 		path := filepath.Join(folder, string(r.SHA256))
 		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-			return &reconciler.Fault{Err: errors.New("the snapshot's copy is gone from " + folder), Fix: "run reckon restore again, on the daemon's machine"}
+			return &reconciler.Fault{Err: errors.New("the snapshot's copy is gone from " + folder), Fix: "run reckon restore again; without --nats-url, on the daemon's machine"}
 		}
 		if err := j.run(ctx, j.layout.CheckRoomToRestore(r.Bytes)); err != nil {
 			return err

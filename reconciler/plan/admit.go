@@ -51,6 +51,9 @@ func Admit(s *fsm.State, submission Submission) (fsm.Fact, error) {
 		record.ApprovedBy, record.Reason = record.By, "approved by "+record.By+", though "+record.Reason
 	case repeated:
 		return nil, nil
+	case undoes(s, submission) && s.Held != nil && s.Held.Source != record.Source:
+		// To hold it would be to drop the edit that is held.
+		return nil, fmt.Errorf("%s, and revision %d is held already; bring this file up to date", record.Reason, s.Held.Number)
 	default:
 		return &fsm.RevisionHeld{RevisionRecord: record}, nil
 	}
@@ -164,7 +167,7 @@ func reasonToHold(s *fsm.State, submission Submission) string {
 		return large
 	case dropsMore && slices.ContainsFunc(policies, func(policy config.Policy) bool { return len(dropped) > policy.MaxRemovals }):
 		return fmt.Sprintf("it takes away more nodes than policy.maxRemovals (%s)", names(dropped))
-	case submission.Watched && current != nil && current.Source != submission.Source && current.Digest != submission.Previous:
+	case undoes(s, submission):
 		return fmt.Sprintf("it would undo revision %d, which came from %s", current.Number, current.Source)
 	case asks(config.ApprovalAlways):
 		return "policy.approval is always"
@@ -172,6 +175,14 @@ func reasonToHold(s *fsm.State, submission Submission) string {
 		return "it removes or restarts members or nodes, and policy.approval is disruptive"
 	}
 	return ""
+}
+
+// undoes reports whether a watched file lags behind another source. It may be
+// passing through an edit that the other has made and taken back.
+func undoes(s *fsm.State, submission Submission) bool {
+	current := s.Revision
+	return submission.Watched && current != nil && current.Source != submission.Source &&
+		(current.Digest != submission.Previous || s.Superseded[submission.Digest])
 }
 
 // role is a role, and how to tell that a host has it in fact.
