@@ -11,9 +11,6 @@ import (
 	"syscall"
 )
 
-// version is set by the build.
-var version = "dev"
-
 // Exit statuses.
 const (
 	exitFailed = 1 // failed, or not converged
