@@ -43,6 +43,9 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 			if err := command.ValidateRequiredFlags(); err != nil {
 				return err
 			}
+			if err := joinService(command.Flags()); err != nil {
+				return usageError(err)
+			}
 			if a.settings, err = config.LoadSettings(command.Flags()); err != nil {
 				return usageError(err)
 			}

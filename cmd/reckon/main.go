@@ -58,7 +58,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case errors.Is(err, context.Canceled):
 		exit = exitError{exitFailed, errors.New("interrupted")}
 	default:
-		exit = exitError{exitFailed, err}
+		exit = exitError{exitFailed, suggestSudo(err, command.Flags())}
 	}
 	if exit.err != nil {
 		fmt.Fprintln(stderr, exit.err)
