@@ -68,7 +68,7 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 	group("Steer", a.approveCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.trustCommand(),
 		a.drainCommand(), a.uncordonCommand(), a.destroyCommand())
 	group("Look after", a.backupCommand(), a.restoreCommand(), a.rotateCommand(), a.rebootCommand(), a.runCommand())
-	root.AddCommand(a.logCommand(), a.versionCommand())
+	root.AddCommand(a.logCommand(), a.versionCommand(), manCommand())
 	return root
 }
 
