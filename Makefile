@@ -1,13 +1,27 @@
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PREFIX ?= /usr/local
+DIST ?= dist
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
 # The binaries, the tests and the linter share one build of every library.
 export CGO_ENABLED = 0
-export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+export GOFLAGS := $(shell go env GOFLAGS 2>/dev/null) -trimpath
 GO_BUILD = go build
 
 # Go knows better than make what is out of date, so its outputs are phony too.
-.PHONY: help build test soak lint demo demo-down bin/reckon bin/lab bin/subscribe
+.PHONY: help build install uninstall dist test soak lint demo demo-down bin/reckon bin/lab bin/subscribe
 
 build: bin/reckon bin/lab ## Build bin/reckon and bin/lab
+
+install: ## Install reckon, its man pages, completions and unit under DESTDIR and PREFIX
+	@deploy/install.sh '$(DESTDIR)' '$(PREFIX)'
+
+uninstall: ## Remove those, and no settings or state
+	cd '$(DESTDIR)$(PREFIX)' && rm -f bin/reckon lib/systemd/system/reckon.service \
+		share/man/man1/reckon.1 share/man/man1/reckon-*.1 share/bash-completion/completions/reckon \
+		share/zsh/site-functions/_reckon share/fish/vendor_completions.d/reckon.fish
+
+dist: bin/nfpm ## Write binaries, debs, rpms and checksums for PLATFORMS to DIST
+	@deploy/dist.sh '$(DIST)' $(PLATFORMS)
 
 test: bin/lab ## Run all tests; those on real hosts need Linux and root
 	@.ci/test.sh
@@ -34,7 +48,7 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 bin/reckon:
-	$(GO_BUILD) -ldflags '-s -w -X main.version=$(VERSION)' -o $@ ./cmd/reckon
+	deploy/build.sh $@
 
 bin/lab:
 	$(GO_BUILD) -o $@ ./e2e/lab/cmd/lab
@@ -42,7 +56,10 @@ bin/lab:
 bin/subscribe:
 	$(GO_BUILD) -o $@ ./events/examples/subscribe
 
-# The linter is pinned in a module of its own, which keeps it out of the product's go.mod.
+# Each tool is pinned in a module of its own, which keeps it out of the product's go.mod.
+bin/nfpm: .ci/nfpm/go.mod .ci/nfpm/go.sum
+	cd .ci/nfpm && $(GO_BUILD) -o ../../$@ tool
+
 bin/golangci-lint: .ci/golangci-lint/go.mod .ci/golangci-lint/go.sum
 	@echo 'Building golangci-lint, which takes a few minutes the first time.'
 	cd .ci/golangci-lint && $(GO_BUILD) -o ../../$@ tool
