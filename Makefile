@@ -23,12 +23,12 @@ uninstall: ## Remove those, and no settings or state
 dist: bin/nfpm ## Write binaries, debs, rpms and checksums for PLATFORMS to DIST
 	@deploy/dist.sh '$(DIST)' $(PLATFORMS)
 
-test: bin/lab ## Run all tests; those on real hosts need Linux and root
+test: bin/lab bin/nfpm ## Run all tests; those on real hosts need Linux and root
 	@.ci/test.sh
 
 SEEDS ?= 100000
 
-soak: bin/lab ## Run SEEDS simulations, and the long scenarios on real hosts and in QEMU
+soak: bin/lab bin/nfpm ## Run SEEDS simulations, the long scenarios on real hosts and in QEMU, and a whole release
 	go test -count=1 -timeout 0 ./e2e/sim -run TestSeeds -seeds $(SEEDS)
 	@.ci/packages.sh qemu
 	@.ci/test.sh -timeout 0 -p 1 -parallel 1 ./e2e ./e2e/lab -soak

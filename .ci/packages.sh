@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what this machine lacks for the purposes named: lab, qemu, demo, shellcheck.
+# Installs what this machine lacks for the purposes named: lab, rpm, qemu, demo, shellcheck.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -29,9 +29,10 @@ for purpose; do
 		need qemu-system-x86 qemu-system-x86_64
 		need e2fsprogs mkfs.ext4
 		;;
+	rpm) need rpm rpm ;;
 	demo) need curl curl ;;
 	shellcheck) need shellcheck shellcheck ;;
-	*) echo "usage: $0 lab|qemu|demo|shellcheck..." >&2 && exit 2 ;;
+	*) echo "usage: $0 lab|rpm|qemu|demo|shellcheck..." >&2 && exit 2 ;;
 	esac
 done
 [ -n "$missing" ] || exit 0

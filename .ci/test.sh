@@ -5,7 +5,7 @@ set -eu
 cd "$(dirname "$0")/.."
 
 if [ "$(uname)" = Linux ] && [ "$(id -u)" = 0 ]; then
-	.ci/packages.sh lab
+	.ci/packages.sh lab rpm
 fi
 
 # Tests would build these on first use, but silently and against their time limit.
