@@ -93,7 +93,7 @@ func newService(t *testing.T) service {
 	return s
 }
 
-func TestDebKeepsAClusterThroughARebootAnUpgradeAndAPurge(t *testing.T) {
+func TestDebKeepsAClusterThroughAReboot(t *testing.T) {
 	s := newService(t)
 
 	s.step("the package starts a sandboxed daemon, with nothing to keep")
@@ -104,6 +104,7 @@ func TestDebKeepsAClusterThroughARebootAnUpgradeAndAPurge(t *testing.T) {
 	if complaints := s.root("systemd-analyze verify --man=no reckon.service 2>&1"); complaints != "" {
 		t.Errorf("systemd-analyze verify says:\n%s", complaints)
 	}
+	t.Log(s.root("systemd-analyze security reckon.service | tail -n 1"))
 	s.root("systemd-analyze security --threshold=25 reckon.service >&2") // an exposure of 2.5, of 10
 	const inside = "pid=$(systemctl show reckon --value -p MainPID); "
 	s.says(s.root(inside+"cat /proc/$pid/status"), "CapEff:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2")
@@ -123,11 +124,6 @@ func TestDebKeepsAClusterThroughARebootAnUpgradeAndAPurge(t *testing.T) {
 	s.sudo("plan", "-f", serviceFile, "--exit-code")
 	s.says(s.root("! runuser -l ops -c 'reckon status' 2>&1"), "use sudo")
 
-	s.step("it backs up to a folder, and restores what a command hands it")
-	s.sudo("backup", "now")
-	s.root("ls /var/backups/reckon/test-*")
-	s.sudo("restore", "latest", "--yes")
-
 	s.step("a reload takes the file, and keeps the process")
 	before := s.run()
 	s.describe("backup: {to: /srv/backups}")
@@ -137,9 +133,7 @@ func TestDebKeepsAClusterThroughARebootAnUpgradeAndAPurge(t *testing.T) {
 		t.Fatal("the reload restarted the daemon")
 	}
 
-	s.step("a command works without the daemon, which goes on from there after a reboot")
-	s.root("systemctl stop reckon")
-	s.sudo("backup", "now")
+	s.step("it goes on after a reboot")
 	members := s.runs(1, 2, 3)
 	const bootID = "cat /proc/sys/kernel/random/boot_id"
 	boot := s.root(bootID + "; systemd-run --quiet --on-active=100ms --timer-property=AccuracySec=1ms systemctl reboot")
@@ -151,21 +145,40 @@ func TestDebKeepsAClusterThroughARebootAnUpgradeAndAPurge(t *testing.T) {
 	s.sameRuns(members, 1, 2, 3)
 	s.says(s.sudo("status"), "test  revision 2  converged")
 	s.mends(1)
-	s.sudo("backup", "now")
 
+	if *soak {
+		s.sharesItsWorkWithCommands()
+		s.outlivesItsPackage()
+	}
+}
+
+func (s service) sharesItsWorkWithCommands() {
+	s.step("it backs up to a folder, and restores what a command hands it")
+	s.sudo("backup", "now")
+	s.root("ls /srv/backups/test-*")
+	s.sudo("restore", "latest", "--yes")
+
+	s.step("a command works without the daemon, which goes on from there")
+	s.root("systemctl stop reckon")
+	s.sudo("backup", "now")
+	s.root("systemctl start reckon")
+	s.sudo("backup", "now")
+}
+
+func (s service) outlivesItsPackage() {
 	s.step("an upgrade restarts the daemon on the new binary, unless it was stopped")
 	const kept = "sha256sum /etc/reckon/reckon.key " + serviceFile + " /var/lib/reckon/operator.password /srv/backups/*"
 	before, files := s.run(), s.root(kept)
 	s.root(`cd /root; dpkg-deb -R reckon.deb next; sed -i 's/^Version: .*/Version: 1.2.0-1/' next/DEBIAN/control
 		dpkg-deb -Znone -b next; dpkg -i next.deb; grep -q ^PASSPHRASE= /etc/reckon/environment`)
 	if s.run() == before {
-		t.Fatal("the old binary is still running")
+		s.t.Fatal("the old binary is still running")
 	}
 	s.converges()
 	s.root("systemctl stop reckon; dpkg -i /root/next.deb; ! systemctl is-active reckon")
 
 	s.step("a removal stops it, and a new installation starts it")
-	members = s.runs(1, 2, 3)
+	members := s.runs(1, 2, 3)
 	s.root("systemctl start reckon; dpkg -r reckon; test ! -e /usr/bin/reckon; ! pgrep -x reckon")
 	s.root("dpkg -i /root/next.deb")
 	s.run()
@@ -174,7 +187,7 @@ func TestDebKeepsAClusterThroughARebootAnUpgradeAndAPurge(t *testing.T) {
 	s.says(s.root("cp /etc/reckon/settings.yaml /etc/reckon/environment /root; dpkg -P reckon"), "/var/lib/reckon")
 	s.root(`test ! -e /etc/reckon/environment; test ! -L /etc/systemd/system/multi-user.target.wants/reckon.service; ! pgrep -x reckon`)
 	if now := s.root(kept); now != files {
-		t.Fatalf("there was:\n%s\nand there is:\n%s", files, now)
+		s.t.Fatalf("there was:\n%s\nand there is:\n%s", files, now)
 	}
 	s.root("cd /root; dpkg -i next.deb; cp settings.yaml environment /etc/reckon; systemctl restart reckon; systemctl is-enabled reckon")
 	s.converges()
