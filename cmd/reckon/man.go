@@ -1,8 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/cobra/doc"
@@ -18,7 +22,7 @@ func manCommand() *cobra.Command {
 			root.DisableAutoGenTag = true
 			err := os.MkdirAll(args[0], 0o755)
 			if err == nil {
-				err = doc.GenManTree(root, &doc.GenManHeader{Source: "reckon " + version, Manual: "reckon's manual"}, args[0])
+				err = writeManPages(root, args[0])
 			}
 			if err != nil {
 				return fmt.Errorf("cannot write the man pages: %w", err)
@@ -26,4 +30,24 @@ func manCommand() *cobra.Command {
 			return nil
 		},
 	}
+}
+
+// manOption finds a flag as cobra writes it, which man would run together with its meaning.
+var manOption = regexp.MustCompile(`(?m)^(?:\.PP\n)?(\\fB-.*\n)\t`)
+
+func writeManPages(command *cobra.Command, dir string) error {
+	for _, below := range command.Commands() {
+		if !below.IsAvailableCommand() {
+			continue
+		}
+		if err := writeManPages(below, dir); err != nil {
+			return err
+		}
+	}
+	var page bytes.Buffer
+	if err := doc.GenMan(command, &doc.GenManHeader{Source: "reckon " + version, Manual: "reckon's manual"}, &page); err != nil {
+		return err
+	}
+	name := strings.ReplaceAll(command.CommandPath(), " ", "-") + ".1"
+	return os.WriteFile(filepath.Join(dir, name), manOption.ReplaceAll(page.Bytes(), []byte(".TP\n$1")), 0o644)
 }
