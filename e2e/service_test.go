@@ -104,8 +104,7 @@ func TestDebKeepsAClusterThroughAReboot(t *testing.T) {
 	if complaints := s.root("systemd-analyze verify --man=no reckon.service 2>&1"); complaints != "" {
 		t.Errorf("systemd-analyze verify says:\n%s", complaints)
 	}
-	t.Log(s.root("systemd-analyze security reckon.service | tail -n 1"))
-	s.root("systemd-analyze security --threshold=25 reckon.service >&2") // an exposure of 2.5, of 10
+	s.root("systemd-analyze security --threshold=20 reckon.service >&2") // an exposure of 2.0, of 10
 	const inside = "pid=$(systemctl show reckon --value -p MainPID); "
 	s.says(s.root(inside+"cat /proc/$pid/status"), "CapEff:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2")
 	writable := s.root(inside + `for path in /etc /etc/reckon /etc/reckon/clusters /root/.ssh /usr/bin /tmp /var/lib /var/lib/reckon; do
@@ -115,12 +114,13 @@ func TestDebKeepsAClusterThroughAReboot(t *testing.T) {
 	}
 
 	s.step("it builds a cluster with root's key and known_hosts, and the service's secrets and settings")
-	s.root("echo " + shellescape.Quote("PASSPHRASE="+servicePassphrase) + ` >>/etc/reckon/environment
-		printf 'look-interval: 1s\nkey-file: /etc/reckon/reckon.key\n' >>/etc/reckon/settings.yaml
-		systemctl stop reckon; mv /var/lib/reckon/reckon.key /etc/reckon; systemctl start reckon`)
+	s.root("printf %s " + shellescape.Quote("PASSPHRASE="+servicePassphrase) + ` >>/etc/reckon/environment
+		printf 'look-interval: 1s\nkey-file: /srv/reckon.key\n' >>/etc/reckon/settings.yaml
+		systemctl restart reckon`)
 	s.describe("backup: {to: /var/backups/reckon}")
 	s.converges()
 	s.says(s.sudo("status"), "test  revision 1  converged", "can lose 1 more")
+	s.root("test -s /srv/reckon.key; test ! -e /var/lib/reckon/reckon.key")
 	s.sudo("plan", "-f", serviceFile, "--exit-code")
 	s.says(s.root("! runuser -l ops -c 'reckon status' 2>&1"), "use sudo")
 
@@ -167,7 +167,7 @@ func (s service) sharesItsWorkWithCommands() {
 
 func (s service) outlivesItsPackage() {
 	s.step("an upgrade restarts the daemon on the new binary, unless it was stopped")
-	const kept = "sha256sum /etc/reckon/reckon.key " + serviceFile + " /var/lib/reckon/operator.password /srv/backups/*"
+	const kept = "sha256sum /srv/reckon.key " + serviceFile + " /var/lib/reckon/operator.password /srv/backups/*"
 	before, files := s.run(), s.root(kept)
 	s.root(`cd /root; dpkg-deb -R reckon.deb next; sed -i 's/^Version: .*/Version: 1.2.0-1/' next/DEBIAN/control
 		dpkg-deb -Znone -b next; dpkg -i next.deb; grep -q ^PASSPHRASE= /etc/reckon/environment`)
