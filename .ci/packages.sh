@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what this machine lacks for the purposes named: lab, qemu, demo, shellcheck, prometheus, browser.
+# Installs what this machine lacks for the purposes named: lab, rpm, qemu, demo, shellcheck, prometheus, browser.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -29,6 +29,7 @@ for purpose; do
 		need qemu-system-x86 qemu-system-x86_64
 		need e2fsprogs mkfs.ext4
 		;;
+	rpm) need rpm rpm ;;
 	demo) need curl curl ;;
 	shellcheck) need shellcheck shellcheck ;;
 	prometheus) need prometheus prometheus ;; # which brings promtool
@@ -36,7 +37,7 @@ for purpose; do
 		need chromium chromium
 		need chromium-driver chromedriver
 		;;
-	*) echo "usage: $0 lab|qemu|demo|shellcheck|prometheus|browser..." >&2 && exit 2 ;;
+	*) echo "usage: $0 lab|rpm|qemu|demo|shellcheck|prometheus|browser..." >&2 && exit 2 ;;
 	esac
 done
 [ -n "$missing" ] || exit 0

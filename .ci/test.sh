@@ -5,7 +5,7 @@ set -eu
 cd "$(dirname "$0")/.."
 
 if [ "$(uname)" = Linux ] && [ "$(id -u)" = 0 ]; then
-	.ci/packages.sh lab
+	.ci/packages.sh lab rpm
 	# Not every system has these as packages. A test that lacks its program skips, or fails with CI=true.
 	.ci/packages.sh prometheus || true
 	.ci/packages.sh browser || true

@@ -45,6 +45,9 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 			if err := command.ValidateRequiredFlags(); err != nil {
 				return err
 			}
+			if err := joinService(command.Flags()); err != nil {
+				return usageError(err)
+			}
 			if a.settings, err = config.LoadSettings(command.Flags()); err != nil {
 				return usageError(err)
 			}
@@ -68,7 +71,7 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 	group("Steer", a.approveCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.trustCommand(),
 		a.drainCommand(), a.uncordonCommand(), a.destroyCommand())
 	group("Look after", a.backupCommand(), a.restoreCommand(), a.rotateCommand(), a.rebootCommand(), a.runCommand())
-	root.AddCommand(a.logCommand(), a.versionCommand())
+	root.AddCommand(a.logCommand(), a.versionCommand(), manCommand())
 	a.askWhy(root)
 	return root
 }

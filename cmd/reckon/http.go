@@ -57,7 +57,7 @@ func (k *keeper) serveHTTP(listener net.Listener, collector prometheus.Collector
 		}
 	})
 	server := &http.Server{
-		Handler: gate.Guard(mux), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute,
+		Handler: gate.Guard(mux), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: log.New(httpErrors{k.logger}, "", 0),
 	}
 	defer context.AfterFunc(k.ctx, func() { _ = server.Close() })()
