@@ -113,7 +113,7 @@ func TestWhatExceedsMaxPayloadGoesInParts(t *testing.T) {
 	_, err = s.Call(t.Context(), "nobody", large)
 	wantIs(t, err, ErrNoDaemon)
 	must(t, s.Answer(t.Context(), "echo", func(call []byte) []byte { return append(call, '!') }))
-	if got, err := s.Call(t.Context(), "echo", large); err != nil || !bytes.Equal(got, append(large, '!')) {
+	if got, err := s.Call(t.Context(), "echo", large); err != nil || !bytes.Equal(got, slices.Concat(large, []byte("!"))) {
 		t.Fatalf("the answer has %d bytes: %v", len(got), err)
 	}
 }
