@@ -90,6 +90,14 @@ func (f *membershipObserved) apply(s *State, now time.Time) error {
 			s.Etcd.Retired[peer.ID] = true
 		}
 	}
+	if !s.Etcd.Formed() {
+		// A founder that is reinstalled and dropped counts as a member only until the cluster has formed.
+		for _, peer := range f.Peers {
+			if h := s.hostAt(peer.URL); h != nil && s.IsFounder(h) && s.HostOf(peer.ID) == nil {
+				h.Member.ID, h.Member.Listed = peer.ID, now
+			}
+		}
+	}
 	s.Etcd.Membership, s.Etcd.Stale, s.Etcd.unconfirmed = f.Membership, false, false
 	s.Etcd.changed = s.Sequence
 	s.seatMembers(now)

@@ -143,3 +143,18 @@ func TestDrainLeavesNoCleanUpOwed(t *testing.T) {
 		t.Error("a drain marks its host as touched")
 	}
 }
+
+func TestFounderThatIsDroppedWithNothingOfOursOnItIsStillKnownAsAMember(t *testing.T) {
+	d := draftOf("abc")
+	d.Etcd.Founding = &Founding{Token: "token"}
+	formed := Membership{Cluster: 9}
+	for i, h := range d.Hosts {
+		d.Etcd.Founding.Founders = append(d.Etcd.Founding.Founders, h.ID)
+		formed.Peers = append(formed.Peers, Peer{ID: ID(i + 1), URL: h.ID.PeerURL(), Started: true})
+	}
+	d.Record(&RevisionAccepted{revisionOf(d, "ab")})
+	d.Record(&membershipObserved{Membership: formed})
+	if h := d.HostOf(3); h == nil || h.ID.Name != "c" {
+		t.Fatalf("the host of the third member is %+v", h)
+	}
+}
