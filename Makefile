@@ -23,7 +23,7 @@ uninstall: ## Remove those, and no settings or state
 dist: bin/nfpm ## Write binaries, debs, rpms and checksums for PLATFORMS to DIST
 	@deploy/dist.sh '$(DIST)' $(PLATFORMS)
 
-test: bin/lab bin/nfpm ## Run all tests; those on real hosts need Linux and root
+test: bin/lab bin/nfpm ## Run the tests; those on real hosts need Linux and root
 	@.ci/test.sh
 
 SEEDS ?= 100000

@@ -193,7 +193,7 @@ func (c *cluster) isAdoptedAfterALostLog(hosts ...int) {
 	c.rig = c.withNewOperator()
 	c.check(os.WriteFile(c.kubeconfigPath(), []byte(kubeconfig), 0o600))
 	settings := c.file.settings
-	c.file.settings = "encryptSecrets: false\n  network: {plugin: none, pods: 10.99.0.0/16}"
+	c.file.settings = "encryptSecrets: false\n  network: {plugin: none, pods: 10.200.0.0/16}"
 	c.expect(1, c.adoptArgs(), "network.plugin builtin", "network.pods 10.244.0.0/16", "encryptSecrets true")
 	c.file.settings = settings
 	c.expect(0, c.adoptArgs(), "converged")

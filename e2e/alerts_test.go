@@ -94,6 +94,7 @@ func (p prometheus) catchUp() {
 }
 
 func TestPrometheusPagesForABrokenMemberAndNotForMaintenance(t *testing.T) {
+	onlyInSoak(t)
 	needProgram(t, "prometheus", "prometheus")
 	const (
 		firing  = `group by (alertname, node) (ALERTS{alertstate="firing"})`

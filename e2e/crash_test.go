@@ -142,6 +142,7 @@ func (r *rig) keepsData(hosts ...int) func([]int) {
 }
 
 func TestCrashWhileGrowing(t *testing.T) {
+	onlyInSoak(t)
 	r := newRig(t, 5)
 	r.crashThrough([]crashPoint{{1, "add-learner", 50 * time.Millisecond}, {1, "join", 200 * time.Millisecond}, {2, "promote", 0}}, func() []int {
 		r.members(1, 2, 3).apply().members(1, 2, 3, 4, 5)
@@ -150,6 +151,7 @@ func TestCrashWhileGrowing(t *testing.T) {
 }
 
 func TestCrashWhileShrinking(t *testing.T) {
+	onlyInSoak(t)
 	r := newRig(t, 5)
 	// The second snapshot is taken with four members left.
 	r.crashThrough([]crashPoint{{1, "remove", 80 * time.Millisecond}, {2, "snapshot", 0}}, func() []int {

@@ -188,6 +188,7 @@ func (r *rig) filesIn(dir string) (paths []string) {
 }
 
 func TestMakeInstallsUnderAPrefixAndUninstallsAllOfIt(t *testing.T) {
+	onlyInSoak(t)
 	r, root := withTools(t, "make"), filepath.Join(t.TempDir(), "a folder")
 	r.here("make", "-C", "..", "install", "DESTDIR="+root, "PREFIX=/opt/reckon")
 	prefix := root + "/opt/reckon"

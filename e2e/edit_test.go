@@ -162,6 +162,7 @@ func TestRollNeverTakesTwoDownAndHaltsAtAFailure(t *testing.T) {
 }
 
 func TestOrderOfTheFileMeansNothing(t *testing.T) {
+	onlyInSoak(t)
 	r := newRig(t, 4)
 	r.file.etcd = "sans: [a.example, b.example]"
 	id := r.members(2, 3, 4).apply().healthy(2, 3, 4)
@@ -183,6 +184,7 @@ func TestOrderOfTheFileMeansNothing(t *testing.T) {
 }
 
 func TestRenamedNodeLeavesAndJoinsAgain(t *testing.T) {
+	onlyInSoak(t)
 	r := newRig(t, 3).members(1, 2, 3).apply()
 	w, mark := r.startWriter(time.Second, 1, 2, 3), r.mark()
 	r.file.nodes[1] = r.node("second", 2)
@@ -258,6 +260,7 @@ func TestCertificatesFollowTheFileWithoutARestart(t *testing.T) {
 }
 
 func TestVersionEditRollsNewBinaries(t *testing.T) {
+	onlyInSoak(t)
 	r := newRig(t, 3).members(1, 2, 3)
 	r.file.version, r.file.mirror = "3.5.36", labtest.Mirror(t, "3.5.36", etcdVersion, "3.7.4")
 	w := r.apply().startWriter(time.Second, 1, 2, 3)

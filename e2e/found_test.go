@@ -163,6 +163,7 @@ func (r *rig) restsQuietly(d *daemon) {
 }
 
 func TestClusterUsesTheInternalAddressInEitherFamily(t *testing.T) {
+	onlyInSoak(t)
 	r := newRig(t, 3, lab.WithIPv6(), lab.WithSecondNetwork())
 	for _, internal := range []func(*lab.Host) string{
 		func(h *lab.Host) string { return h.SecondAddress().String() },

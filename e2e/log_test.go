@@ -69,7 +69,7 @@ func TestDamagedLogIsNotActedOn(t *testing.T) {
 		r.check(err)
 		r.check(os.WriteFile(blocks[0], harm(filepath.Dir(blocks[0]), content), 0o600))
 		for _, command := range [][]string{{"serve"}, damaged.applyArgs(), {"log", "verify"}} {
-			damaged.expect(1, command, "the log of test is damaged", "from a copy")
+			damaged.expect(1, command, "the log of test is damaged", "reckon adopt")
 		}
 	}
 

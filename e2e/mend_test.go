@@ -137,6 +137,7 @@ func TestLostDataIsNeverUsedOrGuessedAt(t *testing.T) {
 }
 
 func TestDeadHostIsReplacedOnlyOnceDropped(t *testing.T) {
+	onlyInSoak(t)
 	r := newRig(t, 5)
 	r.members(1, 2, 3).save().serve(quickLooks...)
 	r.wait()
@@ -200,7 +201,7 @@ func TestLostQuorumIsReportedAndNothingIsHarmed(t *testing.T) {
 		r.sh(i, "systemctl stop etcd; rm -r /var/lib/etcd/member")
 	}
 	r.reckon("resume")
-	r.expect(1, r.applyArgs(), "lost its quorum for good", "reckon destroy")
+	r.expect(1, r.applyArgs(), "lost its quorum for good", "reckon restore latest")
 	r.never(mark, "found", "join", "remove")
 }
 

@@ -16,6 +16,7 @@ const usersHosts = "127.0.0.1 localhost\n192.0.2.7 printer # by hand"
 
 // One small cluster goes through all that concerns a single node.
 func TestNodesAreSetUpMendedDrainedAndCleaned(t *testing.T) {
+	onlyInSoak(t)
 	c := newCluster(t, 3, olderKubernetes, lab.WithSecondNetwork())
 	c.isAddedToARunningEtcd()
 	c.namesWhatIsInTheWayOfANode()

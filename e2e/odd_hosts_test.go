@@ -9,6 +9,7 @@ import (
 // These hosts are set up, or go wrong, in ways that could mislead a careless tool.
 
 func TestHostsOwnSettingsMisleadNothing(t *testing.T) {
+	onlyInSoak(t)
 	r := newRig(t, 3).members(1, 2, 3)
 	for i := 1; i <= 3; i++ {
 		r.sh(i, "echo ETCDCTL_ENDPOINTS=https://127.0.0.1:1 >>/etc/environment; echo 'Defaults env_keep += ETCDCTL_ENDPOINTS' >/etc/sudoers.d/env")
@@ -58,14 +59,12 @@ func TestHostsOwnSettingsMisleadNothing(t *testing.T) {
 
 func TestRaisingTheQuotaEndsNOSPACE(t *testing.T) {
 	r := newRig(t, 1).members(1)
-	r.file.etcd = "args: {quota-backend-bytes: 100000}"
 	env := r.apply().env()
-	keys := 0
-	r.eventually("etcd to run out of space that no defragmentation gives back", func() bool {
-		keys++
-		full := strings.Contains(r.tryEtcdctl(env, "put", fmt.Sprint(keys), strings.Repeat("x", 20000)).all(), "space exceeded")
-		return full && r.try(r.applyArgs()...).status != 0
-	})
+	// No defragmentation gives this back.
+	r.etcdctl(env, "put", "large", strings.Repeat("x", 120000))
+	r.file.etcd = "args: {quota-backend-bytes: 100000}"
+	r.try(r.applyArgs()...)
+	r.says(r.tryEtcdctl(env, "put", "small", "x").all(), "space exceeded")
 	r.expect(1, r.applyArgs(), "EtcdAlarm", "NOSPACE", "raise quota-backend-bytes")
 
 	r.file.etcd = ""

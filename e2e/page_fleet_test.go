@@ -90,6 +90,7 @@ func (d *madeUpDaemon) browse(t *testing.T) (b *browser, url string) {
 }
 
 func TestPageIsUsableByKeyboardAtAThousandNodes(t *testing.T) {
+	onlyInSoak(t)
 	t.Parallel()
 	d, began := new(madeUpDaemon), time.Now().Add(-time.Hour)
 	for i := 1; i <= 1000; i++ {

@@ -11,7 +11,7 @@ import (
 
 func TestPreflightNamesEveryFindingAndTouchesNothing(t *testing.T) {
 	r := newRig(t, 7).members(1, 2, 3, 4, 5, 6, 7)
-	const lateClock = `printf '#!/bin/sh\nexec /bin/date -d "-%s" "$@"\n' >/usr/local/bin/date; chmod 755 /usr/local/bin/date`
+	const lateClock = `printf '#!/bin/sh\nexec /bin/date -d "-%s" "$@"\n' >/usr/local/sbin/date; chmod 755 /usr/local/sbin/date`
 	r.sh(1, "systemd-run --quiet nc -lk 2379; "+strings.ReplaceAll(lateClock, "%s", "1 hour"))
 	r.sh(2, "rm /etc/sudoers.d/ops")
 	r.sh(3, "mkdir /var/lib/etcd; mount -t tmpfs -o size=10m tmpfs /var/lib/etcd; touch /var/lib/etcd/precious")

@@ -94,6 +94,7 @@ func newService(t *testing.T) service {
 }
 
 func TestDebKeepsAClusterThroughAReboot(t *testing.T) {
+	onlyInSoak(t)
 	s := newService(t)
 
 	s.step("the package starts a sandboxed daemon, with nothing to keep")
@@ -145,11 +146,8 @@ func TestDebKeepsAClusterThroughAReboot(t *testing.T) {
 	s.sameRuns(members, 1, 2, 3)
 	s.says(s.sudo("status"), "test  revision 2  converged")
 	s.mends(1)
-
-	if *soak {
-		s.sharesItsWorkWithCommands()
-		s.outlivesItsPackage()
-	}
+	s.sharesItsWorkWithCommands()
+	s.outlivesItsPackage()
 }
 
 func (s service) sharesItsWorkWithCommands() {

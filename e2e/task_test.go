@@ -139,6 +139,7 @@ tasks:
 `
 
 func TestRunGoesInBatchesAndSurvivesACrash(t *testing.T) {
+	onlyInSoak(t)
 	r := newRig(t, 3).members(1, 2, 3)
 	r.file.top = tasksOnDemand
 	r.write("tasks/roll.yaml", rollFile)

@@ -30,7 +30,7 @@ func TestApplyOnATerminalAsksAndShowsLiveRows(t *testing.T) {
 	r := newRig(t, 1).members(1)
 
 	output, status := r.onTerminal("n", r.applyArgs()...)
-	r.says(output, "5 steps", "found", "Apply the file?", "nothing was changed")
+	r.says(output, "7 steps", "found", "Apply the file?", "nothing was changed")
 	if r.untouched(1); status != 1 {
 		t.Errorf("a refusal ended with %d", status)
 	}
