@@ -207,7 +207,7 @@ func (c *cluster) processes(hosts ...int) []string {
 	c.t.Helper()
 	var all []string
 	for _, i := range hosts {
-		all = append(all, c.sh(i, "pgrep -lx 'etcd|containerd|kubelet|kube-apiserver|kube-controller|kube-scheduler|kube-proxy'; pgrep -olx haproxy"))
+		all = append(all, c.sh(i, "pgrep -lx 'etcd|containerd|kubelet|kube-apiserver|kube-controller|kube-scheduler|kube-proxy'; pgrep -olx haproxy || :"))
 	}
 	return all
 }

@@ -159,4 +159,5 @@ func (c *cluster) buildOthersNodes(etcd environment, controlPlanes, workers []in
 	admin := strings.ReplaceAll(c.sh(1, "cat /etc/kubernetes/admin.conf"), "lb.example.local", c.host(1).Address().String())
 	c.check(os.WriteFile(c.kubeconfigPath(), []byte(admin), 0o600))
 	c.awaitKubectl("condition met", "wait", "nodes", "--all", "--for=condition=Ready")
+	c.awaitKubectl("successfully rolled out", "rollout", "status", "daemonset", "kube-proxy", "-n", "kube-system")
 }

@@ -44,8 +44,9 @@ for other in 1 2 3 4 5; do
 done
 
 cat >/etc/kubernetes/pki/secrets.yaml <<END
-{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration, resources: [{resources: [secrets],
-  providers: [{aescbc: {keys: [{name: others, secret: MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY=}]}}]}]}
+apiVersion: apiserver.config.k8s.io/v1
+kind: EncryptionConfiguration
+resources: [{resources: [secrets], providers: [{aescbc: {keys: [{name: others, secret: MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY=}]}}]}]
 END
 if [ -n "$join" ]; then
   # shellcheck disable=SC2086 # It is a command line.
