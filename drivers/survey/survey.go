@@ -85,8 +85,11 @@ func Host(ctx context.Context, runner host.Runner) (Setup, Keys, error) {
 	kubelet := setup.Flags["kubelet"]
 	var flags, settings, peers, configuration, access []byte
 	if err := readFiles(ctx, runner, wanted{
-		{etcdFlags, &flags}, {nodeSettings, &settings}, {nodePeers, &peers},
-		{cmp.Or(kubelet["config"], kubeletConfig), &configuration}, {cmp.Or(kubelet["kubeconfig"], kubeconfig), &access},
+		{etcdFlags, &flags},
+		{nodeSettings, &settings},
+		{nodePeers, &peers},
+		{cmp.Or(kubelet["config"], kubeletConfig), &configuration},
+		{cmp.Or(kubelet["kubeconfig"], kubeconfig), &access},
 	}); err != nil {
 		return setup, Keys{}, err
 	}

@@ -16,8 +16,12 @@ var kubesprayRoles = map[string]config.Role{
 
 // kubesprayGroups are those that its playbooks put in others, whatever the inventory says.
 var kubesprayGroups = [][2]string{
-	{"kube-master", "kube_control_plane"}, {"kube-node", "kube_node"}, {"k8s-cluster", "k8s_cluster"},
-	{"kube_control_plane", "k8s_cluster"}, {"kube_node", "k8s_cluster"}, {"k8s_cluster", "all"},
+	{"kube-master", "kube_control_plane"},
+	{"kube-node", "kube_node"},
+	{"k8s-cluster", "k8s_cluster"},
+	{"kube_control_plane", "k8s_cluster"},
+	{"kube_node", "k8s_cluster"},
+	{"k8s_cluster", "all"},
 }
 
 func (d *draft) fromKubespray(document *setting, beside fs.FS) error {
