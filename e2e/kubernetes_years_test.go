@@ -43,6 +43,7 @@ func TestSoakKubernetesIsUpgradedRekeyedAndRebootedWithoutAnOutage(t *testing.T)
 	c.file.kubernetes = newerKubernetes
 
 	c.step("the CA of Kubernetes is replaced, and what started under the old one goes on")
+	c.awaitKubectl("successfully rolled out", "rollout", "status", "daemonset", "kube-proxy", "-n", "kube-system")
 	const lasting = "pgrep -x kube-proxy"
 	proxy := c.sh(4, lasting)
 	c.crashDuring(crashPoint{1, "hand-over-ca", 0}, "rotate-ca", "kubernetes")
