@@ -124,15 +124,31 @@ func TestSoakKubernetesIsRestoredInPlaceAndOnNewHosts(t *testing.T) {
 	asItWas("h6")
 }
 
-// served returns the certificate on a port of a host.
+// served returns the certificate on a port of a host. Only a kubelet restarts for a new one, so only that is waited for.
 func (r *rig) served(host, port int) *x509.Certificate {
 	r.t.Helper()
-	conn, err := r.lab.Dial(r.t.Context(), "tcp", fmt.Sprintf("%s:%d", r.host(host).Address(), port))
+	certificate, err := r.tryServed(host, port)
+	if err != nil && port == 10250 {
+		r.eventually("the kubelet to listen", func() bool {
+			certificate, err = r.tryServed(host, port)
+			return err == nil
+		})
+	}
 	r.check(err)
+	return certificate
+}
+
+func (r *rig) tryServed(host, port int) (*x509.Certificate, error) {
+	conn, err := r.lab.Dial(r.t.Context(), "tcp", fmt.Sprintf("%s:%d", r.host(host).Address(), port))
+	if err != nil {
+		return nil, err
+	}
 	defer conn.Close()
 	client := tls.Client(conn, &tls.Config{InsecureSkipVerify: true})
-	r.check(client.HandshakeContext(r.t.Context()))
-	return client.ConnectionState().PeerCertificates[0]
+	if err := client.HandshakeContext(r.t.Context()); err != nil {
+		return nil, err
+	}
+	return client.ConnectionState().PeerCertificates[0], nil
 }
 
 func TestSoakKubernetesRenewsCertificatesAndComesBackFromExpiry(t *testing.T) {
@@ -162,7 +178,7 @@ func TestSoakKubernetesRenewsCertificatesAndComesBackFromExpiry(t *testing.T) {
 	c.check(c.served(1, 2379).VerifyHostname("etcd.example.com"))
 	c.check(c.served(1, 6443).VerifyHostname("api.example.com"))
 	c.eventually("every certificate to be renewed", allNew(serials()))
-	c.says(c.sh(1, "curl -sS --cacert /etc/kubernetes/pki/ca.crt https://10.77.0.12:10250/healthz"), "Unauthorized")
+	c.says(c.sh(1, "curl -sS --retry 10 --retry-connrefused --cacert /etc/kubernetes/pki/ca.crt https://10.77.0.12:10250/healthz"), "Unauthorized")
 
 	c.step("they all expire, and the hosts are power-cycled")
 	c.logIn()
