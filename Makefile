@@ -8,7 +8,7 @@ export GOFLAGS := $(shell go env GOFLAGS 2>/dev/null) -trimpath
 GO_BUILD = go build
 
 # Go knows better than make what is out of date, so its outputs are phony too.
-.PHONY: help build install uninstall dist test soak lint demo demo-down bin/reckon bin/lab bin/subscribe
+.PHONY: help build install uninstall dist test soak bench lint demo demo-down bin/reckon bin/lab bin/subscribe
 
 build: bin/reckon bin/lab ## Build bin/reckon and bin/lab
 
@@ -32,6 +32,10 @@ soak: bin/lab bin/nfpm ## Run SEEDS simulations, the long scenarios on real host
 	go test -count=1 -timeout 0 ./e2e/sim -run TestSeeds -seeds $(SEEDS)
 	@.ci/packages.sh qemu
 	@.ci/test.sh -timeout 0 -p 1 -parallel 1 ./e2e ./e2e/lab -soak
+
+bench: build ## Measure reckon beside its baselines; BENCH names some of the benchmarks
+	@.ci/packages.sh lab
+	go run ./e2e/bench $(BENCH)
 
 lint: bin/golangci-lint ## Check the Go code, its import rules and the shell scripts
 	@.ci/packages.sh shellcheck
