@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/pprof"
 	"slices"
 	"syscall"
 )
@@ -21,7 +22,9 @@ type benchmark struct {
 	run  func(context.Context, *bench) ([]row, error)
 }
 
-var benchmarks = []benchmark{}
+var benchmarks = []benchmark{
+	{"fleet", benchFleet},
+}
 
 // bench is what every benchmark works with.
 type bench struct {
@@ -57,7 +60,20 @@ func run(ctx context.Context) (err error) {
 	var b bench
 	flag.StringVar(&b.binary, "reckon", "bin/reckon", "the binary to measure")
 	flag.IntVar(&b.runs, "runs", 0, "how often to repeat each measurement, in place of its own count")
+	nodes := flag.Int("fleet", 0, "build one simulated fleet of so many nodes, and print what that took")
+	profile := flag.String("cpuprofile", "", "write a profile of this process to the file")
 	flag.Parse()
+	if *profile != "" {
+		file, err := os.Create(*profile)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+	}
 	chosen, err := choose(flag.Args())
 	if err != nil {
 		return err
@@ -70,6 +86,9 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 	defer os.RemoveAll(b.dir)
+	if *nodes > 0 {
+		return runFleet(ctx, b.dir, *nodes)
+	}
 
 	machine, err := describeMachine(b.dir)
 	if err != nil {

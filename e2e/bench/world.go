@@ -1,0 +1,176 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+// world is a fleet on which every action succeeds after the same time. The
+// simulator's hosts know more ways to fail, and would cost more than the loop
+// that is to be measured. These give sightings of the full size.
+type world struct {
+	actionTime time.Duration
+
+	mu sync.Mutex
+	// hosts holds sightings, which are replaced and never changed.
+	hosts  map[fsm.HostID]*fsm.Sighting
+	peers  []fsm.Peer
+	system fsm.System
+	wants  *render.Wants
+	// actions counts those that held a slot.
+	actions int
+}
+
+const etcdCluster fsm.ID = 0xc1
+
+func newWorld(actionTime time.Duration) *world {
+	return &world{actionTime: actionTime, hosts: map[fsm.HostID]*fsm.Sighting{}}
+}
+
+func digestOf(words ...string) fsm.Digest { return fsm.DigestOf(fmt.Append(nil, words)) }
+
+func (w *world) Look(_ context.Context, visit reconciler.Visit) reconciler.Look {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	id := visit.Host.ID
+	if w.hosts[id] == nil {
+		own := string(digestOf(id.Name))
+		w.hosts[id] = &fsm.Sighting{
+			HostKey: "SHA256:" + own[:43], MachineID: own[:32], Boot: own[:36], Arch: "amd64", Filesystem: "/ " + own[:36],
+			Node: &fsm.NodeSighting{IP: visit.Host.AsNode.IP},
+		}
+	}
+	look := reconciler.Look{Sighting: w.hosts[id]}
+	if look.Sighting.Answer != nil {
+		look.Membership = &fsm.Membership{Cluster: etcdCluster, Peers: w.peers}
+	}
+	if look.Sighting.Node.Runs(fsm.APIServer) {
+		look.System = new(w.system)
+	}
+	return look
+}
+
+func (w *world) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, error) {
+	select {
+	case <-time.After(w.actionTime):
+	case <-ctx.Done():
+		return fsm.Yield{}, ctx.Err()
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if order.Verb.HoldsSlot() {
+		w.actions++
+	}
+	switch order.Verb {
+	case fsm.CreateCA:
+		return fsm.Yield{Authority: &fsm.Authority{Files: digestsOf(fsm.PartCA, fsm.PartCAKey)}}, nil
+	case fsm.CreateKeys:
+		return fsm.Yield{Authority: &fsm.Authority{Files: digestsOf(fsm.PartKubeCA, fsm.PartKubeKeys), Issuers: digestsOf(fsm.PartFrontProxyCA)}}, nil
+	case fsm.Fetch:
+		return fsm.Yield{Programs: digestsOf(order.Release.Project.Programs()...)}, nil
+	case fsm.Configure:
+		w.system = fsm.System{Parts: order.Fleet.System(), DNS: true}
+		return fsm.Yield{}, nil
+	}
+	seen, act := new(*w.hosts[order.Host]), w.actOnMember
+	if order.Verb.OfNode() {
+		act = w.actOnNode
+	}
+	seen.Claim = new(order.Claim)
+	seen.Claim.Member, seen.Claim.Node = order.Verb.OfMember() || w.hosts[order.Host].ClaimsMember(), order.Verb.OfNode() || w.hosts[order.Host].ClaimsNode()
+	w.hosts[order.Host] = seen
+	return fsm.Yield{}, act(seen, order)
+}
+
+func digestsOf(parts ...fsm.Part) fsm.Digests {
+	digests := fsm.Digests{}
+	for _, part := range parts {
+		digests[part] = digestOf(string(part))
+	}
+	return digests
+}
+
+func expiry(spec *config.Cluster) time.Time {
+	return time.Now().Add(spec.Certificates.Validity.Duration).UTC().Truncate(time.Second)
+}
+
+func (w *world) actOnMember(seen *fsm.Sighting, order reconciler.Order) error {
+	switch order.Verb {
+	case fsm.IssueCerts:
+		seen.Files, seen.Certificates = order.Authority.Files, map[fsm.Part]fsm.Certificate{}
+		for _, leaf := range fsm.Leaves {
+			seen.Certificates[leaf] = fsm.Certificate{
+				Issuer: order.Authority.Issuer(fsm.PartCA), Names: render.Names(order.Spec.Etcd, order.Host, leaf), NotAfter: expiry(order.Spec),
+			}
+		}
+	case fsm.Install:
+		seen.Files, seen.HasUnit, seen.Enabled = render.Digests(order.Spec.Etcd, order.Host, order.Authority, order.Programs), true, true
+	case fsm.Found:
+		w.peers = nil
+		for i, founder := range order.Founding.Founders {
+			w.peers = append(w.peers, fsm.Peer{ID: fsm.ID(i + 1), URL: founder.PeerURL(), Started: true})
+		}
+		member := fsm.ID(slices.Index(order.Founding.Founders, order.Host) + 1)
+		seen.Data, seen.Process = &fsm.Data{Cluster: etcdCluster, Member: member}, &fsm.Process{Loaded: seen.Files, Ready: true}
+		seen.Answer = &fsm.Answer{Cluster: etcdCluster, Member: member, Version: order.Spec.Etcd.Version, Leader: member == 1, Serving: true}
+	default:
+		return fmt.Errorf("these hosts cannot %s", order.Verb)
+	}
+	return nil
+}
+
+func (w *world) actOnNode(sighting *fsm.Sighting, order reconciler.Order) error {
+	if w.wants == nil || w.wants.Fleet != order.Fleet {
+		w.wants = order.Fleet.Wants()
+	}
+	target, seen := order.Targets[order.Host], new(*sighting.Node)
+	sighting.Node, seen.Files = seen, seen.Files.With(nil)
+	parts := order.Parts
+	switch order.Verb {
+	case fsm.CertifyNode:
+		parts, seen.Certificates = fsm.NodeTrust, map[fsm.Part]fsm.Certificate{}
+		for _, leaf := range order.Fleet.Leaves(target.AsNode) {
+			seen.Certificates[leaf.Part] = fsm.Certificate{Issuer: order.Fleet.Issuer(leaf), Subject: leaf.Subject(), Names: leaf.Names, NotAfter: expiry(order.Spec)}
+		}
+	case fsm.InstallNode, fsm.Route:
+		seen.Enabled = true
+	case fsm.Pull:
+		parts = []fsm.Part{fsm.PartImages}
+	case fsm.JoinNode, fsm.Label:
+		seen.Backends, seen.Object = order.Fleet.Backends, &fsm.NodeObject{
+			Exists: true, Ready: true, Schedulable: true, Version: order.Spec.Kubernetes.Version,
+			Marks: render.MarksOf(target.Node).Digest(), Worker: target.Node.Has(config.RoleWorker),
+		}
+	default:
+		return fmt.Errorf("these hosts cannot %s", order.Verb)
+	}
+	want := w.wants.Of(target.AsNode)
+	for _, part := range parts {
+		if want[part] != "" {
+			seen.Files[part] = want[part]
+		}
+	}
+	services := map[fsm.Service]fsm.Running{}
+	maps.Copy(services, seen.Services)
+	for _, service := range order.Services {
+		running := fsm.Running{Loaded: fsm.Digests{}, Ready: true}
+		for _, part := range service.Parts() {
+			running.Loaded[part] = seen.Files[part]
+		}
+		if service == fsm.APIServer {
+			running.Version, seen.EtcdEndpoints = order.Spec.Kubernetes.Version, order.Fleet.EtcdEndpoints
+		}
+		services[service] = running
+	}
+	seen.Services = services
+	return nil
+}
