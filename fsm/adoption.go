@@ -116,7 +116,8 @@ func (f *HostAdopted) about() (events.Type, HostID) { return events.HostAdopted,
 
 func (f *HostAdopted) apply(s *State, _ time.Time) error {
 	h := s.Host(f.Host)
-	h.HostKey, h.MachineID, h.Unclaimed = f.HostKey, f.MachineID, f
+	s.roster.identify(h, f.MachineID)
+	h.HostKey, h.Unclaimed = f.HostKey, f
 	if f.Member != "" {
 		h.touchMember(s.Spec().Etcd.DataDir)
 		h.Member.Unmoved = f.Member == ByOther

@@ -92,7 +92,7 @@ func (s *State) acceptMachine(h *Host) {
 	if h.MachineID != "" && s.InCluster(h) {
 		h.Member.HadData = true
 	}
-	h.MachineID = h.Sighting.MachineID
+	s.roster.identify(h, h.Sighting.MachineID)
 	h.Member.Filesystem, h.Member.Proven = "", nil
 	h.Member.Touched = false
 	h.Node.untouch()
@@ -256,7 +256,7 @@ func (f *hostForgotten) apply(s *State, _ time.Time) error {
 	}
 	s.Hosts = slices.DeleteFunc(s.Hosts, func(other *Host) bool { return other == h })
 	s.Blocks = slices.DeleteFunc(s.Blocks, func(block Block) bool { return block.Host == h.ID })
-	delete(s.byID, h.ID)
+	s.roster.remove(h)
 	s.forgetAttempts(h.ID)
 	return nil
 }

@@ -63,7 +63,7 @@ func (f *RevisionAccepted) apply(s *State, now time.Time) error {
 			absent := Standing{State: Absent, Since: now}
 			h = &Host{ID: id, Member: MemberRecord{Standing: absent}, Node: NodeRecord{Standing: absent}}
 			s.Hosts = append(s.Hosts, h)
-			s.byID[id] = h
+			s.roster.add(h)
 		}
 		if h.Config.Address != node.Address || h.Config.SSH != node.SSH || !slices.Equal(h.Config.Roles, node.Roles) || asksOtherwise ||
 			len(f.Spec.Tasks) > 0 && !equal(h.Config, node) {

@@ -166,18 +166,6 @@ func (s *State) serviceAilment(h *Host) string {
 	return ""
 }
 
-// Namesake returns the other host of the same name, as there is for a while when an edit changes an address.
-func (s *State) Namesake(h *Host) *Host {
-	i, _ := slices.BinarySearchFunc(s.Hosts, HostID{Name: h.ID.Name}, func(other *Host, id HostID) int { return other.ID.Compare(id) })
-	var found *Host
-	for ; i < len(s.Hosts) && s.Hosts[i].ID.Name == h.ID.Name; i++ {
-		if other := s.Hosts[i]; other != h && (found == nil || other.Node.Listed || other.Wanted && !found.Node.Listed) {
-			found = other
-		}
-	}
-	return found
-}
-
 // noteNode keeps what the host's sighting proves of its node.
 func (s *State) noteNode(h *Host, now time.Time) {
 	node, seen := &h.Node, h.NodeSeen()

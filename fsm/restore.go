@@ -174,14 +174,14 @@ func (s *State) forgetHosts(now time.Time, subnets map[string]int) {
 	s.Restore, s.Run, s.Blocks, s.Open, s.Backups.Asked = nil, nil, nil, nil, 0
 	clear(s.attempts)
 	s.Hosts = slices.DeleteFunc(s.Hosts, func(h *Host) bool { return !h.Wanted })
-	clear(s.byID)
+	s.roster = newRoster()
 	for _, h := range s.Hosts {
 		*h = Host{
 			ID: h.ID, Config: h.Config, Wanted: true,
 			Member: MemberRecord{Standing: Standing{State: Absent, Since: now, Wanted: h.Member.Wanted}},
 			Node:   NodeRecord{Standing: Standing{State: Absent, Since: now, Wanted: h.Node.Wanted}, Subnet: subnets[h.ID.Name]},
 		}
-		s.byID[h.ID] = h
+		s.roster.add(h)
 	}
 	s.shareSubnets()
 }

@@ -52,7 +52,7 @@ type State struct {
 	Converged int
 
 	machine  machine
-	byID     map[HostID]*Host
+	roster   roster
 	attempts map[attemptKey]Attempt
 	// pardoned is the last event that wiped out the attempts.
 	pardoned events.Sequence
@@ -162,7 +162,7 @@ func NewState(cluster string) *State {
 		Superseded: map[Digest]bool{},
 
 		machine:  newMachine(),
-		byID:     map[HostID]*Host{},
+		roster:   newRoster(),
 		attempts: map[attemptKey]Attempt{},
 		fences:   map[string]events.Sequence{},
 
@@ -177,9 +177,6 @@ func (s *State) Spec() *config.Cluster {
 	}
 	return s.Revision.Spec
 }
-
-// Host returns the host with the id, or nil.
-func (s *State) Host(id HostID) *Host { return s.byID[id] }
 
 // Attempt returns the record of an action on a host, or on the cluster for the zero id.
 func (s *State) Attempt(host HostID, verb Verb) Attempt {
@@ -223,6 +220,17 @@ func (s *State) Settled() bool {
 	return len(s.Open) == 0 && !slices.ContainsFunc(s.Hosts, (*Host).NeedsLook)
 }
 
+// SlotsInUse counts the open actions that hold one.
+func (s *State) SlotsInUse() int {
+	slots := 0
+	for _, open := range s.Open {
+		if open.Verb.HoldsSlot() {
+			slots++
+		}
+	}
+	return slots
+}
+
 // InCluster reports whether the host is in the member list or, before there is
 // one to read, among the founders.
 func (s *State) InCluster(h *Host) bool {
@@ -255,68 +263,6 @@ func (s *State) DataDir(h *Host) string {
 		return h.dataDir
 	}
 	return s.Spec().Etcd.DataDir
-}
-
-// Twins returns the other hosts that are the same machine or have the same
-// address, as happens for a while when an edit renames or moves a node.
-func (s *State) Twins(h *Host) []*Host {
-	var twins []*Host
-	for _, other := range s.Hosts {
-		if other != h && (other.ID.Address == h.ID.Address || h.MachineID != "" && other.MachineID == h.MachineID) {
-			twins = append(twins, other)
-		}
-	}
-	return twins
-}
-
-// DataStatus says whose the data on a host is.
-type DataStatus int
-
-// What a data folder may hold.
-const (
-	// NoData means no write-ahead log, on the filesystem where one would be.
-	NoData DataStatus = iota
-	// OwnData belongs to the host's own member.
-	OwnData
-	// RetiredData belongs to a member of this cluster that has been removed, or is from before a restore.
-	RetiredData
-	// ForeignData is anyone else's, or unreadable.
-	ForeignData
-	// HiddenData means that the member's filesystem is not the one there now.
-	HiddenData
-	// UnknownData means that the host could not be examined that far.
-	UnknownData
-)
-
-// DataOn judges the data that the host was last seen with.
-func (s *State) DataOn(h *Host) DataStatus {
-	seen := h.Sighting
-	switch data := seen.Data; {
-	case seen.Preflight.Incomplete():
-		return UnknownData
-	case data == nil && h.Member.Filesystem != "" && h.Member.Filesystem != seen.Filesystem:
-		return HiddenData
-	case data == nil:
-		return NoData
-	case s.restoringOn(h):
-		if seen.Restored == s.Etcd.Founding.Token && data.Member != 0 {
-			return OwnData
-		}
-		return RetiredData
-	case data.Member == 0:
-		return ForeignData
-	case !s.Etcd.Formed() && s.IsFounder(h) && h.Member.Touched:
-		return OwnData
-	case slices.Contains(s.Etcd.Former, data.Cluster):
-		return RetiredData
-	case data.Cluster != s.Etcd.Cluster:
-		return ForeignData
-	case data.Member == h.Member.ID:
-		return OwnData
-	case s.Etcd.Retired[data.Member]:
-		return RetiredData
-	}
-	return ForeignData
 }
 
 // ClaimedByOther reports whether the host was last seen with another log's claim.

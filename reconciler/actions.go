@@ -9,7 +9,6 @@ import (
 
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler/render"
 )
 
 // lingerMargin covers the clocks' coarseness, and the time that a host takes to kill a command.
@@ -25,10 +24,10 @@ type unsettled struct {
 	expires time.Time
 }
 
-func (t *term) launch(open fsm.OpenAction, fleet func() *render.Fleet) {
+func (t *term) launch(open fsm.OpenAction) {
 	progress := new(transfer)
 	t.transfers[open.Sequence] = progress
-	order := orderFor(t.State, fleet, open, t.options.Holder)
+	order := orderFor(t.State, t.planner.Fleet(), open, t.options.Holder)
 	order.Progress = func(done, total int64) {
 		progress.total.Store(total)
 		progress.done.Store(done)
@@ -43,7 +42,7 @@ func (t *term) launch(open fsm.OpenAction, fleet func() *render.Fleet) {
 
 func (t *term) finish(open fsm.OpenAction, yield fsm.Yield, err error) {
 	delete(t.transfers, open.Sequence)
-	t.outdated = true
+	t.noteAction(open.Action)
 	// The gate may have been found shut, or have moved leadership. The sightings should show either.
 	if open.Gate != nil && (err != nil || open.Gate.Heir != (fsm.HostID{}) && t.Host(open.Host).Leads()) {
 		t.lookSoon(func(h *fsm.Host) bool { return h.Member.ID != 0 && h.Identified() })
@@ -78,6 +77,9 @@ func (t *term) inheritOpenActions() {
 
 // actionOn returns the unsettled action whose commands run on the host, or reports a running one.
 func (t *term) actionOn(h *fsm.Host) (settle events.Sequence, running bool) {
+	if h.Busy == 0 {
+		return 0, false
+	}
 	i := slices.IndexFunc(t.Open, func(open fsm.OpenAction) bool { return open.Runner() == h.ID })
 	if i < 0 {
 		return 0, false
@@ -93,11 +95,14 @@ func (t *term) closeUnsettled(sequence events.Sequence) {
 	failure := t.unsettled[sequence].failure
 	failure.Outcome = t.Open[i].Outcome(t.Now)
 	delete(t.unsettled, sequence)
+	t.noteAction(t.Open[i].Action)
 	t.Record(&failure)
-	t.outdated = true
 }
 
 func (t *term) closeExpiredActions() {
+	if len(t.unsettled) == 0 {
+		return
+	}
 	for _, open := range slices.Clone(t.Open) {
 		if action, ok := t.unsettled[open.Sequence]; ok && !t.Now.Before(action.expires) {
 			t.closeUnsettled(open.Sequence)

@@ -24,6 +24,8 @@ type watch struct {
 	flight *flight
 	// asked says that a look is to begin as soon as it can.
 	asked bool
+	// awaited says that the host is about to change by itself.
+	awaited bool
 	// began and ended are of the last look, and idle counts the looks since one brought news.
 	began, ended time.Time
 	idle         int
@@ -56,25 +58,37 @@ func (t *term) lookSoon(which func(*fsm.Host) bool) {
 	}
 }
 
-// startLooks starts those that are due, and returns when the next one is.
-func (t *term) startLooks() time.Time {
+func (w *watch) abandonLook() {
+	if w.flight != nil {
+		w.flight.cancel()
+		w.asked, w.flight = w.owed(), nil
+	}
+}
+
+// startAllLooks brings the schedules in line with the decision, and then calls [term.startLooks] for every host.
+func (t *term) startAllLooks() time.Time {
 	for id, w := range t.watches {
-		h := t.Host(id)
-		if w.flight != nil && (h == nil || h.Overtook(w.flight.began)) {
-			w.flight.cancel()
-			w.asked, w.flight = w.owed(), nil
-		}
-		if h == nil {
+		if w.awaited = false; t.Host(id) == nil {
+			w.abandonLook()
 			delete(t.watches, id)
 		}
 	}
-	var next time.Time
-	awaited := map[fsm.HostID]bool{}
 	for _, id := range t.decision.Watch {
-		awaited[id] = true
+		if h := t.Host(id); h != nil {
+			t.watchOf(h).awaited = true
+		}
 	}
-	for _, h := range t.Hosts {
+	return t.startLooks(t.Hosts)
+}
+
+// startLooks starts those that are due, and returns when the next one is.
+func (t *term) startLooks(hosts []*fsm.Host) time.Time {
+	var next time.Time
+	for _, h := range hosts {
 		w := t.watchOf(h)
+		if w.flight != nil && h.Overtook(w.flight.began) {
+			w.abandonLook()
+		}
 		settle, running := t.actionOn(h)
 		if running {
 			// The look that follows every action will do.
@@ -84,7 +98,7 @@ func (t *term) startLooks() time.Time {
 		if w.flight != nil {
 			continue
 		}
-		if due := t.lookDue(h, w, settle != 0, awaited[h.ID]); t.Now.Before(due) {
+		if due := t.lookDue(h, w, settle != 0); t.Now.Before(due) {
 			next = earliest(next, due)
 		} else {
 			t.look(h, w, settle)
@@ -93,7 +107,7 @@ func (t *term) startLooks() time.Time {
 	return next
 }
 
-func (t *term) lookDue(h *fsm.Host, w *watch, settling, awaited bool) time.Time {
+func (t *term) lookDue(h *fsm.Host, w *watch, settling bool) time.Time {
 	backOff := func(first time.Duration) time.Time {
 		return earliest(w.ended.Add(first<<min(w.idle, 20)), w.began.Add(t.options.LookInterval))
 	}
@@ -106,7 +120,7 @@ func (t *term) lookDue(h *fsm.Host, w *watch, settling, awaited bool) time.Time 
 		t.InCluster(h) && h.Identified() && h.Running() && !t.Serving(h),
 		t.Serving(h) && !t.Etcd.Known():
 		return backOff(firstLookDelay)
-	case awaited && w.idle < eagerLooks:
+	case w.awaited && w.idle < eagerLooks:
 		return earliest(backOff(firstWatchDelay), w.ended.Add(watchDelay))
 	}
 	return w.began.Add(t.options.LookInterval)
@@ -147,7 +161,9 @@ func (t *term) looked(h *fsm.Host, w *watch, began, settle events.Sequence, look
 	if t.Sequence != before {
 		w.idle = 0
 	}
-	t.outdated = t.outdated || needed || t.Sequence != before
+	if needed || t.Sequence != before {
+		t.noteNews(h)
+	}
 
 	if servedAPI != h.ServesAPI() {
 		t.lookSoon(func(other *fsm.Host) bool {

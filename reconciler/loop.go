@@ -6,15 +6,18 @@
 // Nothing is started, answered or reported before the events behind it are in
 // the log. If an append fails, the loop drops all that it knows and replays,
 // exactly as it would after a crash, so there is one way to recover.
+//
+// A round goes over every host: it walks the machines, decides, schedules looks
+// and reports. News of etcd, of a control plane or from an operator brings one
+// at once. News of plain workers is recorded at once, and decided on at a pace,
+// while the slots that they free go to the actions that the last round queued.
+// So the work of rounds grows with the fleet, and not with its square.
 package reconciler
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,7 +28,6 @@ import (
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/plan"
-	"github.com/reckon/reckon/reconciler/render"
 )
 
 // ErrStopped is the answer to a request that comes after [Loop.Run] has returned.
@@ -43,7 +45,9 @@ type Options struct {
 	Leads func() bool
 	// LookInterval is how often a host at rest is looked at.
 	LookInterval time.Duration
-	Logger       zerolog.Logger
+	// Pace, times the number of hosts, is how long the news of plain workers may pile up before a round.
+	Pace   time.Duration
+	Logger zerolog.Logger
 	// OnEvent, if set, is told of each event that the loop has appended, in
 	// order and on the loop's goroutine.
 	OnEvent func(events.Event)
@@ -146,7 +150,7 @@ func (l *Loop) Handle(ctx context.Context, request Request) (Reply, error) {
 	}
 }
 
-// Report describes the cluster as of the last append.
+// Report describes the cluster as of the last round.
 func (l *Loop) Report() plan.Report {
 	current := l.view.Load()
 	report := current.report
@@ -157,198 +161,4 @@ func (l *Loop) Report() plan.Report {
 		}
 	}
 	return report
-}
-
-// term is the loop's life from one replay to the next.
-type term struct {
-	*Loop
-	*fsm.Draft
-	ctx     context.Context
-	workers sync.WaitGroup
-	// results carries what looks and actions have found, to be run on the loop's goroutine.
-	results chan func()
-
-	decision plan.Plan
-	// outdated says that the decision must be made again.
-	outdated bool
-	tookOver bool
-	pending  []*call
-
-	watches   map[fsm.HostID]*watch
-	transfers map[events.Sequence]*transfer
-	unsettled map[events.Sequence]unsettled
-}
-
-func (l *Loop) runTerm(ctx context.Context) error {
-	state, err := Replay(ctx, l.options.Cluster, l.options.Log)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	t := &term{
-		Loop: l, Draft: begin(state), ctx: l.underLease(ctx), results: make(chan func()), outdated: true,
-		watches:   map[fsm.HostID]*watch{},
-		transfers: map[events.Sequence]*transfer{},
-		unsettled: map[events.Sequence]unsettled{},
-	}
-	defer t.workers.Wait()
-	defer cancel()
-
-	if l.options.Leads != nil && !l.fencedOthers {
-		t.TakeOver(l.options.Holder)
-	}
-	t.Doubt()
-	t.inheritOpenActions()
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	for {
-		wake, err := t.turn()
-		t.answerCalls(err)
-		if err != nil {
-			return err
-		}
-		timer.Reset(time.Until(wake))
-		if err := t.gather(timer.C); err != nil {
-			t.answerCalls(err)
-			return err
-		}
-	}
-}
-
-// gather waits for something to happen, and takes in all else that has.
-func (t *term) gather(timer <-chan time.Time) error {
-	select {
-	case result := <-t.results:
-		t.Now = time.Now()
-		result()
-	case c := <-t.calls:
-		t.Now = time.Now()
-		t.take(c)
-	case <-timer:
-		t.Now = time.Now()
-	case <-t.ctx.Done():
-	}
-	for t.ctx.Err() == nil {
-		select {
-		case result := <-t.results:
-			result()
-		default:
-			return nil
-		}
-	}
-	return t.ctx.Err()
-}
-
-// spawn runs work beside the loop, and what it returns on the loop.
-func (t *term) spawn(work func() (result func())) {
-	t.workers.Go(func() {
-		select {
-		case t.results <- work():
-		case <-t.ctx.Done():
-		}
-	})
-}
-
-func (t *term) take(c *call) {
-	t.pending, t.outdated = append(t.pending, c), true
-	if c.reply, c.err = handle(t.ctx, t.Draft, t.options.Log, c.request); c.err == nil && c.request.Look {
-		t.lookSoon(func(*fsm.Host) bool { return true })
-	}
-}
-
-func (t *term) answerCalls(err error) {
-	for _, c := range t.pending {
-		switch {
-		case err != nil && t.options.Leads != nil:
-			// An outside NATS may store what it has not acknowledged.
-			c.err = fmt.Errorf("%w; reckon events shows whether the request was recorded", err)
-		case err != nil:
-			c.err = err
-		}
-		close(c.done)
-	}
-	t.pending = nil
-}
-
-// turn decides, records and acts, in that order. It returns when the next turn is due.
-func (t *term) turn() (time.Time, error) {
-	t.closeExpiredActions()
-	var started []fsm.OpenAction
-	if t.outdated || !t.decision.Wake.IsZero() && !t.Now.Before(t.decision.Wake) {
-		started = t.decide()
-	}
-	batch, err := commit(t.ctx, t.Draft, t.options.Log)
-	if err != nil {
-		return time.Time{}, err
-	}
-	t.fencedOthers = true
-	// A turn with nothing to append shows nothing, unless every host has had its say.
-	if len(batch) > 0 || t.Confirmed() {
-		t.trouble = ""
-	}
-	for _, event := range batch {
-		if t.options.OnEvent != nil {
-			t.options.OnEvent(event)
-		}
-	}
-	fleet := sync.OnceValue(func() *render.Fleet { return render.NewFleet(t.State) })
-	for _, open := range started {
-		t.launch(open, fleet)
-	}
-	wake := earliest(t.startLooks(), t.decision.Wake, t.nextExpiry(), t.Now.Add(t.options.LookInterval))
-	t.publish()
-	return wake, nil
-}
-
-// decide records all that follows from the state, and returns the actions that it opened.
-func (t *term) decide() []fsm.OpenAction {
-	t.outdated = false
-	t.Advance()
-	t.decision = plan.Next(t.State, t.Now)
-	if len(t.decision.Actions) > 0 && !t.tookOver {
-		// Not before now, so that a run with nothing to do leaves the log as it was.
-		t.tookOver = true
-		// Under a lease the log has a takeover already, and needs another only to say what is still unseen.
-		if t.options.Leads == nil || !t.Confirmed() || t.Etcd.Formed() && !t.Etcd.Known() {
-			t.TakeOver(t.options.Holder)
-			t.decision = plan.Next(t.State, t.Now)
-		}
-	}
-	announce(t.Draft, t.decision)
-	open := len(t.Open)
-	for _, action := range t.decision.Actions {
-		t.Record(&fsm.ActionStarted{Action: action})
-	}
-	t.Advance()
-	return slices.Clone(t.Open[open:])
-}
-
-func (t *term) publish() {
-	report := plan.NewReport(t.State, t.decision)
-	report.Live, report.Looking = true, slices.ContainsFunc(t.Hosts, (*fsm.Host).NeedsLook)
-	report.Trouble = t.trouble
-	for i, member := range report.Members {
-		if w := t.watches[member.Host()]; w != nil {
-			report.Members[i].Observed, report.Members[i].DBSize, report.Members[i].DBInUse = w.observed, w.dbSize, w.dbInUse
-			report.Looking = report.Looking || w.owed()
-		}
-	}
-	for i, node := range report.Nodes {
-		if w := t.watches[node.Host()]; w != nil {
-			report.Nodes[i].Observed = w.observed
-			report.Looking = report.Looking || w.owed()
-		}
-	}
-	t.view.Store(&view{report, maps.Clone(t.transfers)})
-}
-
-// earliest returns the first of the moments that are not zero.
-func earliest(moments ...time.Time) time.Time {
-	var first time.Time
-	for _, moment := range moments {
-		if first.IsZero() || !moment.IsZero() && moment.Before(first) {
-			first = moment
-		}
-	}
-	return first
 }

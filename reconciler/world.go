@@ -139,14 +139,14 @@ func mandateOf(s *fsm.State, holder string) Mandate {
 	return Mandate{fsm.Claim{Cluster: s.Cluster, Log: s.LogID, Holder: holder}, s.Spec(), s.Etcd.Authority, s.Kubernetes.Keys, s.Inherited, s.Retries}
 }
 
-func orderFor(s *fsm.State, fleet func() *render.Fleet, open fsm.OpenAction, holder string) Order {
+func orderFor(s *fsm.State, fleet *render.Fleet, open fsm.OpenAction, holder string) Order {
 	order := Order{
 		Mandate: mandateOf(s, holder), Action: open.Action, Targets: map[fsm.HostID]Target{},
 		Programs: s.Releases[open.Release], Membership: s.Etcd.Membership, Lineage: s.Etcd.Lineage,
 	}
 	order.Claim.Fence = open.Sequence
 	if open.Verb.OfNode() {
-		order.Fleet = fleet()
+		order.Fleet = fleet
 	}
 	if s.Restore != nil {
 		order.Restoration = &s.Restore.Restoration

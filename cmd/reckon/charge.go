@@ -46,7 +46,7 @@ func (k *keeper) take(cluster string, lease *store.Lease) *charge {
 	c := &charge{cluster: cluster, stop: stop, opened: make(chan struct{}), ended: make(chan struct{})}
 	c.open = sync.OnceFunc(func() { close(c.opened) })
 	options := reconciler.Options{
-		Cluster: cluster, Holder: k.name(), LookInterval: k.settings.LookInterval,
+		Cluster: cluster, Holder: k.name(), LookInterval: k.settings.LookInterval, Pace: reconciler.DefaultPace,
 		Logger: k.logger.With().Str("cluster", cluster).Logger(), OnEvent: k.onEvent,
 	}
 	if lease != nil {

@@ -115,7 +115,8 @@ func buildFleet(ctx context.Context, stateDir string, w *world, nodes int) (spec
 		return nil, err
 	}
 	loop := reconciler.New(reconciler.Options{
-		Cluster: fleetName, Log: log, World: w, Holder: "bench", LookInterval: 10 * time.Second, Logger: zerolog.New(os.Stderr),
+		Cluster: fleetName, Log: log, World: w, Holder: "bench", Logger: zerolog.New(os.Stderr),
+		LookInterval: 10 * time.Second, Pace: reconciler.DefaultPace,
 	})
 	ctx, stop := context.WithCancel(ctx)
 	group, ctx := errgroup.WithContext(ctx)

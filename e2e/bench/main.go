@@ -24,6 +24,7 @@ type benchmark struct {
 
 var benchmarks = []benchmark{
 	{"fleet", benchFleet},
+	{"startup", benchStartup},
 }
 
 // bench is what every benchmark works with.

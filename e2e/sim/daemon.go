@@ -31,7 +31,8 @@ func (s *sim) startDaemon() {
 	ctx, kill := context.WithCancel(s.ctx)
 	d := &daemon{sim: s, kill: kill}
 	options := reconciler.Options{
-		Cluster: clusterName, Log: daemonsLog{s.log, d}, World: d, Holder: "the simulator", LookInterval: s.lookInterval, Logger: zerolog.Nop(),
+		Cluster: clusterName, Log: daemonsLog{s.log, d}, World: d, Holder: "the simulator", Logger: zerolog.Nop(),
+		LookInterval: s.lookInterval, Pace: s.pace,
 	}
 	if s.withStandby {
 		options.Leads = d.holds

@@ -39,7 +39,7 @@ var mutations = []mutation{
 	{"stop the leader as it is", handOver, planner + "gate.go", "«p.heir(gate.Witnesses)»", "fsm.HostID{}"},
 	{"give a vote before catch-up", promoteWhenReady, planner + "join.go", "case «!caughtUp(h)»:", "false"},
 	{"evict an unreachable member", noEviction, planner + "leave.go", "case «p.dataGone(h)»:", "p.dataGone(h) || h.Failure != nil"},
-	{"ignore another filesystem", noEviction, "fsm/state.go", "«h.Member.Filesystem != seen.Filesystem»", "false"},
+	{"ignore another filesystem", noEviction, "fsm/data.go", "«h.Member.Filesystem != seen.Filesystem»", "false"},
 	{"remove before adding", addBeforeRemove, planner + "leave.go", "«p.voters() < staying || p.voters() == staying && !rejoins»", "false"},
 	{"found twice", foundOnce, planner + "found.go", "founding := «p.Etcd.Founding»", "nil"},
 	{"start a wiped founder again", noAmnesia, planner + "found.go", "!p.IsFounder(h) || «h.Member.HadData»", "false"},
@@ -84,7 +84,7 @@ var upkeepMutations = []mutation{
 	{"give the old data up without a snapshot", snapshotFirst, planner + "restore.go", "case «!p.Restore.Saved» &&", "false"},
 	{"restore beside an old member", oldStoppedFirst, planner + "restore.go", "case «len(running) > 0»:", "false"},
 	{"found a cluster that awaits its restore", neverEmpty, planner + "plan.go", "case «s.Etcd.Awaited»:", "false"},
-	{"take old data for the restored", oldDataOut, "fsm/state.go", "if «seen.Restored == s.Etcd.Founding.Token» &&", "true"},
+	{"take old data for the restored", oldDataOut, "fsm/data.go", "if «seen.Restored == s.Etcd.Founding.Token» &&", "true"},
 	{"hand a CA over before it is trusted", trustKept, planner + "rotate.go", "if «len(behind) > 0» ||", "len(behind) > 0 && rotation.Next != fsm.HandOverCA"},
 	{"call a CA replaced that is still trusted", oldCADropped, "fsm/rotation.go", "case «action.Verb == ConfirmCA»:", "action.Verb == RetireCA"},
 	{"disarm a database that is still full", noSpaceLoop, planner + "space.go", "case «len(full) > 0»:", "false"},
@@ -118,7 +118,7 @@ var addonMutations = []mutation{
 // leaseMutations are hunted among the seeds with a standby.
 var leaseMutations = []mutation{
 	{"trust a lease that has run out", leaseHeld, "reconciler/lease.go", "if «!l.options.Leads()» {", "false"},
-	{"take over without fencing the log", oneWriter, "reconciler/loop.go", "!= nil && «!l.fencedOthers»", "false"},
+	{"take over without fencing the log", oneWriter, "reconciler/term.go", "!= nil && «!l.fencedOthers»", "false"},
 }
 
 var allMutations = slices.Concat(mutations, nodeMutations, upkeepMutations, nodeUpkeepMutations, taskMutations, addonMutations, leaseMutations)

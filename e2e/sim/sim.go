@@ -56,6 +56,7 @@ type sim struct {
 	daemon       *daemon
 	log          *memoryLog
 	lookInterval time.Duration
+	pace         time.Duration
 	requesting   bool
 	path         string
 	file, before *config.Cluster
@@ -99,6 +100,14 @@ func HasUpkeep(seed uint64) bool { return seed%2 == 0 }
 // HasTasks reports whether a seed's file has tasks and addons, as the 600s and 900s of every thousand have.
 func HasTasks(seed uint64) bool { return seed/100%10 == 6 || seed/100%10 == 9 }
 
+// paceOf returns the loop's pace. A third of the seeds have one that makes their few hosts wait for a round as long as thousands would.
+func paceOf(seed uint64) time.Duration {
+	if seed/10%3 == 1 {
+		return 300 * time.Millisecond
+	}
+	return 0
+}
+
 // Run plays a seed, and returns the first violation or nil.
 func Run(t *testing.T, seed uint64) *Violation { return play(t, seed, false).violation }
 
@@ -139,7 +148,7 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 			upkeepLedger: upkeepLedger{mended: map[mending]int{}}, taskLedger: newTaskLedger(),
 		},
 		withNodes: HasNodes(seed), withUpkeep: HasUpkeep(seed), withTasks: HasTasks(seed), withStandby: HasStandby(seed),
-		externalDown: map[string]bool{}, copies: map[fsm.Digest]*snapshot{},
+		pace: paceOf(seed), externalDown: map[string]bool{}, copies: map[fsm.Digest]*snapshot{},
 	}
 	s.log = &memoryLog{sim: s, blobs: map[string][]byte{}}
 	for number := 1; number <= 6; number++ {

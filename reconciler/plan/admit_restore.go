@@ -44,7 +44,7 @@ func OutOfReach(s *fsm.State) []*fsm.Host {
 
 // WhyOutOfReach says that of one of those hosts, with the way to mend it.
 func WhyOutOfReach(s *fsm.State, h *fsm.Host) string {
-	p := newPlanner(s, time.Time{})
+	p := newPlanner(s, new(Memory).recall(s), time.Time{})
 	if p.checkHost(h); len(p.plan.Blocks) == 0 {
 		return "it has yet to be seen"
 	}

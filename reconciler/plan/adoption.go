@@ -22,7 +22,7 @@ func finishAdoption(p *planner) {
 		p.queue(cluster, "every adopted host to be claimed and seen")
 		return
 	}
-	afterwards := newPlanner(p.State, p.now)
+	afterwards := newPlanner(p.State, p.fleet, p.now)
 	afterwards.follow(afterwards.usualRules())
 	work := afterwards.plan
 	action := fsm.Action{Verb: fsm.FinishAdoption, Why: "the hosts match the file"}

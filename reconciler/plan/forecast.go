@@ -38,10 +38,7 @@ func Forecast(s *fsm.State, now time.Time) ([]fsm.Action, Plan, error) {
 		if _, err := f.Take(); err != nil {
 			return nil, Plan{}, err
 		}
-		next = Next(s, f.Now)
-		if fleet := render.NewFleet(s); fleet != nil {
-			f.fleet = fleet.Wants()
-		}
+		next = f.Next(s, f.Now)
 		switch {
 		case len(next.Actions) > 0:
 			f.Now = f.Now.Add(time.Millisecond)
@@ -74,8 +71,7 @@ type forecast struct {
 
 // memo is what a forecast keeps from step to step.
 type memo struct {
-	// fleet is as of the last decision, and is nil without Kubernetes.
-	fleet *render.Wants
+	Memory
 	// started holds the nodes that a step has started something on. Any other that ails goes on ailing.
 	started map[fsm.HostID]bool
 	// appliedAddon says that a step has applied one.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/reckon/reckon/config"
@@ -28,6 +29,7 @@ func (p *planner) nodeWant(h *fsm.Host) fsm.Digests {
 		want = p.fleet.Of(render.NodeOf(h))
 		if want != nil && p.spec.Kubernetes.Network.Plugin == config.NetworkNone {
 			// The user's network may bring its own builds of these.
+			want = maps.Clone(want)
 			for _, plugin := range fsm.CNIPlugins {
 				if theirs := h.NodeSeen().Files[plugin]; theirs != "" {
 					want[plugin] = theirs
@@ -44,9 +46,11 @@ func (p *planner) nodeWant(h *fsm.Host) fsm.Digests {
 // and a balancer's settings only after the balancer.
 func (p *planner) wrongNodeParts(h *fsm.Host, parts []fsm.Part) []fsm.Part {
 	want, seen := p.nodeWant(h), h.NodeSeen()
-	return slices.DeleteFunc(slices.Clone(parts), func(part fsm.Part) bool {
-		inUse := slices.Contains(fsm.ControlPlaneParts, part) || part == fsm.PartBackends && seen.Files[fsm.PartBalancer] != ""
-		return want[part] == "" && inUse || seen.Files[part] == want[part] && !slices.Contains(seen.Exposed, part)
+	inUse := func(part fsm.Part) bool {
+		return slices.Contains(fsm.ControlPlaneParts, part) || part == fsm.PartBackends && seen.Files[fsm.PartBalancer] != ""
+	}
+	return filter(parts, func(part fsm.Part) bool {
+		return (seen.Files[part] != want[part] || slices.Contains(seen.Exposed, part)) && (want[part] != "" || !inUse(part))
 	})
 }
 
@@ -92,6 +96,15 @@ func certifyNodes(p *planner) {
 
 // nodeCertificateFault says why the node needs its certificates, keys or registry trust anew, if it does.
 func (p *planner) nodeCertificateFault(h *fsm.Host) string {
+	fault, known := p.certificateFaults[h]
+	if !known {
+		fault = p.judgeNodeCertificates(h)
+		p.certificateFaults[h] = fault
+	}
+	return fault
+}
+
+func (p *planner) judgeNodeCertificates(h *fsm.Host) string {
 	seen := h.NodeSeen()
 	switch claimed := h.Sighting.ClaimsNode(); {
 	case !claimed && len(seen.Certificates) == 0:

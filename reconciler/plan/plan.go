@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/render"
 )
 
 // hostRules bring each host as far as it can come without the others.
@@ -104,8 +105,13 @@ type rule func(*planner)
 // Plan is one decision.
 type Plan struct {
 	Actions []fsm.Action
-	Waits   []Wait
-	Blocks  []fsm.Block
+	// Queue holds the first of the actions that wait only for a slot, for as long as each is a plain worker's
+	// own affair. One may start once a slot is free, if nothing has changed since but other plain workers.
+	Queue []fsm.Action
+	// More says that an action of another kind is next in line after those.
+	More   bool
+	Waits  []Wait
+	Blocks []fsm.Block
 	// Watch holds the hosts that are about to change by themselves, and so are worth looking at often.
 	Watch []fsm.HostID
 	// Wake is when the decision may change by time alone, or zero.
@@ -122,11 +128,30 @@ type Wait struct {
 }
 
 // Next decides what to do.
-func Next(s *fsm.State, now time.Time) Plan {
+func Next(s *fsm.State, now time.Time) Plan { return new(Memory).Next(s, now) }
+
+// Memory spares a decision the rendering that an earlier one has done. It changes no result.
+type Memory struct{ fleet *render.Wants }
+
+// Fleet returns that of the last decision, or nil if it had no Kubernetes.
+func (m *Memory) Fleet() *render.Fleet {
+	if m.fleet == nil {
+		return nil
+	}
+	return m.fleet.Fleet
+}
+
+func (m *Memory) recall(s *fsm.State) *render.Wants {
+	m.fleet = m.fleet.Renew(render.NewFleet(s))
+	return m.fleet
+}
+
+// Next is [Next].
+func (m *Memory) Next(s *fsm.State, now time.Time) Plan {
 	if s.Revision == nil {
 		return Plan{}
 	}
-	p := newPlanner(s, now)
+	p := newPlanner(s, m.recall(s), now)
 	switch {
 	case haltIfSuperseded(p):
 	case s.Adopter != nil:

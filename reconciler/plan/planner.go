@@ -58,6 +58,8 @@ type planner struct {
 	// turn describes what has the turn to bear on quorum, if anything does.
 	turn                 string
 	desired, nodeDesired map[*fsm.Host]fsm.Digests
+	// certificateFaults holds what is wrong with each node's, once a rule has asked.
+	certificateFaults map[*fsm.Host]string
 	// disrupting holds the nodes that an action, open or planned, may take out of service.
 	disrupting map[*fsm.Host]bool
 	// disrupted lists the same hosts.
@@ -76,19 +78,20 @@ type planner struct {
 	taskable, heldForTasks map[*fsm.Host]bool
 }
 
-func newPlanner(s *fsm.State, now time.Time) *planner {
+func newPlanner(s *fsm.State, fleet *render.Wants, now time.Time) *planner {
 	p := &planner{
-		State: s, spec: s.Spec(), now: now,
+		State: s, spec: s.Spec(), now: now, fleet: fleet, slots: s.SlotsInUse(),
 		cleared:   map[*fsm.Host]bool{},
 		taken:     map[fsm.HostID]bool{},
 		explained: map[fsm.HostID]bool{},
 		desired:   map[*fsm.Host]fsm.Digests{},
 		blocked:   map[fsm.HostID][]reason{},
 
-		nodeCleared:  map[*fsm.Host]bool{},
-		nodeDesired:  map[*fsm.Host]fsm.Digests{},
-		sparedByEtcd: map[*fsm.Host]bool{},
-		disrupting:   map[*fsm.Host]bool{},
+		nodeCleared:       make(map[*fsm.Host]bool, len(s.Hosts)),
+		nodeDesired:       make(map[*fsm.Host]fsm.Digests, len(s.Hosts)),
+		certificateFaults: make(map[*fsm.Host]string, len(s.Hosts)),
+		sparedByEtcd:      map[*fsm.Host]bool{},
+		disrupting:        map[*fsm.Host]bool{},
 
 		agendas:      map[config.Point]*agenda{},
 		taskable:     map[*fsm.Host]bool{},
@@ -96,16 +99,10 @@ func newPlanner(s *fsm.State, now time.Time) *planner {
 	}
 	p.members, p.nodes = filter(s.Hosts, s.HasMember), filter(s.Hosts, (*fsm.Host).HasNode)
 	p.controlPlanes = filter(p.nodes, func(h *fsm.Host) bool { return h.WantsControlPlane() || h.HasControlPlane() })
-	if fleet := render.NewFleet(s); fleet != nil {
-		p.fleet = fleet.Wants()
-	}
 	for _, open := range s.Open {
 		p.claimTurn(open.Action)
 		if open.Verb == fsm.Fetch {
 			p.fetching = append(p.fetching, open.Release)
-		}
-		if open.Verb.HoldsSlot() {
-			p.slots++
 		}
 	}
 	return p
@@ -146,14 +143,14 @@ func (p *planner) where(condition func(*fsm.Host) bool) []*fsm.Host {
 	return filter(p.members, condition)
 }
 
-func filter(among []*fsm.Host, condition func(*fsm.Host) bool) []*fsm.Host {
-	var hosts []*fsm.Host
-	for _, h := range among {
-		if condition(h) {
-			hosts = append(hosts, h)
+func filter[T any](among []T, condition func(T) bool) []T {
+	var chosen []T
+	for _, one := range among {
+		if condition(one) {
+			chosen = append(chosen, one)
 		}
 	}
-	return hosts
+	return chosen
 }
 
 func (p *planner) wanted() []*fsm.Host {
@@ -184,12 +181,30 @@ func (p *planner) start(action fsm.Action) {
 		p.plan.Actions = append(p.plan.Actions, action)
 	case p.slots >= p.spec.Policy.Concurrency:
 		p.wait(action.Host, "a free slot for "+string(action.Verb))
+		if p.plan.More = p.plan.More || !p.ownAffair(action); !p.plan.More {
+			p.plan.Queue = append(p.plan.Queue, action)
+		}
 	default:
 		p.plan.Actions = append(p.plan.Actions, action)
 		p.slots++
 	}
 	// A host that waits for a slot is not given to a rule of lower priority.
 	p.taken[action.Host], p.taken[action.Runner()], p.explained[action.Host] = true, true, true
+}
+
+// ownAffair reports whether an action takes nothing out of service, and rests on no other worker.
+func (p *planner) ownAffair(action fsm.Action) bool {
+	switch action.Verb {
+	case fsm.Alias, fsm.CertifyNode, fsm.InstallNode, fsm.Pull, fsm.JoinNode, fsm.StartNode, fsm.Label, fsm.Route:
+	case fsm.RunTask, fsm.SkipTask:
+		task := p.tasks[slices.IndexFunc(p.tasks, func(task *render.Task) bool { return task.Name == action.Task.Name })]
+		if task.RunOnce || len(task.Serial) > 0 || action.Task.At == config.BeforeDrain {
+			return false
+		}
+	default:
+		return false
+	}
+	return p.PlainWorker(p.Host(action.Host))
 }
 
 func (p *planner) backsOff(action fsm.Action) bool {

@@ -1,0 +1,108 @@
+package render
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/reckon/reckon/fsm"
+)
+
+// Wants works out what nodes' parts should hold. It remembers its answers, and what all nodes share.
+type Wants struct {
+	*Fleet
+	shared map[sharing]fsm.Digest
+	own    map[ownership]fsm.Digest
+	nodes  map[Node]fsm.Digests
+}
+
+type sharing struct {
+	part         fsm.Part
+	controlPlane bool
+}
+
+type ownership struct {
+	part fsm.Part
+	node Node
+}
+
+// Wants returns a new memory. It is not safe for concurrent use.
+func (f *Fleet) Wants() *Wants {
+	return &Wants{f, map[sharing]fsm.Digest{}, map[ownership]fsm.Digest{}, map[Node]fsm.Digests{}}
+}
+
+// Renew returns a memory for the fleet as it is now, with all of this one that still holds. Either may be nil.
+func (w *Wants) Renew(f *Fleet) *Wants {
+	switch {
+	case f == nil:
+		return nil
+	case w == nil || w.Spec != f.Spec:
+		return f.Wants()
+	case reflect.DeepEqual(w.Fleet, f):
+		return w
+	}
+	renewed := f.Wants()
+	renewed.own = w.own
+	return renewed
+}
+
+// ownParts differ from node to node, and follow from the node and the spec alone.
+var ownParts = []fsm.Part{fsm.PartHostSetup, fsm.PartKubeletUnit}
+
+// Of returns the digest of each part that a node should have, leaf certificates
+// aside, or nil while a key or a download is lacking. The caller must not change them.
+func (w *Wants) Of(node Node) fsm.Digests {
+	return remember(w.nodes, node, func() fsm.Digests { return w.workOut(node) })
+}
+
+func remember[K comparable, V fsm.Digest | fsm.Digests](memory map[K]V, key K, workOut func() V) V {
+	value, known := memory[key]
+	if !known {
+		value = workOut()
+		memory[key] = value
+	}
+	return value
+}
+
+func (w *Wants) workOut(node Node) fsm.Digests {
+	if w.Keys == nil || w.EtcdCA == nil && w.Spec.Etcd.External == nil || !node.IP.IsValid() || node.Subnet == 0 {
+		return nil
+	}
+	releases := w.ReleasesOf(node)
+	if slices.ContainsFunc(releases, func(release fsm.ReleaseID) bool { return w.Releases[release] == nil }) {
+		return nil
+	}
+	want := make(fsm.Digests, len(fsm.NodeParts))
+	for _, release := range releases {
+		maps.Copy(want, w.Releases[release])
+	}
+	for _, part := range fsm.NodeParts {
+		var digest fsm.Digest
+		switch digestOf := func() fsm.Digest { return w.DigestOf(part, node) }; {
+		case slices.Contains(fsm.NodePrograms, part):
+		case slices.Contains(ownParts, part):
+			digest = remember(w.own, ownership{part, node}, digestOf)
+		case part == fsm.PartAPIServer && node.ControlPlane:
+			digest = digestOf()
+		default:
+			digest = remember(w.shared, sharing{part, node.ControlPlane}, digestOf)
+		}
+		if digest != "" {
+			want[part] = digest
+		}
+	}
+	return want
+}
+
+// DigestOf returns what a part that is no program should hold, or nothing if the node should not have it.
+func (f *Fleet) DigestOf(part fsm.Part, node Node) fsm.Digest {
+	switch {
+	case slices.Contains(fsm.Generated, part):
+		return f.inputsOf(part, node)
+	case part == fsm.PartKubeCA, part == fsm.PartKubeKeys && node.ControlPlane:
+		return f.Keys.Files[part]
+	case part == fsm.PartEtcdTrust && node.ControlPlane && f.Spec.Etcd.External == nil:
+		return Sums{etcdCAPath: f.EtcdCA.Files[fsm.PartCA]}.Digest()
+	}
+	return SumsOf(f.Texts(part, node, Veiled)).Digest()
+}
