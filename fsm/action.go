@@ -1,10 +1,8 @@
 package fsm
 
 import (
-	"cmp"
 	"time"
 
-	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 )
 
@@ -90,60 +88,6 @@ type Founding struct {
 	Restores bool `json:"restores,omitempty"`
 }
 
-// Project is an upstream project, or a program that has a download of its own.
-type Project string
-
-// The projects.
-const (
-	ProjectEtcd       Project = "etcd"
-	ProjectContainerd Project = "containerd"
-	ProjectRunc       Project = "runc"
-	ProjectCrictl     Project = "crictl"
-	ProjectCNI        Project = "cni-plugins"
-	ProjectKubeadm    Project = "kubeadm"
-	ProjectKubelet    Project = "kubelet"
-	ProjectKubectl    Project = "kubectl"
-)
-
-// Programs returns the parts that come from the project's download.
-func (p Project) Programs() []Part {
-	switch p {
-	case ProjectEtcd:
-		return Programs
-	case ProjectContainerd:
-		return []Part{PartContainerd, PartCtr, PartShim}
-	case ProjectCNI:
-		return CNIPlugins
-	default:
-		return []Part{Part(p)}
-	}
-}
-
-// ReleaseID names a download.
-type ReleaseID struct {
-	Project Project        `json:"project"`
-	Version config.Version `json:"version"`
-	Arch    string         `json:"arch"`
-}
-
-func (r ReleaseID) String() string {
-	return string(r.Project) + " " + r.Version.String() + " for " + r.Arch
-}
-
-// Authority describes the CA of etcd, or the keys of Kubernetes, which lie sealed beside the log.
-type Authority struct {
-	// Key is its name in the store.
-	Key string `json:"key"`
-	// Files holds the digests of the parts that are made of it.
-	Files Digests `json:"files"`
-	// Issuers holds the digest of each certificate that signs leaves, where that is not the part's own.
-	Issuers  Digests   `json:"issuers,omitempty"`
-	NotAfter time.Time `json:"notAfter"`
-}
-
-// Issuer returns the digest of the certificate in a part that signs leaves.
-func (a *Authority) Issuer(part Part) Digest { return cmp.Or(a.Issuers[part], a.Files[part]) }
-
 // Yield is what an action produced, besides its effect on a host.
 type Yield struct {
 	Authority *Authority `json:"authority,omitempty"`
@@ -159,39 +103,4 @@ type OpenAction struct {
 	Action
 	Sequence events.Sequence
 	Since    time.Time
-}
-
-// Attempt sums up the latest run of tries at one action on one host.
-type Attempt struct {
-	// Tries counts the tries that followed closely on each other.
-	Tries int
-	// Failures counts the failures since the last success.
-	Failures int
-	Ended    time.Time
-	// Last is the latest failure, if the latest try failed.
-	Last *ActionFailed
-}
-
-type attemptKey struct {
-	host HostID
-	verb Verb
-	// release tells one download from another.
-	release ReleaseID
-	// name is that of a task or an addon, and run the request that a task belongs to.
-	name string
-	run  events.Sequence
-}
-
-func keyOf(action Action) attemptKey {
-	key := attemptKey{host: action.Host, verb: action.Verb}
-	if action.Verb == Fetch {
-		key.release = action.Release
-	}
-	if action.Task != nil {
-		key.name, key.run = action.Task.Name, action.Task.Run
-	}
-	if action.Addon != nil {
-		key.name = action.Addon.Name
-	}
-	return key
 }

@@ -3,15 +3,11 @@ package fsm
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/reckon/reckon/events"
 )
-
-// A success that lasts this long ends a run of tries.
-const lastingSuccess = time.Minute
 
 // ActionStarted is the intent that is durable before a host is touched.
 type ActionStarted struct{ Action }
@@ -98,7 +94,7 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 	if runner := s.Host(action.Runner()); runner != nil {
 		s.outdate(runner)
 	}
-	if action.Verb.ChangesMembership() {
+	if action.Verb.changesMembership() {
 		s.Etcd.Stale, s.Etcd.changed = true, s.Sequence
 	}
 	if action.Verb == Disarm {
@@ -108,53 +104,6 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 		s.doubtSystem()
 	}
 	return action, nil
-}
-
-func (s *State) countTry(action OpenAction, now time.Time, failure *ActionFailed) {
-	key := keyOf(action.Action)
-	attempt := s.attempts[key]
-	if attempt.Last == nil && action.Since.Sub(attempt.Ended) > lastingSuccess {
-		attempt.Tries = 0
-	}
-	attempt.Tries++
-	attempt.Failures++
-	if failure == nil {
-		attempt.Failures = 0
-	}
-	attempt.Ended, attempt.Last = now, failure
-	s.attempts[key] = attempt
-}
-
-// judgeStart lets a sighting overrule the outcome of the host's last start,
-// since a script can wait only a moment to see whether etcd stays up.
-func (s *State) judgeStart(h *Host, now time.Time) {
-	key := attemptKey{host: h.ID, verb: Start}
-	switch attempt := s.attempts[key]; {
-	case attempt.Last != nil && s.Serving(h):
-		attempt.Failures, attempt.Last = 0, nil
-		s.attempts[key] = attempt
-	case attempt.Last == nil && !h.Running() && now.Sub(attempt.Ended) < lastingSuccess:
-		attempt.Failures, attempt.Last = attempt.Tries, &ActionFailed{Error: "etcd does not stay up; journalctl -u etcd on the host says why"}
-		s.attempts[key] = attempt
-	}
-}
-
-// pardon ends every backoff. Nor is an action that is under way held against what comes after.
-func (s *State) pardon() {
-	maps.DeleteFunc(s.attempts, func(key attemptKey, _ Attempt) bool {
-		// A join that left its learner running is not tried again, so its failure is a finding that stands.
-		return key.verb != Join || !s.Host(key.host).Running()
-	})
-	s.pardoned, s.Etcd.Compacted = s.Sequence, time.Time{}
-}
-
-// forgetAttempts keeps those at tasks: one that cuts its own connection, as by a reboot, must not run for ever.
-func (s *State) forgetAttempts(host HostID) {
-	for key := range s.attempts {
-		if key.host == host && (key.verb != RunTask || s.Host(host) == nil) {
-			delete(s.attempts, key)
-		}
-	}
 }
 
 // ActionSucceeded ends an action that did what it was meant to.

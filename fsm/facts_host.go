@@ -76,7 +76,7 @@ func (f *hostObserved) apply(s *State, now time.Time) error {
 	h.Ahead = ours && seen.Claim.Log == s.LogID && seen.Claim.Fence > s.highestFence(h)
 	if s.InCluster(h) {
 		// A host that has lost its claim has lost the receipt that lies beside it.
-		if !ours || !seen.ClaimsMember() || seen.Born != "" && seen.Born == s.Ticket(h) {
+		if !ours || !seen.ClaimsMember() || seen.Born != "" && seen.Born == s.ticket(h) {
 			h.Member.HadData = true
 		}
 		s.noteMember(h)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/netip"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -34,18 +35,22 @@ func TestFoldingADraftsEventsGivesTheDraftsState(t *testing.T) {
 				}
 			}
 			if diff := cmp.Diff(d.State, folded, cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(machine{}),
-				cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}), cmp.AllowUnexported(State{}, Host{}, Etcd{}, Kubernetes{}, Backups{}, RestoreRecord{})); diff != "" {
+				cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}), cmp.AllowUnexported(State{}, roster{}, Host{}, Etcd{}, Kubernetes{}, Backups{}, RestoreRecord{})); diff != "" {
 				t.Fatalf("-draft +fold:\n%s", diff)
 			}
 			if slices.Contains(d.Etcd.Former, d.Etcd.Cluster) {
 				t.Fatalf("cluster %s is kept, though a restore has given it up", d.Etcd.Cluster)
 			}
-			shares := map[int]HostID{}
+			shares, counted := map[int]HostID{}, newRoster()
 			for _, h := range d.Hosts {
 				if other, taken := shares[h.Node.Subnet]; taken && h.Node.Subnet != 0 {
 					t.Fatalf("%v and %v have the same share of the pod network", other, h.ID)
 				}
 				shares[h.Node.Subnet] = h.ID
+				counted.add(h)
+			}
+			if !reflect.DeepEqual(d.roster, counted) {
+				t.Fatalf("the roster is %+v, and the hosts come to %+v", d.roster, counted)
 			}
 		}
 		t.Repeat(moves)

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -81,3 +82,17 @@ type rotated struct{ events.Rotation }
 
 func (*rotated) about() (events.Type, HostID)  { return events.CertificateRotated, HostID{} }
 func (*rotated) apply(*State, time.Time) error { return nil }
+
+// Authority describes the CA of etcd, or the keys of Kubernetes, which lie sealed beside the log.
+type Authority struct {
+	// Key is its name in the store.
+	Key string `json:"key"`
+	// Files holds the digests of the parts that are made of it.
+	Files Digests `json:"files"`
+	// Issuers holds the digest of each certificate that signs leaves, where that is not the part's own.
+	Issuers  Digests   `json:"issuers,omitempty"`
+	NotAfter time.Time `json:"notAfter"`
+}
+
+// Issuer returns the digest of the certificate in a part that signs leaves.
+func (a *Authority) Issuer(part Part) Digest { return cmp.Or(a.Issuers[part], a.Files[part]) }

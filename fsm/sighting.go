@@ -1,12 +1,7 @@
 package fsm
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
-	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/reckon/reckon/config"
@@ -147,77 +142,6 @@ type Certificate struct {
 	NotAfter time.Time `json:"notAfter"`
 }
 
-// Part is one of the files that make up a member or a node.
-type Part string
-
-// The parts of a member. A leaf certificate and its key count as one.
-const (
-	PartEtcd       Part = "etcd"
-	PartEtcdctl    Part = "etcdctl"
-	PartEtcdutl    Part = "etcdutl"
-	PartLauncher   Part = "etcd-start"
-	PartUnit       Part = "etcd.service"
-	PartFlags      Part = "etcd.flags"
-	PartCA         Part = "ca.crt"
-	PartCAKey      Part = "ca.key"
-	PartServerCert Part = "server.crt"
-	PartPeerCert   Part = "peer.crt"
-	PartClientCert Part = "client.crt"
-	// PartBackupTimer is the timer, running, with its service and its script.
-	PartBackupTimer Part = "etcd-backup.timer"
-)
-
-// Groups of parts.
-var (
-	// Programs come from etcd's release.
-	Programs = []Part{PartEtcd, PartEtcdctl, PartEtcdutl}
-	// Setup is what the install action delivers.
-	Setup = []Part{PartEtcd, PartEtcdctl, PartEtcdutl, PartLauncher, PartUnit, PartFlags}
-	// Loaded is what a process reads only as it starts. Leaf certificates are
-	// not among them: etcd reads those again for every handshake.
-	Loaded = []Part{PartEtcd, PartLauncher, PartUnit, PartFlags, PartCA}
-	// Leaves are the leaf certificates.
-	Leaves = []Part{PartServerCert, PartPeerCert, PartClientCert}
-)
-
-// Digest is a SHA-256 sum in hexadecimal.
-type Digest string
-
-// DigestOf returns the digest of content.
-func DigestOf(content []byte) Digest {
-	sum := sha256.Sum256(content)
-	return Digest(hex.EncodeToString(sum[:]))
-}
-
-// Digests says what some parts hold.
-type Digests map[Part]Digest
-
-// Differing returns those of the parts in which d and other differ.
-func (d Digests) Differing(other Digests, parts []Part) []Part {
-	var differing []Part
-	for _, part := range parts {
-		if d[part] != other[part] {
-			differing = append(differing, part)
-		}
-	}
-	return differing
-}
-
-// With returns a copy that also holds the other's parts.
-func (d Digests) With(other Digests) Digests {
-	merged := make(Digests, len(d)+len(other))
-	maps.Copy(merged, d)
-	maps.Copy(merged, other)
-	return merged
-}
-
-// Without returns a copy that lacks the parts.
-func (d Digests) Without(parts ...Part) Digests {
-	rest := maps.Clone(d)
-	maps.DeleteFunc(rest, func(part Part, _ Digest) bool { return slices.Contains(parts, part) })
-	return rest
-}
-
 // ClaimsMember reports whether the host is claimed for etcd.
 func (s *Sighting) ClaimsMember() bool { return s.Claim != nil && (s.Claim.Member || !s.Claim.Node) }
 
@@ -234,23 +158,11 @@ func (s *Sighting) HasSetup() bool {
 	return !slices.ContainsFunc(Setup, func(part Part) bool { return s.Files[part] == "" })
 }
 
-// ID is a member id or a cluster id, written in hexadecimal as etcd does.
-type ID uint64
-
-func (id ID) String() string { return strconv.FormatUint(uint64(id), 16) }
-
-// MarshalText implements [encoding.TextMarshaler].
-func (id ID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
-
-// UnmarshalText implements [encoding.TextUnmarshaler].
-func (id *ID) UnmarshalText(text []byte) error {
-	number, err := strconv.ParseUint(string(text), 16, 64)
-	if err != nil {
-		return fmt.Errorf("%q is not an etcd id", text)
-	}
-	*id = ID(number)
-	return nil
-}
+// The reasons of a [Failure] that rules go by. The others are only shown.
+const (
+	Unreachable    = "Unreachable"
+	HostKeyUnknown = "HostKeyUnknown"
+)
 
 // Failure says why a look at a host found nothing.
 type Failure struct {
@@ -259,24 +171,4 @@ type Failure struct {
 	OfferedKey string `json:"offeredKey,omitempty"`
 	// Refused says that the host refused credentials, which are not tried again unasked.
 	Refused bool `json:"refused,omitempty"`
-}
-
-// Membership is etcd's member list, from a linearizable read.
-type Membership struct {
-	Cluster ID `json:"cluster"`
-	// Peers is sorted by id.
-	Peers []Peer `json:"members"`
-}
-
-func (m Membership) lists(member ID) bool {
-	return slices.ContainsFunc(m.Peers, func(peer Peer) bool { return peer.ID == member })
-}
-
-// Peer is an entry of the member list.
-type Peer struct {
-	ID      ID     `json:"id"`
-	URL     string `json:"peerUrl"`
-	Learner bool   `json:"learner,omitempty"`
-	// Started says that it has run and told the others so.
-	Started bool `json:"started,omitempty"`
 }

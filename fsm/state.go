@@ -138,9 +138,6 @@ func (e *Etcd) Voters() int {
 	return voters
 }
 
-// Quorum returns the majority of so many voters.
-func Quorum(voters int) int { return voters/2 + 1 }
-
 // Block is something that stands in the way until a person removes it.
 type Block struct {
 	// Host is zero for a block of the whole cluster.
@@ -176,24 +173,6 @@ func (s *State) Spec() *config.Cluster {
 		return nil
 	}
 	return s.Revision.Spec
-}
-
-// Attempt returns the record of an action on a host, or on the cluster for the zero id.
-func (s *State) Attempt(host HostID, verb Verb) Attempt {
-	return s.AttemptAt(Action{Host: host, Verb: verb})
-}
-
-// AttemptAt returns the record of the actions that are the same step as this one.
-func (s *State) AttemptAt(action Action) Attempt { return s.attempts[keyOf(action)] }
-
-// Failing reports whether the latest try at some action on a host failed.
-func (s *State) Failing(host HostID) bool {
-	for key, attempt := range s.attempts {
-		if key.host == host && attempt.Last != nil {
-			return true
-		}
-	}
-	return false
 }
 
 // ClaimMayArrive returns until when a command that was given up may yet claim
@@ -245,8 +224,8 @@ func (s *State) IsFounder(h *Host) bool {
 	return s.Etcd.Founding != nil && slices.Contains(s.Etcd.Founding.Founders, h.ID)
 }
 
-// Ticket names the one start of the host that may make a new write-ahead log.
-func (s *State) Ticket(h *Host) string {
+// ticket names the one start of the host that may make a new write-ahead log.
+func (s *State) ticket(h *Host) string {
 	switch {
 	case h.Member.ID != 0 && !h.Member.Voter:
 		return h.Member.ID.String()
@@ -274,6 +253,9 @@ func (s *State) ClaimedByOther(h *Host) bool {
 func (s *State) Alarmed(alarm Alarm) bool {
 	return slices.ContainsFunc(s.Hosts, func(h *Host) bool { return s.Serving(h) && slices.Contains(h.Sighting.Answer.Alarms, alarm) })
 }
+
+// Live reports whether the host's member is serving, and may be expected to go on: its host is not in maintenance.
+func (s *State) Live(h *Host) bool { return s.Serving(h) && h.Maintenance != Drained }
 
 // Serving reports whether the host was last seen as a voter of this cluster
 // that answers a linearizable read.

@@ -137,11 +137,6 @@ const (
 )
 
 var (
-	commonVerbs = []Verb{
-		CreateCA, CreateKeys, Fetch, Alias, Drain, Reboot, Backup, CommitRestore, FinishRestore, Sweep, TakeClaim, FinishAdoption,
-		AppointCA, HandOverCA, RetireCA, ConfirmCA,
-	}
-	ownVerbs    = []Verb{RunTask, SkipTask, FinishRun, ApplyAddon, PruneAddon}
 	memberVerbs = []Verb{
 		IssueCerts, Install, Found, AddLearner, Join, Promote, Start, Restart, Snapshot, Remove, SetAside, Clean,
 		Schedule, PrepareRestore, Restore, Defragment, Compact, Disarm,
@@ -151,21 +146,18 @@ var (
 	}
 )
 
-// Verbs returns every verb.
-func Verbs() []Verb { return slices.Concat(commonVerbs, ownVerbs, memberVerbs, nodeVerbs) }
-
 // OfMember reports whether the action belongs to the member machine.
 func (v Verb) OfMember() bool { return slices.Contains(memberVerbs, v) }
 
 // OfNode reports whether the action belongs to the node machine.
 func (v Verb) OfNode() bool { return slices.Contains(nodeVerbs, v) }
 
-// ChangesMembership reports whether the action edits etcd's member list.
-func (v Verb) ChangesMembership() bool { return v == AddLearner || v == Promote || v == Remove }
+// changesMembership reports whether the action edits etcd's member list.
+func (v Verb) changesMembership() bool { return v == AddLearner || v == Promote || v == Remove }
 
 // TakesTurn reports whether the action bears on quorum. Only one such is open at a time.
 func (v Verb) TakesTurn() bool {
-	return v.ChangesMembership() || slices.Contains([]Verb{Restart, Drain, Reboot, Snapshot, Defragment, Compact, Disarm}, v)
+	return v.changesMembership() || slices.Contains([]Verb{Restart, Drain, Reboot, Snapshot, Defragment, Compact, Disarm}, v)
 }
 
 // HoldsSlot reports whether the action counts against policy.concurrency. An eviction mostly waits, and a backup holds no host.

@@ -45,7 +45,7 @@ func UnknownKeys(found plan.Findings) (keys []HostKey) {
 }
 
 func unknownKey(node config.Node, failure *fsm.Failure) (HostKey, bool) {
-	if failure == nil || failure.Reason != "HostKeyUnknown" {
+	if failure == nil || failure.Reason != fsm.HostKeyUnknown {
 		return HostKey{}, false
 	}
 	return HostKey{fsm.IDOf(node), node.Address, failure.OfferedKey}, true

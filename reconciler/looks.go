@@ -177,3 +177,19 @@ func (t *term) looked(h *fsm.Host, w *watch, began, settle events.Sequence, look
 		})
 	}
 }
+
+// observe records a look that began at that point of the log.
+func observe(d *fsm.Draft, h *fsm.Host, began events.Sequence, look Look) {
+	switch {
+	case look.Failure != nil:
+		d.Miss(h, *look.Failure)
+	case look.Sighting != nil:
+		d.Observe(h, look.Sighting)
+		if look.Membership != nil {
+			d.ObserveMembership(h, began, *look.Membership)
+		}
+		if look.System != nil {
+			d.ObserveSystem(h, began, *look.System)
+		}
+	}
+}

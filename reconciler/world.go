@@ -2,7 +2,6 @@ package reconciler
 
 import (
 	"context"
-	"slices"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
@@ -120,90 +119,3 @@ type Fault struct {
 
 func (f *Fault) Error() string { return f.Err.Error() }
 func (f *Fault) Unwrap() error { return f.Err }
-
-func targetOf(s *fsm.State, h *fsm.Host) Target {
-	target := Target{
-		ID: h.ID, Node: h.Config, HostKey: h.HostKey, MachineID: h.MachineID, DataDir: s.DataDir(h), Member: h.Member.ID, Version: h.Member.Version,
-		HasMember: s.HasMember(h), HasNode: h.HasNode(), FormerAPI: h.Node.FormerAPI, Unclaimed: h.Unclaimed,
-	}
-	if h.Sighting != nil {
-		target.Boot = h.Sighting.Boot
-	}
-	if target.HasNode {
-		target.AsNode, target.Joining = render.NodeOf(h), !h.Node.Started && h.Node.Wanted
-	}
-	return target
-}
-
-func mandateOf(s *fsm.State, holder string) Mandate {
-	return Mandate{fsm.Claim{Cluster: s.Cluster, Log: s.LogID, Holder: holder}, s.Spec(), s.Etcd.Authority, s.Kubernetes.Keys, s.Inherited, s.Retries}
-}
-
-func orderFor(s *fsm.State, fleet *render.Fleet, open fsm.OpenAction, holder string) Order {
-	order := Order{
-		Mandate: mandateOf(s, holder), Action: open.Action, Targets: map[fsm.HostID]Target{},
-		Programs: s.Releases[open.Release], Membership: s.Etcd.Membership, Lineage: s.Etcd.Lineage,
-	}
-	order.Claim.Fence = open.Sequence
-	if open.Verb.OfNode() {
-		order.Fleet = fleet
-	}
-	if s.Restore != nil {
-		order.Restoration = &s.Restore.Restoration
-	}
-	if _, rotation := s.AuthorityOf(open.CA); open.CA != "" && rotation != nil {
-		order.OldCA = rotation.Old
-	}
-	if open.Verb == fsm.RunTask {
-		h, tasks := s.Host(open.Host), render.TasksOf(s.Spec())
-		order.Step = tasks[slices.IndexFunc(tasks, func(task *render.Task) bool { return task.Name == open.Task.Name })].On(h.Config, h.Sighting)
-	}
-	if open.Verb == fsm.Sweep {
-		for _, h := range s.Hosts {
-			if h.Node.Wanted || h.Node.Listed {
-				order.Nodes = append(order.Nodes, h.ID.Name)
-			}
-		}
-	}
-	named := slices.Concat([]fsm.HostID{open.Host, open.Via}, open.Through, open.Standbys)
-	if open.Gate != nil {
-		named = append(named, open.Gate.Witnesses...)
-	}
-	for _, id := range named {
-		if h := s.Host(id); h != nil {
-			order.Targets[id] = targetOf(s, h)
-		}
-	}
-	return order
-}
-
-// VisitTo returns what it takes to look at a host.
-func VisitTo(s *fsm.State, h *fsm.Host) Visit {
-	visit := Visit{Mandate: mandateOf(s, ""), Host: targetOf(s, h)}
-	if h.Departing() || h.Maintenance == fsm.Drained || h.Sighting == nil || h.Sighting.Facts == nil || h.Impostor() ||
-		!slices.ContainsFunc(visit.Spec.Tasks, func(task config.Task) bool { return task.Check != "" }) {
-		return visit
-	}
-	for _, task := range render.TasksOf(visit.Spec) {
-		if step := task.On(h.Config, h.Sighting); step.Watched() {
-			visit.Checks = append(visit.Checks, step)
-		}
-	}
-	return visit
-}
-
-// observe records a look that began at that point of the log.
-func observe(d *fsm.Draft, h *fsm.Host, began events.Sequence, look Look) {
-	switch {
-	case look.Failure != nil:
-		d.Miss(h, *look.Failure)
-	case look.Sighting != nil:
-		d.Observe(h, look.Sighting)
-		if look.Membership != nil {
-			d.ObserveMembership(h, began, *look.Membership)
-		}
-		if look.System != nil {
-			d.ObserveSystem(h, began, *look.System)
-		}
-	}
-}

@@ -34,7 +34,7 @@ var mutations = []mutation{
 	{"close an action that may be running", settledForGood, "reconciler/actions.go", "runner != nil && «mayBeRunning»", "false"},
 	{"disrupt two at once", oneAtATime, planner + "gate.go", `case «p.turn != ""»:`, "false"},
 	{"skip the gate", quorumKept, planner + "gate.go", "«min(fsm.Quorum(p.voters()), p.voters()-1)»", "0"},
-	{"count on a host in maintenance", quorumKept, planner + "gate.go", "p.Serving(h) && «h.Maintenance != fsm.Drained»", "true"},
+	{"count on a host in maintenance", quorumKept, planner + "gate.go", "«p.Live(h)» && !h.Member.Disrupted", "p.Serving(h)"},
 	{"take an unreachable voter for one that is down", quorumKept, planner + "maintenance.go", "if «p.voter(h)» {\n\t\t\tif action.Gate = p.drainGate", "p.Serving(h)"},
 	{"stop the leader as it is", handOver, planner + "gate.go", "«p.heir(gate.Witnesses)»", "fsm.HostID{}"},
 	{"give a vote before catch-up", promoteWhenReady, planner + "join.go", "case «!caughtUp(h)»:", "false"},
@@ -75,6 +75,8 @@ var nodeMutations = []mutation{
 	{"give away the subnet of a node that is leaving", ownSubnet, "fsm/node.go", "if !h.Node.Wanted && «!h.Node.Listed» {", "true"},
 	{"upgrade a kubelet before the API servers", versionSkew, planner + "node_join.go", "«version.Minor < p.spec.Kubernetes.Version.Minor»", "false"},
 	{"uncordon a host in maintenance", handsOff, planner + "maintenance.go", "|| «h.Maintenance != fsm.InService» ||", "false"},
+	{"start a queued action on a host that has changed", lookFirst, "reconciler/lull.go", "«!t.lull.changed[t.Host(action.Host)]»", "true"},
+	{"overlook what workers did between two rounds", comesToRest, "reconciler/term.go", "«len(t.lull.changed) > 0»", "false"},
 	{"never lift a cordon", comesToRest, planner + "maintenance.go", "if «p.nodeWant(h) != nil» {", "false"},
 }
 

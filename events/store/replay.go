@@ -2,11 +2,12 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/reckon/reckon/events"
@@ -117,7 +118,7 @@ func (r *replay) accept(ctx context.Context, data []byte) error {
 		return err
 	}
 	var event events.Event
-	if err := json.Unmarshal(data, &event); err != nil {
+	if err := json.Unmarshal(data, &event, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)); err != nil {
 		return r.log.events.damage("event %d cannot be decoded (%v)", r.next, err)
 	}
 	if uint64(event.Sequence) != r.next {

@@ -165,24 +165,3 @@ func (p *planner) networkMayCome(h *fsm.Host) bool {
 	return len(p.spec.Addons) > 0 && (p.isOpen(fsm.ApplyAddon) || p.before(p.nodeDeadline(h)) ||
 		p.before(p.Kubernetes.Addons.Applied.Add(p.spec.Policy.ReadyTimeout.Duration)))
 }
-
-// AddonReport describes an addon of the file.
-type AddonReport struct {
-	Name  string     `json:"name"`
-	State AddonState `json:"state"`
-	// Message says why it is not ready.
-	Message string `json:"message,omitempty"`
-}
-
-func (r *Report) addAddons(s *fsm.State) {
-	if s.Revision == nil || s.Phase != fsm.Kept {
-		return
-	}
-	for _, addon := range s.Spec().Addons {
-		state, _, message := stateOf(s, addon)
-		if state == AddonApplied {
-			message = s.Kubernetes.System.Addons[addon.Name].Trouble
-		}
-		r.Addons = append(r.Addons, AddonReport{addon.Name, state, message})
-	}
-}

@@ -110,7 +110,7 @@ func (j *judge) checkHosts() {
 		switch {
 		case f.Failure == nil:
 			j.checkHost(f)
-		case f.Failure.Reason != "Unreachable" || foreign || !claimed:
+		case f.Failure.Reason != fsm.Unreachable || foreign || !claimed:
 			j.refuse(f, f.Failure.Message, f.Failure.Fix)
 		}
 	}

@@ -81,7 +81,7 @@ func AdmitRestore(s *fsm.State, snapshot Snapshot, off []string, by string, now 
 		return nil, errors.New("the cluster is being adopted; let reckon adopt finish first")
 	}
 	if s.Paused {
-		return nil, errors.New("the cluster is paused, so nothing can be done to its hosts; first: reckon resume")
+		return nil, errPaused
 	}
 	r := fsm.Restoration{
 		Snapshot: snapshot.Name, SHA256: snapshot.SHA256, Bytes: snapshot.Bytes, Revision: restoredRevision(s, snapshot, now),
@@ -127,4 +127,15 @@ var revisionEpoch = time.Date(2026, time.December, 1, 0, 0, 0, 0, time.UTC)
 func restoredRevision(s *fsm.State, snapshot Snapshot, now time.Time) int64 {
 	byClock := int64(now.Sub(revisionEpoch).Seconds()) * revisionsPerSecond
 	return max(snapshot.Revision, s.Etcd.Bumped, byClock) + revisionMargin
+}
+
+// AdmitCancelRestore refuses once the restore is past its point of no return.
+func AdmitCancelRestore(s *fsm.State, by string) (fsm.Fact, error) {
+	switch {
+	case s.Restore == nil:
+		return nil, errors.New("no restore is under way")
+	case s.Restore.Committed:
+		return nil, errors.New("the restore has given the old data up, and cannot be cancelled; let it finish, or restore another snapshot")
+	}
+	return &fsm.RestoreCancelled{By: by}, nil
 }

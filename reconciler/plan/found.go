@@ -53,17 +53,3 @@ func (p *planner) mayStillFound(h *fsm.Host) bool {
 	// The others formed without it. It follows them only into the cluster that they founded.
 	return h.Member.Voter && len(p.Etcd.Retired) == 0 && len(p.Etcd.Peers) == len(p.Etcd.Founding.Founders)
 }
-
-// startStoppedMembers needs no gate, and no quorum: that is how a cold cluster comes back.
-func startStoppedMembers(p *planner) {
-	for _, h := range p.members {
-		switch {
-		case !p.ready(h) || !p.kept(h) || h.Running() || p.DataOn(h) != fsm.OwnData:
-		case h.MemberDeparting() && p.Etcd.Stale && p.anyServing():
-			// A member that has been removed stops itself.
-			p.wait(h.ID, "a look at the member list")
-		case p.startsAsItIs(h) || p.installed(h):
-			p.start(fsm.Action{Verb: fsm.Start, Host: h.ID, Why: "etcd is not running"})
-		}
-	}
-}

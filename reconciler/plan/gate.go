@@ -24,7 +24,7 @@ func (p *planner) anyServing() bool { return slices.ContainsFunc(p.members, p.Se
 
 // up reports whether a voter can be counted on. One in maintenance can go at any moment.
 func (p *planner) up(h *fsm.Host) bool {
-	return p.Serving(h) && h.Maintenance != fsm.Drained && !h.Member.Disrupted
+	return p.Live(h) && !h.Member.Disrupted
 }
 
 // hasTurn reports whether something that bears on quorum may be planned for
@@ -149,7 +149,7 @@ func runsEtcdctl(h *fsm.Host) bool {
 // etcdctl now, those that stay first. If there is none, the host gets a wait or a block.
 func (p *planner) operators(h *fsm.Host) []*fsm.Host {
 	able := p.where(func(other *fsm.Host) bool {
-		return other != h && p.Serving(other) && !p.ClaimedByOther(other) && other.Maintenance != fsm.Drained && runsEtcdctl(other)
+		return other != h && p.Live(other) && !p.ClaimedByOther(other) && runsEtcdctl(other)
 	})
 	free := slices.DeleteFunc(slices.Clone(able), func(other *fsm.Host) bool { return !p.idle(other) })
 	switch {
@@ -181,4 +181,37 @@ func (p *planner) startSnapshot(h *fsm.Host, on []*fsm.Host, action fsm.Action) 
 	}).ID
 	p.start(action)
 	p.queue(h.ID, "a snapshot")
+}
+
+func (p *planner) restartGate(h *fsm.Host) *fsm.Gate {
+	if p.Serving(h) {
+		return p.disruptionGate(h, p.restOfQuorum(), "restart it")
+	}
+	// What felled one member is not handed to another, even one that is down already.
+	for _, other := range p.members {
+		if other != h && other.Member.Disrupted && other.Identified() && !other.Running() {
+			p.haltRoll(h, other)
+			return nil
+		}
+	}
+	if p.anyServing() {
+		// A member that gives us no answer may still be voting.
+		return p.gateWithHeir(h, p.restOfQuorum(), "restart it")
+	}
+	return p.coldGate(h)
+}
+
+// coldGate is for a cluster that serves no one, where there is nothing to lose unless it has come back.
+func (p *planner) coldGate(h *fsm.Host) *fsm.Gate {
+	others := p.where(func(other *fsm.Host) bool { return other != h && p.voter(other) && other.Identified() })
+	return &fsm.Gate{Witnesses: ids(others), Need: fsm.Quorum(p.voters()), Cold: true}
+}
+
+// drainGate takes no voter to be down. One that cannot be reached may well be
+// serving its peers, and one that was stopped may have come back.
+func (p *planner) drainGate(h *fsm.Host) *fsm.Gate {
+	if h.Identified() && !p.anyServing() {
+		return p.coldGate(h)
+	}
+	return p.disruptionGate(h, p.restOfQuorum(), "drain it")
 }

@@ -25,10 +25,6 @@ func (p *planner) lackedData(h *fsm.Host) bool {
 	return h.Member.HadData || h.Member.Voter && !h.Running() && !p.mayStillFound(h)
 }
 
-// live reports whether a member is worth keeping until it has been replaced.
-// One in maintenance is not: it counts as down, and so would keep its replacement out.
-func (p *planner) live(h *fsm.Host) bool { return p.Serving(h) && h.Maintenance != fsm.Drained }
-
 // removeDeadMembers comes before any addition, since etcd admits no one while
 // too many voters are down. A member that is wanted and merely out of reach is
 // never removed.
@@ -36,7 +32,7 @@ func removeDeadMembers(p *planner) {
 	if !p.anyServing() {
 		return
 	}
-	for _, h := range p.where(func(h *fsm.Host) bool { return h.Member.ID != 0 && !p.live(h) }) {
+	for _, h := range p.where(func(h *fsm.Host) bool { return h.Member.ID != 0 && !p.Live(h) }) {
 		switch {
 		case h.Identified() && !p.idle(h):
 			// It is being mended, and may be about to serve.
@@ -56,7 +52,7 @@ func removeDeadMembers(p *planner) {
 
 // removeLiveMember removes a serving voter once its replacement has a vote, the leader last.
 func removeLiveMember(p *planner) {
-	leaving := p.where(func(h *fsm.Host) bool { return p.live(h) && (h.MemberDeparting() || p.dataGone(h)) })
+	leaving := p.where(func(h *fsm.Host) bool { return p.Live(h) && (h.MemberDeparting() || p.dataGone(h)) })
 	slices.SortStableFunc(leaving, func(a, b *fsm.Host) int { return firstIf(!a.Leads(), !b.Leads()) })
 	staying := len(p.where(func(h *fsm.Host) bool { return h.Member.Wanted }))
 	for _, h := range leaving {
@@ -74,7 +70,7 @@ func removeLiveMember(p *planner) {
 		case h.NodeDeparting() && h.Node.Listed:
 			p.queue(h.ID, "its node to leave")
 		// One that is to join again may be the first to stay, so until then any other will do.
-		case !p.spareForAPIServers(h, func(other *fsm.Host) bool { return p.stays(other) || rejoins && p.live(other) }):
+		case !p.spareForAPIServers(h, func(other *fsm.Host) bool { return p.stays(other) || rejoins && p.Live(other) }):
 		case h.Member.Wanted:
 			p.remove(h, "it runs without its data on disk")
 		case !p.tentative(h):
@@ -97,7 +93,7 @@ func (p *planner) spareForAPIServers(h *fsm.Host, countsOn func(*fsm.Host) bool)
 }
 
 // stays reports whether a member is wanted and up.
-func (p *planner) stays(h *fsm.Host) bool { return h.Member.Wanted && p.live(h) }
+func (p *planner) stays(h *fsm.Host) bool { return h.Member.Wanted && p.Live(h) }
 
 // knowsMember reports whether a control plane's API server knows a member that meets the condition.
 func (p *planner) knowsMember(h *fsm.Host, condition func(*fsm.Host) bool) bool {
@@ -121,7 +117,7 @@ func (p *planner) remove(h *fsm.Host, why string) {
 		gate = p.gateWithHeir(h, fsm.Quorum(p.voters()-1), "remove it")
 	}
 	// One that is down costs redundancy for as long as it stays, so its tasks wait for its clean-up.
-	if gate == nil || p.live(h) && p.tasksFirst(config.BeforeLeave, h) {
+	if gate == nil || p.Live(h) && p.tasksFirst(config.BeforeLeave, h) {
 		return
 	}
 	if last := p.Etcd.BeforeRemoval; h.Member.Voter && (last.Member != h.Member.ID || p.now.Sub(last.Taken) > snapshotLife) {
@@ -137,7 +133,7 @@ func (p *planner) remove(h *fsm.Host, why string) {
 
 // snapshotsFail reports whether every serving member's host has just failed at one, again and again.
 func (p *planner) snapshotsFail() bool {
-	return !slices.ContainsFunc(p.where(p.live), func(h *fsm.Host) bool {
+	return !slices.ContainsFunc(p.where(p.Live), func(h *fsm.Host) bool {
 		return !p.failing(h.ID, fsm.Snapshot) || p.now.Sub(p.Attempt(h.ID, fsm.Snapshot).Ended) > snapshotLife
 	})
 }

@@ -45,15 +45,6 @@ func beginMaintenance(p *planner) {
 	}
 }
 
-// drainGate takes no voter to be down. One that cannot be reached may well be
-// serving its peers, and one that was stopped may have come back.
-func (p *planner) drainGate(h *fsm.Host) *fsm.Gate {
-	if h.Identified() && !p.anyServing() {
-		return p.coldGate(h)
-	}
-	return p.disruptionGate(h, p.restOfQuorum(), "drain it")
-}
-
 // drainNodes moves the pods off the hosts that an operator has asked for, and
 // off the control planes that are workers no longer.
 func drainNodes(p *planner) {

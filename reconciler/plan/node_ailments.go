@@ -3,7 +3,6 @@ package plan
 import (
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
@@ -77,32 +76,4 @@ func (p *planner) awaitNetwork(h *fsm.Host) {
 	p.queue(h.ID, "a pod network")
 	p.block(cluster, reasonNetworkMissing, "kubernetes.network.plugin is none, and nodes wait for your pod network",
 		"add one under addons, or install it yourself: eval \"$(reckon env)\" makes kubectl work")
-}
-
-// reportDNS is the last gate.
-func (p *planner) reportDNS() {
-	asked := filter(p.controlPlanes, (*fsm.Host).ServesAPI)
-	switch system := p.Kubernetes.System; {
-	case len(asked) == 0:
-	case system == nil || p.Kubernetes.Stale:
-		p.wait(cluster, "a look at kube-system")
-		p.plan.Watch = append(p.plan.Watch, asked[0].ID)
-	case system.DNS || system.Parts[fsm.PartCoreDNS] == "":
-	case !slices.ContainsFunc(p.nodes, func(h *fsm.Host) bool { return h.Node.State == fsm.Healthy && !p.outOfService(h) }):
-		if len(p.plan.Blocks)+len(p.plan.Waits) > 0 {
-			p.queue(cluster, "a node to run DNS on")
-		}
-	case p.before(p.dnsSince().Add(p.spec.Policy.ReadyTimeout.Duration)):
-		p.wait(cluster, "DNS to be ready")
-		p.plan.Watch = append(p.plan.Watch, asked[0].ID)
-	default:
-		p.block(cluster, reasonDNSNotReady, "no pod of CoreDNS is ready: "+system.Trouble, "kubectl -n kube-system describe pods -l k8s-app=kube-dns says more")
-	}
-}
-
-// dnsSince is from when DNS could have been ready: since it last changed, and since the first node that is healthy now became so.
-func (p *planner) dnsSince() time.Time {
-	healthy := filter(p.nodes, func(h *fsm.Host) bool { return h.Node.State == fsm.Healthy })
-	first := slices.MinFunc(healthy, func(a, b *fsm.Host) int { return a.Node.Since.Compare(b.Node.Since) })
-	return slices.MaxFunc([]time.Time{first.Node.Since, p.Kubernetes.Changed}, time.Time.Compare)
 }

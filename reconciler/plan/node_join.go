@@ -5,7 +5,6 @@ import (
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler/render"
 )
 
 // joinNodes starts every node that is installed, all at once. No control plane
@@ -95,75 +94,4 @@ func (p *planner) startThrough(h *fsm.Host, action fsm.Action) {
 		return
 	}
 	p.start(action)
-}
-
-// labelNodes keeps each Node object in being, with the labels and taints that the file gives it.
-func labelNodes(p *planner) {
-	for _, h := range p.nodes {
-		object := h.NodeSeen().Object
-		if other := p.Namesake(h); !p.nodeKept(h) || !h.Node.Started || object == nil || other != nil && other.Node.Listed {
-			continue
-		}
-		switch {
-		case !object.Exists:
-			// It was deleted, or is that of a control plane that started before any API server did.
-			p.startThrough(h, fsm.Action{Verb: fsm.Label, Why: "it has no Node object"})
-		case object.Marks == render.MarksOf(h.Config).Digest(), stopsWorking(h) && !evicted(h):
-		case object.Marks == "" || !p.tentative(h):
-			p.startThrough(h, fsm.Action{Verb: fsm.Label, Why: "its labels or taints differ from the file's"})
-		}
-	}
-}
-
-// stopsWorking reports whether the node runs ordinary pods, and stays as a control plane alone.
-func stopsWorking(h *fsm.Host) bool {
-	object := h.NodeSeen().Object
-	return h.WantsControlPlane() && !h.Config.Has(config.RoleWorker) && object != nil && object.Worker
-}
-
-// configureSystem has kubeadm make its ConfigMaps, kube-proxy and CoreDNS, on any control plane.
-func configureSystem(p *planner) {
-	system := p.Kubernetes.System
-	if p.Kubernetes.Keys == nil || p.isOpen(fsm.Configure) || system == nil || p.Kubernetes.Stale {
-		return
-	}
-	parts := system.Parts.Differing(p.fleet.System(), fsm.SystemParts)
-	if len(parts) == 0 {
-		return
-	}
-	able := filter(p.controlPlanes, func(h *fsm.Host) bool {
-		object := h.NodeSeen().Object
-		return p.nodeInstalled(h) && h.WantsControlPlane() && controlPlaneServes(h) && object != nil && object.Exists
-	})
-	// What a control plane has been seen to run is recorded, and no sooner; nor may kube-proxy be newer
-	// than an API server, or be sent to an endpoint that no kubelet has reached.
-	behind := slices.ContainsFunc(p.controlPlanes, func(h *fsm.Host) bool {
-		return h.WantsControlPlane() && h.Node.Started && h.Identified() && p.nodeWant(h) != nil &&
-			(len(p.outdatedControlPlane(h)) > 0 || len(p.outdatedIn(h, fsm.Kubelet)) > 0 && h.Maintenance == fsm.InService || h.Node.Disrupted)
-	})
-	switch {
-	case p.hasUnmovedNodes():
-		// kube-proxy is about to be sent the way that only a moved node has.
-		p.queue(cluster, "every adopted node to be in reckon's layout")
-	case len(system.Parts) > 0 && (behind || p.etcdIsChanging()):
-		p.queue(cluster, "the control planes to be up to date")
-	case len(able) == 0:
-		p.queue(cluster, "a control plane to be free")
-		wanted := filter(p.controlPlanes, (*fsm.Host).WantsControlPlane)
-		if !slices.ContainsFunc(wanted, func(h *fsm.Host) bool { return h.Maintenance != fsm.Drained }) {
-			p.block(wanted[0].ID, reasonInMaintenance, "kube-system needs a change, and every control plane is in maintenance", "reckon uncordon "+wanted[0].ID.Name)
-		}
-	case len(system.Parts) == 0 || !p.tentative(able[0]):
-		h := slices.MinFunc(able, func(a, b *fsm.Host) int {
-			return p.Attempt(a.ID, fsm.Configure).Failures - p.Attempt(b.ID, fsm.Configure).Failures
-		})
-		p.start(fsm.Action{Verb: fsm.Configure, Host: h.ID, Parts: parts, Through: []fsm.HostID{h.ID}, Why: "missing or changed: " + join(parts)})
-	}
-}
-
-// etcdIsChanging reports whether the member list is about to change again.
-func (p *planner) etcdIsChanging() bool {
-	return p.turn != "" || slices.ContainsFunc(p.members, func(h *fsm.Host) bool {
-		return h.Member.Wanted && !h.Member.Voter && len(p.blocked[h.ID]) == 0
-	})
 }

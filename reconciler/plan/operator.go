@@ -10,6 +10,8 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
+var errPaused = errors.New("the cluster is paused, so nothing can be done to its hosts; first: reckon resume")
+
 // Selector picks nodes as an operator names them.
 type Selector struct {
 	// Patterns are names, globs or roles. With none, every node matches.
@@ -99,6 +101,21 @@ func hostToTrust(s *fsm.State, name string) *fsm.Host {
 	return slices.MinFunc(hosts, func(a, b *fsm.Host) int {
 		return cmp.Or(firstIf(inQuestion(a), inQuestion(b)), firstIf(a.Wanted, b.Wanted))
 	})
+}
+
+// AdmitDestroy returns the fact that a request to destroy the cluster comes to, if any.
+func AdmitDestroy(s *fsm.State, who fsm.Request) (fsm.Fact, error) {
+	switch {
+	case s.Revision == nil:
+		return nil, fmt.Errorf("cluster %s was never built, so there is nothing to destroy", s.Cluster)
+	case s.Paused:
+		return nil, errPaused
+	case s.Phase == fsm.Kept:
+		return &fsm.DestroyRequested{Request: who}, nil
+	case WorthRetrying(s):
+		return &fsm.Retried{Request: who}, nil
+	}
+	return nil, nil // It is being destroyed, or has been.
 }
 
 // WorthRetrying reports whether an action backs off, NOSPACE has outlasted a compaction, or a wanted host has refused a login.

@@ -14,94 +14,6 @@ import (
 	"github.com/reckon/reckon/reconciler/render"
 )
 
-// hostRules bring each host as far as it can come without the others.
-var hostRules = []rule{
-	checkHosts,
-	claimAdoptedHosts,
-	prepareHosts,
-	cleanDepartedNodes,
-	cleanDepartedHosts,
-	setAsideRetiredData,
-	prepareCluster,
-	keepAliases,
-	issueCertificates,
-	installMembers,
-}
-
-// etcdRules are in priority order: regain quorum, then redundancy, then change.
-var etcdRules = []rule{
-	foundCluster,
-	startStoppedMembers,
-	removeDeadMembers,
-	joinLearner,
-	promoteLearner,
-	removeStalledLearner,
-	addLearner,
-	removeLiveMember,
-	beginMaintenance,
-	restartOutdatedMember,
-	recoverSpace,
-	rebootHosts,
-	reportAilments,
-}
-
-// nodeRules come after those, since Kubernetes stands on etcd: mend, then grow, then shrink, then change.
-var nodeRules = []rule{
-	haltStrayControlPlanes,
-	prepareKubernetes,
-	certifyNodes,
-	installNodes,
-	startBrokenServices,
-	joinNodes,
-	labelNodes,
-	routeNodes,
-	restartOutlivedKubelets,
-	sweepNodes,
-	configureSystem,
-	keepAddons,
-	uncordonNodes,
-	removeNodes,
-	drainNodes,
-	demoteControlPlanes,
-	restartOutdatedNodes,
-	reportNodeAilments,
-}
-
-// upkeepRules come last, and take the hosts that nothing else needs.
-var upkeepRules = []rule{
-	scheduleBackups,
-	rotateAuthorities,
-	defragmentMembers,
-	runTasks,
-	takeBackup,
-}
-
-// restoreRules take the place of all others. Nothing stops before every member's new data is in place.
-var restoreRules = []rule{
-	checkHosts,
-	prepareHosts,
-	prepareCluster,
-	keepAliases,
-	issueCertificates,
-	installMembers,
-	prepareRestore,
-	commitRestore,
-	stopForRestore,
-	restoreMembers,
-	finishRestore,
-}
-
-// adoptionRules do so too. They change nothing that runs.
-var adoptionRules = []rule{
-	checkHosts,
-	claimAdoptedHosts,
-	prepareCluster,
-	prepareKubernetes,
-	finishAdoption,
-}
-
-type rule func(*planner)
-
 // Plan is one decision.
 type Plan struct {
 	Actions []fsm.Action
@@ -122,9 +34,9 @@ type Plan struct {
 type Wait struct {
 	Host fsm.HostID
 	Why  string
-	// Passing says that the wait ends in bounded time, if only by turning into
+	// passing says that the wait ends in bounded time, if only by turning into
 	// a block. Any other wait lasts as long as what it waits for.
-	Passing bool
+	passing bool
 }
 
 // Next decides what to do.
@@ -166,19 +78,6 @@ func (m *Memory) Next(s *fsm.State, now time.Time) Plan {
 	return p.plan
 }
 
-func (p *planner) usualRules() []rule {
-	if p.fleet == nil {
-		return slices.Concat(hostRules, etcdRules, upkeepRules)
-	}
-	return slices.Concat(hostRules, etcdRules, nodeRules, upkeepRules)
-}
-
-func (p *planner) follow(rules []rule) {
-	for _, rule := range rules {
-		rule(p)
-	}
-}
-
 // Converged reports whether the hosts match the revision in force.
 func (p Plan) Converged(s *fsm.State) bool {
 	return s.Revision != nil && s.Phase == fsm.Kept && len(s.Open)+len(p.Actions)+len(p.Waits)+len(p.Blocks) == 0
@@ -204,7 +103,7 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	case s.Settled() && len(p.Actions) == 0:
 		return true
 	case h == nil && reason(block.Reason) == reasonBackupFailing:
-		return !s.Failing(cluster) && slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return s.Serving(h) && h.Maintenance != fsm.Drained })
+		return !s.Failing(cluster) && slices.ContainsFunc(s.Hosts, s.Live)
 	case reason(block.Reason) == reasonActionFailing, reason(block.Reason) == reasonTaskFailed, reason(block.Reason) == reasonBackupFailing:
 		return !s.Failing(block.Host)
 	case reason(block.Reason) == reasonEtcdAlarm:
@@ -220,5 +119,5 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 }
 
 func (p Plan) passing() bool {
-	return slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.Passing })
+	return slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.passing })
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -108,20 +107,6 @@ func newPlanner(s *fsm.State, fleet *render.Wants, now time.Time) *planner {
 	return p
 }
 
-// claimTurn notes what an action keeps others from doing meanwhile.
-func (p *planner) claimTurn(action fsm.Action) {
-	// Such a task is the first step of a drain, which the gate has admitted.
-	drains := action.Task != nil && action.Task.At == config.BeforeDrain
-	if action.Verb.TakesTurn() || drains && p.voter(p.Host(action.Host)) {
-		p.turn = describe(action)
-	}
-	if drains || slices.Contains([]fsm.Verb{fsm.RestartNode, fsm.Evict, fsm.Demote, fsm.DeleteNode, fsm.Drain, fsm.Reboot}, action.Verb) {
-		if h := p.Host(action.Host); !p.disrupting[h] {
-			p.disrupting[h], p.disrupted = true, append(p.disrupted, h)
-		}
-	}
-}
-
 // isOpen reports whether an action of the kind is open or planned.
 func (p *planner) isOpen(verb fsm.Verb) bool {
 	return slices.ContainsFunc(p.Open, func(open fsm.OpenAction) bool { return open.Verb == verb }) ||
@@ -143,16 +128,6 @@ func (p *planner) where(condition func(*fsm.Host) bool) []*fsm.Host {
 	return filter(p.members, condition)
 }
 
-func filter[T any](among []T, condition func(T) bool) []T {
-	var chosen []T
-	for _, one := range among {
-		if condition(one) {
-			chosen = append(chosen, one)
-		}
-	}
-	return chosen
-}
-
 func (p *planner) wanted() []*fsm.Host {
 	return p.where(func(h *fsm.Host) bool { return h.Member.Wanted })
 }
@@ -163,99 +138,8 @@ func (p *planner) kept(h *fsm.Host) bool {
 	if !h.MemberDeparting() {
 		return true
 	}
-	staying := p.where(func(other *fsm.Host) bool { return other.Member.Wanted && p.live(other) })
+	staying := p.where(func(other *fsm.Host) bool { return other.Member.Wanted && p.Live(other) })
 	return p.InCluster(h) && len(staying) < fsm.Quorum(p.voters())
-}
-
-// start plans an action, unless it must back off, the cluster is paused or every slot is in use.
-func (p *planner) start(action fsm.Action) {
-	if p.backsOff(action) {
-		return
-	}
-	p.claimTurn(action)
-	switch {
-	case p.Paused && action.Verb != fsm.Backup && p.Adopter == nil:
-		p.block(cluster, reasonPaused, "there is work to do, and the cluster is paused", "reckon resume")
-		p.queue(action.Host, "the pause to end, before "+string(action.Verb))
-	case !action.Verb.HoldsSlot():
-		p.plan.Actions = append(p.plan.Actions, action)
-	case p.slots >= p.spec.Policy.Concurrency:
-		p.wait(action.Host, "a free slot for "+string(action.Verb))
-		if p.plan.More = p.plan.More || !p.ownAffair(action); !p.plan.More {
-			p.plan.Queue = append(p.plan.Queue, action)
-		}
-	default:
-		p.plan.Actions = append(p.plan.Actions, action)
-		p.slots++
-	}
-	// A host that waits for a slot is not given to a rule of lower priority.
-	p.taken[action.Host], p.taken[action.Runner()], p.explained[action.Host] = true, true, true
-}
-
-// ownAffair reports whether an action takes nothing out of service, and rests on no other worker.
-func (p *planner) ownAffair(action fsm.Action) bool {
-	switch action.Verb {
-	case fsm.Alias, fsm.CertifyNode, fsm.InstallNode, fsm.Pull, fsm.JoinNode, fsm.StartNode, fsm.Label, fsm.Route:
-	case fsm.RunTask, fsm.SkipTask:
-		task := p.tasks[slices.IndexFunc(p.tasks, func(task *render.Task) bool { return task.Name == action.Task.Name })]
-		if task.RunOnce || len(task.Serial) > 0 || action.Task.At == config.BeforeDrain {
-			return false
-		}
-	default:
-		return false
-	}
-	return p.PlainWorker(p.Host(action.Host))
-}
-
-func (p *planner) backsOff(action fsm.Action) bool {
-	attempt := p.AttemptAt(action)
-	var delay time.Duration
-	switch {
-	case attempt.Last != nil:
-		delay = doubled(firstBackoff, attempt.Failures-1, lastBackoff)
-	case attempt.Tries > 2 && action.Verb != fsm.Backup:
-		delay = doubled(firstBackoff, attempt.Tries-3, lastRepeatBackoff)
-	}
-	// A task has its own count of tries.
-	if isFailing(attempt) && action.Verb != fsm.RunTask {
-		p.blockOnFailure(action, attempt.Last)
-		return p.before(attempt.Ended.Add(delay))
-	}
-	if !p.before(attempt.Ended.Add(delay)) {
-		return false
-	}
-	p.wait(action.Host, "another try at "+string(action.Verb))
-	p.claimTurn(action)
-	return true
-}
-
-// failing reports whether an action has failed so often or so plainly that a person must look.
-func (p *planner) failing(host fsm.HostID, verb fsm.Verb) bool {
-	return isFailing(p.Attempt(host, verb))
-}
-
-func isFailing(attempt fsm.Attempt) bool {
-	return attempt.Last != nil && (attempt.Failures >= failuresToBlock || attempt.Last.Fix != "")
-}
-
-func (p *planner) blockOnFailure(action fsm.Action, failure *fsm.ActionFailed) {
-	fix := failure.Fix
-	if fix == "" {
-		fix = "mend the cause (reckon events --type action.failed has the host's output)"
-	}
-	why := reasonActionFailing
-	if action.Verb == fsm.Backup {
-		why, fix = reasonBackupFailing, "mend that"
-	}
-	what := string(action.Verb)
-	if action.Addon != nil {
-		what, fix = what+" "+action.Addon.Name, "edit the addon, or mend the cause"
-	}
-	p.block(action.Host, why, fmt.Sprintf("%s fails: %s", what, failure.Error), fix+"; then: reckon retry")
-}
-
-func doubled(first time.Duration, times int, limit time.Duration) time.Duration {
-	return min(first<<min(times, 20), limit)
 }
 
 // before reports whether the moment is still to come, and if so asks to be woken then.
@@ -302,42 +186,4 @@ func (p *planner) block(host fsm.HostID, why reason, message, fix string) {
 func (p *planner) watch(h *fsm.Host, why string) {
 	p.wait(h.ID, why)
 	p.plan.Watch = append(p.plan.Watch, h.ID)
-}
-
-func names(hosts []*fsm.Host) string {
-	var list []string
-	for _, h := range hosts[:min(len(hosts), mostNames)] {
-		list = append(list, h.ID.Name)
-	}
-	if len(hosts) > mostNames {
-		list = append(list, fmt.Sprintf("and %d more", len(hosts)-mostNames))
-	}
-	return strings.Join(list, ", ")
-}
-
-func ids(hosts []*fsm.Host) []fsm.HostID {
-	var list []fsm.HostID
-	for _, h := range hosts {
-		list = append(list, h.ID)
-	}
-	return list
-}
-
-func join[T ~string](words []T) string {
-	var list []string
-	for _, word := range words {
-		list = append(list, string(word))
-	}
-	return strings.Join(list, ", ")
-}
-
-// firstIf orders what meets a condition before what does not.
-func firstIf(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	}
-	return 1
 }

@@ -21,14 +21,12 @@ type BackupReport struct {
 // Operation is something that an operator can ask for, and that takes many steps.
 type Operation string
 
-// The operations.
+// The operations, besides those of [RotationOf].
 const (
-	Adopting           Operation = "adopt"
-	Restoring          Operation = "restore"
-	RotatingEtcd       Operation = "rotate-ca etcd"
-	RotatingKubernetes Operation = "rotate-ca kubernetes"
-	Rebooting          Operation = "reboot"
-	Running            Operation = "run"
+	Adopting  Operation = "adopt"
+	Restoring Operation = "restore"
+	Rebooting Operation = "reboot"
+	Running   Operation = "run"
 )
 
 // RotationOf returns the operation that replaces a CA.
@@ -91,4 +89,25 @@ func (r *Report) addUpkeep(s *fsm.State) {
 	if left := filter(s.Hosts, func(h *fsm.Host) bool { return h.Reboot != nil && !h.Departing() }); len(left) > 0 {
 		r.Operations = append(r.Operations, OperationReport{Name: Rebooting, Stage: "still to come back: " + names(left)})
 	}
+}
+
+func (r *Report) addAddons(s *fsm.State) {
+	if s.Revision == nil || s.Phase != fsm.Kept {
+		return
+	}
+	for _, addon := range s.Spec().Addons {
+		state, _, message := stateOf(s, addon)
+		if state == AddonApplied {
+			message = s.Kubernetes.System.Addons[addon.Name].Trouble
+		}
+		r.Addons = append(r.Addons, AddonReport{addon.Name, state, message})
+	}
+}
+
+// AddonReport describes an addon of the file.
+type AddonReport struct {
+	Name  string     `json:"name"`
+	State AddonState `json:"state"`
+	// Message says why it is not ready.
+	Message string `json:"message,omitempty"`
 }

@@ -84,26 +84,16 @@ func (p *planner) restart(h *fsm.Host) {
 	p.start(action)
 }
 
-func (p *planner) restartGate(h *fsm.Host) *fsm.Gate {
-	if p.Serving(h) {
-		return p.disruptionGate(h, p.restOfQuorum(), "restart it")
-	}
-	// What felled one member is not handed to another, even one that is down already.
-	for _, other := range p.members {
-		if other != h && other.Member.Disrupted && other.Identified() && !other.Running() {
-			p.haltRoll(h, other)
-			return nil
+// startStoppedMembers needs no gate, and no quorum: that is how a cold cluster comes back.
+func startStoppedMembers(p *planner) {
+	for _, h := range p.members {
+		switch {
+		case !p.ready(h) || !p.kept(h) || h.Running() || p.DataOn(h) != fsm.OwnData:
+		case h.MemberDeparting() && p.Etcd.Stale && p.anyServing():
+			// A member that has been removed stops itself.
+			p.wait(h.ID, "a look at the member list")
+		case p.startsAsItIs(h) || p.installed(h):
+			p.start(fsm.Action{Verb: fsm.Start, Host: h.ID, Why: "etcd is not running"})
 		}
 	}
-	if p.anyServing() {
-		// A member that gives us no answer may still be voting.
-		return p.gateWithHeir(h, p.restOfQuorum(), "restart it")
-	}
-	return p.coldGate(h)
-}
-
-// coldGate is for a cluster that serves no one, where there is nothing to lose unless it has come back.
-func (p *planner) coldGate(h *fsm.Host) *fsm.Gate {
-	others := p.where(func(other *fsm.Host) bool { return other != h && p.voter(other) && other.Identified() })
-	return &fsm.Gate{Witnesses: ids(others), Need: fsm.Quorum(p.voters()), Cold: true}
 }

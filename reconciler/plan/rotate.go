@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 )
 
@@ -58,17 +59,19 @@ func rotateAuthorities(p *planner) {
 	}
 }
 
-// CheckRotation says why a CA cannot be replaced now, if it cannot.
-func CheckRotation(s *fsm.State, ca fsm.CA, keepOld bool) error {
+// AdmitRotation returns the fact that a request to replace a CA comes to, or nil if that has been asked for already.
+func AdmitRotation(s *fsm.State, ca fsm.CA, keepOld bool, by string) (fsm.Fact, error) {
 	switch authority, rotation := s.AuthorityOf(ca); {
 	case ca != fsm.EtcdCA && ca != fsm.KubernetesCA:
-		return fmt.Errorf("there is no CA %q; the CAs are etcd and kubernetes", ca)
+		return nil, fmt.Errorf("there is no CA %q; the CAs are etcd and kubernetes", ca)
 	case ca == fsm.EtcdCA && s.Spec() != nil && s.Spec().Etcd.External != nil:
-		return errors.New("the CA of an external etcd is its owner's; put new certificates in the files that etcd.external names")
+		return nil, errors.New("the CA of an external etcd is its owner's; put new certificates in the files that etcd.external names")
 	case authority == nil || s.Phase != fsm.Kept:
-		return fmt.Errorf("cluster %s has no CA for %s", s.Cluster, ca)
+		return nil, fmt.Errorf("cluster %s has no CA for %s", s.Cluster, ca)
 	case keepOld && rotation != nil && rotation.Next == fsm.ConfirmCA:
-		return errors.New("the old CA has been retired already; run the command without --keep-old to follow that to its end")
+		return nil, errors.New("the old CA has been retired already; run the command without --keep-old to follow that to its end")
+	case rotation != nil && rotation.KeepOld == keepOld:
+		return nil, nil
 	}
-	return nil
+	return &fsm.RotationRequested{Rotation: events.Rotation{CA: string(ca), By: by}, KeepOld: keepOld}, nil
 }

@@ -41,7 +41,7 @@ func recoverSpace(p *planner) {
 		return
 	}
 	compacted := p.Etcd.Compacted
-	owing := p.where(func(h *fsm.Host) bool { return p.live(h) && p.cleared[h] && h.Member.Defragmented.Before(compacted) })
+	owing := p.where(func(h *fsm.Host) bool { return p.Live(h) && p.cleared[h] && h.Member.Defragmented.Before(compacted) })
 	full := p.where(func(h *fsm.Host) bool { return p.Serving(h) && h.Sighting.Answer.Full })
 	// A look judges a database by the file's quota, and etcd by the one that it started with.
 	outdated := p.where(func(h *fsm.Host) bool {

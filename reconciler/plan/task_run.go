@@ -72,7 +72,7 @@ func AdmitRun(s *fsm.State, nodes Selector, tags Tags, by string) (*fsm.RunReque
 	case s.Revision == nil || s.Phase != fsm.Kept:
 		return nil, fmt.Errorf("cluster %s has no hosts to run tasks on; apply its file first", s.Cluster)
 	case s.Paused:
-		return nil, errors.New("the cluster is paused, so nothing can be done to its hosts; first: reckon resume")
+		return nil, errPaused
 	case s.Restore != nil || s.Etcd.Awaited:
 		return nil, errors.New("the cluster is being restored; let that finish first")
 	case s.Run != nil && !s.Run.Ended:

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/reckon/reckon/config"
-	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/plan"
 )
@@ -22,7 +21,7 @@ func (s *scenario) runUpkeep(command string, args []string) {
 		s.Record(&fsm.RestoreCancelled{})
 	case "rotate-ca":
 		keepOld := slices.Contains(args, "keep-old")
-		s.request(&fsm.RotationRequested{Rotation: events.Rotation{CA: args[0]}, KeepOld: keepOld}, plan.CheckRotation(s.State, fsm.CA(args[0]), keepOld))
+		s.request(plan.AdmitRotation(s.State, fsm.CA(args[0]), keepOld, ""))
 	case "reboot":
 		for _, name := range args {
 			s.Record(&fsm.RebootRequested{Host: s.host(name).ID})

@@ -11,8 +11,8 @@ import (
 
 // Paths on a node that its units and scripts also name.
 const (
-	KubePKI   = "/etc/kubernetes/pki/"
-	Manifests = "/etc/kubernetes/manifests/"
+	KubePKI      = "/etc/kubernetes/pki/"
+	manifestsDir = "/etc/kubernetes/manifests/"
 	// KubeadmFolder holds what kubeadm was last given.
 	KubeadmFolder = "/etc/kubernetes/reckon/"
 	// RegistriesFolder has a folder for each registry. Those that hold a RegistryMark are reckon's.
@@ -50,12 +50,12 @@ var nodePlaces = map[fsm.Part][]Place{
 	fsm.PartKubeconfigs:        {private("/etc/kubernetes/controller-manager.conf"), private("/etc/kubernetes/scheduler.conf")},
 	fsm.PartPeers:              {public("/etc/reckon-node/peers")},
 	fsm.PartBackends:           {public("/etc/reckon-node/haproxy/haproxy.cfg")},
-	fsm.PartBalancer:           {private(Manifests + "haproxy.yaml")},
+	fsm.PartBalancer:           {private(manifestsDir + "haproxy.yaml")},
 	fsm.PartImages:             {public("/etc/reckon-node/images")},
 	fsm.PartKubeletSettings:    {private("/var/lib/kubelet/config.yaml")},
-	fsm.PartAPIServer:          {private(Manifests + "kube-apiserver.yaml")},
-	fsm.PartControllerManager:  {private(Manifests + "kube-controller-manager.yaml")},
-	fsm.PartScheduler:          {private(Manifests + "kube-scheduler.yaml")},
+	fsm.PartAPIServer:          {private(manifestsDir + "kube-apiserver.yaml")},
+	fsm.PartControllerManager:  {private(manifestsDir + "kube-controller-manager.yaml")},
+	fsm.PartScheduler:          {private(manifestsDir + "kube-scheduler.yaml")},
 }
 
 // PlacesOf returns where the files of a node's part may lie.

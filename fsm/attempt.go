@@ -1,0 +1,111 @@
+package fsm
+
+import (
+	"maps"
+	"time"
+
+	"github.com/reckon/reckon/events"
+)
+
+// Attempt sums up the latest run of tries at one action on one host.
+type Attempt struct {
+	// Tries counts the tries that followed closely on each other.
+	Tries int
+	// Failures counts the failures since the last success.
+	Failures int
+	Ended    time.Time
+	// Last is the latest failure, if the latest try failed.
+	Last *ActionFailed
+}
+
+type attemptKey struct {
+	host HostID
+	verb Verb
+	// release tells one download from another.
+	release ReleaseID
+	// name is that of a task or an addon, and run the request that a task belongs to.
+	name string
+	run  events.Sequence
+}
+
+func keyOf(action Action) attemptKey {
+	key := attemptKey{host: action.Host, verb: action.Verb}
+	if action.Verb == Fetch {
+		key.release = action.Release
+	}
+	if action.Task != nil {
+		key.name, key.run = action.Task.Name, action.Task.Run
+	}
+	if action.Addon != nil {
+		key.name = action.Addon.Name
+	}
+	return key
+}
+
+// Attempt returns the record of an action on a host, or on the cluster for the zero id.
+func (s *State) Attempt(host HostID, verb Verb) Attempt {
+	return s.AttemptAt(Action{Host: host, Verb: verb})
+}
+
+// AttemptAt returns the record of the actions that are the same step as this one.
+func (s *State) AttemptAt(action Action) Attempt { return s.attempts[keyOf(action)] }
+
+// Failing reports whether the latest try at some action on a host failed.
+func (s *State) Failing(host HostID) bool {
+	for key, attempt := range s.attempts {
+		if key.host == host && attempt.Last != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// A success that lasts this long ends a run of tries.
+const lastingSuccess = time.Minute
+
+func (s *State) countTry(action OpenAction, now time.Time, failure *ActionFailed) {
+	key := keyOf(action.Action)
+	attempt := s.attempts[key]
+	if attempt.Last == nil && action.Since.Sub(attempt.Ended) > lastingSuccess {
+		attempt.Tries = 0
+	}
+	attempt.Tries++
+	attempt.Failures++
+	if failure == nil {
+		attempt.Failures = 0
+	}
+	attempt.Ended, attempt.Last = now, failure
+	s.attempts[key] = attempt
+}
+
+// judgeStart lets a sighting overrule the outcome of the host's last start,
+// since a script can wait only a moment to see whether etcd stays up.
+func (s *State) judgeStart(h *Host, now time.Time) {
+	key := attemptKey{host: h.ID, verb: Start}
+	switch attempt := s.attempts[key]; {
+	case attempt.Last != nil && s.Serving(h):
+		attempt.Failures, attempt.Last = 0, nil
+		s.attempts[key] = attempt
+	case attempt.Last == nil && !h.Running() && now.Sub(attempt.Ended) < lastingSuccess:
+		attempt.Failures, attempt.Last = attempt.Tries, &ActionFailed{Error: "etcd does not stay up; journalctl -u etcd on the host says why"}
+		s.attempts[key] = attempt
+	}
+}
+
+// pardon ends every backoff. Nor is an action that is under way held against what comes after.
+func (s *State) pardon() {
+	maps.DeleteFunc(s.attempts, func(key attemptKey, _ Attempt) bool {
+		// A join that left its learner running is not tried again, so its failure is a finding that stands.
+		return key.verb != Join || !s.Host(key.host).Running()
+	})
+	s.pardoned, s.Etcd.Compacted = s.Sequence, time.Time{}
+}
+
+// forgetAttempts keeps those at tasks: one that cuts its own connection, as by a reboot, must not run for ever.
+func (s *State) forgetAttempts(host HostID) {
+	for key := range s.attempts {
+		if key.host == host && (key.verb != RunTask || s.Host(host) == nil) {
+			delete(s.attempts, key)
+		}
+	}
+}

@@ -1,0 +1,164 @@
+package reconciler
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// Record carries out a request on a log that no loop is running on. It changes
+// no host, and uses the world only if the request asks for a look.
+func Record(ctx context.Context, cluster string, log Log, world World, request Request) (Reply, error) {
+	state, err := Replay(ctx, cluster, log)
+	if err != nil {
+		return Reply{}, err
+	}
+	draft := begin(state)
+	if request.Look {
+		recordSurvey(draft, survey(ctx, state, world))
+	}
+	reply, err := handle(ctx, draft, log, request)
+	if err == nil {
+		_, err = commit(ctx, draft, log)
+	}
+	return reply, err
+}
+
+// handle records a request, unless it is refused or is so already.
+func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply, error) {
+	d.Motive = request.Message
+	defer func() { d.Motive = "" }()
+	who := fsm.Request{By: request.By}
+	recordIfAny := func(fact fsm.Fact, refusal error) (Reply, error) {
+		if fact != nil && refusal == nil {
+			d.Record(fact)
+		}
+		return Reply{}, refusal
+	}
+	switch request.Op {
+	case "":
+	case OpSubmit:
+		if request.Adoption != nil {
+			return Reply{}, adopt(ctx, d, log, request)
+		}
+		return submit(ctx, d, log, request)
+	case OpReject:
+		reject(d, request, request.File.Problem)
+	case OpApprove:
+		return recordIfAny(plan.Approve(d.State, request.Revision, request.By))
+	case OpPause:
+		if !d.Paused {
+			d.Record(&fsm.Paused{Request: who})
+		}
+	case OpResume:
+		if d.Paused {
+			d.Record(&fsm.Resumed{Request: who})
+		}
+	case OpRetry:
+		d.Record(&fsm.Retried{Request: who})
+	case OpTrust:
+		fact, note, err := plan.Trust(d.State, request.Nodes, request.Fingerprint, request.By)
+		if fact != nil {
+			d.Record(fact)
+		}
+		return Reply{Note: note}, err
+	case OpDrain, OpUncordon:
+		return maintain(d, request)
+	case OpDestroy:
+		return recordIfAny(plan.AdmitDestroy(d.State, who))
+	case OpIssue:
+		d.Record(&fsm.CertificateIssued{Certificate: *request.Certificate})
+	case OpBackup:
+		return recordIfAny(&fsm.BackupRequested{Request: who}, plan.CheckBackup(d.State))
+	case OpRestore:
+		return recordIfAny(plan.AdmitRestore(d.State, *request.Snapshot, request.Off, request.By, d.Now))
+	case OpCancelRestore:
+		return recordIfAny(plan.AdmitCancelRestore(d.State, request.By))
+	case OpRotate:
+		return recordIfAny(plan.AdmitRotation(d.State, request.CA, request.KeepOld, request.By))
+	case OpRun:
+		fact, err := plan.AdmitRun(d.State, request.Nodes, request.Tags, request.By)
+		if err != nil {
+			return Reply{}, err
+		}
+		d.Record(fact)
+		return Reply{Hosts: fact.Hosts, Sequence: d.Sequence}, nil
+	case OpReboot:
+		return reboot(d, request)
+	default:
+		return Reply{}, fmt.Errorf("the daemon does not know the request %q; restart it with this version of reckon", request.Op)
+	}
+	return Reply{}, nil
+}
+
+func (f *File) submission(by string) plan.Submission {
+	return plan.Submission{
+		RevisionRecord: fsm.RevisionRecord{
+			Revision: events.Revision{Source: f.Path, By: by, Message: f.Message},
+			Digest:   SpecDigest(f.Spec), Spec: f.Spec,
+		},
+		Watched: f.Watched, Previous: f.Previous, Approved: f.Approved,
+	}
+}
+
+func submit(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply, error) {
+	file := request.File
+	submission := file.submission(request.By)
+	fact, refusal := plan.Admit(d.State, submission)
+	if refusal != nil {
+		// Whoever applies a file is told. A watched file has only the log to tell.
+		if file.Watched {
+			reject(d, request, refusal.Error())
+		}
+		return Reply{Refusal: refusal.Error()}, nil
+	}
+	if fact != nil {
+		if _, err := log.PutBlob(ctx, encodeSpec(file.Spec)); err != nil {
+			return Reply{}, fmt.Errorf("store the revision: %w", err)
+		}
+		d.Record(fact)
+	}
+	if d.Held != nil && d.Held.Digest == submission.Digest {
+		return Reply{Held: new(d.Held.Revision)}, nil
+	}
+	trustKeys(d, file.HostKeys, request.By)
+	if !file.Watched && plan.WorthRetrying(d.State) {
+		// To apply again is to ask for another try.
+		d.Record(&fsm.Retried{Request: fsm.Request{By: request.By}})
+	}
+	return Reply{}, nil
+}
+
+func reject(d *fsm.Draft, request Request, why string) {
+	if last := d.Rejected; last == nil || last.Source != request.File.Path || last.Reason != why {
+		d.Record(&fsm.RevisionRejected{Revision: events.Revision{Source: request.File.Path, By: request.By, Reason: why}})
+	}
+}
+
+func maintain(d *fsm.Draft, request Request) (Reply, error) {
+	hosts, err := request.Nodes.Select(d.State)
+	var reply Reply
+	for _, h := range hosts {
+		reply.Hosts = append(reply.Hosts, h.ID)
+		switch inService := h.Maintenance == fsm.InService; {
+		case request.Op == OpDrain && (inService || request.Force && !h.Node.Force && h.Maintenance == fsm.Draining):
+			d.Record(&fsm.HostDraining{Host: h.ID, By: request.By, Force: request.Force})
+		case request.Op == OpUncordon && (!inService || h.Reboot != nil):
+			d.Record(&fsm.HostUncordoned{Host: h.ID, By: request.By})
+		}
+	}
+	return reply, err
+}
+
+func reboot(d *fsm.Draft, request Request) (reply Reply, _ error) {
+	hosts, err := plan.AdmitReboot(d.State, request.Nodes)
+	for _, h := range hosts {
+		if reply.Hosts = append(reply.Hosts, h.ID); h.Reboot == nil {
+			d.Record(&fsm.RebootRequested{Host: h.ID, By: request.By})
+		}
+	}
+	return reply, err
+}

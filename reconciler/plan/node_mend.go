@@ -1,0 +1,76 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/reckon/reckon/fsm"
+)
+
+// startBrokenServices needs no gate: what is down or broken serves no one.
+func startBrokenServices(p *planner) {
+	for _, h := range p.nodes {
+		if !h.Node.Started || !p.nodeReady(h) || h.Condemned || h.NodeDeparting() && h.Node.Eviction != nil || !h.Sighting.ClaimsNode() {
+			continue
+		}
+		action := fsm.Action{Verb: fsm.StartNode, Host: h.ID, Services: p.stoppedAsTheyWere(h)}
+		if len(action.Services) > 0 {
+			action.Why = "not running: " + join(action.Services)
+		} else if p.nodeInstalled(h) {
+			action.Services = p.brokenServices(h)
+			action.Parts, action.Why = p.partsFor(h, action.Services), "not serving, and not set up as the file says: "+join(action.Services)
+			action.IfBroken = slices.Contains(action.Services, fsm.APIServer) && h.NodeSeen().Files[fsm.PartAPIServer] != ""
+		}
+		if len(action.Services) > 0 {
+			p.start(action)
+		}
+	}
+}
+
+// stoppedAsTheyWere returns the stopped units that still have the files that they were
+// last ready with. Those are the surest way back; any change comes afterwards, through the gate.
+func (p *planner) stoppedAsTheyWere(h *fsm.Host) []fsm.Service {
+	seen := h.NodeSeen()
+	if p.failing(h.ID, fsm.StartNode) || seen.Files[fsm.PartHostSetup] == "" {
+		return nil
+	}
+	return slices.DeleteFunc([]fsm.Service{fsm.Containerd, fsm.Kubelet}, func(service fsm.Service) bool {
+		return seen.Runs(service) || h.Node.Proven[service.Parts()[0]] == "" || len(seen.Files.Differing(h.Node.Proven, service.Parts())) > 0
+	})
+}
+
+// brokenServices returns those that do not serve, and that a fresh start with the file's settings may mend.
+func (p *planner) brokenServices(h *fsm.Host) []fsm.Service {
+	seen := h.NodeSeen()
+	// A kubelet that cannot be asked about may well be keeping its pods, so only the way to the API is mended then.
+	unbalanced := seen.Object == nil && slices.ContainsFunc(p.controlPlanes, func(other *fsm.Host) bool { return other.ServesAPI() && !other.NeedsLook() })
+	idle := seen.Object != nil && !works(h)
+	var broken []fsm.Service
+	for _, service := range p.NodeServices(h) {
+		outdated := p.outdatedIn(h, service)
+		switch {
+		case !service.InPod() && !seen.Runs(service):
+		case len(outdated) == 0:
+			continue
+		case service.InPod() && seen.Files[outdated[0]] == "", !seen.Services[service].Ready:
+		case idle && !slices.Contains(fsm.ControlPlane, service), unbalanced && service == fsm.Balancer:
+		default:
+			continue
+		}
+		if p.mayStart(h, service, outdated) {
+			broken = append(broken, service)
+		}
+	}
+	return broken
+}
+
+// mayStart reports whether what a service depends on is in place.
+func (p *planner) mayStart(h *fsm.Host, service fsm.Service, outdated []fsm.Part) bool {
+	switch {
+	case service == fsm.Kubelet && slices.Contains(outdated, fsm.PartKubelet) && p.nodeWant(h)[fsm.PartKubelet] != h.Node.Proven[fsm.PartKubelet]:
+		// A control plane that is down for want of its kubelet could never be upgraded first.
+		return h.WantsControlPlane() && !h.ServesAPI() || p.mayRunKubelet(h)
+	case slices.Contains(fsm.ControlPlane, service):
+		return len(p.fleet.EtcdEndpoints) > 0 && (p.hasImages(h) || h.Node.APIVersion == p.spec.Kubernetes.Version)
+	}
+	return true
+}

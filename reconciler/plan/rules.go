@@ -1,0 +1,106 @@
+package plan
+
+import (
+	"slices"
+)
+
+// hostRules bring each host as far as it can come without the others.
+var hostRules = []rule{
+	checkHosts,
+	claimAdoptedHosts,
+	prepareHosts,
+	cleanDepartedNodes,
+	cleanDepartedHosts,
+	setAsideRetiredData,
+	prepareCluster,
+	keepAliases,
+	issueCertificates,
+	installMembers,
+}
+
+// etcdRules are in priority order: regain quorum, then redundancy, then change.
+var etcdRules = []rule{
+	foundCluster,
+	startStoppedMembers,
+	removeDeadMembers,
+	joinLearner,
+	promoteLearner,
+	removeStalledLearner,
+	addLearner,
+	removeLiveMember,
+	beginMaintenance,
+	restartOutdatedMember,
+	recoverSpace,
+	rebootHosts,
+	reportAilments,
+}
+
+// nodeRules come after those, since Kubernetes stands on etcd: mend, then grow, then shrink, then change.
+var nodeRules = []rule{
+	haltStrayControlPlanes,
+	prepareKubernetes,
+	certifyNodes,
+	installNodes,
+	startBrokenServices,
+	joinNodes,
+	labelNodes,
+	routeNodes,
+	restartOutlivedKubelets,
+	sweepNodes,
+	configureSystem,
+	keepAddons,
+	uncordonNodes,
+	removeNodes,
+	drainNodes,
+	demoteControlPlanes,
+	restartOutdatedNodes,
+	reportNodeAilments,
+}
+
+// upkeepRules come last, and take the hosts that nothing else needs.
+var upkeepRules = []rule{
+	scheduleBackups,
+	rotateAuthorities,
+	defragmentMembers,
+	runTasks,
+	takeBackup,
+}
+
+// restoreRules take the place of all others. Nothing stops before every member's new data is in place.
+var restoreRules = []rule{
+	checkHosts,
+	prepareHosts,
+	prepareCluster,
+	keepAliases,
+	issueCertificates,
+	installMembers,
+	prepareRestore,
+	commitRestore,
+	stopForRestore,
+	restoreMembers,
+	finishRestore,
+}
+
+// adoptionRules do so too. They change nothing that runs.
+var adoptionRules = []rule{
+	checkHosts,
+	claimAdoptedHosts,
+	prepareCluster,
+	prepareKubernetes,
+	finishAdoption,
+}
+
+type rule func(*planner)
+
+func (p *planner) usualRules() []rule {
+	if p.fleet == nil {
+		return slices.Concat(hostRules, etcdRules, upkeepRules)
+	}
+	return slices.Concat(hostRules, etcdRules, nodeRules, upkeepRules)
+}
+
+func (p *planner) follow(rules []rule) {
+	for _, rule := range rules {
+		rule(p)
+	}
+}

@@ -1,0 +1,116 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+// claimTurn notes what an action keeps others from doing meanwhile.
+func (p *planner) claimTurn(action fsm.Action) {
+	// Such a task is the first step of a drain, which the gate has admitted.
+	drains := action.Task != nil && action.Task.At == config.BeforeDrain
+	if action.Verb.TakesTurn() || drains && p.voter(p.Host(action.Host)) {
+		p.turn = describe(action)
+	}
+	if drains || slices.Contains([]fsm.Verb{fsm.RestartNode, fsm.Evict, fsm.Demote, fsm.DeleteNode, fsm.Drain, fsm.Reboot}, action.Verb) {
+		if h := p.Host(action.Host); !p.disrupting[h] {
+			p.disrupting[h], p.disrupted = true, append(p.disrupted, h)
+		}
+	}
+}
+
+// start plans an action, unless it must back off, the cluster is paused or every slot is in use.
+func (p *planner) start(action fsm.Action) {
+	if p.backsOff(action) {
+		return
+	}
+	p.claimTurn(action)
+	switch {
+	case p.Paused && action.Verb != fsm.Backup && p.Adopter == nil:
+		p.block(cluster, reasonPaused, "there is work to do, and the cluster is paused", "reckon resume")
+		p.queue(action.Host, "the pause to end, before "+string(action.Verb))
+	case !action.Verb.HoldsSlot():
+		p.plan.Actions = append(p.plan.Actions, action)
+	case p.slots >= p.spec.Policy.Concurrency:
+		p.wait(action.Host, "a free slot for "+string(action.Verb))
+		if p.plan.More = p.plan.More || !p.ownAffair(action); !p.plan.More {
+			p.plan.Queue = append(p.plan.Queue, action)
+		}
+	default:
+		p.plan.Actions = append(p.plan.Actions, action)
+		p.slots++
+	}
+	// A host that waits for a slot is not given to a rule of lower priority.
+	p.taken[action.Host], p.taken[action.Runner()], p.explained[action.Host] = true, true, true
+}
+
+// ownAffair reports whether an action takes nothing out of service, and rests on no other worker.
+func (p *planner) ownAffair(action fsm.Action) bool {
+	switch action.Verb {
+	case fsm.Alias, fsm.CertifyNode, fsm.InstallNode, fsm.Pull, fsm.JoinNode, fsm.StartNode, fsm.Label, fsm.Route:
+	case fsm.RunTask, fsm.SkipTask:
+		task := p.tasks[slices.IndexFunc(p.tasks, func(task *render.Task) bool { return task.Name == action.Task.Name })]
+		if task.RunOnce || len(task.Serial) > 0 || action.Task.At == config.BeforeDrain {
+			return false
+		}
+	default:
+		return false
+	}
+	return p.PlainWorker(p.Host(action.Host))
+}
+
+func (p *planner) backsOff(action fsm.Action) bool {
+	attempt := p.AttemptAt(action)
+	var delay time.Duration
+	switch {
+	case attempt.Last != nil:
+		delay = doubled(firstBackoff, attempt.Failures-1, lastBackoff)
+	case attempt.Tries > 2 && action.Verb != fsm.Backup:
+		delay = doubled(firstBackoff, attempt.Tries-3, lastRepeatBackoff)
+	}
+	// A task has its own count of tries.
+	if isFailing(attempt) && action.Verb != fsm.RunTask {
+		p.blockOnFailure(action, attempt.Last)
+		return p.before(attempt.Ended.Add(delay))
+	}
+	if !p.before(attempt.Ended.Add(delay)) {
+		return false
+	}
+	p.wait(action.Host, "another try at "+string(action.Verb))
+	p.claimTurn(action)
+	return true
+}
+
+// failing reports whether an action has failed so often or so plainly that a person must look.
+func (p *planner) failing(host fsm.HostID, verb fsm.Verb) bool {
+	return isFailing(p.Attempt(host, verb))
+}
+
+func isFailing(attempt fsm.Attempt) bool {
+	return attempt.Last != nil && (attempt.Failures >= failuresToBlock || attempt.Last.Fix != "")
+}
+
+func (p *planner) blockOnFailure(action fsm.Action, failure *fsm.ActionFailed) {
+	fix := failure.Fix
+	if fix == "" {
+		fix = "mend the cause (reckon events --type action.failed has the host's output)"
+	}
+	why := reasonActionFailing
+	if action.Verb == fsm.Backup {
+		why, fix = reasonBackupFailing, "mend that"
+	}
+	what := string(action.Verb)
+	if action.Addon != nil {
+		what, fix = what+" "+action.Addon.Name, "edit the addon, or mend the cause"
+	}
+	p.block(action.Host, why, fmt.Sprintf("%s fails: %s", what, failure.Error), fix+"; then: reckon retry")
+}
+
+func doubled(first time.Duration, times int, limit time.Duration) time.Duration {
+	return min(first<<min(times, 20), limit)
+}

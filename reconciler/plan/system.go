@@ -1,0 +1,83 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/fsm"
+)
+
+// configureSystem has kubeadm make its ConfigMaps, kube-proxy and CoreDNS, on any control plane.
+func configureSystem(p *planner) {
+	system := p.Kubernetes.System
+	if p.Kubernetes.Keys == nil || p.isOpen(fsm.Configure) || system == nil || p.Kubernetes.Stale {
+		return
+	}
+	parts := system.Parts.Differing(p.fleet.System(), fsm.SystemParts)
+	if len(parts) == 0 {
+		return
+	}
+	able := filter(p.controlPlanes, func(h *fsm.Host) bool {
+		object := h.NodeSeen().Object
+		return p.nodeInstalled(h) && h.WantsControlPlane() && controlPlaneServes(h) && object != nil && object.Exists
+	})
+	// What a control plane has been seen to run is recorded, and no sooner; nor may kube-proxy be newer
+	// than an API server, or be sent to an endpoint that no kubelet has reached.
+	behind := slices.ContainsFunc(p.controlPlanes, func(h *fsm.Host) bool {
+		return h.WantsControlPlane() && h.Node.Started && h.Identified() && p.nodeWant(h) != nil &&
+			(len(p.outdatedControlPlane(h)) > 0 || len(p.outdatedIn(h, fsm.Kubelet)) > 0 && h.Maintenance == fsm.InService || h.Node.Disrupted)
+	})
+	switch {
+	case p.hasUnmovedNodes():
+		// kube-proxy is about to be sent the way that only a moved node has.
+		p.queue(cluster, "every adopted node to be in reckon's layout")
+	case len(system.Parts) > 0 && (behind || p.etcdIsChanging()):
+		p.queue(cluster, "the control planes to be up to date")
+	case len(able) == 0:
+		p.queue(cluster, "a control plane to be free")
+		wanted := filter(p.controlPlanes, (*fsm.Host).WantsControlPlane)
+		if !slices.ContainsFunc(wanted, func(h *fsm.Host) bool { return h.Maintenance != fsm.Drained }) {
+			p.block(wanted[0].ID, reasonInMaintenance, "kube-system needs a change, and every control plane is in maintenance", "reckon uncordon "+wanted[0].ID.Name)
+		}
+	case len(system.Parts) == 0 || !p.tentative(able[0]):
+		h := slices.MinFunc(able, func(a, b *fsm.Host) int {
+			return p.Attempt(a.ID, fsm.Configure).Failures - p.Attempt(b.ID, fsm.Configure).Failures
+		})
+		p.start(fsm.Action{Verb: fsm.Configure, Host: h.ID, Parts: parts, Through: []fsm.HostID{h.ID}, Why: "missing or changed: " + join(parts)})
+	}
+}
+
+// etcdIsChanging reports whether the member list is about to change again.
+func (p *planner) etcdIsChanging() bool {
+	return p.turn != "" || slices.ContainsFunc(p.members, func(h *fsm.Host) bool {
+		return h.Member.Wanted && !h.Member.Voter && len(p.blocked[h.ID]) == 0
+	})
+}
+
+// reportDNS is the last gate.
+func (p *planner) reportDNS() {
+	asked := filter(p.controlPlanes, (*fsm.Host).ServesAPI)
+	switch system := p.Kubernetes.System; {
+	case len(asked) == 0:
+	case system == nil || p.Kubernetes.Stale:
+		p.wait(cluster, "a look at kube-system")
+		p.plan.Watch = append(p.plan.Watch, asked[0].ID)
+	case system.DNS || system.Parts[fsm.PartCoreDNS] == "":
+	case !slices.ContainsFunc(p.nodes, func(h *fsm.Host) bool { return h.Node.State == fsm.Healthy && !p.outOfService(h) }):
+		if len(p.plan.Blocks)+len(p.plan.Waits) > 0 {
+			p.queue(cluster, "a node to run DNS on")
+		}
+	case p.before(p.dnsSince().Add(p.spec.Policy.ReadyTimeout.Duration)):
+		p.wait(cluster, "DNS to be ready")
+		p.plan.Watch = append(p.plan.Watch, asked[0].ID)
+	default:
+		p.block(cluster, reasonDNSNotReady, "no pod of CoreDNS is ready: "+system.Trouble, "kubectl -n kube-system describe pods -l k8s-app=kube-dns says more")
+	}
+}
+
+// dnsSince is from when DNS could have been ready: since it last changed, and since the first node that is healthy now became so.
+func (p *planner) dnsSince() time.Time {
+	healthy := filter(p.nodes, func(h *fsm.Host) bool { return h.Node.State == fsm.Healthy })
+	first := slices.MinFunc(healthy, func(a, b *fsm.Host) int { return a.Node.Since.Compare(b.Node.Since) })
+	return slices.MaxFunc([]time.Time{first.Node.Since, p.Kubernetes.Changed}, time.Time.Compare)
+}
