@@ -71,7 +71,7 @@ var (
 	commonFlags = []settingFlag{
 		{"settings", "", "read settings from this YAML `file`; flags and RECKON_* variables override it"},
 		{"state-dir", "", "`folder` that holds the log (default /var/lib/reckon for root, else $XDG_STATE_HOME/reckon)"},
-		{"key-file", "", "`file` with the key that seals private keys (default reckon.key in the state folder)"},
+		{"key-file", "", "`file` with the key that seals private keys and backups (default reckon.key in the state folder)"},
 		{"cluster", "", "`name` of the cluster, needed only among several"},
 		{"nats-url", "", "keep the logs in an outside NATS, at these `URLs` with commas between, and not in the state folder"},
 		{"nats-user", "", "`name` to log in to that NATS with"},

@@ -62,11 +62,12 @@ func TestRestoreReturnsExactlyTheSnapshot(t *testing.T) {
 	other := r.withNewOperator().members(4).apply()
 	other.etcdctl(other.env(), "snapshot", "save", theirs)
 	for source, refusal := range map[string]string{
-		"test-20200101T000000Z-1": "no such backup", filepath.Join(dir, "none.db"): "no such file", cut: "cut.db", theirs: "another cluster's",
+		"test-20200101T000000Z-1": "no such backup", cut: "cut.db", theirs: "another cluster's",
 		filepath.Join(other.state, "backups", other.backups()[0].ID+".tar.gz.age"): "key",
 	} {
 		r.expect(1, []string{"restore", source, "--yes"}, refusal)
 	}
+	r.expect(2, []string{"restore", filepath.Join(dir, "none.db"), "--yes"}, "no such file")
 	r.expect(1, []string{"restore", "latest"}, "not the cluster's name")
 	r.expect(0, []string{"restore", "latest", "--dry-run"}, "prepare-restore", "commit-restore", "set-aside", "finish-restore")
 	if r.sameRuns(runs, 1, 2, 3); len(r.log(mark)) > 0 {

@@ -43,7 +43,7 @@ would not be kept. It restarts nothing. Unless the hosts match the file, it ends
 paused: "reckon plan" then lists the steps, and "reckon resume" takes them.`,
 		Example: `  reckon adopt -f cluster.yaml --dry-run
   reckon adopt -f cluster.yaml --etcd-ca-key kubekey/pki/root.key`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			if ad.file, err = a.loadFile(command, path); err != nil {
 				return err
@@ -51,7 +51,7 @@ paused: "reckon plan" then lists the steps, and "reckon resume" takes them.`,
 			ad.offer.Path, ad.offer.Spec = ad.file.Path, ad.file.Cluster
 			if command.Flags().Changed("etcd-ca-key") {
 				if ad.caKey, err = os.ReadFile(keyPath); err != nil {
-					return usageErrorf("--etcd-ca-key: %w", err)
+					return usageErrorf("--etcd-ca-key: %w", unreadable(err))
 				}
 			}
 			return ad.run(command.Context())
@@ -61,7 +61,7 @@ paused: "reckon plan" then lists the steps, and "reckon resume" takes them.`,
 	command.Flags().StringVar(&keyPath, "etcd-ca-key", "", "`file` with the key of etcd's CA, if no member has it")
 	command.Flags().BoolVar(&ad.dryRun, "dry-run", false, "say what was found, and change nothing")
 	command.Flags().BoolVarP(&ad.yes, "yes", "y", false, "do not ask")
-	command.Flags().StringVarP(&ad.offer.Message, "message", "m", "", "why, for the log")
+	command.Flags().StringVarP(&ad.offer.Message, "message", "m", "", "the `reason`, for the log")
 	addTimeoutFlag(command, &ad.timeout)
 	return a.printsData(command)
 }

@@ -1,12 +1,9 @@
 package main
 
 import (
-	"encoding/json"
-	"errors"
 	"io"
 	"os"
 	"os/user"
-	"runtime"
 	"strconv"
 	"time"
 
@@ -39,10 +36,11 @@ Start with "reckon init", edit the file, and run "reckon apply -f cluster.yaml".
 "reckon serve -f cluster.yaml" then keeps the cluster that way.
 
 Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`,
+		Version:       version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) (err error) {
-			if err := command.ValidateRequiredFlags(); err != nil {
+			if err := checkFlags(command.Flags()); err != nil {
 				return err
 			}
 			if err := joinService(command.Flags()); err != nil {
@@ -56,6 +54,10 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 		},
 	}
 	config.AddCommonFlags(root.PersistentFlags())
+	root.Flags().Bool("version", false, "print reckon's version") // Cobra's own would take -v too.
+	root.SetVersionTemplate(thisBuild().String() + "\n")
+	root.SetFlagErrorFunc(explainFlagError)
+	shortenHelp(root)
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, command := range commands {
@@ -74,54 +76,6 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 	root.AddCommand(a.logCommand(), a.versionCommand(), manCommand())
 	a.askWhy(root)
 	return root
-}
-
-func (a *app) versionCommand() *cobra.Command {
-	return a.printsData(&cobra.Command{
-		Use: "version", Short: "Print reckon's version", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			build := struct {
-				Version  string `json:"version"`
-				Go       string `json:"go"`
-				Platform string `json:"platform"`
-			}{version, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-			if a.output == outputJSON {
-				return printJSON(a.stdout, build)
-			}
-			a.printf("reckon %s (%s, %s)\n", build.Version, build.Go, build.Platform)
-			return nil
-		},
-	})
-}
-
-// outputFormat is the value of -o.
-type outputFormat string
-
-const outputJSON outputFormat = "json"
-
-func (f *outputFormat) String() string { return string(*f) }
-func (*outputFormat) Type() string     { return "format" }
-
-func (f *outputFormat) Set(value string) error {
-	if value != "text" && value != string(outputJSON) {
-		return errors.New("the formats are text and json")
-	}
-	*f = outputFormat(value)
-	return nil
-}
-
-// printsData gives a command the -o flag.
-func (a *app) printsData(command *cobra.Command) *cobra.Command {
-	command.Flags().VarP(&a.output, "output", "o", "text or json")
-	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp))
-	return command
-}
-
-func printJSON[T any](w io.Writer, value T) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
 }
 
 // logger returns the daemon's log: JSON, or console lines on a terminal.

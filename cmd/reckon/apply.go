@@ -26,7 +26,7 @@ func (a *app) applyCommand() *cobra.Command {
 blocks remain. On a terminal it shows any unknown host keys, then the plan, and
 asks first. The daemon does the work if one is running; otherwise this command
 does, and it is safe to interrupt and run again.`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			file, err := a.loadFile(command, path)
 			if err != nil {
@@ -45,7 +45,7 @@ does, and it is safe to interrupt and run again.`,
 	}
 	addFileFlag(command, &path, true)
 	addTimeoutFlag(command, &timeout)
-	command.Flags().StringVarP(&offer.Message, "message", "m", "", "why, for the log")
+	command.Flags().StringVarP(&offer.Message, "message", "m", "", "the `reason`, for the log")
 	command.Flags().BoolVarP(&offer.Approved, "yes", "y", false, "do not ask, and approve the revision if it would be held")
 	return a.printsData(command)
 }
@@ -106,4 +106,39 @@ func convergedOn(spec fsm.Digest) goal {
 		}
 		return converged(report), nil
 	}
+}
+
+func (a *app) approveCommand() *cobra.Command {
+	op := operation{
+		request: reconciler.Request{Op: reconciler.OpApprove},
+		goal:    func(_ reconciler.Reply, after plan.Report) goal { return convergedOn(after.Digest) },
+	}
+	command := &cobra.Command{
+		Use: "approve REVISION", Short: "Release a held revision, and follow it", Args: needs(1, "which revision? Give its number; reckon status shows the one that is held"),
+		Long: `Put a held revision in force, and follow until the cluster has converged. "reckon
+diff REVISION" shows what it changes. For the revision in force, delete the
+addons' objects that the block PruneHeld names.`,
+		RunE: func(command *cobra.Command, args []string) (err error) {
+			if op.request.Revision, err = parseRevision(args[0]); err != nil {
+				return err
+			}
+			_, err = a.operate(command.Context(), op)
+			return err
+		},
+	}
+	addTimeoutFlag(command, &op.timeout)
+	return a.printsData(command)
+}
+
+// planWithTrust plans, and first asks about the keys of any hosts that are met
+// for the first time. The offer gets those that the operator accepts.
+func (a *app) planWithTrust(ctx context.Context, offer *reconciler.File) (planResult, error) {
+	result, err := a.plan(ctx, *offer)
+	if err != nil {
+		return result, err
+	}
+	if offer.HostKeys, err = a.askTrust(ctx, result.unknownKeys); err != nil || offer.HostKeys == nil {
+		return result, err
+	}
+	return a.plan(ctx, *offer)
 }

@@ -22,15 +22,14 @@ import (
 )
 
 func (a *app) backupCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use: "backup", Short: "Take, list or check backups", Args: cobra.NoArgs,
+	command := needsSubcommand(&cobra.Command{
+		Use: "backup", Short: "Take, list or check backups",
 		Long: `A backup holds a snapshot of etcd, the log and the keys, encrypted with the key
 file. Without that file no backup can be opened, so keep a copy of it elsewhere.`,
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
+	})
 	op := operation{request: reconciler.Request{Op: reconciler.OpBackup}, goal: backedUp}
 	now := &cobra.Command{
-		Use: "now", Short: "Take a backup, and wait until it has been test-restored and stored", Args: cobra.NoArgs,
+		Use: "now", Short: "Take a backup, and wait until it has been test-restored and stored", Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			_, err := a.operate(command.Context(), op)
 			if err == nil {
@@ -43,7 +42,7 @@ file. Without that file no backup can be opened, so keep a copy of it elsewhere.
 
 	var path string
 	list := &cobra.Command{
-		Use: "list [-f FILE]", Short: "List the backups, the newest first", Args: cobra.NoArgs,
+		Use: "list [-f FILE]", Short: "List the backups, the newest first", Args: noArgs,
 		Long: "List the backups in etcd.backup.to. With -f, that is the file's, and no state folder is needed.",
 		RunE: func(command *cobra.Command, _ []string) error {
 			spec, err := a.specOf(command, path)
@@ -54,7 +53,7 @@ file. Without that file no backup can be opened, so keep a copy of it elsewhere.
 		},
 	}
 	verify := &cobra.Command{
-		Use: "verify [ID|latest|FILE] [-f FILE]", Short: "Open a backup as a restore would, and check all of it", Args: cobra.MaximumNArgs(1),
+		Use: "verify [ID|latest|FILE] [-f FILE]", Short: "Open a backup as a restore would, and check all of it", Args: atMost(1),
 		Long: `Read a backup, by default the latest, as a restore would: decrypt it, check every
 digest, open the snapshot, fold the log and unseal the keys. It touches no host.`,
 		RunE: func(command *cobra.Command, args []string) error {

@@ -34,13 +34,13 @@ interrupt and run again, and several files may share one folder.
 
 Downloads come from the file's artifacts.mirror if that is somewhere else, and
 otherwise from upstream. Images are pulled as containerd.registries says.`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return a.bundle(command.Context(), options) },
 	}
 	addFileFlag(command, &options.path, true)
 	flags := command.Flags()
-	flags.StringVar(&options.to, "to", "", "the folder to fill")
-	flags.StringSliceVar(&options.archs, "arch", architectures[:1], "the hosts' architectures: amd64, arm64, or both with a comma between")
+	flags.StringVar(&options.to, "to", "", "the `folder` to fill")
+	flags.StringSliceVar(&options.archs, "arch", architectures[:1], "the hosts' `architectures`: amd64, arm64, or both with a comma between")
 	flags.BoolVar(&options.upstream, "upstream", false, "download from upstream, whatever the file's artifacts.mirror")
 	// The flags exist.
 	_ = command.MarkFlagRequired("to")

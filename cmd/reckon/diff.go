@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"charm.land/lipgloss/v2"
@@ -23,7 +22,8 @@ type difference struct {
 func (a *app) diffCommand() *cobra.Command {
 	var reveal bool
 	command := &cobra.Command{
-		Use: "diff REVISION [REVISION]", Short: "Show how two revisions differ, or what one changed", Args: cobra.RangeArgs(1, 2),
+		Use: "diff REVISION [REVISION]", Short: "Show how two revisions differ, or what one changed",
+		Args: needs(2, "which revision? Give one number or two; reckon history lists them"),
 		Long: `Show how the second revision differs from the first. With one, show how it differs
 from the revision that was in force when it came. Revisions are compared as reckon
 took them: with ranges expanded and defaults filled in.`,
@@ -32,8 +32,8 @@ took them: with ranges expanded and defaults filled in.`,
 			numbers := make([]int, len(args))
 			for i, arg := range args {
 				var err error
-				if numbers[i], err = strconv.Atoi(arg); err != nil || numbers[i] < 1 {
-					return usageErrorf("%q is not the number of a revision; reckon history lists them, and reckon plan -f FILE shows what a file would do", arg)
+				if numbers[i], err = parseRevision(arg); err != nil {
+					return err
 				}
 			}
 			s, history, err := a.openHistory(command.Context())
@@ -42,7 +42,7 @@ took them: with ranges expanded and defaults filled in.`,
 				return err
 			}
 			if highest := slices.Max(numbers); highest > history.Revisions() {
-				return usageErrorf("there is no revision %d: cluster %s has %s; reckon history lists them", highest, s.cluster, plural(history.Revisions(), "revision"))
+				return fmt.Errorf("there is no revision %d: cluster %s has %s; reckon history lists them", highest, s.cluster, plural(history.Revisions(), "revision"))
 			}
 			d := difference{Cluster: s.cluster, From: numbers[0], To: numbers[len(numbers)-1]}
 			if len(numbers) == 1 {

@@ -26,7 +26,7 @@ etcdctl and (read-only) nats work. Each issue is recorded as an event. They name
 the cluster's own addresses; where only SSH reaches those, use "reckon proxy".`,
 		Example: `  eval "$(reckon env)"
   kubectl get nodes`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			variables, err := a.env(command.Context(), ttl)
 			if err != nil {
@@ -100,7 +100,7 @@ it. The issue is recorded as an event; Kubernetes cannot revoke it. The current
 context leads to kubernetes.endpoint, or else to a control plane that is serving,
 and each other control plane has a context of its own.`,
 		Example: "  (umask 077; reckon kubeconfig > prod.kubeconfig)",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if address, err := url.Parse(server); server != "" && (err != nil || address.Scheme != "https" || address.Host == "") {
 				return usageErrorf("--server %s is not the URL of an API server; write it as in https://api.example.com:6443", server)

@@ -4,66 +4,51 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/web"
 )
 
-type eventFilter struct {
+type eventsOptions struct {
+	follow       bool
 	since        moment
 	nodes, types []string
 }
 
 func (a *app) eventsCommand() *cobra.Command {
-	var filter eventFilter
-	var follow bool
+	var options eventsOptions
 	command := &cobra.Command{
-		Use: "events", Short: "Print the log", Args: cobra.NoArgs,
+		Use: "events", Short: "Print the log", Args: noArgs,
 		Long: "Print the log. With -o json, each line is one CloudEvent.",
-		RunE: func(command *cobra.Command, _ []string) error {
-			for _, pattern := range filter.types {
-				if !slices.ContainsFunc(events.Types(), func(t events.Type) bool { return matchesType(pattern, t) }) {
-					return usageErrorf("--type %s matches no type of event; give a kind (member), a type (action.failed) or a glob (*.blocked)", pattern)
-				}
-			}
-			return a.events(command.Context(), filter, follow)
-		},
+		RunE: func(command *cobra.Command, _ []string) error { return a.events(command.Context(), options) },
 	}
-	command.Flags().BoolVar(&follow, "follow", false, "go on printing events as they come")
-	command.Flags().Var(&filter.since, "since", "begin at "+momentForms)
-	command.Flags().StringSliceVar(&filter.nodes, "node", nil, "only events about these nodes: names or globs")
-	command.Flags().StringSliceVar(&filter.types, "type", nil, "only these: a kind (member), a type (action.failed) or a glob (*.blocked)")
+	command.Flags().BoolVar(&options.follow, "follow", false, "go on printing events as they come")
+	command.Flags().Var(&options.since, "since", "begin at "+momentForms)
+	command.Flags().StringSliceVar(&options.nodes, "node", nil, "only events about these `nodes`: names or globs")
+	command.Flags().StringSliceVar(&options.types, "type", nil, "only events of these `types`: "+web.TypeForms)
 	return a.printsData(command)
 }
 
-func matchesType(pattern string, t events.Type) bool {
-	pattern = strings.TrimPrefix(pattern, "reckon.")
-	matched, _ := path.Match(pattern, strings.TrimPrefix(string(t), "reckon.")) // a malformed glob matches nothing
-	return matched || pattern == string(t.Kind())
-}
-
-func (f *eventFilter) admits(event events.Event) bool {
-	isNode := func(pattern string) bool {
-		matched, _ := path.Match(strings.ToLower(pattern), event.Subject)
-		return matched
+func (a *app) events(ctx context.Context, options eventsOptions) error {
+	var filter web.Filter
+	if err := filter.OnlyNodes(options.nodes); err != nil {
+		return usageErrorf("--node: %w", err)
 	}
-	isType := func(pattern string) bool { return matchesType(pattern, event.Type) }
-	return f.since.compare(event) >= 0 &&
-		(len(f.nodes) == 0 || slices.ContainsFunc(f.nodes, isNode)) &&
-		(len(f.types) == 0 || slices.ContainsFunc(f.types, isType))
-}
-
-func (a *app) events(ctx context.Context, filter eventFilter, follow bool) error {
+	if err := filter.OnlyTypes(options.types); err != nil {
+		return usageErrorf("--type: %w", err)
+	}
 	var last events.Sequence
+	unseen := slices.Clone(options.nodes)
 	encoder := json.NewEncoder(a.stdout)
 	encoder.SetEscapeHTML(false)
 	show := func(event events.Event) error {
+		unseen = slices.DeleteFunc(unseen, func(pattern string) bool { return web.Matches(pattern, event.Subject) })
 		switch last = event.Sequence; {
-		case !filter.admits(event):
+		case options.since.compare(event) < 0 || !filter.Admits(event):
 		case a.output == outputJSON:
 			return encoder.Encode(event)
 		default:
@@ -76,7 +61,16 @@ func (a *app) events(ctx context.Context, filter eventFilter, follow bool) error
 	if err == nil {
 		err = s.replay(ctx, show)
 	}
-	if !follow || err != nil && !errors.Is(err, errNoState) {
+	if err == nil && len(unseen) > 0 {
+		err = s.checkNodes(ctx, unseen)
+	}
+	switch {
+	case !options.follow:
+		return err
+	case errors.Is(err, errNoNode), errors.Is(err, errNoState):
+		// It may be yet to come.
+		a.notef("warning: %v", err)
+	case err != nil:
 		return err
 	}
 	for {
@@ -93,10 +87,17 @@ func (a *app) events(ctx context.Context, filter eventFilter, follow bool) error
 	}
 }
 
-func (s *session) replay(ctx context.Context, handle func(events.Event) error) error {
-	log, err := s.log(ctx)
+// checkNodes tells a node that has had no event yet from one that does not exist.
+func (s *session) checkNodes(ctx context.Context, patterns []string) error {
+	state, err := s.state(ctx)
 	if err != nil {
 		return err
 	}
-	return log.Replay(ctx, handle)
+	report := plan.NewReport(state, plan.Plan{})
+	for _, pattern := range patterns {
+		if !slices.ContainsFunc(report.Machines(), func(m plan.MachineReport) bool { return web.Matches(pattern, m.Name) }) {
+			return noNode(report, pattern)
+		}
+	}
+	return nil
 }

@@ -109,3 +109,22 @@ func (s *session) printEvents(ctx context.Context, after, last uint64) uint64 {
 	})
 	return after
 }
+
+// atRest reports whether fresh looks have left nothing that reckon could do by itself.
+func atRest(report plan.Report) bool { return converged(report) || report.Stuck && !report.Looking }
+
+// yieldToDaemon lets go of the state folder, which a daemon would need, and waits for one.
+func (s *session) yieldToDaemon(ctx context.Context) error {
+	if s.stance = await; s.attached() && s.store.Conn().IsConnected() {
+		return nil
+	}
+	return s.connect(ctx)
+}
+
+// endOfWatching makes Ctrl-C the ordinary way to end a command that has no end of its own.
+func endOfWatching(err error) error {
+	if err == nil || errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return fmt.Errorf("stopped watching: %w", err)
+}

@@ -16,14 +16,14 @@ import (
 func (a *app) askWhy(root *cobra.Command) {
 	for _, name := range []string{"approve", "pause", "resume", "retry", "trust", "drain", "uncordon", "destroy", "backup now", "restore", "rotate-ca", "reboot", "run"} {
 		command, _, _ := root.Find(strings.Fields(name))
-		command.Flags().StringVarP(&a.why, "message", "m", "", "why, for the log")
+		command.Flags().StringVarP(&a.why, "message", "m", "", "the `reason`, for the log")
 	}
 }
 
 func (a *app) historyCommand() *cobra.Command {
 	var since moment
 	command := &cobra.Command{
-		Use: "history", Short: "List the revisions and requests, with who made each, from where and why", Args: cobra.NoArgs,
+		Use: "history", Short: "List the revisions and requests, with who made each, from where and why", Args: noArgs,
 		Long: `List the revisions of the file and the commands that operators ran, the oldest
 first. "reckon diff" shows what a revision changed, and "reckon events --since SEQ"
 what came of an entry.`,
@@ -80,16 +80,6 @@ func viewHistory(entries []audit.Entry) string {
 		remark("changes:", viewFirstChanges(entry))
 	}
 	return table(rows)
-}
-
-func oneLine(text string) string { return strings.ReplaceAll(tame(text), "\n", " ") }
-
-// abridge lists the first few, and counts the rest.
-func abridge(items []string, most int) string {
-	if len(items) <= most {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:most-1], ", "), len(items)-most+1)
 }
 
 // viewFirstChanges cuts a revision's changes down to what fits under its entry.

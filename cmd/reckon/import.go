@@ -12,7 +12,8 @@ import (
 func (a *app) importCommand() *cobra.Command {
 	var options importer.Options
 	command := &cobra.Command{
-		Use: "import FILE [CONFIG]", Short: "Turn a KubeKey, sealer or Kubespray file into a cluster file", Args: cobra.RangeArgs(1, 2),
+		Use: "import FILE [CONFIG]", Short: "Turn a KubeKey, sealer or Kubespray file into a cluster file",
+		Args: needs(2, "which file? Give KubeKey's config, sealer's Clusterfile or Kubespray's inventory"),
 		Long: `Turn a KubeKey 3 config, a KubeKey 4 inventory with its Config, a sealer Clusterfile
 or a Kubespray inventory into a cluster file. It touches no host.
 
@@ -37,9 +38,9 @@ status is 1.`,
 			return err
 		},
 	}
-	command.Flags().StringVar(&options.Name, "name", "", "the cluster's name, in place of the one that the files suggest")
-	command.Flags().StringVar(&options.EtcdVersion, "etcd-version", "", "the version of etcd that runs, which most files don't tell")
-	command.Flags().StringVar(&options.KubernetesVersion, "kubernetes-version", "", "the version of Kubernetes, in place of the files'")
+	command.Flags().StringVar(&options.Name, "name", "", "the cluster's `name`, in place of the one that the files suggest")
+	command.Flags().StringVar(&options.EtcdVersion, "etcd-version", "", "the `version` of etcd that runs, which most files don't tell")
+	command.Flags().StringVar(&options.KubernetesVersion, "kubernetes-version", "", "the `version` of Kubernetes, in place of the files'")
 	return a.printsData(command)
 }
 

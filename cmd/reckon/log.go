@@ -15,26 +15,26 @@ import (
 )
 
 func (a *app) logCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use: "log", Short: "Check, export or import a cluster's log", Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
+	command := needsSubcommand(&cobra.Command{Use: "log", Short: "Check, export or import a cluster's log"})
 	command.AddCommand(
 		a.printsData(&cobra.Command{
-			Use: "verify", Short: "Read every event and revision, and unseal every key", Args: cobra.NoArgs,
+			Use: "verify", Short: "Read every event and revision, and unseal every key", Args: noArgs,
 			RunE: func(command *cobra.Command, _ []string) error { return a.verifyLog(command.Context()) },
 		}),
 		a.printsData(&cobra.Command{
-			Use: "export FILE", Short: "Write the events, revisions and sealed keys to a file, or - for standard output", Args: cobra.ExactArgs(1),
+			Use: "export FILE", Short: "Write the events, revisions and sealed keys to a file, or - for standard output",
+			Args: needs(1, "which file? Give the one to write, or - for standard output"),
 			RunE: func(command *cobra.Command, args []string) error { return a.exportLog(command.Context(), args[0]) },
 		}),
 		a.printsData(&cobra.Command{
-			Use: "import FILE", Short: "Make a cluster's log from an export", Args: cobra.ExactArgs(1),
+			Use: "import FILE", Short: "Make a cluster's log from an export",
+			Args: needs(1, "which file? Give one that reckon log export wrote"),
 			Long: `Make a cluster's log from an export, in this state folder or at --nats-url. It
 needs the key file that the export's keys are sealed with.
 
 The copy gets a new id, since the original may live on. So it can be read, and
-can issue client certificates, but the hosts refuse its commands.`,
+can issue client certificates, but the hosts refuse its commands until
+"reckon adopt".`,
 			RunE: func(command *cobra.Command, args []string) error { return a.importLog(command.Context(), args[0]) },
 		}))
 	return command
@@ -119,7 +119,7 @@ func (a *app) exportLog(ctx context.Context, path string) error {
 func (a *app) importLog(ctx context.Context, path string) error {
 	archive, err := os.Open(path)
 	if err != nil {
-		return usageError(err)
+		return unreadable(err)
 	}
 	defer archive.Close()
 	s, err := store.Open(ctx, a.storeOptions(store.RoleVisitor))

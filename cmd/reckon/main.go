@@ -8,10 +8,12 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 )
 
-// Exit statuses.
+// Exit statuses. To name a cluster, a node or anything else that the log does not
+// have is a failure, not bad usage: the same command line may work later.
 const (
 	exitFailed = 1 // failed, or not converged
 	exitUsage  = 2 // bad usage, or an invalid file
@@ -46,6 +48,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	addCobrasCommands(root)
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
@@ -54,7 +57,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	switch {
 	case ok:
 	case !a.running:
-		exit = exitError{exitUsage, fmt.Errorf("%w\nSee: %s --help", err, command.CommandPath())}
+		exit = exitError{exitUsage, fmt.Errorf("%s\nSee: %s --help", strings.TrimSpace(err.Error()), command.CommandPath())}
 	case errors.Is(err, context.Canceled):
 		exit = exitError{exitFailed, errors.New("interrupted")}
 	default:

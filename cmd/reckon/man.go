@@ -14,7 +14,8 @@ import (
 
 func manCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "man DIR", Short: "Write a man page for each command into a folder", Args: cobra.ExactArgs(1),
+		Use: "man DIR", Short: "Write a man page for each command into a folder",
+		Args:              needs(1, "which folder? Give the one to write the pages into"),
 		Example:           "  reckon man ~/.local/share/man/man1",
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
 		RunE: func(command *cobra.Command, args []string) error {

@@ -2,7 +2,7 @@ package main
 
 import (
 	"cmp"
-	"errors"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -38,7 +38,7 @@ func (m *moment) Set(text string) error {
 			return nil
 		}
 	}
-	return errors.New("give " + momentForms)
+	return fmt.Errorf("%q is not a moment; give %s", text, momentForms)
 }
 
 // compare returns -1, 0 or +1 as the event is before, at or after the moment.

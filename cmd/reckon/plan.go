@@ -23,7 +23,7 @@ func (a *app) planCommand() *cobra.Command {
 		Short: "Check every host, and list the steps that apply would take",
 		Long: `Check every host, and list every step and block that applying the file would
 lead to. Nothing is changed. The exit status is 1 if something is blocked.`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			file, err := a.loadFile(command, path)
 			if err != nil {
@@ -108,33 +108,6 @@ func resultOf(name string, preview reconciler.Preview) planResult {
 		result.Steps = append(result.Steps, planStep{cmp.Or(step.Host.Name, name), step.Verb, step.Why})
 	}
 	return result
-}
-
-// survey looks at every host, and changes nothing. The world is the caller's to close.
-func (s *session) survey(ctx context.Context) (*fsm.Draft, *live.World, error) {
-	log, err := s.log(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	world := live.New(log, s.app.settings)
-	draft, err := reconciler.Survey(ctx, s.cluster, log, world)
-	if err != nil {
-		world.Close()
-	}
-	return draft, world, err
-}
-
-// dryRun prints the steps that a request would lead to.
-func (a *app) dryRun(ctx context.Context, draft *fsm.Draft, request reconciler.Request) error {
-	preview, err := reconciler.PreviewRequest(ctx, draft, request)
-	if err != nil {
-		return err
-	}
-	if a.output == outputJSON {
-		return printJSON(a.stdout, resultOf(draft.Cluster, preview))
-	}
-	a.printPlan(resultOf(draft.Cluster, preview))
-	return nil
 }
 
 func (a *app) printPlan(result planResult) {

@@ -33,7 +33,7 @@ func (a *app) proxyCommand() *cobra.Command {
 		Long: `Listen on 127.0.0.1, and carry each connection over SSH to a control plane or an
 etcd member that answers. It prints the variables for kubectl and etcdctl, to
 use in another shell, and runs until it is interrupted.`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return a.proxy(command.Context(), options) },
 	}
 	command.Flags().Uint16Var(&options.apiPort, "api-port", 0, "listen on this `port` for the API (default: any that is free)")

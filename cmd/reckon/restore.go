@@ -49,10 +49,13 @@ With an empty state folder, give the cluster file with -f and the key file with
   reckon restore survivor --off cp2,cp3
   reckon restore prod-20261225T101500Z-42.tar.gz.age -f cluster.yaml --key-file reckon.key`,
 		Args: func(command *cobra.Command, args []string) error {
-			if cancel {
-				return cobra.NoArgs(command, args)
+			switch {
+			case !cancel:
+				return needs(1, "restore from what? Give a backup's id, latest, survivor or a file")(command, args)
+			case len(args) > 0 || slices.ContainsFunc([]string{"dry-run", "file", "off", "foreign"}, command.Flags().Changed):
+				return errors.New("--cancel withdraws the restore under way, and takes no backup, -f, --off, --foreign or --dry-run; give it alone")
 			}
-			return cobra.ExactArgs(1)(command, args)
+			return nil
 		},
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			if cancel {
@@ -224,7 +227,7 @@ func (r *restore) confirm(ctx context.Context, draft *fsm.Draft) error {
 		return nil
 	}
 	answer, err := r.ask(ctx, fmt.Sprintf("This stops the cluster on %s, and puts %s (revision %d) in place of all of its data.\nTo go on, type the cluster's name, %s: ",
-		hostNames(plan.NewReport(draft.State, plan.Plan{})), r.snapshot.Name, r.snapshot.Revision, r.op.cluster))
+		strings.Join(hostNames(plan.NewReport(draft.State, plan.Plan{})), ", "), r.snapshot.Name, r.snapshot.Revision, r.op.cluster))
 	if err == nil && answer != r.op.cluster {
 		err = errors.New("that is not the cluster's name, so nothing was restored; in a script, pass --yes")
 	}

@@ -30,13 +30,13 @@ func (a *app) serveCommand() *cobra.Command {
 		Long: `Run the daemon. It keeps the clusters of the state folder, repairs drift, and
 takes each edit of the file as a new revision. Without -f, revisions come from
 "reckon apply" alone. It serves a page, an API and metrics over HTTP, and events over NATS.`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 		Example: `  reckon serve -f cluster.yaml
   reckon serve -f /etc/reckon/clusters --nats-url tls://nats1,tls://nats2,tls://nats3`,
 		RunE: func(command *cobra.Command, _ []string) error { return a.serve(command.Context(), path) },
 	}
 	addFileFlag(command, &path, false)
-	command.Flag("file").Usage = "the cluster file, or a folder of them"
+	command.Flag("file").Usage = "the cluster `file`, or a folder of them"
 	config.AddServeFlags(command.Flags())
 	return command
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
@@ -159,7 +160,7 @@ func (s *session) chooseCluster(ctx context.Context) error {
 	}
 	if s.cluster != "" {
 		if !slices.Contains(names, s.cluster) {
-			return s.app.noCluster(s.cluster)
+			return s.app.noCluster(s.cluster, names...)
 		}
 		return nil
 	}
@@ -182,7 +183,10 @@ func (s *session) chooseCluster(ctx context.Context) error {
 	return nil
 }
 
-func (a *app) noCluster(name string) error {
+func (a *app) noCluster(name string, others ...string) error {
+	if len(others) > 0 {
+		return fmt.Errorf("%w %s in %s, which holds %s; check the name, or build it with reckon apply -f FILE", errNoState, name, a.place(), abridge(others, 8))
+	}
 	return fmt.Errorf("%w %sin %s; build one with reckon apply -f FILE, or %s",
 		errNoState, strings.TrimLeft(name+" ", " "), a.place(), a.elsewhere())
 }
@@ -286,4 +290,34 @@ func (s *session) state(ctx context.Context) (*fsm.State, error) {
 		return nil, err
 	}
 	return reconciler.Replay(ctx, s.cluster, log)
+}
+
+func (s *session) replay(ctx context.Context, handle func(events.Event) error) error {
+	log, err := s.log(ctx)
+	if err != nil {
+		return err
+	}
+	return log.Replay(ctx, handle)
+}
+
+func (a *app) readLog(ctx context.Context, cluster string) (plan.Report, *fsm.State, error) {
+	s, err := a.open(ctx, cluster, visit)
+	defer s.close()
+	if err != nil {
+		return plan.Report{}, nil, err
+	}
+	state, err := s.state(ctx)
+	if err != nil {
+		return plan.Report{}, nil, err
+	}
+	return plan.NewReport(state, plan.Plan{}), state, nil
+}
+
+// lookAfresh returns once the loop has looked at every host.
+func (s *session) lookAfresh(ctx context.Context) error {
+	if _, err := s.send(ctx, reconciler.Request{Look: true}); err != nil {
+		return err
+	}
+	_, err := s.until(ctx, func(report plan.Report) (bool, error) { return !report.Looking || report.Trouble != "", nil })
+	return err
 }

@@ -79,7 +79,7 @@ func (a *app) findSnapshot(ctx context.Context, source string, from origin) (nam
 	if source != latest {
 		file, err := os.Open(source)
 		if !errors.Is(err, fs.ErrNotExist) || strings.ContainsAny(source, "/.") {
-			return source, file, err
+			return source, file, unreadable(err)
 		}
 	}
 	cluster, err := from.spec()

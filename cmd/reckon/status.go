@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -33,7 +32,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Long: `Show every member's and node's state, what is running, and what is blocked with
 its fix. For one node, show its latest events too. Where no daemon is running,
 it shows what the log last knew.`,
-		Args: cobra.MaximumNArgs(1),
+		Args: atMost(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				options.node = strings.ToLower(args[0])
@@ -65,7 +64,7 @@ func (a *app) status(ctx context.Context, options statusOptions) error {
 			return err
 		}
 		if len(story) == 0 && len(about(report, options.node).Machines()) == 0 {
-			return usageErrorf("cluster %s has no node %q; reckon status lists them", s.cluster, options.node)
+			return noNode(report, options.node)
 		}
 	}
 	if !report.Live && !options.at.given() {
@@ -118,9 +117,9 @@ func (s *session) reportAt(ctx context.Context, at moment) (plan.Report, error) 
 	switch {
 	case err != nil:
 	case report.Sequence == 0:
-		err = usageErrorf("the log of cluster %s begins after that moment; reckon events shows its times", s.cluster)
+		err = fmt.Errorf("the log of cluster %s begins after that moment; reckon events shows its times", s.cluster)
 	case report.Sequence < uint64(at.sequence):
-		err = usageErrorf("the log of cluster %s ends at event %d, before %s", s.cluster, report.Sequence, &at)
+		err = fmt.Errorf("the log of cluster %s ends at event %d, before %s; reckon events shows their sequences", s.cluster, report.Sequence, &at)
 	}
 	return report, err
 }
@@ -182,20 +181,4 @@ func (s *session) watchStatus(ctx context.Context, first plan.Report, node strin
 		_, err = s.until(ctx, show)
 	}
 	return endOfWatching(err)
-}
-
-// yieldToDaemon lets go of the state folder, which a daemon would need, and waits for one.
-func (s *session) yieldToDaemon(ctx context.Context) error {
-	if s.stance = await; s.attached() && s.store.Conn().IsConnected() {
-		return nil
-	}
-	return s.connect(ctx)
-}
-
-// endOfWatching makes Ctrl-C the ordinary way to end a command that has no end of its own.
-func endOfWatching(err error) error {
-	if err == nil || errors.Is(err, context.Canceled) {
-		return nil
-	}
-	return fmt.Errorf("stopped watching: %w", err)
 }

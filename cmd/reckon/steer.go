@@ -8,14 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/plan"
 )
 
 // The commands here record a request and return. None acts on a host.
 
 func (a *app) pauseCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "pause", Short: "Stop all acting on hosts; looking goes on", Args: cobra.NoArgs,
+		Use: "pause", Short: "Stop all acting on hosts; looking goes on", Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			return a.request(command.Context(), reconciler.Request{Op: reconciler.OpPause},
 				"paused: actions under way finish, and no other starts before reckon resume")
@@ -25,7 +24,7 @@ func (a *app) pauseCommand() *cobra.Command {
 
 func (a *app) resumeCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "resume", Short: "End a pause", Args: cobra.NoArgs,
+		Use: "resume", Short: "End a pause", Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			return a.request(command.Context(), reconciler.Request{Op: reconciler.OpResume}, "resumed")
 		},
@@ -34,7 +33,7 @@ func (a *app) resumeCommand() *cobra.Command {
 
 func (a *app) retryCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "retry", Short: "End every backoff, and try refused credentials once more", Args: cobra.NoArgs,
+		Use: "retry", Short: "End every backoff, and try refused credentials once more", Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			return a.request(command.Context(), reconciler.Request{Op: reconciler.OpRetry}, "what has failed is tried again")
 		},
@@ -53,7 +52,7 @@ its data folder, whichever has changed. If the member's data is not there, it
 is then removed and joins again.
 
 To see a host's fingerprints, run on it: ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub`,
-		Args: cobra.ExactArgs(1),
+		Args: needs(1, "which node? Give its name"),
 		RunE: func(command *cobra.Command, args []string) error {
 			if request.Fingerprint = strings.TrimSuffix(request.Fingerprint, "="); request.Fingerprint != "" && !fingerprintPattern.MatchString(request.Fingerprint) {
 				return usageErrorf("--fingerprint %s is not a fingerprint; give it as ssh-keygen -l prints it: SHA256: and 43 characters", request.Fingerprint)
@@ -62,40 +61,8 @@ To see a host's fingerprints, run on it: ssh-keygen -lf /etc/ssh/ssh_host_ed2551
 			return a.request(command.Context(), request, "")
 		},
 	}
-	command.Flags().StringVar(&request.Fingerprint, "fingerprint", "", "accept only the host key with this fingerprint (SHA256:…)")
+	command.Flags().StringVar(&request.Fingerprint, "fingerprint", "", "accept only the host key with this `fingerprint` (SHA256:…)")
 	return command
-}
-
-func (a *app) uncordonCommand() *cobra.Command {
-	request := reconciler.Request{Op: reconciler.OpUncordon}
-	command := &cobra.Command{
-		Use: "uncordon NODES", Short: "End the maintenance of hosts, or withdraw a drain or a reboot",
-		RunE: func(command *cobra.Command, _ []string) error {
-			return a.request(command.Context(), request, "back in service")
-		},
-	}
-	addSelector(command, &request.Nodes)
-	return command
-}
-
-// addSelector makes a command's arguments and -l pick nodes.
-func addSelector(command *cobra.Command, selector *plan.Selector) {
-	command.Flags().StringToStringVarP(&selector.Labels, "selector", "l", nil, "only nodes with these labels, as key=value")
-	command.Args = func(_ *cobra.Command, args []string) error {
-		if selector.Patterns = args; len(args)+len(selector.Labels) == 0 {
-			return usageErrorf("which nodes? Give names, globs, a role, or -l key=value")
-		}
-		return nil
-	}
-}
-
-// lookAfresh returns once the loop has looked at every host.
-func (s *session) lookAfresh(ctx context.Context) error {
-	if _, err := s.send(ctx, reconciler.Request{Look: true}); err != nil {
-		return err
-	}
-	_, err := s.until(ctx, func(report plan.Report) (bool, error) { return !report.Looking || report.Trouble != "", nil })
-	return err
 }
 
 // request records a request and says what came of it.

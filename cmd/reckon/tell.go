@@ -11,6 +11,7 @@ import (
 
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/web"
 )
 
 // told is an event in words.
@@ -135,15 +136,8 @@ func tell(event events.Event) told {
 	return say(info, "%s%s%s", strings.ReplaceAll(event.Type.Verb(), "-", " "), prefixed(" by ", d.By), prefixed(": ", cmp.Or(d.Reason, d.Message)))
 }
 
-func prefixed(prefix, text string) string {
-	if text == "" {
-		return ""
-	}
-	return prefix + text
-}
-
 // eventLine shows an event with its place in the log.
 func eventLine(event events.Event) string {
 	return fmt.Sprintf("%6d  %s  %-24s %s: %s\n", event.Sequence, event.Time.Local().Format(time.DateTime),
-		strings.TrimPrefix(string(event.Type), "reckon."), event.Subject, tell(event).text)
+		web.ShortType(event.Type), event.Subject, tell(event).text)
 }

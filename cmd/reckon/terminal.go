@@ -1,10 +1,7 @@
 package main
 
 import (
-	"bufio"
-	"context"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"unicode"
@@ -91,33 +88,26 @@ func (s *screen) draw(text string) {
 	s.shown = text
 }
 
-// ask puts a question and returns the line that answers it.
-func (a *app) ask(ctx context.Context, question string) (string, error) {
-	fmt.Fprint(a.stderr, question)
-	answers := make(chan string, 1)
-	go func() {
-		line, err := bufio.NewReader(a.stdin).ReadString('\n')
-		if err == io.EOF {
-			fmt.Fprintln(a.stderr)
-		}
-		answers <- strings.TrimSpace(line)
-	}()
-	select {
-	case answer := <-answers:
-		return answer, nil
-	case <-ctx.Done():
-		fmt.Fprintln(a.stderr)
-		return "", ctx.Err()
-	}
-}
-
-func isYes(answer string) bool {
-	return strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes")
-}
-
 func plural(count int, noun string) string {
 	if count == 1 {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", count, noun)
+}
+
+func oneLine(text string) string { return strings.ReplaceAll(tame(text), "\n", " ") }
+
+// abridge lists the first few, and counts the rest.
+func abridge(items []string, most int) string {
+	if len(items) <= most {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:most-1], ", "), len(items)-most+1)
+}
+
+func prefixed(prefix, text string) string {
+	if text == "" {
+		return ""
+	}
+	return prefix + text
 }

@@ -2,8 +2,12 @@ package main
 
 import (
 	_ "embed"
+	"fmt"
+	"runtime"
 	"runtime/debug"
 	"strings"
+
+	"github.com/spf13/cobra"
 )
 
 // version is set by make in a checkout. Any other build finds its own.
@@ -33,4 +37,32 @@ func findVersion(archived string, build *debug.BuildInfo) string {
 		return build.Main.Version
 	}
 	return "dev"
+}
+
+// buildResult is what `reckon version -o json` prints.
+type buildResult struct {
+	Version  string `json:"version"`
+	Go       string `json:"go"`
+	Platform string `json:"platform"`
+}
+
+func thisBuild() buildResult {
+	return buildResult{version, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+}
+
+func (b buildResult) String() string {
+	return fmt.Sprintf("reckon %s (%s, %s)", b.Version, b.Go, b.Platform)
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return a.printsData(&cobra.Command{
+		Use: "version", Short: "Print reckon's version", Args: noArgs,
+		RunE: func(*cobra.Command, []string) error {
+			if a.output == outputJSON {
+				return printJSON(a.stdout, thisBuild())
+			}
+			a.printf("%s\n", thisBuild())
+			return nil
+		},
+	})
 }

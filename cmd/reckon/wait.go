@@ -24,7 +24,7 @@ func (a *app) waitCommand() *cobra.Command {
 		Short: "Return once the cluster has converged",
 		Long: `Return once a fresh look at every host finds the cluster converged; with -f,
 on that file's revision. It never acts, and waits for a daemon that is still starting.`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			var cluster string
 			var spec fsm.Digest
@@ -105,17 +105,4 @@ func (a *app) convergedUnattended(ctx context.Context, cluster string, spec fsm.
 		return false, err
 	}
 	return true, a.printReport(report)
-}
-
-func (a *app) readLog(ctx context.Context, cluster string) (plan.Report, *fsm.State, error) {
-	s, err := a.open(ctx, cluster, visit)
-	defer s.close()
-	if err != nil {
-		return plan.Report{}, nil, err
-	}
-	state, err := s.state(ctx)
-	if err != nil {
-		return plan.Report{}, nil, err
-	}
-	return plan.NewReport(state, plan.Plan{}), state, nil
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
@@ -61,34 +60,22 @@ func (s *server) events(r *http.Request, now plan.Report) ([]events.Event, error
 	q := query{r.URL.Query()}
 	after, badAfter := q.number("after", 0)
 	limit, badLimit := q.number("limit", maxEvents)
-	nodes, badNodes := q.globs("node")
-	types, badTypes := q.globs("type")
-	if err := cmp.Or(q.only("after", "limit", "node", "type"), badAfter, badLimit, badNodes, badTypes, unread(now)); err != nil {
+	filter, badFilter := q.filter()
+	if err := cmp.Or(q.only("after", "limit", "node", "type"), badAfter, badLimit, badFilter, unread(now)); err != nil {
 		return nil, err
 	}
 	if limit < 1 || limit > maxEvents {
 		return nil, refuse(http.StatusBadRequest, "limit=%d is not from 1 to %d; for more, ask again with after= and the last sequence", limit, maxEvents)
 	}
-	for _, pattern := range types {
-		if !slices.ContainsFunc(events.Types(), globs{pattern}.admitType) {
-			return nil, refuse(http.StatusBadRequest, "type=%s matches no type of event; give a kind (member), a type (action.failed) or a glob (*.blocked)", pattern)
-		}
-	}
 	found := []events.Event{}
 	err := s.read(r.Context(), now, events.Sequence(after), func(event events.Event) (more bool) {
-		if nodes.admit(event.Subject) && types.admitType(event.Type) {
+		if filter.Admits(event) {
 			found = append(found, event)
 		}
 		return len(found) < limit
 	})
 	return found, err
 }
-
-func (g globs) admitType(t events.Type) bool {
-	return g.admit(string(t.Kind()), shortType(t), string(t))
-}
-
-func shortType(t events.Type) string { return string(t.Kind()) + "." + t.Verb() }
 
 // unread refuses to pass off a log that has not been read as an empty one.
 func unread(now plan.Report) error {

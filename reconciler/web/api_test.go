@@ -35,6 +35,8 @@ func TestEventsAreFilteredAndPaged(t *testing.T) {
 		"type=action&node=cp1":         "4, 5",
 		"type=*.failed,cluster":        "3, 6",
 		"type=reckon.action.succeeded": "5",
+		"type=reckon.Action&node=w01":  "2, 3",
+		"type=re*":                     "1",
 	} {
 		t.Run(query, func(t *testing.T) {
 			expect(t, get[[]events.Event](f, "/api/v1/clusters/prod/events?"+query), sequenceOf, want)

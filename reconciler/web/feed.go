@@ -23,7 +23,7 @@ type line struct {
 
 func (h history) line(sequence int) line {
 	e := h.all[sequence-1]
-	return line{sequence, e.time, shortType(e.kind), e.subject, e.text, e.level.String(), e.output}
+	return line{sequence, e.time, ShortType(e.kind), e.subject, e.text, e.level.String(), e.output}
 }
 
 // feed is a page of the events that pass a filter, the newest first.
@@ -69,6 +69,6 @@ func (e entry) says(words []string) bool {
 	if len(words) == 0 {
 		return true
 	}
-	text := strings.ToLower(shortType(e.kind) + " " + e.subject + " " + e.text + " " + e.output)
+	text := strings.ToLower(ShortType(e.kind) + " " + e.subject + " " + e.text + " " + e.output)
 	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
 }

@@ -3,7 +3,6 @@ package web
 import (
 	"net/http"
 	"net/url"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,27 +32,17 @@ func (q query) only(names ...string) error {
 	return nil
 }
 
-// globs returns the patterns of a parameter, which may be repeated or hold commas.
-func (q query) globs(name string) (globs, error) {
-	patterns := strings.FieldsFunc(strings.ToLower(strings.Join(q.Values[name], ",")), func(r rune) bool { return r == ',' })
-	for _, pattern := range patterns {
-		if _, err := path.Match(pattern, ""); err != nil {
-			return nil, refuse(http.StatusBadRequest, "%s=%s is a malformed glob; write it as in w0*", name, pattern)
-		}
-	}
-	return patterns, nil
+// list returns the values of a parameter, which may be repeated or hold commas.
+func (q query) list(name string) []string {
+	return strings.FieldsFunc(strings.Join(q.Values[name], ","), func(r rune) bool { return r == ',' })
 }
 
-type globs []string
-
-// admit reports whether there is no pattern, or one that matches one of the names.
-func (g globs) admit(names ...string) bool {
-	for _, pattern := range g {
-		for _, name := range names {
-			if matched, _ := path.Match(pattern, name); matched {
-				return true
-			}
-		}
+func (q query) filter() (filter Filter, _ error) {
+	if err := filter.OnlyNodes(q.list("node")); err != nil {
+		return filter, refuse(http.StatusBadRequest, "node: %w", err)
 	}
-	return len(g) == 0
+	if err := filter.OnlyTypes(q.list("type")); err != nil {
+		return filter, refuse(http.StatusBadRequest, "type: %w", err)
+	}
+	return filter, nil
 }

@@ -1,22 +1,37 @@
 package main
 
 import (
+	"bufio"
 	"context"
+	"fmt"
+	"io"
+	"strings"
 
 	"github.com/reckon/reckon/reconciler"
 )
 
-// planWithTrust plans, and first asks about the keys of any hosts that are met
-// for the first time. The offer gets those that the operator accepts.
-func (a *app) planWithTrust(ctx context.Context, offer *reconciler.File) (planResult, error) {
-	result, err := a.plan(ctx, *offer)
-	if err != nil {
-		return result, err
+// ask puts a question and returns the line that answers it.
+func (a *app) ask(ctx context.Context, question string) (string, error) {
+	fmt.Fprint(a.stderr, question)
+	answers := make(chan string, 1)
+	go func() {
+		line, err := bufio.NewReader(a.stdin).ReadString('\n')
+		if err == io.EOF {
+			fmt.Fprintln(a.stderr)
+		}
+		answers <- strings.TrimSpace(line)
+	}()
+	select {
+	case answer := <-answers:
+		return answer, nil
+	case <-ctx.Done():
+		fmt.Fprintln(a.stderr)
+		return "", ctx.Err()
 	}
-	if offer.HostKeys, err = a.askTrust(ctx, result.unknownKeys); err != nil || offer.HostKeys == nil {
-		return result, err
-	}
-	return a.plan(ctx, *offer)
+}
+
+func isYes(answer string) bool {
+	return strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes")
 }
 
 // askTrust shows host keys, if there are any, and returns them if the operator accepts them.

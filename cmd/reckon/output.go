@@ -1,0 +1,42 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+)
+
+// outputFormat is the value of -o.
+type outputFormat string
+
+const (
+	outputText outputFormat = "text"
+	outputJSON outputFormat = "json"
+)
+
+func (f *outputFormat) String() string { return string(*f) }
+func (*outputFormat) Type() string     { return "format" }
+
+func (f *outputFormat) Set(value string) error {
+	if value != string(outputText) && value != string(outputJSON) {
+		return fmt.Errorf("%q is not a format; the formats are text and json", value)
+	}
+	*f = outputFormat(value)
+	return nil
+}
+
+// printsData gives a command the -o flag.
+func (a *app) printsData(command *cobra.Command) *cobra.Command {
+	command.Flags().VarP(&a.output, "output", "o", "print as text (the default) or json")
+	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{string(outputText), string(outputJSON)}, cobra.ShellCompDirectiveNoFileComp))
+	return command
+}
+
+func printJSON[T any](w io.Writer, value T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
