@@ -234,6 +234,9 @@ func parseSettings(given settingKeys[setting]) (Settings, error) {
 		settings.StateDir, err = given.StateDir.path()
 	}
 	check(given.StateDir, err)
+	if info, err := os.Stat(settings.StateDir); err == nil && !info.IsDir() {
+		check(given.StateDir, fmt.Errorf("%s is a file; name a folder", settings.StateDir))
+	}
 
 	settings.KeyFile = filepath.Join(settings.StateDir, "reckon.key")
 	if given.KeyFile != (setting{}) {

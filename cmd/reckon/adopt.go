@@ -51,7 +51,7 @@ paused: "reckon plan" then lists the steps, and "reckon resume" takes them.`,
 			ad.offer.Path, ad.offer.Spec = ad.file.Path, ad.file.Cluster
 			if command.Flags().Changed("etcd-ca-key") {
 				if ad.caKey, err = os.ReadFile(keyPath); err != nil {
-					return usageErrorf("--etcd-ca-key: %w", unreadable(err))
+					return usageErrorf("--etcd-ca-key: %w", explainPath("read", keyPath, err))
 				}
 			}
 			return ad.run(command.Context())

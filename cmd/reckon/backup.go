@@ -87,7 +87,7 @@ func (a *app) specOf(command *cobra.Command, path string) (*config.Cluster, erro
 	s, state, err := a.openState(command.Context())
 	defer s.close()
 	if errors.Is(err, errNoState) || err == nil && state.Revision == nil {
-		return nil, fmt.Errorf("%w in %s; give its file with -f, or %s", errNoState, a.place(), a.elsewhere())
+		return nil, a.noCluster(a.settings.Cluster, "give its file with -f, or "+a.elsewhere())
 	}
 	if err != nil {
 		return nil, err

@@ -32,7 +32,7 @@ func (a *app) initCommand() *cobra.Command {
 				return fmt.Errorf("%s exists already, and was left as it is; name another file with -f", path)
 			}
 			if err != nil {
-				return err
+				return explainPath("write", path, err)
 			}
 			_, err = file.WriteString(schemaLine + string(config.Example()))
 			if err = errors.Join(err, file.Close(), saveSchema(path)); err == nil {

@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
 
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
@@ -99,10 +97,13 @@ func (a *app) exportLog(ctx context.Context, path string) error {
 		_, err := log.Export(ctx, a.stdout)
 		return err
 	}
+	if isFolder(path) {
+		return explainPath("write", path, errFolder)
+	}
 	// An earlier export stays until this one is whole.
 	file, err := renameio.NewPendingFile(path, renameio.WithPermissions(0o600))
 	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, err)
+		return explainPath("write", path, err)
 	}
 	defer file.Cleanup() //nolint:errcheck // It only removes what is left of a failure.
 	summary, err := log.Export(ctx, file)
@@ -117,9 +118,9 @@ func (a *app) exportLog(ctx context.Context, path string) error {
 }
 
 func (a *app) importLog(ctx context.Context, path string) error {
-	archive, err := os.Open(path)
+	archive, err := openFile(path)
 	if err != nil {
-		return unreadable(err)
+		return err
 	}
 	defer archive.Close()
 	s, err := store.Open(ctx, a.storeOptions(store.RoleVisitor))

@@ -102,7 +102,7 @@ func (r *restore) run(ctx context.Context) (err error) {
 			draft, err = r.examine(ctx)
 		}
 	} else if errors.Is(err, errNoState) {
-		err = fmt.Errorf("%w in %s; to restore one there, give its file with -f", errNoState, r.place())
+		err = r.noCluster(r.settings.Cluster, "to restore one there, give its file with -f")
 	}
 	if err != nil {
 		return err

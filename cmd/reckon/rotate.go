@@ -23,7 +23,7 @@ func (a *app) rotateCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "rotate-ca etcd|kubernetes",
 		Short: "Replace a certificate authority, with no outage",
-		Long: `Replace a CA in three stages, each rolled out under the gate: trust both, reissue
+		Long: `Replace a CA in three stages, while the cluster keeps serving: trust both, reissue
 every certificate, drop the old. It needs every host within reach.
 
 Afterwards, certificates from the old CA are refused, those of "reckon env" and

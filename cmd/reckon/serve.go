@@ -48,7 +48,7 @@ func (a *app) serve(ctx context.Context, path string) error {
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	defer signal.Stop(hangUps)
-	path, isFolder, err := a.checkWatchable(path)
+	path, folder, err := a.checkWatchable(path)
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (a *app) serve(ctx context.Context, path string) error {
 	k := newKeeper(ctx, a.settings, s, logger)
 	defer k.stop()
 	collector := metrics.New(version, k.reports)
-	k.hasFolder, k.onEvent = isFolder, func(event events.Event) {
+	k.hasFolder, k.onEvent = folder, func(event events.Event) {
 		collector.Count(event)
 		logEvent(logger, event)
 	}
@@ -171,7 +171,7 @@ func openWithKey(ctx context.Context, options store.Options) (*store.Store, erro
 
 // checkWatchable returns the absolute path of a file or a folder. An invalid file stops
 // the daemon from starting only if it is named, and there is no revision of it to fall back on.
-func (a *app) checkWatchable(path string) (absolute string, isFolder bool, err error) {
+func (a *app) checkWatchable(path string) (absolute string, folder bool, err error) {
 	if path == "" {
 		return "", false, nil
 	}
@@ -182,7 +182,7 @@ func (a *app) checkWatchable(path string) (absolute string, isFolder bool, err e
 	if err != nil {
 		return "", false, err
 	}
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
+	if isFolder(path) {
 		return absolute, true, nil
 	}
 	if _, err := config.Load(path); err != nil && known[absolute].Cluster == "" {

@@ -106,7 +106,7 @@ func (s *session) connectOnce(ctx context.Context) (err error) {
 	case !errors.Is(err, store.ErrNoDaemon) || s.stance == await:
 		return err
 	case !s.create && !store.Exists(a.settings.StateDir):
-		return a.noCluster("")
+		return a.noClusterYet("")
 	case s.stance == visit:
 		if s.store, err = store.Open(ctx, a.storeOptions(store.RoleVisitor)); err != nil {
 			return err
@@ -158,11 +158,13 @@ func (s *session) chooseCluster(ctx context.Context) error {
 	if s.cluster == "" {
 		s.cluster = s.app.settings.Cluster
 	}
-	if s.cluster != "" {
-		if !slices.Contains(names, s.cluster) {
-			return s.app.noCluster(s.cluster, names...)
-		}
+	switch {
+	case len(names) == 0:
+		return s.app.noClusterYet(s.cluster)
+	case slices.Contains(names, s.cluster):
 		return nil
+	case s.cluster != "":
+		return s.app.noCluster(s.cluster, "name one that is there ("+abridge(names, 8)+"), or build it with reckon apply -f FILE")
 	}
 	// A cluster that has been destroyed has no file any more, and is meant only if it is alone.
 	known, err := readSources(s.app.settings.StateDir)
@@ -171,8 +173,6 @@ func (s *session) chooseCluster(ctx context.Context) error {
 	}
 	kept := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !known.describes(name) })
 	switch {
-	case len(names) == 0:
-		return s.app.noCluster("")
 	case len(names) == 1:
 		s.cluster = names[0]
 	case len(kept) == 1 && !s.store.Shared():
@@ -183,12 +183,13 @@ func (s *session) chooseCluster(ctx context.Context) error {
 	return nil
 }
 
-func (a *app) noCluster(name string, others ...string) error {
-	if len(others) > 0 {
-		return fmt.Errorf("%w %s in %s, which holds %s; check the name, or build it with reckon apply -f FILE", errNoState, name, a.place(), abridge(others, 8))
-	}
-	return fmt.Errorf("%w %sin %s; build one with reckon apply -f FILE, or %s",
-		errNoState, strings.TrimLeft(name+" ", " "), a.place(), a.elsewhere())
+// noCluster is about the cluster of that name, or about any if the name is empty.
+func (a *app) noCluster(name, fix string) error {
+	return fmt.Errorf("%w%s in %s; %s", errNoState, prefixed(" ", name), a.place(), fix)
+}
+
+func (a *app) noClusterYet(name string) error {
+	return a.noCluster(name, "build one with reckon apply -f FILE, or "+a.elsewhere())
 }
 
 func (s *session) close() {

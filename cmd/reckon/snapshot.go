@@ -77,9 +77,9 @@ type origin struct {
 // findSnapshot opens a file of that name, or else the backup with that id.
 func (a *app) findSnapshot(ctx context.Context, source string, from origin) (name string, _ io.ReadCloser, _ error) {
 	if source != latest {
-		file, err := os.Open(source)
+		file, err := openFile(source)
 		if !errors.Is(err, fs.ErrNotExist) || strings.ContainsAny(source, "/.") {
-			return source, file, unreadable(err)
+			return source, file, err
 		}
 	}
 	cluster, err := from.spec()

@@ -37,6 +37,9 @@ it shows what the log last knew.`,
 			if len(args) > 0 {
 				options.node = strings.ToLower(args[0])
 			}
+			if strings.ContainsAny(options.node, "*?[") {
+				return usageErrorf("%q is a glob; give one node's name, or none for all", args[0])
+			}
 			if options.watch && options.at.given() {
 				return usageErrorf("--at shows a past moment, which cannot be watched; leave out one of the two")
 			}

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strconv"
 	"strings"
@@ -68,7 +67,10 @@ func addCobrasCommands(root *cobra.Command) {
 			needsSubcommand(command)
 		case "help":
 			command.Args = func(_ *cobra.Command, args []string) error {
-				_, _, err := root.Find(args)
+				found, rest, err := root.Find(args)
+				if err == nil && len(rest) > 0 && found.HasSubCommands() {
+					err = found.ValidateArgs(rest)
+				}
 				return err
 			}
 		}
@@ -151,19 +153,6 @@ func parseRevision(text string) (int, error) {
 		return 0, usageErrorf("%q is not the number of a revision; reckon history lists them, and reckon plan -f FILE shows what a file would do", text)
 	}
 	return number, nil
-}
-
-// unreadable is the error for a file that the command line names, and that cannot be opened.
-func unreadable(err error) error {
-	failure, ok := errors.AsType[*fs.PathError](err)
-	if !ok {
-		return err
-	}
-	fix := "check the path"
-	if errors.Is(err, fs.ErrPermission) {
-		fix = "let this user read it"
-	}
-	return usageErrorf("cannot read %s: %w; %s", failure.Path, failure.Err, fix)
 }
 
 // shortenHelp keeps the settings, which would bury a command's own flags, to the help of reckon itself.
