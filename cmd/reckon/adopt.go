@@ -61,13 +61,9 @@ paused: "reckon plan" then lists the steps, and "reckon resume" takes them.`,
 	command.Flags().StringVar(&keyPath, "etcd-ca-key", "", "`file` with the key of etcd's CA, if no member has it")
 	command.Flags().BoolVar(&ad.dryRun, "dry-run", false, "say what was found, and change nothing")
 	command.Flags().BoolVarP(&ad.yes, "yes", "y", false, "do not ask")
-	command.Flags().StringVarP(&ad.offer.Message, "message", "m", "", "the `reason`, for the log")
+	addMessageFlag(command, &ad.offer.Message)
 	addTimeoutFlag(command, &ad.timeout)
 	return a.printsData(command)
-}
-
-func (ad *adoption) interactive() bool {
-	return !ad.yes && isTerminal(ad.stdin) && isTerminal(ad.stdout) && ad.output != outputJSON
 }
 
 func (ad *adoption) run(ctx context.Context) error {
@@ -113,7 +109,7 @@ func (ad *adoption) examine(ctx context.Context) (*live.Examination, plan.Verdic
 		return live.Examine(ctx, log, ad.settings, reconciler.VisitsToAdopt(known, ad.offer), ad.caKey)
 	}
 	found := examine()
-	if ad.interactive() {
+	if !ad.yes && ad.interactive() {
 		// Its only failures are those of the terminal, which leave the keys unknown.
 		if ad.offer.HostKeys, _ = ad.askTrust(ctx, reconciler.UnknownKeys(found.Findings)); ad.offer.HostKeys != nil {
 			found.Close()
@@ -128,14 +124,10 @@ func (ad *adoption) examine(ctx context.Context) (*live.Examination, plan.Verdic
 }
 
 func (ad *adoption) confirm(ctx context.Context) error {
-	if !ad.interactive() {
+	if ad.yes || !ad.interactive() {
 		return nil
 	}
-	answer, err := ad.ask(ctx, "\nAdopt it? [y/N] ")
-	if err == nil && !isYes(answer) {
-		err = errors.New("nothing was changed")
-	}
-	return err
+	return ad.askYes(ctx, "Adopt it?")
 }
 
 func (ad *adoption) takeOver(ctx context.Context, found *live.Examination, adoption plan.Adoption, result *adoptResult) error {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/user"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -76,6 +77,18 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 	root.AddCommand(a.logCommand(), a.versionCommand(), manCommand())
 	a.askWhy(root)
 	return root
+}
+
+// askWhy gives -m to the commands that record a request.
+func (a *app) askWhy(root *cobra.Command) {
+	for _, name := range []string{"approve", "pause", "resume", "retry", "trust", "drain", "uncordon", "destroy", "backup now", "restore", "rotate-ca", "reboot", "run"} {
+		command, _, _ := root.Find(strings.Fields(name))
+		addMessageFlag(command, &a.why)
+	}
+}
+
+func addMessageFlag(command *cobra.Command, why *string) {
+	command.Flags().StringVarP(why, "message", "m", "", "the `reason`, for the log")
 }
 
 // logger returns the daemon's log: JSON, or console lines on a terminal.

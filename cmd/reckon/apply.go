@@ -33,7 +33,7 @@ does, and it is safe to interrupt and run again.`,
 				return err
 			}
 			offer.Path, offer.Spec = file.Path, file.Cluster
-			if !offer.Approved && isTerminal(a.stdin) && isTerminal(a.stdout) && a.output != outputJSON {
+			if !offer.Approved && a.interactive() {
 				if offer.Approved, err = a.confirmPlan(command.Context(), &offer); err != nil {
 					return err
 				}
@@ -45,7 +45,7 @@ does, and it is safe to interrupt and run again.`,
 	}
 	addFileFlag(command, &path, true)
 	addTimeoutFlag(command, &timeout)
-	command.Flags().StringVarP(&offer.Message, "message", "m", "", "the `reason`, for the log")
+	addMessageFlag(command, &offer.Message)
 	command.Flags().BoolVarP(&offer.Approved, "yes", "y", false, "do not ask, and approve the revision if it would be held")
 	return a.printsData(command)
 }
@@ -57,10 +57,7 @@ func (a *app) confirmPlan(ctx context.Context, offer *reconciler.File) (approved
 		return false, err
 	}
 	a.printPlan(result)
-	answer, err := a.ask(ctx, "\nApply the file? [y/N] ")
-	if err == nil && !isYes(answer) {
-		err = errors.New("nothing was changed")
-	}
+	err = a.askYes(ctx, "Apply the file?")
 	a.printf("\n")
 	return result.Hold != "", err
 }
@@ -106,28 +103,6 @@ func convergedOn(spec fsm.Digest) goal {
 		}
 		return converged(report), nil
 	}
-}
-
-func (a *app) approveCommand() *cobra.Command {
-	op := operation{
-		request: reconciler.Request{Op: reconciler.OpApprove},
-		goal:    func(_ reconciler.Reply, after plan.Report) goal { return convergedOn(after.Digest) },
-	}
-	command := &cobra.Command{
-		Use: "approve REVISION", Short: "Release a held revision, and follow it", Args: needs(1, "which revision? Give its number; reckon status shows the one that is held"),
-		Long: `Put a held revision in force, and follow until the cluster has converged. "reckon
-diff REVISION" shows what it changes. For the revision in force, delete the
-addons' objects that the block PruneHeld names.`,
-		RunE: func(command *cobra.Command, args []string) (err error) {
-			if op.request.Revision, err = parseRevision(args[0]); err != nil {
-				return err
-			}
-			_, err = a.operate(command.Context(), op)
-			return err
-		},
-	}
-	addTimeoutFlag(command, &op.timeout)
-	return a.printsData(command)
 }
 
 // planWithTrust plans, and first asks about the keys of any hosts that are met

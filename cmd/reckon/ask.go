@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -51,4 +52,27 @@ func (a *app) askTrust(ctx context.Context, keys []reconciler.HostKey) ([]reconc
 		return nil, err
 	}
 	return keys, nil
+}
+
+// askYes gives an error unless the answer is yes.
+func (a *app) askYes(ctx context.Context, question string) error {
+	answer, err := a.ask(ctx, "\n"+question+" [y/N] ")
+	if err == nil && !isYes(answer) {
+		err = errors.New("nothing was changed")
+	}
+	return err
+}
+
+// askName gives an error unless the answer is the cluster's name. Done is what would have been, such as "destroyed".
+func (a *app) askName(ctx context.Context, warning, cluster, done string) error {
+	answer, err := a.ask(ctx, fmt.Sprintf("%s\nTo go on, type the cluster's name, %s: ", warning, cluster))
+	if err == nil && answer != cluster {
+		err = fmt.Errorf("that is not the cluster's name, so nothing was %s; in a script, pass --yes", done)
+	}
+	return err
+}
+
+// interactive reports whether a person sees the output, and can answer.
+func (a *app) interactive() bool {
+	return isTerminal(a.stdin) && isTerminal(a.stdout) && a.output != outputJSON
 }

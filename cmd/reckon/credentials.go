@@ -93,6 +93,10 @@ func (s *session) etcdVariables(ctx context.Context, state *fsm.State, endpoints
 	}, err
 }
 
+func voters(state *fsm.State) []*fsm.Host {
+	return slices.DeleteFunc(slices.Clone(state.Hosts), func(h *fsm.Host) bool { return !h.Member.Voter })
+}
+
 // controlPlanes returns the hosts that have one, those that were last seen serving and are to stay first.
 func controlPlanes(state *fsm.State) []*fsm.Host {
 	hosts := slices.DeleteFunc(slices.Clone(state.Hosts), func(h *fsm.Host) bool { return !h.HasControlPlane() || !h.Node.Listed })

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -53,9 +52,6 @@ func (a *app) confirmDestroy(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	answer, err := a.ask(ctx, fmt.Sprintf("This takes down the cluster on: %s.\nTo go on, type the cluster's name, %s: ", strings.Join(hostNames(report), ", "), report.Cluster))
-	if err == nil && answer != report.Cluster {
-		err = errors.New("that is not the cluster's name, so nothing was destroyed; in a script, pass --yes")
-	}
-	return report.Cluster, err
+	warning := "This takes down the cluster on: " + strings.Join(hostNames(report), ", ") + "."
+	return report.Cluster, a.askName(ctx, warning, report.Cluster, "destroyed")
 }

@@ -63,10 +63,8 @@ func (a *app) env(ctx context.Context, ttl time.Duration) (map[string]string, er
 		variables["NATS_CA"] = ca
 	}
 	var endpoints []string
-	for _, h := range state.Hosts {
-		if h.Member.Voter {
-			endpoints = append(endpoints, h.ID.ClientURL())
-		}
+	for _, h := range voters(state) {
+		endpoints = append(endpoints, h.ID.ClientURL())
 	}
 	servers := apiServers(state)
 	if len(endpoints)+len(servers) == 0 {

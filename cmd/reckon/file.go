@@ -20,9 +20,7 @@ func (a *app) loadFile(command *cobra.Command, path string) (*config.File, error
 	if err != nil {
 		return nil, usageError(err)
 	}
-	for _, warning := range file.Warnings {
-		a.notef("warning: %s", warning)
-	}
+	a.warnOf(file)
 	name := file.Cluster.Name
 	if command.Flags().Changed("cluster") && a.settings.Cluster != name {
 		return nil, usageErrorf("%s describes cluster %s, not %s; leave out --cluster", path, name, a.settings.Cluster)
@@ -35,4 +33,10 @@ func (a *app) loadFile(command *cobra.Command, path string) (*config.File, error
 		return nil, usageErrorf("%s: the cluster's name cannot change from %q to %q; put the name back, or describe a second cluster in a second file", path, was, name)
 	}
 	return file, nil
+}
+
+func (a *app) warnOf(file *config.File) {
+	for _, warning := range file.Warnings {
+		a.notef("warning: %s", warning)
+	}
 }

@@ -12,14 +12,6 @@ import (
 	"github.com/reckon/reckon/events"
 )
 
-// askWhy gives -m to the commands that record a request.
-func (a *app) askWhy(root *cobra.Command) {
-	for _, name := range []string{"approve", "pause", "resume", "retry", "trust", "drain", "uncordon", "destroy", "backup now", "restore", "rotate-ca", "reboot", "run"} {
-		command, _, _ := root.Find(strings.Fields(name))
-		command.Flags().StringVarP(&a.why, "message", "m", "", "the `reason`, for the log")
-	}
-}
-
 func (a *app) historyCommand() *cobra.Command {
 	var since moment
 	command := &cobra.Command{

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"net"
 	"net/netip"
-	"slices"
 	"sync"
 	"time"
 
@@ -47,10 +46,6 @@ type passage struct {
 	listener net.Listener
 	address  string
 	hosts    func(*fsm.State) []*fsm.Host
-}
-
-func voters(state *fsm.State) []*fsm.Host {
-	return slices.DeleteFunc(slices.Clone(state.Hosts), func(h *fsm.Host) bool { return !h.Member.Voter })
 }
 
 func (a *app) proxy(ctx context.Context, options proxyOptions) error {

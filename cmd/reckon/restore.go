@@ -226,12 +226,9 @@ func (r *restore) confirm(ctx context.Context, draft *fsm.Draft) error {
 	if r.yes {
 		return nil
 	}
-	answer, err := r.ask(ctx, fmt.Sprintf("This stops the cluster on %s, and puts %s (revision %d) in place of all of its data.\nTo go on, type the cluster's name, %s: ",
-		strings.Join(hostNames(plan.NewReport(draft.State, plan.Plan{})), ", "), r.snapshot.Name, r.snapshot.Revision, r.op.cluster))
-	if err == nil && answer != r.op.cluster {
-		err = errors.New("that is not the cluster's name, so nothing was restored; in a script, pass --yes")
-	}
-	return err
+	warning := fmt.Sprintf("This stops the cluster on %s, and puts %s (revision %d) in place of all of its data.",
+		strings.Join(hostNames(plan.NewReport(draft.State, plan.Plan{})), ", "), r.snapshot.Name, r.snapshot.Revision)
+	return r.askName(ctx, warning, r.op.cluster, "restored")
 }
 
 // handOver puts the snapshot where the loop looks for it, also after a crash.

@@ -24,9 +24,7 @@ func (a *app) validate(path string) error {
 		if err != nil {
 			return usageError(err)
 		}
-		for _, warning := range file.Warnings {
-			a.notef("warning: %s", warning)
-		}
+		a.warnOf(file)
 		spec := file.Cluster
 		a.printf("%s is valid: cluster %s, %s on %s\n", path, spec.Name, describeSpec(spec), plural(len(spec.Nodes), "host"))
 		return nil

@@ -1,0 +1,196 @@
+package metrics
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// gauges holds each that [gauge] has described.
+var gauges []*prometheus.Desc
+
+func gauge(name, help string, labels ...string) *prometheus.Desc {
+	desc := prometheus.NewDesc(name, help, append([]string{"cluster"}, labels...), nil)
+	gauges = append(gauges, desc)
+	return desc
+}
+
+var (
+	converged     = gauge("reckon_cluster_converged", "1 if the hosts match the revision in force.")
+	paused        = gauge("reckon_cluster_paused", "1 if an operator has paused all acting.")
+	leader        = gauge("reckon_leader", "1 if this daemon keeps the cluster and can write its log.")
+	revision      = gauge("reckon_revision", "The number of the revision in force.")
+	revisionValid = gauge("reckon_revision_valid", "0 if the watched file is rejected.")
+	blocked       = gauge("reckon_blocked", "Blocks that wait for a person.", "reason")
+	hasQuorum     = gauge("reckon_etcd_has_quorum", "1 if a voter answered a linearizable read at its last look.")
+	tolerance     = gauge("reckon_etcd_failure_tolerance", "How many more voters can fail without the loss of quorum.")
+	voters        = gauge("reckon_etcd_voters", "Voters by condition: serving, in maintenance, or down.", "condition")
+	renewBefore   = gauge("reckon_certificate_renew_before_seconds", "How long before its end a certificate is renewed.")
+	observed      = gauge("reckon_last_observation_timestamp_seconds", "When a look at one of the hosts last succeeded.")
+	memberState   = gauge("reckon_member_state", "1 for the member's current state, 0 for the others.", "member", "state")
+	nodeState     = gauge("reckon_node_state", "1 for the node's current state, 0 for the others.", "node", "state")
+	apiServers    = gauge("reckon_kubernetes_api_servers", "How many API servers were ready at their last look.")
+	dnsReady      = gauge("reckon_kubernetes_dns_ready", "1 if a pod of CoreDNS is available.")
+	dbSize        = gauge("reckon_etcd_db_size_bytes", "The size of the member's database file.", "member")
+	dbInUse       = gauge("reckon_etcd_db_in_use_bytes", "How much of that file is not free room.", "member")
+	quota         = gauge("reckon_etcd_quota_bytes", "The size of a database at which etcd refuses writes.")
+	backupSuccess = gauge("reckon_backup_last_success_timestamp_seconds", "When the last good backup was taken, or 0 before the first.")
+	backupPeriod  = gauge("reckon_backup_period_seconds", "How often a backup is due.")
+	backupSize    = gauge("reckon_backup_size_bytes", "The size of the last good backup.")
+	backupLocal   = gauge("reckon_backup_local", "1 if the last good backup lies on the filesystem of the state folder.")
+	addonReady    = gauge("reckon_addon_ready", "1 if the addon is applied as the file says, and its gates are open.", "addon")
+	operation     = gauge("reckon_operation", "1 for each operation that an operator has asked for, until it ends.", "operation")
+	reachable     = gauge("reckon_host_reachable", "1 if the last look at the host succeeded.", "node")
+	maintenance   = gauge("reckon_host_maintenance", "1 if the host is drained, or is to be rebooted.", "node")
+	expiry        = gauge("reckon_certificate_expiry_timestamp_seconds", "When a certificate on the host expires.", "node", "certificate")
+)
+
+type emit func(desc *prometheus.Desc, value float64, labels ...string)
+
+func collectCluster(emit emit, report plan.Report) {
+	emit(leader, one(report.Live && report.Trouble == ""))
+	// A destroyed cluster is not one that has failed.
+	if !report.Live || report.Phase == fsm.Destroyed {
+		return
+	}
+	emit(converged, one(report.Converged))
+	emit(paused, one(report.Paused))
+	emit(revision, float64(report.Revision))
+	emit(revisionValid, one(report.Rejected == nil))
+	if report.Phase != fsm.Destroying {
+		collectQuorum(emit, report)
+	}
+
+	blocks := map[string]float64{}
+	for _, block := range report.Blocked {
+		blocks[block.Reason]++
+	}
+	for reason, count := range blocks {
+		emit(blocked, count, reason)
+	}
+
+	collectUpkeep(emit, report)
+	if kubernetes := report.Kubernetes; kubernetes != nil {
+		emit(apiServers, float64(kubernetes.APIServers))
+		emit(dnsReady, one(kubernetes.DNSReady))
+	}
+	for _, member := range current(report.Members, func(m plan.MemberReport) plan.MachineReport { return m.MachineReport }) {
+		collectMachine(emit, memberState, member.MachineReport, "etcd-", report.Etcd.CANotAfter)
+		if member.DBSize > 0 {
+			emit(dbSize, float64(member.DBSize), member.Name)
+			emit(dbInUse, float64(member.DBInUse), member.Name)
+		}
+	}
+	for _, node := range current(report.Nodes, func(n plan.NodeReport) plan.MachineReport { return n.MachineReport }) {
+		var caNotAfter time.Time
+		if report.Kubernetes != nil {
+			caNotAfter = report.Kubernetes.CANotAfter
+		}
+		collectMachine(emit, nodeState, node.MachineReport, "kubernetes-", caNotAfter)
+	}
+	for _, host := range hosts(report) {
+		emit(reachable, one(host.Reachable), host.Name)
+		emit(maintenance, one(host.InMaintenance()), host.Name)
+	}
+	var last time.Time
+	for _, machine := range report.Machines() {
+		if machine.Observed.After(last) {
+			last = machine.Observed
+		}
+	}
+	if !last.IsZero() {
+		emit(observed, float64(last.UnixMilli())/1000)
+	}
+}
+
+func collectQuorum(emit emit, report plan.Report) {
+	emit(hasQuorum, one(report.Etcd.HasQuorum))
+	if len(report.Etcd.External) > 0 {
+		return
+	}
+	emit(tolerance, float64(report.Etcd.FailureTolerance))
+	var serving, spared float64
+	for _, member := range report.Members {
+		switch {
+		case !member.Voter:
+		case member.Serving && member.Maintenance != fsm.Drained:
+			serving++
+		case member.InMaintenance():
+			spared++
+		}
+	}
+	emit(voters, serving, "serving")
+	emit(voters, spared, "maintenance")
+	// This takes in a voter that someone else has added, which has no report.
+	emit(voters, max(0, float64(report.Etcd.Voters)-serving-spared), "down")
+}
+
+func collectUpkeep(emit emit, report plan.Report) {
+	if report.RenewBefore.Duration > 0 {
+		emit(renewBefore, report.RenewBefore.Seconds())
+	}
+	for _, underWay := range report.Operations {
+		emit(operation, 1, string(underWay.Name))
+	}
+	if report.Etcd.Quota > 0 {
+		emit(quota, float64(report.Etcd.Quota))
+	}
+	for _, addon := range report.Addons {
+		emit(addonReady, one(addon.State == plan.AddonReady), addon.Name)
+	}
+	backups := report.Backups
+	if backups == nil {
+		return
+	}
+	emit(backupPeriod, backups.Every.Seconds())
+	if backups.Last == nil {
+		emit(backupSuccess, 0)
+		return
+	}
+	emit(backupSuccess, float64(backups.Last.Taken.Unix()))
+	emit(backupSize, float64(backups.Last.Bytes))
+	emit(backupLocal, one(backups.Last.Local))
+}
+
+func hosts(report plan.Report) []plan.MachineReport {
+	if !report.Live {
+		return nil
+	}
+	return current(report.Machines(), func(m plan.MachineReport) plan.MachineReport { return m })
+}
+
+// current returns one report for each name that has not left. While a name
+// moves to a new host, its series are those of the new one.
+func current[T any](reports []T, machine func(T) plan.MachineReport) []T {
+	reports = slices.DeleteFunc(slices.Clone(reports), func(report T) bool { return !machine(report).Wanted && machine(report).State == fsm.Absent })
+	slices.SortStableFunc(reports, func(a, b T) int {
+		return cmp.Or(cmp.Compare(machine(a).Name, machine(b).Name), cmp.Compare(one(machine(b).Wanted), one(machine(a).Wanted)))
+	})
+	return slices.CompactFunc(reports, func(a, b T) bool { return machine(a).Name == machine(b).Name })
+}
+
+// collectMachine labels each certificate by its file's name, after the prefix.
+func collectMachine(emit emit, states *prometheus.Desc, machine plan.MachineReport, prefix string, caNotAfter time.Time) {
+	for _, state := range fsm.MachineStates() {
+		emit(states, one(machine.State == state), machine.Name, string(state))
+	}
+	for leaf, notAfter := range machine.Certificates {
+		emit(expiry, float64(notAfter.Unix()), machine.Name, prefix+strings.TrimSuffix(string(leaf), ".crt"))
+	}
+	if len(machine.Certificates) > 0 && !caNotAfter.IsZero() {
+		emit(expiry, float64(caNotAfter.Unix()), machine.Name, prefix+"ca")
+	}
+}
+
+func one(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
