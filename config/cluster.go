@@ -9,21 +9,26 @@ const APIVersion = "reckon/v1"
 // nothing are sorted, names are in lower case, addresses have one spelling and
 // paths are absolute. Its JSON form is what a revision stores.
 type Cluster struct {
+	// APIVersion is always the constant [APIVersion].
 	APIVersion string `json:"apiVersion"`
-	Name       string `json:"name"`
-	Nodes      []Node `json:"nodes"` // sorted by name
-	Etcd       Etcd   `json:"etcd"`
+	// Name cannot change once the cluster exists.
+	Name  string `json:"name"`
+	Nodes []Node `json:"nodes"` // sorted by name
+	// Etcd is the etcd that the hosts run, or use.
+	Etcd Etcd `json:"etcd"`
 	// Kubernetes and Containerd are both nil for an etcd cluster alone.
 	Kubernetes *Kubernetes `json:"kubernetes,omitempty"`
 	Containerd *Containerd `json:"containerd,omitempty"`
 	// HostAliases holds the address of each name that is kept in every host's /etc/hosts.
-	HostAliases  map[string]string `json:"hostAliases,omitempty"`
-	Certificates Certificates      `json:"certificates"`
-	Artifacts    Artifacts         `json:"artifacts,omitzero"`
-	Policy       Policy            `json:"policy"`
-	Vars         Vars              `json:"vars,omitempty"`
-	Tasks        []Task            `json:"tasks,omitempty"`  // in the file's order
-	Addons       []Addon           `json:"addons,omitempty"` // sorted by name
+	HostAliases map[string]string `json:"hostAliases,omitempty"`
+	// Certificates, Artifacts and Policy are the file's sections, with their defaults.
+	Certificates Certificates `json:"certificates"`
+	Artifacts    Artifacts    `json:"artifacts,omitzero"`
+	Policy       Policy       `json:"policy"`
+	// Vars are the variables of every task.
+	Vars   Vars    `json:"vars,omitempty"`
+	Tasks  []Task  `json:"tasks,omitempty"`  // in the file's order
+	Addons []Addon `json:"addons,omitempty"` // sorted by name
 	// Files holds the content of every file that the cluster file names and that is no secret, by absolute path.
 	Files map[string][]byte `json:"files,omitempty"`
 }
@@ -82,8 +87,10 @@ const (
 type Etcd struct {
 	// External is set, and nothing else is, for an etcd that reckon only watches.
 	External *ExternalEtcd `json:"external,omitempty"`
-	Version  Version       `json:"version,omitzero"`
-	DataDir  string        `json:"dataDir,omitempty"`
+	// Version is the release that the members are to run.
+	Version Version `json:"version,omitzero"`
+	// DataDir is the data folder on every member.
+	DataDir string `json:"dataDir,omitempty"`
 	// Args are extra flags, by name without the leading dashes.
 	Args map[string]string `json:"args,omitempty"`
 	// SANs are extra names and addresses for every member's server certificate.
@@ -94,6 +101,7 @@ type Etcd struct {
 
 // Backup says how often etcd is backed up, and where to.
 type Backup struct {
+	// Every is the time between backups.
 	Every Duration `json:"every"`
 	// Keep is how many backups pruning leaves.
 	Keep int `json:"keep"`

@@ -7,23 +7,27 @@ import (
 
 // Kubernetes describes the Kubernetes cluster.
 type Kubernetes struct {
+	// Version is the release that the nodes are to run.
 	Version Version `json:"version"`
 	// Endpoint is the host and port of the user's own balancer. Empty means one on every node.
 	Endpoint string `json:"endpoint,omitempty"`
 	// SANs are extra names and addresses for every API server's certificate.
-	SANs            []string `json:"sans,omitempty"`
-	ImageRepository string   `json:"imageRepository"`
+	SANs []string `json:"sans,omitempty"`
+	// ImageRepository is where Kubernetes' own images come from.
+	ImageRepository string `json:"imageRepository"`
 	// PauseImage and BalancerImage are whole references, with their tags.
 	PauseImage    string `json:"pauseImage"`
 	BalancerImage string `json:"balancerImage"`
 	// CoreDNSVersion is given to kubeadm, so that its image is known before kubeadm runs.
 	CoreDNSVersion Version `json:"corednsVersion,omitzero"`
-	Network        Network `json:"network"`
+	// Network has its defaults filled in.
+	Network Network `json:"network"`
 	// EncryptSecrets says that reckon has Secrets encrypted at rest.
 	EncryptSecrets bool `json:"encryptSecrets"`
 	// Patches holds kubeadm's patches by file name, such as kube-apiserver0+merge.yaml.
 	Patches map[string]string `json:"patches,omitempty"`
 
+	// APIServer, ControllerManager and Scheduler apply to every control plane.
 	APIServer         Component `json:"apiServer,omitzero"`
 	ControllerManager Component `json:"controllerManager,omitzero"`
 	Scheduler         Component `json:"scheduler,omitzero"`
@@ -44,10 +48,13 @@ func (k *Kubernetes) CoreDNSImage() string {
 
 // Network describes the networks of pods and Services. It cannot change once the cluster exists.
 type Network struct {
-	Plugin    NetworkPlugin `json:"plugin"`
-	Pods      netip.Prefix  `json:"pods"`
-	Services  netip.Prefix  `json:"services"`
-	DNSDomain string        `json:"dnsDomain"`
+	// Plugin provides the pod network.
+	Plugin NetworkPlugin `json:"plugin"`
+	// Pods and Services are the ranges that their addresses come from.
+	Pods     netip.Prefix `json:"pods"`
+	Services netip.Prefix `json:"services"`
+	// DNSDomain is the domain of Services.
+	DNSDomain string `json:"dnsDomain"`
 	// CNIVersion is the release of the reference CNI plugins. It may change.
 	CNIVersion Version `json:"cniVersion"`
 }
@@ -100,6 +107,7 @@ type Taint struct {
 
 // Containerd describes the container runtime of every Kubernetes node.
 type Containerd struct {
+	// Version, RuncVersion and CrictlVersion are the releases that every node gets.
 	Version       Version `json:"version"`
 	RuncVersion   Version `json:"runcVersion"`
 	CrictlVersion Version `json:"crictlVersion"`

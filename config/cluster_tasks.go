@@ -12,7 +12,8 @@ import (
 type Task struct {
 	// Name is unique. That of an included task has the include's and a slash before it.
 	Name string `json:"name"`
-	At   Point  `json:"at"`
+	// At is when it runs.
+	At Point `json:"at"`
 	// Hosts holds lists of patterns for [Node.Matches]. A node must match one pattern of each list.
 	Hosts [][]string `json:"hosts,omitempty"`
 	// When holds CEL expressions, which must all be true.
@@ -21,18 +22,25 @@ type Task struct {
 	// Script is the text of run, or of the file that script names. It is empty if Copy is set.
 	Script string `json:"script,omitempty"`
 	Copy   *Copy  `json:"copy,omitempty"`
-	Check  string `json:"check,omitempty"`
+	// Check holds commands that change nothing, and fail if the task must run.
+	Check string `json:"check,omitempty"`
 
 	// Serial holds that of each include around the task, the outermost first, and then its own.
-	Serial       []Serial `json:"serial,omitempty"`
-	RunOnce      bool     `json:"runOnce,omitempty"`
-	IgnoreErrors bool     `json:"ignoreErrors,omitempty"`
-	Retries      int      `json:"retries,omitempty"`
-	Timeout      Duration `json:"timeout"`
-	Tags         []string `json:"tags,omitempty"`
+	Serial []Serial `json:"serial,omitempty"`
+	// RunOnce has one host run it for all.
+	RunOnce bool `json:"runOnce,omitempty"`
+	// IgnoreErrors lets a host go on although it fails.
+	IgnoreErrors bool `json:"ignoreErrors,omitempty"`
+	// Retries is how many more tries follow a failure.
+	Retries int `json:"retries,omitempty"`
+	// Timeout bounds one try.
+	Timeout Duration `json:"timeout"`
+	// Tags are what reckon run picks tasks by.
+	Tags []string `json:"tags,omitempty"`
 	// Defaults give way to the vars of the file and of a node, and those to Vars.
-	Defaults Vars   `json:"defaults,omitempty"`
-	Vars     Vars   `json:"vars,omitempty"`
+	Defaults Vars `json:"defaults,omitempty"`
+	Vars     Vars `json:"vars,omitempty"`
+	// Register is the name under which later tasks find its result.
 	Register string `json:"register,omitempty"`
 }
 
@@ -51,11 +59,14 @@ const (
 
 // Copy is a file for a host.
 type Copy struct {
+	// Content is the file's, whether it was named or written out.
 	Content []byte `json:"content"`
 	// Template says that the content is a Go template.
-	Template bool   `json:"template,omitempty"`
-	To       string `json:"to"`
-	Owner    string `json:"owner"`
+	Template bool `json:"template,omitempty"`
+	// To is its absolute path on the host.
+	To string `json:"to"`
+	// Owner is a user on the host.
+	Owner string `json:"owner"`
 	// Group is empty for the owner's own.
 	Group string `json:"group,omitempty"`
 	// Mode is in octal.
@@ -96,15 +107,18 @@ func (n Node) Matches(pattern string) bool {
 
 // Addon is some objects that are kept in Kubernetes, or gates alone.
 type Addon struct {
+	// Name is unique, and is also that of its Helm release.
 	Name string `json:"name"`
 	// Namespace is that of its release, and of its objects and gates that name none.
 	Namespace string `json:"namespace"`
 	// Manifests are keys of [Cluster.Files].
 	Manifests []string `json:"manifests,omitempty"`
-	Chart     *Chart   `json:"chart,omitempty"`
+	// Chart is nil unless the objects come from one.
+	Chart *Chart `json:"chart,omitempty"`
 	// Needs names the addons that must be ready first.
 	Needs []string `json:"needs,omitempty"`
-	Ready []Gate   `json:"ready,omitempty"`
+	// Ready holds the gates, which must all be open.
+	Ready []Gate `json:"ready,omitempty"`
 }
 
 // Chart is a Helm chart with its values. One of Files, Archive and Repository is set.
@@ -116,13 +130,16 @@ type Chart struct {
 
 	// Repository is an http(s):// or oci:// URL, without a final slash.
 	Repository string `json:"repository,omitempty"`
-	Name       string `json:"name,omitempty"`
-	Version    string `json:"version,omitempty"`
-	Username   string `json:"username,omitempty"`
-	Password   Secret `json:"password,omitzero"`
+	// Name and Version are the chart's in the repository.
+	Name    string `json:"name,omitempty"`
+	Version string `json:"version,omitempty"`
+	// Username and Password log in to the repository.
+	Username string `json:"username,omitempty"`
+	Password Secret `json:"password,omitzero"`
 	// CAFile is a key of [Cluster.Files].
-	CAFile    string `json:"caFile,omitempty"`
-	PlainHTTP bool   `json:"plainHttp,omitempty"`
+	CAFile string `json:"caFile,omitempty"`
+	// PlainHTTP reaches an oci:// repository without TLS.
+	PlainHTTP bool `json:"plainHttp,omitempty"`
 
 	// ValuesFiles are keys of [Cluster.Files]. Values is laid over them, and SecretValues, by dotted path, over that.
 	ValuesFiles  []string          `json:"valuesFiles,omitempty"`
@@ -139,6 +156,7 @@ type Gate struct {
 	Timeout   Duration `json:"timeout,omitzero" doc:"How long the gate may stay shut; by default policy.readyTimeout."`
 }
 
+// String says in words what the gate waits for.
 func (g Gate) String() string {
 	if g.Path != "" {
 		return "an answer from " + g.Path

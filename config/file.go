@@ -21,7 +21,8 @@ type File struct {
 	Path string
 	// Digest changes with the file's bytes, and with those of the files that it
 	// names and that are no secret. If there are none, it is the [Digest] of its own.
-	Digest  string
+	Digest string
+	// Cluster is what the file describes.
 	Cluster *Cluster
 	// Warnings are about what is allowed but unwise.
 	Warnings []Problem

@@ -12,13 +12,16 @@ import (
 // Problem is one finding about a file: its cause and the likely fix.
 // It never quotes what stands where a secret belongs.
 type Problem struct {
+	// File is the path of the file that has the problem.
 	File string `json:"file"`
 	// Line and Column count from 1. They are 0 where they are not known.
-	Line    int    `json:"line,omitempty"`
-	Column  int    `json:"column,omitempty"`
+	Line   int `json:"line,omitempty"`
+	Column int `json:"column,omitempty"`
+	// Message does not repeat the place.
 	Message string `json:"message"`
 }
 
+// String returns file:line:column: message, with as much of the place as is known.
 func (p Problem) String() string {
 	switch {
 	case p.Line == 0:

@@ -21,21 +21,28 @@ import (
 
 // Settings are about the process, as opposed to the cluster. Paths are absolute.
 type Settings struct {
+	// StateDir is the state folder.
 	StateDir string
-	KeyFile  string
+	// KeyFile holds the key that seals private keys and backups.
+	KeyFile string
 	// Cluster names the cluster that is meant. It may be empty.
 	Cluster string
-	Listen  string
+	// Listen is the host and port of the daemon's HTTP.
+	Listen string
 	// TLSCertFile and TLSKeyFile, if set, are what the daemon's ports serve TLS with.
 	TLSCertFile string
 	TLSKeyFile  string
 	// TokenFile, if set, holds the bearer token that HTTP clients must send.
-	TokenFile    string
-	NATSListen   string
-	NATS         NATS
+	TokenFile string
+	// NATSListen is the host and port of the embedded NATS.
+	NATSListen string
+	// NATS takes the place of the embedded one, if its URL is set.
+	NATS NATS
+	// LookInterval is the time between looks at each host.
 	LookInterval time.Duration
-	LogLevel     zerolog.Level
-	LogFormat    LogFormat
+	// LogLevel and LogFormat are for the process's own log, not the cluster's.
+	LogLevel  zerolog.Level
+	LogFormat LogFormat
 }
 
 // NATS says how to reach an outside NATS. Its URL is empty for the embedded server.
@@ -44,8 +51,10 @@ type NATS struct {
 	URL string
 	// A Password without a User is a token.
 	User, Password string
-	CredsFile      string
-	CAFile         string
+	// CredsFile holds NATS credentials, or a user's seed.
+	CredsFile string
+	// CAFile is for a server whose CA is not among the system's.
+	CAFile string
 	// CertFile and KeyFile are the client's.
 	CertFile, KeyFile string
 }

@@ -17,7 +17,7 @@ func (n Node) Has(role Role) bool { return slices.Contains(n.Roles, role) }
 // RunsKubelet reports whether the node is a control plane or a worker.
 func (n Node) RunsKubelet() bool { return n.Has(RoleControlPlane) || n.Has(RoleWorker) }
 
-// Version is a release number such as 3.6.17.
+// Version is a release number such as 3.6.17: Major, Minor and Patch.
 type Version struct{ Major, Minor, Patch int }
 
 var versionPattern = regexp.MustCompile(`^v?(\d{1,4})\.(\d{1,4})\.(\d{1,4})$`)
@@ -37,6 +37,7 @@ func parseVersion(text string, example Version) (Version, error) {
 	return Version{numbers[0], numbers[1], numbers[2]}, nil
 }
 
+// String returns the three numbers, without a "v".
 func (v Version) String() string { return fmt.Sprintf("%d.%d.%d", v.Major, v.Minor, v.Patch) }
 
 // Compare returns -1, 0 or +1 as v is older than, equal to or newer than other.

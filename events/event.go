@@ -10,21 +10,26 @@ import (
 
 // Event is one entry of a cluster's log: a CloudEvent 1.0 in its JSON form.
 type Event struct {
+	// SpecVersion is "1.0".
 	SpecVersion string `json:"specversion"`
 	// ID is unique within Source.
 	ID string `json:"id"`
 	// Source is "/reckon/<cluster>".
 	Source string `json:"source"`
-	Type   Type   `json:"type"`
+	// Type says what happened, and so what Data holds.
+	Type Type `json:"type"`
 	// Subject is the name of the node that the event is about, or the cluster's.
-	Subject         string    `json:"subject"`
-	Time            time.Time `json:"time"`
-	DataContentType string    `json:"datacontenttype"`
+	Subject string `json:"subject"`
+	// Time is by the clock of the process that recorded it, so only Sequence gives the order.
+	Time time.Time `json:"time"`
+	// DataContentType is "application/json".
+	DataContentType string `json:"datacontenttype"`
 	// Sequence is the event's place in the log, from 1 and without gaps.
 	Sequence Sequence `json:"sequence"`
 	// Revision is the number of the revision in force, or 0 before the first.
-	Revision int             `json:"revision"`
-	Data     json.RawMessage `json:"data"`
+	Revision int `json:"revision"`
+	// Data is a JSON object. Each [Type] names the struct that decodes it, if one does.
+	Data json.RawMessage `json:"data"`
 }
 
 const sourcePrefix = "/reckon/"
