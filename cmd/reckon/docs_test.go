@@ -13,7 +13,7 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-var update = flag.Bool("update", false, "rewrite the generated parts of the docs")
+var update = flag.Bool("update", false, "rewrite the generated parts of the docs, and add to testdata/promised")
 
 func read(t *testing.T, path string) string {
 	t.Helper()
