@@ -16,7 +16,7 @@ func (f *ActionStarted) about() (events.Type, HostID) { return events.ActionStar
 
 func (f *ActionStarted) apply(s *State, now time.Time) error {
 	if f.Via != (HostID{}) && s.Host(f.Via) == nil {
-		return fmt.Errorf("there is no host %s at %s", f.Via.Name, f.Via.Address)
+		return noSuchHost(f.Via)
 	}
 	s.Open = append(s.Open, OpenAction{f.Action, s.Sequence, now})
 	s.lastAction = s.Sequence

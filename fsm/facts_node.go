@@ -1,7 +1,6 @@
 package fsm
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -20,7 +19,7 @@ func (f *hostMoved) about() (events.Type, HostID) { return events.HostMoved, f.H
 func (f *hostMoved) apply(s *State, _ time.Time) error {
 	from, to := s.Host(HostID{f.Host.Name, f.From}), s.Host(f.Host)
 	if from == nil {
-		return fmt.Errorf("there is no host %s at %s", f.Host.Name, f.From)
+		return noSuchHost(HostID{f.Host.Name, f.From})
 	}
 	standing, ip := to.Node.Standing, to.Node.IP
 	to.Node = from.Node

@@ -52,7 +52,7 @@ func (s *State) apply(fact Fact, now time.Time) error {
 	case s.Sequence == 1 && kind != events.ClusterCreated:
 		err = fmt.Errorf("a log begins with %s", events.ClusterCreated)
 	case host != HostID{} && s.Host(host) == nil:
-		err = fmt.Errorf("there is no host %s at %s", host.Name, host.Address)
+		err = noSuchHost(host)
 	default:
 		err = fact.apply(s, now)
 	}

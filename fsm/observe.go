@@ -16,7 +16,8 @@ func (d *Draft) Observe(h *Host, seen *Sighting) {
 	if before != nil {
 		seen = steadyTrouble(before, steadyClock(before, seen))
 	}
-	changed := before == nil || !equal(before, seen)
+	// A look that is owed is recorded whatever it has found.
+	changed := h.Stale || before == nil || !equal(before, seen)
 	// What an action of ours may have changed is not drift.
 	atRest := !h.Stale && h.Busy == 0 && h.Maintenance != Drained && !h.Rebooting()
 	if changed && atRest && before != nil && before.MachineID == seen.MachineID {
@@ -27,7 +28,7 @@ func (d *Draft) Observe(h *Host, seen *Sighting) {
 	if h.Failure != nil {
 		d.Record(&hostReachable{h.ID})
 	}
-	if changed || h.Stale {
+	if changed {
 		d.Record(&hostObserved{h.ID, seen})
 	}
 	h.unconfirmed = false

@@ -2,7 +2,6 @@ package fsm
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -48,7 +47,7 @@ func (*RestoreRequested) about() (events.Type, HostID) { return events.ClusterRe
 func (f *RestoreRequested) apply(s *State, _ time.Time) error {
 	for _, id := range f.Founding.Founders {
 		if s.Host(id) == nil {
-			return fmt.Errorf("there is no host %s at %s", id.Name, id.Address)
+			return noSuchHost(id)
 		}
 	}
 	s.abandonRestore()

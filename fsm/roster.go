@@ -1,6 +1,9 @@
 package fsm
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+)
 
 // roster finds hosts without a search through all of them.
 type roster struct {
@@ -38,6 +41,8 @@ func (r roster) identify(h *Host, machineID string) {
 
 // Host returns the host with the id, or nil.
 func (s *State) Host(id HostID) *Host { return s.roster.byID[id] }
+
+func noSuchHost(id HostID) error { return fmt.Errorf("there is no host %s at %s", id.Name, id.Address) }
 
 // Twins returns the other hosts that are the same machine or have the same
 // address, as happens for a while when an edit renames or moves a node.

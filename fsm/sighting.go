@@ -123,6 +123,14 @@ type Answer struct {
 	Full bool `json:"full,omitempty"`
 }
 
+// JudgeSize sets Fragmented and Full, given the alarms and the database's sizes in bytes.
+func (a *Answer) JudgeSize(size, inUse, quota int64) {
+	const worthAPause = 100 << 20
+	free, nearQuota := size-inUse, size > quota/10*9
+	a.Fragmented = free > size/2 && free > min(worthAPause, quota/8) || nearQuota && free > size/5
+	a.Full = nearQuota && slices.Contains(a.Alarms, NoSpace)
+}
+
 // Alarm is a condition under which etcd refuses writes.
 type Alarm string
 

@@ -102,7 +102,7 @@ func FactsIn(probe host.Facts) Facts {
 	for _, tool := range more["missing"] {
 		facts.MissingTools = append(facts.MissingTools, tool+" ("+tools[tool]+")")
 	}
-	for _, line := range more["receipt"] {
+	for _, line := range more["generated"] {
 		if words := strings.Fields(line); len(words) == 3 {
 			facts.Receipts[words[0]] = Receipt{words[1], words[2]}
 		}

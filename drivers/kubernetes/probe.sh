@@ -14,7 +14,7 @@ if [ -x /usr/local/bin/reckon-node ]; then
 fi
 stat -c 'more kubelet-started %Y' /run/reckon-node/kubelet.loaded 2>/dev/null
 for receipt in "$home"/generated/*; do
-  if read -r line 2>/dev/null <"$receipt"; then fact receipt "${receipt##*/} $line"; fi
+  if read -r line 2>/dev/null <"$receipt"; then fact generated "${receipt##*/} $line"; fi
 done
 
 # marks_in FILE... sets marks to those that the files were found to hold.

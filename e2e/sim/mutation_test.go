@@ -54,7 +54,7 @@ var mutations = []mutation{
 	{"let an edit move the data", badEdit, planner + "admit.go", "«dir != next.Etcd.DataDir»", "false"},
 	{"act on a half-written file at once", halfWritten, planner + "planner.go", "if «p.Revision.Tentative»", "false"},
 	{"act while paused", handsOff, planner + "planner.go", "case «p.Paused» &&", "false"},
-	{"log every look", staysQuiet, "fsm/observe.go", "if «changed» || h.Stale", "true"},
+	{"log every look", staysQuiet, "fsm/observe.go", "if «changed» {", "true"},
 	{"fold other than was drafted", replays, "fsm/fold.go", "s.apply(fact, «event.Time»)", "event.Time.Add(time.Second)"},
 	{"take a step that the machine lacks", keepsRunning, "fsm/advance.go", "case «state == Healthy» && !s.Serving(h)", "state != Degraded"},
 	{"forecast an install that enables nothing", forecasts, planner + "forecast.go", "seen.HasUnit, seen.Enabled = true, «true»", "false"},

@@ -36,15 +36,11 @@ func (c *cluster) write() {
 	}
 }
 
-// judgeSpace follows its namesake in reconciler/live.
 func judgeSpace(answer *fsm.Answer, m *member, spec *config.Cluster) {
-	m.cluster.write()
-	quota, size := render.Quota(spec.Etcd), m.size()
-	free, nearQuota := size-m.cluster.inUse(), size > quota/10*9
-	answer.Fragmented = free > size/2 && free > 100<<20 || nearQuota && free > size/5
-	if m.cluster.noSpace {
-		answer.Alarms, answer.Full = []fsm.Alarm{fsm.NoSpace}, nearQuota
+	if m.cluster.write(); m.cluster.noSpace {
+		answer.Alarms = []fsm.Alarm{fsm.NoSpace}
 	}
+	answer.JudgeSize(m.size(), m.cluster.inUse(), render.Quota(spec.Etcd))
 }
 
 // The scripts here follow those of drivers/etcd/upkeep.sh.

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/reckon/reckon/events"
 )
@@ -59,7 +60,7 @@ type replay struct {
 	next, last uint64
 }
 
-// fetchSize bounds the events that a replay holds at once.
+// fetchSize is that of a batch. A replay holds three at most.
 const fetchSize = 512
 
 // readMany is the fast way. It stops short, without an error, when its consumer
@@ -84,22 +85,64 @@ func (r *replay) readMany(ctx context.Context) error {
 		_ = r.stream.DeleteConsumer(ctx, consumer.CachedInfo().Name)
 	}()
 
-	for before := uint64(0); before < r.next && r.next <= r.last; {
-		before = r.next
-		batch, err := consumer.FetchNoWait(int(min(fetchSize, r.last-r.next+1)))
+	// The next batch is fetched and decoded while the last is being handled.
+	fetching, stop := context.WithCancel(ctx)
+	batches := make(chan []decoded, 1)
+	var fetcher errgroup.Group
+	first := r.next
+	fetcher.Go(func() error {
+		defer close(batches)
+		return fetch(fetching, consumer, first, r.last, batches)
+	})
+	err = r.acceptAll(ctx, batches)
+	stop()
+	if failure := fetcher.Wait(); err == nil && failure != nil {
+		return fmt.Errorf("read the events of %s: %w", r.log.cluster, failure)
+	}
+	return err
+}
+
+// fetch sends the messages from next to last, until one is skipped or none comes.
+func fetch(ctx context.Context, consumer jetstream.Consumer, next, last uint64, batches chan<- []decoded) error {
+	for skipped := false; next <= last && !skipped; {
+		messages, err := consumer.FetchNoWait(int(min(fetchSize, last-next+1)))
 		if err != nil {
-			return fmt.Errorf("read the events of %s: %w", r.log.cluster, err)
+			return err
 		}
-		for message := range batch.Messages() {
-			if metadata, err := message.Metadata(); err != nil || metadata.Sequence.Stream != r.next {
+		var batch []decoded
+		for message := range messages.Messages() {
+			metadata, err := message.Metadata()
+			if err != nil {
 				return err
 			}
-			if err := r.accept(ctx, message.Data()); err != nil {
-				return err
+			if skipped = metadata.Sequence.Stream != next; skipped {
+				break
 			}
+			batch, next = append(batch, decode(message.Data())), next+1
+		}
+		if len(batch) == 0 {
+			return nil
+		}
+		select {
+		case batches <- batch:
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
 	return nil
+}
+
+// decoded is a message, with the event in it or the reason why there is none.
+type decoded struct {
+	data  []byte
+	event events.Event
+	err   error
+}
+
+func decode(data []byte) decoded {
+	message := decoded{data: data}
+	message.err = json.Unmarshal(data, &message.event, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	return message
 }
 
 func (r *replay) readOne(ctx context.Context) error {
@@ -110,20 +153,29 @@ func (r *replay) readOne(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("read event %d of %s: %w", r.next, r.log.cluster, err)
 	}
-	return r.accept(ctx, message.Data)
+	return r.accept(ctx, decode(message.Data))
 }
 
-func (r *replay) accept(ctx context.Context, data []byte) error {
-	if err := ctx.Err(); err != nil {
-		return err
+func (r *replay) acceptAll(ctx context.Context, batches <-chan []decoded) error {
+	for batch := range batches {
+		for _, message := range batch {
+			if err := r.accept(ctx, message); err != nil {
+				return err
+			}
+		}
 	}
-	var event events.Event
-	if err := json.Unmarshal(data, &event, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)); err != nil {
-		return r.log.events.damage("event %d cannot be decoded (%v)", r.next, err)
-	}
-	if uint64(event.Sequence) != r.next {
-		return r.log.events.damage("event %d is where event %d belongs", event.Sequence, r.next)
+	return nil
+}
+
+func (r *replay) accept(ctx context.Context, message decoded) error {
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case message.err != nil:
+		return r.log.events.damage("event %d cannot be decoded (%v)", r.next, message.err)
+	case uint64(message.event.Sequence) != r.next:
+		return r.log.events.damage("event %d is where event %d belongs", message.event.Sequence, r.next)
 	}
 	r.next++
-	return r.handle(event, data)
+	return r.handle(message.event, message.data)
 }

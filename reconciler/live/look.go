@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/reckon/reckon/config"
@@ -142,10 +141,7 @@ func judgeSpace(answer *fsm.Answer, status etcd.Status, quota int64) {
 	for _, member := range status.Corrupt {
 		answer.Corrupt = append(answer.Corrupt, fsm.ID(member))
 	}
-	const worthAPause = 100 << 20
-	free, nearQuota := status.DBSize-status.DBInUse, status.DBSize > quota/10*9
-	answer.Fragmented = free > status.DBSize/2 && free > min(worthAPause, quota/8) || nearQuota && free > status.DBSize/5
-	answer.Full = nearQuota && slices.Contains(answer.Alarms, fsm.NoSpace)
+	answer.JudgeSize(status.DBSize, status.DBInUse, quota)
 }
 
 // noteCommitted returns the highest index that a cluster is known to have committed.

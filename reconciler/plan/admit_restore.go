@@ -133,7 +133,7 @@ func restoredRevision(s *fsm.State, snapshot Snapshot, now time.Time) int64 {
 func AdmitCancelRestore(s *fsm.State, by string) (fsm.Fact, error) {
 	switch {
 	case s.Restore == nil:
-		return nil, errors.New("no restore is under way")
+		return nil, errors.New("no restore is under way, so there is nothing to cancel")
 	case s.Restore.Committed:
 		return nil, errors.New("the restore has given the old data up, and cannot be cancelled; let it finish, or restore another snapshot")
 	}

@@ -67,7 +67,7 @@ func AdmitRotation(s *fsm.State, ca fsm.CA, keepOld bool, by string) (fsm.Fact, 
 	case ca == fsm.EtcdCA && s.Spec() != nil && s.Spec().Etcd.External != nil:
 		return nil, errors.New("the CA of an external etcd is its owner's; put new certificates in the files that etcd.external names")
 	case authority == nil || s.Phase != fsm.Kept:
-		return nil, fmt.Errorf("cluster %s has no CA for %s", s.Cluster, ca)
+		return nil, fmt.Errorf("cluster %s has no CA for %s; one is made when the file that needs it is applied", s.Cluster, ca)
 	case keepOld && rotation != nil && rotation.Next == fsm.ConfirmCA:
 		return nil, errors.New("the old CA has been retired already; run the command without --keep-old to follow that to its end")
 	case rotation != nil && rotation.KeepOld == keepOld:
