@@ -1,6 +1,7 @@
 package reconciler
 
 import (
+	"net/netip"
 	"slices"
 
 	"github.com/reckon/reckon/config"
@@ -46,11 +47,7 @@ func orderFor(s *fsm.State, fleet *render.Fleet, open fsm.OpenAction, holder str
 		order.Step = tasks[slices.IndexFunc(tasks, func(task *render.Task) bool { return task.Name == open.Task.Name })].On(h.Config, h.Sighting)
 	}
 	if open.Verb == fsm.Sweep {
-		for _, h := range s.Hosts {
-			if h.Node.Wanted || h.Node.Listed {
-				order.Nodes = append(order.Nodes, h.ID.Name)
-			}
-		}
+		order.Nodes = sharesOf(s, fleet)
 	}
 	named := slices.Concat([]fsm.HostID{open.Host, open.Via}, open.Through, open.Standbys)
 	if open.Gate != nil {
@@ -62,6 +59,20 @@ func orderFor(s *fsm.State, fleet *render.Fleet, open fsm.OpenAction, holder str
 		}
 	}
 	return order
+}
+
+func sharesOf(s *fsm.State, fleet *render.Fleet) map[string]netip.Prefix {
+	shares := map[string]netip.Prefix{}
+	for _, h := range s.Hosts {
+		switch _, moving := shares[h.ID.Name]; {
+		case !h.Node.Wanted && !h.Node.Listed:
+		case moving:
+			shares[h.ID.Name] = netip.Prefix{}
+		default:
+			shares[h.ID.Name] = fleet.SubnetOf(render.NodeOf(h))
+		}
+	}
+	return shares
 }
 
 // VisitTo returns what it takes to look at a host.

@@ -2,6 +2,7 @@ package reconciler
 
 import (
 	"context"
+	"net/netip"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
@@ -98,8 +99,8 @@ type Order struct {
 	OldCA *fsm.Authority
 	// Step is set for a task that is to run.
 	Step render.Step
-	// Nodes holds the name of every node, for a sweep.
-	Nodes []string
+	// Nodes holds, for a sweep, the name of every node with its share of the pod network, where that is certain.
+	Nodes map[string]netip.Prefix
 	// Progress is told of the bytes that are transferred.
 	Progress func(done, total int64)
 }

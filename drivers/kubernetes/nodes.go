@@ -245,14 +245,17 @@ func (c *Client) DeleteNode(ctx context.Context, fence Fence, name string) error
 	return ignoreNotFound(err)
 }
 
-// DeleteNodesBut deletes every Node that reckon has ever marked, unless it has one of the names.
-func (c *Client) DeleteNodesBut(ctx context.Context, names []string) error {
+// DeleteNodesBut deletes every Node that reckon has ever marked, unless it has one of the names. One whose
+// podCIDR is not the share that goes with its name is deleted too, since that field cannot be changed.
+func (c *Client) DeleteNodesBut(ctx context.Context, shares map[string]netip.Prefix) error {
 	nodes, err := c.core.Nodes().List(ctx, meta.ListOptions{})
 	if err != nil {
 		return err
 	}
 	for _, node := range nodes.Items {
-		if node.Annotations[fenceAnnotation] == "" || slices.Contains(names, node.Name) {
+		share, named := shares[node.Name]
+		misplaced := share.IsValid() && node.Spec.PodCIDR != "" && node.Spec.PodCIDR != share.String()
+		if node.Annotations[fenceAnnotation] == "" || named && !misplaced {
 			continue
 		}
 		if err := c.core.Nodes().Delete(ctx, node.Name, *meta.NewPreconditionDeleteOptions(string(node.UID))); ignoreNotFound(err) != nil {

@@ -60,7 +60,12 @@ func (s *sim) withKubernetes(file *config.Cluster) *config.Cluster {
 	if s.chance(0.1) {
 		s.setEndpoint(file)
 	}
-	for i, letters := range strings.Fields(pick(s.dice, layouts...)) {
+	layout := pick(s.dice, layouts...)
+	if s.pace > 0 && s.chance(0.5) {
+		// More workers than slots, so that actions queue between rounds.
+		layout, file.Policy.Concurrency = "ec w w w w w", pick(s.dice, 1, 2)
+	}
+	for i, letters := range strings.Fields(layout) {
 		node := nodeOn(s.machines[i])
 		if node.Roles = s.rolesOf(letters, file); len(node.Roles) > 0 {
 			file.Nodes = append(file.Nodes, node)

@@ -103,7 +103,7 @@ func (c *command) halt() error {
 
 func (j *job) sweep(k *kube) error {
 	for _, n := range slices.Clone(k.nodes) {
-		if !slices.Contains(j.Nodes, n.name) {
+		if share, named := j.Nodes[n.name]; !named || share.IsValid() && n.subnet.IsValid() && n.subnet != share {
 			k.delete(n)
 		}
 	}

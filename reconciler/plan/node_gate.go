@@ -150,7 +150,8 @@ func (p *planner) workers() *workerCount {
 		// One that is leaving anyway is missed only while its pods are on the move.
 		down := p.outOfService(h) && !p.drainTimedOut(h)
 		if !h.NodeDeparting() {
-			down = p.outOfService(h) || cordoned(h) || h.Node.Proven[fsm.PartKubelet] != "" && h.Node.State == fsm.Degraded && !works(h)
+			reinstalled := !h.Node.Started && h.Node.Version != config.Version{}
+			down = p.outOfService(h) || cordoned(h) || reinstalled || h.Node.Proven[fsm.PartKubelet] != "" && h.Node.State == fsm.Degraded && !works(h)
 		}
 		if down {
 			p.workerCount.down = append(p.workerCount.down, h)

@@ -88,36 +88,6 @@ func (p Plan) Stuck(s *fsm.State) bool {
 	return len(p.Blocks) > 0 && len(s.Open)+len(p.Actions) == 0 && !p.passing()
 }
 
-// Lifts reports whether a block that was raised earlier is over. Its absence
-// from the plan alone does not show that: it also goes unnamed while its host
-// is being looked at or tried again.
-func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
-	h := s.Host(block.Host)
-	switch {
-	case slices.ContainsFunc(p.Blocks, block.Same), h != nil && h.NeedsLook():
-		return false
-	case reason(block.Reason) == reasonPruneHeld:
-		return len(unapproved(s)) == 0
-	case reason(block.Reason) == reasonAddonNotReady && s.Kubernetes.Stale:
-		return false
-	case s.Settled() && len(p.Actions) == 0:
-		return true
-	case h == nil && reason(block.Reason) == reasonBackupFailing:
-		return !s.Failing(cluster) && slices.ContainsFunc(s.Hosts, s.Live)
-	case reason(block.Reason) == reasonActionFailing, reason(block.Reason) == reasonTaskFailed, reason(block.Reason) == reasonBackupFailing:
-		return !s.Failing(block.Host)
-	case reason(block.Reason) == reasonEtcdAlarm:
-		return !s.Alarmed(fsm.NoSpace) && !s.Alarmed(fsm.Corrupt)
-	case h != nil && hasTask(s, h) && !s.Serving(h) && slices.Contains([]reason{reasonMemberDown, reasonDataLost}, reason(block.Reason)):
-		// A task keeps the host busy, and is no try at mending its member.
-		return false
-	case h != nil && (s.Failing(h.ID) || reason(block.Reason) == reasonNodeNotReady && s.NodeAilment(h) != "") &&
-		(h.Busy > 0 || slices.ContainsFunc(p.Actions, func(action fsm.Action) bool { return action.Host == h.ID })):
-		return false
-	}
-	return h == nil || !slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.Host == block.Host })
-}
-
 func (p Plan) passing() bool {
 	return slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.passing })
 }

@@ -107,6 +107,8 @@ func restoreMembers(p *planner) {
 			p.start(fsm.Action{Verb: fsm.Restore, Host: h.ID, Why: "every old member has stopped"})
 		case p.DataOn(h) == fsm.OwnData && !h.Running():
 			p.start(fsm.Action{Verb: fsm.Start, Host: h.ID, Why: "etcd is not running"})
+		case !h.Running() && p.lackedData(h):
+			p.block(h.ID, reasonDataLost, "the data that was restored on it is gone", "if the others do not make a quorum without it, run reckon restore again")
 		case p.recovering(h):
 			p.wait(h.ID, "etcd to serve")
 		default:

@@ -208,10 +208,6 @@ func receiptOf(h *fsm.Host, task string) fsm.Receipt {
 	return h.Sighting.Receipts[task]
 }
 
-func hasTask(s *fsm.State, h *fsm.Host) bool {
-	return slices.ContainsFunc(s.Open, func(open fsm.OpenAction) bool { return open.Host == h.ID && open.Task != nil })
-}
-
 // tasksFirst plans the tasks that come before a step on the host, and reports whether the step must wait.
 // It never waits for a host that cannot be reached.
 func (p *planner) tasksFirst(at config.Point, h *fsm.Host) bool {
