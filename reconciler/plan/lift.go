@@ -10,34 +10,38 @@ import (
 // from the plan alone does not show that: it also goes unnamed while its host
 // is being looked at or tried again.
 func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
-	h := s.Host(block.Host)
+	h, why := s.Host(block.Host), reason(block.Reason)
+	waits := slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.Host == block.Host })
 	switch {
 	case slices.ContainsFunc(p.Blocks, block.Same), h != nil && h.NeedsLook():
 		return false
-	case reason(block.Reason) == reasonPruneHeld:
+	case why == reasonPruneHeld:
 		return len(unapproved(s)) == 0
-	case reason(block.Reason) == reasonAddonNotReady && s.Kubernetes.Stale:
+	case why == reasonAddonNotReady && s.Kubernetes.Stale:
+		return false
+	case why == reasonActionFailing && waits && p.passing() && s.Failing(block.Host):
+		// The next try waits for its turn.
 		return false
 	case s.Settled() && len(p.Actions) == 0:
 		return true
-	case h == nil && reason(block.Reason) == reasonBackupFailing:
+	case h == nil && why == reasonBackupFailing:
 		return !s.Failing(cluster) && slices.ContainsFunc(s.Hosts, s.Live)
-	case reason(block.Reason) == reasonActionFailing, reason(block.Reason) == reasonTaskFailed, reason(block.Reason) == reasonBackupFailing:
+	case why == reasonActionFailing, why == reasonTaskFailed, why == reasonBackupFailing:
 		return !s.Failing(block.Host)
-	case reason(block.Reason) == reasonEtcdAlarm:
+	case why == reasonEtcdAlarm:
 		return !s.Alarmed(fsm.NoSpace) && !s.Alarmed(fsm.Corrupt)
-	case reason(block.Reason) == reasonNetworkMissing:
+	case why == reasonNetworkMissing:
 		return !slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool {
 			object := h.NodeSeen().Object
 			return !h.NodeDeparting() && h.Identified() && object != nil && object.NoNetwork
 		})
-	case h != nil && busyBesideMember(s, h) && !s.Serving(h) && slices.Contains([]reason{reasonMemberDown, reasonDataLost}, reason(block.Reason)):
+	case h != nil && busyBesideMember(s, h) && !s.Serving(h) && (why == reasonMemberDown || why == reasonDataLost):
 		return false
-	case h != nil && (s.Failing(h.ID) || reason(block.Reason) == reasonNodeNotReady && s.NodeAilment(h) != "") &&
+	case h != nil && (s.Failing(h.ID) || why == reasonNodeNotReady && s.NodeAilment(h) != "") &&
 		(h.Busy > 0 || slices.ContainsFunc(p.Actions, func(action fsm.Action) bool { return action.Host == h.ID })):
 		return false
 	}
-	return h == nil || !slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.Host == block.Host })
+	return h == nil || !waits
 }
 
 // busyBesideMember reports whether the host has an open action that is no try at mending its member.

@@ -63,6 +63,8 @@ func (a *agenda) currentBatch(serial config.Serial, tasks []*render.Task, among 
 		for _, h := range batch {
 			switch left, begun := a.progress(h, tasks); {
 			case !left || a.run == 0 && (h.Maintenance == fsm.Drained || !a.taskable[h] && len(a.Twins(h)) > 0):
+			case a.Restore != nil && !a.heldForTasks[h] && !a.isAt(h, tasks):
+				// A restore runs tasks only on the hosts that it has to set up.
 			case begun:
 				return batch
 			case first == nil:
