@@ -52,6 +52,7 @@ func (f *hostObserved) apply(s *State, now time.Time) error {
 		h.Acted, h.Node.Restarted = now, now
 	}
 	s.judgeTasks(h, seen)
+	servedAPI := h.ServesAPI()
 	h.Sighting, h.Failure, h.Stale, h.unconfirmed = seen, nil, false, false
 
 	// While nothing depends on which machine it is, any will do.
@@ -72,6 +73,9 @@ func (f *hostObserved) apply(s *State, now time.Time) error {
 	h.Node.Astray = h.Node.Astray && h.runsControlPlane()
 	if !s.ClaimedByOther(h) {
 		s.noteNode(h, now)
+	}
+	if !servedAPI && h.ServesAPI() {
+		s.outdateFailedDrains(h)
 	}
 	h.Ahead = ours && seen.Claim.Log == s.LogID && seen.Claim.Fence > s.highestFence(h)
 	if s.InCluster(h) {
@@ -225,6 +229,10 @@ func (f *HostUncordoned) apply(s *State, now time.Time) error {
 	h := s.Host(f.Host)
 	if !h.Rebooting() || now.After(h.Reboot.Since.Add(RebootTime)) {
 		h.Reboot = nil
+	}
+	if h.Maintenance == Drained && h.AwaitsBoot() {
+		// It goes on counting as down.
+		h.disruptByReboot(now)
 	}
 	h.Maintenance, h.Node.Force, h.Passage.Returned = InService, false, s.Sequence
 	s.outdate(h)

@@ -29,9 +29,13 @@ func (h *Host) beginReboot(now time.Time) {
 	h.Reboot = &RebootRecord{From: h.Sighting.Boot, Since: now}
 	// One in maintenance counts as down already, and is not waited for.
 	if h.Maintenance != Drained {
-		h.Member.Disrupted = h.Member.Voter
-		h.Node.Disrupted, h.Node.Restarted = h.Node.Started, now
+		h.disruptByReboot(now)
 	}
+}
+
+func (h *Host) disruptByReboot(now time.Time) {
+	h.Member.Disrupted = h.Member.Voter
+	h.Node.Disrupted, h.Node.Restarted = h.Node.Started, now
 }
 
 func (h *Host) backFromReboot() bool {

@@ -126,10 +126,12 @@ func (s *sim) checkRunner(action fsm.Action) {
 		s.violate(lookFirst, "%s is to run on %s, where no look has just succeeded", action.Verb, runner.Name)
 	case told.probed.Before(s.changed[runner]):
 		s.violate(freshSighting, "%s is to run on %s, which has not been probed since its last command", action.Verb, runner.Name)
-	case m.claimedByOther() || m.foreign() && !action.Verb.OfNode() && (action.Task == nil || action.Task.Claims == events.KindMember):
+	case m.claimedByOther() || m.foreign() && !action.Verb.OfNode() && (action.Verb != fsm.Reboot || !m.claimedFor(fsm.CleanNode)) && (action.Task == nil || action.Task.Claims == events.KindMember):
 		s.violate(onlyOurs, "%s is to run on %s, which is someone else's", action.Verb, runner.Name)
 	case action.Task != nil && action.Task.Run != 0:
 		// An operator has asked for it on this very host.
+	case action.Verb == fsm.Halt:
+		// Maintenance is no reason to let a control plane act on what a restore has undone.
 	case s.ledger.drained[runner] && action.Verb != fsm.Reboot && (action.Verb.OfNode() && wantsNode(s.ledger.spec, runner) || !action.Verb.OfNode() && gives(s.ledger.spec, runner, config.RoleEtcd)):
 		s.violate(handsOff, "%s is to run on %s, which is in maintenance", action.Verb, runner.Name)
 	}

@@ -163,7 +163,7 @@ func (s *sim) enter(event events.Event, blobs map[string][]byte) {
 		}
 	case events.RevisionAccepted:
 		record := decode[fsm.RevisionRecord](event.Data)
-		s.enterRevision(record.Revision, decode[config.Cluster](blobs[string(record.Digest)]))
+		s.enterRevision(record.Revision, event.Time, decode[config.Cluster](blobs[string(record.Digest)]))
 	case events.ClusterObserved:
 		membership := decode[fsm.Membership](event.Data)
 		if s.givenUp(membership.Cluster) {
@@ -231,7 +231,7 @@ func (l *ledger) enterOfNodes(event events.Event) {
 	}
 }
 
-func (s *sim) enterRevision(revision events.Revision, spec *config.Cluster) {
+func (s *sim) enterRevision(revision events.Revision, read time.Time, spec *config.Cluster) {
 	l := &s.ledger
 	s.checkRevision(revision, spec)
 	if l.spec == nil || l.spec.Etcd.Version != spec.Etcd.Version {
@@ -241,10 +241,10 @@ func (s *sim) enterRevision(revision events.Revision, spec *config.Cluster) {
 		for _, node := range l.spec.Nodes {
 			host := fsm.IDOf(node)
 			if node.Has(config.RoleEtcd) && !gives(spec, host, config.RoleEtcd) {
-				l.dropped[host] = time.Now()
+				l.dropped[host] = read
 			}
 			if node.RunsKubelet() && !wantsNode(spec, host) && l.joined[host] {
-				l.droppedNodes[host] = time.Now()
+				l.droppedNodes[host] = read
 			}
 		}
 	}

@@ -108,7 +108,7 @@ var taskMutations = []mutation{
 	{"do the last task first", taskOrder, planner + "task.go", "a.judge(a.tasks[«i»], h)", "len(a.tasks)-1-i"},
 	{"drain before the tasks", tasksFirst, planner + "maintenance.go", "if «!h.Node.Listed» && p.tasksFirst", "false"},
 	{"take every host for the batch", withinBatch, planner + "task_serial.go", "if «!slices.Contains(batch, h)» {", "false"},
-	{"run on all what is to run once", oneForAll, planner + "task.go", "if «!due.RunOnce» ||", "true"},
+	{"run on all what is to run once", oneForAll, planner + "task_once.go", "if «!due.RunOnce» ||", "true"},
 }
 
 // addonMutations are hunted among the seeds with both.

@@ -118,7 +118,9 @@ func (c *command) checkControlPlaneEnd() {
 	for _, m := range c.machines {
 		last = last && (m == c.subject || !m.ready(fsm.APIServer))
 	}
-	if last && c.saw(c.subject) && !c.overtaken() && !slices.ContainsFunc(c.machines, func(m *machine) bool {
+	// One whose Node is deleted has passed the gate, and is not counted on again if its replacement falters.
+	replaced := c.Verb == fsm.CleanNode && slices.ContainsFunc(withRole(c.Spec, config.RoleControlPlane), func(node config.Node) bool { return c.served[fsm.IDOf(node)] })
+	if last && !replaced && c.saw(c.subject) && !c.overtaken() && !slices.ContainsFunc(c.machines, func(m *machine) bool {
 		return c.wantedAs(m, config.RoleControlPlane) != nil && c.visible(m) && !c.saw(m)
 	}) {
 		c.violate(oneControlPlane, "%s ends the last control plane that serves, on %s", c.Verb, c.Host.Name)

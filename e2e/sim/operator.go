@@ -268,8 +268,8 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 	}
 	if report.Digest != reconciler.SpecDigest(file) || report.Phase != fsm.Kept {
 		if s.ledger.spec != nil {
-			// The version that it has come to may not be left again.
-			file.Etcd.Version = slices.MaxFunc([]config.Version{file.Etcd.Version, s.newestVersion()}, config.Version.Compare)
+			// The version that it has come to may not be left again, and an upgrade waits for the mending.
+			file.Etcd.Version = s.newestVersion()
 		}
 		s.file = file
 		requests = append(requests, reconciler.Request{Op: reconciler.OpSubmit, File: &reconciler.File{Path: appliedPath, Spec: file, Approved: true}})

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -60,7 +61,10 @@ func (c *command) defragment() error {
 		c.react()
 	})
 	c.react()
-	return c.work(takes + time.Millisecond)
+	if err := c.work(takes + time.Millisecond); err != nil || local.process() == p {
+		return err
+	}
+	return errors.New("etcd stopped meanwhile")
 }
 
 func (c *command) compact() error {

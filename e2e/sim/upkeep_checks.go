@@ -75,7 +75,8 @@ func (c *command) checkOldStopped(restored *cluster) {
 		if p := m.process; p != nil && c.ledger.superseded(p.member.cluster) && slices.Contains(c.ledger.givenUp, p.member.id) {
 			c.violate(oldStoppedFirst, "%s is restored while the old member on %s runs", c.Host.Name, m)
 		}
-		if api := m.services[fsm.APIServer]; api != nil && !api.stopping && c.hasJoined(m) && c.kubeOf(m, fsm.APIServer) == c.currentKube() {
+		// Once the restored members have formed, a founder that is late meets the new API servers.
+		if api := m.services[fsm.APIServer]; api != nil && !api.stopping && c.ledger.list == nil && c.hasJoined(m) && c.kubeOf(m, fsm.APIServer) == c.currentKube() {
 			c.violate(oldStoppedFirst, "%s is restored while the old API server on %s runs", c.Host.Name, m)
 		}
 	}

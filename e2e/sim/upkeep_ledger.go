@@ -70,6 +70,7 @@ func (s *sim) enterOfUpkeep(event events.Event) {
 		l.giveUpEtcd(awaited)
 		l.paused, l.imported = false, event.Sequence
 		clear(l.open)
+		clear(l.returned)
 		clear(l.asked)
 		clear(l.drained)
 	case events.CertificateRotating:

@@ -124,7 +124,8 @@ func (s *sim) confirms(block plan.BlockReport) bool {
 	case "RestoreNeeded":
 		return s.ledger.token == awaited || slices.ContainsFunc(s.ledger.restore.Stopping, func(host fsm.HostID) bool { return !s.visible(s.machineAt(host.Address)) })
 	case "EtcdAlarm":
-		return c.noSpace && (short || c.live > render.Quota(s.ledger.spec.Etcd)/10*9)
+		tooSmall := func(m *member) bool { return m.serves() && c.live > m.process().flags.quota }
+		return c.noSpace && (short || c.live > render.Quota(s.ledger.spec.Etcd)/10*9 || c.count(tooSmall) > 0)
 	case "RollHalted":
 		return short
 	}

@@ -34,7 +34,9 @@ func Survivors(s *fsm.State) []*fsm.Host {
 
 // concernedByRestore reports whether the host may run etcd or an API server, or is to.
 func concernedByRestore(s *fsm.State, h *fsm.Host) bool {
-	return !h.Condemned && (s.InCluster(h) || h.Member.Wanted || h.WantsControlPlane() || h.HasControlPlane() && h.Node.Listed)
+	// An earlier restore has taken every member's seat, and may not have stopped them all.
+	unstopped := h.Member.Touched && h.Running() && (h.Identified() || s.Restore != nil && slices.Contains(s.Restore.Stopping, h.ID))
+	return !h.Condemned && (s.InCluster(h) || unstopped || h.Member.Wanted || h.WantsControlPlane() || h.HasControlPlane() && h.Node.Listed)
 }
 
 // OutOfReach returns the hosts that a restore would have to stop, and cannot.

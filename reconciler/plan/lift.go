@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 )
 
@@ -11,16 +12,15 @@ import (
 // is being looked at or tried again.
 func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	h, why := s.Host(block.Host), reason(block.Reason)
-	waits := slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.Host == block.Host })
 	switch {
 	case slices.ContainsFunc(p.Blocks, block.Same), h != nil && h.NeedsLook():
 		return false
 	case why == reasonPruneHeld:
 		return len(unapproved(s)) == 0
-	case why == reasonAddonNotReady && s.Kubernetes.Stale:
+	case why == reasonAddonNotReady && (s.Kubernetes.Stale || p.passing() && hasShutGate(s)):
 		return false
-	case why == reasonActionFailing && waits && p.passing() && s.Failing(block.Host):
-		// The next try waits for its turn.
+	case (why == reasonActionFailing || why == reasonTaskFailed) && p.passing() && s.Failing(block.Host):
+		// The next try waits for something else.
 		return false
 	case s.Settled() && len(p.Actions) == 0:
 		return true
@@ -35,18 +35,26 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 			object := h.NodeSeen().Object
 			return !h.NodeDeparting() && h.Identified() && object != nil && object.NoNetwork
 		})
-	case h != nil && busyBesideMember(s, h) && !s.Serving(h) && (why == reasonMemberDown || why == reasonDataLost):
+	case h != nil && busyBesideMember(s, h) && !s.Serving(h) && slices.Contains([]reason{reasonMemberDown, reasonDataLost, reasonQuorumAtRisk}, why):
 		return false
 	case h != nil && (s.Failing(h.ID) || why == reasonNodeNotReady && s.NodeAilment(h) != "") &&
 		(h.Busy > 0 || slices.ContainsFunc(p.Actions, func(action fsm.Action) bool { return action.Host == h.ID })):
 		return false
 	}
-	return h == nil || !waits
+	return h == nil || !slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.Host == block.Host })
 }
 
 // busyBesideMember reports whether the host has an open action that is no try at mending its member.
 func busyBesideMember(s *fsm.State, h *fsm.Host) bool {
 	return slices.ContainsFunc(s.Open, func(open fsm.OpenAction) bool {
 		return open.Host == h.ID && (open.Task != nil || open.Verb.OfNode() || open.Verb == fsm.Schedule || open.Verb == fsm.Alias)
+	})
+}
+
+// hasShutGate reports whether some addon is applied, and not ready.
+func hasShutGate(s *fsm.State) bool {
+	return slices.ContainsFunc(s.Spec().Addons, func(addon config.Addon) bool {
+		state, _, _ := stateOf(s, addon)
+		return state == AddonApplied
 	})
 }

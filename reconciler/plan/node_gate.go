@@ -150,7 +150,7 @@ func (p *planner) workers() *workerCount {
 		// One that is leaving anyway is missed only while its pods are on the move.
 		down := p.outOfService(h) && !p.drainTimedOut(h)
 		if !h.NodeDeparting() {
-			reinstalled := !h.Node.Started && h.Node.Version != config.Version{}
+			reinstalled := h.Node.Version != config.Version{} && slices.Contains([]fsm.MachineState{fsm.Absent, fsm.Certs, fsm.Installed}, h.Node.State)
 			down = p.outOfService(h) || cordoned(h) || reinstalled || h.Node.Proven[fsm.PartKubelet] != "" && h.Node.State == fsm.Degraded && !works(h)
 		}
 		if down {

@@ -66,6 +66,10 @@ func (p *planner) mayServeAPI(h *fsm.Host) bool {
 func (p *planner) spareControlPlane(h *fsm.Host) bool {
 	staying := filter(p.controlPlanes, func(other *fsm.Host) bool { return other.WantsControlPlane() && controlPlaneServes(other) })
 	coming := filter(p.controlPlanes, p.coming)
+	if p.outOfService(h) && len(staying) > 0 {
+		// One that waits for an upgrade would wait for ever, since that waits for this one.
+		coming = filter(coming, func(other *fsm.Host) bool { return p.olderAPIServer(other) == nil })
+	}
 	leaving := filter(p.controlPlanes, func(other *fsm.Host) bool { return !other.WantsControlPlane() && other.ServesAPI() })
 	switch {
 	case len(leaving) <= len(coming) || len(staying) == 0 && len(coming) > 0:

@@ -20,10 +20,12 @@ type Selector struct {
 	Labels map[string]string `json:"labels,omitempty"`
 }
 
-// Select returns the hosts that match, of those that are wanted, still nodes or still in
+// Select returns the hosts that match, of those that are wanted, still nodes, rebooting or in
 // maintenance. A pattern that matches none is an error.
 func (selector Selector) Select(s *fsm.State) ([]*fsm.Host, error) {
-	hosts := slices.DeleteFunc(slices.Clone(s.Hosts), func(h *fsm.Host) bool { return !h.Wanted && !h.Node.Listed && h.Maintenance == fsm.InService })
+	hosts := slices.DeleteFunc(slices.Clone(s.Hosts), func(h *fsm.Host) bool {
+		return !h.Wanted && !h.Node.Listed && !h.Rebooting() && h.Maintenance == fsm.InService
+	})
 	for _, pattern := range selector.Patterns {
 		if !slices.ContainsFunc(hosts, func(h *fsm.Host) bool { return h.Config.Matches(pattern) }) {
 			return nil, noSuchNode(s, pattern)

@@ -79,6 +79,8 @@ func (p *planner) leaveInMaintenance(h *fsm.Host) {
 		p.block(h.ID, reasonInMaintenance, "its roles have changed, and it is in maintenance", fix)
 	case h.Member.Wanted && !p.anyServing():
 		p.block(h.ID, reasonInMaintenance, "no member is seen serving, and it is in maintenance", fix)
+	case h.WantsControlPlane() && !slices.ContainsFunc(p.controlPlanes, (*fsm.Host).ServesAPI):
+		p.block(h.ID, reasonInMaintenance, "no API server is seen serving, and it is in maintenance", fix)
 	default:
 		p.explained[h.ID] = true
 	}

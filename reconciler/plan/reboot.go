@@ -43,6 +43,9 @@ func rebootHosts(p *planner) {
 			p.queue(h.ID, "its host to have one name and address, before its reboot")
 		case h.Known() && p.idle(h) && h.Sighting.Claim != nil && !p.ClaimedByOther(h):
 			p.reboot(h)
+		case h.Maintenance == fsm.Drained && !h.NeedsLook() && !h.Identified():
+			// Nothing else says what is wrong with a host in maintenance.
+			p.checkHost(h)
 		default:
 			p.queue(h.ID, "the host to be fit to reboot")
 		}

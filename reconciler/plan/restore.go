@@ -26,7 +26,8 @@ func prepareRestore(p *planner) {
 		case h.Sighting.ClaimsMember() && h.Sighting.HasSetup() && h.Sighting.Files[fsm.PartEtcdutl] == p.want(h)[fsm.PartEtcdutl]:
 			p.start(fsm.Action{Verb: fsm.PrepareRestore, Host: h.ID, Why: "it is to hold " + p.Restore.Snapshot})
 		case p.want(h) != nil && h.Sighting.ClaimsMember():
-			p.start(fsm.Action{Verb: fsm.Install, Host: h.ID, Parts: []fsm.Part{fsm.PartEtcdutl}, Release: p.release(h), Why: "its etcdutl is outdated"})
+			parts := filter(p.wrongParts(h), func(part fsm.Part) bool { return part == fsm.PartEtcdutl || h.Sighting.Files[part] == "" })
+			p.start(fsm.Action{Verb: fsm.Install, Host: h.ID, Parts: parts, Release: p.release(h), Why: "missing or changed: " + join(parts)})
 		default:
 			p.queue(h.ID, "etcd's release and the CA")
 		}
@@ -103,7 +104,9 @@ func restoreMembers(p *planner) {
 			p.queue(h.ID, names(running)+" to stop")
 		case !h.MemberDeparting() && !h.Running() && !p.installed(h):
 			p.queue(h.ID, "etcd to be installed")
-		case p.empty(h) && p.prepared(h) && !h.Member.HadData:
+		case p.empty(h) && !p.prepared(h) && !h.Member.HadData:
+			p.queue(h.ID, "its data to be made of the snapshot")
+		case p.empty(h) && !h.Member.HadData:
 			p.start(fsm.Action{Verb: fsm.Restore, Host: h.ID, Why: "every old member has stopped"})
 		case p.DataOn(h) == fsm.OwnData && !h.Running():
 			p.start(fsm.Action{Verb: fsm.Start, Host: h.ID, Why: "etcd is not running"})

@@ -45,18 +45,27 @@ func recoverSpace(p *planner) {
 	full := p.where(func(h *fsm.Host) bool { return p.Serving(h) && h.Sighting.Answer.Full })
 	// A look judges a database by the file's quota, and etcd by the one that it started with.
 	outdated := p.where(func(h *fsm.Host) bool {
-		return p.Serving(h) && !h.MemberDeparting() && h.Running() && (p.want(h) == nil || slices.Contains(p.outdatedParts(h), fsm.PartFlags))
+		return p.Serving(h) && h.Running() && (p.want(h) == nil || slices.Contains(p.outdatedParts(h), fsm.PartFlags))
+	})
+	restarting := filter(outdated, func(h *fsm.Host) bool { return !h.MemberDeparting() })
+	disarmed := slices.ContainsFunc(p.members, func(h *fsm.Host) bool {
+		attempt := p.Attempt(h.ID, fsm.Disarm)
+		return attempt.Last == nil && attempt.Ended.After(compacted)
 	})
 	switch {
-	case compacted.IsZero():
+	// Clients may fill the database again before a look has seen it without the alarm.
+	case compacted.IsZero(), disarmed && len(full) > 0:
 		p.start(fsm.Action{Verb: fsm.Compact, Host: able[0].ID, Why: "etcd has raised NOSPACE"})
 	case len(owing) > 0:
 		p.defragment(leaderLast(owing), "etcd has raised NOSPACE, and has been compacted")
 	case len(full) > 0:
-		p.block(cluster, reasonEtcdAlarm, "etcd refuses writes, having raised NOSPACE, and live data still fills the quota of "+names(full),
+		p.block(cluster, reasonEtcdAlarm, "etcd refuses writes, having raised NOSPACE, and live data still fills the quota",
 			"raise quota-backend-bytes in etcd.args; or delete keys, then: reckon retry")
-	case len(outdated) > 0:
-		p.queue(cluster, names(outdated)+" to restart, before NOSPACE is cleared")
+	case len(restarting) > 0:
+		p.queue(cluster, names(restarting)+" to restart, before NOSPACE is cleared")
+	case disarmed && len(outdated) > 0:
+		p.block(cluster, reasonEtcdAlarm, "etcd refuses writes, and raises NOSPACE again for the old quota of "+names(outdated)+", which is leaving and is not restarted",
+			"see what keeps that from leaving, or put it back in the file")
 	default:
 		p.start(fsm.Action{Verb: fsm.Disarm, Host: able[0].ID, Why: "every member has room again"})
 	}

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -154,51 +153,6 @@ func (a *agenda) advance(h *fsm.Host) bool {
 		a.start(action)
 	}
 	return true
-}
-
-// awaitsRunner has one host run a task with runOnce. Each of the others gets a copy of its receipt, so that any may leave.
-func (a *agenda) awaitsRunner(due *dueTask, h *fsm.Host) bool {
-	if !due.RunOnce || due.order.Skip != nil || due.order.Mends {
-		return false
-	}
-	runner, unseen := a.runners[due.Name], false
-	for _, other := range a.Hosts {
-		if other == h || !due.Covers(other.Config) {
-			continue
-		}
-		if receipt, done := a.doneFor(due.Task, other); done {
-			due.order.Skip, due.why = &receipt, "it has run on "+receipt.RanOn
-			return false
-		}
-		tried := a.AttemptAt(fsm.Action{Verb: fsm.RunTask, Host: other.ID, Task: &due.order}).Last != nil
-		// One that has not been seen since it was at the task may have done it. Only the file can give that up.
-		if other.NeedsLook() {
-			runner, unseen = other, true
-		} else if atIt := other.Passage.Unseen == due.Name; atIt && other.Busy > 0 || (atIt || tried) && !other.Departing() {
-			runner = other
-		}
-	}
-	switch {
-	case runner == nil:
-		a.runners[due.Name] = h
-	case unseen:
-		a.wait(h.ID, "a look at the hosts that may have run the task "+due.Name+" for all")
-	default:
-		a.queue(h.ID, runner.ID.Name+", which may run the task "+due.Name+" for all")
-	}
-	return runner != nil
-}
-
-// doneFor returns the host's receipt, if that stands for the task as it is now and names where it ran.
-func (a *agenda) doneFor(task *render.Task, h *fsm.Host) (receipt fsm.Receipt, done bool) {
-	if left := a.judge(task, h); left != nil && !left.order.Mends {
-		return receipt, false
-	}
-	// Where the task no longer applies, its receipt may be for anything.
-	applies, _ := task.On(h.Config, h.Sighting).Applies() // judge has found no error
-	receipt = receiptOf(h, task.Name)
-	receipt.RanOn = cmp.Or(receipt.RanOn, h.ID.Name)
-	return receipt, applies
 }
 
 func receiptOf(h *fsm.Host, task string) fsm.Receipt {

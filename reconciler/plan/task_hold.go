@@ -56,7 +56,11 @@ func prepareHosts(p *planner) {
 // mayClaimForTasks is mayTouch for hosts that need not pass all of preflight yet.
 func (p *planner) mayClaimForTasks(h *fsm.Host) bool {
 	a := p.agendaAt(config.BeforeInstall)
-	// One that a serial puts after others would wait for those that wait for it.
-	claimable := func(first *fsm.Host) bool { return p.heldForTasks[first] && a.ahead(a.next(first), first) == "" }
+	// One that a serial or runOnce puts after others would wait for those that wait for it.
+	claimable := func(first *fsm.Host) bool {
+		due := a.next(first)
+		return p.heldForTasks[first] && a.ahead(due, first) == "" &&
+			(!due.RunOnce || !slices.ContainsFunc(p.Hosts, func(other *fsm.Host) bool { return other != first && a.hasBegun(due, other) }))
+	}
 	return p.mayTouchUnless(h, func(other *fsm.Host) bool { return !p.taskable[other] }, claimable)
 }
