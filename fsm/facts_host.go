@@ -52,7 +52,6 @@ func (f *hostObserved) apply(s *State, now time.Time) error {
 		h.Acted, h.Node.Restarted = now, now
 	}
 	s.judgeTasks(h, seen)
-	servedAPI := h.ServesAPI()
 	h.Sighting, h.Failure, h.Stale, h.unconfirmed = seen, nil, false, false
 
 	// While nothing depends on which machine it is, any will do.
@@ -73,9 +72,6 @@ func (f *hostObserved) apply(s *State, now time.Time) error {
 	h.Node.Astray = h.Node.Astray && h.runsControlPlane()
 	if !s.ClaimedByOther(h) {
 		s.noteNode(h, now)
-	}
-	if !servedAPI && h.ServesAPI() {
-		s.outdateFailedDrains(h)
 	}
 	h.Ahead = ours && seen.Claim.Log == s.LogID && seen.Claim.Fence > s.highestFence(h)
 	if s.InCluster(h) {

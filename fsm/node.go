@@ -200,10 +200,6 @@ func (s *State) noteNode(h *Host, now time.Time) {
 		// Someone has lifted the cordon, or the Node was made anew, so pods may have come back.
 		node.Eviction = &Eviction{Since: now}
 	}
-	if s.drainFailedAtOnce(h) && seen.Object != nil && seen.Object.Schedulable {
-		// Nothing has come of it. The gate may have admitted it as a node that was down anyway, and is asked again.
-		node.Eviction = nil
-	}
 	for service, running := range seen.Services {
 		if seen.Settled(service) {
 			node.Proven = node.Proven.With(running.Loaded)
@@ -211,21 +207,6 @@ func (s *State) noteNode(h *Host, now time.Time) {
 	}
 	if s.serviceAilment(h) == "" && seen.Object != nil && (seen.Object.Ready || seen.Object.NoNetwork) {
 		node.Disrupted = false
-	}
-}
-
-// drainFailedAtOnce reports whether the node's drain has failed before it is known to have cordoned it.
-func (s *State) drainFailedAtOnce(h *Host) bool {
-	eviction := h.Node.Eviction
-	return eviction != nil && !eviction.Done && eviction.Holding == "" && s.Attempt(h.ID, Evict).Last != nil
-}
-
-// outdateFailedDrains has those nodes looked at before the next try, now that an API server is back to ask.
-func (s *State) outdateFailedDrains(server *Host) {
-	for _, h := range s.Hosts {
-		if h != server && s.drainFailedAtOnce(h) {
-			s.outdate(h)
-		}
 	}
 }
 

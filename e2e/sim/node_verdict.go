@@ -132,8 +132,8 @@ func (s *sim) ailing(report plan.Report, role config.Role) (count int) {
 		held := node.Has(role) || role == config.RoleControlPlane && m.parts[fsm.PartKubeKeys] != nil || role == config.RoleWorker && n != nil && n.worker()
 		// A pod network that is yet to come is held against no one.
 		runs := n != nil && n.noNetwork && !slices.ContainsFunc(s.servicesOf(node), func(name fsm.Service) bool { return !m.settled(name) })
-		// A drain begins with its tasks.
-		halfDrained := slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool {
+		// A drain begins with its tasks, and counts from its first try.
+		halfDrained := s.ledger.paused && s.ledger.asked[found.Host()] || slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool {
 			return block.Name == node.Name && block.Reason == "TaskFailed" && strings.Contains(block.Message, string(config.BeforeDrain))
 		})
 		if held && (halfDrained || !s.visible(m) || !s.healthy(k, node) && !runs || n.unschedulable || !n.cordon.IsZero() || s.ledger.drained[found.Host()]) {

@@ -111,14 +111,18 @@ func (p *planner) controlPlaneGate(h *fsm.Host, purpose string) (standbys []fsm.
 
 // workerGate keeps the workers that are down within policy.maxUnavailable.
 func (p *planner) workerGate(h *fsm.Host, purpose string) bool {
-	if !isWorker(h) || !works(h) && !cutOff(h) || p.outOfService(h) {
+	again := p.drainCameToNothing(h)
+	if !isWorker(h) || !works(h) && !cutOff(h) || p.outOfService(h) && !again {
 		// It is no loss, or has been counted.
 		return true
 	}
 	workers := p.workers()
 	limit := p.spec.Policy.MaxUnavailable.Of(workers.all)
 	down := slices.Concat(workers.down, filter(p.disrupted, func(other *fsm.Host) bool { return isWorker(other) && !slices.Contains(workers.down, other) }))
-	down = slices.DeleteFunc(down, func(other *fsm.Host) bool { return other == h })
+	down = slices.DeleteFunc(down, func(other *fsm.Host) bool {
+		// Those that are to try again do so in order, and so do not all wait for each other.
+		return other == h || again && p.drainCameToNothing(other) && other.ID.Compare(h.ID) > 0
+	})
 	switch {
 	case len(down) < limit:
 		return true
@@ -129,6 +133,14 @@ func (p *planner) workerGate(h *fsm.Host, purpose string) bool {
 			"bring those back or uncordon them, drop a dead one from the file, or raise policy.maxUnavailable")
 	}
 	return false
+}
+
+// drainCameToNothing reports whether a node is at work though its drain has begun, since that has failed before it
+// cordoned it. The gate may have admitted it as one that was down anyway, so it is asked again.
+func (p *planner) drainCameToNothing(h *fsm.Host) bool {
+	eviction, object := h.Node.Eviction, h.NodeSeen().Object
+	return eviction != nil && !eviction.Done && eviction.Holding == "" && p.Attempt(h.ID, fsm.Evict).Last != nil &&
+		p.merelyCordoned(h) && (cutOff(h) || works(h) && !object.Cordoned)
 }
 
 // workerCount counts the workers that have joined, and holds those that were down before this decision.

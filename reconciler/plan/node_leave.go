@@ -103,6 +103,8 @@ func (p *planner) evict(h *fsm.Host, why string) {
 		if action.Standbys, open = p.nodeGate(h, "drain it"); !open {
 			return
 		}
+	case p.drainCameToNothing(h) && !p.workerGate(h, "drain it"):
+		return
 	case p.drainTimedOut(h):
 		p.block(h.ID, reasonDrainTimedOut, fmt.Sprintf("it is not drained after %s: %s", p.spec.Policy.DrainTimeout, eviction.Holding),
 			"let that pod go, then: reckon retry; or to delete it whatever its budget: reckon drain --force "+h.ID.Name)

@@ -24,7 +24,7 @@ type Selector struct {
 // maintenance. A pattern that matches none is an error.
 func (selector Selector) Select(s *fsm.State) ([]*fsm.Host, error) {
 	hosts := slices.DeleteFunc(slices.Clone(s.Hosts), func(h *fsm.Host) bool {
-		return !h.Wanted && !h.Node.Listed && !h.Rebooting() && h.Maintenance == fsm.InService
+		return !h.Wanted && !h.Node.Listed && h.Reboot == nil && h.Maintenance == fsm.InService
 	})
 	for _, pattern := range selector.Patterns {
 		if !slices.ContainsFunc(hosts, func(h *fsm.Host) bool { return h.Config.Matches(pattern) }) {
