@@ -92,7 +92,9 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 		h.Acted = now
 	}
 	if runner := s.Host(action.Runner()); runner != nil {
-		s.outdate(runner)
+		for _, h := range append(s.Twins(runner), runner) {
+			s.outdate(h)
+		}
 	}
 	if action.Verb.changesMembership() {
 		s.Etcd.Stale, s.Etcd.changed = true, s.Sequence

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/reckon/reckon/config"
@@ -54,6 +55,10 @@ func (p *planner) mayRunKubelet(h *fsm.Host) bool {
 func (p *planner) olderAPIServer(h *fsm.Host) *fsm.Host {
 	for _, other := range p.controlPlanes {
 		version := other.Node.APIVersion
+		if api := other.NodeSeen().Services[fsm.APIServer]; api.Ready && other.Identified() && !h.WantsControlPlane() {
+			// It may be left from the machine's former name, and the balancers know it all the same.
+			version = cmp.Or(version, api.Version)
+		}
 		counts := other.WantsControlPlane() || other.ServesAPI() && !h.WantsControlPlane()
 		if counts && version != (config.Version{}) && version.Minor < p.spec.Kubernetes.Version.Minor {
 			return other

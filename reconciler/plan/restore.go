@@ -91,7 +91,11 @@ func restoreMembers(p *planner) {
 	if !p.Restore.Committed || p.Etcd.Formed() {
 		return
 	}
-	running := filter(p.hostsOf(p.Restore.Stopping), func(h *fsm.Host) bool { return h.Node.Astray || p.holdsOldData(h) })
+	// One that was vouched to be off, and is back, is stopped like the others.
+	back := filter(p.hostsOf(p.Restore.Off), func(h *fsm.Host) bool {
+		return h.Identified() && h.Sighting.Claim != nil && !p.ClaimedByOther(h) && len(p.Twins(h)) == 0
+	})
+	running := filter(slices.Concat(p.hostsOf(p.Restore.Stopping), back), func(h *fsm.Host) bool { return h.Node.Astray || p.holdsOldData(h) })
 	for _, h := range running {
 		if !h.Identified() {
 			p.block(cluster, reasonRestoreNeeded, h.ID.Name+" has gone out of reach, and may still be serving what is undone", "bring it back; or power it off, and run reckon restore again")

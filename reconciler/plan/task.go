@@ -131,7 +131,7 @@ func (a *agenda) advance(h *fsm.Host) bool {
 	action := fsm.Action{Verb: fsm.RunTask, Host: h.ID, Task: &due.order}
 	attempt := a.AttemptAt(action)
 	switch {
-	case !a.idle(h) || !h.Known() || due.unseen:
+	case !a.idle(h) || !h.Known() || due.unseen || slices.ContainsFunc(a.Twins(h), func(twin *fsm.Host) bool { return !a.idle(twin) }):
 		a.queue(h.ID, "the host to be free for the task "+due.Name)
 	case due.err != nil:
 		a.block(h.ID, reasonTaskInvalid, fmt.Sprintf("the task %s cannot be made for it: %v", due.Name, due.err),
