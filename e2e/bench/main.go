@@ -23,6 +23,11 @@ type benchmark struct {
 }
 
 var benchmarks = []benchmark{
+	{"found", benchFounding},
+	{"grow", benchGrowth},
+	{"kubernetes", benchKubernetes},
+	{"gaps", benchGaps},
+	{"rest", benchRest},
 	{"fleet", benchFleet},
 }
 
@@ -34,6 +39,8 @@ type bench struct {
 	dir string
 	// runs, if not 0, takes the place of each benchmark's own count.
 	runs int
+	// verbose shows what the measured commands print.
+	verbose bool
 }
 
 // times returns how often to repeat a measurement.
@@ -60,6 +67,7 @@ func run(ctx context.Context) (err error) {
 	var b bench
 	flag.StringVar(&b.binary, "reckon", "bin/reckon", "the binary to measure")
 	flag.IntVar(&b.runs, "runs", 0, "how often to repeat each measurement, in place of its own count")
+	flag.BoolVar(&b.verbose, "v", false, "show what the measured commands print")
 	nodes := flag.Int("fleet", 0, "build one simulated fleet of so many nodes, and print what that took")
 	profile := flag.String("cpuprofile", "", "write a profile of this process to the file")
 	flag.Parse()

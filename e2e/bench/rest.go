@@ -1,0 +1,136 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/reckon/reckon/e2e/lab"
+)
+
+const (
+	restingClusters, restingMembers = 20, 5
+	lookInterval                    = 10 * time.Second
+	restTime                        = 6 * lookInterval
+
+	// restingTask has a check, which every look runs.
+	restingTask = "tasks: [{name: mark, check: test -e /etc/marked, run: touch /etc/marked}]\n"
+)
+
+// benchRest has one daemon keep many small clusters, since a host needs a role and one machine cannot run 100 kubelets.
+func benchRest(ctx context.Context, b *bench) (rows []row, err error) {
+	err = b.onSite(ctx, restingClusters*restingMembers, func(s *site) error {
+		var clusters []cluster
+		for members := range slices.Chunk(s.lab.Hosts(), restingMembers) {
+			c := etcdOn(members)
+			c.name, c.more = "of-"+members[0].Name(), restingTask
+			took, err := s.buildEtcd(ctx, (*site).apply, c)
+			if err != nil {
+				return err
+			}
+			clusters = append(clusters, c)
+			progressf("rest: cluster %d of %d took %s", len(clusters), restingClusters, seconds(took))
+		}
+		return s.whileServing(ctx, func(pid int) (err error) {
+			rows, err = s.watchAtRest(ctx, pid, clusters)
+			return err
+		})
+	})
+	return rows, err
+}
+
+// whileServing calls work with the id of a daemon that keeps all of the site's clusters.
+func (s *site) whileServing(ctx context.Context, work func(pid int) error) error {
+	var log bytes.Buffer
+	daemon := s.command(ctx, s.binary, "serve", "-f", s.filesDir(), "--look-interval", lookInterval.String())
+	daemon.Stderr = &log
+	if s.verbose {
+		daemon.Stderr = os.Stderr
+	}
+	if err := daemon.Start(); err != nil {
+		return err
+	}
+	if err := errors.Join(work(daemon.Process.Pid), daemon.Process.Signal(syscall.SIGTERM), daemon.Wait()); err != nil {
+		return fmt.Errorf("%w\n%s", err, &log)
+	}
+	return nil
+}
+
+func (s *site) watchAtRest(ctx context.Context, pid int, clusters []cluster) ([]row, error) {
+	if err := s.awaitConvergence(ctx, clusters); err != nil {
+		return nil, err
+	}
+	// The looks that were asked for are not to count.
+	if err := pause(ctx, lookInterval); err != nil {
+		return nil, err
+	}
+	began := time.Now()
+	first, err := usageOf(pid)
+	if err != nil {
+		return nil, err
+	}
+	last, memory := first, first.resident
+	for time.Since(began) < restTime {
+		if err := pause(ctx, time.Second); err != nil {
+			return nil, err
+		}
+		if last, err = usageOf(pid); err != nil {
+			return nil, err
+		}
+		memory = max(memory, last.resident)
+	}
+	ended := time.Now()
+	var commands, looks int
+	for _, h := range s.lab.Hosts() {
+		itsCommands, itsLooks, err := countCommands(ctx, h, began, ended)
+		if err != nil {
+			return nil, err
+		}
+		commands, looks = commands+itsCommands, looks+itsLooks
+	}
+	return []row{
+		bounded("100 hosts at rest: commands a look", float64(commands)/float64(looks), 1, "%.2f"),
+		bounded("  the daemon's memory", memory, 100, "%.0f MiB"),
+		bounded("  the daemon's share of a core", 100*(last.cpu-first.cpu).Seconds()/ended.Sub(began).Seconds(), 3, "%.1f%%"),
+	}, s.awaitConvergence(ctx, clusters)
+}
+
+func (s *site) awaitConvergence(ctx context.Context, clusters []cluster) error {
+	for _, c := range clusters {
+		if _, err := s.timed(s.command(ctx, s.binary, "wait", "--cluster", c.name, "--timeout", "2m")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// countCommands goes by the host's own journal, where sudo notes each command. The
+// looks are as many as the intervals from the first command to the last make.
+func countCommands(ctx context.Context, h *lab.Host, from, to time.Time) (commands, looks int, _ error) {
+	journal, err := h.Run(ctx, fmt.Sprintf("journalctl --quiet --identifier sudo --output short-unix --since @%d --until @%d", from.Unix(), to.Unix()))
+	if err != nil {
+		return 0, 0, err
+	}
+	var moments []float64
+	for line := range strings.Lines(journal) {
+		if stamp, text, _ := strings.Cut(line, " "); strings.Contains(text, "COMMAND=/bin/sh") {
+			moment, err := strconv.ParseFloat(stamp, 64)
+			if err != nil {
+				return 0, 0, err
+			}
+			moments = append(moments, moment)
+		}
+	}
+	if len(moments) < int(restTime/lookInterval)-1 {
+		return 0, 0, fmt.Errorf("%s got only %d commands in %s", h.Name(), len(moments), restTime)
+	}
+	return len(moments), 1 + int(math.Round((moments[len(moments)-1]-moments[0])/lookInterval.Seconds())), nil
+}
