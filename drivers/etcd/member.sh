@@ -44,26 +44,39 @@ check_launcher() {
 check_mounted() {
   folder=$data_dir
   while [ -n "$folder" ]; do
-    case $(systemctl show "$(systemd-escape --path --suffix mount "$folder")" -p LoadState -p ActiveState | tr '\n' ' ') in
-      *=not-found* | *=masked* | *ActiveState=active*) folder=${folder%/*} ;;
-      *) die "the volume at $folder is not mounted" ;;
-    esac
+    set -- "$@" "$folder"
+    folder=${folder%/*}
+  done
+  # shellcheck disable=SC2046 # The names hold no spaces.
+  states=$(systemctl show -p LoadState -p ActiveState -- $(systemd-escape --path --suffix mount "$@"))
+  # A blank line ends each unit's properties.
+  state=
+  printf '%s\n\n' "$states" | while read -r property; do
+    state=$state$property
+    [ -z "$property" ] || continue
+    case $state in *=not-found* | *=masked* | *ActiveState=active*) ;; *) die "the volume at $1 is not mounted" ;; esac
+    state=
+    shift
   done
 }
 
 enable_unit() {
   # etcd refuses to start with a setting that is both a variable and a flag.
   supersede etcd.service 'ExecStart|Environment|EnvironmentFile|User|Group'
-  if [ "$(unit_property UnitFileState)" != enabled ]; then
+  read_unit etcd.service
+  if ! unit_has UnitFileState=enabled; then
     # This reloads systemd too.
     systemctl enable --quiet etcd.service
-  elif [ -n "$files" ] || [ "$(unit_property NeedDaemonReload)" = yes ]; then
+  elif [ -n "$files" ] || unit_has NeedDaemonReload=yes; then
     systemctl daemon-reload
   fi
 }
 
 stop_unit() {
-  [ "$(unit_property LoadState)" != not-found ] || [ "$(unit_property MainPID)" != 0 ] || return 0
+  read_unit etcd.service
+  if unit_has LoadState=not-found && unit_has MainPID=0; then return 0; fi
+  # One that is at rest has nothing to stop and no failure to forget.
+  if unit_has ActiveState=inactive && unit_has Job=; then return 0; fi
   systemctl stop etcd.service
   systemctl reset-failed etcd.service 2>/dev/null || :
 }
@@ -95,7 +108,7 @@ start_unit() {
   [ ! -d "$data_dir/member" ] || chown -R -h etcd:etcd "$data_dir/member"
   enable_unit
   # This ends the pause between two of systemd's own tries.
-  [ "$(unit_property MainPID)" != 0 ] || stop_unit
+  unit_has ActiveState=inactive || [ "$(unit_property MainPID)" != 0 ] || stop_unit
   began=$(date +%s) status=0
   timeout 3 systemctl start etcd.service 2>/dev/null || status=$?
   [ $status = 0 ] || [ $status = 124 ] || did_not_start
@@ -160,8 +173,9 @@ certify() {
 
 install_parts() {
   check_flags
+  read_unit etcd.service
   put_files
-  enable_unit
+  if unit_has LoadState=not-found && [ ! -e "$adopted/etcd.service" ]; then enable_new etcd.service; else enable_unit; fi
 }
 
 first_start() {

@@ -37,10 +37,14 @@ schedule() {
     rm -f $timer_files
     return
   fi
+  known=$(systemctl show "$backup_timer" "${backup_timer%.timer}.service" --value -p LoadState)
   put_files
   rm -f /run/etcd-backup/failure
-  # This reloads systemd too.
-  systemctl enable --quiet "$backup_timer"
+  case $known in
+    not-found*not-found) enable_new "$backup_timer" ;;
+    # This reloads systemd too.
+    *) systemctl enable --quiet "$backup_timer" ;;
+  esac
   systemctl restart "$backup_timer"
 }
 

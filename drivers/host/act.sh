@@ -14,7 +14,7 @@ adopted=$home/adopted
 
 finish() {
   $on_exit || :
-  [ -n "$keep_files" ] || each_file discard_file
+  [ -n "$keep_files" ] || with_files left_over rm -f
 }
 
 refuse() {
@@ -98,15 +98,45 @@ $files
 EOF
 }
 
-discard_file() { rm -f "$path$suffix"; }
+# with_files CHOICE COMMAND... runs the command once, on all the paths that the function CHOICE sets chosen to.
+# Starting a program costs more than anything that it does to a small file.
+with_files() {
+  choice=$1 words=$#
+  shift
+  while read -r path mode group size digest <&3; do
+    if [ -n "$path" ] && "$choice"; then set -- "$@" "$chosen"; fi
+  done 3<<EOF
+$files
+EOF
+  [ $# -lt "$words" ] || "$@"
+}
+
+arrived() { chosen=$path$suffix; }
+left_over() { arrived && [ -e "$chosen" ]; }
+of_kind() { arrived && [ "$mode:$group" = "$kind" ]; }
+placed() { chosen=$path; }
+its_folder() { chosen=${path%/*} && first_seen "$chosen"; }
+
+# first_seen WORD reports whether seen lacks the word, and adds it.
+first_seen() {
+  case " $seen " in *" $1 "*) return 1 ;; esac
+  seen="$seen $1"
+}
+
+is_large() { [ "$size" -ge 1000000 ]; }
 
 receive_file() {
-  rm -f "$path".reckon-"$log"-*
-  (umask 022 && mkdir -p "${path%/*}")
-  dd of="$path$suffix" bs=1M count="$size" iflag=fullblock,count_bytes status=none
-  sum=$(sha256sum <"$path$suffix")
+  set -- "$path".reckon-"$log"-*
+  if [ -e "$1" ] || [ -L "$1" ]; then rm -f "$@"; fi
+  [ -d "${path%/*}/" ] || (umask 022 && mkdir -p "${path%/*}")
+  dd of="$path$suffix" bs=128K count="$size" iflag=fullblock,count_bytes status=none
+  if is_large; then hash_large "$path$suffix"; else sum=$(sha256sum <"$path$suffix"); fi
   [ "${sum%% *}" = "$digest" ] || die "$path did not arrive whole"
-  chmod u+x "$path$suffix"
+}
+
+receive_files() {
+  each_file receive_file
+  with_files arrived chmod u+x
 }
 
 # incoming prints where the newest version of a file lies.
@@ -114,29 +144,55 @@ incoming() {
   if [ -e "$1$suffix" ]; then echo "$1$suffix"; else echo "$1"; fi
 }
 
-prepare_file() {
-  chown "root:$group" "$path$suffix"
-  chmod "$mode" "$path$suffix"
-  sync "$path$suffix"
+# prepare_kind gives the first file of each mode and group, and all others like it, their owner and mode.
+prepare_kind() {
+  kind=$mode:$group
+  first_seen "$kind" || return 0
+  with_files of_kind chown "root:${kind#*:}"
+  with_files of_kind chmod "${kind%:*}"
 }
 
 place_file() { mv -fT "$path$suffix" "$path"; }
 
-settle_file() {
-  sync "${path%/*}"
-  [ "$size" -lt 1000000 ] || { mkdir -p "$digests" && echo "$digest" >"$(digest_entry "$path")"; }
-  if [ -e /sys/fs/selinux/enforce ]; then restorecon "$path" || :; fi
+note_digest() {
+  is_large || return 0
+  [ -d "$digests" ] || mkdir -p "$digests"
+  echo "$digest" >"$(digest_entry "$path")"
 }
 
 # put_files moves the files into place, each whole and all close together.
 put_files() {
-  each_file prepare_file
+  seen=
+  each_file prepare_kind
+  with_files arrived sync
   each_file place_file
-  each_file settle_file
+  seen=
+  with_files its_folder sync
+  each_file note_digest
+  if [ -e /sys/fs/selinux/enforce ]; then with_files placed restorecon || :; fi
+}
+
+# read_unit UNIT asks systemd once for all that unit_has is then asked about.
+read_unit() { unit_view=$(systemctl show "$1" -p LoadState -p ActiveState -p Job -p MainPID -p UnitFileState -p NeedDaemonReload); }
+
+# unit_has PROPERTY=VALUE
+unit_has() {
+  for property in $unit_view; do
+    [ "$property" != "$1" ] || return 0
+  done
+  return 1
+}
+
+# enable_new UNIT enables one that systemd did not know before its file came. It reads such a
+# unit when it is first asked about it, so a reload, which is slow, is seldom needed.
+enable_new() {
+  systemctl enable --quiet --no-reload "$1"
+  read_unit "$1"
+  { unit_has LoadState=loaded && unit_has UnitFileState=enabled && unit_has NeedDaemonReload=no; } || systemctl daemon-reload
 }
 
 admit
-[ -z "$receive" ] || each_file receive_file
+[ -z "$receive" ] || receive_files
 lock 10
 admit
 first_claim=

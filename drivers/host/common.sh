@@ -47,12 +47,19 @@ aliases_begin='# BEGIN reckon: hostAliases, where edits are undone' aliases_end=
 
 # lock waits so many seconds for the host's one lock, and holds it until the script ends.
 lock() {
-  mkdir -p "$run"
+  [ -d "$run" ] || mkdir -p "$run"
   exec 9>"$run/lock"
   flock -w "$1" 9 || {
     echo 'another command of reckon is still running on the host' >&2
     exit 75
   }
+}
+
+# hash_large PATH sets sum to the file's SHA-256. OpenSSL uses the processor's instructions for
+# that, which many a sha256sum does not, and is then several times as fast.
+hash_large() {
+  sum=$(openssl dgst -sha256 -r 2>/dev/null <"$1") && sum=${sum%% *} && [ ${#sum} = 64 ] && return
+  sum=$(sha256sum <"$1") && sum=${sum%% *}
 }
 
 # digest_entry names the files that remember some files' digests for as long as they are unchanged.

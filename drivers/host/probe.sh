@@ -37,8 +37,8 @@ echo 'systemd'
 # cached_digest PATH ENTRY
 cached_digest() {
   if read -r digest 2>/dev/null <"$2" && [ ${#digest} = 64 ]; then return; fi
-  digest=$(sha256sum <"$1") || return
-  digest=${digest%% *}
+  hash_large "$1" || return
+  digest=$sum
   [ ! -d "$digests" ] || echo "$digest" 2>/dev/null >"$2" || :
 }
 
@@ -136,7 +136,16 @@ examine_folders() {
 }
 [ -z "$folder" ] || examine_folders
 
-sed -n 's/^ *[0-9]*: [0-9A-F]*:\([0-9A-F]*\) [0-9A-F:]* 0A .*/listens \1/p' /proc/net/tcp /proc/net/tcp6 2>/dev/null
+# To fill /proc/net/tcp, the kernel goes through its whole table of connections. ss asks for listeners alone.
+if sockets=$(ss -Hltn 2>/dev/null); then
+  set -f
+  for word in $sockets; do
+    case ${word##*:} in "$word" | '' | *[!0-9]*) ;; *) printf 'listens %04X\n' "${word##*:}" ;; esac
+  done
+  set +f
+else
+  sed -n 's/^ *[0-9]*: [0-9A-F]*:\([0-9A-F]*\) [0-9A-F:]* 0A .*/listens \1/p' /proc/net/tcp /proc/net/tcp6 2>/dev/null
+fi
 if [ -n "$name_to_resolve" ]; then
   timeout 10 getent ahosts "$name_to_resolve" | sed -n 's/^\([0-9a-f.:]*\) *STREAM.*/resolved \1/p'
 fi
