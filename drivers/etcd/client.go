@@ -18,6 +18,9 @@ import (
 	"google.golang.org/grpc/backoff"
 )
 
+// window is as much as an SSH channel lets be under way.
+const window = 2 << 20
+
 // Dialer opens a connection to an address, as seen from the member's host.
 type Dialer func(ctx context.Context, address string) (net.Conn, error)
 
@@ -38,6 +41,10 @@ func NewClient(address string, dial Dialer, credentials *tls.Config) (*Client, e
 		DialOptions: []grpc.DialOption{
 			grpc.WithContextDialer(dial),
 			grpc.WithNoProxy(),
+			// Questions and answers are short, and TLS has buffers of its own.
+			grpc.WithReadBufferSize(0), grpc.WithWriteBufferSize(2 << 10),
+			// With windows of a fixed size, gRPC does not ping after each answer to measure the link.
+			grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
 			// A member that is starting should be noticed at once, not after gRPC's second.
 			grpc.WithConnectParams(grpc.ConnectParams{
 				Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 2, MaxDelay: time.Second},

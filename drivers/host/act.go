@@ -159,7 +159,7 @@ func ActForOutput(ctx context.Context, runner Runner, warrant Warrant, script Sc
 		"purpose": string(script.Purpose), "unclaimed": string(script.Unclaimed), "evidence": script.Evidence, "files": list.String(),
 		"receive": Flag(script.Delivery != SentAhead), "keep_files": Flag(script.Delivery == SendAhead),
 	}
-	return run(ctx, runner, warrant.seconds(), ssh.Command{
+	return run(ctx, runner, limit{seconds: warrant.seconds()}, ssh.Command{
 		Script: warrant.vars().assignments() + vars.assignments() + script.Vars.assignments() + actScript + script.Body,
 		Stdin:  io.TeeReader(io.MultiReader(contents...), meter),
 	})

@@ -24,5 +24,5 @@ func Adopt(purpose Purpose, units, timers, paths []string) Script {
 
 // Read runs a script that changes nothing, on a host that need not be ours, and returns what it printed.
 func Read(ctx context.Context, runner Runner, body string, vars Vars) ([]byte, error) {
-	return run(ctx, runner, probeSeconds, ssh.Command{Script: vars.assignments() + body})
+	return run(ctx, runner, limit{seconds: probeSeconds}, ssh.Command{Script: vars.assignments() + body})
 }

@@ -18,7 +18,7 @@ func Fetch(ctx context.Context, runner Runner, warrant Warrant, script Script) i
 	reader, writer := io.Pipe()
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
-		_, err := run(ctx, runner, warrant.seconds(), ssh.Command{
+		_, err := run(ctx, runner, limit{seconds: warrant.seconds()}, ssh.Command{
 			Script: warrant.vars().assignments() + script.Vars.assignments() + fetchScript + script.Body, Stdout: writer,
 		})
 		writer.CloseWithError(err)

@@ -120,7 +120,7 @@ func Probe(ctx context.Context, runner Runner, question Question) (Facts, error)
 		"read_files": strings.Join(question.ReadFiles, " "),
 		"folder":     question.Folder, "head_folder": question.HeadFolder, "head_suffix": question.HeadSuffix,
 	}
-	output, err := run(ctx, runner, probeSeconds, ssh.Command{Script: vars.assignments() + question.MoreVars.assignments() + probeScript, Stdin: strings.NewReader(question.MoreInput)})
+	output, err := run(ctx, runner, limit{seconds: probeSeconds, gather: true}, ssh.Command{Script: vars.assignments() + question.MoreVars.assignments() + probeScript, Stdin: strings.NewReader(question.MoreInput)})
 	if err != nil {
 		return Facts{}, err
 	}

@@ -69,10 +69,17 @@ func (e *ScriptError) Busy() bool { return e.Exit == exitBusy }
 
 const outputLimit = 4096
 
-// run runs a script for at most so many seconds, which is a shell expression.
-// A remote command outlives its connection, so the limit is kept on the host.
-func run(ctx context.Context, runner Runner, seconds string, command ssh.Command) ([]byte, error) {
-	command.Script = Vars{"script": commonScript + command.Script}.assignments() + "seconds=" + seconds + "\n" + limitScript
+// limit is what limit.sh is told.
+type limit struct {
+	// seconds is a shell expression.
+	seconds string
+	gather  bool
+}
+
+// run runs a script for a limited time. A remote command outlives its connection, so the limit is kept on the host.
+func run(ctx context.Context, runner Runner, limit limit, command ssh.Command) ([]byte, error) {
+	vars := Vars{"script": commonScript + command.Script, "gather": Flag(limit.gather)}
+	command.Script = vars.assignments() + "seconds=" + limit.seconds + "\n" + limitScript
 	result, err := runner.Run(ctx, command)
 	if err != nil {
 		return nil, err

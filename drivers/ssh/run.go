@@ -114,20 +114,25 @@ func (s *session) run(ctx context.Context, command Command) (Result, error) {
 	return Result{Stdout: out.output, Stderr: diagnostics.output, Truncated: out.truncated || diagnostics.truncated, Exit: exit}, nil
 }
 
+const largeRead = 256 << 10
+
 // feed copies the input to the script, and fails only if it cannot be read. A
 // script is free to end without taking all of it.
 func (s *session) feed(input io.Reader) error {
 	if input == nil {
 		return nil
 	}
-	buffer := make([]byte, 256<<10)
-	for {
+	// Most scripts have little input or none.
+	for buffer := make([]byte, 4<<10); ; {
 		n, err := input.Read(buffer)
 		if _, ended := s.stdin.Write(buffer[:n]); ended != nil || errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err != nil {
 			return err
+		}
+		if n == len(buffer) && n < largeRead {
+			buffer = make([]byte, largeRead)
 		}
 	}
 }

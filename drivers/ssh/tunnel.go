@@ -17,6 +17,9 @@ import (
 // lingerTimeout is how long what was written to a closed tunnel may take to leave.
 const lingerTimeout = 5 * time.Second
 
+// relayBuffer holds the largest record of TLS, which is what goes through a tunnel.
+const relayBuffer = 17 << 10
+
 const allowForwarding = "set AllowTcpForwarding to yes or local in its sshd_config, and check DisableForwarding, PermitOpen and the key's options in authorized_keys"
 
 // errProhibited marks a tunnel that this host's own sshd refused, rather than a jump host's.
@@ -86,7 +89,7 @@ func newTunnel(channel io.ReadWriteCloser) net.Conn {
 	near, far := net.Pipe()
 	// Either end learns of a fault in the other by being closed.
 	relay := func(to io.WriteCloser, from io.Reader) {
-		_, _ = io.Copy(to, from)
+		_, _ = io.CopyBuffer(to, from, make([]byte, relayBuffer))
 		_ = to.Close()
 	}
 	go relay(channel, far)

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/reckon/reckon/drivers/kubernetes"
-	"github.com/reckon/reckon/drivers/pki"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/render"
@@ -27,16 +26,12 @@ func (w *World) connectAPI(ctx context.Context, mandate reconciler.Mandate, targ
 	if err != nil {
 		return nil, nil, keyError{err}
 	}
-	pair, err := keyring.CA.Issue(pki.Request{CommonName: "reckon", Group: render.AdminGroup, Client: true, Now: w.hostNow(target.ID), Validity: time.Hour})
-	if err != nil {
-		return nil, nil, err
-	}
-	credentials, err := keyring.CA.ClientTLS(pair)
+	credentials, err := w.credentialsFor(target.ID, keyring.CA, "reckon", render.AdminGroup)
 	if err != nil {
 		return nil, nil, err
 	}
 	// Every API server has this name, whatever leads to it.
-	credentials.ServerName, credentials.Time = "kubernetes", func() time.Time { return w.hostNow(target.ID) }
+	credentials.ServerName = "kubernetes"
 	link, release := w.links.acquire(mandate, target)
 	client, err := kubernetes.NewClient(address, link.Dial, credentials)
 	if err != nil {

@@ -46,6 +46,7 @@ type World struct {
 	settings  config.Settings
 	artifacts *artifact.Cache
 	links     *links
+	passes    passes
 
 	mu          sync.Mutex
 	authorities map[string]*pki.Authority
@@ -112,17 +113,7 @@ func (w *World) etcdCredentials(ctx context.Context, mandate reconciler.Mandate,
 	if err != nil {
 		return nil, err
 	}
-	// Both ways by the host's clock, so that a member can be seen when that and ours differ.
-	pair, err := ca.Issue(pki.Request{CommonName: AdminName, Client: true, Now: w.hostNow(target.ID), Validity: time.Hour})
-	if err != nil {
-		return nil, err
-	}
-	credentials, err := ca.ClientTLS(pair)
-	if err != nil {
-		return nil, err
-	}
-	credentials.Time = func() time.Time { return w.hostNow(target.ID) }
-	return credentials, nil
+	return w.credentialsFor(target.ID, ca, AdminName, "")
 }
 
 // connect returns a client of a host's member, through the host's SSH

@@ -1,0 +1,70 @@
+package live
+
+import (
+	"crypto/tls"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/reckon/reckon/drivers/pki"
+	"github.com/reckon/reckon/fsm"
+)
+
+const (
+	passValidity = time.Hour
+	// passPeriod is how long one pass is used for.
+	passPeriod = 10 * time.Minute
+)
+
+// passes are reckon's own client certificates, which never leave its memory. Making one costs as much as a handshake.
+type passes struct {
+	mu   sync.Mutex
+	made map[passID]pass
+}
+
+type passID struct {
+	ca          *pki.Authority
+	name, group string
+	// period is by a host's clock, so hosts whose clocks agree share a pass.
+	period int64
+}
+
+type pass struct {
+	credentials *tls.Config
+	made        time.Time
+}
+
+// get returns credentials that hold at a moment, which the caller may change.
+func (p *passes) get(ca *pki.Authority, name, group string, now time.Time) (*tls.Config, error) {
+	from := now.Truncate(passPeriod)
+	id := passID{ca, name, group, from.Unix()}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if kept, ok := p.made[id]; ok {
+		return kept.credentials.Clone(), nil
+	}
+	pair, err := ca.Issue(pki.Request{CommonName: name, Group: group, Client: true, Now: from, Validity: passValidity})
+	if err != nil {
+		return nil, err
+	}
+	credentials, err := ca.ClientTLS(pair)
+	if err != nil {
+		return nil, err
+	}
+	if p.made == nil {
+		p.made = map[passID]pass{}
+	}
+	maps.DeleteFunc(p.made, func(_ passID, old pass) bool { return time.Since(old.made) > passPeriod })
+	p.made[id] = pass{credentials, time.Now()}
+	return credentials.Clone(), nil
+}
+
+// credentialsFor goes both ways by the host's clock, so that a host can be seen when that and ours differ.
+func (w *World) credentialsFor(id fsm.HostID, ca *pki.Authority, name, group string) (*tls.Config, error) {
+	credentials, err := w.passes.get(ca, name, group, w.hostNow(id))
+	if err != nil {
+		return nil, err
+	}
+	credentials.Time = func() time.Time { return w.hostNow(id) }
+	return credentials, nil
+}
