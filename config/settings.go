@@ -21,21 +21,28 @@ import (
 
 // Settings are about the process, as opposed to the cluster. Paths are absolute.
 type Settings struct {
+	// StateDir is the state folder.
 	StateDir string
-	KeyFile  string
+	// KeyFile holds the key that seals private keys and backups.
+	KeyFile string
 	// Cluster names the cluster that is meant. It may be empty.
 	Cluster string
-	Listen  string
+	// Listen is the host and port of the daemon's HTTP.
+	Listen string
 	// TLSCertFile and TLSKeyFile, if set, are what the daemon's ports serve TLS with.
 	TLSCertFile string
 	TLSKeyFile  string
 	// TokenFile, if set, holds the bearer token that HTTP clients must send.
-	TokenFile    string
-	NATSListen   string
-	NATS         NATS
+	TokenFile string
+	// NATSListen is the host and port of the embedded NATS.
+	NATSListen string
+	// NATS takes the place of the embedded one, if its URL is set.
+	NATS NATS
+	// LookInterval is the time between looks at each host.
 	LookInterval time.Duration
-	LogLevel     zerolog.Level
-	LogFormat    LogFormat
+	// LogLevel and LogFormat are for the process's own log, not the cluster's.
+	LogLevel  zerolog.Level
+	LogFormat LogFormat
 }
 
 // NATS says how to reach an outside NATS. Its URL is empty for the embedded server.
@@ -44,8 +51,10 @@ type NATS struct {
 	URL string
 	// A Password without a User is a token.
 	User, Password string
-	CredsFile      string
-	CAFile         string
+	// CredsFile holds NATS credentials, or a user's seed.
+	CredsFile string
+	// CAFile is for a server whose CA is not among the system's.
+	CAFile string
 	// CertFile and KeyFile are the client's.
 	CertFile, KeyFile string
 }
@@ -71,7 +80,7 @@ var (
 	commonFlags = []settingFlag{
 		{"settings", "", "read settings from this YAML `file`; flags and RECKON_* variables override it"},
 		{"state-dir", "", "`folder` that holds the log (default /var/lib/reckon for root, else $XDG_STATE_HOME/reckon)"},
-		{"key-file", "", "`file` with the key that seals private keys (default reckon.key in the state folder)"},
+		{"key-file", "", "`file` with the key that seals private keys and backups (default reckon.key in the state folder)"},
 		{"cluster", "", "`name` of the cluster, needed only among several"},
 		{"nats-url", "", "keep the logs in an outside NATS, at these `URLs` with commas between, and not in the state folder"},
 		{"nats-user", "", "`name` to log in to that NATS with"},
@@ -234,6 +243,9 @@ func parseSettings(given settingKeys[setting]) (Settings, error) {
 		settings.StateDir, err = given.StateDir.path()
 	}
 	check(given.StateDir, err)
+	if info, err := os.Stat(settings.StateDir); err == nil && !info.IsDir() {
+		check(given.StateDir, fmt.Errorf("%s is a file; name a folder", settings.StateDir))
+	}
 
 	settings.KeyFile = filepath.Join(settings.StateDir, "reckon.key")
 	if given.KeyFile != (setting{}) {

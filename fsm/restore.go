@@ -2,7 +2,6 @@ package fsm
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -48,7 +47,7 @@ func (*RestoreRequested) about() (events.Type, HostID) { return events.ClusterRe
 func (f *RestoreRequested) apply(s *State, _ time.Time) error {
 	for _, id := range f.Founding.Founders {
 		if s.Host(id) == nil {
-			return fmt.Errorf("there is no host %s at %s", id.Name, id.Address)
+			return noSuchHost(id)
 		}
 	}
 	s.abandonRestore()
@@ -174,14 +173,14 @@ func (s *State) forgetHosts(now time.Time, subnets map[string]int) {
 	s.Restore, s.Run, s.Blocks, s.Open, s.Backups.Asked = nil, nil, nil, nil, 0
 	clear(s.attempts)
 	s.Hosts = slices.DeleteFunc(s.Hosts, func(h *Host) bool { return !h.Wanted })
-	clear(s.byID)
+	s.roster = newRoster()
 	for _, h := range s.Hosts {
 		*h = Host{
 			ID: h.ID, Config: h.Config, Wanted: true,
 			Member: MemberRecord{Standing: Standing{State: Absent, Since: now, Wanted: h.Member.Wanted}},
 			Node:   NodeRecord{Standing: Standing{State: Absent, Since: now, Wanted: h.Node.Wanted}, Subnet: subnets[h.ID.Name]},
 		}
-		s.byID[h.ID] = h
+		s.roster.add(h)
 	}
 	s.shareSubnets()
 }

@@ -52,7 +52,7 @@ type State struct {
 	Converged int
 
 	machine  machine
-	byID     map[HostID]*Host
+	roster   roster
 	attempts map[attemptKey]Attempt
 	// pardoned is the last event that wiped out the attempts.
 	pardoned events.Sequence
@@ -138,9 +138,6 @@ func (e *Etcd) Voters() int {
 	return voters
 }
 
-// Quorum returns the majority of so many voters.
-func Quorum(voters int) int { return voters/2 + 1 }
-
 // Block is something that stands in the way until a person removes it.
 type Block struct {
 	// Host is zero for a block of the whole cluster.
@@ -162,7 +159,7 @@ func NewState(cluster string) *State {
 		Superseded: map[Digest]bool{},
 
 		machine:  newMachine(),
-		byID:     map[HostID]*Host{},
+		roster:   newRoster(),
 		attempts: map[attemptKey]Attempt{},
 		fences:   map[string]events.Sequence{},
 
@@ -176,27 +173,6 @@ func (s *State) Spec() *config.Cluster {
 		return nil
 	}
 	return s.Revision.Spec
-}
-
-// Host returns the host with the id, or nil.
-func (s *State) Host(id HostID) *Host { return s.byID[id] }
-
-// Attempt returns the record of an action on a host, or on the cluster for the zero id.
-func (s *State) Attempt(host HostID, verb Verb) Attempt {
-	return s.AttemptAt(Action{Host: host, Verb: verb})
-}
-
-// AttemptAt returns the record of the actions that are the same step as this one.
-func (s *State) AttemptAt(action Action) Attempt { return s.attempts[keyOf(action)] }
-
-// Failing reports whether the latest try at some action on a host failed.
-func (s *State) Failing(host HostID) bool {
-	for key, attempt := range s.attempts {
-		if key.host == host && attempt.Last != nil {
-			return true
-		}
-	}
-	return false
 }
 
 // ClaimMayArrive returns until when a command that was given up may yet claim
@@ -223,6 +199,17 @@ func (s *State) Settled() bool {
 	return len(s.Open) == 0 && !slices.ContainsFunc(s.Hosts, (*Host).NeedsLook)
 }
 
+// SlotsInUse counts the open actions that hold one.
+func (s *State) SlotsInUse() int {
+	slots := 0
+	for _, open := range s.Open {
+		if open.Verb.HoldsSlot() {
+			slots++
+		}
+	}
+	return slots
+}
+
 // InCluster reports whether the host is in the member list or, before there is
 // one to read, among the founders.
 func (s *State) InCluster(h *Host) bool {
@@ -237,8 +224,8 @@ func (s *State) IsFounder(h *Host) bool {
 	return s.Etcd.Founding != nil && slices.Contains(s.Etcd.Founding.Founders, h.ID)
 }
 
-// Ticket names the one start of the host that may make a new write-ahead log.
-func (s *State) Ticket(h *Host) string {
+// ticket names the one start of the host that may make a new write-ahead log.
+func (s *State) ticket(h *Host) string {
 	switch {
 	case h.Member.ID != 0 && !h.Member.Voter:
 		return h.Member.ID.String()
@@ -257,68 +244,6 @@ func (s *State) DataDir(h *Host) string {
 	return s.Spec().Etcd.DataDir
 }
 
-// Twins returns the other hosts that are the same machine or have the same
-// address, as happens for a while when an edit renames or moves a node.
-func (s *State) Twins(h *Host) []*Host {
-	var twins []*Host
-	for _, other := range s.Hosts {
-		if other != h && (other.ID.Address == h.ID.Address || h.MachineID != "" && other.MachineID == h.MachineID) {
-			twins = append(twins, other)
-		}
-	}
-	return twins
-}
-
-// DataStatus says whose the data on a host is.
-type DataStatus int
-
-// What a data folder may hold.
-const (
-	// NoData means no write-ahead log, on the filesystem where one would be.
-	NoData DataStatus = iota
-	// OwnData belongs to the host's own member.
-	OwnData
-	// RetiredData belongs to a member of this cluster that has been removed, or is from before a restore.
-	RetiredData
-	// ForeignData is anyone else's, or unreadable.
-	ForeignData
-	// HiddenData means that the member's filesystem is not the one there now.
-	HiddenData
-	// UnknownData means that the host could not be examined that far.
-	UnknownData
-)
-
-// DataOn judges the data that the host was last seen with.
-func (s *State) DataOn(h *Host) DataStatus {
-	seen := h.Sighting
-	switch data := seen.Data; {
-	case seen.Preflight.Incomplete():
-		return UnknownData
-	case data == nil && h.Member.Filesystem != "" && h.Member.Filesystem != seen.Filesystem:
-		return HiddenData
-	case data == nil:
-		return NoData
-	case s.restoringOn(h):
-		if seen.Restored == s.Etcd.Founding.Token && data.Member != 0 {
-			return OwnData
-		}
-		return RetiredData
-	case data.Member == 0:
-		return ForeignData
-	case !s.Etcd.Formed() && s.IsFounder(h) && h.Member.Touched:
-		return OwnData
-	case slices.Contains(s.Etcd.Former, data.Cluster):
-		return RetiredData
-	case data.Cluster != s.Etcd.Cluster:
-		return ForeignData
-	case data.Member == h.Member.ID:
-		return OwnData
-	case s.Etcd.Retired[data.Member]:
-		return RetiredData
-	}
-	return ForeignData
-}
-
 // ClaimedByOther reports whether the host was last seen with another log's claim.
 func (s *State) ClaimedByOther(h *Host) bool {
 	return h.Sighting != nil && h.Sighting.Claim != nil && h.Sighting.Claim.Log != s.LogID && !slices.Contains(s.Inherited, h.Sighting.Claim.Log)
@@ -328,6 +253,9 @@ func (s *State) ClaimedByOther(h *Host) bool {
 func (s *State) Alarmed(alarm Alarm) bool {
 	return slices.ContainsFunc(s.Hosts, func(h *Host) bool { return s.Serving(h) && slices.Contains(h.Sighting.Answer.Alarms, alarm) })
 }
+
+// Live reports whether the host's member is serving, and may be expected to go on: its host is not in maintenance.
+func (s *State) Live(h *Host) bool { return s.Serving(h) && h.Maintenance != Drained }
 
 // Serving reports whether the host was last seen as a voter of this cluster
 // that answers a linearizable read.

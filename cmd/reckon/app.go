@@ -1,13 +1,11 @@
 package main
 
 import (
-	"encoding/json"
-	"errors"
 	"io"
 	"os"
 	"os/user"
-	"runtime"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -39,10 +37,11 @@ Start with "reckon init", edit the file, and run "reckon apply -f cluster.yaml".
 "reckon serve -f cluster.yaml" then keeps the cluster that way.
 
 Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`,
+		Version:       version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) (err error) {
-			if err := command.ValidateRequiredFlags(); err != nil {
+			if err := checkFlags(command.Flags()); err != nil {
 				return err
 			}
 			if err := joinService(command.Flags()); err != nil {
@@ -56,6 +55,10 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 		},
 	}
 	config.AddCommonFlags(root.PersistentFlags())
+	root.Flags().Bool("version", false, "print reckon's version") // Cobra's own would take -v too.
+	root.SetVersionTemplate(thisBuild().String() + "\n")
+	root.SetFlagErrorFunc(explainFlagError)
+	shortenHelp(root)
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, command := range commands {
@@ -76,52 +79,16 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 	return root
 }
 
-func (a *app) versionCommand() *cobra.Command {
-	return a.printsData(&cobra.Command{
-		Use: "version", Short: "Print reckon's version", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			build := struct {
-				Version  string `json:"version"`
-				Go       string `json:"go"`
-				Platform string `json:"platform"`
-			}{version, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-			if a.output == outputJSON {
-				return printJSON(a.stdout, build)
-			}
-			a.printf("reckon %s (%s, %s)\n", build.Version, build.Go, build.Platform)
-			return nil
-		},
-	})
-}
-
-// outputFormat is the value of -o.
-type outputFormat string
-
-const outputJSON outputFormat = "json"
-
-func (f *outputFormat) String() string { return string(*f) }
-func (*outputFormat) Type() string     { return "format" }
-
-func (f *outputFormat) Set(value string) error {
-	if value != "text" && value != string(outputJSON) {
-		return errors.New("the formats are text and json")
+// askWhy gives -m to the commands that record a request.
+func (a *app) askWhy(root *cobra.Command) {
+	for _, name := range []string{"approve", "pause", "resume", "retry", "trust", "drain", "uncordon", "destroy", "backup now", "restore", "rotate-ca", "reboot", "run"} {
+		command, _, _ := root.Find(strings.Fields(name))
+		addMessageFlag(command, &a.why)
 	}
-	*f = outputFormat(value)
-	return nil
 }
 
-// printsData gives a command the -o flag.
-func (a *app) printsData(command *cobra.Command) *cobra.Command {
-	command.Flags().VarP(&a.output, "output", "o", "text or json")
-	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp))
-	return command
-}
-
-func printJSON[T any](w io.Writer, value T) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+func addMessageFlag(command *cobra.Command, why *string) {
+	command.Flags().StringVarP(why, "message", "m", "", "the `reason`, for the log")
 }
 
 // logger returns the daemon's log: JSON, or console lines on a terminal.

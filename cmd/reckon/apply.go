@@ -26,14 +26,14 @@ func (a *app) applyCommand() *cobra.Command {
 blocks remain. On a terminal it shows any unknown host keys, then the plan, and
 asks first. The daemon does the work if one is running; otherwise this command
 does, and it is safe to interrupt and run again.`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			file, err := a.loadFile(command, path)
 			if err != nil {
 				return err
 			}
 			offer.Path, offer.Spec = file.Path, file.Cluster
-			if !offer.Approved && isTerminal(a.stdin) && isTerminal(a.stdout) && a.output != outputJSON {
+			if !offer.Approved && a.interactive() {
 				if offer.Approved, err = a.confirmPlan(command.Context(), &offer); err != nil {
 					return err
 				}
@@ -45,7 +45,7 @@ does, and it is safe to interrupt and run again.`,
 	}
 	addFileFlag(command, &path, true)
 	addTimeoutFlag(command, &timeout)
-	command.Flags().StringVarP(&offer.Message, "message", "m", "", "why, for the log")
+	addMessageFlag(command, &offer.Message)
 	command.Flags().BoolVarP(&offer.Approved, "yes", "y", false, "do not ask, and approve the revision if it would be held")
 	return a.printsData(command)
 }
@@ -57,10 +57,7 @@ func (a *app) confirmPlan(ctx context.Context, offer *reconciler.File) (approved
 		return false, err
 	}
 	a.printPlan(result)
-	answer, err := a.ask(ctx, "\nApply the file? [y/N] ")
-	if err == nil && !isYes(answer) {
-		err = errors.New("nothing was changed")
-	}
+	err = a.askYes(ctx, "Apply the file?")
 	a.printf("\n")
 	return result.Hold != "", err
 }
@@ -106,4 +103,17 @@ func convergedOn(spec fsm.Digest) goal {
 		}
 		return converged(report), nil
 	}
+}
+
+// planWithTrust plans, and first asks about the keys of any hosts that are met
+// for the first time. The offer gets those that the operator accepts.
+func (a *app) planWithTrust(ctx context.Context, offer *reconciler.File) (planResult, error) {
+	result, err := a.plan(ctx, *offer)
+	if err != nil {
+		return result, err
+	}
+	if offer.HostKeys, err = a.askTrust(ctx, result.unknownKeys); err != nil || offer.HostKeys == nil {
+		return result, err
+	}
+	return a.plan(ctx, *offer)
 }

@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
 
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
@@ -15,26 +13,26 @@ import (
 )
 
 func (a *app) logCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use: "log", Short: "Check, export or import a cluster's log", Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
+	command := needsSubcommand(&cobra.Command{Use: "log", Short: "Check, export or import a cluster's log"})
 	command.AddCommand(
 		a.printsData(&cobra.Command{
-			Use: "verify", Short: "Read every event and revision, and unseal every key", Args: cobra.NoArgs,
+			Use: "verify", Short: "Read every event and revision, and unseal every key", Args: noArgs,
 			RunE: func(command *cobra.Command, _ []string) error { return a.verifyLog(command.Context()) },
 		}),
 		a.printsData(&cobra.Command{
-			Use: "export FILE", Short: "Write the events, revisions and sealed keys to a file, or - for standard output", Args: cobra.ExactArgs(1),
+			Use: "export FILE", Short: "Write the events, revisions and sealed keys to a file, or - for standard output",
+			Args: needs(1, "which file? Give the one to write, or - for standard output"),
 			RunE: func(command *cobra.Command, args []string) error { return a.exportLog(command.Context(), args[0]) },
 		}),
 		a.printsData(&cobra.Command{
-			Use: "import FILE", Short: "Make a cluster's log from an export", Args: cobra.ExactArgs(1),
+			Use: "import FILE", Short: "Make a cluster's log from an export",
+			Args: needs(1, "which file? Give one that reckon log export wrote"),
 			Long: `Make a cluster's log from an export, in this state folder or at --nats-url. It
 needs the key file that the export's keys are sealed with.
 
 The copy gets a new id, since the original may live on. So it can be read, and
-can issue client certificates, but the hosts refuse its commands.`,
+can issue client certificates, but the hosts refuse its commands until
+"reckon adopt".`,
 			RunE: func(command *cobra.Command, args []string) error { return a.importLog(command.Context(), args[0]) },
 		}))
 	return command
@@ -99,10 +97,13 @@ func (a *app) exportLog(ctx context.Context, path string) error {
 		_, err := log.Export(ctx, a.stdout)
 		return err
 	}
+	if isFolder(path) {
+		return explainPath("write", path, errFolder)
+	}
 	// An earlier export stays until this one is whole.
 	file, err := renameio.NewPendingFile(path, renameio.WithPermissions(0o600))
 	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, err)
+		return explainPath("write", path, err)
 	}
 	defer file.Cleanup() //nolint:errcheck // It only removes what is left of a failure.
 	summary, err := log.Export(ctx, file)
@@ -117,9 +118,9 @@ func (a *app) exportLog(ctx context.Context, path string) error {
 }
 
 func (a *app) importLog(ctx context.Context, path string) error {
-	archive, err := os.Open(path)
+	archive, err := openFile(path)
 	if err != nil {
-		return usageError(err)
+		return err
 	}
 	defer archive.Close()
 	s, err := store.Open(ctx, a.storeOptions(store.RoleVisitor))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
@@ -105,7 +106,7 @@ func (s *session) connectOnce(ctx context.Context) (err error) {
 	case !errors.Is(err, store.ErrNoDaemon) || s.stance == await:
 		return err
 	case !s.create && !store.Exists(a.settings.StateDir):
-		return a.noCluster("")
+		return a.noClusterYet("")
 	case s.stance == visit:
 		if s.store, err = store.Open(ctx, a.storeOptions(store.RoleVisitor)); err != nil {
 			return err
@@ -157,11 +158,13 @@ func (s *session) chooseCluster(ctx context.Context) error {
 	if s.cluster == "" {
 		s.cluster = s.app.settings.Cluster
 	}
-	if s.cluster != "" {
-		if !slices.Contains(names, s.cluster) {
-			return s.app.noCluster(s.cluster)
-		}
+	switch {
+	case len(names) == 0:
+		return s.app.noClusterYet(s.cluster)
+	case slices.Contains(names, s.cluster):
 		return nil
+	case s.cluster != "":
+		return s.app.noCluster(s.cluster, "name one that is there ("+abridge(names, 8)+"), or build it with reckon apply -f FILE")
 	}
 	// A cluster that has been destroyed has no file any more, and is meant only if it is alone.
 	known, err := readSources(s.app.settings.StateDir)
@@ -170,8 +173,6 @@ func (s *session) chooseCluster(ctx context.Context) error {
 	}
 	kept := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !known.describes(name) })
 	switch {
-	case len(names) == 0:
-		return s.app.noCluster("")
 	case len(names) == 1:
 		s.cluster = names[0]
 	case len(kept) == 1 && !s.store.Shared():
@@ -182,9 +183,13 @@ func (s *session) chooseCluster(ctx context.Context) error {
 	return nil
 }
 
-func (a *app) noCluster(name string) error {
-	return fmt.Errorf("%w %sin %s; build one with reckon apply -f FILE, or %s",
-		errNoState, strings.TrimLeft(name+" ", " "), a.place(), a.elsewhere())
+// noCluster is about the cluster of that name, or about any if the name is empty.
+func (a *app) noCluster(name, fix string) error {
+	return fmt.Errorf("%w%s in %s; %s", errNoState, prefixed(" ", name), a.place(), fix)
+}
+
+func (a *app) noClusterYet(name string) error {
+	return a.noCluster(name, "build one with reckon apply -f FILE, or "+a.elsewhere())
 }
 
 func (s *session) close() {
@@ -286,4 +291,34 @@ func (s *session) state(ctx context.Context) (*fsm.State, error) {
 		return nil, err
 	}
 	return reconciler.Replay(ctx, s.cluster, log)
+}
+
+func (s *session) replay(ctx context.Context, handle func(events.Event) error) error {
+	log, err := s.log(ctx)
+	if err != nil {
+		return err
+	}
+	return log.Replay(ctx, handle)
+}
+
+func (a *app) readLog(ctx context.Context, cluster string) (plan.Report, *fsm.State, error) {
+	s, err := a.open(ctx, cluster, visit)
+	defer s.close()
+	if err != nil {
+		return plan.Report{}, nil, err
+	}
+	state, err := s.state(ctx)
+	if err != nil {
+		return plan.Report{}, nil, err
+	}
+	return plan.NewReport(state, plan.Plan{}), state, nil
+}
+
+// lookAfresh returns once the loop has looked at every host.
+func (s *session) lookAfresh(ctx context.Context) error {
+	if _, err := s.send(ctx, reconciler.Request{Look: true}); err != nil {
+		return err
+	}
+	_, err := s.until(ctx, func(report plan.Report) (bool, error) { return !report.Looking || report.Trouble != "", nil })
+	return err
 }

@@ -1,10 +1,7 @@
 package main
 
 import (
-	"bufio"
-	"context"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"unicode"
@@ -89,35 +86,4 @@ func (s *screen) draw(text string) {
 	}
 	s.app.printf("%s%s", erase, text)
 	s.shown = text
-}
-
-// ask puts a question and returns the line that answers it.
-func (a *app) ask(ctx context.Context, question string) (string, error) {
-	fmt.Fprint(a.stderr, question)
-	answers := make(chan string, 1)
-	go func() {
-		line, err := bufio.NewReader(a.stdin).ReadString('\n')
-		if err == io.EOF {
-			fmt.Fprintln(a.stderr)
-		}
-		answers <- strings.TrimSpace(line)
-	}()
-	select {
-	case answer := <-answers:
-		return answer, nil
-	case <-ctx.Done():
-		fmt.Fprintln(a.stderr)
-		return "", ctx.Err()
-	}
-}
-
-func isYes(answer string) bool {
-	return strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes")
-}
-
-func plural(count int, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", count, noun)
 }

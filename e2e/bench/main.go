@@ -29,6 +29,7 @@ var benchmarks = []benchmark{
 	{"gaps", benchGaps},
 	{"rest", benchRest},
 	{"fleet", benchFleet},
+	{"startup", benchStartup},
 }
 
 // bench is what every benchmark works with.

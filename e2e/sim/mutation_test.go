@@ -34,12 +34,12 @@ var mutations = []mutation{
 	{"close an action that may be running", settledForGood, "reconciler/actions.go", "runner != nil && «mayBeRunning»", "false"},
 	{"disrupt two at once", oneAtATime, planner + "gate.go", `case «p.turn != ""»:`, "false"},
 	{"skip the gate", quorumKept, planner + "gate.go", "«min(fsm.Quorum(p.voters()), p.voters()-1)»", "0"},
-	{"count on a host in maintenance", quorumKept, planner + "gate.go", "p.Serving(h) && «h.Maintenance != fsm.Drained»", "true"},
+	{"count on a host in maintenance", quorumKept, planner + "gate.go", "«p.Live(h)» && !h.Member.Disrupted", "p.Serving(h)"},
 	{"take an unreachable voter for one that is down", quorumKept, planner + "maintenance.go", "if «p.voter(h)» {\n\t\t\tif action.Gate = p.drainGate", "p.Serving(h)"},
 	{"stop the leader as it is", handOver, planner + "gate.go", "«p.heir(gate.Witnesses)»", "fsm.HostID{}"},
 	{"give a vote before catch-up", promoteWhenReady, planner + "join.go", "case «!caughtUp(h)»:", "false"},
 	{"evict an unreachable member", noEviction, planner + "leave.go", "case «p.dataGone(h)»:", "p.dataGone(h) || h.Failure != nil"},
-	{"ignore another filesystem", noEviction, "fsm/state.go", "«h.Member.Filesystem != seen.Filesystem»", "false"},
+	{"ignore another filesystem", noEviction, "fsm/data.go", "«h.Member.Filesystem != seen.Filesystem»", "false"},
 	{"remove before adding", addBeforeRemove, planner + "leave.go", "«p.voters() < staying || p.voters() == staying && !rejoins»", "false"},
 	{"found twice", foundOnce, planner + "found.go", "founding := «p.Etcd.Founding»", "nil"},
 	{"start a wiped founder again", noAmnesia, planner + "found.go", "!p.IsFounder(h) || «h.Member.HadData»", "false"},
@@ -54,7 +54,7 @@ var mutations = []mutation{
 	{"let an edit move the data", badEdit, planner + "admit.go", "«dir != next.Etcd.DataDir»", "false"},
 	{"act on a half-written file at once", halfWritten, planner + "planner.go", "if «p.Revision.Tentative»", "false"},
 	{"act while paused", handsOff, planner + "planner.go", "case «p.Paused» &&", "false"},
-	{"log every look", staysQuiet, "fsm/observe.go", "if «changed» || h.Stale", "true"},
+	{"log every look", staysQuiet, "fsm/observe.go", "if «changed» {", "true"},
 	{"fold other than was drafted", replays, "fsm/fold.go", "s.apply(fact, «event.Time»)", "event.Time.Add(time.Second)"},
 	{"take a step that the machine lacks", keepsRunning, "fsm/advance.go", "case «state == Healthy» && !s.Serving(h)", "state != Degraded"},
 	{"forecast an install that enables nothing", forecasts, planner + "forecast.go", "seen.HasUnit, seen.Enabled = true, «true»", "false"},
@@ -75,6 +75,8 @@ var nodeMutations = []mutation{
 	{"give away the subnet of a node that is leaving", ownSubnet, "fsm/node.go", "if !h.Node.Wanted && «!h.Node.Listed» {", "true"},
 	{"upgrade a kubelet before the API servers", versionSkew, planner + "node_join.go", "«version.Minor < p.spec.Kubernetes.Version.Minor»", "false"},
 	{"uncordon a host in maintenance", handsOff, planner + "maintenance.go", "|| «h.Maintenance != fsm.InService» ||", "false"},
+	{"start a queued action on a host that has changed", lookFirst, "reconciler/lull.go", "«!t.lull.changed[t.Host(action.Host)]»", "true"},
+	{"overlook what workers did between two rounds", comesToRest, "reconciler/term.go", "«len(t.lull.changed) > 0»", "false"},
 	{"never lift a cordon", comesToRest, planner + "maintenance.go", "if «p.nodeWant(h) != nil» {", "false"},
 }
 
@@ -84,7 +86,7 @@ var upkeepMutations = []mutation{
 	{"give the old data up without a snapshot", snapshotFirst, planner + "restore.go", "case «!p.Restore.Saved» &&", "false"},
 	{"restore beside an old member", oldStoppedFirst, planner + "restore.go", "case «len(running) > 0»:", "false"},
 	{"found a cluster that awaits its restore", neverEmpty, planner + "plan.go", "case «s.Etcd.Awaited»:", "false"},
-	{"take old data for the restored", oldDataOut, "fsm/state.go", "if «seen.Restored == s.Etcd.Founding.Token» &&", "true"},
+	{"take old data for the restored", oldDataOut, "fsm/data.go", "if «seen.Restored == s.Etcd.Founding.Token» &&", "true"},
 	{"hand a CA over before it is trusted", trustKept, planner + "rotate.go", "if «len(behind) > 0» ||", "len(behind) > 0 && rotation.Next != fsm.HandOverCA"},
 	{"call a CA replaced that is still trusted", oldCADropped, "fsm/rotation.go", "case «action.Verb == ConfirmCA»:", "action.Verb == RetireCA"},
 	{"disarm a database that is still full", noSpaceLoop, planner + "space.go", "case «len(full) > 0»:", "false"},
@@ -118,7 +120,7 @@ var addonMutations = []mutation{
 // leaseMutations are hunted among the seeds with a standby.
 var leaseMutations = []mutation{
 	{"trust a lease that has run out", leaseHeld, "reconciler/lease.go", "if «!l.options.Leads()» {", "false"},
-	{"take over without fencing the log", oneWriter, "reconciler/loop.go", "!= nil && «!l.fencedOthers»", "false"},
+	{"take over without fencing the log", oneWriter, "reconciler/term.go", "!= nil && «!l.fencedOthers»", "false"},
 }
 
 var allMutations = slices.Concat(mutations, nodeMutations, upkeepMutations, nodeUpkeepMutations, taskMutations, addonMutations, leaseMutations)
