@@ -35,3 +35,9 @@ kind: EncryptionConfiguration
 resources: [{resources: [secrets], providers: [{secretbox: {keys: [{name: first, secret: "$(openssl rand -base64 32)"}]}}]}]
 END
 each set_up $members $workers
+
+# A CoreDNS that starts before kube-proxy loses 30 s on its first connection.
+on "${members%% *}" "export KUBECONFIG=/etc/kubernetes/admin.conf
+  kubeadm init phase addon coredns --config /opt/kit/settings.yaml
+  kubectl wait nodes --all --for condition=Ready --timeout 4m
+  kubectl wait --namespace kube-system deployment/coredns --for condition=Available --timeout 4m"

@@ -108,7 +108,6 @@ networking: {podSubnet: 10.244.0.0/16}
 etcd: {external: {endpoints: [$endpoints], caFile: /etc/etcd/pki/ca.crt, certFile: /etc/etcd/pki/client.crt, keyFile: /etc/etcd/pki/client.key}}
 apiServer:
   extraArgs: [{name: encryption-provider-config, value: $pki/encryption.yaml}]
-  extraVolumes: [{name: etcd, hostPath: /etc/etcd/pki, mountPath: /etc/etcd/pki}]
 controllerManager: {extraArgs: [{name: allocate-node-cidrs, value: "false"}]}
 ---
 apiVersion: kubeproxy.config.k8s.io/v1alpha1
@@ -130,7 +129,7 @@ pull() {
 
 phase() { kubeadm init phase "$@" --config settings.yaml >/dev/null; }
 
-answers() { until curl --silent --fail --insecure --output /dev/null "https://$1"; do sleep 0.2; done; }
+answers() { until curl --silent --fail --insecure --connect-timeout 0.3 --output /dev/null "https://$1"; do sleep 0.4; done; }
 
 control_plane() {
   write_settings 127.0.0.1:6443
@@ -145,18 +144,11 @@ control_plane() {
   if [ "$address" = "${members%% *}" ]; then
     phase upload-config all
     phase bootstrap-token
-    phase addon all
+    phase addon kube-proxy
   fi
   answers 127.0.0.1:10257/healthz
   answers 127.0.0.1:10259/readyz
-  [ "$address" != "${members%% *}" ] || await_cluster
-}
-
-await_cluster() {
-  export KUBECONFIG=/etc/kubernetes/admin.conf
-  set -- $members $workers
-  until [ "$(kubectl get nodes --no-headers | grep -c ' Ready ')" = $# ]; do sleep 0.5; done
-  kubectl wait --namespace kube-system deployment/coredns --for condition=Available --timeout 4m
+  phase mark-control-plane
 }
 
 # A kubelet that starts before any API server would back off for seconds.
@@ -176,3 +168,5 @@ case " $members " in
   *" $address "*) control_plane ;;
   *) worker ;;
 esac
+# The API answers at its Service's address once kube-proxy runs.
+answers 10.96.0.1/readyz
