@@ -107,7 +107,8 @@ func (f *Fleet) nodeSettings(node Node) []byte {
 	if share := f.SubnetOf(node); share.IsValid() {
 		subnet = share.String()
 	}
-	return fmt.Appendf(nil, "%saddress=%s\nswap=%s\npods=%s\nsubnet=%s\nmac=%s\n", written, node.IP, swap, f.Spec.Kubernetes.Network.Pods, subnet, tunnelMAC(node))
+	network := f.Spec.Kubernetes.Network
+	return fmt.Appendf(nil, "%saddress=%s\nswap=%s\npods=%s\nservices=%s\nsubnet=%s\nmac=%s\n", written, node.IP, swap, network.Pods, network.Services, subnet, tunnelMAC(node))
 }
 
 func sysctls(address netip.Addr) []byte {

@@ -127,6 +127,12 @@ nat() { rule "$1" nat POSTROUTING -s "$pods" ! -d "$pods" -j MASQUERADE; }
 from_pods() { rule "$1" filter FORWARD -s "$pods" -j ACCEPT; }
 to_pods() { rule "$1" filter FORWARD -d "$pods" -j ACCEPT; }
 
+# A connection to a Service that kube-proxy has yet to translate would be remembered as it is, and hang
+# until it times out. That is half a minute for a CoreDNS that starts first. Refused, it is soon tried again.
+to_no_service() {
+  $iptables -w 10 "$1" FORWARD -m comment --comment RECKON-PODS -s "$pods" -d "$services" -p tcp -j REJECT --reject-with tcp-reset
+}
+
 # Addresses are leased under /run, so that a power cut leaks none.
 network_text() {
   cat <<END
@@ -180,4 +186,5 @@ need "routes to other nodes' pods are missing" has_routes make_routes
 need 'the NAT rule for pods is missing' 'nat -C' 'nat -A'
 need 'the rule that forwards from pods is missing' 'from_pods -C' 'from_pods -A'
 need 'the rule that forwards to pods is missing' 'to_pods -C' 'to_pods -A'
+need 'the rule that refuses connections to unknown Services is missing' 'to_no_service -C' 'to_no_service -I'
 need "$network is missing or changed" has_network make_network
