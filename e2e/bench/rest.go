@@ -21,6 +21,8 @@ const (
 	lookInterval                    = 10 * time.Second
 	restTime                        = 6 * lookInterval
 
+	// At etcd's default, the heartbeats of 100 members take more than a core of the machine that they share with the daemon.
+	slowHeartbeat = `heartbeat-interval: "500", election-timeout: "2500"`
 	// restingTask has a check, which every look runs.
 	restingTask = "tasks: [{name: mark, check: test -e /etc/marked, run: touch /etc/marked}]\n"
 )
@@ -31,7 +33,7 @@ func benchRest(ctx context.Context, b *bench) (rows []row, err error) {
 		var clusters []cluster
 		for members := range slices.Chunk(s.lab.Hosts(), restingMembers) {
 			c := etcdOn(members)
-			c.name, c.more = "of-"+members[0].Name(), restingTask
+			c.name, c.more, c.etcdArgs = "of-"+members[0].Name(), restingTask, slowHeartbeat
 			took, err := s.buildEtcd(ctx, (*site).apply, c)
 			if err != nil {
 				return err
