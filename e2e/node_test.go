@@ -23,6 +23,7 @@ func TestNodesAreSetUpMendedDrainedAndCleaned(t *testing.T) {
 	d := c.serve()
 	c.keepsOnlyItsOwnMarks()
 	c.mendsNodes()
+	c.refusesUnknownServices()
 	c.drainsWithinBudgets()
 	d.stop()
 	c.isReachedThroughTheProxy()
@@ -116,6 +117,13 @@ func (c *cluster) mendsNodes() {
 	mends("a manifest is deleted", "h1", func() { c.sh(1, "rm /etc/kubernetes/manifests/kube-scheduler.yaml") })
 	mends("a Node is deleted", "h2", func() { c.kubectl("delete", "node", "h2") })
 	c.says(c.field("node h2", "{.metadata.labels.zone}"), "b")
+}
+
+func (c *cluster) refusesUnknownServices() {
+	c.step("a connection to a Service that kube-proxy does not know is refused, and does not hang")
+	c.startPod("early", "h2")
+	c.says(c.tryKubectl("", "exec", "early", "--", "timeout", "10", "wget", "-qO-", "http://10.96.0.77").all(), "Connection refused")
+	c.kubectl("delete", "pod", "early")
 }
 
 func (c *cluster) drainsWithinBudgets() {
