@@ -34,19 +34,37 @@ func benchRest(ctx context.Context, b *bench) (rows []row, err error) {
 		for members := range slices.Chunk(s.lab.Hosts(), restingMembers) {
 			c := etcdOn(members)
 			c.name, c.more, c.etcdArgs = "of-"+members[0].Name(), restingTask, slowHeartbeat
-			took, err := s.buildEtcd(ctx, (*site).apply, c)
-			if err != nil {
-				return err
-			}
 			clusters = append(clusters, c)
-			progressf("rest: cluster %d of %d took %s", len(clusters), restingClusters, seconds(took))
+		}
+		// The first makes the state folder, and is something to wait for the daemon by.
+		if err := s.buildAll(ctx, clusters[:1]); err != nil {
+			return err
 		}
 		return s.whileServing(ctx, func(pid int) (err error) {
+			if err := s.awaitConvergence(ctx, clusters[:1]); err != nil {
+				return err
+			}
+			if err := s.buildAll(ctx, clusters[1:]); err != nil {
+				return err
+			}
 			rows, err = s.watchAtRest(ctx, pid, clusters)
 			return err
 		})
 	})
 	return rows, err
+}
+
+// buildAll goes one at a time, which also spreads the clusters' looks. All at once, they
+// would take the machine that the hosts share for longer than etcd has to answer.
+func (s *site) buildAll(ctx context.Context, clusters []cluster) error {
+	for _, c := range clusters {
+		took, err := s.buildEtcd(ctx, (*site).apply, c)
+		if err != nil {
+			return err
+		}
+		progressf("rest: the cluster %s took %s", c.name, seconds(took))
+	}
+	return nil
 }
 
 // whileServing calls work with the id of a daemon that keeps all of the site's clusters.
@@ -67,10 +85,7 @@ func (s *site) whileServing(ctx context.Context, work func(pid int) error) error
 }
 
 func (s *site) watchAtRest(ctx context.Context, pid int, clusters []cluster) ([]row, error) {
-	if err := s.awaitConvergence(ctx, clusters); err != nil {
-		return nil, err
-	}
-	// The looks that were asked for are not to count.
+	// The last cluster's first looks are not to count.
 	if err := pause(ctx, lookInterval); err != nil {
 		return nil, err
 	}
