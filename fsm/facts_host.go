@@ -226,6 +226,10 @@ func (f *HostUncordoned) apply(s *State, now time.Time) error {
 	if !h.Rebooting() || now.After(h.Reboot.Since.Add(RebootTime)) {
 		h.Reboot = nil
 	}
+	if h.Maintenance == Drained && h.AwaitsBoot() {
+		// It goes on counting as down.
+		h.disruptByReboot(now)
+	}
 	h.Maintenance, h.Node.Force, h.Passage.Returned = InService, false, s.Sequence
 	s.outdate(h)
 	return nil

@@ -66,6 +66,10 @@ func (p *planner) mayServeAPI(h *fsm.Host) bool {
 func (p *planner) spareControlPlane(h *fsm.Host) bool {
 	staying := filter(p.controlPlanes, func(other *fsm.Host) bool { return other.WantsControlPlane() && controlPlaneServes(other) })
 	coming := filter(p.controlPlanes, p.coming)
+	if p.outOfService(h) && len(staying) > 0 {
+		// One that waits for an upgrade would wait for ever, since that waits for this one.
+		coming = filter(coming, func(other *fsm.Host) bool { return p.olderAPIServer(other) == nil })
+	}
 	leaving := filter(p.controlPlanes, func(other *fsm.Host) bool { return !other.WantsControlPlane() && other.ServesAPI() })
 	switch {
 	case len(leaving) <= len(coming) || len(staying) == 0 && len(coming) > 0:
@@ -99,6 +103,8 @@ func (p *planner) evict(h *fsm.Host, why string) {
 		if action.Standbys, open = p.nodeGate(h, "drain it"); !open {
 			return
 		}
+	case p.drainCameToNothing(h) && !p.workerGate(h, "drain it"):
+		return
 	case p.drainTimedOut(h):
 		p.block(h.ID, reasonDrainTimedOut, fmt.Sprintf("it is not drained after %s: %s", p.spec.Policy.DrainTimeout, eviction.Holding),
 			"let that pod go, then: reckon retry; or to delete it whatever its budget: reckon drain --force "+h.ID.Name)
