@@ -257,6 +257,9 @@ func (f *hostForgotten) apply(s *State, _ time.Time) error {
 			twin.touchMember(h.dataDir)
 		}
 		twin.Node.Touched = twin.Node.Touched || h.Node.Touched
+		if h.AwaitsBoot() && twin.Sighting != nil && twin.Sighting.Boot == h.Reboot.From {
+			twin.Reboot = h.Reboot
+		}
 	}
 	s.Hosts = slices.DeleteFunc(s.Hosts, func(other *Host) bool { return other == h })
 	s.Blocks = slices.DeleteFunc(s.Blocks, func(block Block) bool { return block.Host == h.ID })

@@ -193,12 +193,15 @@ func (s *State) noteNode(h *Host, now time.Time) {
 	if node.Trouble = cmp.Or(seen.Trouble, node.Trouble); s.NodeAilment(h) == "" {
 		node.Trouble = ""
 	}
-	if h.Busy > 0 || h.AwaitsBoot() {
+	if h.Busy > 0 {
 		return
 	}
 	if node.Eviction != nil && node.Eviction.Done && seen.Object != nil && seen.Object.Schedulable {
 		// Someone has lifted the cordon, or the Node was made anew, so pods may have come back.
 		node.Eviction = &Eviction{Since: now}
+	}
+	if h.AwaitsBoot() {
+		return
 	}
 	for service, running := range seen.Services {
 		if seen.Settled(service) {

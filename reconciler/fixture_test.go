@@ -30,8 +30,9 @@ type fixture struct {
 	// complaints is what the loop has logged.
 	complaints bytes.Buffer
 
-	host fsm.Sighting
-	done []fsm.Verb
+	host  fsm.Sighting
+	done  []fsm.Verb
+	looks []time.Time
 	// hang, if set, is an action that never ends.
 	hang    fsm.Verb
 	settled []events.Sequence
@@ -134,7 +135,7 @@ func (f *fixture) Blob(_ context.Context, digest string) (content []byte, _ erro
 func (f *fixture) Look(_ context.Context, visit reconciler.Visit) reconciler.Look {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if visit.Settle != 0 {
+	if f.looks = append(f.looks, time.Now()); visit.Settle != 0 {
 		f.settled = append(f.settled, visit.Settle)
 	}
 	look := reconciler.Look{Sighting: new(f.host)}

@@ -2,6 +2,8 @@ package reconciler
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"time"
 
 	"github.com/reckon/reckon/events"
@@ -123,7 +125,21 @@ func (t *term) lookDue(h *fsm.Host, w *watch, settling bool) time.Time {
 	case w.awaited && w.idle < eagerLooks:
 		return earliest(backOff(firstWatchDelay), w.ended.Add(watchDelay))
 	}
-	return w.began.Add(t.options.LookInterval)
+	return t.nextBeat(h, w.began)
+}
+
+// nextBeat returns when a host at rest is next looked at. A cluster's core has one beat and each plain
+// worker its own, so that neither many clusters nor many workers are all looked at in the same moment.
+func (t *term) nextBeat(h *fsm.Host, last time.Time) time.Time {
+	name := t.Cluster
+	if t.PlainWorker(h) {
+		name += h.ID.Name
+	}
+	sum, interval := sha256.Sum256([]byte(name)), t.options.LookInterval
+	phase := time.Duration(binary.BigEndian.Uint64(sum[:]) % uint64(interval))
+	late := last.Sub(last.Add(-phase).Truncate(interval).Add(phase))
+	// Counted from the last look, so that a jump of the wall clock delays none.
+	return last.Add(interval - late)
 }
 
 func (t *term) look(h *fsm.Host, w *watch, settle events.Sequence) {

@@ -129,3 +129,20 @@ func TestPreviewChangesNothingAndListsWhatIsThenDone(t *testing.T) {
 		}
 	})
 }
+
+func TestHostAtRestIsLookedAtOnceInEachInterval(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture()
+		_, stop := f.build(t)
+		f.change(func() { f.looks = nil })
+		time.Sleep(time.Minute)
+		if stop(); len(f.looks) != 6 {
+			t.Fatalf("it looked at %v", f.looks)
+		}
+		for i, look := range f.looks[1:] {
+			if gap := look.Sub(f.looks[i]); gap != 10*time.Second {
+				t.Errorf("%s lay between two looks", gap)
+			}
+		}
+	})
+}

@@ -166,7 +166,7 @@ func (c *Client) inherited(ctx context.Context, name string, records map[string]
 	}
 	return slices.DeleteFunc(slices.Concat(r.Objects, r.Leftovers), func(object reference) bool {
 		found, _ := census.find(ctx, object)
-		return !owns(name, found)
+		return !ours(found) || found.Labels[label] != name
 	})
 }
 

@@ -35,7 +35,7 @@ func (c *Client) Prune(ctx context.Context, fence kubernetes.Fence, name string,
 		switch found, known := census.find(ctx, object); {
 		case !known:
 			return fmt.Errorf("the API does not list %s just now", object.Resource)
-		case !owns(name, found):
+		case !ours(found):
 		case object.precious(found.Annotations) && !slices.Contains(approved, object.String()):
 			r.Leftovers = slices.Insert(r.Leftovers, 0, object)
 		default:

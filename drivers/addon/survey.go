@@ -38,9 +38,9 @@ func (c *Client) Survey(ctx context.Context) (map[string]Sighting, error) {
 			}
 		}
 		for _, object := range without(r.Leftovers, inUse) {
-			if found, _ := census.find(ctx, object); owns(name, found) && object.precious(found.Annotations) {
+			if found, _ := census.find(ctx, object); ours(found) && object.precious(found.Annotations) {
 				seen.Precious = append(seen.Precious, object.String())
-			} else if owns(name, found) {
+			} else if ours(found) {
 				seen.Leftovers = true
 			}
 		}
@@ -56,9 +56,10 @@ func objectsOf(records map[string]*record) (objects []reference) {
 	return objects
 }
 
-// owns reports whether an object is the addon's to delete, and is not on its way out already.
-func owns(addon string, object *meta.PartialObjectMetadata) bool {
-	return object != nil && object.Labels[label] == addon && object.DeletionTimestamp == nil
+// ours reports whether a leftover is reckon's to delete, and is not on its way out already.
+// Its label may be that of another addon, which applied it last and has gone since.
+func ours(object *meta.PartialObjectMetadata) bool {
+	return object != nil && object.Labels[label] != "" && object.DeletionTimestamp == nil
 }
 
 // census remembers the labelled objects of each type that it has listed. A type that could not be listed has nil.

@@ -10,6 +10,7 @@ package host
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -87,6 +88,9 @@ func run(ctx context.Context, runner Runner, limit limit, command ssh.Command) (
 	if result.Exit != 0 {
 		tail := result.Stderr[max(0, len(result.Stderr)-outputLimit):]
 		return nil, &ScriptError{result.Exit, strings.TrimSpace(strings.ToValidUTF8(string(tail), "?"))}
+	}
+	if result.Truncated {
+		return nil, errors.New("the host printed more than reckon reads of an answer")
 	}
 	return result.Stdout, nil
 }

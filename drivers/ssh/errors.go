@@ -34,8 +34,8 @@ type Error struct {
 	Message string
 	// Fix says what to do. It is empty where pinning OfferedKey would do.
 	Fix string
-	// OfferedKey and KnownKey are the fingerprints in a host key problem.
-	OfferedKey, KnownKey string
+	// OfferedKey is the fingerprint of the key in a host key problem.
+	OfferedKey string
 	// Sent says that the script may have begun to run.
 	Sent bool
 

@@ -98,7 +98,7 @@ func (t trust) check(shown ssh.PublicKey) error {
 
 	changed := func(known string, cause error) error {
 		message := fmt.Sprintf("the host key of %s changed (was %s, is %s)", name, known, offered)
-		return &Error{Problem: HostKeyChanged, Message: message, OfferedKey: offered, KnownKey: known, cause: cause}
+		return &Error{Problem: HostKeyChanged, Message: message, OfferedKey: offered, cause: cause}
 	}
 	unknown := func(why string) error {
 		return &Error{Problem: HostKeyUnknown, Message: fmt.Sprintf("the host key of %s (%s) %s", name, offered, why), OfferedKey: offered}

@@ -61,7 +61,9 @@ func TestHostKeyIsJudgedBeforeAnyCredentialIsSent(t *testing.T) {
 			}
 			failure := f.fails(target, test.problem)
 			equal(t, "OfferedKey", failure.OfferedKey, fingerprint(test.shown))
-			equal(t, "KnownKey", failure.KnownKey, fingerprintIfAny(test.was))
+			if was := fingerprintIfAny(test.was); !strings.Contains(failure.Message, was) {
+				t.Errorf("%q does not name the known key %s", failure.Message, was)
+			}
 			equal(t, "login requests", s.offers.Load(), 0)
 
 			if failure.Fix == "" {

@@ -27,7 +27,7 @@ type Command struct {
 type Result struct {
 	// Stdout and Stderr are what the script itself wrote.
 	Stdout, Stderr []byte
-	// Truncated says that one of them is only the last 4 MiB of that.
+	// Truncated says that Stdout is only the last 4 MiB of that. Stderr is cut likewise.
 	Truncated bool
 	Exit      int
 }
@@ -111,7 +111,7 @@ func (s *session) run(ctx context.Context, command Command) (Result, error) {
 		failure.Sent = true
 		return Result{}, failure
 	}
-	return Result{Stdout: out.output, Stderr: diagnostics.output, Truncated: out.truncated || diagnostics.truncated, Exit: exit}, nil
+	return Result{Stdout: out.output, Stderr: diagnostics.output, Truncated: out.truncated, Exit: exit}, nil
 }
 
 const largeRead = 256 << 10

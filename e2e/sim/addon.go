@@ -67,7 +67,7 @@ func (a addonStore) abandoned(name string) []string {
 				return true
 			}
 		}
-		return a.owners[object] != name
+		return a.owners[object] == ""
 	})
 }
 

@@ -90,6 +90,9 @@ func (s *sim) confirmsOfAddons(block plan.BlockReport) bool {
 		return false
 	case block.Reason == "AddonNotReady":
 		return slices.ContainsFunc(spec.Addons, func(addon config.Addon) bool { return !k.gateOpen(addon) })
+	case block.Reason == "PruneHeld" && !slices.ContainsFunc(s.machines, func(m *machine) bool { return s.servesFor(m, k) && s.visible(m) }):
+		// Reckon cannot learn that the object is gone.
+		return true
 	}
 	return block.Reason == "PruneHeld" &&
 		slices.ContainsFunc(slices.Collect(maps.Keys(k.addons.owners)), func(object string) bool { return precious(object) && !holdsObject(spec, object) })

@@ -130,8 +130,8 @@ func (s *sim) checkRunner(action fsm.Action) {
 		s.violate(onlyOurs, "%s is to run on %s, which is someone else's", action.Verb, runner.Name)
 	case action.Task != nil && action.Task.Run != 0:
 		// An operator has asked for it on this very host.
-	case action.Verb == fsm.Halt:
-		// Maintenance is no reason to let a control plane act on what a restore has undone.
+	case action.Verb == fsm.Halt, action.Verb == fsm.SetAside && told.Sighting.Data != nil && s.givenUp(told.Sighting.Data.Cluster):
+		// Maintenance is no reason to let a host serve what a restore has undone.
 	case s.ledger.drained[runner] && action.Verb != fsm.Reboot && (action.Verb.OfNode() && wantsNode(s.ledger.spec, runner) || !action.Verb.OfNode() && gives(s.ledger.spec, runner, config.RoleEtcd)):
 		s.violate(handsOff, "%s is to run on %s, which is in maintenance", action.Verb, runner.Name)
 	}

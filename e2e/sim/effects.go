@@ -17,7 +17,9 @@ func (c *command) checkStillOpen() {
 	// A transfer may end late, since it disturbs nothing. A host without a claim has no fence to raise.
 	transfer := c.expires.Sub(c.gated) >= c.Verb.Timeout()
 	// Nor does a log that is inherited close what its original had begun.
-	if !open && !transfer && !c.foundUnclaimed && c.Claim.Fence > c.ledger.imported {
+	// And a claim that is still the original's holds no fence of this log.
+	inherited := c.runner.claim != nil && c.runner.claim.Log != c.Claim.Log
+	if !open && !transfer && !c.foundUnclaimed && !inherited && c.Claim.Fence > c.ledger.imported {
 		c.violate(settledForGood, "%s %s begins on its host after the log has closed it", c.Verb, c.Host.Name)
 	}
 }

@@ -119,7 +119,7 @@ func (c *command) checkControlPlaneEnd() {
 		last = last && (m == c.subject || !m.ready(fsm.APIServer))
 	}
 	// One whose Node is deleted has passed the gate, and is not counted on again if its replacement falters.
-	replaced := c.Verb == fsm.CleanNode && slices.ContainsFunc(withRole(c.Spec, config.RoleControlPlane), func(node config.Node) bool { return c.served[fsm.IDOf(node)] })
+	replaced := c.Verb == fsm.CleanNode && len(c.served) > 0
 	if last && !replaced && c.saw(c.subject) && !c.overtaken() && !slices.ContainsFunc(c.machines, func(m *machine) bool {
 		return c.wantedAs(m, config.RoleControlPlane) != nil && c.visible(m) && !c.saw(m)
 	}) {
@@ -171,7 +171,7 @@ func (c *command) checkAPIServers(leaver *member) {
 	}
 	for _, m := range c.machines {
 		node := c.wantedAs(m, config.RoleControlPlane)
-		if !c.servesFor(m, k) || !c.hasJoined(m) || !c.saw(m) && (node == nil || !c.served[fsm.IDOf(*node)]) {
+		if !c.servesFor(m, k) || !c.hasJoined(m) || (!c.saw(m) || !c.sawServing(m)) && (node == nil || !c.served[fsm.IDOf(*node)]) {
 			continue
 		}
 		// A member that is down just now may have gone down since reckon looked.
@@ -294,7 +294,7 @@ func (c *command) checkSkew() {
 
 func (j *job) sawServing(m *machine) bool {
 	for host, told := range j.sightings {
-		if j.machineAt(host.Address) == m && told.servesAPI() {
+		if j.machineAt(host.Address) == m && j.ledger.joined[host] && told.servesAPI() {
 			return true
 		}
 	}

@@ -55,7 +55,7 @@ func (j *job) prepareRestore() error {
 	}
 	return j.runSlowly(func(c *command) error {
 		disk := c.runner.disk()
-		if c.runner.unmounted || c.runner.files[fsm.PartEtcdutl] == "" {
+		if c.runner.unmounted && c.runner.root.wal == nil || c.runner.files[fsm.PartEtcdutl] == "" {
 			return errors.New("the volume is not mounted, or etcdutl is missing")
 		}
 		disk.prepared = nil

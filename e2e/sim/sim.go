@@ -262,11 +262,15 @@ func (s *sim) recover(t *task) {
 	damaged := func(m *machine) bool {
 		return !m.reachable() || m.side != 0 || m.walled || m.canRemount() || m.foreign()
 	}
-	for range 14 {
+	const rounds = 14
+	for round := range rounds {
 		switch {
 		case len(s.externalDown) > 0 || s.shelfBroken || slices.ContainsFunc(s.machines, damaged):
 			s.mendHosts()
 			t.sleep(s.lookInterval)
+		case round == rounds/2 && !report.Converged && s.beyondRepair():
+			// Advice about lesser things may never run out.
+			s.startOver(t)
 		case s.followAdvice(t, report):
 		case report.Converged:
 			s.checkReplay(s.daemon.loop.Report())

@@ -87,10 +87,11 @@ func (s *sim) enterOfUpkeep(event events.Event) {
 func (s *sim) enterCommit() {
 	l := &s.ledger
 	l.giveUpEtcd(l.restore.Founding.Token)
+	earlier := l.strays
 	l.strays, l.outlived = map[*machine]bool{}, maps.Clone(l.joined)
 	for _, m := range s.machines {
 		// An heir knows nothing of the hosts that its file does not name.
-		l.strays[m] = l.imported != 0 && !slices.ContainsFunc(l.restore.Stopping, func(host fsm.HostID) bool { return s.machineAt(host.Address) == m })
+		l.strays[m] = (l.imported != 0 || earlier[m]) && !slices.ContainsFunc(l.restore.Stopping, func(host fsm.HostID) bool { return s.machineAt(host.Address) == m })
 	}
 	for _, host := range l.restore.Off {
 		l.strays[s.machineAt(host.Address)] = true

@@ -139,6 +139,9 @@ func (p *planner) pruneAddons(contents map[string]fsm.Digest, through []fsm.Host
 		case why == "":
 		case needed:
 			p.queue(cluster, "what needs the addon "+name+" to be removed")
+		case p.isOpen(fsm.PruneAddon):
+			// Two at once would each leave to the other what both have.
+			p.queue(cluster, "its turn to prune the addon "+name)
 		case !p.tentativeEdit():
 			p.start(fsm.Action{Verb: fsm.PruneAddon, Addon: order, Through: through, Why: name + ": " + why})
 		}

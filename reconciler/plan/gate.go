@@ -24,7 +24,7 @@ func (p *planner) anyServing() bool { return slices.ContainsFunc(p.members, p.Se
 
 // up reports whether a voter can be counted on. One in maintenance can go at any moment.
 func (p *planner) up(h *fsm.Host) bool {
-	return p.Live(h) && !h.Member.Disrupted
+	return p.Live(h) && !h.Member.Disrupted && !h.AwaitsBoot()
 }
 
 // hasTurn reports whether something that bears on quorum may be planned for

@@ -39,8 +39,8 @@ func removeDeadMembers(p *planner) {
 		case h.MemberDeparting() && p.Serving(h) && p.voters() == 1:
 			p.block(h.ID, reasonInMaintenance, "it is the only member, and no other can join while it is in maintenance", "reckon uncordon "+h.ID.Name)
 		case h.MemberDeparting() && !h.NeedsLook():
-			// One that is in maintenance or out of reach may still be all that an API server has.
-			mayServe := h.Member.Voter && (p.Serving(h) || !h.Identified())
+			// One that is in maintenance, out of reach or running may still be all that an API server has.
+			mayServe := h.Member.Voter && (h.Running() || !h.Identified())
 			if !p.tentative(h) && (!mayServe || p.spareForAPIServers(h, p.Serving)) {
 				p.remove(h, "it is no longer in the file, and is down or in maintenance")
 			}
@@ -57,7 +57,7 @@ func removeLiveMember(p *planner) {
 	staying := len(p.where(func(h *fsm.Host) bool { return h.Member.Wanted }))
 	for _, h := range leaving {
 		// A host that is to join again itself, under whatever name, cannot be replaced first.
-		rejoins := h.Member.Wanted || slices.ContainsFunc(p.Twins(h), func(twin *fsm.Host) bool { return twin.Wanted })
+		rejoins := h.Member.Wanted || slices.ContainsFunc(p.Twins(h), func(twin *fsm.Host) bool { return twin.Member.Wanted })
 		switch {
 		case p.voters() < staying || p.voters() == staying && !rejoins:
 			p.queue(h.ID, "its replacement to join")

@@ -12,6 +12,7 @@ import (
 // is being looked at or tried again.
 func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	h, why := s.Host(block.Host), reason(block.Reason)
+	waits := slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.Host == block.Host })
 	switch {
 	case slices.ContainsFunc(p.Blocks, block.Same), h != nil && h.NeedsLook():
 		return false
@@ -21,6 +22,9 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return false
 	case (why == reasonActionFailing || why == reasonTaskFailed) && p.passing() && s.Failing(block.Host):
 		// The next try waits for something else.
+		return false
+	case why == reasonQuorumAtRisk && waits && p.passing():
+		// The voters that are down are being given time again.
 		return false
 	case s.Settled() && len(p.Actions) == 0:
 		return true
@@ -37,11 +41,11 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		})
 	case h != nil && busyBesideMember(s, h) && !s.Serving(h) && slices.Contains([]reason{reasonMemberDown, reasonDataLost, reasonQuorumAtRisk}, why):
 		return false
-	case h != nil && (s.Failing(h.ID) || why == reasonNodeNotReady && s.NodeAilment(h) != "") &&
+	case h != nil && (s.Failing(h.ID) || why == reasonNodeNotReady && s.NodeAilment(h) != "" || why == reasonRollHalted && hasCasualty(s)) &&
 		(h.Busy > 0 || slices.ContainsFunc(p.Actions, func(action fsm.Action) bool { return action.Host == h.ID })):
 		return false
 	}
-	return h == nil || !slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.Host == block.Host })
+	return h == nil || !waits
 }
 
 // busyBesideMember reports whether the host has an open action that is no try at mending its member.
@@ -57,4 +61,8 @@ func hasShutGate(s *fsm.State) bool {
 		state, _, _ := stateOf(s, addon)
 		return state == AddonApplied
 	})
+}
+
+func hasCasualty(s *fsm.State) bool {
+	return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.Member.Disrupted || h.Node.Disrupted })
 }

@@ -84,7 +84,7 @@ func (p *planner) nodeGate(h *fsm.Host, purpose string) (standbys []fsm.HostID, 
 func (p *planner) controlPlaneGate(h *fsm.Host, purpose string) (standbys []fsm.HostID, open bool) {
 	var up, down []*fsm.Host
 	for _, other := range p.controlPlanes {
-		served := other.Node.Proven[fsm.PartAPIServer] != ""
+		served := other.Node.Listed && other.Node.Proven[fsm.PartAPIServer] != ""
 		switch {
 		case other == h:
 		case other.NeedsLook() && served && other.Busy == 0:
@@ -93,7 +93,7 @@ func (p *planner) controlPlaneGate(h *fsm.Host, purpose string) (standbys []fsm.
 		case controlPlaneServes(other) && (!p.outOfService(other) || h.Node.Eviction != nil && p.merelyCordoned(other)):
 			// Two that are both cordoned would wait for each other for ever.
 			up = append(up, other)
-		case p.disrupting[other], served && other.WantsControlPlane(), other.ServesAPI() && !p.drainTimedOut(other):
+		case p.disrupting[other], (served || other.Node.Disrupted) && other.WantsControlPlane(), other.ServesAPI() && !p.drainTimedOut(other):
 			down = append(down, other)
 		}
 	}
@@ -112,7 +112,10 @@ func (p *planner) controlPlaneGate(h *fsm.Host, purpose string) (standbys []fsm.
 // workerGate keeps the workers that are down within policy.maxUnavailable.
 func (p *planner) workerGate(h *fsm.Host, purpose string) bool {
 	again := p.drainCameToNothing(h)
-	if !isWorker(h) || !works(h) && !cutOff(h) || p.outOfService(h) && !again {
+	// One whose Node was deleted gets it back at once, and pods with it.
+	seen := h.NodeSeen()
+	nodeless := !h.NodeDeparting() && h.Identified() && seen.Services[fsm.Kubelet].Ready && seen.Object != nil && !seen.Object.Exists
+	if !isWorker(h) || !works(h) && !cutOff(h) && !nodeless || p.outOfService(h) && !again {
 		// It is no loss, or has been counted.
 		return true
 	}
@@ -135,12 +138,12 @@ func (p *planner) workerGate(h *fsm.Host, purpose string) bool {
 	return false
 }
 
-// drainCameToNothing reports whether a node is at work though its drain has begun, since that has failed before it
-// cordoned it. The gate may have admitted it as one that was down anyway, so it is asked again.
+// drainCameToNothing reports whether a node is at work though its drain has begun, since that has failed or its
+// cordon is not there. The gate may have admitted it as one that was down anyway, so it is asked again.
 func (p *planner) drainCameToNothing(h *fsm.Host) bool {
 	eviction, object := h.Node.Eviction, h.NodeSeen().Object
-	return eviction != nil && !eviction.Done && eviction.Holding == "" && p.Attempt(h.ID, fsm.Evict).Last != nil &&
-		p.merelyCordoned(h) && (cutOff(h) || works(h) && !object.Cordoned)
+	return eviction != nil && !eviction.Done && eviction.Holding == "" && p.merelyCordoned(h) &&
+		(cutOff(h) && p.Attempt(h.ID, fsm.Evict).Last != nil || works(h) && !object.Cordoned)
 }
 
 // workerCount counts the workers that have joined, and holds those that were down before this decision.

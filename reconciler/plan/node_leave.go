@@ -64,7 +64,7 @@ func (p *planner) mayServeAPI(h *fsm.Host) bool {
 // spareControlPlane reports whether a control plane that is serving may go: its
 // replacement serves, and every node's balancer knows one that stays.
 func (p *planner) spareControlPlane(h *fsm.Host) bool {
-	staying := filter(p.controlPlanes, func(other *fsm.Host) bool { return other.WantsControlPlane() && controlPlaneServes(other) })
+	staying := p.stayingControlPlanes()
 	coming := filter(p.controlPlanes, p.coming)
 	if p.outOfService(h) && len(staying) > 0 {
 		// One that waits for an upgrade would wait for ever, since that waits for this one.
@@ -79,10 +79,24 @@ func (p *planner) spareControlPlane(h *fsm.Host) bool {
 		p.block(h.ID, reasonControlPlaneAtRisk, "no control plane that stays is serving, so it cannot leave",
 			"mend or add another control plane first, or revert the edit")
 		return false
-	case p.spec.Kubernetes.Endpoint != "":
-		return true
 	}
+	return p.spareForBalancers(h)
+}
+
+// stayingControlPlanes returns those that are wanted, and serve.
+func (p *planner) stayingControlPlanes() []*fsm.Host {
+	return filter(p.controlPlanes, func(h *fsm.Host) bool { return h.WantsControlPlane() && controlPlaneServes(h) })
+}
+
+// spareForBalancers reports whether every balancer within reach knows a control plane that stays. If not, the host waits.
+func (p *planner) spareForBalancers(h *fsm.Host) bool {
+	staying := p.stayingControlPlanes()
 	for _, other := range p.nodes {
+		// With an endpoint, a node needs its balancer only until its restart. That may never come, or wait for an upgrade or for this one.
+		mayWait := other.NodeDeparting() || p.olderAPIServer(other) != nil || h.Node.Listed && (!controlPlaneServes(h) || p.outOfService(h))
+		if p.spec.Kubernetes.Endpoint != "" && (other.NodeSeen().Files[fsm.PartBalancer] == "" || mayWait) {
+			continue
+		}
 		knows := func(stays *fsm.Host) bool { return slices.Contains(other.NodeSeen().Backends, render.NodeOf(stays).IP) }
 		if other != h && p.nodeCleared[other] && other.Node.Started && !evicted(other) && !slices.ContainsFunc(staying, knows) {
 			p.queue(h.ID, "the balancer of "+other.ID.Name+" to know a control plane that stays")
@@ -98,6 +112,10 @@ func (p *planner) evict(h *fsm.Host, why string) {
 	eviction := h.Node.Eviction
 	switch {
 	case eviction == nil && action.Lost && h.NodeDeparting():
+	case eviction == nil && h.Node.Disrupted && h.HasControlPlane() && h.Reboot != nil && !h.Rebooting() && p.before(p.nodeDeadline(h)):
+		// The restart of its control plane did not ask whether the workers can spare it.
+		p.watch(h, "its control plane to be back")
+		return
 	case eviction == nil:
 		var open bool
 		if action.Standbys, open = p.nodeGate(h, "drain it"); !open {
@@ -174,6 +192,8 @@ func cleanDepartedNodes(p *planner) {
 			p.start(fsm.Action{Verb: fsm.CleanNode, Host: h.ID, Why: "its cluster was destroyed"})
 		case slices.ContainsFunc(twins, func(twin *fsm.Host) bool { return twin.Wanted || twin.Node.Listed }):
 			// What lies there is the twin's to keep or to clean.
+		case h.NodeSeen().Services[fsm.APIServer].Ready && len(p.stayingControlPlanes()) > 0 && !p.spareForBalancers(h):
+			// A node that was out of reach when this one passed the gate may be back.
 		case !p.tentative(h) && !p.tasksFirst(config.BeforeLeave, h):
 			p.start(fsm.Action{Verb: fsm.CleanNode, Host: h.ID, Why: "it is no longer a node in the file"})
 		}

@@ -53,7 +53,9 @@ func restartOutdatedNodes(p *planner) {
 		return cmp.Or(firstIf(failed(a), failed(b)), firstIf(p.outOfService(a), p.outOfService(b)), firstIf(a.WantsControlPlane(), b.WantsControlPlane()))
 	})
 	casualties := filter(p.nodes, func(h *fsm.Host) bool {
-		return h.Node.Disrupted && !h.NodeDeparting() && h.Busy == 0 && !p.before(p.nodeDeadline(h))
+		// A worker may be unable to come back before the control planes have been upgraded.
+		awaitsUpgrade := !h.WantsControlPlane() && p.olderAPIServer(h) != nil
+		return h.Node.Disrupted && !awaitsUpgrade && !h.NodeDeparting() && h.Busy == 0 && !p.before(p.nodeDeadline(h))
 	})
 	// An API server's new names must be served before anyone is told to use them.
 	uncertified := slices.ContainsFunc(p.controlPlanes, func(h *fsm.Host) bool {

@@ -63,7 +63,7 @@ func checkHosts(p *planner) {
 // movedAheadOfMember reports whether a control plane has moved to a new address, while its machine is still a
 // member under the old. That member leaves only once this API server knows another, so the node cannot wait for it.
 func (p *planner) movedAheadOfMember(h *fsm.Host) bool {
-	if !h.WantsControlPlane() || !h.ServesAPI() || p.ClaimedByOther(h) || len(p.blocked[h.ID]) > 0 {
+	if h.NodeDeparting() || !h.ServesAPI() || p.ClaimedByOther(h) || len(p.blocked[h.ID]) > 0 {
 		return false
 	}
 	twins := p.Twins(h)
@@ -79,6 +79,8 @@ func (p *planner) leaveInMaintenance(h *fsm.Host) {
 		p.block(h.ID, reasonInMaintenance, "its roles have changed, and it is in maintenance", fix)
 	case h.Member.Wanted && !p.anyServing():
 		p.block(h.ID, reasonInMaintenance, "no member is seen serving, and it is in maintenance", fix)
+	case h.Member.Wanted && !slices.ContainsFunc(p.members, p.stays) && slices.ContainsFunc(p.where(p.InCluster), (*fsm.Host).MemberDeparting):
+		p.block(h.ID, reasonInMaintenance, "it is to take over from a member that leaves, and is in maintenance", fix)
 	case h.WantsControlPlane() && !slices.ContainsFunc(p.controlPlanes, (*fsm.Host).ServesAPI):
 		p.block(h.ID, reasonInMaintenance, "no API server is seen serving, and it is in maintenance", fix)
 	default:
@@ -239,7 +241,7 @@ func (p *planner) mayTouchUnless(h *fsm.Host, unfit, claimable func(*fsm.Host) b
 			return true
 		}
 	}
-	if slices.ContainsFunc(core, func(other *fsm.Host) bool { return unfit(other) || !other.Touched() && !other.Known() }) {
+	if len(core) == 0 || slices.ContainsFunc(core, func(other *fsm.Host) bool { return unfit(other) || !other.Touched() && !other.Known() }) {
 		p.queue(h.ID, "every host to pass preflight")
 		return false
 	}

@@ -33,6 +33,13 @@ func rebootHosts(p *planner) {
 		case core && first != nil:
 			p.queue(h.ID, "its turn to reboot, after "+first.ID.Name)
 			continue
+		case h.Rebooting() && !h.AwaitsBoot() && h.Maintenance == fsm.Drained && h.Known():
+			// It was drained after it had been told to reboot.
+			if p.before(h.Reboot.Since.Add(fsm.RebootTime)) {
+				p.wait(h.ID, "its health after the reboot")
+			} else {
+				p.block(h.ID, reasonInMaintenance, "it has not served since its reboot, and is in maintenance", "reckon uncordon "+h.ID.Name)
+			}
 		case p.downForReboot(h), h.Rebooting() && !h.AwaitsBoot():
 			// Its machines have their own waits and blocks from here on.
 		case h.AwaitsBoot() && h.Reboot.Sent:

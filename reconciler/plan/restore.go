@@ -63,7 +63,12 @@ func commitRestore(p *planner) {
 
 // holdsOldData reports whether the host was last seen with a member that is not the restored one.
 func (p *planner) holdsOldData(h *fsm.Host) bool {
-	return h.Member.Touched && h.Sighting != nil && (p.DataOn(h) == fsm.RetiredData || h.Running() && p.DataOn(h) != fsm.OwnData)
+	if !h.Member.Touched || h.Sighting == nil {
+		return false
+	}
+	// One that this restore has started is not old, though its data folder may have been emptied under it.
+	restored := p.DataOn(h) == fsm.OwnData || p.DataOn(h) == fsm.NoData && h.Sighting.Born == p.Restore.Founding.Token
+	return p.DataOn(h) == fsm.RetiredData || h.Running() && !restored
 }
 
 // stopForRestore stops the API servers and then etcd, so that nothing acts on a cache of what is undone.
@@ -95,9 +100,9 @@ func restoreMembers(p *planner) {
 	back := filter(p.hostsOf(p.Restore.Off), func(h *fsm.Host) bool {
 		return h.Identified() && h.Sighting.Claim != nil && !p.ClaimedByOther(h) && len(p.Twins(h)) == 0
 	})
-	running := filter(slices.Concat(p.hostsOf(p.Restore.Stopping), back), func(h *fsm.Host) bool { return h.Node.Astray || p.holdsOldData(h) })
+	running := filter(slices.Concat(p.hostsOf(p.Restore.Stopping), back), func(h *fsm.Host) bool { return h.Node.Astray || p.holdsOldData(h) || h.NeedsLook() })
 	for _, h := range running {
-		if !h.Identified() {
+		if !h.Identified() && !h.NeedsLook() {
 			p.block(cluster, reasonRestoreNeeded, h.ID.Name+" has gone out of reach, and may still be serving what is undone", "bring it back; or power it off, and run reckon restore again")
 		}
 	}

@@ -42,6 +42,7 @@ func recoverSpace(p *planner) {
 	}
 	compacted := p.Etcd.Compacted
 	owing := p.where(func(h *fsm.Host) bool { return p.Live(h) && p.cleared[h] && h.Member.Defragmented.Before(compacted) })
+	unmended := p.where(func(h *fsm.Host) bool { return h.Member.ID != 0 && h.Member.Defragmented.Before(compacted) })
 	full := p.where(func(h *fsm.Host) bool { return p.Serving(h) && h.Sighting.Answer.Full })
 	// A look judges a database by the file's quota, and etcd by the one that it started with.
 	outdated := p.where(func(h *fsm.Host) bool {
@@ -66,6 +67,8 @@ func recoverSpace(p *planner) {
 	case disarmed && len(outdated) > 0:
 		p.block(cluster, reasonEtcdAlarm, "etcd refuses writes, and raises NOSPACE again for the old quota of "+names(outdated)+", which is leaving and is not restarted",
 			"see what keeps that from leaving, or put it back in the file")
+	case disarmed && len(unmended) > 0:
+		p.block(cluster, reasonEtcdAlarm, "etcd refuses writes, and raises NOSPACE again while "+names(unmended)+" cannot be defragmented", "bring that back, or uncordon it")
 	default:
 		p.start(fsm.Action{Verb: fsm.Disarm, Host: able[0].ID, Why: "every member has room again"})
 	}

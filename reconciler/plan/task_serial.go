@@ -50,7 +50,7 @@ func (p *planner) isAt(h *fsm.Host, tasks []*render.Task) bool {
 
 // currentBatch returns the first that has begun the serial's tasks and not finished them, or else the first
 // that has yet to. So one that has failed stops the rest. A host in maintenance holds up no other,
-// nor does one that waits for its old name to leave, which may take those others.
+// nor does one that waits for its node or its old name to leave, which may take those others.
 func (a *agenda) currentBatch(serial config.Serial, tasks []*render.Task, among []*fsm.Host) []*fsm.Host {
 	hosts := filter(among, func(h *fsm.Host) bool {
 		return slices.ContainsFunc(tasks, func(task *render.Task) bool { return task.Covers(h.Config) })
@@ -62,7 +62,7 @@ func (a *agenda) currentBatch(serial config.Serial, tasks []*render.Task, among 
 		rest = rest[size:]
 		for _, h := range batch {
 			switch left, begun := a.progress(h, tasks); {
-			case !left || a.run == 0 && (h.Maintenance == fsm.Drained || !a.taskable[h] && len(a.Twins(h)) > 0):
+			case !left || a.run == 0 && (h.Maintenance == fsm.Drained || h.Node.Eviction != nil && h.NodeDeparting() || !a.taskable[h] && len(a.Twins(h)) > 0):
 			case a.Restore != nil && !a.heldForTasks[h] && !a.isAt(h, tasks):
 				// A restore runs tasks only on the hosts that it has to set up.
 			case begun:
