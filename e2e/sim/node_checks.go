@@ -282,6 +282,10 @@ func (c *command) checkSkew() {
 		if !c.servesFor(m, k) || !c.hasJoined(m) || !c.saw(m) || !m.settled(fsm.APIServer) || m.services[fsm.APIServer].ready.After(c.gated) {
 			continue
 		}
+		// One that is left on a machine which joins again as a worker was not counted on.
+		if node := c.wantedAs(m, config.RoleWorker); node != nil && !node.Has(config.RoleControlPlane) && !c.ledger.served[fsm.IDOf(*node)] {
+			continue
+		}
 		// One on its way out is never upgraded, and its replacement has to start.
 		if node := c.wantedAs(m, config.RoleControlPlane); c.Targets[c.Host].AsNode.ControlPlane && (node == nil || !c.served[fsm.IDOf(*node)]) {
 			continue

@@ -63,7 +63,10 @@ func TestSeeds(t *testing.T) {
 
 // TestSeedsThatOnceFailed holds finds from beyond the fixed seeds, for as long as the model draws them alike.
 func TestSeedsThatOnceFailed(t *testing.T) {
-	for _, seed := range []uint64{948, 961, 1039, 1439, 1560, 1718, 1724, 1800, 2040, 2525, 2605, 2625, 2880, 3452, 3490, 3894, 4568, 5825, 6525, 6688, 6753} {
+	for _, seed := range []uint64{
+		932, 948, 961, 1039, 1225, 1439, 1560, 1718, 1724, 1800, 2040, 2354, 2525, 2605, 2625, 2880, 3374, 3452, 3490, 3894, 6688, 6753, 8315,
+		10518, 10814, 13804, 22820, 23142, 25910, 26130, 32360, 34955, 58820, 59990, 62125, 65420, 69285, 69974, 72341, 81645, 93450, 99675,
+	} {
 		if violation, story := Tell(t, seed); violation != nil {
 			t.Errorf("seed %d breaks %v:\n%s", seed, violation, story)
 		}

@@ -65,6 +65,10 @@ func uncordonNodes(p *planner) {
 		if !cordoned(h) || !p.nodeKept(h) || h.Maintenance != fsm.InService || h.Reboot != nil || h.Node.Disrupted || stopsWorking(h) {
 			continue
 		}
+		if other := p.Namesake(h); other != nil && other.Node.Listed {
+			// The Node of its name is still the other's.
+			continue
+		}
 		// It stays drained for an upgrade, unless that waits for control planes, which may be waiting for it.
 		if p.upgradesNode(h) && (p.olderAPIServer(h) == nil || !slices.Contains(p.outdated(h, fsm.Kubelet), fsm.Kubelet)) {
 			continue

@@ -27,6 +27,12 @@ func cutOff(h *fsm.Host) bool {
 	return h.Identified() && seen.Services[fsm.Kubelet].Ready && seen.Object == nil
 }
 
+// nodeless reports whether the node lacks only its Node object. It gets that back at once, and pods with it.
+func nodeless(h *fsm.Host) bool {
+	seen := h.NodeSeen()
+	return !h.NodeDeparting() && h.Identified() && seen.Services[fsm.Kubelet].Ready && seen.Object != nil && !seen.Object.Exists
+}
+
 func evicted(h *fsm.Host) bool { return h.Node.Eviction != nil && h.Node.Eviction.Done }
 
 // cordoned reports whether reckon's cordon is on the node, or may be. One that is being lifted is, until a look says otherwise.
@@ -112,10 +118,7 @@ func (p *planner) controlPlaneGate(h *fsm.Host, purpose string) (standbys []fsm.
 // workerGate keeps the workers that are down within policy.maxUnavailable.
 func (p *planner) workerGate(h *fsm.Host, purpose string) bool {
 	again := p.drainCameToNothing(h)
-	// One whose Node was deleted gets it back at once, and pods with it.
-	seen := h.NodeSeen()
-	nodeless := !h.NodeDeparting() && h.Identified() && seen.Services[fsm.Kubelet].Ready && seen.Object != nil && !seen.Object.Exists
-	if !isWorker(h) || !works(h) && !cutOff(h) && !nodeless || p.outOfService(h) && !again {
+	if !isWorker(h) || !works(h) && !cutOff(h) && !nodeless(h) || p.outOfService(h) && !again {
 		// It is no loss, or has been counted.
 		return true
 	}
@@ -143,7 +146,7 @@ func (p *planner) workerGate(h *fsm.Host, purpose string) bool {
 func (p *planner) drainCameToNothing(h *fsm.Host) bool {
 	eviction, object := h.Node.Eviction, h.NodeSeen().Object
 	return eviction != nil && !eviction.Done && eviction.Holding == "" && p.merelyCordoned(h) &&
-		(cutOff(h) && p.Attempt(h.ID, fsm.Evict).Last != nil || works(h) && !object.Cordoned)
+		(cutOff(h) && p.Attempt(h.ID, fsm.Evict).Last != nil || works(h) && !object.Cordoned || nodeless(h))
 }
 
 // workerCount counts the workers that have joined, and holds those that were down before this decision.
@@ -178,6 +181,10 @@ func (p *planner) workers() *workerCount {
 // isWorker reports whether the node runs ordinary pods, or is to.
 func isWorker(h *fsm.Host) bool {
 	object := h.NodeSeen().Object
+	if object == nil && h.Node.Listed && !h.WantsControlPlane() && !h.HasControlPlane() {
+		// The file no longer says what it was, and the API cannot be asked.
+		return true
+	}
 	return h.Config.Has(config.RoleWorker) || object != nil && object.Worker
 }
 

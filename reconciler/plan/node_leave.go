@@ -92,9 +92,7 @@ func (p *planner) stayingControlPlanes() []*fsm.Host {
 func (p *planner) spareForBalancers(h *fsm.Host) bool {
 	staying := p.stayingControlPlanes()
 	for _, other := range p.nodes {
-		// With an endpoint, a node needs its balancer only until its restart. That may never come, or wait for an upgrade or for this one.
-		mayWait := other.NodeDeparting() || p.olderAPIServer(other) != nil || h.Node.Listed && (!controlPlaneServes(h) || p.outOfService(h))
-		if p.spec.Kubernetes.Endpoint != "" && (other.NodeSeen().Files[fsm.PartBalancer] == "" || mayWait) {
+		if p.spec.Kubernetes.Endpoint != "" && !render.NodeOf(other).HasBalancer {
 			continue
 		}
 		knows := func(stays *fsm.Host) bool { return slices.Contains(other.NodeSeen().Backends, render.NodeOf(stays).IP) }

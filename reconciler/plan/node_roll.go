@@ -66,6 +66,8 @@ func restartOutdatedNodes(p *planner) {
 		case h.Maintenance == fsm.Drained:
 			p.block(h.ID, reasonInMaintenance, "it needs a restart, and is in maintenance", "reckon uncordon "+h.ID.Name)
 		case !p.nodeInstalled(h) || !p.hasImages(h) && !p.needsSettingsToPull(h):
+		case len(casualties) > 0 && !h.Node.Disrupted && casualties[0].NeedsLook():
+			p.wait(h.ID, "a look at "+casualties[0].ID.Name)
 		case len(casualties) > 0 && !h.Node.Disrupted:
 			p.block(h.ID, reasonRollHalted, casualties[0].ID.Name+" has not been ready since its restart", "mend "+casualties[0].ID.Name+", or revert the edit")
 		case failed(hosts[0]) && !failed(h) && !p.outOfService(h) && (ofControlPlane(due[hosts[0]]) || !ofControlPlane(due[h])):

@@ -42,15 +42,11 @@ func (p *planner) nodeWant(h *fsm.Host) fsm.Digests {
 }
 
 // wrongNodeParts returns those of the parts that are not on disk as they should
-// be. What is left of a control plane goes only when that is demoted,
-// and a balancer's settings only after the balancer.
+// be. What is left of a control plane goes only when that is demoted.
 func (p *planner) wrongNodeParts(h *fsm.Host, parts []fsm.Part) []fsm.Part {
 	want, seen := p.nodeWant(h), h.NodeSeen()
-	inUse := func(part fsm.Part) bool {
-		return slices.Contains(fsm.ControlPlaneParts, part) || part == fsm.PartBackends && seen.Files[fsm.PartBalancer] != ""
-	}
 	return filter(parts, func(part fsm.Part) bool {
-		return (seen.Files[part] != want[part] || slices.Contains(seen.Exposed, part)) && (want[part] != "" || !inUse(part))
+		return (seen.Files[part] != want[part] || slices.Contains(seen.Exposed, part)) && (want[part] != "" || !slices.Contains(fsm.ControlPlaneParts, part))
 	})
 }
 

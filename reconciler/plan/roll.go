@@ -69,7 +69,11 @@ func (p *planner) restart(h *fsm.Host) {
 		version, last := p.spec.Etcd.Version, p.Etcd.BeforeUpgrade
 		// etcd moves its data to a new format some seconds after its last member, and cannot skip one.
 		if storage := h.Sighting.Answer.Storage; storage.Major != 0 && storage.Minor+1 < version.Minor {
-			p.watch(h, "etcd to finish its move to "+h.Member.Version.String())
+			if why := "etcd to finish its move to " + h.Member.Version.String(); len(p.where(p.Serving)) < len(p.Etcd.Peers) {
+				p.queue(h.ID, why+", which takes every member")
+			} else {
+				p.watch(h, why)
+			}
 			return
 		}
 		if (h.Member.Version != version || h.Member.Unmoved) && (last.Version != version || last.Taken.Before(p.Revision.Since)) {

@@ -32,6 +32,8 @@ type Node struct {
 	// Subnet numbers its share of the pod network, from 1.
 	Subnet       int
 	ControlPlane bool
+	// HasBalancer says that it has one. With an endpoint, that is kept current until the node's restart takes it away.
+	HasBalancer bool
 }
 
 // NodeOf describes a host as a node.
@@ -41,7 +43,7 @@ func NodeOf(h *fsm.Host) Node {
 		node.IP = literal
 	}
 	if h.Sighting != nil {
-		node.Arch = h.Sighting.Arch
+		node.Arch, node.HasBalancer = h.Sighting.Arch, h.NodeSeen().Files[fsm.PartBalancer] != ""
 	}
 	return node
 }

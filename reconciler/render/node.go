@@ -53,7 +53,7 @@ func (f *Fleet) Texts(part fsm.Part, node Node, reveal Secrets) []File {
 		return externalTrust(f.Spec, reveal)
 	case part == fsm.PartPeers && kubernetes.Network.Plugin == config.NetworkBuiltin:
 		return filled(part, f.peers())
-	case part == fsm.PartBackends && balanced:
+	case part == fsm.PartBackends && (balanced || node.HasBalancer):
 		return filled(part, f.backends())
 	case part == fsm.PartBalancer && balanced:
 		stamp := Stamp(config.Version{}, string(fsm.DigestOf(append(text("haproxy.yaml"), kubernetes.BalancerImage...))[:16]))

@@ -17,8 +17,8 @@ type Wants struct {
 }
 
 type sharing struct {
-	part         fsm.Part
-	controlPlane bool
+	part                      fsm.Part
+	controlPlane, hasBalancer bool
 }
 
 type ownership struct {
@@ -85,7 +85,7 @@ func (w *Wants) workOut(node Node) fsm.Digests {
 		case part == fsm.PartAPIServer && node.ControlPlane:
 			digest = digestOf()
 		default:
-			digest = remember(w.shared, sharing{part, node.ControlPlane}, digestOf)
+			digest = remember(w.shared, sharing{part, node.ControlPlane, node.HasBalancer}, digestOf)
 		}
 		if digest != "" {
 			want[part] = digest
