@@ -57,6 +57,9 @@ func table(rows [][]string) string {
 	for _, row := range rows {
 		var line string
 		for i, cell := range row {
+			if lipgloss.Width(cell) == 0 {
+				cell = "" // Its style alone would keep the spaces before it from being trimmed.
+			}
 			line += cell + strings.Repeat(" ", widths[i]-lipgloss.Width(cell)+2)
 		}
 		text.WriteString(strings.TrimRight(line, " ") + "\n")
