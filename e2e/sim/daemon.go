@@ -147,6 +147,7 @@ func (s *sim) request(t *task, request reconciler.Request) (reply reconciler.Rep
 	}
 	s.requesting, request.By = true, "the operator"
 	d, done := s.daemon, false
+	request.Look = request.Look && d != nil
 	go func() {
 		var got reconciler.Reply
 		var failed error

@@ -62,8 +62,8 @@ func (s *sim) withKubernetes(file *config.Cluster) *config.Cluster {
 	}
 	layout := pick(s.dice, layouts...)
 	if s.pace > 0 && s.chance(0.5) {
-		// More workers than slots, so that actions queue between rounds.
-		layout, file.Policy.Concurrency = "ec w w w w w", pick(s.dice, 1, 2)
+		// So that actions queue between rounds.
+		layout, file.Policy.Concurrency, s.crowded = "ec w w w w w", pick(s.dice, 1, 2), true
 	}
 	for i, letters := range strings.Fields(layout) {
 		node := nodeOn(s.machines[i])
@@ -145,6 +145,22 @@ func (s *sim) setMarks(file *config.Cluster) {
 		node.Labels = pick(s.dice, nil, map[string]string{"zone": fmt.Sprint(s.IntN(3))})
 		node.Taints = pick(s.dice, nil, []config.Taint{{Key: "spare", Effect: "PreferNoSchedule"}})
 	}
+}
+
+// relabelAndWait queues an action for every node. Then it asks for looks, as reckon wait does, and many fail.
+func (s *sim) relabelAndWait(t *task) {
+	edit(func(s *sim, file *config.Cluster) {
+		labels := map[string]string{"rack": s.newID().String()}
+		for i, node := range file.Nodes {
+			if node.RunsKubelet() {
+				file.Nodes[i].Labels = labels
+			}
+		}
+	})(s, t)
+	if !s.calm {
+		s.weather.failedLook = 0.3
+	}
+	s.ask(t, reconciler.Request{Look: true})
 }
 
 // setTuning leaves a service with one setting of the user's.

@@ -57,6 +57,8 @@ type sim struct {
 	log          *memoryLog
 	lookInterval time.Duration
 	pace         time.Duration
+	// crowded says that the first file has more workers than slots.
+	crowded      bool
 	requesting   bool
 	path         string
 	file, before *config.Cluster
@@ -185,6 +187,9 @@ func (s *sim) storm(t *task) {
 		} else {
 			mishaps = append(mishaps, pick(s.dice, faults...), pick(s.dice, wishes...))
 		}
+	}
+	if s.crowded {
+		mishaps = append(mishaps, (*sim).relabelAndWait)
 	}
 	if s.file.Etcd.Version == firstPatches[5] {
 		mishaps = append(mishaps, (*sim).upgradeAllTheWay)
