@@ -25,6 +25,9 @@ func (d labDialer) Dial(network, address string) (net.Conn, error) {
 	return d.lab.Dial(context.Background(), network, address)
 }
 
+// intervalsSince counts the default look intervals that have passed.
+func intervalsSince(began time.Time) int { return int(time.Since(began) / (10 * time.Second)) }
+
 func TestBareHostsBecomeAClusterAndComeToRest(t *testing.T) {
 	r := newRig(t, 3).members(1, 2, 3)
 	d := r.startDaemon(nil)
@@ -41,13 +44,15 @@ func TestBareHostsBecomeAClusterAndComeToRest(t *testing.T) {
 	r.check(err)
 	r.check(conn.Flush())
 
+	began := time.Now()
 	r.says(r.reckon(r.applyArgs("-m", "the first")...), "revision 1 accepted", "the first", "h2  is healthy", "converged")
 
 	for i := 1; i <= 3; i++ {
 		logins, commands := r.sshUse(i)
 		t.Logf("founding took %d commands on h%d", commands, i)
-		if logins != 1 || commands == 0 || commands > 12 {
-			t.Errorf("founding took %d logins and %d commands on h%d, want one and at most 12", logins, commands, i)
+		// A host that waits is also looked at once in each interval, however slow the machine is.
+		if most := 12 + intervalsSince(began); logins != 1 || commands == 0 || commands > most {
+			t.Errorf("founding took %d logins and %d commands on h%d, want one and at most %d", logins, commands, i, most)
 		}
 	}
 	heard := map[string][]string{}
@@ -145,7 +150,7 @@ func (r *rig) restsQuietly(d *daemon) {
 	began := time.Now()
 	time.Sleep(time.Minute)
 	logins, after := r.sshUse(2)
-	if looks := int(time.Since(began) / (10 * time.Second)); logins != 1 || after-before < looks-1 || after-before > looks+1 {
+	if looks := intervalsSince(began); logins != 1 || after-before < looks-1 || after-before > looks+1 {
 		r.t.Errorf("%d intervals at rest took %d commands, over %d logins", looks, after-before, logins)
 	}
 

@@ -36,7 +36,11 @@ func (r *rig) crashDuring(point crashPoint, args ...string) {
 		r.t.Fatalf("reckon %s never came to %s:\n%s", args[0], point, got.all())
 	}
 	d = r.startDaemon(nil)
-	if got := <-ended; got.status != 0 {
+	switch got := <-ended; {
+	case got.status == 1 && strings.Contains(got.all(), "stopped before it answered"):
+		// The first action is logged together with the request, so the kill may overtake the answer.
+		r.wait()
+	case got.status != 0:
 		r.t.Fatalf("reckon %s, with the daemon killed %s:\n%s", args[0], point, got.all())
 	}
 	d.stop()

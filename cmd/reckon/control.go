@@ -23,6 +23,8 @@ type controller interface {
 var (
 	// errGone means that the process which ran the cluster's loop has stopped, or is not ready yet.
 	errGone = errors.New("the daemon has stopped")
+	// errUnanswered means that it stopped with a request in hand.
+	errUnanswered = errors.New("the daemon stopped before it answered; reckon events shows whether the request was recorded")
 	// errNotLeader means that a request has reached no loop, and so may be made again.
 	errNotLeader = errors.New("the cluster's loop is not running here")
 )

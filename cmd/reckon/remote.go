@@ -55,8 +55,11 @@ func (r *remote) report(ctx context.Context, cluster string) (plan.Report, error
 func (r *remote) call(ctx context.Context, q question) (answer, error) {
 	if !r.store.Shared() {
 		result, err := callOnce(ctx, r.store, "", q)
-		if errors.Is(err, errNotLeader) {
+		switch {
+		case errors.Is(err, errNotLeader):
 			err = errGone
+		case errors.Is(err, errGone) && q.Message != nil:
+			err = errUnanswered
 		}
 		return result, err
 	}
@@ -72,7 +75,7 @@ func (r *remote) call(ctx context.Context, q question) (answer, error) {
 			r.leader = ""
 			return result, errNotLeader
 		case errors.Is(err, errGone):
-			err = errors.New("the cluster's leader stopped before it answered; reckon events shows whether the request was recorded")
+			err = errUnanswered
 		}
 		return result, backoff.Permanent(err)
 	}, backoff.WithMaxElapsedTime(leaderPatience), backoff.WithBackOff(quickBackOff()))
