@@ -102,6 +102,14 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 	if action.Verb == Disarm {
 		s.outdateMembers()
 	}
+	if action.Verb == Sweep {
+		// It may have deleted the Node of any of them.
+		for _, h := range s.Hosts {
+			if h.Node.Listed {
+				s.outdate(h)
+			}
+		}
+	}
 	if action.Verb == Configure || action.Addon != nil {
 		s.doubtSystem()
 	}

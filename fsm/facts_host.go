@@ -68,6 +68,9 @@ func (f *hostObserved) apply(s *State, now time.Time) error {
 	if ours && seen.ClaimsMember() {
 		h.touchMember(s.Spec().Etcd.DataDir)
 	}
+	if ours && s.Restore != nil {
+		s.Restore.noteSeen(h.ID)
+	}
 	h.Node.Touched = h.Node.Touched || ours && seen.Claim.Node
 	h.Node.Astray = h.Node.Astray && h.runsControlPlane()
 	if !s.ClaimedByOther(h) {

@@ -32,6 +32,8 @@ type RestoreRecord struct {
 	Saved bool
 	// Committed says that it has been given up. Until then nothing has stopped.
 	Committed bool
+	// Returned holds those of Off that have been seen since, so that the operator's word for them no longer counts.
+	Returned []HostID
 
 	asked events.Sequence
 }
@@ -60,6 +62,12 @@ func (f *RestoreRequested) apply(s *State, _ time.Time) error {
 		}
 	}
 	return nil
+}
+
+func (r *RestoreRecord) noteSeen(id HostID) {
+	if slices.Contains(r.Off, id) && !slices.Contains(r.Returned, id) {
+		r.Returned = append(r.Returned, id)
+	}
 }
 
 // abandonRestore drops a restore. If it had given the old data up, only another can follow.

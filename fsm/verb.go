@@ -28,7 +28,7 @@ const (
 	CommitRestore Verb = "commit-restore"
 	// FinishRestore deletes the daemon's copy of the snapshot.
 	FinishRestore Verb = "finish-restore"
-	// Sweep deletes the Nodes that a restore has brought back and that the file does not name.
+	// Sweep deletes the Nodes that a restore has brought back, and that the file does not name or that have another pod subnet.
 	Sweep Verb = "sweep"
 	// TakeClaim puts this log's claim on an adopted host, and keeps a copy of another tool's files there.
 	TakeClaim Verb = "claim"

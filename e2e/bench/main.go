@@ -6,6 +6,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -40,6 +41,8 @@ type bench struct {
 	dir string
 	// runs, if not 0, takes the place of each benchmark's own count.
 	runs int
+	// resting is how many hosts the benchmark rest has.
+	resting int
 	// verbose shows what the measured commands print.
 	verbose bool
 }
@@ -68,6 +71,7 @@ func run(ctx context.Context) (err error) {
 	var b bench
 	flag.StringVar(&b.binary, "reckon", "bin/reckon", "the binary to measure")
 	flag.IntVar(&b.runs, "runs", 0, "how often to repeat each measurement, in place of its own count")
+	flag.IntVar(&b.resting, "resting", 100, "how many hosts to keep at rest, for a machine that has no room for all")
 	flag.BoolVar(&b.verbose, "v", false, "show what the measured commands print")
 	nodes := flag.Int("fleet", 0, "build one simulated fleet of so many nodes, and print what that took")
 	profile := flag.String("cpuprofile", "", "write a profile of this process to the file")
@@ -105,13 +109,17 @@ func run(ctx context.Context) (err error) {
 	}
 	var rows []row
 	defer func() { printTable(os.Stdout, machine, rows) }()
+	var failures []error
 	for _, benchmark := range chosen {
 		more, err := benchmark.run(ctx, &b)
 		if rows = append(rows, more...); err != nil {
-			return fmt.Errorf("%s: %w", benchmark.name, err)
+			failures = append(failures, fmt.Errorf("%s: %w", benchmark.name, err))
+		}
+		if ctx.Err() != nil {
+			break
 		}
 	}
-	return nil
+	return errors.Join(failures...)
 }
 
 func choose(names []string) ([]benchmark, error) {

@@ -17,9 +17,10 @@ import (
 )
 
 const (
-	restingClusters, restingMembers = 20, 5
-	lookInterval                    = 10 * time.Second
-	restTime                        = 6 * lookInterval
+	restingMembers = 5
+	lookInterval   = 10 * time.Second
+	restTime       = 6 * lookInterval
+	overloaded     = 2 * time.Minute
 
 	// At etcd's default, the heartbeats of 100 members take more than a core of the machine that they share with the daemon.
 	slowHeartbeat = `heartbeat-interval: "500", election-timeout: "2500"`
@@ -29,7 +30,10 @@ const (
 
 // benchRest has one daemon keep many small clusters, since a host needs a role and one machine cannot run 100 kubelets.
 func benchRest(ctx context.Context, b *bench) (rows []row, err error) {
-	err = b.onSite(ctx, restingClusters*restingMembers, func(s *site) error {
+	if b.resting <= 0 || b.resting%restingMembers != 0 {
+		return nil, fmt.Errorf("-resting is %d; give a multiple of %d", b.resting, restingMembers)
+	}
+	err = b.onSite(ctx, b.resting, func(s *site) error {
 		var clusters []cluster
 		for members := range slices.Chunk(s.lab.Hosts(), restingMembers) {
 			c := etcdOn(members)
@@ -63,6 +67,9 @@ func (s *site) buildAll(ctx context.Context, clusters []cluster) error {
 			return err
 		}
 		progressf("rest: the cluster %s took %s", c.name, seconds(took))
+		if took > overloaded {
+			return fmt.Errorf("the cluster %s took %s, so this machine has no room for more hosts; ask for fewer with -resting", c.name, seconds(took))
+		}
 	}
 	return nil
 }
@@ -114,7 +121,7 @@ func (s *site) watchAtRest(ctx context.Context, pid int, clusters []cluster) ([]
 		commands, looks = commands+itsCommands, looks+itsLooks
 	}
 	return []row{
-		bounded("100 hosts at rest: commands a look", float64(commands)/float64(looks), 1, "%.2f"),
+		bounded(fmt.Sprintf("%d hosts at rest: commands a look", len(s.lab.Hosts())), float64(commands)/float64(looks), 1, "%.2f"),
 		bounded("  the daemon's memory", memory, 100, "%.0f MiB"),
 		bounded("  the daemon's share of a core", 100*(last.cpu-first.cpu).Seconds()/ended.Sub(began).Seconds(), 3, "%.1f%%"),
 	}, s.awaitConvergence(ctx, clusters)

@@ -78,6 +78,9 @@ func (s *sim) noteLook(host fsm.HostID, look reconciler.Look, probed time.Time) 
 	if look.Sighting != nil || look.Failure != nil {
 		s.told[host] = telling{look, probed}
 	}
+	if l := &s.ledger; look.Sighting != nil && slices.Contains(l.restore.Off, host) && !slices.Contains(l.backFromOff, host) {
+		l.backFromOff = append(l.backFromOff, host)
+	}
 }
 
 func (c *command) noteEffect() {

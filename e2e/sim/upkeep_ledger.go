@@ -18,6 +18,8 @@ type upkeepLedger struct {
 	restore      fsm.Restoration
 	restoreSince time.Time
 	restores     int
+	// backFromOff holds the hosts that were vouched to be off for it, and have been seen since.
+	backFromOff []fsm.HostID
 	// token is that of the restore whose cluster is the one to keep, or awaited. It is empty before the first.
 	token     string
 	committed time.Time
@@ -64,7 +66,7 @@ func (s *sim) enterOfUpkeep(event events.Event) {
 		if l.token != "" && l.list == nil {
 			l.giveUpEtcd(awaited)
 		}
-		l.restore, l.restoreSince = *decode[fsm.Restoration](event.Data), time.Now()
+		l.restore, l.restoreSince, l.backFromOff = *decode[fsm.Restoration](event.Data), time.Now(), nil
 		l.restores++
 	case events.ClusterImported:
 		l.giveUpEtcd(awaited)

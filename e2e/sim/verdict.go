@@ -122,7 +122,8 @@ func (s *sim) confirms(block plan.BlockReport) bool {
 	case "BackupFailing":
 		return s.shelfBroken || short || blind || s.ledger.paused
 	case "RestoreNeeded":
-		return s.ledger.token == awaited || slices.ContainsFunc(s.ledger.restore.Stopping, func(host fsm.HostID) bool { return !s.visible(s.machineAt(host.Address)) })
+		toStop := slices.Concat(s.ledger.restore.Stopping, s.ledger.backFromOff)
+		return s.ledger.token == awaited || slices.ContainsFunc(toStop, func(host fsm.HostID) bool { return !s.visible(s.machineAt(host.Address)) })
 	case "EtcdAlarm":
 		tooSmall := func(m *member) bool { return m.serves() && c.live > m.process().flags.quota }
 		return c.noSpace && (short || c.live > render.Quota(s.ledger.spec.Etcd)/10*9 || c.count(tooSmall) > 0)

@@ -47,7 +47,7 @@ var (
 	addonReady    = gauge("reckon_addon_ready", "1 if the addon is applied as the file says, and its gates are open.", "addon")
 	operation     = gauge("reckon_operation", "1 for each operation that an operator has asked for, until it ends.", "operation")
 	reachable     = gauge("reckon_host_reachable", "1 if the last look at the host succeeded.", "node")
-	maintenance   = gauge("reckon_host_maintenance", "1 if the host is drained, or is to be rebooted.", "node")
+	maintenance   = gauge("reckon_host_maintenance", "1 if the host is drained, or has just been told to reboot.", "node")
 	expiry        = gauge("reckon_certificate_expiry_timestamp_seconds", "When a certificate on the host expires.", "node", "certificate")
 )
 

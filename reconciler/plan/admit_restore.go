@@ -35,7 +35,7 @@ func Survivors(s *fsm.State) []*fsm.Host {
 // concernedByRestore reports whether the host may run etcd or an API server, or is to.
 func concernedByRestore(s *fsm.State, h *fsm.Host) bool {
 	// An earlier restore has taken every member's seat, and may not have stopped them all.
-	unstopped := h.Member.Touched && h.Running() && (h.Identified() || s.Restore != nil && slices.Contains(s.Restore.Stopping, h.ID))
+	unstopped := h.Member.Touched && h.Running() && (h.Identified() || s.Restore != nil && slices.Contains(slices.Concat(s.Restore.Stopping, s.Restore.Returned), h.ID))
 	return !h.Condemned && (s.InCluster(h) || unstopped || h.Member.Wanted || h.WantsControlPlane() || h.HasControlPlane() && h.Node.Listed)
 }
 
@@ -114,7 +114,7 @@ func AdmitRestore(s *fsm.State, snapshot Snapshot, off []string, by string, now 
 		}
 	}
 	if len(r.Founding.Founders) == 0 {
-		return nil, errors.New("no etcd member of the file is within reach; put new hosts in it, and give it with -f")
+		return nil, errors.New("no etcd member of the file is within reach; put new hosts in it and apply it first, or restore into a new state folder, with --state-dir, --key-file and -f")
 	}
 	return &fsm.RestoreRequested{Request: fsm.Request{By: by}, Restoration: r}, nil
 }

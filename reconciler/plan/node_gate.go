@@ -127,7 +127,7 @@ func (p *planner) workerGate(h *fsm.Host, purpose string) bool {
 	down := slices.Concat(workers.down, filter(p.disrupted, func(other *fsm.Host) bool { return isWorker(other) && !slices.Contains(workers.down, other) }))
 	down = slices.DeleteFunc(down, func(other *fsm.Host) bool {
 		// Those that are to try again do so in order, and so do not all wait for each other.
-		return other == h || again && p.drainCameToNothing(other) && other.ID.Compare(h.ID) > 0
+		return other == h || again && !other.NeedsLook() && p.drainCameToNothing(other) && other.ID.Compare(h.ID) > 0
 	})
 	switch {
 	case len(down) < limit:

@@ -97,8 +97,8 @@ func restoreMembers(p *planner) {
 		return
 	}
 	// One that was vouched to be off, and is back, is stopped like the others.
-	back := filter(p.hostsOf(p.Restore.Off), func(h *fsm.Host) bool {
-		return h.Identified() && h.Sighting.Claim != nil && !p.ClaimedByOther(h) && len(p.Twins(h)) == 0
+	back := filter(p.hostsOf(p.Restore.Returned), func(h *fsm.Host) bool {
+		return h.Sighting != nil && h.Sighting.Claim != nil && !p.ClaimedByOther(h) && len(p.Twins(h)) == 0
 	})
 	running := filter(slices.Concat(p.hostsOf(p.Restore.Stopping), back), func(h *fsm.Host) bool { return h.Node.Astray || p.holdsOldData(h) || h.NeedsLook() })
 	for _, h := range running {

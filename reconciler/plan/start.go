@@ -49,7 +49,8 @@ func (p *planner) start(action fsm.Action) {
 	p.taken[action.Host], p.taken[action.Runner()], p.explained[action.Host] = true, true, true
 }
 
-// ownAffair reports whether an action takes nothing out of service, and rests on no other worker.
+// ownAffair reports whether an action takes nothing out of service, and needs no fresh news of another worker.
+// Routes may then be one round old, which the next round mends.
 func (p *planner) ownAffair(action fsm.Action) bool {
 	switch action.Verb {
 	case fsm.Alias, fsm.CertifyNode, fsm.InstallNode, fsm.Pull, fsm.JoinNode, fsm.StartNode, fsm.Label, fsm.Route:
