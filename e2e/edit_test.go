@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -26,13 +27,12 @@ func (r *rig) edit(save func()) events.Sequence {
 // oneAtATime fails if a member was restarted before the one before it was seen to serve again.
 func (r *rig) oneAtATime(after events.Sequence) {
 	r.t.Helper()
-	type span struct{ down, up string }
+	type span struct{ down, up float64 }
 	var spans []span
 	for _, event := range r.log(after) {
 		if event.Type == events.ActionStarted && decode[events.Action](r, string(event.Data)).Action == "restart" {
-			// By the hosts' own account, on the clock that they share.
-			times := strings.Fields(r.sh(r.hostNamed(event.Subject), "systemctl show etcd --value -p ActiveExitTimestampMonotonic; systemctl show etcd --value -p ActiveEnterTimestampMonotonic"))
-			spans = append(spans, span{pad(times[0]), pad(times[1])})
+			host := r.hostNamed(event.Subject)
+			spans = append(spans, span{r.lastOfEtcdUnit(host, unitStopping), r.lastOfEtcdUnit(host, unitStarted)})
 		}
 	}
 	if len(spans) < 2 {
@@ -45,7 +45,18 @@ func (r *rig) oneAtATime(after events.Sequence) {
 	}
 }
 
-func pad(number string) string { return strings.Repeat("0", 20-len(number)) + number }
+// The ids of two of systemd's messages.
+const unitStopping, unitStarted = "de5b426a63be47a7b6ac3eaac82e2f6f", "39f53479d3a045ac8e11786248231fbf"
+
+// lastOfEtcdUnit returns when systemd last logged that of etcd, on the clock that the hosts share.
+// The unit's own timestamps will not do, since systemd may unload it while it is stopped.
+func (r *rig) lastOfEtcdUnit(host int, message string) float64 {
+	r.t.Helper()
+	stamp, _, _ := strings.Cut(r.sh(host, "journalctl --sync; journalctl -q -n 1 -o short-unix UNIT=etcd.service MESSAGE_ID="+message), " ")
+	seconds, err := strconv.ParseFloat(stamp, 64)
+	r.check(err)
+	return seconds
+}
 
 func TestEditsReshapeTheClusterUnderWrites(t *testing.T) {
 	r := newRig(t, 5)
