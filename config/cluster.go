@@ -1,5 +1,7 @@
 package config
 
+import "time"
+
 // APIVersion is the only value that a file's apiVersion may have.
 const APIVersion = "reckon/v1"
 
@@ -152,6 +154,18 @@ type Policy struct {
 	// ReadyTimeout is how long a node or a part of Kubernetes may take to become ready.
 	ReadyTimeout Duration `json:"readyTimeout,omitzero" doc:"How long a node or a part of Kubernetes may take to become ready; by default 4m."`
 	Approval     Approval `json:"approval" doc:"Which edits wait for reckon approve: large removals, all that are disruptive, or always."`
+	// Settle is nil for the default. See [Policy.SettleTime].
+	Settle *Duration `json:"settle,omitempty" doc:"How long the first host of a roll must stay healthy before others follow; by default 15s."`
+}
+
+const defaultSettle = 15 * time.Second
+
+// SettleTime returns how long the first host of a roll must stay healthy before others follow.
+func (p Policy) SettleTime() time.Duration {
+	if p.Settle == nil {
+		return defaultSettle
+	}
+	return p.Settle.Duration
 }
 
 // Approval says which revisions are held until an operator approves them.

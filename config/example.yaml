@@ -86,6 +86,7 @@ kubernetes:
 #   maxUnavailable: 10% # of the workers
 #   drainTimeout: 10m
 #   readyTimeout: 4m
+#   settle: 15s # how long the first host of a roll must stay healthy
 #   concurrency: 50
 
 # Your own steps on the hosts. Addons, for manifests and Helm charts, are listed likewise.

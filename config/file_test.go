@@ -271,3 +271,14 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestSettleAtItsDefaultMakesNoNewRevision(t *testing.T) {
+	for text, want := range map[string]time.Duration{"": 15 * time.Second, "policy: {settle: 15s}": 15 * time.Second, "policy: {settle: 0s}": 0, "policy: {settle: 2m}": 2 * time.Minute} {
+		file, err := Parse("cluster.yaml", []byte(minimal+text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		equal(t, file.Cluster.Policy.SettleTime(), want)
+		equal(t, file.Cluster.Policy.Settle == nil, want == 15*time.Second)
+	}
+}

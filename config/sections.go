@@ -131,6 +131,12 @@ func (c checker) policy(policy Policy) Policy {
 	} else {
 		policy.ReadyTimeout = Duration{} // it has no effect, so it makes no new revision
 	}
+	switch settle := policy.SettleTime(); {
+	case settle < 0:
+		c.errorf("policy.settle", "policy.settle is %s; make it 0s or longer", policy.Settle)
+	case settle == defaultSettle:
+		policy.Settle = nil // so that writing the default makes no new revision
+	}
 	c.check("policy.approval", oneOf(policy.Approval, ApprovalLarge, ApprovalDisruptive, ApprovalAlways))
 	var err error
 	policy.MaxUnavailable, err = parseAmount(string(policy.MaxUnavailable))

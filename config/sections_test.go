@@ -20,6 +20,7 @@ func TestBadSectionsAreRefused(t *testing.T) {
 		"endless renewal":  {minimal + "certificates: {validity: 1h, renewBefore: 60m}", "make it shorter than the validity of 1h"},
 		"negative":         {minimal + "policy: {maxRemovals: -1}", "make it 0 or more"},
 		"no time to drain": {minimal + "policy: {drainTimeout: 0s}", "make it longer than 0s"},
+		"negative settle":  {minimal + "policy: {settle: -1s}", "make it 0s or longer"},
 		"over 100%":        {minimal + "policy: {maxUnavailable: 101%}", `"101%" is not an amount`},
 		"none unavailable": {minimal + "policy: {maxUnavailable: 0}", `"0" is not an amount`},
 		"approval":         {minimal + "policy: {approval: never}", `unknown value "never"; use large, disruptive or always`},
