@@ -135,6 +135,10 @@ func (r *rig) node(name string, host int) string {
 func (r *rig) text() []byte {
 	text := fmt.Sprintf("apiVersion: reckon/v1\nname: test\nssh: {user: ops, identityFile: %q, knownHostsFile: %q}\nartifacts: {mirror: %q}\n%s\n",
 		r.lab.KeyFile(), r.file.knownHosts, r.file.mirror, r.file.top)
+	if !strings.Contains(r.file.top, "policy:") {
+		// Tests of the wait itself have a policy of their own.
+		text += "policy: {settle: 1s}\n"
+	}
 	if r.file.kubernetes != "" {
 		text += fmt.Sprintf("kubernetes:\n  version: %s\n  kubeProxy: {conntrack: {maxPerCore: 0}}\n  %s\ncontainerd: {registries: %s, %s}\n",
 			r.file.kubernetes, r.file.settings, r.file.registries, r.file.containerd)

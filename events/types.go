@@ -64,6 +64,7 @@ const (
 	HostUncordoned  Type = "reckon.host.uncordoned"
 	HostRebooting   Type = "reckon.host.rebooting"
 	HostRebooted    Type = "reckon.host.rebooted"
+	HostSettled     Type = "reckon.host.settled"
 	HostMoved       Type = "reckon.host.moved"
 	HostAdopted     Type = "reckon.host.adopted"
 	HostForgotten   Type = "reckon.host.forgotten"
@@ -147,7 +148,7 @@ func Types() []Type {
 		NodeAbsent, NodeCerts, NodeInstalled, NodeMember, NodeHealthy, NodeDegraded, NodeLeaving,
 		ActionStarted, ActionSucceeded, ActionFailed,
 		HostObserved, HostUnreachable, HostReachable, HostDrifted, HostBlocked, HostUnblocked, HostTrusted,
-		HostDraining, HostUncordoned, HostRebooting, HostRebooted, HostMoved, HostAdopted, HostForgotten,
+		HostDraining, HostUncordoned, HostRebooting, HostRebooted, HostSettled, HostMoved, HostAdopted, HostForgotten,
 		RevisionAccepted, RevisionHeld, RevisionRejected,
 		ClusterCreated, ClusterImported, ClusterAdopting, ClusterAdopted, ClusterTakenOver, ClusterObserved, ClusterSystemObserved,
 		ClusterConverged, ClusterDiverged, ClusterBlocked, ClusterUnblocked,

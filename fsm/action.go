@@ -34,6 +34,8 @@ type Action struct {
 
 	// Services are those of a node that the action starts afresh.
 	Services []Service `json:"services,omitempty"`
+	// First are those that it restarts ahead of all other hosts, which puts its own on [Trial].
+	First []Service `json:"first,omitempty"`
 	// Through are the hosts whose API, or whose member, the action may use. They stay free for other actions.
 	Through []HostID `json:"through,omitempty"`
 	// Standbys are the other control planes that must be ready just before the action takes effect.

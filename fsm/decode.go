@@ -39,6 +39,8 @@ func newFact(t events.Type) Fact {
 		return new(RebootRequested)
 	case events.HostRebooted:
 		return new(hostRebooted)
+	case events.HostSettled:
+		return new(HostSettled)
 	case events.HostMoved:
 		return new(hostMoved)
 	case events.HostForgotten:

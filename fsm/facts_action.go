@@ -34,6 +34,9 @@ func (f *ActionStarted) apply(s *State, now time.Time) error {
 	if f.Founding != nil {
 		s.Etcd.Founding, s.Etcd.Lineage = f.Founding, f.Founding.Token
 	}
+	if len(f.First) > 0 {
+		s.Host(f.Host).standing(machineOf(f.Verb)).Trial = &Trial{Proves: f.First}
+	}
 	switch h := s.Host(f.Host); f.Verb {
 	case Restart, Defragment:
 		h.Member.Disrupted = true
@@ -207,6 +210,12 @@ func (f *ActionFailed) apply(s *State, now time.Time) error {
 	}
 	if !f.Interrupted && action.Sequence > s.pardoned {
 		s.countTry(action, now, f)
+	}
+	if len(action.First) > 0 {
+		if trial := s.Host(action.Host).standing(machineOf(action.Verb)).Trial; trial != nil {
+			// The host may run the new files, or the old.
+			trial.Proves = nil
+		}
 	}
 	if action.Verb == Backup && !f.Interrupted {
 		s.news = append(s.news, &backupFailed{events.Backup{Error: f.Error}})

@@ -16,7 +16,7 @@ func (*Converged) apply(s *State, _ time.Time) error {
 	if s.Revision == nil {
 		return fmt.Errorf("cluster %s has no revision", s.Cluster)
 	}
-	s.Converged = s.Revision.Number
+	s.Converged, s.Proved = s.Revision.Number, nil
 	return nil
 }
 

@@ -34,7 +34,10 @@ func (f *Transition) apply(s *State, now time.Time) error {
 	if err := s.machine.step(standing.State, MachineState(f.To)); err != nil {
 		return err
 	}
-	standing.State, standing.Since = MachineState(f.To), now
+	if standing.State, standing.Since = MachineState(f.To), now; standing.State == Absent || standing.State == Leaving {
+		standing.Trial = nil
+	}
+	s.noteTrials(s.Host(f.Host), now)
 	return nil
 }
 
@@ -59,6 +62,7 @@ func (f *hostObserved) apply(s *State, now time.Time) error {
 		s.acceptMachine(h)
 	}
 	h.trusting = false
+	s.noteTrials(h, now)
 	if h.Impostor() {
 		return nil
 	}
@@ -131,7 +135,9 @@ func (s *State) noteMember(h *Host) {
 	}
 	// While an action is open, the sighting may be from before its restart.
 	if s.Serving(h) && h.Running() && h.Busy == 0 && !h.AwaitsBoot() {
-		h.Member.Proven, h.Member.Disrupted, h.Member.Stalls = h.Sighting.Process.Loaded, false, 0
+		if h.Member.Disrupted, h.Member.Stalls = false, 0; h.Member.Trial == nil {
+			h.Member.Proven = h.Sighting.Process.Loaded
+		}
 	}
 }
 
@@ -142,9 +148,10 @@ type hostUnreachable struct {
 
 func (f *hostUnreachable) about() (events.Type, HostID) { return events.HostUnreachable, f.Host }
 
-func (f *hostUnreachable) apply(s *State, _ time.Time) error {
+func (f *hostUnreachable) apply(s *State, now time.Time) error {
 	h := s.Host(f.Host)
 	h.Failure, h.Stale, h.unconfirmed = &f.Failure, false, false
+	s.noteTrials(h, now)
 	return nil
 }
 

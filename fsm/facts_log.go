@@ -62,7 +62,8 @@ func (f *takenOver) apply(s *State, _ time.Time) error {
 			h.Stale = true
 		}
 	}
-	s.Etcd.Stale = s.Etcd.Stale || f.UnseenMembership
+	// Another version of reckon may have other files to roll out.
+	s.Etcd.Stale, s.Proved = s.Etcd.Stale || f.UnseenMembership, nil
 	return nil
 }
 

@@ -40,6 +40,7 @@ func (f *RevisionAccepted) apply(s *State, now time.Time) error {
 	s.Phase = Kept
 	// The edit may be the very cure for what was failing.
 	s.pardon()
+	s.forgetProofs()
 
 	for _, h := range s.Hosts {
 		h.Wanted, h.Member.Wanted, h.Node.Wanted = false, false, false

@@ -106,6 +106,8 @@ type Standing struct {
 	Wanted bool
 	// Touched says that something of this machine may be on the host.
 	Touched bool
+	// Trial is set from its restart as the first of a roll, until it has stayed healthy.
+	Trial *Trial
 }
 
 func (s Standing) inUse() bool { return s.Wanted || s.Touched || s.State != Absent }

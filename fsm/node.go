@@ -208,9 +208,15 @@ func (s *State) noteNode(h *Host, now time.Time) {
 			node.Proven = node.Proven.With(running.Loaded)
 		}
 	}
-	if s.serviceAilment(h) == "" && seen.Object != nil && (seen.Object.Ready || seen.Object.NoNetwork) {
+	if s.nodeWorks(h) {
 		node.Disrupted = false
 	}
+}
+
+// nodeWorks reports whether the node is healthy, a pod network aside.
+func (s *State) nodeWorks(h *Host) bool {
+	object := h.NodeSeen().Object
+	return s.serviceAilment(h) == "" && object != nil && (object.Ready || object.NoNetwork)
 }
 
 // ownsName reports whether a Node with the host's name is the host's own.

@@ -32,6 +32,7 @@ func (d *Draft) Observe(h *Host, seen *Sighting) {
 		d.Record(&hostObserved{h.ID, seen})
 	}
 	h.unconfirmed = false
+	d.endTrials(h)
 }
 
 // Miss records that a look at a host failed.

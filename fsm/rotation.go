@@ -70,6 +70,7 @@ func (s *State) stepRotation(action OpenAction, next *Authority) {
 		s.news = append(s.news, &rotated{events.Rotation{CA: string(action.CA)}})
 	default:
 		*authority = next
+		s.forgetProofs()
 		(*rotation).Next = map[Verb]Verb{AppointCA: HandOverCA, HandOverCA: RetireCA, RetireCA: ConfirmCA}[action.Verb]
 		// Who signed a leaf is judged by the look.
 		for _, h := range s.Hosts {

@@ -40,6 +40,9 @@ type State struct {
 	Inherited []string
 	// Releases holds the programs of each download that has been checked.
 	Releases map[ReleaseID]Digests
+	// Proved are the services whose roll has passed its [Trial].
+	Proved []Service
+
 	// Open is sorted by sequence.
 	Open   []OpenAction
 	Blocks []Block

@@ -20,6 +20,10 @@ var probeScript string
 
 const probeSeconds = "30"
 
+// lastWords matches the lines in which Go's runtime, zap, klog, logrus and systemd say why a program has ended.
+const lastWords = `^(panic: |fatal error: |unexpected fault|\[signal |Error: |containerd: |F[0-9]{4} |E[0-9]{4} .*"command failed")|` +
+	`"level":"(fatal|panic)"|"msg":"failed to verify flags"|level=fatal|\.service: (Main process exited|Control process exited|Failed at step|A process of this unit)`
+
 // tools holds the programs that the scripts need, with their packages.
 var tools = map[string]string{
 	"od": "coreutils", "sha256sum": "coreutils", "stat": "coreutils", "sync": "coreutils", "timeout": "coreutils",
@@ -31,6 +35,8 @@ var tools = map[string]string{
 // of files hold no white space.
 type Question struct {
 	Units []string
+	// CrashWindow is how far back their crashes are reported.
+	CrashWindow time.Duration
 	// SmallFiles may be globs. They are hashed every time, LargeFiles only when they have changed.
 	SmallFiles, LargeFiles []string
 	// ReadFiles are returned, without their blank lines. They must be short texts, and hold no secret.
@@ -102,6 +108,10 @@ type Unit struct {
 	State string
 	// Process is the name of its main process, if it has one, and Program the digest of what that runs.
 	Process, Program string
+	// Crashes are the latest times at which it ended by itself since someone started it, by the host's clock.
+	Crashes []time.Time
+	// LastWords are the lines of the journal that say why it last did, if it has more than once.
+	LastWords []string
 }
 
 // FileFacts describes a file.
@@ -117,8 +127,8 @@ func Probe(ctx context.Context, runner Runner, question Question) (Facts, error)
 		"settle": strconv.FormatUint(question.Settle, 10), "log": question.Log, "name_to_resolve": question.Resolve,
 		"tools": strings.Join(slices.Sorted(maps.Keys(tools)), " "), "units": strings.Join(question.Units, " "), "more": question.More,
 		"small_files": strings.Join(question.SmallFiles, " "), "large_files": strings.Join(question.LargeFiles, " "),
-		"read_files": strings.Join(question.ReadFiles, " "),
-		"folder":     question.Folder, "head_folder": question.HeadFolder, "head_suffix": question.HeadSuffix,
+		"read_files": strings.Join(question.ReadFiles, " "), "crash_seconds": strconv.Itoa(int(question.CrashWindow.Seconds())), "last_words": lastWords,
+		"folder": question.Folder, "head_folder": question.HeadFolder, "head_suffix": question.HeadSuffix,
 	}
 	output, err := run(ctx, runner, limit{seconds: probeSeconds, gather: true}, ssh.Command{Script: vars.assignments() + question.MoreVars.assignments() + probeScript, Stdin: strings.NewReader(question.MoreInput)})
 	if err != nil {
@@ -250,5 +260,11 @@ func (u *Unit) read(property string) {
 		u.Enabled = value == "enabled"
 	case "NeedDaemonReload":
 		u.Outdated = value == "yes"
+	case "Crash":
+		if seconds, err := strconv.ParseInt(value, 10, 64); err == nil {
+			u.Crashes = append(u.Crashes, time.Unix(seconds, 0))
+		}
+	case "LastWords":
+		u.LastWords = append(u.LastWords, strings.ToValidUTF8(value, "?"))
 	}
 }

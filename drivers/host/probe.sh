@@ -56,13 +56,41 @@ examine_process() {
   done
 }
 
+# examine_crashes UNIT prints when systemd has lately had to restart the unit. It goes by restarts, which is
+# how often that was since someone started it, and by waiting, which says that another restart is due.
+examine_crashes() {
+  times=$(journalctl --quiet --since "-${crash_seconds}s" --lines "$restarts" --output short-unix _PID=1 "UNIT=$1" MESSAGE_ID=5eb03494b6584870a536b337290809b3 2>/dev/null |
+    cut -d ' ' -f 1 | tail -n 10)
+  [ -z "$waiting" ] || times="$times $(date +%s.%6N)"
+  began='' ended=''
+  for time in $times; do
+    echo "unit $1 Crash=${time%.*}"
+    began=$ended ended=$time
+  done
+  [ -n "$began" ] || return 0
+  journalctl --quiet --unit "$1" --since "@$began" --until "@$ended" --output cat 2>/dev/null | grep -aE "$last_words" | tail -n 5 | cut -c 1-2000 | while read -r line; do
+    printf 'unit %s LastWords=%s\n' "$1" "$line"
+  done
+}
+
 # A blank line ends each unit's properties.
 examine_units() {
-  properties=$(systemctl show "$@" -p LoadState -p ActiveState -p MainPID -p UnitFileState -p NeedDaemonReload) || exit
-  echo "$properties" | while read -r property; do
-    [ -n "$property" ] || { shift && continue; }
+  properties=$(systemctl show "$@" -p LoadState -p ActiveState -p SubState -p MainPID -p NRestarts -p UnitFileState -p NeedDaemonReload) || exit
+  restarts=0 waiting='' stopped=''
+  printf '%s\n\n' "$properties" | while read -r property; do
+    case $property in
+      '')
+        if [ -z "$stopped" ] && [ "$restarts$waiting" != 0 ]; then examine_crashes "$1"; fi
+        restarts=0 waiting='' stopped=''
+        shift
+        continue
+        ;;
+      MainPID=*) examine_process "$1" "${property#*=}" ;;
+      NRestarts=*) restarts=${property#*=} ;;
+      SubState=auto-restart*) waiting=yes ;;
+      ActiveState=inactive | ActiveState=failed) stopped=yes ;;
+    esac
     echo "unit $1 $property"
-    case $property in MainPID=*) examine_process "$1" "${property#*=}" ;; esac
   done || exit
 }
 

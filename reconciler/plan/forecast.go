@@ -93,6 +93,11 @@ func (f forecast) look() {
 			rebooted.Boot += "+"
 			f.Observe(h, &rebooted)
 		}
+		for _, machine := range h.Trials() {
+			if !f.TrialEnds(h, machine).IsZero() {
+				f.Record(&fsm.HostSettled{Host: h.ID, Machine: machine})
+			}
+		}
 	}
 	if f.Etcd.Formed() && !f.Etcd.Known() {
 		f.list(f.Etcd.Peers)

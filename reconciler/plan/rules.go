@@ -59,6 +59,7 @@ var nodeRules = []rule{
 
 // upkeepRules come last, and take the hosts that nothing else needs.
 var upkeepRules = []rule{
+	watchTrials,
 	scheduleBackups,
 	rotateAuthorities,
 	defragmentMembers,

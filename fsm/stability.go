@@ -1,0 +1,44 @@
+package fsm
+
+import (
+	"slices"
+	"time"
+)
+
+// Stability says whether something stays up, judged by its recent interruptions.
+type Stability string
+
+// The degrees of stability. Only a steady service is healthy.
+const (
+	Steady Stability = ""
+	// Interrupted means that it went down a moment ago, and has yet to show that it stays up.
+	Interrupted Stability = "interrupted"
+	// Unstable means that it goes down again and again. Whether it is up just now says nothing.
+	Unstable Stability = "unstable"
+)
+
+const (
+	// StabilityWindow is how far back interruptions count.
+	StabilityWindow = 10 * time.Minute
+	unstableFrom    = 3
+	// After its last interruption, a service must stay up for at least leastProof, and at most mostProofEach for each.
+	leastProof, mostProofEach = 15 * time.Second, 30 * time.Second
+)
+
+// JudgeStability takes the times of interruptions, oldest first. A service is steady again once it has stayed up
+// for twice as long as it did between the last of them, so one that fails at a regular pace never looks steady.
+func JudgeStability(interruptions []time.Time, now time.Time) Stability {
+	recent := slices.DeleteFunc(slices.Clone(interruptions), func(at time.Time) bool { return now.Sub(at) > StabilityWindow })
+	count := len(recent)
+	proof := leastProof
+	for i := max(1, count-unstableFrom+1); i < count; i++ {
+		proof = max(proof, min(2*recent[i].Sub(recent[i-1]), time.Duration(count)*mostProofEach))
+	}
+	switch {
+	case count == 0 || now.Sub(recent[count-1]) >= proof:
+		return Steady
+	case count < unstableFrom:
+		return Interrupted
+	}
+	return Unstable
+}
