@@ -82,7 +82,25 @@ type Preflight struct {
 	ClockMinutes int `json:"clockMinutes,omitempty"`
 	// Occupied says that the data folder holds something, set-aside data apart.
 	Occupied bool `json:"occupied,omitempty"`
+	// FullDisks are the filesystems that reckon, etcd or the node must write to, and cannot count on.
+	FullDisks []FullDisk `json:"fullDisks,omitempty"`
 }
+
+// FullDisk is a filesystem that takes no writes, or is about to refuse them.
+type FullDisk struct {
+	Mount string    `json:"mount"`
+	Fault DiskFault `json:"fault"`
+}
+
+// DiskFault says why a filesystem takes no writes.
+type DiskFault string
+
+// The faults.
+const (
+	OutOfBytes  DiskFault = "bytes"
+	OutOfInodes DiskFault = "inodes"
+	ReadOnly    DiskFault = "read-only"
+)
 
 // Incomplete reports whether the host lacks what it takes to examine it, so
 // that the sighting says nothing of its files, its unit or its data.

@@ -15,7 +15,7 @@ func targetOf(s *fsm.State, h *fsm.Host) Target {
 		HasMember: s.HasMember(h), HasNode: h.HasNode(), FormerAPI: h.Node.FormerAPI, Unclaimed: h.Unclaimed,
 	}
 	if h.Sighting != nil {
-		target.Boot = h.Sighting.Boot
+		target.Boot, target.FullDisks = h.Sighting.Boot, h.Sighting.Preflight.FullDisks
 	}
 	if target.HasNode {
 		target.AsNode, target.Joining = render.NodeOf(h), !h.Node.Started && h.Node.Wanted

@@ -29,6 +29,8 @@ type Target struct {
 	// Boot is the one that it was last seen in.
 	Boot    string
 	DataDir string
+	// FullDisks are those that it was last seen with.
+	FullDisks []fsm.FullDisk
 	// Member is its id in the member list, or 0.
 	Member fsm.ID
 	// Version is what its member last said that it runs.

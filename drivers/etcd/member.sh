@@ -123,7 +123,7 @@ move_data_aside() {
   mv "$data_dir/member" "$aside/"
   chown -R -h root:root "$aside"
   sync "$data_dir"
-  echo "$aside" >>"$home/set-aside"
+  echo "$aside" 2>/dev/null >>"$home/set-aside" || :
 }
 
 spend_ticket() {

@@ -146,7 +146,7 @@ func ActForOutput(ctx context.Context, runner Runner, warrant Warrant, script Sc
 	var contents []io.Reader
 	meter := &meter{report: progress}
 	for _, file := range script.Files {
-		fmt.Fprintf(&list, "%s %o %s %d %s\n", file.Path, file.Mode, file.Group, file.size, file.sha256)
+		fmt.Fprintf(&list, "%o:%s:%d:%s:%s\n", file.Mode, file.Group, file.size, file.sha256, file.Path)
 		if script.Delivery == SentAhead {
 			continue
 		}

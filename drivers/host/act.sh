@@ -10,12 +10,14 @@ trap 'exit 124' TERM
 trap 'finish' EXIT
 suffix=.reckon-$log-$fence
 on_exit=:
+reserve_in_use=
 adopted=$home/adopted
 displaced=$home/displaced-by-$purpose
 
 finish() {
   [ $? = 0 ] || keep_files=
   $on_exit || :
+  [ -z "$reserve_in_use" ] || fill_reserve
   [ -n "$keep_files" ] || with_files left_over rm -f
 }
 
@@ -122,13 +124,20 @@ supersede() {
   rm "$adopted/$1"
 }
 
+# split_file MODE:GROUP:SIZE:DIGEST:PATH sets those five. To read them from a here-document would need room on the disk.
+split_file() {
+  mode=${1%%:*} path=${1#*:}
+  group=${path%%:*} path=${path#*:}
+  size=${path%%:*} path=${path#*:}
+  digest=${path%%:*} path=${path#*:}
+}
+
 # each_file calls a function with path, mode, group, size and digest set for each file.
 each_file() {
-  while read -r path mode group size digest <&3; do
-    [ -z "$path" ] || "$1"
-  done 3<<EOF
-$files
-EOF
+  for listed_file in $files; do
+    split_file "$listed_file"
+    "$1"
+  done
 }
 
 # with_files CHOICE COMMAND... runs the command once, on all the paths that the function CHOICE sets chosen to.
@@ -136,11 +145,10 @@ EOF
 with_files() {
   choice=$1 words=$#
   shift
-  while read -r path mode group size digest <&3; do
-    if [ -n "$path" ] && "$choice"; then set -- "$@" "$chosen"; fi
-  done 3<<EOF
-$files
-EOF
+  for listed_file in $files; do
+    split_file "$listed_file"
+    if "$choice"; then set -- "$@" "$chosen"; fi
+  done
   [ $# -lt "$words" ] || "$@"
 }
 
@@ -187,10 +195,11 @@ prepare_kind() {
 
 place_file() { mv -fT "$path$suffix" "$path"; }
 
+# The note only saves the next probe some work, so it is no matter if there is no room for it.
 note_digest() {
   is_large || return 0
-  [ -d "$digests" ] || mkdir -p "$digests"
-  echo "$digest" >"$(digest_entry "$path")"
+  [ -d "$digests" ] || mkdir -p "$digests" 2>/dev/null || return 0
+  echo "$digest" 2>/dev/null >"$(digest_entry "$path")" || :
 }
 
 # put_files moves the files into place, each whole and all close together.
@@ -231,3 +240,4 @@ if [ -n "$purpose" ] && [ ! -s "$home/claim.$purpose" ]; then
   sync "$home/claim.$purpose"
 fi
 write_claim "$cluster" "$log" "$fence" "$holder"
+if true 2>/dev/null >"$reserve"; then reserve_in_use=yes; fi

@@ -39,8 +39,20 @@ claim_is_ours() {
 
 # write_claim CLUSTER LOG FENCE HOLDER
 write_claim() {
-  printf '%s\n' "$@" >"$home/claim.new" && sync "$home/claim.new" && mv -f "$home/claim.new" "$home/claim" && sync "$home"
+  if { printf '%s\n' "$@" >"$home/claim.new" && sync "$home/claim.new" && mv -f "$home/claim.new" "$home/claim"; } 2>/dev/null; then
+    sync "$home"
+    return
+  fi
+  # A full disk still takes a write to the block that the claim has. All that decides lies in its first
+  # sector, which a power cut leaves old or new. What a longer claim leaves after the fourth line is never read.
+  rm -f "$home/claim.new" 2>/dev/null || :
+  error=$(printf '%s\n' "$@" | dd of="$home/claim" bs=4096 iflag=fullblock conv=nocreat,notrunc,fsync status=none 2>&1) ||
+    die "the disk of $home takes no write, and nothing is done on the host without its claim there: $error"
 }
+
+# A service cannot start without a little room in /run. This much is kept back there, and given up while an action runs.
+reserve=$run/reserve
+fill_reserve() { printf '%65536s' '' 2>/dev/null >"$reserve" || :; }
 
 # The lines between these two in /etc/hosts are reckon's.
 aliases_begin='# BEGIN reckon: hostAliases, where edits are undone' aliases_end='# END reckon'

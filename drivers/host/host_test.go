@@ -43,6 +43,9 @@ mode /etc/etcd/pki/peer.key 640 root etcd
 mount /var/lib/etcd 
 mount /var/lib/etcd 77-88
 free 10 4096
+disk rw 8192  4096 - - /
+disk ro  100 0 7 3 /mnt/my disk
+disk rw 8192 0 - - /
 entry lost+found
 head 
 listens 094B
@@ -67,6 +70,7 @@ func TestProbeOutputBecomesFacts(t *testing.T) {
 		// An empty log file is there, which is not the same as none.
 		Head:    []byte{},
 		Entries: []string{"lost+found"}, Filesystem: "/var/lib/etcd (77-88)", FreeBytes: 40960,
+		Disks: []Disk{{"/", false, Room{8192, 4096}, Room{}}, {"/mnt/my disk", true, Room{100, 0}, Room{7, 3}}},
 		Ports: []int{2379}, Addresses: []netip.Addr{netip.MustParseAddr("fe80::1")},
 	}
 	if diff := cmp.Diff(want, got, cmpopts.EquateComparable(netip.Addr{})); diff != "" {

@@ -26,7 +26,7 @@ const lastWords = `^(panic: |fatal error: |unexpected fault|\[signal |Error: |co
 
 // tools holds the programs that the scripts need, with their packages.
 var tools = map[string]string{
-	"od": "coreutils", "sha256sum": "coreutils", "stat": "coreutils", "sync": "coreutils", "timeout": "coreutils",
+	"df": "coreutils", "od": "coreutils", "sha256sum": "coreutils", "stat": "coreutils", "sync": "coreutils", "timeout": "coreutils",
 	"sed": "sed", "grep": "grep", "flock": "util-linux", "findmnt": "util-linux",
 	"useradd": "passwd or shadow-utils", "systemctl": "systemd", "journalctl": "systemd",
 }
@@ -46,6 +46,8 @@ type Question struct {
 	// HeadFolder is examined for its filesystem, and its first file whose name
 	// ends in HeadSuffix has its first bytes returned.
 	HeadFolder, HeadSuffix string
+	// Disks are folders whose filesystems are examined for room, besides those of the claim and of /run.
+	Disks []string
 
 	// Resolve, if set, is a DNS name for the host to look up.
 	Resolve string
@@ -87,6 +89,8 @@ type Facts struct {
 	Entries    []string
 	Filesystem string
 	FreeBytes  uint64
+	// Disks has each filesystem once.
+	Disks []Disk
 	// Ports are those that something listens on, over TCP.
 	Ports []int
 	// Addresses is empty where the host has no way to list them.
@@ -127,7 +131,7 @@ func Probe(ctx context.Context, runner Runner, question Question) (Facts, error)
 		"settle": strconv.FormatUint(question.Settle, 10), "log": question.Log, "name_to_resolve": question.Resolve,
 		"tools": strings.Join(slices.Sorted(maps.Keys(tools)), " "), "units": strings.Join(question.Units, " "), "more": question.More,
 		"small_files": strings.Join(question.SmallFiles, " "), "large_files": strings.Join(question.LargeFiles, " "),
-		"read_files": strings.Join(question.ReadFiles, " "), "crash_seconds": strconv.Itoa(int(question.CrashWindow.Seconds())), "last_words": lastWords,
+		"read_files": strings.Join(question.ReadFiles, " "), "disks": strings.Join(question.Disks, " "), "crash_seconds": strconv.Itoa(int(question.CrashWindow.Seconds())), "last_words": lastWords,
 		"folder": question.Folder, "head_folder": question.HeadFolder, "head_suffix": question.HeadSuffix,
 	}
 	output, err := run(ctx, runner, limit{seconds: probeSeconds, gather: true}, ssh.Command{Script: vars.assignments() + question.MoreVars.assignments() + probeScript, Stdin: strings.NewReader(question.MoreInput)})
@@ -212,6 +216,8 @@ func (f *Facts) read(key, value string) (err error) {
 		var blocks, size uint64
 		_, err = fmt.Sscan(value, &blocks, &size)
 		f.FreeBytes = blocks * size
+	case "disk":
+		err = f.readDisk(value)
 	case "resolved":
 		var address netip.Addr
 		address, err = netip.ParseAddr(value)

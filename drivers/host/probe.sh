@@ -18,6 +18,7 @@ if read_claim; then
     [ ! -e "$home/claim.$purpose" ] || echo "purpose $purpose"
   done
   [ -d "$digests" ] || mkdir "$digests" 2>/dev/null
+  [ -e "$reserve" ] || { mkdir -p "$run" 2>/dev/null && fill_reserve; }
 fi
 
 echo "arch $(uname -m)"
@@ -163,6 +164,26 @@ examine_folders() {
   fi
 }
 [ -z "$folder" ] || examine_folders
+
+# examine_disks FOLDER... describes the filesystem that each is on, or would be on.
+examine_disks() {
+  for path; do
+    while [ ! -e "$path/" ]; do path=${path%/*}; done
+    shift
+    set -- "$@" "$path/"
+  done
+  rows=$(df -B1 --output=size,avail,itotal,iavail,target "$@") || exit
+  words=$IFS IFS='
+'
+  # The first row holds the headings. Not even root may write to a filesystem that is read-only.
+  for row in ${rows#*"$IFS"}; do
+    if [ -w "$1" ]; then printf 'disk rw %s\n' "$row"; else printf 'disk ro %s\n' "$row"; fi
+    shift
+  done
+  IFS=$words
+}
+# shellcheck disable=SC2086 # The paths hold no spaces.
+examine_disks "$home" "$run" $disks
 
 # To fill /proc/net/tcp, the kernel goes through its whole table of connections. ss asks for listeners alone.
 if sockets=$(ss -Hltn 2>/dev/null); then

@@ -29,7 +29,7 @@ var plainParts = slices.Concat(fsm.Setup, []fsm.Part{fsm.PartCA, fsm.PartCAKey})
 
 func questionFor(visit reconciler.Visit) host.Question {
 	target := visit.Host
-	question := host.Question{Settle: uint64(visit.Settle), Log: visit.Claim.Log, CrashWindow: fsm.StabilityWindow}
+	question := host.Question{Settle: uint64(visit.Settle), Log: visit.Claim.Log, CrashWindow: fsm.StabilityWindow, Disks: writtenFolders(target)}
 	// Only ahead of a join, so that a look at a member or a node never hangs on DNS.
 	if _, err := netip.ParseAddr(target.ID.Address); err != nil && (target.HasMember && target.Member == 0 || target.Joining) {
 		question.Resolve = target.ID.Address
@@ -138,7 +138,7 @@ func addressesOf(visit reconciler.Visit, facts host.Facts) []netip.Addr {
 }
 
 func preflightOf(visit reconciler.Visit, facts host.Facts, clockOffset time.Duration) fsm.Preflight {
-	found := fsm.Preflight{NoSystemd: !facts.Systemd, MissingTools: facts.MissingTools}
+	found := fsm.Preflight{NoSystemd: !facts.Systemd, MissingTools: facts.MissingTools, FullDisks: fullDisks(facts.Disks, visit.Host.FullDisks)}
 	if clockOffset.Abs() > clockTolerance {
 		found.ClockMinutes = int(clockOffset.Round(time.Minute).Minutes())
 	}

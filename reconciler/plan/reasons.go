@@ -32,6 +32,7 @@ const (
 	reasonMissingTools       reason = "MissingTools"
 	reasonPortBusy           reason = "PortBusy"
 	reasonLowDisk            reason = "LowDisk"
+	reasonDiskFull           reason = "DiskFull"
 	reasonClockSkew          reason = "ClockSkew"
 	reasonAddressMissing     reason = "AddressMissing"
 	reasonTaskFailed         reason = "TaskFailed"

@@ -65,6 +65,7 @@ var upkeepRules = []rule{
 	defragmentMembers,
 	runTasks,
 	takeBackup,
+	reportFullDisks,
 }
 
 // restoreRules take the place of all others. Nothing stops before every member's new data is in place.
@@ -80,6 +81,7 @@ var restoreRules = []rule{
 	stopForRestore,
 	restoreMembers,
 	finishRestore,
+	reportFullDisks,
 }
 
 // adoptionRules do so too. They change nothing that runs.

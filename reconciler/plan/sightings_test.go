@@ -133,6 +133,10 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
 		seen.Preflight.BusyPorts = []int{2379}
 	case "low-disk":
 		seen.Preflight.LowDisk = true
+	case "full-disk":
+		seen.Preflight.FullDisks = []fsm.FullDisk{{Mount: "/", Fault: fsm.OutOfBytes}}
+	case "room":
+		seen.Preflight.FullDisks = nil
 	case "clock-skew":
 		seen.Preflight.ClockMinutes = -60
 	case "other-address":
