@@ -36,6 +36,10 @@ type Action struct {
 	Services []Service `json:"services,omitempty"`
 	// First are those that it restarts ahead of all other hosts, which puts its own on [Trial].
 	First []Service `json:"first,omitempty"`
+	// Discard are the files of its own that the kubelet starts without.
+	Discard []KubeletState `json:"discard,omitempty"`
+	// Duplicates are the digests of those to move out of the manifests' folder.
+	Duplicates []Digest `json:"duplicates,omitempty"`
 	// Through are the hosts whose API, or whose member, the action may use. They stay free for other actions.
 	Through []HostID `json:"through,omitempty"`
 	// Standbys are the other control planes that must be ready just before the action takes effect.

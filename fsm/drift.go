@@ -47,7 +47,7 @@ func (c *changes) node(before, seen *NodeSighting) {
 	c.exposed(before.Exposed, seen.Exposed)
 	c.note(before.Enabled && !seen.Enabled, "a unit of the node is disabled or changed")
 	for _, service := range []Service{Containerd, Kubelet} {
-		c.note(before.Runs(service) && !seen.Runs(service), string(service)+" has stopped")
+		c.note(before.Runs(service) && !seen.Runs(service) && seen.Stability[service] == Steady, string(service)+" has stopped")
 	}
 	for _, lack := range seen.Unprepared {
 		c.note(!slices.Contains(before.Unprepared, lack), lack)

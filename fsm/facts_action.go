@@ -167,7 +167,7 @@ func (f *ActionSucceeded) apply(s *State, now time.Time) error {
 	case FinishRestore:
 		s.finishRestore(action)
 	case TakeClaim:
-		h.Unclaimed = nil
+		h.Unclaimed, h.Node.Pinning = nil, PinningOf(s.Spec().Kubernetes)
 	case FinishAdoption:
 		s.finishAdoption(action)
 	case Sweep:

@@ -54,6 +54,12 @@ func (f *hostObserved) apply(s *State, now time.Time) error {
 		// What starts at boot gets its time from here.
 		h.Acted, h.Node.Restarted = now, now
 	}
+	for _, machine := range h.Trials() {
+		if h.Sighting != nil && seen.Boot != h.Sighting.Boot {
+			// It was down between two looks.
+			h.standing(machine).Trial.Since = time.Time{}
+		}
+	}
 	s.judgeTasks(h, seen)
 	h.Sighting, h.Failure, h.Stale, h.unconfirmed = seen, nil, false, false
 

@@ -23,7 +23,7 @@ func (f *hostMoved) apply(s *State, _ time.Time) error {
 	}
 	standing, ip := to.Node.Standing, to.Node.IP
 	to.Node = from.Node
-	to.Node.Standing, to.Node.IP, to.Node.Touched = standing, ip, from.Node.Touched
+	to.Node.Standing, to.Node.IP, to.Node.Touched, to.Node.Trial = standing, ip, from.Node.Touched, from.Node.Trial
 	from.Node.unlist()
 	from.Node.untouch()
 	s.shareSubnets()
@@ -47,6 +47,14 @@ func (f *systemObserved) apply(s *State, now time.Time) error {
 
 // nodeActionStarted notes what an action may do to a node before anyone sees it.
 func (s *State) nodeActionStarted(action Action, now time.Time) {
+	if h := s.Host(action.Host); action.Verb.OfNode() {
+		if h.Node.NextPinning = PinningOf(s.Spec().Kubernetes); len(action.First) > 0 {
+			h.Node.Trying = slices.Concat(slices.DeleteFunc(slices.Clone(h.Node.Trying), func(service Service) bool { return slices.Contains(action.First, service) }), action.First)
+		}
+		if len(action.Parts) > 0 && (action.Verb == StartNode || action.Verb == RestartNode) {
+			h.Node.Rolled = now
+		}
+	}
 	switch h := s.Host(action.Host); action.Verb {
 	case JoinNode, Label:
 		h.Node.Listed = true
@@ -72,7 +80,10 @@ func (s *State) nodeActionSucceeded(action Action, yield Yield, now time.Time) {
 		h.Node.Restarted = now
 	}
 	if slices.Contains(action.Services, Kubelet) {
-		s.Host(action.Host).Node.Outlived = false
+		node := &s.Host(action.Host).Node
+		if node.Outlived = false; slices.Contains(action.Parts, PartKubeletSettings) {
+			node.Pinning = node.NextPinning
+		}
 	}
 	switch h := s.Host(action.Host); action.Verb {
 	case CreateKeys:
@@ -83,7 +94,7 @@ func (s *State) nodeActionSucceeded(action Action, yield Yield, now time.Time) {
 		h.Node.Started = true
 	case Evict:
 		if eviction := h.Node.Eviction; eviction != nil {
-			h.Node.Eviction = &Eviction{eviction.Since, yield.Holding == "", yield.Holding}
+			h.Node.Eviction = &Eviction{eviction.Since, yield.Holding == "", yield.Holding, action.Lost}
 		}
 	case Demote:
 		h.Node.Proven, h.Node.APIVersion = h.Node.Proven.Without(PartAPIServer, PartControllerManager, PartScheduler), config.Version{}

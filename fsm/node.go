@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/reckon/reckon/config"
@@ -53,6 +54,11 @@ type NodeRecord struct {
 	Proven Digests
 	// Restarted is when reckon last started some of them afresh.
 	Restarted time.Time
+	// Rolled is when reckon last gave some of them new files. Trying are those that its Trial is about.
+	Rolled time.Time
+	Trying []Service
+	// Pinning is [PinningOf] the settings that its kubelet was last given, and NextPinning of those on their way.
+	Pinning, NextPinning string
 	// Disrupted says that reckon restarted some of them and has not seen all recover since.
 	Disrupted bool
 	// Trouble is the last complaint that was seen since it was healthy. One that crashes over and over is not always caught at it.
@@ -73,6 +79,8 @@ type Eviction struct {
 	// Done says that no pod was left at the last try. Until then, Holding names one that was.
 	Done    bool
 	Holding string
+	// Abandoned says that the node was out of reach then, so that its pods may have been left where they are.
+	Abandoned bool
 }
 
 // NodeDeparting reports whether Kubernetes is to be taken off the host.
@@ -150,20 +158,34 @@ func (s *State) serviceAilment(h *Host) string {
 		return "another machine has its address"
 	}
 	seen := h.NodeSeen()
+	switch service, stability := seen.Crashing(); {
+	case !slices.Contains(s.NodeServices(h), service):
+	case stability == Unstable:
+		return h.nameOf(service) + " keeps crashing"
+	default:
+		return h.nameOf(service) + " has crashed"
+	}
 	for _, service := range s.NodeServices(h) {
 		switch {
 		case seen.Settled(service):
 		case service.InPod() && seen.Files[service.Parts()[0]] == "" && h.Node.Proven[service.Parts()[0]] == "":
 			// An edit has asked for it, and it has yet to be set up.
-		case service.InPod():
-			return "pod " + string(service) + "-" + h.ID.Name + " is not ready"
-		case !seen.Runs(service):
+		case seen.Override(service) != "":
+			return "the kubelet takes " + h.nameOf(service) + " from " + seen.Override(service)
+		case !service.InPod() && !seen.Runs(service):
 			return string(service) + " is not running"
 		default:
-			return string(service) + " is not ready"
+			return h.nameOf(service) + " is not ready"
 		}
 	}
 	return ""
+}
+
+func (h *Host) nameOf(service Service) string {
+	if service.InPod() {
+		return "pod " + string(service) + "-" + h.ID.Name
+	}
+	return string(service)
 }
 
 // noteNode keeps what the host's sighting proves of its node.
@@ -190,26 +212,38 @@ func (s *State) noteNode(h *Host, now time.Time) {
 	if api := seen.Services[APIServer]; api.Ready {
 		node.APIVersion = api.Version
 	}
-	if node.Trouble = cmp.Or(seen.Trouble, node.Trouble); s.NodeAilment(h) == "" {
+	trouble := seen.Trouble
+	if seen.Quote != "" {
+		trouble = strings.TrimPrefix(trouble+"; the kubelet says: "+seen.Quote, "; ")
+	}
+	if node.Trouble = cmp.Or(trouble, node.Trouble); s.NodeAilment(h) == "" {
 		node.Trouble = ""
 	}
 	if h.Busy > 0 {
 		return
 	}
-	if node.Eviction != nil && node.Eviction.Done && seen.Object != nil && seen.Object.Schedulable {
-		// Someone has lifted the cordon, or the Node was made anew, so pods may have come back.
+	if node.Eviction != nil && node.Eviction.Done && seen.Object != nil && (seen.Object.Schedulable || node.Eviction.Abandoned && seen.Object.Ready) {
+		// Someone has lifted the cordon, the Node was made anew, or a node that was given up is back. So it may have pods.
 		node.Eviction = &Eviction{Since: now}
 	}
 	if h.AwaitsBoot() {
 		return
 	}
+	if h.noteProven(); s.nodeWorks(h) {
+		node.Disrupted = false
+	}
+}
+
+// noteProven keeps what the node's services are ready with. Of one that is on trial, that proves nothing yet.
+func (h *Host) noteProven() {
+	node, seen := &h.Node, h.NodeSeen()
+	if node.Trial == nil {
+		node.Trying = nil
+	}
 	for service, running := range seen.Services {
-		if seen.Settled(service) {
+		if seen.Settled(service) && !slices.Contains(node.Trying, service) {
 			node.Proven = node.Proven.With(running.Loaded)
 		}
-	}
-	if s.nodeWorks(h) {
-		node.Disrupted = false
 	}
 }
 
@@ -252,6 +286,7 @@ func (s *State) shareSubnets() {
 // untouch forgets what was on the host. Its Node object is not there.
 func (n *NodeRecord) untouch() {
 	n.Touched, n.Started, n.Disrupted, n.Proven, n.APIVersion, n.FormerAPI = false, false, false, nil, config.Version{}, ""
+	n.Trial, n.Trying, n.Rolled = nil, nil, time.Time{}
 }
 
 // unlist forgets its Node object.

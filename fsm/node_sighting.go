@@ -25,6 +25,11 @@ type NodeSighting struct {
 
 	// Services holds those that are running.
 	Services map[Service]Running `json:"services,omitempty"`
+	// Stability holds those that are not steady, whether they are running just now or not.
+	Stability map[Service]Stability `json:"stability,omitempty"`
+	// Refused is the file of its own that the kubelet last died on.
+	Refused    KubeletState `json:"refused,omitempty"`
+	Duplicates []Duplicate  `json:"duplicates,omitempty"`
 	// Backends are the control planes that its balancer knows.
 	Backends []netip.Addr `json:"backends,omitempty"`
 	// EtcdEndpoints are those that its API server knows, sorted.
@@ -36,6 +41,20 @@ type NodeSighting struct {
 	Object *NodeObject `json:"object,omitempty"`
 	// Trouble is the last word of the first thing that is not ready.
 	Trouble string `json:"trouble,omitempty"`
+	// Quote is an error that the kubelet has logged meanwhile. It logs many, so another one is no news.
+	Quote string `json:"quote,omitempty"`
+}
+
+// DuplicatesFolder is where a [Duplicate] is moved.
+const DuplicatesFolder = "/etc/kubernetes/duplicate-manifests/"
+
+// Duplicate is another file among the manifests that defines one of reckon's static pods.
+type Duplicate struct {
+	File   string  `json:"file"`
+	Pod    Service `json:"pod"`
+	SHA256 Digest  `json:"sha256"`
+	// Overrides says that it differs from reckon's manifest, and that the kubelet prefers it.
+	Overrides bool `json:"overrides,omitempty"`
 }
 
 // NodePreflight holds what may make a host unfit for Kubernetes.
@@ -79,6 +98,8 @@ type NodeObject struct {
 	Cordoned bool `json:"cordoned,omitempty"`
 	// Schedulable says that nobody has.
 	Schedulable bool `json:"schedulable,omitempty"`
+	// Drainable says that reckon has cordoned it, and that the API would evict one of its pods, or none is left.
+	Drainable bool `json:"drainable,omitempty"`
 }
 
 // System is what an API server says of the objects that kubeadm makes.
@@ -95,10 +116,21 @@ type System struct {
 // Runs reports whether the service is running.
 func (s *NodeSighting) Runs(service Service) bool { return s.Services[service].Loaded != nil }
 
-// Settled reports whether the service is ready, and is not about to be replaced by the kubelet.
+// Settled reports whether the service is ready, stays up, and is not about to be replaced by the kubelet.
 func (s *NodeSighting) Settled(service Service) bool {
 	running := s.Services[service]
-	return running.Ready && (!service.InPod() || len(running.Loaded.Differing(s.Files, service.Parts())) == 0)
+	return running.Ready && s.Stability[service] == Steady &&
+		(!service.InPod() || len(running.Loaded.Differing(s.Files, service.Parts())) == 0 && s.Override(service) == "")
+}
+
+// Override names the [Duplicate] that the kubelet runs a static pod from, if there is one.
+func (s *NodeSighting) Override(service Service) string {
+	for _, duplicate := range s.Duplicates {
+		if duplicate.Pod == service && duplicate.Overrides {
+			return duplicate.File
+		}
+	}
+	return ""
 }
 
 // Service is a program that runs on a node.
@@ -158,6 +190,7 @@ const (
 	PartHostSetup          Part = "host-setup"
 	PartContainerdSettings Part = "containerd-settings"
 	PartKubeletUnit        Part = "kubelet.service"
+	PartKubeletEnvironment Part = "kubelet-environment"
 	PartKubeconfigs        Part = "kubeconfigs"
 	PartPeers              Part = "pod-routes"
 	PartBackends           Part = "haproxy.cfg"
@@ -200,7 +233,7 @@ var (
 	// Routes follow the other nodes, and take effect with no restart.
 	Routes = []Part{PartPeers, PartBackends}
 	// NodeSetup is what a node needs before its images can be pulled.
-	NodeSetup = slices.Concat(NodePrograms, []Part{PartHostSetup, PartContainerdSettings, PartKubeletUnit, PartKubeconfigs}, Routes)
+	NodeSetup = slices.Concat(NodePrograms, []Part{PartHostSetup, PartContainerdSettings, PartKubeletUnit, PartKubeletEnvironment, PartKubeconfigs}, Routes)
 	// Generated are made by kubeadm, on the host.
 	Generated = []Part{PartKubeletSettings, PartAPIServer, PartControllerManager, PartScheduler}
 	// ControlPlaneParts are those that a worker lacks.

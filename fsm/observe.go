@@ -13,8 +13,8 @@ import (
 // Observe records what a look at a host found, if that is news or the log is owed a look.
 func (d *Draft) Observe(h *Host, seen *Sighting) {
 	before := h.Sighting
-	if before != nil {
-		seen = steadyTrouble(before, steadyClock(before, seen))
+	if seen = d.steadyNode(h, seen); before != nil {
+		seen = steadyClock(before, seen)
 	}
 	// A look that is owed is recorded whatever it has found.
 	changed := h.Stale || before == nil || !equal(before, d.steadyStorage(before, seen))
@@ -109,17 +109,7 @@ func (s *State) steadyStorage(before, seen *Sighting) *Sighting {
 	return &steady
 }
 
-// steadyTrouble keeps a complaint that differs only in its numbers from being news.
-func steadyTrouble(before, seen *Sighting) *Sighting {
-	if before.Node == nil || seen.Node == nil || before.Node.Trouble == seen.Node.Trouble || !sameWords(before.Node.Trouble, seen.Node.Trouble) {
-		return seen
-	}
-	steady := *seen
-	steady.Node = new(*seen.Node)
-	steady.Node.Trouble = before.Node.Trouble
-	return &steady
-}
-
+// sameWords reports whether two complaints differ only in their numbers.
 func sameWords(a, b string) bool {
 	words := func(text string) []string {
 		return slices.DeleteFunc(strings.Fields(text), func(word string) bool { return strings.ContainsFunc(word, unicode.IsDigit) })

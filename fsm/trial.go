@@ -92,5 +92,8 @@ func (f *HostSettled) apply(s *State, _ time.Time) error {
 		s.Proved, standing.Trial = append(s.Proved, standing.Trial.Proves...), nil
 	}
 	s.noteMember(h)
+	if f.Machine == events.KindNode {
+		h.noteProven()
+	}
 	return nil
 }

@@ -19,6 +19,8 @@ func targetOf(s *fsm.State, h *fsm.Host) Target {
 	}
 	if target.HasNode {
 		target.AsNode, target.Joining = render.NodeOf(h), !h.Node.Started && h.Node.Wanted
+		target.NodeAils = h.Node.Started && h.Node.State != fsm.Healthy
+		target.DrainHeld = h.Node.Eviction != nil && h.Node.Eviction.Holding != ""
 	}
 	return target
 }

@@ -21,7 +21,7 @@ var probeScript string
 const probeSeconds = "30"
 
 // lastWords matches the lines in which Go's runtime, zap, klog, logrus and systemd say why a program has ended.
-const lastWords = `^(panic: |fatal error: |unexpected fault|\[signal |Error: |containerd: |F[0-9]{4} |E[0-9]{4} .*"command failed")|` +
+const lastWords = `^(panic: |fatal error: |unexpected fault|SIG[A-Z]+: |\[signal |Error: |containerd: |[EF][0-9]{4} )|` +
 	`"level":"(fatal|panic)"|"msg":"failed to verify flags"|level=fatal|\.service: (Main process exited|Control process exited|Failed at step|A process of this unit)`
 
 // tools holds the programs that the scripts need, with their packages.

@@ -101,6 +101,7 @@ clean() {
   systemctl daemon-reload
   rm -rf "$home/generated"
   rmdir /etc/kubernetes/pki/etcd /etc/kubernetes/pki/scheduler /etc/kubernetes/pki $manifests /etc/kubernetes /etc/reckon-node/haproxy /etc/reckon-node \
+    /etc/systemd/system/kubelet.service.d \
     "$registries" /etc/containerd /etc/cni/net.d /etc/cni /opt/cni/bin /opt/cni /opt/containerd/* /opt/containerd 2>/dev/null || :
   release_claim
 }

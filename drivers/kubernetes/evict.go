@@ -3,9 +3,11 @@ package kubernetes
 import (
 	"cmp"
 	"context"
+	goerrors "errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	core "k8s.io/api/core/v1"
 	policy "k8s.io/api/policy/v1"
@@ -14,6 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 )
+
+// evictionTimeout is how long the API has for one pod, its admission webhooks included.
+const evictionTimeout = 8 * time.Second
 
 // Eviction says how to drain a node.
 type Eviction struct {
@@ -41,15 +46,20 @@ func (c *Client) Evict(ctx context.Context, fence Fence, eviction Eviction) (hol
 	if silent && eviction.Abandon {
 		return "", false, nil
 	}
-	pods, err := c.core.Pods("").List(ctx, meta.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node.Name).String()})
+	pods, err := c.podsOn(ctx, node.Name)
 	if err != nil {
 		return "", false, err
 	}
 	var refusal, ending string
+	began := time.Now()
 	for _, pod := range slices.DeleteFunc(slices.Clone(pods.Items), stays) {
 		name := "pod " + pod.Namespace + "/" + pod.Name
 		if pod.DeletionTimestamp == nil {
-			why, err := c.evictPod(ctx, &pod, eviction.Force)
+			if refusal != "" && time.Since(began) > evictionTimeout {
+				// A webhook that does not answer would take as long for each pod.
+				break
+			}
+			why, err := c.evictPod(ctx, &pod, eviction.Force, nil)
 			if err != nil {
 				return "", false, fmt.Errorf("evict %s: %w", name, err)
 			}
@@ -69,6 +79,26 @@ func (c *Client) Evict(ctx context.Context, fence Fence, eviction Eviction) (hol
 	return cmp.Or(refusal, ending), refusal != "" && ending == "", nil
 }
 
+func (c *Client) podsOn(ctx context.Context, node string) (*core.PodList, error) {
+	return c.core.Pods("").List(ctx, meta.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String()})
+}
+
+// Drainable reports whether a drain would get further now: the API would evict one of the node's pods, or none is left.
+func (c *Client) Drainable(ctx context.Context, node string) bool {
+	pods, err := c.podsOn(ctx, node)
+	if err != nil {
+		return false
+	}
+	leaving := slices.DeleteFunc(pods.Items, stays)
+	return len(leaving) == 0 || slices.ContainsFunc(leaving, func(pod core.Pod) bool {
+		if pod.DeletionTimestamp != nil {
+			return false
+		}
+		why, err := c.evictPod(ctx, &pod, false, []string{meta.DryRunAll})
+		return why == "" && err == nil
+	})
+}
+
 // keepsVolume reports whether a pod that goes on running may be why a volume is attached.
 func keepsVolume(pod core.Pod) bool {
 	return stays(pod) && pod.Status.Phase == core.PodRunning &&
@@ -83,25 +113,33 @@ func stays(pod core.Pod) bool {
 }
 
 // evictPod says why the pod may not go, if it may not.
-func (c *Client) evictPod(ctx context.Context, pod *core.Pod, force bool) (why string, err error) {
+func (c *Client) evictPod(ctx context.Context, pod *core.Pod, force bool, dryRun []string) (why string, err error) {
 	thisPod := meta.NewPreconditionDeleteOptions(string(pod.UID))
+	thisPod.DryRun = dryRun
 	switch {
 	case force:
-		err = c.core.Pods(pod.Namespace).Delete(ctx, pod.Name, *thisPod)
+		err = c.core.RESTClient().Delete().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).Timeout(evictionTimeout).Body(thisPod).Do(ctx).Error()
 	case meta.GetControllerOf(pod) == nil:
 		return "has no controller, so nothing would make it again", nil
 	default:
 		// The typed client would sit out the server's Retry-After, ten times over.
-		err = c.core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").MaxRetries(0).
+		err = c.core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").MaxRetries(0).Timeout(evictionTimeout).
 			Body(&policy.Eviction{ObjectMeta: meta.ObjectMeta{Name: pod.Name, Namespace: pod.Namespace}, DeleteOptions: thisPod}).Do(ctx).Error()
 	}
-	if errors.IsTooManyRequests(err) || errors.IsInternalError(err) {
+	if err == nil || errors.IsNotFound(err) || errors.IsConflict(err) {
+		return "", nil
+	}
+	if strings.Contains(err.Error(), "isruption") {
 		if budgets := c.budgetsOf(ctx, pod); len(budgets) > 0 {
 			return "is held by the disruption budget " + strings.Join(budgets, " and "), nil
 		}
 	}
-	if errors.IsNotFound(err) || errors.IsConflict(err) {
-		return "", nil
+	switch {
+	case ctx.Err() != nil:
+	case errors.IsTimeout(err) || goerrors.Is(err, context.DeadlineExceeded):
+		return "cannot be evicted: the API does not answer in " + evictionTimeout.String() + ", as when an admission webhook hangs", nil
+	case errors.ReasonForError(err) != meta.StatusReasonUnknown || strings.Contains(err.Error(), "webhook"):
+		return "cannot be evicted: " + err.Error(), nil
 	}
 	return "", err
 }

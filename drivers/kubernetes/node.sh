@@ -44,8 +44,9 @@ displace_registries() {
 }
 
 # run_kubeadm ARGUMENT... runs it on the inputs in $work, and keeps quiet unless it fails.
+# It would copy the login's proxy variables into the manifests and kube-proxy, so it gets none of that environment.
 run_kubeadm() {
-  answer=$(cd "$work" && KUBEADM_INIT_DRYRUN_DIR=$work/out $bin/kubeadm "$@" --config kubeadm.yaml 2>&1) && return
+  answer=$(cd "$work" && env -i PATH="$PATH" KUBEADM_INIT_DRYRUN_DIR="$work/out" $bin/kubeadm "$@" --config kubeadm.yaml 2>&1) && return
   printf '%s\n' "$answer" | grep -v -e '^To see the stack trace' -e '^$' | tail -n 20 >&2
   exit "$kubeadm_failure"
 }
@@ -84,6 +85,18 @@ put_generated() {
     sync "$home/generated/$name"
   done
   rm -rf "$work"
+}
+
+# move_duplicates takes the files with those digests out of the kubelet's sight, and keeps them.
+move_duplicates() {
+  [ -n "$duplicates" ] || return 0
+  for file in "$manifests"/*; do
+    case ${file##*/} in kube-apiserver.yaml | kube-controller-manager.yaml | kube-scheduler.yaml | haproxy.yaml) continue ;; esac
+    if [ -f "$file" ] && sum=$(head -c 65536 "$file" | sha256sum) && among "${sum%% *}" "$duplicates"; then
+      mkdir -p "$duplicates_folder"
+      mv --backup=numbered "$file" "$duplicates_folder"
+    fi
+  done
 }
 
 # static_pods NAME... prints the processes of those names that the node's static pods run.
@@ -141,6 +154,7 @@ start_kubelet() {
     # Its own certificate may be for another name or from another CA. It asks for a new one.
     rm -f /var/lib/kubelet/pki/kubelet-client-*.pem
   fi
+  for state in $discard; do rm -f "/var/lib/kubelet/$state"; done
   systemctl start kubelet.service 2>/dev/null || did_not_start kubelet
   pid=$(unit_property kubelet MainPID)
   until grep -q '^ *[0-9]*: 0100007F:2808 [0-9A-F:]* 0A' /proc/net/tcp; do
@@ -194,6 +208,7 @@ deliver() {
   enable_units
   [ ! -e $bin/reckon-node ] || $bin/reckon-node apply 9>&-
   if among containerd "$services"; then start_containerd; fi
+  move_duplicates
   [ -z "$generated" ] || put_generated
   if [ -e "$staged_balancer" ]; then
     put_aside_and_move "$staged_balancer" "$manifests/haproxy.yaml"
@@ -220,6 +235,7 @@ configure() {
 
 # The kubelet may start a container once more before it has seen the manifest go.
 halt() {
+  move_duplicates
   rm -f $manifests/kube-apiserver.yaml $manifests/kube-controller-manager.yaml $manifests/kube-scheduler.yaml
   stop_control_plane
   stop_control_plane

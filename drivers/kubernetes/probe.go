@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -35,9 +34,11 @@ type Preflight struct {
 	Pods  netip.Prefix
 }
 
-// Ask adds the node to a probe's question.
-func Ask(question *host.Question, preflight *Preflight) {
-	question.More, question.MoreVars = probeScript, host.Vars{"node_tools": strings.Join(slices.Sorted(maps.Keys(tools)), " ")}
+// Ask adds the node of that name to a probe's question. For one that is ailing, the kubelet's journal is read too.
+func Ask(question *host.Question, node string, ailing bool, preflight *Preflight) {
+	question.More, question.MoreVars = probeScript+podsScript, host.Vars{
+		"node": node, "ailing": host.Flag(ailing), "node_tools": strings.Join(slices.Sorted(maps.Keys(tools)), " "), "static_pods": strings.Join(staticPods, " "),
+	}
 	if preflight != nil {
 		question.More += preflightScript
 		question.MoreVars["ports"], question.MoreVars["pods"] = strings.Join(preflight.Ports, " "), preflight.Pods.String()
@@ -53,14 +54,16 @@ type Facts struct {
 	Unprepared []string
 	// ReloadOwed says that the balancer may not have loaded its settings.
 	ReloadOwed bool
-	// KubeletStarted is by the host's clock, in whole seconds.
-	KubeletStarted time.Time
+	// Booted and KubeletStarted are by the host's clock, in whole seconds.
+	Booted, KubeletStarted time.Time
 	// Receipts are for kubeadm's products, by base name.
 	Receipts map[string]Receipt
 	// Manifests and Running are the static pods on disk and in memory, by name.
 	Manifests, Running map[string]Pod
-	// LastWords are of each static pod that should be running and is not.
-	LastWords map[string]string
+	Histories          map[string]History
+	Duplicates         []Duplicate
+	// Complaints are the kubelet's last errors: about each static pod that is not running, and under "kubelet" about anything else.
+	Complaints map[string]string
 
 	// The rest is filled in only for a Preflight. Kubernetes names a file of a node, and Runtime a unit.
 	Kubernetes, Runtime string
@@ -73,14 +76,6 @@ type Facts struct {
 // Receipt says what a file with a digest was made from.
 type Receipt struct{ SHA256, Inputs string }
 
-// Pod is what tells one static pod from another.
-type Pod struct {
-	// Stamp is empty for another tool's. Version is the tag of an API server's image, in its manifest.
-	Stamp, Version string
-	// EtcdEndpoints are an API server's, sorted.
-	EtcdEndpoints []string
-}
-
 // closedPattern matches a port with its protocol, or a range of addresses.
 var closedPattern = regexp.MustCompile(`^[0-9a-f.:]+/(tcp|udp|\d+)$`)
 
@@ -90,7 +85,9 @@ func FactsIn(probe host.Facts) Facts {
 	first := func(key string) string { return append(more[key], "")[0] }
 	facts := Facts{
 		CgroupV1: more["cgroup-v1"] != nil, Unprepared: more["unprepared"], ReloadOwed: more["reload-owed"] != nil,
-		Receipts: map[string]Receipt{}, Manifests: podsIn(more["manifest"]), Running: podsIn(more["running"]), LastWords: map[string]string{},
+		Receipts: map[string]Receipt{}, Manifests: podsIn(more["manifest"]), Running: podsIn(more["running"]),
+		Histories: historiesIn(more), Duplicates: duplicatesIn(more["other-manifest"]), Complaints: byName(more["complaint"]),
+		Booted: timeIn(first("booted")), KubeletStarted: timeIn(first("kubelet-started")),
 		Kubernetes: first("kubernetes"), Runtime: first("runtime"), SELinux: more["selinux"] != nil, Firewall: first("firewall"),
 	}
 	for _, closed := range more["closed"] {
@@ -107,35 +104,9 @@ func FactsIn(probe host.Facts) Facts {
 			facts.Receipts[words[0]] = Receipt{words[1], words[2]}
 		}
 	}
-	for _, line := range more["words"] {
-		pod, words, _ := strings.Cut(line, " ")
-		facts.LastWords[pod] = strings.ToValidUTF8(words, "?")
-	}
-	if seconds, err := strconv.ParseInt(first("kubelet-started"), 10, 64); err == nil {
-		facts.KubeletStarted = time.Unix(seconds, 0)
-	}
 	var blocks, size uint64
 	if _, err := fmt.Sscan(first("free"), &blocks, &size); err == nil {
 		facts.FreeBytes = blocks * size
 	}
 	return facts
-}
-
-func podsIn(lines []string) map[string]Pod {
-	pods := map[string]Pod{}
-	for _, line := range lines {
-		name, marks, _ := strings.Cut(line, " ")
-		var pod Pod
-		for mark := range strings.FieldsSeq(marks) {
-			if endpoints, ok := strings.CutPrefix(mark, "--etcd-servers="); ok {
-				pod.EtcdEndpoints = slices.Sorted(strings.SplitSeq(endpoints, ","))
-			} else if version, ok := strings.CutPrefix(mark, "version="); ok {
-				pod.Version = version
-			} else {
-				pod.Stamp = mark
-			}
-		}
-		pods[name] = pod
-	}
-	return pods
 }

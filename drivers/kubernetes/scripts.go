@@ -46,6 +46,8 @@ type Layout struct {
 	Registries, RegistryMark string
 	// Balancer is the balancer's manifest, and Backends its settings.
 	Balancer, Backends string
+	// Duplicates is where those go.
+	Duplicates string
 	// All is every other file that reckon delivers.
 	All []string
 }
@@ -55,7 +57,7 @@ func (l Layout) stagedBalancer() string { return l.Kubeadm + "haproxy.yaml" }
 func (l Layout) script(function string, files []host.File, extra host.Vars) host.Script {
 	vars := host.Vars{
 		"kubeadm_folder": l.Kubeadm, "registries": l.Registries, "registry_mark": l.RegistryMark,
-		"staged_balancer": l.stagedBalancer(), "backends": l.Backends, "all_files": strings.Join(l.All, " "),
+		"staged_balancer": l.stagedBalancer(), "backends": l.Backends, "duplicates_folder": l.Duplicates, "all_files": strings.Join(l.All, " "),
 	}
 	maps.Copy(vars, extra)
 	return host.Script{Body: nodeScript + function + "\n", Vars: vars, Files: files, Purpose: host.ForNode}
@@ -84,6 +86,10 @@ type Change struct {
 	Generated map[string]string
 	// Units start afresh. Those that do so AsTheyAre have no new settings.
 	Units, AsTheyAre []string
+	// Discard are files in the kubelet's folder that go while it is stopped.
+	Discard []string
+	// Duplicates are the digests of those to move away.
+	Duplicates []string
 }
 
 // Deliver returns the script that makes a change, and prepares the host. Where kubeadm
@@ -114,6 +120,7 @@ func (l Layout) changing(function string, change Change) host.Script {
 	return l.script(function, files, host.Vars{
 		"gone": strings.Join(change.Gone, " "), "generated": strings.Join(generated, " "), "reload": reload,
 		"services": strings.Join(change.Units, " "), "as_they_are": strings.Join(change.AsTheyAre, " "),
+		"discard": strings.Join(change.Discard, " "), "duplicates": strings.Join(change.Duplicates, " "),
 	})
 }
 
@@ -122,12 +129,14 @@ func (l Layout) Configure(inputs []host.File, system []string) host.Script {
 	return l.script("configure", inputs, host.Vars{"system": strings.Join(system, " ")})
 }
 
-// Halt stops the control plane, and removes its manifests.
-func (l Layout) Halt() host.Script { return l.script("halt", nil, nil) }
+// Halt stops the control plane, and removes its manifests. The duplicates with those digests are moved away.
+func (l Layout) Halt(duplicates []string) host.Script {
+	return l.script("halt", nil, host.Vars{"duplicates": strings.Join(duplicates, " ")})
+}
 
-// Demote stops the control plane, and removes the paths.
-func (l Layout) Demote(gone []string) host.Script {
-	return l.script("demote", nil, host.Vars{"gone": strings.Join(gone, " ")})
+// Demote does so too, and removes the paths.
+func (l Layout) Demote(duplicates, gone []string) host.Script {
+	return l.script("demote", nil, host.Vars{"duplicates": strings.Join(duplicates, " "), "gone": strings.Join(gone, " ")})
 }
 
 // StopKubelet stops it for good, so that it cannot make its Node again. Its containers go on.

@@ -131,6 +131,7 @@ func (s *sim) enter(event events.Event, blobs map[string][]byte) {
 	}
 	if s.withNodes {
 		l.enterOfNodes(event)
+		s.enterOfNodeRolls(event)
 	}
 	s.enterOfUpkeep(event)
 	switch event.Type {

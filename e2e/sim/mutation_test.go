@@ -78,6 +78,11 @@ var nodeMutations = []mutation{
 	{"start a queued action on a host that has changed", lookFirst, "reconciler/lull.go", "«!t.lull.changed[t.Host(action.Host)]»", "true"},
 	{"overlook what workers did between two rounds", comesToRest, "reconciler/term.go", "«len(t.lull.changed) > 0»", "false"},
 	{"never lift a cordon", comesToRest, planner + "maintenance.go", "if «p.nodeWant(h) != nil» {", "false"},
+	{"roll on before the first node has stayed healthy", nodeSettles, planner + "node_trial.go", "if «!needsHost» &&", "false"},
+	{"mend every node with new settings at once", nodeSettles, planner + "node_mend.go", "return «p.mayChange(h, []fsm.Service{service})»", "true"},
+	{"take a node that crashes for healthy", nodesTrulyHealthy, "fsm/stability.go", "return «now.Sub(at) > StabilityWindow» }", "true"},
+	{"record each turn of a crash loop", staysQuiet, "fsm/node_stability.go", "if «stability == Unstable» {", "false"},
+	{"discard the kubelet's checkpoints under its pods", budgetsKept, planner + "node_roll.go", "case «p.repins(h)» && !evicted(h):", "false"},
 }
 
 // upkeepMutations are hunted among the seeds with upkeep and no Kubernetes.

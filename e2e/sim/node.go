@@ -20,10 +20,21 @@ type nodeDisk struct {
 	leaves map[fsm.Part]fsm.Certificate
 	// units holds those that are enabled.
 	units map[fsm.Service]bool
+	// faulty holds the services that something on the host keeps from staying up.
+	faulty  map[fsm.Service]bool
+	crashes map[fsm.Service]crashRecord
+	// checkpoint is the CPU manager's policy that the kubelet has recorded, if it has.
+	checkpoint string
+	// vouched holds the services that ran when the cluster converged, and rolled says that a roll has reached the node since.
+	vouched map[fsm.Service]bool
+	rolled  bool
 }
 
 func newNodeDisk() nodeDisk {
-	return nodeDisk{map[fsm.Part]*part{}, map[fsm.Part]fsm.Certificate{}, map[fsm.Service]bool{}}
+	return nodeDisk{
+		parts: map[fsm.Part]*part{}, leaves: map[fsm.Part]fsm.Certificate{}, units: map[fsm.Service]bool{},
+		faulty: map[fsm.Service]bool{}, crashes: map[fsm.Service]crashRecord{}, vouched: map[fsm.Service]bool{},
+	}
 }
 
 // part is one delivery of a part. It means what it was made from, whatever its digest.
@@ -31,6 +42,8 @@ type part struct {
 	digest fsm.Digest
 	fleet  *render.Fleet
 	node   render.Node
+	// rolledTo is the host that a roll has brought it to, if one has.
+	rolledTo fsm.HostID
 }
 
 func (p *part) sum() fsm.Digest {
@@ -51,6 +64,9 @@ type service struct {
 	signer fsm.Digest
 	// ready is since when it has been, or zero.
 	ready time.Time
+	// firstReady is when it first was, and proved says that it has stayed up for policy.settle since.
+	firstReady time.Time
+	proved     bool
 }
 
 var units = []fsm.Service{fsm.Containerd, fsm.Kubelet}
@@ -125,6 +141,10 @@ func (s *sim) launch(m *machine, name fsm.Service) bool {
 	m.services[name], m.heard = started, m.heard && name != fsm.Kubelet
 	s.tell("model", "%s starts on %s", name, m)
 	s.checkTrust()
+	if name == fsm.Kubelet && m.checkpoint == "" {
+		m.checkpoint = cpuPolicyOf(started.loaded[fsm.PartKubeletSettings].settings())
+	}
+	s.crashSoon(m, name)
 	s.after(s.between(100*time.Millisecond, 3*time.Second), func() {
 		started.warm = true
 		s.reactNodes()
@@ -146,6 +166,7 @@ func (s *sim) startNodeUnit(m *machine, name fsm.Service) bool {
 func (s *sim) stopNodeUnit(m *machine, name fsm.Service) {
 	delete(m.services, name)
 	delete(m.supervised, name)
+	delete(m.crashes, name)
 	s.reactNodes()
 }
 
@@ -153,6 +174,7 @@ func (s *sim) stopNodeUnit(m *machine, name fsm.Service) {
 func (m *machine) stopNode() {
 	clear(m.services)
 	clear(m.supervised)
+	clear(m.crashes)
 }
 
 // due reports whether systemd or the kubelet has something to do about a service. Tries that would fail are left out.
@@ -223,13 +245,16 @@ func (s *sim) reactNodes() {
 	}
 	for _, m := range s.machines {
 		for _, name := range fsm.Services {
+			if m.services[name] != nil {
+				s.noteUptime(m, name)
+			}
 			switch running := m.services[name]; {
 			case running == nil:
 			case !running.warm || running.stopping || name == fsm.APIServer && !s.reachesEtcd(m, running.loaded[fsm.PartAPIServer]):
 				running.ready = time.Time{}
 			// The scheduler is ready once it has read the cluster from its own API server.
 			case running.ready.IsZero() && (name != fsm.Scheduler || m.ready(fsm.APIServer)):
-				running.ready = time.Now()
+				running.ready, running.firstReady = time.Now(), cmp.Or(running.firstReady, time.Now())
 			}
 		}
 		s.superviseNode(m)
@@ -243,9 +268,9 @@ func (m *machine) ready(name fsm.Service) bool {
 	return m.services[name] != nil && !m.services[name].ready.IsZero()
 }
 
-// settled reports whether a service is ready, and is not about to be replaced.
+// settled reports whether a service is ready, stays up, and is not about to be replaced.
 func (m *machine) settled(name fsm.Service) bool {
-	return m.ready(name) && (!name.InPod() || !m.replaces(name))
+	return m.ready(name) && !m.shaky(name) && (!name.InPod() || !m.replaces(name))
 }
 
 // reachesEtcd reports whether an API server with that manifest gets an answer from one of its endpoints.

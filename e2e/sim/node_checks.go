@@ -35,6 +35,8 @@ const (
 func (s *sim) checkNodeIntent(action fsm.Action) {
 	l, host, told := &s.ledger, action.Host, s.told[action.Host]
 	switch action.Verb {
+	case fsm.StartNode, fsm.RestartNode:
+		s.checkFirstHost(action)
 	case fsm.Evict:
 		if action.Force && !l.forced[host.Name] {
 			s.violate(budgetsKept, "%s is to be drained by force, and nobody asked for that", host.Name)
@@ -206,6 +208,9 @@ func (c *command) checkUnitStop(name fsm.Service) {
 	if m.services[name].loaded[program].digest != m.parts[program].sum() && (n.pods > 0 || n.bare) {
 		c.violate(budgetsKept, "%s upgrades the %s of %s under its pods", c.Verb, name, c.Host.Name)
 	}
+	if name == fsm.Kubelet && len(c.Discard) > 0 && c.Verb == fsm.RestartNode && (n.pods > 0 || n.bare) && !m.shaky(name) {
+		c.violate(budgetsKept, "%s discards the kubelet's checkpoints on %s under its pods", c.Verb, c.Host.Name)
+	}
 	// After a restore every kubelet restarts at once, since each acts on what is undone. Pods keep running.
 	if c.Verb == fsm.StartNode && len(c.Parts) == 0 && c.ledger.outlived[c.Host] {
 		return
@@ -220,7 +225,7 @@ func (c *command) checkUnitStop(name fsm.Service) {
 // was may have come back since, and there is no live gate for that.
 func (j *job) atWork(n *nodeObject) bool {
 	seen := j.sightings[j.Host].Sighting
-	return n.ready && n.silent.IsZero() && j.saw(j.subject) && seen != nil && seen.Node.Services[fsm.Kubelet].Ready && (seen.Node.Object == nil || seen.Node.Object.Ready)
+	return n.ready && n.silent.IsZero() && j.saw(j.subject) && seen != nil && seen.Node.Services[fsm.Kubelet].Ready && len(seen.Node.Stability) == 0 && (seen.Node.Object == nil || seen.Node.Object.Ready)
 }
 
 // checkWorkerStop judges a cordon or a restart.

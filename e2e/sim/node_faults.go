@@ -10,7 +10,7 @@ import (
 var nodeFaults = []mishap{
 	func(s *sim, _ *task) { s.crash() },
 	(*sim).cutPower, (*sim).blackOut, (*sim).cutSSH, (*sim).reinstall,
-	(*sim).stopService, (*sim).driftNode, (*sim).failExternalEtcd,
+	(*sim).stopService, (*sim).breakService, (*sim).driftNode, (*sim).failExternalEtcd,
 	administer((*sim).deleteByHand), administer((*sim).cordonByHand), administer((*sim).markByHand), administer((*sim).runBarePod),
 	(*sim).tightenBudget,
 }
@@ -20,7 +20,7 @@ func (s *sim) stopService(*task) {
 	if m.services[name] == nil {
 		return
 	}
-	delete(m.services, name)
+	m.noteCrash(name, "a signal")
 	m.supervised[name] = m.supervised[name] && s.chance(0.3)
 	s.disturb("%s on %s is stopped (systemd restarts it: %t)", name, m, m.supervised[name])
 }
@@ -34,7 +34,7 @@ func (s *sim) driftNode(*task) {
 		delete(m.parts, name)
 		s.disturb("%s on %s is deleted", name, m)
 	case s.chance(0.6):
-		m.parts[name] = &part{"edited", was.fleet, was.node}
+		m.parts[name] = &part{digest: "edited", fleet: was.fleet, node: was.node}
 		s.disturb("%s on %s is edited", name, m)
 	default:
 		unit := pick(s.dice, units...)

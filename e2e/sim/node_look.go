@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
@@ -43,6 +44,7 @@ func (m *machine) probeNode(visit reconciler.Visit) *fsm.NodeSighting {
 		}
 		seen.Services[name] = found
 	}
+	m.probeCrashes(seen)
 	if api := m.services[fsm.APIServer]; api != nil {
 		seen.EtcdEndpoints = api.loaded[fsm.PartAPIServer].fleet.EtcdEndpoints
 	} else if manifest := m.parts[fsm.PartAPIServer]; manifest != nil {
@@ -87,6 +89,7 @@ func (s *sim) askNode(t *task, m *machine, visit reconciler.Visit, seen *fsm.Nod
 			Exists: true, Ready: n.ready && current, NoNetwork: n.noNetwork && current, Version: n.version,
 			Worker: n.worker(), Cordoned: n.cordoned(), Schedulable: !n.unschedulable,
 		}
+		seen.Object.Drainable = n.cordoned() && visit.Host.DrainHeld && (n.pods > 0 && s.mayEvict(k, n) || n.pods == 0 && !n.bare && time.Now().After(n.ending))
 		if n.marks != nil {
 			seen.Object.Marks = n.marks.Digest()
 		}

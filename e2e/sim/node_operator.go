@@ -18,7 +18,7 @@ import (
 var nodeWishes = []mishap{
 	edit((*sim).addNode), edit((*sim).shrink), edit((*sim).replaceNode), edit((*sim).replaceRole), edit((*sim).changeRoles),
 	edit((*sim).rename), edit((*sim).move), edit((*sim).setMarks), edit((*sim).setFlag),
-	edit((*sim).tune), edit((*sim).tuneBadly), edit((*sim).upgradeKubernetes), edit((*sim).setEndpoint),
+	edit((*sim).tune), edit((*sim).tuneBadly), edit((*sim).setCPUPolicy), edit((*sim).upgradeKubernetes), edit((*sim).setEndpoint),
 	(*sim).revert, (*sim).writeSlowly, (*sim).drain, (*sim).drainByForce, (*sim).pause, (*sim).destroy,
 }
 
@@ -188,7 +188,7 @@ func (s *sim) tuneBadly(file *config.Cluster) {
 		file.Kubernetes.Endpoint = mistypedEndpoint
 		return
 	}
-	name, flaw := pick(s.dice, tunable...), fatalFlag
+	name, flaw := pick(s.dice, tunable...), pick(s.dice, fatalFlag, lateFlaw)
 	if name == fsm.Kubelet && s.chance(0.3) {
 		flaw = unknownFlag
 	}
@@ -197,8 +197,12 @@ func (s *sim) tuneBadly(file *config.Cluster) {
 
 func flawedTuning(spec *config.Cluster) bool {
 	return spec != nil && spec.Kubernetes != nil && slices.ContainsFunc(tunable, func(name fsm.Service) bool {
-		return hasFlaw(spec.Kubernetes, name, fatalFlag) || hasFlaw(spec.Kubernetes, name, unknownFlag)
+		return isFlawed(spec.Kubernetes, name)
 	})
+}
+
+func isFlawed(settings *config.Kubernetes, name fsm.Service) bool {
+	return hasFlaw(settings, name, fatalFlag) || hasFlaw(settings, name, lateFlaw) || hasFlaw(settings, name, unknownFlag)
 }
 
 func (s *sim) upgradeKubernetes(file *config.Cluster) {
@@ -228,7 +232,7 @@ func (s *sim) drainByForce(t *task) {
 // mendTuning takes out of the file what no node can run with, and goes to the newest version that has run.
 func (s *sim) mendTuning(file *config.Cluster) {
 	for _, name := range tunable {
-		if hasFlaw(file.Kubernetes, name, fatalFlag) || hasFlaw(file.Kubernetes, name, unknownFlag) {
+		if isFlawed(file.Kubernetes, name) {
 			setTuning(file.Kubernetes, name, "v", "0")
 		}
 	}
@@ -242,7 +246,7 @@ func (s *sim) mendTuning(file *config.Cluster) {
 
 // followNodeAdvice does what blocks ask of the user of Kubernetes, and reports whether there was any such thing.
 func (s *sim) followNodeAdvice(t *task, report plan.Report) (mended bool) {
-	k := s.currentKube()
+	k, mended := s.currentKube(), s.mendServices()
 	for _, block := range report.Blocked {
 		switch {
 		case k == nil:
@@ -264,7 +268,6 @@ func (s *sim) followNodeAdvice(t *task, report plan.Report) (mended bool) {
 				n.bare = false
 			}
 			s.disturb("the operator lets the pods of %s go", block.Name)
-			s.ask(t, reconciler.Request{Op: reconciler.OpRetry})
 		}
 	}
 	return mended

@@ -22,7 +22,11 @@ func (c *command) put(parts ...fsm.Part) {
 				digest = c.Fleet.Releases[release][name]
 			}
 		}
-		if m.parts[name] = (&part{digest, c.Fleet, node}); digest == "" {
+		delivered := &part{digest: digest, fleet: c.Fleet, node: node}
+		if slices.ContainsFunc(c.Services, func(service fsm.Service) bool { return settingsPart(service) == name && m.vouched[service] }) && c.Verb != fsm.JoinNode {
+			delivered.rolledTo, m.rolled = c.Host, true
+		}
+		if m.parts[name] = delivered; digest == "" {
 			delete(m.parts, name)
 		}
 	}
@@ -80,7 +84,9 @@ func (c *command) restartUnit(name fsm.Service) error {
 		return nil
 	}
 	c.checkUnitStop(name)
-	c.stopNodeUnit(m, name)
+	if c.stopNodeUnit(m, name); name == fsm.Kubelet && slices.Contains(c.Discard, fsm.PinningCheckpoints[0]) {
+		m.checkpoint = ""
+	}
 	if err := c.work(c.upTo(2 * time.Second)); err != nil {
 		return err
 	}

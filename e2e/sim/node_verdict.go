@@ -172,6 +172,8 @@ func (s *sim) confirmsOfNodes(report plan.Report, block plan.BlockReport) bool {
 	case "DrainTimedOut":
 		n := k.node(block.Name)
 		return n != nil && (n.bare || n.pods > 0 && !s.mayEvict(k, n)) || controlPlanes > 0 || s.ledger.paused
+	case "NodeCrashLoop":
+		return slices.ContainsFunc(fsm.Services, s.machineAt(block.Address).shaky)
 	case "NodeNotReady":
 		i := slices.IndexFunc(spec.Nodes, func(node config.Node) bool { return node.Name == block.Name })
 		return i >= 0 && !s.healthy(k, spec.Nodes[i]) || spec.Kubernetes.Endpoint == mistypedEndpoint

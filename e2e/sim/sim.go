@@ -38,6 +38,8 @@ type sim struct {
 	withNodes bool
 	kubes     []*kube
 	workload  workload
+	// provedSetups holds those that a service has been ready with for policy.settle.
+	provedSetups map[string]bool
 	// externalDown holds the endpoints of an external etcd whose members are down.
 	externalDown map[string]bool
 	// withUpkeep says that its operator also restores, replaces CAs and reboots.
@@ -150,7 +152,7 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 			upkeepLedger: upkeepLedger{mended: map[mending]int{}}, taskLedger: newTaskLedger(),
 		},
 		withNodes: HasNodes(seed), withUpkeep: HasUpkeep(seed), withTasks: HasTasks(seed), withStandby: HasStandby(seed),
-		pace: paceOf(seed), externalDown: map[string]bool{}, copies: map[fsm.Digest]*snapshot{},
+		pace: paceOf(seed), externalDown: map[string]bool{}, provedSetups: map[string]bool{}, copies: map[fsm.Digest]*snapshot{},
 	}
 	s.log = &memoryLog{sim: s, blobs: map[string][]byte{}}
 	for number := 1; number <= 6; number++ {

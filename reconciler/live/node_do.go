@@ -13,9 +13,16 @@ import (
 )
 
 var nodeLayout = kubernetes.Layout{
-	Kubeadm: render.KubeadmFolder, Registries: render.RegistriesFolder, RegistryMark: render.RegistryMark,
+	Kubeadm: render.KubeadmFolder, Registries: render.RegistriesFolder, RegistryMark: render.RegistryMark, Duplicates: fsm.DuplicatesFolder,
 	Balancer: render.PlacesOf(fsm.PartBalancer)[0].Path, Backends: render.PlacesOf(fsm.PartBackends)[0].Path,
 	All: slices.Concat(pathsOf(fsm.NodeParts...), leafPaths(fsm.NodeLeaves...)),
+}
+
+func texts[T ~string](values []T) (all []string) {
+	for _, value := range values {
+		all = append(all, string(value))
+	}
+	return all
 }
 
 func pathsOf(parts ...fsm.Part) (paths []string) {
@@ -61,12 +68,12 @@ func (j job) doOnNode(ctx context.Context) error {
 			return client.Uncordon(ctx, j.fence(), j.Host.Name)
 		})
 	case fsm.Halt:
-		return j.run(ctx, nodeLayout.Halt())
+		return j.run(ctx, nodeLayout.Halt(texts(j.Duplicates)))
 	case fsm.Demote:
 		if err := j.passNodeGate(ctx); err != nil {
 			return err
 		}
-		return j.run(ctx, nodeLayout.Demote(slices.Concat(pathsOf(fsm.ControlPlaneParts...), leafPaths(fsm.ControlPlaneLeaves...))))
+		return j.run(ctx, nodeLayout.Demote(texts(j.Duplicates), slices.Concat(pathsOf(fsm.ControlPlaneParts...), leafPaths(fsm.ControlPlaneLeaves...))))
 	case fsm.DeleteNode:
 		return j.deleteNode(ctx)
 	case fsm.CleanNode:

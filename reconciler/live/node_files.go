@@ -43,7 +43,7 @@ func lacking(part fsm.Part, files []render.File) []string {
 
 // changeOf returns what the action delivers to the subject's node.
 func (j job) changeOf(ctx context.Context) (kubernetes.Change, error) {
-	node, change := j.subject.AsNode, kubernetes.Change{Generated: map[string]string{}}
+	node, change := j.subject.AsNode, kubernetes.Change{Generated: map[string]string{}, Discard: texts(j.Discard), Duplicates: texts(j.Duplicates)}
 	var read secrets
 	for _, part := range j.Parts {
 		switch {
@@ -58,8 +58,8 @@ func (j job) changeOf(ctx context.Context) (kubernetes.Change, error) {
 			}
 			change.Files = append(change.Files, file)
 		default:
-			texts := j.Fleet.Texts(part, node, read.reveal)
-			change.Files, change.Gone = append(change.Files, hostFiles(texts)...), append(change.Gone, lacking(part, texts)...)
+			files := j.Fleet.Texts(part, node, read.reveal)
+			change.Files, change.Gone = append(change.Files, hostFiles(files)...), append(change.Gone, lacking(part, files)...)
 		}
 	}
 	if len(change.Generated) > 0 {

@@ -1,7 +1,6 @@
 package live
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -11,6 +10,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/etcd"
@@ -38,6 +38,8 @@ type nodeLook struct {
 	seen *fsm.NodeSighting
 	// complaints holds why each service that is running is not ready.
 	complaints map[fsm.Service]string
+	// lastWords holds those of each service that is not steady.
+	lastWords map[fsm.Service]string
 }
 
 // lookAtNode adds the node to a look: what the probe found, and what its services and the API say.
@@ -52,7 +54,7 @@ func (w *World) lookAtNode(ctx context.Context, visit reconciler.Visit, probe ho
 	}
 	link, release := w.links.acquire(visit.Mandate, visit.Host)
 	defer release()
-	l := nodeLook{World: w, nodeReader: newNodeReader(visit, probe), link: link, complaints: map[fsm.Service]string{}}
+	l := nodeLook{World: w, nodeReader: newNodeReader(visit, probe), link: link, complaints: map[fsm.Service]string{}, lastWords: map[fsm.Service]string{}}
 	l.seen = l.sighting(authorities...)
 	look.Sighting.Node = l.seen
 	if visit.Spec.Kubernetes == nil {
@@ -65,9 +67,12 @@ func (w *World) lookAtNode(ctx context.Context, visit reconciler.Visit, probe ho
 	}
 	if visit.Keys != nil {
 		l.askServices(ctx)
+		l.judgeStability()
 		nodeTrouble, look.System = l.askAPI(ctx)
 	}
-	l.seen.Trouble = cmp.Or(etcdTrouble, l.serviceTrouble(), nodeTrouble)
+	if l.seen.Trouble = etcdTrouble; etcdTrouble == "" {
+		l.seen.Trouble, l.seen.Quote = l.trouble(nodeTrouble)
+	}
 	return ctx.Err()
 }
 
@@ -184,6 +189,11 @@ func (l nodeLook) askAPI(ctx context.Context) (trouble string, system *fsm.Syste
 			Exists: true, Ready: node.Ready && current, NoNetwork: node.NoNetwork && current, Version: version,
 			Worker: worker, Cordoned: node.Cordoned, Schedulable: node.Schedulable,
 		}
+		if node.Cordoned && l.visit.Host.DrainHeld {
+			asking, cancel := context.WithTimeout(ctx, apiTimeout)
+			defer cancel()
+			l.seen.Object.Drainable = client.Drainable(asking, l.visit.Host.ID.Name)
+		}
 		if len(node.Labels) > 0 {
 			l.seen.Object.Marks = render.Marks{Labels: node.Labels, Taints: node.Taints}.Digest()
 		}
@@ -216,14 +226,32 @@ func askSystem(ctx context.Context, client *kubernetes.Client, spec *config.Clus
 	return system
 }
 
-// serviceTrouble returns the last word of the first service that should be ready and is not.
-func (l nodeLook) serviceTrouble() string {
+// kubeletPatience is how long the kubelet's errors are those of any start.
+const kubeletPatience = 20 * time.Second
+
+// trouble explains the first service that crashes, or else the first that is not ready, or else the Node.
+func (l nodeLook) trouble(ofNode string) (trouble, quoted string) {
+	if service, stability := l.seen.Crashing(); stability != fsm.Steady {
+		return l.lastWords[service], ""
+	}
+	if l.probe.Clock.Sub(l.KubeletStarted) > kubeletPatience {
+		quoted = quote(l.Complaints[string(fsm.Kubelet)])
+	}
 	for _, service := range fsm.Services {
-		if _, expected := l.Manifests[string(service)]; (expected || l.seen.Runs(service)) && !l.seen.Services[service].Ready {
-			return cmp.Or(l.complaints[service], l.LastWords[string(service)])
+		switch _, expected := l.Manifests[string(service)]; {
+		case l.seen.Services[service].Ready:
+		case !service.InPod() && l.seen.Runs(service):
+			return l.complaints[service], quoted
+		case l.seen.Runs(service):
+			return l.complaints[service], ""
+		case expected:
+			return "", quote(l.Complaints[string(service)])
 		}
 	}
-	return ""
+	if ofNode == "" {
+		return "", ""
+	}
+	return ofNode, quoted
 }
 
 // askExternalEtcd has each endpoint make a linearizable read, from the host. It says why none answers, if none does.

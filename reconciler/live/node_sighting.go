@@ -51,7 +51,7 @@ func askOfNode(question *host.Question, visit reconciler.Visit) {
 			preflight.Ports = append(preflight.Ports, "4789/udp")
 		}
 	}
-	kubernetes.Ask(question, preflight)
+	kubernetes.Ask(question, visit.Host.ID.Name, visit.Host.NodeAils, preflight)
 }
 
 var registryFiles = []string{render.RegistryMark, "hosts.toml", "reckon-ca.crt"}
@@ -109,6 +109,12 @@ func (r nodeReader) sighting(authorities ...*pki.Authority) *fsm.NodeSighting {
 		seen.Files[fsm.PartBackends] = previous
 	}
 	r.addServices(seen)
+	for _, found := range r.Duplicates {
+		pod := fsm.Service(found.Pod)
+		// The kubelet reads the folder in the order of the names, and the last file for a pod wins.
+		overrides := found.File > found.Pod+".yaml" && found.SHA256 != r.probe.Files[pathsOf(pod.Parts()...)[0]].SHA256
+		seen.Duplicates = append(seen.Duplicates, fsm.Duplicate{File: found.File, Pod: pod, SHA256: fsm.Digest(found.SHA256), Overrides: overrides})
+	}
 	return seen
 }
 

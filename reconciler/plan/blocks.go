@@ -51,7 +51,7 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		})
 	case h != nil && busyBesideMember(s, h) && !s.Serving(h) && slices.Contains([]reason{reasonMemberDown, reasonDataLost, reasonQuorumAtRisk}, why):
 		return false
-	case h != nil && (s.Failing(h.ID) || why == reasonNodeNotReady && s.NodeAilment(h) != "" || why == reasonRollHalted && hasCasualty(s)) &&
+	case h != nil && (s.Failing(h.ID) || (why == reasonNodeNotReady || why == reasonNodeCrashLoop) && s.NodeAilment(h) != "" || why == reasonRollHalted && hasCasualty(s)) &&
 		(h.Busy > 0 || slices.ContainsFunc(p.Actions, func(action fsm.Action) bool { return action.Host == h.ID })):
 		return false
 	}
@@ -74,5 +74,5 @@ func hasShutGate(s *fsm.State) bool {
 }
 
 func hasCasualty(s *fsm.State) bool {
-	return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.Member.Disrupted || h.Node.Disrupted })
+	return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.Member.Disrupted || h.Node.Disrupted || h.Node.Trial != nil })
 }

@@ -45,7 +45,7 @@ func fileOf(args []string) (text []byte, source string) {
 	}
 	if strings.Contains(allRoles, "control-plane") {
 		text = fmt.Appendf(text, "kubernetes: {version: %s, network: {plugin: %s, pods: %s}, apiServer: {args: {%s}}, kubelet: {%s}, %s}\n",
-			settings["kubernetes"], settings["plugin"], settings["pods"], entry("%s: 1", "apiFlag"), entry("maxPods: %s", "maxPods"), entry("endpoint: %s", "endpoint"))
+			settings["kubernetes"], settings["plugin"], settings["pods"], entry("%s: 1", "apiFlag"), cmp.Or(entry("maxPods: %s", "maxPods"), entry("cpuManagerPolicy: %s", "cpuPolicy")), entry("endpoint: %s", "endpoint"))
 	}
 	return text, settings["source"]
 }

@@ -66,7 +66,9 @@ func (f forecast) affectNode(h *fsm.Host, sighting *fsm.Sighting, action fsm.Act
 			running.Version = f.Spec().Kubernetes.Version
 		}
 		seen.Services[service] = running
+		seen.Stability, seen.Refused = nil, ""
 	}
+	seen.Duplicates = filter(seen.Duplicates, func(duplicate fsm.Duplicate) bool { return !slices.Contains(action.Duplicates, duplicate.SHA256) })
 	switch action.Verb {
 	case fsm.CertifyNode:
 		f.claim(sighting, sighting.ClaimsMember(), true)

@@ -70,7 +70,7 @@ func uncordonNodes(p *planner) {
 			continue
 		}
 		// It stays drained for an upgrade, unless that waits for control planes, which may be waiting for it.
-		if p.upgradesNode(h) && (p.olderAPIServer(h) == nil || !slices.Contains(p.outdated(h, fsm.Kubelet), fsm.Kubelet)) {
+		if p.needsDrain(h) && (p.olderAPIServer(h) == nil || !slices.Contains(p.outdated(h, fsm.Kubelet), fsm.Kubelet)) {
 			continue
 		}
 		if p.nodeWant(h) != nil {

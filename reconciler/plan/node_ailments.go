@@ -49,10 +49,12 @@ func (p *planner) reportExternalEtcd() {
 func (p *planner) reportNode(h *fsm.Host) {
 	seen, ailment := h.NodeSeen(), p.NodeAilment(h)
 	runsWell := !slices.ContainsFunc(p.NodeServices(h), func(service fsm.Service) bool { return !seen.Settled(service) })
-	switch {
+	switch crashing, stability := seen.Crashing(); {
 	case h.WantsControlPlane() && seen.Services[fsm.Kubelet].Ready && !h.ServesAPI() && !p.etcdServes(h):
 		p.queue(h.ID, "etcd")
 		p.plan.Watch = append(p.plan.Watch, h.ID)
+	case stability == fsm.Unstable && slices.Contains(p.NodeServices(h), crashing):
+		p.block(h.ID, reasonNodeCrashLoop, p.diagnose(h), fixOf(h, crashing))
 	case runsWell && seen.Object == nil && !slices.ContainsFunc(p.controlPlanes, (*fsm.Host).ServesAPI):
 		p.queue(h.ID, "an API server")
 		p.plan.Watch = append(p.plan.Watch, h.ID)
@@ -61,11 +63,33 @@ func (p *planner) reportNode(h *fsm.Host) {
 	case p.before(p.nodeDeadline(h)):
 		p.watch(h, "readiness ("+ailment+")")
 	default:
-		if h.Node.Trouble != "" {
-			ailment += ": " + h.Node.Trouble
-		}
-		p.block(h.ID, reasonNodeNotReady, ailment, "if an edit caused it, revert that; on the host, journalctl -u kubelet and crictl ps -a say more")
+		services := append(filter(p.NodeServices(h), func(service fsm.Service) bool { return !seen.Settled(service) }), fsm.Kubelet)
+		p.block(h.ID, reasonNodeNotReady, p.diagnose(h), fixOf(h, services[0]))
 	}
+}
+
+// diagnose says what is wrong with a node, in the words of the program that fails.
+func (p *planner) diagnose(h *fsm.Host) string {
+	if ailment := p.NodeAilment(h); ailment == "" || h.Node.Trouble == "" || !h.Identified() {
+		return ailment
+	}
+	return p.NodeAilment(h) + ": " + h.Node.Trouble
+}
+
+// settingsOf holds the keys of the file that each service takes its settings from.
+var settingsOf = map[fsm.Service]string{
+	fsm.Containerd: "containerd", fsm.Kubelet: "kubernetes.kubelet or kubernetes.endpoint", fsm.Balancer: "kubernetes.balancerImage",
+	fsm.APIServer: "kubernetes.apiServer or kubernetes.patches", fsm.ControllerManager: "kubernetes.controllerManager or kubernetes.patches",
+	fsm.Scheduler: "kubernetes.scheduler or kubernetes.patches",
+}
+
+func fixOf(h *fsm.Host, service fsm.Service) string {
+	edit, name := "correct "+settingsOf[service]+" in the file, or revert the last edit; if the cause is on "+h.ID.Name+", ", string(service)
+	if service.InPod() {
+		// A new kubelet does not back off.
+		return edit + "read the log there with crictl logs $(crictl ps -aql --name " + name + "), and afterwards run systemctl restart kubelet"
+	}
+	return edit + "read the log and the drop-ins there with journalctl -u " + name + " and systemctl cat " + name + ", and afterwards run systemctl restart " + name
 }
 
 func (p *planner) awaitNetwork(h *fsm.Host) {

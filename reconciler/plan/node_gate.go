@@ -9,7 +9,7 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// controlPlaneServes reports whether all three parts of a control plane were last seen ready.
+// controlPlaneServes reports whether all three parts of a control plane were last seen ready, and staying up.
 func controlPlaneServes(h *fsm.Host) bool {
 	return h.ServesAPI() && !slices.ContainsFunc(fsm.ControlPlane, func(service fsm.Service) bool { return !h.NodeSeen().Settled(service) })
 }
@@ -32,6 +32,9 @@ func nodeless(h *fsm.Host) bool {
 	seen := h.NodeSeen()
 	return !h.NodeDeparting() && h.Identified() && seen.Services[fsm.Kubelet].Ready && seen.Object != nil && !seen.Object.Exists
 }
+
+// crashes reports whether one of the node's services has yet to show that it stays up.
+func crashes(h *fsm.Host) bool { return len(h.NodeSeen().Stability) > 0 }
 
 func evicted(h *fsm.Host) bool { return h.Node.Eviction != nil && h.Node.Eviction.Done }
 
@@ -62,10 +65,10 @@ func (p *planner) nodeDeadline(h *fsm.Host) time.Time {
 
 // nodeRecovering reports whether a node that is out of service may yet be back unaided.
 func (p *planner) nodeRecovering(h *fsm.Host) bool {
-	switch {
+	switch _, stability := h.NodeSeen().Crashing(); {
 	case p.downForReboot(h):
 		return true
-	case h.Maintenance != fsm.InService || p.drainTimedOut(h) || !h.Identified() && !h.NodeDeparting():
+	case stability == fsm.Unstable && p.idle(h) && !h.NeedsLook(), h.Maintenance != fsm.InService || p.drainTimedOut(h) || !h.Identified() && !h.NodeDeparting():
 		return false
 	case p.disrupting[h] || cordoned(h) && !h.Node.Disrupted:
 		// What a pause holds up is named by the pause's own block.
@@ -96,7 +99,7 @@ func (p *planner) controlPlaneGate(h *fsm.Host, purpose string) (standbys []fsm.
 		case other.NeedsLook() && served && other.Busy == 0:
 			p.wait(h.ID, "a look at every control plane")
 			return nil, false
-		case controlPlaneServes(other) && other.Node.Started && (!p.outOfService(other) || h.Node.Eviction != nil && p.merelyCordoned(other)):
+		case controlPlaneServes(other) && !crashes(other) && other.Node.Started && (!p.outOfService(other) || h.Node.Eviction != nil && p.merelyCordoned(other)):
 			// Two that are both cordoned would wait for each other for ever.
 			// Pods that were left by an earlier node are replaced as soon as the new kubelet starts.
 			up = append(up, other)
@@ -177,7 +180,7 @@ func (p *planner) workers() *workerCount {
 		down := p.outOfService(h) && !p.drainTimedOut(h)
 		if !h.NodeDeparting() {
 			reinstalled := h.Node.Version != config.Version{} && slices.Contains([]fsm.MachineState{fsm.Absent, fsm.Certs, fsm.Installed}, h.Node.State)
-			down = p.outOfService(h) || cordoned(h) || reinstalled || h.Node.Proven[fsm.PartKubelet] != "" && h.Node.State == fsm.Degraded && !works(h)
+			down = p.outOfService(h) || cordoned(h) || reinstalled || h.Node.Proven[fsm.PartKubelet] != "" && h.Node.State == fsm.Degraded && (!works(h) || crashes(h))
 		}
 		if down {
 			p.workerCount.down = append(p.workerCount.down, h)

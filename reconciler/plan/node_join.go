@@ -25,10 +25,10 @@ func joinNodes(p *planner) {
 			p.queue(h.ID, "a control plane")
 		case p.mayRunKubelet(h):
 			services := slices.DeleteFunc(p.NodeServices(h), func(service fsm.Service) bool { return service == fsm.Containerd })
-			p.start(fsm.Action{
+			p.start(withDuplicates(h, fsm.Action{
 				Verb: fsm.JoinNode, Host: h.ID, Services: services, Parts: slices.Concat(p.partsFor(h, services), p.wrongNodeParts(h, fsm.Routes)),
 				Through: p.apiServers(h), Why: "it is in the file and its kubelet has yet to start",
-			})
+			}, services))
 		}
 	}
 }

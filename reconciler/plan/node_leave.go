@@ -77,7 +77,7 @@ func (p *planner) spareControlPlane(h *fsm.Host) bool {
 		return false
 	case len(staying) == 0:
 		p.block(h.ID, reasonControlPlaneAtRisk, "no control plane that stays is serving, so it cannot leave",
-			"mend or add another control plane first, or revert the edit")
+			"revert the edit, or add a control plane to the file; or apply the fix in the block of one that stays")
 		return false
 	}
 	return p.spareForBalancers(h)
@@ -123,10 +123,14 @@ func (p *planner) evict(h *fsm.Host, why string) {
 		return
 	case p.drainTimedOut(h):
 		p.block(h.ID, reasonDrainTimedOut, fmt.Sprintf("it is not drained after %s: %s", p.spec.Policy.DrainTimeout, eviction.Holding),
-			"let that pod go, then: reckon retry; or to delete it whatever its budget: reckon drain --force "+h.ID.Name)
-		// It is tried again ever less often.
+			"change or delete what holds the pod with kubectl, and the drain goes on; or to delete the pod whatever its budget: reckon drain --force "+h.ID.Name)
+		// It is tried again ever less often, until a look finds that it can go on.
 		last := p.Attempt(h.ID, fsm.Evict).Ended
-		if p.before(last.Add(min(max(last.Sub(eviction.Since), lastRepeatBackoff), lastBackoff))) {
+		pause := min(max(last.Sub(eviction.Since), lastRepeatBackoff), lastBackoff)
+		if object := h.NodeSeen().Object; object != nil && object.Drainable {
+			pause = lastRepeatBackoff
+		}
+		if p.before(last.Add(pause)) {
 			return
 		}
 	}
@@ -144,8 +148,14 @@ func (p *planner) drainTimedOut(h *fsm.Host) bool {
 	return eviction != nil && eviction.Holding != "" && !p.before(eviction.Since.Add(p.spec.Policy.DrainTimeout.Duration))
 }
 
+// apiSeenDown reports whether the host's control plane skips the gate on the word of one look, which must then be checked live.
+func apiSeenDown(h *fsm.Host) bool {
+	seen := h.NodeSeen()
+	return h.Identified() && seen.Files[fsm.PartAPIServer] != "" && !seen.Services[fsm.APIServer].Ready && seen.Stability[fsm.APIServer] != fsm.Unstable
+}
+
 func (p *planner) deleteNode(h *fsm.Host) {
-	action := fsm.Action{Verb: fsm.DeleteNode, Lost: !h.Identified() || !h.Sighting.ClaimsNode() || p.ClaimedByOther(h), Why: "it is drained"}
+	action := fsm.Action{Verb: fsm.DeleteNode, Lost: !h.Identified() || !h.Sighting.ClaimsNode() || p.ClaimedByOther(h), IfBroken: apiSeenDown(h), Why: "it is drained"}
 	if h.ServesAPI() {
 		var open bool
 		if action.Standbys, open = p.controlPlaneGate(h, "remove it"); !open {
@@ -161,7 +171,7 @@ func demoteControlPlanes(p *planner) {
 		if !p.nodeKept(h) || h.WantsControlPlane() || !h.Sighting.ClaimsNode() || p.tentative(h) {
 			continue
 		}
-		action := fsm.Action{Verb: fsm.Demote, Host: h.ID, Why: "it is no longer a control plane in the file"}
+		action := fsm.Action{Verb: fsm.Demote, Host: h.ID, IfBroken: apiSeenDown(h), Why: "it is no longer a control plane in the file"}
 		if h.ServesAPI() {
 			open := p.spareControlPlane(h)
 			if open {
@@ -171,7 +181,7 @@ func demoteControlPlanes(p *planner) {
 				continue
 			}
 		}
-		p.start(action)
+		p.start(withDuplicates(h, action, fsm.ControlPlane))
 	}
 }
 

@@ -6,24 +6,43 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// startBrokenServices needs no gate: what is down or broken serves no one.
+// A kubelet that goes on refusing its files is started without them only so often in a row.
+const mostDiscards = 6
+
+// startBrokenServices needs no gate: what is down or broken serves no one. New files still go to one host first.
 func startBrokenServices(p *planner) {
 	for _, h := range p.nodes {
 		if !h.Node.Started || !p.nodeReady(h) || h.Condemned || h.NodeDeparting() && h.Node.Eviction != nil || !h.Sighting.ClaimsNode() {
 			continue
 		}
-		action := fsm.Action{Verb: fsm.StartNode, Host: h.ID, Services: p.stoppedAsTheyWere(h)}
+		seen, action := h.NodeSeen(), fsm.Action{Verb: fsm.StartNode, Host: h.ID, Services: p.stoppedAsTheyWere(h)}
 		if len(action.Services) > 0 {
 			action.Why = "not running: " + join(action.Services)
-		} else if p.nodeInstalled(h) {
-			action.Services = p.brokenServices(h)
-			action.Parts, action.Why = p.partsFor(h, action.Services), "not serving, and not set up as the file says: "+join(action.Services)
-			action.IfBroken = slices.Contains(action.Services, fsm.APIServer) && h.NodeSeen().Files[fsm.PartAPIServer] != ""
-		}
-		if len(action.Services) > 0 {
 			p.start(action)
+			continue
+		}
+		if p.nodeInstalled(h) {
+			action.Services = filter(p.brokenServices(h), func(service fsm.Service) bool { return p.mayChange(h, []fsm.Service{service}) })
+		}
+		switch refused := p.refusedState(h); {
+		case len(action.Services) > 0:
+			action.Parts, action.Why = p.partsFor(h, action.Services), "not serving, and not set up as the file says: "+join(action.Services)
+			action.IfBroken = slices.Contains(action.Services, fsm.APIServer) && seen.Files[fsm.PartAPIServer] != "" && seen.Stability[fsm.APIServer] != fsm.Unstable
+			p.startAfresh(h, action)
+		case refused != "":
+			action.Services, action.Why = []fsm.Service{fsm.Kubelet}, "its kubelet cannot start with its own "+string(refused)+", which it makes anew"
+			p.startAfresh(h, action)
 		}
 	}
+}
+
+// refusedState returns the file that the node's kubelet dies on, if it is worth a start without that.
+func (p *planner) refusedState(h *fsm.Host) fsm.KubeletState {
+	seen, attempt := h.NodeSeen(), p.Attempt(h.ID, fsm.StartNode)
+	if seen.Refused == "" || seen.Services[fsm.Kubelet].Ready && works(h) || attempt.Tries >= mostDiscards && p.before(attempt.Ended.Add(fsm.StabilityWindow)) {
+		return ""
+	}
+	return seen.Refused
 }
 
 // stoppedAsTheyWere returns the stopped units that still have the files that they were
@@ -34,7 +53,8 @@ func (p *planner) stoppedAsTheyWere(h *fsm.Host) []fsm.Service {
 		return nil
 	}
 	return slices.DeleteFunc([]fsm.Service{fsm.Containerd, fsm.Kubelet}, func(service fsm.Service) bool {
-		return seen.Runs(service) || h.Node.Proven[service.Parts()[0]] == "" || len(seen.Files.Differing(h.Node.Proven, service.Parts())) > 0
+		// One that has crashed is about to be restarted by systemd, whose count of that a start would reset.
+		return seen.Runs(service) || seen.Stability[service] != fsm.Steady || h.Node.Proven[service.Parts()[0]] == "" || len(seen.Files.Differing(h.Node.Proven, service.Parts())) > 0
 	})
 }
 
@@ -48,7 +68,7 @@ func (p *planner) brokenServices(h *fsm.Host) []fsm.Service {
 	for _, service := range p.NodeServices(h) {
 		outdated := p.outdatedIn(h, service)
 		switch {
-		case !service.InPod() && !seen.Runs(service):
+		case !service.InPod() && !seen.Runs(service) && seen.Stability[service] == fsm.Steady:
 		case len(outdated) == 0:
 			continue
 		case service.InPod() && seen.Files[outdated[0]] == "", !seen.Services[service].Ready:

@@ -12,10 +12,21 @@ import (
 // pod goes by its manifest, since the kubelet sees to it that what runs follows.
 func (p *planner) outdatedIn(h *fsm.Host, service fsm.Service) []fsm.Part {
 	seen := h.NodeSeen()
+	if overridden(seen, service) && p.nodeWant(h)[service.Parts()[0]] != "" {
+		return service.Parts()
+	}
 	if service.InPod() || !seen.Runs(service) {
 		return p.wrongNodeParts(h, service.Parts())
 	}
 	return seen.Services[service].Loaded.Differing(p.nodeWant(h), service.Parts())
+}
+
+// overridden reports whether the kubelet may be running a static pod from another file. Moving such a file
+// away stops the pod, so one that does no harm stays until the pod's next restart.
+func overridden(seen *fsm.NodeSighting, service fsm.Service) bool {
+	return slices.ContainsFunc(seen.Duplicates, func(duplicate fsm.Duplicate) bool {
+		return duplicate.Pod == service && (duplicate.Overrides || seen.Runs(service) && len(seen.Services[service].Loaded.Differing(seen.Files, service.Parts())) > 0)
+	})
 }
 
 func (p *planner) outdated(h *fsm.Host, among ...fsm.Service) []fsm.Service {
@@ -35,8 +46,16 @@ func (p *planner) upgradesNode(h *fsm.Host) bool {
 	return want != nil && (differs(fsm.Kubelet, fsm.PartKubelet) || differs(fsm.Containerd, fsm.PartContainerd))
 }
 
+// repins reports whether the kubelet's new settings void its record of which CPUs and memory each container has.
+func (p *planner) repins(h *fsm.Host) bool {
+	return p.nodeWant(h) != nil && slices.Contains(p.outdatedIn(h, fsm.Kubelet), fsm.PartKubeletSettings) && h.Node.Pinning != fsm.PinningOf(p.spec.Kubernetes)
+}
+
+// needsDrain reports whether the node's pods must leave before its next restart.
+func (p *planner) needsDrain(h *fsm.Host) bool { return p.upgradesNode(h) || p.repins(h) }
+
 // restartOutdatedNodes rolls a change through the control planes, one at a time,
-// and then through the nodes. A roll halts at its first failure.
+// and then through the nodes. The first host must stay healthy for policy.settle, and a roll halts at its first failure.
 func restartOutdatedNodes(p *planner) {
 	due := map[*fsm.Host][]fsm.Service{}
 	hosts := filter(p.nodes, func(h *fsm.Host) bool {
@@ -61,6 +80,14 @@ func restartOutdatedNodes(p *planner) {
 	uncertified := slices.ContainsFunc(p.controlPlanes, func(h *fsm.Host) bool {
 		return h.WantsControlPlane() && h.ServesAPI() && p.nodeCleared[h] && p.nodeWant(h) != nil && p.nodeCertificateFault(h) != ""
 	})
+	// Until a roll has proved itself, one node at most loses its pods to it.
+	drainsForRoll := func(h *fsm.Host) bool {
+		return (p.disrupting[h] || h.Node.Eviction != nil && h.Maintenance == fsm.InService && h.Reboot == nil) && !ofControlPlane(due[h]) && p.needsDrain(h) && !p.drainTimedOut(h)
+	}
+	var draining *fsm.Host
+	if i := slices.IndexFunc(hosts, drainsForRoll); i >= 0 {
+		draining = hosts[i]
+	}
 	for _, h := range hosts {
 		switch {
 		case h.Maintenance == fsm.Drained:
@@ -69,14 +96,19 @@ func restartOutdatedNodes(p *planner) {
 		case len(casualties) > 0 && !h.Node.Disrupted && casualties[0].NeedsLook():
 			p.wait(h.ID, "a look at "+casualties[0].ID.Name)
 		case len(casualties) > 0 && !h.Node.Disrupted:
-			p.block(h.ID, reasonRollHalted, casualties[0].ID.Name+" has not been ready since its restart", "mend "+casualties[0].ID.Name+", or revert the edit")
+			p.haltNodeRoll(h, casualties[0])
 		case failed(hosts[0]) && !failed(h) && !p.outOfService(h) && (ofControlPlane(due[hosts[0]]) || !ofControlPlane(due[h])):
 			// It holds up no restart that it may itself be waiting for.
 			p.queue(h.ID, "the restart of "+hosts[0].ID.Name+" to succeed")
 		case uncertified:
 			p.queue(h.ID, "the control planes' certificates")
-		case !p.tentative(h):
-			p.restartNode(h, due[h])
+		case p.tentative(h) || !p.mayChange(h, due[h]):
+		case draining != nil && h.Node.Eviction == nil && !ofControlPlane(due[h]) && len(p.unproven(p.changing(h, due[h])...)) > 0:
+			p.queue(h.ID, draining.ID.Name+" to be drained, and to go first")
+		default:
+			if p.restartNode(h, due[h]); draining == nil && drainsForRoll(h) {
+				draining = h
+			}
 		}
 	}
 }
@@ -126,11 +158,13 @@ func (p *planner) restartNode(h *fsm.Host, services []fsm.Service) {
 	case slices.Contains(services, fsm.Kubelet) && !p.mayRunKubelet(h):
 	case p.upgradesNode(h) && !evicted(h):
 		p.evict(h, "its kubelet or containerd is to be upgraded")
+	case p.repins(h) && !evicted(h):
+		p.evict(h, "its kubelet is to share out CPUs or memory in another way")
 	default:
 		action.Standbys, open = p.nodeGate(h, "restart it")
 	}
 	if open {
-		p.start(action)
+		p.startAfresh(h, action)
 	}
 }
 

@@ -64,6 +64,7 @@ type planner struct {
 	// disrupted lists the same hosts.
 	disrupted   []*fsm.Host
 	workerCount *workerCount
+	nodeRoll    *nodeRoll
 	// sparedByEtcd holds the hosts that are to be drained and would pass etcd's gate.
 	sparedByEtcd map[*fsm.Host]bool
 	// controlPlanes are the nodes that have one or are to have one.

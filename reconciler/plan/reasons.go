@@ -54,6 +54,7 @@ const (
 	reasonFirewall           reason = "Firewall"
 	reasonSELinux            reason = "SELinux"
 	reasonNodeNotReady       reason = "NodeNotReady"
+	reasonNodeCrashLoop      reason = "NodeCrashLoop"
 	reasonControlPlaneAtRisk reason = "ControlPlaneAtRisk"
 	reasonTooManyUnavailable reason = "TooManyUnavailable"
 	reasonDrainTimedOut      reason = "DrainTimedOut"

@@ -141,7 +141,7 @@ func finishRestore(p *planner) {
 func haltStrayControlPlanes(p *planner) {
 	for _, h := range p.nodes {
 		if h.Node.Astray && h.Known() && p.idle(h) && !h.Condemned && !p.ClaimedByOther(h) && h.Sighting.ClaimsNode() {
-			p.start(fsm.Action{Verb: fsm.Halt, Host: h.ID, Why: "its control plane is from before the restore"})
+			p.start(withDuplicates(h, fsm.Action{Verb: fsm.Halt, Host: h.ID, Why: "its control plane is from before the restore"}, fsm.ControlPlane))
 		}
 	}
 }

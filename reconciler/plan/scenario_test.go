@@ -231,6 +231,15 @@ func describeOfNode(step fsm.Action) (words []string) {
 		}
 		words = append(words, "is ready")
 	}
+	if len(step.Discard) > 0 {
+		words = append(words, "without", fmt.Sprint(step.Discard))
+	}
+	if len(step.Duplicates) > 0 {
+		words = append(words, "moving a duplicate away")
+	}
+	if step.IfBroken && step.Verb != fsm.StartNode {
+		words = append(words, "unless its API is ready after all")
+	}
 	if step.Force {
 		words = append(words, "by force")
 	}

@@ -160,6 +160,26 @@ func (s *scenario) findOfNode(seen *fsm.NodeSighting, finding string) {
 		delete(seen.Services, fsm.Containerd)
 	case "no-api-server":
 		delete(seen.Services, fsm.APIServer)
+	case "kubelet-crashed":
+		delete(seen.Services, fsm.Kubelet)
+		seen.Stability = map[fsm.Service]fsm.Stability{fsm.Kubelet: fsm.Interrupted}
+	case "kubelet-crashing":
+		seen.Stability = map[fsm.Service]fsm.Stability{fsm.Kubelet: fsm.Unstable}
+	case "scheduler-crashing":
+		seen.Stability = map[fsm.Service]fsm.Stability{fsm.Scheduler: fsm.Unstable}
+	case "bad-checkpoint":
+		seen.Refused = fsm.PinningCheckpoints[0]
+	case "same-copy", "other-copy":
+		seen.Duplicates = []fsm.Duplicate{{File: "kube-apiserver.yaml.bak", Pod: fsm.APIServer, SHA256: "copy", Overrides: finding == "other-copy"}}
+	case "new-settings":
+		seen.Files[fsm.PartKubeletSettings] = render.NewFleet(s.State).DigestOf(fsm.PartKubeletSettings, render.Node{})
+		kubelet := seen.Services[fsm.Kubelet]
+		kubelet.Loaded = kubelet.Loaded.With(fsm.Digests{fsm.PartKubeletSettings: seen.Files[fsm.PartKubeletSettings]})
+		seen.Services[fsm.Kubelet] = kubelet
+	case "drainable":
+		seen.Object.Drainable = true
+	case "ready":
+		seen.Object.Ready = true
 	case "no-manifest":
 		delete(seen.Files, fsm.PartAPIServer)
 	case "new-manifest":

@@ -69,6 +69,9 @@ func (p *planner) backsOff(action fsm.Action) bool {
 	attempt := p.AttemptAt(action)
 	var delay time.Duration
 	switch {
+	case attempt.Last != nil && action.Verb == fsm.Evict:
+		// A node is out of service meanwhile, and an admission webhook may be back at any moment.
+		delay = doubled(firstBackoff, attempt.Failures-1, grace)
 	case attempt.Last != nil:
 		delay = doubled(firstBackoff, attempt.Failures-1, lastBackoff)
 	case attempt.Tries > 2 && action.Verb != fsm.Backup:

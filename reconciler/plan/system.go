@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/reckon/reckon/fsm"
@@ -25,7 +26,7 @@ func configureSystem(p *planner) {
 	// than an API server, or be sent to an endpoint that no kubelet has reached.
 	behind := slices.ContainsFunc(p.controlPlanes, func(h *fsm.Host) bool {
 		return h.WantsControlPlane() && h.Node.Started && h.Identified() && p.nodeWant(h) != nil &&
-			(len(p.outdatedControlPlane(h)) > 0 || len(p.outdatedIn(h, fsm.Kubelet)) > 0 && h.Maintenance == fsm.InService || h.Node.Disrupted)
+			(len(p.outdatedControlPlane(h)) > 0 || len(p.outdatedIn(h, fsm.Kubelet)) > 0 && h.Maintenance == fsm.InService || h.Node.Disrupted || h.Node.Trial != nil)
 	})
 	switch {
 	case p.hasUnmovedNodes():
@@ -71,8 +72,22 @@ func (p *planner) reportDNS() {
 		p.wait(cluster, "DNS to be ready")
 		p.plan.Watch = append(p.plan.Watch, asked[0].ID)
 	default:
-		p.block(cluster, reasonDNSNotReady, "no pod of CoreDNS is ready: "+system.Trouble, "kubectl -n kube-system describe pods -l k8s-app=kube-dns says more")
+		p.block(cluster, reasonDNSNotReady, "no pod of CoreDNS is ready: "+system.Trouble, dnsFix(system.Trouble))
 	}
+}
+
+func dnsFix(trouble string) string {
+	switch {
+	case strings.Contains(trouble, "cannot be scheduled"):
+		return "kubectl uncordon a node, or in the file add a worker or remove a node's taints"
+	case strings.Contains(trouble, "cannot pull"):
+		return "correct kubernetes.corednsVersion, kubernetes.imageRepository or containerd.registries in the file"
+	case strings.Contains(trouble, "plugin/loop"):
+		return "set kubernetes.kubelet.resolvConf to a file on the hosts that names no loopback address; then: kubectl -n kube-system rollout restart deployment coredns"
+	case strings.Contains(trouble, "Corefile"):
+		return "kubectl -n kube-system edit configmap coredns; then: kubectl -n kube-system rollout restart deployment coredns"
+	}
+	return "kubectl -n kube-system describe pods -l k8s-app=kube-dns says more; to replace the pods: kubectl -n kube-system rollout restart deployment coredns"
 }
 
 // dnsSince is from when DNS could have been ready: since it last changed, and since the first node that is healthy now became so.

@@ -44,6 +44,9 @@ func (f *Fleet) Texts(part fsm.Part, node Node, reveal Secrets) []File {
 		return filled(part,
 			text("kubelet.service", "@LOADED@", loadedPaths(fsm.Kubelet), "@NAME@", node.Name, "@IP@", node.IP.String()),
 			kubeconfig(APIEndpoint(kubernetes), fsm.PartKubeletCert))
+	case part == fsm.PartKubeletEnvironment && !balanced:
+		// The way to a node's own balancer is over loopback, for which no proxy is used.
+		return filled(part, text("kubelet-environment.conf"))
 	case part == fsm.PartKubeconfigs && node.ControlPlane:
 		// These two may be no newer than the API server that they talk to, so it is their own.
 		return filled(part, kubeconfig(LocalAPI, fsm.PartControllerManagerCert), kubeconfig(LocalAPI, fsm.PartSchedulerCert))

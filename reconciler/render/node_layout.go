@@ -47,6 +47,7 @@ var nodePlaces = map[fsm.Part][]Place{
 	},
 	fsm.PartContainerdSettings: {public("/etc/systemd/system/containerd.service"), public("/etc/containerd/config.toml"), private(credentialsPath)},
 	fsm.PartKubeletUnit:        {public("/etc/systemd/system/kubelet.service"), private("/etc/kubernetes/kubelet.conf")},
+	fsm.PartKubeletEnvironment: {public("/etc/systemd/system/kubelet.service.d/00-reckon.conf")},
 	fsm.PartKubeconfigs:        {private("/etc/kubernetes/controller-manager.conf"), private("/etc/kubernetes/scheduler.conf")},
 	fsm.PartPeers:              {public("/etc/reckon-node/peers")},
 	fsm.PartBackends:           {public("/etc/reckon-node/haproxy/haproxy.cfg")},

@@ -1,0 +1,95 @@
+package fsm
+
+import (
+	"maps"
+	"slices"
+)
+
+// dependents holds the services that come and go with another.
+var dependents = map[Service][]Service{Containerd: {Kubelet}, APIServer: {ControllerManager, Scheduler}}
+
+// Crashing returns the first service that is not steady, an unstable one before any other, or none.
+func (s *NodeSighting) Crashing() (Service, Stability) {
+	if len(s.Stability) == 0 {
+		return "", Steady
+	}
+	for _, stability := range []Stability{Unstable, Interrupted} {
+		if i := slices.IndexFunc(Services, func(service Service) bool { return s.Stability[service] == stability }); i >= 0 {
+			return Services[i], stability
+		}
+	}
+	return "", Steady
+}
+
+// steadyNode keeps what comes and goes with an unstable service from being news, and likewise the next line of a log.
+func (s *State) steadyNode(h *Host, seen *Sighting) *Sighting {
+	if seen.Node == nil {
+		return seen
+	}
+	before, node, steady := h.NodeSeen(), *seen.Node, *seen
+	_, stability := node.Crashing()
+	if stability == Unstable {
+		node.takeUnstableForDown()
+	}
+	if before.Object == nil && (node.Object != nil || node.Trouble != before.Trouble) && !node.Services[APIServer].Ready && s.apiComesAndGoes(h, &node) {
+		if node.Object = nil; stability == Steady {
+			node.Trouble, node.Quote = "", ""
+		}
+	}
+	if sameWords(before.Trouble, node.Trouble) {
+		node.Trouble = before.Trouble
+	}
+	if quoted := node; before.Quote != "" {
+		if quoted.Quote = before.Quote; equal(before, &quoted) {
+			node = quoted
+		}
+	}
+	steady.Node = &node
+	return &steady
+}
+
+// takeUnstableForDown shows each unstable service as running and not ready, whichever it is just now.
+// It is started again and again with the files that are there.
+func (s *NodeSighting) takeUnstableForDown() {
+	services, stability := map[Service]Running{}, maps.Clone(s.Stability)
+	maps.Copy(services, s.Services)
+	for _, unstable := range Services {
+		if stability[unstable] != Unstable {
+			continue
+		}
+		for _, service := range append([]Service{unstable}, dependents[unstable]...) {
+			if service != unstable {
+				delete(stability, service)
+			}
+			if s.Files[service.Parts()[0]] == "" {
+				continue
+			}
+			running := Running{Loaded: Digests{}}
+			for _, part := range service.Parts() {
+				running.Loaded[part] = s.Files[part]
+			}
+			services[service] = running
+		}
+	}
+	s.Services, s.Stability = services, stability
+	switch {
+	case s.Object == nil:
+	case stability[Balancer] == Unstable && !services[APIServer].Ready:
+		s.Object = nil
+	case stability[Containerd] == Unstable, stability[Kubelet] == Unstable, stability[Balancer] == Unstable:
+		s.Object = new(*s.Object)
+		s.Object.Ready, s.Object.NoNetwork = false, false
+	}
+}
+
+// apiComesAndGoes reports whether no API server serves, and one is unstable. The host is taken to be as it is seen now.
+func (s *State) apiComesAndGoes(h *Host, seen *NodeSighting) bool {
+	unstable := seen.Stability[APIServer] == Unstable
+	for _, other := range s.Hosts {
+		if other != h && other.ServesAPI() {
+			return false
+		}
+		unstable = unstable || other != h && other.Identified() && other.NodeSeen().Stability[APIServer] == Unstable
+	}
+	return unstable
+}
