@@ -18,11 +18,22 @@ type connection struct {
 	user    string
 	hostKey string
 	running atomic.Int32 // sessions that are open
+	// quickest is the shortest time that sshd has taken to open a session.
+	quickest atomic.Int64
 	// noForwarding says that sshd has prohibited a tunnel. Asking again would only fill its log.
 	noForwarding atomic.Bool
 }
 
 func (c *connection) alive() bool { return c.link.fault() == nil }
+
+// roundTrip returns how long an answer takes while nothing is queued on the link.
+func (c *connection) roundTrip() time.Duration { return time.Duration(c.quickest.Load()) }
+
+func (c *connection) noteAnswer(took time.Duration) {
+	if before := c.roundTrip(); before == 0 || took < before {
+		c.quickest.Store(int64(took))
+	}
+}
 
 func (c *connection) close() { c.link.fail(net.ErrClosed) }
 
@@ -59,7 +70,7 @@ func (c *connection) ping() {
 // which is the only way to wake what waits inside x/crypto/ssh.
 //
 // Any byte counts as a sign of life, not only a keepalive's answer: on a slow
-// link a keepalive can queue behind megabytes of an upload.
+// link a keepalive can queue behind what a tunnel carries.
 type link struct {
 	net.Conn
 	silence time.Duration

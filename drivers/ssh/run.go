@@ -19,7 +19,7 @@ type Command struct {
 	// that is under way when Run returns may finish later.
 	Stdin io.Reader
 	// Stdout, if not nil, takes all of the script's output in place of the
-	// result. A Write that is under way when Run returns may finish later.
+	// result. The script then has no input. A Write that is under way when Run returns may finish later.
 	Stdout io.Writer
 }
 
@@ -79,17 +79,25 @@ func (s *session) run(ctx context.Context, command Command) (Result, error) {
 	}
 	mark := rand.Text()
 	stdout, stderr := make(chan frame, 1), make(chan frame, 1)
-	go func() { stdout <- s.stdout.frame(mark, command.Stdout) }()
-	go func() { stderr <- s.stderr.frame(mark, nil) }()
 	unreadable := make(chan error, 1)
-	go func() {
-		s.say(envelope(mark, command.Script))
-		if err := s.feed(command.Stdin); err != nil {
-			unreadable <- err
-			return
-		}
-		_ = s.stdin.Close()
-	}()
+	go func() { stderr <- s.stderr.frame(mark, nil) }()
+	if command.Stdout != nil {
+		go func() {
+			s.say(envelope(mark, paced(command.Script)))
+			s.stdout.source = &pacedOutput{source: s.stdout.source, requests: s.stdin, pace: s.conn.newPace()}
+			stdout <- s.stdout.frame(mark, command.Stdout)
+		}()
+	} else {
+		go func() { stdout <- s.stdout.frame(mark, nil) }()
+		go func() {
+			s.say(envelope(mark, command.Script))
+			if err := s.feed(command.Stdin); err != nil {
+				unreadable <- err
+				return
+			}
+			_ = s.stdin.Close()
+		}()
+	}
 
 	var out, diagnostics frame
 	for range 2 {
@@ -112,27 +120,4 @@ func (s *session) run(ctx context.Context, command Command) (Result, error) {
 		return Result{}, failure
 	}
 	return Result{Stdout: out.output, Stderr: diagnostics.output, Truncated: out.truncated, Exit: exit}, nil
-}
-
-const largeRead = 256 << 10
-
-// feed copies the input to the script, and fails only if it cannot be read. A
-// script is free to end without taking all of it.
-func (s *session) feed(input io.Reader) error {
-	if input == nil {
-		return nil
-	}
-	// Most scripts have little input or none.
-	for buffer := make([]byte, 4<<10); ; {
-		n, err := input.Read(buffer)
-		if _, ended := s.stdin.Write(buffer[:n]); ended != nil || errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if n == len(buffer) && n < largeRead {
-			buffer = make([]byte, largeRead)
-		}
-	}
 }

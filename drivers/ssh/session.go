@@ -57,10 +57,12 @@ func (c *connection) start(limits limits, commandLine string) (*session, error) 
 		timeout = limits.busy // the request may queue behind an upload, which must not die for it
 	}
 	defer time.AfterFunc(timeout, func() { c.link.fail(context.DeadlineExceeded) }).Stop()
+	asked := time.Now()
 	remote, err := c.client.NewSession()
 	if err != nil {
 		return nil, err
 	}
+	c.noteAnswer(time.Since(asked))
 	c.running.Add(1)
 	s := &session{conn: c, remote: remote, close: sync.OnceFunc(func() {
 		c.running.Add(-1)
