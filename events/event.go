@@ -30,6 +30,9 @@ type Event struct {
 	Revision int `json:"revision"`
 	// Data is a JSON object. Each [Type] names the struct that decodes it, if one does.
 	Data json.RawMessage `json:"data"`
+	// DataRef is set if the data was too large for one NATS message. Data then has its long texts cut
+	// and its long lists left out. reckon events and the HTTP API give all of it.
+	DataRef string `json:"dataref,omitempty"`
 }
 
 const sourcePrefix = "/reckon/"

@@ -32,7 +32,8 @@
 // Events are numbered from 1 without gaps. An append names the place that it
 // expects, so of two writers that race one wins and the other gets
 // [ErrFenced]. Readers see a batch of up to 1,000 events whole or not at all,
-// and never see an append that was refused.
+// and never see an append that was refused. An event that is too large for one
+// message keeps its data in a blob, and a [Log] gives it back whole.
 //
 // # Damage
 //

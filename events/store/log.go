@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -51,15 +50,12 @@ func (l *Log) streams() []stream { return []stream{l.events, l.blobs, l.keys} }
 func (l *Log) Append(ctx context.Context, batch []events.Event) error {
 	messages := make([]*nats.Msg, len(batch))
 	for i, event := range batch {
-		data, err := json.Marshal(event)
-		if err != nil {
-			return fmt.Errorf("encode event %d: %w", event.Sequence, err)
-		}
 		if err := checkEvent(event, l.cluster, max(batch[0].Sequence, 1)+events.Sequence(i)); err != nil {
 			return err
 		}
-		if len(data) > maxEventSize {
-			return fmt.Errorf("event %d takes %d bytes, and the most is %d", event.Sequence, len(data), maxEventSize)
+		data, err := l.encode(ctx, event)
+		if err != nil {
+			return fmt.Errorf("encode event %d: %w", event.Sequence, err)
 		}
 		messages[i] = l.message(event, data)
 	}
@@ -72,9 +68,6 @@ func (l *Log) Append(ctx context.Context, batch []events.Event) error {
 	}
 	return nil
 }
-
-// maxEventSize leaves room for headers in a NATS message of 1 MiB.
-const maxEventSize = 1<<20 - 4<<10
 
 // checkEvent reports why an event cannot take that place in a cluster's log.
 func checkEvent(event events.Event, cluster string, place events.Sequence) error {
@@ -131,7 +124,7 @@ func (l *Log) Follow(ctx context.Context, after events.Sequence, handle func(eve
 	if _, err := l.events.open(ctx); err != nil {
 		return err
 	}
-	err := events.Subscribe(ctx, l.store.Conn(), l.cluster, handle, events.From(after+1))
+	err := events.Subscribe(ctx, l.store.Conn(), l.cluster, l.whole(ctx, handle), events.From(after+1))
 	if errors.Is(err, events.ErrDamaged) || errors.Is(err, events.ErrNoLog) {
 		return l.events.damage("%s", strings.TrimPrefix(err.Error(), events.ErrDamaged.Error()+": "))
 	}
