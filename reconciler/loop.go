@@ -5,7 +5,8 @@
 // results back, and whatever has piled up meanwhile is appended as one batch.
 // Nothing is started, answered or reported before the events behind it are in
 // the log. If an append fails, the loop drops all that it knows and replays,
-// exactly as it would after a crash, so there is one way to recover.
+// exactly as it would after a crash, so there is one way to recover. It does the
+// same, after a longer wait, if it or one of its looks or actions panics.
 //
 // A round goes over every host: it walks the machines, decides, schedules looks
 // and reports. News of etcd, of a control plane or from an operator brings one
@@ -17,6 +18,7 @@ package reconciler
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -51,6 +53,8 @@ type Options struct {
 	// OnEvent, if set, is told of each event that the loop has appended, in
 	// order and on the loop's goroutine.
 	OnEvent func(events.Event)
+	// OnPanic, if set, is told of each panic that blocks the cluster.
+	OnPanic func(*Panic)
 }
 
 // Loop keeps one cluster. Its methods are safe for concurrent use.
@@ -58,6 +62,8 @@ type Loop struct {
 	options Options
 	calls   chan *call
 	done    chan struct{}
+	// pending holds the calls that have been taken, and have yet to be answered.
+	pending []*call
 	view    atomic.Pointer[view]
 	// trouble is why the last term ended, until the log is seen to work again.
 	trouble string
@@ -84,10 +90,15 @@ type call struct {
 // New returns a loop that does nothing until it is run.
 func New(options Options) *Loop {
 	l := &Loop{options: options, calls: make(chan *call), done: make(chan struct{})}
-	report := plan.NewReport(fsm.NewState(options.Cluster), plan.Plan{})
-	report.Looking = true
-	l.view.Store(&view{report: report})
+	l.view.Store(blankView(options.Cluster))
 	return l
+}
+
+// blankView is that of a loop which has yet to read its log.
+func blankView(cluster string) *view {
+	report := plan.NewReport(fsm.NewState(cluster), plan.Plan{})
+	report.Looking = true
+	return &view{report: report}
 }
 
 // Run keeps the cluster until ctx or the lease ends, and then returns nil. Actions under way
@@ -99,9 +110,22 @@ func (l *Loop) Run(ctx context.Context) error {
 	defer l.stop()
 	ctx = l.underLease(ctx)
 	pause := &backoff.ExponentialBackOff{InitialInterval: 20 * time.Millisecond, Multiplier: 2, MaxInterval: 5 * time.Second}
+	panicPause := newPanicPause()
 	for {
 		began := time.Now()
-		err := l.runTerm(ctx)
+		err := contain(func() error { return l.runTerm(ctx) })
+		if time.Since(began) > time.Minute {
+			pause.Reset()
+		}
+		if time.Since(began) > time.Hour {
+			panicPause.Reset()
+		}
+		if bug, ok := errors.AsType[*Panic](err); ok {
+			if l.blockAfter(ctx, bug, panicPause.NextBackOff()); ctx.Err() == nil {
+				continue
+			}
+		}
+		l.answerCalls(err)
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -115,11 +139,22 @@ func (l *Loop) Run(ctx context.Context) error {
 		report := l.view.Load().report
 		report.Trouble = l.trouble
 		l.view.Store(&view{report: report})
-		if time.Since(began) > time.Minute {
-			pause.Reset()
-		}
 		l.refuseCalls(ctx, pause.NextBackOff(), err)
 	}
+}
+
+func (l *Loop) answerCalls(err error) {
+	for _, c := range l.pending {
+		switch {
+		case err != nil && l.options.Leads != nil:
+			// An outside NATS may store what it has not acknowledged.
+			c.err = fmt.Errorf("%w; reckon events shows whether the request was recorded", err)
+		case err != nil:
+			c.err = err
+		}
+		close(c.done)
+	}
+	l.pending = nil
 }
 
 func (l *Loop) refuseCalls(ctx context.Context, duration time.Duration, cause error) {

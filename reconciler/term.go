@@ -1,8 +1,8 @@
 package reconciler
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -21,6 +21,8 @@ type term struct {
 	workers sync.WaitGroup
 	// results carries what looks and actions have found, to be run on the loop's goroutine.
 	results chan func()
+	// bug is the panic of a look or an action, which ends the term.
+	bug error
 
 	decision plan.Plan
 	planner  plan.Memory
@@ -28,7 +30,6 @@ type term struct {
 	outdated bool
 	lull     lull
 	tookOver bool
-	pending  []*call
 
 	watches   map[fsm.HostID]*watch
 	transfers map[events.Sequence]*transfer
@@ -59,13 +60,12 @@ func (l *Loop) runTerm(ctx context.Context) error {
 	defer timer.Stop()
 	for {
 		wake, err := t.turn()
-		t.answerCalls(err)
 		if err != nil {
 			return err
 		}
+		t.answerCalls(nil)
 		timer.Reset(time.Until(wake))
 		if err := t.gather(timer.C); err != nil {
-			t.answerCalls(err)
 			return err
 		}
 	}
@@ -84,7 +84,7 @@ func (t *term) gather(timer <-chan time.Time) error {
 		t.Now = time.Now()
 	case <-t.ctx.Done():
 	}
-	for t.ctx.Err() == nil {
+	for t.ctx.Err() == nil && t.bug == nil {
 		select {
 		case result := <-t.results:
 			// A call may have taken seconds, and an action's expiry counts from when it failed.
@@ -94,14 +94,18 @@ func (t *term) gather(timer <-chan time.Time) error {
 			return nil
 		}
 	}
-	return t.ctx.Err()
+	return cmp.Or(t.bug, t.ctx.Err())
 }
 
 // spawn runs work beside the loop, and what it returns on the loop.
 func (t *term) spawn(work func() (result func())) {
 	t.workers.Go(func() {
+		var result func()
+		if bug := contain(func() error { result = work(); return nil }); bug != nil {
+			result = func() { t.bug = bug }
+		}
 		select {
-		case t.results <- work():
+		case t.results <- result:
 		case <-t.ctx.Done():
 		}
 	})
@@ -112,20 +116,6 @@ func (t *term) take(c *call) {
 	if c.reply, c.err = handle(t.ctx, t.Draft, t.options.Log, c.request); c.err == nil && c.request.Look {
 		t.lookSoon(func(*fsm.Host) bool { return true })
 	}
-}
-
-func (t *term) answerCalls(err error) {
-	for _, c := range t.pending {
-		switch {
-		case err != nil && t.options.Leads != nil:
-			// An outside NATS may store what it has not acknowledged.
-			c.err = fmt.Errorf("%w; reckon events shows whether the request was recorded", err)
-		case err != nil:
-			c.err = err
-		}
-		close(c.done)
-	}
-	t.pending = nil
 }
 
 // turn decides, records and acts, in that order. It returns when the next turn is due.

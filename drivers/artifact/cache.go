@@ -14,6 +14,8 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+
+	"github.com/sourcegraph/conc/panics"
 )
 
 // Source is a release and what is wanted from it.
@@ -122,7 +124,10 @@ func (c *Cache) start(ctx context.Context, key string, source Source, mirror str
 	}
 	go func() {
 		defer close(started.done)
-		started.files, started.err = c.entry(source).fetch(ctx, mirror, report)
+		// The job belongs to no one caller, so a panic over an odd archive fails the download, and not the process.
+		if bug := panics.Try(func() { started.files, started.err = c.entry(source).fetch(ctx, mirror, report) }); bug != nil {
+			started.err = bug.AsError()
+		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.end(key, started)

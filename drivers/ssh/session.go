@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sourcegraph/conc/panics"
 	"golang.org/x/crypto/ssh"
 )
 
@@ -104,13 +105,15 @@ func await[T any](ctx context.Context, work func() (T, error)) (T, error) {
 		value, nothing T
 		err            error
 	)
+	var bug panics.Catcher
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		value, err = work()
+		bug.Try(func() { value, err = work() })
 	}()
 	select {
 	case <-done:
+		bug.Repanic() // where the caller can contain it
 		if err != nil && ctx.Err() != nil {
 			return nothing, ctx.Err()
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -33,18 +32,15 @@ func (s *sim) startDaemon() {
 	options := reconciler.Options{
 		Cluster: clusterName, Log: daemonsLog{s.log, d}, World: d, Holder: "the simulator", Logger: zerolog.Nop(),
 		LookInterval: s.lookInterval, Pace: s.pace,
+		OnPanic: func(bug *reconciler.Panic) {
+			s.post("exit", func() { s.violate(keepsRunning, "the loop panics: %v\n%s", bug.Value, bug.Stack) })
+		},
 	}
 	if s.withStandby {
 		options.Leads = d.holds
 	}
 	d.loop, s.daemon = reconciler.New(options), d
 	go func() {
-		defer func() {
-			if cause := recover(); cause != nil {
-				stack := debug.Stack()
-				s.post("exit", func() { s.violate(keepsRunning, "the loop panics: %v\n%s", cause, stack) })
-			}
-		}()
 		if err := d.loop.Run(ctx); err != nil {
 			s.post("exit", func() { s.violate(keepsRunning, "the loop gives up: %v", err) })
 		}

@@ -57,6 +57,7 @@ var mutations = []mutation{
 	{"log every look", staysQuiet, "fsm/observe.go", "if «changed» {", "true"},
 	{"fold other than was drafted", replays, "fsm/fold.go", "s.apply(fact, «event.Time»)", "event.Time.Add(time.Second)"},
 	{"take a step that the machine lacks", keepsRunning, "fsm/advance.go", "case «state == Healthy» && !s.Serving(h)", "state != Degraded"},
+	{"panic in an action", keepsRunning, "reconciler/actions.go", "«t.options.World».Do(", "nil"},
 	{"forecast an install that enables nothing", forecasts, planner + "forecast.go", "seen.HasUnit, seen.Enabled = true, «true»", "false"},
 }
 

@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"sync"
 	"time"
+
+	"github.com/sourcegraph/conc"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/addon"
@@ -60,7 +61,7 @@ func askAddons(ctx context.Context, api *kubernetes.Client, spec *config.Cluster
 	}
 	addons := spec.Addons
 	gates := make([]fsm.AddonSighting, len(addons))
-	var group sync.WaitGroup
+	var group conc.WaitGroup
 	for i, a := range addons {
 		group.Go(func() { gates[i].Shut, gates[i].Trouble = firstShut(ctx, api, a.Ready) })
 	}

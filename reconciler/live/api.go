@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
+
+	"github.com/sourcegraph/conc"
 
 	"github.com/reckon/reckon/drivers/kubernetes"
 	"github.com/reckon/reckon/fsm"
@@ -63,7 +64,7 @@ func (j job) passNodeGate(ctx context.Context) error {
 		return errors.New("its API server has become ready meanwhile")
 	}
 	failures := make([]error, len(j.Standbys))
-	var group sync.WaitGroup
+	var group conc.WaitGroup
 	for i, id := range j.Standbys {
 		group.Go(func() {
 			if err := j.checkAPIServer(ctx, id); err != nil {

@@ -5,7 +5,8 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"sync"
+
+	"github.com/sourcegraph/conc"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/survey"
@@ -55,7 +56,7 @@ func (e *Examination) Close() { e.world.Close() }
 // lookAtAll looks at each host that has not failed yet, with the keys that are known by now, and then goes on with it.
 func (e *Examination) lookAtAll(ctx context.Context, then func(context.Context, int) error) []reconciler.Look {
 	looks := make([]reconciler.Look, len(e.visits))
-	var group sync.WaitGroup
+	var group conc.WaitGroup
 	for i := range e.visits {
 		visit, f := &e.visits[i], &e.Hosts[i]
 		visit.Authority, visit.Keys, f.Node = e.Authority, e.Keys, visit.Host.Node

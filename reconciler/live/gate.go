@@ -9,8 +9,9 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
+
+	"github.com/sourcegraph/conc"
 
 	"github.com/reckon/reckon/drivers/etcd"
 	"github.com/reckon/reckon/drivers/ssh"
@@ -59,7 +60,7 @@ func (j job) poll(ctx context.Context) (serving []reconciler.Target, err error) 
 	voters := j.Gate.Witnesses
 	var silent []string
 	lists, failures := make([]fsm.Membership, len(voters)), make([]error, len(voters))
-	var group sync.WaitGroup
+	var group conc.WaitGroup
 	for i, id := range voters {
 		group.Go(func() { lists[i], failures[i] = j.readMembers(ctx, j.Targets[id]) })
 	}

@@ -9,8 +9,9 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"sync"
 	"time"
+
+	"github.com/sourcegraph/conc"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/etcd"
@@ -100,7 +101,7 @@ func (l nodeLook) address(ctx context.Context) netip.Addr {
 }
 
 func (l nodeLook) askServices(ctx context.Context) {
-	var group sync.WaitGroup
+	var group conc.WaitGroup
 	failures := make([]error, len(fsm.Services))
 	for i, service := range fsm.Services {
 		if !l.seen.Runs(service) {
@@ -258,7 +259,7 @@ func (l nodeLook) trouble(ofNode string) (trouble, quoted string) {
 func (l nodeLook) askExternalEtcd(ctx context.Context, external *config.ExternalEtcd) (trouble string) {
 	credentials, err := externalCredentials(l.visit.Spec)
 	failures := make([]error, len(external.Endpoints))
-	var group sync.WaitGroup
+	var group conc.WaitGroup
 	for i, endpoint := range external.Endpoints {
 		group.Go(func() {
 			if failures[i] = err; err == nil {

@@ -1,6 +1,9 @@
 // Package live is the real [reconciler.World]: it turns actions into calls of
 // the drivers, and probes into sightings. It chooses nothing. Where it refuses
 // an action, it is because a condition that the planner set no longer holds.
+//
+// Work is spread over goroutines with conc.WaitGroup, which hands a panic back to
+// the look or the action. On a goroutine of its own, one would end every cluster's loop.
 package live
 
 import (

@@ -55,6 +55,10 @@ type emit func(desc *prometheus.Desc, value float64, labels ...string)
 
 func collectCluster(emit emit, report plan.Report) {
 	emit(leader, one(report.Live && report.Trouble == ""))
+	// A loop that panics as it reads its log never gets to be live.
+	if report.Trouble != "" || report.Live && report.Phase != fsm.Destroyed {
+		collectBlocks(emit, report)
+	}
 	// A destroyed cluster is not one that has failed.
 	if !report.Live || report.Phase == fsm.Destroyed {
 		return
@@ -65,14 +69,6 @@ func collectCluster(emit emit, report plan.Report) {
 	emit(revisionValid, one(report.Rejected == nil))
 	if report.Phase != fsm.Destroying {
 		collectQuorum(emit, report)
-	}
-
-	blocks := map[string]float64{}
-	for _, block := range report.Blocked {
-		blocks[block.Reason]++
-	}
-	for reason, count := range blocks {
-		emit(blocked, count, reason)
 	}
 
 	collectUpkeep(emit, report)
@@ -106,6 +102,16 @@ func collectCluster(emit emit, report plan.Report) {
 	}
 	if !last.IsZero() {
 		emit(observed, float64(last.UnixMilli())/1000)
+	}
+}
+
+func collectBlocks(emit emit, report plan.Report) {
+	blocks := map[string]float64{}
+	for _, block := range report.Blocked {
+		blocks[block.Reason]++
+	}
+	for reason, count := range blocks {
+		emit(blocked, count, reason)
 	}
 }
 

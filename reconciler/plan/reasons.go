@@ -8,6 +8,7 @@ const (
 	// About the whole cluster.
 	reasonPaused           reason = "Paused"
 	reasonLogBehind        reason = "LogBehind"
+	reasonInternalError    reason = "InternalError"
 	reasonQuorumLost       reason = "QuorumLost"
 	reasonEtcdAlarm        reason = "EtcdAlarm"
 	reasonExternalEtcdDown reason = "ExternalEtcdDown"
