@@ -53,6 +53,6 @@ func TestScriptsCopeWithWhatTheyFind(t *testing.T) {
 		systemd-run --quiet -p Type=exec /srv/kube-apiserver 1000
 		systemd-run --quiet -p Type=exec -p PrivateNetwork=yes /srv/kube-apiserver 2000`)
 	holds("pgrep -cx kube-apiserver", "2")
-	r.check(act(kubernetes.Layout{}.Halt()))
+	r.check(act(kubernetes.Layout{}.Halt(nil)))
 	holds("ps -o args= -C kube-apiserver", "/srv/kube-apiserver 2000")
 }

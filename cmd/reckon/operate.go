@@ -19,6 +19,8 @@ type operation struct {
 	timeout time.Duration
 	goal    func(reconciler.Reply, plan.Report) goal
 	dryRun  bool
+	// snapshot is set for a restore.
+	snapshot *openedSnapshot
 }
 
 func (op *operation) addDryRunFlag(command *cobra.Command) {
@@ -61,14 +63,13 @@ func (a *app) operate(ctx context.Context, op operation) (plan.Report, error) {
 	if err != nil {
 		return before, err
 	}
-	if op.request.Op == reconciler.OpRestore {
-		// It is judged on which hosts are within reach.
-		if err := s.lookAfresh(ctx); err != nil {
-			return before, err
-		}
-	}
 	op.request.Look = s.attached()
-	reply, err := s.send(ctx, op.request)
+	var reply reconciler.Reply
+	if op.snapshot == nil {
+		reply, err = s.send(ctx, op.request)
+	} else {
+		reply, err = s.requestRestore(ctx, op.request, op.snapshot)
+	}
 	if err != nil {
 		return before, err
 	}

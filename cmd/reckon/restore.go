@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -16,7 +14,6 @@ import (
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/live"
 	"github.com/reckon/reckon/reconciler/plan"
 )
 
@@ -81,14 +78,10 @@ With an empty state folder, give the cluster file with -f and the key file with
 }
 
 func (a *app) cancelRestore(ctx context.Context) error {
-	report, _, err := a.readLog(ctx, "")
-	if err == nil {
-		err = a.request(ctx, reconciler.Request{Op: reconciler.OpCancelRestore}, "the restore is cancelled, and has stopped nothing")
-	}
-	if err != nil {
+	if err := a.request(ctx, reconciler.Request{Op: reconciler.OpCancelRestore}, "the restore is cancelled, and has stopped nothing"); err != nil {
 		return err
 	}
-	return os.RemoveAll(live.RestoreFolder(a.settings, report.Cluster))
+	return a.tidyRestoreFolder(ctx)
 }
 
 func (r *restore) run(ctx context.Context) (err error) {
@@ -118,10 +111,7 @@ func (r *restore) run(ctx context.Context) (err error) {
 	if err := r.confirm(ctx, draft); err != nil {
 		return err
 	}
-	if err := r.handOver(); err != nil {
-		return err
-	}
-	r.op.goal = r.restored
+	r.op.goal, r.op.snapshot = r.restored, r.snapshot
 	_, err = r.operate(ctx, r.op)
 	return err
 }
@@ -229,33 +219,6 @@ func (r *restore) confirm(ctx context.Context, draft *fsm.Draft) error {
 	warning := fmt.Sprintf("This stops the cluster on %s, and puts %s (revision %d) in place of all of its data.",
 		strings.Join(hostNames(plan.NewReport(draft.State, plan.Plan{})), ", "), r.snapshot.Name, r.snapshot.Revision)
 	return r.askName(ctx, warning, r.op.cluster, "restored")
-}
-
-// handOver puts the snapshot where the loop looks for it, also after a crash.
-func (r *restore) handOver() error {
-	folder := live.RestoreFolder(r.settings, r.op.cluster)
-	// It takes the place of any restore under way.
-	if err := errors.Join(os.RemoveAll(folder), os.MkdirAll(folder, 0o700)); err != nil {
-		return err
-	}
-	path := filepath.Join(folder, string(r.snapshot.SHA256))
-	if os.Rename(r.snapshot.path, path) == nil {
-		return nil
-	}
-	// Before there was a state folder, it went to another filesystem.
-	content, err := os.Open(r.snapshot.path)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	copied, err := copySnapshot(r.snapshot.Name, folder, func(to io.Writer) error {
-		_, err := content.WriteTo(to)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return os.Rename(copied.path, path)
 }
 
 // restored is reached when all that is left to do waits for the hosts that are off.
