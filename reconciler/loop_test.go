@@ -1,13 +1,16 @@
 package reconciler_test
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
@@ -145,4 +148,31 @@ func TestHostAtRestIsLookedAtOnceInEachInterval(t *testing.T) {
 			}
 		}
 	})
+}
+
+// bareHosts is a world of any number of hosts, which are only looked at.
+type bareHosts struct{ reconciler.World }
+
+func (bareHosts) Look(_ context.Context, visit reconciler.Visit) reconciler.Look {
+	return reconciler.Look{Sighting: &fsm.Sighting{MachineID: visit.Host.ID.Name, Arch: "amd64", Facts: new(fsm.Facts)}}
+}
+
+func TestPreviewThatReachesItsLimitSaysSo(t *testing.T) {
+	// Each task on each host takes a round.
+	text := "apiVersion: reckon/v1\nname: prod\npolicy: {concurrency: 1}\netcd: {version: 3.6.17}\nnodes:\n"
+	for i := range 7 {
+		text += fmt.Sprintf("  - {name: h%d, address: 192.0.2.%[1]d, roles: [etcd]}\n", i+1)
+	}
+	text += "tasks:\n"
+	for i := range 160 {
+		text += fmt.Sprintf("  - {name: t%d, at: before-install, run: echo}\n", i)
+	}
+	file, err := config.Parse("cluster.yaml", []byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	preview, err := reconciler.NewPreview(t.Context(), nil, bareHosts{}, reconciler.File{Spec: file.Cluster})
+	if err != nil || !preview.Unfinished || len(preview.Steps) < 1000 {
+		t.Errorf("it lists %d steps, with Unfinished %t and the error %v", len(preview.Steps), preview.Unfinished, err)
+	}
 }

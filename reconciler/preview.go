@@ -2,6 +2,7 @@ package reconciler
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -23,6 +24,8 @@ type Preview struct {
 	Steps       []fsm.Action
 	// Rest is the decision at which the steps end.
 	Rest plan.Plan
+	// Unfinished says that the steps were cut off, and more would follow.
+	Unfinished bool
 	// UnknownKeys are those of hosts that are met for the first time.
 	UnknownKeys []HostKey
 }
@@ -51,7 +54,7 @@ func NewPreview(ctx context.Context, log Log, world World, file File) (Preview, 
 		return preview, err
 	}
 	preview.UnknownKeys = unknownKeys(draft.State)
-	preview.Steps, preview.Rest, err = plan.Forecast(draft.State, time.Now())
+	err = preview.forecast(draft.State)
 	return preview, err
 }
 
@@ -70,9 +73,17 @@ func Survey(ctx context.Context, cluster string, log Log, world World) (*fsm.Dra
 func PreviewRequest(ctx context.Context, draft *fsm.Draft, request Request) (preview Preview, err error) {
 	if _, err = handle(ctx, draft, nil, request); err == nil {
 		preview.Paused = draft.Paused
-		preview.Steps, preview.Rest, err = plan.Forecast(draft.State, time.Now())
+		err = preview.forecast(draft.State)
 	}
 	return preview, err
+}
+
+func (p *Preview) forecast(state *fsm.State) (err error) {
+	p.Steps, p.Rest, err = plan.Forecast(state, time.Now())
+	if p.Unfinished = errors.Is(err, plan.ErrUnfinished); p.Unfinished {
+		return nil
+	}
+	return err
 }
 
 // admit returns a draft, never to be committed, in which the file is in force.

@@ -53,7 +53,7 @@ does, and it is safe to interrupt and run again.`,
 // confirmPlan shows the plan and asks. It reports whether the answer was also an approval.
 func (a *app) confirmPlan(ctx context.Context, offer *reconciler.File) (approved bool, err error) {
 	result, err := a.planWithTrust(ctx, offer)
-	if err != nil || len(result.Steps) == 0 && !result.NewRevision {
+	if err != nil || len(result.Steps) == 0 && !result.NewRevision && !result.Unfinished {
 		return false, err
 	}
 	a.printPlan(result)

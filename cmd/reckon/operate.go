@@ -100,9 +100,5 @@ func (a *app) dryRun(ctx context.Context, draft *fsm.Draft, request reconciler.R
 	if err != nil {
 		return err
 	}
-	if a.output == outputJSON {
-		return printJSON(a.stdout, resultOf(draft.Cluster, preview))
-	}
-	a.printPlan(resultOf(draft.Cluster, preview))
-	return nil
+	return a.showPlan(resultOf(draft.Cluster, preview))
 }

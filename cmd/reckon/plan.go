@@ -22,7 +22,8 @@ func (a *app) planCommand() *cobra.Command {
 		Use:   "plan -f FILE",
 		Short: "Check every host, and list the steps that apply would take",
 		Long: `Check every host, and list every step and block that applying the file would
-lead to. Nothing is changed. The exit status is 1 if something is blocked.`,
+lead to. Nothing is changed. The exit status is 1 if something is blocked, or
+the list could not be finished.`,
 		Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			file, err := a.loadFile(command, path)
@@ -33,12 +34,7 @@ lead to. Nothing is changed. The exit status is 1 if something is blocked.`,
 			if err != nil {
 				return err
 			}
-			if a.output == outputJSON {
-				err = printJSON(a.stdout, result)
-			} else {
-				a.printPlan(result)
-			}
-			switch {
+			switch err := a.showPlan(result); {
 			case err != nil:
 				return err
 			case len(result.Blocked) > 0:
@@ -63,6 +59,8 @@ type planResult struct {
 	Paused  bool               `json:"paused"`
 	Steps   []planStep         `json:"steps"`
 	Blocked []plan.BlockReport `json:"blocked"`
+	// Unfinished says that more steps, and perhaps blocks, would follow.
+	Unfinished bool `json:"unfinished,omitempty"`
 
 	unknownKeys []reconciler.HostKey
 }
@@ -101,13 +99,26 @@ func (a *app) plan(ctx context.Context, file reconciler.File) (planResult, error
 
 func resultOf(name string, preview reconciler.Preview) planResult {
 	result := planResult{
-		Cluster: name, NewRevision: preview.NewRevision, Hold: preview.Hold, Paused: preview.Paused,
+		Cluster: name, NewRevision: preview.NewRevision, Hold: preview.Hold, Paused: preview.Paused, Unfinished: preview.Unfinished,
 		Steps: []planStep{}, Blocked: plan.ReportBlocks(name, preview.Rest.Blocks), unknownKeys: preview.UnknownKeys,
 	}
 	for _, step := range preview.Steps {
 		result.Steps = append(result.Steps, planStep{cmp.Or(step.Host.Name, name), step.Verb, step.Why})
 	}
 	return result
+}
+
+// showPlan prints a plan in the form that was asked for, and fails if it is unfinished.
+func (a *app) showPlan(result planResult) (err error) {
+	if a.output == outputJSON {
+		err = printJSON(a.stdout, result)
+	} else {
+		a.printPlan(result)
+	}
+	if err == nil && result.Unfinished {
+		return exitError{status: exitFailed}
+	}
+	return err
 }
 
 func (a *app) printPlan(result planResult) {
@@ -118,13 +129,16 @@ func (a *app) printPlan(result planResult) {
 			rows = append(rows, []string{styleFaint.Render(strconv.Itoa(i + 1)), step.Name, styleBusy.Render(string(step.Action)), step.Why})
 		}
 		a.printf("%s: %s\n\n%s", styleBold.Render(result.Cluster), plural(len(result.Steps), "step"), table(rows))
-	case len(result.Blocked) > 0:
+	case len(result.Blocked) > 0 || result.Unfinished:
 		a.printf("%s: no step can be taken\n", styleBold.Render(result.Cluster))
 	default:
 		a.printf("%s: nothing to do; the hosts match the file\n", styleBold.Render(result.Cluster))
 	}
 	if len(result.Blocked) > 0 {
 		a.printf("\n%s", viewBlocks(result.Blocked))
+	}
+	if result.Unfinished {
+		a.printf("\n%s\n", styleBad.Render("This plan could not be finished: reckon looks only so far ahead. Applying it would take more steps than are listed."))
 	}
 	if result.Hold != "" {
 		a.printf("\n%s\n", styleWarn.Render("This needs approval, because "+result.Hold+"."))

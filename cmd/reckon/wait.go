@@ -101,7 +101,7 @@ func (a *app) convergedUnattended(ctx context.Context, cluster string, spec fsm.
 		return false, err
 	}
 	result, err := a.plan(ctx, reconciler.File{Spec: state.Spec()})
-	if err != nil || len(result.Steps)+len(result.Blocked) > 0 {
+	if err != nil || result.Unfinished || len(result.Steps)+len(result.Blocked) > 0 {
 		return false, err
 	}
 	return true, a.printReport(report)

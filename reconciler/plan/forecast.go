@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -10,8 +11,11 @@ import (
 	"github.com/reckon/reckon/reconciler/render"
 )
 
-// A forecast that has not ended after so many decisions never will.
+// A forecast is given up after so many decisions, since it may be going round in circles.
 const forecastRounds, forecastRoundsPerHost = 1000, 10
+
+// ErrUnfinished comes with the steps of a forecast that was given up.
+var ErrUnfinished = errors.New("the forecast has reached its limit of rounds")
 
 // Forecast runs the planner forward, taking each action to succeed. It returns
 // the steps in order and the decision at which they end. It uses the state up.
@@ -61,7 +65,7 @@ func Forecast(s *fsm.State, now time.Time) ([]fsm.Action, Plan, error) {
 			f.succeed(action)
 		}
 	}
-	return steps, next, nil
+	return steps, next, ErrUnfinished
 }
 
 type forecast struct {
