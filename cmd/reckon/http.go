@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -52,10 +51,8 @@ func (k *keeper) serveHTTP(listener net.Listener, collector prometheus.Collector
 			http.Error(w, why, http.StatusServiceUnavailable)
 		}
 	})
-	server := &http.Server{
-		Handler: gate.Guard(mux), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: log.New(httpErrors{k.logger}, "", 0),
-	}
+	server := web.NewServer(gate.Guard(mux))
+	server.ErrorLog = log.New(httpErrors{k.logger}, "", 0)
 	defer context.AfterFunc(k.ctx, func() { _ = server.Close() })()
 	return fmt.Errorf("serve HTTP: %w", server.Serve(gate.Secure(listener)))
 }

@@ -1,0 +1,51 @@
+package web
+
+import (
+	"crypto/tls"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+)
+
+// maxConnections leaves most of the process's file descriptors to the log and the hosts.
+const maxConnections = 256
+
+// NewServer returns a server that no client can hold on to, or fill, by stalling.
+func NewServer(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler: handler, MaxHeaderBytes: 64 << 10, ConnState: new(connections).note,
+		// No route takes a body or streams its answer. Writing includes the replay of a long log for a past moment.
+		ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
+	}
+}
+
+// connections makes room for a new one by closing that which has stood still for
+// longest. To turn the new one away would let stalled clients shut out /healthz and /metrics.
+type connections struct {
+	mu sync.Mutex
+	// open is in the order in which they last connected, asked or were answered.
+	open []net.Conn
+}
+
+func (c *connections) note(conn net.Conn, state http.ConnState) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.open = slices.DeleteFunc(c.open, func(other net.Conn) bool { return other == conn })
+	if state == http.StateClosed || state == http.StateHijacked {
+		return
+	}
+	if c.open = append(c.open, conn); len(c.open) > maxConnections {
+		hangUp(c.open[0])
+		c.open = slices.Delete(c.open, 0, 1)
+	}
+}
+
+// hangUp skips TLS's goodbye, which would wait for a client that does not read.
+func hangUp(conn net.Conn) {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	_ = conn.Close()
+}
