@@ -64,6 +64,7 @@ const (
 	HostUncordoned  Type = "reckon.host.uncordoned"
 	HostRebooting   Type = "reckon.host.rebooting"
 	HostRebooted    Type = "reckon.host.rebooted"
+	HostDissented   Type = "reckon.host.dissented"
 	HostSettled     Type = "reckon.host.settled"
 	HostMoved       Type = "reckon.host.moved"
 	HostAdopted     Type = "reckon.host.adopted"
@@ -95,6 +96,7 @@ const (
 	ClusterRetried          Type = "reckon.cluster.retried"
 	ClusterQuorumLost       Type = "reckon.cluster.quorum-lost"
 	ClusterQuorumRestored   Type = "reckon.cluster.quorum-restored"
+	ClusterResolved         Type = "reckon.cluster.resolved"
 	ClusterRestoring        Type = "reckon.cluster.restoring"
 	ClusterRestored         Type = "reckon.cluster.restored"
 	ClusterRestoreCancelled Type = "reckon.cluster.restore-cancelled"
@@ -148,12 +150,12 @@ func Types() []Type {
 		NodeAbsent, NodeCerts, NodeInstalled, NodeMember, NodeHealthy, NodeDegraded, NodeLeaving,
 		ActionStarted, ActionSucceeded, ActionFailed,
 		HostObserved, HostUnreachable, HostReachable, HostDrifted, HostBlocked, HostUnblocked, HostTrusted,
-		HostDraining, HostUncordoned, HostRebooting, HostRebooted, HostSettled, HostMoved, HostAdopted, HostForgotten,
+		HostDraining, HostUncordoned, HostRebooting, HostRebooted, HostDissented, HostSettled, HostMoved, HostAdopted, HostForgotten,
 		RevisionAccepted, RevisionHeld, RevisionRejected,
 		ClusterCreated, ClusterImported, ClusterAdopting, ClusterAdopted, ClusterTakenOver, ClusterObserved, ClusterSystemObserved,
 		ClusterConverged, ClusterDiverged, ClusterBlocked, ClusterUnblocked,
 		ClusterPaused, ClusterResumed, ClusterRetried, ClusterQuorumLost, ClusterQuorumRestored, ClusterDestroying, ClusterDestroyed,
-		ClusterRestoring, ClusterRestored, ClusterRestoreCancelled,
+		ClusterResolved, ClusterRestoring, ClusterRestored, ClusterRestoreCancelled,
 		CertificateIssued, CertificateRotating, CertificateRotated, BackupRequested, BackupSucceeded, BackupFailed,
 		TaskSucceeded, TaskSkipped, TaskIgnored, TaskFailed, TaskRequested, TaskFinished,
 		AddonApplied, AddonReady, AddonDrifted, AddonPruned, AddonApproved,

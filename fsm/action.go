@@ -29,6 +29,10 @@ type Action struct {
 	// Untried is what a run ends without.
 	Untried []RunResult `json:"untried,omitempty"`
 
+	// Damaged says that the data which is set aside is a member's own, and that etcd cannot run on it.
+	Damaged bool `json:"damaged,omitempty"`
+	// KeepAll has the host's timer remove none of its earlier snapshots.
+	KeepAll bool `json:"keepAll,omitempty"`
 	// Pause has an adoption end in one.
 	Pause bool `json:"pause,omitempty"`
 

@@ -59,7 +59,7 @@ func sameKey(a, b *Authority) bool { return a != nil && b != nil && a.Key == b.K
 // adoptEtcd keeps what the log knows of the cluster's past, if that is this cluster's.
 func (s *State) adoptEtcd(f *AdoptionRequested) {
 	was := s.Etcd
-	s.Etcd = Etcd{Authority: f.Authority, Membership: f.Membership, Retired: map[ID]bool{}, Bumped: was.Bumped, changed: s.Sequence}
+	s.Etcd = Etcd{Authority: f.Authority, Membership: f.Membership, Retired: map[ID]bool{}, Bumped: was.Bumped, changed: s.Sequence, history: s.Sequence}
 	e := &s.Etcd
 	if !e.Formed() {
 		return

@@ -59,11 +59,11 @@ func (s *State) nextState(h *Host) (MachineState, string) {
 		return s.beforeJoining(h)
 	case !s.InCluster(h):
 		return Absent, "it is no longer in the member list"
-	case h.NeedsLook():
+	case h.NeedsLook(), h.Member.Dissent != nil && !s.AllHeard():
 		return "", ""
-	case state != Healthy && s.Serving(h):
+	case state != Healthy && s.MemberHealthy(h):
 		return Healthy, "it answers a linearizable read"
-	case state == Healthy && !s.Serving(h):
+	case state == Healthy && !s.MemberHealthy(h):
 		return Degraded, s.Ailment(h)
 	}
 	return "", ""
@@ -125,27 +125,6 @@ func (s *State) beingRemoved(h *Host) bool {
 	return slices.ContainsFunc(s.Open, func(open OpenAction) bool { return open.Verb == Remove && open.Host == h.ID })
 }
 
-// Ailment says why a host's member is not serving.
-func (s *State) Ailment(h *Host) string {
-	switch seen := h.Sighting; {
-	case h.Failure != nil || seen == nil:
-		return "its host cannot be reached"
-	case h.Impostor():
-		return "another machine has its address"
-	case seen.Process == nil && s.DataOn(h) != OwnData:
-		return "etcd is not running, and its data is not there"
-	case seen.Process == nil:
-		return "etcd is not running"
-	case seen.Answer == nil:
-		return "etcd is running but does not answer"
-	case s.Restore != nil && s.Restore.Committed:
-		return "it is being restored"
-	case seen.Answer.Member != h.Member.ID:
-		return "etcd answers as another member"
-	}
-	return "etcd cannot reach a quorum"
-}
-
 // successor returns the host that has taken over a departing host's machine or address.
 func (s *State) successor(h *Host) *Host {
 	for _, twin := range s.Twins(h) {
@@ -182,7 +161,7 @@ func (s *State) reasonToForget(h *Host) string {
 // noteQuorum declares quorum lost only on evidence. Hosts that cannot be
 // reached are no evidence: their members may be serving.
 func (d *Draft) noteQuorum() {
-	if !d.Etcd.Formed() {
+	if !d.Etcd.Formed() || d.Disputed() {
 		return
 	}
 	serving, cutOff, stopped, pending := 0, 0, 0, 0

@@ -57,6 +57,9 @@ func (s *State) noteBackup(action OpenAction, record *BackupRecord) {
 		return
 	}
 	s.Backups.Last, s.Backups.Basis = record, s.Backups.taking
+	if action.Sequence > s.Etcd.history && s.Backups.Basis.Cluster == s.Etcd.Cluster {
+		s.Etcd.Reached = s.Etcd.Reached.furthest(Progress{Revision: record.EtcdRevision})
+	}
 	if action.Sequence > s.Backups.Asked {
 		s.Backups.Asked = 0
 	}

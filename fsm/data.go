@@ -11,9 +11,9 @@ const (
 	NoData DataStatus = iota
 	// OwnData belongs to the host's own member.
 	OwnData
-	// RetiredData belongs to a member of this cluster that has been removed, or is from before a restore.
+	// RetiredData belongs to a member of this cluster that has been removed or given up, or is from before a restore.
 	RetiredData
-	// ForeignData is anyone else's, or unreadable.
+	// ForeignData is anyone else's, or unreadable and not known to be the member's.
 	ForeignData
 	// HiddenData means that the member's filesystem is not the one there now.
 	HiddenData
@@ -36,6 +36,11 @@ func (s *State) DataOn(h *Host) DataStatus {
 			return OwnData
 		}
 		return RetiredData
+	case h.Member.GivenUp && (data.Member == h.Member.ID || data.Member == 0):
+		return RetiredData
+	case data.Member == 0 && h.Member.HadData && h.Member.Filesystem == seen.Filesystem:
+		// It lies where the member's own did, and etcd is the judge of whether it can be used.
+		return OwnData
 	case data.Member == 0:
 		return ForeignData
 	case !s.Etcd.Formed() && s.IsFounder(h) && h.Member.Touched:

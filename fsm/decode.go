@@ -39,6 +39,10 @@ func newFact(t events.Type) Fact {
 		return new(RebootRequested)
 	case events.HostRebooted:
 		return new(hostRebooted)
+	case events.HostDissented:
+		return new(hostDissented)
+	case events.ClusterResolved:
+		return new(Resolved)
 	case events.HostSettled:
 		return new(HostSettled)
 	case events.HostMoved:

@@ -40,6 +40,8 @@ func (f *ActionStarted) apply(s *State, now time.Time) error {
 	switch h := s.Host(f.Host); f.Verb {
 	case Restart, Defragment:
 		h.Member.Disrupted = true
+	case Remove:
+		h.Member.removing = true
 	case Reboot:
 		h.beginReboot(now)
 	case RunTask, SkipTask:
@@ -150,6 +152,10 @@ func (f *ActionSucceeded) apply(s *State, now time.Time) error {
 		}
 	case Defragment:
 		h.Member.Defragmented = now
+	case SetAside:
+		if action.Damaged {
+			h.Member.Rebuilt = append(h.Member.Rebuilt, now)
+		}
 	case Compact:
 		s.Etcd.Compacted = now
 	case Reboot:

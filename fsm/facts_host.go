@@ -44,6 +44,7 @@ func (f *Transition) apply(s *State, now time.Time) error {
 type hostObserved struct {
 	Host     HostID    `json:"host"`
 	Sighting *Sighting `json:"sighting"`
+	reading
 }
 
 func (f *hostObserved) about() (events.Type, HostID) { return events.HostObserved, f.Host }
@@ -60,6 +61,10 @@ func (f *hostObserved) apply(s *State, now time.Time) error {
 			h.standing(machine).Trial.Since = time.Time{}
 		}
 	}
+	if seen.Damaged && (h.Sighting == nil || !h.Sighting.Damaged) {
+		// It may be the others that have gone back, and left it with a log that does not fit theirs.
+		s.outdateMembers()
+	}
 	s.judgeTasks(h, seen)
 	h.Sighting, h.Failure, h.Stale, h.unconfirmed = seen, nil, false, false
 
@@ -68,6 +73,7 @@ func (f *hostObserved) apply(s *State, now time.Time) error {
 		s.acceptMachine(h)
 	}
 	h.trusting = false
+	f.note(s, h)
 	s.noteTrials(h, now)
 	if h.Impostor() {
 		return nil
@@ -106,7 +112,7 @@ func (s *State) acceptMachine(h *Host) {
 		h.Member.HadData = true
 	}
 	s.roster.identify(h, h.Sighting.MachineID)
-	h.Member.Filesystem, h.Member.Proven = "", nil
+	h.Member.Filesystem, h.Member.Proven, h.Member.Rebuilt = "", nil, nil
 	h.Member.Touched = false
 	h.Node.untouch()
 	h.absolve()
@@ -126,8 +132,12 @@ func (s *State) noteMember(h *Host) {
 	if !h.Identified() || h.Stale {
 		return
 	}
-	if s.DataOn(h) == OwnData {
+	switch status := s.DataOn(h); {
+	case status == OwnData:
 		h.Member.HadData, h.Member.Filesystem = true, h.Sighting.Filesystem
+	case status == NoData && !h.Running() && h.Member.Dissent != nil && h.Member.Dissent.Peers != nil:
+		// Nothing is left of the cluster that it had made. One that went back with the log's members spoke for a majority of those.
+		h.Member.Dissent = nil
 	}
 	if answer := h.Sighting.Answer; answer != nil && answer.Member == h.Member.ID {
 		h.Member.Version = answer.Version
@@ -145,11 +155,13 @@ func (s *State) noteMember(h *Host) {
 			h.Member.Proven = h.Sighting.Process.Loaded
 		}
 	}
+	s.noteLinks(h)
 }
 
 type hostUnreachable struct {
 	Host HostID `json:"host"`
 	Failure
+	reading
 }
 
 func (f *hostUnreachable) about() (events.Type, HostID) { return events.HostUnreachable, f.Host }
@@ -157,6 +169,7 @@ func (f *hostUnreachable) about() (events.Type, HostID) { return events.HostUnre
 func (f *hostUnreachable) apply(s *State, now time.Time) error {
 	h := s.Host(f.Host)
 	h.Failure, h.Stale, h.unconfirmed = &f.Failure, false, false
+	f.note(s, h)
 	s.noteTrials(h, now)
 	return nil
 }

@@ -16,9 +16,10 @@ func (f *membershipObserved) apply(s *State, now time.Time) error {
 		return fmt.Errorf("the cluster's id is %s, not %s", s.Etcd.Cluster, f.Cluster)
 	}
 	for _, peer := range s.Etcd.Peers {
-		if !f.lists(peer.ID) {
-			s.Etcd.Retired[peer.ID] = true
-		}
+		s.Etcd.Retired[peer.ID] = true
+	}
+	for _, peer := range f.Peers {
+		delete(s.Etcd.Retired, peer.ID)
 	}
 	if !s.Etcd.Formed() {
 		// A founder that is reinstalled and dropped counts as a member only until the cluster has formed.
@@ -31,6 +32,12 @@ func (f *membershipObserved) apply(s *State, now time.Time) error {
 	s.Etcd.Membership, s.Etcd.Stale, s.Etcd.unconfirmed = f.Membership, false, false
 	s.Etcd.changed = s.Sequence
 	s.seatMembers(now)
+	for _, h := range s.Hosts {
+		h.Member.removing = h.Member.removing && s.beingRemoved(h)
+		if dissent := h.Member.Dissent; dissent != nil && SameSeats(dissent.Peers, f.Peers) {
+			h.Member.dissent(Dissent{Setback: dissent.Setback})
+		}
+	}
 	return nil
 }
 
@@ -75,7 +82,7 @@ func (s *State) noteRetiredFounder(h *Host) {
 	if !s.Etcd.Formed() || !s.IsFounder(h) || !h.Identified() || h.Sighting.Data == nil {
 		return
 	}
-	if data := h.Sighting.Data; data.Cluster == s.Etcd.Cluster && !s.Etcd.lists(data.Member) && h.Member.ID == 0 {
+	if data := h.Sighting.Data; data.Cluster == s.Etcd.Cluster && !lists(s.Etcd.Peers, data.Member) && h.Member.ID == 0 {
 		s.Etcd.Retired[data.Member] = true
 	}
 }

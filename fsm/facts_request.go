@@ -41,7 +41,7 @@ func (*Retried) apply(s *State, _ time.Time) error {
 	s.Retries++
 	s.pardon()
 	for _, h := range s.Hosts {
-		h.Member.Stalls = 0
+		h.Member.Stalls, h.Member.Rebuilt = 0, nil
 		if h.Failure != nil {
 			s.outdate(h)
 		}

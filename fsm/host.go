@@ -117,6 +117,8 @@ type MemberRecord struct {
 	Standing
 	// Stalls counts the times in a row that it was removed as a learner.
 	Stalls int
+	// Rebuilt holds when its data was lately set aside for being damaged.
+	Rebuilt []time.Time
 	Seat
 }
 
@@ -141,6 +143,16 @@ type Seat struct {
 	Unmoved bool
 	// Defragmented is when reckon last did that to it.
 	Defragmented time.Time
+	// Revision is the last that the log knows it to have had.
+	Revision int64
+	// Dissent is set while it contradicts the log. GivenUp says that an operator has chosen other members' data over its own.
+	Dissent *Dissent
+	GivenUp bool
+
+	// removing says that reckon has asked for its removal, and has not read the list since.
+	removing bool
+	latest   hearing
+	links    outages
 }
 
 // NeedsLook reports whether a look must come before anything is planned for the host.

@@ -20,7 +20,7 @@ const (
 	Installed MachineState = "installed"
 	// Member means that it is in etcd's member list and not yet serving, or that its Node object exists.
 	Member MachineState = "member"
-	// Healthy means that it is a voter that answers a linearizable read, or a Ready node with all of its services.
+	// Healthy means that it is a voter that serves, stays up and has its peer connections, or a Ready node with all of its services.
 	Healthy MachineState = "healthy"
 	// Degraded means that it was healthy and is not now.
 	Degraded MachineState = "degraded"

@@ -31,8 +31,13 @@ type Membership struct {
 	Peers []Peer `json:"members"`
 }
 
-func (m Membership) lists(member ID) bool {
-	return slices.ContainsFunc(m.Peers, func(peer Peer) bool { return peer.ID == member })
+func lists(peers []Peer, member ID) bool {
+	return slices.ContainsFunc(peers, func(peer Peer) bool { return peer.ID == member })
+}
+
+// SameSeats reports whether two lists have the same voters and learners.
+func SameSeats(a, b []Peer) bool {
+	return slices.EqualFunc(a, b, func(a, b Peer) bool { return a.ID == b.ID && a.Learner == b.Learner })
 }
 
 // Peer is an entry of the member list.

@@ -14,10 +14,10 @@ import (
 func (d *Draft) Observe(h *Host, seen *Sighting) {
 	before := h.Sighting
 	if seen = d.steadyNode(h, seen); before != nil {
-		seen = steadyClock(before, seen)
+		seen = d.steadyMember(h, steadyClock(before, seen))
 	}
 	// A look that is owed is recorded whatever it has found.
-	changed := h.Stale || before == nil || !equal(before, d.steadyStorage(before, seen))
+	changed := h.Stale || before == nil || !equal(before, steadyUnstable(before, d.steadyStorage(before, seen)))
 	// What an action of ours may have changed is not drift.
 	atRest := !h.Stale && h.Busy == 0 && h.Maintenance != Drained && !h.Rebooting()
 	if changed && atRest && before != nil && before.MachineID == seen.MachineID {
@@ -29,7 +29,7 @@ func (d *Draft) Observe(h *Host, seen *Sighting) {
 		d.Record(&hostReachable{h.ID})
 	}
 	if changed {
-		d.Record(&hostObserved{h.ID, seen})
+		d.Record(&hostObserved{h.ID, seen, d.readingOf(h)})
 	}
 	h.unconfirmed = false
 	d.endTrials(h)
@@ -39,26 +39,12 @@ func (d *Draft) Observe(h *Host, seen *Sighting) {
 func (d *Draft) Miss(h *Host, failure Failure) {
 	// Ways to be out of reach take turns (no route, then no answer), and are not news.
 	if h.Stale || h.Failure == nil || h.Failure.Reason != failure.Reason || h.Failure.OfferedKey != failure.OfferedKey || h.Failure.Fix != failure.Fix {
-		d.Record(&hostUnreachable{h.ID, failure})
+		d.Record(&hostUnreachable{h.ID, failure, d.readingOf(h)})
 	}
 	h.unconfirmed = false
 }
 
-// ObserveMembership records the member list that a host's etcd gave, if it is
-// this cluster's, and news or owed. Reads are linearizable, so one that began
-// after the last list was recorded cannot be older; any other is dropped.
-func (d *Draft) ObserveMembership(from *Host, began events.Sequence, list Membership) {
-	ours := list.Cluster == d.Etcd.Cluster || !d.Etcd.Formed() && d.IsFounder(from) && !d.ClaimedByOther(from)
-	if !ours || !from.Identified() || slices.Contains(d.Etcd.Former, list.Cluster) || d.restoringOn(from) && d.DataOn(from) != OwnData || began < d.Etcd.changed {
-		return
-	}
-	if d.Etcd.Stale || !slices.Equal(list.Peers, d.Etcd.Peers) {
-		d.Record(&membershipObserved{list})
-	}
-	d.Etcd.unconfirmed = false
-}
-
-// ObserveSystem records what a host's API server said of the system, by the rules of [Draft.ObserveMembership].
+// ObserveSystem records what a host's API server said of the system, if that is news or owed. A read that began before the last change is dropped.
 func (d *Draft) ObserveSystem(from *Host, began events.Sequence, system System) {
 	known := d.Kubernetes.System
 	if !from.ServesAPI() || d.ClaimedByOther(from) || began < d.Kubernetes.changed {

@@ -23,6 +23,8 @@ const (
 	PartServerCert Part = "server.crt"
 	PartPeerCert   Part = "peer.crt"
 	PartClientCert Part = "client.crt"
+	// PartEnvironment keeps systemd's proxy variables from etcd. It takes effect at the next start, and calls for none.
+	PartEnvironment Part = "etcd-environment"
 	// PartBackupTimer is the timer, running, with its service and its script.
 	PartBackupTimer Part = "etcd-backup.timer"
 )
@@ -32,7 +34,7 @@ var (
 	// Programs come from etcd's release.
 	Programs = []Part{PartEtcd, PartEtcdctl, PartEtcdutl}
 	// Setup is what the install action delivers.
-	Setup = []Part{PartEtcd, PartEtcdctl, PartEtcdutl, PartLauncher, PartUnit, PartFlags}
+	Setup = []Part{PartEtcd, PartEtcdctl, PartEtcdutl, PartLauncher, PartUnit, PartFlags, PartEnvironment}
 	// Loaded is what a process reads only as it starts. Leaf certificates are
 	// not among them: etcd reads those again for every handshake.
 	Loaded = []Part{PartEtcd, PartLauncher, PartUnit, PartFlags, PartCA}

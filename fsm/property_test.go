@@ -34,8 +34,8 @@ func TestFoldingADraftsEventsGivesTheDraftsState(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			if diff := cmp.Diff(d.State, folded, cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(machine{}),
-				cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}), cmp.AllowUnexported(State{}, roster{}, Host{}, Etcd{}, Kubernetes{}, Backups{}, RestoreRecord{})); diff != "" {
+			if diff := cmp.Diff(d.State, folded, cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(machine{}, hearing{}, outages{}), cmpopts.IgnoreFields(Etcd{}, "unlogged"),
+				cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}), cmp.AllowUnexported(State{}, roster{}, Host{}, Seat{}, Etcd{}, Kubernetes{}, Backups{}, RestoreRecord{})); diff != "" {
 				t.Fatalf("-draft +fold:\n%s", diff)
 			}
 			if slices.Contains(d.Etcd.Former, d.Etcd.Cluster) {
@@ -100,7 +100,9 @@ func movesOn(d *Draft) map[string]func(*rapid.T) {
 					list.Peers = append(list.Peers, Peer{memberOf(h), h.ID.PeerURL(), one(t, "learner", false, false, true), one(t, "started", true, false)})
 				}
 			}
-			d.ObserveMembership(host(t), d.Sequence, list)
+			from := host(t)
+			progress := Progress{Revision: rapid.Int64Range(1, 3).Draw(t, "revision")}
+			d.Hear(from, d.Asking(), Testimony{Cluster: list.Cluster, Member: from.Member.ID, Peers: list.Peers, Progress: progress})
 		},
 		"start": func(t *rapid.T) {
 			h := one(t, "host", slices.DeleteFunc(slices.Clone(d.Hosts), func(h *Host) bool { return !h.Known() })...)

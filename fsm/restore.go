@@ -126,6 +126,7 @@ func (s *State) forgetEtcd() {
 		s.outdate(h)
 	}
 	e.Membership, e.Founding, e.Awaited, e.Stale, e.QuorumLost, e.changed = Membership{}, nil, true, false, false, s.Sequence
+	s.beginHistory(Progress{})
 }
 
 func (s *State) commitRestore() {
@@ -133,6 +134,11 @@ func (s *State) commitRestore() {
 	s.Restore.Committed = true
 	s.Etcd.Founding, s.Etcd.Awaited = &s.Restore.Founding, false
 	s.Etcd.Lineage = cmp.Or(s.Etcd.Lineage, s.Restore.Founding.Token)
+	s.dropCaches()
+}
+
+// dropCaches has every control plane and kubelet start afresh, since each may hold what etcd no longer does.
+func (s *State) dropCaches() {
 	k := &s.Kubernetes
 	k.System, k.Unswept, k.changed, k.restored = nil, s.Spec().Kubernetes != nil, s.Sequence, s.Sequence
 	for _, h := range s.Hosts {

@@ -55,6 +55,21 @@ type Sighting struct {
 	Process *Process `json:"process,omitempty"`
 	// Answer is nil when etcd did not answer.
 	Answer *Answer `json:"answer,omitempty"`
+	// Stability goes by how often etcd has ended by itself, and Contact by how often it has been without a leader.
+	Stability Stability `json:"stability,omitempty"`
+	Contact   Stability `json:"contact,omitempty"`
+	// LastWords is etcd's own error, if it ends again and again, or runs without serving. Damaged says that the error lies in its data.
+	LastWords string `json:"lastWords,omitempty"`
+	Damaged   bool   `json:"damaged,omitempty"`
+	// Links are those to the other voters that are not known to work.
+	Links []Link `json:"links,omitempty"`
+}
+
+func (s *Sighting) unstable() bool { return s.Stability == Unstable || s.Contact == Unstable }
+
+// Complains reports whether etcd runs without serving, so that its log may say why.
+func (s *Sighting) Complains() bool {
+	return s.Process != nil && (s.Answer == nil || !s.Answer.Serving)
 }
 
 // Claim is the mark that reckon leaves on a host.

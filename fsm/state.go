@@ -111,6 +111,12 @@ type Etcd struct {
 	// BeforeRemoval and BeforeUpgrade are the latest snapshots that were taken ahead of each.
 	BeforeRemoval, BeforeUpgrade SnapshotRecord
 
+	// Reached is the furthest that the log knows any member to have come.
+	Reached Progress
+	// unlogged is what looks have added to that. history is the event since which both count.
+	unlogged Progress
+	history  events.Sequence
+
 	unconfirmed bool
 	// changed is the last event after which a read of the list must have begun to count.
 	changed events.Sequence
@@ -219,6 +225,17 @@ func (s *State) InCluster(h *Host) bool {
 	return h.Member.ID != 0 || !s.Etcd.Formed() && s.IsFounder(h)
 }
 
+// HasVote reports whether the host's member has a vote, or will as a founder.
+func (s *State) HasVote(h *Host) bool { return h.Member.Voter || !s.Etcd.Formed() && s.IsFounder(h) }
+
+// Voters counts the members that have one.
+func (s *State) Voters() int {
+	if !s.Etcd.Formed() && s.Etcd.Founding != nil {
+		return len(s.Etcd.Founding.Founders)
+	}
+	return s.Etcd.Voters()
+}
+
 // HasMember reports whether the host's member machine is of any concern.
 func (s *State) HasMember(h *Host) bool { return h.Member.inUse() || s.InCluster(h) }
 
@@ -255,17 +272,4 @@ func (s *State) ClaimedByOther(h *Host) bool {
 // Alarmed reports whether a serving member last knew of the alarm.
 func (s *State) Alarmed(alarm Alarm) bool {
 	return slices.ContainsFunc(s.Hosts, func(h *Host) bool { return s.Serving(h) && slices.Contains(h.Sighting.Answer.Alarms, alarm) })
-}
-
-// Live reports whether the host's member is serving, and may be expected to go on: its host is not in maintenance.
-func (s *State) Live(h *Host) bool { return s.Serving(h) && h.Maintenance != Drained }
-
-// Serving reports whether the host was last seen as a voter of this cluster
-// that answers a linearizable read.
-func (s *State) Serving(h *Host) bool {
-	if !h.Identified() || !h.Member.Voter {
-		return false
-	}
-	answer := h.Sighting.Answer
-	return answer != nil && answer.Serving && answer.Cluster == s.Etcd.Cluster && answer.Member == h.Member.ID
 }

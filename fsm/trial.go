@@ -46,7 +46,7 @@ func (s *State) TrialEnds(h *Host, machine events.Kind) time.Time {
 // noteTrials starts the clock of a machine that is healthy, and resets that of one that is not.
 func (s *State) noteTrials(h *Host, now time.Time) {
 	for _, machine := range h.Trials() {
-		healthy := s.Serving(h)
+		healthy := s.MemberHealthy(h)
 		if machine == events.KindNode {
 			healthy = s.nodeWorks(h)
 		}

@@ -12,7 +12,7 @@ import (
 // announce records where a decision differs from the last in what it blocks,
 // and in whether the cluster has converged. Until every host has been looked
 // at, a decision says too little to take anything back.
-func announce(d *fsm.Draft, decision plan.Plan) {
+func announce(d *fsm.Draft, decision plan.Plan, recent relapses) {
 	confirmed, converged := d.Confirmed(), decision.Converged(d.State)
 	work := slices.DeleteFunc(slices.Clone(decision.Actions), func(action fsm.Action) bool { return action.Verb.Routine() })
 	if d.Converged != 0 {
@@ -30,14 +30,17 @@ func announce(d *fsm.Draft, decision plan.Plan) {
 			d.Record(&fsm.Diverged{Reason: cmp.Or(wait.Host.Name, d.Cluster) + ": waiting for " + wait.Why})
 		}
 	}
+	if recent.forget(d.Now); converged {
+		clear(recent)
+	}
 	for _, block := range slices.Clone(d.Blocks) {
-		if confirmed && decision.Lifts(d.State, block) {
+		if confirmed && decision.Lifts(d.State, block) && !recent.holds(block, d.Now) {
 			block.Message, block.Fix = "", ""
 			d.Record(&fsm.Unblocked{Block: block})
 		}
 	}
 	for _, block := range decision.Blocks {
-		if decision.Raises(d.State, block) {
+		if recent.present(block); decision.Raises(d.State, block) {
 			d.Record(&fsm.Blocked{Block: block})
 		}
 	}

@@ -140,7 +140,7 @@ func (f *fixture) Look(_ context.Context, visit reconciler.Visit) reconciler.Loo
 	}
 	look := reconciler.Look{Sighting: new(f.host)}
 	if f.host.Answer != nil {
-		look.Membership = &fsm.Membership{Cluster: 1, Peers: []fsm.Peer{{ID: 2, URL: visit.Host.ID.PeerURL(), Started: true}}}
+		look.Testimony = &fsm.Testimony{Cluster: 1, Member: 2, Peers: []fsm.Peer{{ID: 2, URL: visit.Host.ID.PeerURL(), Started: true}}}
 	}
 	return look
 }

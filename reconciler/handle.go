@@ -77,6 +77,8 @@ func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply,
 		return recordIfAny(plan.AdmitRestore(d.State, *request.Snapshot, request.Off, request.By, d.Now))
 	case OpCancelRestore:
 		return recordIfAny(plan.AdmitCancelRestore(d.State, request.By))
+	case OpResolve:
+		return recordIfAny(plan.AdmitResolve(d.State, request.Keep, request.GiveUp, request.By))
 	case OpRotate:
 		return recordIfAny(plan.AdmitRotation(d.State, request.CA, request.KeepOld, request.By))
 	case OpRun:

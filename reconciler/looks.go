@@ -37,7 +37,7 @@ type watch struct {
 }
 
 type flight struct {
-	began  events.Sequence
+	began  fsm.Asking
 	asked  bool
 	cancel context.CancelFunc
 }
@@ -88,7 +88,7 @@ func (t *term) startLooks(hosts []*fsm.Host) time.Time {
 	var next time.Time
 	for _, h := range hosts {
 		w := t.watchOf(h)
-		if w.flight != nil && h.Overtook(w.flight.began) {
+		if w.flight != nil && h.Overtook(w.flight.began.Sequence) {
 			w.abandonLook()
 		}
 		settle, running := t.actionOn(h)
@@ -144,7 +144,7 @@ func (t *term) nextBeat(h *fsm.Host, last time.Time) time.Time {
 
 func (t *term) look(h *fsm.Host, w *watch, settle events.Sequence) {
 	ctx, cancel := context.WithCancel(t.ctx)
-	this := &flight{t.Sequence, w.asked, cancel}
+	this := &flight{t.Asking(), w.asked, cancel}
 	w.flight, w.asked, w.began = this, false, t.Now
 	visit := VisitTo(t.State, h)
 	visit.Claim.Holder, visit.Settle = t.options.Holder, settle
@@ -160,8 +160,8 @@ func (t *term) look(h *fsm.Host, w *watch, settle events.Sequence) {
 	})
 }
 
-func (t *term) looked(h *fsm.Host, w *watch, began, settle events.Sequence, look Look) {
-	if t.Host(h.ID) != h || h.Overtook(began) {
+func (t *term) looked(h *fsm.Host, w *watch, began fsm.Asking, settle events.Sequence, look Look) {
+	if t.Host(h.ID) != h || h.Overtook(began.Sequence) {
 		return
 	}
 	before, needed, served, servedAPI := t.Sequence, h.NeedsLook() || h.Member.ID != 0 && !t.Etcd.Known(), t.Serving(h), h.ServesAPI()
@@ -170,6 +170,7 @@ func (t *term) looked(h *fsm.Host, w *watch, began, settle events.Sequence, look
 		t.closeUnsettled(settle)
 	}
 	observe(t.Draft, h, began, look)
+	t.leaveBookmark()
 	if look.Sighting != nil {
 		w.observed, w.dbSize, w.dbInUse = t.Now, look.DBSize, look.DBInUse
 	}
@@ -195,17 +196,14 @@ func (t *term) looked(h *fsm.Host, w *watch, began, settle events.Sequence, look
 }
 
 // observe records a look that began at that point of the log.
-func observe(d *fsm.Draft, h *fsm.Host, began events.Sequence, look Look) {
+func observe(d *fsm.Draft, h *fsm.Host, began fsm.Asking, look Look) {
 	switch {
 	case look.Failure != nil:
 		d.Miss(h, *look.Failure)
 	case look.Sighting != nil:
-		d.Observe(h, look.Sighting)
-		if look.Membership != nil {
-			d.ObserveMembership(h, began, *look.Membership)
-		}
+		d.ObserveMember(h, began, look.Sighting, look.Testimony)
 		if look.System != nil {
-			d.ObserveSystem(h, began, *look.System)
+			d.ObserveSystem(h, began.Sequence, *look.System)
 		}
 	}
 }

@@ -32,7 +32,7 @@ func mandateOf(s *fsm.State, holder string) Mandate {
 func orderFor(s *fsm.State, fleet *render.Fleet, open fsm.OpenAction, holder string) Order {
 	order := Order{
 		Mandate: mandateOf(s, holder), Action: open.Action, Targets: map[fsm.HostID]Target{},
-		Programs: s.Releases[open.Release], Membership: s.Etcd.Membership, Lineage: s.Etcd.Lineage,
+		Programs: s.Releases[open.Release], Membership: s.Etcd.Membership, Reached: s.Bookmark().Progress, Lineage: s.Etcd.Lineage,
 	}
 	order.Claim.Fence = open.Sequence
 	if open.Verb.OfNode() {
@@ -80,6 +80,9 @@ func sharesOf(s *fsm.State, fleet *render.Fleet) map[string]netip.Prefix {
 // VisitTo returns what it takes to look at a host.
 func VisitTo(s *fsm.State, h *fsm.Host) Visit {
 	visit := Visit{Mandate: mandateOf(s, ""), Host: targetOf(s, h)}
+	if s.InCluster(h) {
+		visit.addPeers(s, h)
+	}
 	if h.Departing() || h.Maintenance == fsm.Drained || h.Sighting == nil || h.Sighting.Facts == nil || h.Impostor() ||
 		!slices.ContainsFunc(visit.Spec.Tasks, func(task config.Task) bool { return task.Check != "" }) {
 		return visit
@@ -90,4 +93,18 @@ func VisitTo(s *fsm.State, h *fsm.Host) Visit {
 		}
 	}
 	return visit
+}
+
+func (v *Visit) addPeers(s *fsm.State, h *fsm.Host) {
+	v.NeedsRevision, v.Disputed = h.NeedsRevision(), s.Disputed()
+	for _, peer := range s.Hosts {
+		switch {
+		case peer == h || !s.HasVote(peer) || !s.HasVote(h):
+		case s.Serving(peer), !s.Etcd.Formed(), peer.Identified() && peer.Running() && !peer.CrashLooping() && peer.Sighting.Contact != fsm.Unstable:
+			v.Peers = append(v.Peers, targetOf(s, peer))
+		default:
+			// Trying it would cost every look a time-out.
+			v.Down = append(v.Down, peer.ID)
+		}
+	}
 }

@@ -131,7 +131,7 @@ func survey(ctx context.Context, state *fsm.State, world World) map[fsm.HostID]L
 }
 
 func recordSurvey(draft *fsm.Draft, looks map[fsm.HostID]Look) {
-	began := draft.Sequence
+	began := draft.Asking()
 	for _, h := range draft.Hosts {
 		observe(draft, h, began, looks[h.ID])
 	}

@@ -29,6 +29,7 @@ const (
 	OpRotate        Op = "rotate-ca"
 	OpReboot        Op = "reboot"
 	OpRun           Op = "run"
+	OpResolve       Op = "resolve"
 )
 
 // Request is something that an operator, or the watcher of a file, asks of a cluster.
@@ -59,6 +60,9 @@ type Request struct {
 	// Snapshot is what OpRestore restores, and Off names the hosts that the operator vouches to be powered off.
 	Snapshot *plan.Snapshot `json:"snapshot,omitempty"`
 	Off      []string       `json:"off,omitempty"`
+	// Keep names a member on the side that OpResolve keeps, and GiveUp are those that the operator was told it would give up.
+	Keep   string       `json:"keep,omitempty"`
+	GiveUp []fsm.HostID `json:"giveUp,omitempty"`
 	// CA is what OpRotate replaces. KeepOld stops it while the old one is still trusted.
 	CA      fsm.CA `json:"ca,omitempty"`
 	KeepOld bool   `json:"keepOld,omitempty"`

@@ -26,10 +26,13 @@ type term struct {
 
 	decision plan.Plan
 	planner  plan.Memory
+	relapses relapses
 	// outdated says that the decision must be made again, and now.
 	outdated bool
 	lull     lull
 	tookOver bool
+	// bookmark is the last that was left.
+	bookmark fsm.Bookmark
 
 	watches   map[fsm.HostID]*watch
 	transfers map[events.Sequence]*transfer
@@ -43,7 +46,8 @@ func (l *Loop) runTerm(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	t := &term{
-		Loop: l, Draft: begin(state), ctx: l.underLease(ctx), results: make(chan func()), outdated: true,
+		relapses: relapses{},
+		Loop:     l, Draft: begin(state), ctx: l.underLease(ctx), results: make(chan func()), outdated: true,
 		watches:   map[fsm.HostID]*watch{},
 		transfers: map[events.Sequence]*transfer{},
 		unsettled: map[events.Sequence]unsettled{},
@@ -55,6 +59,7 @@ func (l *Loop) runTerm(ctx context.Context) error {
 		t.TakeOver(l.options.Holder)
 	}
 	t.Doubt()
+	t.recallBookmark()
 	t.inheritOpenActions()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -169,7 +174,8 @@ func (t *term) decide() []fsm.OpenAction {
 			t.decision = t.planner.Next(t.State, t.Now)
 		}
 	}
-	announce(t.Draft, t.decision)
+	announce(t.Draft, t.decision, t.relapses)
+	t.decision.Wake = earliest(t.decision.Wake, t.relapses.due(t.Now))
 	open := len(t.Open)
 	for _, action := range t.decision.Actions {
 		t.Record(&fsm.ActionStarted{Action: action})

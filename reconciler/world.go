@@ -69,6 +69,11 @@ type Visit struct {
 	// Settle, if not 0, is an action whose end nobody saw. The look waits for
 	// its command to finish, and makes the host refuse it if it comes later.
 	Settle events.Sequence
+	// Peers are the other voters that were last seen running, whose links the look tries. Down are the rest.
+	Peers []Target
+	Down  []fsm.HostID
+	// NeedsRevision has the look read the database of a member that ends again and again or, if Disputed, is silent at all.
+	NeedsRevision, Disputed bool
 	// Checks are the tasks whose checks the look is to run.
 	Checks []render.Step
 }
@@ -78,8 +83,8 @@ type Visit struct {
 type Look struct {
 	Sighting *fsm.Sighting
 	Failure  *fsm.Failure
-	// Membership is set if the host's etcd answered a linearizable read.
-	Membership *fsm.Membership
+	// Testimony is set if the host's etcd answered, or its database was read.
+	Testimony *fsm.Testimony
 	// DBSize and DBInUse are in bytes.
 	DBSize, DBInUse int64
 	// System is set if the host's API server answered.
@@ -98,6 +103,8 @@ type Order struct {
 	Programs fsm.Digests
 	// Membership is the list that the action was planned on.
 	Membership fsm.Membership
+	// Reached is the furthest that any member has been seen to come. The gate counts on none that is behind it.
+	Reached fsm.Progress
 	// Restoration is set while a restore is under way, and Lineage once etcd has been founded.
 	Restoration *fsm.Restoration
 	Lineage     string

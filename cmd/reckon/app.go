@@ -73,7 +73,7 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 		a.envCommand(), a.kubeconfigCommand(), a.proxyCommand())
 	group("Steer", a.approveCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.trustCommand(),
 		a.drainCommand(), a.uncordonCommand(), a.destroyCommand())
-	group("Look after", a.backupCommand(), a.restoreCommand(), a.rotateCommand(), a.rebootCommand(), a.runCommand())
+	group("Look after", a.backupCommand(), a.restoreCommand(), a.resolveCommand(), a.rotateCommand(), a.rebootCommand(), a.runCommand())
 	root.AddCommand(a.logCommand(), a.versionCommand(), manCommand())
 	a.askWhy(root)
 	return root
@@ -81,7 +81,7 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 
 // askWhy gives -m to the commands that record a request.
 func (a *app) askWhy(root *cobra.Command) {
-	for _, name := range []string{"approve", "pause", "resume", "retry", "trust", "drain", "uncordon", "destroy", "backup now", "restore", "rotate-ca", "reboot", "run"} {
+	for _, name := range []string{"approve", "pause", "resume", "retry", "trust", "drain", "uncordon", "destroy", "backup now", "restore", "resolve", "rotate-ca", "reboot", "run"} {
 		command, _, _ := root.Find(strings.Fields(name))
 		addMessageFlag(command, &a.why)
 	}

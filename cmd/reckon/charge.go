@@ -47,7 +47,7 @@ func (k *keeper) take(cluster string, lease *store.Lease) *charge {
 	c.open = sync.OnceFunc(func() { close(c.opened) })
 	options := reconciler.Options{
 		Cluster: cluster, Holder: k.name(), LookInterval: k.settings.LookInterval, Pace: reconciler.DefaultPace,
-		Logger: k.logger.With().Str("cluster", cluster).Logger(), OnEvent: k.onEvent,
+		Logger: k.logger.With().Str("cluster", cluster).Logger(), OnEvent: k.onEvent, Bookmarks: live.BookmarksOf(k.settings, cluster),
 	}
 	if lease != nil {
 		c.leader, options.Leads = k.name(), lease.Holds

@@ -33,17 +33,25 @@ func (a *app) operateOrList(ctx context.Context, op operation) error {
 		_, err := a.operate(ctx, op)
 		return err
 	}
-	s, err := a.open(ctx, op.cluster, visit)
+	draft, err := a.surveyOnce(ctx, op.cluster)
+	if err != nil {
+		return err
+	}
+	return a.dryRun(ctx, draft, op.request)
+}
+
+// surveyOnce is [session.survey] for a caller that has no more use for the hosts.
+func (a *app) surveyOnce(ctx context.Context, cluster string) (*fsm.Draft, error) {
+	s, err := a.open(ctx, cluster, visit)
 	defer s.close()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	draft, world, err := s.survey(ctx)
-	if err != nil {
-		return err
+	if err == nil {
+		world.Close()
 	}
-	world.Close()
-	return a.dryRun(ctx, draft, op.request)
+	return draft, err
 }
 
 // operate starts an operation and follows it to its end. Where no daemon is running, it runs the loop itself.
@@ -62,6 +70,12 @@ func (a *app) operate(ctx context.Context, op operation) (plan.Report, error) {
 	before, err := s.current(ctx)
 	if err != nil {
 		return before, err
+	}
+	if op.request.Op == reconciler.OpResolve {
+		// It is judged on what the members say.
+		if err := s.lookAfresh(ctx); err != nil {
+			return before, err
+		}
 	}
 	op.request.Look = s.attached()
 	var reply reconciler.Reply

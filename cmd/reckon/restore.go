@@ -24,6 +24,8 @@ type restore struct {
 	source       string
 	file         *config.File
 	yes, foreign bool
+	// survivors, if set, are the only members whose data the source "survivor" may stand for.
+	survivors []*fsm.Host
 	// folder holds the snapshot while it is being judged.
 	folder   string
 	snapshot *openedSnapshot
@@ -135,7 +137,7 @@ func (r *restore) examine(ctx context.Context) (*fsm.Draft, error) {
 		err = usageErrorf("%s is not the revision in force; apply it first, or leave out -f", r.file.Path)
 	case r.snapshot != nil:
 	case r.source == survivor:
-		r.snapshot, err = r.salvage(ctx, draft.State, world, r.folder)
+		r.snapshot, err = r.salvage(ctx, draft.State, world)
 	default:
 		from := origin{spec: func() (*config.Cluster, error) { return draft.Spec(), nil }, logs: append(slices.Clone(draft.Inherited), draft.LogID)}
 		if r.outside() != nil {

@@ -168,14 +168,20 @@ func copySnapshot(name, folder string, write func(io.Writer) error) (*openedSnap
 }
 
 // salvage copies the data of each member that is left, and returns the newest that is whole.
-func (a *app) salvage(ctx context.Context, state *fsm.State, world *live.World, folder string) (newest *openedSnapshot, _ error) {
+func (r *restore) salvage(ctx context.Context, state *fsm.State, world *live.World) (newest *openedSnapshot, _ error) {
+	if state.Disputed() && r.survivors == nil {
+		return nil, errors.New("the members disagree on the data, so a higher revision need not be the newer; reckon status shows the sides, and reckon resolve keeps one")
+	}
 	for _, h := range plan.Survivors(state) {
-		opened, err := copySnapshot("the data of "+h.ID.Name, folder, func(to io.Writer) error { return world.Salvage(ctx, reconciler.VisitTo(state, h), to) })
-		if err != nil {
-			a.notef("warning: %v", err)
+		if r.survivors != nil && !slices.ContainsFunc(r.survivors, func(chosen *fsm.Host) bool { return chosen.ID == h.ID }) {
 			continue
 		}
-		a.notef("%s is at revision %d.", h.ID.Name, opened.Revision)
+		opened, err := copySnapshot("the data of "+h.ID.Name, r.folder, func(to io.Writer) error { return world.Salvage(ctx, reconciler.VisitTo(state, h), to) })
+		if err != nil {
+			r.notef("warning: %v", err)
+			continue
+		}
+		r.notef("%s is at revision %d.", h.ID.Name, opened.Revision)
 		if newest == nil || opened.Revision > newest.Revision {
 			newest = opened
 		}
@@ -183,7 +189,7 @@ func (a *app) salvage(ctx context.Context, state *fsm.State, world *live.World, 
 	if newest == nil {
 		return nil, errors.New("no member within reach has data that is whole; for the last backup: reckon restore latest")
 	}
-	if last := state.Backups.Last; last != nil && newest.Revision < last.EtcdRevision && a.holdsBackup(ctx, state.Spec(), last.ID) {
+	if last := state.Backups.Last; last != nil && r.survivors == nil && newest.Revision < last.EtcdRevision && r.holdsBackup(ctx, state.Spec(), last.ID) {
 		return nil, fmt.Errorf("%s is older than backup %s, which is at revision %d; to lose less: reckon restore latest", newest.Name, last.ID, last.EtcdRevision)
 	}
 	return newest, ctx.Err()

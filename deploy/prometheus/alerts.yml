@@ -18,6 +18,16 @@ groups:
           summary: No etcd voter of {{ $labels.cluster }} is seen to serve.
           runbook_url: https://github.com/reckon/reckon/blob/main/docs/alerts.md#reckonquorumlost
 
+      - alert: ReckonDataInDispute
+        expr: |
+          max by (cluster, reason) (reckon_blocked{reason=~"SplitBrain|RevisionWentBack"} > 0 and on (cluster, instance) reckon_leader == 1)
+        for: 1m
+        keep_firing_for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The etcd members of {{ $labels.cluster }} disagree on their data, or have lost writes ({{ $labels.reason }}).
+          runbook_url: https://github.com/reckon/reckon/blob/main/docs/alerts.md#reckondataindispute
+
       # It takes a voter that is down unasked, so maintenance and a cluster of one or two are quiet.
       - alert: ReckonNoFailureTolerance
         expr: |
@@ -86,7 +96,7 @@ groups:
       - alert: ReckonBlocked
         expr: |
           max by (cluster, reason) (
-            reckon_blocked{reason!~"Unreachable|QuorumLost|FileRejected|InMaintenance"} > 0
+            reckon_blocked{reason!~"Unreachable|QuorumLost|SplitBrain|RevisionWentBack|FileRejected|InMaintenance"} > 0
             and on (cluster, instance) reckon_leader == 1
             unless (
               reckon_blocked{reason="QuorumAtRisk"}

@@ -114,6 +114,19 @@ tests:
         exp_samples:
           - {value: 1, labels: '{alertname="ReckonQuorumLost", severity="critical", cluster="prod"}'}
 
+  - name: members disagree
+    interval: 1m
+    input_series:
+      - {series: 'up{job="reckon", instance="a"}', values: 1x200}
+      - {series: 'reckon_leader{cluster="prod", job="reckon", instance="a"}', values: 1x200}
+      - {series: 'reckon_blocked{cluster="prod", job="reckon", instance="a", reason="SplitBrain"}', values: 1x30}
+    promql_expr_test:
+      - {eval_time: 0m, expr: *firing}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="ReckonDataInDispute", severity="critical", cluster="prod", reason="SplitBrain"}'}
+
   - name: an external etcd stops answering
     interval: 1m
     input_series:

@@ -209,7 +209,7 @@ func TestLockedBackupStaysWholeAndOthersArePruned(t *testing.T) {
 		return true
 	})
 	locked, middle, last := put(t, s, 1), put(t, s, 2), put(t, s, 3)
-	removed, err := s.Prune(t.Context(), "log", 1)
+	removed, err := s.Prune(t.Context(), "log", 1, func() error { return nil })
 	failsWith(t, err, "cannot remove from s3://backups/site/etcd: access is denied")
 	equal(t, removed, []string{middle})
 	equal(t, listed(t, s), []string{last, locked})

@@ -15,8 +15,8 @@ const leftoverAge = 6 * time.Hour
 // Prune removes the backups that this log took, beyond the newest keep of them
 // and the newest of each lineage, and returns their ids. It also removes the
 // unfinished objects of killed Puts, but no whole archive that lacks its manifest: that may be
-// someone's only copy. It goes on past what it cannot remove.
-func (s *Shelf) Prune(ctx context.Context, log string, keep int) (removed []string, err error) {
+// someone's only copy. It goes on past what it cannot remove. No backup goes unless confirm returns nil.
+func (s *Shelf) Prune(ctx context.Context, log string, keep int, confirm func() error) (removed []string, err error) {
 	contents, err := s.Survey(ctx)
 	if err != nil || len(contents.Backups) == 0 {
 		return nil, err
@@ -27,7 +27,13 @@ func (s *Shelf) Prune(ctx context.Context, log string, keep int) (removed []stri
 		_, down := errors.AsType[outage](failure)
 		return !down && ctx.Err() == nil
 	}
-	for _, m := range surplus(contents.Backups, log, keep) {
+	old := surplus(contents.Backups, log, keep)
+	if len(old) > 0 {
+		if err := confirm(); err != nil {
+			return nil, err
+		}
+	}
+	for _, m := range old {
 		failure := s.remove(ctx, m.ID)
 		if failure == nil {
 			removed = append(removed, m.ID)

@@ -12,7 +12,7 @@ import (
 
 func prune(t *testing.T, s *Shelf, keep int) []string {
 	t.Helper()
-	removed, err := s.Prune(t.Context(), "log", keep)
+	removed, err := s.Prune(t.Context(), "log", keep, func() error { return nil })
 	must(t, err)
 	return removed
 }

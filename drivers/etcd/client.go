@@ -69,6 +69,9 @@ type Status struct {
 	Version            string
 	Learner            bool
 	Committed, Applied uint64
+	// Revision is that of its keys, and Term that of the last entry which it has applied.
+	Revision int64
+	Term     uint64
 	// DBSize is the size of its database file, and DBInUse what defragmenting would leave of that.
 	DBSize, DBInUse int64
 	// Storage is the version of its data's format. Before 3.6 it is empty.
@@ -89,6 +92,7 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	status := Status{
 		Cluster: answer.Header.ClusterId, Member: answer.Header.MemberId, Leader: answer.Leader, Version: answer.Version, Storage: answer.StorageVersion,
 		Learner: answer.IsLearner, Committed: answer.RaftIndex, Applied: answer.RaftAppliedIndex, DBSize: answer.DbSize, DBInUse: answer.DbSizeInUse,
+		Revision: answer.Header.Revision, Term: answer.RaftTerm,
 	}
 	for _, text := range answer.Errors {
 		if alarm := alarmPattern.FindStringSubmatch(text); alarm != nil {

@@ -55,7 +55,7 @@ etcd.service: Main process exited`
 	if got, want := LastWords(journal), "discovery failed: bind: address already in use"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if got := LastWords("etcd.service: Failed at step EXEC"); got != "" {
-		t.Errorf("got %q from a journal without etcd's own lines", got)
+	if got, want := LastWords("Starting\netcd.service: Failed at step EXEC"), "etcd.service: Failed at step EXEC"; got != want {
+		t.Errorf("got %q from a journal without etcd's own lines, want %q", got, want)
 	}
 }

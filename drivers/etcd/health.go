@@ -13,11 +13,21 @@ import (
 // Healthy returns nil if the member at a URL is in touch with a quorum and takes
 // writes. Plain HTTP is used, which unlike gRPC says why a handshake has failed.
 func Healthy(ctx context.Context, endpoint string, dial Dialer, credentials *tls.Config) error {
+	return get(ctx, endpoint, "/health", dial, credentials)
+}
+
+// AdmitsPeer returns nil if the member at a peer URL takes a connection with those credentials. It refuses one,
+// after the handshake, that comes from an address which the certificate does not name.
+func AdmitsPeer(ctx context.Context, peerURL string, dial Dialer, credentials *tls.Config) error {
+	return get(ctx, peerURL, "/raft/probing", dial, credentials)
+}
+
+func get(ctx context.Context, endpoint, path string, dial Dialer, credentials *tls.Config) error {
 	transport := &http.Transport{
 		DialContext:     func(ctx context.Context, _, address string) (net.Conn, error) { return dial(ctx, address) },
 		TLSClientConfig: credentials.Clone(), DisableKeepAlives: true,
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint+"/health", http.NoBody)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint+path, http.NoBody)
 	if err != nil {
 		return err
 	}

@@ -93,8 +93,8 @@ did_not_start() {
   # The journal can lag behind the process, and not every end has last words.
   tries=0
   while [ $((tries += 1)) -le 20 ]; do
-    words=$(journalctl --quiet --unit etcd.service --since "@$began" --output cat | grep -v '"level":"info"' | tail -n 20)
-    case $words in *'"level":"fatal"'* | *panic* | *'failed to verify flags'*) break ;; esac
+    words=$(journalctl --quiet --unit etcd.service --since "@$began" --output cat | grep -aE "$last_words" | head -n 3 | cut -c 1-1000)
+    [ -z "$words" ] || break
     sleep 0.05
   done
   printf '%s\n' "$words" >&2
@@ -107,9 +107,7 @@ start_unit() {
   install -d -m 700 -o etcd -g etcd "$data_dir"
   [ ! -d "$data_dir/member" ] || chown -R -h etcd:etcd "$data_dir/member"
   enable_unit
-  # This ends the pause between two of systemd's own tries.
-  unit_has ActiveState=inactive || [ "$(unit_property MainPID)" != 0 ] || stop_unit
-  began=$(date +%s) status=0
+  began=$(date +%s.%6N) status=0
   timeout 3 systemctl start etcd.service 2>/dev/null || status=$?
   [ $status = 0 ] || [ $status = 124 ] || did_not_start
   [ "$(unit_property SubState)" != auto-restart ] || did_not_start
@@ -187,6 +185,7 @@ first_start() {
   done
 }
 
+# start leaves a unit that systemd is restarting to that, since stopping it would wipe out its count of crashes.
 start() {
   has_wal || die "$data_dir holds no write-ahead log"
   start_unit
@@ -219,7 +218,7 @@ clean() {
   [ ! -e "$home/made-user" ] || userdel etcd 2>/dev/null || :
   rm -f "$born" "$home/made-user" "$snapshot".reckon-*
   rm -rf "${ticket_file%/*}" "$data_dir/${aside_prefix}restore"
-  rmdir "${ca%/*}" "${flags%/*}" "$data_dir" 2>/dev/null || :
+  rmdir "${ca%/*}" "${flags%/*}" /etc/systemd/system/etcd.service.d "$data_dir" 2>/dev/null || :
   release_claim
 }
 

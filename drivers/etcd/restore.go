@@ -1,9 +1,11 @@
 package etcd
 
 import (
+	"context"
 	_ "embed"
 	"path"
 	"strconv"
+	"strings"
 
 	"github.com/reckon/reckon/drivers/host"
 )
@@ -13,6 +15,8 @@ var (
 	restoreScript string
 	//go:embed salvage.sh
 	salvageScript string
+	//go:embed revision.sh
+	revisionScript string
 )
 
 const tokenFile = "member/reckon-restore"
@@ -63,4 +67,11 @@ func (l Layout) Salvage() host.Script {
 	script := l.script("", nil, nil)
 	script.Body = salvageScript
 	return script
+}
+
+// StoredRevision returns the revision in the database of a member that does not answer, or 0 if that is damaged or in use.
+func (l Layout) StoredRevision(ctx context.Context, runner host.Runner) (int64, error) {
+	output, err := host.Read(ctx, runner, revisionScript, host.Vars{"etcdutl": l.Etcdutl, "data_dir": l.DataDir})
+	revision, _ := strconv.ParseInt(strings.TrimSpace(string(output)), 10, 64) // nothing reads as 0
+	return revision, err
 }

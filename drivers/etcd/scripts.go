@@ -5,7 +5,6 @@ package etcd
 
 import (
 	_ "embed"
-	"encoding/json"
 	"errors"
 	"maps"
 	"strconv"
@@ -53,7 +52,7 @@ func (l Layout) script(function string, files []host.File, extra host.Vars) host
 		"data_dir": l.DataDir, "endpoint": l.Endpoint, "aside_prefix": AsidePrefix, "born": BornPath, "backup_timer": BackupTimer,
 		"etcd": l.Etcd, "etcdctl": l.Etcdctl, "etcdutl": l.Etcdutl, "launcher": l.Launcher, "flags": l.Flags,
 		"ca": l.CA, "client_cert": l.ClientCert, "client_key": l.ClientKey, "ticket_file": l.Ticket,
-		"snapshot": SnapshotFile.Path, "all_files": strings.Join(l.All, " "),
+		"last_words": host.LastWords + "|" + StorageFrames, "snapshot": SnapshotFile.Path, "all_files": strings.Join(l.All, " "),
 	}
 	maps.Copy(vars, extra)
 	return host.Script{Body: memberScript + upkeepScript + function + "\n", Vars: vars, Files: files, Purpose: host.ForMember}
@@ -140,20 +139,4 @@ func (l Layout) Remove(member uint64) host.Script {
 func RefusedFlags(err error) bool {
 	failure, ok := errors.AsType[*host.ScriptError](err)
 	return ok && failure.Exit == exitBadFlags
-}
-
-// LastWords returns why etcd gave up, from the lines of its log in a script's
-// output, or nothing if they do not say.
-func LastWords(output string) string {
-	var words string
-	for line := range strings.Lines(output) {
-		var entry struct{ Level, Msg, Error string }
-		if json.Unmarshal([]byte(line), &entry) != nil {
-			continue
-		}
-		if entry.Level == "fatal" || entry.Level == "panic" || entry.Error != "" && strings.HasPrefix(entry.Msg, "failed to") {
-			words = strings.TrimSuffix(entry.Msg+": "+entry.Error, ": ")
-		}
-	}
-	return words
 }

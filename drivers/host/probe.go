@@ -20,8 +20,8 @@ var probeScript string
 
 const probeSeconds = "30"
 
-// lastWords matches the lines in which Go's runtime, zap, klog, logrus and systemd say why a program has ended.
-const lastWords = `^(panic: |fatal error: |unexpected fault|SIG[A-Z]+: |\[signal |Error: |containerd: |[EF][0-9]{4} )|` +
+// LastWords matches the lines in which Go's runtime, zap, klog, logrus and systemd say why a program has ended.
+const LastWords = `^(panic: |fatal error: |unexpected fault|SIG[A-Z]+: |\[signal |Error: |containerd: |[EF][0-9]{4} )|` +
 	`"level":"(fatal|panic)"|"msg":"failed to verify flags"|level=fatal|\.service: (Main process exited|Control process exited|Failed at step|A process of this unit)`
 
 // tools holds the programs that the scripts need, with their packages.
@@ -37,6 +37,8 @@ type Question struct {
 	Units []string
 	// CrashWindow is how far back their crashes are reported.
 	CrashWindow time.Duration
+	// MoreWords are extended regular expressions for the lines to report of a crash, besides [LastWords].
+	MoreWords []string
 	// SmallFiles may be globs. They are hashed every time, LargeFiles only when they have changed.
 	SmallFiles, LargeFiles []string
 	// ReadFiles are returned, without their blank lines. They must be short texts, and hold no secret.
@@ -131,8 +133,9 @@ func Probe(ctx context.Context, runner Runner, question Question) (Facts, error)
 		"settle": strconv.FormatUint(question.Settle, 10), "log": question.Log, "name_to_resolve": question.Resolve,
 		"tools": strings.Join(slices.Sorted(maps.Keys(tools)), " "), "units": strings.Join(question.Units, " "), "more": question.More,
 		"small_files": strings.Join(question.SmallFiles, " "), "large_files": strings.Join(question.LargeFiles, " "),
-		"read_files": strings.Join(question.ReadFiles, " "), "disks": strings.Join(question.Disks, " "), "crash_seconds": strconv.Itoa(int(question.CrashWindow.Seconds())), "last_words": lastWords,
-		"folder": question.Folder, "head_folder": question.HeadFolder, "head_suffix": question.HeadSuffix,
+		"read_files": strings.Join(question.ReadFiles, " "), "disks": strings.Join(question.Disks, " "), "crash_seconds": strconv.Itoa(int(question.CrashWindow.Seconds())),
+		"last_words": strings.Join(append([]string{LastWords}, question.MoreWords...), "|"),
+		"folder":     question.Folder, "head_folder": question.HeadFolder, "head_suffix": question.HeadSuffix,
 	}
 	output, err := run(ctx, runner, limit{seconds: probeSeconds, gather: true}, ssh.Command{Script: vars.assignments() + question.MoreVars.assignments() + probeScript, Stdin: strings.NewReader(question.MoreInput)})
 	if err != nil {

@@ -59,9 +59,10 @@ examine_process() {
 
 # examine_crashes UNIT prints when systemd has lately had to restart the unit. It goes by restarts, which is
 # how often that was since someone started it, and by waiting, which says that another restart is due.
+# Without --reverse, some versions of journalctl count --lines from the start of --since.
 examine_crashes() {
-  times=$(journalctl --quiet --since "-${crash_seconds}s" --lines "$restarts" --output short-unix _PID=1 "UNIT=$1" MESSAGE_ID=5eb03494b6584870a536b337290809b3 2>/dev/null |
-    cut -d ' ' -f 1 | tail -n 10)
+  times=$(journalctl --quiet --since "-${crash_seconds}s" --reverse --lines "$restarts" --output short-unix _PID=1 "UNIT=$1" MESSAGE_ID=5eb03494b6584870a536b337290809b3 2>/dev/null |
+    cut -d ' ' -f 1 | head -n 10 | tac)
   [ -z "$waiting" ] || times="$times $(date +%s.%6N)"
   began='' ended=''
   for time in $times; do
@@ -69,7 +70,7 @@ examine_crashes() {
     began=$ended ended=$time
   done
   [ -n "$began" ] || return 0
-  journalctl --quiet --unit "$1" --since "@$began" --until "@$ended" --output cat 2>/dev/null | grep -aE "$last_words" | tail -n 5 | cut -c 1-2000 | while read -r line; do
+  journalctl --quiet --unit "$1" --since "@$began" --until "@$ended" --output cat 2>/dev/null | grep -aE "$last_words" | head -n 6 | cut -c 1-2000 | while read -r line; do
     printf 'unit %s LastWords=%s\n' "$1" "$line"
   done
 }

@@ -95,7 +95,7 @@ func (s *session) explainSudo(said string, asked bool) *Error {
 	case says("not in the sudoers", "not allowed to", "may not run sudo"):
 		return s.sudoRefused("sudoers does not let the user run /bin/sh as root", "allow that in sudoers")
 	}
-	failure := s.sudoRefused(lastLine(said), "mend sudo on the host")
+	failure := s.sudoRefused(lastLine(said), "on the host, visudo -c checks the rules of sudo, and sudo -l shows those of the user")
 	if !asked {
 		failure.cause = nil // nothing was judged, and the fault may pass
 	}

@@ -51,7 +51,7 @@ func (w *world) Look(_ context.Context, visit reconciler.Visit) reconciler.Look 
 	}
 	look := reconciler.Look{Sighting: w.hosts[id]}
 	if look.Sighting.Answer != nil {
-		look.Membership = &fsm.Membership{Cluster: etcdCluster, Peers: w.peers}
+		look.Testimony = &fsm.Testimony{Cluster: etcdCluster, Member: look.Sighting.Answer.Member, Peers: w.peers}
 	}
 	if look.Sighting.Node.Runs(fsm.APIServer) {
 		look.System = new(w.system)

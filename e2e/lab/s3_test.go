@@ -67,7 +67,7 @@ func TestS3ServerKeepsBackupsAndChecksSignatures(t *testing.T) {
 		last, err = shelf.Put(t.Context(), key, m, strings.NewReader("{}\n"), bytes.NewReader(snapshot))
 		must(t, err)
 	}
-	removed, err := shelf.Prune(t.Context(), "log", 1)
+	removed, err := shelf.Prune(t.Context(), "log", 1, func() error { return nil })
 	must(t, err)
 	equal(t, "backups pruned", fmt.Sprint(len(removed)), "1")
 	files, err := filepath.Glob(filepath.Join(server.Dir, "site=1", "*"))

@@ -22,12 +22,12 @@ func (s *sim) setBackups(file *config.Cluster) {
 	}
 }
 
-func timerOf(spec *config.Cluster) fsm.Digest {
-	return render.SumsOf(render.BackupTimer(spec.Etcd)).Digest()
+func timerOf(spec *config.Cluster, keepAll bool) fsm.Digest {
+	return render.SumsOf(render.BackupTimer(spec.Etcd, keepAll)).Digest()
 }
 
 func (c *command) schedule() error {
-	if c.runner.files[fsm.PartBackupTimer] = timerOf(c.Spec); c.Spec.Etcd.Backup == nil {
+	if c.runner.files[fsm.PartBackupTimer] = timerOf(c.Spec, c.KeepAll); c.Spec.Etcd.Backup == nil {
 		delete(c.runner.files, fsm.PartBackupTimer)
 	}
 	return nil
@@ -39,10 +39,19 @@ func (j *job) backUp() (fsm.Yield, error) {
 	if j.shelfBroken {
 		return fsm.Yield{}, errors.New("the destination cannot be written")
 	}
+	for _, id := range j.Gate.Witnesses {
+		if m := j.listenerOf(id); m != nil && m.serves() && j.contradictedBy(m) {
+			return fsm.Yield{}, errContradicted
+		}
+	}
+	j.gated = time.Now()
 	j.task.sleep(j.upTo(10 * time.Second))
 	local := j.listenerOf(source)
 	if local == nil || !local.serves() || local.home.files[fsm.PartBackupTimer] == "" || j.orphaned() {
 		return fsm.Yield{}, fmt.Errorf("%s gave no snapshot", source.Name)
+	}
+	if local.cluster.lostWrites && j.heardSinceDisturbed(local.cluster) && !j.overtaken() {
+		j.violate(writesKept, "a backup is taken of data that has gone back, and would push out those that hold what is lost")
 	}
 	backup := j.snapshotOf(local)
 	backup.Cluster, backup.Lineage, backup.Members = clusterName, j.Lineage, nil

@@ -31,7 +31,7 @@ func (s *sim) startDaemon() {
 	d := &daemon{sim: s, kill: kill}
 	options := reconciler.Options{
 		Cluster: clusterName, Log: daemonsLog{s.log, d}, World: d, Holder: "the simulator", Logger: zerolog.Nop(),
-		LookInterval: s.lookInterval, Pace: s.pace,
+		LookInterval: s.lookInterval, Pace: s.pace, Bookmarks: &s.bookmarks,
 		OnPanic: func(bug *reconciler.Panic) {
 			s.post("exit", func() { s.violate(keepsRunning, "the loop panics: %v\n%s", bug.Value, bug.Stack) })
 		},

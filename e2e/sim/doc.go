@@ -21,6 +21,10 @@
 // In another hundred two daemons share the log, and the leader hands over, or is frozen
 // past its lease and then goes on. The rules about those are in lease.go.
 //
+// In the 300s, 400s and 800s of every thousand, members without Kubernetes mislead: one is forced into
+// a cluster of its own, disks go back in time, data is damaged, a process keeps ending or a link flaps.
+// The rules about those are in writes.go and health.go.
+//
 // The model knows hosts, etcd and Kubernetes, and nothing of the planner. It runs on one
 // goroutine: each call that the daemon makes is parked, and answered only while
 // all of the daemon's goroutines are blocked. So a seed always replays alike.
@@ -30,5 +34,6 @@
 //	go test ./e2e/sim -run TestSeeds -upkeep                    # only those with upkeep
 //	go test ./e2e/sim -run TestSeeds -tasks                     # only those with tasks and addons
 //	go test ./e2e/sim -run TestSeeds -standby                   # only those with two daemons
+//	go test ./e2e/sim -run TestSeeds -deceit                    # only those whose members mislead
 //	go test ./e2e/sim -run TestSeeds -seed 4711 -v              # tell the story of one
 package sim

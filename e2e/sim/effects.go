@@ -95,6 +95,15 @@ func (c *command) checkSetAside() {
 	m := c.runner
 	needed := func(held *member) bool { return held.cluster == c.current() && !held.removed }
 	wal := m.disk().wal
+	if wal != nil && wal.givenUp {
+		return
+	}
+	if wal != nil && wal.damaged && c.Damaged {
+		if cluster := wal.member.cluster; !c.overtaken() && cluster.count(c.up) < majority(cluster.voters()) {
+			c.violate(dataKept, "%s on %s takes damaged data away, and the others are no majority", c.Verb, c.Host.Name)
+		}
+		return
+	}
 	if c.disturbed.Before(c.told[c.Host].probed) && (wal != nil && needed(wal.member) || m.process != nil && needed(m.process.member)) {
 		c.violate(dataKept, "%s on %s stops a member or takes its data", c.Verb, c.Host.Name)
 	}

@@ -33,6 +33,7 @@ type cluster struct {
 	format    int
 	migrating bool
 	database
+	lineage
 }
 
 type member struct {
@@ -149,7 +150,7 @@ func (m *member) inSync() bool {
 
 // learnsOfRemoval reports whether a peer would tell a process on the machine that its member was removed.
 func (s *sim) learnsOfRemoval(on *machine, m *member) bool {
-	return m.removed && m.cluster.find(func(peer *member) bool { return peer.alive() && peer.home.side == on.side }) != nil
+	return m.removed && m.cluster.contact(on) != nil || s.expelled(on, m)
 }
 
 // react lets etcd and systemd respond to a change.
@@ -164,8 +165,15 @@ func (s *sim) react() {
 		case !p.frozen && s.learnsOfRemoval(m, p.member):
 			m.process = nil
 		case !p.member.inTouch():
+			if !p.inTouch.IsZero() {
+				p.lostTouch = time.Now()
+			}
 			p.inTouch = time.Time{}
 		case p.inTouch.IsZero():
+			if without := time.Since(p.lostTouch); !p.lostTouch.IsZero() && (without > 4*time.Second || p.member.cluster.elected.Before(p.lostTouch) && without > 2*time.Second) {
+				p.cutOff = append(p.cutOff[max(0, len(p.cutOff)-19):], time.Now())
+			}
+			p.member.cluster.replicate()
 			p.inTouch, p.ready, p.member.started, p.member.felled = time.Now(), true, true, false
 		}
 		s.supervise(m)
@@ -193,6 +201,7 @@ func (s *sim) keepLeader(c *cluster) {
 func (s *sim) lead(m *member) {
 	s.tell("model", "%s leads cluster %s", m.home, m.cluster.id)
 	m.cluster.leader, m.cluster.elected = m, time.Now()
+	m.cluster.term++
 	s.react()
 }
 

@@ -210,6 +210,7 @@ func (s *sim) removeByHand(*task) {
 	}
 	if m := pick(s.dice, c.members...); m != c.leader && c.refusalToRemove(c.leader, m) == nil {
 		s.remove(m)
+		s.removedByHand = true
 		s.disturb("someone has run etcdctl member remove on %s", m.home)
 	}
 }

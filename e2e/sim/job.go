@@ -136,7 +136,7 @@ func (j *job) act() error {
 	case fsm.Remove:
 		return j.runGated((*command).remove)
 	case fsm.SetAside:
-		return j.run((*command).setAside)
+		return j.runGated((*command).setAside)
 	case fsm.Clean:
 		return j.run((*command).clean)
 	case fsm.Schedule:
@@ -199,14 +199,11 @@ func (j *job) passGate() error {
 		}
 		return len(serving) == len(gate.Witnesses)
 	})
-	sameSeat := func(a, b fsm.Peer) bool { return a.ID == b.ID && a.Learner == b.Learner }
-	for _, m := range serving {
-		if m.cluster.id != j.Membership.Cluster || !slices.EqualFunc(m.cluster.list().Peers, j.Membership.Peers, sameSeat) {
-			return errors.New("the member list has changed since this was planned")
-		}
+	if slices.ContainsFunc(serving, j.contradictedBy) {
+		return errContradicted
 	}
 	local := j.listenerOf(j.Host)
-	near := func(m *member) bool { return m.home.side == j.subject.side }
+	near := func(m *member) bool { return m.home.side == j.subject.side && !m.home.walled }
 	apart := func(m *member) bool { return !near(m) || j.subject.walled }
 	switch {
 	case len(serving) < gate.Need:
@@ -223,6 +220,13 @@ func (j *job) passGate() error {
 		j.lead(serving[max(0, slices.IndexFunc(serving, func(m *member) bool { return m.id == heir }))])
 	}
 	return nil
+}
+
+var errContradicted = errors.New("the member list has changed since this was planned, or a member has gone back")
+
+func (j *job) contradictedBy(m *member) bool {
+	said := m.testimony()
+	return said.Cluster != j.Membership.Cluster || !fsm.SameSeats(said.Peers, j.Membership.Peers) || said.Revision < j.Reached.Revision
 }
 
 // listenerOf returns the member that the daemon reaches through a host's SSH, or nil.

@@ -67,7 +67,8 @@ type telling struct {
 }
 
 func (t telling) serving() bool {
-	return t.Sighting != nil && t.Sighting.Answer != nil && t.Sighting.Answer.Serving
+	seen := t.Sighting
+	return seen != nil && seen.Answer != nil && seen.Answer.Serving && seen.Stability != fsm.Unstable && seen.Contact != fsm.Unstable
 }
 
 func (t telling) servesAPI() bool {
@@ -107,7 +108,7 @@ func wantsNode(spec *config.Cluster, host fsm.HostID) bool {
 // current returns the cluster that reckon is keeping, or nil.
 func (s *sim) current() *cluster {
 	for _, c := range slices.Backward(s.clusters) {
-		if c.ca == s.ledger.ca && !s.ledger.superseded(c) {
+		if c.ca == s.ledger.ca && !s.ledger.superseded(c) && !c.rival {
 			return c
 		}
 	}
@@ -134,6 +135,7 @@ func (s *sim) enter(event events.Event, blobs map[string][]byte) {
 		s.enterOfNodeRolls(event)
 	}
 	s.enterOfUpkeep(event)
+	s.enterOfWrites(event)
 	switch event.Type {
 	case events.ActionStarted:
 		action := decode[fsm.Action](event.Data)

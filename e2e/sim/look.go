@@ -46,6 +46,9 @@ func (s *sim) look(t *task, visit reconciler.Visit) (reconciler.Look, time.Time)
 	if seen := look.Sighting; !visit.Host.HasMember {
 		look.Sighting = &fsm.Sighting{HostKey: seen.HostKey, MachineID: seen.MachineID, Arch: seen.Arch, Boot: seen.Boot, Claim: seen.Claim}
 	}
+	if visit.Host.HasMember && visit.Authority != nil {
+		s.judgeHealth(m, look.Sighting)
+	}
 	if visit.Host.HasNode {
 		look.Sighting.Node = m.probeNode(visit)
 	}
@@ -56,7 +59,14 @@ func (s *sim) look(t *task, visit reconciler.Visit) (reconciler.Look, time.Time)
 		if s.chance(s.weather.slowLook) {
 			t.sleep(s.upTo(askTimeout))
 		}
-		look.Sighting.Answer, look.Membership = ask(t, m, visit.Mandate)
+		if look.Sighting.Answer, look.Testimony = s.askEtcd(t, m, visit.Mandate); visit.Host.Member != 0 || !look.Sighting.Complains() {
+			look.Sighting.Links = s.tryLinks(m, visit)
+		}
+	}
+	if seen, wal := look.Sighting, m.disk().wal; seen.Answer == nil && wal != nil && visit.NeedsRevision && (seen.Stability == fsm.Unstable || visit.Disputed && seen.Process == nil) {
+		if look.Testimony = (&fsm.Testimony{Cluster: wal.member.cluster.id, Member: wal.member.id, FromDisk: true}); !wal.damaged || wal.readable {
+			look.Testimony.Revision = wal.writes.revision()
+		}
 	}
 	if visit.Host.HasNode {
 		look.System = s.askNode(t, m, visit, look.Sighting.Node)
@@ -126,7 +136,7 @@ func (m *machine) listener(authority *fsm.Authority) *member {
 	return nil
 }
 
-func ask(t *task, m *machine, mandate reconciler.Mandate) (*fsm.Answer, *fsm.Membership) {
+func (s *sim) askEtcd(t *task, m *machine, mandate reconciler.Mandate) (*fsm.Answer, *fsm.Testimony) {
 	var local *member
 	t.await(askTimeout, func() bool {
 		local = m.listener(mandate.Authority)
@@ -139,10 +149,10 @@ func ask(t *task, m *machine, mandate reconciler.Mandate) (*fsm.Answer, *fsm.Mem
 		Cluster: local.cluster.id, Member: local.id, Version: local.process().version(), Storage: local.storage(), Leader: local.cluster.leader == local,
 		Serving: local.serves(), CaughtUp: local.learner && local.inTouch() && local.inSync(),
 	}
-	if judgeSpace(answer, local, mandate.Spec); !answer.Serving {
-		return answer, nil
+	if judgeSpace(answer, local, mandate.Spec); s.withDeceit && s.chance(0.5) {
+		s.acceptWrite(local.cluster)
 	}
-	return answer, local.cluster.list()
+	return answer, local.testimony()
 }
 
 // programOf stands in for the digest of each of a release's programs.

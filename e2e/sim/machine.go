@@ -39,6 +39,7 @@ type machine struct {
 	// restarting says that systemd keeps trying to start etcd, and queued that a try is scheduled.
 	restarting, queued bool
 	lock               *command
+	ailments
 
 	// services holds the node's that are running. systemd keeps those running that are
 	// supervised, and it or the kubelet is about to see to those that are scheduled.
@@ -76,7 +77,12 @@ type disk struct {
 type wal struct {
 	member *member
 	// token is that of the restore that made it, if one did.
-	token string
+	token  string
+	writes writes
+	// damaged says that etcd cannot run on it, and readable that its revision can be read all the same.
+	damaged, readable bool
+	// givenUp says that an operator has chosen other data over it.
+	givenUp bool
 }
 
 // process is a running etcd.
@@ -91,6 +97,9 @@ type process struct {
 	defragmenting bool
 	// inTouch is since when it has been in touch with the leader, or zero.
 	inTouch time.Time
+	// lostTouch is when it last was, and cutOff holds when it got back to a leader after a time without one.
+	lostTouch time.Time
+	cutOff    []time.Time
 }
 
 // flags is what a flags file means to etcd.
@@ -108,10 +117,12 @@ const (
 	unknownFlag flaw = "no-such-flag"
 	// fatalFlag passes that check, and fells the member.
 	fatalFlag flaw = "fatal-flag"
+	// slowlyFatalFlag lets it serve for some seconds first.
+	slowlyFatalFlag flaw = "slowly-fatal-flag"
 )
 
 func flawOf(spec *config.Cluster) flaw {
-	for _, flaw := range []flaw{unknownFlag, fatalFlag} {
+	for _, flaw := range []flaw{unknownFlag, fatalFlag, slowlyFatalFlag} {
 		if spec.Etcd.Args[string(flaw)] != "" {
 			return flaw
 		}
@@ -179,7 +190,7 @@ func (m *machine) release(verb fsm.Verb) {
 func (s *sim) canRun(m *machine) bool {
 	missing := func(part fsm.Part) bool { return m.files[part] == "" }
 	return !slices.ContainsFunc(fsm.Loaded, missing) && m.has(fsm.PartServerCert) && m.has(fsm.PartPeerCert) &&
-		s.flags[m.files[fsm.PartFlags]].flaw == ""
+		slices.Contains([]flaw{"", slowlyFatalFlag}, s.flags[m.files[fsm.PartFlags]].flaw)
 }
 
 // startUnit starts etcd as systemd and the launcher would, and reports whether it runs.
@@ -188,15 +199,21 @@ func (s *sim) startUnit(m *machine) bool {
 		return true
 	}
 	// Without a write-ahead log the launcher refuses, and systemd gives up.
+	if m.etcdCrashes = m.journal(); m.etcdCrashes == nil {
+		m.failing = time.Time{}
+	}
 	m.restarting = m.disk().wal != nil && m.files[fsm.PartUnit] != ""
 	if !m.restarting || !s.wouldStayUp(m) {
+		s.supervise(m)
 		return false
 	}
+	m.failing = time.Time{}
 	loaded := maps.Clone(m.files)
 	maps.DeleteFunc(loaded, func(part fsm.Part, _ fsm.Digest) bool { return !slices.Contains(fsm.Loaded, part) })
 	m.process = &process{member: m.disk().wal.member, loaded: loaded, flags: s.flags[m.files[fsm.PartFlags]]}
 	m.process.member.minor = m.process.version().Minor
 	s.tell("model", "etcd starts on %s as %s", m, m.process.member.id)
+	s.doom(m, m.process)
 	s.checkTrust()
 	s.react()
 	return true
@@ -204,17 +221,23 @@ func (s *sim) startUnit(m *machine) bool {
 
 func (s *sim) wouldStayUp(m *machine) bool {
 	wal := m.disk().wal
-	return wal != nil && s.canRun(m) && !s.learnsOfRemoval(m, wal.member)
+	return wal != nil && !wal.damaged && s.canRun(m) && !s.learnsOfRemoval(m, wal.member)
 }
 
 func (s *sim) stopUnit(m *machine) {
-	m.process, m.restarting = nil, false
+	m.process, m.restarting, m.etcdCrashes, m.failing = nil, false, nil, time.Time{}
 	s.react()
 }
 
 // supervise is Restart=always. Tries that would fail are left out, as nobody sees them.
 func (s *sim) supervise(m *machine) {
-	if m.process != nil || !m.restarting || m.queued || !s.wouldStayUp(m) {
+	if m.process != nil || !m.restarting || m.queued {
+		return
+	}
+	if !s.wouldStayUp(m) {
+		if m.failing.IsZero() {
+			m.failing = time.Now()
+		}
 		return
 	}
 	m.queued = true
@@ -234,7 +257,9 @@ func (s *sim) powerOff(m *machine) {
 
 func (s *sim) powerOn(m *machine) {
 	if m.off {
-		m.off, m.restarting = false, m.enabled
+		if m.off = false; m.enabled {
+			s.startUnit(m)
+		}
 		m.supervised[fsm.Kubelet], m.supervised[fsm.Containerd] = m.units[fsm.Kubelet], m.units[fsm.Containerd] || m.units[fsm.Kubelet]
 		s.react()
 	}

@@ -233,7 +233,7 @@ func (s *sim) trust(t *task, m *machine) {
 // mendHosts undoes what damage a person can.
 func (s *sim) mendHosts() {
 	for _, m := range s.machines {
-		m.sshCut, m.side, m.walled = false, 0, false
+		m.sshCut, m.side, m.walled, m.starved, m.flapping = false, 0, false, false, false
 		s.powerOn(m)
 		s.remount(m)
 		if m.foreign() {
@@ -253,6 +253,7 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 	file := clone(s.file)
 	delete(file.Etcd.Args, string(fatalFlag))
 	delete(file.Etcd.Args, string(unknownFlag))
+	delete(file.Etcd.Args, string(slowlyFatalFlag))
 	if s.withNodes {
 		s.mendTuning(file)
 	}
@@ -292,13 +293,20 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 				t.sleep(fsm.RebootTime) // It cannot be given up before.
 				requests = append(requests, reconciler.Request{Op: reconciler.OpUncordon, Nodes: named(block.Name)})
 			}
-		case "TaskFailed":
+		case "TaskFailed", "DiskFailing":
 			requests = append(requests, reconciler.Request{Op: reconciler.OpRetry})
 		case "PruneHeld":
 			requests = append(requests, reconciler.Request{Op: reconciler.OpApprove, Revision: report.Revision})
 		case "ActionFailing", "BackupFailing":
 			// Backoff would get there too, only later.
 			s.ask(t, reconciler.Request{Op: reconciler.OpRetry})
+		case "MemberUnstable":
+			// This comes to the same as going back to whichever edit the member last served with.
+			if m := s.machineAt(block.Address); report.Stuck && strings.Contains(block.Fix, "cannot read its data") && m.disk().wal != nil {
+				m.disk().wal.member.lostData = true
+				m.disk().wal, mended = nil, true
+				s.disturb("the operator moves the damaged data on %s out of the way", m)
+			}
 		case "ForeignEtcd":
 			if m := s.machineAt(block.Address); s.holdsStrangeData(m) {
 				m.disk().wal, m.process, mended = nil, nil, true

@@ -80,7 +80,7 @@ func (c *command) found() error {
 
 func (c *command) join() error {
 	return c.firstStart(c.Member.String(), func() *member {
-		i := slices.IndexFunc(c.clusters, func(cluster *cluster) bool { return cluster.id == c.Membership.Cluster })
+		i := slices.IndexFunc(c.clusters, func(cluster *cluster) bool { return cluster.id == c.Membership.Cluster && !cluster.rival })
 		cluster := c.clusters[i]
 		unlisted := func(m *member) bool {
 			return !slices.ContainsFunc(c.Membership.Peers, func(peer fsm.Peer) bool { return peer.URL == m.url })
@@ -139,6 +139,7 @@ func (c *command) restart() error {
 		return err
 	}
 	c.checkStop()
+	c.checkSettled(m.disk().wal.member)
 	c.stopUnit(m)
 	m.disk().wal.member.felled = true
 	if err := c.pause(c.upTo(5 * time.Second)); err != nil {
@@ -148,6 +149,7 @@ func (c *command) restart() error {
 }
 
 func (c *command) setAside() error {
+	c.checkWrites()
 	c.checkSetAside()
 	c.stopUnit(c.runner)
 	if err := c.step(); err != nil {

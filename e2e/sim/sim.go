@@ -18,6 +18,9 @@ import (
 // patience is how long reckon has to come to rest. It covers the longest backoff several times.
 const patience = 30 * time.Minute
 
+// restPoll is how often its report is judged meanwhile.
+const restPoll = 5 * time.Second
+
 // sim is one run.
 type sim struct {
 	*scheduler
@@ -46,6 +49,11 @@ type sim struct {
 	withUpkeep bool
 	// withTasks says that the file has tasks and, with Kubernetes, addons.
 	withTasks bool
+	// removedByHand says that someone has taken a member out with etcdctl.
+	removedByHand bool
+	// withDeceit says that members also lie. written counts the writes of all clusters.
+	withDeceit bool
+	written    int
 	// withStandby says that a second daemon takes over when the first's lease ends.
 	withStandby bool
 	// shelf holds the backups, and shelfBroken says that no more can be written.
@@ -57,6 +65,7 @@ type sim struct {
 	// Reckon, and its operator.
 	daemon       *daemon
 	log          *memoryLog
+	bookmarks    bookmarks
 	lookInterval time.Duration
 	pace         time.Duration
 	// crowded says that the first file has more workers than slots.
@@ -76,7 +85,10 @@ type sim struct {
 	disturbed time.Time
 	// etcdChanged is when etcd last lost its leader.
 	etcdChanged time.Time
-	violation   *Violation
+	// calledHealthy is for how long reckon has claimed to have converged in spite of a fault that is still there.
+	calledHealthy time.Duration
+	firstRestarts map[roll]firstRestart
+	violation     *Violation
 }
 
 // Violation is a broken promise.
@@ -152,6 +164,7 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 			upkeepLedger: upkeepLedger{mended: map[mending]int{}}, taskLedger: newTaskLedger(),
 		},
 		withNodes: HasNodes(seed), withUpkeep: HasUpkeep(seed), withTasks: HasTasks(seed), withStandby: HasStandby(seed),
+		withDeceit: HasDeceit(seed), firstRestarts: map[roll]firstRestart{},
 		pace: paceOf(seed), externalDown: map[string]bool{}, provedSetups: map[string]bool{}, copies: map[fsm.Digest]*snapshot{},
 	}
 	s.log = &memoryLog{sim: s, blobs: map[string][]byte{}}
@@ -205,6 +218,10 @@ func (s *sim) storm(t *task) {
 	if s.withTasks && s.withNodes {
 		mishaps = append(mishaps, pick(s.dice, addonWishes...), pick(s.dice, addonWishes...), pick(s.dice, addonWishes...))
 	}
+	if s.withDeceit {
+		first := pick(s.dice, deceits...)
+		mishaps = append(mishaps, first, first, pick(s.dice, deceits...))
+	}
 	if s.withStandby {
 		mishaps = append(mishaps, pick(s.dice, leaseFaults...), pick(s.dice, leaseFaults...))
 	}
@@ -238,7 +255,7 @@ func (s *sim) storm(t *task) {
 func (s *sim) rest(t *task) plan.Report {
 	broken, why := comesToRest, error(nil)
 	length, quietSince := -1, time.Now()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); t.sleep(5 * time.Second) {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); t.sleep(restPoll) {
 		if s.daemon == nil || s.requesting {
 			continue
 		}
@@ -246,6 +263,7 @@ func (s *sim) rest(t *task) plan.Report {
 			length, quietSince = stored, time.Now()
 		}
 		report := s.daemon.loop.Report()
+		s.checkHealth(report)
 		if broken, why = comesToRest, s.judge(report); why != nil {
 			continue
 		}
@@ -267,7 +285,7 @@ func (s *sim) rest(t *task) plan.Report {
 func (s *sim) recover(t *task) {
 	report := s.daemon.loop.Report()
 	damaged := func(m *machine) bool {
-		return !m.reachable() || m.side != 0 || m.walled || m.canRemount() || m.foreign()
+		return !m.reachable() || m.side != 0 || m.walled || m.starved || m.flapping || m.canRemount() || m.foreign()
 	}
 	const rounds = 14
 	for round := range rounds {
@@ -283,7 +301,8 @@ func (s *sim) recover(t *task) {
 			s.checkReplay(s.daemon.loop.Report())
 			s.checkBackupsAtRest(t)
 			return
-		case s.beyondRepair() || needsRestore(report):
+		case inDispute(report) && s.resolve(t):
+		case s.beyondRepair() || needsRestore(report) || inDispute(report):
 			s.startOver(t)
 		}
 		report = s.rest(t)

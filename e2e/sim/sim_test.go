@@ -19,6 +19,7 @@ var (
 	upkeep   = flag.Bool("upkeep", false, "pass over the seeds without restores, rotations and reboots")
 	tasks    = flag.Bool("tasks", false, "pass over the seeds without tasks and addons")
 	standby  = flag.Bool("standby", false, "pass over the seeds without a second daemon")
+	deceit   = flag.Bool("deceit", false, "pass over the seeds in which no member lies")
 	failures = flag.Int64("failures", 1, "stop after so many failing seeds; the story is told of the first")
 )
 
@@ -42,7 +43,7 @@ func TestSeeds(t *testing.T) {
 			t.Parallel()
 			for n := taken.Add(1); n <= *seeds && failed.Load() < *failures; n = taken.Add(1) {
 				seed := *first + n - 1
-				if *nodes && !HasNodes(seed) || *upkeep && !HasUpkeep(seed) || *tasks && !HasTasks(seed) || *standby && !HasStandby(seed) {
+				if *nodes && !HasNodes(seed) || *upkeep && !HasUpkeep(seed) || *tasks && !HasTasks(seed) || *standby && !HasStandby(seed) || *deceit && !HasDeceit(seed) {
 					continue
 				}
 				violation := Run(t, seed)

@@ -66,7 +66,13 @@ func describeSighting(seen *fsm.Sighting) string {
 	if seen == nil {
 		return ""
 	}
-	words := []string{when(seen.Claim == nil, "unclaimed"), when(seen.HasSetup(), "installed"), when(seen.Process != nil, "running")}
+	words := []string{
+		when(seen.Claim == nil, "unclaimed"), when(seen.HasSetup(), "installed"), when(seen.Process != nil, "running"),
+		string(seen.Stability), when(seen.Contact != fsm.Steady, "contact:"+string(seen.Contact)), when(seen.Damaged, "damaged"),
+	}
+	for _, link := range seen.Links {
+		words = append(words, when(link.Error != "", "cannot-reach:"+link.To.Name))
+	}
 	if seen.Data != nil {
 		words = append(words, "data="+seen.Data.Member.String())
 	}

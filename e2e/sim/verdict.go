@@ -51,6 +51,9 @@ func (s *sim) judgeMembers() error {
 	if c.noSpace {
 		return errors.New("it claims to have converged, and etcd refuses writes")
 	}
+	if fault := s.unwell(); fault != "" {
+		return errors.New("it claims to have converged, and " + fault)
+	}
 	for _, m := range c.members {
 		if !slices.ContainsFunc(members, func(node config.Node) bool { return fsm.IDOf(node).PeerURL() == m.url }) {
 			return fmt.Errorf("it claims to have converged, and %s is a member that the file does not name", m.home)
@@ -72,7 +75,7 @@ func (s *sim) judgeMembers() error {
 		if time.Until(m.home.certificates[fsm.PartServerCert].NotAfter) < spec.Certificates.RenewBefore.Duration {
 			return fmt.Errorf("it claims to have converged, and the certificates of %s are due", node.Name)
 		}
-		if !m.home.enabled || !s.canRun(m.home) || m.home.files[fsm.PartFlags] != flags || len(m.home.exposed) > 0 || m.home.files[fsm.PartBackupTimer] != timerOf(spec) {
+		if !m.home.enabled || !s.canRun(m.home) || m.home.files[fsm.PartFlags] != flags || len(m.home.exposed) > 0 || m.home.files[fsm.PartBackupTimer] != timerOf(spec, false) {
 			return fmt.Errorf("it claims to have converged, and the files of %s are not in order", node.Name)
 		}
 	}
@@ -108,8 +111,11 @@ func (s *sim) confirms(block plan.BlockReport) bool {
 		c = new(cluster)
 	}
 	// Reckon cannot count on a voter that it cannot see.
-	short := c.count(func(m *member) bool { return !s.up(m) || !m.serves() || !s.visible(m.home) }) > 0
-	blind := c.count(func(m *member) bool { return m.serves() && s.visible(m.home) }) == 0
+	short := c.count(func(m *member) bool {
+		return !s.up(m) || !m.serves() || !s.visible(m.home) || m.home.walled || m.comesAndGoes()
+	}) > 0
+	blind := c.count(func(m *member) bool { return m.serves() && s.visible(m.home) && !m.comesAndGoes() }) == 0 ||
+		c.count(func(m *member) bool { return m.inTouch() && !m.comesAndGoes() }) < majority(c.voters())
 	switch block.Reason {
 	case "ApprovalNeeded", "FileRejected":
 		return true
@@ -129,6 +135,9 @@ func (s *sim) confirms(block plan.BlockReport) bool {
 		return c.noSpace && (short || c.live > render.Quota(s.ledger.spec.Etcd)/10*9 || c.count(tooSmall) > 0)
 	case "RollHalted":
 		return short
+	case "SplitBrain", "RevisionWentBack":
+		// A removal by hand looks the same, until a majority has confirmed it.
+		return c.wentBack || s.hasRival(c) || s.removedByHand && block.Reason == "SplitBrain"
 	}
 	if block.Address == "" {
 		return false
@@ -159,15 +168,21 @@ func (s *sim) confirms(block plan.BlockReport) bool {
 	case "InMaintenance":
 		return s.ledger.drained[host]
 	case "MemberDown":
-		return seat != nil && !seat.serves()
+		return seat != nil && (!seat.serves() || blind)
+	case "MemberUnstable":
+		return m.starved || m.process == nil || m.process.flags.flaw != "" || c.count((*member).comesAndGoes) > 0 || m.flapping
+	case "PeerUnreachable":
+		return c.count(func(m *member) bool { return m.home.walled || m.home.flapping }) > 0
+	case "DiskFailing":
+		return m.disk().wal != nil && m.disk().wal.damaged
 	case "DataLost":
 		// Nobody can know that a founder never ran, once its host is reinstalled.
 		return (seat != nil || m.reinstalled) && (m.disk().wal == nil || m.disk().wal.member != seat)
 	case "LearnerStalled":
-		return seat != nil && seat.learner && (!seat.inTouch() || !seat.answers())
+		return seat != nil && seat.learner && (!seat.inTouch() || !seat.answers() || seat.comesAndGoes())
 	case "ActionFailing":
 		flawed := s.ledger.spec != nil && flawOf(s.ledger.spec) != ""
-		parted := slices.ContainsFunc(s.machines, func(m *machine) bool { return m.side != 0 || m.walled })
+		parted := slices.ContainsFunc(s.machines, func(m *machine) bool { return m.side != 0 || m.walled || m.flapping })
 		// In a pause the last failure stands, since nothing is tried again.
 		return flawed || parted || short || s.ledger.paused || m.unmounted && strings.HasPrefix(block.Message, string(fsm.PrepareRestore))
 	}
@@ -188,7 +203,7 @@ func (s *sim) beyondRepair() bool {
 	}
 	intact := c.count(func(m *member) bool {
 		wal := m.home.disk().wal
-		return m.alive() || wal != nil && wal.member == m && m.home.claim != nil
+		return m.alive() || wal != nil && wal.member == m && !wal.damaged && m.home.claim != nil
 	})
 	return intact < majority(c.voters())
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/sourcegraph/conc"
 
 	"github.com/reckon/reckon/drivers/kubernetes"
+	"github.com/reckon/reckon/drivers/pki"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/render"
@@ -27,7 +28,7 @@ func (w *World) connectAPI(ctx context.Context, mandate reconciler.Mandate, targ
 	if err != nil {
 		return nil, nil, keyError{err}
 	}
-	credentials, err := w.credentialsFor(target.ID, keyring.CA, "reckon", render.AdminGroup)
+	credentials, err := w.credentialsFor(target.ID, keyring.CA, pki.Request{CommonName: "reckon", Group: render.AdminGroup})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -38,6 +38,10 @@ func (j job) backUp(ctx context.Context) (*fsm.BackupRecord, error) {
 		return nil, err
 	}
 	source, now := j.Targets[j.Through[0]], time.Now().UTC().Truncate(time.Second)
+	// A backup of one member's own idea of the cluster would pass for the latest.
+	if _, err := j.poll(ctx); err != nil && !errors.Is(err, errTooFew) {
+		return nil, err
+	}
 	manifest := backup.Manifest{
 		ID: backup.ID(j.Spec.Name, now, uint64(j.Claim.Fence)), Cluster: j.Spec.Name, Log: j.Claim.Log, Lineage: j.Lineage,
 		Taken: now, Member: source.ID.Name, EtcdVersion: source.Version,
@@ -68,7 +72,7 @@ func (j job) backUp(ctx context.Context) (*fsm.BackupRecord, error) {
 		Local:  shelf.Beside(j.settings.StateDir),
 	}
 	// A bucket may well forbid deleting, and the backup is good all the same.
-	if _, err := shelf.Prune(ctx, j.Claim.Log, j.Spec.Etcd.Backup.Keep); err != nil {
+	if _, err := shelf.Prune(ctx, j.Claim.Log, j.Spec.Etcd.Backup.Keep, func() error { return j.passGate(ctx) }); err != nil {
 		record.Unpruned = err.Error()
 	}
 	return record, nil

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/reckon/reckon/drivers/etcd"
 	"github.com/reckon/reckon/drivers/host"
 	"github.com/reckon/reckon/drivers/kubernetes"
@@ -109,7 +111,7 @@ func (j job) do(ctx context.Context) error {
 	case fsm.Remove:
 		return j.runGated(ctx, j.layout.Remove(member))
 	case fsm.SetAside:
-		return j.run(ctx, j.layout.SetAside())
+		return j.runGated(ctx, j.layout.SetAside())
 	case fsm.Clean:
 		return j.run(ctx, j.layout.Clean())
 	case fsm.Drain:
@@ -120,7 +122,7 @@ func (j job) do(ctx context.Context) error {
 		}
 		return j.runGated(ctx, host.Reboot(j.subject.Boot))
 	case fsm.Schedule:
-		return j.run(ctx, j.layout.Schedule(hostFiles(render.BackupTimer(j.Spec.Etcd)), placePaths(render.BackupPlaces)))
+		return j.run(ctx, j.layout.Schedule(hostFiles(render.BackupTimer(j.Spec.Etcd, j.KeepAll)), placePaths(render.BackupPlaces)))
 	case fsm.Defragment:
 		return j.runGated(ctx, j.layout.Defragment())
 	case fsm.Compact:
@@ -150,12 +152,16 @@ func (j job) join(ctx context.Context) error {
 	if err := j.runGated(ctx, j.layout.FirstStart(j.Member.String(), ticket)); err != nil {
 		return err
 	}
+	var group errgroup.Group
 	for _, voter := range j.Gate.Witnesses {
-		if err := j.checkPeerPort(ctx, j.Targets[voter], j.subject); errors.As(err, new(*reconciler.Fault)) {
-			return err
-		}
+		group.Go(func() error {
+			if err := j.checkPeerPort(ctx, j.Targets[voter], j.subject); errors.As(err, new(*reconciler.Fault)) {
+				return err
+			}
+			return nil
+		})
 	}
-	return nil
+	return group.Wait()
 }
 
 // restart sends the files first, so that the gate is checked as late as it can be.

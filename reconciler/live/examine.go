@@ -36,8 +36,9 @@ func Examine(ctx context.Context, log Store, settings config.Settings, visits []
 	e.recoverKeys(ctx, job{World: e.world, Order: reconciler.Order{Mandate: mandate}}, caKey)
 	if e.Authority != nil || e.Keys != nil {
 		for _, look := range e.lookAtAll(ctx, func(context.Context, int) error { return nil }) {
-			if look.Membership != nil && e.Membership == nil {
-				e.Membership = look.Membership
+			// Of lists that differ, the longest has left nobody out.
+			if said := look.Testimony; said != nil && said.Peers != nil && (e.Membership == nil || len(said.Peers) > len(e.Membership.Peers)) {
+				e.Membership = &fsm.Membership{Cluster: said.Cluster, Peers: said.Peers}
 			}
 			e.DBSize = max(e.DBSize, look.DBSize)
 		}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"slices"
 	"strings"
 	"syscall"
@@ -55,23 +54,24 @@ func (j job) passGate(ctx context.Context) error {
 var errTooFew = errors.New("too few voters answered just now")
 
 // poll has each witness make a linearizable read. It fails if too few answer, or
-// one shows that the member list is not the one that the action was planned on.
+// one shows another member list than the action was planned on, or has gone back.
 func (j job) poll(ctx context.Context) (serving []reconciler.Target, err error) {
 	voters := j.Gate.Witnesses
 	var silent []string
-	lists, failures := make([]fsm.Membership, len(voters)), make([]error, len(voters))
+	said, failures := make([]fsm.Testimony, len(voters)), make([]error, len(voters))
 	var group conc.WaitGroup
 	for i, id := range voters {
-		group.Go(func() { lists[i], failures[i] = j.readMembers(ctx, j.Targets[id]) })
+		group.Go(func() { said[i], failures[i] = j.hear(ctx, j.Targets[id]) })
 	}
 	group.Wait()
-	sameSeat := func(a, b fsm.Peer) bool { return a.ID == b.ID && a.Learner == b.Learner }
 	for i, id := range voters {
 		switch {
 		case failures[i] != nil:
 			silent = append(silent, id.Name)
-		case lists[i].Cluster != j.Membership.Cluster || !slices.EqualFunc(lists[i].Peers, j.Membership.Peers, sameSeat):
+		case said[i].Cluster != j.Membership.Cluster || !fsm.SameSeats(said[i].Peers, j.Membership.Peers):
 			return nil, errors.New("the member list has changed since this was planned")
+		case said[i].Behind(j.Reached):
+			return nil, fmt.Errorf("%s is at revision %d, and the cluster had reached %d", id.Name, said[i].Revision, j.Reached.Revision)
 		default:
 			serving = append(serving, j.Targets[id])
 		}
@@ -85,7 +85,7 @@ func (j job) poll(ctx context.Context) (serving []reconciler.Target, err error) 
 // checkCold makes sure that a cluster which answers no read is down, and not just slow.
 func (j job) checkCold(ctx context.Context) error {
 	for _, id := range append([]fsm.HostID{j.Host}, j.Gate.Witnesses...) {
-		status, err := j.readStatus(ctx, j.Targets[id])
+		status, err := j.readStatus(ctx, j.Mandate, j.Targets[id])
 		if errors.As(err, new(*ssh.Error)) || errors.Is(err, errStalled) {
 			return fmt.Errorf("%s cannot be asked whether it is serving: %w", id.Name, err)
 		}
@@ -96,13 +96,13 @@ func (j job) checkCold(ctx context.Context) error {
 	return nil
 }
 
-func (j job) readStatus(ctx context.Context, target reconciler.Target) (etcd.Status, error) {
-	ctx, client, hangUp, err := j.connect(ctx, j.Mandate, target)
+func (w *World) readStatus(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target) (etcd.Status, error) {
+	ctx, client, hangUp, err := w.connect(ctx, mandate, target)
 	if err != nil {
 		return etcd.Status{}, err
 	}
 	defer hangUp()
-	link, release := j.links.acquire(j.Mandate, target)
+	link, release := w.links.acquire(mandate, target)
 	defer release()
 	steady := link.Watch()
 	status, err := within(ctx, client.Status)
@@ -112,59 +112,52 @@ func (j job) readStatus(ctx context.Context, target reconciler.Target) (etcd.Sta
 	return status, cmp.Or(context.Cause(ctx), err)
 }
 
-func (j job) readMembers(ctx context.Context, target reconciler.Target) (fsm.Membership, error) {
+func (j job) hear(ctx context.Context, target reconciler.Target) (fsm.Testimony, error) {
 	ctx, client, hangUp, err := j.connect(ctx, j.Mandate, target)
 	if err != nil {
-		return fsm.Membership{}, err
+		return fsm.Testimony{}, err
 	}
 	defer hangUp()
-	return membersOf(ctx, client)
+	said, _, err := testimonyOf(ctx, client)
+	return said, err
 }
 
 // checkLearner makes sure that the learner can use its vote. etcd promotes one
 // that has caught up even if it has since died, or can only be heard and not
 // reached, which would cost a small cluster its quorum.
 func (j job) checkLearner(ctx context.Context, voters []reconciler.Target) error {
-	for _, voter := range voters {
-		if err := j.checkPeerPort(ctx, voter, j.subject); err != nil {
-			return err
-		}
+	failures := make([]error, 2*len(voters))
+	var group conc.WaitGroup
+	for i, voter := range voters {
+		group.Go(func() { failures[2*i] = j.checkPeerPort(ctx, voter, j.subject) })
+		group.Go(func() { failures[2*i+1] = j.checkPeerPort(ctx, j.subject, voter) })
 	}
-	status, err := j.readStatus(ctx, j.subject)
+	if group.Wait(); cmp.Or(failures...) != nil {
+		return cmp.Or(failures...)
+	}
+	status, err := j.readStatus(ctx, j.Mandate, j.subject)
 	if err != nil || fsm.ID(status.Member) != j.Member || status.Leader == 0 {
 		return errors.New("the learner does not answer just now, or has lost touch with the leader")
 	}
 	return nil
 }
 
-// checkPeerPort returns a *Fault if one host cannot reach another's peer port,
-// and any other error if the first cannot be asked.
+// checkPeerPort returns a *Fault if one member cannot connect to another, and any other error if the first's host cannot be asked.
 func (j job) checkPeerPort(ctx context.Context, from, to reconciler.Target) error {
-	link, release := j.links.acquire(j.Mandate, from)
-	defer release()
-	dial := func(address string) error {
-		conn, err := within(ctx, func(ctx context.Context) (net.Conn, error) { return link.Dial(ctx, address) })
-		if err == nil {
-			_ = conn.Close() // nothing was written
-		}
-		return err
-	}
-	failure := dial(to.ID.PeerAddress())
+	failure := j.dialPeer(ctx, j.Mandate, from, to)
 	if failure == nil {
 		return nil
 	}
-	if err := dial(render.LocalEndpoint); err != nil && !errors.Is(err, syscall.ECONNREFUSED) {
+	link, release := j.links.acquire(j.Mandate, from)
+	defer release()
+	conn, err := within(ctx, func(ctx context.Context) (net.Conn, error) { return link.Dial(ctx, render.LocalEndpoint) })
+	if err == nil {
+		_ = conn.Close() // nothing was written
+	} else if !errors.Is(err, syscall.ECONNREFUSED) {
 		return fmt.Errorf("%s cannot be asked whether it reaches %s: %w", from.ID.Name, to.ID.Name, err)
 	}
-	fix := "open TCP port " + fsm.PeerPort + " between the members, both ways"
-	if _, err := netip.ParseAddr(to.ID.Address); err != nil {
-		fix = "check that " + to.ID.Address + " resolves on " + from.ID.Name + ", and " + fix
-	}
-	return &reconciler.Fault{
-		Err:    fmt.Errorf("%s cannot reach the peer port of %s, %s", from.ID.Name, to.ID.Name, to.ID.PeerAddress()),
-		Output: failure.Error(),
-		Fix:    fix,
-	}
+	message, fix := j.explainLink(ctx, j.Mandate, from, to, failure).Describe(from.ID)
+	return &reconciler.Fault{Err: errors.New(message), Fix: fix}
 }
 
 // handOver moves leadership to the heir, if the subject has it.

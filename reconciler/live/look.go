@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reckon/reckon/config"
-	"github.com/reckon/reckon/drivers/etcd"
 	"github.com/reckon/reckon/drivers/host"
 	"github.com/reckon/reckon/drivers/pki"
 	"github.com/reckon/reckon/drivers/ssh"
@@ -16,7 +14,6 @@ import (
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/render"
 )
 
 const (
@@ -80,9 +77,10 @@ func (w *World) look(ctx context.Context, visit reconciler.Visit) (reconciler.Lo
 		addTasks(look.Sighting, visit, task.Read(facts), checked)
 	}
 	steady := link.Watch()
-	if look.Sighting.Process != nil && ca != nil {
-		err = w.ask(ctx, visit, &look)
-	} else if facts.Claim == nil {
+	if visit.Host.HasMember && ca != nil {
+		err = w.lookAtMember(ctx, visit, facts, &look)
+	}
+	if err == nil && facts.Claim == nil && look.Sighting.Answer == nil {
 		err = checkForwarding(ctx, link)
 	}
 	if err == nil && visit.Host.HasNode && !look.Sighting.Preflight.Incomplete() {
@@ -96,7 +94,7 @@ func (w *World) look(ctx context.Context, visit reconciler.Visit) (reconciler.Lo
 
 // lacksAnswers reports whether the sighting finds fault with something that was asked through a tunnel.
 func lacksAnswers(seen *fsm.Sighting) bool {
-	if seen.Process != nil && (seen.Answer == nil || !seen.Answer.Serving) {
+	if seen.Complains() || slices.ContainsFunc(seen.Links, fsm.Link.Failed) {
 		return true
 	}
 	node := seen.Node
@@ -121,79 +119,11 @@ func checkForwarding(ctx context.Context, link *ssh.Client) error {
 	return nil
 }
 
-// ask adds what the host's etcd says. Silence from etcd is a finding; a failure of SSH is an error.
-func (w *World) ask(ctx context.Context, visit reconciler.Visit, look *reconciler.Look) error {
-	ctx, client, hangUp, err := w.connect(ctx, visit.Mandate, visit.Host)
-	if err != nil {
-		return err
-	}
-	defer hangUp()
-	var goal uint64
-	if data := look.Sighting.Data; data != nil {
-		goal = w.noteCommitted(uint64(data.Cluster), 0)
-	}
-	status, err := within(ctx, client.Status)
-	if err != nil {
-		return context.Cause(ctx)
-	}
-	if !status.Learner {
-		if list, err := membersOf(ctx, client); err == nil {
-			look.Membership = &list
-			// The read may have waited for an election, or for a change of members.
-			if later, err := within(ctx, client.Status); err == nil {
-				status = later
-			}
-			w.noteCommitted(status.Cluster, status.Committed)
-		}
-	}
-	version, _ := config.ParseVersion(status.Version) // a pre-release reads as none
-	storage, _ := config.ParseVersion(status.Storage) // and so does none
-	look.DBSize, look.DBInUse = status.DBSize, status.DBInUse
-	look.Sighting.Answer = &fsm.Answer{
-		Cluster: fsm.ID(status.Cluster), Member: fsm.ID(status.Member), Version: version, Storage: storage,
-		Serving:  look.Membership != nil,
-		Leader:   status.Leader == status.Member,
-		CaughtUp: status.Learner && status.Leader != 0 && status.Applied >= goal,
-	}
-	judgeSpace(look.Sighting.Answer, status, render.Quota(visit.Spec.Etcd))
-	return context.Cause(ctx)
-}
-
-// judgeSpace turns a database's sizes and alarms into discrete facts.
-func judgeSpace(answer *fsm.Answer, status etcd.Status, quota int64) {
-	for _, alarm := range status.Alarms {
-		answer.Alarms = append(answer.Alarms, fsm.Alarm(alarm))
-	}
-	for _, member := range status.Corrupt {
-		answer.Corrupt = append(answer.Corrupt, fsm.ID(member))
-	}
-	answer.JudgeSize(status.DBSize, status.DBInUse, quota)
-}
-
-// noteCommitted returns the highest index that a cluster is known to have committed.
-func (w *World) noteCommitted(cluster, index uint64) uint64 {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.committed[cluster] = max(w.committed[cluster], index)
-	return w.committed[cluster]
-}
-
 // within gives etcd so long to answer.
 func within[T any](ctx context.Context, ask func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	return ask(ctx)
-}
-
-func membersOf(ctx context.Context, client *etcd.Client) (fsm.Membership, error) {
-	return within(ctx, func(ctx context.Context) (fsm.Membership, error) {
-		cluster, members, err := client.Members(ctx)
-		list := fsm.Membership{Cluster: fsm.ID(cluster)}
-		for _, member := range members {
-			list.Peers = append(list.Peers, fsm.Peer{ID: fsm.ID(member.ID), URL: member.PeerURL, Learner: member.Learner, Started: member.Started})
-		}
-		return list, err
-	})
 }
 
 // keyError means that the cluster's CA could not be unsealed.
@@ -210,7 +140,7 @@ func failureOf(name string, err error) *fsm.Failure {
 	case errors.Is(err, context.DeadlineExceeded):
 		return block(string(ssh.Unreachable), "it did not answer a look in time", "check that the host is up and not overloaded")
 	case !ok:
-		return block("ProbeFailed", "it could not be examined: "+err.Error(), "mend that on the host")
+		return block("ProbeFailed", "it could not be examined: "+err.Error(), "on the host, journalctl -b -p warning shows a failing disk or a hung mount; if it cannot be repaired, drop it from the file")
 	}
 	failure := block(string(sshError.Problem), sshError.Message, sshError.Fix)
 	switch sshError.Problem {

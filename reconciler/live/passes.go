@@ -3,6 +3,7 @@ package live
 import (
 	"crypto/tls"
 	"maps"
+	"strings"
 	"sync"
 	"time"
 
@@ -23,8 +24,8 @@ type passes struct {
 }
 
 type passID struct {
-	ca          *pki.Authority
-	name, group string
+	ca                 *pki.Authority
+	name, group, names string
 	// period is by a host's clock, so hosts whose clocks agree share a pass.
 	period int64
 }
@@ -35,15 +36,16 @@ type pass struct {
 }
 
 // get returns credentials that hold at a moment, which the caller may change.
-func (p *passes) get(ca *pki.Authority, name, group string, now time.Time) (*tls.Config, error) {
+func (p *passes) get(ca *pki.Authority, who pki.Request, now time.Time) (*tls.Config, error) {
 	from := now.Truncate(passPeriod)
-	id := passID{ca, name, group, from.Unix()}
+	id := passID{ca, who.CommonName, who.Group, strings.Join(who.Names, " "), from.Unix()}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if kept, ok := p.made[id]; ok {
 		return kept.credentials.Clone(), nil
 	}
-	pair, err := ca.Issue(pki.Request{CommonName: name, Group: group, Client: true, Now: from, Validity: passValidity})
+	who.Client, who.Now, who.Validity = true, from, passValidity
+	pair, err := ca.Issue(who)
 	if err != nil {
 		return nil, err
 	}
@@ -60,8 +62,8 @@ func (p *passes) get(ca *pki.Authority, name, group string, now time.Time) (*tls
 }
 
 // credentialsFor goes both ways by the host's clock, so that a host can be seen when that and ours differ.
-func (w *World) credentialsFor(id fsm.HostID, ca *pki.Authority, name, group string) (*tls.Config, error) {
-	credentials, err := w.passes.get(ca, name, group, w.hostNow(id))
+func (w *World) credentialsFor(id fsm.HostID, ca *pki.Authority, who pki.Request) (*tls.Config, error) {
+	credentials, err := w.passes.get(ca, who, w.hostNow(id))
 	if err != nil {
 		return nil, err
 	}

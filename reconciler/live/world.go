@@ -119,7 +119,7 @@ func (w *World) etcdCredentials(ctx context.Context, mandate reconciler.Mandate,
 	if err != nil {
 		return nil, err
 	}
-	return w.credentialsFor(target.ID, ca, AdminName, "")
+	return w.credentialsFor(target.ID, ca, pki.Request{CommonName: AdminName})
 }
 
 // connect returns a client of a host's member, through the host's SSH

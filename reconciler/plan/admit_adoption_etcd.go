@@ -135,6 +135,11 @@ func (j *judge) checkMembership(members []Finding) {
 			adoption.Retired = append(adoption.Retired, data.Member)
 		}
 	}
+	// Their data would be set aside on the word of those that are listed.
+	if unlisted := len(adoption.Retired); unlisted >= len(list.Peers) && unlisted > 0 {
+		j.refuse(whole, fmt.Sprintf("%d hosts have data of members that the other %d do not list, as after --force-new-cluster", unlisted, len(list.Peers)),
+			"on each host of the side that is to be given up: systemctl stop etcd, and move "+j.spec.Etcd.DataDir+"/member out of the way")
+	}
 	slices.SortFunc(list.Peers, func(a, b fsm.Peer) int { return cmp.Compare(a.ID, b.ID) })
 	if list.Cluster == 0 && len(j.verdict.Refusals) == 0 {
 		j.refuse(whole, "no member's write-ahead log can be read", "reckon restore brings the cluster back from a backup")

@@ -24,14 +24,16 @@ func reportAilments(p *planner) {
 		p.wait(cluster, "a look at the member list")
 	}
 	for _, h := range p.members {
-		if !p.explained[h.ID] && h.Busy == 0 && (h.Member.Wanted && !p.Serving(h) || !h.Member.Wanted && p.InCluster(h)) {
+		switch {
+		case p.cleared[h] && h.Known() && p.InCluster(h) && p.kept(h) && p.DataOn(h) == fsm.OwnData && p.reportUnreliable(h):
+		case !p.explained[h.ID] && h.Busy == 0 && (h.Member.Wanted && !p.Serving(h) || !h.Member.Wanted && p.InCluster(h)):
 			p.reportAilment(h)
 		}
 	}
 }
 
 func (p *planner) reportLostQuorum() {
-	voters := p.voters()
+	voters := p.Voters()
 	gone := p.where(func(h *fsm.Host) bool { return h.Member.Voter && !h.Running() && p.lackedData(h) })
 	if voters-len(gone) < fsm.Quorum(voters) {
 		p.block(cluster, reasonQuorumLost,
@@ -48,7 +50,7 @@ func (p *planner) reportAilment(h *fsm.Host) {
 	switch {
 	case !h.Member.Wanted && p.Etcd.QuorumLost:
 		p.queue(h.ID, "a quorum, to be removed")
-	case !p.InCluster(h) || !h.Running() && p.DataOn(h) == fsm.OwnData:
+	case !p.InCluster(h) || !h.Running() && p.DataOn(h) == fsm.OwnData && h.Sighting.Stability == fsm.Steady:
 		p.queue(h.ID, "etcd's release and the CA")
 	case p.dataGone(h):
 		p.block(h.ID, reasonDataLost, "its data is gone, and it can join afresh only while the others have a quorum",
@@ -58,7 +60,60 @@ func (p *planner) reportAilment(h *fsm.Host) {
 	case p.Etcd.QuorumLost && slices.ContainsFunc(p.members, func(other *fsm.Host) bool { return other.Member.Voter && other != h && !other.Identified() }):
 		p.queue(h.ID, "a quorum")
 	default:
-		p.block(h.ID, reasonMemberDown, p.Ailment(h),
-			fmt.Sprintf("check that the members reach each other on port %s, and journalctl -u etcd on it", fsm.PeerPort))
+		message, fix := p.diagnosis(h), "on "+h.ID.Name+": journalctl -u etcd -n 100, and once the cause is gone, systemctl restart etcd"
+		if i := slices.IndexFunc(h.Sighting.Links, fsm.Link.Failed); i >= 0 {
+			message, fix = h.Sighting.Links[i].Describe(h.ID)
+			message = p.Ailment(h) + ": " + message
+		}
+		p.block(h.ID, reasonMemberDown, message, fix)
 	}
+}
+
+// diagnosis is a member's ailment, with etcd's own last error.
+func (p *planner) diagnosis(h *fsm.Host) string {
+	if h.Sighting == nil || h.Sighting.LastWords == "" {
+		return p.Ailment(h)
+	}
+	return p.Ailment(h) + ": " + h.Sighting.LastWords
+}
+
+// reportUnreliable names a member that may well answer, and cannot be counted on. It reports whether the host has one.
+func (p *planner) reportUnreliable(h *fsm.Host) bool {
+	switch other := p.PartedFrom(h, nil); {
+	case h.CrashLooping() && p.damaged(h) && (!p.idle(h) || p.explained[h.ID] && !slices.Contains(p.blocked[h.ID], reasonQuorumAtRisk)):
+		// Its data is about to be replaced, or a block says why not.
+	case h.CrashLooping():
+		p.block(h.ID, reasonMemberUnstable, p.diagnosis(h), p.crashFix(h))
+	case h.Sighting.Contact == fsm.Unstable:
+		p.block(h.ID, reasonMemberUnstable, p.Ailment(h),
+			"on "+h.ID.Name+", journalctl -u etcd -g 'lost leader' says when, and ip -s link whether its network drops packets; or replace the host in the file")
+	case other != nil:
+		from, to := h, other
+		if link, _ := h.LinkTo(other); !link.Failed() {
+			from, to = other, h
+		}
+		link, _ := from.LinkTo(to)
+		message, fix := link.Describe(from.ID)
+		p.block(h.ID, reasonPeerUnreachable, message, fix)
+	case p.Serving(h) && !p.MemberHealthy(h):
+		p.watch(h, "etcd to stay up")
+	default:
+		return false
+	}
+	return true
+}
+
+func (p *planner) crashFix(h *fsm.Host) string {
+	dir := p.DataDir(h)
+	switch {
+	case p.damaged(h) && p.Voters() > 2:
+		return "its data is damaged, and is replaced as soon as the other members are a healthy majority; if they cannot be: reckon restore latest"
+	case p.damaged(h):
+		return "its data is damaged, and there is no majority without it: " + p.restoreAdvice()
+	case h.Sighting.Damaged:
+		return "revert the last edit of the etcd section, with which etcd cannot read its data; if it then fails all the same, its data is replaced"
+	case !hasProvenFiles(h):
+		return "revert the last edit of the etcd section; on " + h.ID.Name + ", journalctl -u etcd -n 100 says more"
+	}
+	return "on " + h.ID.Name + ": journalctl -u etcd -n 100 says more, systemctl cat etcd shows what has been added to its unit, and df " + dir + " whether it has room"
 }

@@ -10,7 +10,7 @@ import (
 
 func (p *planner) hasBackupTimer(h *fsm.Host) bool {
 	if p.backupTimer == nil {
-		p.backupTimer = new(render.SumsOf(render.BackupTimer(p.spec.Etcd)).Digest())
+		p.backupTimer = new(render.SumsOf(render.BackupTimer(p.spec.Etcd, p.Disputed())).Digest())
 	}
 	return h.Sighting.Files[fsm.PartBackupTimer] == *p.backupTimer
 }
@@ -22,9 +22,12 @@ func scheduleBackups(p *planner) {
 			continue
 		}
 		switch trouble := h.Sighting.BackupTrouble; {
-		case p.hasBackupTimer(h) && trouble != "":
-			p.block(h.ID, reasonBackupFailing, "its own snapshots fail: "+trouble, "mend that, or change etcd.backup.hostDir; then on the host: systemctl start etcd-backup")
+		case p.hasBackupTimer(h) && trouble != "" && p.spec.Etcd.Backup != nil:
+			p.block(h.ID, reasonBackupFailing, "its own snapshots fail: "+trouble, "make room in "+p.spec.Etcd.Backup.HostDir+", or change etcd.backup.hostDir; then on the host: systemctl start etcd-backup")
 		case p.hasBackupTimer(h) || !p.idle(h) || p.tentative(h):
+		case p.Disputed() && !p.AllHeard():
+		case p.Disputed() && p.spec.Etcd.Backup != nil:
+			p.start(fsm.Action{Verb: fsm.Schedule, Host: h.ID, KeepAll: true, Why: "it is to keep all of its snapshots while the data is in dispute"})
 		case p.spec.Etcd.Backup == nil:
 			p.start(fsm.Action{Verb: fsm.Schedule, Host: h.ID, Why: "backups are turned off"})
 		default:
@@ -43,13 +46,17 @@ func takeBackup(p *planner) {
 		return
 	}
 	sources := p.where(func(h *fsm.Host) bool {
-		return p.cleared[h] && h.Known() && p.up(h) && p.kept(h) && p.hasBackupTimer(h) && !raised(h, fsm.Corrupt)
+		return p.cleared[h] && h.Known() && p.Live(h) && !h.Member.Disrupted && !h.AwaitsBoot() && p.kept(h) && p.hasBackupTimer(h) && !raised(h, fsm.Corrupt)
 	})
 	slices.SortStableFunc(sources, func(a, b *fsm.Host) int { return firstIf(!a.Leads(), !b.Leads()) })
 	switch {
+	case len(sources) > 0 && (!p.Etcd.Known() || p.isOpen(fsm.AddLearner) || p.isOpen(fsm.Promote) || p.isOpen(fsm.Remove)):
+		p.queue(cluster, "the member list, before a backup")
 	case len(sources) > 0:
 		source := sources[p.Attempt(cluster, fsm.Backup).Failures%len(sources)]
-		p.start(fsm.Action{Verb: fsm.Backup, Through: []fsm.HostID{source.ID}, Why: why})
+		// It is taken unless a voter contradicts the log. Older ones are pruned only if a majority confirms it.
+		gate := &fsm.Gate{Witnesses: ids(p.where(p.Serving)), Need: fsm.Quorum(p.Voters())}
+		p.start(fsm.Action{Verb: fsm.Backup, Through: []fsm.HostID{source.ID}, Gate: gate, Why: why})
 	case p.calm():
 		p.block(cluster, reasonBackupFailing, "a backup is due, and no member is fit to give one", "see the cluster's other blocks, or uncordon a member")
 	default:
@@ -85,6 +92,8 @@ func CheckBackup(s *fsm.State) error {
 		return errors.New("reckon only watches an external etcd, and does not back it up; reckon log export saves the keys and the log")
 	case s.Restore != nil:
 		return errors.New("the cluster is being restored; a backup follows by itself")
+	case s.Disputed():
+		return errors.New("etcd's data is in dispute, and a backup of it would pass for the latest; reckon status shows the sides, and reckon resolve keeps one")
 	case !s.Etcd.Formed():
 		return errors.New("there is no etcd to back up yet; apply the cluster's file first")
 	case spec.Etcd.Backup == nil:

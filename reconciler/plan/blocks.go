@@ -26,6 +26,8 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	switch {
 	case slices.ContainsFunc(p.Blocks, block.Same), h != nil && h.NeedsLook():
 		return false
+	case why == reasonSplitBrain || why == reasonRevisionWentBack:
+		return !s.Disputed() || s.AllHeard() && s.Restore == nil
 	case why == reasonPruneHeld:
 		return len(unapproved(s)) == 0
 	case why == reasonAddonNotReady && (s.Kubernetes.Stale || p.passing() && hasShutGate(s)):
@@ -56,6 +58,11 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return false
 	}
 	return h == nil || !waits
+}
+
+// MayRelapse reports whether a block goes by the members' health at the moment, so that it would come and go with a link or a process.
+func MayRelapse(block fsm.Block) bool {
+	return slices.Contains([]reason{reasonQuorumLost, reasonQuorumAtRisk, reasonRollHalted, reasonMemberDown, reasonMemberUnstable, reasonPeerUnreachable}, reason(block.Reason))
 }
 
 // busyBesideMember reports whether the host has an open action that is no try at mending its member.

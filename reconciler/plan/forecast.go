@@ -90,7 +90,10 @@ func (f forecast) look() {
 		case h.Failure != nil:
 			f.Miss(h, *h.Failure)
 		case h.Sighting != nil:
-			f.Observe(h, h.Sighting)
+			seen := *h.Sighting
+			// A link that was not tried is taken to work.
+			seen.Links = filter(seen.Links, fsm.Link.Failed)
+			f.Observe(h, &seen)
 		}
 		if h.AwaitsBoot() && h.Reboot.Sent && f.Now.Before(h.Reboot.Since.Add(fsm.RebootTime)) {
 			rebooted := *h.Sighting
@@ -177,6 +180,9 @@ func (f forecast) affect(h *fsm.Host, seen *fsm.Sighting, action fsm.Action) {
 		}
 		seen.Exposed = slices.DeleteFunc(seen.Exposed, func(part fsm.Part) bool { return slices.Contains(action.Parts, part) })
 	}
+	if action.Verb == fsm.SetAside || action.Verb == fsm.Restart || action.Verb == fsm.Clean {
+		seen.Stability, seen.Contact, seen.Damaged, seen.LastWords, seen.Links = fsm.Steady, fsm.Steady, false, "", nil
+	}
 	switch action.Verb {
 	case fsm.IssueCerts:
 		f.claim(seen, true, seen.ClaimsNode())
@@ -246,8 +252,8 @@ func (f forecast) clusterID() fsm.ID { return cmp.Or(f.Etcd.Cluster, fsm.ID(len(
 
 func (f forecast) list(peers []fsm.Peer) {
 	slices.SortFunc(peers, func(a, b fsm.Peer) int { return firstIf(a.ID < b.ID, b.ID < a.ID) })
-	if i := slices.IndexFunc(f.Hosts, func(h *fsm.Host) bool { return f.InCluster(h) && h.Identified() }); i >= 0 {
-		f.ObserveMembership(f.Hosts[i], f.Sequence, fsm.Membership{Cluster: f.clusterID(), Peers: peers})
+	if slices.ContainsFunc(f.Hosts, func(h *fsm.Host) bool { return f.InCluster(h) && h.Identified() }) {
+		f.ObserveMembership(fsm.Membership{Cluster: f.clusterID(), Peers: peers})
 	}
 }
 

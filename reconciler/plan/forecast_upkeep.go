@@ -38,7 +38,7 @@ func (f forecast) succeedAtUpkeep(h *fsm.Host, action fsm.Action) bool {
 	switch action.Verb {
 	case fsm.Schedule:
 		f.change(h, func(seen *fsm.Sighting) {
-			seen.Files[fsm.PartBackupTimer], seen.BackupTrouble = render.SumsOf(render.BackupTimer(f.Spec().Etcd)).Digest(), ""
+			seen.Files[fsm.PartBackupTimer], seen.BackupTrouble = render.SumsOf(render.BackupTimer(f.Spec().Etcd, action.KeepAll)).Digest(), ""
 		})
 	case fsm.PrepareRestore:
 		f.change(h, func(seen *fsm.Sighting) { seen.Prepared = f.Restore.Founding.Token })

@@ -8,23 +8,17 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// voter reports whether the host's member has a vote, or will as a founder.
-func (p *planner) voter(h *fsm.Host) bool {
-	return h.Member.Voter || !p.Etcd.Formed() && p.IsFounder(h)
-}
-
-func (p *planner) voters() int {
-	if !p.Etcd.Formed() && p.Etcd.Founding != nil {
-		return len(p.Etcd.Founding.Founders)
-	}
-	return p.Etcd.Voters()
-}
+// runsSteadily reports whether etcd was last seen running, and not merely between two crashes.
+func runsSteadily(h *fsm.Host) bool { return h.Running() && !h.CrashLooping() }
 
 func (p *planner) anyServing() bool { return slices.ContainsFunc(p.members, p.Serving) }
 
 // up reports whether a voter can be counted on. One in maintenance can go at any moment.
-func (p *planner) up(h *fsm.Host) bool {
-	return p.Live(h) && !h.Member.Disrupted && !h.AwaitsBoot()
+func (p *planner) up(h *fsm.Host) bool { return p.upWithout(h, nil) }
+
+// upWithout reports that for a time when another member is down, so that their links do not matter.
+func (p *planner) upWithout(h, gone *fsm.Host) bool {
+	return p.Live(h) && !h.Member.Disrupted && !h.AwaitsBoot() && p.HealthyWithout(h, gone)
 }
 
 // hasTurn reports whether something that bears on quorum may be planned for
@@ -34,7 +28,7 @@ func (p *planner) hasTurn(h *fsm.Host) bool {
 	switch {
 	case p.turn != "":
 		p.queue(h.ID, "its turn, after "+p.turn)
-	case slices.ContainsFunc(p.members, func(other *fsm.Host) bool { return p.voter(other) && other.NeedsLook() }):
+	case slices.ContainsFunc(p.members, func(other *fsm.Host) bool { return p.HasVote(other) && other.NeedsLook() }):
 		p.wait(h.ID, "a look at every voter")
 	case p.anyServing() && !p.Etcd.Known():
 		p.wait(h.ID, "a look at the member list")
@@ -48,11 +42,11 @@ func (p *planner) hasTurn(h *fsm.Host) bool {
 // or nil, with a wait or a block, if they are not. The purpose completes the
 // phrase "too few voters are up to".
 func (p *planner) gate(h *fsm.Host, need int, purpose string) *fsm.Gate {
-	up := p.where(func(other *fsm.Host) bool { return other != h && p.up(other) })
+	up := p.where(func(other *fsm.Host) bool { return other != h && p.upWithout(other, h) })
 	if len(up) >= need {
 		return &fsm.Gate{Witnesses: ids(up), Need: need}
 	}
-	down := p.where(func(other *fsm.Host) bool { return other != h && p.voter(other) && !p.up(other) })
+	down := p.where(func(other *fsm.Host) bool { return other != h && p.HasVote(other) && !p.upWithout(other, h) })
 	if slices.ContainsFunc(down, p.recovering) {
 		p.wait(h.ID, names(down)+" to serve")
 		return nil
@@ -71,7 +65,7 @@ func (p *planner) gate(h *fsm.Host, need int, purpose string) *fsm.Gate {
 // time, and only while so many of the others are up.
 func (p *planner) disruptionGate(h *fsm.Host, need int, purpose string) *fsm.Gate {
 	for _, other := range p.members {
-		if other != h && other.Member.Disrupted && p.voter(other) {
+		if other != h && other.Member.Disrupted && p.HasVote(other) {
 			p.haltRoll(h, other)
 			return nil
 		}
@@ -91,10 +85,10 @@ func (p *planner) gateWithHeir(h *fsm.Host, need int, purpose string) *fsm.Gate 
 
 // restOfQuorum is how many of the others must be up while a voter is down.
 // One or two voters cannot avoid a pause, so there it is all of the others.
-func (p *planner) restOfQuorum() int { return min(fsm.Quorum(p.voters()), p.voters()-1) }
+func (p *planner) restOfQuorum() int { return min(fsm.Quorum(p.Voters()), p.Voters()-1) }
 
 func (p *planner) pauseNote() string {
-	if p.voters() > 2 {
+	if p.Voters() > 2 {
 		return ""
 	}
 	return "; with fewer than three voters, etcd pauses meanwhile"
@@ -105,26 +99,28 @@ func (p *planner) haltRoll(h, casualty *fsm.Host) {
 		p.wait(h.ID, casualty.ID.Name+" to serve again")
 		return
 	}
-	p.block(h.ID, reasonRollHalted, casualty.ID.Name+" has not served since its restart",
-		"mend "+casualty.ID.Name+", or revert the edit")
+	p.block(h.ID, reasonRollHalted, casualty.ID.Name+" has not stayed healthy since its restart", "revert the edit, or follow the fix in the block of "+casualty.ID.Name)
 }
 
 // recovering reports whether a member that is not serving may yet do so unaided.
 func (p *planner) recovering(h *fsm.Host) bool {
 	switch {
-	case p.Attempt(h.ID, fsm.Start).Last != nil:
+	case p.Attempt(h.ID, fsm.Start).Last != nil, h.Identified() && (h.CrashLooping() || h.Sighting.Contact == fsm.Unstable):
 		// Another try is no news until it has worked.
 		return false
 	case h.Busy > 0 || h.NeedsLook() || p.downForReboot(h):
 		return true
 	case !h.Identified() || h.Maintenance == fsm.Drained:
 		return false
+	case p.Serving(h) && !p.MemberHealthy(h):
+		// A broken link does not mend itself. One that was interrupted either stays up, or turns out unstable.
+		return p.PartedFrom(h, nil) == nil
 	}
 	since := h.Member.Since
 	if h.Acted.After(since) {
 		since = h.Acted
 	}
-	return p.taken[h.ID] && !p.Paused || h.Running() && p.before(since.Add(grace))
+	return p.taken[h.ID] && !p.Paused || (h.Running() || h.Sighting.Stability == fsm.Interrupted) && p.before(since.Add(grace))
 }
 
 // heir picks who leads next: one that stays and needs no restart, so that leadership moves once.
@@ -189,7 +185,7 @@ func (p *planner) restartGate(h *fsm.Host) *fsm.Gate {
 	}
 	// What felled one member is not handed to another, even one that is down already.
 	for _, other := range p.members {
-		if other != h && other.Member.Disrupted && other.Identified() && !other.Running() {
+		if other != h && other.Member.Disrupted && other.Identified() && !runsSteadily(other) {
 			p.haltRoll(h, other)
 			return nil
 		}
@@ -203,8 +199,8 @@ func (p *planner) restartGate(h *fsm.Host) *fsm.Gate {
 
 // coldGate is for a cluster that serves no one, where there is nothing to lose unless it has come back.
 func (p *planner) coldGate(h *fsm.Host) *fsm.Gate {
-	others := p.where(func(other *fsm.Host) bool { return other != h && p.voter(other) && other.Identified() })
-	return &fsm.Gate{Witnesses: ids(others), Need: fsm.Quorum(p.voters()), Cold: true}
+	others := p.where(func(other *fsm.Host) bool { return other != h && p.HasVote(other) && other.Identified() })
+	return &fsm.Gate{Witnesses: ids(others), Need: fsm.Quorum(p.Voters()), Cold: true}
 }
 
 // drainGate takes no voter to be down. One that cannot be reached may well be

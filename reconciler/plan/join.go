@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/reckon/reckon/fsm"
@@ -67,7 +68,7 @@ func (p *planner) add(h *fsm.Host) {
 		return
 	}
 	// etcd refuses unless it would still have a quorum with one more voter that is down.
-	need := min(fsm.Quorum(p.voters()+1), p.voters())
+	need := min(fsm.Quorum(p.Voters()+1), p.Voters())
 	if gate := p.gate(h, need, "let etcd admit a member"); gate != nil {
 		p.startVia(fsm.Action{Verb: fsm.AddLearner, Host: h.ID, Gate: gate, Why: "it is in the file and not in the member list"})
 	}
@@ -97,7 +98,7 @@ func promoteLearner(p *planner) {
 	}
 	switch {
 	case !p.ready(h):
-	case !h.Running():
+	case !runsSteadily(h):
 		return
 	case !caughtUp(h):
 		if p.failing(h.ID, fsm.Join) {
@@ -106,13 +107,15 @@ func promoteLearner(p *planner) {
 			return
 		}
 		if !p.before(h.Member.Listed.Add(catchUpTime)) {
-			p.block(h.ID, reasonLearnerStalled, "it is a learner and has not caught up", stalledFix)
+			p.block(h.ID, reasonLearnerStalled, strings.TrimSuffix("it is a learner and has not caught up: "+h.Sighting.LastWords, ": "), stalledFix)
 			return
 		}
 		p.wait(h.ID, "the learner to catch up")
+	case h.Sighting.Stability != fsm.Steady:
+		p.watch(h, "the learner to stay up")
 	case p.hasTurn(h):
 		// With the learner, those that are up must be a quorum of the larger cluster.
-		if gate := p.gate(h, fsm.Quorum(p.voters()+1)-1, "take in another voter"); gate != nil {
+		if gate := p.gate(h, fsm.Quorum(p.Voters()+1)-1, "take in another voter"); gate != nil {
 			p.startVia(fsm.Action{Verb: fsm.Promote, Host: h.ID, Member: h.Member.ID, Gate: gate, Why: "the learner has caught up"})
 		}
 		return
@@ -133,8 +136,8 @@ func caughtUp(h *fsm.Host) bool {
 // stalled reports whether a learner will not become a voter unaided.
 func (p *planner) stalled(h *fsm.Host) bool {
 	failing := func(verb fsm.Verb) bool { return p.failing(h.ID, verb) }
-	arrived := h.Known() && caughtUp(h)
-	return !p.cleared[h] && !h.NeedsLook() || !p.before(h.Member.Listed.Add(catchUpTime)) && !arrived ||
+	arrived := h.Known() && caughtUp(h) && !h.CrashLooping()
+	return !p.cleared[h] && !h.NeedsLook() || h.CrashLooping() || !p.before(h.Member.Listed.Add(catchUpTime)) && !arrived ||
 		slices.ContainsFunc([]fsm.Verb{fsm.IssueCerts, fsm.Install, fsm.Join, fsm.Start, fsm.Promote}, failing)
 }
 

@@ -36,7 +36,7 @@ func removeDeadMembers(p *planner) {
 		switch {
 		case h.Identified() && !p.idle(h):
 			// It is being mended, and may be about to serve.
-		case h.MemberDeparting() && p.Serving(h) && p.voters() == 1:
+		case h.MemberDeparting() && p.Serving(h) && p.Voters() == 1:
 			p.block(h.ID, reasonInMaintenance, "it is the only member, and no other can join while it is in maintenance", "reckon uncordon "+h.ID.Name)
 		case h.MemberDeparting() && !h.NeedsLook():
 			// One that is in maintenance, out of reach or running may still be all that an API server has.
@@ -59,12 +59,12 @@ func removeLiveMember(p *planner) {
 		// A host that is to join again itself, under whatever name, cannot be replaced first.
 		rejoins := h.Member.Wanted || slices.ContainsFunc(p.Twins(h), func(twin *fsm.Host) bool { return twin.Member.Wanted })
 		switch {
-		case p.voters() < staying || p.voters() == staying && !rejoins:
+		case p.Voters() < staying || p.Voters() == staying && !rejoins:
 			p.queue(h.ID, "its replacement to join")
-		case p.voters() == 1 && h.Member.Wanted:
+		case p.Voters() == 1 && h.Member.Wanted:
 			p.block(h.ID, reasonDataLost, "its data folder was emptied, and the running etcd holds the only copy",
 				"do not stop it: save a snapshot with etcdctl now, then add members to the file")
-		case p.voters() == 1:
+		case p.Voters() == 1:
 			p.block(h.ID, reasonQuorumAtRisk, "it is the only member, so it cannot leave to join again under another name or address",
 				"add another member first, or revert the edit")
 		case h.NodeDeparting() && h.Node.Listed:
@@ -112,9 +112,9 @@ func (p *planner) remove(h *fsm.Host, why string) {
 	case !h.Member.Voter:
 		gate = p.gate(h, 1, "remove it")
 	case p.Serving(h):
-		gate = p.disruptionGate(h, fsm.Quorum(p.voters()-1), "remove it")
+		gate = p.disruptionGate(h, fsm.Quorum(p.Voters()-1), "remove it")
 	default:
-		gate = p.gateWithHeir(h, fsm.Quorum(p.voters()-1), "remove it")
+		gate = p.gateWithHeir(h, fsm.Quorum(p.Voters()-1), "remove it")
 	}
 	// One that is down costs redundancy for as long as it stays, so its tasks wait for its clean-up.
 	if gate == nil || p.Live(h) && p.tasksFirst(config.BeforeLeave, h) {
@@ -141,11 +141,14 @@ func (p *planner) snapshotsFail() bool {
 // setAsideRetiredData clears the way for a wanted host to join afresh.
 func setAsideRetiredData(p *planner) {
 	for _, h := range p.members {
-		if !p.ready(h) || h.MemberDeparting() || !h.Sighting.ClaimsMember() {
+		// One that was given up goes at once, even if it is leaving: while it runs, it may keep the others from serving.
+		if !p.ready(h) || h.MemberDeparting() && !h.Member.GivenUp || !h.Sighting.ClaimsMember() {
 			continue
 		}
 		answer := h.Sighting.Answer
 		switch status := p.DataOn(h); {
+		case h.Member.GivenUp && (status == fsm.RetiredData || status == fsm.NoData && h.Running()):
+			p.start(fsm.Action{Verb: fsm.SetAside, Host: h.ID, Member: h.Member.ID, Why: "an operator has given its data up"})
 		case h.Member.ID != 0 && answer != nil && answer.Member == h.Member.ID:
 			// The process is a member still, whatever lies on the disk under it.
 		case status == fsm.RetiredData && h.Sighting.Data.Cluster != p.Etcd.Cluster:

@@ -25,7 +25,7 @@ func beginMaintenance(p *planner) {
 		if p.HasMember(h) && !p.hasTurn(h) {
 			continue
 		}
-		if p.voter(h) {
+		if p.HasVote(h) {
 			if action.Gate = p.drainGate(h); action.Gate == nil {
 				continue
 			}

@@ -72,6 +72,10 @@ func (m *Memory) Next(s *fsm.State, now time.Time) Plan {
 		p.follow(restoreRules)
 	case s.Etcd.Awaited:
 		p.follow([]rule{checkHosts, awaitRestore})
+	case s.Disputed():
+		if p.follow(disputeRules); p.fleet != nil {
+			p.follow(disputeNodeRules)
+		}
 	default:
 		p.follow(p.usualRules())
 	}

@@ -140,7 +140,7 @@ func (p *planner) kept(h *fsm.Host) bool {
 		return true
 	}
 	staying := p.where(func(other *fsm.Host) bool { return other.Member.Wanted && p.Live(other) })
-	return p.InCluster(h) && len(staying) < fsm.Quorum(p.voters())
+	return p.InCluster(h) && len(staying) < fsm.Quorum(p.Voters())
 }
 
 // before reports whether the moment is still to come, and if so asks to be woken then.

@@ -75,6 +75,8 @@ func (p *planner) leaveInMaintenance(h *fsm.Host) {
 	switch fix := "reckon uncordon " + h.ID.Name; {
 	case h.Member.Wanted && !h.Member.Voter, h.Node.Wanted && !h.Node.Started:
 		p.block(h.ID, reasonInMaintenance, "it has yet to join, and is in maintenance", fix)
+	case h.Member.GivenUp:
+		p.block(h.ID, reasonInMaintenance, "its data has been given up, and it is in maintenance", fix)
 	case h.Node.Wanted && h.HasControlPlane() != h.WantsControlPlane():
 		p.block(h.ID, reasonInMaintenance, "its roles have changed, and it is in maintenance", fix)
 	case h.Member.Wanted && !p.anyServing():

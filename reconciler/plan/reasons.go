@@ -10,6 +10,8 @@ const (
 	reasonLogBehind        reason = "LogBehind"
 	reasonInternalError    reason = "InternalError"
 	reasonQuorumLost       reason = "QuorumLost"
+	reasonSplitBrain       reason = "SplitBrain"
+	reasonRevisionWentBack reason = "RevisionWentBack"
 	reasonEtcdAlarm        reason = "EtcdAlarm"
 	reasonExternalEtcdDown reason = "ExternalEtcdDown"
 	reasonNetworkMissing   reason = "NetworkMissing"
@@ -42,12 +44,15 @@ const (
 	reasonInMaintenance      reason = "InMaintenance"
 
 	// About a member.
-	reasonActionFailing  reason = "ActionFailing"
-	reasonMemberDown     reason = "MemberDown"
-	reasonDataLost       reason = "DataLost"
-	reasonLearnerStalled reason = "LearnerStalled"
-	reasonQuorumAtRisk   reason = "QuorumAtRisk"
-	reasonRollHalted     reason = "RollHalted"
+	reasonActionFailing   reason = "ActionFailing"
+	reasonMemberDown      reason = "MemberDown"
+	reasonMemberUnstable  reason = "MemberUnstable"
+	reasonPeerUnreachable reason = "PeerUnreachable"
+	reasonDiskFailing     reason = "DiskFailing"
+	reasonDataLost        reason = "DataLost"
+	reasonLearnerStalled  reason = "LearnerStalled"
+	reasonQuorumAtRisk    reason = "QuorumAtRisk"
+	reasonRollHalted      reason = "RollHalted"
 
 	// About a node.
 	reasonForeignKubernetes  reason = "ForeignKubernetes"

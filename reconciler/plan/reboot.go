@@ -28,7 +28,7 @@ func rebootHosts(p *planner) {
 	})
 	var first *fsm.Host
 	for _, h := range due {
-		core := p.voter(h) || h.HasControlPlane()
+		core := p.HasVote(h) || h.HasControlPlane()
 		switch {
 		case core && first != nil:
 			p.queue(h.ID, "its turn to reboot, after "+first.ID.Name)
@@ -71,7 +71,7 @@ func (p *planner) reboot(h *fsm.Host) {
 	if p.HasMember(h) && !p.hasTurn(h) {
 		return
 	}
-	if p.voter(h) {
+	if p.HasVote(h) {
 		if action.Gate = p.restartGate(h); action.Gate == nil {
 			return
 		}

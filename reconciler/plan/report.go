@@ -127,7 +127,7 @@ func NewReport(s *fsm.State, decision Plan) Report {
 			report.Nodes = append(report.Nodes, reportNode(s, h))
 		}
 		report.Etcd.HasQuorum = report.Etcd.HasQuorum || s.Serving(h)
-		if s.Live(h) {
+		if s.Live(h) && s.MemberHealthy(h) {
 			up++
 		}
 	}

@@ -117,14 +117,14 @@ func restoreMembers(p *planner) {
 			p.queue(h.ID, "its data to be made of the snapshot")
 		case p.empty(h) && !h.Member.HadData:
 			p.start(fsm.Action{Verb: fsm.Restore, Host: h.ID, Why: "every old member has stopped"})
-		case p.DataOn(h) == fsm.OwnData && !h.Running():
+		case p.DataOn(h) == fsm.OwnData && !h.Running() && h.Sighting.Stability == fsm.Steady:
 			p.start(fsm.Action{Verb: fsm.Start, Host: h.ID, Why: "etcd is not running"})
 		case !h.Running() && p.lackedData(h):
 			p.block(h.ID, reasonDataLost, "the data that was restored on it is gone", "if the others do not make a quorum without it, run reckon restore again")
 		case p.recovering(h):
 			p.wait(h.ID, "etcd to serve")
 		default:
-			p.block(h.ID, reasonMemberDown, "it is restored, and does not serve: "+p.Ailment(h),
+			p.block(h.ID, reasonMemberDown, "it is restored, and does not serve: "+p.diagnosis(h),
 				"check that the members reach each other on port "+fsm.PeerPort+"; if too many are lost, run reckon restore again")
 		}
 	}
@@ -139,9 +139,15 @@ func finishRestore(p *planner) {
 
 // haltStrayControlPlanes also catches one that was off during a restore, as soon as it is back.
 func haltStrayControlPlanes(p *planner) {
+	// One that started afresh before a member that was given up has stopped would read that member's data again.
+	lingering := p.Restore == nil && p.isOpen(fsm.SetAside) || slices.ContainsFunc(p.members, func(h *fsm.Host) bool { return h.Member.GivenUp && h.NeedsLook() })
 	for _, h := range p.nodes {
-		if h.Node.Astray && h.Known() && p.idle(h) && !h.Condemned && !p.ClaimedByOther(h) && h.Sighting.ClaimsNode() {
-			p.start(withDuplicates(h, fsm.Action{Verb: fsm.Halt, Host: h.ID, Why: "its control plane is from before the restore"}, fsm.ControlPlane))
+		switch {
+		case !h.Node.Astray || !h.Known() || !p.idle(h) || h.Condemned || p.ClaimedByOther(h) || !h.Sighting.ClaimsNode():
+		case lingering:
+			p.queue(h.ID, "the data that was given up to be set aside")
+		default:
+			p.start(withDuplicates(h, fsm.Action{Verb: fsm.Halt, Host: h.ID, Why: "its control plane may have cached what etcd no longer holds"}, fsm.ControlPlane))
 		}
 	}
 }
@@ -154,7 +160,7 @@ func restartOutlivedKubelets(p *planner) {
 		case !slices.ContainsFunc(p.controlPlanes, (*fsm.Host).ServesAPI):
 			p.queue(h.ID, "an API server")
 		default:
-			p.start(fsm.Action{Verb: fsm.StartNode, Host: h.ID, Services: []fsm.Service{fsm.Kubelet}, Why: "its kubelet is from before the restore"})
+			p.start(fsm.Action{Verb: fsm.StartNode, Host: h.ID, Services: []fsm.Service{fsm.Kubelet}, Why: "its kubelet may have cached what etcd no longer holds"})
 		}
 	}
 }

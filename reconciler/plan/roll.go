@@ -17,6 +17,8 @@ func restartOutdatedMember(p *planner) {
 			firstIf(p.cleared[a], p.cleared[b]),
 			firstIf(failed(a), failed(b)),
 			firstIf(!p.Serving(a), !p.Serving(b)),
+			firstIf(a.Member.Trial != nil, b.Member.Trial != nil),
+			firstIf(!p.MemberHealthy(a), !p.MemberHealthy(b)),
 			firstIf(!a.Leads(), !b.Leads()))
 	})
 	for i, h := range due {
@@ -33,7 +35,7 @@ func restartOutdatedMember(p *planner) {
 }
 
 func (p *planner) reasonToRestart(h *fsm.Host) string {
-	if h.MemberDeparting() || !h.Identified() || !h.Running() || p.want(h) == nil || p.DataOn(h) != fsm.OwnData {
+	if h.MemberDeparting() || !h.Identified() || !runsSteadily(h) || p.want(h) == nil || p.DataOn(h) != fsm.OwnData {
 		return ""
 	}
 	if h.Member.Unmoved {
@@ -59,7 +61,11 @@ func (p *planner) restart(h *fsm.Host) {
 		p.queue(h.ID, "its certificates")
 		return
 	}
-	if p.voter(h) {
+	rolls := len(p.outdatedParts(h)) > 0 || h.Member.Unmoved
+	if rolls && p.awaitsFirstMember(h) {
+		return
+	}
+	if p.HasVote(h) {
 		if action.Gate = p.restartGate(h); action.Gate == nil {
 			return
 		}
@@ -84,14 +90,51 @@ func (p *planner) restart(h *fsm.Host) {
 			return
 		}
 	}
+	if rolls && h.Member.Voter {
+		p.goFirst(&action, fsm.EtcdService)
+	}
 	p.start(action)
+}
+
+// awaitsFirstMember holds a restart back until the members that already run the new files have shown that those stay up.
+// Besides the roll's first, such a member may be one that has joined, or was started, since the edit.
+func (p *planner) awaitsFirstMember(h *fsm.Host) bool {
+	for _, other := range p.members {
+		if other == h || !other.Member.Voter || !p.Serving(h) {
+			continue
+		}
+		current := other.Identified() && p.want(other) != nil && p.runsWanted(other)
+		switch onTrial := other.Member.Trial != nil; {
+		case onTrial && p.MemberHealthy(other):
+			p.queue(h.ID, other.ID.Name+" to stay healthy, as the first host of the roll")
+		case onTrial, current && other.Sighting.Stability != fsm.Steady && !other.Sighting.Damaged:
+			p.haltRoll(h, other)
+		case current && p.Serving(other) && len(p.unproven(fsm.EtcdService)) > 0 && p.before(other.Member.Since.Add(p.settleTime().Duration)):
+			p.watch(other, p.settleTime().String()+" of health, before "+h.ID.Name+" restarts")
+			p.queue(h.ID, other.ID.Name+" to stay healthy")
+		default:
+			continue
+		}
+		return true
+	}
+	return false
+}
+
+// runsWanted reports whether the member has the files that the revision asks for or, if it runs, has loaded them.
+func (p *planner) runsWanted(h *fsm.Host) bool {
+	if runsSteadily(h) {
+		return len(p.outdatedParts(h)) == 0
+	}
+	return len(h.Sighting.Files.Differing(p.want(h), fsm.Loaded)) == 0
 }
 
 // startStoppedMembers needs no gate, and no quorum: that is how a cold cluster comes back.
 func startStoppedMembers(p *planner) {
 	for _, h := range p.members {
 		switch {
-		case !p.ready(h) || !p.kept(h) || h.Running() || p.DataOn(h) != fsm.OwnData:
+		case !p.ready(h) || !p.kept(h) || runsSteadily(h) || p.DataOn(h) != fsm.OwnData:
+		case h.Sighting.Stability == fsm.Interrupted, h.CrashLooping() && p.Attempt(h.ID, fsm.Start).Ended.After(h.Member.Since):
+			// systemd is restarting it. All that a start of ours adds is to give the data back to its owner, which takes one try.
 		case h.MemberDeparting() && p.Etcd.Stale && p.anyServing():
 			// A member that has been removed stops itself.
 			p.wait(h.ID, "a look at the member list")

@@ -21,6 +21,7 @@ var hostRules = []rule{
 // etcdRules are in priority order: regain quorum, then redundancy, then change.
 var etcdRules = []rule{
 	foundCluster,
+	rebuildDamagedMembers,
 	startStoppedMembers,
 	removeDeadMembers,
 	joinLearner,
@@ -82,6 +83,24 @@ var restoreRules = []rule{
 	restoreMembers,
 	finishRestore,
 	reportFullDisks,
+}
+
+// disputeRules do so while members contradict each other or the log. They keep the hosts going, and leave etcd as it is.
+var disputeRules = []rule{
+	checkHosts,
+	reportDispute,
+	prepareCluster,
+	issueCertificates,
+	scheduleBackups,
+	reportFullDisks,
+}
+
+// disputeNodeRules follow those, and write nothing to the API.
+var disputeNodeRules = []rule{
+	prepareKubernetes,
+	certifyNodes,
+	installNodes,
+	startBrokenServices,
 }
 
 // adoptionRules do so too. They change nothing that runs.

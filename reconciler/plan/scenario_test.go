@@ -263,7 +263,7 @@ func (s *scenario) describe(steps []fsm.Action, rest plan.Plan) {
 		if step.Via.Name != "" {
 			words = append(words, "via", step.Via.Name)
 		}
-		if gate := step.Gate; gate != nil && gate.Need > 0 {
+		if gate := step.Gate; gate != nil && gate.Need > 0 && step.Verb != fsm.Backup {
 			words = append(words, fmt.Sprintf("if %d of", gate.Need))
 			for _, witness := range gate.Witnesses {
 				words = append(words, witness.Name)

@@ -116,7 +116,7 @@ func installMembers(p *planner) {
 			continue
 		}
 		parts := p.wrongParts(h)
-		if h.Running() {
+		if runsSteadily(h) {
 			// What would change a running member arrives with its restart. On disk
 			// any sooner, a bad edit would fell each member at its next reboot.
 			outdated := p.outdatedParts(h)
@@ -160,6 +160,14 @@ func (p *planner) installed(h *fsm.Host) bool {
 // through the gate.
 func (p *planner) startsAsItIs(h *fsm.Host) bool {
 	seen := h.Sighting
-	return !h.Running() && p.DataOn(h) == fsm.OwnData && h.Member.Proven != nil && seen.HasCertificates() && seen.ClaimsMember() &&
-		len(seen.Files.Differing(h.Member.Proven, fsm.Loaded)) == 0 && !p.failing(h.ID, fsm.Start)
+	failed := p.failing(h.ID, fsm.Start) || h.CrashLooping()
+	if seen.Damaged && p.anyServing() {
+		// Other files would not help, and would cast doubt on whether the data is to blame.
+		failed = false
+	}
+	return !runsSteadily(h) && p.DataOn(h) == fsm.OwnData && hasProvenFiles(h) && seen.HasCertificates() && seen.ClaimsMember() && !failed
+}
+
+func hasProvenFiles(h *fsm.Host) bool {
+	return h.Member.Proven != nil && len(h.Sighting.Files.Differing(h.Member.Proven, fsm.Loaded)) == 0
 }

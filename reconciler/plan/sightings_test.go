@@ -102,7 +102,7 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
 		}
 	case "listed":
 		learner := fsm.Peer{ID: fsm.ID(s.Sequence), URL: h.ID.PeerURL(), Learner: true}
-		s.ObserveMembership(s.Hosts[0], s.Sequence, fsm.Membership{Cluster: s.Etcd.Cluster, Peers: append(slices.Clone(s.Etcd.Peers), learner)})
+		s.ObserveMembership(fsm.Membership{Cluster: s.Etcd.Cluster, Peers: append(slices.Clone(s.Etcd.Peers), learner)})
 	case "wiped":
 		s.shelved[h.ID.Name], seen.Data = seen.Data, nil
 	case "old-data":

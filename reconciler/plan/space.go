@@ -76,7 +76,7 @@ func recoverSpace(p *planner) {
 
 // defragmentMembers is never urgent, so it waits in silence for a time when every voter is up.
 func defragmentMembers(p *planner) {
-	if p.Paused || p.turn != "" || !p.Etcd.Known() || len(p.where(func(h *fsm.Host) bool { return p.up(h) && p.ready(h) })) < p.voters() {
+	if p.Paused || p.turn != "" || !p.Etcd.Known() || len(p.where(func(h *fsm.Host) bool { return p.up(h) && p.ready(h) })) < p.Voters() {
 		return
 	}
 	worthIt := p.where(func(h *fsm.Host) bool {
@@ -104,7 +104,7 @@ func (p *planner) reportCorruption() {
 	}
 	const message = "etcd refuses reads and writes, having raised CORRUPT"
 	switch ids := alarmed[0].Sighting.Answer.Corrupt; {
-	case len(ids) == 0 || ids[0] == 0 || len(ids) >= fsm.Quorum(p.voters()):
+	case len(ids) == 0 || ids[0] == 0 || len(ids) >= fsm.Quorum(p.Voters()):
 		p.block(cluster, reasonEtcdAlarm, message+", and cannot tell which members are sound", p.restoreAdvice())
 	case p.HostOf(ids[0]) == nil:
 		p.block(cluster, reasonEtcdAlarm, message+" for member "+ids[0].String()+", which has been removed", "etcdctl alarm disarm")

@@ -14,7 +14,7 @@ import (
 func (p *planner) claimTurn(action fsm.Action) {
 	// Such a task is the first step of a drain, which the gate has admitted.
 	drains := action.Task != nil && action.Task.At == config.BeforeDrain
-	if action.Verb.TakesTurn() || drains && p.voter(p.Host(action.Host)) {
+	if action.Verb.TakesTurn() || drains && p.HasVote(p.Host(action.Host)) {
 		p.turn = describe(action)
 	}
 	if drains || slices.Contains([]fsm.Verb{fsm.RestartNode, fsm.Evict, fsm.Demote, fsm.DeleteNode, fsm.Drain, fsm.Reboot}, action.Verb) {
@@ -102,17 +102,20 @@ func isFailing(attempt fsm.Attempt) bool {
 func (p *planner) blockOnFailure(action fsm.Action, failure *fsm.ActionFailed) {
 	fix := failure.Fix
 	if fix == "" {
-		fix = "mend the cause (reckon events --type action.failed has the host's output)"
+		fix = "reckon events --type action.failed has the host's whole output; it is tried again by itself"
+	}
+	if failure.Fix == "" && slices.Contains([]fsm.Verb{fsm.Found, fsm.Join, fsm.Start, fsm.Restart, fsm.Restore}, action.Verb) {
+		fix = "if an edit caused it, revert that; on " + action.Host.Name + ", journalctl -u etcd -n 100 says more"
 	}
 	why := reasonActionFailing
 	if action.Verb == fsm.Backup {
-		why, fix = reasonBackupFailing, "mend that"
+		why, fix = reasonBackupFailing, "make room in the destination, or correct etcd.backup in the file"
 	}
 	what := string(action.Verb)
 	if action.Addon != nil {
-		what, fix = what+" "+action.Addon.Name, "edit the addon, or mend the cause"
+		what, fix = what+" "+action.Addon.Name, "correct the addon in the file"
 	}
-	p.block(action.Host, why, fmt.Sprintf("%s fails: %s", what, failure.Error), fix+"; then: reckon retry")
+	p.block(action.Host, why, fmt.Sprintf("%s fails: %s", what, failure.Error), fix+"; to try again at once: reckon retry")
 }
 
 func doubled(first time.Duration, times int, limit time.Duration) time.Duration {

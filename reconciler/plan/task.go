@@ -138,7 +138,7 @@ func (a *agenda) advance(h *fsm.Host) bool {
 			"set that variable for every node of the task, or test for it with has() in when")
 	case attempt.Last != nil && attempt.Failures > due.Retries:
 		a.block(h.ID, reasonTaskFailed, fmt.Sprintf("the task %s has failed: %s", due.Name, attempt.Last.Error),
-			"edit the task; or mend the cause (reckon events --type task.failed has its output), then: reckon retry")
+			"edit the task; reckon events --type task.failed has its whole output; to run it again as it is: reckon retry")
 	case a.tentative(h) || !a.inBatch(due, h) || a.awaitsRunner(due, h):
 	default:
 		if due.order.Last = attempt.Failures >= due.Retries; due.order.Skip != nil {

@@ -3,6 +3,7 @@ package render
 import (
 	"embed"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -23,14 +24,15 @@ const (
 var BackupPlaces = []Place{program(BackupProgram), public("/etc/systemd/system/etcd-backup.service"), public("/etc/systemd/system/etcd-backup.timer")}
 
 // BackupTimer returns the files by which a member takes snapshots of its own, or none if backups are off.
-func BackupTimer(etcd config.Etcd) []File {
+// With keepAll, it removes none of the earlier ones.
+func BackupTimer(etcd config.Etcd, keepAll bool) []File {
 	if etcd.Backup == nil {
 		return nil
 	}
 	span := func(d time.Duration) string { return fmt.Sprintf("%dms", d.Milliseconds()) }
 	every := etcd.Backup.Every.Duration
 	// config admits no character in these folders that means anything to a shell or to systemd.
-	settings := strings.NewReplacer("@FOLDER@", etcd.Backup.HostDir, "@DATA_DIR@", etcd.DataDir,
+	settings := strings.NewReplacer("@FOLDER@", etcd.Backup.HostDir, "@DATA_DIR@", etcd.DataDir, "@KEEP_ALL@", strconv.FormatBool(keepAll),
 		"@EVERY@", span(every), "@FIRST@", span(min(every, 30*time.Minute)), "@SPREAD@", span(min(every/10, 5*time.Minute)))
 	var files []File
 	for i, name := range []string{"etcd-backup.sh", "etcd-backup.service", "etcd-backup.timer"} {

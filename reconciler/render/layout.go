@@ -25,17 +25,18 @@ type Place struct {
 }
 
 var places = map[fsm.Part]Place{
-	fsm.PartEtcd:       {"/usr/local/bin/etcd", 0o755, "root"},
-	fsm.PartEtcdctl:    {"/usr/local/bin/etcdctl", 0o755, "root"},
-	fsm.PartEtcdutl:    {"/usr/local/bin/etcdutl", 0o755, "root"},
-	fsm.PartLauncher:   {"/usr/local/bin/etcd-start", 0o755, "root"},
-	fsm.PartUnit:       {"/etc/systemd/system/etcd.service", 0o644, "root"},
-	fsm.PartFlags:      {"/etc/etcd/etcd.flags", 0o644, "root"},
-	fsm.PartCA:         {"/etc/etcd/pki/ca.crt", 0o644, "root"},
-	fsm.PartCAKey:      {"/etc/etcd/pki/ca.key", 0o600, "root"},
-	fsm.PartServerCert: {"/etc/etcd/pki/server.crt", 0o644, "root"},
-	fsm.PartPeerCert:   {"/etc/etcd/pki/peer.crt", 0o644, "root"},
-	fsm.PartClientCert: {"/etc/etcd/pki/client.crt", 0o644, "root"},
+	fsm.PartEtcd:        {"/usr/local/bin/etcd", 0o755, "root"},
+	fsm.PartEtcdctl:     {"/usr/local/bin/etcdctl", 0o755, "root"},
+	fsm.PartEtcdutl:     {"/usr/local/bin/etcdutl", 0o755, "root"},
+	fsm.PartLauncher:    {"/usr/local/bin/etcd-start", 0o755, "root"},
+	fsm.PartUnit:        {"/etc/systemd/system/etcd.service", 0o644, "root"},
+	fsm.PartEnvironment: {"/etc/systemd/system/etcd.service.d/reckon-environment.conf", 0o644, "root"},
+	fsm.PartFlags:       {"/etc/etcd/etcd.flags", 0o644, "root"},
+	fsm.PartCA:          {"/etc/etcd/pki/ca.crt", 0o644, "root"},
+	fsm.PartCAKey:       {"/etc/etcd/pki/ca.key", 0o600, "root"},
+	fsm.PartServerCert:  {"/etc/etcd/pki/server.crt", 0o644, "root"},
+	fsm.PartPeerCert:    {"/etc/etcd/pki/peer.crt", 0o644, "root"},
+	fsm.PartClientCert:  {"/etc/etcd/pki/client.crt", 0o644, "root"},
 }
 
 // PlaceOf returns where a part lies.

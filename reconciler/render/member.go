@@ -19,16 +19,19 @@ var (
 	unit []byte
 	//go:embed etcd-start.sh
 	launcher []byte
+	//go:embed etcd-environment.conf
+	environment []byte
 
-	launcherDigest = fsm.DigestOf(launcher)
+	launcherDigest, environmentDigest = fsm.DigestOf(launcher), fsm.DigestOf(environment)
 )
 
 // Files returns the parts of a member that are text.
 func Files(etcd config.Etcd, host fsm.HostID) map[fsm.Part][]byte {
 	return map[fsm.Part][]byte{
-		fsm.PartLauncher: launcher,
-		fsm.PartUnit:     unitFile(etcd),
-		fsm.PartFlags:    flags(etcd, host),
+		fsm.PartLauncher:    launcher,
+		fsm.PartUnit:        unitFile(etcd),
+		fsm.PartFlags:       flags(etcd, host),
+		fsm.PartEnvironment: environment,
 	}
 }
 
@@ -42,7 +45,7 @@ func Digests(etcd config.Etcd, host fsm.HostID, authority *fsm.Authority, progra
 	digests := make(fsm.Digests, len(places))
 	maps.Copy(digests, authority.Files)
 	maps.Copy(digests, programs)
-	digests[fsm.PartLauncher] = launcherDigest
+	digests[fsm.PartLauncher], digests[fsm.PartEnvironment] = launcherDigest, environmentDigest
 	digests[fsm.PartUnit] = fsm.DigestOf(unitFile(etcd))
 	digests[fsm.PartFlags] = fsm.DigestOf(flags(etcd, host))
 	return digests

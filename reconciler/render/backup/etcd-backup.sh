@@ -9,6 +9,8 @@ umask 077
 PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 folder=@FOLDER@
 data_dir=@DATA_DIR@
+# True while the members disagree on the data.
+keep_all=@KEEP_ALL@
 mode=${1:-}
 pki=/etc/etcd/pki
 run=/run/etcd-backup
@@ -29,6 +31,7 @@ try() {
 
 ctl() { env -i /usr/local/bin/etcdctl --endpoints https://127.0.0.1:2379 --cacert $pki/ca.crt --cert $pki/client.crt --key $pki/client.key "$@"; }
 utl() { env -i /usr/local/bin/etcdutl "$@"; }
+revision_in() { sed -n 's/^"Revision" : //p'; }
 
 mkdir -p $run
 exec 8>$run/lock
@@ -49,7 +52,7 @@ need=$((3 * $(stat -c %s "$data_dir/member/snap/db") + 134217728))
 
 try 'take a snapshot' ctl snapshot save "$work/db"
 try 'read the snapshot' utl snapshot status "$work/db" --write-out fields
-revision=$(printf '%s\n' "$answer" | sed -n 's/^"Revision" : //p')
+revision=$(printf '%s\n' "$answer" | revision_in)
 try 'restore the snapshot as a test' utl snapshot restore "$work/db" --data-dir "$work/restored"
 rm -rf "$work/restored"
 
@@ -66,7 +69,9 @@ mv -f "$work/db" "$snapshot"
 sync "$snapshot" "$folder"
 rm -f $run/failure
 set -- "$folder"/etcd-[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]T[0-9][0-9][0-9][0-9][0-9][0-9]Z.db
-while [ $# -gt 3 ]; do
-  [ "$1" = "$snapshot" ] || rm -f "$1"
+while [ $# -gt 3 ] && ! $keep_all; do
+  # One that is ahead of the new snapshot holds what the member has lost.
+  earlier=$(utl snapshot status "$1" --write-out fields 2>/dev/null | revision_in)
+  [ "$1" = "$snapshot" ] || [ "${earlier:-0}" -gt "$revision" ] || rm -f "$1"
   shift
 done

@@ -73,6 +73,7 @@ var commands = map[events.Type]string{
 	events.ClusterRetried:          "retry",
 	events.ClusterRestoring:        "restore",
 	events.ClusterRestoreCancelled: "restore --cancel",
+	events.ClusterResolved:         "resolve",
 	events.ClusterDestroying:       "destroy",
 	events.HostTrusted:             "trust",
 	events.HostDraining:            "drain",

@@ -1,0 +1,205 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+const (
+	// Converged implies that the model's members stay up, and have their links.
+	trulyHealthy rule = "truly-healthy"
+	// No second member is restarted with new files before the first has run with them for policy.settle.
+	firstSettles rule = "first-settles"
+)
+
+// restartPause is systemd's between two tries, with the time that a failing one takes.
+const restartPause = 2300 * time.Millisecond
+
+var deceits = []mishap{(*sim).forceNewCluster, (*sim).revertDisks, (*sim).damageData, (*sim).starve, (*sim).flap, edit((*sim).setSlowlyFatalFlag)}
+
+// ailments is what keeps a machine's etcd from being healthy, and the record that its journal has of that.
+type ailments struct {
+	// starved says that something on the host ends etcd some seconds after each start, and flapping that its link keeps failing.
+	starved, flapping bool
+	// etcdCrashes are those since someone started the unit. failing is since when every try has failed at once, or zero.
+	etcdCrashes []time.Time
+	failing     time.Time
+}
+
+// journal returns the machine's crashes. The model leaves out tries that fail at once, so they are made up here.
+func (m *machine) journal() []time.Time {
+	for ; !m.failing.IsZero() && time.Since(m.failing) >= restartPause; m.failing = m.failing.Add(restartPause) {
+		m.etcdCrashes = append(m.etcdCrashes[max(0, len(m.etcdCrashes)-9):], m.failing.Add(restartPause))
+	}
+	switch {
+	case m.process == nil && (!m.restarting || m.disk().wal == nil):
+		return nil
+	case m.process == nil:
+		return append(slices.Clip(m.etcdCrashes), time.Now())
+	}
+	return m.etcdCrashes
+}
+
+// doom has a process end some seconds after its start, if its host or its flags see to that.
+func (s *sim) doom(m *machine, p *process) {
+	doomed := func() bool { return m.process == p && (m.starved || p.flags.flaw == slowlyFatalFlag) }
+	if doomed() {
+		s.after(s.between(4*time.Second, 9*time.Second), func() {
+			if doomed() {
+				m.process, s.disturbed = nil, time.Now()
+				s.tell("model", "etcd on %s ends", m)
+				s.react()
+			}
+		})
+	}
+}
+
+func (s *sim) starve(t *task) {
+	m := s.victim()
+	if m.starved {
+		return
+	}
+	if m.starved = true; m.process != nil {
+		s.doom(m, m.process)
+	}
+	if s.disturb("etcd on %s ends some seconds after each start", m); s.passes(t) {
+		m.starved = false
+		s.disturb("etcd on %s stays up again", m)
+	}
+}
+
+func (s *sim) setSlowlyFatalFlag(file *config.Cluster) {
+	file.Etcd.Args = map[string]string{string(slowlyFatalFlag): "true"}
+}
+
+// flap cuts a machine off for 6 s of every 10.
+func (s *sim) flap(t *task) {
+	m := s.victim()
+	if m.flapping || m.side != 0 {
+		return
+	}
+	m.flapping = true
+	s.spawn(func(t *task) {
+		for m.flapping {
+			m.side, s.disturbed = 3, time.Now()
+			s.react()
+			t.sleep(6 * time.Second)
+			m.side, s.disturbed = 0, time.Now()
+			s.react()
+			t.sleep(4 * time.Second)
+		}
+	})
+	if s.disturb("the link of %s flaps", m); s.passes(t) {
+		m.flapping = false
+		s.disturb("the link of %s is steady", m)
+	}
+}
+
+func (s *sim) damageData(*task) {
+	m := s.victim()
+	if wal := m.disk().wal; wal != nil && !m.foreign() && !wal.damaged && !wal.member.cluster.wentBack {
+		// An older image of its disk can be read, and pages of zeros cannot.
+		if wal.damaged, wal.readable = true, s.chance(0.5); wal.readable {
+			wal.writes = wal.writes[:s.IntN(len(wal.writes)+1)]
+		}
+		m.process = nil
+		s.disturb("the data on %s is damaged (its revision can be read: %t)", m, wal.readable)
+	}
+}
+
+// judgeHealth follows reconciler/live/member_look.go, for what a probe finds.
+func (s *sim) judgeHealth(m *machine, seen *fsm.Sighting) {
+	if seen.Stability = fsm.JudgeStability(m.journal(), time.Now()); seen.Stability == fsm.Unstable {
+		seen.LastWords = "it cannot go on"
+		seen.Damaged = m.disk().wal != nil && m.disk().wal.damaged && s.canRun(m)
+	}
+	if p := m.process; p != nil && len(p.cutOff) > 1 {
+		seen.Contact = fsm.JudgeStability(p.cutOff, time.Now())
+	}
+}
+
+// tryLinks follows reconciler/live/peer_links.go.
+func (s *sim) tryLinks(from *machine, visit reconciler.Visit) (links []fsm.Link) {
+	for _, peer := range visit.Peers {
+		if to := s.machineAt(peer.ID.Address); to.reachable() && to.listener(visit.Authority) != nil && (to.walled || to.side != from.side) {
+			links = append(links, fsm.Link{To: peer.ID, Error: "it timed out"})
+		}
+	}
+	for _, peer := range visit.Down {
+		links = append(links, fsm.Link{To: peer})
+	}
+	return links
+}
+
+func (m *member) comesAndGoes() bool {
+	return m.home.starved || m.home.flapping && m.cluster.voters() > 1 || m.process() != nil && m.process().flags.flaw == slowlyFatalFlag
+}
+
+// unwell says what lasting fault a wanted member has that answering a client does not show, if it has one.
+func (s *sim) unwell() string {
+	c := s.current()
+	if c == nil || s.ledger.spec == nil {
+		return ""
+	}
+	tended := func(m *member) bool {
+		return slices.ContainsFunc(withRole(s.ledger.spec, config.RoleEtcd), func(node config.Node) bool {
+			return fsm.IDOf(node).PeerURL() == m.url && !s.ledger.drained[fsm.IDOf(node)]
+		})
+	}
+	for _, m := range c.members {
+		switch p, peers := m.process(), c.count(func(other *member) bool { return other != m && tended(other) }); {
+		case !tended(m):
+		case m.home.starved || p != nil && p.flags.flaw == slowlyFatalFlag:
+			return fmt.Sprintf("etcd on %s does not stay up", m.home)
+		case m.home.walled && peers > 0, m.home.flapping && peers > 1:
+			return fmt.Sprintf("the links of %s do not work", m.home)
+		}
+	}
+	return ""
+}
+
+// checkHealth is called every few seconds while reckon is to come to rest. A fault takes some failures to show.
+func (s *sim) checkHealth(report plan.Report) {
+	fault := s.unwell()
+	if fault == "" {
+		s.calledHealthy = 0
+	} else if report.Converged {
+		if s.calledHealthy += restPoll; s.calledHealthy > 3*s.lookInterval+time.Minute {
+			s.violate(trulyHealthy, "it has claimed for %s to have converged, and %s", s.calledHealthy, fault)
+		}
+	}
+}
+
+// roll is what a restart has a member load.
+type roll struct {
+	version config.Version
+	args    string
+	trusted fsm.Digest
+}
+
+// firstRestart is when a roll began, and with whom.
+type firstRestart struct {
+	member *member
+	at     time.Time
+}
+
+// checkSettled judges a restart that takes effect, and notes it.
+func (c *command) checkSettled(m *member) {
+	was := m.process()
+	if was == nil || m.learner || len(was.loaded.Differing(c.runner.files, fsm.Loaded)) == 0 {
+		return
+	}
+	key := roll{version: c.Spec.Etcd.Version, args: fmt.Sprint(c.Spec.Etcd.Args), trusted: c.Authority.Files[fsm.PartCA]}
+	switch first, begun := c.firstRestarts[key]; {
+	case !begun || first.member.removed || first.member.cluster != m.cluster:
+		c.firstRestarts[key] = firstRestart{m, time.Now()}
+	case first.member != m && c.told[c.Host].serving() && time.Since(first.at) < c.Spec.Policy.SettleTime():
+		c.violate(firstSettles, "%s is restarted %s after %s, the first of the roll", c.Host.Name, time.Since(first.at), first.member.home)
+	}
+}

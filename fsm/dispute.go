@@ -1,0 +1,122 @@
+package fsm
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/events"
+)
+
+// Dissent is in what a member contradicts the log. It stands while the member is down, or out of reach.
+type Dissent struct {
+	// Peers is its member list, if that has lost or regained members by no doing of reckon's.
+	Peers   []Peer   `json:"members,omitempty"`
+	Setback *Setback `json:"setback,omitempty"`
+}
+
+// Setback says that a member served from further back than the cluster had already come.
+type Setback struct {
+	From Progress `json:"from"`
+	To   Progress `json:"to"`
+}
+
+// Disputed reports whether any member contradicts the log.
+func (s *State) Disputed() bool {
+	return slices.ContainsFunc(s.Hosts, func(h *Host) bool { return h.Member.Dissent != nil })
+}
+
+// AllHeard reports whether every member has been looked at since the last of them was found to dissent.
+func (s *State) AllHeard() bool {
+	return !slices.ContainsFunc(s.Hosts, func(h *Host) bool { return s.InCluster(h) && h.NeedsLook() && h.Busy == 0 })
+}
+
+// hostDissented replaces a member's dissent. An empty one withdraws it.
+type hostDissented struct {
+	Host HostID `json:"host"`
+	Dissent
+	reading
+}
+
+func (f *hostDissented) about() (events.Type, HostID) { return events.HostDissented, f.Host }
+
+func (f *hostDissented) apply(s *State, _ time.Time) error {
+	h := s.Host(f.Host)
+	f.note(s, h)
+	h.Member.dissent(f.Dissent)
+	for _, other := range s.Hosts {
+		if other != h && s.InCluster(other) && h.Member.Dissent != nil {
+			s.outdate(other)
+		}
+	}
+	return nil
+}
+
+func (seat *Seat) dissent(dissent Dissent) {
+	if seat.Dissent = &dissent; dissent.Peers == nil && dissent.Setback == nil {
+		seat.Dissent = nil
+	}
+}
+
+// Stance is what members on the same side of a dispute have in common.
+type Stance struct {
+	Peers []Peer
+	// WentBack says that it has been found behind the cluster, and Behind that it serves and still is.
+	WentBack, Behind bool
+	// Serving says that this process has just heard it serve. Only then does Progress hold more than a revision.
+	Serving bool
+	Progress
+}
+
+// StanceOf goes by the member's latest testimony where it serves, and otherwise by the log.
+func (s *State) StanceOf(h *Host) Stance {
+	stance, latest := s.LoggedStanceOf(h), h.Member.latest
+	if latest.peers != nil && h.Identified() && !h.Sighting.unstable() && !h.Sighting.Complains() && h.Running() {
+		return Stance{latest.peers, stance.WentBack, latest.behind && latest.Revision < s.Bookmark().Revision, true, latest.Progress}
+	}
+	stance.Revision = cmp.Or(latest.Revision, stance.Revision)
+	return stance
+}
+
+// LoggedStanceOf goes by the log alone.
+func (s *State) LoggedStanceOf(h *Host) Stance {
+	stance := Stance{Peers: s.Etcd.Peers, Progress: Progress{Revision: h.Member.Revision}}
+	if dissent := h.Member.Dissent; dissent != nil {
+		if stance.WentBack = dissent.Setback != nil; dissent.Peers != nil {
+			stance.Peers = dissent.Peers
+		}
+	}
+	return stance
+}
+
+// Resolved is an operator's choice between the sides of a dispute.
+type Resolved struct {
+	Request
+	// Kept are the hosts whose data is the cluster's from here on, and GivenUp those whose data is to be set aside.
+	Kept    []HostID `json:"kept"`
+	GivenUp []HostID `json:"givenUp,omitempty"`
+	// Membership and Progress are those of the side that is kept.
+	Membership
+	Progress Progress `json:"progress"`
+}
+
+func (*Resolved) about() (events.Type, HostID) { return events.ClusterResolved, HostID{} }
+
+func (f *Resolved) apply(s *State, now time.Time) error {
+	if err := (&membershipObserved{f.Membership}).apply(s, now); err != nil {
+		return err
+	}
+	for _, h := range s.Hosts {
+		h.Member.Dissent, h.Member.latest = nil, hearing{}
+		if slices.Contains(f.GivenUp, h.ID) && h.Member.ID != 0 {
+			h.Member.GivenUp = true
+		}
+	}
+	s.beginHistory(f.Progress)
+	s.outdateMembers()
+	s.pardon()
+	// A snapshot may have been taken on the other side.
+	s.Etcd.Stale, s.Etcd.BeforeUpgrade, s.Backups.Basis = true, SnapshotRecord{}, BackupBasis{}
+	s.dropCaches()
+	return nil
+}

@@ -1,0 +1,139 @@
+package fsm
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/reckon/reckon/events"
+)
+
+// Testimony is what one member says of the whole cluster. It is a claim until it fits the log, or a majority shares it.
+type Testimony struct {
+	// Member is who gives it.
+	Cluster, Member ID
+	// Peers is its member list, if it has answered a linearizable read.
+	Peers []Peer
+	Progress
+	// FromDisk says that etcd did not answer, and that its database was tried instead.
+	FromDisk bool
+}
+
+// hearing is a member's latest testimony, which the log does not hold.
+type hearing struct {
+	Progress
+	// peers is nil unless it serves. behind says that it then had not come as far as the cluster had before.
+	peers            []Peer
+	behind, fromDisk bool
+}
+
+// Asking is how things stood as a look began. What the look finds cannot be older than that.
+type Asking struct {
+	Sequence events.Sequence
+	Reached  Progress
+}
+
+// Asking returns that of a look which begins now.
+func (s *State) Asking() Asking { return Asking{s.Sequence, s.Bookmark().Progress} }
+
+// ObserveMember records a sighting, and weighs the testimony that came with it, if any did.
+func (d *Draft) ObserveMember(h *Host, asked Asking, seen *Sighting, said *Testimony) {
+	if said != nil && said.Member == h.Member.ID && said.Revision != 0 {
+		// If the sighting is news, the log gets this with it.
+		h.Member.latest.Revision = said.Revision
+	}
+	if d.Observe(h, seen); said != nil {
+		d.Hear(h, asked, *said)
+	}
+}
+
+// Hear weighs a member's testimony.
+func (d *Draft) Hear(from *Host, asked Asking, said Testimony) {
+	ours := said.Cluster == d.Etcd.Cluster || !d.Etcd.Formed() && d.IsFounder(from) && !d.ClaimedByOther(from)
+	if !ours || !from.Identified() || slices.Contains(d.Etcd.Former, said.Cluster) || d.restoringOn(from) && d.DataOn(from) != OwnData || from.Member.GivenUp {
+		return
+	}
+	seated := said.Member == from.Member.ID || !d.Etcd.Formed()
+	behind := said.Peers != nil && said.Behind(asked.Reached)
+	if seated {
+		said.Revision = cmp.Or(said.Revision, from.Member.latest.Revision)
+		from.Member.latest = hearing{said.Progress, said.Peers, behind, said.FromDisk}
+	}
+	// Reads are linearizable, so one that began after the last list was recorded cannot be older. Any other may.
+	fresh := said.Peers != nil && asked.Sequence >= d.Etcd.changed
+	if fresh && seated {
+		d.weigh(from, asked, said, behind)
+	}
+	if from.Member.Dissent != nil || behind {
+		return
+	}
+	if list := (Membership{said.Cluster, said.Peers}); fresh && (d.follows(list) || seated && d.carried(from, said)) {
+		d.ObserveMembership(list)
+	}
+	if seated && d.Etcd.Formed() && (said.Peers == nil || d.follows(Membership{said.Cluster, said.Peers})) {
+		d.Etcd.unlogged = d.Etcd.unlogged.furthest(said.Progress)
+	}
+}
+
+// weigh records in what a member contradicts the log, if that is news.
+func (d *Draft) weigh(from *Host, asked Asking, said Testimony, behind bool) {
+	var was, is Dissent
+	if from.Member.Dissent != nil {
+		was = *from.Member.Dissent
+	}
+	// New writes soon carry a revision past the one that it went back from, and bring none of the lost ones back.
+	if is.Setback = was.Setback; behind && is.Setback == nil {
+		is.Setback = &Setback{From: asked.Reached, To: said.Progress}
+	}
+	if !d.follows(Membership{said.Cluster, said.Peers}) && (is.Setback != nil || !d.carried(from, said)) {
+		is.Peers = said.Peers
+	}
+	if is.Setback != was.Setback || !SameSeats(is.Peers, was.Peers) {
+		d.Record(&hostDissented{from.ID, is, d.readingOf(from)})
+	}
+}
+
+// follows reports whether a member list needs no second witness: it has lost nobody whom reckon was not removing, and undoes nothing.
+func (s *State) follows(list Membership) bool {
+	if !s.Etcd.Formed() {
+		return !slices.ContainsFunc(s.Etcd.Founding.Founders, func(founder HostID) bool {
+			return !slices.ContainsFunc(list.Peers, func(peer Peer) bool { return peer.URL == founder.PeerURL() })
+		})
+	}
+	for _, known := range s.Etcd.Peers {
+		h, i := s.HostOf(known.ID), slices.IndexFunc(list.Peers, func(peer Peer) bool { return peer.ID == known.ID })
+		if i < 0 && (h == nil || !h.Member.removing) || i >= 0 && list.Peers[i].Learner && !known.Learner {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(list.Peers, func(peer Peer) bool { return s.Etcd.Retired[peer.ID] })
+}
+
+// carried reports whether a majority of the voters that the log knows gives the list, and no member tells another story.
+func (s *State) carried(from *Host, said Testimony) bool {
+	votes := 0
+	for _, h := range s.Hosts {
+		dissent := h.Member.Dissent
+		switch {
+		case h == from:
+		case dissent == nil:
+			continue
+		case dissent.Setback != nil || slices.ContainsFunc(said.Peers, func(peer Peer) bool { return !lists(dissent.Peers, peer.ID) }):
+			return false
+		case !SameSeats(dissent.Peers, said.Peers):
+			// It was asked between two removals.
+			continue
+		}
+		if s.HasVote(h) {
+			votes++
+		}
+	}
+	return votes >= Quorum(s.Voters())
+}
+
+// ObserveMembership records a member list that is beyond doubt, if it is news or owed.
+func (d *Draft) ObserveMembership(list Membership) {
+	if d.Etcd.Stale || !slices.Equal(list.Peers, d.Etcd.Peers) {
+		d.Record(&membershipObserved{list})
+	}
+	d.Etcd.unconfirmed = false
+}

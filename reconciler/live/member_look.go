@@ -1,0 +1,143 @@
+package live
+
+import (
+	"context"
+	"strings"
+
+	"github.com/sourcegraph/conc"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/etcd"
+	"github.com/reckon/reckon/drivers/host"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+// lookAtMember adds what etcd says to a look, and whether it stays up and reaches its peers.
+func (w *World) lookAtMember(ctx context.Context, visit reconciler.Visit, facts host.Facts, look *reconciler.Look) error {
+	seen, unit, journal := look.Sighting, facts.Units[etcd.Unit], etcd.JournalIn(facts)
+	seen.Stability = fsm.JudgeStability(unit.Crashes, facts.Clock)
+	if seen.Process != nil {
+		// A member that was cut off once, and is back, has nothing to prove.
+		if len(journal.CutOff) > 1 {
+			seen.Contact = fsm.JudgeStability(journal.CutOff, facts.Clock)
+		}
+		if err := w.askWithLinks(ctx, visit, look); err != nil {
+			return err
+		}
+	}
+	switch words := strings.Join(unit.LastWords, "\n"); {
+	case seen.Stability == fsm.Unstable:
+		seen.LastWords, seen.Damaged = etcd.LastWords(words), etcd.Damaged(words)
+	case seen.Complains() && (seen.Answer == nil || !seen.Answer.CaughtUp):
+		seen.LastWords = journal.Complaint
+	}
+	if seen.Answer == nil && seen.Data != nil && visit.NeedsRevision && (seen.Stability == fsm.Unstable || visit.Disputed && seen.Process == nil) {
+		return w.readDatabase(ctx, visit, look)
+	}
+	return nil
+}
+
+func (w *World) askWithLinks(ctx context.Context, visit reconciler.Visit, look *reconciler.Look) error {
+	var links []fsm.Link
+	var group conc.WaitGroup
+	try := func() { links = w.tryLinks(ctx, visit) }
+	// A founder's peers are still starting, until it serves.
+	founding := visit.Host.Member == 0
+	if !founding {
+		group.Go(try)
+	}
+	err := w.ask(ctx, visit, look)
+	if founding && err == nil && !look.Sighting.Complains() {
+		try()
+	}
+	group.Wait()
+	look.Sighting.Links = links
+	return err
+}
+
+// ask adds what the host's etcd says. Silence from etcd is a finding; a failure of SSH is an error.
+func (w *World) ask(ctx context.Context, visit reconciler.Visit, look *reconciler.Look) error {
+	ctx, client, hangUp, err := w.connect(ctx, visit.Mandate, visit.Host)
+	if err != nil {
+		return err
+	}
+	defer hangUp()
+	var goal uint64
+	if data := look.Sighting.Data; data != nil {
+		goal = w.noteCommitted(uint64(data.Cluster), 0)
+	}
+	status, err := within(ctx, client.Status)
+	if err != nil {
+		return context.Cause(ctx)
+	}
+	said := fsm.Testimony{Cluster: fsm.ID(status.Cluster), Member: fsm.ID(status.Member), Progress: fsm.Progress{Revision: status.Revision}}
+	if !status.Learner {
+		// The read may have waited for an election, or for a change of members.
+		if heard, later, err := testimonyOf(ctx, client); err == nil {
+			// One that has just been elected may not have applied an entry of its own term yet.
+			if status.Leader == status.Member && later.Leader == later.Member && status.Term == later.Term {
+				heard.Term = later.Term
+			}
+			said, status = heard, later
+			w.noteCommitted(status.Cluster, status.Committed)
+		}
+	}
+	version, _ := config.ParseVersion(status.Version) // a pre-release reads as none
+	storage, _ := config.ParseVersion(status.Storage) // and so does none
+	look.Testimony, look.DBSize, look.DBInUse = &said, status.DBSize, status.DBInUse
+	look.Sighting.Answer = &fsm.Answer{
+		Cluster: said.Cluster, Member: said.Member, Version: version, Storage: storage,
+		Serving:  said.Peers != nil,
+		Leader:   status.Leader == status.Member,
+		CaughtUp: status.Learner && status.Leader != 0 && status.Applied >= goal,
+	}
+	judgeSpace(look.Sighting.Answer, status, render.Quota(visit.Spec.Etcd))
+	return context.Cause(ctx)
+}
+
+// testimonyOf makes a linearizable read. The status comes after that, so its revision is no lower than any that a client has been given.
+func testimonyOf(ctx context.Context, client *etcd.Client) (said fsm.Testimony, status etcd.Status, err error) {
+	said.Peers, err = within(ctx, func(ctx context.Context) (peers []fsm.Peer, err error) {
+		_, members, err := client.Members(ctx)
+		for _, member := range members {
+			peers = append(peers, fsm.Peer{ID: fsm.ID(member.ID), URL: member.PeerURL, Learner: member.Learner, Started: member.Started})
+		}
+		return peers, err
+	})
+	if err == nil {
+		status, err = within(ctx, client.Status)
+	}
+	said.Cluster, said.Member, said.Progress = fsm.ID(status.Cluster), fsm.ID(status.Member), fsm.Progress{Revision: status.Revision, Leader: fsm.ID(status.Leader)}
+	return said, status, err
+}
+
+// readDatabase finds out how far a member had come that cannot say, since it may hold writes that the others have lost.
+func (w *World) readDatabase(ctx context.Context, visit reconciler.Visit, look *reconciler.Look) error {
+	link, release := w.links.acquire(visit.Mandate, visit.Host)
+	defer release()
+	revision, err := layoutOf(visit.Host).StoredRevision(ctx, link)
+	data := look.Sighting.Data
+	look.Testimony = &fsm.Testimony{Cluster: data.Cluster, Member: data.Member, Progress: fsm.Progress{Revision: revision}, FromDisk: true}
+	return err
+}
+
+// judgeSpace turns a database's sizes and alarms into discrete facts.
+func judgeSpace(answer *fsm.Answer, status etcd.Status, quota int64) {
+	for _, alarm := range status.Alarms {
+		answer.Alarms = append(answer.Alarms, fsm.Alarm(alarm))
+	}
+	for _, member := range status.Corrupt {
+		answer.Corrupt = append(answer.Corrupt, fsm.ID(member))
+	}
+	answer.JudgeSize(status.DBSize, status.DBInUse, quota)
+}
+
+// noteCommitted returns the highest index that a cluster is known to have committed.
+func (w *World) noteCommitted(cluster, index uint64) uint64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.committed[cluster] = max(w.committed[cluster], index)
+	return w.committed[cluster]
+}

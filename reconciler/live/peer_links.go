@@ -1,0 +1,77 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/sourcegraph/conc"
+
+	"github.com/reckon/reckon/drivers/etcd"
+	"github.com/reckon/reckon/drivers/pki"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/render"
+)
+
+// tryLinks returns the member's links to the other voters that do not work, or were not tried.
+func (w *World) tryLinks(ctx context.Context, visit reconciler.Visit) []fsm.Link {
+	links := make([]fsm.Link, len(visit.Peers))
+	var group conc.WaitGroup
+	for i, peer := range visit.Peers {
+		group.Go(func() { links[i] = w.tryLink(ctx, visit.Mandate, visit.Host, peer) })
+	}
+	group.Wait()
+	links = slices.DeleteFunc(links, func(link fsm.Link) bool { return !link.Failed() })
+	for _, peer := range visit.Down {
+		links = append(links, fsm.Link{To: peer})
+	}
+	return links
+}
+
+// tryLink blames the link only if it fails again while the other member is up. One that is down shows in its own look.
+func (w *World) tryLink(ctx context.Context, mandate reconciler.Mandate, from, to reconciler.Target) fsm.Link {
+	up := func() bool {
+		_, err := w.readStatus(ctx, mandate, to)
+		return err == nil
+	}
+	if w.dialPeer(ctx, mandate, from, to) == nil || !up() {
+		return fsm.Link{}
+	}
+	err := w.dialPeer(ctx, mandate, from, to)
+	if err == nil || !up() {
+		return fsm.Link{}
+	}
+	return w.explainLink(ctx, mandate, from, to, err)
+}
+
+// dialPeer connects as one member's etcd would to another's: from its host, and with its names in the certificate.
+func (w *World) dialPeer(ctx context.Context, mandate reconciler.Mandate, from, to reconciler.Target) error {
+	ca, err := w.authority(ctx, mandate.Authority)
+	if err != nil {
+		return err
+	}
+	credentials, err := w.credentialsFor(to.ID, ca, pki.Request{CommonName: from.ID.Name, Names: render.Names(mandate.Spec.Etcd, from.ID, fsm.PartPeerCert)})
+	if err != nil {
+		return err
+	}
+	link, release := w.links.acquire(mandate, from)
+	defer release()
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	if err = etcd.AdmitsPeer(ctx, to.ID.PeerURL(), link.Dial, credentials); errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("%s gave no answer in %s", to.ID.PeerURL(), askTimeout)
+	}
+	return err
+}
+
+// explainLink prefers the other member's own words, which alone tell what address it saw.
+func (w *World) explainLink(ctx context.Context, mandate reconciler.Mandate, from, to reconciler.Target, failure error) fsm.Link {
+	link, release := w.links.acquire(mandate, to)
+	defer release()
+	if why, source := etcd.Refusal(ctx, link, from.ID.Name); source != "" && source != from.ID.Address {
+		return fsm.Link{To: to.ID, Error: why, Source: source}
+	}
+	return fsm.Link{To: to.ID, Error: failure.Error()}
+}
