@@ -36,7 +36,7 @@ func (*systemObserved) about() (events.Type, HostID) { return events.ClusterSyst
 
 func (f *systemObserved) apply(s *State, now time.Time) error {
 	k := &s.Kubernetes
-	if k.Stale || k.System == nil || k.System.DNS != f.DNS {
+	if k.Stale || k.System == nil || k.System.DNS != f.DNS || k.System.Leaderless != f.Leaderless {
 		k.Changed = now
 	}
 	before := k.System

@@ -146,6 +146,8 @@ func (s *State) NodeAilment(h *Host) string {
 		return "it has no pod network"
 	case !object.Ready:
 		return "its Node is not Ready"
+	case object.Pressure != "":
+		return "its Node has " + object.Pressure + ", so its kubelet evicts pods"
 	}
 	return ""
 }
@@ -250,7 +252,7 @@ func (h *Host) noteProven() {
 // nodeWorks reports whether the node is healthy, a pod network aside.
 func (s *State) nodeWorks(h *Host) bool {
 	object := h.NodeSeen().Object
-	return s.serviceAilment(h) == "" && object != nil && (object.Ready || object.NoNetwork)
+	return s.serviceAilment(h) == "" && object != nil && (object.Ready || object.NoNetwork) && object.Pressure == ""
 }
 
 // ownsName reports whether a Node with the host's name is the host's own.

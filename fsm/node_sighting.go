@@ -27,7 +27,7 @@ type NodeSighting struct {
 	Services map[Service]Running `json:"services,omitempty"`
 	// Stability holds those that are not steady, whether they are running just now or not.
 	Stability map[Service]Stability `json:"stability,omitempty"`
-	// Refused is the file of its own that the kubelet last died on.
+	// Refused is the file of its own that the kubelet last died on, or that the API does not take from it.
 	Refused    KubeletState `json:"refused,omitempty"`
 	Duplicates []Duplicate  `json:"duplicates,omitempty"`
 	// Backends are the control planes that its balancer knows.
@@ -90,6 +90,8 @@ type NodeObject struct {
 	// NoNetwork says that the lack of a pod network is all that keeps it from being Ready.
 	NoNetwork bool           `json:"noNetwork,omitempty"`
 	Version   config.Version `json:"version,omitzero"`
+	// Pressure names a condition under which its kubelet evicts pods, such as DiskPressure.
+	Pressure string `json:"pressure,omitempty"`
 	// Marks is the digest of the labels and taints that reckon has set, as they are now.
 	Marks Digest `json:"marks,omitempty"`
 	// Worker says that it bears the worker's label.
@@ -109,6 +111,9 @@ type System struct {
 	// DNS says that a pod of CoreDNS is available. Trouble says why none is.
 	DNS     bool   `json:"dns,omitempty"`
 	Trouble string `json:"trouble,omitempty"`
+	// Leaderless is the controller manager or the scheduler, if nobody renews its lease. Complaint is the last that one has logged.
+	Leaderless Service `json:"leaderless,omitempty"`
+	Complaint  string  `json:"complaint,omitempty"`
 	// Addons holds those of the file, and those that the cluster has a record of.
 	Addons map[string]AddonSighting `json:"addons,omitempty"`
 }

@@ -78,7 +78,7 @@ func (s *NodeSighting) takeUnstableForDown() {
 		s.Object = nil
 	case stability[Containerd] == Unstable, stability[Kubelet] == Unstable, stability[Balancer] == Unstable:
 		s.Object = new(*s.Object)
-		s.Object.Ready, s.Object.NoNetwork = false, false
+		s.Object.Ready, s.Object.NoNetwork, s.Object.Pressure = false, false, ""
 	}
 }
 

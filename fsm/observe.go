@@ -53,6 +53,9 @@ func (d *Draft) ObserveSystem(from *Host, began events.Sequence, system System) 
 	if known != nil && sameWords(known.Trouble, system.Trouble) {
 		system.Trouble = known.Trouble
 	}
+	if known != nil && known.Leaderless == system.Leaderless {
+		system.Complaint = known.Complaint
+	}
 	for name, seen := range system.Addons {
 		if known != nil && sameWords(known.Addons[name].Trouble, seen.Trouble) {
 			seen.Trouble = known.Addons[name].Trouble

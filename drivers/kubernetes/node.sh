@@ -141,8 +141,12 @@ did_not_start() {
   die "$1 did not start: $(printf '%s\n' "$words" | tail -n 1 | sed 's/^[EF][0-9]* [^]]*\] //' | cut -c 1-400)"
 }
 
+# forget_crashes UNIT: those of its old files say nothing of the new. A stop between two crashes leaves systemd's count as it is.
+forget_crashes() { systemctl reset-failed "$1.service" 2>/dev/null || :; }
+
 start_containerd() {
   began=$(date +%s)
+  forget_crashes containerd
   systemctl restart containerd.service 2>/dev/null || did_not_start containerd
 }
 
@@ -150,6 +154,7 @@ start_containerd() {
 start_kubelet() {
   began=$(date +%s)
   systemctl stop kubelet.service
+  forget_crashes kubelet
   if ! among kubelet "$as_they_are"; then
     # Its own certificate may be for another name or from another CA. It asks for a new one.
     rm -f /var/lib/kubelet/pki/kubelet-client-*.pem

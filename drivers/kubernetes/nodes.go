@@ -2,7 +2,6 @@ package kubernetes
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -29,6 +28,8 @@ const (
 	fenceAnnotation = "reckon/fence"
 )
 
+var pressures = []core.NodeConditionType{core.NodeDiskPressure, core.NodeMemoryPressure, core.NodePIDPressure}
+
 // Node is what the API says of a node.
 type Node struct {
 	Ready bool
@@ -36,7 +37,9 @@ type Node struct {
 	NoNetwork bool
 	// Complaint is why it is not Ready.
 	Complaint string
-	Version   string
+	// Pressure is the first condition under which its kubelet evicts pods, if it has one.
+	Pressure string
+	Version  string
 	// Boot is the id of the boot in which its kubelet last reported, and Heard its last heartbeat, by its own clock.
 	Boot  string
 	Heard time.Time
@@ -67,6 +70,11 @@ func (c *Client) Node(ctx context.Context, name string) (*Node, error) {
 		node.NoNetwork = strings.HasPrefix(ready.Message, "container runtime network not ready")
 		node.Complaint = ready.Message
 	}
+	for _, condition := range object.Status.Conditions {
+		if condition.Status == core.ConditionTrue && node.Pressure == "" && slices.Contains(pressures, condition.Type) {
+			node.Pressure = string(condition.Type)
+		}
+	}
 	for _, key := range listIn(object, labelsAnnotation) {
 		if value, ok := object.Labels[key]; ok {
 			node.Labels[key] = value
@@ -77,7 +85,7 @@ func (c *Client) Node(ctx context.Context, name string) (*Node, error) {
 			node.Taints = append(node.Taints, config.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)})
 		}
 	}
-	node.Heard, err = c.heartbeat(ctx, name)
+	node.Heard, err = c.renewed(ctx, core.NamespaceNodeLease, name)
 	return node, err
 }
 
@@ -105,17 +113,6 @@ func (c *Client) Nodes(ctx context.Context) (map[string]ListedNode, error) {
 		nodes[object.Name] = node
 	}
 	return nodes, nil
-}
-
-func (c *Client) heartbeat(ctx context.Context, name string) (time.Time, error) {
-	var lease struct{ Spec struct{ RenewTime time.Time } }
-	text, err := c.core.RESTClient().Get().AbsPath("/apis/coordination.k8s.io/v1/namespaces", core.NamespaceNodeLease, "leases", name).
-		SetHeader("Accept", "application/json").DoRaw(ctx)
-	if err != nil {
-		return time.Time{}, ignoreNotFound(err)
-	}
-	err = json.Unmarshal(text, &lease)
-	return lease.Spec.RenewTime, err
 }
 
 func readiness(node *core.Node) core.NodeCondition {

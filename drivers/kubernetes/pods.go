@@ -38,7 +38,7 @@ type History struct {
 
 // End is how a container has ended.
 type End struct {
-	Started, Finished time.Time
+	Created, Finished time.Time
 	Status            int
 	OutOfMemory       bool
 	// Stopped says that the kubelet asked for it.
@@ -87,7 +87,7 @@ func historiesIn(more map[string][]string) map[string]History {
 		}
 		if fields := strings.SplitN(ends[name], " ", 6); len(fields) == 6 {
 			end := &End{OutOfMemory: fields[3] == "OOMKilled", Stopped: slices.Contains(more["stopped"], name), Words: words[name]}
-			end.Started, _ = time.Parse(time.RFC3339Nano, fields[0]) // none if it could not be started
+			end.Created, _ = time.Parse(time.RFC3339Nano, fields[0])
 			end.Finished, _ = time.Parse(time.RFC3339Nano, fields[1])
 			end.Status, _ = strconv.Atoi(fields[2])
 			if history.End = end; end.Words == "" {

@@ -33,17 +33,15 @@ examine_starts() {
 
 # examine_end POD prints how its last container has ended.
 examine_end() {
-  container=$(cri ps --quiet --state exited --label "io.kubernetes.pod.uid=$uid" --name "^$1\$" | head -n 1)
+  container=$(cri ps --quiet --state exited --label "io.kubernetes.pod.uid=$uid" --name "^$1\$" 2>/dev/null | head -n 1)
   [ -n "$container" ] || return 0
-  end=$(cri inspect --output go-template --template '{{.status.startedAt}} {{.status.finishedAt}} {{.status.exitCode}} {{.status.reason}} {{.status.logPath}} {{.status.message}}' "$container" | head -n 1)
+  end=$(cri inspect --output go-template --template '{{.status.createdAt}} {{.status.finishedAt}} {{.status.exitCode}} {{.status.reason}} {{.status.logPath}} {{.status.message}}' "$container" 2>/dev/null | head -n 1)
   [ -n "$end" ] || return 0
   fact ended "$1 $end"
   path=/${end#* /}
   fact words "$1 $(tail -n 2000 "${path%% *}" 2>/dev/null | cut -d ' ' -f 4- | grep -aE '^([EF][0-9]{4} |Error|error|panic|fatal error|\[ALERT\]|exec )' | grep -av 'Fatal errors found' | tail -n 1 | cut -c 1-2000)"
   if journalctl --quiet --unit containerd.service --since -15min --output cat 2>/dev/null | grep -qa "StopContainer for ..$container"; then fact stopped "$1"; fi
 }
-
-cri() { timeout 3 /usr/local/bin/crictl --runtime-endpoint unix:///run/containerd/containerd.sock "$@" 2>/dev/null; }
 
 # systemd makes this once, as the host boots.
 stat -c 'more booted %Y' /run/systemd/inaccessible 2>/dev/null

@@ -63,6 +63,7 @@ type Facts struct {
 	Histories          map[string]History
 	Duplicates         []Duplicate
 	// Complaints are the kubelet's last errors: about each static pod that is not running, and under "kubelet" about anything else.
+	// Under "containerd" is why that does not answer as a container runtime, if it does not.
 	Complaints map[string]string
 
 	// The rest is filled in only for a Preflight. Kubernetes names a file of a node, and Runtime a unit.

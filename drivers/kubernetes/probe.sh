@@ -19,4 +19,12 @@ done
 
 kubelet_errors() { journalctl --quiet --unit kubelet.service --lines 200 --output cat 2>/dev/null | grep -a '^E[0-9]' | cut -c 1-2000; }
 
+cri() { [ -z "$runtime_error" ] && timeout 6 /usr/local/bin/crictl --runtime-endpoint unix:///run/containerd/containerd.sock --timeout 5s "$@"; }
+
 [ -z "$ailing" ] || fact complaint "kubelet $(kubelet_errors | grep -av -e 'Error syncing pod' -e ' event' | tail -n 1)"
+# The kubelet takes minutes to say that containerd hangs.
+runtime_error=
+if [ -x /usr/local/bin/crictl ] && [ -S /run/containerd/containerd.sock ] && ! answer=$(cri version 2>&1); then
+  runtime_error=$(printf '%s\n' "$answer" | tail -n 1 | cut -c 1-2000)
+  fact complaint "containerd ${runtime_error:=it does not answer}"
+fi

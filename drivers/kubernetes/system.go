@@ -26,6 +26,11 @@ const (
 	inputsAnnotation = "reckon/inputs"
 )
 
+// needs holds the objects without which a part stops working, now or when its pods next start.
+var needs = []struct{ part, resource, name string }{
+	{coreDNS, "services", "kube-dns"}, {coreDNS, "configmaps", coreDNS}, {kubeProxy, "configmaps", kubeProxy},
+}
+
 // System is what the API says of the objects that kubeadm makes.
 type System struct {
 	// Inputs holds the receipt of each part that has one.
@@ -51,6 +56,18 @@ func (c *Client) System(ctx context.Context) (System, error) {
 		note(c.apps.DaemonSets(meta.NamespaceSystem).Get(ctx, kubeProxy, meta.GetOptions{})),
 	); err != nil {
 		return system, err
+	}
+	for _, need := range needs {
+		if system.Inputs[need.part] == "" || need.part == coreDNS && dns.Spec.Replicas != nil && *dns.Spec.Replicas == 0 {
+			continue
+		}
+		err := c.core.RESTClient().Get().Namespace(meta.NamespaceSystem).Resource(need.resource).Name(need.name).Do(ctx).Error()
+		if errors.IsNotFound(err) {
+			// Without its receipt, the part is made again.
+			delete(system.Inputs, need.part)
+		} else if err != nil {
+			return system, err
+		}
 	}
 	// Whoever scales it to nothing has another DNS.
 	if system.DNS = dns.Status.AvailableReplicas > 0 || dns.Spec.Replicas != nil && *dns.Spec.Replicas == 0; !system.DNS && dns.Name != "" {

@@ -74,6 +74,9 @@ func (w *World) lookAtNode(ctx context.Context, visit reconciler.Visit, probe ho
 	if l.seen.Trouble = etcdTrouble; etcdTrouble == "" {
 		l.seen.Trouble, l.seen.Quote = l.trouble(nodeTrouble)
 	}
+	if object := l.seen.Object; object != nil && object.Exists && !object.Ready && !object.NoNetwork && turnedAway.MatchString(l.seen.Quote) {
+		l.seen.Refused = fsm.KubeletCertificate
+	}
 	return ctx.Err()
 }
 
@@ -117,6 +120,8 @@ func (l nodeLook) askServices(ctx context.Context) {
 		}
 		if unready, ok := errors.AsType[*kubernetes.UnreadyError](failures[i]); ok && len(unready.Checks) <= mostChecks {
 			l.complaints[service] = unready.Error()
+		} else if errors.Is(failures[i], context.DeadlineExceeded) {
+			l.complaints[service] = "it runs, and does not answer"
 		}
 	}
 }
@@ -129,6 +134,9 @@ func (l nodeLook) askService(ctx context.Context, service fsm.Service) error {
 	case fsm.Containerd:
 		if !l.seen.Services[service].Ready {
 			return errors.New("it is starting")
+		}
+		if complaint := l.Complaints[string(service)]; complaint != "" {
+			return errors.New(complaint)
 		}
 		return nil
 	case fsm.Balancer:
@@ -188,7 +196,7 @@ func (l nodeLook) askAPI(ctx context.Context) (trouble string, system *fsm.Syste
 		current := node.Boot == l.probe.Boot && node.Heard.After(l.KubeletStarted)
 		l.seen.Object = &fsm.NodeObject{
 			Exists: true, Ready: node.Ready && current, NoNetwork: node.NoNetwork && current, Version: version,
-			Worker: worker, Cordoned: node.Cordoned, Schedulable: node.Schedulable,
+			Pressure: node.Pressure, Worker: worker, Cordoned: node.Cordoned, Schedulable: node.Schedulable,
 		}
 		if node.Cordoned && l.visit.Host.DrainHeld {
 			asking, cancel := context.WithTimeout(ctx, apiTimeout)
@@ -203,9 +211,32 @@ func (l nodeLook) askAPI(ctx context.Context) (trouble string, system *fsm.Syste
 		}
 	}
 	if serves {
-		system = askSystem(ctx, client, l.visit.Spec)
+		if system = askSystem(ctx, client, l.visit.Spec); system != nil && l.askLeaders(ctx, client, system) != nil {
+			system = nil
+		}
 	}
 	return trouble, system
+}
+
+func (l nodeLook) askLeaders(ctx context.Context, client *kubernetes.Client, system *fsm.System) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*apiTimeout)
+	defer cancel()
+	spec := l.visit.Spec.Kubernetes
+	args := map[fsm.Service]map[string]string{fsm.ControllerManager: spec.ControllerManager.Args, fsm.Scheduler: spec.Scheduler.Args}
+	for _, service := range []fsm.Service{fsm.ControllerManager, fsm.Scheduler} {
+		// The usual lease may be left from before the file turned it off, or named another.
+		if args[service]["leader-elect"] == "false" || args[service]["leader-elect-resource-name"]+args[service]["leader-elect-resource-namespace"]+args[service]["config"] != "" {
+			continue
+		}
+		leaderless, err := client.Leaderless(ctx, string(service), l.probe.Clock)
+		if leaderless {
+			system.Leaderless, system.Complaint = service, quote(client.LastLine(ctx, string(service), l.visit.Host.ID.Name))
+		}
+		if leaderless || err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func askSystem(ctx context.Context, client *kubernetes.Client, spec *config.Cluster) *fsm.System {
@@ -241,7 +272,9 @@ func (l nodeLook) trouble(ofNode string) (trouble, quoted string) {
 	for _, service := range fsm.Services {
 		switch _, expected := l.Manifests[string(service)]; {
 		case l.seen.Services[service].Ready:
-		case !service.InPod() && l.seen.Runs(service):
+		case service == fsm.Containerd && l.seen.Runs(service):
+			return quote(l.Complaints[string(service)]), ""
+		case service == fsm.Kubelet && l.seen.Runs(service):
 			return l.complaints[service], quoted
 		case l.seen.Runs(service):
 			return l.complaints[service], ""

@@ -29,6 +29,8 @@ var (
 		fsm.Scheduler:         regexp.MustCompile(`127\.0\.0\.1:6443`),
 	}
 	lostLease = regexp.MustCompile(`(?i)leaderelection lost`)
+	// turnedAway matches the errors of a kubelet whose certificate has expired, or is of another CA.
+	turnedAway = regexp.MustCompile(`Unauthorized|asked for the client to provide credentials|system:anonymous`)
 )
 
 // judgeStability comes after the services have been asked whether they are ready.
@@ -74,14 +76,10 @@ func crashesOfPod(history kubernetes.History, running bool, booted, since, now t
 		return crashes{}
 	}
 	restarts := slices.DeleteFunc(starts[1:], since.After)
-	if !running && !end.Finished.Before(history.Starts[len(history.Starts)-1]) {
+	if !running && !end.Created.Before(history.Starts[len(history.Starts)-1]) {
 		restarts = append(restarts, now)
 	}
-	record, lifetime := crashes{words: lastWordsOfPod(end)}, min(end.Finished.Sub(end.Started), fsm.StabilityWindow/4)
-	if end.Started.Before(booted) {
-		// It could not be started.
-		lifetime = 0
-	}
+	record, lifetime := crashes{words: lastWordsOfPod(end)}, min(end.Finished.Sub(end.Created), fsm.StabilityWindow/4)
 	for i, restart := range slices.Backward(restarts) {
 		if i+1 < len(restarts) && restarts[i+1].Sub(restart) > fsm.StabilityWindow {
 			break

@@ -33,6 +33,7 @@ func reportNodeAilments(p *planner) {
 			p.queue(h.ID, "its earlier steps")
 		}
 	}
+	p.reportLeaders()
 	p.reportDNS()
 }
 
@@ -54,6 +55,9 @@ func (p *planner) reportNode(h *fsm.Host) {
 		p.queue(h.ID, "etcd")
 		p.plan.Watch = append(p.plan.Watch, h.ID)
 	case stability == fsm.Unstable && slices.Contains(p.NodeServices(h), crashing):
+		if crashing == fsm.Kubelet && !seen.Services[fsm.Containerd].Ready {
+			crashing = fsm.Containerd
+		}
 		p.block(h.ID, reasonNodeCrashLoop, p.diagnose(h), fixOf(h, crashing))
 	case runsWell && seen.Object == nil && !slices.ContainsFunc(p.controlPlanes, (*fsm.Host).ServesAPI):
 		p.queue(h.ID, "an API server")
@@ -63,8 +67,7 @@ func (p *planner) reportNode(h *fsm.Host) {
 	case p.before(p.nodeDeadline(h)):
 		p.watch(h, "readiness ("+ailment+")")
 	default:
-		services := append(filter(p.NodeServices(h), func(service fsm.Service) bool { return !seen.Settled(service) }), fsm.Kubelet)
-		p.block(h.ID, reasonNodeNotReady, p.diagnose(h), fixOf(h, services[0]))
+		p.block(h.ID, reasonNodeNotReady, p.diagnose(h), p.readinessFix(h))
 	}
 }
 
@@ -74,6 +77,19 @@ func (p *planner) diagnose(h *fsm.Host) string {
 		return ailment
 	}
 	return p.NodeAilment(h) + ": " + h.Node.Trouble
+}
+
+func (p *planner) readinessFix(h *fsm.Host) string {
+	seen := h.NodeSeen()
+	switch unsettled := filter(p.NodeServices(h), func(service fsm.Service) bool { return !seen.Settled(service) }); {
+	case len(unsettled) > 0:
+		return fixOf(h, unsettled[0])
+	case seen.Object == nil:
+		return "correct kubernetes.endpoint in the file; or open the way from " + h.ID.Name + " to port 6443 of the control planes, which iptables -S on both shows"
+	case works(h) && underPressure(h):
+		return "free some on " + h.ID.Name + " (kubectl describe node " + h.ID.Name + " says how much is needed), or lower kubernetes.kubelet.evictionHard in the file"
+	}
+	return fixOf(h, fsm.Kubelet)
 }
 
 // settingsOf holds the keys of the file that each service takes its settings from.

@@ -36,6 +36,11 @@ func nodeless(h *fsm.Host) bool {
 // crashes reports whether one of the node's services has yet to show that it stays up.
 func crashes(h *fsm.Host) bool { return len(h.NodeSeen().Stability) > 0 }
 
+func underPressure(h *fsm.Host) bool {
+	object := h.NodeSeen().Object
+	return object != nil && object.Pressure != ""
+}
+
 func evicted(h *fsm.Host) bool { return h.Node.Eviction != nil && h.Node.Eviction.Done }
 
 // cordoned reports whether reckon's cordon is on the node, or may be. One that is being lifted is, until a look says otherwise.
@@ -180,7 +185,7 @@ func (p *planner) workers() *workerCount {
 		down := p.outOfService(h) && !p.drainTimedOut(h)
 		if !h.NodeDeparting() {
 			reinstalled := h.Node.Version != config.Version{} && slices.Contains([]fsm.MachineState{fsm.Absent, fsm.Certs, fsm.Installed}, h.Node.State)
-			down = p.outOfService(h) || cordoned(h) || reinstalled || h.Node.Proven[fsm.PartKubelet] != "" && h.Node.State == fsm.Degraded && (!works(h) || crashes(h))
+			down = p.outOfService(h) || cordoned(h) || reinstalled || h.Node.Proven[fsm.PartKubelet] != "" && h.Node.State == fsm.Degraded && (!works(h) || crashes(h) || underPressure(h))
 		}
 		if down {
 			p.workerCount.down = append(p.workerCount.down, h)

@@ -24,14 +24,17 @@ func startBrokenServices(p *planner) {
 		if p.nodeInstalled(h) {
 			action.Services = filter(p.brokenServices(h), func(service fsm.Service) bool { return p.mayChange(h, []fsm.Service{service}) })
 		}
-		switch refused := p.refusedState(h); {
+		switch refused, hung := p.refusedState(h), p.hungUnits(h); {
 		case len(action.Services) > 0:
 			action.Parts, action.Why = p.partsFor(h, action.Services), "not serving, and not set up as the file says: "+join(action.Services)
 			action.IfBroken = slices.Contains(action.Services, fsm.APIServer) && seen.Files[fsm.PartAPIServer] != "" && seen.Stability[fsm.APIServer] != fsm.Unstable
 			p.startAfresh(h, action)
 		case refused != "":
-			action.Services, action.Why = []fsm.Service{fsm.Kubelet}, "its kubelet cannot start with its own "+string(refused)+", which it makes anew"
+			action.Services, action.Why = []fsm.Service{fsm.Kubelet}, "its kubelet cannot work with its own "+string(refused)+", which it makes anew"
 			p.startAfresh(h, action)
+		case len(hung) > 0:
+			action.Services, action.Why = hung, "running, and not answering: "+join(hung)
+			p.start(action)
 		}
 	}
 }
@@ -39,10 +42,32 @@ func startBrokenServices(p *planner) {
 // refusedState returns the file that the node's kubelet dies on, if it is worth a start without that.
 func (p *planner) refusedState(h *fsm.Host) fsm.KubeletState {
 	seen, attempt := h.NodeSeen(), p.Attempt(h.ID, fsm.StartNode)
-	if seen.Refused == "" || seen.Services[fsm.Kubelet].Ready && works(h) || attempt.Tries >= mostDiscards && p.before(attempt.Ended.Add(fsm.StabilityWindow)) {
-		return ""
+	switch {
+	case seen.Refused == "" || works(h):
+	case seen.Stability[fsm.Kubelet] == fsm.Steady && !untried(h):
+	case attempt.Tries >= mostDiscards && p.before(attempt.Ended.Add(fsm.StabilityWindow)):
+	default:
+		return seen.Refused
 	}
-	return seen.Refused
+	return ""
+}
+
+// untried reports whether the node was healthy, and reckon has restarted nothing on it since.
+func untried(h *fsm.Host) bool {
+	return h.Node.State == fsm.Degraded && h.Node.Restarted.Before(h.Node.Since)
+}
+
+// hungUnits returns those that have run for a while without answering. They get one restart, which their pods outlive.
+func (p *planner) hungUnits(h *fsm.Host) []fsm.Service {
+	seen := h.NodeSeen()
+	hung := filter([]fsm.Service{fsm.Containerd, fsm.Kubelet}, func(service fsm.Service) bool {
+		return seen.Runs(service) && !seen.Services[service].Ready && seen.Stability[service] == fsm.Steady
+	})
+	if len(hung) == 0 || !untried(h) || p.before(h.Node.Since.Add(grace)) {
+		return nil
+	}
+	// What is on disk may be new, and then it is for a roll to start.
+	return filter(hung, func(service fsm.Service) bool { return len(seen.Files.Differing(h.Node.Proven, service.Parts())) == 0 })
 }
 
 // stoppedAsTheyWere returns the stopped units that still have the files that they were
@@ -70,6 +95,9 @@ func (p *planner) brokenServices(h *fsm.Host) []fsm.Service {
 		switch {
 		case !service.InPod() && !seen.Runs(service) && seen.Stability[service] == fsm.Steady:
 		case len(outdated) == 0:
+			continue
+		case !service.InPod() && untried(h) && p.needsDrain(h) && p.before(h.Node.Since.Add(grace)):
+			// One observation is too little to change that under its pods.
 			continue
 		case service.InPod() && seen.Files[outdated[0]] == "", !seen.Services[service].Ready:
 		case idle && !slices.Contains(fsm.ControlPlane, service), unbalanced && service == fsm.Balancer:

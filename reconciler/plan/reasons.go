@@ -15,6 +15,7 @@ const (
 	reasonEtcdAlarm        reason = "EtcdAlarm"
 	reasonExternalEtcdDown reason = "ExternalEtcdDown"
 	reasonNetworkMissing   reason = "NetworkMissing"
+	reasonNoLeader         reason = "ControlPlaneLeaderless"
 	reasonDNSNotReady      reason = "DNSNotReady"
 	reasonBackupFailing    reason = "BackupFailing"
 	reasonAddonNotReady    reason = "AddonNotReady"

@@ -55,6 +55,21 @@ func (p *planner) etcdIsChanging() bool {
 	})
 }
 
+// reportLeaders is for a controller manager or a scheduler that is ready on every host, and leads on none.
+func (p *planner) reportLeaders() {
+	system, asked := p.Kubernetes.System, filter(p.controlPlanes, controlPlaneServes)
+	switch {
+	case system == nil || system.Leaderless == "" || len(asked) == 0:
+	case p.before(p.Kubernetes.Changed.Add(p.spec.Policy.ReadyTimeout.Duration)):
+		p.wait(cluster, "a "+string(system.Leaderless)+" to lead")
+		p.plan.Watch = append(p.plan.Watch, asked[0].ID)
+	default:
+		p.block(cluster, reasonNoLeader, "no "+string(system.Leaderless)+" holds its lease, so none does its work: "+system.Complaint,
+			"correct "+settingsOf[system.Leaderless]+" in the file; if it has lost its rights, an API server puts them back as it starts: on "+
+				asked[0].ID.Name+", crictl stop $(crictl ps -q --name kube-apiserver)")
+	}
+}
+
 // reportDNS is the last gate.
 func (p *planner) reportDNS() {
 	asked := filter(p.controlPlanes, (*fsm.Host).ServesAPI)
