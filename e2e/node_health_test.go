@@ -116,7 +116,7 @@ func (c *cluster) namesAnAPIServerThatRunsOutOfMemory() {
 
 func (c *cluster) startsAKubeletWithoutItsDamagedFiles() {
 	c.step("a power cut leaves the kubelet's checkpoints and its own certificate damaged")
-	c.sh(2, `systemctl stop kubelet; cd /var/lib/kubelet
+	c.sh(2, `systemctl stop kubelet; cd /var/lib/kubelet; mkdir -p pki
 		for file in cpu_manager_state allocated_pods_state pki/kubelet-client-current.pem; do echo damaged >$file; done`)
 	c.check(c.host(2).Stop())
 	c.check(c.host(2).Start())

@@ -70,8 +70,10 @@ examine_crashes() {
     began=$ended ended=$time
   done
   [ -n "$began" ] || return 0
-  journalctl --quiet --unit "$1" --since "@$began" --until "@$ended" --output cat 2>/dev/null | grep -aE "$last_words" | head -n 6 | cut -c 1-2000 | while read -r line; do
-    printf 'unit %s LastWords=%s\n' "$1" "$line"
+  # What etcd says first is the cause, and what the kubelet says last.
+  said=$(journalctl --quiet --unit "$1" --since "@$began" --until "@$ended" --output cat 2>/dev/null | grep -aE "$last_words" | cut -c 1-2000)
+  { printf '%s\n' "$said" | head -n 6 && printf '%s\n' "$said" | tail -n +7 | tail -n 4; } | while read -r line; do
+    [ -z "$line" ] || printf 'unit %s LastWords=%s\n' "$1" "$line"
   done
 }
 

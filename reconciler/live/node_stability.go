@@ -107,10 +107,11 @@ func lastWordsOfPod(end *kubernetes.End) string {
 func lastWordsOfUnit(unit host.Unit) string {
 	var programs, systemds string
 	for _, line := range unit.LastWords {
-		if _, said, ok := strings.Cut(line, ".service: "); !ok {
-			programs = line
-		} else if !strings.Contains(systemds, "OOM") {
+		switch _, said, ofSystemd := strings.Cut(line, ".service: "); {
+		case ofSystemd && !strings.Contains(systemds, "OOM"):
 			systemds = said
+		case !ofSystemd && !strings.HasPrefix(programs, "panic: "):
+			programs = line
 		}
 	}
 	if strings.Contains(systemds, "code=exited") {
