@@ -48,7 +48,8 @@ func Forecast(s *fsm.State, now time.Time) ([]fsm.Action, Plan, error) {
 			f.Now = f.Now.Add(time.Millisecond)
 		case next.passing() && !next.Wake.IsZero() && next.Wake.Sub(now) < time.Hour:
 			f.Now = next.Wake
-		case s.Settled():
+		case !slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.NeedsLook() && (h.Sighting != nil || h.Failure != nil) }):
+			// A host that has never been seen stays so.
 			return steps, next, nil
 		}
 		for _, action := range next.Actions {
