@@ -48,7 +48,10 @@ func (f *systemObserved) apply(s *State, now time.Time) error {
 // nodeActionStarted notes what an action may do to a node before anyone sees it.
 func (s *State) nodeActionStarted(action Action, now time.Time) {
 	if h := s.Host(action.Host); action.Verb.OfNode() {
-		if h.Node.NextPinning = PinningOf(s.Spec().Kubernetes); len(action.First) > 0 {
+		if slices.Contains(action.Parts, PartKubeletSettings) && slices.Contains(action.Services, Kubelet) {
+			h.Node.Repinning = &Repinning{From: h.NodeSeen().kubeletSettings(), To: PinningOf(s.Spec().Kubernetes)}
+		}
+		if len(action.First) > 0 {
 			h.Node.Trying = slices.Concat(slices.DeleteFunc(slices.Clone(h.Node.Trying), func(service Service) bool { return slices.Contains(action.First, service) }), action.First)
 		}
 		if len(action.Parts) > 0 && (action.Verb == StartNode || action.Verb == RestartNode) {
@@ -80,10 +83,7 @@ func (s *State) nodeActionSucceeded(action Action, yield Yield, now time.Time) {
 		h.Node.Restarted = now
 	}
 	if slices.Contains(action.Services, Kubelet) {
-		node := &s.Host(action.Host).Node
-		if node.Outlived = false; slices.Contains(action.Parts, PartKubeletSettings) {
-			node.Pinning = node.NextPinning
-		}
+		s.Host(action.Host).Node.Outlived = false
 	}
 	switch h := s.Host(action.Host); action.Verb {
 	case CreateKeys:

@@ -57,8 +57,9 @@ type NodeRecord struct {
 	// Rolled is when reckon last gave some of them new files. Trying are those that its Trial is about.
 	Rolled time.Time
 	Trying []Service
-	// Pinning is [PinningOf] the settings that its kubelet was last given, and NextPinning of those on their way.
-	Pinning, NextPinning string
+	// Pinning is [PinningOf] the settings that its kubelet was last started with.
+	Pinning   string
+	Repinning *Repinning
 	// Disrupted says that reckon restarted some of them and has not seen all recover since.
 	Disrupted bool
 	// Trouble is the last complaint that was seen since it was healthy. One that crashes over and over is not always caught at it.
@@ -223,6 +224,9 @@ func (s *State) noteNode(h *Host, now time.Time) {
 	}
 	if h.Busy > 0 {
 		return
+	}
+	if next := node.Repinning; next != nil && seen.kubeletSettings() != next.From {
+		node.Pinning, node.Repinning = next.To, nil
 	}
 	if node.Eviction != nil && node.Eviction.Done && seen.Object != nil && (seen.Object.Schedulable || node.Eviction.Abandoned && seen.Object.Ready) {
 		// Someone has lifted the cordon, the Node was made anew, or a node that was given up is back. So it may have pods.

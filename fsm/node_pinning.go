@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -23,6 +24,18 @@ var (
 		"allocated_pods_state", "actuated_pods_state", "pod_status_manager_state", "dra_manager_state", KubeletCertificate,
 	})
 )
+
+// Repinning is an action's try at starting a kubelet with other settings. However the action ends, it has worked once they are no longer From.
+type Repinning struct {
+	From Digest
+	// To is [PinningOf] the new ones.
+	To string
+}
+
+// kubeletSettings returns those that the kubelet runs with, or would start with.
+func (s *NodeSighting) kubeletSettings() Digest {
+	return cmp.Or(s.Services[Kubelet].Loaded[PartKubeletSettings], s.Files[PartKubeletSettings])
+}
 
 // pinningFields are those that matter under the static policy of the CPU manager, and of the memory manager.
 var pinningFields = map[string][]string{
