@@ -229,8 +229,10 @@ func (s *sim) checkForecast() {
 		return
 	}
 	hosts := max(len(state.Hosts), 2)
+	// reckon plan looks at every host first. Here a forecast waits in vain for one that the log has never seen.
+	unseen := slices.ContainsFunc(state.Hosts, func(h *fsm.Host) bool { return h.Sighting == nil && h.Failure == nil })
 	steps, _, err := plan.Forecast(state, time.Now())
-	if err != nil {
+	if err != nil && (!unseen || !errors.Is(err, plan.ErrUnfinished)) {
 		s.violate(forecasts, "%v", err)
 	}
 	listed := map[string]int{}
