@@ -13,7 +13,8 @@
 //
 // A plain subscription such as that one misses what happens while it is away.
 // [Subscribe] does not: it reads the stream, and hands over each event once
-// and in order, across lost connections and restarts of the daemon. The
+// and in order, across lost connections and restarts of the daemon, and
+// misses none when a restore puts another log in the place of the first. The
 // program in examples/subscribe shows it at work.
 //
 // Later versions add types and fields. Readers must skip those that they

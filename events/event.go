@@ -12,7 +12,7 @@ import (
 type Event struct {
 	// SpecVersion is "1.0".
 	SpecVersion string `json:"specversion"`
-	// ID is unique within Source.
+	// ID is unique within Source. It is the id of the log, a dash and the sequence.
 	ID string `json:"id"`
 	// Source is "/reckon/<cluster>".
 	Source string `json:"source"`
@@ -24,7 +24,8 @@ type Event struct {
 	Time time.Time `json:"time"`
 	// DataContentType is "application/json".
 	DataContentType string `json:"datacontenttype"`
-	// Sequence is the event's place in the log, from 1 and without gaps.
+	// Sequence is the event's place in the log, from 1 and without gaps. Another log
+	// of the cluster may use it again; see [Event.Log].
 	Sequence Sequence `json:"sequence"`
 	// Revision is the number of the revision in force, or 0 before the first.
 	Revision int `json:"revision"`

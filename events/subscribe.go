@@ -23,14 +23,26 @@ var (
 // An Option changes what [Subscribe] delivers.
 type Option func(*subscription)
 
-// From starts at the event with this sequence, not at the first.
+// From starts at the event with this sequence, not at the first. To go on where
+// an earlier run ended, use [After]: a sequence does not say which log it is of.
+// One that lies beyond the end of a log which was restored, imported or adopted
+// is taken for a place in the log before, and starts where the two part.
 func From(first Sequence) Option {
-	return func(s *subscription) { s.next, s.onlyNew = max(first, 1), false }
+	return func(s *subscription) { s.next, s.last, s.onlyNew = max(first, 1), bookmark{}, false }
+}
+
+// After goes on from an event that was handled earlier, of which it needs the ID,
+// the Sequence and the Time. If the log has since been replaced, it starts
+// at the first event that the log before did not have up to there.
+func After(last Event) Option {
+	return func(s *subscription) {
+		s.next, s.last, s.onlyNew = last.Sequence+1, bookmarkAt(last.Sequence, last), false
+	}
 }
 
 // OnlyNew starts after the events that the log already holds.
 func OnlyNew() Option {
-	return func(s *subscription) { s.onlyNew = true }
+	return func(s *subscription) { s.last, s.onlyNew = bookmark{}, true }
 }
 
 // OnlyTypes skips events of all other types.
@@ -39,7 +51,7 @@ func OnlyTypes(types ...Type) Option {
 }
 
 // Durable has the server remember, under this name, the last event that was
-// handled, so that a later subscription goes on from there. [From] and
+// handled, so that a later subscription goes on from there. [From], [After] and
 // [OnlyNew] count only when the name is new. Use a name for one subscription
 // at a time. A program that dies while it handles an event gets that event again.
 func Durable(name string) Option {
@@ -49,6 +61,9 @@ func Durable(name string) Option {
 // Subscribe calls handle for each event of a cluster's log, once and in order,
 // and waits for more. It starts at the first event unless an option says
 // otherwise, and goes on where it was whenever nc reconnects.
+//
+// If it then finds another log, as after a restore into a new state folder, it
+// goes on from where the two part. Sequences may go back there, and [Event.Log] changes.
 //
 // It returns the error of handle, ctx's when that ends,
 // [nats.ErrConnectionClosed] when nc closes, [ErrNoLog] or [ErrDamaged].
@@ -96,6 +111,9 @@ func Subscribe(ctx context.Context, nc *nats.Conn, cluster string, handle func(E
 // requestTimeout bounds each request to the server, whatever the caller's deadline.
 const requestTimeout = 10 * time.Second
 
+// batchSize is how many events are asked for at once.
+const batchSize = 256
+
 type subscription struct {
 	js      jetstream.JetStream
 	cluster string
@@ -106,15 +124,12 @@ type subscription struct {
 	onlyNew bool
 
 	next    Sequence // the event that is due
+	last    bookmark // the one before it, once that is known
 	started bool     // whether next is settled
 }
 
-// consumer returns a consumer whose first message is the event that is due,
-// or for a durable one perhaps the event before.
+// consumer returns a consumer whose first message is the event that is due, or an earlier one.
 func (s *subscription) consumer(ctx context.Context) (jetstream.Consumer, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-
 	consumer, err := s.findOrCreateConsumer(ctx)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		err = ErrNoLog
@@ -127,34 +142,70 @@ func (s *subscription) consumer(ctx context.Context) (jetstream.Consumer, error)
 }
 
 func (s *subscription) findOrCreateConsumer(ctx context.Context) (jetstream.Consumer, error) {
-	stream, err := s.js.Stream(ctx, Stream(s.cluster))
+	finding, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	stream, err := s.js.Stream(finding, Stream(s.cluster))
 	if err != nil {
 		return nil, err
 	}
 	if s.onlyNew && !s.started {
 		s.next = Sequence(stream.CachedInfo().State.LastSeq) + 1
 	}
-	// Types are filtered here and not by the server, which would hide gaps.
-	config := jetstream.ConsumerConfig{DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: uint64(s.next)}
-	if s.durable == "" {
-		config.AckPolicy, config.MemoryStorage, config.InactiveThreshold = jetstream.AckNonePolicy, true, time.Minute
-		return stream.CreateConsumer(ctx, config)
+	var durable jetstream.Consumer
+	if s.durable != "" {
+		if durable, err = stream.Consumer(finding, s.durable); err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
+			return nil, err
+		}
 	}
+	if durable == nil || s.started {
+		if err := s.findPlace(ctx, stream); err != nil {
+			return nil, err
+		}
+	}
+	if s.durable != "" {
+		return s.resumeDurable(ctx, stream, durable)
+	}
+	creating, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	first := s.next
+	if s.last.sequence == 0 {
+		// The event before the one that is due becomes the bookmark.
+		first = max(first-1, 1)
+	}
+	return stream.CreateConsumer(creating, passingConsumer(first))
+}
 
-	consumer, err := stream.Consumer(ctx, s.durable)
-	if errors.Is(err, jetstream.ErrConsumerNotFound) {
+// passingConsumer has no filter: types are filtered here and not by the server, which would hide gaps.
+func passingConsumer(first Sequence) jetstream.ConsumerConfig {
+	return jetstream.ConsumerConfig{
+		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: uint64(first),
+		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, InactiveThreshold: time.Minute,
+	}
+}
+
+// resumeDurable goes on with the consumer, or makes it if it is nil.
+func (s *subscription) resumeDurable(ctx context.Context, stream jetstream.Stream, consumer jetstream.Consumer) (_ jetstream.Consumer, err error) {
+	if consumer != nil {
+		info := consumer.CachedInfo()
+		if due := Sequence(max(info.AckFloor.Stream+1, info.Config.OptStartSeq)); !s.started || due > s.next {
+			s.next, s.last = due, bookmark{}
+		}
+	}
+	if before := s.next - 1; s.last.sequence == 0 && before <= Sequence(stream.CachedInfo().State.LastSeq) {
+		if err := s.read(ctx, stream, before, before, func(at bookmark, _ Type) { s.last = at }); err != nil {
+			return nil, err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if consumer == nil {
 		// With more than one event unacknowledged, a redelivery would come out of order.
-		config.Durable, config.AckPolicy, config.MaxAckPending = s.durable, jetstream.AckExplicitPolicy, 1
-		return stream.CreateConsumer(ctx, config)
+		return stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
+			DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: uint64(s.next),
+			Durable: s.durable, AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: 1,
+		})
 	}
-	if err != nil {
-		return nil, err
-	}
-	info := consumer.CachedInfo()
-	if !s.started {
-		s.next = Sequence(max(info.AckFloor.Stream+1, info.Config.OptStartSeq))
-	}
-	if info.NumAckPending > 0 {
+	if consumer.CachedInfo().NumAckPending > 0 {
 		// Otherwise the event in flight comes again only when its acknowledgement times out.
 		_, err = stream.ResetConsumer(ctx, s.durable)
 	}
@@ -164,7 +215,7 @@ func (s *subscription) findOrCreateConsumer(ctx context.Context) (jetstream.Cons
 // discard deletes a consumer that is not durable, since a stream has room for only so many.
 // If that fails, it expires.
 func (s *subscription) discard(ctx context.Context, consumer jetstream.Consumer) {
-	if s.durable != "" || !s.js.Conn().IsConnected() {
+	if consumer.CachedInfo().Config.Durable != "" || !s.js.Conn().IsConnected() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
@@ -178,7 +229,7 @@ func (s *subscription) deliver(ctx context.Context, consumer jetstream.Consumer)
 	ctx, stop := untilReconnected(ctx, s.js.Conn())
 	defer stop()
 
-	messages, err := consumer.Messages(jetstream.PullMaxMessages(256), jetstream.PullHeartbeat(5*time.Second))
+	messages, err := consumer.Messages(jetstream.PullMaxMessages(batchSize), jetstream.PullHeartbeat(5*time.Second))
 	if err != nil {
 		return nil // The caller makes a new consumer.
 	}
@@ -202,6 +253,11 @@ func (s *subscription) deliver(ctx context.Context, consumer jetstream.Consumer)
 			if err := s.handleDue(message.Data()); err != nil {
 				return err
 			}
+		case sequence == s.next-1 && s.last.sequence == 0:
+			var event Event
+			if json.Unmarshal(message.Data(), &event) == nil {
+				s.last = bookmarkAt(sequence, event)
+			}
 		}
 		if s.durable != "" && !acknowledge(ctx, message) {
 			return nil
@@ -215,10 +271,14 @@ func (s *subscription) handleDue(data []byte) error {
 	if err := json.Unmarshal(data, &event); err != nil {
 		return fmt.Errorf("%w: event %d of %s: %w", ErrDamaged, s.next, s.cluster, err)
 	}
-	if len(s.types) == 0 || slices.Contains(s.types, event.Type) {
-		if err := s.handle(event); err != nil {
-			return err
+	// A log that was still being imported when the place was found has events to come that were handled.
+	if at := bookmarkAt(s.next, event); !s.last.covers(at) {
+		if len(s.types) == 0 || slices.Contains(s.types, event.Type) {
+			if err := s.handle(event); err != nil {
+				return err
+			}
 		}
+		s.last = at
 	}
 	s.next++
 	return nil

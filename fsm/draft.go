@@ -41,7 +41,6 @@ func (d *Draft) Record(fact Fact) {
 	kind, host := fact.about()
 	event := events.Event{
 		SpecVersion:     "1.0",
-		ID:              fmt.Sprintf("%s-%d", d.LogID, d.Sequence),
 		Source:          events.Source(d.Cluster),
 		Type:            kind,
 		Subject:         cmp.Or(host.Name, d.Cluster),
@@ -60,5 +59,9 @@ func (d *Draft) Record(fact Fact) {
 func (d *Draft) Take() ([]events.Event, error) {
 	taken := d.events
 	d.events = nil
+	// Events that are recorded along with a new id bear it too. Under the old one, they would pass for events of the original log.
+	for i := range taken {
+		taken[i].ID = fmt.Sprintf("%s-%d", d.LogID, taken[i].Sequence)
+	}
 	return taken, d.err
 }

@@ -176,3 +176,18 @@ func TestPreviewThatReachesItsLimitSaysSo(t *testing.T) {
 		t.Errorf("it lists %d steps, with Unfinished %t and the error %v", len(preview.Steps), preview.Unfinished, err)
 	}
 }
+
+func TestEventsAddedToAnInheritedLogBearItsNewID(t *testing.T) {
+	f, file := newFixture(), clusterFile(t)
+	if _, err := reconciler.Record(t.Context(), "prod", f, f, reconciler.Request{Op: reconciler.OpSubmit, File: file}); err != nil {
+		t.Fatal(err)
+	}
+	copied := len(f.events)
+	file.Spec.Policy.Concurrency++
+	if err := reconciler.Inherit(t.Context(), "prod", f, *file, "someone"); err != nil {
+		t.Fatal(err)
+	}
+	if added := f.events[copied:]; len(added) != 2 || added[0].Log() == f.events[0].Log() || added[0].Log() != added[1].Log() {
+		t.Errorf("the log %s goes on with %+v", f.events[0].Log(), added)
+	}
+}

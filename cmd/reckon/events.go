@@ -41,13 +41,13 @@ func (a *app) events(ctx context.Context, options eventsOptions) error {
 	if err := filter.OnlyTypes(options.types); err != nil {
 		return usageErrorf("--type: %w", err)
 	}
-	var last events.Sequence
+	var last events.Event
 	unseen := slices.Clone(options.nodes)
 	encoder := json.NewEncoder(a.stdout)
 	encoder.SetEscapeHTML(false)
 	show := func(event events.Event) error {
 		unseen = slices.DeleteFunc(unseen, func(pattern string) bool { return web.Matches(pattern, event.Subject) })
-		switch last = event.Sequence; {
+		switch last = event; {
 		case options.since.compare(event) < 0 || !filter.Admits(event):
 		case a.output == outputJSON:
 			return encoder.Encode(event)
@@ -79,7 +79,7 @@ func (a *app) events(ctx context.Context, options eventsOptions) error {
 		}
 		log, err := s.log(ctx)
 		if err == nil {
-			err = log.Follow(ctx, last, show)
+			err = log.FollowFrom(ctx, events.After(last), show)
 		}
 		if !hungUp(ctx, s.store) {
 			return endOfWatching(err)

@@ -10,6 +10,8 @@ import (
 	"hash"
 	"io"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/reckon/reckon/events"
 )
 
@@ -28,8 +30,9 @@ type entry struct {
 }
 
 type archiveHeader struct {
-	Format  int    `json:"format"`
-	Cluster string `json:"cluster"`
+	Format    int                        `json:"format"`
+	Cluster   string                     `json:"cluster"`
+	Consumers []jetstream.ConsumerConfig `json:"consumers,omitempty"`
 }
 
 type archivedBlob struct {
@@ -67,11 +70,12 @@ func (s *Summary) count(e entry) {
 
 // archiveReader reads an archive and checks it as it goes.
 type archiveReader struct {
-	lines    *bufio.Scanner
-	line     int
-	checksum hash.Hash
-	cluster  string
-	summary  Summary
+	lines     *bufio.Scanner
+	line      int
+	checksum  hash.Hash
+	cluster   string
+	consumers []jetstream.ConsumerConfig
+	summary   Summary
 }
 
 // readArchive reads an archive's header.
@@ -89,7 +93,7 @@ func readArchive(from io.Reader) (*archiveReader, error) {
 	case first.Header.Format > archiveFormat:
 		return nil, fmt.Errorf("the archive has format %d, and this reckon reads only up to %d; use a newer reckon", first.Header.Format, archiveFormat)
 	}
-	r.cluster = first.Header.Cluster
+	r.cluster, r.consumers = first.Header.Cluster, first.Header.Consumers
 	return r, nil
 }
 

@@ -31,7 +31,7 @@ func (l *Log) Verify(ctx context.Context) (Summary, error) {
 //
 // An archive of format 1 is JSON Lines, with bytes in base64:
 //
-//	{"reckonLog":{"format":1,"cluster":"prod"}}
+//	{"reckonLog":{"format":1,"cluster":"prod"}}   and "consumers", if the log has durable ones
 //	{"event":{…}}                                 each event as stored, in order
 //	{"blob":{"digest":"…","content":"…"}}         each blob
 //	{"key":{"name":"…","sealed":"…"}}             each key, as an age file
@@ -43,7 +43,8 @@ func (l *Log) Export(ctx context.Context, to io.Writer) (Summary, error) {
 	buffer, checksum := bufio.NewWriter(to), sha256.New()
 	lines := json.NewEncoder(io.MultiWriter(buffer, checksum))
 
-	if err := lines.Encode(entry{Header: &archiveHeader{Format: archiveFormat, Cluster: l.cluster}}); err != nil {
+	header := archiveHeader{Format: archiveFormat, Cluster: l.cluster, Consumers: l.durableConsumers(ctx)}
+	if err := lines.Encode(entry{Header: &header}); err != nil {
 		return Summary{}, err
 	}
 	summary, err := l.walk(ctx, func(e entry) error { return lines.Encode(e) })

@@ -118,5 +118,9 @@ func (l *Log) copyFrom(ctx context.Context, archive io.Reader) error {
 	if err != nil {
 		return err
 	}
-	return flush()
+	if err := flush(); err != nil {
+		return err
+	}
+	l.createConsumers(ctx, reader.consumers)
+	return nil
 }

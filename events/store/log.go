@@ -121,10 +121,15 @@ func (l *Log) appendAt(ctx context.Context, first events.Sequence, messages []*n
 // more. It returns the error of handle, ctx's when that ends, or
 // [nats.ErrConnectionClosed] when the connection is gone.
 func (l *Log) Follow(ctx context.Context, after events.Sequence, handle func(events.Event) error) error {
+	return l.FollowFrom(ctx, events.From(after+1), handle)
+}
+
+// FollowFrom is [Log.Follow] from the place that an option of [events.Subscribe] names.
+func (l *Log) FollowFrom(ctx context.Context, place events.Option, handle func(events.Event) error) error {
 	if _, err := l.events.open(ctx); err != nil {
 		return err
 	}
-	err := events.Subscribe(ctx, l.store.Conn(), l.cluster, l.whole(ctx, handle), events.From(after+1))
+	err := events.Subscribe(ctx, l.store.Conn(), l.cluster, l.whole(ctx, handle), place)
 	if errors.Is(err, events.ErrDamaged) || errors.Is(err, events.ErrNoLog) {
 		return l.events.damage("%s", strings.TrimPrefix(err.Error(), events.ErrDamaged.Error()+": "))
 	}

@@ -58,17 +58,20 @@ const maxEvents = 1000
 
 func (s *server) events(r *http.Request, now plan.Report) ([]events.Event, error) {
 	q := query{r.URL.Query()}
-	after, badAfter := q.number("after", 0)
 	limit, badLimit := q.number("limit", maxEvents)
 	filter, badFilter := q.filter()
-	if err := cmp.Or(q.only("after", "limit", "node", "type"), badAfter, badLimit, badFilter, unread(now)); err != nil {
+	if err := cmp.Or(q.only("after", "limit", "node", "type"), badLimit, badFilter, unread(now)); err != nil {
 		return nil, err
 	}
 	if limit < 1 || limit > maxEvents {
-		return nil, refuse(http.StatusBadRequest, "limit=%d is not from 1 to %d; for more, ask again with after= and the last sequence", limit, maxEvents)
+		return nil, refuse(http.StatusBadRequest, "limit=%d is not from 1 to %d; for more, ask again with after= and the last id", limit, maxEvents)
+	}
+	after, err := s.placeAfter(r.Context(), now, q.Get("after"))
+	if err != nil {
+		return nil, err
 	}
 	found := []events.Event{}
-	err := s.read(r.Context(), now, events.Sequence(after), func(event events.Event) (more bool) {
+	err = s.read(r.Context(), now, events.Sequence(after), func(event events.Event) (more bool) {
 		if filter.Admits(event) {
 			found = append(found, event)
 		}

@@ -44,6 +44,23 @@ func TestEventsAreFilteredAndPaged(t *testing.T) {
 	}
 }
 
+func TestPollerMissesNothingOfARestoredLog(t *testing.T) {
+	f := newFixture(t)
+	f.converge()
+	f.logID = "second"
+	f.add(events.RevisionAccepted, "prod", events.Action{})
+	f.add(events.ClusterImported, "prod", events.Action{})
+	f.converge()
+	for after, want := range map[string]string{
+		"first-1": "2, 3, 4, 5", "first-4": "3, 4, 5", "first-99": "3, 4, 5", "99": "3, 4, 5",
+		"second-4": "5", "second-5": "", "5": "", "unknown-3": "1, 2, 3, 4, 5",
+	} {
+		t.Run(after, func(t *testing.T) {
+			expect(t, get[[]events.Event](f, "/api/v1/clusters/prod/events?after="+after), sequenceOf, want)
+		})
+	}
+}
+
 func TestMomentIsASequenceOrATime(t *testing.T) {
 	f := newFixture(t)
 	f.start("join", "w01")(events.ActionFailed)

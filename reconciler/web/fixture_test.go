@@ -24,13 +24,14 @@ type fixture struct {
 	handler http.Handler
 	report  plan.Report
 	log     []events.Event
+	logID   string
 	now     time.Time
 	// handed counts the events that have been read.
 	handed int
 }
 
 func newFixture(t *testing.T) *fixture {
-	f := &fixture{t: t, now: epoch, report: plan.Report{Cluster: "prod", Live: true}}
+	f := &fixture{t: t, logID: "first", now: epoch, report: plan.Report{Cluster: "prod", Live: true}}
 	f.handler = New(f)
 	f.add(events.RevisionAccepted, "prod", events.Action{})
 	return f
@@ -44,7 +45,7 @@ func (f *fixture) add(kind events.Type, subject string, data events.Action) even
 	}
 	f.report.Sequence++
 	sequence := events.Sequence(f.report.Sequence)
-	f.log = append(f.log, events.Event{Type: kind, Subject: subject, Time: f.now, Sequence: sequence, Revision: 1, Data: content})
+	f.log = append(f.log, events.Event{ID: fmt.Sprintf("%s-%d", f.logID, sequence), Type: kind, Subject: subject, Time: f.now, Sequence: sequence, Revision: 1, Data: content})
 	f.now = f.now.Add(time.Second)
 	return sequence
 }

@@ -20,6 +20,7 @@ import (
 type entry struct {
 	time          time.Time
 	kind          events.Type
+	log           string
 	subject, text string
 	revision      int
 	// action is set on an action's events, started on its outcome, and output on its failure.
@@ -85,7 +86,7 @@ func (s *server) history(ctx context.Context, now plan.Report, q query) (history
 }
 
 func (s *server) entryOf(event events.Event) entry {
-	e := entry{time: event.Time, kind: unique.Make(event.Type).Value(), subject: event.Subject, revision: event.Revision}
+	e := entry{time: event.Time, kind: unique.Make(event.Type).Value(), log: unique.Make(event.Log()).Value(), subject: event.Subject, revision: event.Revision}
 	e.text, e.level = s.source.Tell(event)
 	var action events.Action
 	if event.Type.Kind() == events.KindAction && json.Unmarshal(event.Data, &action) == nil {

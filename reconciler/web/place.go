@@ -1,0 +1,48 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// placeForm is a sequence or, with a log's id before it, an event's id.
+var placeForm = regexp.MustCompile(`^(?:(\w+)-)?(\d+)$`)
+
+// placeAfter returns how many of the log's events a client has had, whose last one may be of a log that this has replaced.
+func (s *server) placeAfter(ctx context.Context, now plan.Report, after string) (int, error) {
+	var log, digits string
+	if parts := placeForm.FindStringSubmatch(cmp.Or(after, "0")); parts != nil {
+		log, digits = parts[1], parts[2]
+	}
+	sequence, err := strconv.Atoi(digits)
+	if err != nil {
+		return 0, refuse(http.StatusBadRequest, "after=%s is not a whole number, nor an event's id; give one of those, or leave it out", after)
+	}
+	// A daemon that stands by may be behind the one that the client asked last.
+	if beyond := uint64(sequence) > now.Sequence; log == "" && !beyond || beyond && !now.Live {
+		return sequence, nil
+	}
+	h, err := s.history(ctx, now, query{})
+	if err != nil {
+		return 0, err
+	}
+	if log != "" {
+		had := min(sequence, len(h.all))
+		for had > 0 && h.all[had-1].log != log {
+			had--
+		}
+		return had, nil
+	}
+	// A bare sequence beyond the end is of the log before, if there was one.
+	i := slices.IndexFunc(h.all, func(e entry) bool { return e.kind.ReplacesLog() })
+	if i < 0 {
+		return sequence, nil
+	}
+	return slices.IndexFunc(h.all, func(e entry) bool { return e.log == h.all[i].log }), nil
+}
