@@ -29,7 +29,7 @@ var mutations = []mutation{
 	{"take unknown for absent", lookFirst, "fsm/host.go", "«h.Failure == nil» && !h.Impostor()", "true"},
 	{"plan before looking", lookFirst, "fsm/state.go", "h.unconfirmed = «true»", "false"},
 	{"keep a stale sighting", freshSighting, "fsm/host.go", "«began < h.changed»", "false"},
-	{"keep a stale member list", freshList, "fsm/observe.go", "«began < d.Etcd.changed»", "false"},
+	{"keep a stale member list", freshList, "fsm/testimony.go", "«asked.Sequence >= d.Etcd.changed»", "true"},
 	{"act though the append failed", intentFirst, "reconciler/log.go", "log.Append(ctx, batch); «err != nil»", "false"},
 	{"close an action that may be running", settledForGood, "reconciler/actions.go", "runner != nil && «mayBeRunning»", "false"},
 	{"disrupt two at once", oneAtATime, planner + "gate.go", `case «p.turn != ""»:`, "false"},
@@ -56,7 +56,7 @@ var mutations = []mutation{
 	{"act while paused", handsOff, planner + "start.go", "case «p.Paused» &&", "false"},
 	{"log every look", staysQuiet, "fsm/observe.go", "if «changed» {", "true"},
 	{"fold other than was drafted", replays, "fsm/fold.go", "s.apply(fact, «event.Time»)", "event.Time.Add(time.Second)"},
-	{"take a step that the machine lacks", keepsRunning, "fsm/advance.go", "case «state == Healthy» && !s.Serving(h)", "state != Degraded"},
+	{"take a step that the machine lacks", keepsRunning, "fsm/advance.go", "case «state == Healthy» && !s.MemberHealthy(h)", "state != Degraded"},
 	{"panic in an action", keepsRunning, "reconciler/actions.go", "«t.options.World».Do(", "nil"},
 	{"forecast an install that enables nothing", forecasts, planner + "forecast.go", "seen.HasUnit, seen.Enabled = true, «true»", "false"},
 }
@@ -129,10 +129,24 @@ var leaseMutations = []mutation{
 	{"take over without fencing the log", oneWriter, "reconciler/term.go", "!= nil && «!l.fencedOthers»", "false"},
 }
 
-var allMutations = slices.Concat(mutations, nodeMutations, upkeepMutations, nodeUpkeepMutations, taskMutations, addonMutations, leaseMutations)
+// deceitMutations are hunted among the seeds whose members mislead.
+var deceitMutations = []mutation{
+	{"take any member's list for the truth", writesKept, "fsm/testimony.go", "if i < 0 && «(h == nil || !h.Member.removing)» ||", "false"},
+	{"overlook a revision that went back", writesKept, "fsm/testimony.go", "behind := «said.Peers != nil» &&", "false"},
+	{"replace data that is not damaged", dataKept, planner + "rebuild.go", "|| «!h.Sighting.Damaged» ||", "false"},
+	{"replace damaged data without a majority", dataKept, planner + "rebuild.go", "p.gateWithHeir(h, «fsm.Quorum(p.Voters())»,", "0"},
+	{"overlook a link that works one way", trulyHealthy, "fsm/health.go", "return «l.Error != \"\"»", "false"},
+	{"take a member that keeps crashing for healthy", trulyHealthy, "fsm/stability.go", "case «count == 0» ||", "true"},
+	{"roll on before the first member has stayed healthy", firstSettles, planner + "roll.go", "if «rolls» && p.awaitsFirstMember(h)", "false"},
+}
+
+var allMutations = slices.Concat(mutations, deceitMutations, nodeMutations, upkeepMutations, nodeUpkeepMutations, taskMutations, addonMutations, leaseMutations)
 
 // mayTrip reports whether a seed is of the kind that the mutation is hunted among.
 func (m mutation) mayTrip(seed uint64) bool {
+	if slices.Contains(deceitMutations, m) {
+		return HasDeceit(seed)
+	}
 	if slices.Contains(leaseMutations, m) {
 		return HasStandby(seed)
 	}

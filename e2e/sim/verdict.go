@@ -170,7 +170,7 @@ func (s *sim) confirms(block plan.BlockReport) bool {
 	case "MemberDown":
 		return seat != nil && (!seat.serves() || blind)
 	case "MemberUnstable":
-		return m.starved || m.process == nil || m.process.flags.flaw != "" || c.count((*member).comesAndGoes) > 0 || m.flapping
+		return m.starved || m.process == nil || m.process.flags.flaw != "" || c.count(func(m *member) bool { return m.comesAndGoes() || m.home.flapping }) > 0 || m.flapping
 	case "PeerUnreachable":
 		return c.count(func(m *member) bool { return m.home.walled || m.home.flapping }) > 0
 	case "DiskFailing":
