@@ -44,6 +44,14 @@ func TestMemberThatOnlySeemsWellIsNamed(t *testing.T) {
 	r.reckon("uncordon", "h1")
 	r.mends("the firewall", func() { r.sh(2, "iptables -F") })
 
+	r.step("a peer URL that was changed by hand")
+	update := func(port int) {
+		r.etcdctl(r.at(r.env(), 1), "member", "update", r.status().member("h3").ID, "--peer-urls", fmt.Sprintf("https://%s:%d", r.host(3).Address(), port))
+	}
+	update(2390)
+	r.says(r.awaitBlock("h3", "PeerUnreachable").Fix, "etcdctl member update")
+	r.mends("the URL", func() { update(2380) })
+
 	r.step("packets that leave from a second address, of a member and of a joiner")
 	const floating = "10.77.0.99"
 	route := func(host int, source string) {

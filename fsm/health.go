@@ -25,7 +25,8 @@ func (l Link) Describe(from HostID) (message, fix string) {
 			fmt.Sprintf("on %s, make %s the source of the route that \"ip route get %s\" shows, as by giving %s a host-only prefix, or exempt port %s from NAT",
 				from.Name, from.Address, l.To.Address, l.Source, PeerPort)
 	}
-	fix = fmt.Sprintf("open TCP port %s between the members, both ways, as on %s with: iptables -I INPUT -s %s -p tcp --dport %[1]s -j ACCEPT", PeerPort, l.To.Name, from.Address)
+	fix = fmt.Sprintf("open TCP port %s between the members, both ways, as on %s with: iptables -I INPUT -s %s -p tcp --dport %[1]s -j ACCEPT; "+
+		"if it is open, ping -M do -s 1472 %[3]s there shows whether large packets are lost", PeerPort, l.To.Name, from.Address)
 	if _, err := netip.ParseAddr(l.To.Address); err != nil {
 		fix = "check that " + l.To.Address + " resolves on " + from.Name + ", and " + fix
 	}
@@ -63,7 +64,17 @@ func (s *State) MemberHealthy(h *Host) bool { return s.HealthyWithout(h, nil) }
 
 // HealthyWithout is [State.MemberHealthy] in a cluster that another member has left.
 func (s *State) HealthyWithout(h, gone *Host) bool {
-	return s.Serving(h) && h.Sighting.Stability == Steady && h.Sighting.Contact == Steady && h.Member.Dissent == nil && s.PartedFrom(h, gone) == nil
+	return s.Serving(h) && h.Sighting.Stability == Steady && h.Sighting.Contact == Steady && h.Member.Dissent == nil &&
+		s.PartedFrom(h, gone) == nil && s.StrayURL(h) == ""
+}
+
+// StrayURL returns the peer URL that the member list has for the host's member, if someone has changed that to another than the host's.
+// The connections that the member opens itself keep it serving meanwhile.
+func (s *State) StrayURL(h *Host) string {
+	if i := slices.IndexFunc(s.Etcd.Peers, func(peer Peer) bool { return peer.ID == h.Member.ID && peer.URL != h.ID.PeerURL() }); i >= 0 {
+		return s.Etcd.Peers[i].URL
+	}
+	return ""
 }
 
 // PartedFrom returns a member with which the host's has no link one way or the other, if the fault may lie with the host.
@@ -140,6 +151,8 @@ func (s *State) Ailment(h *Host) string {
 		return "etcd answers as another member"
 	case seen.Answer.Serving && seen.Stability == Interrupted:
 		return "etcd ended by itself a moment ago"
+	case s.StrayURL(h) != "":
+		return "the member list has it at " + s.StrayURL(h) + ", not at " + h.ID.PeerURL()
 	}
 	if other := s.PartedFrom(h, nil); other != nil {
 		return fmt.Sprintf("its peer connections with %s do not work both ways", other.ID.Name)

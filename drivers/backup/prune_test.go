@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -28,6 +29,15 @@ func TestPruneKeepsTheNewestAndEachLineageAndOtherLogs(t *testing.T) {
 		equal(t, listed(t, s), []string{ids[6], ids[5], ids[2], ids[0]})
 		equal(t, len(names(t, s)), 8)
 	})
+}
+
+func TestPruneRemovesNothingUnconfirmed(t *testing.T) {
+	s := inFolder(t, t.TempDir())
+	older, newer := put(t, s, 1), put(t, s, 2)
+	removed, err := s.Prune(t.Context(), "log", 1, func() error { return os.ErrDeadlineExceeded })
+	equal(t, removed, nil)
+	equal(t, errors.Is(err, os.ErrDeadlineExceeded), true)
+	equal(t, listed(t, s), []string{newer, older})
 }
 
 func TestPruneKeepsTheLastBackupAfterTheClockIsSetBack(t *testing.T) {

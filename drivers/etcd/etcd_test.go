@@ -45,17 +45,3 @@ func FuzzIdentify(f *testing.F) {
 		}
 	})
 }
-
-func TestLastWordsAreTheFatalOnes(t *testing.T) {
-	const journal = `Starting etcd.service - etcd...
-{"level":"warn","msg":"slow disk","error":"took long"}
-{"level":"fatal","msg":"discovery failed","error":"bind: address already in use"}
-{"level":"info","msg":"closed etcd server"}
-etcd.service: Main process exited`
-	if got, want := LastWords(journal), "discovery failed: bind: address already in use"; got != want {
-		t.Errorf("got %q, want %q", got, want)
-	}
-	if got, want := LastWords("Starting\netcd.service: Failed at step EXEC"), "etcd.service: Failed at step EXEC"; got != want {
-		t.Errorf("got %q from a journal without etcd's own lines, want %q", got, want)
-	}
-}

@@ -21,6 +21,9 @@ const StorageFrames = `^` + storageCode
 const storageCode = `go\.etcd\.io/(bbolt|raft|etcd/(raft|server/v3/(storage|mvcc|wal|lease|etcdserver)))`
 
 var (
+	runtimeEnd = regexp.MustCompile(`^(panic|fatal error|SIG[A-Z]+): `)
+	// A signal or an error of Go's runtime prints the stack of every goroutine, and so always some that are in the storage code.
+	gaveUp = regexp.MustCompile(`(?m)^(panic: |fatal error: fault)|"level":"(fatal|panic)"`)
 	inData = regexp.MustCompile(storageCode + `|\b(wal|walpb|snap): |data inconsistency|(/member/[^ ]*: )input/output error`)
 	// These are faults of the host. etcd reports them from the same code, and would meet them again with other data.
 	inHost = regexp.MustCompile(`no space left|quota exceeded|read-only file system|permission denied|not permitted|too many open files|file too large|` +
@@ -35,7 +38,7 @@ func LastWords(output string) string {
 		switch line = strings.TrimSpace(line); {
 		case ok && (entry.Level == "fatal" || entry.Level == "panic" || entry.Msg == "failed to verify flags"):
 			return entry.String()
-		case plain == "" && (strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ")):
+		case plain == "" && runtimeEnd.MatchString(line):
 			plain = line
 		case strings.HasPrefix(line, Unit+": "):
 			ended = line
@@ -48,7 +51,9 @@ func LastWords(output string) string {
 }
 
 // Damaged reports whether the lines say that etcd gave up because of what its data holds.
-func Damaged(output string) bool { return inData.MatchString(output) && !inHost.MatchString(output) }
+func Damaged(output string) bool {
+	return gaveUp.MatchString(output) && inData.MatchString(output) && !inHost.MatchString(output)
+}
 
 type logEntry struct{ Level, Msg, Error string }
 

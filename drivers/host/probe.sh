@@ -137,9 +137,21 @@ examine_files() {
   if any_present $read_files; then grep -aHo -m 500 '^[[:print:]]\{1,200\}' $found || [ $? = 1 ] || exit; fi
 }
 
-# shellcheck disable=SC2086
-[ -z "$units" ] || examine_units $units
-examine_files
+# systemd deletes a unit's notes when its process ends, so a reading holds only if every process has outlived it.
+# shellcheck disable=SC2086 # No unit or property holds a space.
+examine_together() {
+  properties=
+  [ -z "$units" ] || examine_units $units
+  examine_files
+  for property in $properties; do
+    case $property in MainPID=[1-9]*) [ -d "/proc/${property#*=}" ] || return 75 ;; esac
+  done
+}
+for _ in 1 2 3 4 5; do
+  reading=$(examine_together) && break
+  [ $? = 75 ] || exit 1
+done
+printf '%s\n' "$reading"
 
 examine_folders() {
   nearest=$head_folder

@@ -87,6 +87,8 @@ func (p *planner) reportUnreliable(h *fsm.Host) bool {
 	case h.Sighting.Contact == fsm.Unstable:
 		p.block(h.ID, reasonMemberUnstable, p.Ailment(h),
 			"on "+h.ID.Name+", journalctl -u etcd -g 'lost leader' says when, and ip -s link whether its network drops packets; or replace the host in the file")
+	case p.StrayURL(h) != "":
+		p.block(h.ID, reasonPeerUnreachable, p.Ailment(h), "etcdctl member update "+h.Member.ID.String()+" --peer-urls "+h.ID.PeerURL())
 	case other != nil:
 		from, to := h, other
 		if link, _ := h.LinkTo(other); !link.Failed() {

@@ -114,7 +114,7 @@ func (p *planner) recovering(h *fsm.Host) bool {
 		return false
 	case p.Serving(h) && !p.MemberHealthy(h):
 		// A broken link does not mend itself. One that was interrupted either stays up, or turns out unstable.
-		return p.PartedFrom(h, nil) == nil
+		return p.PartedFrom(h, nil) == nil && p.StrayURL(h) == ""
 	}
 	since := h.Member.Since
 	if h.Acted.After(since) {

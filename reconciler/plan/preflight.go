@@ -197,6 +197,7 @@ func (p *planner) blockOnAddress(h *fsm.Host) {
 func (p *planner) checkData(h *fsm.Host) {
 	seen, dir := h.Sighting, p.DataDir(h)
 	const fix = "reckon touches only what it made: move that out of the way, or use another host"
+	moveAway := "to have it join afresh, on " + h.ID.Name + ": systemctl stop etcd; mv " + dir + "/member " + dir + "/set-aside-by-hand"
 	switch status := p.DataOn(h); {
 	case status == fsm.HiddenData:
 		p.block(h.ID, reasonFilesystemChanged,
@@ -205,11 +206,14 @@ func (p *planner) checkData(h *fsm.Host) {
 	case h.Member.Touched && (p.Restore != nil || p.Etcd.Awaited):
 		// Whatever lies there is about to be set aside.
 	case status == fsm.ForeignData && seen.Data.Member == 0:
-		p.block(h.ID, reasonForeignEtcd, "the write-ahead log in "+dir+" is unreadable",
-			"stop etcd there and move "+dir+"/member out of the way; the host then joins afresh")
+		p.block(h.ID, reasonForeignEtcd, "the write-ahead log in "+dir+" is unreadable", moveAway)
 	case status == fsm.ForeignData:
-		p.block(h.ID, reasonForeignEtcd,
-			fmt.Sprintf("%s holds the data of member %s of etcd cluster %s", dir, seen.Data.Member, seen.Data.Cluster), fix+adoptionHint(!p.Etcd.Formed()))
+		message := fmt.Sprintf("%s holds the data of member %s of etcd cluster %s", dir, seen.Data.Member, seen.Data.Cluster)
+		if p.InCluster(h) {
+			p.block(h.ID, reasonForeignEtcd, message+", not its own, as after a restore by hand or a copy from another host", moveAway)
+		} else {
+			p.block(h.ID, reasonForeignEtcd, message, fix+adoptionHint(!p.Etcd.Formed()))
+		}
 	case h.Member.Touched || status != fsm.NoData:
 	case seen.HasUnit:
 		p.block(h.ID, reasonForeignEtcd, "it already has an etcd unit", fix+adoptionHint(!p.Etcd.Formed()))

@@ -84,6 +84,16 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
 		seen.Answer = nil
 	case "stopped":
 		seen.Process, seen.Answer = nil, nil
+	case "crashing", "damaged":
+		seen.Process, seen.Answer, seen.Stability, seen.Damaged = nil, nil, fsm.Unstable, finding == "damaged"
+	case "flapping":
+		seen.Contact = fsm.Unstable
+	case "walled-in":
+		for _, other := range s.Hosts {
+			if other != h {
+				seen.Links = append(seen.Links, fsm.Link{To: other.ID, Error: "it timed out"})
+			}
+		}
 	case "running":
 		seen.Data = &fsm.Data{Cluster: s.Etcd.Cluster, Member: h.Member.ID}
 		seen.Process = &fsm.Process{Loaded: seen.Files}
