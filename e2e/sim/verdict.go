@@ -229,10 +229,8 @@ func (s *sim) checkForecast() {
 		return
 	}
 	hosts := max(len(state.Hosts), 2)
-	// reckon plan looks at every host first. Here a forecast waits in vain for one that the log has never seen.
-	unseen := slices.ContainsFunc(state.Hosts, func(h *fsm.Host) bool { return h.Sighting == nil && h.Failure == nil })
 	steps, _, err := plan.Forecast(state, time.Now())
-	if err != nil && (!unseen || !errors.Is(err, plan.ErrUnfinished)) {
+	if err != nil {
 		s.violate(forecasts, "%v", err)
 	}
 	listed := map[string]int{}
