@@ -14,6 +14,8 @@ func labelNodes(p *planner) {
 			continue
 		}
 		switch {
+		case !object.Exists && p.Kubernetes.Unswept:
+			p.queue(h.ID, "the Nodes of the snapshot to be swept, since one may have its pod subnet")
 		case !object.Exists:
 			// It was deleted, or is that of a control plane that started before any API server did.
 			p.startThrough(h, fsm.Action{Verb: fsm.Label, Why: "it has no Node object"})

@@ -61,6 +61,10 @@ func (p *planner) restart(h *fsm.Host) {
 		p.queue(h.ID, "its certificates")
 		return
 	}
+	if p.Serving(h) && len(h.Sighting.Preflight.FullDisks) > 0 {
+		p.queue(h.ID, "room on its disk, without which it might not start again")
+		return
+	}
 	rolls := len(p.outdatedParts(h)) > 0 || h.Member.Unmoved
 	if rolls && p.awaitsFirstMember(h) {
 		return

@@ -32,8 +32,10 @@ type connections struct {
 func (c *connections) note(conn net.Conn, state http.ConnState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	// One that was closed to make room still reports the half of a request that it had read.
+	evicted := state != http.StateNew && !slices.Contains(c.open, conn)
 	c.open = slices.DeleteFunc(c.open, func(other net.Conn) bool { return other == conn })
-	if state == http.StateClosed || state == http.StateHijacked {
+	if evicted || state == http.StateClosed || state == http.StateHijacked {
 		return
 	}
 	if c.open = append(c.open, conn); len(c.open) > maxConnections {

@@ -105,7 +105,7 @@ func TestStalledClientsGiveWayToOneThatAsks(t *testing.T) {
 						connected++
 					}
 				}
-				if connected >= maxConnections {
+				if connected != maxConnections-2 {
 					t.Errorf("%d are connected", connected)
 				}
 			})
