@@ -22,6 +22,9 @@ func TestKubernetesIsBuiltAndReshapedWithoutAnOutage(t *testing.T) {
 	c.servesPods()
 	c.restsWhenAppliedAgain(1, 2, 3, 4, 5)
 	c.isAdoptedAfterALostLog(1, 2, 3, 4, 5)
+	c.file.top = "policy: {settle: 5s, maxUnavailable: 2}"
+	c.haltsAtTheFirstKubeletThatDies(2, 3, 4, 5)
+	c.revertsTheEdit(1, 2, 3, 4, 5)
 	if *soak {
 		c.followsEditsWithoutAnOutage()
 		c.survivesPowerCutsWithoutTheDaemon([]int{2, 3, 6}, []int{4, 7})

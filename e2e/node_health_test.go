@@ -13,12 +13,14 @@ import (
 func TestSoakNodesThatCrashAreBlockedAndHaltRolls(t *testing.T) {
 	onlyInSoak(t)
 	c := newCluster(t, 3, newerKubernetes).give(core, 1).give(worker, 2, 3)
-	c.file.top = "policy: {settle: 10s, maxUnavailable: 2, drainTimeout: 5m}"
+	c.file.top = "policy: {maxUnavailable: 2}"
 	c.apply()
 	c.logIn()
 	d := c.serve("--look-interval", "2s")
 	defer d.stop()
-	c.haltsAtTheFirstKubeletThatDies()
+	c.haltsAtTheFirstKubeletThatDies(2, 3)
+	c.staysQuiet(1, kubeletRestarts, 3)
+	c.revertsTheEdit(1, 2, 3)
 	c.changesTheCPUPolicy()
 	c.blocksServicesThatKeepCrashing()
 	c.namesAnAPIServerThatRunsOutOfMemory()
@@ -57,18 +59,21 @@ func (c *cluster) staysQuiet(host int, counter string, times int) {
 
 const kubeletRestarts = "systemctl show kubelet --value -p NRestarts"
 
-func (c *cluster) haltsAtTheFirstKubeletThatDies() {
+func (c *cluster) haltsAtTheFirstKubeletThatDies(others ...int) {
 	c.step("a setting that the kubelet dies on after its start stops at one node")
-	workers := c.processes(2, 3)
+	processes := c.processes(others...)
 	c.file.settings = "kubelet: {kubeReserved: {memory: 900Ti}}"
 	c.expect(1, c.applyArgs(), "NodeCrashLoop", "kubelet keeps crashing", "invalid Node Allocatable configuration", "RollHalted")
-	c.staysQuiet(1, kubeletRestarts, 3)
+	c.sameProcesses(processes, others...)
+}
 
-	c.step("reverting the edit mends that node")
+func (c *cluster) revertsTheEdit(hosts ...int) {
+	c.step("reverting the edit mends that node, and restarts no other")
+	processes := c.processes(hosts[1:]...)
 	c.file.settings = ""
 	c.apply()
-	c.ready(1, 2, 3)
-	c.sameProcesses(workers, 2, 3)
+	c.ready(hosts...)
+	c.sameProcesses(processes, hosts[1:]...)
 }
 
 func (c *cluster) changesTheCPUPolicy() {

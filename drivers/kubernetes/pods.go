@@ -85,6 +85,7 @@ func historiesIn(more map[string][]string) map[string]History {
 		for start := range strings.FieldsSeq(starts) {
 			history.Starts = append(history.Starts, timeIn(start))
 		}
+		slices.SortFunc(history.Starts, time.Time.Compare)
 		if fields := strings.SplitN(ends[name], " ", 6); len(fields) == 6 {
 			end := &End{OutOfMemory: fields[3] == "OOMKilled", Stopped: slices.Contains(more["stopped"], name), Words: words[name]}
 			end.Created, _ = time.Parse(time.RFC3339Nano, fields[0])

@@ -28,7 +28,10 @@ examine_starts() {
   if [ -z "$latest" ] || [ "$manifests/$name.yaml" -nt "$latest" ]; then return; fi
   set -- "${latest%/*}"/*
   starts=$#
-  fact starts "$name $(stat -c %Y "$@" 2>/dev/null | sort -n | tail -n 12 | tr '\n' ' ')"
+  seconds=$(stat -c %Y "$@" 2>/dev/null)
+  [ $# -le 12 ] || seconds=$(printf '%s\n' "$seconds" | sort -n | tail -n 12)
+  # shellcheck disable=SC2086 # Splitting puts them on one line.
+  fact starts "$name" $seconds
 }
 
 # examine_end POD prints how its last container has ended.

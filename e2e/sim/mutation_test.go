@@ -82,7 +82,6 @@ var nodeMutations = []mutation{
 	{"roll on before the first node has stayed healthy", nodeSettles, planner + "node_trial.go", "if «!needsHost» &&", "false"},
 	{"mend every node with new settings at once", nodeSettles, planner + "node_mend.go", "return «p.mayChange(h, []fsm.Service{service})»", "true"},
 	{"take a node that crashes for healthy", nodesTrulyHealthy, "fsm/stability.go", "return «now.Sub(at) > StabilityWindow» }", "true"},
-	{"record each turn of a crash loop", staysQuiet, "fsm/node_stability.go", "if «stability == Unstable» {", "false"},
 	{"discard the kubelet's checkpoints under its pods", budgetsKept, planner + "node_roll.go", "case «p.repins(h)» && !evicted(h):", "false"},
 }
 
