@@ -62,6 +62,8 @@ type NodeRecord struct {
 	Repinning *Repinning
 	// Disrupted says that reckon restarted some of them and has not seen all recover since.
 	Disrupted bool
+	// Unanswered is since when its kubelet or containerd has been seen to run and not to answer, or zero.
+	Unanswered time.Time
 	// Trouble is the last complaint that was seen since it was healthy. One that crashes over and over is not always caught at it.
 	Trouble string
 	// Eviction is set from the first try at draining it until it is uncordoned or deleted.
@@ -214,6 +216,9 @@ func (s *State) noteNode(h *Host, now time.Time) {
 	node.Started = node.Started || seen.Runs(Kubelet)
 	if api := seen.Services[APIServer]; api.Ready {
 		node.APIVersion = api.Version
+	}
+	if node.Unanswered = cmp.Or(node.Unanswered, now); len(seen.Unanswering()) == 0 {
+		node.Unanswered = time.Time{}
 	}
 	trouble := seen.Trouble
 	if seen.Quote != "" {

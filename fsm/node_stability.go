@@ -21,6 +21,13 @@ func (s *NodeSighting) Crashing() (Service, Stability) {
 	return "", Steady
 }
 
+// Unanswering returns the units that run, stay up and are not ready.
+func (s *NodeSighting) Unanswering() []Service {
+	return slices.DeleteFunc([]Service{Containerd, Kubelet}, func(service Service) bool {
+		return !s.Runs(service) || s.Services[service].Ready || s.Stability[service] != Steady || s.Stability[Containerd] == Unstable
+	})
+}
+
 // steadyNode keeps what comes and goes with an unstable service from being news, and likewise the next line of a log.
 func (s *State) steadyNode(h *Host, seen *Sighting) *Sighting {
 	if seen.Node == nil {

@@ -60,14 +60,11 @@ func untried(h *fsm.Host) bool {
 // hungUnits returns those that have run for a while without answering. They get one restart, which their pods outlive.
 func (p *planner) hungUnits(h *fsm.Host) []fsm.Service {
 	seen := h.NodeSeen()
-	hung := filter([]fsm.Service{fsm.Containerd, fsm.Kubelet}, func(service fsm.Service) bool {
-		return seen.Runs(service) && !seen.Services[service].Ready && seen.Stability[service] == fsm.Steady
-	})
-	if len(hung) == 0 || !untried(h) || p.before(h.Node.Since.Add(grace)) {
+	if h.Node.Unanswered.IsZero() || !untried(h) || p.before(h.Node.Unanswered.Add(grace)) {
 		return nil
 	}
 	// What is on disk may be new, and then it is for a roll to start.
-	return filter(hung, func(service fsm.Service) bool { return len(seen.Files.Differing(h.Node.Proven, service.Parts())) == 0 })
+	return filter(seen.Unanswering(), func(service fsm.Service) bool { return len(seen.Files.Differing(h.Node.Proven, service.Parts())) == 0 })
 }
 
 // stoppedAsTheyWere returns the stopped units that still have the files that they were

@@ -177,6 +177,10 @@ func (s *scenario) findOfNode(seen *fsm.NodeSighting, finding string) {
 		seen.Stability = map[fsm.Service]fsm.Stability{fsm.Kubelet: fsm.Unstable}
 	case "scheduler-crashing":
 		seen.Stability = map[fsm.Service]fsm.Stability{fsm.Scheduler: fsm.Unstable}
+	case "kubelet-silent":
+		seen.Services[fsm.Kubelet] = fsm.Running{Loaded: seen.Services[fsm.Kubelet].Loaded}
+	case "under-pressure":
+		seen.Object.Pressure = "DiskPressure"
 	case "bad-checkpoint":
 		seen.Refused = fsm.PinningCheckpoints[0]
 	case "same-copy", "other-copy":
