@@ -71,7 +71,7 @@ func (s *sim) currentKube() *kube {
 // saw reports whether the action was planned on a sighting of the machine that no fault has overtaken.
 func (j *job) saw(m *machine) bool {
 	for host, told := range j.sightings {
-		if j.machineAt(host.Address) == m && told.Sighting != nil && told.Sighting.Node != nil && told.probed.After(j.disturbed) {
+		if j.machineAt(host.Address) == m && told.Sighting != nil && told.Sighting.Node != nil && told.probed.After(j.disturbed) && told.probed.After(j.firstCrash) {
 			return true
 		}
 	}

@@ -44,6 +44,9 @@ func (s *sim) crashSoon(m *machine, name fsm.Service) {
 			return
 		}
 		s.tell("model", "%s dies on %s, of %s", name, m, m.doomOf(name))
+		if !m.shaky(name) {
+			s.firstCrash = time.Now()
+		}
 		m.noteCrash(name, m.doomOf(name))
 		s.reactNodes()
 	})

@@ -43,6 +43,8 @@ type sim struct {
 	workload  workload
 	// provedSetups holds those that a service has been ready with for policy.settle.
 	provedSetups map[string]bool
+	// firstCrash is when a node's service last died that no look could have doubted.
+	firstCrash time.Time
 	// externalDown holds the endpoints of an external etcd whose members are down.
 	externalDown map[string]bool
 	// withUpkeep says that its operator also restores, replaces CAs and reboots.

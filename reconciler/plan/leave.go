@@ -84,6 +84,8 @@ func removeLiveMember(p *planner) {
 func (p *planner) spareForAPIServers(h *fsm.Host, countsOn func(*fsm.Host) bool) bool {
 	for _, other := range p.controlPlanes {
 		serves := other.ServesAPI() || other.WantsControlPlane() && other.Node.Listed && other.NodeSeen().Services[fsm.APIServer].Ready
+		// One that has served may have been seen down only for want of a quorum.
+		serves = serves || other.WantsControlPlane() && other.Identified() && other.Node.Proven[fsm.PartAPIServer] != "" && other.NodeSeen().Runs(fsm.APIServer)
 		if serves && !p.knowsMember(other, func(member *fsm.Host) bool { return member != h && countsOn(member) }) {
 			p.queue(h.ID, "the API server of "+other.ID.Name+" to know a member that stays")
 			return false

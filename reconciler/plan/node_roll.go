@@ -131,6 +131,12 @@ func (p *planner) restartNode(h *fsm.Host, services []fsm.Service) {
 	var open bool
 	switch {
 	case ofControlPlane(services):
+		if slices.Contains(services, fsm.APIServer) && h.ServesAPI() && p.spec.Etcd.External == nil && !slices.ContainsFunc(p.members, func(member *fsm.Host) bool {
+			return p.Serving(member) && slices.Contains(p.fleet.EtcdEndpoints, member.ID.ClientURL())
+		}) {
+			p.queue(h.ID, "an etcd member that stays to serve")
+			return
+		}
 		if p.lacksOnlyEndpoints(h, services) {
 			if p.etcdIsChanging() && p.knowsMember(h, p.stays) {
 				p.queue(h.ID, "etcd's membership to settle")

@@ -44,7 +44,9 @@ func (p *planner) damaged(h *fsm.Host) bool {
 	if !h.Identified() || !h.CrashLooping() || !h.Sighting.Damaged || h.Member.ID == 0 || h.MemberDeparting() || p.DataOn(h) != fsm.OwnData {
 		return false
 	}
-	has := func(files, known fsm.Digests) bool { return known != nil && len(files.Differing(known, readsData)) == 0 }
+	has := func(files, known fsm.Digests) bool {
+		return known != nil && len(files.Differing(known, readsData)) == 0
+	}
 	return has(h.Sighting.Files, h.Member.Proven) || has(h.Sighting.Files, p.want(h)) && slices.ContainsFunc(p.members, func(other *fsm.Host) bool {
 		return p.up(other) && other.Member.Trial == nil && other.Running() && has(other.Sighting.Process.Loaded, p.want(other))
 	})
