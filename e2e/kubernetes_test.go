@@ -23,8 +23,9 @@ func TestKubernetesIsBuiltAndReshapedWithoutAnOutage(t *testing.T) {
 	c.restsWhenAppliedAgain(1, 2, 3, 4, 5)
 	c.isAdoptedAfterALostLog(1, 2, 3, 4, 5)
 	c.file.top = "policy: {settle: 5s, maxUnavailable: 2}"
-	c.haltsAtTheFirstKubeletThatDies(2, 3, 4, 5)
-	c.revertsTheEdit(1, 2, 3, 4, 5)
+	d := c.serve("--look-interval", "2s")
+	c.haltsAtTheFirstKubeletThatDies(1, 2, 3, 4, 5)
+	d.stop()
 	if *soak {
 		c.followsEditsWithoutAnOutage()
 		c.survivesPowerCutsWithoutTheDaemon([]int{2, 3, 6}, []int{4, 7})

@@ -18,9 +18,7 @@ func TestSoakNodesThatCrashAreBlockedAndHaltRolls(t *testing.T) {
 	c.logIn()
 	d := c.serve("--look-interval", "2s")
 	defer d.stop()
-	c.haltsAtTheFirstKubeletThatDies(2, 3)
-	c.staysQuiet(1, kubeletRestarts, 3)
-	c.revertsTheEdit(1, 2, 3)
+	c.haltsAtTheFirstKubeletThatDies(1, 2, 3)
 	c.changesTheCPUPolicy()
 	c.blocksServicesThatKeepCrashing()
 	c.namesAnAPIServerThatRunsOutOfMemory()
@@ -59,21 +57,23 @@ func (c *cluster) staysQuiet(host int, counter string, times int) {
 
 const kubeletRestarts = "systemctl show kubelet --value -p NRestarts"
 
-func (c *cluster) haltsAtTheFirstKubeletThatDies(others ...int) {
+func (c *cluster) haltsAtTheFirstKubeletThatDies(hosts ...int) {
 	c.step("a setting that the kubelet dies on after its start stops at one node")
-	processes := c.processes(others...)
+	mark, processes := c.mark(), c.processes(hosts...)
 	c.file.settings = "kubelet: {kubeReserved: {memory: 900Ti}}"
 	c.expect(1, c.applyArgs(), "NodeCrashLoop", "kubelet keeps crashing", "invalid Node Allocatable configuration", "RollHalted")
-	c.sameProcesses(processes, others...)
-}
+	restarts := slices.DeleteFunc(c.actions(mark), func(action string) bool { return !strings.Contains(action, "start-node ") })
+	if len(slices.Compact(restarts)) != 1 {
+		c.t.Fatalf("reckon started %q", restarts)
+	}
+	first := slices.Index(c.names(hosts), strings.Fields(restarts[0])[1])
+	c.staysQuiet(hosts[first], kubeletRestarts, 2)
 
-func (c *cluster) revertsTheEdit(hosts ...int) {
 	c.step("reverting the edit mends that node, and restarts no other")
-	processes := c.processes(hosts[1:]...)
 	c.file.settings = ""
 	c.apply()
 	c.ready(hosts...)
-	c.sameProcesses(processes, hosts[1:]...)
+	c.sameProcesses(slices.Delete(processes, first, first+1), slices.Delete(hosts, first, first+1)...)
 }
 
 func (c *cluster) changesTheCPUPolicy() {
@@ -89,8 +89,10 @@ func (c *cluster) changesTheCPUPolicy() {
 	}
 	log := c.log(mark)
 	settled := slices.IndexFunc(log, func(e events.Event) bool { return e.Type == events.HostSettled })
-	if settled < 0 || log[:settled].has(events.ActionStarted, "h2") || log[:settled].has(events.ActionStarted, "h3") {
-		c.t.Fatalf("a worker did not wait for h1: %q", c.actions(mark))
+	if settled < 0 || slices.ContainsFunc(c.names([]int{1, 2, 3}), func(name string) bool {
+		return name != log[settled].Subject && log[:settled].has(events.ActionStarted, name)
+	}) {
+		c.t.Fatalf("a node did not wait for the first: %q", c.actions(mark))
 	}
 }
 
@@ -156,11 +158,15 @@ func (c *cluster) movesACopyOfAManifestAway() {
 		c.t.Fatalf("the scheduler runs as %s", line)
 	}
 
-	c.step("an exact copy restarts nothing, and does not keep an edit from taking effect")
-	processes := c.processes(1)
+	c.step("an exact copy, which the kubelet runs in the manifest's place, does not keep an edit from taking effect")
+	mark, before := c.mark(), c.commandLine(1, "kube-apiserver")
 	c.sh(1, "cp /etc/kubernetes/manifests/kube-apiserver.yaml /etc/kubernetes/manifests/kube-apiserver.yaml.bak")
+	c.eventually("the kubelet to run the copy", func() bool {
+		now := c.sh(1, "pgrep -ax kube-apiserver || :")
+		return now != "" && now != before
+	})
 	c.wait()
-	c.sameProcesses(processes, 1)
+	c.never(mark, "start-node", "restart-node")
 	c.file.settings += "\n  apiServer: {args: {event-ttl: 2h}}"
 	c.apply()
 	c.says(c.commandLine(1, "kube-apiserver"), "--event-ttl=2h")
