@@ -42,6 +42,8 @@ type ledger struct {
 	forced map[string]bool
 	// joined holds the hosts that have begun to join and whose Node is not deleted, and served those seen with an API server that was ready.
 	joined, served map[fsm.HostID]bool
+	// resolved says that an operator has settled a dispute, after which control planes are halted as for a restore.
+	resolved bool
 
 	// givenUpObjects holds the precious objects whose pruning an operator has approved.
 	givenUpObjects []string
@@ -218,6 +220,9 @@ func (l *ledger) enterOfNodes(event events.Event) {
 		clear(l.served)
 	case done && verb == fsm.Demote, event.Type == events.HostTrusted:
 		delete(l.served, g.Host)
+	case event.Type == events.ClusterResolved:
+		l.resolved = true
+		clear(l.served)
 	case event.Type == events.HostMoved:
 		delete(l.joined, fsm.HostID{Name: g.Host.Name, Address: decode[struct{ From string }](event.Data).From})
 		l.joined[g.Host] = true

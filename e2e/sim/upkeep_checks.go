@@ -59,7 +59,7 @@ func (s *sim) givenUp(id fsm.ID) bool {
 }
 
 func (c *command) checkHalt() {
-	if c.ledger.token == "" && c.ledger.keys != nil && c.ledger.keys.Key == family(c.Keys.Key) {
+	if c.ledger.token == "" && !c.ledger.resolved && c.ledger.keys != nil && c.ledger.keys.Key == family(c.Keys.Key) {
 		c.violate(preparedFirst, "the control plane of %s is halted, and no restore is committed", c.Host.Name)
 	}
 }
