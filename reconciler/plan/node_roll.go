@@ -102,7 +102,7 @@ func restartOutdatedNodes(p *planner) {
 			p.queue(h.ID, "the restart of "+hosts[0].ID.Name+" to succeed")
 		case uncertified:
 			p.queue(h.ID, "the control planes' certificates")
-		case p.tentative(h) || !p.mayChange(h, due[h]):
+		case p.tentative(h) || !p.mayChange(h, due[h]) || !ofControlPlane(due[h]) && p.awaitsControlPlane(h):
 		case draining != nil && h.Node.Eviction == nil && !ofControlPlane(due[h]) && len(p.unproven(p.changing(h, due[h])...)) > 0:
 			p.queue(h.ID, draining.ID.Name+" to be drained, and to go first")
 		default:

@@ -83,6 +83,17 @@ func (p *planner) mayChange(h *fsm.Host, services []fsm.Service) bool {
 	return true
 }
 
+// awaitsControlPlane holds a node back while another host tries a new control plane, which may be of the same edit.
+func (p *planner) awaitsControlPlane(h *fsm.Host) bool {
+	for _, service := range fsm.ControlPlane {
+		if trying := p.roll().trying[service]; len(trying) > 0 && h.Node.Trial == nil && !h.Node.Disrupted {
+			p.awaitNode(h, trying[0])
+			return true
+		}
+	}
+	return false
+}
+
 // awaitNode holds a host back for one that the roll has reached before it.
 func (p *planner) awaitNode(h, earlier *fsm.Host) {
 	_, stability := earlier.NodeSeen().Crashing()
