@@ -54,7 +54,7 @@ func (s *State) nodeActionStarted(action Action, now time.Time) {
 		if len(action.First) > 0 {
 			h.Node.Trying = slices.Concat(slices.DeleteFunc(slices.Clone(h.Node.Trying), func(service Service) bool { return slices.Contains(action.First, service) }), action.First)
 		}
-		if len(action.Parts) > 0 && (action.Verb == StartNode || action.Verb == RestartNode) {
+		if action.Verb == RestartNode || action.Verb == StartNode && len(action.Parts) > 0 {
 			h.Node.Rolled = now
 		}
 	}

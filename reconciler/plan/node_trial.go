@@ -118,7 +118,8 @@ func (p *planner) haltNodeRoll(h, casualty *fsm.Host) {
 
 // startAfresh plans an action that starts services with the file's settings.
 func (p *planner) startAfresh(h *fsm.Host, action fsm.Action) {
-	if len(action.Parts) > 0 {
+	// A new CA or certificate is on disk before the restart that loads it.
+	if len(action.Parts) > 0 || action.Verb == fsm.RestartNode {
 		p.goFirst(&action, p.changing(h, action.Services)...)
 	}
 	for _, service := range action.First {

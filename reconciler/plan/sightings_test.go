@@ -181,6 +181,10 @@ func (s *scenario) findOfNode(seen *fsm.NodeSighting, finding string) {
 		seen.Services[fsm.Kubelet] = fsm.Running{Loaded: seen.Services[fsm.Kubelet].Loaded}
 	case "under-pressure":
 		seen.Object.Pressure = "DiskPressure"
+	case "older-ca":
+		kubelet := seen.Services[fsm.Kubelet]
+		kubelet.Loaded = kubelet.Loaded.With(fsm.Digests{fsm.PartKubeCA: "older"})
+		seen.Services[fsm.Kubelet] = kubelet
 	case "bad-checkpoint":
 		seen.Refused = fsm.PinningCheckpoints[0]
 	case "same-copy", "other-copy":
