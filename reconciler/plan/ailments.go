@@ -84,6 +84,10 @@ func (p *planner) reportUnreliable(h *fsm.Host) bool {
 		// Its data is about to be replaced, or a block says why not.
 	case h.CrashLooping():
 		p.block(h.ID, reasonMemberUnstable, p.diagnosis(h), p.crashFix(h))
+		// The block stands until it has stayed up. An apply that has just removed the cause should see that through.
+		if start := p.Attempt(h.ID, fsm.Start); start.Last == nil && p.before(start.Ended.Add(2*grace)) {
+			p.watch(h, "etcd to stay up")
+		}
 	case h.Sighting.Contact == fsm.Unstable:
 		p.block(h.ID, reasonMemberUnstable, p.Ailment(h),
 			"on "+h.ID.Name+", journalctl -u etcd -g 'lost leader' says when, and ip -s link whether its network drops packets; or replace the host in the file")
