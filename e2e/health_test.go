@@ -130,6 +130,12 @@ func TestSoakFlappingMemberCountsAsDown(t *testing.T) {
 	r.inOrder(mark, "restart "+leader)
 	r.healthy(1, 2, 3)
 
+	r.step("etcd keeps ending on a host whose journal keeps only warnings")
+	r.sh(2, "mkdir -p /etc/systemd/journald.conf.d; printf '[Journal]\\nMaxLevelStore=warning\\n' >/etc/systemd/journald.conf.d/terse.conf; systemctl restart systemd-journald")
+	r.sh(2, diesSoon("data-dir")+"; systemctl restart etcd")
+	r.awaitBlock("h2", "MemberUnstable")
+	r.mends("the crashes", func() { r.sh(2, "rm /etc/systemd/system/etcd.service.d/soon.conf; systemctl daemon-reload") })
+
 	r.step("a voter is cut off for 6 s of every 10")
 	r.sh(3, `systemd-run --quiet --unit flap sh -c 'while :; do
 		iptables -I INPUT -p tcp --dport 2380 -j DROP; iptables -I INPUT -p tcp --sport 2380 -j DROP; sleep 6; iptables -F; sleep 4; done'`)

@@ -184,6 +184,6 @@ func (d *Draft) noteQuorum() {
 	case d.Etcd.QuorumLost && serving > 0:
 		d.Record(&quorumRestored{})
 	case !d.Etcd.QuorumLost && serving == 0 && pending == 0 && (cutOff > 0 || voters-stopped < Quorum(voters)):
-		d.Record(&quorumLost{fmt.Sprintf("none of the %d voters answers a linearizable read", voters)})
+		d.Record(&quorumLost{fmt.Sprintf("none of the %d voters steadily answers a linearizable read", voters)})
 	}
 }

@@ -85,6 +85,13 @@ func (s *State) LoggedStanceOf(h *Host) Stance {
 		if stance.WentBack = dissent.Setback != nil; dissent.Peers != nil {
 			stance.Peers = dissent.Peers
 		}
+		return stance
+	}
+	// A forced member lists none of the others. So one that has not spoken belongs with whoever lists it.
+	for _, other := range s.Hosts {
+		if dissent := other.Member.Dissent; dissent != nil && lists(dissent.Peers, h.Member.ID) && len(dissent.Peers) < len(s.Etcd.Peers) {
+			stance.Peers = dissent.Peers
+		}
 	}
 	return stance
 }

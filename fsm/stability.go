@@ -21,18 +21,22 @@ const (
 	// StabilityWindow is how far back interruptions count.
 	StabilityWindow = 10 * time.Minute
 	unstableFrom    = 3
-	// After its last interruption, a service must stay up for at least leastProof, and at most mostProofEach for each.
+	// After its last interruption, a service must stay up for at least leastProof, and unless they come at a pace, at most mostProofEach for each.
 	leastProof, mostProofEach = 15 * time.Second, 30 * time.Second
 )
 
 // JudgeStability takes the times of interruptions, oldest first. A service is steady again once it has stayed up
 // for twice as long as it did between the last of them, so one that fails at a regular pace never looks steady.
 func JudgeStability(interruptions []time.Time, now time.Time) Stability {
-	recent := slices.DeleteFunc(slices.Clone(interruptions), func(at time.Time) bool { return now.Sub(at) > StabilityWindow })
+	// One that lies in the future is from before the clock was set back.
+	recent := slices.DeleteFunc(slices.Clone(interruptions), func(at time.Time) bool { return now.Sub(at) > StabilityWindow || at.Sub(now) > leastProof })
 	count := len(recent)
 	proof := leastProof
 	for i := max(1, count-unstableFrom+1); i < count; i++ {
 		proof = max(proof, min(2*recent[i].Sub(recent[i-1]), time.Duration(count)*mostProofEach))
+	}
+	if count >= unstableFrom {
+		proof = max(proof, 2*min(recent[count-1].Sub(recent[count-2]), recent[count-2].Sub(recent[count-3])))
 	}
 	switch {
 	case count == 0 || now.Sub(recent[count-1]) >= proof:

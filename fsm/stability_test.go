@@ -20,6 +20,8 @@ func TestStabilityFollowsTheLatestInterruptions(t *testing.T) {
 		"a quick loop":                    {[]int{6, 3, 0}, fsm.Unstable},
 		"a quick loop that has ended":     {[]int{21, 18, 15}, fsm.Steady},
 		"a slow loop, just before a fall": {[]int{179, 119, 59}, fsm.Unstable},
+		"a very slow loop":                {[]int{530, 350, 170}, fsm.Unstable},
+		"before the clock was set back":   {[]int{-3600}, fsm.Steady},
 		"long ago, and once just now":     {[]int{900, 800, 1}, fsm.Interrupted},
 	} {
 		var times []time.Time

@@ -21,7 +21,7 @@ type Testimony struct {
 // hearing is a member's latest testimony, which the log does not hold.
 type hearing struct {
 	Progress
-	// peers is nil unless it serves. behind says that it then had not come as far as the cluster had before.
+	// peers is nil unless it serves. behind says that it was then at a lower revision than the cluster had been.
 	peers            []Peer
 	behind, fromDisk bool
 }
@@ -48,6 +48,10 @@ func (d *Draft) ObserveMember(h *Host, asked Asking, seen *Sighting, said *Testi
 
 // Hear weighs a member's testimony.
 func (d *Draft) Hear(from *Host, asked Asking, said Testimony) {
+	if said.FromDisk && said.Member == 0 && d.DataOn(from) == OwnData {
+		// The head of its write-ahead log is damaged.
+		said.Cluster, said.Member = d.Etcd.Cluster, from.Member.ID
+	}
 	ours := said.Cluster == d.Etcd.Cluster || !d.Etcd.Formed() && d.IsFounder(from) && !d.ClaimedByOther(from)
 	if !ours || !from.Identified() || slices.Contains(d.Etcd.Former, said.Cluster) || d.restoringOn(from) && d.DataOn(from) != OwnData || from.Member.GivenUp {
 		return
@@ -56,7 +60,7 @@ func (d *Draft) Hear(from *Host, asked Asking, said Testimony) {
 	behind := said.Peers != nil && said.Behind(asked.Reached)
 	if seated {
 		said.Revision = cmp.Or(said.Revision, from.Member.latest.Revision)
-		from.Member.latest = hearing{said.Progress, said.Peers, behind, said.FromDisk}
+		from.Member.latest = hearing{said.Progress, said.Peers, behind && said.Revision < asked.Reached.Revision, said.FromDisk}
 	}
 	// Reads are linearizable, so one that began after the last list was recorded cannot be older. Any other may.
 	fresh := said.Peers != nil && asked.Sequence >= d.Etcd.changed

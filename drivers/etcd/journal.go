@@ -18,7 +18,11 @@ var journalScript string
 // StorageFrames matches the lines of a stack trace that lie in the code which reads a member's data.
 const StorageFrames = `^` + storageCode
 
-const storageCode = `go\.etcd\.io/(bbolt|raft|etcd/(raft|server/v3/(storage|mvcc|wal|lease|etcdserver)))`
+// Of the package etcdserver, only what runs at a start counts. The rest serves requests, and one of those may meet a bug.
+const storageCode = `go\.etcd\.io/(bbolt|raft|etcd/(raft|server/v3/(storage|mvcc|wal|etcdserver(\.NewServer|\.bootstrap|/api/snap))))`
+
+// lostByOthers is raft's word that the leader lacks what this member has committed. Its data may then be all that is left of that.
+const lostByOthers = "conflict with committed entry"
 
 var (
 	runtimeEnd = regexp.MustCompile(`^(panic|fatal error|SIG[A-Z]+): `)
@@ -52,7 +56,7 @@ func LastWords(output string) string {
 
 // Damaged reports whether the lines say that etcd gave up because of what its data holds.
 func Damaged(output string) bool {
-	return gaveUp.MatchString(output) && inData.MatchString(output) && !inHost.MatchString(output)
+	return gaveUp.MatchString(output) && inData.MatchString(output) && !inHost.MatchString(output) && !strings.Contains(output, lostByOthers)
 }
 
 type logEntry struct{ Level, Msg, Error string }

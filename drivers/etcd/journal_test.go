@@ -30,6 +30,8 @@ func TestOnlyAnErrorInTheDataCountsAsDamage(t *testing.T) {
 		{`{"level":"fatal","msg":"failed to commit tx","error":"write db: no space left on device"` + backend, "failed to commit tx: write db: no space left on device", false},
 		{`{"level":"warn","msg":"slow","error":"long"}` + "\n" + `{"level":"fatal","msg":"discovery failed","error":"auth: invalid auth options"` + main, "discovery failed: auth: invalid auth options", false},
 		{`panic: unrecognized level: "foo"` + exited, `panic: unrecognized level: "foo"`, false},
+		{"panic: entry 9 conflict with committed entry [committed(12)]\ngo.etcd.io/raft/v3.(*raftLog).maybeAppend()", "panic: entry 9 conflict with committed entry [committed(12)]", false},
+		{"panic: nil map\ngo.etcd.io/etcd/server/v3/etcdserver/api/v3rpc.(*kvServer).Range()", "panic: nil map", false},
 		{"SIGABRT: abort" + frame + exited, "SIGABRT: abort", false},
 		{"fatal error: concurrent map writes" + frame, "fatal error: concurrent map writes", false},
 		{"Starting\netcd.service: Failed at step EXEC", "etcd.service: Failed at step EXEC", false},

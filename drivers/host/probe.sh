@@ -63,6 +63,10 @@ examine_process() {
 examine_crashes() {
   times=$(journalctl --quiet --since "-${crash_seconds}s" --reverse --lines "$restarts" --output short-unix _PID=1 "UNIT=$1" MESSAGE_ID=5eb03494b6584870a536b337290809b3 2>/dev/null |
     cut -d ' ' -f 1 | head -n 10 | tac)
+  if [ -z "$times" ] && [ "$restarts" != 0 ] && last=$(date -d "$started" +%s 2>/dev/null) && [ "$last" -gt $(($(date +%s) - crash_seconds)) ]; then
+    # The journal does not keep such lines, and all that is known is when the last restart was.
+    times=$(yes "$last" | head -n $((restarts < 3 ? restarts : 3)))
+  fi
   [ -z "$waiting" ] || times="$times $(date +%s.%6N)"
   began='' ended=''
   for time in $times; do
@@ -79,7 +83,7 @@ examine_crashes() {
 
 # A blank line ends each unit's properties.
 examine_units() {
-  properties=$(systemctl show "$@" -p LoadState -p ActiveState -p SubState -p MainPID -p NRestarts -p UnitFileState -p NeedDaemonReload) || exit
+  properties=$(TZ=UTC systemctl show "$@" -p ExecMainStartTimestamp -p LoadState -p ActiveState -p SubState -p MainPID -p NRestarts -p UnitFileState -p NeedDaemonReload) || exit
   restarts=0 waiting='' stopped=''
   printf '%s\n\n' "$properties" | while read -r property; do
     case $property in
@@ -90,6 +94,7 @@ examine_units() {
         continue
         ;;
       MainPID=*) examine_process "$1" "${property#*=}" ;;
+      ExecMainStartTimestamp=*) started=${property#*=} ;;
       NRestarts=*) restarts=${property#*=} ;;
       SubState=auto-restart*) waiting=yes ;;
       ActiveState=inactive | ActiveState=failed) stopped=yes ;;
@@ -138,7 +143,7 @@ examine_files() {
 }
 
 # systemd deletes a unit's notes when its process ends, so a reading holds only if every process has outlived it.
-# shellcheck disable=SC2086 # No unit or property holds a space.
+# shellcheck disable=SC2086 # Splitting is meant.
 examine_together() {
   properties=
   [ -z "$units" ] || examine_units $units

@@ -81,7 +81,7 @@ var nodeMutations = []mutation{
 	{"never lift a cordon", comesToRest, planner + "maintenance.go", "if «p.nodeWant(h) != nil» {", "false"},
 	{"roll on before the first node has stayed healthy", nodeSettles, planner + "node_trial.go", "if «!needsHost» &&", "false"},
 	{"mend every node with new settings at once", nodeSettles, planner + "node_mend.go", "return «p.mayChange(h, []fsm.Service{service})»", "true"},
-	{"take a node that crashes for healthy", nodesTrulyHealthy, "fsm/stability.go", "return «now.Sub(at) > StabilityWindow» }", "true"},
+	{"take a node that crashes for healthy", nodesTrulyHealthy, "fsm/stability.go", "return «now.Sub(at) > StabilityWindow» ||", "true"},
 	{"discard the kubelet's checkpoints under its pods", budgetsKept, planner + "node_roll.go", "case «p.repins(h)» && !evicted(h):", "false"},
 }
 

@@ -135,10 +135,13 @@ func (j *judge) checkMembership(members []Finding) {
 			adoption.Retired = append(adoption.Retired, data.Member)
 		}
 	}
-	// Their data would be set aside on the word of those that are listed.
-	if unlisted := len(adoption.Retired); unlisted >= len(list.Peers) && unlisted > 0 {
-		j.refuse(whole, fmt.Sprintf("%d hosts have data of members that the other %d do not list, as after --force-new-cluster", unlisted, len(list.Peers)),
-			"on each host of the side that is to be given up: systemctl stop etcd, and move "+j.spec.Etcd.DataDir+"/member out of the way")
+	// Their data would be set aside on the word of those that are listed, and a host that is out of reach may have some.
+	unseen := filter(j.Hosts, func(f Finding) bool {
+		return f.Node.Has(config.RoleEtcd) && f.Sighting == nil && !adoption.Stopped && !j.isMember(f)
+	})
+	if unlisted := len(adoption.Retired) + len(unseen); unlisted >= len(list.Peers) && unlisted > 0 {
+		j.refuse(whole, fmt.Sprintf("etcd lists %d of the hosts, and %d others have data of other members or are out of reach, as after --force-new-cluster", len(list.Peers), unlisted),
+			"bring those within reach, or drop them from the file; on each host of a side that is to be given up: systemctl stop etcd, and move "+j.spec.Etcd.DataDir+"/member out of the way")
 	}
 	slices.SortFunc(list.Peers, func(a, b fsm.Peer) int { return cmp.Compare(a.ID, b.ID) })
 	if list.Cluster == 0 && len(j.verdict.Refusals) == 0 {

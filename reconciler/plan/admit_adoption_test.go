@@ -127,6 +127,11 @@ func TestAdoptionRefusesWhatWouldBreakAndNamesWhatWouldGo(t *testing.T) {
 			stopAsReckons(all, config.Version{})
 			a.Sighting, a.Failure = nil, &fsm.Failure{Block: events.Block{Reason: "Unreachable"}}
 		},
+		"refused []: etcd lists 1 of the hosts, and 2 others": func(all *plan.Findings, _ *plan.Finding) {
+			stopAsReckons(all, config.Version{})
+			all.Membership = &fsm.Membership{Cluster: 9, Peers: []fsm.Peer{{ID: 1, URL: fsm.IDOf(all.Hosts[0].Node).PeerURL()}}}
+			all.Hosts[2].Sighting, all.Hosts[2].Failure = nil, &fsm.Failure{Block: events.Block{Reason: "Unreachable"}}
+		},
 		"refused [a b c]: it was stopped with etcd 3.5.36": func(all *plan.Findings, _ *plan.Finding) {
 			stopAsReckons(all, config.Version{Major: 3, Minor: 5, Patch: 36})
 		},

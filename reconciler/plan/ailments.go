@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/reckon/reckon/fsm"
 )
@@ -34,6 +35,11 @@ func reportAilments(p *planner) {
 
 func (p *planner) reportLostQuorum() {
 	voters := p.Voters()
+	if flapping := p.where(func(h *fsm.Host) bool { return p.HasVote(h) && h.Identified() && h.Sighting.Contact == fsm.Unstable }); len(flapping) >= fsm.Quorum(voters) {
+		p.block(cluster, reasonQuorumLost, "etcd loses its quorum again and again: "+names(flapping)+" have been without a leader three times in 10 minutes",
+			"on those hosts, journalctl -u etcd -g 'lost leader|slow fdatasync' says when, and whether the disks are the cause; the block ends once the quorum has held")
+		return
+	}
 	gone := p.where(func(h *fsm.Host) bool { return h.Member.Voter && !h.Running() && p.lackedData(h) })
 	if voters-len(gone) < fsm.Quorum(voters) {
 		p.block(cluster, reasonQuorumLost,
@@ -109,6 +115,12 @@ func (p *planner) reportUnreliable(h *fsm.Host) bool {
 	return true
 }
 
+// joinAfresh is the fix by which an operator gives a member's data up.
+func (p *planner) joinAfresh(h *fsm.Host) string {
+	dir := p.DataDir(h)
+	return "on " + h.ID.Name + ": systemctl stop etcd; mv " + dir + "/member " + dir + "/set-aside-$(date +%s)"
+}
+
 func (p *planner) crashFix(h *fsm.Host) string {
 	dir := p.DataDir(h)
 	switch {
@@ -116,6 +128,8 @@ func (p *planner) crashFix(h *fsm.Host) string {
 		return "its data is damaged, and is replaced as soon as the other members are a healthy majority; if they cannot be: reckon restore latest"
 	case p.damaged(h):
 		return "its data is damaged, and there is no majority without it: " + p.restoreAdvice()
+	case strings.Contains(h.Sighting.LastWords, "conflict with committed entry"):
+		return "it has writes that the others have lost; to go on from its data, stop the others, then: reckon restore survivor; to give them up, " + p.joinAfresh(h)
 	case h.Sighting.Damaged:
 		return "revert the last edit of the etcd section, with which etcd cannot read its data; if it then fails all the same, its data is replaced"
 	case !hasProvenFiles(h):

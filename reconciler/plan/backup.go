@@ -46,7 +46,9 @@ func takeBackup(p *planner) {
 		return
 	}
 	sources := p.where(func(h *fsm.Host) bool {
-		return p.cleared[h] && h.Known() && p.Live(h) && !h.Member.Disrupted && !h.AwaitsBoot() && p.kept(h) && p.hasBackupTimer(h) && !raised(h, fsm.Corrupt)
+		// In a pause nothing is delivered, and the program that an earlier release has left will do.
+		equipped := func() bool { return p.hasBackupTimer(h) || p.Paused && h.Sighting.Files[fsm.PartBackupTimer] != "" }
+		return p.cleared[h] && h.Known() && p.Live(h) && !h.Member.Disrupted && !h.AwaitsBoot() && p.kept(h) && equipped() && !raised(h, fsm.Corrupt)
 	})
 	slices.SortStableFunc(sources, func(a, b *fsm.Host) int { return firstIf(!a.Leads(), !b.Leads()) })
 	switch {

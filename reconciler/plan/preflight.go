@@ -197,7 +197,7 @@ func (p *planner) blockOnAddress(h *fsm.Host) {
 func (p *planner) checkData(h *fsm.Host) {
 	seen, dir := h.Sighting, p.DataDir(h)
 	const fix = "reckon touches only what it made: move that out of the way, or use another host"
-	moveAway := "to have it join afresh, on " + h.ID.Name + ": systemctl stop etcd; mv " + dir + "/member " + dir + "/set-aside-by-hand"
+	moveAway := "to have it join afresh, " + p.joinAfresh(h)
 	switch status := p.DataOn(h); {
 	case status == fsm.HiddenData:
 		p.block(h.ID, reasonFilesystemChanged,

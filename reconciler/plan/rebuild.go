@@ -47,7 +47,13 @@ func (p *planner) damaged(h *fsm.Host) bool {
 	has := func(files, known fsm.Digests) bool {
 		return known != nil && len(files.Differing(known, readsData)) == 0
 	}
-	return has(h.Sighting.Files, h.Member.Proven) || has(h.Sighting.Files, p.want(h)) && slices.ContainsFunc(p.members, func(other *fsm.Host) bool {
-		return p.up(other) && other.Member.Trial == nil && other.Running() && has(other.Sighting.Process.Loaded, p.want(other))
-	})
+	others := p.where(func(other *fsm.Host) bool { return p.up(other) && other.Running() && p.want(other) != nil })
+	current := func(other *fsm.Host) bool {
+		return other.Member.Trial == nil && has(other.Sighting.Process.Loaded, p.want(other))
+	}
+	if has(h.Sighting.Files, p.want(h)) && len(others) > 0 {
+		// That it has served with those for a moment shows nothing, if it is the first to have them.
+		return slices.ContainsFunc(others, current) || has(h.Sighting.Files, h.Member.Proven) && slices.Contains(p.Proved, fsm.EtcdService)
+	}
+	return has(h.Sighting.Files, h.Member.Proven)
 }
