@@ -12,6 +12,7 @@ import (
 // forceNewCluster cuts a member off, and does to it what etcd's manual says to do in an outage.
 const forceNewCluster = `iptables -I INPUT -p tcp --dport 2380 -j DROP; iptables -I OUTPUT -p tcp --dport 2380 -j DROP
 	systemctl stop etcd
+	: >/root/forced.log
 	setpriv --reuid etcd --regid etcd --clear-groups etcd $(grep ^-- /etc/etcd/etcd.flags) --force-new-cluster 2>/root/forced.log &
 	until grep -q 'ready to serve client requests' /root/forced.log; do sleep 0.1; done
 	kill $!; wait $! || true

@@ -39,10 +39,16 @@ func (j *job) backUp() (fsm.Yield, error) {
 	if j.shelfBroken {
 		return fsm.Yield{}, errors.New("the destination cannot be written")
 	}
+	confirmed := false
 	for _, id := range j.Gate.Witnesses {
-		if m := j.listenerOf(id); m != nil && m.serves() && j.contradictedBy(m) {
-			return fsm.Yield{}, errContradicted
+		if m := j.listenerOf(id); m != nil && m.serves() {
+			if confirmed = true; j.contradictedBy(m) {
+				return fsm.Yield{}, errContradicted
+			}
 		}
+	}
+	if !confirmed {
+		return fsm.Yield{}, errors.New("no voter answers")
 	}
 	j.gated = time.Now()
 	j.task.sleep(j.upTo(10 * time.Second))

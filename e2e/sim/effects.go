@@ -99,7 +99,7 @@ func (c *command) checkSetAside() {
 		return
 	}
 	if wal != nil && wal.damaged && c.Damaged {
-		if cluster := wal.member.cluster; !c.overtaken() && cluster.count(c.up) < majority(cluster.voters()) {
+		if cluster := c.current(); !c.overtaken() && cluster.count(c.up) < majority(cluster.voters()) {
 			c.violate(dataKept, "%s on %s takes damaged data away, and the others are no majority", c.Verb, c.Host.Name)
 		}
 		return

@@ -39,7 +39,7 @@ func (j job) backUp(ctx context.Context) (*fsm.BackupRecord, error) {
 	}
 	source, now := j.Targets[j.Through[0]], time.Now().UTC().Truncate(time.Second)
 	// A backup of one member's own idea of the cluster would pass for the latest.
-	if _, err := j.poll(ctx); err != nil && !errors.Is(err, errTooFew) {
+	if serving, err := j.poll(ctx); err != nil && (len(serving) == 0 || !errors.Is(err, errTooFew)) {
 		return nil, err
 	}
 	manifest := backup.Manifest{

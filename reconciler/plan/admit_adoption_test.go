@@ -131,6 +131,8 @@ func TestAdoptionRefusesWhatWouldBreakAndNamesWhatWouldGo(t *testing.T) {
 			stopAsReckons(all, config.Version{})
 			all.Membership = &fsm.Membership{Cluster: 9, Peers: []fsm.Peer{{ID: 1, URL: fsm.IDOf(all.Hosts[0].Node).PeerURL()}}}
 			all.Hosts[2].Sighting, all.Hosts[2].Failure = nil, &fsm.Failure{Block: events.Block{Reason: "Unreachable"}}
+			all.Hosts[0].Sighting.Claim.Member, all.Hosts[1].Sighting.Claim.Member = true, true
+			all.Hosts[0].Sighting.Claim.Node, all.Hosts[0].Sighting.Node.Services = true, nil
 		},
 		"refused [a b c]: it was stopped with etcd 3.5.36": func(all *plan.Findings, _ *plan.Finding) {
 			stopAsReckons(all, config.Version{Major: 3, Minor: 5, Patch: 36})
