@@ -17,13 +17,13 @@ import (
 
 // tryLinks returns the member's links to the other voters that do not work, or were not tried.
 func (w *World) tryLinks(ctx context.Context, visit reconciler.Visit) []fsm.Link {
-	links := make([]fsm.Link, len(visit.Peers))
+	tried := make([]fsm.Link, len(visit.Peers))
 	var group conc.WaitGroup
 	for i, peer := range visit.Peers {
-		group.Go(func() { links[i] = w.tryLink(ctx, visit.Mandate, visit.Host, peer) })
+		group.Go(func() { tried[i] = w.tryLink(ctx, visit.Mandate, visit.Host, peer) })
 	}
 	group.Wait()
-	links = slices.DeleteFunc(links, func(link fsm.Link) bool { return !link.Failed() })
+	links := slices.DeleteFunc(tried, func(link fsm.Link) bool { return !link.Failed() })
 	for _, peer := range visit.Down {
 		links = append(links, fsm.Link{To: peer})
 	}
