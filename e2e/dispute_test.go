@@ -185,3 +185,26 @@ func TestDamagedDataIsReplacedAndOtherFaultsAreNot(t *testing.T) {
 		t.Errorf("%s copies of the data were set aside, want 3", copies)
 	}
 }
+
+func TestSoakKubernetesForgetsTheSideThatWasGivenUp(t *testing.T) {
+	onlyInSoak(t)
+	c := newCluster(t, 3, newerKubernetes).give(core, 1, 2, 3)
+	c.apply()
+	c.logIn().through(1).kubectl("create", "configmap", "before")
+	c.sh(3, forceNewCluster)
+	c.eventually("a write on the side of the majority", func() bool { return c.tryKubectl("", "create", "configmap", "kept").status == 0 })
+	c.put(3, "given-up")
+	c.expect(1, c.applyArgs(), "SplitBrain")
+	c.sh(3, "iptables -D INPUT -p tcp --dport 2380 -j DROP; iptables -D OUTPUT -p tcp --dport 2380 -j DROP")
+
+	mark := c.mark()
+	c.expect(0, []string{"resolve", "--keep", "h1", "--yes"}, "Every control plane and kubelet restarts")
+	c.inOrder(mark, "set-aside h3", "halt h1")
+	c.ready(1, 2, 3)
+	for host := 1; host <= 3; host++ {
+		c.through(host).kubectl("get", "configmap", "before", "kept")
+	}
+	if found := c.etcdctl(c.at(c.env(), 3), "get", "given-up"); found != "" {
+		t.Errorf("h3 still has %q", found)
+	}
+}
