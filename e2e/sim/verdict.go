@@ -147,8 +147,8 @@ func (s *sim) confirms(block plan.BlockReport) bool {
 	}
 	host := fsm.HostID{Name: block.Name, Address: block.Address}
 	m, seat := s.machineAt(host.Address), c.at(host)
-	if seat == nil && blind {
-		// Reckon cannot learn of a removal while no member answers it.
+	if seat == nil && (blind || s.removedByHand) {
+		// Reckon cannot learn of a removal while no member answers it, and takes no minority's word for one.
 		seat = c.former[host.PeerURL()]
 	}
 	switch block.Reason {
