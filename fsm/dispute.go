@@ -123,7 +123,8 @@ func (f *Resolved) apply(s *State, now time.Time) error {
 	s.outdateMembers()
 	s.pardon()
 	// A snapshot may have been taken on the other side.
-	s.Etcd.Stale, s.Etcd.BeforeUpgrade, s.Backups.Basis = true, SnapshotRecord{}, BackupBasis{}
+	s.Etcd.BeforeRemoval, s.Etcd.BeforeUpgrade, s.Backups.Basis = SnapshotRecord{}, SnapshotRecord{}, BackupBasis{}
+	s.Etcd.Stale = true
 	s.dropCaches()
 	return nil
 }

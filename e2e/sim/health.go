@@ -192,14 +192,14 @@ type firstRestart struct {
 // checkSettled judges a restart that takes effect, and notes it.
 func (c *command) checkSettled(m *member) {
 	was := m.process()
-	if was == nil || m.learner || len(was.loaded.Differing(c.runner.files, fsm.Loaded)) == 0 {
+	if m.learner || was != nil && len(was.loaded.Differing(c.runner.files, fsm.Loaded)) == 0 {
 		return
 	}
 	key := roll{version: c.Spec.Etcd.Version, args: fmt.Sprint(c.Spec.Etcd.Args), trusted: c.Authority.Files[fsm.PartCA]}
 	switch first, begun := c.firstRestarts[key]; {
 	case !begun || first.member.removed || first.member.cluster != m.cluster:
 		c.firstRestarts[key] = firstRestart{m, time.Now()}
-	case first.member != m && c.told[c.Host].serving() && time.Since(first.at) < c.Spec.Policy.SettleTime():
+	case first.member != m && was != nil && c.told[c.Host].serving() && time.Since(first.at) < c.Spec.Policy.SettleTime():
 		c.violate(firstSettles, "%s is restarted %s after %s, the first of the roll", c.Host.Name, time.Since(first.at), first.member.home)
 	}
 }
