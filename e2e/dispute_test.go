@@ -108,7 +108,7 @@ func TestRevisionThatWentBackHoldsTheBackups(t *testing.T) {
 	good, own := r.backups(), slices.Max(strings.Fields(r.sh(1, snapshots)))
 	goBack()
 	mark := r.mark()
-	r.serve(quickLooks...)
+	daemon := r.serve(quickLooks...)
 	block := r.awaitBlock("test", "RevisionWentBack")
 	r.says(block.Message+" "+block.Fix, "from revision 4 to 2", "reckon restore "+good[0].ID, "reckon resolve --keep h1")
 	r.eventually("four more of the host's snapshots", func() bool {
@@ -124,19 +124,46 @@ func TestRevisionThatWentBackHoldsTheBackups(t *testing.T) {
 	r.reckon("restore", "latest", "--yes")
 	r.hold("a b c", 1)
 
-	r.step("it goes back under the daemon, and new writes overtake the old revision")
+	r.step("new writes overtake the old revision before the next look")
 	r.sh(1, keepImage)
 	r.put(1, "d")
 	r.wait()
+	daemon.kill()
 	goBack()
-	r.awaitBlock("test", "RevisionWentBack")
 	r.put(1, "e")
 	r.put(1, "f")
-	r.expect(1, r.applyArgs(), "RevisionWentBack")
+	r.serve(quickLooks...)
+	r.expect(1, r.applyArgs(), "RevisionWentBack", "other writes have brought it to")
 	mark = r.mark()
 	r.expect(0, []string{"resolve", "--keep", "h1", "--yes"}, "Lost: the writes up to revision")
 	r.hold("a b c e f", 1)
 	r.awaitEvent(mark, events.BackupSucceeded)
+}
+
+func TestMembersThatHoldOtherWritesAtOneRevisionAreSides(t *testing.T) {
+	r := newRig(t, 3).members(1, 2, 3).apply()
+	env := r.env()
+	for host := 2; host <= 3; host++ {
+		r.sh(host, keepImage)
+	}
+	for _, key := range []string{"a", "b"} {
+		r.put(1, key)
+	}
+	r.apply()
+	for host := 1; host <= 3; host++ {
+		r.sh(host, "systemctl stop etcd")
+	}
+	r.sh(2, revertImage)
+	r.sh(3, revertImage)
+	r.eventually("the two to serve", func() bool { return r.tryEtcdctl(r.at(env, 2), "--command-timeout=2s", "get", "a").status == 0 })
+	for _, key := range []string{"x", "y", "z", "z", "z", "z"} {
+		r.etcdctl(r.at(env, 2), "put", key, "x")
+	}
+	r.sh(1, "systemctl start --no-block etcd")
+	r.expect(1, r.applyArgs(), "RevisionWentBack", "on h2, h3 has gone back to before revision 3")
+	r.expect(0, []string{"resolve", "--keep", "h2", "--yes"}, "Lost: every write that only h1 took")
+	r.healthy(1, 2, 3)
+	r.hold("x y z", 1, 2, 3)
 }
 
 func TestDamagedDataIsReplacedAndOtherFaultsAreNot(t *testing.T) {

@@ -19,6 +19,8 @@ type Dissent struct {
 type Setback struct {
 	From Progress `json:"from"`
 	To   Progress `json:"to"`
+	// Lacks is the revision of a write that the cluster had, and the member does not, or 0.
+	Lacks int64 `json:"lacks,omitempty"`
 }
 
 // Disputed reports whether any member contradicts the log.
@@ -61,7 +63,7 @@ func (seat *Seat) dissent(dissent Dissent) {
 // Stance is what members on the same side of a dispute have in common.
 type Stance struct {
 	Peers []Peer
-	// WentBack says that it has been found behind the cluster, and Behind that it serves and still is.
+	// WentBack says that it has been found behind the cluster, and Behind that it serves and still is, or lacks a write.
 	WentBack, Behind bool
 	// Serving says that this process has just heard it serve. Only then does Progress hold more than a revision.
 	Serving bool
@@ -72,7 +74,8 @@ type Stance struct {
 func (s *State) StanceOf(h *Host) Stance {
 	stance, latest := s.LoggedStanceOf(h), h.Member.latest
 	if latest.peers != nil && h.Identified() && !h.Sighting.unstable() && !h.Sighting.Complains() && h.Running() {
-		return Stance{latest.peers, stance.WentBack, latest.behind && latest.Revision < s.Bookmark().Revision, true, latest.Progress}
+		lacks := stance.WentBack && h.Member.Dissent.Setback.Lacks != 0
+		return Stance{latest.peers, stance.WentBack, lacks || latest.behind && latest.Revision < s.Bookmark().Revision, true, latest.Progress}
 	}
 	stance.Revision = cmp.Or(latest.Revision, stance.Revision)
 	return stance

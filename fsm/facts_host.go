@@ -61,8 +61,8 @@ func (f *hostObserved) apply(s *State, now time.Time) error {
 			h.standing(machine).Trial.Since = time.Time{}
 		}
 	}
-	if seen.Damaged && (h.Sighting == nil || !h.Sighting.Damaged) {
-		// It may be the others that have gone back, and left it with a log that does not fit theirs.
+	// If its data is damaged, it may be the others that have gone back. While it came and went, whether they served was no news.
+	if was := h.Sighting; seen.Damaged && (was == nil || !was.Damaged) || was != nil && was.unstable() && !seen.unstable() {
 		s.outdateMembers()
 	}
 	s.judgeTasks(h, seen)

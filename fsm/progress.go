@@ -24,6 +24,18 @@ func (p Progress) furthest(other Progress) Progress {
 	return p
 }
 
+// Sample is a recent write. New writes soon carry a cluster that has gone back past its old revision, and do not bring this one back.
+// It names a key, so it stays out of the log.
+type Sample struct {
+	Revision int64 `json:"revision"`
+	// Key is in hexadecimal. Digest is that of its value and versions, before the write and after.
+	Key    string `json:"key"`
+	Digest Digest `json:"digest"`
+}
+
+// Sampled returns the last revision at which this process has tried to take a sample.
+func (s *State) Sampled() int64 { return s.Etcd.sampled }
+
 // Bookmark is the furthest that any member has been seen to come.
 //
 // A cluster at rest appends nothing, however much is written to it, so the log learns of that only along with other
@@ -34,24 +46,26 @@ type Bookmark struct {
 	Cluster ID              `json:"cluster"`
 	Since   events.Sequence `json:"since"`
 	Progress
+	Sample Sample `json:"sample,omitzero"`
 }
 
 // Bookmark returns the present one.
 func (s *State) Bookmark() Bookmark {
-	return Bookmark{s.LogID, s.Etcd.Cluster, s.Etcd.history, s.Etcd.Reached.furthest(s.Etcd.unlogged)}
+	return Bookmark{s.LogID, s.Etcd.Cluster, s.Etcd.history, s.Etcd.Reached.furthest(s.Etcd.unlogged), s.Etcd.sample}
 }
 
 // Recall takes in a bookmark that an earlier process has left, unless its history has been given up.
 func (s *State) Recall(earlier Bookmark) {
 	present := s.Bookmark()
-	if present.Progress = earlier.Progress; present == earlier {
-		s.Etcd.unlogged = s.Etcd.unlogged.furthest(earlier.Progress)
+	if present.Progress, present.Sample = earlier.Progress, earlier.Sample; present == earlier {
+		s.Etcd.unlogged, s.Etcd.sample = s.Etcd.unlogged.furthest(earlier.Progress), earlier.Sample
 	}
 }
 
 // beginHistory forgets how far the members have come.
 func (s *State) beginHistory(from Progress) {
 	s.Etcd.Reached, s.Etcd.unlogged, s.Etcd.history = from, Progress{}, s.Sequence
+	s.Etcd.sample, s.Etcd.sampled = Sample{}, 0
 }
 
 // reading is the part of an event about a host that tells the log how far etcd has come.

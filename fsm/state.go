@@ -115,6 +115,8 @@ type Etcd struct {
 	Reached Progress
 	// unlogged is what looks have added to that. history is the event since which both count.
 	unlogged Progress
+	sample   Sample
+	sampled  int64
 	history  events.Sequence
 
 	unconfirmed bool

@@ -16,7 +16,8 @@ func (d *Draft) steadyMember(h *Host, seen *Sighting) *Sighting {
 		// A member that runs without serving logs one thing after another.
 		steady.LastWords = before.LastWords
 	}
-	steady.Links = steadyLinks(before.Links, seen.Links, h.Member.links.recur(slices.ContainsFunc(seen.Links, Link.Failed), d.Now))
+	toVoters := slices.DeleteFunc(slices.Clone(before.Links), func(link Link) bool { return d.Host(link.To) == nil || !d.Host(link.To).Member.Voter })
+	steady.Links = steadyLinks(toVoters, seen.Links, h.Member.links.recur(seen.Links, d.Now))
 	if before.Answer != nil && seen.Answer != nil && !before.Answer.Serving && h.Member.Voter && d.quorumNeedsUnstable() {
 		steady.Answer, steady.LastWords = before.Answer, before.LastWords
 	}
@@ -39,18 +40,21 @@ func steadyLinks(before, seen []Link, hold bool) []Link {
 	return links
 }
 
-// outages remembers when this process saw a fault end. The log is spared what it would only have to take back.
+// outages remembers when this process saw a broken link work again. The log is spared what it would only have to take back.
 type outages struct {
-	ends    []time.Time
-	present bool
+	ends []time.Time
+	last []Link
 }
 
-// recur is told at each look whether the fault is there, and reports whether it has lately come and gone more than once.
-func (o *outages) recur(present bool, now time.Time) bool {
-	if o.present && !present {
+// recur is told of the links at each look, and reports whether they have lately come and gone more than once.
+func (o *outages) recur(links []Link, now time.Time) bool {
+	mended := func(was Link) bool {
+		return was.Failed() && !slices.ContainsFunc(links, func(link Link) bool { return link.To == was.To && link.Failed() })
+	}
+	if slices.ContainsFunc(o.last, mended) {
 		o.ends = append(slices.DeleteFunc(o.ends, func(at time.Time) bool { return now.Sub(at) > StabilityWindow }), now)
 	}
-	o.present = present
+	o.last = links
 	return len(o.ends) > 1 && JudgeStability(o.ends, now) != Steady
 }
 

@@ -14,6 +14,9 @@ type Testimony struct {
 	// Peers is its member list, if it has answered a linearizable read.
 	Peers []Peer
 	Progress
+	// Lacks says that it serves without the write that it was asked about. Sampled says that it was asked for a later one.
+	Lacks, Sampled bool
+	Sample         Sample
 	// FromDisk says that etcd did not answer, and that its database was tried instead.
 	FromDisk bool
 }
@@ -30,10 +33,11 @@ type hearing struct {
 type Asking struct {
 	Sequence events.Sequence
 	Reached  Progress
+	Sample   Sample
 }
 
 // Asking returns that of a look which begins now.
-func (s *State) Asking() Asking { return Asking{s.Sequence, s.Bookmark().Progress} }
+func (s *State) Asking() Asking { return Asking{s.Sequence, s.Bookmark().Progress, s.Etcd.sample} }
 
 // ObserveMember records a sighting, and weighs the testimony that came with it, if any did.
 func (d *Draft) ObserveMember(h *Host, asked Asking, seen *Sighting, said *Testimony) {
@@ -43,6 +47,10 @@ func (d *Draft) ObserveMember(h *Host, asked Asking, seen *Sighting, said *Testi
 	}
 	if d.Observe(h, seen); said != nil {
 		d.Hear(h, asked, *said)
+		if said.FromDisk && d.Disputed() && h.Identified() && h.Member.latest.Revision > h.Member.Revision {
+			// The operator chooses a side by this.
+			d.Record(&hostObserved{h.ID, h.Sighting, d.readingOf(h)})
+		}
 	}
 }
 
@@ -57,7 +65,7 @@ func (d *Draft) Hear(from *Host, asked Asking, said Testimony) {
 		return
 	}
 	seated := said.Member == from.Member.ID || !d.Etcd.Formed()
-	behind := said.Peers != nil && said.Behind(asked.Reached)
+	behind := said.Peers != nil && (said.Lacks || said.Behind(asked.Reached))
 	if seated {
 		said.Revision = cmp.Or(said.Revision, from.Member.latest.Revision)
 		from.Member.latest = hearing{said.Progress, said.Peers, behind && said.Revision < asked.Reached.Revision, said.FromDisk}
@@ -75,6 +83,10 @@ func (d *Draft) Hear(from *Host, asked Asking, said Testimony) {
 	}
 	if seated && d.Etcd.Formed() && (said.Peers == nil || d.follows(Membership{said.Cluster, said.Peers})) {
 		d.Etcd.unlogged = d.Etcd.unlogged.furthest(said.Progress)
+		// While there are sides, all are held to the same sample.
+		if said.Sampled && asked.Sequence >= d.Etcd.history && !d.Disputed() {
+			d.Etcd.sample, d.Etcd.sampled = cmp.Or(said.Sample, d.Etcd.sample), said.Revision
+		}
 	}
 }
 
@@ -87,6 +99,9 @@ func (d *Draft) weigh(from *Host, asked Asking, said Testimony, behind bool) {
 	// New writes soon carry a revision past the one that it went back from, and bring none of the lost ones back.
 	if is.Setback = was.Setback; behind && is.Setback == nil {
 		is.Setback = &Setback{From: asked.Reached, To: said.Progress}
+	}
+	if behind && said.Lacks && is.Setback.Lacks == 0 {
+		is.Setback = &Setback{is.Setback.From, is.Setback.To, asked.Sample.Revision}
 	}
 	if !d.follows(Membership{said.Cluster, said.Peers}) && (is.Setback != nil || !d.carried(from, said)) {
 		is.Peers = said.Peers

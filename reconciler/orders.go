@@ -32,7 +32,7 @@ func mandateOf(s *fsm.State, holder string) Mandate {
 func orderFor(s *fsm.State, fleet *render.Fleet, open fsm.OpenAction, holder string) Order {
 	order := Order{
 		Mandate: mandateOf(s, holder), Action: open.Action, Targets: map[fsm.HostID]Target{},
-		Programs: s.Releases[open.Release], Membership: s.Etcd.Membership, Reached: s.Bookmark().Progress, Lineage: s.Etcd.Lineage,
+		Programs: s.Releases[open.Release], Membership: s.Etcd.Membership, Reached: s.Bookmark().Progress, Sample: s.Bookmark().Sample, Lineage: s.Etcd.Lineage,
 	}
 	order.Claim.Fence = open.Sequence
 	if open.Verb.OfNode() {
@@ -97,6 +97,7 @@ func VisitTo(s *fsm.State, h *fsm.Host) Visit {
 
 func (v *Visit) addPeers(s *fsm.State, h *fsm.Host) {
 	v.NeedsRevision, v.Disputed = h.NeedsRevision(), s.Disputed()
+	v.Sample, v.Sampled = s.Bookmark().Sample, s.Sampled()
 	for _, peer := range s.Hosts {
 		switch {
 		case peer == h || !s.HasVote(peer) || !s.HasVote(h):

@@ -72,6 +72,9 @@ type Visit struct {
 	// Peers are the other voters that were last seen running, whose links the look tries. Down are the rest.
 	Peers []Target
 	Down  []fsm.HostID
+	// Sample is a write that the member must hold. The leader gives a new one if it has come past Sampled.
+	Sample  fsm.Sample
+	Sampled int64
 	// NeedsRevision has the look read the database of a member that ends again and again or, if Disputed, is silent at all.
 	NeedsRevision, Disputed bool
 	// Checks are the tasks whose checks the look is to run.
@@ -103,8 +106,9 @@ type Order struct {
 	Programs fsm.Digests
 	// Membership is the list that the action was planned on.
 	Membership fsm.Membership
-	// Reached is the furthest that any member has been seen to come. The gate counts on none that is behind it.
+	// Reached is the furthest that any member has been seen to come. The gate counts on none that is behind it, or lacks the sample.
 	Reached fsm.Progress
+	Sample  fsm.Sample
 	// Restoration is set while a restore is under way, and Lineage once etcd has been founded.
 	Restoration *fsm.Restoration
 	Lineage     string

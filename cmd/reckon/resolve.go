@@ -93,6 +93,9 @@ func describeLoss(s *fsm.State, r plan.Resolution) string {
 			break
 		}
 	}
+	if !r.Kept.Serving && !r.NeedsRestore {
+		lines = append(lines, "The side that is kept does not serve now, so etcd is down until it does. If it does not come back by itself: reckon restore survivor")
+	}
 	if r.NeedsRestore {
 		lines = append(lines, "That side is no quorum by itself, so the cluster is restored from its data.")
 	} else if s.Spec().Kubernetes != nil {

@@ -15,8 +15,10 @@ import (
 //go:embed journal.sh
 var journalScript string
 
-// StorageFrames matches the lines of a stack trace that lie in the code which reads a member's data.
-const StorageFrames = `^` + storageCode
+// MoreWords matches the lines of a stack trace that lie in the code which reads a member's data, and the warning of a member that its peers refuse.
+const MoreWords = `^` + storageCode + `|` + removed
+
+const removed = "the member has been permanently removed"
 
 // Of the package etcdserver, only what runs at a start counts. The rest serves requests, and one of those may meet a bug.
 const storageCode = `go\.etcd\.io/(bbolt|raft|etcd/(raft|server/v3/(storage|mvcc|wal|etcdserver(\.NewServer|\.bootstrap|/api/snap))))`
@@ -40,7 +42,7 @@ func LastWords(output string) string {
 	for line := range strings.Lines(output) {
 		entry, ok := entryIn(line)
 		switch line = strings.TrimSpace(line); {
-		case ok && (entry.Level == "fatal" || entry.Level == "panic" || entry.Msg == "failed to verify flags"):
+		case ok && (entry.Level == "fatal" || entry.Level == "panic" || entry.Msg == "failed to verify flags" || strings.Contains(entry.Error, removed)):
 			return entry.String()
 		case plain == "" && runtimeEnd.MatchString(line):
 			plain = line

@@ -32,6 +32,7 @@ func TestOnlyAnErrorInTheDataCountsAsDamage(t *testing.T) {
 		{`panic: unrecognized level: "foo"` + exited, `panic: unrecognized level: "foo"`, false},
 		{"panic: entry 9 conflict with committed entry [committed(12)]\ngo.etcd.io/raft/v3.(*raftLog).maybeAppend()", "panic: entry 9 conflict with committed entry [committed(12)]", false},
 		{"panic: nil map\ngo.etcd.io/etcd/server/v3/etcdserver/api/v3rpc.(*kvServer).Range()", "panic: nil map", false},
+		{`{"level":"warn","msg":"server error","error":"the member has been permanently removed"}` + "\n" + `{"level":"fatal","msg":"listener failed"` + main, "server error: the member has been permanently removed", false},
 		{"SIGABRT: abort" + frame + exited, "SIGABRT: abort", false},
 		{"fatal error: concurrent map writes" + frame, "fatal error: concurrent map writes", false},
 		{"Starting\netcd.service: Failed at step EXEC", "etcd.service: Failed at step EXEC", false},

@@ -52,7 +52,7 @@ func (l Layout) script(function string, files []host.File, extra host.Vars) host
 		"data_dir": l.DataDir, "endpoint": l.Endpoint, "aside_prefix": AsidePrefix, "born": BornPath, "backup_timer": BackupTimer,
 		"etcd": l.Etcd, "etcdctl": l.Etcdctl, "etcdutl": l.Etcdutl, "launcher": l.Launcher, "flags": l.Flags,
 		"ca": l.CA, "client_cert": l.ClientCert, "client_key": l.ClientKey, "ticket_file": l.Ticket,
-		"last_words": host.LastWords + "|" + StorageFrames, "snapshot": SnapshotFile.Path, "all_files": strings.Join(l.All, " "),
+		"last_words": host.LastWords + "|" + MoreWords, "snapshot": SnapshotFile.Path, "all_files": strings.Join(l.All, " "),
 	}
 	maps.Copy(vars, extra)
 	return host.Script{Body: memberScript + upkeepScript + function + "\n", Vars: vars, Files: files, Purpose: host.ForMember}

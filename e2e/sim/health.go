@@ -157,7 +157,8 @@ func (s *sim) unwell() string {
 		case !tended(m):
 		case m.home.starved || p != nil && p.flags.flaw == slowlyFatalFlag:
 			return fmt.Sprintf("etcd on %s does not stay up", m.home)
-		case m.home.walled && peers > 0, m.home.flapping && peers > 1:
+		// Machines that flap are cut off together, so a majority of those is seldom apart.
+		case m.home.walled && peers > 0, m.home.flapping && peers > 1 && c.count(func(m *member) bool { return m.home.flapping }) < majority(c.voters()):
 			return fmt.Sprintf("the links of %s do not work", m.home)
 		}
 	}
@@ -192,14 +193,15 @@ type firstRestart struct {
 // checkSettled judges a restart that takes effect, and notes it.
 func (c *command) checkSettled(m *member) {
 	was := m.process()
-	if m.learner || was != nil && len(was.loaded.Differing(c.runner.files, fsm.Loaded)) == 0 {
+	if m.learner {
 		return
 	}
+	rolls := was != nil && len(was.loaded.Differing(c.runner.files, fsm.Loaded)) > 0
 	key := roll{version: c.Spec.Etcd.Version, args: fmt.Sprint(c.Spec.Etcd.Args), trusted: c.Authority.Files[fsm.PartCA]}
 	switch first, begun := c.firstRestarts[key]; {
 	case !begun || first.member.removed || first.member.cluster != m.cluster:
 		c.firstRestarts[key] = firstRestart{m, time.Now()}
-	case first.member != m && was != nil && c.told[c.Host].serving() && time.Since(first.at) < c.Spec.Policy.SettleTime():
+	case first.member != m && rolls && c.told[c.Host].serving() && time.Since(first.at) < c.Spec.Policy.SettleTime():
 		c.violate(firstSettles, "%s is restarted %s after %s, the first of the roll", c.Host.Name, time.Since(first.at), first.member.home)
 	}
 }

@@ -225,8 +225,8 @@ func (j *job) passGate() error {
 var errContradicted = errors.New("the member list has changed since this was planned, or a member has gone back")
 
 func (j *job) contradictedBy(m *member) bool {
-	said := m.testimony()
-	return said.Cluster != j.Membership.Cluster || !fsm.SameSeats(said.Peers, j.Membership.Peers) || said.Revision < j.Reached.Revision
+	said := m.testimony(j.Sample)
+	return said.Cluster != j.Membership.Cluster || !fsm.SameSeats(said.Peers, j.Membership.Peers) || said.Revision < j.Reached.Revision || said.Lacks
 }
 
 // listenerOf returns the member that the daemon reaches through a host's SSH, or nil.

@@ -59,7 +59,7 @@ func (s *sim) look(t *task, visit reconciler.Visit) (reconciler.Look, time.Time)
 		if s.chance(s.weather.slowLook) {
 			t.sleep(s.upTo(askTimeout))
 		}
-		if look.Sighting.Answer, look.Testimony = s.askEtcd(t, m, visit.Mandate); visit.Host.Member != 0 || !look.Sighting.Complains() {
+		if look.Sighting.Answer, look.Testimony = s.askEtcd(t, m, visit); visit.Host.Member != 0 || !look.Sighting.Complains() {
 			look.Sighting.Links = s.tryLinks(m, visit)
 		}
 	}
@@ -136,7 +136,8 @@ func (m *machine) listener(authority *fsm.Authority) *member {
 	return nil
 }
 
-func (s *sim) askEtcd(t *task, m *machine, mandate reconciler.Mandate) (*fsm.Answer, *fsm.Testimony) {
+func (s *sim) askEtcd(t *task, m *machine, visit reconciler.Visit) (*fsm.Answer, *fsm.Testimony) {
+	mandate := visit.Mandate
 	var local *member
 	t.await(askTimeout, func() bool {
 		local = m.listener(mandate.Authority)
@@ -152,7 +153,7 @@ func (s *sim) askEtcd(t *task, m *machine, mandate reconciler.Mandate) (*fsm.Ans
 	if judgeSpace(answer, local, mandate.Spec); s.withDeceit && s.chance(0.5) {
 		s.acceptWrite(local.cluster)
 	}
-	return answer, local.testimony()
+	return answer, local.testimony(visit.Sample)
 }
 
 // programOf stands in for the digest of each of a release's programs.

@@ -132,6 +132,7 @@ var leaseMutations = []mutation{
 var deceitMutations = []mutation{
 	{"take any member's list for the truth", writesKept, "fsm/testimony.go", "if i < 0 && «(h == nil || !h.Member.removing)» ||", "false"},
 	{"overlook a revision that went back", writesKept, "fsm/testimony.go", "behind := «said.Peers != nil» &&", "false"},
+	{"overlook a loss that new writes have covered", writesKept, "fsm/testimony.go", "(«said.Lacks» || said.Behind(", "false"},
 	{"replace data that is not damaged", dataKept, planner + "rebuild.go", "|| «!h.Sighting.Damaged» ||", "false"},
 	{"replace damaged data without a majority", dataKept, planner + "rebuild.go", "p.gateWithHeir(h, «fsm.Quorum(p.Voters())»,", "0"},
 	{"overlook a link that works one way", trulyHealthy, "fsm/health.go", "return «l.Error != \"\"»", "false"},

@@ -168,7 +168,7 @@ func (s *sim) confirmsOfNodes(report plan.Report, block plan.BlockReport) bool {
 	case "TooManyUnavailable":
 		return workers >= spec.Policy.MaxUnavailable.Of(len(k.nodes)) || spec.Kubernetes.Endpoint == mistypedEndpoint
 	case "RollHalted":
-		return controlPlanes+workers > 0
+		return controlPlanes+workers > 0 || spec.Kubernetes.Endpoint == mistypedEndpoint
 	case "DrainTimedOut":
 		n := k.node(block.Name)
 		return n != nil && (n.bare || n.pods > 0 && !s.mayEvict(k, n)) || controlPlanes > 0 || s.ledger.paused

@@ -45,7 +45,7 @@ func (s *sim) checkUpkeepIntent(action fsm.Action) {
 			if told.Sighting == nil || told.Sighting.Prepared != l.restore.Founding.Token {
 				s.violate(preparedFirst, "the old data is given up, and %s was not seen with the new", host.Name)
 			}
-			if c := s.current(); c != nil && len(l.list) > 0 && told.serving() && c.at(host) != nil && told.Sighting.Answer.Cluster == c.id && c.snapshot.Before(l.restoreSince) && l.failedSnapshots == 0 && !s.hasRival(c) {
+			if c := s.current(); c != nil && len(l.list) > 0 && told.serving() && c.at(host) != nil && told.Sighting.Answer.Cluster == c.id && c.snapshot.Before(l.restoreSince) && l.failedSnapshots == 0 && !s.hasRival(c) && c.count((*member).comesAndGoes) == 0 {
 				s.violate(snapshotFirst, "the old data is given up without a snapshot, which %s could have taken", host.Name)
 			}
 		}
@@ -114,6 +114,10 @@ func (c *command) checkReboot() {
 		return
 	}
 	c.checkControlPlaneStop()
+	if slices.ContainsFunc(c.machines, func(m *machine) bool { return m.shaky(fsm.APIServer) }) {
+		// An API that keeps crashing counts as down, and a reboot does not wait for that.
+		return
+	}
 	if n := k.node(c.Host.Name); n != nil && (n.pods > 0 || n.bare) && c.atWork(n) && c.sightings[c.Host].Sighting.Node.Object != nil && !c.overtaken() {
 		c.violate(budgetsKept, "%s is rebooted under its pods", c.Host.Name)
 	}

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -36,7 +37,7 @@ type lineage struct {
 	rival bool
 	// wentBack says that its disks did, and lostWrites that reckon can tell, and no operator has accepted it.
 	wentBack, lostWrites bool
-	// unwritten holds its clients back until reckon has noticed. A revision that is overtaken unseen leaves no trace.
+	// unwritten holds its clients back until reckon has noticed, if the loss is of writes after its last sample. New writes would leave no trace of that.
 	unwritten bool
 }
 
@@ -58,14 +59,25 @@ func (c *cluster) replicate() {
 	}
 }
 
-func (m *member) testimony() *fsm.Testimony {
+func (w writes) sample() fsm.Sample {
+	if len(w) == 0 {
+		return fsm.Sample{}
+	}
+	return fsm.Sample{Revision: w.revision(), Key: "key", Digest: fsm.Digest(strconv.Itoa(w[len(w)-1]))}
+}
+
+func (w writes) lack(sample fsm.Sample) bool {
+	return sample.Key != "" && (w.revision() < sample.Revision || w[:sample.Revision-1].sample() != sample)
+}
+
+func (m *member) testimony(asked fsm.Sample) *fsm.Testimony {
 	c, said := m.cluster, &fsm.Testimony{Cluster: m.cluster.id, Member: m.id}
 	if !m.serves() {
 		return said
 	}
 	said.Peers, said.Progress = c.list().Peers, fsm.Progress{Revision: c.writes.revision(), Leader: c.leader.id}
-	if c.leader == m {
-		said.Term = c.term
+	if said.Lacks = c.writes.lack(asked); c.leader == m {
+		said.Term, said.Sample, said.Sampled = c.term, c.writes.sample(), true
 	}
 	return said
 }
@@ -156,7 +168,7 @@ func (s *sim) revertDisks(*task) {
 	c.writes, c.term = c.writes[:s.IntN(len(c.writes))], c.term/2
 	known := s.bookmarks.Read()
 	c.wentBack, c.lostWrites = true, known.Cluster == c.id && known.Revision > c.writes.revision()
-	c.unwritten = c.lostWrites || spared != nil
+	c.unwritten = (c.lostWrites || spared != nil) && !(known.Cluster == c.id && c.writes.lack(known.Sample))
 	for _, m := range c.members {
 		s.stopUnit(m.home)
 	}
@@ -233,7 +245,7 @@ func (c *command) checkWrites() {
 	if wal == nil || kept == nil || wal.givenUp || wal.member.cluster.id != kept.id || !gives(c.Spec, c.Host, config.RoleEtcd) || c.disturbed.After(c.told[c.Host].probed) || wal.member.removed {
 		return
 	}
-	if wal.damaged && !wal.readable {
+	if from := wal.member.cluster.forcedFrom; wal.damaged && !wal.readable || from == kept && from.byID(wal.member.id) == nil {
 		return
 	}
 	if i := slices.IndexFunc(wal.writes, func(write int) bool { return !slices.Contains(kept.writes, write) }); i >= 0 {

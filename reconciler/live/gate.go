@@ -70,6 +70,8 @@ func (j job) poll(ctx context.Context) (serving []reconciler.Target, err error) 
 			silent = append(silent, id.Name)
 		case said[i].Cluster != j.Membership.Cluster || !fsm.SameSeats(said[i].Peers, j.Membership.Peers):
 			return nil, errors.New("the member list has changed since this was planned")
+		case said[i].Lacks:
+			return nil, fmt.Errorf("%s lacks the write that the cluster had at revision %d", id.Name, j.Sample.Revision)
 		case said[i].Behind(j.Reached):
 			return nil, fmt.Errorf("%s is at revision %d, and the cluster had reached %d", id.Name, said[i].Revision, j.Reached.Revision)
 		default:
@@ -118,7 +120,7 @@ func (j job) hear(ctx context.Context, target reconciler.Target) (fsm.Testimony,
 		return fsm.Testimony{}, err
 	}
 	defer hangUp()
-	said, _, err := testimonyOf(ctx, client)
+	said, _, err := testimonyOf(ctx, client, j.Sample)
 	return said, err
 }
 

@@ -75,10 +75,13 @@ func (w *World) ask(ctx context.Context, visit reconciler.Visit, look *reconcile
 	said := fsm.Testimony{Cluster: fsm.ID(status.Cluster), Member: fsm.ID(status.Member), Progress: fsm.Progress{Revision: status.Revision}}
 	if !status.Learner {
 		// The read may have waited for an election, or for a change of members.
-		if heard, later, err := testimonyOf(ctx, client); err == nil {
+		if heard, later, err := testimonyOf(ctx, client, visit.Sample); err == nil {
 			// One that has just been elected may not have applied an entry of its own term yet.
 			if status.Leader == status.Member && later.Leader == later.Member && status.Term == later.Term {
 				heard.Term = later.Term
+			}
+			if later.Leader == later.Member && later.Revision > max(visit.Sampled, 1) && !visit.Disputed {
+				heard.Sample, heard.Sampled = sampleAt(ctx, client, later.Revision), true
 			}
 			said, status = heard, later
 			w.noteCommitted(status.Cluster, status.Committed)
@@ -98,7 +101,7 @@ func (w *World) ask(ctx context.Context, visit reconciler.Visit, look *reconcile
 }
 
 // testimonyOf makes a linearizable read. The status comes after that, so its revision is no lower than any that a client has been given.
-func testimonyOf(ctx context.Context, client *etcd.Client) (said fsm.Testimony, status etcd.Status, err error) {
+func testimonyOf(ctx context.Context, client *etcd.Client, sample fsm.Sample) (said fsm.Testimony, status etcd.Status, err error) {
 	said.Peers, err = within(ctx, func(ctx context.Context) (peers []fsm.Peer, err error) {
 		_, members, err := client.Members(ctx)
 		for _, member := range members {
@@ -110,6 +113,7 @@ func testimonyOf(ctx context.Context, client *etcd.Client) (said fsm.Testimony, 
 		status, err = within(ctx, client.Status)
 	}
 	said.Cluster, said.Member, said.Progress = fsm.ID(status.Cluster), fsm.ID(status.Member), fsm.Progress{Revision: status.Revision, Leader: fsm.ID(status.Leader)}
+	said.Lacks = err == nil && lacks(ctx, client, status.Revision, sample)
 	return said, status, err
 }
 

@@ -49,7 +49,7 @@ func questionFor(visit reconciler.Visit) host.Question {
 func askOfMember(question *host.Question, dataDir string) {
 	question.Units, question.SmallFiles = []string{etcd.Unit, etcd.BackupTimer}, placePaths(render.BackupPlaces)
 	question.ReadFiles = []string{render.LoadedPath, etcd.BornPath, render.BackupTroublePath, etcd.RestoredPath(dataDir), etcd.RestoredPath(etcd.PreparedFolder(dataDir))}
-	question.MoreWords = append(question.MoreWords, etcd.StorageFrames)
+	question.MoreWords = append(question.MoreWords, etcd.MoreWords)
 	question.Folder, question.HeadFolder, question.HeadSuffix = dataDir, etcd.WALFolder(dataDir), etcd.WALSuffix
 	for _, part := range plainParts {
 		if path := render.PlaceOf(part).Path; slices.Contains(fsm.Programs, part) {

@@ -49,7 +49,7 @@ func (p *planner) reportLostQuorum() {
 	}
 	p.block(cluster, reasonQuorumLost,
 		fmt.Sprintf("etcd has lost its quorum, which takes %d of its %d voters", fsm.Quorum(voters), voters),
-		"bring back the hosts that are down, or the network between them; if they are gone for good, "+p.restoreAdvice())
+		"bring back the hosts that are down, or the network between them; if they are gone for good, or run and do not come together, "+p.restoreAdvice())
 }
 
 func (p *planner) reportAilment(h *fsm.Host) {
@@ -125,7 +125,7 @@ func (p *planner) crashFix(h *fsm.Host) string {
 	dir := p.DataDir(h)
 	switch {
 	case p.damaged(h) && p.Voters() > 2:
-		return "its data is damaged, and is replaced as soon as the other members are a healthy majority; if they cannot be: reckon restore latest"
+		return "its data is damaged, and is replaced as soon as the other members are a healthy majority; if they cannot be: " + p.restoreAdvice()
 	case p.damaged(h):
 		return "its data is damaged, and there is no majority without it: " + p.restoreAdvice()
 	case strings.Contains(h.Sighting.LastWords, "conflict with committed entry"):

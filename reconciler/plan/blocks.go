@@ -54,7 +54,7 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	case h != nil && busyBesideMember(s, h) && !s.Serving(h) && slices.Contains([]reason{reasonMemberDown, reasonDataLost, reasonQuorumAtRisk}, why):
 		return false
 	case h != nil && (s.Failing(h.ID) || (why == reasonNodeNotReady || why == reasonNodeCrashLoop) && s.NodeAilment(h) != "" || why == reasonRollHalted && hasCasualty(s)) &&
-		(h.Busy > 0 || slices.ContainsFunc(p.Actions, func(action fsm.Action) bool { return action.Host == h.ID })):
+		(h.Busy > 0 || slices.ContainsFunc(p.Actions, func(action fsm.Action) bool { return action.Host == h.ID || action.Via == h.ID })):
 		return false
 	}
 	return h == nil || !waits

@@ -83,9 +83,14 @@ func reportDispute(p *planner) {
 	}
 	setback := behind[0].Member.Dissent.Setback
 	message := fmt.Sprintf("etcd has gone back from revision %d to %d on %s", setback.From.Revision, setback.To.Revision, names(behind))
-	if setback.To.Revision >= setback.From.Revision {
-		message = fmt.Sprintf("etcd has gone back from term %d at revision %d to term %d at revision %d on %s",
-			setback.From.Term, setback.From.Revision, setback.To.Term, setback.To.Revision, names(behind))
+	switch from, to := setback.From, setback.To; {
+	case to.Revision < from.Revision:
+	case setback.Lacks != 0:
+		message = fmt.Sprintf("etcd on %s has gone back to before revision %d, and other writes have brought it to %d since", names(behind), setback.Lacks, to.Revision)
+	case to.Term == from.Term:
+		message = fmt.Sprintf("%s leads in term %d, which another member had won, so etcd has gone back to before revision %d", names(behind), to.Term, from.Revision)
+	default:
+		message = fmt.Sprintf("etcd has gone back from term %d to term %d on %s, and so to before revision %d", from.Term, to.Term, names(behind), from.Revision)
 	}
 	if message += ", as after a disk was put back to an older image"; len(sides) > 1 {
 		message += ". " + shown

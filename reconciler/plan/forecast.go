@@ -181,7 +181,7 @@ func (f forecast) affect(h *fsm.Host, seen *fsm.Sighting, action fsm.Action) {
 		}
 		seen.Exposed = slices.DeleteFunc(seen.Exposed, func(part fsm.Part) bool { return slices.Contains(action.Parts, part) })
 	}
-	if action.Verb == fsm.SetAside || action.Verb == fsm.Restart || action.Verb == fsm.Clean {
+	if action.Verb == fsm.SetAside || action.Verb == fsm.Restart || action.Verb == fsm.Clean || action.Verb == fsm.Start && !seen.Damaged {
 		seen.Stability, seen.Contact, seen.Damaged, seen.LastWords, seen.Links = fsm.Steady, fsm.Steady, false, "", nil
 	}
 	switch action.Verb {

@@ -130,7 +130,7 @@ func promoteLearner(p *planner) {
 
 func caughtUp(h *fsm.Host) bool {
 	answer := h.Sighting.Answer
-	return answer != nil && answer.Member == h.Member.ID && answer.CaughtUp
+	return answer != nil && answer.Member == h.Member.ID && answer.CaughtUp && h.Sighting.Contact != fsm.Unstable && !h.CrashLooping()
 }
 
 // stalled reports whether a learner will not become a voter unaided.

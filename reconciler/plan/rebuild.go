@@ -48,12 +48,11 @@ func (p *planner) damaged(h *fsm.Host) bool {
 		return known != nil && len(files.Differing(known, readsData)) == 0
 	}
 	others := p.where(func(other *fsm.Host) bool { return p.up(other) && other.Running() && p.want(other) != nil })
-	current := func(other *fsm.Host) bool {
-		return other.Member.Trial == nil && has(other.Sighting.Process.Loaded, p.want(other))
-	}
+	current := filter(others, func(other *fsm.Host) bool { return has(other.Sighting.Process.Loaded, p.want(other)) })
 	if has(h.Sighting.Files, p.want(h)) && len(others) > 0 {
-		// That it has served with those for a moment shows nothing, if it is the first to have them.
-		return slices.ContainsFunc(others, current) || has(h.Sighting.Files, h.Member.Proven) && slices.Contains(p.Proved, fsm.EtcdService)
+		// That it has served with those for a moment shows nothing, if it is among the first to have them.
+		return len(current) == len(others) || slices.ContainsFunc(current, func(other *fsm.Host) bool { return other.Member.Trial == nil }) ||
+			has(h.Sighting.Files, h.Member.Proven) && slices.Contains(p.Proved, fsm.EtcdService)
 	}
 	return has(h.Sighting.Files, h.Member.Proven)
 }

@@ -173,7 +173,7 @@ func sweepNodes(p *planner) {
 
 // restoreAdvice offers the data of the members that are left, which may be newer than any backup.
 func (p *planner) restoreAdvice() string {
-	if survivors := Survivors(p.State); len(survivors) > 0 && len(p.alarmed(fsm.Corrupt)) == 0 {
+	if survivors := filter(Survivors(p.State), func(h *fsm.Host) bool { return !h.Sighting.Damaged }); len(survivors) > 0 && len(p.alarmed(fsm.Corrupt)) == 0 {
 		return "reckon restore survivor goes on from the newest data on " + names(survivors) + ", and reckon restore latest from the last backup"
 	}
 	return "reckon restore latest goes on from the last backup"

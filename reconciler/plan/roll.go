@@ -12,6 +12,9 @@ import (
 func restartOutdatedMember(p *planner) {
 	due := p.where(func(h *fsm.Host) bool { return p.reasonToRestart(h) != "" })
 	failed := func(h *fsm.Host) bool { return p.Attempt(h.ID, fsm.Restart).Last != nil }
+	halted := func(h *fsm.Host) bool {
+		return slices.ContainsFunc(p.State.Blocks, func(block fsm.Block) bool { return block.Host == h.ID && reason(block.Reason) == reasonRollHalted })
+	}
 	slices.SortStableFunc(due, func(a, b *fsm.Host) int {
 		return cmp.Or(
 			firstIf(p.cleared[a], p.cleared[b]),
@@ -19,6 +22,8 @@ func restartOutdatedMember(p *planner) {
 			firstIf(!p.Serving(a), !p.Serving(b)),
 			firstIf(a.Member.Trial != nil, b.Member.Trial != nil),
 			firstIf(!p.MemberHealthy(a), !p.MemberHealthy(b)),
+			// A block stays with one host, whoever leads meanwhile.
+			firstIf(halted(a), halted(b)),
 			firstIf(!a.Leads(), !b.Leads()))
 	})
 	for i, h := range due {
