@@ -141,6 +141,13 @@ func (m *member) comesAndGoes() bool {
 	return m.home.starved || m.home.flapping && m.cluster.voters() > 1 || m.process() != nil && m.process().flags.flaw == slowlyFatalFlag
 }
 
+// shaky reports whether the cluster's quorum may hang on a member that comes and goes, or has yet to show that it no longer does.
+func (c *cluster) shaky() bool {
+	return c.count(func(m *member) bool {
+		return m.comesAndGoes() || fsm.JudgeStability(m.home.journal(), time.Now()) == fsm.Unstable
+	}) > 0
+}
+
 // unwell says what lasting fault a wanted member has that answering a client does not show, if it has one.
 func (s *sim) unwell() string {
 	c := s.current()
@@ -199,8 +206,9 @@ func (c *command) checkSettled(m *member) {
 	rolls := was != nil && len(was.loaded.Differing(c.runner.files, fsm.Loaded)) > 0
 	key := roll{version: c.Spec.Etcd.Version, args: fmt.Sprint(c.Spec.Etcd.Args), trusted: c.Authority.Files[fsm.PartCA]}
 	switch first, begun := c.firstRestarts[key]; {
-	case !begun || first.member.removed || first.member.cluster != m.cluster:
+	case !begun:
 		c.firstRestarts[key] = firstRestart{m, time.Now()}
+	case first.member.removed || first.member.cluster != m.cluster:
 	case first.member != m && rolls && c.told[c.Host].serving() && time.Since(first.at) < c.Spec.Policy.SettleTime():
 		c.violate(firstSettles, "%s is restarted %s after %s, the first of the roll", c.Host.Name, time.Since(first.at), first.member.home)
 	}

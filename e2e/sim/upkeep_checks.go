@@ -45,7 +45,7 @@ func (s *sim) checkUpkeepIntent(action fsm.Action) {
 			if told.Sighting == nil || told.Sighting.Prepared != l.restore.Founding.Token {
 				s.violate(preparedFirst, "the old data is given up, and %s was not seen with the new", host.Name)
 			}
-			if c := s.current(); c != nil && len(l.list) > 0 && told.serving() && c.at(host) != nil && told.Sighting.Answer.Cluster == c.id && c.snapshot.Before(l.restoreSince) && l.failedSnapshots == 0 && !s.hasRival(c) && c.count((*member).comesAndGoes) == 0 {
+			if c := s.current(); c != nil && len(l.list) > 0 && told.serving() && c.at(host) != nil && told.Sighting.Answer.Cluster == c.id && c.snapshot.Before(l.restoreSince) && l.failedSnapshots == 0 && !s.hasRival(c) && !c.shaky() {
 				s.violate(snapshotFirst, "the old data is given up without a snapshot, which %s could have taken", host.Name)
 			}
 		}
