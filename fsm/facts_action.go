@@ -96,6 +96,10 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 	if h := s.Host(action.Host); h != nil && !action.Verb.OfNode() && action.Task == nil {
 		h.Acted = now
 	}
+	if h := s.Host(action.Host); len(action.First) > 0 && h.standing(machineOf(action.Verb)).Trial != nil {
+		// A look while the action was open may have found the old process healthy.
+		h.standing(machineOf(action.Verb)).Trial.Since = time.Time{}
+	}
 	if runner := s.Host(action.Runner()); runner != nil {
 		for _, h := range append(s.Twins(runner), runner) {
 			s.outdate(h)

@@ -145,8 +145,9 @@ func (s *State) noteMember(h *Host) {
 	if h.Running() && h.Sighting.Process.Loaded[PartLauncher] != "" {
 		h.Member.Unmoved = false
 	}
-	// One member's sighting may be from before the alarm.
-	if !s.Etcd.Compacted.IsZero() && s.Serving(h) && !s.Alarmed(NoSpace) {
+	// One member's sighting may be from before the alarm. One that comes and goes raises it again whenever it is back.
+	flaps := func(other *Host) bool { return other.Member.ID != 0 && other.Identified() && other.Sighting.unstable() }
+	if !s.Etcd.Compacted.IsZero() && s.Serving(h) && !s.Alarmed(NoSpace) && !slices.ContainsFunc(s.Hosts, flaps) {
 		s.Etcd.Compacted = time.Time{}
 	}
 	// While an action is open, the sighting may be from before its restart.

@@ -32,7 +32,6 @@ func (d *Draft) Observe(h *Host, seen *Sighting) {
 		d.Record(&hostObserved{h.ID, seen, d.readingOf(h)})
 	}
 	h.unconfirmed = false
-	d.endTrials(h)
 }
 
 // Miss records that a look at a host failed.

@@ -3,6 +3,7 @@ package fsm
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/reckon/reckon/events"
 )
@@ -31,13 +32,16 @@ type hearing struct {
 
 // Asking is how things stood as a look began. What the look finds cannot be older than that.
 type Asking struct {
+	Time     time.Time
 	Sequence events.Sequence
 	Reached  Progress
 	Sample   Sample
 }
 
 // Asking returns that of a look which begins now.
-func (s *State) Asking() Asking { return Asking{s.Sequence, s.Bookmark().Progress, s.Etcd.sample} }
+func (d *Draft) Asking() Asking {
+	return Asking{d.Now, d.Sequence, d.Bookmark().Progress, d.Etcd.sample}
+}
 
 // ObserveMember records a sighting, and weighs the testimony that came with it, if any did.
 func (d *Draft) ObserveMember(h *Host, asked Asking, seen *Sighting, said *Testimony) {
@@ -45,7 +49,8 @@ func (d *Draft) ObserveMember(h *Host, asked Asking, seen *Sighting, said *Testi
 		// If the sighting is news, the log gets this with it.
 		h.Member.latest.Revision = said.Revision
 	}
-	if d.Observe(h, seen); said != nil {
+	d.Observe(h, seen)
+	if d.endTrials(h, asked.Time); said != nil {
 		d.Hear(h, asked, *said)
 		if said.FromDisk && d.Disputed() && h.Identified() && h.Member.latest.Revision > h.Member.Revision {
 			// The operator chooses a side by this.

@@ -59,10 +59,10 @@ func (s *State) noteTrials(h *Host, now time.Time) {
 	}
 }
 
-// endTrials comes after a look, since time alone shows nothing.
-func (d *Draft) endTrials(h *Host) {
+// endTrials comes after a look, since time alone shows nothing. It goes by when that began.
+func (d *Draft) endTrials(h *Host, began time.Time) {
 	for _, machine := range h.Trials() {
-		if ends := d.TrialEnds(h, machine); !ends.IsZero() && !d.Now.Before(ends) && h.Busy == 0 {
+		if ends := d.TrialEnds(h, machine); !ends.IsZero() && !began.Before(ends) && h.Busy == 0 {
 			d.Record(&HostSettled{h.ID, machine})
 		}
 	}

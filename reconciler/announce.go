@@ -3,6 +3,7 @@ package reconciler
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/reckon/reckon/fsm"
@@ -12,7 +13,7 @@ import (
 // announce records where a decision differs from the last in what it blocks,
 // and in whether the cluster has converged. Until every host has been looked
 // at, a decision says too little to take anything back.
-func announce(d *fsm.Draft, decision plan.Plan, recent relapses) {
+func announce(d *fsm.Draft, decision plan.Plan, recent relapses, told retellings) {
 	confirmed, converged := d.Confirmed(), decision.Converged(d.State)
 	work := slices.DeleteFunc(slices.Clone(decision.Actions), func(action fsm.Action) bool { return action.Verb.Routine() })
 	if d.Converged != 0 {
@@ -36,11 +37,12 @@ func announce(d *fsm.Draft, decision plan.Plan, recent relapses) {
 	for _, block := range slices.Clone(d.Blocks) {
 		if confirmed && decision.Lifts(d.State, block) && !recent.holds(block, d.Now) {
 			block.Message, block.Fix = "", ""
+			maps.DeleteFunc(told, func(earlier fsm.Block, _ bool) bool { return block.Same(earlier) })
 			d.Record(&fsm.Unblocked{Block: block})
 		}
 	}
 	for _, block := range decision.Blocks {
-		if recent.present(block); decision.Raises(d.State, block) {
+		if recent.present(block); decision.Raises(d.State, block) && !told.repeats(d.State, block) {
 			d.Record(&fsm.Blocked{Block: block})
 		}
 	}

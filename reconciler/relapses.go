@@ -2,6 +2,7 @@ package reconciler
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/reckon/reckon/fsm"
@@ -61,4 +62,17 @@ func (r relapses) due(now time.Time) (first time.Time) {
 		}
 	}
 	return first
+}
+
+// retellings holds the messages that the blocks which stand have had.
+type retellings map[fsm.Block]bool
+
+// repeats notes a message, and reports whether it only takes turns with the one that stands.
+func (r retellings) repeats(s *fsm.State, block fsm.Block) bool {
+	if !plan.OneOfSeveral(block) {
+		return false
+	}
+	known := r[block]
+	r[block] = true
+	return known && slices.ContainsFunc(s.Blocks, block.Same)
 }

@@ -24,9 +24,10 @@ type term struct {
 	// bug is the panic of a look or an action, which ends the term.
 	bug error
 
-	decision plan.Plan
-	planner  plan.Memory
-	relapses relapses
+	decision   plan.Plan
+	planner    plan.Memory
+	relapses   relapses
+	retellings retellings
 	// outdated says that the decision must be made again, and now.
 	outdated bool
 	lull     lull
@@ -46,8 +47,8 @@ func (l *Loop) runTerm(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	t := &term{
-		relapses: relapses{},
-		Loop:     l, Draft: begin(state), ctx: l.underLease(ctx), results: make(chan func()), outdated: true,
+		relapses: relapses{}, retellings: retellings{},
+		Loop: l, Draft: begin(state), ctx: l.underLease(ctx), results: make(chan func()), outdated: true,
 		watches:   map[fsm.HostID]*watch{},
 		transfers: map[events.Sequence]*transfer{},
 		unsettled: map[events.Sequence]unsettled{},
@@ -174,7 +175,7 @@ func (t *term) decide() []fsm.OpenAction {
 			t.decision = t.planner.Next(t.State, t.Now)
 		}
 	}
-	announce(t.Draft, t.decision, t.relapses)
+	announce(t.Draft, t.decision, t.relapses, t.retellings)
 	t.decision.Wake = earliest(t.decision.Wake, t.relapses.due(t.Now))
 	open := len(t.Open)
 	for _, action := range t.decision.Actions {

@@ -100,7 +100,7 @@ func (s *sim) checkIntent(action fsm.Action) {
 		if felled := c.find(func(m *member) bool { return m != subject && m.felled && !m.learner }); felled != nil {
 			s.violate(rollHalts, "%s is to be restarted, and %s has not come back from its restart", action.Host.Name, felled.home)
 		}
-		if told.Sighting.Answer.Version != s.ledger.spec.Etcd.Version && c.snapshot.Before(s.ledger.versionSince) && !c.shaky() {
+		if told.Sighting.Answer.Version != s.ledger.spec.Etcd.Version && c.snapshot.Before(s.ledger.versionSince) && !s.shaky(c) {
 			s.violate(snapshotFirst, "%s is to be upgraded without a snapshot", action.Host.Name)
 		}
 	}

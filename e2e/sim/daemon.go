@@ -100,9 +100,10 @@ func (d *daemon) Look(ctx context.Context, visit reconciler.Visit) reconciler.Lo
 	look, err := park(ctx, s, "look "+host.Name+host.Address, whenAwake(ctx, d, func(answer func(reconciler.Look)) {
 		d.hasLooked = true
 		s.spawn(func(t *task) {
+			began := time.Now()
 			look, probed := s.look(t, visit)
 			if ctx.Err() == nil && d == s.daemon {
-				s.noteLook(host, look, probed)
+				s.noteLook(host, telling{look, began, probed})
 				answer(look)
 			}
 		})

@@ -142,10 +142,13 @@ func (m *member) comesAndGoes() bool {
 }
 
 // shaky reports whether the cluster's quorum may hang on a member that comes and goes, or has yet to show that it no longer does.
-func (c *cluster) shaky() bool {
-	return c.count(func(m *member) bool {
-		return m.comesAndGoes() || fsm.JudgeStability(m.home.journal(), time.Now()) == fsm.Unstable
-	}) > 0
+func (s *sim) shaky(c *cluster) bool {
+	for host, told := range s.told {
+		if c.at(host) != nil && told.Sighting != nil && told.Sighting.Stability == fsm.Unstable {
+			return true
+		}
+	}
+	return c.count((*member).comesAndGoes) > 0
 }
 
 // unwell says what lasting fault a wanted member has that answering a client does not show, if it has one.
@@ -209,7 +212,7 @@ func (c *command) checkSettled(m *member) {
 	case !begun:
 		c.firstRestarts[key] = firstRestart{m, time.Now()}
 	case first.member.removed || first.member.cluster != m.cluster:
-	case first.member != m && rolls && c.told[c.Host].serving() && time.Since(first.at) < c.Spec.Policy.SettleTime():
+	case first.member != m && rolls && c.told[c.Host].serving() && c.Gate != nil && !c.Gate.Cold && time.Since(first.at) < c.Spec.Policy.SettleTime():
 		c.violate(firstSettles, "%s is restarted %s after %s, the first of the roll", c.Host.Name, time.Since(first.at), first.member.home)
 	}
 }

@@ -65,7 +65,7 @@ type history struct {
 // telling is the last that the running daemon was told of a host.
 type telling struct {
 	reconciler.Look
-	probed time.Time
+	began, probed time.Time
 }
 
 func (t telling) serving() bool {
@@ -77,9 +77,9 @@ func (t telling) servesAPI() bool {
 	return t.Sighting != nil && t.Sighting.Node != nil && t.Sighting.Node.Settled(fsm.APIServer)
 }
 
-func (s *sim) noteLook(host fsm.HostID, look reconciler.Look, probed time.Time) {
+func (s *sim) noteLook(host fsm.HostID, look telling) {
 	if look.Sighting != nil || look.Failure != nil {
-		s.told[host] = telling{look, probed}
+		s.told[host] = look
 	}
 	if l := &s.ledger; look.Sighting != nil && slices.Contains(l.restore.Off, host) && !slices.Contains(l.backFromOff, host) {
 		l.backFromOff = append(l.backFromOff, host)

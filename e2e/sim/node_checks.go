@@ -150,7 +150,8 @@ func (j *job) carries(m *machine) bool {
 // checkRoute is given the API servers that the kubelet reached before its balancer's list was written.
 func (c *command) checkRoute(before []*machine) {
 	stillKept := c.Keys != nil && c.ledger.keys != nil && family(c.Keys.Key) == c.ledger.keys.Key
-	if stillKept && len(before) > 0 && len(c.kubeletGateways(c.runner)) == 0 && !slices.ContainsFunc(before, func(m *machine) bool { return !c.saw(m) }) &&
+	// After a dispute, every control plane is to be halted.
+	if stillKept && !c.ledger.resolved && len(before) > 0 && len(c.kubeletGateways(c.runner)) == 0 && !slices.ContainsFunc(before, func(m *machine) bool { return !c.saw(m) }) &&
 		c.runner.parts[fsm.PartBackends] != nil && c.carries(c.runner) {
 		c.violate(apiKnown, "%s leaves the balancer of %s with no control plane that serves", c.Verb, c.Host.Name)
 	}
@@ -174,6 +175,9 @@ func (c *command) checkAPIServers(leaver *member) {
 	for _, m := range c.machines {
 		node := c.wantedAs(m, config.RoleControlPlane)
 		if !c.servesFor(m, k) || !c.hasJoined(m) || (!c.saw(m) || !c.sawServing(m)) && (node == nil || !c.served[fsm.IDOf(*node)]) {
+			continue
+		}
+		if m.services[fsm.APIServer].firstReady.After(c.gated) {
 			continue
 		}
 		// A member that is down just now may have gone down since reckon looked.

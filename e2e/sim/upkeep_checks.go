@@ -45,7 +45,7 @@ func (s *sim) checkUpkeepIntent(action fsm.Action) {
 			if told.Sighting == nil || told.Sighting.Prepared != l.restore.Founding.Token {
 				s.violate(preparedFirst, "the old data is given up, and %s was not seen with the new", host.Name)
 			}
-			if c := s.current(); c != nil && len(l.list) > 0 && told.serving() && c.at(host) != nil && told.Sighting.Answer.Cluster == c.id && c.snapshot.Before(l.restoreSince) && l.failedSnapshots == 0 && !s.hasRival(c) && !c.shaky() {
+			if c := s.current(); c != nil && len(l.list) > 0 && told.serving() && c.at(host) != nil && told.Sighting.Answer.Cluster == c.id && c.snapshot.Before(l.restoreSince) && l.failedSnapshots == 0 && !s.hasRival(c) && !s.shaky(c) {
 				s.violate(snapshotFirst, "the old data is given up without a snapshot, which %s could have taken", host.Name)
 			}
 		}
@@ -69,7 +69,9 @@ func (c *command) checkOldStopped(restored *cluster) {
 		return
 	}
 	for _, m := range c.machines {
-		if c.ledger.strays[m] || c.disturbed.After(c.ledger.committed) && !c.sawAfresh(m) {
+		// One that was last seen without its data may have been given that back since.
+		revived := m.process != nil && m.process.member.lostData
+		if c.ledger.strays[m] || (c.disturbed.After(c.ledger.committed) || revived) && !c.sawAfresh(m) {
 			continue
 		}
 		if p := m.process; p != nil && c.ledger.superseded(p.member.cluster) && slices.Contains(c.ledger.givenUp, p.member.id) {

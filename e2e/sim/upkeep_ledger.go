@@ -91,6 +91,10 @@ func (s *sim) enterCommit() {
 	l.giveUpEtcd(l.restore.Founding.Token)
 	earlier := l.strays
 	l.strays, l.outlived = map[*machine]bool{}, maps.Clone(l.joined)
+	for _, node := range l.spec.Nodes {
+		// One whose joining is not seen to end may have had a kubelet before.
+		l.outlived[fsm.IDOf(node)] = true
+	}
 	for _, m := range s.machines {
 		// An heir knows nothing of the hosts that its file does not name.
 		l.strays[m] = (l.imported != 0 || earlier[m]) && !slices.ContainsFunc(l.restore.Stopping, func(host fsm.HostID) bool { return s.machineAt(host.Address) == m })

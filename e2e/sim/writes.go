@@ -231,7 +231,7 @@ func (s *sim) follow(list []fsm.Peer) {
 // heardSinceDisturbed reports whether some member has been seen to serve since anything last happened.
 func (s *sim) heardSinceDisturbed(c *cluster) bool {
 	for host, told := range s.told {
-		if c.at(host) != nil && told.serving() && told.probed.After(s.disturbed) {
+		if c.at(host) != nil && told.serving() && told.began.After(s.disturbed) {
 			return true
 		}
 	}
@@ -261,9 +261,11 @@ func (s *sim) resolve(t *task) bool {
 	if err != nil {
 		return false
 	}
+	draft := &fsm.Draft{State: state, Now: time.Now()}
+	asked := draft.Asking()
 	for _, h := range state.Hosts {
 		if told := s.told[h.ID]; told.Testimony != nil {
-			(&fsm.Draft{State: state, Now: time.Now()}).ObserveMember(h, state.Asking(), told.Sighting, told.Testimony)
+			draft.ObserveMember(h, asked, told.Sighting, told.Testimony)
 		}
 	}
 	for _, i := range s.Perm(len(state.Hosts)) {

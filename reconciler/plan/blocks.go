@@ -53,7 +53,8 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		})
 	case h != nil && busyBesideMember(s, h) && !s.Serving(h) && slices.Contains([]reason{reasonMemberDown, reasonDataLost, reasonQuorumAtRisk}, why):
 		return false
-	case h != nil && (s.Failing(h.ID) || (why == reasonNodeNotReady || why == reasonNodeCrashLoop) && s.NodeAilment(h) != "" || why == reasonRollHalted && hasCasualty(s)) &&
+	case h != nil && (s.Failing(h.ID) || (why == reasonNodeNotReady || why == reasonNodeCrashLoop) && s.NodeAilment(h) != "" ||
+		why == reasonDrainTimedOut && h.Node.Eviction != nil && !evicted(h) || why == reasonRollHalted && hasCasualty(s)) &&
 		(h.Busy > 0 || slices.ContainsFunc(p.Actions, func(action fsm.Action) bool { return action.Host == h.ID || action.Via == h.ID })):
 		return false
 	}
@@ -63,6 +64,11 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 // MayRelapse reports whether a block goes by the members' health at the moment, so that it would come and go with a link or a process.
 func MayRelapse(block fsm.Block) bool {
 	return slices.Contains([]reason{reasonQuorumLost, reasonQuorumAtRisk, reasonRollHalted, reasonMemberDown, reasonMemberUnstable, reasonPeerUnreachable}, reason(block.Reason))
+}
+
+// OneOfSeveral reports whether a block's message names one of several causes that may take turns, such as a link or a step.
+func OneOfSeveral(block fsm.Block) bool {
+	return slices.Contains([]reason{reasonPeerUnreachable, reasonQuorumAtRisk, reasonControlPlaneAtRisk}, reason(block.Reason))
 }
 
 // busyBesideMember reports whether the host has an open action that is no try at mending its member.

@@ -76,7 +76,8 @@ func reportDispute(p *planner) {
 	}
 	shown, choice := strings.Join(stories, "; "), strings.Join(choices, ", or ")
 	behind := p.where(func(h *fsm.Host) bool { return h.Member.Dissent != nil && h.Member.Dissent.Setback != nil })
-	if len(behind) == 0 || len(filter(p.where(p.InCluster), (*fsm.Host).Leads)) > 1 {
+	listsDiffer := slices.ContainsFunc(sides, func(side Side) bool { return !fsm.SameSeats(side.Peers, sides[0].Peers) })
+	if len(behind) == 0 || listsDiffer && len(filter(p.where(p.InCluster), (*fsm.Host).Leads)) > 1 {
 		p.block(cluster, reasonSplitBrain, "etcd's members no longer form one cluster, as after --force-new-cluster. "+shown,
 			"choose the data to keep; the command first says what would be lost: "+choice)
 		return

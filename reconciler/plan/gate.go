@@ -200,7 +200,7 @@ func (p *planner) restartGate(h *fsm.Host) *fsm.Gate {
 // coldGate is for a cluster that serves no one, where there is nothing to lose unless it has come back.
 func (p *planner) coldGate(h *fsm.Host) *fsm.Gate {
 	others := p.where(func(other *fsm.Host) bool { return other != h && p.HasVote(other) && other.Identified() })
-	return &fsm.Gate{Witnesses: ids(others), Need: fsm.Quorum(p.Voters()), Cold: true}
+	return &fsm.Gate{Witnesses: ids(others), Need: fsm.Quorum(p.Voters()), Cold: true, Heir: p.heir(ids(others))}
 }
 
 // drainGate takes no voter to be down. One that cannot be reached may well be

@@ -58,6 +58,7 @@ func removeLiveMember(p *planner) {
 	for _, h := range leaving {
 		// A host that is to join again itself, under whatever name, cannot be replaced first.
 		rejoins := h.Member.Wanted || slices.ContainsFunc(p.Twins(h), func(twin *fsm.Host) bool { return twin.Member.Wanted })
+		awaited := rejoins || slices.ContainsFunc(p.Twins(h), (*fsm.Host).WantsControlPlane)
 		switch {
 		case p.Voters() < staying || p.Voters() == staying && !rejoins:
 			p.queue(h.ID, "its replacement to join")
@@ -69,8 +70,8 @@ func removeLiveMember(p *planner) {
 				"add another member first, or revert the edit")
 		case h.NodeDeparting() && h.Node.Listed:
 			p.queue(h.ID, "its node to leave")
-		// One that is to join again may be the first to stay, so until then any other will do.
-		case !p.spareForAPIServers(h, func(other *fsm.Host) bool { return p.stays(other) || rejoins && p.Live(other) }):
+		// One that is to join again may be the first member or control plane to stay, so until then any other will do.
+		case !p.spareForAPIServers(h, func(other *fsm.Host) bool { return p.stays(other) || awaited && p.Live(other) }):
 		case h.Member.Wanted:
 			p.remove(h, "it runs without its data on disk")
 		case !p.tentative(h):

@@ -100,7 +100,12 @@ func restoreMembers(p *planner) {
 	back := filter(p.hostsOf(p.Restore.Returned), func(h *fsm.Host) bool {
 		return h.Sighting != nil && h.Sighting.Claim != nil && !p.ClaimedByOther(h) && len(p.Twins(h)) == 0
 	})
-	running := filter(slices.Concat(p.hostsOf(p.Restore.Stopping), back), func(h *fsm.Host) bool { return h.Node.Astray || p.holdsOldData(h) || h.NeedsLook() })
+	// So is one that an edit has given another name since.
+	renamed := p.where(func(h *fsm.Host) bool {
+		return h.Identified() && h.Running() && h.Sighting.ClaimsMember() && !p.ClaimedByOther(h) && len(p.Twins(h)) == 0 &&
+			!slices.Contains(p.Restore.Stopping, h.ID) && !slices.Contains(back, h)
+	})
+	running := filter(slices.Concat(p.hostsOf(p.Restore.Stopping), back, renamed), func(h *fsm.Host) bool { return h.Node.Astray || p.holdsOldData(h) || h.NeedsLook() })
 	for _, h := range running {
 		if !h.Identified() && !h.NeedsLook() {
 			p.block(cluster, reasonRestoreNeeded, h.ID.Name+" has gone out of reach, and may still be serving what is undone", "bring it back; or power it off, and run reckon restore again")

@@ -59,7 +59,7 @@ func (s *scenario) see(h *fsm.Host, findings []string) {
 	for _, finding := range findings {
 		s.find(h, seen, finding)
 	}
-	s.Observe(h, seen)
+	s.ObserveMember(h, s.Asking(), seen, nil)
 }
 
 func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
