@@ -28,6 +28,9 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return false
 	case why == reasonSplitBrain || why == reasonRevisionWentBack:
 		return !s.Disputed() || s.AllHeard() && s.Restore == nil
+	case why == reasonPaused && s.Paused && len(p.Blocks) > 0:
+		// The work that it holds up may come and go with those.
+		return false
 	case why == reasonPruneHeld:
 		return len(unapproved(s)) == 0
 	case why == reasonAddonNotReady && (s.Kubernetes.Stale || p.passing() && hasShutGate(s)):
