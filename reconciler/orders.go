@@ -80,6 +80,7 @@ func sharesOf(s *fsm.State, fleet *render.Fleet) map[string]netip.Prefix {
 // VisitTo returns what it takes to look at a host.
 func VisitTo(s *fsm.State, h *fsm.Host) Visit {
 	visit := Visit{Mandate: mandateOf(s, ""), Host: targetOf(s, h)}
+	visit.Starting = h.Member.State != fsm.Healthy && h.Member.State != fsm.Degraded && h.Sighting != nil && (h.Stale || !h.Running())
 	if s.InCluster(h) {
 		visit.addPeers(s, h)
 	}

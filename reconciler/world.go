@@ -72,6 +72,8 @@ type Visit struct {
 	// Peers are the other voters that were last seen running, whose links the look tries. Down are the rest.
 	Peers []Target
 	Down  []fsm.HostID
+	// Starting says that the member has never been healthy, and is stopped or was just acted on. Its journal can have no news.
+	Starting bool
 	// Sample is a write that the member must hold. The leader gives a new one if it has come past Sampled.
 	Sample  fsm.Sample
 	Sampled int64

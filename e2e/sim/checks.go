@@ -176,6 +176,11 @@ func (s *sim) checkFlapping(block fsm.Block) {
 	if !s.calm || s.lateDeath {
 		return
 	}
+	// Where the quorum itself comes and goes, so do the causes of blocks.
+	if c := s.current(); c != nil && c.count((*member).comesAndGoes) > 0 &&
+		c.count(func(m *member) bool { return !m.learner && m.alive() && !m.comesAndGoes() }) < majority(c.voters()) {
+		return
+	}
 	if s.ledger.raised[block]++; s.ledger.raised[block] > 3 {
 		s.violate(staysQuiet, "the block %s of %s keeps coming and going", block.Reason, block.Host.Name)
 	}

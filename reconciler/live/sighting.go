@@ -40,7 +40,7 @@ func questionFor(visit reconciler.Visit) host.Question {
 	if target.HasNode {
 		askOfNode(&question, visit)
 	}
-	if target.Member != 0 {
+	if target.Member != 0 && !visit.Starting {
 		etcd.AskOfJournal(&question)
 	}
 	return question
