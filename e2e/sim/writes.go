@@ -168,7 +168,7 @@ func (s *sim) revertDisks(*task) {
 	c.writes, c.term = c.writes[:s.IntN(len(c.writes))], c.term/2
 	known := s.bookmarks.Read()
 	c.wentBack, c.lostWrites = true, known.Cluster == c.id && known.Revision > c.writes.revision()
-	c.unwritten = (c.lostWrites || spared != nil) && !(known.Cluster == c.id && c.writes.lack(known.Sample))
+	c.unwritten = (c.lostWrites || spared != nil) && (known.Cluster != c.id || !c.writes.lack(known.Sample))
 	for _, m := range c.members {
 		s.stopUnit(m.home)
 	}

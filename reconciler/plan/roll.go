@@ -13,7 +13,7 @@ func restartOutdatedMember(p *planner) {
 	due := p.where(func(h *fsm.Host) bool { return p.reasonToRestart(h) != "" })
 	failed := func(h *fsm.Host) bool { return p.Attempt(h.ID, fsm.Restart).Last != nil }
 	halted := func(h *fsm.Host) bool {
-		return slices.ContainsFunc(p.State.Blocks, func(block fsm.Block) bool { return block.Host == h.ID && reason(block.Reason) == reasonRollHalted })
+		return slices.ContainsFunc(p.Blocks, func(block fsm.Block) bool { return block.Host == h.ID && reason(block.Reason) == reasonRollHalted })
 	}
 	slices.SortStableFunc(due, func(a, b *fsm.Host) int {
 		return cmp.Or(
