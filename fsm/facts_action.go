@@ -227,6 +227,10 @@ func (f *ActionFailed) apply(s *State, now time.Time) error {
 			trial.Proves = nil
 		}
 	}
+	if action.Verb == Disarm && f.Interrupted {
+		// It may have worked, and clients may have filled the database again since.
+		s.Etcd.Compacted = time.Time{}
+	}
 	if action.Verb == Backup && !f.Interrupted {
 		s.news = append(s.news, &backupFailed{events.Backup{Error: f.Error}})
 	}

@@ -141,6 +141,11 @@ func (m *member) comesAndGoes() bool {
 	return m.home.starved || m.home.flapping && m.cluster.voters() > 1 || m.process() != nil && m.process().flags.flaw == slowlyFatalFlag
 }
 
+// flapsAsOne reports whether a majority flaps. Machines that do are cut off together, so those may never be apart for longer than an election takes.
+func (c *cluster) flapsAsOne() bool {
+	return c.count(func(m *member) bool { return m.home.flapping }) >= majority(c.voters())
+}
+
 // shaky reports whether the cluster's quorum may hang on a member that comes and goes, or has yet to show that it no longer does.
 func (s *sim) shaky(c *cluster) bool {
 	for host, told := range s.told {
@@ -167,8 +172,7 @@ func (s *sim) unwell() string {
 		case !tended(m):
 		case m.home.starved || p != nil && p.flags.flaw == slowlyFatalFlag:
 			return fmt.Sprintf("etcd on %s does not stay up", m.home)
-		// Machines that flap are cut off together, so a majority of those is seldom apart.
-		case m.home.walled && peers > 0, m.home.flapping && peers > 1 && c.count(func(m *member) bool { return m.home.flapping }) < majority(c.voters()):
+		case m.home.walled && peers > 0, m.home.flapping && peers > 1 && !c.flapsAsOne():
 			return fmt.Sprintf("the links of %s do not work", m.home)
 		}
 	}

@@ -136,7 +136,7 @@ func (s *sim) ailing(report plan.Report, role config.Role) (count int) {
 		halfDrained := s.ledger.paused && s.ledger.asked[found.Host()] || slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool {
 			return block.Name == node.Name && block.Reason == "TaskFailed" && strings.Contains(block.Message, string(config.BeforeDrain))
 		})
-		if held && (halfDrained || !s.visible(m) || !s.healthy(k, node) && !runs || n.unschedulable || !n.cordon.IsZero() || s.ledger.drained[found.Host()]) {
+		if held && (halfDrained || !s.visible(m) || !s.healthy(k, node) && !runs || m.shaky(fsm.Balancer) || n.unschedulable || !n.cordon.IsZero() || s.ledger.drained[found.Host()]) {
 			count++
 		}
 	}
@@ -176,7 +176,7 @@ func (s *sim) confirmsOfNodes(report plan.Report, block plan.BlockReport) bool {
 		return slices.ContainsFunc(fsm.Services, s.machineAt(block.Address).shaky)
 	case "NodeNotReady":
 		i := slices.IndexFunc(spec.Nodes, func(node config.Node) bool { return node.Name == block.Name })
-		return i >= 0 && !s.healthy(k, spec.Nodes[i]) || spec.Kubernetes.Endpoint == mistypedEndpoint
+		return i >= 0 && !s.healthy(k, spec.Nodes[i]) || spec.Kubernetes.Endpoint == mistypedEndpoint || s.machineAt(block.Address).shaky(fsm.Balancer)
 	case "ActionFailing":
 		return flawedTuning(spec) || controlPlanes > 0
 	}

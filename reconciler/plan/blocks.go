@@ -28,8 +28,8 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return false
 	case why == reasonSplitBrain || why == reasonRevisionWentBack:
 		return !s.Disputed() || s.AllHeard() && s.Restore == nil
-	case why == reasonPaused && s.Paused && len(p.Blocks) > 0:
-		// The work that it holds up may come and go with those.
+	case why == reasonPaused && s.Paused && !p.Converged(s):
+		// The work that it holds up may come and go.
 		return false
 	case why == reasonPruneHeld:
 		return len(unapproved(s)) == 0

@@ -112,8 +112,9 @@ func (p *planner) brokenServices(h *fsm.Host) []fsm.Service {
 func (p *planner) mayStart(h *fsm.Host, service fsm.Service, outdated []fsm.Part) bool {
 	switch {
 	case service == fsm.Kubelet && slices.Contains(outdated, fsm.PartKubelet) && p.nodeWant(h)[fsm.PartKubelet] != h.Node.Proven[fsm.PartKubelet]:
-		// A control plane that is down for want of its kubelet could never be upgraded first.
-		return h.WantsControlPlane() && !h.ServesAPI() || p.mayRunKubelet(h)
+		// A control plane that is down for want of its kubelet could never be upgraded first. Nor could one whose new manifest no kubelet reads.
+		unread := !h.NodeSeen().Runs(fsm.Kubelet) && h.Node.Disrupted && p.olderAPIServer(h) == h && len(p.outdatedIn(h, fsm.APIServer)) == 0
+		return h.WantsControlPlane() && (!h.ServesAPI() || unread) || p.mayRunKubelet(h)
 	case slices.Contains(fsm.ControlPlane, service):
 		return len(p.fleet.EtcdEndpoints) > 0 && (p.hasImages(h) || h.Node.APIVersion == p.spec.Kubernetes.Version)
 	}

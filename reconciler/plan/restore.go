@@ -45,6 +45,8 @@ func commitRestore(p *planner) {
 			p.block(h.ID, reasonInMaintenance, "it is to be restored, and is in maintenance", "reckon uncordon "+h.ID.Name)
 		} else if h.Failure != nil && !h.Wanted {
 			p.block(h.ID, reason(h.Failure.Reason), h.Failure.Message, h.Failure.Fix)
+		} else if h.Impostor() && !h.Wanted {
+			p.block(cluster, reasonRestoreNeeded, h.ID.Name+" is to be stopped first, and another machine has its address", "run reckon restore again, with --off "+h.ID.Name)
 		}
 		return !h.Known() || !p.idle(h) || founder && (!p.cleared[h] || !p.prepared(h))
 	})
