@@ -156,7 +156,7 @@ for _ in 1 2 3 4 5; do
   reading=$(examine_together) && break
   [ $? = 75 ] || exit 1
 done
-printf '%s\n' "$reading"
+[ -z "$reading" ] || printf '%s\n' "$reading"
 
 examine_folders() {
   nearest=$head_folder
