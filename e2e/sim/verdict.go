@@ -65,7 +65,7 @@ func (s *sim) judgeMembers() error {
 			continue
 		}
 		m := c.at(host)
-		if m == nil || !m.serves() && !c.flapsAsOne() || m.home.disk().wal == nil || m.home.disk().wal.member != m {
+		if m == nil || m.process() == nil || !m.serves() && !c.flapsAsOne() || m.home.disk().wal == nil || m.home.disk().wal.member != m {
 			return fmt.Errorf("it claims to have converged, and %s is not a serving voter with its data", node.Name)
 		}
 		flags := fsm.DigestOf(render.Files(spec.Etcd, host)[fsm.PartFlags])
