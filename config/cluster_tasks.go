@@ -25,6 +25,8 @@ type Task struct {
 	// Check holds commands that change nothing, and fail if the task must run.
 	Check string `json:"check,omitempty"`
 
+	// Disruptive is nil for the default. See [Task.Disrupts].
+	Disruptive *bool `json:"disruptive,omitempty"`
 	// Serial holds that of each include around the task, the outermost first, and then its own.
 	Serial []Serial `json:"serial,omitempty"`
 	// RunOnce has one host run it for all.
@@ -43,6 +45,9 @@ type Task struct {
 	// Register is the name under which later tasks find its result.
 	Register string `json:"register,omitempty"`
 }
+
+// Disrupts reports whether the task may take its host's services down, so that a host that serves must pass the gate first.
+func (t Task) Disrupts() bool { return t.Disruptive == nil || *t.Disruptive }
 
 // Point is a moment in a node's life.
 type Point string

@@ -32,6 +32,7 @@ type taskSection struct {
 	Copy         copySection `json:"copy" doc:"A file to put on the host."`
 	Include      string      `json:"include" doc:"The path of a file with tasks, and defaults for their vars."`
 	Check        string      `json:"check" doc:"Commands that change nothing, and fail if the task must run. They run at every look."`
+	Disruptive   bool        `json:"disruptive" doc:"Whether it may disturb etcd or Kubernetes; by default true. With false, it runs on serving hosts all at once, and needs no approval."`
 	Serial       []Amount    `json:"serial" doc:"How many hosts go at once: a count, a percentage, or a list of them, whose last repeats."`
 	RunOnce      bool        `json:"runOnce" doc:"Run on one host for all."`
 	IgnoreErrors bool        `json:"ignoreErrors" doc:"Go on although it fails."`
@@ -156,6 +157,12 @@ func (c checker) inherit(at string, section taskSection, outer Task, list *taskL
 	task.RunOnce, task.IgnoreErrors = outer.RunOnce || section.RunOnce, outer.IgnoreErrors || section.IgnoreErrors
 	task.Vars = overlay(outer.Vars, c.vars(child(at, "vars"), section.Vars))
 
+	switch {
+	case section.Disruptive:
+		task.Disruptive = nil
+	case c.written(child(at, "disruptive")):
+		task.Disruptive = new(false)
+	}
 	if retries := child(at, "retries"); c.written(retries) {
 		if task.Retries = section.Retries; task.Retries < 0 || task.Retries > maxRetries {
 			c.errorf(retries, "%s is %d; make it from 0 to %d", retries, task.Retries, maxRetries)

@@ -94,6 +94,7 @@ const (
 	ClusterPaused           Type = "reckon.cluster.paused"
 	ClusterResumed          Type = "reckon.cluster.resumed"
 	ClusterRetried          Type = "reckon.cluster.retried"
+	ClusterApproved         Type = "reckon.cluster.approved"
 	ClusterQuorumLost       Type = "reckon.cluster.quorum-lost"
 	ClusterQuorumRestored   Type = "reckon.cluster.quorum-restored"
 	ClusterResolved         Type = "reckon.cluster.resolved"
@@ -155,7 +156,7 @@ func Types() []Type {
 		ClusterCreated, ClusterImported, ClusterAdopting, ClusterAdopted, ClusterTakenOver, ClusterObserved, ClusterSystemObserved,
 		ClusterConverged, ClusterDiverged, ClusterBlocked, ClusterUnblocked,
 		ClusterPaused, ClusterResumed, ClusterRetried, ClusterQuorumLost, ClusterQuorumRestored, ClusterDestroying, ClusterDestroyed,
-		ClusterResolved, ClusterRestoring, ClusterRestored, ClusterRestoreCancelled,
+		ClusterApproved, ClusterResolved, ClusterRestoring, ClusterRestored, ClusterRestoreCancelled,
 		CertificateIssued, CertificateRotating, CertificateRotated, BackupRequested, BackupSucceeded, BackupFailed,
 		TaskSucceeded, TaskSkipped, TaskIgnored, TaskFailed, TaskRequested, TaskFinished,
 		AddonApplied, AddonReady, AddonDrifted, AddonPruned, AddonApproved,

@@ -26,6 +26,8 @@ type Action struct {
 
 	Task  *TaskOrder  `json:"task,omitempty"`
 	Addon *AddonOrder `json:"addon,omitempty"`
+	// Defaults are those that the cluster takes up as the action starts.
+	Defaults []Default `json:"defaults,omitempty"`
 	// Untried is what a run ends without.
 	Untried []RunResult `json:"untried,omitempty"`
 

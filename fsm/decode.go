@@ -83,6 +83,8 @@ func newFact(t events.Type) Fact {
 		return new(Paused)
 	case events.ClusterResumed:
 		return new(Resumed)
+	case events.ClusterApproved:
+		return new(Approved)
 	case events.ClusterRetried:
 		return new(Retried)
 	case events.ClusterQuorumLost:

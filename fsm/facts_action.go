@@ -31,6 +31,7 @@ func (f *ActionStarted) apply(s *State, now time.Time) error {
 		runner.Node.Touched = runner.Node.Touched || f.Verb == CertifyNode
 		runner.changed, s.fences[runner.MachineID] = s.Sequence, s.Sequence
 	}
+	s.takeUp(f.Defaults)
 	if f.Founding != nil {
 		s.Etcd.Founding, s.Etcd.Lineage = f.Founding, f.Founding.Token
 	}

@@ -42,6 +42,8 @@ type State struct {
 	Releases map[ReleaseID]Digests
 	// Proved are the services whose roll has passed its [Trial].
 	Proved []Service
+	// Defaults holds those that the cluster has taken up.
+	Defaults map[Default]bool
 
 	// Open is sorted by sequence.
 	Open   []OpenAction
@@ -168,6 +170,7 @@ func NewState(cluster string) *State {
 		Releases: map[ReleaseID]Digests{},
 
 		Superseded: map[Digest]bool{},
+		Defaults:   map[Default]bool{},
 
 		machine:  newMachine(),
 		roster:   newRoster(),

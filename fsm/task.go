@@ -69,6 +69,8 @@ type Passage struct {
 	Returned, Named events.Sequence
 	// Unseen is the task that it was last given to run, until a look has shown what came of that.
 	Unseen string
+	// Approved are the before-install tasks that an operator has let it run once more, though it serves.
+	Approved []string
 }
 
 // TaskRun is an operator's request for tasks, and how far it has come.

@@ -32,6 +32,8 @@ const (
 	Sweep Verb = "sweep"
 	// TakeClaim puts this log's claim on an adopted host, and keeps a copy of another tool's files there.
 	TakeClaim Verb = "claim"
+	// TakeDefaults records that the cluster has taken up defaults that disturb nothing in it.
+	TakeDefaults Verb = "take-defaults"
 	// FinishAdoption ends an adoption, in a pause unless the hosts match the file.
 	FinishAdoption Verb = "finish-adoption"
 )
@@ -164,7 +166,7 @@ func (v Verb) TakesTurn() bool {
 func (v Verb) HoldsSlot() bool { return v != Evict && v != Backup }
 
 // Routine reports whether the action is part of being at rest, and no sign that hosts and file differ.
-func (v Verb) Routine() bool { return v == Backup || v == Defragment }
+func (v Verb) Routine() bool { return v == Backup || v == Defragment || v == TakeDefaults }
 
 // Timeout is the longest that the action may take.
 func (v Verb) Timeout() time.Duration {

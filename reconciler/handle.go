@@ -48,7 +48,7 @@ func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply,
 	case OpReject:
 		reject(d, request, request.File.Problem)
 	case OpApprove:
-		return recordIfAny(plan.Approve(d.State, request.Revision, request.By))
+		return recordIfAny(plan.Approve(d.State, request.Revision, request.Only, request.By))
 	case OpPause:
 		if !d.Paused {
 			d.Record(&fsm.Paused{Request: who})

@@ -45,8 +45,9 @@ type Request struct {
 	File *File `json:"file,omitempty"`
 	// Adoption has OpSubmit take over the running cluster that the file describes.
 	Adoption *plan.Adoption `json:"adoption,omitempty"`
-	// Revision is what OpApprove releases.
-	Revision int `json:"revision,omitempty"`
+	// Revision is what OpApprove releases. For the one in force, Only may name what is meant.
+	Revision int         `json:"revision,omitempty"`
+	Only     plan.Matter `json:"only,omitempty"`
 	// Nodes is who OpTrust, OpDrain, OpUncordon, OpReboot and OpRun are about.
 	Nodes plan.Selector `json:"nodes,omitzero"`
 	// Tags picks the tasks of OpRun.

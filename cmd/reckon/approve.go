@@ -15,8 +15,11 @@ func (a *app) approveCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "approve REVISION", Short: "Release a held revision, and follow it", Args: needs(1, "which revision? Give its number; reckon status shows the one that is held"),
 		Long: `Put a held revision in force, and follow until the cluster has converged. "reckon
-diff REVISION" shows what it changes. For the revision in force, delete the
-addons' objects that the block PruneHeld names.`,
+diff REVISION" shows what it changes.
+
+For the revision in force, consent to what a block says is waiting for that: a
+change to addons, before-install tasks on hosts that serve, or new defaults. If
+more than one of these waits, name one with --only.`,
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			if op.request.Revision, err = parseRevision(args[0]); err != nil {
 				return err
@@ -25,6 +28,7 @@ addons' objects that the block PruneHeld names.`,
 			return err
 		},
 	}
+	command.Flags().StringVar((*string)(&op.request.Only), "only", "", "approve only `what` is named: addons, tasks or defaults")
 	addTimeoutFlag(command, &op.timeout)
 	return a.printsData(command)
 }

@@ -92,7 +92,7 @@ func (j *job) actOnCluster() (yield fsm.Yield, err error) {
 		yield.Authority = j.rotate()
 	case fsm.ConfirmCA:
 		err = j.confirmRotation()
-	case fsm.CommitRestore, fsm.FinishRun:
+	case fsm.CommitRestore, fsm.FinishRun, fsm.TakeDefaults:
 		// These are all in the log.
 	case fsm.ApplyAddon:
 		err = j.withAPI(j.applyAddon)

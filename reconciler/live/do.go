@@ -46,7 +46,7 @@ func (w *World) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, erro
 		return fsm.Yield{Task: outcome}, err
 	case fsm.TakeClaim:
 		return fsm.Yield{}, j.claim(ctx)
-	case fsm.FinishRun, fsm.FinishAdoption:
+	case fsm.FinishRun, fsm.FinishAdoption, fsm.TakeDefaults:
 		// It is all in the log.
 		return fsm.Yield{}, nil
 	case fsm.ApplyAddon, fsm.PruneAddon:

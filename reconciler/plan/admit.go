@@ -60,25 +60,6 @@ func Admit(s *fsm.State, submission Submission) (fsm.Fact, error) {
 	return &fsm.RevisionAccepted{RevisionRecord: record}, nil
 }
 
-// Approve releases the held revision, if that is the one with the number. For the one in force, it gives up what addons have left behind.
-func Approve(s *fsm.State, number int, by string) (fsm.Fact, error) {
-	switch objects := unapproved(s); {
-	case len(objects) > 0 && number == s.Revision.Number:
-		return &fsm.PruneApproved{Request: fsm.Request{By: by}, Objects: slices.Concat(s.Kubernetes.Addons.Approved, objects)}, nil
-	case s.Held == nil:
-		return nil, errors.New("no revision is held; reckon status shows the one in force")
-	case s.Held.Number != number:
-		return nil, fmt.Errorf("revision %d is not held, but revision %d is, because %s; if you mean that one: reckon approve %d",
-			number, s.Held.Number, s.Held.Reason, s.Held.Number)
-	}
-	record := s.Held.RevisionRecord
-	if err := checkEdit(s, record.Spec); err != nil {
-		return nil, err
-	}
-	record.ApprovedBy, record.Reason = by, "approved by "+by+", though "+record.Reason
-	return &fsm.RevisionAccepted{RevisionRecord: record}, nil
-}
-
 // checkEdit refuses a change that no sequence of safe steps could make.
 func checkEdit(s *fsm.State, next *config.Cluster) error {
 	if next.Name != s.Cluster {

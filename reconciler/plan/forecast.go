@@ -149,7 +149,7 @@ func (f forecast) succeed(action fsm.Action) {
 	case fsm.Remove:
 		f.list(slices.DeleteFunc(peers, func(peer fsm.Peer) bool { return peer.ID == action.Member }))
 		f.change(h, func(seen *fsm.Sighting) { seen.Process, seen.Answer = nil, nil })
-	case fsm.CreateCA, fsm.CreateKeys, fsm.Fetch, fsm.Snapshot, fsm.Drain, fsm.FinishAdoption:
+	case fsm.CreateCA, fsm.CreateKeys, fsm.Fetch, fsm.Snapshot, fsm.Drain, fsm.FinishAdoption, fsm.TakeDefaults:
 	case fsm.TakeClaim:
 		f.change(h, func(seen *fsm.Sighting) { f.claim(seen, h.Member.Touched, h.Node.Touched) })
 	case fsm.RunTask, fsm.SkipTask:

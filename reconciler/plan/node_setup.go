@@ -57,7 +57,7 @@ func prepareKubernetes(p *planner) {
 		return (p.nodeCleared[h] || h.Maintenance == fsm.Drained && h.Node.Started) && h.Known() && !h.NodeDeparting()
 	})
 	if len(hosts) > 0 && p.Kubernetes.Keys == nil && !p.isOpen(fsm.CreateKeys) {
-		p.start(fsm.Action{Verb: fsm.CreateKeys, Why: "Kubernetes has no certificate authorities and keys"})
+		p.start(fsm.Action{Verb: fsm.CreateKeys, Defaults: p.defaultsIfNew(), Why: "Kubernetes has no certificate authorities and keys"})
 	}
 	for _, h := range hosts {
 		if p.nodeWant(h) == nil {

@@ -20,6 +20,7 @@ const (
 	reasonBackupFailing    reason = "BackupFailing"
 	reasonAddonNotReady    reason = "AddonNotReady"
 	reasonPruneHeld        reason = "PruneHeld"
+	reasonDefaultHeld      reason = "DefaultHeld"
 	reasonCAExpiring       reason = "CAExpiring"
 	reasonRestoreNeeded    reason = "RestoreNeeded"
 	reasonUnknownMember    reason = "UnknownMember"

@@ -61,6 +61,7 @@ var nodeRules = []rule{
 // upkeepRules come last, and take the hosts that nothing else needs.
 var upkeepRules = []rule{
 	watchTrials,
+	takeUpDefaults,
 	scheduleBackups,
 	rotateAuthorities,
 	defragmentMembers,

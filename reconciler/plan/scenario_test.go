@@ -103,7 +103,7 @@ func (s *scenario) run(words []string) {
 	case "file":
 		s.say(s.submit(args))
 	case "approve":
-		fact, err := plan.Approve(s.State, s.Revisions, "someone")
+		fact, err := plan.Approve(s.State, s.Revisions, plan.Matter(strings.Join(args, "")), "someone")
 		s.accept(fact, err)
 	case "plan":
 		s.describe(s.forecast())

@@ -27,7 +27,7 @@ func (p *planner) want(h *fsm.Host) fsm.Digests {
 func prepareCluster(p *planner) {
 	hosts := p.where(func(h *fsm.Host) bool { return p.cleared[h] && h.Known() && p.kept(h) })
 	if len(hosts) > 0 && p.Etcd.Authority == nil && !p.isOpen(fsm.CreateCA) {
-		p.start(fsm.Action{Verb: fsm.CreateCA, Why: "the cluster has no certificate authority"})
+		p.start(fsm.Action{Verb: fsm.CreateCA, Defaults: p.defaultsIfNew(), Why: "the cluster has no certificate authority"})
 	}
 	for _, h := range hosts {
 		p.fetch(p.release(h))

@@ -1,0 +1,48 @@
+package fsm
+
+import (
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/events"
+)
+
+// Default names something that reckon does unasked, and that an earlier release or another tool did not.
+// A new cluster has them all. Any other takes one up once that disturbs nothing, or an operator approves.
+type Default string
+
+// AllDefaults are those of this release.
+var AllDefaults = []Default{}
+
+func (s *State) takeUp(defaults []Default) {
+	for _, name := range defaults {
+		s.Defaults[name] = true
+	}
+}
+
+// Approved gives an operator's consent to what the blocks DefaultHeld or TaskHeld have named.
+type Approved struct {
+	Request
+	Defaults []Default   `json:"defaults,omitempty"`
+	Tasks    []HeldTasks `json:"tasks,omitempty"`
+}
+
+// HeldTasks are before-install tasks that a serving host has yet to do.
+type HeldTasks struct {
+	Host  HostID   `json:"host"`
+	Names []string `json:"names"`
+}
+
+func (*Approved) about() (events.Type, HostID) { return events.ClusterApproved, HostID{} }
+
+func (f *Approved) apply(s *State, _ time.Time) error {
+	s.takeUp(f.Defaults)
+	for _, held := range f.Tasks {
+		h := s.Host(held.Host)
+		if h == nil {
+			return noSuchHost(held.Host)
+		}
+		h.Passage.Approved = slices.Clone(held.Names)
+	}
+	return nil
+}

@@ -1,0 +1,64 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/reckon/reckon/fsm"
+)
+
+// newDefault is a default that could disturb a cluster which has run without it.
+type newDefault struct {
+	name fsm.Default
+	// does says what reckon does with it, and why, as in "puts back what ..., so that ...".
+	does string
+	// disturbs says what it would change in the cluster as that was last seen, or "" for nothing.
+	// Until it is known, the default is neither taken up nor asked for.
+	disturbs func(*planner) (what string, known bool)
+}
+
+// newDefaults has a row for each of [fsm.AllDefaults].
+var newDefaults = []newDefault{}
+
+// defaultsIfNew goes with the making of a cluster's keys. There is nothing to disturb before that.
+func (p *planner) defaultsIfNew() []fsm.Default {
+	if p.Etcd.Formed() || p.Kubernetes.System != nil {
+		return nil
+	}
+	return fsm.AllDefaults
+}
+
+// takeUpDefaults sees to it that upgrading reckon, or adopting a cluster, disturbs nothing unasked.
+func takeUpDefaults(p *planner) {
+	if p.Phase != fsm.Kept || p.isOpen(fsm.TakeDefaults) {
+		return
+	}
+	var harmless []fsm.Default
+	var held []string
+	for _, row := range newDefaults {
+		if p.Defaults[row.name] {
+			continue
+		}
+		switch what, known := row.disturbs(p); {
+		case what != "":
+			held = append(held, fmt.Sprintf("reckon now %s. In this cluster, that would change %s", row.does, what))
+		case known:
+			harmless = append(harmless, row.name)
+		}
+	}
+	if len(harmless) > 0 && !p.Paused {
+		p.start(fsm.Action{Verb: fsm.TakeDefaults, Defaults: harmless, Why: "new defaults that disturb nothing: " + join(harmless)})
+	}
+	if len(held) > 0 {
+		p.block(cluster, reasonDefaultHeld, strings.Join(held, "\n"), fmt.Sprintf("to let it: reckon approve %d", p.Revision.Number))
+	}
+}
+
+// heldDefaults returns those that the cluster lacks, if an operator has been asked about any.
+func heldDefaults(s *fsm.State) []fsm.Default {
+	if !slices.ContainsFunc(s.Blocks, func(block fsm.Block) bool { return reason(block.Reason) == reasonDefaultHeld }) {
+		return nil
+	}
+	return filter(fsm.AllDefaults, func(name fsm.Default) bool { return !s.Defaults[name] })
+}
