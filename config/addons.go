@@ -208,16 +208,12 @@ func (c checker) checkManifest(at, key string) {
 			APIVersion string `yaml:"apiVersion"`
 			Kind       string
 			Metadata   struct{ Name string }
-			Data       yaml.Node
-			StringData yaml.Node `yaml:"stringData"`
 		}
 		switch err := document.Decode(&object); {
 		case object.Kind == "Kustomization":
 			r.errorAt(positionOf(document), "reckon does not run kustomize; name a file with the output of kubectl kustomize")
 		case err != nil || object.APIVersion == "" || object.Kind == "" || object.Metadata.Name == "" && !strings.HasSuffix(object.Kind, "List"):
 			r.errorAt(positionOf(document), "this is no object of Kubernetes; give it apiVersion, kind and metadata.name")
-		case object.Kind == "Secret" && len(object.Data.Content)+len(object.StringData.Content) > 0:
-			c.warnf(at, "%s: the Secret %s is stored with the revision, unsealed; a chart's secretValues are not", at, object.Metadata.Name)
 		}
 	}
 	c.problems = append(c.problems, r.problems...)

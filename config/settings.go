@@ -23,7 +23,7 @@ import (
 type Settings struct {
 	// StateDir is the state folder.
 	StateDir string
-	// KeyFile holds the key that seals private keys and backups.
+	// KeyFile holds the key that seals private keys, revisions and backups.
 	KeyFile string
 	// Cluster names the cluster that is meant. It may be empty.
 	Cluster string
@@ -80,7 +80,7 @@ var (
 	commonFlags = []settingFlag{
 		{"settings", "", "read settings from this YAML `file`; flags and RECKON_* variables override it"},
 		{"state-dir", "", "`folder` that holds the log (default /var/lib/reckon for root, else $XDG_STATE_HOME/reckon)"},
-		{"key-file", "", "`file` with the key that seals private keys and backups (default reckon.key in the state folder)"},
+		{"key-file", "", "`file` with the key that seals private keys, revisions and backups (default reckon.key in the state folder)"},
 		{"cluster", "", "`name` of the cluster, needed only among several"},
 		{"nats-url", "", "keep the logs in an outside NATS, at these `URLs` with commas between, and not in the state folder"},
 		{"nats-user", "", "`name` to log in to that NATS with"},

@@ -99,9 +99,14 @@ func (k *keeper) keep(ctx context.Context, c *charge, options reconciler.Options
 }
 
 func (k *keeper) runLoop(ctx context.Context, c *charge, options reconciler.Options) error {
+	unsealed := k.store.Seal(ctx, c.cluster)
 	log, err := k.store.Log(ctx, c.cluster)
 	if err != nil {
 		return err
+	}
+	// The log can be read as it is, and takes no new revision until it is sealed.
+	if unsealed != nil {
+		options.Logger.Error().Err(unsealed).Msg("the revisions that an earlier reckon stored are not sealed yet")
 	}
 	world := live.New(log, k.settings)
 	defer world.Close()

@@ -20,7 +20,7 @@ func (a *app) logCommand() *cobra.Command {
 			RunE: func(command *cobra.Command, _ []string) error { return a.verifyLog(command.Context()) },
 		}),
 		a.printsData(&cobra.Command{
-			Use: "export FILE", Short: "Write the events, revisions and sealed keys to a file, or - for standard output",
+			Use: "export FILE", Short: "Write the events, and the sealed revisions and keys, to a file, or - for standard output",
 			Args: needs(1, "which file? Give the one to write, or - for standard output"),
 			RunE: func(command *cobra.Command, args []string) error { return a.exportLog(command.Context(), args[0]) },
 		}),
@@ -28,7 +28,7 @@ func (a *app) logCommand() *cobra.Command {
 			Use: "import FILE", Short: "Make a cluster's log from an export",
 			Args: needs(1, "which file? Give one that reckon log export wrote"),
 			Long: `Make a cluster's log from an export, in this state folder or at --nats-url. It
-needs the key file that the export's keys are sealed with.
+needs the key file that the export is sealed with.
 
 The copy gets a new id, since the original may live on. So it can be read, and
 can issue client certificates, but the hosts refuse its commands until
@@ -113,7 +113,7 @@ func (a *app) exportLog(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	a.notef("Its keys are sealed with %s. Keep a copy of that file too, in another place.", a.settings.KeyFile)
+	a.notef("Its revisions and keys are sealed with %s. Keep a copy of that file too, in another place.", a.settings.KeyFile)
 	return a.printSummary(s.cluster, "exported to "+path, summary)
 }
 

@@ -66,16 +66,26 @@ func (s *session) connectOutside(ctx context.Context) (err error) {
 	return nil
 }
 
+// agreeOnKey comes before anything is sealed in an outside NATS.
+func (a *app) agreeOnKey(ctx context.Context, s *store.Store) error {
+	if !s.Shared() {
+		return nil
+	}
+	made, err := s.AgreeOnKey(ctx)
+	if made {
+		a.notef("Made the key file %s. Every daemon that shares this NATS needs a copy.", a.settings.KeyFile)
+	}
+	return err
+}
+
 // standIn has the command lead its cluster, as a daemon would.
 func (s *session) standIn(ctx context.Context) error {
 	a := s.app
 	if err := os.MkdirAll(a.settings.StateDir, 0o700); err != nil {
 		return fmt.Errorf("cannot make the state folder: %w; choose another with --state-dir", err)
 	}
-	if made, err := s.store.AgreeOnKey(ctx); err != nil {
+	if err := a.agreeOnKey(ctx, s.store); err != nil {
 		return err
-	} else if made {
-		a.notef("Made the key file %s. Every daemon that shares this NATS needs a copy.", a.settings.KeyFile)
 	}
 	if _, err := s.store.Enroll(ctx); err != nil {
 		return err

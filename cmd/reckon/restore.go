@@ -172,7 +172,9 @@ func (r *restore) inherit(ctx context.Context) (err error) {
 	}
 	if r.snapshot.log == "" {
 		r.notef("A bare snapshot holds no keys, so the cluster gets new ones. Secrets that Kubernetes has encrypted cannot be read with those.")
-		err = s.Create(ctx, r.op.cluster, seal)
+		if err = r.agreeOnKey(ctx, s); err == nil {
+			err = s.Create(ctx, r.op.cluster, seal)
+		}
 	} else {
 		var archive *os.File
 		if archive, err = os.Open(r.snapshot.log); err == nil {

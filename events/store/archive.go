@@ -16,13 +16,13 @@ import (
 )
 
 // archiveFormat is the version of the layout that [Log.Export] describes.
-const archiveFormat = 1
+const archiveFormat = 2
 
 // entry is one line of an archive. Exactly one field is set.
 type entry struct {
 	Header *archiveHeader  `json:"reckonLog,omitempty"`
 	Event  json.RawMessage `json:"event,omitempty"`
-	Blob   *archivedBlob   `json:"blob,omitempty"`
+	Blob   *storedBlob     `json:"blob,omitempty"`
 	Key    *archivedKey    `json:"key,omitempty"`
 	End    *archiveEnd     `json:"end,omitempty"`
 
@@ -33,11 +33,6 @@ type archiveHeader struct {
 	Format    int                        `json:"format"`
 	Cluster   string                     `json:"cluster"`
 	Consumers []jetstream.ConsumerConfig `json:"consumers,omitempty"`
-}
-
-type archivedBlob struct {
-	Digest  string `json:"digest"`
-	Content []byte `json:"content"`
 }
 
 type archivedKey struct {
@@ -143,7 +138,7 @@ func (r *archiveReader) check(e *entry) error {
 		}
 		return checkEvent(e.event, r.cluster, events.Sequence(r.summary.Events+1))
 	case e.Blob != nil:
-		if digestOf(e.Blob.Content) != e.Blob.Digest {
+		if len(e.Blob.Sealed) == 0 && digestOf(e.Blob.Content) != e.Blob.Digest {
 			return errors.New("a blob does not match its digest")
 		}
 		return nil

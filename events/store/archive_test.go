@@ -139,13 +139,17 @@ func TestImportNoticesEveryCutAndEveryAlteredByte(t *testing.T) {
 	s := open(t, Options{Dir: t.TempDir(), KeyFile: source.keyFile})
 	for _, bad := range spoiled {
 		_, _, err := s.Import(t.Context(), bytes.NewReader(bad), nil)
-		wantMessage(t, err, "archive", "damaged")
+		if bytes.HasPrefix(bad, []byte(`{"reckonLog":{"format":3,`)) {
+			wantMessage(t, err, "archive", "format 3")
+		} else {
+			wantMessage(t, err, "archive", "damaged")
+		}
 	}
 	wantNoClusters(t, s)
 }
 
 func TestImportRefusesNewerArchive(t *testing.T) {
-	archive := []byte(`{"reckonLog":{"format":2,"cluster":"prod"}}` + "\n")
+	archive := []byte(`{"reckonLog":{"format":3,"cluster":"prod"}}` + "\n")
 	_, _, err := open(t, Options{Dir: t.TempDir()}).Import(t.Context(), bytes.NewReader(archive), nil)
-	wantMessage(t, err, "format 2", "newer reckon")
+	wantMessage(t, err, "format 3", "newer reckon")
 }

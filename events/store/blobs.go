@@ -12,7 +12,8 @@ import (
 
 const (
 	// A blob lies in chunks on the subjects DIGEST.0, DIGEST.1 and so on. Its
-	// last chunk is the one shorter than chunkSize, and may be empty.
+	// last chunk is the one shorter than chunkSize, and may be empty. Each is
+	// sealed by itself, so that one writer can finish what another began.
 	chunkSize   = 512 << 10
 	maxBlobSize = 128 << 20
 )
@@ -26,33 +27,24 @@ func digestOf(content []byte) string {
 
 func chunkName(digest string, index int) string { return digest + "." + strconv.Itoa(index) }
 
-// PutBlob stores up to 128 MiB, and returns their SHA-256 in hex.
-// Content that is stored already takes no more room.
+// PutBlob seals and stores up to 128 MiB, and returns their SHA-256 in hex.
+// Content that is stored already takes no more room. It makes the key file as [Log.PutKey] does.
 func (l *Log) PutBlob(ctx context.Context, content []byte) (digest string, err error) {
 	if len(content) > maxBlobSize {
 		return "", fmt.Errorf("cannot store %d bytes as one blob; the most is %d", len(content), maxBlobSize)
 	}
-	digest = digestOf(content)
-	found, err := l.blobs.open(ctx)
+	if err := l.sealPlainBlobs(ctx); err != nil {
+		return "", err
+	}
+	sealer, err := l.sealerForWriting(ctx)
 	if err != nil {
 		return "", err
 	}
-	first, err := l.blobs.get(ctx, found, chunkName(digest, 0))
+	blob, err := sealBlob(sealer, content)
 	if err != nil {
 		return "", err
 	}
-	// The first chunk is written last, so that it stands for the whole.
-	for index := len(content) / chunkSize; first == nil && index >= 0; index-- {
-		chunk := content[index*chunkSize : min((index+1)*chunkSize, len(content))]
-		err := l.blobs.writeOnce(ctx, newMessage(l.blobs.subject(chunkName(digest, index)), "application/octet-stream", chunk))
-		if err != nil && !errors.Is(err, errConflict) {
-			return "", err
-		}
-	}
-	if err := l.blobs.markAll(ctx); err != nil {
-		return "", err
-	}
-	return digest, nil
+	return blob.Digest, l.blobs.putBlob(ctx, blob)
 }
 
 // Blob returns the content with that digest. Only stored blobs are referred
@@ -61,25 +53,120 @@ func (l *Log) Blob(ctx context.Context, digest string) ([]byte, error) {
 	if !digestPattern.MatchString(digest) {
 		return nil, fmt.Errorf("%q is not a SHA-256 digest in hex", digest)
 	}
-	found, err := l.blobs.open(ctx)
+	blob, err := l.storedBlob(ctx, digest)
 	if err != nil {
 		return nil, err
 	}
-	content := []byte{}
-	for index := 0; len(content) == index*chunkSize; index++ {
-		chunk, err := l.blobs.get(ctx, found, chunkName(digest, index))
-		if err != nil {
-			return nil, fmt.Errorf("read blob %s: %w", digest, err)
-		}
-		if chunk == nil {
-			return nil, l.blobs.damage("blob %s is missing or unreadable", digest)
-		}
-		content = append(content, chunk.Data...)
+	return l.openBlob(blob)
+}
+
+func (l *Log) storedBlob(ctx context.Context, digest string) (blob storedBlob, err error) {
+	err = l.withBlobs(ctx, func(blobs stream) error {
+		blob, err = blobs.blob(ctx, digest)
+		return err
+	})
+	return blob, err
+}
+
+func (l *Log) openBlob(blob storedBlob) ([]byte, error) {
+	content, err := blob.open(l.store.keyFileForBlobs())
+	if errors.Is(err, errBadSeal) {
+		return nil, l.blobs.damage("blob %s is altered", blob.Digest)
 	}
-	if digestOf(content) != digest {
-		return nil, l.blobs.damage("blob %s is altered", digest)
+	return content, err
+}
+
+// storedBlob is a blob as a stream or an archive holds it.
+type storedBlob struct {
+	Digest string `json:"digest"`
+	// Sealed has each chunk as an age file.
+	Sealed [][]byte `json:"sealed,omitempty"`
+	// Content is what format 1 has in its place.
+	Content []byte `json:"content,omitzero"`
+}
+
+func sealBlob(sealer sealer, content []byte) (storedBlob, error) {
+	blob := storedBlob{Digest: digestOf(content)}
+	for start := 0; start <= len(content); start += chunkSize {
+		chunk, err := sealer.seal(content[start:min(start+chunkSize, len(content))])
+		if err != nil {
+			return storedBlob{}, err
+		}
+		blob.Sealed = append(blob.Sealed, chunk)
+	}
+	return blob, nil
+}
+
+// open gives errBadSeal unless the content has the blob's digest.
+func (b storedBlob) open(keyFile string) ([]byte, error) {
+	content := append([]byte{}, b.Content...)
+	if len(b.Sealed) > 0 {
+		sealer, err := loadSealer(keyFile)
+		if err != nil {
+			return nil, err
+		}
+		for _, sealed := range b.Sealed {
+			chunk, err := sealer.unseal(sealed)
+			if err != nil {
+				return nil, err
+			}
+			content = append(content, chunk...)
+		}
+	}
+	if digestOf(content) != b.Digest {
+		return nil, errBadSeal
 	}
 	return content, nil
 }
 
-func (l *Log) blobDigests(ctx context.Context) ([]string, error) { return l.blobs.list(ctx, "*.0") }
+func (s stream) putBlob(ctx context.Context, blob storedBlob) error {
+	found, err := s.open(ctx)
+	if err != nil {
+		return err
+	}
+	first, err := s.get(ctx, found, chunkName(blob.Digest, 0))
+	if err != nil {
+		return err
+	}
+	// The first chunk is written last, so that it stands for the whole.
+	for index := len(blob.Sealed) - 1; first == nil && index >= 0; index-- {
+		message := newMessage(s.subject(chunkName(blob.Digest, index)), sealedType, blob.Sealed[index])
+		if index == len(blob.Sealed)-1 {
+			message.Header.Set(lastChunkHeader, "true")
+		}
+		if err := s.writeOnce(ctx, message); err != nil && !errors.Is(err, errConflict) {
+			return err
+		}
+	}
+	return s.markAll(ctx)
+}
+
+// lastChunkHeader lets a blob be copied whole without the key.
+const lastChunkHeader = "Reckon-Last-Chunk"
+
+func (s stream) blob(ctx context.Context, digest string) (storedBlob, error) {
+	found, err := s.open(ctx)
+	if err != nil {
+		return storedBlob{}, err
+	}
+	blob := storedBlob{Digest: digest}
+	for index, last := 0, false; !last; index++ {
+		chunk, err := s.get(ctx, found, chunkName(digest, index))
+		switch {
+		case err != nil:
+			return storedBlob{}, fmt.Errorf("read blob %s: %w", digest, err)
+		case chunk == nil:
+			return storedBlob{}, s.damage("blob %s is missing or unreadable", digest)
+		case s.kind == plainKind:
+			blob.Content, last = append(blob.Content, chunk.Data...), len(chunk.Data) < chunkSize
+		default:
+			blob.Sealed, last = append(blob.Sealed, chunk.Data), chunk.Header.Get(lastChunkHeader) != ""
+		}
+	}
+	if s.kind == plainKind && digestOf(blob.Content) != digest {
+		return storedBlob{}, s.damage("blob %s is altered", digest)
+	}
+	return blob, nil
+}
+
+func (s stream) blobDigests(ctx context.Context) ([]string, error) { return s.list(ctx, "*.0") }

@@ -12,6 +12,15 @@ func randomBytes(size int) []byte {
 	return content
 }
 
+func sealed(t *testing.T, log *Log, content []byte) []byte {
+	t.Helper()
+	sealer, err := log.sealerForWriting(t.Context())
+	must(t, err)
+	content, err = sealer.seal(content)
+	must(t, err)
+	return content
+}
+
 func TestBlobsOfAnySizeReadBack(t *testing.T) {
 	log := prod(t, open(t, Options{Dir: t.TempDir()}))
 	for _, size := range []int{0, 1, chunkSize - 1, chunkSize, chunkSize + 1, 20 << 20} {
@@ -40,7 +49,9 @@ func TestBlobIsStoredOnceUnderItsSHA256(t *testing.T) {
 func TestInterruptedBlobIsFinishedByNextPut(t *testing.T) {
 	log := prod(t, open(t, Options{Dir: t.TempDir()}))
 	content := randomBytes(chunkSize + 5)
-	must(t, log.blobs.writeOnce(t.Context(), newMessage(log.blobs.subject(chunkName(digestOf(content), 1)), "", content[chunkSize:])))
+	tail := newMessage(log.blobs.subject(chunkName(digestOf(content), 1)), sealedType, sealed(t, log, content[chunkSize:]))
+	tail.Header.Set(lastChunkHeader, "true")
+	must(t, log.blobs.writeOnce(t.Context(), tail))
 	if got, err := log.Verify(t.Context()); err != nil || got.Blobs != 0 {
 		t.Fatalf("half a blob gives %+v, %v", got, err)
 	}
@@ -58,7 +69,7 @@ func TestMissingOrAlteredBlobIsDamage(t *testing.T) {
 	_, err := log.Blob(t.Context(), digest)
 	wantDamage(t, err)
 
-	must(t, log.blobs.writeOnce(t.Context(), newMessage(log.blobs.subject(chunkName(digest, 0)), "", []byte("something else"))))
+	must(t, log.blobs.putBlob(t.Context(), storedBlob{Digest: digest, Sealed: [][]byte{sealed(t, log, []byte("something else"))}}))
 	_, err = log.Blob(t.Context(), digest)
 	wantDamage(t, err)
 	_, err = log.Verify(t.Context())

@@ -10,7 +10,6 @@ import (
 	"slices"
 
 	"github.com/gofrs/flock"
-	"github.com/nats-io/nats.go/jetstream"
 )
 
 // clusterName has no "_", which stands for a dot in streams and subjects.
@@ -78,10 +77,16 @@ func (s *Store) Log(ctx context.Context, cluster string) (*Log, error) {
 		return nil, fmt.Errorf("%w: %q has no log in %s", ErrNoCluster, cluster, s.Place())
 	}
 	log := s.newLog(clustersDir, cluster)
-	for _, stream := range log.streams() {
-		if _, err := stream.open(ctx); err != nil {
-			return nil, err
+	err = log.withBlobs(ctx, func(blobs stream) error {
+		for _, stream := range []stream{log.events, blobs, log.keys} {
+			if _, err := stream.open(ctx); err != nil {
+				return err
+			}
 		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
 	return log, nil
 }
@@ -148,6 +153,9 @@ func (l *Log) makePending(ctx context.Context) error {
 }
 
 func (l *Log) build(ctx context.Context, fill func(*Log) error) error {
+	if err := l.store.raiseFormat(ctx); err != nil {
+		return err
+	}
 	for _, stream := range l.streams() {
 		if err := stream.create(ctx); err != nil {
 			return err
@@ -168,20 +176,9 @@ func (l *Log) discard(ctx context.Context) error {
 	return os.RemoveAll(marks)
 }
 
-// deleteStreams sends a request only for a stream that is there while the caller
-// still has the say, since one that landed late would take a successor's log.
 func (l *Log) deleteStreams(ctx context.Context, hasSay func() bool) error {
-	for _, stream := range l.streams() {
-		_, err := ask(ctx, l.store, func(ctx context.Context) (struct{}, error) {
-			if _, err := stream.js().Stream(ctx, stream.name()); errors.Is(err, jetstream.ErrStreamNotFound) || passing(err) && l.store.shared {
-				return struct{}{}, err
-			}
-			if !hasSay() {
-				return struct{}{}, ErrLeaseLost
-			}
-			return struct{}{}, stream.js().DeleteStream(ctx, stream.name())
-		})
-		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+	for _, stream := range append(l.streams(), l.plain) {
+		if err := stream.delete(ctx, hasSay); err != nil {
 			return err
 		}
 	}

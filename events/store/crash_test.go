@@ -28,6 +28,7 @@ func TestMain(m *testing.M) {
 	job, ok := map[string]func(context.Context, *Store) error{
 		"write":  writeForever,
 		"import": importForever,
+		"seal":   sealAndStall,
 	}[os.Getenv(childJobVariable)]
 	if !ok {
 		m.Run()
@@ -83,6 +84,16 @@ func importForever(ctx context.Context, s *Store) error {
 		_, err := io.Copy(io.Discard, os.Stdin)
 		return err
 	})
+	return err
+}
+
+// sealAndStall says when it begins.
+func sealAndStall(ctx context.Context, s *Store) error {
+	fmt.Println(1)
+	if err := s.Seal(ctx, "prod"); err != nil {
+		return err
+	}
+	_, err := io.Copy(io.Discard, os.Stdin)
 	return err
 }
 

@@ -44,7 +44,7 @@ func wantNoticed(t *testing.T, f folder) {
 
 func TestDamagedMessagesAreNoticedAndSetAsideAsFound(t *testing.T) {
 	sample := sampleFolder(t)
-	for _, k := range kinds {
+	for _, k := range sampleKinds {
 		for name, change := range map[string]func([]byte) []byte{
 			"flipped bit": flipMiddle, "flipped bit in the last": flipLast, "cut file": cutLast, "emptied file": cutAll,
 		} {
@@ -187,7 +187,7 @@ func TestEventIsMarkedOnceItHasBeenReplayed(t *testing.T) {
 func TestDamageUnderRunningServerIsNoticedOrHarmless(t *testing.T) {
 	sample := sampleFolder(t)
 	whole := export(t, prod(t, open(t, Options{Dir: string(copyOf(t, sample))})))
-	for _, k := range kinds {
+	for _, k := range sampleKinds {
 		for name, change := range map[string]func([]byte) []byte{"flipped bit": flipMiddle, "flipped bit in the last": flipLast, "cut file": cutLast} {
 			t.Run(k.name+"/"+name, func(t *testing.T) {
 				f := copyOf(t, sample)

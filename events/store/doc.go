@@ -1,4 +1,4 @@
-// Package store keeps each cluster's log, blobs and sealed keys in JetStream,
+// Package store keeps each cluster's log, and its sealed blobs and keys, in JetStream,
 // on a NATS server that it embeds or on an outside one.
 //
 // One process at a time holds a state folder, through [Open]. Others reach it
@@ -6,20 +6,22 @@
 //
 // # The state folder
 //
-//	format                 the number of this layout: 1
+//	format                 the number of this layout: 2
 //	lock                   locked by the process that holds the folder
 //	holder                 its pid, role and URL; true only while this file is locked too
 //	operator.password      for NATS: may do everything
 //	reader.password        for NATS: may read events
-//	reckon.key             the age identity that seals keys, unless it lies elsewhere
+//	reckon.key             the age identity that seals blobs and keys, unless it lies elsewhere
+//	key-path               where it lies then
 //	jetstream/             the server's files
-//	clusters/NAME/         a high-water mark for each of the cluster's streams: events, blobs, keys
+//	clusters/NAME/         a high-water mark for each of the cluster's streams: events, revisions, keys
 //	pending/NAME/          the same, while the cluster is being created or imported
 //	pending.lock           locked meanwhile
 //	damaged/STREAM-TIME/   a stream that was found damaged, exactly as it was found
 //
-// A cluster has three append-only streams: reckon-NAME, reckon_blobs-NAME and
-// reckon_keys-NAME.
+// A cluster has three append-only streams: reckon-NAME, reckon_revisions-NAME
+// for its blobs, and reckon_keys-NAME. Format 1 had the blobs unsealed, in
+// reckon_blobs-NAME, and has them there until [Store.Seal] is called.
 //
 // # Order and durability
 //

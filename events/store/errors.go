@@ -58,9 +58,9 @@ type DamageError struct {
 
 func (e *DamageError) Error() string {
 	if e.Dir == "" {
-		return fmt.Sprintf("the log of %s is damaged: %s; if all of NATS is up and this lasts, delete the streams %s, %s and %s "+
+		return fmt.Sprintf("the log of %s is damaged: %s; if all of NATS is up and this lasts, delete the streams %s and %s "+
 			"and run `reckon adopt`, after `reckon log import` if you have an export",
-			e.Cluster, e.Problem, eventsKind.stream(e.Cluster), blobsKind.stream(e.Cluster), keysKind.stream(e.Cluster))
+			e.Cluster, e.Problem, eventsKind.stream(e.Cluster), "reckon_*-"+token(e.Cluster))
 	}
 	return fmt.Sprintf("the log of %s is damaged: %s; move %s aside and run `reckon adopt`, "+
 		"after `reckon log import` if you have an export and its key file", e.Cluster, e.Problem, e.Dir)

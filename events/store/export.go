@@ -11,9 +11,13 @@ import (
 	"github.com/reckon/reckon/events"
 )
 
-// Verify reads every event and blob and unseals every key.
+// Verify reads every event, and unseals every blob and key.
 func (l *Log) Verify(ctx context.Context) (Summary, error) {
 	return l.walk(ctx, func(e entry) error {
+		if e.Blob != nil {
+			_, err := l.openBlob(*e.Blob)
+			return err
+		}
 		if e.Key == nil {
 			return nil
 		}
@@ -26,19 +30,20 @@ func (l *Log) Verify(ctx context.Context) (Summary, error) {
 	})
 }
 
-// Export writes the whole log as an archive for [Store.Import]. Keys stay
-// sealed, so it needs no key file. Others may append meanwhile.
+// Export writes the whole log as an archive for [Store.Import]. Blobs and keys
+// stay sealed, so it needs no key file. Others may append meanwhile.
 //
-// An archive of format 1 is JSON Lines, with bytes in base64:
+// An archive of format 2 is JSON Lines, with bytes in base64:
 //
-//	{"reckonLog":{"format":1,"cluster":"prod"}}   and "consumers", if the log has durable ones
+//	{"reckonLog":{"format":2,"cluster":"prod"}}   and "consumers", if the log has durable ones
 //	{"event":{…}}                                 each event as stored, in order
-//	{"blob":{"digest":"…","content":"…"}}         each blob
+//	{"blob":{"digest":"…","sealed":["…"]}}        each blob, as an age file for every 512 KiB
 //	{"key":{"name":"…","sealed":"…"}}             each key, as an age file
 //	{"end":{"events":9,"blobs":1,"keys":1,"sha256":"…"}}
 //
 // The last line has the SHA-256 of all that comes before it. That shows
-// accidents; it is no signature.
+// accidents; it is no signature. In format 1, a blob has its "content" unsealed.
+// So it has in the export of a log that [Store.Seal] has yet to seal.
 func (l *Log) Export(ctx context.Context, to io.Writer) (Summary, error) {
 	buffer, checksum := bufio.NewWriter(to), sha256.New()
 	lines := json.NewEncoder(io.MultiWriter(buffer, checksum))
@@ -79,16 +84,20 @@ func (l *Log) walk(ctx context.Context, visit func(entry) error) (Summary, error
 }
 
 func (l *Log) walkBlobs(ctx context.Context, visit func(entry) error) error {
-	digests, err := l.blobDigests(ctx)
+	var digests []string
+	err := l.withBlobs(ctx, func(blobs stream) (err error) {
+		digests, err = blobs.blobDigests(ctx)
+		return err
+	})
 	if err != nil {
 		return err
 	}
 	for _, digest := range digests {
-		content, err := l.Blob(ctx, digest)
+		blob, err := l.storedBlob(ctx, digest)
 		if err != nil {
 			return err
 		}
-		if err := visit(entry{Blob: &archivedBlob{Digest: digest, Content: content}}); err != nil {
+		if err := visit(entry{Blob: &blob}); err != nil {
 			return err
 		}
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 // format is the number of the layout that the package comment describes.
-const format = 1
+const format = 2
 
 // folder is the path of a state folder.
 type folder string
@@ -25,6 +25,8 @@ func (f folder) path(names ...string) string {
 
 const (
 	formatFile   = "format"
+	ownKeyFile   = "reckon.key"
+	keyPathFile  = "key-path"
 	jetstreamDir = "jetstream"
 	clustersDir  = "clusters"
 	pendingDir   = "pending"
@@ -70,7 +72,7 @@ func (f folder) make() error {
 // prepare makes what a new state folder lacks.
 func (f folder) prepare() error {
 	if !exists(f.path(formatFile)) {
-		if err := writeFile(f.path(formatFile), fmt.Appendln(nil, format)); err != nil {
+		if err := f.writeFormat(); err != nil {
 			return err
 		}
 	}
@@ -81,6 +83,8 @@ func (f folder) prepare() error {
 	}
 	return syncPath(string(f))
 }
+
+func (f folder) writeFormat() error { return writeFile(f.path(formatFile), fmt.Appendln(nil, format)) }
 
 // clustersIn lists the clusters that have marks in clustersDir or pendingDir.
 func (f folder) clustersIn(dir string) ([]string, error) {

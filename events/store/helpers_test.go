@@ -124,7 +124,10 @@ const (
 	sampleBlob   = "the first revision"
 )
 
-var sampleSummary = Summary{Events: sampleEvents, Blobs: 1, Keys: 1}
+var (
+	sampleSummary = Summary{Events: sampleEvents, Blobs: 1, Keys: 1}
+	sampleKinds   = []kind{eventsKind, blobsKind, keysKind}
+)
 
 // fillSample stores a key, a blob, a batch and a lone event.
 func fillSample(t *testing.T, log *Log) {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -12,7 +13,7 @@ import (
 
 // Import makes a cluster's log from an archive that [Log.Export] wrote, and
 // returns what the archive held. It writes nothing until it has checked the
-// whole archive, and that the key file opens its keys. It gives
+// whole archive, and that the key file opens what is sealed. It gives
 // [ErrClusterExists] if the cluster has a log already.
 //
 // When all is copied it calls seal, if not nil, which may append to the log but
@@ -47,27 +48,33 @@ func (s *Store) checkArchive(ctx context.Context, archive io.Reader) (*archiveRe
 	if err != nil {
 		return nil, err
 	}
-	// Keys are tried last, or a damaged one would be blamed on the key file.
-	var keys []*archivedKey
+	// What does not open is told of last, or damage would be blamed on the key file.
+	var unopened error
 	err = reader.each(func(e entry) error {
-		if e.Key != nil {
-			keys = append(keys, e.Key)
+		if unopened == nil {
+			unopened = s.tryToOpen(e)
 		}
 		return ctx.Err()
 	})
-	if err != nil || len(keys) == 0 {
-		return reader, err
-	}
-	sealer, err := loadSealer(s.keyFile)
-	if err != nil {
-		return nil, err
-	}
-	for _, key := range keys {
-		if _, err := sealer.unseal(key.Sealed); err != nil {
-			return nil, fmt.Errorf("key %s of the archive: %w", key.Name, err)
+	return reader, cmp.Or(err, unopened)
+}
+
+func (s *Store) tryToOpen(e entry) error {
+	switch {
+	case e.Blob != nil:
+		if _, err := e.Blob.open(s.keyFile); err != nil {
+			return fmt.Errorf("revision %.12s of the archive: %w", e.Blob.Digest, err)
+		}
+	case e.Key != nil:
+		sealer, err := loadSealer(s.keyFile)
+		if err == nil {
+			_, err = sealer.unseal(e.Key.Sealed)
+		}
+		if err != nil {
+			return fmt.Errorf("key %s of the archive: %w", e.Key.Name, err)
 		}
 	}
-	return reader, nil
+	return nil
 }
 
 // importBatchSize bounds the bytes of events that an import holds at once.
@@ -104,16 +111,18 @@ func (l *Log) copyFrom(ctx context.Context, archive io.Reader) error {
 				return nil
 			}
 			return flush()
-		case e.Blob != nil:
+		case e.Blob != nil && len(e.Blob.Sealed) == 0:
 			_, err := l.PutBlob(ctx, e.Blob.Content)
 			return err
-		default:
-			// The key file must also be that of the store's other clusters.
-			if _, err := l.sealerForWriting(ctx); err != nil {
-				return err
-			}
-			return l.putSealed(ctx, e.Key.Name, e.Key.Sealed)
 		}
+		// The key file must also be that of the store's other clusters.
+		if _, err := l.sealerForWriting(ctx); err != nil {
+			return err
+		}
+		if e.Blob != nil {
+			return l.blobs.putBlob(ctx, *e.Blob)
+		}
+		return l.putSealed(ctx, e.Key.Name, e.Key.Sealed)
 	})
 	if err != nil {
 		return err

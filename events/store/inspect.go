@@ -74,6 +74,11 @@ func (f folder) streamDir(k kind, cluster string) string {
 }
 
 func (f folder) inspectStream(ctx context.Context, k kind, cluster string, logger zerolog.Logger) error {
+	if k == blobsKind {
+		if err := f.dropUnfinishedCopy(cluster); err != nil {
+			return err
+		}
+	}
 	dir := f.streamDir(k, cluster)
 	good, clean, err := scanStream(dir)
 	if err != nil {
@@ -107,11 +112,19 @@ func (f folder) inspectStream(ctx context.Context, k kind, cluster string, logge
 
 // setAside returns where a stream was last set aside, if it was.
 func (f folder) setAside(stream string) (string, bool) {
-	found, _ := fs.Glob(os.DirFS(f.path(damagedDir)), stream+"-????????T*") // The pattern is well formed.
+	found := f.allSetAside(stream)
 	if len(found) == 0 {
 		return "", false
 	}
-	return f.path(damagedDir, slices.Max(found)), true
+	return slices.Max(found), true
+}
+
+func (f folder) allSetAside(stream string) []string {
+	found, _ := fs.Glob(os.DirFS(f.path(damagedDir)), stream+"-????????T*") // The pattern is well formed.
+	for i, name := range found {
+		found[i] = f.path(damagedDir, name)
+	}
+	return found
 }
 
 // stagedBytes returns the size of the batches that the server has not finished storing.

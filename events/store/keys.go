@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 )
@@ -37,7 +39,7 @@ func (l *Log) PutKey(ctx context.Context, name string, secret []byte) error {
 }
 
 func (l *Log) putSealed(ctx context.Context, name string, sealed []byte) error {
-	err := l.keys.writeOnce(ctx, newMessage(l.keys.subject(name), "application/vnd.age", sealed))
+	err := l.keys.writeOnce(ctx, newMessage(l.keys.subject(name), sealedType, sealed))
 	if !errors.Is(err, errConflict) {
 		return err
 	}
@@ -105,7 +107,11 @@ func (l *Log) keyNames(ctx context.Context) ([]string, error) { return l.keys.li
 // already. With any other, no one key file would open them all.
 func (l *Log) sealerForWriting(ctx context.Context) (sealer, error) {
 	if !l.store.shared {
-		return l.store.commonSealer(ctx, l)
+		sealer, err := l.store.commonSealer(ctx, l)
+		if err == nil {
+			l.store.noteKeyFile()
+		}
+		return sealer, err
 	}
 	// A key file that is made must be told of, which is for the caller of AgreeOnKey to do.
 	if _, err := loadSealer(l.store.keyFile); err != nil {
@@ -133,10 +139,7 @@ func (s *Store) commonSealer(ctx context.Context, l *Log) (sealer, error) {
 
 	mayBeSealed := false
 	for _, log := range logs {
-		names, err := log.keyNames(ctx)
-		if err == nil && len(names) > 0 {
-			_, err = log.Key(ctx, names[0])
-		}
+		sealed, err := log.triesKeyFile(ctx)
 		if _, damaged := errors.AsType[*DamageError](err); damaged && log != l {
 			mayBeSealed = true
 			continue
@@ -144,7 +147,7 @@ func (s *Store) commonSealer(ctx context.Context, l *Log) (sealer, error) {
 		if err != nil {
 			return sealer{}, err
 		}
-		if len(names) > 0 {
+		if sealed {
 			return loadSealer(s.keyFile)
 		}
 	}
@@ -154,4 +157,52 @@ func (s *Store) commonSealer(ctx context.Context, l *Log) (sealer, error) {
 		}
 	}
 	return loadSealer(s.keyFile)
+}
+
+// triesKeyFile opens one thing that the log holds sealed, and reports whether there is one.
+func (l *Log) triesKeyFile(ctx context.Context) (sealed bool, err error) {
+	names, err := l.keyNames(ctx)
+	if err != nil {
+		return false, err
+	}
+	if len(names) > 0 {
+		_, err = l.Key(ctx, names[0])
+		return true, err
+	}
+	blobs, err := l.blobStream(ctx)
+	if err != nil || blobs.kind == plainKind {
+		return false, err
+	}
+	digests, err := blobs.blobDigests(ctx)
+	if err != nil || len(digests) == 0 {
+		return false, err
+	}
+	blob, err := blobs.blob(ctx, digests[0])
+	if err == nil {
+		_, err = blob.open(l.store.keyFile)
+	}
+	return true, err
+}
+
+// noteKeyFile leaves the path of a key file that lies elsewhere in the state
+// folder, so that a command that only reads needs no --key-file.
+func (s *Store) noteKeyFile() {
+	path, err := filepath.Abs(s.keyFile)
+	noted, _ := os.ReadFile(s.folder.path(keyPathFile))
+	if err != nil || s.shared || s.hasOwnKeyFile() || string(noted) == path {
+		return
+	}
+	if err := writeFile(s.folder.path(keyPathFile), []byte(path)); err != nil {
+		s.logger.Warn().Err(err).Msg("commands on this state folder will need --key-file")
+	}
+}
+
+func (s *Store) hasOwnKeyFile() bool { return filepath.Clean(s.keyFile) == s.folder.path(ownKeyFile) }
+
+// keyFileForBlobs returns the key file or, if none was named and the state folder has none, the one that was noted.
+func (s *Store) keyFileForBlobs() string {
+	if noted, err := os.ReadFile(s.folder.path(keyPathFile)); err == nil && s.hasOwnKeyFile() && !exists(s.keyFile) {
+		return string(noted)
+	}
+	return s.keyFile
 }

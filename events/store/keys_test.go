@@ -1,6 +1,8 @@
 package store
 
 import (
+	"bytes"
+	"encoding/base64"
 	"os"
 	"path/filepath"
 	"strings"
@@ -24,12 +26,56 @@ func TestUnknownKeyIsReportedAndMakesNoKeyFile(t *testing.T) {
 	}
 }
 
-func TestSecretIsInNoFile(t *testing.T) {
-	for name, content := range filesIn(t, string(sampleFolder(t))) {
-		if strings.Contains(content, sampleSecret) {
-			t.Errorf("%s holds the secret", name)
+// wantNowhere fails if a file under dir holds one of the texts.
+func wantNowhere(t *testing.T, dir string, texts ...string) {
+	t.Helper()
+	for name, content := range filesIn(t, dir) {
+		for _, text := range texts {
+			if strings.Contains(content, text) {
+				t.Errorf("%s holds %q", name, text)
+			}
 		}
 	}
+}
+
+func TestKeysAndBlobsAreInNoFileAndInNoExport(t *testing.T) {
+	wantNowhere(t, string(sampleFolder(t)), sampleSecret, sampleBlob)
+	if archive, _ := sampleArchive(t); bytes.Contains(archive, []byte(base64.StdEncoding.EncodeToString([]byte(sampleBlob)))) {
+		t.Error("the export holds the blob")
+	}
+}
+
+func TestKeyFileThatLiesElsewhereNeedNotBeNamedToReadBlobs(t *testing.T) {
+	options := Options{Dir: t.TempDir(), KeyFile: filepath.Join(t.TempDir(), "key")}
+	s := open(t, options)
+	fillSample(t, prod(t, s))
+	must(t, s.Close())
+	read := func() error {
+		s := open(t, Options{Dir: options.Dir})
+		defer s.Close()
+		export(t, prod(t, s))
+		_, err := prod(t, s).Blob(t.Context(), digestOf([]byte(sampleBlob)))
+		return err
+	}
+	must(t, read())
+
+	must(t, os.Rename(options.KeyFile, options.KeyFile+".moved"))
+	wantMessage(t, read(), options.KeyFile, "is missing", "--key-file")
+	options.KeyFile += ".moved"
+	s = open(t, options)
+	must(t, s.Seal(t.Context(), "prod"))
+	must(t, s.Close())
+	must(t, read())
+}
+
+func TestBlobAloneKeepsAnotherKeyFileOut(t *testing.T) {
+	s := open(t, Options{Dir: t.TempDir()})
+	_, err := prod(t, s).PutBlob(t.Context(), []byte(sampleBlob))
+	must(t, err)
+	must(t, os.Remove(s.keyFile))
+	wantMessage(t, prod(t, s).PutKey(t.Context(), sampleKey, nil), "is missing")
+	must(t, createKeyFile(s.keyFile))
+	wantMessage(t, prod(t, s).PutKey(t.Context(), sampleKey, nil), "is not the one")
 }
 
 func TestBadKeyFileIsExplainedAndNeverReplaced(t *testing.T) {

@@ -20,7 +20,7 @@ type Log struct {
 	store   *Store
 	cluster string
 
-	events, blobs, keys stream
+	events, blobs, keys, plain stream
 }
 
 // Cluster returns the name of the cluster.
@@ -34,7 +34,7 @@ func (s *Store) newLog(marksDir, cluster string) *Log {
 		}
 		return stream{store: s, kind: k, cluster: cluster, mark: m}
 	}
-	return &Log{store: s, cluster: cluster, events: of(eventsKind), blobs: of(blobsKind), keys: of(keysKind)}
+	return &Log{store: s, cluster: cluster, events: of(eventsKind), blobs: of(blobsKind), keys: of(keysKind), plain: of(plainKind)}
 }
 
 func (l *Log) streams() []stream { return []stream{l.events, l.blobs, l.keys} }

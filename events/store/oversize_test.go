@@ -42,7 +42,7 @@ func TestEventOfAnySizeIsStoredAndReadBackWhole(t *testing.T) {
 	var archive bytes.Buffer
 	_, err = log.Export(t.Context(), &archive)
 	must(t, err)
-	other := openDaemon(t)
+	other := open(t, Options{Dir: t.TempDir(), KeyFile: log.store.keyFile})
 	_, _, err = other.Import(t.Context(), bytes.NewReader(archive.Bytes()), nil)
 	must(t, err)
 	all, err = replayed(t, prod(t, other))

@@ -18,14 +18,17 @@ type sealer struct {
 	identity *age.X25519Identity
 }
 
+// sealedType is the content type of a message that holds an age file.
+const sealedType = "application/vnd.age"
+
 const keyFileFix = "restore it from a copy, or name the right one with --key-file"
 
-var errBadSeal = errors.New("the sealed key is altered")
+var errBadSeal = errors.New("it is altered")
 
 func loadSealer(path string) (sealer, error) {
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return sealer{}, fmt.Errorf("the key file %s is missing, and keys are sealed with it; %s", path, keyFileFix)
+		return sealer{}, fmt.Errorf("the key file %s is missing, and keys and revisions are sealed with it; %s", path, keyFileFix)
 	}
 	if err != nil {
 		return sealer{}, fmt.Errorf("cannot read the key file: %w", err)
@@ -84,7 +87,7 @@ func (s sealer) seal(secret []byte) ([]byte, error) {
 func (s sealer) unseal(sealed []byte) ([]byte, error) {
 	opened, err := age.Decrypt(bytes.NewReader(sealed), s.identity)
 	if _, wrong := errors.AsType[*age.NoIdentityMatchError](err); wrong {
-		return nil, fmt.Errorf("the key file %s is not the one that sealed the keys; %s", s.path, keyFileFix)
+		return nil, fmt.Errorf("the key file %s is not the one that sealed the keys and revisions; %s", s.path, keyFileFix)
 	}
 	if err != nil {
 		return nil, errBadSeal

@@ -18,7 +18,7 @@ import (
 type Options struct {
 	// Dir is the state folder.
 	Dir string
-	// KeyFile holds the age identity that seals keys. It defaults to reckon.key in Dir.
+	// KeyFile holds the age identity that seals keys and blobs. It defaults to reckon.key in Dir.
 	KeyFile string
 	// Listen is the host and port for NATS clients. Port 0 picks a free one,
 	// and with no address there is no socket. [Attach] ignores it.
@@ -78,7 +78,7 @@ func newStore(options Options) (*Store, error) {
 		patience:   outsidePatience,
 		handles:    map[string]jetstream.Stream{},
 	}
-	s.keyFile = cmp.Or(options.KeyFile, s.folder.path("reckon.key"))
+	s.keyFile = cmp.Or(options.KeyFile, s.folder.path(ownKeyFile))
 	s.gone = sync.OnceFunc(func() { close(s.done) })
 	s.close = sync.OnceValue(s.release)
 	return s, s.folder.checkFormat()

@@ -94,12 +94,12 @@ func TestMalformedAddressNamesTheFlag(t *testing.T) {
 
 func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	f := sampleFolder(t)
-	must(t, os.WriteFile(f.path(formatFile), []byte("2\n"), 0o600))
+	must(t, os.WriteFile(f.path(formatFile), []byte("3\n"), 0o600))
 	before := filesIn(t, string(f))
 
 	for _, enter := range []func(context.Context, Options) (*Store, error){Open, Attach} {
 		_, err := enter(t.Context(), Options{Dir: string(f)})
-		wantMessage(t, err, "format 2", "newer reckon")
+		wantMessage(t, err, "format 3", "newer reckon")
 	}
 	wantFiles(t, string(f), before)
 }

@@ -21,10 +21,13 @@ type kind struct {
 
 var (
 	eventsKind = kind{"events", accountEvents, "reckon-", "reckon-append"}
-	blobsKind  = kind{"blobs", accountVault, "reckon_blobs-", "reckon-blob"}
+	blobsKind  = kind{"revisions", accountVault, "reckon_revisions-", "reckon-revision"}
 	keysKind   = kind{"keys", accountVault, "reckon_keys-", "reckon-key"}
 
-	kinds = []kind{eventsKind, blobsKind, keysKind}
+	// plainKind is what format 1 has in place of blobsKind.
+	plainKind = kind{"blobs", accountVault, "reckon_blobs-", "reckon-blob"}
+
+	kinds = []kind{eventsKind, blobsKind, keysKind, plainKind}
 )
 
 func token(cluster string) string { return strings.ReplaceAll(cluster, ".", "_") }
@@ -83,6 +86,24 @@ func (s stream) create(ctx context.Context) (err error) {
 		return err
 	}
 	return s.mark.create(ctx)
+}
+
+// delete sends a request only for a stream that is there while the caller
+// still has the say, since one that landed late would take a successor's log.
+func (s stream) delete(ctx context.Context, hasSay func() bool) error {
+	_, err := ask(ctx, s.store, func(ctx context.Context) (struct{}, error) {
+		if _, err := s.js().Stream(ctx, s.name()); errors.Is(err, jetstream.ErrStreamNotFound) || passing(err) && s.store.shared {
+			return struct{}{}, err
+		}
+		if !hasSay() {
+			return struct{}{}, ErrLeaseLost
+		}
+		return struct{}{}, s.js().DeleteStream(ctx, s.name())
+	})
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil
+	}
+	return err
 }
 
 // codeStreamOffline is the server's answer about a stream whose settings it cannot make sense of.
