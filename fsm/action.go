@@ -33,6 +33,9 @@ type Action struct {
 
 	// Damaged says that the data which is set aside is a member's own, and that etcd cannot run on it.
 	Damaged bool `json:"damaged,omitempty"`
+	// KeepRecent has a compaction keep the newer half of the history, or what has come after the revision KeepFrom if that is less.
+	KeepRecent bool  `json:"keepRecent,omitempty"`
+	KeepFrom   int64 `json:"keepFrom,omitempty"`
 	// KeepAll has the host's timer remove none of its earlier snapshots.
 	KeepAll bool `json:"keepAll,omitempty"`
 	// Pause has an adoption end in one.

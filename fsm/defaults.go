@@ -11,8 +11,11 @@ import (
 // A new cluster has them all. Any other takes one up once that disturbs nothing, or an operator approves.
 type Default string
 
+// DefaultCompaction drops etcd's older history before the database is full.
+const DefaultCompaction Default = "compaction"
+
 // AllDefaults are those of this release.
-var AllDefaults = []Default{}
+var AllDefaults = []Default{DefaultCompaction}
 
 func (s *State) takeUp(defaults []Default) {
 	for _, name := range defaults {

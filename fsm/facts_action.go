@@ -162,7 +162,7 @@ func (f *ActionSucceeded) apply(s *State, now time.Time) error {
 			h.Member.Rebuilt = append(h.Member.Rebuilt, now)
 		}
 	case Compact:
-		s.Etcd.Compacted = now
+		s.noteCompaction(action.Action, now)
 	case Reboot:
 		if h.Reboot != nil {
 			h.Reboot.Sent = true

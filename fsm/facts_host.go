@@ -141,6 +141,7 @@ func (s *State) noteMember(h *Host) {
 	}
 	if answer := h.Sighting.Answer; answer != nil && answer.Member == h.Member.ID {
 		h.Member.Version = answer.Version
+		h.Member.noteUsed(answer.Used)
 	}
 	if h.Running() && h.Sighting.Process.Loaded[PartLauncher] != "" {
 		h.Member.Unmoved = false

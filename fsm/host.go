@@ -143,6 +143,8 @@ type Seat struct {
 	Unmoved bool
 	// Defragmented is when reckon last did that to it.
 	Defragmented time.Time
+	// LeastUsed is the least that it has been seen to use of its quota since reckon last compacted.
+	LeastUsed Percent
 	// Revision is the last that the log knows it to have had.
 	Revision int64
 	// Dissent is set while it contradicts the log. GivenUp says that an operator has chosen other members' data over its own.

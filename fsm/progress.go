@@ -65,7 +65,7 @@ func (s *State) Recall(earlier Bookmark) {
 // beginHistory forgets how far the members have come.
 func (s *State) beginHistory(from Progress) {
 	s.Etcd.Reached, s.Etcd.unlogged, s.Etcd.history = from, Progress{}, s.Sequence
-	s.Etcd.sample, s.Etcd.sampled = Sample{}, 0
+	s.Etcd.sample, s.Etcd.sampled, s.Etcd.Compaction.Revision = Sample{}, 0, 0
 }
 
 // reading is the part of an event about a host that tells the log how far etcd has come.

@@ -155,20 +155,15 @@ type Answer struct {
 	Fragmented bool `json:"fragmented,omitempty"`
 	// Full says, under NOSPACE, that its database is at or near its quota.
 	Full bool `json:"full,omitempty"`
+	// Size is that of its database, and Used what keys and their history take of it. The log holds them only roughly.
+	Size Percent `json:"size,omitempty"`
+	Used Percent `json:"used,omitempty"`
 }
 
 // StorageHoldsUp reports whether the member cannot yet move to a version. etcd
 // moves its data to a new format some seconds after its last member, and cannot skip one.
 func (a *Answer) StorageHoldsUp(to config.Version) bool {
 	return a.Version.Minor < to.Minor && a.Storage.Major != 0 && a.Storage.Minor+1 < to.Minor
-}
-
-// JudgeSize sets Fragmented and Full, given the alarms and the database's sizes in bytes.
-func (a *Answer) JudgeSize(size, inUse, quota int64) {
-	const worthAPause = 100 << 20
-	free, nearQuota := size-inUse, size > quota/10*9
-	a.Fragmented = free > size/2 && free > min(worthAPause, quota/8) || nearQuota && free > size/5
-	a.Full = nearQuota && slices.Contains(a.Alarms, NoSpace)
 }
 
 // Alarm is a condition under which etcd refuses writes.

@@ -101,8 +101,9 @@ type Etcd struct {
 	RestoredFrom Digest
 	// Awaited says that its data lies in a snapshot alone, so that it must never be founded afresh.
 	Awaited bool
-	// Compacted is when its history was dropped because of NOSPACE, while that alarm lasts.
-	Compacted time.Time
+	// Compacted is when it was last compacted, while NOSPACE lasts. Compaction outlasts the alarm.
+	Compacted  time.Time
+	Compaction Compaction
 	// Membership is zero until the founders have been seen with a quorum.
 	Membership
 	// Retired holds the ids that were in the member list and have left it.

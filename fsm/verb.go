@@ -98,7 +98,7 @@ const (
 	Restore Verb = "restore"
 	// Defragment has a member give back the free room in its database.
 	Defragment Verb = "defragment"
-	// Compact drops the history of every key.
+	// Compact drops the older history of every key, or all of it.
 	Compact Verb = "compact"
 	// Disarm clears the alarm NOSPACE.
 	Disarm Verb = "disarm"
@@ -166,7 +166,9 @@ func (v Verb) TakesTurn() bool {
 func (v Verb) HoldsSlot() bool { return v != Evict && v != Backup }
 
 // Routine reports whether the action is part of being at rest, and no sign that hosts and file differ.
-func (v Verb) Routine() bool { return v == Backup || v == Defragment || v == TakeDefaults }
+func (v Verb) Routine() bool {
+	return v == Backup || v == Compact || v == Defragment || v == TakeDefaults
+}
 
 // Timeout is the longest that the action may take.
 func (v Verb) Timeout() time.Duration {

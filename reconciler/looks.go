@@ -8,6 +8,7 @@ import (
 
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/render"
 )
 
 const (
@@ -34,6 +35,20 @@ type watch struct {
 
 	observed        time.Time
 	dbSize, dbInUse int64
+	// filling is when to look again at a database that grows fast, or zero.
+	filling time.Time
+}
+
+// noteSighting sees to it that a database which grows is looked at several times before it is full.
+func (w *watch) noteSighting(look Look, quota int64, now time.Time) {
+	if grown, room := look.DBInUse-w.dbInUse, quota-look.DBInUse; w.dbInUse > 0 && grown > 0 && room > 0 {
+		untilFull := float64(now.Sub(w.observed)) * float64(room) / float64(grown)
+		w.filling = now.Add(max(time.Duration(min(untilFull/4, float64(time.Hour))), watchDelay))
+	} else if grown < -quota/16 {
+		// A compaction hides how fast it grows.
+		w.filling = now.Add(watchDelay)
+	}
+	w.observed, w.dbSize, w.dbInUse = now, look.DBSize, look.DBInUse
 }
 
 type flight struct {
@@ -125,7 +140,7 @@ func (t *term) lookDue(h *fsm.Host, w *watch, settling bool) time.Time {
 	case w.awaited && w.idle < eagerLooks:
 		return earliest(backOff(firstWatchDelay), w.ended.Add(watchDelay))
 	}
-	return t.nextBeat(h, w.began)
+	return earliest(t.nextBeat(h, w.began), w.filling)
 }
 
 // nextBeat returns when a host at rest is next looked at. A cluster's core has one beat and each plain
@@ -145,7 +160,7 @@ func (t *term) nextBeat(h *fsm.Host, last time.Time) time.Time {
 func (t *term) look(h *fsm.Host, w *watch, settle events.Sequence) {
 	ctx, cancel := context.WithCancel(t.ctx)
 	this := &flight{t.Asking(), w.asked, cancel}
-	w.flight, w.asked, w.began = this, false, t.Now
+	w.flight, w.asked, w.began, w.filling = this, false, t.Now, time.Time{}
 	visit := VisitTo(t.State, h)
 	visit.Claim.Holder, visit.Settle = t.options.Holder, settle
 	t.spawn(func() func() {
@@ -172,7 +187,7 @@ func (t *term) looked(h *fsm.Host, w *watch, began fsm.Asking, settle events.Seq
 	observe(t.Draft, h, began, look)
 	t.leaveBookmark()
 	if look.Sighting != nil {
-		w.observed, w.dbSize, w.dbInUse = t.Now, look.DBSize, look.DBInUse
+		w.noteSighting(look, render.Quota(t.Spec().Etcd), t.Now)
 	}
 	w.idle++
 	if t.Sequence != before {

@@ -114,8 +114,10 @@ func (l Layout) Schedule(files []host.File, paths []string) host.Script {
 // Defragment has the local member give back the free room in its database. It serves nothing meanwhile.
 func (l Layout) Defragment() host.Script { return l.script("defragment", nil, nil) }
 
-// Compact has the cluster drop all history before its present revision.
-func (l Layout) Compact() host.Script { return l.script("compact", nil, nil) }
+// Compact has the cluster drop all history before a revision.
+func (l Layout) Compact(revision int64) host.Script {
+	return l.script("compact", nil, host.Vars{"revision": strconv.FormatInt(revision, 10)})
+}
 
 // Disarm clears NOSPACE, unless there is another alarm.
 func (l Layout) Disarm() host.Script { return l.script("disarm", nil, nil) }

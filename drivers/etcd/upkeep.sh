@@ -50,11 +50,7 @@ defragment() {
   must defrag --command-timeout 5m
 }
 
-compact() {
-  must endpoint status --write-out fields
-  revision=$(printf '%s\n' "$answer" | sed -n 's/^"Revision" : //p')
-  ctl 0 'has been compacted' compaction --physical --command-timeout 5m "$revision"
-}
+compact() { ctl 0 'has been compacted' compaction --physical --command-timeout 5m "$revision"; }
 
 disarm() {
   must alarm list

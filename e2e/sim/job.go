@@ -148,7 +148,7 @@ func (j *job) act() error {
 	case fsm.Defragment:
 		return j.runGated((*command).defragment)
 	case fsm.Compact:
-		return j.run((*command).compact)
+		return j.runGated((*command).compact)
 	case fsm.Disarm:
 		return j.run((*command).disarm)
 	case fsm.Reboot:

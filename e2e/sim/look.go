@@ -62,6 +62,9 @@ func (s *sim) look(t *task, visit reconciler.Visit) (reconciler.Look, time.Time)
 		if look.Sighting.Answer, look.Testimony = s.askEtcd(t, m, visit); visit.Host.Member != 0 || !look.Sighting.Complains() {
 			look.Sighting.Links = s.tryLinks(m, visit)
 		}
+		if look.Sighting.Answer != nil && m.process != nil {
+			look.DBInUse = m.process.member.cluster.inUse()
+		}
 	}
 	if seen, wal := look.Sighting, m.disk().wal; seen.Answer == nil && wal != nil && visit.NeedsRevision && (seen.Stability == fsm.Unstable || visit.Disputed && seen.Process == nil) {
 		if look.Testimony = (&fsm.Testimony{Cluster: wal.member.cluster.id, Member: wal.member.id, FromDisk: true}); !wal.damaged || wal.readable {

@@ -302,6 +302,7 @@ func (s *sim) recover(t *task) {
 		case report.Converged:
 			s.checkReplay(s.daemon.loop.Report())
 			s.checkBackupsAtRest(t)
+			s.checkSteadyWriter(t)
 			return
 		case inDispute(report) && s.resolve(t):
 		case s.beyondRepair() || needsRestore(report) || inDispute(report):

@@ -69,7 +69,14 @@ func (c *command) defragment() error {
 
 func (c *command) compact() error {
 	return c.etcdctl(0, func(local *member) error {
-		local.cluster.free(&local.cluster.history)
+		cluster := local.cluster
+		if !c.KeepRecent && !c.ledger.keptRecent {
+			c.violate(recentKept, "all history goes, and nobody has tried whether the older half is enough")
+		}
+		// Each byte of the history counts as a revision. The log's revisions are others, so KeepFrom is left out.
+		kept := cluster.history - (fsm.Action{KeepRecent: c.KeepRecent}).CompactsTo(0, cluster.history)
+		cluster.free(&cluster.history)
+		cluster.history, c.ledger.keptRecent = kept, true
 		return nil
 	})
 }
@@ -89,18 +96,20 @@ func (c *cluster) free(share *int64) {
 	*share = 0
 }
 
-// fillDatabase has clients write until the database is fragmented, or over its quota with history or with live data.
+// fillDatabase has clients write until the database is fragmented, or mostly live data, or over its quota with history or with live data.
 func (s *sim) fillDatabase(*task) {
 	c := s.current()
 	if c == nil || c.leader == nil || c.noSpace {
 		return
 	}
-	switch s.IntN(3) {
+	switch s.IntN(4) {
 	case 0:
 		c.history = defaultQuota / 2
 		c.free(&c.history)
 	case 1:
 		c.history = defaultQuota + 1
+	case 2:
+		c.live = defaultQuota / 10 * 6
 	default:
 		c.live = defaultQuota + 1
 	}
@@ -116,4 +125,24 @@ func (s *sim) makeRoom(file *config.Cluster) {
 		return
 	}
 	file.Etcd.Args[quotaFlag] = fmt.Sprint(4 * defaultQuota)
+}
+
+// checkSteadyWriter has a client overwrite its keys in a cluster that has converged, at a pace that would fill the room that is left in two minutes.
+func (s *sim) checkSteadyWriter(t *task) {
+	c, quota := s.current(), render.Quota(s.ledger.spec.Etcd)
+	if c == nil || s.ledger.spec.Etcd.External != nil || !s.withUpkeep || !s.chance(0.2) || c.inUse() > quota/10*8 ||
+		c.count(func(m *member) bool { return !s.up(m) || m.process().flags.quota != quota }) > 0 {
+		return
+	}
+	pace := (quota - c.inUse()) / 120
+	s.disturb("a client writes %d MiB a second", pace>>20)
+	for range 200 {
+		c.history += pace
+		s.ledger.forgetRepeats()
+		if c.write(); c.noSpace {
+			s.violate(roomKept, "etcd refuses writes, with %d MiB of history", c.history>>20)
+		}
+		t.sleep(time.Second)
+	}
+	s.rest(t)
 }

@@ -24,6 +24,10 @@ const (
 	oldCADropped rule = "old-ca-dropped"
 	// Compacting, defragmenting and disarming are not repeated while nothing else changes.
 	noSpaceLoop rule = "no-space-loop"
+	// History alone never has etcd refuse a steady writer.
+	roomKept rule = "room-kept"
+	// The recent history goes only if dropping the older has not made room.
+	recentKept rule = "recent-kept"
 	// At rest one backup comes each period, and nothing else is logged.
 	backupsAtRest rule = "backups-at-rest"
 )

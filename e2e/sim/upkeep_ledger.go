@@ -34,6 +34,8 @@ type upkeepLedger struct {
 
 	// rotated holds the CAs that an operator has asked to have replaced.
 	rotated []fsm.CA
+	// keptRecent says that a compaction has kept the recent history.
+	keptRecent bool
 	// mended counts the steps that have succeeded since anything happened from outside.
 	mended map[mending]int
 }

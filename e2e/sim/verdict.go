@@ -261,7 +261,7 @@ func (s *sim) checkReplay(live plan.Report) {
 	}
 	live.Live, live.Looking, live.Members = false, false, slices.Clone(live.Members)
 	for i := range live.Members {
-		live.Members[i].Observed = time.Time{}
+		live.Members[i].Observed, live.Members[i].DBInUse = time.Time{}, 0
 	}
 	live.Nodes = slices.Clone(live.Nodes)
 	for i := range live.Nodes {

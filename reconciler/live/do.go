@@ -126,7 +126,7 @@ func (j job) do(ctx context.Context) error {
 	case fsm.Defragment:
 		return j.runGated(ctx, j.layout.Defragment())
 	case fsm.Compact:
-		return j.run(ctx, j.layout.Compact())
+		return j.compact(ctx)
 	case fsm.Disarm:
 		return j.run(ctx, j.layout.Disarm())
 	default:

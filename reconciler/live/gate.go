@@ -170,7 +170,13 @@ func (j job) handOver(ctx context.Context, heir reconciler.Target) error {
 	}
 	defer hangUp()
 	// A member that does not answer cannot hand over, and need not: the others have a quorum.
-	if status, err := within(ctx, client.Status); err != nil || status.Leader != status.Member {
+	status, err := within(ctx, client.Status)
+	if err != nil || status.Leader != status.Member {
+		return nil
+	}
+	// A hand-over fails the writes that are under way, where a pause of a moment only delays them.
+	const copiedInAMoment = 32 << 20
+	if j.Verb == fsm.Defragment && status.DBInUse < copiedInAMoment {
 		return nil
 	}
 	moving, cancel := context.WithTimeout(ctx, askTimeout)

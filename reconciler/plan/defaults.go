@@ -19,7 +19,9 @@ type newDefault struct {
 }
 
 // newDefaults has a row for each of [fsm.AllDefaults].
-var newDefaults = []newDefault{}
+var newDefaults = []newDefault{
+	{fsm.DefaultCompaction, "compacts etcd's older history as the database fills, so that no write is refused", historyAtStake},
+}
 
 // defaultsIfNew goes with the making of a cluster's keys. There is nothing to disturb before that.
 func (p *planner) defaultsIfNew() []fsm.Default {

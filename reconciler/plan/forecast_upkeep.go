@@ -43,7 +43,9 @@ func (f forecast) succeedAtUpkeep(h *fsm.Host, action fsm.Action) bool {
 	case fsm.PrepareRestore:
 		f.change(h, func(seen *fsm.Sighting) { seen.Prepared = f.Restore.Founding.Token })
 	case fsm.Defragment:
-		f.change(h, func(seen *fsm.Sighting) { seen.Answer.Fragmented, seen.Answer.Full = false, false })
+		f.change(h, func(seen *fsm.Sighting) {
+			seen.Answer.Fragmented, seen.Answer.Full, seen.Answer.Size = false, false, seen.Answer.Used
+		})
 	case fsm.Disarm:
 		for _, member := range filter(f.Hosts, func(h *fsm.Host) bool { return raised(h, fsm.NoSpace) }) {
 			f.change(member, func(seen *fsm.Sighting) { seen.Answer.Alarms = nil })

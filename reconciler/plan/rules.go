@@ -29,6 +29,7 @@ var etcdRules = []rule{
 	removeStalledLearner,
 	addLearner,
 	removeLiveMember,
+	compactHistory,
 	beginMaintenance,
 	restartOutdatedMember,
 	recoverSpace,

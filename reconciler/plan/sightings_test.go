@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
@@ -63,6 +64,12 @@ func (s *scenario) see(h *fsm.Host, findings []string) {
 }
 
 func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
+	// As in uses=40/60, for a database of 60% of the quota, with a third of that free.
+	var used, size int64
+	if _, err := fmt.Sscanf(finding, "uses=%d/%d", &used, &size); err == nil {
+		seen.Answer.JudgeSize(size*1000-1, used*1000-1, 100*1000)
+		return
+	}
 	switch finding {
 	case "leading":
 		seen.Answer.Leader = true

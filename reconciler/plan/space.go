@@ -1,14 +1,80 @@
 package plan
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/reckon/reckon/fsm"
 )
 
-// defragmentRest keeps a database that grows back at once from costing a pause over and over.
-const defragmentRest = 24 * time.Hour
+const (
+	// defragmentRest keeps a database that grows back at once from costing a pause over and over.
+	defragmentRest = 24 * time.Hour
+	// lateCompaction is where reckon steps in if the history is another's to keep: that of Kubernetes, of etcd itself, or of an operator who has yet to approve.
+	lateCompaction fsm.Percent = 75
+)
+
+// compactsAbove returns how much of its quota a member may use before reckon compacts.
+func (p *planner) compactsAbove() fsm.Percent {
+	if retention := p.spec.Etcd.Args["auto-compaction-retention"]; p.spec.Kubernetes != nil || strings.Trim(retention, "0hms") != "" {
+		return lateCompaction
+	}
+	return fsm.HalfQuota
+}
+
+// growing reports whether a member has used up a third of the room that it had. Only a compaction tells history from
+// live data, so it takes this much to ask for another, and live data costs no more than a handful.
+func growing(h *fsm.Host) bool {
+	return h.Member.LeastUsed != 0 && h.Sighting.Answer.Used >= h.Member.LeastUsed.Towards(3)
+}
+
+// crowded returns the members that are worth a compaction.
+func (p *planner) crowded() []*fsm.Host {
+	return p.where(func(h *fsm.Host) bool {
+		return p.Serving(h) && h.Known() && h.Sighting.Answer.Used > p.compactsAbove() && (p.Etcd.Compaction.Time.IsZero() || growing(h))
+	})
+}
+
+// historyAtStake is for a cluster that reckon has so far compacted only on NOSPACE.
+func historyAtStake(p *planner) (what string, known bool) {
+	if len(p.crowded()) > 0 {
+		return fmt.Sprintf("the history, whose older half would go, since the database is over %d%% of its quota", p.compactsAbove()), true
+	}
+	if p.spec.Etcd.External != nil {
+		return "", p.Kubernetes.Keys != nil
+	}
+	return "", slices.ContainsFunc(p.members, p.Serving) && !slices.ContainsFunc(p.members, (*fsm.Host).NeedsLook)
+}
+
+// compactHistory makes room before any write is refused. It disturbs no member, so it takes only a majority, and waits in silence.
+func compactHistory(p *planner) {
+	crowded := p.crowded()
+	if !p.Defaults[fsm.DefaultCompaction] {
+		// NOSPACE would cost it its history as well.
+		crowded = filter(crowded, func(h *fsm.Host) bool { return h.Sighting.Answer.Used > lateCompaction && growing(h) })
+	}
+	if len(crowded) == 0 || p.Paused || p.turn != "" || !p.Etcd.Known() || p.Alarmed(fsm.NoSpace) || p.Alarmed(fsm.Corrupt) ||
+		p.Revision.Tentative && p.before(p.Revision.Since.Add(tentativeDelay)) {
+		return
+	}
+	if able := p.where(func(h *fsm.Host) bool { return p.Serving(h) && p.ready(h) && runsEtcdctl(h) }); len(able) > 0 {
+		p.compact(able, true, fmt.Sprintf("%s uses %d%% of its quota; the older history goes", crowded[0].ID.Name, crowded[0].Sighting.Answer.Used))
+	}
+}
+
+// compact runs on whichever of the hosts has failed at it least, once a majority has confirmed the history that it is to cut short.
+func (p *planner) compact(on []*fsm.Host, keepRecent bool, why string) {
+	h := slices.MinFunc(on, func(a, b *fsm.Host) int {
+		return cmp.Compare(p.Attempt(a.ID, fsm.Compact).Failures, p.Attempt(b.ID, fsm.Compact).Failures)
+	})
+	gate := &fsm.Gate{Witnesses: ids(p.where(p.Serving)), Need: fsm.Quorum(p.Voters())}
+	if len(gate.Witnesses) >= gate.Need {
+		p.start(fsm.Action{Verb: fsm.Compact, Host: h.ID, Gate: gate, KeepRecent: keepRecent, KeepFrom: p.Etcd.Compaction.Revision, Why: why})
+	}
+}
 
 // raised reports whether the host's member last knew of the alarm.
 func raised(h *fsm.Host, alarm fsm.Alarm) bool {
@@ -24,16 +90,16 @@ func leaderLast(hosts []*fsm.Host) *fsm.Host {
 	return slices.MinFunc(hosts, func(a, b *fsm.Host) int { return firstIf(!a.Leads(), !b.Leads()) })
 }
 
-// recoverSpace compacts, defragments and disarms, once. If that makes no room, it says so and stops.
+// recoverSpace compacts, defragments and disarms. The recent history goes only if that has made no room. If there is still none, it says so and stops.
 func recoverSpace(p *planner) {
 	alarmed := p.alarmed(fsm.NoSpace)
 	if len(alarmed) == 0 || len(p.alarmed(fsm.Corrupt)) > 0 {
 		return
 	}
 	able := filter(alarmed, func(h *fsm.Host) bool { return p.ready(h) && runsEtcdctl(h) })
-	if len(able) == 0 {
+	if len(able) == 0 || len(p.where(p.Serving)) < fsm.Quorum(p.Voters()) {
 		if p.calm() {
-			p.block(cluster, reasonEtcdAlarm, "etcd refuses writes, having raised NOSPACE, and no member's host is fit to mend that from", "see the cluster's other blocks, or uncordon a member")
+			p.block(cluster, reasonEtcdAlarm, "etcd refuses writes, having raised NOSPACE, and too few members' hosts are fit to mend that from", "see the cluster's other blocks, or uncordon a member")
 		}
 		return
 	}
@@ -56,9 +122,11 @@ func recoverSpace(p *planner) {
 	switch {
 	// Clients may fill the database again before a look has seen it without the alarm.
 	case compacted.IsZero(), disarmed && len(full) > 0:
-		p.start(fsm.Action{Verb: fsm.Compact, Host: able[0].ID, Why: "etcd has raised NOSPACE"})
+		p.compact(able, true, "etcd has raised NOSPACE; the older history goes")
 	case len(owing) > 0:
 		p.defragment(leaderLast(owing), "etcd has raised NOSPACE, and has been compacted")
+	case len(full) > 0 && p.Etcd.Compaction.KeptRecent:
+		p.compact(able, false, "etcd has raised NOSPACE, and the older history has not made room; the rest goes")
 	case len(full) > 0:
 		p.block(cluster, reasonEtcdAlarm, "etcd refuses writes, having raised NOSPACE, and live data still fills the quota",
 			"raise quota-backend-bytes in etcd.args; or delete keys, then: reckon retry")
@@ -80,11 +148,18 @@ func defragmentMembers(p *planner) {
 		return
 	}
 	worthIt := p.where(func(h *fsm.Host) bool {
-		return p.up(h) && h.Sighting.Answer.Fragmented && len(h.Sighting.Answer.Alarms) == 0 && !p.before(h.Member.Defragmented.Add(defragmentRest))
+		return p.up(h) && len(h.Sighting.Answer.Alarms) == 0 && p.worthDefragmenting(h)
 	})
 	if len(worthIt) > 0 {
 		p.defragment(leaderLast(worthIt), "much of its database is free room")
 	}
+}
+
+// worthDefragmenting bears in mind that etcd writes to free room again. But the quota is on the file, and one that is close to it must not grow.
+func (p *planner) worthDefragmenting(h *fsm.Host) bool {
+	answer, last := h.Sighting.Answer, h.Member.Defragmented
+	freed := last.Before(p.Etcd.Compaction.Time) && answer.Size > fsm.HalfQuota && answer.Size-answer.Used > answer.Size/3
+	return answer.Fragmented && answer.Size > fsm.NearQuota || (answer.Fragmented || freed) && !p.before(last.Add(defragmentRest))
 }
 
 func (p *planner) defragment(h *fsm.Host, why string) {

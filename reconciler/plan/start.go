@@ -74,7 +74,7 @@ func (p *planner) backsOff(action fsm.Action) bool {
 		delay = doubled(firstBackoff, attempt.Failures-1, grace)
 	case attempt.Last != nil:
 		delay = doubled(firstBackoff, attempt.Failures-1, lastBackoff)
-	case attempt.Tries > 2 && action.Verb != fsm.Backup:
+	case attempt.Tries > 2 && action.Verb != fsm.Backup && action.Verb != fsm.Compact:
 		delay = doubled(firstBackoff, attempt.Tries-3, lastRepeatBackoff)
 	}
 	// A task has its own count of tries.

@@ -33,6 +33,10 @@ func (s *scenario) runUpkeep(command string, args []string) {
 	case "restore":
 		snapshot, off := s.snapshotOf(args)
 		s.request(plan.AdmitRestore(s.State, snapshot, off, "someone", s.Now))
+	case "lacks":
+		delete(s.Defaults, fsm.Default(args[0]))
+	case "allow":
+		s.Record(&fsm.Approved{Defaults: []fsm.Default{fsm.Default(args[0])}})
 	case "cancel":
 		s.Record(&fsm.RestoreCancelled{})
 	case "rotate-ca":

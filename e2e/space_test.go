@@ -1,0 +1,69 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const smallQuota = "args: {quota-backend-bytes: 33554432}"
+
+// overwrite puts 32 KiB in one key 14 times a second, so often. Every write must be taken, and reach a watcher.
+func (r *rig) overwrite(client *clientv3.Client, times int) {
+	r.t.Helper()
+	ctx, cancel := context.WithCancel(r.t.Context())
+	defer cancel()
+	watch, value, pace := client.Watch(ctx, "busy", clientv3.WithCreatedNotify()), strings.Repeat("x", 32<<10), time.NewTicker(time.Second/14)
+	defer pace.Stop()
+	<-watch
+	var slowest time.Duration
+	for i := range times {
+		began := <-pace.C
+		put, err := client.Put(ctx, "busy", value)
+		if err != nil {
+			r.t.Fatalf("write %d: %v", i, err)
+		}
+		slowest = max(slowest, time.Since(began))
+		if seen := <-watch; len(seen.Events) != 1 || seen.Events[0].Kv.ModRevision != put.Header.Revision {
+			r.t.Fatalf("the watcher has missed write %d: %v", i, seen.Err())
+		}
+		if _, err := client.Get(ctx, "busy", clientv3.WithRev(max(put.Header.Revision-28, 1)), clientv3.WithCountOnly()); err != nil && i > 28 {
+			r.t.Fatalf("the 28 revisions before write %d: %v", i, err)
+		}
+	}
+	r.t.Logf("%d writes were taken, the slowest in %s", times, slowest)
+}
+
+// Settings are the defaults. In make soak it writes for two minutes, and else a quarter more than the quota.
+func TestSteadyWriterIsNeverRefused(t *testing.T) {
+	writes := 1280
+	if *soak {
+		writes = 14 * 120
+	}
+	for _, hosts := range [][]int{{1}, {1, 2, 3}} {
+		t.Run(fmt.Sprint(len(hosts), " members"), func(t *testing.T) {
+			r := newRig(t, len(hosts)).members(hosts...)
+			r.file.etcd = smallQuota
+			env := r.apply().env()
+			if len(hosts) == 1 {
+				r.etcdctl(env, "user", "add", "root", "--no-password")
+				r.etcdctl(env, "auth", "enable")
+			}
+			r.serve()
+			mark := r.mark()
+			r.overwrite(r.client(env), writes)
+			r.wait()
+			r.inOrder(mark, "compact h1")
+			r.never(mark, "disarm")
+			compactions, pauses := len(r.hostsOf(mark, "compact")), len(r.hostsOf(mark, "defragment"))
+			if t.Logf("%d compactions, %d defragmentations, %d events", compactions, pauses, len(r.log(mark))); pauses > len(hosts) {
+				t.Fatal("a member was paused more than once")
+			}
+			r.healthy(hosts...)
+		})
+	}
+}
