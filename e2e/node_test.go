@@ -148,7 +148,7 @@ func (c *cluster) drainsWithinBudgets() {
 
 func (c *cluster) isReachedThroughTheProxy() {
 	c.step("kubectl and etcdctl work through the proxy, and kubectl with env")
-	c.says(c.kubectl("--kubeconfig", c.env()["KUBECONFIG"], "auth", "whoami"), "reckon:", "system:masters")
+	c.says(c.kubectl("--kubeconfig", c.env()["KUBECONFIG"], "auth", "whoami"), "reckon:admins:")
 	proxy := c.command(c.t.Context(), "proxy", "-o", "json")
 	output, err := proxy.StdoutPipe()
 	c.check(err)

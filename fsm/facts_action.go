@@ -120,7 +120,7 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 			}
 		}
 	}
-	if action.Verb == Configure || action.Addon != nil {
+	if action.Verb == Configure || action.Verb == BindAdmins || action.Addon != nil {
 		s.doubtSystem()
 	}
 	return action, nil
@@ -181,6 +181,10 @@ func (f *ActionSucceeded) apply(s *State, now time.Time) error {
 		h.Unclaimed, h.Node.Pinning = nil, PinningOf(s.Spec().Kubernetes)
 	case FinishAdoption:
 		s.finishAdoption(action)
+	case BindAdmins:
+		if action.Group == s.AdminGroup() {
+			s.Kubernetes.Admins = Admins{action.Group, true}
+		}
 	case Sweep:
 		s.Kubernetes.Unswept = s.Kubernetes.Unswept && action.Sequence < s.Kubernetes.restored
 	case AppointCA, HandOverCA, RetireCA, ConfirmCA:

@@ -41,6 +41,7 @@ func (f *systemObserved) apply(s *State, now time.Time) error {
 	}
 	before := k.System
 	k.System, k.Stale, k.changed = &f.System, false, s.Sequence
+	s.noteAdmins(f.Admins)
 	s.noteAddons(before, now)
 	return nil
 }

@@ -30,6 +30,7 @@ type Kubernetes struct {
 	// Unswept says that a restore may have brought back Nodes that are gone.
 	Unswept bool
 	Addons  Addons
+	Admins  Admins
 
 	// restored is the event that began the last restore.
 	restored events.Sequence

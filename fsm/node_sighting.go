@@ -111,6 +111,8 @@ type System struct {
 	// DNS says that a pod of CoreDNS is available. Trouble says why none is.
 	DNS     bool   `json:"dns,omitempty"`
 	Trouble string `json:"trouble,omitempty"`
+	// Admins is the group that reckon's binding makes administrators, if that is there.
+	Admins string `json:"admins,omitempty"`
 	// Leaderless is the controller manager or the scheduler, if nobody renews its lease. Complaint is the last that one has logged.
 	Leaderless Service `json:"leaderless,omitempty"`
 	Complaint  string  `json:"complaint,omitempty"`

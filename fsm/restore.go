@@ -141,6 +141,8 @@ func (s *State) commitRestore() {
 func (s *State) dropCaches() {
 	k := &s.Kubernetes
 	k.System, k.Unswept, k.changed, k.restored = nil, s.Spec().Kubernetes != nil, s.Sequence, s.Sequence
+	// The binding may be an older one now, or gone, without anyone having revoked it.
+	k.Admins.Bound = false
 	for _, h := range s.Hosts {
 		h.Node.Astray, h.Node.Outlived = h.HasControlPlane() || h.WantsControlPlane(), h.HasNode()
 		h.Node.Disrupted, h.Node.Eviction = false, nil

@@ -30,6 +30,8 @@ const (
 	FinishRestore Verb = "finish-restore"
 	// Sweep deletes the Nodes that a restore has brought back, and that the file does not name or that have another pod subnet.
 	Sweep Verb = "sweep"
+	// BindAdmins gives the group of the administrators' certificates its rights.
+	BindAdmins Verb = "bind-admins"
 	// TakeClaim puts this log's claim on an adopted host, and keeps a copy of another tool's files there.
 	TakeClaim Verb = "claim"
 	// TakeDefaults records that the cluster has taken up defaults that disturb nothing in it.

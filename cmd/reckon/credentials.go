@@ -21,8 +21,10 @@ import (
 	"github.com/reckon/reckon/reconciler/render"
 )
 
+const defaultTTL = 8 * time.Hour
+
 func addTTLFlag(command *cobra.Command, ttl *time.Duration) {
-	command.Flags().DurationVar(ttl, "ttl", 8*time.Hour, "how long the certificate lasts")
+	command.Flags().DurationVar(ttl, "ttl", defaultTTL, "how long the certificate lasts")
 	command.PreRunE = func(*cobra.Command, []string) error {
 		if *ttl <= 0 {
 			return usageErrorf("--ttl must be more than 0, such as 8h")
@@ -124,6 +126,20 @@ func apiServers(state *fsm.State) []kubernetes.Server {
 	return servers
 }
 
+// adminGroup returns reckon's own. While that has no rights, as in a cluster that was adopted and is still paused, kubeadm's stands in for a short while.
+func (s *session) adminGroup(state *fsm.State, ttl time.Duration) string {
+	const until = "reckon has yet to give its administrators' group rights in this cluster; reckon apply or the daemon does that, unless the cluster is paused."
+	switch {
+	case state.Kubernetes.Admins.Bound:
+	case ttl <= defaultTTL:
+		s.app.notef("%s So this certificate is of the group %s, and is not revoked with the others.", until, render.KubeadmAdmins)
+		return render.KubeadmAdmins
+	default:
+		s.app.notef("%s This certificate works from then on. One with the default --ttl works at once.", until)
+	}
+	return state.AdminGroup()
+}
+
 // kubeconfig returns an administrator's, whose user is the operator, so that an audit log names them.
 func (s *session) kubeconfig(ctx context.Context, state *fsm.State, servers []kubernetes.Server, ttl time.Duration) ([]byte, pki.Pair, error) {
 	if len(servers) == 0 {
@@ -137,7 +153,7 @@ func (s *session) kubeconfig(ctx context.Context, state *fsm.State, servers []ku
 	if err != nil {
 		return nil, pki.Pair{}, err
 	}
-	pair, err := s.issue(ctx, keyring.CA, "kubernetes", pki.Request{CommonName: "reckon:" + operator(), Group: render.AdminGroup, Validity: ttl})
+	pair, err := s.issue(ctx, keyring.CA, "kubernetes", pki.Request{CommonName: "reckon:" + operator(), Group: s.adminGroup(state, ttl), Validity: ttl})
 	if err != nil {
 		return nil, pair, err
 	}

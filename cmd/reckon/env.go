@@ -94,9 +94,11 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 		Use:   "kubeconfig",
 		Short: "Print an administrator's kubeconfig",
 		Long: `Issue a short-lived administrator's certificate, and print a kubeconfig that holds
-it. The issue is recorded as an event; Kubernetes cannot revoke it. The current
-context leads to kubernetes.endpoint, or else to a control plane that is serving,
-and each other control plane has a context of its own.`,
+it. The issue is recorded as an event. The current context leads to
+kubernetes.endpoint, or else to a control plane that is serving, and each other
+control plane has a context of its own.
+
+To revoke all that have been issued: kubectl delete clusterrolebinding reckon:admins`,
 		Example: "  (umask 077; reckon kubeconfig > prod.kubeconfig)",
 		Args:    noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {

@@ -14,6 +14,7 @@ import (
 	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
+	rbacclient "k8s.io/client-go/kubernetes/typed/rbac/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 )
@@ -29,6 +30,7 @@ type Client struct {
 	core   coreclient.CoreV1Interface
 	apps   appsclient.AppsV1Interface
 	policy policyclient.PolicyV1Interface
+	rbac   rbacclient.RbacV1Interface
 	http   *http.Client
 	url    string
 }
@@ -52,6 +54,9 @@ func NewClient(address string, dial Dialer, credentials *tls.Config) (*Client, e
 		return nil, err
 	}
 	if c.apps, err = appsclient.NewForConfigAndClient(settings, c.http); err != nil {
+		return nil, err
+	}
+	if c.rbac, err = rbacclient.NewForConfigAndClient(settings, c.http); err != nil {
 		return nil, err
 	}
 	c.policy, err = policyclient.NewForConfigAndClient(settings, c.http)

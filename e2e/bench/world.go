@@ -78,7 +78,10 @@ func (w *world) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, erro
 	case fsm.Fetch:
 		return fsm.Yield{Programs: digestsOf(order.Release.Project.Programs()...)}, nil
 	case fsm.Configure:
-		w.system = fsm.System{Parts: order.Fleet.System(), DNS: true}
+		w.system.Parts, w.system.DNS = order.Fleet.System(), true
+		return fsm.Yield{}, nil
+	case fsm.BindAdmins:
+		w.system.Admins = order.Group
 		return fsm.Yield{}, nil
 	}
 	seen, act := new(*w.hosts[order.Host]), w.actOnMember

@@ -100,6 +100,8 @@ func (j *job) actOnCluster() (yield fsm.Yield, err error) {
 		err = j.withAPI(j.pruneAddon)
 	case fsm.FinishRestore:
 		clear(j.copies)
+	case fsm.BindAdmins:
+		err = j.withAPI(j.bindAdmins)
 	case fsm.Sweep:
 		err = j.withAPI(j.sweep)
 	default:

@@ -22,6 +22,8 @@ type kube struct {
 	nodes  []*nodeObject
 	system fsm.Digests
 	addons addonStore
+	// admins is the group that reckon's binding names.
+	admins string
 	// network says that the user has installed a pod network.
 	network bool
 	// dns is where the pod of CoreDNS is, or nil.

@@ -121,6 +121,11 @@ func (j *job) configure(k *kube) error {
 	})
 }
 
+func (j *job) bindAdmins(k *kube) error {
+	k.admins = j.Group
+	return nil
+}
+
 func (j *job) evict() (holding string, err error) {
 	if err := j.passNodeGate(); err != nil {
 		return "", err

@@ -38,6 +38,9 @@ func (c *command) certifyNode() error {
 		c.put(fsm.PartKubeKeys, fsm.PartEtcdTrust)
 	}
 	for _, leaf := range c.Fleet.Leaves(node) {
+		if len(c.Parts) > 0 && !slices.Contains(c.Parts, leaf.Part) {
+			continue
+		}
 		c.runner.leaves[leaf.Part] = fsm.Certificate{
 			Issuer: c.Fleet.Issuer(leaf), Subject: leaf.Subject(), Names: leaf.Names,
 			NotAfter: time.Now().Add(c.Spec.Certificates.Validity.Duration).UTC().Truncate(time.Second),

@@ -20,6 +20,8 @@ const (
 	apiTimeout = 5 * time.Second
 	// evictTime is how long one eviction goes on before the planner has its say again.
 	evictTime = 10 * time.Second
+	// masters may do anything, whatever becomes of the bindings. Nothing can revoke that, so it is for reckon's own passes alone.
+	masters = "system:masters"
 )
 
 // connectAPI returns a client of the API at an address, through a host's SSH connection.
@@ -28,7 +30,7 @@ func (w *World) connectAPI(ctx context.Context, mandate reconciler.Mandate, targ
 	if err != nil {
 		return nil, nil, keyError{err}
 	}
-	credentials, err := w.credentialsFor(target.ID, keyring.CA, pki.Request{CommonName: "reckon", Group: render.AdminGroup})
+	credentials, err := w.credentialsFor(target.ID, keyring.CA, pki.Request{CommonName: "reckon", Group: masters})
 	if err != nil {
 		return nil, nil, err
 	}

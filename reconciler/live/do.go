@@ -62,6 +62,8 @@ func (w *World) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, erro
 	case fsm.AppointCA, fsm.HandOverCA, fsm.RetireCA:
 		authority, err := j.rotate(ctx)
 		return fsm.Yield{Authority: authority}, err
+	case fsm.BindAdmins:
+		return fsm.Yield{}, j.withAPI(ctx, func(ctx context.Context, client *kubernetes.Client) error { return client.BindAdmins(ctx, j.Group) })
 	case fsm.ConfirmCA:
 		return fsm.Yield{}, j.confirmRotation(ctx)
 	case fsm.PrepareRestore, fsm.CommitRestore, fsm.Restore, fsm.FinishRestore, fsm.Sweep:

@@ -77,7 +77,7 @@ func (j job) changeOf(ctx context.Context) (kubernetes.Change, error) {
 	return change, read.err
 }
 
-// nodeCertificates returns the subject's trust and fresh leaves, and the paths
+// nodeCertificates returns the subject's trust and fresh leaves (all, or those that the action names), and the paths
 // that it is no longer to have. A control plane gets every key, so that the
 // cluster can outlive the loss of its log.
 func (j job) nodeCertificates(ctx context.Context) (files []host.File, gone []string, err error) {
@@ -104,6 +104,9 @@ func (j job) nodeCertificates(ctx context.Context) (files []host.File, gone []st
 	}
 	files = hostFiles(trust)
 	for _, leaf := range j.Fleet.Leaves(node) {
+		if len(j.Parts) > 0 && !slices.Contains(j.Parts, leaf.Part) {
+			continue
+		}
 		pair, err := signers[leaf.Signer].Issue(pki.Request{
 			CommonName: leaf.User, Group: leaf.Group, Names: leaf.Names, Server: len(leaf.Names) > 0, Client: len(leaf.Names) == 0,
 			Now: time.Now(), Validity: j.Spec.Certificates.Validity.Duration,

@@ -241,13 +241,16 @@ func (l nodeLook) askLeaders(ctx context.Context, client *kubernetes.Client, sys
 
 func askSystem(ctx context.Context, client *kubernetes.Client, spec *config.Cluster) *fsm.System {
 	var found kubernetes.System
+	var admins string
 	if promptly(ctx, func(ctx context.Context) (err error) {
-		found, err = client.System(ctx)
+		if found, err = client.System(ctx); err == nil {
+			admins, err = client.Admins(ctx)
+		}
 		return err
 	}) != nil {
 		return nil
 	}
-	system := &fsm.System{Parts: fsm.Digests{}, DNS: found.DNS, Trouble: found.Trouble}
+	system := &fsm.System{Parts: fsm.Digests{}, Admins: admins, DNS: found.DNS, Trouble: found.Trouble}
 	for part, inputs := range found.Inputs {
 		system.Parts[fsm.Part(part)] = fsm.Digest(inputs)
 	}

@@ -13,7 +13,7 @@ import (
 func (f forecast) succeedOnNode(h *fsm.Host, action fsm.Action) {
 	switch action.Verb {
 	case fsm.Configure:
-		f.ObserveSystem(h, f.Sequence, fsm.System{Parts: f.fleet.System(), DNS: true, Addons: f.Kubernetes.System.Addons})
+		f.ObserveSystem(h, f.Sequence, fsm.System{Parts: f.fleet.System(), DNS: true, Admins: f.Kubernetes.System.Admins, Addons: f.Kubernetes.System.Addons})
 	case fsm.CleanNode:
 		f.change(h, func(seen *fsm.Sighting) {
 			f.claim(seen, seen.ClaimsMember(), false)

@@ -40,6 +40,10 @@ func (f forecast) succeedAtUpkeep(h *fsm.Host, action fsm.Action) bool {
 		f.change(h, func(seen *fsm.Sighting) {
 			seen.Files[fsm.PartBackupTimer], seen.BackupTrouble = render.SumsOf(render.BackupTimer(f.Spec().Etcd, action.KeepAll)).Digest(), ""
 		})
+	case fsm.BindAdmins:
+		system := *f.Kubernetes.System
+		system.Admins = action.Group
+		f.ObserveSystem(f.Host(action.Through[0]), f.Sequence, system)
 	case fsm.PrepareRestore:
 		f.change(h, func(seen *fsm.Sighting) { seen.Prepared = f.Restore.Founding.Token })
 	case fsm.Defragment:

@@ -113,6 +113,10 @@ func (p *planner) judgeNodeCertificates(h *fsm.Host) string {
 	}
 	for _, leaf := range p.fleet.Leaves(render.NodeOf(h)) {
 		want := fsm.Certificate{Issuer: p.fleet.Issuer(leaf), Subject: leaf.Subject(), Names: leaf.Names}
+		if leaf.Part == fsm.PartAdminCert {
+			// Its group is for [bindAdmins] to judge.
+			want.Subject = seen.Certificates[leaf.Part].Subject
+		}
 		if fault := p.leafFault(leaf.Part, want, seen.Certificates, seen.Exposed); fault != "" {
 			return fault
 		}

@@ -44,6 +44,7 @@ var nodeRules = []rule{
 	certifyNodes,
 	installNodes,
 	startBrokenServices,
+	bindAdmins,
 	joinNodes,
 	labelNodes,
 	routeNodes,

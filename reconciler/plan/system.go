@@ -11,7 +11,7 @@ import (
 // configureSystem has kubeadm make its ConfigMaps, kube-proxy and CoreDNS, on any control plane.
 func configureSystem(p *planner) {
 	system := p.Kubernetes.System
-	if p.Kubernetes.Keys == nil || p.isOpen(fsm.Configure) || system == nil || p.Kubernetes.Stale {
+	if p.Kubernetes.Keys == nil || p.isOpen(fsm.Configure) || p.isOpen(fsm.BindAdmins) || system == nil || p.Kubernetes.Stale {
 		return
 	}
 	parts := system.Parts.Differing(p.fleet.System(), fsm.SystemParts)

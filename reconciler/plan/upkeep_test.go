@@ -83,3 +83,26 @@ func (s *scenario) snapshotOf(args []string) (snapshot plan.Snapshot, off []stri
 	}
 	return snapshot, off
 }
+
+func TestRevokedAdministratorsAreNeverBoundAgain(t *testing.T) {
+	s := &scenario{t: t, files: map[string]string{}}
+	s.run([]string{"built", "a:ec", "v:w"})
+	see := func(group string) {
+		system := *s.Kubernetes.System
+		system.Admins = group
+		s.ObserveSystem(s.host("a"), s.Sequence, system)
+	}
+	groups := []string{s.AdminGroup()}
+	// The binding is deleted, and later an old copy of it is applied.
+	for _, seen := range []string{"", groups[0]} {
+		see(seen)
+		steps, _, err := plan.Forecast(s.State, s.Now)
+		if err != nil || len(steps) != 2 || steps[0].Verb != fsm.BindAdmins || !slices.Equal(steps[1].Parts, []fsm.Part{fsm.PartAdminCert}) {
+			t.Fatalf("the steps are %+v, %v", steps, err)
+		}
+		if slices.Contains(groups, steps[0].Group) || steps[0].Group != s.AdminGroup() {
+			t.Fatalf("after %q, %s is bound and %s is handed out", groups, steps[0].Group, s.AdminGroup())
+		}
+		groups = append(groups, steps[0].Group)
+	}
+}

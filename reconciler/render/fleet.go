@@ -22,6 +22,8 @@ type Fleet struct {
 	Backends []netip.Addr
 	// EtcdEndpoints are those that every API server is to know, sorted.
 	EtcdEndpoints []string
+	// AdminGroup is the group of admin.conf.
+	AdminGroup string
 }
 
 // Node is what a node's files depend on of the node itself.
@@ -54,7 +56,7 @@ func NewFleet(s *fsm.State) *Fleet {
 	if spec.Kubernetes == nil {
 		return nil
 	}
-	f := &Fleet{Spec: spec, Keys: s.Kubernetes.Keys, EtcdCA: s.Etcd.Authority, Releases: maps.Clone(s.Releases), EtcdEndpoints: etcdEndpoints(s)}
+	f := &Fleet{Spec: spec, Keys: s.Kubernetes.Keys, EtcdCA: s.Etcd.Authority, Releases: maps.Clone(s.Releases), EtcdEndpoints: etcdEndpoints(s), AdminGroup: s.AdminGroup()}
 	for _, h := range s.Hosts {
 		if h.NodeDeparting() && !h.Node.Listed {
 			continue

@@ -32,8 +32,13 @@ func (l Leaf) Subject() string {
 	return Subject(l.User, l.Group)
 }
 
-// AdminGroup may do anything, before any role is bound and whatever becomes of the bindings.
-const AdminGroup = "system:masters"
+// KubeadmAdmins is the group that kubeadm makes administrators.
+const KubeadmAdmins = "kubeadm:cluster-admins"
+
+// AdminLeaf returns the one in a control plane's admin.conf.
+func AdminLeaf(group string) Leaf {
+	return Leaf{Part: fsm.PartAdminCert, Signer: fsm.PartKubeCA, User: "kubernetes-admin", Group: group}
+}
 
 // Leaves returns the leaf certificates that a node needs.
 func (f *Fleet) Leaves(node Node) []Leaf {
@@ -47,11 +52,11 @@ func (f *Fleet) Leaves(node Node) []Leaf {
 	}
 	leaves = append(leaves,
 		Leaf{Part: fsm.PartAPIServerCert, Signer: fsm.PartKubeCA, User: "kube-apiserver", Names: APINames(f.Spec.Kubernetes, node)},
-		Leaf{Part: fsm.PartKubeletClientCert, Signer: fsm.PartKubeCA, User: "kube-apiserver-kubelet-client", Group: "kubeadm:cluster-admins"},
+		Leaf{Part: fsm.PartKubeletClientCert, Signer: fsm.PartKubeCA, User: "kube-apiserver-kubelet-client", Group: KubeadmAdmins},
 		Leaf{Part: fsm.PartFrontProxyCert, Signer: fsm.PartFrontProxyCA, User: "front-proxy-client"},
 		Leaf{Part: fsm.PartControllerManagerCert, Signer: fsm.PartKubeCA, User: "system:kube-controller-manager"},
 		Leaf{Part: fsm.PartSchedulerCert, Signer: fsm.PartKubeCA, User: "system:kube-scheduler"},
-		Leaf{Part: fsm.PartAdminCert, Signer: fsm.PartKubeCA, User: "kubernetes-admin", Group: AdminGroup})
+		AdminLeaf(f.AdminGroup))
 	if f.Spec.Etcd.External == nil {
 		leaves = append(leaves, Leaf{Part: fsm.PartEtcdClientCert, Signer: fsm.PartCA, User: "kube-apiserver-etcd-client"})
 	}
