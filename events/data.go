@@ -21,6 +21,8 @@ type Action struct {
 	Seconds float64  `json:"seconds,omitempty"` // On an outcome, how long the action was open.
 	Error   string   `json:"error,omitempty"`   // On action.failed, what went wrong.
 	Output  string   `json:"output,omitempty"`  // On action.failed, the end of what the host printed.
+
+	Discarded string `json:"discarded,omitempty"` // On action.succeeded of "evict", the pods whose emptyDir volumes are lost, or that nothing makes again.
 }
 
 // Revision is the data of every revision event.

@@ -110,9 +110,11 @@ type Yield struct {
 	Authority *Authority `json:"authority,omitempty"`
 	Programs  Digests    `json:"programs,omitempty"`
 	// Holding names a pod that an eviction has left on the node, and why.
-	Holding string        `json:"holding,omitempty"`
-	Backup  *BackupRecord `json:"backup,omitempty"`
-	Task    *events.Task  `json:"task,omitempty"`
+	Holding string `json:"holding,omitempty"`
+	// Discarded describes the [DrainCost] of the pods that it has evicted.
+	Discarded string        `json:"discarded,omitempty"`
+	Backup    *BackupRecord `json:"backup,omitempty"`
+	Task      *events.Task  `json:"task,omitempty"`
 }
 
 // OpenAction is an action that has started and has no outcome yet.

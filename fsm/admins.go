@@ -14,7 +14,9 @@ type Admins struct {
 }
 
 // AdminGroup returns the group that is bound, or is to be. No other log comes up with its name.
-func (s *State) AdminGroup() string { return cmp.Or(s.Kubernetes.Admins.Group, "reckon:admins:"+s.LogID) }
+func (s *State) AdminGroup() string {
+	return cmp.Or(s.Kubernetes.Admins.Group, "reckon:admins:"+s.LogID)
+}
 
 // noteAdmins takes in the group that the binding was seen with.
 func (s *State) noteAdmins(seen string) {

@@ -69,6 +69,8 @@ type NodeRecord struct {
 	Trouble string
 	// Eviction is set from the first try at draining it until it is uncordoned or deleted.
 	Eviction *Eviction
+	// DrainCost is set only in a preview. The log never holds it.
+	DrainCost DrainCost
 	// Force lets its drain override disruption budgets and delete bare pods.
 	Force bool
 	// FormerAPI is where the kubelet of an adopted node reaches the API, until that runs in reckon's layout.

@@ -120,6 +120,7 @@ func survey(ctx context.Context, state *fsm.State, world World) map[fsm.HostID]L
 	var group sync.WaitGroup
 	for i, h := range state.Hosts {
 		visit := VisitTo(state, h)
+		visit.Preview = true
 		group.Go(func() { looks[i] = world.Look(ctx, visit) })
 	}
 	group.Wait()
@@ -134,6 +135,7 @@ func recordSurvey(draft *fsm.Draft, looks map[fsm.HostID]Look) {
 	began := draft.Asking()
 	for _, h := range draft.Hosts {
 		observe(draft, h, began, looks[h.ID])
+		h.Node.DrainCost = looks[h.ID].DrainCost
 	}
 }
 

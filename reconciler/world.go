@@ -79,6 +79,8 @@ type Visit struct {
 	Sampled int64
 	// NeedsRevision has the look read the database of a member that ends again and again or, if Disputed, is silent at all.
 	NeedsRevision, Disputed bool
+	// Preview has the look find out what a drain would cost.
+	Preview bool
 	// Checks are the tasks whose checks the look is to run.
 	Checks []render.Step
 }
@@ -94,6 +96,8 @@ type Look struct {
 	DBSize, DBInUse int64
 	// System is set if the host's API server answered.
 	System *fsm.System
+	// DrainCost is set for a preview.
+	DrainCost fsm.DrainCost
 }
 
 // Order is an action with all that it takes to carry it out.

@@ -23,11 +23,12 @@ down, and reckon leaves it alone until "reckon uncordon". etcd and the control
 plane keep running on it. A cluster of one or two voters, or one control plane,
 cannot spare any, and pauses when you take the host down.
 
+The content of the pods' emptyDir volumes is lost; --dry-run names those pods.
 --force also frees a node that is stuck on its way out of the cluster.
 
 NODES is names, globs, a role, or -l labels.`,
 		RunE: func(command *cobra.Command, _ []string) error {
-			_, err := a.operate(command.Context(), op)
+			err := a.operateOrList(command.Context(), op)
 			if errors.Is(err, errBlocked) || errors.Is(err, errTimedOut) {
 				return fmt.Errorf("%w\nThe drain is still asked for; reckon uncordon withdraws it", err)
 			}
@@ -36,6 +37,7 @@ NODES is names, globs, a role, or -l labels.`,
 	}
 	addSelector(command, &op.request.Nodes)
 	command.Flags().BoolVar(&op.request.Force, "force", false, "delete pods whatever their disruption budgets, and pods that have no controller")
+	op.addDryRunFlag(command)
 	addTimeoutFlag(command, &op.timeout)
 	return a.printsData(command)
 }

@@ -24,7 +24,7 @@ type told struct {
 // details are the fields of any event's data that its words use.
 type details struct {
 	From, To, Reason, Message, Fix   string
-	Action, Why, Error               string
+	Action, Why, Error, Discarded    string
 	Seconds                          float64
 	Via                              fsm.HostID
 	Number                           int
@@ -66,6 +66,9 @@ func tell(event events.Event) told {
 	case events.ActionStarted:
 		return say(info, "%s%s: %s", d.Action, prefixed(" via ", d.Via.Name), d.Why)
 	case events.ActionSucceeded:
+		if d.Discarded != "" {
+			return say(warn, "%s: %s", d.Action, d.Discarded)
+		}
 		return say(debug, "%s took %.2fs", d.Action, d.Seconds)
 	case events.ActionFailed:
 		return say(warn, "%s failed: %s", d.Action, d.Error)

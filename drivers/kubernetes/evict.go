@@ -27,12 +27,40 @@ type Eviction struct {
 	Force bool
 	// Abandon leaves the pods to go with the Node if that is not Ready: no kubelet is there to end them.
 	Abandon bool
+	// Cost gains the pods that are evicted or abandoned.
+	Cost Cost
+}
+
+// Cost names the pods that do not come back as they were.
+type Cost struct {
+	// Scratch have volumes that end with them, and Bare have no controller.
+	Scratch, Bare []string
+}
+
+func (c *Cost) add(pods ...core.Pod) {
+	for _, pod := range pods {
+		name := pod.Namespace + "/" + pod.Name
+		if slices.ContainsFunc(pod.Spec.Volumes, func(volume core.Volume) bool { return volume.EmptyDir != nil || volume.Ephemeral != nil }) {
+			c.Scratch = append(c.Scratch, name)
+		}
+		if meta.GetControllerOf(&pod) == nil {
+			c.Bare = append(c.Bare, name)
+		}
+	}
+}
+
+// DrainCost returns what it would cost to drain a node now, as far as the API says.
+func (c *Client) DrainCost(ctx context.Context, node string) (cost Cost) {
+	if pods, err := c.podsOn(ctx, node); err == nil {
+		cost.add(slices.DeleteFunc(pods.Items, func(pod core.Pod) bool { return stays(pod) || pod.DeletionTimestamp != nil })...)
+	}
+	return cost
 }
 
 // Evict cordons a node and asks each of its pods, once, to go. It names a pod
 // that is still there and says why, or returns nothing if the node is drained.
 // Refused says that the pod will not go by itself.
-func (c *Client) Evict(ctx context.Context, fence Fence, eviction Eviction) (holding string, refused bool, err error) {
+func (c *Client) Evict(ctx context.Context, fence Fence, eviction *Eviction) (holding string, refused bool, err error) {
 	node, err := c.edit(ctx, fence, eviction.Node, func(node *core.Node) {
 		if !node.Spec.Unschedulable {
 			node.Spec.Unschedulable = true
@@ -44,6 +72,7 @@ func (c *Client) Evict(ctx context.Context, fence Fence, eviction Eviction) (hol
 	}
 	silent := readiness(node).Status != core.ConditionTrue && readiness(node).Status != core.ConditionFalse
 	if silent && eviction.Abandon {
+		eviction.Cost = c.DrainCost(ctx, node.Name)
 		return "", false, nil
 	}
 	pods, err := c.podsOn(ctx, node.Name)
@@ -67,6 +96,7 @@ func (c *Client) Evict(ctx context.Context, fence Fence, eviction Eviction) (hol
 				refusal = cmp.Or(refusal, name+" "+why)
 				continue
 			}
+			eviction.Cost.add(pod)
 		}
 		if !silent {
 			ending = cmp.Or(ending, name+" is still terminating")

@@ -112,13 +112,23 @@ func (j job) register(ctx context.Context) error {
 	})
 }
 
-// evict returns a pod that is still on the node, and why.
-func (j job) evict(ctx context.Context) (holding string, err error) {
+// evict says what has been lost with the pods, also if it fails.
+func (j job) evict(ctx context.Context) (fsm.Yield, error) {
+	eviction := &kubernetes.Eviction{Node: j.Host.Name, Force: j.Force, Abandon: j.Lost}
+	holding, err := j.evictForAWhile(ctx, eviction)
+	discarded := fsm.DrainCost(eviction.Cost).Describe(true)
+	if err != nil && discarded != "" {
+		err = fmt.Errorf("%w; so far, %s", err, discarded)
+	}
+	return fsm.Yield{Holding: holding, Discarded: discarded}, err
+}
+
+// evictForAWhile returns a pod that is still on the node, and why.
+func (j job) evictForAWhile(ctx context.Context, eviction *kubernetes.Eviction) (holding string, err error) {
 	if err := j.passNodeGate(ctx); err != nil {
 		return "", err
 	}
 	err = j.withAPI(ctx, func(ctx context.Context, client *kubernetes.Client) (err error) {
-		eviction := kubernetes.Eviction{Node: j.Host.Name, Force: j.Force, Abandon: j.Lost}
 		for pause, end := 50*time.Millisecond, time.Now().Add(evictTime); ; pause = min(2*pause, time.Second) {
 			var refused bool
 			if holding, refused, err = client.Evict(ctx, j.fence(), eviction); err != nil || holding == "" || refused || time.Now().After(end) {

@@ -39,8 +39,7 @@ func (w *World) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, erro
 		keys, err := j.createKeys(ctx)
 		return fsm.Yield{Authority: keys}, err
 	case fsm.Evict:
-		holding, err := j.evict(ctx)
-		return fsm.Yield{Holding: holding}, err
+		return j.evict(ctx)
 	case fsm.RunTask, fsm.SkipTask:
 		outcome, err := j.doTask(ctx)
 		return fsm.Yield{Task: outcome}, err

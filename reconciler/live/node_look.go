@@ -69,7 +69,7 @@ func (w *World) lookAtNode(ctx context.Context, visit reconciler.Visit, probe ho
 	if visit.Keys != nil {
 		l.askServices(ctx)
 		l.judgeStability()
-		nodeTrouble, look.System = l.askAPI(ctx)
+		nodeTrouble = l.askAPI(ctx, look)
 	}
 	if l.seen.Trouble = etcdTrouble; etcdTrouble == "" {
 		l.seen.Trouble, l.seen.Quote = l.trouble(nodeTrouble)
@@ -165,7 +165,7 @@ func twice(ctx context.Context, ask func(context.Context) error) error {
 }
 
 // askAPI asks for the node's Node the way that its kubelet would, and a control plane's own API server for the system too.
-func (l nodeLook) askAPI(ctx context.Context) (trouble string, system *fsm.System) {
+func (l nodeLook) askAPI(ctx context.Context, look *reconciler.Look) (trouble string) {
 	spec, serves := l.visit.Spec.Kubernetes, l.seen.Services[fsm.APIServer].Ready
 	address := render.APIEndpoint(spec)
 	switch {
@@ -174,11 +174,11 @@ func (l nodeLook) askAPI(ctx context.Context) (trouble string, system *fsm.Syste
 	case l.visit.Host.FormerAPI != "" && !l.seen.Runs(fsm.Balancer):
 		address = l.visit.Host.FormerAPI
 	case l.seen.Files[fsm.PartKubeletSettings] == "" && !l.seen.Runs(fsm.Kubelet), spec.Endpoint == "" && !l.seen.Runs(fsm.Balancer):
-		return "", nil
+		return ""
 	}
 	client, hangUp, err := l.connectAPI(ctx, l.visit.Mandate, l.visit.Host, address)
 	if err != nil {
-		return "", nil
+		return ""
 	}
 	defer hangUp()
 	var node *kubernetes.Node
@@ -186,7 +186,7 @@ func (l nodeLook) askAPI(ctx context.Context) (trouble string, system *fsm.Syste
 		node, err = client.Node(ctx, l.visit.Host.ID.Name)
 		return err
 	}) != nil {
-		return "no API server answers it at " + address, nil
+		return "no API server answers it at " + address
 	}
 	l.seen.Object = &fsm.NodeObject{}
 	if node != nil {
@@ -203,6 +203,11 @@ func (l nodeLook) askAPI(ctx context.Context) (trouble string, system *fsm.Syste
 			defer cancel()
 			l.seen.Object.Drainable = client.Drainable(asking, l.visit.Host.ID.Name)
 		}
+		if l.visit.Preview {
+			asking, cancel := context.WithTimeout(ctx, 2*apiTimeout)
+			defer cancel()
+			look.DrainCost = fsm.DrainCost(client.DrainCost(asking, l.visit.Host.ID.Name))
+		}
 		if len(node.Labels) > 0 {
 			l.seen.Object.Marks = render.Marks{Labels: node.Labels, Taints: node.Taints}.Digest()
 		}
@@ -211,11 +216,11 @@ func (l nodeLook) askAPI(ctx context.Context) (trouble string, system *fsm.Syste
 		}
 	}
 	if serves {
-		if system = askSystem(ctx, client, l.visit.Spec); system != nil && l.askLeaders(ctx, client, system) != nil {
-			system = nil
+		if system := askSystem(ctx, client, l.visit.Spec); system != nil && l.askLeaders(ctx, client, system) == nil {
+			look.System = system
 		}
 	}
-	return trouble, system
+	return trouble
 }
 
 func (l nodeLook) askLeaders(ctx context.Context, client *kubernetes.Client, system *fsm.System) error {

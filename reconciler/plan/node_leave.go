@@ -140,6 +140,9 @@ func (p *planner) evict(h *fsm.Host, why string) {
 	if eviction != nil && eviction.Holding != "" {
 		action.Why = eviction.Holding
 	}
+	if cost := h.Node.DrainCost.Describe(action.Force); cost != "" {
+		action.Why += "; " + cost
+	}
 	p.startThrough(h, action)
 }
 
