@@ -170,9 +170,15 @@ func (w *writer) getsThrough() {
 
 // lostNothing stops the writer, and checks that each of the hosts has every acknowledged write.
 func (w *writer) lostNothing(hosts ...int) {
+	w.r.t.Helper()
+	w.getsThrough()
+	w.keptAll(hosts...)
+}
+
+// keptAll is lostNothing for a writer that no longer gets through.
+func (w *writer) keptAll(hosts ...int) {
 	r := w.r
 	r.t.Helper()
-	w.getsThrough()
 	w.stop()
 	<-w.stopped
 	env := r.env()

@@ -44,7 +44,7 @@ func (f *AdoptionRequested) apply(s *State, now time.Time) error {
 	s.adoptEtcd(f)
 	kubernetes := Kubernetes{Keys: f.Keys, changed: s.Sequence}
 	if sameKey(f.Keys, s.Kubernetes.Keys) {
-		kubernetes.Rotation = s.Kubernetes.Rotation
+		kubernetes.Rotation, kubernetes.Unbridged = s.Kubernetes.Rotation, s.Kubernetes.Unbridged
 	}
 	s.Kubernetes = kubernetes
 	for _, h := range s.Hosts {

@@ -187,7 +187,7 @@ func (f *ActionSucceeded) apply(s *State, now time.Time) error {
 		}
 	case Sweep:
 		s.Kubernetes.Unswept = s.Kubernetes.Unswept && action.Sequence < s.Kubernetes.restored
-	case AppointCA, HandOverCA, RetireCA, ConfirmCA:
+	case AppointCA, HandOverCA, RetireCA, ReplaceCA, ConfirmCA:
 		s.stepRotation(action, f.Authority)
 	case Drain:
 		if h.Maintenance == Draining {

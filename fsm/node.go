@@ -22,6 +22,8 @@ type Kubernetes struct {
 	// Keys are its CAs, its service-account key and its encryption key.
 	Keys     *Authority
 	Rotation *Rotation
+	// Unbridged is the event that last replaced an expired CA. A pod from before then trusts no API server.
+	Unbridged events.Sequence
 	// System is nil until an API server has been asked. Changed is when it last differed.
 	System  *System
 	Changed time.Time

@@ -25,6 +25,8 @@ type Rotation struct {
 	Old *Authority
 	// KeepOld holds it back before the old CA is retired.
 	KeepOld bool
+	// Abrupt says that the old CA had expired, and was replaced in one step.
+	Abrupt bool
 }
 
 func (s *State) rotating(ca CA) (**Authority, **Rotation) {
@@ -64,14 +66,17 @@ func (f *RotationRequested) apply(s *State, _ time.Time) error {
 func (s *State) stepRotation(action OpenAction, next *Authority) {
 	authority, rotation := s.rotating(action.CA)
 	switch {
-	case *rotation == nil || (*rotation).Next != action.Verb:
+	case *rotation == nil || (*rotation).Next != action.Verb && action.Verb != ReplaceCA:
 	case action.Verb == ConfirmCA:
 		*rotation = nil
 		s.news = append(s.news, &rotated{events.Rotation{CA: string(action.CA)}})
 	default:
 		*authority = next
 		s.forgetProofs()
-		(*rotation).Next = map[Verb]Verb{AppointCA: HandOverCA, HandOverCA: RetireCA, RetireCA: ConfirmCA}[action.Verb]
+		(*rotation).Next = map[Verb]Verb{AppointCA: HandOverCA, HandOverCA: RetireCA, RetireCA: ConfirmCA, ReplaceCA: ConfirmCA}[action.Verb]
+		if (*rotation).Abrupt = action.Verb == ReplaceCA; (*rotation).Abrupt && action.CA == KubernetesCA {
+			s.Kubernetes.Unbridged = s.Sequence
+		}
 		// Who signed a leaf is judged by the look.
 		for _, h := range s.Hosts {
 			s.outdate(h)
@@ -97,3 +102,8 @@ type Authority struct {
 
 // Issuer returns the digest of the certificate in a part that signs leaves.
 func (a *Authority) Issuer(part Part) Digest { return cmp.Or(a.Issuers[part], a.Files[part]) }
+
+// Expired reports whether there is a CA, and its time is over.
+func (a *Authority) Expired(now time.Time) bool {
+	return a != nil && !a.NotAfter.IsZero() && !now.Before(a.NotAfter)
+}

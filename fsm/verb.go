@@ -40,7 +40,7 @@ const (
 	FinishAdoption Verb = "finish-adoption"
 )
 
-// The steps by which a CA is replaced. The first three only seal new keys, which the hosts then follow.
+// The steps by which a CA is replaced. All but the last only seal new keys, which the hosts then follow.
 const (
 	// AppointCA makes a new CA, which is trusted and signs nothing.
 	AppointCA Verb = "appoint-ca"
@@ -48,6 +48,8 @@ const (
 	HandOverCA Verb = "hand-over-ca"
 	// RetireCA ends the trust in the old one.
 	RetireCA Verb = "retire-ca"
+	// ReplaceCA does all three at once, for a CA that has expired.
+	ReplaceCA Verb = "replace-ca"
 	// ConfirmCA makes sure that every server refuses the old one's certificates.
 	ConfirmCA Verb = "confirm-ca"
 )

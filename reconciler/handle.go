@@ -80,7 +80,9 @@ func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply,
 	case OpResolve:
 		return recordIfAny(plan.AdmitResolve(d.State, request.Keep, request.GiveUp, request.By))
 	case OpRotate:
-		return recordIfAny(plan.AdmitRotation(d.State, request.CA, request.KeepOld, request.By))
+		reply, err := recordIfAny(plan.AdmitRotation(d.State, request.CA, request.KeepOld, request.By, d.Now))
+		reply.Note = plan.CostOfExpiry(d.State, request.CA, d.Now)
+		return reply, err
 	case OpRun:
 		fact, err := plan.AdmitRun(d.State, request.Nodes, request.Tags, request.By)
 		if err != nil {

@@ -12,7 +12,10 @@ import (
 
 func (a *app) rotateCommand() *cobra.Command {
 	op := operation{request: reconciler.Request{Op: reconciler.OpRotate}}
-	op.goal = func(reconciler.Reply, plan.Report) goal {
+	op.goal = func(reply reconciler.Reply, _ plan.Report) goal {
+		if reply.Note != "" {
+			a.notef("Note that %s.", reply.Note)
+		}
 		return func(report plan.Report) (bool, error) {
 			if rotation, underWay := report.Operation(plan.RotationOf(op.request.CA)); underWay {
 				return rotation.Held && converged(report), nil
@@ -28,7 +31,10 @@ every certificate, drop the old. It needs every host within reach.
 
 Afterwards, certificates from the old CA are refused, those of "reckon env" and
 "reckon kubeconfig" among them. To hand out new ones first, stop after the
-second stage with --keep-old, and later run the command again without it.`,
+second stage with --keep-old, and later run the command again without it.
+
+A CA that has expired is replaced in one stage, with an outage and with no loss
+of data. --dry-run says what restarts.`,
 		Args:      needs(1, "which CA? Give etcd or kubernetes"),
 		ValidArgs: []string{string(fsm.EtcdCA), string(fsm.KubernetesCA)},
 		RunE: func(command *cobra.Command, args []string) error {

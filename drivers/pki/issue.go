@@ -43,7 +43,7 @@ func (a *Authority) Issue(request Request) (Pair, error) {
 	case request.Validity <= 0:
 		return Pair{}, fmt.Errorf("the certificate for %q would last %s", request.CommonName, request.Validity)
 	case request.Now.After(a.NotAfter()):
-		return Pair{}, fmt.Errorf("the CA %q expired on %s", a.certificate.Subject.CommonName, a.NotAfter().Format(time.DateOnly))
+		return Pair{}, fmt.Errorf("the CA %q expired on %s; reckon rotate-ca replaces it", a.certificate.Subject.CommonName, a.NotAfter().Format(time.DateOnly))
 	}
 	key, keyPEM, err := newKey()
 	if err != nil {

@@ -108,6 +108,18 @@ func (a *Authority) HandOver() (*Authority, error) {
 	return ParseAuthority(a.successor)
 }
 
+// Replace returns the appointed CA, or else a new one, with no tie to this one. It is for a CA that has expired, and so can vouch for nothing.
+func (a *Authority) Replace(commonName string, now time.Time) (*Authority, error) {
+	if a.successor == nil {
+		return NewAuthority(commonName, now)
+	}
+	next, err := a.HandOver()
+	if err == nil {
+		next.succession = succession{}
+	}
+	return next, err
+}
+
 // Retire returns the authority without its trust in the one before it.
 func (a *Authority) Retire() *Authority {
 	alone := *a

@@ -88,7 +88,7 @@ func (j *job) actOnCluster() (yield fsm.Yield, err error) {
 		}
 	case fsm.Backup:
 		return j.backUp()
-	case fsm.AppointCA, fsm.HandOverCA, fsm.RetireCA:
+	case fsm.AppointCA, fsm.HandOverCA, fsm.RetireCA, fsm.ReplaceCA:
 		yield.Authority = j.rotate()
 	case fsm.ConfirmCA:
 		err = j.confirmRotation()

@@ -58,7 +58,7 @@ func (w *World) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, erro
 	case fsm.Backup:
 		record, err := j.backUp(ctx)
 		return fsm.Yield{Backup: record}, err
-	case fsm.AppointCA, fsm.HandOverCA, fsm.RetireCA:
+	case fsm.AppointCA, fsm.HandOverCA, fsm.RetireCA, fsm.ReplaceCA:
 		authority, err := j.rotate(ctx)
 		return fsm.Yield{Authority: authority}, err
 	case fsm.BindAdmins:

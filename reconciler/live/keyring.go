@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/reckon/reckon/drivers/pki"
@@ -101,7 +102,7 @@ func newEncryptionSettings() []byte {
 
 func (j job) sealKeyring(ctx context.Context, k *Keyring) (*fsm.Authority, error) {
 	sealed := &fsm.Authority{
-		Key: j.keyName("kubernetes-keys"), Files: fsm.Digests{}, NotAfter: k.CA.NotAfter(),
+		Key: j.keyName("kubernetes-keys"), Files: fsm.Digests{}, NotAfter: slices.MinFunc([]time.Time{k.CA.NotAfter(), k.frontProxy.NotAfter()}, time.Time.Compare),
 		Issuers: fsm.Digests{fsm.PartKubeCA: fsm.DigestOf(k.CA.CertificatePEM()), fsm.PartFrontProxyCA: fsm.DigestOf(k.frontProxy.CertificatePEM())},
 	}
 	for _, part := range []fsm.Part{fsm.PartKubeCA, fsm.PartKubeKeys} {

@@ -17,9 +17,11 @@ import (
 // rotate seals the keys as they are after the action's step.
 func (j job) rotate(ctx context.Context) (*fsm.Authority, error) {
 	step := func(ca *pki.Authority, name string) (*pki.Authority, error) {
-		switch j.Verb {
+		switch name += " CA " + strconv.FormatUint(uint64(j.Claim.Fence), 10) + " of " + j.Claim.Cluster; j.Verb {
 		case fsm.AppointCA:
-			return ca.Appoint(name+" CA "+strconv.FormatUint(uint64(j.Claim.Fence), 10)+" of "+j.Claim.Cluster, time.Now())
+			return ca.Appoint(name, time.Now())
+		case fsm.ReplaceCA:
+			return ca.Replace(name, time.Now())
 		case fsm.HandOverCA:
 			return ca.HandOver()
 		default:

@@ -20,11 +20,13 @@ func (f forecast) yieldOfUpkeep(action fsm.Action) fsm.Yield {
 	before, _ := f.AuthorityOf(action.CA)
 	changed := fsm.Digest(fmt.Sprint("new ", f.Sequence))
 	next := &fsm.Authority{Key: string(changed), Files: before.Files.With(nil), Issuers: before.Issuers.With(nil)}
-	switch signs := action.Verb == fsm.HandOverCA; {
+	switch signs := action.Verb == fsm.HandOverCA || action.Verb == fsm.ReplaceCA; {
 	case action.CA == fsm.KubernetesCA:
 		if next.Files[fsm.PartKubeCA], next.Files[fsm.PartKubeKeys] = changed, changed; signs {
 			next.Issuers = fsm.Digests{fsm.PartKubeCA: changed, fsm.PartFrontProxyCA: changed}
 		}
+	case action.Verb == fsm.ReplaceCA:
+		next.Files[fsm.PartCA], next.Files[fsm.PartCAKey], next.Issuers[fsm.PartCA] = changed, changed, changed
 	case signs:
 		next.Files[fsm.PartCAKey], next.Issuers[fsm.PartCA] = changed, changed
 	default:

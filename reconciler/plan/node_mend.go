@@ -97,6 +97,7 @@ func (p *planner) brokenServices(h *fsm.Host) []fsm.Service {
 			// One observation is too little to change that under its pods.
 			continue
 		case service.InPod() && seen.Files[outdated[0]] == "", !seen.Services[service].Ready:
+		case slices.Contains([]fsm.Service{fsm.Kubelet, fsm.ControllerManager, fsm.Scheduler}, service) && p.lockedOut(h):
 		case idle && !slices.Contains(fsm.ControlPlane, service), unbalanced && service == fsm.Balancer:
 		default:
 			continue

@@ -68,6 +68,8 @@ func (m *Memory) Next(s *fsm.State, now time.Time) Plan {
 	case haltIfSuperseded(p):
 	case s.Adopter != nil:
 		p.follow(adoptionRules)
+	case p.expired(fsm.EtcdCA):
+		p.follow(expiryRules)
 	case s.Restore != nil:
 		p.follow(restoreRules)
 	case s.Etcd.Awaited:
@@ -76,6 +78,8 @@ func (m *Memory) Next(s *fsm.State, now time.Time) Plan {
 		if p.follow(disputeRules); p.fleet != nil {
 			p.follow(disputeNodeRules)
 		}
+	case p.expired(fsm.KubernetesCA):
+		p.follow(slices.Concat(hostRules, etcdRules, kubernetesExpiryRules))
 	default:
 		p.follow(p.usualRules())
 	}

@@ -22,6 +22,7 @@ const (
 	reasonPruneHeld        reason = "PruneHeld"
 	reasonDefaultHeld      reason = "DefaultHeld"
 	reasonCAExpiring       reason = "CAExpiring"
+	reasonCAExpired        reason = "CAExpired"
 	reasonRestoreNeeded    reason = "RestoreNeeded"
 	reasonUnknownMember    reason = "UnknownMember"
 	reasonApprovalNeeded   reason = "ApprovalNeeded"

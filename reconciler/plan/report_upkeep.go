@@ -80,7 +80,11 @@ func (r *Report) addUpkeep(s *fsm.State) {
 	}
 	for _, ca := range []fsm.CA{fsm.EtcdCA, fsm.KubernetesCA} {
 		if _, rotation := s.AuthorityOf(ca); rotation != nil {
-			r.Operations = append(r.Operations, OperationReport{RotationOf(ca), rotationStages[rotation.Next], rotation.KeepOld && rotation.Next == fsm.RetireCA})
+			stage := rotationStages[rotation.Next]
+			if rotation.Abrupt {
+				stage = "putting a new CA in the place of the expired one"
+			}
+			r.Operations = append(r.Operations, OperationReport{RotationOf(ca), stage, rotation.KeepOld && rotation.Next == fsm.RetireCA})
 		}
 	}
 	if run := s.Run; run != nil && !run.Ended {

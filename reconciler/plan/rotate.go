@@ -10,8 +10,6 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-const expiryNotice = 180 * 24 * time.Hour
-
 var rotationSteps = map[fsm.Verb]string{
 	fsm.AppointCA:  "an operator asked for a new CA for %s",
 	fsm.HandOverCA: "every host trusts the new CA of %s",
@@ -23,11 +21,8 @@ var rotationSteps = map[fsm.Verb]string{
 // do for the last. Those see a changed CA as they see any change, and roll it out under the gate.
 func rotateAuthorities(p *planner) {
 	for _, ca := range []fsm.CA{fsm.EtcdCA, fsm.KubernetesCA} {
-		authority, rotation := p.AuthorityOf(ca)
-		if rotation == nil && authority != nil && !authority.NotAfter.IsZero() && p.now.Add(expiryNotice).After(authority.NotAfter) {
-			p.block(cluster, reasonCAExpiring, fmt.Sprintf("the CA of %s expires on %s, and can be replaced only before then", ca, authority.NotAfter.Format(time.DateOnly)),
-				"reckon rotate-ca "+string(ca))
-		}
+		p.warnOfExpiry(ca)
+		_, rotation := p.AuthorityOf(ca)
 		if rotation == nil || p.isOpen(rotation.Next) || rotation.Next == fsm.RetireCA && rotation.KeepOld {
 			continue
 		}
@@ -60,7 +55,7 @@ func rotateAuthorities(p *planner) {
 }
 
 // AdmitRotation returns the fact that a request to replace a CA comes to, or nil if that has been asked for already.
-func AdmitRotation(s *fsm.State, ca fsm.CA, keepOld bool, by string) (fsm.Fact, error) {
+func AdmitRotation(s *fsm.State, ca fsm.CA, keepOld bool, by string, now time.Time) (fsm.Fact, error) {
 	switch authority, rotation := s.AuthorityOf(ca); {
 	case ca != fsm.EtcdCA && ca != fsm.KubernetesCA:
 		return nil, fmt.Errorf("there is no CA %q; the CAs are etcd and kubernetes", ca)
@@ -68,6 +63,8 @@ func AdmitRotation(s *fsm.State, ca fsm.CA, keepOld bool, by string) (fsm.Fact, 
 		return nil, errors.New("the CA of an external etcd is its owner's; put new certificates in the files that etcd.external names")
 	case authority == nil || s.Phase != fsm.Kept:
 		return nil, fmt.Errorf("cluster %s has no CA for %s; one is made when the file that needs it is applied", s.Cluster, ca)
+	case keepOld && authority.Expired(now):
+		return nil, errors.New("the old CA has expired, so nothing can go on trusting it; run the command without --keep-old")
 	case keepOld && rotation != nil && rotation.Next == fsm.ConfirmCA:
 		return nil, errors.New("the old CA has been retired already; run the command without --keep-old to follow that to its end")
 	case rotation != nil && rotation.KeepOld == keepOld:

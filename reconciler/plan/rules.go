@@ -106,7 +106,24 @@ var disputeNodeRules = []rule{
 	startBrokenServices,
 }
 
-// adoptionRules do so too. They change nothing that runs.
+// expiryRules do so once etcd's CA has expired. No member can be asked, and whatever restarted could not connect again.
+var expiryRules = []rule{
+	checkHosts,
+	replaceExpiredAuthorities,
+	reportFullDisks,
+}
+
+// kubernetesExpiryRules follow those of etcd once the CA of Kubernetes has expired, and leave the nodes as they are.
+var kubernetesExpiryRules = []rule{
+	replaceExpiredAuthorities,
+	watchTrials,
+	scheduleBackups,
+	defragmentMembers,
+	takeBackup,
+	reportFullDisks,
+}
+
+// adoptionRules take the place of all others too. They change nothing that runs.
 var adoptionRules = []rule{
 	checkHosts,
 	claimAdoptedHosts,

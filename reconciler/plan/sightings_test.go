@@ -156,6 +156,8 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
 		seen.Preflight.FullDisks = nil
 	case "clock-skew":
 		seen.Preflight.ClockMinutes = -60
+	case "right-clock":
+		seen.Preflight.ClockMinutes = 0
 	case "other-address":
 		seen.Preflight.LacksAddress = true
 	case "check-fails":

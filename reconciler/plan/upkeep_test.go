@@ -33,6 +33,9 @@ func (s *scenario) runUpkeep(command string, args []string) {
 	case "restore":
 		snapshot, off := s.snapshotOf(args)
 		s.request(plan.AdmitRestore(s.State, snapshot, off, "someone", s.Now))
+	case "expire":
+		authority, _ := s.AuthorityOf(fsm.CA(args[0]))
+		authority.NotAfter = s.Now
 	case "lacks":
 		delete(s.Defaults, fsm.Default(args[0]))
 	case "allow":
@@ -41,7 +44,7 @@ func (s *scenario) runUpkeep(command string, args []string) {
 		s.Record(&fsm.RestoreCancelled{})
 	case "rotate-ca":
 		keepOld := slices.Contains(args, "keep-old")
-		s.request(plan.AdmitRotation(s.State, fsm.CA(args[0]), keepOld, ""))
+		s.request(plan.AdmitRotation(s.State, fsm.CA(args[0]), keepOld, "", s.Now))
 	case "reboot":
 		for _, name := range args {
 			s.Record(&fsm.RebootRequested{Host: s.host(name).ID})

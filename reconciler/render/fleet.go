@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 )
 
@@ -24,6 +25,8 @@ type Fleet struct {
 	EtcdEndpoints []string
 	// AdminGroup is the group of admin.conf.
 	AdminGroup string
+	// Unbridged is as in [fsm.Kubernetes]. The pods of kube-proxy and CoreDNS are replaced when it changes.
+	Unbridged events.Sequence
 }
 
 // Node is what a node's files depend on of the node itself.
@@ -56,7 +59,10 @@ func NewFleet(s *fsm.State) *Fleet {
 	if spec.Kubernetes == nil {
 		return nil
 	}
-	f := &Fleet{Spec: spec, Keys: s.Kubernetes.Keys, EtcdCA: s.Etcd.Authority, Releases: maps.Clone(s.Releases), EtcdEndpoints: etcdEndpoints(s), AdminGroup: s.AdminGroup()}
+	f := &Fleet{
+		Spec: spec, Keys: s.Kubernetes.Keys, EtcdCA: s.Etcd.Authority, Releases: maps.Clone(s.Releases),
+		EtcdEndpoints: etcdEndpoints(s), AdminGroup: s.AdminGroup(), Unbridged: s.Kubernetes.Unbridged,
+	}
 	for _, h := range s.Hosts {
 		if h.NodeDeparting() && !h.Node.Listed {
 			continue

@@ -108,6 +108,9 @@ func (f *Fleet) KubeadmInputs(node Node, stamp string) []File {
 		patches["corednsdeployment~reckon+strategic.json"] = `{"spec": {"template": {"spec": {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution":
 			[{"labelSelector": {"matchLabels": {"k8s-app": "kube-dns"}}, "topologyKey": "kubernetes.io/hostname"}]}}}}}}`
 	}
+	if f.Unbridged != 0 {
+		patches["corednsdeployment~reckon-ca+strategic.json"] = fmt.Sprintf(`{"spec": {"template": {"metadata": {"annotations": {"reckon/ca": "%d"}}}}}`, f.Unbridged)
+	}
 	for _, service := range fsm.ControlPlane {
 		patches[string(service)+"~reckon+strategic.json"] = `{"spec": {"containers": [{"name": "` + string(service) +
 			`", "env": [{"name": "RECKON_STAMP", "value": "` + stamp + `"}]}]}}`
@@ -262,6 +265,9 @@ func (f *Fleet) inputsOf(part fsm.Part, node Node) fsm.Digest {
 	inputs := func(patchTarget string, more ...[]byte) fsm.Digest {
 		patches := maps.Clone(f.Spec.Kubernetes.Patches)
 		maps.DeleteFunc(patches, func(name, _ string) bool { return patchTarget == "" || !strings.HasPrefix(name, patchTarget) })
+		if f.Unbridged != 0 && (part == fsm.PartKubeProxy || part == fsm.PartCoreDNS) {
+			more = append(more, encode(f.Unbridged))
+		}
 		if len(patches) > 0 {
 			more = append(more, encode(patches))
 		}

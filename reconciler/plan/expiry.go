@@ -1,0 +1,65 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reckon/reckon/fsm"
+)
+
+const expiryNotice = 180 * 24 * time.Hour
+
+// costsOfExpiry says what it takes to replace each CA once that has expired.
+var costsOfExpiry = map[fsm.CA]string{
+	fsm.EtcdCA: "every member and API server restarts, and etcd is down until a majority has; no data is lost; each client of your own needs the new CA and a new certificate",
+	fsm.KubernetesCA: "every control plane and kubelet restarts, as do kube-proxy and CoreDNS, and the API is down until the first has; other pods keep running, " +
+		"and you must restart those that use the API; every kubeconfig must be issued anew",
+}
+
+// CostOfExpiry says what replacing a CA costs because it has expired, or nothing if it has not.
+func CostOfExpiry(s *fsm.State, ca fsm.CA, now time.Time) string {
+	if authority, _ := s.AuthorityOf(ca); authority.Expired(now) && s.Phase == fsm.Kept {
+		return fmt.Sprintf("the CA of %s expired at %s, and can be replaced only with an outage: %s", ca, authority.NotAfter.UTC().Format(time.RFC3339), costsOfExpiry[ca])
+	}
+	return ""
+}
+
+func (p *planner) expired(ca fsm.CA) bool { return CostOfExpiry(p.State, ca, p.now) != "" }
+
+// replaceExpiredAuthorities waits for no host to catch up: nothing that the old CA has signed is of use to any.
+// It does wait to be asked, since connections from before the expiry still work, and the restarts end those.
+func replaceExpiredAuthorities(p *planner) {
+	var costs, commands []string
+	for _, ca := range filter([]fsm.CA{fsm.EtcdCA, fsm.KubernetesCA}, p.expired) {
+		switch _, rotation := p.AuthorityOf(ca); {
+		case rotation == nil:
+			costs, commands = append(costs, CostOfExpiry(p.State, ca, p.now)), append(commands, "reckon rotate-ca "+string(ca))
+		case slices.ContainsFunc(p.Open, func(open fsm.OpenAction) bool { return open.CA == ca }):
+		case !slices.ContainsFunc(p.Hosts, func(h *fsm.Host) bool { return h.Known() && h.Sighting.Preflight.ClockMinutes == 0 }):
+			p.queue(cluster, "a host whose clock agrees that the CA has expired")
+		default:
+			p.start(fsm.Action{Verb: fsm.ReplaceCA, CA: ca, Why: CostOfExpiry(p.State, ca, p.now)})
+		}
+	}
+	if len(costs) > 0 {
+		p.block(cluster, reasonCAExpired, strings.Join(costs, "\n"), strings.Join(commands, "; "))
+	}
+}
+
+// warnOfExpiry also has the planner woken at the notice, and at the end.
+func (p *planner) warnOfExpiry(ca fsm.CA) {
+	authority, rotation := p.AuthorityOf(ca)
+	if authority != nil && p.before(authority.NotAfter) && !p.before(authority.NotAfter.Add(-expiryNotice)) && rotation == nil {
+		p.block(cluster, reasonCAExpiring, fmt.Sprintf("the CA of %s expires on %s; after that, it can be replaced only with an outage", ca, authority.NotAfter.Format(time.DateOnly)),
+			"reckon rotate-ca "+string(ca))
+	}
+}
+
+// lockedOut reports whether a node's kubelet has started with an expired CA that has since been replaced. Neither
+// it nor the controller manager or the scheduler beside it can reach the API, however well they say that they are.
+func (p *planner) lockedOut(h *fsm.Host) bool {
+	rotation, seen := p.Kubernetes.Rotation, h.NodeSeen()
+	return rotation != nil && rotation.Abrupt && seen.Runs(fsm.Kubelet) && slices.Contains(p.outdatedIn(h, fsm.Kubelet), fsm.PartKubeCA)
+}
