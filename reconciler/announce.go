@@ -15,7 +15,7 @@ import (
 // at, a decision says too little to take anything back.
 func announce(d *fsm.Draft, decision plan.Plan, recent relapses, told retellings) {
 	confirmed, converged := d.Confirmed(), decision.Converged(d.State)
-	work := slices.DeleteFunc(slices.Clone(decision.Actions), func(action fsm.Action) bool { return action.Verb.Routine() })
+	work := slices.DeleteFunc(slices.Clone(decision.Actions), func(action fsm.Action) bool { return action.Verb.Routine() && !d.Alarmed(fsm.NoSpace) })
 	if d.Converged != 0 {
 		switch {
 		case d.Converged != d.Revision.Number:

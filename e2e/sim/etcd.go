@@ -14,9 +14,11 @@ const healthInterval = 5 * time.Second
 
 // cluster is an etcd cluster. It has one member list, the committed one.
 type cluster struct {
-	id    fsm.ID
-	token string
-	ca    fsm.Digest
+	// expiredCA is set once its CA has expired.
+	expiredCA fsm.Digest
+	id        fsm.ID
+	token     string
+	ca        fsm.Digest
 	// members is sorted by id. founders stays as it was.
 	members, founders []*member
 	// former holds the last member that was removed from each peer URL.
@@ -118,7 +120,7 @@ func (m *member) process() *process {
 // alive reports whether the member takes part in raft, with whoever it can reach.
 func (m *member) alive() bool {
 	p := m.process()
-	return p != nil && !p.frozen && !m.removed && (!m.learner || !m.home.walled) && p.flags.peerURL == m.url && family(p.loaded[fsm.PartCA]) == m.cluster.ca
+	return p != nil && !p.frozen && !m.removed && (!m.learner || !m.home.walled) && p.flags.peerURL == m.url && family(p.loaded[fsm.PartCA]) == m.cluster.ca && !p.lockedOut()
 }
 
 func (m *member) hears(other *member) bool {

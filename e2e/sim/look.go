@@ -132,7 +132,7 @@ func (m *machine) probe(authority *fsm.Authority) *fsm.Sighting {
 // listener returns the member that answers on the machine to a client with that CA's certificate, or nil.
 func (m *machine) listener(authority *fsm.Authority) *member {
 	// etcd opens its client port only once it has been in touch with a quorum.
-	if p := m.process; p != nil && p.ready && p.member.answers() &&
+	if p := m.process; p != nil && p.ready && p.member.answers() && !p.lockedOut() &&
 		trusts(p.loaded[fsm.PartCA], authority.Issuer(fsm.PartCA)) && trusts(authority.Files[fsm.PartCA], m.signer) {
 		return p.member
 	}

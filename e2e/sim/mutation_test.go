@@ -95,6 +95,7 @@ var upkeepMutations = []mutation{
 	{"hand a CA over before it is trusted", trustKept, planner + "rotate.go", "if «len(behind) > 0» ||", "len(behind) > 0 && rotation.Next != fsm.HandOverCA"},
 	{"call a CA replaced that is still trusted", oldCADropped, "fsm/rotation.go", "case «action.Verb == ConfirmCA»:", "action.Verb == RetireCA"},
 	{"disarm a database that is still full", noSpaceLoop, planner + "space.go", "case «len(full) > 0»:", "false"},
+	{"replace an expired CA in stages", comesToRest, planner + "plan.go", "case «p.expired(fsm.EtcdCA)»:", "false"},
 	{"compact only once etcd refuses writes", roomKept, planner + "space.go", "if «len(crowded) == 0» ||", "true"},
 	{"drop all history at the first alarm", recentKept, planner + "space.go", `p.compact(able, «true», "etcd has raised`, "false"},
 	{"compact live data again and again", noSpaceLoop, planner + "space.go", "(«p.Etcd.Compaction.Time.IsZero()» || growing(h))", "true"},

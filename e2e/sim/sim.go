@@ -303,6 +303,7 @@ func (s *sim) recover(t *task) {
 			s.checkReplay(s.daemon.loop.Report())
 			s.checkBackupsAtRest(t)
 			s.checkSteadyWriter(t)
+			s.checkExpiry(t)
 			return
 		case inDispute(report) && s.resolve(t):
 		case s.beyondRepair() || needsRestore(report) || inDispute(report):

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
@@ -14,6 +15,8 @@ import (
 // A CA's digest is its name, as in ca-7, and that of a successor begins with it, as in ca-7/90.
 // The digest of a list of CAs is their names, joined by plus signs. The model leaves out the
 // cross-signed certificates that real servers present, so the stages must be enough by themselves.
+
+const caLife = 10 * 365 * 24 * time.Hour
 
 // family returns the first CA of the cluster that a CA, or a list of them, belongs to.
 func family[T ~string](name T) T {
@@ -28,7 +31,10 @@ func trusts(list, signer fsm.Digest) bool {
 }
 
 func etcdAuthority(signer, trusted fsm.Digest) *fsm.Authority {
-	return &fsm.Authority{Key: string(signer), Files: fsm.Digests{fsm.PartCA: trusted, fsm.PartCAKey: signer}, Issuers: fsm.Digests{fsm.PartCA: signer}}
+	return &fsm.Authority{
+		Key: string(signer), Files: fsm.Digests{fsm.PartCA: trusted, fsm.PartCAKey: signer}, Issuers: fsm.Digests{fsm.PartCA: signer},
+		NotAfter: time.Now().Add(caLife).UTC().Truncate(time.Second),
+	}
 }
 
 func kubeAuthority(signer, trusted fsm.Digest) *fsm.Authority {
@@ -49,6 +55,9 @@ func (j *job) rotate() *fsm.Authority {
 	switch {
 	case j.Verb == fsm.AppointCA:
 		return seal(signer, fsm.Digest(fmt.Sprintf("%s+%s/%d", signer, family(signer), j.Claim.Fence)))
+	case j.Verb == fsm.ReplaceCA:
+		fresh := fsm.Digest(fmt.Sprintf("%s/%d", family(signer), j.Claim.Fence))
+		return seal(fresh, fresh)
 	case j.Verb == fsm.RetireCA:
 		return seal(signer, signer)
 	case j.CA == fsm.EtcdCA:
@@ -91,7 +100,7 @@ type party struct {
 func (s *sim) partiesTo(ca fsm.CA) (parties []party) {
 	c, k := s.current(), s.currentKube()
 	for _, m := range s.machines {
-		if p := m.process; ca == fsm.EtcdCA && p != nil && p.member.cluster == c && !p.member.removed {
+		if p := m.process; ca == fsm.EtcdCA && p != nil && p.member.cluster == c && !p.member.removed && !p.lockedOut() {
 			parties = append(parties, party{"etcd on " + m.name, p.loaded[fsm.PartCA], []fsm.Digest{m.signer}, true})
 		}
 		if k == nil || !s.hasJoined(m) || s.ledger.strays[m] {
@@ -155,4 +164,28 @@ func heldRotations(report plan.Report) (requests []reconciler.Request) {
 		}
 	}
 	return requests
+}
+
+// lockedOut reports whether the process trusts only a CA that has expired. The model ends its open connections too.
+func (p *process) lockedOut() bool { return p.loaded[fsm.PartCA] == p.member.cluster.expiredCA }
+
+// checkExpiry leaves a cluster of etcd alone, which has converged, without its daemon until its CA has expired.
+func (s *sim) checkExpiry(t *task) {
+	c := s.current()
+	if c == nil || c.leader == nil || s.withNodes || s.withStandby || !s.withUpkeep || !s.chance(0.2) || c.count(func(m *member) bool { return !s.up(m) }) > 0 {
+		return
+	}
+	s.daemon.kill()
+	s.replaceDaemon(caLife + time.Second)
+	t.sleep(caLife)
+	c.expiredCA = c.leader.process().loaded[fsm.PartCA]
+	s.disturb("ten years have passed, and the CA has expired")
+	s.react()
+	s.rest(t)
+	s.ask(t, reconciler.Request{Op: reconciler.OpRotate, CA: fsm.EtcdCA})
+	s.after(s.upTo(30*time.Second), s.crash)
+	t.sleep(30 * time.Second)
+	if report := s.rest(t); !report.Converged || s.current() != c {
+		s.violate(comesToRest, "the cluster has not outlived its CA: waiting %v, blocked %v", report.Waiting, report.Blocked)
+	}
 }

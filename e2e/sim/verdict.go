@@ -123,6 +123,8 @@ func (s *sim) confirms(block plan.BlockReport) bool {
 		return s.ledger.paused
 	case "QuorumLost":
 		return blind
+	case "CAExpired":
+		return c.expiredCA != ""
 	case "QuorumAtRisk":
 		return short || c.voters() == 1
 	case "BackupFailing":

@@ -17,7 +17,7 @@ func reportAilments(p *planner) {
 				"etcdctl member remove "+peer.ID.String())
 		}
 	}
-	if p.Etcd.QuorumLost {
+	if p.Etcd.QuorumLost && !p.awaitsNewCA() {
 		p.reportLostQuorum()
 	}
 	p.reportCorruption()
@@ -63,7 +63,8 @@ func (p *planner) reportAilment(h *fsm.Host) {
 			"bring the other members back; if a majority has lost its data: reckon restore")
 	case p.recovering(h):
 		p.wait(h.ID, "etcd to serve")
-	case p.Etcd.QuorumLost && slices.ContainsFunc(p.members, func(other *fsm.Host) bool { return other.Member.Voter && other != h && !other.Identified() }):
+	case p.Etcd.QuorumLost && p.awaitsNewCA(),
+		p.Etcd.QuorumLost && slices.ContainsFunc(p.members, func(other *fsm.Host) bool { return other.Member.Voter && other != h && !other.Identified() }):
 		p.queue(h.ID, "a quorum")
 	default:
 		message, fix := p.diagnosis(h), "on "+h.ID.Name+": journalctl -u etcd -n 100, and once the cause is gone, systemctl restart etcd"

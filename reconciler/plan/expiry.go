@@ -57,6 +57,13 @@ func (p *planner) warnOfExpiry(ca fsm.CA) {
 	}
 }
 
+// awaitsNewCA reports whether a voter within reach still runs with an expired CA that has been replaced, which is why there may be no quorum.
+func (p *planner) awaitsNewCA() bool {
+	return p.Etcd.Rotation != nil && p.Etcd.Rotation.Abrupt && slices.ContainsFunc(p.members, func(h *fsm.Host) bool {
+		return p.HasVote(h) && !h.MemberDeparting() && h.Identified() && h.Running() && slices.Contains(p.outdatedParts(h), fsm.PartCA)
+	})
+}
+
 // lockedOut reports whether a node's kubelet has started with an expired CA that has since been replaced. Neither
 // it nor the controller manager or the scheduler beside it can reach the API, however well they say that they are.
 func (p *planner) lockedOut(h *fsm.Host) bool {
