@@ -26,6 +26,9 @@ type File struct {
 	Cluster *Cluster
 	// Warnings are about what is allowed but unwise.
 	Warnings []Problem
+	// Tail and Endings, which is by absolute path, help to tell whether a file was cut short.
+	Tail    Tail
+	Endings map[string]Ending
 }
 
 // document is the file as it is written.
@@ -104,7 +107,11 @@ func parse(path string, content []byte, named *inputs) (*File, error) {
 	if err := r.err(); err != nil {
 		return nil, err
 	}
-	return &File{Path: absolute, Digest: named.digest(content), Cluster: cluster, Warnings: r.warnings}, nil
+	named.tail.noteClusterFile(content, top, doc)
+	return &File{
+		Path: absolute, Digest: named.digest(content), Cluster: cluster, Warnings: r.warnings,
+		Tail: named.tail, Endings: named.endings(absolute, content),
+	}, nil
 }
 
 // Digest returns the SHA-256 of content, in hexadecimal.

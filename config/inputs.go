@@ -39,6 +39,7 @@ func (f finding) equal(other finding) bool {
 type inputs struct {
 	found map[input]finding
 	size  int
+	tail  Tail
 }
 
 func newInputs() *inputs { return &inputs{found: map[input]finding{}} }

@@ -21,6 +21,9 @@ const (
 	maxTaskTimeout  = 24 * time.Hour
 )
 
+// DefaultTaskTimeout is that of a task that names none.
+var DefaultTaskTimeout = Duration{10 * time.Minute}
+
 // taskSection is a [Task], or an include, as it is written.
 type taskSection struct {
 	Name         string      `json:"name" jsonschema:"required" doc:"A unique name. Under a new one, the task runs again."`
@@ -171,7 +174,7 @@ func (c checker) inherit(at string, section taskSection, outer Task, list *taskL
 	if timeout := child(at, "timeout"); c.written(timeout) && (section.Timeout.Duration < time.Second || section.Timeout.Duration > maxTaskTimeout) {
 		c.errorf(timeout, "%s is %s; make it from 1s to 24h", timeout, section.Timeout)
 	}
-	task.Timeout = cmp.Or(section.Timeout, outer.Timeout, Duration{10 * time.Minute})
+	task.Timeout = cmp.Or(section.Timeout, outer.Timeout, DefaultTaskTimeout)
 	return task
 }
 
@@ -221,6 +224,9 @@ func (c checker) finishTask(at string, section taskSection, task Task, list *tas
 		}
 	default:
 		task.Copy = c.copy(child(at, "copy"), section.Copy)
+	}
+	if section.Script != "" || section.Copy.From != "" {
+		c.inputs.tail.Named = append(c.inputs.tail.Named, task.Name)
 	}
 	if check := child(at, "check"); c.written(check) {
 		task.Check = c.scriptText(check, section.Check)
@@ -327,6 +333,7 @@ func (c checker) include(at string, section taskSection, outer Task, list *taskL
 		outer.Defaults = overlay(inner.vars("vars", file.Vars), outer.Defaults)
 		list.including = append(list.including, absolute)
 		inner.addTasks(list, file.Tasks, outer)
+		c.inputs.tail.noteInclude(content, top, outer.Name, file.Tasks)
 		list.including = list.including[:len(list.including)-1]
 	} else if len(inner.problems) == 0 {
 		c.errorf(at, "%s: %s is empty; give it a list under tasks", at, absolute)

@@ -35,6 +35,7 @@ func (f *RevisionAccepted) apply(s *State, now time.Time) error {
 	if s.Revision != nil {
 		s.Superseded[s.Revision.Digest] = true
 	}
+	s.noteDroppedTasks(previous, f.RevisionRecord)
 	s.Revision = &Revision{f.RevisionRecord, now}
 	s.Revisions = max(s.Revisions, f.Number)
 	s.Phase = Kept
@@ -78,6 +79,17 @@ func (f *RevisionAccepted) apply(s *State, now time.Time) error {
 	s.dropVoidFounding()
 	s.shareSubnets()
 	return nil
+}
+
+func (s *State) noteDroppedTasks(previous *config.Cluster, next RevisionRecord) {
+	if previous != nil && next.Tentative {
+		for _, task := range previous.Tasks {
+			s.Dropped[task.Name] = previous
+		}
+	}
+	for _, task := range next.Spec.Tasks {
+		delete(s.Dropped, task.Name)
+	}
 }
 
 // sameQuestion reports whether a look at a host finds the same under both specs.

@@ -24,6 +24,8 @@ type State struct {
 	Revisions int
 	// Superseded holds the digests of those that were once in force.
 	Superseded map[Digest]bool
+	// Dropped holds, for each task that a watched file has dropped, the last spec that had it.
+	Dropped map[string]*config.Cluster
 
 	// Hosts holds the wanted hosts and those still to be left, sorted.
 	Hosts      []*Host
@@ -170,8 +172,8 @@ func NewState(cluster string) *State {
 		Etcd:     Etcd{Retired: map[ID]bool{}},
 		Releases: map[ReleaseID]Digests{},
 
-		Superseded: map[Digest]bool{},
-		Defaults:   map[Default]bool{},
+		Superseded: map[Digest]bool{}, Dropped: map[string]*config.Cluster{},
+		Defaults: map[Default]bool{},
 
 		machine:  newMachine(),
 		roster:   newRoster(),

@@ -104,7 +104,7 @@ func (f *File) submission(by string) plan.Submission {
 			Revision: events.Revision{Source: f.Path, By: by, Message: f.Message},
 			Digest:   SpecDigest(f.Spec), Spec: f.Spec,
 		},
-		Watched: f.Watched, Previous: f.Previous, Approved: f.Approved,
+		Watched: f.Watched, Previous: f.Previous, Tail: f.Tail, CutFile: f.CutFile, Approved: f.Approved,
 	}
 }
 

@@ -80,9 +80,11 @@ type File struct {
 	HostKeys []HostKey `json:"hostKeys,omitempty"`
 
 	// See [plan.Submission].
-	Watched  bool       `json:"watched,omitempty"`
-	Previous fsm.Digest `json:"previous,omitempty"`
-	Approved bool       `json:"approved,omitempty"`
+	Watched  bool        `json:"watched,omitempty"`
+	Previous fsm.Digest  `json:"previous,omitempty"`
+	Tail     config.Tail `json:"tail,omitzero"`
+	CutFile  string      `json:"cutFile,omitempty"`
+	Approved bool        `json:"approved,omitempty"`
 }
 
 // Reply is what came of a request.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"sync"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events/store"
+	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 )
 
@@ -166,7 +168,7 @@ func (w *watcher) offer(path string, reading config.Reading) error {
 	last, file := known[path], reading.File
 	if last.File != "" && reading.Digest == last.File {
 		w.checkLogExists(path, last.Cluster)
-		return nil
+		return w.noteEndings(file)
 	}
 	offer := message{FileDigest: reading.Digest, Request: reconciler.Request{
 		Op: reconciler.OpSubmit, By: operator(), File: &reconciler.File{Path: path, Watched: true, Previous: last.Spec},
@@ -187,13 +189,43 @@ func (w *watcher) offer(path string, reading config.Reading) error {
 		if err := w.checkSoleFile(path, file.Cluster.Name, known); err != nil {
 			return err
 		}
-		if isNew, err := w.meet(file); !isNew || err != nil {
+		if isNew, err := w.meet(file); err != nil {
 			return err
+		} else if !isNew {
+			return w.noteEndings(file)
 		}
 	}
-	offer.File.Spec = file.Cluster
-	_, err = w.controller().handle(w.ctx, cmp.Or(last.Cluster, file.Cluster.Name), offer)
-	return err
+	return w.submit(cmp.Or(last.Cluster, file.Cluster.Name), file, offer)
+}
+
+func (w *watcher) submit(cluster string, file *config.File, offer message) error {
+	last, inForce := readEndings(w.settings.StateDir, file.Path), fsm.Digest("")
+	if len(last.Cut) > 0 {
+		report, _ := w.controller().report(w.ctx, cluster) // Without one, the doubt stays.
+		inForce = report.Digest
+	}
+	next := last.next(file.Endings, reconciler.SpecDigest(file.Cluster), inForce)
+	if offer.File.Spec, offer.File.Tail = file.Cluster, file.Tail; len(next.Cut) > 0 {
+		offer.File.CutFile = next.Cut[0]
+	}
+	reply, err := w.controller().handle(w.ctx, cluster, offer)
+	if err != nil || reply.Refusal != "" {
+		return err
+	}
+	next.Held = reply.Held != nil
+	return next.write(w.settings.StateDir, file.Path)
+}
+
+// noteEndings begins the record of a file that needs no submitting, as one that was applied.
+func (w *watcher) noteEndings(file *config.File) error {
+	if file == nil {
+		return nil
+	}
+	spec := reconciler.SpecDigest(file.Cluster)
+	if last := readEndings(w.settings.StateDir, file.Path); last.Spec == spec && maps.Equal(last.Files, file.Endings) {
+		return nil
+	}
+	return endings{Files: file.Endings, Spec: spec}.write(w.settings.StateDir, file.Path)
 }
 
 // checkLogExists tells of a file that was submitted to a log which is not here, as after a move to an outside NATS.

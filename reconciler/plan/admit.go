@@ -2,7 +2,7 @@ package plan
 
 import (
 	"bytes"
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -19,6 +19,10 @@ type Submission struct {
 	// then the digest of the spec that the file held before, if known.
 	Watched  bool       `json:"watched,omitempty"`
 	Previous fsm.Digest `json:"previous,omitempty"`
+	// Tail is what a watched file ends in. CutFile is the path of one, it or another that it
+	// names, which had a final line break and now stops in the middle of a line.
+	Tail    config.Tail `json:"tail,omitzero"`
+	CutFile string      `json:"cutFile,omitempty"`
 	// Approved says that whoever submits it has approved it too.
 	Approved bool `json:"approved,omitempty"`
 }
@@ -49,7 +53,7 @@ func Admit(s *fsm.State, submission Submission) (fsm.Fact, error) {
 		record.Tentative = submission.Watched && takesAway(s, record.Spec)
 	case submission.Approved:
 		record.ApprovedBy, record.Reason = record.By, "approved by "+record.By+", though "+record.Reason
-	case repeated:
+	case repeated && (s.Held.Reason == record.Reason || s.Held.Source != record.Source):
 		return nil, nil
 	case undoes(s, submission) && s.Held != nil && s.Held.Source != record.Source:
 		// To hold it would be to drop the edit that is held.
@@ -150,10 +154,19 @@ func reasonToHold(s *fsm.State, submission Submission) string {
 		return fmt.Sprintf("it takes away more nodes than policy.maxRemovals (%s)", names(dropped))
 	case undoes(s, submission):
 		return fmt.Sprintf("it would undo revision %d, which came from %s", current.Number, current.Source)
+	}
+	switch cut := whyCut(s, submission); {
+	case cut != "":
+		return cut
 	case asks(config.ApprovalAlways):
 		return "policy.approval is always"
-	case asks(config.ApprovalDisruptive) && (dropsMore || s.Etcd.Formed() && restartsMembers(current.Spec, next) || hasNodes(s) && restartsNodes(current.Spec, next)):
+	case !asks(config.ApprovalDisruptive) || current == nil:
+		return ""
+	case dropsMore || s.Etcd.Formed() && restartsMembers(current.Spec, next) || hasNodes(s) && restartsNodes(current.Spec, next):
 		return "it removes or restarts members or nodes, and policy.approval is disruptive"
+	}
+	if what := cmp.Or(uninstalls(current.Spec, next), runsTask(s, current.Spec, next)); what != "" {
+		return what + ", and policy.approval is disruptive"
 	}
 	return ""
 }
@@ -227,12 +240,11 @@ func takesAway(s *fsm.State, next *config.Cluster) bool {
 	}
 	current := s.Spec()
 	// A script or a list of manifests that is cut short is no less valid.
-	ownSteps := func(spec *config.Cluster) []byte {
-		encoded, _ := json.Marshal(config.Cluster{Vars: spec.Vars, Tasks: spec.Tasks, Addons: spec.Addons}) // it is plain data
-		return encoded
+	ownSteps := func(spec *config.Cluster) string {
+		return encode(config.Cluster{Vars: spec.Vars, Tasks: spec.Tasks, Addons: spec.Addons})
 	}
 	changesAddonFiles := len(next.Addons) > 0 && !maps.EqualFunc(current.Files, next.Files, bytes.Equal)
-	return !bytes.Equal(ownSteps(current), ownSteps(next)) || changesAddonFiles ||
+	return ownSteps(current) != ownSteps(next) || changesAddonFiles ||
 		lacksKey(next.Etcd.Args, current.Etcd.Args) || lacksKey(next.HostAliases, current.HostAliases) || dropsKubernetesSettings(current, next)
 }
 
