@@ -35,6 +35,7 @@ func (f *AdoptionRequested) apply(s *State, now time.Time) error {
 	s.Inherited = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Inherited, f.Inherits, []string{s.LogID}))))
 	s.LogID, s.Adopter, s.Converged = f.Log, &f.Request, 0
 	clear(s.Defaults)
+	s.putToUse()
 	// Without these, a volume that is not mounted would pass for lost data.
 	filesystems := map[HostID]string{}
 	for _, h := range s.Hosts {

@@ -26,6 +26,8 @@ type attemptKey struct {
 	// name is that of a task or an addon, and run the request that a task belongs to.
 	name string
 	run  events.Sequence
+	// atGate sets apart the tries at a task that the live gate has refused.
+	atGate bool
 }
 
 func keyOf(action Action) attemptKey {
@@ -50,6 +52,13 @@ func (s *State) Attempt(host HostID, verb Verb) Attempt {
 // AttemptAt returns the record of the actions that are the same step as this one.
 func (s *State) AttemptAt(action Action) Attempt { return s.attempts[keyOf(action)] }
 
+// Refusals returns the record of the latest tries at a task, if the live gate has refused them.
+func (s *State) Refusals(action Action) Attempt {
+	key := keyOf(action)
+	key.atGate = true
+	return s.attempts[key]
+}
+
 // Failing reports whether the latest try at some action on a host failed.
 func (s *State) Failing(host HostID) bool {
 	for key, attempt := range s.attempts {
@@ -65,6 +74,10 @@ const lastingSuccess = time.Minute
 
 func (s *State) countTry(action OpenAction, now time.Time, failure *ActionFailed) {
 	key := keyOf(action.Action)
+	if key.atGate = true; failure == nil || !failure.Refused {
+		delete(s.attempts, key)
+		key.atGate = false
+	}
 	attempt := s.attempts[key]
 	if attempt.Last == nil && action.Since.Sub(attempt.Ended) > lastingSuccess {
 		attempt.Tries = 0
@@ -98,13 +111,14 @@ func (s *State) pardon() {
 		// A join that left its learner running is not tried again, so its failure is a finding that stands.
 		return key.verb != Join || !s.Host(key.host).Running()
 	})
+	s.pardonRepairs()
 	s.pardoned, s.Etcd.Compacted = s.Sequence, time.Time{}
 }
 
 // forgetAttempts keeps those at tasks: one that cuts its own connection, as by a reboot, must not run for ever.
 func (s *State) forgetAttempts(host HostID) {
 	for key := range s.attempts {
-		if key.host == host && (key.verb != RunTask || s.Host(host) == nil) {
+		if key.host == host && (key.verb != RunTask || key.atGate || s.Host(host) == nil) {
 			delete(s.attempts, key)
 		}
 	}

@@ -45,7 +45,7 @@ func (f *Approved) apply(s *State, _ time.Time) error {
 		if h == nil {
 			return noSuchHost(held.Host)
 		}
-		h.Passage.Approved = slices.Clone(held.Names)
+		h.Passage.Approved = slices.Concat(h.Passage.Approved, held.Names)
 	}
 	return nil
 }

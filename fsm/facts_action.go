@@ -31,6 +31,9 @@ func (f *ActionStarted) apply(s *State, now time.Time) error {
 		runner.Node.Touched = runner.Node.Touched || f.Verb == CertifyNode
 		runner.changed, s.fences[runner.MachineID] = s.Sequence, s.Sequence
 	}
+	if (f.Verb == CreateCA || f.Verb == CreateKeys) && s.Unbuilt() {
+		s.Born = now
+	}
 	s.takeUp(f.Defaults)
 	if f.Founding != nil {
 		s.Etcd.Founding, s.Etcd.Lineage = f.Founding, f.Founding.Token
@@ -45,7 +48,7 @@ func (f *ActionStarted) apply(s *State, now time.Time) error {
 		h.Member.removing = true
 	case Reboot:
 		h.beginReboot(now)
-	case RunTask, SkipTask:
+	case RunTask, CheckTask, SkipTask:
 		return s.taskStarted(f.Action, now)
 	case Backup:
 		s.Backups.taking = s.BackupBasis()
@@ -96,6 +99,9 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 	}
 	if h := s.Host(action.Host); h != nil && !action.Verb.OfNode() && action.Task == nil {
 		h.Acted = now
+	}
+	if action.Task != nil && action.Task.Gated {
+		s.Host(action.Host).endGatedTask(now)
 	}
 	if h := s.Host(action.Host); len(action.First) > 0 && h.standing(machineOf(action.Verb)).Trial != nil {
 		// A look while the action was open may have found the old process healthy.
@@ -169,7 +175,7 @@ func (f *ActionSucceeded) apply(s *State, now time.Time) error {
 		}
 	case Backup:
 		s.noteBackup(action, f.Backup)
-	case RunTask, SkipTask:
+	case RunTask, CheckTask, SkipTask:
 		s.taskSucceeded(action, f.Task, now)
 	case FinishRun:
 		s.finishRun(action)
@@ -212,6 +218,8 @@ type ActionFailed struct {
 	Fix string `json:"fix,omitempty"`
 	// Task is set if a task ran to its end, and failed.
 	Task *events.Task `json:"task,omitempty"`
+	// Refused says that the live gate has kept a task from beginning, which is not held against the task.
+	Refused bool `json:"refused,omitempty"`
 	// Interrupted says that the daemon stopped, which is not held against the action.
 	Interrupted bool `json:"interrupted,omitempty"`
 }
@@ -239,8 +247,8 @@ func (f *ActionFailed) apply(s *State, now time.Time) error {
 	if action.Verb == Backup && !f.Interrupted {
 		s.news = append(s.news, &backupFailed{events.Backup{Error: f.Error}})
 	}
-	if action.Task != nil && !f.Interrupted {
-		s.noteTask(action, *cmp.Or(f.Task, &events.Task{Outcome: events.OutcomeFailed, Reason: f.Error}))
+	if action.Task != nil {
+		s.taskFailed(action, f, now)
 	}
 	if action.Verb == IssueCerts || action.Verb == CertifyNode || action.Verb == TakeClaim || action.Task != nil && action.Task.Claims != "" && f.Task == nil {
 		s.lateClaims[s.Host(action.Host).MachineID] = now.Add(action.Linger())

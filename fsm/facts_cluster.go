@@ -17,6 +17,7 @@ func (*Converged) apply(s *State, _ time.Time) error {
 		return fmt.Errorf("cluster %s has no revision", s.Cluster)
 	}
 	s.Converged, s.Proved = s.Revision.Number, nil
+	s.putToUse()
 	return nil
 }
 

@@ -37,6 +37,9 @@ func (f *Transition) apply(s *State, now time.Time) error {
 	if standing.State, standing.Since = MachineState(f.To), now; standing.State == Absent || standing.State == Leaving {
 		standing.Trial = nil
 	}
+	if MachineState(f.From) == Installed && standing.State == Member {
+		s.Host(f.Host).noteJoin(f.Machine)
+	}
 	s.noteTrials(s.Host(f.Host), now)
 	return nil
 }
@@ -58,14 +61,14 @@ func (f *hostObserved) apply(s *State, now time.Time) error {
 	for _, machine := range h.Trials() {
 		if h.Sighting != nil && seen.Boot != h.Sighting.Boot {
 			// It was down between two looks.
-			h.standing(machine).Trial.Since = time.Time{}
+			h.trial(machine).interrupt()
 		}
 	}
 	// If its data is damaged, it may be the others that have gone back. While it came and went, whether they served was no news.
 	if was := h.Sighting; seen.Damaged && (was == nil || !was.Damaged) || was != nil && was.unstable() && !seen.unstable() {
 		s.outdateMembers()
 	}
-	s.judgeTasks(h, seen)
+	s.judgeTasks(h, seen, now)
 	h.Sighting, h.Failure, h.Stale, h.unconfirmed = seen, nil, false, false
 
 	// While nothing depends on which machine it is, any will do.

@@ -29,6 +29,7 @@ func (*Resumed) about() (events.Type, HostID) { return events.ClusterResumed, Ho
 
 func (*Resumed) apply(s *State, _ time.Time) error {
 	s.Paused = false
+	s.putToUse()
 	return nil
 }
 
@@ -41,7 +42,7 @@ func (*Retried) apply(s *State, _ time.Time) error {
 	s.Retries++
 	s.pardon()
 	for _, h := range s.Hosts {
-		h.Member.Stalls, h.Member.Rebuilt = 0, nil
+		h.Member.Stalls, h.Member.Rebuilt, h.Passage.Joining = 0, nil, false
 		if h.Failure != nil {
 			s.outdate(h)
 		}

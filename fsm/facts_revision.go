@@ -53,10 +53,7 @@ func (f *RevisionAccepted) apply(s *State, now time.Time) error {
 	}
 	s.Kubernetes.Addons.Approved = nil
 	if previous != nil && (!equal(previous.Tasks, f.Spec.Tasks) || !equal(previous.Vars, f.Spec.Vars)) {
-		// Also those that are leaving, which may have tasks to do first.
-		for _, h := range s.Hosts {
-			s.outdate(h)
-		}
+		s.noteTaskEdits(previous, f.Spec)
 	}
 	for _, node := range f.Spec.Nodes {
 		id := IDOf(node)
@@ -67,9 +64,11 @@ func (f *RevisionAccepted) apply(s *State, now time.Time) error {
 			s.Hosts = append(s.Hosts, h)
 			s.roster.add(h)
 		}
-		if h.Config.Address != node.Address || h.Config.SSH != node.SSH || !slices.Equal(h.Config.Roles, node.Roles) || asksOtherwise ||
-			len(f.Spec.Tasks) > 0 && !equal(h.Config, node) {
+		if h.Config.Address != node.Address || h.Config.SSH != node.SSH || !slices.Equal(h.Config.Roles, node.Roles) || asksOtherwise {
 			s.outdate(h)
+		}
+		if len(f.Spec.Tasks) > 0 && !equal(h.Config, node) {
+			s.reconsiderTasks(h)
 		}
 		h.Passage.Named = s.Sequence
 		h.Config, h.Wanted, h.Member.Wanted, h.Node.Wanted = node, true, node.Has(config.RoleEtcd), node.RunsKubelet()

@@ -131,6 +131,7 @@ func (s *State) forgetEtcd() {
 
 func (s *State) commitRestore() {
 	s.forgetEtcd()
+	s.putToUse()
 	s.Restore.Committed = true
 	s.Etcd.Founding, s.Etcd.Awaited = &s.Restore.Founding, false
 	s.Etcd.Lineage = cmp.Or(s.Etcd.Lineage, s.Restore.Founding.Token)

@@ -44,6 +44,8 @@ type State struct {
 	Releases map[ReleaseID]Digests
 	// Proved are the services whose roll has passed its [Trial].
 	Proved []Service
+	// Born is when the keys of a new cluster were made, until it first converges.
+	Born time.Time
 	// Defaults holds those that the cluster has taken up.
 	Defaults map[Default]bool
 
@@ -61,6 +63,8 @@ type State struct {
 	machine  machine
 	roster   roster
 	attempts map[attemptKey]Attempt
+	// taskProofs holds what first hosts have shown of the tasks as they are now.
+	taskProofs map[taskProofKey]TaskProof
 	// pardoned is the last event that wiped out the attempts.
 	pardoned events.Sequence
 	// fences holds the last action that ran on each machine, and lastAction the last of all.
@@ -181,6 +185,7 @@ func NewState(cluster string) *State {
 		fences:   map[string]events.Sequence{},
 
 		lateClaims: map[string]time.Time{},
+		taskProofs: map[taskProofKey]TaskProof{},
 	}
 }
 
@@ -226,6 +231,9 @@ func (s *State) SlotsInUse() int {
 	}
 	return slots
 }
+
+// Unbuilt reports whether nothing of the cluster has been seen to serve.
+func (s *State) Unbuilt() bool { return !s.Etcd.Formed() && s.Kubernetes.System == nil }
 
 // InCluster reports whether the host is in the member list or, before there is
 // one to read, among the founders.

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -57,6 +58,9 @@ type TaskOrder struct {
 	// Checks says that it does not run if its check passes. Mends says that its receipt then stays.
 	Checks bool `json:"checks,omitempty"`
 	Mends  bool `json:"mends,omitempty"`
+	// Gated says that its host serves, and counts as down until it is seen healthy again. Settles also puts the host on [Trial].
+	Gated   bool `json:"gated,omitempty"`
+	Settles bool `json:"settles,omitempty"`
 	// Last says that no try follows a failure.
 	Last bool `json:"last,omitempty"`
 	// Skip is the receipt to write in place of running it.
@@ -71,6 +75,15 @@ type Passage struct {
 	Unseen string
 	// Approved are the before-install tasks that an operator has let it run once more, though it serves.
 	Approved []string
+	// Joining says that the tasks which it has yet to do are part of its joining. That ends when they
+	// are edited or held up, since the host may have been put to use by then.
+	Joining bool
+	// Disturbed is when the last task that passed the gate ended there.
+	Disturbed time.Time
+	// Trial is set from a task that it is the first to run, until it has stayed healthy.
+	Trial *Trial
+	// Repairs holds, by name, the tasks that it has lately run again for a failing check.
+	Repairs map[string]Repairs
 }
 
 // TaskRun is an operator's request for tasks, and how far it has come.
@@ -123,6 +136,7 @@ func (f *RunRequested) apply(s *State, _ time.Time) error {
 
 func (s *State) forgetRunAttempts() {
 	maps.DeleteFunc(s.attempts, func(key attemptKey, _ Attempt) bool { return key.run != 0 })
+	s.forgetTaskProofs(func(task RolledTask) bool { return task.Run != 0 })
 }
 
 func (s *State) finishRun(action OpenAction) {
@@ -159,6 +173,9 @@ func (s *State) taskStarted(action Action, now time.Time) error {
 	if action.Verb == RunTask {
 		h.Passage.Unseen = action.Task.Name
 	}
+	if action.Task.Gated {
+		s.beginGatedTask(h, action.Task)
+	}
 	if action.Task.At == config.BeforeDrain && h.Node.Listed && h.Node.Eviction == nil {
 		// The drain has begun, and the node counts as down from here on.
 		h.Node.Eviction = &Eviction{Since: now}
@@ -168,7 +185,7 @@ func (s *State) taskStarted(action Action, now time.Time) error {
 
 // judgeTasks lets a new sighting overrule a failure: the receipt was written and only the answer was lost, or the
 // check passes again. The failure would otherwise block the task when it is next due, before it has been tried.
-func (s *State) judgeTasks(h *Host, seen *Sighting) {
+func (s *State) judgeTasks(h *Host, seen *Sighting, now time.Time) {
 	if h.Busy > 0 || seen.Facts == nil {
 		return
 	}
@@ -179,24 +196,50 @@ func (s *State) judgeTasks(h *Host, seen *Sighting) {
 		if last := s.attempts[key].Last; last != nil && (mended || receipt.Log == s.LogID && receipt.Sequence >= last.Started) {
 			delete(s.attempts, key)
 		}
+		if mended {
+			h.Passage.spendApproval(name)
+		}
 	}
+	h.Passage.noteRelapses(seen.FailedChecks, now)
+}
+
+func (p *Passage) spendApproval(task string) {
+	p.Approved = slices.DeleteFunc(p.Approved, func(name string) bool { return name == task })
 }
 
 // taskSucceeded starts the time of a drain anew, since that is for the pods.
 func (s *State) taskSucceeded(action OpenAction, outcome *events.Task, now time.Time) {
-	if eviction := s.Host(action.Host).Node.Eviction; action.Task.At == config.BeforeDrain && eviction != nil {
+	h := s.Host(action.Host)
+	if eviction := h.Node.Eviction; action.Task.At == config.BeforeDrain && eviction != nil {
 		eviction.Since = now
 	}
 	if outcome != nil {
-		s.noteTask(action, *outcome)
+		h.Passage.spendApproval(action.Task.Name)
+		h.Passage.judgeTrial(action.Task, outcome.Outcome != events.OutcomeSkipped)
+		s.noteTask(action, *outcome, now)
+	}
+}
+
+func (s *State) taskFailed(action OpenAction, failure *ActionFailed, now time.Time) {
+	switch passage := &s.Host(action.Host).Passage; {
+	case failure.Refused:
+		passage.judgeTrial(action.Task, false)
+	case !failure.Interrupted && action.Verb != CheckTask:
+		if action.Task.Last {
+			passage.Joining = false
+		}
+		s.noteTask(action, *cmp.Or(failure.Task, &events.Task{Outcome: events.OutcomeFailed, Reason: failure.Error}), now)
 	}
 }
 
 // noteTask tells subscribers of an outcome, and counts a final one towards its run.
-func (s *State) noteTask(action OpenAction, outcome events.Task) {
+func (s *State) noteTask(action OpenAction, outcome events.Task, now time.Time) {
 	outcome.Name, outcome.At, outcome.Run = action.Task.Name, string(action.Task.At), action.Task.Run
 	outcome.Retrying = outcome.Outcome == events.OutcomeFailed && !action.Task.Last
 	s.news = append(s.news, &taskEnded{action.Host, outcome})
+	if action.Task.Mends && !outcome.Retrying {
+		s.Host(action.Host).Passage.countRepair(action.Task.Name, now)
+	}
 	if run := s.Run; run != nil && !run.Ended && run.Sequence == action.Task.Run && !outcome.Retrying {
 		run.Results = append(run.Results, RunResult{action.Host.Name, outcome})
 	}

@@ -14,11 +14,26 @@ const EtcdService Service = "etcd"
 type Trial struct {
 	// Proves are the services that may roll on to the other hosts once it has.
 	Proves []Service
-	// Since is from when it has been healthy without a break, or zero.
-	Since time.Time
+	// Tasks take the place of those in a trial of tasks. Each is true once it has run to its end.
+	Tasks map[RolledTask]bool
+	// Suspended says that a task is running, so that the host's health says nothing.
+	Suspended bool
+	// Since is from when it has been healthy without a break, or zero. Broken says that there has been one.
+	Since  time.Time
+	Broken bool
 }
 
-var machineKinds = []events.Kind{events.KindMember, events.KindNode}
+func (t *Trial) interrupt() { t.Since, t.Broken = time.Time{}, t.Broken || !t.Suspended }
+
+// trialKinds are what a host can be on trial for: a restart of either machine, or tasks.
+var trialKinds = []events.Kind{events.KindMember, events.KindNode, events.KindTask}
+
+func (h *Host) trial(kind events.Kind) *Trial {
+	if kind == events.KindTask {
+		return h.Passage.Trial
+	}
+	return h.standing(kind).Trial
+}
 
 func machineOf(verb Verb) events.Kind {
 	if verb.OfNode() {
@@ -27,33 +42,36 @@ func machineOf(verb Verb) events.Kind {
 	return events.KindMember
 }
 
-// Trials returns the kinds of the host's machines that are on trial.
+// Trials returns the kinds of trial that the host is on.
 func (h *Host) Trials() []events.Kind {
-	if h.Member.Trial == nil && h.Node.Trial == nil {
+	if h.Member.Trial == nil && h.Node.Trial == nil && h.Passage.Trial == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(machineKinds), func(machine events.Kind) bool { return h.standing(machine).Trial == nil })
+	return slices.DeleteFunc(slices.Clone(trialKinds), func(kind events.Kind) bool { return h.trial(kind) == nil })
 }
 
-// TrialEnds returns when a machine's trial ends if it stays healthy, or zero if it is not healthy now.
-func (s *State) TrialEnds(h *Host, machine events.Kind) time.Time {
-	if since := h.standing(machine).Trial.Since; !since.IsZero() {
+// TrialEnds returns when a trial ends if the host stays healthy, or zero if it is not healthy now.
+func (s *State) TrialEnds(h *Host, kind events.Kind) time.Time {
+	if since := h.trial(kind).Since; !since.IsZero() {
 		return since.Add(s.Spec().Policy.SettleTime())
 	}
 	return time.Time{}
 }
 
-// noteTrials starts the clock of a machine that is healthy, and resets that of one that is not.
+// noteTrials starts the clock of a host that is healthy, and resets that of one that is not.
 func (s *State) noteTrials(h *Host, now time.Time) {
-	for _, machine := range h.Trials() {
-		healthy := s.MemberHealthy(h)
-		if machine == events.KindNode {
+	for _, kind := range h.Trials() {
+		trial, healthy := h.trial(kind), s.MemberHealthy(h)
+		if kind == events.KindNode {
 			healthy = s.nodeWorks(h)
+		} else if kind == events.KindTask {
+			if healthy = s.InHealth(h); trial.Suspended || h.Stale {
+				continue
+			}
 		}
-		switch trial := h.standing(machine).Trial; {
-		case !healthy:
-			trial.Since = time.Time{}
-		case trial.Since.IsZero():
+		if !healthy {
+			trial.interrupt()
+		} else if trial.Since.IsZero() {
 			trial.Since = now
 		}
 	}
@@ -73,7 +91,7 @@ func (s *State) forgetProofs() {
 	s.Proved = nil
 	for _, h := range s.Hosts {
 		for _, machine := range h.Trials() {
-			h.standing(machine).Trial.Proves = nil
+			h.trial(machine).Proves = nil
 		}
 	}
 }
@@ -88,6 +106,10 @@ func (f *HostSettled) about() (events.Type, HostID) { return events.HostSettled,
 
 func (f *HostSettled) apply(s *State, _ time.Time) error {
 	h := s.Host(f.Host)
+	if f.Machine == events.KindTask {
+		s.proveTasks(h)
+		return nil
+	}
 	if standing := h.standing(f.Machine); standing.Trial != nil {
 		s.Proved, standing.Trial = append(s.Proved, standing.Trial.Proves...), nil
 	}

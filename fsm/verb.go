@@ -58,6 +58,8 @@ const (
 const (
 	// RunTask runs a task on a host, and leaves its receipt there.
 	RunTask Verb = "task"
+	// CheckTask only runs its check, and leaves the receipt if that passes.
+	CheckTask Verb = "check-task"
 	// SkipTask only leaves the receipt.
 	SkipTask Verb = "skip-task"
 	// FinishRun ends an operator's run of tasks.

@@ -56,7 +56,7 @@ func (t *term) finish(open fsm.OpenAction, yield fsm.Yield, err error) {
 	}
 	fault := &Fault{Err: err}
 	errors.As(err, &fault)
-	t.fail(open, fsm.ActionFailed{Error: err.Error(), Output: fault.Output, Fix: fault.Fix, Task: fault.Task}, fault.Unsettled)
+	t.fail(open, fsm.ActionFailed{Error: err.Error(), Output: fault.Output, Fix: fault.Fix, Task: fault.Task, Refused: fault.Refused}, fault.Unsettled)
 }
 
 func (t *term) fail(open fsm.OpenAction, failure fsm.ActionFailed, mayBeRunning bool) {

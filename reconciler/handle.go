@@ -84,7 +84,7 @@ func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply,
 		reply.Note = plan.CostOfExpiry(d.State, request.CA, d.Now)
 		return reply, err
 	case OpRun:
-		fact, err := plan.AdmitRun(d.State, request.Nodes, request.Tags, request.By)
+		fact, err := plan.AdmitRun(d.State, request.Nodes, request.Tags, request.Force, request.By)
 		if err != nil {
 			return Reply{}, err
 		}

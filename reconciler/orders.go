@@ -44,7 +44,7 @@ func orderFor(s *fsm.State, fleet *render.Fleet, open fsm.OpenAction, holder str
 	if _, rotation := s.AuthorityOf(open.CA); open.CA != "" && rotation != nil {
 		order.OldCA = rotation.Old
 	}
-	if open.Verb == fsm.RunTask {
+	if open.Verb == fsm.RunTask || open.Verb == fsm.CheckTask {
 		h, tasks := s.Host(open.Host), render.TasksOf(s.Spec())
 		order.Step = tasks[slices.IndexFunc(tasks, func(task *render.Task) bool { return task.Name == open.Task.Name })].On(h.Config, h.Sighting)
 	}
@@ -89,7 +89,7 @@ func VisitTo(s *fsm.State, h *fsm.Host) Visit {
 		return visit
 	}
 	for _, task := range render.TasksOf(visit.Spec) {
-		if step := task.On(h.Config, h.Sighting); step.Watched() {
+		if step := task.On(h.Config, h.Sighting); step.Watched() && !h.Passage.Repairs[task.Name].Futile {
 			visit.Checks = append(visit.Checks, step)
 		}
 	}

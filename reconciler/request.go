@@ -52,7 +52,7 @@ type Request struct {
 	Nodes plan.Selector `json:"nodes,omitzero"`
 	// Tags picks the tasks of OpRun.
 	Tags plan.Tags `json:"tags,omitzero"`
-	// Force lets OpDrain override disruption budgets and bare pods.
+	// Force lets OpDrain override disruption budgets and bare pods, and OpRun run before-install tasks on hosts that serve.
 	Force bool `json:"force,omitempty"`
 	// Fingerprint is the host key that OpTrust accepts. Empty means the one on offer.
 	Fingerprint string `json:"fingerprint,omitempty"`

@@ -137,6 +137,8 @@ type Fault struct {
 	Fix string
 	// Task is set if a task ran to its end.
 	Task *events.Task
+	// Refused says that the live gate has kept a task from beginning.
+	Refused bool
 	// Unsettled says that a command may still be running on the host.
 	Unsettled bool
 }

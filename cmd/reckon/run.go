@@ -22,8 +22,12 @@ func (a *app) runCommand() *cobra.Command {
 		Short: "Run the file's manual tasks now",
 		Long: `Run the tasks of the revision in force that have "at: manual", on every node or
 on some. With --tags, run the tasks that have one of those tags instead, whatever
-their point. A task that fails ends the run on its own host. It ends with totals,
-and with 1 if any task failed.
+their point. It ends with totals, and with 1 if any task failed.
+
+Hosts go through the same gate as for a restart: the first alone, then one etcd
+member and one control plane at a time, and workers within policy.maxUnavailable.
+A task with "disruptive: false" runs everywhere at once. A task that fails ends
+the run on its own host, and on the others too if that host was the first.
 
 NODES is names, globs, a role, or -l labels.`,
 		RunE: func(command *cobra.Command, args []string) error {
@@ -37,6 +41,7 @@ NODES is names, globs, a role, or -l labels.`,
 	command.Args = cobra.ArbitraryArgs
 	command.Flags().StringSliceVar(&op.request.Tags.Only, "tags", nil, "run the tasks that have one of these `tags`")
 	command.Flags().StringSliceVar(&op.request.Tags.Skip, "skip-tags", nil, "leave out the tasks that have one of these `tags`")
+	command.Flags().BoolVarP(&op.request.Force, "yes", "y", false, "also run before-install tasks on hosts that serve")
 	op.addDryRunFlag(command)
 	addTimeoutFlag(command, &op.timeout)
 	return a.printsData(command)

@@ -295,8 +295,10 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 			}
 		case "TaskFailed", "DiskFailing":
 			requests = append(requests, reconciler.Request{Op: reconciler.OpRetry})
+		case "TaskHeld":
+			requests = append(requests, reconciler.Request{Op: reconciler.OpApprove, Revision: report.Revision, Only: plan.MatterTasks})
 		case "PruneHeld":
-			requests = append(requests, reconciler.Request{Op: reconciler.OpApprove, Revision: report.Revision})
+			requests = append(requests, reconciler.Request{Op: reconciler.OpApprove, Revision: report.Revision, Only: plan.MatterAddons})
 		case "ActionFailing", "BackupFailing":
 			// Backoff would get there too, only later.
 			s.ask(t, reconciler.Request{Op: reconciler.OpRetry})

@@ -11,8 +11,17 @@ import (
 	"github.com/reckon/reckon/reconciler"
 )
 
-// brokenScript ends the text of a script that fails everywhere.
-const brokenScript = "; false"
+// What a script does is told by the end of its text.
+const (
+	// brokenScript fails everywhere.
+	brokenScript = "; false"
+	// stoppingScript takes etcd, the API server and the kubelet down for some seconds.
+	stoppingScript = "; stop"
+	// lateScript ends at once, and has that happen a moment later.
+	lateScript = "; stop later"
+	// fleetingScript does work that is soon undone.
+	fleetingScript = "; fleeting"
+)
 
 // taskDisk is what tasks leave on a host.
 type taskDisk struct {
@@ -51,6 +60,9 @@ func (j *job) doTask() (*events.Task, error) {
 	if skip := j.Task.Skip; skip != nil {
 		left.Receipt = *skip
 	} else {
+		if err := j.passTaskGate(); err != nil {
+			return nil, &reconciler.Fault{Err: err, Refused: true}
+		}
 		err := j.send(j.Linger(), func(c *command) (err error) {
 			outcome.Outcome, err = c.runTask()
 			return err
@@ -58,6 +70,8 @@ func (j *job) doTask() (*events.Task, error) {
 		switch {
 		case err != nil:
 			return nil, err
+		case outcome.Outcome == "":
+			return nil, nil
 		case outcome.Outcome == events.OutcomeFailed:
 			return nil, &reconciler.Fault{Err: errors.New("it ended with status 1"), Task: outcome}
 		case outcome.Outcome == events.OutcomeSkipped && j.Task.Mends:
@@ -72,14 +86,35 @@ func (j *job) doTask() (*events.Task, error) {
 	})
 }
 
+func (j *job) passTaskGate() error {
+	if err := j.passNodeGate(); err != nil {
+		return err
+	}
+	gated := j.gated
+	defer func() { j.gated = gated }()
+	return j.passGate()
+}
+
+// runTask returns no outcome where only the check was to run, and has failed.
 func (c *command) runTask() (events.TaskOutcome, error) {
 	m, step := c.runner, c.Step
 	if c.Task.Checks && step.Check != "" && m.works[step.Name] {
 		return events.OutcomeSkipped, nil
 	}
+	if c.Verb == fsm.CheckTask {
+		return "", nil
+	}
+	c.checkBare()
+	restart := func() {}
+	if strings.HasSuffix(step.Script, stoppingScript) {
+		c.checkTaskStop()
+		restart = c.stopServices(m)
+	}
 	if err := c.work(c.upTo(step.Timeout.Duration - time.Second)); err != nil {
 		return "", err
 	}
+	restart()
+	c.setOff(step.Script)
 	switch fails := strings.HasSuffix(step.Script, brokenScript) || c.chance(c.weather.failedCommand); {
 	case !fails:
 		m.works[step.Name] = true
@@ -88,6 +123,44 @@ func (c *command) runTask() (events.TaskOutcome, error) {
 		return events.OutcomeIgnored, nil
 	}
 	return events.OutcomeFailed, nil
+}
+
+// setOff starts what a script leaves running when it ends.
+func (c *command) setOff(script string) {
+	s, m, name, boots := c.sim, c.runner, c.Step.Name, c.runner.boots
+	switch {
+	case strings.HasSuffix(script, fleetingScript):
+		s.after(time.Second+s.upTo(5*time.Second), func() { delete(m.works, name) })
+	case strings.HasSuffix(script, lateScript) && c.Task.Gated:
+		s.after(time.Second+s.upTo(4*time.Second), func() {
+			if m.boots == boots {
+				s.checkLateStop(m)
+				s.after(6*time.Second+s.upTo(5*time.Second), s.stopServices(m))
+			}
+		})
+	}
+}
+
+// stopServices returns what starts them again, unless the host has lost power by then.
+func (s *sim) stopServices(m *machine) (restart func()) {
+	boots, member, kubelet := m.boots, m.process != nil, m.services[fsm.Kubelet] != nil
+	s.tell("model", "a task stops the services of %s", m)
+	if member {
+		s.stopUnit(m)
+	}
+	if kubelet {
+		s.stopNodeUnit(m, fsm.Kubelet)
+		delete(m.services, fsm.APIServer)
+		s.reactNodes()
+	}
+	return func() {
+		if m.boots == boots && member && m.enabled {
+			s.startUnit(m)
+		}
+		if m.boots == boots && kubelet && m.units[fsm.Kubelet] {
+			s.startNodeUnit(m, fsm.Kubelet)
+		}
+	}
 }
 
 // claims reports whether the action is a task that takes the claim for one of those machines.

@@ -33,6 +33,7 @@ type taskLedger struct {
 	leaving  map[fsm.HostID]fsm.Verb
 	// failed holds the last try at each task, if that failed.
 	failed map[hostTask]events.Sequence
+	taskGateLedger
 }
 
 type hostTask struct {
@@ -41,7 +42,7 @@ type hostTask struct {
 }
 
 func newTaskLedger() taskLedger {
-	return taskLedger{map[fsm.HostID]config.Node{}, map[fsm.HostID]events.Sequence{}, map[fsm.HostID]fsm.Verb{}, map[hostTask]events.Sequence{}}
+	return taskLedger{map[fsm.HostID]config.Node{}, map[fsm.HostID]events.Sequence{}, map[fsm.HostID]fsm.Verb{}, map[hostTask]events.Sequence{}, newTaskGateLedger()}
 }
 
 // enterOfTasks reads an event before the rest of the ledger does.
@@ -52,6 +53,7 @@ func (s *sim) enterOfTasks(event events.Event) {
 			l.named[fsm.IDOf(node)] = node
 		}
 	}
+	s.enterOfTaskGate(event)
 	switch event.Type {
 	case events.ActionStarted:
 		action := *decode[fsm.Action](event.Data)
@@ -69,7 +71,7 @@ func (s *sim) enterOfTasks(event events.Event) {
 	case events.HostForgotten:
 		delete(l.returned, decode[gist](event.Data).Host)
 	case events.ActionSucceeded, events.ActionFailed:
-		if ended := decode[fsm.Outcome](event.Data); ended.Verb == fsm.RunTask && l.open[ended.Started].Task.Run == 0 {
+		if ended := decode[fsm.Outcome](event.Data); ended.Verb == fsm.RunTask && !decode[fsm.ActionFailed](event.Data).Refused && l.open[ended.Started].Task.Run == 0 {
 			key := hostTask{ended.Host, l.open[ended.Started].Task.Name}
 			if l.failed[key] = ended.Started; event.Type == events.ActionSucceeded {
 				delete(l.failed, key)
@@ -131,7 +133,7 @@ func (s *sim) checkTaskIntent(action fsm.Action) {
 	ours := m.claim != nil && !m.claimedByOther()
 	dropped := ours && !gives(l.spec, host, config.RoleEtcd) && !wantsNode(l.spec, host) && !s.sharesMachine(host)
 	switch action.Verb {
-	case fsm.RunTask, fsm.SkipTask:
+	case fsm.RunTask, fsm.CheckTask, fsm.SkipTask:
 		s.checkTaskIsDue(action, m)
 	case fsm.IssueCerts, fsm.CertifyNode:
 		first(len(m.files)+len(m.parts) == 0, config.BeforeInstall, 0)
@@ -202,7 +204,7 @@ func (s *sim) judgeTasks() error {
 			if !m.hasDone(task) || task.At == config.AfterReady && found.Sequence < s.ledger.returned[host] {
 				return fmt.Errorf("it claims to have converged, and %s has yet to do the task %s", node.Name, task.Name)
 			}
-			if task.Check != "" && !m.works[task.Name] && !found.Unmet && found.RanOn == "" && found.Outcome != events.OutcomeIgnored {
+			if task.Check != "" && !m.works[task.Name] && !strings.HasSuffix(task.Script, fleetingScript) && !found.Unmet && found.RanOn == "" && found.Outcome != events.OutcomeIgnored {
 				return fmt.Errorf("it claims to have converged, and the check of the task %s fails on %s", task.Name, node.Name)
 			}
 		}
@@ -210,8 +212,14 @@ func (s *sim) judgeTasks() error {
 	return nil
 }
 
-// confirmsOfTasks reports whether a block names a task whose last try failed, and left no receipt.
+// confirmsOfTasks reports whether a block names a task whose last try failed and left no receipt, whose work does not last, or that is held.
 func (s *sim) confirmsOfTasks(block plan.BlockReport) bool {
+	if s.ledger.spec != nil && slices.ContainsFunc(s.ledger.spec.Tasks, func(task config.Task) bool {
+		return strings.Contains(block.Message, task.Name) && (block.Reason == "TaskHeld" && task.At == config.BeforeInstall && task.Disrupts() ||
+			block.Reason == "TaskFailed" && s.ledger.repairs[hostTask{fsm.HostID{Name: block.Name, Address: block.Address}, task.Name}] >= fsm.MostRepairs)
+	}) {
+		return true
+	}
 	for key, try := range s.ledger.failed {
 		if block.Reason == "TaskFailed" && key.host.Name == block.Name && strings.Contains(block.Message, key.name) &&
 			s.machineAt(key.host.Address).receipts[key.name].Sequence != try {

@@ -13,7 +13,7 @@ import (
 
 var taskWishes = []mishap{
 	edit((*sim).editTask), edit((*sim).editTask), edit((*sim).breakTask), (*sim).askForRun, (*sim).askForRun, (*sim).undoTask,
-	(*sim).drain, (*sim).askForReboot, (*sim).reinstall, edit((*sim).shrink),
+	(*sim).editTaskAtRest, (*sim).editTaskAtRest, (*sim).approveTasks, (*sim).drain, (*sim).askForReboot, (*sim).reinstall, edit((*sim).shrink),
 }
 
 // setTasks gives most points a task or two, which may be those of an include.
@@ -31,6 +31,11 @@ func (s *sim) setTasks(file *config.Cluster) {
 			task := config.Task{
 				Name: fmt.Sprint(at, "/", i+1), At: at, Script: "echo", Check: when(s.chance(0.3), "test"), Serial: include, Tags: []string{"all"},
 				RunOnce: together && s.chance(0.25), IgnoreErrors: s.chance(0.2), Retries: pick(s.dice, 0, 2), Timeout: config.Duration{Duration: 20 * time.Second},
+			}
+			if s.chance(0.2) {
+				task.Disruptive = new(false)
+			} else if together {
+				task.Script += pick(s.dice, "", stoppingScript)
 			}
 			if together && s.chance(0.2) {
 				task.Serial = slices.Concat(include, serial(task.Name))
@@ -54,8 +59,28 @@ func taskNamed(spec *config.Cluster, name string) config.Task {
 }
 
 func (s *sim) editTask(file *config.Cluster) {
-	if len(file.Tasks) > 0 {
-		file.Tasks[s.IntN(len(file.Tasks))].Script = fmt.Sprint("echo ", s.IntN(1000))
+	if len(file.Tasks) == 0 {
+		return
+	}
+	task := &file.Tasks[s.IntN(len(file.Tasks))]
+	if task.Script = fmt.Sprint("echo ", s.IntN(1000)); task.Disrupts() {
+		task.Script += pick(s.dice, "", stoppingScript, stoppingScript, lateScript, when(task.Check != "", fleetingScript))
+	}
+}
+
+// editTaskAtRest gives the roll of a task a cluster that has converged, and may have a flag follow it.
+func (s *sim) editTaskAtRest(t *task) {
+	t.await(5*time.Minute, func() bool { return s.daemon != nil && s.daemon.loop.Report().Converged })
+	edit(func(s *sim, file *config.Cluster) {
+		if s.editTask(file); file.Etcd.External == nil && s.chance(0.4) {
+			s.setFlag(file)
+		}
+	})(s, t)
+}
+
+func (s *sim) approveTasks(t *task) {
+	if s.daemon != nil {
+		s.ask(t, reconciler.Request{Op: reconciler.OpApprove, Revision: s.daemon.loop.Report().Revision, Only: plan.MatterTasks})
 	}
 }
 
@@ -67,13 +92,13 @@ func (s *sim) breakTask(file *config.Cluster) {
 
 func mendTasks(file *config.Cluster) {
 	for i, task := range file.Tasks {
-		file.Tasks[i].Script = strings.TrimSuffix(task.Script, brokenScript)
+		file.Tasks[i].Script = strings.TrimSuffix(strings.TrimSuffix(task.Script, brokenScript), fleetingScript)
 	}
 }
 
 func (s *sim) askForRun(t *task) {
 	nodes := named(pick(s.dice, "*", "*", pick(s.dice, s.file.Nodes...).Name))
-	s.ask(t, reconciler.Request{Op: reconciler.OpRun, Nodes: nodes, Tags: plan.Tags{Only: pick(s.dice, nil, nil, []string{"all"})}})
+	s.ask(t, reconciler.Request{Op: reconciler.OpRun, Nodes: nodes, Tags: plan.Tags{Only: pick(s.dice, nil, nil, []string{"all"})}, Force: s.chance(0.7)})
 }
 
 func (s *sim) undoTask(*task) {
@@ -85,7 +110,7 @@ func (s *sim) undoTask(*task) {
 func describeTasks(spec *config.Cluster) (text string) {
 	for _, task := range spec.Tasks {
 		text += fmt.Sprintf("\n%21s%s: %s", "", task.Name, strings.Join(strings.Fields(fmt.Sprintln(
-			task.Script, when(task.Check != "", "check"), when(task.RunOnce, "runOnce"), when(task.IgnoreErrors, "ignoreErrors"), when(task.Retries > 0, "retries"),
+			task.Script, when(task.Check != "", "check"), when(!task.Disrupts(), "harmless"), when(task.RunOnce, "runOnce"), when(task.IgnoreErrors, "ignoreErrors"), when(task.Retries > 0, "retries"),
 			when(task.Serial != nil, fmt.Sprint(task.Serial)), when(task.Hosts != nil, fmt.Sprint(task.Hosts)), strings.Join(task.When, " "),
 		)), " "))
 	}

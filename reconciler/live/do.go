@@ -40,7 +40,7 @@ func (w *World) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, erro
 		return fsm.Yield{Authority: keys}, err
 	case fsm.Evict:
 		return j.evict(ctx)
-	case fsm.RunTask, fsm.SkipTask:
+	case fsm.RunTask, fsm.CheckTask, fsm.SkipTask:
 		outcome, err := j.doTask(ctx)
 		return fsm.Yield{Task: outcome}, err
 	case fsm.TakeClaim:

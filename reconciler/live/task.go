@@ -37,8 +37,12 @@ func (j job) doTask(ctx context.Context) (*events.Task, error) {
 	if skip := j.Task.Skip; skip != nil {
 		receipt, outcome.Reason = *skip, strings.TrimPrefix(j.Why, j.Task.Name+": ")
 	} else {
+		do := j.runTask
+		if j.Verb == fsm.CheckTask {
+			do = j.checkTask
+		}
 		var err error
-		if outcome, err = j.runTask(ctx); err != nil {
+		if outcome, err = do(ctx); outcome == nil {
 			return nil, err
 		}
 		if outcome.Outcome == events.OutcomeSkipped && j.Task.Mends {
@@ -61,6 +65,29 @@ func (j job) claiming(script host.Script) host.Script {
 	return script
 }
 
+func (j job) execute(ctx context.Context, made task.Task) (task.Result, error) {
+	link, release := j.links.acquire(j.Mandate, j.runner)
+	defer release()
+	output, err := host.ActForOutput(ctx, link, j.warrant(j.Mandate, j.runner, j.Linger()), j.claiming(made.Run()), j.Progress)
+	if err != nil {
+		return task.Result{}, faultOf(err)
+	}
+	return task.ParseResult(output)
+}
+
+// checkTask returns no outcome if the check fails, since the task is then still to do.
+func (j job) checkTask(ctx context.Context) (*events.Task, error) {
+	secrets, err := secretsOf(j.Step)
+	if err != nil {
+		return nil, err
+	}
+	result, err := j.execute(ctx, task.Task{Environment: j.Step.Environment(secrets), Script: j.Step.Check, Timeout: task.CheckTime})
+	if err != nil || result.ExitCode != 0 {
+		return nil, err
+	}
+	return &events.Task{Outcome: events.OutcomeSkipped, Reason: "its check passes", Register: j.Step.Register}, nil
+}
+
 func (j job) runTask(ctx context.Context) (*events.Task, error) {
 	step, mask := j.Step, maskOf(j.Spec)
 	secrets, err := secretsOf(step)
@@ -78,13 +105,13 @@ func (j job) runTask(ctx context.Context) (*events.Task, error) {
 			return nil, errors.New(mask.tail(err.Error()))
 		}
 	}
-	link, release := j.links.acquire(j.Mandate, j.runner)
-	defer release()
-	output, err := host.ActForOutput(ctx, link, j.warrant(j.Mandate, j.runner, j.Linger()), j.claiming(made.Run()), j.Progress)
-	if err != nil {
-		return nil, faultOf(err)
+	if err = j.passNodeGate(ctx); err == nil {
+		err = j.passGate(ctx)
 	}
-	result, err := task.ParseResult(output)
+	if err != nil {
+		return nil, &reconciler.Fault{Err: err, Refused: true}
+	}
+	result, err := j.execute(ctx, made)
 	if err != nil {
 		return nil, err
 	}

@@ -56,8 +56,16 @@ func consents(s *fsm.State, who fsm.Request) map[Matter]fsm.Fact {
 	if objects := unapproved(s); len(objects) > 0 {
 		waiting[MatterAddons] = &fsm.PruneApproved{Request: who, Objects: slices.Concat(s.Kubernetes.Addons.Approved, objects)}
 	}
+	if tasks := heldTasks(s); len(tasks) > 0 {
+		waiting[MatterTasks] = &fsm.Approved{Request: who, Tasks: tasks}
+	}
 	if defaults := heldDefaults(s); len(defaults) > 0 {
 		waiting[MatterDefaults] = &fsm.Approved{Request: who, Defaults: defaults}
 	}
 	return waiting
+}
+
+// stands reports whether the log holds such a block, so that an operator may have read it.
+func stands(s *fsm.State, why reason) bool {
+	return slices.ContainsFunc(s.Blocks, func(block fsm.Block) bool { return reason(block.Reason) == why })
 }

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/reckon/reckon/fsm"
@@ -25,7 +24,7 @@ var newDefaults = []newDefault{
 
 // defaultsIfNew goes with the making of a cluster's keys. There is nothing to disturb before that.
 func (p *planner) defaultsIfNew() []fsm.Default {
-	if p.Etcd.Formed() || p.Kubernetes.System != nil {
+	if !p.Unbuilt() {
 		return nil
 	}
 	return fsm.AllDefaults
@@ -59,7 +58,7 @@ func takeUpDefaults(p *planner) {
 
 // heldDefaults returns those that the cluster lacks, if an operator has been asked about any.
 func heldDefaults(s *fsm.State) []fsm.Default {
-	if !slices.ContainsFunc(s.Blocks, func(block fsm.Block) bool { return reason(block.Reason) == reasonDefaultHeld }) {
+	if !stands(s, reasonDefaultHeld) {
 		return nil
 	}
 	return filter(fsm.AllDefaults, func(name fsm.Default) bool { return !s.Defaults[name] })

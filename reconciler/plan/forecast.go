@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/render"
 )
@@ -130,6 +131,8 @@ func (f forecast) succeed(action fsm.Action) {
 		for _, part := range action.Release.Project.Programs() {
 			done.Programs[part] = fsm.Digest(action.Release.Version.String())
 		}
+	case fsm.RunTask, fsm.CheckTask, fsm.SkipTask:
+		done.Task = &events.Task{Outcome: events.OutcomeSucceeded}
 	default:
 		done.Yield = f.yieldOfUpkeep(action)
 	}
@@ -152,7 +155,7 @@ func (f forecast) succeed(action fsm.Action) {
 	case fsm.CreateCA, fsm.CreateKeys, fsm.Fetch, fsm.Snapshot, fsm.Drain, fsm.FinishAdoption, fsm.TakeDefaults:
 	case fsm.TakeClaim:
 		f.change(h, func(seen *fsm.Sighting) { f.claim(seen, h.Member.Touched, h.Node.Touched) })
-	case fsm.RunTask, fsm.SkipTask:
+	case fsm.RunTask, fsm.CheckTask, fsm.SkipTask:
 		f.succeedAtTask(h, action)
 	case fsm.ApplyAddon, fsm.PruneAddon:
 		f.succeedAtAddon(action)

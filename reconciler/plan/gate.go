@@ -18,7 +18,7 @@ func (p *planner) up(h *fsm.Host) bool { return p.upWithout(h, nil) }
 
 // upWithout reports that for a time when another member is down, so that their links do not matter.
 func (p *planner) upWithout(h, gone *fsm.Host) bool {
-	return p.Live(h) && !h.Member.Disrupted && !h.AwaitsBoot() && p.HealthyWithout(h, gone)
+	return p.Live(h) && !h.Member.Disrupted && !h.AwaitsBoot() && !h.Settling() && p.HealthyWithout(h, gone)
 }
 
 // hasTurn reports whether something that bears on quorum may be planned for
@@ -99,7 +99,7 @@ func (p *planner) haltRoll(h, casualty *fsm.Host) {
 		p.wait(h.ID, casualty.ID.Name+" to serve again")
 		return
 	}
-	p.block(h.ID, reasonRollHalted, casualty.ID.Name+" has not stayed healthy since its restart", "revert the edit, or follow the fix in the block of "+casualty.ID.Name)
+	p.block(h.ID, reasonRollHalted, casualty.ID.Name+" has not stayed healthy since its restart or task", "revert the edit, or follow the fix in the block of "+casualty.ID.Name)
 }
 
 // recovering reports whether a member that is not serving may yet do so unaided.
@@ -108,7 +108,7 @@ func (p *planner) recovering(h *fsm.Host) bool {
 	case p.Attempt(h.ID, fsm.Start).Last != nil, h.Identified() && (h.CrashLooping() || h.Sighting.Contact == fsm.Unstable):
 		// Another try is no news until it has worked.
 		return false
-	case h.Busy > 0 || h.NeedsLook() || p.downForReboot(h):
+	case h.Busy > 0 || h.NeedsLook() || p.downForReboot(h) || p.returnsFromTask(h):
 		return true
 	case !h.Identified() || h.Maintenance == fsm.Drained:
 		return false
@@ -179,9 +179,12 @@ func (p *planner) startSnapshot(h *fsm.Host, on []*fsm.Host, action fsm.Action) 
 	p.queue(h.ID, "a snapshot")
 }
 
-func (p *planner) restartGate(h *fsm.Host) *fsm.Gate {
+func (p *planner) restartGate(h *fsm.Host) *fsm.Gate { return p.takeDownGate(h, "restart it") }
+
+// takeDownGate is for a voter that is to come back, whether it serves now or not.
+func (p *planner) takeDownGate(h *fsm.Host, purpose string) *fsm.Gate {
 	if p.Serving(h) {
-		return p.disruptionGate(h, p.restOfQuorum(), "restart it")
+		return p.disruptionGate(h, p.restOfQuorum(), purpose)
 	}
 	// What felled one member is not handed to another, even one that is down already.
 	for _, other := range p.members {
@@ -192,7 +195,7 @@ func (p *planner) restartGate(h *fsm.Host) *fsm.Gate {
 	}
 	if p.anyServing() {
 		// A member that gives us no answer may still be voting.
-		return p.gateWithHeir(h, p.restOfQuorum(), "restart it")
+		return p.gateWithHeir(h, p.restOfQuorum(), purpose)
 	}
 	return p.coldGate(h)
 }

@@ -51,12 +51,12 @@ func cordoned(h *fsm.Host) bool {
 
 // outOfService reports whether reckon or an operator has taken the node out, or may have.
 func (p *planner) outOfService(h *fsm.Host) bool {
-	return p.disrupting[h] || h.Node.Disrupted || h.Node.Eviction != nil || h.Maintenance == fsm.Drained
+	return p.disrupting[h] || h.Node.Disrupted || h.Settling() || h.Node.Eviction != nil || h.Maintenance == fsm.Drained
 }
 
 // merelyCordoned reports whether nothing but the draining of its pods keeps a node out of service.
 func (p *planner) merelyCordoned(h *fsm.Host) bool {
-	return !p.disrupting[h] && !h.Node.Disrupted && h.Maintenance != fsm.Drained
+	return !p.disrupting[h] && !h.Node.Disrupted && !h.Settling() && h.Maintenance != fsm.Drained
 }
 
 // nodeDeadline is when a node that is not healthy stops being waited for.
@@ -71,7 +71,7 @@ func (p *planner) nodeDeadline(h *fsm.Host) time.Time {
 // nodeRecovering reports whether a node that is out of service may yet be back unaided.
 func (p *planner) nodeRecovering(h *fsm.Host) bool {
 	switch _, stability := h.NodeSeen().Crashing(); {
-	case p.downForReboot(h):
+	case p.downForReboot(h) || p.returnsFromTask(h):
 		return true
 	case stability == fsm.Unstable && p.idle(h) && !h.NeedsLook(), h.Maintenance != fsm.InService || p.drainTimedOut(h) || !h.Identified() && !h.NodeDeparting():
 		return false

@@ -102,6 +102,7 @@ func restartOutdatedNodes(p *planner) {
 			p.queue(h.ID, "the restart of "+hosts[0].ID.Name+" to succeed")
 		case uncertified:
 			p.queue(h.ID, "the control planes' certificates")
+		case p.tasksBeforeRestart(h, p.editedParts(h, due[h])):
 		case p.tentative(h) || !p.mayChange(h, due[h]) || !ofControlPlane(due[h]) && p.awaitsControlPlane(h):
 		case draining != nil && h.Node.Eviction == nil && !ofControlPlane(due[h]) && len(p.unproven(p.changing(h, due[h])...)) > 0:
 			p.queue(h.ID, draining.ID.Name+" to be drained, and to go first")
@@ -111,6 +112,17 @@ func restartOutdatedNodes(p *planner) {
 			}
 		}
 	}
+}
+
+// editedParts returns those that the services are outdated in, unless they only follow etcd's members.
+func (p *planner) editedParts(h *fsm.Host, services []fsm.Service) (parts []fsm.Part) {
+	if len(p.spec.Tasks) == 0 || p.lacksOnlyEndpoints(h, services) {
+		return nil
+	}
+	for _, service := range services {
+		parts = append(parts, p.outdatedIn(h, service)...)
+	}
+	return parts
 }
 
 // dueForRestart returns the services of a node that are to restart next, together.

@@ -123,6 +123,6 @@ func AdmitDestroy(s *fsm.State, who fsm.Request) (fsm.Fact, error) {
 // WorthRetrying reports whether an action backs off, NOSPACE has outlasted a compaction, or a wanted host has refused a login.
 func WorthRetrying(s *fsm.State) bool {
 	return s.Converged == 0 && (s.Failing(cluster) || !s.Etcd.Compacted.IsZero() && len(s.Open) == 0 || slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool {
-		return s.Failing(h.ID) || h.Failure != nil && h.Failure.Refused
+		return s.Failing(h.ID) || h.GaveUpRepairs() || h.Failure != nil && h.Failure.Refused
 	}))
 }

@@ -52,7 +52,7 @@ func (s *scenario) runOwnSteps(command string, args []string) {
 	case "write":
 		s.files[args[0]] = rest
 	case "run":
-		s.request(plan.AdmitRun(s.State, plan.Selector{Patterns: args}, plan.Tags{}, "someone"))
+		s.request(plan.AdmitRun(s.State, plan.Selector{Patterns: args}, plan.Tags{}, false, "someone"))
 	case "see-addon":
 		s.seeAddon(args[0], args[1:])
 	default:

@@ -76,6 +76,8 @@ type planner struct {
 	agendas map[config.Point]*agenda
 	// taskable holds the hosts that tasks may run on, and heldForTasks those on which nothing is installed before some have.
 	taskable, heldForTasks map[*fsm.Host]bool
+	// tasked holds those whose next task has been planned, or explained.
+	tasked map[*fsm.Host]bool
 }
 
 func newPlanner(s *fsm.State, fleet *render.Wants, now time.Time) *planner {
@@ -96,6 +98,7 @@ func newPlanner(s *fsm.State, fleet *render.Wants, now time.Time) *planner {
 		agendas:      map[config.Point]*agenda{},
 		taskable:     map[*fsm.Host]bool{},
 		heldForTasks: map[*fsm.Host]bool{},
+		tasked:       map[*fsm.Host]bool{},
 	}
 	p.members, p.nodes = filter(s.Hosts, s.HasMember), filter(s.Hosts, (*fsm.Host).HasNode)
 	p.controlPlanes = filter(p.nodes, func(h *fsm.Host) bool { return h.WantsControlPlane() || h.HasControlPlane() })

@@ -21,6 +21,7 @@ const (
 	reasonAddonNotReady    reason = "AddonNotReady"
 	reasonPruneHeld        reason = "PruneHeld"
 	reasonDefaultHeld      reason = "DefaultHeld"
+	reasonTaskHeld         reason = "TaskHeld"
 	reasonCAExpiring       reason = "CAExpiring"
 	reasonCAExpired        reason = "CAExpired"
 	reasonRestoreNeeded    reason = "RestoreNeeded"

@@ -71,7 +71,7 @@ func (p *planner) restart(h *fsm.Host) {
 		return
 	}
 	rolls := len(p.outdatedParts(h)) > 0 || h.Member.Unmoved
-	if rolls && p.awaitsFirstMember(h) {
+	if rolls && p.awaitsFirstMember(h) || p.tasksBeforeRestart(h, p.outdatedParts(h)) {
 		return
 	}
 	if p.HasVote(h) {

@@ -28,6 +28,7 @@ var etcdRules = []rule{
 	promoteLearner,
 	removeStalledLearner,
 	addLearner,
+	finishDrains,
 	removeLiveMember,
 	compactHistory,
 	beginMaintenance,

@@ -12,12 +12,12 @@ import (
 
 // claimTurn notes what an action keeps others from doing meanwhile.
 func (p *planner) claimTurn(action fsm.Action) {
-	// Such a task is the first step of a drain, which the gate has admitted.
-	drains := action.Task != nil && action.Task.At == config.BeforeDrain
-	if action.Verb.TakesTurn() || drains && p.HasVote(p.Host(action.Host)) {
+	// A task before a drain is the first step of that, whatever it does itself.
+	disturbs := action.Task != nil && (action.Task.Gated || action.Task.At == config.BeforeDrain || action.Gate != nil || len(action.Standbys) > 0)
+	if action.Verb.TakesTurn() || disturbs && p.HasVote(p.Host(action.Host)) {
 		p.turn = describe(action)
 	}
-	if drains || slices.Contains([]fsm.Verb{fsm.RestartNode, fsm.Evict, fsm.Demote, fsm.DeleteNode, fsm.Drain, fsm.Reboot}, action.Verb) {
+	if disturbs || slices.Contains([]fsm.Verb{fsm.RestartNode, fsm.Evict, fsm.Demote, fsm.DeleteNode, fsm.Drain, fsm.Reboot}, action.Verb) {
 		if h := p.Host(action.Host); !p.disrupting[h] {
 			p.disrupting[h], p.disrupted = true, append(p.disrupted, h)
 		}
@@ -54,9 +54,9 @@ func (p *planner) start(action fsm.Action) {
 func (p *planner) ownAffair(action fsm.Action) bool {
 	switch action.Verb {
 	case fsm.Alias, fsm.CertifyNode, fsm.InstallNode, fsm.Pull, fsm.JoinNode, fsm.StartNode, fsm.Label, fsm.Route:
-	case fsm.RunTask, fsm.SkipTask:
+	case fsm.RunTask, fsm.CheckTask, fsm.SkipTask:
 		task := p.tasks[slices.IndexFunc(p.tasks, func(task *render.Task) bool { return task.Name == action.Task.Name })]
-		if task.RunOnce || len(task.Serial) > 0 || action.Task.At == config.BeforeDrain {
+		if action.Task.Gated || task.RunOnce || len(task.Serial) > 0 || action.Task.At == config.BeforeDrain {
 			return false
 		}
 	default:
@@ -66,7 +66,11 @@ func (p *planner) ownAffair(action fsm.Action) bool {
 }
 
 func (p *planner) backsOff(action fsm.Action) bool {
-	attempt := p.AttemptAt(action)
+	// A task has its own count of tries, which those that the live gate has refused do not use up.
+	attempt, ownCount := p.AttemptAt(action), action.Verb == fsm.RunTask
+	if refusals := p.Refusals(action); refusals.Last != nil {
+		attempt, ownCount = refusals, false
+	}
 	var delay time.Duration
 	switch {
 	case attempt.Last != nil && action.Verb == fsm.Evict:
@@ -77,8 +81,7 @@ func (p *planner) backsOff(action fsm.Action) bool {
 	case attempt.Tries > 2 && action.Verb != fsm.Backup && action.Verb != fsm.Compact:
 		delay = doubled(firstBackoff, attempt.Tries-3, lastRepeatBackoff)
 	}
-	// A task has its own count of tries.
-	if isFailing(attempt) && action.Verb != fsm.RunTask {
+	if isFailing(attempt) && !ownCount {
 		p.blockOnFailure(action, attempt.Last)
 		return p.before(attempt.Ended.Add(delay))
 	}

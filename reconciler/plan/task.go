@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
@@ -25,6 +26,10 @@ type agenda struct {
 	batches map[string][]*fsm.Host
 	// runners holds the host on which each task with runOnce starts in this decision.
 	runners map[string]*fsm.Host
+	// firsts holds the host that the others wait for with each task, or nil if there is none, once that has been asked.
+	firsts map[string]*fsm.Host
+	// atGate holds the hosts that wait for the gate to open.
+	atGate map[*fsm.Host]bool
 }
 
 // dueTask is a task that a host has yet to do.
@@ -36,6 +41,8 @@ type dueTask struct {
 	err error
 	// unseen says that the host has yet to show its facts and receipts.
 	unseen bool
+	// first says that it has never run there.
+	first bool
 }
 
 func (p *planner) newAgenda(at config.Point, hosts []*fsm.Host, picks func(*render.Task) bool) *agenda {
@@ -45,6 +52,7 @@ func (p *planner) newAgenda(at config.Point, hosts []*fsm.Host, picks func(*rend
 	return &agenda{
 		planner: p, at: at, hosts: hosts, tasks: slices.DeleteFunc(slices.Clone(p.tasks), func(task *render.Task) bool { return !picks(task) }),
 		due: map[*fsm.Host]*dueTask{}, batches: map[string][]*fsm.Host{}, runners: map[string]*fsm.Host{},
+		firsts: map[string]*fsm.Host{}, atGate: map[*fsm.Host]bool{},
 	}
 }
 
@@ -109,12 +117,12 @@ func (a *agenda) judge(task *render.Task, h *fsm.Host) *dueTask {
 	case a.run != 0:
 		due.order.Checks, due.why = true, "an operator asked for it"
 	case !has || receipt.Unmet:
-		due.order.Checks, due.why = true, "it has not run here"
+		due.order.Checks, due.first, due.why = true, !has, "it has not run here"
 	case receipt.Content != due.order.Content:
 		due.why = "its content has changed"
 	case !fresh:
 		due.order.Checks, due.why = true, "the host is at "+string(a.at)+" again"
-	case slices.Contains(h.Sighting.FailedChecks, task.Name):
+	case slices.Contains(h.Sighting.FailedChecks, task.Name) || h.Passage.Repairs[task.Name].Futile:
 		due.order.Checks, due.order.Mends, due.why = true, true, "its check fails"
 	default:
 		return nil
@@ -139,6 +147,7 @@ func (a *agenda) advance(h *fsm.Host) bool {
 	case attempt.Last != nil && attempt.Failures > due.Retries:
 		a.block(h.ID, reasonTaskFailed, fmt.Sprintf("the task %s has failed: %s", due.Name, attempt.Last.Error),
 			"edit the task; reckon events --type task.failed has its whole output; to run it again as it is: reckon retry")
+	case due.order.Mends && a.relapses(due, h):
 	case a.tentative(h) || !a.inBatch(due, h) || a.awaitsRunner(due, h):
 	default:
 		if due.order.Last = attempt.Failures >= due.Retries; due.order.Skip != nil {
@@ -149,8 +158,27 @@ func (a *agenda) advance(h *fsm.Host) bool {
 				due.order.Claims = events.KindMember
 			}
 		}
-		action.Why = due.Name + ": " + due.why
-		a.start(action)
+		if action.Why = due.Name + ": " + due.why; a.admits(&action, due, h) {
+			a.start(action)
+		}
+	}
+	return true
+}
+
+// firstRepairDelay is doubled for each further time that a check soon fails again.
+const firstRepairDelay = 5 * time.Second
+
+// relapses holds back a task whose check keeps failing again soon after it has run.
+func (a *agenda) relapses(due *dueTask, h *fsm.Host) bool {
+	repairs := h.Passage.Repairs[due.Name]
+	switch count := repairs.Recent(a.now); {
+	case repairs.Futile:
+		a.block(h.ID, reasonTaskFailed, fmt.Sprintf("the task %s has run %d times in a row, and each time its check soon failed again", due.Name, fsm.MostRepairs),
+			"find what undoes its work, or edit its check; then: reckon retry")
+	case count > 0 && a.before(repairs.Last.Add(doubled(firstRepairDelay, count-1, lastBackoff))):
+		a.wait(h.ID, "another try at the task "+due.Name+", whose check has failed again")
+	default:
+		return false
 	}
 	return true
 }
@@ -176,25 +204,48 @@ func (p *planner) tasksFirst(at config.Point, h *fsm.Host) bool {
 
 // runTasks comes after all that keeps the cluster alive. A host does one point's tasks after another's, each in the file's order.
 func runTasks(p *planner) {
-	for _, h := range p.Hosts {
-		if !p.taskable[h] || p.heldForTasks[h] || h.Departing() || !h.Touched() || h.Maintenance != fsm.InService || h.Reboot != nil || h.Node.Eviction != nil {
-			continue
-		}
-		if !p.agendaAt(config.BeforeInstall).advance(h) && !p.advanceIf(joined(h), config.AfterJoin, h) {
-			p.advanceIf(joined(h) && p.healthy(h), config.AfterReady, h)
-		}
+	for _, h := range p.inTaskOrder(filter(p.Hosts, func(h *fsm.Host) bool { return !p.tasked[h] && p.agendaOf(h) != nil })) {
+		p.agendaOf(h).advance(h)
 	}
 	if p.Run != nil && !p.Run.Ended {
 		p.advanceRun()
 	}
 }
 
-// advanceIf reports whether the host has tasks at the point, whether or not it has come that far.
-func (p *planner) advanceIf(reached bool, at config.Point, h *fsm.Host) bool {
-	if reached {
-		return p.agendaAt(at).advance(h)
+// finishDrains runs the after-ready tasks of a host that is back before the gate lets the next one go. They may undo those before its drain.
+func finishDrains(p *planner) {
+	for _, h := range p.Hosts {
+		if a := p.agendaOf(h); a != nil && a.at == config.AfterReady && receiptOf(h, a.next(h).Name).Sequence < h.Passage.Returned {
+			p.tasked[h] = a.advance(h)
+		}
 	}
-	return p.agendaAt(at).next(h) != nil
+}
+
+// agendaOf returns the agenda that has the next task of a host in service, or nil if it has none or has yet to come to that point.
+func (p *planner) agendaOf(h *fsm.Host) *agenda {
+	switch {
+	case !p.taskable[h] || p.heldForTasks[h] || h.Departing() || !h.Touched() || h.Maintenance != fsm.InService || h.Reboot != nil || h.Node.Eviction != nil:
+	case p.agendaAt(config.BeforeInstall).next(h) != nil:
+		return p.agendaAt(config.BeforeInstall)
+	case !joined(h):
+	case p.agendaAt(config.AfterJoin).next(h) != nil:
+		return p.agendaAt(config.AfterJoin)
+	case p.healthy(h) && p.agendaAt(config.AfterReady).next(h) != nil:
+		return p.agendaAt(config.AfterReady)
+	}
+	return nil
+}
+
+// tasksBeforeRestart has a healthy host do its tasks before it restarts with an edit, which may need what they make.
+// A restart that repairs the host, or only renews its certificates, waits for no task.
+func (p *planner) tasksBeforeRestart(h *fsm.Host, outdated []fsm.Part) bool {
+	renewed := slices.Concat([]fsm.Part{fsm.PartCA}, fsm.NodeTrust, fsm.NodeLeaves)
+	a := p.agendaOf(h)
+	if a == nil || a.next(h).order.Mends || !p.InHealth(h) || !slices.ContainsFunc(outdated, func(part fsm.Part) bool { return !slices.Contains(renewed, part) }) {
+		return false
+	}
+	p.queue(h.ID, "the task "+a.next(h).Name+", before its restart")
+	return true
 }
 
 func joined(h *fsm.Host) bool {
@@ -202,5 +253,5 @@ func joined(h *fsm.Host) bool {
 }
 
 func (p *planner) healthy(h *fsm.Host) bool {
-	return (!h.Member.Wanted || p.up(h)) && (!h.Node.Wanted || h.Node.State == fsm.Healthy && !p.outOfService(h))
+	return (!h.Member.Wanted || p.MemberHealthy(h) && !h.Member.Disrupted) && (!h.Node.Wanted || h.Node.State == fsm.Healthy && !h.Node.Disrupted)
 }

@@ -39,9 +39,12 @@ func (p *planner) setUpAnew(h *fsm.Host) bool { return h.Identified() && p.kept(
 
 // awaitsKubelet reports whether that has yet to be installed on the host. One that was reinstalled may still be a node.
 func awaitsKubelet(h *fsm.Host) bool {
+	return h.Node.Wanted && (lacksKubelet(h) || h.Node.State == fsm.Absent && !h.Node.Listed)
+}
+
+func lacksKubelet(h *fsm.Host) bool {
 	seen := h.NodeSeen()
-	bare := len(seen.Certificates) == 0 && seen.Files[fsm.PartKubeletSettings] == "" && !seen.Runs(fsm.Kubelet)
-	return h.Node.Wanted && (bare || h.Node.State == fsm.Absent && !h.Node.Listed)
+	return len(seen.Certificates) == 0 && seen.Files[fsm.PartKubeletSettings] == "" && !seen.Runs(fsm.Kubelet)
 }
 
 // prepareHosts runs the before-install tasks of the hosts that wait for them.

@@ -22,36 +22,79 @@ func (p *planner) advanceRun() {
 	a.run = run.Sequence
 	var untried []fsm.RunResult
 	goesOn := false
-	for _, h := range hosts {
-		due := a.next(h)
-		giveUp := func(why string) {
-			untried = append(untried, fsm.RunResult{Node: h.ID.Name, Task: events.Task{Name: due.Name, At: string(config.Manual), Outcome: events.OutcomeFailed, Reason: why}})
-		}
-		switch waits := len(p.plan.Waits); {
-		case due == nil || run.Failed(h.ID):
-		case !p.idle(h) || h.NeedsLook():
-			goesOn = true
-		case h.Failure != nil:
-			giveUp("not run: " + h.Failure.Message)
-		case !h.Identified() || h.Sighting.Claim == nil || p.ClaimedByOther(h) || due.unseen:
-			giveUp("not run: the host is not part of the cluster")
-		case due.err != nil:
-			giveUp("not run: " + due.err.Error())
-		default:
-			a.advance(h)
-			if own := p.plan.Waits[waits:]; !p.idle(h) || (Plan{Waits: own}).passing() {
-				goesOn = true
-			} else if len(own) > 0 {
-				giveUp("not run: it was waiting for " + own[0].Why)
-				untried[len(untried)-1].Outcome = events.OutcomeSkipped
-			}
+	for _, h := range p.inTaskOrder(slices.Clone(hosts)) {
+		result, more := a.advanceInRun(h)
+		if goesOn = goesOn || more; result != nil {
+			result.At = string(config.Manual)
+			untried = append(untried, fsm.RunResult{Node: h.ID.Name, Task: *result})
 		}
 	}
+	slices.SortFunc(untried, func(a, b fsm.RunResult) int { return cmp.Compare(a.Node, b.Node) })
 	if goesOn {
 		p.queue(cluster, "the run's tasks")
 	} else if !p.isOpen(fsm.FinishRun) {
 		p.start(fsm.Action{Verb: fsm.FinishRun, Untried: untried, Why: "no host has a task of the run left that it can do"})
 	}
+}
+
+// advanceInRun plans the host's next task. It reports whether the run has more to wait for there, or else returns why the host ends badly.
+func (a *agenda) advanceInRun(h *fsm.Host) (end *events.Task, goesOn bool) {
+	due := a.next(h)
+	failed := func(why string) *events.Task {
+		return &events.Task{Name: due.Name, Outcome: events.OutcomeFailed, Reason: "not run: " + why}
+	}
+	switch {
+	case due == nil || a.Run.Failed(h.ID):
+		return a.awaitHealth(h)
+	case !a.idle(h) || h.NeedsLook():
+		return nil, true
+	case h.Failure != nil:
+		return failed(h.Failure.Message), false
+	case !h.Identified() || h.Sighting.Claim == nil || a.ClaimedByOther(h) || due.unseen:
+		return failed("the host is not part of the cluster"), false
+	case due.err != nil:
+		return failed(due.err.Error()), false
+	}
+	waits, obstacle := a.withoutBlocks(h, func() { a.advance(h) })
+	switch {
+	case !a.idle(h):
+		return nil, true
+	case obstacle != "":
+		return failed(obstacle + `; a task with "disruptive: false" needs no gate`), false
+	case a.atGate[h] || (Plan{Waits: waits}).passing() || len(waits) == 0:
+		return nil, true
+	}
+	return &events.Task{Name: due.Name, Outcome: events.OutcomeSkipped, Reason: "not run: it was waiting for " + waits[0].Why}, false
+}
+
+// withoutBlocks returns the waits that planning for a host gives it, and the message of the block, which it takes back.
+func (p *planner) withoutBlocks(h *fsm.Host, plan func()) (waits []Wait, obstacle string) {
+	firstWait, firstBlock, before := len(p.plan.Waits), len(p.plan.Blocks), p.blocked[h.ID]
+	p.blocked[h.ID] = nil
+	plan()
+	if i := slices.IndexFunc(p.plan.Blocks[firstBlock:], func(block fsm.Block) bool { return block.Host == h.ID }); i >= 0 {
+		obstacle = p.plan.Blocks[firstBlock+i].Message
+		p.plan.Blocks = slices.Delete(p.plan.Blocks, firstBlock+i, firstBlock+i+1)
+	}
+	p.blocked[h.ID] = before
+	return p.plan.Waits[firstWait:], obstacle
+}
+
+// awaitHealth keeps a run from ending well while a host has not come back from its tasks.
+func (a *agenda) awaitHealth(h *fsm.Host) (end *events.Task, goesOn bool) {
+	if !h.Member.Disrupted && !h.Node.Disrupted && (h.Passage.Trial == nil || h.Settling()) {
+		return nil, false
+	}
+	for _, result := range slices.Backward(a.Run.Results) {
+		if result.Node != h.ID.Name || result.Outcome == events.OutcomeSkipped {
+			continue
+		}
+		if h.Passage.Unseen != "" && h.Busy > 0 || a.mayRecover(h) {
+			return nil, true
+		}
+		return &events.Task{Name: result.Name, Outcome: events.OutcomeFailed, Reason: "the host has not been healthy since: " + a.ailmentOf(h)}, false
+	}
+	return nil, false
 }
 
 // Tags picks tasks for a run.
@@ -66,8 +109,8 @@ func (t Tags) pick(task config.Task) bool {
 	return (len(t.Only) == 0 && task.At == config.Manual || slices.ContainsFunc(t.Only, has)) && !slices.ContainsFunc(t.Skip, has)
 }
 
-// AdmitRun returns the request for a run.
-func AdmitRun(s *fsm.State, nodes Selector, tags Tags, by string) (*fsm.RunRequested, error) {
+// AdmitRun returns the request for a run. Unless it is approved, it picks no before-install task for a host that serves.
+func AdmitRun(s *fsm.State, nodes Selector, tags Tags, approved bool, by string) (*fsm.RunRequested, error) {
 	switch {
 	case s.Revision == nil || s.Phase != fsm.Kept:
 		return nil, fmt.Errorf("cluster %s has no hosts to run tasks on; apply its file first", s.Cluster)
@@ -84,10 +127,16 @@ func AdmitRun(s *fsm.State, nodes Selector, tags Tags, by string) (*fsm.RunReque
 	}
 	request := &fsm.RunRequested{Request: fsm.Request{By: by}, Hosts: ids(hosts)}
 	var known []string
+	p := &planner{State: s}
 	for _, task := range s.Spec().Tasks {
-		if known = append(known, task.Tags...); tags.pick(task) && slices.ContainsFunc(hosts, func(h *fsm.Host) bool { return task.Covers(h.Config) }) {
-			request.Tasks = append(request.Tasks, task.Name)
+		covered := filter(hosts, func(h *fsm.Host) bool { return task.Covers(h.Config) })
+		if known = append(known, task.Tags...); !tags.pick(task) || len(covered) == 0 {
+			continue
 		}
+		if serving := filter(covered, p.serves); task.At == config.BeforeInstall && task.Disrupts() && len(serving) > 0 && !approved {
+			return nil, fmt.Errorf("the task %s is written for bare hosts, and would run on hosts that serve (%s); to run it there all the same, add --yes", task.Name, names(serving))
+		}
+		request.Tasks = append(request.Tasks, task.Name)
 	}
 	known = slices.Compact(slices.Sorted(slices.Values(known)))
 	for _, tag := range slices.Concat(tags.Only, tags.Skip) {

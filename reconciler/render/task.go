@@ -253,10 +253,11 @@ func (s Step) Environment(secrets map[string]string) []string {
 		"RECKON_MEMORY_MIB="+strconv.Itoa(facts.MemoryMiB), "RECKON_ADDRESSES="+strings.Join(facts.Addresses, " "))
 }
 
-// Watched reports whether a look is to run the task's check: the task has done its work on the host, and is to keep it so.
+// Watched reports whether a look is to run the task's check: the task has done its work on the host, and is to keep
+// it so; or it comes before the install and has yet to run, so that on a host that serves it may wait for approval.
 func (s Step) Watched() bool {
 	receipt, done := s.seen.Receipts[s.Name]
-	if s.Check == "" || !done || receipt.Unmet || receipt.RanOn != "" || receipt.Outcome == events.OutcomeIgnored ||
+	if done = done && !receipt.Unmet; s.Check == "" || !done && s.At != config.BeforeInstall || receipt.RanOn != "" || receipt.Outcome == events.OutcomeIgnored ||
 		!slices.Contains([]config.Point{config.BeforeInstall, config.AfterJoin, config.AfterReady}, s.At) || !s.Covers(s.node) {
 		return false
 	}

@@ -1,0 +1,69 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+)
+
+// mostChecks ends the running of a check alone, should it fail each time while the looks say nothing of that.
+const mostChecks = 3
+
+// wantsApproval reports whether the task was written for a bare host, and is to run on one that serves without anyone's consent.
+func (a *agenda) wantsApproval(due *dueTask, h *fsm.Host) bool {
+	return a.at == config.BeforeInstall && a.disturbs(due, h) && !slices.Contains(h.Passage.Approved, due.Name)
+}
+
+// mayBeDone reports whether the task's check could yet show that the host has no need of it.
+func (a *agenda) mayBeDone(due *dueTask, h *fsm.Host) bool {
+	return due.Check != "" && due.order.Checks && !slices.Contains(h.Sighting.FailedChecks, due.Name) &&
+		a.AttemptAt(fsm.Action{Verb: fsm.CheckTask, Host: h.ID, Task: &due.order}).Tries < mostChecks
+}
+
+// held returns all that waits for approval, also behind a host's other tasks or its turn, so that one approval covers it.
+func (a *agenda) held() (held []fsm.HeldTasks) {
+	for _, h := range a.hosts {
+		var tasks []string
+		for _, task := range a.tasks {
+			if due := a.judge(task, h); due != nil && !due.unseen && a.wantsApproval(due, h) && !a.mayBeDone(due, h) {
+				tasks = append(tasks, task.Name)
+			}
+		}
+		if len(tasks) > 0 {
+			held = append(held, fsm.HeldTasks{Host: h.ID, Names: tasks})
+		}
+	}
+	return held
+}
+
+func (a *agenda) awaitApproval(due *dueTask, h *fsm.Host) {
+	if a.queue(h.ID, "approval of the task "+due.Name); slices.Contains(a.blocked[cluster], reasonTaskHeld) {
+		return
+	}
+	hosts := map[string][]*fsm.Host{}
+	for _, held := range a.held() {
+		for _, name := range held.Names {
+			hosts[name] = append(hosts[name], a.Host(held.Host))
+		}
+	}
+	var listed []string
+	for _, task := range a.tasks {
+		if on := hosts[task.Name]; len(on) > 0 {
+			listed = append(listed, task.Name+" on "+names(on))
+		}
+	}
+	a.block(cluster, reasonTaskHeld, "before-install tasks are written for bare hosts, and these are due on hosts that serve: "+strings.Join(listed, "; "),
+		fmt.Sprintf("to run them there, one host at a time: reckon approve %d; or keep them from those hosts with hosts or when", a.Revision.Number))
+}
+
+// heldTasks returns those that the block TaskHeld is about.
+func heldTasks(s *fsm.State) []fsm.HeldTasks {
+	if !stands(s, reasonTaskHeld) {
+		return nil
+	}
+	return newPlanner(s, nil, time.Time{}).agendaAt(config.BeforeInstall).held()
+}
