@@ -34,6 +34,9 @@ func (f *ActionStarted) apply(s *State, now time.Time) error {
 	if (f.Verb == CreateCA || f.Verb == CreateKeys) && s.Unbuilt() {
 		s.Born = now
 	}
+	if f.Verb.TakesDown() {
+		s.Born = time.Time{}
+	}
 	s.takeUp(f.Defaults)
 	if f.Founding != nil {
 		s.Etcd.Founding, s.Etcd.Lineage = f.Founding, f.Founding.Token

@@ -44,7 +44,7 @@ type State struct {
 	Releases map[ReleaseID]Digests
 	// Proved are the services whose roll has passed its [Trial].
 	Proved []Service
-	// Born is when the keys of a new cluster were made, until it first converges.
+	// Born is when the keys of a new cluster were made, until it first converges or a host is taken down.
 	Born time.Time
 	// Defaults holds those that the cluster has taken up.
 	Defaults map[Default]bool

@@ -168,6 +168,11 @@ func (v Verb) TakesTurn() bool {
 	return v.changesMembership() || slices.Contains([]Verb{Restart, Drain, Reboot, Snapshot, Defragment, Compact, Disarm}, v)
 }
 
+// TakesDown reports whether the action may take a member or a node out of service.
+func (v Verb) TakesDown() bool {
+	return slices.Contains([]Verb{Restart, Defragment, Remove, Drain, Reboot, RestartNode, Evict, Demote, DeleteNode}, v)
+}
+
 // HoldsSlot reports whether the action counts against policy.concurrency. An eviction mostly waits, and a backup holds no host.
 func (v Verb) HoldsSlot() bool { return v != Evict && v != Backup }
 

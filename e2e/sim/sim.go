@@ -237,6 +237,9 @@ func (s *sim) storm(t *task) {
 	} else if s.submit(t, s.file, s.path); s.chance(0.75) {
 		t.sleep(s.between(3*time.Second, 12*time.Second))
 	}
+	if s.withTasks && s.chance(0.3) {
+		s.rollTask(t)
+	}
 	if s.weather = newWeather(s.dice); s.withStandby {
 		s.weather.freezeAtAppend = pick(s.dice, 0, 0.02, 0.1)
 	}

@@ -13,7 +13,7 @@ import (
 
 var taskWishes = []mishap{
 	edit((*sim).editTask), edit((*sim).editTask), edit((*sim).breakTask), (*sim).askForRun, (*sim).askForRun, (*sim).undoTask,
-	(*sim).editTaskAtRest, (*sim).editTaskAtRest, (*sim).approveTasks, (*sim).drain, (*sim).askForReboot, (*sim).reinstall, edit((*sim).shrink),
+	(*sim).approveTasks, (*sim).drain, (*sim).askForReboot, (*sim).reinstall, edit((*sim).shrink),
 }
 
 // setTasks gives most points a task or two, which may be those of an include.
@@ -68,14 +68,18 @@ func (s *sim) editTask(file *config.Cluster) {
 	}
 }
 
-// editTaskAtRest gives the roll of a task a cluster that has converged, and may have a flag follow it.
-func (s *sim) editTaskAtRest(t *task) {
-	t.await(5*time.Minute, func() bool { return s.daemon != nil && s.daemon.loop.Report().Converged })
+// rollTask gives an edit of a task a cluster that is at rest, before any fault. The edit may also set a flag.
+func (s *sim) rollTask(t *task) {
+	atRest := func() bool { return s.daemon != nil && (s.daemon.loop.Report().Converged || s.daemon.loop.Report().Stuck) }
+	t.await(5*time.Minute, atRest)
 	edit(func(s *sim, file *config.Cluster) {
 		if s.editTask(file); file.Etcd.External == nil && s.chance(0.4) {
 			s.setFlag(file)
 		}
 	})(s, t)
+	t.sleep(10 * time.Second)
+	s.approveTasks(t)
+	t.await(s.upTo(3*time.Minute), atRest)
 }
 
 func (s *sim) approveTasks(t *task) {

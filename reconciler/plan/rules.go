@@ -9,6 +9,7 @@ var hostRules = []rule{
 	checkHosts,
 	claimAdoptedHosts,
 	prepareHosts,
+	reportHeldTasks,
 	cleanDepartedNodes,
 	cleanDepartedHosts,
 	setAsideRetiredData,
@@ -77,6 +78,7 @@ var upkeepRules = []rule{
 var restoreRules = []rule{
 	checkHosts,
 	prepareHosts,
+	reportHeldTasks,
 	prepareCluster,
 	keepAliases,
 	issueCertificates,

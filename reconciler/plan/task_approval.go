@@ -27,6 +27,9 @@ func (a *agenda) mayBeDone(due *dueTask, h *fsm.Host) bool {
 // held returns all that waits for approval, also behind a host's other tasks or its turn, so that one approval covers it.
 func (a *agenda) held() (held []fsm.HeldTasks) {
 	for _, h := range a.hosts {
+		if a.next(h) == nil || h.Maintenance == fsm.Drained {
+			continue
+		}
 		var tasks []string
 		for _, task := range a.tasks {
 			if due := a.judge(task, h); due != nil && !due.unseen && a.wantsApproval(due, h) && !a.mayBeDone(due, h) {
@@ -40,10 +43,12 @@ func (a *agenda) held() (held []fsm.HeldTasks) {
 	return held
 }
 
-func (a *agenda) awaitApproval(due *dueTask, h *fsm.Host) {
-	if a.queue(h.ID, "approval of the task "+due.Name); slices.Contains(a.blocked[cluster], reasonTaskHeld) {
+// reportHeldTasks asks once for all hosts.
+func reportHeldTasks(p *planner) {
+	if len(p.spec.Tasks) == 0 {
 		return
 	}
+	a := p.agendaAt(config.BeforeInstall)
 	hosts := map[string][]*fsm.Host{}
 	for _, held := range a.held() {
 		for _, name := range held.Names {
@@ -55,6 +60,9 @@ func (a *agenda) awaitApproval(due *dueTask, h *fsm.Host) {
 		if on := hosts[task.Name]; len(on) > 0 {
 			listed = append(listed, task.Name+" on "+names(on))
 		}
+	}
+	if len(listed) == 0 {
+		return
 	}
 	a.block(cluster, reasonTaskHeld, "before-install tasks are written for bare hosts, and these are due on hosts that serve: "+strings.Join(listed, "; "),
 		fmt.Sprintf("to run them there, one host at a time: reckon approve %d; or keep them from those hosts with hosts or when", a.Revision.Number))

@@ -57,14 +57,18 @@ func (a *agenda) admits(action *fsm.Action, due *dueTask, h *fsm.Host) bool {
 		action.Verb, action.Why = fsm.CheckTask, due.Name+": the host serves, so the task needs approval unless its check passes"
 		return true
 	case a.wantsApproval(due, h):
-		a.awaitApproval(due, h)
+		a.queue(h.ID, "approval of the task "+due.Name)
 		return false
 	case a.Restore != nil:
 		// All is about to stop, or has.
 		return true
 	case a.at == config.BeforeDrain || a.at == config.BeforeLeave || h.Maintenance == fsm.Drained:
 		return a.passesWhileOut(action, h)
-	case joining && (!a.HasVote(h) && !h.HasControlPlane() || a.now.Before(a.Born.Add(foundingTime))):
+	case joining && !a.HasVote(h) && !h.HasControlPlane():
+		return true
+	case joining && a.now.Before(a.Born.Add(foundingTime)) && !slices.ContainsFunc(a.plan.Actions, func(other fsm.Action) bool { return other.Verb.TakesDown() }):
+		// It waits for nothing, and whatever else would take a host down waits for it.
+		due.order.Gated = true
 		return true
 	case !joining && a.awaitsFirst(due, h) || !a.passesGate(action, h):
 		return false
