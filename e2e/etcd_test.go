@@ -133,6 +133,7 @@ type writer struct {
 
 	count        atomic.Int64
 	acknowledged []string
+	moments      []time.Time
 	failures     []error
 }
 
@@ -150,7 +151,7 @@ func (r *rig) startWriter(limit time.Duration, hosts ...int) *writer {
 			if _, err := client.Put(attempt, key, key); err != nil {
 				w.failures = append(w.failures, err)
 			} else {
-				w.acknowledged = append(w.acknowledged, key)
+				w.acknowledged, w.moments = append(w.acknowledged, key), append(w.moments, time.Now())
 				w.count.Add(1)
 			}
 			cancel()

@@ -43,6 +43,7 @@ vars: {greeting: "it's $HOME; \"quoted\"", port: 8080, token: {file: token}}
 tasks:
   - name: disk
     at: before-install
+    disruptive: false
     run: test ! -e /usr/local/bin/etcd; mkdir -p /srv/data; mount -t tmpfs tmpfs /srv/data; echo disk >>/root/story
     check: mountpoint -q /srv/data
   - {name: pick, runOnce: true, register: chosen, run: "echo pick >>/root/story; echo $RECKON_NODE"}
@@ -132,7 +133,7 @@ tasks:
 
 const tasksOnDemand = `
 tasks:
-  - {name: roll, at: manual, include: tasks/roll.yaml, serial: [1, 100%], tags: roll, when: node.name != "nobody", vars: {service: web}}
+  - {name: roll, at: manual, include: tasks/roll.yaml, serial: [1, 100%], tags: roll, disruptive: false, when: node.name != "nobody", vars: {service: web}}
   - {name: kernel, at: manual, tags: [facts], register: kernel, run: echo $RECKON_SYSTEM $RECKON_ARCH}
   - {name: satisfied, at: manual, tags: [facts], check: "true", run: "false"}
   - {name: hang, at: manual, tags: slow, timeout: 2s, ignoreErrors: true, run: "setsid sleep 777 & trap '' TERM; sleep 778"}

@@ -106,7 +106,7 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 	if action.Task != nil && action.Task.Gated {
 		s.Host(action.Host).endGatedTask(now)
 	}
-	if h := s.Host(action.Host); len(action.First) > 0 && h.standing(machineOf(action.Verb)).Trial != nil {
+	if h := s.Host(action.Host); len(action.First)+len(action.Services) > 0 && h.standing(machineOf(action.Verb)).Trial != nil {
 		// A look while the action was open may have found the old process healthy.
 		h.standing(machineOf(action.Verb)).Trial.Since = time.Time{}
 	}

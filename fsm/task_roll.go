@@ -45,8 +45,9 @@ func proofKey(task RolledTask, h *Host) taskProofKey {
 func (s *State) ProofOf(task RolledTask, h *Host) TaskProof { return s.taskProofs[proofKey(task, h)] }
 
 // InHealth reports whether the host's member, if it has a vote, and its node, if that has started, were last seen healthy.
+// etcd goes on serving when its data folder is emptied or mounted over, but would not start again.
 func (s *State) InHealth(h *Host) bool {
-	return h.Identified() && (!h.Member.Voter || s.MemberHealthy(h)) && (!h.Node.Started || s.nodeWorks(h))
+	return h.Identified() && (!h.Member.Voter || s.MemberHealthy(h) && s.DataOn(h) == OwnData) && (!h.Node.Started || s.nodeWorks(h))
 }
 
 // Settling reports whether the host is healthy after a task, and has yet to show that it stays so. It counts as down meanwhile.

@@ -118,7 +118,7 @@ var taskMutations = []mutation{
 	{"drain before the tasks", tasksFirst, planner + "maintenance.go", "if «!h.Node.Listed» && p.tasksFirst", "false"},
 	{"take every host for the batch", withinBatch, planner + "task_serial.go", "if «!slices.Contains(batch, h)» {", "false"},
 	{"run a task on a serving host without the gate", quorumKept, planner + "task_gate.go", "case «!a.disturbs(due, h)»:", "true"},
-	{"run a task on a second host at once", taskSettles, planner + "task_gate.go", "case «!joining» && a.awaitsFirst(due, h)", "false"},
+	{"run a task on a second host at once", taskSettles, planner + "task_gate.go", "case «!joining» && (a.justFailed(h)", "false"},
 	{"trust a host that looks healthy after a task that lingers", quorumKept, "fsm/task_roll.go", "if «trial.Broken» {", "false"},
 	{"run a task for bare hosts on one that serves", bareOnly, planner + "task_approval.go", "return «a.at == config.BeforeInstall» &&", "false"},
 	{"restart before the edit's tasks", taskBeforeRestart, planner + "task.go", "if «a == nil» || a.next(h).order.Mends", "true"},

@@ -118,6 +118,7 @@ func (s *sim) checkGatedIntent(action fsm.Action, sequence events.Sequence) {
 	task := taskNamed(l.spec, action.Task.Name)
 	key := firstRunKey{action.Task.Rolled(), task.Script}
 	switch first := l.firstRuns[key]; {
+	case first == nil && !s.seenWell(action.Host):
 	case !task.Disrupts() || action.Task.Run == 0 && s.machineAt(action.Host.Address).hasDone(task):
 	case first == nil || first.host == action.Host && first.ended.Add(l.spec.Policy.SettleTime()).After(time.Now()):
 		l.firstRuns[key] = &firstRun{host: action.Host, started: sequence}
@@ -166,4 +167,11 @@ func (s *sim) checkLateStop(m *machine) {
 	if others := c.count(func(other *member) bool { return other != m.process.member && s.up(other) }); others < min(majority(c.voters()), c.voters()-1) {
 		s.violate(quorumKept, "a task takes %s down after it has ended, with %d other voters up, of %d in all", m, others, c.voters())
 	}
+}
+
+// seenWell reports whether the host's last look found its services up, without which it can prove nothing.
+func (s *sim) seenWell(host fsm.HostID) bool {
+	told, spec := s.told[host], s.ledger.spec
+	return (!gives(spec, host, config.RoleEtcd) || told.serving()) && (!gives(spec, host, config.RoleControlPlane) || told.servesAPI()) &&
+		(!wantsNode(spec, host) || told.Sighting != nil && told.Sighting.Node != nil && told.Sighting.Node.Object != nil && told.Sighting.Node.Object.Ready)
 }

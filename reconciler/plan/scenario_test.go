@@ -103,6 +103,9 @@ func (s *scenario) run(words []string) {
 	case "file":
 		s.say(s.submit(args))
 	case "approve":
+		for _, block := range plan.Next(s.State, s.Now).Blocks {
+			s.Record(&fsm.Blocked{Block: block})
+		}
 		fact, err := plan.Approve(s.State, s.Revisions, plan.Matter(strings.Join(args, "")), "someone")
 		s.accept(fact, err)
 	case "plan":

@@ -70,18 +70,35 @@ func (a *agenda) admits(action *fsm.Action, due *dueTask, h *fsm.Host) bool {
 		// It waits for nothing, and whatever else would take a host down waits for it.
 		due.order.Gated = true
 		return true
-	case !joining && a.awaitsFirst(due, h) || !a.passesGate(action, h):
+	case !joining && (a.justFailed(h) || a.awaitsFirst(due, h)) || !a.passesGate(action, h):
 		return false
 	}
 	proof := a.ProofOf(due.order.Rolled(), h)
 	// What was down before the task proves nothing by staying so.
-	tried := a.settleTime().Duration > 0 && (a.InHealth(h) || h.Passage.Trial != nil)
+	tried := a.InHealth(h) || h.Passage.Trial != nil
 	due.order.Gated, due.order.Settles = true, tried && (proof == fsm.Lingering || proof == fsm.Unproved && !joining)
-	if due.order.Settles && proof == fsm.Unproved {
+	if proof == fsm.Unproved && !joining {
 		a.firsts[due.Name] = h
+	}
+	if proof == fsm.Unproved && due.order.Settles && a.settleTime().Duration > 0 {
 		action.Why += "; it goes first, and must stay healthy for " + a.settleTime().String()
 	}
 	return true
+}
+
+// justFailed holds a task back on a host that has only just stopped being healthy. The gates take it to be
+// no loss, and it may be back in a moment. One that a task has taken down goes on with its tasks.
+func (p *planner) justFailed(h *fsm.Host) bool {
+	if p.InHealth(h) || h.Member.Disrupted || h.Node.Disrupted || h.Passage.Trial != nil {
+		return false
+	}
+	waits := slices.ContainsFunc([]fsm.Standing{h.Member.Standing, h.Node.Standing}, func(machine fsm.Standing) bool {
+		return machine.State == fsm.Degraded && p.before(machine.Since.Add(grace))
+	})
+	if waits {
+		p.watch(h, "its health, before a task")
+	}
+	return waits
 }
 
 // passesGate asks the gates that a restart of the host's member and of its node would pass.
@@ -108,6 +125,9 @@ func (a *agenda) passesGate(action *fsm.Action, h *fsm.Host) (open bool) {
 			return false
 		}
 		action.Why += a.apiPauseNote(h, action.Standbys)
+	} else if busy := filter(a.controlPlanes, func(other *fsm.Host) bool { return other != h && a.disrupting[other] }); h.HasControlPlane() && len(busy) > 0 {
+		a.queue(h.ID, "its turn, after "+names(busy))
+		return false
 	}
 	return a.workerGate(h, purpose)
 }
@@ -157,7 +177,8 @@ func (a *agenda) awaitsFirst(due *dueTask, h *fsm.Host) bool {
 
 // isFirst reports whether the host has begun a task that no host of its kind has proved.
 func (a *agenda) isFirst(due *dueTask, h *fsm.Host) bool {
-	return (h.Tries(due.order.Rolled()) || a.hasFailed(due, h)) && a.ProofOf(due.order.Rolled(), h) == fsm.Unproved
+	atIt := h.Passage.Unseen == due.Name && !h.Passage.Joining && h.Maintenance != fsm.Drained && a.serves(h)
+	return (atIt || h.Tries(due.order.Rolled()) || a.hasFailed(due, h)) && a.ProofOf(due.order.Rolled(), h) == fsm.Unproved
 }
 
 // hasFailed reports whether the task has failed on a host that serves, and is still what that has to do next.
@@ -168,7 +189,7 @@ func (a *agenda) hasFailed(due *dueTask, h *fsm.Host) bool {
 
 // mayRecover reports whether a host is healthy after a task, or may yet be so unaided.
 func (p *planner) mayRecover(h *fsm.Host) bool {
-	memberMay := !h.Member.Voter || p.MemberHealthy(h) || p.recovering(h)
+	memberMay := !h.Member.Voter || !p.lackedData(h) && (p.MemberHealthy(h) || p.recovering(h))
 	return h.NeedsLook() || p.returnsFromTask(h) || memberMay && (!h.Node.Started || p.NodeAilment(h) == "" || p.before(p.nodeDeadline(h)))
 }
 
@@ -178,7 +199,10 @@ func (p *planner) returnsFromTask(h *fsm.Host) bool {
 }
 
 func (p *planner) ailmentOf(h *fsm.Host) string {
-	if h.Member.Voter && !p.MemberHealthy(h) {
+	switch {
+	case p.lackedData(h):
+		return "etcd's data is no longer in " + p.DataDir(h)
+	case h.Member.Voter && !p.MemberHealthy(h):
 		return p.Ailment(h)
 	}
 	return cmp.Or(p.NodeAilment(h), "it has yet to be seen healthy")
