@@ -38,7 +38,12 @@ func (k *keeper) serveHTTP(listener net.Listener, collector prometheus.Collector
 	registry.MustRegister(collector, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	mux := http.NewServeMux()
-	mux.Handle("GET /", web.New(webSource{k}))
+	source := web.Source(webSource{k})
+	// With a token file, the gate lets nobody near a cluster without the token.
+	if k.settings.TokenFile == "" {
+		source = web.WithoutOutput(source)
+	}
+	mux.Handle("GET /", web.New(source))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {

@@ -20,6 +20,7 @@ import (
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/reconciler/metrics"
+	"github.com/reckon/reckon/reconciler/web"
 )
 
 func (a *app) serveCommand() *cobra.Command {
@@ -191,8 +192,9 @@ func (a *app) checkWatchable(path string) (absolute string, folder bool, err err
 	return absolute, false, nil
 }
 
+// logEvent leaves out what tasks printed, since more people can read a journal than the state folder.
 func logEvent(logger zerolog.Logger, event events.Event) {
-	told := tell(event)
+	told := tell(web.HideOutput(event))
 	logger.WithLevel(told.level).Str("cluster", event.Cluster()).Str("subject", event.Subject).
 		Str("type", string(event.Type)).Uint64("sequence", uint64(event.Sequence)).Msg(told.text)
 }

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 // Format 1 kept blobs unsealed, in a stream of plainKind. Such a log is read as
@@ -93,7 +95,7 @@ func (l *Log) copyPlainBlobs(ctx context.Context) error {
 	}
 	copies := l.blobs
 	copies.mark = noMark{}
-	if err := copies.create(ctx); err != nil {
+	if err := copies.create(ctx); err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
 		return err
 	}
 	for _, digest := range digests {

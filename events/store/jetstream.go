@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -35,14 +34,6 @@ func (s *Store) subjectsOf(ctx context.Context, found jetstream.Stream, filter s
 func checkLed(info *jetstream.StreamInfo) error {
 	if info.Config.Replicas > 1 && (info.Cluster == nil || info.Cluster.Leader == "") {
 		return errLeaderless
-	}
-	return nil
-}
-
-func (s *Store) createStream(ctx context.Context, of account, config jetstream.StreamConfig) error {
-	_, err := ask(ctx, s, func(ctx context.Context) (jetstream.Stream, error) { return s.js[of].CreateStream(ctx, config) })
-	if err != nil {
-		return fmt.Errorf("create the stream %s: %w", config.Name, err)
 	}
 	return nil
 }

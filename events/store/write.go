@@ -64,14 +64,20 @@ func isConflict(err error) bool {
 // writeShared may send the messages more than once, and may leave them to land
 // later. Each write names the place that it expects, so neither can do harm.
 func (s stream) writeShared(ctx context.Context, messages []*nats.Msg) error {
-	last, err := ask(ctx, s.store, func(ctx context.Context) (uint64, error) { return s.publish(ctx, messages) })
+	publish := func(ctx context.Context) (uint64, error) { return s.publish(ctx, messages) }
+	last, err := ask(ctx, s.store, publish)
+	for isAtLimit(err) {
+		if err = s.raiseLimit(ctx); err == nil {
+			last, err = ask(ctx, s.store, publish)
+		}
+	}
 	switch {
 	case err == nil:
 		return s.raiseMark(ctx, last)
 	case isConflict(err):
 		return errConflict
 	}
-	return fmt.Errorf("write to the %s of %s: %w", s.kind.name, s.cluster, err)
+	return fmt.Errorf("write to the %s of %s: %w", s.kind.name, s.cluster, explainLimit(err))
 }
 
 // supervisedPublish stops waiting for an embedded server that has failed, and
