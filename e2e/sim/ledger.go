@@ -245,6 +245,7 @@ func (l *ledger) enterOfNodes(event events.Event) {
 func (s *sim) enterRevision(revision events.Revision, read time.Time, spec *config.Cluster) {
 	l := &s.ledger
 	s.checkRevision(revision, spec)
+	s.checkCut(revision, spec)
 	if l.spec == nil || l.spec.Etcd.Version != spec.Etcd.Version {
 		l.versionSince = time.Now()
 	}

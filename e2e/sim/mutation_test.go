@@ -113,6 +113,8 @@ var nodeUpkeepMutations = []mutation{
 
 // taskMutations are hunted among the seeds with tasks and no Kubernetes.
 var taskMutations = []mutation{
+	{"run half a script", cutHeld, planner + "admit_cut.go", "case «e.tail.EndsIn(task.Name)»:", "false"},
+	{"forget a task that a cut has dropped", cutHeld, "fsm/facts_revision.go", "previous != nil && «next.Tentative»", "false"},
 	{"run a task whose receipt is there", taskOnce, planner + "task.go", "case «!has || receipt.Unmet»:", "true"},
 	{"do the last task first", taskOrder, planner + "task.go", "a.judge(a.tasks[«i»], h)", "len(a.tasks)-1-i"},
 	{"drain before the tasks", tasksFirst, planner + "maintenance.go", "if «!h.Node.Listed» && p.tasksFirst", "false"},
@@ -128,6 +130,8 @@ var taskMutations = []mutation{
 
 // addonMutations are hunted among the seeds with both.
 var addonMutations = []mutation{
+	{"uninstall what a cut has dropped", cutHeld, planner + "admit_cut_addons.go", "if «installs(addon)» && !installs(", "false"},
+	{"prune what a manifest has lost", cutHeld, planner + "admit_cut_addons.go", "if «kept» && !isProse(name)", "false"},
 	{"apply an addon before what it needs", needsFirst, planner + "addon.go", "case «need >= 0»:", "false"},
 	{"prune a namespace unasked", prunedRightly, planner + "addon.go", "if «slices.Contains(p.Kubernetes.Addons.Approved, object)» {", "true"},
 }

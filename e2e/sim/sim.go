@@ -220,6 +220,9 @@ func (s *sim) storm(t *task) {
 	if s.withTasks && s.withNodes {
 		mishaps = append(mishaps, pick(s.dice, addonWishes...), pick(s.dice, addonWishes...), pick(s.dice, addonWishes...))
 	}
+	if s.withTasks && s.path == watchedPath {
+		mishaps = append(mishaps, (*sim).cutFile)
+	}
 	if s.withDeceit {
 		first := pick(s.dice, deceits...)
 		mishaps = append(mishaps, first, first, pick(s.dice, deceits...))
