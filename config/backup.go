@@ -21,6 +21,8 @@ type backupSection struct {
 	HostDir string   `json:"hostDir" doc:"The folder on each member for its own snapshots."`
 	To      string   `json:"to" doc:"A folder on the machine that runs reckon, or s3://bucket[/prefix]. Without it, backups in the state folder."`
 	S3      S3       `json:"s3" doc:"How to reach the bucket."`
+
+	Recipients []string `json:"recipients" doc:"Public keys, age or SSH, that can open a backup beside the key file. Without it, the SSH login key, if that alone gives root on every member and control plane."`
 }
 
 // shortBackup reads "backup: false".
@@ -38,7 +40,7 @@ func (c checker) backup(written backupSection, dataDir string) *Backup {
 	if !written.Enabled {
 		return nil
 	}
-	backup := &Backup{Every: written.Every, Keep: written.Keep}
+	backup := &Backup{Every: written.Every, Keep: written.Keep, Recipients: c.recipients("etcd.backup.recipients", written.Recipients)}
 	if backup.Every.Duration < time.Second {
 		c.errorf(every, "%s is %s; make it at least 1s, or turn backups off with enabled: false", every, backup.Every)
 	} else if backup.Every.Duration < 5*time.Minute {

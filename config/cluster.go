@@ -114,6 +114,9 @@ type Backup struct {
 	To string `json:"to,omitempty"`
 	// S3 is set exactly if To is an s3:// URL.
 	S3 *S3 `json:"s3,omitempty"`
+	// Recipients are the sorted public keys, age or SSH, that open a backup beside the key file.
+	// Nil means the SSH login key, if that alone gives root on every member and control plane.
+	Recipients []string `json:"recipients,omitzero"`
 }
 
 // S3 says how to reach a bucket.

@@ -157,6 +157,9 @@ func TestKubeKeysEtcdIsAdoptedAndMovedUnderWrites(t *testing.T) {
 		t.Fatalf("the result is %+v", adopted)
 	}
 	r.reckon("backup", "verify", adopted.Snapshot)
+	if head, err := os.ReadFile(adopted.Snapshot); err != nil || !strings.HasPrefix(string(head), "age-encryption.org/v1") {
+		t.Fatalf("the snapshot is not encrypted: %v", err)
+	}
 	r.expect(3, []string{"plan", "-f", r.path, "--exit-code"}, "it is to move to reckon's layout", "paused")
 	r.expect(1, r.applyArgs(), "Paused")
 	r.onlyAdopted(0)

@@ -85,8 +85,24 @@ func TestBackupsComeByThemselvesAndFailuresShow(t *testing.T) {
 	r.reckon("resume")
 	r.check(os.Remove(filepath.Join(disk, "test-notes.json")))
 
-	r.step("a host's own backup disk is full")
+	r.step("a host's oldest snapshots give way, but for the one with the highest revision")
 	up := r.hostNamed(r.backups()[0].Member)
+	r.reckon("pause")
+	r.eventually("no backup to be under way", func() bool { return strings.Contains(r.reckon("status", "-o", "json"), `"running": []`) })
+	env := r.at(r.env(), up)
+	r.sh(up, "systemctl stop etcd-backup.timer etcd-backup; mount -t tmpfs tmpfs /srv/snapshots; etcd-backup; mv /srv/snapshots/*.db /root/lower")
+	r.etcdctl(env, "put", "marker", "later")
+	// Four take 2 MiB each, and leave 1 MiB too little. The clock has gone back since the first.
+	left := r.sh(up, `set -e; etcd-backup; cd /srv/snapshots; mv *.db etcd-20200101T000000Z.db
+		for day in 2 3 4; do cp /root/lower etcd-2020010${day}T000000Z.db; done; for db in *.db; do fallocate --keep-size -l 2M $db; done
+		mount -o remount,size=$((3 * $(stat -c %s /var/lib/etcd/member/snap/db) + (128 + 7) * 1048576)) /srv/snapshots
+		etcd-backup collect >/dev/null; echo *; cd; umount /srv/snapshots; systemctl start etcd-backup.timer`)
+	if want := "etcd-20200101T000000Z.db etcd-20200103T000000Z.db etcd-20200104T000000Z.db"; left != want {
+		t.Fatalf("the snapshots are %q, want %q", left, want)
+	}
+	r.reckon("resume")
+
+	r.step("a host's own backup disk is full, and to remove its snapshots would not help")
 	r.sh(up, `flock /run/etcd-backup/lock sh -c 'cp /srv/snapshots/etcd-2*Z.db /root/; mount -t tmpfs -o size=1m tmpfs /srv/snapshots; cp /root/etcd-2*Z.db /srv/snapshots/'`)
 	before := r.sh(up, "ls /srv/snapshots")
 	r.says(r.awaitBlock(r.host(up).Name(), "BackupFailing").Message, "too little room")

@@ -32,7 +32,7 @@ func TestSoakKubernetesIsUpgradedRekeyedAndRebootedWithoutAnOutage(t *testing.T)
 	c.file.kubernetes, c.file.containerd = newerKubernetes, "version: "+newerContainerd
 	c.crashAt(crashPoint{2, "restart-node", time.Second})
 	c.ready(1, 2, 3, 4, 5)
-	c.inOrder(mark, "restart-node h3", "evict h5", "restart-node h5", "uncordon h5")
+	c.inOrder(mark, "backup test", "restart-node h3", "evict h5", "restart-node h5", "uncordon h5")
 	c.says(c.kubectl("version"), "Server Version: v"+newerKubernetes)
 	c.says(c.field("daemonset kube-proxy -n kube-system", "{.spec.template.spec.containers[0].image}"), newerKubernetes)
 	if runtimes := c.field("nodes", "{..containerRuntimeVersion}"); strings.Count(runtimes, newerContainerd) != 5 {
@@ -113,13 +113,13 @@ func TestSoakKubernetesIsRestoredInPlaceAndOnNewHosts(t *testing.T) {
 	c.ready(1, 2, 3, 4)
 	c.apiServersKnow([]int{1, 2, 3}, 1, 2, 3)
 
-	c.step("on all-new hosts, from a new state folder")
+	c.step("on all-new hosts, from a new state folder, with the login key alone")
 	for i := 1; i <= 4; i++ {
 		c.check(c.host(i).Stop())
 	}
-	c.rig = c.withOnlyTheKey()
+	c.rig = c.withNewOperator()
 	c.drop(1, 2, 3, 4).give(core, 5).give(worker, 6).save()
-	c.reckon("restore", chosen, "-f", c.path, "--yes")
+	c.reckon("restore", chosen, "-f", c.path, "--backup-key", c.lab.KeyFile(), "--yes")
 	c.logIn().ready(5, 6)
 	asItWas("h6")
 }

@@ -177,7 +177,7 @@ func TestClusterIsRebuiltFromS3WithOnlyTheKeyAndTheFile(t *testing.T) {
 	objects := r.backUpToS3()
 	env := r.apply().env()
 	r.etcdctl(env, "put", "marker", "a plain secret")
-	if output := r.expect(0, []string{"backup", "now"}, "s3://", "Keep a copy").all(); strings.Contains(output, "only on this machine") {
+	if output := r.expect(0, []string{"backup", "now"}, "s3://").all(); strings.Contains(output, "only on this machine") {
 		t.Fatalf("the backup is said to be local:\n%s", output)
 	}
 	want := r.keys(env)

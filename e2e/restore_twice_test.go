@@ -28,6 +28,7 @@ func TestRestoreKeepsItsSnapshotUntilAnotherIsAccepted(t *testing.T) {
 	r.sh(1, "mkdir "+inTheWay+"; mount -t tmpfs tmpfs "+inTheWay)
 	r.expect(1, []string{"restore", filepath.Join(dir, "first"), "--yes"}, "prepare-restore fails")
 	first := held()
+	r.holdsNowhere("marker")
 
 	r.step("the second is refused, since the cluster is paused while it asks for the name")
 	second := r.command(t.Context(), "restore", filepath.Join(dir, "second"))

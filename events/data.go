@@ -64,14 +64,15 @@ type Rotation struct {
 
 // Backup is the data of every backup event.
 type Backup struct {
-	By    string `json:"by,omitempty"`    // On backup.requested, who asked for it.
+	By    string `json:"by,omitempty"`    // On backup.requested, who asked for it; on backup.opened, who opened it.
 	Error string `json:"error,omitempty"` // On backup.failed, what went wrong.
 
-	ID           string    `json:"id,omitempty"`           // On backup.succeeded, as is all below, its name for a restore.
+	ID           string    `json:"id,omitempty"`           // On backup.opened, and like all below on backup.succeeded, its name for a restore.
 	To           string    `json:"to,omitempty"`           // The folder or s3:// URL that holds it.
 	Taken        time.Time `json:"taken,omitzero"`         // When it was taken.
 	Bytes        int64     `json:"bytes,omitempty"`        // Its size.
 	EtcdRevision int64     `json:"etcdRevision,omitempty"` // The revision of its snapshot.
+	Recipients   []string  `json:"recipients,omitempty"`   // The keys that open it beside the key file; on backup.opened, the one that did.
 }
 
 // Task is the data of the events about a try at a task.

@@ -114,11 +114,12 @@ const (
 	CertificateRotated  Type = "reckon.certificate.rotated"
 )
 
-// A backup was asked for, or a try at one ended. The data is a [Backup].
+// A backup was asked for, a try at one ended, or one was opened without the key file. The data is a [Backup].
 const (
 	BackupRequested Type = "reckon.backup.requested"
 	BackupSucceeded Type = "reckon.backup.succeeded"
 	BackupFailed    Type = "reckon.backup.failed"
+	BackupOpened    Type = "reckon.backup.opened"
 )
 
 // A try at a task ended on a host. The data is a [Task].
@@ -157,7 +158,7 @@ func Types() []Type {
 		ClusterConverged, ClusterDiverged, ClusterBlocked, ClusterUnblocked,
 		ClusterPaused, ClusterResumed, ClusterRetried, ClusterQuorumLost, ClusterQuorumRestored, ClusterDestroying, ClusterDestroyed,
 		ClusterApproved, ClusterResolved, ClusterRestoring, ClusterRestored, ClusterRestoreCancelled,
-		CertificateIssued, CertificateRotating, CertificateRotated, BackupRequested, BackupSucceeded, BackupFailed,
+		CertificateIssued, CertificateRotating, CertificateRotated, BackupRequested, BackupSucceeded, BackupFailed, BackupOpened,
 		TaskSucceeded, TaskSkipped, TaskIgnored, TaskFailed, TaskRequested, TaskFinished,
 		AddonApplied, AddonReady, AddonDrifted, AddonPruned, AddonApproved,
 	}

@@ -53,6 +53,10 @@ type Action struct {
 	Duplicates []Digest `json:"duplicates,omitempty"`
 	// Through are the hosts whose API, or whose member, the action may use. They stay free for other actions.
 	Through []HostID `json:"through,omitempty"`
+	// Logins are the hosts on which the SSH login key must give root, if a backup is to be encrypted to it.
+	Logins []HostID `json:"logins,omitempty"`
+	// BeforeUpgrade is the revision whose version of Kubernetes waits for a backup.
+	BeforeUpgrade int `json:"beforeUpgrade,omitempty"`
 	// Standbys are the other control planes that must be ready just before the action takes effect.
 	Standbys []HostID `json:"standbys,omitempty"`
 	// IfBroken holds the action back if the host's API server turns out to be ready after all.
@@ -114,7 +118,9 @@ type Yield struct {
 	// Discarded describes the [DrainCost] of the pods that it has evicted.
 	Discarded string        `json:"discarded,omitempty"`
 	Backup    *BackupRecord `json:"backup,omitempty"`
-	Task      *events.Task  `json:"task,omitempty"`
+	// Drill is one that a backup has found a note of in the destination, and that is news to the log.
+	Drill *events.Backup `json:"drill,omitempty"`
+	Task  *events.Task   `json:"task,omitempty"`
 }
 
 // OpenAction is an action that has started and has no outcome yet.

@@ -111,6 +111,8 @@ func newFact(t events.Type) Fact {
 		return new(BackupRequested)
 	case events.BackupSucceeded:
 		return new(backupSucceeded)
+	case events.BackupOpened:
+		return new(BackupOpened)
 	case events.BackupFailed:
 		return new(backupFailed)
 	case events.TaskSucceeded, events.TaskSkipped, events.TaskIgnored, events.TaskFailed:

@@ -54,7 +54,7 @@ func (f *ActionStarted) apply(s *State, now time.Time) error {
 	case RunTask, CheckTask, SkipTask:
 		return s.taskStarted(f.Action, now)
 	case Backup:
-		s.Backups.taking = s.BackupBasis()
+		s.beginBackup(f.Action)
 	case CommitRestore:
 		s.commitRestore()
 	case Found, Join, Restore:
@@ -177,7 +177,7 @@ func (f *ActionSucceeded) apply(s *State, now time.Time) error {
 			h.Reboot.Sent = true
 		}
 	case Backup:
-		s.noteBackup(action, f.Backup)
+		s.noteBackup(action, f.Yield)
 	case RunTask, CheckTask, SkipTask:
 		s.taskSucceeded(action, f.Task, now)
 	case FinishRun:

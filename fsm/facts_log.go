@@ -36,7 +36,9 @@ func (*Imported) about() (events.Type, HostID) { return events.ClusterImported, 
 
 func (f *Imported) apply(s *State, now time.Time) error {
 	if f.Inherits {
-		s.inherit(now)
+		if err := s.inherit(now); err != nil {
+			return err
+		}
 	}
 	s.LogID, s.Converged = f.Log, 0
 	for _, h := range s.Hosts {

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -170,9 +171,12 @@ type restored struct {
 func (*restored) about() (events.Type, HostID)  { return events.ClusterRestored, HostID{} }
 func (*restored) apply(*State, time.Time) error { return nil }
 
-// inherit keeps a copied log's keys and revision, and forgets all that it knew of hosts, which may be new.
-func (s *State) inherit(now time.Time) {
-	s.Inherited, s.Paused, s.Adopter = append(s.Inherited, s.LogID), false, nil
+// inherit starts over from the revision in force, which is the operator's own file. Anyone who knows a recipient
+// can make a backup, so all is forgotten but what is named here, and none of that is run or sent to a host as a program.
+func (s *State) inherit(now time.Time) error {
+	if s.Revision == nil {
+		return errors.New("there is no cluster to inherit")
+	}
 	s.forgetEtcd()
 	subnets := map[string]int{}
 	for _, h := range s.Hosts {
@@ -181,7 +185,18 @@ func (s *State) inherit(now time.Time) {
 			subnets[h.ID.Name] = h.Node.Subnet
 		}
 	}
+	was := *s
+	*s = *NewState(was.Cluster)
+	s.LogID, s.Inherited, s.Sequence = was.LogID, append(was.Inherited, was.LogID), was.Sequence
+	s.Revisions, s.Superseded, s.Defaults = was.Revisions, was.Superseded, was.Defaults
+	s.fences, s.lastAction, s.lateClaims = was.fences, was.lastAction, was.lateClaims
+	k := was.Kubernetes
+	s.Etcd, s.Kubernetes = was.Etcd, Kubernetes{Keys: k.Keys, Rotation: k.Rotation, Unbridged: k.Unbridged, Admins: k.Admins, changed: was.Sequence}
+	if err := (&RevisionAccepted{was.Revision.RevisionRecord}).apply(s, now); err != nil {
+		return err
+	}
 	s.forgetHosts(now, subnets)
+	return nil
 }
 
 // forgetHosts drops all that is known of the hosts, or under way on them, and gives the nodes these

@@ -73,6 +73,8 @@ func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply,
 		d.Record(&fsm.CertificateIssued{Certificate: *request.Certificate})
 	case OpBackup:
 		return recordIfAny(&fsm.BackupRequested{Request: who}, plan.CheckBackup(d.State))
+	case OpOpened:
+		d.Record(&fsm.BackupOpened{Backup: events.Backup{By: request.By, ID: request.Backup.ID, Recipients: request.Backup.Recipients}})
 	case OpRestore:
 		return recordIfAny(plan.AdmitRestore(d.State, *request.Snapshot, request.Off, request.By, d.Now))
 	case OpCancelRestore:

@@ -15,10 +15,15 @@ import (
 
 // Log is a cluster's events, and the specs that they refer to.
 type Log interface {
+	LogReader
 	// Append stores the events, or fails. Only Replay can tell what a failure stored.
 	Append(ctx context.Context, batch []events.Event) error
-	Replay(ctx context.Context, handle func(events.Event) error) error
 	PutBlob(ctx context.Context, content []byte) (digest string, err error)
+}
+
+// LogReader is a log, or an export of one.
+type LogReader interface {
+	Replay(ctx context.Context, handle func(events.Event) error) error
 	Blob(ctx context.Context, digest string) ([]byte, error)
 }
 
@@ -28,7 +33,7 @@ type foldError struct{ error }
 func (e foldError) Unwrap() error { return e.error }
 
 // Replay folds a log.
-func Replay(ctx context.Context, cluster string, log Log) (*fsm.State, error) {
+func Replay(ctx context.Context, cluster string, log LogReader) (*fsm.State, error) {
 	state := fsm.NewState(cluster)
 	var readError error
 	specs := func(digest fsm.Digest) (*config.Cluster, error) {

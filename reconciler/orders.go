@@ -48,10 +48,13 @@ func orderFor(s *fsm.State, fleet *render.Fleet, open fsm.OpenAction, holder str
 		h, tasks := s.Host(open.Host), render.TasksOf(s.Spec())
 		order.Step = tasks[slices.IndexFunc(tasks, func(task *render.Task) bool { return task.Name == open.Task.Name })].On(h.Config, h.Sighting)
 	}
+	if order.Opened = s.Backups.Opened; s.Backups.Last != nil {
+		order.Recipients = s.Backups.Last.Recipients
+	}
 	if open.Verb == fsm.Sweep {
 		order.Nodes = sharesOf(s, fleet)
 	}
-	named := slices.Concat([]fsm.HostID{open.Host, open.Via}, open.Through, open.Standbys)
+	named := slices.Concat([]fsm.HostID{open.Host, open.Via}, open.Through, open.Standbys, open.Logins)
 	if open.Gate != nil {
 		named = append(named, open.Gate.Witnesses...)
 	}

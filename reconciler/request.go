@@ -24,6 +24,7 @@ const (
 	OpDestroy       Op = "destroy"
 	OpIssue         Op = "issue"
 	OpBackup        Op = "backup"
+	OpOpened        Op = "backup-opened"
 	OpRestore       Op = "restore"
 	OpCancelRestore Op = "cancel-restore"
 	OpRotate        Op = "rotate-ca"
@@ -58,6 +59,8 @@ type Request struct {
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Certificate is what OpIssue records.
 	Certificate *events.Certificate `json:"certificate,omitempty"`
+	// Backup is what OpOpened records.
+	Backup *events.Backup `json:"backup,omitempty"`
 	// Snapshot is what OpRestore restores, and Off names the hosts that the operator vouches to be powered off.
 	Snapshot *plan.Snapshot `json:"snapshot,omitempty"`
 	Off      []string       `json:"off,omitempty"`

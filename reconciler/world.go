@@ -118,6 +118,8 @@ type Order struct {
 	// Restoration is set while a restore is under way, and Lineage once etcd has been founded.
 	Restoration *fsm.Restoration
 	Lineage     string
+	// Recipients names those of the last backup, and Opened those whose keys have been seen to open one.
+	Recipients, Opened []string
 	// OldCA is set while the action's CA is being replaced.
 	OldCA *fsm.Authority
 	// Step is set for a task that is to run.

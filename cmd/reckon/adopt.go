@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/backup"
+	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/live"
@@ -143,7 +145,7 @@ func (ad *adoption) takeOver(ctx context.Context, found *live.Examination, adopt
 		return err
 	}
 	if adoption.Foreign() && found.Authority != nil {
-		if result.Snapshot, err = ad.saveSnapshot(ctx, found); err != nil {
+		if result.Snapshot, err = ad.saveSnapshot(ctx, s.store, found); err != nil {
 			return fmt.Errorf("take a snapshot: %w; nothing was adopted", err)
 		}
 	}
@@ -189,21 +191,19 @@ func adopted(report plan.Report) (bool, error) {
 	return !underWay && (report.Paused && !report.Looking || atRest(report)), nil
 }
 
-// saveSnapshot keeps one in the state folder, checked, from before any host is touched.
-func (ad *adoption) saveSnapshot(ctx context.Context, found *live.Examination) (string, error) {
-	folder := filepath.Join(ad.settings.StateDir, "adopted")
-	if err := os.MkdirAll(folder, 0o700); err != nil {
-		return "", err
-	}
-	scratch, err := os.MkdirTemp(folder, ".unfinished-")
+// saveSnapshot keeps one in the state folder, checked and encrypted, from before any host is touched.
+func (ad *adoption) saveSnapshot(ctx context.Context, s *store.Store, found *live.Examination) (string, error) {
+	folder := adoptedFolder(ad.settings)
+	lock, err := lockFolder(ctx, folder)
 	if err != nil {
 		return "", err
 	}
-	defer os.RemoveAll(scratch)
-	snapshot, err := copySnapshot("etcd's data", scratch, func(to io.Writer) error { return found.Snapshot(ctx, to) })
+	defer lock.Close()
+	snapshot, err := ad.copySnapshot("etcd's data", func(to io.Writer) error { return found.Snapshot(ctx, to) })
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(folder, ad.file.Cluster.Name+time.Now().UTC().Format("-20060102T150405Z")+".db")
-	return path, os.Rename(snapshot.path, path)
+	defer snapshot.close()
+	path := filepath.Join(folder, ad.file.Cluster.Name+time.Now().UTC().Format("-20060102T150405Z")+".db"+backup.KeptSuffix)
+	return path, keepSnapshot(ctx, s, path, snapshot.content)
 }

@@ -88,7 +88,7 @@ func viewRemarks(remarks []plan.Remark) string {
 func (r adoptResult) advice(path string) string {
 	text := r.Cluster + " is adopted, and nothing was restarted.\n"
 	if r.Snapshot != "" {
-		text += "A snapshot of its data lies in " + r.Snapshot + ", unencrypted.\n"
+		text += "A snapshot of its data lies in " + r.Snapshot + ", encrypted with the key file.\n"
 	}
 	if r.Paused {
 		text += "It is paused. To see the steps that would follow: reckon plan -f " + path + "\n" +

@@ -1,14 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,17 +25,14 @@ import (
 func (a *app) backupCommand() *cobra.Command {
 	command := needsSubcommand(&cobra.Command{
 		Use: "backup", Short: "Take, list or check backups",
-		Long: `A backup holds a snapshot of etcd, the log and the keys, encrypted with the key
-file. Without that file no backup can be opened, so keep a copy of it elsewhere.`,
+		Long: `A backup holds a snapshot of etcd, the log and the keys, encrypted to the key
+file and to etcd.backup.recipients, by default the SSH login key. Any one opens it.`,
 	})
 	op := operation{request: reconciler.Request{Op: reconciler.OpBackup}, goal: backedUp}
 	now := &cobra.Command{
 		Use: "now", Short: "Take a backup, and wait until it has been test-restored and stored", Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			_, err := a.operate(command.Context(), op)
-			if err == nil {
-				a.notef("It is encrypted with %s. Keep a copy of that file elsewhere: without it, no backup can be opened.", a.settings.KeyFile)
-			}
 			return err
 		},
 	}
@@ -55,13 +53,22 @@ file. Without that file no backup can be opened, so keep a copy of it elsewhere.
 	verify := &cobra.Command{
 		Use: "verify [ID|latest|FILE] [-f FILE]", Short: "Open a backup as a restore would, and check all of it", Args: atMost(1),
 		Long: `Read a backup, by default the latest, as a restore would: decrypt it, check every
-digest, open the snapshot, fold the log and unseal the keys. It touches no host.`,
+digest, open the snapshot, fold the log and unseal the keys. It touches no host.
+
+With --backup-key it is a drill for the loss of the daemon's machine, and status
+stops asking for one. Run it on another machine, with -f.`,
 		RunE: func(command *cobra.Command, args []string) error {
-			return a.verifyBackup(command.Context(), append(args, latest)[0], func() (*config.Cluster, error) { return a.specOf(command, path) })
+			spec := sync.OnceValues(func() (*config.Cluster, error) { return a.specOf(command, path) })
+			key, err := a.readBackupKey(command, spec)
+			if err != nil {
+				return err
+			}
+			return a.verifyBackup(command.Context(), append(args, latest)[0], origin{spec: spec, key: key})
 		},
 	}
 	addFileFlag(list, &path, false)
 	addFileFlag(verify, &path, false)
+	addBackupKeyFlag(verify)
 	command.AddCommand(a.printsData(now), a.printsData(list), a.printsData(verify))
 	return command
 }
@@ -110,12 +117,20 @@ func (a *app) listBackups(ctx context.Context, spec *config.Cluster) error {
 		a.printf("%s holds no backup of %s\n", shelf, spec.Name)
 		return nil
 	}
-	rows := [][]string{titles("ID", "TAKEN", "SIZE", "ETCD", "REVISION", "FROM")}
+	rows := [][]string{titles("ID", "TAKEN", "SIZE", "ETCD", "REVISION", "FROM", "RECIPIENTS")}
 	for _, m := range manifests {
-		rows = append(rows, []string{m.ID, m.Taken.Local().Format(time.DateTime), viewBytes(m.Size), m.EtcdVersion.String(), strconv.FormatInt(m.Revision, 10), tame(m.Member)})
+		rows = append(rows, []string{
+			m.ID, m.Taken.Local().Format(time.DateTime), viewBytes(m.Size), m.EtcdVersion.String(), strconv.FormatInt(m.Revision, 10), tame(m.Member),
+			cmp.Or(tame(strings.Join(m.Recipients, ", ")), "-"),
+		})
+	}
+	if !slices.ContainsFunc(manifests, func(m backup.Manifest) bool { return len(m.Recipients) > 0 }) {
+		for i, row := range rows {
+			rows[i] = row[:len(row)-1]
+		}
 	}
 	a.printf("%s", table(rows))
-	a.notef("They lie in %s, encrypted with %s. Keep a copy of that file elsewhere.", shelf, a.settings.KeyFile)
+	a.notef("They lie in %s. Each opens with a recipient's private key, or with the key file that was in use then.", shelf)
 	return nil
 }
 
@@ -128,32 +143,33 @@ func (a *app) usableBackups(ctx context.Context, shelf *backup.Shelf) ([]backup.
 	return contents.Backups, err
 }
 
-func (a *app) verifyBackup(ctx context.Context, source string, spec func() (*config.Cluster, error)) error {
-	folder, err := a.scratchFolder()
+func (a *app) verifyBackup(ctx context.Context, source string, from origin) error {
+	opened, err := a.openSnapshot(ctx, source, from)
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(folder)
-	opened, err := a.openSnapshot(ctx, source, origin{spec: spec}, folder)
-	if err != nil {
-		return err
-	}
+	defer opened.close()
 	result := struct {
 		plan.Snapshot
 		Events int `json:"events"`
 		Keys   int `json:"keys"`
 	}{Snapshot: opened.Snapshot}
-	if opened.log != "" {
-		summary, err := a.rehearseImport(ctx, opened.log, folder)
+	if opened.log != nil {
+		archive, err := store.OpenArchive(opened.log, opened.keys...)
+		if err == nil {
+			err = checkFold(ctx, archive)
+		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", opened.Name, err)
 		}
-		result.Events, result.Keys = summary.Events, summary.Keys
+		if result.Events, result.Keys = archive.Events, archive.Keys; from.key != nil {
+			a.countDrill(ctx, opened, from.spec)
+		}
 	}
 	switch {
 	case a.output == outputJSON:
 		return printJSON(a.stdout, result)
-	case opened.log == "":
+	case opened.log == nil:
 		a.printf("%s is whole: a bare snapshot of revision %d, without the log and the keys\n", result.Name, result.Revision)
 	default:
 		a.printf("%s is whole: a snapshot of revision %d, %s and %s\n", result.Name, result.Revision, plural(result.Events, "event"), plural(result.Keys, "key"))
@@ -161,19 +177,17 @@ func (a *app) verifyBackup(ctx context.Context, source string, spec func() (*con
 	return nil
 }
 
-// rehearseImport makes a state folder of an exported log, and reads that as a daemon would.
-func (a *app) rehearseImport(ctx context.Context, path, folder string) (store.Summary, error) {
-	archive, err := os.Open(path)
-	if err != nil {
-		return store.Summary{}, err
+// countDrill fails nothing, since the backup is whole all the same.
+func (a *app) countDrill(ctx context.Context, opened *openedSnapshot, spec func() (*config.Cluster, error)) {
+	if opened.recipient == "" {
+		a.notef("That key is the key file, and none of etcd.backup.recipients, so status goes on asking for a drill.")
+		return
 	}
-	defer archive.Close()
-	options := a.storeOptions(store.RoleVisitor)
-	options.Dir, options.Outside = filepath.Join(folder, "state"), nil
-	s, err := store.Open(ctx, options)
-	if err != nil {
-		return store.Summary{}, err
+	err := a.recordDrill(ctx, opened)
+	if errors.Is(err, errNoState) {
+		err = a.leaveDrill(ctx, opened, spec)
 	}
-	_, summary, err := s.Import(ctx, archive, func(log *store.Log) error { return checkFold(ctx, log) })
-	return summary, errors.Join(err, s.Close())
+	if err != nil {
+		a.notef("warning: the drill is not recorded, so status goes on asking for one: %v", err)
+	}
 }

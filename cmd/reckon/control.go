@@ -46,7 +46,7 @@ type question struct {
 func (q question) repeatable() bool {
 	return q.Message == nil || slices.Contains([]reconciler.Op{
 		"", reconciler.OpSubmit, reconciler.OpReject, reconciler.OpPause, reconciler.OpResume,
-		reconciler.OpRetry, reconciler.OpDrain, reconciler.OpUncordon, reconciler.OpIssue,
+		reconciler.OpRetry, reconciler.OpDrain, reconciler.OpUncordon, reconciler.OpIssue, reconciler.OpOpened,
 	}, q.Message.Op)
 }
 

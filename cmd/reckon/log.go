@@ -71,8 +71,15 @@ func (a *app) verifyLog(ctx context.Context) error {
 	return a.printSummary(s.cluster, "the log is whole", summary)
 }
 
+// readableLog is a log in a store, or in an archive.
+type readableLog interface {
+	reconciler.LogReader
+	live.KeyReader
+	Cluster() string
+}
+
 // checkFold shows that a log's records fit together, as their being whole does not.
-func checkFold(ctx context.Context, log *store.Log) error {
+func checkFold(ctx context.Context, log readableLog) error {
 	state, err := reconciler.Replay(ctx, log.Cluster(), log)
 	if err == nil && state.Etcd.Authority != nil {
 		_, err = live.LoadAuthority(ctx, log, state.Etcd.Authority)

@@ -90,6 +90,7 @@ func (s *session) standIn(ctx context.Context) error {
 	if _, err := s.store.Enroll(ctx); err != nil {
 		return err
 	}
+	s.tidySnapshots(ctx)
 	k := newKeeper(context.WithoutCancel(ctx), a.settings, s.store, a.quietLogger())
 	k.only, s.keeper, s.controller = s.cluster, k, k.controller()
 	insist := s.stance == lead

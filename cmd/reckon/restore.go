@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"io"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/backup"
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
@@ -26,8 +27,8 @@ type restore struct {
 	yes, foreign bool
 	// survivors, if set, are the only members whose data the source "survivor" may stand for.
 	survivors []*fsm.Host
-	// folder holds the snapshot while it is being judged.
-	folder   string
+	// key, if set, opens a backup in place of the key file.
+	key      *backup.Key
 	snapshot *openedSnapshot
 }
 
@@ -42,17 +43,19 @@ func (a *app) restoreCommand() *cobra.Command {
 save", or the surviving member that is furthest ahead. It needs no quorum. Nothing
 stops before every member has checked the snapshot, and the old data is set aside.
 
-With an empty state folder, give the cluster file with -f and the key file with
---key-file. The log and the keys then come from the backup, and the hosts may be new.`,
+With an empty state folder, give the cluster file with -f, and --backup-key or
+--key-file. The keys and the history then come from the backup, and every setting
+and task from the file. The hosts may be new.`,
 		Example: `  reckon restore latest
   reckon restore survivor --off cp2,cp3
+  reckon restore latest -f cluster.yaml --backup-key ~/.ssh/id_ed25519
   reckon restore prod-20261225T101500Z-42.tar.gz.age -f cluster.yaml --key-file reckon.key`,
 		Args: func(command *cobra.Command, args []string) error {
 			switch {
 			case !cancel:
 				return needs(1, "restore from what? Give a backup's id, latest, survivor or a file")(command, args)
-			case len(args) > 0 || slices.ContainsFunc([]string{"dry-run", "file", "off", "foreign"}, command.Flags().Changed):
-				return errors.New("--cancel withdraws the restore under way, and takes no backup, -f, --off, --foreign or --dry-run; give it alone")
+			case len(args) > 0 || slices.ContainsFunc([]string{"dry-run", "file", "off", "foreign", backupKeyFlag}, command.Flags().Changed):
+				return errors.New("--cancel withdraws the restore under way, and takes no backup, -f, --off, --foreign, --backup-key or --dry-run; give it alone")
 			}
 			return nil
 		},
@@ -66,10 +69,14 @@ With an empty state folder, give the cluster file with -f and the key file with
 				}
 				r.op.cluster = r.file.Cluster.Name
 			}
+			if r.key, err = a.readBackupKey(command, func() (*config.Cluster, error) { return a.specOf(command, path) }); err != nil {
+				return err
+			}
 			return r.run(command.Context())
 		},
 	}
 	addFileFlag(command, &path, false)
+	addBackupKeyFlag(command)
 	command.Flags().StringSliceVar(&r.op.request.Off, "off", nil, "go on without these `nodes`, which you have made sure are powered off")
 	command.Flags().BoolVar(&r.foreign, "foreign", false, "take a bare snapshot of another cluster")
 	command.Flags().BoolVar(&cancel, "cancel", false, "withdraw a restore that has stopped nothing yet")
@@ -86,11 +93,8 @@ func (a *app) cancelRestore(ctx context.Context) error {
 	return a.tidyRestoreFolder(ctx)
 }
 
-func (r *restore) run(ctx context.Context) (err error) {
-	if r.folder, err = r.scratchFolder(); err != nil {
-		return err
-	}
-	defer os.RemoveAll(r.folder)
+func (r *restore) run(ctx context.Context) error {
+	defer func() { r.snapshot.close() }()
 	draft, err := r.examine(ctx)
 	if errors.Is(err, errNoState) && r.file != nil {
 		if err = r.inherit(ctx); err == nil {
@@ -112,6 +116,11 @@ func (r *restore) run(ctx context.Context) (err error) {
 	}
 	if err := r.confirm(ctx, draft); err != nil {
 		return err
+	}
+	if r.snapshot.recipient != "" {
+		if err := r.recordDrill(ctx, r.snapshot); err != nil {
+			r.notef("warning: the log has no record that the backup was opened without the key file: %v", err)
+		}
 	}
 	r.op.goal, r.op.snapshot = r.restored, r.snapshot
 	_, err = r.operate(ctx, r.op)
@@ -139,11 +148,11 @@ func (r *restore) examine(ctx context.Context) (*fsm.Draft, error) {
 	case r.source == survivor:
 		r.snapshot, err = r.salvage(ctx, draft.State, world)
 	default:
-		from := origin{spec: func() (*config.Cluster, error) { return draft.Spec(), nil }, logs: append(slices.Clone(draft.Inherited), draft.LogID)}
+		from := origin{spec: func() (*config.Cluster, error) { return draft.Spec(), nil }, logs: append(slices.Clone(draft.Inherited), draft.LogID), key: r.key}
 		if r.outside() != nil {
 			from.last = draft.Backups.Last
 		}
-		r.snapshot, err = r.openSnapshot(ctx, r.source, from, r.folder)
+		r.snapshot, err = r.openSnapshot(ctx, r.source, from)
 	}
 	return draft, err
 }
@@ -156,7 +165,7 @@ func (r *restore) inherit(ctx context.Context) (err error) {
 	case r.op.dryRun:
 		return usageErrorf("--dry-run needs the cluster's log, and this state folder has none; reckon backup verify checks a backup without one")
 	}
-	if r.snapshot, err = r.openSnapshot(ctx, r.source, origin{spec: func() (*config.Cluster, error) { return r.file.Cluster, nil }}, r.folder); err != nil {
+	if r.snapshot, err = r.openSnapshot(ctx, r.source, origin{spec: func() (*config.Cluster, error) { return r.file.Cluster, nil }, key: r.key}); err != nil {
 		return err
 	}
 	if from := r.snapshot.Cluster; from != "" && from != r.op.cluster {
@@ -167,20 +176,19 @@ func (r *restore) inherit(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
+	if err := r.agreeOnKey(ctx, s); err != nil {
+		return err
+	}
 	seal := func(log *store.Log) error {
 		return reconciler.Inherit(ctx, r.op.cluster, log, reconciler.File{Path: r.file.Path, Spec: r.file.Cluster}, operator())
 	}
-	if r.snapshot.log == "" {
+	if r.snapshot.log == nil {
 		r.notef("A bare snapshot holds no keys, so the cluster gets new ones. Secrets that Kubernetes has encrypted cannot be read with those.")
 		if err = r.agreeOnKey(ctx, s); err == nil {
 			err = s.Create(ctx, r.op.cluster, seal)
 		}
 	} else {
-		var archive *os.File
-		if archive, err = os.Open(r.snapshot.log); err == nil {
-			defer archive.Close()
-			_, _, err = s.Import(ctx, archive, seal)
-		}
+		err = r.importLog(ctx, s, seal)
 	}
 	if err != nil {
 		return err
@@ -188,6 +196,32 @@ func (r *restore) inherit(ctx context.Context) (err error) {
 	return editSources(r.settings.StateDir, func(known sources) {
 		known[r.file.Path] = source{r.op.cluster, r.file.Digest, reconciler.SpecDigest(r.file.Cluster)}
 	})
+}
+
+// importLog seals the backup's keys and revisions to this state folder's key file alone, which it makes if need be.
+func (r *restore) importLog(ctx context.Context, s *store.Store, seal func(*store.Log) error) error {
+	key, err := s.KeyFile(ctx)
+	if err != nil {
+		return err
+	}
+	archive, err := backup.Scratch(r.scratchPlace())
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	if err := store.Reseal(archive, r.snapshot.log, r.snapshot.keys, key.Recipient()); err != nil {
+		return fmt.Errorf("%s: %w", r.snapshot.Name, err)
+	}
+	if _, err := archive.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	_, _, err = s.Import(ctx, archive, func(log *store.Log) error {
+		if log.Cluster() != r.op.cluster {
+			return fmt.Errorf("%s holds the log of cluster %s, and %s describes %s", r.snapshot.Name, log.Cluster(), r.file.Path, r.op.cluster)
+		}
+		return seal(log)
+	})
+	return err
 }
 
 // confirm has the operator vouch for the hosts that are out of reach, and type the cluster's name.

@@ -2,10 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -21,27 +19,24 @@ func (s *session) requestRestore(ctx context.Context, request reconciler.Request
 	if err := s.lookAfresh(ctx); err != nil {
 		return reconciler.Reply{}, err
 	}
-	folder := live.RestoreFolder(s.app.settings, s.cluster)
-	if err := os.MkdirAll(folder, 0o700); err != nil {
-		return reconciler.Reply{}, err
-	}
-	lock, err := lockRestoreFolder(ctx, folder)
+	folder, path := live.RestoreFolder(s.app.settings, s.cluster), live.RestorePath(s.app.settings, s.cluster, snapshot.SHA256)
+	lock, err := lockFolder(ctx, folder)
 	if err != nil {
 		return reconciler.Reply{}, err
 	}
 	defer lock.Close()
-	// What cannot be judged or deleted now goes with the next restore.
-	defer s.dropUnneededSnapshots(ctx, folder) //nolint:errcheck // The request's outcome is what counts.
+	// What cannot be judged or deleted now goes with the next restore, or the next start.
+	defer dropUnneededSnapshots(ctx, s.store, s.cluster, folder) //nolint:errcheck // The request's outcome is what counts.
 
-	if err := snapshot.putIn(folder); err != nil {
+	if err := keepSnapshot(ctx, s.store, path, snapshot.content); err != nil {
 		return reconciler.Reply{}, err
 	}
 	reply, err := s.send(ctx, request)
-	if err != nil {
-		return reply, err
+	if err == nil && isGone(path) {
+		// A restore of the same snapshot has finished meanwhile, and deleted it.
+		err = keepSnapshot(ctx, s.store, path, snapshot.content)
 	}
-	// A restore of the same snapshot may have finished meanwhile, and deleted it.
-	return reply, errors.Join(snapshot.putIn(folder), os.Remove(snapshot.path))
+	return reply, err
 }
 
 // tidyRestoreFolder deletes the snapshot of a restore that was cancelled.
@@ -55,54 +50,20 @@ func (a *app) tidyRestoreFolder(ctx context.Context) error {
 	if isGone(folder) {
 		return nil
 	}
-	lock, err := lockRestoreFolder(ctx, folder)
+	lock, err := lockFolder(ctx, folder)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	return s.dropUnneededSnapshots(ctx, folder)
+	return dropUnneededSnapshots(ctx, s.store, s.cluster, folder)
 }
 
-// lockRestoreFolder keeps one command from deleting a snapshot whose request another has yet to send.
-func lockRestoreFolder(ctx context.Context, folder string) (io.Closer, error) {
+// lockFolder makes a folder of snapshots, and keeps others from deleting one that is not whole, or whose request is yet to be sent.
+func lockFolder(ctx context.Context, folder string) (io.Closer, error) {
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return nil, err
+	}
 	lock := flock.New(folder, flock.SetFlag(os.O_RDONLY))
 	_, err := lock.TryLockContext(ctx, 50*time.Millisecond)
 	return lock, err
-}
-
-// dropUnneededSnapshots goes by the log, since a request that got no answer may have been recorded.
-func (s *session) dropUnneededSnapshots(ctx context.Context, folder string) error {
-	state, err := s.state(ctx)
-	if err != nil {
-		return err
-	}
-	files, err := os.ReadDir(folder)
-	for _, file := range files {
-		if state.Restore == nil || file.Name() != string(state.Restore.SHA256) {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(folder, file.Name())))
-		}
-	}
-	return err
-}
-
-// putIn puts a copy where the loop looks for it, also after a crash.
-func (snapshot *openedSnapshot) putIn(folder string) error {
-	path := filepath.Join(folder, string(snapshot.SHA256))
-	if err := os.Link(snapshot.path, path); err == nil || errors.Is(err, os.ErrExist) {
-		return nil
-	}
-	// Before there was a state folder, it went to another filesystem.
-	content, err := os.Open(snapshot.path)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	copied, err := copySnapshot(snapshot.Name, folder, func(to io.Writer) error {
-		_, err := content.WriteTo(to)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return os.Rename(copied.path, path)
 }

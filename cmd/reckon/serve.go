@@ -65,6 +65,9 @@ func (a *app) serve(ctx context.Context, path string) error {
 	}
 	defer listener.Close()
 
+	if err := tidySnapshots(ctx, a.settings, s); err != nil {
+		logger.Error().Err(err).Msg("a snapshot in the state folder could not be encrypted or removed")
+	}
 	k := newKeeper(ctx, a.settings, s, logger)
 	defer k.stop()
 	collector := metrics.New(version, k.reports)

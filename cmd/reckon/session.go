@@ -127,6 +127,7 @@ func (s *session) connectOnce(ctx context.Context) (err error) {
 		return err
 	}
 	if s.controller == nil {
+		s.tidySnapshots(ctx)
 		s.keeper = newKeeper(context.WithoutCancel(ctx), a.settings, s.store, a.quietLogger())
 		s.keeper.only, s.controller = s.cluster, s.keeper
 		return s.keeper.listen(s.keeper.ctx, "")
@@ -140,6 +141,13 @@ func (s *session) connectOnce(ctx context.Context) (err error) {
 		s.byDaemon = result.Daemon
 	}
 	return nil
+}
+
+// tidySnapshots is for a command that runs the loop, as a daemon does it when it starts.
+func (s *session) tidySnapshots(ctx context.Context) {
+	if err := tidySnapshots(ctx, s.app.settings, s.store); err != nil {
+		s.app.notef("warning: %v", err)
+	}
 }
 
 func (s *session) attached() bool {

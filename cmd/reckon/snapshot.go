@@ -8,14 +8,13 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-	"time"
+
+	"filippo.io/age"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/backup"
-	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/live"
@@ -28,25 +27,18 @@ const latest, survivor = "latest", "survivor"
 // openedSnapshot is a snapshot that has been copied and checked.
 type openedSnapshot struct {
 	plan.Snapshot
-	// path is the copy, and log the exported log that came with it, if one did.
-	path, log string
+	// content is the copy, and log the exported log that came with it, if one did. Both are from [backup.Scratch].
+	content, log *os.File
+	// For a backup, id is its own, keys have opened it, and recipient names the one that is not the key file, if any.
+	id        string
+	keys      []age.Identity
+	recipient string
 }
 
-// scratchFolder returns a private one, in the state folder if there is one: a snapshot holds secrets, and may not fit in memory.
-func (a *app) scratchFolder() (string, error) {
-	parent := a.settings.StateDir
-	if !store.Exists(parent) && (a.outside() == nil || isGone(parent)) {
-		parent = os.TempDir()
+func (o *openedSnapshot) close() {
+	if o != nil {
+		_, _ = o.content.Close(), o.log.Close() // Nothing is kept of either.
 	}
-	const prefix, abandoned = ".reckon-scratch-", 24 * time.Hour
-	// A command that was killed has left its own.
-	earlier, _ := filepath.Glob(filepath.Join(parent, prefix+"*"))
-	for _, folder := range earlier {
-		if info, err := os.Lstat(folder); err == nil && time.Since(info.ModTime()) > abandoned {
-			_ = os.RemoveAll(folder) // it may be another user's
-		}
-	}
-	return os.MkdirTemp(parent, prefix)
 }
 
 // chooseLatest picks among backups, newest first, that several logs may have taken, as after a drill.
@@ -72,6 +64,8 @@ type origin struct {
 	logs []string
 	// last is set where daemons take turns, and so may each have kept some.
 	last *fsm.BackupRecord
+	// key, if set, opens them in place of the key file.
+	key *backup.Key
 }
 
 // findSnapshot opens a file of that name, or else the backup with that id.
@@ -112,8 +106,9 @@ func (a *app) findSnapshot(ctx context.Context, source string, from origin) (nam
 	return "backup " + source, archive, err
 }
 
-// openSnapshot copies a backup's contents, or a bare snapshot, into a folder.
-func (a *app) openSnapshot(ctx context.Context, source string, from origin, folder string) (*openedSnapshot, error) {
+// openSnapshot copies a backup's contents, or a bare snapshot, into scratch files.
+func (a *app) openSnapshot(ctx context.Context, source string, from origin) (*openedSnapshot, error) {
+	removeScratch(a.settings)
 	name, found, err := a.findSnapshot(ctx, source, from)
 	if err != nil {
 		return nil, err
@@ -121,44 +116,50 @@ func (a *app) openSnapshot(ctx context.Context, source string, from origin, fold
 	defer found.Close()
 	content := bufio.NewReader(found)
 	if head, _ := content.Peek(64); !backup.IsArchive(head) {
-		return copySnapshot(name, folder, func(to io.Writer) error {
+		return a.copySnapshot(name, func(to io.Writer) error {
 			_, err := content.WriteTo(to)
 			return err
 		})
 	}
-	key, err := store.ReadKeyFile(a.settings.KeyFile)
+	keys, err := a.identities(from.key)
 	if err != nil {
 		return nil, err
 	}
-	log, err := os.Create(filepath.Join(folder, "log"))
+	log, err := backup.Scratch(a.scratchPlace())
 	if err != nil {
 		return nil, err
 	}
-	defer log.Close()
 	var manifest backup.Manifest
-	opened, err := copySnapshot(name, folder, func(to io.Writer) (err error) {
-		manifest, err = backup.Unpack(content, key, log, to)
+	opened, err := a.copySnapshot(name, func(to io.Writer) (err error) {
+		manifest, err = backup.Unpack(content, log, to, keys...)
 		return err
 	})
-	if err == nil {
-		opened.Name, opened.Cluster, opened.Lineage, opened.log = "backup "+manifest.ID, manifest.Cluster, manifest.Lineage, log.Name()
+	if errors.Is(err, backup.ErrWrongKey) && from.key != nil {
+		err = fmt.Errorf("%s is not encrypted to %s; reckon backup list shows each backup's recipients, and one that has none takes --key-file", name, strings.Join(from.key.Names, " or "))
 	}
-	return opened, err
+	if err != nil || manifest.ID == "" {
+		return opened, errors.Join(err, log.Close())
+	}
+	opened.Name, opened.Cluster, opened.Lineage = "backup "+tame(manifest.ID), manifest.Cluster, manifest.Lineage
+	if opened.id, opened.log, opened.keys = manifest.ID, log, keys; from.key != nil {
+		opened.recipient = from.key.NameIn(manifest)
+	}
+	return opened, nil
 }
 
-func copySnapshot(name, folder string, write func(io.Writer) error) (*openedSnapshot, error) {
-	file, err := os.CreateTemp(folder, "snapshot-")
+func (a *app) copySnapshot(name string, write func(io.Writer) error) (*openedSnapshot, error) {
+	file, err := backup.Scratch(a.scratchPlace())
 	if err != nil {
 		return nil, err
 	}
 	var found backup.Snapshot
-	if err = errors.Join(write(file), file.Sync(), file.Close()); err == nil {
-		found, err = backup.Inspect(file.Name())
+	if err = write(file); err == nil {
+		found, err = backup.Inspect(file)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return nil, errors.Join(fmt.Errorf("%s: %w", name, err), file.Close())
 	}
-	opened := &openedSnapshot{path: file.Name(), Snapshot: plan.Snapshot{
+	opened := &openedSnapshot{content: file, Snapshot: plan.Snapshot{
 		Name: name, SHA256: fsm.Digest(found.SHA256), Bytes: found.Size, Revision: found.Revision, Version: found.Version,
 	}}
 	for _, member := range found.Members {
@@ -176,15 +177,16 @@ func (r *restore) salvage(ctx context.Context, state *fsm.State, world *live.Wor
 		if r.survivors != nil && !slices.ContainsFunc(r.survivors, func(chosen *fsm.Host) bool { return chosen.ID == h.ID }) {
 			continue
 		}
-		opened, err := copySnapshot("the data of "+h.ID.Name, r.folder, func(to io.Writer) error { return world.Salvage(ctx, reconciler.VisitTo(state, h), to) })
+		opened, err := r.copySnapshot("the data of "+h.ID.Name, func(to io.Writer) error { return world.Salvage(ctx, reconciler.VisitTo(state, h), to) })
 		if err != nil {
 			r.notef("warning: %v", err)
 			continue
 		}
 		r.notef("%s is at revision %d.", h.ID.Name, opened.Revision)
 		if newest == nil || opened.Revision > newest.Revision {
-			newest = opened
+			newest, opened = opened, newest
 		}
+		opened.close()
 	}
 	if newest == nil {
 		return nil, errors.New("no member within reach has data that is whole; for the last backup: reckon restore latest")

@@ -106,6 +106,8 @@ func tell(event events.Event) told {
 		return say(info, "%s asks for a backup", d.By)
 	case events.BackupSucceeded:
 		return say(info, "backup %s (%s) is in %s", d.ID, viewBytes(d.Bytes), d.To)
+	case events.BackupOpened:
+		return say(info, "%s has opened backup %s without the key file", d.By, d.ID)
 	case events.BackupFailed:
 		// The action's own failure has said it.
 		return say(debug, "backup failed: %s", d.Error)

@@ -84,21 +84,6 @@ func viewHeadline(report plan.Report) string {
 	return text
 }
 
-func viewBackups(backups *plan.BackupReport) string {
-	if backups == nil || backups.Last == nil {
-		return ""
-	}
-	last := backups.Last
-	text := fmt.Sprintf("the last backup, of %s, is in %s\n", last.Taken.Local().Format("2006-01-02 15:04"), tame(last.To))
-	if last.Local {
-		text += styleWarn.Render("backups are only on this machine's disk: set etcd.backup.to, and keep a copy of the key file elsewhere") + "\n"
-	}
-	if last.Unpruned != "" {
-		text += styleWarn.Render("old backups cannot be removed: "+tame(last.Unpruned)) + "\n"
-	}
-	return text
-}
-
 func viewBytes(count int64) string {
 	if count < 1<<20 {
 		return fmt.Sprintf("%d KiB", (count+1023)>>10)

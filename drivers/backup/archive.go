@@ -2,6 +2,7 @@ package backup
 
 import (
 	"archive/tar"
+	"bufio"
 	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
@@ -25,7 +26,7 @@ const ageMagic = "age-encryption.org/"
 // The errors of [Unpack] for an archive that it cannot use.
 var (
 	ErrNotBackup = errors.New("this is not a backup of reckon's; name a file that ends in " + archiveSuffix)
-	ErrWrongKey  = errors.New("the backup was encrypted with another key file; name the one that was in use then with --key-file")
+	ErrWrongKey  = errors.New("the backup was encrypted to other keys; give a recipient's private key with --backup-key, or the key file that was in use then with --key-file")
 	ErrDamaged   = errors.New("the backup is damaged; copy it again, or use another")
 	// The last 64 KiB are authenticated as one, so a cut and a flaw in them look alike.
 	ErrCutShort = errors.New("the backup is cut short, or damaged at its end; copy it again, or use another")
@@ -35,12 +36,12 @@ var (
 func IsArchive(head []byte) bool { return bytes.HasPrefix(head, []byte(ageMagic)) }
 
 // pack fails, short of ending the archive, if the log or the snapshot is not as m says.
-func pack(archive io.Writer, key *age.X25519Identity, m Manifest, log, snapshot io.Reader) error {
+func pack(archive io.Writer, to []age.Recipient, m Manifest, log, snapshot io.Reader) error {
 	manifest, err := m.encode()
 	if err != nil {
 		return err
 	}
-	encrypted, err := age.Encrypt(archive, key.Recipient())
+	encrypted, err := age.Encrypt(archive, to...)
 	if err != nil {
 		return err
 	}
@@ -87,11 +88,12 @@ func pack(archive io.Writer, key *age.X25519Identity, m Manifest, log, snapshot 
 }
 
 // Unpack decrypts an archive into log and snapshot, and checks their digests.
-// After an error, what it has written is not to be used.
-func Unpack(archive io.Reader, key *age.X25519Identity, log, snapshot io.Writer) (Manifest, error) {
+// After an error, what it has written is not to be used. A file from [Keep]
+// holds only a snapshot, and gives the zero manifest.
+func Unpack(archive io.Reader, log, snapshot io.Writer, keys ...age.Identity) (Manifest, error) {
 	source := &watchedReader{Reader: archive}
 	logOut, snapshotOut := &watchedWriter{Writer: log}, &watchedWriter{Writer: snapshot}
-	plain, err := decrypt(source, key)
+	plain, err := decrypt(source, keys)
 	var m Manifest
 	if err == nil {
 		m, err = extract(plain, logOut, snapshotOut)
@@ -112,13 +114,13 @@ func Unpack(archive io.Reader, key *age.X25519Identity, log, snapshot io.Writer)
 	return Manifest{}, err
 }
 
-func decrypt(source *watchedReader, key *age.X25519Identity) (*watchedReader, error) {
+func decrypt(source *watchedReader, keys []age.Identity) (*watchedReader, error) {
 	head := make([]byte, len(ageMagic))
 	n, _ := io.ReadFull(source, head) // source remembers the error
 	if !bytes.HasPrefix([]byte(ageMagic), head[:n]) {
 		return nil, ErrNotBackup
 	}
-	plain, err := age.Decrypt(io.MultiReader(bytes.NewReader(head[:n]), source), key)
+	plain, err := age.Decrypt(io.MultiReader(bytes.NewReader(head[:n]), source), keys...)
 	if _, wrongKey := errors.AsType[*age.NoIdentityMatchError](err); wrongKey {
 		return nil, ErrWrongKey
 	} else if err != nil {
@@ -128,7 +130,12 @@ func decrypt(source *watchedReader, key *age.X25519Identity) (*watchedReader, er
 }
 
 func extract(plain io.Reader, log, snapshot io.Writer) (Manifest, error) {
-	decompressed, err := gzip.NewReader(plain)
+	content := bufio.NewReader(plain)
+	if head, _ := content.Peek(sectorSize); hasBoltMagic(bytes.NewReader(head)) {
+		_, err := content.WriteTo(snapshot)
+		return Manifest{}, err
+	}
+	decompressed, err := gzip.NewReader(content)
 	if err != nil {
 		return Manifest{}, ErrNotBackup
 	}

@@ -23,7 +23,7 @@ func packed(t *testing.T, format int, snapshot []byte) []byte {
 	m := manifestOf(1, snapshot)
 	m.Format, m.LogSize, m.LogSHA256 = format, int64(len(someLog)), config.Digest([]byte(someLog))
 	var archive bytes.Buffer
-	must(t, pack(&archive, someKey, m, strings.NewReader(someLog), bytes.NewReader(snapshot)))
+	must(t, pack(&archive, []age.Recipient{someKey.Recipient()}, m, strings.NewReader(someLog), bytes.NewReader(snapshot)))
 	return archive.Bytes()
 }
 
@@ -46,7 +46,7 @@ func decrypted(t *testing.T, archive []byte) []byte {
 }
 
 func unpack(archive []byte) error {
-	_, err := Unpack(bytes.NewReader(archive), someKey, io.Discard, io.Discard)
+	_, err := Unpack(bytes.NewReader(archive), io.Discard, io.Discard, someKey)
 	return err
 }
 
@@ -88,7 +88,7 @@ func TestUnpackSaysWhatIsWrong(t *testing.T) {
 	}
 	other, err := age.GenerateX25519Identity()
 	must(t, err)
-	_, err = Unpack(bytes.NewReader(good), other, io.Discard, io.Discard)
+	_, err = Unpack(bytes.NewReader(good), io.Discard, io.Discard, other)
 	is(t, err, ErrWrongKey)
 }
 
@@ -112,10 +112,10 @@ func (fullDisk) Write([]byte) (int, error) { return 0, syscall.ENOSPC }
 
 func TestUnpackDoesNotBlameTheArchiveForOtherFaults(t *testing.T) {
 	good := packed(t, format, noise(100<<10))
-	_, err := Unpack(bytes.NewReader(good), someKey, io.Discard, fullDisk{})
+	_, err := Unpack(bytes.NewReader(good), io.Discard, fullDisk{}, someKey)
 	is(t, err, syscall.ENOSPC)
 	for _, size := range []int{0, 50, 70 << 10} {
-		_, err = Unpack(io.MultiReader(bytes.NewReader(good[:size]), iotest.ErrReader(syscall.EIO)), someKey, io.Discard, io.Discard)
+		_, err = Unpack(io.MultiReader(bytes.NewReader(good[:size]), iotest.ErrReader(syscall.EIO)), io.Discard, io.Discard, someKey)
 		is(t, err, syscall.EIO)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 
 	"github.com/minio/minio-go/v7"
 
@@ -26,6 +27,8 @@ type bucket struct {
 	keys     keys
 	patience *patience
 	partSize int
+	// keepsVersions says that an object could only be hidden, and not deleted.
+	keepsVersions atomic.Bool
 }
 
 func openBucket(url string, settings config.S3, ca []byte) (*bucket, error) {
@@ -108,6 +111,9 @@ func (b *bucket) list(ctx context.Context, prefix string) (objects []object, err
 
 func (b *bucket) remove(ctx context.Context, name string) error {
 	return b.do(ctx, "remove from", func(ctx context.Context) error {
+		if b.removeVersions(ctx, b.prefix+name) {
+			return nil
+		}
 		if err := b.client.RemoveObject(ctx, b.name, b.prefix+name, minio.RemoveObjectOptions{}); answerOf(err).Code != minio.NoSuchKey {
 			return err
 		}
@@ -117,7 +123,7 @@ func (b *bucket) remove(ctx context.Context, name string) error {
 
 // sweep aborts uploads, whose parts are billed though no listing shows them.
 func (b *bucket) sweep(ctx context.Context, prefix string, stale func(object) bool) error {
-	return b.do(ctx, "remove unfinished uploads from", func(ctx context.Context) error {
+	err := b.do(ctx, "remove unfinished uploads from", func(ctx context.Context) error {
 		// One page will do, since each sweep shortens the list.
 		page, err := b.client.ListMultipartUploads(ctx, b.name, b.prefix+prefix, "", "", "", 1000)
 		switch answerOf(err).StatusCode {
@@ -131,6 +137,7 @@ func (b *bucket) sweep(ctx context.Context, prefix string, stale func(object) bo
 		}
 		return err
 	})
+	return cmp.Or(err, b.checkVersionsExpire(ctx))
 }
 
 // answerOf returns the server's refusal, or the zero value if err is none.

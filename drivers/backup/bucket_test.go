@@ -214,3 +214,45 @@ func TestLockedBackupStaysWholeAndOthersArePruned(t *testing.T) {
 	equal(t, removed, []string{middle})
 	equal(t, listed(t, s), []string{last, locked})
 }
+
+func TestPruningFreesTheRoomOfABucketWithVersioningOrNamesTheSetting(t *testing.T) {
+	const rule = `<LifecycleConfiguration><Rule><Status>Enabled</Status><NoncurrentVersionExpiration><NoncurrentDays>30</NoncurrentDays></NoncurrentVersionExpiration></Rule></LifecycleConfiguration>`
+	for name, c := range map[string]struct {
+		guarded         bool
+		lifecycle, want string
+	}{
+		"versions may go":      {},
+		"they stay for ever":   {guarded: true, want: "has versioning and refuses to delete versions, so pruning frees no room; allow s3:DeleteObjectVersion"},
+		"they stay for a time": {guarded: true, lifecycle: rule},
+	} {
+		t.Run(name, func(t *testing.T) {
+			backend := s3mem.New()
+			must(t, backend.CreateBucket("backups"))
+			must(t, backend.SetVersioningConfiguration("backups", gofakes3.VersioningConfiguration{Status: gofakes3.VersioningEnabled}))
+			fake := gofakes3.New(backend).Server()
+			s := inBucket(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				switch query := r.URL.Query(); {
+				case query.Has("lifecycle") && c.lifecycle != "":
+					fmt.Fprint(w, c.lifecycle)
+				case query.Has("lifecycle"), c.guarded && r.Method == http.MethodDelete && query.Has("versionId"):
+					refuse(w, http.StatusForbidden, "AccessDenied", "")
+				default:
+					fake.ServeHTTP(w, r)
+				}
+			}))
+			must(t, s.Check(t.Context()))
+			old, last := put(t, s, 1), put(t, s, 2)
+			removed, err := s.Prune(t.Context(), "log", 1, func() error { return nil })
+			if c.want == "" {
+				must(t, err)
+			} else {
+				failsWith(t, err, c.want)
+			}
+			equal(t, removed, []string{old})
+			equal(t, listed(t, s), []string{last})
+			versions, err := backend.ListBucketVersions("backups", nil, nil)
+			must(t, err)
+			equal(t, len(versions.Versions) == 2, !c.guarded)
+		})
+	}
+}

@@ -3,7 +3,9 @@
 // A backup is two objects. <id>.tar.gz.age holds manifest.json, log.jsonl and
 // snapshot.db, and opens without reckon:
 //
-//	age -d -i reckon.key <id>.tar.gz.age | tar xz
+//	age -d -i KEY <id>.tar.gz.age | tar xz
+//
+// KEY is the key file, or the private key of one of the backup's recipients.
 //
 // <id>.json is a plain copy of the manifest. It is written last and removed
 // first, so a backup counts only while its archive is whole.

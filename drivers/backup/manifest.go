@@ -35,6 +35,8 @@ type Manifest struct {
 	Member      string         `json:"member"`
 	EtcdVersion config.Version `json:"etcdVersion"`
 	Revision    int64          `json:"revision"`
+	// Recipients names the keys that open it beside the key file.
+	Recipients []string `json:"recipients,omitempty"`
 	// The digests are of whole files, in hexadecimal.
 	SnapshotSize   int64  `json:"snapshotSize"`
 	SnapshotSHA256 string `json:"snapshotSHA256"`

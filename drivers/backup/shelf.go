@@ -38,6 +38,7 @@ type destination interface {
 	// remove succeeds for a name that holds nothing.
 	remove(ctx context.Context, name string) error
 	// sweep drops what killed puts have left, of the names with that prefix, where stale agrees.
+	// It fails if what was removed still takes room.
 	sweep(ctx context.Context, prefix string, stale func(object) bool) error
 }
 
@@ -93,8 +94,8 @@ func (s *Shelf) Check(ctx context.Context) error {
 //
 // The snapshot must have m's SnapshotSize and SnapshotSHA256, and m.ID must
 // come from [ID]. The log is read twice, from its start. Put fills in Format,
-// Cluster, the log's size and digest, and Size.
-func (s *Shelf) Put(ctx context.Context, key *age.X25519Identity, m Manifest, log io.ReadSeeker, snapshot io.Reader) (Manifest, error) {
+// Cluster, Recipients, the log's size and digest, and Size.
+func (s *Shelf) Put(ctx context.Context, key *age.X25519Identity, m Manifest, log io.ReadSeeker, snapshot io.Reader, recipients ...Recipient) (Manifest, error) {
 	if !s.owns(m.ID) {
 		return Manifest{}, fmt.Errorf("%q is not an id for a backup of %s", m.ID, s.cluster)
 	}
@@ -105,11 +106,15 @@ func (s *Shelf) Put(ctx context.Context, key *age.X25519Identity, m Manifest, lo
 		return Manifest{}, err
 	}
 	m.Format, m.Cluster, m.Taken, m.Size = format, s.cluster, m.Taken.UTC(), 0
+	to := []age.Recipient{key.Recipient()}
+	for _, recipient := range recipients {
+		to, m.Recipients = append(to, recipient.Recipient), append(m.Recipients, recipient.Name)
+	}
 	var err error
 	if m.LogSize, m.LogSHA256, err = measure(log); err != nil {
 		return Manifest{}, fmt.Errorf("read %s: %w", logFile, err)
 	}
-	if m.Size, err = s.putArchive(ctx, key, m, log, snapshot); err == nil {
+	if m.Size, err = s.putArchive(ctx, key, to, m, log, snapshot); err == nil {
 		err = s.putManifest(ctx, m)
 	}
 	if err != nil {
@@ -133,12 +138,12 @@ func measure(content io.ReadSeeker) (size int64, sum string, err error) {
 	return size, sum, err
 }
 
-func (s *Shelf) putArchive(ctx context.Context, key *age.X25519Identity, m Manifest, log, snapshot io.Reader) (size int64, err error) {
+func (s *Shelf) putArchive(ctx context.Context, key *age.X25519Identity, to []age.Recipient, m Manifest, log, snapshot io.Reader) (size int64, err error) {
 	var archive watchedWriter
 	err = s.to.put(ctx, m.ID+archiveSuffix, func(w io.Writer) error {
 		archive.Writer = w
 		// age adds its own words to the destination's error.
-		err := pack(&archive, key, m, log, snapshot)
+		err := pack(&archive, to, m, log, snapshot)
 		return cmp.Or(archive.err, err)
 	})
 	if err != nil {
@@ -156,7 +161,7 @@ func (s *Shelf) readBack(ctx context.Context, key *age.X25519Identity, want Mani
 		return err
 	}
 	defer stored.Close()
-	got, err := Unpack(stored, key, io.Discard, io.Discard)
+	got, err := Unpack(stored, io.Discard, io.Discard, key)
 	switch {
 	case errors.Is(err, ErrDamaged), errors.Is(err, ErrCutShort), errors.Is(err, ErrNotBackup), errors.Is(err, ErrWrongKey),
 		err == nil && (got.ID != want.ID || got.SnapshotSHA256 != want.SnapshotSHA256 || got.LogSHA256 != want.LogSHA256):

@@ -138,7 +138,7 @@ func TestBackupComesBackAsItWasPut(t *testing.T) {
 		must(t, err)
 		defer archive.Close()
 		var gotLog, gotSnapshot bytes.Buffer
-		inner, err := Unpack(archive, someKey, &gotLog, &gotSnapshot)
+		inner, err := Unpack(archive, &gotLog, &gotSnapshot, someKey)
 		must(t, err)
 		m.Size = 0
 		equal(t, inner, m)

@@ -14,10 +14,9 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
-	"time"
 
 	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
+	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/reckon/reckon/config"
@@ -49,9 +48,9 @@ type Snapshot struct {
 
 // Inspect checks and reads a file from "etcdctl snapshot save", or a copy of a
 // member/snap/db. To the latter it appends the checksum that etcdutl asks for.
-// Its errors call the file "the snapshot", since path is the caller's own copy.
-func Inspect(path string) (Snapshot, error) {
-	snapshot, err := inspect(path)
+// Its errors call the file "the snapshot", since it is the caller's own copy.
+func Inspect(file *os.File) (Snapshot, error) {
+	snapshot, err := inspect(file)
 	if errors.Is(err, errNotSnapshot) {
 		return Snapshot{}, fmt.Errorf("the file %w", err)
 	} else if errors.Is(err, errSnapshotCut) || errors.Is(err, errSnapshotDamaged) {
@@ -62,19 +61,11 @@ func Inspect(path string) (Snapshot, error) {
 	return snapshot, nil
 }
 
-func inspect(path string) (Snapshot, error) {
-	info, err := os.Stat(path)
+func inspect(file *os.File) (Snapshot, error) {
+	info, err := file.Stat()
 	if err != nil {
 		return Snapshot{}, err
 	}
-	if !info.Mode().IsRegular() {
-		return Snapshot{}, errNotSnapshot
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return Snapshot{}, err
-	}
-	defer file.Close()
 	if !hasBoltMagic(file) {
 		return Snapshot{}, errNotSnapshot
 	}
@@ -83,22 +74,22 @@ func inspect(path string) (Snapshot, error) {
 		return Snapshot{}, errSnapshotCut
 	}
 	size := info.Size() - int64(len(trailer))
-	snapshot, err := readDatabase(path, io.NewSectionReader(file, 0, size))
+	snapshot, err := readDatabase(file, io.NewSectionReader(file, 0, size))
 	if err != nil {
 		return Snapshot{}, err
 	}
 
 	hash := sha256.New()
-	if _, err := io.CopyN(hash, file, size); err != nil {
+	if _, err := io.Copy(hash, io.NewSectionReader(file, 0, size)); err != nil {
 		return Snapshot{}, err
 	}
-	if _, err := io.ReadFull(file, trailer); err != nil {
+	if _, err := file.ReadAt(trailer, size); err != nil {
 		return Snapshot{}, err
 	}
 	sum := hash.Sum(nil)
 	if len(trailer) == 0 {
-		if err := appendTo(path, sum); err != nil {
-			return Snapshot{}, errors.Join(err, os.Truncate(path, size))
+		if _, err := file.WriteAt(sum, size); err != nil {
+			return Snapshot{}, errors.Join(err, file.Truncate(size))
 		}
 	} else if !bytes.Equal(trailer, sum) {
 		return Snapshot{}, errSnapshotDamaged
@@ -108,16 +99,16 @@ func inspect(path string) (Snapshot, error) {
 	return snapshot, nil
 }
 
-func appendTo(path string, content []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
-	if err != nil {
-		return err
+// openDatabase takes a file that may have no name, and leaves it open when the database is closed.
+func openDatabase(file *os.File, options bbolt.Options) (*bbolt.DB, error) {
+	options.OpenFile = func(name string, _ int, _ os.FileMode) (*os.File, error) {
+		twin, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+		return os.NewFile(uintptr(twin), name), err
 	}
-	_, err = file.Write(content)
-	return errors.Join(err, file.Close())
+	return bbolt.Open(file.Name(), 0, &options)
 }
 
-func readDatabase(path string, content *io.SectionReader) (snapshot Snapshot, err error) {
+func readDatabase(file *os.File, content *io.SectionReader) (snapshot Snapshot, err error) {
 	// bbolt maps the file, so a disk's read error comes as a fault.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
@@ -126,13 +117,11 @@ func readDatabase(path string, content *io.SectionReader) (snapshot Snapshot, er
 		}
 	}()
 	// Opened for reading, bbolt looks at nothing but the two meta pages.
-	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: time.Second})
+	db, err := openDatabase(file, bbolt.Options{ReadOnly: true})
 	if _, system := errors.AsType[syscall.Errno](err); system {
 		return Snapshot{}, err
 	}
 	switch {
-	case errors.Is(err, bolterrors.ErrTimeout):
-		return Snapshot{}, errors.New("etcd has the file open; stop it, and use a copy")
 	case err != nil && content.Size() < minDatabaseSize:
 		return Snapshot{}, errSnapshotCut
 	case err != nil:

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"bytes"
 	"compress/gzip"
 	"errors"
 	"io"
@@ -42,6 +43,14 @@ func saved(t *testing.T, content []byte) string {
 	return path
 }
 
+func inspectAt(t *testing.T, path string) (Snapshot, error) {
+	t.Helper()
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	must(t, err)
+	defer file.Close()
+	return Inspect(file)
+}
+
 func digestOf(t *testing.T, path string) string {
 	t.Helper()
 	content, err := os.ReadFile(path)
@@ -54,7 +63,7 @@ func TestInspectAgreesWithEtcd(t *testing.T) {
 		content := testSnapshot(t, name)
 		for _, input := range [][]byte{content, content[:len(content)-32]} {
 			path := saved(t, input)
-			got, err := Inspect(path)
+			got, err := inspectAt(t, path)
 			must(t, err)
 			equal(t, got, Snapshot{
 				Revision: 5, Keys: 100, Members: []uint64{0x8e9e05c52164694d}, Version: config.Version{Major: 3, Minor: minor},
@@ -66,11 +75,59 @@ func TestInspectAgreesWithEtcd(t *testing.T) {
 }
 
 func TestRevisionBumpIsNoKey(t *testing.T) {
-	got, err := Inspect(saved(t, testSnapshot(t, "restored-3.6.17")))
+	got, err := inspectAt(t, saved(t, testSnapshot(t, "restored-3.6.17")))
 	must(t, err)
 	equal(t, got.Revision, 1005)
 	equal(t, got.Keys, 100)
 	equal(t, got.Size%512, 32)
+}
+
+func scratchOf(t *testing.T, dir string, content []byte) *os.File {
+	t.Helper()
+	file, err := Scratch(dir)
+	must(t, err)
+	t.Cleanup(func() { file.Close() })
+	_, err = file.Write(content)
+	must(t, err)
+	return file
+}
+
+func TestBumpLeavesWhatEtcdutlLeaves(t *testing.T) {
+	marks := func(file *os.File) (marks [3]string) {
+		db, err := openDatabase(file, bbolt.Options{ReadOnly: true})
+		must(t, err)
+		must(t, errors.Join(db.View(func(tx *bbolt.Tx) error {
+			at, record := tx.Bucket([]byte("key")).Cursor().Last()
+			marks = [3]string{string(at), string(record), string(tx.Bucket([]byte("meta")).Get([]byte("scheduledCompactRev")))}
+			return nil
+		}), db.Close()))
+		return marks
+	}
+	ours := scratchOf(t, t.TempDir(), testSnapshot(t, "snapshot-3.5.36"))
+	got, err := Bump(ours, 1005)
+	must(t, err)
+	equal(t, marks(ours), marks(scratchOf(t, t.TempDir(), testSnapshot(t, "restored-3.6.17"))))
+	equal(t, got.Keys, 100)
+	again, err := Inspect(ours)
+	must(t, err)
+	equal(t, again, got)
+}
+
+func TestSnapshotHasANameOnlyOnceItIsEncrypted(t *testing.T) {
+	dir, content := t.TempDir(), testSnapshot(t, "snapshot-3.6.17")
+	scratch := scratchOf(t, dir, content)
+	equal(t, names(t, inFolder(t, dir)), nil)
+	must(t, Keep(filepath.Join(dir, "kept"), someKey, scratch))
+	equal(t, names(t, inFolder(t, dir)), []string{"kept"})
+
+	kept, err := os.ReadFile(filepath.Join(dir, "kept"))
+	must(t, err)
+	var opened bytes.Buffer
+	m, err := Unpack(bytes.NewReader(kept), io.Discard, &opened, someKey)
+	must(t, err)
+	equal(t, m.ID, "")
+	equal(t, opened.Bytes(), content)
+	is(t, unpack(kept[:len(kept)-1]), ErrCutShort)
 }
 
 func edited(t *testing.T, content []byte, edit func(*bbolt.Tx) error) string {
@@ -84,7 +141,7 @@ func edited(t *testing.T, content []byte, edit func(*bbolt.Tx) error) string {
 
 func TestCompactionBeyondTheLastKeyCountsAsTheRevision(t *testing.T) {
 	for _, name := range []string{"finishedCompactRev", "scheduledCompactRev"} {
-		got, err := Inspect(edited(t, bareDatabase(t), func(tx *bbolt.Tx) error {
+		got, err := inspectAt(t, edited(t, bareDatabase(t), func(tx *bbolt.Tx) error {
 			return tx.Bucket([]byte("meta")).Put([]byte(name), []byte("\x00\x00\x00\x00\x00\x00\x00\x09_\x00\x00\x00\x00\x00\x00\x00\x00"))
 		}))
 		must(t, err)
@@ -119,13 +176,11 @@ func TestBadSnapshotsAreRefusedAndLeftAsTheyAre(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			before := digestOf(t, c.path)
-			_, err := Inspect(c.path)
+			_, err := inspectAt(t, c.path)
 			is(t, err, c.want)
 			equal(t, digestOf(t, c.path), before)
 		})
 	}
-	_, err := Inspect(t.TempDir())
-	is(t, err, errNotSnapshot)
 }
 
 // FuzzInspect patches a real database near the start of a page, since noise never gets past the first one.
@@ -141,14 +196,14 @@ func FuzzInspect(f *testing.F) {
 		content := slices.Clone(bare)
 		copy(content[(int(page)*4096+int(offset%4096))%len(content):], patch)
 		must(t, os.WriteFile(path, content[:max(0, len(content)-int(sectorsCut)*512)], 0o600))
-		first, err := Inspect(path)
+		first, err := inspectAt(t, path)
 		if err != nil {
 			if !errors.Is(err, errNotSnapshot) && !errors.Is(err, errSnapshotCut) && !errors.Is(err, errSnapshotDamaged) {
 				t.Fatal(err)
 			}
 			return
 		}
-		second, err := Inspect(path)
+		second, err := inspectAt(t, path)
 		must(t, err)
 		equal(t, second, first)
 	})

@@ -33,7 +33,7 @@ type Restoration struct {
 	// Members is as for etcd's --initial-cluster.
 	Members       string
 	Name, PeerURL string
-	// Bump is added to the snapshot's revision.
+	// Bump is added to the snapshot's revision. It is 0 if the snapshot has it already.
 	Bump int64
 }
 

@@ -25,8 +25,10 @@ prepare_restore() {
   rm -rf "$prepared"
   on_exit=discard_prepared
   utl snapshot status "$(incoming "$snapshot")"
+  set --
+  [ "$bump" = 0 ] || set -- --bump-revision "$bump" --mark-compacted
   utl snapshot restore "$(incoming "$snapshot")" --data-dir "$prepared" --name "$name" --initial-advertise-peer-urls "$peer_url" \
-    --initial-cluster "$members" --initial-cluster-token "$token" --bump-revision "$bump" --mark-compacted
+    --initial-cluster "$members" --initial-cluster-token "$token" "$@"
   sync -f "$prepared"
   echo "$token" >"$prepared/$token_file"
   sync "$prepared/$token_file"

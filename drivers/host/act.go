@@ -126,6 +126,13 @@ func (f File) WithSource(path string, size int64, sha256 string) File {
 	return f
 }
 
+// WithStream is [File.WithSource] for content that can be sent only once.
+func (f File) WithStream(content io.Reader, size int64, sha256 string) File {
+	f.size, f.sha256 = size, sha256
+	f.open = func() (io.ReadCloser, error) { return io.NopCloser(content), nil }
+	return f
+}
+
 // SetAliases returns the script that makes these lines, or none, reckon's part of /etc/hosts.
 func SetAliases(lines []byte) Script {
 	return Script{Body: `set_aliases "$aliases"` + "\n", Vars: Vars{"aliases": string(lines)}}

@@ -17,9 +17,12 @@ type connection struct {
 	address string
 	user    string
 	hostKey string
+	entry   entry
 	running atomic.Int32 // sessions that are open
 	// quickest is the shortest time that sshd has taken to open a session.
 	quickest atomic.Int64
+	// gaveRoot says that a script has run as root.
+	gaveRoot atomic.Bool
 	// noForwarding says that sshd has prohibited a tunnel. Asking again would only fill its log.
 	noForwarding atomic.Bool
 }

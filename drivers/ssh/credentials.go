@@ -23,10 +23,17 @@ type credentials struct {
 	account  string
 	signers  []ssh.Signer
 	password string
+	files    []loadedFile
 
 	sources []string // where the signers came from, for messages
 	skipped []string // keys that could not be used, and why
 	agent   net.Conn // nil without one
+}
+
+// loadedFile is a file that names a key, if only by its public half.
+type loadedFile struct {
+	path string
+	key  ssh.PublicKey
 }
 
 // loadCredentials gathers keys in this order: those that the settings name, the
@@ -108,7 +115,7 @@ func (a boundedAgent) Write(p []byte) (int, error) {
 
 // addFile adds a key, after its certificates from beside it and from the agent.
 func (c *credentials) addFile(file string, signer ssh.Signer, inAgent []ssh.Signer) {
-	c.sources = append(c.sources, file)
+	c.sources, c.files = append(c.sources, file), append(c.files, loadedFile{file, signer.PublicKey()})
 	c.add(certify(file+"-cert.pub", []ssh.Signer{signer})...)
 	for _, other := range inAgent {
 		if sameKey(plainKey(other.PublicKey()), signer.PublicKey()) {

@@ -108,6 +108,7 @@ func (h handshake) try(ctx context.Context, algorithms []string) (*connection, s
 		address: h.to.address,
 		user:    h.to.user,
 		hostKey: ssh.FingerprintSHA256(offered),
+		entry:   entry.entry(),
 	}, offered, nil
 }
 

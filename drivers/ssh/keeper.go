@@ -115,8 +115,9 @@ func (k *keeper) reconnect() error {
 	}
 
 	attempt := handshake{to: to, who: who, trust: trust, limits: k.pool.limits, dial: dialDirectly}
+	var jump *keeper
 	if to.via != nil {
-		jump := k.pool.jump(k.route, *to.via)
+		jump = k.pool.jump(k.route, *to.via)
 		leave, err := jump.admit(k.ctx)
 		if err != nil {
 			return err
@@ -130,6 +131,9 @@ func (k *keeper) reconnect() error {
 			k.refusal.record(who.digest(), err)
 		}
 		return err
+	}
+	if jump != nil {
+		conn.entry = conn.entry.behind(jump.latest())
 	}
 	go conn.keepAlive(k.ctx, k.pool.limits.keepalive)
 

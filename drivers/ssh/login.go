@@ -17,7 +17,8 @@ type login struct {
 	who  *credentials
 	link *link
 
-	keysSent     bool
+	offered      int  // how many of the keys
+	inSteps      bool // the host took one credential, and wanted another
 	passwordSent bool
 	askedFor     []string // the methods that the host allows
 	notOpen      bool     // the host says that it is starting or stopping
@@ -30,15 +31,16 @@ func (l *login) next(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
 	if fault := l.link.fault(); fault != nil {
 		return nil, fault
 	}
-	l.askedFor = state.AllowedMethods
+	l.askedFor, l.inSteps = state.AllowedMethods, len(state.PartialSuccessMethods) > 0
 	open := func(method string) bool {
 		return slices.Contains(state.AllowedMethods, method) && !slices.Contains(state.TriedMethods, method)
 	}
 	hasPassword := l.who.password != "" && !l.passwordSent
 	switch {
-	case open("publickey") && len(l.who.signers) > 0 && !l.keysSent:
-		l.keysSent = true
-		return ssh.PublicKeys(l.who.signers...), nil
+	case slices.Contains(state.AllowedMethods, "publickey") && l.offered < len(l.who.signers):
+		// One at a time, so that it is known which the host took.
+		l.offered++
+		return ssh.PublicKeys(l.who.signers[l.offered-1]), nil
 	case open("password") && hasPassword:
 		l.passwordSent = true
 		return ssh.Password(l.who.password), nil
@@ -81,7 +83,7 @@ func (l *login) refusal(err error, to endpoint) *Error {
 	}
 
 	var tried []string
-	if l.keysSent {
+	if l.offered > 0 {
 		tried = append(tried, l.who.sources...)
 	}
 	if l.passwordSent {

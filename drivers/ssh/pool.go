@@ -35,6 +35,7 @@ type limits struct {
 	busy      time.Duration // for a live host that has reason to be slow, as when sudo waits on DNS
 	keepalive time.Duration // between keepalives
 	silence   time.Duration // without a byte from the peer, after which the link is dead
+	recent    time.Duration // for which a login shows that its key still holds
 	stall     time.Duration // without an answer from a watched peer, after which it has stalled
 }
 
@@ -56,7 +57,7 @@ type Pool struct {
 func NewPool() *Pool {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Pool{
-		limits:  limits{connect: 8 * time.Second, busy: 30 * time.Second, keepalive: 4 * time.Second, silence: 14 * time.Second, stall: 2 * time.Second},
+		limits:  limits{connect: 8 * time.Second, busy: 30 * time.Second, keepalive: 4 * time.Second, silence: 14 * time.Second, stall: 2 * time.Second, recent: 10 * time.Minute},
 		ctx:     ctx,
 		cancel:  cancel,
 		clients: map[route]*Client{},

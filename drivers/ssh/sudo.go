@@ -29,6 +29,7 @@ func (c *Client) elevate(ctx context.Context, conn *connection, password string)
 	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), limits.busy)
 	defer cancel()
 	if _, err = await(patience, func() (struct{}, error) { return struct{}{}, s.becomeRoot(password) }); err == nil {
+		conn.gaveRoot.Store(true)
 		return s, nil
 	}
 	s.close()

@@ -78,7 +78,7 @@ func TestS3ServerKeepsBackupsAndChecksSignatures(t *testing.T) {
 	archive, err := shelf.Get(t.Context(), last.ID)
 	must(t, err)
 	defer archive.Close()
-	got, err := backup.Unpack(archive, key, io.Discard, io.Discard)
+	got, err := backup.Unpack(archive, io.Discard, io.Discard, key)
 	must(t, err)
 	equal(t, "the snapshot's digest", got.SnapshotSHA256, last.SnapshotSHA256)
 }

@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/reckon/reckon/config"
@@ -61,8 +62,21 @@ func (j *job) backUp() (fsm.Yield, error) {
 	}
 	backup := j.snapshotOf(local)
 	backup.Cluster, backup.Lineage, backup.Members = clusterName, j.Lineage, nil
-	j.shelf = append(j.shelf, backup)
+	if j.shelf = append(j.shelf, backup); j.Spec.Kubernetes != nil {
+		j.backedUpFor = j.Spec.Kubernetes.Version
+	}
 	return fsm.Yield{Backup: &fsm.BackupRecord{Backup: events.Backup{ID: backup.Name, Taken: taken}}}, nil
+}
+
+func (s *sim) checkBackupFirst(action fsm.Action) {
+	spec, m := s.ledger.spec, s.machineAt(action.Host.Address)
+	if action.Verb != fsm.RestartNode || !slices.Contains(action.Services, fsm.APIServer) || spec.Etcd.Backup == nil || !s.told[action.Host].servesAPI() || m == nil {
+		return
+	}
+	to := spec.Kubernetes.Version
+	if api := m.services[fsm.APIServer]; api != nil && api.loaded[fsm.PartAPIServer].settings().Version != to && s.backedUpFor != to {
+		s.violate(backupFirst, "the API server of %s moves to %s without a backup", m, to)
+	}
 }
 
 func (s *sim) askForBackup(t *task) { s.ask(t, reconciler.Request{Op: reconciler.OpBackup}) }

@@ -106,6 +106,7 @@ var upkeepMutations = []mutation{
 
 // nodeUpkeepMutations are hunted among the seeds with both.
 var nodeUpkeepMutations = []mutation{
+	{"upgrade Kubernetes without a backup", backupFirst, planner + "backup.go", "if «!upgrades» ||", "!upgrades || true"},
 	{"restore beside an old API server", oldStoppedFirst, "fsm/restore.go", "= «h.HasControlPlane() || h.WantsControlPlane()», h.HasNode()", "false"},
 	{"replace a CA without the workers", trustKept, planner + "rotate.go", "holders, servers = «p.nodes»,", "p.controlPlanes"},
 	{"reboot a node under its pods", budgetsKept, planner + "reboot.go", "if «!evicted(h)» &&", "false"},

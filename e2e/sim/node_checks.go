@@ -29,6 +29,8 @@ const (
 	ownSubnet rule = "own-subnet"
 	// No kubelet is started that is of a newer minor version than an API server that serves.
 	versionSkew rule = "version-skew"
+	// Where backups are on, one has been taken for a version of Kubernetes before an API server that serves is restarted with it.
+	backupFirst rule = "backup-first"
 )
 
 // checkNodeIntent judges an action as it is logged, like [sim.checkIntent].
@@ -37,6 +39,7 @@ func (s *sim) checkNodeIntent(action fsm.Action) {
 	switch action.Verb {
 	case fsm.StartNode, fsm.RestartNode:
 		s.checkFirstHost(action)
+		s.checkBackupFirst(action)
 	case fsm.Evict:
 		if action.Force && !l.forced[host.Name] {
 			s.violate(budgetsKept, "%s is to be drained by force, and nobody asked for that", host.Name)

@@ -61,6 +61,8 @@ type sim struct {
 	// shelf holds the backups, and shelfBroken says that no more can be written.
 	shelf       []*snapshot
 	shelfBroken bool
+	// backedUpFor is the version of Kubernetes that the file had at the last backup.
+	backedUpFor config.Version
 	// copies holds the snapshots that lie in the state folder for a restore.
 	copies map[fsm.Digest]*snapshot
 

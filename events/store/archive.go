@@ -65,12 +65,14 @@ func (s *Summary) count(e entry) {
 
 // archiveReader reads an archive and checks it as it goes.
 type archiveReader struct {
-	lines     *bufio.Scanner
-	line      int
-	checksum  hash.Hash
-	cluster   string
-	consumers []jetstream.ConsumerConfig
-	summary   Summary
+	lines *bufio.Scanner
+	line  int
+	// start and end are the offsets of that line.
+	start, end int64
+	checksum   hash.Hash
+	cluster    string
+	consumers  []jetstream.ConsumerConfig
+	summary    Summary
 }
 
 // readArchive reads an archive's header.
@@ -122,6 +124,7 @@ func (r *archiveReader) next() (entry, error) {
 		}
 		return entry{}, r.damage("it is cut short")
 	}
+	r.start, r.end = r.end, r.end+int64(len(r.lines.Bytes()))
 	r.checksum.Write(r.lines.Bytes())
 	var e entry
 	if err := json.Unmarshal(r.lines.Bytes(), &e); err != nil {

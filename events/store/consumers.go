@@ -42,6 +42,10 @@ func (l *Log) durableConsumers(ctx context.Context) []jetstream.ConsumerConfig {
 
 func (l *Log) createConsumers(ctx context.Context, configs []jetstream.ConsumerConfig) {
 	for _, config := range configs {
+		// No export holds one that pushes. It would publish the archive's events on any subject, that of commands too.
+		if config.DeliverSubject != "" {
+			continue
+		}
 		_, err := ask(ctx, l.store, func(ctx context.Context) (jetstream.Consumer, error) {
 			return l.events.js().CreateConsumer(ctx, l.events.name(), config)
 		})

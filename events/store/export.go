@@ -45,14 +45,17 @@ func (l *Log) Verify(ctx context.Context) (Summary, error) {
 // accidents; it is no signature. In format 1, a blob has its "content" unsealed.
 // So it has in the export of a log that [Store.Seal] has yet to seal.
 func (l *Log) Export(ctx context.Context, to io.Writer) (Summary, error) {
+	header := archiveHeader{Format: archiveFormat, Cluster: l.cluster, Consumers: l.durableConsumers(ctx)}
+	return writeArchive(to, header, func(write func(entry) error) (Summary, error) { return l.walk(ctx, write) })
+}
+
+func writeArchive(to io.Writer, header archiveHeader, walk func(write func(entry) error) (Summary, error)) (Summary, error) {
 	buffer, checksum := bufio.NewWriter(to), sha256.New()
 	lines := json.NewEncoder(io.MultiWriter(buffer, checksum))
-
-	header := archiveHeader{Format: archiveFormat, Cluster: l.cluster, Consumers: l.durableConsumers(ctx)}
 	if err := lines.Encode(entry{Header: &header}); err != nil {
 		return Summary{}, err
 	}
-	summary, err := l.walk(ctx, func(e entry) error { return lines.Encode(e) })
+	summary, err := walk(func(e entry) error { return lines.Encode(e) })
 	if err != nil {
 		return Summary{}, err
 	}

@@ -106,21 +106,25 @@ func (l *Log) keyNames(ctx context.Context) ([]string, error) { return l.keys.li
 // sealerForWriting returns a sealer that opens the keys that the store has
 // already. With any other, no one key file would open them all.
 func (l *Log) sealerForWriting(ctx context.Context) (sealer, error) {
-	if !l.store.shared {
-		sealer, err := l.store.commonSealer(ctx, l)
+	return l.store.sealerForWriting(ctx, l)
+}
+
+func (s *Store) sealerForWriting(ctx context.Context, l *Log) (sealer, error) {
+	if !s.shared {
+		sealer, err := s.commonSealer(ctx, l)
 		if err == nil {
-			l.store.noteKeyFile()
+			s.noteKeyFile()
 		}
 		return sealer, err
 	}
 	// A key file that is made must be told of, which is for the caller of AgreeOnKey to do.
-	if _, err := loadSealer(l.store.keyFile); err != nil {
+	if _, err := loadSealer(s.keyFile); err != nil {
 		return sealer{}, err
 	}
-	if _, err := l.store.AgreeOnKey(ctx); err != nil {
+	if _, err := s.AgreeOnKey(ctx); err != nil {
 		return sealer{}, err
 	}
-	return loadSealer(l.store.keyFile)
+	return loadSealer(s.keyFile)
 }
 
 // commonSealer tries the key file on the store's logs, first on l unless that is nil.

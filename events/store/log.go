@@ -129,7 +129,7 @@ func (l *Log) FollowFrom(ctx context.Context, place events.Option, handle func(e
 	if _, err := l.events.open(ctx); err != nil {
 		return err
 	}
-	err := events.Subscribe(ctx, l.store.Conn(), l.cluster, l.whole(ctx, handle), place)
+	err := events.Subscribe(ctx, l.store.Conn(), l.cluster, whole(ctx, l.Blob, handle), place)
 	if errors.Is(err, events.ErrDamaged) || errors.Is(err, events.ErrNoLog) {
 		return l.events.damage("%s", strings.TrimPrefix(err.Error(), events.ErrDamaged.Error()+": "))
 	}

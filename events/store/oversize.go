@@ -58,10 +58,10 @@ func abridge(object json.RawMessage, size int) (json.RawMessage, error) {
 }
 
 // whole returns a handler that gives each event all of its data first.
-func (l *Log) whole(ctx context.Context, handle func(events.Event) error) func(events.Event) error {
+func whole(ctx context.Context, blob func(context.Context, string) ([]byte, error), handle func(events.Event) error) func(events.Event) error {
 	return func(event events.Event) error {
 		if event.DataRef != "" {
-			data, err := l.Blob(ctx, strings.TrimPrefix(event.DataRef, dataRefPrefix))
+			data, err := blob(ctx, strings.TrimPrefix(event.DataRef, dataRefPrefix))
 			if err != nil {
 				return fmt.Errorf("read the data of event %d: %w", event.Sequence, err)
 			}

@@ -19,7 +19,7 @@ import (
 // [*DamageError] if an event is missing or altered, and then those that it has
 // handed over must not be acted on.
 func (l *Log) Replay(ctx context.Context, handle func(events.Event) error) error {
-	handle = l.whole(ctx, handle)
+	handle = whole(ctx, l.Blob, handle)
 	return l.replay(ctx, func(event events.Event, _ []byte) error { return handle(event) })
 }
 

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -77,24 +76,13 @@ func ReadKeyFile(path string) (*age.X25519Identity, error) {
 func (s sealer) publicKey() string { return s.identity.Recipient().String() }
 
 func (s sealer) seal(secret []byte) ([]byte, error) {
-	sealed, err := age.EncryptReader(bytes.NewReader(secret), s.identity.Recipient())
-	if err != nil {
-		return nil, err
-	}
-	return io.ReadAll(sealed)
+	return sealTo([]age.Recipient{s.identity.Recipient()}, secret)
 }
 
 func (s sealer) unseal(sealed []byte) ([]byte, error) {
-	opened, err := age.Decrypt(bytes.NewReader(sealed), s.identity)
-	if _, wrong := errors.AsType[*age.NoIdentityMatchError](err); wrong {
+	secret, err := unsealWith([]age.Identity{s.identity}, sealed)
+	if errors.Is(err, errOtherKey) {
 		return nil, fmt.Errorf("the key file %s is not the one that sealed the keys and revisions; %s", s.path, keyFileFix)
 	}
-	if err != nil {
-		return nil, errBadSeal
-	}
-	secret, err := io.ReadAll(opened)
-	if err != nil {
-		return nil, errBadSeal
-	}
-	return secret, nil
+	return secret, err
 }

@@ -8,7 +8,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
+
+	"filippo.io/age"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/backup"
@@ -25,22 +28,27 @@ func OpenShelf(spec *config.Cluster, settings config.Settings) (*backup.Shelf, e
 }
 
 // backUp holds no lock on the member's host, so a long transfer keeps nothing from being mended.
-func (j job) backUp(ctx context.Context) (*fsm.BackupRecord, error) {
+func (j job) backUp(ctx context.Context) (fsm.Yield, error) {
 	shelf, err := OpenShelf(j.Spec, j.settings)
 	if err != nil {
-		return nil, err
+		return fsm.Yield{}, err
 	}
 	key, err := store.ReadKeyFile(j.settings.KeyFile)
 	if err != nil {
-		return nil, err
+		return fsm.Yield{}, err
 	}
 	if err := shelf.Check(ctx); err != nil {
-		return nil, err
+		return fsm.Yield{}, err
+	}
+	record := &fsm.BackupRecord{Local: shelf.Beside(j.settings.StateDir)}
+	recipients, err := j.recipients(ctx, record)
+	if err != nil {
+		return fsm.Yield{}, err
 	}
 	source, now := j.Targets[j.Through[0]], time.Now().UTC().Truncate(time.Second)
 	// A backup of one member's own idea of the cluster would pass for the latest.
 	if serving, err := j.poll(ctx); err != nil && (len(serving) == 0 || !errors.Is(err, errTooFew)) {
-		return nil, err
+		return fsm.Yield{}, err
 	}
 	manifest := backup.Manifest{
 		ID: backup.ID(j.Spec.Name, now, uint64(j.Claim.Fence)), Cluster: j.Spec.Name, Log: j.Claim.Log, Lineage: j.Lineage,
@@ -56,44 +64,60 @@ func (j job) backUp(ctx context.Context) (*fsm.BackupRecord, error) {
 		_, err = fmt.Sscan(line, &manifest.SnapshotSize, &manifest.SnapshotSHA256, &manifest.Revision)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s gave no snapshot: %w", source.ID.Name, err)
+		return fsm.Yield{}, fmt.Errorf("%s gave no snapshot: %w", source.ID.Name, err)
 	}
 
-	log, err := j.exportLog(ctx)
+	log, err := j.exportLog(ctx, key, recipients)
 	if err != nil {
-		return nil, err
+		return fsm.Yield{}, err
 	}
 	defer log.Close()
-	if manifest, err = shelf.Put(ctx, key, manifest, log, &metered{snapshot, 0, manifest.SnapshotSize, j.Progress}); err != nil {
-		return nil, err
+	if manifest, err = shelf.Put(ctx, key, manifest, log, &metered{snapshot, 0, manifest.SnapshotSize, j.Progress}, recipients...); err != nil {
+		return fsm.Yield{}, err
 	}
-	record := &fsm.BackupRecord{
-		Backup: events.Backup{ID: manifest.ID, To: shelf.String(), Taken: now, Bytes: manifest.Size, EtcdRevision: manifest.Revision},
-		Local:  shelf.Beside(j.settings.StateDir),
+	record.Backup = events.Backup{
+		ID: manifest.ID, To: shelf.String(), Taken: now, Bytes: manifest.Size, EtcdRevision: manifest.Revision, Recipients: manifest.Recipients,
 	}
 	// A bucket may well forbid deleting, and the backup is good all the same.
 	if _, err := shelf.Prune(ctx, j.Claim.Log, j.Spec.Etcd.Backup.Keep, func() error { return j.passGate(ctx) }); err != nil {
 		record.Unpruned = err.Error()
 	}
-	return record, nil
+	left, _ := shelf.List(ctx) // Pruning has failed in the same way, and says so.
+	record.Former = formerRecipients(left, record.Recipients)
+	return fsm.Yield{Backup: record, Drill: j.newDrill(ctx, shelf, record.Recipients)}, nil
 }
 
-// exportLog returns the log in a file that has no name.
-func (w *World) exportLog(ctx context.Context) (*os.File, error) {
-	file, err := os.CreateTemp(w.settings.StateDir, ".export-")
+// newDrill returns one that another machine has left a note of, unless the log knows of it or its key opens no new backup.
+func (j job) newDrill(ctx context.Context, shelf *backup.Shelf, recipients []string) *events.Backup {
+	drill, found := shelf.LastDrill(ctx)
+	if !found || !slices.Contains(recipients, drill.Recipient) || slices.Contains(j.Opened, drill.Recipient) {
+		return nil
+	}
+	return &events.Backup{By: drill.By, ID: drill.ID, Recipients: []string{drill.Recipient}}
+}
+
+// exportLog returns the log in a file that has no name, with all that is sealed in it sealed to the recipients too.
+func (w *World) exportLog(ctx context.Context, key *age.X25519Identity, recipients []backup.Recipient) (*os.File, error) {
+	exported, err := backup.Scratch(w.settings.StateDir)
 	if err != nil {
 		return nil, err
 	}
-	if err = os.Remove(file.Name()); err == nil {
-		_, err = w.store.Export(ctx, file)
+	defer exported.Close()
+	resealed, err := backup.Scratch(w.settings.StateDir)
+	if err != nil {
+		return nil, err
 	}
-	if err == nil {
-		_, err = file.Seek(0, io.SeekStart)
+	to := []age.Recipient{key.Recipient()}
+	for _, recipient := range recipients {
+		to = append(to, recipient.Recipient)
+	}
+	if _, err = w.store.Export(ctx, exported); err == nil {
+		err = store.Reseal(resealed, exported, []age.Identity{key}, to...)
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("export the log: %w", err), file.Close())
+		return nil, errors.Join(fmt.Errorf("export the log: %w", err), resealed.Close())
 	}
-	return file, nil
+	return resealed, nil
 }
 
 // metered tells how much has been read.

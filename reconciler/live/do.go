@@ -56,8 +56,7 @@ func (w *World) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, erro
 		programs, err := j.fetch(ctx)
 		return fsm.Yield{Programs: programs}, err
 	case fsm.Backup:
-		record, err := j.backUp(ctx)
-		return fsm.Yield{Backup: record}, err
+		return j.backUp(ctx)
 	case fsm.AppointCA, fsm.HandOverCA, fsm.RetireCA, fsm.ReplaceCA:
 		authority, err := j.rotate(ctx)
 		return fsm.Yield{Authority: authority}, err

@@ -35,7 +35,7 @@ type sealedKeyring struct {
 }
 
 // LoadKeyring unseals the keys of Kubernetes.
-func LoadKeyring(ctx context.Context, keys Keys, sealed *fsm.Authority) (*Keyring, error) {
+func LoadKeyring(ctx context.Context, keys KeyReader, sealed *fsm.Authority) (*Keyring, error) {
 	if sealed == nil {
 		return nil, errors.New("the cluster has no keys for Kubernetes yet; apply a file with a kubernetes section first")
 	}

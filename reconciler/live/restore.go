@@ -3,15 +3,20 @@ package live
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 
+	"filippo.io/age"
+
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/backup"
 	"github.com/reckon/reckon/drivers/etcd"
 	"github.com/reckon/reckon/drivers/host"
 	"github.com/reckon/reckon/drivers/kubernetes"
+	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/render"
@@ -22,24 +27,19 @@ func RestoreFolder(settings config.Settings, cluster string) string {
 	return filepath.Join(settings.StateDir, "restoring", cluster)
 }
 
+// RestorePath is where one of them lies, encrypted with the key file.
+func RestorePath(settings config.Settings, cluster string, snapshot fsm.Digest) string {
+	return filepath.Join(RestoreFolder(settings, cluster), string(snapshot)+backup.KeptSuffix)
+}
+
 func (j job) restore(ctx context.Context) error {
-	folder := RestoreFolder(j.settings, j.Claim.Cluster)
 	switch r := j.Restoration; j.Verb {
 	case fsm.PrepareRestore:
-		path := filepath.Join(folder, string(r.SHA256))
-		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-			return &reconciler.Fault{Err: errors.New("the snapshot's copy is gone from " + folder), Fix: "run reckon restore again; without --nats-url, on the daemon's machine"}
-		}
-		if err := j.run(ctx, j.layout.CheckRoomToRestore(r.Bytes)); err != nil {
-			return err
-		}
-		return j.runSlowly(ctx, j.layout.PrepareRestore(etcd.SnapshotFile.WithSource(path, r.Bytes, string(r.SHA256)), etcd.Restoration{
-			Token: r.Founding.Token, Members: render.InitialCluster(r.Founding), Name: j.Host.Name, PeerURL: j.Host.PeerURL(), Bump: r.Bump,
-		}))
+		return j.prepareRestore(ctx)
 	case fsm.Restore:
 		return j.run(ctx, j.layout.Restore(r.Founding.Token))
 	case fsm.FinishRestore:
-		if err := os.Remove(filepath.Join(folder, string(r.SHA256))); !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Remove(RestorePath(j.settings, j.Claim.Cluster, r.SHA256)); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		return nil
@@ -51,6 +51,52 @@ func (j job) restore(ctx context.Context) error {
 		// A commit is all in the log.
 		return nil
 	}
+}
+
+// firstToBump is the first etcd whose etcdutl has --bump-revision and --mark-compacted.
+var firstToBump = config.Version{Major: 3, Minor: 5, Patch: 10}
+
+func (j job) prepareRestore(ctx context.Context) error {
+	r := j.Restoration
+	kept, err := os.Open(RestorePath(j.settings, j.Claim.Cluster, r.SHA256))
+	if errors.Is(err, fs.ErrNotExist) {
+		return &reconciler.Fault{
+			Err: errors.New("the snapshot's copy is gone from " + RestoreFolder(j.settings, j.Claim.Cluster)),
+			Fix: "run reckon restore again; without --nats-url, on the daemon's machine",
+		}
+	} else if err != nil {
+		return err
+	}
+	defer kept.Close()
+	key, err := store.ReadKeyFile(j.settings.KeyFile)
+	if err != nil {
+		return err
+	}
+	content, err := age.Decrypt(kept, key)
+	if err != nil {
+		return fmt.Errorf("open %s: %w", kept.Name(), err)
+	}
+	if err := j.run(ctx, j.layout.CheckRoomToRestore(r.Bytes)); err != nil {
+		return err
+	}
+	snapshot := etcd.SnapshotFile.WithStream(content, r.Bytes, string(r.SHA256))
+	member := etcd.Restoration{Token: r.Founding.Token, Members: render.InitialCluster(r.Founding), Name: j.Host.Name, PeerURL: j.Host.PeerURL(), Bump: r.Bump}
+	if j.Spec.Etcd.Version.Compare(firstToBump) < 0 {
+		scratch, err := backup.Scratch(j.settings.StateDir)
+		if err != nil {
+			return err
+		}
+		defer scratch.Close()
+		if _, err := io.Copy(scratch, content); err != nil {
+			return err
+		}
+		bumped, err := backup.Bump(scratch, r.Revision)
+		if err != nil {
+			return err
+		}
+		snapshot, member.Bump = snapshot.WithStream(io.NewSectionReader(scratch, 0, bumped.Size), bumped.Size, bumped.SHA256), 0
+	}
+	return j.runSlowly(ctx, j.layout.PrepareRestore(snapshot, member))
 }
 
 // Salvage copies a member's database, which needs no quorum.

@@ -33,7 +33,12 @@ const AdminName = "root"
 
 // Keys is where sealed keys lie.
 type Keys interface {
+	KeyReader
 	PutKey(ctx context.Context, name string, secret []byte) error
+}
+
+// KeyReader unseals keys.
+type KeyReader interface {
 	Key(ctx context.Context, name string) ([]byte, error)
 }
 
@@ -77,7 +82,7 @@ func New(log Store, settings config.Settings) *World {
 func (w *World) Close() { w.links.pool.Close() }
 
 // LoadAuthority unseals a cluster's CA.
-func LoadAuthority(ctx context.Context, keys Keys, authority *fsm.Authority) (*pki.Authority, error) {
+func LoadAuthority(ctx context.Context, keys KeyReader, authority *fsm.Authority) (*pki.Authority, error) {
 	if authority == nil {
 		return nil, errors.New("the cluster has no certificate authority yet; apply its file first")
 	}

@@ -58,7 +58,11 @@ func takeBackup(p *planner) {
 		source := sources[p.Attempt(cluster, fsm.Backup).Failures%len(sources)]
 		// It is taken unless a voter contradicts the log. Older ones are pruned only if a majority confirms it.
 		gate := &fsm.Gate{Witnesses: ids(p.where(p.Serving)), Need: fsm.Quorum(p.Voters())}
-		p.start(fsm.Action{Verb: fsm.Backup, Through: []fsm.HostID{source.ID}, Gate: gate, Why: why})
+		action := fsm.Action{Verb: fsm.Backup, Through: []fsm.HostID{source.ID}, Logins: ids(p.BackupLogins()), Gate: gate, Why: why}
+		if p.upgradeWaits {
+			action.BeforeUpgrade = p.Revision.Number
+		}
+		p.start(action)
 	case p.calm():
 		p.block(cluster, reasonBackupFailing, "a backup is due, and no member is fit to give one", "see the cluster's other blocks, or uncordon a member")
 	default:
@@ -73,15 +77,32 @@ func (p *planner) reasonToBackUp() string {
 	case p.Backups.Asked != 0:
 		return "an operator asked for it"
 	case p.Paused:
+	case p.upgradeWaits:
+		return "Kubernetes is about to move to " + p.spec.Kubernetes.Version.String()
 	case last != nil && !p.before(last.Taken.Add(p.spec.Etcd.Backup.Every.Duration)):
 		return "the last is " + p.spec.Etcd.Backup.Every.String() + " old"
 	case !p.calm():
 	case last == nil:
 		return "there is none yet"
 	case p.Backups.Basis != p.BackupBasis():
-		return "the cluster's keys, its id or etcd.backup.to have changed since the last"
+		return "the cluster's keys or id, or where backups go or who can open them, have changed since the last"
 	}
 	return ""
+}
+
+// awaitsBackup holds back the host's control plane while another version serves, until a backup has been
+// taken for the revision in force. A new API server writes what an older one may be unable to read.
+func (p *planner) awaitsBackup(h *fsm.Host) bool {
+	version := p.spec.Kubernetes.Version
+	servesOther := func(other *fsm.Host) bool { return other.ServesAPI() && other.Node.APIVersion != version }
+	upgrades := servesOther(h) || !h.Node.Started && slices.ContainsFunc(p.controlPlanes, servesOther)
+	// A pause holds back both, and has its own block.
+	if !upgrades || p.spec.Etcd.Backup == nil || p.Backups.BeforeUpgrade == p.Revision.Number || p.Paused {
+		return false
+	}
+	p.upgradeWaits = true
+	p.queue(h.ID, "a backup, before Kubernetes moves to "+version.String())
+	return true
 }
 
 // calm reports whether nothing is under way, or about to be.

@@ -39,7 +39,7 @@ func fileOf(args []string) (text []byte, source string) {
 	text = fmt.Appendf(nil, "apiVersion: reckon/v1\nname: %s\nnodes: [%s]\npolicy: {approval: %s, maxRemovals: %s, maxUnavailable: %s}\n",
 		settings["name"], strings.Join(nodes, ", "), settings["approval"], settings["maxRemovals"], settings["maxUnavailable"])
 	if strings.Contains(allRoles, "etcd") {
-		text = fmt.Appendf(text, "etcd: {version: %s, dataDir: %s, args: {%s}}\n", settings["version"], settings["dataDir"], entry("%s: 1", "flag"))
+		text = fmt.Appendf(text, "etcd: {version: %s, dataDir: %s, args: {%s}, %s}\n", settings["version"], settings["dataDir"], entry("%s: 1", "flag"), entry("backup: %s", "backup"))
 	} else {
 		text = append(text, "etcd: {external: {endpoints: ['https://198.51.100.1:2379']}}\n"...)
 	}

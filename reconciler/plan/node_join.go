@@ -23,6 +23,7 @@ func joinNodes(p *planner) {
 			p.queue(h.ID, "etcd")
 		case !h.WantsControlPlane() && !slices.ContainsFunc(p.controlPlanes, controlPlaneServes):
 			p.queue(h.ID, "a control plane")
+		case h.WantsControlPlane() && p.awaitsBackup(h):
 		case p.mayRunKubelet(h):
 			services := slices.DeleteFunc(p.NodeServices(h), func(service fsm.Service) bool { return service == fsm.Containerd })
 			p.start(withDuplicates(h, fsm.Action{

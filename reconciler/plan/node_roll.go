@@ -142,6 +142,7 @@ func (p *planner) restartNode(h *fsm.Host, services []fsm.Service) {
 	action := fsm.Action{Verb: fsm.RestartNode, Host: h.ID, Services: services, Parts: p.partsFor(h, services), Why: "outdated: " + join(services)}
 	var open bool
 	switch {
+	case ofControlPlane(services) && p.awaitsBackup(h):
 	case ofControlPlane(services):
 		if slices.Contains(services, fsm.APIServer) && h.ServesAPI() && p.spec.Etcd.External == nil && !slices.ContainsFunc(p.members, func(member *fsm.Host) bool {
 			return p.Serving(member) && slices.Contains(p.fleet.EtcdEndpoints, member.ID.ClientURL())

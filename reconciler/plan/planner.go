@@ -71,6 +71,8 @@ type planner struct {
 	controlPlanes []*fsm.Host
 	// backupTimer is what that part should hold, once a rule has asked.
 	backupTimer *fsm.Digest
+	// upgradeWaits says that a control plane is held back until there is a backup.
+	upgradeWaits bool
 	// tasks and agendas are made when a rule first asks.
 	tasks   []*render.Task
 	agendas map[config.Point]*agenda

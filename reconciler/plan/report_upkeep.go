@@ -16,6 +16,8 @@ type BackupReport struct {
 	Last *fsm.BackupRecord `json:"last,omitempty"`
 	// Asked says that an operator waits for one.
 	Asked bool `json:"asked,omitempty"`
+	// Opened says that a backup has been opened without the key file, by a key that opens the last one too.
+	Opened bool `json:"opened"`
 }
 
 // Operation is something that an operator can ask for, and that takes many steps.
@@ -66,7 +68,7 @@ func (r *Report) addUpkeep(s *fsm.State) {
 		r.Etcd.Quota, r.Etcd.MetricsURLs = render.Quota(spec.Etcd), spec.Etcd.Args["listen-metrics-urls"]
 	}
 	if backup := spec.Etcd.Backup; backup != nil {
-		r.Backups = &BackupReport{Every: backup.Every, Last: s.Backups.Last, Asked: s.Backups.Asked != 0}
+		r.Backups = &BackupReport{Every: backup.Every, Last: s.Backups.Last, Asked: s.Backups.Asked != 0, Opened: s.Backups.Outlives()}
 	}
 	if s.Adopter != nil {
 		r.Operations = append(r.Operations, OperationReport{Name: Adopting, Stage: "claiming the hosts"})

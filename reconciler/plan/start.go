@@ -113,6 +113,9 @@ func (p *planner) blockOnFailure(action fsm.Action, failure *fsm.ActionFailed) {
 	why := reasonActionFailing
 	if action.Verb == fsm.Backup {
 		why, fix = reasonBackupFailing, "make room in the destination, or correct etcd.backup in the file"
+		if p.upgradeWaits {
+			fix += "; the upgrade of Kubernetes waits for a backup, unless etcd.backup is false"
+		}
 	}
 	what := string(action.Verb)
 	if action.Addon != nil {

@@ -85,6 +85,6 @@ function backupCard({ backups, etcd }, now) {
   const every = duration(period);
   if (!last) return card("Last backup", "idle", "None yet", `Due every ${every}`);
   const stale = secondsBetween(last.taken, now) > 2 * period;
-  return card("Last backup", stale ? "bad" : last.local ? "warn" : "good", h("span", { title: stamp(last.taken) }, `${age(last.taken, now)} ago`),
-    `${stale ? "Overdue: due" : "Due"} every ${every} · ${last.local ? "only on the daemon's disk" : last.to}`);
+  return card("Last backup", stale ? "bad" : last.local || !backups.opened ? "warn" : "good", h("span", { title: stamp(last.taken) }, `${age(last.taken, now)} ago`),
+    `${stale ? "Overdue: due" : "Due"} every ${every} · ${last.local ? "only on the daemon's disk" : last.to}${backups.opened ? "" : " · not yet opened without the key file"}`);
 }
