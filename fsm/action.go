@@ -99,6 +99,8 @@ type Gate struct {
 	Cold bool `json:"cold,omitempty"`
 	// Heir is who takes over if the action's host turns out to lead.
 	Heir HostID `json:"heir,omitzero"`
+	// Answers says that its member was seen serving, and so must say whether it leads.
+	Answers bool `json:"answers,omitempty"`
 }
 
 // Founding fixes who founds the cluster.

@@ -44,7 +44,7 @@ func (j *job) checkTakeDown(m *member, need int) {
 	if others < need {
 		j.violate(quorumKept, "%s takes %s down with %d other voters up, of %d in all", j.Verb, j.Host.Name, others, c.voters())
 	}
-	if c.leader == m && others > 0 && c.elected.Before(j.gated) && j.listenerOf(j.Host) != nil {
+	if c.leader == m && others > 0 && c.elected.Before(j.gated) && (j.listenerOf(j.Host) != nil || j.sightings[j.Host].serving()) {
 		j.violate(handOver, "%s takes the leader %s down", j.Verb, j.Host.Name)
 	}
 }

@@ -217,6 +217,8 @@ func (j *job) passGate() error {
 		return errPeerPort
 	case j.Verb == fsm.Promote && (local == nil || local.id != j.Member || !local.inTouch()):
 		return errors.New("the learner does not answer just now")
+	case gate.Answers && len(serving) > 0 && local == nil:
+		return errors.New("it does not say just now whether it leads")
 	case gate.Heir != (fsm.HostID{}) && len(serving) > 0 && local != nil && local.cluster.leader == local && !j.orphaned():
 		heir := j.Targets[gate.Heir].Member
 		j.lead(serving[max(0, slices.IndexFunc(serving, func(m *member) bool { return m.id == heir }))])

@@ -169,8 +169,12 @@ func (j job) handOver(ctx context.Context, heir reconciler.Target) error {
 		return err
 	}
 	defer hangUp()
-	// A member that does not answer cannot hand over, and need not: the others have a quorum.
 	status, err := within(ctx, client.Status)
+	if err != nil && j.Gate.Answers {
+		// It may be leading behind a stalled connection. The next look tells.
+		return fmt.Errorf("%s does not say just now whether it leads: %w", j.Host.Name, err)
+	}
+	// A member that is known not to answer cannot hand over, and need not: the others have a quorum.
 	if err != nil || status.Leader != status.Member {
 		return nil
 	}

@@ -78,7 +78,7 @@ func (p *planner) disruptionGate(h *fsm.Host, need int, purpose string) *fsm.Gat
 func (p *planner) gateWithHeir(h *fsm.Host, need int, purpose string) *fsm.Gate {
 	gate := p.gate(h, need, purpose)
 	if gate != nil {
-		gate.Heir = p.heir(gate.Witnesses)
+		gate.Heir, gate.Answers = p.heir(gate.Witnesses), p.Serving(h) && p.Voters() > 1
 	}
 	return gate
 }
@@ -183,6 +183,10 @@ func (p *planner) restartGate(h *fsm.Host) *fsm.Gate { return p.takeDownGate(h, 
 
 // takeDownGate is for a voter that is to come back, whether it serves now or not.
 func (p *planner) takeDownGate(h *fsm.Host, purpose string) *fsm.Gate {
+	if p.Serving(h) && p.lackedData(h) && p.Voters() == 1 {
+		p.blockOnOnlyCopy(h)
+		return nil
+	}
 	if p.Serving(h) {
 		return p.disruptionGate(h, p.restOfQuorum(), purpose)
 	}

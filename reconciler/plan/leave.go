@@ -63,8 +63,7 @@ func removeLiveMember(p *planner) {
 		case p.Voters() < staying || p.Voters() == staying && !rejoins:
 			p.queue(h.ID, "its replacement to join")
 		case p.Voters() == 1 && h.Member.Wanted:
-			p.block(h.ID, reasonDataLost, "its data folder was emptied, and the running etcd holds the only copy",
-				"do not stop it: save a snapshot with etcdctl now, then add members to the file")
+			p.blockOnOnlyCopy(h)
 		case p.Voters() == 1:
 			p.block(h.ID, reasonQuorumAtRisk, "it is the only member, so it cannot leave to join again under another name or address",
 				"add another member first, or revert the edit")
@@ -78,6 +77,11 @@ func removeLiveMember(p *planner) {
 			p.remove(h, "it is no longer in the file")
 		}
 	}
+}
+
+func (p *planner) blockOnOnlyCopy(h *fsm.Host) {
+	p.block(h.ID, reasonDataLost, "its data folder was emptied, and the running etcd holds the only copy",
+		"do not stop it: save a snapshot with etcdctl now, then add members to the file")
 }
 
 // spareForAPIServers reports whether every API server that was last seen ready knows another

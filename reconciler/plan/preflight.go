@@ -31,7 +31,7 @@ func checkHosts(p *planner) {
 		if h.NeedsLook() && h.Busy == 0 {
 			p.wait(h.ID, "a look at the host")
 		}
-		if p.downForReboot(h) {
+		if p.downForReboot(h) || p.awayAfterTask(h) {
 			p.watch(h, "its reboot")
 			continue
 		}

@@ -36,7 +36,7 @@ func (p *planner) inTaskOrder(hosts []*fsm.Host) []*fsm.Host {
 	rank := make(map[*fsm.Host]int, len(hosts))
 	for _, h := range hosts {
 		rank[h] = slices.Index([]bool{
-			h.Passage.Trial != nil || h.Member.Disrupted || h.Node.Disrupted,
+			awaitsHealth(h),
 			p.InHealth(h) && !p.HasVote(h) && !h.HasControlPlane(),
 			p.InHealth(h) && !h.Leads(),
 			true,
@@ -89,7 +89,7 @@ func (a *agenda) admits(action *fsm.Action, due *dueTask, h *fsm.Host) bool {
 // justFailed holds a task back on a host that has only just stopped being healthy. The gates take it to be
 // no loss, and it may be back in a moment. One that a task has taken down goes on with its tasks.
 func (p *planner) justFailed(h *fsm.Host) bool {
-	if p.InHealth(h) || h.Member.Disrupted || h.Node.Disrupted || h.Passage.Trial != nil {
+	if p.InHealth(h) || awaitsHealth(h) {
 		return false
 	}
 	waits := slices.ContainsFunc([]fsm.Standing{h.Member.Standing, h.Node.Standing}, func(machine fsm.Standing) bool {
@@ -193,9 +193,17 @@ func (p *planner) mayRecover(h *fsm.Host) bool {
 	return h.NeedsLook() || p.returnsFromTask(h) || memberMay && (!h.Node.Started || p.NodeAilment(h) == "" || p.before(p.nodeDeadline(h)))
 }
 
-// returnsFromTask reports whether a host is only waited for: it is settling, or is out of reach and may be rebooting.
-func (p *planner) returnsFromTask(h *fsm.Host) bool {
-	return h.Settling() || !h.Identified() && p.before(h.Passage.Disturbed.Add(returnTime))
+// returnsFromTask reports whether a host needs only time after a task.
+func (p *planner) returnsFromTask(h *fsm.Host) bool { return h.Settling() || p.awayAfterTask(h) }
+
+// awayAfterTask reports whether a host has gone out of reach after a task, which may have had it reboot.
+func (p *planner) awayAfterTask(h *fsm.Host) bool {
+	return awaitsHealth(h) && h.Failure != nil && !h.Failure.Refused && !h.Departing() && p.before(h.Passage.Disturbed.Add(returnTime))
+}
+
+// awaitsHealth reports whether reckon has disturbed the host, and has yet to see it healthy for as long as it must.
+func awaitsHealth(h *fsm.Host) bool {
+	return h.Member.Disrupted || h.Node.Disrupted || h.Passage.Trial != nil
 }
 
 func (p *planner) ailmentOf(h *fsm.Host) string {

@@ -45,8 +45,8 @@ func (a *agenda) advanceInRun(h *fsm.Host) (end *events.Task, goesOn bool) {
 	}
 	switch {
 	case due == nil || a.Run.Failed(h.ID):
-		return a.awaitHealth(h)
-	case !a.idle(h) || h.NeedsLook():
+		return a.seeThrough(h)
+	case !a.idle(h) || h.NeedsLook() || a.awayAfterTask(h):
 		return nil, true
 	case h.Failure != nil:
 		return failed(h.Failure.Message), false
@@ -80,9 +80,9 @@ func (p *planner) withoutBlocks(h *fsm.Host, plan func()) (waits []Wait, obstacl
 	return p.plan.Waits[firstWait:], obstacle
 }
 
-// awaitHealth keeps a run from ending well while a host has not come back from its tasks.
-func (a *agenda) awaitHealth(h *fsm.Host) (end *events.Task, goesOn bool) {
-	if !h.Member.Disrupted && !h.Node.Disrupted && (h.Passage.Trial == nil || h.Settling()) {
+// seeThrough keeps a run from ending well while a host has not come back from its tasks.
+func (a *agenda) seeThrough(h *fsm.Host) (end *events.Task, goesOn bool) {
+	if !awaitsHealth(h) {
 		return nil, false
 	}
 	for _, result := range slices.Backward(a.Run.Results) {
