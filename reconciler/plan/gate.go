@@ -11,6 +11,11 @@ import (
 // runsSteadily reports whether etcd was last seen running, and not merely between two crashes.
 func runsSteadily(h *fsm.Host) bool { return h.Running() && !h.CrashLooping() }
 
+// dataOutOfSight reports whether a voter's data folder has been emptied or mounted over. etcd runs on, and would not start again.
+func (p *planner) dataOutOfSight(h *fsm.Host) bool {
+	return h.Member.Voter && h.Identified() && p.DataOn(h) != fsm.OwnData
+}
+
 func (p *planner) anyServing() bool { return slices.ContainsFunc(p.members, p.Serving) }
 
 // up reports whether a voter can be counted on. One in maintenance can go at any moment.
@@ -110,7 +115,7 @@ func (p *planner) recovering(h *fsm.Host) bool {
 		return false
 	case h.Busy > 0 || h.NeedsLook() || p.downForReboot(h) || p.returnsFromTask(h):
 		return true
-	case !h.Identified() || h.Maintenance == fsm.Drained || h.Member.Disrupted && p.Serving(h) && p.lackedData(h):
+	case !h.Identified() || h.Maintenance == fsm.Drained || h.Member.Disrupted && p.Serving(h) && p.dataOutOfSight(h):
 		return false
 	case p.Serving(h) && !p.MemberHealthy(h):
 		// A broken link does not mend itself. One that was interrupted either stays up, or turns out unstable.
@@ -183,7 +188,7 @@ func (p *planner) restartGate(h *fsm.Host) *fsm.Gate { return p.takeDownGate(h, 
 
 // takeDownGate is for a voter that is to come back, whether it serves now or not.
 func (p *planner) takeDownGate(h *fsm.Host, purpose string) *fsm.Gate {
-	if p.Serving(h) && p.lackedData(h) && p.Voters() == 1 {
+	if p.Serving(h) && p.dataOutOfSight(h) && p.Voters() == 1 {
 		p.blockOnOnlyCopy(h)
 		return nil
 	}

@@ -32,7 +32,7 @@ func (a *agenda) held() (held []fsm.HeldTasks) {
 		}
 		var tasks []string
 		for _, task := range a.tasks {
-			if due := a.judge(task, h); due != nil && !due.unseen && a.wantsApproval(due, h) && !a.mayBeDone(due, h) {
+			if due := a.judge(task, h); due != nil && !due.unseen && h.Passage.Unseen != task.Name && a.wantsApproval(due, h) && !a.mayBeDone(due, h) {
 				tasks = append(tasks, task.Name)
 			}
 		}

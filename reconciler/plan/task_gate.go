@@ -189,7 +189,7 @@ func (a *agenda) hasFailed(due *dueTask, h *fsm.Host) bool {
 
 // mayRecover reports whether a host is healthy after a task, or may yet be so unaided.
 func (p *planner) mayRecover(h *fsm.Host) bool {
-	memberMay := !h.Member.Voter || !p.lackedData(h) && (p.MemberHealthy(h) || p.recovering(h))
+	memberMay := !h.Member.Voter || !p.dataOutOfSight(h) && (p.MemberHealthy(h) || p.recovering(h))
 	return h.NeedsLook() || p.returnsFromTask(h) || memberMay && (!h.Node.Started || p.NodeAilment(h) == "" || p.before(p.nodeDeadline(h)))
 }
 
@@ -208,7 +208,7 @@ func awaitsHealth(h *fsm.Host) bool {
 
 func (p *planner) ailmentOf(h *fsm.Host) string {
 	switch {
-	case p.lackedData(h):
+	case p.dataOutOfSight(h):
 		return "etcd's data is no longer in " + p.DataDir(h)
 	case h.Member.Voter && !p.MemberHealthy(h):
 		return p.Ailment(h)
