@@ -140,9 +140,7 @@ func (c *cluster) replacesExpiredCAs() {
 		return found.Fix == "reckon rotate-ca etcd; reckon rotate-ca kubernetes"
 	})
 	c.says(c.tryKubectl("", "get", "nodes").all(), "certificate has expired")
-	c.eventually("the controller managers to give up", func() bool {
-		return strings.Contains(c.sh(1, "crictl ps -a --state exited")+c.sh(2, "crictl ps -a --state exited"), "kube-controller-manager")
-	})
+	c.sh(1, "systemctl restart kubelet")
 	c.reckon("resume")
 
 	c.step("both are replaced")

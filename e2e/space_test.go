@@ -67,3 +67,52 @@ func TestSteadyWriterIsNeverRefused(t *testing.T) {
 		})
 	}
 }
+
+func TestSoakAdoptedHistoryWaitsForApprovalButNotForNOSPACE(t *testing.T) {
+	onlyInSoak(t)
+	r := newRig(t, 3).members(1, 2, 3)
+	r.file.etcd = smallQuota
+	client := r.client(r.at(r.apply().env(), 1, 2))
+	fill := func(times int, key func(int) string) {
+		for i := range times {
+			_, err := client.Put(t.Context(), key(i), strings.Repeat("x", 32<<10))
+			r.check(err)
+		}
+	}
+	fill(500, func(int) string { return "busy" })
+
+	r.step("a cluster above half its quota keeps its history")
+	r = r.withNewOperator()
+	r.expect(0, r.adoptArgs(), "It is paused")
+	r.reckon("resume")
+	r.serve()
+	r.says(r.awaitBlock("test", "DefaultHeld").Message, "older half would go")
+	r.says(r.etcdctl(r.env(), "get", "busy", "--rev", "2", "--keys-only"), "busy")
+
+	r.step("it goes on growing, with a member down")
+	r.check(r.host(3).Stop())
+	r.awaitBlock("h3", "Unreachable")
+	mark := r.mark()
+	r.overwrite(client, 560)
+	r.inOrder(mark, "compact h1")
+	r.never(mark, "defragment", "disarm")
+	r.check(r.host(3).Start())
+	r.wait()
+
+	r.step("live data above half the quota comes to rest")
+	_, err := client.Compact(t.Context(), r.revision(r.env()), clientv3.WithCompactPhysical())
+	r.check(err)
+	fill(520, func(i int) string { return fmt.Sprint("live/", i) })
+	r.overwrite(client, 14)
+	r.wait()
+	r.wait()
+	mark = r.mark()
+	for range 5 {
+		fill(1, func(int) string { return "busy" })
+		r.wait()
+	}
+	if logged := r.log(mark); len(logged) > 0 {
+		t.Fatalf("%d events are logged at rest", len(logged))
+	}
+	r.healthy(1, 2, 3)
+}

@@ -174,9 +174,11 @@ stop_unit() {
   systemctl reset-failed "$1.service" 2>/dev/null || :
 }
 
-# stop_control_plane lets the API server see its clients off first.
-stop_control_plane() {
-  pids=$(static_pods kube-apiserver kube-controller kube-scheduler)
+stop_control_plane() { stop_pods kube-apiserver kube-controller kube-scheduler; }
+
+# stop_pods NAME... lets an API server see its clients off first.
+stop_pods() {
+  pids=$(static_pods "$@")
   # shellcheck disable=SC2015 # One may have ended meanwhile.
   [ -n "$pids" ] && kill $pids 2>/dev/null || :
   until=$(($(date +%s) + 30))
@@ -184,6 +186,17 @@ stop_control_plane() {
     while [ -d "/proc/$pid" ] && [ "$(date +%s)" -lt $until ]; do sleep 0.1; done
     kill -KILL "$pid" 2>/dev/null || :
   done
+}
+
+# A new kubelet ends the pods of earlier manifests only once it has reached the API. Until then they would keep their ports.
+stop_replaced_pods() {
+  set --
+  for name in kube-apiserver kube-controller kube-scheduler; do
+    case $generated in *"$manifests/$name"*) set -- "$@" "$name" ;; esac
+  done
+  [ -n "$(static_pods "$@")" ] || return 0
+  systemctl stop kubelet.service
+  stop_pods "$@"
 }
 
 certify() {
@@ -213,6 +226,7 @@ deliver() {
   enable_units
   [ ! -e $bin/reckon-node ] || $bin/reckon-node apply 9>&-
   if among containerd "$services"; then start_containerd; fi
+  if among kubelet "$services"; then stop_replaced_pods; fi
   move_duplicates
   [ -z "$generated" ] || put_generated
   if [ -e "$staged_balancer" ]; then
