@@ -38,13 +38,13 @@ func (r *rig) overwrite(client *clientv3.Client, times int) {
 	r.t.Logf("%d writes were taken, the slowest in %s", times, slowest)
 }
 
-// Settings are the defaults. In make soak it writes for two minutes, and else a quarter more than the quota.
+// Settings are the defaults. In make soak it writes for two minutes, and else just until it has written more than the quota to one member.
 func TestSteadyWriterIsNeverRefused(t *testing.T) {
-	writes := 1280
+	writes, clusters := 1030, [][]int{{1}}
 	if *soak {
-		writes = 14 * 120
+		writes, clusters = 14*120, append(clusters, []int{1, 2, 3})
 	}
-	for _, hosts := range [][]int{{1}, {1, 2, 3}} {
+	for _, hosts := range clusters {
 		t.Run(fmt.Sprint(len(hosts), " members"), func(t *testing.T) {
 			r := newRig(t, len(hosts)).members(hosts...)
 			r.file.etcd = smallQuota

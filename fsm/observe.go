@@ -17,7 +17,7 @@ func (d *Draft) Observe(h *Host, seen *Sighting) {
 		seen = d.steadyMember(h, steadyClock(before, seen))
 	}
 	// A look that is owed is recorded whatever it has found.
-	changed := h.Stale || before == nil || !equal(before, steadyUnstable(before, steadySpace(before, d.steadyStorage(before, seen))))
+	changed := h.Stale || before == nil || !equal(before, steadyUnstable(before, d.steadySpace(before, d.steadyStorage(before, seen))))
 	// What an action of ours may have changed is not drift.
 	atRest := !h.Stale && h.Busy == 0 && h.Maintenance != Drained && !h.Rebooting()
 	if changed && atRest && before != nil && before.MachineID == seen.MachineID {

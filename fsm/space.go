@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -10,8 +11,9 @@ type Percent int
 
 // The shares that rules go by.
 const (
-	HalfQuota Percent = 50
-	NearQuota Percent = 90
+	HalfQuota   Percent = 50
+	MostOfQuota Percent = 75
+	NearQuota   Percent = 90
 )
 
 func percentOf(bytes, quota int64) Percent {
@@ -31,10 +33,19 @@ func (a *Answer) JudgeSize(size, inUse, quota int64) {
 	a.Full = nearQuota && slices.Contains(a.Alarms, NoSpace)
 }
 
-// steadySpace keeps a database's size from being news, unless it is above half the quota and has changed much.
-func steadySpace(before, seen *Sighting) *Sighting {
+// CompactsAbove returns how much of its quota a member may use before reckon compacts. Where Kubernetes or etcd itself
+// does that, reckon steps in only if they do not keep up.
+func (s *State) CompactsAbove() Percent {
+	if spec := s.Spec(); spec.Kubernetes != nil || strings.Trim(spec.Etcd.Args["auto-compaction-retention"], "0hms") != "" {
+		return MostOfQuota
+	}
+	return HalfQuota
+}
+
+// steadySpace keeps a database's size from being news, unless it is large enough to be compacted and has changed much.
+func (s *State) steadySpace(before, seen *Sighting) *Sighting {
 	was, is := before.Answer, seen.Answer
-	moved := func(a, b Percent) bool { return max(a, b) > HalfQuota && max(a, b) >= min(a, b).Towards(9) }
+	moved := func(a, b Percent) bool { return max(a, b) > s.CompactsAbove() && max(a, b) >= min(a, b).Towards(9) }
 	if was == nil || is == nil || moved(was.Size, is.Size) || moved(was.Used, is.Used) {
 		return seen
 	}

@@ -4,26 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/reckon/reckon/fsm"
 )
 
-const (
-	// defragmentRest keeps a database that grows back at once from costing a pause over and over.
-	defragmentRest = 24 * time.Hour
-	// lateCompaction is where reckon steps in if the history is another's to keep: that of Kubernetes, of etcd itself, or of an operator who has yet to approve.
-	lateCompaction fsm.Percent = 75
-)
-
-// compactsAbove returns how much of its quota a member may use before reckon compacts.
-func (p *planner) compactsAbove() fsm.Percent {
-	if retention := p.spec.Etcd.Args["auto-compaction-retention"]; p.spec.Kubernetes != nil || strings.Trim(retention, "0hms") != "" {
-		return lateCompaction
-	}
-	return fsm.HalfQuota
-}
+// defragmentRest keeps a database that grows back at once from costing a pause over and over.
+const defragmentRest = 24 * time.Hour
 
 // growing reports whether a member has used up a third of the room that it had. Only a compaction tells history from
 // live data, so it takes this much to ask for another, and live data costs no more than a handful.
@@ -34,14 +21,14 @@ func growing(h *fsm.Host) bool {
 // crowded returns the members that are worth a compaction.
 func (p *planner) crowded() []*fsm.Host {
 	return p.where(func(h *fsm.Host) bool {
-		return p.Serving(h) && h.Known() && h.Sighting.Answer.Used > p.compactsAbove() && (p.Etcd.Compaction.Time.IsZero() || growing(h))
+		return p.Serving(h) && h.Sighting.Answer.Used > p.CompactsAbove() && (p.Etcd.Compaction.Time.IsZero() || growing(h))
 	})
 }
 
 // historyAtStake is for a cluster that reckon has so far compacted only on NOSPACE.
 func historyAtStake(p *planner) (what string, known bool) {
 	if len(p.crowded()) > 0 {
-		return fmt.Sprintf("the history, whose older half would go, since the database is over %d%% of its quota", p.compactsAbove()), true
+		return fmt.Sprintf("the history, whose older half would go, since the database is over %d%% of its quota", p.CompactsAbove()), true
 	}
 	if p.spec.Etcd.External != nil {
 		return "", p.Kubernetes.Keys != nil
@@ -51,10 +38,10 @@ func historyAtStake(p *planner) (what string, known bool) {
 
 // compactHistory makes room before any write is refused. It disturbs no member, so it takes only a majority, and waits in silence.
 func compactHistory(p *planner) {
-	crowded := p.crowded()
+	crowded := filter(p.crowded(), (*fsm.Host).Known)
 	if !p.Defaults[fsm.DefaultCompaction] {
 		// NOSPACE would cost it its history as well.
-		crowded = filter(crowded, func(h *fsm.Host) bool { return h.Sighting.Answer.Used > lateCompaction && growing(h) })
+		crowded = filter(crowded, func(h *fsm.Host) bool { return h.Sighting.Answer.Used > fsm.MostOfQuota && growing(h) })
 	}
 	if len(crowded) == 0 || p.Paused || p.turn != "" || !p.Etcd.Known() || p.Alarmed(fsm.NoSpace) || p.Alarmed(fsm.Corrupt) ||
 		p.Revision.Tentative && p.before(p.Revision.Since.Add(tentativeDelay)) {

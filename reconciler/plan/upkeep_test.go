@@ -109,3 +109,19 @@ func TestRevokedAdministratorsAreNeverBoundAgain(t *testing.T) {
 		groups = append(groups, steps[0].Group)
 	}
 }
+
+func TestDatabaseThatGrowsAndShrinksIsNoNews(t *testing.T) {
+	for host, sizes := range map[string][]string{
+		"a":     {"uses=5/5", "uses=48/48", "uses=20/30"},
+		"a:ecw": {"uses=5/5", "uses=70/70", "uses=55/70"},
+	} {
+		s := &scenario{t: t, files: map[string]string{}}
+		s.run([]string{"built", host})
+		before := s.Sequence
+		for _, size := range sizes {
+			if s.run([]string{"see", "a", size}); s.Sequence != before {
+				t.Errorf("with the roles of %s, %s is logged", host, size)
+			}
+		}
+	}
+}
