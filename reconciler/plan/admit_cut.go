@@ -50,6 +50,8 @@ func (e edit) lostOfTask() string {
 		was, ok := e.formerTask(task.Name)
 		switch {
 		case !ok:
+		case textOf(was) == textOf(task)+"\n" && (slices.Contains(e.tail.Named, task.Name) || e.tail.EndsIn(task.Name)):
+			return fmt.Sprintf("the task %s would run again only because its text has lost the final line break", task.Name)
 		case slices.Contains(e.tail.Named, task.Name) && lostEnd(textOf(was), textOf(task)):
 			return fmt.Sprintf("the file of the task %s has lost its end", task.Name)
 		case e.tail.EndsIn(task.Name):

@@ -348,10 +348,11 @@ func TestHeldCutSaysWhyAndEndsWhenTheFileIsWhole(t *testing.T) {
 		{"etcd", clusterFile, "    keep: 100", "etcd.backup.keep is gone"},
 		{"addons", "web.yaml", "---", "it deletes the ConfigMap pages, with which "},
 		{"addons", "web.yaml", "  about:", "web.yaml has lost its end"},
+		{"addons", "agent.conf", "\n\x00", "the task settings would run again only because its text has lost the final line break"},
 		{"addons", "tidy.sh", "rm -rf", "the file of the task tidy has lost its end"},
 	} {
 		s := newSite(t, cut.last)
-		text, _, _ := strings.Cut(s.texts[cut.file], cut.before)
+		text, _, _ := strings.Cut(s.texts[cut.file]+"\x00", cut.before) // The NUL stands for its end.
 		s.write(cut.file, text)
 		fact := s.judge()
 		if !strings.Contains(reasonOf(fact), cut.why) {
