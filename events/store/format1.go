@@ -29,6 +29,9 @@ func (s *Store) Seal(ctx context.Context, cluster string) error {
 	if err := errors.Join(l.sealPlainBlobs(ctx), s.sealSetAside(ctx, cluster)); err != nil {
 		return fmt.Errorf("seal the revisions of %s: %w", cluster, err)
 	}
+	if s.shared {
+		l.keepOldMessages(ctx)
+	}
 	// The key file may have moved since a blob was last stored. Whoever needs it and lacks it is told.
 	if _, err := l.triesKeyFile(ctx); err == nil {
 		s.noteKeyFile()
@@ -189,6 +192,21 @@ func (s *Store) raiseFormat(ctx context.Context) error {
 		return nil
 	})
 	return err
+}
+
+// keepOldMessages has the streams of format 1 refuse a write at a size limit that an administrator gives them, as later ones do.
+func (l *Log) keepOldMessages(ctx context.Context) {
+	for _, stream := range []stream{l.events, l.keys} {
+		found, err := stream.open(ctx)
+		if err != nil || found.CachedInfo().Config.Discard == jetstream.DiscardNew {
+			continue // Whoever reads the log is told of an error.
+		}
+		config := found.CachedInfo().Config
+		config.Discard = jetstream.DiscardNew
+		if _, err := ask(ctx, l.store, func(ctx context.Context) (jetstream.Stream, error) { return stream.js().UpdateStream(ctx, config) }); err != nil {
+			l.store.logger.Warn().Err(err).Str("stream", config.Name).Msg("at a size limit, the stream would drop old messages; set its discard to new")
+		}
+	}
 }
 
 // noMark is the [mark] of a stream that does not count yet.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 // putPlain stores a blob as format 1 did.
@@ -160,6 +161,15 @@ func TestOutsideLogOfFormat1IsSealedUnderAStandby(t *testing.T) {
 	putPlain(t, log, []byte(sampleBlob))
 	must(t, log.PutKey(t.Context(), sampleKey, []byte(sampleSecret)))
 	must(t, log.Append(t.Context(), span(1, sampleEvents)))
+	eventsConfig := func() jetstream.StreamConfig {
+		found, err := log.events.open(t.Context())
+		must(t, err)
+		return found.CachedInfo().Config
+	}
+	config := eventsConfig()
+	config.Discard = jetstream.DiscardOld
+	_, err = log.events.js().UpdateStream(t.Context(), config)
+	must(t, err)
 	standby := prod(t, o.join())
 	wantSample(t, standby)
 
@@ -169,6 +179,9 @@ func TestOutsideLogOfFormat1IsSealedUnderAStandby(t *testing.T) {
 	wantSample(t, standby)
 	if roster, err := leader.Roster(t.Context()); err != nil || roster.Format != 2 {
 		t.Errorf("the roster is %+v, %v", roster, err)
+	}
+	if eventsConfig().Discard != jetstream.DiscardNew {
+		t.Error("a size limit would drop old events")
 	}
 	// The server removes a deleted stream's files in the background.
 	must(t, await(t.Context(), func() (bool, error) {
