@@ -69,14 +69,14 @@ func TestPageFollowsARealCluster(t *testing.T) {
 	b.press("l")
 	b.has(3, ".track.healthy")
 
-	r.step("what a file and a host say stays text")
+	r.step("what a file says stays text, and what a task printed is left out")
 	r.sh(2, "echo '"+markup+"' >/etc/complaint")
 	r.file.top = `tasks: [{name: complain, hosts: h2, run: "! cat /etc/complaint"}]`
 	r.expect(1, r.applyArgs(), "TaskFailed")
-	b.shows("#blocks", "TaskFailed", "h2")
+	b.shows("#blocks", "TaskFailed", "h2", "reckon status shows it")
+	b.shows("#feed", "task.failed", "What the task printed is left out", "--token-file")
 	b.press("e" + "injected")
-	b.shows("#feed", "revision 1 accepted", "task.failed")
-	b.await("the markup of both", func() bool { return strings.Count(b.text("#feed"), markup) >= 2 })
+	b.shows("#feed", "revision 1 accepted", markup)
 	b.has(0, ".injected")
 
 	b.press(keyEscape + keyEscape)
@@ -130,6 +130,12 @@ func TestPageFollowsARealCluster(t *testing.T) {
 	b.shows("#login", "That is not the token")
 	b.press(token + keyEnter)
 	b.shows("#blocks", "HostKeyChanged")
+
+	r.step("with the token it shows what a task printed, as text")
+	b.press("e" + "injected")
+	b.shows("#feed", "revision 1 accepted", "task.failed")
+	b.await("the markup of both", func() bool { return strings.Count(b.text("#feed"), markup) >= 2 })
+	b.has(0, ".injected")
 }
 
 // fetch asks the daemon on the lab's loopback, whatever name the URL has.
