@@ -52,6 +52,7 @@ func (s *sim) cutFile(t *task) {
 
 func (s *sim) checkCut(revision events.Revision, next *config.Cluster) {
 	current := s.ledger.spec
+	s.ledger.cutShort = revision.Message == cutMark
 	if current == nil || revision.Message != cutMark || approved(revision) {
 		return
 	}

@@ -18,6 +18,8 @@ type ledger struct {
 	spec   *config.Cluster
 	paused bool
 	open   map[events.Sequence]fsm.Action
+	// cutShort says that the revision in force is the first part of a file.
+	cutShort bool
 	// asked holds the hosts that are to be in maintenance, and drained those that are.
 	asked, drained map[fsm.HostID]bool
 	// dropped holds when a watched file took each host away.

@@ -177,6 +177,10 @@ func (s *sim) inherit(t *task) {
 	if len(s.shelf) == 0 || !t.await(time.Minute, func() bool { return !s.requesting && s.log.appending == 0 }) || s.calm || s.ledger.spec == nil {
 		return
 	}
+	if s.ledger.cutShort {
+		// A command takes its file at its word, so the operator waits for the whole.
+		return
+	}
 	s.crash()
 	s.tell("operator", "goes on in a new state folder")
 	s.requesting = true

@@ -70,7 +70,9 @@ func (s *sim) editTask(file *config.Cluster) {
 
 // rollTask gives an edit of a task a cluster that is at rest, before any fault. The edit may also set a flag.
 func (s *sim) rollTask(t *task) {
-	atRest := func() bool { return s.daemon != nil && (s.daemon.loop.Report().Converged || s.daemon.loop.Report().Stuck) }
+	atRest := func() bool {
+		return s.daemon != nil && (s.daemon.loop.Report().Converged || s.daemon.loop.Report().Stuck)
+	}
 	t.await(5*time.Minute, atRest)
 	edit(func(s *sim, file *config.Cluster) {
 		if s.editTask(file); file.Etcd.External == nil && s.chance(0.4) {
