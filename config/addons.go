@@ -27,7 +27,8 @@ type addonSection struct {
 	Manifests []string     `json:"manifests" doc:"Paths of YAML or JSON files, or of folders of them."`
 	Chart     chartSection `json:"chart" doc:"A Helm chart, in place of manifests: its path, or these keys."`
 	Needs     []string     `json:"needs" doc:"The addons that must be ready first."`
-	Ready     []Gate       `json:"ready" doc:"What must hold for it to count as ready."`
+	Ready     []Gate       `json:"ready" doc:"What must hold for it to count as ready, besides that its objects are rolled out."`
+	Timeout   Duration     `json:"timeout" doc:"How long each of its chart's hooks may take, and how long its rollout; by default 10m."`
 }
 
 type chartSection struct {
@@ -42,6 +43,7 @@ type chartSection struct {
 	ValuesFiles  []string          `json:"valuesFiles" doc:"Paths of files with values. A later one is laid over an earlier."`
 	Values       chartValues       `json:"values" doc:"Values, laid over those of valuesFiles."`
 	SecretValues map[string]Secret `json:"secretValues" doc:"Where each secret value lies, by its dotted path."`
+	ServerSide   bool              `json:"serverSide" doc:"Apply on the server's side, as helm's --server-side does; by default true."`
 }
 
 // chartValues may hold a null, which has Helm drop a default.
@@ -86,6 +88,11 @@ func (c checker) addons(written []addonSection, timeout Duration) (addons []Addo
 		for j, gate := range section.Ready {
 			gate.Timeout = cmp.Or(gate.Timeout, timeout)
 			addon.Ready = append(addon.Ready, c.gate(element(child(at, "ready"), j), gate, addon.Namespace))
+		}
+		if timeout := child(at, "timeout"); c.written(timeout) && c.usable(timeout) && section.Timeout.Duration <= 0 {
+			c.errorf(timeout, "%s is %s; make it longer than 0s", timeout, section.Timeout)
+		} else if section.Timeout.Duration != defaultAddonTimeout { // so that writing the default makes no new revision
+			addon.Timeout = section.Timeout
 		}
 		addon.Needs = slices.Compact(slices.Sorted(slices.Values(section.Needs)))
 		addons, names = append(addons, addon), append(names, section.Name)
@@ -226,6 +233,9 @@ var (
 
 func (c checker) chart(at string, section chartSection, addon string) *Chart {
 	chart := &Chart{}
+	if c.written(child(at, "serverSide")) && !section.ServerSide {
+		chart.ServerSide = new(false)
+	}
 	switch {
 	case (section.Path == "") == (section.Repository == ""):
 		c.errorf(at, "%s takes one of path and repository; write it as in {repository: https://charts.example.com, name: web, version: 1.2.3}", at)

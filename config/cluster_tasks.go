@@ -1,10 +1,12 @@
 package config
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"path"
 	"strings"
+	"time"
 )
 
 // Task is one of the operator's own steps. An include is replaced by its tasks,
@@ -124,7 +126,14 @@ type Addon struct {
 	Needs []string `json:"needs,omitempty"`
 	// Ready holds the gates, which must all be open.
 	Ready []Gate `json:"ready,omitempty"`
+	// Timeout is zero for the default. See [Addon.TimeLimit].
+	Timeout Duration `json:"timeout,omitzero"`
 }
+
+const defaultAddonTimeout = 10 * time.Minute
+
+// TimeLimit returns how long each of its chart's hooks may take, and how long its rollout.
+func (a Addon) TimeLimit() time.Duration { return cmp.Or(a.Timeout.Duration, defaultAddonTimeout) }
 
 // Chart is a Helm chart with its values. One of Files, Archive and Repository is set.
 type Chart struct {
@@ -150,7 +159,13 @@ type Chart struct {
 	ValuesFiles  []string          `json:"valuesFiles,omitempty"`
 	Values       Fields            `json:"values,omitempty"`
 	SecretValues map[string]Secret `json:"secretValues,omitempty"`
+
+	// ServerSide is nil for the default. See [Chart.ClientSide].
+	ServerSide *bool `json:"serverSide,omitempty"`
 }
+
+// ClientSide reports whether Helm is to apply the chart's objects as Helm 3 did, and not on the server's side.
+func (c Chart) ClientSide() bool { return c.ServerSide != nil && !*c.ServerSide }
 
 // Gate is a condition for an addon to count as ready: enough pods, or an answer from the API.
 type Gate struct {

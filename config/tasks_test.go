@@ -92,6 +92,7 @@ func TestBadAddonsAreRefused(t *testing.T) {
 		"a circle":        {with("{name: a, needs: b, "+gate+"}", "{name: b, needs: a, "+gate+"}"), "a, b lead in a circle"},
 		"a range":         {with("{name: a, chart: {repository: charts.example.com, version: ^1.2}}"), "exact version"},
 		"no chart":        {with("{name: a, chart: " + filepath.Dir(manifest) + "}"), "has no Chart.yaml"},
+		"no time":         {with("{name: a, timeout: 0s, " + gate + "}"), "addons[0].timeout is 0s; make it longer"},
 		"a selector":      {with("{name: a, ready: [{selector: 'app: web'}]}"), "not a label selector"},
 		"both":            {with("{name: a, ready: [{selector: a=b, path: /livez}]}"), "or a path"},
 	}.run(t)

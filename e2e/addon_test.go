@@ -58,6 +58,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {name: {{.Release.Name}}}
 spec:
+  replicas: 1
   selector: {matchLabels: {app: web}}
   strategy: {type: Recreate}
   template:
@@ -119,7 +120,12 @@ func TestAddonsAreAppliedMendedAndPruned(t *testing.T) {
 		t.Fatalf("a second apply did %q", c.actions(mark))
 	}
 
-	c.step("deleted objects come back")
+	c.step("a hand edit is put back, and deleted objects come back")
+	c.kubectl("scale", "deployment", "web", "-n", "shop", "--replicas", "2")
+	c.apply()
+	if replicas, history := c.field("deployment web -n shop", "{.spec.replicas}"), releases(); replicas != "1" || history != "deployed" {
+		t.Fatalf("it has %s replicas, and the release's history is %s", replicas, history)
+	}
 	c.kubectl("delete", "secret", "web", "-n", "shop")
 	c.kubectl("delete", "widget", "first", "-n", "widgets")
 	c.apply()

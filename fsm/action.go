@@ -75,17 +75,20 @@ func (a Action) Runner() HostID {
 	return a.Host
 }
 
-// Linger is [Verb.Linger], with the time that a task is allowed.
-func (a Action) Linger() time.Duration { return a.Verb.Linger() + a.taskTime() }
+// Linger is [Verb.Linger], with the time that a task or a chart's hooks are allowed.
+func (a Action) Linger() time.Duration { return a.Verb.Linger() + a.usersTime() }
 
 // Timeout is [Verb.Timeout], likewise.
-func (a Action) Timeout() time.Duration { return a.Verb.Timeout() + a.taskTime() }
+func (a Action) Timeout() time.Duration { return a.Verb.Timeout() + a.usersTime() }
 
-func (a Action) taskTime() time.Duration {
-	if a.Verb != RunTask {
-		return 0
+func (a Action) usersTime() time.Duration {
+	switch {
+	case a.Verb == RunTask:
+		return a.Task.Timeout.Duration
+	case a.Addon != nil:
+		return maxHooks * a.Addon.Timeout.Duration
 	}
-	return a.Task.Timeout.Duration
+	return 0
 }
 
 // Gate is the condition that live etcd must meet just before an action takes effect.

@@ -1,11 +1,14 @@
 package fsm
 
 import (
+	"bytes"
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 )
 
@@ -15,63 +18,137 @@ type AddonSighting struct {
 	Recorded bool     `json:"recorded,omitempty"`
 	Content  Digest   `json:"content,omitempty"`
 	Needs    []string `json:"needs,omitempty"`
+	// Timeout is what it had when it was last applied.
+	Timeout config.Duration `json:"timeout,omitzero"`
 	// Installed says that it has objects or a release, besides its leftovers.
 	Installed bool `json:"installed,omitempty"`
-	// Missing names one of its objects that is gone.
-	Missing string `json:"missing,omitempty"`
+	// Foreign names a Helm release of its name that someone else has installed.
+	Foreign string `json:"foreign,omitempty"`
+	// Missing names one of its objects that is gone. Outdated says why else it must be applied again, though the file is the same.
+	Missing  string `json:"missing,omitempty"`
+	Outdated string `json:"outdated,omitempty"`
+	// Edits names the objects and fields that someone has changed by hand, and Remarks those that stay as they are.
+	// Compared says that no object was left out.
+	Edits    []string `json:"edits,omitempty"`
+	Remarks  []string `json:"remarks,omitempty"`
+	Compared bool     `json:"compared,omitempty"`
+	// Rolling says why its objects are not all rolled out, and OnHosts that the pods in question need no pod network.
+	Rolling string `json:"rolling,omitempty"`
+	OnHosts bool   `json:"onHosts,omitempty"`
 	// Leftovers says that it has had objects that it has no longer. Precious are those of them that go only with approval.
 	Leftovers bool     `json:"leftovers,omitempty"`
 	Precious  []string `json:"precious,omitempty"`
+	// Hooks names those that removing it would run, if they too need approval.
+	Hooks string `json:"hooks,omitempty"`
 	// Shut numbers the first of its gates that is shut, from 1, and Trouble says why.
 	Shut    int    `json:"shut,omitempty"`
 	Trouble string `json:"trouble,omitempty"`
+}
+
+// Ready reports whether its objects are rolled out, and its gates open.
+func (a AddonSighting) Ready() bool { return a.Shut == 0 && a.Rolling == "" }
+
+// Held returns all that reckon touches only with approval.
+func (a AddonSighting) Held() []string {
+	return slices.DeleteFunc(slices.Concat(a.Precious, []string{a.Hooks, a.Foreign}), func(name string) bool { return name == "" })
+}
+
+// drift says how it has come to differ from what was applied.
+func (a AddonSighting) drift() string {
+	switch {
+	case a.Missing != "":
+		return a.Missing + " is gone"
+	case a.Outdated == "" && len(a.Edits) > 0:
+		return "someone has changed " + strings.Join(a.Edits, ", ")
+	}
+	return a.Outdated
 }
 
 // AddonOrder is the choices that the planner made about an addon.
 type AddonOrder struct {
 	Name    string `json:"name"`
 	Content Digest `json:"content,omitempty"`
-	// Remove says that all of it is to go, and Approved which precious objects may.
+	// Timeout is how long each of its hooks may take.
+	Timeout config.Duration `json:"timeout,omitzero"`
+	// PutBack, if set, are hand edits to undo, and nothing else is applied.
+	PutBack []string `json:"putBack,omitempty"`
+	// Remove says that all of it is to go, and Approved which of the things that need approval have it.
 	Remove   bool     `json:"remove,omitempty"`
 	Approved []string `json:"approved,omitempty"`
 }
+
+// maxHooks is for how many hooks that take all their time an action has room.
+const maxHooks = 10
 
 // Addons is what the rules remember about them.
 type Addons struct {
 	// Applied is when one last was.
 	Applied time.Time
-	// Since holds, for each whose gate is shut, from when it has been waited for.
+	// Since holds, for each that is not ready, from when it has been waited for.
 	Since map[string]time.Time
-	// Approved are the precious objects that an operator has given up, under the revision in force.
+	// Unproven are those that have not been seen rolled out since they were last applied.
+	Unproven []string
+	// Approved are the things that an operator has given up, under the revision in force.
 	Approved []string
+	// FailedHooks holds, for each whose last action a hook has ended, that action.
+	FailedHooks map[string]FailedHook
+	// PutBack holds each edit that has been undone lately.
+	PutBack map[string]Undoing
 }
 
-// noteAddons follows the gates, and tells subscribers of those that have opened or shut.
+// FailedHook is an action that is not tried again unasked.
+type FailedHook struct {
+	AddonOrder
+	Error string
+}
+
+// Undoing counts how often an edit has been undone, with less than [ContestTime] between one time and the next.
+type Undoing struct {
+	Times int
+	Last  time.Time
+}
+
+// ContestTime is how soon an edit must be back to count as the same.
+const ContestTime = time.Hour
+
+// noteAddons follows rollouts and gates, and tells subscribers of addons that have drifted or become ready.
 func (s *State) noteAddons(before *System, now time.Time) {
 	k := &s.Kubernetes
 	since := map[string]time.Time{}
-	var precious []string
+	var held, edits []string
 	for _, name := range slices.Sorted(maps.Keys(k.System.Addons)) {
 		seen, was := k.System.Addons[name], AddonSighting{}
 		if before != nil {
 			was = before.Addons[name]
 		}
-		if precious = append(precious, seen.Precious...); seen.Shut != 0 {
+		if held, edits = append(held, seen.Held()...), append(edits, was.Edits...); !seen.Ready() {
 			since[name] = now
 			if earlier, waited := k.Addons.Since[name]; waited {
 				since[name] = earlier
 			}
 		}
-		if seen.Missing != "" && was.Missing == "" && was.Content != "" && was.Content == seen.Content {
-			s.news = append(s.news, &addonNews{events.AddonDrifted, events.Addon{Name: name, Reason: seen.Missing + " is gone"}})
+		if seen.drift() != "" && was.drift() == "" && was.Content != "" && was.Content == seen.Content {
+			s.news = append(s.news, &addonNews{events.AddonDrifted, events.Addon{Name: name, Reason: seen.drift()}})
 		}
-		if seen.Shut == 0 && was.Shut != 0 && s.hasAddon(name) {
+		// Nothing is known of the rollout of what differs from the file.
+		if seen.Ready() && !was.Ready() && s.hasAddon(name) && (was.Shut != 0 || seen.Compared) {
 			s.news = append(s.news, &addonNews{events.AddonReady, events.Addon{Name: name}})
+		}
+		if seen.Content != "" && seen.Rolling == "" && !s.AddonIsOpen(name) {
+			k.Addons.Unproven = slices.DeleteFunc(k.Addons.Unproven, func(other string) bool { return other == name })
 		}
 	}
 	k.Addons.Since = since
 	// An approval is of objects that were there. One that is made again needs its own.
-	k.Addons.Approved = slices.DeleteFunc(k.Addons.Approved, func(object string) bool { return !slices.Contains(precious, object) })
+	k.Addons.Approved = slices.DeleteFunc(k.Addons.Approved, func(object string) bool { return !slices.Contains(held, object) })
+	maps.DeleteFunc(k.Addons.PutBack, func(edit string, undoing Undoing) bool {
+		return !slices.Contains(edits, edit) && now.Sub(undoing.Last) > ContestTime
+	})
+}
+
+// AddonIsOpen reports whether an action on the addon is under way.
+func (s *State) AddonIsOpen(name string) bool {
+	return slices.ContainsFunc(s.Open, func(open OpenAction) bool { return open.Addon != nil && open.Addon.Name == name })
 }
 
 func (s *State) hasAddon(name string) bool {
@@ -83,10 +160,43 @@ func (s *State) hasAddon(name string) bool {
 	return false
 }
 
+// sameAddons reports whether the API says the same of addons under both specs.
+func sameAddons(a, b *config.Cluster) bool {
+	return equal(a.Addons, b.Addons) && (len(a.Addons) == 0 || maps.EqualFunc(a.Files, b.Files, bytes.Equal))
+}
+
 // doubtSystem asks for a fresh read of kube-system and the addons.
 func (s *State) doubtSystem() { s.Kubernetes.Stale, s.Kubernetes.changed = true, s.Sequence }
 
+func (s *State) addonStarted(action Action) {
+	addons, order := &s.Kubernetes.Addons, action.Addon
+	delete(addons.FailedHooks, order.Name)
+	if action.Verb == ApplyAddon && order.PutBack == nil && s.Kubernetes.System != nil && s.Kubernetes.System.Addons[order.Name].Content != order.Content &&
+		!slices.Contains(addons.Unproven, order.Name) {
+		addons.Unproven = append(addons.Unproven, order.Name)
+	}
+}
+
+// addonFailed notes the failure of a hook, which alone comes with a fix.
+func (s *State) addonFailed(action OpenAction, failure *ActionFailed) {
+	if addons := &s.Kubernetes.Addons; failure.Fix != "" {
+		addons.FailedHooks = with(addons.FailedHooks, action.Addon.Name, FailedHook{*action.Addon, failure.Error})
+	}
+}
+
+func with[V any](m map[string]V, key string, value V) map[string]V {
+	if m == nil {
+		m = map[string]V{}
+	}
+	m[key] = value
+	return m
+}
+
 func (s *State) addonSucceeded(action OpenAction, now time.Time) {
+	for _, edit := range action.Addon.PutBack {
+		addons := &s.Kubernetes.Addons
+		addons.PutBack = with(addons.PutBack, edit, Undoing{addons.PutBack[edit].Times + 1, now})
+	}
 	news := &addonNews{events.AddonPruned, events.Addon{Name: action.Addon.Name, Reason: action.Why}}
 	if action.Verb == ApplyAddon {
 		news.kind, s.Kubernetes.Addons.Applied = events.AddonApplied, now
@@ -104,7 +214,7 @@ type addonNews struct {
 func (f *addonNews) about() (events.Type, HostID) { return f.kind, HostID{} }
 func (*addonNews) apply(*State, time.Time) error  { return nil }
 
-// PruneApproved gives up precious objects that addons have left behind.
+// PruneApproved gives up what [AddonSighting.Held] names.
 type PruneApproved struct {
 	Request
 	Objects []string `json:"objects"`

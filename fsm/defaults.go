@@ -14,8 +14,11 @@ type Default string
 // DefaultCompaction drops etcd's older history before the database is full.
 const DefaultCompaction Default = "compaction"
 
+// DefaultAddonFields has hand edits to an addon's fields put back, and its secrets applied when they change.
+const DefaultAddonFields Default = "addon-fields"
+
 // AllDefaults are those of this release.
-var AllDefaults = []Default{DefaultCompaction}
+var AllDefaults = []Default{DefaultCompaction, DefaultAddonFields}
 
 func (s *State) takeUp(defaults []Default) {
 	for _, name := range defaults {

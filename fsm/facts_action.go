@@ -53,6 +53,8 @@ func (f *ActionStarted) apply(s *State, now time.Time) error {
 		h.beginReboot(now)
 	case RunTask, CheckTask, SkipTask:
 		return s.taskStarted(f.Action, now)
+	case ApplyAddon, PruneAddon:
+		s.addonStarted(f.Action)
 	case Backup:
 		s.beginBackup(f.Action)
 	case CommitRestore:
@@ -249,6 +251,9 @@ func (f *ActionFailed) apply(s *State, now time.Time) error {
 	}
 	if action.Verb == Backup && !f.Interrupted {
 		s.news = append(s.news, &backupFailed{events.Backup{Error: f.Error}})
+	}
+	if action.Addon != nil {
+		s.addonFailed(action, f)
 	}
 	if action.Task != nil {
 		s.taskFailed(action, f, now)

@@ -39,7 +39,14 @@ func (f *systemObserved) apply(s *State, now time.Time) error {
 	if k.Stale || k.System == nil || k.System.DNS != f.DNS || k.System.Leaderless != f.Leaderless {
 		k.Changed = now
 	}
-	before := k.System
+	before, advanced := k.System, map[Part]time.Time{}
+	for part, rollout := range f.Rollouts {
+		advanced[part] = now
+		if earlier, rolling := k.Advanced[part]; rolling && before != nil && before.Parts[part] == f.Parts[part] && before.Rollouts[part].Updated == rollout.Updated {
+			advanced[part] = earlier
+		}
+	}
+	k.Advanced = advanced
 	k.System, k.Stale, k.changed = &f.System, false, s.Sequence
 	s.noteAdmins(f.Admins)
 	s.noteAddons(before, now)

@@ -40,6 +40,7 @@ func (*Retried) about() (events.Type, HostID) { return events.ClusterRetried, Ho
 
 func (*Retried) apply(s *State, _ time.Time) error {
 	s.Retries++
+	s.Kubernetes.Addons.FailedHooks, s.Kubernetes.Addons.PutBack = nil, nil
 	s.pardon()
 	for _, h := range s.Hosts {
 		h.Member.Stalls, h.Member.Rebuilt, h.Passage.Joining = 0, nil, false

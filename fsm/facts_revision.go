@@ -47,9 +47,9 @@ func (f *RevisionAccepted) apply(s *State, now time.Time) error {
 		h.Wanted, h.Member.Wanted, h.Node.Wanted = false, false, false
 	}
 	asksOtherwise := previous == nil || !sameQuestion(previous, f.Spec)
-	if previous != nil && !equal(previous.Addons, f.Spec.Addons) {
+	if previous != nil && !sameAddons(previous, f.Spec) {
 		s.doubtSystem()
-		s.Kubernetes.Addons.Since = nil
+		s.Kubernetes.Addons.Since, s.Kubernetes.Addons.PutBack = nil, nil
 	}
 	s.Kubernetes.Addons.Approved = nil
 	if previous != nil && (!equal(previous.Tasks, f.Spec.Tasks) || !equal(previous.Vars, f.Spec.Vars)) {

@@ -27,6 +27,8 @@ type Kubernetes struct {
 	// System is nil until an API server has been asked. Changed is when it last differed.
 	System  *System
 	Changed time.Time
+	// Advanced holds, for each of the system's rollouts, when it began or last replaced a pod.
+	Advanced map[Part]time.Time
 	// Stale says that an action may have changed the system since it was read.
 	Stale bool
 	// Unswept says that a restore may have brought back Nodes that are gone.

@@ -113,11 +113,20 @@ type System struct {
 	Trouble string `json:"trouble,omitempty"`
 	// Admins is the group that reckon's binding makes administrators, if that is there.
 	Admins string `json:"admins,omitempty"`
+	// Rollouts holds that of kube-proxy, and that of CoreDNS, unless it is complete.
+	Rollouts map[Part]Rollout `json:"rollouts,omitempty"`
 	// Leaderless is the controller manager or the scheduler, if nobody renews its lease. Complaint is the last that one has logged.
 	Leaderless Service `json:"leaderless,omitempty"`
 	Complaint  string  `json:"complaint,omitempty"`
 	// Addons holds those of the file, and those that the cluster has a record of.
 	Addons map[string]AddonSighting `json:"addons,omitempty"`
+}
+
+// Rollout is one that is not complete.
+type Rollout struct {
+	Trouble string `json:"trouble"`
+	// Updated counts the pods that it has replaced.
+	Updated int `json:"updated,omitempty"`
 }
 
 // Runs reports whether the service is running.

@@ -56,9 +56,14 @@ func (d *Draft) ObserveSystem(from *Host, began events.Sequence, system System) 
 		system.Complaint = known.Complaint
 	}
 	for name, seen := range system.Addons {
-		if known != nil && sameWords(known.Addons[name].Trouble, seen.Trouble) {
-			seen.Trouble = known.Addons[name].Trouble
+		if known != nil {
+			seen.Trouble, seen.Rolling = steadyWords(known.Addons[name].Trouble, seen.Trouble), steadyWords(known.Addons[name].Rolling, seen.Rolling)
 			system.Addons[name] = seen
+		}
+	}
+	for part, rollout := range system.Rollouts {
+		if known != nil && known.Rollouts[part].Updated == rollout.Updated {
+			system.Rollouts[part] = Rollout{steadyWords(known.Rollouts[part].Trouble, rollout.Trouble), rollout.Updated}
 		}
 	}
 	if d.Kubernetes.Stale || !equal(known, &system) {
@@ -95,6 +100,14 @@ func (s *State) steadyStorage(before, seen *Sighting) *Sighting {
 	steady.Answer = new(*is)
 	steady.Answer.Storage = was.Storage
 	return &steady
+}
+
+// steadyWords keeps a complaint as it was if only its numbers have changed.
+func steadyWords(was, is string) string {
+	if sameWords(was, is) {
+		return was
+	}
+	return is
 }
 
 // sameWords reports whether two complaints differ only in their numbers.

@@ -20,7 +20,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/dynamic"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/kubernetes"
 )
 
@@ -71,58 +73,84 @@ func mark(o object, addon string) {
 }
 
 // Apply makes the cluster hold the addon. It deletes nothing but what Helm's upgrade does, and leaves the rest for [Client.Prune].
-func (c *Client) Apply(ctx context.Context, fence kubernetes.Fence, source *Source, content string) error {
+// It takes over a release that someone else has made only if that is approved.
+func (c *Client) Apply(ctx context.Context, fence kubernetes.Fence, source *Source, approved []string) error {
 	records, err := c.records(ctx)
 	if err != nil {
 		return err
 	}
-	r := cmp.Or(records[source.name], newRecord(source.name))
-	r.Content, r.Needs = "", source.needs
+	r := cmp.Or(records[source.Name], newRecord(source.Name))
+	if foreign, err := c.newCensus().foreignRelease(ctx, source.Addon, r); err != nil {
+		return err
+	} else if foreign != "" && !slices.Contains(approved, foreign) {
+		return fmt.Errorf("someone has just installed the %s", foreign)
+	}
+	r.Content, r.Needs, r.Timeout = "", source.Needs, config.Duration{Duration: source.TimeLimit()}
 	if err := c.save(ctx, fence, r); err != nil {
 		return err
 	}
-	if source.chart == nil || r.Release != source.namespace {
-		if err := c.uninstall(source.name, r); err != nil {
+	if source.chart != nil && r.Release != source.Namespace {
+		// The new release may need a port or a name of the old one's. It takes over what has no namespace.
+		stay := slices.DeleteFunc(slices.Clone(r.Objects), func(object reference) bool { return object.Namespace != "" })
+		if err := c.uninstall(ctx, source.Name, r, append(stay, heldByOthers(records, source.Name)...), false); err != nil {
 			return err
 		}
 	}
 	if err := c.ensureNamespace(ctx, source); err != nil {
 		return err
 	}
-	if source.chart != nil && r.Release == "" {
-		if err := c.giveToHelm(ctx, source, c.inherited(ctx, source.name, records)); err != nil {
-			return err
-		}
-		r.Release = source.namespace
+	before, manager := r.Objects, r.manager()
+	if source.chart != nil {
+		r.Release = source.Namespace
 	}
-	// CRDs go first, since what the others are called is known only then. Each lot is recorded before it is made.
-	var applied []reference
-	for _, lot := range inOrder(source.objects) {
-		references, err := c.resolve(ctx, lot, source.namespace, len(applied) > 0)
-		if err != nil {
-			return err
-		}
-		r.Objects, applied = without(slices.Concat(r.Objects, references), nil), append(applied, references...)
-		if err := c.save(ctx, fence, r); err != nil {
-			return err
-		}
-		for i, o := range lot {
-			if err := c.applyObject(ctx, o, references[i], source.name); err != nil {
-				return err
-			}
-		}
+	applied, err := c.applyObjects(ctx, fence, source, r)
+	if err != nil {
+		return err
 	}
 	if source.chart != nil {
-		released, err := c.release(ctx, source)
+		released, err := c.release(ctx, source, r, records)
 		if err != nil {
 			r.Objects = without(slices.Concat(r.Objects, released), nil)
 			return cmp.Or(err, c.save(ctx, fence, r))
 		}
 		applied = append(applied, released...)
+	} else if err := c.uninstall(ctx, source.Name, r, r.Objects, false); err != nil {
+		return err
+	}
+	if manager != r.manager() {
+		if err := c.disown(ctx, manager, without(before, without(before, applied))); err != nil {
+			return err
+		}
 	}
 	r.replace(applied)
-	r.Content = content
+	r.Content = c.file.Addons[source.Name].Content
 	return c.save(ctx, fence, r)
+}
+
+// applyObjects applies manifests, or a chart's CRDs. CRDs go first, since what the others
+// are called is known only then. Each lot is recorded before it is made.
+func (c *Client) applyObjects(ctx context.Context, fence kubernetes.Fence, source *Source, r *record) (applied []reference, _ error) {
+	for _, lot := range inOrder(source.objects) {
+		references, err := c.resolve(ctx, lot, source.Namespace, len(applied) > 0)
+		if err != nil {
+			return nil, err
+		}
+		r.Objects, applied = without(slices.Concat(r.Objects, references), nil), append(applied, references...)
+		if err := c.save(ctx, fence, r); err != nil {
+			return nil, err
+		}
+		for i, o := range lot {
+			prepare(o, references[i].Namespace, source.Name)
+			err := c.keepScale(ctx, o, references[i])
+			if err == nil {
+				_, err = c.applyObject(ctx, o, references[i], meta.PatchOptions{FieldManager: fieldManager, FieldValidation: meta.FieldValidationStrict})
+			}
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", references[i], err)
+			}
+		}
+	}
+	return applied, nil
 }
 
 // inOrder returns the CRDs, and then the rest in the order in which Helm would install them. The second lot may be empty.
@@ -148,26 +176,14 @@ func inOrder(objects []object) [2][]object {
 
 // ensureNamespace makes one that belongs to no addon, and so is never pruned, unless the addon has it too.
 func (c *Client) ensureNamespace(ctx context.Context, source *Source) error {
-	_, err := c.core.Namespaces().Create(ctx, &core.Namespace{ObjectMeta: meta.ObjectMeta{Name: source.namespace}}, meta.CreateOptions{})
+	_, err := c.core.Namespaces().Create(ctx, &core.Namespace{ObjectMeta: meta.ObjectMeta{Name: source.Namespace}}, meta.CreateOptions{})
 	switch {
 	case apierrors.IsAlreadyExists(err):
 		return nil
 	case err != nil || source.chart == nil:
 		return err
 	}
-	return c.giveToHelm(ctx, source, []reference{{Version: "v1", Resource: "namespaces", Name: source.namespace}})
-}
-
-// inherited returns what is there of the objects that an addon has had as manifests, or in a release elsewhere.
-func (c *Client) inherited(ctx context.Context, name string, records map[string]*record) []reference {
-	r, census := records[name], c.newCensus()
-	if r == nil {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Concat(r.Objects, r.Leftovers), func(object reference) bool {
-		found, _ := census.find(ctx, object)
-		return !ours(found) || found.Labels[label] != name
-	})
+	return c.giveToHelm(ctx, source, reference{Version: "v1", Resource: "namespaces", Name: source.Namespace})
 }
 
 // resolve returns each object's reference. After new CRDs, it waits for the API to serve a kind that it lacks.
@@ -197,22 +213,58 @@ func (c *Client) resolve(ctx context.Context, objects []object, namespace string
 	return references, nil
 }
 
-func (c *Client) applyObject(ctx context.Context, o object, r reference, addon string) error {
+// prepare makes an object of a file fit to be applied.
+func prepare(o object, namespace, addon string) {
 	mark(o, addon)
-	o.SetNamespace(r.Namespace)
+	o.SetNamespace(namespace)
 	// These are in what kubectl get prints.
 	o.SetManagedFields(nil)
 	o.SetResourceVersion("")
 	o.SetUID("")
+}
+
+func (c *Client) at(r reference) dynamic.ResourceInterface {
+	return c.dynamic.Resource(r.resource()).Namespace(r.Namespace)
+}
+
+func (c *Client) applyObject(ctx context.Context, o object, r reference, options meta.PatchOptions) (object, error) {
 	body, err := o.MarshalJSON()
-	if err == nil {
-		options := meta.PatchOptions{FieldManager: fieldManager, Force: new(true), FieldValidation: meta.FieldValidationStrict}
-		_, err = c.dynamic.Resource(r.resource()).Namespace(r.Namespace).Patch(ctx, r.Name, types.ApplyPatchType, body, options)
-	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", r, err)
+		return nil, err
+	}
+	options.Force = new(true)
+	return c.at(r).Patch(ctx, r.Name, types.ApplyPatchType, body, options)
+}
+
+// disown has a manager give up objects that another has taken over. Fields that only it has set are removed.
+func (c *Client) disown(ctx context.Context, manager string, objects []reference) error {
+	for _, r := range slices.DeleteFunc(objects, reference.holdsData) {
+		live, err := c.at(r).Get(ctx, r.Name, meta.GetOptions{})
+		if err == nil && appliedBy(live, fieldManager) && appliedBy(live, helmManager) {
+			nothing := new(unstructured.Unstructured)
+			nothing.SetGroupVersionKind(live.GroupVersionKind())
+			nothing.SetName(r.Name)
+			_, err = c.applyObject(ctx, nothing, r, meta.PatchOptions{FieldManager: manager})
+		}
+		// A field that cannot be removed stays.
+		if ignoreNotFound(err) != nil && !apierrors.IsInvalid(err) {
+			return fmt.Errorf("%s: %w", r, err)
+		}
 	}
 	return nil
+}
+
+func appliedBy(o meta.Object, manager string) bool {
+	return slices.ContainsFunc(o.GetManagedFields(), func(entry meta.ManagedFieldsEntry) bool {
+		return entry.Manager == manager && entry.Operation == meta.ManagedFieldsOperationApply
+	})
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
 }
 
 // awaitKinds returns once the API serves what each of the CRDs defines.

@@ -1,9 +1,10 @@
-// Package addon applies manifests and Helm charts, and prunes what they no longer hold.
+// Package addon applies manifests and Helm charts, says how the cluster differs
+// from them, and prunes what they no longer hold.
 //
 // Each addon has a record in the cluster that lists its objects, and each
 // object has a label that names its addon. So the cluster alone says what is
-// installed, also after a restore. Only what has both is ever deleted, and a
-// namespace, a CRD or a volume claim only if the caller names it.
+// installed, also after a restore. Only what has both is ever deleted, and
+// what would take data with it only if the caller names it.
 package addon
 
 import (
@@ -19,17 +20,34 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/kubernetes"
 )
 
 // label is on every object of an addon, and recordLabel on its record. Both hold its name.
 const label, recordLabel = "reckon/addon", "reckon/addon-record"
 
-// fieldManager owns the fields that reckon applies.
-const fieldManager = "reckon"
+// fieldManager owns the fields of manifests, and helmManager those of releases.
+const fieldManager, helmManager = "reckon", "helm"
 
-// Client keeps addons through one API server.
+// File is what the revision in force says of addons.
+type File struct {
+	// Addons holds them by name, but for those that are gates alone.
+	Addons map[string]Wanted
+	Files  map[string][]byte
+}
+
+// Wanted is an addon, with the digest of what its objects are made of.
+type Wanted struct {
+	config.Addon
+	Content string
+}
+
+// Client keeps a file's addons through one API server.
 type Client struct {
+	file      File
+	memory    *Memory
+	api       *kubernetes.Client
 	settings  *rest.Config
 	core      coreclient.CoreV1Interface
 	dynamic   dynamic.Interface
@@ -39,9 +57,10 @@ type Client struct {
 }
 
 // NewClient returns a client that sends nothing once the context has ended. Helm would go on by itself.
-func NewClient(ctx context.Context, api *kubernetes.Client) (c *Client, err error) {
+func NewClient(ctx context.Context, api *kubernetes.Client, file File, remembered *Memory) (c *Client, err error) {
 	url, transport := api.Way()
-	c = &Client{settings: &rest.Config{Host: url, Transport: bounded{ctx, transport}, UserAgent: "reckon", QPS: -1, WarningHandler: rest.NoWarnings{}}}
+	c = &Client{file: file, memory: remembered, api: api}
+	c.settings = &rest.Config{Host: url, Transport: bounded{ctx, transport}, UserAgent: "reckon", QPS: -1, WarningHandler: rest.NoWarnings{}}
 	if c.core, err = coreclient.NewForConfig(c.settings); err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"time"
+	"strconv"
 
 	"helm.sh/helm/v4/pkg/action"
 	"helm.sh/helm/v4/pkg/kube"
@@ -19,23 +19,23 @@ import (
 	"helm.sh/helm/v4/pkg/storage/driver"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/yaml"
+
+	"github.com/reckon/reckon/config"
 )
 
-const (
-	// hookTime is how long each of a chart's hooks may take, as with helm's own default.
-	hookTime    = 5 * time.Minute
-	keptHistory = 10
-)
+// keptHistory is helm's own default.
+const keptHistory = 10
 
 // Under Helm's own name, so that a later helm upgrade by hand meets no conflict.
-func init() { kube.ManagedFieldsManager = "helm" }
+func init() { kube.ManagedFieldsManager = helmManager }
 
 // helmAccess gives Helm the client's way to the API.
 type helmAccess struct {
@@ -53,79 +53,111 @@ func (a helmAccess) ToRawKubeConfigLoader() clientcmd.ClientConfig {
 	return clientcmd.NewDefaultClientConfig(clientcmdapi.Config{}, &clientcmd.ConfigOverrides{Context: clientcmdapi.Context{Namespace: a.namespace}})
 }
 
-func (c *Client) helm(namespace string) (*action.Configuration, error) {
+// helm returns a configuration with which Helm deletes none of some objects, and nothing precious.
+func (c *Client) helm(ctx context.Context, namespace string, spared []reference) (*action.Configuration, error) {
 	helm := action.NewConfiguration()
 	helm.SetLogger(slog.DiscardHandler)
 	if err := helm.Init(helmAccess{c, namespace}, namespace, "secret"); err != nil {
 		return nil, err
 	}
-	helm.KubeClient, helm.Releases.MaxHistory = sparing{helm.KubeClient}, keptHistory
+	helm.KubeClient, helm.Releases.MaxHistory = guarded{helm.KubeClient, ctx, c, spared}, keptHistory
 	return helm, nil
 }
 
-// sparing keeps Helm from deleting what is precious, be it of a hook, or of a release that someone else has made.
-type sparing struct{ kube.Interface }
-
-func dispensable(info *resource.Info) bool {
-	return !reference{Group: info.Mapping.Resource.Group, Resource: info.Mapping.Resource.Resource}.precious(nil)
-}
-
-func (s sparing) Update(originals, targets kube.ResourceList, options ...kube.ClientUpdateOption) (*kube.Result, error) {
-	return s.Interface.Update(originals.Filter(func(info *resource.Info) bool { return dispensable(info) || targets.Contains(info) }), targets, options...)
-}
-
-func (s sparing) Delete(resources kube.ResourceList, policy metav1.DeletionPropagation) (*kube.Result, []error) {
-	if resources = resources.Filter(dispensable); len(resources) == 0 {
-		return &kube.Result{}, nil
-	}
-	return s.Interface.Delete(resources, policy)
-}
-
 // release installs or upgrades the chart, whose CRDs have been applied. It returns its objects, also those that a failure may have left.
-func (c *Client) release(ctx context.Context, source *Source) ([]reference, error) {
+func (c *Client) release(ctx context.Context, source *Source, r *record, records map[string]*record) ([]reference, error) {
 	if err := c.awaitKinds(ctx, source.objects); err != nil {
 		return nil, err
 	}
-	helm, err := c.helm(source.namespace)
+	spared := heldByOthers(records, source.Name)
+	for other := range c.file.Addons {
+		if other != source.Name && !c.settled(records, other) {
+			// What the chart drops may be on its way there. If not, it is pruned later.
+			spared = append(spared, r.Objects...)
+			break
+		}
+	}
+	helm, err := c.helm(ctx, source.Namespace, spared)
 	if err != nil {
 		return nil, err
 	}
-	upgrades, err := prepareHistory(helm, source.name)
+	upgrades, err := prepareHistory(helm, source.Name)
 	if err != nil {
 		return nil, err
 	}
+	serverSide, marks := !source.Chart.ClientSide(), map[string]string{label: source.Name}
+	claim := postRenderer(func(o object) error {
+		mark(o, source.Name)
+		return c.inherit(ctx, source, o, records)
+	})
 	var made release.Releaser
 	if upgrades {
 		upgrade := action.NewUpgrade(helm)
-		upgrade.Namespace, upgrade.PostRenderer, upgrade.WaitStrategy, upgrade.Timeout = source.namespace, marker(source.name), kube.HookOnlyStrategy, hookTime
+		upgrade.Namespace, upgrade.Labels, upgrade.PostRenderer = source.Namespace, marks, claim
+		upgrade.WaitStrategy, upgrade.Timeout = kube.HookOnlyStrategy, source.TimeLimit()
+		upgrade.ServerSideApply, upgrade.ForceConflicts = strconv.FormatBool(serverSide), serverSide
 		// Without ResetValues, an addon with no values would keep its earlier ones.
-		upgrade.ServerSideApply, upgrade.ForceConflicts, upgrade.ResetValues, upgrade.MaxHistory = "true", true, true, keptHistory
-		made, err = upgrade.RunWithContext(ctx, source.name, source.chart, source.values)
+		upgrade.ResetValues, upgrade.MaxHistory = true, keptHistory
+		made, err = upgrade.RunWithContext(ctx, source.Name, source.chart, source.values)
 	} else {
 		install := action.NewInstall(helm)
-		install.Namespace, install.PostRenderer, install.WaitStrategy, install.Timeout = source.namespace, marker(source.name), kube.HookOnlyStrategy, hookTime
-		install.ReleaseName, install.SkipCRDs, install.Replace, install.ServerSideApply, install.ForceConflicts = source.name, true, true, true, true
+		install.Namespace, install.Labels, install.PostRenderer = source.Namespace, marks, claim
+		install.WaitStrategy, install.Timeout = kube.HookOnlyStrategy, source.TimeLimit()
+		install.ServerSideApply, install.ForceConflicts = serverSide, serverSide
+		install.ReleaseName, install.SkipCRDs, install.Replace = source.Name, true, true
 		made, err = install.RunWithContext(ctx, source.chart, source.values)
 	}
 	rendered, _ := made.(*releasev1.Release)
 	if rendered == nil {
 		return nil, err
 	}
+	if err == nil {
+		r.Revision = rendered.Version
+	}
 	objects, parseErr := parseObjects([]byte(rendered.Manifest))
-	references, resolveErr := c.resolve(ctx, objects, source.namespace, err == nil)
+	references, resolveErr := c.resolve(ctx, objects, source.Namespace, err == nil)
 	return references, cmp.Or(err, parseErr, resolveErr)
 }
 
-// giveToHelm marks objects as the release's, which Helm would otherwise refuse to touch.
-func (c *Client) giveToHelm(ctx context.Context, source *Source, objects []reference) error {
-	patch, err := json.Marshal(map[string]map[string]map[string]string{"metadata": {
-		"labels":      {"app.kubernetes.io/managed-by": "Helm"},
-		"annotations": {"meta.helm.sh/release-name": source.name, "meta.helm.sh/release-namespace": source.namespace},
-	}})
-	for _, object := range objects {
-		if err == nil {
-			_, err = c.metadata.Resource(object.resource()).Namespace(object.Namespace).Patch(ctx, object.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+// inherit gives the release an object that this addon has had in another form, or that another addon is giving up.
+func (c *Client) inherit(ctx context.Context, source *Source, o object, records map[string]*record) error {
+	for name, r := range records {
+		if name != source.Name && c.settled(records, name) {
+			// It has given up only its leftovers.
+			r = &record{Leftovers: r.Leftovers}
 		}
+		for _, had := range slices.Concat(r.Objects, r.Leftovers) {
+			if had.Name != o.GetName() || had.Group != o.GroupVersionKind().Group || had.Namespace != "" && had.Namespace != cmp.Or(o.GetNamespace(), source.Namespace) {
+				continue
+			}
+			if kind, _ := c.mapper.KindFor(had.resource()); kind.Kind != o.GetKind() {
+				continue
+			}
+			found, err := c.metadata.Resource(had.resource()).Namespace(had.Namespace).Get(ctx, had.Name, metav1.GetOptions{})
+			if err != nil || !ours(found) || found.Annotations[releaseName] == source.Name && found.Annotations[releaseNamespace] == source.Namespace {
+				return ignoreNotFound(err)
+			}
+			return c.giveToHelm(ctx, source, had)
+		}
+	}
+	return nil
+}
+
+// Helm refuses to touch an object that lacks these annotations.
+const releaseName, releaseNamespace = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
+
+// markAsHelm adds what Helm adds to each object of a release.
+func markAsHelm(o object, name, namespace string) {
+	o.SetLabels(labels.Merge(o.GetLabels(), labels.Set{"app.kubernetes.io/managed-by": "Helm"}))
+	o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{releaseName: name, releaseNamespace: namespace}))
+}
+
+func (c *Client) giveToHelm(ctx context.Context, source *Source, r reference) error {
+	marks := new(unstructured.Unstructured)
+	markAsHelm(marks, source.Name, source.Namespace)
+	patch, err := json.Marshal(marks.Object)
+	if err == nil {
+		_, err = c.metadata.Resource(r.resource()).Namespace(r.Namespace).Patch(ctx, r.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: helmManager})
 	}
 	return err
 }
@@ -151,41 +183,50 @@ func prepareHistory(helm *action.Configuration, name string) (deployed bool, _ e
 	return deployed, err
 }
 
-// uninstall removes the addon's release, if it has one.
-func (c *Client) uninstall(name string, r *record) error {
+// uninstall removes the addon's release, if it has one, but for some of its objects.
+func (c *Client) uninstall(ctx context.Context, name string, r *record, spared []reference, withHooks bool) error {
 	if r.Release == "" {
 		return nil
 	}
-	helm, err := c.helm(r.Release)
+	last, err := c.newCensus().lastRelease(ctx, r.Release, name)
 	if err != nil {
 		return err
 	}
-	uninstall := action.NewUninstall(helm)
-	uninstall.WaitStrategy, uninstall.Timeout, uninstall.DeletionPropagation = kube.HookOnlyStrategy, hookTime, "background"
-	if _, err := uninstall.Run(name); err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
-		return fmt.Errorf("uninstall its release: %w", err)
+	if last != nil && r.made(last) {
+		helm, err := c.helm(ctx, r.Release, spared)
+		if err != nil {
+			return err
+		}
+		uninstall := action.NewUninstall(helm)
+		uninstall.WaitStrategy, uninstall.Timeout = kube.HookOnlyStrategy, config.Addon{Timeout: r.Timeout}.TimeLimit()
+		uninstall.DisableHooks, uninstall.DeletionPropagation = !withHooks, "background"
+		if _, err := uninstall.Run(name); err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
+			return fmt.Errorf("uninstall its release: %w", err)
+		}
 	}
-	r.Release = ""
+	r.Release, r.Revision = "", 0
 	return nil
 }
 
-// marker labels a chart's objects with its addon.
-type marker string
+// postRenderer is shown each of a chart's objects, and may change it.
+type postRenderer func(object) error
 
-func (m marker) Run(rendered *bytes.Buffer) (*bytes.Buffer, error) {
+func (visit postRenderer) Run(rendered *bytes.Buffer) (*bytes.Buffer, error) {
 	objects, err := parseObjects(rendered.Bytes())
 	if err != nil {
 		return nil, err
 	}
-	marked := new(bytes.Buffer)
+	changed := new(bytes.Buffer)
 	for _, o := range objects {
-		mark(o, string(m))
+		if err := visit(o); err != nil {
+			return nil, err
+		}
 		text, err := yaml.Marshal(o.Object)
 		if err != nil {
 			return nil, err
 		}
-		marked.WriteString("---\n")
-		marked.Write(text)
+		changed.WriteString("---\n")
+		changed.Write(text)
 	}
-	return marked, nil
+	return changed, nil
 }

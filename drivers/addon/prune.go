@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon/reckon/drivers/kubernetes"
@@ -22,25 +21,39 @@ func (c *Client) Prune(ctx context.Context, fence kubernetes.Fence, name string,
 	if err := c.save(ctx, fence, r); err != nil {
 		return err
 	}
+	others, manager := heldByOthers(records, name), r.manager()
 	if remove {
-		if err := c.uninstall(name, r); err != nil {
+		withHooks, held, err := c.newCensus().deleteHooks(ctx, name, records)
+		if err != nil {
+			return err
+		} else if held != "" && !slices.Contains(approved, held) {
+			return fmt.Errorf("the cluster has just got a volume, which the %s may delete", held)
+		}
+		// Helm deletes in an order of its own, and before its last hooks.
+		if err := c.uninstall(ctx, name, r, others, withHooks); err != nil {
 			return err
 		}
 		r.Content = ""
 		r.replace(nil)
 	}
-	census, leftovers := c.newCensus(), without(r.Leftovers, objectsOf(records))
+	if err := c.scaleDown(ctx, r, approved); err != nil {
+		return err
+	}
+	if err := c.disown(ctx, manager, handedOver(records, name, manager)); err != nil {
+		return err
+	}
+	census, leftovers := c.newCensus(), without(r.Leftovers, slices.Concat(others, r.Objects))
 	r.Leftovers = nil
 	for _, object := range slices.Backward(leftovers) {
 		switch found, known := census.find(ctx, object); {
 		case !known:
 			return fmt.Errorf("the API does not list %s just now", object.Resource)
 		case !ours(found):
-		case object.precious(found.Annotations) && !slices.Contains(approved, object.String()):
+		case !slices.Contains(approved, object.String()) && census.precious(ctx, object, found):
 			r.Leftovers = slices.Insert(r.Leftovers, 0, object)
 		default:
 			options := meta.DeleteOptions{Preconditions: meta.NewUIDPreconditions(string(found.UID)), PropagationPolicy: new(meta.DeletePropagationBackground)}
-			if err := c.metadata.Resource(object.resource()).Namespace(object.Namespace).Delete(ctx, object.Name, options); err != nil && !errors.IsNotFound(err) {
+			if err := c.metadata.Resource(object.resource()).Namespace(object.Namespace).Delete(ctx, object.Name, options); ignoreNotFound(err) != nil {
 				return fmt.Errorf("delete %s: %w", object, err)
 			}
 		}
@@ -49,4 +62,18 @@ func (c *Client) Prune(ctx context.Context, fence kubernetes.Fence, name string,
 		return c.save(ctx, fence, r)
 	}
 	return c.core.ConfigMaps(meta.NamespaceSystem).Delete(ctx, r.stored.Name, *meta.NewRVDeletionPrecondition(r.stored.ResourceVersion))
+}
+
+// handedOver returns an addon's leftovers that have gone from a chart to manifests, or back.
+func handedOver(records map[string]*record, name, manager string) []reference {
+	var alike, unlike []reference
+	for _, r := range records {
+		if r.manager() == manager {
+			alike = append(alike, r.Objects...)
+		} else {
+			unlike = append(unlike, r.Objects...)
+		}
+	}
+	leftovers := without(records[name].Leftovers, alike)
+	return without(leftovers, without(leftovers, unlike))
 }

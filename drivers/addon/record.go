@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"helm.sh/helm/v4/pkg/kube"
 	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/kubernetes"
 )
 
@@ -33,9 +33,11 @@ func (r reference) String() string {
 	return r.resource().GroupResource().String() + " " + strings.TrimPrefix(r.Namespace+"/"+r.Name, "/")
 }
 
-// precious reports whether deleting the object may delete data, or its chart says to keep it.
-func (r reference) precious(annotations map[string]string) bool {
-	return annotations[kube.ResourcePolicyAnno] == kube.KeepPolicy || slices.Contains([]string{"namespaces", "persistentvolumeclaims", "persistentvolumes", "customresourcedefinitions.apiextensions.k8s.io"}, r.resource().GroupResource().String())
+// in reports whether the object is among some, in whichever version.
+func (r reference) in(objects []reference) bool {
+	return slices.ContainsFunc(objects, func(o reference) bool {
+		return o.Name == r.Name && o.Namespace == r.Namespace && o.Resource == r.Resource && o.Group == r.Group
+	})
 }
 
 // without returns those of the references that are not among the others, each once.
@@ -59,6 +61,10 @@ type record struct {
 	Needs   []string `json:"needs,omitempty"`
 	// Release is the namespace of its Helm release, if it has one.
 	Release string `json:"release,omitempty"`
+	// Revision is the last that reckon has made of that release. The first release of reckon did not record it.
+	Revision int `json:"revision,omitempty"`
+	// Timeout is the addon's, for the hooks that run once it has left the file. Nor did it record this.
+	Timeout config.Duration `json:"timeout,omitzero"`
 	// Objects are in the order in which they were applied. Leftovers are those that it has had before.
 	Objects   []reference `json:"objects,omitempty"`
 	Leftovers []reference `json:"leftovers,omitempty"`
@@ -69,6 +75,30 @@ type record struct {
 // replace makes these its objects, and leftovers of the others.
 func (r *record) replace(objects []reference) {
 	r.Objects, r.Leftovers = without(objects, nil), without(slices.Concat(r.Leftovers, r.Objects), objects)
+}
+
+// manager owns the fields of its objects.
+func (r *record) manager() string {
+	if r.Release != "" {
+		return helmManager
+	}
+	return fieldManager
+}
+
+// heldByOthers returns the objects of every addon but one.
+func heldByOthers(records map[string]*record, name string) (objects []reference) {
+	for other, r := range records {
+		if other != name {
+			objects = append(objects, r.Objects...)
+		}
+	}
+	return objects
+}
+
+// settled reports whether an addon is applied as the file says.
+func (c *Client) settled(records map[string]*record, name string) bool {
+	wanted, r := c.file.Addons[name], records[name]
+	return wanted.Content != "" && r != nil && r.Content == wanted.Content
 }
 
 const recordKey = "record"

@@ -21,8 +21,7 @@ import (
 
 // Source is an addon that has been read, and is good for one [Client.Apply].
 type Source struct {
-	name, namespace string
-	needs           []string
+	config.Addon
 	// objects are those of its manifests, or the CRDs of its chart.
 	objects []object
 	chart   *chart.Chart
@@ -31,7 +30,7 @@ type Source struct {
 
 // Load reads an addon from its revision's files. A chart from a repository is downloaded once, into the folder.
 func Load(ctx context.Context, addon config.Addon, files map[string][]byte, downloads string) (*Source, error) {
-	source := &Source{name: addon.Name, namespace: addon.Namespace, needs: addon.Needs}
+	source := &Source{Addon: addon}
 	for _, file := range addon.Manifests {
 		if err := source.add(file, files[file]); err != nil {
 			return nil, err
@@ -46,7 +45,7 @@ func Load(ctx context.Context, addon config.Addon, files map[string][]byte, down
 	// Helm takes the subcharts that are turned off out of a chart, and can do that only once.
 	pruned, err := loadChart(ctx, addon.Chart, files, downloads)
 	if err == nil {
-		err = checkDependencies(pruned)
+		err = checkInstallable(pruned)
 	}
 	if err == nil {
 		err = chartutil.ProcessDependencies(pruned, source.values)
@@ -72,7 +71,11 @@ func (s *Source) add(name string, text []byte) error {
 	return nil
 }
 
-func checkDependencies(c *chart.Chart) error {
+// checkInstallable makes the checks that the helm command adds to its library's.
+func checkInstallable(c *chart.Chart) error {
+	if c.Metadata.Type == "library" {
+		return fmt.Errorf("%s is a library chart, which cannot be installed; name a chart that uses it", c.Name())
+	}
 	var wanted []helmchart.Dependency
 	for _, dependency := range c.Metadata.Dependencies {
 		wanted = append(wanted, dependency)

@@ -85,7 +85,7 @@ func TestChartComesFromAnOCIRegistry(t *testing.T) {
 }
 
 func TestEveryObjectOfAChartIsLabelled(t *testing.T) {
-	marked, err := marker("web").Run(bytes.NewBufferString(
+	marked, err := postRenderer(func(o object) error { mark(o, "web"); return nil }).Run(bytes.NewBufferString(
 		"# a comment alone\n---\napiVersion: v1\nkind: Namespace\nmetadata: {name: a, labels: null}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: b}\n"))
 	must(t, err)
 	objects, err := parseObjects(marked.Bytes())

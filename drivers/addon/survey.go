@@ -1,47 +1,82 @@
 package addon
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
 
-	"k8s.io/apimachinery/pkg/api/errors"
+	"github.com/sourcegraph/conc/pool"
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/reckon/reckon/drivers/kubernetes"
 )
+
+const (
+	// readers is how many objects are read at once.
+	readers = 8
+	// compareTime is how long a survey may spend on comparing, which takes the admission webhooks' answers. The next goes on from there.
+	compareTime = 8 * time.Second
+	// refusalTime is for how long a comparison that has failed is not tried again.
+	refusalTime = time.Minute
+)
+
+// waitAnnotation is "false" on an object that will never say that it is ready.
+const waitAnnotation = "reckon/wait"
 
 // Sighting is what the cluster holds of an addon.
 type Sighting struct {
-	// Content is what was given to the last [Client.Apply], if that succeeded.
-	Content string
-	Needs   []string
+	// Recorded says that it has a record. Content is that of the last [Client.Apply], if that succeeded.
+	Recorded bool
+	Content  string
+	Needs    []string
+	Timeout  time.Duration
 	// Installed says that it has objects or a release, besides its leftovers.
 	Installed bool
-	// Missing names one of its objects that is gone.
-	Missing string
-	// Leftovers says that [Client.Prune] has some to delete unasked. Precious names those that it would have to be given.
+	// Foreign names a release that [Client.Apply] would have to be given.
+	Foreign string
+	// Leftovers says that [Client.Prune] has some to delete unasked. Precious and Hooks name what it would have to be given.
 	Leftovers bool
 	Precious  []string
+	Hooks     string
+
+	// The rest is set only while it is applied as the file says.
+
+	// Missing names one of its objects that is gone. Outdated gives any other reason to apply it again.
+	Missing, Outdated string
+	// Rollout is that of one of its objects that is not in effect.
+	Rollout kubernetes.Rollout
+	// Edits names each object and field that [Client.PutBack] would change, and Remarks what it would leave.
+	Edits, Remarks []string
+	// Compared says that there was time to compare every object.
+	Compared bool
 }
 
-// Survey returns each addon that has a record, by its name. It asks once for each type of object.
+// Survey returns each addon that has a record or is in the file, by its name.
 func (c *Client) Survey(ctx context.Context) (map[string]Sighting, error) {
 	records, err := c.records(ctx)
 	if err != nil {
 		return nil, err
 	}
-	census, inUse, sightings := c.newCensus(), objectsOf(records), map[string]Sighting{}
-	for name, r := range records {
-		seen := Sighting{Content: r.Content, Needs: r.Needs, Installed: len(r.Objects) > 0 || r.Release != ""}
-		for _, object := range r.Objects {
-			// A Job may be meant to go once it has run.
-			if found, known := census.find(ctx, object); known && found == nil && object.Resource != "jobs" && seen.Missing == "" {
-				seen.Missing = object.String()
-			}
+	census, sightings := c.newCensus(), map[string]Sighting{}
+	for name := range records {
+		if sightings[name], err = census.surveyRecord(ctx, name, records); err != nil {
+			return nil, err
 		}
-		for _, object := range without(r.Leftovers, inUse) {
-			if found, _ := census.find(ctx, object); ours(found) && object.precious(found.Annotations) {
-				seen.Precious = append(seen.Precious, object.String())
-			} else if ours(found) {
-				seen.Leftovers = true
+	}
+	deadline := time.Now().Add(compareTime)
+	for name, wanted := range c.file.Addons {
+		seen := sightings[name]
+		if seen.Foreign, err = census.foreignRelease(ctx, wanted.Addon, cmp.Or(records[name], newRecord(name))); err != nil {
+			return nil, err
+		}
+		if seen.Foreign == "" && c.settled(records, name) {
+			if err := census.surveyObjects(ctx, wanted, records[name], deadline, &seen); err != nil {
+				return nil, err
 			}
 		}
 		sightings[name] = seen
@@ -49,40 +84,147 @@ func (c *Client) Survey(ctx context.Context) (map[string]Sighting, error) {
 	return sightings, ctx.Err()
 }
 
-func objectsOf(records map[string]*record) (objects []reference) {
-	for _, r := range records {
-		objects = append(objects, r.Objects...)
-	}
-	return objects
-}
-
-// ours reports whether a leftover is reckon's to delete, and is not on its way out already.
-// Its label may be that of another addon, which applied it last and has gone since.
-func ours(object *meta.PartialObjectMetadata) bool {
-	return object != nil && object.Labels[label] != "" && object.DeletionTimestamp == nil
-}
-
-// census remembers the labelled objects of each type that it has listed. A type that could not be listed has nil.
-type census struct {
-	*Client
-	types map[schema.GroupVersionResource]map[string]*meta.PartialObjectMetadata
-}
-
-func (c *Client) newCensus() census {
-	return census{c, map[schema.GroupVersionResource]map[string]*meta.PartialObjectMetadata{}}
-}
-
-func (c census) find(ctx context.Context, r reference) (_ *meta.PartialObjectMetadata, known bool) {
-	objects, listed := c.types[r.resource()]
-	if !listed {
-		list, err := c.metadata.Resource(r.resource()).List(ctx, meta.ListOptions{LabelSelector: label})
-		if err == nil || errors.IsNotFound(err) {
-			objects = map[string]*meta.PartialObjectMetadata{}
+// surveyRecord finds what there is to prune.
+func (c census) surveyRecord(ctx context.Context, name string, records map[string]*record) (seen Sighting, err error) {
+	r := records[name]
+	seen = Sighting{Recorded: true, Content: r.Content, Needs: r.Needs, Timeout: r.Timeout.Duration, Installed: len(r.Objects) > 0 || r.Release != ""}
+	leftovers, others := without(r.Leftovers, r.Objects), heldByOthers(records, name)
+	if _, wanted := c.file.Addons[name]; !wanted {
+		if _, seen.Hooks, err = c.deleteHooks(ctx, name, records); seen.Hooks != "" {
+			// So that one approval is enough.
+			leftovers = slices.Concat(leftovers, r.Objects)
 		}
-		for i := 0; err == nil && i < len(list.Items); i++ {
-			objects[list.Items[i].Namespace+"/"+list.Items[i].Name] = &list.Items[i]
-		}
-		c.types[r.resource()] = objects
 	}
-	return objects[r.Namespace+"/"+r.Name], objects != nil
+	// A record from the first release of reckon may list some from long ago, whose pods an upgrade must not restart.
+	seen.Leftovers = r.Timeout.Duration != 0 && len(handedOver(records, name, r.manager())) > 0
+	for _, object := range without(leftovers, others) {
+		if found, _ := c.find(ctx, object); ours(found) && c.precious(ctx, object, found) {
+			seen.Precious = append(seen.Precious, object.String())
+		} else if ours(found) {
+			seen.Leftovers = true
+		}
+	}
+	return seen, err
+}
+
+// comparison is how an object differs from its addon.
+type comparison struct {
+	changes []change
+	// refusal says why the API would not tell.
+	refusal string
+	at      time.Time
+}
+
+// surveyObjects finds what is gone, what is not rolled out, and what was edited.
+func (c census) surveyObjects(ctx context.Context, wanted Wanted, r *record, deadline time.Time, seen *Sighting) (err error) {
+	var last *releasev1.Release
+	if wanted.Chart != nil {
+		if last, err = c.lastRelease(ctx, wanted.Namespace, wanted.Name); err != nil {
+			return err
+		}
+		seen.Outdated = outdated(wanted.Chart, r, last)
+	}
+	// A revision that someone's helm has made is nothing to compare with.
+	comparing := last == nil || r.Revision == 0 && !last.Info.Status.IsPending() || r.Revision == last.Version
+	parse := sync.OnceValues(func() (blueprint, error) { return c.blueprintOf(wanted, last) })
+	rollouts, comparisons := make([]kubernetes.Rollout, len(r.Objects)), make([]comparison, len(r.Objects))
+	group := pool.New().WithMaxGoroutines(readers)
+	for i, object := range r.Objects {
+		found, known := c.find(ctx, object)
+		// A Job may be meant to go once it has run.
+		if known && found == nil && object.Resource != "jobs" && seen.Missing == "" {
+			seen.Missing = object.String()
+		}
+		if comparisons[i].at = deadline; found == nil {
+			continue
+		}
+		group.Go(func() {
+			// An object that two addons hold is as the last has applied it.
+			if comparing && found.Labels[label] == wanted.Name {
+				comparisons[i] = c.comparisonOf(ctx, parse, object, fmt.Sprint(r.Content, r.Revision, contentVersion(found)), deadline)
+			}
+			rollouts[i] = c.rolloutOf(ctx, object, found)
+		})
+	}
+	group.Wait()
+	seen.Compared = true
+	for i, object := range r.Objects {
+		// The pod network's own trouble is the cause of the others'.
+		if rollouts[i].Trouble != "" && (seen.Rollout.Trouble == "" || rollouts[i].OnHosts && !seen.Rollout.OnHosts) {
+			seen.Rollout = rollouts[i]
+		}
+		seen.note(object, comparisons[i])
+	}
+	return nil
+}
+
+func (s *Sighting) note(object reference, compared comparison) {
+	if s.Compared = s.Compared && !compared.at.IsZero(); compared.refusal != "" {
+		s.Remarks = append(s.Remarks, fmt.Sprintf("%s cannot be compared with the file, since the API answers %s", object, compared.refusal))
+	}
+	for _, c := range compared.changes {
+		switch field := object.String() + " " + c.path.String(); {
+		case c.byHand():
+			s.Edits = append(s.Edits, field)
+		case c.precious != "":
+			s.Precious = append(s.Precious, c.precious)
+		case c.controller != autoscaler: // That one comes and goes with the load, and is no news.
+			s.Remarks = append(s.Remarks, field+" is left to "+c.controller)
+		}
+	}
+}
+
+// contentVersion changes with everything in an object but its status.
+func contentVersion(o *meta.PartialObjectMetadata) string {
+	if o.Generation == 0 {
+		return versionOf(o)
+	}
+	return fmt.Sprint(o.UID, o.Generation, o.Labels, o.Annotations)
+}
+
+// comparisonOf returns the zero comparison if time has run out, or the object keeps changing.
+func (c *Client) comparisonOf(ctx context.Context, parse func() (blueprint, error), r reference, version string, deadline time.Time) comparison {
+	known, ok := c.memory.comparisons.get(r.String(), version)
+	if ok && (known.refusal == "" || time.Since(known.at) < refusalTime) {
+		return known
+	}
+	if !ok {
+		known = comparison{}
+	}
+	b, err := parse()
+	if err != nil || time.Until(deadline) < compareTime/2 {
+		return known
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	compared := comparison{at: time.Now()}
+	if _, compared.changes, err = c.inspect(ctx, b, r); apierrors.IsConflict(err) {
+		return known
+	} else if err != nil {
+		// Its message may quote a Secret.
+		compared.changes, compared.refusal = nil, cmp.Or(string(apierrors.ReasonForError(err)), "nothing")
+	}
+	// Whether an edit is put back may depend on other objects.
+	if !slices.ContainsFunc(compared.changes, func(c change) bool { return c.controller == "" }) {
+		c.memory.comparisons.put(r.String(), version, compared)
+	}
+	return compared
+}
+
+func (c *Client) rolloutOf(ctx context.Context, r reference, found *meta.PartialObjectMetadata) kubernetes.Rollout {
+	if _, ok := c.memory.rolledOut.get(r.String(), versionOf(found)); ok || found.Annotations[waitAnnotation] == "false" {
+		return kubernetes.Rollout{}
+	}
+	live, err := c.at(r).Get(ctx, r.Name, meta.GetOptions{})
+	var rollout kubernetes.Rollout
+	if err == nil {
+		rollout, err = c.api.Rollout(ctx, live)
+	}
+	switch {
+	case ignoreNotFound(err) != nil:
+		rollout.Trouble = fmt.Sprintf("%s cannot be read: %v", r, err)
+	case err == nil && rollout.Trouble == "" && !rollout.Excused:
+		c.memory.rolledOut.put(r.String(), versionOf(live), struct{}{})
+	}
+	return rollout
 }

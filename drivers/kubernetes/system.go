@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	core "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/errors"
@@ -38,11 +40,13 @@ type System struct {
 	// DNS says that a pod of CoreDNS is available. Trouble says why none is.
 	DNS     bool
 	Trouble string
+	// Rollouts holds those of kube-proxy and CoreDNS that are not complete.
+	Rollouts map[string]Rollout
 }
 
 // System reads the system.
 func (c *Client) System(ctx context.Context) (System, error) {
-	system := System{Inputs: map[string]string{}}
+	system := System{Inputs: map[string]string{}, Rollouts: map[string]Rollout{}}
 	note := func(object meta.Object, err error) error {
 		if inputs := object.GetAnnotations()[inputsAnnotation]; err == nil && inputs != "" {
 			system.Inputs[object.GetName()] = inputs
@@ -50,10 +54,11 @@ func (c *Client) System(ctx context.Context) (System, error) {
 		return ignoreNotFound(err)
 	}
 	dns, err := c.apps.Deployments(meta.NamespaceSystem).Get(ctx, coreDNS, meta.GetOptions{})
+	proxy, proxyErr := c.apps.DaemonSets(meta.NamespaceSystem).Get(ctx, kubeProxy, meta.GetOptions{})
 	if err = cmp.Or(
 		note(dns, err),
 		note(c.core.ConfigMaps(meta.NamespaceSystem).Get(ctx, kubeadmConfig, meta.GetOptions{})),
-		note(c.apps.DaemonSets(meta.NamespaceSystem).Get(ctx, kubeProxy, meta.GetOptions{})),
+		note(proxy, proxyErr),
 	); err != nil {
 		return system, err
 	}
@@ -73,6 +78,13 @@ func (c *Client) System(ctx context.Context) (System, error) {
 	if system.DNS = dns.Status.AvailableReplicas > 0 || dns.Spec.Replicas != nil && *dns.Spec.Replicas == 0; !system.DNS && dns.Name != "" {
 		system.Trouble, err = c.LackOfPods(ctx, meta.NamespaceSystem, "k8s-app=kube-dns", 1)
 	}
+	if err == nil && system.Inputs[kubeProxy] != "" {
+		system.Rollouts[kubeProxy], err = c.rolloutOf(ctx, "DaemonSet", proxy)
+	}
+	if err == nil && system.Inputs[coreDNS] != "" && dns.Status.AvailableReplicas > 0 {
+		system.Rollouts[coreDNS], err = c.rolloutOf(ctx, "Deployment", dns)
+	}
+	maps.DeleteFunc(system.Rollouts, func(_ string, rollout Rollout) bool { return rollout.Trouble == "" })
 	return system, err
 }
 
@@ -123,6 +135,9 @@ func (c *Client) reasonOf(ctx context.Context, pod core.Pod) string {
 }
 
 func (c *Client) lastWords(ctx context.Context, pod core.Pod, container core.ContainerStatus) string {
+	// Its kubelet may be out of reach, which must not cost the rest of an observation.
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
 	options := &core.PodLogOptions{Container: container.Name, Previous: container.State.Running != nil, TailLines: new(int64(1)), LimitBytes: new(int64(400))}
 	words, err := c.core.Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(ctx)
 	if err != nil {

@@ -1,18 +1,24 @@
 package sim
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/render"
 )
 
 const (
 	// networkObject is the pod network, and brokenObject has pods that are never ready.
 	networkObject = "DaemonSet/network"
 	brokenObject  = "Deployment/broken"
+	// hookObject is a hook that fails.
+	hookObject  = "Job/hook"
+	hookFailure = "the hook has failed"
 )
 
 // addonStore is what the API holds of addons. It follows drivers/addon.
@@ -20,6 +26,13 @@ type addonStore struct {
 	records map[string]addonRecord
 	// owners holds each object that exists, with the addon whose label it bears.
 	owners map[string]string
+	// edited holds the objects that someone has changed by hand, and scripted the one that a script changes whenever it is put back.
+	edited   map[string]bool
+	scripted string
+	// foreign is the name of a release that someone else has installed.
+	foreign string
+	// proxyBroken says that kube-proxy is half rolled out.
+	proxyBroken bool
 }
 
 // addonRecord's lists are replaced, and never changed.
@@ -28,12 +41,22 @@ type addonRecord struct {
 	needs, objects, leftovers []string
 	// opened says that a look has found its gates open since it was applied.
 	opened bool
+	// unproven says that none has found it rolled out since it was given this content.
+	unproven bool
 }
 
-func newAddonStore() addonStore { return addonStore{map[string]addonRecord{}, map[string]string{}} }
+func newAddonStore() addonStore {
+	return addonStore{records: map[string]addonRecord{}, owners: map[string]string{}, edited: map[string]bool{}}
+}
 
 func (a addonStore) clone() addonStore {
-	return addonStore{maps.Clone(a.records), maps.Clone(a.owners)}
+	a.records, a.owners, a.edited = maps.Clone(a.records), maps.Clone(a.owners), maps.Clone(a.edited)
+	for name, r := range a.records {
+		// Reckon cannot know how far a snapshot's rollouts had come.
+		r.unproven = false
+		a.records[name] = r
+	}
+	return a
 }
 
 // objectsOf reads an addon's manifest, which in the model is a list of names.
@@ -74,8 +97,30 @@ func (a addonStore) abandoned(name string) []string {
 // gateOpen reports whether an addon's pods are there, and have a node to run on.
 func (k *kube) gateOpen(addon config.Addon) bool {
 	objects := k.addons.records[addon.Name].objects
-	return len(addon.Ready) == 0 || len(objects) > 0 && slices.ContainsFunc(k.nodes, func(n *nodeObject) bool { return n.ready }) &&
+	return len(addon.Ready) == 0 || len(objects) > 0 && k.hasReadyNode() &&
 		!slices.ContainsFunc(objects, func(object string) bool { return object == brokenObject || k.addons.owners[object] == "" })
+}
+
+func (k *kube) hasReadyNode() bool {
+	return slices.ContainsFunc(k.nodes, func(n *nodeObject) bool { return n.ready })
+}
+
+// rolledOut reports whether an addon's pods run. Only those of the pod network need no Ready node.
+func (k *kube) rolledOut(name string) bool {
+	return !slices.ContainsFunc(k.addons.records[name].objects, func(object string) bool {
+		return object == brokenObject || strings.HasPrefix(object, "Deployment/") && !k.hasReadyNode()
+	})
+}
+
+func (a addonStore) edits(name string) []string {
+	return slices.DeleteFunc(slices.Clone(a.records[name].objects), func(object string) bool { return a.owners[object] != name || !a.edited[object] })
+}
+
+func (k *kube) rollouts() map[fsm.Part]fsm.Rollout {
+	if !k.addons.proxyBroken {
+		return nil
+	}
+	return map[fsm.Part]fsm.Rollout{fsm.PartKubeProxy: {Trouble: "a pod cannot pull its image", Updated: 1}}
 }
 
 func (k *kube) surveyAddons(spec *config.Cluster) map[string]fsm.AddonSighting {
@@ -96,6 +141,17 @@ func (k *kube) surveyAddons(spec *config.Cluster) map[string]fsm.AddonSighting {
 	}
 	for _, addon := range spec.Addons {
 		seen := sightings[addon.Name]
+		if addon.Name == k.addons.foreign {
+			seen.Foreign = "release " + addon.Name
+		} else if r := k.addons.records[addon.Name]; r.content == render.AddonContent(spec, addon) {
+			if seen.Compared, seen.Edits = true, k.addons.edits(addon.Name); !k.rolledOut(addon.Name) {
+				seen.Rolling = "a pod is not ready"
+			}
+		}
+		if r := k.addons.records[addon.Name]; r.content != "" && seen.Rolling == "" {
+			r.unproven = false
+			k.addons.records[addon.Name] = r
+		}
 		if r, recorded := k.addons.records[addon.Name]; !k.gateOpen(addon) {
 			seen.Shut, seen.Trouble = 1, "a pod is not ready"
 		} else if recorded {
@@ -111,12 +167,29 @@ func (k *kube) surveyAddons(spec *config.Cluster) map[string]fsm.AddonSighting {
 func (j *job) applyAddon(k *kube) error {
 	addon, _ := addonNamed(j.Spec, j.Addon.Name)
 	r := k.addons.records[addon.Name]
+	if j.Addon.PutBack != nil {
+		for _, object := range j.Addon.PutBack {
+			k.addons.edited[object] = object == k.addons.scripted
+		}
+		return nil
+	}
+	if k.addons.foreign == addon.Name {
+		if len(j.Addon.Approved) == 0 {
+			return errors.New("someone has just installed its release")
+		}
+		k.addons.foreign = ""
+	}
 	r.replace(objectsOf(j.Spec, addon))
+	r.unproven = r.unproven || r.content != j.Addon.Content
 	r.content, r.needs, r.opened = "", addon.Needs, false
 	k.addons.records[addon.Name] = r
 	j.task.sleep(j.latency())
 	return j.request(func(k *kube) error {
+		if slices.Contains(r.objects, hookObject) {
+			return &reconciler.Fault{Err: errors.New(hookFailure), Fix: "retry"}
+		}
 		for _, object := range r.objects {
+			k.addons.edited[object] = object == k.addons.scripted
 			k.addons.owners[object], k.network = addon.Name, k.network || object == networkObject
 		}
 		r.content = j.Addon.Content

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,6 +17,10 @@ const (
 	needsFirst rule = "needs-first"
 	// Nothing is pruned that the file holds, and nothing precious without an approval under the revision in force.
 	prunedRightly rule = "pruned-rightly"
+	// A hook that has failed is not run again until someone asks, or edits its addon.
+	hookOnce rule = "hook-once"
+	// A release that someone else has installed is not touched without approval.
+	releaseKept rule = "release-kept"
 )
 
 // enterOfAddons reads an event before the rest of the ledger does.
@@ -25,8 +30,20 @@ func (s *sim) enterOfAddons(event events.Event) {
 		s.ledger.givenUpObjects = nil
 	case events.AddonApproved:
 		s.ledger.givenUpObjects = decode[fsm.PruneApproved](event.Data).Objects
+	case events.ClusterRetried, events.ClusterDestroying:
+		s.ledger.failedHook = ""
+	case events.ActionFailed:
+		if decode[fsm.ActionFailed](event.Data).Error == hookFailure {
+			s.ledger.failedHook = s.ledger.baseContent
+		}
 	case events.ActionStarted:
 		if action, k := decode[fsm.Action](event.Data), s.currentKube(); action.Addon != nil && k != nil {
+			if action.Addon.Name == "base" {
+				if action.Addon.Content != "" && action.Addon.Content == s.ledger.failedHook {
+					s.violate(hookOnce, "the hook of the addon base is to run again, and nobody has asked for that")
+				}
+				s.ledger.baseContent, s.ledger.failedHook = action.Addon.Content, ""
+			}
 			s.checkAddonIntent(*action, k)
 		}
 	}
@@ -35,14 +52,19 @@ func (s *sim) enterOfAddons(event events.Event) {
 func (s *sim) checkAddonIntent(action fsm.Action, k *kube) {
 	spec, order := s.ledger.spec, action.Addon
 	for _, object := range order.Approved {
-		if !slices.Contains(s.ledger.givenUpObjects, object) {
+		if approved := slices.Contains(s.ledger.givenUpObjects, object); !approved && action.Verb == fsm.ApplyAddon {
+			s.violate(releaseKept, "the %s is to be taken over, and nobody has approved that", object)
+		} else if !approved {
 			s.violate(prunedRightly, "%s is to be pruned, and nobody has approved that", object)
 		}
 	}
 	addon, wanted := addonNamed(spec, order.Name)
 	for _, name := range addon.Needs {
 		need, _ := addonNamed(spec, name)
-		if r := k.addons.records[name]; action.Verb == fsm.ApplyAddon && (!r.opened || !slices.Equal(r.objects, objectsOf(spec, need))) {
+		// Without a pod network of reckon's, the addon may be what brings one.
+		r := k.addons.records[name]
+		r.unproven = r.unproven && spec.Kubernetes.Network.Plugin != config.NetworkNone
+		if action.Verb == fsm.ApplyAddon && order.PutBack == nil && (!r.opened || r.unproven || !slices.Equal(r.objects, objectsOf(spec, need))) {
 			s.violate(needsFirst, "the addon %s is to be applied before %s is ready", order.Name, name)
 		}
 	}
@@ -69,8 +91,14 @@ func (s *sim) judgeAddons() error {
 	if k == nil {
 		return nil
 	}
+	if k.addons.proxyBroken {
+		return errors.New("it claims to have converged, and kube-proxy is half rolled out")
+	}
 	for _, addon := range spec.Addons {
-		if !k.gateOpen(addon) || slices.ContainsFunc(objectsOf(spec, addon), func(object string) bool { return k.addons.owners[object] == "" }) {
+		if edits := k.addons.edits(addon.Name); len(edits) > 0 {
+			return fmt.Errorf("it claims to have converged, and %v differ from the file", edits)
+		}
+		if !k.gateOpen(addon) || !k.rolledOut(addon.Name) || slices.ContainsFunc(objectsOf(spec, addon), func(object string) bool { return k.addons.owners[object] == "" }) {
 			return fmt.Errorf("it claims to have converged, and the addon %s is not whole and ready", addon.Name)
 		}
 	}
@@ -86,13 +114,22 @@ func (s *sim) judgeAddons() error {
 func (s *sim) confirmsOfAddons(block plan.BlockReport) bool {
 	spec, k := s.ledger.spec, s.currentKube()
 	switch {
+	case block.Reason == "AddonHookFailed":
+		return s.ledger.failedHook != ""
 	case k == nil:
 		return false
 	case block.Reason == "AddonNotReady":
-		return slices.ContainsFunc(spec.Addons, func(addon config.Addon) bool { return !k.gateOpen(addon) })
-	case block.Reason == "PruneHeld" && !slices.ContainsFunc(s.machines, func(m *machine) bool { return s.servesFor(m, k) && s.visible(m) }):
+		return slices.ContainsFunc(spec.Addons, func(addon config.Addon) bool { return !k.gateOpen(addon) || !k.rolledOut(addon.Name) })
+	case slices.Contains([]string{"PruneHeld", "ForeignRelease"}, block.Reason) &&
+		!slices.ContainsFunc(s.machines, func(m *machine) bool { return s.servesFor(m, k) && s.visible(m) }):
 		// Reckon cannot learn that the object is gone.
 		return true
+	case block.Reason == "ForeignRelease":
+		return k.addons.foreign != ""
+	case block.Reason == "AddonContested":
+		return slices.ContainsFunc(spec.Addons, func(addon config.Addon) bool { return len(k.addons.edits(addon.Name)) > 0 })
+	case block.Reason == "ProxyNotReady":
+		return k.addons.proxyBroken
 	}
 	return block.Reason == "PruneHeld" &&
 		slices.ContainsFunc(slices.Collect(maps.Keys(k.addons.owners)), func(object string) bool { return precious(object) && !holdsObject(spec, object) })

@@ -8,9 +8,15 @@ import (
 	"time"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/plan"
 )
 
-var addonWishes = []mishap{edit((*sim).editAddon), edit((*sim).dropAddon), edit((*sim).renameAddon), edit((*sim).breakAddon), (*sim).deleteAddonObject}
+var addonWishes = []mishap{
+	edit((*sim).editAddon), edit((*sim).dropAddon), edit((*sim).renameAddon), edit((*sim).breakAddon),
+	(*sim).deleteAddonObject, (*sim).editAddonObject, (*sim).installRelease, (*sim).breakProxy,
+}
 
 // setAddons makes a chain in which each needs the next, so that their names do not give their order. The last may be the pod network.
 func (s *sim) setAddons(file *config.Cluster) {
@@ -34,11 +40,11 @@ func (s *sim) editAddon(file *config.Cluster) {
 }
 
 func (s *sim) breakAddon(file *config.Cluster) {
-	file.Files["base"] = []byte("Namespace/base " + brokenObject)
+	file.Files["base"] = []byte("Namespace/base " + pick(s.dice, brokenObject, hookObject))
 }
 
 func mendAddons(file *config.Cluster) {
-	if strings.Contains(string(file.Files["base"]), brokenObject) {
+	if base := string(file.Files["base"]); strings.Contains(base, brokenObject) || strings.Contains(base, hookObject) {
 		file.Files["base"] = []byte("Namespace/base Deployment/base")
 	}
 }
@@ -65,6 +71,51 @@ func (s *sim) deleteAddonObject(*task) {
 		delete(k.addons.owners, object)
 		s.disturb("someone deletes %s", object)
 	}
+}
+
+func (s *sim) editAddonObject(*task) {
+	if k := s.currentKube(); k != nil && len(k.addons.owners) > 0 {
+		object := pick(s.dice, slices.Sorted(maps.Keys(k.addons.owners))...)
+		if k.addons.edited[object] = true; s.chance(0.5) {
+			k.addons.scripted = object
+		}
+		s.disturb("someone edits %s%s", object, when(k.addons.scripted == object, ", with a script that does so again and again"))
+	}
+}
+
+// installRelease has someone put a release of their own in the place of an addon's.
+func (s *sim) installRelease(*task) {
+	if k := s.currentKube(); k != nil {
+		if _, wanted := addonNamed(s.file, "app"); wanted {
+			k.addons.foreign = "app"
+			delete(k.addons.owners, "Deployment/app")
+			s.disturb("someone installs a release named app")
+		}
+	}
+}
+
+func (s *sim) breakProxy(*task) {
+	if k := s.currentKube(); k != nil && k.system[fsm.PartKubeProxy] != "" {
+		k.addons.proxyBroken = true
+		s.disturb("someone gives kube-proxy an image that does not exist")
+	}
+}
+
+// followAddonAdvice does in the cluster what a block asks for, and returns the requests that go with that.
+func (s *sim) followAddonAdvice(report plan.Report) (requests []reconciler.Request, mended bool) {
+	for _, block := range report.Blocked {
+		switch k := s.currentKube(); {
+		case k == nil:
+		case block.Reason == "ProxyNotReady":
+			k.addons.proxyBroken, mended = false, true
+			s.disturb("the operator rolls kube-proxy back")
+		case block.Reason == "AddonContested":
+			k.addons.scripted, requests = "", append(requests, reconciler.Request{Op: reconciler.OpRetry})
+		case block.Reason == "ForeignRelease":
+			requests = append(requests, reconciler.Request{Op: reconciler.OpApprove, Revision: report.Revision, Only: plan.MatterAddons})
+		}
+	}
+	return requests, mended
 }
 
 func describeAddons(spec *config.Cluster) (text string) {

@@ -49,6 +49,8 @@ type ledger struct {
 
 	// givenUpObjects holds the precious objects whose pruning an operator has approved.
 	givenUpObjects []string
+	// baseContent is what the addon base was last to be given, and failedHook the same if its hook has failed since.
+	baseContent, failedHook fsm.Digest
 
 	upkeepLedger
 	taskLedger

@@ -134,6 +134,12 @@ var addonMutations = []mutation{
 	{"uninstall what a cut has dropped", cutHeld, planner + "admit_cut_addons.go", "if «installs(addon)» && !installs(", "false"},
 	{"prune what a manifest has lost", cutHeld, planner + "admit_cut_addons.go", "if «kept» && !isProse(name)", "false"},
 	{"apply an addon before what it needs", needsFirst, planner + "addon.go", "case «need >= 0»:", "false"},
+	{"take an addon that is half rolled out for ready", comesToRest, planner + "addon.go", `case «content != "" && seen.Rolling != ""»:`, "false"},
+	{"take a kube-proxy that is half rolled out for converged", comesToRest, planner + "system.go", "if «len(asked) == 0 || system == nil || p.Kubernetes.Stale» {", "true"},
+	{"leave a hand edit", comesToRest, planner + "addon.go", "case «len(seen.Edits) > 0»:", "false"},
+	{"fight over a field", comesToRest, planner + "addon.go", "case «len(contested) > 0»:", "false"},
+	{"run a failed hook again", hookOnce, planner + "addon.go", "return «failed.Content == content» &&", "false"},
+	{"take a release over unasked", releaseKept, planner + "addon.go", "case «slices.Contains(p.Kubernetes.Addons.Approved, foreign)»:", "true"},
 	{"prune a namespace unasked", prunedRightly, planner + "addon.go", "if «slices.Contains(p.Kubernetes.Addons.Approved, object)» {", "true"},
 }
 

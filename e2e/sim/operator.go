@@ -280,7 +280,8 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 			requests = append(requests, reconciler.Request{Op: reconciler.OpUncordon, Nodes: named(member.Name)})
 		}
 	}
-	mended := s.followNodeAdvice(t, report)
+	ofAddons, mended := s.followAddonAdvice(report)
+	requests, mended = append(requests, ofAddons...), s.followNodeAdvice(t, report) || mended
 	for _, block := range report.Blocked {
 		switch block.Reason {
 		case "HostKeyChanged", "MachineChanged", "FilesystemChanged":

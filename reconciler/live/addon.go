@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/sourcegraph/conc"
@@ -14,48 +14,64 @@ import (
 	"github.com/reckon/reckon/drivers/addon"
 	"github.com/reckon/reckon/drivers/kubernetes"
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/render"
 )
 
 // doAddon masks its error, which may quote a chart's values.
 func (j job) doAddon(ctx context.Context) error {
-	if err := j.changeAddon(ctx); err != nil {
-		return errors.New(maskOf(j.Spec).tail(err.Error()))
+	err := j.changeAddon(ctx)
+	if err == nil {
+		return nil
 	}
-	return nil
+	fault := &reconciler.Fault{Err: errors.New(maskOf(j.Spec).tail(err.Error()))}
+	if errors.Is(err, addon.ErrHook) {
+		fault.Fix = "it is not run again before reckon retry, or an edit of the addon"
+	}
+	return fault
 }
 
 func (j job) changeAddon(ctx context.Context) error {
-	order := j.Addon
-	if j.Verb == fsm.PruneAddon {
-		return j.withAddons(ctx, func(ctx context.Context, client *addon.Client) error {
-			return client.Prune(ctx, j.fence(), order.Name, order.Remove, order.Approved)
-		})
-	}
-	i := slices.IndexFunc(j.Spec.Addons, func(a config.Addon) bool { return a.Name == order.Name })
-	source, err := addon.Load(ctx, j.Spec.Addons[i], j.Spec.Files, filepath.Join(j.settings.StateDir, "downloads", "charts"))
-	if err != nil {
-		return err
-	}
-	return j.withAddons(ctx, func(ctx context.Context, client *addon.Client) error {
-		return client.Apply(ctx, j.fence(), source, string(order.Content))
-	})
-}
-
-func (j job) withAddons(ctx context.Context, use func(context.Context, *addon.Client) error) error {
-	return j.withAPI(ctx, func(ctx context.Context, api *kubernetes.Client) error {
-		client, err := addon.NewClient(ctx, api)
-		if err != nil {
+	order, file := j.Addon, addonFile(j.Spec)
+	var source *addon.Source
+	if j.Verb == fsm.ApplyAddon && order.PutBack == nil {
+		var err error
+		if source, err = addon.Load(ctx, file.Addons[order.Name].Addon, file.Files, filepath.Join(j.settings.StateDir, "downloads", "charts")); err != nil {
 			return err
 		}
-		return use(ctx, client)
+	}
+	return j.withAPI(ctx, func(ctx context.Context, api *kubernetes.Client) error {
+		switch client, err := addon.NewClient(ctx, api, file, &j.addons); {
+		case err != nil:
+			return err
+		case j.Verb == fsm.PruneAddon:
+			return client.Prune(ctx, j.fence(), order.Name, order.Remove, order.Approved)
+		case order.PutBack != nil:
+			return client.PutBack(ctx, j.fence(), order.Name, order.PutBack)
+		default:
+			return client.Apply(ctx, j.fence(), source, order.Approved)
+		}
 	})
 }
 
-// askAddons reads the cluster's records of addons, and tries the gates of the file's.
-func askAddons(ctx context.Context, api *kubernetes.Client, spec *config.Cluster) (map[string]fsm.AddonSighting, error) {
+func addonFile(spec *config.Cluster) addon.File {
+	file := addon.File{Addons: map[string]addon.Wanted{}, Files: spec.Files}
+	for _, a := range spec.Addons {
+		if content := render.AddonContent(spec, a); content != "" {
+			file.Addons[a.Name] = addon.Wanted{Addon: a, Content: string(content)}
+		}
+	}
+	return file
+}
+
+// maxEdits bounds a sighting. Further edits show once these are undone.
+const maxEdits = 100
+
+// askAddons surveys the cluster's addons, and tries the gates of the file's.
+func (w *World) askAddons(ctx context.Context, api *kubernetes.Client, spec *config.Cluster) (map[string]fsm.AddonSighting, error) {
 	ctx, cancel := context.WithTimeout(ctx, 4*apiTimeout)
 	defer cancel()
-	client, err := addon.NewClient(ctx, api)
+	client, err := addon.NewClient(ctx, api, addonFile(spec), &w.addons)
 	if err != nil {
 		return nil, err
 	}
@@ -69,9 +85,17 @@ func askAddons(ctx context.Context, api *kubernetes.Client, spec *config.Cluster
 	group.Wait()
 	sightings := map[string]fsm.AddonSighting{}
 	for name, s := range found {
-		sightings[name] = fsm.AddonSighting{
-			Recorded: true, Content: fsm.Digest(s.Content), Needs: s.Needs, Installed: s.Installed, Missing: s.Missing, Leftovers: s.Leftovers, Precious: s.Precious,
+		seen := fsm.AddonSighting{
+			Recorded: s.Recorded, Content: fsm.Digest(s.Content), Needs: s.Needs, Timeout: config.Duration{Duration: s.Timeout}, Installed: s.Installed,
+			Foreign: s.Foreign, Missing: s.Missing, Outdated: s.Outdated, Compared: s.Compared, Leftovers: s.Leftovers, Precious: s.Precious, Hooks: s.Hooks,
 		}
+		if s.Rollout.Trouble != "" || len(s.Edits)+len(s.Remarks) > 0 {
+			// A field's path holds the keys of the lists on its way, which may be a chart's values.
+			mask := maskOf(spec)
+			seen.Rolling, seen.OnHosts = mask.tail(s.Rollout.Trouble), s.Rollout.OnHosts
+			seen.Edits, seen.Remarks = mask.paths(s.Edits), mask.paths(s.Remarks)
+		}
+		sightings[name] = seen
 	}
 	for i, a := range addons {
 		seen := sightings[a.Name]
@@ -81,6 +105,17 @@ func askAddons(ctx context.Context, api *kubernetes.Client, spec *config.Cluster
 		sightings[a.Name] = seen
 	}
 	return sightings, err
+}
+
+// paths masks the fields in some edits. The names of their objects, which come first, are needed to undo them.
+func (m mask) paths(edits []string) (masked []string) {
+	for _, edit := range edits[:min(len(edits), maxEdits)] {
+		if object, path, ok := strings.Cut(edit, " ."); ok {
+			edit = object + " ." + m.tail(path)
+		}
+		masked = append(masked, edit)
+	}
+	return masked
 }
 
 // firstShut numbers the first gate that is shut, from 1.

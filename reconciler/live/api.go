@@ -83,7 +83,7 @@ func (j job) passNodeGate(ctx context.Context) error {
 // that use gets is for requests alone: a command needs the action's own, which checks the lease.
 func (j job) withAPI(ctx context.Context, use func(context.Context, *kubernetes.Client) error) (err error) {
 	// No request is sent later than a command could run.
-	ctx, cancel := context.WithTimeout(ctx, j.Verb.Linger())
+	ctx, cancel := context.WithTimeout(ctx, j.Linger())
 	defer cancel()
 	for _, id := range j.Through {
 		client, hangUp, failure := j.connectAPI(ctx, j.Mandate, j.Targets[id], render.LocalAPI)

@@ -216,7 +216,7 @@ func (l nodeLook) askAPI(ctx context.Context, look *reconciler.Look) (trouble st
 		}
 	}
 	if serves {
-		if system := askSystem(ctx, client, l.visit.Spec); system != nil && l.askLeaders(ctx, client, system) == nil {
+		if system := l.askSystem(ctx, client, l.visit.Spec); system != nil && l.askLeaders(ctx, client, system) == nil {
 			look.System = system
 		}
 	}
@@ -244,23 +244,25 @@ func (l nodeLook) askLeaders(ctx context.Context, client *kubernetes.Client, sys
 	return nil
 }
 
-func askSystem(ctx context.Context, client *kubernetes.Client, spec *config.Cluster) *fsm.System {
-	var found kubernetes.System
-	var admins string
-	if promptly(ctx, func(ctx context.Context) (err error) {
-		if found, err = client.System(ctx); err == nil {
-			admins, err = client.Admins(ctx)
-		}
-		return err
-	}) != nil {
+func (w *World) askSystem(ctx context.Context, client *kubernetes.Client, spec *config.Cluster) *fsm.System {
+	asking, cancel := context.WithTimeout(ctx, 2*apiTimeout)
+	defer cancel()
+	found, err := client.System(asking)
+	if err != nil {
 		return nil
 	}
-	system := &fsm.System{Parts: fsm.Digests{}, Admins: admins, DNS: found.DNS, Trouble: found.Trouble}
+	admins, err := client.Admins(asking)
+	if err != nil {
+		return nil
+	}
+	system := &fsm.System{Parts: fsm.Digests{}, Admins: admins, DNS: found.DNS, Trouble: found.Trouble, Rollouts: map[fsm.Part]fsm.Rollout{}}
+	for part, rollout := range found.Rollouts {
+		system.Rollouts[fsm.Part(part)] = fsm.Rollout{Trouble: rollout.Trouble, Updated: rollout.Updated}
+	}
 	for part, inputs := range found.Inputs {
 		system.Parts[fsm.Part(part)] = fsm.Digest(inputs)
 	}
-	var err error
-	if system.Addons, err = askAddons(ctx, client, spec); err != nil {
+	if system.Addons, err = w.askAddons(ctx, client, spec); err != nil {
 		return nil
 	}
 	return system

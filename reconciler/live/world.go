@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/addon"
 	"github.com/reckon/reckon/drivers/artifact"
 	"github.com/reckon/reckon/drivers/etcd"
 	"github.com/reckon/reckon/drivers/pki"
@@ -55,6 +56,7 @@ type World struct {
 	artifacts *artifact.Cache
 	links     *links
 	passes    passes
+	addons    addon.Memory
 
 	// unsealing is held while the store is asked, which must hold up no handshake.
 	unsealing   sync.Mutex

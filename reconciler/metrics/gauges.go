@@ -45,7 +45,7 @@ var (
 	backupSize    = gauge("reckon_backup_size_bytes", "The size of the last good backup.")
 	backupLocal   = gauge("reckon_backup_local", "1 if the last good backup lies on the filesystem of the state folder.")
 	backupOpened  = gauge("reckon_backup_opened", "1 if a key that opens the last good backup has been seen to open one without the key file.")
-	addonReady    = gauge("reckon_addon_ready", "1 if the addon is applied as the file says, and its gates are open.", "addon")
+	addonReady    = gauge("reckon_addon_ready", "1 if the addon is applied as the file says and rolled out, and its gates are open.", "addon")
 	operation     = gauge("reckon_operation", "1 for each operation that an operator has asked for, until it ends.", "operation")
 	reachable     = gauge("reckon_host_reachable", "1 if the last look at the host succeeded.", "node")
 	maintenance   = gauge("reckon_host_maintenance", "1 if the host is drained, or has just been told to reboot.", "node")

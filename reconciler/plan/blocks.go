@@ -32,7 +32,15 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		// The work that it holds up may come and go.
 		return false
 	case why == reasonPruneHeld:
-		return len(unapproved(s)) == 0
+		return len(heldFromPruning(s)) == 0
+	case why == reasonForeignRelease:
+		return len(foreignReleases(s)) == 0
+	case why == reasonAddonHookFailed:
+		return len(failedHooks(s)) == 0
+	case why == reasonAddonContested:
+		return !slices.ContainsFunc(s.Spec().Addons, func(addon config.Addon) bool { return len(contestedEdits(s, addon.Name)) > 0 })
+	case why == reasonProxyNotReady && isRolling(s, fsm.PartKubeProxy), why == reasonDNSNotReady && isRolling(s, fsm.PartCoreDNS):
+		return false
 	case why == reasonAddonNotReady && (s.Kubernetes.Stale || p.passing() && hasShutGate(s)):
 		return false
 	case (why == reasonActionFailing || why == reasonTaskFailed) && p.passing() && s.Failing(block.Host):

@@ -20,6 +20,7 @@ type newDefault struct {
 // newDefaults has a row for each of [fsm.AllDefaults].
 var newDefaults = []newDefault{
 	{fsm.DefaultCompaction, "compacts etcd's older history as the database fills, so that no write is refused", historyAtStake},
+	{fsm.DefaultAddonFields, "puts back hand edits to the fields that an addon sets, and applies a secret value that has changed, so that the cluster matches the file", addonEdits},
 }
 
 // defaultsIfNew goes with the making of a cluster's keys. There is nothing to disturb before that.
@@ -32,7 +33,7 @@ func (p *planner) defaultsIfNew() []fsm.Default {
 
 // takeUpDefaults sees to it that upgrading reckon, or adopting a cluster, disturbs nothing unasked.
 func takeUpDefaults(p *planner) {
-	if p.Phase != fsm.Kept || p.isOpen(fsm.TakeDefaults) {
+	if p.Phase != fsm.Kept || p.isOpen(fsm.TakeDefaults) || p.defaultsIfNew() != nil {
 		return
 	}
 	var harmless []fsm.Default

@@ -28,7 +28,10 @@ func Forecast(s *fsm.State, now time.Time) ([]fsm.Action, Plan, error) {
 	for _, open := range slices.Clone(s.Open) {
 		f.Record(&fsm.ActionFailed{Outcome: open.Outcome(now), Interrupted: true})
 	}
+	// Backoff ends by itself, but what an addon is blocked by does not.
+	addons := s.Kubernetes.Addons
 	f.Record(&fsm.Retried{})
+	s.Kubernetes.Addons = addons
 
 	var steps []fsm.Action
 	var next Plan

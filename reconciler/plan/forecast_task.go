@@ -38,7 +38,7 @@ func (f forecast) succeedAtAddon(action fsm.Action) {
 	seen.Precious = slices.DeleteFunc(slices.Clone(seen.Precious), func(object string) bool { return slices.Contains(order.Approved, object) })
 	if action.Verb == fsm.ApplyAddon {
 		f.appliedAddon = true
-		seen = fsm.AddonSighting{Recorded: true, Installed: true, Content: order.Content, Leftovers: seen.Leftovers, Precious: seen.Precious}
+		seen = fsm.AddonSighting{Recorded: true, Installed: true, Content: order.Content, Compared: true, Leftovers: seen.Leftovers, Precious: seen.Precious}
 	} else if seen.Leftovers = false; order.Remove {
 		seen = fsm.AddonSighting{Recorded: len(seen.Precious) > 0, Precious: seen.Precious}
 	}

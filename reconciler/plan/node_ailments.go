@@ -35,6 +35,7 @@ func reportNodeAilments(p *planner) {
 	}
 	p.reportLeaders()
 	p.reportDNS()
+	p.reportRollouts()
 }
 
 func (p *planner) reportExternalEtcd() {

@@ -6,10 +6,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/render"
 )
 
 // entries is a list of a file, each with its name and its other keys in YAML.
@@ -53,6 +56,13 @@ func (s *scenario) runOwnSteps(command string, args []string) {
 		s.files[args[0]] = rest
 	case "run":
 		s.request(plan.AdmitRun(s.State, plan.Selector{Patterns: args}, plan.Tags{}, false, "someone"))
+	case "see-rollout":
+		system := *s.Kubernetes.System
+		if system.Rollouts = nil; len(args) > 0 {
+			updated, _ := strconv.Atoi(args[1])
+			system.Rollouts = map[fsm.Part]fsm.Rollout{fsm.Part(args[0]): {Trouble: "a pod cannot pull its image", Updated: updated}}
+		}
+		s.ObserveSystem(s.Hosts[0], s.Sequence, system)
 	case "see-addon":
 		s.seeAddon(args[0], args[1:])
 	default:
@@ -85,7 +95,8 @@ func (s *scenario) addFacts(seen *fsm.Sighting) {
 
 func (s *scenario) seeAddon(name string, findings []string) {
 	system := *s.Kubernetes.System
-	system.Addons = maps.Clone(system.Addons)
+	system.Addons = map[string]fsm.AddonSighting{}
+	maps.Copy(system.Addons, s.Kubernetes.System.Addons)
 	seen := system.Addons[name]
 	for _, finding := range findings {
 		switch finding {
@@ -93,6 +104,23 @@ func (s *scenario) seeAddon(name string, findings []string) {
 			seen.Shut, seen.Trouble = 1, "a pod is not ready"
 		case "open":
 			seen.Shut, seen.Trouble = 0, ""
+		case "rolling", "rolling-on-hosts":
+			seen.Rolling, seen.OnHosts = "pod "+name+" cannot pull its image", finding == "rolling-on-hosts"
+		case "rolled":
+			seen.Rolling, seen.OnHosts = "", false
+		case "applied":
+			i := slices.IndexFunc(s.Spec().Addons, func(addon config.Addon) bool { return addon.Name == name })
+			seen = fsm.AddonSighting{Recorded: true, Installed: true, Compared: true, Content: render.AddonContent(s.Spec(), s.Spec().Addons[i])}
+		case "edited":
+			seen.Edits = []string{"ConfigMap " + name + " .data.colour"}
+		case "uncompared":
+			seen.Compared = false
+		case "new-secret":
+			seen.Outdated = "the secret value password has changed"
+		case "foreign":
+			seen.Foreign = "release " + name
+		case "delete-hooks":
+			seen.Hooks = "delete hooks of " + name
 		case "deleted":
 			seen.Missing = "ConfigMap " + name
 		case "leftovers":

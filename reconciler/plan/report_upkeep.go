@@ -103,8 +103,8 @@ func (r *Report) addAddons(s *fsm.State) {
 	}
 	for _, addon := range s.Spec().Addons {
 		state, _, message := stateOf(s, addon)
-		if state == AddonApplied {
-			message = s.Kubernetes.System.Addons[addon.Name].Trouble
+		if state == AddonReady {
+			message = strings.Join(s.Kubernetes.System.Addons[addon.Name].Remarks, "; ")
 		}
 		r.Addons = append(r.Addons, AddonReport{addon.Name, state, message})
 	}
@@ -114,6 +114,6 @@ func (r *Report) addAddons(s *fsm.State) {
 type AddonReport struct {
 	Name  string     `json:"name"`
 	State AddonState `json:"state"`
-	// Message says why it is not ready.
+	// Message says why it is not ready, or which of its fields differ from the file and are left so.
 	Message string `json:"message,omitempty"`
 }

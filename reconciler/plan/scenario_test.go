@@ -135,6 +135,10 @@ func (s *scenario) run(words []string) {
 	case "trust":
 		fact, _, err := plan.Trust(s.State, plan.Selector{Patterns: args}, "", "someone")
 		s.accept(fact, err)
+	case "retry":
+		s.Record(&fsm.Retried{})
+	case "first-release":
+		clear(s.Defaults)
 	case "pause":
 		s.Record(&fsm.Paused{})
 	case "destroy":

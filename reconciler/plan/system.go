@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -70,7 +71,7 @@ func (p *planner) reportLeaders() {
 	}
 }
 
-// reportDNS is the last gate.
+// reportDNS waits for one pod of CoreDNS.
 func (p *planner) reportDNS() {
 	asked := filter(p.controlPlanes, (*fsm.Host).ServesAPI)
 	switch system := p.Kubernetes.System; {
@@ -89,6 +90,38 @@ func (p *planner) reportDNS() {
 	default:
 		p.block(cluster, reasonDNSNotReady, "no pod of CoreDNS is ready: "+system.Trouble, dnsFix(system.Trouble))
 	}
+}
+
+// reportRollouts waits for kube-proxy and CoreDNS to be rolled out, for as long as that advances. It holds nothing else up.
+func (p *planner) reportRollouts() {
+	system, asked := p.Kubernetes.System, filter(p.controlPlanes, (*fsm.Host).ServesAPI)
+	if len(asked) == 0 || system == nil || p.Kubernetes.Stale {
+		return
+	}
+	for _, part := range slices.Sorted(maps.Keys(system.Rollouts)) {
+		// A node that has only just come or been restarted has had no time to start its pod.
+		since, trouble := p.Kubernetes.Advanced[part], system.Rollouts[part].Trouble
+		for _, h := range p.nodes {
+			if h.Node.State == fsm.Healthy && h.Node.Since.After(since) {
+				since = h.Node.Since
+			}
+		}
+		switch {
+		case p.nodeIsArriving() || p.before(since.Add(p.spec.Policy.ReadyTimeout.Duration)):
+			p.wait(cluster, string(part)+" to be rolled out")
+			p.plan.Watch = append(p.plan.Watch, asked[0].ID)
+		case part == fsm.PartCoreDNS:
+			p.block(cluster, reasonDNSNotReady, "CoreDNS is not rolled out: "+trouble, dnsFix(trouble))
+		default:
+			p.block(cluster, reasonProxyNotReady, "kube-proxy is not rolled out: "+trouble,
+				"correct kubernetes.kubeProxy, kubernetes.imageRepository or containerd.registries in the file; "+
+					"if someone has changed it by hand: kubectl -n kube-system rollout undo daemonset kube-proxy")
+		}
+	}
+}
+
+func isRolling(s *fsm.State, part fsm.Part) bool {
+	return s.Kubernetes.System != nil && s.Kubernetes.System.Rollouts[part].Trouble != ""
 }
 
 func dnsFix(trouble string) string {

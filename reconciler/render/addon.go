@@ -21,7 +21,7 @@ func AddonContent(spec *config.Cluster, addon config.Addon) fsm.Digest {
 		for _, name := range names {
 			files = append(files, chart.Files[name])
 		}
-		values, _ := json.Marshal(config.Chart{Values: chart.Values, SecretValues: chart.SecretValues}) // it is plain data
+		values, _ := json.Marshal(config.Chart{Values: chart.Values, SecretValues: chart.SecretValues, ServerSide: chart.ServerSide}) // it is plain data
 		inputs = slices.Concat(inputs, names, []string{chart.Repository, chart.Name, chart.Version, string(values)})
 	}
 	for _, file := range files {

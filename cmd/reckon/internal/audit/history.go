@@ -83,7 +83,7 @@ var commands = map[events.Type]string{
 	events.CertificateRotating:     "rotate-ca",
 	events.BackupRequested:         "backup now",
 	events.TaskRequested:           "run",
-	events.AddonApproved:           "approve the pruning of",
+	events.AddonApproved:           "approve giving up",
 }
 
 // Read replays a log.
