@@ -183,11 +183,10 @@ func (a *app) countDrill(ctx context.Context, opened *openedSnapshot, spec func(
 		a.notef("That key is the key file, and none of etcd.backup.recipients, so status goes on asking for a drill.")
 		return
 	}
-	err := a.recordDrill(ctx, opened)
-	if errors.Is(err, errNoState) {
-		err = a.leaveDrill(ctx, opened, spec)
+	if a.recordDrill(ctx, opened) == nil {
+		return
 	}
-	if err != nil {
+	if err := a.leaveDrill(ctx, opened, spec); err != nil {
 		a.notef("warning: the drill is not recorded, so status goes on asking for one: %v", err)
 	}
 }

@@ -115,7 +115,7 @@ func (a *app) leaveDrill(ctx context.Context, opened *openedSnapshot, spec func(
 		return err
 	}
 	if cluster.Name != opened.Cluster || cluster.Etcd.Backup == nil || cluster.Etcd.Backup.To == "" {
-		return fmt.Errorf("the log of %s is not here, and the file does not say where its backups go; run this on the daemon's machine", opened.Cluster)
+		return fmt.Errorf("the log of %s cannot be reached from here, and the file does not say where its backups go; run this on the daemon's machine", opened.Cluster)
 	}
 	shelf, err := live.OpenShelf(cluster, a.settings)
 	if err == nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/backup"
 	"github.com/reckon/reckon/events/store"
+	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/live"
 )
@@ -68,17 +69,17 @@ func dropUnneededSnapshots(ctx context.Context, s *store.Store, cluster, folder 
 	if files, err := os.ReadDir(folder); len(files) == 0 {
 		return err
 	}
-	log, err := s.Log(ctx, cluster)
-	if err != nil {
-		return err
+	var state *fsm.State
+	log, unread := s.Log(ctx, cluster)
+	if unread == nil {
+		state, unread = reconciler.Replay(ctx, cluster, log)
 	}
-	state, err := reconciler.Replay(ctx, cluster, log)
-	if err != nil {
-		return err
+	mayBeNeeded := func(name string) bool {
+		return unread != nil || state.Restore != nil && strings.HasPrefix(name, string(state.Restore.SHA256))
 	}
 	return eachIn(folder, func(name string) error {
 		switch path := filepath.Join(folder, name); {
-		case state.Restore == nil || !strings.HasPrefix(name, string(state.Restore.SHA256)):
+		case strings.HasPrefix(name, ".") || !mayBeNeeded(name):
 			return os.RemoveAll(path)
 		case !strings.HasSuffix(name, backup.KeptSuffix):
 			return encryptSnapshot(ctx, s, path)

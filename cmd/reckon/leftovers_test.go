@@ -42,7 +42,7 @@ func TestSnapshotsThatWereLeftAreEncryptedOrRemovedAtTheStart(t *testing.T) {
 	const plain = "a plain secret"
 	for _, name := range []string{
 		"adopted/prod.db", "adopted/.unfinished-1/snapshot-1", ".reckon-scratch-1/snapshot-1",
-		"restoring/prod/needed", "restoring/prod/refused", "restoring/prod/refused.age", "restoring/prod/.needed.age123",
+		"restoring/prod/needed", "restoring/prod/refused", "restoring/prod/refused.age", "restoring/prod/.needed.age123", "restoring/without-a-log/unknown",
 	} {
 		path := filepath.Join(dir, name)
 		check(errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(plain), 0o600)))
@@ -64,7 +64,7 @@ func TestSnapshotsThatWereLeftAreEncryptedOrRemovedAtTheStart(t *testing.T) {
 		}
 		return err
 	}))
-	if want := []string{"adopted/prod.db.age", "restoring/prod/needed.age"}; !slices.Equal(kept, want) {
+	if want := []string{"adopted/prod.db.age", "restoring/prod/needed.age", "restoring/without-a-log/unknown.age"}; !slices.Equal(kept, want) {
 		t.Errorf("got %v, want %v", kept, want)
 	}
 }
