@@ -14,7 +14,7 @@ func TestRestoreKeepsItsSnapshotUntilAnotherIsAccepted(t *testing.T) {
 	r := newRig(t, 1).members(1).apply()
 	env, dir := r.env(), t.TempDir()
 	for _, name := range []string{"first", "second", "third"} {
-		r.etcdctl(env, "put", "marker", name)
+		r.etcdctl(env, "put", "a plain secret", name)
 		r.etcdctl(env, "snapshot", "save", filepath.Join(dir, name))
 	}
 	held := func() string {
@@ -28,7 +28,7 @@ func TestRestoreKeepsItsSnapshotUntilAnotherIsAccepted(t *testing.T) {
 	r.sh(1, "mkdir "+inTheWay+"; mount -t tmpfs tmpfs "+inTheWay)
 	r.expect(1, []string{"restore", filepath.Join(dir, "first"), "--yes"}, "prepare-restore fails")
 	first := held()
-	r.holdsNowhere("marker")
+	r.holdsNowhere("a plain secret")
 
 	r.step("the second is refused, since the cluster is paused while it asks for the name")
 	second := r.command(t.Context(), "restore", filepath.Join(dir, "second"))
