@@ -11,10 +11,11 @@ import (
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/render"
 )
 
-// A watched file is read whenever it holds still, also when its writer has
-// stalled, crashed or filled the disk. The first part of a file is often valid.
+// edit is one of a watched file. That is read whenever it holds still, also when its writer
+// has stalled, crashed or filled the disk, and the first part of a file is often valid.
 // So an edit is held if it does harm, and a cut could be what made it.
 type edit struct {
 	*fsm.State
@@ -222,8 +223,10 @@ func (e edit) lostGuard() string {
 		{"policy.maxRemovals", is.MaxRemovals > was.MaxRemovals},
 		{"policy.maxUnavailable", is.MaxUnavailable.Of(hosts) > was.MaxUnavailable.Of(hosts)},
 		{"policy.settle", is.SettleTime() < was.SettleTime()},
+		{"etcd.args.quota-backend-bytes", render.Quota(e.next.Etcd) < render.Quota(e.current.Etcd)},
 		{"etcd.backup.keep", bothBackUp && nextBackups.Keep < backups.Keep},
 		{"etcd.backup.to", bothBackUp && nextBackups.To != backups.To},
+		{"etcd.backup.recipients", bothBackUp && backups.Recipients != nil && nextBackups.Recipients == nil},
 	} {
 		if guard.weaker && e.tail.MayHaveLost(guard.key) {
 			return guard.key + " is gone"

@@ -368,6 +368,20 @@ func TestHeldCutSaysWhyAndEndsWhenTheFileIsWhole(t *testing.T) {
 	}
 }
 
+func TestCutThatLosesTheQuotaOrTheRecipientsIsHeld(t *testing.T) {
+	t.Parallel()
+	for key, lines := range map[string]string{
+		"etcd.args.quota-backend-bytes": "  args:\n    quota-backend-bytes: 8589934592\n",
+		"etcd.backup.recipients":        "    recipients: [age1ql3z7hjy54pw3hyww5ayyfg7zqgvc7w3j2elw8zmrj2kg5sfn9aqmcac8p]\n",
+	} {
+		s := newSite(t, "etcd", "  args:\n    snapshot-count: 5000\n", "", "    keep: 100\n", "    keep: 100\n"+lines)
+		s.edit(clusterFile, lines, "")
+		if reason := reasonOf(s.judge()); !strings.Contains(reason, key+" is gone") {
+			t.Errorf("the cut before %s gives %q", key, reason)
+		}
+	}
+}
+
 func TestFileThatStopsInALineMayOnlyAddNodes(t *testing.T) {
 	t.Parallel()
 	for _, edit := range []struct{ old, replacement, want string }{
