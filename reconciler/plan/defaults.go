@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/reckon/reckon/fsm"
 )
@@ -57,10 +58,16 @@ func takeUpDefaults(p *planner) {
 	}
 }
 
-// heldDefaults returns those that the cluster lacks, if an operator has been asked about any.
-func heldDefaults(s *fsm.State) []fsm.Default {
+// heldDefaults returns those that the block DefaultHeld is about. One whose effect is not known yet is no part of that.
+func heldDefaults(s *fsm.State) (held []fsm.Default) {
 	if !stands(s, reasonDefaultHeld) {
 		return nil
 	}
-	return filter(fsm.AllDefaults, func(name fsm.Default) bool { return !s.Defaults[name] })
+	p := newPlanner(s, nil, time.Time{})
+	for _, row := range newDefaults {
+		if what, _ := row.disturbs(p); what != "" && !s.Defaults[row.name] {
+			held = append(held, row.name)
+		}
+	}
+	return held
 }

@@ -125,3 +125,14 @@ func TestDatabaseThatGrowsAndShrinksIsNoNews(t *testing.T) {
 		}
 	}
 }
+
+func TestApprovalCoversOnlyTheDefaultsThatItsBlockNames(t *testing.T) {
+	s := &scenario{t: t, files: map[string]string{}}
+	s.run([]string{"built", "a"})
+	clear(s.Defaults)
+	s.run([]string{"see", "a", "uses=56/56"})
+	s.run([]string{"approve"})
+	if len(s.Defaults) != 1 || !s.Defaults[fsm.DefaultCompaction] {
+		t.Errorf("the cluster has taken up %v", s.Defaults)
+	}
+}
