@@ -217,6 +217,7 @@ func (f forecast) affect(h *fsm.Host, seen *fsm.Sighting, action fsm.Action) {
 		answer := fsm.Answer{Cluster: seen.Data.Cluster, Member: seen.Data.Member, Version: spec.Etcd.Version}
 		if seen.Answer != nil {
 			answer.Alarms, answer.Corrupt = seen.Answer.Alarms, seen.Answer.Corrupt
+			answer.Size, answer.Used = seen.Answer.Size, seen.Answer.Used
 		}
 		seen.Answer = &answer
 	case fsm.SetAside:

@@ -71,7 +71,8 @@ func (p *planner) restart(h *fsm.Host) {
 		return
 	}
 	rolls := len(p.outdatedParts(h)) > 0 || h.Member.Unmoved
-	if rolls && p.awaitsFirstMember(h) || p.tasksBeforeRestart(h, p.outdatedParts(h)) {
+	// Under NOSPACE a larger quota is a repair, and a task that writes to etcd could not succeed before it.
+	if rolls && p.awaitsFirstMember(h) || !p.Alarmed(fsm.NoSpace) && p.tasksBeforeRestart(h, p.outdatedParts(h)) {
 		return
 	}
 	if p.HasVote(h) {

@@ -28,7 +28,8 @@ func (p *planner) crowded() []*fsm.Host {
 // historyAtStake is for a cluster that reckon has so far compacted only on NOSPACE.
 func historyAtStake(p *planner) (what string, known bool) {
 	if len(p.crowded()) > 0 {
-		return fmt.Sprintf("the history, whose older half would go, since the database is over %d%% of its quota", p.CompactsAbove()), true
+		return fmt.Sprintf("the history, whose older half would go, since the database is over %d%% of its quota. "+
+			"If the database keeps growing and is over %d%%, that half goes without approval", p.CompactsAbove(), fsm.MostOfQuota), true
 	}
 	if p.spec.Etcd.External != nil {
 		return "", p.Kubernetes.Keys != nil
