@@ -52,6 +52,8 @@ func (f *RevisionAccepted) apply(s *State, now time.Time) error {
 		s.Kubernetes.Addons.Since, s.Kubernetes.Addons.PutBack = nil, nil
 	}
 	s.Kubernetes.Addons.Approved = nil
+	// A node's own variables and labels can change what a task does, too.
+	clear(s.taskProofs)
 	if previous != nil && (!equal(previous.Tasks, f.Spec.Tasks) || !equal(previous.Vars, f.Spec.Vars)) {
 		s.noteTaskEdits(previous, f.Spec)
 	}
