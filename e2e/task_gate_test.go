@@ -115,7 +115,7 @@ func TestSoakTasksThatLingerOrRelapseCauseNoOutage(t *testing.T) {
 	r.step("a check that fails again after each run")
 	r.file.top += "- {name: fleeting, hosts: h1, disruptive: false, check: test -e /root/work, run: \"echo >>/root/runs; touch /root/work; systemd-run --quiet sh -c 'sleep 2; rm /root/work'\"}\n"
 	r.save().serve("--look-interval", "1s")
-	r.eventually("the block", func() bool { return strings.Contains(r.try("status").all(), "each time its check soon failed again") })
+	r.eventually("the block", func() bool { return strings.Contains(r.try("status").all(), "each time soon after it had passed") })
 	r.prints(1, "wc -l </root/runs", "5")
 
 	writer.lostNothing(1, 2, 3)

@@ -114,9 +114,9 @@ func restartOutdatedNodes(p *planner) {
 	}
 }
 
-// editedParts returns those that the services are outdated in, unless they only follow etcd's members.
+// editedParts returns those that the services are outdated in, unless they only follow etcd's members, or a certificate needs them.
 func (p *planner) editedParts(h *fsm.Host, services []fsm.Service) (parts []fsm.Part) {
-	if len(p.spec.Tasks) == 0 || p.lacksOnlyEndpoints(h, services) {
+	if len(p.spec.Tasks) == 0 || p.lacksOnlyEndpoints(h, services) || slices.Contains(services, fsm.Kubelet) && servesOldCertificate(h) {
 		return nil
 	}
 	for _, service := range services {
@@ -125,12 +125,20 @@ func (p *planner) editedParts(h *fsm.Host, services []fsm.Service) (parts []fsm.
 	return parts
 }
 
+// servesOldCertificate reports whether the kubelet has yet to load what is on its disk, as after a renewal.
+func servesOldCertificate(h *fsm.Host) bool {
+	seen := h.NodeSeen()
+	return seen.Runs(fsm.Kubelet) && seen.Services[fsm.Kubelet].Loaded[fsm.PartKubeletSettings] != seen.Files[fsm.PartKubeletSettings]
+}
+
 // dueForRestart returns the services of a node that are to restart next, together.
 func (p *planner) dueForRestart(h *fsm.Host) []fsm.Service {
 	if p.needsSettingsToPull(h) {
 		return []fsm.Service{fsm.Containerd}
 	}
-	if services := p.outdatedControlPlane(h); len(services) > 0 && h.WantsControlPlane() {
+	// A control plane may wait for a task for as long as that fails, and a certificate cannot.
+	renewsFirst := servesOldCertificate(h) && p.agendaOf(h) != nil && p.InHealth(h)
+	if services := p.outdatedControlPlane(h); len(services) > 0 && h.WantsControlPlane() && !renewsFirst {
 		return services
 	}
 	return p.outdated(h, fsm.Containerd, fsm.Kubelet, fsm.Balancer)

@@ -198,6 +198,10 @@ func (s *scenario) findOfNode(seen *fsm.NodeSighting, finding string) {
 		seen.Refused = fsm.PinningCheckpoints[0]
 	case "same-copy", "other-copy":
 		seen.Duplicates = []fsm.Duplicate{{File: "kube-apiserver.yaml.bak", Pod: fsm.APIServer, SHA256: "copy", Overrides: finding == "other-copy"}}
+	case "renewed":
+		kubelet := seen.Services[fsm.Kubelet]
+		kubelet.Loaded = kubelet.Loaded.With(fsm.Digests{fsm.PartKubeletSettings: "previous"})
+		seen.Services[fsm.Kubelet] = kubelet
 	case "new-settings":
 		seen.Files[fsm.PartKubeletSettings] = render.NewFleet(s.State).DigestOf(fsm.PartKubeletSettings, render.Node{})
 		kubelet := seen.Services[fsm.Kubelet]

@@ -173,7 +173,7 @@ func (a *agenda) relapses(due *dueTask, h *fsm.Host) bool {
 	repairs := h.Passage.Repairs[due.Name]
 	switch count := repairs.Recent(a.now); {
 	case repairs.Futile:
-		a.block(h.ID, reasonTaskFailed, fmt.Sprintf("the task %s has run %d times in a row, and each time its check soon failed again", due.Name, fsm.MostRepairs),
+		a.block(h.ID, reasonTaskFailed, fmt.Sprintf("the check of the task %s has failed %d times in a row, each time soon after it had passed", due.Name, fsm.MostRepairs+1),
 			"find what undoes its work, or edit its check; then: reckon retry")
 	case count > 0 && a.before(repairs.Last.Add(doubled(firstRepairDelay, count-1, lastBackoff))):
 		a.wait(h.ID, "another try at the task "+due.Name+", whose check has failed again")
@@ -227,7 +227,8 @@ func (p *planner) agendaOf(h *fsm.Host) *agenda {
 	case !p.taskable[h] || p.heldForTasks[h] || h.Departing() || !h.Touched() || h.Maintenance != fsm.InService || h.Reboot != nil || h.Node.Eviction != nil:
 	case p.agendaAt(config.BeforeInstall).next(h) != nil:
 		return p.agendaAt(config.BeforeInstall)
-	case !joined(h):
+	case !joined(h), h.Passage.Joining && h.WantsControlPlane() && !p.Kubernetes.Admins.Bound && h.ServesAPI():
+		// A control plane's task may use admin.conf, which has no rights before its group is bound.
 	case p.agendaAt(config.AfterJoin).next(h) != nil:
 		return p.agendaAt(config.AfterJoin)
 	case p.healthy(h) && p.agendaAt(config.AfterReady).next(h) != nil:
@@ -239,9 +240,8 @@ func (p *planner) agendaOf(h *fsm.Host) *agenda {
 // tasksBeforeRestart has a healthy host do its tasks before it restarts with an edit, which may need what they make.
 // A restart that repairs the host, or only renews its certificates, waits for no task.
 func (p *planner) tasksBeforeRestart(h *fsm.Host, outdated []fsm.Part) bool {
-	renewed := slices.Concat([]fsm.Part{fsm.PartCA}, fsm.NodeTrust, fsm.NodeLeaves)
 	a := p.agendaOf(h)
-	if a == nil || a.next(h).order.Mends || !p.InHealth(h) || !slices.ContainsFunc(outdated, func(part fsm.Part) bool { return !slices.Contains(renewed, part) }) {
+	if a == nil || a.next(h).order.Mends || !p.InHealth(h) || !slices.ContainsFunc(outdated, func(part fsm.Part) bool { return part != fsm.PartCA && part != fsm.PartKubeCA }) {
 		return false
 	}
 	p.queue(h.ID, "the task "+a.next(h).Name+", before its restart")
