@@ -97,6 +97,11 @@ func (c *Client) compare(ctx context.Context, b blueprint, live object, r refere
 	// The API then refuses, should the object change in between.
 	o.SetResourceVersion(live.GetResourceVersion())
 	reapplied, err := c.reapply(ctx, b, o, r, meta.DryRunAll)
+	if apierrors.IsInvalid(err) && appliedBy(live, b.manager()) {
+		if found := replacements(o, live); len(found) > 0 {
+			return found, nil
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -147,6 +152,11 @@ func (c *Client) PutBack(ctx context.Context, fence kubernetes.Fence, name strin
 
 func (c *Client) putBack(ctx context.Context, b blueprint, r reference) error {
 	live, found, err := c.inspect(ctx, b, r)
+	if err == nil && len(found) > 0 && found[0].replacement {
+		if err = c.takeOver(ctx, live, r, b.manager(), found); err == nil {
+			live, found, err = c.inspect(ctx, b, r)
+		}
+	}
 	if err != nil || !slices.ContainsFunc(found, change.byHand) {
 		return err
 	}

@@ -20,6 +20,8 @@ type change struct {
 	controller string
 	// precious names what undoing it would delete.
 	precious string
+	// replacement is set for what someone has put in the place of such a field, if the API refuses the two together.
+	replacement bool
 }
 
 func (c change) byHand() bool { return c.controller == "" && c.precious == "" }
