@@ -27,6 +27,16 @@ func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w after %s", errTimedOut, timeout))
 }
 
+var errInterrupted = errors.New("interrupted")
+
+// whyEnded is for a message that says what goes on. Of one that wraps a cancellation, only "interrupted" would be printed.
+func whyEnded(ctx context.Context) error {
+	if errors.Is(ctx.Err(), context.Canceled) && !errors.Is(context.Cause(ctx), errTimedOut) {
+		return errInterrupted
+	}
+	return context.Cause(ctx)
+}
+
 // goal says whether an operation has reached its end. An error means that it never will.
 type goal func(plan.Report) (bool, error)
 
@@ -74,10 +84,7 @@ func (s *session) follow(ctx context.Context, after uint64, reached goal) (plan.
 		a.printf("\n%s", viewReport(report))
 	}
 	if err != nil && ctx.Err() != nil {
-		cause, rest := context.Cause(ctx), "run the command again to go on"
-		if !errors.Is(cause, errTimedOut) {
-			cause = errors.New("interrupted")
-		}
+		cause, rest := whyEnded(ctx), "run the command again to go on"
 		if s.stance == await {
 			return report, cause
 		}

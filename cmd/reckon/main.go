@@ -59,7 +59,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case !a.running:
 		exit = exitError{exitUsage, fmt.Errorf("%s\nSee: %s --help", strings.TrimSpace(err.Error()), command.CommandPath())}
 	case errors.Is(err, context.Canceled):
-		exit = exitError{exitFailed, errors.New("interrupted")}
+		exit = exitError{exitFailed, errInterrupted}
 	default:
 		exit = exitError{exitFailed, suggestSudo(err, command.Flags())}
 	}

@@ -83,7 +83,7 @@ func (a *app) runTasks(ctx context.Context, op operation) error {
 		return err
 	})
 	if !errors.Is(err, errEnough) {
-		return fmt.Errorf("%w; the run goes on under the daemon, or with the next reckon apply", cmp.Or(context.Cause(ctx), err))
+		return runGoesOn(ctx, err)
 	}
 	totals := result.Totals
 	if a.output == outputJSON {
@@ -96,6 +96,11 @@ func (a *app) runTasks(ctx context.Context, op operation) error {
 		return exitError{status: exitFailed}
 	}
 	return err
+}
+
+func runGoesOn(ctx context.Context, err error) error {
+	return fmt.Errorf("%w; the run goes on under the daemon, or with the next reckon apply\n"+
+		"To stop it, run reckon pause, take its tasks out of the file, and run reckon resume", cmp.Or(whyEnded(ctx), err))
 }
 
 // add takes in an event, and returns the outcomes in it that belong to the run. At the run's end, its error is errEnough.

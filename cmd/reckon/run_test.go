@@ -1,0 +1,17 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+)
+
+func TestInterruptedRunSaysThatItGoesOn(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	// Of a cancellation, only one word is printed.
+	if err := runGoesOn(ctx, ctx.Err()); errors.Is(err, context.Canceled) || !strings.HasPrefix(err.Error(), "interrupted; the run goes on") {
+		t.Errorf("got %q, want an error that is no cancellation, and says that the run goes on", err)
+	}
+}
