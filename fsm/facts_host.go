@@ -156,9 +156,7 @@ func (s *State) noteMember(h *Host) {
 	}
 	// While an action is open, the sighting may be from before its restart.
 	if s.Serving(h) && h.Running() && h.Busy == 0 && !h.AwaitsBoot() {
-		// A task may have hidden its data from under it.
-		h.Member.Disrupted = h.Member.Disrupted && s.DataOn(h) != OwnData
-		if h.Member.Stalls = 0; h.Member.Trial == nil {
+		if h.Member.Disrupted, h.Member.Stalls = false, 0; h.Member.Trial == nil {
 			h.Member.Proven = h.Sighting.Process.Loaded
 		}
 	}

@@ -73,6 +73,8 @@ type Passage struct {
 	Returned, Named events.Sequence
 	// Unseen is the task that it was last given to run, until a look has shown what came of that.
 	Unseen string
+	// Needed are the tasks whose check has failed when it was run alone, until a look says the same.
+	Needed []string
 	// Approved are the before-install tasks that an operator has let it run once more, though it serves.
 	Approved []string
 	// Joining says that the tasks which it has yet to do are part of its joining. That ends when they
@@ -200,6 +202,7 @@ func (s *State) judgeTasks(h *Host, seen *Sighting, now time.Time) {
 			h.Passage.spendApproval(name)
 		}
 	}
+	h.Passage.Needed = slices.DeleteFunc(h.Passage.Needed, func(name string) bool { return slices.Contains(seen.FailedChecks, name) })
 	h.Passage.noteRelapses(seen.FailedChecks, now)
 }
 
@@ -213,7 +216,10 @@ func (s *State) taskSucceeded(action OpenAction, outcome *events.Task, now time.
 	if eviction := h.Node.Eviction; action.Task.At == config.BeforeDrain && eviction != nil {
 		eviction.Since = now
 	}
-	if outcome != nil {
+	if outcome == nil && action.Verb == CheckTask {
+		h.Passage.Needed = append(h.Passage.Needed, action.Task.Name)
+	} else if outcome != nil {
+		h.Passage.Needed = slices.DeleteFunc(h.Passage.Needed, func(name string) bool { return name == action.Task.Name })
 		h.Passage.spendApproval(action.Task.Name)
 		h.Passage.judgeTrial(action.Task, outcome.Outcome != events.OutcomeSkipped)
 		s.noteTask(action, *outcome, now)

@@ -144,7 +144,7 @@ func (s *State) noteTaskEdits(previous, next *config.Cluster) {
 // reconsiderTasks is for a host whose tasks may have changed.
 func (s *State) reconsiderTasks(h *Host) {
 	s.outdate(h)
-	h.Passage.Joining, h.Passage.Approved = false, nil
+	h.Passage.Joining, h.Passage.Needed, h.Passage.Approved = false, nil, nil
 }
 
 // noteJoin is for a machine that has just joined. A host that serves already is not new for getting another role.

@@ -25,8 +25,11 @@ const (
 func (s *sim) cutFile(t *task) {
 	whole := s.file
 	stall := func(part *config.Cluster, tail config.Tail) {
+		if s.calm {
+			return
+		}
 		s.ask(t, reconciler.Request{Op: reconciler.OpSubmit, File: &reconciler.File{Path: watchedPath, Spec: part, Watched: true, Tail: tail, Message: cutMark}})
-		t.sleep(s.between(0, 30*time.Second))
+		t.await(s.between(0, 30*time.Second), func() bool { return s.calm })
 	}
 	switch part := clone(whole); {
 	case len(part.Addons) > 0 && s.chance(0.3):

@@ -46,6 +46,9 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	case (why == reasonActionFailing || why == reasonTaskFailed) && p.passing() && s.Failing(block.Host):
 		// The next try waits for something else.
 		return false
+	case why == reasonDrainTimedOut && h != nil && h.Node.Eviction != nil && h.Node.Eviction.Holding != "" && p.passing():
+		// Its next try waits for another host.
+		return false
 	case why == reasonQuorumAtRisk && waits && p.passing():
 		// The voters that are down are being given time again.
 		return false

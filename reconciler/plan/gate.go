@@ -115,7 +115,7 @@ func (p *planner) recovering(h *fsm.Host) bool {
 		return false
 	case h.Busy > 0 || h.NeedsLook() || p.downForReboot(h) || p.returnsFromTask(h):
 		return true
-	case !h.Identified() || h.Maintenance == fsm.Drained || h.Member.Disrupted && p.Serving(h) && p.dataOutOfSight(h):
+	case !h.Identified() || h.Maintenance == fsm.Drained:
 		return false
 	case p.Serving(h) && !p.MemberHealthy(h):
 		// A broken link does not mend itself. One that was interrupted either stays up, or turns out unstable.

@@ -89,9 +89,12 @@ func (p *planner) blockOnOnlyCopy(h *fsm.Host) {
 func (p *planner) spareForAPIServers(h *fsm.Host, countsOn func(*fsm.Host) bool) bool {
 	for _, other := range p.controlPlanes {
 		serves := other.ServesAPI() || other.WantsControlPlane() && other.Node.Listed && other.NodeSeen().Services[fsm.APIServer].Ready
-		// One that has served may have been seen down only for want of a quorum.
-		serves = serves || other.WantsControlPlane() && other.Identified() && other.Node.Proven[fsm.PartAPIServer] != "" && other.NodeSeen().Runs(fsm.APIServer)
-		if serves && !p.knowsMember(other, func(member *fsm.Host) bool { return member != h && countsOn(member) }) {
+		// One that has served may have been seen down only for want of a quorum, or in the middle of a restart.
+		serves = serves || other.WantsControlPlane() && other.Node.Proven[fsm.PartAPIServer] != "" && other.NodeSeen().Runs(fsm.APIServer)
+		// What the process that is being replaced knows says nothing of the next.
+		seen := other.NodeSeen()
+		replaced := other.Node.Disrupted && seen.Services[fsm.APIServer].Loaded[fsm.PartAPIServer] != seen.Files[fsm.PartAPIServer]
+		if serves && (replaced || !p.knowsMember(other, func(member *fsm.Host) bool { return member != h && countsOn(member) })) {
 			p.queue(h.ID, "the API server of "+other.ID.Name+" to know a member that stays")
 			return false
 		}

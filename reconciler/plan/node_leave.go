@@ -36,6 +36,10 @@ func removeNodes(p *planner) {
 func (p *planner) awaitsReplacement(h *fsm.Host) bool {
 	i := slices.IndexFunc(p.nodes, func(other *fsm.Host) bool {
 		joining := !other.NodeDeparting() && isWorker(other) && other.Node.State != fsm.Degraded && !works(other)
+		if older := p.olderAPIServer(other); joining && older != nil && older.NodeDeparting() && !other.Node.Started {
+			// Its kubelet cannot start before that API server has left.
+			return false
+		}
 		return joining && len(p.blocked[other.ID]) == 0 && other.ID.Name != h.ID.Name && !p.waitsForAnother(other) &&
 			(!other.Node.Started || p.before(p.nodeDeadline(other)))
 	})

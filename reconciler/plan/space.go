@@ -86,7 +86,7 @@ func recoverSpace(p *planner) {
 	}
 	able := filter(alarmed, func(h *fsm.Host) bool { return p.ready(h) && runsEtcdctl(h) })
 	if len(able) == 0 || len(p.where(p.Serving)) < fsm.Quorum(p.Voters()) {
-		if p.calm() {
+		if p.calm() && !slices.ContainsFunc(alarmed, func(h *fsm.Host) bool { return p.taken[h.ID] }) {
 			p.block(cluster, reasonEtcdAlarm, "etcd refuses writes, having raised NOSPACE, and too few members' hosts are fit to mend that from", "see the cluster's other blocks, or uncordon a member")
 		}
 		return

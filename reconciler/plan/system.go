@@ -27,7 +27,8 @@ func configureSystem(p *planner) {
 	// than an API server, or be sent to an endpoint that no kubelet has reached.
 	behind := slices.ContainsFunc(p.controlPlanes, func(h *fsm.Host) bool {
 		return h.WantsControlPlane() && h.Node.Started && h.Identified() && p.nodeWant(h) != nil &&
-			(len(p.outdatedControlPlane(h)) > 0 || len(p.outdatedIn(h, fsm.Kubelet)) > 0 && h.Maintenance == fsm.InService || h.Node.Disrupted || h.Node.Trial != nil)
+			(len(p.outdatedControlPlane(h)) > 0 || h.Maintenance != fsm.Drained && (h.Node.Disrupted || h.Node.Trial != nil) ||
+				h.Maintenance == fsm.InService && len(p.outdatedIn(h, fsm.Kubelet)) > 0)
 	})
 	switch {
 	case p.hasUnmovedNodes():

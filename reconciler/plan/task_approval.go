@@ -10,18 +10,14 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// mostChecks ends the running of a check alone, should it fail each time while the looks say nothing of that.
-const mostChecks = 3
-
 // wantsApproval reports whether the task was written for a bare host, and is to run on one that serves without anyone's consent.
 func (a *agenda) wantsApproval(due *dueTask, h *fsm.Host) bool {
 	return a.at == config.BeforeInstall && a.disturbs(due, h) && !slices.Contains(h.Passage.Approved, due.Name)
 }
 
 // mayBeDone reports whether the task's check could yet show that the host has no need of it.
-func (a *agenda) mayBeDone(due *dueTask, h *fsm.Host) bool {
-	return due.Check != "" && due.order.Checks && !slices.Contains(h.Sighting.FailedChecks, due.Name) &&
-		a.AttemptAt(fsm.Action{Verb: fsm.CheckTask, Host: h.ID, Task: &due.order}).Tries < mostChecks
+func mayBeDone(due *dueTask, h *fsm.Host) bool {
+	return due.Check != "" && due.order.Checks && !slices.Contains(h.Sighting.FailedChecks, due.Name) && !slices.Contains(h.Passage.Needed, due.Name)
 }
 
 // held returns all that waits for approval, also behind a host's other tasks or its turn, so that one approval covers it.
@@ -32,7 +28,7 @@ func (a *agenda) held() (held []fsm.HeldTasks) {
 		}
 		var tasks []string
 		for _, task := range a.tasks {
-			if due := a.judge(task, h); due != nil && !due.unseen && h.Passage.Unseen != task.Name && a.wantsApproval(due, h) && !a.mayBeDone(due, h) {
+			if due := a.judge(task, h); due != nil && !due.unseen && h.Passage.Unseen != task.Name && a.wantsApproval(due, h) && !mayBeDone(due, h) {
 				tasks = append(tasks, task.Name)
 			}
 		}

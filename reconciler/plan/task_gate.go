@@ -53,7 +53,7 @@ func (a *agenda) admits(action *fsm.Action, due *dueTask, h *fsm.Host) bool {
 	switch {
 	case !a.disturbs(due, h):
 		return true
-	case a.wantsApproval(due, h) && a.mayBeDone(due, h):
+	case a.wantsApproval(due, h) && mayBeDone(due, h):
 		action.Verb, action.Why = fsm.CheckTask, due.Name+": the host serves, so the task needs approval unless its check passes"
 		return true
 	case a.wantsApproval(due, h):
@@ -106,6 +106,10 @@ func (a *agenda) passesGate(action *fsm.Action, h *fsm.Host) (open bool) {
 	defer func() { a.atGate[h] = !open }()
 	const purpose = "run a task on it"
 	if a.holdsMember(h) && a.HasMember(h) && !a.hasTurn(h) {
+		return false
+	}
+	if a.fleet != nil && a.Voters() > 1 && slices.Equal(a.fleet.EtcdEndpoints, []string{h.ID.ClientURL()}) {
+		a.queue(h.ID, "the members that leave, or more that stay, since the API servers are being given this one alone")
 		return false
 	}
 	if a.holdsMember(h) && a.HasVote(h) {
@@ -175,10 +179,10 @@ func (a *agenda) awaitsFirst(due *dueTask, h *fsm.Host) bool {
 	return true
 }
 
-// isFirst reports whether the host has begun a task that no host of its kind has proved.
+// isFirst reports whether the host has begun a task that no host of its kind has proved, or has lost sight of its data to it.
 func (a *agenda) isFirst(due *dueTask, h *fsm.Host) bool {
 	atIt := h.Passage.Unseen == due.Name && !h.Passage.Joining && h.Maintenance != fsm.Drained && a.serves(h)
-	return (atIt || h.Tries(due.order.Rolled()) || a.hasFailed(due, h)) && a.ProofOf(due.order.Rolled(), h) == fsm.Unproved
+	return (atIt || h.Tries(due.order.Rolled()) || a.hasFailed(due, h)) && (a.ProofOf(due.order.Rolled(), h) == fsm.Unproved || a.dataOutOfSight(h))
 }
 
 // hasFailed reports whether the task has failed on a host that serves, and is still what that has to do next.

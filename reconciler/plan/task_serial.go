@@ -55,6 +55,10 @@ func (a *agenda) currentBatch(serial config.Serial, tasks []*render.Task, among 
 	hosts := filter(among, func(h *fsm.Host) bool {
 		return slices.ContainsFunc(tasks, func(task *render.Task) bool { return task.Covers(h.Config) })
 	})
+	// A bare host may be the very one without which the gate stays shut for those that serve.
+	bareFirst := a.at == config.BeforeInstall && slices.ContainsFunc(hosts, func(h *fsm.Host) bool {
+		return a.heldForTasks[h] && !a.needsGate(h) && slices.ContainsFunc(tasks, func(task *render.Task) bool { return a.judge(task, h) != nil })
+	})
 	var first []*fsm.Host
 	for i, rest := 0, hosts; len(rest) > 0; i++ {
 		size := min(serial.Sizes[min(i, len(serial.Sizes)-1)].Of(len(hosts)), len(rest))
@@ -63,6 +67,7 @@ func (a *agenda) currentBatch(serial config.Serial, tasks []*render.Task, among 
 		for _, h := range batch {
 			switch left, begun := a.progress(h, tasks); {
 			case !left || a.run == 0 && (h.Maintenance == fsm.Drained || h.Node.Eviction != nil && h.NodeDeparting() || !a.taskable[h] && len(a.Twins(h)) > 0):
+			case bareFirst && a.needsGate(h) && !a.isAt(h, tasks):
 			case a.Restore != nil && !a.heldForTasks[h] && !a.isAt(h, tasks):
 				// A restore runs tasks only on the hosts that it has to set up.
 			case begun:
@@ -74,6 +79,9 @@ func (a *agenda) currentBatch(serial config.Serial, tasks []*render.Task, among 
 	}
 	return first
 }
+
+// needsGate reports whether anything of the cluster runs on the host.
+func (a *agenda) needsGate(h *fsm.Host) bool { return a.serves(h) && (h.Running() || runsNode(h)) }
 
 // progress reports whether the host has some of the tasks left, and whether it is in the middle of them.
 func (a *agenda) progress(h *fsm.Host, tasks []*render.Task) (left, begun bool) {
