@@ -36,7 +36,7 @@ func (c census) lastRelease(ctx context.Context, namespace, name string) (*relea
 	if known, ok := c.memory.releases.get(key, version); ok {
 		return known, nil
 	}
-	read := &releasev1.Release{Name: name, Namespace: namespace, Version: number(last), Labels: last.Labels, Info: &releasev1.Info{Status: common.Status(last.Labels["status"])}}
+	read := &releasev1.Release{Name: name, Namespace: namespace, Version: number(last), Labels: marksOf(history), Info: &releasev1.Info{Status: common.Status(last.Labels["status"])}}
 	// One that is damaged must not keep the rest of the cluster from being observed. Helm will say so when it is next upgraded.
 	if stored, err := driver.NewSecrets(c.core.Secrets(namespace)).Get(last.Name); err == nil {
 		whole := stored.(*releasev1.Release)
@@ -46,6 +46,17 @@ func (c census) lastRelease(ctx context.Context, namespace, name string) (*relea
 	}
 	c.memory.releases.put(key, version, read)
 	return read, nil
+}
+
+// marksOf returns the addon's label if any revision of a release has it. A rollback
+// copies the labels of an earlier one, which may be from before the release was marked.
+func marksOf(history map[string]*meta.PartialObjectMetadata) map[string]string {
+	for _, revision := range history {
+		if addon := revision.Labels[label]; addon != "" {
+			return map[string]string{label: addon}
+		}
+	}
+	return nil
 }
 
 func nameOf(r *releasev1.Release) string { return "release " + r.Namespace + "/" + r.Name }
