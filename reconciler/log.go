@@ -91,6 +91,10 @@ func Inherit(ctx context.Context, cluster string, log Log, file File, by string)
 	if err != nil {
 		return err
 	}
+	// The log has a say in how the file is admitted, and anyone may have written it.
+	if draft.Revision == nil || draft.Revision.Digest != SpecDigest(file.Spec) {
+		return fmt.Errorf("the backup's log would stay in force in place of %s, so no reckon has written it; restore another backup", file.Path)
+	}
 	draft.Record(&fsm.Imported{Request: fsm.Request{By: by}, Log: newLogID(), Inherits: true})
 	_, err = commit(ctx, draft, log)
 	return err

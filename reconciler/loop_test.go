@@ -177,6 +177,24 @@ func TestPreviewThatReachesItsLimitSaysSo(t *testing.T) {
 	}
 }
 
+// The log holds the operator's file back under the number of the revision in force, so that to accept it changes nothing.
+func TestLogThatKeepsItsOwnRevisionInForceIsNotInherited(t *testing.T) {
+	f, forged, own := newFixture(), clusterFile(t), clusterFile(t)
+	forged.Spec.Policy.Approval, own.Spec.Policy.Approval = config.ApprovalAlways, config.ApprovalAlways
+	forged.Spec.Policy.Concurrency++
+	forged.Approved = true
+	for _, file := range []*reconciler.File{forged, own} {
+		if _, err := reconciler.Record(t.Context(), "prod", f, f, reconciler.Request{Op: reconciler.OpSubmit, File: file}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	held := &f.events[slices.IndexFunc(f.events, func(event events.Event) bool { return event.Type == events.RevisionHeld })]
+	held.Data = []byte(strings.Replace(string(held.Data), `"number":2`, `"number":1`, 1))
+	if err := reconciler.Inherit(t.Context(), "prod", f, *own, "someone"); err == nil || !strings.Contains(err.Error(), "no reckon has written") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestEventsAddedToAnInheritedLogBearItsNewID(t *testing.T) {
 	f, file := newFixture(), clusterFile(t)
 	if _, err := reconciler.Record(t.Context(), "prod", f, f, reconciler.Request{Op: reconciler.OpSubmit, File: file}); err != nil {
