@@ -42,9 +42,9 @@ func (c census) list(ctx context.Context, q question) (map[string]*meta.PartialO
 }
 
 // find returns an object if it bears an addon's label.
-func (c census) find(ctx context.Context, r reference) (_ *meta.PartialObjectMetadata, known bool) {
+func (c census) find(ctx context.Context, r reference) (*meta.PartialObjectMetadata, error) {
 	objects, err := c.list(ctx, question{resource: r.resource(), selector: label})
-	return objects[r.Namespace+"/"+r.Name], err == nil
+	return objects[r.Namespace+"/"+r.Name], err
 }
 
 // ours reports whether a leftover is reckon's to delete, and is not on its way out already.

@@ -105,7 +105,7 @@ func (c *Client) compare(ctx context.Context, b blueprint, live object, r refere
 	if err != nil {
 		return nil, err
 	}
-	return c.judgeScale(ctx, o, live, r, changes(live, reapplied, b.manager()))
+	return c.judgeScale(ctx, o, live, reapplied, r, changes(live, reapplied, b.manager()))
 }
 
 // inspect reads an object and compares it, once more if it has changed in between.

@@ -41,10 +41,10 @@ func (c census) precious(ctx context.Context, r reference, found *meta.PartialOb
 // takesData reports whether what holds data would be deleted after the object. So it does if the API does not tell.
 //
 // The garbage collector follows owner references. They lead from a claim to a StatefulSet with whenDeleted: Delete, to a pod
-// with an ephemeral volume, or to a custom resource. An operator may also delete claims itself, for which it needs a finalizer.
+// with an ephemeral volume, or to a custom resource. An operator may also delete volumes itself, in any namespace, for which it needs a finalizer.
 func (c census) takesData(ctx context.Context, r reference, found *meta.PartialObjectMetadata) bool {
 	custom := strings.Contains(r.Group, ".") && !strings.HasSuffix(r.Group, ".k8s.io")
-	if custom && len(found.Finalizers) > 0 && c.mayExist(ctx, question{resource: claims, namespace: r.Namespace}) {
+	if custom && len(found.Finalizers) > 0 && c.mayHaveVolumes(ctx) {
 		return true
 	}
 	kinds := dataInNamespaces
@@ -88,9 +88,11 @@ func (c census) descends(ctx context.Context, o *meta.PartialObjectMetadata, anc
 	})
 }
 
-func (c census) mayExist(ctx context.Context, q question) bool {
-	objects, err := c.list(ctx, q)
-	return err != nil || len(objects) > 0
+func (c census) mayHaveVolumes(ctx context.Context) bool {
+	return slices.ContainsFunc([]schema.GroupVersionResource{claims, volumes}, func(kind schema.GroupVersionResource) bool {
+		objects, err := c.list(ctx, question{resource: kind})
+		return err != nil || len(objects) > 0
+	})
 }
 
 // deleteHooks says whether uninstalling an addon's release runs hooks, and names them if that takes approval.
@@ -106,7 +108,7 @@ func (c census) deleteHooks(ctx context.Context, name string, records map[string
 	}) {
 		return false, "", err
 	}
-	if c.mayExist(ctx, question{resource: claims}) || c.mayExist(ctx, question{resource: volumes}) {
+	if c.mayHaveVolumes(ctx) {
 		held = "delete hooks of " + nameOf(last)
 	}
 	return true, held, nil

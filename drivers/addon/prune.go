@@ -45,9 +45,9 @@ func (c *Client) Prune(ctx context.Context, fence kubernetes.Fence, name string,
 	census, leftovers := c.newCensus(), without(r.Leftovers, slices.Concat(others, r.Objects))
 	r.Leftovers = nil
 	for _, object := range slices.Backward(leftovers) {
-		switch found, known := census.find(ctx, object); {
-		case !known:
-			return fmt.Errorf("the API does not list %s just now", object.Resource)
+		switch found, err := census.find(ctx, object); {
+		case err != nil:
+			return fmt.Errorf("list %s: %w", object.Resource, err)
 		case !ours(found):
 		case !slices.Contains(approved, object.String()) && census.precious(ctx, object, found):
 			r.Leftovers = slices.Insert(r.Leftovers, 0, object)

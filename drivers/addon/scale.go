@@ -64,10 +64,15 @@ func (c *Client) keepScale(ctx context.Context, o object, r reference) error {
 const autoscaler = "its autoscaler"
 
 // judgeScale says of a change to an object's replicas what the field's manager does not.
-func (c *Client) judgeScale(ctx context.Context, o, live object, r reference, found []change) ([]change, error) {
+func (c *Client) judgeScale(ctx context.Context, o, live, reapplied object, r reference, found []change) ([]change, error) {
 	hold, err := c.holdOnScale(ctx, o, live, r)
 	i := slices.IndexFunc(found, func(c change) bool { return c.path.Equals(replicasField) })
-	if err != nil || hold == notHeld || hold == losesVolumes && i >= 0 && found[i].controller != "" {
+	has, _ := replicasOf(live)
+	switch due, _ := replicasOf(reapplied); {
+	case err == nil && hold == notHeld && i < 0 && has != due:
+		// Nobody has taken the field: keepScale has set it, for a hold that has ended since.
+		return append(found, change{path: replicasField}), nil
+	case err != nil, hold == notHeld, hold == losesVolumes && i >= 0 && found[i].controller != "":
 		return found, err
 	}
 	held := change{path: replicasField, controller: autoscaler}

@@ -130,10 +130,11 @@ func (c census) surveyObjects(ctx context.Context, wanted Wanted, r *record, dea
 	rollouts, comparisons := make([]kubernetes.Rollout, len(r.Objects)), make([]comparison, len(r.Objects))
 	group := pool.New().WithMaxGoroutines(readers)
 	for i, object := range r.Objects {
-		found, known := c.find(ctx, object)
-		// A Job may be meant to go once it has run.
-		if known && found == nil && object.Resource != "jobs" && seen.Missing == "" {
-			seen.Missing = object.String()
+		found, err := c.find(ctx, object)
+		if err != nil {
+			rollouts[i] = unreadable(object, err)
+		} else if found == nil && object.Resource != "jobs" { // A Job may be meant to go once it has run.
+			seen.Missing = cmp.Or(seen.Missing, object.String())
 		}
 		if comparisons[i].at = deadline; found == nil {
 			continue
@@ -205,7 +206,7 @@ func (c *Client) comparisonOf(ctx context.Context, parse func() (blueprint, erro
 		compared.changes, compared.refusal = nil, cmp.Or(string(apierrors.ReasonForError(err)), "nothing")
 	}
 	// Whether an edit is put back may depend on other objects.
-	if !slices.ContainsFunc(compared.changes, func(c change) bool { return c.controller == "" }) {
+	if !slices.ContainsFunc(compared.changes, func(c change) bool { return c.controller == "" || c.controller == autoscaler }) {
 		c.memory.comparisons.put(r.String(), version, compared)
 	}
 	return compared
@@ -222,9 +223,13 @@ func (c *Client) rolloutOf(ctx context.Context, r reference, found *meta.Partial
 	}
 	switch {
 	case ignoreNotFound(err) != nil:
-		rollout.Trouble = fmt.Sprintf("%s cannot be read: %v", r, err)
+		return unreadable(r, err)
 	case err == nil && rollout.Trouble == "" && !rollout.Excused:
 		c.memory.rolledOut.put(r.String(), versionOf(live), struct{}{})
 	}
 	return rollout
+}
+
+func unreadable(r reference, err error) kubernetes.Rollout {
+	return kubernetes.Rollout{Trouble: fmt.Sprintf("%s cannot be read: %v", r, err)}
 }

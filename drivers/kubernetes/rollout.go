@@ -79,8 +79,15 @@ func (c *Client) Rollout(ctx context.Context, object *unstructured.Unstructured)
 		return rollout, nil
 	}
 	var w workload
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &w); err != nil || w.Spec.Paused || w.Spec.Suspend {
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &w); err != nil || w.Spec.Suspend {
 		return Rollout{}, err
+	}
+	// To kstatus, a Deployment that is paused is never rolled out.
+	if w.Spec.Paused && w.Status.ObservedGeneration == w.Generation {
+		if w.Status.UpdatedReplicas < w.Status.Replicas {
+			return Rollout{Trouble: name + " is paused, and still has old pods; kubectl rollout resume goes on", Updated: w.Status.UpdatedReplicas}, nil
+		}
+		return Rollout{}, nil
 	}
 	if w.Status.Active > 0 && w.Status.Ready == 0 {
 		// To kstatus, a Job has started as soon as it has a pod.

@@ -70,6 +70,9 @@ func TestRolloutIsJudgedByPods(t *testing.T) {
 		return fmt.Sprintf(`kind: Deployment, spec: {selector: {}, replicas: 2}, status: {observedGeneration: 2, replicas: 2, updatedReplicas: 2, availableReplicas: %d,
 			readyReplicas: %[1]d, conditions: [{type: Available, status: "True"}, {type: Progressing, status: "True", reason: %s}]}`, available, progress)
 	}
+	paused := func(updated int) string {
+		return fmt.Sprintf("kind: Deployment, spec: {selector: {}, replicas: 2, paused: true}, status: {observedGeneration: 2, replicas: 2, updatedReplicas: %d}", updated)
+	}
 	const rolled, rolling = "NewReplicaSetAvailable", "ReplicaSetUpdated"
 	well := pod("a", "up", 2, ready)
 	for name, c := range map[string]struct {
@@ -88,6 +91,8 @@ func TestRolloutIsJudgedByPods(t *testing.T) {
 		"no room":                   {deployment(rolled, 1), []string{well, pod("b", "", 2, unscheduled)}, "", "pod n/b cannot be scheduled"},
 		"while a node is drained":   {deployment(rolled, 1), []string{well, pod("b", "", 2, unscheduled)}, "cordon", ""},
 		"in a rollout":              {deployment(rolling, 1), []string{well, pod("b", "", 2, unscheduled)}, "cordon", "pod n/b cannot be scheduled"},
+		"paused at rest":            {paused(2), nil, "", ""},
+		"paused half way":           {paused(1), nil, "", "Deployment n/w is paused"},
 		"a pod is starting":         {deployment(rolled, 1), []string{well, pod("b", "up", 2, "")}, "", "pod n/b is not ready"},
 		"for an autoscaler":         {deployment(rolled, 1), []string{well, pod("b", "up", 2, "")}, "autoscaler", ""},
 		"and fails":                 {deployment(rolled, 1), []string{well, pod("b", "up", 2, unpulled)}, "autoscaler", "pod n/b cannot pull gone"},
