@@ -164,6 +164,8 @@ func (c *addonCluster) leavesFieldsToControllers() {
 	c.rests()
 	c.is("deployment shop", "{.spec.replicas} {.metadata.generation}", "2 "+generation)
 	c.says(c.reckon("status"), ".data.size is left to injector")
+	c.kubectl("delete", "hpa", "shop")
+	c.becomes("deployment shop", "{.spec.replicas}", "1")
 
 	c.step("a script that keeps making its edit is not fought")
 	for range 4 {

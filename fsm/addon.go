@@ -27,6 +27,8 @@ type AddonSighting struct {
 	// Missing names one of its objects that is gone. Outdated says why else it must be applied again, though the file is the same.
 	Missing  string `json:"missing,omitempty"`
 	Outdated string `json:"outdated,omitempty"`
+	// Overridden names its release, if someone else has upgraded that since.
+	Overridden string `json:"overridden,omitempty"`
 	// Edits names the objects and fields that someone has changed by hand, and Remarks those that stay as they are.
 	// Compared says that no object was left out.
 	Edits    []string `json:"edits,omitempty"`
@@ -53,6 +55,14 @@ func (a AddonSighting) Held() []string {
 	return slices.DeleteFunc(slices.Concat(a.Precious, []string{a.Hooks, a.Foreign}), func(name string) bool { return name == "" })
 }
 
+// Undoable returns what someone has changed, and reckon changes back.
+func (a AddonSighting) Undoable() []string {
+	if a.Overridden != "" {
+		return []string{a.Overridden}
+	}
+	return a.Edits
+}
+
 // drift says how it has come to differ from what was applied.
 func (a AddonSighting) drift() string {
 	switch {
@@ -72,6 +82,8 @@ type AddonOrder struct {
 	Timeout config.Duration `json:"timeout,omitzero"`
 	// PutBack, if set, are hand edits to undo, and nothing else is applied.
 	PutBack []string `json:"putBack,omitempty"`
+	// TakeBack names its release, if someone else's upgrade of that is undone.
+	TakeBack string `json:"takeBack,omitempty"`
 	// Remove says that all of it is to go, and Approved which of the things that need approval have it.
 	Remove   bool     `json:"remove,omitempty"`
 	Approved []string `json:"approved,omitempty"`
@@ -121,7 +133,7 @@ func (s *State) noteAddons(before *System, now time.Time) {
 		if before != nil {
 			was = before.Addons[name]
 		}
-		if held, edits = append(held, seen.Held()...), append(edits, was.Edits...); !seen.Ready() {
+		if held, edits = append(held, seen.Held()...), append(edits, was.Undoable()...); !seen.Ready() {
 			since[name] = now
 			if earlier, waited := k.Addons.Since[name]; waited {
 				since[name] = earlier
@@ -193,7 +205,11 @@ func with[V any](m map[string]V, key string, value V) map[string]V {
 }
 
 func (s *State) addonSucceeded(action OpenAction, now time.Time) {
-	for _, edit := range action.Addon.PutBack {
+	undone := action.Addon.PutBack
+	if action.Addon.TakeBack != "" {
+		undone = []string{action.Addon.TakeBack}
+	}
+	for _, edit := range undone {
 		addons := &s.Kubernetes.Addons
 		addons.PutBack = with(addons.PutBack, edit, Undoing{addons.PutBack[edit].Times + 1, now})
 	}

@@ -78,6 +78,11 @@ func (c census) foreignRelease(ctx context.Context, addon config.Addon, r *recor
 	return nameOf(last), nil
 }
 
+// overridden reports whether someone has made a revision of the release since reckon's last.
+func (r *record) overridden(last *releasev1.Release) bool {
+	return last != nil && !last.Info.Status.IsPending() && r.Revision != 0 && last.Version != r.Revision
+}
+
 // outdated says why a release that was made from the file as it is must be upgraded all the same.
 //
 // Helm keeps a release's values in a Secret. Secrets are compared with those, so that no digest of one is stored anywhere.
@@ -87,7 +92,7 @@ func outdated(chart *config.Chart, r *record, last *releasev1.Release) string {
 		return "its release is gone"
 	case last == nil || last.Info.Status.IsPending():
 		return ""
-	case r.Revision != 0 && last.Version != r.Revision:
+	case r.overridden(last):
 		return "someone has upgraded its release, or rolled it back"
 	}
 	for _, path := range slices.Sorted(maps.Keys(chart.SecretValues)) {

@@ -48,6 +48,8 @@ type Sighting struct {
 
 	// Missing names one of its objects that is gone. Outdated gives any other reason to apply it again.
 	Missing, Outdated string
+	// Overridden names its release, if that is outdated by someone's upgrade.
+	Overridden string
 	// Rollout is that of one of its objects that is not in effect.
 	Rollout kubernetes.Rollout
 	// Edits names each object and field that [Client.PutBack] would change, and Remarks what it would leave.
@@ -122,7 +124,9 @@ func (c census) surveyObjects(ctx context.Context, wanted Wanted, r *record, dea
 		if last, err = c.lastRelease(ctx, wanted.Namespace, wanted.Name); err != nil {
 			return err
 		}
-		seen.Outdated = outdated(wanted.Chart, r, last)
+		if seen.Outdated = outdated(wanted.Chart, r, last); r.overridden(last) {
+			seen.Overridden = nameOf(last)
+		}
 	}
 	// A revision that someone's helm has made is nothing to compare with.
 	comparing := last == nil || r.Revision == 0 && !last.Info.Status.IsPending() || r.Revision == last.Version

@@ -137,7 +137,7 @@ var addonMutations = []mutation{
 	{"take an addon that is half rolled out for ready", comesToRest, planner + "addon.go", `case «content != "" && seen.Rolling != ""»:`, "false"},
 	{"take a kube-proxy that is half rolled out for converged", comesToRest, planner + "system.go", "if «len(asked) == 0 || system == nil || p.Kubernetes.Stale» {", "true"},
 	{"leave a hand edit", comesToRest, planner + "addon.go", "case «len(seen.Edits) > 0»:", "false"},
-	{"fight over a field", comesToRest, planner + "addon.go", "case «len(contested) > 0»:", "false"},
+	{"fight over a field", comesToRest, planner + "addon.go", "if «len(contested) == 0» {", "true"},
 	{"run a failed hook again", hookOnce, planner + "addon.go", "return «failed.Content == content» &&", "false"},
 	{"take a release over unasked", releaseKept, planner + "addon.go", "case «slices.Contains(p.Kubernetes.Addons.Approved, foreign)»:", "true"},
 	{"prune a namespace unasked", prunedRightly, planner + "addon.go", "if «slices.Contains(p.Kubernetes.Addons.Approved, object)» {", "true"},

@@ -71,6 +71,7 @@ func keepAddons(p *planner) {
 		order := &fsm.AddonOrder{Name: addon.Name, Content: contents[addon.Name], Timeout: config.Duration{Duration: addon.TimeLimit()}}
 		switch need := slices.IndexFunc(addon.Needs, func(name string) bool { return p.holdsUp(name, states[name]) }); {
 		case p.AddonIsOpen(addon.Name):
+		case p.isContested(addon.Name):
 		case states[addon.Name] != AddonPending && p.putBackEdits(order, through):
 		case states[addon.Name] == AddonReady:
 		case !p.mayTakeOver(order):
@@ -79,6 +80,7 @@ func keepAddons(p *planner) {
 		case states[addon.Name] == AddonApplied:
 			late = append(late, p.awaitAddon(addon, through)...)
 		case !p.hookHasFailed(order.Name) && !p.tentativeEdit():
+			order.TakeBack = system.Addons[addon.Name].Overridden
 			p.start(fsm.Action{Verb: fsm.ApplyAddon, Addon: order, Through: through, Why: addon.Name + ": " + lacks[addon.Name]})
 		}
 	}
@@ -169,19 +171,30 @@ func contestedEdits(s *fsm.State, name string) []string {
 	if s.Kubernetes.System == nil {
 		return nil
 	}
-	return filter(s.Kubernetes.System.Addons[name].Edits, func(edit string) bool { return s.Kubernetes.Addons.PutBack[edit].Times >= undoingsToBlock })
+	return filter(s.Kubernetes.System.Addons[name].Undoable(), func(edit string) bool { return s.Kubernetes.Addons.PutBack[edit].Times >= undoingsToBlock })
+}
+
+// isContested ends a fight over an addon's fields or its release, each round of which may restart pods and run hooks.
+func (p *planner) isContested(name string) bool {
+	contested := contestedEdits(p.State, name)
+	if len(contested) == 0 {
+		return false
+	}
+	fix := "kubectl get --show-managed-fields says by what; stop that and run reckon retry, or make the addon agree with it"
+	if p.Kubernetes.System.Addons[name].Overridden != "" {
+		fix = "another tool keeps upgrading the release, as helm history shows; stop that, and run reckon retry"
+	}
+	p.block(cluster, reasonAddonContested,
+		fmt.Sprintf("in the addon %s, these were put back %d times, and have been changed again: %s", name, undoingsToBlock, strings.Join(contested, ", ")), fix)
+	return true
 }
 
 // putBackEdits undoes hand edits to an addon's fields. It reports whether that is all there is to do for the addon now.
 func (p *planner) putBackEdits(order *fsm.AddonOrder, through []fsm.HostID) bool {
-	seen, contested := p.Kubernetes.System.Addons[order.Name], contestedEdits(p.State, order.Name)
+	seen := p.Kubernetes.System.Addons[order.Name]
 	switch {
 	case order.Content == "" || !p.Defaults[fsm.DefaultAddonFields]:
 		return false
-	case len(contested) > 0:
-		p.block(cluster, reasonAddonContested,
-			fmt.Sprintf("these fields of the addon %s were put back %d times, and have been changed again: %s", order.Name, undoingsToBlock, strings.Join(contested, ", ")),
-			"kubectl get --show-managed-fields says by what; stop that and run reckon retry, or make the addon agree with it")
 	case len(seen.Edits) > 0:
 		order.PutBack = seen.Edits
 		p.start(fsm.Action{Verb: fsm.ApplyAddon, Addon: order, Through: through, Why: order.Name + ": someone has changed " + strings.Join(seen.Edits, ", ")})

@@ -117,6 +117,8 @@ func (s *scenario) seeAddon(name string, findings []string) {
 			seen.Compared = false
 		case "new-secret":
 			seen.Outdated = "the secret value password has changed"
+		case "upgraded":
+			seen.Outdated, seen.Overridden = "someone has upgraded its release", "release "+name
 		case "foreign":
 			seen.Foreign = "release " + name
 		case "delete-hooks":
