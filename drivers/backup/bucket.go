@@ -27,8 +27,8 @@ type bucket struct {
 	keys     keys
 	patience *patience
 	partSize int
-	// keepsVersions says that an object could only be hidden, and not deleted.
-	keepsVersions atomic.Bool
+	// versioned says that an object that was read has a version, so that deleting only hides it.
+	versioned atomic.Bool
 }
 
 func openBucket(url string, settings config.S3, ca []byte) (*bucket, error) {
@@ -64,8 +64,12 @@ func (b *bucket) do(ctx context.Context, verb string, operation func(context.Con
 
 func (b *bucket) get(ctx context.Context, name string) (io.ReadCloser, error) {
 	ctx, cancel := withGivingUp(ctx)
-	body, _, _, err := b.client.GetObject(ctx, b.name, b.prefix+name, minio.GetObjectOptions{})
+	body, found, _, err := b.client.GetObject(ctx, b.name, b.prefix+name, minio.GetObjectOptions{})
 	if err == nil {
+		// Some servers without versioning call every object's version "null".
+		if found.VersionID != "" && found.VersionID != "null" {
+			b.versioned.Store(true)
+		}
 		return download{ctx, cancel, b, body}, nil
 	}
 	defer cancel()
@@ -111,9 +115,6 @@ func (b *bucket) list(ctx context.Context, prefix string) (objects []object, err
 
 func (b *bucket) remove(ctx context.Context, name string) error {
 	return b.do(ctx, "remove from", func(ctx context.Context) error {
-		if b.removeVersions(ctx, b.prefix+name) {
-			return nil
-		}
 		if err := b.client.RemoveObject(ctx, b.name, b.prefix+name, minio.RemoveObjectOptions{}); answerOf(err).Code != minio.NoSuchKey {
 			return err
 		}

@@ -215,15 +215,11 @@ func TestLockedBackupStaysWholeAndOthersArePruned(t *testing.T) {
 	equal(t, listed(t, s), []string{last, locked})
 }
 
-func TestPruningFreesTheRoomOfABucketWithVersioningOrNamesTheSetting(t *testing.T) {
+func TestPruningLeavesVersionsToTheBucketAndNamesTheSettingThatEndsThem(t *testing.T) {
 	const rule = `<LifecycleConfiguration><Rule><Status>Enabled</Status><NoncurrentVersionExpiration><NoncurrentDays>30</NoncurrentDays></NoncurrentVersionExpiration></Rule></LifecycleConfiguration>`
-	for name, c := range map[string]struct {
-		guarded         bool
-		lifecycle, want string
-	}{
-		"versions may go":      {},
-		"they stay for ever":   {guarded: true, want: "has versioning and refuses to delete versions, so pruning frees no room; allow s3:DeleteObjectVersion"},
-		"they stay for a time": {guarded: true, lifecycle: rule},
+	for name, c := range map[string]struct{ lifecycle, want string }{
+		"they stay for ever":   {want: "has versioning, so pruning frees no room; add a lifecycle rule with NoncurrentVersionExpiration"},
+		"they stay for a time": {lifecycle: rule},
 	} {
 		t.Run(name, func(t *testing.T) {
 			backend := s3mem.New()
@@ -234,7 +230,9 @@ func TestPruningFreesTheRoomOfABucketWithVersioningOrNamesTheSetting(t *testing.
 				switch query := r.URL.Query(); {
 				case query.Has("lifecycle") && c.lifecycle != "":
 					fmt.Fprint(w, c.lifecycle)
-				case query.Has("lifecycle"), c.guarded && r.Method == http.MethodDelete && query.Has("versionId"):
+				case r.Method == http.MethodDelete && query.Has("versionId"):
+					t.Errorf("a version of %s is deleted", r.URL.Path)
+				case query.Has("lifecycle"):
 					refuse(w, http.StatusForbidden, "AccessDenied", "")
 				default:
 					fake.ServeHTTP(w, r)
@@ -250,9 +248,6 @@ func TestPruningFreesTheRoomOfABucketWithVersioningOrNamesTheSetting(t *testing.
 			}
 			equal(t, removed, []string{old})
 			equal(t, listed(t, s), []string{last})
-			versions, err := backend.ListBucketVersions("backups", nil, nil)
-			must(t, err)
-			equal(t, len(versions.Versions) == 2, !c.guarded)
 		})
 	}
 }
