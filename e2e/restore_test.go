@@ -204,6 +204,7 @@ func TestClusterIsRebuiltFromS3WithOnlyTheKeyAndTheFile(t *testing.T) {
 	again := r.withOnlyTheKey().members(1).save()
 	first := again.backups("-f", again.path)
 	ours := first[slices.IndexFunc(first, func(b stored) bool { return b.Member == "h1" })]
+	again.expect(1, []string{"restore", "latest", "-f", again.path, "--yes"}, "may be a rehearsal", ours.ID+" from h1")
 	again.reckon("restore", ours.ID, "-f", again.path, "--yes")
 	again.hasExactly(want, 1)
 	r.expect(1, r.applyArgs(), "ClaimedByOther")

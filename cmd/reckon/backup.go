@@ -17,6 +17,7 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/backup"
 	"github.com/reckon/reckon/events/store"
+	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/live"
 	"github.com/reckon/reckon/reconciler/plan"
@@ -63,7 +64,15 @@ stops asking for one. Run it on another machine, with -f.`,
 			if err != nil {
 				return err
 			}
-			return a.verifyBackup(command.Context(), append(args, latest)[0], origin{spec: spec, key: key})
+			source, from := append(args, latest)[0], origin{spec: spec, key: key}
+			if source == latest && path == "" {
+				state, err := a.stateWithSpec(command.Context())
+				if err != nil {
+					return err
+				}
+				from = originOf(state, key)
+			}
+			return a.verifyBackup(command.Context(), source, from)
 		},
 	}
 	addFileFlag(list, &path, false)
@@ -91,15 +100,20 @@ func (a *app) specOf(command *cobra.Command, path string) (*config.Cluster, erro
 		}
 		return file.Cluster, nil
 	}
-	s, state, err := a.openState(command.Context())
-	defer s.close()
-	if errors.Is(err, errNoState) || err == nil && state.Revision == nil {
-		return nil, a.noCluster(a.settings.Cluster, "give its file with -f, or "+a.elsewhere())
-	}
+	state, err := a.stateWithSpec(command.Context())
 	if err != nil {
 		return nil, err
 	}
 	return state.Spec(), nil
+}
+
+func (a *app) stateWithSpec(ctx context.Context) (*fsm.State, error) {
+	s, state, err := a.openState(ctx)
+	defer s.close()
+	if errors.Is(err, errNoState) || err == nil && state.Revision == nil {
+		return nil, a.noCluster(a.settings.Cluster, "give its file with -f, or "+a.elsewhere())
+	}
+	return state, err
 }
 
 func (a *app) listBackups(ctx context.Context, spec *config.Cluster) error {

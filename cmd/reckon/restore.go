@@ -148,8 +148,8 @@ func (r *restore) examine(ctx context.Context) (*fsm.Draft, error) {
 	case r.source == survivor:
 		r.snapshot, err = r.salvage(ctx, draft.State, world)
 	default:
-		from := origin{spec: func() (*config.Cluster, error) { return draft.Spec(), nil }, logs: append(slices.Clone(draft.Inherited), draft.LogID), key: r.key}
-		if r.outside() != nil {
+		from := originOf(draft.State, r.key)
+		if from.restores = true; r.outside() != nil {
 			from.last = draft.Backups.Last
 		}
 		r.snapshot, err = r.openSnapshot(ctx, r.source, from)
@@ -165,7 +165,7 @@ func (r *restore) inherit(ctx context.Context) (err error) {
 	case r.op.dryRun:
 		return usageErrorf("--dry-run needs the cluster's log, and this state folder has none; reckon backup verify checks a backup without one")
 	}
-	if r.snapshot, err = r.openSnapshot(ctx, r.source, origin{spec: func() (*config.Cluster, error) { return r.file.Cluster, nil }, key: r.key}); err != nil {
+	if r.snapshot, err = r.openSnapshot(ctx, r.source, origin{spec: func() (*config.Cluster, error) { return r.file.Cluster, nil }, restores: true, key: r.key}); err != nil {
 		return err
 	}
 	if from := r.snapshot.Cluster; from != "" && from != r.op.cluster {

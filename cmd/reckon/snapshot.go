@@ -41,19 +41,27 @@ func (o *openedSnapshot) close() {
 	}
 }
 
-// chooseLatest picks among backups, newest first, that several logs may have taken, as after a drill.
-// Logs are those whose backups are the cluster's own, the present one last.
-func chooseLatest(backups []backup.Manifest, logs []string) (string, error) {
-	for _, log := range slices.Backward(logs) {
+// chooseLatest picks among backups, newest first, that several copies of the cluster may have taken.
+func (from origin) chooseLatest(backups []backup.Manifest) (string, error) {
+	for _, log := range slices.Backward(from.logs) {
 		if i := slices.IndexFunc(backups, func(m backup.Manifest) bool { return m.Log == log }); i >= 0 {
 			return backups[i].ID, nil
 		}
 	}
-	turns := slices.CompactFunc(slices.Clone(backups), func(a, b backup.Manifest) bool { return a.Log == b.Log })
-	for i, turn := range turns {
-		if slices.ContainsFunc(turns[:i], func(later backup.Manifest) bool { return later.Log == turn.Log }) {
-			return "", errors.New("two copies of the cluster have been storing backups there side by side; choose one in reckon backup list, and give its id")
+	var logs, newest []string
+	ambiguous := false
+	for _, turn := range slices.CompactFunc(slices.Clone(backups), func(a, b backup.Manifest) bool { return a.Log == b.Log }) {
+		if slices.Contains(logs, turn.Log) {
+			// Two have run side by side.
+			ambiguous = true
+			continue
 		}
+		// Nothing tells a rehearsal from a restore in earnest.
+		ambiguous = ambiguous || from.restores && len(logs) > 0 && slices.Contains(backups[0].Inherited, turn.Log)
+		logs, newest = append(logs, turn.Log), append(newest, turn.ID+" from "+tame(turn.Member))
+	}
+	if ambiguous {
+		return "", fmt.Errorf("several copies of the cluster have stored backups there, and one may be a rehearsal; give the id of one. The newest of each: %s", strings.Join(newest, ", "))
 	}
 	return backups[0].ID, nil
 }
@@ -61,11 +69,18 @@ func chooseLatest(backups []backup.Manifest, logs []string) (string, error) {
 // origin says where a cluster's backups lie, and which logs' backups are its own.
 type origin struct {
 	spec func() (*config.Cluster, error)
+	// logs has the present one last.
 	logs []string
+	// restores says that a wrong guess would lose data.
+	restores bool
 	// last is set where daemons take turns, and so may each have kept some.
 	last *fsm.BackupRecord
 	// key, if set, opens them in place of the key file.
 	key *backup.Key
+}
+
+func originOf(state *fsm.State, key *backup.Key) origin {
+	return origin{spec: func() (*config.Cluster, error) { return state.Spec(), nil }, logs: append(slices.Clone(state.Inherited), state.LogID), key: key}
 }
 
 // findSnapshot opens a file of that name, or else the backup with that id.
@@ -95,7 +110,7 @@ func (a *app) findSnapshot(ctx context.Context, source string, from origin) (nam
 		if len(manifests) == 0 {
 			return "", nil, fmt.Errorf("%s holds no backup of %s; its hosts may hold snapshots of their own, in etcd.backup.hostDir", shelf, cluster.Name)
 		}
-		if source, err = chooseLatest(manifests, from.logs); err != nil {
+		if source, err = from.chooseLatest(manifests); err != nil {
 			return "", nil, fmt.Errorf("cannot tell which backup in %s is the latest: %w", shelf, err)
 		}
 	}

@@ -29,6 +29,8 @@ type Manifest struct {
 	Cluster string `json:"cluster"`
 	// Log is the id of the log that took it.
 	Log string `json:"log"`
+	// Inherited are the logs that this one was restored or adopted from.
+	Inherited []string `json:"inherited,omitempty"`
 	// Lineage tells apart the clusters that have had this name. Only its equality counts here.
 	Lineage     string         `json:"lineage"`
 	Taken       time.Time      `json:"taken"`

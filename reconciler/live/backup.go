@@ -51,7 +51,7 @@ func (j job) backUp(ctx context.Context) (fsm.Yield, error) {
 		return fsm.Yield{}, err
 	}
 	manifest := backup.Manifest{
-		ID: backup.ID(j.Spec.Name, now, uint64(j.Claim.Fence)), Cluster: j.Spec.Name, Log: j.Claim.Log, Lineage: j.Lineage,
+		ID: backup.ID(j.Spec.Name, now, uint64(j.Claim.Fence)), Cluster: j.Spec.Name, Log: j.Claim.Log, Inherited: j.Inherited, Lineage: j.Lineage,
 		Taken: now, Member: source.ID.Name, EtcdVersion: source.Version,
 	}
 	link, release := j.links.acquire(j.Mandate, source)
