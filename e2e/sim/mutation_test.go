@@ -65,7 +65,7 @@ var mutations = []mutation{
 var nodeMutations = []mutation{
 	{"restart control planes together", oneControlPlane, planner + "node_gate.go", "case «len(down) == 0»:", "true"},
 	{"end a control plane before its replacement serves", oneControlPlane, planner + "node_leave.go", "case «h.ServesAPI()» && !p.spareControlPlane(h):", "false"},
-	{"remove the only member that an API server knows", etcdKnown, planner + "leave.go", "if «serves» && !p.knowsMember", "serves && false"},
+	{"remove the only member that an API server knows", etcdKnown, planner + "leave.go", "if «serves» && (replaced", "serves && false"},
 	{"take a control plane off the balancers too soon", apiKnown, "reconciler/render/fleet.go", "node.ControlPlane || «h.HasControlPlane()»", "false"},
 	{"take out any number of workers", withinLimit, planner + "node_gate.go", "case «len(down) < limit»:", "true"},
 	{"remove the member before the node", nodeFirst, planner + "leave.go", "case «h.NodeDeparting() && h.Node.Listed»:", "false"},
