@@ -65,13 +65,22 @@ func TestTaskOnHostsThatServePassesTheGate(t *testing.T) {
 	r.file.top += "- {name: broken, at: manual, run: 'touch /root/ran; false'}\n"
 	r.apply().expect(1, []string{"run"}, "0 succeeded, 2 skipped, 0 ignored, 1 failed", "where the task broken has failed")
 
+	r.step("a run that was interrupted can be cancelled")
+	r.file.top += "- {name: slow, at: manual, tags: slow, run: 'touch /root/slow; sleep 5'}\n"
+	r.apply().try("run", "--tags", "slow", "--timeout", "4s")
+	r.reckon("run", "--cancel")
+	r.apply()
+	if reached := slices.DeleteFunc([]int{1, 2, 3}, func(host int) bool { return r.sh(host, "ls /root/slow 2>/dev/null || :") == "" }); len(reached) > 1 {
+		t.Fatalf("the run has gone on to %v", reached)
+	}
+
 	r.step("a task for bare hosts waits for approval, unless its check passes")
 	r.sh(3, "mkdir /srv/disk")
 	r.file.top += "- {name: disk, at: before-install, tags: disk, check: test -d /srv/disk, run: mkdir /srv/disk}\n"
-	r.expect(1, r.applyArgs(), "TaskHeld", "disk on h1, h2", "reckon approve 4")
+	r.expect(1, r.applyArgs(), "TaskHeld", "disk on h1, h2", "reckon approve 5")
 	r.prints(1, "ls /srv", "")
 	r.expect(1, []string{"run", "--tags", "disk"}, "written for bare hosts", "--yes")
-	r.reckon("approve", "4")
+	r.reckon("approve", "5")
 	r.prints(1, "ls /srv", "disk")
 	r.sh(2, "rmdir /srv/disk")
 	r.expect(1, r.applyArgs(), "TaskHeld", "disk on h2")

@@ -133,6 +133,7 @@ const (
 // An operator asked for a run of tasks, or it has ended. The data of the second is a [TaskTotals].
 const (
 	TaskRequested Type = "reckon.task.requested"
+	TaskCancelled Type = "reckon.task.cancelled"
 	TaskFinished  Type = "reckon.task.finished"
 )
 
@@ -159,7 +160,7 @@ func Types() []Type {
 		ClusterPaused, ClusterResumed, ClusterRetried, ClusterQuorumLost, ClusterQuorumRestored, ClusterDestroying, ClusterDestroyed,
 		ClusterApproved, ClusterResolved, ClusterRestoring, ClusterRestored, ClusterRestoreCancelled,
 		CertificateIssued, CertificateRotating, CertificateRotated, BackupRequested, BackupSucceeded, BackupFailed, BackupOpened,
-		TaskSucceeded, TaskSkipped, TaskIgnored, TaskFailed, TaskRequested, TaskFinished,
+		TaskSucceeded, TaskSkipped, TaskIgnored, TaskFailed, TaskRequested, TaskCancelled, TaskFinished,
 		AddonApplied, AddonReady, AddonDrifted, AddonPruned, AddonApproved,
 	}
 }

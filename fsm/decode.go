@@ -117,6 +117,8 @@ func newFact(t events.Type) Fact {
 		return new(backupFailed)
 	case events.TaskSucceeded, events.TaskSkipped, events.TaskIgnored, events.TaskFailed:
 		return &taskEnded{Task: events.Task{Outcome: events.TaskOutcome(t.Verb())}}
+	case events.TaskCancelled:
+		return new(RunCancelled)
 	case events.TaskRequested:
 		return new(RunRequested)
 	case events.TaskFinished:

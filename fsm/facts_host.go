@@ -116,7 +116,7 @@ func (s *State) acceptMachine(h *Host) {
 	}
 	s.roster.identify(h, h.Sighting.MachineID)
 	h.Member.Filesystem, h.Member.Proven, h.Member.Rebuilt = "", nil, nil
-	h.Member.Touched = false
+	h.Member.Touched, h.Passage.Repairs, h.Passage.Needed = false, nil, nil
 	h.Node.untouch()
 	h.absolve()
 }

@@ -93,6 +93,8 @@ type TaskRun struct {
 	Sequence events.Sequence
 	Hosts    []HostID
 	Tasks    []string
+	// Cancelled says that no further task of it is to begin.
+	Cancelled bool
 	// Ended says that nothing more will be tried.
 	Ended bool
 	// Results holds the final ones, in their order.
@@ -133,6 +135,19 @@ func (*RunRequested) about() (events.Type, HostID) { return events.TaskRequested
 func (f *RunRequested) apply(s *State, _ time.Time) error {
 	s.forgetRunAttempts()
 	s.Run = &TaskRun{Sequence: s.Sequence, Hosts: f.Hosts, Tasks: f.Tasks}
+	return nil
+}
+
+// RunCancelled lets the tasks that are running end, and has no other of the run begin.
+type RunCancelled struct{ Request }
+
+func (*RunCancelled) about() (events.Type, HostID) { return events.TaskCancelled, HostID{} }
+
+func (*RunCancelled) apply(s *State, _ time.Time) error {
+	if s.Run == nil {
+		return errors.New("there is no run")
+	}
+	s.Run.Cancelled = true
 	return nil
 }
 

@@ -92,6 +92,8 @@ func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply,
 		}
 		d.Record(fact)
 		return Reply{Hosts: fact.Hosts, Sequence: d.Sequence}, nil
+	case OpCancelRun:
+		return recordIfAny(plan.AdmitCancelRun(d.State, request.By))
 	case OpReboot:
 		return reboot(d, request)
 	default:

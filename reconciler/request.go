@@ -30,6 +30,7 @@ const (
 	OpRotate        Op = "rotate-ca"
 	OpReboot        Op = "reboot"
 	OpRun           Op = "run"
+	OpCancelRun     Op = "cancel-run"
 	OpResolve       Op = "resolve"
 )
 

@@ -17,6 +17,7 @@ import (
 
 func (a *app) runCommand() *cobra.Command {
 	op := operation{request: reconciler.Request{Op: reconciler.OpRun}}
+	var cancel bool
 	command := &cobra.Command{
 		Use:   "run [NODES]",
 		Short: "Run the file's manual tasks now",
@@ -31,6 +32,11 @@ the run on its own host, and on the others too if that host was the first.
 
 NODES is names, globs, a role, or -l labels.`,
 		RunE: func(command *cobra.Command, args []string) error {
+			if cancel && len(args) > 0 {
+				return usageError{errors.New("--cancel stops the whole run; name no nodes")}
+			} else if cancel {
+				return a.request(command.Context(), reconciler.Request{Op: reconciler.OpCancelRun}, "the run is cancelled: a task that is running goes on to its end, and no other begins")
+			}
 			if op.request.Nodes.Patterns = args; op.dryRun {
 				return a.operateOrList(command.Context(), op)
 			}
@@ -42,7 +48,9 @@ NODES is names, globs, a role, or -l labels.`,
 	command.Flags().StringSliceVar(&op.request.Tags.Only, "tags", nil, "run the tasks that have one of these `tags`")
 	command.Flags().StringSliceVar(&op.request.Tags.Skip, "skip-tags", nil, "leave out the tasks that have one of these `tags`")
 	command.Flags().BoolVarP(&op.request.Force, "yes", "y", false, "also run before-install tasks on hosts that serve")
+	command.Flags().BoolVar(&cancel, "cancel", false, "begin no further task of the run that is under way")
 	op.addDryRunFlag(command)
+	command.MarkFlagsMutuallyExclusive("cancel", "dry-run")
 	addTimeoutFlag(command, &op.timeout)
 	return a.printsData(command)
 }
@@ -99,8 +107,7 @@ func (a *app) runTasks(ctx context.Context, op operation) error {
 }
 
 func runGoesOn(ctx context.Context, err error) error {
-	return fmt.Errorf("%w; the run goes on under the daemon, or with the next reckon apply\n"+
-		"To stop it, run reckon pause, take its tasks out of the file, and run reckon resume", cmp.Or(whyEnded(ctx), err))
+	return fmt.Errorf("%w; the run goes on under the daemon, or with the next reckon apply; to stop it: reckon run --cancel", cmp.Or(whyEnded(ctx), err))
 }
 
 // add takes in an event, and returns the outcomes in it that belong to the run. At the run's end, its error is errEnough.

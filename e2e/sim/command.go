@@ -16,7 +16,7 @@ type command struct {
 	*job
 	boots   int
 	expires time.Time
-	// foundUnclaimed says that the host bore no claim when the command was sent.
+	// foundUnclaimed says that the host bore no claim of this log when the command was sent, and so had no fence for a look to raise.
 	foundUnclaimed bool
 }
 
@@ -39,7 +39,7 @@ func (j *job) send(limit time.Duration, script script) error {
 		return errKilled
 	}
 	j.checkLease()
-	c := &command{j, m.boots, time.Now().Add(limit), m.claim == nil}
+	c := &command{j, m.boots, time.Now().Add(limit), m.claim == nil || m.claim.Log != j.Claim.Log}
 	delay := j.latency()
 	if j.chance(j.weather.lateCommand) {
 		delay = j.between(0, 90*time.Second) >> j.IntN(4)

@@ -49,6 +49,8 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	case why == reasonDrainTimedOut && h != nil && h.Node.Eviction != nil && h.Node.Eviction.Holding != "" && p.passing():
 		// Its next try waits for another host.
 		return false
+	case why == reasonTaskFailed && h != nil && h.GaveUpRepairs() && !h.Departing() && h.Maintenance == fsm.InService && !p.Converged(s):
+		return false
 	case why == reasonQuorumAtRisk && waits && p.passing():
 		// The voters that are down are being given time again.
 		return false

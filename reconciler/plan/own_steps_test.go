@@ -63,6 +63,8 @@ func (s *scenario) runOwnSteps(command string, args []string) {
 			system.Rollouts = map[fsm.Part]fsm.Rollout{fsm.Part(args[0]): {Trouble: "a pod cannot pull its image", Updated: updated}}
 		}
 		s.ObserveSystem(s.Hosts[0], s.Sequence, system)
+	case "cancel-run":
+		s.accept(plan.AdmitCancelRun(s.State, "someone"))
 	case "see-addon":
 		s.seeAddon(args[0], args[1:])
 	default:

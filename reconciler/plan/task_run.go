@@ -44,6 +44,12 @@ func (a *agenda) advanceInRun(h *fsm.Host) (end *events.Task, goesOn bool) {
 		return &events.Task{Name: due.Name, Outcome: events.OutcomeFailed, Reason: "not run: " + why}
 	}
 	switch {
+	case a.Run.Cancelled && (h.Busy > 0 && h.Passage.Unseen != "" || h.NeedsLook()):
+		return nil, true
+	case a.Run.Cancelled && due != nil && !a.Run.Failed(h.ID):
+		return failed("the run was cancelled"), false
+	case a.Run.Cancelled:
+		return nil, false
 	case due == nil || a.Run.Failed(h.ID):
 		return a.seeThrough(h)
 	case !a.idle(h) || h.NeedsLook() || a.awayAfterTask(h):
@@ -119,7 +125,7 @@ func AdmitRun(s *fsm.State, nodes Selector, tags Tags, approved bool, by string)
 	case s.Restore != nil || s.Etcd.Awaited:
 		return nil, errors.New("the cluster is being restored; let that finish first")
 	case s.Run != nil && !s.Run.Ended:
-		return nil, errors.New("an earlier run has yet to end; reckon wait follows it under a daemon, and reckon apply finishes it without one")
+		return nil, errors.New("an earlier run has yet to end; reckon wait follows it under a daemon, reckon apply finishes it without one, and reckon run --cancel stops it")
 	}
 	hosts, err := nodes.Select(s)
 	if err != nil {
@@ -148,4 +154,12 @@ func AdmitRun(s *fsm.State, nodes Selector, tags Tags, approved bool, by string)
 		return nil, errors.New(`no task in force is picked for those nodes; give one "at: manual" and apply the file, or pick by --tags`)
 	}
 	return request, nil
+}
+
+// AdmitCancelRun returns the request that ends the run under way.
+func AdmitCancelRun(s *fsm.State, by string) (fsm.Fact, error) {
+	if s.Run == nil || s.Run.Ended {
+		return nil, errors.New("no run is under way, so there is nothing to cancel")
+	}
+	return &fsm.RunCancelled{Request: fsm.Request{By: by}}, nil
 }

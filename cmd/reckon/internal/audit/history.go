@@ -82,6 +82,7 @@ var commands = map[events.Type]string{
 	events.CertificateIssued:       "client certificate",
 	events.CertificateRotating:     "rotate-ca",
 	events.BackupRequested:         "backup now",
+	events.TaskCancelled:           "cancel run",
 	events.TaskRequested:           "run",
 	events.AddonApproved:           "approve giving up",
 }
