@@ -32,8 +32,8 @@ the run on its own host, and on the others too if that host was the first.
 
 NODES is names, globs, a role, or -l labels.`,
 		RunE: func(command *cobra.Command, args []string) error {
-			if cancel && len(args) > 0 {
-				return usageError{errors.New("--cancel stops the whole run; name no nodes")}
+			if cancel && (len(args) > 0 || command.Flags().Changed("selector")) {
+				return usageErrorf("--cancel stops the whole run; name no nodes")
 			} else if cancel {
 				return a.request(command.Context(), reconciler.Request{Op: reconciler.OpCancelRun}, "the run is cancelled: a task that is running goes on to its end, and no other begins")
 			}

@@ -123,6 +123,8 @@ func tell(event events.Event) told {
 		return say(warn, "task %s %s: %s%s", d.Name, event.Type.Verb(), d.Reason, prefixed("\n", d.Output))
 	case events.TaskRequested:
 		return say(info, "%s asks for a run of %s", d.By, strings.Join(d.Tasks, ", "))
+	case events.TaskCancelled:
+		return say(info, "%s cancels the run", d.By)
 	case events.TaskFinished:
 		return say(info, "the run has ended: %d succeeded, %d skipped, %d ignored, %d failed", d.Succeeded, d.Skipped, d.Ignored, d.Failed)
 	case events.AddonApplied, events.AddonReady, events.AddonPruned:
