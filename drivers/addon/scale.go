@@ -12,11 +12,29 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
+const statefulSetKind = "StatefulSet"
+
 var replicasField = fieldpath.MakePathOrDie("spec", "replicas")
 
 func replicasOf(o object) (replicas int64, set bool) {
 	replicas, set, _ = unstructured.NestedInt64(o.Object, "spec", "replicas")
 	return replicas, set
+}
+
+// replicasDue returns those that applying an object would give it. A StatefulSet whose addon has ceased to set them falls to one.
+func replicasDue(o, live object) (replicas int64, set bool) {
+	own := func(entry meta.ManagedFieldsEntry) bool {
+		return entry.Manager == fieldManager || entry.Manager == helmManager
+	}
+	if replicas, set = replicasOf(o); !set && o.GetKind() == statefulSetKind && fieldsOf(live, own).Has(replicasField) {
+		return 1, true
+	}
+	return replicas, set
+}
+
+func deletesClaimsWhenScaled(o object) bool {
+	policy, _, _ := unstructured.NestedString(o.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled")
+	return policy == "Delete"
 }
 
 // scaleHold is why an object keeps other replicas than its addon gives it.
@@ -31,7 +49,7 @@ const (
 
 func (c *Client) holdOnScale(ctx context.Context, o, live object, r reference) (scaleHold, error) {
 	has, _ := replicasOf(live)
-	wanted, set := replicasOf(o)
+	wanted, set := replicasDue(o, live)
 	if !set || has == wanted || has == 0 || r.Namespace == "" {
 		return notHeld, nil
 	}
@@ -39,7 +57,7 @@ func (c *Client) holdOnScale(ctx context.Context, o, live object, r reference) (
 	if scaled, err := c.api.Autoscaled(ctx, o.GetKind(), r.Namespace, r.Name); err != nil || scaled && wanted > 0 {
 		return autoscaled, err
 	}
-	if policy, _, _ := unstructured.NestedString(o.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled"); policy == "Delete" && has > wanted {
+	if has > wanted && (deletesClaimsWhenScaled(o) || deletesClaimsWhenScaled(live)) {
 		return losesVolumes, nil
 	}
 	return notHeld, nil
@@ -47,7 +65,7 @@ func (c *Client) holdOnScale(ctx context.Context, o, live object, r reference) (
 
 // keepScale gives an object that is about to be applied the replicas that it has now, if there is a hold on those.
 func (c *Client) keepScale(ctx context.Context, o object, r reference) error {
-	if _, set := replicasOf(o); !set {
+	if _, set := replicasOf(o); !set && o.GetKind() != statefulSetKind {
 		return nil
 	}
 	live, err := c.at(r).Get(ctx, r.Name, meta.GetOptions{})
@@ -76,7 +94,7 @@ func (c *Client) judgeScale(ctx context.Context, o, live, reapplied object, r re
 		return found, err
 	}
 	held := change{path: replicasField, controller: autoscaler}
-	if wanted, _ := replicasOf(o); hold == losesVolumes {
+	if wanted, _ := replicasDue(o, live); hold == losesVolumes {
 		held = change{path: replicasField, precious: fmt.Sprint(surplusOf(r), wanted)}
 	}
 	return append(slices.DeleteFunc(found, func(c change) bool { return c.path.Equals(replicasField) }), held), nil
