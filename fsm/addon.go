@@ -55,10 +55,13 @@ func (a AddonSighting) Held() []string {
 	return slices.DeleteFunc(slices.Concat(a.Precious, []string{a.Hooks, a.Foreign}), func(name string) bool { return name == "" })
 }
 
-// Undoable returns what someone has changed, and reckon changes back.
+// Undoable returns what someone has changed or deleted, and reckon changes back.
 func (a AddonSighting) Undoable() []string {
-	if a.Overridden != "" {
+	switch {
+	case a.Overridden != "":
 		return []string{a.Overridden}
+	case a.Missing != "":
+		return append([]string{a.Missing}, a.Edits...)
 	}
 	return a.Edits
 }
@@ -82,7 +85,7 @@ type AddonOrder struct {
 	Timeout config.Duration `json:"timeout,omitzero"`
 	// PutBack, if set, are hand edits to undo, and nothing else is applied.
 	PutBack []string `json:"putBack,omitempty"`
-	// TakeBack names its release, if someone else's upgrade of that is undone.
+	// TakeBack names its release, if someone else's upgrade of that is undone, or else an object that someone has deleted.
 	TakeBack string `json:"takeBack,omitempty"`
 	// Remove says that all of it is to go, and Approved which of the things that need approval have it.
 	Remove   bool     `json:"remove,omitempty"`

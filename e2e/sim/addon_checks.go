@@ -79,6 +79,10 @@ func holdsObject(spec *config.Cluster, object string) bool {
 	return slices.ContainsFunc(spec.Addons, func(addon config.Addon) bool { return slices.Contains(objectsOf(spec, addon), object) })
 }
 
+func (k *kube) lacksObjectOf(spec *config.Cluster, addon config.Addon) bool {
+	return slices.ContainsFunc(objectsOf(spec, addon), func(object string) bool { return k.addons.owners[object] == "" })
+}
+
 func (j *job) checkPruning(object string) {
 	if holdsObject(j.Spec, object) {
 		j.violate(prunedRightly, "%s is pruned, though the file holds it", object)
@@ -98,7 +102,7 @@ func (s *sim) judgeAddons() error {
 		if edits := k.addons.edits(addon.Name); len(edits) > 0 {
 			return fmt.Errorf("it claims to have converged, and %v differ from the file", edits)
 		}
-		if !k.gateOpen(addon) || !k.rolledOut(addon.Name) || slices.ContainsFunc(objectsOf(spec, addon), func(object string) bool { return k.addons.owners[object] == "" }) {
+		if !k.gateOpen(addon) || !k.rolledOut(addon.Name) || k.lacksObjectOf(spec, addon) {
 			return fmt.Errorf("it claims to have converged, and the addon %s is not whole and ready", addon.Name)
 		}
 	}
@@ -127,7 +131,9 @@ func (s *sim) confirmsOfAddons(block plan.BlockReport) bool {
 	case block.Reason == "ForeignRelease":
 		return k.addons.foreign != ""
 	case block.Reason == "AddonContested":
-		return slices.ContainsFunc(spec.Addons, func(addon config.Addon) bool { return len(k.addons.edits(addon.Name)) > 0 })
+		return slices.ContainsFunc(spec.Addons, func(addon config.Addon) bool {
+			return len(k.addons.edits(addon.Name)) > 0 || k.lacksObjectOf(spec, addon)
+		})
 	case block.Reason == "ProxyNotReady":
 		return k.addons.proxyBroken
 	}

@@ -80,7 +80,7 @@ func keepAddons(p *planner) {
 		case states[addon.Name] == AddonApplied:
 			late = append(late, p.awaitAddon(addon, through)...)
 		case !p.hookHasFailed(order.Name) && !p.tentativeEdit():
-			order.TakeBack = system.Addons[addon.Name].Overridden
+			order.TakeBack = cmp.Or(system.Addons[addon.Name].Overridden, system.Addons[addon.Name].Missing)
 			p.start(fsm.Action{Verb: fsm.ApplyAddon, Addon: order, Through: through, Why: addon.Name + ": " + lacks[addon.Name]})
 		}
 	}
@@ -174,18 +174,20 @@ func contestedEdits(s *fsm.State, name string) []string {
 	return filter(s.Kubernetes.System.Addons[name].Undoable(), func(edit string) bool { return s.Kubernetes.Addons.PutBack[edit].Times >= undoingsToBlock })
 }
 
-// isContested ends a fight over an addon's fields or its release, each round of which may restart pods and run hooks.
+// isContested ends a fight over an addon's fields, objects or release, each round of which may restart pods and run hooks.
 func (p *planner) isContested(name string) bool {
 	contested := contestedEdits(p.State, name)
 	if len(contested) == 0 {
 		return false
 	}
 	fix := "kubectl get --show-managed-fields says by what; stop that and run reckon retry, or make the addon agree with it"
-	if p.Kubernetes.System.Addons[name].Overridden != "" {
+	if seen := p.Kubernetes.System.Addons[name]; seen.Overridden != "" {
 		fix = "another tool keeps upgrading the release, as helm history shows; stop that, and run reckon retry"
+	} else if contested[0] == seen.Missing {
+		fix = "something keeps deleting " + seen.Missing + "; stop that and run reckon retry, or take it out of the addon"
 	}
 	p.block(cluster, reasonAddonContested,
-		fmt.Sprintf("in the addon %s, these were put back %d times, and have been changed again: %s", name, undoingsToBlock, strings.Join(contested, ", ")), fix)
+		fmt.Sprintf("in the addon %s, these were put back %d times, and have been changed or deleted again: %s", name, undoingsToBlock, strings.Join(contested, ", ")), fix)
 	return true
 }
 
