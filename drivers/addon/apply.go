@@ -101,7 +101,11 @@ func (c *Client) Apply(ctx context.Context, fence kubernetes.Fence, source *Sour
 	}
 	before, manager := r.Objects, r.manager()
 	if source.chart != nil {
-		r.Release = source.Namespace
+		last, err := c.newCensus().lastRelease(ctx, source.Namespace, source.Name)
+		if err != nil {
+			return err
+		}
+		r.Release, r.Marked = source.Namespace, !r.madeUnmarked(last)
 	}
 	applied, err := c.applyObjects(ctx, fence, source, r)
 	if err != nil {
@@ -146,7 +150,7 @@ func (c *Client) applyObjects(ctx context.Context, fence kubernetes.Fence, sourc
 				_, err = c.applyObject(ctx, o, references[i], meta.PatchOptions{FieldManager: fieldManager, FieldValidation: meta.FieldValidationStrict})
 			}
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w", references[i], err)
+				return nil, fmt.Errorf("%s: %w", references[i], c.blameHandEdits(ctx, err, o, references[i]))
 			}
 		}
 	}

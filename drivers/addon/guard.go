@@ -60,7 +60,13 @@ func (g guarded) Update(originals, targets kube.ResourceList, options ...kube.Cl
 	if err != nil {
 		return &kube.Result{}, err
 	}
-	return g.Interface.Update(append(originals.Intersect(targets), dropped...), targets, options...)
+	result, err := g.Interface.Update(append(originals.Intersect(targets), dropped...), targets, options...)
+	for _, info := range targets {
+		if o, ok := info.Object.(object); ok && err != nil {
+			err = g.client.blameHandEdits(g.ctx, err, o, referenceTo(info))
+		}
+	}
+	return result, err
 }
 
 func (g guarded) Delete(resources kube.ResourceList, policy meta.DeletionPropagation) (*kube.Result, []error) {

@@ -65,6 +65,8 @@ type record struct {
 	Revision int `json:"revision,omitempty"`
 	// Timeout is the addon's, for the hooks that run once it has left the file. Nor did it record this.
 	Timeout config.Duration `json:"timeout,omitzero"`
+	// Marked says that a release without the addon's label is someone else's, even while there is no Revision.
+	Marked bool `json:"marked,omitempty"`
 	// Objects are in the order in which they were applied. Leftovers are those that it has had before.
 	Objects   []reference `json:"objects,omitempty"`
 	Leftovers []reference `json:"leftovers,omitempty"`

@@ -61,9 +61,14 @@ func marksOf(history map[string]*meta.PartialObjectMetadata) map[string]string {
 
 func nameOf(r *releasev1.Release) string { return "release " + r.Namespace + "/" + r.Name }
 
-// made reports whether a release is the addon's own. The first release of reckon put no label on those.
+// made reports whether a release is the addon's own.
 func (r *record) made(last *releasev1.Release) bool {
-	return last.Labels[label] != "" || r.Release == last.Namespace && r.Revision == 0
+	return last.Labels[label] != "" || r.madeUnmarked(last)
+}
+
+// madeUnmarked reports whether the first release of reckon made it, which put no label on those.
+func (r *record) madeUnmarked(last *releasev1.Release) bool {
+	return last != nil && last.Labels[label] == "" && r.Release == last.Namespace && r.Revision == 0 && !r.Marked
 }
 
 // foreignRelease names a release that has the place of the addon's, and that someone else has installed.

@@ -2,6 +2,7 @@ package addon
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,17 @@ func replacements(o, live object) (found []change) {
 		}
 	})
 	return found
+}
+
+// blameHandEdits adds an object's replacements to the error of an apply. It does not remove them: after an
+// edit of the addon, a field that someone has merely added looks the same, and the error may be the file's.
+func (c *Client) blameHandEdits(ctx context.Context, failure error, o object, r reference) error {
+	if live, err := c.at(r).Get(ctx, r.Name, meta.GetOptions{}); err == nil {
+		for _, found := range replacements(o, live) {
+			failure = fmt.Errorf("%w; a hand edit may be in the way: %s %s", failure, r, found.path)
+		}
+	}
+	return failure
 }
 
 // lacksAny reports whether a map or a list lacks something that is wanted in it. A step to any item says what a list's keys are.

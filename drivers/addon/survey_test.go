@@ -5,12 +5,14 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"sigs.k8s.io/yaml"
@@ -25,9 +27,11 @@ type fakeAPI struct {
 	client *Client
 	// answers holds YAML by method and path. It has nothing else.
 	answers sync.Map
+	// written is the last request that was echoed.
+	written atomic.Value
 }
 
-const unavailable = "unavailable"
+const unavailable, invalid, echoed = "unavailable", "invalid", "echoed"
 
 func newFakeAPI(t *testing.T, manifest, objects string) *fakeAPI {
 	f := &fakeAPI{t: t}
@@ -57,6 +61,13 @@ func (f *fakeAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusNotFound)
 	case answer == unavailable:
 		w.WriteHeader(http.StatusServiceUnavailable)
+	case answer == invalid:
+		w.WriteHeader(http.StatusUnprocessableEntity)
+	case answer == echoed:
+		body, _ := io.ReadAll(r.Body) // what is cut short fails to decode
+		f.written.Store(body)
+		w.Header().Set("Content-Type", r.Header.Get("Content-Type"))
+		_, _ = w.Write(body)
 	default:
 		encoded, err := yaml.YAMLToJSON([]byte(answer.(string)))
 		if err != nil {

@@ -119,7 +119,7 @@ func (p *planner) blockOnFailure(action fsm.Action, failure *fsm.ActionFailed) {
 	}
 	what := string(action.Verb)
 	if action.Addon != nil {
-		what, fix = what+" "+action.Addon.Name, "correct the addon in the file"
+		what, fix = what+" "+action.Addon.Name, "correct the addon in the file, or if the error names a hand edit, undo that with kubectl edit"
 	}
 	p.block(action.Host, why, fmt.Sprintf("%s fails: %s", what, failure.Error), fix+"; to try again at once: reckon retry")
 }
