@@ -82,7 +82,8 @@ var commands = map[events.Type]string{
 	events.CertificateIssued:       "client certificate",
 	events.CertificateRotating:     "rotate-ca",
 	events.BackupRequested:         "backup now",
-	events.TaskCancelled:           "cancel run",
+	events.TaskCancelled:           "run --cancel",
+	events.ClusterApproved:         "approve",
 	events.TaskRequested:           "run",
 	events.AddonApproved:           "approve giving up",
 }
