@@ -209,3 +209,29 @@ func TestClusterIsRebuiltFromS3WithOnlyTheKeyAndTheFile(t *testing.T) {
 	again.hasExactly(want, 1)
 	r.expect(1, r.applyArgs(), "ClaimedByOther")
 }
+
+func TestSoakRehearsalKeepsAwayFromTheOriginalsAPI(t *testing.T) {
+	onlyInSoak(t)
+	c := newCluster(t, 2, newerKubernetes).give(core, 1)
+	c.file.settings = "endpoint: " + c.host(1).Address().String()
+	c.apply()
+	c.reckon("backup", "now")
+	original, archive := c.rig, filepath.Join(c.state, "backups", c.backups()[0].ID+".tar.gz.age")
+	restore := func() []string { return []string{"restore", archive, "-f", c.save().path, "--yes"} }
+
+	c.step("on another host, with the original's endpoint")
+	c.rig = original.withOnlyTheKey()
+	c.drop(1).give(core, 2)
+	c.expect(1, restore(), "kubernetes.endpoint", "none of the file's hosts")
+	c.untouched(2)
+
+	c.step("with an endpoint that nothing answers, it comes to the question")
+	c.rig = original.withOnlyTheKey()
+	c.file.settings = "endpoint: " + c.host(2).Address().String()
+	c.expect(1, []string{"restore", archive, "-f", c.give(core, 2).save().path}, "not the cluster's name")
+
+	c.step("on the host that the endpoint leads to")
+	c.rig = original.withOnlyTheKey()
+	c.drop(2).give(core, 1).reckon(restore()...)
+	c.logIn().ready(1)
+}

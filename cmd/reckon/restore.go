@@ -154,6 +154,9 @@ func (r *restore) examine(ctx context.Context) (*fsm.Draft, error) {
 		}
 		r.snapshot, err = r.openSnapshot(ctx, r.source, from)
 	}
+	if err == nil {
+		err = world.CheckEndpoint(ctx, draft.State)
+	}
 	return draft, err
 }
 
