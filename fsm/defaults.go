@@ -30,7 +30,7 @@ func (s *State) takeUp(defaults []Default) {
 type Approved struct {
 	Request
 	Defaults []Default   `json:"defaults,omitempty"`
-	Tasks    []HeldTasks `json:"tasks,omitempty"`
+	Tasks    []HeldTasks `json:"heldTasks,omitempty"`
 }
 
 // HeldTasks are before-install tasks that a serving host has yet to do.
