@@ -29,7 +29,7 @@ func (r *rig) hasNoStateFolder() {
 func (r *rig) onlyAdopted(mark events.Sequence) {
 	r.t.Helper()
 	for _, action := range r.actions(mark) {
-		if !slices.Contains([]string{"claim", "fetch", "finish-adoption", "backup"}, strings.Fields(action)[0]) {
+		if !slices.Contains([]string{"claim", "fetch", "finish-adoption", "take-defaults", "backup"}, strings.Fields(action)[0]) {
 			r.t.Fatalf("reckon started %q", action)
 		}
 	}

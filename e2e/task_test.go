@@ -182,7 +182,7 @@ func TestRunGoesInBatchesAndSurvivesACrash(t *testing.T) {
 
 	r.step("a host out of reach fails alone")
 	r.check(r.host(3).Stop())
-	heir.file.top = `tasks: [{name: hello, at: manual, run: echo hello}]`
+	heir.file.top = `tasks: [{name: hello, at: manual, disruptive: false, run: echo hello}]`
 	heir.expect(1, heir.applyArgs(), "Unreachable")
 	heir.expect(1, []string{"run"}, "2 succeeded, 0 skipped, 0 ignored, 1 failed", "not run")
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 )
 
@@ -223,4 +224,26 @@ func (s *sim) occupy(m *machine) {
 		m.volume.wal = &wal{member: &member{cluster: &cluster{id: s.newID(), ca: foreignCA}, id: s.newID(), home: m}}
 	}
 	s.tell("fault", "%s is someone else's", m)
+}
+
+// loseSecondOfRoll cuts the power of a member in its restart, once the first has proved the roll. Of five, the rest could spare another.
+func (s *sim) loseSecondOfRoll(t *task) {
+	edit(func(s *sim, file *config.Cluster) {
+		for range 4 {
+			s.grow(file)
+		}
+	})(s, t)
+	t.sleep(time.Minute)
+	edit((*sim).setFlag)(s, t)
+	var first, second *member
+	for end := time.Now().Add(time.Minute); second == nil && s.current() != nil && time.Now().Before(end); t.sleep(10 * time.Millisecond) {
+		if second = s.current().find(func(m *member) bool { return m.felled && m != first }); first == nil {
+			first, second = second, nil
+		}
+	}
+	if second != nil && second.felled {
+		s.powerOff(second.home)
+		s.disturb("%s loses power in its restart", second.home)
+		t.sleep(3 * time.Minute)
+	}
 }

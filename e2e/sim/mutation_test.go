@@ -125,7 +125,7 @@ var taskMutations = []mutation{
 	{"trust a host that looks healthy after a task that lingers", quorumKept, "fsm/task_roll.go", "if «trial.Broken» {", "false"},
 	{"run a task for bare hosts on one that serves", bareOnly, planner + "task_approval.go", "return «a.at == config.BeforeInstall» &&", "false"},
 	{"restart before the edit's tasks", taskBeforeRestart, planner + "task.go", "if «a == nil» || a.next(h).order.Mends", "true"},
-	{"repair for ever", staysQuiet, "fsm/task_repairs.go", "repairs.Futile = «true»", "false"},
+	{"repair for ever", comesToRest, "fsm/task_repairs.go", "repairs.Futile = «true»", "false"},
 	{"run on all what is to run once", oneForAll, planner + "task_once.go", "if «!due.RunOnce» ||", "true"},
 }
 

@@ -51,6 +51,8 @@ type sim struct {
 	withUpkeep bool
 	// withTasks says that the file has tasks and, with Kubernetes, addons.
 	withTasks bool
+	// withCasualty says that it begins with a roll whose second member does not come back.
+	withCasualty bool
 	// removedByHand says that someone has taken a member out with etcdctl.
 	removedByHand bool
 	// withDeceit says that members also lie. written counts the writes of all clusters.
@@ -168,7 +170,7 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 			upkeepLedger: upkeepLedger{mended: map[mending]int{}}, taskLedger: newTaskLedger(),
 		},
 		withNodes: HasNodes(seed), withUpkeep: HasUpkeep(seed), withTasks: HasTasks(seed), withStandby: HasStandby(seed),
-		withDeceit: HasDeceit(seed), firstRestarts: map[roll]firstRestart{},
+		withDeceit: HasDeceit(seed), withCasualty: seed%500 == 7, firstRestarts: map[roll]firstRestart{},
 		pace: paceOf(seed), externalDown: map[string]bool{}, provedSetups: map[string]bool{}, copies: map[fsm.Digest]*snapshot{},
 	}
 	s.log = &memoryLog{sim: s, blobs: map[string][]byte{}}
@@ -241,6 +243,9 @@ func (s *sim) storm(t *task) {
 		s.buildNodes(t)
 	} else if s.submit(t, s.file, s.path); s.chance(0.75) {
 		t.sleep(s.between(3*time.Second, 12*time.Second))
+	}
+	if s.withCasualty {
+		s.loseSecondOfRoll(t)
 	}
 	if s.withTasks && s.chance(0.3) {
 		s.rollTask(t)

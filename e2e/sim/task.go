@@ -132,9 +132,10 @@ func (c *command) setOff(script string) {
 	case strings.HasSuffix(script, fleetingScript):
 		s.after(time.Second+s.upTo(5*time.Second), func() { delete(m.works, name) })
 	case strings.HasSuffix(script, lateScript) && c.Task.Gated:
+		alone, ended := s.undisturbed(), time.Now()
 		s.after(time.Second+s.upTo(4*time.Second), func() {
 			if m.boots == boots {
-				s.checkLateStop(m)
+				s.checkLateStop(m, alone && s.disturbed.Before(ended) && s.ledger.stirred <= 1)
 				s.after(6*time.Second+s.upTo(5*time.Second), s.stopServices(m))
 			}
 		})

@@ -158,9 +158,9 @@ func (c *command) checkTaskStop() {
 }
 
 // checkLateStop judges what a task has set off. No live gate covers that, so only a cluster that nothing else disturbs is held to it.
-func (s *sim) checkLateStop(m *machine) {
+func (s *sim) checkLateStop(m *machine, undisturbed bool) {
 	c := s.current()
-	if !s.undisturbed() || c == nil || m.process == nil || !m.process.member.serves() || s.ledger.spec.Policy.SettleTime() == 0 {
+	if !undisturbed || c == nil || m.process == nil || !m.process.member.serves() || s.ledger.spec.Policy.SettleTime() == 0 {
 		s.disturb("a task stops the services of %s late", m)
 		return
 	}
