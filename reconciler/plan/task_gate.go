@@ -108,7 +108,8 @@ func (a *agenda) passesGate(action *fsm.Action, h *fsm.Host) (open bool) {
 	if a.holdsMember(h) && a.HasMember(h) && !a.hasTurn(h) {
 		return false
 	}
-	if a.fleet != nil && a.Voters() > 1 && slices.Equal(a.fleet.EtcdEndpoints, []string{h.ID.ClientURL()}) {
+	// The members that leave may be waiting for this host's control plane, and that for the task.
+	if a.fleet != nil && a.Voters() > 1 && !a.heldForTasks[h] && a.InHealth(h) && slices.Equal(a.fleet.EtcdEndpoints, []string{h.ID.ClientURL()}) {
 		a.queue(h.ID, "the members that leave, or more that stay, since the API servers are being given this one alone")
 		return false
 	}
