@@ -124,8 +124,17 @@ func TestDatabaseIsKeptSmallAndAlarmsAreMendedOrNamed(t *testing.T) {
 	d.stop()
 	fill(1000, sameKey)
 	mark = r.mark()
-	r.apply().inOrder(mark, "defragment "+leader)
-	r.eachOnceLeaderLast(mark, "defragment", leader)
+	r.apply()
+	// The older half of the revisions may hold only the writer's small values. The rest then goes in a second round.
+	rounds, defragmented := len(r.hostsOf(mark, "compact")), r.hostsOf(mark, "defragment")
+	if rounds < 1 || rounds > 2 || len(defragmented) != 3*rounds {
+		t.Fatalf("%d compactions were followed by defragmenting %q", rounds, defragmented)
+	}
+	for round := range slices.Chunk(defragmented, 3) {
+		if round[2] != leader || len(slices.Compact(slices.Sorted(slices.Values(round)))) != 3 {
+			t.Fatalf("defragment went through %q, with %s leading", defragmented, leader)
+		}
+	}
 	w.lostNothing(1, 2, 3)
 
 	r.step("live data fills the quota")
