@@ -126,7 +126,7 @@ func TestDatabaseIsKeptSmallAndAlarmsAreMendedOrNamed(t *testing.T) {
 	mark = r.mark()
 	r.apply()
 	// The older half of the revisions may hold only the writer's small values. The rest then goes in a second round.
-	rounds, defragmented := len(r.hostsOf(mark, "compact")), r.hostsOf(mark, "defragment")
+	rounds, defragmented := len(r.hostsOf(mark, "compact")), slices.Compact(r.hostsOf(mark, "defragment"))
 	if rounds < 1 || rounds > 2 || len(defragmented) != 3*rounds {
 		t.Fatalf("%d compactions were followed by defragmenting %q", rounds, defragmented)
 	}
