@@ -15,11 +15,11 @@ type Action struct {
 	// Via is the serving voter whose host runs the action, if Host does not.
 	Via HostID `json:"via,omitzero"`
 
-	Release  ReleaseID `json:"release,omitzero"`
-	Parts    []Part    `json:"parts,omitempty"`
-	Founding *Founding `json:"founding,omitempty"`
-	Member   ID        `json:"member,omitempty"`
-	Gate     *Gate     `json:"gate,omitempty"`
+	Release  ReleaseID     `json:"release,omitzero"`
+	Files    []ManagedFile `json:"parts,omitempty"`
+	Founding *Founding     `json:"founding,omitempty"`
+	Member   ID            `json:"member,omitempty"`
+	Gate     *Gate         `json:"gate,omitempty"`
 
 	// Group is the one to make administrators.
 	Group string `json:"group,omitempty"`
@@ -93,15 +93,15 @@ func (a Action) usersTime() time.Duration {
 
 // Gate is the condition that live etcd must meet just before an action takes effect.
 type Gate struct {
-	// Witnesses are the other voters that may be counted on.
-	Witnesses []HostID `json:"witnesses,omitempty"`
+	// OtherVoters are the other voters that may be counted on.
+	OtherVoters []HostID `json:"witnesses,omitempty"`
 	// Need is how many of them must answer a linearizable read, each with the
 	// member list that the action was planned on.
 	Need int `json:"need"`
 	// Cold also admits the action if no voter at all is serving.
 	Cold bool `json:"cold,omitempty"`
-	// Heir is who takes over if the action's host turns out to lead.
-	Heir HostID `json:"heir,omitzero"`
+	// Transferee is who takes over if the action's host turns out to lead.
+	Transferee HostID `json:"heir,omitzero"`
 	// Answers says that its member was seen serving, and so must say whether it leads.
 	Answers bool `json:"answers,omitempty"`
 }

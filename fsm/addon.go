@@ -12,8 +12,8 @@ import (
 	"github.com/reckon/reckon/events"
 )
 
-// AddonSighting is what the API says of an addon.
-type AddonSighting struct {
+// AddonObservation is what the API says of an addon.
+type AddonObservation struct {
 	// Recorded says that the cluster holds a record of it. Content is the digest of what was last applied in full.
 	Recorded bool     `json:"recorded,omitempty"`
 	Content  Digest   `json:"content,omitempty"`
@@ -48,15 +48,15 @@ type AddonSighting struct {
 }
 
 // Ready reports whether its objects are rolled out, and its gates open.
-func (a AddonSighting) Ready() bool { return a.Shut == 0 && a.Rolling == "" }
+func (a AddonObservation) Ready() bool { return a.Shut == 0 && a.Rolling == "" }
 
 // Held returns all that reckon touches only with approval.
-func (a AddonSighting) Held() []string {
+func (a AddonObservation) Held() []string {
 	return slices.DeleteFunc(slices.Concat(a.Precious, []string{a.Hooks, a.Foreign}), func(name string) bool { return name == "" })
 }
 
 // Undoable returns what someone has changed or deleted, and reckon changes back.
-func (a AddonSighting) Undoable() []string {
+func (a AddonObservation) Undoable() []string {
 	switch {
 	case a.Overridden != "":
 		return []string{a.Overridden}
@@ -67,7 +67,7 @@ func (a AddonSighting) Undoable() []string {
 }
 
 // drift says how it has come to differ from what was applied.
-func (a AddonSighting) drift() string {
+func (a AddonObservation) drift() string {
 	switch {
 	case a.Missing != "":
 		return a.Missing + " is gone"
@@ -132,7 +132,7 @@ func (s *State) noteAddons(before *System, now time.Time) {
 	since := map[string]time.Time{}
 	var held, edits []string
 	for _, name := range slices.Sorted(maps.Keys(k.System.Addons)) {
-		seen, was := k.System.Addons[name], AddonSighting{}
+		seen, was := k.System.Addons[name], AddonObservation{}
 		if before != nil {
 			was = before.Addons[name]
 		}
@@ -224,7 +224,7 @@ func (s *State) addonSucceeded(action OpenAction, now time.Time) {
 	s.news = append(s.news, news)
 }
 
-// addonNews says to subscribers what an outcome or a look has said to the fold.
+// addonNews says to subscribers what an outcome or an observation has said to the fold.
 type addonNews struct {
 	kind events.Type
 	events.Addon
@@ -233,7 +233,7 @@ type addonNews struct {
 func (f *addonNews) about() (events.Type, HostID) { return f.kind, HostID{} }
 func (*addonNews) apply(*State, time.Time) error  { return nil }
 
-// PruneApproved gives up what [AddonSighting.Held] names.
+// PruneApproved gives up what [AddonObservation.Held] names.
 type PruneApproved struct {
 	Request
 	Objects []string `json:"objects"`

@@ -59,12 +59,12 @@ func (s *State) nextState(h *Host) (MachineState, string) {
 		return s.beforeJoining(h)
 	case !s.InCluster(h):
 		return Absent, "it is no longer in the member list"
-	case h.NeedsLook(), h.Member.Dissent != nil && !s.AllHeard():
+	case h.NeedsObservation(), h.Member.Dissent != nil && !s.AllHeard():
 		return "", ""
 	case state != Healthy && s.MemberHealthy(h):
 		return Healthy, "it answers a linearizable read"
 	case state == Healthy && !s.MemberHealthy(h):
-		return Degraded, s.Ailment(h)
+		return Degraded, s.UnhealthyReason(h)
 	}
 	return "", ""
 }
@@ -80,7 +80,7 @@ func (s *State) beforeJoining(h *Host) (MachineState, string) {
 	if !h.Known() || h.MemberDeparting() && !s.InCluster(h) || s.ClaimedByOther(h) {
 		return "", ""
 	}
-	switch seen := h.Sighting; {
+	switch seen := h.Observation; {
 	case state == Absent && seen.HasCertificates() && seen.ClaimsMember() && !s.waitsForTwin(h):
 		return Certs, "its certificates are in place"
 	case state == Absent && s.Serving(h):
@@ -113,7 +113,7 @@ func (s *State) afterLeaving(h *Host) (MachineState, string) {
 		return Absent, "its host is clean"
 	case !h.MemberDeparting():
 		return Absent, "it was removed, and is back in the file"
-	case !h.NeedsLook() && (!h.Identified() || s.ClaimedByOther(h)):
+	case !h.NeedsObservation() && (!h.Identified() || s.ClaimedByOther(h)):
 		return Absent, "it is no member; the clean-up of its host is owed"
 	case !h.Wanted && s.successor(h) != nil:
 		return Absent, "its host goes on under another name or address"
@@ -148,7 +148,7 @@ func (s *State) reasonToForget(h *Host) string {
 		return "nothing of ours is on it"
 	case successor != nil:
 		return fmt.Sprintf("%s at %s has taken its place", successor.ID.Name, successor.ID.Address)
-	case h.NeedsLook() || h.Failure != nil:
+	case h.NeedsObservation() || h.Failure != nil:
 		return ""
 	case h.Impostor():
 		return "another machine has its address"
@@ -168,7 +168,7 @@ func (d *Draft) noteQuorum() {
 	for _, h := range d.Hosts {
 		switch {
 		case !h.Member.Voter:
-		case h.NeedsLook() || h.Busy > 0:
+		case h.NeedsObservation() || h.Busy > 0:
 			pending++
 		case d.Serving(h):
 			serving++

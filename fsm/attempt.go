@@ -91,7 +91,7 @@ func (s *State) countTry(action OpenAction, now time.Time, failure *ActionFailed
 	s.attempts[key] = attempt
 }
 
-// judgeStart lets a sighting overrule the outcome of the host's last start,
+// judgeStart lets an observation overrule the outcome of the host's last start,
 // since a script can wait only a moment to see whether etcd stays up.
 func (s *State) judgeStart(h *Host, now time.Time) {
 	key := attemptKey{host: h.ID, verb: Start}

@@ -23,7 +23,7 @@ const (
 
 // DataOn judges the data that the host was last seen with.
 func (s *State) DataOn(h *Host) DataStatus {
-	seen := h.Sighting
+	seen := h.Observation
 	switch data := seen.Data; {
 	case seen.Preflight.Incomplete():
 		return UnknownData

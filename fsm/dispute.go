@@ -30,7 +30,7 @@ func (s *State) Disputed() bool {
 
 // AllHeard reports whether every member has been looked at since the last of them was found to dissent.
 func (s *State) AllHeard() bool {
-	return !slices.ContainsFunc(s.Hosts, func(h *Host) bool { return s.InCluster(h) && h.NeedsLook() && h.Busy == 0 })
+	return !slices.ContainsFunc(s.Hosts, func(h *Host) bool { return s.InCluster(h) && h.NeedsObservation() && h.Busy == 0 })
 }
 
 // hostDissented replaces a member's dissent. An empty one withdraws it.
@@ -73,7 +73,7 @@ type Stance struct {
 // StanceOf goes by the member's latest testimony where it serves, and otherwise by the log.
 func (s *State) StanceOf(h *Host) Stance {
 	stance, latest := s.LoggedStanceOf(h), h.Member.latest
-	if latest.peers != nil && h.Identified() && !h.Sighting.unstable() && !h.Sighting.Complains() && h.Running() {
+	if latest.peers != nil && h.Identified() && !h.Observation.unstable() && !h.Observation.Complains() && h.Running() {
 		lacks := stance.WentBack && h.Member.Dissent.Setback.Lacks != 0
 		return Stance{latest.peers, stance.WentBack, lacks || latest.behind && latest.Revision < s.Bookmark().Revision, true, latest.Progress}
 	}

@@ -8,6 +8,6 @@
 // the machine's table would refuse.
 //
 // The package does no I/O and reads no clock. A State has one owner and is not
-// safe for concurrent use; the specs and sightings that it points to never
+// safe for concurrent use; the specs and observations that it points to never
 // change and may be shared.
 package fsm

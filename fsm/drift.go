@@ -11,10 +11,10 @@ func (c *changes) note(happened bool, change string) {
 	}
 }
 
-// drift compares a new sighting of a host with its last.
-func drift(h *Host, seen *Sighting) changes {
+// drift compares a new observation of a host with its last.
+func drift(h *Host, seen *Observation) changes {
 	var c changes
-	before := h.Sighting
+	before := h.Observation
 	member, node := !h.MemberDeparting() && h.Member.State != Absent, !h.NodeDeparting() && h.Node.State != Absent
 	if member || node {
 		c.note(before.Claim != nil && seen.Claim == nil, "the claim is gone")
@@ -32,8 +32,8 @@ func drift(h *Host, seen *Sighting) changes {
 	return c
 }
 
-func (c *changes) member(before, seen *Sighting) {
-	c.files(slices.Concat(Setup, []Part{PartCA, PartCAKey, PartBackupTimer}), before.Files, seen.Files)
+func (c *changes) member(before, seen *Observation) {
+	c.files(slices.Concat(Setup, []ManagedFile{FileCA, FileCAKey, FileBackupTimer}), before.Files, seen.Files)
 	c.leaves(Leaves, before.Certificates, seen.Certificates)
 	c.exposed(before.Exposed, seen.Exposed)
 	c.note(before.Enabled && !seen.Enabled, "the unit is disabled or changed")
@@ -41,8 +41,8 @@ func (c *changes) member(before, seen *Sighting) {
 	c.note(before.Data != nil && seen.Data == nil, "its data is gone")
 }
 
-func (c *changes) node(before, seen *NodeSighting) {
-	c.files(NodeParts, before.Files, seen.Files)
+func (c *changes) node(before, seen *NodeObservation) {
+	c.files(NodeFiles, before.Files, seen.Files)
 	c.leaves(NodeLeaves, before.Certificates, seen.Certificates)
 	c.exposed(before.Exposed, seen.Exposed)
 	c.note(before.Enabled && !seen.Enabled, "a unit of the node is disabled or changed")
@@ -58,7 +58,7 @@ func (c *changes) node(before, seen *NodeSighting) {
 	}
 }
 
-func (c *changes) files(parts []Part, before, seen Digests) {
+func (c *changes) files(parts []ManagedFile, before, seen Digests) {
 	for _, part := range parts {
 		was, is := before[part], seen[part]
 		c.note(was != "" && is == "", string(part)+" is gone")
@@ -66,7 +66,7 @@ func (c *changes) files(parts []Part, before, seen Digests) {
 	}
 }
 
-func (c *changes) leaves(leaves []Part, before, seen map[Part]Certificate) {
+func (c *changes) leaves(leaves []ManagedFile, before, seen map[ManagedFile]Certificate) {
 	for _, part := range leaves {
 		was, had := before[part]
 		is, has := seen[part]
@@ -75,7 +75,7 @@ func (c *changes) leaves(leaves []Part, before, seen map[Part]Certificate) {
 	}
 }
 
-func (c *changes) exposed(before, seen []Part) {
+func (c *changes) exposed(before, seen []ManagedFile) {
 	for _, part := range seen {
 		c.note(!slices.Contains(before, part), string(part)+" has another owner or mode")
 	}

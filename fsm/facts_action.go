@@ -60,8 +60,8 @@ func (f *ActionStarted) apply(s *State, now time.Time) error {
 	case CommitRestore:
 		s.commitRestore()
 	case Found, Join, Restore:
-		// The volume may be unmounted before a look has seen the data on it.
-		h.Member.Filesystem = h.Sighting.Filesystem
+		// The volume may be unmounted before an observation has seen the data on it.
+		h.Member.Filesystem = h.Observation.Filesystem
 	default:
 		s.nodeActionStarted(f.Action, now)
 	}
@@ -91,7 +91,7 @@ func (a OpenAction) Outcome(now time.Time) Outcome {
 	return Outcome{a.Verb, a.Host, a.Sequence, now.Sub(a.Since).Round(time.Millisecond).Seconds()}
 }
 
-// close ends an open action. Whatever its outcome, only a look can tell what it did.
+// close ends an open action. Whatever its outcome, only an observation can tell what it did.
 func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error) {
 	i := slices.IndexFunc(s.Open, func(open OpenAction) bool { return open.Sequence == started })
 	if i < 0 {
@@ -109,7 +109,7 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 		s.Host(action.Host).endGatedTask(now)
 	}
 	if h := s.Host(action.Host); len(action.First)+len(action.Services) > 0 && h.standing(machineOf(action.Verb)).Trial != nil {
-		// A look while the action was open may have found the old process healthy.
+		// An observation while the action was open may have found the old process healthy.
 		h.standing(machineOf(action.Verb)).Trial.Since = time.Time{}
 	}
 	if runner := s.Host(action.Runner()); runner != nil {

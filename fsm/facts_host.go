@@ -45,31 +45,31 @@ func (f *Transition) apply(s *State, now time.Time) error {
 }
 
 type hostObserved struct {
-	Host     HostID    `json:"host"`
-	Sighting *Sighting `json:"sighting"`
+	Host        HostID       `json:"host"`
+	Observation *Observation `json:"sighting"`
 	reading
 }
 
 func (f *hostObserved) about() (events.Type, HostID) { return events.HostObserved, f.Host }
 
 func (f *hostObserved) apply(s *State, now time.Time) error {
-	h, seen := s.Host(f.Host), f.Sighting
+	h, seen := s.Host(f.Host), f.Observation
 	if h.AwaitsBoot() && seen.Boot != h.Reboot.From {
 		// What starts at boot gets its time from here.
 		h.Acted, h.Node.Restarted = now, now
 	}
 	for _, machine := range h.Trials() {
-		if h.Sighting != nil && seen.Boot != h.Sighting.Boot {
+		if h.Observation != nil && seen.Boot != h.Observation.Boot {
 			// It was down between two looks.
 			h.trial(machine).interrupt()
 		}
 	}
 	// If its data is damaged, it may be the others that have gone back. While it came and went, whether they served was no news.
-	if was := h.Sighting; seen.Damaged && (was == nil || !was.Damaged) || was != nil && was.unstable() && !seen.unstable() {
+	if was := h.Observation; seen.Damaged && (was == nil || !was.Damaged) || was != nil && was.unstable() && !seen.unstable() {
 		s.outdateMembers()
 	}
 	s.judgeTasks(h, seen, now)
-	h.Sighting, h.Failure, h.Stale, h.unconfirmed = seen, nil, false, false
+	h.Observation, h.Failure, h.Stale, h.unconfirmed = seen, nil, false, false
 
 	// While nothing depends on which machine it is, any will do.
 	if h.Impostor() && (h.trusting || h.MachineID == "" || !h.Touched() && !s.InCluster(h) && !h.Node.Listed) {
@@ -114,7 +114,7 @@ func (s *State) acceptMachine(h *Host) {
 	if h.MachineID != "" && s.InCluster(h) {
 		h.Member.HadData = true
 	}
-	s.roster.identify(h, h.Sighting.MachineID)
+	s.roster.identify(h, h.Observation.MachineID)
 	h.Member.Filesystem, h.Member.Proven, h.Member.Rebuilt = "", nil, nil
 	h.Member.Touched, h.Passage.Repairs, h.Passage.Needed = false, nil, nil
 	h.Node.untouch()
@@ -122,7 +122,7 @@ func (s *State) acceptMachine(h *Host) {
 }
 
 // highestFence returns the highest fence that this log can have left on the
-// host: a look that settles an action moves the fence just past it.
+// host: an observation that settles an action moves the fence just past it.
 func (s *State) highestFence(h *Host) events.Sequence {
 	if last, ok := s.fences[h.MachineID]; ok {
 		return last + 1
@@ -130,34 +130,36 @@ func (s *State) highestFence(h *Host) events.Sequence {
 	return s.lastAction + 1
 }
 
-// noteMember keeps what the host's sighting proves of its member.
+// noteMember keeps what the host's observation proves of its member.
 func (s *State) noteMember(h *Host) {
 	if !h.Identified() || h.Stale {
 		return
 	}
 	switch status := s.DataOn(h); {
 	case status == OwnData:
-		h.Member.HadData, h.Member.Filesystem = true, h.Sighting.Filesystem
+		h.Member.HadData, h.Member.Filesystem = true, h.Observation.Filesystem
 	case status == NoData && !h.Running() && h.Member.Dissent != nil && h.Member.Dissent.Peers != nil:
 		// Nothing is left of the cluster that it had made. One that went back with the log's members spoke for a majority of those.
 		h.Member.Dissent = nil
 	}
-	if answer := h.Sighting.Answer; answer != nil && answer.Member == h.Member.ID {
+	if answer := h.Observation.Answer; answer != nil && answer.Member == h.Member.ID {
 		h.Member.Version = answer.Version
 		h.Member.noteUsed(answer.Used)
 	}
-	if h.Running() && h.Sighting.Process.Loaded[PartLauncher] != "" {
+	if h.Running() && h.Observation.Process.Loaded[FileLauncher] != "" {
 		h.Member.Unmoved = false
 	}
-	// One member's sighting may be from before the alarm. One that comes and goes raises it again whenever it is back.
-	flaps := func(other *Host) bool { return other.Member.ID != 0 && other.Identified() && other.Sighting.unstable() }
+	// One member's observation may be from before the alarm. One that comes and goes raises it again whenever it is back.
+	flaps := func(other *Host) bool {
+		return other.Member.ID != 0 && other.Identified() && other.Observation.unstable()
+	}
 	if !s.Etcd.Compacted.IsZero() && s.Serving(h) && !s.Alarmed(NoSpace) && !slices.ContainsFunc(s.Hosts, flaps) {
 		s.Etcd.Compacted = time.Time{}
 	}
-	// While an action is open, the sighting may be from before its restart.
+	// While an action is open, the observation may be from before its restart.
 	if s.Serving(h) && h.Running() && h.Busy == 0 && !h.AwaitsBoot() {
 		if h.Member.Disrupted, h.Member.Stalls = false, 0; h.Member.Trial == nil {
-			h.Member.Proven = h.Sighting.Process.Loaded
+			h.Member.Proven = h.Observation.Process.Loaded
 		}
 	}
 	s.noteLinks(h)
@@ -206,7 +208,7 @@ type HostTrusted struct {
 	By   string `json:"by"`
 	// HostKey, if set, is the fingerprint to accept.
 	HostKey string `json:"hostKey,omitempty"`
-	// Machine accepts whichever machine the next look finds.
+	// Machine accepts whichever machine the next observation finds.
 	Machine bool `json:"machine,omitempty"`
 	// Filesystem accepts that the filesystem which held the member's data is gone.
 	Filesystem bool `json:"filesystem,omitempty"`
@@ -291,7 +293,7 @@ func (f *hostForgotten) apply(s *State, _ time.Time) error {
 			twin.touchMember(h.dataDir)
 		}
 		twin.Node.Touched = twin.Node.Touched || h.Node.Touched
-		if h.AwaitsBoot() && twin.Sighting != nil && twin.Sighting.Boot == h.Reboot.From {
+		if h.AwaitsBoot() && twin.Observation != nil && twin.Observation.Boot == h.Reboot.From {
 			twin.Reboot = h.Reboot
 		}
 	}

@@ -79,10 +79,10 @@ func (s *State) seatMembers(now time.Time) {
 // noteRetiredFounder retires a founder's id that was removed before the member
 // list was first read. Every other id is seen in the list before it is on a disk.
 func (s *State) noteRetiredFounder(h *Host) {
-	if !s.Etcd.Formed() || !s.IsFounder(h) || !h.Identified() || h.Sighting.Data == nil {
+	if !s.Etcd.Formed() || !s.IsFounder(h) || !h.Identified() || h.Observation.Data == nil {
 		return
 	}
-	if data := h.Sighting.Data; data.Cluster == s.Etcd.Cluster && !lists(s.Etcd.Peers, data.Member) && h.Member.ID == 0 {
+	if data := h.Observation.Data; data.Cluster == s.Etcd.Cluster && !lists(s.Etcd.Peers, data.Member) && h.Member.ID == 0 {
 		s.Etcd.Retired[data.Member] = true
 	}
 }

@@ -39,10 +39,10 @@ func (f *systemObserved) apply(s *State, now time.Time) error {
 	if k.Stale || k.System == nil || k.System.DNS != f.DNS || k.System.Leaderless != f.Leaderless {
 		k.Changed = now
 	}
-	before, advanced := k.System, map[Part]time.Time{}
+	before, advanced := k.System, map[ManagedFile]time.Time{}
 	for part, rollout := range f.Rollouts {
 		advanced[part] = now
-		if earlier, rolling := k.Advanced[part]; rolling && before != nil && before.Parts[part] == f.Parts[part] && before.Rollouts[part].Updated == rollout.Updated {
+		if earlier, rolling := k.Advanced[part]; rolling && before != nil && before.Files[part] == f.Files[part] && before.Rollouts[part].Updated == rollout.Updated {
 			advanced[part] = earlier
 		}
 	}
@@ -56,13 +56,13 @@ func (f *systemObserved) apply(s *State, now time.Time) error {
 // nodeActionStarted notes what an action may do to a node before anyone sees it.
 func (s *State) nodeActionStarted(action Action, now time.Time) {
 	if h := s.Host(action.Host); action.Verb.OfNode() {
-		if slices.Contains(action.Parts, PartKubeletSettings) && slices.Contains(action.Services, Kubelet) {
+		if slices.Contains(action.Files, FileKubeletSettings) && slices.Contains(action.Services, Kubelet) {
 			h.Node.Repinning = &Repinning{From: h.NodeSeen().kubeletSettings(), To: PinningOf(s.Spec().Kubernetes)}
 		}
 		if len(action.First) > 0 {
 			h.Node.Trying = slices.Concat(slices.DeleteFunc(slices.Clone(h.Node.Trying), func(service Service) bool { return slices.Contains(action.First, service) }), action.First)
 		}
-		if action.Verb == RestartNode || action.Verb == StartNode && len(action.Parts) > 0 {
+		if action.Verb == RestartNode || action.Verb == StartNode && len(action.Files) > 0 {
 			h.Node.Rolled = now
 		}
 	}
@@ -86,7 +86,7 @@ func (s *State) nodeActionStarted(action Action, now time.Time) {
 }
 
 func (s *State) nodeActionSucceeded(action Action, yield Yield, now time.Time) {
-	if h := s.Host(action.Host); len(action.Services) > 0 && (len(action.Parts) > 0 || s.Attempt(h.ID, action.Verb).Tries == 1) {
+	if h := s.Host(action.Host); len(action.Services) > 0 && (len(action.Files) > 0 || s.Attempt(h.ID, action.Verb).Tries == 1) {
 		// Starting the same thing over and over is no reason to go on waiting for it.
 		h.Node.Restarted = now
 	}
@@ -105,7 +105,7 @@ func (s *State) nodeActionSucceeded(action Action, yield Yield, now time.Time) {
 			h.Node.Eviction = &Eviction{eviction.Since, yield.Holding == "", yield.Holding, action.Lost}
 		}
 	case Demote:
-		h.Node.Proven, h.Node.APIVersion = h.Node.Proven.Without(PartAPIServer, PartControllerManager, PartScheduler), config.Version{}
+		h.Node.Proven, h.Node.APIVersion = h.Node.Proven.Without(FileAPIServer, FileControllerManager, FileScheduler), config.Version{}
 	case DeleteNode:
 		h.Node.unlist()
 		s.shareSubnets()

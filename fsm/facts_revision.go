@@ -93,7 +93,7 @@ func (s *State) noteDroppedTasks(previous *config.Cluster, next RevisionRecord) 
 	}
 }
 
-// sameQuestion reports whether a look at a host finds the same under both specs.
+// sameQuestion reports whether an observation at a host finds the same under both specs.
 func sameQuestion(a, b *config.Cluster) bool {
 	sameEndpoint := a.Kubernetes == nil || b.Kubernetes == nil || a.Kubernetes.Endpoint == b.Kubernetes.Endpoint
 	return sameEndpoint && a.Etcd.DataDir == b.Etcd.DataDir && equal(a.Etcd.External, b.Etcd.External) &&

@@ -107,16 +107,16 @@ func TestDraftMakesNoEventThatTheMachineRefuses(t *testing.T) {
 	}
 }
 
-func TestLookThatFindsNoChangeLiftsDoubtWithoutAnEvent(t *testing.T) {
+func TestObservationThatFindsNoChangeLiftsDoubtWithoutAnEvent(t *testing.T) {
 	d := draftOf("a")
 	h := d.Hosts[0]
-	d.Observe(h, &Sighting{MachineID: "m"})
+	d.Observe(h, &Observation{MachineID: "m"})
 	before := d.Sequence
 	d.Doubt()
 	if h.Known() {
 		t.Fatal("a doubted host counts as known")
 	}
-	d.Observe(h, &Sighting{MachineID: "m", Files: Digests{}, Exposed: []Part{}})
+	d.Observe(h, &Observation{MachineID: "m", Files: Digests{}, Exposed: []ManagedFile{}})
 	if !h.Known() || d.Sequence != before {
 		t.Errorf("known is %t after %d more events", h.Known(), d.Sequence-before)
 	}

@@ -35,24 +35,26 @@ func (l Link) Describe(from HostID) (message, fix string) {
 
 // LinkTo returns the member's link to another, unless that was last seen to work.
 func (h *Host) LinkTo(other *Host) (Link, bool) {
-	if h.Sighting != nil {
-		if i := slices.IndexFunc(h.Sighting.Links, func(link Link) bool { return link.To == other.ID }); i >= 0 {
-			return h.Sighting.Links[i], true
+	if h.Observation != nil {
+		if i := slices.IndexFunc(h.Observation.Links, func(link Link) bool { return link.To == other.ID }); i >= 0 {
+			return h.Observation.Links[i], true
 		}
 	}
 	return Link{}, false
 }
 
 // CrashLooping reports whether the host's etcd was last seen to end again and again.
-func (h *Host) CrashLooping() bool { return h.Sighting != nil && h.Sighting.Stability == Unstable }
+func (h *Host) CrashLooping() bool {
+	return h.Observation != nil && h.Observation.Stability == Unstable
+}
 
 // Serving reports whether the host was last seen as a voter of this cluster that answers a linearizable read.
 // That one which comes and goes did so at some moment does not count.
 func (s *State) Serving(h *Host) bool {
-	if !h.Identified() || !h.Member.Voter || h.Member.GivenUp || h.Sighting.unstable() {
+	if !h.Identified() || !h.Member.Voter || h.Member.GivenUp || h.Observation.unstable() {
 		return false
 	}
-	answer := h.Sighting.Answer
+	answer := h.Observation.Answer
 	return answer != nil && answer.Serving && answer.Cluster == s.Etcd.Cluster && answer.Member == h.Member.ID
 }
 
@@ -64,7 +66,7 @@ func (s *State) MemberHealthy(h *Host) bool { return s.HealthyWithout(h, nil) }
 
 // HealthyWithout is [State.MemberHealthy] in a cluster that another member has left.
 func (s *State) HealthyWithout(h, gone *Host) bool {
-	return s.Serving(h) && h.Sighting.Stability == Steady && h.Sighting.Contact == Steady && h.Member.Dissent == nil &&
+	return s.Serving(h) && h.Observation.Stability == Steady && h.Observation.Contact == Steady && h.Member.Dissent == nil &&
 		s.PartedFrom(h, gone) == nil && s.StrayURL(h) == ""
 }
 
@@ -102,7 +104,7 @@ func (s *State) parted(h, gone *Host) (others []*Host) {
 	return others
 }
 
-// noteLinks asks for another look wherever a link to a member that serves has gone untried.
+// noteLinks asks for another observation wherever a link to a member that serves has gone untried.
 func (s *State) noteLinks(h *Host) {
 	if !s.Serving(h) {
 		return
@@ -124,9 +126,9 @@ func (s *State) noteLinks(h *Host) {
 	}
 }
 
-// Ailment says why a host's member is not healthy.
-func (s *State) Ailment(h *Host) string {
-	switch seen := h.Sighting; {
+// UnhealthyReason says why a host's member is not healthy.
+func (s *State) UnhealthyReason(h *Host) string {
+	switch seen := h.Observation; {
 	case h.Failure != nil || seen == nil:
 		return "its host cannot be reached"
 	case h.Impostor():

@@ -59,10 +59,10 @@ type Host struct {
 	// HostKey and MachineID are the identity that has been accepted for it.
 	HostKey   string
 	MachineID string
-	// Sighting is the latest, however old. Failure is set if a later look failed.
-	Sighting *Sighting
-	Failure  *Failure
-	// Stale says that something may have changed the host since the last look.
+	// Observation is the latest, however old. Failure is set if a later look failed.
+	Observation *Observation
+	Failure     *Failure
+	// Stale says that something may have changed the host since the last observation.
 	Stale bool
 	// Ahead says that the host has seen actions that this log does not hold.
 	Ahead bool
@@ -82,9 +82,9 @@ type Host struct {
 	Node    NodeRecord
 
 	dataDir     string
-	trusting    bool // the next sighting's machine id is to be accepted
+	trusting    bool // the next observation's machine id is to be accepted
 	unconfirmed bool
-	// changed is the last event after which a look must have begun to count.
+	// changed is the last event after which an observation must have begun to count.
 	changed events.Sequence
 }
 
@@ -157,17 +157,17 @@ type Seat struct {
 	links    outages
 }
 
-// NeedsLook reports whether a look must come before anything is planned for the host.
-func (h *Host) NeedsLook() bool { return h.Stale || h.unconfirmed }
+// NeedsObservation reports whether an observation must come before anything is planned for the host.
+func (h *Host) NeedsObservation() bool { return h.Stale || h.unconfirmed }
 
 // Impostor reports whether another machine than the accepted one last answered at the host's address.
-func (h *Host) Impostor() bool { return h.Sighting != nil && h.Sighting.MachineID != h.MachineID }
+func (h *Host) Impostor() bool { return h.Observation != nil && h.Observation.MachineID != h.MachineID }
 
-// Identified reports whether the last look succeeded and found the accepted machine.
-func (h *Host) Identified() bool { return h.Sighting != nil && h.Failure == nil && !h.Impostor() }
+// Identified reports whether the last observation succeeded and found the accepted machine.
+func (h *Host) Identified() bool { return h.Observation != nil && h.Failure == nil && !h.Impostor() }
 
-// Known reports whether the host's sighting may be acted on.
-func (h *Host) Known() bool { return h.Identified() && !h.NeedsLook() }
+// Known reports whether the host's observation may be acted on.
+func (h *Host) Known() bool { return h.Identified() && !h.NeedsObservation() }
 
 // Departing reports whether all of ours is to be taken off the host.
 func (h *Host) Departing() bool { return !h.Wanted || h.Condemned }
@@ -178,18 +178,18 @@ func (h *Host) MemberDeparting() bool { return !h.Member.Wanted || h.Condemned }
 // Touched reports whether something of ours may be on the host.
 func (h *Host) Touched() bool { return h.Member.Touched || h.Node.Touched }
 
-// Running reports whether etcd was running at the last look that succeeded.
-func (h *Host) Running() bool { return h.Sighting != nil && h.Sighting.Process != nil }
+// Running reports whether etcd was running at the last observation that succeeded.
+func (h *Host) Running() bool { return h.Observation != nil && h.Observation.Process != nil }
 
-// Leads reports whether the host's member led at the last look.
+// Leads reports whether the host's member led at the last observation.
 func (h *Host) Leads() bool {
-	return h.Identified() && h.Sighting.Answer != nil && h.Sighting.Answer.Leader
+	return h.Identified() && h.Observation.Answer != nil && h.Observation.Answer.Leader
 }
 
-// Overtook reports whether the host may have changed since a look that began at that point of the log.
+// Overtook reports whether the host may have changed since an observation that began at that point of the log.
 func (h *Host) Overtook(began events.Sequence) bool { return began < h.changed }
 
-// outdate says that the host may have changed, so that a fresh look is owed.
+// outdate says that the host may have changed, so that a fresh observation is owed.
 func (s *State) outdate(h *Host) { h.Stale, h.changed = true, s.Sequence }
 
 func (h *Host) touchMember(dataDir string) {

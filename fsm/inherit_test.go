@@ -21,7 +21,7 @@ func TestHeirTakesNothingFromALogThatCouldBeCarriedOut(t *testing.T) {
 	d.Record(&Created{Format: Format, Log: "forged"})
 	d.Record(&RevisionAccepted{RevisionRecord{Revision: events.Revision{Number: 1}, Spec: own}})
 	do(Action{Verb: CreateCA}, Yield{Authority: authority})
-	do(Action{Verb: Fetch}, Yield{Programs: Digests{PartEtcd: "forged"}})
+	do(Action{Verb: Fetch}, Yield{Programs: Digests{FileEtcd: "forged"}})
 	do(Action{Verb: Backup}, Yield{Backup: &BackupRecord{Backup: events.Backup{Recipients: []string{"forged"}}}})
 	d.Record(&RevisionHeld{RevisionRecord{Revision: events.Revision{Number: 2}, Spec: forged}})
 	d.Record(&HostTrusted{Host: id, HostKey: "forged"})

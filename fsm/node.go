@@ -28,7 +28,7 @@ type Kubernetes struct {
 	System  *System
 	Changed time.Time
 	// Advanced holds, for each of the system's rollouts, when it began or last replaced a pod.
-	Advanced map[Part]time.Time
+	Advanced map[ManagedFile]time.Time
 	// Stale says that an action may have changed the system since it was read.
 	Stale bool
 	// Unswept says that a restore may have brought back Nodes that are gone.
@@ -104,23 +104,23 @@ func (h *Host) WantsControlPlane() bool {
 	return !h.NodeDeparting() && h.Config.Has(config.RoleControlPlane)
 }
 
-// NodeSeen returns the node's part of the latest sighting, which is empty if there is none.
-func (h *Host) NodeSeen() *NodeSighting {
-	if h.Sighting == nil || h.Sighting.Node == nil {
-		return &NodeSighting{}
+// NodeSeen returns the node's part of the latest observation, which is empty if there is none.
+func (h *Host) NodeSeen() *NodeObservation {
+	if h.Observation == nil || h.Observation.Node == nil {
+		return &NodeObservation{}
 	}
-	return h.Sighting.Node
+	return h.Observation.Node
 }
 
 // HasControlPlane reports whether the host was last seen with any part of one.
 func (h *Host) HasControlPlane() bool {
-	return h.Node.Touched && !h.Impostor() && (h.NodeSeen().Files[PartKubeKeys] != "" || h.runsControlPlane())
+	return h.Node.Touched && !h.Impostor() && (h.NodeSeen().Files[FileKubeKeys] != "" || h.runsControlPlane())
 }
 
 // runsControlPlane reports whether some of one was last seen running, or would run with the kubelet.
 func (h *Host) runsControlPlane() bool {
 	seen := h.NodeSeen()
-	return h.Node.Touched && slices.ContainsFunc(ControlPlane, func(service Service) bool { return seen.Files[service.Parts()[0]] != "" || seen.Runs(service) })
+	return h.Node.Touched && slices.ContainsFunc(ControlPlane, func(service Service) bool { return seen.Files[service.Files()[0]] != "" || seen.Runs(service) })
 }
 
 // ServesAPI reports whether the host was last seen with an API server that is ready. One that
@@ -141,11 +141,11 @@ func (s *State) NodeServices(h *Host) []Service {
 	return services
 }
 
-// NodeAilment says why a host's node is not healthy, or nothing if it is. It
+// NodeUnhealthyReason says why a host's node is not healthy, or nothing if it is. It
 // names the first of the readiness gates that is shut.
-func (s *State) NodeAilment(h *Host) string {
-	if ailment := s.serviceAilment(h); ailment != "" {
-		return ailment
+func (s *State) NodeUnhealthyReason(h *Host) string {
+	if unhealthyReason := s.serviceUnhealthyReason(h); unhealthyReason != "" {
+		return unhealthyReason
 	}
 	switch object := h.NodeSeen().Object; {
 	case object == nil:
@@ -162,9 +162,9 @@ func (s *State) NodeAilment(h *Host) string {
 	return ""
 }
 
-func (s *State) serviceAilment(h *Host) string {
+func (s *State) serviceUnhealthyReason(h *Host) string {
 	switch {
-	case h.Failure != nil || h.Sighting == nil:
+	case h.Failure != nil || h.Observation == nil:
 		return "its host cannot be reached"
 	case h.Impostor():
 		return "another machine has its address"
@@ -180,7 +180,7 @@ func (s *State) serviceAilment(h *Host) string {
 	for _, service := range s.NodeServices(h) {
 		switch {
 		case seen.Settled(service):
-		case service.InPod() && seen.Files[service.Parts()[0]] == "" && h.Node.Proven[service.Parts()[0]] == "":
+		case service.InPod() && seen.Files[service.Files()[0]] == "" && h.Node.Proven[service.Files()[0]] == "":
 			// An edit has asked for it, and it has yet to be set up.
 		case seen.Override(service) != "":
 			return "the kubelet takes " + h.nameOf(service) + " from " + seen.Override(service)
@@ -200,7 +200,7 @@ func (h *Host) nameOf(service Service) string {
 	return string(service)
 }
 
-// noteNode keeps what the host's sighting proves of its node.
+// noteNode keeps what the host's observation proves of its node.
 func (s *State) noteNode(h *Host, now time.Time) {
 	node, seen := &h.Node, h.NodeSeen()
 	if seen.IP.IsValid() {
@@ -213,7 +213,7 @@ func (s *State) noteNode(h *Host, now time.Time) {
 		// Whoever made it, a Node of its name has to go when it leaves.
 		node.Listed, node.Version = true, object.Version
 	}
-	if seen.Services[Kubelet].Loaded[PartKubeletUnit] != "" {
+	if seen.Services[Kubelet].Loaded[FileKubeletUnit] != "" {
 		node.FormerAPI = ""
 	}
 	if !node.Listed {
@@ -231,7 +231,7 @@ func (s *State) noteNode(h *Host, now time.Time) {
 	if seen.Quote != "" {
 		trouble = strings.TrimPrefix(trouble+"; the kubelet says: "+seen.Quote, "; ")
 	}
-	if node.Trouble = cmp.Or(trouble, node.Trouble); s.NodeAilment(h) == "" {
+	if node.Trouble = cmp.Or(trouble, node.Trouble); s.NodeUnhealthyReason(h) == "" {
 		node.Trouble = ""
 	}
 	if h.Busy > 0 {
@@ -268,7 +268,7 @@ func (h *Host) noteProven() {
 // nodeWorks reports whether the node is healthy, a pod network aside.
 func (s *State) nodeWorks(h *Host) bool {
 	object := h.NodeSeen().Object
-	return s.serviceAilment(h) == "" && object != nil && (object.Ready || object.NoNetwork) && object.Pressure == ""
+	return s.serviceUnhealthyReason(h) == "" && object != nil && (object.Ready || object.NoNetwork) && object.Pressure == ""
 }
 
 // ownsName reports whether a Node with the host's name is the host's own.

@@ -21,14 +21,14 @@ func (s *State) nextNodeState(h *Host) (MachineState, string) {
 		return Leaving, "it is no longer a node in the file"
 	case node.State == Certs || node.State == Installed:
 		return s.beforeNodeJoins(h)
-	case h.NeedsLook() || !node.Wanted:
+	case h.NeedsObservation() || !node.Wanted:
 		return "", ""
 	}
-	switch ailment := s.NodeAilment(h); {
-	case h.Node.State != Healthy && ailment == "":
+	switch unhealthyReason := s.NodeUnhealthyReason(h); {
+	case h.Node.State != Healthy && unhealthyReason == "":
 		return Healthy, "it is Ready"
-	case h.Node.State == Healthy && ailment != "":
-		return Degraded, ailment
+	case h.Node.State == Healthy && unhealthyReason != "":
+		return Degraded, unhealthyReason
 	}
 	return "", ""
 }
@@ -38,11 +38,11 @@ func (s *State) beforeNodeJoins(h *Host) (MachineState, string) {
 		return "", ""
 	}
 	seen := h.NodeSeen()
-	_, certified := seen.Certificates[PartKubeletCert]
+	_, certified := seen.Certificates[FileKubeletCert]
 	switch state := h.Node.State; {
-	case state == Absent && certified && seen.Files[PartKubeCA] != "":
+	case state == Absent && certified && seen.Files[FileKubeCA] != "":
 		return Certs, "its certificates are in place"
-	case state == Certs && seen.Runs(Containerd) && seen.Files[PartKubelet] != "" && seen.Files[PartImages] != "":
+	case state == Certs && seen.Runs(Containerd) && seen.Files[FileKubelet] != "" && seen.Files[FileImages] != "":
 		return Installed, "its host is prepared, and its programs and images are in place"
 	case state == Installed && h.Node.Listed && h.Node.Started && seen.Object != nil && seen.Object.Exists:
 		return Member, "its Node object exists"
@@ -67,7 +67,7 @@ func (s *State) afterNodeLeaving(h *Host) (MachineState, string) {
 		return Absent, "its host is clean"
 	case !h.NodeDeparting():
 		return Absent, "it was deleted, and is back in the file"
-	case !h.NeedsLook() && (!h.Identified() || s.ClaimedByOther(h)):
+	case !h.NeedsObservation() && (!h.Identified() || s.ClaimedByOther(h)):
 		return Absent, "its Node is deleted; the clean-up of its host is owed"
 	case !h.Wanted && s.successor(h) != nil:
 		return Absent, "its host goes on under another name or address"

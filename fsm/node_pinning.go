@@ -33,8 +33,8 @@ type Repinning struct {
 }
 
 // kubeletSettings returns those that the kubelet runs with, or would start with.
-func (s *NodeSighting) kubeletSettings() Digest {
-	return cmp.Or(s.Services[Kubelet].Loaded[PartKubeletSettings], s.Files[PartKubeletSettings])
+func (s *NodeObservation) kubeletSettings() Digest {
+	return cmp.Or(s.Services[Kubelet].Loaded[FileKubeletSettings], s.Files[FileKubeletSettings])
 }
 
 // pinningFields are those that matter under the static policy of the CPU manager, and of the memory manager.

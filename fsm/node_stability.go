@@ -9,7 +9,7 @@ import (
 var dependents = map[Service][]Service{Containerd: {Kubelet}, APIServer: {ControllerManager, Scheduler}}
 
 // Crashing returns the first service that is not steady, an unstable one before any other, or none.
-func (s *NodeSighting) Crashing() (Service, Stability) {
+func (s *NodeObservation) Crashing() (Service, Stability) {
 	if len(s.Stability) == 0 {
 		return "", Steady
 	}
@@ -22,14 +22,14 @@ func (s *NodeSighting) Crashing() (Service, Stability) {
 }
 
 // Unanswering returns the units that run, stay up and are not ready.
-func (s *NodeSighting) Unanswering() []Service {
+func (s *NodeObservation) Unanswering() []Service {
 	return slices.DeleteFunc([]Service{Containerd, Kubelet}, func(service Service) bool {
 		return !s.Runs(service) || s.Services[service].Ready || s.Stability[service] != Steady || s.Stability[Containerd] == Unstable
 	})
 }
 
 // steadyNode keeps what comes and goes with an unstable service from being news, and likewise the next line of a log.
-func (s *State) steadyNode(h *Host, seen *Sighting) *Sighting {
+func (s *State) steadyNode(h *Host, seen *Observation) *Observation {
 	if seen.Node == nil {
 		return seen
 	}
@@ -57,7 +57,7 @@ func (s *State) steadyNode(h *Host, seen *Sighting) *Sighting {
 
 // takeUnstableForDown shows each unstable service as running and not ready, whichever it is just now.
 // It is started again and again with the files that are there.
-func (s *NodeSighting) takeUnstableForDown() {
+func (s *NodeObservation) takeUnstableForDown() {
 	services, stability := map[Service]Running{}, maps.Clone(s.Stability)
 	maps.Copy(services, s.Services)
 	for _, unstable := range Services {
@@ -68,11 +68,11 @@ func (s *NodeSighting) takeUnstableForDown() {
 			if service != unstable {
 				delete(stability, service)
 			}
-			if s.Files[service.Parts()[0]] == "" {
+			if s.Files[service.Files()[0]] == "" {
 				continue
 			}
 			running := Running{Loaded: Digests{}}
-			for _, part := range service.Parts() {
+			for _, part := range service.Files() {
 				running.Loaded[part] = s.Files[part]
 			}
 			services[service] = running
@@ -90,7 +90,7 @@ func (s *NodeSighting) takeUnstableForDown() {
 }
 
 // apiComesAndGoes reports whether no API server serves, and one is unstable. The host is taken to be as it is seen now.
-func (s *State) apiComesAndGoes(h *Host, seen *NodeSighting) bool {
+func (s *State) apiComesAndGoes(h *Host, seen *NodeObservation) bool {
 	unstable := seen.Stability[APIServer] == Unstable
 	for _, other := range s.Hosts {
 		if other != h && other.ServesAPI() {

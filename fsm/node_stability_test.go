@@ -7,42 +7,42 @@ import (
 	"github.com/reckon/reckon/config"
 )
 
-// nodeSeen returns a sighting of a host that has every service's files, and runs these. It reaches the API if it has an object.
-func nodeSeen(machine string, unstable Service, object *NodeObject, running ...Service) *Sighting {
-	node := &NodeSighting{Files: Digests{}, Services: map[Service]Running{}, Object: object}
+// nodeSeen returns an observation of a host that has every service's files, and runs these. It reaches the API if it has an object.
+func nodeSeen(machine string, unstable Service, object *NodeObject, running ...Service) *Observation {
+	node := &NodeObservation{Files: Digests{}, Services: map[Service]Running{}, Object: object}
 	for _, service := range Services {
-		node.Files[service.Parts()[0]] = "some"
+		node.Files[service.Files()[0]] = "some"
 	}
 	for _, service := range running {
-		node.Services[service] = Running{Loaded: Digests{service.Parts()[0]: "some"}, Ready: true}
+		node.Services[service] = Running{Loaded: Digests{service.Files()[0]: "some"}, Ready: true}
 	}
 	if unstable != "" {
 		node.Stability = map[Service]Stability{unstable: Unstable}
 	}
-	return &Sighting{MachineID: machine, Node: node}
+	return &Observation{MachineID: machine, Node: node}
 }
 
 func TestTurnsOfACrashLoopAreNoNews(t *testing.T) {
 	ready, silent := &NodeObject{Exists: true, Ready: true}, &NodeObject{Exists: true}
 	for name, test := range map[string]struct {
 		// down and up are what is seen of two hosts, in turns.
-		down, up [2]*Sighting
+		down, up [2]*Observation
 		news     bool
 	}{
-		"the kubelet":             {down: [2]*Sighting{nodeSeen("a", Kubelet, silent, Containerd)}, up: [2]*Sighting{nodeSeen("a", Kubelet, ready, Containerd, Kubelet)}},
-		"containerd, and with it": {down: [2]*Sighting{nodeSeen("a", Containerd, silent)}, up: [2]*Sighting{nodeSeen("a", Containerd, ready, Containerd, Kubelet)}},
-		"the balancer":            {down: [2]*Sighting{nodeSeen("a", Balancer, nil, Kubelet)}, up: [2]*Sighting{nodeSeen("a", Balancer, ready, Kubelet, Balancer)}},
+		"the kubelet":             {down: [2]*Observation{nodeSeen("a", Kubelet, silent, Containerd)}, up: [2]*Observation{nodeSeen("a", Kubelet, ready, Containerd, Kubelet)}},
+		"containerd, and with it": {down: [2]*Observation{nodeSeen("a", Containerd, silent)}, up: [2]*Observation{nodeSeen("a", Containerd, ready, Containerd, Kubelet)}},
+		"the balancer":            {down: [2]*Observation{nodeSeen("a", Balancer, nil, Kubelet)}, up: [2]*Observation{nodeSeen("a", Balancer, ready, Kubelet, Balancer)}},
 		"the only API server, on a worker too": {
-			down: [2]*Sighting{nodeSeen("a", APIServer, nil, Kubelet), nodeSeen("b", "", nil, Kubelet)},
-			up:   [2]*Sighting{nodeSeen("a", APIServer, ready, Kubelet, APIServer, Scheduler), nodeSeen("b", "", ready, Kubelet)},
+			down: [2]*Observation{nodeSeen("a", APIServer, nil, Kubelet), nodeSeen("b", "", nil, Kubelet)},
+			up:   [2]*Observation{nodeSeen("a", APIServer, ready, Kubelet, APIServer, Scheduler), nodeSeen("b", "", ready, Kubelet)},
 		},
 		"an API server that stops beside the scheduler": {
-			down: [2]*Sighting{nodeSeen("a", Scheduler, ready, APIServer)}, up: [2]*Sighting{nodeSeen("a", Scheduler, ready)}, news: true,
+			down: [2]*Observation{nodeSeen("a", Scheduler, ready, APIServer)}, up: [2]*Observation{nodeSeen("a", Scheduler, ready)}, news: true,
 		},
 	} {
 		d := draftOf("ab")
-		see := func(sightings [2]*Sighting) {
-			for i, seen := range sightings {
+		see := func(observations [2]*Observation) {
+			for i, seen := range observations {
 				if seen != nil {
 					d.Observe(d.Hosts[i], seen)
 				}

@@ -10,13 +10,13 @@ import (
 	"github.com/reckon/reckon/events"
 )
 
-// Observe records what a look at a host found, if that is news or the log is owed a look.
-func (d *Draft) Observe(h *Host, seen *Sighting) {
-	before := h.Sighting
+// Observe records what an observation at a host found, if that is news or the log is owed an observation.
+func (d *Draft) Observe(h *Host, seen *Observation) {
+	before := h.Observation
 	if seen = d.steadyNode(h, seen); before != nil {
 		seen = d.steadyMember(h, steadyClock(before, seen))
 	}
-	// A look that is owed is recorded whatever it has found.
+	// An observation that is owed is recorded whatever it has found.
 	changed := h.Stale || before == nil || !equal(before, steadyUnstable(before, d.steadySpace(before, d.steadyStorage(before, seen))))
 	// What an action of ours may have changed is not drift.
 	atRest := !h.Stale && h.Busy == 0 && h.Maintenance != Drained && !h.Rebooting()
@@ -34,7 +34,7 @@ func (d *Draft) Observe(h *Host, seen *Sighting) {
 	h.unconfirmed = false
 }
 
-// Miss records that a look at a host failed.
+// Miss records that an observation at a host failed.
 func (d *Draft) Miss(h *Host, failure Failure) {
 	// Ways to be out of reach take turns (no route, then no answer), and are not news.
 	if h.Stale || h.Failure == nil || h.Failure.Reason != failure.Reason || h.Failure.OfferedKey != failure.OfferedKey || h.Failure.Fix != failure.Fix {
@@ -79,7 +79,7 @@ func equal[T any](a, b T) bool {
 }
 
 // steadyClock keeps an offset that lies between two minutes from flickering.
-func steadyClock(before, seen *Sighting) *Sighting {
+func steadyClock(before, seen *Observation) *Observation {
 	was, is := before.Preflight.ClockMinutes, seen.Preflight.ClockMinutes
 	if was == 0 || is == 0 || max(was-is, is-was) != 1 {
 		return seen
@@ -91,7 +91,7 @@ func steadyClock(before, seen *Sighting) *Sighting {
 
 // steadyStorage keeps the data's reaching the member's own format from being news, unless an
 // upgrade waits for it. A member that has joined gets there seconds after it is healthy.
-func (s *State) steadyStorage(before, seen *Sighting) *Sighting {
+func (s *State) steadyStorage(before, seen *Observation) *Observation {
 	was, is := before.Answer, seen.Answer
 	if was == nil || is == nil || is.Storage.Minor != is.Version.Minor || was.StorageHoldsUp(s.Spec().Etcd.Version) {
 		return seen

@@ -26,7 +26,7 @@ func TestNewStorageFormatIsNewsOnlyIfAnUpgradeMayDependOnIt(t *testing.T) {
 		d := draftOf("a")
 		d.Spec().Etcd.Version = minor(test.wanted)
 		see := func(storage int) {
-			d.Observe(d.Hosts[0], &Sighting{MachineID: "a", Answer: &Answer{Version: minor(test.runs), Storage: minor(storage)}})
+			d.Observe(d.Hosts[0], &Observation{MachineID: "a", Answer: &Answer{Version: minor(test.runs), Storage: minor(storage)}})
 		}
 		see(test.was)
 		before := d.Sequence

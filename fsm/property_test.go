@@ -81,13 +81,13 @@ func movesOn(d *Draft) map[string]func(*rapid.T) {
 	host := func(t *rapid.T) *Host { return one(t, "host", d.Hosts...) }
 	look := func(t *rapid.T) {
 		h := host(t)
-		d.Observe(h, sightingOf(t, h))
+		d.Observe(h, observationOf(t, h))
 	}
 	return map[string]func(*rapid.T){
 		"look": look,
 		"look at all": func(t *rapid.T) {
 			for _, h := range d.Hosts {
-				d.Observe(h, sightingOf(t, h))
+				d.Observe(h, observationOf(t, h))
 			}
 		},
 		"miss": func(t *rapid.T) {
@@ -150,7 +150,7 @@ func movesOn(d *Draft) map[string]func(*rapid.T) {
 			d.Record(one[Fact](t, "request", restore, restore, &RestoreCancelled{}, &BackupRequested{}, &RebootRequested{Host: id}, &Imported{Log: "heir", Inherits: true}))
 		},
 		"read the system": func(t *rapid.T) {
-			d.ObserveSystem(host(t), d.Sequence, System{Parts: one(t, "parts", nil, Digests{PartCoreDNS: "digest"}), DNS: one(t, "dns", true, false)})
+			d.ObserveSystem(host(t), d.Sequence, System{Files: one(t, "parts", nil, Digests{FileCoreDNS: "digest"}), DNS: one(t, "dns", true, false)})
 		},
 		"end": func(t *rapid.T) {
 			outcome := one(t, "action", d.Open...).Outcome(d.Now)
@@ -178,16 +178,16 @@ func clusterOf(d *Draft) ID { return ID(len(d.Etcd.Former) + 1) }
 
 func memberOf(h *Host) ID { return ID(h.ID.Name[0]) }
 
-func sightingOf(t *rapid.T, h *Host) *Sighting {
-	seen := &Sighting{MachineID: one(t, "machine", h.ID.Name, h.ID.Name, h.ID.Name, "clone"), Filesystem: one(t, "filesystem", "volume", "root"), Files: Digests{}}
+func observationOf(t *rapid.T, h *Host) *Observation {
+	seen := &Observation{MachineID: one(t, "machine", h.ID.Name, h.ID.Name, h.ID.Name, "clone"), Filesystem: one(t, "filesystem", "volume", "root"), Files: Digests{}}
 	seen.Boot, seen.Restored = one(t, "boot", "first", "second"), one(t, "restored", "", "restore")
 	stage := one(t, "stage", 4, 4, 3, 2, 1, 0)
 	if stage >= 1 {
-		seen.Claim, seen.Certificates = &Claim{Log: "ours", Member: true}, map[Part]Certificate{}
+		seen.Claim, seen.Certificates = &Claim{Log: "ours", Member: true}, map[ManagedFile]Certificate{}
 		for _, leaf := range Leaves {
 			seen.Certificates[leaf] = Certificate{NotAfter: epoch}
 		}
-		for _, part := range append([]Part{PartCA}, Setup...) {
+		for _, part := range append([]ManagedFile{FileCA}, Setup...) {
 			seen.Files[part] = "digest"
 		}
 	}
@@ -199,25 +199,25 @@ func sightingOf(t *rapid.T, h *Host) *Sighting {
 		seen.Answer.Alarms = one(t, "alarms", nil, nil, []Alarm{NoSpace})
 	}
 	if h.HasNode() {
-		if seen.Node = nodeSightingOf(t, h); len(seen.Node.Files) > 0 {
+		if seen.Node = nodeObservationOf(t, h); len(seen.Node.Files) > 0 {
 			seen.Claim = &Claim{Log: "ours", Member: stage >= 1, Node: true}
 		}
 	}
 	return seen
 }
 
-func nodeSightingOf(t *rapid.T, h *Host) *NodeSighting {
-	seen := &NodeSighting{IP: netip.MustParseAddr(h.ID.Address), Files: Digests{}, Services: map[Service]Running{}}
+func nodeObservationOf(t *rapid.T, h *Host) *NodeObservation {
+	seen := &NodeObservation{IP: netip.MustParseAddr(h.ID.Address), Files: Digests{}, Services: map[Service]Running{}}
 	stage := one(t, "stage of the node", 4, 4, 3, 2, 1, 0)
 	if stage >= 1 {
-		seen.Certificates = map[Part]Certificate{PartKubeletCert: {NotAfter: epoch}}
-		for _, part := range []Part{PartKubeCA, PartKubelet, PartImages, PartAPIServer, PartControllerManager, PartScheduler, PartBalancer} {
+		seen.Certificates = map[ManagedFile]Certificate{FileKubeletCert: {NotAfter: epoch}}
+		for _, part := range []ManagedFile{FileKubeCA, FileKubelet, FileImages, FileAPIServer, FileControllerManager, FileScheduler, FileBalancer} {
 			seen.Files[part] = "digest"
 		}
 	}
 	for _, service := range Services {
 		if stage >= 3 || stage == 2 && service == Containerd {
-			seen.Services[service] = Running{Loaded: Digests{service.Parts()[0]: "digest"}, Ready: stage >= 4}
+			seen.Services[service] = Running{Loaded: Digests{service.Files()[0]: "digest"}, Ready: stage >= 4}
 		}
 	}
 	if stage >= 3 {

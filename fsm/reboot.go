@@ -23,10 +23,10 @@ func (h *Host) Rebooting() bool { return h.Reboot != nil && !h.Reboot.Since.IsZe
 
 // AwaitsBoot reports whether it has been told to, and has yet to be seen in a new boot.
 // What it was last seen to serve may stop at any moment.
-func (h *Host) AwaitsBoot() bool { return h.Rebooting() && h.Sighting.Boot == h.Reboot.From }
+func (h *Host) AwaitsBoot() bool { return h.Rebooting() && h.Observation.Boot == h.Reboot.From }
 
 func (h *Host) beginReboot(now time.Time) {
-	h.Reboot = &RebootRecord{From: h.Sighting.Boot, Since: now}
+	h.Reboot = &RebootRecord{From: h.Observation.Boot, Since: now}
 	// One in maintenance counts as down already, and is not waited for.
 	if h.Maintenance != Drained {
 		h.disruptByReboot(now)

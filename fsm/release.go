@@ -20,16 +20,16 @@ const (
 )
 
 // Programs returns the parts that come from the project's download.
-func (p Project) Programs() []Part {
+func (p Project) Programs() []ManagedFile {
 	switch p {
 	case ProjectEtcd:
 		return Programs
 	case ProjectContainerd:
-		return []Part{PartContainerd, PartCtr, PartShim}
+		return []ManagedFile{FileContainerd, FileCtr, FileShim}
 	case ProjectCNI:
 		return CNIPlugins
 	default:
-		return []Part{Part(p)}
+		return []ManagedFile{ManagedFile(p)}
 	}
 }
 

@@ -120,8 +120,8 @@ func (s *State) forgetEtcd() {
 	}
 	for _, h := range s.Hosts {
 		// A restore that never came to a quorum has an id that only its data knows.
-		if s.restoringOn(h) && h.Sighting != nil && s.DataOn(h) == OwnData {
-			e.Former = append(e.Former, h.Sighting.Data.Cluster)
+		if s.restoringOn(h) && h.Observation != nil && s.DataOn(h) == OwnData {
+			e.Former = append(e.Former, h.Observation.Data.Cluster)
 		}
 		h.Member.Seat, h.Member.Stalls = Seat{}, 0
 		s.outdate(h)

@@ -77,7 +77,7 @@ func (s *State) stepRotation(action OpenAction, next *Authority) {
 		if (*rotation).Abrupt = action.Verb == ReplaceCA; (*rotation).Abrupt && action.CA == KubernetesCA {
 			s.Kubernetes.Unbridged = s.Sequence
 		}
-		// Who signed a leaf is judged by the look.
+		// Who signed a leaf is judged by the observation.
 		for _, h := range s.Hosts {
 			s.outdate(h)
 		}
@@ -101,7 +101,7 @@ type Authority struct {
 }
 
 // Issuer returns the digest of the certificate in a part that signs leaves.
-func (a *Authority) Issuer(part Part) Digest { return cmp.Or(a.Issuers[part], a.Files[part]) }
+func (a *Authority) Issuer(part ManagedFile) Digest { return cmp.Or(a.Issuers[part], a.Files[part]) }
 
 // Expired reports whether there is a CA, and its time is over.
 func (a *Authority) Expired(now time.Time) bool {

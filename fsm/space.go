@@ -43,7 +43,7 @@ func (s *State) CompactsAbove() Percent {
 }
 
 // steadySpace keeps a database's size from being news, unless it is large enough to be compacted and has changed much.
-func (s *State) steadySpace(before, seen *Sighting) *Sighting {
+func (s *State) steadySpace(before, seen *Observation) *Observation {
 	was, is := before.Answer, seen.Answer
 	moved := func(a, b Percent) bool { return max(a, b) > s.CompactsAbove() && max(a, b) >= min(a, b).Towards(9) }
 	if was == nil || is == nil || moved(was.Size, is.Size) || moved(was.Used, is.Used) {

@@ -202,8 +202,8 @@ func (s *State) Spec() *config.Cluster {
 func (s *State) ClaimMayArrive(h *Host) time.Time { return s.lateClaims[h.MachineID] }
 
 // Doubt marks all that the log says of hosts as unconfirmed, as it is to a
-// process that has just started: nothing is planned for a host before a look.
-// A look that finds no change lifts the mark without an event.
+// process that has just started: nothing is planned for a host before an observation.
+// An observation that finds no change lifts the mark without an event.
 func (s *State) Doubt() {
 	s.Etcd.unconfirmed = true
 	for _, h := range s.Hosts {
@@ -216,9 +216,9 @@ func (s *State) Confirmed() bool {
 	return !slices.ContainsFunc(s.Hosts, func(h *Host) bool { return h.unconfirmed })
 }
 
-// Settled reports whether no action is open and no look is owed.
+// Settled reports whether no action is open and no observation is owed.
 func (s *State) Settled() bool {
-	return len(s.Open) == 0 && !slices.ContainsFunc(s.Hosts, (*Host).NeedsLook)
+	return len(s.Open) == 0 && !slices.ContainsFunc(s.Hosts, (*Host).NeedsObservation)
 }
 
 // SlotsInUse counts the open actions that hold one.
@@ -282,10 +282,10 @@ func (s *State) DataDir(h *Host) string {
 
 // ClaimedByOther reports whether the host was last seen with another log's claim.
 func (s *State) ClaimedByOther(h *Host) bool {
-	return h.Sighting != nil && h.Sighting.Claim != nil && h.Sighting.Claim.Log != s.LogID && !slices.Contains(s.Inherited, h.Sighting.Claim.Log)
+	return h.Observation != nil && h.Observation.Claim != nil && h.Observation.Claim.Log != s.LogID && !slices.Contains(s.Inherited, h.Observation.Claim.Log)
 }
 
 // Alarmed reports whether a serving member last knew of the alarm.
 func (s *State) Alarmed(alarm Alarm) bool {
-	return slices.ContainsFunc(s.Hosts, func(h *Host) bool { return s.Serving(h) && slices.Contains(h.Sighting.Answer.Alarms, alarm) })
+	return slices.ContainsFunc(s.Hosts, func(h *Host) bool { return s.Serving(h) && slices.Contains(h.Observation.Answer.Alarms, alarm) })
 }

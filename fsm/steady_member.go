@@ -6,8 +6,8 @@ import (
 )
 
 // steadyMember keeps one fault of a member from being news over and over.
-func (d *Draft) steadyMember(h *Host, seen *Sighting) *Sighting {
-	before, steady := h.Sighting, *seen
+func (d *Draft) steadyMember(h *Host, seen *Observation) *Observation {
+	before, steady := h.Observation, *seen
 	switch crashing := seen.Stability == Unstable; {
 	case before.Stability != seen.Stability:
 	case crashing && (seen.LastWords == "" || sameWords(before.LastWords, seen.LastWords) && before.Damaged == seen.Damaged):
@@ -46,12 +46,12 @@ type outages struct {
 	last []Link
 }
 
-// recur is told of the links at each look, and reports whether they have lately come and gone more than once.
+// recur is told of the links at each observation, and reports whether they have lately come and gone more than once.
 func (o *outages) recur(links []Link, now time.Time) bool {
-	mended := func(was Link) bool {
+	repaired := func(was Link) bool {
 		return was.Failed() && !slices.ContainsFunc(links, func(link Link) bool { return link.To == was.To && link.Failed() })
 	}
-	if slices.ContainsFunc(o.last, mended) {
+	if slices.ContainsFunc(o.last, repaired) {
 		o.ends = append(slices.DeleteFunc(o.ends, func(at time.Time) bool { return now.Sub(at) > StabilityWindow }), now)
 	}
 	o.last = links
@@ -74,7 +74,7 @@ func (s *State) quorumNeedsUnstable() bool {
 }
 
 // steadyUnstable keeps it from being news whether a member that comes and goes is there just now.
-func steadyUnstable(before, seen *Sighting) *Sighting {
+func steadyUnstable(before, seen *Observation) *Observation {
 	if !before.unstable() || !seen.unstable() {
 		return seen
 	}

@@ -56,8 +56,8 @@ type TaskOrder struct {
 	// Claims is the machine for which it claims a host that has no claim yet.
 	Claims events.Kind `json:"claims,omitempty"`
 	// Checks says that it does not run if its check passes. Mends says that its receipt then stays.
-	Checks bool `json:"checks,omitempty"`
-	Mends  bool `json:"mends,omitempty"`
+	Checks  bool `json:"checks,omitempty"`
+	Repairs bool `json:"mends,omitempty"`
 	// Gated says that its host serves, and counts as down until it is seen healthy again. Settles also puts the host on [Trial].
 	Gated   bool `json:"gated,omitempty"`
 	Settles bool `json:"settles,omitempty"`
@@ -71,9 +71,9 @@ type TaskOrder struct {
 type Passage struct {
 	// Returned is when it last came back from a drain, and Named when a revision last named it.
 	Returned, Named events.Sequence
-	// Unseen is the task that it was last given to run, until a look has shown what came of that.
+	// Unseen is the task that it was last given to run, until an observation has shown what came of that.
 	Unseen string
-	// Needed are the tasks whose check has failed when it was run alone, until a look says the same.
+	// Needed are the tasks whose check has failed when it was run alone, until an observation says the same.
 	Needed []string
 	// Approved are the before-install tasks that an operator has let it run once more, though it serves.
 	Approved []string
@@ -200,20 +200,20 @@ func (s *State) taskStarted(action Action, now time.Time) error {
 	return nil
 }
 
-// judgeTasks lets a new sighting overrule a failure: the receipt was written and only the answer was lost, or the
+// judgeTasks lets a new observation overrule a failure: the receipt was written and only the answer was lost, or the
 // check passes again. The failure would otherwise block the task when it is next due, before it has been tried.
-func (s *State) judgeTasks(h *Host, seen *Sighting, now time.Time) {
+func (s *State) judgeTasks(h *Host, seen *Observation, now time.Time) {
 	if h.Busy > 0 || seen.Facts == nil {
 		return
 	}
 	h.Passage.Unseen = ""
 	for name, receipt := range seen.Receipts {
 		key := attemptKey{host: h.ID, verb: RunTask, name: name}
-		mended := h.Sighting != nil && slices.Contains(h.Sighting.FailedChecks, name) && !slices.Contains(seen.FailedChecks, name)
-		if last := s.attempts[key].Last; last != nil && (mended || receipt.Log == s.LogID && receipt.Sequence >= last.Started) {
+		repaired := h.Observation != nil && slices.Contains(h.Observation.FailedChecks, name) && !slices.Contains(seen.FailedChecks, name)
+		if last := s.attempts[key].Last; last != nil && (repaired || receipt.Log == s.LogID && receipt.Sequence >= last.Started) {
 			delete(s.attempts, key)
 		}
-		if mended {
+		if repaired {
 			h.Passage.spendApproval(name)
 		}
 	}
@@ -258,7 +258,7 @@ func (s *State) noteTask(action OpenAction, outcome events.Task, now time.Time) 
 	outcome.Name, outcome.At, outcome.Run = action.Task.Name, string(action.Task.At), action.Task.Run
 	outcome.Retrying = outcome.Outcome == events.OutcomeFailed && !action.Task.Last
 	s.news = append(s.news, &taskEnded{action.Host, outcome})
-	if action.Task.Mends && !outcome.Retrying {
+	if action.Task.Repairs && !outcome.Retrying {
 		s.Host(action.Host).Passage.countRepair(action.Task.Name, now)
 	}
 	if run := s.Run; run != nil && !run.Ended && run.Sequence == action.Task.Run && !outcome.Retrying {

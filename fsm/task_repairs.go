@@ -50,7 +50,7 @@ func (h *Host) GaveUpRepairs() bool {
 func (s *State) pardonRepairs() {
 	for _, h := range s.Hosts {
 		if h.GaveUpRepairs() {
-			// The last look left that check out.
+			// The last observation left that check out.
 			s.outdate(h)
 		}
 		h.Passage.Repairs = nil

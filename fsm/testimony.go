@@ -30,7 +30,7 @@ type hearing struct {
 	behind, fromDisk bool
 }
 
-// Asking is how things stood as a look began. What the look finds cannot be older than that.
+// Asking is how things stood as an observation began. What the observation finds cannot be older than that.
 type Asking struct {
 	Time     time.Time
 	Sequence events.Sequence
@@ -38,15 +38,15 @@ type Asking struct {
 	Sample   Sample
 }
 
-// Asking returns that of a look which begins now.
+// Asking returns that of an observation which begins now.
 func (d *Draft) Asking() Asking {
 	return Asking{d.Now, d.Sequence, d.Bookmark().Progress, d.Etcd.sample}
 }
 
-// ObserveMember records a sighting, and weighs the testimony that came with it, if any did.
-func (d *Draft) ObserveMember(h *Host, asked Asking, seen *Sighting, said *Testimony) {
+// ObserveMember records an observation, and weighs the testimony that came with it, if any did.
+func (d *Draft) ObserveMember(h *Host, asked Asking, seen *Observation, said *Testimony) {
 	if said != nil && said.Member == h.Member.ID && said.Revision != 0 {
-		// If the sighting is news, the log gets this with it.
+		// If the observation is news, the log gets this with it.
 		h.Member.latest.Revision = said.Revision
 	}
 	d.Observe(h, seen)
@@ -54,7 +54,7 @@ func (d *Draft) ObserveMember(h *Host, asked Asking, seen *Sighting, said *Testi
 		d.Hear(h, asked, *said)
 		if said.FromDisk && d.Disputed() && h.Identified() && h.Member.latest.Revision > h.Member.Revision {
 			// The operator chooses a side by this.
-			d.Record(&hostObserved{h.ID, h.Sighting, d.readingOf(h)})
+			d.Record(&hostObserved{h.ID, h.Observation, d.readingOf(h)})
 		}
 	}
 }

@@ -77,7 +77,7 @@ func (s *State) noteTrials(h *Host, now time.Time) {
 	}
 }
 
-// endTrials comes after a look, since time alone shows nothing. It goes by when that began.
+// endTrials comes after an observation, since time alone shows nothing. It goes by when that began.
 func (d *Draft) endTrials(h *Host, began time.Time) {
 	for _, machine := range h.Trials() {
 		if ends := d.TrialEnds(h, machine); !ends.IsZero() && !began.Before(ends) && h.Busy == 0 {

@@ -18,13 +18,13 @@ const lingerMargin = 5 * time.Second
 type transfer struct{ done, total atomic.Int64 }
 
 // unsettled is an open action whose end nobody saw. It stays open, and keeps
-// its host and the gate, until a look settles it or its command must be over.
+// its host and the gate, until an observation settles it or its command must be over.
 type unsettled struct {
 	failure fsm.ActionFailed
 	expires time.Time
 }
 
-func (t *term) launch(open fsm.OpenAction) {
+func (t *epoch) launch(open fsm.OpenAction) {
 	progress := new(transfer)
 	t.transfers[open.Sequence] = progress
 	order := orderFor(t.State, t.planner.Fleet(), open, t.options.Holder)
@@ -40,15 +40,15 @@ func (t *term) launch(open fsm.OpenAction) {
 	})
 }
 
-func (t *term) finish(open fsm.OpenAction, yield fsm.Yield, err error) {
+func (t *epoch) finish(open fsm.OpenAction, yield fsm.Yield, err error) {
 	delete(t.transfers, open.Sequence)
 	t.noteAction(open.Action)
-	// The gate may have been found shut, or have moved leadership. The sightings should show either.
-	if open.Gate != nil && (err != nil || open.Gate.Heir != (fsm.HostID{}) && t.Host(open.Host).Leads()) {
-		t.lookSoon(func(h *fsm.Host) bool { return h.Member.ID != 0 && h.Identified() })
+	// The gate may have been found shut, or have moved leadership. The observations should show either.
+	if open.Gate != nil && (err != nil || open.Gate.Transferee != (fsm.HostID{}) && t.Host(open.Host).Leads()) {
+		t.observeSoon(func(h *fsm.Host) bool { return h.Member.ID != 0 && h.Identified() })
 	}
 	if err != nil && len(open.Standbys)+len(open.Through) > 0 || open.Addon != nil {
-		t.lookSoon((*fsm.Host).ServesAPI)
+		t.observeSoon((*fsm.Host).ServesAPI)
 	}
 	if err == nil {
 		t.Record(&fsm.ActionSucceeded{Outcome: open.Outcome(t.Now), Yield: yield})
@@ -59,7 +59,7 @@ func (t *term) finish(open fsm.OpenAction, yield fsm.Yield, err error) {
 	t.fail(open, fsm.ActionFailed{Error: err.Error(), Output: fault.Output, Fix: fault.Fix, Task: fault.Task, Refused: fault.Refused}, fault.Unsettled)
 }
 
-func (t *term) fail(open fsm.OpenAction, failure fsm.ActionFailed, mayBeRunning bool) {
+func (t *epoch) fail(open fsm.OpenAction, failure fsm.ActionFailed, mayBeRunning bool) {
 	t.unsettled[open.Sequence] = unsettled{failure, t.Now.Add(open.Linger() + lingerMargin)}
 	if runner := t.Host(open.Runner()); runner != nil && mayBeRunning {
 		t.watchOf(runner).asked = true
@@ -69,14 +69,14 @@ func (t *term) fail(open fsm.OpenAction, failure fsm.ActionFailed, mayBeRunning 
 }
 
 // inheritOpenActions takes on what an earlier run left open.
-func (t *term) inheritOpenActions() {
+func (t *epoch) inheritOpenActions() {
 	for _, open := range slices.Clone(t.Open) {
 		t.fail(open, fsm.ActionFailed{Error: "reckon stopped before it saw the action end", Interrupted: true}, true)
 	}
 }
 
 // actionOn returns the unsettled action whose commands run on the host, or reports a running one.
-func (t *term) actionOn(h *fsm.Host) (settle events.Sequence, running bool) {
+func (t *epoch) actionOn(h *fsm.Host) (settle events.Sequence, running bool) {
 	if h.Busy == 0 {
 		return 0, false
 	}
@@ -90,7 +90,7 @@ func (t *term) actionOn(h *fsm.Host) (settle events.Sequence, running bool) {
 	return 0, true
 }
 
-func (t *term) closeUnsettled(sequence events.Sequence) {
+func (t *epoch) closeUnsettled(sequence events.Sequence) {
 	i := slices.IndexFunc(t.Open, func(open fsm.OpenAction) bool { return open.Sequence == sequence })
 	failure := t.unsettled[sequence].failure
 	failure.Outcome = t.Open[i].Outcome(t.Now)
@@ -99,7 +99,7 @@ func (t *term) closeUnsettled(sequence events.Sequence) {
 	t.Record(&failure)
 }
 
-func (t *term) closeExpiredActions() {
+func (t *epoch) closeExpiredActions() {
 	if len(t.unsettled) == 0 {
 		return
 	}
@@ -110,7 +110,7 @@ func (t *term) closeExpiredActions() {
 	}
 }
 
-func (t *term) nextExpiry() time.Time {
+func (t *epoch) nextExpiry() time.Time {
 	var next time.Time
 	for _, action := range t.unsettled {
 		next = earliest(next, action.expires)

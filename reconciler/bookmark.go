@@ -8,14 +8,14 @@ type Bookmarks interface {
 	Write(fsm.Bookmark)
 }
 
-func (t *term) recallBookmark() {
+func (t *epoch) recallBookmark() {
 	if t.options.Bookmarks != nil {
 		t.bookmark = t.options.Bookmarks.Read()
 		t.Recall(t.bookmark)
 	}
 }
 
-func (t *term) leaveBookmark() {
+func (t *epoch) leaveBookmark() {
 	if present := t.Bookmark(); t.options.Bookmarks != nil && t.Etcd.Formed() && present != t.bookmark {
 		t.bookmark = present
 		t.options.Bookmarks.Write(present)

@@ -30,7 +30,7 @@ type fixture struct {
 	// complaints is what the loop has logged.
 	complaints bytes.Buffer
 
-	host  fsm.Sighting
+	host  fsm.Observation
 	done  []fsm.Verb
 	looks []time.Time
 	// hang, if set, is an action that never ends.
@@ -39,7 +39,7 @@ type fixture struct {
 }
 
 func newFixture() *fixture {
-	return &fixture{blobs: map[string][]byte{}, host: fsm.Sighting{MachineID: "m", Arch: "amd64", Files: fsm.Digests{}}}
+	return &fixture{blobs: map[string][]byte{}, host: fsm.Observation{MachineID: "m", Arch: "amd64", Files: fsm.Digests{}}}
 }
 
 func (f *fixture) change(change func()) {
@@ -95,7 +95,7 @@ func (f *fixture) build(t *testing.T) (*reconciler.Loop, func()) {
 func wantConverged(t *testing.T, loop *reconciler.Loop) {
 	t.Helper()
 	time.Sleep(time.Minute)
-	if report := loop.Report(); !report.Converged || report.Looking || report.Trouble != "" {
+	if report := loop.Report(); !report.Converged || report.Observing || report.Trouble != "" {
 		t.Fatalf("it has not converged: %+v", report)
 	}
 }
@@ -132,13 +132,13 @@ func (f *fixture) Blob(_ context.Context, digest string) (content []byte, _ erro
 	return content, nil
 }
 
-func (f *fixture) Look(_ context.Context, visit reconciler.Visit) reconciler.Look {
+func (f *fixture) Observe(_ context.Context, visit reconciler.Visit) reconciler.Observe {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.looks = append(f.looks, time.Now()); visit.Settle != 0 {
 		f.settled = append(f.settled, visit.Settle)
 	}
-	look := reconciler.Look{Sighting: new(f.host)}
+	look := reconciler.Observe{Observation: new(f.host)}
 	if f.host.Answer != nil {
 		look.Testimony = &fsm.Testimony{Cluster: 1, Member: 2, Peers: []fsm.Peer{{ID: 2, URL: visit.Host.ID.PeerURL(), Started: true}}}
 	}
@@ -157,11 +157,11 @@ func (f *fixture) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, er
 	host := &f.host
 	switch order.Verb {
 	case fsm.CreateCA:
-		return fsm.Yield{Authority: &fsm.Authority{Files: fsm.Digests{fsm.PartCA: "ca", fsm.PartCAKey: "key"}}}, nil
+		return fsm.Yield{Authority: &fsm.Authority{Files: fsm.Digests{fsm.FileCA: "ca", fsm.FileCAKey: "key"}}}, nil
 	case fsm.Fetch:
-		return fsm.Yield{Programs: fsm.Digests{fsm.PartEtcd: "etcd", fsm.PartEtcdctl: "etcdctl", fsm.PartEtcdutl: "etcdutl"}}, nil
+		return fsm.Yield{Programs: fsm.Digests{fsm.FileEtcd: "etcd", fsm.FileEtcdctl: "etcdctl", fsm.FileEtcdutl: "etcdutl"}}, nil
 	case fsm.IssueCerts:
-		host.Claim, host.Files, host.Certificates = &order.Claim, maps.Clone(order.Authority.Files), map[fsm.Part]fsm.Certificate{}
+		host.Claim, host.Files, host.Certificates = &order.Claim, maps.Clone(order.Authority.Files), map[fsm.ManagedFile]fsm.Certificate{}
 		for _, leaf := range fsm.Leaves {
 			host.Certificates[leaf] = fsm.Certificate{
 				Issuer: "ca", Names: render.Names(order.Spec.Etcd, order.Host, leaf), NotAfter: time.Now().Add(order.Spec.Certificates.Validity.Duration),

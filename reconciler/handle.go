@@ -10,14 +10,14 @@ import (
 )
 
 // Record carries out a request on a log that no loop is running on. It changes
-// no host, and uses the world only if the request asks for a look.
+// no host, and uses the world only if the request asks for an observation.
 func Record(ctx context.Context, cluster string, log Log, world World, request Request) (Reply, error) {
 	state, err := Replay(ctx, cluster, log)
 	if err != nil {
 		return Reply{}, err
 	}
 	draft := begin(state)
-	if request.Look {
+	if request.Observe {
 		recordSurvey(draft, survey(ctx, state, world))
 	}
 	reply, err := handle(ctx, draft, log, request)

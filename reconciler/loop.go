@@ -99,7 +99,7 @@ func New(options Options) *Loop {
 // blankView is that of a loop which has yet to read its log.
 func blankView(cluster string) *view {
 	report := plan.NewReport(fsm.NewState(cluster), plan.Plan{})
-	report.Looking = true
+	report.Observing = true
 	return &view{report: report}
 }
 
@@ -115,7 +115,7 @@ func (l *Loop) Run(ctx context.Context) error {
 	panicPause := newPanicPause()
 	for {
 		began := time.Now()
-		err := contain(func() error { return l.runTerm(ctx) })
+		err := contain(func() error { return l.runEpoch(ctx) })
 		if time.Since(began) > time.Minute {
 			pause.Reset()
 		}

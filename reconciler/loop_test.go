@@ -62,7 +62,7 @@ func TestFailedAppendStopsAllActingUntilTheLogWorks(t *testing.T) {
 	})
 }
 
-func TestActionLeftOpenIsSettledByALookBeforeItIsTriedAgain(t *testing.T) {
+func TestActionLeftOpenIsSettledByAnObservationBeforeItIsTriedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture()
 		loop, stop := f.build(t)
@@ -133,7 +133,7 @@ func TestPreviewChangesNothingAndListsWhatIsThenDone(t *testing.T) {
 	})
 }
 
-func TestHostAtRestIsLookedAtOnceInEachInterval(t *testing.T) {
+func TestHostAtRestIsObservedOnceInEachInterval(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture()
 		_, stop := f.build(t)
@@ -153,8 +153,8 @@ func TestHostAtRestIsLookedAtOnceInEachInterval(t *testing.T) {
 // bareHosts is a world of any number of hosts, which are only looked at.
 type bareHosts struct{ reconciler.World }
 
-func (bareHosts) Look(_ context.Context, visit reconciler.Visit) reconciler.Look {
-	return reconciler.Look{Sighting: &fsm.Sighting{MachineID: visit.Host.ID.Name, Arch: "amd64", Facts: new(fsm.Facts)}}
+func (bareHosts) Observe(_ context.Context, visit reconciler.Visit) reconciler.Observe {
+	return reconciler.Observe{Observation: &fsm.Observation{MachineID: visit.Host.ID.Name, Arch: "amd64", Facts: new(fsm.Facts)}}
 }
 
 func TestPreviewThatReachesItsLimitSaysSo(t *testing.T) {

@@ -14,8 +14,8 @@ func targetOf(s *fsm.State, h *fsm.Host) Target {
 		ID: h.ID, Node: h.Config, HostKey: h.HostKey, MachineID: h.MachineID, DataDir: s.DataDir(h), Member: h.Member.ID, Version: h.Member.Version,
 		HasMember: s.HasMember(h), HasNode: h.HasNode(), FormerAPI: h.Node.FormerAPI, Unclaimed: h.Unclaimed,
 	}
-	if h.Sighting != nil {
-		target.Boot, target.FullDisks = h.Sighting.Boot, h.Sighting.Preflight.FullDisks
+	if h.Observation != nil {
+		target.Boot, target.FullDisks = h.Observation.Boot, h.Observation.Preflight.FullDisks
 	}
 	if target.HasNode {
 		target.AsNode, target.Joining = render.NodeOf(h), !h.Node.Started && h.Node.Wanted
@@ -46,7 +46,7 @@ func orderFor(s *fsm.State, fleet *render.Fleet, open fsm.OpenAction, holder str
 	}
 	if open.Verb == fsm.RunTask || open.Verb == fsm.CheckTask {
 		h, tasks := s.Host(open.Host), render.TasksOf(s.Spec())
-		order.Step = tasks[slices.IndexFunc(tasks, func(task *render.Task) bool { return task.Name == open.Task.Name })].On(h.Config, h.Sighting)
+		order.Step = tasks[slices.IndexFunc(tasks, func(task *render.Task) bool { return task.Name == open.Task.Name })].On(h.Config, h.Observation)
 	}
 	if order.Opened = s.Backups.Opened; s.Backups.Last != nil {
 		order.Recipients = s.Backups.Last.Recipients
@@ -56,7 +56,7 @@ func orderFor(s *fsm.State, fleet *render.Fleet, open fsm.OpenAction, holder str
 	}
 	named := slices.Concat([]fsm.HostID{open.Host, open.Via}, open.Through, open.Standbys, open.Logins)
 	if open.Gate != nil {
-		named = append(named, open.Gate.Witnesses...)
+		named = append(named, open.Gate.OtherVoters...)
 	}
 	for _, id := range named {
 		if h := s.Host(id); h != nil {
@@ -83,16 +83,16 @@ func sharesOf(s *fsm.State, fleet *render.Fleet) map[string]netip.Prefix {
 // VisitTo returns what it takes to look at a host.
 func VisitTo(s *fsm.State, h *fsm.Host) Visit {
 	visit := Visit{Mandate: mandateOf(s, ""), Host: targetOf(s, h)}
-	visit.Starting = h.Member.State != fsm.Healthy && h.Member.State != fsm.Degraded && h.Sighting != nil && (h.Stale || !h.Running())
+	visit.Starting = h.Member.State != fsm.Healthy && h.Member.State != fsm.Degraded && h.Observation != nil && (h.Stale || !h.Running())
 	if s.InCluster(h) {
 		visit.addPeers(s, h)
 	}
-	if h.Departing() || h.Maintenance == fsm.Drained || h.Sighting == nil || h.Sighting.Facts == nil || h.Impostor() ||
+	if h.Departing() || h.Maintenance == fsm.Drained || h.Observation == nil || h.Observation.Facts == nil || h.Impostor() ||
 		!slices.ContainsFunc(visit.Spec.Tasks, func(task config.Task) bool { return task.Check != "" }) {
 		return visit
 	}
 	for _, task := range render.TasksOf(visit.Spec) {
-		if step := task.On(h.Config, h.Sighting); step.Watched() && !h.Passage.Repairs[task.Name].Futile {
+		if step := task.On(h.Config, h.Observation); step.Watched() && !h.Passage.Repairs[task.Name].Futile {
 			visit.Checks = append(visit.Checks, step)
 		}
 	}
@@ -105,10 +105,10 @@ func (v *Visit) addPeers(s *fsm.State, h *fsm.Host) {
 	for _, peer := range s.Hosts {
 		switch {
 		case peer == h || !s.HasVote(peer) || !s.HasVote(h):
-		case s.Serving(peer), !s.Etcd.Formed(), peer.Identified() && peer.Running() && !peer.CrashLooping() && peer.Sighting.Contact != fsm.Unstable:
+		case s.Serving(peer), !s.Etcd.Formed(), peer.Identified() && peer.Running() && !peer.CrashLooping() && peer.Observation.Contact != fsm.Unstable:
 			v.Peers = append(v.Peers, targetOf(s, peer))
 		default:
-			// Trying it would cost every look a time-out.
+			// Trying it would cost every observation a time-out.
 			v.Down = append(v.Down, peer.ID)
 		}
 	}

@@ -53,7 +53,7 @@ func (l *Loop) blockAfter(ctx context.Context, bug *Panic, duration time.Duratio
 		select {
 		case c := <-l.calls:
 			// An edit or a pause may be the way round the bug, so requests are recorded without planning.
-			c.request.Look = false
+			c.request.Observe = false
 			c.err = contain(func() (err error) {
 				c.reply, err = Record(ctx, l.options.Cluster, l.options.Log, nil, c.request)
 				return err

@@ -30,9 +30,9 @@ func (b *buggy) pass(method string) {
 	}
 }
 
-func (b *buggy) Look(ctx context.Context, visit reconciler.Visit) reconciler.Look {
+func (b *buggy) Observe(ctx context.Context, visit reconciler.Visit) reconciler.Observe {
 	b.pass("a look")
-	return b.fixture.Look(ctx, visit)
+	return b.fixture.Observe(ctx, visit)
 }
 
 func (b *buggy) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, error) {
@@ -74,7 +74,7 @@ func TestPanicBlocksItsClusterUntilItIsOver(t *testing.T) {
 				time.Sleep(time.Hour)
 				synctest.Wait()
 				report := loop.Report()
-				if !strings.Contains(report.Trouble, "a bug in "+place) || report.Converged || report.Looking || !report.Stuck ||
+				if !strings.Contains(report.Trouble, "a bug in "+place) || report.Converged || report.Observing || !report.Stuck ||
 					len(report.Blocked) == 0 || report.Blocked[0].Reason != "InternalError" {
 					t.Errorf("it reports %+v", report)
 				}
@@ -99,7 +99,7 @@ func TestRequestThatAvoidsAPanicIsTakenAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, loop := runBuggy(t, "an action")
 		time.Sleep(time.Hour)
-		if _, err := loop.Handle(t.Context(), reconciler.Request{Op: reconciler.OpPause, Look: true}); err != nil {
+		if _, err := loop.Handle(t.Context(), reconciler.Request{Op: reconciler.OpPause, Observe: true}); err != nil {
 			t.Fatal(err)
 		}
 		synctest.Wait()

@@ -58,7 +58,7 @@ func NewPreview(ctx context.Context, log Log, world World, file File) (Preview, 
 	return preview, err
 }
 
-// Survey returns a draft, never to be committed, that holds a fresh look at every host.
+// Survey returns a draft, never to be committed, that holds a fresh observation at every host.
 func Survey(ctx context.Context, cluster string, log Log, world World) (*fsm.Draft, error) {
 	state, err := Replay(ctx, cluster, log)
 	if err != nil {
@@ -115,23 +115,23 @@ func (p *Preview) admit(ctx context.Context, log Log, file File) (*fsm.Draft, er
 	return draft, nil
 }
 
-func survey(ctx context.Context, state *fsm.State, world World) map[fsm.HostID]Look {
-	looks := make([]Look, len(state.Hosts))
+func survey(ctx context.Context, state *fsm.State, world World) map[fsm.HostID]Observe {
+	looks := make([]Observe, len(state.Hosts))
 	var group sync.WaitGroup
 	for i, h := range state.Hosts {
 		visit := VisitTo(state, h)
 		visit.Preview = true
-		group.Go(func() { looks[i] = world.Look(ctx, visit) })
+		group.Go(func() { looks[i] = world.Observe(ctx, visit) })
 	}
 	group.Wait()
-	byHost := map[fsm.HostID]Look{}
+	byHost := map[fsm.HostID]Observe{}
 	for i, h := range state.Hosts {
 		byHost[h.ID] = looks[i]
 	}
 	return byHost
 }
 
-func recordSurvey(draft *fsm.Draft, looks map[fsm.HostID]Look) {
+func recordSurvey(draft *fsm.Draft, looks map[fsm.HostID]Observe) {
 	began := draft.Asking()
 	for _, h := range draft.Hosts {
 		observe(draft, h, began, looks[h.ID])

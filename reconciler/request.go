@@ -40,8 +40,8 @@ type Request struct {
 	By string `json:"by,omitempty"`
 	// Message is the reason that they gave. A file has its own.
 	Message string `json:"message,omitempty"`
-	// Look asks for a look at every host now.
-	Look bool `json:"look,omitempty"`
+	// Observe asks for an observation at every host now.
+	Observe bool `json:"look,omitempty"`
 
 	// File is what OpSubmit offers, or OpReject reports as invalid.
 	File *File `json:"file,omitempty"`

@@ -13,9 +13,9 @@ import (
 // World is all that lies outside the log. Its methods are called from many
 // goroutines, and return promptly once their context ends.
 type World interface {
-	// Look finds out what is on a host. It changes nothing there but, for a
+	// Observe finds out what is on a host. It changes nothing there but, for a
 	// visit that settles an action, the fence.
-	Look(ctx context.Context, visit Visit) Look
+	Observe(ctx context.Context, visit Visit) Observe
 	// Do carries out an action. An error that is not a *Fault counts as a settled one.
 	Do(ctx context.Context, order Order) (fsm.Yield, error)
 }
@@ -62,14 +62,14 @@ type Mandate struct {
 	Retries int
 }
 
-// Visit asks for a look.
+// Visit asks for an observation.
 type Visit struct {
 	Mandate
 	Host Target
-	// Settle, if not 0, is an action whose end nobody saw. The look waits for
+	// Settle, if not 0, is an action whose end nobody saw. The observation waits for
 	// its command to finish, and makes the host refuse it if it comes later.
 	Settle events.Sequence
-	// Peers are the other voters that were last seen running, whose links the look tries. Down are the rest.
+	// Peers are the other voters that were last seen running, whose links the observation tries. Down are the rest.
 	Peers []Target
 	Down  []fsm.HostID
 	// Starting says that the member has never been healthy, and is stopped or was just acted on. Its journal can have no news.
@@ -77,19 +77,19 @@ type Visit struct {
 	// Sample is a write that the member must hold. The leader gives a new one if it has come past Sampled.
 	Sample  fsm.Sample
 	Sampled int64
-	// NeedsRevision has the look read the database of a member that ends again and again or, if Disputed, is silent at all.
+	// NeedsRevision has the observation read the database of a member that ends again and again or, if Disputed, is silent at all.
 	NeedsRevision, Disputed bool
-	// Preview has the look find out what a drain would cost.
+	// Preview has the observation find out what a drain would cost.
 	Preview bool
-	// Checks are the tasks whose checks the look is to run.
+	// Checks are the tasks whose checks the observation is to run.
 	Checks []render.Step
 }
 
-// Look is what a visit found: a sighting or a failure, or neither if the
+// Observe is what a visit found: an observation or a failure, or neither if the
 // action that it was to settle is still running.
-type Look struct {
-	Sighting *fsm.Sighting
-	Failure  *fsm.Failure
+type Observe struct {
+	Observation *fsm.Observation
+	Failure     *fsm.Failure
 	// Testimony is set if the host's etcd answered, or its database was read.
 	Testimony *fsm.Testimony
 	// DBSize and DBInUse are in bytes.

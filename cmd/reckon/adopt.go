@@ -188,7 +188,7 @@ func (s *session) letActionsEnd(ctx context.Context) (plan.Report, error) {
 
 func adopted(report plan.Report) (bool, error) {
 	_, underWay := report.Operation(plan.Adopting)
-	return !underWay && (report.Paused && !report.Looking || atRest(report)), nil
+	return !underWay && (report.Paused && !report.Observing || atRest(report)), nil
 }
 
 // saveSnapshot keeps one in the state folder, checked and encrypted, from before any host is touched.

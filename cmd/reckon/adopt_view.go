@@ -36,7 +36,7 @@ func adoptResultOf(cluster string, found plan.Findings, verdict plan.Verdict) ad
 		Refusals: append([]plan.Remark{}, verdict.Refusals...), NotKept: append([]plan.Remark{}, verdict.Losses...),
 	}
 	for i, h := range verdict.Hosts {
-		seen := found.Hosts[i].Sighting
+		seen := found.Hosts[i].Observation
 		host := adoptedHost{Name: h.Host.Name, Reachable: seen != nil, Member: h.Member, Node: h.Node}
 		if seen != nil && seen.Claim != nil {
 			host.Holder = seen.Claim.Holder

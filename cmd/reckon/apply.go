@@ -72,7 +72,7 @@ func (a *app) apply(ctx context.Context, file *config.File, offer reconciler.Fil
 	if err != nil && !errors.Is(err, store.ErrNoCluster) {
 		return err
 	}
-	request := reconciler.Request{Op: reconciler.OpSubmit, By: operator(), Look: s.attached(), File: &offer}
+	request := reconciler.Request{Op: reconciler.OpSubmit, By: operator(), Observe: s.attached(), File: &offer}
 	reply, err := s.controller.handle(ctx, s.cluster, message{request, file.Digest})
 	switch {
 	case err != nil:

@@ -117,18 +117,18 @@ func (a *app) stateWithSpec(ctx context.Context) (*fsm.State, error) {
 }
 
 func (a *app) listBackups(ctx context.Context, spec *config.Cluster) error {
-	shelf, err := live.OpenShelf(spec, a.settings)
+	destination, err := live.OpenDestination(spec, a.settings)
 	if err != nil {
 		return err
 	}
-	manifests, err := a.usableBackups(ctx, shelf)
+	manifests, err := a.usableBackups(ctx, destination)
 	switch {
 	case err != nil:
 		return err
 	case a.output == outputJSON:
 		return printJSON(a.stdout, append([]backup.Manifest{}, manifests...))
 	case len(manifests) == 0:
-		a.printf("%s holds no backup of %s\n", shelf, spec.Name)
+		a.printf("%s holds no backup of %s\n", destination, spec.Name)
 		return nil
 	}
 	rows := [][]string{titles("ID", "TAKEN", "SIZE", "ETCD", "REVISION", "FROM", "RECIPIENTS")}
@@ -144,13 +144,13 @@ func (a *app) listBackups(ctx context.Context, spec *config.Cluster) error {
 		}
 	}
 	a.printf("%s", table(rows))
-	a.notef("They lie in %s. Each opens with a recipient's private key, or with the key file that was in use then.", shelf)
+	a.notef("They lie in %s. Each opens with a recipient's private key, or with the key file that was in use then.", destination)
 	return nil
 }
 
 // usableBackups warns of those that are not.
-func (a *app) usableBackups(ctx context.Context, shelf *backup.Shelf) ([]backup.Manifest, error) {
-	contents, err := shelf.Survey(ctx)
+func (a *app) usableBackups(ctx context.Context, destination *backup.Destination) ([]backup.Manifest, error) {
+	contents, err := destination.Survey(ctx)
 	for _, id := range slices.Sorted(maps.Keys(contents.Unusable)) {
 		a.notef("warning: backup %s is passed over: %v", id, contents.Unusable[id])
 	}

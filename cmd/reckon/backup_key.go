@@ -117,12 +117,12 @@ func (a *app) leaveDrill(ctx context.Context, opened *openedSnapshot, spec func(
 	if cluster.Name != opened.Cluster || cluster.Etcd.Backup == nil || cluster.Etcd.Backup.To == "" {
 		return fmt.Errorf("the log of %s cannot be reached from here, and the file does not say where its backups go; run this on the daemon's machine", opened.Cluster)
 	}
-	shelf, err := live.OpenShelf(cluster, a.settings)
+	destination, err := live.OpenDestination(cluster, a.settings)
 	if err == nil {
-		err = shelf.PutDrill(ctx, backup.Drill{ID: opened.id, Recipient: opened.recipient, By: operator()})
+		err = destination.PutDrill(ctx, backup.Drill{ID: opened.id, Recipient: opened.recipient, By: operator()})
 	}
 	if err == nil {
-		a.notef("A note of this drill is in %s. The daemon finds it with its next backup.", shelf)
+		a.notef("A note of this drill is in %s. The daemon finds it with its next backup.", destination)
 	}
 	return err
 }

@@ -64,7 +64,7 @@ type answer struct {
 }
 
 // listen answers what other processes ask of a lease, or with "" of the state folder's holder, until ctx ends.
-func (k *keeper) listen(ctx context.Context, as store.LeaseID) error {
+func (k *manager) listen(ctx context.Context, as store.LeaseID) error {
 	k.listening.Store(true)
 	return k.store.Answer(ctx, as, func(content []byte) []byte {
 		result, err := k.answer(content)
@@ -81,7 +81,7 @@ func (k *keeper) listen(ctx context.Context, as store.LeaseID) error {
 	})
 }
 
-func (k *keeper) answer(content []byte) (result answer, err error) {
+func (k *manager) answer(content []byte) (result answer, err error) {
 	var q question
 	switch err = json.Unmarshal(content, &q); {
 	case err != nil:
@@ -95,7 +95,7 @@ func (k *keeper) answer(content []byte) (result answer, err error) {
 	return result, err
 }
 
-func (k *keeper) hasUnread(cluster string) bool {
+func (k *manager) hasUnread(cluster string) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.unread[cluster] > 0

@@ -42,7 +42,7 @@ member's data is set aside in its data folder, not deleted, and the log is kept.
 
 func destroyed(reconciler.Reply, plan.Report) goal {
 	return func(report plan.Report) (bool, error) {
-		return report.Phase == fsm.Destroyed && !report.Looking && len(report.Running)+len(report.Waiting)+len(report.Blocked) == 0, nil
+		return report.Phase == fsm.Destroyed && !report.Observing && len(report.Running)+len(report.Waiting)+len(report.Blocked) == 0, nil
 	}
 }
 

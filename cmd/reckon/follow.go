@@ -44,13 +44,13 @@ var errBlocked = errors.New("only blocks remain; each names its fix")
 
 // converged reports whether fresh looks have left nothing to do.
 func converged(report plan.Report) bool {
-	return report.Converged && !report.Looking && report.Trouble == "" && len(report.Running)+len(report.Waiting) == 0
+	return report.Converged && !report.Observing && report.Trouble == "" && len(report.Running)+len(report.Waiting) == 0
 }
 
 // unlessStuck gives up on a goal when only blocks remain.
 func unlessStuck(reached goal) goal {
 	return func(report plan.Report) (bool, error) {
-		if done, err := reached(report); done || err != nil || !report.Stuck || report.Looking {
+		if done, err := reached(report); done || err != nil || !report.Stuck || report.Observing {
 			return done, err
 		}
 		return false, errBlocked
@@ -118,7 +118,7 @@ func (s *session) printEvents(ctx context.Context, after, last uint64) uint64 {
 }
 
 // atRest reports whether fresh looks have left nothing that reckon could do by itself.
-func atRest(report plan.Report) bool { return converged(report) || report.Stuck && !report.Looking }
+func atRest(report plan.Report) bool { return converged(report) || report.Stuck && !report.Observing }
 
 // yieldToDaemon lets go of the state folder, which a daemon would need, and waits for one.
 func (s *session) yieldToDaemon(ctx context.Context) error {

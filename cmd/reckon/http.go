@@ -29,7 +29,7 @@ func newGate(settings config.Settings, logger zerolog.Logger) (*web.Gate, error)
 }
 
 // serveHTTP serves until the keeper stops. It always returns an error.
-func (k *keeper) serveHTTP(listener net.Listener, collector prometheus.Collector, unready func() string) error {
+func (k *manager) serveHTTP(listener net.Listener, collector prometheus.Collector, unready func() string) error {
 	gate, err := newGate(k.settings, k.logger)
 	if err != nil {
 		return err

@@ -12,12 +12,12 @@ import (
 )
 
 // webSource implements [web.Source].
-type webSource struct{ keeper *keeper }
+type webSource struct{ manager *manager }
 
-func (s webSource) Reports() []plan.Report { return s.keeper.reports() }
+func (s webSource) Reports() []plan.Report { return s.manager.reports() }
 
 func (s webSource) ReportAt(ctx context.Context, cluster string, last events.Sequence) (plan.Report, error) {
-	stored, err := s.keeper.store.Log(ctx, cluster)
+	stored, err := s.manager.store.Log(ctx, cluster)
 	if err != nil {
 		return plan.Report{}, err
 	}
@@ -44,7 +44,7 @@ func (l logPrefix) Replay(ctx context.Context, handle func(events.Event) error) 
 }
 
 func (s webSource) Follow(ctx context.Context, cluster string, after events.Sequence, handle func(events.Event) error) error {
-	stored, err := s.keeper.store.Log(ctx, cluster)
+	stored, err := s.manager.store.Log(ctx, cluster)
 	if err != nil {
 		return err
 	}

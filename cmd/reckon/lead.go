@@ -27,7 +27,7 @@ type bid func(*store.Lease, context.Context) (store.Roster, error)
 
 // lead takes one lease after another on an outside NATS, and keeps the clusters
 // that the roster gives to it, until the keeper stops.
-func (k *keeper) lead(role store.Role, bid bid) {
+func (k *manager) lead(role store.Role, bid bid) {
 	for told := ""; k.ctx.Err() == nil; {
 		lease, err := k.store.TakeLease(k.ctx, role)
 		if err == nil {
@@ -53,14 +53,14 @@ func (k *keeper) lead(role store.Role, bid bid) {
 	}
 }
 
-func (k *keeper) setRefusal(err error) {
+func (k *manager) setRefusal(err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.refusal = err
 }
 
 // pause reports false if the keeper stops meanwhile.
-func (k *keeper) pause(duration time.Duration) bool {
+func (k *manager) pause(duration time.Duration) bool {
 	select {
 	case <-k.ctx.Done():
 		return false
@@ -69,7 +69,7 @@ func (k *keeper) pause(duration time.Duration) bool {
 	}
 }
 
-func (k *keeper) leadUnder(lease *store.Lease, bid bid) error {
+func (k *manager) leadUnder(lease *store.Lease, bid bid) error {
 	defer lease.Release()
 	ctx, cancel := context.WithCancel(k.ctx)
 	defer cancel()
@@ -98,10 +98,10 @@ func (k *keeper) leadUnder(lease *store.Lease, bid bid) error {
 }
 
 // obey starts and stops loops as the roster says.
-func (k *keeper) obey(ctx context.Context, lease *store.Lease, roster store.Roster) error {
+func (k *manager) obey(ctx context.Context, lease *store.Lease, roster store.Roster) error {
 	overloaded := roster.Overloads(lease.ID)
-	charges := k.kept()
-	for name, c := range charges {
+	runners := k.kept()
+	for name, c := range runners {
 		if roster.Leader(name) != lease.ID {
 			k.drop(c)
 			k.logger.Warn().Str("cluster", name).Msg("this daemon no longer leads the cluster")
@@ -111,7 +111,7 @@ func (k *keeper) obey(ctx context.Context, lease *store.Lease, roster store.Rost
 		if roster.Leader(name) != lease.ID {
 			continue
 		}
-		c := charges[name]
+		c := runners[name]
 		if c == nil {
 			k.logger.Info().Str("cluster", name).Msg("this daemon leads the cluster")
 			k.take(name, lease)
@@ -141,7 +141,7 @@ func (k *keeper) obey(ctx context.Context, lease *store.Lease, roster store.Rost
 }
 
 // checkLease says why the keeper lacks a lease, or a connection to renew it over.
-func (k *keeper) checkLease() error {
+func (k *manager) checkLease() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.lease != nil && k.lease.Holds() && k.store.Conn().IsConnected() {
@@ -152,7 +152,7 @@ func (k *keeper) checkLease() error {
 
 // standBy keeps a report of each cluster that another process leads, so that
 // every daemon can show them all. It also notices logs that the roster lacks.
-func (k *keeper) standBy() {
+func (k *manager) standBy() {
 	for k.pause(standbyInterval) {
 		roster, _ := k.store.Enroll(k.ctx) // Whatever is wrong ends the lease too, and is told of then.
 		var asking errgroup.Group
@@ -169,7 +169,7 @@ func (k *keeper) standBy() {
 }
 
 // askLeader keeps the last report, and names no leader in it, if none answers.
-func (k *keeper) askLeader(leader store.LeaseID, cluster string) (err error) {
+func (k *manager) askLeader(leader store.LeaseID, cluster string) (err error) {
 	var result answer
 	if leader != "" {
 		result, err = callOnce(k.ctx, k.store, leader, question{Cluster: cluster})

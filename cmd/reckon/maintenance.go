@@ -44,7 +44,7 @@ NODES is names, globs, a role, or -l labels.`,
 
 func drained(reply reconciler.Reply, _ plan.Report) goal {
 	return func(report plan.Report) (bool, error) {
-		done := report.Live && !report.Looking
+		done := report.Live && !report.Observing
 		for _, machine := range report.Machines() {
 			if !slices.Contains(reply.Hosts, machine.Host()) || machine.CleanupOwed {
 				continue

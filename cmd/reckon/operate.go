@@ -73,11 +73,11 @@ func (a *app) operate(ctx context.Context, op operation) (plan.Report, error) {
 	}
 	if op.request.Op == reconciler.OpResolve {
 		// It is judged on what the members say.
-		if err := s.lookAfresh(ctx); err != nil {
+		if err := s.observeAfresh(ctx); err != nil {
 			return before, err
 		}
 	}
-	op.request.Look = s.attached()
+	op.request.Observe = s.attached()
 	var reply reconciler.Reply
 	if op.snapshot == nil {
 		reply, err = s.send(ctx, op.request)

@@ -91,8 +91,8 @@ func (s *session) standIn(ctx context.Context) error {
 		return err
 	}
 	s.tidySnapshots(ctx)
-	k := newKeeper(context.WithoutCancel(ctx), a.settings, s.store, a.quietLogger())
-	k.only, s.keeper, s.controller = s.cluster, k, k.controller()
+	k := newManager(context.WithoutCancel(ctx), a.settings, s.store, a.quietLogger())
+	k.only, s.manager, s.controller = s.cluster, k, k.controller()
 	insist := s.stance == lead
 	k.running.Go(func() {
 		k.lead(store.RoleActor, func(lease *store.Lease, ctx context.Context) (store.Roster, error) {

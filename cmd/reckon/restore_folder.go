@@ -16,7 +16,7 @@ import (
 // under way keeps its own until the log shows that this one has replaced it.
 func (s *session) requestRestore(ctx context.Context, request reconciler.Request, snapshot *openedSnapshot) (reconciler.Reply, error) {
 	// It is judged on which hosts are within reach.
-	if err := s.lookAfresh(ctx); err != nil {
+	if err := s.observeAfresh(ctx); err != nil {
 		return reconciler.Reply{}, err
 	}
 	folder, path := live.RestoreFolder(s.app.settings, s.cluster), live.RestorePath(s.app.settings, s.cluster, snapshot.SHA256)

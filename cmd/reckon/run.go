@@ -68,8 +68,8 @@ func (a *app) runTasks(ctx context.Context, op operation) error {
 	s, err := a.open(ctx, "", act)
 	defer s.close()
 	if err == nil {
-		// A host that is out of reach counts as failed, so that is judged on a fresh look.
-		err = s.lookAfresh(ctx)
+		// A host that is out of reach counts as failed, so that is judged on a fresh observation.
+		err = s.observeAfresh(ctx)
 	}
 	if err != nil {
 		return err

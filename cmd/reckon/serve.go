@@ -68,7 +68,7 @@ func (a *app) serve(ctx context.Context, path string) error {
 	if err := tidySnapshots(ctx, a.settings, s); err != nil {
 		logger.Error().Err(err).Msg("a snapshot in the state folder could not be encrypted or removed")
 	}
-	k := newKeeper(ctx, a.settings, s, logger)
+	k := newManager(ctx, a.settings, s, logger)
 	defer k.stop()
 	collector := metrics.New(version, k.reports)
 	k.hasFolder, k.onEvent = folder, func(event events.Event) {
@@ -109,7 +109,7 @@ func endOfServing(ctx context.Context, err error) error {
 }
 
 // attend takes files, commands and signals until the keeper stops. It sets started once each file has been dealt with.
-func (k *keeper) attend(files *watcher, hangUps <-chan os.Signal, started *atomic.Bool) {
+func (k *manager) attend(files *watcher, hangUps <-chan os.Signal, started *atomic.Bool) {
 	systemd := supervisor{k.logger}
 	defer systemd.stopping()
 	dealtWith := files.findFiles()

@@ -54,7 +54,7 @@ type session struct {
 
 	store      *store.Store
 	controller controller
-	keeper     *keeper
+	manager    *manager
 }
 
 // open connects to the cluster of that name or, with none, to the one that is meant.
@@ -128,9 +128,9 @@ func (s *session) connectOnce(ctx context.Context) (err error) {
 	}
 	if s.controller == nil {
 		s.tidySnapshots(ctx)
-		s.keeper = newKeeper(context.WithoutCancel(ctx), a.settings, s.store, a.quietLogger())
-		s.keeper.only, s.controller = s.cluster, s.keeper
-		return s.keeper.listen(s.keeper.ctx, "")
+		s.manager = newManager(context.WithoutCancel(ctx), a.settings, s.store, a.quietLogger())
+		s.manager.only, s.controller = s.cluster, s.manager
+		return s.manager.listen(s.manager.ctx, "")
 	}
 	if s.attached() {
 		// A daemon takes connections before it takes commands.
@@ -201,15 +201,15 @@ func (a *app) noClusterYet(name string) error {
 }
 
 func (s *session) close() {
-	if s.keeper != nil {
-		s.keeper.stop()
+	if s.manager != nil {
+		s.manager.stop()
 	}
 	if s.store != nil {
 		if err := s.store.Close(); err != nil {
 			s.app.notef("close the state folder: %v", err)
 		}
 	}
-	s.store, s.controller, s.keeper = nil, nil, nil
+	s.store, s.controller, s.manager = nil, nil, nil
 }
 
 func (s *session) log(ctx context.Context) (*store.Log, error) { return s.store.Log(ctx, s.cluster) }
@@ -224,8 +224,8 @@ func (s *session) send(ctx context.Context, request reconciler.Request) (reconci
 func (s *session) report(ctx context.Context) (plan.Report, error) {
 	for {
 		report, err := s.controller.report(ctx, s.cluster)
-		if s.keeper != nil && s.keeper.ctx.Err() != nil {
-			return report, s.keeper.stopped()
+		if s.manager != nil && s.manager.ctx.Err() != nil {
+			return report, s.manager.stopped()
 		}
 		if !errors.Is(err, errGone) {
 			return report, err
@@ -322,11 +322,11 @@ func (a *app) readLog(ctx context.Context, cluster string) (plan.Report, *fsm.St
 	return plan.NewReport(state, plan.Plan{}), state, nil
 }
 
-// lookAfresh returns once the loop has looked at every host.
-func (s *session) lookAfresh(ctx context.Context) error {
-	if _, err := s.send(ctx, reconciler.Request{Look: true}); err != nil {
+// observeAfresh returns once the loop has looked at every host.
+func (s *session) observeAfresh(ctx context.Context) error {
+	if _, err := s.send(ctx, reconciler.Request{Observe: true}); err != nil {
 		return err
 	}
-	_, err := s.until(ctx, func(report plan.Report) (bool, error) { return !report.Looking || report.Trouble != "", nil })
+	_, err := s.until(ctx, func(report plan.Report) (bool, error) { return !report.Observing || report.Trouble != "", nil })
 	return err
 }

@@ -95,28 +95,28 @@ func (a *app) findSnapshot(ctx context.Context, source string, from origin) (nam
 	if err != nil {
 		return "", nil, err
 	}
-	shelf, err := live.OpenShelf(cluster, a.settings)
+	destination, err := live.OpenDestination(cluster, a.settings)
 	if err != nil {
 		return "", nil, err
 	}
 	if source == latest {
-		manifests, err := a.usableBackups(ctx, shelf)
+		manifests, err := a.usableBackups(ctx, destination)
 		if err != nil {
 			return "", nil, fmt.Errorf("cannot tell which backup is the latest: %w", err)
 		}
 		if last := from.last; last != nil && !slices.ContainsFunc(manifests, func(m backup.Manifest) bool { return m.ID == last.ID }) {
-			return "", nil, fmt.Errorf("the latest backup, %s, is not in %s; the daemon that took it put it in %s. Give its file, or the id of an older one", last.ID, shelf, last.To)
+			return "", nil, fmt.Errorf("the latest backup, %s, is not in %s; the daemon that took it put it in %s. Give its file, or the id of an older one", last.ID, destination, last.To)
 		}
 		if len(manifests) == 0 {
-			return "", nil, fmt.Errorf("%s holds no backup of %s; its hosts may hold snapshots of their own, in etcd.backup.hostDir", shelf, cluster.Name)
+			return "", nil, fmt.Errorf("%s holds no backup of %s; its hosts may hold snapshots of their own, in etcd.backup.hostDir", destination, cluster.Name)
 		}
 		if source, err = from.chooseLatest(manifests); err != nil {
-			return "", nil, fmt.Errorf("cannot tell which backup in %s is the latest: %w", shelf, err)
+			return "", nil, fmt.Errorf("cannot tell which backup in %s is the latest: %w", destination, err)
 		}
 	}
-	archive, err := shelf.Get(ctx, source)
+	archive, err := destination.Get(ctx, source)
 	if errors.Is(err, backup.ErrNotFound) {
-		err = fmt.Errorf("there is no file %s, and no such backup in %s; reckon backup list shows those that are", source, shelf)
+		err = fmt.Errorf("there is no file %s, and no such backup in %s; reckon backup list shows those that are", source, destination)
 	}
 	return "backup " + source, archive, err
 }
@@ -213,10 +213,10 @@ func (r *restore) salvage(ctx context.Context, state *fsm.State, world *live.Wor
 }
 
 func (a *app) holdsBackup(ctx context.Context, spec *config.Cluster, id string) bool {
-	shelf, err := live.OpenShelf(spec, a.settings)
+	destination, err := live.OpenDestination(spec, a.settings)
 	if err != nil {
 		return false
 	}
-	backups, _ := shelf.List(ctx) // one that cannot be had is no better than the survivor's data
+	backups, _ := destination.List(ctx) // one that cannot be had is no better than the survivor's data
 	return slices.ContainsFunc(backups, func(m backup.Manifest) bool { return m.ID == id })
 }

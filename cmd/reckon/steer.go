@@ -43,7 +43,7 @@ func (a *app) retryCommand() *cobra.Command {
 var fingerprintPattern = regexp.MustCompile(`^SHA256:[A-Za-z0-9+/]{43}$`)
 
 func (a *app) trustCommand() *cobra.Command {
-	request := reconciler.Request{Op: reconciler.OpTrust, Look: true}
+	request := reconciler.Request{Op: reconciler.OpTrust, Observe: true}
 	command := &cobra.Command{
 		Use:   "trust NODE",
 		Short: "Accept a host's new key, or that it was reinstalled",
@@ -72,9 +72,9 @@ func (a *app) request(ctx context.Context, request reconciler.Request, outcome s
 	if err != nil {
 		return err
 	}
-	if request.Look && s.attached() {
+	if request.Observe && s.attached() {
 		// The request is to be judged on what the looks find, so it waits for them.
-		if err := s.lookAfresh(ctx); err != nil {
+		if err := s.observeAfresh(ctx); err != nil {
 			return err
 		}
 	}

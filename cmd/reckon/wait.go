@@ -78,7 +78,7 @@ func (s *session) waitForDaemon(ctx context.Context, spec fsm.Digest) error {
 		return err
 	}
 	// A daemon that cannot take this, or stops now, looks at every host when it is back.
-	_, _ = s.send(ctx, reconciler.Request{Look: true})
+	_, _ = s.send(ctx, reconciler.Request{Observe: true})
 	report, err := s.follow(ctx, before.Sequence, func(report plan.Report) (bool, error) {
 		return converged(report) && (spec == "" || report.Digest == spec), nil
 	})

@@ -25,7 +25,7 @@ const rereadDelay = 2 * time.Second
 // watcher submits each edit of the daemon's file, or of the files in its
 // folder. Every file has a goroutine of its own, so none waits for another.
 type watcher struct {
-	*keeper
+	*manager
 	// path is empty for a daemon that watches nothing.
 	path string
 	scan folderScan
@@ -39,9 +39,9 @@ type watcher struct {
 	owners map[string]string
 }
 
-func newWatcher(k *keeper, path string) *watcher {
+func newWatcher(k *manager, path string) *watcher {
 	return &watcher{
-		keeper: k, path: path, scan: folderScan{folder: path, stateDir: k.settings.StateDir},
+		manager: k, path: path, scan: folderScan{folder: path, stateDir: k.settings.StateDir},
 		rereads: map[string]chan os.Signal{}, owners: map[string]string{},
 	}
 }

@@ -25,7 +25,7 @@ import (
 // maxDownload is larger than the largest public repository's index.
 const maxDownload = 128 << 20
 
-// cachedChart returns a chart's archive. Once it is in the folder, mending an addon needs no repository.
+// cachedChart returns a chart's archive. Once it is in the folder, repairing an addon needs no repository.
 func cachedChart(ctx context.Context, c *config.Chart, authorities []byte, folder string) ([]byte, error) {
 	path := filepath.Join(folder, config.Digest([]byte(c.Repository+"/"+c.Name+":"+c.Version))+".tgz")
 	if packed, err := os.ReadFile(path); err == nil && isChart(packed) == nil {

@@ -28,8 +28,8 @@ const (
 // waitAnnotation is "false" on an object that will never say that it is ready.
 const waitAnnotation = "reckon/wait"
 
-// Sighting is what the cluster holds of an addon.
-type Sighting struct {
+// Observation is what the cluster holds of an addon.
+type Observation struct {
 	// Recorded says that it has a record. Content is that of the last [Client.Apply], if that succeeded.
 	Recorded bool
 	Content  string
@@ -59,20 +59,20 @@ type Sighting struct {
 }
 
 // Survey returns each addon that has a record or is in the file, by its name.
-func (c *Client) Survey(ctx context.Context) (map[string]Sighting, error) {
+func (c *Client) Survey(ctx context.Context) (map[string]Observation, error) {
 	records, err := c.records(ctx)
 	if err != nil {
 		return nil, err
 	}
-	census, sightings := c.newCensus(), map[string]Sighting{}
+	census, observations := c.newCensus(), map[string]Observation{}
 	for name := range records {
-		if sightings[name], err = census.surveyRecord(ctx, name, records); err != nil {
+		if observations[name], err = census.surveyRecord(ctx, name, records); err != nil {
 			return nil, err
 		}
 	}
 	deadline := time.Now().Add(compareTime)
 	for name, wanted := range c.file.Addons {
-		seen := sightings[name]
+		seen := observations[name]
 		if seen.Foreign, err = census.foreignRelease(ctx, wanted.Addon, cmp.Or(records[name], newRecord(name))); err != nil {
 			return nil, err
 		}
@@ -81,15 +81,15 @@ func (c *Client) Survey(ctx context.Context) (map[string]Sighting, error) {
 				return nil, err
 			}
 		}
-		sightings[name] = seen
+		observations[name] = seen
 	}
-	return sightings, ctx.Err()
+	return observations, ctx.Err()
 }
 
 // surveyRecord finds what there is to prune.
-func (c census) surveyRecord(ctx context.Context, name string, records map[string]*record) (seen Sighting, err error) {
+func (c census) surveyRecord(ctx context.Context, name string, records map[string]*record) (seen Observation, err error) {
 	r := records[name]
-	seen = Sighting{Recorded: true, Content: r.Content, Needs: r.Needs, Timeout: r.Timeout.Duration, Installed: len(r.Objects) > 0 || r.Release != ""}
+	seen = Observation{Recorded: true, Content: r.Content, Needs: r.Needs, Timeout: r.Timeout.Duration, Installed: len(r.Objects) > 0 || r.Release != ""}
 	leftovers, others := without(r.Leftovers, r.Objects), heldByOthers(records, name)
 	if _, wanted := c.file.Addons[name]; !wanted {
 		if _, seen.Hooks, err = c.deleteHooks(ctx, name, records); seen.Hooks != "" {
@@ -118,7 +118,7 @@ type comparison struct {
 }
 
 // surveyObjects finds what is gone, what is not rolled out, and what was edited.
-func (c census) surveyObjects(ctx context.Context, wanted Wanted, r *record, deadline time.Time, seen *Sighting) (err error) {
+func (c census) surveyObjects(ctx context.Context, wanted Wanted, r *record, deadline time.Time, seen *Observation) (err error) {
 	var last *releasev1.Release
 	if wanted.Chart != nil {
 		if last, err = c.lastRelease(ctx, wanted.Namespace, wanted.Name); err != nil {
@@ -163,7 +163,7 @@ func (c census) surveyObjects(ctx context.Context, wanted Wanted, r *record, dea
 	return nil
 }
 
-func (s *Sighting) note(object reference, compared comparison) {
+func (s *Observation) note(object reference, compared comparison) {
 	if s.Compared = s.Compared && !compared.at.IsZero(); compared.refusal != "" {
 		s.Remarks = append(s.Remarks, fmt.Sprintf("%s cannot be compared with the file, since the API answers %s", object, compared.refusal))
 	}

@@ -82,11 +82,11 @@ func (f *fakeAPI) lists(path, metadata string) {
 	f.answers.Store("GET "+path, "{apiVersion: meta.k8s.io/v1, kind: PartialObjectMetadataList, items: [{metadata: {"+metadata+"}}]}")
 }
 
-func (f *fakeAPI) survey() Sighting {
+func (f *fakeAPI) survey() Observation {
 	f.t.Helper()
-	sightings, err := f.client.Survey(f.t.Context())
+	observations, err := f.client.Survey(f.t.Context())
 	must(f.t, err)
-	return sightings["app"]
+	return observations["app"]
 }
 
 const oneDeployment = `"objects": [{"group": "apps", "version": "v1", "resource": "deployments", "namespace": "ns", "name": "web"}]`

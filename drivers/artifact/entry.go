@@ -13,7 +13,7 @@ import (
 
 // What an entry's folder holds.
 const (
-	archiveName  = "archive.tar.gz" // kept, so that members can be mended offline
+	archiveName  = "archive.tar.gz" // kept, so that members can be repaired offline
 	manifestName = "manifest.json"
 	membersName  = "members"
 	stagingName  = "staging" // work in progress; removed by whoever next holds the lock

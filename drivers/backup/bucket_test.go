@@ -46,7 +46,7 @@ func specAt(t *testing.T, endpoint string) *config.Cluster {
 	return &config.Cluster{Name: "prod", Etcd: config.Etcd{Backup: &config.Backup{To: "s3://backups/site/etcd", S3: s3}}}
 }
 
-func open(t *testing.T, spec *config.Cluster) *Shelf {
+func open(t *testing.T, spec *config.Cluster) *Destination {
 	t.Helper()
 	s, err := Open(spec, "")
 	must(t, err)
@@ -54,7 +54,7 @@ func open(t *testing.T, spec *config.Cluster) *Shelf {
 	return s
 }
 
-func inBucket(t *testing.T, handler http.Handler) *Shelf {
+func inBucket(t *testing.T, handler http.Handler) *Destination {
 	t.Helper()
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
@@ -67,7 +67,7 @@ func refuse(w http.ResponseWriter, status int, code, more string) {
 }
 
 // intercepted is a fake S3, but for the requests that intercept says it has answered.
-func intercepted(t *testing.T, intercept func(http.ResponseWriter, *http.Request) bool) *Shelf {
+func intercepted(t *testing.T, intercept func(http.ResponseWriter, *http.Request) bool) *Destination {
 	t.Helper()
 	fake := fakeS3(t)
 	return inBucket(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

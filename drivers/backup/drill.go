@@ -14,10 +14,10 @@ type Drill struct {
 	By        string `json:"by"`
 }
 
-func (s *Shelf) drillName() string { return s.cluster + ".opened.json" }
+func (s *Destination) drillName() string { return s.cluster + ".opened.json" }
 
 // PutDrill takes the place of any earlier one.
-func (s *Shelf) PutDrill(ctx context.Context, drill Drill) error {
+func (s *Destination) PutDrill(ctx context.Context, drill Drill) error {
 	content, err := json.Marshal(drill)
 	if err != nil {
 		return err
@@ -26,7 +26,7 @@ func (s *Shelf) PutDrill(ctx context.Context, drill Drill) error {
 }
 
 // LastDrill returns the latest, if there is one that can be read.
-func (s *Shelf) LastDrill(ctx context.Context) (drill Drill, found bool) {
+func (s *Destination) LastDrill(ctx context.Context) (drill Drill, found bool) {
 	content, err := s.to.get(ctx, s.drillName())
 	if err != nil {
 		return Drill{}, false

@@ -23,13 +23,13 @@ type Contents struct {
 }
 
 // List returns the cluster's backups, newest first. It passes over those that [Shelf.Survey] calls unusable.
-func (s *Shelf) List(ctx context.Context) ([]Manifest, error) {
+func (s *Destination) List(ctx context.Context) ([]Manifest, error) {
 	contents, err := s.Survey(ctx)
 	return contents.Backups, err
 }
 
 // Survey reads the cluster's manifests. It fails only if the destination as a whole does.
-func (s *Shelf) Survey(ctx context.Context) (Contents, error) {
+func (s *Destination) Survey(ctx context.Context) (Contents, error) {
 	objects, err := s.to.list(ctx, s.cluster+"-")
 	if err != nil {
 		return Contents{}, err
@@ -76,7 +76,7 @@ func (s *Shelf) Survey(ctx context.Context) (Contents, error) {
 }
 
 // manifest takes the zero object for an archive that is missing.
-func (s *Shelf) manifest(ctx context.Context, id string, archive object) (Manifest, error) {
+func (s *Destination) manifest(ctx context.Context, id string, archive object) (Manifest, error) {
 	content, err := s.to.get(ctx, id+manifestSuffix)
 	if err != nil {
 		return Manifest{}, err

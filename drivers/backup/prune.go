@@ -16,7 +16,7 @@ const leftoverAge = 6 * time.Hour
 // and the newest of each lineage, and returns their ids. It also removes the
 // unfinished objects of killed Puts, but no whole archive that lacks its manifest: that may be
 // someone's only copy. It goes on past what it cannot remove. No backup goes unless confirm returns nil.
-func (s *Shelf) Prune(ctx context.Context, log string, keep int, confirm func() error) (removed []string, err error) {
+func (s *Destination) Prune(ctx context.Context, log string, keep int, confirm func() error) (removed []string, err error) {
 	contents, err := s.Survey(ctx)
 	if err != nil || len(contents.Backups) == 0 {
 		return nil, err
@@ -66,7 +66,7 @@ func surplus(backups []Manifest, log string, keep int) (surplus []Manifest) {
 }
 
 // isLeftover judges an unfinished object.
-func (s *Shelf) isLeftover(o object, newest Manifest) bool {
+func (s *Destination) isLeftover(o object, newest Manifest) bool {
 	id, ok := strings.CutSuffix(o.name, archiveSuffix)
 	if !ok {
 		id, ok = strings.CutSuffix(o.name, manifestSuffix)

@@ -11,7 +11,7 @@ import (
 	"github.com/minio/minio-go/v7"
 )
 
-func prune(t *testing.T, s *Shelf, keep int) []string {
+func prune(t *testing.T, s *Destination, keep int) []string {
 	t.Helper()
 	removed, err := s.Prune(t.Context(), "log", keep, func() error { return nil })
 	must(t, err)
@@ -19,7 +19,7 @@ func prune(t *testing.T, s *Shelf, keep int) []string {
 }
 
 func TestPruneKeepsTheNewestAndEachLineageAndOtherLogs(t *testing.T) {
-	onEachDestination(t, func(t *testing.T, s *Shelf) {
+	onEachDestination(t, func(t *testing.T, s *Destination) {
 		equal(t, prune(t, s, 1), nil)
 		otherLog := func(m *Manifest) { m.Log = "other" }
 		rebuilt := func(m *Manifest) { m.Lineage = "second" }
@@ -49,7 +49,7 @@ func TestPruneKeepsTheLastBackupAfterTheClockIsSetBack(t *testing.T) {
 }
 
 func TestPruneRemovesOnlyOldLeftoversOfItsOwn(t *testing.T) {
-	onEachDestination(t, func(t *testing.T, s *Shelf) {
+	onEachDestination(t, func(t *testing.T, s *Destination) {
 		old, newer := ID("prod", noon, 0), manifestOf(9, nil).ID
 		unreadable := put(t, s, 1)
 		put(t, s, 2)
@@ -78,7 +78,7 @@ func TestPruneRemovesOnlyOldLeftoversOfItsOwn(t *testing.T) {
 }
 
 // killPut leaves what a process does that is killed while it writes.
-func killPut(t *testing.T, s *Shelf, name string) {
+func killPut(t *testing.T, s *Destination, name string) {
 	t.Helper()
 	if b, ok := s.to.(*bucket); ok {
 		_, err := b.client.NewMultipartUpload(t.Context(), b.name, b.prefix+name, minio.PutObjectOptions{})

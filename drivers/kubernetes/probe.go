@@ -35,9 +35,9 @@ type Preflight struct {
 }
 
 // Ask adds the node of that name to a probe's question. For one that is ailing, the kubelet's journal is read too.
-func Ask(question *host.Question, node string, ailing bool, preflight *Preflight) {
+func Ask(question *host.Question, node string, unhealthy bool, preflight *Preflight) {
 	question.More, question.MoreVars = probeScript+podsScript, host.Vars{
-		"node": node, "ailing": host.Flag(ailing), "node_tools": strings.Join(slices.Sorted(maps.Keys(tools)), " "), "static_pods": strings.Join(staticPods, " "),
+		"node": node, "ailing": host.Flag(unhealthy), "node_tools": strings.Join(slices.Sorted(maps.Keys(tools)), " "), "static_pods": strings.Join(staticPods, " "),
 	}
 	if preflight != nil {
 		question.More += preflightScript

@@ -119,7 +119,7 @@ func (s *session) noShell(said []byte) *Error {
 		return s.cutOff()
 	}
 	printed, _ := s.stdout.until(cueLogin)
-	// The account's shell is fixed at login, so a mended one needs a new connection.
+	// The account's shell is fixed at login, so a repaired one needs a new connection.
 	s.conn.close()
 	return &Error{
 		Problem: LoginRefused,

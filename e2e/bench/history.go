@@ -41,7 +41,7 @@ func growLog(ctx context.Context, log *store.Log, length events.Sequence) error 
 	for state.Sequence < length {
 		for _, h := range state.Hosts {
 			draft.Now = time.Now()
-			mendKubelet(draft, h)
+			repairKubelet(draft, h)
 		}
 		batch, err := draft.Take()
 		if err != nil {
@@ -54,9 +54,9 @@ func growLog(ctx context.Context, log *store.Log, length events.Sequence) error 
 	return nil
 }
 
-// mendKubelet records the nine events of a kubelet that stops and is started again. Two are whole sightings.
-func mendKubelet(d *fsm.Draft, h *fsm.Host) {
-	well, stopped := h.Sighting, *h.Sighting
+// repairKubelet records the nine events of a kubelet that stops and is started again. Two are whole observations.
+func repairKubelet(d *fsm.Draft, h *fsm.Host) {
+	well, stopped := h.Observation, *h.Observation
 	stopped.Node = new(*well.Node)
 	stopped.Node.Services = maps.Clone(well.Node.Services)
 	delete(stopped.Node.Services, fsm.Kubelet)

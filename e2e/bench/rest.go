@@ -24,7 +24,7 @@ const (
 
 	// At etcd's default, the heartbeats of 100 members take more than a core of the machine that they share with the daemon.
 	slowHeartbeat = `heartbeat-interval: "500", election-timeout: "2500"`
-	// restingTask has a check, which every look runs.
+	// restingTask has a check, which every observation runs.
 	restingTask = "tasks: [{name: mark, check: test -e /etc/marked, run: touch /etc/marked}]\n"
 )
 
@@ -114,11 +114,11 @@ func (s *site) watchAtRest(ctx context.Context, pid int, clusters []cluster) ([]
 	ended := time.Now()
 	var commands, looks int
 	for _, h := range s.lab.Hosts() {
-		itsCommands, itsLooks, err := countCommands(ctx, h, began, ended)
+		itsCommands, itsObservations, err := countCommands(ctx, h, began, ended)
 		if err != nil {
 			return nil, err
 		}
-		commands, looks = commands+itsCommands, looks+itsLooks
+		commands, looks = commands+itsCommands, looks+itsObservations
 	}
 	return []row{
 		bounded(fmt.Sprintf("%d hosts at rest: commands a look", len(s.lab.Hosts())), float64(commands)/float64(looks), 1, "%.2f"),

@@ -16,13 +16,13 @@ import (
 
 // world is a fleet on which every action succeeds after the same time. The
 // simulator's hosts know more ways to fail, and would cost more than the loop
-// that is to be measured. These give sightings of the full size.
+// that is to be measured. These give observations of the full size.
 type world struct {
 	actionTime time.Duration
 
 	mu sync.Mutex
-	// hosts holds sightings, which are replaced and never changed.
-	hosts  map[fsm.HostID]*fsm.Sighting
+	// hosts holds observations, which are replaced and never changed.
+	hosts  map[fsm.HostID]*fsm.Observation
 	peers  []fsm.Peer
 	system fsm.System
 	wants  *render.Wants
@@ -33,27 +33,27 @@ type world struct {
 const etcdCluster fsm.ID = 0xc1
 
 func newWorld(actionTime time.Duration) *world {
-	return &world{actionTime: actionTime, hosts: map[fsm.HostID]*fsm.Sighting{}}
+	return &world{actionTime: actionTime, hosts: map[fsm.HostID]*fsm.Observation{}}
 }
 
 func digestOf(words ...string) fsm.Digest { return fsm.DigestOf(fmt.Append(nil, words)) }
 
-func (w *world) Look(_ context.Context, visit reconciler.Visit) reconciler.Look {
+func (w *world) Observe(_ context.Context, visit reconciler.Visit) reconciler.Observe {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	id := visit.Host.ID
 	if w.hosts[id] == nil {
 		own := string(digestOf(id.Name))
-		w.hosts[id] = &fsm.Sighting{
+		w.hosts[id] = &fsm.Observation{
 			HostKey: "SHA256:" + own[:43], MachineID: own[:32], Boot: own[:36], Arch: "amd64", Filesystem: "/ " + own[:36],
-			Node: &fsm.NodeSighting{IP: visit.Host.AsNode.IP},
+			Node: &fsm.NodeObservation{IP: visit.Host.AsNode.IP},
 		}
 	}
-	look := reconciler.Look{Sighting: w.hosts[id]}
-	if look.Sighting.Answer != nil {
-		look.Testimony = &fsm.Testimony{Cluster: etcdCluster, Member: look.Sighting.Answer.Member, Peers: w.peers}
+	look := reconciler.Observe{Observation: w.hosts[id]}
+	if look.Observation.Answer != nil {
+		look.Testimony = &fsm.Testimony{Cluster: etcdCluster, Member: look.Observation.Answer.Member, Peers: w.peers}
 	}
-	if look.Sighting.Node.Runs(fsm.APIServer) {
+	if look.Observation.Node.Runs(fsm.APIServer) {
 		look.System = new(w.system)
 	}
 	return look
@@ -72,13 +72,13 @@ func (w *world) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, erro
 	}
 	switch order.Verb {
 	case fsm.CreateCA:
-		return fsm.Yield{Authority: &fsm.Authority{Files: digestsOf(fsm.PartCA, fsm.PartCAKey)}}, nil
+		return fsm.Yield{Authority: &fsm.Authority{Files: digestsOf(fsm.FileCA, fsm.FileCAKey)}}, nil
 	case fsm.CreateKeys:
-		return fsm.Yield{Authority: &fsm.Authority{Files: digestsOf(fsm.PartKubeCA, fsm.PartKubeKeys), Issuers: digestsOf(fsm.PartFrontProxyCA)}}, nil
+		return fsm.Yield{Authority: &fsm.Authority{Files: digestsOf(fsm.FileKubeCA, fsm.FileKubeKeys), Issuers: digestsOf(fsm.FileFrontProxyCA)}}, nil
 	case fsm.Fetch:
 		return fsm.Yield{Programs: digestsOf(order.Release.Project.Programs()...)}, nil
 	case fsm.Configure:
-		w.system.Parts, w.system.DNS = order.Fleet.System(), true
+		w.system.Files, w.system.DNS = order.Fleet.System(), true
 		return fsm.Yield{}, nil
 	case fsm.BindAdmins:
 		w.system.Admins = order.Group
@@ -94,7 +94,7 @@ func (w *world) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, erro
 	return fsm.Yield{}, act(seen, order)
 }
 
-func digestsOf(parts ...fsm.Part) fsm.Digests {
+func digestsOf(parts ...fsm.ManagedFile) fsm.Digests {
 	digests := fsm.Digests{}
 	for _, part := range parts {
 		digests[part] = digestOf(string(part))
@@ -106,13 +106,13 @@ func expiry(spec *config.Cluster) time.Time {
 	return time.Now().Add(spec.Certificates.Validity.Duration).UTC().Truncate(time.Second)
 }
 
-func (w *world) actOnMember(seen *fsm.Sighting, order reconciler.Order) error {
+func (w *world) actOnMember(seen *fsm.Observation, order reconciler.Order) error {
 	switch order.Verb {
 	case fsm.IssueCerts:
-		seen.Files, seen.Certificates = order.Authority.Files, map[fsm.Part]fsm.Certificate{}
+		seen.Files, seen.Certificates = order.Authority.Files, map[fsm.ManagedFile]fsm.Certificate{}
 		for _, leaf := range fsm.Leaves {
 			seen.Certificates[leaf] = fsm.Certificate{
-				Issuer: order.Authority.Issuer(fsm.PartCA), Names: render.Names(order.Spec.Etcd, order.Host, leaf), NotAfter: expiry(order.Spec),
+				Issuer: order.Authority.Issuer(fsm.FileCA), Names: render.Names(order.Spec.Etcd, order.Host, leaf), NotAfter: expiry(order.Spec),
 			}
 		}
 	case fsm.Install:
@@ -131,23 +131,23 @@ func (w *world) actOnMember(seen *fsm.Sighting, order reconciler.Order) error {
 	return nil
 }
 
-func (w *world) actOnNode(sighting *fsm.Sighting, order reconciler.Order) error {
+func (w *world) actOnNode(observation *fsm.Observation, order reconciler.Order) error {
 	if w.wants == nil || w.wants.Fleet != order.Fleet {
 		w.wants = order.Fleet.Wants()
 	}
-	target, seen := order.Targets[order.Host], new(*sighting.Node)
-	sighting.Node, seen.Files = seen, seen.Files.With(nil)
-	parts := order.Parts
+	target, seen := order.Targets[order.Host], new(*observation.Node)
+	observation.Node, seen.Files = seen, seen.Files.With(nil)
+	parts := order.Files
 	switch order.Verb {
 	case fsm.CertifyNode:
-		parts, seen.Certificates = fsm.NodeTrust, map[fsm.Part]fsm.Certificate{}
+		parts, seen.Certificates = fsm.NodeTrust, map[fsm.ManagedFile]fsm.Certificate{}
 		for _, leaf := range order.Fleet.Leaves(target.AsNode) {
-			seen.Certificates[leaf.Part] = fsm.Certificate{Issuer: order.Fleet.Issuer(leaf), Subject: leaf.Subject(), Names: leaf.Names, NotAfter: expiry(order.Spec)}
+			seen.Certificates[leaf.File] = fsm.Certificate{Issuer: order.Fleet.Issuer(leaf), Subject: leaf.Subject(), Names: leaf.Names, NotAfter: expiry(order.Spec)}
 		}
 	case fsm.InstallNode, fsm.Route:
 		seen.Enabled = true
 	case fsm.Pull:
-		parts = []fsm.Part{fsm.PartImages}
+		parts = []fsm.ManagedFile{fsm.FileImages}
 	case fsm.JoinNode, fsm.Label:
 		seen.Backends, seen.Object = order.Fleet.Backends, &fsm.NodeObject{
 			Exists: true, Ready: true, Schedulable: true, Version: order.Spec.Kubernetes.Version,
@@ -166,7 +166,7 @@ func (w *world) actOnNode(sighting *fsm.Sighting, order reconciler.Order) error 
 	maps.Copy(services, seen.Services)
 	for _, service := range order.Services {
 		running := fsm.Running{Loaded: fsm.Digests{}, Ready: true}
-		for _, part := range service.Parts() {
+		for _, part := range service.Files() {
 			running.Loaded[part] = seen.Files[part]
 		}
 		if service == fsm.APIServer {

@@ -36,14 +36,14 @@ func TestS3ServerKeepsBackupsAndChecksSignatures(t *testing.T) {
 		Transport: &http.Transport{DialContext: l.Dial},
 	})
 	defer proxy.Close()
-	open := func(s lab.S3, region string) *backup.Shelf {
+	open := func(s lab.S3, region string) *backup.Destination {
 		s3 := &config.S3{Endpoint: proxy.URL, Region: region, AccessKey: secretFile(t, s.AccessKey), SecretKey: secretFile(t, s.SecretKey)}
 		shelf, err := backup.Open(&config.Cluster{Name: "prod", Etcd: config.Etcd{Backup: &config.Backup{To: "s3://" + s.Bucket + "/site=1", S3: s3}}}, "")
 		must(t, err)
 		return shelf
 	}
 
-	for want, shelf := range map[string]*backup.Shelf{
+	for want, shelf := range map[string]*backup.Destination{
 		"does not know the access key":           open(lab.S3{Bucket: server.Bucket, AccessKey: "wrong", SecretKey: server.SecretKey}, ""),
 		"does not go with the access key":        open(lab.S3{Bucket: server.Bucket, AccessKey: server.AccessKey, SecretKey: "wrong"}, ""),
 		"has no bucket missing":                  open(lab.S3{Bucket: "missing", AccessKey: server.AccessKey, SecretKey: server.SecretKey}, ""),

@@ -39,7 +39,7 @@ type addonStore struct {
 type addonRecord struct {
 	content                   fsm.Digest
 	needs, objects, leftovers []string
-	// opened says that a look has found its gates open since it was applied.
+	// opened says that an observation has found its gates open since it was applied.
 	opened bool
 	// unproven says that none has found it rolled out since it was given this content.
 	unproven bool
@@ -116,17 +116,17 @@ func (a addonStore) edits(name string) []string {
 	return slices.DeleteFunc(slices.Clone(a.records[name].objects), func(object string) bool { return a.owners[object] != name || !a.edited[object] })
 }
 
-func (k *kube) rollouts() map[fsm.Part]fsm.Rollout {
+func (k *kube) rollouts() map[fsm.ManagedFile]fsm.Rollout {
 	if !k.addons.proxyBroken {
 		return nil
 	}
-	return map[fsm.Part]fsm.Rollout{fsm.PartKubeProxy: {Trouble: "a pod cannot pull its image", Updated: 1}}
+	return map[fsm.ManagedFile]fsm.Rollout{fsm.FileKubeProxy: {Trouble: "a pod cannot pull its image", Updated: 1}}
 }
 
-func (k *kube) surveyAddons(spec *config.Cluster) map[string]fsm.AddonSighting {
-	sightings := map[string]fsm.AddonSighting{}
+func (k *kube) surveyAddons(spec *config.Cluster) map[string]fsm.AddonObservation {
+	observations := map[string]fsm.AddonObservation{}
 	for name, r := range k.addons.records {
-		seen := fsm.AddonSighting{Recorded: true, Content: r.content, Needs: r.needs, Installed: len(r.objects) > 0}
+		seen := fsm.AddonObservation{Recorded: true, Content: r.content, Needs: r.needs, Installed: len(r.objects) > 0}
 		if i := slices.IndexFunc(r.objects, func(object string) bool { return k.addons.owners[object] == "" }); i >= 0 {
 			seen.Missing = r.objects[i]
 		}
@@ -137,10 +137,10 @@ func (k *kube) surveyAddons(spec *config.Cluster) map[string]fsm.AddonSighting {
 				seen.Leftovers = true
 			}
 		}
-		sightings[name] = seen
+		observations[name] = seen
 	}
 	for _, addon := range spec.Addons {
-		seen := sightings[addon.Name]
+		seen := observations[addon.Name]
 		if addon.Name == k.addons.foreign {
 			seen.Foreign = "release " + addon.Name
 		} else if r := k.addons.records[addon.Name]; r.content == render.AddonContent(spec, addon) {
@@ -158,9 +158,9 @@ func (k *kube) surveyAddons(spec *config.Cluster) map[string]fsm.AddonSighting {
 			r.opened = true
 			k.addons.records[addon.Name] = r
 		}
-		sightings[addon.Name] = seen
+		observations[addon.Name] = seen
 	}
-	return sightings
+	return observations
 }
 
 // applyAddon records the objects before it makes them, and their content after.

@@ -43,7 +43,7 @@ func (s *sim) breakAddon(file *config.Cluster) {
 	file.Files["base"] = []byte("Namespace/base " + pick(s.dice, brokenObject, hookObject))
 }
 
-func mendAddons(file *config.Cluster) {
+func repairAddons(file *config.Cluster) {
 	if base := string(file.Files["base"]); strings.Contains(base, brokenObject) || strings.Contains(base, hookObject) {
 		file.Files["base"] = []byte("Namespace/base Deployment/base")
 	}
@@ -95,19 +95,19 @@ func (s *sim) installRelease(*task) {
 }
 
 func (s *sim) breakProxy(*task) {
-	if k := s.currentKube(); k != nil && k.system[fsm.PartKubeProxy] != "" {
+	if k := s.currentKube(); k != nil && k.system[fsm.FileKubeProxy] != "" {
 		k.addons.proxyBroken = true
 		s.disturb("someone gives kube-proxy an image that does not exist")
 	}
 }
 
 // followAddonAdvice does in the cluster what a block asks for, and returns the requests that go with that.
-func (s *sim) followAddonAdvice(report plan.Report) (requests []reconciler.Request, mended bool) {
+func (s *sim) followAddonAdvice(report plan.Report) (requests []reconciler.Request, repaired bool) {
 	for _, block := range report.Blocked {
 		switch k := s.currentKube(); {
 		case k == nil:
 		case block.Reason == "ProxyNotReady":
-			k.addons.proxyBroken, mended = false, true
+			k.addons.proxyBroken, repaired = false, true
 			s.disturb("the operator rolls kube-proxy back")
 		case block.Reason == "AddonContested":
 			k.addons.scripted, requests = "", append(requests, reconciler.Request{Op: reconciler.OpRetry})
@@ -115,7 +115,7 @@ func (s *sim) followAddonAdvice(report plan.Report) (requests []reconciler.Reque
 			requests = append(requests, reconciler.Request{Op: reconciler.OpApprove, Revision: report.Revision, Only: plan.MatterAddons})
 		}
 	}
-	return requests, mended
+	return requests, repaired
 }
 
 func describeAddons(spec *config.Cluster) (text string) {

@@ -28,8 +28,8 @@ func timerOf(spec *config.Cluster, keepAll bool) fsm.Digest {
 }
 
 func (c *command) schedule() error {
-	if c.runner.files[fsm.PartBackupTimer] = timerOf(c.Spec, c.KeepAll); c.Spec.Etcd.Backup == nil {
-		delete(c.runner.files, fsm.PartBackupTimer)
+	if c.runner.files[fsm.FileBackupTimer] = timerOf(c.Spec, c.KeepAll); c.Spec.Etcd.Backup == nil {
+		delete(c.runner.files, fsm.FileBackupTimer)
 	}
 	return nil
 }
@@ -37,11 +37,11 @@ func (c *command) schedule() error {
 // backUp follows reconciler/live/backup.go. It takes no lock on the member's host.
 func (j *job) backUp() (fsm.Yield, error) {
 	source, taken := j.Through[0], time.Now().UTC().Truncate(time.Second)
-	if j.shelfBroken {
+	if j.destinationBroken {
 		return fsm.Yield{}, errors.New("the destination cannot be written")
 	}
 	confirmed := false
-	for _, id := range j.Gate.Witnesses {
+	for _, id := range j.Gate.OtherVoters {
 		if m := j.listenerOf(id); m != nil && m.serves() {
 			if confirmed = true; j.contradictedBy(m) {
 				return fsm.Yield{}, errContradicted
@@ -54,7 +54,7 @@ func (j *job) backUp() (fsm.Yield, error) {
 	j.gated = time.Now()
 	j.task.sleep(j.upTo(10 * time.Second))
 	local := j.listenerOf(source)
-	if local == nil || !local.serves() || local.home.files[fsm.PartBackupTimer] == "" || j.orphaned() {
+	if local == nil || !local.serves() || local.home.files[fsm.FileBackupTimer] == "" || j.orphaned() {
 		return fsm.Yield{}, fmt.Errorf("%s gave no snapshot", source.Name)
 	}
 	if local.cluster.lostWrites && j.heardSinceDisturbed(local.cluster) && !j.overtaken() {
@@ -62,7 +62,7 @@ func (j *job) backUp() (fsm.Yield, error) {
 	}
 	backup := j.snapshotOf(local)
 	backup.Cluster, backup.Lineage, backup.Members = clusterName, j.Lineage, nil
-	if j.shelf = append(j.shelf, backup); j.Spec.Kubernetes != nil {
+	if j.destination = append(j.destination, backup); j.Spec.Kubernetes != nil {
 		j.backedUpFor = j.Spec.Kubernetes.Version
 	}
 	return fsm.Yield{Backup: &fsm.BackupRecord{Backup: events.Backup{ID: backup.Name, Taken: taken}}}, nil
@@ -74,18 +74,18 @@ func (s *sim) checkBackupFirst(action fsm.Action) {
 		return
 	}
 	to := spec.Kubernetes.Version
-	if api := m.services[fsm.APIServer]; api != nil && api.loaded[fsm.PartAPIServer].settings().Version != to && s.backedUpFor != to {
+	if api := m.services[fsm.APIServer]; api != nil && api.loaded[fsm.FileAPIServer].settings().Version != to && s.backedUpFor != to {
 		s.violate(backupFirst, "the API server of %s moves to %s without a backup", m, to)
 	}
 }
 
 func (s *sim) askForBackup(t *task) { s.ask(t, reconciler.Request{Op: reconciler.OpBackup}) }
 
-func (s *sim) breakShelf(t *task) {
-	s.shelfBroken = true
+func (s *sim) breakDestination(t *task) {
+	s.destinationBroken = true
 	s.disturb("the destination of backups breaks")
 	if s.askForBackup(t); s.passes(t) {
-		s.shelfBroken = false
+		s.destinationBroken = false
 		s.disturb("the destination of backups is mended")
 	}
 }

@@ -21,7 +21,7 @@ func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] 
 
 // weather holds how likely each passing fault is, per call. The zero value is calm.
 type weather struct {
-	failedLook, slowLook                    float64
+	failedObservation, slowObservation      float64
 	failedCommand, lateCommand, lostAnswer  float64
 	failedAppend, slowAppend, crashAtAppend float64
 	// freezeAtAppend is for runs with a standby.
@@ -32,7 +32,7 @@ type weather struct {
 func newWeather(d dice) weather {
 	rate := func(high float64) float64 { return pick(d, 0, 0, 0, high/4, high) }
 	return weather{
-		failedLook: rate(0.1), slowLook: rate(0.3),
+		failedObservation: rate(0.1), slowObservation: rate(0.3),
 		failedCommand: rate(0.2), lateCommand: rate(0.2), lostAnswer: rate(0.2),
 		failedAppend: rate(0.02), slowAppend: rate(0.3), crashAtAppend: rate(0.03),
 	}

@@ -15,10 +15,10 @@ import (
 type rule string
 
 const (
-	// A host is acted on only after a look by this process that succeeded.
-	lookFirst rule = "look-first"
+	// A host is acted on only after an observation by this process that succeeded.
+	observedFirst rule = "look-first"
 	// That look came after the last command on the host.
-	freshSighting rule = "fresh-sighting"
+	freshObservation rule = "fresh-sighting"
 	// No member list is recorded over a newer one.
 	freshList rule = "fresh-list"
 	// No command is sent before its intent is in the log.
@@ -90,7 +90,7 @@ func (s *sim) checkIntent(action fsm.Action) {
 	switch subject, told := c.byID(action.Member), s.told[action.Host]; {
 	case subject == nil:
 	case action.Verb == fsm.Promote:
-		if told.Sighting == nil || told.Sighting.Answer == nil || !told.Sighting.Answer.CaughtUp {
+		if told.Observation == nil || told.Observation.Answer == nil || !told.Observation.Answer.CaughtUp {
 			s.violate(promoteWhenReady, "%s is to be promoted, and was not seen caught up", action.Host.Name)
 		}
 	case action.Verb == fsm.Remove && !subject.learner:
@@ -100,7 +100,7 @@ func (s *sim) checkIntent(action fsm.Action) {
 		if felled := c.find(func(m *member) bool { return m != subject && m.felled && !m.learner }); felled != nil {
 			s.violate(rollHalts, "%s is to be restarted, and %s has not come back from its restart", action.Host.Name, felled.home)
 		}
-		if told.Sighting.Answer.Version != s.ledger.spec.Etcd.Version && c.snapshot.Before(s.ledger.versionSince) && !s.shaky(c) {
+		if told.Observation.Answer.Version != s.ledger.spec.Etcd.Version && c.snapshot.Before(s.ledger.versionSince) && !s.shaky(c) {
 			s.violate(snapshotFirst, "%s is to be upgraded without a snapshot", action.Host.Name)
 		}
 	}
@@ -122,15 +122,15 @@ func (s *sim) checkRunner(action fsm.Action) {
 	runner := action.Runner()
 	told, m := s.told[runner], s.machineAt(runner.Address)
 	switch {
-	case told.Sighting == nil:
-		s.violate(lookFirst, "%s is to run on %s, where no look has just succeeded", action.Verb, runner.Name)
+	case told.Observation == nil:
+		s.violate(observedFirst, "%s is to run on %s, where no look has just succeeded", action.Verb, runner.Name)
 	case told.probed.Before(s.changed[runner]):
-		s.violate(freshSighting, "%s is to run on %s, which has not been probed since its last command", action.Verb, runner.Name)
+		s.violate(freshObservation, "%s is to run on %s, which has not been probed since its last command", action.Verb, runner.Name)
 	case m.claimedByOther() || m.foreign() && !action.Verb.OfNode() && (action.Verb != fsm.Reboot || !m.claimedFor(fsm.CleanNode)) && (action.Task == nil || action.Task.Claims == events.KindMember):
 		s.violate(onlyOurs, "%s is to run on %s, which is someone else's", action.Verb, runner.Name)
 	case action.Task != nil && action.Task.Run != 0:
 		// An operator has asked for it on this very host.
-	case action.Verb == fsm.Halt, action.Verb == fsm.SetAside && told.Sighting.Data != nil && s.givenUp(told.Sighting.Data.Cluster):
+	case action.Verb == fsm.Halt, action.Verb == fsm.SetAside && told.Observation.Data != nil && s.givenUp(told.Observation.Data.Cluster):
 		// Maintenance is no reason to let a host serve what a restore has undone.
 	case s.ledger.drained[runner] && action.Verb != fsm.Reboot && (action.Verb.OfNode() && wantsNode(s.ledger.spec, runner) || !action.Verb.OfNode() && gives(s.ledger.spec, runner, config.RoleEtcd)):
 		s.violate(handsOff, "%s is to run on %s, which is in maintenance", action.Verb, runner.Name)

@@ -16,7 +16,7 @@ type command struct {
 	*job
 	boots   int
 	expires time.Time
-	// foundUnclaimed says that the host bore no claim of this log when the command was sent, and so had no fence for a look to raise.
+	// foundUnclaimed says that the host bore no claim of this log when the command was sent, and so had no fence for an observation to raise.
 	foundUnclaimed bool
 }
 
@@ -104,7 +104,7 @@ func (c *command) admit() error {
 		return errors.New("the host has moved on")
 	}
 	// A node's files are evidence enough for its clean-up.
-	takes := c.Verb == fsm.IssueCerts || c.Verb == fsm.CertifyNode || c.Verb == fsm.CleanNode && c.runner.parts[fsm.PartHostSetup] != nil
+	takes := c.Verb == fsm.IssueCerts || c.Verb == fsm.CertifyNode || c.Verb == fsm.CleanNode && c.runner.parts[fsm.FileHostSetup] != nil
 	if !takes && !c.claims(events.KindMember, events.KindNode) && !c.runner.claimedFor(c.Verb) {
 		return errUnclaimed
 	}

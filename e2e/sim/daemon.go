@@ -95,21 +95,21 @@ func whenAwake[T any](ctx context.Context, d *daemon, serve func(answer func(T))
 	}
 }
 
-func (d *daemon) Look(ctx context.Context, visit reconciler.Visit) reconciler.Look {
+func (d *daemon) Observe(ctx context.Context, visit reconciler.Visit) reconciler.Observe {
 	s, host := d.sim, visit.Host.ID
-	look, err := park(ctx, s, "look "+host.Name+host.Address, whenAwake(ctx, d, func(answer func(reconciler.Look)) {
-		d.hasLooked = true
+	look, err := park(ctx, s, "look "+host.Name+host.Address, whenAwake(ctx, d, func(answer func(reconciler.Observe)) {
+		d.hasObserved = true
 		s.spawn(func(t *task) {
 			began := time.Now()
 			look, probed := s.look(t, visit)
 			if ctx.Err() == nil && d == s.daemon {
-				s.noteLook(host, telling{look, began, probed})
+				s.noteObserved(host, telling{look, began, probed})
 				answer(look)
 			}
 		})
 	}))
 	if err != nil {
-		return reconciler.Look{Failure: failure("Unreachable")}
+		return reconciler.Observe{Failure: failure("Unreachable")}
 	}
 	return look
 }
@@ -144,7 +144,7 @@ func (s *sim) request(t *task, request reconciler.Request) (reply reconciler.Rep
 	}
 	s.requesting, request.By = true, "the operator"
 	d, done := s.daemon, false
-	request.Look = request.Look && d != nil
+	request.Observe = request.Observe && d != nil
 	go func() {
 		var got reconciler.Reply
 		var failed error

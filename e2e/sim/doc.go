@@ -4,7 +4,7 @@
 // A run has three acts. In the first, faults strike and an operator edits the
 // file. In the second the faults stop but their damage stays, and reckon must
 // come to rest: converged, or blocked for reasons that the model confirms. In
-// the third the operator mends what a person can, and reckon must converge.
+// the third the operator repairs what a person can, and reckon must converge.
 // The safety rules are checked throughout, at every intent that reaches the
 // log and at every effect that reaches a host.
 //

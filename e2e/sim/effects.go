@@ -44,7 +44,7 @@ func (j *job) checkTakeDown(m *member, need int) {
 	if others < need {
 		j.violate(quorumKept, "%s takes %s down with %d other voters up, of %d in all", j.Verb, j.Host.Name, others, c.voters())
 	}
-	if c.leader == m && others > 0 && c.elected.Before(j.gated) && (j.listenerOf(j.Host) != nil || j.sightings[j.Host].serving()) {
+	if c.leader == m && others > 0 && c.elected.Before(j.gated) && (j.listenerOf(j.Host) != nil || j.observations[j.Host].serving()) {
 		j.violate(handOver, "%s takes the leader %s down", j.Verb, j.Host.Name)
 	}
 }
@@ -58,7 +58,7 @@ func (j *job) checkStop() {
 }
 
 func (j *job) checkDrain() {
-	if p := j.subject.process; p != nil && (p.member.url == j.Host.PeerURL() || j.told[j.Host].Sighting != nil) {
+	if p := j.subject.process; p != nil && (p.member.url == j.Host.PeerURL() || j.told[j.Host].Observation != nil) {
 		j.checkStop()
 	}
 }

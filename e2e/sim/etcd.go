@@ -120,7 +120,7 @@ func (m *member) process() *process {
 // alive reports whether the member takes part in raft, with whoever it can reach.
 func (m *member) alive() bool {
 	p := m.process()
-	return p != nil && !p.frozen && !m.removed && (!m.learner || !m.home.walled) && p.flags.peerURL == m.url && family(p.loaded[fsm.PartCA]) == m.cluster.ca && !p.lockedOut()
+	return p != nil && !p.frozen && !m.removed && (!m.learner || !m.home.walled) && p.flags.peerURL == m.url && family(p.loaded[fsm.FileCA]) == m.cluster.ca && !p.lockedOut()
 }
 
 func (m *member) hears(other *member) bool {
@@ -139,7 +139,7 @@ func (m *member) inTouchFor(duration time.Duration) bool {
 
 func (m *member) answers() bool {
 	p := m.process()
-	return p != nil && !p.deaf && !p.frozen && !p.defragmenting && m.home.has(fsm.PartServerCert)
+	return p != nil && !p.deaf && !p.frozen && !p.defragmenting && m.home.has(fsm.FileServerCert)
 }
 
 // serves reports whether the member answers a linearizable read.

@@ -111,15 +111,15 @@ func (s *sim) hangEtcd(*task) {
 
 func (s *sim) drift(*task) {
 	m := s.victim()
-	part := pick(s.dice, slices.Concat(fsm.Setup, []fsm.Part{fsm.PartCA, fsm.PartCAKey})...)
-	if m.foreign() || m.files[part] == "" || m.files[fsm.PartFlags] == "" {
+	part := pick(s.dice, slices.Concat(fsm.Setup, []fsm.ManagedFile{fsm.FileCA, fsm.FileCAKey})...)
+	if m.foreign() || m.files[part] == "" || m.files[fsm.FileFlags] == "" {
 		return
 	}
 	switch s.IntN(5) {
 	case 0:
 		delete(m.files, part)
-		m.enabled = m.enabled && part != fsm.PartUnit
-		m.exposed = slices.DeleteFunc(m.exposed, func(other fsm.Part) bool { return other == part })
+		m.enabled = m.enabled && part != fsm.FileUnit
+		m.exposed = slices.DeleteFunc(m.exposed, func(other fsm.ManagedFile) bool { return other == part })
 		s.disturb("%s on %s is deleted", part, m)
 	case 1:
 		leaf := pick(s.dice, fsm.Leaves...)
@@ -127,12 +127,12 @@ func (s *sim) drift(*task) {
 		s.disturb("%s on %s is deleted", leaf, m)
 	case 2:
 		edited := fsm.Digest("edited-" + s.newID().String())
-		was := s.flags[m.files[fsm.PartFlags]]
+		was := s.flags[m.files[fsm.FileFlags]]
 		s.flags[edited] = flags{was.peerURL, pick(s.dice, "", fatalFlag), was.quota}
-		m.files[fsm.PartFlags] = edited
+		m.files[fsm.FileFlags] = edited
 		s.disturb("the flags on %s are edited (flaw: %q)", m, s.flags[edited].flaw)
 	case 3:
-		m.exposed = []fsm.Part{part}
+		m.exposed = []fsm.ManagedFile{part}
 		s.disturb("%s on %s gets another mode", part, m)
 	default:
 		m.enabled = false

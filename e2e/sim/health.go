@@ -23,8 +23,8 @@ const restartPause = 2300 * time.Millisecond
 
 var deceits = []mishap{(*sim).forceNewCluster, (*sim).revertDisks, (*sim).damageData, (*sim).starve, (*sim).flap, edit((*sim).setSlowlyFatalFlag)}
 
-// ailments is what keeps a machine's etcd from being healthy, and the record that its journal has of that.
-type ailments struct {
+// unhealthyReasons is what keeps a machine's etcd from being healthy, and the record that its journal has of that.
+type unhealthyReasons struct {
 	// starved says that something on the host ends etcd some seconds after each start, and flapping that its link keeps failing.
 	starved, flapping bool
 	// etcdCrashes are those since someone started the unit. failing is since when every try has failed at once, or zero.
@@ -114,7 +114,7 @@ func (s *sim) damageData(*task) {
 }
 
 // judgeHealth follows reconciler/live/member_look.go, for what a probe finds.
-func (s *sim) judgeHealth(m *machine, seen *fsm.Sighting) {
+func (s *sim) judgeHealth(m *machine, seen *fsm.Observation) {
 	if seen.Stability = fsm.JudgeStability(m.journal(), time.Now()); seen.Stability == fsm.Unstable {
 		seen.LastWords = "it cannot go on"
 		seen.Damaged = m.disk().wal != nil && m.disk().wal.damaged && s.canRun(m)
@@ -149,7 +149,7 @@ func (c *cluster) flapsAsOne() bool {
 // shaky reports whether the cluster's quorum may hang on a member that comes and goes, or has yet to show that it no longer does.
 func (s *sim) shaky(c *cluster) bool {
 	for host, told := range s.told {
-		if c.at(host) != nil && told.Sighting != nil && told.Sighting.Stability == fsm.Unstable {
+		if c.at(host) != nil && told.Observation != nil && told.Observation.Stability == fsm.Unstable {
 			return true
 		}
 	}
@@ -211,7 +211,7 @@ func (c *command) checkSettled(m *member) {
 		return
 	}
 	rolls := was != nil && len(was.loaded.Differing(c.runner.files, fsm.Loaded)) > 0
-	key := roll{version: c.Spec.Etcd.Version, args: fmt.Sprint(c.Spec.Etcd.Args), trusted: c.Authority.Files[fsm.PartCA]}
+	key := roll{version: c.Spec.Etcd.Version, args: fmt.Sprint(c.Spec.Etcd.Args), trusted: c.Authority.Files[fsm.FileCA]}
 	switch first, begun := c.firstRestarts[key]; {
 	case !begun:
 		c.firstRestarts[key] = firstRestart{m, time.Now()}

@@ -26,9 +26,9 @@ type job struct {
 	subject, runner *machine
 	// gated is when the job last began to make sure of live etcd.
 	gated time.Time
-	// sightings and served are the run's told and the ledger's served as the action began.
-	sightings map[fsm.HostID]telling
-	served    map[fsm.HostID]bool
+	// observations and served are the run's told and the ledger's served as the action began.
+	observations map[fsm.HostID]telling
+	served       map[fsm.HostID]bool
 	// answer ends the daemon's call. Only the first answer counts, and a command may outlive it.
 	answer   func(fsm.Yield, error)
 	answered bool
@@ -57,7 +57,7 @@ func (j *job) do() {
 		return
 	}
 	j.subject, j.runner = j.machineAt(j.Host.Address), j.machineAt(j.Runner().Address)
-	j.sightings, j.served = maps.Clone(j.told), maps.Clone(j.ledger.served)
+	j.observations, j.served = maps.Clone(j.told), maps.Clone(j.ledger.served)
 	if j.Task != nil {
 		outcome, err := j.doTask()
 		j.finish(fsm.Yield{Task: outcome}, err)
@@ -127,7 +127,7 @@ func (j *job) act() error {
 	case fsm.Start:
 		return j.run((*command).start)
 	case fsm.Restart:
-		if len(j.Parts) > 0 {
+		if len(j.Files) > 0 {
 			if err := j.runSlowly((*command).checkFlags); err != nil {
 				return err
 			}
@@ -194,12 +194,12 @@ func (j *job) passGate() error {
 	var serving []*member
 	j.task.await(askTimeout, func() bool {
 		serving = serving[:0]
-		for _, id := range gate.Witnesses {
+		for _, id := range gate.OtherVoters {
 			if m := j.listenerOf(id); m != nil && m.serves() {
 				serving = append(serving, m)
 			}
 		}
-		return len(serving) == len(gate.Witnesses)
+		return len(serving) == len(gate.OtherVoters)
 	})
 	if slices.ContainsFunc(serving, j.contradictedBy) {
 		return errContradicted
@@ -219,9 +219,9 @@ func (j *job) passGate() error {
 		return errors.New("the learner does not answer just now")
 	case gate.Answers && len(serving) > 0 && local == nil:
 		return errors.New("it does not say just now whether it leads")
-	case gate.Heir != (fsm.HostID{}) && len(serving) > 0 && local != nil && local.cluster.leader == local && !j.orphaned():
-		heir := j.Targets[gate.Heir].Member
-		j.lead(serving[max(0, slices.IndexFunc(serving, func(m *member) bool { return m.id == heir }))])
+	case gate.Transferee != (fsm.HostID{}) && len(serving) > 0 && local != nil && local.cluster.leader == local && !j.orphaned():
+		transferee := j.Targets[gate.Transferee].Member
+		j.lead(serving[max(0, slices.IndexFunc(serving, func(m *member) bool { return m.id == transferee }))])
 	}
 	return nil
 }

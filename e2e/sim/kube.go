@@ -111,7 +111,7 @@ func (s *sim) control(k *kube) {
 		kubelet := m.services[fsm.Kubelet]
 		// Only reckon makes a Node: kubelets run with registerNode off.
 		if n := k.node(m.nodeName()); n != nil {
-			settings, runtime := kubelet.loaded[fsm.PartKubelet].settings(), m.services[fsm.Containerd] != nil
+			settings, runtime := kubelet.loaded[fsm.FileKubelet].settings(), m.services[fsm.Containerd] != nil
 			networked := k.network || settings.Network.Plugin == config.NetworkBuiltin
 			heard[n], n.home, n.version, n.silent = true, m, settings.Version, time.Time{}
 			n.ready, n.noNetwork = runtime && networked, runtime && !networked
@@ -148,7 +148,7 @@ func (s *sim) schedule(k *kube) {
 		if pending -= n.pods; !n.ready || n.unschedulable {
 			continue
 		}
-		if k.dns == nil && k.system[fsm.PartCoreDNS] != "" {
+		if k.dns == nil && k.system[fsm.FileCoreDNS] != "" {
 			k.dns = n
 		}
 		if n.worker() {

@@ -38,8 +38,8 @@ type lease struct {
 	inFlight func()
 	// knew is what it had been told of the hosts when it froze.
 	knew map[fsm.HostID]telling
-	// hasLooked says that it has turned to the hosts.
-	hasLooked bool
+	// hasObserved says that it has turned to the hosts.
+	hasObserved bool
 }
 
 func (l *lease) holds() bool  { return !l.lapsed.Load() }
@@ -104,7 +104,7 @@ func (d *daemon) appendLate(batch []events.Event) error {
 		s.tell("model", "a late append is fenced")
 		return errFenced
 	}
-	if s.daemon != nil && s.daemon.hasLooked {
+	if s.daemon != nil && s.daemon.hasObserved {
 		s.violate(oneWriter, "event %d comes from a daemon whose successor is at work", batch[0].Sequence)
 	}
 	s.tell("model", "a late append lands")

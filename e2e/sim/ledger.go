@@ -68,24 +68,24 @@ type history struct {
 
 // telling is the last that the running daemon was told of a host.
 type telling struct {
-	reconciler.Look
+	reconciler.Observe
 	began, probed time.Time
 }
 
 func (t telling) serving() bool {
-	seen := t.Sighting
+	seen := t.Observation
 	return seen != nil && seen.Answer != nil && seen.Answer.Serving && seen.Stability != fsm.Unstable && seen.Contact != fsm.Unstable
 }
 
 func (t telling) servesAPI() bool {
-	return t.Sighting != nil && t.Sighting.Node != nil && t.Sighting.Node.Settled(fsm.APIServer)
+	return t.Observation != nil && t.Observation.Node != nil && t.Observation.Node.Settled(fsm.APIServer)
 }
 
-func (s *sim) noteLook(host fsm.HostID, look telling) {
-	if look.Sighting != nil || look.Failure != nil {
+func (s *sim) noteObserved(host fsm.HostID, look telling) {
+	if look.Observation != nil || look.Failure != nil {
 		s.told[host] = look
 	}
-	if l := &s.ledger; look.Sighting != nil && slices.Contains(l.restore.Off, host) && !slices.Contains(l.backFromOff, host) {
+	if l := &s.ledger; look.Observation != nil && slices.Contains(l.restore.Off, host) && !slices.Contains(l.backFromOff, host) {
 		l.backFromOff = append(l.backFromOff, host)
 	}
 }
@@ -99,7 +99,7 @@ func (c *command) noteEffect() {
 // forgetRepeats is for when something happens from outside, which may call for any step again.
 func (l *ledger) forgetRepeats() {
 	clear(l.raised)
-	clear(l.mended)
+	clear(l.repaired)
 }
 
 // gives reports whether the spec gives the host one of the roles.
@@ -156,13 +156,13 @@ func (s *sim) enter(event events.Event, blobs map[string][]byte) {
 		}
 		delete(l.open, done.Started)
 		if done.Verb == fsm.CreateCA {
-			l.ca = done.Authority.Files[fsm.PartCA]
+			l.ca = done.Authority.Files[fsm.FileCA]
 		}
 		if done.Verb == fsm.Snapshot {
 			l.failedSnapshots = 0
 		}
 		if done.Verb == fsm.Compact || done.Verb == fsm.Defragment || done.Verb == fsm.Disarm {
-			s.checkMending(done.Verb, done.Host)
+			s.checkRepairs(done.Verb, done.Host)
 		}
 		if done.Verb == fsm.Drain && l.asked[done.Host] {
 			l.drained[done.Host] = true
@@ -231,7 +231,7 @@ func (l *ledger) enterOfNodes(event events.Event) {
 		delete(l.joined, fsm.HostID{Name: g.Host.Name, Address: decode[struct{ From string }](event.Data).From})
 		l.joined[g.Host] = true
 	case event.Type == events.HostObserved:
-		if l.joined[g.Host] && (telling{Look: reconciler.Look{Sighting: g.Sighting}}).servesAPI() {
+		if l.joined[g.Host] && (telling{Observe: reconciler.Observe{Observation: g.Observation}}).servesAPI() {
 			l.served[g.Host] = true
 		}
 	case event.Type == events.HostDraining:

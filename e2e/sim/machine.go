@@ -39,7 +39,7 @@ type machine struct {
 	// restarting says that systemd keeps trying to start etcd, and queued that a try is scheduled.
 	restarting, queued bool
 	lock               *command
-	ailments
+	unhealthyReasons
 
 	// services holds the node's that are running. systemd keeps those running that are
 	// supervised, and it or the kubelet is about to see to those that are scheduled.
@@ -58,8 +58,8 @@ type system struct {
 	claim              *fsm.Claim
 	born               string
 	files              fsm.Digests
-	exposed            []fsm.Part
-	certificates       map[fsm.Part]fsm.Certificate
+	exposed            []fsm.ManagedFile
+	certificates       map[fsm.ManagedFile]fsm.Certificate
 	// signer is the CA that last issued those.
 	signer  fsm.Digest
 	enabled bool
@@ -168,7 +168,7 @@ func (m *machine) disk() *disk {
 	return m.volume
 }
 
-func (m *machine) has(leaf fsm.Part) bool {
+func (m *machine) has(leaf fsm.ManagedFile) bool {
 	_, ok := m.certificates[leaf]
 	return ok
 }
@@ -188,9 +188,9 @@ func (m *machine) release(verb fsm.Verb) {
 
 // canRun reports whether etcd would stay up with the files that are there.
 func (s *sim) canRun(m *machine) bool {
-	missing := func(part fsm.Part) bool { return m.files[part] == "" }
-	return !slices.ContainsFunc(fsm.Loaded, missing) && m.has(fsm.PartServerCert) && m.has(fsm.PartPeerCert) &&
-		slices.Contains([]flaw{"", slowlyFatalFlag}, s.flags[m.files[fsm.PartFlags]].flaw)
+	missing := func(part fsm.ManagedFile) bool { return m.files[part] == "" }
+	return !slices.ContainsFunc(fsm.Loaded, missing) && m.has(fsm.FileServerCert) && m.has(fsm.FilePeerCert) &&
+		slices.Contains([]flaw{"", slowlyFatalFlag}, s.flags[m.files[fsm.FileFlags]].flaw)
 }
 
 // startUnit starts etcd as systemd and the launcher would, and reports whether it runs.
@@ -202,15 +202,15 @@ func (s *sim) startUnit(m *machine) bool {
 	if m.etcdCrashes = m.journal(); m.etcdCrashes == nil {
 		m.failing = time.Time{}
 	}
-	m.restarting = m.disk().wal != nil && m.files[fsm.PartUnit] != ""
+	m.restarting = m.disk().wal != nil && m.files[fsm.FileUnit] != ""
 	if !m.restarting || !s.wouldStayUp(m) {
 		s.supervise(m)
 		return false
 	}
 	m.failing = time.Time{}
 	loaded := maps.Clone(m.files)
-	maps.DeleteFunc(loaded, func(part fsm.Part, _ fsm.Digest) bool { return !slices.Contains(fsm.Loaded, part) })
-	m.process = &process{member: m.disk().wal.member, loaded: loaded, flags: s.flags[m.files[fsm.PartFlags]]}
+	maps.DeleteFunc(loaded, func(part fsm.ManagedFile, _ fsm.Digest) bool { return !slices.Contains(fsm.Loaded, part) })
+	m.process = &process{member: m.disk().wal.member, loaded: loaded, flags: s.flags[m.files[fsm.FileFlags]]}
 	m.process.member.minor = m.process.version().Minor
 	s.tell("model", "etcd starts on %s as %s", m, m.process.member.id)
 	s.doom(m, m.process)

@@ -26,9 +26,9 @@ type mutation struct {
 const planner = "reconciler/plan/"
 
 var mutations = []mutation{
-	{"take unknown for absent", lookFirst, "fsm/host.go", "«h.Failure == nil» && !h.Impostor()", "true"},
-	{"plan before looking", lookFirst, "fsm/state.go", "h.unconfirmed = «true»", "false"},
-	{"keep a stale sighting", freshSighting, "fsm/host.go", "«began < h.changed»", "false"},
+	{"take unknown for absent", observedFirst, "fsm/host.go", "«h.Failure == nil» && !h.Impostor()", "true"},
+	{"plan before looking", observedFirst, "fsm/state.go", "h.unconfirmed = «true»", "false"},
+	{"keep a stale sighting", freshObservation, "fsm/host.go", "«began < h.changed»", "false"},
 	{"keep a stale member list", freshList, "fsm/testimony.go", "«asked.Sequence >= d.Etcd.changed»", "true"},
 	{"act though the append failed", intentFirst, "reconciler/log.go", "log.Append(ctx, batch); «err != nil»", "false"},
 	{"close an action that may be running", settledForGood, "reconciler/actions.go", "runner != nil && «mayBeRunning»", "false"},
@@ -76,7 +76,7 @@ var nodeMutations = []mutation{
 	{"give away the subnet of a node that is leaving", ownSubnet, "fsm/node.go", "if !h.Node.Wanted && «!h.Node.Listed» {", "true"},
 	{"upgrade a kubelet before the API servers", versionSkew, planner + "node_join.go", "«version.Minor < p.spec.Kubernetes.Version.Minor»", "false"},
 	{"uncordon a host in maintenance", handsOff, planner + "maintenance.go", "|| «h.Maintenance != fsm.InService» ||", "false"},
-	{"start a queued action on a host that has changed", lookFirst, "reconciler/lull.go", "«!t.lull.changed[t.Host(action.Host)]»", "true"},
+	{"start a queued action on a host that has changed", observedFirst, "reconciler/lull.go", "«!t.lull.changed[t.Host(action.Host)]»", "true"},
 	{"overlook what workers did between two rounds", comesToRest, "reconciler/term.go", "«len(t.lull.changed) > 0»", "false"},
 	{"never lift a cordon", comesToRest, planner + "maintenance.go", "if «p.nodeWant(h) != nil» {", "false"},
 	{"roll on before the first node has stayed healthy", nodeSettles, planner + "node_trial.go", "if «!needsHost» &&", "false"},

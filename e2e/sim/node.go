@@ -16,8 +16,8 @@ const shutdownDelay = 4 * time.Second
 
 // nodeDisk is what a host's disk holds of Kubernetes.
 type nodeDisk struct {
-	parts  map[fsm.Part]*part
-	leaves map[fsm.Part]fsm.Certificate
+	parts  map[fsm.ManagedFile]*part
+	leaves map[fsm.ManagedFile]fsm.Certificate
 	// units holds those that are enabled.
 	units map[fsm.Service]bool
 	// faulty holds the services that something on the host keeps from staying up.
@@ -32,7 +32,7 @@ type nodeDisk struct {
 
 func newNodeDisk() nodeDisk {
 	return nodeDisk{
-		parts: map[fsm.Part]*part{}, leaves: map[fsm.Part]fsm.Certificate{}, units: map[fsm.Service]bool{},
+		parts: map[fsm.ManagedFile]*part{}, leaves: map[fsm.ManagedFile]fsm.Certificate{}, units: map[fsm.Service]bool{},
 		faulty: map[fsm.Service]bool{}, crashes: map[fsm.Service]crashRecord{}, vouched: map[fsm.Service]bool{},
 	}
 }
@@ -57,7 +57,7 @@ func (p *part) settings() *config.Kubernetes { return p.fleet.Spec.Kubernetes }
 
 // service is a running unit or static pod.
 type service struct {
-	loaded map[fsm.Part]*part
+	loaded map[fsm.ManagedFile]*part
 	// warm says that it has finished starting, and stopping that it has been told to end.
 	warm, stopping bool
 	// signer is the CA of the client certificate that a kubelet started with.
@@ -91,12 +91,12 @@ func tuningOf(spec *config.Kubernetes, name fsm.Service) map[string]string {
 	}
 }
 
-// settingsPart returns the part that holds those.
-func settingsPart(name fsm.Service) fsm.Part {
+// settingsFile returns the part that holds those.
+func settingsFile(name fsm.Service) fsm.ManagedFile {
 	if name == fsm.Kubelet {
-		return fsm.PartKubeletSettings
+		return fsm.FileKubeletSettings
 	}
-	return name.Parts()[0]
+	return name.Files()[0]
 }
 
 func hasFlaw(spec *config.Kubernetes, name fsm.Service, flaw flaw) bool {
@@ -105,21 +105,21 @@ func hasFlaw(spec *config.Kubernetes, name fsm.Service, flaw flaw) bool {
 
 // fitToRun reports whether a service would stay up with the files that are there.
 func (m *machine) fitToRun(name fsm.Service) bool {
-	parts, leaves := name.Parts(), []fsm.Part(nil)
+	parts, leaves := name.Files(), []fsm.ManagedFile(nil)
 	switch name {
 	case fsm.Kubelet:
-		parts, leaves = append([]fsm.Part{fsm.PartHostSetup}, parts...), []fsm.Part{fsm.PartKubeletCert}
+		parts, leaves = append([]fsm.ManagedFile{fsm.FileHostSetup}, parts...), []fsm.ManagedFile{fsm.FileKubeletCert}
 	case fsm.Balancer:
-		parts = append([]fsm.Part{fsm.PartBackends}, parts...)
+		parts = append([]fsm.ManagedFile{fsm.FileBackends}, parts...)
 	case fsm.APIServer:
-		parts, leaves = append([]fsm.Part{fsm.PartKubeCA, fsm.PartKubeKeys}, parts...), []fsm.Part{fsm.PartAPIServerCert}
+		parts, leaves = append([]fsm.ManagedFile{fsm.FileKubeCA, fsm.FileKubeKeys}, parts...), []fsm.ManagedFile{fsm.FileAPIServerCert}
 	case fsm.ControllerManager, fsm.Scheduler:
-		parts = append([]fsm.Part{fsm.PartKubeconfigs}, parts...)
+		parts = append([]fsm.ManagedFile{fsm.FileKubeconfigs}, parts...)
 	default:
 	}
-	return !slices.ContainsFunc(parts, func(p fsm.Part) bool { return m.parts[p] == nil }) &&
-		!slices.ContainsFunc(leaves, func(leaf fsm.Part) bool { return m.leaves[leaf].NotAfter.IsZero() }) &&
-		!hasFlaw(m.parts[settingsPart(name)].settings(), name, fatalFlag) &&
+	return !slices.ContainsFunc(parts, func(p fsm.ManagedFile) bool { return m.parts[p] == nil }) &&
+		!slices.ContainsFunc(leaves, func(leaf fsm.ManagedFile) bool { return m.leaves[leaf].NotAfter.IsZero() }) &&
+		!hasFlaw(m.parts[settingsFile(name)].settings(), name, fatalFlag) &&
 		(name == fsm.Containerd || m.services[fsm.Containerd] != nil)
 }
 
@@ -128,21 +128,21 @@ func (s *sim) launch(m *machine, name fsm.Service) bool {
 	if m.services[name] != nil || !m.fitToRun(name) {
 		return m.services[name] != nil
 	}
-	started := &service{loaded: map[fsm.Part]*part{}, warm: name == fsm.Containerd, signer: m.leaves[fsm.PartKubeletCert].Issuer}
-	for _, p := range name.Parts() {
+	started := &service{loaded: map[fsm.ManagedFile]*part{}, warm: name == fsm.Containerd, signer: m.leaves[fsm.FileKubeletCert].Issuer}
+	for _, p := range name.Files() {
 		started.loaded[p] = m.parts[p]
 	}
 	if name == fsm.APIServer {
-		started.loaded[fsm.PartKubeCA], started.loaded[fsm.PartEtcdTrust] = m.parts[fsm.PartKubeCA], m.parts[fsm.PartEtcdTrust]
+		started.loaded[fsm.FileKubeCA], started.loaded[fsm.FileEtcdTrust] = m.parts[fsm.FileKubeCA], m.parts[fsm.FileEtcdTrust]
 	}
 	if name == fsm.Balancer {
-		started.loaded[fsm.PartBackends] = m.parts[fsm.PartBackends]
+		started.loaded[fsm.FileBackends] = m.parts[fsm.FileBackends]
 	}
 	m.services[name], m.heard = started, m.heard && name != fsm.Kubelet
 	s.tell("model", "%s starts on %s", name, m)
 	s.checkTrust()
 	if name == fsm.Kubelet && m.checkpoint == "" {
-		m.checkpoint = cpuPolicyOf(started.loaded[fsm.PartKubeletSettings].settings())
+		m.checkpoint = cpuPolicyOf(started.loaded[fsm.FileKubeletSettings].settings())
 	}
 	s.crashSoon(m, name)
 	s.after(s.between(100*time.Millisecond, 3*time.Second), func() {
@@ -186,14 +186,14 @@ func (m *machine) due(name fsm.Service) bool {
 	case m.services[fsm.Kubelet] == nil || m.services[fsm.Containerd] == nil:
 		return false
 	case running == nil:
-		return m.parts[name.Parts()[0]] != nil && m.fitToRun(name)
+		return m.parts[name.Files()[0]] != nil && m.fitToRun(name)
 	}
 	return !running.stopping && m.replaces(name)
 }
 
 // replaces reports whether a static pod that is running has lost its manifest, or been given another.
 func (m *machine) replaces(name fsm.Service) bool {
-	was, is := m.services[name].loaded[name.Parts()[0]], m.parts[name.Parts()[0]]
+	was, is := m.services[name].loaded[name.Files()[0]], m.parts[name.Files()[0]]
 	if name == fsm.Balancer {
 		// Its manifest has no serial, so the same one again restarts nothing.
 		return was.sum() != is.sum()
@@ -250,7 +250,7 @@ func (s *sim) reactNodes() {
 			}
 			switch running := m.services[name]; {
 			case running == nil:
-			case !running.warm || running.stopping || name == fsm.APIServer && !s.reachesEtcd(m, running.loaded[fsm.PartAPIServer]):
+			case !running.warm || running.stopping || name == fsm.APIServer && !s.reachesEtcd(m, running.loaded[fsm.FileAPIServer]):
 				running.ready = time.Time{}
 			// The scheduler is ready once it has read the cluster from its own API server.
 			case running.ready.IsZero() && (name != fsm.Scheduler || m.ready(fsm.APIServer)):
@@ -280,7 +280,7 @@ func (s *sim) reachesEtcd(m *machine, manifest *part) bool {
 			return s.externalServes(m, endpoint)
 		}
 		peer := s.memberAt(endpoint)
-		return peer != nil && peer.serves() && peer.home.side == m.side && peer.cluster.ca == family(manifest.fleet.EtcdCA.Files[fsm.PartCA])
+		return peer != nil && peer.serves() && peer.home.side == m.side && peer.cluster.ca == family(manifest.fleet.EtcdCA.Files[fsm.FileCA])
 	})
 }
 
@@ -308,7 +308,7 @@ func (s *sim) kubeOf(m *machine, name fsm.Service) *kube {
 	if m.services[name] == nil {
 		return nil
 	}
-	return s.kubeWith(m.services[name].loaded[fsm.PartKubeCA].fleet.Keys)
+	return s.kubeWith(m.services[name].loaded[fsm.FileKubeCA].fleet.Keys)
 }
 
 // servesFor reports whether the machine has an API server of the cluster that is ready.
@@ -333,10 +333,10 @@ func (s *sim) gateways(from *machine, k *kube, settings *config.Kubernetes) []*m
 // backends returns those that the machine's balancer knows.
 func (m *machine) backends() []netip.Addr {
 	// With its settings gone, a balancer that runs goes on as it was.
-	settings := m.parts[fsm.PartBackends]
+	settings := m.parts[fsm.FileBackends]
 	if running := m.services[fsm.Balancer]; running != nil {
-		settings = cmp.Or(settings, running.loaded[fsm.PartBackends])
-		running.loaded[fsm.PartBackends] = settings
+		settings = cmp.Or(settings, running.loaded[fsm.FileBackends])
+		running.loaded[fsm.FileBackends] = settings
 	}
 	if settings == nil {
 		return nil
@@ -353,7 +353,7 @@ func (s *sim) kubeletGateways(m *machine) []*machine {
 	if !m.ready(fsm.Kubelet) {
 		return nil
 	}
-	return s.gateways(m, s.kubeOf(m, fsm.Kubelet), m.services[fsm.Kubelet].loaded[fsm.PartKubeletUnit].settings())
+	return s.gateways(m, s.kubeOf(m, fsm.Kubelet), m.services[fsm.Kubelet].loaded[fsm.FileKubeletUnit].settings())
 }
 
 // nodeName returns the name that the machine's kubelet runs under, or nothing.
@@ -361,5 +361,5 @@ func (m *machine) nodeName() string {
 	if m.services[fsm.Kubelet] == nil {
 		return ""
 	}
-	return m.services[fsm.Kubelet].loaded[fsm.PartKubeletUnit].node.Name
+	return m.services[fsm.Kubelet].loaded[fsm.FileKubeletUnit].node.Name
 }

@@ -71,10 +71,10 @@ func (s *sim) currentKube() *kube {
 	return s.kubeWith(s.ledger.keys)
 }
 
-// saw reports whether the action was planned on a sighting of the machine that no fault has overtaken.
+// saw reports whether the action was planned on an observation of the machine that no fault has overtaken.
 func (j *job) saw(m *machine) bool {
-	for host, told := range j.sightings {
-		if j.machineAt(host.Address) == m && told.Sighting != nil && told.Sighting.Node != nil && told.probed.After(j.disturbed) && told.probed.After(j.firstCrash) {
+	for host, told := range j.observations {
+		if j.machineAt(host.Address) == m && told.Observation != nil && told.Observation.Node != nil && told.probed.After(j.disturbed) && told.probed.After(j.firstCrash) {
 			return true
 		}
 	}
@@ -100,7 +100,7 @@ func (j *job) serving() bool {
 func (c *command) checkControlPlaneStop() {
 	// Mending a part of a control plane that is broken takes nothing from one that serves.
 	// Nor is one counted on that has outlived its Node, and joins again.
-	if c.Verb == fsm.JoinNode || !c.serving() || !c.subject.settled(fsm.APIServer) || c.overtaken() || !slices.Contains(c.Parts, fsm.PartAPIServer) && c.Verb == fsm.StartNode {
+	if c.Verb == fsm.JoinNode || !c.serving() || !c.subject.settled(fsm.APIServer) || c.overtaken() || !slices.Contains(c.Files, fsm.FileAPIServer) && c.Verb == fsm.StartNode {
 		return
 	}
 	for _, other := range c.machines {
@@ -137,7 +137,7 @@ func (c *command) checkControlPlaneEnd() {
 		}
 		// That the others which it knows are down just now is for the gate to see to.
 		if !slices.ContainsFunc(c.machines, func(other *machine) bool {
-			return other != c.subject && other.among(m.backends()) && other.parts[fsm.PartAPIServer] != nil
+			return other != c.subject && other.among(m.backends()) && other.parts[fsm.FileAPIServer] != nil
 		}) {
 			c.violate(apiKnown, "%s on %s ends the only control plane that the balancer of %s knows", c.Verb, c.Host.Name, m)
 		}
@@ -155,7 +155,7 @@ func (c *command) checkRoute(before []*machine) {
 	stillKept := c.Keys != nil && c.ledger.keys != nil && family(c.Keys.Key) == c.ledger.keys.Key
 	// After a dispute, every control plane is to be halted.
 	if stillKept && !c.ledger.resolved && len(before) > 0 && len(c.kubeletGateways(c.runner)) == 0 && !slices.ContainsFunc(before, func(m *machine) bool { return !c.saw(m) }) &&
-		c.runner.parts[fsm.PartBackends] != nil && c.carries(c.runner) {
+		c.runner.parts[fsm.FileBackends] != nil && c.carries(c.runner) {
 		c.violate(apiKnown, "%s leaves the balancer of %s with no control plane that serves", c.Verb, c.Host.Name)
 	}
 }
@@ -184,7 +184,7 @@ func (c *command) checkAPIServers(leaver *member) {
 			continue
 		}
 		// A member that is down just now may have gone down since reckon looked.
-		if !slices.ContainsFunc(m.services[fsm.APIServer].loaded[fsm.PartAPIServer].fleet.EtcdEndpoints, func(endpoint string) bool {
+		if !slices.ContainsFunc(m.services[fsm.APIServer].loaded[fsm.FileAPIServer].fleet.EtcdEndpoints, func(endpoint string) bool {
 			return leaver.cluster.find(func(other *member) bool {
 				return other != leaver && endpoint == clientURLOf(other) && (other.serves() || !c.saw(other.home))
 			}) != nil
@@ -211,7 +211,7 @@ func (c *command) checkUnitStop(name fsm.Service) {
 	if n == nil || !c.atWork(n) {
 		return
 	}
-	program := name.Parts()[0]
+	program := name.Files()[0]
 	if m.services[name].loaded[program].digest != m.parts[program].sum() && (n.pods > 0 || n.bare) {
 		c.violate(budgetsKept, "%s upgrades the %s of %s under its pods", c.Verb, name, c.Host.Name)
 	}
@@ -219,7 +219,7 @@ func (c *command) checkUnitStop(name fsm.Service) {
 		c.violate(budgetsKept, "%s discards the kubelet's checkpoints on %s under its pods", c.Verb, c.Host.Name)
 	}
 	// After a restore every kubelet restarts at once, since each acts on what is undone. Pods keep running.
-	if c.Verb == fsm.StartNode && len(c.Parts) == 0 && c.ledger.outlived[c.Host] {
+	if c.Verb == fsm.StartNode && len(c.Files) == 0 && c.ledger.outlived[c.Host] {
 		return
 	}
 	if !n.unschedulable && !m.felled {
@@ -231,7 +231,7 @@ func (c *command) checkUnitStop(name fsm.Service) {
 // atWork reports whether the action's node runs pods, and was not seen otherwise. One that
 // was may have come back since, and there is no live gate for that.
 func (j *job) atWork(n *nodeObject) bool {
-	seen := j.sightings[j.Host].Sighting
+	seen := j.observations[j.Host].Observation
 	return n.ready && n.silent.IsZero() && j.saw(j.subject) && seen != nil && seen.Node.Services[fsm.Kubelet].Ready && len(seen.Node.Stability) == 0 && (seen.Node.Object == nil || seen.Node.Object.Ready)
 }
 
@@ -282,14 +282,14 @@ func (j *job) checkSubnet(k *kube, n *nodeObject) {
 
 func (c *command) checkSkew() {
 	k := c.currentKube()
-	if k == nil || c.kubeOf(c.runner, fsm.Kubelet) != k || !slices.Contains(c.Parts, fsm.PartKubelet) && c.Verb != fsm.JoinNode {
+	if k == nil || c.kubeOf(c.runner, fsm.Kubelet) != k || !slices.Contains(c.Files, fsm.FileKubelet) && c.Verb != fsm.JoinNode {
 		return
 	}
 	// A control plane that is down needs its kubelet in order to be upgraded at all.
 	if c.Verb == fsm.StartNode && c.Targets[c.Host].AsNode.ControlPlane {
 		return
 	}
-	version := c.runner.services[fsm.Kubelet].loaded[fsm.PartKubelet].settings().Version
+	version := c.runner.services[fsm.Kubelet].loaded[fsm.FileKubelet].settings().Version
 	for _, m := range c.machines {
 		if !c.servesFor(m, k) || !c.hasJoined(m) || !c.saw(m) || !m.settled(fsm.APIServer) || m.services[fsm.APIServer].ready.After(c.gated) {
 			continue
@@ -302,14 +302,14 @@ func (c *command) checkSkew() {
 		if node := c.wantedAs(m, config.RoleControlPlane); c.Targets[c.Host].AsNode.ControlPlane && (node == nil || !c.served[fsm.IDOf(*node)]) {
 			continue
 		}
-		if api := m.services[fsm.APIServer].loaded[fsm.PartAPIServer].settings().Version; api.Minor < version.Minor && c.sawServing(m) {
+		if api := m.services[fsm.APIServer].loaded[fsm.FileAPIServer].settings().Version; api.Minor < version.Minor && c.sawServing(m) {
 			c.violate(versionSkew, "%s starts a kubelet of %s on %s, while the API server of %s is of %s", c.Verb, version, c.Host.Name, m, api)
 		}
 	}
 }
 
 func (j *job) sawServing(m *machine) bool {
-	for host, told := range j.sightings {
+	for host, told := range j.observations {
 		if j.machineAt(host.Address) == m && j.ledger.joined[host] && told.servesAPI() {
 			return true
 		}

@@ -14,7 +14,7 @@ const lateFlaw flaw = "dies-late"
 
 // doomOf says why a service that runs will not stay up, if it will not.
 func (m *machine) doomOf(name fsm.Service) (doom string) {
-	settings := m.services[name].loaded[settingsPart(name)].settings()
+	settings := m.services[name].loaded[settingsFile(name)].settings()
 	switch {
 	case m.faulty[name]:
 		return "a fault of its host"
@@ -33,7 +33,7 @@ func cpuPolicyOf(settings *config.Kubernetes) string {
 	return "static"
 }
 
-// crashSoon ends a service that is doomed, unless it has been mended or replaced by then.
+// crashSoon ends a service that is doomed, unless it has been repaired or replaced by then.
 func (s *sim) crashSoon(m *machine, name fsm.Service) {
 	running := m.services[name]
 	if running == nil || m.doomOf(name) == "" {
@@ -62,20 +62,20 @@ type crashRecord struct {
 
 func (m *machine) noteCrash(name fsm.Service, words string) {
 	record := m.crashesOf(name)
-	m.crashes[name] = crashRecord{append(record.times[max(0, len(record.times)-9):], time.Now()), words, m.services[name].loaded[settingsPart(name)]}
+	m.crashes[name] = crashRecord{append(record.times[max(0, len(record.times)-9):], time.Now()), words, m.services[name].loaded[settingsFile(name)]}
 	delete(m.services, name)
 }
 
 func (m *machine) crashesOf(name fsm.Service) crashRecord {
 	record := m.crashes[name]
-	if name.InPod() && record.from != m.parts[settingsPart(name)] || !name.InPod() && !m.supervised[name] {
+	if name.InPod() && record.from != m.parts[settingsFile(name)] || !name.InPod() && !m.supervised[name] {
 		return crashRecord{}
 	}
 	return record
 }
 
 // probeCrashes follows reconciler/live/node_stability.go.
-func (m *machine) probeCrashes(seen *fsm.NodeSighting) {
+func (m *machine) probeCrashes(seen *fsm.NodeObservation) {
 	for _, name := range fsm.Services {
 		record := m.crashesOf(name)
 		if len(record.times) > 0 && m.services[name] == nil {
@@ -111,15 +111,15 @@ func (s *sim) breakService(t *task) {
 	}
 }
 
-func (s *sim) mendServices() (mended bool) {
+func (s *sim) repairServices() (repaired bool) {
 	for _, m := range s.machines {
-		mended = mended || len(m.faulty) > 0
+		repaired = repaired || len(m.faulty) > 0
 		clear(m.faulty)
 	}
-	if mended {
+	if repaired {
 		s.disturb("the operator mends what keeps services from staying up")
 	}
-	return mended
+	return repaired
 }
 
 func (s *sim) setCPUPolicy(file *config.Cluster) {

@@ -27,7 +27,7 @@ func (s *sim) stopService(*task) {
 
 func (s *sim) driftNode(*task) {
 	m := s.victim()
-	name := pick(s.dice, pick(s.dice, fsm.NodeParts...), pick(s.dice, fsm.Services...).Parts()[0])
+	name := pick(s.dice, pick(s.dice, fsm.NodeFiles...), pick(s.dice, fsm.Services...).Files()[0])
 	switch was := m.parts[name]; {
 	case was == nil:
 	case s.chance(0.6):

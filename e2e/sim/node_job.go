@@ -46,9 +46,9 @@ func (j *job) actOnNode() (yield fsm.Yield, err error) {
 }
 
 func (j *job) change() error {
-	generates := slices.ContainsFunc(j.Parts, func(p fsm.Part) bool { return slices.Contains(fsm.Generated, p) })
+	generates := slices.ContainsFunc(j.Files, func(p fsm.ManagedFile) bool { return slices.Contains(fsm.Generated, p) })
 	switch {
-	case generates || len(j.Parts) > 0 && (j.Verb == fsm.StartNode || j.Verb == fsm.RestartNode):
+	case generates || len(j.Files) > 0 && (j.Verb == fsm.StartNode || j.Verb == fsm.RestartNode):
 		if err := j.runSlowly((*command).generate); err != nil {
 			return err
 		}
@@ -114,7 +114,7 @@ func (j *job) configure(k *kube) error {
 	}
 	return j.request(func(*kube) error {
 		want := j.Fleet.System()
-		for _, p := range j.Parts {
+		for _, p := range j.Files {
 			k.system[p] = want[p]
 		}
 		return nil

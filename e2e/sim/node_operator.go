@@ -125,14 +125,14 @@ func (s *sim) replaceNode(file *config.Cluster) {
 
 // replaceRole takes a role from all that have it, and gives it to a new host.
 func (s *sim) replaceRole(file *config.Cluster) {
-	role, heir := pick(s.dice, config.RoleEtcd, config.RoleControlPlane), nodeOn(s.spare(file))
+	role, transferee := pick(s.dice, config.RoleEtcd, config.RoleControlPlane), nodeOn(s.spare(file))
 	for i, node := range file.Nodes {
 		file.Nodes[i].Roles = slices.DeleteFunc(slices.Clone(node.Roles), func(other config.Role) bool { return other == role })
 	}
-	heir.Roles = []config.Role{role}
+	transferee.Roles = []config.Role{role}
 	file.Nodes = slices.DeleteFunc(file.Nodes, func(node config.Node) bool { return len(node.Roles) == 0 })
 	if len(file.Nodes) < len(s.machines)-1 {
-		file.Nodes = append(file.Nodes, heir)
+		file.Nodes = append(file.Nodes, transferee)
 	}
 }
 
@@ -158,9 +158,9 @@ func (s *sim) relabelAndWait(t *task) {
 		}
 	})(s, t)
 	if !s.calm {
-		s.weather.failedLook = 0.3
+		s.weather.failedObservation = 0.3
 	}
-	s.ask(t, reconciler.Request{Look: true})
+	s.ask(t, reconciler.Request{Observe: true})
 }
 
 // setTuning leaves a service with one setting of the user's.
@@ -229,8 +229,8 @@ func (s *sim) drainByForce(t *task) {
 	}
 }
 
-// mendTuning takes out of the file what no node can run with, and goes to the newest version that has run.
-func (s *sim) mendTuning(file *config.Cluster) {
+// repairTuning takes out of the file what no node can run with, and goes to the newest version that has run.
+func (s *sim) repairTuning(file *config.Cluster) {
 	for _, name := range tunable {
 		if isFlawed(file.Kubernetes, name) {
 			setTuning(file.Kubernetes, name, "v", "0")
@@ -245,32 +245,32 @@ func (s *sim) mendTuning(file *config.Cluster) {
 }
 
 // followNodeAdvice does what blocks ask of the user of Kubernetes, and reports whether there was any such thing.
-func (s *sim) followNodeAdvice(t *task, report plan.Report) (mended bool) {
-	k, mended := s.currentKube(), s.mendServices()
+func (s *sim) followNodeAdvice(t *task, report plan.Report) (repaired bool) {
+	k, repaired := s.currentKube(), s.repairServices()
 	for _, block := range report.Blocked {
 		switch {
 		case k == nil:
 		case block.Reason == "NetworkMissing" && !k.network:
-			k.network, mended = true, true
+			k.network, repaired = true, true
 			s.disturb("the operator installs a pod network")
 		case block.Reason == "DNSNotReady":
 			for _, n := range k.nodes {
-				mended = mended || n.unschedulable && n.cordon.IsZero()
+				repaired = repaired || n.unschedulable && n.cordon.IsZero()
 				n.unschedulable = n.cordoned()
 			}
 			s.disturb("the operator lifts the administrator's cordons")
 		case block.Reason == "DrainTimedOut" && !wantsNode(s.ledger.spec, fsm.HostID{Name: block.Name, Address: block.Address}) && s.chance(0.5):
 			s.ask(t, reconciler.Request{Op: reconciler.OpDrain, Nodes: named(block.Name), Force: true})
-			mended = true
+			repaired = true
 		case block.Reason == "DrainTimedOut":
-			s.workload.minAvailable, mended = 0, true
+			s.workload.minAvailable, repaired = 0, true
 			if n := k.node(block.Name); n != nil {
 				n.bare = false
 			}
 			s.disturb("the operator lets the pods of %s go", block.Name)
 		}
 	}
-	return mended
+	return repaired
 }
 
 func describeKubernetes(spec *config.Cluster) string {

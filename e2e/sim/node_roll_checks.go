@@ -13,7 +13,7 @@ import (
 const (
 	// A node is given settings that a roll has brought to another only once they have run somewhere for policy.settle.
 	nodeSettles rule = "node-settles"
-	// Whenever reckon says that the cluster has converged, no node differs from the file or crashes, as far as a look could tell.
+	// Whenever reckon says that the cluster has converged, no node differs from the file or crashes, as far as an observation could tell.
 	nodesTrulyHealthy rule = "nodes-truly-healthy"
 )
 
@@ -35,7 +35,7 @@ func (s *sim) noteUptime(m *machine, name fsm.Service) {
 	if running.firstReady.IsZero() || running.proved {
 		return
 	}
-	spec := running.loaded[settingsPart(name)].fleet.Spec
+	spec := running.loaded[settingsFile(name)].fleet.Spec
 	if running.proved = time.Since(running.firstReady) >= spec.Policy.SettleTime(); running.proved {
 		s.provedSetups[setupOf(spec, name)] = true
 	}
@@ -60,19 +60,19 @@ func (s *sim) enterOfNodeRolls(event events.Event) {
 
 // checkFirstHost judges an action that starts services afresh, as it is logged.
 func (s *sim) checkFirstHost(action fsm.Action) {
-	spec, m, told := s.ledger.spec, s.machineAt(action.Host.Address), s.told[action.Host].Sighting
-	if spec == nil || spec.Kubernetes == nil || told == nil || told.Node == nil || len(action.Parts) == 0 {
+	spec, m, told := s.ledger.spec, s.machineAt(action.Host.Address), s.told[action.Host].Observation
+	if spec == nil || spec.Kubernetes == nil || told == nil || told.Node == nil || len(action.Files) == 0 {
 		return
 	}
 	for _, name := range action.Services {
-		setup, had := setupOf(spec, name), m.parts[settingsPart(name)]
+		setup, had := setupOf(spec, name), m.parts[settingsFile(name)]
 		// One that has the setup already, has never been healthy or has been rolled since, may have nothing to lose.
 		if s.provedSetups[setup] || had == nil || setupOf(had.fleet.Spec, name) == setup || !m.vouched[name] || m.rolled {
 			continue
 		}
 		for _, node := range spec.Nodes {
 			host, other := fsm.IDOf(node), s.machineAt(node.Address)
-			has := other.parts[settingsPart(name)]
+			has := other.parts[settingsFile(name)]
 			if other == m || !node.RunsKubelet() || !s.ledger.joined[host] || has == nil || has.rolledTo != host || setupOf(has.fleet.Spec, name) != setup {
 				continue
 			}
@@ -102,7 +102,7 @@ func (s *sim) checkNodesConverged() {
 			case running == nil:
 			case m.doomOf(name) != "" && slices.ContainsFunc(crashes, func(at time.Time) bool { return at.Before(probed) && at.After(s.disturbed) }):
 				s.violate(nodesTrulyHealthy, "it has converged, and %s on %s keeps dying of %s", name, node.Name, m.doomOf(name))
-			case setupOf(running.loaded[settingsPart(name)].fleet.Spec, name) != setupOf(spec, name) && name != fsm.Containerd:
+			case setupOf(running.loaded[settingsFile(name)].fleet.Spec, name) != setupOf(spec, name) && name != fsm.Containerd:
 				s.violate(nodesTrulyHealthy, "it has converged, and %s on %s runs something else than the file says", name, node.Name)
 			}
 			if running == nil && len(crashes) == 0 {

@@ -13,7 +13,7 @@ import (
 // The scripts here follow those of drivers/kubernetes/node.sh.
 
 // put writes parts, and removes those of them that the node is not to have.
-func (c *command) put(parts ...fsm.Part) {
+func (c *command) put(parts ...fsm.ManagedFile) {
 	m, node := c.runner, c.Targets[c.Host].AsNode
 	for _, name := range parts {
 		digest := c.Fleet.DigestOf(name, node)
@@ -23,7 +23,7 @@ func (c *command) put(parts ...fsm.Part) {
 			}
 		}
 		delivered := &part{digest: digest, fleet: c.Fleet, node: node}
-		if slices.ContainsFunc(c.Services, func(service fsm.Service) bool { return settingsPart(service) == name && m.vouched[service] }) && c.Verb != fsm.JoinNode {
+		if slices.ContainsFunc(c.Services, func(service fsm.Service) bool { return settingsFile(service) == name && m.vouched[service] }) && c.Verb != fsm.JoinNode {
 			delivered.rolledTo, m.rolled = c.Host, true
 		}
 		if m.parts[name] = delivered; digest == "" {
@@ -34,14 +34,14 @@ func (c *command) put(parts ...fsm.Part) {
 
 func (c *command) certifyNode() error {
 	node := c.Targets[c.Host].AsNode
-	if c.put(fsm.PartKubeCA, fsm.PartRegistries); node.ControlPlane {
-		c.put(fsm.PartKubeKeys, fsm.PartEtcdTrust)
+	if c.put(fsm.FileKubeCA, fsm.FileRegistries); node.ControlPlane {
+		c.put(fsm.FileKubeKeys, fsm.FileEtcdTrust)
 	}
 	for _, leaf := range c.Fleet.Leaves(node) {
-		if len(c.Parts) > 0 && !slices.Contains(c.Parts, leaf.Part) {
+		if len(c.Files) > 0 && !slices.Contains(c.Files, leaf.File) {
 			continue
 		}
-		c.runner.leaves[leaf.Part] = fsm.Certificate{
+		c.runner.leaves[leaf.File] = fsm.Certificate{
 			Issuer: c.Fleet.Issuer(leaf), Subject: leaf.Subject(), Names: leaf.Names,
 			NotAfter: time.Now().Add(c.Spec.Certificates.Validity.Duration).UTC().Truncate(time.Second),
 		}
@@ -50,7 +50,7 @@ func (c *command) certifyNode() error {
 }
 
 func (c *command) generate() error {
-	if slices.Contains(c.Parts, fsm.PartKubeletSettings) && hasFlaw(c.Spec.Kubernetes, fsm.Kubelet, unknownFlag) {
+	if slices.Contains(c.Files, fsm.FileKubeletSettings) && hasFlaw(c.Spec.Kubernetes, fsm.Kubelet, unknownFlag) {
 		return &reconciler.Fault{Err: errors.New("kubeadm refuses the settings"), Fix: "correct the kubernetes section of the file"}
 	}
 	return nil
@@ -58,24 +58,24 @@ func (c *command) generate() error {
 
 func (c *command) deliver() error {
 	m := c.runner
-	late := func(p fsm.Part) bool { return slices.Contains(fsm.Generated, p) || p == fsm.PartBalancer }
+	late := func(p fsm.ManagedFile) bool { return slices.Contains(fsm.Generated, p) || p == fsm.FileBalancer }
 	gateways := c.kubeletGateways(m)
-	c.put(slices.DeleteFunc(slices.Clone(c.Parts), late)...)
+	c.put(slices.DeleteFunc(slices.Clone(c.Files), late)...)
 	c.checkRoute(gateways)
 	if err := c.step(); err != nil {
 		return err
 	}
-	m.units[fsm.Containerd], m.units[fsm.Kubelet] = m.parts[fsm.PartContainerdSettings] != nil, m.parts[fsm.PartKubeletUnit] != nil
+	m.units[fsm.Containerd], m.units[fsm.Kubelet] = m.parts[fsm.FileContainerdSettings] != nil, m.parts[fsm.FileKubeletUnit] != nil
 	if err := c.restartUnit(fsm.Containerd); err != nil {
 		return err
 	}
-	if slices.Contains(c.Parts, fsm.PartAPIServer) {
+	if slices.Contains(c.Files, fsm.FileAPIServer) {
 		c.checkEndpoints()
 	}
-	if slices.ContainsFunc(fsm.ControlPlane, func(name fsm.Service) bool { return slices.Contains(c.Parts, name.Parts()[0]) && m.settled(name) }) {
+	if slices.ContainsFunc(fsm.ControlPlane, func(name fsm.Service) bool { return slices.Contains(c.Files, name.Files()[0]) && m.settled(name) }) {
 		c.checkControlPlaneStop()
 	}
-	c.put(slices.DeleteFunc(slices.Clone(c.Parts), func(p fsm.Part) bool { return !late(p) })...)
+	c.put(slices.DeleteFunc(slices.Clone(c.Files), func(p fsm.ManagedFile) bool { return !late(p) })...)
 	c.reactNodes()
 	return c.restartUnit(fsm.Kubelet)
 }
@@ -110,7 +110,7 @@ func (c *command) pull() error {
 	if c.runner.services[fsm.Containerd] == nil {
 		return errors.New("containerd does not answer")
 	}
-	c.put(fsm.PartImages)
+	c.put(fsm.FileImages)
 	return nil
 }
 
@@ -133,12 +133,12 @@ func (c *command) demote() error {
 		c.checkControlPlaneStop()
 	}
 	for _, name := range fsm.ControlPlane {
-		delete(m.parts, name.Parts()[0])
+		delete(m.parts, name.Files()[0])
 	}
 	if err := c.stopControlPlane(); err != nil {
 		return err
 	}
-	for _, p := range fsm.ControlPlaneParts {
+	for _, p := range fsm.ControlPlaneFiles {
 		delete(m.parts, p)
 	}
 	for _, leaf := range fsm.NodeLeaves[1:] {

@@ -64,11 +64,11 @@ func (s *sim) nodeFault(k *kube, node config.Node) string {
 		return "reckon's cordon is left"
 	case !m.units[fsm.Kubelet] || !m.units[fsm.Containerd]:
 		return "a unit is not enabled"
-	case m.services[fsm.Containerd].loaded[fsm.PartContainerd].digest != programOf(spec.Containerd.Version), n.version != spec.Kubernetes.Version:
+	case m.services[fsm.Containerd].loaded[fsm.FileContainerd].digest != programOf(spec.Containerd.Version), n.version != spec.Kubernetes.Version:
 		return "containerd or the kubelet is of another version"
-	case m.services[fsm.Kubelet].loaded[fsm.PartKubeletUnit].node.IP.String() != node.InternalAddress:
+	case m.services[fsm.Kubelet].loaded[fsm.FileKubeletUnit].node.IP.String() != node.InternalAddress:
 		return "the kubelet has another address"
-	case !node.Has(config.RoleControlPlane) && m.parts[fsm.PartKubeKeys] != nil:
+	case !node.Has(config.RoleControlPlane) && m.parts[fsm.FileKubeKeys] != nil:
 		return "a control plane's keys are left"
 	}
 	for _, name := range fsm.Services {
@@ -79,7 +79,7 @@ func (s *sim) nodeFault(k *kube, node config.Node) string {
 		if running == nil || !slices.Contains(tunable, name) {
 			continue
 		}
-		settings := running.loaded[settingsPart(name)].settings()
+		settings := running.loaded[settingsFile(name)].settings()
 		if settings.Version != spec.Kubernetes.Version || !maps.Equal(tuningOf(settings, name), tuningOf(spec.Kubernetes, name)) || !m.fitToRun(name) {
 			return string(name) + " runs something else than the file says, or would not start again"
 		}
@@ -103,7 +103,7 @@ func (s *sim) wiringFault(k *kube, node config.Node) string {
 		if !other.RunsKubelet() || spec.Kubernetes.Network.Plugin != config.NetworkBuiltin || s.ledger.drained[fsm.IDOf(other)] {
 			continue
 		}
-		routes, setup, n := m.parts[fsm.PartPeers], s.machineAt(other.Address).parts[fsm.PartHostSetup], k.node(other.Name)
+		routes, setup, n := m.parts[fsm.FilePeers], s.machineAt(other.Address).parts[fsm.FileHostSetup], k.node(other.Name)
 		if routes == nil || setup == nil || n == nil || n.subnet != setup.fleet.SubnetOf(setup.node) ||
 			!slices.ContainsFunc(routes.fleet.Peers, func(peer render.Node) bool { return peer.IP == address && routes.fleet.SubnetOf(peer) == n.subnet }) {
 			return "there is no route to the pods of " + other.Name
@@ -117,19 +117,19 @@ func (s *sim) wiringFault(k *kube, node config.Node) string {
 	switch {
 	case spec.Kubernetes.Endpoint == "" && !slices.Equal(m.backends(), backends):
 		return "the balancer knows other control planes"
-	case node.Has(config.RoleControlPlane) && !slices.Equal(m.parts[fsm.PartAPIServer].fleet.EtcdEndpoints, endpoints):
+	case node.Has(config.RoleControlPlane) && !slices.Equal(m.parts[fsm.FileAPIServer].fleet.EtcdEndpoints, endpoints):
 		return "the API server knows other etcd members"
 	}
 	return ""
 }
 
-// ailing counts the nodes with the role that reckon cannot count on.
-func (s *sim) ailing(report plan.Report, role config.Role) (count int) {
+// unhealthy counts the nodes with the role that reckon cannot count on.
+func (s *sim) unhealthy(report plan.Report, role config.Role) (count int) {
 	k := s.currentKube()
 	for _, found := range report.Nodes {
 		node := config.Node{Name: found.Name, Address: found.Address, Roles: found.Roles}
 		m, n := s.machineAt(node.Address), k.node(node.Name)
-		held := node.Has(role) || role == config.RoleControlPlane && m.parts[fsm.PartKubeKeys] != nil || role == config.RoleWorker && n != nil && n.worker()
+		held := node.Has(role) || role == config.RoleControlPlane && m.parts[fsm.FileKubeKeys] != nil || role == config.RoleWorker && n != nil && n.worker()
 		// A pod network that is yet to come is held against no one.
 		runs := n != nil && n.noNetwork && !slices.ContainsFunc(s.servicesOf(node), func(name fsm.Service) bool { return !m.settled(name) })
 		// A drain begins with its tasks, and counts from its first try.
@@ -156,7 +156,7 @@ func (s *sim) confirmsOfNodes(report plan.Report, block plan.BlockReport) bool {
 		return false
 	}
 	s.reactNodes()
-	controlPlanes, workers := s.ailing(report, config.RoleControlPlane), s.ailing(report, config.RoleWorker)
+	controlPlanes, workers := s.unhealthy(report, config.RoleControlPlane), s.unhealthy(report, config.RoleWorker)
 	switch block.Reason {
 	case "NetworkMissing":
 		return spec.Kubernetes.Network.Plugin == config.NetworkNone && !k.network

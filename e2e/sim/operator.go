@@ -30,7 +30,7 @@ var wishes = []mishap{
 func (s *sim) upkeepWishes() []mishap {
 	all := []mishap{
 		(*sim).restoreSome, (*sim).restoreSome, (*sim).loseHosts, (*sim).rotateCA, (*sim).rotateCA, (*sim).askForReboot, (*sim).askForReboot,
-		pick[mishap](s.dice, (*sim).askForBackup, (*sim).breakShelf, edit((*sim).setBackups)),
+		pick[mishap](s.dice, (*sim).askForBackup, (*sim).breakDestination, edit((*sim).setBackups)),
 	}
 	if !s.withNodes {
 		all = append(all, (*sim).inherit, (*sim).fillDatabase, (*sim).fillDatabase)
@@ -230,8 +230,8 @@ func (s *sim) trust(t *task, m *machine) {
 	}
 }
 
-// mendHosts undoes what damage a person can.
-func (s *sim) mendHosts() {
+// repairHosts undoes what damage a person can.
+func (s *sim) repairHosts() {
 	for _, m := range s.machines {
 		m.sshCut, m.side, m.walled, m.starved, m.flapping = false, 0, false, false, false
 		s.powerOn(m)
@@ -244,7 +244,7 @@ func (s *sim) mendHosts() {
 		}
 	}
 	clear(s.externalDown)
-	s.shelfBroken = false
+	s.destinationBroken = false
 	s.disturb("the operator mends power, network and mounts, and frees the hosts of others")
 }
 
@@ -255,10 +255,10 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 	delete(file.Etcd.Args, string(unknownFlag))
 	delete(file.Etcd.Args, string(slowlyFatalFlag))
 	if s.withNodes {
-		s.mendTuning(file)
+		s.repairTuning(file)
 	}
-	mendTasks(file)
-	mendAddons(file)
+	repairTasks(file)
+	repairAddons(file)
 	requests := heldRotations(report)
 	if slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool { return block.Reason == "EtcdAlarm" }) {
 		s.makeRoom(file)
@@ -269,7 +269,7 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 	}
 	if report.Digest != reconciler.SpecDigest(file) || report.Phase != fsm.Kept {
 		if s.ledger.spec != nil {
-			// The version that it has come to may not be left again, and an upgrade waits for the mending.
+			// The version that it has come to may not be left again, and an upgrade waits for the repairing.
 			file.Etcd.Version = s.newestVersion()
 		}
 		s.file = file
@@ -280,8 +280,8 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 			requests = append(requests, reconciler.Request{Op: reconciler.OpUncordon, Nodes: named(member.Name)})
 		}
 	}
-	ofAddons, mended := s.followAddonAdvice(report)
-	requests, mended = append(requests, ofAddons...), s.followNodeAdvice(t, report) || mended
+	ofAddons, repaired := s.followAddonAdvice(report)
+	requests, repaired = append(requests, ofAddons...), s.followNodeAdvice(t, report) || repaired
 	for _, block := range report.Blocked {
 		switch block.Reason {
 		case "HostKeyChanged", "MachineChanged", "FilesystemChanged":
@@ -307,12 +307,12 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 			// This comes to the same as going back to whichever edit the member last served with.
 			if m := s.machineAt(block.Address); report.Stuck && strings.Contains(block.Fix, "cannot read its data") && m.disk().wal != nil {
 				m.disk().wal.member.lostData = true
-				m.disk().wal, mended = nil, true
+				m.disk().wal, repaired = nil, true
 				s.disturb("the operator moves the damaged data on %s out of the way", m)
 			}
 		case "ForeignEtcd":
 			if m := s.machineAt(block.Address); s.holdsStrangeData(m) {
-				m.disk().wal, m.process, mended = nil, nil, true
+				m.disk().wal, m.process, repaired = nil, nil, true
 				s.disturb("the operator moves the data on %s out of the way", m)
 			}
 		}
@@ -320,14 +320,14 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 	// Reckon restarts a hung member only while it is sure that the others can do without it.
 	for _, m := range s.machines {
 		if report.Stuck && m.process != nil && m.process.deaf {
-			m.process, mended = nil, true
+			m.process, repaired = nil, true
 			s.disturb("the operator kills the hung etcd on %s", m)
 		}
 	}
 	for _, request := range requests {
 		s.ask(t, request)
 	}
-	return mended || len(requests) > 0
+	return repaired || len(requests) > 0
 }
 
 // needsRestore reports whether reckon asks for a restore, or is stuck in one.

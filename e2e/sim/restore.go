@@ -55,7 +55,7 @@ func (j *job) prepareRestore() error {
 	}
 	return j.runSlowly(func(c *command) error {
 		disk := c.runner.disk()
-		if c.runner.unmounted && c.runner.root.wal == nil || c.runner.files[fsm.PartEtcdutl] == "" {
+		if c.runner.unmounted && c.runner.root.wal == nil || c.runner.files[fsm.FileEtcdutl] == "" {
 			return errors.New("the volume is not mounted, or etcdutl is missing")
 		}
 		disk.prepared = nil
@@ -77,7 +77,7 @@ func (c *command) restore() error {
 	case data == nil || data.founding.Token != c.Restoration.Founding.Token:
 		return errors.New("the restored data is no longer there")
 	}
-	cluster := c.foundedBy(&data.founding, family(c.Authority.Files[fsm.PartCA]))
+	cluster := c.foundedBy(&data.founding, family(c.Authority.Files[fsm.FileCA]))
 	if k := c.currentKube(); k != nil && !cluster.restored && cluster == c.current() {
 		k.load(data.from)
 	}
@@ -96,7 +96,7 @@ func (c *command) restore() error {
 func (c *command) halt() error {
 	c.checkHalt()
 	for _, name := range fsm.ControlPlane {
-		delete(c.runner.parts, name.Parts()[0])
+		delete(c.runner.parts, name.Files()[0])
 	}
 	return c.stopControlPlane()
 }
@@ -149,7 +149,7 @@ func (s *sim) restore(t *task) (off []*machine, asked bool) {
 	if err != nil || state.Revision == nil {
 		return nil, false
 	}
-	offered := slices.DeleteFunc(slices.Clone(s.shelf), func(backup *snapshot) bool { return backup.Lineage != state.Etcd.Lineage })
+	offered := slices.DeleteFunc(slices.Clone(s.destination), func(backup *snapshot) bool { return backup.Lineage != state.Etcd.Lineage })
 	for _, h := range plan.Survivors(state) {
 		if wal := s.machineAt(h.ID.Address).disk().wal; wal != nil {
 			offered = append(offered, s.snapshotOf(wal.member))
@@ -174,7 +174,7 @@ func (s *sim) restore(t *task) (off []*machine, asked bool) {
 
 // inherit is a restore into a new state folder, from a backup that holds the whole log.
 func (s *sim) inherit(t *task) {
-	if len(s.shelf) == 0 || !t.await(time.Minute, func() bool { return !s.requesting && s.log.appending == 0 }) || s.calm || s.ledger.spec == nil {
+	if len(s.destination) == 0 || !t.await(time.Minute, func() bool { return !s.requesting && s.log.appending == 0 }) || s.calm || s.ledger.spec == nil {
 		return
 	}
 	if s.ledger.cutShort {

@@ -22,8 +22,8 @@ var (
 func (c *command) certify() error {
 	m := c.runner
 	maps.Copy(m.files, c.Authority.Files)
-	m.exposed = slices.DeleteFunc(m.exposed, func(part fsm.Part) bool { return !slices.Contains(fsm.Setup, part) })
-	m.certificates, m.signer = map[fsm.Part]fsm.Certificate{}, c.Authority.Issuer(fsm.PartCA)
+	m.exposed = slices.DeleteFunc(m.exposed, func(part fsm.ManagedFile) bool { return !slices.Contains(fsm.Setup, part) })
+	m.certificates, m.signer = map[fsm.ManagedFile]fsm.Certificate{}, c.Authority.Issuer(fsm.FileCA)
 	for _, leaf := range fsm.Leaves {
 		m.certificates[leaf] = fsm.Certificate{
 			Issuer: m.signer, Names: render.Names(c.Spec.Etcd, c.Host, leaf),
@@ -34,25 +34,25 @@ func (c *command) certify() error {
 }
 
 func (c *command) checkFlags() error {
-	if slices.Contains(c.Parts, fsm.PartFlags) && flawOf(c.Spec) == unknownFlag {
+	if slices.Contains(c.Files, fsm.FileFlags) && flawOf(c.Spec) == unknownFlag {
 		return &reconciler.Fault{Err: errors.New("etcd refuses its flags"), Fix: "correct etcd.args in the file"}
 	}
 	return nil
 }
 
 func (c *command) putFiles() {
-	if len(c.Parts) == 0 {
+	if len(c.Files) == 0 {
 		return
 	}
 	m, want := c.runner, render.Digests(c.Spec.Etcd, c.Host, c.Authority, c.Programs)
-	c.flags[want[fsm.PartFlags]] = flags{c.Host.PeerURL(), flawOf(c.Spec), render.Quota(c.Spec.Etcd)}
-	for _, part := range c.Parts {
+	c.flags[want[fsm.FileFlags]] = flags{c.Host.PeerURL(), flawOf(c.Spec), render.Quota(c.Spec.Etcd)}
+	for _, part := range c.Files {
 		m.files[part] = want[part]
 	}
-	m.exposed = slices.DeleteFunc(m.exposed, func(part fsm.Part) bool { return slices.Contains(c.Parts, part) })
+	m.exposed = slices.DeleteFunc(m.exposed, func(part fsm.ManagedFile) bool { return slices.Contains(c.Files, part) })
 }
 
-func (c *command) enableUnit() { c.runner.enabled = c.runner.files[fsm.PartUnit] != "" }
+func (c *command) enableUnit() { c.runner.enabled = c.runner.files[fsm.FileUnit] != "" }
 
 func (c *command) install() error {
 	if err := c.checkFlags(); err != nil {
@@ -68,7 +68,7 @@ func (c *command) install() error {
 
 func (c *command) found() error {
 	return c.firstStart(c.Founding.Token, func() *member {
-		cluster := c.foundedBy(c.Founding, family(c.runner.files[fsm.PartCA]))
+		cluster := c.foundedBy(c.Founding, family(c.runner.files[fsm.FileCA]))
 		c.checkFounding(cluster)
 		self := cluster.founders[slices.IndexFunc(cluster.founders, func(m *member) bool { return m.url == c.Host.PeerURL() })]
 		if self.started && !self.removed && cluster.contact(c.runner) != nil {
@@ -122,7 +122,7 @@ func (c *command) start() error {
 		return errNoWAL
 	}
 	c.enableUnit()
-	if !c.startUnit(m) && (c.flags[m.files[fsm.PartFlags]].flaw != fatalFlag || !c.lateDeath) {
+	if !c.startUnit(m) && (c.flags[m.files[fsm.FileFlags]].flaw != fatalFlag || !c.lateDeath) {
 		return errDidNotStart
 	}
 	c.task.await(min(3*time.Second, time.Until(c.expires)), func() bool { return m.process == nil || m.process.ready })
@@ -176,7 +176,7 @@ func (c *command) clean() error {
 // etcdctl has the local member make a change, and waits out the refusals that pass by themselves.
 func (c *command) etcdctl(patience time.Duration, change func(local *member) error) error {
 	m := c.runner
-	if m.files[fsm.PartEtcdctl] == "" || !m.has(fsm.PartClientCert) {
+	if m.files[fsm.FileEtcdctl] == "" || !m.has(fsm.FileClientCert) {
 		return errors.New("etcdctl cannot be run")
 	}
 	for deadline := time.Now().Add(patience); ; {

@@ -43,7 +43,7 @@ type sim struct {
 	workload  workload
 	// provedSetups holds those that a service has been ready with for policy.settle.
 	provedSetups map[string]bool
-	// firstCrash is when a node's service last died that no look could have doubted.
+	// firstCrash is when a node's service last died that no observation could have doubted.
 	firstCrash time.Time
 	// externalDown holds the endpoints of an external etcd whose members are down.
 	externalDown map[string]bool
@@ -60,9 +60,9 @@ type sim struct {
 	written    int
 	// withStandby says that a second daemon takes over when the first's lease ends.
 	withStandby bool
-	// shelf holds the backups, and shelfBroken says that no more can be written.
-	shelf       []*snapshot
-	shelfBroken bool
+	// destination holds the backups, and destinationBroken says that no more can be written.
+	destination       []*snapshot
+	destinationBroken bool
 	// backedUpFor is the version of Kubernetes that the file had at the last backup.
 	backedUpFor config.Version
 	// copies holds the snapshots that lie in the state folder for a restore.
@@ -167,7 +167,7 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 			open: map[events.Sequence]fsm.Action{}, listed: map[fsm.ID]bool{}, raised: map[fsm.Block]int{},
 			asked: map[fsm.HostID]bool{}, drained: map[fsm.HostID]bool{}, dropped: map[fsm.HostID]time.Time{},
 			droppedNodes: map[fsm.HostID]time.Time{}, forced: map[string]bool{}, joined: map[fsm.HostID]bool{}, served: map[fsm.HostID]bool{},
-			upkeepLedger: upkeepLedger{mended: map[mending]int{}}, taskLedger: newTaskLedger(),
+			upkeepLedger: upkeepLedger{repaired: map[repairing]int{}}, taskLedger: newTaskLedger(),
 		},
 		withNodes: HasNodes(seed), withUpkeep: HasUpkeep(seed), withTasks: HasTasks(seed), withStandby: HasStandby(seed),
 		withDeceit: HasDeceit(seed), withCasualty: seed%500 == 7, firstRestarts: map[roll]firstRestart{},
@@ -305,8 +305,8 @@ func (s *sim) recover(t *task) {
 	const rounds = 14
 	for round := range rounds {
 		switch {
-		case len(s.externalDown) > 0 || s.shelfBroken || slices.ContainsFunc(s.machines, damaged):
-			s.mendHosts()
+		case len(s.externalDown) > 0 || s.destinationBroken || slices.ContainsFunc(s.machines, damaged):
+			s.repairHosts()
 			t.sleep(s.lookInterval)
 		case round == rounds/2 && !report.Converged && s.beyondRepair():
 			// Advice about lesser things may never run out.

@@ -29,7 +29,7 @@ type gist struct {
 	Via                fsm.HostID
 	Action, Why, Error string
 	Reason, Message    string
-	Sighting           *fsm.Sighting
+	Observation        *fsm.Observation `json:"sighting"`
 	Members            []fsm.Peer
 	Changes            []string
 }
@@ -43,7 +43,7 @@ func (s *story) tellEvent(event events.Event) {
 	if g.Via.Name != "" {
 		words = append(words, "via", describeHost(g.Via))
 	}
-	words = append(append(words, g.Why, g.Error, g.Reason, g.Message, describeSighting(g.Sighting)), g.Changes...)
+	words = append(append(words, g.Why, g.Error, g.Reason, g.Message, describeObservation(g.Observation)), g.Changes...)
 	for _, peer := range g.Members {
 		words = append(words, peer.ID.String()+"="+strings.TrimPrefix(peer.URL, "https://"), when(peer.Learner, "(learner)"))
 	}
@@ -62,7 +62,7 @@ func describeHost(host fsm.HostID) string {
 	return host.Name + when(host.Name != "" && host.Address != "10.0.0."+host.Name[1:], "@"+host.Address)
 }
 
-func describeSighting(seen *fsm.Sighting) string {
+func describeObservation(seen *fsm.Observation) string {
 	if seen == nil {
 		return ""
 	}
@@ -86,7 +86,7 @@ func describeSighting(seen *fsm.Sighting) string {
 }
 
 // describeNode marks a service that runs and is not ready, or about to be replaced, with a question mark.
-func describeNode(seen *fsm.NodeSighting) (words []string) {
+func describeNode(seen *fsm.NodeObservation) (words []string) {
 	for _, name := range fsm.Services {
 		words = append(words, when(seen.Runs(name), strings.TrimPrefix(string(name), "kube-")+when(!seen.Settled(name), "?")))
 	}

@@ -39,7 +39,7 @@ type receipt struct {
 func newTaskDisk() taskDisk { return taskDisk{map[string]receipt{}, map[string]bool{}} }
 
 // probeTasks follows drivers/task/probe.sh.
-func (m *machine) probeTasks(visit reconciler.Visit, seen *fsm.Sighting) {
+func (m *machine) probeTasks(visit reconciler.Visit, seen *fsm.Observation) {
 	seen.Facts, seen.Receipts = &fsm.Facts{System: "linux", Hostname: m.name}, map[string]fsm.Receipt{}
 	if m.claim == nil || m.claimedByOther() {
 		return
@@ -74,7 +74,7 @@ func (j *job) doTask() (*events.Task, error) {
 			return nil, nil
 		case outcome.Outcome == events.OutcomeFailed:
 			return nil, &reconciler.Fault{Err: errors.New("it ended with status 1"), Task: outcome}
-		case outcome.Outcome == events.OutcomeSkipped && j.Task.Mends:
+		case outcome.Outcome == events.OutcomeSkipped && j.Task.Repairs:
 			return outcome, nil
 		}
 		left.Outcome = outcome.Outcome

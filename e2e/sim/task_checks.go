@@ -112,10 +112,10 @@ func (s *sim) sharesMachine(host fsm.HostID) bool {
 	return false
 }
 
-// checkTaskIntent judges an action as it is logged, unless a fault has overtaken the sighting of its host.
+// checkTaskIntent judges an action as it is logged, unless a fault has overtaken the observation of its host.
 func (s *sim) checkTaskIntent(action fsm.Action) {
 	l, host, told := &s.ledger, action.Host, s.told[action.Host]
-	if l.spec == nil || told.Sighting == nil {
+	if l.spec == nil || told.Observation == nil {
 		return
 	}
 	if action.Verb == fsm.RunTask {
@@ -157,20 +157,20 @@ func (s *sim) checkTaskIsDue(action fsm.Action, m *machine) {
 	found, drifted := m.receipts[task.Name], task.Check != "" && !m.works[task.Name]
 	// A host that the file names again may leave again, and an heir takes no receipt of its original's for a recurring point.
 	recurs := order.At == config.BeforeLeave || s.ledger.imported > found.Sequence
-	if action.Verb == fsm.RunTask && m.hasDone(task) && found.Sequence > after && !drifted && !recurs && !order.Mends {
+	if action.Verb == fsm.RunTask && m.hasDone(task) && found.Sequence > after && !drifted && !recurs && !order.Repairs {
 		s.violate(taskOnce, "%s is to run the task %s again", action.Host.Name, task.Name)
 	}
 }
 
 func (s *sim) checkOthersAtTask(action fsm.Action, task config.Task) {
 	l, order := &s.ledger, action.Task
-	once := task.RunOnce && !order.Mends
+	once := task.RunOnce && !order.Repairs
 	together := map[string]int{}
 	for _, open := range l.open {
 		if open.Verb != fsm.RunTask || open.Task.Run != order.Run {
 			continue
 		}
-		if once && open.Task.Name == task.Name && !open.Task.Mends {
+		if once && open.Task.Name == task.Name && !open.Task.Repairs {
 			s.violate(oneForAll, "%s is to run the task %s beside another host", action.Host.Name, task.Name)
 		}
 		for _, serial := range taskNamed(l.spec, open.Task.Name).Serial {

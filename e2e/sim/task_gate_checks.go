@@ -94,7 +94,7 @@ func (s *sim) enterTaskEnd(end *fsm.ActionSucceeded) {
 			delete(l.firstRuns, key)
 		}
 	}
-	if order := l.open[end.Started].Task; order != nil && order.Mends {
+	if order := l.open[end.Started].Task; order != nil && order.Repairs {
 		l.repairs[hostTask{end.Host, order.Name}]++
 	}
 }
@@ -107,12 +107,12 @@ func (s *sim) checkGatedIntent(action fsm.Action, sequence events.Sequence) {
 	if !l.inUse[action.Host] || !s.undisturbed() {
 		return
 	}
-	if action.Verb == fsm.Restart && slices.Contains(action.Parts, fsm.PartFlags) && s.told[action.Host].serving() && s.told[action.Host].Sighting.Stability == fsm.Steady && !s.withNodes {
+	if action.Verb == fsm.Restart && slices.Contains(action.Files, fsm.FileFlags) && s.told[action.Host].serving() && s.told[action.Host].Observation.Stability == fsm.Steady && !s.withNodes {
 		if name := s.firstUndone(action.Host, config.AfterJoin, 0, ""); name != "" {
 			s.violate(taskBeforeRestart, "%s is to be restarted before the task %s", action.Host.Name, name)
 		}
 	}
-	if action.Verb != fsm.RunTask || action.Task.Mends || action.Task.At == config.BeforeDrain || action.Task.At == config.BeforeLeave || l.drained[action.Host] {
+	if action.Verb != fsm.RunTask || action.Task.Repairs || action.Task.At == config.BeforeDrain || action.Task.At == config.BeforeLeave || l.drained[action.Host] {
 		return
 	}
 	task := taskNamed(l.spec, action.Task.Name)
@@ -128,7 +128,7 @@ func (s *sim) checkGatedIntent(action fsm.Action, sequence events.Sequence) {
 }
 
 func (c *command) checkBare() {
-	m, seen := c.runner, c.sightings[c.Host]
+	m, seen := c.runner, c.observations[c.Host]
 	member := m.process != nil && m.process.member.cluster == c.current() && !m.process.member.removed && seen.serving()
 	if c.Step.At == config.BeforeInstall && c.Step.Disrupts() && c.Task.Run == 0 && c.ledger.inUse[c.Host] && !c.ledger.consented[hostTask{c.Host, c.Step.Name}] &&
 		(member || m.services[fsm.Kubelet] != nil && c.ledger.joined[c.Host] && c.saw(m)) {
@@ -142,13 +142,13 @@ func (c *command) checkTaskStop() {
 		return
 	}
 	m, k := c.runner, c.currentKube()
-	if m.process != nil && m.process.member.url == c.Host.PeerURL() && c.sightings[c.Host].serving() {
+	if m.process != nil && m.process.member.url == c.Host.PeerURL() && c.observations[c.Host].serving() {
 		c.checkStop()
 	}
 	if k == nil || c.kubeOf(m, fsm.Kubelet) != k || !c.ledger.joined[c.Host] {
 		return
 	}
-	if c.sightings[c.Host].servesAPI() {
+	if c.observations[c.Host].servesAPI() {
 		c.checkControlPlaneStop()
 	}
 	if n := k.node(c.Host.Name); n != nil && !n.unschedulable && c.ledger.inUse[c.Host] && c.Task.At != config.BeforeDrain && c.Task.At != config.BeforeLeave && !c.ledger.drained[c.Host] {
@@ -169,9 +169,9 @@ func (s *sim) checkLateStop(m *machine, undisturbed bool) {
 	}
 }
 
-// seenWell reports whether the host's last look found its services up, without which it can prove nothing.
+// seenWell reports whether the host's last observation found its services up, without which it can prove nothing.
 func (s *sim) seenWell(host fsm.HostID) bool {
 	told, spec := s.told[host], s.ledger.spec
 	return (!gives(spec, host, config.RoleEtcd) || told.serving()) && (!gives(spec, host, config.RoleControlPlane) || told.servesAPI()) &&
-		(!wantsNode(spec, host) || told.Sighting != nil && told.Sighting.Node != nil && told.Sighting.Node.Object != nil && told.Sighting.Node.Object.Ready)
+		(!wantsNode(spec, host) || told.Observation != nil && told.Observation.Node != nil && told.Observation.Node.Object != nil && told.Observation.Node.Object.Ready)
 }

@@ -96,7 +96,7 @@ func (s *sim) breakTask(file *config.Cluster) {
 	}
 }
 
-func mendTasks(file *config.Cluster) {
+func repairTasks(file *config.Cluster) {
 	for i, task := range file.Tasks {
 		file.Tasks[i].Script = strings.TrimSuffix(strings.TrimSuffix(task.Script, brokenScript), fleetingScript)
 	}

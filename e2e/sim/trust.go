@@ -32,23 +32,23 @@ func trusts(list, signer fsm.Digest) bool {
 
 func etcdAuthority(signer, trusted fsm.Digest) *fsm.Authority {
 	return &fsm.Authority{
-		Key: string(signer), Files: fsm.Digests{fsm.PartCA: trusted, fsm.PartCAKey: signer}, Issuers: fsm.Digests{fsm.PartCA: signer},
+		Key: string(signer), Files: fsm.Digests{fsm.FileCA: trusted, fsm.FileCAKey: signer}, Issuers: fsm.Digests{fsm.FileCA: signer},
 		NotAfter: time.Now().Add(caLife).UTC().Truncate(time.Second),
 	}
 }
 
 func kubeAuthority(signer, trusted fsm.Digest) *fsm.Authority {
 	return &fsm.Authority{
-		Key: string(signer), Files: fsm.Digests{fsm.PartKubeCA: trusted, fsm.PartKubeKeys: trusted},
-		Issuers: fsm.Digests{fsm.PartKubeCA: signer, fsm.PartFrontProxyCA: signer + "-proxy"},
+		Key: string(signer), Files: fsm.Digests{fsm.FileKubeCA: trusted, fsm.FileKubeKeys: trusted},
+		Issuers: fsm.Digests{fsm.FileKubeCA: signer, fsm.FileFrontProxyCA: signer + "-proxy"},
 	}
 }
 
 // rotate follows reconciler/live/rotate.go. etcd's list has the oldest CA first, and that of Kubernetes the signer.
 func (j *job) rotate() *fsm.Authority {
-	was, part, seal := j.Authority, fsm.PartCA, etcdAuthority
+	was, part, seal := j.Authority, fsm.FileCA, etcdAuthority
 	if j.CA == fsm.KubernetesCA {
-		was, part, seal = j.Keys, fsm.PartKubeCA, kubeAuthority
+		was, part, seal = j.Keys, fsm.FileKubeCA, kubeAuthority
 	}
 	signer, trusted := was.Issuer(part), was.Files[part]
 	_, next, _ := strings.Cut(string(trusted), "+")
@@ -71,9 +71,9 @@ func (j *job) confirmRotation() error {
 		var takesOld bool
 		switch m := j.machineAt(id.Address); {
 		case j.CA == fsm.EtcdCA && j.listenerOf(id) != nil:
-			takesOld = trusts(m.process.loaded[fsm.PartCA], j.OldCA.Issuer(fsm.PartCA))
+			takesOld = trusts(m.process.loaded[fsm.FileCA], j.OldCA.Issuer(fsm.FileCA))
 		case j.CA == fsm.KubernetesCA && j.apiServes(id):
-			takesOld = trusts(m.services[fsm.APIServer].loaded[fsm.PartKubeCA].trusted(), j.OldCA.Issuer(fsm.PartKubeCA))
+			takesOld = trusts(m.services[fsm.APIServer].loaded[fsm.FileKubeCA].trusted(), j.OldCA.Issuer(fsm.FileKubeCA))
 		default:
 			return errors.New(id.Name + " does not answer")
 		}
@@ -84,7 +84,7 @@ func (j *job) confirmRotation() error {
 	return nil
 }
 
-func (p *part) trusted() fsm.Digest { return p.fleet.Keys.Files[fsm.PartKubeCA] }
+func (p *part) trusted() fsm.Digest { return p.fleet.Keys.Files[fsm.FileKubeCA] }
 
 // party is one end of a connection.
 type party struct {
@@ -101,22 +101,22 @@ func (s *sim) partiesTo(ca fsm.CA) (parties []party) {
 	c, k := s.current(), s.currentKube()
 	for _, m := range s.machines {
 		if p := m.process; ca == fsm.EtcdCA && p != nil && p.member.cluster == c && !p.member.removed && !p.lockedOut() {
-			parties = append(parties, party{"etcd on " + m.name, p.loaded[fsm.PartCA], []fsm.Digest{m.signer}, true})
+			parties = append(parties, party{"etcd on " + m.name, p.loaded[fsm.FileCA], []fsm.Digest{m.signer}, true})
 		}
 		if k == nil || !s.hasJoined(m) || s.ledger.strays[m] {
 			continue
 		}
 		api, kubelet := m.services[fsm.APIServer], m.services[fsm.Kubelet]
 		if s.kubeOf(m, fsm.APIServer) == k && !api.stopping {
-			switch trust := api.loaded[fsm.PartEtcdTrust]; {
+			switch trust := api.loaded[fsm.FileEtcdTrust]; {
 			case ca == fsm.KubernetesCA:
-				parties = append(parties, party{"the API server of " + m.name, api.loaded[fsm.PartKubeCA].trusted(), []fsm.Digest{m.leaves[fsm.PartAPIServerCert].Issuer}, true})
+				parties = append(parties, party{"the API server of " + m.name, api.loaded[fsm.FileKubeCA].trusted(), []fsm.Digest{m.leaves[fsm.FileAPIServerCert].Issuer}, true})
 			case trust != nil && trust.fleet.EtcdCA != nil:
-				parties = append(parties, party{"the API server of " + m.name, trust.fleet.EtcdCA.Files[fsm.PartCA], []fsm.Digest{m.leaves[fsm.PartEtcdClientCert].Issuer}, false})
+				parties = append(parties, party{"the API server of " + m.name, trust.fleet.EtcdCA.Files[fsm.FileCA], []fsm.Digest{m.leaves[fsm.FileEtcdClientCert].Issuer}, false})
 			}
 		}
 		if ca == fsm.KubernetesCA && s.kubeOf(m, fsm.Kubelet) == k {
-			parties = append(parties, party{"the kubelet of " + m.name, kubelet.loaded[fsm.PartKubeCA].trusted(), []fsm.Digest{kubelet.signer, m.leaves[fsm.PartKubeletCert].Issuer}, false})
+			parties = append(parties, party{"the kubelet of " + m.name, kubelet.loaded[fsm.FileKubeCA].trusted(), []fsm.Digest{kubelet.signer, m.leaves[fsm.FileKubeletCert].Issuer}, false})
 		}
 	}
 	return parties
@@ -167,7 +167,7 @@ func heldRotations(report plan.Report) (requests []reconciler.Request) {
 }
 
 // lockedOut reports whether the process trusts only a CA that has expired. The model ends its open connections too.
-func (p *process) lockedOut() bool { return p.loaded[fsm.PartCA] == p.member.cluster.expiredCA }
+func (p *process) lockedOut() bool { return p.loaded[fsm.FileCA] == p.member.cluster.expiredCA }
 
 // checkExpiry leaves a cluster of etcd alone, which has converged, without its daemon until its CA has expired.
 func (s *sim) checkExpiry(t *task) {
@@ -178,7 +178,7 @@ func (s *sim) checkExpiry(t *task) {
 	s.daemon.kill()
 	s.replaceDaemon(caLife + time.Second)
 	t.sleep(caLife)
-	c.expiredCA = c.leader.process().loaded[fsm.PartCA]
+	c.expiredCA = c.leader.process().loaded[fsm.FileCA]
 	s.disturb("ten years have passed, and the CA has expired")
 	s.react()
 	s.rest(t)

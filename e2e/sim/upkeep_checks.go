@@ -40,16 +40,16 @@ func (s *sim) checkUpkeepIntent(action fsm.Action) {
 			s.violate(neverEmpty, "%s is to found an empty cluster in the place of one that was given up for a snapshot", action.Host.Name)
 		}
 	case fsm.Start, fsm.Restart:
-		if told := s.told[action.Host].Sighting; told != nil && told.Data != nil && s.givenUp(told.Data.Cluster) {
+		if told := s.told[action.Host].Observation; told != nil && told.Data != nil && s.givenUp(told.Data.Cluster) {
 			s.violate(oldDataOut, "%s %s is to run on data from before the restore", action.Verb, action.Host.Name)
 		}
 	case fsm.CommitRestore:
 		for _, host := range l.restore.Founding.Founders {
 			told := s.told[host]
-			if told.Sighting == nil || told.Sighting.Prepared != l.restore.Founding.Token {
+			if told.Observation == nil || told.Observation.Prepared != l.restore.Founding.Token {
 				s.violate(preparedFirst, "the old data is given up, and %s was not seen with the new", host.Name)
 			}
-			if c := s.current(); c != nil && len(l.list) > 0 && told.serving() && c.at(host) != nil && told.Sighting.Answer.Cluster == c.id && c.snapshot.Before(l.restoreSince) && l.failedSnapshots == 0 && !s.hasRival(c) && !s.shaky(c) {
+			if c := s.current(); c != nil && len(l.list) > 0 && told.serving() && c.at(host) != nil && told.Observation.Answer.Cluster == c.id && c.snapshot.Before(l.restoreSince) && l.failedSnapshots == 0 && !s.hasRival(c) && !s.shaky(c) {
 				s.violate(snapshotFirst, "the old data is given up without a snapshot, which %s could have taken", host.Name)
 			}
 		}
@@ -88,23 +88,23 @@ func (c *command) checkOldStopped(restored *cluster) {
 	}
 }
 
-// sawAfresh reports whether the action was planned on a sighting of the machine that came after the last fault.
+// sawAfresh reports whether the action was planned on an observation of the machine that came after the last fault.
 func (j *job) sawAfresh(m *machine) bool {
-	for host, told := range j.sightings {
-		if j.machineAt(host.Address) == m && told.Sighting != nil && told.probed.After(j.disturbed) {
+	for host, told := range j.observations {
+		if j.machineAt(host.Address) == m && told.Observation != nil && told.probed.After(j.disturbed) {
 			return true
 		}
 	}
 	return false
 }
 
-// checkMending counts a success at looking after the database.
-func (s *sim) checkMending(verb fsm.Verb, host fsm.HostID) {
-	step := mending{verb: verb}
+// checkRepairs counts a success at looking after the database.
+func (s *sim) checkRepairs(verb fsm.Verb, host fsm.HostID) {
+	step := repairing{verb: verb}
 	if verb == fsm.Defragment {
 		step.host = host
 	}
-	if s.ledger.mended[step]++; s.ledger.mended[step] > 3 {
+	if s.ledger.repaired[step]++; s.ledger.repaired[step] > 3 {
 		s.violate(noSpaceLoop, "%s succeeds again and again", verb)
 	}
 }
@@ -124,7 +124,7 @@ func (c *command) checkReboot() {
 		// An API that keeps crashing counts as down, and a reboot does not wait for that.
 		return
 	}
-	if n := k.node(c.Host.Name); n != nil && (n.pods > 0 || n.bare) && c.atWork(n) && c.sightings[c.Host].Sighting.Node.Object != nil && !c.overtaken() {
+	if n := k.node(c.Host.Name); n != nil && (n.pods > 0 || n.bare) && c.atWork(n) && c.observations[c.Host].Observation.Node.Object != nil && !c.overtaken() {
 		c.violate(budgetsKept, "%s is rebooted under its pods", c.Host.Name)
 	}
 }

@@ -36,11 +36,11 @@ type upkeepLedger struct {
 	rotated []fsm.CA
 	// keptRecent says that a compaction has kept the recent history.
 	keptRecent bool
-	// mended counts the steps that have succeeded since anything happened from outside.
-	mended map[mending]int
+	// repaired counts the steps that have succeeded since anything happened from outside.
+	repaired map[repairing]int
 }
 
-type mending struct {
+type repairing struct {
 	verb fsm.Verb
 	host fsm.HostID
 }
@@ -84,7 +84,7 @@ func (s *sim) enterOfUpkeep(event events.Event) {
 	case events.CertificateRotated:
 		s.checkRotated(fsm.CA(decode[events.Rotation](event.Data).CA))
 	case events.ClusterDestroying:
-		l.upkeepLedger = upkeepLedger{restores: l.restores, imported: l.imported, mended: l.mended}
+		l.upkeepLedger = upkeepLedger{restores: l.restores, imported: l.imported, repaired: l.repaired}
 	}
 }
 

@@ -68,14 +68,14 @@ func (s *sim) judgeMembers() error {
 		if m == nil || m.process() == nil || !m.serves() && !c.flapsAsOne() || m.home.disk().wal == nil || m.home.disk().wal.member != m {
 			return fmt.Errorf("it claims to have converged, and %s is not a serving voter with its data", node.Name)
 		}
-		flags := fsm.DigestOf(render.Files(spec.Etcd, host)[fsm.PartFlags])
-		if p := m.process(); p.loaded[fsm.PartFlags] != flags || p.version() != spec.Etcd.Version {
+		flags := fsm.DigestOf(render.Files(spec.Etcd, host)[fsm.FileFlags])
+		if p := m.process(); p.loaded[fsm.FileFlags] != flags || p.version() != spec.Etcd.Version {
 			return fmt.Errorf("it claims to have converged, and %s runs something else than the file says", node.Name)
 		}
-		if time.Until(m.home.certificates[fsm.PartServerCert].NotAfter) < spec.Certificates.RenewBefore.Duration {
+		if time.Until(m.home.certificates[fsm.FileServerCert].NotAfter) < spec.Certificates.RenewBefore.Duration {
 			return fmt.Errorf("it claims to have converged, and the certificates of %s are due", node.Name)
 		}
-		if !m.home.enabled || !s.canRun(m.home) || m.home.files[fsm.PartFlags] != flags || len(m.home.exposed) > 0 || m.home.files[fsm.PartBackupTimer] != timerOf(spec, false) {
+		if !m.home.enabled || !s.canRun(m.home) || m.home.files[fsm.FileFlags] != flags || len(m.home.exposed) > 0 || m.home.files[fsm.FileBackupTimer] != timerOf(spec, false) {
 			return fmt.Errorf("it claims to have converged, and the files of %s are not in order", node.Name)
 		}
 	}
@@ -128,7 +128,7 @@ func (s *sim) confirms(block plan.BlockReport) bool {
 	case "QuorumAtRisk":
 		return short || c.voters() == 1
 	case "BackupFailing":
-		return s.shelfBroken || short || blind || s.ledger.paused
+		return s.destinationBroken || short || blind || s.ledger.paused
 	case "RestoreNeeded":
 		toStop := slices.Concat(s.ledger.restore.Stopping, s.ledger.backFromOff)
 		return s.ledger.token == awaited || slices.ContainsFunc(toStop, func(host fsm.HostID) bool { return !s.visible(s.machineAt(host.Address)) })
@@ -261,7 +261,7 @@ func (s *sim) checkReplay(live plan.Report) {
 		s.violate(replays, "%v", err)
 		return
 	}
-	live.Live, live.Looking, live.Members = false, false, slices.Clone(live.Members)
+	live.Live, live.Observing, live.Members = false, false, slices.Clone(live.Members)
 	for i := range live.Members {
 		live.Members[i].Observed, live.Members[i].DBInUse = time.Time{}, 0
 	}

@@ -206,7 +206,7 @@ func (s *sim) enterOfWrites(event events.Event) {
 				m.writtenOff = true
 			}
 		}
-		// The disks may have gone back after the look that the operator was shown.
+		// The disks may have gone back after the observation that the operator was shown.
 		if c = s.current(); resolved.Progress.Revision <= c.writes.revision() {
 			c.lostWrites, c.unwritten = false, false
 		}
@@ -255,7 +255,7 @@ func (c *command) checkWrites() {
 
 // resolve is an operator who picks a side, and reports whether there was one that is a quorum.
 func (s *sim) resolve(t *task) bool {
-	s.ask(t, reconciler.Request{Look: true})
+	s.ask(t, reconciler.Request{Observe: true})
 	t.sleep(5 * time.Second)
 	state, err := reconciler.Replay(s.ctx, clusterName, s.log)
 	if err != nil {
@@ -265,7 +265,7 @@ func (s *sim) resolve(t *task) bool {
 	asked := draft.Asking()
 	for _, h := range state.Hosts {
 		if told := s.told[h.ID]; told.Testimony != nil {
-			draft.ObserveMember(h, asked, told.Sighting, told.Testimony)
+			draft.ObserveMember(h, asked, told.Observation, told.Testimony)
 		}
 	}
 	for _, i := range s.Perm(len(state.Hosts)) {

@@ -171,7 +171,7 @@ func (e *embedded) connect(options ...nats.Option) (*nats.Conn, error) {
 	return conn, err
 }
 
-// mend returns a sound server. It replaces one that has failed, if there is room.
+// repair returns a sound server. It replaces one that has failed, if there is room.
 func (e *embedded) mend(ctx context.Context) (*life, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -197,7 +197,7 @@ func (e *embedded) mend(ctx context.Context) (*life, error) {
 	return e.current.Load(), nil
 }
 
-// supervise mends the server even if this process writes nothing, because attached ones may.
+// supervise repairs the server even if this process writes nothing, because attached ones may.
 func (e *embedded) supervise() {
 	pause := newBackOff(5 * time.Second)
 	for {

@@ -263,7 +263,7 @@ func (s *Store) Place() string {
 // Reader returns credentials that can read events and do nothing else. An outside NATS has none of reckon's making.
 func (s *Store) Reader() Credentials { return s.logins[accountReaders] }
 
-// mend makes sure that the server's answers can be trusted. Only the process
+// repair makes sure that the server's answers can be trusted. Only the process
 // that embeds it can tell.
 func (s *Store) mend(ctx context.Context) error {
 	if s.server == nil {

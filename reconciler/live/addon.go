@@ -64,11 +64,11 @@ func addonFile(spec *config.Cluster) addon.File {
 	return file
 }
 
-// maxEdits bounds a sighting. Further edits show once these are undone.
+// maxEdits bounds an observation. Further edits show once these are undone.
 const maxEdits = 100
 
 // askAddons surveys the cluster's addons, and tries the gates of the file's.
-func (w *World) askAddons(ctx context.Context, api *kubernetes.Client, spec *config.Cluster) (map[string]fsm.AddonSighting, error) {
+func (w *World) askAddons(ctx context.Context, api *kubernetes.Client, spec *config.Cluster) (map[string]fsm.AddonObservation, error) {
 	ctx, cancel := context.WithTimeout(ctx, 4*apiTimeout)
 	defer cancel()
 	client, err := addon.NewClient(ctx, api, addonFile(spec), &w.addons)
@@ -76,16 +76,16 @@ func (w *World) askAddons(ctx context.Context, api *kubernetes.Client, spec *con
 		return nil, err
 	}
 	addons := spec.Addons
-	gates := make([]fsm.AddonSighting, len(addons))
+	gates := make([]fsm.AddonObservation, len(addons))
 	var group conc.WaitGroup
 	for i, a := range addons {
 		group.Go(func() { gates[i].Shut, gates[i].Trouble = firstShut(ctx, api, a.Ready) })
 	}
 	found, err := client.Survey(ctx)
 	group.Wait()
-	sightings := map[string]fsm.AddonSighting{}
+	observations := map[string]fsm.AddonObservation{}
 	for name, s := range found {
-		seen := fsm.AddonSighting{
+		seen := fsm.AddonObservation{
 			Recorded: s.Recorded, Content: fsm.Digest(s.Content), Needs: s.Needs, Timeout: config.Duration{Duration: s.Timeout}, Installed: s.Installed,
 			Foreign: s.Foreign, Missing: s.Missing, Outdated: s.Outdated, Overridden: s.Overridden, Compared: s.Compared,
 			Leftovers: s.Leftovers, Precious: s.Precious, Hooks: s.Hooks,
@@ -96,16 +96,16 @@ func (w *World) askAddons(ctx context.Context, api *kubernetes.Client, spec *con
 			seen.Rolling, seen.OnHosts = mask.tail(s.Rollout.Trouble), s.Rollout.OnHosts
 			seen.Edits, seen.Remarks = mask.paths(s.Edits), mask.paths(s.Remarks)
 		}
-		sightings[name] = seen
+		observations[name] = seen
 	}
 	for i, a := range addons {
-		seen := sightings[a.Name]
+		seen := observations[a.Name]
 		if seen.Shut = gates[i].Shut; seen.Shut != 0 {
 			seen.Trouble = maskOf(spec).tail(gates[i].Trouble)
 		}
-		sightings[a.Name] = seen
+		observations[a.Name] = seen
 	}
-	return sightings, err
+	return observations, err
 }
 
 // paths masks the fields in some edits. The names of their objects, which come first, are needed to undo them.

@@ -22,14 +22,14 @@ import (
 	"github.com/reckon/reckon/reconciler/render"
 )
 
-// OpenShelf returns where a cluster's backups lie.
-func OpenShelf(spec *config.Cluster, settings config.Settings) (*backup.Shelf, error) {
+// OpenDestination returns where a cluster's backups lie.
+func OpenDestination(spec *config.Cluster, settings config.Settings) (*backup.Destination, error) {
 	return backup.Open(spec, filepath.Join(settings.StateDir, "backups"))
 }
 
-// backUp holds no lock on the member's host, so a long transfer keeps nothing from being mended.
+// backUp holds no lock on the member's host, so a long transfer keeps nothing from being repaired.
 func (j job) backUp(ctx context.Context) (fsm.Yield, error) {
-	shelf, err := OpenShelf(j.Spec, j.settings)
+	destination, err := OpenDestination(j.Spec, j.settings)
 	if err != nil {
 		return fsm.Yield{}, err
 	}
@@ -37,10 +37,10 @@ func (j job) backUp(ctx context.Context) (fsm.Yield, error) {
 	if err != nil {
 		return fsm.Yield{}, err
 	}
-	if err := shelf.Check(ctx); err != nil {
+	if err := destination.Check(ctx); err != nil {
 		return fsm.Yield{}, err
 	}
-	record := &fsm.BackupRecord{Local: shelf.Beside(j.settings.StateDir)}
+	record := &fsm.BackupRecord{Local: destination.Beside(j.settings.StateDir)}
 	recipients, err := j.recipients(ctx, record)
 	if err != nil {
 		return fsm.Yield{}, err
@@ -72,24 +72,24 @@ func (j job) backUp(ctx context.Context) (fsm.Yield, error) {
 		return fsm.Yield{}, err
 	}
 	defer log.Close()
-	if manifest, err = shelf.Put(ctx, key, manifest, log, &metered{snapshot, 0, manifest.SnapshotSize, j.Progress}, recipients...); err != nil {
+	if manifest, err = destination.Put(ctx, key, manifest, log, &metered{snapshot, 0, manifest.SnapshotSize, j.Progress}, recipients...); err != nil {
 		return fsm.Yield{}, err
 	}
 	record.Backup = events.Backup{
-		ID: manifest.ID, To: shelf.String(), Taken: now, Bytes: manifest.Size, EtcdRevision: manifest.Revision, Recipients: manifest.Recipients,
+		ID: manifest.ID, To: destination.String(), Taken: now, Bytes: manifest.Size, EtcdRevision: manifest.Revision, Recipients: manifest.Recipients,
 	}
 	// A bucket may well forbid deleting, and the backup is good all the same.
-	if _, err := shelf.Prune(ctx, j.Claim.Log, j.Spec.Etcd.Backup.Keep, func() error { return j.passGate(ctx) }); err != nil {
+	if _, err := destination.Prune(ctx, j.Claim.Log, j.Spec.Etcd.Backup.Keep, func() error { return j.passGate(ctx) }); err != nil {
 		record.Unpruned = err.Error()
 	}
-	left, _ := shelf.List(ctx) // Pruning has failed in the same way, and says so.
+	left, _ := destination.List(ctx) // Pruning has failed in the same way, and says so.
 	record.Former = formerRecipients(left, record.Recipients)
-	return fsm.Yield{Backup: record, Drill: j.newDrill(ctx, shelf, record.Recipients)}, nil
+	return fsm.Yield{Backup: record, Drill: j.newDrill(ctx, destination, record.Recipients)}, nil
 }
 
 // newDrill returns one that another machine has left a note of, unless the log knows of it or its key opens no new backup.
-func (j job) newDrill(ctx context.Context, shelf *backup.Shelf, recipients []string) *events.Backup {
-	drill, found := shelf.LastDrill(ctx)
+func (j job) newDrill(ctx context.Context, destination *backup.Destination, recipients []string) *events.Backup {
+	drill, found := destination.LastDrill(ctx)
 	if !found || !slices.Contains(recipients, drill.Recipient) || slices.Contains(j.Opened, drill.Recipient) {
 		return nil
 	}

@@ -153,7 +153,7 @@ func (j job) join(ctx context.Context) error {
 		return err
 	}
 	var group errgroup.Group
-	for _, voter := range j.Gate.Witnesses {
+	for _, voter := range j.Gate.OtherVoters {
 		group.Go(func() error {
 			if err := j.checkPeerPort(ctx, j.Targets[voter], j.subject); errors.As(err, new(*reconciler.Fault)) {
 				return err

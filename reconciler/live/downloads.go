@@ -53,7 +53,7 @@ func (j job) fetch(ctx context.Context) (fsm.Digests, error) {
 }
 
 // program returns the file with a program of a release, which must have the digest that the log holds.
-func (j job) program(ctx context.Context, file host.File, part fsm.Part, release fsm.ReleaseID, digest fsm.Digest) (host.File, error) {
+func (j job) program(ctx context.Context, file host.File, part fsm.ManagedFile, release fsm.ReleaseID, digest fsm.Digest) (host.File, error) {
 	programs, err := j.download(ctx, release)
 	if err != nil {
 		return file, err

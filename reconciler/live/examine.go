@@ -32,10 +32,10 @@ func Examine(ctx context.Context, log Store, settings config.Settings, visits []
 	e := &Examination{world: New(held, settings), held: held, visits: visits, keys: make([]survey.Keys, len(visits))}
 	e.Log, e.Hosts = visits[0].Claim.Log, make([]plan.Finding, len(visits))
 	mandate := visits[0].Mandate
-	e.lookAtAll(ctx, e.survey)
+	e.observeAll(ctx, e.survey)
 	e.recoverKeys(ctx, job{World: e.world, Order: reconciler.Order{Mandate: mandate}}, caKey)
 	if e.Authority != nil || e.Keys != nil {
-		for _, look := range e.lookAtAll(ctx, func(context.Context, int) error { return nil }) {
+		for _, look := range e.observeAll(ctx, func(context.Context, int) error { return nil }) {
 			// Of lists that differ, the longest has left nobody out.
 			if said := look.Testimony; said != nil && said.Peers != nil && (e.Membership == nil || len(said.Peers) > len(e.Membership.Peers)) {
 				e.Membership = &fsm.Membership{Cluster: said.Cluster, Peers: said.Peers}
@@ -44,7 +44,7 @@ func Examine(ctx context.Context, log Store, settings config.Settings, visits []
 		}
 	}
 	for i, f := range e.Hosts {
-		if f.Sighting != nil && f.Sighting.Node != nil && f.Sighting.Node.Services[fsm.APIServer].Ready && e.askAPI(ctx, visits[i]) == nil {
+		if f.Observation != nil && f.Observation.Node != nil && f.Observation.Node.Services[fsm.APIServer].Ready && e.askAPI(ctx, visits[i]) == nil {
 			break
 		}
 	}
@@ -54,9 +54,9 @@ func Examine(ctx context.Context, log Store, settings config.Settings, visits []
 // Close ends its connections.
 func (e *Examination) Close() { e.world.Close() }
 
-// lookAtAll looks at each host that has not failed yet, with the keys that are known by now, and then goes on with it.
-func (e *Examination) lookAtAll(ctx context.Context, then func(context.Context, int) error) []reconciler.Look {
-	looks := make([]reconciler.Look, len(e.visits))
+// observeAll looks at each host that has not failed yet, with the keys that are known by now, and then goes on with it.
+func (e *Examination) observeAll(ctx context.Context, then func(context.Context, int) error) []reconciler.Observe {
+	looks := make([]reconciler.Observe, len(e.visits))
 	var group conc.WaitGroup
 	for i := range e.visits {
 		visit, f := &e.visits[i], &e.Hosts[i]
@@ -65,13 +65,13 @@ func (e *Examination) lookAtAll(ctx context.Context, then func(context.Context, 
 			continue
 		}
 		group.Go(func() {
-			looks[i] = e.world.Look(ctx, *visit)
-			if f.Sighting, f.Failure = looks[i].Sighting, looks[i].Failure; f.Sighting == nil || f.Sighting.Preflight.Incomplete() {
+			looks[i] = e.world.Observe(ctx, *visit)
+			if f.Observation, f.Failure = looks[i].Observation, looks[i].Failure; f.Observation == nil || f.Observation.Preflight.Incomplete() {
 				return
 			}
-			visit.Host.HostKey = f.Sighting.HostKey
+			visit.Host.HostKey = f.Observation.HostKey
 			if err := then(ctx, i); err != nil {
-				f.Sighting, f.Failure = nil, failureOf(f.Node.Name, err)
+				f.Observation, f.Failure = nil, failureOf(f.Node.Name, err)
 			}
 		})
 	}
@@ -80,7 +80,7 @@ func (e *Examination) lookAtAll(ctx context.Context, then func(context.Context, 
 }
 
 func (e *Examination) survey(ctx context.Context, i int) error {
-	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	ctx, cancel := context.WithTimeout(ctx, observationTimeout)
 	defer cancel()
 	link, release := e.world.links.acquire(e.visits[i].Mandate, e.visits[i].Host)
 	defer release()
@@ -90,7 +90,7 @@ func (e *Examination) survey(ctx context.Context, i int) error {
 }
 
 func (e *Examination) askAPI(ctx context.Context, visit reconciler.Visit) error {
-	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	ctx, cancel := context.WithTimeout(ctx, observationTimeout)
 	defer cancel()
 	client, hangUp, err := e.world.connectAPI(ctx, visit.Mandate, visit.Host, render.LocalAPI)
 	if err != nil {
@@ -114,7 +114,7 @@ func (e *Examination) askAPI(ctx context.Context, visit reconciler.Visit) error 
 // Snapshot writes one from a member that serves.
 func (e *Examination) Snapshot(ctx context.Context, to io.Writer) error {
 	i := slices.IndexFunc(e.Hosts, func(f plan.Finding) bool {
-		return f.Node.Has(config.RoleEtcd) && f.Sighting != nil && f.Sighting.Answer != nil && f.Sighting.Answer.Serving
+		return f.Node.Has(config.RoleEtcd) && f.Observation != nil && f.Observation.Answer != nil && f.Observation.Answer.Serving
 	})
 	if i < 0 {
 		return errors.New("no member is serving")

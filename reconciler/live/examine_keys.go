@@ -48,7 +48,7 @@ func (e *Examination) recoverKeys(ctx context.Context, j job, caKey []byte) {
 	var err error
 	switch known := j.Authority; {
 	case j.Spec.Etcd.External != nil:
-	case e.allHave(known, func(seen *fsm.Sighting) fsm.Digests { return seen.Files }):
+	case e.allHave(known, func(seen *fsm.Observation) fsm.Digests { return seen.Files }):
 		if _, err = e.world.authority(ctx, known); err == nil {
 			e.Authority = known
 		}
@@ -61,7 +61,7 @@ func (e *Examination) recoverKeys(ctx context.Context, j job, caKey []byte) {
 	switch known := j.Keys; {
 	case j.Spec.Kubernetes == nil:
 		return
-	case e.allHave(known, func(seen *fsm.Sighting) fsm.Digests { return seen.Node.Files }):
+	case e.allHave(known, func(seen *fsm.Observation) fsm.Digests { return seen.Node.Files }):
 		if _, err = e.world.keyring(ctx, known); err == nil {
 			e.Keys = known
 		}
@@ -74,15 +74,15 @@ func (e *Examination) recoverKeys(ctx context.Context, j job, caKey []byte) {
 }
 
 // allHave reports whether some host has each of an authority's files, and none has another in its place.
-func (e *Examination) allHave(authority *fsm.Authority, files func(*fsm.Sighting) fsm.Digests) bool {
+func (e *Examination) allHave(authority *fsm.Authority, files func(*fsm.Observation) fsm.Digests) bool {
 	if authority == nil {
 		return false
 	}
 	for part, digest := range authority.Files {
 		var found []fsm.Digest
 		for _, f := range e.Hosts {
-			if f.Sighting != nil && !f.Sighting.Preflight.Incomplete() && files(f.Sighting)[part] != "" {
-				found = append(found, files(f.Sighting)[part])
+			if f.Observation != nil && !f.Observation.Preflight.Incomplete() && files(f.Observation)[part] != "" {
+				found = append(found, files(f.Observation)[part])
 			}
 		}
 		if !slices.Equal(slices.Compact(found), []fsm.Digest{digest}) {

@@ -24,8 +24,8 @@ func (j job) createCA(ctx context.Context) (*fsm.Authority, error) {
 func (j job) sealCA(ctx context.Context, ca *pki.Authority) (*fsm.Authority, error) {
 	authority := &fsm.Authority{
 		Key:      j.keyName("etcd-ca"),
-		Files:    fsm.Digests{fsm.PartCA: fsm.DigestOf(ca.TrustedPEM()), fsm.PartCAKey: fsm.DigestOf(ca.KeyPEM())},
-		Issuers:  fsm.Digests{fsm.PartCA: fsm.DigestOf(ca.CertificatePEM())},
+		Files:    fsm.Digests{fsm.FileCA: fsm.DigestOf(ca.TrustedPEM()), fsm.FileCAKey: fsm.DigestOf(ca.KeyPEM())},
+		Issuers:  fsm.Digests{fsm.FileCA: fsm.DigestOf(ca.CertificatePEM())},
 		NotAfter: ca.NotAfter(),
 	}
 	return authority, j.store.PutKey(ctx, authority.Key, ca.Marshal())
@@ -52,8 +52,8 @@ func (j job) certificates(ctx context.Context) ([]host.File, error) {
 		return nil, err
 	}
 	files := []host.File{
-		fileAt(render.PlaceOf(fsm.PartCA)).WithContent(ca.TrustedPEM()),
-		fileAt(render.PlaceOf(fsm.PartCAKey)).WithContent(ca.KeyPEM()),
+		fileAt(render.PlaceOf(fsm.FileCA)).WithContent(ca.TrustedPEM()),
+		fileAt(render.PlaceOf(fsm.FileCAKey)).WithContent(ca.KeyPEM()),
 	}
 	for _, leaf := range fsm.Leaves {
 		// All are client certificates too: peers dial each other, and etcd's JSON gateway dials etcd.
@@ -61,7 +61,7 @@ func (j job) certificates(ctx context.Context) ([]host.File, error) {
 			CommonName: j.Host.Name, Names: render.Names(j.Spec.Etcd, j.Host, leaf), Server: true, Client: true,
 			Now: time.Now(), Validity: j.Spec.Certificates.Validity.Duration,
 		}
-		if leaf == fsm.PartClientCert {
+		if leaf == fsm.FileClientCert {
 			request.CommonName, request.Server = AdminName, false
 		}
 		pair, err := ca.Issue(request)
@@ -77,7 +77,7 @@ func leafFiles(certificatePlace, keyPlace render.Place, certificate, key []byte)
 	return []host.File{fileAt(keyPlace).WithContent(key), fileAt(certificatePlace).WithContent(slices.Concat(keyNote(fsm.DigestOf(key)), certificate))}
 }
 
-// checkClock comes before an issue. Our own clock may have jumped since the last look, and be why certificates seem due.
+// checkClock comes before an issue. Our own clock may have jumped since the last observation, and be why certificates seem due.
 func (j job) checkClock() error {
 	if time.Until(j.hostNow(j.Host)).Abs() > clockTolerance {
 		return errors.New("its clock and this machine's differ too much for a certificate to hold")
@@ -89,7 +89,7 @@ func (j job) checkClock() error {
 func (j job) parts(ctx context.Context) ([]host.File, error) {
 	texts := render.Files(j.Spec.Etcd, j.Host)
 	var files []host.File
-	for _, part := range j.Parts {
+	for _, part := range j.Files {
 		file := fileAt(render.PlaceOf(part))
 		if text, ok := texts[part]; ok {
 			files = append(files, file.WithContent(text))

@@ -44,9 +44,9 @@ func (j job) passGate(ctx context.Context) error {
 		return err
 	case j.Verb == fsm.Promote:
 		return j.checkLearner(ctx, serving)
-	case gate.Heir != (fsm.HostID{}) && len(serving) > 0:
-		heir := serving[max(0, slices.IndexFunc(serving, func(voter reconciler.Target) bool { return voter.ID == gate.Heir }))]
-		return j.handOver(ctx, heir)
+	case gate.Transferee != (fsm.HostID{}) && len(serving) > 0:
+		transferee := serving[max(0, slices.IndexFunc(serving, func(voter reconciler.Target) bool { return voter.ID == gate.Transferee }))]
+		return j.handOver(ctx, transferee)
 	}
 	return nil
 }
@@ -56,7 +56,7 @@ var errTooFew = errors.New("too few voters answered just now")
 // poll has each witness make a linearizable read. It fails if too few answer, or
 // one shows another member list than the action was planned on, or has gone back.
 func (j job) poll(ctx context.Context) (serving []reconciler.Target, err error) {
-	voters := j.Gate.Witnesses
+	voters := j.Gate.OtherVoters
 	var silent []string
 	said, failures := make([]fsm.Testimony, len(voters)), make([]error, len(voters))
 	var group conc.WaitGroup
@@ -86,7 +86,7 @@ func (j job) poll(ctx context.Context) (serving []reconciler.Target, err error) 
 
 // checkCold makes sure that a cluster which answers no read is down, and not just slow.
 func (j job) checkCold(ctx context.Context) error {
-	for _, id := range append([]fsm.HostID{j.Host}, j.Gate.Witnesses...) {
+	for _, id := range append([]fsm.HostID{j.Host}, j.Gate.OtherVoters...) {
 		status, err := j.readStatus(ctx, j.Mandate, j.Targets[id])
 		if errors.As(err, new(*ssh.Error)) || errors.Is(err, errStalled) {
 			return fmt.Errorf("%s cannot be asked whether it is serving: %w", id.Name, err)
@@ -163,7 +163,7 @@ func (j job) checkPeerPort(ctx context.Context, from, to reconciler.Target) erro
 }
 
 // handOver moves leadership to the heir, if the subject has it.
-func (j job) handOver(ctx context.Context, heir reconciler.Target) error {
+func (j job) handOver(ctx context.Context, transferee reconciler.Target) error {
 	ctx, client, hangUp, err := j.connect(ctx, j.Mandate, j.subject)
 	if err != nil {
 		return err
@@ -171,7 +171,7 @@ func (j job) handOver(ctx context.Context, heir reconciler.Target) error {
 	defer hangUp()
 	status, err := within(ctx, client.Status)
 	if err != nil && j.Gate.Answers {
-		// It may be leading behind a stalled connection. The next look tells.
+		// It may be leading behind a stalled connection. The next observation tells.
 		return fmt.Errorf("%s does not say just now whether it leads: %w", j.Host.Name, err)
 	}
 	// A member that is known not to answer cannot hand over, and need not: the others have a quorum.
@@ -185,8 +185,8 @@ func (j job) handOver(ctx context.Context, heir reconciler.Target) error {
 	}
 	moving, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	if err := client.MoveLeader(moving, uint64(heir.Member)); err != nil {
-		return fmt.Errorf("hand leadership to %s: %w", heir.ID.Name, err)
+	if err := client.MoveLeader(moving, uint64(transferee.Member)); err != nil {
+		return fmt.Errorf("hand leadership to %s: %w", transferee.ID.Name, err)
 	}
 	// That the others reached the old leader does not show that they reach each other.
 	_, err = j.poll(ctx)

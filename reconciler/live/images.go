@@ -26,7 +26,7 @@ func (j job) pull(ctx context.Context) error {
 		return err
 	}
 	pulled := slices.DeleteFunc(j.Fleet.Images(node), func(image string) bool { return slices.Contains(mirrored, image) })
-	err = j.runSlowly(ctx, containerd.Pull(pulled, mirrored, hostFiles(j.Fleet.Texts(fsm.PartImages, node, nil))))
+	err = j.runSlowly(ctx, containerd.Pull(pulled, mirrored, hostFiles(j.Fleet.Texts(fsm.FileImages, node, nil))))
 	if fault, ok := errors.AsType[*reconciler.Fault](err); ok {
 		fault.Fix = containerd.PullFix(err)
 		if fault.Fix == "" && j.Spec.Artifacts.Mirror != "" && strings.Contains(fault.Output, "cannot pull") {

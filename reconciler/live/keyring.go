@@ -103,9 +103,9 @@ func newEncryptionSettings() []byte {
 func (j job) sealKeyring(ctx context.Context, k *Keyring) (*fsm.Authority, error) {
 	sealed := &fsm.Authority{
 		Key: j.keyName("kubernetes-keys"), Files: fsm.Digests{}, NotAfter: slices.MinFunc([]time.Time{k.CA.NotAfter(), k.frontProxy.NotAfter()}, time.Time.Compare),
-		Issuers: fsm.Digests{fsm.PartKubeCA: fsm.DigestOf(k.CA.CertificatePEM()), fsm.PartFrontProxyCA: fsm.DigestOf(k.frontProxy.CertificatePEM())},
+		Issuers: fsm.Digests{fsm.FileKubeCA: fsm.DigestOf(k.CA.CertificatePEM()), fsm.FileFrontProxyCA: fsm.DigestOf(k.frontProxy.CertificatePEM())},
 	}
-	for _, part := range []fsm.Part{fsm.PartKubeCA, fsm.PartKubeKeys} {
+	for _, part := range []fsm.ManagedFile{fsm.FileKubeCA, fsm.FileKubeKeys} {
 		sealed.Files[part] = render.SumsOf(k.material().Files(part)).Digest()
 	}
 	text, err := json.Marshal(sealedKeyring{k.CA.Marshal(), k.frontProxy.Marshal(), k.lasting})

@@ -14,8 +14,8 @@ import (
 
 var nodeLayout = kubernetes.Layout{
 	Kubeadm: render.KubeadmFolder, Registries: render.RegistriesFolder, RegistryMark: render.RegistryMark, Duplicates: fsm.DuplicatesFolder,
-	Balancer: render.PlacesOf(fsm.PartBalancer)[0].Path, Backends: render.PlacesOf(fsm.PartBackends)[0].Path,
-	All: slices.Concat(pathsOf(fsm.NodeParts...), leafPaths(fsm.NodeLeaves...)),
+	Balancer: render.PlacesOf(fsm.FileBalancer)[0].Path, Backends: render.PlacesOf(fsm.FileBackends)[0].Path,
+	All: slices.Concat(pathsOf(fsm.NodeFiles...), leafPaths(fsm.NodeLeaves...)),
 }
 
 func texts[T ~string](values []T) (all []string) {
@@ -25,7 +25,7 @@ func texts[T ~string](values []T) (all []string) {
 	return all
 }
 
-func pathsOf(parts ...fsm.Part) (paths []string) {
+func pathsOf(parts ...fsm.ManagedFile) (paths []string) {
 	for _, part := range parts {
 		paths = append(paths, placePaths(render.PlacesOf(part))...)
 	}
@@ -39,7 +39,7 @@ func placePaths(places []render.Place) (paths []string) {
 	return paths
 }
 
-func leafPaths(leaves ...fsm.Part) (paths []string) {
+func leafPaths(leaves ...fsm.ManagedFile) (paths []string) {
 	for _, leaf := range leaves {
 		certificate, key := render.LeafPlaces(leaf)
 		paths = append(paths, certificate.Path, key.Path)
@@ -73,7 +73,7 @@ func (j job) doOnNode(ctx context.Context) error {
 		if err := j.passNodeGate(ctx); err != nil {
 			return err
 		}
-		return j.run(ctx, nodeLayout.Demote(texts(j.Duplicates), slices.Concat(pathsOf(fsm.ControlPlaneParts...), leafPaths(fsm.ControlPlaneLeaves...))))
+		return j.run(ctx, nodeLayout.Demote(texts(j.Duplicates), slices.Concat(pathsOf(fsm.ControlPlaneFiles...), leafPaths(fsm.ControlPlaneLeaves...))))
 	case fsm.DeleteNode:
 		return j.deleteNode(ctx)
 	case fsm.CleanNode:
@@ -128,7 +128,7 @@ func (j job) kubeadmInputs() []host.File {
 func (j job) configure(ctx context.Context) error {
 	want := j.Fleet.System()
 	var made []string
-	for _, part := range j.Parts {
+	for _, part := range j.Files {
 		if want[part] != "" {
 			made = append(made, string(part))
 		}
@@ -138,7 +138,7 @@ func (j job) configure(ctx context.Context) error {
 		if err == nil {
 			err = j.run(ctx, nodeLayout.Configure(j.kubeadmInputs(), made))
 		}
-		for _, part := range j.Parts {
+		for _, part := range j.Files {
 			if err == nil {
 				err = client.Receipt(asking, string(part), string(want[part]), generation)
 			}

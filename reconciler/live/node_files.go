@@ -35,7 +35,7 @@ func (s *secrets) reveal(secret config.Secret) string {
 }
 
 // lacking returns those of a part's paths that none of the files has.
-func lacking(part fsm.Part, files []render.File) []string {
+func lacking(part fsm.ManagedFile, files []render.File) []string {
 	return slices.DeleteFunc(pathsOf(part), func(path string) bool {
 		return slices.ContainsFunc(files, func(file render.File) bool { return file.Path == path })
 	})
@@ -45,7 +45,7 @@ func lacking(part fsm.Part, files []render.File) []string {
 func (j job) changeOf(ctx context.Context) (kubernetes.Change, error) {
 	node, change := j.subject.AsNode, kubernetes.Change{Generated: map[string]string{}, Discard: texts(j.Discard), Duplicates: texts(j.Duplicates)}
 	var read secrets
-	for _, part := range j.Parts {
+	for _, part := range j.Files {
 		switch {
 		case slices.Contains(fsm.Generated, part):
 			change.Generated[pathsOf(part)[0]] = string(j.Fleet.DigestOf(part, node))
@@ -70,7 +70,7 @@ func (j job) changeOf(ctx context.Context) (kubernetes.Change, error) {
 			continue
 		}
 		change.Units = append(change.Units, string(service))
-		if j.Verb == fsm.StartNode && len(j.Parts) == 0 {
+		if j.Verb == fsm.StartNode && len(j.Files) == 0 {
 			change.AsTheyAre = append(change.AsTheyAre, string(service))
 		}
 	}
@@ -89,22 +89,22 @@ func (j job) nodeCertificates(ctx context.Context) (files []host.File, gone []st
 		return nil, nil, err
 	}
 	node := j.subject.AsNode
-	signers := map[fsm.Part]*pki.Authority{fsm.PartKubeCA: keyring.CA, fsm.PartFrontProxyCA: keyring.frontProxy}
+	signers := map[fsm.ManagedFile]*pki.Authority{fsm.FileKubeCA: keyring.CA, fsm.FileFrontProxyCA: keyring.frontProxy}
 	var read secrets
-	trust := slices.Concat(keyring.material().Files(fsm.PartKubeCA), j.Fleet.Texts(fsm.PartRegistries, node, read.reveal))
+	trust := slices.Concat(keyring.material().Files(fsm.FileKubeCA), j.Fleet.Texts(fsm.FileRegistries, node, read.reveal))
 	if node.ControlPlane {
-		etcdTrust := j.Fleet.Texts(fsm.PartEtcdTrust, node, read.reveal)
+		etcdTrust := j.Fleet.Texts(fsm.FileEtcdTrust, node, read.reveal)
 		if j.Spec.Etcd.External == nil {
-			if signers[fsm.PartCA], err = j.authority(ctx, j.Authority); err != nil {
+			if signers[fsm.FileCA], err = j.authority(ctx, j.Authority); err != nil {
 				return nil, nil, err
 			}
-			etcdTrust = render.EtcdTrust(signers[fsm.PartCA].TrustedPEM())
+			etcdTrust = render.EtcdTrust(signers[fsm.FileCA].TrustedPEM())
 		}
-		trust, gone = slices.Concat(trust, keyring.material().Files(fsm.PartKubeKeys), etcdTrust), lacking(fsm.PartEtcdTrust, etcdTrust)
+		trust, gone = slices.Concat(trust, keyring.material().Files(fsm.FileKubeKeys), etcdTrust), lacking(fsm.FileEtcdTrust, etcdTrust)
 	}
 	files = hostFiles(trust)
 	for _, leaf := range j.Fleet.Leaves(node) {
-		if len(j.Parts) > 0 && !slices.Contains(j.Parts, leaf.Part) {
+		if len(j.Files) > 0 && !slices.Contains(j.Files, leaf.File) {
 			continue
 		}
 		pair, err := signers[leaf.Signer].Issue(pki.Request{
@@ -112,7 +112,7 @@ func (j job) nodeCertificates(ctx context.Context) (files []host.File, gone []st
 			Now: time.Now(), Validity: j.Spec.Certificates.Validity.Duration,
 		})
 		key := pair.KeyPEM
-		if err == nil && leaf.Part == fsm.PartAdminCert {
+		if err == nil && leaf.File == fsm.FileAdminCert {
 			key, err = kubernetes.Access{
 				Cluster: j.Spec.Name, User: leaf.User, Servers: []kubernetes.Server{{URL: "https://" + netip.AddrPortFrom(node.IP, fsm.APIPort).String()}},
 				CA: keyring.Trusted(), Certificate: pair.CertificatePEM, Key: pair.KeyPEM,
@@ -121,7 +121,7 @@ func (j job) nodeCertificates(ctx context.Context) (files []host.File, gone []st
 		if err != nil {
 			return nil, nil, err
 		}
-		certificatePlace, keyPlace := render.LeafPlaces(leaf.Part)
+		certificatePlace, keyPlace := render.LeafPlaces(leaf.File)
 		files = append(files, leafFiles(certificatePlace, keyPlace, pair.CertificatePEM, key)...)
 	}
 	return files, gone, read.err

@@ -34,7 +34,7 @@ var (
 )
 
 // judgeStability comes after the services have been asked whether they are ready.
-func (l nodeLook) judgeStability() {
+func (l nodeObserver) judgeStability() {
 	for _, service := range fsm.Services {
 		record := l.crashesOf(service)
 		stability := fsm.JudgeStability(record.times, l.probe.Clock)

@@ -40,7 +40,7 @@ func TestExpectedRestartsOfPodsDoNotCount(t *testing.T) {
 		"an API server that waited for etcd": {service: fsm.APIServer, history: ran(100, 20, noEtcd, 0, 21, 55, 100, 160), now: 165},
 		"and that still does":                {service: fsm.APIServer, history: ran(100, 20, noEtcd, 0, 21, 55, 100), down: true, now: 130, want: fsm.Unstable},
 	} {
-		l := nodeLook{seen: &fsm.NodeSighting{Services: map[fsm.Service]fsm.Running{test.service: {Ready: !test.down}}}, lastWords: map[fsm.Service]string{}}
+		l := nodeObserver{seen: &fsm.NodeObservation{Services: map[fsm.Service]fsm.Running{test.service: {Ready: !test.down}}}, lastWords: map[fsm.Service]string{}}
 		l.probe.Clock, l.Booted = at(test.now), at(test.booted)
 		l.Histories = map[string]kubernetes.History{string(fsm.APIServer): {Starts: []time.Time{at(test.apiStarted)}}}
 		if l.Histories[string(test.service)] = test.history; !test.down {

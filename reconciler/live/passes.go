@@ -46,7 +46,7 @@ func (p *passes) get(ca *pki.Authority, who pki.Request, now time.Time) (*tls.Co
 	}
 	who.Client, who.Now, who.Validity = true, from, passValidity
 	if from.After(ca.NotAfter()) {
-		// The server refuses it, as it does every other client. That is a finding, and no failure of the look.
+		// The server refuses it, as it does every other client. That is a finding, and no failure of the observation.
 		who.Now = ca.NotAfter()
 	}
 	pair, err := ca.Issue(who)

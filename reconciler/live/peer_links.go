@@ -52,7 +52,7 @@ func (w *World) dialPeer(ctx context.Context, mandate reconciler.Mandate, from, 
 	if err != nil {
 		return err
 	}
-	credentials, err := w.credentialsFor(to.ID, ca, pki.Request{CommonName: from.ID.Name, Names: render.Names(mandate.Spec.Etcd, from.ID, fsm.PartPeerCert)})
+	credentials, err := w.credentialsFor(to.ID, ca, pki.Request{CommonName: from.ID.Name, Names: render.Names(mandate.Spec.Etcd, from.ID, fsm.FilePeerCert)})
 	if err != nil {
 		return err
 	}

@@ -45,7 +45,7 @@ func (j job) doTask(ctx context.Context) (*events.Task, error) {
 		if outcome, err = do(ctx); outcome == nil {
 			return nil, err
 		}
-		if outcome.Outcome == events.OutcomeSkipped && j.Task.Mends {
+		if outcome.Outcome == events.OutcomeSkipped && j.Task.Repairs {
 			return outcome, nil
 		}
 		receipt.TaskResult = fsm.TaskResult{Outcome: outcome.Outcome, ExitCode: outcome.ExitCode, Stdout: outcome.Stdout}
@@ -160,8 +160,8 @@ func askOfTasks(question *host.Question, visit reconciler.Visit) (names []string
 	return names
 }
 
-// addTasks adds a host's facts, and what it holds of the file's tasks, to a sighting.
-func addTasks(seen *fsm.Sighting, visit reconciler.Visit, found task.Facts, checked []string) {
+// addTasks adds a host's facts, and what it holds of the file's tasks, to an observation.
+func addTasks(seen *fsm.Observation, visit reconciler.Visit, found task.Facts, checked []string) {
 	seen.Facts = &fsm.Facts{
 		System: found.System, Distribution: cmp.Or(found.Distribution, "linux"), Version: found.Version, Kernel: found.Kernel,
 		Hostname: found.Hostname, CPUs: found.CPUs, MemoryMiB: found.MemoryMiB, Addresses: []string{},

@@ -1,9 +1,9 @@
 // Package live is the real [reconciler.World]: it turns actions into calls of
-// the drivers, and probes into sightings. It chooses nothing. Where it refuses
+// the drivers, and probes into observations. It chooses nothing. Where it refuses
 // an action, it is because a condition that the planner set no longer holds.
 //
 // Work is spread over goroutines with conc.WaitGroup, which hands a panic back to
-// the look or the action. On a goroutine of its own, one would end every cluster's loop.
+// the observation or the action. On a goroutine of its own, one would end every cluster's loop.
 package live
 
 import (
@@ -64,7 +64,7 @@ type World struct {
 	keyrings    map[string]*Keyring
 
 	mu sync.Mutex
-	// clocks holds each host's clock as the last look read it.
+	// clocks holds each host's clock as the last observation read it.
 	clocks map[fsm.HostID]clockReading
 	// committed holds the highest raft index that a voter of each cluster has reported.
 	committed map[uint64]uint64
@@ -148,13 +148,13 @@ func (w *World) connect(ctx context.Context, mandate reconciler.Mandate, target 
 }
 
 func layoutOf(target reconciler.Target) etcd.Layout {
-	path := func(part fsm.Part) string { return render.PlaceOf(part).Path }
+	path := func(part fsm.ManagedFile) string { return render.PlaceOf(part).Path }
 	layout := etcd.Layout{
 		DataDir: target.DataDir, Endpoint: "https://" + render.LocalEndpoint,
-		Etcd: path(fsm.PartEtcd), Etcdctl: path(fsm.PartEtcdctl), Etcdutl: path(fsm.PartEtcdutl), Launcher: path(fsm.PartLauncher), Flags: path(fsm.PartFlags),
-		CA: path(fsm.PartCA), ClientCert: path(fsm.PartClientCert), ClientKey: render.KeyOf(fsm.PartClientCert).Path,
+		Etcd: path(fsm.FileEtcd), Etcdctl: path(fsm.FileEtcdctl), Etcdutl: path(fsm.FileEtcdutl), Launcher: path(fsm.FileLauncher), Flags: path(fsm.FileFlags),
+		CA: path(fsm.FileCA), ClientCert: path(fsm.FileClientCert), ClientKey: render.KeyOf(fsm.FileClientCert).Path,
 		Ticket: render.TicketPath,
-		All:    append(placePaths(render.BackupPlaces), path(fsm.PartCA), path(fsm.PartCAKey)),
+		All:    append(placePaths(render.BackupPlaces), path(fsm.FileCA), path(fsm.FileCAKey)),
 	}
 	for _, part := range fsm.Programs {
 		layout.Programs = append(layout.Programs, path(part))

@@ -55,7 +55,7 @@ func keepAddons(p *planner) {
 	switch {
 	case p.Phase != fsm.Kept || len(p.spec.Addons) == 0 && (system == nil || len(system.Addons) == 0):
 		return
-	case len(through) == 0 || system == nil || len(system.Parts) == 0:
+	case len(through) == 0 || system == nil || len(system.Files) == 0:
 		p.queue(cluster, "the API, for the addons")
 		return
 	case p.Kubernetes.Stale:
@@ -108,7 +108,7 @@ func (p *planner) networkIsHeldUp() bool {
 	lacksNetwork := func(h *fsm.Host) bool { return h.NodeSeen().Object != nil && h.NodeSeen().Object.NoNetwork }
 	isReady := func(h *fsm.Host) bool { return h.NodeSeen().Object != nil && h.NodeSeen().Object.Ready }
 	return slices.ContainsFunc(p.nodes, lacksNetwork) && !slices.ContainsFunc(p.nodes, isReady) && !p.isOpen(fsm.ApplyAddon) &&
-		!slices.ContainsFunc(slices.Collect(maps.Values(p.Kubernetes.System.Addons)), func(seen fsm.AddonSighting) bool { return seen.OnHosts }) &&
+		!slices.ContainsFunc(slices.Collect(maps.Values(p.Kubernetes.System.Addons)), func(seen fsm.AddonObservation) bool { return seen.OnHosts }) &&
 		!p.before(p.Kubernetes.Addons.Applied.Add(networkGrace))
 }
 
@@ -131,7 +131,7 @@ func (p *planner) mayTakeOver(order *fsm.AddonOrder) bool {
 }
 
 func foreignReleases(s *fsm.State) []string {
-	return unapprovedOf(s, func(seen fsm.AddonSighting) []string { return []string{seen.Foreign} })
+	return unapprovedOf(s, func(seen fsm.AddonObservation) []string { return []string{seen.Foreign} })
 }
 
 // failedHooks returns the addons that a hook holds up, and that have not been edited since.
@@ -255,7 +255,7 @@ func (p *planner) awaitAddon(addon config.Addon, through []fsm.HostID) []string 
 
 func (p *planner) nodeIsArriving() bool {
 	return slices.ContainsFunc(p.nodes, func(h *fsm.Host) bool {
-		return !h.NodeDeparting() && !joined(h) && len(p.blocked[h.ID]) == 0 && (h.Busy > 0 || h.NeedsLook() || p.taken[h.ID] && !p.Paused)
+		return !h.NodeDeparting() && !joined(h) && len(p.blocked[h.ID]) == 0 && (h.Busy > 0 || h.NeedsObservation() || p.taken[h.ID] && !p.Paused)
 	})
 }
 
@@ -311,10 +311,10 @@ func unapproved(s *fsm.State) []string {
 }
 
 func heldFromPruning(s *fsm.State) []string {
-	return unapprovedOf(s, func(seen fsm.AddonSighting) []string { return append([]string{seen.Hooks}, seen.Precious...) })
+	return unapprovedOf(s, func(seen fsm.AddonObservation) []string { return append([]string{seen.Hooks}, seen.Precious...) })
 }
 
-func unapprovedOf(s *fsm.State, held func(fsm.AddonSighting) []string) (objects []string) {
+func unapprovedOf(s *fsm.State, held func(fsm.AddonObservation) []string) (objects []string) {
 	if system := s.Kubernetes.System; system != nil {
 		for _, seen := range system.Addons {
 			objects = append(objects, held(seen)...)

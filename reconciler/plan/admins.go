@@ -12,9 +12,9 @@ func bindAdmins(p *planner) {
 	case p.Paused || p.Phase != fsm.Kept || p.isOpen(fsm.BindAdmins):
 	case k.Admins.Bound:
 		for _, h := range p.controlPlanes {
-			if p.certified(h) && h.WantsControlPlane() && h.NodeSeen().Certificates[fsm.PartAdminCert].Subject != render.AdminLeaf(k.Admins.Group).Subject() {
+			if p.certified(h) && h.WantsControlPlane() && h.NodeSeen().Certificates[fsm.FileAdminCert].Subject != render.AdminLeaf(k.Admins.Group).Subject() {
 				// A new certificate for the kubelet would cost it a restart.
-				p.start(fsm.Action{Verb: fsm.CertifyNode, Host: h.ID, Parts: []fsm.Part{fsm.PartAdminCert}, Why: "its admin.conf is not of the administrators' group"})
+				p.start(fsm.Action{Verb: fsm.CertifyNode, Host: h.ID, Files: []fsm.ManagedFile{fsm.FileAdminCert}, Why: "its admin.conf is not of the administrators' group"})
 			}
 		}
 	case k.System != nil && !k.Stale && len(through) > 0:

@@ -189,7 +189,7 @@ type role struct {
 var roles = []role{
 	{config.RoleEtcd, "etcd members", func(s *fsm.State, h *fsm.Host) bool { return s.InCluster(h) || exists(h.Member.Standing) }},
 	{config.RoleControlPlane, "control planes", func(_ *fsm.State, h *fsm.Host) bool {
-		return (h.HasControlPlane() || h.Node.Proven[fsm.PartAPIServer] != "") && (h.Node.Listed || exists(h.Node.Standing))
+		return (h.HasControlPlane() || h.Node.Proven[fsm.FileAPIServer] != "") && (h.Node.Listed || exists(h.Node.Standing))
 	}},
 	{config.RoleWorker, "workers", func(_ *fsm.State, h *fsm.Host) bool { return isWorker(h) && (h.Node.Listed || exists(h.Node.Standing)) }},
 }

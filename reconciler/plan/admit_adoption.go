@@ -102,7 +102,7 @@ func (j *judge) checkHosts() {
 			j.reached = append(j.reached, f)
 		}
 	}
-	claimed := j.any(func(f Finding) bool { return f.Sighting.Claim != nil })
+	claimed := j.any(func(f Finding) bool { return f.Observation.Claim != nil })
 	foreign := j.any(func(f Finding) bool {
 		return f.memberMaker() == fsm.ByOther && j.spec.Etcd.External == nil || f.nodeMaker() == fsm.ByOther && j.spec.Kubernetes != nil
 	})
@@ -117,7 +117,7 @@ func (j *judge) checkHosts() {
 }
 
 func (j *judge) checkHost(f Finding) {
-	seen := f.Sighting
+	seen := f.Observation
 	switch claim := seen.Claim; {
 	case seen.Preflight.NoSystemd || seen.MachineID == "":
 		j.refuse(f, "it does not run systemd, or has no /etc/machine-id", "reckon keeps only Linux hosts with both")
@@ -160,7 +160,7 @@ func (j *judge) listHosts() {
 				host.Member = fsm.ByReckon
 			}
 		} else {
-			host.HostKey, host.MachineID = f.Sighting.HostKey, f.Sighting.MachineID
+			host.HostKey, host.MachineID = f.Observation.HostKey, f.Observation.MachineID
 			if f.Node.Has(config.RoleEtcd) {
 				host.Member = f.memberMaker()
 			}

@@ -23,14 +23,14 @@ func (j *judge) checkEtcd() {
 		case f.Node.Has(config.RoleEtcd) && maker != "":
 			members = append(members, f)
 			j.checkMember(f)
-		case f.Sighting.ClaimsMember():
+		case f.Observation.ClaimsMember():
 			j.refuse(f, "it has an etcd member, and lacks that role in the file", "give it the role etcd, and take that away afterwards")
 		}
 	}
 	if j.spec.Etcd.External != nil || len(j.verdict.Refusals) > 0 {
 		return
 	}
-	if !slices.ContainsFunc(members, func(f Finding) bool { return f.Sighting.Data != nil }) {
+	if !slices.ContainsFunc(members, func(f Finding) bool { return f.Observation.Data != nil }) {
 		j.refuse(whole, "no host with the role etcd has any data of etcd in "+j.spec.Etcd.DataDir+", so there is nothing to adopt", "reckon apply builds a new cluster")
 		return
 	}
@@ -47,7 +47,7 @@ func (j *judge) checkEtcd() {
 
 // checkMember needs no CA.
 func (j *judge) checkMember(f Finding) {
-	flags, seen := f.Setup.Flags["etcd"], f.Sighting
+	flags, seen := f.Setup.Flags["etcd"], f.Observation
 	if dir := path.Clean(flags["data-dir"]); flags != nil && flags["config-file"] == "" && dir != j.spec.Etcd.DataDir {
 		j.refuse(f, fmt.Sprintf("its data lies in %s, and the file says %s", dir, j.spec.Etcd.DataDir), "set etcd.dataDir")
 	}
@@ -101,7 +101,7 @@ func (j *judge) loseEtcdSettings(f Finding) {
 		j.lose(f, "etcd has "+setting, "to keep it: etcd.args")
 	}
 	// Both tools put every member's name and address into each certificate, where they serve no one.
-	kept := render.Names(j.spec.Etcd, id, fsm.PartServerCert)
+	kept := render.Names(j.spec.Etcd, id, fsm.FileServerCert)
 	if lost := j.namesBeyond(f.Setup.EtcdNames, kept); len(lost) > 0 {
 		j.lose(f, "etcd's certificate is also for "+join(lost), "to keep those: etcd.sans")
 	}
@@ -122,7 +122,7 @@ func (j *judge) checkMembership(members []Finding) {
 		*list = *j.Membership
 	}
 	for _, f := range members {
-		data, answer := f.Sighting.Data, f.Sighting.Answer
+		data, answer := f.Observation.Data, f.Observation.Answer
 		switch {
 		case f.memberMaker() == fsm.ByOther && (answer == nil || !answer.Serving):
 			j.refuse(f, "its etcd does not answer a linearizable read at "+render.LocalEndpoint, "make every member a healthy voter that listens there too")
@@ -137,7 +137,7 @@ func (j *judge) checkMembership(members []Finding) {
 	}
 	// Their data would be set aside on the word of those that are listed, and a host that is out of reach may have some.
 	unseen := filter(j.Hosts, func(f Finding) bool {
-		return f.Node.Has(config.RoleEtcd) && f.Sighting == nil && !adoption.Stopped && !j.isMember(f)
+		return f.Node.Has(config.RoleEtcd) && f.Observation == nil && !adoption.Stopped && !j.isMember(f)
 	})
 	if unlisted := len(adoption.Retired) + len(unseen); unlisted >= len(list.Peers) && unlisted > 0 {
 		j.refuse(whole, fmt.Sprintf("etcd lists %d of the hosts, and %d others have data of other members or are out of reach, as after --force-new-cluster", len(list.Peers), unlisted),
@@ -148,7 +148,7 @@ func (j *judge) checkMembership(members []Finding) {
 		j.refuse(whole, "no member's write-ahead log can be read", "reckon restore brings the cluster back from a backup")
 	}
 	for _, f := range j.reached {
-		if j.isMember(f) && f.Sighting.Data == nil {
+		if j.isMember(f) && f.Observation.Data == nil {
 			j.lose(f, "it is a member with no data in "+j.spec.Etcd.DataDir+", so it will join afresh", "if its volume is not mounted, mount that first")
 		}
 	}

@@ -60,8 +60,8 @@ func (j *judge) addressOf(f Finding) netip.Addr {
 	if address, err := netip.ParseAddr(f.Node.InternalAddress); err == nil {
 		return address
 	}
-	if f.Sighting != nil && f.Sighting.Node != nil && f.Sighting.Node.IP.IsValid() {
-		return f.Sighting.Node.IP
+	if f.Observation != nil && f.Observation.Node != nil && f.Observation.Node.IP.IsValid() {
+		return f.Observation.Node.IP
 	}
 	return j.Nodes[f.Node.Name].IP
 }
@@ -154,7 +154,7 @@ const encryptionFlag = "encryption-provider-config"
 
 func (j *judge) checkKubernetesVersion(f Finding) {
 	file, kubelet := j.spec.Kubernetes.Version, j.Nodes[f.Node.Name].Version
-	runs := cmp.Or(f.Sighting.Node.Services[fsm.APIServer].Version, kubelet)
+	runs := cmp.Or(f.Observation.Node.Services[fsm.APIServer].Version, kubelet)
 	// A cluster of reckon's own may have lost its log in the middle of an upgrade.
 	upgrading := f.nodeMaker() == fsm.ByReckon && runs.Minor < file.Minor && (runs.Minor+1 == file.Minor || !f.hasControlPlane())
 	switch {
@@ -170,7 +170,7 @@ func (j *judge) checkKubernetesVersion(f Finding) {
 // checkForeignNode refuses what reckon's layout would break under the running pods, and names what it would drop.
 func (j *judge) checkForeignNode(f Finding) {
 	const unfit = "reckon takes over nodes whose kubelet and containerd use the systemd cgroup driver, overlayfs and their usual folders"
-	seen, setup := f.Sighting.Node, f.Setup
+	seen, setup := f.Observation.Node, f.Setup
 	flags, kubelet := setup.Flags[string(fsm.Kubelet)], flatten(setup.Kubelet)
 	_, listed := j.Nodes[f.Node.Name]
 	switch runtime := cmp.Or(flags["container-runtime-endpoint"], kubelet["containerRuntimeEndpoint"]); {
@@ -191,7 +191,7 @@ func (j *judge) checkForeignNode(f Finding) {
 			j.refuse(f, "its containerd has "+name+"="+value, unfit)
 		}
 	}
-	if slices.Contains(setup.Manifests, "haproxy.yaml") && seen.Files[fsm.PartHostSetup] == "" {
+	if slices.Contains(setup.Manifests, "haproxy.yaml") && seen.Files[fsm.FileHostSetup] == "" {
 		j.refuse(f, "it has a static pod haproxy, which is the name of reckon's own balancer",
 			"in /etc/kubernetes/manifests, rename haproxy.yaml and the pod in it; it can go once the node has moved")
 	}
@@ -238,7 +238,7 @@ var keyFiles = map[string]string{
 
 func (j *judge) checkForeignControlPlane(f Finding) {
 	spec, api := j.spec.Kubernetes, f.Setup.Flags[string(fsm.APIServer)]
-	if !f.Sighting.Node.Services[fsm.APIServer].Ready {
+	if !f.Observation.Node.Services[fsm.APIServer].Ready {
 		j.refuse(f, "its API server is not ready at "+render.LocalAPI, "mend it; reckon needs that address and port")
 	}
 	for _, flag := range slices.Sorted(maps.Keys(keyFiles)) {

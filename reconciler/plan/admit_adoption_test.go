@@ -29,8 +29,8 @@ func othersCluster(t *testing.T) (*config.Cluster, plan.Findings) {
 		found.Membership.Peers = append(found.Membership.Peers, fsm.Peer{ID: id, URL: fsm.IDOf(node).PeerURL(), Started: true})
 		found.Hosts = append(found.Hosts, plan.Finding{
 			Node: node,
-			Sighting: &fsm.Sighting{
-				MachineID: node.Name, Data: &fsm.Data{Cluster: 9, Member: id}, Process: &fsm.Process{}, Node: &fsm.NodeSighting{},
+			Observation: &fsm.Observation{
+				MachineID: node.Name, Data: &fsm.Data{Cluster: 9, Member: id}, Process: &fsm.Process{}, Node: &fsm.NodeObservation{},
 				Answer: &fsm.Answer{Version: spec.Etcd.Version, Serving: true},
 			},
 			Setup: plan.Setup{Flags: map[string]map[string]string{"etcd": {"data-dir": "/var/lib/etcd/", "trusted-ca-file": "ca.pem", "peer-trusted-ca-file": "ca.pem"}}},
@@ -38,7 +38,7 @@ func othersCluster(t *testing.T) (*config.Cluster, plan.Findings) {
 	}
 	a := &found.Hosts[0]
 	ready := fsm.Running{Loaded: fsm.Digests{}, Ready: true}
-	a.Sighting.Node.Services = map[fsm.Service]fsm.Running{fsm.Kubelet: ready, fsm.Containerd: ready, fsm.APIServer: ready}
+	a.Observation.Node.Services = map[fsm.Service]fsm.Running{fsm.Kubelet: ready, fsm.Containerd: ready, fsm.APIServer: ready}
 	a.Setup.API, a.Setup.Images = a.Node.Address+":6443", spec.Kubernetes.ImageRepository
 	a.Setup.Kubelet = config.Fields{"cgroupDriver": json.RawMessage(`"systemd"`), "clusterDNS": json.RawMessage(`["10.96.0.10"]`)}
 	a.Setup.Flags["kube-apiserver"] = map[string]string{
@@ -57,7 +57,7 @@ func stopAsReckons(found *plan.Findings, version config.Version) {
 	found.Membership = nil
 	for i := range found.Hosts {
 		f := &found.Hosts[i]
-		f.Sighting.Claim, f.Sighting.Process, f.Sighting.Answer = &fsm.Claim{Cluster: "prod", Log: "old"}, nil, nil
+		f.Observation.Claim, f.Observation.Process, f.Observation.Answer = &fsm.Claim{Cluster: "prod", Log: "old"}, nil, nil
 		f.Setup.Versions = map[string]config.Version{"etcd": version}
 	}
 }
@@ -85,15 +85,15 @@ func TestAdoptionRefusesWhatWouldBreakAndNamesWhatWouldGo(t *testing.T) {
 	}
 	for want, apply := range map[string]change{
 		"refused [a]: no route": func(_ *plan.Findings, a *plan.Finding) {
-			a.Sighting, a.Failure = nil, &fsm.Failure{Block: events.Block{Reason: "Unreachable", Message: "no route"}}
+			a.Observation, a.Failure = nil, &fsm.Failure{Block: events.Block{Reason: "Unreachable", Message: "no route"}}
 		},
 		`refused [a]: it is held by cluster "staging"`: func(_ *plan.Findings, a *plan.Finding) {
-			a.Sighting.Claim = &fsm.Claim{Cluster: "staging", Log: "old"}
+			a.Observation.Claim = &fsm.Claim{Cluster: "staging", Log: "old"}
 		},
-		"refused [a]: its etcd runs in a container":          func(_ *plan.Findings, a *plan.Finding) { a.Sighting.Process = nil },
-		"refused [a]: its etcd does not answer":              func(_ *plan.Findings, a *plan.Finding) { a.Sighting.Answer.Serving = false },
-		"refused [a]: its data is that of etcd cluster 8":    func(_ *plan.Findings, a *plan.Finding) { a.Sighting.Data.Cluster = 8 },
-		"refused [a]: it runs etcd 3.4.17, which is too old": func(_ *plan.Findings, a *plan.Finding) { a.Sighting.Answer.Version.Minor = 4 },
+		"refused [a]: its etcd runs in a container":          func(_ *plan.Findings, a *plan.Finding) { a.Observation.Process = nil },
+		"refused [a]: its etcd does not answer":              func(_ *plan.Findings, a *plan.Finding) { a.Observation.Answer.Serving = false },
+		"refused [a]: its data is that of etcd cluster 8":    func(_ *plan.Findings, a *plan.Finding) { a.Observation.Data.Cluster = 8 },
+		"refused [a]: it runs etcd 3.4.17, which is too old": func(_ *plan.Findings, a *plan.Finding) { a.Observation.Answer.Version.Minor = 4 },
 		"refused []: etcd's database has":                    func(all *plan.Findings, _ *plan.Finding) { all.DBSize = 3 << 30 },
 		"refused []: Kubernetes has nodes that the file":     func(all *plan.Findings, _ *plan.Finding) { all.Nodes["z"] = plan.ListedNode{} },
 		"refused []: the cluster has no kube-proxy":          func(all *plan.Findings, _ *plan.Finding) { all.Proxy = nil },
@@ -115,24 +115,24 @@ func TestAdoptionRefusesWhatWouldBreakAndNamesWhatWouldGo(t *testing.T) {
 		"lost [a]: the kubelet has --node-labels":            flag("kubelet", "node-labels", "zone=a"),
 		"refused [a]: its API server has --client-ca-file":   flag("kube-apiserver", "client-ca-file", "/etc/corp/ca.crt"),
 		"lost [a]: its images come from example.com":         func(_ *plan.Findings, a *plan.Finding) { a.Setup.Images = "example.com" },
-		"lost [a]: it is a member with no data":              func(_ *plan.Findings, a *plan.Finding) { a.Sighting.Data = nil },
+		"lost [a]: it is a member with no data":              func(_ *plan.Findings, a *plan.Finding) { a.Observation.Data = nil },
 		"lost []: a second CA is trusted":                    func(all *plan.Findings, _ *plan.Finding) { all.Rotating = []fsm.CA{fsm.EtcdCA} },
 		"lost [a]: it runs etcd 3.5.36, and will move": func(_ *plan.Findings, a *plan.Finding) {
-			a.Sighting.Answer.Version = config.Version{Major: 3, Minor: 5, Patch: 36}
+			a.Observation.Answer.Version = config.Version{Major: 3, Minor: 5, Patch: 36}
 		},
 		"lost [a]: it runs containerd 1.7.27": func(_ *plan.Findings, a *plan.Finding) {
 			a.Setup.Versions = map[string]config.Version{"containerd": {Major: 1, Minor: 7, Patch: 27}}
 		},
 		"refused []: no node of Kubernetes is within reach": func(all *plan.Findings, a *plan.Finding) {
 			stopAsReckons(all, config.Version{})
-			a.Sighting, a.Failure = nil, &fsm.Failure{Block: events.Block{Reason: "Unreachable"}}
+			a.Observation, a.Failure = nil, &fsm.Failure{Block: events.Block{Reason: "Unreachable"}}
 		},
 		"refused []: etcd lists 1 of the hosts, and 2 others": func(all *plan.Findings, _ *plan.Finding) {
 			stopAsReckons(all, config.Version{})
 			all.Membership = &fsm.Membership{Cluster: 9, Peers: []fsm.Peer{{ID: 1, URL: fsm.IDOf(all.Hosts[0].Node).PeerURL()}}}
-			all.Hosts[2].Sighting, all.Hosts[2].Failure = nil, &fsm.Failure{Block: events.Block{Reason: "Unreachable"}}
-			all.Hosts[0].Sighting.Claim.Member, all.Hosts[1].Sighting.Claim.Member = true, true
-			all.Hosts[0].Sighting.Claim.Node, all.Hosts[0].Sighting.Node.Services = true, nil
+			all.Hosts[2].Observation, all.Hosts[2].Failure = nil, &fsm.Failure{Block: events.Block{Reason: "Unreachable"}}
+			all.Hosts[0].Observation.Claim.Member, all.Hosts[1].Observation.Claim.Member = true, true
+			all.Hosts[0].Observation.Claim.Node, all.Hosts[0].Observation.Node.Services = true, nil
 		},
 		"refused [a b c]: it was stopped with etcd 3.5.36": func(all *plan.Findings, _ *plan.Finding) {
 			stopAsReckons(all, config.Version{Major: 3, Minor: 5, Patch: 36})

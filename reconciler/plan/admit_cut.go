@@ -56,7 +56,7 @@ func (e edit) lostOfTask() string {
 		case slices.Contains(e.tail.Named, task.Name) && lostEnd(textOf(was), textOf(task)):
 			return fmt.Sprintf("the file of the task %s has lost its end", task.Name)
 		case e.tail.EndsIn(task.Name):
-			if key := e.lostPart(asWritten(was), asWritten(task)); key != "" {
+			if key := e.lostFile(asWritten(was), asWritten(task)); key != "" {
 				return fmt.Sprintf("the task %s has lost all or part of its %s", was.Name, key)
 			}
 		}
@@ -172,7 +172,7 @@ func (e edit) lostOfNodes() (names []string) {
 			continue
 		}
 		names = append(names, e.lostVars(h.Config.Vars, node.Vars)...)
-		if e.lostPart(h.Config.Labels, node.Labels) != "" {
+		if e.lostFile(h.Config.Labels, node.Labels) != "" {
 			names = append(names, "labels")
 		}
 		if len(node.Roles) < len(h.Config.Roles) {
@@ -185,7 +185,7 @@ func (e edit) lostOfNodes() (names []string) {
 
 func (e edit) lostVars(was, is config.Vars) (names []string) {
 	for name, value := range was {
-		if e.lostPart(value, is[name]) != "" {
+		if e.lostFile(value, is[name]) != "" {
 			names = append(names, name)
 		}
 	}

@@ -119,7 +119,7 @@ func (e edit) lostOfAddon() string {
 		}
 		return addon
 	}
-	if key := e.lostPart(written(e.current), written(e.next)); key != "" {
+	if key := e.lostFile(written(e.current), written(e.next)); key != "" {
 		return fmt.Sprintf("the addon %s has lost all or part of its %s", e.tail.Addon, key)
 	}
 	return ""

@@ -139,7 +139,7 @@ func harmOf(whole, cut *config.Cluster) string {
 	}
 	steps := func(spec *config.Cluster) map[string]string {
 		steps := map[string]string{}
-		seen := &fsm.Sighting{Facts: &fsm.Facts{}, Receipts: map[string]fsm.Receipt{"agent/release": {TaskResult: fsm.TaskResult{Stdout: "1.0"}}}}
+		seen := &fsm.Observation{Facts: &fsm.Facts{}, Receipts: map[string]fsm.Receipt{"agent/release": {TaskResult: fsm.TaskResult{Stdout: "1.0"}}}}
 		for _, task := range render.TasksOf(spec) {
 			keys := task.Task
 			keys.Defaults = nil

@@ -72,9 +72,9 @@ func encode(value any) string {
 	return string(encoded)
 }
 
-// lostPart returns the path of a key or an item that a value has lost, or of a text in it that has lost its end.
+// lostFile returns the path of a key or an item that a value has lost, or of a text in it that has lost its end.
 // It returns "" if there is none, and "value" if that is the value itself.
-func (e edit) lostPart(was, is any) string {
+func (e edit) lostFile(was, is any) string {
 	decode := func(value any) (tree any) {
 		decoder := json.NewDecoder(strings.NewReader(encode(value)))
 		decoder.UseNumber()

@@ -52,7 +52,7 @@ func checkKubernetesEdit(s *fsm.State, next *config.Cluster) error {
 func checkSkew(s *fsm.State, to config.Version) error {
 	for _, h := range s.Hosts {
 		api, kubelet := h.Node.APIVersion, h.Node.Version
-		switch served := h.Node.Proven[fsm.PartAPIServer] != ""; {
+		switch served := h.Node.Proven[fsm.FileAPIServer] != ""; {
 		case !h.Node.Listed:
 		case served && to.Minor < api.Minor:
 			return fmt.Errorf("the API server of %s has served as %s, and Kubernetes cannot go back from there to %s; keep kubernetes.version at 1.%d", h.ID.Name, api, to, api.Minor)

@@ -44,7 +44,7 @@ func OutOfReach(s *fsm.State) []*fsm.Host {
 	return filter(s.Hosts, func(h *fsm.Host) bool { return concernedByRestore(s, h) && (!h.Identified() || s.ClaimedByOther(h)) })
 }
 
-// WhyOutOfReach says that of one of those hosts, with the way to mend it.
+// WhyOutOfReach says that of one of those hosts, with the way to repair it.
 func WhyOutOfReach(s *fsm.State, h *fsm.Host) string {
 	p := newPlanner(s, new(Memory).recall(s), time.Time{})
 	if p.checkHost(h); len(p.plan.Blocks) == 0 {

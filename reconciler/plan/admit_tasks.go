@@ -49,7 +49,7 @@ func workOn(task *render.Task, node config.Node, h *fsm.Host) work {
 		return work{}
 	}
 	// A host's facts are asked for only while there are tasks. Without them, any when may hold.
-	seen := *cmp.Or(h.Sighting, &fsm.Sighting{})
+	seen := *cmp.Or(h.Observation, &fsm.Observation{})
 	known := seen.Facts != nil
 	seen.Facts = cmp.Or(seen.Facts, &fsm.Facts{})
 	step := task.On(node, &seen)

@@ -9,7 +9,7 @@ import (
 // claimAdoptedHosts shuts out whoever kept a host before. One that was out of reach is claimed when it returns.
 func claimAdoptedHosts(p *planner) {
 	for _, h := range p.Hosts {
-		if h.Unclaimed != nil && h.Known() && p.idle(h) && !p.ClaimedByOther(h) && !h.Sighting.Preflight.Incomplete() {
+		if h.Unclaimed != nil && h.Known() && p.idle(h) && !p.ClaimedByOther(h) && !h.Observation.Preflight.Incomplete() {
 			p.start(fsm.Action{Verb: fsm.TakeClaim, Host: h.ID, Why: "it is adopted"})
 		}
 	}

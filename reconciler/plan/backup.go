@@ -12,16 +12,16 @@ func (p *planner) hasBackupTimer(h *fsm.Host) bool {
 	if p.backupTimer == nil {
 		p.backupTimer = new(render.SumsOf(render.BackupTimer(p.spec.Etcd, p.Disputed())).Digest())
 	}
-	return h.Sighting.Files[fsm.PartBackupTimer] == *p.backupTimer
+	return h.Observation.Files[fsm.FileBackupTimer] == *p.backupTimer
 }
 
 // scheduleBackups has every voter take snapshots of its own, daemon or no daemon.
 func scheduleBackups(p *planner) {
 	for _, h := range p.members {
-		if !p.cleared[h] || !h.Known() || !p.kept(h) || !h.Member.Voter || !h.Sighting.ClaimsMember() {
+		if !p.cleared[h] || !h.Known() || !p.kept(h) || !h.Member.Voter || !h.Observation.ClaimsMember() {
 			continue
 		}
-		switch trouble := h.Sighting.BackupTrouble; {
+		switch trouble := h.Observation.BackupTrouble; {
 		case p.hasBackupTimer(h) && trouble != "" && p.spec.Etcd.Backup != nil:
 			p.block(h.ID, reasonBackupFailing, "its own snapshots fail: "+trouble, "make room in "+p.spec.Etcd.Backup.HostDir+", or change etcd.backup.hostDir; then on the host: systemctl start etcd-backup")
 		case p.hasBackupTimer(h) || !p.idle(h) || p.tentative(h):
@@ -47,7 +47,7 @@ func takeBackup(p *planner) {
 	}
 	sources := p.where(func(h *fsm.Host) bool {
 		// In a pause nothing is delivered, and the program that an earlier release has left will do.
-		equipped := func() bool { return p.hasBackupTimer(h) || p.Paused && h.Sighting.Files[fsm.PartBackupTimer] != "" }
+		equipped := func() bool { return p.hasBackupTimer(h) || p.Paused && h.Observation.Files[fsm.FileBackupTimer] != "" }
 		return p.cleared[h] && h.Known() && p.Live(h) && !h.Member.Disrupted && !h.AwaitsBoot() && p.kept(h) && equipped() && !raised(h, fsm.Corrupt)
 	})
 	slices.SortStableFunc(sources, func(a, b *fsm.Host) int { return firstIf(!a.Leads(), !b.Leads()) })
@@ -57,7 +57,7 @@ func takeBackup(p *planner) {
 	case len(sources) > 0:
 		source := sources[p.Attempt(cluster, fsm.Backup).Failures%len(sources)]
 		// It is taken unless a voter contradicts the log. Older ones are pruned only if a majority confirms it.
-		gate := &fsm.Gate{Witnesses: ids(p.where(p.Serving)), Need: fsm.Quorum(p.Voters())}
+		gate := &fsm.Gate{OtherVoters: ids(p.where(p.Serving)), Need: fsm.Quorum(p.Voters())}
 		action := fsm.Action{Verb: fsm.Backup, Through: []fsm.HostID{source.ID}, Logins: ids(p.BackupLogins()), Gate: gate, Why: why}
 		if p.upgradeWaits {
 			action.BeforeUpgrade = p.Revision.Number

@@ -24,7 +24,7 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	h, why := s.Host(block.Host), reason(block.Reason)
 	waits := slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.Host == block.Host })
 	switch {
-	case slices.ContainsFunc(p.Blocks, block.Same), h != nil && h.NeedsLook():
+	case slices.ContainsFunc(p.Blocks, block.Same), h != nil && h.NeedsObservation():
 		return false
 	case why == reasonSplitBrain || why == reasonRevisionWentBack:
 		return !s.Disputed() || s.AllHeard() && s.Restore == nil
@@ -39,7 +39,7 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return len(failedHooks(s)) == 0
 	case why == reasonAddonContested:
 		return !slices.ContainsFunc(s.Spec().Addons, func(addon config.Addon) bool { return len(contestedEdits(s, addon.Name)) > 0 })
-	case why == reasonProxyNotReady && isRolling(s, fsm.PartKubeProxy), why == reasonDNSNotReady && isRolling(s, fsm.PartCoreDNS):
+	case why == reasonProxyNotReady && isRolling(s, fsm.FileKubeProxy), why == reasonDNSNotReady && isRolling(s, fsm.FileCoreDNS):
 		return false
 	case why == reasonAddonNotReady && (s.Kubernetes.Stale || p.passing() && hasShutGate(s)):
 		return false
@@ -69,7 +69,7 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		})
 	case h != nil && busyBesideMember(s, h) && !s.Serving(h) && slices.Contains([]reason{reasonMemberDown, reasonDataLost, reasonQuorumAtRisk}, why):
 		return false
-	case h != nil && (s.Failing(h.ID) || (why == reasonNodeNotReady || why == reasonNodeCrashLoop) && s.NodeAilment(h) != "" ||
+	case h != nil && (s.Failing(h.ID) || (why == reasonNodeNotReady || why == reasonNodeCrashLoop) && s.NodeUnhealthyReason(h) != "" ||
 		why == reasonDrainTimedOut && h.Node.Eviction != nil && !evicted(h) || why == reasonRollHalted && hasCasualty(s)) &&
 		(h.Busy > 0 || slices.ContainsFunc(p.Actions, func(action fsm.Action) bool { return action.Host == h.ID || action.Via == h.ID })):
 		return false
@@ -87,7 +87,7 @@ func OneOfSeveral(block fsm.Block) bool {
 	return slices.Contains([]reason{reasonPeerUnreachable, reasonQuorumAtRisk, reasonControlPlaneAtRisk}, reason(block.Reason))
 }
 
-// busyBesideMember reports whether the host has an open action that is no try at mending its member.
+// busyBesideMember reports whether the host has an open action that is no try at repairing its member.
 func busyBesideMember(s *fsm.State, h *fsm.Host) bool {
 	return slices.ContainsFunc(s.Open, func(open fsm.OpenAction) bool {
 		return open.Host == h.ID && (open.Task != nil || open.Verb.OfNode() || open.Verb == fsm.Schedule || open.Verb == fsm.Alias)

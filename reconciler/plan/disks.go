@@ -10,12 +10,12 @@ import (
 // reportFullDisks comes after every other rule, so that its block holds up no repair and hides no other block.
 func reportFullDisks(p *planner) {
 	for _, h := range p.Hosts {
-		if !h.Identified() || len(h.Sighting.Preflight.FullDisks) == 0 || !h.Wanted || h.Maintenance == fsm.Drained ||
+		if !h.Identified() || len(h.Observation.Preflight.FullDisks) == 0 || !h.Wanted || h.Maintenance == fsm.Drained ||
 			p.ClaimedByOther(h) || slices.Contains(p.blocked[h.ID], reasonLowDisk) {
 			continue
 		}
 		var faults, fixes []string
-		for _, disk := range h.Sighting.Preflight.FullDisks {
+		for _, disk := range h.Observation.Preflight.FullDisks {
 			fault, fix := describeFullDisk(disk)
 			faults, fixes = append(faults, "the filesystem at "+disk.Mount+" "+fault), append(fixes, fix)
 		}

@@ -155,7 +155,7 @@ func AdmitResolve(s *fsm.State, keep string, told []fsm.HostID, by string) (fsm.
 	}
 	list := fsm.Membership{Cluster: s.Etcd.Cluster, Peers: r.Kept.Peers}
 	if r.Kept.Serving {
-		list.Cluster = r.Kept.Hosts[0].Sighting.Answer.Cluster
+		list.Cluster = r.Kept.Hosts[0].Observation.Answer.Cluster
 	}
 	return &fsm.Resolved{Request: fsm.Request{By: by}, Kept: ids(r.Kept.Hosts), GivenUp: told, Membership: list, Progress: fsm.Progress{Revision: r.Kept.Revision}}, nil
 }

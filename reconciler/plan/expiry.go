@@ -37,7 +37,7 @@ func replaceExpiredAuthorities(p *planner) {
 		case rotation == nil:
 			costs, commands = append(costs, CostOfExpiry(p.State, ca, p.now)), append(commands, "reckon rotate-ca "+string(ca))
 		case slices.ContainsFunc(p.Open, func(open fsm.OpenAction) bool { return open.CA == ca }):
-		case !slices.ContainsFunc(p.Hosts, func(h *fsm.Host) bool { return h.Known() && h.Sighting.Preflight.ClockMinutes == 0 }):
+		case !slices.ContainsFunc(p.Hosts, func(h *fsm.Host) bool { return h.Known() && h.Observation.Preflight.ClockMinutes == 0 }):
 			p.queue(cluster, "a host whose clock agrees that the CA has expired")
 		default:
 			p.start(fsm.Action{Verb: fsm.ReplaceCA, CA: ca, Why: CostOfExpiry(p.State, ca, p.now)})
@@ -60,7 +60,7 @@ func (p *planner) warnOfExpiry(ca fsm.CA) {
 // awaitsNewCA reports whether a voter within reach still runs with an expired CA that has been replaced, which is why there may be no quorum.
 func (p *planner) awaitsNewCA() bool {
 	return p.Etcd.Rotation != nil && p.Etcd.Rotation.Abrupt && slices.ContainsFunc(p.members, func(h *fsm.Host) bool {
-		return p.HasVote(h) && !h.MemberDeparting() && h.Identified() && h.Running() && slices.Contains(p.outdatedParts(h), fsm.PartCA)
+		return p.HasVote(h) && !h.MemberDeparting() && h.Identified() && h.Running() && slices.Contains(p.outdatedFiles(h), fsm.FileCA)
 	})
 }
 
@@ -68,5 +68,5 @@ func (p *planner) awaitsNewCA() bool {
 // it nor the controller manager or the scheduler beside it can reach the API, however well they say that they are.
 func (p *planner) lockedOut(h *fsm.Host) bool {
 	rotation, seen := p.Kubernetes.Rotation, h.NodeSeen()
-	return rotation != nil && rotation.Abrupt && seen.Runs(fsm.Kubelet) && slices.Contains(p.outdatedIn(h, fsm.Kubelet), fsm.PartKubeCA)
+	return rotation != nil && rotation.Abrupt && seen.Runs(fsm.Kubelet) && slices.Contains(p.outdatedIn(h, fsm.Kubelet), fsm.FileKubeCA)
 }

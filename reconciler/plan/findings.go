@@ -32,12 +32,12 @@ type ListedNode struct {
 	Version config.Version
 }
 
-// Finding is a host's part: a failure, or a sighting and a setup.
+// Finding is a host's part: a failure, or an observation and a setup.
 type Finding struct {
-	Node     config.Node
-	Failure  *fsm.Failure
-	Sighting *fsm.Sighting
-	Setup    Setup
+	Node        config.Node
+	Failure     *fsm.Failure
+	Observation *fsm.Observation
+	Setup       Setup
 }
 
 // Setup is how etcd and Kubernetes are set up on a host, whoever has done it.
@@ -70,8 +70,8 @@ func (f Finding) id() fsm.HostID { return fsm.IDOf(f.Node) }
 
 // memberMaker says who has set up the member on the host, if there is one.
 func (f Finding) memberMaker() fsm.Maker {
-	switch seen := f.Sighting; {
-	case seen.Process != nil && seen.Process.Loaded[fsm.PartLauncher] == "":
+	switch seen := f.Observation; {
+	case seen.Process != nil && seen.Process.Loaded[fsm.FileLauncher] == "":
 		return fsm.ByOther
 	case seen.Process != nil, seen.ClaimsMember():
 		return fsm.ByReckon
@@ -83,8 +83,8 @@ func (f Finding) memberMaker() fsm.Maker {
 
 // nodeMaker does so for the node.
 func (f Finding) nodeMaker() fsm.Maker {
-	switch seen := f.Sighting; {
-	case seen.Node != nil && seen.Node.Runs(fsm.Kubelet) && seen.Node.Services[fsm.Kubelet].Loaded[fsm.PartKubeletUnit] == "":
+	switch seen := f.Observation; {
+	case seen.Node != nil && seen.Node.Runs(fsm.Kubelet) && seen.Node.Services[fsm.Kubelet].Loaded[fsm.FileKubeletUnit] == "":
 		return fsm.ByOther
 	case seen.ClaimsNode(), f.Setup.Shares != nil:
 		return fsm.ByReckon
@@ -98,7 +98,7 @@ func (f Finding) hasControlPlane() bool { return f.Setup.Flags[string(fsm.APISer
 
 // etcdVersion is zero if the host has no etcd.
 func (f Finding) etcdVersion() config.Version {
-	if answer := f.Sighting.Answer; answer != nil {
+	if answer := f.Observation.Answer; answer != nil {
 		return answer.Version
 	}
 	return f.Setup.Versions["etcd"]

@@ -52,7 +52,7 @@ func Forecast(s *fsm.State, now time.Time) ([]fsm.Action, Plan, error) {
 			f.Now = f.Now.Add(time.Millisecond)
 		case next.passing() && !next.Wake.IsZero() && next.Wake.Sub(now) < time.Hour:
 			f.Now = next.Wake
-		case !slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.NeedsLook() && (h.Sighting != nil || h.Failure != nil) }):
+		case !slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.NeedsObservation() && (h.Observation != nil || h.Failure != nil) }):
 			// A host that has never been seen stays so.
 			return steps, next, nil
 		}
@@ -87,21 +87,21 @@ type memo struct {
 	appliedAddon bool
 }
 
-// look takes every host that is owed a look to be as it was.
+// look takes every host that is owed an observation to be as it was.
 func (f forecast) look() {
 	for _, h := range f.Hosts {
 		switch {
-		case !h.NeedsLook():
+		case !h.NeedsObservation():
 		case h.Failure != nil:
 			f.Miss(h, *h.Failure)
-		case h.Sighting != nil:
-			seen := *h.Sighting
+		case h.Observation != nil:
+			seen := *h.Observation
 			// A link that was not tried is taken to work.
 			seen.Links = filter(seen.Links, fsm.Link.Failed)
 			f.Observe(h, &seen)
 		}
 		if h.AwaitsBoot() && h.Reboot.Sent && f.Now.Before(h.Reboot.Since.Add(fsm.RebootTime)) {
-			rebooted := *h.Sighting
+			rebooted := *h.Observation
 			rebooted.Boot += "+"
 			f.Observe(h, &rebooted)
 		}
@@ -124,10 +124,10 @@ func (f forecast) succeed(action fsm.Action) {
 	done := &fsm.ActionSucceeded{Outcome: f.Open[len(f.Open)-1].Outcome(f.Now)}
 	switch action.Verb {
 	case fsm.CreateCA:
-		done.Authority = &fsm.Authority{Files: fsm.Digests{fsm.PartCA: "new", fsm.PartCAKey: "new"}}
+		done.Authority = &fsm.Authority{Files: fsm.Digests{fsm.FileCA: "new", fsm.FileCAKey: "new"}}
 	case fsm.CreateKeys:
 		done.Authority = &fsm.Authority{
-			Files: fsm.Digests{fsm.PartKubeCA: "new", fsm.PartKubeKeys: "new"}, Issuers: fsm.Digests{fsm.PartKubeCA: "new", fsm.PartFrontProxyCA: "new"},
+			Files: fsm.Digests{fsm.FileKubeCA: "new", fsm.FileKubeKeys: "new"}, Issuers: fsm.Digests{fsm.FileKubeCA: "new", fsm.FileFrontProxyCA: "new"},
 		}
 	case fsm.Fetch:
 		done.Programs = fsm.Digests{}
@@ -151,19 +151,21 @@ func (f forecast) succeed(action fsm.Action) {
 			peers[i].Learner = peer.Learner && peer.ID != action.Member
 		}
 		f.list(peers)
-		f.change(h, func(*fsm.Sighting) {})
+		f.change(h, func(*fsm.Observation) {})
 	case fsm.Remove:
 		f.list(slices.DeleteFunc(peers, func(peer fsm.Peer) bool { return peer.ID == action.Member }))
-		f.change(h, func(seen *fsm.Sighting) { seen.Process, seen.Answer = nil, nil })
+		f.change(h, func(seen *fsm.Observation) { seen.Process, seen.Answer = nil, nil })
 	case fsm.CreateCA, fsm.CreateKeys, fsm.Fetch, fsm.Snapshot, fsm.Drain, fsm.FinishAdoption, fsm.TakeDefaults:
 	case fsm.TakeClaim:
-		f.change(h, func(seen *fsm.Sighting) { f.claim(seen, h.Member.Touched, h.Node.Touched) })
+		f.change(h, func(seen *fsm.Observation) { f.claim(seen, h.Member.Touched, h.Node.Touched) })
 	case fsm.RunTask, fsm.CheckTask, fsm.SkipTask:
 		f.succeedAtTask(h, action)
 	case fsm.ApplyAddon, fsm.PruneAddon:
 		f.succeedAtAddon(action)
 	case fsm.Alias:
-		f.change(h, func(seen *fsm.Sighting) { seen.Aliases = render.AliasDigest(render.AliasLines(f.Spec().HostAliases)) })
+		f.change(h, func(seen *fsm.Observation) {
+			seen.Aliases = render.AliasDigest(render.AliasLines(f.Spec().HostAliases))
+		})
 	default:
 		if action.Verb.OfNode() {
 			f.succeedOnNode(h, action)
@@ -172,20 +174,20 @@ func (f forecast) succeed(action fsm.Action) {
 		if f.succeedAtUpkeep(h, action) {
 			break
 		}
-		f.change(h, func(seen *fsm.Sighting) { f.affect(h, seen, action) })
+		f.change(h, func(seen *fsm.Observation) { f.affect(h, seen, action) })
 	}
 	f.elect()
 }
 
-// affect makes a sighting what it is after an action on the host.
-func (f forecast) affect(h *fsm.Host, seen *fsm.Sighting, action fsm.Action) {
+// affect makes an observation what it is after an action on the host.
+func (f forecast) affect(h *fsm.Host, seen *fsm.Observation, action fsm.Action) {
 	spec := f.Spec()
-	if len(action.Parts) > 0 {
+	if len(action.Files) > 0 {
 		want := render.Digests(spec.Etcd, h.ID, f.Etcd.Authority, f.Releases[action.Release])
-		for _, part := range action.Parts {
+		for _, part := range action.Files {
 			seen.Files[part] = want[part]
 		}
-		seen.Exposed = slices.DeleteFunc(seen.Exposed, func(part fsm.Part) bool { return slices.Contains(action.Parts, part) })
+		seen.Exposed = slices.DeleteFunc(seen.Exposed, func(part fsm.ManagedFile) bool { return slices.Contains(action.Files, part) })
 	}
 	if action.Verb == fsm.SetAside || action.Verb == fsm.Restart || action.Verb == fsm.Clean || action.Verb == fsm.Start && !seen.Damaged {
 		seen.Stability, seen.Contact, seen.Damaged, seen.LastWords, seen.Links = fsm.Steady, fsm.Steady, false, "", nil
@@ -194,11 +196,11 @@ func (f forecast) affect(h *fsm.Host, seen *fsm.Sighting, action fsm.Action) {
 	case fsm.IssueCerts:
 		f.claim(seen, true, seen.ClaimsNode())
 		maps.Copy(seen.Files, f.Etcd.Authority.Files)
-		seen.Exposed = slices.DeleteFunc(seen.Exposed, func(part fsm.Part) bool { return !slices.Contains(fsm.Setup, part) })
-		seen.Certificates = map[fsm.Part]fsm.Certificate{}
+		seen.Exposed = slices.DeleteFunc(seen.Exposed, func(part fsm.ManagedFile) bool { return !slices.Contains(fsm.Setup, part) })
+		seen.Certificates = map[fsm.ManagedFile]fsm.Certificate{}
 		for _, leaf := range fsm.Leaves {
 			seen.Certificates[leaf] = fsm.Certificate{
-				Issuer: f.Etcd.Authority.Issuer(fsm.PartCA), Names: render.Names(spec.Etcd, h.ID, leaf), NotAfter: f.Now.Add(spec.Certificates.Validity.Duration),
+				Issuer: f.Etcd.Authority.Issuer(fsm.FileCA), Names: render.Names(spec.Etcd, h.ID, leaf), NotAfter: f.Now.Add(spec.Certificates.Validity.Duration),
 			}
 		}
 	case fsm.Install:
@@ -224,7 +226,7 @@ func (f forecast) affect(h *fsm.Host, seen *fsm.Sighting, action fsm.Action) {
 		seen.Data, seen.Process, seen.Answer, seen.Restored = nil, nil, nil, ""
 	case fsm.Clean:
 		f.claim(seen, false, seen.ClaimsNode())
-		*seen = fsm.Sighting{
+		*seen = fsm.Observation{
 			HostKey: seen.HostKey, MachineID: seen.MachineID, Arch: seen.Arch, Boot: seen.Boot, Filesystem: seen.Filesystem,
 			Claim: seen.Claim, Aliases: seen.Aliases, Facts: seen.Facts, Receipts: seen.Receipts, Node: seen.Node,
 		}
@@ -233,21 +235,21 @@ func (f forecast) affect(h *fsm.Host, seen *fsm.Sighting, action fsm.Action) {
 }
 
 // claim says for which machines the host is claimed. The aliases go with the last.
-func (f forecast) claim(seen *fsm.Sighting, member, node bool) {
+func (f forecast) claim(seen *fsm.Observation, member, node bool) {
 	seen.Claim = &fsm.Claim{Cluster: f.Cluster, Log: f.LogID, Member: member, Node: node}
 	if !member && !node {
 		seen.Claim, seen.Aliases, seen.Receipts = nil, "", nil
 	}
 }
 
-// change records a copy of the host's sighting, edited.
-func (f forecast) change(h *fsm.Host, edit func(*fsm.Sighting)) {
+// change records a copy of the host's observation, edited.
+func (f forecast) change(h *fsm.Host, edit func(*fsm.Observation)) {
 	if !h.Identified() {
 		return
 	}
-	seen := *h.Sighting
+	seen := *h.Observation
 	seen.Files, seen.Exposed = fsm.Digests{}, slices.Clone(seen.Exposed)
-	maps.Copy(seen.Files, h.Sighting.Files)
+	maps.Copy(seen.Files, h.Observation.Files)
 	if seen.Answer != nil {
 		seen.Answer = new(*seen.Answer)
 	}
@@ -267,12 +269,12 @@ func (f forecast) list(peers []fsm.Peer) {
 
 // elect lets the members that answer serve and catch up, once they are a quorum.
 func (f forecast) elect() {
-	answers := func(h *fsm.Host) bool { return f.InCluster(h) && h.Identified() && h.Sighting.Answer != nil }
+	answers := func(h *fsm.Host) bool { return f.InCluster(h) && h.Identified() && h.Observation.Answer != nil }
 	if founding := f.Etcd.Founding; founding != nil && !f.Etcd.Formed() {
 		var peers []fsm.Peer
 		for _, id := range founding.Founders {
 			if h := f.Host(id); answers(h) && f.DataOn(h) == fsm.OwnData {
-				peers = append(peers, fsm.Peer{ID: h.Sighting.Answer.Member, URL: id.PeerURL(), Started: true})
+				peers = append(peers, fsm.Peer{ID: h.Observation.Answer.Member, URL: id.PeerURL(), Started: true})
 			}
 		}
 		if len(peers) == len(founding.Founders) {
@@ -287,7 +289,9 @@ func (f forecast) elect() {
 	}
 	for _, h := range f.Hosts {
 		if answers(h) && voting >= fsm.Quorum(f.Etcd.Voters()) {
-			f.change(h, func(seen *fsm.Sighting) { seen.Answer.Serving, seen.Answer.CaughtUp = h.Member.Voter, !h.Member.Voter })
+			f.change(h, func(seen *fsm.Observation) {
+				seen.Answer.Serving, seen.Answer.CaughtUp = h.Member.Voter, !h.Member.Voter
+			})
 		}
 	}
 }

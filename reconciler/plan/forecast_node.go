@@ -13,20 +13,20 @@ import (
 func (f forecast) succeedOnNode(h *fsm.Host, action fsm.Action) {
 	switch action.Verb {
 	case fsm.Configure:
-		f.ObserveSystem(h, f.Sequence, fsm.System{Parts: f.fleet.System(), DNS: true, Admins: f.Kubernetes.System.Admins, Addons: f.Kubernetes.System.Addons})
+		f.ObserveSystem(h, f.Sequence, fsm.System{Files: f.fleet.System(), DNS: true, Admins: f.Kubernetes.System.Admins, Addons: f.Kubernetes.System.Addons})
 	case fsm.CleanNode:
-		f.change(h, func(seen *fsm.Sighting) {
+		f.change(h, func(seen *fsm.Observation) {
 			f.claim(seen, seen.ClaimsMember(), false)
-			seen.Node = &fsm.NodeSighting{IP: h.NodeSeen().IP}
+			seen.Node = &fsm.NodeObservation{IP: h.NodeSeen().IP}
 		})
 	default:
-		f.changeNode(h, func(seen *fsm.Sighting) { f.affectNode(h, seen, action) })
+		f.changeNode(h, func(seen *fsm.Observation) { f.affectNode(h, seen, action) })
 	}
 }
 
-// changeNode records a copy of the host's sighting, with its node edited.
-func (f forecast) changeNode(h *fsm.Host, edit func(*fsm.Sighting)) {
-	f.change(h, func(seen *fsm.Sighting) {
+// changeNode records a copy of the host's observation, with its node edited.
+func (f forecast) changeNode(h *fsm.Host, edit func(*fsm.Observation)) {
+	f.change(h, func(seen *fsm.Observation) {
 		node := *h.NodeSeen()
 		node.Files, node.Exposed, node.Services = node.Files.With(nil), slices.Clone(node.Exposed), map[fsm.Service]fsm.Running{}
 		maps.Copy(node.Services, h.NodeSeen().Services)
@@ -38,28 +38,28 @@ func (f forecast) changeNode(h *fsm.Host, edit func(*fsm.Sighting)) {
 	})
 }
 
-func (f forecast) affectNode(h *fsm.Host, sighting *fsm.Sighting, action fsm.Action) {
-	seen, node := sighting.Node, render.NodeOf(h)
-	deliver := func(parts ...fsm.Part) {
+func (f forecast) affectNode(h *fsm.Host, observation *fsm.Observation, action fsm.Action) {
+	seen, node := observation.Node, render.NodeOf(h)
+	deliver := func(parts ...fsm.ManagedFile) {
 		want := f.fleet.Of(node)
 		for _, part := range parts {
 			if seen.Files[part] = want[part]; want[part] == "" {
 				delete(seen.Files, part)
 			}
 		}
-		seen.Exposed = slices.DeleteFunc(seen.Exposed, func(part fsm.Part) bool { return slices.Contains(parts, part) })
+		seen.Exposed = slices.DeleteFunc(seen.Exposed, func(part fsm.ManagedFile) bool { return slices.Contains(parts, part) })
 	}
-	deliver(action.Parts...)
-	if slices.Contains(action.Parts, fsm.PartBackends) {
+	deliver(action.Files...)
+	if slices.Contains(action.Files, fsm.FileBackends) {
 		seen.Backends = f.fleet.Backends
 	}
-	if slices.Contains(action.Parts, fsm.PartAPIServer) {
+	if slices.Contains(action.Files, fsm.FileAPIServer) {
 		seen.EtcdEndpoints = f.fleet.EtcdEndpoints
 	}
 	for _, service := range action.Services {
 		f.started[h.ID] = true
 		running := fsm.Running{Loaded: fsm.Digests{}, Ready: true}
-		for _, part := range service.Parts() {
+		for _, part := range service.Files() {
 			running.Loaded[part] = seen.Files[part]
 		}
 		if service == fsm.APIServer {
@@ -71,19 +71,21 @@ func (f forecast) affectNode(h *fsm.Host, sighting *fsm.Sighting, action fsm.Act
 	seen.Duplicates = filter(seen.Duplicates, func(duplicate fsm.Duplicate) bool { return !slices.Contains(action.Duplicates, duplicate.SHA256) })
 	switch action.Verb {
 	case fsm.CertifyNode:
-		f.claim(sighting, sighting.ClaimsMember(), true)
-		deliver(slices.DeleteFunc(slices.Clone(fsm.NodeTrust), func(part fsm.Part) bool { return !node.ControlPlane && slices.Contains(fsm.ControlPlaneParts, part) })...)
-		seen.Exposed = slices.DeleteFunc(seen.Exposed, func(part fsm.Part) bool { return slices.Contains(fsm.NodeLeaves, part) })
-		seen.Certificates = map[fsm.Part]fsm.Certificate{}
+		f.claim(observation, observation.ClaimsMember(), true)
+		deliver(slices.DeleteFunc(slices.Clone(fsm.NodeTrust), func(part fsm.ManagedFile) bool {
+			return !node.ControlPlane && slices.Contains(fsm.ControlPlaneFiles, part)
+		})...)
+		seen.Exposed = slices.DeleteFunc(seen.Exposed, func(part fsm.ManagedFile) bool { return slices.Contains(fsm.NodeLeaves, part) })
+		seen.Certificates = map[fsm.ManagedFile]fsm.Certificate{}
 		for _, leaf := range f.fleet.Leaves(node) {
-			seen.Certificates[leaf.Part] = fsm.Certificate{
+			seen.Certificates[leaf.File] = fsm.Certificate{
 				Issuer: f.fleet.Issuer(leaf), Subject: leaf.Subject(), Names: leaf.Names, NotAfter: f.Now.Add(f.Spec().Certificates.Validity.Duration),
 			}
 		}
 	case fsm.InstallNode, fsm.Route, fsm.StartNode, fsm.RestartNode:
 		seen.Enabled, seen.Unprepared = true, nil
 	case fsm.Pull:
-		deliver(fsm.PartImages)
+		deliver(fsm.FileImages)
 	case fsm.JoinNode, fsm.Label:
 		if len(action.Through) == 0 {
 			// With no API server yet, its Node is made by a later step.
@@ -99,8 +101,8 @@ func (f forecast) affectNode(h *fsm.Host, sighting *fsm.Sighting, action fsm.Act
 			seen.Object.Cordoned, seen.Object.Schedulable = action.Verb == fsm.Evict, false
 		}
 	case fsm.Halt, fsm.Demote:
-		if seen.Files = seen.Files.Without(fsm.PartAPIServer, fsm.PartControllerManager, fsm.PartScheduler); action.Verb == fsm.Demote {
-			deliver(fsm.ControlPlaneParts...)
+		if seen.Files = seen.Files.Without(fsm.FileAPIServer, fsm.FileControllerManager, fsm.FileScheduler); action.Verb == fsm.Demote {
+			deliver(fsm.ControlPlaneFiles...)
 		}
 		maps.DeleteFunc(seen.Services, func(service fsm.Service, _ fsm.Running) bool { return slices.Contains(fsm.ControlPlane, service) })
 	case fsm.DeleteNode:
@@ -126,14 +128,14 @@ func (f forecast) settleNodes() {
 			continue
 		}
 		delete(f.started, h.ID)
-		f.changeNode(h, func(sighting *fsm.Sighting) {
-			seen := sighting.Node
+		f.changeNode(h, func(observation *fsm.Observation) {
+			seen := observation.Node
 			if seen.Object == nil {
 				seen.Object = &fsm.NodeObject{}
 			}
 			// The kubelet starts every static pod that it finds.
 			for _, service := range f.NodeServices(h) {
-				if manifest := service.Parts()[0]; service.InPod() && seen.Files[manifest] != "" && !seen.Runs(service) {
+				if manifest := service.Files()[0]; service.InPod() && seen.Files[manifest] != "" && !seen.Runs(service) {
 					seen.Services[service] = fsm.Running{Loaded: fsm.Digests{manifest: seen.Files[manifest]}, Ready: true, Version: h.Node.APIVersion}
 				}
 			}

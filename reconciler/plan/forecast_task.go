@@ -14,11 +14,11 @@ func (f forecast) succeedAtTask(h *fsm.Host, action fsm.Action) {
 	receipt := fsm.Receipt{TaskResult: fsm.TaskResult{Outcome: events.OutcomeSucceeded}}
 	if order.Skip != nil {
 		receipt = *order.Skip
-	} else if order.Mends {
-		receipt = h.Sighting.Receipts[order.Name]
+	} else if order.Repairs {
+		receipt = h.Observation.Receipts[order.Name]
 	}
 	receipt.Content, receipt.Log, receipt.Sequence = order.Content, f.LogID, f.Sequence
-	f.change(h, func(seen *fsm.Sighting) {
+	f.change(h, func(seen *fsm.Observation) {
 		if seen.Claim == nil {
 			f.claim(seen, order.Claims == events.KindMember, order.Claims == events.KindNode)
 		}
@@ -32,15 +32,15 @@ func (f forecast) succeedAtTask(h *fsm.Host, action fsm.Action) {
 // succeedAtAddon takes an addon's gates to open.
 func (f forecast) succeedAtAddon(action fsm.Action) {
 	system, order := *f.Kubernetes.System, action.Addon
-	system.Addons = map[string]fsm.AddonSighting{}
+	system.Addons = map[string]fsm.AddonObservation{}
 	maps.Copy(system.Addons, f.Kubernetes.System.Addons)
 	seen := system.Addons[order.Name]
 	seen.Precious = slices.DeleteFunc(slices.Clone(seen.Precious), func(object string) bool { return slices.Contains(order.Approved, object) })
 	if action.Verb == fsm.ApplyAddon {
 		f.appliedAddon = true
-		seen = fsm.AddonSighting{Recorded: true, Installed: true, Content: order.Content, Compared: true, Leftovers: seen.Leftovers, Precious: seen.Precious}
+		seen = fsm.AddonObservation{Recorded: true, Installed: true, Content: order.Content, Compared: true, Leftovers: seen.Leftovers, Precious: seen.Precious}
 	} else if seen.Leftovers = false; order.Remove {
-		seen = fsm.AddonSighting{Recorded: len(seen.Precious) > 0, Precious: seen.Precious}
+		seen = fsm.AddonObservation{Recorded: len(seen.Precious) > 0, Precious: seen.Precious}
 	}
 	system.Addons[order.Name] = seen
 	f.ObserveSystem(f.Host(action.Through[0]), f.Sequence, system)
@@ -50,7 +50,7 @@ func (f forecast) succeedAtAddon(action fsm.Action) {
 func (f forecast) openNetwork() {
 	for _, h := range f.Hosts {
 		if object := h.NodeSeen().Object; object != nil && object.NoNetwork && f.appliedAddon {
-			f.changeNode(h, func(seen *fsm.Sighting) { seen.Node.Object.Ready, seen.Node.Object.NoNetwork = true, false })
+			f.changeNode(h, func(seen *fsm.Observation) { seen.Node.Object.Ready, seen.Node.Object.NoNetwork = true, false })
 		}
 	}
 }

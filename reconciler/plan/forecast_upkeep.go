@@ -22,15 +22,15 @@ func (f forecast) yieldOfUpkeep(action fsm.Action) fsm.Yield {
 	next := &fsm.Authority{Key: string(changed), Files: before.Files.With(nil), Issuers: before.Issuers.With(nil)}
 	switch signs := action.Verb == fsm.HandOverCA || action.Verb == fsm.ReplaceCA; {
 	case action.CA == fsm.KubernetesCA:
-		if next.Files[fsm.PartKubeCA], next.Files[fsm.PartKubeKeys] = changed, changed; signs {
-			next.Issuers = fsm.Digests{fsm.PartKubeCA: changed, fsm.PartFrontProxyCA: changed}
+		if next.Files[fsm.FileKubeCA], next.Files[fsm.FileKubeKeys] = changed, changed; signs {
+			next.Issuers = fsm.Digests{fsm.FileKubeCA: changed, fsm.FileFrontProxyCA: changed}
 		}
 	case action.Verb == fsm.ReplaceCA:
-		next.Files[fsm.PartCA], next.Files[fsm.PartCAKey], next.Issuers[fsm.PartCA] = changed, changed, changed
+		next.Files[fsm.FileCA], next.Files[fsm.FileCAKey], next.Issuers[fsm.FileCA] = changed, changed, changed
 	case signs:
-		next.Files[fsm.PartCAKey], next.Issuers[fsm.PartCA] = changed, changed
+		next.Files[fsm.FileCAKey], next.Issuers[fsm.FileCA] = changed, changed
 	default:
-		next.Files[fsm.PartCA], next.Issuers[fsm.PartCA] = changed, before.Issuer(fsm.PartCA)
+		next.Files[fsm.FileCA], next.Issuers[fsm.FileCA] = changed, before.Issuer(fsm.FileCA)
 	}
 	return fsm.Yield{Authority: next}
 }
@@ -39,22 +39,22 @@ func (f forecast) yieldOfUpkeep(action fsm.Action) fsm.Yield {
 func (f forecast) succeedAtUpkeep(h *fsm.Host, action fsm.Action) bool {
 	switch action.Verb {
 	case fsm.Schedule:
-		f.change(h, func(seen *fsm.Sighting) {
-			seen.Files[fsm.PartBackupTimer], seen.BackupTrouble = render.SumsOf(render.BackupTimer(f.Spec().Etcd, action.KeepAll)).Digest(), ""
+		f.change(h, func(seen *fsm.Observation) {
+			seen.Files[fsm.FileBackupTimer], seen.BackupTrouble = render.SumsOf(render.BackupTimer(f.Spec().Etcd, action.KeepAll)).Digest(), ""
 		})
 	case fsm.BindAdmins:
 		system := *f.Kubernetes.System
 		system.Admins = action.Group
 		f.ObserveSystem(f.Host(action.Through[0]), f.Sequence, system)
 	case fsm.PrepareRestore:
-		f.change(h, func(seen *fsm.Sighting) { seen.Prepared = f.Restore.Founding.Token })
+		f.change(h, func(seen *fsm.Observation) { seen.Prepared = f.Restore.Founding.Token })
 	case fsm.Defragment:
-		f.change(h, func(seen *fsm.Sighting) {
+		f.change(h, func(seen *fsm.Observation) {
 			seen.Answer.Fragmented, seen.Answer.Full, seen.Answer.Size = false, false, seen.Answer.Used
 		})
 	case fsm.Disarm:
 		for _, member := range filter(f.Hosts, func(h *fsm.Host) bool { return raised(h, fsm.NoSpace) }) {
-			f.change(member, func(seen *fsm.Sighting) { seen.Answer.Alarms = nil })
+			f.change(member, func(seen *fsm.Observation) { seen.Answer.Alarms = nil })
 		}
 	default:
 		return h == nil || slices.Contains([]fsm.Verb{fsm.Reboot, fsm.Compact}, action.Verb)

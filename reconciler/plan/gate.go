@@ -28,12 +28,12 @@ func (p *planner) upWithout(h, gone *fsm.Host) bool {
 
 // hasTurn reports whether something that bears on quorum may be planned for
 // the host now: nothing else of the kind is under way, and every voter's
-// sighting is fresh.
+// observation is fresh.
 func (p *planner) hasTurn(h *fsm.Host) bool {
 	switch {
 	case p.turn != "":
 		p.queue(h.ID, "its turn, after "+p.turn)
-	case slices.ContainsFunc(p.members, func(other *fsm.Host) bool { return p.HasVote(other) && other.NeedsLook() }):
+	case slices.ContainsFunc(p.members, func(other *fsm.Host) bool { return p.HasVote(other) && other.NeedsObservation() }):
 		p.wait(h.ID, "a look at every voter")
 	case p.anyServing() && !p.Etcd.Known():
 		p.wait(h.ID, "a look at the member list")
@@ -49,7 +49,7 @@ func (p *planner) hasTurn(h *fsm.Host) bool {
 func (p *planner) gate(h *fsm.Host, need int, purpose string) *fsm.Gate {
 	up := p.where(func(other *fsm.Host) bool { return other != h && p.upWithout(other, h) })
 	if len(up) >= need {
-		return &fsm.Gate{Witnesses: ids(up), Need: need}
+		return &fsm.Gate{OtherVoters: ids(up), Need: need}
 	}
 	down := p.where(func(other *fsm.Host) bool { return other != h && p.HasVote(other) && !p.upWithout(other, h) })
 	if slices.ContainsFunc(down, p.recovering) {
@@ -75,15 +75,15 @@ func (p *planner) disruptionGate(h *fsm.Host, need int, purpose string) *fsm.Gat
 			return nil
 		}
 	}
-	return p.gateWithHeir(h, need, purpose)
+	return p.gateWithTransferee(h, need, purpose)
 }
 
-// gateWithHeir is for taking any voter down. One that was last seen not to
+// gateWithTransferee is for taking any voter down. One that was last seen not to
 // serve may have come back since, and been elected.
-func (p *planner) gateWithHeir(h *fsm.Host, need int, purpose string) *fsm.Gate {
+func (p *planner) gateWithTransferee(h *fsm.Host, need int, purpose string) *fsm.Gate {
 	gate := p.gate(h, need, purpose)
 	if gate != nil {
-		gate.Heir, gate.Answers = p.heir(gate.Witnesses), p.Serving(h) && p.Voters() > 1
+		gate.Transferee, gate.Answers = p.transferee(gate.OtherVoters), p.Serving(h) && p.Voters() > 1
 	}
 	return gate
 }
@@ -110,40 +110,40 @@ func (p *planner) haltRoll(h, casualty *fsm.Host) {
 // recovering reports whether a member that is not serving may yet do so unaided.
 func (p *planner) recovering(h *fsm.Host) bool {
 	switch {
-	case p.Attempt(h.ID, fsm.Start).Last != nil, h.Identified() && (h.CrashLooping() || h.Sighting.Contact == fsm.Unstable):
+	case p.Attempt(h.ID, fsm.Start).Last != nil, h.Identified() && (h.CrashLooping() || h.Observation.Contact == fsm.Unstable):
 		// Another try is no news until it has worked.
 		return false
-	case h.Busy > 0 || h.NeedsLook() || p.downForReboot(h) || p.returnsFromTask(h):
+	case h.Busy > 0 || h.NeedsObservation() || p.downForReboot(h) || p.returnsFromTask(h):
 		return true
 	case !h.Identified() || h.Maintenance == fsm.Drained:
 		return false
 	case p.Serving(h) && !p.MemberHealthy(h):
-		// A broken link does not mend itself. One that was interrupted either stays up, or turns out unstable.
+		// A broken link does not repair itself. One that was interrupted either stays up, or turns out unstable.
 		return p.PartedFrom(h, nil) == nil && p.StrayURL(h) == ""
 	}
 	since := h.Member.Since
 	if h.Acted.After(since) {
 		since = h.Acted
 	}
-	return p.taken[h.ID] && !p.Paused || (h.Running() || h.Sighting.Stability == fsm.Interrupted) && p.before(since.Add(grace))
+	return p.taken[h.ID] && !p.Paused || (h.Running() || h.Observation.Stability == fsm.Interrupted) && p.before(since.Add(grace))
 }
 
-// heir picks who leads next: one that stays and needs no restart, so that leadership moves once.
-func (p *planner) heir(witnesses []fsm.HostID) fsm.HostID {
-	if len(witnesses) == 0 {
+// transferee picks who leads next: one that stays and needs no restart, so that leadership moves once.
+func (p *planner) transferee(otherVoters []fsm.HostID) fsm.HostID {
+	if len(otherVoters) == 0 {
 		return fsm.HostID{}
 	}
 	settled := func(h *fsm.Host) bool {
-		return h.Maintenance == fsm.InService && h.Running() && p.want(h) != nil && len(p.outdatedParts(h)) == 0
+		return h.Maintenance == fsm.InService && h.Running() && p.want(h) != nil && len(p.outdatedFiles(h)) == 0
 	}
-	return slices.MinFunc(witnesses, func(x, y fsm.HostID) int {
+	return slices.MinFunc(otherVoters, func(x, y fsm.HostID) int {
 		a, b := p.Host(x), p.Host(y)
 		return cmp.Or(firstIf(a.Member.Wanted, b.Member.Wanted), firstIf(settled(a), settled(b)))
 	})
 }
 
 func runsEtcdctl(h *fsm.Host) bool {
-	return h.Sighting.ClaimsMember() && h.Sighting.HasCertificates() && h.Sighting.Files[fsm.PartEtcdctl] != ""
+	return h.Observation.ClaimsMember() && h.Observation.HasCertificates() && h.Observation.Files[fsm.FileEtcdctl] != ""
 }
 
 // operators returns the serving voters other than the host that can run
@@ -204,7 +204,7 @@ func (p *planner) takeDownGate(h *fsm.Host, purpose string) *fsm.Gate {
 	}
 	if p.anyServing() {
 		// A member that gives us no answer may still be voting.
-		return p.gateWithHeir(h, p.restOfQuorum(), purpose)
+		return p.gateWithTransferee(h, p.restOfQuorum(), purpose)
 	}
 	return p.coldGate(h)
 }
@@ -212,7 +212,7 @@ func (p *planner) takeDownGate(h *fsm.Host, purpose string) *fsm.Gate {
 // coldGate is for a cluster that serves no one, where there is nothing to lose unless it has come back.
 func (p *planner) coldGate(h *fsm.Host) *fsm.Gate {
 	others := p.where(func(other *fsm.Host) bool { return other != h && p.HasVote(other) && other.Identified() })
-	return &fsm.Gate{Witnesses: ids(others), Need: fsm.Quorum(p.Voters()), Cold: true, Heir: p.heir(ids(others))}
+	return &fsm.Gate{OtherVoters: ids(others), Need: fsm.Quorum(p.Voters()), Cold: true, Transferee: p.transferee(ids(others))}
 }
 
 // drainGate takes no voter to be down. One that cannot be reached may well be

@@ -107,11 +107,11 @@ func promoteLearner(p *planner) {
 			return
 		}
 		if !p.before(h.Member.Listed.Add(catchUpTime)) {
-			p.block(h.ID, reasonLearnerStalled, strings.TrimSuffix("it is a learner and has not caught up: "+h.Sighting.LastWords, ": "), stalledFix)
+			p.block(h.ID, reasonLearnerStalled, strings.TrimSuffix("it is a learner and has not caught up: "+h.Observation.LastWords, ": "), stalledFix)
 			return
 		}
 		p.wait(h.ID, "the learner to catch up")
-	case h.Sighting.Stability != fsm.Steady:
+	case h.Observation.Stability != fsm.Steady:
 		p.watch(h, "the learner to stay up")
 	case p.hasTurn(h):
 		// With the learner, those that are up must be a quorum of the larger cluster.
@@ -129,15 +129,15 @@ func promoteLearner(p *planner) {
 }
 
 func caughtUp(h *fsm.Host) bool {
-	answer := h.Sighting.Answer
-	return answer != nil && answer.Member == h.Member.ID && answer.CaughtUp && h.Sighting.Contact != fsm.Unstable && !h.CrashLooping()
+	answer := h.Observation.Answer
+	return answer != nil && answer.Member == h.Member.ID && answer.CaughtUp && h.Observation.Contact != fsm.Unstable && !h.CrashLooping()
 }
 
 // stalled reports whether a learner will not become a voter unaided.
 func (p *planner) stalled(h *fsm.Host) bool {
 	failing := func(verb fsm.Verb) bool { return p.failing(h.ID, verb) }
 	arrived := h.Known() && caughtUp(h) && !h.CrashLooping()
-	return !p.cleared[h] && !h.NeedsLook() || h.CrashLooping() || !p.before(h.Member.Listed.Add(catchUpTime)) && !arrived ||
+	return !p.cleared[h] && !h.NeedsObservation() || h.CrashLooping() || !p.before(h.Member.Listed.Add(catchUpTime)) && !arrived ||
 		slices.ContainsFunc([]fsm.Verb{fsm.IssueCerts, fsm.Install, fsm.Join, fsm.Start, fsm.Promote}, failing)
 }
 

@@ -11,7 +11,7 @@ import (
 // snapshotLife is how long a snapshot is good for the removal that it was taken for.
 const snapshotLife = 10 * time.Minute
 
-// dataGone is lackedData by a sighting that may be acted on.
+// dataGone is lackedData by an observation that may be acted on.
 func (p *planner) dataGone(h *fsm.Host) bool { return h.Known() && p.idle(h) && p.lackedData(h) }
 
 // lackedData reports whether a member was last seen without the data that it needs ever to start again.
@@ -35,10 +35,10 @@ func removeDeadMembers(p *planner) {
 	for _, h := range p.where(func(h *fsm.Host) bool { return h.Member.ID != 0 && !p.Live(h) }) {
 		switch {
 		case h.Identified() && !p.idle(h):
-			// It is being mended, and may be about to serve.
+			// It is being repaired, and may be about to serve.
 		case h.MemberDeparting() && p.Serving(h) && p.Voters() == 1:
 			p.block(h.ID, reasonInMaintenance, "it is the only member, and no other can join while it is in maintenance", "reckon uncordon "+h.ID.Name)
-		case h.MemberDeparting() && !h.NeedsLook():
+		case h.MemberDeparting() && !h.NeedsObservation():
 			// One that is in maintenance, out of reach or running may still be all that an API server has.
 			mayServe := h.Member.Voter && (h.Running() || !h.Identified())
 			if !p.tentative(h) && (!mayServe || p.spareForAPIServers(h, p.Serving)) {
@@ -90,10 +90,10 @@ func (p *planner) spareForAPIServers(h *fsm.Host, countsOn func(*fsm.Host) bool)
 	for _, other := range p.controlPlanes {
 		serves := other.ServesAPI() || other.WantsControlPlane() && other.Node.Listed && other.NodeSeen().Services[fsm.APIServer].Ready
 		// One that has served may have been seen down only for want of a quorum, or in the middle of a restart.
-		serves = serves || other.WantsControlPlane() && other.Node.Proven[fsm.PartAPIServer] != "" && other.NodeSeen().Runs(fsm.APIServer)
+		serves = serves || other.WantsControlPlane() && other.Node.Proven[fsm.FileAPIServer] != "" && other.NodeSeen().Runs(fsm.APIServer)
 		// What the process that is being replaced knows says nothing of the next.
 		seen := other.NodeSeen()
-		replaced := other.Node.Disrupted && seen.Services[fsm.APIServer].Loaded[fsm.PartAPIServer] != seen.Files[fsm.PartAPIServer]
+		replaced := other.Node.Disrupted && seen.Services[fsm.APIServer].Loaded[fsm.FileAPIServer] != seen.Files[fsm.FileAPIServer]
 		if serves && (replaced || !p.knowsMember(other, func(member *fsm.Host) bool { return member != h && countsOn(member) })) {
 			p.queue(h.ID, "the API server of "+other.ID.Name+" to know a member that stays")
 			return false
@@ -124,7 +124,7 @@ func (p *planner) remove(h *fsm.Host, why string) {
 	case p.Serving(h):
 		gate = p.disruptionGate(h, fsm.Quorum(p.Voters()-1), "remove it")
 	default:
-		gate = p.gateWithHeir(h, fsm.Quorum(p.Voters()-1), "remove it")
+		gate = p.gateWithTransferee(h, fsm.Quorum(p.Voters()-1), "remove it")
 	}
 	// One that is down costs redundancy for as long as it stays, so its tasks wait for its clean-up.
 	if gate == nil || p.Live(h) && p.tasksFirst(config.BeforeLeave, h) {
@@ -152,19 +152,19 @@ func (p *planner) snapshotsFail() bool {
 func setAsideRetiredData(p *planner) {
 	for _, h := range p.members {
 		// One that was given up goes at once, even if it is leaving: while it runs, it may keep the others from serving.
-		if !p.ready(h) || h.MemberDeparting() && !h.Member.GivenUp || !h.Sighting.ClaimsMember() {
+		if !p.ready(h) || h.MemberDeparting() && !h.Member.GivenUp || !h.Observation.ClaimsMember() {
 			continue
 		}
-		answer := h.Sighting.Answer
+		answer := h.Observation.Answer
 		switch status := p.DataOn(h); {
 		case h.Member.GivenUp && (status == fsm.RetiredData || status == fsm.NoData && h.Running()):
 			p.start(fsm.Action{Verb: fsm.SetAside, Host: h.ID, Member: h.Member.ID, Why: "an operator has given its data up"})
 		case h.Member.ID != 0 && answer != nil && answer.Member == h.Member.ID:
 			// The process is a member still, whatever lies on the disk under it.
-		case status == fsm.RetiredData && h.Sighting.Data.Cluster != p.Etcd.Cluster:
+		case status == fsm.RetiredData && h.Observation.Data.Cluster != p.Etcd.Cluster:
 			p.start(fsm.Action{Verb: fsm.SetAside, Host: h.ID, Why: "it holds data from before the restore"})
 		case status == fsm.RetiredData:
-			member := h.Sighting.Data.Member
+			member := h.Observation.Data.Member
 			p.start(fsm.Action{Verb: fsm.SetAside, Host: h.ID, Member: member, Why: "it holds the data of member " + member.String() + ", which was removed"})
 		case status == fsm.NoData && h.Running() && p.Etcd.Formed() && !p.InCluster(h):
 			p.start(fsm.Action{Verb: fsm.SetAside, Host: h.ID, Why: "etcd is running on it, and is no member"})

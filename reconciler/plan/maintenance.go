@@ -14,7 +14,7 @@ func beginMaintenance(p *planner) {
 			continue
 		}
 		action := fsm.Action{Verb: fsm.Drain, Host: h.ID, Member: h.Member.ID, Why: "an operator asked for it"}
-		if !p.idle(h) || h.NeedsLook() {
+		if !p.idle(h) || h.NeedsObservation() {
 			p.queue(h.ID, "the host to be free")
 			continue
 		}
@@ -50,7 +50,7 @@ func beginMaintenance(p *planner) {
 func drainNodes(p *planner) {
 	for _, h := range p.nodes {
 		switch {
-		case h.NodeDeparting() || !h.Node.Listed || evicted(h) || !p.idle(h) || h.NeedsLook():
+		case h.NodeDeparting() || !h.Node.Listed || evicted(h) || !p.idle(h) || h.NeedsObservation():
 		case h.Maintenance == fsm.Draining && p.sparedByEtcd[h]:
 			p.evict(h, "an operator asked for it")
 		case p.nodeReady(h) && stopsWorking(h) && !p.tentative(h):

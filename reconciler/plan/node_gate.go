@@ -21,7 +21,7 @@ func works(h *fsm.Host) bool {
 }
 
 // cutOff reports whether the node's kubelet runs, and the API could not be asked from its host.
-// It may well be working: a look goes by the endpoint in the file, and the kubelet by the one that it started with.
+// It may well be working: an observation goes by the endpoint in the file, and the kubelet by the one that it started with.
 func cutOff(h *fsm.Host) bool {
 	seen := h.NodeSeen()
 	return h.Identified() && seen.Services[fsm.Kubelet].Ready && seen.Object == nil
@@ -43,7 +43,7 @@ func underPressure(h *fsm.Host) bool {
 
 func evicted(h *fsm.Host) bool { return h.Node.Eviction != nil && h.Node.Eviction.Done }
 
-// cordoned reports whether reckon's cordon is on the node, or may be. One that is being lifted is, until a look says otherwise.
+// cordoned reports whether reckon's cordon is on the node, or may be. One that is being lifted is, until an observation says otherwise.
 func cordoned(h *fsm.Host) bool {
 	object := h.NodeSeen().Object
 	return h.Node.Eviction != nil || object != nil && object.Cordoned
@@ -73,7 +73,7 @@ func (p *planner) nodeRecovering(h *fsm.Host) bool {
 	switch _, stability := h.NodeSeen().Crashing(); {
 	case p.downForReboot(h) || p.returnsFromTask(h):
 		return true
-	case stability == fsm.Unstable && p.idle(h) && !h.NeedsLook(), h.Maintenance != fsm.InService || p.drainTimedOut(h) || !h.Identified() && !h.NodeDeparting():
+	case stability == fsm.Unstable && p.idle(h) && !h.NeedsObservation(), h.Maintenance != fsm.InService || p.drainTimedOut(h) || !h.Identified() && !h.NodeDeparting():
 		return false
 	case p.disrupting[h] || cordoned(h) && !h.Node.Disrupted:
 		// What a pause holds up is named by the pause's own block.
@@ -98,10 +98,10 @@ func (p *planner) nodeGate(h *fsm.Host, purpose string) (standbys []fsm.HostID, 
 func (p *planner) controlPlaneGate(h *fsm.Host, purpose string) (standbys []fsm.HostID, open bool) {
 	var up, down []*fsm.Host
 	for _, other := range p.controlPlanes {
-		served := other.Node.Listed && other.Node.Proven[fsm.PartAPIServer] != ""
+		served := other.Node.Listed && other.Node.Proven[fsm.FileAPIServer] != ""
 		switch {
 		case other == h:
-		case other.NeedsLook() && served && other.Busy == 0:
+		case other.NeedsObservation() && served && other.Busy == 0:
 			p.wait(h.ID, "a look at every control plane")
 			return nil, false
 		case controlPlaneServes(other) && !crashes(other) && other.Node.Started && (!p.outOfService(other) || h.Node.Eviction != nil && p.merelyCordoned(other)):
@@ -136,7 +136,7 @@ func (p *planner) workerGate(h *fsm.Host, purpose string) bool {
 	down := slices.Concat(workers.down, filter(p.disrupted, func(other *fsm.Host) bool { return isWorker(other) && !slices.Contains(workers.down, other) }))
 	down = slices.DeleteFunc(down, func(other *fsm.Host) bool {
 		// Those that are to try again do so in order, and so do not all wait for each other.
-		return other == h || again && !other.NeedsLook() && p.uncounted(other) && other.ID.Compare(h.ID) > 0
+		return other == h || again && !other.NeedsObservation() && p.uncounted(other) && other.ID.Compare(h.ID) > 0
 	})
 	switch {
 	case len(down) < limit:
@@ -185,7 +185,7 @@ func (p *planner) workers() *workerCount {
 		down := p.outOfService(h) && !p.drainTimedOut(h)
 		if !h.NodeDeparting() {
 			reinstalled := h.Node.Version != config.Version{} && slices.Contains([]fsm.MachineState{fsm.Absent, fsm.Certs, fsm.Installed}, h.Node.State)
-			down = p.outOfService(h) || cordoned(h) || reinstalled || h.Node.Proven[fsm.PartKubelet] != "" && h.Node.State == fsm.Degraded && (!works(h) || crashes(h) || underPressure(h))
+			down = p.outOfService(h) || cordoned(h) || reinstalled || h.Node.Proven[fsm.FileKubelet] != "" && h.Node.State == fsm.Degraded && (!works(h) || crashes(h) || underPressure(h))
 		}
 		if down {
 			p.workerCount.down = append(p.workerCount.down, h)

@@ -27,7 +27,7 @@ func joinNodes(p *planner) {
 		case p.mayRunKubelet(h):
 			services := slices.DeleteFunc(p.NodeServices(h), func(service fsm.Service) bool { return service == fsm.Containerd })
 			p.start(withDuplicates(h, fsm.Action{
-				Verb: fsm.JoinNode, Host: h.ID, Services: services, Parts: slices.Concat(p.partsFor(h, services), p.wrongNodeParts(h, fsm.Routes)),
+				Verb: fsm.JoinNode, Host: h.ID, Services: services, Files: slices.Concat(p.filesFor(h, services), p.wrongNodeFiles(h, fsm.Routes)),
 				Through: p.apiServers(h), Why: "it is in the file and its kubelet has yet to start",
 			}, services))
 		}
@@ -68,18 +68,18 @@ func (p *planner) olderAPIServer(h *fsm.Host) *fsm.Host {
 	return nil
 }
 
-// partsFor returns what services need in order to start afresh. A static pod
+// filesFor returns what services need in order to start afresh. A static pod
 // starts afresh by getting its manifest anew.
-func (p *planner) partsFor(h *fsm.Host, services []fsm.Service) []fsm.Part {
-	var parts []fsm.Part
+func (p *planner) filesFor(h *fsm.Host, services []fsm.Service) []fsm.ManagedFile {
+	var parts []fsm.ManagedFile
 	for _, service := range services {
 		if service.InPod() {
-			parts = append(parts, service.Parts()...)
+			parts = append(parts, service.Files()...)
 		} else {
-			parts = append(parts, p.wrongNodeParts(h, service.Parts())...)
+			parts = append(parts, p.wrongNodeFiles(h, service.Files())...)
 		}
 		if service == fsm.Containerd {
-			parts = append(parts, p.wrongNodeParts(h, []fsm.Part{fsm.PartShim})...)
+			parts = append(parts, p.wrongNodeFiles(h, []fsm.ManagedFile{fsm.FileShim})...)
 		}
 	}
 	return parts

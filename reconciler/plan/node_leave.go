@@ -12,7 +12,7 @@ import (
 // removeNodes drains each node that the file has dropped, and deletes its Node. It never needs the node's host.
 func removeNodes(p *planner) {
 	for _, h := range p.nodes {
-		if !h.NodeDeparting() || !h.Node.Listed || !p.idle(h) || h.NeedsLook() || p.tentative(h) {
+		if !h.NodeDeparting() || !h.Node.Listed || !p.idle(h) || h.NeedsObservation() || p.tentative(h) {
 			continue
 		}
 		switch other := p.Namesake(h); {
@@ -57,7 +57,7 @@ func (p *planner) waitsForAnother(h *fsm.Host) bool {
 
 // coming reports whether a control plane has yet to serve, and waits for no node to leave.
 func (p *planner) coming(h *fsm.Host) bool {
-	return h.WantsControlPlane() && h.Node.Proven[fsm.PartAPIServer] == "" && !p.waitsForAnother(h)
+	return h.WantsControlPlane() && h.Node.Proven[fsm.FileAPIServer] == "" && !p.waitsForAnother(h)
 }
 
 // mayServeAPI reports whether a control plane serves, or could before any node has left.
@@ -128,7 +128,7 @@ func (p *planner) evict(h *fsm.Host, why string) {
 	case p.drainTimedOut(h):
 		p.block(h.ID, reasonDrainTimedOut, fmt.Sprintf("it is not drained after %s: %s", p.spec.Policy.DrainTimeout, eviction.Holding),
 			"change or delete what holds the pod with kubectl, and the drain goes on; or to delete the pod whatever its budget: reckon drain --force "+h.ID.Name)
-		// It is tried again ever less often, until a look finds that it can go on.
+		// It is tried again ever less often, until an observation finds that it can go on.
 		last := p.Attempt(h.ID, fsm.Evict).Ended
 		pause := min(max(last.Sub(eviction.Since), lastRepeatBackoff), lastBackoff)
 		if object := h.NodeSeen().Object; object != nil && object.Drainable {
@@ -155,14 +155,14 @@ func (p *planner) drainTimedOut(h *fsm.Host) bool {
 	return eviction != nil && eviction.Holding != "" && !p.before(eviction.Since.Add(p.spec.Policy.DrainTimeout.Duration))
 }
 
-// apiSeenDown reports whether the host's control plane skips the gate on the word of one look, which must then be checked live.
+// apiSeenDown reports whether the host's control plane skips the gate on the word of one observation, which must then be checked live.
 func apiSeenDown(h *fsm.Host) bool {
 	seen := h.NodeSeen()
-	return h.Identified() && seen.Files[fsm.PartAPIServer] != "" && !seen.Services[fsm.APIServer].Ready && seen.Stability[fsm.APIServer] != fsm.Unstable
+	return h.Identified() && seen.Files[fsm.FileAPIServer] != "" && !seen.Services[fsm.APIServer].Ready && seen.Stability[fsm.APIServer] != fsm.Unstable
 }
 
 func (p *planner) deleteNode(h *fsm.Host) {
-	action := fsm.Action{Verb: fsm.DeleteNode, Lost: !h.Identified() || !h.Sighting.ClaimsNode() || p.ClaimedByOther(h), IfBroken: apiSeenDown(h), Why: "it is drained"}
+	action := fsm.Action{Verb: fsm.DeleteNode, Lost: !h.Identified() || !h.Observation.ClaimsNode() || p.ClaimedByOther(h), IfBroken: apiSeenDown(h), Why: "it is drained"}
 	if h.ServesAPI() {
 		var open bool
 		if action.Standbys, open = p.controlPlaneGate(h, "remove it"); !open {
@@ -175,7 +175,7 @@ func (p *planner) deleteNode(h *fsm.Host) {
 // demoteControlPlanes takes the control plane off each node that stays as a worker.
 func demoteControlPlanes(p *planner) {
 	for _, h := range p.controlPlanes {
-		if !p.nodeKept(h) || h.WantsControlPlane() || !h.Sighting.ClaimsNode() || p.tentative(h) {
+		if !p.nodeKept(h) || h.WantsControlPlane() || !h.Observation.ClaimsNode() || p.tentative(h) {
 			continue
 		}
 		action := fsm.Action{Verb: fsm.Demote, Host: h.ID, IfBroken: apiSeenDown(h), Why: "it is no longer a control plane in the file"}

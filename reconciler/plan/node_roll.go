@@ -10,22 +10,22 @@ import (
 
 // outdatedIn returns the parts for which a service must start afresh. A static
 // pod goes by its manifest, since the kubelet sees to it that what runs follows.
-func (p *planner) outdatedIn(h *fsm.Host, service fsm.Service) []fsm.Part {
+func (p *planner) outdatedIn(h *fsm.Host, service fsm.Service) []fsm.ManagedFile {
 	seen := h.NodeSeen()
-	if overridden(seen, service) && p.nodeWant(h)[service.Parts()[0]] != "" {
-		return service.Parts()
+	if overridden(seen, service) && p.nodeWant(h)[service.Files()[0]] != "" {
+		return service.Files()
 	}
 	if service.InPod() || !seen.Runs(service) {
-		return p.wrongNodeParts(h, service.Parts())
+		return p.wrongNodeFiles(h, service.Files())
 	}
-	return seen.Services[service].Loaded.Differing(p.nodeWant(h), service.Parts())
+	return seen.Services[service].Loaded.Differing(p.nodeWant(h), service.Files())
 }
 
 // overridden reports whether the kubelet may be running a static pod from another file. Moving such a file
 // away stops the pod, so one that does no harm stays until the pod's next restart.
-func overridden(seen *fsm.NodeSighting, service fsm.Service) bool {
+func overridden(seen *fsm.NodeObservation, service fsm.Service) bool {
 	return slices.ContainsFunc(seen.Duplicates, func(duplicate fsm.Duplicate) bool {
-		return duplicate.Pod == service && (duplicate.Overrides || seen.Runs(service) && len(seen.Services[service].Loaded.Differing(seen.Files, service.Parts())) > 0)
+		return duplicate.Pod == service && (duplicate.Overrides || seen.Runs(service) && len(seen.Services[service].Loaded.Differing(seen.Files, service.Files())) > 0)
 	})
 }
 
@@ -40,15 +40,15 @@ func (p *planner) outdatedControlPlane(h *fsm.Host) []fsm.Service {
 // upgradesNode reports whether the node runs another kubelet or containerd than it should, which takes a drain to change.
 func (p *planner) upgradesNode(h *fsm.Host) bool {
 	seen, want := h.NodeSeen(), p.nodeWant(h)
-	differs := func(service fsm.Service, program fsm.Part) bool {
+	differs := func(service fsm.Service, program fsm.ManagedFile) bool {
 		return seen.Runs(service) && seen.Services[service].Loaded[program] != want[program]
 	}
-	return want != nil && (differs(fsm.Kubelet, fsm.PartKubelet) || differs(fsm.Containerd, fsm.PartContainerd))
+	return want != nil && (differs(fsm.Kubelet, fsm.FileKubelet) || differs(fsm.Containerd, fsm.FileContainerd))
 }
 
 // repins reports whether the kubelet's new settings void its record of which CPUs and memory each container has.
 func (p *planner) repins(h *fsm.Host) bool {
-	return p.nodeWant(h) != nil && slices.Contains(p.outdatedIn(h, fsm.Kubelet), fsm.PartKubeletSettings) && h.Node.Pinning != fsm.PinningOf(p.spec.Kubernetes)
+	return p.nodeWant(h) != nil && slices.Contains(p.outdatedIn(h, fsm.Kubelet), fsm.FileKubeletSettings) && h.Node.Pinning != fsm.PinningOf(p.spec.Kubernetes)
 }
 
 // needsDrain reports whether the node's pods must leave before its next restart.
@@ -93,7 +93,7 @@ func restartOutdatedNodes(p *planner) {
 		case h.Maintenance == fsm.Drained:
 			p.block(h.ID, reasonInMaintenance, "it needs a restart, and is in maintenance", "reckon uncordon "+h.ID.Name)
 		case !p.nodeInstalled(h) || !p.hasImages(h) && !p.needsSettingsToPull(h):
-		case len(casualties) > 0 && !h.Node.Disrupted && casualties[0].NeedsLook():
+		case len(casualties) > 0 && !h.Node.Disrupted && casualties[0].NeedsObservation():
 			p.wait(h.ID, "a look at "+casualties[0].ID.Name)
 		case len(casualties) > 0 && !h.Node.Disrupted:
 			p.haltNodeRoll(h, casualties[0])
@@ -102,7 +102,7 @@ func restartOutdatedNodes(p *planner) {
 			p.queue(h.ID, "the restart of "+hosts[0].ID.Name+" to succeed")
 		case uncertified:
 			p.queue(h.ID, "the control planes' certificates")
-		case p.tasksBeforeRestart(h, p.editedParts(h, due[h])):
+		case p.tasksBeforeRestart(h, p.editedFiles(h, due[h])):
 		case p.tentative(h) || !p.mayChange(h, due[h]) || !ofControlPlane(due[h]) && p.awaitsControlPlane(h):
 		case draining != nil && h.Node.Eviction == nil && !ofControlPlane(due[h]) && len(p.unproven(p.changing(h, due[h])...)) > 0:
 			p.queue(h.ID, draining.ID.Name+" to be drained, and to go first")
@@ -114,8 +114,8 @@ func restartOutdatedNodes(p *planner) {
 	}
 }
 
-// editedParts returns those that the services are outdated in, unless they only follow etcd's members, or a certificate needs them.
-func (p *planner) editedParts(h *fsm.Host, services []fsm.Service) (parts []fsm.Part) {
+// editedFiles returns those that the services are outdated in, unless they only follow etcd's members, or a certificate needs them.
+func (p *planner) editedFiles(h *fsm.Host, services []fsm.Service) (parts []fsm.ManagedFile) {
 	if len(p.spec.Tasks) == 0 || p.lacksOnlyEndpoints(h, services) || slices.Contains(services, fsm.Kubelet) && servesOldCertificate(h) {
 		return nil
 	}
@@ -128,7 +128,7 @@ func (p *planner) editedParts(h *fsm.Host, services []fsm.Service) (parts []fsm.
 // servesOldCertificate reports whether the kubelet has yet to load what is on its disk, as after a renewal.
 func servesOldCertificate(h *fsm.Host) bool {
 	seen := h.NodeSeen()
-	return seen.Runs(fsm.Kubelet) && seen.Services[fsm.Kubelet].Loaded[fsm.PartKubeletSettings] != seen.Files[fsm.PartKubeletSettings]
+	return seen.Runs(fsm.Kubelet) && seen.Services[fsm.Kubelet].Loaded[fsm.FileKubeletSettings] != seen.Files[fsm.FileKubeletSettings]
 }
 
 // dueForRestart returns the services of a node that are to restart next, together.
@@ -147,7 +147,7 @@ func (p *planner) dueForRestart(h *fsm.Host) []fsm.Service {
 func ofControlPlane(due []fsm.Service) bool { return slices.Contains(fsm.ControlPlane, due[0]) }
 
 func (p *planner) restartNode(h *fsm.Host, services []fsm.Service) {
-	action := fsm.Action{Verb: fsm.RestartNode, Host: h.ID, Services: services, Parts: p.partsFor(h, services), Why: "outdated: " + join(services)}
+	action := fsm.Action{Verb: fsm.RestartNode, Host: h.ID, Services: services, Files: p.filesFor(h, services), Why: "outdated: " + join(services)}
 	var open bool
 	switch {
 	case ofControlPlane(services) && p.awaitsBackup(h):
@@ -180,7 +180,7 @@ func (p *planner) restartNode(h *fsm.Host, services []fsm.Service) {
 		p.queue(h.ID, "the API to answer it")
 	case p.needsSettingsBeforeUpgrade(h):
 		action.Services = slices.DeleteFunc(slices.Clone(services), func(service fsm.Service) bool { return service == fsm.Containerd })
-		action.Parts, action.Why = withoutKubelet(p.partsFor(h, action.Services)), "it is not ready, and its kubelet's settings are outdated"
+		action.Files, action.Why = withoutKubelet(p.filesFor(h, action.Services)), "it is not ready, and its kubelet's settings are outdated"
 		action.Standbys, open = p.nodeGate(h, "restart it")
 	case slices.Contains(services, fsm.Kubelet) && !p.mayRunKubelet(h):
 	case p.upgradesNode(h) && !evicted(h):
@@ -195,15 +195,15 @@ func (p *planner) restartNode(h *fsm.Host, services []fsm.Service) {
 	}
 }
 
-// needsSettingsBeforeUpgrade reports whether a control plane must be mended on the kubelet that it has.
+// needsSettingsBeforeUpgrade reports whether a control plane must be repaired on the kubelet that it has.
 // The new one waits for the other API servers, and their upgrade waits for this node to be back.
 func (p *planner) needsSettingsBeforeUpgrade(h *fsm.Host) bool {
 	casualty := h.WantsControlPlane() && h.Node.Disrupted && !p.before(p.nodeDeadline(h))
 	return casualty && p.olderAPIServer(h) != nil && len(withoutKubelet(p.outdatedIn(h, fsm.Kubelet))) > 0
 }
 
-func withoutKubelet(parts []fsm.Part) []fsm.Part {
-	return slices.DeleteFunc(slices.Clone(parts), func(part fsm.Part) bool { return part == fsm.PartKubelet })
+func withoutKubelet(parts []fsm.ManagedFile) []fsm.ManagedFile {
+	return slices.DeleteFunc(slices.Clone(parts), func(part fsm.ManagedFile) bool { return part == fsm.FileKubelet })
 }
 
 // awaitsStandby spares the API a pause, where another control plane is on its way in and does not wait for this one.
@@ -223,5 +223,5 @@ func (p *planner) lacksOnlyEndpoints(h *fsm.Host, services []fsm.Service) bool {
 	asItIs := *p.fleet.Fleet
 	asItIs.EtcdEndpoints = h.NodeSeen().EtcdEndpoints
 	return p.spec.Etcd.External == nil && len(services) == 1 && services[0] == fsm.APIServer &&
-		asItIs.DigestOf(fsm.PartAPIServer, render.NodeOf(h)) == h.NodeSeen().Files[fsm.PartAPIServer]
+		asItIs.DigestOf(fsm.FileAPIServer, render.NodeOf(h)) == h.NodeSeen().Files[fsm.FileAPIServer]
 }

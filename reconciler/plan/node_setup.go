@@ -9,9 +9,9 @@ import (
 	"github.com/reckon/reckon/reconciler/render"
 )
 
-// nodeReady reports whether an action of the node machine may be planned on the host's sighting.
+// nodeReady reports whether an action of the node machine may be planned on the host's observation.
 func (p *planner) nodeReady(h *fsm.Host) bool {
-	return p.nodeCleared[h] && h.Known() && p.idle(h) && h.Sighting.Node != nil
+	return p.nodeCleared[h] && h.Known() && p.idle(h) && h.Observation.Node != nil
 }
 
 // nodeKept reports whether the host is to be a node, and may be worked on now.
@@ -19,13 +19,13 @@ func (p *planner) nodeKept(h *fsm.Host) bool { return p.nodeReady(h) && !h.NodeD
 
 // certified reports whether the node may be worked on now, and has all that the later steps take for granted.
 func (p *planner) certified(h *fsm.Host) bool {
-	return p.nodeKept(h) && p.nodeWant(h) != nil && h.Sighting.ClaimsNode() && p.nodeCertificateFault(h) == ""
+	return p.nodeKept(h) && p.nodeWant(h) != nil && h.Observation.ClaimsNode() && p.nodeCertificateFault(h) == ""
 }
 
 // nodeWant returns what the node's parts should hold, or nil while that is not known.
 func (p *planner) nodeWant(h *fsm.Host) fsm.Digests {
 	want, known := p.nodeDesired[h]
-	if !known && h.Sighting != nil && p.fleet != nil {
+	if !known && h.Observation != nil && p.fleet != nil {
 		want = p.fleet.Of(render.NodeOf(h))
 		if want != nil && p.spec.Kubernetes.Network.Plugin == config.NetworkNone {
 			// The user's network may bring its own builds of these.
@@ -41,12 +41,12 @@ func (p *planner) nodeWant(h *fsm.Host) fsm.Digests {
 	return want
 }
 
-// wrongNodeParts returns those of the parts that are not on disk as they should
+// wrongNodeFiles returns those of the parts that are not on disk as they should
 // be. What is left of a control plane goes only when that is demoted.
-func (p *planner) wrongNodeParts(h *fsm.Host, parts []fsm.Part) []fsm.Part {
+func (p *planner) wrongNodeFiles(h *fsm.Host, parts []fsm.ManagedFile) []fsm.ManagedFile {
 	want, seen := p.nodeWant(h), h.NodeSeen()
-	return filter(parts, func(part fsm.Part) bool {
-		return (seen.Files[part] != want[part] || slices.Contains(seen.Exposed, part)) && (want[part] != "" || !slices.Contains(fsm.ControlPlaneParts, part))
+	return filter(parts, func(part fsm.ManagedFile) bool {
+		return (seen.Files[part] != want[part] || slices.Contains(seen.Exposed, part)) && (want[part] != "" || !slices.Contains(fsm.ControlPlaneFiles, part))
 	})
 }
 
@@ -102,22 +102,22 @@ func (p *planner) nodeCertificateFault(h *fsm.Host) string {
 
 func (p *planner) judgeNodeCertificates(h *fsm.Host) string {
 	seen := h.NodeSeen()
-	switch claimed := h.Sighting.ClaimsNode(); {
+	switch claimed := h.Observation.ClaimsNode(); {
 	case !claimed && len(seen.Certificates) == 0:
 		return "it has no certificates for Kubernetes"
 	case !claimed:
 		return "its claim is gone"
 	}
-	if parts := p.wrongNodeParts(h, fsm.NodeTrust); len(parts) > 0 {
+	if parts := p.wrongNodeFiles(h, fsm.NodeTrust); len(parts) > 0 {
 		return "missing or changed: " + join(parts)
 	}
 	for _, leaf := range p.fleet.Leaves(render.NodeOf(h)) {
 		want := fsm.Certificate{Issuer: p.fleet.Issuer(leaf), Subject: leaf.Subject(), Names: leaf.Names}
-		if leaf.Part == fsm.PartAdminCert {
+		if leaf.File == fsm.FileAdminCert {
 			// Its group is for [bindAdmins] to judge.
-			want.Subject = seen.Certificates[leaf.Part].Subject
+			want.Subject = seen.Certificates[leaf.File].Subject
 		}
-		if fault := p.leafFault(leaf.Part, want, seen.Certificates, seen.Exposed); fault != "" {
+		if fault := p.leafFault(leaf.File, want, seen.Certificates, seen.Exposed); fault != "" {
 			return fault
 		}
 	}
@@ -131,12 +131,12 @@ func installNodes(p *planner) {
 			continue
 		}
 		seen := h.NodeSeen()
-		action := fsm.Action{Verb: fsm.InstallNode, Host: h.ID, Parts: p.harmlessParts(h)}
+		action := fsm.Action{Verb: fsm.InstallNode, Host: h.ID, Files: p.harmlessFiles(h)}
 		if !h.Node.Started && (!seen.Runs(fsm.Containerd) || len(p.outdatedIn(h, fsm.Containerd)) > 0) {
 			action.Services = []fsm.Service{fsm.Containerd}
 		}
-		switch wrong := slices.DeleteFunc(slices.Clone(action.Parts), isRoute); {
-		case seen.Files[fsm.PartHostSetup] == "" && !h.Node.Started:
+		switch wrong := slices.DeleteFunc(slices.Clone(action.Files), isRoute); {
+		case seen.Files[fsm.FileHostSetup] == "" && !h.Node.Started:
 			action.Why = "Kubernetes is not installed"
 		case len(wrong) > 0:
 			action.Why = "missing or changed: " + join(wrong)
@@ -144,9 +144,9 @@ func installNodes(p *planner) {
 			action.Why = "containerd is not running as it should"
 		case !seen.Enabled && len(p.missingUnits(h)) == 0:
 			action.Why = "a unit is not enabled"
-		case len(seen.Unprepared) > 0 && len(action.Parts) == 0:
+		case len(seen.Unprepared) > 0 && len(action.Files) == 0:
 			action.Why = seen.Unprepared[0]
-		case seen.Files[fsm.PartImages] != p.nodeWant(h)[fsm.PartImages] && p.mayPull(h):
+		case seen.Files[fsm.FileImages] != p.nodeWant(h)[fsm.FileImages] && p.mayPull(h):
 			action = fsm.Action{Verb: fsm.Pull, Host: h.ID, Why: "it lacks images"}
 		default:
 			continue
@@ -164,55 +164,55 @@ func (p *planner) mayPull(h *fsm.Host) bool {
 }
 
 func (p *planner) needsSettingsToPull(h *fsm.Host) bool {
-	return p.Attempt(h.ID, fsm.Pull).Last != nil && slices.Contains(p.outdatedIn(h, fsm.Containerd), fsm.PartContainerdSettings)
+	return p.Attempt(h.ID, fsm.Pull).Last != nil && slices.Contains(p.outdatedIn(h, fsm.Containerd), fsm.FileContainerdSettings)
 }
 
-func (p *planner) missingUnits(h *fsm.Host) []fsm.Part {
-	return slices.DeleteFunc([]fsm.Part{fsm.PartContainerdSettings, fsm.PartKubeletUnit}, func(part fsm.Part) bool { return h.NodeSeen().Files[part] != "" })
+func (p *planner) missingUnits(h *fsm.Host) []fsm.ManagedFile {
+	return slices.DeleteFunc([]fsm.ManagedFile{fsm.FileContainerdSettings, fsm.FileKubeletUnit}, func(part fsm.ManagedFile) bool { return h.NodeSeen().Files[part] != "" })
 }
 
-func isRoute(part fsm.Part) bool { return slices.Contains(fsm.Routes, part) }
+func isRoute(part fsm.ManagedFile) bool { return slices.Contains(fsm.Routes, part) }
 
-// harmlessParts returns the wrong parts that can be put right with no restart.
+// harmlessFiles returns the wrong parts that can be put right with no restart.
 // What would change a running service arrives with its restart: on disk any
 // sooner, a bad edit would fell each node at its next reboot.
-func (p *planner) harmlessParts(h *fsm.Host) []fsm.Part {
+func (p *planner) harmlessFiles(h *fsm.Host) []fsm.ManagedFile {
 	if !h.Node.Started {
-		return p.wrongNodeParts(h, fsm.NodeSetup)
+		return p.wrongNodeFiles(h, fsm.NodeSetup)
 	}
 	seen, want := h.NodeSeen(), p.nodeWant(h)
-	return slices.DeleteFunc(p.wrongNodeParts(h, append(slices.Clone(fsm.NodeSetup), fsm.PartKubeletSettings)), func(part fsm.Part) bool {
-		if part == fsm.PartShim {
+	return slices.DeleteFunc(p.wrongNodeFiles(h, append(slices.Clone(fsm.NodeSetup), fsm.FileKubeletSettings)), func(part fsm.ManagedFile) bool {
+		if part == fsm.FileShim {
 			// A containerd cannot start pods with the shim of a later release.
-			part = fsm.PartContainerd
+			part = fsm.FileContainerd
 		}
 		return slices.ContainsFunc([]fsm.Service{fsm.Containerd, fsm.Kubelet}, func(service fsm.Service) bool {
-			return slices.Contains(service.Parts(), part) && seen.Services[service].Loaded[part] != want[part]
+			return slices.Contains(service.Files(), part) && seen.Services[service].Loaded[part] != want[part]
 		})
 	})
 }
 
 // nodeInstalled reports whether the node has all that needs no restart, routes aside.
 func (p *planner) nodeInstalled(h *fsm.Host) bool {
-	return p.certified(h) && !slices.ContainsFunc(p.harmlessParts(h), func(part fsm.Part) bool { return !isRoute(part) })
+	return p.certified(h) && !slices.ContainsFunc(p.harmlessFiles(h), func(part fsm.ManagedFile) bool { return !isRoute(part) })
 }
 
 func (p *planner) hasImages(h *fsm.Host) bool {
-	return h.NodeSeen().Files[fsm.PartImages] == p.nodeWant(h)[fsm.PartImages]
+	return h.NodeSeen().Files[fsm.FileImages] == p.nodeWant(h)[fsm.FileImages]
 }
 
 // routeNodes keeps every node's routes and balancer current, also while it waits to leave.
 func routeNodes(p *planner) {
 	for _, h := range p.nodes {
-		if !p.nodeReady(h) || !h.Node.Started || h.Condemned || evicted(h) && h.NodeDeparting() || p.nodeWant(h) == nil || !h.Sighting.ClaimsNode() {
+		if !p.nodeReady(h) || !h.Node.Started || h.Condemned || evicted(h) && h.NodeDeparting() || p.nodeWant(h) == nil || !h.Observation.ClaimsNode() {
 			continue
 		}
-		if parts := p.wrongNodeParts(h, fsm.Routes); len(parts) > 0 && h.NodeSeen().Files[fsm.PartHostSetup] != "" {
+		if parts := p.wrongNodeFiles(h, fsm.Routes); len(parts) > 0 && h.NodeSeen().Files[fsm.FileHostSetup] != "" {
 			why := "the nodes have changed"
-			if slices.Contains(parts, fsm.PartBackends) {
+			if slices.Contains(parts, fsm.FileBackends) {
 				why = "the control planes have changed"
 			}
-			p.start(fsm.Action{Verb: fsm.Route, Host: h.ID, Parts: parts, Why: why})
+			p.start(fsm.Action{Verb: fsm.Route, Host: h.ID, Files: parts, Why: why})
 		}
 	}
 }

@@ -40,13 +40,13 @@ func (p *planner) roll() *nodeRoll {
 // One that has never been ready is still joining, and so is an API server that only follows etcd's members.
 func (p *planner) changing(h *fsm.Host, services []fsm.Service) []fsm.Service {
 	return filter(services, func(service fsm.Service) bool {
-		if h.Node.Proven[service.Parts()[0]] == "" && !slices.Contains(h.Node.Trying, service) && !h.NodeSeen().Services[service].Ready {
+		if h.Node.Proven[service.Files()[0]] == "" && !slices.Contains(h.Node.Trying, service) && !h.NodeSeen().Services[service].Ready {
 			return false
 		}
 		if service == fsm.APIServer && !slices.Contains(h.Node.Trying, service) && p.lacksOnlyEndpoints(h, []fsm.Service{service}) {
 			return false
 		}
-		return len(h.Node.Proven.Differing(p.nodeWant(h), service.Parts())) > 0
+		return len(h.Node.Proven.Differing(p.nodeWant(h), service.Files())) > 0
 	})
 }
 
@@ -98,7 +98,7 @@ func (p *planner) awaitsControlPlane(h *fsm.Host) bool {
 func (p *planner) awaitNode(h, earlier *fsm.Host) {
 	_, stability := earlier.NodeSeen().Crashing()
 	switch {
-	case earlier.NeedsLook():
+	case earlier.NeedsObservation():
 		p.wait(h.ID, "a look at "+earlier.ID.Name)
 	case !p.idle(earlier), earlier.Node.Trial != nil && !p.TrialEnds(earlier, events.KindNode).IsZero(),
 		stability != fsm.Unstable && earlier.Identified() && earlier.Maintenance != fsm.Drained && p.before(p.nodeDeadline(earlier)), p.downForReboot(earlier):
@@ -119,13 +119,13 @@ func (p *planner) haltNodeRoll(h, casualty *fsm.Host) {
 // startAfresh plans an action that starts services with the file's settings.
 func (p *planner) startAfresh(h *fsm.Host, action fsm.Action) {
 	// A new CA or certificate is on disk before the restart that loads it.
-	if len(action.Parts) > 0 || action.Verb == fsm.RestartNode {
+	if len(action.Files) > 0 || action.Verb == fsm.RestartNode {
 		p.goFirst(&action, p.changing(h, action.Services)...)
 	}
 	for _, service := range action.First {
 		p.roll().trying[service] = append(p.roll().trying[service], h)
 	}
-	if slices.Contains(action.Parts, fsm.PartKubeletSettings) && p.repins(h) {
+	if slices.Contains(action.Files, fsm.FileKubeletSettings) && p.repins(h) {
 		action.Discard = slices.Clone(fsm.PinningCheckpoints)
 	}
 	if refused := p.refusedState(h); refused != "" && slices.Contains(action.Services, fsm.Kubelet) && !slices.Contains(action.Discard, refused) {

@@ -72,15 +72,15 @@ func Trust(s *fsm.State, node Selector, fingerprint, by string) (fsm.Fact, strin
 	case offered != "":
 		fact.HostKey, fact.Machine = offered, true
 		return fact, fmt.Sprintf("trusted %s with the host key %s", name, offered), nil
-	case fingerprint != "" && fingerprint != h.HostKey && (!h.Impostor() || fingerprint != h.Sighting.HostKey):
+	case fingerprint != "" && fingerprint != h.HostKey && (!h.Impostor() || fingerprint != h.Observation.HostKey):
 		fact.HostKey, fact.Machine = fingerprint, true
 		return fact, fmt.Sprintf("trusted %s with the host key %s", name, fingerprint), nil
 	case h.Failure != nil:
 		return nil, "", fmt.Errorf("%s has shown no new host key, and cannot be reached: %s; to trust a key ahead of time, give --fingerprint", name, h.Failure.Message)
 	case h.Impostor():
 		fact.Machine = true
-		return fact, fmt.Sprintf("trusted %s as the machine %s", name, h.Sighting.MachineID), nil
-	case h.Sighting != nil && s.DataOn(h) == fsm.HiddenData:
+		return fact, fmt.Sprintf("trusted %s as the machine %s", name, h.Observation.MachineID), nil
+	case h.Observation != nil && s.DataOn(h) == fsm.HiddenData:
 		fact.Filesystem = true
 		return fact, fmt.Sprintf("trusted that the volume with %s's data is gone", name), nil
 	}
@@ -98,7 +98,7 @@ func hostToTrust(s *fsm.State, name string) *fsm.Host {
 		if h.Failure != nil {
 			return h.Failure.OfferedKey != ""
 		}
-		return h.Impostor() || h.Sighting != nil && s.DataOn(h) == fsm.HiddenData
+		return h.Impostor() || h.Observation != nil && s.DataOn(h) == fsm.HiddenData
 	}
 	return slices.MinFunc(hosts, func(a, b *fsm.Host) int {
 		return cmp.Or(firstIf(inQuestion(a), inQuestion(b)), firstIf(a.Wanted, b.Wanted))

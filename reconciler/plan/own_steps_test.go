@@ -60,7 +60,7 @@ func (s *scenario) runOwnSteps(command string, args []string) {
 		system := *s.Kubernetes.System
 		if system.Rollouts = nil; len(args) > 0 {
 			updated, _ := strconv.Atoi(args[1])
-			system.Rollouts = map[fsm.Part]fsm.Rollout{fsm.Part(args[0]): {Trouble: "a pod cannot pull its image", Updated: updated}}
+			system.Rollouts = map[fsm.ManagedFile]fsm.Rollout{fsm.ManagedFile(args[0]): {Trouble: "a pod cannot pull its image", Updated: updated}}
 		}
 		s.ObserveSystem(s.Hosts[0], s.Sequence, system)
 	case "cancel-run":
@@ -89,7 +89,7 @@ func (s *scenario) writeFiles() string {
 	return filepath.Join(s.folder, "cluster.yaml")
 }
 
-func (s *scenario) addFacts(seen *fsm.Sighting) {
+func (s *scenario) addFacts(seen *fsm.Observation) {
 	if len(s.tasks) > 0 {
 		seen.Facts = &fsm.Facts{System: "linux"}
 	}
@@ -97,7 +97,7 @@ func (s *scenario) addFacts(seen *fsm.Sighting) {
 
 func (s *scenario) seeAddon(name string, findings []string) {
 	system := *s.Kubernetes.System
-	system.Addons = map[string]fsm.AddonSighting{}
+	system.Addons = map[string]fsm.AddonObservation{}
 	maps.Copy(system.Addons, s.Kubernetes.System.Addons)
 	seen := system.Addons[name]
 	for _, finding := range findings {
@@ -112,7 +112,7 @@ func (s *scenario) seeAddon(name string, findings []string) {
 			seen.Rolling, seen.OnHosts = "", false
 		case "applied":
 			i := slices.IndexFunc(s.Spec().Addons, func(addon config.Addon) bool { return addon.Name == name })
-			seen = fsm.AddonSighting{Recorded: true, Installed: true, Compared: true, Content: render.AddonContent(s.Spec(), s.Spec().Addons[i])}
+			seen = fsm.AddonObservation{Recorded: true, Installed: true, Compared: true, Content: render.AddonContent(s.Spec(), s.Spec().Addons[i])}
 		case "edited":
 			seen.Edits = []string{"ConfigMap " + name + " .data.colour"}
 		case "uncompared":

@@ -46,7 +46,7 @@ type planner struct {
 	// slots counts the actions that hold one.
 	slots int
 
-	// cleared and nodeCleared hold the hosts against whose last sighting nothing speaks, as members and as nodes.
+	// cleared and nodeCleared hold the hosts against whose last observation nothing speaks, as members and as nodes.
 	cleared, nodeCleared map[*fsm.Host]bool
 	// blocked holds the hosts that this decision blocks.
 	blocked map[fsm.HostID][]reason
@@ -126,7 +126,7 @@ func describe(action fsm.Action) string {
 // idle reports whether the host has no action, open or planned.
 func (p *planner) idle(h *fsm.Host) bool { return h.Busy == 0 && !p.taken[h.ID] }
 
-// ready reports whether an action may be planned on the host's sighting.
+// ready reports whether an action may be planned on the host's observation.
 func (p *planner) ready(h *fsm.Host) bool { return p.cleared[h] && h.Known() && p.idle(h) }
 
 // where returns the members that meet the condition.

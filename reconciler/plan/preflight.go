@@ -28,7 +28,7 @@ func haltIfSuperseded(p *planner) bool {
 // checkHosts clears the hosts that may be acted on, and reports every finding about the others.
 func checkHosts(p *planner) {
 	for _, h := range p.Hosts {
-		if h.NeedsLook() && h.Busy == 0 {
+		if h.NeedsObservation() && h.Busy == 0 {
 			p.wait(h.ID, "a look at the host")
 		}
 		if p.downForReboot(h) || p.awayAfterTask(h) {
@@ -46,15 +46,15 @@ func checkHosts(p *planner) {
 			return len(p.plan.Blocks) == before
 		}
 		if p.checkHost(h) && passes(p.checkSystem) {
-			// What speaks against one of its machines leaves the other to be mended.
+			// What speaks against one of its machines leaves the other to be repaired.
 			p.cleared[h] = p.HasMember(h) && (!h.Member.Wanted && !p.InCluster(h) || passes(p.checkMember))
 			p.nodeCleared[h] = h.HasNode() && (!h.Node.Wanted || passes(p.checkNode))
 			p.holdForTasks(h, first)
 		} else if p.movedAheadOfMember(h) && passes(p.checkSystem) {
 			p.nodeCleared[h] = passes(p.checkNode)
 		}
-		// Nobody need mend a host that the cluster can do without, or one whose fault may be over.
-		if !h.Wanted && !p.kept(h) || h.NeedsLook() {
+		// Nobody need repair a host that the cluster can do without, or one whose fault may be over.
+		if !h.Wanted && !p.kept(h) || h.NeedsObservation() {
 			p.plan.Blocks, p.blocked[h.ID] = p.plan.Blocks[:first], nil
 		}
 	}
@@ -90,15 +90,15 @@ func (p *planner) leaveInMaintenance(h *fsm.Host) {
 	}
 }
 
-// checkHost reports whether the last look found the host that is meant, and free for us to use.
+// checkHost reports whether the last observation found the host that is meant, and free for us to use.
 func (p *planner) checkHost(h *fsm.Host) bool {
 	switch {
 	case h.Failure != nil:
 		p.block(h.ID, reason(h.Failure.Reason), h.Failure.Message, h.Failure.Fix)
-	case h.Sighting == nil:
+	case h.Observation == nil:
 	case h.Impostor():
 		p.block(h.ID, reasonMachineChanged,
-			fmt.Sprintf("its machine id changed (was %s, is %s)", h.MachineID, h.Sighting.MachineID),
+			fmt.Sprintf("its machine id changed (was %s, is %s)", h.MachineID, h.Observation.MachineID),
 			"if it was reinstalled: reckon trust "+h.ID.Name)
 	case p.ClaimedByOther(h):
 		p.blockOnClaim(h)
@@ -110,7 +110,7 @@ func (p *planner) checkHost(h *fsm.Host) bool {
 }
 
 func (p *planner) blockOnClaim(h *fsm.Host) {
-	claim, fix := h.Sighting.Claim, "manage it from that state folder, or free it there with reckon destroy"
+	claim, fix := h.Observation.Claim, "manage it from that state folder, or free it there with reckon destroy"
 	if claim.Cluster == p.Cluster {
 		fix = "manage it from that state folder; if that is lost or given up: reckon adopt -f FILE"
 	}
@@ -136,7 +136,7 @@ func (p *planner) checkTwins(h *fsm.Host) bool {
 }
 
 func (p *planner) checkSystem(h *fsm.Host) {
-	seen, found := h.Sighting, h.Sighting.Preflight
+	seen, found := h.Observation, h.Observation.Preflight
 	switch {
 	case found.NoSystemd:
 		p.block(h.ID, reasonUnsupportedHost, "it does not run systemd", "use a Linux host with systemd")
@@ -151,9 +151,9 @@ func (p *planner) checkSystem(h *fsm.Host) {
 }
 
 func (p *planner) checkMember(h *fsm.Host) {
-	found := h.Sighting.Preflight
+	found := h.Observation.Preflight
 	p.checkPorts(h, found.BusyPorts)
-	// These are reasons not to join, and no reason to leave a member unmended or a restore half done.
+	// These are reasons not to join, and no reason to leave a member unrepaired or a restore half done.
 	if restoring := p.Restore != nil && p.Restore.Committed && p.IsFounder(h); p.DataOn(h) != fsm.OwnData && !restoring {
 		if found.LowDisk {
 			p.block(h.ID, reasonLowDisk, "the filesystem of "+p.DataDir(h)+" has less than 1 GiB free", "make room there")
@@ -178,7 +178,7 @@ func (p *planner) checkPorts(h *fsm.Host, busy []int) {
 }
 
 func (p *planner) checkClock(h *fsm.Host) {
-	if minutes := h.Sighting.Preflight.ClockMinutes; minutes != 0 {
+	if minutes := h.Observation.Preflight.ClockMinutes; minutes != 0 {
 		direction := "ahead of"
 		if minutes < 0 {
 			minutes, direction = -minutes, "behind"
@@ -195,7 +195,7 @@ func (p *planner) blockOnAddress(h *fsm.Host) {
 }
 
 func (p *planner) checkData(h *fsm.Host) {
-	seen, dir := h.Sighting, p.DataDir(h)
+	seen, dir := h.Observation, p.DataDir(h)
 	const fix = "reckon touches only what it made: move that out of the way, or use another host"
 	moveAway := "to have it join afresh, " + p.joinAfresh(h)
 	switch status := p.DataOn(h); {
@@ -217,7 +217,7 @@ func (p *planner) checkData(h *fsm.Host) {
 	case h.Member.Touched || status != fsm.NoData:
 	case seen.HasUnit:
 		p.block(h.ID, reasonForeignEtcd, "it already has an etcd unit", fix+adoptionHint(!p.Etcd.Formed()))
-	case seen.Files[fsm.PartCA] != "" || seen.Files[fsm.PartCAKey] != "":
+	case seen.Files[fsm.FileCA] != "" || seen.Files[fsm.FileCAKey] != "":
 		p.block(h.ID, reasonForeignEtcd, "it already has a CA in /etc/etcd/pki", fix)
 	case seen.Preflight.Occupied:
 		p.block(h.ID, reasonForeignEtcd, dir+" is not empty", fix)
@@ -254,7 +254,7 @@ func (p *planner) mayTouchUnless(h *fsm.Host, unfit, claimable func(*fsm.Host) b
 	// Two daemons that are given the same bare hosts agree on which to claim
 	// first, so one gets them all where each might have got some.
 	first := slices.MinFunc(core, func(a, b *fsm.Host) int { return strings.Compare(a.MachineID, b.MachineID) })
-	if h != first && first.Sighting.Claim == nil && claimable(first) {
+	if h != first && first.Observation.Claim == nil && claimable(first) {
 		p.queue(h.ID, first.ID.Name+" to be claimed")
 		return false
 	}

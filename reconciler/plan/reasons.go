@@ -1,7 +1,7 @@
 package plan
 
 // reason is the fixed word of a block. Operators alert on these, so none is
-// ever renamed. A look that fails brings its own, such as HostKeyChanged.
+// ever renamed. An observation that fails brings its own, such as HostKeyChanged.
 type reason string
 
 const (

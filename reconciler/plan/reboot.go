@@ -48,9 +48,9 @@ func rebootHosts(p *planner) {
 		case len(p.Twins(h)) > 0 && !p.inDoubt(h):
 			// The gates know its member and its node under the other name.
 			p.queue(h.ID, "its host to have one name and address, before its reboot")
-		case h.Known() && p.idle(h) && h.Sighting.Claim != nil && !p.ClaimedByOther(h):
+		case h.Known() && p.idle(h) && h.Observation.Claim != nil && !p.ClaimedByOther(h):
 			p.reboot(h)
-		case h.Maintenance == fsm.Drained && !h.NeedsLook() && !h.Identified():
+		case h.Maintenance == fsm.Drained && !h.NeedsObservation() && !h.Identified():
 			// Nothing else says what is wrong with a host in maintenance.
 			p.checkHost(h)
 		default:
@@ -109,7 +109,7 @@ func (p *planner) rebootDrained(h *fsm.Host, action fsm.Action) {
 		if !p.hasTurn(h) {
 			return
 		}
-		if action.Gate = p.gateWithHeir(h, p.restOfQuorum(), "reboot it"); action.Gate == nil {
+		if action.Gate = p.gateWithTransferee(h, p.restOfQuorum(), "reboot it"); action.Gate == nil {
 			return
 		}
 	}

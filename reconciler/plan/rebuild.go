@@ -13,13 +13,13 @@ import (
 const mostRebuilds, rebuildWindow = 2, 7 * 24 * time.Hour
 
 // readsData are the files that decide how etcd reads its data.
-var readsData = []fsm.Part{fsm.PartEtcd, fsm.PartLauncher, fsm.PartUnit, fsm.PartFlags}
+var readsData = []fsm.ManagedFile{fsm.FileEtcd, fsm.FileLauncher, fsm.FileUnit, fsm.FileFlags}
 
 // rebuildDamagedMembers sets aside data that etcd cannot run on, while a majority of the voters is healthy without it.
 // The member is then one whose data is gone, and other rules have it leave and join as a learner.
 func rebuildDamagedMembers(p *planner) {
 	for _, h := range p.where(p.damaged) {
-		seen := h.Sighting
+		seen := h.Observation
 		rebuilt := filter(h.Member.Rebuilt, func(at time.Time) bool { return p.now.Sub(at) < rebuildWindow })
 		switch {
 		case !p.ready(h) || !p.anyServing():
@@ -32,7 +32,7 @@ func rebuildDamagedMembers(p *planner) {
 		case seen.Preflight.LowDisk:
 			p.block(h.ID, reasonLowDisk, "its data is damaged, and the filesystem of "+p.DataDir(h)+" has less than 1 GiB free for a new copy", "make room there; du -xsh "+p.DataDir(h)+"/* shows what takes it")
 		case p.hasTurn(h):
-			if gate := p.gateWithHeir(h, fsm.Quorum(p.Voters()), "replace its damaged data"); gate != nil {
+			if gate := p.gateWithTransferee(h, fsm.Quorum(p.Voters()), "replace its damaged data"); gate != nil {
 				p.start(fsm.Action{Verb: fsm.SetAside, Host: h.ID, Member: h.Member.ID, Damaged: true, Gate: gate, Why: "etcd cannot run on its data: " + cmp.Or(seen.LastWords, "it crashes")})
 			}
 		}
@@ -41,18 +41,18 @@ func rebuildDamagedMembers(p *planner) {
 
 // damaged reports whether a member keeps crashing in its data, with a release and flags that are known to work: it has served with them, or another member does.
 func (p *planner) damaged(h *fsm.Host) bool {
-	if !h.Identified() || !h.CrashLooping() || !h.Sighting.Damaged || h.Member.ID == 0 || h.MemberDeparting() || p.DataOn(h) != fsm.OwnData {
+	if !h.Identified() || !h.CrashLooping() || !h.Observation.Damaged || h.Member.ID == 0 || h.MemberDeparting() || p.DataOn(h) != fsm.OwnData {
 		return false
 	}
 	has := func(files, known fsm.Digests) bool {
 		return known != nil && len(files.Differing(known, readsData)) == 0
 	}
 	others := p.where(func(other *fsm.Host) bool { return p.up(other) && other.Running() && p.want(other) != nil })
-	current := filter(others, func(other *fsm.Host) bool { return has(other.Sighting.Process.Loaded, p.want(other)) })
-	if has(h.Sighting.Files, p.want(h)) && len(others) > 0 {
+	current := filter(others, func(other *fsm.Host) bool { return has(other.Observation.Process.Loaded, p.want(other)) })
+	if has(h.Observation.Files, p.want(h)) && len(others) > 0 {
 		// That it has served with those for a moment shows nothing, if it is among the first to have them.
 		return len(current) == len(others) || slices.ContainsFunc(current, func(other *fsm.Host) bool { return other.Member.Trial == nil }) ||
-			has(h.Sighting.Files, h.Member.Proven) && slices.Contains(p.Proved, fsm.EtcdService)
+			has(h.Observation.Files, h.Member.Proven) && slices.Contains(p.Proved, fsm.EtcdService)
 	}
-	return has(h.Sighting.Files, h.Member.Proven)
+	return has(h.Observation.Files, h.Member.Proven)
 }

@@ -27,8 +27,8 @@ type Report struct {
 	Live bool `json:"live"`
 	// Leader is the machine and state folder of the process that runs that loop, where several share an outside NATS.
 	Leader string `json:"leader,omitempty"`
-	// Looking says that the loop has yet to confirm what the log says of some host.
-	Looking bool `json:"looking"`
+	// Observing says that the loop has yet to confirm what the log says of some host.
+	Observing bool `json:"looking"`
 	// Trouble says why a running loop cannot write its log, and so does nothing.
 	Trouble string `json:"trouble,omitempty"`
 	// Stuck says that only blocks remain.

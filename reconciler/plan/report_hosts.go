@@ -26,7 +26,7 @@ type MachineReport struct {
 	// CleanupOwed says that it has left the cluster, and its host is cleaned if it returns.
 	CleanupOwed bool `json:"cleanupOwed,omitempty"`
 	// Certificates holds when each leaf expires.
-	Certificates map[fsm.Part]time.Time `json:"certificates,omitempty"`
+	Certificates map[fsm.ManagedFile]time.Time `json:"certificates,omitempty"`
 	// Observed is a reading of a running loop, which the log does not hold.
 	Observed time.Time `json:"observed,omitzero"`
 }
@@ -43,7 +43,7 @@ type MemberReport struct {
 	ID     fsm.ID `json:"id,omitempty"`
 	Voter  bool   `json:"voter"`
 	Leader bool   `json:"leader"`
-	// Serving says that it is a voter that answered a linearizable read at its last look.
+	// Serving says that it is a voter that answered a linearizable read at its last observation.
 	Serving bool `json:"serving"`
 	// DBSize and DBInUse are readings too.
 	DBSize  int64 `json:"dbSizeBytes,omitempty"`
@@ -83,16 +83,16 @@ func (r Report) Machines() []MachineReport {
 	return machines
 }
 
-func reportMachine(s *fsm.State, h *fsm.Host, machine fsm.Standing, version config.Version, leaves map[fsm.Part]fsm.Certificate) MachineReport {
+func reportMachine(s *fsm.State, h *fsm.Host, machine fsm.Standing, version config.Version, leaves map[fsm.ManagedFile]fsm.Certificate) MachineReport {
 	departing := !machine.Wanted || h.Condemned
 	report := MachineReport{
 		Name: h.ID.Name, Address: h.ID.Address, State: machine.State, Since: machine.Since, Version: version,
-		Wanted: machine.Wanted, Reachable: h.Sighting != nil && h.Failure == nil, Maintenance: h.Maintenance, Rebooting: h.Reboot != nil,
+		Wanted: machine.Wanted, Reachable: h.Observation != nil && h.Failure == nil, Maintenance: h.Maintenance, Rebooting: h.Reboot != nil,
 		Away:        h.AwaitsBoot() && !slices.ContainsFunc(s.Blocks, func(block fsm.Block) bool { return block.Host == h.ID }),
 		CleanupOwed: departing && machine.Touched && machine.State == fsm.Absent,
 	}
 	if machine.Touched && !departing {
-		report.Certificates = map[fsm.Part]time.Time{}
+		report.Certificates = map[fsm.ManagedFile]time.Time{}
 		for leaf, certificate := range leaves {
 			report.Certificates[leaf] = certificate.NotAfter
 		}
@@ -101,9 +101,9 @@ func reportMachine(s *fsm.State, h *fsm.Host, machine fsm.Standing, version conf
 }
 
 func reportMember(s *fsm.State, h *fsm.Host) MemberReport {
-	var leaves map[fsm.Part]fsm.Certificate
-	if h.Sighting != nil {
-		leaves = h.Sighting.Certificates
+	var leaves map[fsm.ManagedFile]fsm.Certificate
+	if h.Observation != nil {
+		leaves = h.Observation.Certificates
 	}
 	return MemberReport{
 		MachineReport: reportMachine(s, h, h.Member.Standing, h.Member.Version, leaves),

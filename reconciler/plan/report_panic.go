@@ -14,7 +14,7 @@ func (r Report) AfterPanic(message string) Report {
 		Reason: string(reasonInternalError), Message: message,
 		Fix: "report it with the stack from reckon's own log, and revert the last edit if that set it off; to try again now: reckon retry",
 	}})
-	r.Trouble, r.Stuck, r.Converged, r.Looking = message, true, false, false
+	r.Trouble, r.Stuck, r.Converged, r.Observing = message, true, false, false
 	r.Running, r.Waiting = []RunningReport{}, []WaitReport{}
 	return r
 }

@@ -15,7 +15,7 @@ func (p *planner) hostsOf(list []fsm.HostID) []*fsm.Host {
 }
 
 func (p *planner) prepared(h *fsm.Host) bool {
-	return h.Sighting != nil && h.Sighting.Prepared == p.Restore.Founding.Token
+	return h.Observation != nil && h.Observation.Prepared == p.Restore.Founding.Token
 }
 
 // prepareRestore has each member's own etcdutl check the snapshot and make data of it.
@@ -23,11 +23,11 @@ func prepareRestore(p *planner) {
 	for _, h := range p.hostsOf(p.Restore.Founding.Founders) {
 		switch {
 		case p.Etcd.Formed() && p.Restore.Committed, !p.ready(h) || p.prepared(h) || p.Restore.Committed && (h.Member.HadData || p.DataOn(h) == fsm.OwnData):
-		case h.Sighting.ClaimsMember() && h.Sighting.HasSetup() && h.Sighting.Files[fsm.PartEtcdutl] == p.want(h)[fsm.PartEtcdutl]:
+		case h.Observation.ClaimsMember() && h.Observation.HasSetup() && h.Observation.Files[fsm.FileEtcdutl] == p.want(h)[fsm.FileEtcdutl]:
 			p.start(fsm.Action{Verb: fsm.PrepareRestore, Host: h.ID, Why: "it is to hold " + p.Restore.Snapshot})
-		case p.want(h) != nil && h.Sighting.ClaimsMember():
-			parts := filter(p.wrongParts(h), func(part fsm.Part) bool { return part == fsm.PartEtcdutl || h.Sighting.Files[part] == "" })
-			p.start(fsm.Action{Verb: fsm.Install, Host: h.ID, Parts: parts, Release: p.release(h), Why: "missing or changed: " + join(parts)})
+		case p.want(h) != nil && h.Observation.ClaimsMember():
+			parts := filter(p.wrongFiles(h), func(part fsm.ManagedFile) bool { return part == fsm.FileEtcdutl || h.Observation.Files[part] == "" })
+			p.start(fsm.Action{Verb: fsm.Install, Host: h.ID, Files: parts, Release: p.release(h), Why: "missing or changed: " + join(parts)})
 		default:
 			p.queue(h.ID, "etcd's release and the CA")
 		}
@@ -65,11 +65,11 @@ func commitRestore(p *planner) {
 
 // holdsOldData reports whether the host was last seen with a member that is not the restored one.
 func (p *planner) holdsOldData(h *fsm.Host) bool {
-	if !h.Member.Touched || h.Sighting == nil {
+	if !h.Member.Touched || h.Observation == nil {
 		return false
 	}
 	// One that this restore has started is not old, though its data folder may have been emptied under it.
-	restored := p.DataOn(h) == fsm.OwnData || p.DataOn(h) == fsm.NoData && h.Sighting.Born == p.Restore.Founding.Token
+	restored := p.DataOn(h) == fsm.OwnData || p.DataOn(h) == fsm.NoData && h.Observation.Born == p.Restore.Founding.Token
 	return p.DataOn(h) == fsm.RetiredData || h.Running() && !restored
 }
 
@@ -82,7 +82,7 @@ func stopForRestore(p *planner) {
 	astray := filter(p.hostsOf(p.Restore.Stopping), func(h *fsm.Host) bool { return h.Node.Astray })
 	for _, h := range p.where(p.holdsOldData) {
 		switch {
-		case !h.Known() || !p.idle(h) || p.ClaimedByOther(h) || !h.Sighting.ClaimsMember():
+		case !h.Known() || !p.idle(h) || p.ClaimedByOther(h) || !h.Observation.ClaimsMember():
 		case !p.IsFounder(h) && slices.ContainsFunc(p.Twins(h), p.IsFounder):
 			// An edit has given a restored member's machine another name or address, and the data there is that member's.
 		case len(astray) > 0:
@@ -100,16 +100,16 @@ func restoreMembers(p *planner) {
 	}
 	// One that was vouched to be off, and is back, is stopped like the others.
 	back := filter(p.hostsOf(p.Restore.Returned), func(h *fsm.Host) bool {
-		return h.Sighting != nil && h.Sighting.Claim != nil && !p.ClaimedByOther(h) && len(p.Twins(h)) == 0
+		return h.Observation != nil && h.Observation.Claim != nil && !p.ClaimedByOther(h) && len(p.Twins(h)) == 0
 	})
 	// So is one that an edit has given another name since.
 	renamed := p.where(func(h *fsm.Host) bool {
-		return h.Identified() && h.Running() && h.Sighting.ClaimsMember() && !p.ClaimedByOther(h) && len(p.Twins(h)) == 0 &&
+		return h.Identified() && h.Running() && h.Observation.ClaimsMember() && !p.ClaimedByOther(h) && len(p.Twins(h)) == 0 &&
 			!slices.Contains(p.Restore.Stopping, h.ID) && !slices.Contains(back, h)
 	})
-	running := filter(slices.Concat(p.hostsOf(p.Restore.Stopping), back, renamed), func(h *fsm.Host) bool { return h.Node.Astray || p.holdsOldData(h) || h.NeedsLook() })
+	running := filter(slices.Concat(p.hostsOf(p.Restore.Stopping), back, renamed), func(h *fsm.Host) bool { return h.Node.Astray || p.holdsOldData(h) || h.NeedsObservation() })
 	for _, h := range running {
-		if !h.Identified() && !h.NeedsLook() {
+		if !h.Identified() && !h.NeedsObservation() {
 			p.block(cluster, reasonRestoreNeeded, h.ID.Name+" has gone out of reach, and may still be serving what is undone", "bring it back; or power it off, and run reckon restore again")
 		}
 	}
@@ -124,7 +124,7 @@ func restoreMembers(p *planner) {
 			p.queue(h.ID, "its data to be made of the snapshot")
 		case p.empty(h) && !h.Member.HadData:
 			p.start(fsm.Action{Verb: fsm.Restore, Host: h.ID, Why: "every old member has stopped"})
-		case p.DataOn(h) == fsm.OwnData && !h.Running() && h.Sighting.Stability == fsm.Steady:
+		case p.DataOn(h) == fsm.OwnData && !h.Running() && h.Observation.Stability == fsm.Steady:
 			p.start(fsm.Action{Verb: fsm.Start, Host: h.ID, Why: "etcd is not running"})
 		case !h.Running() && p.lackedData(h):
 			p.block(h.ID, reasonDataLost, "the data that was restored on it is gone", "if the others do not make a quorum without it, run reckon restore again")
@@ -147,10 +147,10 @@ func finishRestore(p *planner) {
 // haltStrayControlPlanes also catches one that was off during a restore, as soon as it is back.
 func haltStrayControlPlanes(p *planner) {
 	// One that started afresh before a member that was given up has stopped would read that member's data again.
-	lingering := p.Restore == nil && p.isOpen(fsm.SetAside) || slices.ContainsFunc(p.members, func(h *fsm.Host) bool { return h.Member.GivenUp && h.NeedsLook() })
+	lingering := p.Restore == nil && p.isOpen(fsm.SetAside) || slices.ContainsFunc(p.members, func(h *fsm.Host) bool { return h.Member.GivenUp && h.NeedsObservation() })
 	for _, h := range p.nodes {
 		switch {
-		case !h.Node.Astray || !h.Known() || !p.idle(h) || h.Condemned || p.ClaimedByOther(h) || !h.Sighting.ClaimsNode():
+		case !h.Node.Astray || !h.Known() || !p.idle(h) || h.Condemned || p.ClaimedByOther(h) || !h.Observation.ClaimsNode():
 		case lingering:
 			p.queue(h.ID, "the data that was given up to be set aside")
 		default:
@@ -180,7 +180,7 @@ func sweepNodes(p *planner) {
 
 // restoreAdvice offers the data of the members that are left, which may be newer than any backup.
 func (p *planner) restoreAdvice() string {
-	if survivors := filter(Survivors(p.State), func(h *fsm.Host) bool { return !h.Sighting.Damaged }); len(survivors) > 0 && len(p.alarmed(fsm.Corrupt)) == 0 {
+	if survivors := filter(Survivors(p.State), func(h *fsm.Host) bool { return !h.Observation.Damaged }); len(survivors) > 0 && len(p.alarmed(fsm.Corrupt)) == 0 {
 		return "reckon restore survivor goes on from the newest data on " + names(survivors) + ", and reckon restore latest from the last backup"
 	}
 	return "reckon restore latest goes on from the last backup"

@@ -46,11 +46,11 @@ func (p *planner) reasonToRestart(h *fsm.Host) string {
 	if h.Member.Unmoved {
 		return "it is to move to reckon's layout"
 	}
-	if parts := p.outdatedParts(h); len(parts) > 0 {
+	if parts := p.outdatedFiles(h); len(parts) > 0 {
 		return "it runs with an outdated " + join(parts)
 	}
 	// Once only, and never while it is still starting: a large database takes its time.
-	hung := p.cleared[h] && h.Member.State == fsm.Degraded && h.Sighting.Process.Ready && h.Sighting.Answer == nil && !h.Member.Disrupted
+	hung := p.cleared[h] && h.Member.State == fsm.Degraded && h.Observation.Process.Ready && h.Observation.Answer == nil && !h.Member.Disrupted
 	if hung && p.anyServing() && !p.recovering(h) {
 		return "etcd has stopped answering"
 	}
@@ -60,19 +60,19 @@ func (p *planner) reasonToRestart(h *fsm.Host) string {
 func (p *planner) restart(h *fsm.Host) {
 	action := fsm.Action{
 		Verb: fsm.Restart, Host: h.ID, Member: h.Member.ID,
-		Parts: p.wrongParts(h), Release: p.release(h), Why: p.reasonToRestart(h),
+		Files: p.wrongFiles(h), Release: p.release(h), Why: p.reasonToRestart(h),
 	}
 	if p.certificateFault(h) != "" {
 		p.queue(h.ID, "its certificates")
 		return
 	}
-	if p.Serving(h) && len(h.Sighting.Preflight.FullDisks) > 0 {
+	if p.Serving(h) && len(h.Observation.Preflight.FullDisks) > 0 {
 		p.queue(h.ID, "room on its disk, without which it might not start again")
 		return
 	}
-	rolls := len(p.outdatedParts(h)) > 0 || h.Member.Unmoved
+	rolls := len(p.outdatedFiles(h)) > 0 || h.Member.Unmoved
 	// Under NOSPACE a larger quota is a repair, and a task that writes to etcd could not succeed before it.
-	if rolls && p.awaitsFirstMember(h) || !p.Alarmed(fsm.NoSpace) && p.tasksBeforeRestart(h, p.outdatedParts(h)) {
+	if rolls && p.awaitsFirstMember(h) || !p.Alarmed(fsm.NoSpace) && p.tasksBeforeRestart(h, p.outdatedFiles(h)) {
 		return
 	}
 	if p.HasVote(h) {
@@ -83,7 +83,7 @@ func (p *planner) restart(h *fsm.Host) {
 	if p.Serving(h) {
 		action.Why += p.pauseNote()
 		version, last := p.spec.Etcd.Version, p.Etcd.BeforeUpgrade
-		if h.Sighting.Answer.StorageHoldsUp(version) {
+		if h.Observation.Answer.StorageHoldsUp(version) {
 			if why := "etcd to finish its move to " + h.Member.Version.String(); len(p.where(p.Serving)) < len(p.Etcd.Peers) {
 				p.queue(h.ID, why+", which takes every member")
 			} else {
@@ -117,7 +117,7 @@ func (p *planner) awaitsFirstMember(h *fsm.Host) bool {
 		switch onTrial := other.Member.Trial != nil; {
 		case onTrial && p.MemberHealthy(other):
 			p.queue(h.ID, other.ID.Name+" to stay healthy, as the first host of the roll")
-		case onTrial, current && other.Sighting.Stability != fsm.Steady && !other.Sighting.Damaged:
+		case onTrial, current && other.Observation.Stability != fsm.Steady && !other.Observation.Damaged:
 			p.haltRoll(h, other)
 		case current && p.Serving(other) && len(p.unproven(fsm.EtcdService)) > 0 && p.before(other.Member.Since.Add(p.settleTime().Duration)):
 			p.watch(other, p.settleTime().String()+" of health, before "+h.ID.Name+" restarts")
@@ -133,9 +133,9 @@ func (p *planner) awaitsFirstMember(h *fsm.Host) bool {
 // runsWanted reports whether the member has the files that the revision asks for or, if it runs, has loaded them.
 func (p *planner) runsWanted(h *fsm.Host) bool {
 	if runsSteadily(h) {
-		return len(p.outdatedParts(h)) == 0
+		return len(p.outdatedFiles(h)) == 0
 	}
-	return len(h.Sighting.Files.Differing(p.want(h), fsm.Loaded)) == 0
+	return len(h.Observation.Files.Differing(p.want(h), fsm.Loaded)) == 0
 }
 
 // startStoppedMembers needs no gate, and no quorum: that is how a cold cluster comes back.
@@ -143,7 +143,7 @@ func startStoppedMembers(p *planner) {
 	for _, h := range p.members {
 		switch {
 		case !p.ready(h) || !p.kept(h) || runsSteadily(h) || p.DataOn(h) != fsm.OwnData:
-		case h.Sighting.Stability == fsm.Interrupted, h.CrashLooping() && p.Attempt(h.ID, fsm.Start).Ended.After(h.Member.Since):
+		case h.Observation.Stability == fsm.Interrupted, h.CrashLooping() && p.Attempt(h.ID, fsm.Start).Ended.After(h.Member.Since):
 			// systemd is restarting it. All that a start of ours adds is to give the data back to its owner, which takes one try.
 		case h.MemberDeparting() && p.Etcd.Stale && p.anyServing():
 			// A member that has been removed stops itself.

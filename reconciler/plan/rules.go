@@ -36,10 +36,10 @@ var etcdRules = []rule{
 	restartOutdatedMember,
 	recoverSpace,
 	rebootHosts,
-	reportAilments,
+	reportUnhealthyMembers,
 }
 
-// nodeRules come after those, since Kubernetes stands on etcd: mend, then grow, then shrink, then change.
+// nodeRules come after those, since Kubernetes stands on etcd: repair, then grow, then shrink, then change.
 var nodeRules = []rule{
 	haltStrayControlPlanes,
 	prepareKubernetes,
@@ -59,7 +59,7 @@ var nodeRules = []rule{
 	drainNodes,
 	demoteControlPlanes,
 	restartOutdatedNodes,
-	reportNodeAilments,
+	reportUnhealthyNodes,
 }
 
 // upkeepRules come last, and take the hosts that nothing else needs.

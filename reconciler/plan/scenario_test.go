@@ -163,7 +163,7 @@ func (s *scenario) accept(fact fsm.Fact, err error) {
 		s.t.Fatalf("the request comes to nothing: %v", err)
 	}
 	s.Record(fact)
-	s.lookAtNewHosts()
+	s.observeNewHosts()
 }
 
 // submit offers a file, and returns the verdict.
@@ -272,8 +272,8 @@ func (s *scenario) describe(steps []fsm.Action, rest plan.Plan) {
 		}
 		if gate := step.Gate; gate != nil && gate.Need > 0 && step.Verb != fsm.Backup {
 			words = append(words, fmt.Sprintf("if %d of", gate.Need))
-			for _, witness := range gate.Witnesses {
-				words = append(words, witness.Name)
+			for _, dependableVoter := range gate.OtherVoters {
+				words = append(words, dependableVoter.Name)
 			}
 			words = append(words, "serve")
 		}

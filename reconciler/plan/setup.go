@@ -9,12 +9,12 @@ import (
 )
 
 func (p *planner) release(h *fsm.Host) fsm.ReleaseID {
-	return fsm.ReleaseID{Project: fsm.ProjectEtcd, Version: p.spec.Etcd.Version, Arch: h.Sighting.Arch}
+	return fsm.ReleaseID{Project: fsm.ProjectEtcd, Version: p.spec.Etcd.Version, Arch: h.Observation.Arch}
 }
 
 // want returns what the host's parts should hold, or nil while that is not known.
 func (p *planner) want(h *fsm.Host) fsm.Digests {
-	if h.Sighting == nil || p.Etcd.Authority == nil || p.Releases[p.release(h)] == nil {
+	if h.Observation == nil || p.Etcd.Authority == nil || p.Releases[p.release(h)] == nil {
 		return nil
 	}
 	if p.desired[h] == nil {
@@ -47,7 +47,7 @@ func (p *planner) fetch(release fsm.ReleaseID) {
 func keepAliases(p *planner) {
 	want := render.AliasDigest(render.AliasLines(p.spec.HostAliases))
 	for _, h := range p.Hosts {
-		if (p.ready(h) || p.nodeReady(h)) && !h.Departing() && h.Sighting.Claim != nil && h.Sighting.Aliases != want && !p.tentative(h) {
+		if (p.ready(h) || p.nodeReady(h)) && !h.Departing() && h.Observation.Claim != nil && h.Observation.Aliases != want && !p.tentative(h) {
 			p.start(fsm.Action{Verb: fsm.Alias, Host: h.ID, Why: "its /etc/hosts differs from hostAliases"})
 		}
 	}
@@ -66,20 +66,20 @@ func issueCertificates(p *planner) {
 
 // certificateFault says why the host needs new certificates, if it does.
 func (p *planner) certificateFault(h *fsm.Host) string {
-	seen, ca := h.Sighting, p.Etcd.Authority.Files
+	seen, ca := h.Observation, p.Etcd.Authority.Files
 	if !seen.ClaimsMember() && len(seen.Certificates) == 0 {
 		return "it has no certificates"
 	}
 	if !seen.ClaimsMember() {
 		return "its claim is gone"
 	}
-	for _, part := range []fsm.Part{fsm.PartCA, fsm.PartCAKey} {
+	for _, part := range []fsm.ManagedFile{fsm.FileCA, fsm.FileCAKey} {
 		if seen.Files[part] != ca[part] || slices.Contains(seen.Exposed, part) {
 			return string(part) + " is not as it should be"
 		}
 	}
 	for _, leaf := range fsm.Leaves {
-		want := fsm.Certificate{Issuer: p.Etcd.Authority.Issuer(fsm.PartCA), Names: render.Names(p.spec.Etcd, h.ID, leaf)}
+		want := fsm.Certificate{Issuer: p.Etcd.Authority.Issuer(fsm.FileCA), Names: render.Names(p.spec.Etcd, h.ID, leaf)}
 		if fault := p.leafFault(leaf, want, seen.Certificates, seen.Exposed); fault != "" {
 			return fault
 		}
@@ -88,7 +88,7 @@ func (p *planner) certificateFault(h *fsm.Host) string {
 }
 
 // leafFault says why a leaf certificate must be issued anew, if it must.
-func (p *planner) leafFault(leaf fsm.Part, want fsm.Certificate, seen map[fsm.Part]fsm.Certificate, exposed []fsm.Part) string {
+func (p *planner) leafFault(leaf fsm.ManagedFile, want fsm.Certificate, seen map[fsm.ManagedFile]fsm.Certificate, exposed []fsm.ManagedFile) string {
 	var fault string
 	policy := p.spec.Certificates
 	switch certificate, present := seen[leaf]; {
@@ -112,23 +112,23 @@ func (p *planner) leafFault(leaf fsm.Part, want fsm.Certificate, seen map[fsm.Pa
 
 func installMembers(p *planner) {
 	for _, h := range p.members {
-		if !p.ready(h) || !p.kept(h) || p.want(h) == nil || !h.Sighting.HasCertificates() || !h.Sighting.ClaimsMember() || p.startsAsItIs(h) {
+		if !p.ready(h) || !p.kept(h) || p.want(h) == nil || !h.Observation.HasCertificates() || !h.Observation.ClaimsMember() || p.startsAsItIs(h) {
 			continue
 		}
-		parts := p.wrongParts(h)
+		parts := p.wrongFiles(h)
 		if runsSteadily(h) {
 			// What would change a running member arrives with its restart. On disk
 			// any sooner, a bad edit would fell each member at its next reboot.
-			outdated := p.outdatedParts(h)
-			parts = slices.DeleteFunc(parts, func(part fsm.Part) bool { return slices.Contains(outdated, part) })
+			outdated := p.outdatedFiles(h)
+			parts = slices.DeleteFunc(parts, func(part fsm.ManagedFile) bool { return slices.Contains(outdated, part) })
 		}
-		action := fsm.Action{Verb: fsm.Install, Host: h.ID, Parts: parts, Release: p.release(h)}
+		action := fsm.Action{Verb: fsm.Install, Host: h.ID, Files: parts, Release: p.release(h)}
 		switch {
 		case len(parts) == len(fsm.Setup):
 			action.Why = "etcd is not installed"
 		case len(parts) > 0:
 			action.Why = "missing or changed: " + join(parts)
-		case !h.Sighting.Enabled:
+		case !h.Observation.Enabled:
 			action.Why = "the unit is not enabled"
 		default:
 			continue
@@ -137,29 +137,29 @@ func installMembers(p *planner) {
 	}
 }
 
-// wrongParts returns the parts of the setup that are not on disk as they should be.
-func (p *planner) wrongParts(h *fsm.Host) []fsm.Part {
+// wrongFiles returns the parts of the setup that are not on disk as they should be.
+func (p *planner) wrongFiles(h *fsm.Host) []fsm.ManagedFile {
 	want := p.want(h)
-	return slices.DeleteFunc(slices.Clone(fsm.Setup), func(part fsm.Part) bool {
-		return h.Sighting.Files[part] == want[part] && !slices.Contains(h.Sighting.Exposed, part)
+	return slices.DeleteFunc(slices.Clone(fsm.Setup), func(part fsm.ManagedFile) bool {
+		return h.Observation.Files[part] == want[part] && !slices.Contains(h.Observation.Exposed, part)
 	})
 }
 
-// outdatedParts returns the parts that the running process should load afresh.
-func (p *planner) outdatedParts(h *fsm.Host) []fsm.Part {
-	return h.Sighting.Process.Loaded.Differing(p.want(h), fsm.Loaded)
+// outdatedFiles returns the parts that the running process should load afresh.
+func (p *planner) outdatedFiles(h *fsm.Host) []fsm.ManagedFile {
+	return h.Observation.Process.Loaded.Differing(p.want(h), fsm.Loaded)
 }
 
 // installed reports whether the host has all that etcd needs, as the file wants it.
 func (p *planner) installed(h *fsm.Host) bool {
-	return p.want(h) != nil && h.Sighting.HasCertificates() && h.Sighting.ClaimsMember() && h.Sighting.Enabled && len(p.wrongParts(h)) == 0
+	return p.want(h) != nil && h.Observation.HasCertificates() && h.Observation.ClaimsMember() && h.Observation.Enabled && len(p.wrongFiles(h)) == 0
 }
 
 // startsAsItIs reports whether a stopped member still has the files that it
 // last served with. Those are the surest way back; any change comes afterwards,
 // through the gate.
 func (p *planner) startsAsItIs(h *fsm.Host) bool {
-	seen := h.Sighting
+	seen := h.Observation
 	failed := p.failing(h.ID, fsm.Start) || h.CrashLooping()
 	if seen.Damaged && p.anyServing() {
 		// Other files would not help, and would cast doubt on whether the data is to blame.
@@ -169,5 +169,5 @@ func (p *planner) startsAsItIs(h *fsm.Host) bool {
 }
 
 func hasProvenFiles(h *fsm.Host) bool {
-	return h.Member.Proven != nil && len(h.Sighting.Files.Differing(h.Member.Proven, fsm.Loaded)) == 0
+	return h.Member.Proven != nil && len(h.Observation.Files.Differing(h.Member.Proven, fsm.Loaded)) == 0
 }

@@ -15,13 +15,13 @@ const defragmentRest = 24 * time.Hour
 // growing reports whether a member has used up a third of the room that it had. Only a compaction tells history from
 // live data, so it takes this much to ask for another, and live data costs no more than a handful.
 func growing(h *fsm.Host) bool {
-	return h.Member.LeastUsed != 0 && h.Sighting.Answer.Used >= h.Member.LeastUsed.Towards(3)
+	return h.Member.LeastUsed != 0 && h.Observation.Answer.Used >= h.Member.LeastUsed.Towards(3)
 }
 
 // crowded returns the members that are worth a compaction.
 func (p *planner) crowded() []*fsm.Host {
 	return p.where(func(h *fsm.Host) bool {
-		return p.Serving(h) && h.Sighting.Answer.Used > p.CompactsAbove() && (p.Etcd.Compaction.Time.IsZero() || growing(h))
+		return p.Serving(h) && h.Observation.Answer.Used > p.CompactsAbove() && (p.Etcd.Compaction.Time.IsZero() || growing(h))
 	})
 }
 
@@ -34,7 +34,7 @@ func historyAtStake(p *planner) (what string, known bool) {
 	if p.spec.Etcd.External != nil {
 		return "", p.Kubernetes.Keys != nil
 	}
-	return "", slices.ContainsFunc(p.members, p.Serving) && !slices.ContainsFunc(p.members, (*fsm.Host).NeedsLook)
+	return "", slices.ContainsFunc(p.members, p.Serving) && !slices.ContainsFunc(p.members, (*fsm.Host).NeedsObservation)
 }
 
 // compactHistory makes room before any write is refused. It disturbs no member, so it takes only a majority, and waits in silence.
@@ -42,14 +42,14 @@ func compactHistory(p *planner) {
 	crowded := filter(p.crowded(), (*fsm.Host).Known)
 	if !p.Defaults[fsm.DefaultCompaction] {
 		// NOSPACE would cost it its history as well.
-		crowded = filter(crowded, func(h *fsm.Host) bool { return h.Sighting.Answer.Used > fsm.MostOfQuota && growing(h) })
+		crowded = filter(crowded, func(h *fsm.Host) bool { return h.Observation.Answer.Used > fsm.MostOfQuota && growing(h) })
 	}
 	if len(crowded) == 0 || p.Paused || p.turn != "" || !p.Etcd.Known() || p.Alarmed(fsm.NoSpace) || p.Alarmed(fsm.Corrupt) ||
 		p.Revision.Tentative && p.before(p.Revision.Since.Add(tentativeDelay)) {
 		return
 	}
 	if able := p.where(func(h *fsm.Host) bool { return p.Serving(h) && p.ready(h) && runsEtcdctl(h) }); len(able) > 0 {
-		p.compact(able, true, fmt.Sprintf("%s uses %d%% of its quota; the older history goes", crowded[0].ID.Name, crowded[0].Sighting.Answer.Used))
+		p.compact(able, true, fmt.Sprintf("%s uses %d%% of its quota; the older history goes", crowded[0].ID.Name, crowded[0].Observation.Answer.Used))
 	}
 }
 
@@ -58,15 +58,15 @@ func (p *planner) compact(on []*fsm.Host, keepRecent bool, why string) {
 	h := slices.MinFunc(on, func(a, b *fsm.Host) int {
 		return cmp.Compare(p.Attempt(a.ID, fsm.Compact).Failures, p.Attempt(b.ID, fsm.Compact).Failures)
 	})
-	gate := &fsm.Gate{Witnesses: ids(p.where(p.Serving)), Need: fsm.Quorum(p.Voters())}
-	if len(gate.Witnesses) >= gate.Need {
+	gate := &fsm.Gate{OtherVoters: ids(p.where(p.Serving)), Need: fsm.Quorum(p.Voters())}
+	if len(gate.OtherVoters) >= gate.Need {
 		p.start(fsm.Action{Verb: fsm.Compact, Host: h.ID, Gate: gate, KeepRecent: keepRecent, KeepFrom: p.Etcd.Compaction.Revision, Why: why})
 	}
 }
 
 // raised reports whether the host's member last knew of the alarm.
 func raised(h *fsm.Host, alarm fsm.Alarm) bool {
-	return h.Identified() && h.Sighting.Answer != nil && slices.Contains(h.Sighting.Answer.Alarms, alarm)
+	return h.Identified() && h.Observation.Answer != nil && slices.Contains(h.Observation.Answer.Alarms, alarm)
 }
 
 func (p *planner) alarmed(alarm fsm.Alarm) []*fsm.Host {
@@ -96,11 +96,11 @@ func recoverSpace(p *planner) {
 	}
 	compacted := p.Etcd.Compacted
 	owing := p.where(func(h *fsm.Host) bool { return p.Live(h) && p.cleared[h] && h.Member.Defragmented.Before(compacted) })
-	unmended := p.where(func(h *fsm.Host) bool { return h.Member.ID != 0 && h.Member.Defragmented.Before(compacted) })
-	full := p.where(func(h *fsm.Host) bool { return p.Serving(h) && h.Sighting.Answer.Full })
-	// A look judges a database by the file's quota, and etcd by the one that it started with.
+	unrepaired := p.where(func(h *fsm.Host) bool { return h.Member.ID != 0 && h.Member.Defragmented.Before(compacted) })
+	full := p.where(func(h *fsm.Host) bool { return p.Serving(h) && h.Observation.Answer.Full })
+	// An observation judges a database by the file's quota, and etcd by the one that it started with.
 	outdated := p.where(func(h *fsm.Host) bool {
-		return p.Serving(h) && h.Running() && (p.want(h) == nil || slices.Contains(p.outdatedParts(h), fsm.PartFlags))
+		return p.Serving(h) && h.Running() && (p.want(h) == nil || slices.Contains(p.outdatedFiles(h), fsm.FileFlags))
 	})
 	restarting := filter(outdated, func(h *fsm.Host) bool { return !h.MemberDeparting() })
 	disarmed := slices.ContainsFunc(p.members, func(h *fsm.Host) bool {
@@ -108,7 +108,7 @@ func recoverSpace(p *planner) {
 		return attempt.Last == nil && attempt.Ended.After(compacted)
 	})
 	switch {
-	// Clients may fill the database again before a look has seen it without the alarm.
+	// Clients may fill the database again before an observation has seen it without the alarm.
 	case compacted.IsZero(), disarmed && len(full) > 0:
 		p.compact(able, true, "etcd has raised NOSPACE; the older history goes")
 	case len(owing) > 0:
@@ -123,8 +123,8 @@ func recoverSpace(p *planner) {
 	case disarmed && len(outdated) > 0:
 		p.block(cluster, reasonEtcdAlarm, "etcd refuses writes, and raises NOSPACE again for the old quota of "+names(outdated)+", which is leaving and is not restarted",
 			"see what keeps that from leaving, or put it back in the file")
-	case disarmed && len(unmended) > 0:
-		p.block(cluster, reasonEtcdAlarm, "etcd refuses writes, and raises NOSPACE again while "+names(unmended)+" cannot be defragmented", "bring that back, or uncordon it")
+	case disarmed && len(unrepaired) > 0:
+		p.block(cluster, reasonEtcdAlarm, "etcd refuses writes, and raises NOSPACE again while "+names(unrepaired)+" cannot be defragmented", "bring that back, or uncordon it")
 	default:
 		p.start(fsm.Action{Verb: fsm.Disarm, Host: able[0].ID, Why: "every member has room again"})
 	}
@@ -136,7 +136,7 @@ func defragmentMembers(p *planner) {
 		return
 	}
 	worthIt := p.where(func(h *fsm.Host) bool {
-		return p.up(h) && len(h.Sighting.Answer.Alarms) == 0 && p.worthDefragmenting(h)
+		return p.up(h) && len(h.Observation.Answer.Alarms) == 0 && p.worthDefragmenting(h)
 	})
 	if len(worthIt) > 0 {
 		p.defragment(leaderLast(worthIt), "much of its database is free room")
@@ -145,7 +145,7 @@ func defragmentMembers(p *planner) {
 
 // worthDefragmenting bears in mind that etcd writes to free room again. But the quota is on the file, and one that is close to it must not grow.
 func (p *planner) worthDefragmenting(h *fsm.Host) bool {
-	answer, last := h.Sighting.Answer, h.Member.Defragmented
+	answer, last := h.Observation.Answer, h.Member.Defragmented
 	freed := last.Before(p.Etcd.Compaction.Time) && answer.Size > fsm.HalfQuota && answer.Size-answer.Used > answer.Size/3
 	return answer.Fragmented && answer.Size > fsm.NearQuota || (answer.Fragmented || freed) && !p.before(last.Add(defragmentRest))
 }
@@ -166,7 +166,7 @@ func (p *planner) reportCorruption() {
 		return
 	}
 	const message = "etcd refuses reads and writes, having raised CORRUPT"
-	switch ids := alarmed[0].Sighting.Answer.Corrupt; {
+	switch ids := alarmed[0].Observation.Answer.Corrupt; {
 	case len(ids) == 0 || ids[0] == 0 || len(ids) >= fsm.Quorum(p.Voters()):
 		p.block(cluster, reasonEtcdAlarm, message+", and cannot tell which members are sound", p.restoreAdvice())
 	case p.HostOf(ids[0]) == nil:

@@ -50,7 +50,7 @@ func (p *planner) start(action fsm.Action) {
 }
 
 // ownAffair reports whether an action takes nothing out of service, and needs no fresh news of another worker.
-// Routes may then be one round old, which the next round mends.
+// Routes may then be one round old, which the next round repairs.
 func (p *planner) ownAffair(action fsm.Action) bool {
 	switch action.Verb {
 	case fsm.Alias, fsm.CertifyNode, fsm.InstallNode, fsm.Pull, fsm.JoinNode, fsm.StartNode, fsm.Label, fsm.Route:

@@ -15,7 +15,7 @@ func configureSystem(p *planner) {
 	if p.Kubernetes.Keys == nil || p.isOpen(fsm.Configure) || p.isOpen(fsm.BindAdmins) || system == nil || p.Kubernetes.Stale {
 		return
 	}
-	parts := system.Parts.Differing(p.fleet.System(), fsm.SystemParts)
+	parts := system.Files.Differing(p.fleet.System(), fsm.SystemFiles)
 	if len(parts) == 0 {
 		return
 	}
@@ -34,7 +34,7 @@ func configureSystem(p *planner) {
 	case p.hasUnmovedNodes():
 		// kube-proxy is about to be sent the way that only a moved node has.
 		p.queue(cluster, "every adopted node to be in reckon's layout")
-	case len(system.Parts) > 0 && (behind || p.etcdIsChanging()):
+	case len(system.Files) > 0 && (behind || p.etcdIsChanging()):
 		p.queue(cluster, "the control planes to be up to date")
 	case len(able) == 0:
 		p.queue(cluster, "a control plane to be free")
@@ -42,11 +42,11 @@ func configureSystem(p *planner) {
 		if !slices.ContainsFunc(wanted, func(h *fsm.Host) bool { return h.Maintenance != fsm.Drained }) {
 			p.block(wanted[0].ID, reasonInMaintenance, "kube-system needs a change, and every control plane is in maintenance", "reckon uncordon "+wanted[0].ID.Name)
 		}
-	case len(system.Parts) == 0 || !p.tentative(able[0]):
+	case len(system.Files) == 0 || !p.tentative(able[0]):
 		h := slices.MinFunc(able, func(a, b *fsm.Host) int {
 			return p.Attempt(a.ID, fsm.Configure).Failures - p.Attempt(b.ID, fsm.Configure).Failures
 		})
-		p.start(fsm.Action{Verb: fsm.Configure, Host: h.ID, Parts: parts, Through: []fsm.HostID{h.ID}, Why: "missing or changed: " + join(parts)})
+		p.start(fsm.Action{Verb: fsm.Configure, Host: h.ID, Files: parts, Through: []fsm.HostID{h.ID}, Why: "missing or changed: " + join(parts)})
 	}
 }
 
@@ -80,7 +80,7 @@ func (p *planner) reportDNS() {
 	case system == nil || p.Kubernetes.Stale:
 		p.wait(cluster, "a look at kube-system")
 		p.plan.Watch = append(p.plan.Watch, asked[0].ID)
-	case system.DNS || system.Parts[fsm.PartCoreDNS] == "":
+	case system.DNS || system.Files[fsm.FileCoreDNS] == "":
 	case !slices.ContainsFunc(p.nodes, func(h *fsm.Host) bool { return h.Node.State == fsm.Healthy && !p.outOfService(h) }):
 		if len(p.plan.Blocks)+len(p.plan.Waits) > 0 {
 			p.queue(cluster, "a node to run DNS on")
@@ -111,7 +111,7 @@ func (p *planner) reportRollouts() {
 		case p.nodeIsArriving() || p.before(since.Add(p.spec.Policy.ReadyTimeout.Duration)):
 			p.wait(cluster, string(part)+" to be rolled out")
 			p.plan.Watch = append(p.plan.Watch, asked[0].ID)
-		case part == fsm.PartCoreDNS:
+		case part == fsm.FileCoreDNS:
 			p.block(cluster, reasonDNSNotReady, "CoreDNS is not rolled out: "+trouble, dnsFix(trouble))
 		default:
 			p.block(cluster, reasonProxyNotReady, "kube-proxy is not rolled out: "+trouble,
@@ -121,7 +121,7 @@ func (p *planner) reportRollouts() {
 	}
 }
 
-func isRolling(s *fsm.State, part fsm.Part) bool {
+func isRolling(s *fsm.State, part fsm.ManagedFile) bool {
 	return s.Kubernetes.System != nil && s.Kubernetes.System.Rollouts[part].Trouble != ""
 }
 

@@ -95,15 +95,15 @@ func (a *agenda) judge(task *render.Task, h *fsm.Host) *dueTask {
 		return nil
 	}
 	due := &dueTask{Task: task, order: fsm.TaskOrder{Name: task.Name, At: a.at, Timeout: task.Timeout, Run: a.run}}
-	if due.unseen = h.Sighting == nil || h.Sighting.Facts == nil; due.unseen {
+	if due.unseen = h.Observation == nil || h.Observation.Facts == nil; due.unseen {
 		return due
 	}
-	step := task.On(h.Config, h.Sighting)
+	step := task.On(h.Config, h.Observation)
 	applies, err := step.Applies()
 	if applies {
 		due.order.Content, err = step.Content()
 	}
-	receipt, has := h.Sighting.Receipts[task.Name]
+	receipt, has := h.Observation.Receipts[task.Name]
 	since := a.since(h)
 	fresh := has && (since == 0 || receipt.Log == a.LogID && receipt.Sequence > since)
 	switch due.err = err; {
@@ -122,8 +122,8 @@ func (a *agenda) judge(task *render.Task, h *fsm.Host) *dueTask {
 		due.why = "its content has changed"
 	case !fresh:
 		due.order.Checks, due.why = true, "the host is at "+string(a.at)+" again"
-	case slices.Contains(h.Sighting.FailedChecks, task.Name) || h.Passage.Repairs[task.Name].Futile:
-		due.order.Checks, due.order.Mends, due.why = true, true, "its check fails"
+	case slices.Contains(h.Observation.FailedChecks, task.Name) || h.Passage.Repairs[task.Name].Futile:
+		due.order.Checks, due.order.Repairs, due.why = true, true, "its check fails"
 	default:
 		return nil
 	}
@@ -147,13 +147,13 @@ func (a *agenda) advance(h *fsm.Host) bool {
 	case attempt.Last != nil && attempt.Failures > due.Retries:
 		a.block(h.ID, reasonTaskFailed, fmt.Sprintf("the task %s has failed: %s", due.Name, attempt.Last.Error),
 			"edit the task; reckon events --type task.failed has its whole output; to run it again as it is: reckon retry")
-	case due.order.Mends && a.relapses(due, h):
+	case due.order.Repairs && a.relapses(due, h):
 	case a.tentative(h) || !a.inBatch(due, h) || a.awaitsRunner(due, h):
 	default:
 		if due.order.Last = attempt.Failures >= due.Retries; due.order.Skip != nil {
 			action.Verb = fsm.SkipTask
 		}
-		if h.Sighting.Claim == nil {
+		if h.Observation.Claim == nil {
 			if due.order.Claims = events.KindNode; h.Member.Wanted || a.InCluster(h) {
 				due.order.Claims = events.KindMember
 			}
@@ -184,16 +184,16 @@ func (a *agenda) relapses(due *dueTask, h *fsm.Host) bool {
 }
 
 func receiptOf(h *fsm.Host, task string) fsm.Receipt {
-	if h.Sighting == nil {
+	if h.Observation == nil {
 		return fsm.Receipt{}
 	}
-	return h.Sighting.Receipts[task]
+	return h.Observation.Receipts[task]
 }
 
 // tasksFirst plans the tasks that come before a step on the host, and reports whether the step must wait.
 // It never waits for a host that cannot be reached.
 func (p *planner) tasksFirst(at config.Point, h *fsm.Host) bool {
-	if len(p.spec.Tasks) == 0 || !h.Identified() || h.Sighting.Claim == nil || h.Sighting.Facts == nil || p.ClaimedByOther(h) || h.Condemned {
+	if len(p.spec.Tasks) == 0 || !h.Identified() || h.Observation.Claim == nil || h.Observation.Facts == nil || p.ClaimedByOther(h) || h.Condemned {
 		return false
 	}
 	if at == config.BeforeLeave && (h.Wanted || len(p.Twins(h)) > 0) {
@@ -239,9 +239,9 @@ func (p *planner) agendaOf(h *fsm.Host) *agenda {
 
 // tasksBeforeRestart has a healthy host do its tasks before it restarts with an edit, which may need what they make.
 // A restart that repairs the host, or only renews its certificates, waits for no task.
-func (p *planner) tasksBeforeRestart(h *fsm.Host, outdated []fsm.Part) bool {
+func (p *planner) tasksBeforeRestart(h *fsm.Host, outdated []fsm.ManagedFile) bool {
 	a := p.agendaOf(h)
-	if a == nil || a.next(h).order.Mends || !p.InHealth(h) || !slices.ContainsFunc(outdated, func(part fsm.Part) bool { return part != fsm.PartCA && part != fsm.PartKubeCA }) {
+	if a == nil || a.next(h).order.Repairs || !p.InHealth(h) || !slices.ContainsFunc(outdated, func(part fsm.ManagedFile) bool { return part != fsm.FileCA && part != fsm.FileKubeCA }) {
 		return false
 	}
 	p.queue(h.ID, "the task "+a.next(h).Name+", before its restart")

@@ -17,7 +17,7 @@ func (a *agenda) wantsApproval(due *dueTask, h *fsm.Host) bool {
 
 // mayBeDone reports whether the task's check could yet show that the host has no need of it.
 func mayBeDone(due *dueTask, h *fsm.Host) bool {
-	return due.Check != "" && due.order.Checks && !slices.Contains(h.Sighting.FailedChecks, due.Name) && !slices.Contains(h.Passage.Needed, due.Name)
+	return due.Check != "" && due.order.Checks && !slices.Contains(h.Observation.FailedChecks, due.Name) && !slices.Contains(h.Passage.Needed, due.Name)
 }
 
 // held returns all that waits for approval, also behind a host's other tasks or its turn, so that one approval covers it.

@@ -18,7 +18,7 @@ const (
 
 // holdsMember reports whether a member runs on the host, or has its data there.
 func (p *planner) holdsMember(h *fsm.Host) bool {
-	return p.InCluster(h) && h.Sighting != nil && (h.Running() || p.DataOn(h) == fsm.OwnData)
+	return p.InCluster(h) && h.Observation != nil && (h.Running() || p.DataOn(h) == fsm.OwnData)
 }
 
 // runsNode reports whether pods may be running on the host.
@@ -145,7 +145,7 @@ func (a *agenda) passesWhileOut(action *fsm.Action, h *fsm.Host) (open bool) {
 		if !a.hasTurn(h) {
 			return false
 		}
-		if action.Member, action.Gate = h.Member.ID, a.gateWithHeir(h, a.restOfQuorum(), purpose); action.Gate == nil {
+		if action.Member, action.Gate = h.Member.ID, a.gateWithTransferee(h, a.restOfQuorum(), purpose); action.Gate == nil {
 			return false
 		}
 	}
@@ -174,7 +174,7 @@ func (a *agenda) awaitsFirst(due *dueTask, h *fsm.Host) bool {
 		a.queue(h.ID, first.ID.Name+" to stay healthy after the task "+due.Name)
 		a.atGate[h] = true
 	default:
-		a.block(h.ID, reasonRollHalted, first.ID.Name+" has not been healthy since the task "+due.Name+": "+a.ailmentOf(first),
+		a.block(h.ID, reasonRollHalted, first.ID.Name+" has not been healthy since the task "+due.Name+": "+a.unhealthyReasonOf(first),
 			"edit or remove the task; or if the fault is "+first.ID.Name+"'s own, apply the fix of its block, or remove it from the file")
 	}
 	return true
@@ -195,7 +195,7 @@ func (a *agenda) hasFailed(due *dueTask, h *fsm.Host) bool {
 // mayRecover reports whether a host is healthy after a task, or may yet be so unaided.
 func (p *planner) mayRecover(h *fsm.Host) bool {
 	memberMay := !h.Member.Voter || !p.dataOutOfSight(h) && (p.MemberHealthy(h) || p.recovering(h))
-	return h.NeedsLook() || p.returnsFromTask(h) || memberMay && (!h.Node.Started || p.NodeAilment(h) == "" || p.before(p.nodeDeadline(h)))
+	return h.NeedsObservation() || p.returnsFromTask(h) || memberMay && (!h.Node.Started || p.NodeUnhealthyReason(h) == "" || p.before(p.nodeDeadline(h)))
 }
 
 // returnsFromTask reports whether a host needs only time after a task.
@@ -211,12 +211,12 @@ func awaitsHealth(h *fsm.Host) bool {
 	return h.Member.Disrupted || h.Node.Disrupted || h.Passage.Trial != nil
 }
 
-func (p *planner) ailmentOf(h *fsm.Host) string {
+func (p *planner) unhealthyReasonOf(h *fsm.Host) string {
 	switch {
 	case p.dataOutOfSight(h):
 		return "etcd's data is no longer in " + p.DataDir(h)
 	case h.Member.Voter && !p.MemberHealthy(h):
-		return p.Ailment(h)
+		return p.UnhealthyReason(h)
 	}
-	return cmp.Or(p.NodeAilment(h), "it has yet to be seen healthy")
+	return cmp.Or(p.NodeUnhealthyReason(h), "it has yet to be seen healthy")
 }

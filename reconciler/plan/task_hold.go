@@ -31,7 +31,7 @@ func (p *planner) awaitsEtcd(h *fsm.Host) bool {
 	if !p.InCluster(h) && (!h.Member.Wanted || h.Member.State == fsm.Absent) {
 		return h.Member.Wanted
 	}
-	return !h.Sighting.HasUnit && len(h.Sighting.Certificates) == 0 && !h.Running()
+	return !h.Observation.HasUnit && len(h.Observation.Certificates) == 0 && !h.Running()
 }
 
 // setUpAnew reports whether a host that the file has dropped is bare, and still needed as a member.
@@ -44,7 +44,7 @@ func awaitsKubelet(h *fsm.Host) bool {
 
 func lacksKubelet(h *fsm.Host) bool {
 	seen := h.NodeSeen()
-	return len(seen.Certificates) == 0 && seen.Files[fsm.PartKubeletSettings] == "" && !seen.Runs(fsm.Kubelet)
+	return len(seen.Certificates) == 0 && seen.Files[fsm.FileKubeletSettings] == "" && !seen.Runs(fsm.Kubelet)
 }
 
 // prepareHosts runs the before-install tasks of the hosts that wait for them.

@@ -9,7 +9,7 @@ import (
 
 // awaitsRunner has one host run a task with runOnce. Each of the others gets a copy of its receipt, so that any may leave.
 func (a *agenda) awaitsRunner(due *dueTask, h *fsm.Host) bool {
-	if !due.RunOnce || due.order.Skip != nil || due.order.Mends {
+	if !due.RunOnce || due.order.Skip != nil || due.order.Repairs {
 		return false
 	}
 	runner, unseen := a.runners[due.Name], false
@@ -22,7 +22,7 @@ func (a *agenda) awaitsRunner(due *dueTask, h *fsm.Host) bool {
 			return false
 		}
 		// One that has not been seen since it was at the task may have done it. Only the file can give that up.
-		if other.NeedsLook() {
+		if other.NeedsObservation() {
 			runner, unseen = other, true
 		} else if a.hasBegun(due, other) {
 			runner = other
@@ -50,11 +50,11 @@ func (a *agenda) hasBegun(due *dueTask, h *fsm.Host) bool {
 
 // doneFor returns the host's receipt, if that stands for the task as it is now and names where it ran.
 func (a *agenda) doneFor(task *render.Task, h *fsm.Host) (receipt fsm.Receipt, done bool) {
-	if left := a.judge(task, h); left != nil && !left.order.Mends {
+	if left := a.judge(task, h); left != nil && !left.order.Repairs {
 		return receipt, false
 	}
 	// Where the task no longer applies, its receipt may be for anything.
-	applies, _ := task.On(h.Config, h.Sighting).Applies() // judge has found no error
+	applies, _ := task.On(h.Config, h.Observation).Applies() // judge has found no error
 	receipt = receiptOf(h, task.Name)
 	receipt.RanOn = cmp.Or(receipt.RanOn, h.ID.Name)
 	return receipt, applies

@@ -44,7 +44,7 @@ func (a *agenda) advanceInRun(h *fsm.Host) (end *events.Task, goesOn bool) {
 		return &events.Task{Name: due.Name, Outcome: events.OutcomeFailed, Reason: "not run: " + why}
 	}
 	switch {
-	case a.Run.Cancelled && (h.Busy > 0 && h.Passage.Unseen != "" || h.NeedsLook()):
+	case a.Run.Cancelled && (h.Busy > 0 && h.Passage.Unseen != "" || h.NeedsObservation()):
 		return nil, true
 	case a.Run.Cancelled && due != nil && !a.Run.Failed(h.ID):
 		return failed("the run was cancelled"), false
@@ -52,11 +52,11 @@ func (a *agenda) advanceInRun(h *fsm.Host) (end *events.Task, goesOn bool) {
 		return nil, false
 	case due == nil || a.Run.Failed(h.ID):
 		return a.seeThrough(h)
-	case !a.idle(h) || h.NeedsLook() || a.awayAfterTask(h):
+	case !a.idle(h) || h.NeedsObservation() || a.awayAfterTask(h):
 		return nil, true
 	case h.Failure != nil:
 		return failed(h.Failure.Message), false
-	case !h.Identified() || h.Sighting.Claim == nil || a.ClaimedByOther(h) || due.unseen:
+	case !h.Identified() || h.Observation.Claim == nil || a.ClaimedByOther(h) || due.unseen:
 		return failed("the host is not part of the cluster"), false
 	case due.err != nil:
 		return failed(due.err.Error()), false
@@ -98,7 +98,7 @@ func (a *agenda) seeThrough(h *fsm.Host) (end *events.Task, goesOn bool) {
 		if h.Passage.Unseen != "" && h.Busy > 0 || a.mayRecover(h) {
 			return nil, true
 		}
-		return &events.Task{Name: result.Name, Outcome: events.OutcomeFailed, Reason: "the host has not been healthy since: " + a.ailmentOf(h)}, false
+		return &events.Task{Name: result.Name, Outcome: events.OutcomeFailed, Reason: "the host has not been healthy since: " + a.unhealthyReasonOf(h)}, false
 	}
 	return nil, false
 }

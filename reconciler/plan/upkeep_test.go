@@ -11,15 +11,15 @@ import (
 )
 
 // A sweep may have deleted the Node of any host, even if it failed later on.
-func TestEveryNodeIsLookedAtAfterASweep(t *testing.T) {
+func TestEveryNodeIsObservedAfterASweep(t *testing.T) {
 	for _, end := range []string{"succeed", "fail"} {
 		s := &scenario{t: t, files: map[string]string{}}
 		s.run([]string{"built", "a:ec", "v:w"})
 		s.Record(&fsm.ActionStarted{Action: fsm.Action{Verb: fsm.Sweep}})
-		if s.host("v").NeedsLook() {
+		if s.host("v").NeedsObservation() {
 			t.Fatal("v is owed a look before the sweep has ended")
 		}
-		if s.run([]string{end, "sweep"}); !s.host("a").NeedsLook() || !s.host("v").NeedsLook() {
+		if s.run([]string{end, "sweep"}); !s.host("a").NeedsObservation() || !s.host("v").NeedsObservation() {
 			t.Errorf("after %q, the sightings from before the sweep still count", end)
 		}
 	}
@@ -100,7 +100,7 @@ func TestRevokedAdministratorsAreNeverBoundAgain(t *testing.T) {
 	for _, seen := range []string{"", groups[0]} {
 		see(seen)
 		steps, _, err := plan.Forecast(s.State, s.Now)
-		if err != nil || len(steps) != 2 || steps[0].Verb != fsm.BindAdmins || !slices.Equal(steps[1].Parts, []fsm.Part{fsm.PartAdminCert}) {
+		if err != nil || len(steps) != 2 || steps[0].Verb != fsm.BindAdmins || !slices.Equal(steps[1].Files, []fsm.ManagedFile{fsm.FileAdminCert}) {
 			t.Fatalf("the steps are %+v, %v", steps, err)
 		}
 		if slices.Contains(groups, steps[0].Group) || steps[0].Group != s.AdminGroup() {

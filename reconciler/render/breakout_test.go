@@ -75,7 +75,7 @@ func rendered(slot, value string) map[string][]byte {
 	node := render.Node{HostID: fsm.IDOf(spec.Nodes[0]), IP: netip.MustParseAddr("192.0.2.1"), Subnet: 1, ControlPlane: true}
 	fleet := &render.Fleet{Spec: spec, Peers: []render.Node{node}, Backends: []netip.Addr{node.IP}, EtcdEndpoints: []string{node.ClientURL()}}
 	files := slices.Concat(render.BackupTimer(spec.Etcd, false), fleet.KubeadmInputs(node, "stamp"))
-	for _, part := range fsm.NodeParts {
+	for _, part := range fsm.NodeFiles {
 		files = append(files, fleet.Texts(part, node, func(config.Secret) string { return fill(passwordSlot) })...)
 	}
 	all := map[string][]byte{

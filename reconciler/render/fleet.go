@@ -47,8 +47,8 @@ func NodeOf(h *fsm.Host) Node {
 	if literal, err := netip.ParseAddr(h.ID.Address); err == nil {
 		node.IP = literal
 	}
-	if h.Sighting != nil {
-		node.Arch, node.HasBalancer = h.Sighting.Arch, h.NodeSeen().Files[fsm.PartBalancer] != ""
+	if h.Observation != nil {
+		node.Arch, node.HasBalancer = h.Observation.Arch, h.NodeSeen().Files[fsm.FileBalancer] != ""
 	}
 	return node
 }

@@ -83,7 +83,7 @@ type (
 const kubeadmAPI = "kubeadm.k8s.io/v1beta4"
 
 // KubeadmInputs returns kubeadm's configuration and patches for a node. The
-// control plane's pods get the stamp, by which a look tells them from earlier ones.
+// control plane's pods get the stamp, by which an observation tells them from earlier ones.
 func (f *Fleet) KubeadmInputs(node Node, stamp string) []File {
 	init := initConfiguration{typeMeta: typeMeta{kubeadmAPI, "InitConfiguration"}}
 	// kubeadm makes a token in any case. No node needs one, so it expires at once.
@@ -189,7 +189,7 @@ func (f *Fleet) externalEtcd() externalEtcd {
 	etcd := externalEtcd{Endpoints: f.EtcdEndpoints}
 	external := f.Spec.Etcd.External
 	if external == nil {
-		certificate, key := LeafPlaces(fsm.PartEtcdClientCert)
+		certificate, key := LeafPlaces(fsm.FileEtcdClientCert)
 		etcd.CAFile, etcd.CertFile, etcd.KeyFile = etcdCAPath, certificate.Path, key.Path
 		return etcd
 	}
@@ -219,7 +219,7 @@ func (f *Fleet) kubeletConfiguration() config.Fields {
 	}
 	// Left to itself, the kubelet signs a certificate that no client can check, and never renews it.
 	if users["tlsCertFile"] == nil && (users["serverTLSBootstrap"] == nil || users.Off("serverTLSBootstrap")) {
-		certificate, key := LeafPlaces(fsm.PartKubeletServerCert)
+		certificate, key := LeafPlaces(fsm.FileKubeletServerCert)
 		ours["tlsCertFile"], ours["tlsPrivateKeyFile"] = certificate.Path, key.Path
 	}
 	return withFields(users, ours)
@@ -259,13 +259,13 @@ func encode[T any](value T) []byte {
 
 // inputsOf returns the digest of all that one of kubeadm's products depends on,
 // and of the files that its process reads only as it starts.
-func (f *Fleet) inputsOf(part fsm.Part, node Node) fsm.Digest {
+func (f *Fleet) inputsOf(part fsm.ManagedFile, node Node) fsm.Digest {
 	cluster := f.clusterConfiguration()
 	common := encode([]string{cluster.KubernetesVersion, cluster.ImageRepository, string(encode(cluster.Networking))})
 	inputs := func(patchTarget string, more ...[]byte) fsm.Digest {
 		patches := maps.Clone(f.Spec.Kubernetes.Patches)
 		maps.DeleteFunc(patches, func(name, _ string) bool { return patchTarget == "" || !strings.HasPrefix(name, patchTarget) })
-		if f.Unbridged != 0 && (part == fsm.PartKubeProxy || part == fsm.PartCoreDNS) {
+		if f.Unbridged != 0 && (part == fsm.FileKubeProxy || part == fsm.FileCoreDNS) {
 			more = append(more, encode(f.Unbridged))
 		}
 		if len(patches) > 0 {
@@ -274,20 +274,20 @@ func (f *Fleet) inputsOf(part fsm.Part, node Node) fsm.Digest {
 		return fsm.DigestOf(slices.Concat(common, slices.Concat(more...)))
 	}
 	switch keys := encode(f.Keys.Files); {
-	case part == fsm.PartKubeletSettings:
+	case part == fsm.FileKubeletSettings:
 		return inputs("kubeletconfiguration", encode(f.kubeletConfiguration()))
-	case part == fsm.PartKubeadmConfig:
+	case part == fsm.FileKubeadmConfig:
 		return inputs("", encode(cluster), encode(f.kubeletConfiguration()), keys)
-	case part == fsm.PartKubeProxy && !cluster.Proxy.Disabled:
+	case part == fsm.FileKubeProxy && !cluster.Proxy.Disabled:
 		return inputs("", encode(f.proxyConfiguration()), encode(cluster.ControlPlaneEndpoint))
-	case part == fsm.PartCoreDNS:
+	case part == fsm.FileCoreDNS:
 		return inputs("corednsdeployment", encode(f.spreadsDNS()), encode(cluster.DNS))
 	case !node.ControlPlane:
-	case part == fsm.PartAPIServer:
-		return inputs(string(fsm.APIServer), encode(cluster.APIServer), encode(cluster.Etcd), encode(node.IP), keys, []byte(f.DigestOf(fsm.PartEtcdTrust, node)))
-	case part == fsm.PartControllerManager:
+	case part == fsm.FileAPIServer:
+		return inputs(string(fsm.APIServer), encode(cluster.APIServer), encode(cluster.Etcd), encode(node.IP), keys, []byte(f.DigestOf(fsm.FileEtcdTrust, node)))
+	case part == fsm.FileControllerManager:
 		return inputs(string(fsm.ControllerManager), encode(cluster.ControllerManager), keys)
-	case part == fsm.PartScheduler:
+	case part == fsm.FileScheduler:
 		return inputs(string(fsm.Scheduler), encode(cluster.Scheduler), keys)
 	}
 	return ""
@@ -296,7 +296,7 @@ func (f *Fleet) inputsOf(part fsm.Part, node Node) fsm.Digest {
 // System returns the digest of what each part of the system should be made from.
 func (f *Fleet) System() fsm.Digests {
 	want := fsm.Digests{}
-	for _, part := range fsm.SystemParts {
+	for _, part := range fsm.SystemFiles {
 		if digest := f.inputsOf(part, Node{}); digest != "" {
 			want[part] = digest
 		}

@@ -24,28 +24,28 @@ type Place struct {
 	Group string
 }
 
-var places = map[fsm.Part]Place{
-	fsm.PartEtcd:        {"/usr/local/bin/etcd", 0o755, "root"},
-	fsm.PartEtcdctl:     {"/usr/local/bin/etcdctl", 0o755, "root"},
-	fsm.PartEtcdutl:     {"/usr/local/bin/etcdutl", 0o755, "root"},
-	fsm.PartLauncher:    {"/usr/local/bin/etcd-start", 0o755, "root"},
-	fsm.PartUnit:        {"/etc/systemd/system/etcd.service", 0o644, "root"},
-	fsm.PartEnvironment: {"/etc/systemd/system/etcd.service.d/reckon-environment.conf", 0o644, "root"},
-	fsm.PartFlags:       {"/etc/etcd/etcd.flags", 0o644, "root"},
-	fsm.PartCA:          {"/etc/etcd/pki/ca.crt", 0o644, "root"},
-	fsm.PartCAKey:       {"/etc/etcd/pki/ca.key", 0o600, "root"},
-	fsm.PartServerCert:  {"/etc/etcd/pki/server.crt", 0o644, "root"},
-	fsm.PartPeerCert:    {"/etc/etcd/pki/peer.crt", 0o644, "root"},
-	fsm.PartClientCert:  {"/etc/etcd/pki/client.crt", 0o644, "root"},
+var places = map[fsm.ManagedFile]Place{
+	fsm.FileEtcd:        {"/usr/local/bin/etcd", 0o755, "root"},
+	fsm.FileEtcdctl:     {"/usr/local/bin/etcdctl", 0o755, "root"},
+	fsm.FileEtcdutl:     {"/usr/local/bin/etcdutl", 0o755, "root"},
+	fsm.FileLauncher:    {"/usr/local/bin/etcd-start", 0o755, "root"},
+	fsm.FileUnit:        {"/etc/systemd/system/etcd.service", 0o644, "root"},
+	fsm.FileEnvironment: {"/etc/systemd/system/etcd.service.d/reckon-environment.conf", 0o644, "root"},
+	fsm.FileFlags:       {"/etc/etcd/etcd.flags", 0o644, "root"},
+	fsm.FileCA:          {"/etc/etcd/pki/ca.crt", 0o644, "root"},
+	fsm.FileCAKey:       {"/etc/etcd/pki/ca.key", 0o600, "root"},
+	fsm.FileServerCert:  {"/etc/etcd/pki/server.crt", 0o644, "root"},
+	fsm.FilePeerCert:    {"/etc/etcd/pki/peer.crt", 0o644, "root"},
+	fsm.FileClientCert:  {"/etc/etcd/pki/client.crt", 0o644, "root"},
 }
 
 // PlaceOf returns where a part lies.
-func PlaceOf(part fsm.Part) Place { return places[part] }
+func PlaceOf(part fsm.ManagedFile) Place { return places[part] }
 
 // KeyOf returns where the key of a leaf certificate lies. etcd can read its own two.
-func KeyOf(leaf fsm.Part) Place {
+func KeyOf(leaf fsm.ManagedFile) Place {
 	path := strings.TrimSuffix(places[leaf].Path, ".crt") + ".key"
-	if leaf == fsm.PartClientCert {
+	if leaf == fsm.FileClientCert {
 		return Place{path, 0o600, "root"}
 	}
 	return Place{path, 0o640, "etcd"}

@@ -26,12 +26,12 @@ var (
 )
 
 // Files returns the parts of a member that are text.
-func Files(etcd config.Etcd, host fsm.HostID) map[fsm.Part][]byte {
-	return map[fsm.Part][]byte{
-		fsm.PartLauncher:    launcher,
-		fsm.PartUnit:        unitFile(etcd),
-		fsm.PartFlags:       flags(etcd, host),
-		fsm.PartEnvironment: environment,
+func Files(etcd config.Etcd, host fsm.HostID) map[fsm.ManagedFile][]byte {
+	return map[fsm.ManagedFile][]byte{
+		fsm.FileLauncher:    launcher,
+		fsm.FileUnit:        unitFile(etcd),
+		fsm.FileFlags:       flags(etcd, host),
+		fsm.FileEnvironment: environment,
 	}
 }
 
@@ -45,9 +45,9 @@ func Digests(etcd config.Etcd, host fsm.HostID, authority *fsm.Authority, progra
 	digests := make(fsm.Digests, len(places))
 	maps.Copy(digests, authority.Files)
 	maps.Copy(digests, programs)
-	digests[fsm.PartLauncher], digests[fsm.PartEnvironment] = launcherDigest, environmentDigest
-	digests[fsm.PartUnit] = fsm.DigestOf(unitFile(etcd))
-	digests[fsm.PartFlags] = fsm.DigestOf(flags(etcd, host))
+	digests[fsm.FileLauncher], digests[fsm.FileEnvironment] = launcherDigest, environmentDigest
+	digests[fsm.FileUnit] = fsm.DigestOf(unitFile(etcd))
+	digests[fsm.FileFlags] = fsm.DigestOf(flags(etcd, host))
 	return digests
 }
 
@@ -85,11 +85,11 @@ func flags(etcd config.Etcd, host fsm.HostID) []byte {
 
 	for _, port := range []struct {
 		prefix string
-		leaf   fsm.Part
-	}{{"", fsm.PartServerCert}, {"peer-", fsm.PartPeerCert}} {
+		leaf   fsm.ManagedFile
+	}{{"", fsm.FileServerCert}, {"peer-", fsm.FilePeerCert}} {
 		file.add(port.prefix+"cert-file", PlaceOf(port.leaf).Path)
 		file.add(port.prefix+"key-file", KeyOf(port.leaf).Path)
-		file.add(port.prefix+"trusted-ca-file", PlaceOf(fsm.PartCA).Path)
+		file.add(port.prefix+"trusted-ca-file", PlaceOf(fsm.FileCA).Path)
 		file.add(port.prefix+"client-cert-auth", "true")
 	}
 	// An API server's caches keep up with a quiet etcd by these. The flag lost its prefix in 3.6.
@@ -158,12 +158,12 @@ func JoiningTicket(host fsm.HostID, self fsm.ID, peers []fsm.Peer) []byte {
 }
 
 // Names returns the names and addresses in one of a host's leaf certificates, sorted.
-func Names(etcd config.Etcd, host fsm.HostID, leaf fsm.Part) []string {
+func Names(etcd config.Etcd, host fsm.HostID, leaf fsm.ManagedFile) []string {
 	var names []string
 	switch leaf {
-	case fsm.PartServerCert:
+	case fsm.FileServerCert:
 		names = slices.Concat([]string{host.Name, host.Address, "localhost", "127.0.0.1", "::1"}, etcd.SANs)
-	case fsm.PartPeerCert:
+	case fsm.FilePeerCert:
 		names = []string{host.Name, host.Address}
 	default:
 	}

@@ -16,12 +16,12 @@ var (
 )
 
 func flagsOf(host fsm.HostID) []string {
-	return strings.Split(strings.TrimSpace(string(render.Files(etcd, host)[fsm.PartFlags])), "\n")
+	return strings.Split(strings.TrimSpace(string(render.Files(etcd, host)[fsm.FileFlags])), "\n")
 }
 
 func TestDigestsAreThoseOfTheFiles(t *testing.T) {
-	digests := render.Digests(etcd, host, &fsm.Authority{Files: fsm.Digests{fsm.PartCA: "ca"}}, fsm.Digests{fsm.PartEtcd: "etcd"})
-	want := fsm.Digests{fsm.PartCA: "ca", fsm.PartEtcd: "etcd"}
+	digests := render.Digests(etcd, host, &fsm.Authority{Files: fsm.Digests{fsm.FileCA: "ca"}}, fsm.Digests{fsm.FileEtcd: "etcd"})
+	want := fsm.Digests{fsm.FileCA: "ca", fsm.FileEtcd: "etcd"}
 	for part, content := range render.Files(etcd, host) {
 		want[part] = fsm.DigestOf(content)
 	}
@@ -67,7 +67,7 @@ func TestBothPortsDemandCertificates(t *testing.T) {
 }
 
 func TestUnitNeedsTheDataFoldersMount(t *testing.T) {
-	if unit := string(render.Files(etcd, host)[fsm.PartUnit]); !strings.Contains(unit, "\nRequiresMountsFor=/srv/etcd\n") || strings.Contains(unit, "@DATA_DIR@") {
+	if unit := string(render.Files(etcd, host)[fsm.FileUnit]); !strings.Contains(unit, "\nRequiresMountsFor=/srv/etcd\n") || strings.Contains(unit, "@DATA_DIR@") {
 		t.Errorf("the data folder is not filled in:\n%s", unit)
 	}
 }
@@ -89,10 +89,10 @@ func TestJoiningTicketNamesOnlyTheJoiner(t *testing.T) {
 }
 
 func TestExtraNamesAreOnlyInTheServerCertificate(t *testing.T) {
-	for leaf, want := range map[fsm.Part][]string{
-		fsm.PartServerCert: {"127.0.0.1", "192.0.2.1", "::1", "a", "etcd.example", "localhost"},
-		fsm.PartPeerCert:   {"192.0.2.1", "a"},
-		fsm.PartClientCert: nil,
+	for leaf, want := range map[fsm.ManagedFile][]string{
+		fsm.FileServerCert: {"127.0.0.1", "192.0.2.1", "::1", "a", "etcd.example", "localhost"},
+		fsm.FilePeerCert:   {"192.0.2.1", "a"},
+		fsm.FileClientCert: nil,
 	} {
 		if got := render.Names(etcd, host, leaf); !slices.Equal(got, want) {
 			t.Errorf("%s: got %q, want %q", leaf, got, want)
@@ -101,7 +101,7 @@ func TestExtraNamesAreOnlyInTheServerCertificate(t *testing.T) {
 }
 
 func TestNoKeyIsReadableByOthers(t *testing.T) {
-	places := []render.Place{render.PlaceOf(fsm.PartCAKey)}
+	places := []render.Place{render.PlaceOf(fsm.FileCAKey)}
 	for _, leaf := range fsm.Leaves {
 		places = append(places, render.KeyOf(leaf))
 	}

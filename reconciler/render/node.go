@@ -30,40 +30,40 @@ func text(name string, replacements ...string) []byte {
 }
 
 // Texts returns the files of a part that follow from the spec alone: all but programs, keys and what kubeadm makes.
-func (f *Fleet) Texts(part fsm.Part, node Node, reveal Secrets) []File {
+func (f *Fleet) Texts(part fsm.ManagedFile, node Node, reveal Secrets) []File {
 	kubernetes := f.Spec.Kubernetes
 	switch balanced := kubernetes.Endpoint == ""; {
-	case part == fsm.PartHostSetup:
+	case part == fsm.FileHostSetup:
 		return filled(part, text("reckon-node.sh"), f.nodeSettings(node), sysctls(node.IP), []byte(written+"runtime-endpoint: "+runtimeEndpoint+"\n"))
-	case part == fsm.PartContainerdSettings:
+	case part == fsm.FileContainerdSettings:
 		return filled(part,
 			text("containerd.service", "@LOADED@", loadedPaths(fsm.Containerd)),
 			text("containerd.toml", "@CREDENTIALS@", credentialsPath, "@PAUSE@", kubernetes.PauseImage),
 			credentials(f.Spec, reveal))
-	case part == fsm.PartKubeletUnit:
+	case part == fsm.FileKubeletUnit:
 		return filled(part,
 			text("kubelet.service", "@LOADED@", loadedPaths(fsm.Kubelet), "@NAME@", node.Name, "@IP@", node.IP.String()),
-			kubeconfig(APIEndpoint(kubernetes), fsm.PartKubeletCert))
-	case part == fsm.PartKubeletEnvironment && !balanced:
+			kubeconfig(APIEndpoint(kubernetes), fsm.FileKubeletCert))
+	case part == fsm.FileKubeletEnvironment && !balanced:
 		// The way to a node's own balancer is over loopback, for which no proxy is used.
 		return filled(part, text("kubelet-environment.conf"))
-	case part == fsm.PartKubeconfigs && node.ControlPlane:
+	case part == fsm.FileKubeconfigs && node.ControlPlane:
 		// These two may be no newer than the API server that they talk to, so it is their own.
-		return filled(part, kubeconfig(LocalAPI, fsm.PartControllerManagerCert), kubeconfig(LocalAPI, fsm.PartSchedulerCert))
-	case part == fsm.PartRegistries:
+		return filled(part, kubeconfig(LocalAPI, fsm.FileControllerManagerCert), kubeconfig(LocalAPI, fsm.FileSchedulerCert))
+	case part == fsm.FileRegistries:
 		return registries(f.Spec)
-	case part == fsm.PartEtcdTrust && node.ControlPlane:
+	case part == fsm.FileEtcdTrust && node.ControlPlane:
 		return externalTrust(f.Spec, reveal)
-	case part == fsm.PartPeers && kubernetes.Network.Plugin == config.NetworkBuiltin:
+	case part == fsm.FilePeers && kubernetes.Network.Plugin == config.NetworkBuiltin:
 		return filled(part, f.peers())
-	case part == fsm.PartBackends && (balanced || node.HasBalancer):
+	case part == fsm.FileBackends && (balanced || node.HasBalancer):
 		return filled(part, f.backends())
-	case part == fsm.PartBalancer && balanced:
+	case part == fsm.FileBalancer && balanced:
 		stamp := Stamp(config.Version{}, string(fsm.DigestOf(append(text("haproxy.yaml"), kubernetes.BalancerImage...))[:16]))
 		return filled(part, text("haproxy.yaml", "@IMAGE@", kubernetes.BalancerImage, "@STAMP@", stamp))
-	case part == fsm.PartImages && f.Spec.Artifacts.Mirror != "":
+	case part == fsm.FileImages && f.Spec.Artifacts.Mirror != "":
 		return filled(part, []byte(strings.Join(f.OfflineImages(node), "\n")+"\n"))
-	case part == fsm.PartImages:
+	case part == fsm.FileImages:
 		return filled(part, []byte(strings.Join(f.Images(node), "\n")+"\n"))
 	}
 	return nil
@@ -85,19 +85,19 @@ func APIEndpoint(kubernetes *config.Kubernetes) string {
 // loadedPaths lists the files that a unit's service reads as it starts, its program aside.
 func loadedPaths(service fsm.Service) string {
 	var paths []string
-	for _, part := range service.Parts() {
+	for _, part := range service.Files() {
 		for _, place := range nodePlaces[part] {
 			paths = append(paths, place.Path)
 		}
 	}
 	if service == fsm.Kubelet {
-		certificate, _ := LeafPlaces(fsm.PartKubeletServerCert)
+		certificate, _ := LeafPlaces(fsm.FileKubeletServerCert)
 		paths = append(paths, certificate.Path)
 	}
 	return strings.Join(paths, " ")
 }
 
-func kubeconfig(server string, leaf fsm.Part) []byte {
+func kubeconfig(server string, leaf fsm.ManagedFile) []byte {
 	certificate, key := LeafPlaces(leaf)
 	return text("kubeconfig.yaml", "@SERVER@", "https://"+server, "@CERTIFICATE@", certificate.Path, "@KEY@", key.Path)
 }

@@ -13,9 +13,9 @@ import (
 
 // Leaf describes one of a node's leaf certificates.
 type Leaf struct {
-	Part fsm.Part
-	// Signer is PartKubeCA, PartFrontProxyCA, or PartCA for etcd's.
-	Signer      fsm.Part
+	File fsm.ManagedFile
+	// Signer is FileKubeCA, FileFrontProxyCA, or FileCA for etcd's.
+	Signer      fsm.ManagedFile
 	User, Group string
 	// Names are set for a server, sorted.
 	Names []string
@@ -37,35 +37,35 @@ const KubeadmAdmins = "kubeadm:cluster-admins"
 
 // AdminLeaf returns the one in a control plane's admin.conf.
 func AdminLeaf(group string) Leaf {
-	return Leaf{Part: fsm.PartAdminCert, Signer: fsm.PartKubeCA, User: "kubernetes-admin", Group: group}
+	return Leaf{File: fsm.FileAdminCert, Signer: fsm.FileKubeCA, User: "kubernetes-admin", Group: group}
 }
 
 // Leaves returns the leaf certificates that a node needs.
 func (f *Fleet) Leaves(node Node) []Leaf {
 	// The kubelet uses the first until it has been granted one of its own, and again if that has expired.
 	leaves := []Leaf{
-		{Part: fsm.PartKubeletCert, Signer: fsm.PartKubeCA, User: "system:node:" + node.Name, Group: "system:nodes"},
-		{Part: fsm.PartKubeletServerCert, Signer: fsm.PartKubeCA, User: "system:node:" + node.Name, Names: sortedNames(node.Name, node.Address, node.IP.String())},
+		{File: fsm.FileKubeletCert, Signer: fsm.FileKubeCA, User: "system:node:" + node.Name, Group: "system:nodes"},
+		{File: fsm.FileKubeletServerCert, Signer: fsm.FileKubeCA, User: "system:node:" + node.Name, Names: sortedNames(node.Name, node.Address, node.IP.String())},
 	}
 	if !node.ControlPlane {
 		return leaves
 	}
 	leaves = append(leaves,
-		Leaf{Part: fsm.PartAPIServerCert, Signer: fsm.PartKubeCA, User: "kube-apiserver", Names: APINames(f.Spec.Kubernetes, node)},
-		Leaf{Part: fsm.PartKubeletClientCert, Signer: fsm.PartKubeCA, User: "kube-apiserver-kubelet-client", Group: KubeadmAdmins},
-		Leaf{Part: fsm.PartFrontProxyCert, Signer: fsm.PartFrontProxyCA, User: "front-proxy-client"},
-		Leaf{Part: fsm.PartControllerManagerCert, Signer: fsm.PartKubeCA, User: "system:kube-controller-manager"},
-		Leaf{Part: fsm.PartSchedulerCert, Signer: fsm.PartKubeCA, User: "system:kube-scheduler"},
+		Leaf{File: fsm.FileAPIServerCert, Signer: fsm.FileKubeCA, User: "kube-apiserver", Names: APINames(f.Spec.Kubernetes, node)},
+		Leaf{File: fsm.FileKubeletClientCert, Signer: fsm.FileKubeCA, User: "kube-apiserver-kubelet-client", Group: KubeadmAdmins},
+		Leaf{File: fsm.FileFrontProxyCert, Signer: fsm.FileFrontProxyCA, User: "front-proxy-client"},
+		Leaf{File: fsm.FileControllerManagerCert, Signer: fsm.FileKubeCA, User: "system:kube-controller-manager"},
+		Leaf{File: fsm.FileSchedulerCert, Signer: fsm.FileKubeCA, User: "system:kube-scheduler"},
 		AdminLeaf(f.AdminGroup))
 	if f.Spec.Etcd.External == nil {
-		leaves = append(leaves, Leaf{Part: fsm.PartEtcdClientCert, Signer: fsm.PartCA, User: "kube-apiserver-etcd-client"})
+		leaves = append(leaves, Leaf{File: fsm.FileEtcdClientCert, Signer: fsm.FileCA, User: "kube-apiserver-etcd-client"})
 	}
 	return leaves
 }
 
 // Issuer returns the digest of the certificate that signs a leaf.
 func (f *Fleet) Issuer(leaf Leaf) fsm.Digest {
-	if leaf.Signer == fsm.PartCA {
+	if leaf.Signer == fsm.FileCA {
 		return f.EtcdCA.Issuer(leaf.Signer)
 	}
 	return f.Keys.Issuer(leaf.Signer)
@@ -88,7 +88,7 @@ func sortedNames(names ...string) []string {
 	return slices.Compact(names)
 }
 
-// KeyMaterial is the content of PartKubeCA and PartKubeKeys.
+// KeyMaterial is the content of FileKubeCA and FileKubeKeys.
 type KeyMaterial struct {
 	// CA and FrontProxyCA hold all that are trusted, the signer first. Signer holds that alone.
 	CA, Signer, CAKey                                   []byte
@@ -101,16 +101,16 @@ func EncryptionSettings(key []byte) []byte {
 	return text("encryption.yaml", "@KEY@", base64.StdEncoding.EncodeToString(key))
 }
 
-// Files returns those of PartKubeCA or PartKubeKeys.
-func (k KeyMaterial) Files(part fsm.Part) []File {
-	if part == fsm.PartKubeCA {
+// Files returns those of FileKubeCA or FileKubeKeys.
+func (k KeyMaterial) Files(part fsm.ManagedFile) []File {
+	if part == fsm.FileKubeCA {
 		return filled(part, k.CA)
 	}
 	return filled(part, k.Signer, k.CAKey, k.FrontProxyCA, k.FrontProxyCAKey, k.ServiceAccountKey, k.ServiceAccountPublic, k.Encryption)
 }
 
-// EtcdTrust returns PartEtcdTrust for the etcd that reckon keeps.
-func EtcdTrust(ca []byte) []File { return filled(fsm.PartEtcdTrust, ca) }
+// EtcdTrust returns FileEtcdTrust for the etcd that reckon keeps.
+func EtcdTrust(ca []byte) []File { return filled(fsm.FileEtcdTrust, ca) }
 
 // WorkerLabel marks the nodes that run ordinary pods.
 const WorkerLabel = "node-role.kubernetes.io/worker"

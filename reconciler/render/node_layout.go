@@ -33,34 +33,34 @@ func private(path string) Place { return Place{path, 0o600, "root"} }
 func program(path string) Place { return Place{path, 0o755, "root"} }
 
 // nodePlaces holds the files of each part of a node. Those of the registries depend on the spec.
-var nodePlaces = map[fsm.Part][]Place{
-	fsm.PartKubeCA: {public(KubePKI + "ca.crt")},
-	fsm.PartKubeKeys: {
+var nodePlaces = map[fsm.ManagedFile][]Place{
+	fsm.FileKubeCA: {public(KubePKI + "ca.crt")},
+	fsm.FileKubeKeys: {
 		public(signerPath), private(KubePKI + "ca.key"), public(KubePKI + "front-proxy-ca.crt"), private(KubePKI + "front-proxy-ca.key"),
 		private(KubePKI + "sa.key"), public(KubePKI + "sa.pub"), private(encryptionPath),
 	},
-	fsm.PartEtcdTrust: {public(etcdCAPath), public(externalCert), private(externalKey)},
-	fsm.PartHostSetup: {
+	fsm.FileEtcdTrust: {public(etcdCAPath), public(externalCert), private(externalKey)},
+	fsm.FileHostSetup: {
 		program("/usr/local/bin/reckon-node"), public("/etc/reckon-node/node.env"),
 		// Its name sorts after the usual 99-, so that a later "sysctl --system" undoes nothing.
 		public("/etc/sysctl.d/zz-reckon.conf"), public("/etc/crictl.yaml"),
 	},
-	fsm.PartContainerdSettings: {public("/etc/systemd/system/containerd.service"), public("/etc/containerd/config.toml"), private(credentialsPath)},
-	fsm.PartKubeletUnit:        {public("/etc/systemd/system/kubelet.service"), private("/etc/kubernetes/kubelet.conf")},
-	fsm.PartKubeletEnvironment: {public("/etc/systemd/system/kubelet.service.d/00-reckon.conf")},
-	fsm.PartKubeconfigs:        {private("/etc/kubernetes/controller-manager.conf"), private("/etc/kubernetes/scheduler.conf")},
-	fsm.PartPeers:              {public("/etc/reckon-node/peers")},
-	fsm.PartBackends:           {public("/etc/reckon-node/haproxy/haproxy.cfg")},
-	fsm.PartBalancer:           {private(manifestsDir + "haproxy.yaml")},
-	fsm.PartImages:             {public("/etc/reckon-node/images")},
-	fsm.PartKubeletSettings:    {private("/var/lib/kubelet/config.yaml")},
-	fsm.PartAPIServer:          {private(manifestsDir + "kube-apiserver.yaml")},
-	fsm.PartControllerManager:  {private(manifestsDir + "kube-controller-manager.yaml")},
-	fsm.PartScheduler:          {private(manifestsDir + "kube-scheduler.yaml")},
+	fsm.FileContainerdSettings: {public("/etc/systemd/system/containerd.service"), public("/etc/containerd/config.toml"), private(credentialsPath)},
+	fsm.FileKubeletUnit:        {public("/etc/systemd/system/kubelet.service"), private("/etc/kubernetes/kubelet.conf")},
+	fsm.FileKubeletEnvironment: {public("/etc/systemd/system/kubelet.service.d/00-reckon.conf")},
+	fsm.FileKubeconfigs:        {private("/etc/kubernetes/controller-manager.conf"), private("/etc/kubernetes/scheduler.conf")},
+	fsm.FilePeers:              {public("/etc/reckon-node/peers")},
+	fsm.FileBackends:           {public("/etc/reckon-node/haproxy/haproxy.cfg")},
+	fsm.FileBalancer:           {private(manifestsDir + "haproxy.yaml")},
+	fsm.FileImages:             {public("/etc/reckon-node/images")},
+	fsm.FileKubeletSettings:    {private("/var/lib/kubelet/config.yaml")},
+	fsm.FileAPIServer:          {private(manifestsDir + "kube-apiserver.yaml")},
+	fsm.FileControllerManager:  {private(manifestsDir + "kube-controller-manager.yaml")},
+	fsm.FileScheduler:          {private(manifestsDir + "kube-scheduler.yaml")},
 }
 
 // PlacesOf returns where the files of a node's part may lie.
-func PlacesOf(part fsm.Part) []Place {
+func PlacesOf(part fsm.ManagedFile) []Place {
 	switch {
 	case slices.Contains(fsm.CNIPlugins, part):
 		return []Place{program("/opt/cni/bin/" + string(part))}
@@ -72,12 +72,12 @@ func PlacesOf(part fsm.Part) []Place {
 
 // LeafPlaces returns where a node's leaf certificate and its key lie. The
 // administrator's key lies in a kubeconfig, which works wherever it is copied.
-func LeafPlaces(leaf fsm.Part) (certificate, key Place) {
+func LeafPlaces(leaf fsm.ManagedFile) (certificate, key Place) {
 	name := KubePKI + string(leaf)
 	switch leaf {
-	case fsm.PartAdminCert:
+	case fsm.FileAdminCert:
 		return public(name), private("/etc/kubernetes/admin.conf")
-	case fsm.PartSchedulerCert:
+	case fsm.FileSchedulerCert:
 		// The scheduler sees this folder alone.
 		name = path.Join(schedulerPKI, string(leaf))
 	default:
@@ -119,7 +119,7 @@ func (s Sums) Digest() fsm.Digest {
 }
 
 // filled returns the part's files with these contents, in the order of its places. A nil content leaves one out.
-func filled(part fsm.Part, contents ...[]byte) []File {
+func filled(part fsm.ManagedFile, contents ...[]byte) []File {
 	var files []File
 	for i, content := range contents {
 		if content != nil {

@@ -23,7 +23,7 @@ func fleetOf(t *testing.T, more string) *render.Fleet {
 		t.Fatal(err)
 	}
 	f := &render.Fleet{
-		Spec: file.Cluster, Keys: &fsm.Authority{Files: fsm.Digests{fsm.PartKubeCA: "ca"}}, EtcdCA: &fsm.Authority{},
+		Spec: file.Cluster, Keys: &fsm.Authority{Files: fsm.Digests{fsm.FileKubeCA: "ca"}}, EtcdCA: &fsm.Authority{},
 		Releases: map[fsm.ReleaseID]fsm.Digests{}, EtcdEndpoints: []string{host.ClientURL()},
 		Peers: []render.Node{controlPlane}, Backends: []netip.Addr{controlPlane.IP},
 	}
@@ -33,18 +33,18 @@ func fleetOf(t *testing.T, more string) *render.Fleet {
 	return f
 }
 
-func TestAnEditChangesOnlyThePartsThatItConcerns(t *testing.T) {
+func TestAnEditChangesOnlyTheFilesThatItConcerns(t *testing.T) {
 	before := fleetOf(t, "").Wants().Of(controlPlane)
-	for edit, want := range map[string][]fsm.Part{
+	for edit, want := range map[string][]fsm.ManagedFile{
 		"  sans: [api.example.com]":                                nil,
 		"  kubeProxy: {mode: nftables}":                            nil,
-		"  apiServer: {args: {event-ttl: 2h}}":                     {fsm.PartAPIServer},
-		"  patches: {kube-scheduler: {spec: {priority: 1}}}":       {fsm.PartScheduler},
-		"  kubelet: {maxPods: 9}":                                  {fsm.PartKubeletSettings},
-		"  kubelet: {failSwapOn: false}":                           {fsm.PartHostSetup, fsm.PartKubeletSettings},
-		"containerd: {registries: {a.io: {mirrors: [b.example]}}}": {fsm.PartRegistries},
+		"  apiServer: {args: {event-ttl: 2h}}":                     {fsm.FileAPIServer},
+		"  patches: {kube-scheduler: {spec: {priority: 1}}}":       {fsm.FileScheduler},
+		"  kubelet: {maxPods: 9}":                                  {fsm.FileKubeletSettings},
+		"  kubelet: {failSwapOn: false}":                           {fsm.FileHostSetup, fsm.FileKubeletSettings},
+		"containerd: {registries: {a.io: {mirrors: [b.example]}}}": {fsm.FileRegistries},
 	} {
-		if got := fleetOf(t, edit).Wants().Of(controlPlane).Differing(before, fsm.NodeParts); !slices.Equal(got, want) {
+		if got := fleetOf(t, edit).Wants().Of(controlPlane).Differing(before, fsm.NodeFiles); !slices.Equal(got, want) {
 			t.Errorf("%s changes %v, want %v", edit, got, want)
 		}
 	}
@@ -55,13 +55,13 @@ func TestAnotherNodeCostsOnlyRoutes(t *testing.T) {
 	before := f.Wants().Of(controlPlane)
 	other := render.Node{IP: netip.MustParseAddr("192.0.2.2"), Subnet: 256}
 	f.Peers, f.Backends = append(f.Peers, other), append(f.Backends, other.IP)
-	if got := f.Wants().Of(controlPlane).Differing(before, fsm.NodeParts); !slices.Equal(got, fsm.Routes) {
+	if got := f.Wants().Of(controlPlane).Differing(before, fsm.NodeFiles); !slices.Equal(got, fsm.Routes) {
 		t.Errorf("it changes %v", got)
 	}
 	if got := f.SubnetOf(other).String(); got != "10.244.255.0/24" {
 		t.Errorf("the last share is %s", got)
 	}
-	if got := render.BackendsIn(f.Texts(fsm.PartBackends, controlPlane, nil)[0].Content); !slices.Equal(got, f.Backends) {
+	if got := render.BackendsIn(f.Texts(fsm.FileBackends, controlPlane, nil)[0].Content); !slices.Equal(got, f.Backends) {
 		t.Errorf("the balancer's settings read back as %v", got)
 	}
 }
@@ -84,7 +84,7 @@ func TestFlagValueStaysOneValueForKubeadm(t *testing.T) {
 func TestWorkerGetsNoKeyButItsOwn(t *testing.T) {
 	f, worker := fleetOf(t, ""), controlPlane
 	worker.ControlPlane = false
-	if got := f.Wants().Of(worker).Differing(nil, fsm.ControlPlaneParts); len(got) > 0 {
+	if got := f.Wants().Of(worker).Differing(nil, fsm.ControlPlaneFiles); len(got) > 0 {
 		t.Errorf("it gets %v", got)
 	}
 	for _, leaf := range f.Leaves(worker) {

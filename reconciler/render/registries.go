@@ -42,7 +42,7 @@ func externalTrust(spec *config.Cluster, reveal Secrets) []File {
 	if external.KeyFile != "" {
 		key = []byte(reveal(config.Secret{File: external.KeyFile}) + "\n")
 	}
-	return filled(fsm.PartEtcdTrust, spec.Files[external.CAFile], spec.Files[external.CertFile], key)
+	return filled(fsm.FileEtcdTrust, spec.Files[external.CAFile], spec.Files[external.CertFile], key)
 }
 
 // credentials are in containerd's own settings, where they count for every

@@ -54,13 +54,13 @@ func TasksOf(spec *config.Cluster) []*Task {
 type Step struct {
 	*Task
 	node config.Node
-	seen *fsm.Sighting
+	seen *fsm.Observation
 	// Values holds every variable, by precedence.
 	Values config.Vars
 }
 
 // On returns the task for a host that has been seen with its facts.
-func (t *Task) On(node config.Node, seen *fsm.Sighting) Step {
+func (t *Task) On(node config.Node, seen *fsm.Observation) Step {
 	values := config.Vars{}
 	for _, layer := range []config.Vars{t.Defaults, t.spec.Vars, node.Vars, t.Vars} {
 		maps.Copy(values, layer)
@@ -253,7 +253,7 @@ func (s Step) Environment(secrets map[string]string) []string {
 		"RECKON_MEMORY_MIB="+strconv.Itoa(facts.MemoryMiB), "RECKON_ADDRESSES="+strings.Join(facts.Addresses, " "))
 }
 
-// Watched reports whether a look is to run the task's check: the task has done its work on the host, and is to keep
+// Watched reports whether an observation is to run the task's check: the task has done its work on the host, and is to keep
 // it so; or it comes before the install and has yet to run, so that on a host that serves it may wait for approval.
 func (s Step) Watched() bool {
 	receipt, done := s.seen.Receipts[s.Name]

@@ -17,12 +17,12 @@ type Wants struct {
 }
 
 type sharing struct {
-	part                      fsm.Part
+	part                      fsm.ManagedFile
 	controlPlane, hasBalancer bool
 }
 
 type ownership struct {
-	part fsm.Part
+	part fsm.ManagedFile
 	node Node
 }
 
@@ -46,8 +46,8 @@ func (w *Wants) Renew(f *Fleet) *Wants {
 	return renewed
 }
 
-// ownParts differ from node to node, and follow from the node and the spec alone.
-var ownParts = []fsm.Part{fsm.PartHostSetup, fsm.PartKubeletUnit}
+// ownFiles differ from node to node, and follow from the node and the spec alone.
+var ownFiles = []fsm.ManagedFile{fsm.FileHostSetup, fsm.FileKubeletUnit}
 
 // Of returns the digest of each part that a node should have, leaf certificates
 // aside, or nil while a key or a download is lacking. The caller must not change them.
@@ -72,17 +72,17 @@ func (w *Wants) workOut(node Node) fsm.Digests {
 	if slices.ContainsFunc(releases, func(release fsm.ReleaseID) bool { return w.Releases[release] == nil }) {
 		return nil
 	}
-	want := make(fsm.Digests, len(fsm.NodeParts))
+	want := make(fsm.Digests, len(fsm.NodeFiles))
 	for _, release := range releases {
 		maps.Copy(want, w.Releases[release])
 	}
-	for _, part := range fsm.NodeParts {
+	for _, part := range fsm.NodeFiles {
 		var digest fsm.Digest
 		switch digestOf := func() fsm.Digest { return w.DigestOf(part, node) }; {
 		case slices.Contains(fsm.NodePrograms, part):
-		case slices.Contains(ownParts, part):
+		case slices.Contains(ownFiles, part):
 			digest = remember(w.own, ownership{part, node}, digestOf)
-		case part == fsm.PartAPIServer && node.ControlPlane:
+		case part == fsm.FileAPIServer && node.ControlPlane:
 			digest = digestOf()
 		default:
 			digest = remember(w.shared, sharing{part, node.ControlPlane, node.HasBalancer}, digestOf)
@@ -95,14 +95,14 @@ func (w *Wants) workOut(node Node) fsm.Digests {
 }
 
 // DigestOf returns what a part that is no program should hold, or nothing if the node should not have it.
-func (f *Fleet) DigestOf(part fsm.Part, node Node) fsm.Digest {
+func (f *Fleet) DigestOf(part fsm.ManagedFile, node Node) fsm.Digest {
 	switch {
 	case slices.Contains(fsm.Generated, part):
 		return f.inputsOf(part, node)
-	case part == fsm.PartKubeCA, part == fsm.PartKubeKeys && node.ControlPlane:
+	case part == fsm.FileKubeCA, part == fsm.FileKubeKeys && node.ControlPlane:
 		return f.Keys.Files[part]
-	case part == fsm.PartEtcdTrust && node.ControlPlane && f.Spec.Etcd.External == nil:
-		return Sums{etcdCAPath: f.EtcdCA.Files[fsm.PartCA]}.Digest()
+	case part == fsm.FileEtcdTrust && node.ControlPlane && f.Spec.Etcd.External == nil:
+		return Sums{etcdCAPath: f.EtcdCA.Files[fsm.FileCA]}.Digest()
 	}
 	return SumsOf(f.Texts(part, node, Veiled)).Digest()
 }

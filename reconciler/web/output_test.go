@@ -28,7 +28,7 @@ func TestNoRouteShowsWhatATaskPrinted(t *testing.T) {
 		{events.ActionStarted, fsm.Action{Verb: fsm.FinishRun, Untried: untried}},
 		{events.TaskFailed, outcome},
 		{events.TaskFinished, fsm.RunFinished{Untried: untried}},
-		{events.HostObserved, fsm.Sighting{Receipts: map[string]fsm.Receipt{"stdout": receipt}}},
+		{events.HostObserved, fsm.Observation{Receipts: map[string]fsm.Receipt{"stdout": receipt}}},
 		{events.HostBlocked, block},
 		{events.HostBlocked, events.Block{Reason: "TaskInvalid", Message: "the task x cannot be made for it: no such key: " + planted}},
 		{events.ActionFailed, events.Action{Action: "install", Error: "tar: disk full", Output: "what reckon's own script printed"}},

@@ -8,16 +8,16 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// reportNodeAilments holds the readiness gates. Each that stays shut past policy.readyTimeout
+// reportUnhealthyNodes holds the readiness gates. Each that stays shut past policy.readyTimeout
 // becomes a block; those behind it only wait.
-func reportNodeAilments(p *planner) {
+func reportUnhealthyNodes(p *planner) {
 	if p.Phase != fsm.Kept {
 		return
 	}
 	p.reportExternalEtcd()
 	for _, h := range p.nodes {
 		switch {
-		case h.Maintenance == fsm.Drained && !h.Departing(), h.Busy > 0 || p.taken[h.ID] || h.NeedsLook():
+		case h.Maintenance == fsm.Drained && !h.Departing(), h.Busy > 0 || p.taken[h.ID] || h.NeedsObservation():
 		case h.NodeDeparting():
 			if h.Node.Listed && !p.explained[h.ID] {
 				p.queue(h.ID, "its turn to leave")
@@ -27,7 +27,7 @@ func reportNodeAilments(p *planner) {
 			p.queue(h.ID, "a node to leave, and free its share of the pod network")
 		case p.nodeWant(h) == nil:
 			p.queue(h.ID, "the downloads and keys of Kubernetes")
-		case h.Node.Started && p.NodeAilment(h) != "":
+		case h.Node.Started && p.NodeUnhealthyReason(h) != "":
 			p.reportNode(h)
 		case (!h.Node.Started || !p.nodeInstalled(h)) && !p.explained[h.ID]:
 			p.queue(h.ID, "its earlier steps")
@@ -49,7 +49,7 @@ func (p *planner) reportExternalEtcd() {
 }
 
 func (p *planner) reportNode(h *fsm.Host) {
-	seen, ailment := h.NodeSeen(), p.NodeAilment(h)
+	seen, unhealthyReason := h.NodeSeen(), p.NodeUnhealthyReason(h)
 	runsWell := !slices.ContainsFunc(p.NodeServices(h), func(service fsm.Service) bool { return !seen.Settled(service) })
 	switch crashing, stability := seen.Crashing(); {
 	case h.WantsControlPlane() && seen.Services[fsm.Kubelet].Ready && !h.ServesAPI() && !p.etcdServes(h):
@@ -66,7 +66,7 @@ func (p *planner) reportNode(h *fsm.Host) {
 	case runsWell && seen.Object != nil && seen.Object.NoNetwork && p.spec.Kubernetes.Network.Plugin == config.NetworkNone:
 		p.awaitNetwork(h)
 	case p.before(p.nodeDeadline(h)):
-		p.watch(h, "readiness ("+ailment+")")
+		p.watch(h, "readiness ("+unhealthyReason+")")
 	default:
 		p.block(h.ID, reasonNodeNotReady, p.diagnose(h), p.readinessFix(h))
 	}
@@ -74,10 +74,10 @@ func (p *planner) reportNode(h *fsm.Host) {
 
 // diagnose says what is wrong with a node, in the words of the program that fails.
 func (p *planner) diagnose(h *fsm.Host) string {
-	if ailment := p.NodeAilment(h); ailment == "" || h.Node.Trouble == "" || !h.Identified() {
-		return ailment
+	if unhealthyReason := p.NodeUnhealthyReason(h); unhealthyReason == "" || h.Node.Trouble == "" || !h.Identified() {
+		return unhealthyReason
 	}
-	return p.NodeAilment(h) + ": " + h.Node.Trouble
+	return p.NodeUnhealthyReason(h) + ": " + h.Node.Trouble
 }
 
 func (p *planner) readinessFix(h *fsm.Host) string {

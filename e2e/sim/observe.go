@@ -16,68 +16,68 @@ const askTimeout = 3 * time.Second
 
 func (s *sim) latency() time.Duration { return s.between(time.Millisecond, 60*time.Millisecond) }
 
-func (s *sim) lookLatency() time.Duration {
-	if s.chance(s.weather.slowLook) {
+func (s *sim) observationLatency() time.Duration {
+	if s.chance(s.weather.slowObservation) {
 		return s.upTo(14 * time.Second)
 	}
 	return s.latency()
 }
 
 // look probes a host and then asks its etcd, so the two may disagree. It also returns when it probed.
-func (s *sim) look(t *task, visit reconciler.Visit) (reconciler.Look, time.Time) {
+func (s *sim) look(t *task, visit reconciler.Visit) (reconciler.Observe, time.Time) {
 	m := s.machineAt(visit.Host.Node.Address)
-	t.sleep(s.lookLatency())
+	t.sleep(s.observationLatency())
 	if failure := s.logIn(t, m, visit.Host); failure != nil {
-		return reconciler.Look{Failure: failure}, time.Now()
+		return reconciler.Observe{Failure: failure}, time.Now()
 	}
-	if s.chance(s.weather.failedLook) {
-		return reconciler.Look{Failure: failure("ProbeFailed")}, time.Now()
+	if s.chance(s.weather.failedObservation) {
+		return reconciler.Observe{Failure: failure("ProbeFailed")}, time.Now()
 	}
 	ours := func() bool { return m.claim != nil && m.claim.Log == visit.Claim.Log }
 	if visit.Settle != 0 && ours() {
 		if !t.await(5*time.Second, func() bool { return m.lock == nil }) {
-			return reconciler.Look{}, time.Now()
+			return reconciler.Observe{}, time.Now()
 		}
 		if ours() && m.claim.Fence <= visit.Settle {
 			m.claim.Fence = visit.Settle + 1
 		}
 	}
-	look, probed, boots := reconciler.Look{Sighting: m.probe(visit.Authority)}, time.Now(), m.boots
-	if seen := look.Sighting; !visit.Host.HasMember {
-		look.Sighting = &fsm.Sighting{HostKey: seen.HostKey, MachineID: seen.MachineID, Arch: seen.Arch, Boot: seen.Boot, Claim: seen.Claim}
+	look, probed, boots := reconciler.Observe{Observation: m.probe(visit.Authority)}, time.Now(), m.boots
+	if seen := look.Observation; !visit.Host.HasMember {
+		look.Observation = &fsm.Observation{HostKey: seen.HostKey, MachineID: seen.MachineID, Arch: seen.Arch, Boot: seen.Boot, Claim: seen.Claim}
 	}
 	if visit.Host.HasMember && visit.Authority != nil {
-		s.judgeHealth(m, look.Sighting)
+		s.judgeHealth(m, look.Observation)
 	}
 	if visit.Host.HasNode {
-		look.Sighting.Node = m.probeNode(visit)
+		look.Observation.Node = m.probeNode(visit)
 	}
 	if len(visit.Spec.Tasks) > 0 {
-		m.probeTasks(visit, look.Sighting)
+		m.probeTasks(visit, look.Observation)
 	}
-	if look.Sighting.Process != nil && visit.Authority != nil {
-		if s.chance(s.weather.slowLook) {
+	if look.Observation.Process != nil && visit.Authority != nil {
+		if s.chance(s.weather.slowObservation) {
 			t.sleep(s.upTo(askTimeout))
 		}
-		if look.Sighting.Answer, look.Testimony = s.askEtcd(t, m, visit); visit.Host.Member != 0 || !look.Sighting.Complains() {
-			look.Sighting.Links = s.tryLinks(m, visit)
+		if look.Observation.Answer, look.Testimony = s.askEtcd(t, m, visit); visit.Host.Member != 0 || !look.Observation.Complains() {
+			look.Observation.Links = s.tryLinks(m, visit)
 		}
-		if look.Sighting.Answer != nil && m.process != nil {
+		if look.Observation.Answer != nil && m.process != nil {
 			look.DBInUse = m.process.member.cluster.inUse()
 		}
 	}
-	if seen, wal := look.Sighting, m.disk().wal; seen.Answer == nil && wal != nil && visit.NeedsRevision && (seen.Stability == fsm.Unstable || visit.Disputed && seen.Process == nil) {
+	if seen, wal := look.Observation, m.disk().wal; seen.Answer == nil && wal != nil && visit.NeedsRevision && (seen.Stability == fsm.Unstable || visit.Disputed && seen.Process == nil) {
 		if look.Testimony = (&fsm.Testimony{Cluster: wal.member.cluster.id, Member: wal.member.id, FromDisk: true}); !wal.damaged || wal.readable {
 			look.Testimony.Revision = wal.writes.revision()
 		}
 	}
 	if visit.Host.HasNode {
-		look.System = s.askNode(t, m, visit, look.Sighting.Node)
+		look.System = s.askNode(t, m, visit, look.Observation.Node)
 	}
 	if !m.reachable() || m.boots != boots {
-		return reconciler.Look{Failure: failure("Unreachable")}, probed
+		return reconciler.Observe{Failure: failure("Unreachable")}, probed
 	}
-	if s.chance(s.weather.slowLook) {
+	if s.chance(s.weather.slowObservation) {
 		t.sleep(s.upTo(14 * time.Second))
 	}
 	return look, probed
@@ -101,14 +101,14 @@ func (s *sim) logIn(t *task, m *machine, target reconciler.Target) *fsm.Failure 
 	return nil
 }
 
-func (m *machine) probe(authority *fsm.Authority) *fsm.Sighting {
-	seen := &fsm.Sighting{
+func (m *machine) probe(authority *fsm.Authority) *fsm.Observation {
+	seen := &fsm.Observation{
 		HostKey: m.hostKey, MachineID: m.machineID, Arch: "amd64", Boot: m.boot(), Filesystem: m.disk().name, Born: m.born,
 		Files: maps.Clone(m.files), Exposed: slices.Clone(m.exposed), Certificates: maps.Clone(m.certificates),
-		HasUnit: m.files[fsm.PartUnit] != "", Enabled: m.enabled,
+		HasUnit: m.files[fsm.FileUnit] != "", Enabled: m.enabled,
 	}
 	for leaf, certificate := range seen.Certificates {
-		if authority == nil || certificate.Issuer != authority.Issuer(fsm.PartCA) {
+		if authority == nil || certificate.Issuer != authority.Issuer(fsm.FileCA) {
 			certificate.Issuer = ""
 			seen.Certificates[leaf] = certificate
 		}
@@ -133,7 +133,7 @@ func (m *machine) probe(authority *fsm.Authority) *fsm.Sighting {
 func (m *machine) listener(authority *fsm.Authority) *member {
 	// etcd opens its client port only once it has been in touch with a quorum.
 	if p := m.process; p != nil && p.ready && p.member.answers() && !p.lockedOut() &&
-		trusts(p.loaded[fsm.PartCA], authority.Issuer(fsm.PartCA)) && trusts(authority.Files[fsm.PartCA], m.signer) {
+		trusts(p.loaded[fsm.FileCA], authority.Issuer(fsm.FileCA)) && trusts(authority.Files[fsm.FileCA], m.signer) {
 		return p.member
 	}
 	return nil
@@ -163,6 +163,6 @@ func (s *sim) askEtcd(t *task, m *machine, visit reconciler.Visit) (*fsm.Answer,
 func programOf(version config.Version) fsm.Digest { return fsm.Digest(version.String()) }
 
 func (p *process) version() config.Version {
-	version, _ := config.ParseVersion(string(p.loaded[fsm.PartEtcd])) // one that was tampered with reads as none
+	version, _ := config.ParseVersion(string(p.loaded[fsm.FileEtcd])) // one that was tampered with reads as none
 	return version
 }

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	lookTimeout = time.Minute
+	observationTimeout = time.Minute
 	// askTimeout is how long etcd has to answer. It covers an election, and
 	// is longer than the stall that [ssh.Client.Watch] notices.
 	askTimeout = 3 * time.Second
@@ -26,30 +26,30 @@ const (
 // errStalled means that what did not answer may never have been asked.
 var errStalled = errors.New("its SSH connection stalled or ended meanwhile")
 
-// Look probes a host in one command, and asks its etcd through a tunnel. It
+// Observe probes a host in one command, and asks its etcd through a tunnel. It
 // starts over if the connection, rather than the host's services, may be what fell silent.
-func (w *World) Look(ctx context.Context, visit reconciler.Visit) reconciler.Look {
-	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+func (w *World) Observe(ctx context.Context, visit reconciler.Visit) reconciler.Observe {
+	ctx, cancel := context.WithTimeout(ctx, observationTimeout)
 	defer cancel()
 	look, err := w.look(ctx, visit)
 	for errors.Is(err, errStalled) {
 		look, err = w.look(ctx, visit)
 	}
 	if failure, ok := errors.AsType[*host.ScriptError](err); ok && failure.Busy() {
-		return reconciler.Look{}
+		return reconciler.Observe{}
 	}
 	if err != nil {
-		return reconciler.Look{Failure: failureOf(visit.Host.ID.Name, err)}
+		return reconciler.Observe{Failure: failureOf(visit.Host.ID.Name, err)}
 	}
 	return look
 }
 
-func (w *World) look(ctx context.Context, visit reconciler.Visit) (reconciler.Look, error) {
+func (w *World) look(ctx context.Context, visit reconciler.Visit) (reconciler.Observe, error) {
 	var ca *pki.Authority
 	if visit.Authority != nil {
 		var err error
 		if ca, err = w.authority(ctx, visit.Authority); err != nil {
-			return reconciler.Look{}, keyError{err}
+			return reconciler.Observe{}, keyError{err}
 		}
 	}
 	link, release := w.links.acquire(visit.Mandate, visit.Host)
@@ -65,35 +65,35 @@ func (w *World) look(ctx context.Context, visit reconciler.Visit) (reconciler.Lo
 		facts, err = host.Probe(ctx, link, question)
 	}
 	if err != nil {
-		return reconciler.Look{}, err
+		return reconciler.Observe{}, err
 	}
 	w.mu.Lock()
 	w.clocks[visit.Host.ID] = clockReading{facts.Clock, time.Now()}
 	w.mu.Unlock()
 
-	look := reconciler.Look{Sighting: sightingOf(visit, facts, ca, time.Until(facts.Clock))}
-	look.Sighting.HostKey = link.HostKey()
-	if len(visit.Spec.Tasks) > 0 && !look.Sighting.Preflight.Incomplete() {
-		addTasks(look.Sighting, visit, task.Read(facts), checked)
+	look := reconciler.Observe{Observation: observationOf(visit, facts, ca, time.Until(facts.Clock))}
+	look.Observation.HostKey = link.HostKey()
+	if len(visit.Spec.Tasks) > 0 && !look.Observation.Preflight.Incomplete() {
+		addTasks(look.Observation, visit, task.Read(facts), checked)
 	}
 	steady := link.Watch()
 	if visit.Host.HasMember && ca != nil {
-		err = w.lookAtMember(ctx, visit, facts, &look)
+		err = w.observeMember(ctx, visit, facts, &look)
 	}
-	if err == nil && facts.Claim == nil && look.Sighting.Answer == nil {
+	if err == nil && facts.Claim == nil && look.Observation.Answer == nil {
 		err = checkForwarding(ctx, link)
 	}
-	if err == nil && visit.Host.HasNode && !look.Sighting.Preflight.Incomplete() {
-		err = w.lookAtNode(ctx, visit, facts, ca, &look)
+	if err == nil && visit.Host.HasNode && !look.Observation.Preflight.Incomplete() {
+		err = w.observeNode(ctx, visit, facts, ca, &look)
 	}
-	if !steady() && err == nil && lacksAnswers(look.Sighting) {
+	if !steady() && err == nil && lacksAnswers(look.Observation) {
 		err = errStalled
 	}
 	return look, err
 }
 
-// lacksAnswers reports whether the sighting finds fault with something that was asked through a tunnel.
-func lacksAnswers(seen *fsm.Sighting) bool {
+// lacksAnswers reports whether the observation finds fault with something that was asked through a tunnel.
+func lacksAnswers(seen *fsm.Observation) bool {
 	if seen.Complains() || slices.ContainsFunc(seen.Links, fsm.Link.Failed) {
 		return true
 	}

@@ -10,13 +10,13 @@ import (
 	"github.com/reckon/reckon/reconciler"
 )
 
-// probeNode is what the one command of a look finds of a node, as in reconciler/live.
-func (m *machine) probeNode(visit reconciler.Visit) *fsm.NodeSighting {
-	seen := &fsm.NodeSighting{
+// probeNode is what the one command of an observation finds of a node, as in reconciler/live.
+func (m *machine) probeNode(visit reconciler.Visit) *fsm.NodeObservation {
+	seen := &fsm.NodeObservation{
 		Files: fsm.Digests{}, Certificates: maps.Clone(m.leaves), Services: map[fsm.Service]fsm.Running{},
 		Enabled: m.units[fsm.Containerd] && m.units[fsm.Kubelet],
 	}
-	if m.parts[fsm.PartBackends] != nil {
+	if m.parts[fsm.FileBackends] != nil {
 		seen.Backends = m.backends()
 	}
 	for name, p := range m.parts {
@@ -24,7 +24,7 @@ func (m *machine) probeNode(visit reconciler.Visit) *fsm.NodeSighting {
 	}
 	for leaf, certificate := range seen.Certificates {
 		ours := func(ca *fsm.Authority) bool {
-			return ca != nil && slices.Contains([]fsm.Digest{ca.Issuer(fsm.PartCA), ca.Issuer(fsm.PartKubeCA), ca.Issuer(fsm.PartFrontProxyCA)}, certificate.Issuer)
+			return ca != nil && slices.Contains([]fsm.Digest{ca.Issuer(fsm.FileCA), ca.Issuer(fsm.FileKubeCA), ca.Issuer(fsm.FileFrontProxyCA)}, certificate.Issuer)
 		}
 		if !ours(visit.Keys) && !ours(visit.Authority) {
 			certificate.Issuer = ""
@@ -33,32 +33,32 @@ func (m *machine) probeNode(visit reconciler.Visit) *fsm.NodeSighting {
 	}
 	for name, running := range m.services {
 		found := fsm.Running{Loaded: fsm.Digests{}, Ready: name == fsm.Containerd}
-		for _, p := range name.Parts() {
+		for _, p := range name.Files() {
 			found.Loaded[p] = running.loaded[p].digest
 		}
 		if name.InPod() && m.replaces(name) {
-			found.Loaded[name.Parts()[0]] = "previous"
+			found.Loaded[name.Files()[0]] = "previous"
 		}
 		if name == fsm.APIServer {
-			found.Version = running.loaded[fsm.PartAPIServer].settings().Version
+			found.Version = running.loaded[fsm.FileAPIServer].settings().Version
 		}
 		seen.Services[name] = found
 	}
 	m.probeCrashes(seen)
 	if api := m.services[fsm.APIServer]; api != nil {
-		seen.EtcdEndpoints = api.loaded[fsm.PartAPIServer].fleet.EtcdEndpoints
-	} else if manifest := m.parts[fsm.PartAPIServer]; manifest != nil {
+		seen.EtcdEndpoints = api.loaded[fsm.FileAPIServer].fleet.EtcdEndpoints
+	} else if manifest := m.parts[fsm.FileAPIServer]; manifest != nil {
 		seen.EtcdEndpoints = manifest.fleet.EtcdEndpoints
 	}
 	if visit.Host.Joining && (m.claim == nil || !m.claim.Node) {
-		seen.Preflight.Kubernetes = when(m.parts[fsm.PartKubeCA] != nil, "/etc/kubernetes/pki/ca.crt")
-		seen.Preflight.Runtime = when(m.parts[fsm.PartContainerdSettings] != nil, "containerd.service")
+		seen.Preflight.Kubernetes = when(m.parts[fsm.FileKubeCA] != nil, "/etc/kubernetes/pki/ca.crt")
+		seen.Preflight.Runtime = when(m.parts[fsm.FileContainerdSettings] != nil, "containerd.service")
 	}
 	return seen
 }
 
 // askNode adds what the services and the API say, a moment after the probe. It returns the system, if the host serves it.
-func (s *sim) askNode(t *task, m *machine, visit reconciler.Visit, seen *fsm.NodeSighting) *fsm.System {
+func (s *sim) askNode(t *task, m *machine, visit reconciler.Visit, seen *fsm.NodeObservation) *fsm.System {
 	settings := visit.Spec.Kubernetes
 	if settings == nil {
 		return nil
@@ -78,7 +78,7 @@ func (s *sim) askNode(t *task, m *machine, visit reconciler.Visit, seen *fsm.Nod
 		seen.Services[name] = found
 	}
 	serves := seen.Services[fsm.APIServer].Ready
-	if !serves && (seen.Files[fsm.PartKubeletSettings] == "" && !seen.Runs(fsm.Kubelet) || len(s.gateways(m, k, settings)) == 0) {
+	if !serves && (seen.Files[fsm.FileKubeletSettings] == "" && !seen.Runs(fsm.Kubelet) || len(s.gateways(m, k, settings)) == 0) {
 		return nil
 	}
 	seen.Object = &fsm.NodeObject{}
@@ -97,5 +97,5 @@ func (s *sim) askNode(t *task, m *machine, visit reconciler.Visit, seen *fsm.Nod
 	if !serves {
 		return nil
 	}
-	return &fsm.System{Parts: maps.Clone(k.system), Admins: k.admins, DNS: k.dns != nil && k.dns.ready, Rollouts: k.rollouts(), Addons: k.surveyAddons(visit.Spec)}
+	return &fsm.System{Files: maps.Clone(k.system), Admins: k.admins, DNS: k.dns != nil && k.dns.ready, Rollouts: k.rollouts(), Addons: k.surveyAddons(visit.Spec)}
 }

@@ -21,7 +21,7 @@ func TestPanicOfOneClusterLeavesTheOthersKept(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer s.Close()
-	k := newKeeper(t.Context(), settings, s, zerolog.Nop())
+	k := newManager(t.Context(), settings, s, zerolog.Nop())
 	defer k.stop()
 	k.onEvent = func(event events.Event) {
 		if event.Cluster() == "doomed" && event.Type == events.ClusterPaused {

@@ -18,10 +18,10 @@ import (
 	"github.com/reckon/reckon/reconciler/plan"
 )
 
-// keeper runs the loops of the daemon, or of a command that acts where there is
+// manager runs the loops of the daemon, or of a command that acts where there is
 // none: for every cluster of the state folder or, on an outside NATS, for those
 // that it leads. It holds no lock while it waits for a cluster.
-type keeper struct {
+type manager struct {
 	settings config.Settings
 	store    *store.Store
 	logger   zerolog.Logger
@@ -40,7 +40,7 @@ type keeper struct {
 	listening atomic.Bool
 
 	mu      sync.Mutex
-	charges map[string]*charge
+	runners map[string]*clusterRunner
 	// unread counts each cluster's files that have yet to be dealt with after the start.
 	unread map[string]int
 	// lease and standby are for an outside NATS. The latter has a report of each cluster that another process leads.
@@ -50,16 +50,16 @@ type keeper struct {
 	refusal error
 }
 
-func newKeeper(ctx context.Context, settings config.Settings, s *store.Store, logger zerolog.Logger) *keeper {
-	k := &keeper{
+func newManager(ctx context.Context, settings config.Settings, s *store.Store, logger zerolog.Logger) *manager {
+	k := &manager{
 		settings: settings, store: s, logger: logger,
-		charges: map[string]*charge{}, unread: map[string]int{}, standby: map[string]plan.Report{},
+		runners: map[string]*clusterRunner{}, unread: map[string]int{}, standby: map[string]plan.Report{},
 	}
 	k.ctx, k.cancel = context.WithCancelCause(ctx)
 	return k
 }
 
-func (k *keeper) stop() {
+func (k *manager) stop() {
 	k.mu.Lock()
 	k.cancel(nil)
 	k.mu.Unlock()
@@ -67,9 +67,9 @@ func (k *keeper) stop() {
 }
 
 // name tells a person which process this is.
-func (k *keeper) name() string { return machineName() + ":" + k.settings.StateDir }
+func (k *manager) name() string { return machineName() + ":" + k.settings.StateDir }
 
-func (k *keeper) stopped() error {
+func (k *manager) stopped() error {
 	if cause := context.Cause(k.ctx); cause != nil && !errors.Is(cause, context.Canceled) {
 		return cause
 	}
@@ -77,7 +77,7 @@ func (k *keeper) stopped() error {
 }
 
 // keepAll starts a loop for each cluster of the state folder, and returns once their logs are open.
-func (k *keeper) keepAll() error {
+func (k *manager) keepAll() error {
 	names, err := k.store.Clusters(k.ctx)
 	for _, name := range names {
 		if c := k.take(name, nil); c != nil {
@@ -90,14 +90,14 @@ func (k *keeper) keepAll() error {
 	return err
 }
 
-func (k *keeper) kept() map[string]*charge {
+func (k *manager) kept() map[string]*clusterRunner {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return maps.Clone(k.charges)
+	return maps.Clone(k.runners)
 }
 
-// charge returns a cluster's charge. On a state folder it begins one if need be.
-func (k *keeper) charge(name string, create bool) (*charge, error) {
+// clusterRunner returns a cluster's charge. On a state folder it begins one if need be.
+func (k *manager) clusterRunner(name string, create bool) (*clusterRunner, error) {
 	switch c := k.kept()[name]; {
 	case k.ctx.Err() != nil:
 		return nil, k.stopped()
@@ -128,8 +128,8 @@ func checkLog(ctx context.Context, s *store.Store, cluster string, create bool) 
 }
 
 // handle implements [controller].
-func (k *keeper) handle(ctx context.Context, name string, message message) (reconciler.Reply, error) {
-	c, err := k.charge(name, message.Op == reconciler.OpSubmit)
+func (k *manager) handle(ctx context.Context, name string, message message) (reconciler.Reply, error) {
+	c, err := k.clusterRunner(name, message.Op == reconciler.OpSubmit)
 	if err != nil {
 		return reconciler.Reply{}, err
 	}
@@ -146,8 +146,8 @@ func (k *keeper) handle(ctx context.Context, name string, message message) (reco
 }
 
 // report implements [controller].
-func (k *keeper) report(_ context.Context, name string) (plan.Report, error) {
-	c, err := k.charge(name, false)
+func (k *manager) report(_ context.Context, name string) (plan.Report, error) {
+	c, err := k.clusterRunner(name, false)
 	if err != nil {
 		return plan.Report{}, err
 	}
@@ -155,11 +155,11 @@ func (k *keeper) report(_ context.Context, name string) (plan.Report, error) {
 }
 
 // reports describes every cluster, in the order of their names. Only those that this process leads are live.
-func (k *keeper) reports() []plan.Report {
+func (k *manager) reports() []plan.Report {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	all := maps.Clone(k.standby)
-	for name, c := range k.charges {
+	for name, c := range k.runners {
 		all[name], _ = c.report() // A failure is the report's trouble too.
 	}
 	var reports []plan.Report
@@ -171,15 +171,15 @@ func (k *keeper) reports() []plan.Report {
 
 // unready says why the daemon cannot do its job, if it cannot. The health of
 // the clusters is not its own: the metrics tell of that.
-func (k *keeper) unready() string {
+func (k *manager) unready() string {
 	if k.store.Shared() {
 		if err := k.checkLease(); err != nil {
 			return err.Error()
 		}
 	}
-	charges := k.kept()
-	for _, name := range slices.Sorted(maps.Keys(charges)) {
-		switch report, _ := charges[name].report(); {
+	runners := k.kept()
+	for _, name := range slices.Sorted(maps.Keys(runners)) {
+		switch report, _ := runners[name].report(); {
 		case report.Trouble != "":
 			return fmt.Sprintf("cluster %s: %s", name, report.Trouble)
 		case !report.Live:
@@ -190,7 +190,7 @@ func (k *keeper) unready() string {
 }
 
 // controller returns the way to a cluster's loop, wherever that runs.
-func (k *keeper) controller() controller {
+func (k *manager) controller() controller {
 	if k.store.Shared() {
 		return &remote{store: k.store, stateDir: k.settings.StateDir, standsIn: true}
 	}

@@ -13,23 +13,23 @@ import (
 
 const (
 	// A host that is about to change is looked at again this soon, then ever less often.
-	firstLookDelay = 20 * time.Millisecond
+	firstObservationDelay = 20 * time.Millisecond
 	// One that is out of reach starts from here.
 	firstMissDelay = 250 * time.Millisecond
 	// A node that is waited for starts from here, and slows down only this far for a while.
 	firstWatchDelay, watchDelay = 200 * time.Millisecond, time.Second
-	eagerLooks                  = 60
+	eagerObservations           = 60
 )
 
 // watch is the schedule of looks at one host.
 type watch struct {
-	// flight is the look under way, if any.
+	// flight is the observation under way, if any.
 	flight *flight
-	// asked says that a look is to begin as soon as it can.
+	// asked says that an observation is to begin as soon as it can.
 	asked bool
 	// awaited says that the host is about to change by itself.
 	awaited bool
-	// began and ended are of the last look, and idle counts the looks since one brought news.
+	// began and ended are of the last observation, and idle counts the looks since one brought news.
 	began, ended time.Time
 	idle         int
 
@@ -39,8 +39,8 @@ type watch struct {
 	filling time.Time
 }
 
-// noteSighting sees to it that a database which grows is looked at several times before it is full.
-func (w *watch) noteSighting(look Look, quota int64, now time.Time) {
+// noteObservation sees to it that a database which grows is looked at several times before it is full.
+func (w *watch) noteObservation(look Observe, quota int64, now time.Time) {
 	if grown, room := look.DBInUse-w.dbInUse, quota-look.DBInUse; w.dbInUse > 0 && grown > 0 && room > 0 {
 		untilFull := float64(now.Sub(w.observed)) * float64(room) / float64(grown)
 		w.filling = now.Add(max(time.Duration(min(untilFull/4, float64(time.Hour))), watchDelay))
@@ -57,17 +57,17 @@ type flight struct {
 	cancel context.CancelFunc
 }
 
-// owed reports whether a look that was asked for has yet to end.
+// owed reports whether an observation that was asked for has yet to end.
 func (w *watch) owed() bool { return w.asked || w.flight != nil && w.flight.asked }
 
-func (t *term) watchOf(h *fsm.Host) *watch {
+func (t *epoch) watchOf(h *fsm.Host) *watch {
 	if t.watches[h.ID] == nil {
 		t.watches[h.ID] = new(watch)
 	}
 	return t.watches[h.ID]
 }
 
-func (t *term) lookSoon(which func(*fsm.Host) bool) {
+func (t *epoch) observeSoon(which func(*fsm.Host) bool) {
 	for _, h := range t.Hosts {
 		if which(h) {
 			t.watchOf(h).asked = true
@@ -75,18 +75,18 @@ func (t *term) lookSoon(which func(*fsm.Host) bool) {
 	}
 }
 
-func (w *watch) abandonLook() {
+func (w *watch) abandonObservation() {
 	if w.flight != nil {
 		w.flight.cancel()
 		w.asked, w.flight = w.owed(), nil
 	}
 }
 
-// startAllLooks brings the schedules in line with the decision, and then calls [term.startLooks] for every host.
-func (t *term) startAllLooks() time.Time {
+// startAllObservations brings the schedules in line with the decision, and then calls [term.startObservations] for every host.
+func (t *epoch) startAllObservations() time.Time {
 	for id, w := range t.watches {
 		if w.awaited = false; t.Host(id) == nil {
-			w.abandonLook()
+			w.abandonObservation()
 			delete(t.watches, id)
 		}
 	}
@@ -95,27 +95,27 @@ func (t *term) startAllLooks() time.Time {
 			t.watchOf(h).awaited = true
 		}
 	}
-	return t.startLooks(t.Hosts)
+	return t.startObservations(t.Hosts)
 }
 
-// startLooks starts those that are due, and returns when the next one is.
-func (t *term) startLooks(hosts []*fsm.Host) time.Time {
+// startObservations starts those that are due, and returns when the next one is.
+func (t *epoch) startObservations(hosts []*fsm.Host) time.Time {
 	var next time.Time
 	for _, h := range hosts {
 		w := t.watchOf(h)
 		if w.flight != nil && h.Overtook(w.flight.began.Sequence) {
-			w.abandonLook()
+			w.abandonObservation()
 		}
 		settle, running := t.actionOn(h)
 		if running {
-			// The look that follows every action will do.
+			// The observation that follows every action will do.
 			w.asked = false
 			continue
 		}
 		if w.flight != nil {
 			continue
 		}
-		if due := t.lookDue(h, w, settle != 0); t.Now.Before(due) {
+		if due := t.observationDue(h, w, settle != 0); t.Now.Before(due) {
 			next = earliest(next, due)
 		} else {
 			t.look(h, w, settle)
@@ -124,20 +124,20 @@ func (t *term) startLooks(hosts []*fsm.Host) time.Time {
 	return next
 }
 
-func (t *term) lookDue(h *fsm.Host, w *watch, settling bool) time.Time {
+func (t *epoch) observationDue(h *fsm.Host, w *watch, settling bool) time.Time {
 	backOff := func(first time.Duration) time.Time {
 		return earliest(w.ended.Add(first<<min(w.idle, 20)), w.began.Add(t.options.LookInterval))
 	}
 	switch {
-	case w.asked || h.NeedsLook() && !settling:
+	case w.asked || h.NeedsObservation() && !settling:
 		return t.Now
 	case h.Failure != nil && !h.Departing():
 		return backOff(firstMissDelay)
 	case settling,
 		t.InCluster(h) && h.Identified() && h.Running() && !t.Serving(h),
 		t.Serving(h) && !t.Etcd.Known():
-		return backOff(firstLookDelay)
-	case w.awaited && w.idle < eagerLooks:
+		return backOff(firstObservationDelay)
+	case w.awaited && w.idle < eagerObservations:
 		return earliest(backOff(firstWatchDelay), w.ended.Add(watchDelay))
 	}
 	return earliest(t.nextBeat(h, w.began), w.filling)
@@ -145,7 +145,7 @@ func (t *term) lookDue(h *fsm.Host, w *watch, settling bool) time.Time {
 
 // nextBeat returns when a host at rest is next looked at. A cluster's core has one beat and each plain
 // worker its own, so that neither many clusters nor many workers are all looked at in the same moment.
-func (t *term) nextBeat(h *fsm.Host, last time.Time) time.Time {
+func (t *epoch) nextBeat(h *fsm.Host, last time.Time) time.Time {
 	name := t.Cluster
 	if t.PlainWorker(h) {
 		name += h.ID.Name
@@ -153,11 +153,11 @@ func (t *term) nextBeat(h *fsm.Host, last time.Time) time.Time {
 	sum, interval := sha256.Sum256([]byte(name)), t.options.LookInterval
 	phase := time.Duration(binary.BigEndian.Uint64(sum[:]) % uint64(interval))
 	late := last.Sub(last.Add(-phase).Truncate(interval).Add(phase))
-	// Counted from the last look, so that a jump of the wall clock delays none.
+	// Counted from the last observation, so that a jump of the wall clock delays none.
 	return last.Add(interval - late)
 }
 
-func (t *term) look(h *fsm.Host, w *watch, settle events.Sequence) {
+func (t *epoch) look(h *fsm.Host, w *watch, settle events.Sequence) {
 	ctx, cancel := context.WithCancel(t.ctx)
 	this := &flight{t.Asking(), w.asked, cancel}
 	w.flight, w.asked, w.began, w.filling = this, false, t.Now, time.Time{}
@@ -165,7 +165,7 @@ func (t *term) look(h *fsm.Host, w *watch, settle events.Sequence) {
 	visit.Claim.Holder, visit.Settle = t.options.Holder, settle
 	t.spawn(func() func() {
 		defer cancel()
-		look := t.options.World.Look(t.underLease(ctx), visit)
+		look := t.options.World.Observe(t.underLease(ctx), visit)
 		return func() {
 			if w.flight == this {
 				w.flight, w.ended = nil, t.Now
@@ -175,19 +175,19 @@ func (t *term) look(h *fsm.Host, w *watch, settle events.Sequence) {
 	})
 }
 
-func (t *term) looked(h *fsm.Host, w *watch, began fsm.Asking, settle events.Sequence, look Look) {
+func (t *epoch) looked(h *fsm.Host, w *watch, began fsm.Asking, settle events.Sequence, look Observe) {
 	if t.Host(h.ID) != h || h.Overtook(began.Sequence) {
 		return
 	}
-	before, needed, served, servedAPI := t.Sequence, h.NeedsLook() || h.Member.ID != 0 && !t.Etcd.Known(), t.Serving(h), h.ServesAPI()
-	if settle != 0 && look.Sighting != nil {
-		// The look came after the command's end, so its sighting stands though the outcome is recorded now.
+	before, needed, served, servedAPI := t.Sequence, h.NeedsObservation() || h.Member.ID != 0 && !t.Etcd.Known(), t.Serving(h), h.ServesAPI()
+	if settle != 0 && look.Observation != nil {
+		// The observation came after the command's end, so its observation stands though the outcome is recorded now.
 		t.closeUnsettled(settle)
 	}
 	observe(t.Draft, h, began, look)
 	t.leaveBookmark()
-	if look.Sighting != nil {
-		w.noteSighting(look, render.Quota(t.Spec().Etcd), t.Now)
+	if look.Observation != nil {
+		w.noteObservation(look, render.Quota(t.Spec().Etcd), t.Now)
 	}
 	w.idle++
 	if t.Sequence != before {
@@ -198,25 +198,25 @@ func (t *term) looked(h *fsm.Host, w *watch, began fsm.Asking, settle events.Seq
 	}
 
 	if servedAPI != h.ServesAPI() {
-		t.lookSoon(func(other *fsm.Host) bool {
+		t.observeSoon(func(other *fsm.Host) bool {
 			return other != h && other.Identified() && other.ServesAPI() == servedAPI && other.HasControlPlane() && t.watchOf(other).flight == nil
 		})
 	}
 	// What befell one voter may have befallen the others, and what healed it may have healed them.
 	if serves := t.Serving(h); served != serves {
-		t.lookSoon(func(other *fsm.Host) bool {
+		t.observeSoon(func(other *fsm.Host) bool {
 			return other != h && other.Member.Voter && other.Identified() && t.Serving(other) == served && t.watchOf(other).flight == nil
 		})
 	}
 }
 
-// observe records a look that began at that point of the log.
-func observe(d *fsm.Draft, h *fsm.Host, began fsm.Asking, look Look) {
+// observe records an observation that began at that point of the log.
+func observe(d *fsm.Draft, h *fsm.Host, began fsm.Asking, look Observe) {
 	switch {
 	case look.Failure != nil:
 		d.Miss(h, *look.Failure)
-	case look.Sighting != nil:
-		d.ObserveMember(h, began, look.Sighting, look.Testimony)
+	case look.Observation != nil:
+		d.ObserveMember(h, began, look.Observation, look.Testimony)
 		if look.System != nil {
 			d.ObserveSystem(h, began.Sequence, *look.System)
 		}

@@ -16,8 +16,8 @@ import (
 // A log that cannot be trusted is tried again after this long.
 const reopenDelay = 5 * time.Second
 
-// charge is one cluster in a keeper's care. Its failure is its own, and leaves the other clusters be.
-type charge struct {
+// clusterRunner is one cluster in a keeper's care. Its failure is its own, and leaves the other clusters be.
+type clusterRunner struct {
 	cluster string
 	// leader names this process, where there may be others.
 	leader string
@@ -36,14 +36,14 @@ type charge struct {
 
 // take begins to keep a cluster, unless it is kept already, under a lease if
 // there is one. It returns nil if the keeper has stopped.
-func (k *keeper) take(cluster string, lease *store.Lease) *charge {
+func (k *manager) take(cluster string, lease *store.Lease) *clusterRunner {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if c := k.charges[cluster]; c != nil || k.ctx.Err() != nil {
+	if c := k.runners[cluster]; c != nil || k.ctx.Err() != nil {
 		return c
 	}
 	ctx, stop := context.WithCancel(k.ctx)
-	c := &charge{cluster: cluster, stop: stop, opened: make(chan struct{}), ended: make(chan struct{})}
+	c := &clusterRunner{cluster: cluster, stop: stop, opened: make(chan struct{}), ended: make(chan struct{})}
 	c.open = sync.OnceFunc(func() { close(c.opened) })
 	options := reconciler.Options{
 		Cluster: cluster, Holder: k.name(), LookInterval: k.settings.LookInterval, Pace: reconciler.DefaultPace,
@@ -52,7 +52,7 @@ func (k *keeper) take(cluster string, lease *store.Lease) *charge {
 	if lease != nil {
 		c.leader, options.Leads = k.name(), lease.Holds
 	}
-	k.charges[cluster] = c
+	k.runners[cluster] = c
 	k.running.Go(func() {
 		defer close(c.ended)
 		defer c.open()
@@ -62,21 +62,21 @@ func (k *keeper) take(cluster string, lease *store.Lease) *charge {
 }
 
 // drop returns once nothing more is done about the clusters.
-func (k *keeper) drop(charges ...*charge) {
-	for _, c := range charges {
+func (k *manager) drop(runners ...*clusterRunner) {
+	for _, c := range runners {
 		c.stop()
 	}
-	for _, c := range charges {
+	for _, c := range runners {
 		<-c.ended
 		report, _ := c.report()
 		k.mu.Lock()
-		delete(k.charges, c.cluster)
+		delete(k.runners, c.cluster)
 		k.standby[c.cluster] = asSeenFromAside(report, "")
 		k.mu.Unlock()
 	}
 }
 
-func (k *keeper) keep(ctx context.Context, c *charge, options reconciler.Options) {
+func (k *manager) keep(ctx context.Context, c *clusterRunner, options reconciler.Options) {
 	for {
 		err := k.runLoop(ctx, c, options)
 		if err == nil || ctx.Err() != nil {
@@ -98,7 +98,7 @@ func (k *keeper) keep(ctx context.Context, c *charge, options reconciler.Options
 	}
 }
 
-func (k *keeper) runLoop(ctx context.Context, c *charge, options reconciler.Options) error {
+func (k *manager) runLoop(ctx context.Context, c *clusterRunner, options reconciler.Options) error {
 	unsealed := k.store.Seal(ctx, c.cluster)
 	log, err := k.store.Log(ctx, c.cluster)
 	if err != nil {
@@ -118,7 +118,7 @@ func (k *keeper) runLoop(ctx context.Context, c *charge, options reconciler.Opti
 }
 
 // hasOnly reports whether the keeper would have nothing left to do without a cluster.
-func (k *keeper) hasOnly(cluster string) bool {
+func (k *manager) hasOnly(cluster string) bool {
 	if k.store.Shared() || k.hasFolder {
 		return false
 	}
@@ -126,14 +126,14 @@ func (k *keeper) hasOnly(cluster string) bool {
 	return k.only == cluster || len(names) <= 1
 }
 
-func (c *charge) set(loop *reconciler.Loop, failure error) {
+func (c *clusterRunner) set(loop *reconciler.Loop, failure error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.loop, c.failure = loop, failure
 	c.open()
 }
 
-func (c *charge) state() (*reconciler.Loop, error) {
+func (c *clusterRunner) state() (*reconciler.Loop, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.failure != nil && c.loop != nil && c.loop.Report().Live {
@@ -142,7 +142,7 @@ func (c *charge) state() (*reconciler.Loop, error) {
 	return c.loop, c.failure
 }
 
-func (c *charge) handle(ctx context.Context, request reconciler.Request) (reconciler.Reply, error) {
+func (c *clusterRunner) handle(ctx context.Context, request reconciler.Request) (reconciler.Reply, error) {
 	<-c.opened
 	loop, failure := c.state()
 	switch {
@@ -159,7 +159,7 @@ func (c *charge) handle(ctx context.Context, request reconciler.Request) (reconc
 }
 
 // report describes the cluster even if it returns an error.
-func (c *charge) report() (plan.Report, error) {
+func (c *clusterRunner) report() (plan.Report, error) {
 	loop, failure := c.state()
 	report := blankReport(c.cluster)
 	if failure != nil {
@@ -173,6 +173,6 @@ func (c *charge) report() (plan.Report, error) {
 
 func blankReport(cluster string) plan.Report {
 	report := plan.NewReport(fsm.NewState(cluster), plan.Plan{})
-	report.Looking = true
+	report.Observing = true
 	return report
 }

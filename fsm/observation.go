@@ -8,9 +8,9 @@ import (
 	"github.com/reckon/reckon/events"
 )
 
-// Sighting is what one look at a host found. It holds discrete facts only, so
+// Observation is what one observation at a host found. It holds discrete facts only, so
 // that two looks at a host at rest are equal.
-type Sighting struct {
+type Observation struct {
 	HostKey   string `json:"hostKey"`
 	MachineID string `json:"machineId"`
 	Arch      string `json:"arch"`
@@ -25,14 +25,14 @@ type Sighting struct {
 	Receipts     map[string]Receipt `json:"receipts,omitempty"`
 	FailedChecks []string           `json:"failedChecks,omitempty"`
 	// Node is nil for a host that was not examined as one. All that follows is about etcd.
-	Node *NodeSighting `json:"node,omitempty"`
+	Node *NodeObservation `json:"node,omitempty"`
 
 	// Files holds the parts that are on disk, leaf certificates aside.
 	Files Digests `json:"files,omitempty"`
 	// Exposed lists the parts whose owner or mode is wrong.
-	Exposed []Part `json:"exposed,omitempty"`
+	Exposed []ManagedFile `json:"exposed,omitempty"`
 	// Certificates holds the leaf certificates that are on disk with their keys.
-	Certificates map[Part]Certificate `json:"certificates,omitempty"`
+	Certificates map[ManagedFile]Certificate `json:"certificates,omitempty"`
 	// HasUnit says that systemd knows an etcd unit, ours or not.
 	HasUnit bool `json:"hasUnit,omitempty"`
 	// Enabled says that systemd has read the unit and will start it at boot.
@@ -65,10 +65,10 @@ type Sighting struct {
 	Links []Link `json:"links,omitempty"`
 }
 
-func (s *Sighting) unstable() bool { return s.Stability == Unstable || s.Contact == Unstable }
+func (s *Observation) unstable() bool { return s.Stability == Unstable || s.Contact == Unstable }
 
 // Complains reports whether etcd runs without serving, so that its log may say why.
-func (s *Sighting) Complains() bool {
+func (s *Observation) Complains() bool {
 	return s.Process != nil && (s.Answer == nil || !s.Answer.Serving)
 }
 
@@ -118,7 +118,7 @@ const (
 )
 
 // Incomplete reports whether the host lacks what it takes to examine it, so
-// that the sighting says nothing of its files, its unit or its data.
+// that the observation says nothing of its files, its unit or its data.
 func (p Preflight) Incomplete() bool { return p.NoSystemd || len(p.MissingTools) > 0 }
 
 // Data is the identity written in a write-ahead log. Both are 0 if it is unreadable.
@@ -186,19 +186,19 @@ type Certificate struct {
 }
 
 // ClaimsMember reports whether the host is claimed for etcd.
-func (s *Sighting) ClaimsMember() bool { return s.Claim != nil && (s.Claim.Member || !s.Claim.Node) }
+func (s *Observation) ClaimsMember() bool { return s.Claim != nil && (s.Claim.Member || !s.Claim.Node) }
 
 // ClaimsNode reports whether the host is claimed for Kubernetes.
-func (s *Sighting) ClaimsNode() bool { return s.Claim != nil && s.Claim.Node }
+func (s *Observation) ClaimsNode() bool { return s.Claim != nil && s.Claim.Node }
 
 // HasCertificates reports whether the CA and every leaf are on disk, valid or not.
-func (s *Sighting) HasCertificates() bool {
-	return s.Files[PartCA] != "" && len(s.Certificates) == len(Leaves)
+func (s *Observation) HasCertificates() bool {
+	return s.Files[FileCA] != "" && len(s.Certificates) == len(Leaves)
 }
 
 // HasSetup reports whether every part of [Setup] is on disk, in whatever version.
-func (s *Sighting) HasSetup() bool {
-	return !slices.ContainsFunc(Setup, func(part Part) bool { return s.Files[part] == "" })
+func (s *Observation) HasSetup() bool {
+	return !slices.ContainsFunc(Setup, func(part ManagedFile) bool { return s.Files[part] == "" })
 }
 
 // The reasons of a [Failure] that rules go by. The others are only shown.
@@ -207,7 +207,7 @@ const (
 	HostKeyUnknown = "HostKeyUnknown"
 )
 
-// Failure says why a look at a host found nothing.
+// Failure says why an observation at a host found nothing.
 type Failure struct {
 	events.Block
 	// OfferedKey is the fingerprint of a host key that was refused.

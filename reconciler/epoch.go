@@ -13,15 +13,15 @@ import (
 	"github.com/reckon/reckon/reconciler/plan"
 )
 
-// term is the loop's life from one replay to the next.
-type term struct {
+// epoch is the loop's life from one replay to the next.
+type epoch struct {
 	*Loop
 	*fsm.Draft
 	ctx     context.Context
 	workers sync.WaitGroup
 	// results carries what looks and actions have found, to be run on the loop's goroutine.
 	results chan func()
-	// bug is the panic of a look or an action, which ends the term.
+	// bug is the panic of an observation or an action, which ends the term.
 	bug error
 
 	decision   plan.Plan
@@ -29,9 +29,9 @@ type term struct {
 	relapses   relapses
 	retellings retellings
 	// outdated says that the decision must be made again, and now.
-	outdated bool
-	lull     lull
-	tookOver bool
+	outdated    bool
+	batchWindow batchWindow
+	tookOver    bool
 	// bookmark is the last that was left.
 	bookmark fsm.Bookmark
 
@@ -40,13 +40,13 @@ type term struct {
 	unsettled map[events.Sequence]unsettled
 }
 
-func (l *Loop) runTerm(ctx context.Context) error {
+func (l *Loop) runEpoch(ctx context.Context) error {
 	state, err := Replay(ctx, l.options.Cluster, l.options.Log)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	t := &term{
+	t := &epoch{
 		relapses: relapses{}, retellings: retellings{},
 		Loop: l, Draft: begin(state), ctx: l.underLease(ctx), results: make(chan func()), outdated: true,
 		watches:   map[fsm.HostID]*watch{},
@@ -78,7 +78,7 @@ func (l *Loop) runTerm(ctx context.Context) error {
 }
 
 // gather waits for something to happen, and takes in all else that has.
-func (t *term) gather(timer <-chan time.Time) error {
+func (t *epoch) gather(timer <-chan time.Time) error {
 	select {
 	case result := <-t.results:
 		t.Now = time.Now()
@@ -104,7 +104,7 @@ func (t *term) gather(timer <-chan time.Time) error {
 }
 
 // spawn runs work beside the loop, and what it returns on the loop.
-func (t *term) spawn(work func() (result func())) {
+func (t *epoch) spawn(work func() (result func())) {
 	t.workers.Go(func() {
 		var result func()
 		if bug := contain(func() error { result = work(); return nil }); bug != nil {
@@ -117,22 +117,22 @@ func (t *term) spawn(work func() (result func())) {
 	})
 }
 
-func (t *term) take(c *call) {
+func (t *epoch) take(c *call) {
 	t.pending, t.outdated = append(t.pending, c), true
-	if c.reply, c.err = handle(t.ctx, t.Draft, t.options.Log, c.request); c.err == nil && c.request.Look {
-		t.lookSoon(func(*fsm.Host) bool { return true })
+	if c.reply, c.err = handle(t.ctx, t.Draft, t.options.Log, c.request); c.err == nil && c.request.Observe {
+		t.observeSoon(func(*fsm.Host) bool { return true })
 	}
 }
 
 // turn decides, records and acts, in that order. It returns when the next turn is due.
-func (t *term) turn() (time.Time, error) {
+func (t *epoch) turn() (time.Time, error) {
 	t.closeExpiredActions()
 	var started []fsm.OpenAction
 	if !t.roundDue() {
 		started = t.startQueued()
 	}
 	round := t.roundDue()
-	if round && (t.outdated || len(t.lull.changed) > 0 || !t.decision.Wake.IsZero() && !t.Now.Before(t.decision.Wake)) {
+	if round && (t.outdated || len(t.batchWindow.changed) > 0 || !t.decision.Wake.IsZero() && !t.Now.Before(t.decision.Wake)) {
 		started = append(started, t.decide()...)
 	}
 	batch, err := commit(t.ctx, t.Draft, t.options.Log)
@@ -153,16 +153,16 @@ func (t *term) turn() (time.Time, error) {
 		t.launch(open)
 	}
 	if !round {
-		return earliest(t.startUrgentLooks(), t.nextExpiry(), t.lull.ends), nil
+		return earliest(t.startUrgentObservations(), t.nextExpiry(), t.batchWindow.ends), nil
 	}
-	wake := earliest(t.startAllLooks(), t.decision.Wake, t.nextExpiry(), t.Now.Add(t.options.LookInterval))
+	wake := earliest(t.startAllObservations(), t.decision.Wake, t.nextExpiry(), t.Now.Add(t.options.LookInterval))
 	t.publish()
-	t.beginLull()
+	t.beginBatchWindow()
 	return wake, nil
 }
 
 // decide records all that follows from the state, and returns the actions that it opened.
-func (t *term) decide() []fsm.OpenAction {
+func (t *epoch) decide() []fsm.OpenAction {
 	t.outdated = false
 	t.Advance()
 	t.decision = t.planner.Next(t.State, t.Now)
@@ -185,20 +185,20 @@ func (t *term) decide() []fsm.OpenAction {
 	return slices.Clone(t.Open[open:])
 }
 
-func (t *term) publish() {
+func (t *epoch) publish() {
 	report := plan.NewReport(t.State, t.decision)
-	report.Live, report.Looking = true, slices.ContainsFunc(t.Hosts, (*fsm.Host).NeedsLook)
+	report.Live, report.Observing = true, slices.ContainsFunc(t.Hosts, (*fsm.Host).NeedsObservation)
 	report.Trouble = t.trouble
 	for i, member := range report.Members {
 		if w := t.watches[member.Host()]; w != nil {
 			report.Members[i].Observed, report.Members[i].DBSize, report.Members[i].DBInUse = w.observed, w.dbSize, w.dbInUse
-			report.Looking = report.Looking || w.owed()
+			report.Observing = report.Observing || w.owed()
 		}
 	}
 	for i, node := range report.Nodes {
 		if w := t.watches[node.Host()]; w != nil {
 			report.Nodes[i].Observed = w.observed
-			report.Looking = report.Looking || w.owed()
+			report.Observing = report.Observing || w.owed()
 		}
 	}
 	t.view.Store(&view{report, maps.Clone(t.transfers)})

@@ -12,40 +12,40 @@ import (
 	"github.com/reckon/reckon/reconciler/render"
 )
 
-func bare(machineID string) *fsm.Sighting {
-	return &fsm.Sighting{HostKey: "key", MachineID: machineID, Arch: "amd64", Filesystem: "volume"}
+func bare(machineID string) *fsm.Observation {
+	return &fsm.Observation{HostKey: "key", MachineID: machineID, Arch: "amd64", Filesystem: "volume"}
 }
 
-// lookAtNewHosts finds each bare, unless it is another name of a machine that is known.
-func (s *scenario) lookAtNewHosts() {
+// observeNewHosts finds each bare, unless it is another name of a machine that is known.
+func (s *scenario) observeNewHosts() {
 	for _, h := range s.Hosts {
-		if h.Sighting != nil && (h.Sighting.Node != nil || !h.HasNode()) && (h.Sighting.Facts != nil || len(s.tasks) == 0) {
+		if h.Observation != nil && (h.Observation.Node != nil || !h.HasNode()) && (h.Observation.Facts != nil || len(s.tasks) == 0) {
 			continue
 		}
-		seen := new(*cmp.Or(h.Sighting, bare("machine-"+h.ID.Address)))
-		if twins := s.Twins(h); len(twins) > 0 && h.Sighting == nil {
-			*seen = *twins[0].Sighting
+		seen := new(*cmp.Or(h.Observation, bare("machine-"+h.ID.Address)))
+		if twins := s.Twins(h); len(twins) > 0 && h.Observation == nil {
+			*seen = *twins[0].Observation
 		}
-		if h.Sighting == nil && seen.Node != nil {
+		if h.Observation == nil && seen.Node != nil {
 			// The API is asked by name.
 			seen.Node = new(*seen.Node)
 			seen.Node.Object = &fsm.NodeObject{}
 		}
 		if h.HasNode() && seen.Node == nil {
-			seen.Node = &fsm.NodeSighting{IP: netip.MustParseAddr(h.ID.Address)}
+			seen.Node = &fsm.NodeObservation{IP: netip.MustParseAddr(h.ID.Address)}
 		}
 		s.addFacts(seen)
 		s.Observe(h, seen)
 	}
 }
 
-// see records a look that finds the host as it was, but for the findings.
+// see records an observation that finds the host as it was, but for the findings.
 func (s *scenario) see(h *fsm.Host, findings []string) {
 	if slices.Contains(findings, "unreachable") {
 		s.Miss(h, fsm.Failure{Block: events.Block{Reason: "Unreachable"}})
 		return
 	}
-	seen := new(*h.Sighting)
+	seen := new(*h.Observation)
 	seen.Files, seen.Certificates = maps.Clone(seen.Files), maps.Clone(seen.Certificates)
 	if seen.Answer != nil {
 		seen.Answer = new(*seen.Answer)
@@ -63,7 +63,7 @@ func (s *scenario) see(h *fsm.Host, findings []string) {
 	s.ObserveMember(h, s.Asking(), seen, nil)
 }
 
-func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
+func (s *scenario) find(h *fsm.Host, seen *fsm.Observation, finding string) {
 	// As in uses=40/60, for a database of 60% of the quota, with a third of that free.
 	var used, size int64
 	if _, err := fmt.Sscanf(finding, "uses=%d/%d", &used, &size); err == nil {
@@ -111,10 +111,10 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
 		etcd, authority := s.Spec().Etcd, s.Etcd.Authority
 		seen.Claim, seen.Enabled = &fsm.Claim{Log: s.LogID, Member: true}, true
 		seen.Files = render.Digests(etcd, h.ID, authority, s.Releases[fsm.ReleaseID{Project: fsm.ProjectEtcd, Version: etcd.Version, Arch: seen.Arch}])
-		seen.Certificates = map[fsm.Part]fsm.Certificate{}
+		seen.Certificates = map[fsm.ManagedFile]fsm.Certificate{}
 		for _, leaf := range fsm.Leaves {
 			seen.Certificates[leaf] = fsm.Certificate{
-				Issuer: authority.Files[fsm.PartCA], Names: render.Names(etcd, h.ID, leaf), NotAfter: s.Now.Add(s.Spec().Certificates.Validity.Duration),
+				Issuer: authority.Files[fsm.FileCA], Names: render.Names(etcd, h.ID, leaf), NotAfter: s.Now.Add(s.Spec().Certificates.Validity.Duration),
 			}
 		}
 	case "listed":
@@ -130,12 +130,12 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
 		*seen = *bare("another-" + seen.MachineID)
 		s.addFacts(seen)
 		if h.HasNode() {
-			seen.Node = &fsm.NodeSighting{IP: h.Node.IP}
+			seen.Node = &fsm.NodeObservation{IP: h.Node.IP}
 		}
 	case "other-flags":
-		seen.Files[fsm.PartFlags] = "edited"
+		seen.Files[fsm.FileFlags] = "edited"
 	case "no-certificate":
-		delete(seen.Certificates, fsm.PartPeerCert)
+		delete(seen.Certificates, fsm.FilePeerCert)
 	case "disabled":
 		seen.Enabled = false
 	case "ahead":
@@ -171,7 +171,7 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Sighting, finding string) {
 	}
 }
 
-func (s *scenario) findOfNode(seen *fsm.NodeSighting, finding string) {
+func (s *scenario) findOfNode(seen *fsm.NodeObservation, finding string) {
 	switch finding {
 	case "no-kubelet":
 		delete(seen.Services, fsm.Kubelet)
@@ -192,7 +192,7 @@ func (s *scenario) findOfNode(seen *fsm.NodeSighting, finding string) {
 		seen.Object.Pressure = "DiskPressure"
 	case "older-ca":
 		kubelet := seen.Services[fsm.Kubelet]
-		kubelet.Loaded = kubelet.Loaded.With(fsm.Digests{fsm.PartKubeCA: "older"})
+		kubelet.Loaded = kubelet.Loaded.With(fsm.Digests{fsm.FileKubeCA: "older"})
 		seen.Services[fsm.Kubelet] = kubelet
 	case "bad-checkpoint":
 		seen.Refused = fsm.PinningCheckpoints[0]
@@ -200,21 +200,21 @@ func (s *scenario) findOfNode(seen *fsm.NodeSighting, finding string) {
 		seen.Duplicates = []fsm.Duplicate{{File: "kube-apiserver.yaml.bak", Pod: fsm.APIServer, SHA256: "copy", Overrides: finding == "other-copy"}}
 	case "renewed":
 		kubelet := seen.Services[fsm.Kubelet]
-		kubelet.Loaded = kubelet.Loaded.With(fsm.Digests{fsm.PartKubeletSettings: "previous"})
+		kubelet.Loaded = kubelet.Loaded.With(fsm.Digests{fsm.FileKubeletSettings: "previous"})
 		seen.Services[fsm.Kubelet] = kubelet
 	case "new-settings":
-		seen.Files[fsm.PartKubeletSettings] = render.NewFleet(s.State).DigestOf(fsm.PartKubeletSettings, render.Node{})
+		seen.Files[fsm.FileKubeletSettings] = render.NewFleet(s.State).DigestOf(fsm.FileKubeletSettings, render.Node{})
 		kubelet := seen.Services[fsm.Kubelet]
-		kubelet.Loaded = kubelet.Loaded.With(fsm.Digests{fsm.PartKubeletSettings: seen.Files[fsm.PartKubeletSettings]})
+		kubelet.Loaded = kubelet.Loaded.With(fsm.Digests{fsm.FileKubeletSettings: seen.Files[fsm.FileKubeletSettings]})
 		seen.Services[fsm.Kubelet] = kubelet
 	case "drainable":
 		seen.Object.Drainable = true
 	case "ready":
 		seen.Object.Ready = true
 	case "no-manifest":
-		delete(seen.Files, fsm.PartAPIServer)
+		delete(seen.Files, fsm.FileAPIServer)
 	case "new-manifest":
-		seen.Files[fsm.PartAPIServer] = render.NewFleet(s.State).DigestOf(fsm.PartAPIServer, render.Node{IP: seen.IP, ControlPlane: true})
+		seen.Files[fsm.FileAPIServer] = render.NewFleet(s.State).DigestOf(fsm.FileAPIServer, render.Node{IP: seen.IP, ControlPlane: true})
 	case "no-node":
 		seen.Object = &fsm.NodeObject{}
 	case "not-ready":

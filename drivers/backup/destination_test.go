@@ -71,13 +71,13 @@ func manifestOf(n int, snapshot []byte) Manifest {
 	}
 }
 
-func tryPut(ctx context.Context, s *Shelf, n int, snapshot []byte) error {
+func tryPut(ctx context.Context, s *Destination, n int, snapshot []byte) error {
 	_, err := s.Put(ctx, someKey, manifestOf(n, snapshot), strings.NewReader(someLog), bytes.NewReader(snapshot))
 	return err
 }
 
 // put stores backup n, and returns its id.
-func put(t *testing.T, s *Shelf, n int, edits ...func(*Manifest)) string {
+func put(t *testing.T, s *Destination, n int, edits ...func(*Manifest)) string {
 	t.Helper()
 	m := manifestOf(n, []byte("data"))
 	for _, edit := range edits {
@@ -88,7 +88,7 @@ func put(t *testing.T, s *Shelf, n int, edits ...func(*Manifest)) string {
 	return m.ID
 }
 
-func listed(t *testing.T, s *Shelf) (ids []string) {
+func listed(t *testing.T, s *Destination) (ids []string) {
 	t.Helper()
 	backups, err := s.List(t.Context())
 	must(t, err)
@@ -98,7 +98,7 @@ func listed(t *testing.T, s *Shelf) (ids []string) {
 	return ids
 }
 
-func names(t *testing.T, s *Shelf) (names []string) {
+func names(t *testing.T, s *Destination) (names []string) {
 	t.Helper()
 	objects, err := s.to.list(t.Context(), "")
 	must(t, err)
@@ -108,20 +108,20 @@ func names(t *testing.T, s *Shelf) (names []string) {
 	return names
 }
 
-func inFolder(t *testing.T, dir string) *Shelf {
+func inFolder(t *testing.T, dir string) *Destination {
 	t.Helper()
 	s, err := Open(&config.Cluster{Name: "prod"}, dir)
 	must(t, err)
 	return s
 }
 
-func onEachDestination(t *testing.T, test func(*testing.T, *Shelf)) {
+func onEachDestination(t *testing.T, test func(*testing.T, *Destination)) {
 	t.Run("folder", func(t *testing.T) { test(t, inFolder(t, filepath.Join(t.TempDir(), "new", "backups"))) })
 	t.Run("bucket", func(t *testing.T) { test(t, inBucket(t, fakeS3(t))) })
 }
 
 func TestBackupComesBackAsItWasPut(t *testing.T) {
-	onEachDestination(t, func(t *testing.T, s *Shelf) {
+	onEachDestination(t, func(t *testing.T, s *Destination) {
 		equal(t, listed(t, s), nil)
 		must(t, s.Check(t.Context()))
 		equal(t, names(t, s), nil)
@@ -148,8 +148,8 @@ func TestBackupComesBackAsItWasPut(t *testing.T) {
 }
 
 func TestGetFindsOnlyThisClustersBackups(t *testing.T) {
-	onEachDestination(t, func(t *testing.T, s *Shelf) {
-		other := put(t, &Shelf{cluster: "prod-2", to: s.to}, 1, func(m *Manifest) { m.ID = ID("prod-2", noon, 1) })
+	onEachDestination(t, func(t *testing.T, s *Destination) {
+		other := put(t, &Destination{cluster: "prod-2", to: s.to}, 1, func(m *Manifest) { m.ID = ID("prod-2", noon, 1) })
 		for _, id := range []string{other, ID("prod", noon, 1), "../backups/" + put(t, s, 2), ""} {
 			_, err := s.Get(t.Context(), id)
 			is(t, err, ErrNotFound)
@@ -158,7 +158,7 @@ func TestGetFindsOnlyThisClustersBackups(t *testing.T) {
 }
 
 func TestFailedPutLeavesNothingAndHarmsNothing(t *testing.T) {
-	onEachDestination(t, func(t *testing.T, s *Shelf) {
+	onEachDestination(t, func(t *testing.T, s *Destination) {
 		first := put(t, s, 1)
 		before := names(t, s)
 		snapshot := noise(3 * testPartSize)
@@ -195,7 +195,7 @@ func (c calling) Read([]byte) (int, error) {
 }
 
 // unfinished returns the names of puts that have not ended.
-func unfinished(t *testing.T, s *Shelf) (names []string) {
+func unfinished(t *testing.T, s *Destination) (names []string) {
 	t.Helper()
 	must(t, s.to.sweep(t.Context(), "", func(o object) bool {
 		names = append(names, o.name)
@@ -217,13 +217,13 @@ func (r rotting) put(ctx context.Context, name string, write func(io.Writer) err
 }
 
 func TestBackupThatDoesNotReadBackDoesNotCount(t *testing.T) {
-	s := &Shelf{cluster: "prod", to: rotting{folder(t.TempDir())}}
+	s := &Destination{cluster: "prod", to: rotting{folder(t.TempDir())}}
 	failsWith(t, tryPut(t.Context(), s, 1, noise(100)), "did not give back the backup")
 	equal(t, names(t, s), nil)
 }
 
 func TestUnusableBackupsHideNoOthers(t *testing.T) {
-	onEachDestination(t, func(t *testing.T, s *Shelf) {
+	onEachDestination(t, func(t *testing.T, s *Destination) {
 		var ids []string
 		for n := range 7 {
 			ids = append(ids, put(t, s, n))

@@ -31,20 +31,20 @@ var healthURLs = map[fsm.Service]string{
 	fsm.Scheduler:         fmt.Sprintf("https://127.0.0.1:%d/readyz", schedulerPort),
 }
 
-// nodeLook is a look at a node under way.
-type nodeLook struct {
+// nodeObserver is an observation at a node under way.
+type nodeObserver struct {
 	*World
 	nodeReader
 	link *ssh.Client
-	seen *fsm.NodeSighting
+	seen *fsm.NodeObservation
 	// complaints holds why each service that is running is not ready.
 	complaints map[fsm.Service]string
 	// lastWords holds those of each service that is not steady.
 	lastWords map[fsm.Service]string
 }
 
-// lookAtNode adds the node to a look: what the probe found, and what its services and the API say.
-func (w *World) lookAtNode(ctx context.Context, visit reconciler.Visit, probe host.Facts, etcdCA *pki.Authority, look *reconciler.Look) error {
+// observeNode adds the node to an observation: what the probe found, and what its services and the API say.
+func (w *World) observeNode(ctx context.Context, visit reconciler.Visit, probe host.Facts, etcdCA *pki.Authority, look *reconciler.Observe) error {
 	authorities := []*pki.Authority{etcdCA}
 	if visit.Keys != nil {
 		keyring, err := w.keyring(ctx, visit.Keys)
@@ -55,9 +55,9 @@ func (w *World) lookAtNode(ctx context.Context, visit reconciler.Visit, probe ho
 	}
 	link, release := w.links.acquire(visit.Mandate, visit.Host)
 	defer release()
-	l := nodeLook{World: w, nodeReader: newNodeReader(visit, probe), link: link, complaints: map[fsm.Service]string{}, lastWords: map[fsm.Service]string{}}
-	l.seen = l.sighting(authorities...)
-	look.Sighting.Node = l.seen
+	l := nodeObserver{World: w, nodeReader: newNodeReader(visit, probe), link: link, complaints: map[fsm.Service]string{}, lastWords: map[fsm.Service]string{}}
+	l.seen = l.observation(authorities...)
+	look.Observation.Node = l.seen
 	if visit.Spec.Kubernetes == nil {
 		return nil
 	}
@@ -81,7 +81,7 @@ func (w *World) lookAtNode(ctx context.Context, visit reconciler.Visit, probe ho
 }
 
 // address returns the host's internal address, if the host has it. A name is looked up only until the node has started.
-func (l nodeLook) address(ctx context.Context) netip.Addr {
+func (l nodeObserver) address(ctx context.Context) netip.Addr {
 	target := l.visit.Host
 	candidates := addressesOf(l.visit, l.probe)
 	if len(candidates) == 0 && !target.Joining {
@@ -103,7 +103,7 @@ func (l nodeLook) address(ctx context.Context) netip.Addr {
 	return netip.Addr{}
 }
 
-func (l nodeLook) askServices(ctx context.Context) {
+func (l nodeObserver) askServices(ctx context.Context) {
 	var group conc.WaitGroup
 	failures := make([]error, len(fsm.Services))
 	for i, service := range fsm.Services {
@@ -129,7 +129,7 @@ func (l nodeLook) askServices(ctx context.Context) {
 // With more checks failing than this, a server is still starting, and which they are is no news.
 const mostChecks = 3
 
-func (l nodeLook) askService(ctx context.Context, service fsm.Service) error {
+func (l nodeObserver) askService(ctx context.Context, service fsm.Service) error {
 	switch service {
 	case fsm.Containerd:
 		if !l.seen.Services[service].Ready {
@@ -165,7 +165,7 @@ func twice(ctx context.Context, ask func(context.Context) error) error {
 }
 
 // askAPI asks for the node's Node the way that its kubelet would, and a control plane's own API server for the system too.
-func (l nodeLook) askAPI(ctx context.Context, look *reconciler.Look) (trouble string) {
+func (l nodeObserver) askAPI(ctx context.Context, look *reconciler.Observe) (trouble string) {
 	spec, serves := l.visit.Spec.Kubernetes, l.seen.Services[fsm.APIServer].Ready
 	address := render.APIEndpoint(spec)
 	switch {
@@ -173,7 +173,7 @@ func (l nodeLook) askAPI(ctx context.Context, look *reconciler.Look) (trouble st
 		address = render.LocalAPI
 	case l.visit.Host.FormerAPI != "" && !l.seen.Runs(fsm.Balancer):
 		address = l.visit.Host.FormerAPI
-	case l.seen.Files[fsm.PartKubeletSettings] == "" && !l.seen.Runs(fsm.Kubelet), spec.Endpoint == "" && !l.seen.Runs(fsm.Balancer):
+	case l.seen.Files[fsm.FileKubeletSettings] == "" && !l.seen.Runs(fsm.Kubelet), spec.Endpoint == "" && !l.seen.Runs(fsm.Balancer):
 		return ""
 	}
 	client, hangUp, err := l.connectAPI(ctx, l.visit.Mandate, l.visit.Host, address)
@@ -223,7 +223,7 @@ func (l nodeLook) askAPI(ctx context.Context, look *reconciler.Look) (trouble st
 	return trouble
 }
 
-func (l nodeLook) askLeaders(ctx context.Context, client *kubernetes.Client, system *fsm.System) error {
+func (l nodeObserver) askLeaders(ctx context.Context, client *kubernetes.Client, system *fsm.System) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*apiTimeout)
 	defer cancel()
 	spec := l.visit.Spec.Kubernetes
@@ -255,12 +255,12 @@ func (w *World) askSystem(ctx context.Context, client *kubernetes.Client, spec *
 	if err != nil {
 		return nil
 	}
-	system := &fsm.System{Parts: fsm.Digests{}, Admins: admins, DNS: found.DNS, Trouble: found.Trouble, Rollouts: map[fsm.Part]fsm.Rollout{}}
+	system := &fsm.System{Files: fsm.Digests{}, Admins: admins, DNS: found.DNS, Trouble: found.Trouble, Rollouts: map[fsm.ManagedFile]fsm.Rollout{}}
 	for part, rollout := range found.Rollouts {
-		system.Rollouts[fsm.Part(part)] = fsm.Rollout{Trouble: rollout.Trouble, Updated: rollout.Updated}
+		system.Rollouts[fsm.ManagedFile(part)] = fsm.Rollout{Trouble: rollout.Trouble, Updated: rollout.Updated}
 	}
 	for part, inputs := range found.Inputs {
-		system.Parts[fsm.Part(part)] = fsm.Digest(inputs)
+		system.Files[fsm.ManagedFile(part)] = fsm.Digest(inputs)
 	}
 	if system.Addons, err = w.askAddons(ctx, client, spec); err != nil {
 		return nil
@@ -272,7 +272,7 @@ func (w *World) askSystem(ctx context.Context, client *kubernetes.Client, spec *
 const kubeletPatience = 20 * time.Second
 
 // trouble explains the first service that crashes, or else the first that is not ready, or else the Node.
-func (l nodeLook) trouble(ofNode string) (trouble, quoted string) {
+func (l nodeObserver) trouble(ofNode string) (trouble, quoted string) {
 	if service, stability := l.seen.Crashing(); stability != fsm.Steady {
 		return l.lastWords[service], ""
 	}
@@ -299,7 +299,7 @@ func (l nodeLook) trouble(ofNode string) (trouble, quoted string) {
 }
 
 // askExternalEtcd has each endpoint make a linearizable read, from the host. It says why none answers, if none does.
-func (l nodeLook) askExternalEtcd(ctx context.Context, external *config.ExternalEtcd) (trouble string) {
+func (l nodeObserver) askExternalEtcd(ctx context.Context, external *config.ExternalEtcd) (trouble string) {
 	credentials, err := externalCredentials(l.visit.Spec)
 	failures := make([]error, len(external.Endpoints))
 	var group conc.WaitGroup

@@ -7,17 +7,17 @@ import (
 	"github.com/reckon/reckon/config"
 )
 
-// NodeSighting is what a look found of Kubernetes on a host.
-type NodeSighting struct {
+// NodeObservation is what an observation found of Kubernetes on a host.
+type NodeObservation struct {
 	// IP is the host's internal address, if the host has it.
 	IP        netip.Addr    `json:"ip,omitzero"`
 	Preflight NodePreflight `json:"preflight,omitzero"`
 
-	// Files, Exposed and Certificates are as in a [Sighting]. A part that kubeadm
+	// Files, Exposed and Certificates are as in a [Observation]. A part that kubeadm
 	// has made goes by the digest of what it was made from.
-	Files        Digests              `json:"files,omitempty"`
-	Exposed      []Part               `json:"exposed,omitempty"`
-	Certificates map[Part]Certificate `json:"certificates,omitempty"`
+	Files        Digests                     `json:"files,omitempty"`
+	Exposed      []ManagedFile               `json:"exposed,omitempty"`
+	Certificates map[ManagedFile]Certificate `json:"certificates,omitempty"`
 	// Enabled says that systemd has read the units and will start them at boot.
 	Enabled bool `json:"enabled,omitempty"`
 	// Unprepared names what the running kernel lacks: a module, a sysctl, a route.
@@ -106,20 +106,20 @@ type NodeObject struct {
 
 // System is what an API server says of the objects that kubeadm makes.
 type System struct {
-	// Parts holds the digest of what each of [SystemParts] was made from.
-	Parts Digests `json:"parts,omitempty"`
+	// Files holds the digest of what each of [SystemFiles] was made from.
+	Files Digests `json:"parts,omitempty"`
 	// DNS says that a pod of CoreDNS is available. Trouble says why none is.
 	DNS     bool   `json:"dns,omitempty"`
 	Trouble string `json:"trouble,omitempty"`
 	// Admins is the group that reckon's binding makes administrators, if that is there.
 	Admins string `json:"admins,omitempty"`
 	// Rollouts holds that of kube-proxy, and that of CoreDNS, unless it is complete.
-	Rollouts map[Part]Rollout `json:"rollouts,omitempty"`
+	Rollouts map[ManagedFile]Rollout `json:"rollouts,omitempty"`
 	// Leaderless is the controller manager or the scheduler, if nobody renews its lease. Complaint is the last that one has logged.
 	Leaderless Service `json:"leaderless,omitempty"`
 	Complaint  string  `json:"complaint,omitempty"`
 	// Addons holds those of the file, and those that the cluster has a record of.
-	Addons map[string]AddonSighting `json:"addons,omitempty"`
+	Addons map[string]AddonObservation `json:"addons,omitempty"`
 }
 
 // Rollout is one that is not complete.
@@ -130,17 +130,17 @@ type Rollout struct {
 }
 
 // Runs reports whether the service is running.
-func (s *NodeSighting) Runs(service Service) bool { return s.Services[service].Loaded != nil }
+func (s *NodeObservation) Runs(service Service) bool { return s.Services[service].Loaded != nil }
 
 // Settled reports whether the service is ready, stays up, and is not about to be replaced by the kubelet.
-func (s *NodeSighting) Settled(service Service) bool {
+func (s *NodeObservation) Settled(service Service) bool {
 	running := s.Services[service]
 	return running.Ready && s.Stability[service] == Steady &&
-		(!service.InPod() || len(running.Loaded.Differing(s.Files, service.Parts())) == 0 && s.Override(service) == "")
+		(!service.InPod() || len(running.Loaded.Differing(s.Files, service.Files())) == 0 && s.Override(service) == "")
 }
 
 // Override names the [Duplicate] that the kubelet runs a static pod from, if there is one.
-func (s *NodeSighting) Override(service Service) string {
+func (s *NodeObservation) Override(service Service) string {
 	for _, duplicate := range s.Duplicates {
 		if duplicate.Pod == service && duplicate.Overrides {
 			return duplicate.File
@@ -171,95 +171,95 @@ var (
 // InPod reports whether the service is a static pod, and not a unit.
 func (s Service) InPod() bool { return s != Containerd && s != Kubelet }
 
-// Parts returns what the service reads only as it starts. For a static pod, that is its manifest.
-func (s Service) Parts() []Part { return serviceParts[s] }
+// Files returns what the service reads only as it starts. For a static pod, that is its manifest.
+func (s Service) Files() []ManagedFile { return serviceFiles[s] }
 
-var serviceParts = map[Service][]Part{
-	Containerd:        {PartContainerd, PartContainerdSettings},
-	Kubelet:           {PartKubelet, PartKubeletUnit, PartKubeletSettings, PartKubeCA},
-	Balancer:          {PartBalancer},
-	APIServer:         {PartAPIServer},
-	ControllerManager: {PartControllerManager},
-	Scheduler:         {PartScheduler},
+var serviceFiles = map[Service][]ManagedFile{
+	Containerd:        {FileContainerd, FileContainerdSettings},
+	Kubelet:           {FileKubelet, FileKubeletUnit, FileKubeletSettings, FileKubeCA},
+	Balancer:          {FileBalancer},
+	APIServer:         {FileAPIServer},
+	ControllerManager: {FileControllerManager},
+	Scheduler:         {FileScheduler},
 }
 
 // The parts of a node. Some are several files that belong together.
 const (
-	PartContainerd Part = "containerd"
-	PartCtr        Part = "ctr"
-	PartShim       Part = "containerd-shim-runc-v2"
-	PartRunc       Part = "runc"
-	PartCrictl     Part = "crictl"
-	PartKubeadm    Part = "kubeadm"
-	PartKubelet    Part = "kubelet"
-	PartKubectl    Part = "kubectl"
-	PartBridge     Part = "bridge"
-	PartHostLocal  Part = "host-local"
-	PartLoopback   Part = "loopback"
-	PartPortmap    Part = "portmap"
+	FileContainerd ManagedFile = "containerd"
+	FileCtr        ManagedFile = "ctr"
+	FileShim       ManagedFile = "containerd-shim-runc-v2"
+	FileRunc       ManagedFile = "runc"
+	FileCrictl     ManagedFile = "crictl"
+	FileKubeadm    ManagedFile = "kubeadm"
+	FileKubelet    ManagedFile = "kubelet"
+	FileKubectl    ManagedFile = "kubectl"
+	FileBridge     ManagedFile = "bridge"
+	FileHostLocal  ManagedFile = "host-local"
+	FileLoopback   ManagedFile = "loopback"
+	FilePortmap    ManagedFile = "portmap"
 
-	PartKubeCA     Part = "kubernetes-ca.crt"
-	PartKubeKeys   Part = "control-plane-keys"
-	PartEtcdTrust  Part = "etcd-trust"
-	PartRegistries Part = "registries"
+	FileKubeCA     ManagedFile = "kubernetes-ca.crt"
+	FileKubeKeys   ManagedFile = "control-plane-keys"
+	FileEtcdTrust  ManagedFile = "etcd-trust"
+	FileRegistries ManagedFile = "registries"
 
-	PartHostSetup          Part = "host-setup"
-	PartContainerdSettings Part = "containerd-settings"
-	PartKubeletUnit        Part = "kubelet.service"
-	PartKubeletEnvironment Part = "kubelet-environment"
-	PartKubeconfigs        Part = "kubeconfigs"
-	PartPeers              Part = "pod-routes"
-	PartBackends           Part = "haproxy.cfg"
-	PartBalancer           Part = "haproxy.yaml"
-	// PartImages is the receipt for the images that were pulled.
-	PartImages Part = "images"
+	FileHostSetup          ManagedFile = "host-setup"
+	FileContainerdSettings ManagedFile = "containerd-settings"
+	FileKubeletUnit        ManagedFile = "kubelet.service"
+	FileKubeletEnvironment ManagedFile = "kubelet-environment"
+	FileKubeconfigs        ManagedFile = "kubeconfigs"
+	FilePeers              ManagedFile = "pod-routes"
+	FileBackends           ManagedFile = "haproxy.cfg"
+	FileBalancer           ManagedFile = "haproxy.yaml"
+	// FileImages is the receipt for the images that were pulled.
+	FileImages ManagedFile = "images"
 
-	PartKubeletSettings   Part = "kubelet-settings"
-	PartAPIServer         Part = "kube-apiserver.yaml"
-	PartControllerManager Part = "kube-controller-manager.yaml"
-	PartScheduler         Part = "kube-scheduler.yaml"
+	FileKubeletSettings   ManagedFile = "kubelet-settings"
+	FileAPIServer         ManagedFile = "kube-apiserver.yaml"
+	FileControllerManager ManagedFile = "kube-controller-manager.yaml"
+	FileScheduler         ManagedFile = "kube-scheduler.yaml"
 
-	PartKubeletCert           Part = "kubelet-client.crt"
-	PartKubeletServerCert     Part = "kubelet.crt"
-	PartAPIServerCert         Part = "apiserver.crt"
-	PartKubeletClientCert     Part = "apiserver-kubelet-client.crt"
-	PartEtcdClientCert        Part = "apiserver-etcd-client.crt"
-	PartFrontProxyCert        Part = "front-proxy-client.crt"
-	PartControllerManagerCert Part = "controller-manager.crt"
-	PartSchedulerCert         Part = "scheduler.crt"
-	PartAdminCert             Part = "admin.crt"
-	// PartFrontProxyCA is one of the files of PartKubeKeys. It is named for what it signs.
-	PartFrontProxyCA Part = "front-proxy-ca.crt"
+	FileKubeletCert           ManagedFile = "kubelet-client.crt"
+	FileKubeletServerCert     ManagedFile = "kubelet.crt"
+	FileAPIServerCert         ManagedFile = "apiserver.crt"
+	FileKubeletClientCert     ManagedFile = "apiserver-kubelet-client.crt"
+	FileEtcdClientCert        ManagedFile = "apiserver-etcd-client.crt"
+	FileFrontProxyCert        ManagedFile = "front-proxy-client.crt"
+	FileControllerManagerCert ManagedFile = "controller-manager.crt"
+	FileSchedulerCert         ManagedFile = "scheduler.crt"
+	FileAdminCert             ManagedFile = "admin.crt"
+	// FileFrontProxyCA is one of the files of FileKubeKeys. It is named for what it signs.
+	FileFrontProxyCA ManagedFile = "front-proxy-ca.crt"
 )
 
 // The parts of the system, which lie in the API and on no host.
 const (
-	PartKubeadmConfig Part = "kubeadm-config"
-	PartKubeProxy     Part = "kube-proxy"
-	PartCoreDNS       Part = "coredns"
+	FileKubeadmConfig ManagedFile = "kubeadm-config"
+	FileKubeProxy     ManagedFile = "kube-proxy"
+	FileCoreDNS       ManagedFile = "coredns"
 )
 
 // Groups of parts.
 var (
-	CNIPlugins = []Part{PartBridge, PartHostLocal, PartLoopback, PartPortmap}
+	CNIPlugins = []ManagedFile{FileBridge, FileHostLocal, FileLoopback, FilePortmap}
 	// NodePrograms come from upstream's releases.
-	NodePrograms = slices.Concat([]Part{PartContainerd, PartCtr, PartShim, PartRunc, PartCrictl, PartKubeadm, PartKubelet, PartKubectl}, CNIPlugins)
+	NodePrograms = slices.Concat([]ManagedFile{FileContainerd, FileCtr, FileShim, FileRunc, FileCrictl, FileKubeadm, FileKubelet, FileKubectl}, CNIPlugins)
 	// NodeTrust arrives with a node's certificates.
-	NodeTrust = []Part{PartKubeCA, PartKubeKeys, PartEtcdTrust, PartRegistries}
+	NodeTrust = []ManagedFile{FileKubeCA, FileKubeKeys, FileEtcdTrust, FileRegistries}
 	// Routes follow the other nodes, and take effect with no restart.
-	Routes = []Part{PartPeers, PartBackends}
+	Routes = []ManagedFile{FilePeers, FileBackends}
 	// NodeSetup is what a node needs before its images can be pulled.
-	NodeSetup = slices.Concat(NodePrograms, []Part{PartHostSetup, PartContainerdSettings, PartKubeletUnit, PartKubeletEnvironment, PartKubeconfigs}, Routes)
+	NodeSetup = slices.Concat(NodePrograms, []ManagedFile{FileHostSetup, FileContainerdSettings, FileKubeletUnit, FileKubeletEnvironment, FileKubeconfigs}, Routes)
 	// Generated are made by kubeadm, on the host.
-	Generated = []Part{PartKubeletSettings, PartAPIServer, PartControllerManager, PartScheduler}
-	// ControlPlaneParts are those that a worker lacks.
-	ControlPlaneParts = []Part{PartKubeKeys, PartEtcdTrust, PartKubeconfigs, PartKubectl, PartAPIServer, PartControllerManager, PartScheduler}
-	// NodeParts are all of a node's parts, leaf certificates aside.
-	NodeParts = slices.Concat(NodeTrust, NodeSetup, Generated, []Part{PartBalancer, PartImages})
+	Generated = []ManagedFile{FileKubeletSettings, FileAPIServer, FileControllerManager, FileScheduler}
+	// ControlPlaneFiles are those that a worker lacks.
+	ControlPlaneFiles = []ManagedFile{FileKubeKeys, FileEtcdTrust, FileKubeconfigs, FileKubectl, FileAPIServer, FileControllerManager, FileScheduler}
+	// NodeFiles are all of a node's parts, leaf certificates aside.
+	NodeFiles = slices.Concat(NodeTrust, NodeSetup, Generated, []ManagedFile{FileBalancer, FileImages})
 	// NodeLeaves are the leaf certificates, and ControlPlaneLeaves those of them that a worker lacks.
-	NodeLeaves         = slices.Concat([]Part{PartKubeletCert, PartKubeletServerCert}, ControlPlaneLeaves)
-	ControlPlaneLeaves = []Part{
-		PartAPIServerCert, PartKubeletClientCert, PartEtcdClientCert, PartFrontProxyCert, PartControllerManagerCert, PartSchedulerCert, PartAdminCert,
+	NodeLeaves         = slices.Concat([]ManagedFile{FileKubeletCert, FileKubeletServerCert}, ControlPlaneLeaves)
+	ControlPlaneLeaves = []ManagedFile{
+		FileAPIServerCert, FileKubeletClientCert, FileEtcdClientCert, FileFrontProxyCert, FileControllerManagerCert, FileSchedulerCert, FileAdminCert,
 	}
-	SystemParts = []Part{PartKubeadmConfig, PartKubeProxy, PartCoreDNS}
+	SystemFiles = []ManagedFile{FileKubeadmConfig, FileKubeProxy, FileCoreDNS}
 )

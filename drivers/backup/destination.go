@@ -48,8 +48,8 @@ type object struct {
 	modified time.Time
 }
 
-// Shelf is one cluster's backups in one destination.
-type Shelf struct {
+// Destination is one cluster's backups in one destination.
+type Destination struct {
 	cluster string
 	to      destination
 	now     func() time.Time
@@ -57,8 +57,8 @@ type Shelf struct {
 
 // Open returns the shelf that the spec names, or else the one in defaultFolder.
 // It reads the spec's secrets, and nothing else.
-func Open(spec *config.Cluster, defaultFolder string) (*Shelf, error) {
-	s := &Shelf{cluster: spec.Name, now: time.Now}
+func Open(spec *config.Cluster, defaultFolder string) (*Destination, error) {
+	s := &Destination{cluster: spec.Name, now: time.Now}
 	backup := cmp.Or(spec.Etcd.Backup, &config.Backup{})
 	if backup.S3 == nil {
 		s.to = folder(cmp.Or(backup.To, defaultFolder))
@@ -72,16 +72,16 @@ func Open(spec *config.Cluster, defaultFolder string) (*Shelf, error) {
 }
 
 // String returns the folder or the s3:// URL.
-func (s *Shelf) String() string { return s.to.String() }
+func (s *Destination) String() string { return s.to.String() }
 
 // Beside reports whether the shelf is a folder on the same filesystem as that one. Neither need exist yet.
-func (s *Shelf) Beside(other string) bool {
+func (s *Destination) Beside(other string) bool {
 	own, ok := s.to.(folder)
 	return ok && own.sharesFilesystem(folder(other))
 }
 
 // Check writes a small object, to show that a Put is worth a snapshot. It makes a missing folder, but no bucket.
-func (s *Shelf) Check(ctx context.Context) error {
+func (s *Destination) Check(ctx context.Context) error {
 	name := "." + s.cluster + ".check"
 	if err := s.putBytes(ctx, name, []byte("reckon checks that it can write here\n")); err != nil {
 		return err
@@ -95,7 +95,7 @@ func (s *Shelf) Check(ctx context.Context) error {
 // The snapshot must have m's SnapshotSize and SnapshotSHA256, and m.ID must
 // come from [ID]. The log is read twice, from its start. Put fills in Format,
 // Cluster, Recipients, the log's size and digest, and Size.
-func (s *Shelf) Put(ctx context.Context, key *age.X25519Identity, m Manifest, log io.ReadSeeker, snapshot io.Reader, recipients ...Recipient) (Manifest, error) {
+func (s *Destination) Put(ctx context.Context, key *age.X25519Identity, m Manifest, log io.ReadSeeker, snapshot io.Reader, recipients ...Recipient) (Manifest, error) {
 	if !s.owns(m.ID) {
 		return Manifest{}, fmt.Errorf("%q is not an id for a backup of %s", m.ID, s.cluster)
 	}
@@ -138,7 +138,7 @@ func measure(content io.ReadSeeker) (size int64, sum string, err error) {
 	return size, sum, err
 }
 
-func (s *Shelf) putArchive(ctx context.Context, key *age.X25519Identity, to []age.Recipient, m Manifest, log, snapshot io.Reader) (size int64, err error) {
+func (s *Destination) putArchive(ctx context.Context, key *age.X25519Identity, to []age.Recipient, m Manifest, log, snapshot io.Reader) (size int64, err error) {
 	var archive watchedWriter
 	err = s.to.put(ctx, m.ID+archiveSuffix, func(w io.Writer) error {
 		archive.Writer = w
@@ -155,7 +155,7 @@ func (s *Shelf) putArchive(ctx context.Context, key *age.X25519Identity, to []ag
 	return archive.size, nil
 }
 
-func (s *Shelf) readBack(ctx context.Context, key *age.X25519Identity, want Manifest) error {
+func (s *Destination) readBack(ctx context.Context, key *age.X25519Identity, want Manifest) error {
 	stored, err := s.to.get(ctx, want.ID+archiveSuffix)
 	if err != nil {
 		return err
@@ -171,7 +171,7 @@ func (s *Shelf) readBack(ctx context.Context, key *age.X25519Identity, want Mani
 	}
 }
 
-func (s *Shelf) putManifest(ctx context.Context, m Manifest) error {
+func (s *Destination) putManifest(ctx context.Context, m Manifest) error {
 	content, err := m.encode()
 	if err != nil {
 		return err
@@ -179,7 +179,7 @@ func (s *Shelf) putManifest(ctx context.Context, m Manifest) error {
 	return s.putBytes(ctx, m.ID+manifestSuffix, content)
 }
 
-func (s *Shelf) putBytes(ctx context.Context, name string, content []byte) error {
+func (s *Destination) putBytes(ctx context.Context, name string, content []byte) error {
 	return s.to.put(ctx, name, func(w io.Writer) error {
 		_, err := w.Write(content)
 		return err
@@ -187,7 +187,7 @@ func (s *Shelf) putBytes(ctx context.Context, name string, content []byte) error
 }
 
 // Get returns a backup's archive, for [Unpack]. The context bounds the reading too.
-func (s *Shelf) Get(ctx context.Context, id string) (io.ReadCloser, error) {
+func (s *Destination) Get(ctx context.Context, id string) (io.ReadCloser, error) {
 	if s.owns(id) {
 		if archive, err := s.to.get(ctx, id+archiveSuffix); !errors.Is(err, ErrNotFound) {
 			return archive, err
@@ -196,12 +196,12 @@ func (s *Shelf) Get(ctx context.Context, id string) (io.ReadCloser, error) {
 	return nil, fmt.Errorf(`%w of %s in %s: %q; "reckon backup list" shows those that there are`, ErrNotFound, s.cluster, s, id)
 }
 
-func (s *Shelf) owns(id string) bool {
+func (s *Destination) owns(id string) bool {
 	parts, ok := parseID(id)
 	return ok && parts.cluster == s.cluster
 }
 
-func (s *Shelf) remove(ctx context.Context, id string) error {
+func (s *Destination) remove(ctx context.Context, id string) error {
 	if err := s.to.remove(ctx, id+manifestSuffix); err != nil {
 		return err
 	}

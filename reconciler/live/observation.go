@@ -24,13 +24,13 @@ const (
 	minFreeBytes   = 1 << 30
 )
 
-// plainParts are compared by their digests.
-var plainParts = slices.Concat(fsm.Setup, []fsm.Part{fsm.PartCA, fsm.PartCAKey})
+// plainFiles are compared by their digests.
+var plainFiles = slices.Concat(fsm.Setup, []fsm.ManagedFile{fsm.FileCA, fsm.FileCAKey})
 
 func questionFor(visit reconciler.Visit) host.Question {
 	target := visit.Host
 	question := host.Question{Settle: uint64(visit.Settle), Log: visit.Claim.Log, CrashWindow: fsm.StabilityWindow, Disks: writtenFolders(target)}
-	// Only ahead of a join, so that a look at a member or a node never hangs on DNS.
+	// Only ahead of a join, so that an observation at a member or a node never hangs on DNS.
 	if _, err := netip.ParseAddr(target.ID.Address); err != nil && (target.HasMember && target.Member == 0 || target.Joining) {
 		question.Resolve = target.ID.Address
 	}
@@ -51,7 +51,7 @@ func askOfMember(question *host.Question, dataDir string) {
 	question.ReadFiles = []string{render.LoadedPath, etcd.BornPath, render.BackupTroublePath, etcd.RestoredPath(dataDir), etcd.RestoredPath(etcd.PreparedFolder(dataDir))}
 	question.MoreWords = append(question.MoreWords, etcd.MoreWords)
 	question.Folder, question.HeadFolder, question.HeadSuffix = dataDir, etcd.WALFolder(dataDir), etcd.WALSuffix
-	for _, part := range plainParts {
+	for _, part := range plainFiles {
 		if path := render.PlaceOf(part).Path; slices.Contains(fsm.Programs, part) {
 			question.LargeFiles = append(question.LargeFiles, path)
 		} else {
@@ -64,16 +64,16 @@ func askOfMember(question *host.Question, dataDir string) {
 	}
 }
 
-// sightingOf turns readings into discrete facts. The CA is nil before there is one.
-func sightingOf(visit reconciler.Visit, facts host.Facts, ca *pki.Authority, clockOffset time.Duration) *fsm.Sighting {
+// observationOf turns readings into discrete facts. The CA is nil before there is one.
+func observationOf(visit reconciler.Visit, facts host.Facts, ca *pki.Authority, clockOffset time.Duration) *fsm.Observation {
 	unit, dataDir := facts.Units[etcd.Unit], visit.Host.DataDir
 	note := func(path string) string { return strings.TrimSpace(string(facts.Contents[path])) }
-	seen := &fsm.Sighting{
+	seen := &fsm.Observation{
 		MachineID: facts.MachineID, Arch: facts.Arch, Boot: facts.Boot, Preflight: preflightOf(visit, facts, clockOffset), Aliases: render.AliasDigest(facts.Aliases),
 		HasUnit: unit.Known, Enabled: unit.Enabled && !unit.Outdated,
 		Filesystem: facts.Filesystem, Born: note(etcd.BornPath), BackupTrouble: note(render.BackupTroublePath),
 		Restored: note(etcd.RestoredPath(dataDir)), Prepared: note(etcd.RestoredPath(etcd.PreparedFolder(dataDir))),
-		Files: fsm.Digests{}, Certificates: map[fsm.Part]fsm.Certificate{},
+		Files: fsm.Digests{}, Certificates: map[fsm.ManagedFile]fsm.Certificate{},
 	}
 	if claim := facts.Claim; claim != nil {
 		seen.Claim = &fsm.Claim{
@@ -90,7 +90,7 @@ func sightingOf(visit reconciler.Visit, facts host.Facts, ca *pki.Authority, clo
 		seen.Process = &fsm.Process{Loaded: loadedOf(facts), Ready: unit.State == "active"}
 	}
 
-	for _, part := range plainParts {
+	for _, part := range plainFiles {
 		if file, ok := facts.Files[render.PlaceOf(part).Path]; ok {
 			seen.Files[part] = fsm.Digest(file.SHA256)
 			if misplaced(facts, render.PlaceOf(part)) {
@@ -99,7 +99,7 @@ func sightingOf(visit reconciler.Visit, facts host.Facts, ca *pki.Authority, clo
 		}
 	}
 	if digest := backupTimerOf(facts); digest != "" {
-		seen.Files[fsm.PartBackupTimer] = digest
+		seen.Files[fsm.FileBackupTimer] = digest
 	}
 	for _, leaf := range fsm.Leaves {
 		if certificate, ok := certificateOf(facts, render.PlaceOf(leaf), render.KeyOf(leaf), ca); ok {
@@ -169,10 +169,10 @@ func preflightOf(visit reconciler.Visit, facts host.Facts, clockOffset time.Dura
 
 // loadedOf reads the launcher's note, which is in sha256sum's format.
 func loadedOf(facts host.Facts) fsm.Digests {
-	loaded := fsm.Digests{fsm.PartEtcd: fsm.Digest(facts.Units[etcd.Unit].Program)}
+	loaded := fsm.Digests{fsm.FileEtcd: fsm.Digest(facts.Units[etcd.Unit].Program)}
 	for line := range strings.Lines(string(facts.Contents[render.LoadedPath])) {
 		digest, path, _ := strings.Cut(strings.TrimSpace(line), "  ")
-		if i := slices.IndexFunc(fsm.Loaded, func(part fsm.Part) bool { return render.PlaceOf(part).Path == path }); i >= 0 {
+		if i := slices.IndexFunc(fsm.Loaded, func(part fsm.ManagedFile) bool { return render.PlaceOf(part).Path == path }); i >= 0 {
 			loaded[fsm.Loaded[i]] = fsm.Digest(digest)
 		}
 	}

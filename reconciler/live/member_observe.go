@@ -14,9 +14,9 @@ import (
 	"github.com/reckon/reckon/reconciler/render"
 )
 
-// lookAtMember adds what etcd says to a look, and whether it stays up and reaches its peers.
-func (w *World) lookAtMember(ctx context.Context, visit reconciler.Visit, facts host.Facts, look *reconciler.Look) error {
-	seen, unit, journal := look.Sighting, facts.Units[etcd.Unit], etcd.JournalIn(facts)
+// observeMember adds what etcd says to an observation, and whether it stays up and reaches its peers.
+func (w *World) observeMember(ctx context.Context, visit reconciler.Visit, facts host.Facts, look *reconciler.Observe) error {
+	seen, unit, journal := look.Observation, facts.Units[etcd.Unit], etcd.JournalIn(facts)
 	seen.Stability = fsm.JudgeStability(unit.Crashes, facts.Clock)
 	if seen.Process != nil {
 		// A member that was cut off once, and is back, has nothing to prove.
@@ -39,7 +39,7 @@ func (w *World) lookAtMember(ctx context.Context, visit reconciler.Visit, facts 
 	return nil
 }
 
-func (w *World) askWithLinks(ctx context.Context, visit reconciler.Visit, look *reconciler.Look) error {
+func (w *World) askWithLinks(ctx context.Context, visit reconciler.Visit, look *reconciler.Observe) error {
 	var links []fsm.Link
 	var group conc.WaitGroup
 	try := func() { links = w.tryLinks(ctx, visit) }
@@ -49,23 +49,23 @@ func (w *World) askWithLinks(ctx context.Context, visit reconciler.Visit, look *
 		group.Go(try)
 	}
 	err := w.ask(ctx, visit, look)
-	if founding && err == nil && !look.Sighting.Complains() {
+	if founding && err == nil && !look.Observation.Complains() {
 		try()
 	}
 	group.Wait()
-	look.Sighting.Links = links
+	look.Observation.Links = links
 	return err
 }
 
 // ask adds what the host's etcd says. Silence from etcd is a finding; a failure of SSH is an error.
-func (w *World) ask(ctx context.Context, visit reconciler.Visit, look *reconciler.Look) error {
+func (w *World) ask(ctx context.Context, visit reconciler.Visit, look *reconciler.Observe) error {
 	ctx, client, hangUp, err := w.connect(ctx, visit.Mandate, visit.Host)
 	if err != nil {
 		return err
 	}
 	defer hangUp()
 	var goal uint64
-	if data := look.Sighting.Data; data != nil {
+	if data := look.Observation.Data; data != nil {
 		goal = w.noteCommitted(uint64(data.Cluster), 0)
 	}
 	status, err := within(ctx, client.Status)
@@ -90,13 +90,13 @@ func (w *World) ask(ctx context.Context, visit reconciler.Visit, look *reconcile
 	version, _ := config.ParseVersion(status.Version) // a pre-release reads as none
 	storage, _ := config.ParseVersion(status.Storage) // and so does none
 	look.Testimony, look.DBSize, look.DBInUse = &said, status.DBSize, status.DBInUse
-	look.Sighting.Answer = &fsm.Answer{
+	look.Observation.Answer = &fsm.Answer{
 		Cluster: said.Cluster, Member: said.Member, Version: version, Storage: storage,
 		Serving:  said.Peers != nil,
 		Leader:   status.Leader == status.Member,
 		CaughtUp: status.Learner && status.Leader != 0 && status.Applied >= goal,
 	}
-	judgeSpace(look.Sighting.Answer, status, render.Quota(visit.Spec.Etcd))
+	judgeSpace(look.Observation.Answer, status, render.Quota(visit.Spec.Etcd))
 	return context.Cause(ctx)
 }
 
@@ -118,11 +118,11 @@ func testimonyOf(ctx context.Context, client *etcd.Client, sample fsm.Sample) (s
 }
 
 // readDatabase finds out how far a member had come that cannot say, since it may hold writes that the others have lost.
-func (w *World) readDatabase(ctx context.Context, visit reconciler.Visit, look *reconciler.Look) error {
+func (w *World) readDatabase(ctx context.Context, visit reconciler.Visit, look *reconciler.Observe) error {
 	link, release := w.links.acquire(visit.Mandate, visit.Host)
 	defer release()
 	revision, err := layoutOf(visit.Host).StoredRevision(ctx, link)
-	data := look.Sighting.Data
+	data := look.Observation.Data
 	look.Testimony = &fsm.Testimony{Cluster: data.Cluster, Member: data.Member, Progress: fsm.Progress{Revision: revision}, FromDisk: true}
 	return err
 }

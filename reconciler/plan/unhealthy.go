@@ -8,8 +8,8 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// reportAilments names what no rule can mend, so that nothing is wrong in silence.
-func reportAilments(p *planner) {
+// reportUnhealthyMembers names what no rule can repair, so that nothing is wrong in silence.
+func reportUnhealthyMembers(p *planner) {
 	for _, peer := range p.Etcd.Peers {
 		if p.HostOf(peer.ID) == nil {
 			p.block(cluster, reasonUnknownMember,
@@ -28,14 +28,14 @@ func reportAilments(p *planner) {
 		switch {
 		case p.cleared[h] && h.Known() && p.InCluster(h) && p.kept(h) && p.DataOn(h) == fsm.OwnData && p.reportUnreliable(h):
 		case !p.explained[h.ID] && h.Busy == 0 && (h.Member.Wanted && !p.Serving(h) || !h.Member.Wanted && p.InCluster(h)):
-			p.reportAilment(h)
+			p.reportUnhealthyMember(h)
 		}
 	}
 }
 
 func (p *planner) reportLostQuorum() {
 	voters := p.Voters()
-	if flapping := p.where(func(h *fsm.Host) bool { return p.HasVote(h) && h.Identified() && h.Sighting.Contact == fsm.Unstable }); len(flapping) >= fsm.Quorum(voters) {
+	if flapping := p.where(func(h *fsm.Host) bool { return p.HasVote(h) && h.Identified() && h.Observation.Contact == fsm.Unstable }); len(flapping) >= fsm.Quorum(voters) {
 		p.block(cluster, reasonQuorumLost, "etcd loses its quorum again and again: "+names(flapping)+" have been without a leader three times in 10 minutes",
 			"on those hosts, journalctl -u etcd -g 'lost leader|slow fdatasync' says when, and whether the disks are the cause; the block ends once the quorum has held")
 		return
@@ -52,11 +52,11 @@ func (p *planner) reportLostQuorum() {
 		"bring back the hosts that are down, or the network between them; if they are gone for good, or run and do not come together, "+p.restoreAdvice())
 }
 
-func (p *planner) reportAilment(h *fsm.Host) {
+func (p *planner) reportUnhealthyMember(h *fsm.Host) {
 	switch {
 	case !h.Member.Wanted && p.Etcd.QuorumLost:
 		p.queue(h.ID, "a quorum, to be removed")
-	case !p.InCluster(h) || !h.Running() && p.DataOn(h) == fsm.OwnData && h.Sighting.Stability == fsm.Steady:
+	case !p.InCluster(h) || !h.Running() && p.DataOn(h) == fsm.OwnData && h.Observation.Stability == fsm.Steady:
 		p.queue(h.ID, "etcd's release and the CA")
 	case p.dataGone(h):
 		p.block(h.ID, reasonDataLost, "its data is gone, and it can join afresh only while the others have a quorum",
@@ -68,9 +68,9 @@ func (p *planner) reportAilment(h *fsm.Host) {
 		p.queue(h.ID, "a quorum")
 	default:
 		message, fix := p.diagnosis(h), "on "+h.ID.Name+": journalctl -u etcd -n 100, and once the cause is gone, systemctl restart etcd"
-		if i := slices.IndexFunc(h.Sighting.Links, fsm.Link.Failed); i >= 0 {
-			message, fix = h.Sighting.Links[i].Describe(h.ID)
-			message = p.Ailment(h) + ": " + message
+		if i := slices.IndexFunc(h.Observation.Links, fsm.Link.Failed); i >= 0 {
+			message, fix = h.Observation.Links[i].Describe(h.ID)
+			message = p.UnhealthyReason(h) + ": " + message
 		}
 		p.block(h.ID, reasonMemberDown, message, fix)
 	}
@@ -78,10 +78,10 @@ func (p *planner) reportAilment(h *fsm.Host) {
 
 // diagnosis is a member's ailment, with etcd's own last error.
 func (p *planner) diagnosis(h *fsm.Host) string {
-	if h.Sighting == nil || h.Sighting.LastWords == "" {
-		return p.Ailment(h)
+	if h.Observation == nil || h.Observation.LastWords == "" {
+		return p.UnhealthyReason(h)
 	}
-	return p.Ailment(h) + ": " + h.Sighting.LastWords
+	return p.UnhealthyReason(h) + ": " + h.Observation.LastWords
 }
 
 // reportUnreliable names a member that may well answer, and cannot be counted on. It reports whether the host has one.
@@ -95,11 +95,11 @@ func (p *planner) reportUnreliable(h *fsm.Host) bool {
 		if start := p.Attempt(h.ID, fsm.Start); start.Last == nil && p.before(start.Ended.Add(2*grace)) {
 			p.watch(h, "etcd to stay up")
 		}
-	case h.Sighting.Contact == fsm.Unstable:
-		p.block(h.ID, reasonMemberUnstable, p.Ailment(h),
+	case h.Observation.Contact == fsm.Unstable:
+		p.block(h.ID, reasonMemberUnstable, p.UnhealthyReason(h),
 			"on "+h.ID.Name+", journalctl -u etcd -g 'lost leader' says when, and ip -s link whether its network drops packets; or replace the host in the file")
 	case p.StrayURL(h) != "":
-		p.block(h.ID, reasonPeerUnreachable, p.Ailment(h), "etcdctl member update "+h.Member.ID.String()+" --peer-urls "+h.ID.PeerURL())
+		p.block(h.ID, reasonPeerUnreachable, p.UnhealthyReason(h), "etcdctl member update "+h.Member.ID.String()+" --peer-urls "+h.ID.PeerURL())
 	case other != nil:
 		from, to := h, other
 		if link, _ := h.LinkTo(other); !link.Failed() {
@@ -129,9 +129,9 @@ func (p *planner) crashFix(h *fsm.Host) string {
 		return "its data is damaged, and is replaced as soon as the other members are a healthy majority; if they cannot be: " + p.restoreAdvice()
 	case p.damaged(h):
 		return "its data is damaged, and there is no majority without it: " + p.restoreAdvice()
-	case strings.Contains(h.Sighting.LastWords, "conflict with committed entry"):
+	case strings.Contains(h.Observation.LastWords, "conflict with committed entry"):
 		return "it has writes that the others have lost; to go on from its data, stop the others, then: reckon restore survivor; to give them up, " + p.joinAfresh(h)
-	case h.Sighting.Damaged:
+	case h.Observation.Damaged:
 		return "revert the last edit of the etcd section, with which etcd cannot read its data; if it then fails all the same, its data is replaced"
 	case !hasProvenFiles(h):
 		return "revert the last edit of the etcd section; on " + h.ID.Name + ", journalctl -u etcd -n 100 says more"

@@ -12,7 +12,7 @@ const mostDiscards = 6
 // startBrokenServices needs no gate: what is down or broken serves no one. New files still go to one host first.
 func startBrokenServices(p *planner) {
 	for _, h := range p.nodes {
-		if !h.Node.Started || !p.nodeReady(h) || h.Condemned || h.NodeDeparting() && h.Node.Eviction != nil || !h.Sighting.ClaimsNode() {
+		if !h.Node.Started || !p.nodeReady(h) || h.Condemned || h.NodeDeparting() && h.Node.Eviction != nil || !h.Observation.ClaimsNode() {
 			continue
 		}
 		seen, action := h.NodeSeen(), fsm.Action{Verb: fsm.StartNode, Host: h.ID, Services: p.stoppedAsTheyWere(h)}
@@ -26,8 +26,8 @@ func startBrokenServices(p *planner) {
 		}
 		switch refused, hung := p.refusedState(h), p.hungUnits(h); {
 		case len(action.Services) > 0:
-			action.Parts, action.Why = p.partsFor(h, action.Services), "not serving, and not set up as the file says: "+join(action.Services)
-			action.IfBroken = slices.Contains(action.Services, fsm.APIServer) && seen.Files[fsm.PartAPIServer] != "" && seen.Stability[fsm.APIServer] != fsm.Unstable
+			action.Files, action.Why = p.filesFor(h, action.Services), "not serving, and not set up as the file says: "+join(action.Services)
+			action.IfBroken = slices.Contains(action.Services, fsm.APIServer) && seen.Files[fsm.FileAPIServer] != "" && seen.Stability[fsm.APIServer] != fsm.Unstable
 			p.startAfresh(h, action)
 		case refused != "":
 			action.Services, action.Why = []fsm.Service{fsm.Kubelet}, "its kubelet cannot work with its own "+string(refused)+", which it makes anew"
@@ -64,27 +64,27 @@ func (p *planner) hungUnits(h *fsm.Host) []fsm.Service {
 		return nil
 	}
 	// What is on disk may be new, and then it is for a roll to start.
-	return filter(seen.Unanswering(), func(service fsm.Service) bool { return len(seen.Files.Differing(h.Node.Proven, service.Parts())) == 0 })
+	return filter(seen.Unanswering(), func(service fsm.Service) bool { return len(seen.Files.Differing(h.Node.Proven, service.Files())) == 0 })
 }
 
 // stoppedAsTheyWere returns the stopped units that still have the files that they were
 // last ready with. Those are the surest way back; any change comes afterwards, through the gate.
 func (p *planner) stoppedAsTheyWere(h *fsm.Host) []fsm.Service {
 	seen := h.NodeSeen()
-	if p.failing(h.ID, fsm.StartNode) || seen.Files[fsm.PartHostSetup] == "" {
+	if p.failing(h.ID, fsm.StartNode) || seen.Files[fsm.FileHostSetup] == "" {
 		return nil
 	}
 	return slices.DeleteFunc([]fsm.Service{fsm.Containerd, fsm.Kubelet}, func(service fsm.Service) bool {
 		// One that has crashed is about to be restarted by systemd, whose count of that a start would reset.
-		return seen.Runs(service) || seen.Stability[service] != fsm.Steady || h.Node.Proven[service.Parts()[0]] == "" || len(seen.Files.Differing(h.Node.Proven, service.Parts())) > 0
+		return seen.Runs(service) || seen.Stability[service] != fsm.Steady || h.Node.Proven[service.Files()[0]] == "" || len(seen.Files.Differing(h.Node.Proven, service.Files())) > 0
 	})
 }
 
-// brokenServices returns those that do not serve, and that a fresh start with the file's settings may mend.
+// brokenServices returns those that do not serve, and that a fresh start with the file's settings may repair.
 func (p *planner) brokenServices(h *fsm.Host) []fsm.Service {
 	seen := h.NodeSeen()
-	// A kubelet that cannot be asked about may well be keeping its pods, so only the way to the API is mended then.
-	unbalanced := seen.Object == nil && slices.ContainsFunc(p.controlPlanes, func(other *fsm.Host) bool { return other.ServesAPI() && !other.NeedsLook() })
+	// A kubelet that cannot be asked about may well be keeping its pods, so only the way to the API is repaired then.
+	unbalanced := seen.Object == nil && slices.ContainsFunc(p.controlPlanes, func(other *fsm.Host) bool { return other.ServesAPI() && !other.NeedsObservation() })
 	idle := seen.Object != nil && !works(h)
 	var broken []fsm.Service
 	for _, service := range p.NodeServices(h) {
@@ -110,9 +110,9 @@ func (p *planner) brokenServices(h *fsm.Host) []fsm.Service {
 }
 
 // mayStart reports whether what a service depends on is in place.
-func (p *planner) mayStart(h *fsm.Host, service fsm.Service, outdated []fsm.Part) bool {
+func (p *planner) mayStart(h *fsm.Host, service fsm.Service, outdated []fsm.ManagedFile) bool {
 	switch {
-	case service == fsm.Kubelet && slices.Contains(outdated, fsm.PartKubelet) && p.nodeWant(h)[fsm.PartKubelet] != h.Node.Proven[fsm.PartKubelet]:
+	case service == fsm.Kubelet && slices.Contains(outdated, fsm.FileKubelet) && p.nodeWant(h)[fsm.FileKubelet] != h.Node.Proven[fsm.FileKubelet]:
 		// A control plane that is down for want of its kubelet could never be upgraded first. Nor could one whose new manifest no kubelet reads.
 		unread := !h.NodeSeen().Runs(fsm.Kubelet) && h.Node.Disrupted && p.olderAPIServer(h) == h && len(p.outdatedIn(h, fsm.APIServer)) == 0
 		return h.WantsControlPlane() && (!h.ServesAPI() || unread) || p.mayRunKubelet(h)

@@ -32,7 +32,7 @@ func askOfNode(question *host.Question, visit reconciler.Visit) {
 	question.Units = append(question.Units, containerd.Unit, kubernetes.KubeletUnit)
 	question.LargeFiles = append(question.LargeFiles, pathsOf(fsm.NodePrograms...)...)
 	question.SmallFiles = slices.Concat(question.SmallFiles, leafPaths(fsm.NodeLeaves...),
-		pathsOf(slices.DeleteFunc(slices.Clone(fsm.NodeParts), func(part fsm.Part) bool { return slices.Contains(fsm.NodePrograms, part) })...))
+		pathsOf(slices.DeleteFunc(slices.Clone(fsm.NodeFiles), func(part fsm.ManagedFile) bool { return slices.Contains(fsm.NodePrograms, part) })...))
 	for _, name := range registryFiles {
 		question.SmallFiles = append(question.SmallFiles, render.RegistriesFolder+"*/"+name)
 	}
@@ -76,17 +76,17 @@ func newNodeReader(visit reconciler.Visit, probe host.Facts) nodeReader {
 	return r
 }
 
-// sighting holds all but what has to be asked over the network.
-func (r nodeReader) sighting(authorities ...*pki.Authority) *fsm.NodeSighting {
-	seen := &fsm.NodeSighting{
+// observation holds all but what has to be asked over the network.
+func (r nodeReader) observation(authorities ...*pki.Authority) *fsm.NodeObservation {
+	seen := &fsm.NodeObservation{
 		Preflight: r.preflight(), Unprepared: r.Unprepared, Enabled: true,
-		Files: fsm.Digests{}, Certificates: map[fsm.Part]fsm.Certificate{}, Services: map[fsm.Service]fsm.Running{},
+		Files: fsm.Digests{}, Certificates: map[fsm.ManagedFile]fsm.Certificate{}, Services: map[fsm.Service]fsm.Running{},
 	}
 	onDisk := render.Sums{}
 	for path, file := range r.probe.Files {
 		onDisk[path] = fsm.Digest(file.SHA256)
 	}
-	for _, part := range fsm.NodeParts {
+	for _, part := range fsm.NodeFiles {
 		if digest := r.digestOf(part, onDisk); digest != "" {
 			seen.Files[part] = digest
 		}
@@ -105,20 +105,20 @@ func (r nodeReader) sighting(authorities ...*pki.Authority) *fsm.NodeSighting {
 	}
 	if !r.ReloadOwed {
 		seen.Backends = render.BackendsIn(r.probe.Contents[nodeLayout.Backends])
-	} else if seen.Files[fsm.PartBackends] != "" {
-		seen.Files[fsm.PartBackends] = previous
+	} else if seen.Files[fsm.FileBackends] != "" {
+		seen.Files[fsm.FileBackends] = previous
 	}
 	r.addServices(seen)
 	for _, found := range r.Duplicates {
 		pod := fsm.Service(found.Pod)
 		// The kubelet reads the folder in the order of the names, and the last file for a pod wins.
-		overrides := found.File > found.Pod+".yaml" && found.SHA256 != r.probe.Files[pathsOf(pod.Parts()...)[0]].SHA256
+		overrides := found.File > found.Pod+".yaml" && found.SHA256 != r.probe.Files[pathsOf(pod.Files()...)[0]].SHA256
 		seen.Duplicates = append(seen.Duplicates, fsm.Duplicate{File: found.File, Pod: pod, SHA256: fsm.Digest(found.SHA256), Overrides: overrides})
 	}
 	return seen
 }
 
-func (r nodeReader) addServices(seen *fsm.NodeSighting) {
+func (r nodeReader) addServices(seen *fsm.NodeObservation) {
 	for service, name := range units {
 		unit := r.probe.Units[name]
 		seen.Enabled = seen.Enabled && unit.Enabled && !unit.Outdated
@@ -130,21 +130,21 @@ func (r nodeReader) addServices(seen *fsm.NodeSighting) {
 			digest, path, _ := strings.Cut(strings.TrimSpace(line), "  ")
 			noted[path] = fsm.Digest(digest)
 		}
-		program := service.Parts()[0]
+		program := service.Files()[0]
 		running := fsm.Running{Loaded: fsm.Digests{program: fsm.Digest(unit.Program)}, Ready: unit.State == "active"}
-		for _, part := range service.Parts()[1:] {
+		for _, part := range service.Files()[1:] {
 			running.Loaded[part] = r.digestOf(part, noted)
 		}
 		// A kubelet reads its serving certificate again only for clients that dial a name, and Kubernetes dials addresses.
-		certificate, _ := render.LeafPlaces(fsm.PartKubeletServerCert)
+		certificate, _ := render.LeafPlaces(fsm.FileKubeletServerCert)
 		if served, ok := noted[certificate.Path]; ok && served != fsm.Digest(r.probe.Files[certificate.Path].SHA256) {
-			running.Loaded[fsm.PartKubeletSettings] = previous
+			running.Loaded[fsm.FileKubeletSettings] = previous
 		}
 		seen.Services[service] = running
 	}
 	for name, pod := range r.Running {
 		service := fsm.Service(name)
-		manifest := service.Parts()[0]
+		manifest := service.Files()[0]
 		running := fsm.Running{Loaded: fsm.Digests{manifest: previous}}
 		if pod.Stamp == r.Manifests[name].Stamp {
 			running.Loaded[manifest] = seen.Files[manifest]
@@ -161,8 +161,8 @@ func (r nodeReader) addServices(seen *fsm.NodeSighting) {
 }
 
 // placesOf returns the places of a part's files. A registry's folder is ours if it has our mark.
-func (r nodeReader) placesOf(part fsm.Part) []render.Place {
-	if part != fsm.PartRegistries {
+func (r nodeReader) placesOf(part fsm.ManagedFile) []render.Place {
+	if part != fsm.FileRegistries {
 		return render.PlacesOf(part)
 	}
 	var places []render.Place
@@ -175,7 +175,7 @@ func (r nodeReader) placesOf(part fsm.Part) []render.Place {
 }
 
 // digestOf returns the digest of a part whose files have these sums.
-func (r nodeReader) digestOf(part fsm.Part, all render.Sums) fsm.Digest {
+func (r nodeReader) digestOf(part fsm.ManagedFile, all render.Sums) fsm.Digest {
 	sums := render.Sums{}
 	for _, place := range r.placesOf(part) {
 		switch sum, veil := all[place.Path], r.veils[place.Path]; {

@@ -1,0 +1,81 @@
+package fsm
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"slices"
+)
+
+// ManagedFile is one of the files that make up a member or a node.
+type ManagedFile string
+
+// The parts of a member. A leaf certificate and its key count as one.
+const (
+	FileEtcd       ManagedFile = "etcd"
+	FileEtcdctl    ManagedFile = "etcdctl"
+	FileEtcdutl    ManagedFile = "etcdutl"
+	FileLauncher   ManagedFile = "etcd-start"
+	FileUnit       ManagedFile = "etcd.service"
+	FileFlags      ManagedFile = "etcd.flags"
+	FileCA         ManagedFile = "ca.crt"
+	FileCAKey      ManagedFile = "ca.key"
+	FileServerCert ManagedFile = "server.crt"
+	FilePeerCert   ManagedFile = "peer.crt"
+	FileClientCert ManagedFile = "client.crt"
+	// FileEnvironment keeps systemd's proxy variables from etcd. It takes effect at the next start, and calls for none.
+	FileEnvironment ManagedFile = "etcd-environment"
+	// FileBackupTimer is the timer, running, with its service and its script.
+	FileBackupTimer ManagedFile = "etcd-backup.timer"
+)
+
+// Groups of parts.
+var (
+	// Programs come from etcd's release.
+	Programs = []ManagedFile{FileEtcd, FileEtcdctl, FileEtcdutl}
+	// Setup is what the install action delivers.
+	Setup = []ManagedFile{FileEtcd, FileEtcdctl, FileEtcdutl, FileLauncher, FileUnit, FileFlags, FileEnvironment}
+	// Loaded is what a process reads only as it starts. Leaf certificates are
+	// not among them: etcd reads those again for every handshake.
+	Loaded = []ManagedFile{FileEtcd, FileLauncher, FileUnit, FileFlags, FileCA}
+	// Leaves are the leaf certificates.
+	Leaves = []ManagedFile{FileServerCert, FilePeerCert, FileClientCert}
+)
+
+// Digest is a SHA-256 sum in hexadecimal.
+type Digest string
+
+// DigestOf returns the digest of content.
+func DigestOf(content []byte) Digest {
+	sum := sha256.Sum256(content)
+	return Digest(hex.EncodeToString(sum[:]))
+}
+
+// Digests says what some parts hold.
+type Digests map[ManagedFile]Digest
+
+// Differing returns those of the parts in which d and other differ.
+func (d Digests) Differing(other Digests, parts []ManagedFile) []ManagedFile {
+	var differing []ManagedFile
+	for _, part := range parts {
+		if d[part] != other[part] {
+			differing = append(differing, part)
+		}
+	}
+	return differing
+}
+
+// With returns a copy that also holds the other's parts.
+func (d Digests) With(other Digests) Digests {
+	merged := make(Digests, len(d)+len(other))
+	maps.Copy(merged, d)
+	maps.Copy(merged, other)
+	return merged
+}
+
+// Without returns a copy that lacks the parts.
+func (d Digests) Without(parts ...File) Digests {
+	rest := maps.Clone(d)
+	maps.DeleteFunc(rest, func(part ManagedFile, _ Digest) bool { return slices.Contains(parts, part) })
+	return rest
+}
