@@ -74,7 +74,7 @@ func (d Digests) With(other Digests) Digests {
 }
 
 // Without returns a copy that lacks the parts.
-func (d Digests) Without(parts ...File) Digests {
+func (d Digests) Without(parts ...ManagedFile) Digests {
 	rest := maps.Clone(d)
 	maps.DeleteFunc(rest, func(part ManagedFile, _ Digest) bool { return slices.Contains(parts, part) })
 	return rest

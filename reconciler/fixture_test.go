@@ -132,15 +132,15 @@ func (f *fixture) Blob(_ context.Context, digest string) (content []byte, _ erro
 	return content, nil
 }
 
-func (f *fixture) Observe(_ context.Context, visit reconciler.Visit) reconciler.Observe {
+func (f *fixture) Observe(_ context.Context, visit reconciler.Visit) reconciler.VisitResult {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.looks = append(f.looks, time.Now()); visit.Settle != 0 {
 		f.settled = append(f.settled, visit.Settle)
 	}
-	look := reconciler.Observe{Observation: new(f.host)}
+	result := reconciler.VisitResult{Observation: new(f.host)}
 	if f.host.Answer != nil {
-		look.Testimony = &fsm.Testimony{Cluster: 1, Member: 2, Peers: []fsm.Peer{{ID: 2, URL: visit.Host.ID.PeerURL(), Started: true}}}
+		result.Testimony = &fsm.Testimony{Cluster: 1, Member: 2, Peers: []fsm.Peer{{ID: 2, URL: visit.Host.ID.PeerURL(), Started: true}}}
 	}
 	return look
 }

@@ -142,8 +142,8 @@ func TestHostAtRestIsObservedOnceInEachInterval(t *testing.T) {
 		if stop(); len(f.looks) != 6 {
 			t.Fatalf("it looked at %v", f.looks)
 		}
-		for i, look := range f.looks[1:] {
-			if gap := look.Sub(f.looks[i]); gap != 10*time.Second {
+		for i, at := range f.looks[1:] {
+			if gap := at.Sub(f.looks[i]); gap != 10*time.Second {
 				t.Errorf("%s lay between two looks", gap)
 			}
 		}
@@ -153,8 +153,8 @@ func TestHostAtRestIsObservedOnceInEachInterval(t *testing.T) {
 // bareHosts is a world of any number of hosts, which are only looked at.
 type bareHosts struct{ reconciler.World }
 
-func (bareHosts) Observe(_ context.Context, visit reconciler.Visit) reconciler.Observe {
-	return reconciler.Observe{Observation: &fsm.Observation{MachineID: visit.Host.ID.Name, Arch: "amd64", Facts: new(fsm.Facts)}}
+func (bareHosts) Observe(_ context.Context, visit reconciler.Visit) reconciler.VisitResult {
+	return reconciler.VisitResult{Observation: &fsm.Observation{MachineID: visit.Host.ID.Name, Arch: "amd64", Facts: new(fsm.Facts)}}
 }
 
 func TestPreviewThatReachesItsLimitSaysSo(t *testing.T) {

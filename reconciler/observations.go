@@ -40,15 +40,15 @@ type watch struct {
 }
 
 // noteObservation sees to it that a database which grows is looked at several times before it is full.
-func (w *watch) noteObservation(look Observe, quota int64, now time.Time) {
-	if grown, room := look.DBInUse-w.dbInUse, quota-look.DBInUse; w.dbInUse > 0 && grown > 0 && room > 0 {
+func (w *watch) noteObservation(result VisitResult, quota int64, now time.Time) {
+	if grown, room := result.DBInUse-w.dbInUse, quota-result.DBInUse; w.dbInUse > 0 && grown > 0 && room > 0 {
 		untilFull := float64(now.Sub(w.observed)) * float64(room) / float64(grown)
 		w.filling = now.Add(max(time.Duration(min(untilFull/4, float64(time.Hour))), watchDelay))
 	} else if grown < -quota/16 {
 		// A compaction hides how fast it grows.
 		w.filling = now.Add(watchDelay)
 	}
-	w.observed, w.dbSize, w.dbInUse = now, look.DBSize, look.DBInUse
+	w.observed, w.dbSize, w.dbInUse = now, result.DBSize, result.DBInUse
 }
 
 type flight struct {
@@ -165,28 +165,28 @@ func (t *epoch) look(h *fsm.Host, w *watch, settle events.Sequence) {
 	visit.Claim.Holder, visit.Settle = t.options.Holder, settle
 	t.spawn(func() func() {
 		defer cancel()
-		look := t.options.World.Observe(t.underLease(ctx), visit)
+		result := t.options.World.Observe(t.underLease(ctx), visit)
 		return func() {
 			if w.flight == this {
 				w.flight, w.ended = nil, t.Now
-				t.looked(h, w, this.began, settle, look)
+				t.looked(h, w, this.began, settle, result)
 			}
 		}
 	})
 }
 
-func (t *epoch) looked(h *fsm.Host, w *watch, began fsm.Asking, settle events.Sequence, look Observe) {
+func (t *epoch) looked(h *fsm.Host, w *watch, began fsm.Asking, settle events.Sequence, result VisitResult) {
 	if t.Host(h.ID) != h || h.Overtook(began.Sequence) {
 		return
 	}
 	before, needed, served, servedAPI := t.Sequence, h.NeedsObservation() || h.Member.ID != 0 && !t.Etcd.Known(), t.Serving(h), h.ServesAPI()
-	if settle != 0 && look.Observation != nil {
+	if settle != 0 && result.Observation != nil {
 		// The observation came after the command's end, so its observation stands though the outcome is recorded now.
 		t.closeUnsettled(settle)
 	}
-	observe(t.Draft, h, began, look)
+	observe(t.Draft, h, began, result)
 	t.leaveBookmark()
-	if look.Observation != nil {
+	if result.Observation != nil {
 		w.noteObservation(look, render.Quota(t.Spec().Etcd), t.Now)
 	}
 	w.idle++
@@ -211,14 +211,14 @@ func (t *epoch) looked(h *fsm.Host, w *watch, began fsm.Asking, settle events.Se
 }
 
 // observe records an observation that began at that point of the log.
-func observe(d *fsm.Draft, h *fsm.Host, began fsm.Asking, look Observe) {
+func observe(d *fsm.Draft, h *fsm.Host, began fsm.Asking, result VisitResult) {
 	switch {
-	case look.Failure != nil:
-		d.Miss(h, *look.Failure)
-	case look.Observation != nil:
-		d.ObserveMember(h, began, look.Observation, look.Testimony)
-		if look.System != nil {
-			d.ObserveSystem(h, began.Sequence, *look.System)
+	case result.Failure != nil:
+		d.Miss(h, *result.Failure)
+	case result.Observation != nil:
+		d.ObserveMember(h, began, result.Observation, result.Testimony)
+		if result.System != nil {
+			d.ObserveSystem(h, began.Sequence, *result.System)
 		}
 	}
 }

@@ -30,7 +30,7 @@ func (b *buggy) pass(method string) {
 	}
 }
 
-func (b *buggy) Observe(ctx context.Context, visit reconciler.Visit) reconciler.Observe {
+func (b *buggy) Observe(ctx context.Context, visit reconciler.Visit) reconciler.VisitResult {
 	b.pass("a look")
 	return b.fixture.Observe(ctx, visit)
 }

@@ -115,8 +115,8 @@ func (p *Preview) admit(ctx context.Context, log Log, file File) (*fsm.Draft, er
 	return draft, nil
 }
 
-func survey(ctx context.Context, state *fsm.State, world World) map[fsm.HostID]Observe {
-	looks := make([]Observe, len(state.Hosts))
+func survey(ctx context.Context, state *fsm.State, world World) map[fsm.HostID]VisitResult {
+	looks := make([]VisitResult, len(state.Hosts))
 	var group sync.WaitGroup
 	for i, h := range state.Hosts {
 		visit := VisitTo(state, h)
@@ -124,14 +124,14 @@ func survey(ctx context.Context, state *fsm.State, world World) map[fsm.HostID]O
 		group.Go(func() { looks[i] = world.Observe(ctx, visit) })
 	}
 	group.Wait()
-	byHost := map[fsm.HostID]Observe{}
+	byHost := map[fsm.HostID]VisitResult{}
 	for i, h := range state.Hosts {
 		byHost[h.ID] = looks[i]
 	}
 	return byHost
 }
 
-func recordSurvey(draft *fsm.Draft, looks map[fsm.HostID]Observe) {
+func recordSurvey(draft *fsm.Draft, looks map[fsm.HostID]VisitResult) {
 	began := draft.Asking()
 	for _, h := range draft.Hosts {
 		observe(draft, h, began, looks[h.ID])

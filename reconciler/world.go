@@ -15,7 +15,7 @@ import (
 type World interface {
 	// Observe finds out what is on a host. It changes nothing there but, for a
 	// visit that settles an action, the fence.
-	Observe(ctx context.Context, visit Visit) Observe
+	Observe(ctx context.Context, visit Visit) VisitResult
 	// Do carries out an action. An error that is not a *Fault counts as a settled one.
 	Do(ctx context.Context, order Order) (fsm.Yield, error)
 }
@@ -85,9 +85,9 @@ type Visit struct {
 	Checks []render.Step
 }
 
-// Observe is what a visit found: an observation or a failure, or neither if the
+// VisitResult is what a visit found: an observation or a failure, or neither if the
 // action that it was to settle is still running.
-type Observe struct {
+type VisitResult struct {
 	Observation *fsm.Observation
 	Failure     *fsm.Failure
 	// Testimony is set if the host's etcd answered, or its database was read.

@@ -38,7 +38,7 @@ func newWorld(actionTime time.Duration) *world {
 
 func digestOf(words ...string) fsm.Digest { return fsm.DigestOf(fmt.Append(nil, words)) }
 
-func (w *world) Observe(_ context.Context, visit reconciler.Visit) reconciler.Observe {
+func (w *world) Observe(_ context.Context, visit reconciler.Visit) reconciler.VisitResult {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	id := visit.Host.ID
@@ -49,7 +49,7 @@ func (w *world) Observe(_ context.Context, visit reconciler.Visit) reconciler.Ob
 			Node: &fsm.NodeObservation{IP: visit.Host.AsNode.IP},
 		}
 	}
-	look := reconciler.Observe{Observation: w.hosts[id]}
+	look := reconciler.VisitResult{Observation: w.hosts[id]}
 	if look.Observation.Answer != nil {
 		look.Testimony = &fsm.Testimony{Cluster: etcdCluster, Member: look.Observation.Answer.Member, Peers: w.peers}
 	}

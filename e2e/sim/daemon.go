@@ -95,9 +95,9 @@ func whenAwake[T any](ctx context.Context, d *daemon, serve func(answer func(T))
 	}
 }
 
-func (d *daemon) Observe(ctx context.Context, visit reconciler.Visit) reconciler.Observe {
+func (d *daemon) Observe(ctx context.Context, visit reconciler.Visit) reconciler.VisitResult {
 	s, host := d.sim, visit.Host.ID
-	look, err := park(ctx, s, "look "+host.Name+host.Address, whenAwake(ctx, d, func(answer func(reconciler.Observe)) {
+	look, err := park(ctx, s, "look "+host.Name+host.Address, whenAwake(ctx, d, func(answer func(reconciler.VisitResult)) {
 		d.hasObserved = true
 		s.spawn(func(t *task) {
 			began := time.Now()
@@ -109,7 +109,7 @@ func (d *daemon) Observe(ctx context.Context, visit reconciler.Visit) reconciler
 		})
 	}))
 	if err != nil {
-		return reconciler.Observe{Failure: failure("Unreachable")}
+		return reconciler.VisitResult{Failure: failure("Unreachable")}
 	}
 	return look
 }

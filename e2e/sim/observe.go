@@ -24,25 +24,25 @@ func (s *sim) observationLatency() time.Duration {
 }
 
 // look probes a host and then asks its etcd, so the two may disagree. It also returns when it probed.
-func (s *sim) look(t *task, visit reconciler.Visit) (reconciler.Observe, time.Time) {
+func (s *sim) look(t *task, visit reconciler.Visit) (reconciler.VisitResult, time.Time) {
 	m := s.machineAt(visit.Host.Node.Address)
 	t.sleep(s.observationLatency())
 	if failure := s.logIn(t, m, visit.Host); failure != nil {
-		return reconciler.Observe{Failure: failure}, time.Now()
+		return reconciler.VisitResult{Failure: failure}, time.Now()
 	}
 	if s.chance(s.weather.failedObservation) {
-		return reconciler.Observe{Failure: failure("ProbeFailed")}, time.Now()
+		return reconciler.VisitResult{Failure: failure("ProbeFailed")}, time.Now()
 	}
 	ours := func() bool { return m.claim != nil && m.claim.Log == visit.Claim.Log }
 	if visit.Settle != 0 && ours() {
 		if !t.await(5*time.Second, func() bool { return m.lock == nil }) {
-			return reconciler.Observe{}, time.Now()
+			return reconciler.VisitResult{}, time.Now()
 		}
 		if ours() && m.claim.Fence <= visit.Settle {
 			m.claim.Fence = visit.Settle + 1
 		}
 	}
-	look, probed, boots := reconciler.Observe{Observation: m.probe(visit.Authority)}, time.Now(), m.boots
+	look, probed, boots := reconciler.VisitResult{Observation: m.probe(visit.Authority)}, time.Now(), m.boots
 	if seen := look.Observation; !visit.Host.HasMember {
 		look.Observation = &fsm.Observation{HostKey: seen.HostKey, MachineID: seen.MachineID, Arch: seen.Arch, Boot: seen.Boot, Claim: seen.Claim}
 	}
@@ -75,7 +75,7 @@ func (s *sim) look(t *task, visit reconciler.Visit) (reconciler.Observe, time.Ti
 		look.System = s.askNode(t, m, visit, look.Observation.Node)
 	}
 	if !m.reachable() || m.boots != boots {
-		return reconciler.Observe{Failure: failure("Unreachable")}, probed
+		return reconciler.VisitResult{Failure: failure("Unreachable")}, probed
 	}
 	if s.chance(s.weather.slowObservation) {
 		t.sleep(s.upTo(14 * time.Second))

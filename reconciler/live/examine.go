@@ -55,8 +55,8 @@ func Examine(ctx context.Context, log Store, settings config.Settings, visits []
 func (e *Examination) Close() { e.world.Close() }
 
 // observeAll looks at each host that has not failed yet, with the keys that are known by now, and then goes on with it.
-func (e *Examination) observeAll(ctx context.Context, then func(context.Context, int) error) []reconciler.Observe {
-	looks := make([]reconciler.Observe, len(e.visits))
+func (e *Examination) observeAll(ctx context.Context, then func(context.Context, int) error) []reconciler.VisitResult {
+	looks := make([]reconciler.VisitResult, len(e.visits))
 	var group conc.WaitGroup
 	for i := range e.visits {
 		visit, f := &e.visits[i], &e.Hosts[i]

@@ -15,7 +15,7 @@ import (
 )
 
 // observeMember adds what etcd says to an observation, and whether it stays up and reaches its peers.
-func (w *World) observeMember(ctx context.Context, visit reconciler.Visit, facts host.Facts, look *reconciler.Observe) error {
+func (w *World) observeMember(ctx context.Context, visit reconciler.Visit, facts host.Facts, look *reconciler.VisitResult) error {
 	seen, unit, journal := look.Observation, facts.Units[etcd.Unit], etcd.JournalIn(facts)
 	seen.Stability = fsm.JudgeStability(unit.Crashes, facts.Clock)
 	if seen.Process != nil {
@@ -39,7 +39,7 @@ func (w *World) observeMember(ctx context.Context, visit reconciler.Visit, facts
 	return nil
 }
 
-func (w *World) askWithLinks(ctx context.Context, visit reconciler.Visit, look *reconciler.Observe) error {
+func (w *World) askWithLinks(ctx context.Context, visit reconciler.Visit, look *reconciler.VisitResult) error {
 	var links []fsm.Link
 	var group conc.WaitGroup
 	try := func() { links = w.tryLinks(ctx, visit) }
@@ -58,7 +58,7 @@ func (w *World) askWithLinks(ctx context.Context, visit reconciler.Visit, look *
 }
 
 // ask adds what the host's etcd says. Silence from etcd is a finding; a failure of SSH is an error.
-func (w *World) ask(ctx context.Context, visit reconciler.Visit, look *reconciler.Observe) error {
+func (w *World) ask(ctx context.Context, visit reconciler.Visit, look *reconciler.VisitResult) error {
 	ctx, client, hangUp, err := w.connect(ctx, visit.Mandate, visit.Host)
 	if err != nil {
 		return err
@@ -118,7 +118,7 @@ func testimonyOf(ctx context.Context, client *etcd.Client, sample fsm.Sample) (s
 }
 
 // readDatabase finds out how far a member had come that cannot say, since it may hold writes that the others have lost.
-func (w *World) readDatabase(ctx context.Context, visit reconciler.Visit, look *reconciler.Observe) error {
+func (w *World) readDatabase(ctx context.Context, visit reconciler.Visit, look *reconciler.VisitResult) error {
 	link, release := w.links.acquire(visit.Mandate, visit.Host)
 	defer release()
 	revision, err := layoutOf(visit.Host).StoredRevision(ctx, link)

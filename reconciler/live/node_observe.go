@@ -44,7 +44,7 @@ type nodeObserver struct {
 }
 
 // observeNode adds the node to an observation: what the probe found, and what its services and the API say.
-func (w *World) observeNode(ctx context.Context, visit reconciler.Visit, probe host.Facts, etcdCA *pki.Authority, look *reconciler.Observe) error {
+func (w *World) observeNode(ctx context.Context, visit reconciler.Visit, probe host.Facts, etcdCA *pki.Authority, look *reconciler.VisitResult) error {
 	authorities := []*pki.Authority{etcdCA}
 	if visit.Keys != nil {
 		keyring, err := w.keyring(ctx, visit.Keys)
@@ -165,7 +165,7 @@ func twice(ctx context.Context, ask func(context.Context) error) error {
 }
 
 // askAPI asks for the node's Node the way that its kubelet would, and a control plane's own API server for the system too.
-func (l nodeObserver) askAPI(ctx context.Context, look *reconciler.Observe) (trouble string) {
+func (l nodeObserver) askAPI(ctx context.Context, look *reconciler.VisitResult) (trouble string) {
 	spec, serves := l.visit.Spec.Kubernetes, l.seen.Services[fsm.APIServer].Ready
 	address := render.APIEndpoint(spec)
 	switch {

@@ -28,7 +28,7 @@ var errStalled = errors.New("its SSH connection stalled or ended meanwhile")
 
 // Observe probes a host in one command, and asks its etcd through a tunnel. It
 // starts over if the connection, rather than the host's services, may be what fell silent.
-func (w *World) Observe(ctx context.Context, visit reconciler.Visit) reconciler.Observe {
+func (w *World) Observe(ctx context.Context, visit reconciler.Visit) reconciler.VisitResult {
 	ctx, cancel := context.WithTimeout(ctx, observationTimeout)
 	defer cancel()
 	look, err := w.look(ctx, visit)
@@ -36,20 +36,20 @@ func (w *World) Observe(ctx context.Context, visit reconciler.Visit) reconciler.
 		look, err = w.look(ctx, visit)
 	}
 	if failure, ok := errors.AsType[*host.ScriptError](err); ok && failure.Busy() {
-		return reconciler.Observe{}
+		return reconciler.VisitResult{}
 	}
 	if err != nil {
-		return reconciler.Observe{Failure: failureOf(visit.Host.ID.Name, err)}
+		return reconciler.VisitResult{Failure: failureOf(visit.Host.ID.Name, err)}
 	}
 	return look
 }
 
-func (w *World) look(ctx context.Context, visit reconciler.Visit) (reconciler.Observe, error) {
+func (w *World) look(ctx context.Context, visit reconciler.Visit) (reconciler.VisitResult, error) {
 	var ca *pki.Authority
 	if visit.Authority != nil {
 		var err error
 		if ca, err = w.authority(ctx, visit.Authority); err != nil {
-			return reconciler.Observe{}, keyError{err}
+			return reconciler.VisitResult{}, keyError{err}
 		}
 	}
 	link, release := w.links.acquire(visit.Mandate, visit.Host)
@@ -65,13 +65,13 @@ func (w *World) look(ctx context.Context, visit reconciler.Visit) (reconciler.Ob
 		facts, err = host.Probe(ctx, link, question)
 	}
 	if err != nil {
-		return reconciler.Observe{}, err
+		return reconciler.VisitResult{}, err
 	}
 	w.mu.Lock()
 	w.clocks[visit.Host.ID] = clockReading{facts.Clock, time.Now()}
 	w.mu.Unlock()
 
-	look := reconciler.Observe{Observation: observationOf(visit, facts, ca, time.Until(facts.Clock))}
+	look := reconciler.VisitResult{Observation: observationOf(visit, facts, ca, time.Until(facts.Clock))}
 	look.Observation.HostKey = link.HostKey()
 	if len(visit.Spec.Tasks) > 0 && !look.Observation.Preflight.Incomplete() {
 		addTasks(look.Observation, visit, task.Read(facts), checked)
