@@ -187,7 +187,7 @@ func (t *epoch) looked(h *fsm.Host, w *watch, began fsm.Asking, settle events.Se
 	observe(t.Draft, h, began, result)
 	t.leaveBookmark()
 	if result.Observation != nil {
-		w.noteObservation(look, render.Quota(t.Spec().Etcd), t.Now)
+		w.noteObservation(result, render.Quota(t.Spec().Etcd), t.Now)
 	}
 	w.idle++
 	if t.Sequence != before {
