@@ -142,7 +142,7 @@ func (f *fixture) Observe(_ context.Context, visit reconciler.Visit) reconciler.
 	if f.host.Answer != nil {
 		result.Testimony = &fsm.Testimony{Cluster: 1, Member: 2, Peers: []fsm.Peer{{ID: 2, URL: visit.Host.ID.PeerURL(), Started: true}}}
 	}
-	return look
+	return result
 }
 
 func (f *fixture) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, error) {

@@ -231,7 +231,7 @@ func (l *ledger) enterOfNodes(event events.Event) {
 		delete(l.joined, fsm.HostID{Name: g.Host.Name, Address: decode[struct{ From string }](event.Data).From})
 		l.joined[g.Host] = true
 	case event.Type == events.HostObserved:
-		if l.joined[g.Host] && (telling{Observe: reconciler.VisitResult{Observation: g.Observation}}).servesAPI() {
+		if l.joined[g.Host] && (telling{VisitResult: reconciler.VisitResult{Observation: g.Observation}}).servesAPI() {
 			l.served[g.Host] = true
 		}
 	case event.Type == events.HostDraining:
