@@ -23,12 +23,12 @@ const maxAddonName = 53
 // addonSection is an [Addon] as it is written.
 type addonSection struct {
 	Name      string       `json:"name" jsonschema:"required" doc:"A unique name, which is also that of its Helm release."`
-	Namespace string       `json:"namespace" doc:"That of its release, and of its objects and gates that name none; by default, default. It is made if it is missing."`
+	Namespace string       `json:"namespace" doc:"The namespace of the release, and of objects and readiness conditions that name none. Defaults to the namespace default, and is created if it is missing."`
 	Manifests []string     `json:"manifests" doc:"Paths of YAML or JSON files, or of folders of them."`
 	Chart     chartSection `json:"chart" doc:"A Helm chart, in place of manifests: its path, or these keys."`
 	Needs     []string     `json:"needs" doc:"The addons that must be ready first."`
-	Ready     []Gate       `json:"ready" doc:"What must hold for it to count as ready, besides that its objects are rolled out."`
-	Timeout   Duration     `json:"timeout" doc:"How long each of its chart's hooks may take, and how long its rollout; by default 10m."`
+	Ready     []Gate       `json:"ready" doc:"Extra conditions that the addon must meet to be ready. Its objects must always be rolled out."`
+	Timeout   Duration     `json:"timeout" doc:"The time limit for each chart hook, and for the rollout; by default 10m."`
 }
 
 type chartSection struct {
@@ -36,14 +36,14 @@ type chartSection struct {
 	Repository   string            `json:"repository" doc:"An https:// or oci:// URL, in place of path."`
 	Name         string            `json:"name" doc:"The chart's name in the repository; by default the addon's."`
 	Version      string            `json:"version" doc:"The chart's exact version in the repository."`
-	Username     string            `json:"username" doc:"Who logs in to the repository."`
-	Password     Secret            `json:"password" doc:"Where the repository's password lies."`
+	Username     string            `json:"username" doc:"The user name for the repository."`
+	Password     Secret            `json:"password" doc:"The password for the repository, as {env: NAME} or {file: PATH}."`
 	CAFile       string            `json:"caFile" doc:"The path of a private CA's certificates for the repository."`
 	PlainHTTP    bool              `json:"plainHttp" doc:"Reach an oci:// repository without TLS."`
-	ValuesFiles  []string          `json:"valuesFiles" doc:"Paths of files with values. A later one is laid over an earlier."`
-	Values       chartValues       `json:"values" doc:"Values, laid over those of valuesFiles."`
-	SecretValues map[string]Secret `json:"secretValues" doc:"Where each secret value lies, by its dotted path."`
-	ServerSide   bool              `json:"serverSide" doc:"Apply on the server's side, as helm's --server-side does; by default true."`
+	ValuesFiles  []string          `json:"valuesFiles" doc:"Paths of values files. A later file overrides an earlier one."`
+	Values       chartValues       `json:"values" doc:"Values that override those of valuesFiles."`
+	SecretValues map[string]Secret `json:"secretValues" doc:"Secret values by their dotted paths, each as {env: NAME} or {file: PATH}."`
+	ServerSide   bool              `json:"serverSide" doc:"Use server-side apply, as helm's --server-side does; by default true."`
 }
 
 // chartValues may hold a null, which has Helm drop a default.

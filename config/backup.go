@@ -17,12 +17,12 @@ const defaultHostDir = "/var/lib/reckon-host/backups"
 type backupSection struct {
 	Enabled bool     `json:"enabled" doc:"With false, there are no backups."`
 	Every   Duration `json:"every" doc:"The time between backups."`
-	Keep    int      `json:"keep" doc:"How many backups pruning leaves."`
+	Keep    int      `json:"keep" doc:"How many backups to keep. Older ones are pruned."`
 	HostDir string   `json:"hostDir" doc:"The folder on each member for its own snapshots."`
-	To      string   `json:"to" doc:"A folder on the machine that runs reckon, or s3://bucket[/prefix]. Without it, backups in the state folder."`
+	To      string   `json:"to" doc:"Where to store backups: a folder on the machine that runs reckon, or s3://bucket[/prefix]. By default, the folder backups in the state folder."`
 	S3      S3       `json:"s3" doc:"How to reach the bucket."`
 
-	Recipients []string `json:"recipients" doc:"Public keys, age or SSH, that can open a backup beside the key file. Without it, the SSH login key, if that alone gives root on every member and control plane."`
+	Recipients []string `json:"recipients" doc:"Public keys (age or SSH) whose private keys can decrypt a backup, in addition to the key file. By default the SSH login key, if that key alone gives root on every member and control plane."`
 }
 
 // shortBackup reads "backup: false".

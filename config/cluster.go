@@ -42,13 +42,13 @@ type Node struct {
 	// alias from OpenSSH's configuration.
 	Address string `json:"address" jsonschema:"required" doc:"Where SSH reaches the host: an IP address, a DNS name or an alias from OpenSSH's configuration. It may hold a range."`
 	// InternalAddress is where the other hosts reach it. It defaults to Address.
-	InternalAddress string            `json:"internalAddress" doc:"Where the other hosts reach it, if not at its address. It may hold a range."`
+	InternalAddress string            `json:"internalAddress" doc:"Where the other hosts reach this host; by default its address. It may hold a range."`
 	Roles           []Role            `json:"roles" jsonschema:"required" doc:"What the host runs. A control plane runs ordinary pods only if it is a worker too."`
-	Labels          map[string]string `json:"labels,omitempty" doc:"Names and values, by Kubernetes' rules for labels."`
-	Taints          []Taint           `json:"taints,omitempty" doc:"Each as key=value:Effect, key:Effect or {key, value, effect}."` // sorted by key and effect
-	Vars            Vars              `json:"vars,omitempty" doc:"Variables for tasks, which replace those of the file."`
+	Labels          map[string]string `json:"labels,omitempty" doc:"The node's labels. Kubernetes' rules for labels apply."`
+	Taints          []Taint           `json:"taints,omitempty" doc:"The node's taints, each as key=value:Effect, key:Effect or {key, value, effect}."` // sorted by key and effect
+	Vars            Vars              `json:"vars,omitempty" doc:"Variables for tasks on this node. They override the top-level vars."`
 	// SSH is the file's ssh section with this node's overrides laid over it.
-	SSH SSH `json:"ssh,omitzero" doc:"Keys that replace those of the file's ssh section for this node."`
+	SSH SSH `json:"ssh,omitzero" doc:"SSH settings for this node. They override the top-level ssh section."`
 }
 
 // Role is a job that a node does in the cluster.
@@ -64,16 +64,16 @@ const (
 // SSH says how to log in to a host. What is unset comes from OpenSSH's
 // configuration and agent, as the acting process finds them.
 type SSH struct {
-	User           string        `json:"user,omitempty" doc:"Who logs in: root, or a user with sudo."`
+	User           string        `json:"user,omitempty" doc:"The user to log in as: root, or a user with sudo."`
 	Port           int           `json:"port,omitempty" doc:"sshd's port."`
 	IdentityFile   string        `json:"identityFile,omitempty" doc:"The path of a private key."`
 	KnownHostsFile string        `json:"knownHostsFile,omitempty" doc:"The path of a known_hosts file, in place of OpenSSH's usual ones."`
-	HostKeys       HostKeyPolicy `json:"hostKeys,omitempty" doc:"strict refuses an unknown host key, and accept-new trusts it at first sight. Neither accepts a changed one."`
+	HostKeys       HostKeyPolicy `json:"hostKeys,omitempty" doc:"strict refuses an unknown host key, and accept-new trusts it on first use. Both refuse a key that has changed."`
 	ProxyJump      string        `json:"proxyJump,omitempty" doc:"Jump hosts as [user@]host[:port], with commas between several."`
 	ConfigFile     string        `json:"configFile,omitempty" doc:"The path of an OpenSSH configuration, in place of ~/.ssh/config."`
-	Password       Secret        `json:"password,omitzero" doc:"Where the password for the login lies."`
-	Passphrase     Secret        `json:"passphrase,omitzero" doc:"Where the passphrase of the private key lies."`
-	SudoPassword   Secret        `json:"sudoPassword,omitzero" doc:"Where the password for sudo lies."`
+	Password       Secret        `json:"password,omitzero" doc:"The login password, as {env: NAME} or {file: PATH}."`
+	Passphrase     Secret        `json:"passphrase,omitzero" doc:"The passphrase of the private key, as {env: NAME} or {file: PATH}."`
+	SudoPassword   Secret        `json:"sudoPassword,omitzero" doc:"The password for sudo, as {env: NAME} or {file: PATH}."`
 }
 
 // HostKeyPolicy says what to do about a host whose key is not known yet.
@@ -122,12 +122,12 @@ type Backup struct {
 // S3 says how to reach a bucket.
 type S3 struct {
 	// Endpoint is http(s)://host[:port]. Empty means AWS.
-	Endpoint string `json:"endpoint,omitempty" doc:"The server as host[:port], with https:// by default. Without it, AWS."`
+	Endpoint string `json:"endpoint,omitempty" doc:"The S3 server as host[:port]; by default AWS. The scheme defaults to https://."`
 	// Region is asked of the server if it is empty.
-	Region string `json:"region,omitempty" doc:"The bucket's region. Without it, the server is asked."`
+	Region string `json:"region,omitempty" doc:"The bucket's region. By default reckon asks the server."`
 	// AccessKey and SecretKey are both set, or else credentials come from AWS's usual places.
-	AccessKey Secret `json:"accessKey,omitzero" doc:"Where the access key lies. Without it, credentials come from AWS's usual places."`
-	SecretKey Secret `json:"secretKey,omitzero" doc:"Where the secret key lies."`
+	AccessKey Secret `json:"accessKey,omitzero" doc:"The access key, as {env: NAME} or {file: PATH}. By default reckon uses the standard AWS credential sources."`
+	SecretKey Secret `json:"secretKey,omitzero" doc:"The secret key, as {env: NAME} or {file: PATH}."`
 	// CAFile is the key in [Cluster.Files] of a private CA's certificates.
 	CAFile string `json:"caFile,omitempty" doc:"The path of a private CA's certificates."`
 }
@@ -153,12 +153,12 @@ type Policy struct {
 	MaxUnavailable Amount `json:"maxUnavailable" doc:"How many workers may be down at once: a count, or a percentage."`
 	// MaxRemovals is how many nodes an edit may take away without approval.
 	MaxRemovals  int      `json:"maxRemovals" doc:"How many nodes an edit may take away without approval."`
-	DrainTimeout Duration `json:"drainTimeout" doc:"How long a node's pods may take to leave."`
+	DrainTimeout Duration `json:"drainTimeout" doc:"How long a drain may take before the node is reported as blocked."`
 	// ReadyTimeout is how long a node or a part of Kubernetes may take to become ready.
-	ReadyTimeout Duration `json:"readyTimeout,omitzero" doc:"How long a node or a part of Kubernetes may take to become ready; by default 4m."`
-	Approval     Approval `json:"approval" doc:"Which edits wait for reckon approve: large removals, all that are disruptive, or always."`
+	ReadyTimeout Duration `json:"readyTimeout,omitzero" doc:"How long a node or a Kubernetes component may take to become ready; by default 4m."`
+	Approval     Approval `json:"approval" doc:"Which edits wait for reckon approve: large removals (large), all disruptive edits (disruptive), or every edit (always)."`
 	// Settle is nil for the default. See [Policy.SettleTime].
-	Settle *Duration `json:"settle,omitempty" doc:"How long the first host of a roll must stay healthy before others follow; by default 15s."`
+	Settle *Duration `json:"settle,omitempty" doc:"In a rolling change, how long the first host must stay healthy before the others follow; by default 15s."`
 }
 
 const defaultSettle = 15 * time.Second

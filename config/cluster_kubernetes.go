@@ -79,8 +79,8 @@ func (n Network) NodeBits() int {
 // Component adds to what kubeadm makes of a part of the control plane.
 type Component struct {
 	// Args are extra flags, by name without the leading dashes.
-	Args    map[string]string `json:"args,omitempty" doc:"More flags by name."`
-	Volumes []Volume          `json:"volumes,omitempty" doc:"Paths on the control planes for the component to see."` // sorted by name
+	Args    map[string]string `json:"args,omitempty" doc:"Extra flags, by name."`
+	Volumes []Volume          `json:"volumes,omitempty" doc:"Host paths to mount into the component's pod."` // sorted by name
 }
 
 // Volume is a path on a control plane's host that a component sees, as in kubeadm's extraVolumes.
@@ -88,8 +88,8 @@ type Volume struct {
 	Name      string `json:"name" jsonschema:"required" doc:"The name of the volume."`
 	HostPath  string `json:"hostPath" jsonschema:"required" doc:"The path on the host."`
 	MountPath string `json:"mountPath" doc:"The path in the pod; by default the same."`
-	ReadOnly  bool   `json:"readOnly,omitempty" doc:"Whether the component may only read it."`
-	PathType  string `json:"pathType,omitempty" doc:"As the type of a pod's hostPath, such as DirectoryOrCreate."`
+	ReadOnly  bool   `json:"readOnly,omitempty" doc:"Mount the volume read-only."`
+	PathType  string `json:"pathType,omitempty" doc:"The hostPath type, as in a pod, such as DirectoryOrCreate."`
 }
 
 // Fields are the fields of one of upstream's own configuration types, each as compact JSON.
@@ -121,8 +121,8 @@ type Registry struct {
 	Mirrors []string `json:"mirrors,omitempty" doc:"URLs to try in order before the registry itself."`
 	// CAFile names one of [Cluster.Files].
 	CAFile   string `json:"caFile,omitempty" doc:"The path of a private CA's certificates."`
-	Username string `json:"username,omitempty" doc:"Who logs in to the registry."`
-	Password Secret `json:"password,omitzero" doc:"Where that user's password lies."`
+	Username string `json:"username,omitempty" doc:"The user name for the registry."`
+	Password Secret `json:"password,omitzero" doc:"The password for the registry, as {env: NAME} or {file: PATH}."`
 	// Insecure accepts any certificate, and plain HTTP.
 	Insecure bool `json:"insecure,omitempty" doc:"Accept any certificate, and plain HTTP."`
 }
@@ -130,7 +130,7 @@ type Registry struct {
 // ExternalEtcd is an etcd cluster that someone else keeps.
 type ExternalEtcd struct {
 	// Endpoints are URLs with a port, sorted.
-	Endpoints []string `json:"endpoints" jsonschema:"required" doc:"Each as https://host:port."`
+	Endpoints []string `json:"endpoints" jsonschema:"required" doc:"The client URLs, each as https://host:port."`
 	// CAFile and CertFile name two of [Cluster.Files].
 	CAFile   string `json:"caFile,omitempty" doc:"The path of its CA's certificates."`
 	CertFile string `json:"certFile,omitempty" doc:"The path of a client certificate."`

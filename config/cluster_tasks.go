@@ -169,11 +169,11 @@ func (c Chart) ClientSide() bool { return c.ServerSide != nil && !*c.ServerSide 
 
 // Gate is a condition for an addon to count as ready: enough pods, or an answer from the API.
 type Gate struct {
-	Namespace string   `json:"namespace,omitempty" doc:"Where the pods are; by default in the addon's namespace."`
+	Namespace string   `json:"namespace,omitempty" doc:"The namespace of the pods; by default the addon's."`
 	Selector  string   `json:"selector,omitempty" doc:"A label selector for pods, as in app=web."`
 	MinReady  int      `json:"minReady,omitempty" doc:"How many of those pods must be ready; by default 1."`
 	Path      string   `json:"path,omitempty" doc:"A path of the API that must answer, in place of a selector."`
-	Timeout   Duration `json:"timeout,omitzero" doc:"How long the gate may stay shut; by default policy.readyTimeout."`
+	Timeout   Duration `json:"timeout,omitzero" doc:"How long to wait for this condition before the addon is reported as not ready; by default policy.readyTimeout."`
 }
 
 // String says in words what the gate waits for.

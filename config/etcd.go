@@ -16,12 +16,12 @@ const (
 
 // etcdSection is [Etcd] as it is written.
 type etcdSection struct {
-	External *ExternalEtcd     `json:"external" doc:"An etcd that someone else keeps. It excludes the other keys here, and the role etcd."`
-	Version  Version           `json:"version" doc:"All three numbers, as in 3.6.17."`
+	External *ExternalEtcd     `json:"external" doc:"An etcd cluster that reckon does not manage. With it, leave out the other keys of this section and the role etcd."`
+	Version  Version           `json:"version" doc:"The full version, such as 3.6.17."`
 	DataDir  string            `json:"dataDir" doc:"The data folder on every member. It cannot change once the cluster exists."`
-	Args     map[string]string `json:"args" doc:"More flags by name. A change restarts the members one at a time."`
-	SANs     []string          `json:"sans" doc:"More DNS names and IP addresses for the server certificates."`
-	Backup   backupSection     `json:"backup" doc:"How often etcd is backed up, and where to; or false."`
+	Args     map[string]string `json:"args" doc:"Extra flags for etcd, by name. A change restarts the members one at a time."`
+	SANs     []string          `json:"sans" doc:"Extra DNS names and IP addresses for the server certificates."`
+	Backup   backupSection     `json:"backup" doc:"How often to back up etcd, and where to. false turns backups off."`
 }
 
 func (c checker) etcd(written etcdSection) Etcd {

@@ -1,30 +1,30 @@
-# A Kubernetes cluster and its etcd, as reckon builds and keeps them. Put in your own hosts, then:
+# This file describes a Kubernetes cluster and its etcd. Put in your own hosts, then run:
 #
 #   reckon validate -f cluster.yaml   check this file
 #   reckon plan -f cluster.yaml       check the hosts and list the steps
 #   reckon apply -f cluster.yaml      carry them out
 #
 # For etcd alone, remove the kubernetes section, the workers and the role control-plane.
-# Lines that are commented out show a default, or an example where there is none.
+# A line that is commented out shows the default, or an example if there is no default.
 apiVersion: reckon/v1
 name: prod # cannot change once the cluster exists
 
-# How to log in, as root or as a user with sudo. What is unset comes from
+# How to log in, as root or as a user with sudo. Anything unset comes from
 # ~/.ssh/config and the SSH agent. A node may have an ssh section of its own.
 ssh:
-  hostKeys: strict # or accept-new, to trust a host's key at first sight
+  hostKeys: strict # or accept-new, to trust a host's key on first use
   # user: ops
   # port: 22
   # identityFile: ~/.ssh/id_ed25519
   # proxyJump: ops@bastion.example.com
   # sudoPassword: {env: SUDO_PASSWORD} # a secret is {env: NAME} or {file: PATH}
 
-# Linux hosts with systemd. Three etcd members survive the loss of one, five of two.
+# Linux hosts with systemd. Three etcd members tolerate one failure, and five tolerate two.
 nodes:
   - name: cp[1:3] # a range: cp1, cp2 and cp3
     address: 192.0.2.[11:13] # where SSH reaches them
     roles: [etcd, control-plane] # add worker to run ordinary pods here too
-    # internalAddress: 198.51.100.[11:13] # where other nodes reach them, if not the same
+    # internalAddress: 198.51.100.[11:13] # where other nodes reach them, if that differs
   - name: w[1:2]
     address: 192.0.2.[21:22]
     roles: [worker]
@@ -34,24 +34,24 @@ nodes:
 etcd:
   version: 3.6.17
   # dataDir: /var/lib/etcd # cannot change once the cluster exists
-  # sans: [etcd.example.com] # more names for the server certificates
-  # args: # more flags; a change restarts the members one at a time
+  # sans: [etcd.example.com] # extra names for the server certificates
+  # args: # extra flags; a change restarts the members one at a time
   #   quota-backend-bytes: 8589934592
-  # backup: # on by default, and encrypted with reckon's key file: keep a copy of that elsewhere
+  # backup: # on by default, and encrypted; "reckon status" says if they would not survive this machine
   #   enabled: true
   #   every: 6h
   #   keep: 28
-  #   hostDir: /var/lib/reckon-host/backups # each member's own snapshots
-  #   to: s3://example-backups/etcd # or a folder; without it, backups in the state folder
-  #   s3: # without it, AWS and its usual credentials
+  #   hostDir: /var/lib/reckon-host/backups # where each member stores its own snapshots
+  #   to: s3://example-backups/etcd # or a folder; by default, the folder backups in the state folder
+  #   s3: # by default, AWS with its standard credential sources
   #     endpoint: https://s3.example.com
   #     accessKey: {env: S3_ACCESS_KEY}
   #     secretKey: {env: S3_SECRET_KEY}
 
 kubernetes:
   version: 1.34.3
-  # endpoint: api.example.com:6443 # your own balancer; without it, every node runs one
-  # sans: [api.example.com] # more names for the API servers' certificates
+  # endpoint: api.example.com:6443 # your own load balancer; by default every node runs a local one
+  # sans: [api.example.com] # extra names for the API servers' certificates
   # imageRepository: registry.k8s.io
   # network: # cannot change once the cluster exists
   #   plugin: builtin # or none, to install your own
@@ -70,7 +70,7 @@ kubernetes:
 #       username: puller
 #       password: {env: REGISTRY_PASSWORD}
 
-# hostAliases: # kept in every host's /etc/hosts
+# hostAliases: # written to /etc/hosts on every host
 #   registry.example.com: 192.0.2.5
 
 # certificates:
@@ -78,7 +78,7 @@ kubernetes:
 #   renewBefore: 2920h # a third of the validity
 
 # artifacts:
-#   mirror: https://mirror.example.com/releases # or a folder, as "reckon bundle" fills it
+#   mirror: https://mirror.example.com/releases # or a folder that "reckon bundle" has filled
 
 # policy:
 #   approval: large # which edits wait for "reckon approve"; or disruptive, or always
@@ -86,9 +86,9 @@ kubernetes:
 #   maxUnavailable: 10% # of the workers
 #   drainTimeout: 10m
 #   readyTimeout: 4m
-#   settle: 15s # how long the first host of a roll must stay healthy
+#   settle: 15s # how long the first host of a rolling change must stay healthy
 #   concurrency: 50
 
-# Your own steps on the hosts. Addons, for manifests and Helm charts, are listed likewise.
+# Your own scripts and files for the hosts. For manifests and Helm charts, see the key addons.
 # tasks:
 #   - {name: time, at: before-install, check: "timedatectl | grep -q 'NTP.*active'", run: timedatectl set-ntp true}

@@ -11,9 +11,9 @@ const someKubernetes = "kubernetes: {version: 1.34.3}"
 // kubernetesSection is [Kubernetes] as it is written. Its defaults depend on
 // the version and on the nodes, so the checks fill them in.
 type kubernetesSection struct {
-	Version           string         `json:"version" jsonschema:"required" doc:"All three numbers, as in 1.34.3."`
-	Endpoint          string         `json:"endpoint" doc:"Your own balancer for the API servers, as host[:port]. Without it, every node runs one."`
-	SANs              []string       `json:"sans" doc:"More DNS names and IP addresses for the API servers' certificates."`
+	Version           string         `json:"version" jsonschema:"required" doc:"The full version, such as 1.34.3."`
+	Endpoint          string         `json:"endpoint" doc:"Your own load balancer for the API servers, as host[:port]. By default every node runs a local one."`
+	SANs              []string       `json:"sans" doc:"Extra DNS names and IP addresses for the API servers' certificates."`
 	ImageRepository   string         `json:"imageRepository" doc:"Where Kubernetes' own images come from; by default registry.k8s.io."`
 	PauseImage        string         `json:"pauseImage" doc:"The pause image, with its tag or digest."`
 	BalancerImage     string         `json:"balancerImage" doc:"The HAProxy image of the nodes' balancer, with its tag or digest."`
@@ -21,9 +21,9 @@ type kubernetesSection struct {
 	Network           networkSection `json:"network" doc:"The networks of pods and Services. Only cniVersion can change once the cluster exists."`
 	EncryptSecrets    bool           `json:"encryptSecrets" doc:"Whether Secrets are encrypted at rest, as they are by default."`
 	Patches           patchSource    `json:"patches" doc:"kubeadm's patches: the path of a folder, or each by its file name."`
-	APIServer         Component      `json:"apiServer" doc:"More flags and volumes for the API servers."`
-	ControllerManager Component      `json:"controllerManager" doc:"More flags and volumes for the controller managers."`
-	Scheduler         Component      `json:"scheduler" doc:"More flags and volumes for the schedulers."`
+	APIServer         Component      `json:"apiServer" doc:"Extra flags and volumes for the API servers."`
+	ControllerManager Component      `json:"controllerManager" doc:"Extra flags and volumes for the controller managers."`
+	Scheduler         Component      `json:"scheduler" doc:"Extra flags and volumes for the schedulers."`
 	Kubelet           Fields         `json:"kubelet" doc:"Fields of a KubeletConfiguration."`
 	KubeProxy         Fields         `json:"kubeProxy" doc:"Fields of a KubeProxyConfiguration; or enabled: false, to leave kube-proxy out."`
 }

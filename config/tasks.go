@@ -26,7 +26,7 @@ var DefaultTaskTimeout = Duration{10 * time.Minute}
 
 // taskSection is a [Task], or an include, as it is written.
 type taskSection struct {
-	Name         string      `json:"name" jsonschema:"required" doc:"A unique name. Under a new one, the task runs again."`
+	Name         string      `json:"name" jsonschema:"required" doc:"A unique name. If you rename the task, it runs again."`
 	At           Point       `json:"at" doc:"When in a node's life it runs; by default after-join."`
 	Hosts        []string    `json:"hosts" doc:"Roles, names, globs or key=value labels, of which a node must match one; by default every node."`
 	When         string      `json:"when" doc:"A CEL expression over facts, node, vars and results. Where it is false, the task is skipped."`
@@ -34,15 +34,15 @@ type taskSection struct {
 	Script       string      `json:"script" doc:"The path of a script to run as root."`
 	Copy         copySection `json:"copy" doc:"A file to put on the host."`
 	Include      string      `json:"include" doc:"The path of a file with tasks, and defaults for their vars."`
-	Check        string      `json:"check" doc:"Commands that change nothing, and fail if the task must run. They run at every look."`
+	Check        string      `json:"check" doc:"Commands that change nothing, and fail if the task must run. They run each time reckon observes the host."`
 	Disruptive   bool        `json:"disruptive" doc:"Whether it may disturb etcd or Kubernetes; by default true. With false, it runs on serving hosts all at once, and needs no approval."`
-	Serial       []Amount    `json:"serial" doc:"How many hosts go at once: a count, a percentage, or a list of them, whose last repeats."`
-	RunOnce      bool        `json:"runOnce" doc:"Run on one host for all."`
-	IgnoreErrors bool        `json:"ignoreErrors" doc:"Go on although it fails."`
-	Retries      int         `json:"retries" doc:"How many more tries follow a failure."`
+	Serial       []Amount    `json:"serial" doc:"How many hosts run the task at once: a count, a percentage, or a list of them whose last item repeats."`
+	RunOnce      bool        `json:"runOnce" doc:"Run the task on only one of the hosts."`
+	IgnoreErrors bool        `json:"ignoreErrors" doc:"Continue even if the task fails."`
+	Retries      int         `json:"retries" doc:"How many times to retry after a failure."`
 	Timeout      Duration    `json:"timeout" doc:"How long one try may take; by default 10m."`
-	Tags         []string    `json:"tags" doc:"Words for reckon run --tags and --skip-tags."`
-	Vars         Vars        `json:"vars" doc:"Variables that replace those of the file and of the node."`
+	Tags         []string    `json:"tags" doc:"Tags for reckon run --tags and --skip-tags."`
+	Vars         Vars        `json:"vars" doc:"Variables for this task. They override the top-level vars and the node's."`
 	Register     string      `json:"register" doc:"A name under which later tasks find its result."`
 }
 

@@ -10,28 +10,28 @@ import "time"
 type Transition struct {
 	From   string `json:"from"`   // The state that it left.
 	To     string `json:"to"`     // The state that it entered, which is the event's verb.
-	Reason string `json:"reason"` // What was seen that says so.
+	Reason string `json:"reason"` // What reckon observed that caused the transition.
 }
 
 // Action is the data of every action event.
 type Action struct {
 	Action  string   `json:"action"`            // The step, such as "install" or "promote".
-	Why     string   `json:"why,omitempty"`     // On action.started, what calls for it.
+	Why     string   `json:"why,omitempty"`     // On action.started, why the action is needed.
 	Started Sequence `json:"started,omitempty"` // On an outcome, the sequence of its action.started.
 	Seconds float64  `json:"seconds,omitempty"` // On an outcome, how long the action was open.
 	Error   string   `json:"error,omitempty"`   // On action.failed, what went wrong.
 	Output  string   `json:"output,omitempty"`  // On action.failed, the end of what the host printed.
 
-	Discarded string `json:"discarded,omitempty"` // On action.succeeded of "evict", the pods whose emptyDir volumes are lost, or that nothing makes again.
+	Discarded string `json:"discarded,omitempty"` // On action.succeeded of "evict", the pods whose emptyDir volumes are lost, or that no controller recreates.
 }
 
 // Revision is the data of every revision event.
 type Revision struct {
-	Number     int    `json:"number,omitempty"`     // From 1. A rejected file has none.
+	Number     int    `json:"number,omitempty"`     // The revision's number, from 1. A rejected file has none.
 	Source     string `json:"source"`               // The path of the file.
 	By         string `json:"by"`                   // Who submitted it, as user@machine.
 	Message    string `json:"message,omitempty"`    // The reason that they gave, or that whoever approved it gave.
-	Reason     string `json:"reason,omitempty"`     // Why it was held or rejected, or was accepted all the same.
+	Reason     string `json:"reason,omitempty"`     // Why it was held or rejected, or why it was accepted anyway.
 	ApprovedBy string `json:"approvedBy,omitempty"` // Who approved it, if it needed that.
 }
 
@@ -44,7 +44,7 @@ type Request struct {
 // Block is the data of the blocked and unblocked events of a host or a cluster, and of host.unreachable.
 type Block struct {
 	Reason  string `json:"reason"`            // A fixed word, such as "HostKeyChanged".
-	Message string `json:"message,omitempty"` // What stands in the way. An unblocked event has none.
+	Message string `json:"message,omitempty"` // What the problem is. An unblocked event has none.
 	Fix     string `json:"fix,omitempty"`     // What to do about it. An unblocked event has none.
 }
 
@@ -67,22 +67,22 @@ type Backup struct {
 	By    string `json:"by,omitempty"`    // On backup.requested, who asked for it; on backup.opened, who opened it.
 	Error string `json:"error,omitempty"` // On backup.failed, what went wrong.
 
-	ID           string    `json:"id,omitempty"`           // On backup.opened, and like all below on backup.succeeded, its name for a restore.
+	ID           string    `json:"id,omitempty"`           // The id to give to a restore. It is on backup.opened and, like the fields below, on backup.succeeded.
 	To           string    `json:"to,omitempty"`           // The folder or s3:// URL that holds it.
 	Taken        time.Time `json:"taken,omitzero"`         // When it was taken.
 	Bytes        int64     `json:"bytes,omitempty"`        // Its size.
 	EtcdRevision int64     `json:"etcdRevision,omitempty"` // The revision of its snapshot.
-	Recipients   []string  `json:"recipients,omitempty"`   // The keys that open it beside the key file; on backup.opened, the one that did.
+	Recipients   []string  `json:"recipients,omitempty"`   // The keys that open it in addition to the key file; on backup.opened, the key that was used.
 }
 
-// Task is the data of the events about a try at a task.
+// Task is the data of the events about one attempt to run a task.
 type Task struct {
 	Name     string      `json:"name"`               // The task's name in the file.
 	At       string      `json:"at"`                 // The point at which it ran, which is "manual" in a run.
 	Run      Sequence    `json:"run,omitempty"`      // In a run, the sequence of its task.requested.
 	Outcome  TaskOutcome `json:"outcome"`            // The event's verb.
 	Reason   string      `json:"reason,omitempty"`   // Why it did not succeed.
-	Retrying bool        `json:"retrying,omitempty"` // Whether another try follows.
+	Retrying bool        `json:"retrying,omitempty"` // Whether another attempt follows.
 	ExitCode int         `json:"exitCode"`           // Its exit status.
 	Output   string      `json:"output,omitempty"`   // The end of what it printed, with secrets masked.
 	Register string      `json:"register,omitempty"` // The name of its result, if it has one.
@@ -102,8 +102,8 @@ const (
 
 // TaskTotals is the data of task.finished, and counts each task once on each host.
 type TaskTotals struct {
-	Succeeded int `json:"succeeded"` // How many ended well.
-	Skipped   int `json:"skipped"`   // How many had no need to run.
+	Succeeded int `json:"succeeded"` // How many succeeded.
+	Skipped   int `json:"skipped"`   // How many did not need to run.
 	Ignored   int `json:"ignored"`   // How many failed under ignoreErrors.
 	Failed    int `json:"failed"`    // How many failed, or could not be tried.
 }

@@ -13,9 +13,9 @@ etcd:
   version: 3.6.17
 kubernetes:
   version: 1.34.3
-  # The hosts share a kernel, and may not size its connection table.
+  # The hosts share a kernel, and may not resize its conntrack table.
   kubeProxy: {conntrack: {maxPerCore: 0}}
-# The hosts have no way out, so programs and images come from the lab.
+# The hosts cannot reach the internet, so programs and images come from the lab.
 artifacts:
   mirror: mirror
 containerd:
