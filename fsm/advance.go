@@ -21,8 +21,8 @@ func (d *Draft) Advance() {
 		}
 	}
 	for _, h := range slices.Clone(d.Hosts) {
-		d.walk(h, events.KindNode, d.nextNodeState)
-		d.walk(h, events.KindMember, d.nextState)
+		d.walk(h, events.KindNode)
+		d.walk(h, events.KindMember)
 		if h.backFromReboot() {
 			d.Record(&hostRebooted{h.ID})
 		}
@@ -36,93 +36,14 @@ func (d *Draft) Advance() {
 	}
 }
 
-func (d *Draft) walk(h *Host, machine events.Kind, next func(*Host) (MachineState, string)) {
+func (d *Draft) walk(h *Host, kind events.Kind) {
 	for d.err == nil {
-		to, reason := next(h)
-		if to == "" {
+		var step *Transition
+		if step, d.err = d.machine.next(d.State, h, kind); step == nil {
 			return
 		}
-		d.Record(&Transition{machine, h.ID, events.Transition{From: string(h.standing(machine).State), To: string(to), Reason: reason}})
+		d.Record(step)
 	}
-}
-
-// nextState returns the state that the host's member enters now, or none.
-func (s *State) nextState(h *Host) (MachineState, string) {
-	switch state := h.Member.State; {
-	case state == Leaving:
-		return s.afterLeaving(h)
-	case state != Absent && h.Condemned:
-		return Leaving, "the cluster is being destroyed"
-	case state != Absent && h.MemberDeparting() && (!s.InCluster(h) || s.beingRemoved(h)):
-		return Leaving, "it is no longer a member in the file"
-	case state == Absent || state == Certs || state == Installed:
-		return s.beforeJoining(h)
-	case !s.InCluster(h):
-		return Absent, "it is no longer in the member list"
-	case h.NeedsObservation(), h.Member.Dissent != nil && !s.AllHeard():
-		return "", ""
-	case state != Healthy && s.MemberHealthy(h):
-		return Healthy, "it answers a linearizable read"
-	case state == Healthy && !s.MemberHealthy(h):
-		return Degraded, s.UnhealthyReason(h)
-	}
-	return "", ""
-}
-
-func (s *State) beforeJoining(h *Host) (MachineState, string) {
-	state := h.Member.State
-	if state == Absent && h.Unclaimed != nil && h.Member.ID != 0 {
-		return Member, "it was adopted as " + h.Member.ID.String()
-	}
-	if state == Installed && h.Member.ID != 0 {
-		return Member, "it is in the member list as " + h.Member.ID.String()
-	}
-	if !h.Known() || h.MemberDeparting() && !s.InCluster(h) || s.ClaimedByOther(h) {
-		return "", ""
-	}
-	switch seen := h.Observation; {
-	case state == Absent && seen.HasCertificates() && seen.ClaimsMember() && !s.waitsForTwin(h):
-		return Certs, "its certificates are in place"
-	case state == Absent && s.Serving(h):
-		return Member, "it was found in the member list"
-	case state != Absent && !h.Member.Touched:
-		return Absent, "its host was reinstalled"
-	case state == Certs && seen.HasSetup():
-		return Installed, "its binaries and unit are in place"
-	case state == Installed && s.InCluster(h) && s.DataOn(h) == OwnData:
-		return Member, "it has started as a founder"
-	}
-	return "", ""
-}
-
-// waitsForTwin reports whether what lies on the host belongs to another of its names.
-func (s *State) waitsForTwin(h *Host) bool {
-	return !s.InCluster(h) && slices.ContainsFunc(s.Twins(h), s.InCluster)
-}
-
-func (s *State) afterLeaving(h *Host) (MachineState, string) {
-	switch {
-	case h.Busy > 0:
-		return "", ""
-	case s.InCluster(h):
-		if !h.MemberDeparting() && !s.Etcd.Stale {
-			return Member, "it is back in the file"
-		}
-		return "", ""
-	case !h.Member.Touched:
-		return Absent, "its host is clean"
-	case !h.MemberDeparting():
-		return Absent, "it was removed, and is back in the file"
-	case !h.NeedsObservation() && (!h.Identified() || s.ClaimedByOther(h)):
-		return Absent, "it is no member; the clean-up of its host is owed"
-	case !h.Wanted && s.successor(h) != nil:
-		return Absent, "its host goes on under another name or address"
-	}
-	return "", ""
-}
-
-func (s *State) beingRemoved(h *Host) bool {
-	return slices.ContainsFunc(s.Open, func(open OpenAction) bool { return open.Verb == Remove && open.Host == h.ID })
 }
 
 // successor returns the host that has taken over a departing host's machine or address.
@@ -186,4 +107,15 @@ func (d *Draft) noteQuorum() {
 	case !d.Etcd.QuorumLost && serving == 0 && pending == 0 && (cutOff > 0 || voters-stopped < Quorum(voters)):
 		d.Record(&quorumLost{fmt.Sprintf("none of the %d voters steadily answers a linearizable read", voters)})
 	}
+}
+
+// movedTo returns the host that is the same node on the same machine, at the address that the file now gives.
+func (s *State) movedTo(h *Host) *Host {
+	if h.Wanted || !h.Node.Listed || h.Node.Eviction != nil || h.Busy > 0 {
+		return nil
+	}
+	if to := s.Namesake(h); to != nil && !to.NodeDeparting() && to.Known() && to.MachineID == h.MachineID {
+		return to
+	}
+	return nil
 }

@@ -31,8 +31,8 @@ func (f *Transition) apply(s *State, now time.Time) error {
 	if standing.State != MachineState(f.From) {
 		return fmt.Errorf("%s is %s, not %s", f.Host.Name, standing.State, f.From)
 	}
-	if err := s.machine.step(standing.State, MachineState(f.To)); err != nil {
-		return err
+	if !s.machine.allows(standing.State, MachineState(f.To)) {
+		return fmt.Errorf("the machine has no step from %s to %s", f.From, f.To)
 	}
 	if standing.State, standing.Since = MachineState(f.To), now; standing.State == Absent || standing.State == Leaving {
 		standing.Trial = nil

@@ -18,8 +18,8 @@ func TestMemberMachineTakesOnlyTheStepsOfAMembersLife(t *testing.T) {
 	machine := newMachine()
 	for _, from := range MachineStates() {
 		for _, to := range MachineStates() {
-			if err, want := machine.step(from, to), slices.Contains(allowed[from], to); (err == nil) != want {
-				t.Errorf("from %s to %s: allowed is %t, and the machine says %v", from, to, want, err)
+			if got, want := machine.allows(from, to), slices.Contains(allowed[from], to); got != want {
+				t.Errorf("from %s to %s: allowed is %t, and the machine says %t", from, to, want, got)
 			}
 		}
 	}
