@@ -28,7 +28,7 @@ func (s *State) Disputed() bool {
 	return slices.ContainsFunc(s.Hosts, func(h *Host) bool { return h.Member.Dissent != nil })
 }
 
-// AllHeard reports whether every member has been looked at since the last of them was found to dissent.
+// AllHeard reports whether every member has been observed since the last of them was found to dissent.
 func (s *State) AllHeard() bool {
 	return !slices.ContainsFunc(s.Hosts, func(h *Host) bool { return s.InCluster(h) && h.NeedsObservation() && h.Busy == 0 })
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // DrainCost names the pods, as namespace/name, that a node cannot give up without a loss.
-// Pods come and go, so it is no part of a [Observation].
+// Pods come and go, so it is no part of an [Observation].
 type DrainCost struct {
 	// Scratch have volumes that end with them, and Bare have no controller.
 	Scratch, Bare []string

@@ -58,25 +58,25 @@ func (c *changes) node(before, seen *NodeObservation) {
 	}
 }
 
-func (c *changes) files(parts []ManagedFile, before, seen Digests) {
-	for _, part := range parts {
-		was, is := before[part], seen[part]
-		c.note(was != "" && is == "", string(part)+" is gone")
-		c.note(was != "" && is != "" && was != is, string(part)+" was changed")
+func (c *changes) files(managedFiles []ManagedFile, before, seen Digests) {
+	for _, file := range managedFiles {
+		was, is := before[file], seen[file]
+		c.note(was != "" && is == "", string(file)+" is gone")
+		c.note(was != "" && is != "" && was != is, string(file)+" was changed")
 	}
 }
 
 func (c *changes) leaves(leaves []ManagedFile, before, seen map[ManagedFile]Certificate) {
-	for _, part := range leaves {
-		was, had := before[part]
-		is, has := seen[part]
-		c.note(had && !has, string(part)+" or its key is gone or damaged")
-		c.note(had && has && !was.NotAfter.Equal(is.NotAfter), string(part)+" was replaced")
+	for _, file := range leaves {
+		was, had := before[file]
+		is, has := seen[file]
+		c.note(had && !has, string(file)+" or its key is gone or damaged")
+		c.note(had && has && !was.NotAfter.Equal(is.NotAfter), string(file)+" was replaced")
 	}
 }
 
 func (c *changes) exposed(before, seen []ManagedFile) {
-	for _, part := range seen {
-		c.note(!slices.Contains(before, part), string(part)+" has another owner or mode")
+	for _, file := range seen {
+		c.note(!slices.Contains(before, file), string(file)+" has another owner or mode")
 	}
 }

@@ -60,7 +60,7 @@ func (f *hostObserved) apply(s *State, now time.Time) error {
 	}
 	for _, machine := range h.Trials() {
 		if h.Observation != nil && seen.Boot != h.Observation.Boot {
-			// It was down between two looks.
+			// It was down between two observations.
 			h.trial(machine).interrupt()
 		}
 	}

@@ -48,7 +48,7 @@ func (f *Imported) apply(s *State, now time.Time) error {
 }
 
 // takenOver comes before the first action of each process. It turns what the
-// process has yet to confirm into looks that the log is owed, so that every
+// process has yet to confirm into observations that the log is owed, so that every
 // decision from here on follows from the log alone.
 type takenOver struct {
 	By               string   `json:"by"`

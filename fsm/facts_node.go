@@ -40,10 +40,10 @@ func (f *systemObserved) apply(s *State, now time.Time) error {
 		k.Changed = now
 	}
 	before, advanced := k.System, map[ManagedFile]time.Time{}
-	for part, rollout := range f.Rollouts {
-		advanced[part] = now
-		if earlier, rolling := k.Advanced[part]; rolling && before != nil && before.Files[part] == f.Files[part] && before.Rollouts[part].Updated == rollout.Updated {
-			advanced[part] = earlier
+	for file, rollout := range f.Rollouts {
+		advanced[file] = now
+		if earlier, rolling := k.Advanced[file]; rolling && before != nil && before.Files[file] == f.Files[file] && before.Rollouts[file].Updated == rollout.Updated {
+			advanced[file] = earlier
 		}
 	}
 	k.Advanced = advanced

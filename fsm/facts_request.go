@@ -12,7 +12,7 @@ type Request struct {
 	Motive
 }
 
-// Paused stops all acting. Looking goes on.
+// Paused stops all acting. Observing goes on.
 type Paused struct{ Request }
 
 func (*Paused) about() (events.Type, HostID) { return events.ClusterPaused, HostID{} }

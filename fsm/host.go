@@ -59,7 +59,7 @@ type Host struct {
 	// HostKey and MachineID are the identity that has been accepted for it.
 	HostKey   string
 	MachineID string
-	// Observation is the latest, however old. Failure is set if a later look failed.
+	// Observation is the latest, however old. Failure is set if a later observation failed.
 	Observation *Observation
 	Failure     *Failure
 	// Stale says that something may have changed the host since the last observation.

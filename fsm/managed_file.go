@@ -10,7 +10,7 @@ import (
 // ManagedFile is one of the files that make up a member or a node.
 type ManagedFile string
 
-// The parts of a member. A leaf certificate and its key count as one.
+// The managed files of a member. A leaf certificate and its key count as one.
 const (
 	FileEtcd       ManagedFile = "etcd"
 	FileEtcdctl    ManagedFile = "etcdctl"
@@ -29,7 +29,7 @@ const (
 	FileBackupTimer ManagedFile = "etcd-backup.timer"
 )
 
-// Groups of parts.
+// Groups of managed files.
 var (
 	// Programs come from etcd's release.
 	Programs = []ManagedFile{FileEtcd, FileEtcdctl, FileEtcdutl}
@@ -51,21 +51,21 @@ func DigestOf(content []byte) Digest {
 	return Digest(hex.EncodeToString(sum[:]))
 }
 
-// Digests says what some parts hold.
+// Digests says what some managed files hold.
 type Digests map[ManagedFile]Digest
 
-// Differing returns those of the parts in which d and other differ.
-func (d Digests) Differing(other Digests, parts []ManagedFile) []ManagedFile {
+// Differing returns those of the managed files in which d and other differ.
+func (d Digests) Differing(other Digests, files []ManagedFile) []ManagedFile {
 	var differing []ManagedFile
-	for _, part := range parts {
-		if d[part] != other[part] {
-			differing = append(differing, part)
+	for _, file := range files {
+		if d[file] != other[file] {
+			differing = append(differing, file)
 		}
 	}
 	return differing
 }
 
-// With returns a copy that also holds the other's parts.
+// With returns a copy that also holds the other's managed files.
 func (d Digests) With(other Digests) Digests {
 	merged := make(Digests, len(d)+len(other))
 	maps.Copy(merged, d)
@@ -73,9 +73,9 @@ func (d Digests) With(other Digests) Digests {
 	return merged
 }
 
-// Without returns a copy that lacks the parts.
-func (d Digests) Without(parts ...ManagedFile) Digests {
+// Without returns a copy that lacks the managed files.
+func (d Digests) Without(files ...ManagedFile) Digests {
 	rest := maps.Clone(d)
-	maps.DeleteFunc(rest, func(part ManagedFile, _ Digest) bool { return slices.Contains(parts, part) })
+	maps.DeleteFunc(rest, func(file ManagedFile, _ Digest) bool { return slices.Contains(files, file) })
 	return rest
 }

@@ -13,7 +13,7 @@ type NodeObservation struct {
 	IP        netip.Addr    `json:"ip,omitzero"`
 	Preflight NodePreflight `json:"preflight,omitzero"`
 
-	// Files, Exposed and Certificates are as in a [Observation]. A part that kubeadm
+	// Files, Exposed and Certificates are as in an [Observation]. A managed file that kubeadm
 	// has made goes by the digest of what it was made from.
 	Files        Digests                     `json:"files,omitempty"`
 	Exposed      []ManagedFile               `json:"exposed,omitempty"`
@@ -76,7 +76,7 @@ type NodePreflight struct {
 
 // Running is a service that is running.
 type Running struct {
-	// Loaded holds its parts as they were when it started.
+	// Loaded holds its managed files as they were when it started.
 	Loaded Digests `json:"loaded"`
 	Ready  bool    `json:"ready,omitempty"`
 	// Version is set for an API server.
@@ -183,7 +183,7 @@ var serviceFiles = map[Service][]ManagedFile{
 	Scheduler:         {FileScheduler},
 }
 
-// The parts of a node. Some are several files that belong together.
+// The managed files of a node. Some are several files that belong together.
 const (
 	FileContainerd ManagedFile = "containerd"
 	FileCtr        ManagedFile = "ctr"
@@ -239,7 +239,7 @@ const (
 	FileCoreDNS       ManagedFile = "coredns"
 )
 
-// Groups of parts.
+// Groups of managed files.
 var (
 	CNIPlugins = []ManagedFile{FileBridge, FileHostLocal, FileLoopback, FilePortmap}
 	// NodePrograms come from upstream's releases.
@@ -254,7 +254,7 @@ var (
 	Generated = []ManagedFile{FileKubeletSettings, FileAPIServer, FileControllerManager, FileScheduler}
 	// ControlPlaneFiles are those that a worker lacks.
 	ControlPlaneFiles = []ManagedFile{FileKubeKeys, FileEtcdTrust, FileKubeconfigs, FileKubectl, FileAPIServer, FileControllerManager, FileScheduler}
-	// NodeFiles are all of a node's parts, leaf certificates aside.
+	// NodeFiles are all of a node's managed files, leaf certificates aside.
 	NodeFiles = slices.Concat(NodeTrust, NodeSetup, Generated, []ManagedFile{FileBalancer, FileImages})
 	// NodeLeaves are the leaf certificates, and ControlPlaneLeaves those of them that a worker lacks.
 	NodeLeaves         = slices.Concat([]ManagedFile{FileKubeletCert, FileKubeletServerCert}, ControlPlaneLeaves)

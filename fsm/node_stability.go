@@ -72,8 +72,8 @@ func (s *NodeObservation) takeUnstableForDown() {
 				continue
 			}
 			running := Running{Loaded: Digests{}}
-			for _, part := range service.Files() {
-				running.Loaded[part] = s.Files[part]
+			for _, file := range service.Files() {
+				running.Loaded[file] = s.Files[file]
 			}
 			services[service] = running
 		}

@@ -9,7 +9,7 @@ import (
 )
 
 // Observation is what one observation at a host found. It holds discrete facts only, so
-// that two looks at a host at rest are equal.
+// that two observations of a host at rest are equal.
 type Observation struct {
 	HostKey   string `json:"hostKey"`
 	MachineID string `json:"machineId"`
@@ -27,9 +27,9 @@ type Observation struct {
 	// Node is nil for a host that was not examined as one. All that follows is about etcd.
 	Node *NodeObservation `json:"node,omitempty"`
 
-	// Files holds the parts that are on disk, leaf certificates aside.
+	// Files holds the managed files that are on disk, leaf certificates aside.
 	Files Digests `json:"files,omitempty"`
-	// Exposed lists the parts whose owner or mode is wrong.
+	// Exposed lists the managed files whose owner or mode is wrong.
 	Exposed []ManagedFile `json:"exposed,omitempty"`
 	// Certificates holds the leaf certificates that are on disk with their keys.
 	Certificates map[ManagedFile]Certificate `json:"certificates,omitempty"`
@@ -129,7 +129,7 @@ type Data struct {
 
 // Process is a running etcd.
 type Process struct {
-	// Loaded holds the parts as they were when it started.
+	// Loaded holds the managed files as they were when it started.
 	Loaded Digests `json:"loaded"`
 	// Ready says that it has finished starting.
 	Ready bool `json:"ready,omitempty"`
@@ -196,9 +196,9 @@ func (s *Observation) HasCertificates() bool {
 	return s.Files[FileCA] != "" && len(s.Certificates) == len(Leaves)
 }
 
-// HasSetup reports whether every part of [Setup] is on disk, in whatever version.
+// HasSetup reports whether every managed file of [Setup] is on disk, in whatever version.
 func (s *Observation) HasSetup() bool {
-	return !slices.ContainsFunc(Setup, func(part ManagedFile) bool { return s.Files[part] == "" })
+	return !slices.ContainsFunc(Setup, func(file ManagedFile) bool { return s.Files[file] == "" })
 }
 
 // The reasons of a [Failure] that rules go by. The others are only shown.

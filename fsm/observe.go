@@ -61,9 +61,9 @@ func (d *Draft) ObserveSystem(from *Host, began events.Sequence, system System) 
 			system.Addons[name] = seen
 		}
 	}
-	for part, rollout := range system.Rollouts {
-		if known != nil && known.Rollouts[part].Updated == rollout.Updated {
-			system.Rollouts[part] = Rollout{steadyWords(known.Rollouts[part].Trouble, rollout.Trouble), rollout.Updated}
+	for file, rollout := range system.Rollouts {
+		if known != nil && known.Rollouts[file].Updated == rollout.Updated {
+			system.Rollouts[file] = Rollout{steadyWords(known.Rollouts[file].Trouble, rollout.Trouble), rollout.Updated}
 		}
 	}
 	if d.Kubernetes.Stale || !equal(known, &system) {

@@ -39,7 +39,7 @@ func (s *State) Sampled() int64 { return s.Etcd.sampled }
 // Bookmark is the furthest that any member has been seen to come.
 //
 // A cluster at rest appends nothing, however much is written to it, so the log learns of that only along with other
-// news. What looks have found since is kept beside the log. It decides what counts as a contradiction, and no plan reads it.
+// news. What observations have found since is kept beside the log. It decides what counts as a contradiction, and no plan reads it.
 type Bookmark struct {
 	// Log, Cluster and Since name the history that it is of.
 	Log     string          `json:"log"`

@@ -79,13 +79,13 @@ func one[T any](t *rapid.T, label string, choices ...T) T {
 // movesOn returns what a loop may record, in any order and with little regard for sense.
 func movesOn(d *Draft) map[string]func(*rapid.T) {
 	host := func(t *rapid.T) *Host { return one(t, "host", d.Hosts...) }
-	look := func(t *rapid.T) {
+	observe := func(t *rapid.T) {
 		h := host(t)
 		d.Observe(h, observationOf(t, h))
 	}
 	return map[string]func(*rapid.T){
-		"look": look,
-		"look at all": func(t *rapid.T) {
+		"observe": observe,
+		"observe all": func(t *rapid.T) {
 			for _, h := range d.Hosts {
 				d.Observe(h, observationOf(t, h))
 			}
@@ -187,8 +187,8 @@ func observationOf(t *rapid.T, h *Host) *Observation {
 		for _, leaf := range Leaves {
 			seen.Certificates[leaf] = Certificate{NotAfter: epoch}
 		}
-		for _, part := range append([]ManagedFile{FileCA}, Setup...) {
-			seen.Files[part] = "digest"
+		for _, file := range append([]ManagedFile{FileCA}, Setup...) {
+			seen.Files[file] = "digest"
 		}
 	}
 	if stage >= 2 {
@@ -211,8 +211,8 @@ func nodeObservationOf(t *rapid.T, h *Host) *NodeObservation {
 	stage := one(t, "stage of the node", 4, 4, 3, 2, 1, 0)
 	if stage >= 1 {
 		seen.Certificates = map[ManagedFile]Certificate{FileKubeletCert: {NotAfter: epoch}}
-		for _, part := range []ManagedFile{FileKubeCA, FileKubelet, FileImages, FileAPIServer, FileControllerManager, FileScheduler, FileBalancer} {
-			seen.Files[part] = "digest"
+		for _, file := range []ManagedFile{FileKubeCA, FileKubelet, FileImages, FileAPIServer, FileControllerManager, FileScheduler, FileBalancer} {
+			seen.Files[file] = "digest"
 		}
 	}
 	for _, service := range Services {

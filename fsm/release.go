@@ -19,7 +19,7 @@ const (
 	ProjectKubectl    Project = "kubectl"
 )
 
-// Programs returns the parts that come from the project's download.
+// Programs returns the managed files that come from the project's download.
 func (p Project) Programs() []ManagedFile {
 	switch p {
 	case ProjectEtcd:

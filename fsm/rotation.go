@@ -93,15 +93,15 @@ func (*rotated) apply(*State, time.Time) error { return nil }
 type Authority struct {
 	// Key is its name in the store.
 	Key string `json:"key"`
-	// Files holds the digests of the parts that are made of it.
+	// Files holds the digests of the managed files that are made of it.
 	Files Digests `json:"files"`
-	// Issuers holds the digest of each certificate that signs leaves, where that is not the part's own.
+	// Issuers holds the digest of each certificate that signs leaves, where that is not the managed file's own.
 	Issuers  Digests   `json:"issuers,omitempty"`
 	NotAfter time.Time `json:"notAfter"`
 }
 
-// Issuer returns the digest of the certificate in a part that signs leaves.
-func (a *Authority) Issuer(part ManagedFile) Digest { return cmp.Or(a.Issuers[part], a.Files[part]) }
+// Issuer returns the digest of the certificate in a managed file that signs leaves.
+func (a *Authority) Issuer(file ManagedFile) Digest { return cmp.Or(a.Issuers[file], a.Files[file]) }
 
 // Expired reports whether there is a CA, and its time is over.
 func (a *Authority) Expired(now time.Time) bool {

@@ -122,7 +122,7 @@ type Etcd struct {
 
 	// Reached is the furthest that the log knows any member to have come.
 	Reached Progress
-	// unlogged is what looks have added to that. history is the event since which both count.
+	// unlogged is what observations have added to that. history is the event since which both count.
 	unlogged Progress
 	sample   Sample
 	sampled  int64
@@ -211,7 +211,7 @@ func (s *State) Doubt() {
 	}
 }
 
-// Confirmed reports whether every host has been looked at since [State.Doubt].
+// Confirmed reports whether every host has been observed since [State.Doubt].
 func (s *State) Confirmed() bool {
 	return !slices.ContainsFunc(s.Hosts, func(h *Host) bool { return h.unconfirmed })
 }

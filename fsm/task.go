@@ -55,7 +55,7 @@ type TaskOrder struct {
 	Run events.Sequence `json:"run,omitempty"`
 	// Claims is the machine for which it claims a host that has no claim yet.
 	Claims events.Kind `json:"claims,omitempty"`
-	// Checks says that it does not run if its check passes. Mends says that its receipt then stays.
+	// Checks says that it does not run if its check passes. Repairs says that its receipt then stays.
 	Checks  bool `json:"checks,omitempty"`
 	Repairs bool `json:"mends,omitempty"`
 	// Gated says that its host serves, and counts as down until it is seen healthy again. Settles also puts the host on [Trial].

@@ -116,7 +116,7 @@ func (d *Draft) weigh(from *Host, asked Asking, said Testimony, behind bool) {
 	}
 }
 
-// follows reports whether a member list needs no second witness: it has lost nobody whom reckon was not removing, and undoes nothing.
+// follows reports whether a member list needs no other member to confirm it: it has lost nobody whom reckon was not removing, and undoes nothing.
 func (s *State) follows(list Membership) bool {
 	if !s.Etcd.Formed() {
 		return !slices.ContainsFunc(s.Etcd.Founding.Founders, func(founder HostID) bool {

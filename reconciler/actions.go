@@ -24,95 +24,95 @@ type unsettled struct {
 	expires time.Time
 }
 
-func (t *epoch) launch(open fsm.OpenAction) {
+func (e *epoch) launch(open fsm.OpenAction) {
 	progress := new(transfer)
-	t.transfers[open.Sequence] = progress
-	order := orderFor(t.State, t.planner.Fleet(), open, t.options.Holder)
+	e.transfers[open.Sequence] = progress
+	order := orderFor(e.State, e.planner.Fleet(), open, e.options.Holder)
 	order.Progress = func(done, total int64) {
 		progress.total.Store(total)
 		progress.done.Store(done)
 	}
-	t.spawn(func() func() {
-		ctx, cancel := context.WithTimeout(t.ctx, open.Timeout())
+	e.spawn(func() func() {
+		ctx, cancel := context.WithTimeout(e.ctx, open.Timeout())
 		defer cancel()
-		yield, err := t.options.World.Do(t.underLease(ctx), order)
-		return func() { t.finish(open, yield, err) }
+		yield, err := e.options.World.Do(e.underLease(ctx), order)
+		return func() { e.finish(open, yield, err) }
 	})
 }
 
-func (t *epoch) finish(open fsm.OpenAction, yield fsm.Yield, err error) {
-	delete(t.transfers, open.Sequence)
-	t.noteAction(open.Action)
+func (e *epoch) finish(open fsm.OpenAction, yield fsm.Yield, err error) {
+	delete(e.transfers, open.Sequence)
+	e.noteAction(open.Action)
 	// The gate may have been found shut, or have moved leadership. The observations should show either.
-	if open.Gate != nil && (err != nil || open.Gate.Transferee != (fsm.HostID{}) && t.Host(open.Host).Leads()) {
-		t.observeSoon(func(h *fsm.Host) bool { return h.Member.ID != 0 && h.Identified() })
+	if open.Gate != nil && (err != nil || open.Gate.Transferee != (fsm.HostID{}) && e.Host(open.Host).Leads()) {
+		e.observeSoon(func(h *fsm.Host) bool { return h.Member.ID != 0 && h.Identified() })
 	}
 	if err != nil && len(open.Standbys)+len(open.Through) > 0 || open.Addon != nil {
-		t.observeSoon((*fsm.Host).ServesAPI)
+		e.observeSoon((*fsm.Host).ServesAPI)
 	}
 	if err == nil {
-		t.Record(&fsm.ActionSucceeded{Outcome: open.Outcome(t.Now), Yield: yield})
+		e.Record(&fsm.ActionSucceeded{Outcome: open.Outcome(e.Now), Yield: yield})
 		return
 	}
 	fault := &Fault{Err: err}
 	errors.As(err, &fault)
-	t.fail(open, fsm.ActionFailed{Error: err.Error(), Output: fault.Output, Fix: fault.Fix, Task: fault.Task, Refused: fault.Refused}, fault.Unsettled)
+	e.fail(open, fsm.ActionFailed{Error: err.Error(), Output: fault.Output, Fix: fault.Fix, Task: fault.Task, Refused: fault.Refused}, fault.Unsettled)
 }
 
-func (t *epoch) fail(open fsm.OpenAction, failure fsm.ActionFailed, mayBeRunning bool) {
-	t.unsettled[open.Sequence] = unsettled{failure, t.Now.Add(open.Linger() + lingerMargin)}
-	if runner := t.Host(open.Runner()); runner != nil && mayBeRunning {
-		t.watchOf(runner).asked = true
+func (e *epoch) fail(open fsm.OpenAction, failure fsm.ActionFailed, mayBeRunning bool) {
+	e.unsettled[open.Sequence] = unsettled{failure, e.Now.Add(open.Linger() + lingerMargin)}
+	if runner := e.Host(open.Runner()); runner != nil && mayBeRunning {
+		e.watchOf(runner).asked = true
 		return
 	}
-	t.closeUnsettled(open.Sequence)
+	e.closeUnsettled(open.Sequence)
 }
 
 // inheritOpenActions takes on what an earlier run left open.
-func (t *epoch) inheritOpenActions() {
-	for _, open := range slices.Clone(t.Open) {
-		t.fail(open, fsm.ActionFailed{Error: "reckon stopped before it saw the action end", Interrupted: true}, true)
+func (e *epoch) inheritOpenActions() {
+	for _, open := range slices.Clone(e.Open) {
+		e.fail(open, fsm.ActionFailed{Error: "reckon stopped before it saw the action end", Interrupted: true}, true)
 	}
 }
 
 // actionOn returns the unsettled action whose commands run on the host, or reports a running one.
-func (t *epoch) actionOn(h *fsm.Host) (settle events.Sequence, running bool) {
+func (e *epoch) actionOn(h *fsm.Host) (settle events.Sequence, running bool) {
 	if h.Busy == 0 {
 		return 0, false
 	}
-	i := slices.IndexFunc(t.Open, func(open fsm.OpenAction) bool { return open.Runner() == h.ID })
+	i := slices.IndexFunc(e.Open, func(open fsm.OpenAction) bool { return open.Runner() == h.ID })
 	if i < 0 {
 		return 0, false
 	}
-	if _, ok := t.unsettled[t.Open[i].Sequence]; ok {
-		return t.Open[i].Sequence, false
+	if _, ok := e.unsettled[e.Open[i].Sequence]; ok {
+		return e.Open[i].Sequence, false
 	}
 	return 0, true
 }
 
-func (t *epoch) closeUnsettled(sequence events.Sequence) {
-	i := slices.IndexFunc(t.Open, func(open fsm.OpenAction) bool { return open.Sequence == sequence })
-	failure := t.unsettled[sequence].failure
-	failure.Outcome = t.Open[i].Outcome(t.Now)
-	delete(t.unsettled, sequence)
-	t.noteAction(t.Open[i].Action)
-	t.Record(&failure)
+func (e *epoch) closeUnsettled(sequence events.Sequence) {
+	i := slices.IndexFunc(e.Open, func(open fsm.OpenAction) bool { return open.Sequence == sequence })
+	failure := e.unsettled[sequence].failure
+	failure.Outcome = e.Open[i].Outcome(e.Now)
+	delete(e.unsettled, sequence)
+	e.noteAction(e.Open[i].Action)
+	e.Record(&failure)
 }
 
-func (t *epoch) closeExpiredActions() {
-	if len(t.unsettled) == 0 {
+func (e *epoch) closeExpiredActions() {
+	if len(e.unsettled) == 0 {
 		return
 	}
-	for _, open := range slices.Clone(t.Open) {
-		if action, ok := t.unsettled[open.Sequence]; ok && !t.Now.Before(action.expires) {
-			t.closeUnsettled(open.Sequence)
+	for _, open := range slices.Clone(e.Open) {
+		if action, ok := e.unsettled[open.Sequence]; ok && !e.Now.Before(action.expires) {
+			e.closeUnsettled(open.Sequence)
 		}
 	}
 }
 
-func (t *epoch) nextExpiry() time.Time {
+func (e *epoch) nextExpiry() time.Time {
 	var next time.Time
-	for _, action := range t.unsettled {
+	for _, action := range e.unsettled {
 		next = earliest(next, action.expires)
 	}
 	return next

@@ -21,53 +21,53 @@ type batchWindow struct {
 	acted []*fsm.Host
 }
 
-func (t *epoch) beginBatchWindow() {
-	t.batchWindow = batchWindow{
-		ends:    time.Now().Add(time.Duration(len(t.Hosts)) * t.options.Pace),
-		core:    slices.DeleteFunc(slices.Clone(t.Hosts), t.PlainWorker),
+func (e *epoch) beginBatchWindow() {
+	e.batchWindow = batchWindow{
+		ends:    time.Now().Add(time.Duration(len(e.Hosts)) * e.options.Pace),
+		core:    slices.DeleteFunc(slices.Clone(e.Hosts), e.PlainWorker),
 		changed: map[*fsm.Host]bool{},
 	}
 }
 
-func (t *epoch) roundDue() bool { return t.outdated || !t.Now.Before(t.batchWindow.ends) }
+func (e *epoch) roundDue() bool { return e.outdated || !e.Now.Before(e.batchWindow.ends) }
 
 // noteNews is told that something has been recorded about a host, or about the cluster for nil.
-func (t *epoch) noteNews(h *fsm.Host) {
-	if t.outdated = t.outdated || h == nil || !t.PlainWorker(h) || slices.Contains(t.batchWindow.core, h); !t.outdated {
-		t.batchWindow.changed[h] = true
+func (e *epoch) noteNews(h *fsm.Host) {
+	if e.outdated = e.outdated || h == nil || !e.PlainWorker(h) || slices.Contains(e.batchWindow.core, h); !e.outdated {
+		e.batchWindow.changed[h] = true
 	}
 }
 
 // noteAction is told that an action has begun or ended.
-func (t *epoch) noteAction(action fsm.Action) {
-	h := t.Host(action.Runner())
-	if t.noteNews(h); !t.outdated {
-		t.batchWindow.acted = append(t.batchWindow.acted, h)
+func (e *epoch) noteAction(action fsm.Action) {
+	h := e.Host(action.Runner())
+	if e.noteNews(h); !e.outdated {
+		e.batchWindow.acted = append(e.batchWindow.acted, h)
 	}
 }
 
 // startQueued gives the free slots to what the last round has queued, and returns the actions that it opened.
-func (t *epoch) startQueued() []fsm.OpenAction {
-	if len(t.decision.Queue) == 0 && !t.decision.More {
+func (e *epoch) startQueued() []fsm.OpenAction {
+	if len(e.decision.Queue) == 0 && !e.decision.More {
 		return nil
 	}
-	open, free := len(t.Open), t.Spec().Policy.Concurrency-t.SlotsInUse()
+	open, free := len(e.Open), e.Spec().Policy.Concurrency-e.SlotsInUse()
 	// The slots may have been held by an earlier run's actions, and the takeover is still to come.
-	for free > 0 && t.tookOver && len(t.decision.Queue) > 0 {
-		action := t.decision.Queue[0]
-		if t.decision.Queue = t.decision.Queue[1:]; !t.batchWindow.changed[t.Host(action.Host)] {
-			t.Record(&fsm.ActionStarted{Action: action})
-			t.noteAction(action)
+	for free > 0 && e.tookOver && len(e.decision.Queue) > 0 {
+		action := e.decision.Queue[0]
+		if e.decision.Queue = e.decision.Queue[1:]; !e.batchWindow.changed[e.Host(action.Host)] {
+			e.Record(&fsm.ActionStarted{Action: action})
+			e.noteAction(action)
 			free--
 		}
 	}
-	t.outdated = t.outdated || free > 0 && t.decision.More
-	return slices.Clone(t.Open[open:])
+	e.outdated = e.outdated || free > 0 && e.decision.More
+	return slices.Clone(e.Open[open:])
 }
 
 // startUrgentObservations starts those that do not wait for a round: at the core, and after an action.
-func (t *epoch) startUrgentObservations() time.Time {
-	hosts := slices.Concat(t.batchWindow.core, t.batchWindow.acted)
-	t.batchWindow.acted = nil
-	return t.startObservations(hosts)
+func (e *epoch) startUrgentObservations() time.Time {
+	hosts := slices.Concat(e.batchWindow.core, e.batchWindow.acted)
+	e.batchWindow.acted = nil
+	return e.startObservations(hosts)
 }

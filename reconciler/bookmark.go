@@ -8,16 +8,16 @@ type Bookmarks interface {
 	Write(fsm.Bookmark)
 }
 
-func (t *epoch) recallBookmark() {
-	if t.options.Bookmarks != nil {
-		t.bookmark = t.options.Bookmarks.Read()
-		t.Recall(t.bookmark)
+func (e *epoch) recallBookmark() {
+	if e.options.Bookmarks != nil {
+		e.bookmark = e.options.Bookmarks.Read()
+		e.Recall(e.bookmark)
 	}
 }
 
-func (t *epoch) leaveBookmark() {
-	if present := t.Bookmark(); t.options.Bookmarks != nil && t.Etcd.Formed() && present != t.bookmark {
-		t.bookmark = present
-		t.options.Bookmarks.Write(present)
+func (e *epoch) leaveBookmark() {
+	if present := e.Bookmark(); e.options.Bookmarks != nil && e.Etcd.Formed() && present != e.bookmark {
+		e.bookmark = present
+		e.options.Bookmarks.Write(present)
 	}
 }

@@ -19,9 +19,9 @@ type epoch struct {
 	*fsm.Draft
 	ctx     context.Context
 	workers sync.WaitGroup
-	// results carries what looks and actions have found, to be run on the loop's goroutine.
+	// results carries what observations and actions have found, to be run on the loop's goroutine.
 	results chan func()
-	// bug is the panic of an observation or an action, which ends the term.
+	// bug is the panic of an observation or an action, which ends the epoch.
 	bug error
 
 	decision   plan.Plan
@@ -46,162 +46,162 @@ func (l *Loop) runEpoch(ctx context.Context) error {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	t := &epoch{
+	e := &epoch{
 		relapses: relapses{}, retellings: retellings{},
 		Loop: l, Draft: begin(state), ctx: l.underLease(ctx), results: make(chan func()), outdated: true,
 		watches:   map[fsm.HostID]*watch{},
 		transfers: map[events.Sequence]*transfer{},
 		unsettled: map[events.Sequence]unsettled{},
 	}
-	defer t.workers.Wait()
+	defer e.workers.Wait()
 	defer cancel()
 
 	if l.options.Leads != nil && !l.fencedOthers {
-		t.TakeOver(l.options.Holder)
+		e.TakeOver(l.options.Holder)
 	}
-	t.Doubt()
-	t.recallBookmark()
-	t.inheritOpenActions()
+	e.Doubt()
+	e.recallBookmark()
+	e.inheritOpenActions()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
-		wake, err := t.turn()
+		wake, err := e.turn()
 		if err != nil {
 			return err
 		}
-		t.answerCalls(nil)
+		e.answerCalls(nil)
 		timer.Reset(time.Until(wake))
-		if err := t.gather(timer.C); err != nil {
+		if err := e.gather(timer.C); err != nil {
 			return err
 		}
 	}
 }
 
 // gather waits for something to happen, and takes in all else that has.
-func (t *epoch) gather(timer <-chan time.Time) error {
+func (e *epoch) gather(timer <-chan time.Time) error {
 	select {
-	case result := <-t.results:
-		t.Now = time.Now()
+	case result := <-e.results:
+		e.Now = time.Now()
 		result()
-	case c := <-t.calls:
-		t.Now = time.Now()
-		t.take(c)
+	case c := <-e.calls:
+		e.Now = time.Now()
+		e.take(c)
 	case <-timer:
-		t.Now = time.Now()
-	case <-t.ctx.Done():
+		e.Now = time.Now()
+	case <-e.ctx.Done():
 	}
-	for t.ctx.Err() == nil && t.bug == nil {
+	for e.ctx.Err() == nil && e.bug == nil {
 		select {
-		case result := <-t.results:
+		case result := <-e.results:
 			// A call may have taken seconds, and an action's expiry counts from when it failed.
-			t.Now = time.Now()
+			e.Now = time.Now()
 			result()
 		default:
 			return nil
 		}
 	}
-	return cmp.Or(t.bug, t.ctx.Err())
+	return cmp.Or(e.bug, e.ctx.Err())
 }
 
 // spawn runs work beside the loop, and what it returns on the loop.
-func (t *epoch) spawn(work func() (result func())) {
-	t.workers.Go(func() {
+func (e *epoch) spawn(work func() (result func())) {
+	e.workers.Go(func() {
 		var result func()
 		if bug := contain(func() error { result = work(); return nil }); bug != nil {
-			result = func() { t.bug = bug }
+			result = func() { e.bug = bug }
 		}
 		select {
-		case t.results <- result:
-		case <-t.ctx.Done():
+		case e.results <- result:
+		case <-e.ctx.Done():
 		}
 	})
 }
 
-func (t *epoch) take(c *call) {
-	t.pending, t.outdated = append(t.pending, c), true
-	if c.reply, c.err = handle(t.ctx, t.Draft, t.options.Log, c.request); c.err == nil && c.request.Observe {
-		t.observeSoon(func(*fsm.Host) bool { return true })
+func (e *epoch) take(c *call) {
+	e.pending, e.outdated = append(e.pending, c), true
+	if c.reply, c.err = handle(e.ctx, e.Draft, e.options.Log, c.request); c.err == nil && c.request.Observe {
+		e.observeSoon(func(*fsm.Host) bool { return true })
 	}
 }
 
 // turn decides, records and acts, in that order. It returns when the next turn is due.
-func (t *epoch) turn() (time.Time, error) {
-	t.closeExpiredActions()
+func (e *epoch) turn() (time.Time, error) {
+	e.closeExpiredActions()
 	var started []fsm.OpenAction
-	if !t.roundDue() {
-		started = t.startQueued()
+	if !e.roundDue() {
+		started = e.startQueued()
 	}
-	round := t.roundDue()
-	if round && (t.outdated || len(t.batchWindow.changed) > 0 || !t.decision.Wake.IsZero() && !t.Now.Before(t.decision.Wake)) {
-		started = append(started, t.decide()...)
+	round := e.roundDue()
+	if round && (e.outdated || len(e.batchWindow.changed) > 0 || !e.decision.Wake.IsZero() && !e.Now.Before(e.decision.Wake)) {
+		started = append(started, e.decide()...)
 	}
-	batch, err := commit(t.ctx, t.Draft, t.options.Log)
+	batch, err := commit(e.ctx, e.Draft, e.options.Log)
 	if err != nil {
 		return time.Time{}, err
 	}
-	t.fencedOthers = true
+	e.fencedOthers = true
 	// A turn with nothing to append shows nothing, unless every host has had its say.
-	if t.trouble != "" && (len(batch) > 0 || t.Confirmed()) {
-		t.trouble = ""
+	if e.trouble != "" && (len(batch) > 0 || e.Confirmed()) {
+		e.trouble = ""
 	}
 	for _, event := range batch {
-		if t.options.OnEvent != nil {
-			t.options.OnEvent(event)
+		if e.options.OnEvent != nil {
+			e.options.OnEvent(event)
 		}
 	}
 	for _, open := range started {
-		t.launch(open)
+		e.launch(open)
 	}
 	if !round {
-		return earliest(t.startUrgentObservations(), t.nextExpiry(), t.batchWindow.ends), nil
+		return earliest(e.startUrgentObservations(), e.nextExpiry(), e.batchWindow.ends), nil
 	}
-	wake := earliest(t.startAllObservations(), t.decision.Wake, t.nextExpiry(), t.Now.Add(t.options.LookInterval))
-	t.publish()
-	t.beginBatchWindow()
+	wake := earliest(e.startAllObservations(), e.decision.Wake, e.nextExpiry(), e.Now.Add(e.options.LookInterval))
+	e.publish()
+	e.beginBatchWindow()
 	return wake, nil
 }
 
 // decide records all that follows from the state, and returns the actions that it opened.
-func (t *epoch) decide() []fsm.OpenAction {
-	t.outdated = false
-	t.Advance()
-	t.decision = t.planner.Next(t.State, t.Now)
-	if len(t.decision.Actions) > 0 && !t.tookOver {
+func (e *epoch) decide() []fsm.OpenAction {
+	e.outdated = false
+	e.Advance()
+	e.decision = e.planner.Next(e.State, e.Now)
+	if len(e.decision.Actions) > 0 && !e.tookOver {
 		// Not before now, so that a run with nothing to do leaves the log as it was.
-		t.tookOver = true
+		e.tookOver = true
 		// Under a lease the log has a takeover already, and needs another only to say what is still unseen.
-		if t.options.Leads == nil || !t.Confirmed() || t.Etcd.Formed() && !t.Etcd.Known() {
-			t.TakeOver(t.options.Holder)
-			t.decision = t.planner.Next(t.State, t.Now)
+		if e.options.Leads == nil || !e.Confirmed() || e.Etcd.Formed() && !e.Etcd.Known() {
+			e.TakeOver(e.options.Holder)
+			e.decision = e.planner.Next(e.State, e.Now)
 		}
 	}
-	announce(t.Draft, t.decision, t.relapses, t.retellings)
-	t.decision.Wake = earliest(t.decision.Wake, t.relapses.due(t.Now))
-	open := len(t.Open)
-	for _, action := range t.decision.Actions {
-		t.Record(&fsm.ActionStarted{Action: action})
+	announce(e.Draft, e.decision, e.relapses, e.retellings)
+	e.decision.Wake = earliest(e.decision.Wake, e.relapses.due(e.Now))
+	open := len(e.Open)
+	for _, action := range e.decision.Actions {
+		e.Record(&fsm.ActionStarted{Action: action})
 	}
-	t.Advance()
-	return slices.Clone(t.Open[open:])
+	e.Advance()
+	return slices.Clone(e.Open[open:])
 }
 
-func (t *epoch) publish() {
-	report := plan.NewReport(t.State, t.decision)
-	report.Live, report.Observing = true, slices.ContainsFunc(t.Hosts, (*fsm.Host).NeedsObservation)
-	report.Trouble = t.trouble
+func (e *epoch) publish() {
+	report := plan.NewReport(e.State, e.decision)
+	report.Live, report.Observing = true, slices.ContainsFunc(e.Hosts, (*fsm.Host).NeedsObservation)
+	report.Trouble = e.trouble
 	for i, member := range report.Members {
-		if w := t.watches[member.Host()]; w != nil {
+		if w := e.watches[member.Host()]; w != nil {
 			report.Members[i].Observed, report.Members[i].DBSize, report.Members[i].DBInUse = w.observed, w.dbSize, w.dbInUse
 			report.Observing = report.Observing || w.owed()
 		}
 	}
 	for i, node := range report.Nodes {
-		if w := t.watches[node.Host()]; w != nil {
+		if w := e.watches[node.Host()]; w != nil {
 			report.Nodes[i].Observed = w.observed
 			report.Observing = report.Observing || w.owed()
 		}
 	}
-	t.view.Store(&view{report, maps.Clone(t.transfers)})
+	e.view.Store(&view{report, maps.Clone(e.transfers)})
 }
 
 // earliest returns the first of the moments that are not zero.

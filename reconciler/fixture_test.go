@@ -30,9 +30,9 @@ type fixture struct {
 	// complaints is what the loop has logged.
 	complaints bytes.Buffer
 
-	host  fsm.Observation
-	done  []fsm.Verb
-	looks []time.Time
+	host     fsm.Observation
+	done     []fsm.Verb
+	observed []time.Time
 	// hang, if set, is an action that never ends.
 	hang    fsm.Verb
 	settled []events.Sequence
@@ -135,7 +135,7 @@ func (f *fixture) Blob(_ context.Context, digest string) (content []byte, _ erro
 func (f *fixture) Observe(_ context.Context, visit reconciler.Visit) reconciler.VisitResult {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.looks = append(f.looks, time.Now()); visit.Settle != 0 {
+	if f.observed = append(f.observed, time.Now()); visit.Settle != 0 {
 		f.settled = append(f.settled, visit.Settle)
 	}
 	result := reconciler.VisitResult{Observation: new(f.host)}

@@ -75,7 +75,7 @@ func Reissue(ctx context.Context, cluster string, log Log, by string) error {
 	return err
 }
 
-// Inherit makes a log, empty or imported from a backup, the heir of its cluster:
+// Inherit has a log, empty or imported from a backup, take charge of its cluster:
 // it puts the file in force, and waits for a restore.
 func Inherit(ctx context.Context, cluster string, log Log, file File, by string) error {
 	state, err := Replay(ctx, cluster, log)

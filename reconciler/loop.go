@@ -1,14 +1,14 @@
 // Package reconciler is the loop: fold the log, plan, record the intent, act,
-// look, record what was found.
+// observe, record what was found.
 //
-// One goroutine owns the state. Looks and actions run beside it and hand their
+// One goroutine owns the state. Observations and actions run beside it and hand their
 // results back, and whatever has piled up meanwhile is appended as one batch.
 // Nothing is started, answered or reported before the events behind it are in
 // the log. If an append fails, the loop drops all that it knows and replays,
 // exactly as it would after a crash, so there is one way to recover. It does the
-// same, after a longer wait, if it or one of its looks or actions panics.
+// same, after a longer wait, if it or one of its observations or actions panics.
 //
-// A round goes over every host: it walks the machines, decides, schedules looks
+// A round goes over every host: it walks the machines, decides, schedules observations
 // and reports. News of etcd, of a control plane or from an operator brings one
 // at once. News of plain workers is recorded at once, and decided on at a pace,
 // while the slots that they free go to the actions that the last round queued.
@@ -47,7 +47,7 @@ type Options struct {
 	// Leads is set if other processes share the log. It reports whether this
 	// one's lease holds at this very moment, and the loop stops once it does not.
 	Leads func() bool
-	// LookInterval is how often a host at rest is looked at.
+	// LookInterval is how often a host at rest is observed.
 	LookInterval time.Duration
 	// Pace, times the number of hosts, is how long the news of plain workers may pile up before a round.
 	Pace   time.Duration
@@ -67,7 +67,7 @@ type Loop struct {
 	// pending holds the calls that have been taken, and have yet to be answered.
 	pending []*call
 	view    atomic.Pointer[view]
-	// trouble is why the last term ended, until the log is seen to work again.
+	// trouble is why the last epoch ended, until the log is seen to work again.
 	trouble string
 	// stop ends the run.
 	stop context.CancelFunc

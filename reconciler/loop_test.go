@@ -79,7 +79,7 @@ func TestActionLeftOpenIsSettledByAnObservationBeforeItIsTriedAgain(t *testing.T
 		wantConverged(t, loop)
 		stop()
 		if !slices.Equal(f.settled, []events.Sequence{open[0].Started}) {
-			t.Errorf("looks settled %v, want %d", f.settled, open[0].Started)
+			t.Errorf("observations settled %v, want %d", f.settled, open[0].Started)
 		}
 	})
 }
@@ -137,20 +137,20 @@ func TestHostAtRestIsObservedOnceInEachInterval(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture()
 		_, stop := f.build(t)
-		f.change(func() { f.looks = nil })
+		f.change(func() { f.observed = nil })
 		time.Sleep(time.Minute)
-		if stop(); len(f.looks) != 6 {
-			t.Fatalf("it looked at %v", f.looks)
+		if stop(); len(f.observed) != 6 {
+			t.Fatalf("it observed at %v", f.observed)
 		}
-		for i, at := range f.looks[1:] {
-			if gap := at.Sub(f.looks[i]); gap != 10*time.Second {
-				t.Errorf("%s lay between two looks", gap)
+		for i, at := range f.observed[1:] {
+			if gap := at.Sub(f.observed[i]); gap != 10*time.Second {
+				t.Errorf("%s lay between two observations", gap)
 			}
 		}
 	})
 }
 
-// bareHosts is a world of any number of hosts, which are only looked at.
+// bareHosts is a world of any number of hosts, which are only observed.
 type bareHosts struct{ reconciler.World }
 
 func (bareHosts) Observe(_ context.Context, visit reconciler.Visit) reconciler.VisitResult {

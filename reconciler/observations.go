@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// A host that is about to change is looked at again this soon, then ever less often.
+	// A host that is about to change is observed again this soon, then ever less often.
 	firstObservationDelay = 20 * time.Millisecond
 	// One that is out of reach starts from here.
 	firstMissDelay = 250 * time.Millisecond
@@ -21,7 +21,7 @@ const (
 	eagerObservations           = 60
 )
 
-// watch is the schedule of looks at one host.
+// watch is the schedule of observations of one host.
 type watch struct {
 	// flight is the observation under way, if any.
 	flight *flight
@@ -29,17 +29,17 @@ type watch struct {
 	asked bool
 	// awaited says that the host is about to change by itself.
 	awaited bool
-	// began and ended are of the last observation, and idle counts the looks since one brought news.
+	// began and ended are of the last observation, and idle counts the observations since one brought news.
 	began, ended time.Time
 	idle         int
 
 	observed        time.Time
 	dbSize, dbInUse int64
-	// filling is when to look again at a database that grows fast, or zero.
+	// filling is when next to observe a database that grows fast, or zero.
 	filling time.Time
 }
 
-// noteObservation sees to it that a database which grows is looked at several times before it is full.
+// noteObservation sees to it that a database which grows is observed several times before it is full.
 func (w *watch) noteObservation(result VisitResult, quota int64, now time.Time) {
 	if grown, room := result.DBInUse-w.dbInUse, quota-result.DBInUse; w.dbInUse > 0 && grown > 0 && room > 0 {
 		untilFull := float64(now.Sub(w.observed)) * float64(room) / float64(grown)
@@ -60,17 +60,17 @@ type flight struct {
 // owed reports whether an observation that was asked for has yet to end.
 func (w *watch) owed() bool { return w.asked || w.flight != nil && w.flight.asked }
 
-func (t *epoch) watchOf(h *fsm.Host) *watch {
-	if t.watches[h.ID] == nil {
-		t.watches[h.ID] = new(watch)
+func (e *epoch) watchOf(h *fsm.Host) *watch {
+	if e.watches[h.ID] == nil {
+		e.watches[h.ID] = new(watch)
 	}
-	return t.watches[h.ID]
+	return e.watches[h.ID]
 }
 
-func (t *epoch) observeSoon(which func(*fsm.Host) bool) {
-	for _, h := range t.Hosts {
+func (e *epoch) observeSoon(which func(*fsm.Host) bool) {
+	for _, h := range e.Hosts {
 		if which(h) {
-			t.watchOf(h).asked = true
+			e.watchOf(h).asked = true
 		}
 	}
 }
@@ -82,31 +82,31 @@ func (w *watch) abandonObservation() {
 	}
 }
 
-// startAllObservations brings the schedules in line with the decision, and then calls [term.startObservations] for every host.
-func (t *epoch) startAllObservations() time.Time {
-	for id, w := range t.watches {
-		if w.awaited = false; t.Host(id) == nil {
+// startAllObservations brings the schedules in line with the decision, and then calls [epoch.startObservations] for every host.
+func (e *epoch) startAllObservations() time.Time {
+	for id, w := range e.watches {
+		if w.awaited = false; e.Host(id) == nil {
 			w.abandonObservation()
-			delete(t.watches, id)
+			delete(e.watches, id)
 		}
 	}
-	for _, id := range t.decision.Watch {
-		if h := t.Host(id); h != nil {
-			t.watchOf(h).awaited = true
+	for _, id := range e.decision.Watch {
+		if h := e.Host(id); h != nil {
+			e.watchOf(h).awaited = true
 		}
 	}
-	return t.startObservations(t.Hosts)
+	return e.startObservations(e.Hosts)
 }
 
 // startObservations starts those that are due, and returns when the next one is.
-func (t *epoch) startObservations(hosts []*fsm.Host) time.Time {
+func (e *epoch) startObservations(hosts []*fsm.Host) time.Time {
 	var next time.Time
 	for _, h := range hosts {
-		w := t.watchOf(h)
+		w := e.watchOf(h)
 		if w.flight != nil && h.Overtook(w.flight.began.Sequence) {
 			w.abandonObservation()
 		}
-		settle, running := t.actionOn(h)
+		settle, running := e.actionOn(h)
 		if running {
 			// The observation that follows every action will do.
 			w.asked = false
@@ -115,97 +115,97 @@ func (t *epoch) startObservations(hosts []*fsm.Host) time.Time {
 		if w.flight != nil {
 			continue
 		}
-		if due := t.observationDue(h, w, settle != 0); t.Now.Before(due) {
+		if due := e.observationDue(h, w, settle != 0); e.Now.Before(due) {
 			next = earliest(next, due)
 		} else {
-			t.look(h, w, settle)
+			e.startObservation(h, w, settle)
 		}
 	}
 	return next
 }
 
-func (t *epoch) observationDue(h *fsm.Host, w *watch, settling bool) time.Time {
+func (e *epoch) observationDue(h *fsm.Host, w *watch, settling bool) time.Time {
 	backOff := func(first time.Duration) time.Time {
-		return earliest(w.ended.Add(first<<min(w.idle, 20)), w.began.Add(t.options.LookInterval))
+		return earliest(w.ended.Add(first<<min(w.idle, 20)), w.began.Add(e.options.LookInterval))
 	}
 	switch {
 	case w.asked || h.NeedsObservation() && !settling:
-		return t.Now
+		return e.Now
 	case h.Failure != nil && !h.Departing():
 		return backOff(firstMissDelay)
 	case settling,
-		t.InCluster(h) && h.Identified() && h.Running() && !t.Serving(h),
-		t.Serving(h) && !t.Etcd.Known():
+		e.InCluster(h) && h.Identified() && h.Running() && !e.Serving(h),
+		e.Serving(h) && !e.Etcd.Known():
 		return backOff(firstObservationDelay)
 	case w.awaited && w.idle < eagerObservations:
 		return earliest(backOff(firstWatchDelay), w.ended.Add(watchDelay))
 	}
-	return earliest(t.nextBeat(h, w.began), w.filling)
+	return earliest(e.nextBeat(h, w.began), w.filling)
 }
 
-// nextBeat returns when a host at rest is next looked at. A cluster's core has one beat and each plain
-// worker its own, so that neither many clusters nor many workers are all looked at in the same moment.
-func (t *epoch) nextBeat(h *fsm.Host, last time.Time) time.Time {
-	name := t.Cluster
-	if t.PlainWorker(h) {
+// nextBeat returns when a host at rest is next observed. A cluster's core has one beat and each plain
+// worker its own, so that neither many clusters nor many workers are all observed in the same moment.
+func (e *epoch) nextBeat(h *fsm.Host, last time.Time) time.Time {
+	name := e.Cluster
+	if e.PlainWorker(h) {
 		name += h.ID.Name
 	}
-	sum, interval := sha256.Sum256([]byte(name)), t.options.LookInterval
+	sum, interval := sha256.Sum256([]byte(name)), e.options.LookInterval
 	phase := time.Duration(binary.BigEndian.Uint64(sum[:]) % uint64(interval))
 	late := last.Sub(last.Add(-phase).Truncate(interval).Add(phase))
 	// Counted from the last observation, so that a jump of the wall clock delays none.
 	return last.Add(interval - late)
 }
 
-func (t *epoch) look(h *fsm.Host, w *watch, settle events.Sequence) {
-	ctx, cancel := context.WithCancel(t.ctx)
-	this := &flight{t.Asking(), w.asked, cancel}
-	w.flight, w.asked, w.began, w.filling = this, false, t.Now, time.Time{}
-	visit := VisitTo(t.State, h)
-	visit.Claim.Holder, visit.Settle = t.options.Holder, settle
-	t.spawn(func() func() {
+func (e *epoch) startObservation(h *fsm.Host, w *watch, settle events.Sequence) {
+	ctx, cancel := context.WithCancel(e.ctx)
+	this := &flight{e.Asking(), w.asked, cancel}
+	w.flight, w.asked, w.began, w.filling = this, false, e.Now, time.Time{}
+	visit := VisitTo(e.State, h)
+	visit.Claim.Holder, visit.Settle = e.options.Holder, settle
+	e.spawn(func() func() {
 		defer cancel()
-		result := t.options.World.Observe(t.underLease(ctx), visit)
+		result := e.options.World.Observe(e.underLease(ctx), visit)
 		return func() {
 			if w.flight == this {
-				w.flight, w.ended = nil, t.Now
-				t.looked(h, w, this.began, settle, result)
+				w.flight, w.ended = nil, e.Now
+				e.finishObservation(h, w, this.began, settle, result)
 			}
 		}
 	})
 }
 
-func (t *epoch) looked(h *fsm.Host, w *watch, began fsm.Asking, settle events.Sequence, result VisitResult) {
-	if t.Host(h.ID) != h || h.Overtook(began.Sequence) {
+func (e *epoch) finishObservation(h *fsm.Host, w *watch, began fsm.Asking, settle events.Sequence, result VisitResult) {
+	if e.Host(h.ID) != h || h.Overtook(began.Sequence) {
 		return
 	}
-	before, needed, served, servedAPI := t.Sequence, h.NeedsObservation() || h.Member.ID != 0 && !t.Etcd.Known(), t.Serving(h), h.ServesAPI()
+	before, needed, served, servedAPI := e.Sequence, h.NeedsObservation() || h.Member.ID != 0 && !e.Etcd.Known(), e.Serving(h), h.ServesAPI()
 	if settle != 0 && result.Observation != nil {
 		// The observation came after the command's end, so its observation stands though the outcome is recorded now.
-		t.closeUnsettled(settle)
+		e.closeUnsettled(settle)
 	}
-	observe(t.Draft, h, began, result)
-	t.leaveBookmark()
+	observe(e.Draft, h, began, result)
+	e.leaveBookmark()
 	if result.Observation != nil {
-		w.noteObservation(result, render.Quota(t.Spec().Etcd), t.Now)
+		w.noteObservation(result, render.Quota(e.Spec().Etcd), e.Now)
 	}
 	w.idle++
-	if t.Sequence != before {
+	if e.Sequence != before {
 		w.idle = 0
 	}
-	if needed || t.Sequence != before {
-		t.noteNews(h)
+	if needed || e.Sequence != before {
+		e.noteNews(h)
 	}
 
 	if servedAPI != h.ServesAPI() {
-		t.observeSoon(func(other *fsm.Host) bool {
-			return other != h && other.Identified() && other.ServesAPI() == servedAPI && other.HasControlPlane() && t.watchOf(other).flight == nil
+		e.observeSoon(func(other *fsm.Host) bool {
+			return other != h && other.Identified() && other.ServesAPI() == servedAPI && other.HasControlPlane() && e.watchOf(other).flight == nil
 		})
 	}
 	// What befell one voter may have befallen the others, and what healed it may have healed them.
-	if serves := t.Serving(h); served != serves {
-		t.observeSoon(func(other *fsm.Host) bool {
-			return other != h && other.Member.Voter && other.Identified() && t.Serving(other) == served && t.watchOf(other).flight == nil
+	if serves := e.Serving(h); served != serves {
+		e.observeSoon(func(other *fsm.Host) bool {
+			return other != h && other.Member.Voter && other.Identified() && e.Serving(other) == served && e.watchOf(other).flight == nil
 		})
 	}
 }

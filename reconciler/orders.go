@@ -19,7 +19,7 @@ func targetOf(s *fsm.State, h *fsm.Host) Target {
 	}
 	if target.HasNode {
 		target.AsNode, target.Joining = render.NodeOf(h), !h.Node.Started && h.Node.Wanted
-		target.NodeAils = h.Node.Started && h.Node.State != fsm.Healthy
+		target.NodeUnhealthy = h.Node.Started && h.Node.State != fsm.Healthy
 		target.DrainHeld = h.Node.Eviction != nil && h.Node.Eviction.Holding != ""
 	}
 	return target
@@ -80,7 +80,7 @@ func sharesOf(s *fsm.State, fleet *render.Fleet) map[string]netip.Prefix {
 	return shares
 }
 
-// VisitTo returns what it takes to look at a host.
+// VisitTo returns what it takes to observe a host.
 func VisitTo(s *fsm.State, h *fsm.Host) Visit {
 	visit := Visit{Mandate: mandateOf(s, ""), Host: targetOf(s, h)}
 	visit.Starting = h.Member.State != fsm.Healthy && h.Member.State != fsm.Degraded && h.Observation != nil && (h.Stale || !h.Running())

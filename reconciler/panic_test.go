@@ -31,7 +31,7 @@ func (b *buggy) pass(method string) {
 }
 
 func (b *buggy) Observe(ctx context.Context, visit reconciler.Visit) reconciler.VisitResult {
-	b.pass("a look")
+	b.pass("an observation")
 	return b.fixture.Observe(ctx, visit)
 }
 
@@ -67,7 +67,7 @@ func runBuggy(t *testing.T, in string) (*buggy, *reconciler.Loop) {
 }
 
 func TestPanicBlocksItsClusterUntilItIsOver(t *testing.T) {
-	for _, place := range []string{"a look", "an action", "the loop", "the replay"} {
+	for _, place := range []string{"an observation", "an action", "the loop", "the replay"} {
 		t.Run(place, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				b, loop := runBuggy(t, place)

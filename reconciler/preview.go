@@ -30,7 +30,7 @@ type Preview struct {
 	UnknownKeys []HostKey
 }
 
-// NewPreview looks at every host and runs the planner forward, changing
+// NewPreview observes every host and runs the planner forward, changing
 // nothing. The log is nil for a cluster that has none yet.
 func NewPreview(ctx context.Context, log Log, world World, file File) (Preview, error) {
 	var preview Preview
@@ -38,17 +38,17 @@ func NewPreview(ctx context.Context, log Log, world World, file File) (Preview, 
 	if err != nil || preview.Refusal != "" {
 		return preview, err
 	}
-	looks := survey(ctx, draft.State, world)
+	results := survey(ctx, draft.State, world)
 	if err := ctx.Err(); err != nil {
 		return preview, err
 	}
-	recordSurvey(draft, looks)
+	recordSurvey(draft, results)
 	if slices.ContainsFunc(draft.Hosts, func(h *fsm.Host) bool { return h.Ahead }) {
 		// A daemon may have acted since the log was read, so read it again.
 		if draft, err = preview.admit(ctx, log, file); err != nil || preview.Refusal != "" {
 			return preview, err
 		}
-		recordSurvey(draft, looks)
+		recordSurvey(draft, results)
 	}
 	if _, err := draft.Take(); err != nil {
 		return preview, err
@@ -116,26 +116,26 @@ func (p *Preview) admit(ctx context.Context, log Log, file File) (*fsm.Draft, er
 }
 
 func survey(ctx context.Context, state *fsm.State, world World) map[fsm.HostID]VisitResult {
-	looks := make([]VisitResult, len(state.Hosts))
+	results := make([]VisitResult, len(state.Hosts))
 	var group sync.WaitGroup
 	for i, h := range state.Hosts {
 		visit := VisitTo(state, h)
 		visit.Preview = true
-		group.Go(func() { looks[i] = world.Observe(ctx, visit) })
+		group.Go(func() { results[i] = world.Observe(ctx, visit) })
 	}
 	group.Wait()
 	byHost := map[fsm.HostID]VisitResult{}
 	for i, h := range state.Hosts {
-		byHost[h.ID] = looks[i]
+		byHost[h.ID] = results[i]
 	}
 	return byHost
 }
 
-func recordSurvey(draft *fsm.Draft, looks map[fsm.HostID]VisitResult) {
+func recordSurvey(draft *fsm.Draft, results map[fsm.HostID]VisitResult) {
 	began := draft.Asking()
 	for _, h := range draft.Hosts {
-		observe(draft, h, began, looks[h.ID])
-		h.Node.DrainCost = looks[h.ID].DrainCost
+		observe(draft, h, began, results[h.ID])
+		h.Node.DrainCost = results[h.ID].DrainCost
 	}
 }
 

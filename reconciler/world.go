@@ -40,8 +40,8 @@ type Target struct {
 	// AsNode is set if HasNode is. Joining says that its kubelet has yet to start.
 	AsNode  render.Node
 	Joining bool
-	// NodeAils says that it has started, and was last seen not to be healthy.
-	NodeAils bool
+	// NodeUnhealthy says that it has started, and was last seen not to be healthy.
+	NodeUnhealthy bool
 	// DrainHeld says that the last try at draining it has left a pod there.
 	DrainHeld bool
 	// FormerAPI and Unclaimed are as in the host's records.

@@ -58,7 +58,7 @@ func benchRest(ctx context.Context, b *bench) (rows []row, err error) {
 	return rows, err
 }
 
-// buildAll goes one at a time, which also spreads the clusters' looks. All at once, they
+// buildAll goes one at a time, which also spreads the clusters' observations. All at once, they
 // would take the machine that the hosts share for longer than etcd has to answer.
 func (s *site) buildAll(ctx context.Context, clusters []cluster) error {
 	for _, c := range clusters {
@@ -92,7 +92,7 @@ func (s *site) whileServing(ctx context.Context, work func(pid int) error) error
 }
 
 func (s *site) watchAtRest(ctx context.Context, pid int, clusters []cluster) ([]row, error) {
-	// The last cluster's first looks are not to count.
+	// The last cluster's first observations are not to count.
 	if err := pause(ctx, lookInterval); err != nil {
 		return nil, err
 	}
@@ -112,16 +112,16 @@ func (s *site) watchAtRest(ctx context.Context, pid int, clusters []cluster) ([]
 		memory = max(memory, last.resident)
 	}
 	ended := time.Now()
-	var commands, looks int
+	var commands, observations int
 	for _, h := range s.lab.Hosts() {
 		itsCommands, itsObservations, err := countCommands(ctx, h, began, ended)
 		if err != nil {
 			return nil, err
 		}
-		commands, looks = commands+itsCommands, looks+itsObservations
+		commands, observations = commands+itsCommands, observations+itsObservations
 	}
 	return []row{
-		bounded(fmt.Sprintf("%d hosts at rest: commands a look", len(s.lab.Hosts())), float64(commands)/float64(looks), 1, "%.2f"),
+		bounded(fmt.Sprintf("%d hosts at rest: commands for each observation", len(s.lab.Hosts())), float64(commands)/float64(observations), 1, "%.2f"),
 		bounded("  the daemon's memory", memory, 100, "%.0f MiB"),
 		bounded("  the daemon's share of a core", 100*(last.cpu-first.cpu).Seconds()/ended.Sub(began).Seconds(), 3, "%.1f%%"),
 	}, s.awaitConvergence(ctx, clusters)
@@ -137,8 +137,8 @@ func (s *site) awaitConvergence(ctx context.Context, clusters []cluster) error {
 }
 
 // countCommands goes by the host's own journal, where sudo notes each command. The
-// looks are as many as the intervals from the first command to the last make.
-func countCommands(ctx context.Context, h *lab.Host, from, to time.Time) (commands, looks int, _ error) {
+// observations are as many as the intervals from the first command to the last make.
+func countCommands(ctx context.Context, h *lab.Host, from, to time.Time) (commands, observations int, _ error) {
 	journal, err := h.Run(ctx, fmt.Sprintf("journalctl --quiet --identifier sudo --output short-unix --since @%d --until @%d", from.Unix(), to.Unix()))
 	if err != nil {
 		return 0, 0, err

@@ -49,14 +49,14 @@ func (w *world) Observe(_ context.Context, visit reconciler.Visit) reconciler.Vi
 			Node: &fsm.NodeObservation{IP: visit.Host.AsNode.IP},
 		}
 	}
-	look := reconciler.VisitResult{Observation: w.hosts[id]}
-	if look.Observation.Answer != nil {
-		look.Testimony = &fsm.Testimony{Cluster: etcdCluster, Member: look.Observation.Answer.Member, Peers: w.peers}
+	result := reconciler.VisitResult{Observation: w.hosts[id]}
+	if result.Observation.Answer != nil {
+		result.Testimony = &fsm.Testimony{Cluster: etcdCluster, Member: result.Observation.Answer.Member, Peers: w.peers}
 	}
-	if look.Observation.Node.Runs(fsm.APIServer) {
-		look.System = new(w.system)
+	if result.Observation.Node.Runs(fsm.APIServer) {
+		result.System = new(w.system)
 	}
-	return look
+	return result
 }
 
 func (w *world) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, error) {
@@ -94,10 +94,10 @@ func (w *world) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, erro
 	return fsm.Yield{}, act(seen, order)
 }
 
-func digestsOf(parts ...fsm.ManagedFile) fsm.Digests {
+func digestsOf(files ...fsm.ManagedFile) fsm.Digests {
 	digests := fsm.Digests{}
-	for _, part := range parts {
-		digests[part] = digestOf(string(part))
+	for _, file := range files {
+		digests[file] = digestOf(string(file))
 	}
 	return digests
 }
@@ -137,17 +137,17 @@ func (w *world) actOnNode(observation *fsm.Observation, order reconciler.Order) 
 	}
 	target, seen := order.Targets[order.Host], new(*observation.Node)
 	observation.Node, seen.Files = seen, seen.Files.With(nil)
-	parts := order.Files
+	files := order.Files
 	switch order.Verb {
 	case fsm.CertifyNode:
-		parts, seen.Certificates = fsm.NodeTrust, map[fsm.ManagedFile]fsm.Certificate{}
+		files, seen.Certificates = fsm.NodeTrust, map[fsm.ManagedFile]fsm.Certificate{}
 		for _, leaf := range order.Fleet.Leaves(target.AsNode) {
 			seen.Certificates[leaf.File] = fsm.Certificate{Issuer: order.Fleet.Issuer(leaf), Subject: leaf.Subject(), Names: leaf.Names, NotAfter: expiry(order.Spec)}
 		}
 	case fsm.InstallNode, fsm.Route:
 		seen.Enabled = true
 	case fsm.Pull:
-		parts = []fsm.ManagedFile{fsm.FileImages}
+		files = []fsm.ManagedFile{fsm.FileImages}
 	case fsm.JoinNode, fsm.Label:
 		seen.Backends, seen.Object = order.Fleet.Backends, &fsm.NodeObject{
 			Exists: true, Ready: true, Schedulable: true, Version: order.Spec.Kubernetes.Version,
@@ -157,17 +157,17 @@ func (w *world) actOnNode(observation *fsm.Observation, order reconciler.Order) 
 		return fmt.Errorf("these hosts cannot %s", order.Verb)
 	}
 	want := w.wants.Of(target.AsNode)
-	for _, part := range parts {
-		if want[part] != "" {
-			seen.Files[part] = want[part]
+	for _, file := range files {
+		if want[file] != "" {
+			seen.Files[file] = want[file]
 		}
 	}
 	services := map[fsm.Service]fsm.Running{}
 	maps.Copy(services, seen.Services)
 	for _, service := range order.Services {
 		running := fsm.Running{Loaded: fsm.Digests{}, Ready: true}
-		for _, part := range service.Files() {
-			running.Loaded[part] = seen.Files[part]
+		for _, file := range service.Files() {
+			running.Loaded[file] = seen.Files[file]
 		}
 		if service == fsm.APIServer {
 			running.Version, seen.EtcdEndpoints = order.Spec.Kubernetes.Version, order.Fleet.EtcdEndpoints

@@ -51,7 +51,7 @@ func askOfNode(question *host.Question, visit reconciler.Visit) {
 			preflight.Ports = append(preflight.Ports, "4789/udp")
 		}
 	}
-	kubernetes.Ask(question, visit.Host.ID.Name, visit.Host.NodeAils, preflight)
+	kubernetes.Ask(question, visit.Host.ID.Name, visit.Host.NodeUnhealthy, preflight)
 }
 
 var registryFiles = []string{render.RegistryMark, "hosts.toml", "reckon-ca.crt"}

@@ -75,16 +75,16 @@ func rendered(slot, value string) map[string][]byte {
 	node := render.Node{HostID: fsm.IDOf(spec.Nodes[0]), IP: netip.MustParseAddr("192.0.2.1"), Subnet: 1, ControlPlane: true}
 	fleet := &render.Fleet{Spec: spec, Peers: []render.Node{node}, Backends: []netip.Addr{node.IP}, EtcdEndpoints: []string{node.ClientURL()}}
 	files := slices.Concat(render.BackupTimer(spec.Etcd, false), fleet.KubeadmInputs(node, "stamp"))
-	for _, part := range fsm.NodeFiles {
-		files = append(files, fleet.Texts(part, node, func(config.Secret) string { return fill(passwordSlot) })...)
+	for _, managed := range fsm.NodeFiles {
+		files = append(files, fleet.Texts(managed, node, func(config.Secret) string { return fill(passwordSlot) })...)
 	}
 	all := map[string][]byte{
 		"/etc/hosts":   render.AliasLines(spec.HostAliases),
 		"ticket.flags": render.FoundingTicket(fsm.Founding{Founders: []fsm.HostID{node.HostID}}),
 		"subject":      []byte(events.Event{Source: events.Source(spec.Name), Subject: node.Name, Type: events.MemberHealthy}.NATSSubject()),
 	}
-	for part, content := range render.Files(spec.Etcd, node.HostID) {
-		all[render.PlaceOf(part).Path] = content
+	for managed, content := range render.Files(spec.Etcd, node.HostID) {
+		all[render.PlaceOf(managed).Path] = content
 	}
 	for _, file := range files {
 		all[registryFolder.ReplaceAllString(file.Path, "/registry/")] = file.Content

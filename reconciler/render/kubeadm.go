@@ -259,13 +259,13 @@ func encode[T any](value T) []byte {
 
 // inputsOf returns the digest of all that one of kubeadm's products depends on,
 // and of the files that its process reads only as it starts.
-func (f *Fleet) inputsOf(part fsm.ManagedFile, node Node) fsm.Digest {
+func (f *Fleet) inputsOf(file fsm.ManagedFile, node Node) fsm.Digest {
 	cluster := f.clusterConfiguration()
 	common := encode([]string{cluster.KubernetesVersion, cluster.ImageRepository, string(encode(cluster.Networking))})
 	inputs := func(patchTarget string, more ...[]byte) fsm.Digest {
 		patches := maps.Clone(f.Spec.Kubernetes.Patches)
 		maps.DeleteFunc(patches, func(name, _ string) bool { return patchTarget == "" || !strings.HasPrefix(name, patchTarget) })
-		if f.Unbridged != 0 && (part == fsm.FileKubeProxy || part == fsm.FileCoreDNS) {
+		if f.Unbridged != 0 && (file == fsm.FileKubeProxy || file == fsm.FileCoreDNS) {
 			more = append(more, encode(f.Unbridged))
 		}
 		if len(patches) > 0 {
@@ -274,31 +274,31 @@ func (f *Fleet) inputsOf(part fsm.ManagedFile, node Node) fsm.Digest {
 		return fsm.DigestOf(slices.Concat(common, slices.Concat(more...)))
 	}
 	switch keys := encode(f.Keys.Files); {
-	case part == fsm.FileKubeletSettings:
+	case file == fsm.FileKubeletSettings:
 		return inputs("kubeletconfiguration", encode(f.kubeletConfiguration()))
-	case part == fsm.FileKubeadmConfig:
+	case file == fsm.FileKubeadmConfig:
 		return inputs("", encode(cluster), encode(f.kubeletConfiguration()), keys)
-	case part == fsm.FileKubeProxy && !cluster.Proxy.Disabled:
+	case file == fsm.FileKubeProxy && !cluster.Proxy.Disabled:
 		return inputs("", encode(f.proxyConfiguration()), encode(cluster.ControlPlaneEndpoint))
-	case part == fsm.FileCoreDNS:
+	case file == fsm.FileCoreDNS:
 		return inputs("corednsdeployment", encode(f.spreadsDNS()), encode(cluster.DNS))
 	case !node.ControlPlane:
-	case part == fsm.FileAPIServer:
+	case file == fsm.FileAPIServer:
 		return inputs(string(fsm.APIServer), encode(cluster.APIServer), encode(cluster.Etcd), encode(node.IP), keys, []byte(f.DigestOf(fsm.FileEtcdTrust, node)))
-	case part == fsm.FileControllerManager:
+	case file == fsm.FileControllerManager:
 		return inputs(string(fsm.ControllerManager), encode(cluster.ControllerManager), keys)
-	case part == fsm.FileScheduler:
+	case file == fsm.FileScheduler:
 		return inputs(string(fsm.Scheduler), encode(cluster.Scheduler), keys)
 	}
 	return ""
 }
 
-// System returns the digest of what each part of the system should be made from.
+// System returns the digest of what each managed file of the system should be made from.
 func (f *Fleet) System() fsm.Digests {
 	want := fsm.Digests{}
-	for _, part := range fsm.SystemFiles {
-		if digest := f.inputsOf(part, Node{}); digest != "" {
-			want[part] = digest
+	for _, file := range fsm.SystemFiles {
+		if digest := f.inputsOf(file, Node{}); digest != "" {
+			want[file] = digest
 		}
 	}
 	return want

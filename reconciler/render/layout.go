@@ -39,8 +39,8 @@ var places = map[fsm.ManagedFile]Place{
 	fsm.FileClientCert:  {"/etc/etcd/pki/client.crt", 0o644, "root"},
 }
 
-// PlaceOf returns where a part lies.
-func PlaceOf(part fsm.ManagedFile) Place { return places[part] }
+// PlaceOf returns where a managed file lies.
+func PlaceOf(file fsm.ManagedFile) Place { return places[file] }
 
 // KeyOf returns where the key of a leaf certificate lies. etcd can read its own two.
 func KeyOf(leaf fsm.ManagedFile) Place {

@@ -25,7 +25,7 @@ var (
 	launcherDigest, environmentDigest = fsm.DigestOf(launcher), fsm.DigestOf(environment)
 )
 
-// Files returns the parts of a member that are text.
+// Files returns the managed files of a member that are text.
 func Files(etcd config.Etcd, host fsm.HostID) map[fsm.ManagedFile][]byte {
 	return map[fsm.ManagedFile][]byte{
 		fsm.FileLauncher:    launcher,
@@ -40,7 +40,7 @@ func unitFile(etcd config.Etcd) []byte {
 	return bytes.ReplaceAll(unit, []byte("@DATA_DIR@"), []byte(etcd.DataDir))
 }
 
-// Digests returns what every part of a member should hold, leaf certificates aside.
+// Digests returns what every managed file of a member should hold, leaf certificates aside.
 func Digests(etcd config.Etcd, host fsm.HostID, authority *fsm.Authority, programs fsm.Digests) fsm.Digests {
 	digests := make(fsm.Digests, len(places))
 	maps.Copy(digests, authority.Files)

@@ -22,8 +22,8 @@ func flagsOf(host fsm.HostID) []string {
 func TestDigestsAreThoseOfTheFiles(t *testing.T) {
 	digests := render.Digests(etcd, host, &fsm.Authority{Files: fsm.Digests{fsm.FileCA: "ca"}}, fsm.Digests{fsm.FileEtcd: "etcd"})
 	want := fsm.Digests{fsm.FileCA: "ca", fsm.FileEtcd: "etcd"}
-	for part, content := range render.Files(etcd, host) {
-		want[part] = fsm.DigestOf(content)
+	for file, content := range render.Files(etcd, host) {
+		want[file] = fsm.DigestOf(content)
 	}
 	if differing := digests.Differing(want, slices.Concat(fsm.Setup, fsm.Loaded)); len(differing) > 0 {
 		t.Errorf("these differ: %v", differing)
@@ -31,9 +31,9 @@ func TestDigestsAreThoseOfTheFiles(t *testing.T) {
 }
 
 func TestNoLastingFileCanFoundACluster(t *testing.T) {
-	for part, content := range render.Files(etcd, host) {
+	for file, content := range render.Files(etcd, host) {
 		if strings.Contains(string(content), "--initial-cluster") {
-			t.Errorf("%s holds an initial-cluster flag", part)
+			t.Errorf("%s holds an initial-cluster flag", file)
 		}
 	}
 }

@@ -29,42 +29,42 @@ func text(name string, replacements ...string) []byte {
 	return []byte(strings.NewReplacer(replacements...).Replace(string(content)))
 }
 
-// Texts returns the files of a part that follow from the spec alone: all but programs, keys and what kubeadm makes.
-func (f *Fleet) Texts(part fsm.ManagedFile, node Node, reveal Secrets) []File {
+// Texts returns a managed file's content where it follows from the spec alone: all but programs, keys and what kubeadm makes.
+func (f *Fleet) Texts(file fsm.ManagedFile, node Node, reveal Secrets) []File {
 	kubernetes := f.Spec.Kubernetes
 	switch balanced := kubernetes.Endpoint == ""; {
-	case part == fsm.FileHostSetup:
-		return filled(part, text("reckon-node.sh"), f.nodeSettings(node), sysctls(node.IP), []byte(written+"runtime-endpoint: "+runtimeEndpoint+"\n"))
-	case part == fsm.FileContainerdSettings:
-		return filled(part,
+	case file == fsm.FileHostSetup:
+		return filled(file, text("reckon-node.sh"), f.nodeSettings(node), sysctls(node.IP), []byte(written+"runtime-endpoint: "+runtimeEndpoint+"\n"))
+	case file == fsm.FileContainerdSettings:
+		return filled(file,
 			text("containerd.service", "@LOADED@", loadedPaths(fsm.Containerd)),
 			text("containerd.toml", "@CREDENTIALS@", credentialsPath, "@PAUSE@", kubernetes.PauseImage),
 			credentials(f.Spec, reveal))
-	case part == fsm.FileKubeletUnit:
-		return filled(part,
+	case file == fsm.FileKubeletUnit:
+		return filled(file,
 			text("kubelet.service", "@LOADED@", loadedPaths(fsm.Kubelet), "@NAME@", node.Name, "@IP@", node.IP.String()),
 			kubeconfig(APIEndpoint(kubernetes), fsm.FileKubeletCert))
-	case part == fsm.FileKubeletEnvironment && !balanced:
+	case file == fsm.FileKubeletEnvironment && !balanced:
 		// The way to a node's own balancer is over loopback, for which no proxy is used.
-		return filled(part, text("kubelet-environment.conf"))
-	case part == fsm.FileKubeconfigs && node.ControlPlane:
+		return filled(file, text("kubelet-environment.conf"))
+	case file == fsm.FileKubeconfigs && node.ControlPlane:
 		// These two may be no newer than the API server that they talk to, so it is their own.
-		return filled(part, kubeconfig(LocalAPI, fsm.FileControllerManagerCert), kubeconfig(LocalAPI, fsm.FileSchedulerCert))
-	case part == fsm.FileRegistries:
+		return filled(file, kubeconfig(LocalAPI, fsm.FileControllerManagerCert), kubeconfig(LocalAPI, fsm.FileSchedulerCert))
+	case file == fsm.FileRegistries:
 		return registries(f.Spec)
-	case part == fsm.FileEtcdTrust && node.ControlPlane:
+	case file == fsm.FileEtcdTrust && node.ControlPlane:
 		return externalTrust(f.Spec, reveal)
-	case part == fsm.FilePeers && kubernetes.Network.Plugin == config.NetworkBuiltin:
-		return filled(part, f.peers())
-	case part == fsm.FileBackends && (balanced || node.HasBalancer):
-		return filled(part, f.backends())
-	case part == fsm.FileBalancer && balanced:
+	case file == fsm.FilePeers && kubernetes.Network.Plugin == config.NetworkBuiltin:
+		return filled(file, f.peers())
+	case file == fsm.FileBackends && (balanced || node.HasBalancer):
+		return filled(file, f.backends())
+	case file == fsm.FileBalancer && balanced:
 		stamp := Stamp(config.Version{}, string(fsm.DigestOf(append(text("haproxy.yaml"), kubernetes.BalancerImage...))[:16]))
-		return filled(part, text("haproxy.yaml", "@IMAGE@", kubernetes.BalancerImage, "@STAMP@", stamp))
-	case part == fsm.FileImages && f.Spec.Artifacts.Mirror != "":
-		return filled(part, []byte(strings.Join(f.OfflineImages(node), "\n")+"\n"))
-	case part == fsm.FileImages:
-		return filled(part, []byte(strings.Join(f.Images(node), "\n")+"\n"))
+		return filled(file, text("haproxy.yaml", "@IMAGE@", kubernetes.BalancerImage, "@STAMP@", stamp))
+	case file == fsm.FileImages && f.Spec.Artifacts.Mirror != "":
+		return filled(file, []byte(strings.Join(f.OfflineImages(node), "\n")+"\n"))
+	case file == fsm.FileImages:
+		return filled(file, []byte(strings.Join(f.Images(node), "\n")+"\n"))
 	}
 	return nil
 }
@@ -85,8 +85,8 @@ func APIEndpoint(kubernetes *config.Kubernetes) string {
 // loadedPaths lists the files that a unit's service reads as it starts, its program aside.
 func loadedPaths(service fsm.Service) string {
 	var paths []string
-	for _, part := range service.Files() {
-		for _, place := range nodePlaces[part] {
+	for _, file := range service.Files() {
+		for _, place := range nodePlaces[file] {
 			paths = append(paths, place.Path)
 		}
 	}

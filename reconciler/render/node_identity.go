@@ -102,11 +102,11 @@ func EncryptionSettings(key []byte) []byte {
 }
 
 // Files returns those of FileKubeCA or FileKubeKeys.
-func (k KeyMaterial) Files(part fsm.ManagedFile) []File {
-	if part == fsm.FileKubeCA {
-		return filled(part, k.CA)
+func (k KeyMaterial) Files(file fsm.ManagedFile) []File {
+	if file == fsm.FileKubeCA {
+		return filled(file, k.CA)
 	}
-	return filled(part, k.Signer, k.CAKey, k.FrontProxyCA, k.FrontProxyCAKey, k.ServiceAccountKey, k.ServiceAccountPublic, k.Encryption)
+	return filled(file, k.Signer, k.CAKey, k.FrontProxyCA, k.FrontProxyCAKey, k.ServiceAccountKey, k.ServiceAccountPublic, k.Encryption)
 }
 
 // EtcdTrust returns FileEtcdTrust for the etcd that reckon keeps.

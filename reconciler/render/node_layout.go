@@ -32,7 +32,7 @@ func public(path string) Place  { return Place{path, 0o644, "root"} }
 func private(path string) Place { return Place{path, 0o600, "root"} }
 func program(path string) Place { return Place{path, 0o755, "root"} }
 
-// nodePlaces holds the files of each part of a node. Those of the registries depend on the spec.
+// nodePlaces holds the places on disk of each of a node's managed files. Those of the registries depend on the spec.
 var nodePlaces = map[fsm.ManagedFile][]Place{
 	fsm.FileKubeCA: {public(KubePKI + "ca.crt")},
 	fsm.FileKubeKeys: {
@@ -59,15 +59,15 @@ var nodePlaces = map[fsm.ManagedFile][]Place{
 	fsm.FileScheduler:          {private(manifestsDir + "kube-scheduler.yaml")},
 }
 
-// PlacesOf returns where the files of a node's part may lie.
-func PlacesOf(part fsm.ManagedFile) []Place {
+// PlacesOf returns where a node's managed file may lie. Some take several places.
+func PlacesOf(file fsm.ManagedFile) []Place {
 	switch {
-	case slices.Contains(fsm.CNIPlugins, part):
-		return []Place{program("/opt/cni/bin/" + string(part))}
-	case slices.Contains(fsm.NodePrograms, part):
-		return []Place{program("/usr/local/bin/" + string(part))}
+	case slices.Contains(fsm.CNIPlugins, file):
+		return []Place{program("/opt/cni/bin/" + string(file))}
+	case slices.Contains(fsm.NodePrograms, file):
+		return []Place{program("/usr/local/bin/" + string(file))}
 	}
-	return nodePlaces[part]
+	return nodePlaces[file]
 }
 
 // LeafPlaces returns where a node's leaf certificate and its key lie. The
@@ -106,7 +106,7 @@ func SumsOf(files []File) Sums {
 	return sums
 }
 
-// Digest returns the digest of a part that has these files. With no file, the part is not there.
+// Digest returns the digest of a managed file whose places have these sums. With no sum, it is not there.
 func (s Sums) Digest() fsm.Digest {
 	if len(s) == 0 {
 		return ""
@@ -118,12 +118,12 @@ func (s Sums) Digest() fsm.Digest {
 	return fsm.DigestOf(list)
 }
 
-// filled returns the part's files with these contents, in the order of its places. A nil content leaves one out.
-func filled(part fsm.ManagedFile, contents ...[]byte) []File {
+// filled returns the managed file's places with these contents, in order. A nil content leaves one out.
+func filled(file fsm.ManagedFile, contents ...[]byte) []File {
 	var files []File
 	for i, content := range contents {
 		if content != nil {
-			files = append(files, File{nodePlaces[part][i], content})
+			files = append(files, File{nodePlaces[file][i], content})
 		}
 	}
 	return files

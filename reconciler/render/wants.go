@@ -8,7 +8,7 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// Wants works out what nodes' parts should hold. It remembers its answers, and what all nodes share.
+// Wants works out what nodes' managed files should hold. It remembers its answers, and what all nodes share.
 type Wants struct {
 	*Fleet
 	shared map[sharing]fsm.Digest
@@ -17,12 +17,12 @@ type Wants struct {
 }
 
 type sharing struct {
-	part                      fsm.ManagedFile
+	file                      fsm.ManagedFile
 	controlPlane, hasBalancer bool
 }
 
 type ownership struct {
-	part fsm.ManagedFile
+	file fsm.ManagedFile
 	node Node
 }
 
@@ -49,7 +49,7 @@ func (w *Wants) Renew(f *Fleet) *Wants {
 // ownFiles differ from node to node, and follow from the node and the spec alone.
 var ownFiles = []fsm.ManagedFile{fsm.FileHostSetup, fsm.FileKubeletUnit}
 
-// Of returns the digest of each part that a node should have, leaf certificates
+// Of returns the digest of each managed file that a node should have, leaf certificates
 // aside, or nil while a key or a download is lacking. The caller must not change them.
 func (w *Wants) Of(node Node) fsm.Digests {
 	return remember(w.nodes, node, func() fsm.Digests { return w.workOut(node) })
@@ -76,33 +76,33 @@ func (w *Wants) workOut(node Node) fsm.Digests {
 	for _, release := range releases {
 		maps.Copy(want, w.Releases[release])
 	}
-	for _, part := range fsm.NodeFiles {
+	for _, file := range fsm.NodeFiles {
 		var digest fsm.Digest
-		switch digestOf := func() fsm.Digest { return w.DigestOf(part, node) }; {
-		case slices.Contains(fsm.NodePrograms, part):
-		case slices.Contains(ownFiles, part):
-			digest = remember(w.own, ownership{part, node}, digestOf)
-		case part == fsm.FileAPIServer && node.ControlPlane:
+		switch digestOf := func() fsm.Digest { return w.DigestOf(file, node) }; {
+		case slices.Contains(fsm.NodePrograms, file):
+		case slices.Contains(ownFiles, file):
+			digest = remember(w.own, ownership{file, node}, digestOf)
+		case file == fsm.FileAPIServer && node.ControlPlane:
 			digest = digestOf()
 		default:
-			digest = remember(w.shared, sharing{part, node.ControlPlane, node.HasBalancer}, digestOf)
+			digest = remember(w.shared, sharing{file, node.ControlPlane, node.HasBalancer}, digestOf)
 		}
 		if digest != "" {
-			want[part] = digest
+			want[file] = digest
 		}
 	}
 	return want
 }
 
-// DigestOf returns what a part that is no program should hold, or nothing if the node should not have it.
-func (f *Fleet) DigestOf(part fsm.ManagedFile, node Node) fsm.Digest {
+// DigestOf returns what a managed file that is no program should hold, or nothing if the node should not have it.
+func (f *Fleet) DigestOf(file fsm.ManagedFile, node Node) fsm.Digest {
 	switch {
-	case slices.Contains(fsm.Generated, part):
-		return f.inputsOf(part, node)
-	case part == fsm.FileKubeCA, part == fsm.FileKubeKeys && node.ControlPlane:
-		return f.Keys.Files[part]
-	case part == fsm.FileEtcdTrust && node.ControlPlane && f.Spec.Etcd.External == nil:
+	case slices.Contains(fsm.Generated, file):
+		return f.inputsOf(file, node)
+	case file == fsm.FileKubeCA, file == fsm.FileKubeKeys && node.ControlPlane:
+		return f.Keys.Files[file]
+	case file == fsm.FileEtcdTrust && node.ControlPlane && f.Spec.Etcd.External == nil:
 		return Sums{etcdCAPath: f.EtcdCA.Files[fsm.FileCA]}.Digest()
 	}
-	return SumsOf(f.Texts(part, node, Veiled)).Digest()
+	return SumsOf(f.Texts(file, node, Veiled)).Digest()
 }
