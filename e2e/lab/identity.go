@@ -43,6 +43,11 @@ func (h *Host) install() error {
 			return err
 		}
 	}
+	if h.lab.layout.LowCPU {
+		if err := h.saveCPU(); err != nil {
+			return err
+		}
+	}
 	return writeKeyPair(h.hostKeyFile())
 }
 

@@ -42,6 +42,7 @@ type layout struct {
 	Hosts         int    `json:"hosts"`
 	IPv6          bool   `json:"ipv6"`
 	SecondNetwork bool   `json:"secondNetwork"`
+	LowCPU        bool   `json:"lowCPU"`
 }
 
 // Option changes what [Up] makes.
@@ -52,6 +53,10 @@ func WithIPv6() Option { return func(l *layout) { l.IPv6 = true } }
 
 // WithSecondNetwork gives each host a second card, with [Host.SecondAddress].
 func WithSecondNetwork() Option { return func(l *layout) { l.SecondNetwork = true } }
+
+// WithLowCPU trades realism for processor time. A sync of a host's root
+// filesystem returns at once, and its Go services run on one thread.
+func WithLowCPU() Option { return func(l *layout) { l.LowCPU = true } }
 
 // Up makes a lab of n hosts and returns when all of them accept logins. If it
 // fails, it leaves nothing behind. The context bounds the call, not the lab.

@@ -18,7 +18,14 @@ instances=/proc/sys/fs/inotify/max_user_instances
 # Overlay options cannot hold every path, but they can hold "lower".
 mkdir -p lower root work
 mount --bind "$image" lower
-mount -t overlay -o lowerdir=lower,upperdir=disk,workdir=work overlay root
+options=lowerdir=lower,upperdir=disk,workdir=work
+if [ -e volatile ]; then
+	# A volatile overlay ignores syncs, and leaves a mark against being mounted again. That guards
+	# against a crash of the machine, which no lab outlives.
+	options=$options,volatile
+	rm -rf work/work/incompat
+fi
+mount -t overlay -o "$options" overlay root
 
 # mount_at DIR ARGS… mounts something at a path of the host.
 mount_at() {
