@@ -20,9 +20,14 @@ fi
 
 # Go's test cache cannot see that a binary, a script or the image has changed.
 status=0
-# Tests on real hosts mostly wait, so more of them run at once than a small machine has cores.
-[ $# -gt 0 ] || set -- -timeout 45m ./...
-go test -count=1 -parallel 3 "$@" || status=$?
+if [ $# -gt 0 ]; then
+	go test -count=1 "$@" || status=$?
+else
+	# shellcheck disable=SC2046 # a list of packages
+	go test -count=1 $(go list ./... | grep -v '/e2e$') || status=$?
+	# These share out all of the machine's cores among themselves, so nothing runs beside them.
+	go test -count=1 -timeout 45m ./e2e || status=$?
+fi
 
 if [ -n "$obstacle" ]; then
 	echo

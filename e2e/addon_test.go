@@ -92,9 +92,17 @@ const otherAddons = `
     ready: [{selector: app=web, minReady: 1, timeout: %s}]
 `
 
-func TestAddonsAreAppliedMendedAndPruned(t *testing.T) {
+func TestSoakAddonIsThePodNetwork(t *testing.T) {
 	c := newCluster(t, 1, newerKubernetes).give(core+", "+worker, 1)
-	c.write("network.yaml", networkManifest)
+	c.file.settings = "network: {plugin: none}"
+	c.addonsAreAppliedRepairedAndPruned(networkManifest, 1)
+}
+
+// idleNetworkManifest leaves the pod network of a cluster that has one alone.
+var idleNetworkManifest = strings.Replace(networkManifest, "/etc/cni/net.d", "/srv/cni", 1)
+
+func (c *cluster) addonsAreAppliedRepairedAndPruned(network string, hosts ...int) {
+	c.write("network.yaml", network)
 	c.write("widgets/all.yaml", widgetManifest)
 	c.write("widgets/more/settings.json", `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}`)
 	c.write("web/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}")
@@ -102,29 +110,28 @@ func TestAddonsAreAppliedMendedAndPruned(t *testing.T) {
 	c.write("web/templates/all.yaml", webTemplates)
 	c.write("web/crds/gadgets.yaml", strings.NewReplacer("widget", "gadget", "Widget", "Gadget").Replace(strings.Split(widgetManifest, "---")[2]))
 	c.write("password", "swordfish")
-	c.file.settings = "network: {plugin: none}"
 	c.file.top = networkAddon + fmt.Sprintf(otherAddons, "web", "colour: red", patience)
 	releases := func() string {
 		return c.field("secrets -n shop -l owner=helm", "{range .items[*]}{.metadata.labels.status} {end}")
 	}
 
-	c.step("one addon is the pod network, and a chart needs it")
+	c.step("a chart waits for the addons that it needs")
 	c.says(c.reckon("plan", "-f", c.save().path), "web: it is not installed")
 	c.apply()
-	c.logIn().ready(1)
-	c.says(c.kubectl("get", "widgets,gadgets,pods", "--all-namespaces"), "first", "web-")
+	c.logIn().ready(hosts...)
+	c.says(c.kubectl("get", "widgets,gadgets", "--all-namespaces")+c.kubectl("get", "pods", "-n", "shop"), "first", "web-")
 	c.says(c.field("secret web -n shop", "{.data}"), "c3dvcmRmaXNo", "cmVk")
 	c.says(releases(), "deployed")
 	mark := c.mark()
 	if c.apply(); len(c.actions(mark)) > 0 {
-		t.Fatalf("a second apply did %q", c.actions(mark))
+		c.t.Fatalf("a second apply did %q", c.actions(mark))
 	}
 
 	c.step("a hand edit is put back, and deleted objects come back")
 	c.kubectl("scale", "deployment", "web", "-n", "shop", "--replicas", "2")
 	c.apply()
 	if replicas, history := c.field("deployment web -n shop", "{.spec.replicas}"), releases(); replicas != "1" || history != "deployed" {
-		t.Fatalf("it has %s replicas, and the release's history is %s", replicas, history)
+		c.t.Fatalf("it has %s replicas, and the release's history is %s", replicas, history)
 	}
 	c.kubectl("delete", "secret", "web", "-n", "shop")
 	c.kubectl("delete", "widget", "first", "-n", "widgets")
@@ -132,7 +139,7 @@ func TestAddonsAreAppliedMendedAndPruned(t *testing.T) {
 	c.kubectl("get", "secret/web", "-n", "shop")
 	c.kubectl("get", "widget/first", "-n", "widgets")
 	if log := c.log(mark); !log.has(events.AddonDrifted, "test") || strings.Contains(c.reckon("events", "-o", "json"), "swordfish") {
-		t.Fatal("the log does not hold the drift, or holds the secret")
+		c.t.Fatal("the log does not hold the drift, or holds the secret")
 	}
 
 	c.step("an edit, as an archive, whose gate times out")
@@ -150,7 +157,7 @@ func TestAddonsAreAppliedMendedAndPruned(t *testing.T) {
 	said := c.expect(1, c.applyArgs("--yes"), "PruneHeld", "namespaces widgets", "persistentvolumeclaims shop/data", "gadgets.example.com")
 	c.says(c.tryKubectl("", "get", "configmap/settings").all(), "NotFound")
 	if left := releases() + c.field("deployments,widgets --all-namespaces -l reckon/addon", "{..name}"); left != "" {
-		t.Fatalf("%s is left", left)
+		c.t.Fatalf("%s is left", left)
 	}
 	c.kubectl("label", "pvc", "data", "-n", "shop", "reckon/addon-")
 	_, command, _ := strings.Cut(said.all(), "to delete them: reckon ")
@@ -159,6 +166,6 @@ func TestAddonsAreAppliedMendedAndPruned(t *testing.T) {
 	c.awaitKubectl("data", "get", "pvc", "-n", "shop")
 	c.eventually("the CRDs to go", func() bool { return c.field("crds", "{..name}") == "" })
 	if records := c.field("configmaps -n kube-system -l reckon/addon-record", "{.items[*].metadata.name}"); records != "reckon-addon-network" {
-		t.Fatalf("the records are %s", records)
+		c.t.Fatalf("the records are %s", records)
 	}
 }

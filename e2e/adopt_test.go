@@ -35,20 +35,20 @@ func (r *rig) onlyAdopted(mark events.Sequence) {
 	}
 }
 
-func TestLostOldAndImportedLogsAreAdopted(t *testing.T) {
+func TestSoakLostOldAndImportedLogsAreAdopted(t *testing.T) {
 	r := newRig(t, 4).members(1, 2, 3).apply()
 	id, env, runs := r.healthy(1, 2, 3), r.env(), r.runs(1, 2, 3)
 	old, export := r.withNewOperator(), filepath.Join(t.TempDir(), "export")
 	r.check(os.CopyFS(old.state, os.DirFS(r.state)))
 	r.file.etcd = "sans: [etcd.example.com]"
 	r.apply().reckon("log", "export", export)
-	same := func(heir *rig) {
+	same := func(successor *rig) {
 		t.Helper()
-		if heir.healthy(1, 2, 3) != id {
+		if successor.healthy(1, 2, 3) != id {
 			t.Fatal("the cluster's id has changed")
 		}
-		heir.etcdctl(env, "endpoint", "health")
-		heir.sameRuns(runs, 1, 2, 3)
+		successor.etcdctl(env, "endpoint", "health")
+		successor.sameRuns(runs, 1, 2, 3)
 	}
 
 	r.step("a file that lacks a member is refused, and a dry run leaves nothing")
@@ -116,16 +116,16 @@ func (r *rig) setupOf(hosts ...int) (all []string) {
 	return all
 }
 
-func TestKubeKeysEtcdIsAdoptedAndMovedUnderWrites(t *testing.T) {
-	r := newRig(t, 4).members(1, 2, 3)
-	r.file.version, r.file.mirror = olderEtcd, labtest.Mirror(t, olderEtcd, etcdVersion)
+func kubeKeysEtcdIsAdoptedAndUpgradedUnderWrites(r *rig) {
+	r.members(1, 2, 3)
+	r.file.version, r.file.mirror = olderEtcd, labtest.Mirror(r.t, olderEtcd, etcdVersion)
 	theirs, caKey := r.buildOthersEtcd(othersLayout{nameFormat: "etcd-h%d", more: "ETCD_ENABLE_V2=true"}, 1, 2, 3)
 	r.etcdctl(theirs, "put", "before", "adoption")
 	id, setup := r.memberList(theirs).Header.ClusterID, r.setupOf(1, 2, 3)
 	unchanged := func() {
-		t.Helper()
+		r.t.Helper()
 		if now := r.setupOf(1, 2, 3); !slices.Equal(setup, now) {
-			t.Fatalf("the hosts were changed from\n%s\nto\n%s", setup, now)
+			r.t.Fatalf("the hosts were changed from\n%s\nto\n%s", setup, now)
 		}
 	}
 
@@ -154,11 +154,11 @@ func TestKubeKeysEtcdIsAdoptedAndMovedUnderWrites(t *testing.T) {
 		NotKept         []struct{ Message string }
 	}](r, r.reckon(r.adoptArgs(withKey, "-o", "json")...))
 	if !adopted.Adopted || !adopted.Paused || len(adopted.NotKept) != 4 {
-		t.Fatalf("the result is %+v", adopted)
+		r.t.Fatalf("the result is %+v", adopted)
 	}
 	r.reckon("backup", "verify", adopted.Snapshot)
 	if head, err := os.ReadFile(adopted.Snapshot); err != nil || !strings.HasPrefix(string(head), "age-encryption.org/v1") {
-		t.Fatalf("the snapshot is not encrypted: %v", err)
+		r.t.Fatalf("the snapshot is not encrypted: %v", err)
 	}
 	r.expect(3, []string{"plan", "-f", r.path, "--exit-code"}, "it is to move to reckon's layout", "paused")
 	r.expect(1, r.applyArgs(), "Paused")
@@ -171,11 +171,11 @@ func TestKubeKeysEtcdIsAdoptedAndMovedUnderWrites(t *testing.T) {
 	r.crashAt(crashPoint{2, "restart", 200 * time.Millisecond})
 	r.never(mark, "found", "join", "set-aside", "remove")
 	if r.healthy(1, 2, 3) != id || r.etcdctl(theirs, "get", "before", "--print-value-only") != "adoption" {
-		t.Fatal("it is not the cluster that it was")
+		r.t.Fatal("it is not the cluster that it was")
 	}
 	r.says(r.sh(2, "ps -o user= -C etcd; systemctl is-enabled backup-etcd.timer || :; ls /var/lib/reckon-host/adopted/etc"), "etcd\ndisabled\netcd.env")
 	if r.log(mark).has(events.ClusterQuorumLost, "test") {
-		t.Fatal("quorum was lost")
+		r.t.Fatal("quorum was lost")
 	}
 
 	r.step("it is upgraded and renewed, and a member is replaced")
@@ -183,7 +183,7 @@ func TestKubeKeysEtcdIsAdoptedAndMovedUnderWrites(t *testing.T) {
 	r.members(2, 3, 4).apply().healthy(2, 3, 4)
 	r.says(r.etcdctl(r.at(theirs, 2, 3, 4), "endpoint", "status"), etcdVersion)
 	if left := time.Until(r.served(2, 2379).NotAfter); left > 100*time.Hour {
-		t.Fatalf("the certificate of h2 lasts %s", left)
+		r.t.Fatalf("the certificate of h2 lasts %s", left)
 	}
 	w.lostNothing(2, 3, 4)
 	r.sh(1, "test ! -e /var/lib/reckon-host/adopted; test ! -e /etc/systemd/system/etcd.service")
@@ -206,7 +206,6 @@ func (c *cluster) isAdoptedAfterALostLog(hosts ...int) {
 }
 
 func TestSoakKubespraysClusterIsAdoptedMovedAndUpgraded(t *testing.T) {
-	onlyInSoak(t)
 	c := newCluster(t, 5, olderKubernetes).give(core, 1, 2).give(etcdOnly, 3).give(worker, 4)
 	labtest.KubernetesMirror(t, newerKubernetes)
 	theirs, _ := c.buildOthersEtcd(othersLayout{nameFormat: "etcd%d", keepsCAKey: true}, 1, 2, 3)

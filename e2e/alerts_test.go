@@ -93,8 +93,7 @@ func (p prometheus) catchUp() {
 	p.await(fmt.Sprintf(`count(timestamp(up{job="reckon"}) > %d)`, time.Now().Add(4*time.Second).Unix()), "")
 }
 
-func TestPrometheusPagesForABrokenMemberAndNotForMaintenance(t *testing.T) {
-	onlyInSoak(t)
+func TestSoakPrometheusPagesForABrokenMemberAndNotForMaintenance(t *testing.T) {
 	needProgram(t, "prometheus", "prometheus")
 	const (
 		firing  = `group by (alertname, node) (ALERTS{alertstate="firing"})`
@@ -102,7 +101,7 @@ func TestPrometheusPagesForABrokenMemberAndNotForMaintenance(t *testing.T) {
 	)
 	r := newRig(t, 3)
 	r.file.etcd = `args: {listen-metrics-urls: "http://0.0.0.0:2381"}`
-	d := r.members(1, 2, 3).save().serve(quickLooks...)
+	d := r.members(1, 2, 3).save().serve(observeOften...)
 	r.wait()
 	p := r.startPrometheus()
 

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"testing"
 
 	"github.com/reckon/reckon/events"
 )
@@ -29,15 +28,15 @@ func (r *rig) awaitEvent(after events.Sequence, t events.Type) {
 	r.eventually(string(t), func() bool { return r.log(after).has(t, "test") })
 }
 
-func TestBackupsComeByThemselvesAndFailuresShow(t *testing.T) {
-	r := newRig(t, 3).members(1, 2, 3)
+func backupsAreScheduledAndFailuresAreReported(r *rig) {
+	r.members(1, 2, 3)
 	r.says(r.reckon(r.applyArgs()...), "backups are only on this machine's disk", "key file")
 	r.says(r.reckon("backup", "verify"), "is whole")
 
 	r.step("a host takes and prunes its own snapshots, with no daemon")
-	disk := t.TempDir()
+	disk := r.t.TempDir()
 	r.check(exec.Command("mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk).Run())
-	t.Cleanup(func() { r.check(exec.Command("umount", "--lazy", disk).Run()) })
+	r.t.Cleanup(func() { r.check(exec.Command("umount", "--lazy", disk).Run()) })
 	r.check(os.WriteFile(filepath.Join(disk, "test-notes.json"), nil, 0o600))
 	r.sh(1, "mkdir /srv/snapshots; touch /srv/snapshots/etcd-mine.db")
 	r.etcdctl(r.env(), "put", "marker", "in the backup")
@@ -52,13 +51,13 @@ func TestBackupsComeByThemselvesAndFailuresShow(t *testing.T) {
 		return len(names) == 4 && !slices.Contains(names, first) && names[3] == "etcd-mine.db"
 	})
 
-	r.step("the daemon collects one each period, at rest and with a member down")
-	r.serve(quickLooks...)
+	r.step("the daemon collects one each period, while idle and with a member down")
+	r.serve(observeOften...)
 	r.wait()
 	mark := r.mark()
 	r.awaitEvent(mark, events.BackupSucceeded)
 	if r.log(mark).has(events.ClusterDiverged, "test") {
-		t.Fatal("a scheduled backup counted as a divergence")
+		r.t.Fatal("a scheduled backup counted as a divergence")
 	}
 	r.check(r.host(r.hostNamed(r.backups()[0].Member)).Stop())
 	for range 2 {
@@ -71,14 +70,14 @@ func TestBackupsComeByThemselvesAndFailuresShow(t *testing.T) {
 	r.eventually("no backup to be under way", func() bool { return strings.Contains(r.reckon("status", "-o", "json"), `"running": []`) })
 	good := r.backups()
 	if err := os.WriteFile(ballast, make([]byte, 8<<20), 0o600); !errors.Is(err, syscall.ENOSPC) || len(good) != 2 {
-		t.Fatalf("filling the disk gave %v, beside the backups %v", err, good)
+		r.t.Fatalf("filling the disk gave %v, beside the backups %v", err, good)
 	}
 	mark = r.mark()
 	r.expect(1, []string{"backup", "now"}, "BackupFailing", "no space left")
 	r.awaitEvent(mark, events.BackupFailed)
 	r.says(r.metrics(), `reckon_blocked{cluster="test",reason="BackupFailing"} 1`, `action="backup",cluster="test",result="failed"`, "reckon_backup_last_success_timestamp_seconds")
 	if now := r.backups(); !slices.Equal(now, good) {
-		t.Fatalf("the backups were %v, and are %v", good, now)
+		r.t.Fatalf("the backups were %v, and are %v", good, now)
 	}
 	r.check(os.Remove(ballast))
 	r.reckon("backup", "now")
@@ -98,7 +97,7 @@ func TestBackupsComeByThemselvesAndFailuresShow(t *testing.T) {
 		mount -o remount,size=$((3 * $(stat -c %s /var/lib/etcd/member/snap/db) + (128 + 7) * 1048576)) /srv/snapshots
 		etcd-backup collect >/dev/null; echo *; cd; umount /srv/snapshots; systemctl start etcd-backup.timer`)
 	if want := "etcd-20200101T000000Z.db etcd-20200103T000000Z.db etcd-20200104T000000Z.db"; left != want {
-		t.Fatalf("the snapshots are %q, want %q", left, want)
+		r.t.Fatalf("the snapshots are %q, want %q", left, want)
 	}
 	r.reckon("resume")
 
@@ -107,7 +106,7 @@ func TestBackupsComeByThemselvesAndFailuresShow(t *testing.T) {
 	before := r.sh(up, "ls /srv/snapshots")
 	r.says(r.awaitBlock(r.host(up).Name(), "BackupFailing").Message, "too little room")
 	if after := r.sh(up, "ls /srv/snapshots"); after != before {
-		t.Fatalf("the snapshots were %q, and are %q", before, after)
+		r.t.Fatalf("the snapshots were %q, and are %q", before, after)
 	}
 }
 

@@ -90,8 +90,9 @@ func newBrowser(t *testing.T, on network) *browser {
 func (b *browser) startDriver(on network) (port string) {
 	driver := on.Command(context.Background(), needProgram(b.t, "chromedriver", "browser"), "--port=0")
 	// Not the test's own folder, whose name may be too long for Chromium's sockets.
-	home, err := os.MkdirTemp(binaryDir, "")
+	home, err := os.MkdirTemp("", "reckon-e2e-")
 	b.check(err)
+	b.t.Cleanup(func() { _ = os.RemoveAll(home) }) // A browser that is just ending may still write there.
 	driver.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home}
 	driver.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	stdout, err := driver.StdoutPipe()

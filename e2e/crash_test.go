@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reckon/reckon/e2e/lab/labtest"
 	"github.com/reckon/reckon/events"
 )
 
@@ -88,14 +89,14 @@ func (r *rig) crashThrough(samples []crashPoint, prepare func() []int, check fun
 	for _, point := range samples {
 		run(point)
 	}
-	if *soak {
+	if labtest.Soak() {
 		for nth := range run(crashPoint{}) {
 			run(crashPoint{nth: nth + 1})
 		}
 	}
 }
 
-func TestCrashWhileFounding(t *testing.T) {
+func TestSoakCrashWhileFounding(t *testing.T) {
 	r := newRig(t, 3).members(1, 2, 3)
 	r.crashThrough([]crashPoint{
 		{1, "certs", 50 * time.Millisecond}, {3, "install", 300 * time.Millisecond}, {1, "found", 0}, {3, "found", 300 * time.Millisecond},
@@ -108,14 +109,25 @@ func TestCrashWhileFounding(t *testing.T) {
 		return []int{1, 2, 3}
 	}, func(hosts []int) {
 		r.healthy(hosts...)
-		tokens := map[string]bool{}
-		for _, i := range hosts {
-			tokens[r.sh(i, "cat /var/lib/reckon-host/born")] = true
-		}
-		if len(tokens) != 1 {
-			t.Fatalf("the members were founded under the tickets %v", tokens)
-		}
+		r.foundedUnderOneTicket(hosts...)
 	})
+}
+
+func foundingSurvivesACrash(r *rig) {
+	r.members(1, 2, 3).killAt(crashPoint{3, "found", 300 * time.Millisecond})
+	r.apply().healthy(1, 2, 3)
+	r.foundedUnderOneTicket(1, 2, 3)
+}
+
+func (r *rig) foundedUnderOneTicket(hosts ...int) {
+	r.t.Helper()
+	tickets := map[string]bool{}
+	for _, i := range hosts {
+		tickets[r.sh(i, "cat /var/lib/reckon-host/born")] = true
+	}
+	if len(tickets) != 1 {
+		r.t.Fatalf("the members were founded under the tickets %v", tickets)
+	}
 }
 
 // keepsData returns a check that the members are as expected, the other hosts clean, and the cluster the same.
@@ -141,8 +153,7 @@ func (r *rig) keepsData(hosts ...int) func([]int) {
 	}
 }
 
-func TestCrashWhileGrowing(t *testing.T) {
-	onlyInSoak(t)
+func TestSoakCrashWhileGrowing(t *testing.T) {
 	r := newRig(t, 5)
 	r.crashThrough([]crashPoint{{1, "add-learner", 50 * time.Millisecond}, {1, "join", 200 * time.Millisecond}, {2, "promote", 0}}, func() []int {
 		r.members(1, 2, 3).apply().members(1, 2, 3, 4, 5)
@@ -150,8 +161,7 @@ func TestCrashWhileGrowing(t *testing.T) {
 	}, r.keepsData(1, 2, 3))
 }
 
-func TestCrashWhileShrinking(t *testing.T) {
-	onlyInSoak(t)
+func TestSoakCrashWhileShrinking(t *testing.T) {
 	r := newRig(t, 5)
 	// The second snapshot is taken with four members left.
 	r.crashThrough([]crashPoint{{1, "remove", 80 * time.Millisecond}, {2, "snapshot", 0}}, func() []int {
@@ -160,8 +170,7 @@ func TestCrashWhileShrinking(t *testing.T) {
 	}, r.keepsData(1, 2, 3, 4, 5))
 }
 
-func TestCrashWhileReplacing(t *testing.T) {
-	r := newRig(t, 4)
+func replacementSurvivesCrashes(r *rig) {
 	third := 3
 	r.crashThrough([]crashPoint{{1, "promote", 50 * time.Millisecond}, {1, "clean", 100 * time.Millisecond}}, func() []int {
 		third = 7 - third

@@ -30,8 +30,8 @@ type logLine struct {
 	Sequence               uint64
 }
 
-// quickLooks makes a test of something else than the default interval shorter.
-var quickLooks = []string{"--look-interval", "1s"}
+// observeOften makes a test of something else than the default interval shorter.
+var observeOften = []string{"--look-interval", "1s"}
 
 // serve starts the daemon on the file as it was last saved.
 func (r *rig) serve(args ...string) *daemon {

@@ -25,8 +25,9 @@ func runMake(args ...string) result {
 }
 
 var makeRelease = sync.OnceValues(func() (string, result) {
-	dir := filepath.Join(binaryDir, "dist")
-	return dir, runMake("dist", "DIST="+dir, "PLATFORMS=linux/"+runtime.GOARCH, "VERSION="+releaseVersion)
+	// make runs one folder up, and replaces what an earlier run has left.
+	const dir = "bin/e2e/dist"
+	return "../" + dir, runMake("dist", "DIST="+dir, "PLATFORMS=linux/"+runtime.GOARCH, "VERSION="+releaseVersion)
 })
 
 // released returns the one file of the release whose name matches.
@@ -43,7 +44,7 @@ func released(t *testing.T, pattern string) string {
 // withTools returns a rig without hosts, for a test that needs these programs of Linux's.
 func withTools(t *testing.T, programs ...string) *rig {
 	t.Helper()
-	t.Parallel()
+	waitForCPU(t, oneCore)
 	for _, program := range programs {
 		if _, err := exec.LookPath(program); err == nil && runtime.GOOS == "linux" {
 			continue
@@ -101,7 +102,6 @@ func (r *rig) checksumsCover(dir string, files int) {
 
 // PLATFORMS narrows this test as it does make dist, since each compiles every library anew.
 func TestSoakReleaseCoversEveryPlatform(t *testing.T) {
-	onlyInSoak(t)
 	r, dir := withTools(t, "make", "dpkg-deb", "rpm"), t.TempDir()
 	r.here("make", "-C", "..", "dist", "DIST="+dir, "VERSION="+releaseVersion)
 	files := 0
@@ -187,8 +187,7 @@ func (r *rig) filesIn(dir string) (paths []string) {
 	return paths
 }
 
-func TestMakeInstallsUnderAPrefixAndUninstallsAllOfIt(t *testing.T) {
-	onlyInSoak(t)
+func TestSoakMakeInstallsUnderAPrefixAndUninstallsAllOfIt(t *testing.T) {
 	r, root := withTools(t, "make"), filepath.Join(t.TempDir(), "a folder")
 	r.here("make", "-C", "..", "install", "DESTDIR="+root, "PREFIX=/opt/reckon")
 	prefix := root + "/opt/reckon"

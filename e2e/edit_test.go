@@ -58,8 +58,7 @@ func (r *rig) lastOfEtcdUnit(host int, message string) float64 {
 	return seconds
 }
 
-func TestEditsReshapeTheClusterUnderWrites(t *testing.T) {
-	r := newRig(t, 5)
+func editsGrowShrinkReplaceAndRollUnderWrites(r *rig) {
 	r.members(1, 2, 3).save().serve()
 	r.wait()
 	id := r.healthy(1, 2, 3)
@@ -70,7 +69,7 @@ func TestEditsReshapeTheClusterUnderWrites(t *testing.T) {
 	for _, name := range []string{"h4", "h5"} {
 		r.inOrder(mark, "add-learner "+name, "join "+name, "promote "+name)
 		if got, want := r.log(mark).states(name), []string{"certs", "installed", "member", "healthy"}; !slices.Equal(got, want) {
-			t.Errorf("%s went through %v, want %v", name, got, want)
+			r.t.Errorf("%s went through %v, want %v", name, got, want)
 		}
 	}
 
@@ -80,11 +79,11 @@ func TestEditsReshapeTheClusterUnderWrites(t *testing.T) {
 	r.untouched(4, 5)
 	r.sh(4, "ls /var/lib/etcd/set-aside-*/member/snap/db")
 	if got := r.log(mark).states("h5"); !slices.Equal(got, []string{"leaving", "absent"}) {
-		t.Errorf("h5 went through %v", got)
+		r.t.Errorf("h5 went through %v", got)
 	}
 	r.sh(1, "etcdutl snapshot status $(ls /var/lib/reckon-host/snapshots/*before-removing*.db | head -n 1)")
 	if strings.Contains(r.metrics(), `"h5"`) {
-		t.Error("h5 has left, and still has series")
+		r.t.Error("h5 has left, and still has series")
 	}
 
 	// The leader's name moves to another host. The file is moved away and made anew, as vim does.
@@ -113,17 +112,17 @@ func TestEditsReshapeTheClusterUnderWrites(t *testing.T) {
 		r.says(r.sh(i, "ps -o args= -C etcd"), "--snapshot-count=12345")
 	}
 	if restarts := r.actions(mark); len(restarts) != 3 || restarts[2] != "restart "+leader {
-		t.Errorf("the actions were %q, want three restarts, %s last", restarts, leader)
+		r.t.Errorf("the actions were %q, want three restarts, %s last", restarts, leader)
 	}
 
 	if r.healthy(now...) != id {
-		t.Error("the cluster's id changed")
+		r.t.Error("the cluster's id changed")
 	}
 	w.lostNothing(now...)
 }
 
-func TestRollNeverTakesTwoDownAndHaltsAtAFailure(t *testing.T) {
-	r := newRig(t, 3).members(1, 2, 3).apply()
+func rollNeverTakesTwoDownAndHaltsAtAFailure(r *rig) {
+	r.members(1, 2, 3).apply()
 	w := r.startWriter(time.Second, 1, 2, 3)
 
 	mark := r.mark()
@@ -152,7 +151,7 @@ func TestRollNeverTakesTwoDownAndHaltsAtAFailure(t *testing.T) {
 		}
 	}
 	if spared != 2 {
-		t.Fatalf("%d members are healthy, want 2", spared)
+		r.t.Fatalf("%d members are healthy, want 2", spared)
 	}
 	w.getsThrough()
 	r.file.etcd = good
@@ -172,8 +171,7 @@ func TestRollNeverTakesTwoDownAndHaltsAtAFailure(t *testing.T) {
 	w.lostNothing(1, 2, 3)
 }
 
-func TestOrderOfTheFileMeansNothing(t *testing.T) {
-	onlyInSoak(t)
+func TestSoakOrderOfTheFileDoesNotMatter(t *testing.T) {
 	r := newRig(t, 4)
 	r.file.etcd = "sans: [a.example, b.example]"
 	id := r.members(2, 3, 4).apply().healthy(2, 3, 4)
@@ -194,8 +192,7 @@ func TestOrderOfTheFileMeansNothing(t *testing.T) {
 	r.never(mark, "found", "restart")
 }
 
-func TestRenamedNodeLeavesAndJoinsAgain(t *testing.T) {
-	onlyInSoak(t)
+func TestSoakRenamedNodeLeavesAndJoinsAgain(t *testing.T) {
 	r := newRig(t, 3).members(1, 2, 3).apply()
 	w, mark := r.startWriter(time.Second, 1, 2, 3), r.mark()
 	r.file.nodes[1] = r.node("second", 2)
@@ -207,13 +204,13 @@ func TestRenamedNodeLeavesAndJoinsAgain(t *testing.T) {
 	w.lostNothing(1, 2, 3)
 }
 
-func TestBadEditsChangeNothing(t *testing.T) {
-	r := newRig(t, 3).members(1, 2, 3)
+func badEditsChangeNothing(r *rig) {
+	r.members(1, 2, 3)
 	d := r.save().serve()
 	r.wait()
-	good, mark, runs := r.file, r.mark(), r.runs(1, 2, 3)
+	good, revision, mark, runs := r.file, r.status().Revision, r.mark(), r.runs(1, 2, 3)
 	rejects := func(text string, phrases ...string) {
-		t.Helper()
+		r.t.Helper()
 		r.check(os.WriteFile(r.path, []byte(text), 0o600))
 		r.eventually("the file to be rejected for "+phrases[0], func() bool {
 			block, _ := r.status().block("test", "FileRejected")
@@ -242,21 +239,21 @@ func TestBadEditsChangeNothing(t *testing.T) {
 	r.save()
 	r.eventually("the hold to end", func() bool { return len(r.status().Blocked) == 0 })
 	r.says(r.metrics(), `reckon_revision_valid{cluster="test"} 1`)
-	if actions := r.actions(mark); len(actions) > 0 || r.status().Revision != 1 {
-		t.Fatalf("bad edits led to revision %d and the actions %q", r.status().Revision, actions)
+	if actions := r.actions(mark); len(actions) > 0 || r.status().Revision != revision {
+		r.t.Fatalf("bad edits led to revision %d and the actions %q", r.status().Revision, actions)
 	}
 	r.sameRuns(runs, 1, 2, 3)
 
 	// Approved, it goes ahead.
 	r.members(1).save()
 	r.awaitBlock("test", "ApprovalNeeded")
-	r.expect(1, []string{"approve", "1"}, "is not held")
+	r.expect(1, []string{"approve", strconv.Itoa(revision)}, "is not held")
 	r.reckon("approve", strings.TrimPrefix(r.awaitBlock("test", "ApprovalNeeded").Fix, "reckon approve "))
 	r.healthy(1)
 }
 
-func TestCertificatesFollowTheFileWithoutARestart(t *testing.T) {
-	r := newRig(t, 1).members(1).apply()
+func certificatesFollowTheFileWithoutARestart(r *rig) {
+	r.members(1).apply()
 	runs := r.runs(1)
 	const request = "curl -sS --noproxy '*' --resolve etcd.example:2379:127.0.0.1 --cacert ca.crt --cert client.crt --key client.key https://etcd.example:2379/version"
 	r.sh(1, "cd /etc/etcd/pki; ! "+request)
@@ -270,8 +267,7 @@ func TestCertificatesFollowTheFileWithoutARestart(t *testing.T) {
 	r.sameRuns(runs, 1)
 }
 
-func TestVersionEditRollsNewBinaries(t *testing.T) {
-	onlyInSoak(t)
+func TestSoakVersionEditRollsNewBinaries(t *testing.T) {
 	r := newRig(t, 3).members(1, 2, 3)
 	r.file.version, r.file.mirror = "3.5.36", labtest.Mirror(t, "3.5.36", etcdVersion, "3.7.4")
 	w := r.apply().startWriter(time.Second, 1, 2, 3)
@@ -281,7 +277,7 @@ func TestVersionEditRollsNewBinaries(t *testing.T) {
 	r.file.version, r.file.etcd = etcdVersion, "args: {enable-v2: true}"
 	r.expect(2, r.applyArgs(), "dropped the flag enable-v2")
 
-	// A member that does not come back halts the roll, and reverting the edit mends it.
+	// A member that does not come back halts the roll, and reverting the edit repairs it.
 	r.file.etcd = ""
 	for i := 1; i <= 3; i++ {
 		r.sh(i, `mkdir /etc/systemd/system/etcd.service.d; printf '[Service]\nExecStartPre=/bin/sh -c "etcd --version | grep -q 3.5.36"\n' >/etc/systemd/system/etcd.service.d/only.conf

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"maps"
@@ -19,6 +20,7 @@ import (
 	"google.golang.org/grpc/backoff"
 
 	"github.com/reckon/reckon/e2e/lab"
+	"github.com/reckon/reckon/e2e/lab/labtest"
 )
 
 // environment is what `reckon env` sets.
@@ -130,6 +132,8 @@ type writer struct {
 	r       *rig
 	stop    context.CancelFunc
 	stopped chan struct{}
+	// prefix sets its keys apart, or an earlier writer's would stand in for any that were lost.
+	prefix string
 
 	count        atomic.Int64
 	acknowledged []string
@@ -142,11 +146,16 @@ func (r *rig) startWriter(limit time.Duration, hosts ...int) *writer {
 	r.t.Helper()
 	client := r.client(r.at(r.env(), hosts...))
 	ctx, cancel := context.WithCancel(r.t.Context())
-	w := &writer{r: r, stop: cancel, stopped: make(chan struct{})}
+	w := &writer{r: r, stop: cancel, stopped: make(chan struct{}), prefix: "written/" + rand.Text() + "/"}
+	// Each write wakes every member, so a busy writer costs as much as all the rest of a test.
+	pause := 100 * time.Millisecond
+	if labtest.Soak() {
+		pause = 20 * time.Millisecond
+	}
 	go func() {
 		defer close(w.stopped)
 		for i := 0; ctx.Err() == nil; i++ {
-			key := fmt.Sprintf("written/%08d", i)
+			key := fmt.Sprintf("%s%08d", w.prefix, i)
 			attempt, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
 			if _, err := client.Put(attempt, key, key); err != nil {
 				w.failures = append(w.failures, err)
@@ -155,7 +164,7 @@ func (r *rig) startWriter(limit time.Duration, hosts ...int) *writer {
 				w.count.Add(1)
 			}
 			cancel()
-			time.Sleep(20 * time.Millisecond)
+			time.Sleep(pause)
 		}
 	}()
 	w.getsThrough()
@@ -184,7 +193,7 @@ func (w *writer) keptAll(hosts ...int) {
 	<-w.stopped
 	env := r.env()
 	for _, i := range hosts {
-		held := strings.Fields(r.etcdctl(r.at(env, i), "get", "--prefix", "--keys-only", "--command-timeout", "20s", "written/"))
+		held := strings.Fields(r.etcdctl(r.at(env, i), "get", "--prefix", "--keys-only", "--command-timeout", "20s", w.prefix))
 		for _, key := range w.acknowledged {
 			if _, found := slices.BinarySearch(held, key); !found {
 				r.t.Fatalf("%s was acknowledged, and %s does not have it", key, r.host(i).Name())

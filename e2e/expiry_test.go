@@ -27,7 +27,6 @@ func (r *rig) shortenCA(folder string, end time.Time, hosts ...int) {
 }
 
 func TestSoakExpiredCAOfEtcdIsReplacedAndNoWriteIsLost(t *testing.T) {
-	onlyInSoak(t)
 	r := newRig(t, 3).members(1, 2, 3).apply()
 	id := r.healthy(1, 2, 3)
 
@@ -65,7 +64,6 @@ func TestSoakExpiredCAOfEtcdIsReplacedAndNoWriteIsLost(t *testing.T) {
 }
 
 func TestSoakKubernetesOutlivesRevokedAdministratorsAndExpiredCAs(t *testing.T) {
-	onlyInSoak(t)
 	c := newCluster(t, 3, newerKubernetes)
 	c.give(core, 1).give(controlPlane, 2).give(worker, 3).apply()
 	c.logIn()

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"testing"
 	"time"
 
 	"github.com/reckon/reckon/drivers/host"
@@ -13,15 +12,15 @@ import (
 	"github.com/reckon/reckon/e2e/lab"
 )
 
-// console runs the host driver's scripts on a lab host with no SSH between, so
+// directRunner runs the host driver's scripts on a lab host with no SSH between, so
 // that a test can be the late, foreign or broken command that a daemon never sends on purpose.
-type console struct {
+type directRunner struct {
 	host *lab.Host
 	// limit, if not 0, is where the input breaks off.
 	limit int64
 }
 
-func (c console) Run(ctx context.Context, command ssh.Command) (ssh.Result, error) {
+func (c directRunner) Run(ctx context.Context, command ssh.Command) (ssh.Result, error) {
 	process := c.host.Command(ctx, "set +e; umask 077\n"+command.Script)
 	if process.Stdin = command.Stdin; c.limit != 0 {
 		process.Stdin = io.LimitReader(command.Stdin, c.limit)
@@ -30,9 +29,8 @@ func (c console) Run(ctx context.Context, command ssh.Command) (ssh.Result, erro
 	return ssh.Result{Stdout: []byte(got.stdout), Stderr: []byte(got.stderr), Exit: got.status}, nil
 }
 
-func TestHostAdmitsOnlyItsHoldersNewestActions(t *testing.T) {
-	r := newRig(t, 1)
-	ctx, direct := t.Context(), console{host: r.host(1)}
+func hostAdmitsOnlyItsHoldersNewestActions(r *rig) {
+	ctx, direct := r.t.Context(), directRunner{host: r.host(1)}
 	warrant := func(fence uint64) host.Warrant {
 		return host.Warrant{
 			Claim:     host.Claim{Cluster: "test", Log: "ours", Fence: fence, Holder: "here"},
@@ -41,10 +39,10 @@ func TestHostAdmitsOnlyItsHoldersNewestActions(t *testing.T) {
 	}
 	mark := host.Script{Body: "touch /root/ran"}
 	refuses := func(runner host.Runner, w host.Warrant, script host.Script, phrase string) {
-		t.Helper()
+		r.t.Helper()
 		err := host.Act(ctx, runner, w, script, nil)
 		if err == nil {
-			t.Fatalf("the host took an action that it should refuse with %q", phrase)
+			r.t.Fatalf("the host took an action that it should refuse with %q", phrase)
 		}
 		r.says(err.Error(), phrase)
 		r.sh(1, "test ! -e /root/ran")
@@ -64,7 +62,7 @@ func TestHostAdmitsOnlyItsHoldersNewestActions(t *testing.T) {
 	settle := host.Question{Log: "ours", Settle: 7}
 	facts, err := host.Probe(ctx, direct, settle)
 	if r.check(err); facts.Claim.Fence != 8 {
-		t.Fatalf("the claim is %+v", facts.Claim)
+		r.t.Fatalf("the claim is %+v", facts.Claim)
 	}
 	refuses(direct, warrant(7), mark, "moved on")
 
@@ -77,7 +75,7 @@ func TestHostAdmitsOnlyItsHoldersNewestActions(t *testing.T) {
 	r.eventually("the command to begin", func() bool { return r.sh(1, "ls /root") == "began" })
 	_, err = host.Probe(ctx, direct, settle)
 	if failure, ok := errors.AsType[*host.ScriptError](err); !ok || !failure.Busy() {
-		t.Errorf("a probe beside a running command gave %v", err)
+		r.t.Errorf("a probe beside a running command gave %v", err)
 	}
 	r.says((<-ended).Error(), "ran out of time")
 	r.sh(1, `test -z "$(pgrep -x sleep)"; rm /root/began`)
@@ -92,12 +90,12 @@ func TestHostAdmitsOnlyItsHoldersNewestActions(t *testing.T) {
 		host.File{Path: "/root/second", Mode: 0o600, Group: "root"}.WithContent(content),
 	}}
 	r.sh(1, "echo old >/root/first")
-	refuses(console{r.host(1), 1000}, warrant(20), deliver, "did not arrive whole")
+	refuses(directRunner{r.host(1), 1000}, warrant(20), deliver, "did not arrive whole")
 	if got := r.sh(1, "ls /root; cat /root/first"); got != "first\nold" {
-		t.Errorf("a broken transfer left %q", got)
+		r.t.Errorf("a broken transfer left %q", got)
 	}
 	r.check(host.Act(ctx, direct, warrant(21), deliver, nil))
 	if got := finish(r.host(1).Command(ctx, "cat /root/first /root/second")); got.stdout != "new"+string(content) {
-		t.Errorf("the files hold %d other bytes", len(got.stdout))
+		r.t.Errorf("the files hold %d other bytes", len(got.stdout))
 	}
 }

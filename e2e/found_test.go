@@ -25,15 +25,15 @@ func (d labDialer) Dial(network, address string) (net.Conn, error) {
 	return d.lab.Dial(context.Background(), network, address)
 }
 
-// intervalsSince counts the default look intervals that have passed.
+// intervalsSince counts the default observation intervals that have passed.
 func intervalsSince(began time.Time) int { return int(time.Since(began) / (10 * time.Second)) }
 
-func TestBareHostsBecomeAClusterAndComeToRest(t *testing.T) {
-	r := newRig(t, 3).members(1, 2, 3)
+func bareHostsBecomeAClusterAndStayIdle(r *rig) {
+	r.members(1, 2, 3)
 	d := r.startDaemon(nil)
 
 	if _, err := nats.Connect("nats://127.0.0.1:4222", nats.SetCustomDialer(labDialer{r.lab})); err == nil {
-		t.Fatal("NATS took a client without credentials")
+		r.t.Fatal("NATS took a client without credentials")
 	}
 	password, err := os.ReadFile(filepath.Join(r.state, "reader.password"))
 	r.check(err)
@@ -49,10 +49,10 @@ func TestBareHostsBecomeAClusterAndComeToRest(t *testing.T) {
 
 	for i := 1; i <= 3; i++ {
 		logins, commands := r.sshUse(i)
-		t.Logf("founding took %d commands on h%d", commands, i)
-		// A host that waits is also looked at once in each interval, however slow the machine is.
+		r.t.Logf("founding took %d commands on h%d", commands, i)
+		// A host that waits is also observed once in each interval, however slow the machine is.
 		if most := 12 + intervalsSince(began); logins != 1 || commands == 0 || commands > most {
-			t.Errorf("founding took %d logins and %d commands on h%d, want one and at most %d", logins, commands, i, most)
+			r.t.Errorf("founding took %d logins and %d commands on h%d, want one and at most %d", logins, commands, i, most)
 		}
 	}
 	heard := map[string][]string{}
@@ -61,13 +61,13 @@ func TestBareHostsBecomeAClusterAndComeToRest(t *testing.T) {
 		r.check(err)
 		event := decode[events.Event](r, string(message.Data))
 		if want := "reckon.test.member." + event.Subject + "." + event.Type.Verb(); message.Subject != want || event.SpecVersion != "1.0" || event.Revision != 1 {
-			t.Errorf("on %s came %s", message.Subject, message.Data)
+			r.t.Errorf("on %s came %s", message.Subject, message.Data)
 		}
 		heard[event.Subject] = append(heard[event.Subject], decode[events.Transition](r, string(event.Data)).To)
 	}
 	for _, name := range []string{"h1", "h2", "h3"} {
 		if want := []string{"certs", "installed", "member", "healthy"}; !slices.Equal(heard[name], want) {
-			t.Errorf("%s went through %v, want %v", name, heard[name], want)
+			r.t.Errorf("%s went through %v, want %v", name, heard[name], want)
 		}
 	}
 	r.healthy(1, 2, 3)
@@ -78,13 +78,13 @@ func TestBareHostsBecomeAClusterAndComeToRest(t *testing.T) {
 	r.says(r.sh(1, "systemctl show multi-user.target -p Wants"), "etcd.service")
 	for _, route := range []string{"/healthz", "/readyz"} {
 		if status, body := r.get(route); status != http.StatusOK {
-			t.Errorf("%s gave %d: %s", route, status, body)
+			r.t.Errorf("%s gave %d: %s", route, status, body)
 		}
 	}
 	r.says(r.metrics(), `reckon_cluster_converged{cluster="test"} 1`, `reckon_member_state{cluster="test",member="h2",state="healthy"} 1`,
 		`reckon_etcd_failure_tolerance{cluster="test"} 1`, `reckon_actions_total{action="found",cluster="test",result="succeeded"} 3`)
 	r.keepsSecrets(d)
-	r.restsQuietly(d)
+	r.staysIdle(d)
 }
 
 func (r *rig) portsWantCertificates() {
@@ -144,7 +144,7 @@ func (r *rig) keepsSecrets(d *daemon) {
 	}
 }
 
-func (r *rig) restsQuietly(d *daemon) {
+func (r *rig) staysIdle(d *daemon) {
 	r.t.Helper()
 	r.wait()
 	mark, runs := r.mark(), r.runs(1, 2, 3)
@@ -152,8 +152,8 @@ func (r *rig) restsQuietly(d *daemon) {
 	began := time.Now()
 	time.Sleep(time.Minute)
 	logins, after := r.sshUse(2)
-	if looks := intervalsSince(began); logins != 1 || after-before < looks-1 || after-before > looks+1 {
-		r.t.Errorf("%d intervals at rest took %d commands, over %d logins", looks, after-before, logins)
+	if intervals := intervalsSince(began); logins != 1 || after-before < intervals-1 || after-before > intervals+1 {
+		r.t.Errorf("%d idle intervals took %d commands, over %d logins", intervals, after-before, logins)
 	}
 
 	r.apply()
@@ -164,13 +164,12 @@ func (r *rig) restsQuietly(d *daemon) {
 	r.serve()
 	r.wait()
 	if appended := r.log(mark); len(appended) > 0 {
-		r.t.Errorf("%d events were appended at rest, the first %s", len(appended), appended[0].Type)
+		r.t.Errorf("%d events were appended while idle, the first %s", len(appended), appended[0].Type)
 	}
 	r.sameRuns(runs, 1, 2, 3)
 }
 
-func TestClusterUsesTheInternalAddressInEitherFamily(t *testing.T) {
-	onlyInSoak(t)
+func TestSoakClusterUsesTheInternalAddressInEitherFamily(t *testing.T) {
 	r := newRig(t, 3, lab.WithIPv6(), lab.WithSecondNetwork())
 	for _, internal := range []func(*lab.Host) string{
 		func(h *lab.Host) string { return h.SecondAddress().String() },
@@ -192,7 +191,7 @@ func TestClusterUsesTheInternalAddressInEitherFamily(t *testing.T) {
 	}
 }
 
-func TestDestroyCleansHostsAndSetsDataAside(t *testing.T) {
+func TestSoakDestroyCleansHostsAndSetsDataAside(t *testing.T) {
 	r := newRig(t, 3).members(1, 2, 3)
 	r.file.etcd = "dataDir: /srv/etcd/data"
 	r.sh(1, "echo mine >/usr/local/bin/etcdctl")
@@ -217,4 +216,9 @@ func TestDestroyCleansHostsAndSetsDataAside(t *testing.T) {
 	if got := r.tryEtcdctl(old, "endpoint", "health", "--command-timeout", "2s"); got.status == 0 {
 		t.Error("the new cluster takes the old one's certificates")
 	}
+}
+
+func destroyCleansTheHost(r *rig) {
+	r.members(1).apply().reckon("destroy", "--yes")
+	r.untouched(1)
 }

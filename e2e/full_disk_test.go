@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestFullDiskIsNamedAndItsMemberIsStartedAllTheSame(t *testing.T) {
+func TestSoakFullDiskIsReportedAndItsMemberStillStarts(t *testing.T) {
 	r := newRig(t, 1).members(1)
 	r.file.etcd = "backup: false"
 	const home, data = "/var/lib/reckon-host", "/var/lib/etcd"

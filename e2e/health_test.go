@@ -24,13 +24,13 @@ func (l log) count(t events.Type, subject string) int {
 	return len(slices.DeleteFunc(slices.Clone(l), func(e events.Event) bool { return e.Type != t || e.Subject != subject }))
 }
 
-func TestMemberThatOnlySeemsWellIsNamed(t *testing.T) {
+func TestSoakMemberWithBrokenPeerLinksIsReported(t *testing.T) {
 	r := newRig(t, 4).members(1, 2, 3)
 	for host := 1; host <= 4; host++ {
 		r.sh(host, "systemctl set-environment HTTPS_PROXY=http://127.0.0.1:9 https_proxy=http://127.0.0.1:9")
 	}
 	r.step("the members meet although systemd names a dead proxy")
-	r.save().serve(quickLooks...)
+	r.save().serve(observeOften...)
 	r.wait()
 	r.healthy(1, 2, 3)
 
@@ -42,7 +42,7 @@ func TestMemberThatOnlySeemsWellIsNamed(t *testing.T) {
 	r.etcdctl(r.at(r.env(), 2), "get", "x")
 	r.expect(1, []string{"drain", "h1"}, "QuorumAtRisk", "h2")
 	r.reckon("uncordon", "h1")
-	r.mends("the firewall", func() { r.sh(2, "iptables -F") })
+	r.repairs("the firewall", func() { r.sh(2, "iptables -F") })
 
 	r.step("a peer URL that was changed by hand")
 	update := func(port int) {
@@ -50,7 +50,7 @@ func TestMemberThatOnlySeemsWellIsNamed(t *testing.T) {
 	}
 	update(2390)
 	r.says(r.awaitBlock("h3", "PeerUnreachable").Fix, "etcdctl member update")
-	r.mends("the URL", func() { update(2380) })
+	r.repairs("the URL", func() { update(2380) })
 
 	r.step("packets that leave from a second address, of a member and of a joiner")
 	const floating = "10.77.0.99"
@@ -63,11 +63,11 @@ func TestMemberThatOnlySeemsWellIsNamed(t *testing.T) {
 		block, _ := r.status().block("h3", "PeerUnreachable")
 		return slices.Contains(strings.Fields(block.Message), floating+",")
 	})
-	r.mends("the route", func() { route(3, r.host(3).Address().String()) })
+	r.repairs("the route", func() { route(3, r.host(3).Address().String()) })
 	route(4, floating)
 	r.members(1, 2, 3, 4).save()
 	r.says(r.awaitBlock("h4", "ActionFailing").Message, floating)
-	r.mends("the joiner's route", func() {
+	r.repairs("the joiner's route", func() {
 		route(4, r.host(4).Address().String())
 		r.reckon("retry")
 	})
@@ -75,10 +75,10 @@ func TestMemberThatOnlySeemsWellIsNamed(t *testing.T) {
 	r.never(mark, "set-aside", "restart")
 }
 
-func TestRollStopsAtAFirstMemberThatDoesNotStayUp(t *testing.T) {
+func TestSoakRollStopsAtAFirstMemberThatDoesNotStayUp(t *testing.T) {
 	r := newRig(t, 3).members(1, 2, 3)
 	r.file.top = "policy: {settle: 8s}"
-	r.save().serve(quickLooks...)
+	r.save().serve(observeOften...)
 	r.wait()
 	for host := 1; host <= 3; host++ {
 		r.sh(host, diesSoon("snapshot-count"))
@@ -119,14 +119,13 @@ func TestRollStopsAtAFirstMemberThatDoesNotStayUp(t *testing.T) {
 }
 
 func TestSoakFlappingMemberCountsAsDown(t *testing.T) {
-	onlyInSoak(t)
 	r := newRig(t, 3).members(1, 2, 3)
 	r.save().serve()
 	r.wait()
 
 	r.step("the leader hangs")
 	leader := r.leader()
-	mark := r.mends("a hung leader", func() { r.sh(r.hostNamed(leader), "systemctl kill --signal STOP etcd") })
+	mark := r.repairs("a hung leader", func() { r.sh(r.hostNamed(leader), "systemctl kill --signal STOP etcd") })
 	r.inOrder(mark, "restart "+leader)
 	r.healthy(1, 2, 3)
 
@@ -134,7 +133,7 @@ func TestSoakFlappingMemberCountsAsDown(t *testing.T) {
 	r.sh(2, "mkdir -p /etc/systemd/journald.conf.d; printf '[Journal]\\nMaxLevelStore=warning\\n' >/etc/systemd/journald.conf.d/terse.conf; systemctl restart systemd-journald")
 	r.sh(2, diesSoon("data-dir")+"; systemctl restart etcd")
 	r.awaitBlock("h2", "MemberUnstable")
-	r.mends("the crashes", func() { r.sh(2, "rm /etc/systemd/system/etcd.service.d/soon.conf; systemctl daemon-reload") })
+	r.repairs("the crashes", func() { r.sh(2, "rm /etc/systemd/system/etcd.service.d/soon.conf; systemctl daemon-reload") })
 
 	r.step("a voter is cut off for 6 s of every 10")
 	r.sh(3, `systemd-run --quiet --unit flap sh -c 'while :; do
@@ -150,6 +149,6 @@ func TestSoakFlappingMemberCountsAsDown(t *testing.T) {
 	if started := r.actions(mark); slices.Contains(started, "restart h1") || slices.Contains(started, "restart h2") {
 		t.Fatalf("a sound voter was restarted: %v", started)
 	}
-	r.mends("the link", func() { r.sh(3, "systemctl stop flap; iptables -F") })
+	r.repairs("the link", func() { r.sh(3, "systemctl stop flap; iptables -F") })
 	r.healthy(1, 2, 3)
 }

@@ -8,8 +8,7 @@ import (
 	"testing"
 )
 
-func TestImportedInventoryAdoptsItsEtcd(t *testing.T) {
-	onlyInSoak(t)
+func TestSoakImportedInventoryAdoptsItsEtcd(t *testing.T) {
 	r := newRig(t, 3)
 	r.buildOthersEtcd(othersLayout{nameFormat: "etcd%d", keepsCAKey: true, more: "ETCD_HEARTBEAT_INTERVAL=250\nETCD_ELECTION_TIMEOUT=5000"}, 1, 2, 3)
 	inventory := filepath.Join(t.TempDir(), "hosts.ini")

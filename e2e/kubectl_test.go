@@ -37,7 +37,7 @@ type cluster struct {
 
 func newCluster(t *testing.T, hosts int, version string, options ...lab.Option) *cluster {
 	t.Helper()
-	r := newRig(t, hosts, options...)
+	r := bootRig(t, hosts, kubernetesLoad(hosts), options...)
 	labtest.KubernetesMirror(t, version)
 	c := &cluster{rig: r, registry: labtest.Registry(t, r.lab), roles: map[int]string{}, more: map[int]string{}}
 	r.file.kubernetes = version

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -11,51 +12,45 @@ import (
 )
 
 // One highly available cluster goes through all of this, since it takes a while to build.
-// The edits and the power cuts take as long again, and are left to -soak.
-func TestKubernetesIsBuiltAndReshapedWithoutAnOutage(t *testing.T) {
-	hosts := 5
-	if *soak {
-		hosts = 7
-	}
-	c := newCluster(t, hosts, newerKubernetes).give(core, 1, 2, 3).give(worker, 4, 5)
-	c.isBuiltThroughCrashes()
-	c.servesPods()
-	c.restsWhenAppliedAgain(1, 2, 3, 4, 5)
+func TestSoakKubernetesIsBuiltAndReshapedWithoutAnOutage(t *testing.T) {
+	c := newCluster(t, 7, newerKubernetes).give(core, 1, 2, 3)
+	c.isBuiltThroughCrashes(4, 5)
+	c.servesPods(4, 5)
+	c.isIdleWhenAppliedAgain(1, 2, 3, 4, 5)
 	c.isAdoptedAfterALostLog(1, 2, 3, 4, 5)
 	c.file.top = "policy: {settle: 5s, maxUnavailable: 2}"
 	d := c.serve("--look-interval", "2s")
 	c.haltsAtTheFirstKubeletThatDies(1, 2, 3, 4, 5)
 	d.stop()
-	if *soak {
-		c.followsEditsWithoutAnOutage()
-		c.survivesPowerCutsWithoutTheDaemon([]int{2, 3, 6}, []int{4, 7})
-	}
+	c.followsEditsWithoutAnOutage()
+	c.survivesPowerCutsWithoutTheDaemon([]int{2, 3, 6}, []int{4, 7})
 }
 
-func (c *cluster) isBuiltThroughCrashes() {
+// isBuiltThroughCrashes builds the control planes that the file has, and then adds the workers.
+func (c *cluster) isBuiltThroughCrashes(workers ...int) {
 	c.step("the daemon is killed as the first control plane starts, and as a worker joins")
-	c.expect(3, []string{"plan", "-f", c.save().path, "--exit-code"}, "create-keys", "pull", "join-node", "configure")
-	c.untouched(1, 4)
-	c.drop(4, 5).killAt(crashPoint{1, "join-node", 700 * time.Millisecond})
+	c.expect(3, []string{"plan", "-f", c.give(worker, workers...).save().path, "--exit-code"}, "create-keys", "pull", "join-node", "configure")
+	c.untouched(1, workers[0])
+	c.drop(workers...).killAt(crashPoint{1, "join-node", 700 * time.Millisecond})
 	c.apply()
-	c.give(worker, 4, 5).killAt(crashPoint{1, "join-node", 300 * time.Millisecond})
+	c.give(worker, workers...).killAt(crashPoint{1, "join-node", 300 * time.Millisecond})
 	c.apply()
-	c.logIn().ready(1, 2, 3, 4, 5)
-	for _, name := range []string{"h1", "h5"} {
+	c.logIn().ready(slices.Sorted(maps.Keys(c.roles))...)
+	for _, name := range c.names([]int{1, workers[len(workers)-1]}) {
 		if states := c.log(0).statesOf(events.KindNode, name); !slices.Equal(states[:4], []string{"certs", "installed", "member", "healthy"}) {
 			c.t.Fatalf("%s went through %q", name, states)
 		}
 	}
 }
 
-func (c *cluster) servesPods() {
+func (c *cluster) servesPods(client, server int) {
 	c.step("a pod reaches a Service on another worker by name, and the world through NAT")
-	c.startPod("client", "h4")
-	c.deploy("web", "h5")
-	c.says(c.field("pod -l app=web", "{.items[*].spec.nodeName}"), "h5")
+	c.startPod("client", c.host(client).Name())
+	c.deploy("web", c.host(server).Name())
+	c.says(c.field("pod -l app=web", "{.items[*].spec.nodeName}"), c.host(server).Name())
 	c.kubectl("expose", "deployment", "web", "--port", "80", "--target-port", "8080")
 	c.fetches("client", "http://web.default.svc.cluster.local", "web-")
-	c.fetches("client", fmt.Sprintf("http://%s/whoami", c.registry.Plain), c.host(4).Address().String())
+	c.fetches("client", fmt.Sprintf("http://%s/whoami", c.registry.Plain), c.host(client).Address().String())
 
 	c.awaitKubectl("2", "get", "deployment", "coredns", "-n", "kube-system", "-o", "jsonpath={.status.readyReplicas}")
 	if nodes := strings.Fields(c.field("pods -n kube-system -l k8s-app=kube-dns", "{.items[*].spec.nodeName}")); nodes[0] == nodes[1] {
@@ -70,7 +65,7 @@ func (c *cluster) servesPods() {
 	c.eventually("no bootstrap token", func() bool { return c.field("secrets -n kube-system", "{.items[*].metadata.name}") == "" })
 }
 
-func (c *cluster) restsWhenAppliedAgain(hosts ...int) {
+func (c *cluster) isIdleWhenAppliedAgain(hosts ...int) {
 	c.step("applying again restarts nothing and appends nothing")
 	c.apply()
 	processes, mark := c.processes(hosts...), c.mark()
@@ -79,6 +74,16 @@ func (c *cluster) restsWhenAppliedAgain(hosts ...int) {
 		c.t.Fatalf("%d events were appended, the first a %s", len(appended), appended[0].Type)
 	}
 	c.sameProcesses(processes, hosts...)
+}
+
+func (c *cluster) rollsAKubeletSetting(hosts ...int) {
+	c.step("a setting of the kubelet reaches every node")
+	c.file.settings = "kubelet: {maxPods: 77}"
+	c.apply()
+	c.ready(hosts...)
+	for _, name := range c.names(hosts) {
+		c.awaitKubectl("77", "get", "node", name, "-o", "jsonpath={.status.capacity.pods}")
+	}
 }
 
 func (c *cluster) followsEditsWithoutAnOutage() {

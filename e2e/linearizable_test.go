@@ -92,9 +92,9 @@ func (h *history) complete() []porcupine.Operation {
 	return all
 }
 
-func TestHistoryStaysLinearizableThroughChangesAndFaults(t *testing.T) {
+func TestSoakHistoryStaysLinearizableThroughChangesAndFaults(t *testing.T) {
 	r := newRig(t, 5)
-	r.members(1, 2, 3).save().serve(quickLooks...)
+	r.members(1, 2, 3).save().serve(observeOften...)
 	r.wait()
 
 	// A client for each host, so that a member that is cut off or removed is still asked.
@@ -118,11 +118,7 @@ func TestHistoryStaysLinearizableThroughChangesAndFaults(t *testing.T) {
 			nft add rule inet wall $hook tcp sport 2380 drop
 		done`
 
-	rounds := 1
-	if *soak {
-		rounds = 5
-	}
-	for range rounds {
+	for range 5 {
 		// Grow, and lose the leader's power on the way.
 		leader := r.host(r.hostNamed(r.leader()))
 		r.members(1, 2, 3, 4, 5).save()

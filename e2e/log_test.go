@@ -11,13 +11,13 @@ import (
 	"testing"
 )
 
-func TestFullDiskStopsAllActingUntilThereIsRoom(t *testing.T) {
+func TestSoakFullDiskStopsAllActingUntilThereIsRoom(t *testing.T) {
 	r := newRig(t, 1).members(1)
 	disk := t.TempDir()
 	r.check(exec.Command("mount", "-t", "tmpfs", "-o", "size=200m", "tmpfs", disk).Run())
 	t.Cleanup(func() { r.check(exec.Command("umount", "--lazy", disk).Run()) })
 	r.state = filepath.Join(disk, "state")
-	d := r.save().serve(quickLooks...)
+	d := r.save().serve(observeOften...)
 	r.wait()
 
 	ballast := filepath.Join(disk, "ballast")
@@ -42,14 +42,14 @@ func TestFullDiskStopsAllActingUntilThereIsRoom(t *testing.T) {
 	r.says(r.reckon("log", "verify"), "the log is whole")
 }
 
-func TestDamagedLogIsNotActedOn(t *testing.T) {
-	r := newRig(t, 1).members(1).apply()
-	export := filepath.Join(t.TempDir(), "export")
+func damagedLogIsNotActedOn(r *rig) {
+	r.members(1).apply()
+	export := filepath.Join(r.t.TempDir(), "export")
 	r.says(r.reckon("log", "export", export), "1 revision, 1 sealed key")
 	// Any daemon that acted on what is left would start this.
 	r.sh(1, "systemctl stop etcd")
 
-	for name, harm := range map[string]func(messages string, content []byte) []byte{
+	for name, damage := range map[string]func(messages string, content []byte) []byte{
 		"a flipped bit": func(_ string, content []byte) []byte {
 			content[len(content)/2] ^= 4
 			return content
@@ -60,14 +60,14 @@ func TestDamagedLogIsNotActedOn(t *testing.T) {
 			return content[:len(content)/2]
 		},
 	} {
-		t.Log(name)
+		r.t.Log(name)
 		damaged := r.withNewOperator()
 		r.check(os.CopyFS(damaged.state, os.DirFS(r.state)))
 		blocks, err := filepath.Glob(filepath.Join(damaged.state, "jetstream/*/streams/reckon-test/msgs/1.blk"))
 		r.check(err)
 		content, err := os.ReadFile(blocks[0])
 		r.check(err)
-		r.check(os.WriteFile(blocks[0], harm(filepath.Dir(blocks[0]), content), 0o600))
+		r.check(os.WriteFile(blocks[0], damage(filepath.Dir(blocks[0]), content), 0o600))
 		for _, command := range [][]string{{"serve"}, damaged.applyArgs(), {"log", "verify"}} {
 			damaged.expect(1, command, "the log of test is damaged", "reckon adopt")
 		}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -14,21 +13,20 @@ import (
 	"github.com/reckon/reckon/events"
 )
 
-func TestEmbeddedNATSListensBeyondLoopbackOnlyWithTLS(t *testing.T) {
+func embeddedNATSListensBeyondLoopbackOnlyWithTLS(r *rig) {
 	const address = "10.77.0.1" // This machine's, on the lab's network.
-	r := newRig(t, 1).members(1)
-	r.check(r.host(1).Cut())
+	r.members(1)
 	args := []string{"--nats-listen", address + ":4222"}
 	r.expect(2, append([]string{"serve"}, args...), "needs TLS")
 
-	dir := t.TempDir()
+	dir := r.t.TempDir()
 	certFile, keyFile := filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key")
 	renew := func() (caFile string) {
 		ca, err := pki.NewAuthority("test", time.Now())
 		r.check(err)
 		pair, err := ca.Issue(pki.Request{CommonName: "daemon", Names: []string{address}, Server: true, Now: time.Now(), Validity: time.Hour})
 		r.check(err)
-		caFile = filepath.Join(t.TempDir(), "ca.crt")
+		caFile = filepath.Join(r.t.TempDir(), "ca.crt")
 		for path, content := range map[string][]byte{certFile: pair.CertificatePEM, keyFile: pair.KeyPEM, caFile: ca.CertificatePEM()} {
 			r.check(os.WriteFile(path, content, 0o600))
 		}
@@ -46,7 +44,7 @@ func TestEmbeddedNATSListensBeyondLoopbackOnlyWithTLS(t *testing.T) {
 			return err
 		}
 		defer conn.Close()
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		ctx, cancel := context.WithTimeout(r.t.Context(), patience)
 		defer cancel()
 		return events.Subscribe(ctx, conn, "test", func(events.Event) error { return errors.New("an event has come") })
 	}
@@ -56,4 +54,5 @@ func TestEmbeddedNATSListensBeyondLoopbackOnlyWithTLS(t *testing.T) {
 	r.says(readFirstEvent(renew()).Error(), "an event has come")
 	r.says(readFirstEvent(oldCA).Error(), "unknown authority")
 	r.reckon("pause")
+	r.reckon("resume")
 }

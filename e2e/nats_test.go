@@ -157,7 +157,7 @@ func (s *subscriber) start() {
 			defer s.mu.Unlock()
 			s.ids = append(s.ids, event.ID)
 			return nil
-		}, events.Durable("witness"))
+		}, events.Durable("follower"))
 		if s.mu.Lock(); ctx.Err() == nil {
 			s.failure = err
 		}

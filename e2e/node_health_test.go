@@ -11,7 +11,6 @@ import (
 
 // One small cluster meets services that do not stay up, by an edit and by a fault of one host.
 func TestSoakNodesThatCrashAreBlockedAndHaltRolls(t *testing.T) {
-	onlyInSoak(t)
 	c := newCluster(t, 3, newerKubernetes).give(core, 1).give(worker, 2, 3)
 	c.file.top = "policy: {maxUnavailable: 2}"
 	c.apply()
@@ -27,7 +26,6 @@ func TestSoakNodesThatCrashAreBlockedAndHaltRolls(t *testing.T) {
 
 // One small cluster meets what others leave on its hosts and in its API.
 func TestSoakNodesOutliveProxiesCopiesAndWebhooks(t *testing.T) {
-	onlyInSoak(t)
 	c := newCluster(t, 2, newerKubernetes).give(core+", "+worker, 1).give(worker, 2)
 	c.file.top = "policy: {settle: 1s, drainTimeout: 5s}"
 	c.isBuiltBesideADeadProxy()
@@ -69,7 +67,7 @@ func (c *cluster) haltsAtTheFirstKubeletThatDies(hosts ...int) {
 	first := slices.Index(c.names(hosts), strings.Fields(restarts[0])[1])
 	c.staysQuiet(hosts[first], kubeletRestarts, 2)
 
-	c.step("reverting the edit mends that node, and restarts no other")
+	c.step("reverting the edit repairs that node, and restarts no other")
 	c.file.settings = ""
 	c.apply()
 	c.ready(hosts...)

@@ -15,14 +15,13 @@ import (
 const usersHosts = "127.0.0.1 localhost\n192.0.2.7 printer # by hand"
 
 // One small cluster goes through all that concerns a single node.
-func TestNodesAreSetUpMendedDrainedAndCleaned(t *testing.T) {
-	onlyInSoak(t)
+func TestSoakNodesAreSetUpRepairedDrainedAndCleaned(t *testing.T) {
 	c := newCluster(t, 3, olderKubernetes, lab.WithSecondNetwork())
 	c.isAddedToARunningEtcd()
 	c.namesWhatIsInTheWayOfANode()
 	d := c.serve()
 	c.keepsOnlyItsOwnMarks()
-	c.mendsNodes()
+	c.repairsNodes()
 	c.refusesUnknownServices()
 	c.drainsWithinBudgets()
 	d.stop()
@@ -99,23 +98,23 @@ func (c *cluster) keepsOnlyItsOwnMarks() {
 	c.kubectl("taint", "node", "h2", "owner-")
 }
 
-func (c *cluster) mendsNodes() {
-	mends := func(what, host string, harm func()) {
+func (c *cluster) repairsNodes() {
+	repairs := func(what, host string, damage func()) {
 		c.t.Helper()
 		c.step(what)
 		mark := c.mark()
-		harm()
+		damage()
 		if c.wait(); !c.log(mark).has(events.HostDrifted, host) {
 			c.t.Fatal("the drift is not in the log")
 		}
 		c.ready(1, 2)
 	}
-	mends("the kubelet and containerd are stopped, and a route is gone", "h2", func() {
+	repairs("the kubelet and containerd are stopped, and a route is gone", "h2", func() {
 		c.sh(2, "systemctl stop kubelet containerd; ip route flush dev reckon-vxlan; sysctl -qw net.ipv4.ip_forward=0")
 	})
 	c.says(c.sh(2, "ip route; sysctl net.ipv4.ip_forward"), "dev reckon-vxlan", "ip_forward = 1")
-	mends("a manifest is deleted", "h1", func() { c.sh(1, "rm /etc/kubernetes/manifests/kube-scheduler.yaml") })
-	mends("a Node is deleted", "h2", func() { c.kubectl("delete", "node", "h2") })
+	repairs("a manifest is deleted", "h1", func() { c.sh(1, "rm /etc/kubernetes/manifests/kube-scheduler.yaml") })
+	repairs("a Node is deleted", "h2", func() { c.kubectl("delete", "node", "h2") })
 	c.says(c.field("node h2", "{.metadata.labels.zone}"), "b")
 }
 

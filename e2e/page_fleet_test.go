@@ -89,9 +89,8 @@ func (d *madeUpDaemon) browse(t *testing.T) (b *browser, url string) {
 	return newBrowser(t, thisMachine{}), server.URL
 }
 
-func TestPageIsUsableByKeyboardAtAThousandNodes(t *testing.T) {
-	onlyInSoak(t)
-	t.Parallel()
+func TestSoakPageIsUsableByKeyboardAtAThousandNodes(t *testing.T) {
+	waitForCPU(t, oneCore/2)
 	d, began := new(madeUpDaemon), time.Now().Add(-time.Hour)
 	for i := 1; i <= 1000; i++ {
 		at := began.Add(time.Duration(i/50) * 30 * time.Second)
@@ -172,8 +171,8 @@ func TestPageIsUsableByKeyboardAtAThousandNodes(t *testing.T) {
 	b.has(0, "#glance")
 }
 
-func TestPageMakesMarkupOfNoText(t *testing.T) {
-	t.Parallel()
+func TestPageEscapesAllText(t *testing.T) {
+	waitForCPU(t, oneCore/2)
 	const name = `"><b class=injected>`
 	d := new(madeUpDaemon)
 	d.act(name, markup, markup, markup, time.Now(), time.Second)

@@ -17,7 +17,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"testing"
 	"time"
 
 	"github.com/reckon/reckon/events"
@@ -26,11 +25,9 @@ import (
 // markup is what a file or a host might say, and must stay text.
 const markup = `<b class=injected>bold</b> &amp; <img class=injected src=x>`
 
-func TestPageFollowsARealCluster(t *testing.T) {
-	needProgram(t, "chromium", "browser")
-	r := newRig(t, 3)
-	d := r.startDaemon(nil, quickLooks...)
-	b := newBrowser(t, r.lab)
+func pageFollowsTheCluster(r *rig) {
+	d := r.startDaemon(nil, observeOften...)
+	b := newBrowser(r.t, r.lab)
 	b.open("http://127.0.0.1:9440")
 	b.shows("main", "keeps no cluster yet")
 
@@ -45,14 +42,14 @@ func TestPageFollowsARealCluster(t *testing.T) {
 	r.reckon("pause")
 	_, body := r.get("/api/v1/clusters/test/events?type=member&node=h2")
 	if got, want := decode[log](r, body).states("h2"), r.log(0).states("h2"); !slices.Equal(got, want) || len(want) == 0 {
-		t.Errorf("h2 went through %q, and the API says %q", want, got)
+		r.t.Errorf("h2 went through %q, and the API says %q", want, got)
 	}
 	built := r.log(0)
 	installed := built[slices.IndexFunc(built, func(e events.Event) bool { return e.Type == events.MemberInstalled })]
 	at := fmt.Sprint(uint64(installed.Sequence))
 	_, body = r.get("/api/v1/clusters/test?at=" + at)
 	if got, want := decode[status](r, body), decode[status](r, r.reckon("status", "--at", at, "-o", "json")); !slices.Equal(got.Members, want.Members) {
-		t.Errorf("at event %s the members were %+v, and the API says %+v", at, want.Members, got.Members)
+		r.t.Errorf("at event %s the members were %+v, and the API says %+v", at, want.Members, got.Members)
 	}
 	r.reckon("resume")
 
@@ -97,31 +94,31 @@ func TestPageFollowsARealCluster(t *testing.T) {
 	b.press(keyEnter)
 	b.shows("#blocks", "Copied")
 	if got := b.clipboard(); got != "reckon trust h3" {
-		t.Errorf("the clipboard holds %q", got)
+		r.t.Errorf("the clipboard holds %q", got)
 	}
 
 	r.step("on loopback it answers to no other name")
 	if code, _ := r.fetch("http://reckon.example.com:9440/api/v1/clusters", nil, ""); code != http.StatusForbidden {
-		t.Errorf("another name got %d", code)
+		r.t.Errorf("another name got %d", code)
 	}
 
-	r.step("it owns up when the daemon is gone")
+	r.step("it says so when the daemon is gone")
 	d.stop()
 	b.shows("#notices", "The daemon does not answer. What is shown is from")
 
 	r.step("beyond loopback it takes TLS and a token")
 	r.expect(2, []string{"serve", "--listen", ":9440"}, "--tls-cert-file, --tls-key-file, --token-file")
 	const token = "0123456789abcdef0123456789abcdef"
-	tokenFile := filepath.Join(t.TempDir(), "token")
+	tokenFile := filepath.Join(r.t.TempDir(), "token")
 	r.check(os.WriteFile(tokenFile, []byte(token+"\n"), 0o600))
 	pair, roots := r.newServerPair("reckon.example.com")
 	r.startDaemon(nil, "--listen", ":9440", "--tls-cert-file", pair, "--tls-key-file", pair, "--token-file", tokenFile)
 	for _, route := range []string{"/metrics", "/api/v1/clusters"} {
 		if code, body := r.fetch("https://reckon.example.com:9440"+route, roots, token); code != http.StatusOK || !strings.Contains(body, `"test"`) {
-			t.Errorf("with the token, %s gave %d %s", route, code, body)
+			r.t.Errorf("with the token, %s gave %d %s", route, code, body)
 		}
 		if code, _ := r.fetch("https://reckon.example.com:9440"+route, roots, ""); code != http.StatusUnauthorized {
-			t.Errorf("without it, %s gave %d", route, code)
+			r.t.Errorf("without it, %s gave %d", route, code)
 		}
 	}
 	b.open("https://127.0.0.1:9440")

@@ -38,7 +38,7 @@ func (r *rig) saysNot(text, phrase string) {
 	}
 }
 
-func TestLoginKeyAloneRestoresAndAForgedBackupRunsNothing(t *testing.T) {
+func TestSoakLoginKeyAloneRestoresAndAForgedBackupRunsNothing(t *testing.T) {
 	r := newRig(t, 2).members(1)
 	r.backUpToS3()
 	inS3, loginKey := r.file, r.lab.KeyFile()
@@ -69,11 +69,11 @@ func TestLoginKeyAloneRestoresAndAForgedBackupRunsNothing(t *testing.T) {
 	r.check(os.RemoveAll(r.state))
 	r.sh(1, "systemctl stop etcd; rm -r /var/lib/etcd/member")
 	r.file = inS3
-	heir := r.withNewOperator().save()
-	heir.expect(1, []string{"restore", chosen, "-f", heir.path, "--yes"}, "key file", "--backup-key")
-	r.saysNot(heir.reckon("restore", chosen, "-f", heir.path, "--backup-key", loginKey, "--yes"), noDrillYet)
-	heir.hasExactly(want, 1)
-	heir.reckon("log", "verify")
+	successor := r.withNewOperator().save()
+	successor.expect(1, []string{"restore", chosen, "-f", successor.path, "--yes"}, "key file", "--backup-key")
+	r.saysNot(successor.reckon("restore", chosen, "-f", successor.path, "--backup-key", loginKey, "--yes"), noDrillYet)
+	successor.hasExactly(want, 1)
+	successor.reckon("log", "verify")
 
 	r.step("someone who knows the public key makes a backup whose log has a task in force, and another held")
 	public, err := os.ReadFile(loginKey + ".pub")

@@ -46,8 +46,8 @@ func (r *rig) crashDuring(point crashPoint, args ...string) {
 	d.stop()
 }
 
-func TestRestoreReturnsExactlyTheSnapshot(t *testing.T) {
-	r := newRig(t, 4).members(1, 2, 3)
+func restoreReturnsExactlyTheSnapshot(r *rig) {
+	r.members(1, 2, 3)
 	// Each restore ends with a backup, and the soak has more of them than pruning would leave.
 	r.file.etcd = "dataDir: /srv/etcd\n  backup: {keep: 200}"
 	id, env := r.apply().healthy(1, 2, 3), r.env()
@@ -58,7 +58,7 @@ func TestRestoreReturnsExactlyTheSnapshot(t *testing.T) {
 	r.etcdctl(env, "put", "another", "later")
 
 	r.step("what is missing, damaged or another cluster's is refused before anything stops")
-	dir, mark, runs := t.TempDir(), r.mark(), r.runs(1, 2, 3)
+	dir, mark, runs := r.t.TempDir(), r.mark(), r.runs(1, 2, 3)
 	bare, cut, theirs := filepath.Join(dir, "bare.db"), filepath.Join(dir, "cut.db"), filepath.Join(dir, "theirs.db")
 	r.etcdctl(r.at(env, 1), "snapshot", "save", bare)
 	later := r.keys(env)
@@ -76,38 +76,38 @@ func TestRestoreReturnsExactlyTheSnapshot(t *testing.T) {
 	r.expect(1, []string{"restore", "latest"}, "not the cluster's name")
 	r.expect(0, []string{"restore", "latest", "--dry-run"}, "prepare-restore", "commit-restore", "set-aside", "finish-restore")
 	if r.sameRuns(runs, 1, 2, 3); len(r.log(mark)) > 0 {
-		t.Fatal("a refusal is in the log")
+		r.t.Fatal("a refusal is in the log")
 	}
 
 	r.step("a restore goes above every revision, and a watch is told")
 	seen := r.revision(env)
-	watch := r.client(env).Watch(t.Context(), "marker", clientv3.WithRev(seen+1), clientv3.WithCreatedNotify())
+	watch := r.client(env).Watch(r.t.Context(), "marker", clientv3.WithRev(seen+1), clientv3.WithCreatedNotify())
 	<-watch
 	r.crashDuring(crashPoint{1, "set-aside", 100 * time.Millisecond}, "restore", chosen, "--yes")
 	r.inOrder(mark, "prepare-restore h1", "commit-restore test", "set-aside h3", "restore h1", "finish-restore test", "backup test")
 	if r.hasExactly(backedUp, 1, 2, 3); r.healthy(1, 2, 3) == id || r.revision(env) <= seen {
-		t.Fatalf("the cluster has its old id, or the revision %d after %d", r.revision(env), seen)
+		r.t.Fatalf("the cluster has its old id, or the revision %d after %d", r.revision(env), seen)
 	}
 	select {
 	case told := <-watch:
 		if !errors.Is(told.Err(), rpctypes.ErrCompacted) {
-			t.Fatalf("the watch was told %+v", told)
+			r.t.Fatalf("the watch was told %+v", told)
 		}
 	case <-time.After(patience):
-		t.Fatal("the watch was told nothing")
+		r.t.Fatal("the watch was told nothing")
 	}
 	r.says(r.sh(2, "ls /srv/etcd/set-aside-*/member; ls /srv/etcd"), "wal")
 	if left, _ := filepath.Glob(filepath.Join(r.state, "restoring/*/*")); len(left) > 0 {
-		t.Fatalf("the snapshot still lies in %s", left)
+		r.t.Fatalf("the snapshot still lies in %s", left)
 	}
 
 	r.step("a bare snapshot from before that restore goes higher still")
 	seen = r.revision(env)
 	r.crashDuring(crashPoint{2, "restore", 50 * time.Millisecond}, "restore", bare, "--yes")
 	if r.hasExactly(later, 1, 2, 3); r.revision(env) <= seen {
-		t.Fatalf("the revision is %d, after %d", r.revision(env), seen)
+		r.t.Fatalf("the revision is %d, after %d", r.revision(env), seen)
 	}
-	if *soak {
+	if labtest.Soak() {
 		for nth := range len(r.log(r.lastOf(events.ClusterRestoring))) - 8 {
 			r.crashDuring(crashPoint{nth: nth + 2}, "restore", chosen, "--yes")
 			r.hasExactly(backedUp, 1, 2, 3)
@@ -120,17 +120,17 @@ func TestRestoreReturnsExactlyTheSnapshot(t *testing.T) {
 	}
 	r.expect(1, []string{"restore", "survivor", "--yes"}, "etcd is taking writes", "no member within reach")
 
-	r.step("with quorum lost, the survivor's data is offered, and the others must be vouched for")
+	r.step("with quorum lost, the survivor's data is offered, and the others must be declared off")
 	r.etcdctl(env, "put", "newest", "only on the members")
 	newest := r.keys(r.at(env, 1))
 	r.check(errors.Join(r.host(2).Stop(), r.host(3).Stop()))
 	r.sh(1, "systemctl restart --no-block etcd")
-	r.serve(quickLooks...)
+	r.serve(observeOften...)
 	r.says(r.awaitBlock("test", "QuorumLost").Fix, "reckon restore survivor")
 	r.expect(1, []string{"restore", "latest", "--yes", "--off", "h2"}, "h3 cannot be stopped")
 	r.reckon("restore", "survivor", "--yes", "--off", "h2,h3")
 	if r.hasExactly(newest, 1); r.env()["ETCDCTL_ENDPOINTS"] != r.at(env, 1)["ETCDCTL_ENDPOINTS"] {
-		t.Fatalf("the endpoints are %s", r.env()["ETCDCTL_ENDPOINTS"])
+		r.t.Fatalf("the endpoints are %s", r.env()["ETCDCTL_ENDPOINTS"])
 	}
 
 	r.step("they come back with the old data, and join afresh")
@@ -155,12 +155,12 @@ func (r *rig) lastOf(t events.Type) (last events.Sequence) {
 // withOnlyTheKey returns an operator who has lost all but the key file.
 func (r *rig) withOnlyTheKey() *rig {
 	r.t.Helper()
-	heir := r.withNewOperator()
+	successor := r.withNewOperator()
 	key, err := os.ReadFile(filepath.Join(r.state, "reckon.key"))
 	r.check(err)
-	heir.keyFile = filepath.Join(filepath.Dir(heir.path), "saved.key")
-	r.check(os.WriteFile(heir.keyFile, key, 0o600))
-	return heir
+	successor.keyFile = filepath.Join(filepath.Dir(successor.path), "saved.key")
+	r.check(os.WriteFile(successor.keyFile, key, 0o600))
+	return successor
 }
 
 // backUpToS3 puts the lab's bucket in the file.
@@ -172,7 +172,7 @@ func (r *rig) backUpToS3() (objects string) {
 	return filepath.Join(s3.Dir, "sites/north")
 }
 
-func TestClusterIsRebuiltFromS3WithOnlyTheKeyAndTheFile(t *testing.T) {
+func TestSoakClusterIsRebuiltFromS3WithOnlyTheKeyAndTheFile(t *testing.T) {
 	r := newRig(t, 4).members(1)
 	objects := r.backUpToS3()
 	env := r.apply().env()
@@ -189,13 +189,13 @@ func TestClusterIsRebuiltFromS3WithOnlyTheKeyAndTheFile(t *testing.T) {
 	r.step("on all-new hosts, and not without the key")
 	keyless := r.withNewOperator().members(2, 3, 4).save()
 	keyless.expect(1, []string{"restore", "latest", "-f", keyless.path, "--yes"}, "key file")
-	heir, runs := r.withOnlyTheKey().members(2, 3, 4).save(), r.runs(1)
-	heir.expect(1, []string{"restore", "latest", "-f", heir.path}, "not the cluster's name")
-	heir.expect(1, heir.applyArgs(), "RestoreNeeded")
+	successor, runs := r.withOnlyTheKey().members(2, 3, 4).save(), r.runs(1)
+	successor.expect(1, []string{"restore", "latest", "-f", successor.path}, "not the cluster's name")
+	successor.expect(1, successor.applyArgs(), "RestoreNeeded")
 	r.untouched(2, 3, 4)
-	heir.reckon("restore", "latest", "-f", heir.path, "--yes")
-	heir.healthy(2, 3, 4)
-	heir.hasExactly(want, 2, 3, 4)
+	successor.reckon("restore", "latest", "-f", successor.path, "--yes")
+	successor.healthy(2, 3, 4)
+	successor.hasExactly(want, 2, 3, 4)
 	r.says(r.keys(r.at(env, 3)), "a plain secret")
 	r.sameRuns(runs, 1)
 
@@ -210,8 +210,7 @@ func TestClusterIsRebuiltFromS3WithOnlyTheKeyAndTheFile(t *testing.T) {
 	r.expect(1, r.applyArgs(), "ClaimedByOther")
 }
 
-func TestSoakRehearsalKeepsAwayFromTheOriginalsAPI(t *testing.T) {
-	onlyInSoak(t)
+func TestSoakRestoreRehearsalNeverUsesTheOriginalsAPI(t *testing.T) {
 	c := newCluster(t, 2, newerKubernetes).give(core, 1)
 	c.file.settings = "endpoint: " + c.host(1).Address().String()
 	c.apply()

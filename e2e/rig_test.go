@@ -10,6 +10,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -25,29 +27,27 @@ const etcdVersion = "3.6.17"
 // patience bounds every wait. It is no measure of speed, only the end of a test that would hang.
 var patience time.Duration
 
-var (
-	soak  = flag.Bool("soak", false, "run the long scenarios in full")
-	story = flag.Bool("story", false, "print each test's events even if it passes")
-)
-
-var binaryDir string
+var story = flag.Bool("story", false, "print each test's events even if it passes")
 
 func TestMain(m *testing.M) {
 	flag.DurationVar(&patience, "patience", 5*time.Minute, "how long any one wait may last")
-	var err error
-	if binaryDir, err = os.MkdirTemp("", "reckon-e2e-"); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
+	flag.Parse()
+	// waitForCPU decides how many tests run at once. Under a second limit, those that wait there could hold every place.
+	if err := flag.Set("test.parallel", "1000"); err != nil {
+		panic(err)
 	}
-	defer os.RemoveAll(binaryDir)
 	m.Run()
 }
 
 var buildReckon = sync.OnceValues(func() (string, error) { return build("reckon", "../cmd/reckon") })
 
+// build keeps its programs between runs, since go build does not link one again that is up to date.
 func build(name, source string) (string, error) {
-	path := filepath.Join(binaryDir, name)
-	command := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, source)
+	path, err := filepath.Abs(filepath.Join("../bin/e2e", name))
+	if err != nil {
+		return "", err
+	}
+	command := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", path, source)
 	command.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := command.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build %s: %w\n%s", name, err, output)
@@ -86,11 +86,19 @@ type clusterFile struct {
 	containerd string
 }
 
-// newRig boots so many hosts and lets the test run beside others.
+// newRig boots so many hosts for etcd, once the machine has room for them.
 func newRig(t *testing.T, hosts int, options ...lab.Option) *rig {
 	t.Helper()
+	return bootRig(t, hosts, etcdLoad(hosts), options...)
+}
+
+func bootRig(t *testing.T, hosts int, load millicores, options ...lab.Option) *rig {
+	t.Helper()
 	labtest.Require(t)
-	t.Parallel()
+	waitForCPU(t, load)
+	if !labtest.Soak() {
+		options = append(options, lab.WithLowCPU())
+	}
 	binary, err := buildReckon()
 	if err != nil {
 		t.Fatal(err)
@@ -111,6 +119,22 @@ func (r *rig) withNewOperator() *rig {
 		}
 	})
 	return &other
+}
+
+// run runs scenarios one after another on the same hosts, file and state folder, each as a subtest named after
+// its function. A scenario's daemons and clients end with it. The first that fails ends the test.
+func (r *rig) run(scenarios ...func(*rig)) {
+	parent := r.t
+	for _, scenario := range scenarios {
+		name := strings.TrimPrefix(filepath.Ext(runtime.FuncForPC(reflect.ValueOf(scenario).Pointer()).Name()), ".")
+		passed := parent.Run(name, func(t *testing.T) {
+			r.t = t
+			scenario(r)
+		})
+		if r.t = parent; !passed {
+			return
+		}
+	}
 }
 
 // step names the next part of a scenario. They share a cluster, so the first that fails ends the test.
@@ -187,6 +211,8 @@ func (r *rig) sh(host int, script string) string {
 func (r *rig) command(ctx context.Context, args ...string) *exec.Cmd {
 	command := r.lab.Command(ctx, r.binary, args...)
 	command.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Dir(r.path), "RECKON_STATE_DIR=" + r.state, "RECKON_KEY_FILE=" + r.keyFile}
+	// Tests start it hundreds of times, and collecting garbage is half of what a start costs.
+	command.Env = append(command.Env, "GOGC=400")
 	command.Env = append(command.Env, r.settings...)
 	return command
 }
@@ -259,10 +285,12 @@ func (r *rig) wait() {
 	r.reckon("wait", "-f", r.path, "--timeout", patience.String())
 }
 
-// eventually polls until the condition holds.
+// eventually polls until the condition holds. Most conditions start a program, so it asks ever less often.
 func (r *rig) eventually(what string, condition func() bool) {
 	r.t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(200 * time.Millisecond) {
+	pause := 100 * time.Millisecond
+	for deadline := time.Now().Add(patience); !condition(); time.Sleep(pause) {
+		pause = min(pause*3/2, 750*time.Millisecond)
 		if time.Now().After(deadline) {
 			r.t.Fatalf("still waiting for %s", what)
 		}

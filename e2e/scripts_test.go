@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"testing"
 	"time"
 
 	"github.com/reckon/reckon/drivers/host"
@@ -9,17 +8,16 @@ import (
 )
 
 // These are states that no edit of the file can bring about at will.
-func TestScriptsCopeWithWhatTheyFind(t *testing.T) {
-	r := newRig(t, 1)
+func scriptsHandleInterruptedWork(r *rig) {
 	warrant := host.Warrant{Claim: host.Claim{Cluster: "test", Log: "ours", Holder: "here"}, MachineID: r.sh(1, "cat /etc/machine-id")}
 	act := func(script host.Script) error {
 		warrant.Claim.Fence, warrant.Expires = warrant.Claim.Fence+1, time.Now().Add(patience)
-		return host.Act(t.Context(), console{host: r.host(1)}, warrant, script, nil)
+		return host.Act(r.t.Context(), directRunner{host: r.host(1)}, warrant, script, nil)
 	}
 	holds := func(command, want string) {
-		t.Helper()
+		r.t.Helper()
 		if got := r.sh(1, command); got != want {
-			t.Fatalf("%s gives %q, want %q", command, got, want)
+			r.t.Fatalf("%s gives %q, want %q", command, got, want)
 		}
 	}
 
@@ -28,7 +26,7 @@ func TestScriptsCopeWithWhatTheyFind(t *testing.T) {
 	claim := host.Script{Body: "put_files", Files: ours, Purpose: host.ForMember, Unclaimed: host.TakeClaim, Displaces: []string{"/root/tool"}}
 	r.sh(1, "echo theirs >/root/tool; ln -s /bin/false /usr/local/bin/cp")
 	if act(claim) == nil {
-		t.Fatal("the claim went on without a copy")
+		r.t.Fatal("the claim went on without a copy")
 	}
 	r.sh(1, "rm /usr/local/bin/cp")
 	r.check(act(claim))
@@ -39,7 +37,7 @@ func TestScriptsCopeWithWhatTheyFind(t *testing.T) {
 	r.step("files that are sent ahead of a failure do not stay")
 	r.check(act(kubernetes.Adopt()))
 	if act(host.Script{Body: "false", Files: ours, Delivery: host.SendAhead}) == nil {
-		t.Fatal("the script did not fail")
+		r.t.Fatal("the script did not fail")
 	}
 	holds("ls /root", "")
 
@@ -55,4 +53,5 @@ func TestScriptsCopeWithWhatTheyFind(t *testing.T) {
 	holds("pgrep -cx kube-apiserver", "2")
 	r.check(act(kubernetes.Layout{}.Halt(nil)))
 	holds("ps -o args= -C kube-apiserver", "/srv/kube-apiserver 2000")
+	r.sh(1, "rm -r /var/lib/reckon-host")
 }

@@ -66,8 +66,8 @@ func (s service) run() string {
 	return s.root("systemctl is-active --quiet reckon; systemctl show reckon --value -p InvocationID")
 }
 
-// mends stops a member behind the daemon's back, which no command then starts.
-func (s service) mends(host int) {
+// repairs stops a member behind the daemon's back, which no command then starts.
+func (s service) repairs(host int) {
 	s.t.Helper()
 	s.sh(host, "systemctl stop etcd")
 	s.converges()
@@ -93,8 +93,7 @@ func newService(t *testing.T) service {
 	return s
 }
 
-func TestDebKeepsAClusterThroughAReboot(t *testing.T) {
-	onlyInSoak(t)
+func TestSoakDebKeepsAClusterThroughAReboot(t *testing.T) {
 	s := newService(t)
 
 	s.step("the package starts a sandboxed daemon, with nothing to keep")
@@ -145,7 +144,7 @@ func TestDebKeepsAClusterThroughAReboot(t *testing.T) {
 	s.converges()
 	s.sameRuns(members, 1, 2, 3)
 	s.says(s.sudo("status"), "test  revision 2  converged")
-	s.mends(1)
+	s.repairs(1)
 	s.sharesItsWorkWithCommands()
 	s.outlivesItsPackage()
 }

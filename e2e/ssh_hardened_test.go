@@ -49,9 +49,8 @@ func (r *rig) forget(hosts ...int) {
 	r.check(os.WriteFile(r.file.knownHosts, []byte(strings.Join(lines, "")), 0o600))
 }
 
-func TestHardenedHostsBehindAJumpHostBecomeACluster(t *testing.T) {
+func hardenedHostsBehindAJumpHostBecomeACluster(r *rig) {
 	const jump = 4
-	r := newRig(t, 4)
 	r.behindJumpHost(jump)
 	for i, umask := range []string{"000", "077"} {
 		r.sh(i+1, fmt.Sprintf(`printf 'Defaults umask=%s, umask_override, secure_path="/usr/bin:/bin"\n' >/etc/sudoers.d/odd; sed -i '1i umask %[1]s' ~ops/.bashrc
@@ -68,12 +67,12 @@ func TestHardenedHostsBehindAJumpHostBecomeACluster(t *testing.T) {
 	output, _ := r.onTerminal("n\nn", r.applyArgs()...)
 	r.says(output, "Trust these keys?", "HostKeyUnknown", "nothing was changed")
 	if logins, _ := r.sshUse(1); logins != 0 {
-		t.Fatal("a host whose key was declined was logged in to")
+		r.t.Fatal("a host whose key was declined was logged in to")
 	}
 	output, status := r.onTerminal("y\ny", r.applyArgs()...)
 	question := strings.Split(output, "Trust these keys?")
 	if status != 0 || len(question) != 2 {
-		t.Fatalf("apply ended with %d:\n%s", status, output)
+		r.t.Fatalf("apply ended with %d:\n%s", status, output)
 	}
 	for i := 1; i <= 2; i++ {
 		fingerprint, err := r.host(i).Fingerprint()
@@ -88,7 +87,7 @@ func TestHardenedHostsBehindAJumpHostBecomeACluster(t *testing.T) {
 	r.check(os.WriteFile(r.file.knownHosts, wrong, 0o600))
 	output, _ = r.onTerminal("n", r.members(1, 2, 3).applyArgs()...)
 	if r.says(output, "HostKeyChanged"); strings.Contains(output, "Trust these keys?") {
-		t.Fatalf("it was offered:\n%s", output)
+		r.t.Fatalf("it was offered:\n%s", output)
 	}
 	r.forget(1, 2)
 
@@ -97,18 +96,18 @@ func TestHardenedHostsBehindAJumpHostBecomeACluster(t *testing.T) {
 	r.healthy(1, 2, 3)
 	r.says(r.sh(1, `tr '\0' '\n' </proc/"$(pgrep -x etcd)"/cmdline`)+"\n", "\n--host-whitelist=*,"+odd+"\n")
 	if r.lastOf(events.HostUnreachable) != 0 {
-		t.Fatal("a host was taken for dead")
+		r.t.Fatal("a host was taken for dead")
 	}
 
 	r.step("the files and modes are those of an ordinary host, and no key was ever open to others")
 	const files = `find /etc/etcd /usr/local/bin/etcd* /etc/systemd/system/etcd* /var/lib/reckon-host/claim* -printf '%p %m %u %g\n' | sort; stat -c '%n %a %U' /var/lib/reckon-host /var/lib/etcd`
 	for i := 1; i <= 2; i++ {
 		if got, want := r.sh(i, files), r.sh(3, files); got != want {
-			t.Fatalf("h%d has:\n%s\nand h3:\n%s", i, got, want)
+			r.t.Fatalf("h%d has:\n%s\nand h3:\n%s", i, got, want)
 		}
 	}
 	if modes := r.sh(1, "sort -u /run/key-modes"); modes != "600" {
-		t.Fatalf("keys arrived with the modes %q", modes)
+		r.t.Fatalf("keys arrived with the modes %q", modes)
 	}
 
 	r.step("a banner, start-up files that print and another language change no fact")
@@ -123,13 +122,12 @@ func TestHardenedHostsBehindAJumpHostBecomeACluster(t *testing.T) {
 	r.configureSSHD(3, "Banner /etc/banner")
 	r.says(r.sh(3, "set -a; . /etc/environment; sudo stat /absent 2>&1 || :"), "fehlgeschlagen")
 	if appended := r.apply().log(mark); len(appended) > 0 {
-		t.Fatalf("%d events were appended, the first a %s", len(appended), appended[0].Type)
+		r.t.Fatalf("%d events were appended, the first a %s", len(appended), appended[0].Type)
 	}
 }
 
-// So many nodes would not fit on one machine, so all are looked at, and the most that etcd can use are built.
+// So many nodes would not fit on one machine, so all are observed, and the most that etcd can use are built.
 func TestSoakFiftyHardenedHostsShareOneLoginToAJumpHost(t *testing.T) {
-	onlyInSoak(t)
 	const jump = 51
 	c := newCluster(t, jump, newerKubernetes).give(core, 1, 2, 3)
 	for i := 4; i < jump; i++ {

@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"testing"
 
 	"al.essio.dev/pkg/shellescape"
 	xssh "golang.org/x/crypto/ssh"
@@ -22,24 +21,24 @@ import (
 )
 
 // These cases hold the SSH driver to a real sshd, sudo and shells. They need no cluster, so they leave the binary out.
-func TestEveryKindOfLoginWorksAgainstRealSSHD(t *testing.T) {
-	v := newVisitor(newRig(t, 1))
+func everyKindOfLoginWorks(r *rig) {
+	v := newSSHUser(r)
 	v.sudoTakesAPasswordOnce()
 	v.everyShellGivesTheSameBytes()
 	v.knownHostsMayHoldAnyOneKey()
-	v.everyCredentialOpensTheDoor()
+	v.everyCredentialLogsIn()
 }
 
-// visitor logs in to h1 from this process, through a port on loopback that leads into the lab.
-type visitor struct {
+// sshUser logs in to h1 from this process, through a port on loopback that leads into the lab.
+type sshUser struct {
 	*rig
 	dir  string
 	port int
 	pool *ssh.Pool
 }
 
-func newVisitor(r *rig) *visitor {
-	v := &visitor{rig: r, dir: r.t.TempDir(), pool: ssh.NewPool()}
+func newSSHUser(r *rig) *sshUser {
+	v := &sshUser{rig: r, dir: r.t.TempDir(), pool: ssh.NewPool()}
 	r.t.Cleanup(v.pool.Close)
 	v.port = v.serveOn("tcp", "127.0.0.1:0", func(near net.Conn) {
 		far, err := r.lab.Dial(r.t.Context(), "tcp", r.host(1).Address().String()+":22")
@@ -52,7 +51,7 @@ func newVisitor(r *rig) *visitor {
 	return v
 }
 
-func (v *visitor) serveOn(network, address string, serve func(net.Conn)) net.Addr {
+func (v *sshUser) serveOn(network, address string, serve func(net.Conn)) net.Addr {
 	listener, err := net.Listen(network, address)
 	v.check(err)
 	v.t.Cleanup(func() { _ = listener.Close() })
@@ -64,19 +63,19 @@ func (v *visitor) serveOn(network, address string, serve func(net.Conn)) net.Add
 	return listener.Addr()
 }
 
-func (v *visitor) write(name, content string) string {
+func (v *sshUser) write(name, content string) string {
 	path := filepath.Join(v.dir, name)
 	v.check(os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
-func (v *visitor) read(name string) string {
+func (v *sshUser) read(name string) string {
 	content, err := os.ReadFile(filepath.Join(v.dir, name))
 	v.check(err)
 	return string(content)
 }
 
-func (v *visitor) keygen(args ...string) {
+func (v *sshUser) keygen(args ...string) {
 	command := exec.Command("ssh-keygen", append([]string{"-q"}, args...)...)
 	command.Dir = v.dir
 	if output, err := command.CombinedOutput(); err != nil {
@@ -85,7 +84,7 @@ func (v *visitor) keygen(args ...string) {
 }
 
 // as returns a login with the lab's key. The directives go before those that shut out this machine's own keys.
-func (v *visitor) as(user string, directives ...string) ssh.Target {
+func (v *sshUser) as(user string, directives ...string) ssh.Target {
 	fingerprint, err := v.host(1).Fingerprint()
 	v.check(err)
 	directives = append(directives, "IdentityAgent none", "GlobalKnownHostsFile none", "IdentityFile "+filepath.Join(v.dir, "absent"))
@@ -96,14 +95,14 @@ func (v *visitor) as(user string, directives ...string) ssh.Target {
 	}}
 }
 
-func (v *visitor) addUser(name, shell, sudo string) {
+func (v *sshUser) addUser(name, shell, sudo string) {
 	v.sh(1, fmt.Sprintf("useradd -m -s %s %s; echo '%[2]s:pa$$ w!rd' | chpasswd; echo '%[2]s %s' >/etc/sudoers.d/%[2]s", shell, name, sudo))
 }
 
 const freeSudo = "ALL=(ALL) NOPASSWD: ALL"
 
 // works checks that odd words and every byte arrive as they are, at a root shell whose status comes back.
-func (v *visitor) works(target ssh.Target) {
+func (v *sshUser) works(target ssh.Target) {
 	v.t.Helper()
 	const words = "it's \"$HOME\" `id` !! * \\ \n end"
 	var input []byte
@@ -118,7 +117,7 @@ func (v *visitor) works(target ssh.Target) {
 	}
 }
 
-func (v *visitor) fails(target ssh.Target, problem ssh.Problem, phrases ...string) {
+func (v *sshUser) fails(target ssh.Target, problem ssh.Problem, phrases ...string) {
 	v.t.Helper()
 	_, err := v.pool.Client(target).Run(v.t.Context(), ssh.Command{Script: "true"})
 	if failure, ok := errors.AsType[*ssh.Error](err); !ok || failure.Problem != problem {
@@ -128,7 +127,7 @@ func (v *visitor) fails(target ssh.Target, problem ssh.Problem, phrases ...strin
 }
 
 // logged counts the lines of h1's journal that match.
-func (v *visitor) logged(pattern string) string {
+func (v *sshUser) logged(pattern string) string {
 	return v.sh(1, "journalctl --sync; journalctl | grep -cE "+shellescape.Quote(pattern)+" || :")
 }
 
@@ -138,7 +137,7 @@ func (r *rig) configureSSHD(host int, lines ...string) {
 	r.sh(host, "printf '%s\\n' "+shellescape.QuoteCommand(lines)+" >>/etc/ssh/sshd_config.d/more.conf; systemctl reset-failed ssh; systemctl restart ssh")
 }
 
-func (v *visitor) sudoTakesAPasswordOnce() {
+func (v *sshUser) sudoTakesAPasswordOnce() {
 	v.step("sudo without a password, with one, with a wrong one, and with requiretty")
 	v.works(v.as("ops"))
 	v.addUser("careful", "/bin/bash", "ALL=(ALL) ALL")
@@ -158,7 +157,7 @@ func (v *visitor) sudoTakesAPasswordOnce() {
 	v.fails(v.as("seated"), ssh.SudoRefused, "Defaults:seated !requiretty")
 }
 
-func (v *visitor) everyShellGivesTheSameBytes() {
+func (v *sshUser) everyShellGivesTheSameBytes() {
 	v.step("every login shell, with start-up files that print, runs commands and relays")
 	v.check(v.host(1).InstallShells(v.t.Context(), v.t.Output()))
 	v.configureSSHD(1, "AllowTcpForwarding no", "MaxSessions 1")
@@ -177,7 +176,7 @@ func (v *visitor) everyShellGivesTheSameBytes() {
 	v.eventually("every relay to end", func() bool { return v.sh(1, "pgrep -c -x cat || :") == "0" })
 }
 
-func (v *visitor) knownHostsMayHoldAnyOneKey() {
+func (v *sshUser) knownHostsMayHoldAnyOneKey() {
 	v.step("known_hosts holds one of three keys: plain, hashed, on another port, or as a CA")
 	v.sh(1, "cd /etc/ssh; ssh-keygen -q -N '' -t ecdsa -f ssh_host_ecdsa_key; ssh-keygen -q -N '' -t rsa -b 2048 -f ssh_host_rsa_key")
 	keyOf := func(kind string) string { return v.sh(1, "cat /etc/ssh/ssh_host_"+kind+"_key.pub") }
@@ -202,13 +201,13 @@ func (v *visitor) knownHostsMayHoldAnyOneKey() {
 	const credentials = "sshd.*(Accepted|Failed|authenticating user)"
 	before := v.logged(credentials)
 	v.fails(knowing("h1 "+v.read("ca.pub"), "HostKeyAlias h1"), ssh.HostKeyChanged)
-	v.eventually("sshd to see the visitor leave", func() bool { return v.logged(`sshd.*(closed|reset) by .*\[preauth\]`) != "0" })
+	v.eventually("sshd to see the client leave", func() bool { return v.logged(`sshd.*(closed|reset) by .*\[preauth\]`) != "0" })
 	if after := v.logged(credentials); after != before {
 		v.t.Fatalf("a host with the wrong key was sent a credential: %s lines became %s", before, after)
 	}
 }
 
-func (v *visitor) everyCredentialOpensTheDoor() {
+func (v *sshUser) everyCredentialLogsIn() {
 	v.step("an encrypted key, an agent, a certificate that is replaced, and a password both ways")
 	v.addUser("guest", "/bin/sh", freeSudo)
 	v.addUser("asked", "/bin/sh", freeSudo)

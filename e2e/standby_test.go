@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reckon/reckon/e2e/lab/labtest"
 	"github.com/reckon/reckon/events"
 )
 
@@ -35,7 +36,7 @@ func (r *rig) newPeer(listen string) *peer {
 	return p
 }
 
-// start has it look seldom unless the arguments say otherwise, so that a cluster at rest is left alone.
+// start has it observe seldom unless the arguments say otherwise, so that an idle cluster is left alone.
 func (p *peer) start(args ...string) {
 	p.t.Helper()
 	p.daemon = p.startDaemon(func(d *daemon, line logLine) {
@@ -82,7 +83,7 @@ func (p *peer) takesOver(since time.Time, limit time.Duration) {
 		}
 	}
 	took := time.Since(since).Round(time.Millisecond)
-	if p.t.Logf("taken over in %s", took); *soak && took > limit {
+	if p.t.Logf("taken over in %s", took); labtest.Soak() && took > limit {
 		p.t.Errorf("the takeover took more than %s", limit)
 	}
 }
@@ -112,13 +113,13 @@ func (r *rig) sameClaims(before []string) {
 	}
 }
 
-func TestDaemonsTakeOverFromEachOtherThroughAnOutsideNATS(t *testing.T) {
-	r := newRig(t, 3).members(1)
+func daemonsTakeOverFromEachOther(r *rig) {
+	r.members(1)
 	servers := r.useOutsideNATS()
 	leader, standby := leaderFirst(r.newPeer("127.0.0.1:9441"), r.newPeer("127.0.0.1:9442"))
 	leader.wait()
-	witness := &subscriber{nats: servers}
-	witness.start()
+	follower := &subscriber{nats: servers}
+	follower.start()
 	id := r.healthy(1)
 	r.eventually("the standby to show what the leader knows", func() bool {
 		_, report := standby.get("/api/v1/clusters/test")
@@ -136,7 +137,7 @@ func TestDaemonsTakeOverFromEachOtherThroughAnOutsideNATS(t *testing.T) {
 	r.healthy(1, 2, 3)
 
 	r.step("a clean stop hands over, and a stale file that is read afresh changes nothing")
-	witness.stop()
+	follower.stop()
 	mark := r.mark()
 	leader.start()
 	stopped := time.Now()
@@ -154,9 +155,9 @@ func TestDaemonsTakeOverFromEachOtherThroughAnOutsideNATS(t *testing.T) {
 	standby.save()
 	r.eventually("the hold to end", func() bool { return r.status().Held == nil })
 	if revision := r.status().Revision; revision != 2 {
-		t.Fatalf("revision %d is in force", revision)
+		r.t.Fatalf("revision %d is in force", revision)
 	}
-	witness.start()
+	follower.start()
 
 	r.step("the leader is frozen past its lease with a restart begun, and then goes on")
 	leader, standby = leaderFirst(leader, standby)
@@ -171,24 +172,24 @@ func TestDaemonsTakeOverFromEachOtherThroughAnOutsideNATS(t *testing.T) {
 	r.sameRuns(runs, 1, 2, 3)
 	r.sameClaims(claims)
 	if late := r.log(mark); len(late) > 0 {
-		t.Fatalf("the log has grown by %v", late)
+		r.t.Fatalf("the log has grown by %v", late)
 	}
 
-	if r.file = leader.file; *soak {
+	if r.file = leader.file; labtest.Soak() {
 		r.outliveFailures(servers, leader, standby)
 	}
 	if r.healthy(1, 2, 3) != id {
-		t.Fatal("the cluster's id changed")
+		r.t.Fatal("the cluster's id changed")
 	}
 	r.says(r.reckon("log", "verify"), "the log is whole")
-	witness.hasSeen(r.log(0))
+	follower.hasSeen(r.log(0))
 }
 
-// outliveFailures takes NATS away from two daemons that look at the hosts often.
+// outliveFailures takes NATS away from two daemons that observe the hosts often.
 func (r *rig) outliveFailures(servers *natsCluster, peers ...*peer) {
 	for _, p := range peers {
 		p.daemon.stop()
-		p.start(quickLooks...)
+		p.start(observeOften...)
 	}
 	r.step("the NATS server that leads the log is killed")
 	servers.kill(servers.leaderOfLog())
@@ -219,7 +220,6 @@ func (r *rig) outliveFailures(servers *natsCluster, peers ...*peer) {
 }
 
 func TestSoakCommandsWorkThroughAnOutsideNATS(t *testing.T) {
-	onlyInSoak(t)
 	r := newRig(t, 4).members(1, 2, 3)
 	backups, export := t.TempDir(), filepath.Join(t.TempDir(), "export")
 	r.file.etcd = "backup: {to: " + backups + "}"

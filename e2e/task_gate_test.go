@@ -49,8 +49,8 @@ func (w *writer) wroteDuring(stops []stop) {
 	}
 }
 
-func TestTaskOnHostsThatServePassesTheGate(t *testing.T) {
-	r := newRig(t, 3).members(1, 2, 3).apply()
+func taskOnServingHostsPassesTheGate(r *rig) {
+	r.members(1, 2, 3).apply()
 	writer := r.startWriter(time.Second, 1, 2, 3)
 
 	r.step("a task that stops etcd takes one member at a time")
@@ -71,18 +71,19 @@ func TestTaskOnHostsThatServePassesTheGate(t *testing.T) {
 	r.reckon("run", "--cancel")
 	r.apply()
 	if reached := slices.DeleteFunc([]int{1, 2, 3}, func(host int) bool { return r.sh(host, "ls /root/slow 2>/dev/null || :") == "" }); len(reached) > 1 {
-		t.Fatalf("the run has gone on to %v", reached)
+		r.t.Fatalf("the run has gone on to %v", reached)
 	}
 
 	r.step("a task for bare hosts waits for approval, unless its check passes")
-	r.sh(3, "mkdir /srv/disk")
-	r.file.top += "- {name: disk, at: before-install, tags: disk, check: test -d /srv/disk, run: mkdir /srv/disk}\n"
-	r.expect(1, r.applyArgs(), "TaskHeld", "disk on h1, h2", "reckon approve 5")
-	r.prints(1, "ls /srv", "")
+	r.sh(3, "mkdir /mnt/disk")
+	r.file.top += "- {name: disk, at: before-install, tags: disk, check: test -d /mnt/disk, run: mkdir /mnt/disk}\n"
+	revision := strconv.Itoa(r.status().Revision + 1)
+	r.expect(1, r.applyArgs(), "TaskHeld", "disk on h1, h2", "reckon approve "+revision)
+	r.prints(1, "ls /mnt", "")
 	r.expect(1, []string{"run", "--tags", "disk"}, "written for bare hosts", "--yes")
-	r.reckon("approve", "5")
-	r.prints(1, "ls /srv", "disk")
-	r.sh(2, "rmdir /srv/disk")
+	r.reckon("approve", revision)
+	r.prints(1, "ls /mnt", "disk")
+	r.sh(2, "rmdir /mnt/disk")
 	r.expect(1, r.applyArgs(), "TaskHeld", "disk on h2")
 
 	writer.lostNothing(1, 2, 3)
@@ -90,7 +91,6 @@ func TestTaskOnHostsThatServePassesTheGate(t *testing.T) {
 }
 
 func TestSoakTasksThatLingerOrRelapseCauseNoOutage(t *testing.T) {
-	onlyInSoak(t)
 	r := newRig(t, 3).members(1, 2, 3)
 	r.file.top = "policy: {}\n"
 	r.apply()
@@ -134,7 +134,6 @@ func TestSoakTasksThatLingerOrRelapseCauseNoOutage(t *testing.T) {
 const auditPolicy = `{"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [{"level": "None"}]}`
 
 func TestSoakTasksOnControlPlanesCauseNoOutage(t *testing.T) {
-	onlyInSoak(t)
 	c := newCluster(t, 4, newerKubernetes).give("etcd, control-plane", 1, 2, 3).give("worker", 4)
 	c.apply()
 	c.logIn().ready(1, 2, 3, 4)

@@ -38,7 +38,7 @@ func (r *rig) prints(host int, script, want string) {
 	}
 }
 
-const tasksOfALife = `
+const lifecycleTasks = `
 vars: {greeting: "it's $HOME; \"quoted\"", port: 8080, token: {file: token}}
 tasks:
   - name: disk
@@ -59,10 +59,10 @@ tasks:
   - {name: farewell, at: before-leave, run: "systemctl is-active etcd >>/root/story"}
 `
 
-func TestTasksRunOnceAtEachPointOfAHostsLife(t *testing.T) {
+func TestSoakTasksRunOnceAtEachPointOfAHostsLife(t *testing.T) {
 	r := newRig(t, 3).members(1, 2, 3)
 	r.file.nodes[0] += ", labels: {tier: gold}, vars: {port: 9090}"
-	r.file.top = tasksOfALife
+	r.file.top = lifecycleTasks
 	r.write("token", "swordfish-42\n")
 	r.write("greet.sh", "#!/bin/sh\r\necho \"$greeting\" >/root/greeting; echo \"the token is $token\"; echo greet >>/root/story\r\n")
 	r.write("agent.conf", "{{.node.name}}:{{.vars.port}} {{.facts.system}} {{.results.chosen.stdout}} {{.vars.token}}\n")
@@ -98,7 +98,7 @@ func TestTasksRunOnceAtEachPointOfAHostsLife(t *testing.T) {
 		t.Fatalf("an edit of one variable led to %q", got)
 	}
 
-	r.step("a check mends drift, and a task that fails blocks its host alone")
+	r.step("a check repairs drift, and a task that fails blocks its host alone")
 	r.sh(2, "umount /srv/data")
 	r.expect(1, r.applyArgs(), "the check of the task disk fails", "TaskFailed", "status 1")
 	r.healthy(1, 2, 3)
@@ -139,8 +139,7 @@ tasks:
   - {name: hang, at: manual, tags: slow, timeout: 2s, ignoreErrors: true, run: "setsid sleep 777 & trap '' TERM; sleep 778"}
 `
 
-func TestRunGoesInBatchesAndSurvivesACrash(t *testing.T) {
-	onlyInSoak(t)
+func TestSoakRunGoesInBatchesAndSurvivesACrash(t *testing.T) {
 	r := newRig(t, 3).members(1, 2, 3)
 	r.file.top = tasksOnDemand
 	r.write("tasks/roll.yaml", rollFile)
@@ -176,13 +175,13 @@ func TestRunGoesInBatchesAndSurvivesACrash(t *testing.T) {
 	r.prints(1, "xargs </root/slow", "begin end begin end")
 
 	r.step("the receipt outlasts the log")
-	heir := r.withOnlyTheKey()
-	heir.save().reckon("restore", filepath.Join(r.state, "backups", r.backups()[0].ID+".tar.gz.age"), "-f", heir.path, "--yes")
+	successor := r.withOnlyTheKey()
+	successor.save().reckon("restore", filepath.Join(r.state, "backups", r.backups()[0].ID+".tar.gz.age"), "-f", successor.path, "--yes")
 	r.prints(1, "xargs </root/slow", "begin end begin end")
 
 	r.step("a host out of reach fails alone")
 	r.check(r.host(3).Stop())
-	heir.file.top = `tasks: [{name: hello, at: manual, disruptive: false, run: echo hello}]`
-	heir.expect(1, heir.applyArgs(), "Unreachable")
-	heir.expect(1, []string{"run"}, "2 succeeded, 0 skipped, 0 ignored, 1 failed", "not run")
+	successor.file.top = `tasks: [{name: hello, at: manual, disruptive: false, run: echo hello}]`
+	successor.expect(1, successor.applyArgs(), "Unreachable")
+	successor.expect(1, []string{"run"}, "2 succeeded, 0 skipped, 0 ignored, 1 failed", "not run")
 }

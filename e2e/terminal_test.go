@@ -4,7 +4,6 @@ import (
 	"io"
 	"regexp"
 	"strings"
-	"testing"
 
 	"github.com/creack/pty"
 )
@@ -26,13 +25,13 @@ func (r *rig) onTerminal(answer string, args ...string) (output string, status i
 	return escapes.ReplaceAllString(string(written), ""), command.ProcessState.ExitCode()
 }
 
-func TestApplyOnATerminalAsksAndShowsLiveRows(t *testing.T) {
-	r := newRig(t, 1).members(1)
+func applyOnATerminalAsksAndShowsProgress(r *rig) {
+	r.members(1)
 
 	output, status := r.onTerminal("n", r.applyArgs()...)
 	r.says(output, "7 steps", "found", "Apply the file?", "nothing was changed")
 	if r.untouched(1); status != 1 {
-		t.Errorf("a refusal ended with %d", status)
+		r.t.Errorf("a refusal ended with %d", status)
 	}
 
 	// A slow link, so that the transfer is there to be seen.
@@ -40,7 +39,7 @@ func TestApplyOnATerminalAsksAndShowsLiveRows(t *testing.T) {
 		nft add rule inet slow in tcp dport 22 limit rate over 30 mbytes/second drop`)
 	output, status = r.onTerminal("y", r.applyArgs()...)
 	if status != 0 || !regexp.MustCompile(`h1 .* certs .* install [█░]{10} \d+/\d+ MiB`).MatchString(output) {
-		t.Fatalf("apply ended with %d, or showed no transfer:\n%s", status, output)
+		r.t.Fatalf("apply ended with %d, or showed no transfer:\n%s", status, output)
 	}
 	// The rows are drawn over, and the last drawing is what stays.
 	frames := strings.Split(output, "\x1b[J")

@@ -2,7 +2,6 @@ package lab_test
 
 import (
 	"context"
-	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,9 +12,7 @@ import (
 	"github.com/reckon/reckon/e2e/lab/labtest"
 )
 
-var soak = flag.Bool("soak", false, "run the tests that boot a QEMU machine")
-
-func TestMachineHasItsOwnKernelAndKeepsItsDiskThroughAReboot(t *testing.T) {
+func TestSoakMachineHasItsOwnKernelAndKeepsItsDiskThroughAReboot(t *testing.T) {
 	l, m := upWithMachine(t)
 	got, err := overSSH(t, l, "ops", m.Address(), "sudo -n hostname")
 	must(t, err)
@@ -50,7 +47,7 @@ func TestMachineHasItsOwnKernelAndKeepsItsDiskThroughAReboot(t *testing.T) {
 }
 
 // The machine that runs the tests may well be on v1, where no other test would notice.
-func TestLabWorksOnCgroupV2(t *testing.T) {
+func TestSoakLabWorksOnCgroupV2(t *testing.T) {
 	_, m := upWithMachine(t)
 	copyLab(t, m)
 	onMachine(t, m, "lab up 1")
@@ -80,9 +77,6 @@ func TestLabWorksOnCgroupV2(t *testing.T) {
 // upWithMachine leaves the test serial, since emulation takes a core or two.
 func upWithMachine(t *testing.T) (*lab.Lab, *lab.Machine) {
 	t.Helper()
-	if !*soak {
-		t.Skip("boots a QEMU machine; run with -soak")
-	}
 	l := labtest.Up(t, 1)
 	return l, labtest.Machine(t, l)
 }

@@ -38,24 +38,24 @@ func TestS3ServerKeepsBackupsAndChecksSignatures(t *testing.T) {
 	defer proxy.Close()
 	open := func(s lab.S3, region string) *backup.Destination {
 		s3 := &config.S3{Endpoint: proxy.URL, Region: region, AccessKey: secretFile(t, s.AccessKey), SecretKey: secretFile(t, s.SecretKey)}
-		shelf, err := backup.Open(&config.Cluster{Name: "prod", Etcd: config.Etcd{Backup: &config.Backup{To: "s3://" + s.Bucket + "/site=1", S3: s3}}}, "")
+		destination, err := backup.Open(&config.Cluster{Name: "prod", Etcd: config.Etcd{Backup: &config.Backup{To: "s3://" + s.Bucket + "/site=1", S3: s3}}}, "")
 		must(t, err)
-		return shelf
+		return destination
 	}
 
-	for want, shelf := range map[string]*backup.Destination{
+	for want, destination := range map[string]*backup.Destination{
 		"does not know the access key":           open(lab.S3{Bucket: server.Bucket, AccessKey: "wrong", SecretKey: server.SecretKey}, ""),
 		"does not go with the access key":        open(lab.S3{Bucket: server.Bucket, AccessKey: server.AccessKey, SecretKey: "wrong"}, ""),
 		"has no bucket missing":                  open(lab.S3{Bucket: "missing", AccessKey: server.AccessKey, SecretKey: server.SecretKey}, ""),
 		"set etcd.backup.s3.region to us-east-1": open(server, "eu-west-1"),
 	} {
-		if err := shelf.Check(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
+		if err := destination.Check(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}
 
-	shelf := open(server, "")
-	must(t, shelf.Check(t.Context()))
+	destination := open(server, "")
+	must(t, destination.Check(t.Context()))
 	key, err := age.GenerateX25519Identity()
 	must(t, err)
 	var last backup.Manifest
@@ -64,10 +64,10 @@ func TestS3ServerKeepsBackupsAndChecksSignatures(t *testing.T) {
 		rand.Read(snapshot)
 		m := backup.Manifest{Log: "log", Taken: time.Now(), SnapshotSize: int64(size), SnapshotSHA256: config.Digest(snapshot)}
 		m.ID = backup.ID("prod", m.Taken, uint64(i))
-		last, err = shelf.Put(t.Context(), key, m, strings.NewReader("{}\n"), bytes.NewReader(snapshot))
+		last, err = destination.Put(t.Context(), key, m, strings.NewReader("{}\n"), bytes.NewReader(snapshot))
 		must(t, err)
 	}
-	removed, err := shelf.Prune(t.Context(), "log", 1, func() error { return nil })
+	removed, err := destination.Prune(t.Context(), "log", 1, func() error { return nil })
 	must(t, err)
 	equal(t, "backups pruned", fmt.Sprint(len(removed)), "1")
 	files, err := filepath.Glob(filepath.Join(server.Dir, "site=1", "*"))
@@ -75,7 +75,7 @@ func TestS3ServerKeepsBackupsAndChecksSignatures(t *testing.T) {
 	stem := filepath.Join(server.Dir, "site=1", last.ID)
 	equal(t, "objects", strings.Join(files, " "), stem+".json "+stem+".tar.gz.age")
 
-	archive, err := shelf.Get(t.Context(), last.ID)
+	archive, err := destination.Get(t.Context(), last.ID)
 	must(t, err)
 	defer archive.Close()
 	got, err := backup.Unpack(archive, io.Discard, io.Discard, key)

@@ -1,10 +1,14 @@
-// Package labtest gives tests a lab of their own.
+// Package labtest gives tests a lab of their own, and decides which slow tests run.
+//
+// With -short none does. One whose name begins with TestSoak runs only with -soak.
 package labtest
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -22,10 +26,27 @@ var (
 	swept  sync.Once
 )
 
-// Require skips the test where labs cannot run. With CI=true it fails instead,
-// so that a broken runner cannot pass by testing nothing.
+var soak = flag.Bool("soak", false, "also run the tests whose names begin with TestSoak, and the others in full")
+
+// Soak reports whether this is a run with -soak.
+func Soak() bool { return *soak }
+
+// Slow marks a test as slow, and skips it unless this run is to include it.
+func Slow(t testing.TB) {
+	t.Helper()
+	switch {
+	case testing.Short():
+		t.Skip("is slow; run without -short")
+	case strings.HasPrefix(t.Name(), "TestSoak") && !Soak():
+		t.Skip("is a long scenario; run with -soak")
+	}
+}
+
+// Require calls [Slow], and skips the test where labs cannot run. With CI=true it
+// fails there instead, so that a broken runner cannot pass by testing nothing.
 func Require(t testing.TB) {
 	t.Helper()
+	Slow(t)
 	switch err := check(); {
 	case err == nil:
 	case os.Getenv("CI") == "true":
@@ -102,8 +123,8 @@ func S3(t testing.TB, l *lab.Lab) lab.S3 {
 	return server
 }
 
-// Machine is [lab.Lab.StartMachine] for a test. Only tests that were asked for
-// with a flag should call it, so a lack of QEMU is a failure.
+// Machine is [lab.Lab.StartMachine] for a test. Only soak tests
+// should call it, so a lack of QEMU is a failure.
 func Machine(t testing.TB, l *lab.Lab) *lab.Machine {
 	t.Helper()
 	m, err := l.StartMachine(t.Context(), t.Output())

@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"slices"
 	"strings"
-	"testing"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -32,8 +31,8 @@ func (r *rig) eachOnceLeaderLast(after events.Sequence, verb, leader string) {
 	}
 }
 
-func TestCAIsReplacedAndHostsRebootUnderWrites(t *testing.T) {
-	r := newRig(t, 3).members(1, 2, 3).apply()
+func caIsRotatedAndHostsRebootUnderWrites(r *rig) {
+	r.members(1, 2, 3).apply()
 	old, w := r.env(), r.startWriter(time.Second, 1, 2, 3)
 
 	r.step("both CAs are trusted, and the new one signs")
@@ -49,12 +48,12 @@ func TestCAIsReplacedAndHostsRebootUnderWrites(t *testing.T) {
 	r.crashDuring(crashPoint{1, "retire-ca", 0}, "rotate-ca", "etcd")
 	r.oneAtATime(mark)
 	if !r.log(mark).has(events.CertificateRotated, "test") {
-		t.Fatal("the end of the rotation is not in the log")
+		r.t.Fatal("the end of the rotation is not in the log")
 	}
 	for i := 1; i <= 3; i++ {
 		r.says(r.sh(i, "grep -c BEGIN /etc/etcd/pki/ca.crt"), "1")
 		if r.tryEtcdctl(r.at(old, i), "get", "x", "--command-timeout", "1s").status == 0 {
-			t.Fatalf("h%d takes a certificate from the old CA", i)
+			r.t.Fatalf("h%d takes a certificate from the old CA", i)
 		}
 	}
 	r.healthy(1, 2, 3)
@@ -79,22 +78,22 @@ func TestCAIsReplacedAndHostsRebootUnderWrites(t *testing.T) {
 			down = ""
 		case event.Type != events.ActionStarted || decode[events.Action](r, string(event.Data)).Action != "reboot":
 		case down != "" && down != event.Subject:
-			t.Fatalf("%s was rebooted before %s was back", event.Subject, down)
+			r.t.Fatalf("%s was rebooted before %s was back", event.Subject, down)
 		default:
 			down = event.Subject
 		}
 	}
 	if after := boots(); slices.ContainsFunc(before, func(id string) bool { return slices.Contains(after, id) }) {
-		t.Fatalf("the boots were %q, and are %q", before, after)
+		r.t.Fatalf("the boots were %q, and are %q", before, after)
 	}
 	w.lostNothing(1, 2, 3)
 }
 
-func TestDatabaseIsKeptSmallAndAlarmsAreMendedOrNamed(t *testing.T) {
-	r := newRig(t, 3).members(1, 2, 3)
+func databaseIsKeptSmallAndAlarmsAreClearedOrReported(r *rig) {
+	r.members(1, 2, 3)
 	r.file.etcd = "args: {quota-backend-bytes: 8388608}"
 	env := r.apply().env()
-	client, ctx, value := r.client(env), t.Context(), strings.Repeat("x", 256<<10)
+	client, ctx, value := r.client(env), r.t.Context(), strings.Repeat("x", 256<<10)
 	// fill puts values until etcd refuses, or so many are there.
 	fill := func(most int, key func() string) {
 		for range most {
@@ -112,7 +111,7 @@ func TestDatabaseIsKeptSmallAndAlarmsAreMendedOrNamed(t *testing.T) {
 	_, err := client.Compact(ctx, r.revision(env), clientv3.WithCompactPhysical())
 	r.check(err)
 	mark := r.mark()
-	d := r.serve(quickLooks...)
+	d := r.serve(observeOften...)
 	r.eventually("three members to be defragmented", func() bool { return len(r.hostsOf(mark, "defragment")) == 3 })
 	r.wait()
 	for i := 1; i <= 3; i++ {
@@ -128,17 +127,17 @@ func TestDatabaseIsKeptSmallAndAlarmsAreMendedOrNamed(t *testing.T) {
 	// The older half of the revisions may hold only the writer's small values. The rest then goes in a second round.
 	rounds, defragmented := len(r.hostsOf(mark, "compact")), slices.Compact(r.hostsOf(mark, "defragment"))
 	if rounds < 1 || rounds > 2 || len(defragmented) != 3*rounds {
-		t.Fatalf("%d compactions were followed by defragmenting %q", rounds, defragmented)
+		r.t.Fatalf("%d compactions were followed by defragmenting %q", rounds, defragmented)
 	}
 	for round := range slices.Chunk(defragmented, 3) {
 		if round[2] != leader || len(slices.Compact(slices.Sorted(slices.Values(round)))) != 3 {
-			t.Fatalf("defragment went through %q, with %s leading", defragmented, leader)
+			r.t.Fatalf("defragment went through %q, with %s leading", defragmented, leader)
 		}
 	}
 	w.lostNothing(1, 2, 3)
 
 	r.step("live data fills the quota")
-	r.serve(quickLooks...)
+	r.serve(observeOften...)
 	r.eventually("no room to be left to make", func() bool {
 		fill(1000, newKeys)
 		found, _ := r.status().block("test", "EtcdAlarm")

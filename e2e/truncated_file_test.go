@@ -34,13 +34,13 @@ addons:
   - {name: shop, manifests: shop.yaml}
 `
 
-func TestWatchedFileThatIsCutShortDeletesAndRunsNothing(t *testing.T) {
+func TestSoakWatchedFileThatIsCutShortDeletesAndRunsNothing(t *testing.T) {
 	c := newCluster(t, 1, newerKubernetes).give(core+", "+worker, 1)
 	files := map[string]string{"cluster.yaml": string(c.text()) + tasksAndAddons, "shop.yaml": shopManifest, "note.sh": "echo begun >>/root/story\necho ended >>/root/story\n"}
 	for name, text := range files {
 		c.write(name, text)
 	}
-	c.serve(quickLooks...)
+	c.serve(observeOften...)
 	c.wait()
 	objects := func() string {
 		return c.field("secret/first configmap/last", "{range .items[*]}{.metadata.uid} {.data}{end}")
@@ -108,11 +108,11 @@ tasks:
   - {name: by-hand, at: manual, disruptive: false, when: "node.name == 'h2' || node.labels[results.picked.stdout] == 'x'", run: "echo planted secret | tr ' ' -; exit 5"}
 `
 
-func TestWhatATaskPrintedIsServedOnlyWithTheToken(t *testing.T) {
+func TestSoakWhatATaskPrintedIsServedOnlyWithTheToken(t *testing.T) {
 	const planted, token = "planted-secret", "a-token-of-enough-letters"
 	r := newRig(t, 2).members(1, 2)
 	r.file.top = tasksThatPrint
-	d := r.save().serve(quickLooks...)
+	d := r.save().serve(observeOften...)
 	r.eventually("the daemon to have read its file", func() bool { return r.try("status").status == 0 })
 	r.says(r.awaitBlock("h1", "TaskInvalid").Message, planted)
 	r.says(r.awaitBlock("h2", "TaskFailed").Message, planted)

@@ -10,7 +10,6 @@ import (
 )
 
 func TestSoakKubernetesComesUpFromABundleWithNoRegistry(t *testing.T) {
-	onlyInSoak(t)
 	c := newCluster(t, 2, newerKubernetes).give(core, 1).give(worker, 2)
 	folder := filepath.Join(t.TempDir(), "bundle")
 

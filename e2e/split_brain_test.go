@@ -40,9 +40,9 @@ func (r *rig) hold(want string, hosts ...int) {
 	}
 }
 
-func TestForcedMemberIsADisputeAndEitherSideCanBeKept(t *testing.T) {
-	r := newRig(t, 3).members(1, 2, 3)
-	r.save().serve(quickLooks...)
+func splitBrainIsReportedAndEitherSideCanBeKept(r *rig) {
+	r.members(1, 2, 3)
+	r.save().serve(observeOften...)
 	r.wait()
 	split := func(onMajority, onForced string) events.Sequence {
 		r.reckon("pause")
@@ -69,7 +69,7 @@ func TestForcedMemberIsADisputeAndEitherSideCanBeKept(t *testing.T) {
 	r.expect(1, []string{"resolve", "--keep", "h9", "--yes"}, "no member with data")
 	r.expect(1, []string{"resolve", "--keep", "h1"}, "--yes")
 	if r.never(mark, "set-aside", "remove", "clean", "restart", "backup"); r.log(mark).has(events.ClusterConverged, "test") {
-		t.Fatal("two clusters were called converged")
+		r.t.Fatal("two clusters were called converged")
 	}
 
 	r.step("the majority is kept")
@@ -88,7 +88,7 @@ func TestForcedMemberIsADisputeAndEitherSideCanBeKept(t *testing.T) {
 	r.says(r.reckon("history"), "resolve")
 }
 
-func TestRevisionThatWentBackHoldsTheBackups(t *testing.T) {
+func TestSoakRevisionThatWentBackHoldsTheBackups(t *testing.T) {
 	r := newRig(t, 1).members(1)
 	r.file.etcd = "backup: {every: 5s, keep: 2}"
 	r.apply()
@@ -108,7 +108,7 @@ func TestRevisionThatWentBackHoldsTheBackups(t *testing.T) {
 	good, own := r.backups(), slices.Max(strings.Fields(r.sh(1, snapshots)))
 	goBack()
 	mark := r.mark()
-	daemon := r.serve(quickLooks...)
+	daemon := r.serve(observeOften...)
 	block := r.awaitBlock("test", "RevisionWentBack")
 	r.says(block.Message+" "+block.Fix, "from revision 4 to 2", "reckon restore "+good[0].ID, "reckon resolve --keep h1")
 	r.eventually("four more of the host's snapshots", func() bool {
@@ -124,7 +124,7 @@ func TestRevisionThatWentBackHoldsTheBackups(t *testing.T) {
 	r.reckon("restore", "latest", "--yes")
 	r.hold("a b c", 1)
 
-	r.step("new writes overtake the old revision before the next look")
+	r.step("new writes overtake the old revision before the next observation")
 	r.sh(1, keepImage)
 	r.put(1, "d")
 	r.wait()
@@ -132,7 +132,7 @@ func TestRevisionThatWentBackHoldsTheBackups(t *testing.T) {
 	goBack()
 	r.put(1, "e")
 	r.put(1, "f")
-	r.serve(quickLooks...)
+	r.serve(observeOften...)
 	r.expect(1, r.applyArgs(), "RevisionWentBack", "other writes have brought it to")
 	mark = r.mark()
 	r.expect(0, []string{"resolve", "--keep", "h1", "--yes"}, "Lost: the writes up to revision")
@@ -140,7 +140,7 @@ func TestRevisionThatWentBackHoldsTheBackups(t *testing.T) {
 	r.awaitEvent(mark, events.BackupSucceeded)
 }
 
-func TestMembersThatHoldOtherWritesAtOneRevisionAreSides(t *testing.T) {
+func TestSoakDivergedMembersAreDetectedAtTheSameRevision(t *testing.T) {
 	r := newRig(t, 3).members(1, 2, 3).apply()
 	env := r.env()
 	for host := 2; host <= 3; host++ {
@@ -166,9 +166,9 @@ func TestMembersThatHoldOtherWritesAtOneRevisionAreSides(t *testing.T) {
 	r.hold("x y z", 1, 2, 3)
 }
 
-func TestDamagedDataIsReplacedAndOtherFaultsAreNot(t *testing.T) {
+func TestSoakDamagedDataIsReplacedAndOtherFaultsAreNot(t *testing.T) {
 	r := newRig(t, 3).members(1, 2, 3)
-	r.save().serve(quickLooks...)
+	r.save().serve(observeOften...)
 	r.wait()
 	w := r.startWriter(time.Second, 1, 2, 3)
 	// The leader notices that a follower has gone back only if it has led since before that.
@@ -187,17 +187,17 @@ func TestDamagedDataIsReplacedAndOtherFaultsAreNot(t *testing.T) {
 	mark := r.mark()
 	paused("systemctl stop etcd; systemd-run --quiet --unit squatter --socket-property ListenStream=2380 sleep infinity; systemctl start --no-block etcd")()
 	r.says(r.awaitBlock(name, "MemberUnstable").Message, "address already in use")
-	r.mends("the port", func() { r.sh(f, "systemctl stop squatter.socket squatter.service") })
+	r.repairs("the port", func() { r.sh(f, "systemctl stop squatter.socket squatter.service") })
 	r.never(mark, "set-aside", "remove")
 
-	mark = r.mends("pages of zeros", paused(zeroPages))
+	mark = r.repairs("pages of zeros", paused(zeroPages))
 	r.inOrder(mark, "set-aside "+name, "remove "+name, "add-learner "+name, "promote "+name)
 	r.healthy(1, 2, 3)
 
 	paused(keepImage)()
 	w.getsThrough()
 	r.wait()
-	mark = r.mends("an older image of the disk", paused(revertImage))
+	mark = r.repairs("an older image of the disk", paused(revertImage))
 	r.inOrder(mark, "set-aside "+name, "promote "+name)
 
 	r.step("a third time")
@@ -205,7 +205,7 @@ func TestDamagedDataIsReplacedAndOtherFaultsAreNot(t *testing.T) {
 	paused(zeroPages)()
 	r.says(r.awaitBlock(name, "DiskFailing").Message, "/var/lib/etcd", "panic")
 	r.never(mark, "set-aside", "remove")
-	r.mends("the disk", func() { r.reckon("retry") })
+	r.repairs("the disk", func() { r.reckon("retry") })
 	r.healthy(1, 2, 3)
 	w.lostNothing(1, 2, 3)
 	if copies := r.sh(f, "ls -d /var/lib/etcd/set-aside-*/member | wc -l"); copies != "3" {
@@ -214,7 +214,6 @@ func TestDamagedDataIsReplacedAndOtherFaultsAreNot(t *testing.T) {
 }
 
 func TestSoakKubernetesForgetsTheSideThatWasGivenUp(t *testing.T) {
-	onlyInSoak(t)
 	c := newCluster(t, 3, newerKubernetes).give(core, 1, 2, 3)
 	c.apply()
 	c.logIn().through(1).kubectl("create", "configmap", "before")

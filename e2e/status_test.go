@@ -89,7 +89,7 @@ func (r *rig) awaitBlock(name, reason string) block {
 	return found
 }
 
-// leader returns the name of the member that leads, after a fresh look.
+// leader returns the name of the member that leads, after a fresh observation.
 func (r *rig) leader() string {
 	r.t.Helper()
 	var name string

@@ -38,13 +38,10 @@ func (r *rig) overwrite(client *clientv3.Client, times int) {
 	r.t.Logf("%d writes were taken, the slowest in %s", times, slowest)
 }
 
-// Settings are the defaults. In make soak it writes for two minutes, and else just until it has written more than the quota to one member.
-func TestSteadyWriterIsNeverRefused(t *testing.T) {
-	writes, clusters := 1030, [][]int{{1}}
-	if *soak {
-		writes, clusters = 14*120, append(clusters, []int{1, 2, 3})
-	}
-	for _, hosts := range clusters {
+// Settings are the defaults. It writes for two minutes, which comes to more than the quota.
+func TestSoakSteadyWriterIsNeverRefused(t *testing.T) {
+	const writes = 14 * 120
+	for _, hosts := range [][]int{{1}, {1, 2, 3}} {
 		t.Run(fmt.Sprint(len(hosts), " members"), func(t *testing.T) {
 			r := newRig(t, len(hosts)).members(hosts...)
 			r.file.etcd = smallQuota
@@ -69,7 +66,6 @@ func TestSteadyWriterIsNeverRefused(t *testing.T) {
 }
 
 func TestSoakAdoptedHistoryWaitsForApprovalButNotForNOSPACE(t *testing.T) {
-	onlyInSoak(t)
 	r := newRig(t, 3).members(1, 2, 3)
 	r.file.etcd = smallQuota
 	client := r.client(r.at(r.apply().env(), 1, 2))
@@ -99,7 +95,7 @@ func TestSoakAdoptedHistoryWaitsForApprovalButNotForNOSPACE(t *testing.T) {
 	r.check(r.host(3).Start())
 	r.wait()
 
-	r.step("live data above half the quota comes to rest")
+	r.step("live data above half the quota leaves it idle")
 	_, err := client.Compact(t.Context(), r.revision(r.env()), clientv3.WithCompactPhysical())
 	r.check(err)
 	fill(520, func(i int) string { return fmt.Sprint("live/", i) })
@@ -112,7 +108,7 @@ func TestSoakAdoptedHistoryWaitsForApprovalButNotForNOSPACE(t *testing.T) {
 		r.wait()
 	}
 	if logged := r.log(mark); len(logged) > 0 {
-		t.Fatalf("%d events are logged at rest", len(logged))
+		t.Fatalf("%d events are logged while idle", len(logged))
 	}
 	r.healthy(1, 2, 3)
 }

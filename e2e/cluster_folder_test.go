@@ -28,7 +28,7 @@ func (r *rig) playSystemd() (next func() string) {
 	}
 }
 
-func TestEachClusterInAFolderIsKeptWhateverBefallsTheOthers(t *testing.T) {
+func TestSoakClustersInAFolderFailIndependently(t *testing.T) {
 	r := newRig(t, 2)
 	folder := t.TempDir()
 	put := func(name string, content []byte) string {
@@ -54,7 +54,7 @@ func TestEachClusterInAFolderIsKeptWhateverBefallsTheOthers(t *testing.T) {
 
 	r.step("beside a bad file, dead hosts and a damaged log, a new file becomes a cluster")
 	told := r.playSystemd()
-	d = r.startDaemon(nil, append([]string{"-f", folder}, quickLooks...)...)
+	d = r.startDaemon(nil, append([]string{"-f", folder}, observeOften...)...)
 	r.says(told(), "READY=1")
 	r.members(1)
 	r.path, r.settings = put("test", r.text()), append(r.settings, "RECKON_CLUSTER=test")

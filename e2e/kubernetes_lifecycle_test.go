@@ -14,7 +14,6 @@ import (
 )
 
 func TestSoakKubernetesIsUpgradedRekeyedAndRebootedWithoutAnOutage(t *testing.T) {
-	onlyInSoak(t)
 	c := newCluster(t, 5, olderKubernetes).give(core, 1, 2, 3).give(worker, 4, 5)
 	labtest.KubernetesMirror(t, newerKubernetes)
 	const newerContainerd = "2.3.7"
@@ -76,7 +75,6 @@ func TestSoakKubernetesIsUpgradedRekeyedAndRebootedWithoutAnOutage(t *testing.T)
 }
 
 func TestSoakKubernetesIsRestoredInPlaceAndOnNewHosts(t *testing.T) {
-	onlyInSoak(t)
 	c := newCluster(t, 6, newerKubernetes).give(core, 1, 2, 3).give(worker, 4)
 	c.backUpToS3()
 	c.apply()
@@ -152,7 +150,6 @@ func (r *rig) tryServed(host, port int) (*x509.Certificate, error) {
 }
 
 func TestSoakKubernetesRenewsCertificatesAndComesBackFromExpiry(t *testing.T) {
-	onlyInSoak(t)
 	c := newCluster(t, 2, newerKubernetes).give(core, 1).give(worker, 2)
 	c.apply()
 	ports := []int{2379, 2380, 6443, 10250}

@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-func TestPreflightNamesEveryFindingAndTouchesNothing(t *testing.T) {
+func TestSoakPreflightReportsEveryFindingAndChangesNothing(t *testing.T) {
 	r := newRig(t, 7).members(1, 2, 3, 4, 5, 6, 7)
 	const lateClock = `printf '#!/bin/sh\nexec /bin/date -d "-%s" "$@"\n' >/usr/local/sbin/date; chmod 755 /usr/local/sbin/date`
 	r.sh(1, "systemd-run --quiet nc -lk 2379; "+strings.ReplaceAll(lateClock, "%s", "1 hour"))
@@ -36,7 +36,7 @@ func TestPreflightNamesEveryFindingAndTouchesNothing(t *testing.T) {
 	r.members(7).apply().healthy(7)
 }
 
-func TestUncheckedDownloadsAndHostKeysAreRefused(t *testing.T) {
+func TestSoakUncheckedDownloadsAndHostKeysAreRefused(t *testing.T) {
 	r := newRig(t, 3).members(1, 2, 3)
 	good := r.file
 
@@ -66,7 +66,7 @@ func TestUncheckedDownloadsAndHostKeysAreRefused(t *testing.T) {
 	r.apply().healthy(1, 2, 3)
 }
 
-// freezeSSHDAsEtcdIsAsked stops a host's sshd in the daemon's next look, between the probe and etcd's answer.
+// freezeSSHDAsEtcdIsAsked stops a host's sshd in the daemon's next observation, between the probe and etcd's answer.
 func (r *rig) freezeSSHDAsEtcdIsAsked(host int) {
 	r.t.Helper()
 	r.sh(host, fmt.Sprintf(`rule='INPUT -d 127.0.0.1 -p tcp --syn --dport 2379 -j DROP'
@@ -76,8 +76,8 @@ func (r *rig) freezeSSHDAsEtcdIsAsked(host int) {
 		iptables -D $rule`, patience.Seconds()))
 }
 
-func TestOnlyOneStateFolderHoldsTheHosts(t *testing.T) {
-	r := newRig(t, 3).members(1, 2, 3)
+func onlyOneStateFolderHoldsTheHosts(r *rig) {
+	r.members(1, 2, 3)
 	rivals := []*rig{r, r.withNewOperator()}
 	results := make([]result, len(rivals))
 	var race sync.WaitGroup
@@ -92,7 +92,7 @@ func TestOnlyOneStateFolderHoldsTheHosts(t *testing.T) {
 	}
 	holder, other := rivals[0], rivals[1]
 	if results[0].status != 0 || results[1].status != 1 {
-		t.Fatalf("want one to act and one to be blocked:\n%s\n%s", results[0].all(), results[1].all())
+		r.t.Fatalf("want one to act and one to be blocked:\n%s\n%s", results[0].all(), results[1].all())
 	}
 	r.says(results[1].all(), "ClaimedByOther", holder.state)
 	id := holder.healthy(1, 2, 3)
@@ -105,12 +105,12 @@ func TestOnlyOneStateFolderHoldsTheHosts(t *testing.T) {
 	other.reckon("destroy", "--yes")
 
 	// A second daemon on the same folder, or on a busy port, does not start.
-	d := holder.serve(quickLooks...)
+	d := holder.serve(observeOften...)
 	holder.expect(1, []string{"serve", "-f", holder.path}, holder.state, "held by a reckon daemon", "--state-dir")
 	other.expect(1, []string{"serve"}, "--nats-listen")
 	other.expect(1, []string{"serve", "--nats-listen", "127.0.0.1:0"}, "--listen")
 
-	// While no host answers, nothing is concluded, not even from the looks that were half done.
+	// While no host answers, nothing is concluded, not even from the observations that were half done.
 	mark := holder.mark()
 	for i := 1; i <= 3; i++ {
 		r.freezeSSHDAsEtcdIsAsked(i)
@@ -119,14 +119,14 @@ func TestOnlyOneStateFolderHoldsTheHosts(t *testing.T) {
 		holder.awaitBlock(name, "Unreachable")
 	}
 	if _, claimed := holder.status().block("test", "QuorumLost"); claimed {
-		t.Error("hosts out of reach were taken for a lost quorum")
+		r.t.Error("hosts out of reach were taken for a lost quorum")
 	}
 	for i := 1; i <= 3; i++ {
 		r.sh(i, "pkill -CONT -x sshd")
 	}
 	holder.wait()
 	if actions := holder.actions(mark); len(actions) > 0 || r.sh(2, identity) != files || holder.healthy(1, 2, 3) != id {
-		t.Errorf("the hosts were changed; the actions were %q", actions)
+		r.t.Errorf("the hosts were changed; the actions were %q", actions)
 	}
 	r.sameRuns(runs, 1, 2, 3)
 

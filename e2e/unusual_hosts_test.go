@@ -8,8 +8,7 @@ import (
 
 // These hosts are set up, or go wrong, in ways that could mislead a careless tool.
 
-func TestHostsOwnSettingsMisleadNothing(t *testing.T) {
-	onlyInSoak(t)
+func TestSoakUnusualHostSettingsAreHandled(t *testing.T) {
 	r := newRig(t, 3).members(1, 2, 3)
 	for i := 1; i <= 3; i++ {
 		r.sh(i, "echo ETCDCTL_ENDPOINTS=https://127.0.0.1:1 >>/etc/environment; echo 'Defaults env_keep += ETCDCTL_ENDPOINTS' >/etc/sudoers.d/env")
@@ -57,8 +56,8 @@ func TestHostsOwnSettingsMisleadNothing(t *testing.T) {
 	r.untouched(1, 2, 3)
 }
 
-func TestRaisingTheQuotaEndsNOSPACE(t *testing.T) {
-	r := newRig(t, 1).members(1)
+func raisingTheQuotaEndsNOSPACE(r *rig) {
+	r.members(1)
 	env := r.apply().env()
 	// No defragmentation gives this back.
 	r.etcdctl(env, "put", "large", strings.Repeat("x", 120000))
@@ -71,8 +70,8 @@ func TestRaisingTheQuotaEndsNOSPACE(t *testing.T) {
 	r.apply().etcdctl(env, "put", "small", "x")
 }
 
-func TestLeaderStaysUpWhileTheOthersCannotReachEachOther(t *testing.T) {
-	r := newRig(t, 3).members(1, 2, 3).apply()
+func leaderStaysUpWhileTheOthersCannotReachEachOther(r *rig) {
+	r.members(1, 2, 3).apply()
 	r.serve()
 	leader := r.hostNamed(r.leader())
 	b, c := leader%3+1, (leader+1)%3+1
@@ -81,6 +80,9 @@ func TestLeaderStaysUpWhileTheOthersCannotReachEachOther(t *testing.T) {
 
 	got := r.expect(1, []string{"drain", r.host(leader).Name()})
 	if !strings.Contains(got.all(), "too few voters") {
-		t.Fatalf("the drain failed for another reason:\n%s", got.all())
+		r.t.Fatalf("the drain failed for another reason:\n%s", got.all())
 	}
+	r.reckon("uncordon", r.host(leader).Name())
+	r.sh(b, "nft delete table inet wall")
+	r.wait()
 }

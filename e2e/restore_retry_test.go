@@ -5,14 +5,13 @@ import (
 	"io"
 	"path/filepath"
 	"strings"
-	"testing"
 
 	"github.com/reckon/reckon/drivers/etcd"
 )
 
-func TestRestoreKeepsItsSnapshotUntilAnotherIsAccepted(t *testing.T) {
-	r := newRig(t, 1).members(1).apply()
-	env, dir := r.env(), t.TempDir()
+func restoreKeepsItsSnapshotUntilAnotherIsAccepted(r *rig) {
+	r.members(1).apply()
+	env, dir := r.env(), r.t.TempDir()
 	for _, name := range []string{"first", "second", "third"} {
 		r.etcdctl(env, "put", "a plain secret", name)
 		r.etcdctl(env, "snapshot", "save", filepath.Join(dir, name))
@@ -31,7 +30,7 @@ func TestRestoreKeepsItsSnapshotUntilAnotherIsAccepted(t *testing.T) {
 	r.holdsNowhere("a plain secret")
 
 	r.step("the second is refused, since the cluster is paused while it asks for the name")
-	second := r.command(t.Context(), "restore", filepath.Join(dir, "second"))
+	second := r.command(r.t.Context(), "restore", filepath.Join(dir, "second"))
 	answer, err := second.StdinPipe()
 	r.check(err)
 	stderr, err := second.StderrPipe()
@@ -49,7 +48,7 @@ func TestRestoreKeepsItsSnapshotUntilAnotherIsAccepted(t *testing.T) {
 	r.check(err)
 	r.says(string(refusal), "paused")
 	if err := second.Wait(); err == nil || first == "" || held() != first {
-		t.Fatalf("it ended with %v, and left %q in place of %q", err, held(), first)
+		r.t.Fatalf("it ended with %v, and left %q in place of %q", err, held(), first)
 	}
 
 	r.step("the third is accepted, and takes the first one's place")
@@ -57,6 +56,6 @@ func TestRestoreKeepsItsSnapshotUntilAnotherIsAccepted(t *testing.T) {
 	r.reckon("resume")
 	r.reckon("restore", filepath.Join(dir, "third"), "--yes")
 	if held() != "" {
-		t.Fatalf("%s is left", held())
+		r.t.Fatalf("%s is left", held())
 	}
 }

@@ -9,47 +9,46 @@ import (
 	"github.com/reckon/reckon/events"
 )
 
-// mends does harm and waits, asking for no look, until the daemon has noticed and converged again.
-func (r *rig) mends(what string, harm func()) events.Sequence {
+// repairs does damage and waits, asking for no observation, until the daemon has noticed and converged again.
+func (r *rig) repairs(what string, damage func()) events.Sequence {
 	r.t.Helper()
 	mark := r.mark()
-	harm()
+	damage()
 	began := time.Now()
-	r.eventually("the mending of "+what, func() bool { return r.log(mark).has(events.ClusterConverged, "test") })
-	r.t.Logf("%s: mended in %s", what, time.Since(began).Round(100*time.Millisecond))
+	r.eventually("the repair of "+what, func() bool { return r.log(mark).has(events.ClusterConverged, "test") })
+	r.t.Logf("%s: repaired in %s", what, time.Since(began).Round(100*time.Millisecond))
 	r.wait()
 	return mark
 }
 
-func TestDriftIsMendedAtTheDefaultInterval(t *testing.T) {
-	r := newRig(t, 3)
+func driftIsRepairedAtTheDefaultInterval(r *rig) {
 	r.members(1, 2, 3).save().serve()
 	r.wait()
 	id, w := r.healthy(1, 2, 3), r.startWriter(time.Second, 1, 2, 3)
 	on := func(host int, script string) func() { return func() { r.sh(host, script) } }
 
-	mark := r.mends("a stopped and disabled unit", on(1, "systemctl disable --now --quiet etcd"))
+	mark := r.repairs("a stopped and disabled unit", on(1, "systemctl disable --now --quiet etcd"))
 	r.sh(1, "systemctl is-active etcd; systemctl is-enabled etcd")
 	if !r.log(mark).has(events.HostDrifted, "h1") {
-		t.Error("no event tells of the drift")
+		r.t.Error("no event tells of the drift")
 	}
 
 	runs, flags := r.runs(1, 2, 3), r.sh(3, "cat /etc/etcd/etcd.flags")
-	r.mends("a deleted certificate", on(2, "rm /etc/etcd/pki/server.crt"))
-	r.mends("an edited config, a disabled unit and an open key", on(3, "echo --log-level=debug >>/etc/etcd/etcd.flags; systemctl disable --quiet etcd; chmod 644 /etc/etcd/pki/peer.key"))
+	r.repairs("a deleted certificate", on(2, "rm /etc/etcd/pki/server.crt"))
+	r.repairs("an edited config, a disabled unit and an open key", on(3, "echo --log-level=debug >>/etc/etcd/etcd.flags; systemctl disable --quiet etcd; chmod 644 /etc/etcd/pki/peer.key"))
 	r.says(r.sh(3, "systemctl is-enabled etcd; stat -c %a /etc/etcd/pki/peer.key"), "enabled\n640")
 	r.sameRuns(runs, 1, 2, 3)
 
-	r.mends("an edited config that is running", on(3, "echo --log-level=debug >>/etc/etcd/etcd.flags; systemctl restart etcd"))
+	r.repairs("an edited config that is running", on(3, "echo --log-level=debug >>/etc/etcd/etcd.flags; systemctl restart etcd"))
 	if r.sh(3, "cat /etc/etcd/etcd.flags") != flags || strings.Contains(r.sh(3, "ps -o args= -C etcd"), "log-level") {
-		t.Error("the edit is still there")
+		r.t.Error("the edit is still there")
 	}
 
 	before := r.status().member("h2").ID
-	mark = r.mends("a wiped data folder", on(2, "systemctl stop etcd; rm -r /var/lib/etcd"))
+	mark = r.repairs("a wiped data folder", on(2, "systemctl stop etcd; rm -r /var/lib/etcd"))
 	r.inOrder(mark, "remove h2", "add-learner h2", "promote h2")
 	if r.status().member("h2").ID == before {
-		t.Error("h2 kept the id whose data it lost")
+		r.t.Error("h2 kept the id whose data it lost")
 	}
 
 	mark = r.mark()
@@ -60,9 +59,9 @@ func TestDriftIsMendedAtTheDefaultInterval(t *testing.T) {
 	r.expect(1, []string{"trust", "h1", "--fingerprint", "SHA256:" + strings.Repeat("A", 43)}, "nothing was trusted")
 	fingerprint, err := r.host(1).Fingerprint()
 	r.check(err)
-	r.mends("a reinstalled host", func() { r.reckon("trust", "h1", "--fingerprint", fingerprint) })
+	r.repairs("a reinstalled host", func() { r.reckon("trust", "h1", "--fingerprint", fingerprint) })
 
-	mark = r.mends("a power cut of all hosts", func() {
+	mark = r.repairs("a power cut of all hosts", func() {
 		mark := r.mark()
 		for _, h := range r.lab.Hosts() {
 			r.check(h.Stop())
@@ -75,22 +74,22 @@ func TestDriftIsMendedAtTheDefaultInterval(t *testing.T) {
 	r.never(mark, "found", "remove", "restart")
 
 	if r.healthy(1, 2, 3) != id {
-		t.Error("the cluster's id changed")
+		r.t.Error("the cluster's id changed")
 	}
 	w.lostNothing(1, 2, 3)
 }
 
-func TestLostDataIsNeverUsedOrGuessedAt(t *testing.T) {
+func TestSoakLostDataIsNeverUsedOrGuessedAt(t *testing.T) {
 	r := newRig(t, 3)
 	r.sh(3, "mkdir /volume /var/lib/etcd; mount --bind /volume /var/lib/etcd")
-	d := r.members(1, 2, 3).save().serve(quickLooks...)
+	d := r.members(1, 2, 3).save().serve(observeOften...)
 	r.wait()
 	id, w := r.healthy(1, 2, 3), r.startWriter(time.Second, 1, 2, 3)
 
 	// The disk is swapped for an empty one, and later comes back.
 	old := r.status().member("h2").ID
-	r.mends("a wiped disk", func() { r.sh(2, "systemctl stop etcd; mv /var/lib/etcd/member /root/old-disk") })
-	mark := r.mends("the old disk's return", func() {
+	r.repairs("a wiped disk", func() { r.sh(2, "systemctl stop etcd; mv /var/lib/etcd/member /root/old-disk") })
+	mark := r.repairs("the old disk's return", func() {
 		r.reckon("pause")
 		r.sh(2, "systemctl stop etcd; rm -r /var/lib/etcd/member; mv /root/old-disk /var/lib/etcd/member")
 		r.reckon("resume")
@@ -101,14 +100,14 @@ func TestLostDataIsNeverUsedOrGuessedAt(t *testing.T) {
 
 	// Someone removes a member that is wanted.
 	env := r.env()
-	mark = r.mends("a removal by hand", func() {
+	mark = r.repairs("a removal by hand", func() {
 		victim := r.status().member("h1").ID
 		r.eventually("etcd to allow the removal", func() bool { return r.tryEtcdctl(r.at(env, 3), "member", "remove", victim).status == 0 })
 	})
 	r.inOrder(mark, "set-aside h1", "add-learner h1", "promote h1")
 
 	// The data is deleted under a running member.
-	mark = r.mends("data deleted under etcd", func() { r.sh(1, "rm -r /var/lib/etcd/member") })
+	mark = r.repairs("data deleted under etcd", func() { r.sh(1, "rm -r /var/lib/etcd/member") })
 	r.inOrder(mark, "remove h1", "add-learner h1")
 
 	// A volume that is not mounted looks empty, and is not.
@@ -118,7 +117,7 @@ func TestLostDataIsNeverUsedOrGuessedAt(t *testing.T) {
 	r.expect(1, r.applyArgs(), "FilesystemChanged")
 	r.reckon("resume")
 	r.expect(1, r.applyArgs(), "FilesystemChanged", "mount the volume")
-	r.mends("a volume mounted again", func() { r.sh(3, "mount --bind /volume /var/lib/etcd") })
+	r.repairs("a volume mounted again", func() { r.sh(3, "mount --bind /volume /var/lib/etcd") })
 	r.never(mark, "remove", "join", "found")
 
 	// A founder is wiped and reboots while no daemon runs.
@@ -136,10 +135,9 @@ func TestLostDataIsNeverUsedOrGuessedAt(t *testing.T) {
 	w.lostNothing(1, 2, 3)
 }
 
-func TestDeadHostIsReplacedOnlyOnceDropped(t *testing.T) {
-	onlyInSoak(t)
+func TestSoakDeadHostIsReplacedOnlyOnceDropped(t *testing.T) {
 	r := newRig(t, 5)
-	r.members(1, 2, 3).save().serve(quickLooks...)
+	r.members(1, 2, 3).save().serve(observeOften...)
 	r.wait()
 	w, env, mark := r.startWriter(time.Second, 1, 2, 3, 4, 5), r.env(), r.mark()
 
@@ -171,9 +169,9 @@ func TestDeadHostIsReplacedOnlyOnceDropped(t *testing.T) {
 	w.lostNothing(1, 2, 5)
 }
 
-func TestLostQuorumIsReportedAndNothingIsHarmed(t *testing.T) {
+func TestSoakLostQuorumIsReportedAndNothingIsHarmed(t *testing.T) {
 	r := newRig(t, 4)
-	r.members(1, 2, 3).save().serve(quickLooks...)
+	r.members(1, 2, 3).save().serve(observeOften...)
 	r.wait()
 	w, mark, runs := r.startWriter(time.Second, 1, 2, 3), r.mark(), r.runs(1)
 
@@ -205,9 +203,9 @@ func TestLostQuorumIsReportedAndNothingIsHarmed(t *testing.T) {
 	r.never(mark, "found", "join", "remove")
 }
 
-func TestJoinerBehindAFirewallStaysALearner(t *testing.T) {
+func TestSoakJoinerBehindAFirewallStaysALearner(t *testing.T) {
 	r := newRig(t, 3)
-	r.members(1).save().serve(quickLooks...)
+	r.members(1).save().serve(observeOften...)
 	r.wait()
 	w, env := r.startWriter(30*time.Second, 1), r.env()
 	r.sh(2, `nft add table inet wall; nft add chain inet wall in '{ type filter hook input priority 0; }'; nft add rule inet wall in tcp dport 2380 drop`)
@@ -240,16 +238,15 @@ func TestJoinerBehindAFirewallStaysALearner(t *testing.T) {
 	}
 }
 
-func TestDrainedHostIsLeftAloneAndCountsAsDown(t *testing.T) {
-	r := newRig(t, 3)
-	r.members(1, 2, 3).save().serve(quickLooks...)
+func drainedHostIsLeftAloneAndCountsAsDown(r *rig) {
+	r.members(1, 2, 3).save().serve(observeOften...)
 	leader := r.leader()
 	i := r.hostNamed(leader)
 	other := r.host(i%3 + 1).Name()
 
 	r.reckon("drain", leader)
 	if now := r.leader(); now == leader {
-		t.Errorf("%s is drained and still leads", leader)
+		r.t.Errorf("%s is drained and still leads", leader)
 	}
 	r.says(r.metrics(), `reckon_host_maintenance{cluster="test",node="`+leader+`"} 1`, `reckon_etcd_failure_tolerance{cluster="test"} 0`)
 	r.expect(1, []string{"drain", other}, "too few voters are up to drain it", "uncordon withdraws")

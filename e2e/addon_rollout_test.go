@@ -91,8 +91,8 @@ func (c *addonCluster) becomes(object, template, want string) {
 
 func (c *addonCluster) uid(object string) string { return c.field(object, "{.metadata.uid}") }
 
-// rests has every host observed afresh a few times, and fails if that appends anything about addons.
-func (c *addonCluster) rests() {
+// staysIdle has every host observed afresh a few times, and fails if that appends anything about addons.
+func (c *addonCluster) staysIdle() {
 	c.t.Helper()
 	c.wait()
 	mark := c.mark()
@@ -100,12 +100,11 @@ func (c *addonCluster) rests() {
 		c.submit(0)
 	}
 	if log := c.log(mark); len(c.actions(mark)) > 0 || log.has(events.ClusterSystemObserved, "test") {
-		c.t.Fatalf("at rest, it has logged %d events, and done %q", len(log), c.actions(mark))
+		c.t.Fatalf("while idle, it has logged %d events, and done %q", len(log), c.actions(mark))
 	}
 }
 
 func TestSoakAddonsAreRolledOutKeptAndHeld(t *testing.T) {
-	onlyInSoak(t)
 	c := &addonCluster{cluster: newCluster(t, 2, newerKubernetes).give(core+", "+worker, 1).give(worker, 2), addons: map[string]string{
 		"front": "manifests: front.yaml",
 		"shop":  "chart: {path: shop, secretValues: {password: {file: password}}}",
@@ -115,7 +114,7 @@ func TestSoakAddonsAreRolledOutKeptAndHeld(t *testing.T) {
 	c.write("password", "swordfish")
 	c.apply()
 	c.logIn().ready(1, 2)
-	c.startDaemon(nil, quickLooks...)
+	c.startDaemon(nil, observeOften...)
 	defer c.pollAPI(1)()
 	c.submit(0)
 	c.is("deployments front shop", "{.items[*].status.availableReplicas}", "1 1")
@@ -139,13 +138,13 @@ func (c *addonCluster) putsEditsBack() {
 	c.becomes("configmap front", "{.data.colour} {.data.size} {.data.added}", "red small mine")
 	c.becomes("deployment shop", "{..env[*].value}", "plain")
 	c.becomes("secret shop", "{.data.password}", "c3dvcmRmaXNo")
-	c.rests()
+	c.staysIdle()
 	c.is("job/migrate secret/shop", "{.items[0].metadata.uid} {.items[1].data.token}", migration+" "+token)
 
 	c.step("a secret's new value is applied")
 	c.write("password", "marlin-blue")
 	c.becomes("secret shop", "{.data.password}", "bWFybGluLWJsdWU=")
-	c.rests()
+	c.staysIdle()
 	if told := c.reckon("events", "-o", "json") + c.kubectl("get", "configmaps", "-A", "-o", "json"); strings.Contains(told, "marlin") || strings.Contains(told, "bWFybGlu") {
 		c.t.Fatal("the log or a ConfigMap holds the secret")
 	}
@@ -161,7 +160,7 @@ func (c *addonCluster) leavesFieldsToControllers() {
 	c.addons["shop"] = "chart: {path: shop, values: {unused: 1}, secretValues: {password: {file: password}}}"
 	generation := c.field("deployment shop", "{.metadata.generation}")
 	c.submit(0)
-	c.rests()
+	c.staysIdle()
 	c.is("deployment shop", "{.spec.replicas} {.metadata.generation}", "2 "+generation)
 	c.says(c.reckon("status"), ".data.size is left to injector")
 	c.kubectl("delete", "hpa", "shop")
@@ -243,7 +242,7 @@ func (c *addonCluster) holdsAnothersRelease() {
 	c.submit(0)
 	c.kubectl("scale", "deployment", "twice", "--replicas", "0")
 	c.becomes("deployment twice", "{.spec.replicas}", "1")
-	c.rests()
+	c.staysIdle()
 	delete(c.addons, "twice")
 }
 
@@ -273,7 +272,7 @@ func (c *addonCluster) movesObjects() {
 	c.addons["third"] = "manifests: moved.yaml"
 	holds(`{"form":"own-manifests"}`)
 	c.is("secrets -l owner=helm,name=second", "{.items}", "[]")
-	c.rests()
+	c.staysIdle()
 	delete(c.addons, "first")
 	delete(c.addons, "third")
 }
@@ -336,8 +335,7 @@ func (c *addonCluster) excusesADrainedHost() {
 }
 
 // The network is listed as needing an addon whose pod cannot start without it.
-func TestSoakPodNetworkComesThoughWhatItNeedsLacksIt(t *testing.T) {
-	onlyInSoak(t)
+func TestSoakPodNetworkIsAppliedThoughItsDependencyNeedsIt(t *testing.T) {
 	c := newCluster(t, 1, newerKubernetes).give(core+", "+worker, 1)
 	c.write("network.yaml", networkManifest)
 	c.write("operator.yaml", deployment("operator", "lab/workload:1", ""))

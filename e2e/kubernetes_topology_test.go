@@ -12,15 +12,7 @@ import (
 	"github.com/reckon/reckon/events"
 )
 
-func onlyInSoak(t *testing.T) {
-	t.Helper()
-	if !*soak {
-		t.Skip("takes minutes; run with -soak")
-	}
-}
-
 func TestSoakControlPlanesGrowRollAndOutliveAllOfEtcd(t *testing.T) {
-	onlyInSoak(t)
 	c := newCluster(t, 8, newerKubernetes).give(core, 1).give(worker, 2, 3, 4)
 	c.file.top = "policy: {readyTimeout: 75s}"
 	c.apply()
@@ -44,7 +36,7 @@ func TestSoakControlPlanesGrowRollAndOutliveAllOfEtcd(t *testing.T) {
 	c.awaitKubectl("indeed indeed indeed", "get", "pods", "-n", "kube-system", "-l", "component=kube-scheduler", "-o", "jsonpath={.items[*].metadata.labels.patched}")
 	c.never(mark, "evict")
 
-	c.step("a bad flag fells one API server, is named, and is mended by reverting")
+	c.step("a bad flag takes down one API server, is named, and is fixed by reverting")
 	mark = c.mark()
 	c.file.settings = strings.Replace(good, "event-ttl", "no-such-flag", 1)
 	c.expect(1, c.applyArgs(), "NodeNotReady", "pod kube-apiserver-h", "unknown flag: --no-such-flag", "RollHalted")
@@ -72,7 +64,6 @@ func TestSoakControlPlanesGrowRollAndOutliveAllOfEtcd(t *testing.T) {
 }
 
 func TestSoakHostsChangeRolesDieAndAreReinstalled(t *testing.T) {
-	onlyInSoak(t)
 	c := newCluster(t, 5, newerKubernetes).give(controlPlane, 1).give(controlPlane+", "+worker, 2, 3).give(worker, 4).give(etcdOnly, 5)
 	c.apply()
 	c.logIn().serve()
@@ -107,7 +98,6 @@ func TestSoakHostsChangeRolesDieAndAreReinstalled(t *testing.T) {
 }
 
 func TestSoakNameAtANewAddressMovesOrIsReplaced(t *testing.T) {
-	onlyInSoak(t)
 	c := newCluster(t, 4, newerKubernetes).give(core, 1).give(worker, 2, 3)
 	c.apply()
 	c.logIn().startPod("stays", "h2")
@@ -137,7 +127,6 @@ func TestSoakNameAtANewAddressMovesOrIsReplaced(t *testing.T) {
 }
 
 func TestSoakOwnEtcdBalancerAndPodNetworkAreUsed(t *testing.T) {
-	onlyInSoak(t)
 	c := newCluster(t, 3, olderKubernetes)
 	theirs := c.withNewOperator()
 	theirs.file.kubernetes = ""
@@ -172,7 +161,6 @@ func TestSoakOwnEtcdBalancerAndPodNetworkAreUsed(t *testing.T) {
 }
 
 func TestSoakKubernetesRunsOverIPv6(t *testing.T) {
-	onlyInSoak(t)
 	c := newCluster(t, 2, newerKubernetes, lab.WithIPv6()).give(core+", "+worker, 1).give(worker, 2)
 	for i := 1; i <= 2; i++ {
 		c.set(i, fmt.Sprintf("internalAddress: %q", c.host(i).IPv6Address()))
@@ -186,7 +174,6 @@ func TestSoakKubernetesRunsOverIPv6(t *testing.T) {
 }
 
 func TestSoakWorkerOnARealKernelIsReadyAfterAReboot(t *testing.T) {
-	onlyInSoak(t)
 	c := newCluster(t, 1, newerKubernetes).give(core+", "+worker, 1)
 	c.apply()
 	m := labtest.Machine(t, c.lab)

@@ -1,0 +1,77 @@
+package e2e
+
+import "testing"
+
+// These are all the labs of make test, the longest first. Scenarios share a lab because founding a cluster costs more
+// than most of them do. The package comment says where a new test goes.
+
+func TestKubernetes(t *testing.T) {
+	c := newCluster(t, 2, newerKubernetes).give(core+", "+worker, 1)
+	c.isBuiltThroughCrashes(2)
+	c.servesPods(1, 2)
+	c.isIdleWhenAppliedAgain(1, 2)
+	c.isAdoptedAfterALostLog(1, 2)
+	c.file.top = "policy: {settle: 5s, maxUnavailable: 2}"
+	d := c.serve("--look-interval", "2s")
+	c.haltsAtTheFirstKubeletThatDies(1, 2)
+	d.stop()
+	c.rollsAKubeletSetting(1, 2)
+	c.addonsAreAppliedRepairedAndPruned(idleNetworkManifest, 1, 2)
+}
+
+func TestRepair(t *testing.T) {
+	newRig(t, 3).run(
+		foundingSurvivesACrash,
+		splitBrainIsReportedAndEitherSideCanBeKept,
+		drainedHostIsLeftAloneAndCountsAsDown,
+		driftIsRepairedAtTheDefaultInterval,
+		leaderStaysUpWhileTheOthersCannotReachEachOther,
+		badEditsChangeNothing,
+	)
+}
+
+func TestMaintenance(t *testing.T) {
+	newRig(t, 3).run(
+		databaseIsKeptSmallAndAlarmsAreClearedOrReported,
+		rollNeverTakesTwoDownAndHaltsAtAFailure,
+		caIsRotatedAndHostsRebootUnderWrites,
+	)
+}
+
+func TestMembership(t *testing.T) {
+	newRig(t, 5).run(bareHostsBecomeAClusterAndStayIdle, editsGrowShrinkReplaceAndRollUnderWrites)
+}
+
+func TestRestoreAndTasks(t *testing.T) {
+	newRig(t, 4).run(restoreReturnsExactlyTheSnapshot, taskOnServingHostsPassesTheGate)
+}
+
+func TestCrashesAndBackups(t *testing.T) {
+	newRig(t, 4).run(replacementSurvivesCrashes, backupsAreScheduledAndFailuresAreReported)
+}
+
+func TestAdoption(t *testing.T) { newRig(t, 4).run(kubeKeysEtcdIsAdoptedAndUpgradedUnderWrites) }
+
+func TestStandby(t *testing.T) { newRig(t, 3).run(daemonsTakeOverFromEachOther) }
+
+func TestClaims(t *testing.T) { newRig(t, 3).run(onlyOneStateFolderHoldsTheHosts) }
+
+func TestSingleMember(t *testing.T) {
+	newRig(t, 1).run(
+		applyOnATerminalAsksAndShowsProgress,
+		damagedLogIsNotActedOn,
+		embeddedNATSListensBeyondLoopbackOnlyWithTLS,
+		restoreKeepsItsSnapshotUntilAnotherIsAccepted,
+		raisingTheQuotaEndsNOSPACE,
+		certificatesFollowTheFileWithoutARestart,
+		destroyCleansTheHost,
+	)
+}
+
+func TestPage(t *testing.T) { newRig(t, 3).run(pageFollowsTheCluster) }
+
+func TestJumpHost(t *testing.T) { newRig(t, 4).run(hardenedHostsBehindAJumpHostBecomeACluster) }
+
+func TestHostDrivers(t *testing.T) {
+	newRig(t, 1).run(scriptsHandleInterruptedWork, hostAdmitsOnlyItsHoldersNewestActions, everyKindOfLoginWorks)
+}

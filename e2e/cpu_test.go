@@ -1,0 +1,54 @@
+package e2e
+
+import (
+	"runtime"
+	"sync"
+	"testing"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/reckon/reckon/e2e/lab/labtest"
+)
+
+// millicores is how much processor time a test takes on average, in thousandths of a core.
+type millicores int64
+
+const oneCore millicores = 1000
+
+// The loads are measured ones, and cover the hosts, reckon and the test itself.
+func etcdLoad(hosts int) millicores       { return 100 + 75*millicores(hosts) }
+func kubernetesLoad(hosts int) millicores { return 100 + 350*millicores(hosts) }
+
+var (
+	machineCPU = oneCore * millicores(runtime.GOMAXPROCS(0))
+	freeCPU    = semaphore.NewWeighted(int64(machineCPU))
+
+	queueMu sync.Mutex
+	// lastStarted is closed once the last test in the queue has started. It is nil before the first.
+	lastStarted chan struct{}
+)
+
+// waitForCPU makes the test parallel, and returns when the machine has room for its load. So tests cannot starve each
+// other into a time limit. They start in the order in which they are written, and with -soak one at a time.
+func waitForCPU(t *testing.T, load millicores) {
+	t.Helper()
+	labtest.Slow(t)
+	if load > machineCPU || labtest.Soak() {
+		load = machineCPU
+	}
+	started := make(chan struct{})
+	defer close(started)
+	queueMu.Lock()
+	previous := lastStarted
+	lastStarted = started
+	queueMu.Unlock()
+
+	t.Parallel()
+	if previous != nil {
+		<-previous
+	}
+	if err := freeCPU.Acquire(t.Context(), int64(load)); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { freeCPU.Release(int64(load)) })
+}
