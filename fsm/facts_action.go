@@ -131,7 +131,7 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 			}
 		}
 	}
-	if action.Verb == Configure || action.Verb == BindAdmins || action.Addon != nil {
+	if action.Verb.changesSystem() || action.Addon != nil {
 		s.doubtSystem()
 	}
 	return action, nil
@@ -258,7 +258,7 @@ func (f *ActionFailed) apply(s *State, now time.Time) error {
 	if action.Task != nil {
 		s.taskFailed(action, f, now)
 	}
-	if action.Verb == IssueCerts || action.Verb == CertifyNode || action.Verb == TakeClaim || action.Task != nil && action.Task.Claims != "" && f.Task == nil {
+	if action.Verb.takesClaim() || action.Task != nil && action.Task.Claims != "" && f.Task == nil {
 		s.lateClaims[s.Host(action.Host).MachineID] = now.Add(action.Linger())
 	}
 	return nil

@@ -114,7 +114,7 @@ func movesOn(d *Draft) map[string]func(*rapid.T) {
 		},
 		"start on a node": func(t *rapid.T) {
 			h := one(t, "host", slices.DeleteFunc(slices.Clone(d.Hosts), func(h *Host) bool { return !h.Known() || !h.HasNode() })...)
-			verb := one(t, "verb", append([]Verb{CertifyNode, JoinNode, JoinNode}, nodeVerbs...)...)
+			verb := one(t, "verb", append(slices.DeleteFunc(Verbs(), func(verb Verb) bool { return !verb.OfNode() }), CertifyNode, JoinNode, JoinNode)...)
 			d.Record(&ActionStarted{Action{Verb: verb, Host: h.ID, Services: one(t, "services", nil, []Service{Kubelet})}})
 		},
 		"start upkeep": func(t *rapid.T) {

@@ -1,11 +1,8 @@
 package fsm
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
-// Verb names what an action does. Each action is idempotent.
+// Verb names what an action does. Each action is idempotent. A verb is stored in the log, so it is never renamed.
 type Verb string
 
 // The actions about the whole cluster, or a host whatever its roles.
@@ -74,7 +71,7 @@ const (
 const (
 	// IssueCerts claims the host and gives it the CA and fresh leaf certificates.
 	IssueCerts Verb = "certs"
-	// Install delivers parts and enables the unit. It starts and stops nothing.
+	// Install delivers managed files and enables the unit. It starts and stops nothing.
 	Install Verb = "install"
 	// Found starts a founder for the first time.
 	Found Verb = "found"
@@ -86,7 +83,7 @@ const (
 	Promote Verb = "promote"
 	// Start starts a member that has its data.
 	Start Verb = "start"
-	// Restart delivers parts to a running member and restarts it.
+	// Restart delivers managed files to a running member and restarts it.
 	Restart Verb = "restart"
 	// Snapshot saves etcd's data on a serving member's host.
 	Snapshot Verb = "snapshot"
@@ -114,13 +111,13 @@ const (
 const (
 	// CertifyNode claims the host and gives it keys, registry trust and fresh leaf certificates.
 	CertifyNode Verb = "certify-node"
-	// InstallNode delivers parts and prepares the host. It disturbs no pod.
+	// InstallNode delivers managed files and prepares the host. It disturbs no pod.
 	InstallNode Verb = "install-node"
 	// Pull pulls the images that the node needs.
 	Pull Verb = "pull"
 	// JoinNode makes the Node object, if an API server is there, and starts the kubelet and the static pods.
 	JoinNode Verb = "join-node"
-	// StartNode delivers parts to services that are down or broken, and starts those afresh.
+	// StartNode delivers managed files to services that are down or broken, and starts those afresh.
 	StartNode Verb = "start-node"
 	// RestartNode does so for services that are serving.
 	RestartNode Verb = "restart-node"
@@ -144,69 +141,69 @@ const (
 	CleanNode Verb = "clean-node"
 )
 
-var (
-	memberVerbs = []Verb{
-		IssueCerts, Install, Found, AddLearner, Join, Promote, Start, Restart, Snapshot, Remove, SetAside, Clean,
-		Schedule, PrepareRestore, Restore, Defragment, Compact, Disarm,
-	}
-	nodeVerbs = []Verb{
-		CertifyNode, InstallNode, Pull, JoinNode, StartNode, RestartNode, Route, Label, Configure, Evict, Uncordon, Halt, Demote, DeleteNode, CleanNode,
-	}
-)
+// verbs holds the properties of every verb. verb_properties.go explains the columns.
+// The rows have no keys, so that one which omits a column does not compile.
+var verbs = map[Verb]verbProperties{
+	CreateCA:       {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},
+	CreateKeys:     {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},
+	Fetch:          {noMachine, noTurn, stopsNothing, holdsSlot, corrective, withTransfer(20 * time.Minute), noTraits},
+	Alias:          {noMachine, noTurn, stopsNothing, queuesForSlot, corrective, within(time.Minute), leavesEtcdAlone},
+	Drain:          {noMachine, takesTurn, stopsHost, holdsSlot, corrective, within(20 * time.Second), noTraits},
+	Reboot:         {noMachine, takesTurn, stopsHost, holdsSlot, corrective, within(time.Minute), noTraits},
+	Backup:         {noMachine, noTurn, stopsNothing, noSlot, recurring, withTransfer(2 * time.Hour), runsWhilePaused},
+	CommitRestore:  {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},
+	FinishRestore:  {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},
+	Sweep:          {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},
+	BindAdmins:     {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), changesSystem},
+	TakeClaim:      {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), takesClaim},
+	TakeDefaults:   {noMachine, noTurn, stopsNothing, holdsSlot, routine, within(time.Minute), noTraits},
+	FinishAdoption: {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},
 
-// OfMember reports whether the action belongs to the member machine.
-func (v Verb) OfMember() bool { return slices.Contains(memberVerbs, v) }
+	AppointCA:  {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},
+	HandOverCA: {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},
+	RetireCA:   {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},
+	ReplaceCA:  {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},
+	ConfirmCA:  {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},
 
-// OfNode reports whether the action belongs to the node machine.
-func (v Verb) OfNode() bool { return slices.Contains(nodeVerbs, v) }
+	RunTask:    {noMachine, noTurn, stopsNothing, queuesForSlot, corrective, within(time.Minute), noTraits},
+	CheckTask:  {noMachine, noTurn, stopsNothing, queuesForSlot, corrective, within(time.Minute), noTraits},
+	SkipTask:   {noMachine, noTurn, stopsNothing, queuesForSlot, corrective, within(time.Minute), noTraits},
+	FinishRun:  {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},
+	ApplyAddon: {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(20 * time.Minute), changesSystem},
+	PruneAddon: {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(20 * time.Minute), changesSystem},
 
-// changesMembership reports whether the action edits etcd's member list.
-func (v Verb) changesMembership() bool { return v == AddLearner || v == Promote || v == Remove }
+	IssueCerts:     {memberMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), takesClaim},
+	Install:        {memberMachine, noTurn, stopsNothing, holdsSlot, corrective, withTransfer(20 * time.Minute), noTraits},
+	Found:          {memberMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), startsEtcd},
+	AddLearner:     {memberMachine, editsMembers, stopsNothing, holdsSlot, corrective, within(20 * time.Second), noTraits},
+	Join:           {memberMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), startsEtcd},
+	Promote:        {memberMachine, editsMembers, stopsNothing, holdsSlot, corrective, within(20 * time.Second), noTraits},
+	Start:          {memberMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), startsEtcd},
+	Restart:        {memberMachine, takesTurn, stopsMember, holdsSlot, corrective, withTransfer(20 * time.Minute), startsEtcd},
+	Snapshot:       {memberMachine, takesTurn, stopsNothing, holdsSlot, corrective, withTransfer(20 * time.Minute), noTraits},
+	Remove:         {memberMachine, editsMembers, stopsMember, holdsSlot, corrective, within(20 * time.Second), noTraits},
+	SetAside:       {memberMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},
+	Clean:          {memberMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},
+	Schedule:       {memberMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), leavesEtcdAlone},
+	PrepareRestore: {memberMachine, noTurn, stopsNothing, holdsSlot, corrective, withTransfer(2 * time.Hour), noTraits},
+	Restore:        {memberMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), startsEtcd},
+	Defragment:     {memberMachine, takesTurn, stopsMember, holdsSlot, routine, within(6 * time.Minute), noTraits},
+	Compact:        {memberMachine, takesTurn, stopsNothing, holdsSlot, recurring, within(6 * time.Minute), noTraits},
+	Disarm:         {memberMachine, takesTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},
 
-// TakesTurn reports whether the action bears on quorum. Only one such is open at a time.
-func (v Verb) TakesTurn() bool {
-	return v.changesMembership() || slices.Contains([]Verb{Restart, Drain, Reboot, Snapshot, Defragment, Compact, Disarm}, v)
-}
-
-// TakesDown reports whether the action may take a member or a node out of service.
-func (v Verb) TakesDown() bool {
-	return slices.Contains([]Verb{Restart, Defragment, Remove, Drain, Reboot, RestartNode, Evict, Demote, DeleteNode}, v)
-}
-
-// HoldsSlot reports whether the action counts against policy.concurrency. An eviction mostly waits, and a backup holds no host.
-func (v Verb) HoldsSlot() bool { return v != Evict && v != Backup }
-
-// Routine reports whether the action is part of being at rest, and no sign that hosts and file differ.
-func (v Verb) Routine() bool {
-	return v == Backup || v == Compact || v == Defragment || v == TakeDefaults
-}
-
-// Timeout is the longest that the action may take.
-func (v Verb) Timeout() time.Duration {
-	switch v {
-	case Fetch, Install, Restart, Snapshot, InstallNode, Pull, JoinNode, StartNode, RestartNode:
-		return 20 * time.Minute
-	case Backup, PrepareRestore:
-		return 2 * time.Hour
-	default:
-		return v.Linger() + 15*time.Second
-	}
-}
-
-// Linger is how long after it was sent the command that gives the action its
-// effect can still run. Hosts enforce this on themselves, so an action on a
-// host that cannot be reached is known to be over after that long.
-func (v Verb) Linger() time.Duration {
-	switch v {
-	case AddLearner, Promote, Remove, Drain, Label, Evict, Uncordon:
-		return 20 * time.Second
-	case Configure, Halt, Demote, CleanNode:
-		return 3 * time.Minute
-	case Defragment, Compact:
-		return 6 * time.Minute
-	case ApplyAddon, PruneAddon:
-		return 20 * time.Minute
-	default:
-		return time.Minute
-	}
+	CertifyNode: {nodeMachine, noTurn, stopsNothing, queuesForSlot, corrective, within(time.Minute), takesClaim},
+	InstallNode: {nodeMachine, noTurn, stopsNothing, queuesForSlot, corrective, withTransfer(20 * time.Minute), noTraits},
+	Pull:        {nodeMachine, noTurn, stopsNothing, queuesForSlot, corrective, withTransfer(20 * time.Minute), noTraits},
+	JoinNode:    {nodeMachine, noTurn, stopsNothing, queuesForSlot, corrective, withTransfer(20 * time.Minute), noTraits},
+	StartNode:   {nodeMachine, noTurn, stopsNothing, queuesForSlot, corrective, withTransfer(20 * time.Minute), noTraits},
+	RestartNode: {nodeMachine, noTurn, stopsNode, holdsSlot, corrective, withTransfer(20 * time.Minute), noTraits},
+	Route:       {nodeMachine, noTurn, stopsNothing, queuesForSlot, corrective, within(time.Minute), noTraits},
+	Label:       {nodeMachine, noTurn, stopsNothing, queuesForSlot, corrective, within(20 * time.Second), noTraits},
+	Configure:   {nodeMachine, noTurn, stopsNothing, holdsSlot, corrective, within(3 * time.Minute), changesSystem},
+	Evict:       {nodeMachine, noTurn, stopsNode, noSlot, corrective, within(20 * time.Second), noTraits},
+	Uncordon:    {nodeMachine, noTurn, stopsNothing, holdsSlot, corrective, within(20 * time.Second), noTraits},
+	Halt:        {nodeMachine, noTurn, stopsNothing, holdsSlot, corrective, within(3 * time.Minute), noTraits},
+	Demote:      {nodeMachine, noTurn, stopsNode, holdsSlot, corrective, within(3 * time.Minute), noTraits},
+	DeleteNode:  {nodeMachine, noTurn, stopsNode, holdsSlot, corrective, within(time.Minute), noTraits},
+	CleanNode:   {nodeMachine, noTurn, stopsNothing, holdsSlot, corrective, within(3 * time.Minute), noTraits},
 }

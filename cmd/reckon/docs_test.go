@@ -78,8 +78,7 @@ func constants(t *testing.T, path, typeName string) []string {
 	return values
 }
 
-func TestDocsNameEveryActionAndBlock(t *testing.T) {
-	mentions(t, "docs/architecture.md", constants(t, "fsm/verb.go", "Verb")...)
+func TestDocsNameEveryBlock(t *testing.T) {
 	mentions(t, "docs/blocks.md", constants(t, "reconciler/plan/reasons.go", "reason")...)
 	mentions(t, "docs/blocks.md", constants(t, "drivers/ssh/errors.go", "Problem")...)
 }

@@ -90,7 +90,7 @@ func OneOfSeveral(block fsm.Block) bool {
 // busyBesideMember reports whether the host has an open action that is no try at repairing its member.
 func busyBesideMember(s *fsm.State, h *fsm.Host) bool {
 	return slices.ContainsFunc(s.Open, func(open fsm.OpenAction) bool {
-		return open.Host == h.ID && (open.Task != nil || open.Verb.OfNode() || open.Verb == fsm.Schedule || open.Verb == fsm.Alias)
+		return open.Host == h.ID && (open.Task != nil || open.Verb.LeavesEtcdAlone())
 	})
 }
 

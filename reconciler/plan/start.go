@@ -17,7 +17,7 @@ func (p *planner) claimTurn(action fsm.Action) {
 	if action.Verb.TakesTurn() || disturbs && p.HasVote(p.Host(action.Host)) {
 		p.turn = describe(action)
 	}
-	if disturbs || slices.Contains([]fsm.Verb{fsm.RestartNode, fsm.Evict, fsm.Demote, fsm.DeleteNode, fsm.Drain, fsm.Reboot}, action.Verb) {
+	if disturbs || action.Verb.TakesNodeDown() {
 		if h := p.Host(action.Host); !p.disrupting[h] {
 			p.disrupting[h], p.disrupted = true, append(p.disrupted, h)
 		}
@@ -31,7 +31,7 @@ func (p *planner) start(action fsm.Action) {
 	}
 	p.claimTurn(action)
 	switch {
-	case p.Paused && action.Verb != fsm.Backup && p.Adopter == nil:
+	case p.Paused && !action.Verb.RunsWhilePaused() && p.Adopter == nil:
 		p.block(cluster, reasonPaused, "there is work to do, and the cluster is paused", "reckon resume")
 		p.queue(action.Host, "the pause to end, before "+string(action.Verb))
 	case !action.Verb.HoldsSlot():
@@ -52,17 +52,13 @@ func (p *planner) start(action fsm.Action) {
 // ownAffair reports whether an action takes nothing out of service, and needs no fresh news of another worker.
 // Routes may then be one round old, which the next round repairs.
 func (p *planner) ownAffair(action fsm.Action) bool {
-	switch action.Verb {
-	case fsm.Alias, fsm.CertifyNode, fsm.InstallNode, fsm.Pull, fsm.JoinNode, fsm.StartNode, fsm.Label, fsm.Route:
-	case fsm.RunTask, fsm.CheckTask, fsm.SkipTask:
+	if action.Task != nil {
 		task := p.tasks[slices.IndexFunc(p.tasks, func(task *render.Task) bool { return task.Name == action.Task.Name })]
 		if action.Task.Gated || task.RunOnce || len(task.Serial) > 0 || action.Task.At == config.BeforeDrain {
 			return false
 		}
-	default:
-		return false
 	}
-	return p.PlainWorker(p.Host(action.Host))
+	return action.Verb.Queueable() && p.PlainWorker(p.Host(action.Host))
 }
 
 func (p *planner) backsOff(action fsm.Action) bool {
@@ -78,7 +74,7 @@ func (p *planner) backsOff(action fsm.Action) bool {
 		delay = doubled(firstBackoff, attempt.Failures-1, grace)
 	case attempt.Last != nil:
 		delay = doubled(firstBackoff, attempt.Failures-1, lastBackoff)
-	case attempt.Tries > 2 && action.Verb != fsm.Backup && action.Verb != fsm.Compact:
+	case attempt.Tries > 2 && !action.Verb.Recurs():
 		delay = doubled(firstBackoff, attempt.Tries-3, lastRepeatBackoff)
 	}
 	if isFailing(attempt) && !ownCount {
@@ -107,7 +103,7 @@ func (p *planner) blockOnFailure(action fsm.Action, failure *fsm.ActionFailed) {
 	if fix == "" {
 		fix = "reckon events --type action.failed has the host's whole output; it is tried again by itself"
 	}
-	if failure.Fix == "" && slices.Contains([]fsm.Verb{fsm.Found, fsm.Join, fsm.Start, fsm.Restart, fsm.Restore}, action.Verb) {
+	if failure.Fix == "" && action.Verb.StartsEtcd() {
 		fix = "if an edit caused it, revert that; on " + action.Host.Name + ", journalctl -u etcd -n 100 says more"
 	}
 	why := reasonActionFailing
