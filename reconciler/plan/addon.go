@@ -48,86 +48,101 @@ func stateOf(s *fsm.State, addon config.Addon) (state AddonState, content fsm.Di
 	return AddonReady, content, ""
 }
 
-// keepAddons needs an API server and no Ready node, since an addon may be the pod network.
-func keepAddons(p *planner) {
-	system, through := p.Kubernetes.System, p.apiServers(nil)
-	p.reportFailedHooks()
+// addonStatus is what the rules for addons know of one that the file names.
+type addonStatus struct {
+	state AddonState
+	// content is empty for one that installs nothing.
+	content fsm.Digest
+	// lack says why it is not ready.
+	lack string
+}
+
+// applyAddons needs an API server and no Ready node, since an addon may be the pod network.
+func applyAddons(v *view, d *decision) {
+	system, through := v.Kubernetes.System, v.apiServers(nil)
+	reportFailedHooks(v, d)
 	switch {
-	case p.Phase != fsm.Kept || len(p.spec.Addons) == 0 && (system == nil || len(system.Addons) == 0):
+	case v.Phase != fsm.Kept || len(v.spec.Addons) == 0 && (system == nil || len(system.Addons) == 0):
 		return
 	case len(through) == 0 || system == nil || len(system.Files) == 0:
-		p.queue(cluster, "the API, for the addons")
+		d.waitBehind(cluster, "the API, for the addons")
 		return
-	case p.Kubernetes.Stale:
-		p.watchAddons(through, "a look at the addons")
+	case v.Kubernetes.Stale:
+		d.record(waiting(cluster, "a look at the addons").shownBy(through[0]))
 		return
 	}
-	states, contents, lacks := map[string]AddonState{}, map[string]fsm.Digest{}, map[string]string{}
-	for _, addon := range p.spec.Addons {
-		states[addon.Name], contents[addon.Name], lacks[addon.Name] = stateOf(p.State, addon)
+	addons := map[string]addonStatus{}
+	for _, addon := range v.spec.Addons {
+		var status addonStatus
+		status.state, status.content, status.lack = stateOf(v.State, addon)
+		addons[addon.Name] = status
 	}
+	d.wakeAt(v.networkDeadline())
 	var late []string
-	for _, addon := range p.spec.Addons {
-		order := &fsm.AddonOrder{Name: addon.Name, Content: contents[addon.Name], Timeout: config.Duration{Duration: addon.TimeLimit()}}
-		switch need := slices.IndexFunc(addon.Needs, func(name string) bool { return p.holdsUp(name, states[name]) }); {
-		case p.AddonIsOpen(addon.Name):
-		case p.isContested(addon.Name):
-		case states[addon.Name] != AddonPending && p.putBackEdits(order, through):
-		case states[addon.Name] == AddonReady:
-		case !p.mayTakeOver(order):
+	for _, addon := range v.spec.Addons {
+		status, seen := addons[addon.Name], system.Addons[addon.Name]
+		order := &fsm.AddonOrder{Name: addon.Name, Content: status.content, Timeout: config.Duration{Duration: addon.TimeLimit()}}
+		switch need := slices.IndexFunc(addon.Needs, func(name string) bool { return v.holdsUpDependents(name, addons[name].state) }); {
+		case v.AddonIsOpen(addon.Name):
+		case d.stoppedBy(v.checkNotContested(addon.Name)):
+		case status.state != AddonPending && putBackEdits(v, d, order, through):
+		case status.state == AddonReady:
+		case d.stoppedBy(v.checkMayTakeOver(seen.Foreign)):
 		case need >= 0:
-			p.queue(cluster, "the addon "+addon.Needs[need]+", which "+addon.Name+" needs")
-		case states[addon.Name] == AddonApplied:
-			late = append(late, p.awaitAddon(addon, through)...)
-		case !p.hookHasFailed(order.Name) && !p.tentativeEdit():
-			order.TakeBack = cmp.Or(system.Addons[addon.Name].Overridden, system.Addons[addon.Name].Missing)
-			p.start(fsm.Action{Verb: fsm.ApplyAddon, Addon: order, Through: through, Why: addon.Name + ": " + lacks[addon.Name]})
+			d.waitBehind(cluster, "the addon "+addon.Needs[need]+", which "+addon.Name+" needs")
+		case status.state == AddonApplied:
+			if wait, failure := v.awaitAddon(addon, through[0]); !d.stoppedBy(wait) {
+				late = append(late, failure)
+			}
+		case !v.hookHasFailed(order.Name) && !d.stoppedBy(v.checkFileSettled(cluster)):
+			if seen.Foreign != "" {
+				order.Approved = []string{seen.Foreign}
+			}
+			order.TakeBack = cmp.Or(seen.Overridden, seen.Missing)
+			d.start(fsm.Action{Verb: fsm.ApplyAddon, Addon: order, Through: through, Why: addon.Name + ": " + status.lack})
 		}
 	}
 	if len(late) > 0 {
-		p.block(cluster, reasonAddonNotReady, strings.Join(late, "\n"), "kubectl describe says more; correct the addon in the file, or if it only needs longer, raise its timeout")
+		d.block(cluster, reasonAddonNotReady, strings.Join(late, "\n"), "kubectl describe says more; correct the addon in the file, or if it only needs longer, raise its timeout")
 	}
 	// An object may be on its way from one addon to another.
-	if !slices.Contains(slices.Collect(maps.Values(states)), AddonPending) && !p.isOpen(fsm.ApplyAddon) {
-		p.pruneAddons(contents, through)
+	pending := slices.ContainsFunc(v.spec.Addons, func(addon config.Addon) bool { return addons[addon.Name].state == AddonPending })
+	if !pending && !v.isUnderWay(fsm.ApplyAddon) {
+		pruneAddons(v, d, addons, through)
 	}
 }
 
-// holdsUp reports whether an addon keeps those that need it waiting. Once it has been seen rolled out, only its gates do:
+// holdsUpDependents reports whether an addon keeps those that need it waiting. Once it has been seen rolled out, only its gates do:
 // its pods may since have failed for the very want of one that needs it, such as the pod network.
-func (p *planner) holdsUp(name string, state AddonState) bool {
+func (v *view) holdsUpDependents(name string, state AddonState) bool {
 	if state != AddonApplied {
-		return state == AddonPending || p.AddonIsOpen(name)
+		return state == AddonPending || v.AddonIsOpen(name)
 	}
-	return p.AddonIsOpen(name) || p.Kubernetes.System.Addons[name].Shut != 0 || slices.Contains(p.Kubernetes.Addons.Unproven, name) && !p.networkIsHeldUp()
+	return v.AddonIsOpen(name) || v.Kubernetes.System.Addons[name].Shut != 0 || slices.Contains(v.Kubernetes.Addons.Unproven, name) && !v.networkIsHeldUp()
 }
 
 // networkIsHeldUp reports whether no node has a pod network, and none of the addons that are applied is about to bring one.
 // Then the network may be an addon that needs one whose pods cannot start without it.
-func (p *planner) networkIsHeldUp() bool {
+func (v *view) networkIsHeldUp() bool {
 	lacksNetwork := func(h *fsm.Host) bool { return h.NodeSeen().Object != nil && h.NodeSeen().Object.NoNetwork }
 	isReady := func(h *fsm.Host) bool { return h.NodeSeen().Object != nil && h.NodeSeen().Object.Ready }
-	return slices.ContainsFunc(p.nodes, lacksNetwork) && !slices.ContainsFunc(p.nodes, isReady) && !p.isOpen(fsm.ApplyAddon) &&
-		!slices.ContainsFunc(slices.Collect(maps.Values(p.Kubernetes.System.Addons)), func(seen fsm.AddonObservation) bool { return seen.OnHosts }) &&
-		!p.before(p.Kubernetes.Addons.Applied.Add(networkGrace))
+	return slices.ContainsFunc(v.nodes, lacksNetwork) && !slices.ContainsFunc(v.nodes, isReady) && !v.isUnderWay(fsm.ApplyAddon) &&
+		!slices.ContainsFunc(slices.Collect(maps.Values(v.Kubernetes.System.Addons)), func(seen fsm.AddonObservation) bool { return seen.OnHosts }) &&
+		!v.before(v.networkDeadline())
 }
 
-// networkGrace is how long after an addon was applied a node may take to report the network that it has brought.
-const networkGrace = 30 * time.Second
+// networkDeadline is when a node should have reported the network, if the addon that was applied last has brought one.
+func (v *view) networkDeadline() time.Time { return v.Kubernetes.Addons.Applied.Add(30 * time.Second) }
 
-// mayTakeOver holds an addon back whose release someone else has installed, since its values would be lost.
-func (p *planner) mayTakeOver(order *fsm.AddonOrder) bool {
-	switch foreign := p.Kubernetes.System.Addons[order.Name].Foreign; {
-	case foreign == "":
-	case slices.Contains(p.Kubernetes.Addons.Approved, foreign):
-		order.Approved = []string{foreign}
-	default:
-		p.block(cluster, reasonForeignRelease,
-			"someone else has installed these with helm, and an addon of the same name would replace their chart and all their values: "+strings.Join(foreignReleases(p.State), ", "),
-			fmt.Sprintf("copy what helm get values NAME -n NAMESPACE shows into the addon; then, to take them over: reckon approve %d; or give the addon another name", p.Revision.Number))
-		return false
+// checkMayTakeOver holds an addon back whose release someone else has installed, since its values would be lost.
+func (v *view) checkMayTakeOver(foreign string) *obstacle {
+	if foreign == "" || slices.Contains(v.Kubernetes.Addons.Approved, foreign) {
+		return nil
 	}
-	return true
+	return blocked(cluster, reasonForeignRelease,
+		"someone else has installed these with helm, and an addon of the same name would replace their chart and all their values: "+strings.Join(foreignReleases(v.State), ", "),
+		fmt.Sprintf("copy what helm get values NAME -n NAMESPACE shows into the addon; then, to take them over: reckon approve %d; or give the addon another name", v.Revision.Number))
+
 }
 
 func foreignReleases(s *fsm.State) []string {
@@ -148,132 +163,115 @@ func failedHooks(s *fsm.State) []string {
 	})
 }
 
-func (p *planner) reportFailedHooks() {
+func reportFailedHooks(v *view, d *decision) {
 	var failures []string
 	fix := "kubectl logs says more; correct the addon in the file, or if the hook only needs longer, raise its timeout; to run it again as it is: reckon retry"
-	for _, name := range failedHooks(p.State) {
-		failed := p.Kubernetes.Addons.FailedHooks[name]
+	for _, name := range failedHooks(v.State) {
+		failed := v.Kubernetes.Addons.FailedHooks[name]
 		if failures = append(failures, "the addon "+name+": "+failed.Error); failed.Remove {
 			fix = "kubectl logs says more; to run it again: reckon retry; to do without it, first run helm uninstall --no-hooks " + name + " in its namespace"
 		}
 	}
 	if len(failures) > 0 {
-		p.block(cluster, reasonAddonHookFailed, strings.Join(failures, "\n"), fix)
+		d.block(cluster, reasonAddonHookFailed, strings.Join(failures, "\n"), fix)
 	}
 }
 
-func (p *planner) hookHasFailed(name string) bool { return slices.Contains(failedHooks(p.State), name) }
+func (v *view) hookHasFailed(name string) bool { return slices.Contains(failedHooks(v.State), name) }
 
-// undoingsToBlock is how often an edit is undone that keeps coming back.
-const undoingsToBlock = 3
+// revertsToBlock is how often an edit is undone that keeps coming back.
+const revertsToBlock = 3
 
 func contestedEdits(s *fsm.State, name string) []string {
 	if s.Kubernetes.System == nil {
 		return nil
 	}
-	return filter(s.Kubernetes.System.Addons[name].Undoable(), func(edit string) bool { return s.Kubernetes.Addons.PutBack[edit].Times >= undoingsToBlock })
+	return filter(s.Kubernetes.System.Addons[name].Undoable(), func(edit string) bool { return s.Kubernetes.Addons.PutBack[edit].Times >= revertsToBlock })
 }
 
-// isContested ends a fight over an addon's fields, objects or release, each round of which may restart pods and run hooks.
-func (p *planner) isContested(name string) bool {
-	contested := contestedEdits(p.State, name)
+// checkNotContested ends a fight over an addon's fields, objects or release, each round of which may restart pods and run hooks.
+func (v *view) checkNotContested(name string) *obstacle {
+	contested := contestedEdits(v.State, name)
 	if len(contested) == 0 {
-		return false
+		return nil
 	}
 	fix := "kubectl get --show-managed-fields says by what; stop that and run reckon retry, or make the addon agree with it"
-	if seen := p.Kubernetes.System.Addons[name]; seen.Overridden != "" {
+	if seen := v.Kubernetes.System.Addons[name]; seen.Overridden != "" {
 		fix = "another tool keeps upgrading the release, as helm history shows; stop that, and run reckon retry"
 	} else if contested[0] == seen.Missing {
 		fix = "something keeps deleting " + seen.Missing + "; stop that and run reckon retry, or take it out of the addon"
 	}
-	p.block(cluster, reasonAddonContested,
-		fmt.Sprintf("in the addon %s, these were put back %d times, and have been changed or deleted again: %s", name, undoingsToBlock, strings.Join(contested, ", ")), fix)
-	return true
+	return blocked(cluster, reasonAddonContested,
+		fmt.Sprintf("in the addon %s, these were put back %d times, and have been changed or deleted again: %s", name, revertsToBlock, strings.Join(contested, ", ")), fix)
 }
 
 // putBackEdits undoes hand edits to an addon's fields. It reports whether that is all there is to do for the addon now.
-func (p *planner) putBackEdits(order *fsm.AddonOrder, through []fsm.HostID) bool {
-	seen := p.Kubernetes.System.Addons[order.Name]
+func putBackEdits(v *view, d *decision, order *fsm.AddonOrder, through []fsm.HostID) bool {
+	seen := v.Kubernetes.System.Addons[order.Name]
 	switch {
-	case order.Content == "" || !p.Defaults[fsm.DefaultAddonFields]:
+	case order.Content == "" || !v.Defaults[fsm.DefaultAddonFields]:
 		return false
 	case len(seen.Edits) > 0:
 		order.PutBack = seen.Edits
-		p.start(fsm.Action{Verb: fsm.ApplyAddon, Addon: order, Through: through, Why: order.Name + ": someone has changed " + strings.Join(seen.Edits, ", ")})
+		d.start(fsm.Action{Verb: fsm.ApplyAddon, Addon: order, Through: through, Why: order.Name + ": someone has changed " + strings.Join(seen.Edits, ", ")})
 	case !seen.Compared:
-		p.watchAddons(through, "the addon "+order.Name+" to be compared with the file")
+		d.record(waiting(cluster, "the addon "+order.Name+" to be compared with the file").shownBy(through[0]))
 	}
 	return len(seen.Edits) > 0
 }
 
-// addonEdits is what [fsm.DefaultAddonFields] would disturb.
-func addonEdits(p *planner) (what string, known bool) {
-	system := p.Kubernetes.System
+// addonFieldsEffect is what [fsm.DefaultAddonFields] would disturb.
+func addonFieldsEffect(v *view) (what string, known bool) {
+	system := v.Kubernetes.System
 	var edits []string
 	known = true
-	for _, addon := range p.spec.Addons {
-		if content := render.AddonContent(p.spec, addon); content == "" {
+	for _, addon := range v.spec.Addons {
+		if content := render.AddonContent(v.spec, addon); content == "" {
 			continue
 		} else if system == nil || system.Addons[addon.Name].Content != content {
 			known = false
 			continue
 		}
 		seen := system.Addons[addon.Name]
-		if edits, known = append(edits, seen.Edits...), known && seen.Compared && !p.Kubernetes.Stale; seen.Outdated != "" {
+		if edits, known = append(edits, seen.Edits...), known && seen.Compared && !v.Kubernetes.Stale; seen.Outdated != "" {
 			edits = append(edits, "the release "+addon.Name+", with its hooks, since "+seen.Outdated)
 		}
 	}
 	return strings.Join(edits, ", "), known
 }
 
-func (p *planner) tentativeEdit() bool { return p.tentative(&fsm.Host{}) }
-
-func (p *planner) watchAddons(through []fsm.HostID, why string) {
-	p.wait(cluster, why)
-	p.plan.Watch = append(p.plan.Watch, through[0])
-}
-
-// awaitAddon waits for an addon's first gate that is shut, or else for its rollout. It returns why that has run out of time.
-func (p *planner) awaitAddon(addon config.Addon, through []fsm.HostID) []string {
-	seen := p.Kubernetes.System.Addons[addon.Name]
+// awaitAddon returns the wait for an addon's first readiness check that fails, or else for its rollout, and what to say once that has run out of time.
+func (v *view) awaitAddon(addon config.Addon, through fsm.HostID) (wait *obstacle, late string) {
+	seen := v.Kubernetes.System.Addons[addon.Name]
 	limit, goal, failure := addon.TimeLimit(), "be rolled out", "is not rolled out: "+seen.Rolling
 	if seen.Shut != 0 && len(addon.Ready) > 0 {
 		gate := addon.Ready[min(seen.Shut, len(addon.Ready))-1]
 		limit, goal, failure = gate.Timeout.Duration, "have "+gate.String(), fmt.Sprintf("does not have %s: %s", gate, seen.Trouble)
 	}
 	// Time spent on what it needs, or on waiting for a node to run on, is not held against it.
-	since := p.Kubernetes.Addons.Since[addon.Name]
-	if applied := p.Kubernetes.Addons.Applied; len(addon.Needs) > 0 && applied.After(since) {
+	since := v.Kubernetes.Addons.Since[addon.Name]
+	if applied := v.Kubernetes.Addons.Applied; len(addon.Needs) > 0 && applied.After(since) {
 		since = applied
 	}
-	if p.nodeIsArriving() || p.before(since.Add(limit)) {
-		p.watchAddons(through, "the addon "+addon.Name+" to "+goal)
-		return nil
-	}
-	return []string{fmt.Sprintf("after %s, the addon %s %s", limit, addon.Name, failure)}
-}
-
-func (p *planner) nodeIsArriving() bool {
-	return slices.ContainsFunc(p.nodes, func(h *fsm.Host) bool {
-		return !h.NodeDeparting() && !joined(h) && len(p.blocked[h.ID]) == 0 && (h.Busy > 0 || h.NeedsObservation() || p.taken[h.ID] && !p.Paused)
-	})
+	wait = v.untilRolledOut(since.Add(limit), "the addon "+addon.Name+" to "+goal, through)
+	return wait, fmt.Sprintf("after %s, the addon %s %s", limit, addon.Name, failure)
 }
 
 // pruneAddons deletes what the file no longer holds, what needs another before that other.
-func (p *planner) pruneAddons(contents map[string]fsm.Digest, through []fsm.HostID) {
-	addons := p.Kubernetes.System.Addons
-	dropped := func(name string) bool { return contents[name] == "" && addons[name].Installed }
+func pruneAddons(v *view, d *decision, wanted map[string]addonStatus, through []fsm.HostID) {
+	addons := v.Kubernetes.System.Addons
+	dropped := func(name string) bool { return wanted[name].content == "" && addons[name].Installed }
 	for _, name := range slices.Sorted(maps.Keys(addons)) {
 		seen := addons[name]
-		order := &fsm.AddonOrder{Name: name, Remove: contents[name] == "", Timeout: cmp.Or(seen.Timeout, config.Duration{Duration: config.Addon{}.TimeLimit()})}
+		order := &fsm.AddonOrder{Name: name, Remove: wanted[name].content == "", Timeout: cmp.Or(seen.Timeout, config.Duration{Duration: config.Addon{}.TimeLimit()})}
 		for _, object := range seen.Held() {
-			if slices.Contains(p.Kubernetes.Addons.Approved, object) {
+			if slices.Contains(v.Kubernetes.Addons.Approved, object) {
 				order.Approved = append(order.Approved, object)
 			}
 		}
 		var why string
 		switch {
-		case !seen.Recorded || p.AddonIsOpen(name):
+		case !seen.Recorded || v.AddonIsOpen(name):
 		case seen.Hooks != "" && !slices.Contains(order.Approved, seen.Hooks):
 		case dropped(name) || order.Remove && len(seen.Precious) == 0:
 			why = "it is no longer in the file"
@@ -288,17 +286,17 @@ func (p *planner) pruneAddons(contents map[string]fsm.Digest, through []fsm.Host
 		switch {
 		case why == "":
 		case needed:
-			p.queue(cluster, "what needs the addon "+name+" to be removed")
-		case p.isOpen(fsm.PruneAddon):
+			d.waitBehind(cluster, "what needs the addon "+name+" to be removed")
+		case v.isUnderWay(fsm.PruneAddon):
 			// Two at once would each leave to the other what both have.
-			p.queue(cluster, "its turn to prune the addon "+name)
-		case !p.hookHasFailed(order.Name) && !p.tentativeEdit():
-			p.start(fsm.Action{Verb: fsm.PruneAddon, Addon: order, Through: through, Why: name + ": " + why})
+			d.waitBehind(cluster, "its turn to prune the addon "+name)
+		case !v.hookHasFailed(order.Name) && !d.stoppedBy(v.checkFileSettled(cluster)):
+			d.start(fsm.Action{Verb: fsm.PruneAddon, Addon: order, Through: through, Why: name + ": " + why})
 		}
 	}
-	if held := heldFromPruning(p.State); len(held) > 0 {
-		p.block(cluster, reasonPruneHeld, "no addon has these any more, and data or volumes may go with them: "+strings.Join(held, ", "),
-			fmt.Sprintf("to delete them: reckon approve %d; to keep one, put it back in the file, or: kubectl label KIND NAME reckon/addon-", p.Revision.Number))
+	if held := heldFromPruning(v.State); len(held) > 0 {
+		d.block(cluster, reasonPruneHeld, "no addon has these any more, and data or volumes may go with them: "+strings.Join(held, ", "),
+			fmt.Sprintf("to delete them: reckon approve %d; to keep one, put it back in the file, or: kubectl label KIND NAME reckon/addon-", v.Revision.Number))
 	}
 }
 
@@ -322,10 +320,4 @@ func unapprovedOf(s *fsm.State, held func(fsm.AddonObservation) []string) (objec
 	}
 	slices.Sort(objects)
 	return slices.DeleteFunc(objects, func(object string) bool { return object == "" || slices.Contains(s.Kubernetes.Addons.Approved, object) })
-}
-
-// networkMayCome reports whether an addon may yet turn out to be the pod network.
-func (p *planner) networkMayCome(h *fsm.Host) bool {
-	return len(p.spec.Addons) > 0 && (p.isOpen(fsm.ApplyAddon) || p.before(p.nodeDeadline(h)) ||
-		p.before(p.Kubernetes.Addons.Applied.Add(p.spec.Policy.ReadyTimeout.Duration)))
 }

@@ -46,11 +46,11 @@ func OutOfReach(s *fsm.State) []*fsm.Host {
 
 // WhyOutOfReach says that of one of those hosts, with the way to repair it.
 func WhyOutOfReach(s *fsm.State, h *fsm.Host) string {
-	p := newPlanner(s, new(Memory).recall(s), time.Time{})
-	if p.checkHost(h); len(p.plan.Blocks) == 0 {
+	found := checkIdentity(s, h)
+	if found == nil {
 		return "it has yet to be seen"
 	}
-	return p.plan.Blocks[0].Message + "; " + p.plan.Blocks[0].Fix
+	return found.blocks[0].Message + "; " + found.blocks[0].Fix
 }
 
 // CheckSnapshot says why a snapshot cannot be restored into the cluster, if it cannot.

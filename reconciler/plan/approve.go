@@ -65,7 +65,7 @@ func consents(s *fsm.State, who fsm.Request) map[Matter]fsm.Fact {
 	return waiting
 }
 
-// stands reports whether the log holds such a block, so that an operator may have read it.
-func stands(s *fsm.State, why reason) bool {
+// isBlockedFor reports whether the log holds such a block, so that an operator may have read it.
+func isBlockedFor(s *fsm.State, why reason) bool {
 	return slices.ContainsFunc(s.Blocks, func(block fsm.Block) bool { return reason(block.Reason) == why })
 }

@@ -41,7 +41,7 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return !slices.ContainsFunc(s.Spec().Addons, func(addon config.Addon) bool { return len(contestedEdits(s, addon.Name)) > 0 })
 	case why == reasonProxyNotReady && isRolling(s, fsm.FileKubeProxy), why == reasonDNSNotReady && isRolling(s, fsm.FileCoreDNS):
 		return false
-	case why == reasonAddonNotReady && (s.Kubernetes.Stale || p.passing() && hasShutGate(s)):
+	case why == reasonAddonNotReady && (s.Kubernetes.Stale || p.passing() && hasUnreadyAddon(s)):
 		return false
 	case (why == reasonActionFailing || why == reasonTaskFailed) && p.passing() && s.Failing(block.Host):
 		// The next try waits for something else.
@@ -70,7 +70,7 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	case h != nil && busyBesideMember(s, h) && !s.Serving(h) && slices.Contains([]reason{reasonMemberDown, reasonDataLost, reasonQuorumAtRisk}, why):
 		return false
 	case h != nil && (s.Failing(h.ID) || (why == reasonNodeNotReady || why == reasonNodeCrashLoop) && s.NodeUnhealthyReason(h) != "" ||
-		why == reasonDrainTimedOut && h.Node.Eviction != nil && !evicted(h) || why == reasonRollHalted && hasCasualty(s)) &&
+		why == reasonDrainTimedOut && h.Node.Eviction != nil && !evicted(h) || why == reasonRollHalted && hasDisruptedHost(s)) &&
 		(h.Busy > 0 || slices.ContainsFunc(p.Actions, func(action fsm.Action) bool { return action.Host == h.ID || action.Via == h.ID })):
 		return false
 	}
@@ -94,14 +94,14 @@ func busyBesideMember(s *fsm.State, h *fsm.Host) bool {
 	})
 }
 
-// hasShutGate reports whether some addon is applied, and not ready.
-func hasShutGate(s *fsm.State) bool {
+// hasUnreadyAddon reports whether some addon is applied, and not ready.
+func hasUnreadyAddon(s *fsm.State) bool {
 	return slices.ContainsFunc(s.Spec().Addons, func(addon config.Addon) bool {
 		state, _, _ := stateOf(s, addon)
 		return state == AddonApplied
 	})
 }
 
-func hasCasualty(s *fsm.State) bool {
+func hasDisruptedHost(s *fsm.State) bool {
 	return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.Member.Disrupted || h.Node.Disrupted || h.Node.Trial != nil })
 }

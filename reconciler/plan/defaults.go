@@ -3,7 +3,6 @@ package plan
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/reckon/reckon/fsm"
 )
@@ -15,57 +14,57 @@ type newDefault struct {
 	does string
 	// disturbs says what it would change in the cluster as that was last seen, or "" for nothing.
 	// Until it is known, the default is neither taken up nor asked for.
-	disturbs func(*planner) (what string, known bool)
+	disturbs func(*view) (what string, known bool)
 }
 
 // newDefaults has a row for each of [fsm.AllDefaults].
 var newDefaults = []newDefault{
-	{fsm.DefaultCompaction, "compacts etcd's older history as the database fills, so that no write is refused", historyAtStake},
-	{fsm.DefaultAddonFields, "puts back hand edits to the fields that an addon sets, and applies a secret value that has changed, so that the cluster matches the file", addonEdits},
+	{fsm.DefaultCompaction, "compacts etcd's older history as the database fills, so that no write is refused", compactionEffect},
+	{fsm.DefaultAddonFields, "puts back hand edits to the fields that an addon sets, and applies a secret value that has changed, so that the cluster matches the file", addonFieldsEffect},
 }
 
-// defaultsIfNew goes with the making of a cluster's keys. There is nothing to disturb before that.
-func (p *planner) defaultsIfNew() []fsm.Default {
-	if !p.Unbuilt() {
+// initialDefaults goes with the making of a cluster's keys. There is nothing to disturb before that.
+func (v *view) initialDefaults() []fsm.Default {
+	if !v.Unbuilt() {
 		return nil
 	}
 	return fsm.AllDefaults
 }
 
 // takeUpDefaults sees to it that upgrading reckon, or adopting a cluster, disturbs nothing unasked.
-func takeUpDefaults(p *planner) {
-	if p.Phase != fsm.Kept || p.isOpen(fsm.TakeDefaults) || p.defaultsIfNew() != nil {
+func takeUpDefaults(v *view, d *decision) {
+	if v.Phase != fsm.Kept || v.isUnderWay(fsm.TakeDefaults) || v.initialDefaults() != nil {
 		return
 	}
 	var harmless []fsm.Default
 	var held []string
 	for _, row := range newDefaults {
-		if p.Defaults[row.name] {
+		if v.Defaults[row.name] {
 			continue
 		}
-		switch what, known := row.disturbs(p); {
+		switch what, known := row.disturbs(v); {
 		case what != "":
 			held = append(held, fmt.Sprintf("reckon now %s. In this cluster, that would change %s", row.does, what))
 		case known:
 			harmless = append(harmless, row.name)
 		}
 	}
-	if len(harmless) > 0 && !p.Paused {
-		p.start(fsm.Action{Verb: fsm.TakeDefaults, Defaults: harmless, Why: "new defaults that disturb nothing: " + join(harmless)})
+	if len(harmless) > 0 && !v.Paused {
+		d.start(fsm.Action{Verb: fsm.TakeDefaults, Defaults: harmless, Why: "new defaults that disturb nothing: " + join(harmless)})
 	}
 	if len(held) > 0 {
-		p.block(cluster, reasonDefaultHeld, strings.Join(held, "\n"), fmt.Sprintf("to let it: reckon approve %d", p.Revision.Number))
+		d.block(cluster, reasonDefaultHeld, strings.Join(held, "\n"), fmt.Sprintf("to let it: reckon approve %d", v.Revision.Number))
 	}
 }
 
 // heldDefaults returns those that the block DefaultHeld is about. One whose effect is not known yet is no part of that.
 func heldDefaults(s *fsm.State) (held []fsm.Default) {
-	if !stands(s, reasonDefaultHeld) {
+	if !isBlockedFor(s, reasonDefaultHeld) {
 		return nil
 	}
-	p := newPlanner(s, nil, time.Time{})
+	v := viewOf(s)
 	for _, row := range newDefaults {
-		if what, _ := row.disturbs(p); what != "" && !s.Defaults[row.name] {
+		if what, _ := row.disturbs(v); what != "" && !s.Defaults[row.name] {
 			held = append(held, row.name)
 		}
 	}

@@ -8,10 +8,10 @@ import (
 )
 
 // reportFullDisks comes after every other rule, so that its block holds up no repair and hides no other block.
-func reportFullDisks(p *planner) {
-	for _, h := range p.Hosts {
+func reportFullDisks(v *view, d *decision) {
+	for _, h := range v.Hosts {
 		if !h.Identified() || len(h.Observation.Preflight.FullDisks) == 0 || !h.Wanted || h.Maintenance == fsm.Drained ||
-			p.ClaimedByOther(h) || slices.Contains(p.blocked[h.ID], reasonLowDisk) {
+			v.ClaimedByOther(h) || slices.Contains(d.blocked[h.ID], reasonLowDisk) {
 			continue
 		}
 		var faults, fixes []string
@@ -19,7 +19,7 @@ func reportFullDisks(p *planner) {
 			fault, fix := describeFullDisk(disk)
 			faults, fixes = append(faults, "the filesystem at "+disk.Mount+" "+fault), append(fixes, fix)
 		}
-		p.block(h.ID, reasonDiskFull, strings.Join(faults, ", and "), strings.Join(fixes, "; "))
+		d.block(h.ID, reasonDiskFull, strings.Join(faults, ", and "), strings.Join(fixes, "; "))
 	}
 }
 

@@ -64,21 +64,21 @@ func (side Side) describe(s *fsm.State) string {
 }
 
 // reportDispute shows every side. Which of them holds the writes that matter, only a person can say.
-func reportDispute(p *planner) {
-	if !p.AllHeard() {
-		p.wait(cluster, "a look at every member, since one contradicts the log")
+func reportDispute(v *view, d *decision) {
+	if !v.AllHeard() {
+		d.wait(cluster, "a look at every member, since one contradicts the log")
 		return
 	}
-	sides := sidesOf(p.State, p.LoggedStanceOf)
+	sides := sidesOf(v.State, v.LoggedStanceOf)
 	var stories, choices []string
 	for _, side := range sides {
-		stories, choices = append(stories, side.describe(p.State)), append(choices, "reckon resolve --keep "+side.Hosts[0].ID.Name)
+		stories, choices = append(stories, side.describe(v.State)), append(choices, "reckon resolve --keep "+side.Hosts[0].ID.Name)
 	}
 	shown, choice := strings.Join(stories, "; "), strings.Join(choices, ", or ")
-	behind := p.where(func(h *fsm.Host) bool { return h.Member.Dissent != nil && h.Member.Dissent.Setback != nil })
+	behind := v.membersWhere(func(h *fsm.Host) bool { return h.Member.Dissent != nil && h.Member.Dissent.Setback != nil })
 	listsDiffer := slices.ContainsFunc(sides, func(side Side) bool { return !fsm.SameSeats(side.Peers, sides[0].Peers) })
-	if len(behind) == 0 || listsDiffer && len(filter(p.where(p.InCluster), (*fsm.Host).Leads)) > 1 {
-		p.block(cluster, reasonSplitBrain, "etcd's members no longer form one cluster, as after --force-new-cluster. "+shown,
+	if len(behind) == 0 || listsDiffer && len(filter(v.membersWhere(v.InCluster), (*fsm.Host).Leads)) > 1 {
+		d.block(cluster, reasonSplitBrain, "etcd's members no longer form one cluster, as after --force-new-cluster. "+shown,
 			"choose the data to keep; the command first says what would be lost: "+choice)
 		return
 	}
@@ -97,10 +97,10 @@ func reportDispute(p *planner) {
 		message += ". " + shown
 	}
 	fix := "to go on from the data that is there, after the command has said what is lost: " + choice
-	if last := p.Backups.Last; last != nil {
+	if last := v.Backups.Last; last != nil {
 		fix = fmt.Sprintf("to go on from the last backup, at revision %d: reckon restore %s; %s", last.EtcdRevision, last.ID, fix)
 	}
-	p.block(cluster, reasonRevisionWentBack, message, fix)
+	d.block(cluster, reasonRevisionWentBack, message, fix)
 }
 
 // Resolution is what keeping one side of a dispute comes to.

@@ -26,47 +26,53 @@ func CostOfExpiry(s *fsm.State, ca fsm.CA, now time.Time) string {
 	return ""
 }
 
-func (p *planner) expired(ca fsm.CA) bool { return CostOfExpiry(p.State, ca, p.now) != "" }
+func (v *view) hasExpired(ca fsm.CA) bool { return CostOfExpiry(v.State, ca, v.now) != "" }
 
 // replaceExpiredAuthorities waits for no host to catch up: nothing that the old CA has signed is of use to any.
 // It does wait to be asked, since connections from before the expiry still work, and the restarts end those.
-func replaceExpiredAuthorities(p *planner) {
+func replaceExpiredAuthorities(v *view, d *decision) {
 	var costs, commands []string
-	for _, ca := range filter([]fsm.CA{fsm.EtcdCA, fsm.KubernetesCA}, p.expired) {
-		switch _, rotation := p.AuthorityOf(ca); {
+	for _, ca := range filter([]fsm.CA{fsm.EtcdCA, fsm.KubernetesCA}, v.hasExpired) {
+		switch _, rotation := v.AuthorityOf(ca); {
 		case rotation == nil:
-			costs, commands = append(costs, CostOfExpiry(p.State, ca, p.now)), append(commands, "reckon rotate-ca "+string(ca))
-		case slices.ContainsFunc(p.Open, func(open fsm.OpenAction) bool { return open.CA == ca }):
-		case !slices.ContainsFunc(p.Hosts, func(h *fsm.Host) bool { return h.Known() && h.Observation.Preflight.ClockMinutes == 0 }):
-			p.queue(cluster, "a host whose clock agrees that the CA has expired")
+			costs, commands = append(costs, CostOfExpiry(v.State, ca, v.now)), append(commands, "reckon rotate-ca "+string(ca))
+		case slices.ContainsFunc(v.Open, func(open fsm.OpenAction) bool { return open.CA == ca }):
+		case !slices.ContainsFunc(v.Hosts, func(h *fsm.Host) bool { return h.Known() && h.Observation.Preflight.ClockMinutes == 0 }):
+			d.waitBehind(cluster, "a host whose clock agrees that the CA has expired")
 		default:
-			p.start(fsm.Action{Verb: fsm.ReplaceCA, CA: ca, Why: CostOfExpiry(p.State, ca, p.now)})
+			d.start(fsm.Action{Verb: fsm.ReplaceCA, CA: ca, Why: CostOfExpiry(v.State, ca, v.now)})
 		}
 	}
 	if len(costs) > 0 {
-		p.block(cluster, reasonCAExpired, strings.Join(costs, "\n"), strings.Join(commands, "; "))
+		d.block(cluster, reasonCAExpired, strings.Join(costs, "\n"), strings.Join(commands, "; "))
 	}
 }
 
 // warnOfExpiry also has the planner woken at the notice, and at the end.
-func (p *planner) warnOfExpiry(ca fsm.CA) {
-	authority, rotation := p.AuthorityOf(ca)
-	if authority != nil && p.before(authority.NotAfter) && !p.before(authority.NotAfter.Add(-expiryNotice)) && rotation == nil {
-		p.block(cluster, reasonCAExpiring, fmt.Sprintf("the CA of %s expires on %s; after that, it can be replaced only with an outage", ca, authority.NotAfter.Format(time.DateOnly)),
+func warnOfExpiry(v *view, d *decision, ca fsm.CA) {
+	authority, rotation := v.AuthorityOf(ca)
+	if authority == nil {
+		return
+	}
+	notice := authority.NotAfter.Add(-expiryNotice)
+	d.wakeAt(notice)
+	d.wakeAt(authority.NotAfter)
+	if v.before(authority.NotAfter) && !v.before(notice) && rotation == nil {
+		d.block(cluster, reasonCAExpiring, fmt.Sprintf("the CA of %s expires on %s; after that, it can be replaced only with an outage", ca, authority.NotAfter.Format(time.DateOnly)),
 			"reckon rotate-ca "+string(ca))
 	}
 }
 
 // awaitsNewCA reports whether a voter within reach still runs with an expired CA that has been replaced, which is why there may be no quorum.
-func (p *planner) awaitsNewCA() bool {
-	return p.Etcd.Rotation != nil && p.Etcd.Rotation.Abrupt && slices.ContainsFunc(p.members, func(h *fsm.Host) bool {
-		return p.HasVote(h) && !h.MemberDeparting() && h.Identified() && h.Running() && slices.Contains(p.outdatedFiles(h), fsm.FileCA)
+func (v *view) awaitsNewCA() bool {
+	return v.Etcd.Rotation != nil && v.Etcd.Rotation.Abrupt && slices.ContainsFunc(v.members, func(h *fsm.Host) bool {
+		return v.HasVote(h) && !h.MemberDeparting() && h.Identified() && h.Running() && slices.Contains(v.outdatedFiles(h), fsm.FileCA)
 	})
 }
 
-// lockedOut reports whether a node's kubelet has started with an expired CA that has since been replaced. Neither
+// isLockedOut reports whether a node's kubelet has started with an expired CA that has since been replaced. Neither
 // it nor the controller manager or the scheduler beside it can reach the API, however well they say that they are.
-func (p *planner) lockedOut(h *fsm.Host) bool {
-	rotation, seen := p.Kubernetes.Rotation, h.NodeSeen()
-	return rotation != nil && rotation.Abrupt && seen.Runs(fsm.Kubelet) && slices.Contains(p.outdatedIn(h, fsm.Kubelet), fsm.FileKubeCA)
+func (v *view) isLockedOut(h *fsm.Host) bool {
+	rotation, seen := v.Kubernetes.Rotation, h.NodeSeen()
+	return rotation != nil && rotation.Abrupt && seen.Runs(fsm.Kubelet) && slices.Contains(v.outdatedFilesOf(h, fsm.Kubelet), fsm.FileKubeCA)
 }

@@ -53,7 +53,7 @@ func (f forecast) succeedAtUpkeep(h *fsm.Host, action fsm.Action) bool {
 			seen.Answer.Fragmented, seen.Answer.Full, seen.Answer.Size = false, false, seen.Answer.Used
 		})
 	case fsm.Disarm:
-		for _, member := range filter(f.Hosts, func(h *fsm.Host) bool { return raised(h, fsm.NoSpace) }) {
+		for _, member := range filter(f.Hosts, func(h *fsm.Host) bool { return hasAlarm(h, fsm.NoSpace) }) {
 			f.change(member, func(seen *fsm.Observation) { seen.Answer.Alarms = nil })
 		}
 	default:

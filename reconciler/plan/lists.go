@@ -7,6 +7,9 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
+// A message names at most so many hosts.
+const maxNames = 12
+
 func filter[T any](among []T, condition func(T) bool) []T {
 	var chosen []T
 	for _, one := range among {
@@ -19,11 +22,11 @@ func filter[T any](among []T, condition func(T) bool) []T {
 
 func names(hosts []*fsm.Host) string {
 	var list []string
-	for _, h := range hosts[:min(len(hosts), mostNames)] {
+	for _, h := range hosts[:min(len(hosts), maxNames)] {
 		list = append(list, h.ID.Name)
 	}
-	if len(hosts) > mostNames {
-		list = append(list, fmt.Sprintf("and %d more", len(hosts)-mostNames))
+	if len(hosts) > maxNames {
+		list = append(list, fmt.Sprintf("and %d more", len(hosts)-maxNames))
 	}
 	return strings.Join(list, ", ")
 }

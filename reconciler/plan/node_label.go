@@ -7,21 +7,21 @@ import (
 )
 
 // labelNodes keeps each Node object in being, with the labels and taints that the file gives it.
-func labelNodes(p *planner) {
-	for _, h := range p.nodes {
+func labelNodes(v *view, d *decision) {
+	for _, h := range v.nodes {
 		object := h.NodeSeen().Object
-		if other := p.Namesake(h); !p.nodeKept(h) || !h.Node.Started || object == nil || other != nil && other.Node.Listed {
+		if other := v.Namesake(h); !v.canActOnWantedNode(h) || !h.Node.Started || object == nil || other != nil && other.Node.Listed {
 			continue
 		}
 		switch {
-		case !object.Exists && p.Kubernetes.Unswept:
-			p.queue(h.ID, "the Nodes of the snapshot to be swept, since one may have its pod subnet")
+		case !object.Exists && v.Kubernetes.Unswept:
+			d.waitBehind(h.ID, "the Nodes of the snapshot to be swept, since one may have its pod subnet")
 		case !object.Exists:
 			// It was deleted, or is that of a control plane that started before any API server did.
-			p.startThrough(h, fsm.Action{Verb: fsm.Label, Why: "it has no Node object"})
+			d.startThrough(h, fsm.Action{Verb: fsm.Label, Why: "it has no Node object"})
 		case object.Marks == render.MarksOf(h.Config).Digest(), stopsWorking(h) && !evicted(h):
-		case object.Marks == "" || !p.tentative(h):
-			p.startThrough(h, fsm.Action{Verb: fsm.Label, Why: "its labels or taints differ from the file's"})
+		case object.Marks == "" || !d.stoppedBy(v.checkFileSettled(h.ID)):
+			d.startThrough(h, fsm.Action{Verb: fsm.Label, Why: "its labels or taints differ from the file's"})
 		}
 	}
 }

@@ -10,135 +10,132 @@ import (
 )
 
 // removeNodes drains each node that the file has dropped, and deletes its Node. It never needs the node's host.
-func removeNodes(p *planner) {
-	for _, h := range p.nodes {
-		if !h.NodeDeparting() || !h.Node.Listed || !p.idle(h) || h.NeedsObservation() || p.tentative(h) {
+func removeNodes(v *view, d *decision) {
+	for _, h := range v.nodes {
+		if !h.NodeDeparting() || !h.Node.Listed || !v.isIdle(h) || h.NeedsObservation() || d.stoppedBy(v.checkFileSettled(h.ID)) {
 			continue
 		}
-		switch other := p.Namesake(h); {
+		switch other := v.Namesake(h); {
 		case other != nil && other.Node.Wanted && !other.Known() && h.Node.Eviction == nil:
-			p.queue(h.ID, "a look at "+other.ID.Address+", which may be the same machine")
-		case h.ServesAPI() && !p.spareControlPlane(h):
-		case !slices.ContainsFunc(p.controlPlanes, p.mayServeAPI):
-			p.block(h.ID, reasonControlPlaneAtRisk, "it cannot leave without an API server, and no control plane of the file can start before it has",
+			d.waitBehind(h.ID, "a look at "+other.ID.Address+", which may be the same machine")
+		case h.ServesAPI() && d.stoppedBy(v.checkControlPlaneMayLeave(h)):
+		case !slices.ContainsFunc(v.controlPlanes, v.mayServeAPI):
+			d.block(h.ID, reasonControlPlaneAtRisk, "it cannot leave without an API server, and no control plane of the file can start before it has",
 				"add a control plane on another host, or revert the edit")
 		case !evicted(h):
-			if h.Node.Eviction != nil || !works(h) || !p.awaitsReplacement(h) {
-				p.evict(h, "it is no longer a node in the file")
+			if h.Node.Eviction != nil || !canRunPods(h) || !d.stoppedBy(v.checkReplacementsJoined(h)) {
+				evictPods(v, d, h, "it is no longer a node in the file")
 			}
-		case !p.tasksFirst(config.BeforeLeave, h):
-			p.deleteNode(h)
+		case !runTasksFirst(v, d, config.BeforeLeave, h):
+			deleteNode(v, d, h)
 		}
 	}
 }
 
-// awaitsReplacement lets new workers join first, so that the pods have somewhere to go.
-func (p *planner) awaitsReplacement(h *fsm.Host) bool {
-	i := slices.IndexFunc(p.nodes, func(other *fsm.Host) bool {
-		joining := !other.NodeDeparting() && isWorker(other) && other.Node.State != fsm.Degraded && !works(other)
-		if older := p.olderAPIServer(other); joining && older != nil && older.NodeDeparting() && !other.Node.Started {
+// checkReplacementsJoined lets new workers join first, so that the pods have somewhere to go.
+func (v *view) checkReplacementsJoined(h *fsm.Host) *obstacle {
+	i := slices.IndexFunc(v.nodes, func(other *fsm.Host) bool {
+		joining := !other.NodeDeparting() && isWorker(other) && other.Node.State != fsm.Degraded && !canRunPods(other)
+		if older := v.olderAPIServer(other); joining && older != nil && older.NodeDeparting() && !other.Node.Started {
 			// Its kubelet cannot start before that API server has left.
 			return false
 		}
-		return joining && len(p.blocked[other.ID]) == 0 && other.ID.Name != h.ID.Name && !p.waitsForAnother(other) &&
-			(!other.Node.Started || p.before(p.nodeDeadline(other)))
+		return joining && !v.isBlocked(other.ID) && other.ID.Name != h.ID.Name && !v.waitsForHostToLeave(other) &&
+			(!other.Node.Started || v.before(v.nodeDeadline(other)))
 	})
 	if i >= 0 && isWorker(h) {
-		p.queue(h.ID, p.nodes[i].ID.Name+" to join")
+		return waitingBehind(h.ID, v.nodes[i].ID.Name+" to join")
 	}
-	return i >= 0 && isWorker(h)
+	return nil
 }
 
-// waitsForAnother reports whether a host cannot become a node before another has stopped being one.
-func (p *planner) waitsForAnother(h *fsm.Host) bool {
-	other := p.Namesake(h)
-	return other != nil && other.Node.Listed || len(p.Twins(h)) > 0
+// waitsForHostToLeave reports whether a host cannot become a node before another has stopped being one.
+func (v *view) waitsForHostToLeave(h *fsm.Host) bool {
+	other := v.Namesake(h)
+	return other != nil && other.Node.Listed || len(v.Twins(h)) > 0
 }
 
-// coming reports whether a control plane has yet to serve, and waits for no node to leave.
-func (p *planner) coming(h *fsm.Host) bool {
-	return h.WantsControlPlane() && h.Node.Proven[fsm.FileAPIServer] == "" && !p.waitsForAnother(h)
+// isJoiningControlPlane reports whether a control plane has yet to serve, and waits for no node to leave.
+func (v *view) isJoiningControlPlane(h *fsm.Host) bool {
+	return h.WantsControlPlane() && h.Node.Proven[fsm.FileAPIServer] == "" && !v.waitsForHostToLeave(h)
 }
 
 // mayServeAPI reports whether a control plane serves, or could before any node has left.
-func (p *planner) mayServeAPI(h *fsm.Host) bool {
-	return h.ServesAPI() || h.WantsControlPlane() && (h.Node.Listed || !p.waitsForAnother(h))
+func (v *view) mayServeAPI(h *fsm.Host) bool {
+	return h.ServesAPI() || h.WantsControlPlane() && (h.Node.Listed || !v.waitsForHostToLeave(h))
 }
 
-// spareControlPlane reports whether a control plane that is serving may go: its
-// replacement serves, and every node's balancer knows one that stays.
-func (p *planner) spareControlPlane(h *fsm.Host) bool {
-	staying := p.stayingControlPlanes()
-	coming := filter(p.controlPlanes, p.coming)
-	if p.outOfService(h) && len(staying) > 0 {
+// checkControlPlaneMayLeave keeps one that is serving until its replacement serves, and every node's balancer knows one that stays.
+func (v *view) checkControlPlaneMayLeave(h *fsm.Host) *obstacle {
+	staying := v.stayingControlPlanes()
+	coming := filter(v.controlPlanes, v.isJoiningControlPlane)
+	if v.outOfService(h) && len(staying) > 0 {
 		// One that waits for an upgrade would wait for ever, since that waits for this one.
-		coming = filter(coming, func(other *fsm.Host) bool { return p.olderAPIServer(other) == nil })
+		coming = filter(coming, func(other *fsm.Host) bool { return v.olderAPIServer(other) == nil })
 	}
-	leaving := filter(p.controlPlanes, func(other *fsm.Host) bool { return !other.WantsControlPlane() && other.ServesAPI() })
+	leaving := filter(v.controlPlanes, func(other *fsm.Host) bool { return !other.WantsControlPlane() && other.ServesAPI() })
 	switch {
 	case len(leaving) <= len(coming) || len(staying) == 0 && len(coming) > 0:
-		p.queue(h.ID, "its replacement to join")
-		return false
+		return waitingBehind(h.ID, "its replacement to join")
 	case len(staying) == 0:
-		p.block(h.ID, reasonControlPlaneAtRisk, "no control plane that stays is serving, so it cannot leave",
+		return blocked(h.ID, reasonControlPlaneAtRisk, "no control plane that stays is serving, so it cannot leave",
 			"revert the edit, or add a control plane to the file; or apply the fix in the block of one that stays")
-		return false
 	}
-	return p.spareForBalancers(h)
+	return v.checkBalancersKnowAnother(h)
 }
 
 // stayingControlPlanes returns those that are wanted, and serve.
-func (p *planner) stayingControlPlanes() []*fsm.Host {
-	return filter(p.controlPlanes, func(h *fsm.Host) bool { return h.WantsControlPlane() && controlPlaneServes(h) })
+func (v *view) stayingControlPlanes() []*fsm.Host {
+	return filter(v.controlPlanes, func(h *fsm.Host) bool { return h.WantsControlPlane() && controlPlaneServes(h) })
 }
 
-// spareForBalancers reports whether every balancer within reach knows a control plane that stays. If not, the host waits.
-func (p *planner) spareForBalancers(h *fsm.Host) bool {
-	staying := p.stayingControlPlanes()
-	for _, other := range p.nodes {
-		if p.spec.Kubernetes.Endpoint != "" && !render.NodeOf(other).HasBalancer {
+// checkBalancersKnowAnother keeps a control plane until every balancer within reach knows one that stays.
+func (v *view) checkBalancersKnowAnother(h *fsm.Host) *obstacle {
+	staying := v.stayingControlPlanes()
+	for _, other := range v.nodes {
+		if v.spec.Kubernetes.Endpoint != "" && !render.NodeOf(other).HasBalancer {
 			continue
 		}
 		knows := func(stays *fsm.Host) bool { return slices.Contains(other.NodeSeen().Backends, render.NodeOf(stays).IP) }
-		if other != h && p.nodeCleared[other] && other.Node.Started && !evicted(other) && !slices.ContainsFunc(staying, knows) {
-			p.queue(h.ID, "the balancer of "+other.ID.Name+" to know a control plane that stays")
-			return false
+		if other != h && v.passedNodePreflight(other) && other.Node.Started && !evicted(other) && !slices.ContainsFunc(staying, knows) {
+			return waitingBehind(h.ID, "the balancer of "+other.ID.Name+" to know a control plane that stays")
 		}
 	}
-	return true
+	return nil
 }
 
-// evict plans the next step of a drain. The first passes the gate; from then on the node counts as down.
-func (p *planner) evict(h *fsm.Host, why string) {
-	action := fsm.Action{Verb: fsm.Evict, Force: h.Node.Force, Lost: !h.Identified() || p.ClaimedByOther(h), Why: why}
+// evictPods plans the next step of a drain. The first passes the gate; from then on the node counts as down.
+func evictPods(v *view, d *decision, h *fsm.Host, why string) {
+	action := fsm.Action{Verb: fsm.Evict, Force: h.Node.Force, Lost: !h.Identified() || v.ClaimedByOther(h), Why: why}
 	eviction := h.Node.Eviction
 	switch {
 	case eviction == nil && action.Lost && h.NodeDeparting():
-	case eviction == nil && h.Node.Disrupted && h.HasControlPlane() && h.Reboot != nil && !h.Rebooting() && p.before(p.nodeDeadline(h)):
+	case eviction == nil && h.Node.Disrupted && h.HasControlPlane() && h.Reboot != nil && !h.Rebooting() && v.before(v.nodeDeadline(h)):
 		// The restart of its control plane did not ask whether the workers can spare it.
-		p.watch(h, "its control plane to be back")
+		d.watch(h, "its control plane to be back")
 		return
 	case eviction == nil:
-		var open bool
-		if action.Standbys, open = p.nodeGate(h, "drain it"); !open {
+		standbys, shut := v.nodeGate(h, "drain it")
+		if d.stoppedBy(shut) {
 			return
 		}
-	case p.drainCameToNothing(h) && !p.workerGate(h, "drain it"):
+		action.Standbys = standbys
+	case v.drainHadNoEffect(h) && d.stoppedBy(v.workerGate(h, "drain it")):
 		return
-	case p.drainTimedOut(h):
-		p.block(h.ID, reasonDrainTimedOut, fmt.Sprintf("it is not drained after %s: %s", p.spec.Policy.DrainTimeout, eviction.Holding),
+	case v.drainTimedOut(h):
+		d.block(h.ID, reasonDrainTimedOut, fmt.Sprintf("it is not drained after %s: %s", v.spec.Policy.DrainTimeout, eviction.Holding),
 			"change or delete what holds the pod with kubectl, and the drain goes on; or to delete the pod whatever its budget: reckon drain --force "+h.ID.Name)
 		// It is tried again ever less often, until an observation finds that it can go on.
-		last := p.Attempt(h.ID, fsm.Evict).Ended
-		pause := min(max(last.Sub(eviction.Since), lastRepeatBackoff), lastBackoff)
+		last := v.Attempt(h.ID, fsm.Evict).Ended
+		pause := min(max(last.Sub(eviction.Since), maxRepeatBackoff), maxBackoff)
 		if object := h.NodeSeen().Object; object != nil && object.Drainable {
-			pause = lastRepeatBackoff
+			pause = maxRepeatBackoff
 		}
-		if p.before(last.Add(pause)) {
+		if d.stoppedBy(v.until(last.Add(pause), &obstacle{})) {
 			return
 		}
 	}
-	if (eviction == nil || eviction.Holding == "") && p.tasksFirst(config.BeforeDrain, h) {
+	if (eviction == nil || eviction.Holding == "") && runTasksFirst(v, d, config.BeforeDrain, h) {
 		return
 	}
 	if eviction != nil && eviction.Holding != "" {
@@ -147,12 +144,12 @@ func (p *planner) evict(h *fsm.Host, why string) {
 	if cost := h.Node.DrainCost.Describe(action.Force); cost != "" {
 		action.Why += "; " + cost
 	}
-	p.startThrough(h, action)
+	d.startThrough(h, action)
 }
 
-func (p *planner) drainTimedOut(h *fsm.Host) bool {
+func (v *view) drainTimedOut(h *fsm.Host) bool {
 	eviction := h.Node.Eviction
-	return eviction != nil && eviction.Holding != "" && !p.before(eviction.Since.Add(p.spec.Policy.DrainTimeout.Duration))
+	return eviction != nil && eviction.Holding != "" && !v.before(v.drainDeadline(h))
 }
 
 // apiSeenDown reports whether the host's control plane skips the gate on the word of one observation, which must then be checked live.
@@ -161,56 +158,55 @@ func apiSeenDown(h *fsm.Host) bool {
 	return h.Identified() && seen.Files[fsm.FileAPIServer] != "" && !seen.Services[fsm.APIServer].Ready && seen.Stability[fsm.APIServer] != fsm.Unstable
 }
 
-func (p *planner) deleteNode(h *fsm.Host) {
-	action := fsm.Action{Verb: fsm.DeleteNode, Lost: !h.Identified() || !h.Observation.ClaimsNode() || p.ClaimedByOther(h), IfBroken: apiSeenDown(h), Why: "it is drained"}
+func deleteNode(v *view, d *decision, h *fsm.Host) {
+	action := fsm.Action{Verb: fsm.DeleteNode, Lost: !h.Identified() || !h.Observation.ClaimsNode() || v.ClaimedByOther(h), IfBroken: apiSeenDown(h), Why: "it is drained"}
 	if h.ServesAPI() {
-		var open bool
-		if action.Standbys, open = p.controlPlaneGate(h, "remove it"); !open {
+		standbys, shut := v.controlPlaneGate(h, "remove it")
+		if d.stoppedBy(shut) {
 			return
 		}
+		action.Standbys = standbys
 	}
-	p.startThrough(h, action)
+	d.startThrough(h, action)
 }
 
 // demoteControlPlanes takes the control plane off each node that stays as a worker.
-func demoteControlPlanes(p *planner) {
-	for _, h := range p.controlPlanes {
-		if !p.nodeKept(h) || h.WantsControlPlane() || !h.Observation.ClaimsNode() || p.tentative(h) {
+func demoteControlPlanes(v *view, d *decision) {
+	for _, h := range v.controlPlanes {
+		if !v.canActOnWantedNode(h) || h.WantsControlPlane() || !h.Observation.ClaimsNode() || d.stoppedBy(v.checkFileSettled(h.ID)) {
 			continue
 		}
 		action := fsm.Action{Verb: fsm.Demote, Host: h.ID, IfBroken: apiSeenDown(h), Why: "it is no longer a control plane in the file"}
 		if h.ServesAPI() {
-			open := p.spareControlPlane(h)
-			if open {
-				action.Standbys, open = p.controlPlaneGate(h, "demote it")
-			}
-			if !open {
+			if d.stoppedBy(v.checkControlPlaneMayLeave(h)) {
 				continue
 			}
+			standbys, shut := v.controlPlaneGate(h, "demote it")
+			if d.stoppedBy(shut) {
+				continue
+			}
+			action.Standbys = standbys
 		}
-		p.start(withDuplicates(h, action, fsm.ControlPlane))
+		d.start(withDuplicates(h, action, fsm.ControlPlane))
 	}
 }
 
 // cleanDepartedNodes cleans each as it comes within reach. Until then the clean-up is owed, and holds nothing up.
-func cleanDepartedNodes(p *planner) {
-	for _, h := range p.nodes {
-		if !h.NodeDeparting() || !h.Node.Touched || h.Node.Listed || !h.Known() || !p.idle(h) || p.ClaimedByOther(h) {
+func cleanDepartedNodes(v *view, d *decision) {
+	for _, h := range v.nodes {
+		if !h.NodeDeparting() || !h.Node.Touched || h.Node.Listed || !h.Known() || !v.isIdle(h) || v.ClaimedByOther(h) {
 			continue
 		}
-		switch twins := p.Twins(h); {
-		case p.before(p.ClaimMayArrive(h)):
-			p.wait(h.ID, "an earlier command to expire")
-		case slices.ContainsFunc(twins, func(twin *fsm.Host) bool { return !p.idle(twin) }):
-			p.queue(h.ID, "the action on its host under another name or address")
+		switch {
+		case d.stoppedBy(v.checkSafeToClean(h)):
 		case h.Condemned:
-			p.start(fsm.Action{Verb: fsm.CleanNode, Host: h.ID, Why: "its cluster was destroyed"})
-		case slices.ContainsFunc(twins, func(twin *fsm.Host) bool { return twin.Wanted || twin.Node.Listed }):
+			d.start(fsm.Action{Verb: fsm.CleanNode, Host: h.ID, Why: "its cluster was destroyed"})
+		case slices.ContainsFunc(v.Twins(h), func(twin *fsm.Host) bool { return twin.Wanted || twin.Node.Listed }):
 			// What lies there is the twin's to keep or to clean.
-		case h.NodeSeen().Services[fsm.APIServer].Ready && len(p.stayingControlPlanes()) > 0 && !p.spareForBalancers(h):
+		case h.NodeSeen().Services[fsm.APIServer].Ready && len(v.stayingControlPlanes()) > 0 && d.stoppedBy(v.checkBalancersKnowAnother(h)):
 			// A node that was out of reach when this one passed the gate may be back.
-		case !p.tentative(h) && !p.tasksFirst(config.BeforeLeave, h):
-			p.start(fsm.Action{Verb: fsm.CleanNode, Host: h.ID, Why: "it is no longer a node in the file"})
+		case !d.stoppedBy(v.checkFileSettled(h.ID)) && !runTasksFirst(v, d, config.BeforeLeave, h):
+			d.start(fsm.Action{Verb: fsm.CleanNode, Host: h.ID, Why: "it is no longer a node in the file"})
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 const cgroupV2Minor = 35
 
 // checkNode raises the blocks that speak against a host as a node.
-func (p *planner) checkNode(h *fsm.Host) {
+func (p *preflight) checkNode(h *fsm.Host) {
 	found := h.NodeSeen().Preflight
 	if len(found.MissingTools) > 0 {
 		p.block(h.ID, reasonMissingTools, "it lacks "+strings.Join(found.MissingTools, ", "), "install the packages in brackets")
@@ -84,14 +84,14 @@ func firewallFix(found fsm.NodePreflight, nodes string) string {
 }
 
 // nodesNetwork returns a range that holds every node, or a word to put one in for if only a wide one would.
-func (p *planner) nodesNetwork(own netip.Addr) string {
+func (v *view) nodesNetwork(own netip.Addr) string {
 	narrowest, widest := 24, 16
 	if own.Is6() {
 		narrowest, widest = 64, 48
 	}
 	for bits := narrowest; bits >= widest && own.IsValid(); bits-- {
 		network := netip.PrefixFrom(own, bits).Masked()
-		if !slices.ContainsFunc(p.nodes, func(h *fsm.Host) bool { return h.Node.IP.IsValid() && !network.Contains(h.Node.IP) }) {
+		if !slices.ContainsFunc(v.nodes, func(h *fsm.Host) bool { return h.Node.IP.IsValid() && !network.Contains(h.Node.IP) }) {
 			return network.String()
 		}
 	}

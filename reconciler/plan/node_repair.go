@@ -7,71 +7,72 @@ import (
 )
 
 // A kubelet that goes on refusing its files is started without them only so often in a row.
-const mostDiscards = 6
+const maxDiscards = 6
 
 // startBrokenServices needs no gate: what is down or broken serves no one. New files still go to one host first.
-func startBrokenServices(p *planner) {
-	for _, h := range p.nodes {
-		if !h.Node.Started || !p.nodeReady(h) || h.Condemned || h.NodeDeparting() && h.Node.Eviction != nil || !h.Observation.ClaimsNode() {
+func startBrokenServices(v *view, d *decision) {
+	for _, h := range v.nodes {
+		if !h.Node.Started || !v.canActOnNode(h) || h.Condemned || h.NodeDeparting() && h.Node.Eviction != nil || !h.Observation.ClaimsNode() {
 			continue
 		}
-		seen, action := h.NodeSeen(), fsm.Action{Verb: fsm.StartNode, Host: h.ID, Services: p.stoppedAsTheyWere(h)}
+		seen, action := h.NodeSeen(), fsm.Action{Verb: fsm.StartNode, Host: h.ID, Services: v.stoppedWithProvenFiles(h)}
 		if len(action.Services) > 0 {
 			action.Why = "not running: " + join(action.Services)
-			p.start(action)
+			d.start(action)
 			continue
 		}
-		if p.nodeInstalled(h) {
-			action.Services = filter(p.brokenServices(h), func(service fsm.Service) bool { return p.mayChange(h, []fsm.Service{service}) })
+		if v.isNodeInstalled(h) {
+			startable := filter(v.brokenServices(h), func(service fsm.Service) bool { return !d.stoppedBy(v.checkDependencies(h, service)) })
+			action.Services = filter(startable, func(service fsm.Service) bool { return !d.stoppedBy(v.checkRollAllows(h, []fsm.Service{service})) })
 		}
-		switch refused, hung := p.refusedState(h), p.hungUnits(h); {
+		switch refused, hung := v.refusedState(h), v.hungUnits(h); {
 		case len(action.Services) > 0:
-			action.Files, action.Why = p.filesFor(h, action.Services), "not serving, and not set up as the file says: "+join(action.Services)
+			action.Files, action.Why = v.filesFor(h, action.Services), "not serving, and not set up as the file says: "+join(action.Services)
 			action.IfBroken = slices.Contains(action.Services, fsm.APIServer) && seen.Files[fsm.FileAPIServer] != "" && seen.Stability[fsm.APIServer] != fsm.Unstable
-			p.startAfresh(h, action)
+			d.startAfresh(h, action)
 		case refused != "":
 			action.Services, action.Why = []fsm.Service{fsm.Kubelet}, "its kubelet cannot work with its own "+string(refused)+", which it makes anew"
-			p.startAfresh(h, action)
+			d.startAfresh(h, action)
 		case len(hung) > 0:
 			action.Services, action.Why = hung, "running, and not answering: "+join(hung)
-			p.start(action)
+			d.start(action)
 		}
 	}
 }
 
 // refusedState returns the file that the node's kubelet dies on, if it is worth a start without that.
-func (p *planner) refusedState(h *fsm.Host) fsm.KubeletState {
-	seen, attempt := h.NodeSeen(), p.Attempt(h.ID, fsm.StartNode)
+func (v *view) refusedState(h *fsm.Host) fsm.KubeletState {
+	seen, attempt := h.NodeSeen(), v.Attempt(h.ID, fsm.StartNode)
 	switch {
-	case seen.Refused == "" || works(h):
-	case seen.Stability[fsm.Kubelet] == fsm.Steady && !untried(h):
-	case attempt.Tries >= mostDiscards && p.before(attempt.Ended.Add(fsm.StabilityWindow)):
+	case seen.Refused == "" || canRunPods(h):
+	case seen.Stability[fsm.Kubelet] == fsm.Steady && !failedSinceLastRestart(h):
+	case attempt.Tries >= maxDiscards && v.before(attempt.Ended.Add(fsm.StabilityWindow)):
 	default:
 		return seen.Refused
 	}
 	return ""
 }
 
-// untried reports whether the node was healthy, and reckon has restarted nothing on it since.
-func untried(h *fsm.Host) bool {
+// failedSinceLastRestart reports whether the node was healthy, and reckon has restarted nothing on it since.
+func failedSinceLastRestart(h *fsm.Host) bool {
 	return h.Node.State == fsm.Degraded && h.Node.Restarted.Before(h.Node.Since)
 }
 
 // hungUnits returns those that have run for a while without answering. They get one restart, which their pods outlive.
-func (p *planner) hungUnits(h *fsm.Host) []fsm.Service {
+func (v *view) hungUnits(h *fsm.Host) []fsm.Service {
 	seen := h.NodeSeen()
-	if h.Node.Unanswered.IsZero() || !untried(h) || p.before(h.Node.Unanswered.Add(grace)) {
+	if h.Node.Unanswered.IsZero() || !failedSinceLastRestart(h) || v.before(h.Node.Unanswered.Add(gracePeriod)) {
 		return nil
 	}
 	// What is on disk may be new, and then it is for a roll to start.
 	return filter(seen.Unanswering(), func(service fsm.Service) bool { return len(seen.Files.Differing(h.Node.Proven, service.Files())) == 0 })
 }
 
-// stoppedAsTheyWere returns the stopped units that still have the files that they were
+// stoppedWithProvenFiles returns the stopped units that still have the files that they were
 // last ready with. Those are the surest way back; any change comes afterwards, through the gate.
-func (p *planner) stoppedAsTheyWere(h *fsm.Host) []fsm.Service {
+func (v *view) stoppedWithProvenFiles(h *fsm.Host) []fsm.Service {
 	seen := h.NodeSeen()
-	if p.failing(h.ID, fsm.StartNode) || seen.Files[fsm.FileHostSetup] == "" {
+	if v.keepsFailing(h.ID, fsm.StartNode) || seen.Files[fsm.FileHostSetup] == "" {
 		return nil
 	}
 	return slices.DeleteFunc([]fsm.Service{fsm.Containerd, fsm.Kubelet}, func(service fsm.Service) bool {
@@ -81,43 +82,45 @@ func (p *planner) stoppedAsTheyWere(h *fsm.Host) []fsm.Service {
 }
 
 // brokenServices returns those that do not serve, and that a fresh start with the file's settings may repair.
-func (p *planner) brokenServices(h *fsm.Host) []fsm.Service {
+func (v *view) brokenServices(h *fsm.Host) []fsm.Service {
 	seen := h.NodeSeen()
 	// A kubelet that cannot be asked about may well be keeping its pods, so only the way to the API is repaired then.
-	unbalanced := seen.Object == nil && slices.ContainsFunc(p.controlPlanes, func(other *fsm.Host) bool { return other.ServesAPI() && !other.NeedsObservation() })
-	idle := seen.Object != nil && !works(h)
+	unbalanced := seen.Object == nil && slices.ContainsFunc(v.controlPlanes, func(other *fsm.Host) bool { return other.ServesAPI() && !other.NeedsObservation() })
+	idle := seen.Object != nil && !canRunPods(h)
 	var broken []fsm.Service
-	for _, service := range p.NodeServices(h) {
-		outdated := p.outdatedIn(h, service)
+	for _, service := range v.NodeServices(h) {
+		outdated := v.outdatedFilesOf(h, service)
 		switch {
 		case !service.InPod() && !seen.Runs(service) && seen.Stability[service] == fsm.Steady:
 		case len(outdated) == 0:
 			continue
-		case !service.InPod() && untried(h) && p.needsDrain(h) && p.before(h.Node.Since.Add(grace)):
+		case !service.InPod() && failedSinceLastRestart(h) && v.needsDrain(h) && v.before(h.Node.Since.Add(gracePeriod)):
 			// One observation is too little to change that under its pods.
 			continue
 		case service.InPod() && seen.Files[outdated[0]] == "", !seen.Services[service].Ready:
-		case slices.Contains([]fsm.Service{fsm.Kubelet, fsm.ControllerManager, fsm.Scheduler}, service) && p.lockedOut(h):
+		case slices.Contains([]fsm.Service{fsm.Kubelet, fsm.ControllerManager, fsm.Scheduler}, service) && v.isLockedOut(h):
 		case idle && !slices.Contains(fsm.ControlPlane, service), unbalanced && service == fsm.Balancer:
 		default:
 			continue
 		}
-		if p.mayStart(h, service, outdated) {
-			broken = append(broken, service)
-		}
+		broken = append(broken, service)
 	}
 	return broken
 }
 
-// mayStart reports whether what a service depends on is in place.
-func (p *planner) mayStart(h *fsm.Host, service fsm.Service, outdated []fsm.ManagedFile) bool {
+// checkDependencies holds a service back until what it depends on is in place.
+func (v *view) checkDependencies(h *fsm.Host, service fsm.Service) *obstacle {
 	switch {
-	case service == fsm.Kubelet && slices.Contains(outdated, fsm.FileKubelet) && p.nodeWant(h)[fsm.FileKubelet] != h.Node.Proven[fsm.FileKubelet]:
+	case service == fsm.Kubelet && slices.Contains(v.outdatedFilesOf(h, service), fsm.FileKubelet) && v.wantedNodeFiles(h)[fsm.FileKubelet] != h.Node.Proven[fsm.FileKubelet]:
 		// A control plane that is down for want of its kubelet could never be upgraded first. Nor could one whose new manifest no kubelet reads.
-		unread := !h.NodeSeen().Runs(fsm.Kubelet) && h.Node.Disrupted && p.olderAPIServer(h) == h && len(p.outdatedIn(h, fsm.APIServer)) == 0
-		return h.WantsControlPlane() && (!h.ServesAPI() || unread) || p.mayRunKubelet(h)
+		unread := !h.NodeSeen().Runs(fsm.Kubelet) && h.Node.Disrupted && v.olderAPIServer(h) == h && len(v.outdatedFilesOf(h, fsm.APIServer)) == 0
+		if !h.WantsControlPlane() || h.ServesAPI() && !unread {
+			return v.checkKubeletSkew(h)
+		}
 	case slices.Contains(fsm.ControlPlane, service):
-		return len(p.fleet.EtcdEndpoints) > 0 && (p.hasImages(h) || h.Node.APIVersion == p.spec.Kubernetes.Version)
+		if len(v.fleet.EtcdEndpoints) == 0 || !v.hasImages(h) && h.Node.APIVersion != v.spec.Kubernetes.Version {
+			return &obstacle{}
+		}
 	}
-	return true
+	return nil
 }

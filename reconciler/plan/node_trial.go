@@ -9,129 +9,131 @@ import (
 
 // nodeRoll holds the nodes that the others of a roll wait for.
 type nodeRoll struct {
-	// trying holds, for each service, those that are on trial for it, or that this decision puts on trial.
-	trying map[fsm.Service][]*fsm.Host
+	// trials holds, for each service, those that were on trial for it before this decision.
+	trials map[fsm.Service][]*fsm.Host
 	// crashing are those that do not stay up since a roll has restarted them.
 	crashing []*fsm.Host
 }
 
-func (p *planner) roll() *nodeRoll {
-	if p.nodeRoll != nil {
-		return p.nodeRoll
+func (v *view) roll() *nodeRoll {
+	if v.nodeMemo.roll != nil {
+		return v.nodeMemo.roll
 	}
-	p.nodeRoll = &nodeRoll{trying: map[fsm.Service][]*fsm.Host{}}
-	for _, h := range p.nodes {
+	roll := &nodeRoll{trials: map[fsm.Service][]*fsm.Host{}}
+	for _, h := range v.nodes {
 		if h.NodeDeparting() {
 			continue
 		}
 		for _, service := range h.Node.Trying {
 			if h.Node.Trial != nil {
-				p.nodeRoll.trying[service] = append(p.nodeRoll.trying[service], h)
+				roll.trials[service] = append(roll.trials[service], h)
 			}
 		}
 		if _, stability := h.NodeSeen().Crashing(); stability != fsm.Steady && h.Identified() && h.Node.Since.Before(h.Node.Rolled.Add(fsm.StabilityWindow)) {
-			p.nodeRoll.crashing = append(p.nodeRoll.crashing, h)
+			roll.crashing = append(roll.crashing, h)
 		}
 	}
-	return p.nodeRoll
+	v.nodeMemo.roll = roll
+	return roll
 }
 
-// changing returns those of the services that would start with other files than they were last ready with.
+func (v *view) onTrialFor(service fsm.Service) []*fsm.Host {
+	return slices.AppendSeq(slices.Clone(v.roll().trials[service]), v.newTrials(service))
+}
+
+// changingServices returns those of the services that would start with other files than they were last ready with.
 // One that has never been ready is still joining, and so is an API server that only follows etcd's members.
-func (p *planner) changing(h *fsm.Host, services []fsm.Service) []fsm.Service {
+func (v *view) changingServices(h *fsm.Host, services []fsm.Service) []fsm.Service {
 	return filter(services, func(service fsm.Service) bool {
 		if h.Node.Proven[service.Files()[0]] == "" && !slices.Contains(h.Node.Trying, service) && !h.NodeSeen().Services[service].Ready {
 			return false
 		}
-		if service == fsm.APIServer && !slices.Contains(h.Node.Trying, service) && p.lacksOnlyEndpoints(h, []fsm.Service{service}) {
+		if service == fsm.APIServer && !slices.Contains(h.Node.Trying, service) && v.lacksOnlyEndpoints(h, []fsm.Service{service}) {
 			return false
 		}
-		return len(h.Node.Proven.Differing(p.nodeWant(h), service.Files())) > 0
+		return len(h.Node.Proven.Differing(v.wantedNodeFiles(h), service.Files())) > 0
 	})
 }
 
-// mayChange reports whether the roll lets the node's services have new files now. If not, the host gets a wait or a block.
-func (p *planner) mayChange(h *fsm.Host, services []fsm.Service) bool {
-	if h.Node.Trial != nil && p.TrialEnds(h, events.KindNode).IsZero() {
+// checkRollAllows holds new files back from the node's services until the hosts that have them have stayed healthy.
+func (v *view) checkRollAllows(h *fsm.Host, services []fsm.Service) *obstacle {
+	if h.Node.Trial != nil && v.TrialEnds(h, events.KindNode).IsZero() {
 		// It has gone first, and is down. There is nothing more to lose on it.
-		return true
+		return nil
 	}
-	changing := p.changing(h, services)
+	changing := v.changingServices(h, services)
 	for _, service := range changing {
-		if i := slices.IndexFunc(p.roll().crashing, func(other *fsm.Host) bool {
-			return other.NodeSeen().Stability[service] != fsm.Steady && p.nodeWant(other) != nil && len(p.outdatedIn(other, service)) == 0
-		}); i >= 0 && p.roll().crashing[i] != h {
-			p.awaitNode(h, p.roll().crashing[i])
-			return false
+		if i := slices.IndexFunc(v.roll().crashing, func(other *fsm.Host) bool {
+			return other.NodeSeen().Stability[service] != fsm.Steady && v.wantedNodeFiles(other) != nil && len(v.outdatedFilesOf(other, service)) == 0
+		}); i >= 0 && v.roll().crashing[i] != h {
+			return v.behindNode(h, v.roll().crashing[i])
 		}
 	}
-	unproven := p.unproven(changing...)
+	unproven := v.unprovenServices(changing...)
 	if len(unproven) > 0 && h.Node.Trial != nil && len(h.Node.Trial.Proves) > 0 {
 		// Another restart would start its trial over.
-		return false
+		return &obstacle{}
 	}
 	for _, service := range unproven {
-		for _, first := range p.roll().trying[service] {
+		for _, first := range v.onTrialFor(service) {
 			// A worker cannot prove anything while no API server serves.
-			needsHost := h.WantsControlPlane() && !first.WantsControlPlane() && !slices.ContainsFunc(p.controlPlanes, (*fsm.Host).ServesAPI)
+			needsHost := h.WantsControlPlane() && !first.WantsControlPlane() && !v.anyAPIServes()
 			if !needsHost && !slices.Contains(h.Node.Trying, service) {
-				p.awaitNode(h, first)
-				return false
+				return v.behindNode(h, first)
 			}
 		}
 	}
-	return true
+	return nil
 }
 
-// awaitsControlPlane holds a node back while another host tries a new control plane, which may be of the same edit.
-func (p *planner) awaitsControlPlane(h *fsm.Host) bool {
+// checkControlPlaneTrials holds a node back while another host tries a new control plane, which may be of the same edit.
+func (v *view) checkControlPlaneTrials(h *fsm.Host) *obstacle {
 	for _, service := range fsm.ControlPlane {
-		if trying := p.roll().trying[service]; len(trying) > 0 && h.Node.Trial == nil && !h.Node.Disrupted {
-			p.awaitNode(h, trying[0])
-			return true
+		if first := v.onTrialFor(service); len(first) > 0 && h.Node.Trial == nil && !h.Node.Disrupted {
+			return v.behindNode(h, first[0])
 		}
 	}
-	return false
+	return nil
 }
 
-// awaitNode holds a host back for one that the roll has reached before it.
-func (p *planner) awaitNode(h, earlier *fsm.Host) {
+// behindNode holds a host back for one that the roll has reached before it.
+func (v *view) behindNode(h, earlier *fsm.Host) *obstacle {
 	_, stability := earlier.NodeSeen().Crashing()
 	switch {
 	case earlier.NeedsObservation():
-		p.wait(h.ID, "a look at "+earlier.ID.Name)
-	case !p.idle(earlier), earlier.Node.Trial != nil && !p.TrialEnds(earlier, events.KindNode).IsZero(),
-		stability != fsm.Unstable && earlier.Identified() && earlier.Maintenance != fsm.Drained && p.before(p.nodeDeadline(earlier)), p.downForReboot(earlier):
-		p.queue(h.ID, earlier.ID.Name+" to stay healthy after its restart")
-	default:
-		p.haltNodeRoll(h, earlier)
+		return waiting(h.ID, "a look at "+earlier.ID.Name)
+	case !v.isIdle(earlier), earlier.Node.Trial != nil && !v.TrialEnds(earlier, events.KindNode).IsZero(),
+		stability != fsm.Unstable && earlier.Identified() && earlier.Maintenance != fsm.Drained && v.before(v.nodeDeadline(earlier)), v.downForReboot(earlier):
+		return waitingBehind(h.ID, earlier.ID.Name+" to stay healthy after its restart")
 	}
+	return v.haltedByNode(h, earlier)
 }
 
-func (p *planner) haltNodeRoll(h, casualty *fsm.Host) {
+func (v *view) haltedByNode(h, casualty *fsm.Host) *obstacle {
 	name, message := casualty.ID.Name, casualty.ID.Name+" has not been healthy since its restart"
-	if diagnosis := p.diagnose(casualty); diagnosis != "" {
+	if diagnosis := v.diagnoseNode(casualty); diagnosis != "" {
 		message += ": " + diagnosis
 	}
-	p.block(h.ID, reasonRollHalted, message, "revert the edit; or if the fault is "+name+"'s own, apply the fix of its block, or remove it from the file")
+	return blocked(h.ID, reasonRollHalted, message, "revert the edit; or if the fault is "+name+"'s own, apply the fix of its block, or remove it from the file")
 }
 
 // startAfresh plans an action that starts services with the file's settings.
-func (p *planner) startAfresh(h *fsm.Host, action fsm.Action) {
+func (d *decision) startAfresh(h *fsm.Host, action fsm.Action) {
+	v := d.view
 	// A new CA or certificate is on disk before the restart that loads it.
 	if len(action.Files) > 0 || action.Verb == fsm.RestartNode {
-		p.goFirst(&action, p.changing(h, action.Services)...)
+		v.putOnTrial(&action, v.changingServices(h, action.Services)...)
 	}
 	for _, service := range action.First {
-		p.roll().trying[service] = append(p.roll().trying[service], h)
+		d.nodes.trials[service] = append(d.nodes.trials[service], h)
 	}
-	if slices.Contains(action.Files, fsm.FileKubeletSettings) && p.repins(h) {
+	if slices.Contains(action.Files, fsm.FileKubeletSettings) && v.changesPinning(h) {
 		action.Discard = slices.Clone(fsm.PinningCheckpoints)
 	}
-	if refused := p.refusedState(h); refused != "" && slices.Contains(action.Services, fsm.Kubelet) && !slices.Contains(action.Discard, refused) {
+	if refused := v.refusedState(h); refused != "" && slices.Contains(action.Services, fsm.Kubelet) && !slices.Contains(action.Discard, refused) {
 		action.Discard = append(action.Discard, refused)
 	}
-	p.start(withDuplicates(h, action, action.Services))
+	d.start(withDuplicates(h, action, action.Services))
 }
 
 // withDuplicates has an action move away the other files that define the services' pods.

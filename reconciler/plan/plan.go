@@ -63,27 +63,12 @@ func (m *Memory) Next(s *fsm.State, now time.Time) Plan {
 	if s.Revision == nil {
 		return Plan{}
 	}
-	p := newPlanner(s, m.recall(s), now)
-	switch {
-	case haltIfSuperseded(p):
-	case s.Adopter != nil:
-		p.follow(adoptionRules)
-	case p.expired(fsm.EtcdCA):
-		p.follow(expiryRules)
-	case s.Restore != nil:
-		p.follow(restoreRules)
-	case s.Etcd.Awaited:
-		p.follow([]rule{checkHosts, awaitRestore})
-	case s.Disputed():
-		if p.follow(disputeRules); p.fleet != nil {
-			p.follow(disputeNodeRules)
-		}
-	case p.expired(fsm.KubernetesCA):
-		p.follow(slices.Concat(hostRules, etcdRules, kubernetesExpiryRules))
-	default:
-		p.follow(p.usualRules())
+	d := newDecision(s, m.recall(s), now)
+	if !d.stoppedBy(d.view.checkNotSuperseded()) {
+		d.follow(d.view.rules())
+		wakeAtDeadlines(d.view, d)
 	}
-	return p.plan
+	return d.plan
 }
 
 // Converged reports whether the hosts match the revision in force.

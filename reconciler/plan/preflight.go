@@ -9,133 +9,197 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// haltIfSuperseded stops everything if another log has acted on this cluster
+// checkNotSuperseded stops everything if another log has acted on this cluster
 // since this one did: all that this log believes may be out of date.
-func haltIfSuperseded(p *planner) bool {
-	for _, h := range filter(p.Hosts, (*fsm.Host).Identified) {
+func (v *view) checkNotSuperseded() (found *obstacle) {
+	for _, h := range filter(v.Hosts, (*fsm.Host).Identified) {
 		switch {
 		case h.Ahead:
-			p.block(cluster, reasonLogBehind,
+			found = found.and(blocked(cluster, reasonLogBehind,
 				h.ID.Name+" has seen actions that this log does not hold, so this state folder is an old copy",
-				"use the state folder that acted last; if that is lost: reckon adopt -f FILE")
-		case p.ClaimedByOther(h) && h.Member.ID != 0 && p.DataOn(h) == fsm.OwnData:
-			p.blockOnClaim(h)
+				"use the state folder that acted last; if that is lost: reckon adopt -f FILE"))
+		case v.ClaimedByOther(h) && h.Member.ID != 0 && v.DataOn(h) == fsm.OwnData:
+			found = found.and(claimedByOther(v.State, h))
 		}
 	}
-	return len(p.plan.Blocks) > 0
+	return found
 }
 
-// checkHosts clears the hosts that may be acted on, and reports every finding about the others.
-func checkHosts(p *planner) {
-	for _, h := range p.Hosts {
+// checkHosts reports what speaks against acting on each host.
+func checkHosts(v *view, d *decision) {
+	for _, h := range v.Hosts {
 		if h.NeedsObservation() && h.Busy == 0 {
-			p.wait(h.ID, "a look at the host")
+			d.wait(h.ID, "a look at the host")
 		}
-		if p.downForReboot(h) || p.awayAfterTask(h) {
-			p.watch(h, "its reboot")
-			continue
+		switch {
+		case v.mayBeRebooting(h):
+			d.watch(h, "its reboot")
+		case restsInMaintenance(h):
+			d.record(v.checkNotNeeded(h))
+			d.explained[h.ID] = true
+		default:
+			p := v.preflightOf(h)
+			if d.record(p.found); p.silenced {
+				d.explained[h.ID] = true
+			}
 		}
-		if h.Maintenance == fsm.Drained && !h.Departing() {
-			p.leaveInMaintenance(h)
-			continue
-		}
-		first := len(p.plan.Blocks)
-		passes := func(check func(*fsm.Host)) bool {
-			before := len(p.plan.Blocks)
-			check(h)
-			return len(p.plan.Blocks) == before
-		}
-		if p.checkHost(h) && passes(p.checkSystem) {
-			// What speaks against one of its machines leaves the other to be repaired.
-			p.cleared[h] = p.HasMember(h) && (!h.Member.Wanted && !p.InCluster(h) || passes(p.checkMember))
-			p.nodeCleared[h] = h.HasNode() && (!h.Node.Wanted || passes(p.checkNode))
-			p.holdForTasks(h, first)
-		} else if p.movedAheadOfMember(h) && passes(p.checkSystem) {
-			p.nodeCleared[h] = passes(p.checkNode)
-		}
-		// Nobody need repair a host that the cluster can do without, or one whose fault may be over.
-		if !h.Wanted && !p.kept(h) || h.NeedsObservation() {
-			p.plan.Blocks, p.blocked[h.ID] = p.plan.Blocks[:first], nil
-		}
+	}
+}
+
+func (v *view) mayBeRebooting(h *fsm.Host) bool { return v.downForReboot(h) || v.awayAfterTask(h) }
+
+func restsInMaintenance(h *fsm.Host) bool { return h.Maintenance == fsm.Drained && !h.Departing() }
+
+// preflight is the verdict on one host's last observation. It does not depend on what the rules decide.
+type preflight struct {
+	*view
+	// member and node say that nothing speaks against acting on that machine of the host.
+	member, node bool
+	// tasks says that tasks may run on it, and beforeInstall that some must before anything is installed.
+	tasks, beforeInstall bool
+	found                *obstacle
+	// silenced says that blocks were found, which nobody need act on.
+	silenced bool
+}
+
+func (v *view) passedMemberPreflight(h *fsm.Host) bool { return v.preflightOf(h).member }
+
+func (v *view) passedNodePreflight(h *fsm.Host) bool { return v.preflightOf(h).node }
+
+func (v *view) preflightOf(h *fsm.Host) *preflight {
+	p := v.preflights[h]
+	if p == nil {
+		p = &preflight{view: v}
+		p.run(h)
+		v.preflights[h] = p
+	}
+	return p
+}
+
+func (p *preflight) run(h *fsm.Host) {
+	if p.mayBeRebooting(h) || restsInMaintenance(h) {
+		return
+	}
+	p.found = checkIdentity(p.State, h)
+	usable := p.found == nil && h.Observation != nil && !h.Condemned
+	if usable {
+		p.found = p.checkTwins(h)
+	}
+	if usable && p.found == nil && p.passes(h, p.checkSystem) {
+		// What speaks against one of its machines leaves the other to be repaired.
+		p.member = p.HasMember(h) && (!h.Member.Wanted && !p.InCluster(h) || p.passes(h, p.checkMember))
+		p.node = h.HasNode() && (!h.Node.Wanted || p.passes(h, p.checkNode))
+		p.holdForTasks(h)
+	} else if len(p.blocks()) == 0 && p.movedAheadOfMember(h) && p.passes(h, p.checkSystem) {
+		p.node = p.passes(h, p.checkNode)
+	}
+	// Nobody need fix a host that the cluster can do without, or one whose fault may be over.
+	if !h.Wanted && !p.mustKeepRunning(h) || h.NeedsObservation() {
+		p.silence()
+	}
+}
+
+func (p *preflight) passes(h *fsm.Host, check func(*fsm.Host)) bool {
+	before := len(p.blocks())
+	check(h)
+	return len(p.blocks()) == before
+}
+
+func (p *preflight) block(host fsm.HostID, why reason, message, fix string) {
+	if !p.has(why) {
+		p.found = p.found.and(blocked(host, why, message, fix))
+	}
+}
+
+func (p *preflight) blocks() []fsm.Block {
+	if p.found == nil {
+		return nil
+	}
+	return p.found.blocks
+}
+
+func (p *preflight) has(reasons ...reason) bool {
+	return slices.ContainsFunc(p.blocks(), func(block fsm.Block) bool { return slices.Contains(reasons, reason(block.Reason)) })
+}
+
+func (p *preflight) silence() {
+	if len(p.blocks()) > 0 {
+		p.found.blocks, p.silenced = nil, true
 	}
 }
 
 // movedAheadOfMember reports whether a control plane has moved to a new address, while its machine is still a
 // member under the old. That member leaves only once this API server knows another, so the node cannot wait for it.
-func (p *planner) movedAheadOfMember(h *fsm.Host) bool {
-	if h.NodeDeparting() || !h.ServesAPI() || p.ClaimedByOther(h) || len(p.blocked[h.ID]) > 0 {
+func (v *view) movedAheadOfMember(h *fsm.Host) bool {
+	if h.NodeDeparting() || !h.ServesAPI() || v.ClaimedByOther(h) {
 		return false
 	}
-	twins := p.Twins(h)
-	return len(twins) == 1 && p.InCluster(twins[0]) && p.idle(twins[0])
+	twins := v.Twins(h)
+	return len(twins) == 1 && v.InCluster(twins[0]) && twins[0].Busy == 0
 }
 
-// leaveInMaintenance lets a drained host be, and says so where the cluster waits for it.
-func (p *planner) leaveInMaintenance(h *fsm.Host) {
-	switch fix := "reckon uncordon " + h.ID.Name; {
+// checkNotNeeded blocks a drained host if the cluster waits for it.
+func (v *view) checkNotNeeded(h *fsm.Host) *obstacle {
+	switch fix := uncordonCommand(h); {
 	case h.Member.Wanted && !h.Member.Voter, h.Node.Wanted && !h.Node.Started:
-		p.block(h.ID, reasonInMaintenance, "it has yet to join, and is in maintenance", fix)
+		return blocked(h.ID, reasonInMaintenance, "it has yet to join, and is in maintenance", fix)
 	case h.Member.GivenUp:
-		p.block(h.ID, reasonInMaintenance, "its data has been given up, and it is in maintenance", fix)
+		return blocked(h.ID, reasonInMaintenance, "its data has been given up, and it is in maintenance", fix)
 	case h.Node.Wanted && h.HasControlPlane() != h.WantsControlPlane():
-		p.block(h.ID, reasonInMaintenance, "its roles have changed, and it is in maintenance", fix)
-	case h.Member.Wanted && !p.anyServing():
-		p.block(h.ID, reasonInMaintenance, "no member is seen serving, and it is in maintenance", fix)
-	case h.Member.Wanted && !slices.ContainsFunc(p.members, p.stays) && slices.ContainsFunc(p.where(p.InCluster), (*fsm.Host).MemberDeparting):
-		p.block(h.ID, reasonInMaintenance, "it is to take over from a member that leaves, and is in maintenance", fix)
-	case h.WantsControlPlane() && !slices.ContainsFunc(p.controlPlanes, (*fsm.Host).ServesAPI):
-		p.block(h.ID, reasonInMaintenance, "no API server is seen serving, and it is in maintenance", fix)
-	default:
-		p.explained[h.ID] = true
+		return blocked(h.ID, reasonInMaintenance, "its roles have changed, and it is in maintenance", fix)
+	case h.Member.Wanted && !v.anyServing():
+		return blocked(h.ID, reasonInMaintenance, "no member is seen serving, and it is in maintenance", fix)
+	case h.Member.Wanted && !slices.ContainsFunc(v.members, v.isStayingMember) && slices.ContainsFunc(v.membersWhere(v.InCluster), (*fsm.Host).MemberDeparting):
+		return blocked(h.ID, reasonInMaintenance, "it is to take over from a member that leaves, and is in maintenance", fix)
+	case h.WantsControlPlane() && !v.anyAPIServes():
+		return blocked(h.ID, reasonInMaintenance, "no API server is seen serving, and it is in maintenance", fix)
 	}
+	return nil
 }
 
-// checkHost reports whether the last observation found the host that is meant, and free for us to use.
-func (p *planner) checkHost(h *fsm.Host) bool {
+// checkIdentity blocks a host unless the last observation found the machine that is meant, and free for us to use.
+func checkIdentity(s *fsm.State, h *fsm.Host) *obstacle {
 	switch {
 	case h.Failure != nil:
-		p.block(h.ID, reason(h.Failure.Reason), h.Failure.Message, h.Failure.Fix)
+		return blocked(h.ID, reason(h.Failure.Reason), h.Failure.Message, h.Failure.Fix)
 	case h.Observation == nil:
 	case h.Impostor():
-		p.block(h.ID, reasonMachineChanged,
+		return blocked(h.ID, reasonMachineChanged,
 			fmt.Sprintf("its machine id changed (was %s, is %s)", h.MachineID, h.Observation.MachineID),
 			"if it was reinstalled: reckon trust "+h.ID.Name)
-	case p.ClaimedByOther(h):
-		p.blockOnClaim(h)
-	case h.Condemned:
-	default:
-		return p.checkTwins(h)
+	case s.ClaimedByOther(h):
+		return claimedByOther(s, h)
 	}
-	return false
+	return nil
 }
 
-func (p *planner) blockOnClaim(h *fsm.Host) {
+func claimedByOther(s *fsm.State, h *fsm.Host) *obstacle {
 	claim, fix := h.Observation.Claim, "manage it from that state folder, or free it there with reckon destroy"
-	if claim.Cluster == p.Cluster {
+	if claim.Cluster == s.Cluster {
 		fix = "manage it from that state folder; if that is lost or given up: reckon adopt -f FILE"
 	}
-	p.block(h.ID, reasonClaimedByOther, fmt.Sprintf("it is held by cluster %q of %s (log %s)", claim.Cluster, claim.Holder, claim.Log), fix)
+	return blocked(h.ID, reasonClaimedByOther, fmt.Sprintf("it is held by cluster %q of %s (log %s)", claim.Cluster, claim.Holder, claim.Log), fix)
 }
 
 // checkTwins keeps one machine from becoming two members.
-func (p *planner) checkTwins(h *fsm.Host) bool {
-	twins := p.Twins(h)
-	if p.InCluster(h) || len(twins) == 0 || h.Node.Listed && !slices.ContainsFunc(twins, p.InCluster) {
-		return true
+func (v *view) checkTwins(h *fsm.Host) *obstacle {
+	twins := v.Twins(h)
+	if v.InCluster(h) || len(twins) == 0 || h.Node.Listed && !slices.ContainsFunc(twins, v.InCluster) {
+		return nil
 	}
 	switch twin := twins[0]; {
 	case !h.Wanted:
+		return &obstacle{}
 	case twin.Wanted:
-		p.block(h.ID, reasonDuplicateMachineID,
+		return blocked(h.ID, reasonDuplicateMachineID,
 			fmt.Sprintf("it has the same machine id as %s (%s)", twin.ID.Name, h.MachineID),
 			"if they are one host, drop one name; if one is a clone, give it a new /etc/machine-id")
 	default:
-		p.queue(h.ID, fmt.Sprintf("%s at %s to leave, which is the same host", twin.ID.Name, twin.ID.Address))
+		return waitingBehind(h.ID, fmt.Sprintf("%s at %s to leave, which is the same host", twin.ID.Name, twin.ID.Address))
 	}
-	return false
 }
 
-func (p *planner) checkSystem(h *fsm.Host) {
+func (p *preflight) checkSystem(h *fsm.Host) {
 	seen, found := h.Observation, h.Observation.Preflight
 	switch {
 	case found.NoSystemd:
@@ -150,7 +214,7 @@ func (p *planner) checkSystem(h *fsm.Host) {
 	}
 }
 
-func (p *planner) checkMember(h *fsm.Host) {
+func (p *preflight) checkMember(h *fsm.Host) {
 	found := h.Observation.Preflight
 	p.checkPorts(h, found.BusyPorts)
 	// These are reasons not to join, and no reason to leave a member unrepaired or a restore half done.
@@ -166,7 +230,7 @@ func (p *planner) checkMember(h *fsm.Host) {
 	p.checkData(h)
 }
 
-func (p *planner) checkPorts(h *fsm.Host, busy []int) {
+func (p *preflight) checkPorts(h *fsm.Host, busy []int) {
 	var ports []string
 	for _, port := range busy {
 		ports = append(ports, strconv.Itoa(port))
@@ -177,7 +241,7 @@ func (p *planner) checkPorts(h *fsm.Host, busy []int) {
 	}
 }
 
-func (p *planner) checkClock(h *fsm.Host) {
+func (p *preflight) checkClock(h *fsm.Host) {
 	if minutes := h.Observation.Preflight.ClockMinutes; minutes != 0 {
 		direction := "ahead of"
 		if minutes < 0 {
@@ -189,15 +253,15 @@ func (p *planner) checkClock(h *fsm.Host) {
 	}
 }
 
-func (p *planner) blockOnAddress(h *fsm.Host) {
+func (p *preflight) blockOnAddress(h *fsm.Host) {
 	p.block(h.ID, reasonAddressMissing, "it does not have, or cannot resolve, the address "+h.ID.Address,
 		"set the node's internalAddress to one that the host has")
 }
 
-func (p *planner) checkData(h *fsm.Host) {
+func (p *preflight) checkData(h *fsm.Host) {
 	seen, dir := h.Observation, p.DataDir(h)
 	const fix = "reckon touches only what it made: move that out of the way, or use another host"
-	moveAway := "to have it join afresh, " + p.joinAfresh(h)
+	moveAway := "to have it join afresh, " + p.rejoinCommand(h)
 	switch status := p.DataOn(h); {
 	case status == fsm.HiddenData:
 		p.block(h.ID, reasonFilesystemChanged,
@@ -224,39 +288,36 @@ func (p *planner) checkData(h *fsm.Host) {
 	}
 }
 
-// mayTouch reports whether the host may get its first action. Before a cluster
-// exists none does until all of its core have passed preflight, so that a mistake
-// in the file or on one of those hosts leaves every host as it was.
-func (p *planner) mayTouch(h *fsm.Host) bool {
-	unfit := func(other *fsm.Host) bool { return !p.cleared[other] || p.want(other) == nil }
-	if p.spec.Etcd.External != nil {
-		unfit = func(other *fsm.Host) bool { return !p.nodeCleared[other] || p.nodeWant(other) == nil }
+// checkFirstAction holds back the first action on a host. Before a cluster exists there is none until all of its
+// core have passed preflight, so that a mistake in the file or on one of those hosts leaves every host as it was.
+func (v *view) checkFirstAction(h *fsm.Host) *obstacle {
+	unfit := func(other *fsm.Host) bool { return !v.passedMemberPreflight(other) || v.wantedFiles(other) == nil }
+	if v.spec.Etcd.External != nil {
+		unfit = func(other *fsm.Host) bool { return !v.passedNodePreflight(other) || v.wantedNodeFiles(other) == nil }
 	}
-	return p.mayTouchUnless(h, unfit, func(*fsm.Host) bool { return true })
+	return v.checkFirstActionAmong(h, unfit, func(*fsm.Host) bool { return true })
 }
 
-// mayTouchUnless is given what makes a host of the core unfit, and which of them are about to be claimed.
-func (p *planner) mayTouchUnless(h *fsm.Host, unfit, claimable func(*fsm.Host) bool) bool {
-	if h.Touched() || p.Etcd.Founding != nil || p.Restore != nil {
-		return true
+// checkFirstActionAmong is given what makes a host of the core unfit, and which of them are about to be claimed.
+func (v *view) checkFirstActionAmong(h *fsm.Host, unfit, claimable func(*fsm.Host) bool) *obstacle {
+	if h.Touched() || v.Etcd.Founding != nil || v.Restore != nil {
+		return nil
 	}
-	core := p.wanted()
-	if p.spec.Etcd.External != nil {
-		core = filter(p.controlPlanes, (*fsm.Host).WantsControlPlane)
-		if slices.ContainsFunc(p.nodes, func(other *fsm.Host) bool { return other.Node.Listed }) {
-			return true
+	core := v.wantedMembers()
+	if v.spec.Etcd.External != nil {
+		core = filter(v.controlPlanes, (*fsm.Host).WantsControlPlane)
+		if slices.ContainsFunc(v.nodes, func(other *fsm.Host) bool { return other.Node.Listed }) {
+			return nil
 		}
 	}
 	if len(core) == 0 || slices.ContainsFunc(core, func(other *fsm.Host) bool { return unfit(other) || !other.Touched() && !other.Known() }) {
-		p.queue(h.ID, "every host to pass preflight")
-		return false
+		return waitingBehind(h.ID, "every host to pass preflight")
 	}
 	// Two daemons that are given the same bare hosts agree on which to claim
 	// first, so one gets them all where each might have got some.
 	first := slices.MinFunc(core, func(a, b *fsm.Host) int { return strings.Compare(a.MachineID, b.MachineID) })
 	if h != first && first.Observation.Claim == nil && claimable(first) {
-		p.queue(h.ID, first.ID.Name+" to be claimed")
-		return false
+		return waitingBehind(h.ID, first.ID.Name+" to be claimed")
 	}
-	return true
+	return nil
 }

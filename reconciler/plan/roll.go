@@ -9,19 +9,19 @@ import (
 
 // restartOutdatedMember rolls a change through the members, one at a time. It
 // stays with one whose restart failed, so a roll halts at its first failure.
-func restartOutdatedMember(p *planner) {
-	due := p.where(func(h *fsm.Host) bool { return p.reasonToRestart(h) != "" })
-	failed := func(h *fsm.Host) bool { return p.Attempt(h.ID, fsm.Restart).Last != nil }
+func restartOutdatedMember(v *view, d *decision) {
+	due := v.membersWhere(func(h *fsm.Host) bool { return v.reasonToRestart(h) != "" })
+	failed := func(h *fsm.Host) bool { return v.Attempt(h.ID, fsm.Restart).Last != nil }
 	halted := func(h *fsm.Host) bool {
-		return slices.ContainsFunc(p.Blocks, func(block fsm.Block) bool { return block.Host == h.ID && reason(block.Reason) == reasonRollHalted })
+		return slices.ContainsFunc(v.Blocks, func(block fsm.Block) bool { return block.Host == h.ID && reason(block.Reason) == reasonRollHalted })
 	}
 	slices.SortStableFunc(due, func(a, b *fsm.Host) int {
 		return cmp.Or(
-			firstIf(p.cleared[a], p.cleared[b]),
+			firstIf(v.passedMemberPreflight(a), v.passedMemberPreflight(b)),
 			firstIf(failed(a), failed(b)),
-			firstIf(!p.Serving(a), !p.Serving(b)),
+			firstIf(!v.Serving(a), !v.Serving(b)),
 			firstIf(a.Member.Trial != nil, b.Member.Trial != nil),
-			firstIf(!p.MemberHealthy(a), !p.MemberHealthy(b)),
+			firstIf(!v.MemberHealthy(a), !v.MemberHealthy(b)),
 			// A block stays with one host, whoever leads meanwhile.
 			firstIf(halted(a), halted(b)),
 			firstIf(!a.Leads(), !b.Leads()))
@@ -29,127 +29,127 @@ func restartOutdatedMember(p *planner) {
 	for i, h := range due {
 		switch {
 		case h.Maintenance == fsm.Drained:
-			p.block(h.ID, reasonInMaintenance, "it needs a restart, and is in maintenance", "reckon uncordon "+h.ID.Name)
-		case !p.ready(h):
+			d.record(inMaintenance(h, "it needs a restart"))
+		case !v.canActOn(h):
 		case i > 0:
-			p.queue(h.ID, "its turn to restart")
-		case !p.tentative(h) && p.hasTurn(h):
-			p.restart(h)
+			d.waitBehind(h.ID, "its turn to restart")
+		case !d.stoppedBy(v.checkFileSettled(h.ID)) && !d.stoppedBy(v.checkQuorumTurn(h)):
+			restartMember(v, d, h)
 		}
 	}
 }
 
-func (p *planner) reasonToRestart(h *fsm.Host) string {
-	if h.MemberDeparting() || !h.Identified() || !runsSteadily(h) || p.want(h) == nil || p.DataOn(h) != fsm.OwnData {
+func (v *view) reasonToRestart(h *fsm.Host) string {
+	if h.MemberDeparting() || !h.Identified() || !runsSteadily(h) || v.wantedFiles(h) == nil || v.DataOn(h) != fsm.OwnData {
 		return ""
 	}
 	if h.Member.Unmoved {
 		return "it is to move to reckon's layout"
 	}
-	if parts := p.outdatedFiles(h); len(parts) > 0 {
+	if parts := v.outdatedFiles(h); len(parts) > 0 {
 		return "it runs with an outdated " + join(parts)
 	}
 	// Once only, and never while it is still starting: a large database takes its time.
-	hung := p.cleared[h] && h.Member.State == fsm.Degraded && h.Observation.Process.Ready && h.Observation.Answer == nil && !h.Member.Disrupted
-	if hung && p.anyServing() && !p.recovering(h) {
+	hung := v.passedMemberPreflight(h) && h.Member.State == fsm.Degraded && h.Observation.Process.Ready && h.Observation.Answer == nil && !h.Member.Disrupted
+	if hung && v.anyServing() && !v.memberMayRecover(h) {
 		return "etcd has stopped answering"
 	}
 	return ""
 }
 
-func (p *planner) restart(h *fsm.Host) {
+func restartMember(v *view, d *decision, h *fsm.Host) {
 	action := fsm.Action{
 		Verb: fsm.Restart, Host: h.ID, Member: h.Member.ID,
-		Files: p.wrongFiles(h), Release: p.release(h), Why: p.reasonToRestart(h),
+		Files: v.wrongFiles(h), Release: v.etcdRelease(h), Why: v.reasonToRestart(h),
 	}
-	if p.certificateFault(h) != "" {
-		p.queue(h.ID, "its certificates")
+	if v.certificateFault(h) != "" {
+		d.waitBehind(h.ID, "its certificates")
 		return
 	}
-	if p.Serving(h) && len(h.Observation.Preflight.FullDisks) > 0 {
-		p.queue(h.ID, "room on its disk, without which it might not start again")
+	if v.Serving(h) && len(h.Observation.Preflight.FullDisks) > 0 {
+		d.waitBehind(h.ID, "room on its disk, without which it might not start again")
 		return
 	}
-	rolls := len(p.outdatedFiles(h)) > 0 || h.Member.Unmoved
+	rolls := len(v.outdatedFiles(h)) > 0 || h.Member.Unmoved
 	// Under NOSPACE a larger quota is a repair, and a task that writes to etcd could not succeed before it.
-	if rolls && p.awaitsFirstMember(h) || !p.Alarmed(fsm.NoSpace) && p.tasksBeforeRestart(h, p.outdatedFiles(h)) {
+	if rolls && d.stoppedBy(v.checkEarlierMembers(h)) || !v.Alarmed(fsm.NoSpace) && d.stoppedBy(v.checkTasksBeforeRestart(h, v.outdatedFiles(h))) {
 		return
 	}
-	if p.HasVote(h) {
-		if action.Gate = p.restartGate(h); action.Gate == nil {
+	if v.HasVote(h) {
+		gate, shut := v.takeDownGate(h, "restart it")
+		if d.stoppedBy(shut) {
 			return
 		}
+		action.Gate = gate
 	}
-	if p.Serving(h) {
-		action.Why += p.pauseNote()
-		version, last := p.spec.Etcd.Version, p.Etcd.BeforeUpgrade
+	if v.Serving(h) {
+		action.Why += v.pauseNote()
+		version, last := v.spec.Etcd.Version, v.Etcd.BeforeUpgrade
 		if h.Observation.Answer.StorageHoldsUp(version) {
-			if why := "etcd to finish its move to " + h.Member.Version.String(); len(p.where(p.Serving)) < len(p.Etcd.Peers) {
-				p.queue(h.ID, why+", which takes every member")
+			if why := "etcd to finish its move to " + h.Member.Version.String(); len(v.membersWhere(v.Serving)) < len(v.Etcd.Peers) {
+				d.waitBehind(h.ID, why+", which takes every member")
 			} else {
-				p.watch(h, why)
+				d.watch(h, why)
 			}
 			return
 		}
-		if (h.Member.Version != version || h.Member.Unmoved) && (last.Version != version || last.Taken.Before(p.Revision.Since)) {
+		if (h.Member.Version != version || h.Member.Unmoved) && (last.Version != version || last.Taken.Before(v.Revision.Since)) {
 			to := version.String()
 			if h.Member.Unmoved {
 				to = "reckon's layout"
 			}
-			p.startSnapshot(h, []*fsm.Host{h}, fsm.Action{Release: action.Release, Why: "etcd is about to move to " + to})
+			d.startSnapshot(h, []*fsm.Host{h}, fsm.Action{Release: action.Release, Why: "etcd is about to move to " + to})
 			return
 		}
 	}
 	if rolls && h.Member.Voter {
-		p.goFirst(&action, fsm.EtcdService)
+		v.putOnTrial(&action, fsm.EtcdService)
 	}
-	p.start(action)
+	d.start(action)
 }
 
-// awaitsFirstMember holds a restart back until the members that already run the new files have shown that those stay up.
+// checkEarlierMembers holds a restart back until the members that already run the new files have shown that those stay up.
 // Besides the roll's first, such a member may be one that has joined, or was started, since the edit.
-func (p *planner) awaitsFirstMember(h *fsm.Host) bool {
-	for _, other := range p.members {
-		if other == h || !other.Member.Voter || !p.Serving(h) {
+func (v *view) checkEarlierMembers(h *fsm.Host) *obstacle {
+	for _, other := range v.members {
+		if other == h || !other.Member.Voter || !v.Serving(h) {
 			continue
 		}
-		current := other.Identified() && p.want(other) != nil && p.runsWanted(other)
+		current := other.Identified() && v.wantedFiles(other) != nil && v.runsWanted(other)
+		settled := other.Member.Since.Add(v.settleTime().Duration)
 		switch onTrial := other.Member.Trial != nil; {
-		case onTrial && p.MemberHealthy(other):
-			p.queue(h.ID, other.ID.Name+" to stay healthy, as the first host of the roll")
+		case onTrial && v.MemberHealthy(other):
+			return waitingBehind(h.ID, other.ID.Name+" to stay healthy, as the first host of the roll")
 		case onTrial, current && other.Observation.Stability != fsm.Steady && !other.Observation.Damaged:
-			p.haltRoll(h, other)
-		case current && p.Serving(other) && len(p.unproven(fsm.EtcdService)) > 0 && p.before(other.Member.Since.Add(p.settleTime().Duration)):
-			p.watch(other, p.settleTime().String()+" of health, before "+h.ID.Name+" restarts")
-			p.queue(h.ID, other.ID.Name+" to stay healthy")
-		default:
-			continue
+			return v.behindMember(h, other)
+		case current && v.Serving(other) && len(v.unprovenServices(fsm.EtcdService)) > 0 && v.before(settled):
+			settling := watching(other, v.settleTime().String()+" of health, before "+h.ID.Name+" restarts")
+			return v.until(settled, settling.and(waitingBehind(h.ID, other.ID.Name+" to stay healthy")))
 		}
-		return true
 	}
-	return false
+	return nil
 }
 
 // runsWanted reports whether the member has the files that the revision asks for or, if it runs, has loaded them.
-func (p *planner) runsWanted(h *fsm.Host) bool {
+func (v *view) runsWanted(h *fsm.Host) bool {
 	if runsSteadily(h) {
-		return len(p.outdatedFiles(h)) == 0
+		return len(v.outdatedFiles(h)) == 0
 	}
-	return len(h.Observation.Files.Differing(p.want(h), fsm.Loaded)) == 0
+	return len(h.Observation.Files.Differing(v.wantedFiles(h), fsm.Loaded)) == 0
 }
 
 // startStoppedMembers needs no gate, and no quorum: that is how a cold cluster comes back.
-func startStoppedMembers(p *planner) {
-	for _, h := range p.members {
+func startStoppedMembers(v *view, d *decision) {
+	for _, h := range v.members {
 		switch {
-		case !p.ready(h) || !p.kept(h) || runsSteadily(h) || p.DataOn(h) != fsm.OwnData:
-		case h.Observation.Stability == fsm.Interrupted, h.CrashLooping() && p.Attempt(h.ID, fsm.Start).Ended.After(h.Member.Since):
+		case !v.canActOn(h) || !v.mustKeepRunning(h) || runsSteadily(h) || v.DataOn(h) != fsm.OwnData:
+		case h.Observation.Stability == fsm.Interrupted, h.CrashLooping() && v.Attempt(h.ID, fsm.Start).Ended.After(h.Member.Since):
 			// systemd is restarting it. All that a start of ours adds is to give the data back to its owner, which takes one try.
-		case h.MemberDeparting() && p.Etcd.Stale && p.anyServing():
+		case h.MemberDeparting() && v.Etcd.Stale && v.anyServing():
 			// A member that has been removed stops itself.
-			p.wait(h.ID, "a look at the member list")
-		case p.startsAsItIs(h) || p.installed(h):
-			p.start(fsm.Action{Verb: fsm.Start, Host: h.ID, Why: "etcd is not running"})
+			d.wait(h.ID, "a look at the member list")
+		case v.canStartUnchanged(h) || v.isInstalled(h):
+			d.start(fsm.Action{Verb: fsm.Start, Host: h.ID, Why: "etcd is not running"})
 		}
 	}
 }

@@ -19,38 +19,38 @@ var rotationSteps = map[fsm.Verb]string{
 
 // rotateAuthorities takes each step only when the other rules have nothing left to
 // do for the last. Those see a changed CA as they see any change, and roll it out under the gate.
-func rotateAuthorities(p *planner) {
+func rotateAuthorities(v *view, d *decision) {
 	for _, ca := range []fsm.CA{fsm.EtcdCA, fsm.KubernetesCA} {
-		p.warnOfExpiry(ca)
-		_, rotation := p.AuthorityOf(ca)
-		if rotation == nil || p.isOpen(rotation.Next) || rotation.Next == fsm.RetireCA && rotation.KeepOld {
+		warnOfExpiry(v, d, ca)
+		_, rotation := v.AuthorityOf(ca)
+		if rotation == nil || v.isUnderWay(rotation.Next) || rotation.Next == fsm.RetireCA && rotation.KeepOld {
 			continue
 		}
-		holders, servers := slices.Concat(p.members, p.controlPlanes), p.where(p.Serving)
+		holders, servers := slices.Concat(v.members, v.controlPlanes), v.membersWhere(v.Serving)
 		if ca == fsm.KubernetesCA {
-			holders, servers = p.nodes, filter(p.controlPlanes, (*fsm.Host).ServesAPI)
+			holders, servers = v.nodes, filter(v.controlPlanes, (*fsm.Host).ServesAPI)
 		}
 		behind := filter(holders, func(h *fsm.Host) bool {
-			left := h.Departing() && !p.InCluster(h) && !h.Node.Listed
+			left := h.Departing() && !v.InCluster(h) && !h.Node.Listed
 			// Without its download, nothing asks for the restart that has a member or a node load what it is to trust.
-			unloaded := ca == fsm.EtcdCA && h.Member.Wanted && p.want(h) == nil ||
-				(h.WantsControlPlane() || ca == fsm.KubernetesCA && h.Node.Wanted) && p.nodeWant(h) == nil
-			return !left && (p.explained[h.ID] || !p.idle(h) || !h.Known() || unloaded)
+			unloaded := ca == fsm.EtcdCA && h.Member.Wanted && v.wantedFiles(h) == nil ||
+				(h.WantsControlPlane() || ca == fsm.KubernetesCA && h.Node.Wanted) && v.wantedNodeFiles(h) == nil
+			return !left && (d.explained[h.ID] || !v.isIdle(h) || !h.Known() || unloaded)
 		})
 		for _, h := range behind {
 			if h.Maintenance == fsm.Drained {
-				p.block(h.ID, reasonInMaintenance, "it needs the new CA of "+string(ca)+", and is in maintenance", "reckon uncordon "+h.ID.Name)
+				d.record(inMaintenance(h, "it needs the new CA of "+string(ca)))
 			}
 		}
 		if len(behind) > 0 || len(servers) == 0 {
-			p.queue(cluster, "every host to be in order, before "+string(rotation.Next))
+			d.waitBehind(cluster, "every host to be in order, before "+string(rotation.Next))
 			continue
 		}
 		action := fsm.Action{Verb: rotation.Next, CA: ca, Why: fmt.Sprintf(rotationSteps[rotation.Next], ca)}
 		if action.Verb == fsm.ConfirmCA {
 			action.Through = ids(servers)
 		}
-		p.start(action)
+		d.start(action)
 	}
 }
 

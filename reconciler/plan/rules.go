@@ -2,7 +2,42 @@ package plan
 
 import (
 	"slices"
+
+	"github.com/reckon/reckon/fsm"
 )
+
+// A rule asks the view, and writes to the decision. It sees what the rules before it have decided.
+type rule func(*view, *decision)
+
+// rules returns those for the situation that the cluster is in.
+func (v *view) rules() []rule {
+	switch {
+	case v.Adopter != nil:
+		return adoptionRules
+	case v.hasExpired(fsm.EtcdCA):
+		return expiryRules
+	case v.Restore != nil:
+		return restoreRules
+	case v.Etcd.Awaited:
+		return []rule{checkHosts, awaitRestore}
+	case v.Disputed():
+		return slices.Concat(disputeRules, v.ifKubernetes(disputeNodeRules))
+	case v.hasExpired(fsm.KubernetesCA):
+		return slices.Concat(hostRules, etcdRules, kubernetesExpiryRules)
+	}
+	return v.usualRules()
+}
+
+func (v *view) usualRules() []rule {
+	return slices.Concat(hostRules, etcdRules, v.ifKubernetes(nodeRules), upkeepRules)
+}
+
+func (v *view) ifKubernetes(rules []rule) []rule {
+	if v.fleet == nil {
+		return nil
+	}
+	return rules
+}
 
 // hostRules bring each host as far as it can come without the others.
 var hostRules = []rule{
@@ -14,7 +49,7 @@ var hostRules = []rule{
 	cleanDepartedHosts,
 	setAsideRetiredData,
 	prepareCluster,
-	keepAliases,
+	updateAliases,
 	issueCertificates,
 	installMembers,
 }
@@ -50,10 +85,10 @@ var nodeRules = []rule{
 	joinNodes,
 	labelNodes,
 	routeNodes,
-	restartOutlivedKubelets,
+	restartKubeletsAfterRestore,
 	sweepNodes,
 	configureSystem,
-	keepAddons,
+	applyAddons,
 	uncordonNodes,
 	removeNodes,
 	drainNodes,
@@ -80,7 +115,7 @@ var restoreRules = []rule{
 	prepareHosts,
 	reportHeldTasks,
 	prepareCluster,
-	keepAliases,
+	updateAliases,
 	issueCertificates,
 	installMembers,
 	prepareRestore,
@@ -133,19 +168,4 @@ var adoptionRules = []rule{
 	prepareCluster,
 	prepareKubernetes,
 	finishAdoption,
-}
-
-type rule func(*planner)
-
-func (p *planner) usualRules() []rule {
-	if p.fleet == nil {
-		return slices.Concat(hostRules, etcdRules, upkeepRules)
-	}
-	return slices.Concat(hostRules, etcdRules, nodeRules, upkeepRules)
-}
-
-func (p *planner) follow(rules []rule) {
-	for _, rule := range rules {
-		rule(p)
-	}
 }

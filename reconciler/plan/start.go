@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/reckon/reckon/config"
@@ -10,95 +11,98 @@ import (
 	"github.com/reckon/reckon/reconciler/render"
 )
 
-// claimTurn notes what an action keeps others from doing meanwhile.
-func (p *planner) claimTurn(action fsm.Action) {
+const (
+	firstBackoff = 500 * time.Millisecond
+	// A failing action backs off this far.
+	maxBackoff = 5 * time.Minute
+	// An action that succeeds and is needed again, over and over, backs off this far.
+	maxRepeatBackoff = 10 * time.Second
+	// After so many failures in a row an action is reported as a block. It is still retried.
+	failuresToBlock = 4
+)
+
+// reserve notes what an action keeps others from doing meanwhile.
+func (d *decision) reserve(action fsm.Action) {
+	v := d.view
 	// A task before a drain is the first step of that, whatever it does itself.
 	disturbs := action.Task != nil && (action.Task.Gated || action.Task.At == config.BeforeDrain || action.Gate != nil || len(action.Standbys) > 0)
-	if action.Verb.TakesTurn() || disturbs && p.HasVote(p.Host(action.Host)) {
-		p.turn = describe(action)
+	if action.Verb.TakesTurn() || disturbs && v.HasVote(v.Host(action.Host)) {
+		d.etcd.turn = strings.TrimSpace(string(action.Verb) + " " + action.Host.Name)
 	}
 	if disturbs || action.Verb.TakesNodeDown() {
-		if h := p.Host(action.Host); !p.disrupting[h] {
-			p.disrupting[h], p.disrupted = true, append(p.disrupted, h)
-		}
+		d.nodes.disrupt(v.Host(action.Host))
 	}
 }
 
 // start plans an action, unless it must back off, the cluster is paused or every slot is in use.
-func (p *planner) start(action fsm.Action) {
-	if p.backsOff(action) {
+func (d *decision) start(action fsm.Action) {
+	v := d.view
+	if d.backsOff(action) {
 		return
 	}
-	p.claimTurn(action)
+	d.reserve(action)
 	switch {
-	case p.Paused && !action.Verb.RunsWhilePaused() && p.Adopter == nil:
-		p.block(cluster, reasonPaused, "there is work to do, and the cluster is paused", "reckon resume")
-		p.queue(action.Host, "the pause to end, before "+string(action.Verb))
+	case v.Paused && !action.Verb.RunsWhilePaused() && v.Adopter == nil:
+		d.block(cluster, reasonPaused, "there is work to do, and the cluster is paused", "reckon resume")
+		d.waitBehind(action.Host, "the pause to end, before "+string(action.Verb))
 	case !action.Verb.HoldsSlot():
-		p.plan.Actions = append(p.plan.Actions, action)
-	case p.slots >= p.spec.Policy.Concurrency:
-		p.wait(action.Host, "a free slot for "+string(action.Verb))
-		if p.plan.More = p.plan.More || !p.ownAffair(action); !p.plan.More {
-			p.plan.Queue = append(p.plan.Queue, action)
+		d.plan.Actions = append(d.plan.Actions, action)
+	case d.slots >= v.spec.Policy.Concurrency:
+		d.wait(action.Host, "a free slot for "+string(action.Verb))
+		if d.plan.More = d.plan.More || !v.isLocalToWorker(action); !d.plan.More {
+			d.plan.Queue = append(d.plan.Queue, action)
 		}
 	default:
-		p.plan.Actions = append(p.plan.Actions, action)
-		p.slots++
+		d.plan.Actions = append(d.plan.Actions, action)
+		d.slots++
 	}
 	// A host that waits for a slot is not given to a rule of lower priority.
-	p.taken[action.Host], p.taken[action.Runner()], p.explained[action.Host] = true, true, true
+	d.taken[action.Host], d.taken[action.Runner()], d.explained[action.Host] = true, true, true
 }
 
-// ownAffair reports whether an action takes nothing out of service, and needs no fresh news of another worker.
+// isLocalToWorker reports whether an action takes nothing out of service, and needs no fresh news of another worker.
 // Routes may then be one round old, which the next round repairs.
-func (p *planner) ownAffair(action fsm.Action) bool {
+func (v *view) isLocalToWorker(action fsm.Action) bool {
 	if action.Task != nil {
-		task := p.tasks[slices.IndexFunc(p.tasks, func(task *render.Task) bool { return task.Name == action.Task.Name })]
+		task := v.taskMemo.tasks[slices.IndexFunc(v.taskMemo.tasks, func(task *render.Task) bool { return task.Name == action.Task.Name })]
 		if action.Task.Gated || task.RunOnce || len(task.Serial) > 0 || action.Task.At == config.BeforeDrain {
 			return false
 		}
 	}
-	return action.Verb.Queueable() && p.PlainWorker(p.Host(action.Host))
+	return action.Verb.Queueable() && v.PlainWorker(v.Host(action.Host))
 }
 
-func (p *planner) backsOff(action fsm.Action) bool {
+// backsOff records the wait or the block of an action that has been tried lately, and reports whether its next try is still to come.
+func (d *decision) backsOff(action fsm.Action) bool {
+	v := d.view
 	// A task has its own count of tries, which those that the live gate has refused do not use up.
-	attempt, ownCount := p.AttemptAt(action), action.Verb == fsm.RunTask
-	if refusals := p.Refusals(action); refusals.Last != nil {
+	attempt, ownCount := v.AttemptAt(action), action.Verb == fsm.RunTask
+	if refusals := v.Refusals(action); refusals.Last != nil {
 		attempt, ownCount = refusals, false
 	}
 	var delay time.Duration
 	switch {
 	case attempt.Last != nil && action.Verb == fsm.Evict:
 		// A node is out of service meanwhile, and an admission webhook may be back at any moment.
-		delay = doubled(firstBackoff, attempt.Failures-1, grace)
+		delay = exponentialDelay(firstBackoff, attempt.Failures-1, gracePeriod)
 	case attempt.Last != nil:
-		delay = doubled(firstBackoff, attempt.Failures-1, lastBackoff)
+		delay = exponentialDelay(firstBackoff, attempt.Failures-1, maxBackoff)
 	case attempt.Tries > 2 && !action.Verb.Recurs():
-		delay = doubled(firstBackoff, attempt.Tries-3, lastRepeatBackoff)
+		delay = exponentialDelay(firstBackoff, attempt.Tries-3, maxRepeatBackoff)
 	}
-	if isFailing(attempt) && !ownCount {
-		p.blockOnFailure(action, attempt.Last)
-		return p.before(attempt.Ended.Add(delay))
+	retry := attempt.Ended.Add(delay)
+	d.wakeAt(retry)
+	switch {
+	case isFailing(attempt) && !ownCount:
+		d.record(actionFailing(action, attempt.Last, d.upkeep.upgradeWaits))
+	case v.before(retry):
+		d.wait(action.Host, "another try at "+string(action.Verb))
+		d.reserve(action)
 	}
-	if !p.before(attempt.Ended.Add(delay)) {
-		return false
-	}
-	p.wait(action.Host, "another try at "+string(action.Verb))
-	p.claimTurn(action)
-	return true
+	return v.before(retry)
 }
 
-// failing reports whether an action has failed so often or so plainly that a person must look.
-func (p *planner) failing(host fsm.HostID, verb fsm.Verb) bool {
-	return isFailing(p.Attempt(host, verb))
-}
-
-func isFailing(attempt fsm.Attempt) bool {
-	return attempt.Last != nil && (attempt.Failures >= failuresToBlock || attempt.Last.Fix != "")
-}
-
-func (p *planner) blockOnFailure(action fsm.Action, failure *fsm.ActionFailed) {
+func actionFailing(action fsm.Action, failure *fsm.ActionFailed, upgradeWaits bool) *obstacle {
 	fix := failure.Fix
 	if fix == "" {
 		fix = "reckon events --type action.failed has the host's whole output; it is tried again by itself"
@@ -109,7 +113,7 @@ func (p *planner) blockOnFailure(action fsm.Action, failure *fsm.ActionFailed) {
 	why := reasonActionFailing
 	if action.Verb == fsm.Backup {
 		why, fix = reasonBackupFailing, "make room in the destination, or correct etcd.backup in the file"
-		if p.upgradeWaits {
+		if upgradeWaits {
 			fix += "; the upgrade of Kubernetes waits for a backup, unless etcd.backup is false"
 		}
 	}
@@ -117,9 +121,9 @@ func (p *planner) blockOnFailure(action fsm.Action, failure *fsm.ActionFailed) {
 	if action.Addon != nil {
 		what, fix = what+" "+action.Addon.Name, "correct the addon in the file, or if the error names a hand edit, undo that with kubectl edit"
 	}
-	p.block(action.Host, why, fmt.Sprintf("%s fails: %s", what, failure.Error), fix+"; to try again at once: reckon retry")
+	return blocked(action.Host, why, fmt.Sprintf("%s fails: %s", what, failure.Error), fix+"; to try again at once: reckon retry")
 }
 
-func doubled(first time.Duration, times int, limit time.Duration) time.Duration {
+func exponentialDelay(first time.Duration, times int, limit time.Duration) time.Duration {
 	return min(first<<min(times, 20), limit)
 }

@@ -4,14 +4,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 )
 
-// wantsApproval reports whether the task was written for a bare host, and is to run on one that serves without anyone's consent.
-func (a *agenda) wantsApproval(due *dueTask, h *fsm.Host) bool {
+// needsApproval reports whether the task was written for a bare host, and is to run on one that serves without anyone's consent.
+func (a *agenda) needsApproval(due *dueTask, h *fsm.Host) bool {
 	return a.at == config.BeforeInstall && a.disturbs(due, h) && !slices.Contains(h.Passage.Approved, due.Name)
 }
 
@@ -20,15 +19,15 @@ func mayBeDone(due *dueTask, h *fsm.Host) bool {
 	return due.Check != "" && due.order.Checks && !slices.Contains(h.Observation.FailedChecks, due.Name) && !slices.Contains(h.Passage.Needed, due.Name)
 }
 
-// held returns all that waits for approval, also behind a host's other tasks or its turn, so that one approval covers it.
-func (a *agenda) held() (held []fsm.HeldTasks) {
+// awaitingApproval returns all that waits for approval, also behind a host's other tasks or its turn, so that one approval covers it.
+func (a *agenda) awaitingApproval() (held []fsm.HeldTasks) {
 	for _, h := range a.hosts {
 		if a.next(h) == nil || h.Maintenance == fsm.Drained {
 			continue
 		}
 		var tasks []string
 		for _, task := range a.tasks {
-			if due := a.judge(task, h); due != nil && !due.unseen && h.Passage.Unseen != task.Name && a.wantsApproval(due, h) && !mayBeDone(due, h) {
+			if due := a.dueOn(task, h); due != nil && !due.unseen && h.Passage.Unseen != task.Name && a.needsApproval(due, h) && !mayBeDone(due, h) {
 				tasks = append(tasks, task.Name)
 			}
 		}
@@ -40,13 +39,13 @@ func (a *agenda) held() (held []fsm.HeldTasks) {
 }
 
 // reportHeldTasks asks once for all hosts.
-func reportHeldTasks(p *planner) {
-	if len(p.spec.Tasks) == 0 {
+func reportHeldTasks(v *view, d *decision) {
+	if len(v.spec.Tasks) == 0 {
 		return
 	}
-	a := p.agendaAt(config.BeforeInstall)
+	a := v.agendaAt(config.BeforeInstall)
 	hosts := map[string][]*fsm.Host{}
-	for _, held := range a.held() {
+	for _, held := range a.awaitingApproval() {
 		for _, name := range held.Names {
 			hosts[name] = append(hosts[name], a.Host(held.Host))
 		}
@@ -60,14 +59,14 @@ func reportHeldTasks(p *planner) {
 	if len(listed) == 0 {
 		return
 	}
-	a.block(cluster, reasonTaskHeld, "before-install tasks are written for bare hosts, and these are due on hosts that serve: "+strings.Join(listed, "; "),
+	d.block(cluster, reasonTaskHeld, "before-install tasks are written for bare hosts, and these are due on hosts that serve: "+strings.Join(listed, "; "),
 		fmt.Sprintf("to run them there, one host at a time: reckon approve %d; or keep them from those hosts with hosts or when", a.Revision.Number))
 }
 
 // heldTasks returns those that the block TaskHeld is about.
 func heldTasks(s *fsm.State) []fsm.HeldTasks {
-	if !stands(s, reasonTaskHeld) {
+	if !isBlockedFor(s, reasonTaskHeld) {
 		return nil
 	}
-	return newPlanner(s, nil, time.Time{}).agendaAt(config.BeforeInstall).held()
+	return viewOf(s).agendaAt(config.BeforeInstall).awaitingApproval()
 }

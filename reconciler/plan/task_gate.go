@@ -9,36 +9,32 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-const (
-	// foundingTime is how long a new cluster that has yet to converge is taken to have no users.
-	foundingTime = 30 * time.Minute
-	// returnTime is how long a host that is out of reach after a task is taken to be rebooting.
-	returnTime = 5 * time.Minute
-)
+// foundingTime is how long a new cluster that has yet to converge is taken to have no users.
+const foundingTime = 30 * time.Minute
 
 // holdsMember reports whether a member runs on the host, or has its data there.
-func (p *planner) holdsMember(h *fsm.Host) bool {
-	return p.InCluster(h) && h.Observation != nil && (h.Running() || p.DataOn(h) == fsm.OwnData)
+func (v *view) holdsMember(h *fsm.Host) bool {
+	return v.InCluster(h) && h.Observation != nil && (h.Running() || v.DataOn(h) == fsm.OwnData)
 }
 
 // runsNode reports whether pods may be running on the host.
 func runsNode(h *fsm.Host) bool { return h.Node.Started && !lacksKubelet(h) }
 
 // serves reports whether there is anything of the cluster on the host for a task to disturb.
-func (p *planner) serves(h *fsm.Host) bool { return p.holdsMember(h) || runsNode(h) }
+func (v *view) serves(h *fsm.Host) bool { return v.holdsMember(h) || runsNode(h) }
 
 func (a *agenda) disturbs(due *dueTask, h *fsm.Host) bool {
 	return due.Disrupts() && due.order.Skip == nil && a.serves(h)
 }
 
 // inTaskOrder puts first the hosts that are out already. Then comes what the cluster can best do without, and the leader last.
-func (p *planner) inTaskOrder(hosts []*fsm.Host) []*fsm.Host {
+func (v *view) inTaskOrder(hosts []*fsm.Host) []*fsm.Host {
 	rank := make(map[*fsm.Host]int, len(hosts))
 	for _, h := range hosts {
 		rank[h] = slices.Index([]bool{
 			awaitsHealth(h),
-			p.InHealth(h) && !p.HasVote(h) && !h.HasControlPlane(),
-			p.InHealth(h) && !h.Leads(),
+			v.InHealth(h) && !v.HasVote(h) && !h.HasControlPlane(),
+			v.InHealth(h) && !h.Leads(),
 			true,
 		}, true)
 	}
@@ -46,118 +42,131 @@ func (p *planner) inTaskOrder(hosts []*fsm.Host) []*fsm.Host {
 	return hosts
 }
 
-// admits reports whether a task may begin, and completes its action. If not, the host gets a wait or a block.
-// reckon cannot tell what a task disturbs, so on a host that serves it counts as a restart of everything there.
-func (a *agenda) admits(action *fsm.Action, due *dueTask, h *fsm.Host) bool {
+// taskVerdict is a task's action, complete with its gate, or else what holds it back.
+type taskVerdict struct {
+	action fsm.Action
+	// goesFirst says that the other hosts are to wait for this one.
+	goesFirst bool
+	obstacle  *obstacle
+	// atGate says that the obstacle is a gate.
+	atGate bool
+}
+
+// admit says whether a task may begin. reckon cannot tell what a task disturbs, so on a host that serves it counts
+// as a restart of everything there. Chosen is the host that this decision has go first with the task, if any.
+func (a *agenda) admit(action fsm.Action, due *dueTask, h, chosen *fsm.Host) taskVerdict {
 	joining := due.first && a.at != config.BeforeInstall && h.Passage.Joining
 	switch {
 	case !a.disturbs(due, h):
-		return true
-	case a.wantsApproval(due, h) && mayBeDone(due, h):
+		return taskVerdict{action: action}
+	case a.needsApproval(due, h) && mayBeDone(due, h):
 		action.Verb, action.Why = fsm.CheckTask, due.Name+": the host serves, so the task needs approval unless its check passes"
-		return true
-	case a.wantsApproval(due, h):
-		a.queue(h.ID, "approval of the task "+due.Name)
-		return false
+		return taskVerdict{action: action}
+	case a.needsApproval(due, h):
+		return taskVerdict{obstacle: waitingBehind(h.ID, "approval of the task "+due.Name)}
 	case a.Restore != nil:
 		// All is about to stop, or has.
-		return true
+		return taskVerdict{action: action}
 	case a.at == config.BeforeDrain || a.at == config.BeforeLeave || h.Maintenance == fsm.Drained:
-		return a.passesWhileOut(action, h)
+		action, shut := a.gateWhileOut(action, h)
+		return taskVerdict{action: action, obstacle: shut, atGate: true}
 	case joining && !a.HasVote(h) && !h.HasControlPlane():
-		return true
-	case joining && a.now.Before(a.Born.Add(foundingTime)) && !slices.ContainsFunc(a.plan.Actions, func(other fsm.Action) bool { return other.Verb.TakesDown() }):
+		return taskVerdict{action: action}
+	case joining && a.before(a.Born.Add(foundingTime)) && !a.hasPlanned(func(other fsm.Action) bool { return other.Verb.TakesDown() }):
 		// It waits for nothing, and whatever else would take a host down waits for it.
-		due.order.Gated = true
-		return true
-	case !joining && (a.justFailed(h) || a.awaitsFirst(due, h)) || !a.passesGate(action, h):
-		return false
+		action.Task.Gated = true
+		return taskVerdict{action: action}
+	case !joining:
+		if early := a.checkNotJustFailed(h); early != nil {
+			return taskVerdict{obstacle: early}
+		}
+		if first := cmp.Or(chosen, a.firstHost(due)); first != nil && first != h && !a.isFirst(due, h) {
+			return a.behindFirstHost(due, h, first)
+		}
+	}
+	action, shut := a.taskGate(action, h)
+	if shut != nil {
+		return taskVerdict{obstacle: shut, atGate: true}
 	}
 	proof := a.ProofOf(due.order.Rolled(), h)
 	// What was down before the task proves nothing by staying so.
 	tried := a.InHealth(h) || h.Passage.Trial != nil
-	due.order.Gated, due.order.Settles = true, tried && (proof == fsm.Lingering || proof == fsm.Unproved && !joining)
-	if proof == fsm.Unproved && !joining {
-		a.firsts[due.Name] = h
-	}
-	if proof == fsm.Unproved && due.order.Settles && a.settleTime().Duration > 0 {
+	action.Task.Gated, action.Task.Settles = true, tried && (proof == fsm.Lingering || proof == fsm.Unproved && !joining)
+	if proof == fsm.Unproved && action.Task.Settles && a.settleTime().Duration > 0 {
 		action.Why += "; it goes first, and must stay healthy for " + a.settleTime().String()
 	}
-	return true
+	return taskVerdict{action: action, goesFirst: proof == fsm.Unproved && !joining}
 }
 
-// justFailed holds a task back on a host that has only just stopped being healthy. The gates take it to be
+// checkNotJustFailed holds a task back on a host that has only just stopped being healthy. The gates take it to be
 // no loss, and it may be back in a moment. One that a task has taken down goes on with its tasks.
-func (p *planner) justFailed(h *fsm.Host) bool {
-	if p.InHealth(h) || awaitsHealth(h) {
-		return false
+func (v *view) checkNotJustFailed(h *fsm.Host) *obstacle {
+	if v.InHealth(h) || awaitsHealth(h) {
+		return nil
 	}
-	waits := slices.ContainsFunc([]fsm.Standing{h.Member.Standing, h.Node.Standing}, func(machine fsm.Standing) bool {
-		return machine.State == fsm.Degraded && p.before(machine.Since.Add(grace))
-	})
-	if waits {
-		p.watch(h, "its health, before a task")
+	for _, machine := range []fsm.Standing{h.Member.Standing, h.Node.Standing} {
+		if deadline := machine.Since.Add(gracePeriod); machine.State == fsm.Degraded && v.before(deadline) {
+			return v.until(deadline, watching(h, "its health, before a task"))
+		}
 	}
-	return waits
+	return nil
 }
 
-// passesGate asks the gates that a restart of the host's member and of its node would pass.
-func (a *agenda) passesGate(action *fsm.Action, h *fsm.Host) (open bool) {
-	defer func() { a.atGate[h] = !open }()
-	const purpose = "run a task on it"
-	if a.holdsMember(h) && a.HasMember(h) && !a.hasTurn(h) {
-		return false
+const taskPurpose = "run a task on it"
+
+// taskGate asks the gates that a restart of the host's member and of its node would pass, and completes the action with them.
+func (v *view) taskGate(action fsm.Action, h *fsm.Host) (_ fsm.Action, shut *obstacle) {
+	if v.holdsMember(h) && v.HasMember(h) {
+		if shut = v.checkQuorumTurn(h); shut != nil {
+			return action, shut
+		}
 	}
 	// The members that leave may be waiting for this host's control plane, and that for the task.
-	if a.fleet != nil && a.Voters() > 1 && !a.heldForTasks[h] && a.InHealth(h) && slices.Equal(a.fleet.EtcdEndpoints, []string{h.ID.ClientURL()}) {
-		a.queue(h.ID, "the members that leave, or more that stay, since the API servers are being given this one alone")
-		return false
+	if v.fleet != nil && v.Voters() > 1 && !v.awaitsBeforeInstall(h) && v.InHealth(h) && slices.Equal(v.fleet.EtcdEndpoints, []string{h.ID.ClientURL()}) {
+		return action, waitingBehind(h.ID, "the members that leave, or more that stay, since the API servers are being given this one alone")
 	}
-	if a.holdsMember(h) && a.HasVote(h) {
-		if action.Member, action.Gate = h.Member.ID, a.takeDownGate(h, purpose); action.Gate == nil {
-			return false
+	if v.holdsMember(h) && v.HasVote(h) {
+		if action.Gate, shut = v.takeDownGate(h, taskPurpose); shut != nil {
+			return action, shut
 		}
-		if a.Serving(h) {
-			action.Why += a.pauseNote()
+		if action.Member = h.Member.ID; v.Serving(h) {
+			action.Why += v.pauseNote()
 		}
 	}
 	if !runsNode(h) {
-		return true
+		return action, nil
 	}
-	// The task may be the cure for a control plane that is down.
+	// The task may be the fix for a control plane that is down.
 	if action.IfBroken = apiSeenDown(h); h.ServesAPI() {
-		if action.Standbys, open = a.controlPlaneGate(h, purpose); !open {
-			return false
+		if action.Standbys, shut = v.controlPlaneGate(h, taskPurpose); shut != nil {
+			return action, shut
 		}
-		action.Why += a.apiPauseNote(h, action.Standbys)
-	} else if busy := filter(a.controlPlanes, func(other *fsm.Host) bool { return other != h && a.disrupting[other] }); h.HasControlPlane() && len(busy) > 0 {
-		a.queue(h.ID, "its turn, after "+names(busy))
-		return false
+		action.Why += v.apiPauseNote(h, action.Standbys)
+	} else if busy := filter(v.controlPlanes, func(other *fsm.Host) bool { return other != h && v.isDisrupting(other) }); h.HasControlPlane() && len(busy) > 0 {
+		return action, waitingBehind(h.ID, "its turn, after "+names(busy))
 	}
-	return a.workerGate(h, purpose)
+	return action, v.workerGate(h, taskPurpose)
 }
 
-// passesWhileOut is for a host that is drained or leaving, and so is not waited for afterwards. What still serves there may be needed.
-func (a *agenda) passesWhileOut(action *fsm.Action, h *fsm.Host) (open bool) {
-	defer func() { a.atGate[h] = !open }()
-	const purpose = "run a task on it"
-	if a.Serving(h) {
-		if !a.hasTurn(h) {
-			return false
+// gateWhileOut is for a host that is drained or leaving, and so is not waited for afterwards. What still serves there may be needed.
+func (v *view) gateWhileOut(action fsm.Action, h *fsm.Host) (_ fsm.Action, shut *obstacle) {
+	if v.Serving(h) {
+		if shut = v.checkQuorumTurn(h); shut != nil {
+			return action, shut
 		}
-		if action.Member, action.Gate = h.Member.ID, a.gateWithTransferee(h, a.restOfQuorum(), purpose); action.Gate == nil {
-			return false
+		if action.Gate, shut = v.gateWithTransferee(h, v.otherVotersNeeded(), taskPurpose); shut != nil {
+			return action, shut
 		}
+		action.Member = h.Member.ID
 	}
 	if h.ServesAPI() {
-		action.Standbys, open = a.controlPlaneGate(h, purpose)
-		return open
+		action.Standbys, shut = v.controlPlaneGate(h, taskPurpose)
 	}
-	return true
+	return action, shut
 }
 
-// awaitsFirst holds a host back until another, which has begun the task first, has done it and stayed healthy.
-func (a *agenda) awaitsFirst(due *dueTask, h *fsm.Host) bool {
+// firstHost returns the host that began the task before any other had proved it, or nil.
+func (a *agenda) firstHost(due *dueTask) *fsm.Host {
 	first, known := a.firsts[due.Name]
 	if !known {
 		if i := slices.IndexFunc(a.hosts, func(other *fsm.Host) bool { return a.isFirst(due, other) }); i >= 0 {
@@ -165,45 +174,45 @@ func (a *agenda) awaitsFirst(due *dueTask, h *fsm.Host) bool {
 		}
 		a.firsts[due.Name] = first
 	}
+	return first
+}
+
+// behindFirstHost holds a host back until the first has done the task and stayed healthy.
+func (a *agenda) behindFirstHost(due *dueTask, h, first *fsm.Host) taskVerdict {
 	switch {
-	case first == nil || first == h || a.isFirst(due, h):
-		return false
-	case a.idle(first) && a.hasFailed(due, first):
-		a.queue(h.ID, first.ID.Name+", where the task "+due.Name+" has failed")
-	case !a.idle(first) || a.mayRecover(first):
-		a.queue(h.ID, first.ID.Name+" to stay healthy after the task "+due.Name)
-		a.atGate[h] = true
-	default:
-		a.block(h.ID, reasonRollHalted, first.ID.Name+" has not been healthy since the task "+due.Name+": "+a.unhealthyReasonOf(first),
-			"edit or remove the task; or if the fault is "+first.ID.Name+"'s own, apply the fix of its block, or remove it from the file")
+	case a.isIdle(first) && a.hasFailed(due, first):
+		return taskVerdict{obstacle: waitingBehind(h.ID, first.ID.Name+", where the task "+due.Name+" has failed")}
+	case !a.isIdle(first) || a.mayRecoverFromTask(first):
+		return taskVerdict{obstacle: waitingBehind(h.ID, first.ID.Name+" to stay healthy after the task "+due.Name), atGate: true}
 	}
-	return true
+	return taskVerdict{obstacle: blocked(h.ID, reasonRollHalted, first.ID.Name+" has not been healthy since the task "+due.Name+": "+a.unhealthyReasonOf(first),
+		"edit or remove the task; or if the fault is "+first.ID.Name+"'s own, apply the fix of its block, or remove it from the file")}
 }
 
 // isFirst reports whether the host has begun a task that no host of its kind has proved, or has lost sight of its data to it.
 func (a *agenda) isFirst(due *dueTask, h *fsm.Host) bool {
 	atIt := h.Passage.Unseen == due.Name && !h.Passage.Joining && h.Maintenance != fsm.Drained && a.serves(h)
-	return (atIt || h.Tries(due.order.Rolled()) || a.hasFailed(due, h)) && (a.ProofOf(due.order.Rolled(), h) == fsm.Unproved || a.dataOutOfSight(h))
+	return (atIt || h.Tries(due.order.Rolled()) || a.hasFailed(due, h)) && (a.ProofOf(due.order.Rolled(), h) == fsm.Unproved || a.dataIsHidden(h))
 }
 
 // hasFailed reports whether the task has failed on a host that serves, and is still what that has to do next.
 func (a *agenda) hasFailed(due *dueTask, h *fsm.Host) bool {
-	return a.AttemptAt(fsm.Action{Verb: fsm.RunTask, Host: h.ID, Task: &due.order}).Last != nil && a.serves(h) &&
+	return a.attemptAt(due, h).Last != nil && a.serves(h) &&
 		(a.run != 0 || a.agendaOf(h) == a) && a.next(h) != nil && a.next(h).Name == due.Name
 }
 
-// mayRecover reports whether a host is healthy after a task, or may yet be so unaided.
-func (p *planner) mayRecover(h *fsm.Host) bool {
-	memberMay := !h.Member.Voter || !p.dataOutOfSight(h) && (p.MemberHealthy(h) || p.recovering(h))
-	return h.NeedsObservation() || p.returnsFromTask(h) || memberMay && (!h.Node.Started || p.NodeUnhealthyReason(h) == "" || p.before(p.nodeDeadline(h)))
+// mayRecoverFromTask reports whether a host is healthy after a task, or may yet be so unaided.
+func (v *view) mayRecoverFromTask(h *fsm.Host) bool {
+	memberMay := !h.Member.Voter || !v.dataIsHidden(h) && (v.MemberHealthy(h) || v.memberMayRecover(h))
+	return h.NeedsObservation() || v.returnsFromTask(h) || memberMay && (!h.Node.Started || v.NodeUnhealthyReason(h) == "" || v.before(v.nodeDeadline(h)))
 }
 
 // returnsFromTask reports whether a host needs only time after a task.
-func (p *planner) returnsFromTask(h *fsm.Host) bool { return h.Settling() || p.awayAfterTask(h) }
+func (v *view) returnsFromTask(h *fsm.Host) bool { return h.Settling() || v.awayAfterTask(h) }
 
 // awayAfterTask reports whether a host has gone out of reach after a task, which may have had it reboot.
-func (p *planner) awayAfterTask(h *fsm.Host) bool {
-	return awaitsHealth(h) && h.Failure != nil && !h.Failure.Refused && !h.Departing() && p.before(h.Passage.Disturbed.Add(returnTime))
+func (v *view) awayAfterTask(h *fsm.Host) bool {
+	return awaitsHealth(h) && h.Failure != nil && !h.Failure.Refused && !h.Departing() && v.before(returnDeadline(h))
 }
 
 // awaitsHealth reports whether reckon has disturbed the host, and has yet to see it healthy for as long as it must.
@@ -211,12 +220,12 @@ func awaitsHealth(h *fsm.Host) bool {
 	return h.Member.Disrupted || h.Node.Disrupted || h.Passage.Trial != nil
 }
 
-func (p *planner) unhealthyReasonOf(h *fsm.Host) string {
+func (v *view) unhealthyReasonOf(h *fsm.Host) string {
 	switch {
-	case p.dataOutOfSight(h):
-		return "etcd's data is no longer in " + p.DataDir(h)
-	case h.Member.Voter && !p.MemberHealthy(h):
-		return p.UnhealthyReason(h)
+	case v.dataIsHidden(h):
+		return "etcd's data is no longer in " + v.DataDir(h)
+	case h.Member.Voter && !v.MemberHealthy(h):
+		return v.UnhealthyReason(h)
 	}
-	return cmp.Or(p.NodeUnhealthyReason(h), "it has yet to be seen healthy")
+	return cmp.Or(v.NodeUnhealthyReason(h), "it has yet to be seen healthy")
 }

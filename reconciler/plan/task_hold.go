@@ -7,35 +7,40 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// holdForTasks keeps what has yet to be installed on a host waiting for its before-install tasks. Those may be the very
-// cure for what preflight has found, which is why it then goes unsaid. They are never run on what is someone else's.
-func (p *planner) holdForTasks(h *fsm.Host, first int) {
-	if len(p.spec.Tasks) == 0 || h.Departing() && !p.setUpAnew(h) {
+// holdForTasks keeps what has yet to be installed on a host waiting for its before-install tasks. Those may fix
+// what preflight has found, which is why that is not reported. They never run on what is someone else's.
+func (p *preflight) holdForTasks(h *fsm.Host) {
+	if len(p.spec.Tasks) == 0 || h.Departing() && !p.needsReinstall(h) {
 		return
 	}
-	p.taskable[h] = !slices.ContainsFunc(p.blocked[h.ID], func(why reason) bool {
-		return slices.Contains([]reason{reasonForeignEtcd, reasonForeignKubernetes, reasonFilesystemChanged}, why)
-	})
-	member, node := p.awaitsEtcd(h), awaitsKubelet(h)
+	p.tasks = !p.has(reasonForeignEtcd, reasonForeignKubernetes, reasonFilesystemChanged)
+	member, node := p.lacksEtcd(h), awaitsKubelet(h)
 	if !member && !node || p.agendaAt(config.BeforeInstall).next(h) == nil {
 		return
 	}
-	p.cleared[h], p.nodeCleared[h] = p.cleared[h] && !member, p.nodeCleared[h] && !node
-	if p.taskable[h] {
-		p.plan.Blocks, p.blocked[h.ID], p.heldForTasks[h] = p.plan.Blocks[:first], nil, true
+	p.member, p.node, p.beforeInstall = p.member && !member, p.node && !node, p.tasks
+	if p.tasks {
+		p.silence()
 	}
 }
 
-// awaitsEtcd reports whether that has yet to be installed on the host. One that was reinstalled may still be a member.
-func (p *planner) awaitsEtcd(h *fsm.Host) bool {
-	if !p.InCluster(h) && (!h.Member.Wanted || h.Member.State == fsm.Absent) {
+func (v *view) mayRunTasks(h *fsm.Host) bool { return len(v.spec.Tasks) > 0 && v.preflightOf(h).tasks }
+
+// awaitsBeforeInstall reports whether nothing is installed on the host until it has run some tasks.
+func (v *view) awaitsBeforeInstall(h *fsm.Host) bool { return v.preflightOf(h).beforeInstall }
+
+// lacksEtcd reports whether that has yet to be installed on the host. One that was reinstalled may still be a member.
+func (v *view) lacksEtcd(h *fsm.Host) bool {
+	if !v.InCluster(h) && (!h.Member.Wanted || h.Member.State == fsm.Absent) {
 		return h.Member.Wanted
 	}
 	return !h.Observation.HasUnit && len(h.Observation.Certificates) == 0 && !h.Running()
 }
 
-// setUpAnew reports whether a host that the file has dropped is bare, and still needed as a member.
-func (p *planner) setUpAnew(h *fsm.Host) bool { return h.Identified() && p.kept(h) && p.awaitsEtcd(h) }
+// needsReinstall reports whether a host that the file has dropped is bare, and still needed as a member.
+func (v *view) needsReinstall(h *fsm.Host) bool {
+	return h.Identified() && v.mustKeepRunning(h) && v.lacksEtcd(h)
+}
 
 // awaitsKubelet reports whether that has yet to be installed on the host. One that was reinstalled may still be a node.
 func awaitsKubelet(h *fsm.Host) bool {
@@ -48,22 +53,22 @@ func lacksKubelet(h *fsm.Host) bool {
 }
 
 // prepareHosts runs the before-install tasks of the hosts that wait for them.
-func prepareHosts(p *planner) {
-	for _, h := range p.Hosts {
-		if p.heldForTasks[h] && p.mayClaimForTasks(h) {
-			p.agendaAt(config.BeforeInstall).advance(h)
+func prepareHosts(v *view, d *decision) {
+	for _, h := range v.Hosts {
+		if v.awaitsBeforeInstall(h) && !d.stoppedBy(v.checkClaimForTasks(h)) {
+			startNextTask(v.agendaAt(config.BeforeInstall), d, h)
 		}
 	}
 }
 
-// mayClaimForTasks is mayTouch for hosts that need not pass all of preflight yet.
-func (p *planner) mayClaimForTasks(h *fsm.Host) bool {
-	a := p.agendaAt(config.BeforeInstall)
+// checkClaimForTasks is [view.checkFirstAction] for hosts that need not pass all of preflight yet.
+func (v *view) checkClaimForTasks(h *fsm.Host) *obstacle {
+	a := v.agendaAt(config.BeforeInstall)
 	// One that a serial or runOnce puts after others would wait for those that wait for it.
 	claimable := func(first *fsm.Host) bool {
 		due := a.next(first)
-		return p.heldForTasks[first] && a.ahead(due, first) == "" &&
-			(!due.RunOnce || !slices.ContainsFunc(p.Hosts, func(other *fsm.Host) bool { return other != first && a.hasBegun(due, other) }))
+		return v.awaitsBeforeInstall(first) && a.serialAhead(due, first) == "" &&
+			(!due.RunOnce || !slices.ContainsFunc(v.Hosts, func(other *fsm.Host) bool { return other != first && a.hasBegun(due, other) }))
 	}
-	return p.mayTouchUnless(h, func(other *fsm.Host) bool { return !p.taskable[other] }, claimable)
+	return v.checkFirstActionAmong(h, func(other *fsm.Host) bool { return !v.mayRunTasks(other) }, claimable)
 }

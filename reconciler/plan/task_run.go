@@ -15,30 +15,30 @@ import (
 
 // advanceRun has each host of an operator's run do its tasks, and ends the run when none can go on.
 // What fails there is in the run's results, and is no block.
-func (p *planner) advanceRun() {
-	run := p.Run
-	hosts := filter(p.hostsOf(run.Hosts), func(h *fsm.Host) bool { return !h.Departing() })
-	a := p.newAgenda(config.Manual, hosts, func(task *render.Task) bool { return slices.Contains(run.Tasks, task.Name) })
+func advanceRun(v *view, d *decision) {
+	run := v.Run
+	hosts := filter(v.hostsOf(run.Hosts), func(h *fsm.Host) bool { return !h.Departing() })
+	a := v.newAgenda(config.Manual, hosts, func(task *render.Task) bool { return slices.Contains(run.Tasks, task.Name) })
 	a.run = run.Sequence
-	var untried []fsm.RunResult
+	var failedSinceLastRestart []fsm.RunResult
 	goesOn := false
-	for _, h := range p.inTaskOrder(slices.Clone(hosts)) {
-		result, more := a.advanceInRun(h)
+	for _, h := range v.inTaskOrder(slices.Clone(hosts)) {
+		result, more := advanceInRun(a, d, h)
 		if goesOn = goesOn || more; result != nil {
 			result.At = string(config.Manual)
-			untried = append(untried, fsm.RunResult{Node: h.ID.Name, Task: *result})
+			failedSinceLastRestart = append(failedSinceLastRestart, fsm.RunResult{Node: h.ID.Name, Task: *result})
 		}
 	}
-	slices.SortFunc(untried, func(a, b fsm.RunResult) int { return cmp.Compare(a.Node, b.Node) })
+	slices.SortFunc(failedSinceLastRestart, func(a, b fsm.RunResult) int { return cmp.Compare(a.Node, b.Node) })
 	if goesOn {
-		p.queue(cluster, "the run's tasks")
-	} else if !p.isOpen(fsm.FinishRun) {
-		p.start(fsm.Action{Verb: fsm.FinishRun, Untried: untried, Why: "no host has a task of the run left that it can do"})
+		d.waitBehind(cluster, "the run's tasks")
+	} else if !v.isUnderWay(fsm.FinishRun) {
+		d.start(fsm.Action{Verb: fsm.FinishRun, Untried: failedSinceLastRestart, Why: "no host has a task of the run left that it can do"})
 	}
 }
 
 // advanceInRun plans the host's next task. It reports whether the run has more to wait for there, or else returns why the host ends badly.
-func (a *agenda) advanceInRun(h *fsm.Host) (end *events.Task, goesOn bool) {
+func advanceInRun(a *agenda, d *decision, h *fsm.Host) (end *events.Task, goesOn bool) {
 	due := a.next(h)
 	failed := func(why string) *events.Task {
 		return &events.Task{Name: due.Name, Outcome: events.OutcomeFailed, Reason: "not run: " + why}
@@ -52,7 +52,7 @@ func (a *agenda) advanceInRun(h *fsm.Host) (end *events.Task, goesOn bool) {
 		return nil, false
 	case due == nil || a.Run.Failed(h.ID):
 		return a.seeThrough(h)
-	case !a.idle(h) || h.NeedsObservation() || a.awayAfterTask(h):
+	case !a.isIdle(h) || h.NeedsObservation() || a.awayAfterTask(h):
 		return nil, true
 	case h.Failure != nil:
 		return failed(h.Failure.Message), false
@@ -61,29 +61,30 @@ func (a *agenda) advanceInRun(h *fsm.Host) (end *events.Task, goesOn bool) {
 	case due.err != nil:
 		return failed(due.err.Error()), false
 	}
-	waits, obstacle := a.withoutBlocks(h, func() { a.advance(h) })
+	var atGate bool
+	waits, blockedBy := d.withoutBlocks(h, func() { atGate = startNextTask(a, d, h) })
 	switch {
-	case !a.idle(h):
+	case !a.isIdle(h):
 		return nil, true
-	case obstacle != "":
-		return failed(obstacle + `; a task with "disruptive: false" needs no gate`), false
-	case a.atGate[h] || (Plan{Waits: waits}).passing() || len(waits) == 0:
+	case blockedBy != "":
+		return failed(blockedBy + `; a task with "disruptive: false" needs no gate`), false
+	case atGate || (Plan{Waits: waits}).passing() || len(waits) == 0:
 		return nil, true
 	}
 	return &events.Task{Name: due.Name, Outcome: events.OutcomeSkipped, Reason: "not run: it was waiting for " + waits[0].Why}, false
 }
 
 // withoutBlocks returns the waits that planning for a host gives it, and the message of the block, which it takes back.
-func (p *planner) withoutBlocks(h *fsm.Host, plan func()) (waits []Wait, obstacle string) {
-	firstWait, firstBlock, before := len(p.plan.Waits), len(p.plan.Blocks), p.blocked[h.ID]
-	p.blocked[h.ID] = nil
+func (d *decision) withoutBlocks(h *fsm.Host, plan func()) (waits []Wait, message string) {
+	firstWait, firstBlock, before := len(d.plan.Waits), len(d.plan.Blocks), d.blocked[h.ID]
+	d.blocked[h.ID] = nil
 	plan()
-	if i := slices.IndexFunc(p.plan.Blocks[firstBlock:], func(block fsm.Block) bool { return block.Host == h.ID }); i >= 0 {
-		obstacle = p.plan.Blocks[firstBlock+i].Message
-		p.plan.Blocks = slices.Delete(p.plan.Blocks, firstBlock+i, firstBlock+i+1)
+	if i := slices.IndexFunc(d.plan.Blocks[firstBlock:], func(block fsm.Block) bool { return block.Host == h.ID }); i >= 0 {
+		message = d.plan.Blocks[firstBlock+i].Message
+		d.plan.Blocks = slices.Delete(d.plan.Blocks, firstBlock+i, firstBlock+i+1)
 	}
-	p.blocked[h.ID] = before
-	return p.plan.Waits[firstWait:], obstacle
+	d.blocked[h.ID] = before
+	return d.plan.Waits[firstWait:], message
 }
 
 // seeThrough keeps a run from ending well while a host has not come back from its tasks.
@@ -95,7 +96,7 @@ func (a *agenda) seeThrough(h *fsm.Host) (end *events.Task, goesOn bool) {
 		if result.Node != h.ID.Name || result.Outcome == events.OutcomeSkipped {
 			continue
 		}
-		if h.Passage.Unseen != "" && h.Busy > 0 || a.mayRecover(h) {
+		if h.Passage.Unseen != "" && h.Busy > 0 || a.mayRecoverFromTask(h) {
 			return nil, true
 		}
 		return &events.Task{Name: result.Name, Outcome: events.OutcomeFailed, Reason: "the host has not been healthy since: " + a.unhealthyReasonOf(h)}, false
@@ -133,13 +134,13 @@ func AdmitRun(s *fsm.State, nodes Selector, tags Tags, approved bool, by string)
 	}
 	request := &fsm.RunRequested{Request: fsm.Request{By: by}, Hosts: ids(hosts)}
 	var known []string
-	p := &planner{State: s}
+	v := viewOf(s)
 	for _, task := range s.Spec().Tasks {
 		covered := filter(hosts, func(h *fsm.Host) bool { return task.Covers(h.Config) })
 		if known = append(known, task.Tags...); !tags.pick(task) || len(covered) == 0 {
 			continue
 		}
-		if serving := filter(covered, p.serves); task.At == config.BeforeInstall && task.Disrupts() && len(serving) > 0 && !approved {
+		if serving := filter(covered, v.serves); task.At == config.BeforeInstall && task.Disrupts() && len(serving) > 0 && !approved {
 			return nil, fmt.Errorf("the task %s is written for bare hosts, and would run on hosts that serve (%s); to run it there all the same, add --yes", task.Name, names(serving))
 		}
 		request.Tasks = append(request.Tasks, task.Name)

@@ -8,17 +8,16 @@ import (
 	"github.com/reckon/reckon/reconciler/render"
 )
 
-// inBatch reports whether it is the host's turn under every serial around the task. If not, it waits.
-func (a *agenda) inBatch(due *dueTask, h *fsm.Host) bool {
-	ahead := a.ahead(due, h)
-	if ahead != "" {
-		a.queue(h.ID, "its turn at "+ahead)
+// checkBatch holds a host back until it is its turn under every serial around the task.
+func (a *agenda) checkBatch(due *dueTask, h *fsm.Host) *obstacle {
+	if ahead := a.serialAhead(due, h); ahead != "" {
+		return waitingBehind(h.ID, "its turn at "+ahead)
 	}
-	return ahead == ""
+	return nil
 }
 
-// ahead names the serial at which it is not the host's turn, and those whose turn it is.
-func (a *agenda) ahead(due *dueTask, h *fsm.Host) string {
+// serialAhead names the serial at which it is not the host's turn, and those whose turn it is.
+func (a *agenda) serialAhead(due *dueTask, h *fsm.Host) string {
 	among := a.hosts
 	for _, serial := range due.Serial {
 		tasks := slices.DeleteFunc(slices.Clone(a.tasks), func(task *render.Task) bool {
@@ -28,7 +27,7 @@ func (a *agenda) ahead(due *dueTask, h *fsm.Host) string {
 		if !known {
 			batch = a.currentBatch(serial, tasks, among)
 			// An edit of the hosts cuts the batches anew, while some may still be at work.
-			if strays := filter(a.Hosts, func(other *fsm.Host) bool { return a.isAt(other, tasks) && !slices.Contains(batch, other) }); len(strays) > 0 {
+			if strays := filter(a.Hosts, func(other *fsm.Host) bool { return a.isRunningAny(other, tasks) && !slices.Contains(batch, other) }); len(strays) > 0 {
 				batch = strays
 			}
 			a.batches[serial.Of] = batch
@@ -41,9 +40,9 @@ func (a *agenda) ahead(due *dueTask, h *fsm.Host) string {
 	return ""
 }
 
-// isAt reports whether the host has an open action for one of the tasks.
-func (p *planner) isAt(h *fsm.Host, tasks []*render.Task) bool {
-	return h.Busy > 0 && slices.ContainsFunc(p.Open, func(open fsm.OpenAction) bool {
+// isRunningAny reports whether the host has an open action for one of the tasks.
+func (v *view) isRunningAny(h *fsm.Host, tasks []*render.Task) bool {
+	return h.Busy > 0 && slices.ContainsFunc(v.Open, func(open fsm.OpenAction) bool {
 		return open.Host == h.ID && open.Task != nil && slices.ContainsFunc(tasks, func(task *render.Task) bool { return task.Name == open.Task.Name })
 	})
 }
@@ -57,7 +56,7 @@ func (a *agenda) currentBatch(serial config.Serial, tasks []*render.Task, among 
 	})
 	// A bare host may be the very one without which the gate stays shut for those that serve.
 	bareFirst := a.at == config.BeforeInstall && slices.ContainsFunc(hosts, func(h *fsm.Host) bool {
-		return a.heldForTasks[h] && !a.needsGate(h) && slices.ContainsFunc(tasks, func(task *render.Task) bool { return a.judge(task, h) != nil })
+		return a.awaitsBeforeInstall(h) && !a.needsGate(h) && slices.ContainsFunc(tasks, func(task *render.Task) bool { return a.dueOn(task, h) != nil })
 	})
 	var first []*fsm.Host
 	for i, rest := 0, hosts; len(rest) > 0; i++ {
@@ -66,9 +65,9 @@ func (a *agenda) currentBatch(serial config.Serial, tasks []*render.Task, among 
 		rest = rest[size:]
 		for _, h := range batch {
 			switch left, begun := a.progress(h, tasks); {
-			case !left || a.run == 0 && (h.Maintenance == fsm.Drained || h.Node.Eviction != nil && h.NodeDeparting() || !a.taskable[h] && len(a.Twins(h)) > 0):
-			case bareFirst && a.needsGate(h) && !a.isAt(h, tasks):
-			case a.Restore != nil && !a.heldForTasks[h] && !a.isAt(h, tasks):
+			case !left || a.run == 0 && (h.Maintenance == fsm.Drained || h.Node.Eviction != nil && h.NodeDeparting() || !a.mayRunTasks(h) && len(a.Twins(h)) > 0):
+			case bareFirst && a.needsGate(h) && !a.isRunningAny(h, tasks):
+			case a.Restore != nil && !a.awaitsBeforeInstall(h) && !a.isRunningAny(h, tasks):
 				// A restore runs tasks only on the hosts that it has to set up.
 			case begun:
 				return batch
@@ -85,15 +84,15 @@ func (a *agenda) needsGate(h *fsm.Host) bool { return a.serves(h) && (h.Running(
 
 // progress reports whether the host has some of the tasks left, and whether it is in the middle of them.
 func (a *agenda) progress(h *fsm.Host, tasks []*render.Task) (left, begun bool) {
-	if a.isAt(h, tasks) {
+	if a.isRunningAny(h, tasks) {
 		return true, true
 	}
 	var latest fsm.Receipt
 	for _, task := range tasks {
 		receipt := receiptOf(h, task.Name)
-		if due := a.judge(task, h); due != nil {
-			failed := a.AttemptAt(fsm.Action{Verb: fsm.RunTask, Host: h.ID, Task: &due.order}).Last != nil
-			return true, failed || latest.Sequence > receipt.Sequence && latest.Sequence > a.since(h)
+		if due := a.dueOn(task, h); due != nil {
+			failed := a.attemptAt(due, h).Last != nil
+			return true, failed || latest.Sequence > receipt.Sequence && latest.Sequence > a.receiptsCountAfter(h)
 		}
 		if receipt.Sequence > latest.Sequence {
 			latest = receipt
