@@ -9,7 +9,7 @@ import (
 // claimAdoptedHosts shuts out whoever kept a host before. One that was out of reach is claimed when it returns.
 func claimAdoptedHosts(v *view, d *decision) {
 	for _, h := range v.Hosts {
-		if h.Unclaimed != nil && h.Known() && v.isIdle(h) && !v.ClaimedByOther(h) && !h.Observation.Preflight.Incomplete() {
+		if h.Unclaimed != nil && v.isFreeToUse(h) && !h.Observation.Preflight.Incomplete() {
 			d.start(fsm.Action{Verb: fsm.TakeClaim, Host: h.ID, Why: "it is adopted"})
 		}
 	}
@@ -32,7 +32,7 @@ func finishAdoption(v *view, d *decision) {
 	d.start(action)
 }
 
-// hasUnmovedNodes reports whether some adopted node still goes by another tool's way to the API.
+// hasUnmovedNodes reports whether some adopted node still uses another tool's API endpoint.
 func (v *view) hasUnmovedNodes() bool {
 	return slices.ContainsFunc(v.nodes, func(h *fsm.Host) bool { return h.Node.Wanted && h.Node.FormerAPI != "" })
 }

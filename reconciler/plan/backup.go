@@ -58,7 +58,7 @@ func takeBackup(v *view, d *decision) {
 		equipped := func() bool { return v.hasBackupTimer(h) || v.Paused && h.Observation.Files[fsm.FileBackupTimer] != "" }
 		return v.passedMemberPreflight(h) && h.Known() && v.Live(h) && !h.Member.Disrupted && !h.AwaitsBoot() && v.mustKeepRunning(h) && equipped() && !hasAlarm(h, fsm.Corrupt)
 	})
-	slices.SortStableFunc(sources, func(a, b *fsm.Host) int { return firstIf(!a.Leads(), !b.Leads()) })
+	slices.SortStableFunc(sources, leaderLast)
 	switch {
 	case len(sources) > 0 && (!v.Etcd.Known() || v.isUnderWay(fsm.AddLearner) || v.isUnderWay(fsm.Promote) || v.isUnderWay(fsm.Remove)):
 		d.waitBehind(cluster, "the member list, before a backup")

@@ -7,7 +7,7 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// Raises reports whether a block of the plan is news. Of two actions that fail on one host, the
+// Raises reports whether a block of the plan is new, or has changed. Of two actions that fail on one host, the
 // first goes unnamed while it waits for a moment, and the second does not take its place then.
 func (p Plan) Raises(s *fsm.State, block fsm.Block) bool {
 	if reason(block.Reason) == reasonActionFailing && slices.ContainsFunc(s.Blocks, block.Same) &&
@@ -19,7 +19,7 @@ func (p Plan) Raises(s *fsm.State, block fsm.Block) bool {
 
 // Lifts reports whether a block that was raised earlier is over. Its absence
 // from the plan alone does not show that: it also goes unnamed while its host
-// is being looked at or tried again.
+// is being observed or tried again.
 func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	h, why := s.Host(block.Host), reason(block.Reason)
 	waits := slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.Host == block.Host })

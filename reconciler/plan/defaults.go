@@ -57,7 +57,7 @@ func takeUpDefaults(v *view, d *decision) {
 	}
 }
 
-// heldDefaults returns those that the block DefaultHeld is about. One whose effect is not known yet is no part of that.
+// heldDefaults returns those that the block DefaultHeld is about. One whose effect is not known yet is not among them.
 func heldDefaults(s *fsm.State) (held []fsm.Default) {
 	if !isBlockedFor(s, reasonDefaultHeld) {
 		return nil

@@ -70,11 +70,11 @@ func reportDispute(v *view, d *decision) {
 		return
 	}
 	sides := sidesOf(v.State, v.LoggedStanceOf)
-	var stories, choices []string
+	var descriptions, choices []string
 	for _, side := range sides {
-		stories, choices = append(stories, side.describe(v.State)), append(choices, "reckon resolve --keep "+side.Hosts[0].ID.Name)
+		descriptions, choices = append(descriptions, side.describe(v.State)), append(choices, "reckon resolve --keep "+side.Hosts[0].ID.Name)
 	}
-	shown, choice := strings.Join(stories, "; "), strings.Join(choices, ", or ")
+	shown, choice := strings.Join(descriptions, "; "), strings.Join(choices, ", or ")
 	behind := v.membersWhere(func(h *fsm.Host) bool { return h.Member.Dissent != nil && h.Member.Dissent.Setback != nil })
 	listsDiffer := slices.ContainsFunc(sides, func(side Side) bool { return !fsm.SameSeats(side.Peers, sides[0].Peers) })
 	if len(behind) == 0 || listsDiffer && len(filter(v.membersWhere(v.InCluster), (*fsm.Host).Leads)) > 1 {

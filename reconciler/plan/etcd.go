@@ -8,7 +8,7 @@ import (
 
 // etcdWork is what the rules for etcd have settled so far in a decision.
 type etcdWork struct {
-	// turn describes the one thing that may bear on quorum now.
+	// turn describes the one thing that may affect quorum now.
 	turn string
 	// canSpare holds the hosts that are to be drained and would pass etcd's gate.
 	canSpare map[*fsm.Host]bool
@@ -36,8 +36,8 @@ func (v *view) canActOn(h *fsm.Host) bool {
 	return v.passedMemberPreflight(h) && h.Known() && v.isIdle(h)
 }
 
-// mustKeepRunning reports whether the host is to be kept in working order. One that the
-// file has dropped still is while the wanted hosts are no quorum without it.
+// mustKeepRunning reports whether the member is to be kept in working order. One that the
+// file has dropped still is, until the members that stay are a quorum without it.
 func (v *view) mustKeepRunning(h *fsm.Host) bool {
 	if !h.MemberDeparting() {
 		return true
@@ -67,13 +67,14 @@ func (v *view) dataIsHidden(h *fsm.Host) bool {
 	return h.Member.Voter && h.Identified() && v.DataOn(h) != fsm.OwnData
 }
 
+// isEmpty reports whether the host has neither a running etcd nor its data.
 func (v *view) isEmpty(h *fsm.Host) bool { return !h.Running() && v.DataOn(h) == fsm.NoData }
 
-// memberMayRecover reports whether a member that is not serving may yet do so unaided.
+// memberMayRecover reports whether a member that is not serving may yet do so by itself.
 func (v *view) memberMayRecover(h *fsm.Host) bool {
 	switch {
 	case v.Attempt(h.ID, fsm.Start).Last != nil, h.Identified() && (h.CrashLooping() || h.Observation.Contact == fsm.Unstable):
-		// Another try is no news until it has worked.
+		// Another try counts for nothing until it has worked.
 		return false
 	case h.Busy > 0 || h.NeedsObservation() || v.downForReboot(h) || v.returnsFromTask(h):
 		return true
@@ -121,3 +122,6 @@ func (d *decision) startSnapshot(h *fsm.Host, on []*fsm.Host, action fsm.Action)
 	d.start(action)
 	d.waitBehind(h.ID, "a snapshot")
 }
+
+// leaderLast orders members so that leadership moves once.
+func leaderLast(a, b *fsm.Host) int { return firstIf(!a.Leads(), !b.Leads()) }

@@ -8,7 +8,7 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// checkQuorumTurn holds back what bears on quorum until nothing else of the kind is under way, and every voter's observation is fresh.
+// checkQuorumTurn holds back what affects quorum until nothing else of the kind is under way, and every voter's observation is fresh.
 func (v *view) checkQuorumTurn(h *fsm.Host) *obstacle {
 	switch {
 	case v.quorumTurn() != "":
@@ -102,7 +102,7 @@ func (v *view) takeDownGate(h *fsm.Host, purpose string) (*fsm.Gate, *obstacle) 
 	if v.Serving(h) {
 		return v.disruptionGate(h, v.otherVotersNeeded(), purpose)
 	}
-	// What felled one member is not handed to another, even one that is down already.
+	// A change that took one member down is not given to another, even one that is down already.
 	for _, other := range v.members {
 		if other != h && other.Member.Disrupted && other.Identified() && !runsSteadily(other) {
 			return nil, v.behindMember(h, other)

@@ -131,7 +131,7 @@ func caughtUp(h *fsm.Host) bool {
 	return answer != nil && answer.Member == h.Member.ID && answer.CaughtUp && h.Observation.Contact != fsm.Unstable && !h.CrashLooping()
 }
 
-// isStalledLearner reports whether a learner will not become a voter unaided.
+// isStalledLearner reports whether a learner will not become a voter by itself.
 func (v *view) isStalledLearner(h *fsm.Host) bool {
 	failing := func(verb fsm.Verb) bool { return v.keepsFailing(h.ID, verb) }
 	arrived := h.Known() && caughtUp(h) && !h.CrashLooping()

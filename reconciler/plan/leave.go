@@ -11,7 +11,7 @@ import (
 // snapshotLife is how long a snapshot is good for the removal that it was taken for.
 const snapshotLife = 10 * time.Minute
 
-// dataGone is lackedData by an observation that may be acted on.
+// dataGone is [view.lackedData] for an observation that may be acted on.
 func (v *view) dataGone(h *fsm.Host) bool { return h.Known() && v.isIdle(h) && v.lackedData(h) }
 
 // lackedData reports whether a member was last seen without the data that it needs ever to start again.
@@ -53,7 +53,7 @@ func removeDeadMembers(v *view, d *decision) {
 // removeLiveMember removes a serving voter once its replacement has a vote, the leader last.
 func removeLiveMember(v *view, d *decision) {
 	leaving := v.membersWhere(func(h *fsm.Host) bool { return v.Live(h) && (h.MemberDeparting() || v.dataGone(h)) })
-	slices.SortStableFunc(leaving, func(a, b *fsm.Host) int { return firstIf(!a.Leads(), !b.Leads()) })
+	slices.SortStableFunc(leaving, leaderLast)
 	staying := len(v.wantedMembers())
 	for _, h := range leaving {
 		// A host that is to join again itself, under whatever name, cannot be replaced first.
@@ -163,10 +163,10 @@ func setAsideRetiredData(v *view, d *decision) {
 }
 
 // cleanDepartedHosts cleans each as it comes within reach. Until then the
-// clean-up is owed, and holds nothing up.
+// clean-up is pending, and holds nothing up.
 func cleanDepartedHosts(v *view, d *decision) {
 	for _, h := range v.members {
-		if !h.MemberDeparting() || !h.Member.Touched || v.InCluster(h) || !h.Known() || !v.isIdle(h) || v.ClaimedByOther(h) {
+		if !h.MemberDeparting() || !h.Member.Touched || v.InCluster(h) || !v.isFreeToUse(h) {
 			continue
 		}
 		switch {
@@ -176,7 +176,7 @@ func cleanDepartedHosts(v *view, d *decision) {
 		case h.Condemned:
 			d.start(fsm.Action{Verb: fsm.Clean, Host: h.ID, Why: "its cluster was destroyed"})
 		case slices.ContainsFunc(v.Twins(h), func(twin *fsm.Host) bool { return twin.Wanted || v.InCluster(twin) }):
-			// What lies there is the twin's to keep or to set aside.
+			// What is there belongs to the host's other name or address, and is for that to keep or to set aside.
 		case v.Etcd.Formed() && v.Etcd.Stale:
 			d.waitBehind(h.ID, "a look at the member list")
 		case v.DataOn(h) == fsm.ForeignData:

@@ -47,36 +47,23 @@ func beginMaintenance(v *view, d *decision) {
 	}
 }
 
-// drainNodes moves the pods off the hosts that an operator has asked for, and
-// off the control planes that are workers no longer.
-func drainNodes(v *view, d *decision) {
-	for _, h := range v.nodes {
-		switch {
-		case h.NodeDeparting() || !h.Node.Listed || evicted(h) || !v.isIdle(h) || h.NeedsObservation():
-		case h.Maintenance == fsm.Draining && d.etcd.canSpare[h]:
-			evictPods(v, d, h, "an operator asked for it")
-		case v.canActOnNode(h) && stopsWorking(h) && !d.stoppedBy(v.checkFileSettled(h.ID)):
-			evictPods(v, d, h, "it is no longer a worker")
-		}
-	}
-}
+func restsInMaintenance(h *fsm.Host) bool { return h.Maintenance == fsm.Drained && !h.Departing() }
 
-// uncordonNodes lifts reckon's own cordon from each node that has no more need of it.
-func uncordonNodes(v *view, d *decision) {
-	for _, h := range v.nodes {
-		if !cordoned(h) || !v.canActOnWantedNode(h) || h.Maintenance != fsm.InService || h.Reboot != nil || h.Node.Disrupted || stopsWorking(h) {
-			continue
-		}
-		if other := v.Namesake(h); other != nil && other.Node.Listed {
-			// The Node of its name is still the other's.
-			continue
-		}
-		// It stays drained for an upgrade, unless that waits for control planes, which may be waiting for it.
-		if v.needsDrain(h) && (v.olderAPIServer(h) == nil || !slices.Contains(v.outdatedServices(h, fsm.Kubelet), fsm.Kubelet)) {
-			continue
-		}
-		if v.wantedNodeFiles(h) != nil {
-			d.startThrough(h, fsm.Action{Verb: fsm.Uncordon, Why: "it is back in service"})
-		}
+// checkNotNeeded blocks a drained host if the cluster waits for it.
+func (v *view) checkNotNeeded(h *fsm.Host) *obstacle {
+	switch {
+	case h.Member.Wanted && !h.Member.Voter, h.Node.Wanted && !h.Node.Started:
+		return inMaintenance(h, "it has yet to join")
+	case h.Member.GivenUp:
+		return blocked(h.ID, reasonInMaintenance, "its data has been given up, and it is in maintenance", uncordonCommand(h))
+	case h.Node.Wanted && h.HasControlPlane() != h.WantsControlPlane():
+		return blocked(h.ID, reasonInMaintenance, "its roles have changed, and it is in maintenance", uncordonCommand(h))
+	case h.Member.Wanted && !v.anyServing():
+		return blocked(h.ID, reasonInMaintenance, "no member is seen serving, and it is in maintenance", uncordonCommand(h))
+	case h.Member.Wanted && !slices.ContainsFunc(v.members, v.isStayingMember) && slices.ContainsFunc(v.membersWhere(v.InCluster), (*fsm.Host).MemberDeparting):
+		return inMaintenance(h, "it is to take over from a member that leaves")
+	case h.WantsControlPlane() && !v.anyAPIServes():
+		return blocked(h.ID, reasonInMaintenance, "no API server is seen serving, and it is in maintenance", uncordonCommand(h))
 	}
+	return nil
 }

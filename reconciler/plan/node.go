@@ -50,7 +50,13 @@ func (v *view) canActOnNode(h *fsm.Host) bool {
 // canActOnWantedNode reports whether the host is to be a node, and may be worked on now.
 func (v *view) canActOnWantedNode(h *fsm.Host) bool { return v.canActOnNode(h) && !h.NodeDeparting() }
 
-// controlPlaneServes reports whether all three parts of a control plane were last seen ready, and staying up.
+// nameIsTaken reports whether the Node of the host's name is still that of a host at another address.
+func (v *view) nameIsTaken(h *fsm.Host) bool {
+	other := v.Namesake(h)
+	return other != nil && other.Node.Listed
+}
+
+// controlPlaneServes reports whether all three pods of a control plane were last seen ready, and staying up.
 func controlPlaneServes(h *fsm.Host) bool {
 	return h.ServesAPI() && !slices.ContainsFunc(fsm.ControlPlane, func(service fsm.Service) bool { return !h.NodeSeen().Settled(service) })
 }
@@ -110,7 +116,7 @@ func (v *view) merelyCordoned(h *fsm.Host) bool {
 	return !v.isDisrupting(h) && !h.Node.Disrupted && !h.Settling() && h.Maintenance != fsm.Drained
 }
 
-// nodeMayRecover reports whether a node that is out of service may yet be back unaided.
+// nodeMayRecover reports whether a node that is out of service may yet be back by itself.
 func (v *view) nodeMayRecover(h *fsm.Host) bool {
 	switch _, stability := h.NodeSeen().Crashing(); {
 	case v.downForReboot(h) || v.returnsFromTask(h):

@@ -15,10 +15,9 @@ func joinNodes(v *view, d *decision) {
 		if h.Node.Started || !v.isNodeInstalled(h) || !v.hasImages(h) || !h.NodeSeen().Runs(fsm.Containerd) {
 			continue
 		}
-		other := v.Namesake(h)
 		switch {
-		case other != nil && other.Node.Listed:
-			d.waitBehind(h.ID, "the node of its name at "+other.ID.Address+" to leave")
+		case v.nameIsTaken(h):
+			d.waitBehind(h.ID, "the node of its name at "+v.Namesake(h).ID.Address+" to leave")
 		case h.WantsControlPlane() && !v.etcdServes(h):
 			d.waitBehind(h.ID, "etcd")
 		case !h.WantsControlPlane() && !slices.ContainsFunc(v.controlPlanes, controlPlaneServes):
@@ -70,16 +69,16 @@ func (v *view) olderAPIServer(h *fsm.Host) *fsm.Host {
 // filesFor returns what services need in order to start afresh. A static pod
 // starts afresh by getting its manifest anew.
 func (v *view) filesFor(h *fsm.Host, services []fsm.Service) []fsm.ManagedFile {
-	var parts []fsm.ManagedFile
+	var files []fsm.ManagedFile
 	for _, service := range services {
 		if service.InPod() {
-			parts = append(parts, service.Files()...)
+			files = append(files, service.Files()...)
 		} else {
-			parts = append(parts, v.wrongNodeFiles(h, service.Files())...)
+			files = append(files, v.wrongNodeFiles(h, service.Files())...)
 		}
 		if service == fsm.Containerd {
-			parts = append(parts, v.wrongNodeFiles(h, []fsm.ManagedFile{fsm.FileShim})...)
+			files = append(files, v.wrongNodeFiles(h, []fsm.ManagedFile{fsm.FileShim})...)
 		}
 	}
-	return parts
+	return files
 }

@@ -10,7 +10,7 @@ import (
 func labelNodes(v *view, d *decision) {
 	for _, h := range v.nodes {
 		object := h.NodeSeen().Object
-		if other := v.Namesake(h); !v.canActOnWantedNode(h) || !h.Node.Started || object == nil || other != nil && other.Node.Listed {
+		if !v.canActOnWantedNode(h) || !h.Node.Started || object == nil || v.nameIsTaken(h) {
 			continue
 		}
 		switch {

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/reckon/reckon/config"
@@ -51,8 +50,7 @@ func (v *view) checkReplacementsJoined(h *fsm.Host) *obstacle {
 
 // waitsForHostToLeave reports whether a host cannot become a node before another has stopped being one.
 func (v *view) waitsForHostToLeave(h *fsm.Host) bool {
-	other := v.Namesake(h)
-	return other != nil && other.Node.Listed || len(v.Twins(h)) > 0
+	return v.nameIsTaken(h) || len(v.Twins(h)) > 0
 }
 
 // isJoiningControlPlane reports whether a control plane has yet to serve, and waits for no node to leave.
@@ -104,55 +102,7 @@ func (v *view) checkBalancersKnowAnother(h *fsm.Host) *obstacle {
 	return nil
 }
 
-// evictPods plans the next step of a drain. The first passes the gate; from then on the node counts as down.
-func evictPods(v *view, d *decision, h *fsm.Host, why string) {
-	action := fsm.Action{Verb: fsm.Evict, Force: h.Node.Force, Lost: !h.Identified() || v.ClaimedByOther(h), Why: why}
-	eviction := h.Node.Eviction
-	switch {
-	case eviction == nil && action.Lost && h.NodeDeparting():
-	case eviction == nil && h.Node.Disrupted && h.HasControlPlane() && h.Reboot != nil && !h.Rebooting() && v.before(v.nodeDeadline(h)):
-		// The restart of its control plane did not ask whether the workers can spare it.
-		d.watch(h, "its control plane to be back")
-		return
-	case eviction == nil:
-		standbys, shut := v.nodeGate(h, "drain it")
-		if d.stoppedBy(shut) {
-			return
-		}
-		action.Standbys = standbys
-	case v.drainHadNoEffect(h) && d.stoppedBy(v.workerGate(h, "drain it")):
-		return
-	case v.drainTimedOut(h):
-		d.block(h.ID, reasonDrainTimedOut, fmt.Sprintf("it is not drained after %s: %s", v.spec.Policy.DrainTimeout, eviction.Holding),
-			"change or delete what holds the pod with kubectl, and the drain goes on; or to delete the pod whatever its budget: reckon drain --force "+h.ID.Name)
-		// It is tried again ever less often, until an observation finds that it can go on.
-		last := v.Attempt(h.ID, fsm.Evict).Ended
-		pause := min(max(last.Sub(eviction.Since), maxRepeatBackoff), maxBackoff)
-		if object := h.NodeSeen().Object; object != nil && object.Drainable {
-			pause = maxRepeatBackoff
-		}
-		if d.stoppedBy(v.until(last.Add(pause), &obstacle{})) {
-			return
-		}
-	}
-	if (eviction == nil || eviction.Holding == "") && runTasksFirst(v, d, config.BeforeDrain, h) {
-		return
-	}
-	if eviction != nil && eviction.Holding != "" {
-		action.Why = eviction.Holding
-	}
-	if cost := h.Node.DrainCost.Describe(action.Force); cost != "" {
-		action.Why += "; " + cost
-	}
-	d.startThrough(h, action)
-}
-
-func (v *view) drainTimedOut(h *fsm.Host) bool {
-	eviction := h.Node.Eviction
-	return eviction != nil && eviction.Holding != "" && !v.before(v.drainDeadline(h))
-}
-
-// apiSeenDown reports whether the host's control plane skips the gate on the word of one observation, which must then be checked live.
+// apiSeenDown reports whether the host's control plane skips the gate on the strength of one observation, which must then be checked live.
 func apiSeenDown(h *fsm.Host) bool {
 	seen := h.NodeSeen()
 	return h.Identified() && seen.Files[fsm.FileAPIServer] != "" && !seen.Services[fsm.APIServer].Ready && seen.Stability[fsm.APIServer] != fsm.Unstable
@@ -191,10 +141,10 @@ func demoteControlPlanes(v *view, d *decision) {
 	}
 }
 
-// cleanDepartedNodes cleans each as it comes within reach. Until then the clean-up is owed, and holds nothing up.
+// cleanDepartedNodes cleans each as it comes within reach. Until then the clean-up is pending, and holds nothing up.
 func cleanDepartedNodes(v *view, d *decision) {
 	for _, h := range v.nodes {
-		if !h.NodeDeparting() || !h.Node.Touched || h.Node.Listed || !h.Known() || !v.isIdle(h) || v.ClaimedByOther(h) {
+		if !h.NodeDeparting() || !h.Node.Touched || h.Node.Listed || !v.isFreeToUse(h) {
 			continue
 		}
 		switch {
@@ -202,7 +152,7 @@ func cleanDepartedNodes(v *view, d *decision) {
 		case h.Condemned:
 			d.start(fsm.Action{Verb: fsm.CleanNode, Host: h.ID, Why: "its cluster was destroyed"})
 		case slices.ContainsFunc(v.Twins(h), func(twin *fsm.Host) bool { return twin.Wanted || twin.Node.Listed }):
-			// What lies there is the twin's to keep or to clean.
+			// What is there belongs to the host's other name or address, and is for that to keep or to clean.
 		case h.NodeSeen().Services[fsm.APIServer].Ready && len(v.stayingControlPlanes()) > 0 && d.stoppedBy(v.checkBalancersKnowAnother(h)):
 			// A node that was out of reach when this one passed the gate may be back.
 		case !d.stoppedBy(v.checkFileSettled(h.ID)) && !runTasksFirst(v, d, config.BeforeLeave, h):

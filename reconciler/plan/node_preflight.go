@@ -12,7 +12,7 @@ import (
 // From this minor version on, the kubelet refuses cgroup v1 unless it is told otherwise.
 const cgroupV2Minor = 35
 
-// checkNode raises the blocks that speak against a host as a node.
+// checkNode finds what keeps a host from being a node.
 func (p *preflight) checkNode(h *fsm.Host) {
 	found := h.NodeSeen().Preflight
 	if len(found.MissingTools) > 0 {
@@ -23,7 +23,7 @@ func (p *preflight) checkNode(h *fsm.Host) {
 		p.block(h.ID, reasonUnsupportedHost, "it has cgroup v1, which Kubernetes "+kubernetes.Version.String()+" refuses",
 			"boot it with systemd.unified_cgroup_hierarchy=1, or set kubernetes.kubelet.failCgroupV1 to false")
 	}
-	// The rest are reasons not to join, and no reason to leave a node unrepaired.
+	// The rest are reasons not to join, and no reason to leave a node skipped.
 	if h.Node.Started {
 		return
 	}

@@ -69,7 +69,7 @@ func (v *view) hungUnits(h *fsm.Host) []fsm.Service {
 }
 
 // stoppedWithProvenFiles returns the stopped units that still have the files that they were
-// last ready with. Those are the surest way back; any change comes afterwards, through the gate.
+// last ready with. Those are the most likely to work; any change comes afterwards, through the gate.
 func (v *view) stoppedWithProvenFiles(h *fsm.Host) []fsm.Service {
 	seen := h.NodeSeen()
 	if v.keepsFailing(h.ID, fsm.StartNode) || seen.Files[fsm.FileHostSetup] == "" {
@@ -84,7 +84,7 @@ func (v *view) stoppedWithProvenFiles(h *fsm.Host) []fsm.Service {
 // brokenServices returns those that do not serve, and that a fresh start with the file's settings may repair.
 func (v *view) brokenServices(h *fsm.Host) []fsm.Service {
 	seen := h.NodeSeen()
-	// A kubelet that cannot be asked about may well be keeping its pods, so only the way to the API is repaired then.
+	// A kubelet that cannot be asked about may well be keeping its pods, so only its balancer is repaired then.
 	unbalanced := seen.Object == nil && slices.ContainsFunc(v.controlPlanes, func(other *fsm.Host) bool { return other.ServesAPI() && !other.NeedsObservation() })
 	idle := seen.Object != nil && !canRunPods(h)
 	var broken []fsm.Service

@@ -8,7 +8,7 @@ import (
 	"github.com/reckon/reckon/reconciler/render"
 )
 
-// outdatedFilesOf returns the parts for which a service must start afresh. A static
+// outdatedFilesOf returns the files for which a service must start afresh. A static
 // pod goes by its manifest, since the kubelet sees to it that what runs follows.
 func (v *view) outdatedFilesOf(h *fsm.Host, service fsm.Service) []fsm.ManagedFile {
 	seen := h.NodeSeen()
@@ -71,7 +71,7 @@ func restartOutdatedNodes(v *view, d *decision) {
 	slices.SortStableFunc(hosts, func(a, b *fsm.Host) int {
 		return cmp.Or(firstIf(failed(a), failed(b)), firstIf(v.outOfService(a), v.outOfService(b)), firstIf(a.WantsControlPlane(), b.WantsControlPlane()))
 	})
-	casualties := filter(v.nodes, func(h *fsm.Host) bool {
+	failedNodes := filter(v.nodes, func(h *fsm.Host) bool {
 		// A worker may be unable to come back before the control planes have been upgraded.
 		awaitsUpgrade := !h.WantsControlPlane() && v.olderAPIServer(h) != nil
 		return h.Node.Disrupted && !awaitsUpgrade && !h.NodeDeparting() && h.Busy == 0 && !v.before(v.nodeDeadline(h))
@@ -93,10 +93,10 @@ func restartOutdatedNodes(v *view, d *decision) {
 		case h.Maintenance == fsm.Drained:
 			d.record(inMaintenance(h, "it needs a restart"))
 		case !v.isNodeInstalled(h) || !v.hasImages(h) && !v.needsSettingsToPull(h):
-		case len(casualties) > 0 && !h.Node.Disrupted && casualties[0].NeedsObservation():
-			d.wait(h.ID, "a look at "+casualties[0].ID.Name)
-		case len(casualties) > 0 && !h.Node.Disrupted:
-			d.record(v.haltedByNode(h, casualties[0]))
+		case len(failedNodes) > 0 && !h.Node.Disrupted && failedNodes[0].NeedsObservation():
+			d.wait(h.ID, "a look at "+failedNodes[0].ID.Name)
+		case len(failedNodes) > 0 && !h.Node.Disrupted:
+			d.record(v.haltedByNode(h, failedNodes[0]))
 		case failed(hosts[0]) && !failed(h) && !v.outOfService(h) && (isOfControlPlane(due[hosts[0]]) || !isOfControlPlane(due[h])):
 			// It holds up no restart that it may itself be waiting for.
 			d.waitBehind(h.ID, "the restart of "+hosts[0].ID.Name+" to succeed")
@@ -115,14 +115,14 @@ func restartOutdatedNodes(v *view, d *decision) {
 }
 
 // editedFiles returns those that the services are outdated in, unless they only follow etcd's members, or a certificate needs them.
-func (v *view) editedFiles(h *fsm.Host, services []fsm.Service) (parts []fsm.ManagedFile) {
+func (v *view) editedFiles(h *fsm.Host, services []fsm.Service) (files []fsm.ManagedFile) {
 	if len(v.spec.Tasks) == 0 || v.lacksOnlyEndpoints(h, services) || slices.Contains(services, fsm.Kubelet) && servesOldCertificate(h) {
 		return nil
 	}
 	for _, service := range services {
-		parts = append(parts, v.outdatedFilesOf(h, service)...)
+		files = append(files, v.outdatedFilesOf(h, service)...)
 	}
-	return parts
+	return files
 }
 
 // servesOldCertificate reports whether the kubelet has yet to load what is on its disk, as after a renewal.
@@ -209,12 +209,12 @@ func restartControlPlane(v *view, d *decision, h *fsm.Host, action fsm.Action) {
 // needsSettingsBeforeUpgrade reports whether a control plane must be repaired on the kubelet that it has.
 // The new one waits for the other API servers, and their upgrade waits for this node to be back.
 func (v *view) needsSettingsBeforeUpgrade(h *fsm.Host) bool {
-	casualty := h.WantsControlPlane() && h.Node.Disrupted && !v.before(v.nodeDeadline(h))
-	return casualty && v.olderAPIServer(h) != nil && len(withoutKubelet(v.outdatedFilesOf(h, fsm.Kubelet))) > 0
+	failed := h.WantsControlPlane() && h.Node.Disrupted && !v.before(v.nodeDeadline(h))
+	return failed && v.olderAPIServer(h) != nil && len(withoutKubelet(v.outdatedFilesOf(h, fsm.Kubelet))) > 0
 }
 
-func withoutKubelet(parts []fsm.ManagedFile) []fsm.ManagedFile {
-	return slices.DeleteFunc(slices.Clone(parts), func(part fsm.ManagedFile) bool { return part == fsm.FileKubelet })
+func withoutKubelet(files []fsm.ManagedFile) []fsm.ManagedFile {
+	return slices.DeleteFunc(slices.Clone(files), func(file fsm.ManagedFile) bool { return file == fsm.FileKubelet })
 }
 
 // checkStandbyJoined spares the API a pause, where another control plane is on its way in and does not wait for this one.

@@ -14,7 +14,7 @@ func (v *view) isCertified(h *fsm.Host) bool {
 	return v.canActOnWantedNode(h) && v.wantedNodeFiles(h) != nil && h.Observation.ClaimsNode() && v.nodeCertificateFault(h) == ""
 }
 
-// wantedNodeFiles returns what the node's parts should hold, or nil while that is not known.
+// wantedNodeFiles returns what the node's files should hold, or nil while that is not known.
 func (v *view) wantedNodeFiles(h *fsm.Host) fsm.Digests {
 	want, known := v.nodeMemo.wantedFiles[h]
 	if !known && h.Observation != nil && v.fleet != nil {
@@ -33,12 +33,12 @@ func (v *view) wantedNodeFiles(h *fsm.Host) fsm.Digests {
 	return want
 }
 
-// wrongNodeFiles returns those of the parts that are not on disk as they should
+// wrongNodeFiles returns those of the files that are not on disk as they should
 // be. What is left of a control plane goes only when that is demoted.
-func (v *view) wrongNodeFiles(h *fsm.Host, parts []fsm.ManagedFile) []fsm.ManagedFile {
+func (v *view) wrongNodeFiles(h *fsm.Host, files []fsm.ManagedFile) []fsm.ManagedFile {
 	want, seen := v.wantedNodeFiles(h), h.NodeSeen()
-	return filter(parts, func(part fsm.ManagedFile) bool {
-		return (seen.Files[part] != want[part] || slices.Contains(seen.Exposed, part)) && (want[part] != "" || !slices.Contains(fsm.ControlPlaneFiles, part))
+	return filter(files, func(file fsm.ManagedFile) bool {
+		return (seen.Files[file] != want[file] || slices.Contains(seen.Exposed, file)) && (want[file] != "" || !slices.Contains(fsm.ControlPlaneFiles, file))
 	})
 }
 
@@ -98,8 +98,8 @@ func (v *view) findNodeCertificateFault(h *fsm.Host) string {
 	case !claimed:
 		return "its claim is gone"
 	}
-	if parts := v.wrongNodeFiles(h, fsm.NodeTrust); len(parts) > 0 {
-		return "missing or changed: " + join(parts)
+	if files := v.wrongNodeFiles(h, fsm.NodeTrust); len(files) > 0 {
+		return "missing or changed: " + join(files)
 	}
 	for _, leaf := range v.fleet.Leaves(render.NodeOf(h)) {
 		want := fsm.Certificate{Issuer: v.fleet.Issuer(leaf), Subject: leaf.Subject(), Names: leaf.Names}
@@ -158,33 +158,33 @@ func (v *view) needsSettingsToPull(h *fsm.Host) bool {
 }
 
 func (v *view) missingUnits(h *fsm.Host) []fsm.ManagedFile {
-	return slices.DeleteFunc([]fsm.ManagedFile{fsm.FileContainerdSettings, fsm.FileKubeletUnit}, func(part fsm.ManagedFile) bool { return h.NodeSeen().Files[part] != "" })
+	return slices.DeleteFunc([]fsm.ManagedFile{fsm.FileContainerdSettings, fsm.FileKubeletUnit}, func(file fsm.ManagedFile) bool { return h.NodeSeen().Files[file] != "" })
 }
 
-func isRoute(part fsm.ManagedFile) bool { return slices.Contains(fsm.Routes, part) }
+func isRoute(file fsm.ManagedFile) bool { return slices.Contains(fsm.Routes, file) }
 
-// harmlessFiles returns the wrong parts that can be put right with no restart.
+// harmlessFiles returns the wrong files that can be put right with no restart.
 // What would change a running service arrives with its restart: on disk any
-// sooner, a bad edit would fell each node at its next reboot.
+// sooner, a bad edit would take each node down at its next reboot.
 func (v *view) harmlessFiles(h *fsm.Host) []fsm.ManagedFile {
 	if !h.Node.Started {
 		return v.wrongNodeFiles(h, fsm.NodeSetup)
 	}
 	seen, want := h.NodeSeen(), v.wantedNodeFiles(h)
-	return slices.DeleteFunc(v.wrongNodeFiles(h, append(slices.Clone(fsm.NodeSetup), fsm.FileKubeletSettings)), func(part fsm.ManagedFile) bool {
-		if part == fsm.FileShim {
+	return slices.DeleteFunc(v.wrongNodeFiles(h, append(slices.Clone(fsm.NodeSetup), fsm.FileKubeletSettings)), func(file fsm.ManagedFile) bool {
+		if file == fsm.FileShim {
 			// A containerd cannot start pods with the shim of a later release.
-			part = fsm.FileContainerd
+			file = fsm.FileContainerd
 		}
 		return slices.ContainsFunc([]fsm.Service{fsm.Containerd, fsm.Kubelet}, func(service fsm.Service) bool {
-			return slices.Contains(service.Files(), part) && seen.Services[service].Loaded[part] != want[part]
+			return slices.Contains(service.Files(), file) && seen.Services[service].Loaded[file] != want[file]
 		})
 	})
 }
 
 // isNodeInstalled reports whether the node has all that needs no restart, routes aside.
 func (v *view) isNodeInstalled(h *fsm.Host) bool {
-	return v.isCertified(h) && !slices.ContainsFunc(v.harmlessFiles(h), func(part fsm.ManagedFile) bool { return !isRoute(part) })
+	return v.isCertified(h) && !slices.ContainsFunc(v.harmlessFiles(h), func(file fsm.ManagedFile) bool { return !isRoute(file) })
 }
 
 func (v *view) hasImages(h *fsm.Host) bool {
@@ -197,12 +197,12 @@ func routeNodes(v *view, d *decision) {
 		if !v.canActOnNode(h) || !h.Node.Started || h.Condemned || evicted(h) && h.NodeDeparting() || v.wantedNodeFiles(h) == nil || !h.Observation.ClaimsNode() {
 			continue
 		}
-		if parts := v.wrongNodeFiles(h, fsm.Routes); len(parts) > 0 && h.NodeSeen().Files[fsm.FileHostSetup] != "" {
+		if files := v.wrongNodeFiles(h, fsm.Routes); len(files) > 0 && h.NodeSeen().Files[fsm.FileHostSetup] != "" {
 			why := "the nodes have changed"
-			if slices.Contains(parts, fsm.FileBackends) {
+			if slices.Contains(files, fsm.FileBackends) {
 				why = "the control planes have changed"
 			}
-			d.start(fsm.Action{Verb: fsm.Route, Host: h.ID, Files: parts, Why: why})
+			d.start(fsm.Action{Verb: fsm.Route, Host: h.ID, Files: files, Why: why})
 		}
 	}
 }

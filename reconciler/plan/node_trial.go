@@ -109,9 +109,9 @@ func (v *view) behindNode(h, earlier *fsm.Host) *obstacle {
 	return v.haltedByNode(h, earlier)
 }
 
-func (v *view) haltedByNode(h, casualty *fsm.Host) *obstacle {
-	name, message := casualty.ID.Name, casualty.ID.Name+" has not been healthy since its restart"
-	if diagnosis := v.diagnoseNode(casualty); diagnosis != "" {
+func (v *view) haltedByNode(h, failed *fsm.Host) *obstacle {
+	name, message := failed.ID.Name, failed.ID.Name+" has not been healthy since its restart"
+	if diagnosis := v.diagnoseNode(failed); diagnosis != "" {
 		message += ": " + diagnosis
 	}
 	return blocked(h.ID, reasonRollHalted, message, "revert the edit; or if the fault is "+name+"'s own, apply the fix of its block, or remove it from the file")

@@ -8,8 +8,8 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// reportUnhealthyNodes holds the readiness gates. Each that stays shut past policy.readyTimeout
-// becomes a block; those behind it only wait.
+// reportUnhealthyNodes waits for each node to be ready. After policy.readyTimeout that becomes a block,
+// unless the node only waits for something else, such as etcd.
 func reportUnhealthyNodes(v *view, d *decision) {
 	if v.Phase != fsm.Kept {
 		return
@@ -17,7 +17,7 @@ func reportUnhealthyNodes(v *view, d *decision) {
 	reportExternalEtcd(v, d)
 	for _, h := range v.nodes {
 		switch {
-		case h.Maintenance == fsm.Drained && !h.Departing(), h.Busy > 0 || v.isTaken(h.ID) || h.NeedsObservation():
+		case restsInMaintenance(h), !v.isIdle(h) || h.NeedsObservation():
 		case h.NodeDeparting():
 			if h.Node.Listed && !d.explained[h.ID] {
 				d.waitBehind(h.ID, "its turn to leave")

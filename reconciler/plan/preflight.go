@@ -25,7 +25,7 @@ func (v *view) checkNotSuperseded() (found *obstacle) {
 	return found
 }
 
-// checkHosts reports what speaks against acting on each host.
+// checkHosts reports what prevents actions on each host.
 func checkHosts(v *view, d *decision) {
 	for _, h := range v.Hosts {
 		if h.NeedsObservation() && h.Busy == 0 {
@@ -48,12 +48,10 @@ func checkHosts(v *view, d *decision) {
 
 func (v *view) mayBeRebooting(h *fsm.Host) bool { return v.downForReboot(h) || v.awayAfterTask(h) }
 
-func restsInMaintenance(h *fsm.Host) bool { return h.Maintenance == fsm.Drained && !h.Departing() }
-
 // preflight is the verdict on one host's last observation. It does not depend on what the rules decide.
 type preflight struct {
 	*view
-	// member and node say that nothing speaks against acting on that machine of the host.
+	// member and node say that nothing prevents actions on that machine of the host.
 	member, node bool
 	// tasks says that tasks may run on it, and beforeInstall that some must before anything is installed.
 	tasks, beforeInstall bool
@@ -86,7 +84,7 @@ func (p *preflight) run(h *fsm.Host) {
 		p.found = p.checkTwins(h)
 	}
 	if usable && p.found == nil && p.passes(h, p.checkSystem) {
-		// What speaks against one of its machines leaves the other to be repaired.
+		// A finding about one of its machines leaves the other to be repaired.
 		p.member = p.HasMember(h) && (!h.Member.Wanted && !p.InCluster(h) || p.passes(h, p.checkMember))
 		p.node = h.HasNode() && (!h.Node.Wanted || p.passes(h, p.checkNode))
 		p.holdForTasks(h)
@@ -136,25 +134,6 @@ func (v *view) movedAheadOfMember(h *fsm.Host) bool {
 	}
 	twins := v.Twins(h)
 	return len(twins) == 1 && v.InCluster(twins[0]) && twins[0].Busy == 0
-}
-
-// checkNotNeeded blocks a drained host if the cluster waits for it.
-func (v *view) checkNotNeeded(h *fsm.Host) *obstacle {
-	switch fix := uncordonCommand(h); {
-	case h.Member.Wanted && !h.Member.Voter, h.Node.Wanted && !h.Node.Started:
-		return blocked(h.ID, reasonInMaintenance, "it has yet to join, and is in maintenance", fix)
-	case h.Member.GivenUp:
-		return blocked(h.ID, reasonInMaintenance, "its data has been given up, and it is in maintenance", fix)
-	case h.Node.Wanted && h.HasControlPlane() != h.WantsControlPlane():
-		return blocked(h.ID, reasonInMaintenance, "its roles have changed, and it is in maintenance", fix)
-	case h.Member.Wanted && !v.anyServing():
-		return blocked(h.ID, reasonInMaintenance, "no member is seen serving, and it is in maintenance", fix)
-	case h.Member.Wanted && !slices.ContainsFunc(v.members, v.isStayingMember) && slices.ContainsFunc(v.membersWhere(v.InCluster), (*fsm.Host).MemberDeparting):
-		return blocked(h.ID, reasonInMaintenance, "it is to take over from a member that leaves, and is in maintenance", fix)
-	case h.WantsControlPlane() && !v.anyAPIServes():
-		return blocked(h.ID, reasonInMaintenance, "no API server is seen serving, and it is in maintenance", fix)
-	}
-	return nil
 }
 
 // checkIdentity blocks a host unless the last observation found the machine that is meant, and free for us to use.
@@ -214,22 +193,6 @@ func (p *preflight) checkSystem(h *fsm.Host) {
 	}
 }
 
-func (p *preflight) checkMember(h *fsm.Host) {
-	found := h.Observation.Preflight
-	p.checkPorts(h, found.BusyPorts)
-	// These are reasons not to join, and no reason to leave a member unrepaired or a restore half done.
-	if restoring := p.Restore != nil && p.Restore.Committed && p.IsFounder(h); p.DataOn(h) != fsm.OwnData && !restoring {
-		if found.LowDisk {
-			p.block(h.ID, reasonLowDisk, "the filesystem of "+p.DataDir(h)+" has less than 1 GiB free", "make room there")
-		}
-		p.checkClock(h)
-		if found.LacksAddress {
-			p.blockOnAddress(h)
-		}
-	}
-	p.checkData(h)
-}
-
 func (p *preflight) checkPorts(h *fsm.Host, busy []int) {
 	var ports []string
 	for _, port := range busy {
@@ -256,68 +219,4 @@ func (p *preflight) checkClock(h *fsm.Host) {
 func (p *preflight) blockOnAddress(h *fsm.Host) {
 	p.block(h.ID, reasonAddressMissing, "it does not have, or cannot resolve, the address "+h.ID.Address,
 		"set the node's internalAddress to one that the host has")
-}
-
-func (p *preflight) checkData(h *fsm.Host) {
-	seen, dir := h.Observation, p.DataDir(h)
-	const fix = "reckon touches only what it made: move that out of the way, or use another host"
-	moveAway := "to have it join afresh, " + p.rejoinCommand(h)
-	switch status := p.DataOn(h); {
-	case status == fsm.HiddenData:
-		p.block(h.ID, reasonFilesystemChanged,
-			fmt.Sprintf("%s is empty and lies on %s, not on %s where the member's data was", dir, seen.Filesystem, h.Member.Filesystem),
-			"mount the volume; if it is gone for good: reckon trust "+h.ID.Name)
-	case h.Member.Touched && (p.Restore != nil || p.Etcd.Awaited):
-		// Whatever lies there is about to be set aside.
-	case status == fsm.ForeignData && seen.Data.Member == 0:
-		p.block(h.ID, reasonForeignEtcd, "the write-ahead log in "+dir+" is unreadable", moveAway)
-	case status == fsm.ForeignData:
-		message := fmt.Sprintf("%s holds the data of member %s of etcd cluster %s", dir, seen.Data.Member, seen.Data.Cluster)
-		if p.InCluster(h) {
-			p.block(h.ID, reasonForeignEtcd, message+", not its own, as after a restore by hand or a copy from another host", moveAway)
-		} else {
-			p.block(h.ID, reasonForeignEtcd, message, fix+adoptionHint(!p.Etcd.Formed()))
-		}
-	case h.Member.Touched || status != fsm.NoData:
-	case seen.HasUnit:
-		p.block(h.ID, reasonForeignEtcd, "it already has an etcd unit", fix+adoptionHint(!p.Etcd.Formed()))
-	case seen.Files[fsm.FileCA] != "" || seen.Files[fsm.FileCAKey] != "":
-		p.block(h.ID, reasonForeignEtcd, "it already has a CA in /etc/etcd/pki", fix)
-	case seen.Preflight.Occupied:
-		p.block(h.ID, reasonForeignEtcd, dir+" is not empty", fix)
-	}
-}
-
-// checkFirstAction holds back the first action on a host. Before a cluster exists there is none until all of its
-// core have passed preflight, so that a mistake in the file or on one of those hosts leaves every host as it was.
-func (v *view) checkFirstAction(h *fsm.Host) *obstacle {
-	unfit := func(other *fsm.Host) bool { return !v.passedMemberPreflight(other) || v.wantedFiles(other) == nil }
-	if v.spec.Etcd.External != nil {
-		unfit = func(other *fsm.Host) bool { return !v.passedNodePreflight(other) || v.wantedNodeFiles(other) == nil }
-	}
-	return v.checkFirstActionAmong(h, unfit, func(*fsm.Host) bool { return true })
-}
-
-// checkFirstActionAmong is given what makes a host of the core unfit, and which of them are about to be claimed.
-func (v *view) checkFirstActionAmong(h *fsm.Host, unfit, claimable func(*fsm.Host) bool) *obstacle {
-	if h.Touched() || v.Etcd.Founding != nil || v.Restore != nil {
-		return nil
-	}
-	core := v.wantedMembers()
-	if v.spec.Etcd.External != nil {
-		core = filter(v.controlPlanes, (*fsm.Host).WantsControlPlane)
-		if slices.ContainsFunc(v.nodes, func(other *fsm.Host) bool { return other.Node.Listed }) {
-			return nil
-		}
-	}
-	if len(core) == 0 || slices.ContainsFunc(core, func(other *fsm.Host) bool { return unfit(other) || !other.Touched() && !other.Known() }) {
-		return waitingBehind(h.ID, "every host to pass preflight")
-	}
-	// Two daemons that are given the same bare hosts agree on which to claim
-	// first, so one gets them all where each might have got some.
-	first := slices.MinFunc(core, func(a, b *fsm.Host) int { return strings.Compare(a.MachineID, b.MachineID) })
-	if h != first && first.Observation.Claim == nil && claimable(first) {
-		return waitingBehind(h.ID, first.ID.Name+" to be claimed")
-	}
-	return nil
 }

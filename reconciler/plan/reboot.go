@@ -24,7 +24,7 @@ func (v *view) rebootInDoubt(h *fsm.Host) bool {
 func rebootHosts(v *view, d *decision) {
 	due := filter(v.Hosts, func(h *fsm.Host) bool { return h.Reboot != nil && !h.Departing() || v.rebootInDoubt(h) })
 	slices.SortStableFunc(due, func(a, b *fsm.Host) int {
-		return cmp.Or(firstIf(a.Rebooting(), b.Rebooting()), firstIf(v.outOfService(a), v.outOfService(b)), firstIf(!a.Leads(), !b.Leads()))
+		return cmp.Or(firstIf(a.Rebooting(), b.Rebooting()), firstIf(v.outOfService(a), v.outOfService(b)), leaderLast(a, b))
 	})
 	var first *fsm.Host
 	for _, h := range due {
@@ -48,7 +48,7 @@ func rebootHosts(v *view, d *decision) {
 		case len(v.Twins(h)) > 0 && !v.rebootInDoubt(h):
 			// The gates know its member and its node under the other name.
 			d.waitBehind(h.ID, "its host to have one name and address, before its reboot")
-		case h.Known() && v.isIdle(h) && h.Observation.Claim != nil && !v.ClaimedByOther(h):
+		case v.isFreeToUse(h) && h.Observation.Claim != nil:
 			rebootHost(v, d, h)
 		case h.Maintenance == fsm.Drained && !h.NeedsObservation() && !h.Identified():
 			// Nothing else says what is wrong with a host in maintenance.

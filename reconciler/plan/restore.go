@@ -22,8 +22,8 @@ func prepareRestore(v *view, d *decision) {
 		case h.Observation.ClaimsMember() && h.Observation.HasSetup() && h.Observation.Files[fsm.FileEtcdutl] == v.wantedFiles(h)[fsm.FileEtcdutl]:
 			d.start(fsm.Action{Verb: fsm.PrepareRestore, Host: h.ID, Why: "it is to hold " + v.Restore.Snapshot})
 		case v.wantedFiles(h) != nil && h.Observation.ClaimsMember():
-			parts := filter(v.wrongFiles(h), func(part fsm.ManagedFile) bool { return part == fsm.FileEtcdutl || h.Observation.Files[part] == "" })
-			d.start(fsm.Action{Verb: fsm.Install, Host: h.ID, Files: parts, Release: v.etcdRelease(h), Why: "missing or changed: " + join(parts)})
+			files := filter(v.wrongFiles(h), func(file fsm.ManagedFile) bool { return file == fsm.FileEtcdutl || h.Observation.Files[file] == "" })
+			d.start(fsm.Action{Verb: fsm.Install, Host: h.ID, Files: files, Release: v.etcdRelease(h), Why: "missing or changed: " + join(files)})
 		default:
 			d.waitBehind(h.ID, "etcd's release and the CA")
 		}
@@ -50,7 +50,7 @@ func commitRestore(v *view, d *decision) {
 		founder := slices.Contains(v.Restore.Founding.Founders, h.ID)
 		return !h.Known() || !v.isIdle(h) || founder && (!v.passedMemberPreflight(h) || !v.isPreparedForRestore(h))
 	})
-	givers := v.membersWhere(func(h *fsm.Host) bool {
+	snapshotHosts := v.membersWhere(func(h *fsm.Host) bool {
 		return v.canActOn(h) && v.Serving(h) && v.Attempt(h.ID, fsm.Snapshot).Last == nil
 	})
 	switch {
@@ -58,8 +58,8 @@ func commitRestore(v *view, d *decision) {
 		d.waitBehind(cluster, names(unready)+" to be ready for the restore, which has stopped nothing yet")
 	case slices.ContainsFunc(v.Open, func(open fsm.OpenAction) bool { return open.Verb != fsm.Backup }):
 		d.waitBehind(cluster, "the actions under way to end")
-	case !v.Restore.Saved && len(givers) > 0:
-		d.start(fsm.Action{Verb: fsm.Snapshot, Host: givers[0].ID, Why: "etcd's data is about to be replaced"})
+	case !v.Restore.Saved && len(snapshotHosts) > 0:
+		d.start(fsm.Action{Verb: fsm.Snapshot, Host: snapshotHosts[0].ID, Why: "etcd's data is about to be replaced"})
 	default:
 		d.start(fsm.Action{Verb: fsm.CommitRestore, Why: "every member's new data is in place; from here on, etcd and the API are down until it is in use"})
 	}
@@ -81,14 +81,14 @@ func stopForRestore(v *view, d *decision) {
 		return
 	}
 	haltStrayControlPlanes(v, d)
-	astray := filter(v.hostsOf(v.Restore.Stopping), func(h *fsm.Host) bool { return h.Node.Astray })
+	stray := filter(v.hostsOf(v.Restore.Stopping), func(h *fsm.Host) bool { return h.Node.Astray })
 	for _, h := range v.membersWhere(v.holdsOldData) {
 		switch {
-		case !h.Known() || !v.isIdle(h) || v.ClaimedByOther(h) || !h.Observation.ClaimsMember():
+		case !v.isFreeToUse(h) || !h.Observation.ClaimsMember():
 		case !v.IsFounder(h) && slices.ContainsFunc(v.Twins(h), v.IsFounder):
 			// An edit has given a restored member's machine another name or address, and the data there is that member's.
-		case len(astray) > 0:
-			d.waitBehind(h.ID, "the control plane of "+names(astray)+" to stop")
+		case len(stray) > 0:
+			d.waitBehind(h.ID, "the control plane of "+names(stray)+" to stop")
 		default:
 			d.start(fsm.Action{Verb: fsm.SetAside, Host: h.ID, Why: "it holds data from before the restore"})
 		}
@@ -100,7 +100,7 @@ func restoreMembers(v *view, d *decision) {
 	if !v.Restore.Committed || v.Etcd.Formed() {
 		return
 	}
-	// One that was vouched to be off, and is back, is stopped like the others.
+	// One that an operator declared to be off, and is back, is stopped like the others.
 	back := filter(v.hostsOf(v.Restore.Returned), func(h *fsm.Host) bool {
 		return h.Observation != nil && h.Observation.Claim != nil && !v.ClaimedByOther(h) && len(v.Twins(h)) == 0
 	})
@@ -152,7 +152,7 @@ func haltStrayControlPlanes(v *view, d *decision) {
 	lingering := v.Restore == nil && v.isUnderWay(fsm.SetAside) || slices.ContainsFunc(v.members, func(h *fsm.Host) bool { return h.Member.GivenUp && h.NeedsObservation() })
 	for _, h := range v.nodes {
 		switch {
-		case !h.Node.Astray || !h.Known() || !v.isIdle(h) || h.Condemned || v.ClaimedByOther(h) || !h.Observation.ClaimsNode():
+		case !h.Node.Astray || !v.isFreeToUse(h) || h.Condemned || !h.Observation.ClaimsNode():
 		case lingering:
 			d.waitBehind(h.ID, "the data that was given up to be set aside")
 		default:

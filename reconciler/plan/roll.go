@@ -24,7 +24,7 @@ func restartOutdatedMember(v *view, d *decision) {
 			firstIf(!v.MemberHealthy(a), !v.MemberHealthy(b)),
 			// A block stays with one host, whoever leads meanwhile.
 			firstIf(halted(a), halted(b)),
-			firstIf(!a.Leads(), !b.Leads()))
+			leaderLast(a, b))
 	})
 	for i, h := range due {
 		switch {
@@ -46,8 +46,8 @@ func (v *view) reasonToRestart(h *fsm.Host) string {
 	if h.Member.Unmoved {
 		return "it is to move to reckon's layout"
 	}
-	if parts := v.outdatedFiles(h); len(parts) > 0 {
-		return "it runs with an outdated " + join(parts)
+	if files := v.outdatedFiles(h); len(files) > 0 {
+		return "it runs with an outdated " + join(files)
 	}
 	// Once only, and never while it is still starting: a large database takes its time.
 	hung := v.passedMemberPreflight(h) && h.Member.State == fsm.Degraded && h.Observation.Process.Ready && h.Observation.Answer == nil && !h.Member.Disrupted

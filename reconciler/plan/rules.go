@@ -43,7 +43,7 @@ func (v *view) ifKubernetes(rules []rule) []rule {
 var hostRules = []rule{
 	checkHosts,
 	claimAdoptedHosts,
-	prepareHosts,
+	runBeforeInstallTasks,
 	reportHeldTasks,
 	cleanDepartedNodes,
 	cleanDepartedHosts,
@@ -64,7 +64,7 @@ var etcdRules = []rule{
 	promoteLearner,
 	removeStalledLearner,
 	addLearner,
-	finishDrains,
+	runTasksAfterDrain,
 	removeLiveMember,
 	compactHistory,
 	beginMaintenance,
@@ -74,7 +74,7 @@ var etcdRules = []rule{
 	reportUnhealthyMembers,
 }
 
-// nodeRules come after those, since Kubernetes stands on etcd: repair, then grow, then shrink, then change.
+// nodeRules follow etcdRules, since Kubernetes needs etcd. They are in priority order: repair, then grow, then shrink, then change.
 var nodeRules = []rule{
 	haltStrayControlPlanes,
 	prepareKubernetes,
@@ -109,10 +109,10 @@ var upkeepRules = []rule{
 	reportFullDisks,
 }
 
-// restoreRules take the place of all others. Nothing stops before every member's new data is in place.
+// restoreRules replace all others during a restore. Nothing stops before every member's new data is in place.
 var restoreRules = []rule{
 	checkHosts,
-	prepareHosts,
+	runBeforeInstallTasks,
 	reportHeldTasks,
 	prepareCluster,
 	updateAliases,
@@ -126,7 +126,7 @@ var restoreRules = []rule{
 	reportFullDisks,
 }
 
-// disputeRules do so while members contradict each other or the log. They keep the hosts going, and leave etcd as it is.
+// disputeRules replace all others while members contradict each other or the log. They maintain the hosts, and leave etcd as it is.
 var disputeRules = []rule{
 	checkHosts,
 	reportDispute,
@@ -136,7 +136,7 @@ var disputeRules = []rule{
 	reportFullDisks,
 }
 
-// disputeNodeRules follow those, and write nothing to the API.
+// disputeNodeRules follow disputeRules, and write nothing to the API.
 var disputeNodeRules = []rule{
 	prepareKubernetes,
 	certifyNodes,
@@ -144,14 +144,14 @@ var disputeNodeRules = []rule{
 	startBrokenServices,
 }
 
-// expiryRules do so once etcd's CA has expired. No member can be asked, and whatever restarted could not connect again.
+// expiryRules replace all others once etcd's CA has expired. No member can be asked, and whatever restarted could not connect again.
 var expiryRules = []rule{
 	checkHosts,
 	replaceExpiredAuthorities,
 	reportFullDisks,
 }
 
-// kubernetesExpiryRules follow those of etcd once the CA of Kubernetes has expired, and leave the nodes as they are.
+// kubernetesExpiryRules follow etcdRules once the CA of Kubernetes has expired, and leave the nodes as they are.
 var kubernetesExpiryRules = []rule{
 	replaceExpiredAuthorities,
 	watchTrials,
@@ -161,7 +161,7 @@ var kubernetesExpiryRules = []rule{
 	reportFullDisks,
 }
 
-// adoptionRules take the place of all others too. They change nothing that runs.
+// adoptionRules replace all others while a cluster is being adopted. They change nothing that runs.
 var adoptionRules = []rule{
 	checkHosts,
 	claimAdoptedHosts,

@@ -12,7 +12,7 @@ func (v *view) etcdRelease(h *fsm.Host) fsm.ReleaseID {
 	return fsm.ReleaseID{Project: fsm.ProjectEtcd, Version: v.spec.Etcd.Version, Arch: h.Observation.Arch}
 }
 
-// wantedFiles returns what the host's parts should hold, or nil while that is not known.
+// wantedFiles returns what the host's files should hold, or nil while that is not known.
 func (v *view) wantedFiles(h *fsm.Host) fsm.Digests {
 	if h.Observation == nil || v.Etcd.Authority == nil || v.Releases[v.etcdRelease(h)] == nil {
 		return nil
@@ -73,9 +73,9 @@ func (v *view) certificateFault(h *fsm.Host) string {
 	if !seen.ClaimsMember() {
 		return "its claim is gone"
 	}
-	for _, part := range []fsm.ManagedFile{fsm.FileCA, fsm.FileCAKey} {
-		if seen.Files[part] != ca[part] || slices.Contains(seen.Exposed, part) {
-			return string(part) + " is not as it should be"
+	for _, file := range []fsm.ManagedFile{fsm.FileCA, fsm.FileCAKey} {
+		if seen.Files[file] != ca[file] || slices.Contains(seen.Exposed, file) {
+			return string(file) + " is not as it should be"
 		}
 	}
 	for _, leaf := range fsm.Leaves {
@@ -114,19 +114,19 @@ func installMembers(v *view, d *decision) {
 		if !v.canActOn(h) || !v.mustKeepRunning(h) || v.wantedFiles(h) == nil || !h.Observation.HasCertificates() || !h.Observation.ClaimsMember() || v.canStartUnchanged(h) {
 			continue
 		}
-		parts := v.wrongFiles(h)
+		files := v.wrongFiles(h)
 		if runsSteadily(h) {
 			// What would change a running member arrives with its restart. On disk
-			// any sooner, a bad edit would fell each member at its next reboot.
+			// any sooner, a bad edit would take each member down at its next reboot.
 			outdated := v.outdatedFiles(h)
-			parts = slices.DeleteFunc(parts, func(part fsm.ManagedFile) bool { return slices.Contains(outdated, part) })
+			files = slices.DeleteFunc(files, func(file fsm.ManagedFile) bool { return slices.Contains(outdated, file) })
 		}
-		action := fsm.Action{Verb: fsm.Install, Host: h.ID, Files: parts, Release: v.etcdRelease(h)}
+		action := fsm.Action{Verb: fsm.Install, Host: h.ID, Files: files, Release: v.etcdRelease(h)}
 		switch {
-		case len(parts) == len(fsm.Setup):
+		case len(files) == len(fsm.Setup):
 			action.Why = "etcd is not installed"
-		case len(parts) > 0:
-			action.Why = "missing or changed: " + join(parts)
+		case len(files) > 0:
+			action.Why = "missing or changed: " + join(files)
 		case !h.Observation.Enabled:
 			action.Why = "the unit is not enabled"
 		default:
@@ -136,15 +136,15 @@ func installMembers(v *view, d *decision) {
 	}
 }
 
-// wrongFiles returns the parts of the setup that are not on disk as they should be.
+// wrongFiles returns the files of the setup that are not on disk as they should be.
 func (v *view) wrongFiles(h *fsm.Host) []fsm.ManagedFile {
 	want := v.wantedFiles(h)
-	return slices.DeleteFunc(slices.Clone(fsm.Setup), func(part fsm.ManagedFile) bool {
-		return h.Observation.Files[part] == want[part] && !slices.Contains(h.Observation.Exposed, part)
+	return slices.DeleteFunc(slices.Clone(fsm.Setup), func(file fsm.ManagedFile) bool {
+		return h.Observation.Files[file] == want[file] && !slices.Contains(h.Observation.Exposed, file)
 	})
 }
 
-// outdatedFiles returns the parts that the running process should load afresh.
+// outdatedFiles returns the files that the running process should load afresh.
 func (v *view) outdatedFiles(h *fsm.Host) []fsm.ManagedFile {
 	return h.Observation.Process.Loaded.Differing(v.wantedFiles(h), fsm.Loaded)
 }
@@ -155,7 +155,7 @@ func (v *view) isInstalled(h *fsm.Host) bool {
 }
 
 // canStartUnchanged reports whether a stopped member still has the files that it
-// last served with. Those are the surest way back; any change comes afterwards,
+// last served with. Those are the most likely to work; any change comes afterwards,
 // through the gate.
 func (v *view) canStartUnchanged(h *fsm.Host) bool {
 	seen := h.Observation

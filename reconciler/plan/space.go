@@ -74,11 +74,6 @@ func (v *view) membersWithAlarm(alarm fsm.Alarm) []*fsm.Host {
 	return v.membersWhere(func(h *fsm.Host) bool { return v.Serving(h) && hasAlarm(h, alarm) })
 }
 
-// leaderLast returns the member to take next, so that leadership moves once.
-func leaderLast(hosts []*fsm.Host) *fsm.Host {
-	return slices.MinFunc(hosts, func(a, b *fsm.Host) int { return firstIf(!a.Leads(), !b.Leads()) })
-}
-
 // recoverSpace compacts, defragments and disarms. The recent history goes only if that has made no room. If there is still none, it says so and stops.
 func recoverSpace(v *view, d *decision) {
 	alarmed := v.membersWithAlarm(fsm.NoSpace)
@@ -96,10 +91,10 @@ func recoverSpace(v *view, d *decision) {
 		return
 	}
 	compacted := v.Etcd.Compacted
-	owing := v.membersWhere(func(h *fsm.Host) bool {
+	fragmented := v.membersWhere(func(h *fsm.Host) bool {
 		return v.Live(h) && v.passedMemberPreflight(h) && h.Member.Defragmented.Before(compacted)
 	})
-	unrepaired := v.membersWhere(func(h *fsm.Host) bool { return h.Member.ID != 0 && h.Member.Defragmented.Before(compacted) })
+	skipped := v.membersWhere(func(h *fsm.Host) bool { return h.Member.ID != 0 && h.Member.Defragmented.Before(compacted) })
 	full := v.membersWhere(func(h *fsm.Host) bool { return v.Serving(h) && h.Observation.Answer.Full })
 	// An observation judges a database by the file's quota, and etcd by the one that it started with.
 	outdated := v.membersWhere(func(h *fsm.Host) bool {
@@ -114,8 +109,8 @@ func recoverSpace(v *view, d *decision) {
 	// Clients may fill the database again before an observation has seen it without the alarm.
 	case compacted.IsZero(), disarmed && len(full) > 0:
 		compact(v, d, able, true, "etcd has raised NOSPACE; the older history goes")
-	case len(owing) > 0:
-		defragmentMember(v, d, leaderLast(owing), "etcd has raised NOSPACE, and has been compacted")
+	case len(fragmented) > 0:
+		defragmentMember(v, d, slices.MinFunc(fragmented, leaderLast), "etcd has raised NOSPACE, and has been compacted")
 	case len(full) > 0 && v.Etcd.Compaction.KeptRecent:
 		compact(v, d, able, false, "etcd has raised NOSPACE, and the older history has not made room; the rest goes")
 	case len(full) > 0:
@@ -126,8 +121,8 @@ func recoverSpace(v *view, d *decision) {
 	case disarmed && len(outdated) > 0:
 		d.block(cluster, reasonEtcdAlarm, "etcd refuses writes, and raises NOSPACE again for the old quota of "+names(outdated)+", which is leaving and is not restarted",
 			"see what keeps that from leaving, or put it back in the file")
-	case disarmed && len(unrepaired) > 0:
-		d.block(cluster, reasonEtcdAlarm, "etcd refuses writes, and raises NOSPACE again while "+names(unrepaired)+" cannot be defragmented", "bring that back, or uncordon it")
+	case disarmed && len(skipped) > 0:
+		d.block(cluster, reasonEtcdAlarm, "etcd refuses writes, and raises NOSPACE again while "+names(skipped)+" cannot be defragmented", "bring that back, or uncordon it")
 	default:
 		d.start(fsm.Action{Verb: fsm.Disarm, Host: able[0].ID, Why: "every member has room again"})
 	}
@@ -141,11 +136,11 @@ func defragmentMembers(v *view, d *decision) {
 	for _, h := range v.members {
 		d.wakeAt(h.Member.Defragmented.Add(defragmentInterval))
 	}
-	worthIt := v.membersWhere(func(h *fsm.Host) bool {
+	due := v.membersWhere(func(h *fsm.Host) bool {
 		return v.isUp(h) && len(h.Observation.Answer.Alarms) == 0 && v.worthDefragmenting(h)
 	})
-	if len(worthIt) > 0 {
-		defragmentMember(v, d, leaderLast(worthIt), "much of its database is free room")
+	if len(due) > 0 {
+		defragmentMember(v, d, slices.MinFunc(due, leaderLast), "much of its database is free room")
 	}
 }
 

@@ -60,7 +60,7 @@ func (d *decision) start(action fsm.Action) {
 	d.taken[action.Host], d.taken[action.Runner()], d.explained[action.Host] = true, true, true
 }
 
-// isLocalToWorker reports whether an action takes nothing out of service, and needs no fresh news of another worker.
+// isLocalToWorker reports whether an action takes nothing out of service, and needs no fresh observation of another worker.
 // Routes may then be one round old, which the next round repairs.
 func (v *view) isLocalToWorker(action fsm.Action) bool {
 	if action.Task != nil {

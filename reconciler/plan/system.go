@@ -15,8 +15,8 @@ func configureSystem(v *view, d *decision) {
 	if v.Kubernetes.Keys == nil || v.isUnderWay(fsm.Configure) || v.isUnderWay(fsm.BindAdmins) || system == nil || v.Kubernetes.Stale {
 		return
 	}
-	parts := system.Files.Differing(v.fleet.System(), fsm.SystemFiles)
-	if len(parts) == 0 {
+	files := system.Files.Differing(v.fleet.System(), fsm.SystemFiles)
+	if len(files) == 0 {
 		return
 	}
 	able := filter(v.controlPlanes, func(h *fsm.Host) bool {
@@ -32,7 +32,7 @@ func configureSystem(v *view, d *decision) {
 	})
 	switch {
 	case v.hasUnmovedNodes():
-		// kube-proxy is about to be sent the way that only a moved node has.
+		// kube-proxy is about to be given an API endpoint that only a node in reckon's layout has.
 		d.waitBehind(cluster, "every adopted node to be in reckon's layout")
 	case len(system.Files) > 0 && (behind || v.etcdIsChanging()):
 		d.waitBehind(cluster, "the control planes to be up to date")
@@ -44,7 +44,7 @@ func configureSystem(v *view, d *decision) {
 		}
 	case len(system.Files) == 0 || !d.stoppedBy(v.checkFileSettled(able[0].ID)):
 		h := v.leastFailed(able, fsm.Configure)
-		d.start(fsm.Action{Verb: fsm.Configure, Host: h.ID, Files: parts, Through: []fsm.HostID{h.ID}, Why: "missing or changed: " + join(parts)})
+		d.start(fsm.Action{Verb: fsm.Configure, Host: h.ID, Files: files, Through: []fsm.HostID{h.ID}, Why: "missing or changed: " + join(files)})
 	}
 }
 
@@ -92,17 +92,17 @@ func reportRollouts(v *view, d *decision) {
 	if len(asked) == 0 || system == nil || v.Kubernetes.Stale {
 		return
 	}
-	for _, part := range slices.Sorted(maps.Keys(system.Rollouts)) {
+	for _, file := range slices.Sorted(maps.Keys(system.Rollouts)) {
 		// A node that has only just come or been restarted has had no time to start its pod.
-		since, trouble := v.Kubernetes.Advanced[part], system.Rollouts[part].Trouble
+		since, trouble := v.Kubernetes.Advanced[file], system.Rollouts[file].Trouble
 		for _, h := range v.nodes {
 			if h.Node.State == fsm.Healthy && h.Node.Since.After(since) {
 				since = h.Node.Since
 			}
 		}
 		switch {
-		case d.stoppedBy(v.untilRolledOut(since.Add(v.spec.Policy.ReadyTimeout.Duration), string(part)+" to be rolled out", asked[0].ID)):
-		case part == fsm.FileCoreDNS:
+		case d.stoppedBy(v.untilRolledOut(since.Add(v.spec.Policy.ReadyTimeout.Duration), string(file)+" to be rolled out", asked[0].ID)):
+		case file == fsm.FileCoreDNS:
 			d.block(cluster, reasonDNSNotReady, "CoreDNS is not rolled out: "+trouble, dnsFix(trouble))
 		default:
 			d.block(cluster, reasonProxyNotReady, "kube-proxy is not rolled out: "+trouble,
@@ -121,8 +121,8 @@ func (v *view) untilRolledOut(deadline time.Time, why string, through fsm.HostID
 	return v.until(deadline, wait)
 }
 
-func isRolling(s *fsm.State, part fsm.ManagedFile) bool {
-	return s.Kubernetes.System != nil && s.Kubernetes.System.Rollouts[part].Trouble != ""
+func isRolling(s *fsm.State, file fsm.ManagedFile) bool {
+	return s.Kubernetes.System != nil && s.Kubernetes.System.Rollouts[file].Trouble != ""
 }
 
 func dnsFix(trouble string) string {

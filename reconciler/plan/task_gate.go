@@ -201,7 +201,7 @@ func (a *agenda) hasFailed(due *dueTask, h *fsm.Host) bool {
 		(a.run != 0 || a.agendaOf(h) == a) && a.next(h) != nil && a.next(h).Name == due.Name
 }
 
-// mayRecoverFromTask reports whether a host is healthy after a task, or may yet be so unaided.
+// mayRecoverFromTask reports whether a host is healthy after a task, or may yet be so by itself.
 func (v *view) mayRecoverFromTask(h *fsm.Host) bool {
 	memberMay := !h.Member.Voter || !v.dataIsHidden(h) && (v.MemberHealthy(h) || v.memberMayRecover(h))
 	return h.NeedsObservation() || v.returnsFromTask(h) || memberMay && (!h.Node.Started || v.NodeUnhealthyReason(h) == "" || v.before(v.nodeDeadline(h)))

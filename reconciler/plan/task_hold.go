@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"slices"
-
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 )
@@ -52,23 +50,11 @@ func lacksKubelet(h *fsm.Host) bool {
 	return len(seen.Certificates) == 0 && seen.Files[fsm.FileKubeletSettings] == "" && !seen.Runs(fsm.Kubelet)
 }
 
-// prepareHosts runs the before-install tasks of the hosts that wait for them.
-func prepareHosts(v *view, d *decision) {
+// runBeforeInstallTasks runs the before-install tasks of the hosts that wait for them.
+func runBeforeInstallTasks(v *view, d *decision) {
 	for _, h := range v.Hosts {
 		if v.awaitsBeforeInstall(h) && !d.stoppedBy(v.checkClaimForTasks(h)) {
 			startNextTask(v.agendaAt(config.BeforeInstall), d, h)
 		}
 	}
-}
-
-// checkClaimForTasks is [view.checkFirstAction] for hosts that need not pass all of preflight yet.
-func (v *view) checkClaimForTasks(h *fsm.Host) *obstacle {
-	a := v.agendaAt(config.BeforeInstall)
-	// One that a serial or runOnce puts after others would wait for those that wait for it.
-	claimable := func(first *fsm.Host) bool {
-		due := a.next(first)
-		return v.awaitsBeforeInstall(first) && a.serialAhead(due, first) == "" &&
-			(!due.RunOnce || !slices.ContainsFunc(v.Hosts, func(other *fsm.Host) bool { return other != first && a.hasBegun(due, other) }))
-	}
-	return v.checkFirstActionAmong(h, func(other *fsm.Host) bool { return !v.mayRunTasks(other) }, claimable)
 }

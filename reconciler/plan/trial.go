@@ -7,7 +7,7 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// watchTrials keeps an eye on the first host of a roll. One that is not healthy is for other rules to explain.
+// watchTrials has the first host of a roll observed often. One that is not healthy is for other rules to explain.
 func watchTrials(v *view, d *decision) {
 	for _, h := range v.Hosts {
 		for _, machine := range h.Trials() {

@@ -116,7 +116,7 @@ func reportUnreliable(v *view, d *decision, h *fsm.Host) bool {
 	return true
 }
 
-// rejoinCommand is the fix by which an operator gives a member's data up.
+// rejoinCommand is how an operator sets a member's data aside, so that it joins again with none.
 func (v *view) rejoinCommand(h *fsm.Host) string {
 	dir := v.DataDir(h)
 	return "on " + h.ID.Name + ": systemctl stop etcd; mv " + dir + "/member " + dir + "/set-aside-$(date +%s)"

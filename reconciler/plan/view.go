@@ -41,7 +41,7 @@ type decided interface {
 	// isTaken reports whether a rule has chosen an action about or on the host, even one that waits for a slot.
 	isTaken(host fsm.HostID) bool
 	isBlocked(host fsm.HostID) bool
-	// quorumTurn describes the one thing that may bear on quorum now, or is empty if there is none.
+	// quorumTurn describes the one thing that may affect quorum now, or is empty if there is none.
 	quorumTurn() string
 	// isDisrupting reports whether an action, open or planned, may take the node out of service.
 	isDisrupting(h *fsm.Host) bool
@@ -84,6 +84,9 @@ func (v *view) isQuiet() bool { return !v.hasActions() && !v.hasTransientWait() 
 // isIdle reports whether the host has no action, open or planned.
 func (v *view) isIdle(h *fsm.Host) bool { return h.Busy == 0 && !v.isTaken(h.ID) }
 
+// isFreeToUse reports whether the host is freshly observed, has no action, and is not claimed by another log.
+func (v *view) isFreeToUse(h *fsm.Host) bool { return h.Known() && v.isIdle(h) && !v.ClaimedByOther(h) }
+
 // hasBusyTwin reports whether the host's machine has an action under another name or address.
 func (v *view) hasBusyTwin(h *fsm.Host) bool {
 	return slices.ContainsFunc(v.Twins(h), func(twin *fsm.Host) bool { return !v.isIdle(twin) })
@@ -92,7 +95,7 @@ func (v *view) hasBusyTwin(h *fsm.Host) bool {
 // tentativeDelay lets a half-written file be overtaken by the whole.
 const tentativeDelay = 5 * time.Second
 
-// checkFileSettled holds back what would be taken away on the word of a file that may be half written.
+// checkFileSettled holds back a removal or a restart while the file may be half written.
 func (v *view) checkFileSettled(host fsm.HostID) *obstacle {
 	if v.Revision.Tentative && v.Phase == fsm.Kept {
 		return v.until(v.Revision.Since.Add(tentativeDelay), waiting(host, "the file to stay as it is for a moment"))
@@ -111,7 +114,7 @@ func (v *view) hostsOf(list []fsm.HostID) []*fsm.Host {
 	return filter(v.Hosts, func(h *fsm.Host) bool { return slices.Contains(list, h.ID) })
 }
 
-// keepsFailing reports whether an action has failed so often or so plainly that a person must look.
+// keepsFailing reports whether an action has failed so often or so clearly that an operator must step in.
 func (v *view) keepsFailing(host fsm.HostID, verb fsm.Verb) bool {
 	return isFailing(v.Attempt(host, verb))
 }
