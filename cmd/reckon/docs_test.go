@@ -78,7 +78,19 @@ func constants(t *testing.T, path, typeName string) []string {
 	return values
 }
 
-func TestDocsNameEveryBlock(t *testing.T) {
-	mentions(t, "docs/blocks.md", constants(t, "reconciler/plan/reasons.go", "reason")...)
-	mentions(t, "docs/blocks.md", constants(t, "drivers/ssh/errors.go", "Problem")...)
+func TestDocsSayWhatToCheckAndDoForEveryBlock(t *testing.T) {
+	page := read(t, "docs/blocks.md")
+	for path, typeName := range map[string]string{"reconciler/plan/reasons.go": "reason", "drivers/ssh/errors.go": "Problem"} {
+		reasons := constants(t, path, typeName)
+		if len(reasons) == 0 {
+			t.Fatalf("%s has no constant of the type %s", path, typeName)
+		}
+		for _, reason := range reasons {
+			_, rest, _ := strings.Cut(page, "\n### "+reason+"\n")
+			section, _, _ := strings.Cut(rest, "\n#")
+			if !strings.Contains(section, "\n- **Check**") || !strings.Contains(section, "\n- **Fix:**") {
+				t.Errorf("docs/blocks.md lacks a section on %s, with a check and a fix", reason)
+			}
+		}
+	}
 }
