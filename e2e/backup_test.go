@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"testing"
 
 	"github.com/reckon/reckon/events"
 )
@@ -28,15 +29,14 @@ func (r *rig) awaitEvent(after events.Sequence, t events.Type) {
 	r.eventually(string(t), func() bool { return r.log(after).has(t, "test") })
 }
 
-func backupsAreScheduledAndFailuresAreReported(r *rig) {
-	r.members(1, 2, 3)
+func backupsAreTakenOnSchedule(r *rig) { r.members(1).backsUpOnSchedule(r.t.TempDir()) }
+
+// backsUpOnSchedule leaves a daemon running that stores a backup in the folder every few seconds.
+func (r *rig) backsUpOnSchedule(disk string) {
 	r.says(r.reckon(r.applyArgs()...), "backups are only on this machine's disk", "key file")
 	r.says(r.reckon("backup", "verify"), "is whole")
 
 	r.step("a host takes and prunes its own snapshots, with no daemon")
-	disk := r.t.TempDir()
-	r.check(exec.Command("mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk).Run())
-	r.t.Cleanup(func() { r.check(exec.Command("umount", "--lazy", disk).Run()) })
 	r.check(os.WriteFile(filepath.Join(disk, "test-notes.json"), nil, 0o600))
 	r.sh(1, "mkdir /srv/snapshots; touch /srv/snapshots/etcd-mine.db")
 	r.etcdctl(r.env(), "put", "marker", "in the backup")
@@ -51,7 +51,7 @@ func backupsAreScheduledAndFailuresAreReported(r *rig) {
 		return len(names) == 4 && !slices.Contains(names, first) && names[3] == "etcd-mine.db"
 	})
 
-	r.step("the daemon collects one each period, while idle and with a member down")
+	r.step("the daemon collects one each period")
 	r.serve(observeOften...)
 	r.wait()
 	mark := r.mark()
@@ -59,6 +59,16 @@ func backupsAreScheduledAndFailuresAreReported(r *rig) {
 	if r.log(mark).has(events.ClusterDiverged, "test") {
 		r.t.Fatal("a scheduled backup counted as a divergence")
 	}
+}
+
+func TestSoakBackupsGoOnThroughFaultsAndFailuresAreReported(t *testing.T) {
+	r := newRig(t, 3).members(1, 2, 3)
+	disk := t.TempDir()
+	r.check(exec.Command("mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk).Run())
+	t.Cleanup(func() { r.check(exec.Command("umount", "--lazy", disk).Run()) })
+	r.backsUpOnSchedule(disk)
+
+	r.step("it goes on with a member down")
 	r.check(r.host(r.hostNamed(r.backups()[0].Member)).Stop())
 	for range 2 {
 		r.awaitEvent(r.mark(), events.BackupSucceeded)
@@ -72,7 +82,7 @@ func backupsAreScheduledAndFailuresAreReported(r *rig) {
 	if err := os.WriteFile(ballast, make([]byte, 8<<20), 0o600); !errors.Is(err, syscall.ENOSPC) || len(good) != 2 {
 		r.t.Fatalf("filling the disk gave %v, beside the backups %v", err, good)
 	}
-	mark = r.mark()
+	mark := r.mark()
 	r.expect(1, []string{"backup", "now"}, "BackupFailing", "no space left")
 	r.awaitEvent(mark, events.BackupFailed)
 	r.says(r.metrics(), `reckon_blocked{cluster="test",reason="BackupFailing"} 1`, `action="backup",cluster="test",result="failed"`, "reckon_backup_last_success_timestamp_seconds")

@@ -19,22 +19,21 @@ func TestKubernetes(t *testing.T) {
 	c.addonsAreAppliedRepairedAndPruned(idleNetworkManifest, 1, 2)
 }
 
-func TestRepair(t *testing.T) {
-	newRig(t, 3).run(
-		foundingSurvivesACrash,
-		splitBrainIsReportedAndEitherSideCanBeKept,
-		drainedHostIsLeftAloneAndCountsAsDown,
-		driftIsRepairedAtTheDefaultInterval,
-		leaderStaysUpWhileTheOthersCannotReachEachOther,
-		badEditsChangeNothing,
-	)
-}
-
 func TestMaintenance(t *testing.T) {
 	newRig(t, 3).run(
 		databaseIsKeptSmallAndAlarmsAreClearedOrReported,
 		rollNeverTakesTwoDownAndHaltsAtAFailure,
-		caIsRotatedAndHostsRebootUnderWrites,
+		taskOnServingHostsPassesTheGate,
+	)
+}
+
+func TestRepair(t *testing.T) {
+	newRig(t, 4).run(
+		foundingSurvivesACrash,
+		drainedHostIsLeftAloneAndCountsAsDown,
+		driftIsRepairedAtTheDefaultInterval,
+		replacementSurvivesCrashes,
+		badEditsChangeNothing,
 	)
 }
 
@@ -42,13 +41,7 @@ func TestMembership(t *testing.T) {
 	newRig(t, 5).run(bareHostsBecomeAClusterAndStayIdle, editsGrowShrinkReplaceAndRollUnderWrites)
 }
 
-func TestRestoreAndTasks(t *testing.T) {
-	newRig(t, 4).run(restoreReturnsExactlyTheSnapshot, taskOnServingHostsPassesTheGate)
-}
-
-func TestCrashesAndBackups(t *testing.T) {
-	newRig(t, 4).run(replacementSurvivesCrashes, backupsAreScheduledAndFailuresAreReported)
-}
+func TestRestore(t *testing.T) { newRig(t, 4).run(restoreReturnsExactlyTheSnapshot) }
 
 func TestAdoption(t *testing.T) { newRig(t, 4).run(kubeKeysEtcdIsAdoptedAndUpgradedUnderWrites) }
 
@@ -63,6 +56,7 @@ func TestSingleMember(t *testing.T) {
 		embeddedNATSListensBeyondLoopbackOnlyWithTLS,
 		restoreKeepsItsSnapshotUntilAnotherIsAccepted,
 		raisingTheQuotaEndsNOSPACE,
+		backupsAreTakenOnSchedule,
 		certificatesFollowTheFileWithoutARestart,
 		destroyCleansTheHost,
 	)

@@ -16,6 +16,7 @@ func TestSoakKubernetesIsBuiltAndReshapedWithoutAnOutage(t *testing.T) {
 	c := newCluster(t, 7, newerKubernetes).give(core, 1, 2, 3)
 	c.isBuiltThroughCrashes(4, 5)
 	c.servesPods(4, 5)
+	c.spreadsDNS()
 	c.isIdleWhenAppliedAgain(1, 2, 3, 4, 5)
 	c.isAdoptedAfterALostLog(1, 2, 3, 4, 5)
 	c.file.top = "policy: {settle: 5s, maxUnavailable: 2}"
@@ -52,17 +53,20 @@ func (c *cluster) servesPods(client, server int) {
 	c.fetches("client", "http://web.default.svc.cluster.local", "web-")
 	c.fetches("client", fmt.Sprintf("http://%s/whoami", c.registry.Plain), c.host(client).Address().String())
 
-	c.awaitKubectl("2", "get", "deployment", "coredns", "-n", "kube-system", "-o", "jsonpath={.status.readyReplicas}")
-	if nodes := strings.Fields(c.field("pods -n kube-system -l k8s-app=kube-dns", "{.items[*].spec.nodeName}")); nodes[0] == nodes[1] {
-		c.t.Fatalf("DNS runs on %q", nodes)
-	}
-
 	c.step("Secrets are encrypted, and no token lies about")
 	c.kubectl("create", "secret", "generic", "password", "--from-literal", "word=swordfish")
 	if stored := c.etcdctl(c.env(), "get", "/registry/secrets/default/password"); !strings.Contains(stored, "k8s:enc:") || strings.Contains(stored, "swordfish") {
 		c.t.Fatalf("etcd holds %q", stored)
 	}
 	c.eventually("no bootstrap token", func() bool { return c.field("secrets -n kube-system", "{.items[*].metadata.name}") == "" })
+}
+
+// spreadsDNS holds only for a cluster that began with several nodes.
+func (c *cluster) spreadsDNS() {
+	c.awaitKubectl("2", "get", "deployment", "coredns", "-n", "kube-system", "-o", "jsonpath={.status.readyReplicas}")
+	if nodes := strings.Fields(c.field("pods -n kube-system -l k8s-app=kube-dns", "{.items[*].spec.nodeName}")); nodes[0] == nodes[1] {
+		c.t.Fatalf("DNS runs on %q", nodes)
+	}
 }
 
 func (c *cluster) isIdleWhenAppliedAgain(hosts ...int) {

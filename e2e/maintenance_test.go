@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"slices"
 	"strings"
+	"testing"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -13,9 +14,13 @@ import (
 )
 
 // hostsOf returns those on which an action with the verb was started since a mark, in order.
-func (r *rig) hostsOf(after events.Sequence, verb string) (names []string) {
+func (r *rig) hostsOf(after events.Sequence, verb string) []string {
 	r.t.Helper()
-	for _, action := range r.actions(after) {
+	return hostsIn(r.actions(after), verb)
+}
+
+func hostsIn(actions []string, verb string) (names []string) {
+	for _, action := range actions {
 		if name, ok := strings.CutPrefix(action, verb+" "); ok {
 			names = append(names, name)
 		}
@@ -31,8 +36,8 @@ func (r *rig) eachOnceLeaderLast(after events.Sequence, verb, leader string) {
 	}
 }
 
-func caIsRotatedAndHostsRebootUnderWrites(r *rig) {
-	r.members(1, 2, 3).apply()
+func TestSoakCAIsRotatedAndHostsRebootUnderWrites(t *testing.T) {
+	r := newRig(t, 3).members(1, 2, 3).apply()
 	old, w := r.env(), r.startWriter(time.Second, 1, 2, 3)
 
 	r.step("both CAs are trusted, and the new one signs")
@@ -48,12 +53,12 @@ func caIsRotatedAndHostsRebootUnderWrites(r *rig) {
 	r.crashDuring(crashPoint{1, "retire-ca", 0}, "rotate-ca", "etcd")
 	r.oneAtATime(mark)
 	if !r.log(mark).has(events.CertificateRotated, "test") {
-		r.t.Fatal("the end of the rotation is not in the log")
+		t.Fatal("the end of the rotation is not in the log")
 	}
 	for i := 1; i <= 3; i++ {
 		r.says(r.sh(i, "grep -c BEGIN /etc/etcd/pki/ca.crt"), "1")
 		if r.tryEtcdctl(r.at(old, i), "get", "x", "--command-timeout", "1s").status == 0 {
-			r.t.Fatalf("h%d takes a certificate from the old CA", i)
+			t.Fatalf("h%d takes a certificate from the old CA", i)
 		}
 	}
 	r.healthy(1, 2, 3)
@@ -78,13 +83,13 @@ func caIsRotatedAndHostsRebootUnderWrites(r *rig) {
 			down = ""
 		case event.Type != events.ActionStarted || decode[events.Action](r, string(event.Data)).Action != "reboot":
 		case down != "" && down != event.Subject:
-			r.t.Fatalf("%s was rebooted before %s was back", event.Subject, down)
+			t.Fatalf("%s was rebooted before %s was back", event.Subject, down)
 		default:
 			down = event.Subject
 		}
 	}
 	if after := boots(); slices.ContainsFunc(before, func(id string) bool { return slices.Contains(after, id) }) {
-		r.t.Fatalf("the boots were %q, and are %q", before, after)
+		t.Fatalf("the boots were %q, and are %q", before, after)
 	}
 	w.lostNothing(1, 2, 3)
 }
@@ -125,7 +130,13 @@ func databaseIsKeptSmallAndAlarmsAreClearedOrReported(r *rig) {
 	mark = r.mark()
 	r.apply()
 	// The older half of the revisions may hold only the writer's small values. The rest then goes in a second round.
-	rounds, defragmented := len(r.hostsOf(mark, "compact")), slices.Compact(r.hostsOf(mark, "defragment"))
+	// Or it makes just enough room to clear the alarm, and what follows that is ordinary compaction, not a round.
+	actions := r.actions(mark)
+	disarm := slices.IndexFunc(actions, func(action string) bool { return strings.HasPrefix(action, "disarm ") })
+	if disarm < 0 {
+		r.t.Fatalf("the alarm was not cleared by %q", actions)
+	}
+	rounds, defragmented := len(hostsIn(actions[:disarm], "compact")), slices.Compact(hostsIn(actions[:disarm], "defragment"))
 	if rounds < 1 || rounds > 2 || len(defragmented) != 3*rounds {
 		r.t.Fatalf("%d compactions were followed by defragmenting %q", rounds, defragmented)
 	}

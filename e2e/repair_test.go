@@ -51,7 +51,19 @@ func driftIsRepairedAtTheDefaultInterval(r *rig) {
 		r.t.Error("h2 kept the id whose data it lost")
 	}
 
-	mark = r.mark()
+	if r.healthy(1, 2, 3) != id {
+		r.t.Error("the cluster's id changed")
+	}
+	w.lostNothing(1, 2, 3)
+}
+
+func TestSoakReinstalledHostAndPowerCutAreRepaired(t *testing.T) {
+	r := newRig(t, 3)
+	r.members(1, 2, 3).save().serve()
+	r.wait()
+	id, w := r.healthy(1, 2, 3), r.startWriter(time.Second, 1, 2, 3)
+
+	mark := r.mark()
 	r.check(r.host(1).Wipe())
 	r.says(r.awaitBlock("h1", "HostKeyChanged").Fix, "reckon trust h1")
 	r.never(mark, "remove", "certs")

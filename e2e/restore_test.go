@@ -113,6 +113,12 @@ func restoreReturnsExactlyTheSnapshot(r *rig) {
 			r.hasExactly(backedUp, 1, 2, 3)
 		}
 	}
+}
+
+func TestSoakSurvivorIsRestoredWhenQuorumIsLost(t *testing.T) {
+	r := newRig(t, 3).members(1, 2, 3)
+	r.file.etcd = "dataDir: /srv/etcd"
+	env := r.apply().env()
 
 	r.step("the file of a member that takes writes is not copied in place of a snapshot")
 	for i := 1; i <= 3; i++ {

@@ -40,8 +40,8 @@ func (r *rig) hold(want string, hosts ...int) {
 	}
 }
 
-func splitBrainIsReportedAndEitherSideCanBeKept(r *rig) {
-	r.members(1, 2, 3)
+func TestSoakSplitBrainIsReportedAndEitherSideCanBeKept(t *testing.T) {
+	r := newRig(t, 3).members(1, 2, 3)
 	r.save().serve(observeOften...)
 	r.wait()
 	split := func(onMajority, onForced string) events.Sequence {
@@ -69,7 +69,7 @@ func splitBrainIsReportedAndEitherSideCanBeKept(r *rig) {
 	r.expect(1, []string{"resolve", "--keep", "h9", "--yes"}, "no member with data")
 	r.expect(1, []string{"resolve", "--keep", "h1"}, "--yes")
 	if r.never(mark, "set-aside", "remove", "clean", "restart", "backup"); r.log(mark).has(events.ClusterConverged, "test") {
-		r.t.Fatal("two clusters were called converged")
+		t.Fatal("two clusters were called converged")
 	}
 
 	r.step("the majority is kept")

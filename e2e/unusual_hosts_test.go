@@ -70,8 +70,8 @@ func raisingTheQuotaEndsNOSPACE(r *rig) {
 	r.apply().etcdctl(env, "put", "small", "x")
 }
 
-func leaderStaysUpWhileTheOthersCannotReachEachOther(r *rig) {
-	r.members(1, 2, 3).apply()
+func TestSoakLeaderStaysUpWhileTheOthersCannotReachEachOther(t *testing.T) {
+	r := newRig(t, 3).members(1, 2, 3).apply()
 	r.serve()
 	leader := r.hostNamed(r.leader())
 	b, c := leader%3+1, (leader+1)%3+1
@@ -80,9 +80,6 @@ func leaderStaysUpWhileTheOthersCannotReachEachOther(r *rig) {
 
 	got := r.expect(1, []string{"drain", r.host(leader).Name()})
 	if !strings.Contains(got.all(), "too few voters") {
-		r.t.Fatalf("the drain failed for another reason:\n%s", got.all())
+		t.Fatalf("the drain failed for another reason:\n%s", got.all())
 	}
-	r.reckon("uncordon", r.host(leader).Name())
-	r.sh(b, "nft delete table inet wall")
-	r.wait()
 }
