@@ -136,6 +136,31 @@ linters:
             - github.com/reckon/reckon/events$
             - github.com/reckon/reckon/fsm$
             - github.com/reckon/reckon/reconciler/plan$
+        humanize:
+          files: ["${config-path}/reconciler/humanize/**", "!$test"]
+          list-mode: lax
+          deny: *layers
+          allow:
+            - github.com/reckon/reckon/events$
+            - github.com/reckon/reckon/fsm$
+        # These wire the rest together, so they may import all of it but the command.
+        daemon-and-client:
+          files: ["${config-path}/reconciler/daemon/**", "${config-path}/reconciler/client/**", "${config-path}/reconciler/internal/**", "!$test"]
+          list-mode: lax
+          deny: *layers
+          allow:
+            - github.com/reckon/reckon/config$
+            - github.com/reckon/reckon/drivers/
+            - github.com/reckon/reckon/events
+            - github.com/reckon/reckon/fsm$
+            - github.com/reckon/reckon/reconciler
+        no-terminal:
+          files: ["${config-path}/reconciler/**"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/spf13/, desc: &terminal flags and the terminal belong in cmd/reckon}
+            - {pkg: charm.land/, desc: *terminal}
+            - {pkg: golang.org/x/term, desc: *terminal}
         # The compiler, by refusing cycles, keeps drivers to those below them.
         drivers:
           files: ["${config-path}/drivers/**", "!$test"]
@@ -162,6 +187,10 @@ linters:
             - "!${config-path}/events/**"
             - "!${config-path}/fsm/**"
             - "!${config-path}/reconciler/*.go"
+            - "!${config-path}/reconciler/client/**"
+            - "!${config-path}/reconciler/daemon/**"
+            - "!${config-path}/reconciler/humanize/**"
+            - "!${config-path}/reconciler/internal/**"
             - "!${config-path}/reconciler/live/**"
             - "!${config-path}/reconciler/metrics/**"
             - "!${config-path}/reconciler/plan/**"

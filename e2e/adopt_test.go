@@ -80,7 +80,7 @@ func TestSoakLostOldAndImportedLogsAreAdopted(t *testing.T) {
 	imported.keyFile = filepath.Join(r.state, "reckon.key")
 	imported.reckon("log", "import", export)
 	r.check(r.host(3).Stop())
-	imported.expect(0, imported.adoptArgs(), "out of reach", "It is paused")
+	imported.expect(0, imported.adoptArgs(), "unreachable; it is claimed", "It is paused")
 	r.check(r.host(3).Start())
 	mark = imported.mark()
 	imported.reckon("resume")

@@ -34,7 +34,7 @@ func backupsAreTakenOnSchedule(r *rig) { r.members(1).backsUpOnSchedule(r.t.Temp
 // backsUpOnSchedule leaves a daemon running that stores a backup in the folder every few seconds.
 func (r *rig) backsUpOnSchedule(disk string) {
 	r.says(r.reckon(r.applyArgs()...), "backups are only on this machine's disk", "key file")
-	r.says(r.reckon("backup", "verify"), "is whole")
+	r.says(r.reckon("backup", "verify"), "is intact")
 
 	r.step("a host takes and prunes its own snapshots, with no daemon")
 	r.check(os.WriteFile(filepath.Join(disk, "test-notes.json"), nil, 0o600))

@@ -39,7 +39,7 @@ func TestSoakFullDiskStopsAllActingUntilThereIsRoom(t *testing.T) {
 	r.check(os.Remove(ballast))
 	r.wait()
 	r.healthy(1)
-	r.says(r.reckon("log", "verify"), "the log is whole")
+	r.says(r.reckon("log", "verify"), "the log is intact")
 }
 
 func damagedLogIsNotActedOn(r *rig) {

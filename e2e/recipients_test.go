@@ -48,9 +48,9 @@ func TestSoakLoginKeyAloneRestoresAndAForgedBackupRunsNothing(t *testing.T) {
 	want, chosen := r.keys(r.env()), r.backups()[0].ID
 
 	r.step("the key file is no drill, and one on another machine reaches the log with the next backup")
-	r.expect(0, []string{"backup", "verify", "--backup-key", filepath.Join(r.state, "reckon.key")}, "goes on asking")
+	r.expect(0, []string{"backup", "verify", "--backup-key", filepath.Join(r.state, "reckon.key")}, "keeps asking")
 	elsewhere := r.withNewOperator().save()
-	elsewhere.expect(0, []string{"backup", "verify", "-f", elsewhere.path, "--backup-key", loginKey}, "is whole", "next backup")
+	elsewhere.expect(0, []string{"backup", "verify", "-f", elsewhere.path, "--backup-key", loginKey}, "is intact", "next backup")
 	r.says(r.reckon("status"), noDrillYet)
 	r.saysNot(r.reckon("backup", "now"), noDrillYet)
 

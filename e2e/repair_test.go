@@ -261,7 +261,7 @@ func drainedHostIsLeftAloneAndCountsAsDown(r *rig) {
 		r.t.Errorf("%s is drained and still leads", leader)
 	}
 	r.says(r.metrics(), `reckon_host_maintenance{cluster="test",node="`+leader+`"} 1`, `reckon_etcd_failure_tolerance{cluster="test"} 0`)
-	r.expect(1, []string{"drain", other}, "too few voters are up to drain it", "uncordon withdraws")
+	r.expect(1, []string{"drain", other}, "too few voters are up to drain it", "uncordon cancels")
 	r.reckon("uncordon", other)
 	r.expect(1, []string{"drain", "h9"}, `no node matches "h9"`)
 

@@ -124,7 +124,7 @@ func TestSoakSurvivorIsRestoredWhenQuorumIsLost(t *testing.T) {
 	for i := 1; i <= 3; i++ {
 		r.sh(i, "ln -s /nowhere/db /srv/etcd/set-aside-salvage.db.part")
 	}
-	r.expect(1, []string{"restore", "survivor", "--yes"}, "etcd is taking writes", "no member within reach")
+	r.expect(1, []string{"restore", "survivor", "--yes"}, "etcd is taking writes", "no reachable member")
 
 	r.step("with quorum lost, the survivor's data is offered, and the others must be declared off")
 	r.etcdctl(env, "put", "newest", "only on the members")

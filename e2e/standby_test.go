@@ -145,7 +145,7 @@ func daemonsTakeOverFromEachOther(r *rig) {
 	leader.takesOver(stopped, time.Second)
 	r.check(os.RemoveAll(standby.state))
 	standby.start()
-	r.says(standby.daemon.logged(), "the file differs from the revision in force")
+	r.says(standby.daemon.logged(), "the file differs from the current revision")
 	standby.file.top = "policy: {maxRemovals: 2}"
 	standby.save()
 	r.eventually("the stale file's edit to be held", func() bool { return r.status().Held != nil })
@@ -181,7 +181,7 @@ func daemonsTakeOverFromEachOther(r *rig) {
 	if r.healthy(1, 2, 3) != id {
 		r.t.Fatal("the cluster's id changed")
 	}
-	r.says(r.reckon("log", "verify"), "the log is whole")
+	r.says(r.reckon("log", "verify"), "the log is intact")
 	follower.hasSeen(r.log(0))
 }
 

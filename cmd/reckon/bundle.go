@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/reconciler/humanize"
 	"github.com/reckon/reckon/reconciler/live"
 )
 
@@ -40,7 +41,7 @@ otherwise from upstream. Images are pulled as containerd.registries says.`,
 	addFileFlag(command, &options.path, true)
 	flags := command.Flags()
 	flags.StringVar(&options.to, "to", "", "the `folder` to fill")
-	flags.StringSliceVar(&options.archs, "arch", architectures[:1], "the hosts' `architectures`: amd64, arm64, or both with a comma between")
+	flags.StringSliceVar(&options.archs, "arch", architectures[:1], "the hosts' `architectures`: amd64, arm64, or both, separated by a comma")
 	flags.BoolVar(&options.upstream, "upstream", false, "download from upstream, whatever the file's artifacts.mirror")
 	// The flags exist.
 	_ = command.MarkFlagRequired("to")
@@ -75,7 +76,7 @@ func (o bundleOptions) check() error {
 	}
 	for _, arch := range o.archs {
 		if !slices.Contains(architectures, arch) {
-			return usageErrorf("--arch %s is not supported; give amd64 (for x86_64), arm64 (for aarch64) or both", tame(arch))
+			return usageErrorf("--arch %s is not supported; give amd64 (for x86_64), arm64 (for aarch64) or both", humanize.Printable(arch))
 		}
 	}
 	return nil
@@ -113,7 +114,7 @@ func (a *app) bundle(ctx context.Context, options bundleOptions) error {
 	if a.output == outputJSON {
 		return printJSON(a.stdout, result)
 	}
-	a.printf("%s holds all that cluster %s needs on %s: %s, %d MiB\n", options.to, file.Cluster.Name, strings.Join(archs, " and "), plural(len(items), "file"), (size+1<<20-1)>>20)
+	a.printf("%s holds all that cluster %s needs on %s: %s, %d MiB\n", options.to, file.Cluster.Name, strings.Join(archs, " and "), humanize.Count(len(items), "file"), (size+1<<20-1)>>20)
 	if !inUse {
 		a.printf("To use it, name it in the file: artifacts: {mirror: %s}\n", folder)
 	}
@@ -127,7 +128,7 @@ func bundleResultOf(folder string, items []live.Bundled) (result bundleResult, s
 		if item.Image {
 			kind = "image"
 		}
-		path, _ := filepath.Rel(folder, item.Path) // it lies there
+		path, _ := filepath.Rel(folder, item.Path) // it is in that folder
 		result.Files = append(result.Files, bundleFile{kind, item.Name, item.Arch, path, item.Size, item.SHA256, !item.Kept})
 		size += item.Size
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reckon/reckon/cmd/reckon/internal/audit"
+	"github.com/reckon/reckon/reconciler/humanize"
 )
 
 // difference is what diff prints. From is 0 for what came before the first revision.
@@ -25,8 +26,8 @@ func (a *app) diffCommand() *cobra.Command {
 		Use: "diff REVISION [REVISION]", Short: "Show how two revisions differ, or what one changed",
 		Args: needs(2, "which revision? Give one number or two; reckon history lists them"),
 		Long: `Show how the second revision differs from the first. With one, show how it differs
-from the revision that was in force when it came. Revisions are compared as reckon
-took them: with ranges expanded and defaults filled in.`,
+from the revision that was current before it. Revisions are compared as reckon
+stored them: with ranges expanded and defaults filled in.`,
 		Example: "  reckon diff 3 7\n  reckon diff 8     # before reckon approve 8",
 		RunE: func(command *cobra.Command, args []string) error {
 			numbers := make([]int, len(args))
@@ -36,19 +37,18 @@ took them: with ranges expanded and defaults filled in.`,
 					return err
 				}
 			}
-			s, history, err := a.openHistory(command.Context())
-			defer s.close()
-			if err != nil {
+			d := difference{From: numbers[0], To: numbers[len(numbers)-1]}
+			err := a.readHistory(command.Context(), func(cluster string, history *audit.History) (err error) {
+				if highest := slices.Max(numbers); highest > history.Revisions() {
+					return fmt.Errorf("there is no revision %d: cluster %s has %s; reckon history lists them", highest, cluster, humanize.Count(history.Revisions(), "revision"))
+				}
+				if d.Cluster = cluster; len(numbers) == 1 {
+					d.From = history.Base(d.To)
+				}
+				d.Changes, err = history.Diff(command.Context(), d.From, d.To, audit.Secrecy(reveal))
 				return err
-			}
-			if highest := slices.Max(numbers); highest > history.Revisions() {
-				return fmt.Errorf("there is no revision %d: cluster %s has %s; reckon history lists them", highest, s.cluster, plural(history.Revisions(), "revision"))
-			}
-			d := difference{Cluster: s.cluster, From: numbers[0], To: numbers[len(numbers)-1]}
-			if len(numbers) == 1 {
-				d.From = history.Base(d.To)
-			}
-			if d.Changes, err = history.Diff(command.Context(), d.From, d.To, audit.Secrecy(reveal)); err != nil {
+			})
+			if err != nil {
 				return err
 			}
 			if a.output == outputJSON {
@@ -82,7 +82,7 @@ func viewDifference(d difference) string {
 	}
 	for _, change := range gatherChanges(d.Changes) {
 		text.WriteString(changeStyles[change.Kind].Render(change.line()) + "\n")
-		for line := range strings.Lines(tame(change.Lines)) {
+		for line := range strings.Lines(humanize.Printable(change.Lines)) {
 			text.WriteString("    " + line)
 		}
 	}
@@ -115,7 +115,7 @@ func pathInNode(change audit.Change) string {
 func (c *gatheredChange) head() string {
 	path := c.Path
 	if c.Node != "" {
-		path = "nodes[" + abridge(c.nodes, 8) + "]" + pathInNode(c.Change)
+		path = "nodes[" + humanize.List(c.nodes) + "]" + pathInNode(c.Change)
 	}
 	return oneLine(changeSigns[c.Kind] + " " + path)
 }
@@ -129,6 +129,6 @@ func viewValues(change audit.Change) string {
 	case values == "" && change.Hidden:
 		return ": (hidden)"
 	default:
-		return prefixed(": ", values)
+		return humanize.Prefixed(": ", values)
 	}
 }

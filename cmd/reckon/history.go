@@ -10,23 +10,24 @@ import (
 
 	"github.com/reckon/reckon/cmd/reckon/internal/audit"
 	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/events/store"
+	"github.com/reckon/reckon/reconciler/humanize"
 )
 
 func (a *app) historyCommand() *cobra.Command {
-	var since moment
+	var since momentFlag
 	command := &cobra.Command{
 		Use: "history", Short: "List the revisions and requests, with who made each, from where and why", Args: noArgs,
 		Long: `List the revisions of the file and the commands that operators ran, the oldest
 first. "reckon diff" shows what a revision changed, and "reckon events --since SEQ"
-what came of an entry.`,
+what happened after an entry.`,
 		RunE: func(command *cobra.Command, _ []string) error {
-			s, history, err := a.openHistory(command.Context())
-			defer s.close()
-			if err != nil {
+			var entries []audit.Entry
+			err := a.readHistory(command.Context(), func(_ string, history *audit.History) (err error) {
+				entries, err = history.Entries(command.Context(), func(entry audit.Entry) bool {
+					return since.Compare(events.Event{Sequence: entry.Sequence, Time: entry.Time}) >= 0
+				})
 				return err
-			}
-			entries, err := history.Entries(command.Context(), func(entry audit.Entry) bool {
-				return since.compare(events.Event{Sequence: entry.Sequence, Time: entry.Time}) >= 0
 			})
 			switch {
 			case err != nil:
@@ -42,27 +43,24 @@ what came of an entry.`,
 	return a.printsData(command)
 }
 
-func (a *app) openHistory(ctx context.Context) (*session, *audit.History, error) {
-	s, err := a.open(ctx, "", visit)
-	if err != nil {
-		return s, nil, err
-	}
-	log, err := s.log(ctx)
-	if err != nil {
-		return s, nil, err
-	}
-	history, err := audit.Read(ctx, log)
-	return s, history, err
+func (a *app) readHistory(ctx context.Context, read func(cluster string, history *audit.History) error) error {
+	return a.client.ReadLog(ctx, func(log *store.Log) error {
+		history, err := audit.Read(ctx, log)
+		if err != nil {
+			return err
+		}
+		return read(log.Cluster(), history)
+	})
 }
 
 func viewHistory(entries []audit.Entry) string {
 	rows := [][]string{titles("SEQ", "TIME", "BY", "WHAT")}
 	for _, entry := range entries {
-		what := entry.What + prefixed(" on ", abridge(entry.Nodes, 8)) + prefixed(" from ", entry.Source)
+		what := entry.What + humanize.Prefixed(" on ", humanize.List(entry.Nodes)) + humanize.Prefixed(" from ", entry.Source)
 		rows = append(rows, []string{fmt.Sprint(entry.Sequence), entry.Time.Local().Format(time.DateTime), oneLine(entry.By), oneLine(what)})
 		// Each line of a remark is indented, so that none can pass for an entry.
 		remark := func(label, text string) {
-			for line := range strings.Lines(tame(text)) {
+			for line := range strings.Lines(humanize.Printable(text)) {
 				rows = append(rows, []string{"", "", "", "  " + styleFaint.Render(label) + " " + strings.TrimSuffix(line, "\n")})
 				label = strings.Repeat(" ", len(label))
 			}

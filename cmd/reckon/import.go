@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reckon/reckon/cmd/reckon/internal/importer"
+	"github.com/reckon/reckon/reconciler/humanize"
 )
 
 func (a *app) importCommand() *cobra.Command {
@@ -18,19 +19,19 @@ func (a *app) importCommand() *cobra.Command {
 or a Kubespray inventory into a cluster file. It touches no host.
 
 The file goes to standard output. Standard error lists every setting that is left out,
-the secrets to provide, and what to fill in. While there is any of that last, the exit
+the secrets to provide, and what to fill in. If there is anything to fill in, the exit
 status is 1.`,
 		Example: "  reckon import inventory/prod/hosts.ini --etcd-version 3.5.21 >cluster.yaml",
 		RunE: func(_ *cobra.Command, paths []string) error {
 			result, err := importer.Import(options, paths[0], paths[1:]...)
 			if err != nil {
-				return usageErrorf("%s", tame(err.Error()))
+				return usageErrorf("%s", humanize.Printable(err.Error()))
 			}
 			if a.output == outputJSON {
 				err = printJSON(a.stdout, result)
 			} else {
 				_, err = fmt.Fprint(a.stdout, result.File)
-				a.notef("%s", tame(viewImport(result)))
+				a.notef("%s", humanize.Printable(viewImport(result)))
 			}
 			if err == nil && len(result.ToDo) > 0 {
 				return exitError{status: exitFailed}
@@ -47,7 +48,7 @@ status is 1.`,
 // viewImport ends with what matters most, since what is left out may fill a screen.
 func viewImport(result *importer.Result) string {
 	var text strings.Builder
-	part := func(title string, rows [][]string) {
+	section := func(title string, rows [][]string) {
 		if len(rows) > 0 {
 			text.WriteString(title + "\n" + table(rows) + "\n")
 		}
@@ -58,7 +59,7 @@ func viewImport(result *importer.Result) string {
 		for ; len(left) > 0 && left[0].File == file; left = left[1:] {
 			rows = append(rows, viewLeftOut(left[0]))
 		}
-		part("Left out of "+file+":", rows)
+		section("Left out of "+file+":", rows)
 	}
 	var secrets, notes, toDo [][]string
 	for _, secret := range result.Secrets {
@@ -69,15 +70,15 @@ func viewImport(result *importer.Result) string {
 			secrets = append(secrets, []string{"", "save " + secret.File, "with mode 600, beside the cluster file, from " + from})
 		}
 	}
-	part("Secrets, which the file only refers to:", secrets)
+	section("Secrets, which the file only refers to:", secrets)
 	for _, note := range result.Notes {
 		notes = append(notes, []string{"", note})
 	}
-	part("Mind:", notes)
+	section("Notes:", notes)
 	for _, one := range result.ToDo {
 		toDo = append(toDo, []string{"", fmt.Sprint("line ", one.Line), one.Message})
 	}
-	part("To do:", toDo)
+	section("To do:", toDo)
 	if len(toDo) > 0 {
 		return text.String() + "Imported from " + result.Tool + ". The file is not valid yet; after that is done: reckon validate -f FILE"
 	}
@@ -92,5 +93,5 @@ func viewLeftOut(left importer.LeftOut) []string {
 	if left.Values > 1 {
 		what += fmt.Sprintf(" (%d values)", left.Values)
 	}
-	return []string{"", fmt.Sprint("line ", left.Line), what + prefixed(": ", left.Reason)}
+	return []string{"", fmt.Sprint("line ", left.Line), what + humanize.Prefixed(": ", left.Reason)}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/reconciler/humanize"
 )
 
 const (
@@ -32,7 +33,7 @@ func (a *app) initCommand() *cobra.Command {
 				return fmt.Errorf("%s exists already, and was left as it is; name another file with -f", path)
 			}
 			if err != nil {
-				return explainPath("write", path, err)
+				return humanize.PathError("write", path, err)
 			}
 			_, err = file.WriteString(schemaLine + string(config.Example()))
 			if err = errors.Join(err, file.Close(), saveSchema(path)); err == nil {
@@ -48,14 +49,4 @@ func (a *app) initCommand() *cobra.Command {
 // saveSchema puts the schema beside a cluster file, in place of an earlier version's.
 func saveSchema(file string) error {
 	return os.WriteFile(filepath.Join(filepath.Dir(file), schemaName), config.Schema(), 0o644)
-}
-
-func (a *app) schemaCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "schema", Short: "Print the JSON Schema of the cluster file, for editors", Args: noArgs,
-		RunE: func(*cobra.Command, []string) error {
-			_, err := a.stdout.Write(config.Schema())
-			return err
-		},
-	}
 }

@@ -1,4 +1,6 @@
-// Command reckon builds and keeps etcd and Kubernetes clusters on plain Linux hosts.
+// Command reckon builds and manages etcd and Kubernetes clusters on plain Linux
+// hosts. This package turns flags into calls of [client.Client] and [daemon.Serve],
+// and their results into text. Each command has a file of its name.
 package main
 
 import (
@@ -10,6 +12,8 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+
+	"github.com/reckon/reckon/reconciler/daemon"
 )
 
 // Exit statuses. To name a cluster, a node or anything else that the log does not
@@ -20,7 +24,7 @@ const (
 	exitSteps  = 3 // plan --exit-code found steps
 )
 
-// exitError is an error with its own exit status. Its error is nil if all has been said.
+// exitError is an error with its own exit status. Its error is nil if there is nothing more to print.
 type exitError struct {
 	status int
 	err    error
@@ -37,7 +41,7 @@ func usageErrorf(format string, values ...any) error {
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// A second signal ends the process at once, which the log is made to survive.
+	// A second signal ends the process at once, which the log is designed to survive.
 	context.AfterFunc(ctx, stop)
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
@@ -56,10 +60,12 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	exit, ok := errors.AsType[exitError](err)
 	switch {
 	case ok:
+	case errors.As(err, new(daemon.InputError)):
+		exit = exitError{exitUsage, err}
 	case !a.running:
 		exit = exitError{exitUsage, fmt.Errorf("%s\nSee: %s --help", strings.TrimSpace(err.Error()), command.CommandPath())}
 	case errors.Is(err, context.Canceled):
-		exit = exitError{exitFailed, errInterrupted}
+		exit = exitError{exitFailed, errors.New("interrupted")}
 	default:
 		exit = exitError{exitFailed, suggestSudo(err, command.Flags())}
 	}

@@ -40,3 +40,10 @@ func printJSON[T any](w io.Writer, value T) error {
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
 }
+
+// printText prints nothing with -o json.
+func (a *app) printText(text string) {
+	if a.output != outputJSON {
+		a.printf("%s", text)
+	}
+}

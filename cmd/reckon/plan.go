@@ -2,16 +2,13 @@ package main
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
-	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/live"
+	"github.com/reckon/reckon/reconciler/client"
+	"github.com/reckon/reckon/reconciler/humanize"
 	"github.com/reckon/reckon/reconciler/plan"
 )
 
@@ -30,16 +27,13 @@ the list could not be finished.`,
 			if err != nil {
 				return err
 			}
-			result, err := a.plan(command.Context(), reconciler.File{Path: file.Path, Spec: file.Cluster})
-			if err != nil {
-				return err
-			}
-			switch err := a.showPlan(result); {
+			next, err := a.client.Plan(command.Context(), file, nil)
+			switch err := a.showPlan(next, err); {
 			case err != nil:
 				return err
-			case len(result.Blocked) > 0:
+			case len(next.Rest.Blocks) > 0:
 				return exitError{status: exitFailed}
-			case exitCode && len(result.Steps) > 0:
+			case exitCode && len(next.Steps) > 0:
 				return exitError{status: exitSteps}
 			}
 			return nil
@@ -61,8 +55,6 @@ type planResult struct {
 	Blocked []plan.BlockReport `json:"blocked"`
 	// Unfinished says that more steps, and perhaps blocks, would follow.
 	Unfinished bool `json:"unfinished,omitempty"`
-
-	unknownKeys []reconciler.HostKey
 }
 
 type planStep struct {
@@ -71,45 +63,23 @@ type planStep struct {
 	Why    string   `json:"why"`
 }
 
-func (a *app) plan(ctx context.Context, file reconciler.File) (planResult, error) {
-	name := file.Spec.Name
-	// With no log there is no key to unseal, and no state folder is made.
-	var stored *store.Log
-	var log reconciler.Log
-	s, err := a.open(ctx, name, visit)
-	defer s.close()
-	if err == nil {
-		stored, err = s.log(ctx)
-		log = stored
-	}
-	if err != nil && !errors.Is(err, errNoState) {
-		return planResult{}, err
-	}
-	world := live.New(stored, a.settings)
-	defer world.Close()
-	preview, err := reconciler.NewPreview(ctx, log, world, file)
-	if err != nil {
-		return planResult{}, err
-	}
-	if preview.Refusal != "" {
-		return planResult{}, usageErrorf("%s: %s", file.Path, preview.Refusal)
-	}
-	return resultOf(name, preview), nil
-}
-
-func resultOf(name string, preview reconciler.Preview) planResult {
+func planResultOf(next client.Plan) planResult {
 	result := planResult{
-		Cluster: name, NewRevision: preview.NewRevision, Hold: preview.Hold, Paused: preview.Paused, Unfinished: preview.Unfinished,
-		Steps: []planStep{}, Blocked: plan.ReportBlocks(name, preview.Rest.Blocks), unknownKeys: preview.UnknownKeys,
+		Cluster: next.Cluster, NewRevision: next.NewRevision, Hold: next.Hold, Paused: next.Paused, Unfinished: next.Unfinished,
+		Steps: []planStep{}, Blocked: plan.ReportBlocks(next.Cluster, next.Rest.Blocks),
 	}
-	for _, step := range preview.Steps {
-		result.Steps = append(result.Steps, planStep{cmp.Or(step.Host.Name, name), step.Verb, step.Why})
+	for _, step := range next.Steps {
+		result.Steps = append(result.Steps, planStep{cmp.Or(step.Host.Name, next.Cluster), step.Verb, step.Why})
 	}
 	return result
 }
 
-// showPlan prints a plan in the form that was asked for, and fails if it is unfinished.
-func (a *app) showPlan(result planResult) (err error) {
+// showPlan prints the result of a call that plans, and fails if the plan is unfinished.
+func (a *app) showPlan(next client.Plan, err error) error {
+	if err != nil {
+		return err
+	}
+	result := planResultOf(next)
 	if a.output == outputJSON {
 		err = printJSON(a.stdout, result)
 	} else {
@@ -128,7 +98,7 @@ func (a *app) printPlan(result planResult) {
 		for i, step := range result.Steps {
 			rows = append(rows, []string{styleFaint.Render(strconv.Itoa(i + 1)), step.Name, styleBusy.Render(string(step.Action)), step.Why})
 		}
-		a.printf("%s: %s\n\n%s", styleBold.Render(result.Cluster), plural(len(result.Steps), "step"), table(rows))
+		a.printf("%s: %s\n\n%s", styleBold.Render(result.Cluster), humanize.Count(len(result.Steps), "step"), table(rows))
 	case len(result.Blocked) > 0 || result.Unfinished:
 		a.printf("%s: no step can be taken\n", styleBold.Render(result.Cluster))
 	default:
@@ -138,7 +108,7 @@ func (a *app) printPlan(result planResult) {
 		a.printf("\n%s", viewBlocks(result.Blocked))
 	}
 	if result.Unfinished {
-		a.printf("\n%s\n", styleBad.Render("This plan could not be finished: reckon looks only so far ahead. Applying it would take more steps than are listed."))
+		a.printf("\n%s\n", styleBad.Render("This plan could not be finished: reckon plans only a limited number of steps ahead. Applying it would take more steps than are listed."))
 	}
 	if result.Hold != "" {
 		a.printf("\n%s\n", styleWarn.Render("This needs approval, because "+result.Hold+"."))

@@ -7,14 +7,15 @@ import (
 
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/client"
 )
 
 func TestUnfinishedPlanSaysSoAndFails(t *testing.T) {
 	for _, steps := range [][]fsm.Action{nil, {{Verb: fsm.Install}}} {
 		var text, data strings.Builder
-		result := resultOf("prod", reconciler.Preview{Unfinished: true, Steps: steps})
+		next := client.Plan{Cluster: "prod", Preview: reconciler.Preview{Unfinished: true, Steps: steps}}
 		for _, a := range []*app{{stdout: &text}, {stdout: &data, output: outputJSON}} {
-			if exit, _ := errors.AsType[exitError](a.showPlan(result)); exit.status != exitFailed {
+			if exit, _ := errors.AsType[exitError](a.showPlan(next, nil)); exit.status != exitFailed {
 				t.Errorf("the exit status is %d", exit.status)
 			}
 		}

@@ -16,6 +16,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/reckon/reckon/reconciler/humanize"
 )
 
 // keepsPromise holds lines to a file in testdata/promised. With -update it adds to that file, and never takes away.
@@ -121,7 +123,7 @@ func exportsOfFunc(d *ast.FuncDecl) []export {
 	if d.Type.Results.NumFields() == 1 {
 		results = results[1 : len(results)-1]
 	}
-	line := "func " + receiver + d.Name.Name + typeList(d.Type.Params) + prefixed(" ", results)
+	line := "func " + receiver + d.Name.Name + typeList(d.Type.Params) + humanize.Prefixed(" ", results)
 	return []export{{line, d.Doc != nil}}
 }
 
@@ -175,7 +177,7 @@ func exportsOfType(d *ast.GenDecl, s *ast.TypeSpec) []export {
 			tag = reflect.StructTag(strings.Trim(field.Tag.Value, "`"))
 		}
 		key, _, _ := strings.Cut(tag.Get("json"), ",")
-		tail := types.ExprString(field.Type) + prefixed(" json:", key)
+		tail := types.ExprString(field.Type) + humanize.Prefixed(" json:", key)
 		if len(field.Names) == 0 {
 			exports = append(exports, export{head + "struct, embeds " + tail, true})
 		}

@@ -7,71 +7,63 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/client"
 	"github.com/reckon/reckon/reconciler/plan"
 )
 
 func (a *app) resolveCommand() *cobra.Command {
+	var keep string
+	var flags operationFlags
 	var yes bool
-	op := operation{
-		request: reconciler.Request{Op: reconciler.OpResolve},
-		goal:    func(_ reconciler.Reply, after plan.Report) goal { return convergedOn(after.Digest) },
-	}
 	command := &cobra.Command{
 		Use:   "resolve --keep NODE",
 		Short: "Choose whose data to keep when etcd's members disagree",
-		Long: `End the block SplitBrain or RevisionWentBack. The data of the node's side becomes
-the cluster's. That of every other side is set aside on its hosts, which then join
-again. The command first says what would be lost, and asks.`,
+		Long: `Clear the block SplitBrain or RevisionWentBack. The cluster keeps the data of the
+named node, and of the members that agree with it. Every other member's data is set
+aside, and it joins again. The command first says what would be lost, and asks.`,
 		Example: `  reckon resolve --keep cp1 --dry-run
   reckon resolve --keep cp1`,
 		Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if op.request.Keep = strings.ToLower(op.request.Keep); op.request.Keep == "" {
+			if keep == "" {
 				return usageErrorf("keep whose data? Name a member with --keep; reckon status shows the sides")
 			}
-			return a.resolve(command.Context(), op, yes)
+			return a.resolve(command.Context(), strings.ToLower(keep), flags, yes)
 		},
 	}
-	command.Flags().StringVar(&op.request.Keep, "keep", "", "a `node` on the side whose data is to be kept")
+	command.Flags().StringVar(&keep, "keep", "", "a `node` on the side whose data is to be kept")
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask for the cluster's name")
-	op.addDryRunFlag(command)
-	addTimeoutFlag(command, &op.timeout)
+	flags.addTo(command)
 	return a.printsData(command)
 }
 
-func (a *app) resolve(ctx context.Context, op operation, yes bool) error {
-	draft, err := a.surveyOnce(ctx, "")
+func (a *app) resolve(ctx context.Context, keep string, flags operationFlags, yes bool) error {
+	resolution, err := a.client.PrepareResolution(ctx, keep)
 	if err != nil {
 		return err
 	}
-	resolution, err := plan.Resolve(draft.State, op.request.Keep)
-	if err != nil {
-		return err
-	}
-	a.notef("%s", describeLoss(draft.State, resolution))
-	op.cluster, op.request.GiveUp = draft.Cluster, resolution.GivenUp()
-	if resolution.NeedsRestore {
-		op.request = reconciler.Request{Op: reconciler.OpRestore}
-		return (&restore{app: a, op: op, source: survivor, survivors: resolution.Kept.Hosts, yes: yes}).run(ctx)
-	}
-	if op.dryRun {
-		return a.dryRun(ctx, draft, op.request)
-	}
-	if _, err := plan.AdmitResolve(draft.State, op.request.Keep, op.request.GiveUp, ""); err != nil {
-		return err
-	}
-	if !yes {
-		if err := a.askName(ctx, "", op.cluster, "given up"); err != nil {
+	a.notef("%s", describeLoss(resolution))
+	switch {
+	case resolution.NeedsRestore:
+		restore, err := resolution.PrepareRestore(ctx)
+		if err != nil {
 			return err
 		}
+		return a.restore(ctx, restore, flags, yes)
+	case flags.dryRun:
+		return a.showPlan(resolution.Plan(ctx))
 	}
-	_, err = a.operate(ctx, op)
-	return err
+	if err = resolution.Check(); err == nil && !yes {
+		err = a.askName(ctx, "", resolution.Spec.Name, "given up")
+	}
+	if err != nil {
+		return err
+	}
+	p := a.newProgress(flags.timeout)
+	return p.finish(resolution.Run(ctx, p.Follow))
 }
 
-func describeLoss(s *fsm.State, r plan.Resolution) string {
+func describeLoss(r *client.Resolution) string {
 	at := func(side plan.Side) string {
 		switch {
 		case side.Serving:
@@ -84,7 +76,7 @@ func describeLoss(s *fsm.State, r plan.Resolution) string {
 	lines := []string{fmt.Sprintf("Kept: the data of %s, %s.", r.Kept.Names(), at(r.Kept))}
 	for _, side := range r.Lost {
 		lines = append(lines, fmt.Sprintf("Lost: every write that only %s took, %s. That data is set aside in %s, and each of those hosts joins again.",
-			side.Names(), at(side), s.Spec().Etcd.DataDir))
+			side.Names(), at(side), r.Spec.Etcd.DataDir))
 	}
 	for _, h := range r.Kept.Hosts {
 		if dissent := h.Member.Dissent; dissent != nil && dissent.Setback != nil {
@@ -94,11 +86,11 @@ func describeLoss(s *fsm.State, r plan.Resolution) string {
 		}
 	}
 	if !r.Kept.Serving && !r.NeedsRestore {
-		lines = append(lines, "The side that is kept does not serve now, so etcd is down until it does. If it does not come back by itself: reckon restore survivor")
+		lines = append(lines, "The side that is kept is not serving now, so etcd is down until it is. If it does not come back by itself: reckon restore survivor")
 	}
 	if r.NeedsRestore {
-		lines = append(lines, "That side is no quorum by itself, so the cluster is restored from its data.")
-	} else if s.Spec().Kubernetes != nil {
+		lines = append(lines, "That side has no quorum by itself, so the cluster is restored from its data.")
+	} else if r.Spec.Kubernetes != nil {
 		lines = append(lines, "Every control plane and kubelet restarts, so the API is down for a moment. Restart the controllers that run in pods afterwards.")
 	}
 	return strings.Join(lines, "\n")

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/reckon/reckon/reconciler/client"
 )
 
 // serviceFolder holds the settings and the variables of reckon.service.
@@ -78,7 +80,7 @@ func readVariables(path string) (map[string]string, error) {
 
 // suggestSudo helps a user who found no cluster of their own on the service's machine.
 func suggestSudo(err error, flags *pflag.FlagSet) error {
-	if !errors.Is(err, errNoState) || os.Geteuid() == 0 || !meansService(flags) {
+	if !errors.Is(err, client.ErrNoCluster) || os.Geteuid() == 0 || !meansService(flags) {
 		return err
 	}
 	if _, missing := os.Stat(serviceFolder); missing != nil {

@@ -4,10 +4,11 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"unicode"
 
 	"charm.land/lipgloss/v2"
 	"golang.org/x/term"
+
+	"github.com/reckon/reckon/reconciler/humanize"
 )
 
 var (
@@ -32,15 +33,7 @@ func (a *app) printf(format string, values ...any) {
 // notef tells the person at the keyboard something that is not the command's result.
 func (a *app) notef(format string, values ...any) { fmt.Fprintf(a.stderr, format+"\n", values...) }
 
-// tame keeps text that came from a host or a file from steering the terminal.
-func tame(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' {
-			return ' '
-		}
-		return r
-	}, text)
-}
+func oneLine(text string) string { return strings.ReplaceAll(humanize.Printable(text), "\n", " ") }
 
 // table lines up rows of styled cells.
 func table(rows [][]string) string {

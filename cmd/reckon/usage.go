@@ -13,7 +13,7 @@ import (
 	"github.com/reckon/reckon/config"
 )
 
-// The functions here judge a command line, in place of cobra's, whose messages name no fix.
+// The functions here check a command line, in place of cobra's, whose messages name no fix.
 
 // noArgs is for a command that takes only flags.
 var noArgs = atMost(0)
@@ -30,7 +30,7 @@ func atMost(most int) cobra.PositionalArgs {
 	}
 }
 
-// needs is for a command that takes from one to most arguments. It puts the question if there is none.
+// needs is for a command that takes from one to most arguments. With none, the question is its error.
 func needs(most int, question string) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		if len(args) == 0 {
@@ -42,7 +42,7 @@ func needs(most int, question string) cobra.PositionalArgs {
 
 // needsSubcommand makes it bad usage to name a group alone, so that no script takes "reckon backup" for a backup.
 func needsSubcommand(group *cobra.Command) *cobra.Command {
-	group.Run = func(*cobra.Command, []string) {} // Without one, cobra would not judge the arguments.
+	group.Run = func(*cobra.Command, []string) {} // Without one, cobra would not check the arguments.
 	group.Args = func(_ *cobra.Command, args []string) error {
 		var names []string
 		for _, command := range group.Commands() {

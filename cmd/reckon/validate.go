@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/reconciler/humanize"
 )
 
 func (a *app) validateCommand() *cobra.Command {
@@ -24,9 +25,9 @@ func (a *app) validate(path string) error {
 		if err != nil {
 			return usageError(err)
 		}
-		a.warnOf(file)
+		a.printWarnings(file)
 		spec := file.Cluster
-		a.printf("%s is valid: cluster %s, %s on %s\n", path, spec.Name, describeSpec(spec), plural(len(spec.Nodes), "host"))
+		a.printf("%s is valid: cluster %s, %s on %s\n", path, spec.Name, describeSpec(spec), humanize.Count(len(spec.Nodes), "host"))
 		return nil
 	}
 	result := struct {

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/backup"
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/reconciler/client"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+func addFileFlag(command *cobra.Command, path *string, required bool) {
+	command.Flags().StringVarP(path, "file", "f", "", "the cluster `file`")
+	_ = command.MarkFlagFilename("file", "yaml", "yml", "json") // the flag exists
+	if required {
+		_ = command.MarkFlagRequired("file")
+	}
+}
+
+// loadFile reads a cluster file that is to be compared with the state folder. It returns nil for an optional -f that is not given.
+func (a *app) loadFile(command *cobra.Command, path string) (*config.File, error) {
+	if path == "" {
+		return nil, nil
+	}
+	file, err := config.Load(path)
+	if err != nil {
+		return nil, usageError(err)
+	}
+	a.printWarnings(file)
+	if name := file.Cluster.Name; command.Flags().Changed("cluster") && a.settings.Cluster != name {
+		return nil, usageErrorf("%s describes cluster %s, not %s; leave out --cluster", path, name, a.settings.Cluster)
+	}
+	return file, a.client.CheckFile(file, path)
+}
+
+func (a *app) printWarnings(file *config.File) {
+	for _, warning := range file.Warnings {
+		a.notef("warning: %s", warning)
+	}
+}
+
+func addMessageFlag(command *cobra.Command, message *string) {
+	command.Flags().StringVarP(message, "message", "m", "", "the `reason`, which is recorded in the log")
+}
+
+func addTimeoutFlag(command *cobra.Command, timeout *time.Duration) {
+	command.Flags().DurationVar(timeout, "timeout", 30*time.Minute, "how long to wait; 0 for no limit")
+}
+
+// operationFlags are those of a command that starts an operation and follows it.
+type operationFlags struct {
+	dryRun  bool
+	timeout time.Duration
+}
+
+func (f *operationFlags) addTo(command *cobra.Command) {
+	command.Flags().BoolVar(&f.dryRun, "dry-run", false, "list the steps, and change nothing")
+	addTimeoutFlag(command, &f.timeout)
+}
+
+func addTTLFlag(command *cobra.Command, ttl *time.Duration) {
+	command.Flags().DurationVar(ttl, "ttl", client.DefaultTTL, "how long the certificate is valid")
+	command.PreRunE = func(*cobra.Command, []string) error {
+		if *ttl <= 0 {
+			return usageErrorf("--ttl must be more than 0, such as 8h")
+		}
+		return nil
+	}
+}
+
+// addSelector makes a command's arguments and -l select nodes.
+func addSelector(command *cobra.Command, selector *plan.Selector) {
+	command.Flags().StringToStringVarP(&selector.Labels, "selector", "l", nil, "only nodes with these `labels`, as key=value, separated by commas")
+	command.Flag("selector").DefValue = "" // or the help would show []
+	command.Args = func(_ *cobra.Command, args []string) error {
+		if selector.Patterns = args; len(args)+len(selector.Labels) == 0 {
+			return errors.New("which nodes? Give names, globs, a role, or -l key=value")
+		}
+		return nil
+	}
+}
+
+const backupKeyFlag = "backup-key"
+
+func addBackupKeyFlag(command *cobra.Command) {
+	command.Flags().String(backupKeyFlag, "", "`file` with a recipient's private key, such as the SSH login key, to open the backup without the key file")
+}
+
+// readBackupKey returns nil if the flag is not given.
+func (a *app) readBackupKey(command *cobra.Command, spec client.SpecLoader) (*backup.Key, error) {
+	flag := command.Flags().Lookup(backupKeyFlag)
+	if !flag.Changed {
+		return nil, nil
+	}
+	ctx, path := command.Context(), flag.Value.String()
+	var ask func() ([]byte, error)
+	if terminal, ok := a.stdin.(*os.File); ok && isTerminal(terminal) {
+		ask = func() ([]byte, error) { return a.askSecret(ctx, int(terminal.Fd()), "The passphrase of "+path+": ") }
+	}
+	return a.client.ReadBackupKey(ctx, path, spec, ask)
+}
+
+const momentForms = "an event's sequence, a time (2026-01-31T14:00:00Z, or local as \"2026-01-31 14:00\"), or a duration ago (15m)"
+
+// momentFlag names a position in a log.
+type momentFlag struct {
+	client.Moment
+	text string
+}
+
+func (m *momentFlag) String() string { return m.text }
+func (*momentFlag) Type() string     { return "moment" }
+
+func (m *momentFlag) Set(text string) error {
+	*m = momentFlag{text: text}
+	if number, err := strconv.ParseUint(text, 10, 64); err == nil {
+		m.Sequence = events.Sequence(number)
+		return nil
+	}
+	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
+		m.Time = time.Now().Add(-ago)
+		return nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02T15:04:05", "2006-01-02 15:04", "2006-01-02T15:04", time.DateOnly} {
+		if parsed, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+			m.Time = parsed
+			return nil
+		}
+	}
+	return fmt.Errorf("%q is not a moment; give %s", text, momentForms)
+}

@@ -1,0 +1,258 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"charm.land/lipgloss/v2"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/humanize"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+func (a *app) printReport(report plan.Report) error {
+	if a.output == outputJSON {
+		return printJSON(a.stdout, report)
+	}
+	a.printf("%s", viewReport(report))
+	return nil
+}
+
+// viewReport shows a cluster: a headline, a row for each host, and the blocks.
+func viewReport(report plan.Report) string {
+	text := viewHeadline(report)
+	if len(report.Members) > 0 {
+		text += "\n" + viewMembers(report)
+	}
+	if len(report.Nodes) > 0 {
+		text += "\n" + viewNodes(report)
+	}
+	if len(report.Addons) > 0 {
+		text += "\n" + viewAddons(report.Addons)
+	}
+	if len(report.Blocked) > 0 {
+		text += "\n" + viewBlocks(report.Blocked)
+	}
+	return text
+}
+
+func viewHeadline(report plan.Report) string {
+	var condition string
+	switch {
+	case report.Trouble != "":
+		condition = styleBad.Render("not acting: " + humanize.Printable(report.Trouble))
+	case report.Phase != fsm.Kept:
+		condition = styleWarn.Render(string(report.Phase))
+	case report.Revision == 0:
+		condition = "no revision yet"
+	case report.Converged:
+		condition = styleGood.Render("converged")
+	case report.Stuck:
+		condition = styleBad.Render("blocked")
+	default:
+		condition = styleBusy.Render("converging")
+	}
+	if report.Paused {
+		condition += ", " + styleWarn.Render("paused")
+	}
+	text := fmt.Sprintf("%s  revision %d  %s%s\n", styleBold.Render(report.Cluster), report.Revision, condition,
+		humanize.Prefixed("  ", activity(report, fsm.HostID{Name: report.Cluster})))
+	if report.Leader != "" {
+		text += "led by " + humanize.Printable(report.Leader) + "\n"
+	}
+	switch etcd := report.Etcd; {
+	case len(etcd.Silent) > 0:
+		text += styleBad.Render("the external etcd does not answer at "+strings.Join(etcd.Silent, ", ")) + "\n"
+	case len(etcd.External) > 0:
+		text += "the external etcd answers at its " + humanize.Count(len(etcd.External), "endpoint") + "\n"
+	case etcd.ClusterID == 0:
+	case etcd.HasQuorum:
+		text += fmt.Sprintf("etcd has a quorum of its %s, and can lose %d more\n", humanize.Count(etcd.Voters, "voter"), etcd.FailureTolerance)
+	default:
+		text += styleBad.Render(fmt.Sprintf("etcd has no quorum among its %s, as far as reckon can see", humanize.Count(etcd.Voters, "voter"))) + "\n"
+	}
+	if kubernetes := report.Kubernetes; kubernetes != nil && kubernetes.APIServers > 0 {
+		dns := "DNS is ready"
+		if !kubernetes.DNSReady {
+			dns = styleWarn.Render("DNS is not ready")
+		}
+		text += fmt.Sprintf("Kubernetes has %s ready, and %s\n", humanize.Count(kubernetes.APIServers, "API server"), dns)
+	}
+	text += viewBackups(report.Backups)
+	for _, operation := range report.Operations {
+		line := string(operation.Name) + ": " + humanize.Printable(operation.Stage)
+		if operation.Held {
+			line += "; the old CA is trusted until: reckon " + string(operation.Name)
+		}
+		text += styleWarn.Render(line) + "\n"
+	}
+	return text
+}
+
+func viewBackups(backups *plan.BackupReport) string {
+	if backups == nil || backups.Last == nil {
+		return ""
+	}
+	last := backups.Last
+	text := fmt.Sprintf("the last backup, of %s, is in %s\n", last.Taken.Local().Format("2006-01-02 15:04"), humanize.Printable(last.To))
+	warn := func(format string, values ...any) {
+		text += styleWarn.Render(humanize.Printable(fmt.Sprintf(format, values...))) + "\n"
+	}
+	if last.Local {
+		warn("backups are only on this machine's disk: set etcd.backup.to")
+	}
+	switch {
+	case last.NoLoginKey != "":
+		warn("only the key file opens backups, and not the SSH login key (%s): put a public key in etcd.backup.recipients", last.NoLoginKey)
+	case len(last.Recipients) == 0:
+		warn("only the key file opens the last backup: put a public key in etcd.backup.recipients")
+	case !backups.Opened:
+		warn("no backup has been opened without the key file: on another machine, run reckon backup verify -f FILE --backup-key KEY, with the key %s",
+			cmp.Or(last.LoginKey, strings.Join(last.Recipients, " or ")))
+	}
+	for _, former := range last.Former {
+		ids := former.Oldest
+		if former.Backups > 1 {
+			ids += " to " + former.Newest
+		}
+		warn("the former recipient %s still opens %s: %s", former.Name, humanize.Count(former.Backups, "backup"), ids)
+	}
+	if last.Unpruned != "" {
+		warn("old backups cannot be removed: %s", last.Unpruned)
+	}
+	return text
+}
+
+var stateStyles = map[fsm.MachineState]lipgloss.Style{
+	fsm.Absent: styleFaint, fsm.Certs: styleBusy, fsm.Installed: styleBusy, fsm.Member: styleBusy,
+	fsm.Healthy: styleGood, fsm.Degraded: styleBad, fsm.Leaving: styleWarn,
+}
+
+func viewMembers(report plan.Report) string {
+	rows := [][]string{titles("MEMBER", "ADDRESS", "STATE", "ROLE", "ID", "VERSION")}
+	for _, member := range report.Members {
+		role, id := "-", "-"
+		switch {
+		case member.Leader:
+			role = "leader"
+		case member.Voter:
+			role = "voter"
+		case member.ID != 0:
+			role = "learner"
+		}
+		if member.ID != 0 {
+			id = member.ID.String()
+		}
+		// A host's activity is shown once: beside its node, unless its member is unhealthy.
+		remark := remarks(report, member.MachineReport)
+		if member.State == fsm.Healthy && slices.ContainsFunc(report.Nodes, func(node plan.NodeReport) bool { return node.Host() == member.Host() }) {
+			remark = ""
+		}
+		rows = append(rows, []string{member.Name, member.Address, viewState(member.State), role, id, viewVersion(member.Version), remark})
+	}
+	return table(rows)
+}
+
+func viewNodes(report plan.Report) string {
+	rows := [][]string{titles("NODE", "ADDRESS", "STATE", "ROLES", "VERSION")}
+	for _, node := range report.Nodes {
+		var roles []string
+		for _, role := range node.Roles {
+			roles = append(roles, string(role))
+		}
+		rows = append(rows, []string{
+			node.Name, node.Address, viewState(node.State), cmp.Or(strings.Join(roles, ","), "-"), viewVersion(node.Version), remarks(report, node.MachineReport),
+		})
+	}
+	return table(rows)
+}
+
+func viewAddons(addons []plan.AddonReport) string {
+	rows := [][]string{titles("ADDON", "STATE")}
+	for _, addon := range addons {
+		style := styleBusy
+		if addon.State == plan.AddonReady {
+			style = styleGood
+		}
+		rows = append(rows, []string{addon.Name, style.Render(string(addon.State)), styleFaint.Render(humanize.Printable(addon.Message))})
+	}
+	return table(rows)
+}
+
+func titles(words ...string) []string {
+	for i, word := range words {
+		words[i] = styleFaint.Render(word)
+	}
+	return words
+}
+
+func viewState(state fsm.MachineState) string { return stateStyles[state].Render(string(state)) }
+
+func viewVersion(version config.Version) string {
+	if version.Major == 0 {
+		return "-"
+	}
+	return version.String()
+}
+
+func remarks(report plan.Report, machine plan.MachineReport) string {
+	var list []string
+	if slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool {
+		return block.Name == machine.Name && block.Address == machine.Address
+	}) {
+		list = append(list, styleBad.Render("blocked"))
+	}
+	if machine.Maintenance != fsm.InService {
+		list = append(list, styleWarn.Render(string(machine.Maintenance)))
+	}
+	if machine.Rebooting {
+		list = append(list, styleWarn.Render("to reboot"))
+	}
+	if machine.CleanupOwed {
+		list = append(list, styleWarn.Render("clean-up pending"))
+	}
+	if step := activity(report, machine.Host()); step != "" {
+		list = append(list, step)
+	}
+	return strings.Join(list, ", ")
+}
+
+// activity says what a host, or the cluster, is doing or waiting for.
+func activity(report plan.Report, host fsm.HostID) string {
+	for _, running := range report.Running {
+		if running.Name == host.Name && running.Address == host.Address {
+			return styleBusy.Render(string(running.Action)) + viewTransfer(running.Done, running.Total)
+		}
+	}
+	for _, wait := range report.Waiting {
+		if wait.Name == host.Name && wait.Address == host.Address {
+			return styleFaint.Render("waits for " + wait.For)
+		}
+	}
+	return ""
+}
+
+func viewTransfer(done, total int64) string {
+	const mebibyte, width = 1 << 20, 10
+	if total < mebibyte {
+		return ""
+	}
+	filled := int(width * min(done, total) / total)
+	return fmt.Sprintf(" %s%s %d/%d MiB", strings.Repeat("█", filled), strings.Repeat("░", width-filled), done/mebibyte, total/mebibyte)
+}
+
+func viewBlocks(blocks []plan.BlockReport) string {
+	var text strings.Builder
+	for _, block := range blocks {
+		message := strings.ReplaceAll(humanize.Printable(block.Message), "\n", "\n    ")
+		fmt.Fprintf(&text, "%s  %s  %s\n", styleBold.Render(block.Name), styleBad.Render(block.Reason), message)
+		if block.Fix != "" {
+			fmt.Fprintf(&text, "    fix: %s\n", humanize.Printable(block.Fix))
+		}
+	}
+	return text.String()
+}

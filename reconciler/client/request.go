@@ -1,0 +1,153 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/live"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// Recorded is the outcome of [Client.Record].
+type Recorded struct {
+	reconciler.Reply
+	Cluster string
+	// Live says that a loop is running. Otherwise the request takes effect when one starts.
+	Live bool
+}
+
+// Record puts a request in the log, and returns without acting on it.
+func (c *Client) Record(ctx context.Context, request reconciler.Request) (Recorded, error) {
+	return c.record(ctx, "", request)
+}
+
+func (c *Client) record(ctx context.Context, cluster string, request reconciler.Request) (Recorded, error) {
+	s, err := c.open(ctx, cluster, useLog)
+	if err != nil {
+		return Recorded{}, err
+	}
+	defer s.close()
+	if request.Observe && s.isRemote() {
+		// The request is to be judged on the new observations, so it waits for them.
+		if err := s.observeAll(ctx); err != nil {
+			return Recorded{}, err
+		}
+	}
+	reply, err := s.send(ctx, request)
+	if err == nil && request.Op == reconciler.OpCancelRestore {
+		if err = s.snapshots().DeleteCancelled(ctx, s.cluster); err != nil {
+			err = fmt.Errorf("the restore is cancelled, but its snapshot could not be deleted: %w", err)
+		}
+	}
+	return Recorded{reply, s.cluster, s.isRemote()}, err
+}
+
+// Do makes a request to approve, back up, destroy, drain, reboot or rotate a CA,
+// and follows it to its end. If no daemon is running, it runs the loop itself.
+func (c *Client) Do(ctx context.Context, request reconciler.Request, follow Follow) (plan.Report, error) {
+	report, err := c.operate(ctx, "", runLoop, follow, func(ctx context.Context, s *session) (goal, error) {
+		return s.begin(ctx, request)
+	})
+	switch {
+	case !errors.Is(err, errBlocked) && !errors.Is(err, errTimedOut):
+	case request.Op == reconciler.OpDrain:
+		err = fmt.Errorf("%w\nThe drain is still requested; reckon uncordon cancels it", err)
+	case request.Op == reconciler.OpReboot:
+		err = fmt.Errorf("%w\nThe reboots are still requested; reckon uncordon cancels them", err)
+	}
+	return report, err
+}
+
+// operate calls begin to start an operation, and follows that until its goal is reached.
+func (c *Client) operate(ctx context.Context, cluster string, mode mode, follow Follow, begin func(context.Context, *session) (goal, error)) (plan.Report, error) {
+	ctx, cancel := withTimeout(ctx, follow.Timeout)
+	defer cancel()
+	s, err := c.open(ctx, cluster, mode)
+	if err != nil {
+		return plan.Report{}, err
+	}
+	defer s.close()
+	before, err := s.current(ctx)
+	if err != nil {
+		return plan.Report{}, err
+	}
+	reached, err := begin(ctx, s)
+	if err != nil {
+		return plan.Report{}, err
+	}
+	return s.follow(ctx, before.Sequence, unlessBlocked(reached), follow)
+}
+
+// begin sends a request, and returns the goal that ends it.
+func (s *session) begin(ctx context.Context, request reconciler.Request) (goal, error) {
+	// A loop that has only just started observes every host anyway.
+	request.Observe = s.isRemote()
+	reply, err := s.send(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	switch request.Op {
+	case reconciler.OpApprove, reconciler.OpResolve:
+		after, err := s.current(ctx)
+		return convergedOn(after.Digest), err
+	case reconciler.OpBackup:
+		return backedUp, nil
+	case reconciler.OpDestroy:
+		return destroyed, nil
+	case reconciler.OpDrain:
+		return drained(reply.Hosts), nil
+	case reconciler.OpReboot:
+		return rebooted(reply.Hosts), nil
+	case reconciler.OpRestore:
+		return restored(request.Snapshot.SHA256, request.Off), nil
+	case reconciler.OpRotate:
+		if reply.Note != "" {
+			s.Notef("Note that %s.", reply.Note)
+		}
+		return rotated(request.CA), nil
+	}
+	return nil, fmt.Errorf("the request %q is recorded, but has no end to wait for", request.Op)
+}
+
+// Plan lists the steps that a file or a request would lead to.
+type Plan struct {
+	reconciler.Preview
+	Cluster string
+}
+
+// DryRun observes every host, and returns the steps that a request would lead to. It changes nothing.
+func (c *Client) DryRun(ctx context.Context, request reconciler.Request) (Plan, error) {
+	draft, err := c.survey(ctx, "", nil)
+	if err != nil {
+		return Plan{}, err
+	}
+	return dryRun(ctx, draft, request)
+}
+
+func dryRun(ctx context.Context, draft *fsm.Draft, request reconciler.Request) (Plan, error) {
+	preview, err := reconciler.PreviewRequest(ctx, draft, request)
+	return Plan{preview, draft.Cluster}, err
+}
+
+// survey observes every host, and changes nothing. It calls use, if that is set, while the hosts are still connected.
+func (c *Client) survey(ctx context.Context, cluster string, use func(*fsm.Draft, *live.World) error) (*fsm.Draft, error) {
+	s, err := c.open(ctx, cluster, useLog)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	log, err := s.log(ctx)
+	if err != nil {
+		return nil, err
+	}
+	world := live.New(log, c.Settings)
+	defer world.Close()
+	draft, err := reconciler.Survey(ctx, s.cluster, log, world)
+	if err == nil && use != nil {
+		err = use(draft, world)
+	}
+	return draft, err
+}

@@ -1,0 +1,79 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events/store"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/internal/control"
+	"github.com/reckon/reckon/reconciler/internal/statedir"
+)
+
+// createLog starts the cluster's log in this state folder, from the backup's if it has one.
+func (r *Restore) createLog(ctx context.Context) (err error) {
+	c := r.client
+	switch {
+	case r.Source == Survivor:
+		return invalidf("the keys and the log come from a backup, so name one first; reckon restore survivor works after that")
+	case r.DryRun:
+		return invalidf("--dry-run needs the cluster's log, and this state folder has none; reckon backup verify checks a backup without one")
+	}
+	from := backupQuery{spec: func() (*config.Cluster, error) { return r.File.Cluster, nil }, restores: true, key: r.Key}
+	if r.snapshot, err = c.openSnapshot(ctx, r.Source, from); err != nil {
+		return err
+	}
+	if of := r.snapshot.Cluster; of != "" && of != r.Cluster {
+		return fmt.Errorf("%s is a backup of cluster %s, and %s describes %s", r.snapshot.Name, of, r.File.Path, r.Cluster)
+	}
+	s, err := store.Open(ctx, c.storeOptions(store.RoleVisitor))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.Close()) }()
+	if err := c.agreeOnKey(ctx, s); err != nil {
+		return err
+	}
+	inherit := func(log *store.Log) error {
+		return reconciler.Inherit(ctx, r.Cluster, log, reconciler.File{Path: r.File.Path, Spec: r.File.Cluster}, control.Operator())
+	}
+	if r.snapshot.log == nil {
+		c.Notef("A bare snapshot holds no keys, so the cluster gets new ones. Secrets that Kubernetes has encrypted cannot be read with those.")
+		err = s.Create(ctx, r.Cluster, inherit)
+	} else {
+		err = r.importLog(ctx, s, inherit)
+	}
+	if err != nil {
+		return err
+	}
+	return statedir.RecordFile(c.Settings.StateDir, r.File)
+}
+
+// importLog seals the backup's keys and revisions to this state folder's key file alone, which it creates if there is none.
+func (r *Restore) importLog(ctx context.Context, s *store.Store, inherit func(*store.Log) error) error {
+	key, err := s.KeyFile(ctx)
+	if err != nil {
+		return err
+	}
+	archive, err := statedir.Scratch(r.client.Settings)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	if err := store.Reseal(archive, r.snapshot.log, r.snapshot.keys, key.Recipient()); err != nil {
+		return fmt.Errorf("%s: %w", r.snapshot.Name, err)
+	}
+	if _, err := archive.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	_, _, err = s.Import(ctx, archive, func(log *store.Log) error {
+		if log.Cluster() != r.Cluster {
+			return fmt.Errorf("%s holds the log of cluster %s, and %s describes %s", r.snapshot.Name, log.Cluster(), r.File.Path, r.Cluster)
+		}
+		return inherit(log)
+	})
+	return err
+}

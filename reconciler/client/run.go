@@ -1,0 +1,84 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+)
+
+// RunResult is the outcome of a run of tasks.
+type RunResult struct {
+	Cluster string            `json:"cluster"`
+	Totals  events.TaskTotals `json:"totals"`
+	Results []fsm.RunResult   `json:"results"`
+}
+
+// RunTasks makes a [reconciler.OpRun] request, and calls onOutcome as each attempt at a task ends.
+func (c *Client) RunTasks(ctx context.Context, request reconciler.Request, timeout time.Duration, onOutcome func(fsm.RunResult)) (RunResult, error) {
+	ctx, cancel := withTimeout(ctx, timeout)
+	defer cancel()
+	s, err := c.open(ctx, "", runLoop)
+	if err != nil {
+		return RunResult{}, err
+	}
+	defer s.close()
+	// An unreachable host counts as failed, so that is judged on a fresh observation.
+	if err := s.observeAll(ctx); err != nil {
+		return RunResult{}, err
+	}
+	reply, err := s.send(ctx, request)
+	if err != nil {
+		return RunResult{}, err
+	}
+	log, err := s.log(ctx)
+	if err != nil {
+		return RunResult{}, err
+	}
+	result := RunResult{Cluster: s.cluster, Results: []fsm.RunResult{}}
+	err = log.Follow(ctx, reply.Sequence, func(event events.Event) error {
+		ended, err := result.add(event, reply.Sequence)
+		for _, outcome := range ended {
+			onOutcome(outcome)
+		}
+		return err
+	})
+	if !errors.Is(err, errDone) {
+		return result, runContinues(ctx, err)
+	}
+	return result, nil
+}
+
+func runContinues(ctx context.Context, err error) error {
+	return fmt.Errorf("%w; the run continues under the daemon, or with the next reckon apply; to stop it: reckon run --cancel", cmp.Or(whyEnded(ctx), err))
+}
+
+// add returns the outcomes in an event that belong to the run. At the run's end, its error is errDone.
+func (r *RunResult) add(event events.Event, run events.Sequence) (outcomes []fsm.RunResult, _ error) {
+	switch {
+	case event.Type == events.ClusterDestroying:
+		return nil, errors.New("the cluster is being destroyed")
+	case event.Type == events.TaskFinished:
+		var finished fsm.RunFinished
+		err := json.Unmarshal(event.Data, &finished)
+		r.Totals, r.Results = finished.TaskTotals, append(r.Results, finished.Untried...)
+		return finished.Untried, cmp.Or(err, errDone)
+	case event.Type.Kind() != events.KindTask:
+		return nil, nil
+	}
+	var task events.Task
+	if err := json.Unmarshal(event.Data, &task); err != nil || task.Run != run {
+		return nil, err
+	}
+	outcome := fsm.RunResult{Node: event.Subject, Task: task}
+	if !task.Retrying {
+		r.Results = append(r.Results, outcome)
+	}
+	return []fsm.RunResult{outcome}, nil
+}

@@ -1,0 +1,181 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/humanize"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// nodeEvents is how many of a node's events its status has.
+const nodeEvents = 20
+
+// Moment is a position in a log: a time or, if that is zero, an event's sequence.
+type Moment struct {
+	Sequence events.Sequence
+	Time     time.Time
+}
+
+// Compare returns -1, 0 or +1 as the event is before, at or after the moment.
+// A time in whole seconds stands for all of that second, as times are printed.
+func (m Moment) Compare(event events.Event) int {
+	switch {
+	case m.Time.IsZero():
+		return cmp.Compare(event.Sequence, m.Sequence)
+	case m.Time.Nanosecond() == 0:
+		return event.Time.Truncate(time.Second).Compare(m.Time)
+	}
+	return event.Time.Compare(m.Time)
+}
+
+// Status describes the cluster now or, if at is not nil, at a past moment. If a
+// node is named, the report is about that alone, and comes with its latest events.
+func (c *Client) Status(ctx context.Context, node string, at *Moment) (plan.Report, []events.Event, error) {
+	s, err := c.open(ctx, "", useLog)
+	if err != nil {
+		return plan.Report{}, nil, err
+	}
+	defer s.close()
+	return s.status(ctx, node, at)
+}
+
+// WatchStatus calls show with the status, and again after each poll of a daemon, until ctx ends.
+func (c *Client) WatchStatus(ctx context.Context, node string, show func(plan.Report) error) error {
+	s, err := c.open(ctx, "", useLog)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	first, _, err := s.status(ctx, node, nil)
+	if err != nil {
+		return err
+	}
+	if err = show(first); err == nil {
+		err = s.yieldToDaemon(ctx)
+	}
+	if err == nil {
+		_, err = s.until(ctx, func(report plan.Report) (bool, error) { return false, show(onlyNode(report, node)) })
+	}
+	return endOfWatching(err)
+}
+
+func (s *session) status(ctx context.Context, node string, at *Moment) (report plan.Report, latest []events.Event, err error) {
+	if at == nil {
+		report, err = s.current(ctx)
+	} else {
+		report, err = s.reportAt(ctx, *at)
+	}
+	if err == nil && node != "" {
+		latest, err = s.latestEvents(ctx, node, report.Sequence)
+		if err == nil && len(latest) == 0 && len(onlyNode(report, node).Machines()) == 0 {
+			err = noNode(report, node)
+		}
+	}
+	if err == nil && !report.Live && at == nil {
+		s.Notef("No daemon is running, so this is the last state that the log recorded.")
+	}
+	return onlyNode(report, node), latest, err
+}
+
+func (s *session) reportAt(ctx context.Context, at Moment) (plan.Report, error) {
+	log, err := s.log(ctx)
+	if err != nil {
+		return plan.Report{}, err
+	}
+	report, err := reconciler.Describe(ctx, s.cluster, logUpTo{log, at})
+	switch {
+	case err != nil:
+	case report.Sequence == 0:
+		err = fmt.Errorf("the log of cluster %s begins after that moment; reckon events shows its times", s.cluster)
+	case report.Sequence < uint64(at.Sequence):
+		err = fmt.Errorf("the log of cluster %s ends at event %d, before %d; reckon events shows their sequences", s.cluster, report.Sequence, at.Sequence)
+	}
+	return report, err
+}
+
+// logUpTo is a log as it was at a past moment.
+type logUpTo struct {
+	reconciler.Log
+	at Moment
+}
+
+func (l logUpTo) Replay(ctx context.Context, handle func(events.Event) error) error {
+	past := false
+	// The rest is read too, since damage shows only at the end.
+	return l.Log.Replay(ctx, func(event events.Event) error {
+		if past = past || l.at.Compare(event) > 0; past {
+			return nil
+		}
+		return handle(event)
+	})
+}
+
+// latestEvents returns the last few about a node up to a sequence, without the minor ones.
+func (s *session) latestEvents(ctx context.Context, node string, last uint64) (latest []events.Event, _ error) {
+	err := s.replay(ctx, func(event events.Event) error {
+		if event.Subject != node || uint64(event.Sequence) > last {
+			return nil
+		}
+		if _, level := humanize.Event(event); level > zerolog.DebugLevel {
+			latest = append(latest[max(0, len(latest)+1-nodeEvents):], event)
+		}
+		return nil
+	})
+	return latest, err
+}
+
+// onlyNode narrows a report to one node, if one is named.
+func onlyNode(report plan.Report, node string) plan.Report {
+	if node == "" {
+		return report
+	}
+	other := func(name, address string) bool { return address != "" && name != node }
+	report.Members = slices.DeleteFunc(slices.Clone(report.Members), func(m plan.MemberReport) bool { return other(m.Name, m.Address) })
+	report.Nodes = slices.DeleteFunc(slices.Clone(report.Nodes), func(n plan.NodeReport) bool { return other(n.Name, n.Address) })
+	report.Running = slices.DeleteFunc(slices.Clone(report.Running), func(r plan.RunningReport) bool { return other(r.Name, r.Address) })
+	report.Waiting = slices.DeleteFunc(slices.Clone(report.Waiting), func(w plan.WaitReport) bool { return other(w.Name, w.Address) })
+	report.Blocked = slices.DeleteFunc(slices.Clone(report.Blocked), func(b plan.BlockReport) bool { return other(b.Name, b.Address) })
+	return report
+}
+
+// Hosts returns the cluster's name, and the sorted names of the hosts that its log knows.
+func (c *Client) Hosts(ctx context.Context) (cluster string, hosts []string, _ error) {
+	state, err := c.readState(ctx, "")
+	if err != nil {
+		return "", nil, err
+	}
+	return state.Cluster, hostNames(reportOf(state)), nil
+}
+
+// reportOf describes a state without asking the planner.
+func reportOf(state *fsm.State) plan.Report { return plan.NewReport(state, plan.Plan{}) }
+
+func hostNames(report plan.Report) []string {
+	var names []string
+	for _, machine := range report.Machines() {
+		names = append(names, machine.Name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+var errNoNode = errors.New("no node matches")
+
+// noNode has the same words as the refusal of a request for an unknown node.
+func noNode(report plan.Report, pattern string) error {
+	names := hostNames(report)
+	if len(names) == 0 {
+		return fmt.Errorf("%w %q: cluster %s has none", errNoNode, pattern, report.Cluster)
+	}
+	return fmt.Errorf("%w %q; the nodes are %s", errNoNode, pattern, humanize.List(names))
+}

@@ -1,0 +1,108 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/rs/zerolog"
+
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/humanize"
+	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/web"
+)
+
+// serveHTTP serves until the manager stops. It always returns an error.
+func (m *Manager) serveHTTP(listener net.Listener, gate *web.Gate, collector prometheus.Collector, whyNotReady func() string) error {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+
+	mux := http.NewServeMux()
+	source := web.Source(webSource{m})
+	// With a token file, only clients that have the token see anything of a cluster.
+	if m.settings.TokenFile == "" {
+		source = web.WithoutOutput(source)
+	}
+	mux.Handle("GET /", web.New(source))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+		switch why := whyNotReady(); {
+		case why == "":
+			fmt.Fprintln(w, "ok")
+		case gate.Authenticate(r) != nil:
+			http.Error(w, "not ready; with the token, this says why", http.StatusServiceUnavailable)
+		default:
+			http.Error(w, why, http.StatusServiceUnavailable)
+		}
+	})
+	server := web.NewServer(gate.Guard(mux))
+	server.ErrorLog = log.New(httpErrors{m.logger}, "", 0)
+	defer context.AfterFunc(m.ctx, func() { _ = server.Close() })()
+	return fmt.Errorf("serve HTTP: %w", server.Serve(gate.Secure(listener)))
+}
+
+// httpErrors writes the server's errors to the daemon's log.
+type httpErrors struct{ logger zerolog.Logger }
+
+func (h httpErrors) Write(line []byte) (int, error) {
+	level := zerolog.WarnLevel
+	if strings.Contains(string(line), "TLS handshake error") {
+		level = zerolog.DebugLevel // anyone who can reach the port can cause these
+	}
+	h.logger.WithLevel(level).Msg(strings.TrimSpace(string(line)))
+	return len(line), nil
+}
+
+// webSource implements [web.Source].
+type webSource struct{ *Manager }
+
+func (s webSource) Reports() []plan.Report { return s.reports() }
+
+func (s webSource) ReportAt(ctx context.Context, cluster string, last events.Sequence) (plan.Report, error) {
+	stored, err := s.store.Log(ctx, cluster)
+	if err != nil {
+		return plan.Report{}, err
+	}
+	return reconciler.Describe(ctx, cluster, logPrefix{stored, last})
+}
+
+func (s webSource) Follow(ctx context.Context, cluster string, after events.Sequence, handle func(events.Event) error) error {
+	stored, err := s.store.Log(ctx, cluster)
+	if err != nil {
+		return err
+	}
+	return stored.Follow(ctx, after, handle)
+}
+
+func (webSource) Tell(event events.Event) (string, zerolog.Level) { return humanize.Event(event) }
+
+// logPrefix ends at an event. It leaves the rest unread, since the daemon has checked that for damage already.
+type logPrefix struct {
+	reconciler.Log
+	last events.Sequence
+}
+
+var errEndOfPrefix = errors.New("end of the prefix")
+
+func (l logPrefix) Replay(ctx context.Context, handle func(events.Event) error) error {
+	err := l.Log.Replay(ctx, func(event events.Event) error {
+		if event.Sequence > l.last {
+			return errEndOfPrefix
+		}
+		return handle(event)
+	})
+	if errors.Is(err, errEndOfPrefix) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,136 @@
+package humanize
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/rs/zerolog"
+
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+)
+
+// details are the fields of any event's data that its description uses.
+type details struct {
+	From, To, Reason, Message, Fix   string
+	Action, Why, Error, Discarded    string
+	Seconds                          float64
+	Via                              fsm.HostID
+	Number                           int
+	By, For, Source, HostKey, Serial string
+	CA, ID, Snapshot                 string
+	Bytes                            int64
+	Name, Output                     string
+	Changes, Tasks, Objects          []string
+	events.TaskTotals
+	Members []fsm.Peer
+}
+
+// Event describes an event in a sentence. The level is Debug for a detail, and Warn for a problem.
+func Event(event events.Event) (string, zerolog.Level) {
+	var d details
+	_ = json.Unmarshal(event.Data, &d) // what cannot be read is left out
+	say := func(level zerolog.Level, format string, values ...any) (string, zerolog.Level) {
+		return Printable(fmt.Sprintf(format, values...)), level
+	}
+	const debug, info, warn = zerolog.DebugLevel, zerolog.InfoLevel, zerolog.WarnLevel
+	switch event.Type {
+	case events.MemberCerts:
+		return say(info, "has certs: %s", d.Reason)
+	case events.MemberMember:
+		return say(info, "is a member: %s", d.Reason)
+	case events.MemberDegraded:
+		return say(warn, "is %s: %s", d.To, d.Reason)
+	case events.NodeCerts:
+		return say(info, "node has certs: %s", d.Reason)
+	case events.NodeMember:
+		return say(info, "node has joined: %s", d.Reason)
+	case events.NodeDegraded:
+		return say(warn, "node is %s: %s", d.To, d.Reason)
+	case events.NodeAbsent, events.NodeInstalled, events.NodeHealthy, events.NodeLeaving:
+		return say(info, "node is %s: %s", d.To, d.Reason)
+	case events.HostMoved:
+		return say(info, "has moved from %s", d.From)
+	case events.ClusterSystemObserved:
+		return say(debug, "kube-system was read")
+	case events.ActionStarted:
+		return say(info, "%s%s: %s", d.Action, Prefixed(" via ", d.Via.Name), d.Why)
+	case events.ActionSucceeded:
+		if d.Discarded != "" {
+			return say(warn, "%s: %s", d.Action, d.Discarded)
+		}
+		return say(debug, "%s took %.2fs", d.Action, d.Seconds)
+	case events.ActionFailed:
+		return say(warn, "%s failed: %s", d.Action, d.Error)
+	case events.HostObserved:
+		return say(debug, "observed")
+	case events.HostUnreachable:
+		return say(warn, "unreachable: %s", d.Message)
+	case events.HostDrifted:
+		return say(warn, "drifted: %s", strings.Join(d.Changes, "; "))
+	case events.HostBlocked, events.ClusterBlocked:
+		return say(warn, "blocked: %s; %s", d.Message, d.Fix)
+	case events.HostTrusted:
+		return say(info, "trusted by %s%s", d.By, Prefixed(" with the host key ", d.HostKey))
+	case events.RevisionAccepted:
+		return say(info, "revision %d accepted from %s%s%s", d.Number, d.Source, Prefixed(": ", d.Message), Prefixed("; ", d.Reason))
+	case events.RevisionHeld:
+		return say(warn, "revision %d is held, because %s; to release it: reckon approve %d", d.Number, d.Reason, d.Number)
+	case events.RevisionRejected:
+		return say(warn, "the file is rejected: %s", d.Reason)
+	case events.ClusterObserved:
+		return say(debug, "etcd lists %s", Count(len(d.Members), "member"))
+	case events.ClusterCreated, events.ClusterTakenOver:
+		return say(debug, "%s%s", event.Type.Verb(), Prefixed(" by ", d.By))
+	case events.ClusterConverged:
+		return say(info, "converged on revision %d", event.Revision)
+	case events.ClusterQuorumLost:
+		return say(warn, "quorum lost: %s", d.Reason)
+	case events.CertificateIssued:
+		return say(info, "client certificate %s%s issued to %s", d.Serial, Prefixed(" for ", d.For), d.By)
+	case events.CertificateRotating:
+		return say(info, "%s asks for the CA of %s to be replaced", d.By, d.CA)
+	case events.CertificateRotated:
+		return say(info, "the CA of %s is replaced, and the old one's certificates are refused", d.CA)
+	case events.BackupRequested:
+		return say(info, "%s asks for a backup", d.By)
+	case events.BackupSucceeded:
+		return say(info, "backup %s (%s) is in %s", d.ID, Bytes(d.Bytes), d.To)
+	case events.BackupOpened:
+		return say(info, "%s has opened backup %s without the key file", d.By, d.ID)
+	case events.BackupFailed:
+		// The action's own failure has said it.
+		return say(debug, "backup failed: %s", d.Error)
+	case events.ClusterRestoring:
+		return say(warn, "%s asks for a restore of %s", d.By, d.Snapshot)
+	case events.ClusterAdopting:
+		return say(info, "%s asks for the running cluster to be adopted", d.By)
+	case events.ClusterRestored:
+		return say(info, "etcd is restored from %s", d.Snapshot)
+	case events.TaskSucceeded, events.TaskSkipped:
+		return say(info, "task %s %s%s", d.Name, event.Type.Verb(), Prefixed(": ", d.Reason))
+	case events.TaskIgnored, events.TaskFailed:
+		return say(warn, "task %s %s: %s%s", d.Name, event.Type.Verb(), d.Reason, Prefixed("\n", d.Output))
+	case events.TaskRequested:
+		return say(info, "%s asks for a run of %s", d.By, strings.Join(d.Tasks, ", "))
+	case events.TaskCancelled:
+		return say(info, "%s cancels the run", d.By)
+	case events.TaskFinished:
+		return say(info, "the run has ended: %d succeeded, %d skipped, %d ignored, %d failed", d.Succeeded, d.Skipped, d.Ignored, d.Failed)
+	case events.AddonApplied, events.AddonReady, events.AddonPruned:
+		return say(info, "addon %s is %s", d.Name, event.Type.Verb())
+	case events.AddonDrifted:
+		return say(warn, "addon %s has drifted: %s", d.Name, d.Reason)
+	case events.AddonApproved:
+		return say(warn, "%s gives up %s", d.By, strings.Join(d.Objects, ", "))
+	case events.HostRebooting:
+		return say(info, "is to reboot, at the request of %s", d.By)
+	default:
+	}
+	if event.Type.Kind() == events.KindMember {
+		return say(info, "is %s: %s", d.To, d.Reason)
+	}
+	return say(info, "%s%s%s", strings.ReplaceAll(event.Type.Verb(), "-", " "), Prefixed(" by ", d.By), Prefixed(": ", cmp.Or(d.Reason, d.Message)))
+}

@@ -1,0 +1,53 @@
+// Package humanize turns events and values into plain text for people, so that
+// commands, the daemon's log and the page all use the same words. Its functions
+// are pure, and safe for concurrent use.
+package humanize
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+)
+
+// Count returns "1 host" or "2 hosts".
+func Count(count int, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
+}
+
+// List joins a short list in full. Of a long one it gives the first few, and counts the rest.
+func List(items []string) string {
+	const most = 8
+	if len(items) <= most {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:most-1], ", "), len(items)-most+1)
+}
+
+// Bytes returns a size in KiB or MiB.
+func Bytes(count int64) string {
+	if count < 1<<20 {
+		return fmt.Sprintf("%d KiB", (count+1023)>>10)
+	}
+	return fmt.Sprintf("%.1f MiB", float64(count)/(1<<20))
+}
+
+// Prefixed puts a prefix before text, unless that is empty.
+func Prefixed(prefix, text string) string {
+	if text == "" {
+		return ""
+	}
+	return prefix + text
+}
+
+// Printable replaces control characters, so that text from a host or a file cannot control a terminal.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' {
+			return ' '
+		}
+		return r
+	}, text)
+}
