@@ -115,6 +115,13 @@ linters:
             - github.com/reckon/reckon/fsm$
             - github.com/reckon/reckon/reconciler/plan$
             - github.com/reckon/reckon/reconciler/render$
+        gate:
+          files: ["${config-path}/reconciler/gate/**", "!$test"]
+          list-mode: lax
+          deny: *layers
+          allow:
+            - github.com/reckon/reckon/fsm$
+            - github.com/reckon/reckon/reconciler$
         live:
           files: ["${config-path}/reconciler/live/**", "!$test"]
           list-mode: lax
@@ -126,6 +133,7 @@ linters:
             - github.com/reckon/reckon/events/store$
             - github.com/reckon/reckon/fsm$
             - github.com/reckon/reckon/reconciler$
+            - github.com/reckon/reckon/reconciler/gate$
             - github.com/reckon/reckon/reconciler/plan$
             - github.com/reckon/reckon/reconciler/render$
         views:
@@ -189,6 +197,7 @@ linters:
             - "!${config-path}/reconciler/*.go"
             - "!${config-path}/reconciler/client/**"
             - "!${config-path}/reconciler/daemon/**"
+            - "!${config-path}/reconciler/gate/**"
             - "!${config-path}/reconciler/humanize/**"
             - "!${config-path}/reconciler/internal/**"
             - "!${config-path}/reconciler/live/**"

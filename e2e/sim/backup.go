@@ -10,6 +10,7 @@ import (
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/gate"
 	"github.com/reckon/reckon/reconciler/render"
 )
 
@@ -35,27 +36,19 @@ func (c *command) schedule() error {
 }
 
 // backUp follows reconciler/live/backup.go. It takes no lock on the member's host.
-func (j *job) backUp() (fsm.Yield, error) {
+func (j *job) backUp() error {
 	source, taken := j.Through[0], time.Now().UTC().Truncate(time.Second)
 	if j.destinationBroken {
-		return fsm.Yield{}, errors.New("the destination cannot be written")
+		return errors.New("the destination cannot be written")
 	}
-	confirmed := false
-	for _, id := range j.Gate.OtherVoters {
-		if m := j.listenerOf(id); m != nil && m.serves() {
-			if confirmed = true; j.contradictedBy(m) {
-				return fsm.Yield{}, errContradicted
-			}
-		}
-	}
-	if !confirmed {
-		return fsm.Yield{}, errors.New("no voter answers")
+	if err := gate.CheckHistory(j.ctx, gateCluster{j}, j.Order); err != nil {
+		return err
 	}
 	j.gated = time.Now()
 	j.task.sleep(j.upTo(10 * time.Second))
 	local := j.listenerOf(source)
 	if local == nil || !local.serves() || local.home.files[fsm.FileBackupTimer] == "" || j.orphaned() {
-		return fsm.Yield{}, fmt.Errorf("%s gave no snapshot", source.Name)
+		return fmt.Errorf("%s gave no snapshot", source.Name)
 	}
 	if local.cluster.lostWrites && j.heardSinceDisturbed(local.cluster) && !j.overtaken() {
 		j.violate(writesKept, "a backup is taken of data that has gone back, and would push out those that hold what is lost")
@@ -65,7 +58,8 @@ func (j *job) backUp() (fsm.Yield, error) {
 	if j.destination = append(j.destination, backup); j.Spec.Kubernetes != nil {
 		j.backedUpFor = j.Spec.Kubernetes.Version
 	}
-	return fsm.Yield{Backup: &fsm.BackupRecord{Backup: events.Backup{ID: backup.Name, Taken: taken}}}, nil
+	j.yield.Backup = &fsm.BackupRecord{Backup: events.Backup{ID: backup.Name, Taken: taken}}
+	return nil
 }
 
 func (s *sim) checkBackupFirst(action fsm.Action) {

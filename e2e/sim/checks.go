@@ -29,7 +29,7 @@ const (
 	oneAtATime rule = "one-at-a-time"
 	// A voter is taken down only while the rest hold a quorum, hosts in maintenance not counted.
 	quorumKept rule = "quorum-kept"
-	// A leader hands over before it is taken down.
+	// A leader hands over before it is taken down, unless that is only to defragment a small database.
 	handOver rule = "hand-over"
 	// Only a learner that was seen caught up, and lives, gets a vote.
 	promoteWhenReady rule = "promote-when-ready"

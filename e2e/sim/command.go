@@ -27,7 +27,14 @@ var (
 	errUnclaimed = errors.New("the host has lost its claim")
 )
 
-func (j *job) run(script script) error       { return j.send(j.Verb.Linger(), script) }
+// run checks the gate, if the action has one, and then sends the script that gives the action its effect.
+func (j *job) run(script script) error {
+	if err := j.checkGate(); err != nil {
+		return err
+	}
+	return j.send(j.Verb.Linger(), script)
+}
+
 func (j *job) runSlowly(script script) error { return j.send(j.Verb.Timeout(), script) }
 
 func (j *job) send(limit time.Duration, script script) error {

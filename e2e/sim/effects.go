@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/gate"
 )
 
 // These checks judge an action by the truth, at the moment that it takes effect.
@@ -44,7 +45,8 @@ func (j *job) checkTakeDown(m *member, need int) {
 	if others < need {
 		j.violate(quorumKept, "%s takes %s down with %d other voters up, of %d in all", j.Verb, j.Host.Name, others, c.voters())
 	}
-	if c.leader == m && others > 0 && c.elected.Before(j.gated) && (j.listenerOf(j.Host) != nil || j.observations[j.Host].serving()) {
+	brief := j.Verb == fsm.Defragment && j.reportedSize < gate.SmallDatabase
+	if c.leader == m && !brief && others > 0 && c.elected.Before(j.gated) && (j.listenerOf(j.Host) != nil || j.observations[j.Host].serving()) {
 		j.violate(handOver, "%s takes the leader %s down", j.Verb, j.Host.Name)
 	}
 }

@@ -7,10 +7,8 @@ import (
 )
 
 func (j *job) reboot() error {
-	if err := j.passNodeGate(); err != nil {
-		return err
-	}
-	return j.runGated((*command).reboot)
+	j.beginCheck()
+	return j.run((*command).reboot)
 }
 
 // reboot follows drivers/host/reboot.sh: the host goes down only after the script has answered.

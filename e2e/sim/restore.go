@@ -67,6 +67,11 @@ func (j *job) prepareRestore() error {
 	})
 }
 
+func (j *job) finishRestore() error {
+	clear(j.copies)
+	return nil
+}
+
 var errCopyGone = errors.New("the snapshot's copy is gone")
 
 func (c *command) restore() error {

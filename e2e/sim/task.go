@@ -55,13 +55,15 @@ func (m *machine) probeTasks(visit reconciler.Visit, seen *fsm.Observation) {
 }
 
 // doTask follows reconciler/live/task.go: one command runs the task, and another leaves its receipt.
-func (j *job) doTask() (*events.Task, error) {
+func (j *job) doTask() error {
 	outcome, left := &events.Task{Outcome: events.OutcomeSkipped}, receipt{script: taskNamed(j.Spec, j.Task.Name).Script}
+	j.yield.Task = outcome
 	if skip := j.Task.Skip; skip != nil {
 		left.Receipt = *skip
 	} else {
-		if err := j.passTaskGate(); err != nil {
-			return nil, &reconciler.Fault{Err: err, Refused: true}
+		j.beginCheck()
+		if err := j.checkGate(); err != nil {
+			return &reconciler.Fault{Err: err, Refused: true}
 		}
 		err := j.send(j.Linger(), func(c *command) (err error) {
 			outcome.Outcome, err = c.runTask()
@@ -69,30 +71,22 @@ func (j *job) doTask() (*events.Task, error) {
 		})
 		switch {
 		case err != nil:
-			return nil, err
+			return err
 		case outcome.Outcome == "":
-			return nil, nil
+			j.yield.Task = nil
+			return nil
 		case outcome.Outcome == events.OutcomeFailed:
-			return nil, &reconciler.Fault{Err: errors.New("it ended with status 1"), Task: outcome}
+			return &reconciler.Fault{Err: errors.New("it ended with status 1"), Task: outcome}
 		case outcome.Outcome == events.OutcomeSkipped && j.Task.Repairs:
-			return outcome, nil
+			return nil
 		}
 		left.Outcome = outcome.Outcome
 	}
 	left.Content, left.Log, left.Sequence = j.Task.Content, j.Claim.Log, j.Claim.Fence
-	return outcome, j.send(fsm.SkipTask.Linger(), func(c *command) error {
+	return j.send(fsm.SkipTask.Linger(), func(c *command) error {
 		c.runner.receipts[c.Task.Name] = left
 		return nil
 	})
-}
-
-func (j *job) passTaskGate() error {
-	if err := j.passNodeGate(); err != nil {
-		return err
-	}
-	gated := j.gated
-	defer func() { j.gated = gated }()
-	return j.passGate()
 }
 
 // runTask returns no outcome where only the check was to run, and has failed.

@@ -44,8 +44,13 @@ func kubeAuthority(signer, trusted fsm.Digest) *fsm.Authority {
 	}
 }
 
-// rotate follows reconciler/live/rotate.go. etcd's list has the oldest CA first, and that of Kubernetes the signer.
-func (j *job) rotate() *fsm.Authority {
+func (j *job) rotate() error {
+	j.yield.Authority = j.nextAuthority()
+	return nil
+}
+
+// nextAuthority follows reconciler/live/rotate.go. etcd's list has the oldest CA first, and that of Kubernetes the signer.
+func (j *job) nextAuthority() *fsm.Authority {
 	was, part, seal := j.Authority, fsm.FileCA, etcdAuthority
 	if j.CA == fsm.KubernetesCA {
 		was, part, seal = j.Keys, fsm.FileKubeCA, kubeAuthority

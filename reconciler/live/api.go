@@ -2,11 +2,8 @@ package live
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
-
-	"github.com/sourcegraph/conc"
 
 	"github.com/reckon/reckon/drivers/kubernetes"
 	"github.com/reckon/reckon/drivers/pki"
@@ -52,33 +49,6 @@ func promptly(ctx context.Context, ask func(context.Context) error) error {
 	return ask(ctx)
 }
 
-func (j job) checkAPIServer(ctx context.Context, id fsm.HostID) error {
-	client, hangUp, err := j.connectAPI(ctx, j.Mandate, j.Targets[id], render.LocalAPI)
-	if err != nil {
-		return err
-	}
-	defer hangUp()
-	return promptly(ctx, client.Ready)
-}
-
-// passNodeGate checks the control planes that the action counts on, just before it takes effect.
-func (j job) passNodeGate(ctx context.Context) error {
-	if j.IfBroken && j.checkAPIServer(ctx, j.Host) == nil {
-		return errors.New("its API server has become ready meanwhile")
-	}
-	failures := make([]error, len(j.Standbys))
-	var group conc.WaitGroup
-	for i, id := range j.Standbys {
-		group.Go(func() {
-			if err := j.checkAPIServer(ctx, id); err != nil {
-				failures[i] = fmt.Errorf("the API server of %s is not ready just now: %w", id.Name, err)
-			}
-		})
-	}
-	group.Wait()
-	return errors.Join(failures...)
-}
-
 // withAPI runs use with the first of the action's API servers that is ready. The context
 // that use gets is for requests alone: a command needs the action's own, which checks the lease.
 func (j job) withAPI(ctx context.Context, use func(context.Context, *kubernetes.Client) error) (err error) {
@@ -103,29 +73,35 @@ func (j job) fence() kubernetes.Fence {
 	return kubernetes.Fence{Log: j.Claim.Log, Sequence: uint64(j.Claim.Fence)}
 }
 
-func (j job) register(ctx context.Context) error {
+func (j job) register(ctx context.Context, client *kubernetes.Client) error {
 	marks, node := render.MarksOf(j.subject.Node), j.subject.AsNode
-	return j.withAPI(ctx, func(ctx context.Context, client *kubernetes.Client) error {
-		return client.Register(ctx, j.fence(), kubernetes.Registration{
-			Name: node.Name, Arch: node.Arch, Labels: marks.Labels, Taints: marks.Taints, Pods: j.Fleet.SubnetOf(node),
-		})
+	return client.Register(ctx, j.fence(), kubernetes.Registration{
+		Name: node.Name, Arch: node.Arch, Labels: marks.Labels, Taints: marks.Taints, Pods: j.Fleet.SubnetOf(node),
 	})
 }
 
+func (j job) uncordon(ctx context.Context, client *kubernetes.Client) error {
+	return client.Uncordon(ctx, j.fence(), j.Host.Name)
+}
+
+func (j job) bindAdmins(ctx context.Context, client *kubernetes.Client) error {
+	return client.BindAdmins(ctx, j.Group)
+}
+
 // evict says what has been lost with the pods, also if it fails.
-func (j job) evict(ctx context.Context) (fsm.Yield, error) {
+func (j job) evict(ctx context.Context) (err error) {
 	eviction := &kubernetes.Eviction{Node: j.Host.Name, Force: j.Force, Abandon: j.Lost}
-	holding, err := j.evictForAWhile(ctx, eviction)
-	discarded := fsm.DrainCost(eviction.Cost).Describe(true)
-	if err != nil && discarded != "" {
-		err = fmt.Errorf("%w; so far, %s", err, discarded)
+	j.yield.Holding, err = j.evictForAWhile(ctx, eviction)
+	j.yield.Discarded = fsm.DrainCost(eviction.Cost).Describe(true)
+	if err != nil && j.yield.Discarded != "" {
+		return fmt.Errorf("%w; so far, %s", err, j.yield.Discarded)
 	}
-	return fsm.Yield{Holding: holding, Discarded: discarded}, err
+	return err
 }
 
 // evictForAWhile returns a pod that is still on the node, and why.
 func (j job) evictForAWhile(ctx context.Context, eviction *kubernetes.Eviction) (holding string, err error) {
-	if err := j.passNodeGate(ctx); err != nil {
+	if err := j.checkGate(ctx); err != nil {
 		return "", err
 	}
 	err = j.withAPI(ctx, func(ctx context.Context, client *kubernetes.Client) (err error) {

@@ -19,6 +19,7 @@ import (
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/gate"
 	"github.com/reckon/reckon/reconciler/render"
 )
 
@@ -28,27 +29,26 @@ func OpenDestination(spec *config.Cluster, settings config.Settings) (*backup.De
 }
 
 // backUp holds no lock on the member's host, so a long transfer keeps nothing from being repaired.
-func (j job) backUp(ctx context.Context) (fsm.Yield, error) {
+func (j job) backUp(ctx context.Context) error {
 	destination, err := OpenDestination(j.Spec, j.settings)
 	if err != nil {
-		return fsm.Yield{}, err
+		return err
 	}
 	key, err := store.ReadKeyFile(j.settings.KeyFile)
 	if err != nil {
-		return fsm.Yield{}, err
+		return err
 	}
 	if err := destination.Check(ctx); err != nil {
-		return fsm.Yield{}, err
+		return err
 	}
 	record := &fsm.BackupRecord{Local: destination.Beside(j.settings.StateDir)}
 	recipients, err := j.recipients(ctx, record)
 	if err != nil {
-		return fsm.Yield{}, err
+		return err
 	}
 	source, now := j.Targets[j.Through[0]], time.Now().UTC().Truncate(time.Second)
-	// A backup of one member's own idea of the cluster would pass for the latest.
-	if serving, err := j.poll(ctx); err != nil && (len(serving) == 0 || !errors.Is(err, errTooFew)) {
-		return fsm.Yield{}, err
+	if err := gate.CheckHistory(ctx, gateCluster{j}, j.Order); err != nil {
+		return err
 	}
 	manifest := backup.Manifest{
 		ID: backup.ID(j.Spec.Name, now, uint64(j.Claim.Fence)), Cluster: j.Spec.Name, Log: j.Claim.Log, Inherited: j.Inherited, Lineage: j.Lineage,
@@ -64,27 +64,28 @@ func (j job) backUp(ctx context.Context) (fsm.Yield, error) {
 		_, err = fmt.Sscan(line, &manifest.SnapshotSize, &manifest.SnapshotSHA256, &manifest.Revision)
 	}
 	if err != nil {
-		return fsm.Yield{}, fmt.Errorf("%s gave no snapshot: %w", source.ID.Name, err)
+		return fmt.Errorf("%s gave no snapshot: %w", source.ID.Name, err)
 	}
 
 	log, err := j.exportLog(ctx, key, recipients)
 	if err != nil {
-		return fsm.Yield{}, err
+		return err
 	}
 	defer log.Close()
 	if manifest, err = destination.Put(ctx, key, manifest, log, &metered{snapshot, 0, manifest.SnapshotSize, j.Progress}, recipients...); err != nil {
-		return fsm.Yield{}, err
+		return err
 	}
 	record.Backup = events.Backup{
 		ID: manifest.ID, To: destination.String(), Taken: now, Bytes: manifest.Size, EtcdRevision: manifest.Revision, Recipients: manifest.Recipients,
 	}
 	// A bucket may well forbid deleting, and the backup is good all the same.
-	if _, err := destination.Prune(ctx, j.Claim.Log, j.Spec.Etcd.Backup.Keep, func() error { return j.passGate(ctx) }); err != nil {
+	if _, err := destination.Prune(ctx, j.Claim.Log, j.Spec.Etcd.Backup.Keep, func() error { return j.checkGate(ctx) }); err != nil {
 		record.Unpruned = err.Error()
 	}
 	left, _ := destination.List(ctx) // Pruning has failed in the same way, and says so.
 	record.Former = formerRecipients(left, record.Recipients)
-	return fsm.Yield{Backup: record, Drill: j.newDrill(ctx, destination, record.Recipients)}, nil
+	j.yield.Backup, j.yield.Drill = record, j.newDrill(ctx, destination, record.Recipients)
+	return nil
 }
 
 // newDrill returns one that another machine has left a note of, unless the log knows of it or its key opens no new backup.

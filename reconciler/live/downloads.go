@@ -40,16 +40,16 @@ func (j job) download(ctx context.Context, release fsm.ReleaseID) (map[string]ar
 	return files, err
 }
 
-func (j job) fetch(ctx context.Context) (fsm.Digests, error) {
+func (j job) fetch(ctx context.Context) error {
 	files, err := j.download(ctx, j.Release)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	programs := fsm.Digests{}
+	j.yield.Programs = fsm.Digests{}
 	for _, part := range j.Release.Project.Programs() {
-		programs[part] = fsm.Digest(files[string(part)].SHA256)
+		j.yield.Programs[part] = fsm.Digest(files[string(part)].SHA256)
 	}
-	return programs, nil
+	return nil
 }
 
 // program returns the file with a program of a release, which must have the digest that the log holds.

@@ -13,12 +13,12 @@ import (
 	"github.com/reckon/reckon/reconciler/render"
 )
 
-func (j job) createCA(ctx context.Context) (*fsm.Authority, error) {
+func (j job) createCA(ctx context.Context) error {
 	ca, err := pki.NewAuthority("etcd CA of "+j.Claim.Cluster, time.Now())
-	if err != nil {
-		return nil, err
+	if err == nil {
+		j.yield.Authority, err = j.sealCA(ctx, ca)
 	}
-	return j.sealCA(ctx, ca)
+	return err
 }
 
 func (j job) sealCA(ctx context.Context, ca *pki.Authority) (*fsm.Authority, error) {
@@ -85,8 +85,8 @@ func (j job) checkClock() error {
 	return nil
 }
 
-// parts returns the files that the action delivers to the subject's member.
-func (j job) parts(ctx context.Context) ([]host.File, error) {
+// memberFiles returns the files that the action delivers to the subject's member.
+func (j job) memberFiles(ctx context.Context) ([]host.File, error) {
 	texts := render.Files(j.Spec.Etcd, j.Host)
 	var files []host.File
 	for _, part := range j.Files {

@@ -80,18 +80,19 @@ func (w *World) keyring(ctx context.Context, sealed *fsm.Authority) (*Keyring, e
 }
 
 // createKeys makes what kubeadm would make on a first control plane, so that none is the first.
-func (j job) createKeys(ctx context.Context) (_ *fsm.Authority, err error) {
+func (j job) createKeys(ctx context.Context) (err error) {
 	k := &Keyring{lasting: lastingKeys{Encryption: newEncryptionSettings()}}
 	if k.CA, err = pki.NewAuthority("Kubernetes CA of "+j.Claim.Cluster, time.Now()); err != nil {
-		return nil, err
+		return err
 	}
 	if k.frontProxy, err = pki.NewAuthority("front proxy CA of "+j.Claim.Cluster, time.Now()); err != nil {
-		return nil, err
+		return err
 	}
 	if k.lasting.ServiceAccountKey, k.lasting.ServiceAccountPublic, err = pki.NewSigningKey(); err != nil {
-		return nil, err
+		return err
 	}
-	return j.sealKeyring(ctx, k)
+	j.yield.Authority, err = j.sealKeyring(ctx, k)
+	return err
 }
 
 func newEncryptionSettings() []byte {

@@ -2,7 +2,6 @@ package live
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 
@@ -47,40 +46,16 @@ func leafPaths(leaves ...fsm.ManagedFile) (paths []string) {
 	return paths
 }
 
-func (j job) doOnNode(ctx context.Context) error {
-	switch j.Verb {
-	case fsm.CertifyNode:
-		files, gone, err := j.nodeCertificates(ctx)
-		if err != nil {
-			return err
-		}
-		return j.run(ctx, nodeLayout.Certify(files, gone))
-	case fsm.InstallNode, fsm.Route, fsm.JoinNode, fsm.StartNode, fsm.RestartNode:
-		return j.change(ctx)
-	case fsm.Pull:
-		return j.pull(ctx)
-	case fsm.Label:
-		return j.register(ctx)
-	case fsm.Configure:
-		return j.configure(ctx)
-	case fsm.Uncordon:
-		return j.withAPI(ctx, func(ctx context.Context, client *kubernetes.Client) error {
-			return client.Uncordon(ctx, j.fence(), j.Host.Name)
-		})
-	case fsm.Halt:
-		return j.run(ctx, nodeLayout.Halt(texts(j.Duplicates)))
-	case fsm.Demote:
-		if err := j.passNodeGate(ctx); err != nil {
-			return err
-		}
-		return j.run(ctx, nodeLayout.Demote(texts(j.Duplicates), slices.Concat(pathsOf(fsm.ControlPlaneFiles...), leafPaths(fsm.ControlPlaneLeaves...))))
-	case fsm.DeleteNode:
-		return j.deleteNode(ctx)
-	case fsm.CleanNode:
-		return j.run(ctx, nodeLayout.Clean(j.etcdFolders()))
-	default:
-		return fmt.Errorf("there is no action %q", j.Verb)
+func (j job) certifyNode(ctx context.Context) error {
+	files, gone, err := j.nodeCertificates(ctx)
+	if err != nil {
+		return err
 	}
+	return j.run(ctx, nodeLayout.Certify(files, gone))
+}
+
+func (j job) demote(ctx context.Context) error {
+	return j.run(ctx, nodeLayout.Demote(texts(j.Duplicates), slices.Concat(pathsOf(fsm.ControlPlaneFiles...), leafPaths(fsm.ControlPlaneLeaves...))))
 }
 
 // etcdFolders returns where the host may keep etcd's data and snapshots, now or from an earlier life.
@@ -92,9 +67,9 @@ func (j job) etcdFolders() []string {
 	return slices.DeleteFunc(folders, func(folder string) bool { return folder == "" })
 }
 
-// change sends the files and has kubeadm do its part first, so that the gate is
+// changeNode sends the files and has kubeadm do its part first, so that the gate is
 // checked as late as it can be, and a refused setting disturbs nothing.
-func (j job) change(ctx context.Context) error {
+func (j job) changeNode(ctx context.Context) error {
 	change, err := j.changeOf(ctx)
 	if err != nil {
 		return err
@@ -110,12 +85,9 @@ func (j job) change(ctx context.Context) error {
 		return j.runSlowly(ctx, deliver)
 	}
 	if j.Verb == fsm.JoinNode && len(j.Through) > 0 {
-		if err := j.register(ctx); err != nil {
+		if err := j.withAPI(ctx, j.register); err != nil {
 			return err
 		}
-	}
-	if err := j.passNodeGate(ctx); err != nil {
-		return err
 	}
 	return j.run(ctx, deliver)
 }
@@ -148,12 +120,12 @@ func (j job) configure(ctx context.Context) error {
 }
 
 func (j job) deleteNode(ctx context.Context) error {
-	if err := j.passNodeGate(ctx); err != nil {
+	if err := j.checkGate(ctx); err != nil {
 		return err
 	}
 	return j.withAPI(ctx, func(asking context.Context, client *kubernetes.Client) error {
 		if !j.Lost {
-			if err := j.run(ctx, nodeLayout.StopKubelet()); err != nil {
+			if err := j.runWithin(ctx, j.Linger(), nodeLayout.StopKubelet()); err != nil {
 				return err
 			}
 		}

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,4 +75,21 @@ func (w *World) explainLink(ctx context.Context, mandate reconciler.Mandate, fro
 		return fsm.Link{To: to.ID, Error: why, Source: source}
 	}
 	return fsm.Link{To: to.ID, Error: failure.Error()}
+}
+
+// readStatus asks a member about itself. It returns a failure of SSH, or errStalled, in preference to gRPC's time-out.
+func (w *World) readStatus(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target) (etcd.Status, error) {
+	ctx, client, hangUp, err := w.connect(ctx, mandate, target)
+	if err != nil {
+		return etcd.Status{}, err
+	}
+	defer hangUp()
+	link, release := w.links.acquire(mandate, target)
+	defer release()
+	steady := link.Watch()
+	status, err := within(ctx, client.Status)
+	if !steady() && err != nil {
+		err = errStalled
+	}
+	return status, cmp.Or(context.Cause(ctx), err)
 }

@@ -32,25 +32,15 @@ func RestorePath(settings config.Settings, cluster string, snapshot fsm.Digest) 
 	return filepath.Join(RestoreFolder(settings, cluster), string(snapshot)+backup.KeptSuffix)
 }
 
-func (j job) restore(ctx context.Context) error {
-	switch r := j.Restoration; j.Verb {
-	case fsm.PrepareRestore:
-		return j.prepareRestore(ctx)
-	case fsm.Restore:
-		return j.run(ctx, j.layout.Restore(r.Founding.Token))
-	case fsm.FinishRestore:
-		if err := os.Remove(RestorePath(j.settings, j.Claim.Cluster, r.SHA256)); !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		return nil
-	case fsm.Sweep:
-		return j.withAPI(ctx, func(ctx context.Context, client *kubernetes.Client) error {
-			return errors.Join(client.DeleteNodesBut(ctx, j.Nodes), j.publishTrust(ctx, client))
-		})
-	default:
-		// A commit is all in the log.
-		return nil
+func (j job) finishRestore(context.Context) error {
+	if err := os.Remove(RestorePath(j.settings, j.Claim.Cluster, j.Restoration.SHA256)); !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
+	return nil
+}
+
+func (j job) sweep(ctx context.Context, client *kubernetes.Client) error {
+	return errors.Join(client.DeleteNodesBut(ctx, j.Nodes), j.publishTrust(ctx, client))
 }
 
 // firstToBump is the first etcd whose etcdutl has --bump-revision and --mark-compacted.

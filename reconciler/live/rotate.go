@@ -3,7 +3,6 @@ package live
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/reckon/reckon/drivers/etcd"
@@ -14,24 +13,28 @@ import (
 	"github.com/reckon/reckon/reconciler/render"
 )
 
-// rotate seals the keys as they are after the action's step.
-func (j job) rotate(ctx context.Context) (*fsm.Authority, error) {
-	step := func(ca *pki.Authority, name string) (*pki.Authority, error) {
-		switch name += " CA " + strconv.FormatUint(uint64(j.Claim.Fence), 10) + " of " + j.Claim.Cluster; j.Verb {
-		case fsm.AppointCA:
-			return ca.Appoint(name, time.Now())
-		case fsm.ReplaceCA:
-			return ca.Replace(name, time.Now())
-		case fsm.HandOverCA:
-			return ca.HandOver()
-		default:
-			return ca.Retire(), nil
-		}
+// rotationStep returns a CA as it is after one step of its replacement. The name is for a CA that the step makes.
+type rotationStep func(ca *pki.Authority, name string, now time.Time) (*pki.Authority, error)
+
+func handOver(ca *pki.Authority, _ string, _ time.Time) (*pki.Authority, error) { return ca.HandOver() }
+func retire(ca *pki.Authority, _ string, _ time.Time) (*pki.Authority, error) {
+	return ca.Retire(), nil
+}
+
+// rotation is for an action that seals the keys as they are after a step.
+func rotation(step rotationStep) executor {
+	return func(j job, ctx context.Context) (err error) {
+		j.yield.Authority, err = j.rotate(ctx, step)
+		return err
 	}
+}
+
+func (j job) rotate(ctx context.Context, step rotationStep) (*fsm.Authority, error) {
+	suffix := fmt.Sprintf(" CA %d of %s", uint64(j.Claim.Fence), j.Claim.Cluster)
 	if j.CA == fsm.EtcdCA {
 		ca, err := j.authority(ctx, j.Authority)
 		if err == nil {
-			ca, err = step(ca, "etcd")
+			ca, err = step(ca, "etcd"+suffix, time.Now())
 		}
 		if err != nil {
 			return nil, err
@@ -43,10 +46,10 @@ func (j job) rotate(ctx context.Context) (*fsm.Authority, error) {
 		return nil, err
 	}
 	after := *before
-	if after.CA, err = step(before.CA, "Kubernetes"); err != nil {
+	if after.CA, err = step(before.CA, "Kubernetes"+suffix, time.Now()); err != nil {
 		return nil, err
 	}
-	if after.frontProxy, err = step(before.frontProxy, "front proxy"); err != nil {
+	if after.frontProxy, err = step(before.frontProxy, "front proxy"+suffix, time.Now()); err != nil {
 		return nil, err
 	}
 	return j.sealKeyring(ctx, &after)

@@ -31,7 +31,7 @@ func secretsOf(step render.Step) (map[string]string, error) {
 }
 
 // doTask runs a task and then leaves its receipt, which holds output only once that has been masked.
-func (j job) doTask(ctx context.Context) (*events.Task, error) {
+func (j job) doTask(ctx context.Context) error {
 	outcome := &events.Task{Outcome: events.OutcomeSkipped}
 	var receipt fsm.Receipt
 	if skip := j.Task.Skip; skip != nil {
@@ -43,19 +43,21 @@ func (j job) doTask(ctx context.Context) (*events.Task, error) {
 		}
 		var err error
 		if outcome, err = do(ctx); outcome == nil {
-			return nil, err
+			return err
 		}
 		if outcome.Outcome == events.OutcomeSkipped && j.Task.Repairs {
-			return outcome, nil
+			j.yield.Task = outcome
+			return nil
 		}
 		receipt.TaskResult = fsm.TaskResult{Outcome: outcome.Outcome, ExitCode: outcome.ExitCode, Stdout: outcome.Stdout}
 	}
 	receipt.Content, receipt.Log, receipt.Sequence = j.Task.Content, j.Claim.Log, j.Claim.Fence
 	encoded, err := json.Marshal(receipt)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return outcome, j.runWithin(ctx, fsm.SkipTask.Linger(), j.claiming(task.Record(j.Task.Name, encoded)))
+	j.yield.Task = outcome
+	return j.runWithin(ctx, fsm.SkipTask.Linger(), j.claiming(task.Record(j.Task.Name, encoded)))
 }
 
 func (j job) claiming(script host.Script) host.Script {
@@ -105,10 +107,7 @@ func (j job) runTask(ctx context.Context) (*events.Task, error) {
 			return nil, errors.New(mask.tail(err.Error()))
 		}
 	}
-	if err = j.passNodeGate(ctx); err == nil {
-		err = j.passGate(ctx)
-	}
-	if err != nil {
+	if err := j.checkGate(ctx); err != nil {
 		return nil, &reconciler.Fault{Err: err, Refused: true}
 	}
 	result, err := j.execute(ctx, made)

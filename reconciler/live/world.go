@@ -16,6 +16,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sourcegraph/conc/iter"
+
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/addon"
 	"github.com/reckon/reckon/drivers/artifact"
@@ -170,4 +172,9 @@ func layoutOf(target reconciler.Target) etcd.Layout {
 
 func sshTarget(target reconciler.Target) ssh.Target {
 	return ssh.Target{Address: target.Node.Address, Settings: target.Node.SSH, PinnedKey: target.HostKey}
+}
+
+// concurrently calls f for all items at once, and returns the results in their order.
+func concurrently[T, R any](items []T, f func(T) R) []R {
+	return iter.Mapper[T, R]{MaxGoroutines: len(items)}.Map(items, func(item *T) R { return f(*item) })
 }
