@@ -66,6 +66,8 @@ require (
 
 require github.com/go-json-experiment/json v1.27.2
 
+require golang.org/x/mod v0.42.0 // indirect
+
 require (
 	cel.dev/expr v0.25.2 // indirect
 	dario.cat/mergo v1.0.1 // indirect

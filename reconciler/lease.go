@@ -28,9 +28,11 @@ func (l *Loop) underLease(ctx context.Context) context.Context {
 	if l.options.Leads == nil {
 		return ctx
 	}
-	return leased{ctx, func() {
-		if !l.options.Leads() {
-			l.stop()
-		}
-	}}
+	return leased{ctx, l.stopUnlessLeading}
+}
+
+func (l *Loop) stopUnlessLeading() {
+	if !l.options.Leads() {
+		l.stop()
+	}
 }
