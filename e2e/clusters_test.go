@@ -21,7 +21,7 @@ func TestKubernetes(t *testing.T) {
 
 func TestMaintenance(t *testing.T) {
 	newRig(t, 3).run(
-		databaseIsKeptSmallAndAlarmsAreClearedOrReported,
+		databaseIsKeptSmallAndNOSPACEIsCleared,
 		rollNeverTakesTwoDownAndHaltsAtAFailure,
 		taskOnServingHostsPassesTheGate,
 	)

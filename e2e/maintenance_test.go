@@ -94,26 +94,29 @@ func TestSoakCAIsRotatedAndHostsRebootUnderWrites(t *testing.T) {
 	w.lostNothing(1, 2, 3)
 }
 
-func databaseIsKeptSmallAndAlarmsAreClearedOrReported(r *rig) {
-	r.members(1, 2, 3)
-	r.file.etcd = "args: {quota-backend-bytes: 8388608}"
-	env := r.apply().env()
-	client, ctx, value := r.client(env), r.t.Context(), strings.Repeat("x", 256<<10)
-	// fill puts values until etcd refuses, or so many are there.
-	fill := func(most int, key func() string) {
-		for range most {
-			if _, err := client.Put(ctx, key(), value); err != nil {
-				r.says(err.Error(), "space exceeded")
-				return
-			}
+const tinyQuota = "args: {quota-backend-bytes: 8388608}"
+
+// fill puts large values until etcd refuses, or so many are there.
+func (r *rig) fill(client *clientv3.Client, most int, key func() string) {
+	r.t.Helper()
+	value := strings.Repeat("x", 256<<10)
+	for range most {
+		if _, err := client.Put(r.t.Context(), key(), value); err != nil {
+			r.says(err.Error(), "space exceeded")
+			return
 		}
 	}
-	sameKey, newKeys := func() string { return "same" }, func() string { return "big/" + rand.Text() }
+}
+
+func databaseIsKeptSmallAndNOSPACEIsCleared(r *rig) {
+	r.members(1, 2, 3).file.etcd = tinyQuota
+	env := r.apply().env()
+	client, sameKey := r.client(env), func() string { return "same" }
 	w := r.startWriter(time.Second, 1, 2, 3)
 
 	r.step("free room is given back, one member at a time")
-	fill(16, sameKey)
-	_, err := client.Compact(ctx, r.revision(env), clientv3.WithCompactPhysical())
+	r.fill(client, 16, sameKey)
+	_, err := client.Compact(r.t.Context(), r.revision(env), clientv3.WithCompactPhysical())
 	r.check(err)
 	mark := r.mark()
 	d := r.serve(observeOften...)
@@ -126,7 +129,7 @@ func databaseIsKeptSmallAndAlarmsAreClearedOrReported(r *rig) {
 	r.step("keys are overwritten until NOSPACE")
 	leader := r.leader()
 	d.stop()
-	fill(1000, sameKey)
+	r.fill(client, 1000, sameKey)
 	mark = r.mark()
 	r.apply()
 	// The older half of the revisions may hold only the writer's small values. The rest then goes in a second round.
@@ -146,15 +149,22 @@ func databaseIsKeptSmallAndAlarmsAreClearedOrReported(r *rig) {
 		}
 	}
 	w.lostNothing(1, 2, 3)
+}
+
+func TestSoakAlarmsThatNeedAnOperatorAreReported(t *testing.T) {
+	r := newRig(t, 3)
+	databaseIsKeptSmallAndNOSPACEIsCleared(r)
+	env := r.env()
+	client, newKeys := r.client(env), func() string { return "big/" + rand.Text() }
 
 	r.step("live data fills the quota")
 	r.serve(observeOften...)
 	r.eventually("no room to be left to make", func() bool {
-		fill(1000, newKeys)
+		r.fill(client, 1000, newKeys)
 		found, _ := r.status().block("test", "EtcdAlarm")
 		return strings.Contains(found.Message, "live data")
 	})
-	mark = r.mark()
+	mark := r.mark()
 	r.expect(1, []string{"wait", "--timeout", "4s"})
 	r.never(mark, "compact", "defragment", "disarm")
 	r.etcdctl(env, "del", "--prefix", "big/")
@@ -164,7 +174,7 @@ func databaseIsKeptSmallAndAlarmsAreClearedOrReported(r *rig) {
 
 	r.step("CORRUPT is named with a fix that works")
 	victim := r.memberList(env).Members[0]
-	_, err = etcdserverpb.NewMaintenanceClient(client.ActiveConnection()).Alarm(ctx,
+	_, err := etcdserverpb.NewMaintenanceClient(client.ActiveConnection()).Alarm(t.Context(),
 		&etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, Alarm: etcdserverpb.AlarmType_CORRUPT, MemberID: victim.ID})
 	r.check(err)
 	found := r.awaitBlock("test", "EtcdAlarm")
