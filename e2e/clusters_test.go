@@ -41,14 +41,6 @@ func TestMembership(t *testing.T) {
 	newRig(t, 5).run(bareHostsBecomeAClusterAndStayIdle, editsGrowShrinkReplaceAndRollUnderWrites)
 }
 
-func TestRestore(t *testing.T) { newRig(t, 4).run(restoreReturnsExactlyTheSnapshot) }
-
-func TestAdoption(t *testing.T) { newRig(t, 4).run(kubeKeysEtcdIsAdoptedAndUpgradedUnderWrites) }
-
-func TestStandby(t *testing.T) { newRig(t, 3).run(daemonsTakeOverFromEachOther) }
-
-func TestClaims(t *testing.T) { newRig(t, 3).run(onlyOneStateFolderHoldsTheHosts) }
-
 func TestSingleMember(t *testing.T) {
 	newRig(t, 1).run(
 		applyOnATerminalAsksAndShowsProgress,
@@ -61,6 +53,14 @@ func TestSingleMember(t *testing.T) {
 		destroyCleansTheHost,
 	)
 }
+
+func TestRestore(t *testing.T) { newRig(t, 4).run(restoreReturnsExactlyTheSnapshot) }
+
+func TestAdoption(t *testing.T) { newRig(t, 4).run(kubeKeysEtcdIsAdoptedAndUpgradedUnderWrites) }
+
+func TestStandby(t *testing.T) { newRig(t, 3).run(daemonsTakeOverFromEachOther) }
+
+func TestClaims(t *testing.T) { newRig(t, 3).run(onlyOneStateFolderHoldsTheHosts) }
 
 func TestPage(t *testing.T) { newRig(t, 3).run(pageFollowsTheCluster) }
 

@@ -38,31 +38,29 @@ func (r *rig) overwrite(client *clientv3.Client, times int) {
 	r.t.Logf("%d writes were taken, the slowest in %s", times, slowest)
 }
 
-// Settings are the defaults. It writes for two minutes, which comes to more than the quota.
-func TestSoakSteadyWriterIsNeverRefused(t *testing.T) {
-	const writes = 14 * 120
-	for _, hosts := range [][]int{{1}, {1, 2, 3}} {
-		t.Run(fmt.Sprint(len(hosts), " members"), func(t *testing.T) {
-			r := newRig(t, len(hosts)).members(hosts...)
-			r.file.etcd = smallQuota
-			env := r.apply().env()
-			if len(hosts) == 1 {
-				r.etcdctl(env, "user", "add", "root", "--no-password")
-				r.etcdctl(env, "auth", "enable")
-			}
-			r.serve()
-			mark := r.mark()
-			r.overwrite(r.client(env), writes)
-			r.wait()
-			r.inOrder(mark, "compact h1")
-			r.never(mark, "disarm")
-			compactions, pauses := len(r.hostsOf(mark, "compact")), len(r.hostsOf(mark, "defragment"))
-			if t.Logf("%d compactions, %d defragmentations, %d events", compactions, pauses, len(r.log(mark))); pauses > len(hosts) {
-				t.Fatal("a member was paused more than once")
-			}
-			r.healthy(hosts...)
-		})
+func TestSoakSteadyWriterIsNeverRefused(t *testing.T) { newRig(t, 3).takesSteadyWrites(1, 2, 3) }
+
+func TestSoakSteadyWriterIsNeverRefusedByOneMember(t *testing.T) { newRig(t, 1).takesSteadyWrites(1) }
+
+// takesSteadyWrites writes for two minutes, which comes to more than the quota. All other settings are the defaults.
+func (r *rig) takesSteadyWrites(hosts ...int) {
+	r.members(hosts...).file.etcd = smallQuota
+	env := r.apply().env()
+	if len(hosts) == 1 {
+		r.etcdctl(env, "user", "add", "root", "--no-password")
+		r.etcdctl(env, "auth", "enable")
 	}
+	r.serve()
+	mark := r.mark()
+	r.overwrite(r.client(env), 14*120)
+	r.wait()
+	r.inOrder(mark, "compact h1")
+	r.never(mark, "disarm")
+	compactions, pauses := len(r.hostsOf(mark, "compact")), len(r.hostsOf(mark, "defragment"))
+	if r.t.Logf("%d compactions, %d defragmentations, %d events", compactions, pauses, len(r.log(mark))); pauses > len(hosts) {
+		r.t.Fatal("a member was paused more than once")
+	}
+	r.healthy(hosts...)
 }
 
 func TestSoakAdoptedHistoryWaitsForApprovalButNotForNOSPACE(t *testing.T) {

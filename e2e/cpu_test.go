@@ -2,7 +2,7 @@ package e2e
 
 import (
 	"runtime"
-	"sync"
+	"strings"
 	"testing"
 
 	"golang.org/x/sync/semaphore"
@@ -23,8 +23,7 @@ var (
 	machineCPU = oneCore * millicores(runtime.GOMAXPROCS(0))
 	freeCPU    = semaphore.NewWeighted(int64(machineCPU))
 
-	queueMu sync.Mutex
-	// lastStarted is closed once the last test in the queue has started. It is nil before the first.
+	// lastStarted is closed once the last test in the queue has started. Tests join the queue before they go parallel, so it needs no lock.
 	lastStarted chan struct{}
 )
 
@@ -33,15 +32,16 @@ var (
 func waitForCPU(t *testing.T, load millicores) {
 	t.Helper()
 	labtest.Slow(t)
+	if strings.Contains(t.Name(), "/") {
+		t.Fatal("a subtest would wait for tests that wait for its parent; make it a test of its own")
+	}
 	if load > machineCPU || labtest.Soak() {
 		load = machineCPU
 	}
 	started := make(chan struct{})
 	defer close(started)
-	queueMu.Lock()
 	previous := lastStarted
 	lastStarted = started
-	queueMu.Unlock()
 
 	t.Parallel()
 	if previous != nil {

@@ -44,7 +44,7 @@ func released(t *testing.T, pattern string) string {
 // withTools returns a rig without hosts, for a test that needs these programs of Linux's.
 func withTools(t *testing.T, programs ...string) *rig {
 	t.Helper()
-	waitForCPU(t, oneCore)
+	waitForCPU(t, oneCore/3) // They share one run of make dist.
 	for _, program := range programs {
 		if _, err := exec.LookPath(program); err == nil && runtime.GOOS == "linux" {
 			continue
