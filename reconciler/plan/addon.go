@@ -68,7 +68,7 @@ func applyAddons(v *view, d *decision) {
 		d.waitBehind(cluster, "the API, for the addons")
 		return
 	case v.Kubernetes.Stale:
-		d.record(waiting(cluster, "a look at the addons").shownBy(through[0]))
+		d.record(waiting(cluster, "the state of the addons to be read").shownBy(through[0]))
 		return
 	}
 	addons := map[string]addonStatus{}

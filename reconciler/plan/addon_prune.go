@@ -30,7 +30,7 @@ func pruneAddons(v *view, d *decision, wanted map[string]addonStatus, through []
 		case dropped(name) || order.Remove && len(seen.Precious) == 0:
 			why = "it is no longer in the file"
 		case len(order.Approved) > 0:
-			why = "an operator has given up " + strings.Join(order.Approved, ", ")
+			why = "an operator has approved deleting " + strings.Join(order.Approved, ", ")
 		case seen.Leftovers:
 			why = "it has objects that the file no longer holds"
 		}
@@ -40,7 +40,7 @@ func pruneAddons(v *view, d *decision, wanted map[string]addonStatus, through []
 		switch {
 		case why == "":
 		case needed:
-			d.waitBehind(cluster, "what needs the addon "+name+" to be removed")
+			d.waitBehind(cluster, "the addons that need "+name+" to be removed")
 		case v.isUnderWay(fsm.PruneAddon):
 			// Two at once would each leave to the other what both have.
 			d.waitBehind(cluster, "its turn to prune the addon "+name)

@@ -19,7 +19,7 @@ func claimAdoptedHosts(v *view, d *decision) {
 // The file may be older than the hosts, so an operator gets to see the plan before anything is changed.
 func finishAdoption(v *view, d *decision) {
 	if !v.isQuiet() || len(d.fetching) > 0 || slices.ContainsFunc(v.Hosts, func(h *fsm.Host) bool { return h.Unclaimed != nil && h.Identified() }) {
-		d.waitBehind(cluster, "every adopted host to be claimed and seen")
+		d.waitBehind(cluster, "every adopted host to be claimed and observed")
 		return
 	}
 	afterwards := newDecision(v.State, v.fleet, v.now)

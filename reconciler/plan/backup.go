@@ -71,7 +71,7 @@ func takeBackup(v *view, d *decision) {
 		}
 		d.start(action)
 	case v.isQuiet():
-		d.block(cluster, reasonBackupFailing, "a backup is due, and no member is fit to give one", "see the cluster's other blocks, or uncordon a member")
+		d.block(cluster, reasonBackupFailing, "a backup is due, and no healthy member can take the snapshot", fixOtherBlocks+"; if a member is in maintenance: reckon uncordon NODE")
 	default:
 		d.waitBehind(cluster, "a member to back up from")
 	}

@@ -43,7 +43,7 @@ func rotateAuthorities(v *view, d *decision) {
 			}
 		}
 		if len(behind) > 0 || len(servers) == 0 {
-			d.waitBehind(cluster, "every host to be in order, before "+string(rotation.Next))
+			d.waitBehind(cluster, "every host to be healthy and up to date, before "+string(rotation.Next))
 			continue
 		}
 		action := fsm.Action{Verb: rotation.Next, CA: ca, Why: fmt.Sprintf(rotationSteps[rotation.Next], ca)}

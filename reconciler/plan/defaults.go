@@ -53,7 +53,7 @@ func takeUpDefaults(v *view, d *decision) {
 		d.start(fsm.Action{Verb: fsm.TakeDefaults, Defaults: harmless, Why: "new defaults that disturb nothing: " + join(harmless)})
 	}
 	if len(held) > 0 {
-		d.block(cluster, reasonDefaultHeld, strings.Join(held, "\n"), fmt.Sprintf("to let it: reckon approve %d", v.Revision.Number))
+		d.block(cluster, reasonDefaultHeld, strings.Join(held, "\n"), fmt.Sprintf("to allow that: reckon approve %d", v.Revision.Number))
 	}
 }
 

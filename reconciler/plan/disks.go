@@ -30,6 +30,6 @@ func describeFullDisk(disk fsm.FullDisk) (fault, fix string) {
 	case fsm.OutOfInodes:
 		return "has no inodes left, or nearly none", "delete files there; to see where they are: du -x --inodes -d 2 " + disk.Mount
 	default:
-		return "is full, or nearly so", "make room there; to see what takes it: du -xh -d 2 " + disk.Mount
+		return "is full, or nearly so", fixLowDisk(disk.Mount)
 	}
 }

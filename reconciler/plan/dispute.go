@@ -66,7 +66,7 @@ func (side Side) describe(s *fsm.State) string {
 // reportDispute shows every side. Which of them holds the writes that matter, only a person can say.
 func reportDispute(v *view, d *decision) {
 	if !v.AllHeard() {
-		d.wait(cluster, "a look at every member, since one contradicts the log")
+		d.wait(cluster, "every member to be observed, since one contradicts the log")
 		return
 	}
 	sides := sidesOf(v.State, v.LoggedStanceOf)

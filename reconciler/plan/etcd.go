@@ -100,7 +100,7 @@ func (v *view) etcdctlHosts(h *fsm.Host) ([]*fsm.Host, *obstacle) {
 	free := filter(able, v.isIdle)
 	switch {
 	case len(able) == 0 && !v.hasActions():
-		return nil, blocked(h.ID, reasonQuorumAtRisk, "no serving member's host is fit to change the member list from", "see the cluster's other blocks")
+		return nil, blocked(h.ID, reasonQuorumAtRisk, "the member list cannot be changed: no other serving member's host can run etcdctl", fixOtherBlocks)
 	case len(free) == 0:
 		return nil, waitingBehind(h.ID, "a serving member's host to be free")
 	}

@@ -14,9 +14,9 @@ func (v *view) checkQuorumTurn(h *fsm.Host) *obstacle {
 	case v.quorumTurn() != "":
 		return waitingBehind(h.ID, "its turn, after "+v.quorumTurn())
 	case slices.ContainsFunc(v.members, func(other *fsm.Host) bool { return v.HasVote(other) && other.NeedsObservation() }):
-		return waiting(h.ID, "a look at every voter")
+		return waiting(h.ID, "every voter to be observed")
 	case v.anyServing() && !v.Etcd.Known():
-		return waiting(h.ID, "a look at the member list")
+		return waiting(h.ID, "etcd's member list to be read")
 	}
 	return nil
 }
@@ -34,10 +34,10 @@ func (v *view) voterGate(h *fsm.Host, need int, purpose string) (*fsm.Gate, *obs
 	}
 	message := fmt.Sprintf("too few voters are up to %s: that takes %d, not %d", purpose, need, len(up))
 	if len(down) == 0 {
-		return nil, blocked(h.ID, reasonQuorumAtRisk, message, "see the cluster's other blocks")
+		return nil, blocked(h.ID, reasonQuorumAtRisk, message, fixOtherBlocks)
 	}
 	return nil, blocked(h.ID, reasonQuorumAtRisk, message+" (down or in maintenance: "+names(down)+")",
-		"bring those back or uncordon them, or drop a dead one from the file")
+		fixDownHosts)
 }
 
 // disruptionGate is the one gate for taking a serving voter down: one at a
@@ -77,7 +77,7 @@ func (v *view) behindMember(h, earlier *fsm.Host) *obstacle {
 	if v.memberMayRecover(earlier) {
 		return waiting(h.ID, earlier.ID.Name+" to serve again")
 	}
-	return blocked(h.ID, reasonRollHalted, earlier.ID.Name+" has not stayed healthy since its restart or task", "revert the edit, or follow the fix in the block of "+earlier.ID.Name)
+	return blocked(h.ID, reasonRollHalted, earlier.ID.Name+" has not stayed healthy since its restart or task", "revert the edit, or apply the fix that reckon status shows for "+earlier.ID.Name)
 }
 
 // transferee picks who leads next: one that stays and needs no restart, so that leadership moves once.

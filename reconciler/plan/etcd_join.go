@@ -83,7 +83,7 @@ func joinLearner(v *view, d *decision) {
 	case d.stoppedBy(v.checkQuorumTurn(h)):
 	default:
 		// The ticket lists the members, so the list must hold still until it is used.
-		if gate, shut := v.voterGate(h, 1, "be joined"); !d.stoppedBy(shut) {
+		if gate, shut := v.voterGate(h, 1, "let it join"); !d.stoppedBy(shut) {
 			d.start(fsm.Action{Verb: fsm.Join, Host: h.ID, Member: h.Member.ID, Gate: gate, Why: "it is a learner that has not started"})
 		}
 	}
@@ -149,7 +149,7 @@ func removeStalledLearner(v *view, d *decision) {
 	if turnEnds := h.Member.Listed.Add(exponentialDelay(stalledLearnerTime, 2*next.Member.Stalls, longestLearnerTurn)); v.before(turnEnds) {
 		d.wakeAt(turnEnds)
 		if next.Member.Stalls == 0 {
-			d.wait(next.ID, h.ID.Name+" to go on or give way")
+			d.wait(next.ID, h.ID.Name+" to become a voter, or to be removed as a stalled learner")
 		}
 		return
 	}

@@ -95,7 +95,7 @@ func (v *view) checkAPIServersKnowAnother(h *fsm.Host, countsOn func(*fsm.Host) 
 		seen := other.NodeSeen()
 		replaced := other.Node.Disrupted && seen.Services[fsm.APIServer].Loaded[fsm.FileAPIServer] != seen.Files[fsm.FileAPIServer]
 		if serves && (replaced || !v.knowsMember(other, func(member *fsm.Host) bool { return member != h && countsOn(member) })) {
-			return waitingBehind(h.ID, "the API server of "+other.ID.Name+" to know a member that stays")
+			return waitingBehind(h.ID, "the API server of "+other.ID.Name+" to know another etcd member")
 		}
 	}
 	return nil
@@ -148,7 +148,7 @@ func setAsideRetiredData(v *view, d *decision) {
 		answer := h.Observation.Answer
 		switch status := v.DataOn(h); {
 		case h.Member.GivenUp && (status == fsm.RetiredData || status == fsm.NoData && h.Running()):
-			d.start(fsm.Action{Verb: fsm.SetAside, Host: h.ID, Member: h.Member.ID, Why: "an operator has given its data up"})
+			d.start(fsm.Action{Verb: fsm.SetAside, Host: h.ID, Member: h.Member.ID, Why: "an operator has kept other members' data with reckon resolve"})
 		case h.Member.ID != 0 && answer != nil && answer.Member == h.Member.ID:
 			// The process is a member still, whatever lies on the disk under it.
 		case status == fsm.RetiredData && h.Observation.Data.Cluster != v.Etcd.Cluster:
@@ -178,7 +178,7 @@ func cleanDepartedHosts(v *view, d *decision) {
 		case slices.ContainsFunc(v.Twins(h), func(twin *fsm.Host) bool { return twin.Wanted || v.InCluster(twin) }):
 			// What is there belongs to the host's other name or address, and is for that to keep or to set aside.
 		case v.Etcd.Formed() && v.Etcd.Stale:
-			d.waitBehind(h.ID, "a look at the member list")
+			d.waitBehind(h.ID, "etcd's member list to be read")
 		case v.DataOn(h) == fsm.ForeignData:
 			d.block(h.ID, reasonForeignEtcd, "it has left the cluster, but "+v.DataDir(h)+" holds data that is not this cluster's",
 				"move that data out of the way, so that the host can be cleaned")
@@ -194,7 +194,7 @@ func (v *view) checkSafeToClean(h *fsm.Host) *obstacle {
 		return early
 	}
 	if v.hasBusyTwin(h) {
-		return waitingBehind(h.ID, "the action on its host under another name or address")
+		return waitingBehind(h.ID, "an action on the same machine, under its other name or address")
 	}
 	return nil
 }

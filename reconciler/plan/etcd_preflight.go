@@ -12,7 +12,7 @@ func (p *preflight) checkMember(h *fsm.Host) {
 	// These are reasons not to join, and no reason to leave a member skipped or a restore half done.
 	if restoring := p.Restore != nil && p.Restore.Committed && p.IsFounder(h); p.DataOn(h) != fsm.OwnData && !restoring {
 		if found.LowDisk {
-			p.block(h.ID, reasonLowDisk, "the filesystem of "+p.DataDir(h)+" has less than 1 GiB free", "make room there")
+			p.block(h.ID, reasonLowDisk, "the filesystem of "+p.DataDir(h)+" has less than 1 GiB free", fixLowDisk(p.DataDir(h)))
 		}
 		p.checkClock(h)
 		if found.LacksAddress {
@@ -25,11 +25,11 @@ func (p *preflight) checkMember(h *fsm.Host) {
 func (p *preflight) checkData(h *fsm.Host) {
 	seen, dir := h.Observation, p.DataDir(h)
 	const fix = "reckon touches only what it made: move that out of the way, or use another host"
-	moveAway := "to have it join afresh, " + p.rejoinCommand(h)
+	moveAway := "to have it rejoin with a fresh copy of the data, " + p.rejoinCommand(h)
 	switch status := p.DataOn(h); {
 	case status == fsm.HiddenData:
 		p.block(h.ID, reasonFilesystemChanged,
-			fmt.Sprintf("%s is empty and lies on %s, not on %s where the member's data was", dir, seen.Filesystem, h.Member.Filesystem),
+			fmt.Sprintf("%s is empty and is on %s, not on %s where the member's data was", dir, seen.Filesystem, h.Member.Filesystem),
 			"mount the volume; if it is gone for good: reckon trust "+h.ID.Name)
 	case h.Member.Touched && (p.Restore != nil || p.Etcd.Awaited):
 		// Whatever lies there is about to be set aside.

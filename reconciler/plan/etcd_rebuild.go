@@ -26,11 +26,11 @@ func rebuildDamagedMembers(v *view, d *decision) {
 		case len(rebuilt) >= maxRebuilds:
 			d.block(h.ID, reasonDiskFailing,
 				fmt.Sprintf("the data in %s, on the filesystem %s, is damaged again after it was replaced %d times: %s", v.DataDir(h), seen.Filesystem, len(rebuilt), seen.LastWords),
-				"on "+h.ID.Name+", dmesg and smartctl -a say whether that disk fails; replace it, or drop the host from the file; to replace the data once more: reckon retry")
+				"on "+h.ID.Name+", dmesg and smartctl -a say whether that disk fails; replace it, or remove the host from the file; to replace the data once more: reckon retry")
 		case len(seen.Preflight.FullDisks) > 0:
 			// That has its own block, and etcd may have given up for want of room alone.
 		case seen.Preflight.LowDisk:
-			d.block(h.ID, reasonLowDisk, "its data is damaged, and the filesystem of "+v.DataDir(h)+" has less than 1 GiB free for a new copy", "make room there; du -xsh "+v.DataDir(h)+"/* shows what takes it")
+			d.block(h.ID, reasonLowDisk, "its data is damaged, and the filesystem of "+v.DataDir(h)+" has less than 1 GiB free for a new copy", fixLowDisk(v.DataDir(h)))
 		case !d.stoppedBy(v.checkQuorumTurn(h)):
 			if gate, shut := v.gateWithTransferee(h, fsm.Quorum(v.Voters()), "replace its damaged data"); !d.stoppedBy(shut) {
 				d.start(fsm.Action{Verb: fsm.SetAside, Host: h.ID, Member: h.Member.ID, Damaged: true, Gate: gate, Why: "etcd cannot run on its data: " + cmp.Or(seen.LastWords, "it crashes")})

@@ -147,7 +147,7 @@ func startStoppedMembers(v *view, d *decision) {
 			// systemd is restarting it. All that a start of ours adds is to give the data back to its owner, which takes one try.
 		case h.MemberDeparting() && v.Etcd.Stale && v.anyServing():
 			// A member that has been removed stops itself.
-			d.wait(h.ID, "a look at the member list")
+			d.wait(h.ID, "etcd's member list to be read")
 		case v.canStartUnchanged(h) || v.isInstalled(h):
 			d.start(fsm.Action{Verb: fsm.Start, Host: h.ID, Why: "etcd is not running"})
 		}

@@ -83,7 +83,7 @@ func recoverSpace(v *view, d *decision) {
 	able := filter(alarmed, func(h *fsm.Host) bool { return v.canActOn(h) && runsEtcdctl(h) })
 	if len(able) == 0 || len(v.membersWhere(v.Serving)) < fsm.Quorum(v.Voters()) {
 		if v.isQuiet() && !slices.ContainsFunc(alarmed, func(h *fsm.Host) bool { return v.isTaken(h.ID) }) {
-			d.block(cluster, reasonEtcdAlarm, "etcd refuses writes, having raised NOSPACE, and too few members' hosts are fit to mend that from", "see the cluster's other blocks, or uncordon a member")
+			d.block(cluster, reasonEtcdAlarm, "etcd refuses writes, having raised NOSPACE, and too few members are up and reachable to recover from that", fixOtherBlocks+"; if a member is in maintenance: reckon uncordon NODE")
 		}
 		return
 	}
@@ -120,9 +120,9 @@ func recoverSpace(v *view, d *decision) {
 		d.waitBehind(cluster, names(restarting)+" to restart, before NOSPACE is cleared")
 	case disarmed && len(outdated) > 0:
 		d.block(cluster, reasonEtcdAlarm, "etcd refuses writes, and raises NOSPACE again for the old quota of "+names(outdated)+", which is leaving and is not restarted",
-			"see what keeps that from leaving, or put it back in the file")
+			"fix what reckon status shows that it waits for, or put it back in the file")
 	case disarmed && len(skipped) > 0:
-		d.block(cluster, reasonEtcdAlarm, "etcd refuses writes, and raises NOSPACE again while "+names(skipped)+" cannot be defragmented", "bring that back, or uncordon it")
+		d.block(cluster, reasonEtcdAlarm, "etcd refuses writes, and raises NOSPACE again while "+names(skipped)+" cannot be defragmented", fixDownHosts)
 	default:
 		d.start(fsm.Action{Verb: fsm.Disarm, Host: able[0].ID, Why: "every member has room again"})
 	}
@@ -176,6 +176,6 @@ func reportCorruption(v *view, d *decision) {
 		h := v.HostOf(ids[0])
 		dir := v.DataDir(h)
 		d.block(cluster, reasonEtcdAlarm, message+" for "+h.ID.Name,
-			"to have it join afresh, on "+h.ID.Name+": mv "+dir+"/member "+dir+"/set-aside-corrupt && systemctl stop etcd; once it has been removed: etcdctl alarm disarm")
+			"to have it rejoin with a fresh copy of the data, on "+h.ID.Name+": mv "+dir+"/member "+dir+"/set-aside-corrupt && systemctl stop etcd; once it has been removed: etcdctl alarm disarm")
 	}
 }

@@ -22,7 +22,7 @@ func reportUnhealthyMembers(v *view, d *decision) {
 	}
 	reportCorruption(v, d)
 	if v.anyServing() && !v.Etcd.Known() {
-		d.wait(cluster, "a look at the member list")
+		d.wait(cluster, "etcd's member list to be read")
 	}
 	for _, h := range v.members {
 		switch {
@@ -55,11 +55,11 @@ func reportLostQuorum(v *view, d *decision) {
 func reportUnhealthyMember(v *view, d *decision, h *fsm.Host) {
 	switch {
 	case !h.Member.Wanted && v.Etcd.QuorumLost:
-		d.waitBehind(h.ID, "a quorum, to be removed")
+		d.waitBehind(h.ID, "a quorum, before it can be removed")
 	case !v.InCluster(h) || !h.Running() && v.DataOn(h) == fsm.OwnData && h.Observation.Stability == fsm.Steady:
-		d.waitBehind(h.ID, "etcd's release and the CA")
+		d.waitBehind(h.ID, "etcd to be downloaded, and its CA to be created")
 	case v.dataGone(h):
-		d.block(h.ID, reasonDataLost, "its data is gone, and it can join afresh only while the others have a quorum",
+		d.block(h.ID, reasonDataLost, "its data is gone, and it can rejoin only while the others have a quorum",
 			"bring the other members back; if a majority has lost its data: reckon restore")
 	case v.memberMayRecover(h):
 		d.wait(h.ID, "etcd to serve")

@@ -74,7 +74,7 @@ func reportDNS(v *view, d *decision) {
 	switch system := v.Kubernetes.System; {
 	case len(asked) == 0:
 	case system == nil || v.Kubernetes.Stale:
-		d.record(waiting(cluster, "a look at kube-system").shownBy(asked[0].ID))
+		d.record(waiting(cluster, "the state of kube-system to be read").shownBy(asked[0].ID))
 	case system.DNS || system.Files[fsm.FileCoreDNS] == "":
 	case !slices.ContainsFunc(v.nodes, func(h *fsm.Host) bool { return h.Node.State == fsm.Healthy && !v.outOfService(h) }):
 		if len(d.plan.Blocks)+len(d.plan.Waits) > 0 {

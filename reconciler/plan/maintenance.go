@@ -19,7 +19,7 @@ func beginMaintenance(v *view, d *decision) {
 			continue
 		}
 		if !v.InCluster(h) && slices.ContainsFunc(v.Twins(h), v.InCluster) {
-			d.waitBehind(h.ID, "its host to stop being a member under another name or address")
+			d.waitBehind(h.ID, "the same machine to stop being a member under its other name or address")
 			continue
 		}
 		if v.HasMember(h) && d.stoppedBy(v.checkQuorumTurn(h)) {
@@ -53,17 +53,17 @@ func restsInMaintenance(h *fsm.Host) bool { return h.Maintenance == fsm.Drained 
 func (v *view) checkNotNeeded(h *fsm.Host) *obstacle {
 	switch {
 	case h.Member.Wanted && !h.Member.Voter, h.Node.Wanted && !h.Node.Started:
-		return inMaintenance(h, "it has yet to join")
+		return inMaintenance(h, "it has not joined yet")
 	case h.Member.GivenUp:
-		return blocked(h.ID, reasonInMaintenance, "its data has been given up, and it is in maintenance", uncordonCommand(h))
+		return inMaintenance(h, "its data is to be set aside after reckon resolve")
 	case h.Node.Wanted && h.HasControlPlane() != h.WantsControlPlane():
-		return blocked(h.ID, reasonInMaintenance, "its roles have changed, and it is in maintenance", uncordonCommand(h))
+		return inMaintenance(h, "its roles have changed")
 	case h.Member.Wanted && !v.anyServing():
-		return blocked(h.ID, reasonInMaintenance, "no member is seen serving, and it is in maintenance", uncordonCommand(h))
+		return inMaintenance(h, "no member is seen serving")
 	case h.Member.Wanted && !slices.ContainsFunc(v.members, v.isStayingMember) && slices.ContainsFunc(v.membersWhere(v.InCluster), (*fsm.Host).MemberDeparting):
 		return inMaintenance(h, "it is to take over from a member that leaves")
 	case h.WantsControlPlane() && !v.anyAPIServes():
-		return blocked(h.ID, reasonInMaintenance, "no API server is seen serving, and it is in maintenance", uncordonCommand(h))
+		return inMaintenance(h, "no API server is seen serving")
 	}
 	return nil
 }

@@ -27,7 +27,7 @@ func (v *view) controlPlaneGate(h *fsm.Host, purpose string) (standbys []fsm.Hos
 		switch {
 		case other == h:
 		case other.NeedsObservation() && served && other.Busy == 0:
-			return nil, waiting(h.ID, "a look at every control plane")
+			return nil, waiting(h.ID, "every control plane to be observed")
 		case controlPlaneServes(other) && !hasUnstableService(other) && other.Node.Started && (!v.outOfService(other) || h.Node.Eviction != nil && v.merelyCordoned(other)):
 			// Two that are both cordoned would wait for each other for ever.
 			// Pods that were left by an earlier node are replaced as soon as the new kubelet starts.
@@ -43,7 +43,7 @@ func (v *view) controlPlaneGate(h *fsm.Host, purpose string) (standbys []fsm.Hos
 		return nil, waitingBehind(h.ID, "its turn, after "+names(down))
 	}
 	return nil, blocked(h.ID, reasonControlPlaneAtRisk, fmt.Sprintf("too few control planes are up to %s (down or in maintenance: %s)", purpose, names(down)),
-		"bring those back or uncordon them, or drop a dead one from the file")
+		fixDownHosts)
 }
 
 // workerGate keeps the workers that are down within policy.maxUnavailable.
@@ -67,7 +67,7 @@ func (v *view) workerGate(h *fsm.Host, purpose string) *obstacle {
 		return waitingBehind(h.ID, "fewer workers to be out of service")
 	}
 	return blocked(h.ID, reasonTooManyUnavailable, fmt.Sprintf("too few workers are up to %s: policy.maxUnavailable lets %d be down (down or in maintenance: %s)", purpose, limit, names(down)),
-		"bring those back or uncordon them, drop a dead one from the file, or raise policy.maxUnavailable")
+		fixDownHosts+"; or raise policy.maxUnavailable")
 }
 
 // bypassedWorkerGate reports whether a node that is out of service may have got there without the gate for workers.

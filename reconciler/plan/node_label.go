@@ -15,7 +15,7 @@ func labelNodes(v *view, d *decision) {
 		}
 		switch {
 		case !object.Exists && v.Kubernetes.Unswept:
-			d.waitBehind(h.ID, "the Nodes of the snapshot to be swept, since one may have its pod subnet")
+			d.waitBehind(h.ID, "stale Nodes from the snapshot to be deleted, since one may have its pod subnet")
 		case !object.Exists:
 			// It was deleted, or is that of a control plane that started before any API server did.
 			d.startThrough(h, fsm.Action{Verb: fsm.Label, Why: "it has no Node object"})

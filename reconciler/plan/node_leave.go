@@ -16,7 +16,7 @@ func removeNodes(v *view, d *decision) {
 		}
 		switch other := v.Namesake(h); {
 		case other != nil && other.Node.Wanted && !other.Known() && h.Node.Eviction == nil:
-			d.waitBehind(h.ID, "a look at "+other.ID.Address+", which may be the same machine")
+			d.waitBehind(h.ID, other.ID.Address+" to be observed, since it may be the same machine")
 		case h.ServesAPI() && d.stoppedBy(v.checkControlPlaneMayLeave(h)):
 		case !slices.ContainsFunc(v.controlPlanes, v.mayServeAPI):
 			d.block(h.ID, reasonControlPlaneAtRisk, "it cannot leave without an API server, and no control plane of the file can start before it has",
@@ -76,8 +76,8 @@ func (v *view) checkControlPlaneMayLeave(h *fsm.Host) *obstacle {
 	case len(leaving) <= len(coming) || len(staying) == 0 && len(coming) > 0:
 		return waitingBehind(h.ID, "its replacement to join")
 	case len(staying) == 0:
-		return blocked(h.ID, reasonControlPlaneAtRisk, "no control plane that stays is serving, so it cannot leave",
-			"revert the edit, or add a control plane to the file; or apply the fix in the block of one that stays")
+		return blocked(h.ID, reasonControlPlaneAtRisk, "it cannot leave, since no other control plane in the file is serving",
+			"revert the edit, or add a control plane to the file; or apply the fix that reckon status shows for another control plane")
 	}
 	return v.checkBalancersKnowAnother(h)
 }
@@ -96,7 +96,7 @@ func (v *view) checkBalancersKnowAnother(h *fsm.Host) *obstacle {
 		}
 		knows := func(stays *fsm.Host) bool { return slices.Contains(other.NodeSeen().Backends, render.NodeOf(stays).IP) }
 		if other != h && v.passedNodePreflight(other) && other.Node.Started && !evicted(other) && !slices.ContainsFunc(staying, knows) {
-			return waitingBehind(h.ID, "the balancer of "+other.ID.Name+" to know a control plane that stays")
+			return waitingBehind(h.ID, "the balancer of "+other.ID.Name+" to know another control plane")
 		}
 	}
 	return nil

@@ -16,7 +16,7 @@ const cgroupV2Minor = 35
 func (p *preflight) checkNode(h *fsm.Host) {
 	found := h.NodeSeen().Preflight
 	if len(found.MissingTools) > 0 {
-		p.block(h.ID, reasonMissingTools, "it lacks "+strings.Join(found.MissingTools, ", "), "install the packages in brackets")
+		p.block(h.ID, reasonMissingTools, "it lacks "+strings.Join(found.MissingTools, ", "), "install the packages that are named in brackets")
 	}
 	kubernetes := p.spec.Kubernetes
 	if found.CgroupV1 && kubernetes.Version.Minor >= cgroupV2Minor && !kubernetes.Kubelet.Off("failCgroupV1") {
@@ -34,12 +34,12 @@ func (p *preflight) checkNode(h *fsm.Host) {
 			"reckon touches only what it made: run kubeadm reset on it and remove its kubelet, or use another host"+adoptionHint(!hasNodes(p.State)))
 	case found.Runtime != "":
 		p.block(h.ID, reasonForeignRuntime, "it already has a container runtime, "+found.Runtime+", whose settings reckon would have to overrule",
-			"remove that runtime's package, or use another host; what lies in /etc/containerd/conf.d stays in effect")
+			"remove that runtime's package, or use another host; settings in /etc/containerd/conf.d stay in effect")
 	default:
 		p.checkPorts(h, found.BusyPorts)
 	}
 	if found.LowDisk {
-		p.block(h.ID, reasonLowDisk, "the filesystem of /var/lib has less than 2 GiB free", "make room there")
+		p.block(h.ID, reasonLowDisk, "the filesystem of /var/lib has less than 2 GiB free", fixLowDisk("/var/lib"))
 	}
 	p.checkClock(h)
 	if !h.NodeSeen().IP.IsValid() {

@@ -94,7 +94,7 @@ func restartOutdatedNodes(v *view, d *decision) {
 			d.record(inMaintenance(h, "it needs a restart"))
 		case !v.isNodeInstalled(h) || !v.hasImages(h) && !v.needsSettingsToPull(h):
 		case len(failedNodes) > 0 && !h.Node.Disrupted && failedNodes[0].NeedsObservation():
-			d.wait(h.ID, "a look at "+failedNodes[0].ID.Name)
+			d.wait(h.ID, failedNodes[0].ID.Name+" to be observed")
 		case len(failedNodes) > 0 && !h.Node.Disrupted:
 			d.record(v.haltedByNode(h, failedNodes[0]))
 		case failed(hosts[0]) && !failed(h) && !v.outOfService(h) && (isOfControlPlane(due[hosts[0]]) || !isOfControlPlane(due[h])):
@@ -165,7 +165,7 @@ func restartNode(v *view, d *decision, h *fsm.Host, services []fsm.Service) {
 	case v.upgradesNode(h) && !evicted(h):
 		evictPods(v, d, h, "its kubelet or containerd is to be upgraded")
 	case v.changesPinning(h) && !evicted(h):
-		evictPods(v, d, h, "its kubelet is to share out CPUs or memory in another way")
+		evictPods(v, d, h, "its kubelet's CPU or memory manager settings have changed")
 	default:
 		restartNodeServices(v, d, h, action)
 	}
@@ -186,7 +186,7 @@ func restartControlPlane(v *view, d *decision, h *fsm.Host, action fsm.Action) {
 	if restartsAPI && h.ServesAPI() && v.spec.Etcd.External == nil && !slices.ContainsFunc(v.members, func(member *fsm.Host) bool {
 		return v.Serving(member) && slices.Contains(v.fleet.EtcdEndpoints, member.ID.ClientURL())
 	}) {
-		d.waitBehind(h.ID, "an etcd member that stays to serve")
+		d.waitBehind(h.ID, "an etcd member that is in the file to serve")
 		return
 	}
 	if v.lacksOnlyEndpoints(h, action.Services) {

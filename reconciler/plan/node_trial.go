@@ -101,7 +101,7 @@ func (v *view) behindNode(h, earlier *fsm.Host) *obstacle {
 	_, stability := earlier.NodeSeen().Crashing()
 	switch {
 	case earlier.NeedsObservation():
-		return waiting(h.ID, "a look at "+earlier.ID.Name)
+		return waiting(h.ID, earlier.ID.Name+" to be observed")
 	case !v.isIdle(earlier), earlier.Node.Trial != nil && !v.TrialEnds(earlier, events.KindNode).IsZero(),
 		stability != fsm.Unstable && earlier.Identified() && earlier.Maintenance != fsm.Drained && v.before(v.nodeDeadline(earlier)), v.downForReboot(earlier):
 		return waitingBehind(h.ID, earlier.ID.Name+" to stay healthy after its restart")
@@ -114,7 +114,7 @@ func (v *view) haltedByNode(h, failed *fsm.Host) *obstacle {
 	if diagnosis := v.diagnoseNode(failed); diagnosis != "" {
 		message += ": " + diagnosis
 	}
-	return blocked(h.ID, reasonRollHalted, message, "revert the edit; or if the fault is "+name+"'s own, apply the fix of its block, or remove it from the file")
+	return blocked(h.ID, reasonRollHalted, message, "revert the edit; or if the fault is "+name+"'s own, apply the fix that reckon status shows for it, or remove it from the file")
 }
 
 // startAfresh plans an action that starts services with the file's settings.

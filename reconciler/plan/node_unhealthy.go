@@ -24,13 +24,13 @@ func reportUnhealthyNodes(v *view, d *decision) {
 			}
 		case !v.passedNodePreflight(h):
 		case h.Node.Subnet == 0:
-			d.waitBehind(h.ID, "a node to leave, and free its share of the pod network")
+			d.waitBehind(h.ID, "a node to leave and free its pod subnet")
 		case v.wantedNodeFiles(h) == nil:
-			d.waitBehind(h.ID, "the downloads and keys of Kubernetes")
+			d.waitBehind(h.ID, "Kubernetes to be downloaded, and its keys to be created")
 		case h.Node.Started && v.NodeUnhealthyReason(h) != "":
 			reportUnhealthyNode(v, d, h)
 		case (!h.Node.Started || !v.isNodeInstalled(h)) && !d.explained[h.ID]:
-			d.waitBehind(h.ID, "its earlier steps")
+			d.waitBehind(h.ID, "its certificates, programs and images to be installed")
 		}
 	}
 	reportLeaders(v, d)
@@ -84,9 +84,9 @@ func (v *view) readinessFix(h *fsm.Host) string {
 	case len(unsettled) > 0:
 		return fixOf(h, unsettled[0])
 	case seen.Object == nil:
-		return "correct kubernetes.endpoint in the file; or open the way from " + h.ID.Name + " to port 6443 of the control planes, which iptables -S on both shows"
+		return "correct kubernetes.endpoint in the file; or let " + h.ID.Name + " reach port 6443 of the control planes (iptables -S on both shows the rules)"
 	case canRunPods(h) && underPressure(h):
-		return "free some on " + h.ID.Name + " (kubectl describe node " + h.ID.Name + " says how much is needed), or lower kubernetes.kubelet.evictionHard in the file"
+		return "free disk space or memory on " + h.ID.Name + " (kubectl describe node " + h.ID.Name + " says how much is needed), or lower kubernetes.kubelet.evictionHard in the file"
 	}
 	return fixOf(h, fsm.Kubelet)
 }

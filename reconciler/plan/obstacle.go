@@ -43,7 +43,7 @@ func blocked(host fsm.HostID, why reason, message, fix string) *obstacle {
 
 // inMaintenance blocks a drained host that the cluster needs. The need is a clause, as in "it needs a restart".
 func inMaintenance(h *fsm.Host, need string) *obstacle {
-	return blocked(h.ID, reasonInMaintenance, need+", and is in maintenance", uncordonCommand(h))
+	return blocked(h.ID, reasonInMaintenance, need+", and it is in maintenance", uncordonCommand(h))
 }
 
 func uncordonCommand(h *fsm.Host) string { return "reckon uncordon " + h.ID.Name }

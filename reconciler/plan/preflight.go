@@ -29,7 +29,7 @@ func (v *view) checkNotSuperseded() (found *obstacle) {
 func checkHosts(v *view, d *decision) {
 	for _, h := range v.Hosts {
 		if h.NeedsObservation() && h.Busy == 0 {
-			d.wait(h.ID, "a look at the host")
+			d.wait(h.ID, "the host to be observed")
 		}
 		switch {
 		case v.mayBeRebooting(h):
@@ -172,7 +172,7 @@ func (v *view) checkTwins(h *fsm.Host) *obstacle {
 	case twin.Wanted:
 		return blocked(h.ID, reasonDuplicateMachineID,
 			fmt.Sprintf("it has the same machine id as %s (%s)", twin.ID.Name, h.MachineID),
-			"if they are one host, drop one name; if one is a clone, give it a new /etc/machine-id")
+			"if they are one host, remove one of them from the file; if one is a clone, give it a new /etc/machine-id")
 	default:
 		return waitingBehind(h.ID, fmt.Sprintf("%s at %s to leave, which is the same host", twin.ID.Name, twin.ID.Address))
 	}
@@ -189,7 +189,7 @@ func (p *preflight) checkSystem(h *fsm.Host) {
 		p.block(h.ID, reasonUnsupportedHost, "its architecture is "+seen.Arch, "use an amd64 or arm64 host")
 	}
 	if len(found.MissingTools) > 0 {
-		p.block(h.ID, reasonMissingTools, "it lacks "+strings.Join(found.MissingTools, ", "), "install the packages in brackets")
+		p.block(h.ID, reasonMissingTools, "it lacks "+strings.Join(found.MissingTools, ", "), "install the packages that are named in brackets")
 	}
 }
 
@@ -211,7 +211,7 @@ func (p *preflight) checkClock(h *fsm.Host) {
 			minutes, direction = -minutes, "behind"
 		}
 		p.block(h.ID, reasonClockSkew,
-			fmt.Sprintf("its clock is %d minutes %s this machine's, so certificates would not hold", minutes, direction),
+			fmt.Sprintf("its clock is %d minutes %s this machine's, so certificates would not be valid there", minutes, direction),
 			"set the clock that is wrong (timedatectl set-ntp true)")
 	}
 }

@@ -73,3 +73,13 @@ const (
 	reasonTooManyUnavailable reason = "TooManyUnavailable"
 	reasonDrainTimedOut      reason = "DrainTimedOut"
 )
+
+// These fixes are shared by several blocks.
+const (
+	fixOtherBlocks = "fix the other blocks that reckon status shows"
+	fixDownHosts   = "bring those hosts back, or end their maintenance with reckon uncordon; if one is gone for good, remove it from the file"
+)
+
+func fixLowDisk(dir string) string {
+	return "free some space there; to see what uses it: du -xh -d 2 " + dir
+}

@@ -43,18 +43,18 @@ func rebootHosts(v *view, d *decision) {
 		case v.downForReboot(h), h.Rebooting() && !h.AwaitsBoot():
 			// Its machines have their own waits and blocks from here on.
 		case h.AwaitsBoot() && h.Reboot.Sent:
-			d.block(h.ID, reasonRebootStuck, fmt.Sprintf("it was told to reboot, and has not been seen to in %s", fsm.RebootTime),
-				"look at its console; or to give the reboot up: reckon uncordon "+h.ID.Name)
+			d.block(h.ID, reasonRebootStuck, fmt.Sprintf("it was told to reboot, and has not come back with a new boot id within %s", fsm.RebootTime),
+				"check its console; or to cancel the reboot: "+uncordonCommand(h))
 		case len(v.Twins(h)) > 0 && !v.rebootInDoubt(h):
 			// The gates know its member and its node under the other name.
-			d.waitBehind(h.ID, "its host to have one name and address, before its reboot")
+			d.waitBehind(h.ID, "its old name or address to be removed, before its reboot")
 		case v.isFreeToUse(h) && h.Observation.Claim != nil:
 			rebootHost(v, d, h)
 		case h.Maintenance == fsm.Drained && !h.NeedsObservation() && !h.Identified():
 			// Nothing else says what is wrong with a host in maintenance.
 			d.record(checkIdentity(v.State, h))
 		default:
-			d.waitBehind(h.ID, "the host to be fit to reboot")
+			d.waitBehind(h.ID, "the host to be reachable and idle, before its reboot")
 		}
 		if core {
 			first = h

@@ -7,7 +7,7 @@ import (
 )
 
 func awaitRestore(v *view, d *decision) {
-	d.block(cluster, reasonRestoreNeeded, "etcd's data lies in a snapshot alone, and an empty cluster is never founded in its place", "reckon restore")
+	d.block(cluster, reasonRestoreNeeded, "etcd's data exists only in a snapshot, and reckon does not start an empty cluster in its place", "reckon restore")
 }
 
 func (v *view) isPreparedForRestore(h *fsm.Host) bool {
@@ -25,7 +25,7 @@ func prepareRestore(v *view, d *decision) {
 			files := filter(v.wrongFiles(h), func(file fsm.ManagedFile) bool { return file == fsm.FileEtcdutl || h.Observation.Files[file] == "" })
 			d.start(fsm.Action{Verb: fsm.Install, Host: h.ID, Files: files, Release: v.etcdRelease(h), Why: "missing or changed: " + join(files)})
 		default:
-			d.waitBehind(h.ID, "etcd's release and the CA")
+			d.waitBehind(h.ID, "etcd to be downloaded, and its CA to be created")
 		}
 	}
 }
@@ -112,7 +112,7 @@ func restoreMembers(v *view, d *decision) {
 	running := filter(slices.Concat(v.hostsOf(v.Restore.Stopping), back, renamed), func(h *fsm.Host) bool { return h.Node.Astray || v.holdsOldData(h) || h.NeedsObservation() })
 	for _, h := range running {
 		if !h.Identified() && !h.NeedsObservation() {
-			d.block(cluster, reasonRestoreNeeded, h.ID.Name+" has gone out of reach, and may still be serving what is undone", "bring it back; or power it off, and run reckon restore again")
+			d.block(cluster, reasonRestoreNeeded, h.ID.Name+" is unreachable, and may still be serving the data from before the restore", "bring it back; or power it off, and run reckon restore again")
 		}
 	}
 	for _, h := range v.hostsOf(v.Restore.Founding.Founders) {
@@ -123,7 +123,7 @@ func restoreMembers(v *view, d *decision) {
 		case !h.MemberDeparting() && !h.Running() && !v.isInstalled(h):
 			d.waitBehind(h.ID, "etcd to be installed")
 		case v.isEmpty(h) && !v.isPreparedForRestore(h) && !h.Member.HadData:
-			d.waitBehind(h.ID, "its data to be made of the snapshot")
+			d.waitBehind(h.ID, "its data folder to be built from the snapshot")
 		case v.isEmpty(h) && !h.Member.HadData:
 			d.start(fsm.Action{Verb: fsm.Restore, Host: h.ID, Why: "every old member has stopped"})
 		case v.DataOn(h) == fsm.OwnData && !h.Running() && h.Observation.Stability == fsm.Steady:
@@ -154,7 +154,7 @@ func haltStrayControlPlanes(v *view, d *decision) {
 		switch {
 		case !h.Node.Astray || !v.isFreeToUse(h) || h.Condemned || !h.Observation.ClaimsNode():
 		case lingering:
-			d.waitBehind(h.ID, "the data that was given up to be set aside")
+			d.waitBehind(h.ID, "the data that reckon resolve did not keep to be set aside")
 		default:
 			d.start(withDuplicates(h, fsm.Action{Verb: fsm.Halt, Host: h.ID, Why: "its control plane may have cached what etcd no longer holds"}, fsm.ControlPlane))
 		}

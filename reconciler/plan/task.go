@@ -60,7 +60,7 @@ func (a *agenda) checkTask(due *dueTask, h *fsm.Host) *obstacle {
 	case !a.isIdle(h) || !h.Known() || due.unseen || a.hasBusyTwin(h):
 		return waitingBehind(h.ID, "the host to be free for the task "+due.Name)
 	case due.err != nil:
-		return blocked(h.ID, reasonTaskInvalid, fmt.Sprintf("the task %s cannot be made for it: %v", due.Name, due.err),
+		return blocked(h.ID, reasonTaskInvalid, fmt.Sprintf("the task %s cannot be rendered for this host: %v", due.Name, due.err),
 			"set that variable for every node of the task, or test for it with has() in when")
 	case attempt.Last != nil && attempt.Failures > due.Retries:
 		return blocked(h.ID, reasonTaskFailed, fmt.Sprintf("the task %s has failed: %s", due.Name, attempt.Last.Error),

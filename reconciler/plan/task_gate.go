@@ -123,7 +123,7 @@ func (v *view) taskGate(action fsm.Action, h *fsm.Host) (_ fsm.Action, shut *obs
 	}
 	// The members that leave may be waiting for this host's control plane, and that for the task.
 	if v.fleet != nil && v.Voters() > 1 && !v.awaitsBeforeInstall(h) && v.InHealth(h) && slices.Equal(v.fleet.EtcdEndpoints, []string{h.ID.ClientURL()}) {
-		return action, waitingBehind(h.ID, "the members that leave, or more that stay, since the API servers are being given this one alone")
+		return action, waitingBehind(h.ID, "other members to leave or join, since this is the only etcd endpoint that the API servers are being given")
 	}
 	if v.holdsMember(h) && v.HasVote(h) {
 		if action.Gate, shut = v.takeDownGate(h, taskPurpose); shut != nil {
@@ -186,7 +186,7 @@ func (a *agenda) behindFirstHost(due *dueTask, h, first *fsm.Host) taskVerdict {
 		return taskVerdict{obstacle: waitingBehind(h.ID, first.ID.Name+" to stay healthy after the task "+due.Name), atGate: true}
 	}
 	return taskVerdict{obstacle: blocked(h.ID, reasonRollHalted, first.ID.Name+" has not been healthy since the task "+due.Name+": "+a.unhealthyReasonOf(first),
-		"edit or remove the task; or if the fault is "+first.ID.Name+"'s own, apply the fix of its block, or remove it from the file")}
+		"edit or remove the task; or if the fault is "+first.ID.Name+"'s own, apply the fix that reckon status shows for it, or remove it from the file")}
 }
 
 // isFirst reports whether the host has begun a task that no host of its kind has proved, or has lost sight of its data to it.
@@ -227,5 +227,5 @@ func (v *view) unhealthyReasonOf(h *fsm.Host) string {
 	case h.Member.Voter && !v.MemberHealthy(h):
 		return v.UnhealthyReason(h)
 	}
-	return cmp.Or(v.NodeUnhealthyReason(h), "it has yet to be seen healthy")
+	return cmp.Or(v.NodeUnhealthyReason(h), "it has not been seen healthy yet")
 }

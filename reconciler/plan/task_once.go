@@ -27,7 +27,7 @@ func (a *agenda) checkNoRunner(due *dueTask, h, chosen *fsm.Host) *obstacle {
 		case other == h || !due.Covers(other.Config):
 		case other.NeedsObservation():
 			// One that has not been seen since it was at the task may have done it. Only the file can give that up.
-			return waiting(h.ID, "a look at the hosts that may have run the task "+due.Name+" for all")
+			return waiting(h.ID, "other hosts to be observed, since one may have run the runOnce task "+due.Name)
 		case a.hasBegun(due, other):
 			runner = other
 		}
@@ -35,9 +35,9 @@ func (a *agenda) checkNoRunner(due *dueTask, h, chosen *fsm.Host) *obstacle {
 	if runner == nil {
 		return nil
 	}
-	wait := waitingBehind(h.ID, runner.ID.Name+", which may run the task "+due.Name+" for all")
+	wait := waitingBehind(h.ID, runner.ID.Name+", which may be running the runOnce task "+due.Name)
 	if runner.Maintenance == fsm.Drained && a.run == 0 && a.isIdle(runner) {
-		return wait.and(inMaintenance(runner, "it has begun the task "+due.Name+" for all"))
+		return wait.and(inMaintenance(runner, "it has begun the runOnce task "+due.Name))
 	}
 	return wait
 }

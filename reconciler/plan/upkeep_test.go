@@ -17,7 +17,7 @@ func TestEveryNodeIsObservedAfterASweep(t *testing.T) {
 		s.run([]string{"built", "a:ec", "v:w"})
 		s.Record(&fsm.ActionStarted{Action: fsm.Action{Verb: fsm.Sweep}})
 		if s.host("v").NeedsObservation() {
-			t.Fatal("v is owed a look before the sweep has ended")
+			t.Fatal("v needs an observation before the sweep has ended")
 		}
 		if s.run([]string{end, "sweep"}); !s.host("a").NeedsObservation() || !s.host("v").NeedsObservation() {
 			t.Errorf("after %q, the sightings from before the sweep still count", end)

@@ -98,7 +98,7 @@ const tentativeDelay = 5 * time.Second
 // checkFileSettled holds back a removal or a restart while the file may be half written.
 func (v *view) checkFileSettled(host fsm.HostID) *obstacle {
 	if v.Revision.Tentative && v.Phase == fsm.Kept {
-		return v.until(v.Revision.Since.Add(tentativeDelay), waiting(host, "the file to stay as it is for a moment"))
+		return v.until(v.Revision.Since.Add(tentativeDelay), waiting(host, "the file to stay unchanged for a moment, in case it is half written"))
 	}
 	return nil
 }

@@ -30,7 +30,7 @@ func TestNoRouteShowsWhatATaskPrinted(t *testing.T) {
 		{events.TaskFinished, fsm.RunFinished{Untried: untried}},
 		{events.HostObserved, fsm.Observation{Receipts: map[string]fsm.Receipt{"stdout": receipt}}},
 		{events.HostBlocked, block},
-		{events.HostBlocked, events.Block{Reason: "TaskInvalid", Message: "the task x cannot be made for it: no such key: " + planted}},
+		{events.HostBlocked, events.Block{Reason: "TaskInvalid", Message: "the task x cannot be rendered for this host: no such key: " + planted}},
 		{events.ActionFailed, events.Action{Action: "install", Error: "tar: disk full", Output: "what reckon's own script printed"}},
 	} {
 		f.add(event.kind, "h1", events.Action{})
