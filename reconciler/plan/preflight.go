@@ -104,9 +104,7 @@ func (p *preflight) passes(h *fsm.Host, check func(*fsm.Host)) bool {
 }
 
 func (p *preflight) block(host fsm.HostID, why reason, message, fix string) {
-	if !p.has(why) {
-		p.found = p.found.and(blocked(host, why, message, fix))
-	}
+	p.found = p.found.and(blocked(host, why, message, fix))
 }
 
 func (p *preflight) blocks() []fsm.Block {
