@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -60,15 +61,28 @@ func play(t *testing.T, script string) string {
 			if _, err := s.Take(); err != nil {
 				t.Fatalf("%s: %v", command, err)
 			}
+			if command == "next\n" || command == "plan\n" {
+				s.checkWake()
+			}
 		}
 	}
 	return s.output.String()
+}
+
+// checkWake fails if time alone changes a decision that starts nothing, before that has asked to be woken.
+func (s *scenario) checkWake() {
+	now := s.memory.Next(s.State, s.Now)
+	last := cmp.Or(now.Wake, s.Now.Add(24*time.Hour)).Add(-time.Nanosecond)
+	if later := s.memory.Next(s.State, last); len(now.Actions) == 0 && !reflect.DeepEqual(now, later) {
+		s.t.Errorf("the decision changes within %s, and nothing wakes the planner:\n%+v\n%+v", last.Sub(s.Now), now, later)
+	}
 }
 
 type scenario struct {
 	*fsm.Draft
 	t      *testing.T
 	output strings.Builder
+	memory plan.Memory
 	// shelved holds the data that each host was last robbed of.
 	shelved map[string]*fsm.Data
 	// tasks and addons are those of every later file, in YAML.
