@@ -13,12 +13,13 @@ const gracePeriod = 30 * time.Second
 // a check with [view.until], a rule with [decision.wakeAt], and a plain predicate with a line in [wakeAtDeadlines].
 func (v *view) before(moment time.Time) bool { return v.now.Before(moment) }
 
-// until returns an obstacle that lasts up to the deadline, or nil once that has passed.
+// until gives a new obstacle its deadline, or returns nil once that has passed.
 func (v *view) until(deadline time.Time, o *obstacle) *obstacle {
 	if !v.before(deadline) {
 		return nil
 	}
-	return o.and(&obstacle{deadline: deadline})
+	o.deadline = deadline
+	return o
 }
 
 // wakeAtDeadlines ends every decision. It names the moments at which a predicate about a host changes its answer.

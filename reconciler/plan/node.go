@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"iter"
 	"slices"
 
 	"github.com/reckon/reckon/config"
@@ -25,10 +24,10 @@ func (w *nodeWork) disrupt(h *fsm.Host) {
 
 func (d *decision) isDisrupting(h *fsm.Host) bool { return d.nodes.disrupting[h] }
 
-func (d *decision) disruptedNodes() iter.Seq[*fsm.Host] { return slices.Values(d.nodes.disrupted) }
+func (d *decision) disruptedNodes() []*fsm.Host { return slices.Clone(d.nodes.disrupted) }
 
-func (d *decision) newTrials(service fsm.Service) iter.Seq[*fsm.Host] {
-	return slices.Values(d.nodes.trials[service])
+func (d *decision) newTrials(service fsm.Service) []*fsm.Host {
+	return slices.Clone(d.nodes.trials[service])
 }
 
 type nodeMemo struct {

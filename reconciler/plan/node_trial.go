@@ -38,7 +38,7 @@ func (v *view) roll() *nodeRoll {
 }
 
 func (v *view) onTrialFor(service fsm.Service) []*fsm.Host {
-	return slices.AppendSeq(slices.Clone(v.roll().trials[service]), v.newTrials(service))
+	return slices.Concat(v.roll().trials[service], v.newTrials(service))
 }
 
 // changingServices returns those of the services that would start with other files than they were last ready with.

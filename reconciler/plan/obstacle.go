@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/reckon/reckon/events"
@@ -50,18 +49,16 @@ func uncordonCommand(h *fsm.Host) string { return "reckon uncordon " + h.ID.Name
 
 // shownBy has a host observed often while the obstacle lasts.
 func (o *obstacle) shownBy(host fsm.HostID) *obstacle {
-	return o.and(&obstacle{watch: []fsm.HostID{host}})
+	o.watch = append(o.watch, host)
+	return o
 }
 
-// and joins two obstacles, of which either may be nil.
+// and adds another obstacle to a new one. Either may be nil.
 func (o *obstacle) and(other *obstacle) *obstacle {
 	if o == nil || other == nil {
 		return cmp.Or(o, other)
 	}
-	return &obstacle{
-		waits:    slices.Concat(o.waits, other.waits),
-		blocks:   slices.Concat(o.blocks, other.blocks),
-		watch:    slices.Concat(o.watch, other.watch),
-		deadline: earliest(o.deadline, other.deadline),
-	}
+	o.waits, o.blocks, o.watch = append(o.waits, other.waits...), append(o.blocks, other.blocks...), append(o.watch, other.watch...)
+	o.deadline = earliest(o.deadline, other.deadline)
+	return o
 }

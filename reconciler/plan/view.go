@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 	"time"
 
@@ -45,9 +44,9 @@ type decided interface {
 	quorumTurn() string
 	// isDisrupting reports whether an action, open or planned, may take the node out of service.
 	isDisrupting(h *fsm.Host) bool
-	disruptedNodes() iter.Seq[*fsm.Host]
+	disruptedNodes() []*fsm.Host
 	// newTrials returns the nodes that it puts on trial for the service.
-	newTrials(service fsm.Service) iter.Seq[*fsm.Host]
+	newTrials(service fsm.Service) []*fsm.Host
 }
 
 func newView(s *fsm.State, fleet *render.Wants, now time.Time, soFar decided) *view {
