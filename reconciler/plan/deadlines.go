@@ -23,7 +23,7 @@ func (v *view) until(deadline time.Time, o *obstacle) *obstacle {
 }
 
 // wakeAtDeadlines ends every decision. It names the moments at which a predicate about a host changes its answer.
-// A healthy host has none but the renewal of its certificates, so that a large fleet at rest is not planned for again and again.
+// A healthy node has none but the renewal of its certificates, so that a large fleet at rest is not planned for again and again.
 func wakeAtDeadlines(v *view, d *decision) {
 	for _, h := range v.Hosts {
 		if h.Rebooting() {
@@ -34,9 +34,8 @@ func wakeAtDeadlines(v *view, d *decision) {
 		}
 	}
 	for _, h := range v.members {
-		if !v.isUp(h) {
-			d.wakeAt(memberDeadline(h))
-		}
+		// Even one that is healthy may not be so without another, and is then waited for by that one's gate.
+		d.wakeAt(memberDeadline(h))
 		if v.InCluster(h) && !h.Member.Voter {
 			d.wakeAt(catchUpDeadline(h))
 		}
