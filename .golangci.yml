@@ -38,7 +38,7 @@ linters:
     rules:
       # Only the pure packages are denied the clock, and their tests are not.
       - linters: [forbidigo]
-        path-except: ^(fsm|reconciler/plan|reconciler/render)/
+        path-except: ^(fsm|reconciler/(admit|forecast|plan|render|status))/
       - linters: [forbidigo]
         path: _test\.go$
       # Tests of bad input misspell on purpose.
@@ -104,6 +104,20 @@ linters:
             - github.com/reckon/reckon/events$
             - github.com/reckon/reckon/fsm$
             - github.com/reckon/reckon/reconciler/render$
+        around-the-planner:
+          files:
+            - ${config-path}/reconciler/admit/**
+            - ${config-path}/reconciler/forecast/**
+            - ${config-path}/reconciler/status/**
+            - "!$test"
+          list-mode: lax
+          deny: *layers
+          allow:
+            - github.com/reckon/reckon/config$
+            - github.com/reckon/reckon/events$
+            - github.com/reckon/reckon/fsm$
+            - github.com/reckon/reckon/reconciler/plan$
+            - github.com/reckon/reckon/reconciler/render$
         reconciler:
           files: ["${config-path}/reconciler/*.go", "!$test"]
           list-mode: lax
@@ -113,8 +127,11 @@ linters:
             - github.com/reckon/reckon/events$
             - github.com/reckon/reckon/events/store$
             - github.com/reckon/reckon/fsm$
+            - github.com/reckon/reckon/reconciler/admit$
+            - github.com/reckon/reckon/reconciler/forecast$
             - github.com/reckon/reckon/reconciler/plan$
             - github.com/reckon/reckon/reconciler/render$
+            - github.com/reckon/reckon/reconciler/status$
         gate:
           files: ["${config-path}/reconciler/gate/**", "!$test"]
           list-mode: lax
@@ -133,8 +150,8 @@ linters:
             - github.com/reckon/reckon/events/store$
             - github.com/reckon/reckon/fsm$
             - github.com/reckon/reckon/reconciler$
+            - github.com/reckon/reckon/reconciler/admit$
             - github.com/reckon/reckon/reconciler/gate$
-            - github.com/reckon/reckon/reconciler/plan$
             - github.com/reckon/reckon/reconciler/render$
         views:
           files: ["${config-path}/reconciler/metrics/**", "${config-path}/reconciler/web/**", "!$test"]
@@ -143,7 +160,7 @@ linters:
           allow:
             - github.com/reckon/reckon/events$
             - github.com/reckon/reckon/fsm$
-            - github.com/reckon/reckon/reconciler/plan$
+            - github.com/reckon/reckon/reconciler/status$
         humanize:
           files: ["${config-path}/reconciler/humanize/**", "!$test"]
           list-mode: lax
@@ -195,8 +212,10 @@ linters:
             - "!${config-path}/events/**"
             - "!${config-path}/fsm/**"
             - "!${config-path}/reconciler/*.go"
+            - "!${config-path}/reconciler/admit/**"
             - "!${config-path}/reconciler/client/**"
             - "!${config-path}/reconciler/daemon/**"
+            - "!${config-path}/reconciler/forecast/**"
             - "!${config-path}/reconciler/gate/**"
             - "!${config-path}/reconciler/humanize/**"
             - "!${config-path}/reconciler/internal/**"
@@ -204,6 +223,7 @@ linters:
             - "!${config-path}/reconciler/metrics/**"
             - "!${config-path}/reconciler/plan/**"
             - "!${config-path}/reconciler/render/**"
+            - "!${config-path}/reconciler/status/**"
             - "!${config-path}/reconciler/web/**"
           list-mode: lax
           deny: *layers
@@ -225,8 +245,11 @@ linters:
         pure:
           files:
             - ${config-path}/fsm/**
+            - ${config-path}/reconciler/admit/**
+            - ${config-path}/reconciler/forecast/**
             - ${config-path}/reconciler/plan/**
             - ${config-path}/reconciler/render/**
+            - ${config-path}/reconciler/status/**
             - "!$test"
           list-mode: lax
           allow: [net/netip$, net/url$]

@@ -15,19 +15,20 @@ import (
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/plan"
+	clusterstatus "github.com/reckon/reckon/reconciler/status"
 	"github.com/reckon/reckon/reconciler/web"
 )
 
 // madeUpDaemon is a [web.Source] of clusters that no lab can hold. Their logs are all the same.
 type madeUpDaemon struct {
-	reports []plan.Report
+	reports []clusterstatus.Report
 	log     []events.Event
 }
 
-func (d *madeUpDaemon) Reports() []plan.Report { return d.reports }
+func (d *madeUpDaemon) Reports() []clusterstatus.Report { return d.reports }
 
-func (d *madeUpDaemon) ReportAt(_ context.Context, cluster string, last events.Sequence) (plan.Report, error) {
-	report := d.reports[slices.IndexFunc(d.reports, func(r plan.Report) bool { return r.Cluster == cluster })]
+func (d *madeUpDaemon) ReportAt(_ context.Context, cluster string, last events.Sequence) (clusterstatus.Report, error) {
+	report := d.reports[slices.IndexFunc(d.reports, func(r clusterstatus.Report) bool { return r.Cluster == cluster })]
 	report.Sequence, report.Live = uint64(last), false
 	return report, nil
 }
@@ -65,19 +66,19 @@ func (d *madeUpDaemon) act(host string, verb fsm.Verb, why, failure string, from
 }
 
 // addCluster makes up one that is converged, with three members and so many workers.
-func (d *madeUpDaemon) addCluster(name string, workers int) *plan.Report {
-	report := plan.NewReport(fsm.NewState(name), plan.Plan{})
+func (d *madeUpDaemon) addCluster(name string, workers int) *clusterstatus.Report {
+	report := clusterstatus.New(fsm.NewState(name), plan.Plan{})
 	report.Live, report.Revision, report.Converged, report.Sequence = true, 1, true, uint64(len(d.log))
-	report.Etcd = plan.EtcdReport{ClusterID: 1, HasQuorum: true, Voters: 3, FailureTolerance: 1}
-	report.Kubernetes = &plan.KubernetesReport{APIServers: 3, DNSReady: true}
-	machine := func(name string, i int) plan.MachineReport {
-		return plan.MachineReport{Name: name, Address: fmt.Sprintf("2001:db8::%x", i), State: fsm.Healthy, Since: time.Now(), Wanted: true, Reachable: true}
+	report.Etcd = clusterstatus.Etcd{ClusterID: 1, HasQuorum: true, Voters: 3, FailureTolerance: 1}
+	report.Kubernetes = &clusterstatus.Kubernetes{APIServers: 3, DNSReady: true}
+	machine := func(name string, i int) clusterstatus.Machine {
+		return clusterstatus.Machine{Name: name, Address: fmt.Sprintf("2001:db8::%x", i), State: fsm.Healthy, Since: time.Now(), Wanted: true, Reachable: true}
 	}
 	for i := 1; i <= 3; i++ {
-		report.Members = append(report.Members, plan.MemberReport{MachineReport: machine(fmt.Sprint("cp", i), workers+i), ID: fsm.ID(i), Voter: true, Serving: true})
+		report.Members = append(report.Members, clusterstatus.Member{Machine: machine(fmt.Sprint("cp", i), workers+i), ID: fsm.ID(i), Voter: true, Serving: true})
 	}
 	for i := 1; i <= workers; i++ {
-		report.Nodes = append(report.Nodes, plan.NodeReport{MachineReport: machine(fmt.Sprint("w", i), i), Roles: []config.Role{config.RoleWorker}})
+		report.Nodes = append(report.Nodes, clusterstatus.Node{Machine: machine(fmt.Sprint("w", i), i), Roles: []config.Role{config.RoleWorker}})
 	}
 	d.reports = append(d.reports, report)
 	return &d.reports[len(d.reports)-1]
@@ -108,7 +109,7 @@ func TestSoakPageIsUsableByKeyboardAtAThousandNodes(t *testing.T) {
 	for i := 700; i < 740; i++ {
 		node := &big.Nodes[i-1]
 		node.State, node.Reachable = fsm.Degraded, false
-		big.Blocked = append(big.Blocked, plan.BlockReport{Name: node.Name, Address: node.Address, Block: events.Block{
+		big.Blocked = append(big.Blocked, clusterstatus.Block{Name: node.Name, Address: node.Address, Block: events.Block{
 			Reason: "Unreachable", Message: "the host does not answer", Fix: "bring it back, or drop it from the file",
 		}})
 	}
@@ -117,8 +118,8 @@ func TestSoakPageIsUsableByKeyboardAtAThousandNodes(t *testing.T) {
 	}
 	d.reports[5].Etcd.HasQuorum = false
 	small := d.addCluster("small", 2)
-	small.Blocked = []plan.BlockReport{{Name: "small", Block: events.Block{Reason: "ApprovalNeeded", Message: "revision 2 is held", Fix: "reckon approve 2"}}}
-	d.reports = append(d.reports, plan.Report{Cluster: "unread", Trouble: "its log is damaged"})
+	small.Blocked = []clusterstatus.Block{{Name: "small", Block: events.Block{Reason: "ApprovalNeeded", Message: "revision 2 is held", Fix: "reckon approve 2"}}}
+	d.reports = append(d.reports, clusterstatus.Report{Cluster: "unread", Trouble: "its log is damaged"})
 	b, url := d.browse(t)
 	timed := func(what string, do func()) {
 		start := time.Now()
@@ -179,10 +180,10 @@ func TestPageEscapesAllText(t *testing.T) {
 	report := d.addCluster("prod", 2)
 	report.Trouble, report.Nodes[0].Name = markup, name
 	host, other := report.Nodes[0], report.Nodes[1]
-	report.Blocked = []plan.BlockReport{{Name: host.Name, Address: host.Address, Block: events.Block{Reason: name, Message: markup, Fix: markup}}}
-	report.Running = []plan.RunningReport{{Name: host.Name, Address: host.Address, Action: markup, Why: markup, Since: time.Now()}}
-	report.Waiting = []plan.WaitReport{{Name: other.Name, Address: other.Address, For: markup}}
-	report.Addons = []plan.AddonReport{{Name: markup, Message: markup}}
+	report.Blocked = []clusterstatus.Block{{Name: host.Name, Address: host.Address, Block: events.Block{Reason: name, Message: markup, Fix: markup}}}
+	report.Running = []clusterstatus.Action{{Name: host.Name, Address: host.Address, Action: markup, Why: markup, Since: time.Now()}}
+	report.Waiting = []clusterstatus.Wait{{Name: other.Name, Address: other.Address, For: markup}}
+	report.Addons = []clusterstatus.Addon{{Name: markup, Message: markup}}
 	b, url := d.browse(t)
 
 	b.open(url)

@@ -99,6 +99,36 @@ func (s *State) LoggedStanceOf(h *Host) Stance {
 	return stance
 }
 
+// Side is the members that hold one version of a cluster's data.
+type Side struct {
+	Hosts []*Host
+	// Stance is that of the member which has come furthest.
+	Stance
+}
+
+// Sides groups the members by their stances. Those that serve under one leader share their data, whenever each was seen to go back.
+func (s *State) Sides(stanceOf func(*Host) Stance) (sides []Side) {
+	members := Where(s.Hosts, func(h *Host) bool {
+		return s.InCluster(h) && !h.Member.GivenUp && (!h.Identified() || h.Running() || s.DataOn(h) != NoData)
+	})
+	serving := func(h *Host) bool { return stanceOf(h).Serving }
+	for _, h := range slices.Concat(Where(members, serving), Where(members, func(h *Host) bool { return !serving(h) })) {
+		stance := stanceOf(h)
+		i := slices.IndexFunc(sides, func(side Side) bool {
+			if stance.Serving {
+				return SameSeats(side.Peers, stance.Peers) && side.Leader == stance.Leader && side.Behind == stance.Behind
+			}
+			return SameSeats(side.Peers, stance.Peers) && side.WentBack == stance.WentBack
+		})
+		if i < 0 {
+			i, sides = len(sides), append(sides, Side{Stance: stance})
+		}
+		sides[i].Hosts, sides[i].Revision = append(sides[i].Hosts, h), max(sides[i].Revision, stance.Revision)
+		sides[i].WentBack = sides[i].WentBack || stance.WentBack
+	}
+	return sides
+}
+
 // Resolved is an operator's choice between the sides of a dispute.
 type Resolved struct {
 	Request

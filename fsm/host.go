@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -180,6 +181,11 @@ func (h *Host) Touched() bool { return h.Member.Touched || h.Node.Touched }
 
 // Running reports whether etcd was running at the last observation that succeeded.
 func (h *Host) Running() bool { return h.Observation != nil && h.Observation.Process != nil }
+
+// HasAlarm reports whether its member last knew of the alarm.
+func (h *Host) HasAlarm(alarm Alarm) bool {
+	return h.Identified() && h.Observation.Answer != nil && slices.Contains(h.Observation.Answer.Alarms, alarm)
+}
 
 // Leads reports whether the host's member led at the last observation.
 func (h *Host) Leads() bool {

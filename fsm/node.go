@@ -123,10 +123,34 @@ func (h *Host) runsControlPlane() bool {
 	return h.Node.Touched && slices.ContainsFunc(ControlPlane, func(service Service) bool { return seen.Files[service.Files()[0]] != "" || seen.Runs(service) })
 }
 
+// IsWorker reports whether the node runs ordinary pods, or is to.
+func (h *Host) IsWorker() bool {
+	object := h.NodeSeen().Object
+	if object == nil && h.Node.Listed && !h.WantsControlPlane() && !h.HasControlPlane() {
+		// The file no longer says what it was, and the API cannot be asked.
+		return true
+	}
+	return h.Config.Has(config.RoleWorker) || object != nil && object.Worker
+}
+
+// LacksKubelet reports whether no kubelet was seen on the host, nor its settings or certificates.
+func (h *Host) LacksKubelet() bool {
+	seen := h.NodeSeen()
+	return len(seen.Certificates) == 0 && seen.Files[FileKubeletSettings] == "" && !seen.Runs(Kubelet)
+}
+
+// RunsNode reports whether pods may be running on the host.
+func (h *Host) RunsNode() bool { return h.Node.Started && !h.LacksKubelet() }
+
 // ServesAPI reports whether the host was last seen with an API server that is ready. One that
 // outlives its Node, or belongs to another name of the machine, is not the host's to count on.
 func (h *Host) ServesAPI() bool {
 	return h.Identified() && h.Node.Touched && h.Node.Listed && !h.Condemned && !h.Node.Astray && h.NodeSeen().Services[APIServer].Ready
+}
+
+// HasNodes reports whether Kubernetes has been started anywhere.
+func (s *State) HasNodes() bool {
+	return slices.ContainsFunc(s.Hosts, func(h *Host) bool { return h.Node.Listed })
 }
 
 // NodeServices returns the services that the node is to run.

@@ -79,6 +79,11 @@ func (s *State) abandonRestore() {
 	s.Restore = nil
 }
 
+// Survivors returns the voters that are within reach and have their data.
+func (s *State) Survivors() []*Host {
+	return Where(s.Hosts, func(h *Host) bool { return h.Member.Voter && h.Identified() && s.DataOn(h) == OwnData })
+}
+
 // RestoreCancelled withdraws a restore that has stopped nothing yet.
 type RestoreCancelled struct {
 	By     string `json:"by,omitempty"`

@@ -255,6 +255,14 @@ func (s *State) Voters() int {
 // HasMember reports whether the host's member machine is of any concern.
 func (s *State) HasMember(h *Host) bool { return h.Member.inUse() || s.InCluster(h) }
 
+// HoldsMember reports whether a member runs on the host, or has its data there.
+func (s *State) HoldsMember(h *Host) bool {
+	return s.InCluster(h) && h.Observation != nil && (h.Running() || s.DataOn(h) == OwnData)
+}
+
+// InUse reports whether there is anything of the cluster on the host for a task to disturb.
+func (s *State) InUse(h *Host) bool { return s.HoldsMember(h) || h.RunsNode() }
+
 // IsFounder reports whether the host was chosen to found the cluster.
 func (s *State) IsFounder(h *Host) bool {
 	return s.Etcd.Founding != nil && slices.Contains(s.Etcd.Founding.Founders, h.ID)

@@ -45,6 +45,14 @@ type Receipt struct {
 	RanOn string `json:"ranOn,omitempty"`
 }
 
+// Receipt returns the one that was last seen on the host for a task, or the zero value.
+func (h *Host) Receipt(task string) Receipt {
+	if h.Observation == nil {
+		return Receipt{}
+	}
+	return h.Observation.Receipts[task]
+}
+
 // TaskOrder is the choices that the planner made about a task on a host.
 type TaskOrder struct {
 	Name    string          `json:"name"`

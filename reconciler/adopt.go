@@ -6,7 +6,7 @@ import (
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/admit"
 	"github.com/reckon/reckon/reconciler/render"
 )
 
@@ -35,7 +35,7 @@ func VisitsToAdopt(known *fsm.State, file File) []Visit {
 }
 
 // UnknownKeys returns the keys of the hosts that an examination has met for the first time.
-func UnknownKeys(found plan.Findings) (keys []HostKey) {
+func UnknownKeys(found admit.Findings) (keys []HostKey) {
 	for _, f := range found.Hosts {
 		if key, ok := unknownKey(f.Node, f.Failure); ok {
 			keys = append(keys, key)
@@ -53,7 +53,7 @@ func unknownKey(node config.Node, failure *fsm.Failure) (HostKey, bool) {
 
 // adopt puts the file in force unjudged, since it has been held against the hosts, of which the log may know nothing.
 func adopt(ctx context.Context, d *fsm.Draft, log Log, request Request) error {
-	if err := plan.AdmitAdoption(d.State); err != nil {
+	if err := admit.CheckAdoption(d.State); err != nil {
 		return err
 	}
 	if record := request.File.submission(request.By).RevisionRecord; d.Revision == nil || d.Revision.Digest != record.Digest || d.Phase != fsm.Kept {

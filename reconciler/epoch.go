@@ -11,6 +11,7 @@ import (
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // epoch is the loop's life from one replay to the next.
@@ -186,7 +187,7 @@ func (e *epoch) decide() []fsm.OpenAction {
 }
 
 func (e *epoch) publish() {
-	report := plan.NewReport(e.State, e.decision)
+	report := status.New(e.State, e.decision)
 	report.Live, report.Observing = true, slices.ContainsFunc(e.Hosts, (*fsm.Host).NeedsObservation)
 	report.Trouble = e.trouble
 	for i, member := range report.Members {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/admit"
 	"github.com/reckon/reckon/reconciler/plan"
 )
 
@@ -48,7 +49,7 @@ func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply,
 	case OpReject:
 		reject(d, request, request.File.Problem)
 	case OpApprove:
-		return recordIfAny(plan.Approve(d.State, request.Revision, request.Only, request.By))
+		return recordIfAny(admit.Approval(d.State, request.Revision, request.Only, request.By))
 	case OpPause:
 		if !d.Paused {
 			d.Record(&fsm.Paused{Request: who})
@@ -60,7 +61,7 @@ func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply,
 	case OpRetry:
 		d.Record(&fsm.Retried{Request: who})
 	case OpTrust:
-		fact, note, err := plan.Trust(d.State, request.Nodes, request.Fingerprint, request.By)
+		fact, note, err := admit.Trust(d.State, request.Nodes, request.Fingerprint, request.By)
 		if fact != nil {
 			d.Record(fact)
 		}
@@ -68,32 +69,32 @@ func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply,
 	case OpDrain, OpUncordon:
 		return maintain(d, request)
 	case OpDestroy:
-		return recordIfAny(plan.AdmitDestroy(d.State, who))
+		return recordIfAny(admit.Destroy(d.State, who))
 	case OpIssue:
 		d.Record(&fsm.CertificateIssued{Certificate: *request.Certificate})
 	case OpBackup:
-		return recordIfAny(&fsm.BackupRequested{Request: who}, plan.CheckBackup(d.State))
+		return recordIfAny(&fsm.BackupRequested{Request: who}, admit.CheckBackup(d.State))
 	case OpOpened:
 		d.Record(&fsm.BackupOpened{Backup: events.Backup{By: request.By, ID: request.Backup.ID, Recipients: request.Backup.Recipients}})
 	case OpRestore:
-		return recordIfAny(plan.AdmitRestore(d.State, *request.Snapshot, request.Off, request.By, d.Now))
+		return recordIfAny(admit.Restore(d.State, *request.Snapshot, request.Off, request.By, d.Now))
 	case OpCancelRestore:
-		return recordIfAny(plan.AdmitCancelRestore(d.State, request.By))
+		return recordIfAny(admit.CancelRestore(d.State, request.By))
 	case OpResolve:
-		return recordIfAny(plan.AdmitResolve(d.State, request.Keep, request.GiveUp, request.By))
+		return recordIfAny(admit.Resolve(d.State, request.Keep, request.GiveUp, request.By))
 	case OpRotate:
-		reply, err := recordIfAny(plan.AdmitRotation(d.State, request.CA, request.KeepOld, request.By, d.Now))
+		reply, err := recordIfAny(admit.Rotation(d.State, request.CA, request.KeepOld, request.By, d.Now))
 		reply.Note = plan.CostOfExpiry(d.State, request.CA, d.Now)
 		return reply, err
 	case OpRun:
-		fact, err := plan.AdmitRun(d.State, request.Nodes, request.Tags, request.Force, request.By)
+		fact, err := admit.Run(d.State, request.Nodes, request.Tags, request.Force, request.By)
 		if err != nil {
 			return Reply{}, err
 		}
 		d.Record(fact)
 		return Reply{Hosts: fact.Hosts, Sequence: d.Sequence}, nil
 	case OpCancelRun:
-		return recordIfAny(plan.AdmitCancelRun(d.State, request.By))
+		return recordIfAny(admit.CancelRun(d.State, request.By))
 	case OpReboot:
 		return reboot(d, request)
 	default:
@@ -102,8 +103,8 @@ func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply,
 	return Reply{}, nil
 }
 
-func (f *File) submission(by string) plan.Submission {
-	return plan.Submission{
+func (f *File) submission(by string) admit.Submission {
+	return admit.Submission{
 		RevisionRecord: fsm.RevisionRecord{
 			Revision: events.Revision{Source: f.Path, By: by, Message: f.Message},
 			Digest:   SpecDigest(f.Spec), Spec: f.Spec,
@@ -115,7 +116,7 @@ func (f *File) submission(by string) plan.Submission {
 func submit(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply, error) {
 	file := request.File
 	submission := file.submission(request.By)
-	fact, refusal := plan.Admit(d.State, submission)
+	fact, refusal := admit.Revision(d.State, submission)
 	if refusal != nil {
 		// Whoever applies a file is told. A watched file has only the log to tell.
 		if file.Watched {
@@ -133,7 +134,7 @@ func submit(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply,
 		return Reply{Held: new(d.Held.Revision)}, nil
 	}
 	trustKeys(d, file.HostKeys, request.By)
-	if !file.Watched && plan.WorthRetrying(d.State) {
+	if !file.Watched && admit.WorthRetrying(d.State) {
 		// To apply again is to ask for another try.
 		d.Record(&fsm.Retried{Request: fsm.Request{By: request.By}})
 	}
@@ -162,7 +163,7 @@ func maintain(d *fsm.Draft, request Request) (Reply, error) {
 }
 
 func reboot(d *fsm.Draft, request Request) (reply Reply, _ error) {
-	hosts, err := plan.AdmitReboot(d.State, request.Nodes)
+	hosts, err := admit.Reboot(d.State, request.Nodes)
 	for _, h := range hosts {
 		if reply.Hosts = append(reply.Hosts, h.ID); h.Reboot == nil {
 			d.Record(&fsm.RebootRequested{Host: h.ID, By: request.By})

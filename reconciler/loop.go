@@ -30,6 +30,7 @@ import (
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // ErrStopped is the answer to a request that comes after [Loop.Run] has returned.
@@ -77,7 +78,7 @@ type Loop struct {
 
 // view is what the loop shows of itself.
 type view struct {
-	report    plan.Report
+	report    status.Report
 	transfers map[events.Sequence]*transfer
 }
 
@@ -98,7 +99,7 @@ func New(options Options) *Loop {
 
 // blankView is that of a loop which has yet to read its log.
 func blankView(cluster string) *view {
-	report := plan.NewReport(fsm.NewState(cluster), plan.Plan{})
+	report := status.New(fsm.NewState(cluster), plan.Plan{})
 	report.Observing = true
 	return &view{report: report}
 }
@@ -188,7 +189,7 @@ func (l *Loop) Handle(ctx context.Context, request Request) (Reply, error) {
 }
 
 // Report describes the cluster as of the last round.
-func (l *Loop) Report() plan.Report {
+func (l *Loop) Report() status.Report {
 	current := l.view.Load()
 	report := current.report
 	report.Running = slices.Clone(report.Running)

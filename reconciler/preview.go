@@ -9,7 +9,10 @@ import (
 
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/admit"
+	"github.com/reckon/reckon/reconciler/forecast"
 	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // Preview is what applying a file would do.
@@ -79,8 +82,8 @@ func PreviewRequest(ctx context.Context, draft *fsm.Draft, request Request) (pre
 }
 
 func (p *Preview) forecast(state *fsm.State) (err error) {
-	p.Steps, p.Rest, err = plan.Forecast(state, time.Now())
-	if p.Unfinished = errors.Is(err, plan.ErrUnfinished); p.Unfinished {
+	p.Steps, p.Rest, err = forecast.Run(state, time.Now())
+	if p.Unfinished = errors.Is(err, forecast.ErrUnfinished); p.Unfinished {
 		return nil
 	}
 	return err
@@ -98,7 +101,7 @@ func (p *Preview) admit(ctx context.Context, log Log, file File) (*fsm.Draft, er
 	draft := begin(state)
 	inForce := state.Revision
 	submission := file.submission("")
-	fact, refusal := plan.Admit(state, submission)
+	fact, refusal := admit.Revision(state, submission)
 	if refusal != nil {
 		p.Refusal = refusal.Error()
 		return nil, nil
@@ -140,13 +143,13 @@ func recordSurvey(draft *fsm.Draft, results map[fsm.HostID]VisitResult) {
 }
 
 // Describe reports on a cluster from its log alone, as of its last event.
-func Describe(ctx context.Context, cluster string, log Log) (plan.Report, error) {
+func Describe(ctx context.Context, cluster string, log Log) (status.Report, error) {
 	var last time.Time
 	state, err := Replay(ctx, cluster, tapped{log, func(event events.Event) { last = event.Time }})
 	if err != nil {
-		return plan.Report{}, err
+		return status.Report{}, err
 	}
-	return plan.NewReport(state, plan.Next(state, last)), nil
+	return status.New(state, plan.Next(state, last)), nil
 }
 
 // tapped is a log that shows each event as it is replayed.

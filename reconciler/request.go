@@ -4,7 +4,7 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/admit"
 )
 
 // Op is what a request asks for.
@@ -46,14 +46,14 @@ type Request struct {
 	// File is what OpSubmit offers, or OpReject reports as invalid.
 	File *File `json:"file,omitempty"`
 	// Adoption has OpSubmit take over the running cluster that the file describes.
-	Adoption *plan.Adoption `json:"adoption,omitempty"`
+	Adoption *admit.Adoption `json:"adoption,omitempty"`
 	// Revision is what OpApprove releases. For the one in force, Only may name what is meant.
 	Revision int         `json:"revision,omitempty"`
-	Only     plan.Matter `json:"only,omitempty"`
+	Only     admit.Scope `json:"only,omitempty"`
 	// Nodes is who OpTrust, OpDrain, OpUncordon, OpReboot and OpRun are about.
-	Nodes plan.Selector `json:"nodes,omitzero"`
+	Nodes admit.Selector `json:"nodes,omitzero"`
 	// Tags picks the tasks of OpRun.
-	Tags plan.Tags `json:"tags,omitzero"`
+	Tags admit.Tags `json:"tags,omitzero"`
 	// Force lets OpDrain override disruption budgets and bare pods, and OpRun run before-install tasks on hosts that serve.
 	Force bool `json:"force,omitempty"`
 	// Fingerprint is the host key that OpTrust accepts. Empty means the one on offer.
@@ -63,8 +63,8 @@ type Request struct {
 	// Backup is what OpOpened records.
 	Backup *events.Backup `json:"backup,omitempty"`
 	// Snapshot is what OpRestore restores, and Off names the hosts that the operator vouches to be powered off.
-	Snapshot *plan.Snapshot `json:"snapshot,omitempty"`
-	Off      []string       `json:"off,omitempty"`
+	Snapshot *admit.Snapshot `json:"snapshot,omitempty"`
+	Off      []string        `json:"off,omitempty"`
 	// Keep names a member on the side that OpResolve keeps, and GiveUp are those that the operator was told it would give up.
 	Keep   string       `json:"keep,omitempty"`
 	GiveUp []fsm.HostID `json:"giveUp,omitempty"`
@@ -83,7 +83,7 @@ type File struct {
 	// HostKeys are those that the operator accepted on being shown them.
 	HostKeys []HostKey `json:"hostKeys,omitempty"`
 
-	// See [plan.Submission].
+	// See [admit.Submission].
 	Watched  bool        `json:"watched,omitempty"`
 	Previous fsm.Digest  `json:"previous,omitempty"`
 	Tail     config.Tail `json:"tail,omitzero"`

@@ -14,9 +14,10 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/admit"
 	"github.com/reckon/reckon/reconciler/client"
 	"github.com/reckon/reckon/reconciler/humanize"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 type adoptFlags struct {
@@ -84,7 +85,7 @@ func (a *app) adopt(ctx context.Context, file *config.File, flags adoptFlags) er
 	if err == nil && !flags.dryRun {
 		a.printText("\n")
 		p := a.newProgress(flags.timeout)
-		var report plan.Report
+		var report status.Report
 		if report, err = adoption.Run(ctx, p.Follow); a.output != outputJSON {
 			err = p.finish(report, err)
 		}
@@ -100,14 +101,14 @@ func (a *app) adopt(ctx context.Context, file *config.File, flags adoptFlags) er
 
 // adoptResult is what `reckon adopt -o json` prints.
 type adoptResult struct {
-	Cluster   string        `json:"cluster"`
-	ClusterID fsm.ID        `json:"clusterId,omitempty"`
-	Hosts     []adoptedHost `json:"hosts"`
-	Refusals  []plan.Remark `json:"refusals"`
-	NotKept   []plan.Remark `json:"notKept"`
-	Snapshot  string        `json:"snapshot,omitempty"`
-	Adopted   bool          `json:"adopted"`
-	Paused    bool          `json:"paused"`
+	Cluster   string         `json:"cluster"`
+	ClusterID fsm.ID         `json:"clusterId,omitempty"`
+	Hosts     []adoptedHost  `json:"hosts"`
+	Refusals  []admit.Remark `json:"refusals"`
+	NotKept   []admit.Remark `json:"notKept"`
+	Snapshot  string         `json:"snapshot,omitempty"`
+	Adopted   bool           `json:"adopted"`
+	Paused    bool           `json:"paused"`
 }
 
 type adoptedHost struct {
@@ -119,10 +120,10 @@ type adoptedHost struct {
 	Holder string    `json:"holder,omitempty"`
 }
 
-func adoptResultOf(cluster string, found plan.Findings, verdict plan.Verdict) adoptResult {
+func adoptResultOf(cluster string, found admit.Findings, verdict admit.Verdict) adoptResult {
 	result := adoptResult{
 		Cluster: cluster, ClusterID: verdict.Cluster.Membership.Cluster, Hosts: []adoptedHost{},
-		Refusals: append([]plan.Remark{}, verdict.Refusals...), NotKept: append([]plan.Remark{}, verdict.Losses...),
+		Refusals: append([]admit.Remark{}, verdict.Refusals...), NotKept: append([]admit.Remark{}, verdict.Losses...),
 	}
 	for i, h := range verdict.Hosts {
 		seen := found.Hosts[i].Observation
@@ -158,7 +159,7 @@ func (r adoptResult) view() string {
 	return text
 }
 
-func viewRemarks(remarks []plan.Remark) string {
+func viewRemarks(remarks []admit.Remark) string {
 	const mostNames = 5
 	var text strings.Builder
 	for _, remark := range remarks {

@@ -80,7 +80,7 @@ func constants(t *testing.T, path, typeName string) []string {
 
 func TestDocsSayWhatToCheckAndDoForEveryBlock(t *testing.T) {
 	page := read(t, "docs/blocks.md")
-	for path, typeName := range map[string]string{"reconciler/plan/reasons.go": "reason", "drivers/ssh/errors.go": "Problem"} {
+	for path, typeName := range map[string]string{"reconciler/plan/reasons.go": "reason", "reconciler/status/report.go": "reason", "drivers/ssh/errors.go": "Problem"} {
 		reasons := constants(t, path, typeName)
 		if len(reasons) == 0 {
 			t.Fatalf("%s has no constant of the type %s", path, typeName)

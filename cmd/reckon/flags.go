@@ -12,8 +12,8 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/backup"
 	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/reconciler/admit"
 	"github.com/reckon/reckon/reconciler/client"
-	"github.com/reckon/reckon/reconciler/plan"
 )
 
 func addFileFlag(command *cobra.Command, path *string, required bool) {
@@ -76,7 +76,7 @@ func addTTLFlag(command *cobra.Command, ttl *time.Duration) {
 }
 
 // addSelector makes a command's arguments and -l select nodes.
-func addSelector(command *cobra.Command, selector *plan.Selector) {
+func addSelector(command *cobra.Command, selector *admit.Selector) {
 	command.Flags().StringToStringVarP(&selector.Labels, "selector", "l", nil, "only nodes with these `labels`, as key=value, separated by commas")
 	command.Flag("selector").DefValue = "" // or the help would show []
 	command.Args = func(_ *cobra.Command, args []string) error {

@@ -9,7 +9,7 @@ import (
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/client"
 	"github.com/reckon/reckon/reconciler/humanize"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 func (a *app) planCommand() *cobra.Command {
@@ -49,10 +49,10 @@ type planResult struct {
 	Cluster     string `json:"cluster"`
 	NewRevision bool   `json:"newRevision"`
 	// Hold says why the revision would need approval.
-	Hold    string             `json:"hold,omitempty"`
-	Paused  bool               `json:"paused"`
-	Steps   []planStep         `json:"steps"`
-	Blocked []plan.BlockReport `json:"blocked"`
+	Hold    string         `json:"hold,omitempty"`
+	Paused  bool           `json:"paused"`
+	Steps   []planStep     `json:"steps"`
+	Blocked []status.Block `json:"blocked"`
 	// Unfinished says that more steps, and perhaps blocks, would follow.
 	Unfinished bool `json:"unfinished,omitempty"`
 }
@@ -66,7 +66,7 @@ type planStep struct {
 func planResultOf(next client.Plan) planResult {
 	result := planResult{
 		Cluster: next.Cluster, NewRevision: next.NewRevision, Hold: next.Hold, Paused: next.Paused, Unfinished: next.Unfinished,
-		Steps: []planStep{}, Blocked: plan.ReportBlocks(next.Cluster, next.Rest.Blocks),
+		Steps: []planStep{}, Blocked: status.Blocks(next.Cluster, next.Rest.Blocks),
 	}
 	for _, step := range next.Steps {
 		result.Steps = append(result.Steps, planStep{cmp.Or(step.Host.Name, next.Cluster), step.Verb, step.Why})

@@ -13,7 +13,7 @@ import (
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/client"
 	"github.com/reckon/reckon/reconciler/humanize"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // record makes a request that needs no following, and prints its outcome.
@@ -56,9 +56,9 @@ func (a *app) newProgress(timeout time.Duration) *progress {
 	switch {
 	case a.output == outputJSON:
 	case isTerminal(a.stdout):
-		p.OnReport = func(report plan.Report) { p.screen.draw(viewReport(report)) }
+		p.OnReport = func(report status.Report) { p.screen.draw(viewReport(report)) }
 	default:
-		p.OnReport = func(plan.Report) { p.inLines = true }
+		p.OnReport = func(status.Report) { p.inLines = true }
 		p.OnEvent = func(event events.Event) {
 			if text, level := humanize.Event(event); level > zerolog.DebugLevel {
 				a.printf("%s  %s  %s\n", event.Time.Local().Format("15:04:05.0"), event.Subject, text)
@@ -69,7 +69,7 @@ func (a *app) newProgress(timeout time.Duration) *progress {
 }
 
 // finish prints the cluster's last status, if there is one, and returns the operation's error.
-func (p *progress) finish(report plan.Report, err error) error {
+func (p *progress) finish(report status.Report, err error) error {
 	if p.screen.draw(""); report.Cluster == "" {
 		return err
 	}

@@ -11,10 +11,10 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/humanize"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
-func (a *app) printReport(report plan.Report) error {
+func (a *app) printReport(report status.Report) error {
 	if a.output == outputJSON {
 		return printJSON(a.stdout, report)
 	}
@@ -23,7 +23,7 @@ func (a *app) printReport(report plan.Report) error {
 }
 
 // viewReport shows a cluster: a headline, a row for each host, and the blocks.
-func viewReport(report plan.Report) string {
+func viewReport(report status.Report) string {
 	text := viewHeadline(report)
 	if len(report.Members) > 0 {
 		text += "\n" + viewMembers(report)
@@ -40,7 +40,7 @@ func viewReport(report plan.Report) string {
 	return text
 }
 
-func viewHeadline(report plan.Report) string {
+func viewHeadline(report status.Report) string {
 	var condition string
 	switch {
 	case report.Trouble != "":
@@ -93,7 +93,7 @@ func viewHeadline(report plan.Report) string {
 	return text
 }
 
-func viewBackups(backups *plan.BackupReport) string {
+func viewBackups(backups *status.Backups) string {
 	if backups == nil || backups.Last == nil {
 		return ""
 	}
@@ -132,7 +132,7 @@ var stateStyles = map[fsm.MachineState]lipgloss.Style{
 	fsm.Healthy: styleGood, fsm.Degraded: styleBad, fsm.Leaving: styleWarn,
 }
 
-func viewMembers(report plan.Report) string {
+func viewMembers(report status.Report) string {
 	rows := [][]string{titles("MEMBER", "ADDRESS", "STATE", "ROLE", "ID", "VERSION")}
 	for _, member := range report.Members {
 		role, id := "-", "-"
@@ -148,8 +148,8 @@ func viewMembers(report plan.Report) string {
 			id = member.ID.String()
 		}
 		// A host's activity is shown once: beside its node, unless its member is unhealthy.
-		remark := remarks(report, member.MachineReport)
-		if member.State == fsm.Healthy && slices.ContainsFunc(report.Nodes, func(node plan.NodeReport) bool { return node.Host() == member.Host() }) {
+		remark := remarks(report, member.Machine)
+		if member.State == fsm.Healthy && slices.ContainsFunc(report.Nodes, func(node status.Node) bool { return node.Host() == member.Host() }) {
 			remark = ""
 		}
 		rows = append(rows, []string{member.Name, member.Address, viewState(member.State), role, id, viewVersion(member.Version), remark})
@@ -157,7 +157,7 @@ func viewMembers(report plan.Report) string {
 	return table(rows)
 }
 
-func viewNodes(report plan.Report) string {
+func viewNodes(report status.Report) string {
 	rows := [][]string{titles("NODE", "ADDRESS", "STATE", "ROLES", "VERSION")}
 	for _, node := range report.Nodes {
 		var roles []string
@@ -165,17 +165,17 @@ func viewNodes(report plan.Report) string {
 			roles = append(roles, string(role))
 		}
 		rows = append(rows, []string{
-			node.Name, node.Address, viewState(node.State), cmp.Or(strings.Join(roles, ","), "-"), viewVersion(node.Version), remarks(report, node.MachineReport),
+			node.Name, node.Address, viewState(node.State), cmp.Or(strings.Join(roles, ","), "-"), viewVersion(node.Version), remarks(report, node.Machine),
 		})
 	}
 	return table(rows)
 }
 
-func viewAddons(addons []plan.AddonReport) string {
+func viewAddons(addons []status.Addon) string {
 	rows := [][]string{titles("ADDON", "STATE")}
 	for _, addon := range addons {
 		style := styleBusy
-		if addon.State == plan.AddonReady {
+		if addon.State == fsm.AddonReady {
 			style = styleGood
 		}
 		rows = append(rows, []string{addon.Name, style.Render(string(addon.State)), styleFaint.Render(humanize.Printable(addon.Message))})
@@ -199,9 +199,9 @@ func viewVersion(version config.Version) string {
 	return version.String()
 }
 
-func remarks(report plan.Report, machine plan.MachineReport) string {
+func remarks(report status.Report, machine status.Machine) string {
 	var list []string
-	if slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool {
+	if slices.ContainsFunc(report.Blocked, func(block status.Block) bool {
 		return block.Name == machine.Name && block.Address == machine.Address
 	}) {
 		list = append(list, styleBad.Render("blocked"))
@@ -222,7 +222,7 @@ func remarks(report plan.Report, machine plan.MachineReport) string {
 }
 
 // activity says what a host, or the cluster, is doing or waiting for.
-func activity(report plan.Report, host fsm.HostID) string {
+func activity(report status.Report, host fsm.HostID) string {
 	for _, running := range report.Running {
 		if running.Name == host.Name && running.Address == host.Address {
 			return styleBusy.Render(string(running.Action)) + viewTransfer(running.Done, running.Total)
@@ -245,7 +245,7 @@ func viewTransfer(done, total int64) string {
 	return fmt.Sprintf(" %s%s %d/%d MiB", strings.Repeat("█", filled), strings.Repeat("░", width-filled), done/mebibyte, total/mebibyte)
 }
 
-func viewBlocks(blocks []plan.BlockReport) string {
+func viewBlocks(blocks []status.Block) string {
 	var text strings.Builder
 	for _, block := range blocks {
 		message := strings.ReplaceAll(humanize.Printable(block.Message), "\n", "\n    ")

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/client"
-	"github.com/reckon/reckon/reconciler/plan"
 )
 
 func (a *app) resolveCommand() *cobra.Command {
@@ -64,7 +64,7 @@ func (a *app) resolve(ctx context.Context, keep string, flags operationFlags, ye
 }
 
 func describeLoss(r *client.Resolution) string {
-	at := func(side plan.Side) string {
+	at := func(side fsm.Side) string {
 		switch {
 		case side.Serving:
 			return fmt.Sprintf("serving at revision %d", side.Revision)
@@ -73,10 +73,10 @@ func describeLoss(r *client.Resolution) string {
 		}
 		return fmt.Sprintf("not serving, at revision %d or later", side.Revision)
 	}
-	lines := []string{fmt.Sprintf("Kept: the data of %s, %s.", r.Kept.Names(), at(r.Kept))}
+	lines := []string{fmt.Sprintf("Kept: the data of %s, %s.", fsm.Names(r.Kept.Hosts), at(r.Kept))}
 	for _, side := range r.Lost {
 		lines = append(lines, fmt.Sprintf("Lost: every write that only %s took, %s. That data is set aside in %s, and each of those hosts joins again.",
-			side.Names(), at(side), r.Spec.Etcd.DataDir))
+			fsm.Names(side.Hosts), at(side), r.Spec.Etcd.DataDir))
 	}
 	for _, h := range r.Kept.Hosts {
 		if dissent := h.Member.Dissent; dissent != nil && dissent.Setback != nil {

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reckon/reckon/reconciler/client"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -59,7 +59,7 @@ func (a *app) status(ctx context.Context, node string, at *client.Moment) error 
 // watchStatus shows the status whenever it changes: in place on a terminal, and as one JSON value a line with -o json.
 func (a *app) watchStatus(ctx context.Context, node string) error {
 	live, shown := &screen{app: a}, ""
-	return a.client.WatchStatus(ctx, node, func(report plan.Report) error {
+	return a.client.WatchStatus(ctx, node, func(report status.Report) error {
 		text := viewReport(report)
 		switch {
 		case a.output != outputJSON && isTerminal(a.stdout):

@@ -9,7 +9,7 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 const (
@@ -115,7 +115,7 @@ func (s *sim) judgeAddons() error {
 }
 
 // confirmsOfAddons reports whether a block is true of the model's addons.
-func (s *sim) confirmsOfAddons(block plan.BlockReport) bool {
+func (s *sim) confirmsOfAddons(block status.Block) bool {
 	spec, k := s.ledger.spec, s.currentKube()
 	switch {
 	case block.Reason == "AddonHookFailed":

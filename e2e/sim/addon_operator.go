@@ -10,7 +10,8 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/admit"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 var addonWishes = []mishap{
@@ -102,7 +103,7 @@ func (s *sim) breakProxy(*task) {
 }
 
 // followAddonAdvice does in the cluster what a block asks for, and returns the requests that go with that.
-func (s *sim) followAddonAdvice(report plan.Report) (requests []reconciler.Request, repaired bool) {
+func (s *sim) followAddonAdvice(report status.Report) (requests []reconciler.Request, repaired bool) {
 	for _, block := range report.Blocked {
 		switch k := s.currentKube(); {
 		case k == nil:
@@ -112,7 +113,7 @@ func (s *sim) followAddonAdvice(report plan.Report) (requests []reconciler.Reque
 		case block.Reason == "AddonContested":
 			k.addons.scripted, requests = "", append(requests, reconciler.Request{Op: reconciler.OpRetry})
 		case block.Reason == "ForeignRelease":
-			requests = append(requests, reconciler.Request{Op: reconciler.OpApprove, Revision: report.Revision, Only: plan.MatterAddons})
+			requests = append(requests, reconciler.Request{Op: reconciler.OpApprove, Revision: report.Revision, Only: admit.ScopeAddons})
 		}
 	}
 	return requests, repaired

@@ -8,7 +8,7 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 const (
@@ -180,7 +180,7 @@ func (s *sim) unwell() string {
 }
 
 // checkHealth is called every few seconds while reckon is to come to rest. A fault takes some failures to show.
-func (s *sim) checkHealth(report plan.Report) {
+func (s *sim) checkHealth(report status.Report) {
 	fault := s.unwell()
 	if fault == "" {
 		s.calledHealthy = 0

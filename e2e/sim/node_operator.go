@@ -12,7 +12,7 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 var nodeWishes = []mishap{
@@ -245,7 +245,7 @@ func (s *sim) repairTuning(file *config.Cluster) {
 }
 
 // followNodeAdvice does what blocks ask of the user of Kubernetes, and reports whether there was any such thing.
-func (s *sim) followNodeAdvice(t *task, report plan.Report) (repaired bool) {
+func (s *sim) followNodeAdvice(t *task, report status.Report) (repaired bool) {
 	k, repaired := s.currentKube(), s.repairServices()
 	for _, block := range report.Blocked {
 		switch {

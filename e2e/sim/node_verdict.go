@@ -10,8 +10,8 @@ import (
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler/plan"
 	"github.com/reckon/reckon/reconciler/render"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // judgeNodes confirms convergence: the wanted hosts are the Nodes, are Ready, and run what the file says.
@@ -124,7 +124,7 @@ func (s *sim) wiringFault(k *kube, node config.Node) string {
 }
 
 // unhealthy counts the nodes with the role that reckon cannot count on.
-func (s *sim) unhealthy(report plan.Report, role config.Role) (count int) {
+func (s *sim) unhealthy(report status.Report, role config.Role) (count int) {
 	k := s.currentKube()
 	for _, found := range report.Nodes {
 		node := config.Node{Name: found.Name, Address: found.Address, Roles: found.Roles}
@@ -133,7 +133,7 @@ func (s *sim) unhealthy(report plan.Report, role config.Role) (count int) {
 		// A pod network that is yet to come is held against no one.
 		runs := n != nil && n.noNetwork && !slices.ContainsFunc(s.servicesOf(node), func(name fsm.Service) bool { return !m.settled(name) })
 		// A drain begins with its tasks, and counts from its first try.
-		halfDrained := s.ledger.paused && s.ledger.asked[found.Host()] || slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool {
+		halfDrained := s.ledger.paused && s.ledger.asked[found.Host()] || slices.ContainsFunc(report.Blocked, func(block status.Block) bool {
 			return block.Name == node.Name && block.Reason == "TaskFailed" && strings.Contains(block.Message, string(config.BeforeDrain))
 		})
 		if held && (halfDrained || !s.visible(m) || !s.healthy(k, node) && !runs || m.shaky(fsm.Balancer) || n.unschedulable || !n.cordon.IsZero() || s.ledger.drained[found.Host()]) {
@@ -144,7 +144,7 @@ func (s *sim) unhealthy(report plan.Report, role config.Role) (count int) {
 }
 
 // confirmsOfNodes reports whether a block is true of the model's Kubernetes.
-func (s *sim) confirmsOfNodes(report plan.Report, block plan.BlockReport) bool {
+func (s *sim) confirmsOfNodes(report status.Report, block status.Block) bool {
 	spec, k := s.ledger.spec, s.currentKube()
 	if spec == nil || spec.Kubernetes == nil {
 		return false

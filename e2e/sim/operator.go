@@ -11,7 +11,8 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/admit"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 const (
@@ -198,7 +199,7 @@ func (s *sim) writeSlowly(t *task) {
 	s.submit(t, s.file, s.path)
 }
 
-func named(name string) plan.Selector { return plan.Selector{Patterns: []string{name}} }
+func named(name string) admit.Selector { return admit.Selector{Patterns: []string{name}} }
 
 func (s *sim) drain(t *task) {
 	node := named(pick(s.dice, s.file.Nodes...).Name)
@@ -249,7 +250,7 @@ func (s *sim) repairHosts() {
 }
 
 // followAdvice does what reckon's blocks ask of a person, and reports whether there was any such thing.
-func (s *sim) followAdvice(t *task, report plan.Report) bool {
+func (s *sim) followAdvice(t *task, report status.Report) bool {
 	file := clone(s.file)
 	delete(file.Etcd.Args, string(fatalFlag))
 	delete(file.Etcd.Args, string(unknownFlag))
@@ -260,7 +261,7 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 	repairTasks(file)
 	repairAddons(file)
 	requests := heldRotations(report)
-	if slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool { return block.Reason == "EtcdAlarm" }) {
+	if slices.ContainsFunc(report.Blocked, func(block status.Block) bool { return block.Reason == "EtcdAlarm" }) {
 		s.makeRoom(file)
 		requests = append(requests, reconciler.Request{Op: reconciler.OpRetry})
 	}
@@ -290,16 +291,16 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 			requests = append(requests, reconciler.Request{Op: reconciler.OpUncordon, Nodes: named(block.Name)})
 		case "QuorumAtRisk":
 			// A reboot that was cut off leaves its voter in doubt, and the others may be unable to do without it.
-			if slices.ContainsFunc(report.Members, func(m plan.MemberReport) bool { return m.Name == block.Name && m.Rebooting }) {
+			if slices.ContainsFunc(report.Members, func(m status.Member) bool { return m.Name == block.Name && m.Rebooting }) {
 				t.sleep(fsm.RebootTime) // It cannot be given up before.
 				requests = append(requests, reconciler.Request{Op: reconciler.OpUncordon, Nodes: named(block.Name)})
 			}
 		case "TaskFailed", "DiskFailing":
 			requests = append(requests, reconciler.Request{Op: reconciler.OpRetry})
 		case "TaskHeld":
-			requests = append(requests, reconciler.Request{Op: reconciler.OpApprove, Revision: report.Revision, Only: plan.MatterTasks})
+			requests = append(requests, reconciler.Request{Op: reconciler.OpApprove, Revision: report.Revision, Only: admit.ScopeTasks})
 		case "PruneHeld":
-			requests = append(requests, reconciler.Request{Op: reconciler.OpApprove, Revision: report.Revision, Only: plan.MatterAddons})
+			requests = append(requests, reconciler.Request{Op: reconciler.OpApprove, Revision: report.Revision, Only: admit.ScopeAddons})
 		case "ActionFailing", "BackupFailing":
 			// Backoff would get there too, only later.
 			s.ask(t, reconciler.Request{Op: reconciler.OpRetry})
@@ -331,9 +332,9 @@ func (s *sim) followAdvice(t *task, report plan.Report) bool {
 }
 
 // needsRestore reports whether reckon asks for a restore, or is stuck in one.
-func needsRestore(report plan.Report) bool {
-	_, restoring := report.Operation(plan.Restoring)
-	return restoring || slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool { return block.Reason == "RestoreNeeded" })
+func needsRestore(report status.Report) bool {
+	_, restoring := report.Operation(status.Restoring)
+	return restoring || slices.ContainsFunc(report.Blocked, func(block status.Block) bool { return block.Reason == "RestoreNeeded" })
 }
 
 // startOver restores the cluster if it can, in a run with upkeep, and else destroys it.

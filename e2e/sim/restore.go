@@ -9,12 +9,12 @@ import (
 
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/admit"
 )
 
 // snapshot is a copy of etcd's data, and so of what the API holds.
 type snapshot struct {
-	plan.Snapshot
+	admit.Snapshot
 	nodes  []nodeObject
 	system fsm.Digests
 	addons addonStore
@@ -22,7 +22,7 @@ type snapshot struct {
 
 func (s *sim) snapshotOf(m *member) *snapshot {
 	name := fmt.Sprint("snapshot-", s.newID())
-	taken := &snapshot{Snapshot: plan.Snapshot{Name: name, SHA256: fsm.Digest(name), Members: []fsm.ID{m.id}}, system: fsm.Digests{}, addons: newAddonStore()}
+	taken := &snapshot{Snapshot: admit.Snapshot{Name: name, SHA256: fsm.Digest(name), Members: []fsm.ID{m.id}}, system: fsm.Digests{}, addons: newAddonStore()}
 	if k := s.currentKube(); k != nil {
 		for _, n := range k.nodes {
 			taken.nodes = append(taken.nodes, *n)
@@ -155,7 +155,7 @@ func (s *sim) restore(t *task) (off []*machine, asked bool) {
 		return nil, false
 	}
 	offered := slices.DeleteFunc(slices.Clone(s.destination), func(backup *snapshot) bool { return backup.Lineage != state.Etcd.Lineage })
-	for _, h := range plan.Survivors(state) {
+	for _, h := range state.Survivors() {
 		if wal := s.machineAt(h.ID.Address).disk().wal; wal != nil {
 			offered = append(offered, s.snapshotOf(wal.member))
 		}
@@ -165,7 +165,7 @@ func (s *sim) restore(t *task) (off []*machine, asked bool) {
 	}
 	from := pick(s.dice, offered...)
 	request := reconciler.Request{Op: reconciler.OpRestore, Snapshot: &from.Snapshot}
-	for _, h := range plan.OutOfReach(state) {
+	for _, h := range admit.OutOfReach(state) {
 		m := s.machineAt(h.ID.Address)
 		request.Off, off = append(request.Off, h.ID.Name), append(off, m)
 		s.powerOff(m)

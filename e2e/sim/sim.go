@@ -12,7 +12,7 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // patience is how long reckon has to come to rest. It covers the longest backoff several times.
@@ -267,7 +267,7 @@ func (s *sim) storm(t *task) {
 }
 
 // rest is the second act: it waits until reckon's report is true and the log stands still.
-func (s *sim) rest(t *task) plan.Report {
+func (s *sim) rest(t *task) status.Report {
 	broken, why := comesToRest, error(nil)
 	length, quietSince := -1, time.Now()
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); t.sleep(restPoll) {
@@ -283,7 +283,7 @@ func (s *sim) rest(t *task) plan.Report {
 			continue
 		}
 		// What fails is tried again, and so is never quiet for good.
-		retrying := slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool {
+		retrying := slices.ContainsFunc(report.Blocked, func(block status.Block) bool {
 			return block.Reason == "ActionFailing" || block.Reason == "BackupFailing"
 		})
 		if quiet := time.Since(quietSince); quiet > 2*s.lookInterval || retrying && quiet > s.lookInterval/2 {
@@ -293,7 +293,7 @@ func (s *sim) rest(t *task) plan.Report {
 	}
 	s.violate(broken, "%s after the faults stopped, %v", patience, why)
 	t.sleep(patience)
-	return plan.Report{}
+	return status.Report{}
 }
 
 // recover is the third act.

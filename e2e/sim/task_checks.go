@@ -8,7 +8,7 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 const (
@@ -213,7 +213,7 @@ func (s *sim) judgeTasks() error {
 }
 
 // confirmsOfTasks reports whether a block names a task whose last try failed and left no receipt, whose work does not last, or that is held.
-func (s *sim) confirmsOfTasks(block plan.BlockReport) bool {
+func (s *sim) confirmsOfTasks(block status.Block) bool {
 	if s.ledger.spec != nil && slices.ContainsFunc(s.ledger.spec.Tasks, func(task config.Task) bool {
 		return strings.Contains(block.Message, task.Name) && (block.Reason == "TaskHeld" && task.At == config.BeforeInstall && task.Disrupts() ||
 			block.Reason == "TaskFailed" && s.ledger.repairs[hostTask{fsm.HostID{Name: block.Name, Address: block.Address}, task.Name}] >= fsm.MostRepairs)

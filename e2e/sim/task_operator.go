@@ -8,7 +8,7 @@ import (
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/admit"
 )
 
 var taskWishes = []mishap{
@@ -86,7 +86,7 @@ func (s *sim) rollTask(t *task) {
 
 func (s *sim) approveTasks(t *task) {
 	if s.daemon != nil {
-		s.ask(t, reconciler.Request{Op: reconciler.OpApprove, Revision: s.daemon.loop.Report().Revision, Only: plan.MatterTasks})
+		s.ask(t, reconciler.Request{Op: reconciler.OpApprove, Revision: s.daemon.loop.Report().Revision, Only: admit.ScopeTasks})
 	}
 }
 
@@ -104,7 +104,7 @@ func repairTasks(file *config.Cluster) {
 
 func (s *sim) askForRun(t *task) {
 	nodes := named(pick(s.dice, "*", "*", pick(s.dice, s.file.Nodes...).Name))
-	s.ask(t, reconciler.Request{Op: reconciler.OpRun, Nodes: nodes, Tags: plan.Tags{Only: pick(s.dice, nil, nil, []string{"all"})}, Force: s.chance(0.7)})
+	s.ask(t, reconciler.Request{Op: reconciler.OpRun, Nodes: nodes, Tags: admit.Tags{Only: pick(s.dice, nil, nil, []string{"all"})}, Force: s.chance(0.7)})
 }
 
 func (s *sim) undoTask(*task) {

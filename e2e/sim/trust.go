@@ -9,7 +9,7 @@ import (
 
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // A CA's digest is its name, as in ca-7, and that of a successor begins with it, as in ca-7/90.
@@ -162,9 +162,9 @@ func (s *sim) rotateCA(t *task) {
 }
 
 // heldRotations returns the requests that let each rotation go on which --keep-old holds back.
-func heldRotations(report plan.Report) (requests []reconciler.Request) {
+func heldRotations(report status.Report) (requests []reconciler.Request) {
 	for _, ca := range []fsm.CA{fsm.EtcdCA, fsm.KubernetesCA} {
-		if operation, _ := report.Operation(plan.RotationOf(ca)); operation.Held {
+		if operation, _ := report.Operation(status.RotationOf(ca)); operation.Held {
 			requests = append(requests, reconciler.Request{Op: reconciler.OpRotate, CA: ca})
 		}
 	}

@@ -12,12 +12,13 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/forecast"
 	"github.com/reckon/reckon/reconciler/render"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // judge returns why a report is not that of a cluster at rest, or not true.
-func (s *sim) judge(report plan.Report) error {
+func (s *sim) judge(report status.Report) error {
 	switch {
 	case report.Trouble != "" || !report.Live:
 		return errors.New("the loop is not running")
@@ -83,13 +84,13 @@ func (s *sim) judgeMembers() error {
 }
 
 // judgeLeftovers confirms that reckon has not lost sight of a host that bears its claim.
-func (s *sim) judgeLeftovers(report plan.Report) error {
+func (s *sim) judgeLeftovers(report status.Report) error {
 	for _, m := range s.machines {
-		known := func(machine plan.MachineReport) bool {
+		known := func(machine status.Machine) bool {
 			return s.machineAt(machine.Address) == m && (machine.Wanted || !machine.Reachable)
 		}
-		member := slices.ContainsFunc(report.Members, func(member plan.MemberReport) bool { return known(member.MachineReport) })
-		node := slices.ContainsFunc(report.Nodes, func(node plan.NodeReport) bool { return known(node.MachineReport) })
+		member := slices.ContainsFunc(report.Members, func(member status.Member) bool { return known(member.Machine) })
+		node := slices.ContainsFunc(report.Nodes, func(node status.Node) bool { return known(node.Machine) })
 		// An heir leaves the hosts that its file does not name as they are.
 		if !m.foreign() && m.claim != nil && m.claim.Fence > s.ledger.imported && (m.claimedFor(fsm.Clean) && !member || m.claimedFor(fsm.CleanNode) && !node) {
 			return fmt.Errorf("%s is left with reckon's claim", m)
@@ -105,7 +106,7 @@ func (s *sim) holdsStrangeData(m *machine) bool {
 }
 
 // confirms reports whether a block is true of the model.
-func (s *sim) confirms(block plan.BlockReport) bool {
+func (s *sim) confirms(block status.Block) bool {
 	c := s.current()
 	if c == nil {
 		c = new(cluster)
@@ -231,7 +232,7 @@ func (s *sim) checkForecast() {
 		return
 	}
 	hosts := max(len(state.Hosts), 2)
-	steps, _, err := plan.Forecast(state, time.Now())
+	steps, _, err := forecast.Run(state, time.Now())
 	if err != nil {
 		s.violate(forecasts, "%v", err)
 	}
@@ -255,7 +256,7 @@ func (s *sim) checkForecast() {
 }
 
 // checkReplay compares the running loop's report with one made from the log alone.
-func (s *sim) checkReplay(live plan.Report) {
+func (s *sim) checkReplay(live status.Report) {
 	replayed, err := reconciler.Describe(s.ctx, clusterName, s.log)
 	if err != nil {
 		s.violate(replays, "%v", err)

@@ -10,7 +10,8 @@ import (
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/admit"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // No acknowledged write is lost unless an operator was told and agreed.
@@ -270,7 +271,7 @@ func (s *sim) resolve(t *task) bool {
 	}
 	for _, i := range s.Perm(len(state.Hosts)) {
 		name := state.Hosts[i].ID.Name
-		if r, err := plan.Resolve(state, name); err == nil && !r.NeedsRestore {
+		if r, err := admit.PreviewResolve(state, name); err == nil && !r.NeedsRestore {
 			s.ask(t, reconciler.Request{Op: reconciler.OpResolve, Keep: name, GiveUp: r.GivenUp()})
 			return true
 		}
@@ -278,8 +279,8 @@ func (s *sim) resolve(t *task) bool {
 	return false
 }
 
-func inDispute(report plan.Report) bool {
-	return slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool {
+func inDispute(report status.Report) bool {
+	return slices.ContainsFunc(report.Blocked, func(block status.Block) bool {
 		return block.Reason == "SplitBrain" || block.Reason == "RevisionWentBack"
 	})
 }

@@ -9,8 +9,9 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/admit"
 	"github.com/reckon/reckon/reconciler/live"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // AdoptOptions go with a file whose cluster is adopted.
@@ -25,8 +26,8 @@ type AdoptOptions struct {
 
 // Adoption is a running cluster that has been examined, and not yet changed.
 type Adoption struct {
-	Findings plan.Findings
-	Verdict  plan.Verdict
+	Findings admit.Findings
+	Verdict  admit.Verdict
 	// Snapshot is where [Adoption.Run] has stored the data of another tool's cluster.
 	Snapshot string
 
@@ -66,7 +67,7 @@ func (c *Client) PrepareAdoption(ctx context.Context, file *config.File, options
 		a.Close()
 		return nil, err
 	}
-	a.Findings, a.Verdict = a.found.Findings, plan.JudgeAdoption(known, spec, a.found.Findings)
+	a.Findings, a.Verdict = a.found.Findings, admit.EvaluateAdoption(known, spec, a.found.Findings)
 	return a, nil
 }
 
@@ -82,37 +83,37 @@ func (a *Adoption) Err() error {
 }
 
 // Run takes the cluster over, and follows it until every reachable host is claimed.
-func (a *Adoption) Run(ctx context.Context, follow Follow) (plan.Report, error) {
+func (a *Adoption) Run(ctx context.Context, follow Follow) (status.Report, error) {
 	if err := a.Err(); err != nil {
-		return plan.Report{}, err
+		return status.Report{}, err
 	}
 	ctx, cancel := withTimeout(ctx, follow.Timeout)
 	defer cancel()
 	s, err := a.client.openOrCreate(ctx, a.file.Cluster.Name)
 	if err != nil {
-		return plan.Report{}, err
+		return status.Report{}, err
 	}
 	defer s.close()
 	log, err := s.store.CreateLog(ctx, s.cluster)
 	if err != nil {
-		return plan.Report{}, err
+		return status.Report{}, err
 	}
 	adoption := a.Verdict.Adoption
 	if adoption.Foreign() && a.found.Authority != nil {
 		if a.Snapshot, err = a.saveSnapshot(ctx, s); err != nil {
-			return plan.Report{}, fmt.Errorf("take a snapshot: %w; nothing was adopted", err)
+			return status.Report{}, fmt.Errorf("take a snapshot: %w; nothing was adopted", err)
 		}
 	}
 	if err := a.found.Seal(ctx, log); err != nil {
-		return plan.Report{}, err
+		return status.Report{}, err
 	}
 	before, err := s.waitForActions(ctx)
 	if err != nil {
-		return plan.Report{}, err
+		return status.Report{}, err
 	}
 	adoption.Cluster.Snapshot = a.Snapshot
 	if _, err := s.submit(ctx, a.file, reconciler.Request{File: &a.offer, Adoption: &adoption}); err != nil {
-		return plan.Report{}, err
+		return status.Report{}, err
 	}
 	return s.follow(ctx, before.Sequence, unlessBlocked(adopted), follow)
 }
@@ -128,7 +129,7 @@ func (a *Adoption) saveSnapshot(ctx context.Context, s *session) (string, error)
 }
 
 // waitForActions waits for those in progress, as in an old copy of a log. It pauses the cluster so that the previous file starts no more.
-func (s *session) waitForActions(ctx context.Context) (plan.Report, error) {
+func (s *session) waitForActions(ctx context.Context) (status.Report, error) {
 	report, err := s.current(ctx)
 	if err != nil || len(report.Running) == 0 {
 		return report, err
@@ -136,5 +137,5 @@ func (s *session) waitForActions(ctx context.Context) (plan.Report, error) {
 	if _, err := s.send(ctx, reconciler.Request{Op: reconciler.OpPause}); err != nil {
 		return report, err
 	}
-	return s.until(ctx, func(report plan.Report) (bool, error) { return len(report.Running) == 0, nil })
+	return s.until(ctx, func(report status.Report) (bool, error) { return len(report.Running) == 0, nil })
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/live"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // ApplyOptions go with a file that is applied.
@@ -56,26 +56,26 @@ func (c *Client) Plan(ctx context.Context, file *config.File, hostKeys []reconci
 
 // Apply makes a file the current revision, and follows the cluster until it has
 // converged. With a [HeldError] it returns the cluster's report too.
-func (c *Client) Apply(ctx context.Context, file *config.File, options ApplyOptions, follow Follow) (plan.Report, error) {
+func (c *Client) Apply(ctx context.Context, file *config.File, options ApplyOptions, follow Follow) (status.Report, error) {
 	ctx, cancel := withTimeout(ctx, follow.Timeout)
 	defer cancel()
 	s, err := c.openOrCreate(ctx, file.Cluster.Name)
 	if err != nil {
-		return plan.Report{}, err
+		return status.Report{}, err
 	}
 	defer s.close()
 	before, err := s.current(ctx)
 	if err != nil && !errors.Is(err, store.ErrNoCluster) {
-		return plan.Report{}, err
+		return status.Report{}, err
 	}
 	reply, err := s.submit(ctx, file, reconciler.Request{Observe: s.isRemote(), File: &reconciler.File{
 		Path: file.Path, Spec: file.Cluster, Message: options.Message, Approved: options.Approved, HostKeys: options.HostKeys,
 	}})
 	switch {
 	case err != nil:
-		return plan.Report{}, err
+		return status.Report{}, err
 	case reply.Refusal != "":
-		return plan.Report{}, invalidf("%s: %s", file.Path, reply.Refusal)
+		return status.Report{}, invalidf("%s: %s", file.Path, reply.Refusal)
 	case reply.Held != nil:
 		report, _ := s.current(ctx) // That the revision is held matters more.
 		return report, HeldError{*reply.Held}

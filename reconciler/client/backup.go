@@ -15,11 +15,11 @@ import (
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/admit"
 	"github.com/reckon/reckon/reconciler/daemon"
 	"github.com/reckon/reckon/reconciler/humanize"
 	"github.com/reckon/reckon/reconciler/internal/control"
 	"github.com/reckon/reckon/reconciler/live"
-	"github.com/reckon/reckon/reconciler/plan"
 )
 
 // SpecLoader returns the spec in a cluster file. It is called only when that is
@@ -111,7 +111,7 @@ func (spec SpecLoader) loginPassphrase() ([]byte, error) {
 
 // VerifiedBackup is a backup, or a bare snapshot, that has passed every check.
 type VerifiedBackup struct {
-	plan.Snapshot
+	admit.Snapshot
 	Events int `json:"events"`
 	Keys   int `json:"keys"`
 	// Bare says that it has neither a log nor keys.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/reckon/reckon/events"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // Follow says how a method follows an operation to its end. Such a method returns
@@ -19,7 +19,7 @@ type Follow struct {
 	// OnEvent, if set, is called with each event since the operation began.
 	OnEvent func(events.Event)
 	// OnReport, if set, is called after each poll, whether or not the report has changed.
-	OnReport func(plan.Report)
+	OnReport func(status.Report)
 }
 
 var (
@@ -46,8 +46,8 @@ func whyEnded(ctx context.Context) error {
 }
 
 // follow passes on what happens after an event of the log, until the goal is reached.
-func (s *session) follow(ctx context.Context, after uint64, reached goal, follow Follow) (plan.Report, error) {
-	report, err := s.until(ctx, func(report plan.Report) (bool, error) {
+func (s *session) follow(ctx context.Context, after uint64, reached goal, follow Follow) (status.Report, error) {
+	report, err := s.until(ctx, func(report status.Report) (bool, error) {
 		if follow.OnEvent != nil && report.Sequence > after {
 			after = s.readEvents(ctx, after, report.Sequence, follow.OnEvent)
 		}

@@ -7,23 +7,23 @@ import (
 	"strings"
 
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // goal reports whether an operation has ended. An error means that it never will.
-type goal func(plan.Report) (bool, error)
+type goal func(status.Report) (bool, error)
 
 // converged reports whether fresh observations have left nothing to do.
-func converged(report plan.Report) bool {
+func converged(report status.Report) bool {
 	return report.Converged && !report.Observing && report.Trouble == "" && len(report.Running)+len(report.Waiting) == 0
 }
 
 // idle reports whether fresh observations have left nothing that reckon could do by itself.
-func idle(report plan.Report) bool { return converged(report) || report.Stuck && !report.Observing }
+func idle(report status.Report) bool { return converged(report) || report.Stuck && !report.Observing }
 
 // unlessBlocked gives up on a goal when only blocks remain.
 func unlessBlocked(reached goal) goal {
-	return func(report plan.Report) (bool, error) {
+	return func(report status.Report) (bool, error) {
 		if done, err := reached(report); done || err != nil || !report.Stuck || report.Observing {
 			return done, err
 		}
@@ -33,7 +33,7 @@ func unlessBlocked(reached goal) goal {
 
 // convergedOn is the goal of a revision that has just been accepted.
 func convergedOn(spec fsm.Digest) goal {
-	return func(report plan.Report) (bool, error) {
+	return func(report status.Report) (bool, error) {
 		switch {
 		case !report.Live:
 			return false, nil
@@ -46,19 +46,19 @@ func convergedOn(spec fsm.Digest) goal {
 	}
 }
 
-func adopted(report plan.Report) (bool, error) {
-	_, inProgress := report.Operation(plan.Adopting)
+func adopted(report status.Report) (bool, error) {
+	_, inProgress := report.Operation(status.Adopting)
 	return !inProgress && (report.Paused && !report.Observing || idle(report)), nil
 }
 
-func backedUp(report plan.Report) (bool, error) {
+func backedUp(report status.Report) (bool, error) {
 	if report.Backups == nil {
 		return false, errors.New("backups were turned off meanwhile")
 	}
 	return report.Live && !report.Backups.Asked, nil
 }
 
-func destroyed(report plan.Report) (bool, error) {
+func destroyed(report status.Report) (bool, error) {
 	if report.Phase != fsm.Destroyed || report.Observing || len(report.Running)+len(report.Waiting)+len(report.Blocked) > 0 {
 		return false, nil
 	}
@@ -70,7 +70,7 @@ func destroyed(report plan.Report) (bool, error) {
 }
 
 func drained(hosts []fsm.HostID) goal {
-	return func(report plan.Report) (bool, error) {
+	return func(report status.Report) (bool, error) {
 		done := report.Live && !report.Observing
 		for _, machine := range report.Machines() {
 			if !slices.Contains(hosts, machine.Host()) || machine.CleanupOwed {
@@ -86,8 +86,8 @@ func drained(hosts []fsm.HostID) goal {
 }
 
 func rebooted(hosts []fsm.HostID) goal {
-	return func(report plan.Report) (bool, error) {
-		return idle(report) && !slices.ContainsFunc(report.Machines(), func(machine plan.MachineReport) bool {
+	return func(report status.Report) (bool, error) {
+		return idle(report) && !slices.ContainsFunc(report.Machines(), func(machine status.Machine) bool {
 			return machine.Rebooting && slices.Contains(hosts, machine.Host())
 		}), nil
 	}
@@ -95,8 +95,8 @@ func rebooted(hosts []fsm.HostID) goal {
 
 // restored is reached when all that is left to do waits for the hosts that are off.
 func restored(snapshot fsm.Digest, off []string) goal {
-	return func(report plan.Report) (bool, error) {
-		if _, inProgress := report.Operation(plan.Restoring); inProgress || !idle(report) {
+	return func(report status.Report) (bool, error) {
+		if _, inProgress := report.Operation(status.Restoring); inProgress || !idle(report) {
 			return false, nil
 		}
 		if report.Etcd.RestoredFrom != snapshot {
@@ -107,8 +107,8 @@ func restored(snapshot fsm.Digest, off []string) goal {
 }
 
 func rotated(ca fsm.CA) goal {
-	return func(report plan.Report) (bool, error) {
-		if rotation, inProgress := report.Operation(plan.RotationOf(ca)); inProgress {
+	return func(report status.Report) (bool, error) {
+		if rotation, inProgress := report.Operation(status.RotationOf(ca)); inProgress {
 			return rotation.Held && converged(report), nil
 		}
 		return idle(report), nil

@@ -8,7 +8,7 @@ import (
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/live"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // Recorded is the outcome of [Client.Record].
@@ -47,7 +47,7 @@ func (c *Client) record(ctx context.Context, cluster string, request reconciler.
 
 // Do makes a request to approve, back up, destroy, drain, reboot or rotate a CA,
 // and follows it to its end. If no daemon is running, it runs the loop itself.
-func (c *Client) Do(ctx context.Context, request reconciler.Request, follow Follow) (plan.Report, error) {
+func (c *Client) Do(ctx context.Context, request reconciler.Request, follow Follow) (status.Report, error) {
 	report, err := c.operate(ctx, "", runLoop, follow, func(ctx context.Context, s *session) (goal, error) {
 		return s.begin(ctx, request)
 	})
@@ -62,21 +62,21 @@ func (c *Client) Do(ctx context.Context, request reconciler.Request, follow Foll
 }
 
 // operate calls begin to start an operation, and follows that until its goal is reached.
-func (c *Client) operate(ctx context.Context, cluster string, mode mode, follow Follow, begin func(context.Context, *session) (goal, error)) (plan.Report, error) {
+func (c *Client) operate(ctx context.Context, cluster string, mode mode, follow Follow, begin func(context.Context, *session) (goal, error)) (status.Report, error) {
 	ctx, cancel := withTimeout(ctx, follow.Timeout)
 	defer cancel()
 	s, err := c.open(ctx, cluster, mode)
 	if err != nil {
-		return plan.Report{}, err
+		return status.Report{}, err
 	}
 	defer s.close()
 	before, err := s.current(ctx)
 	if err != nil {
-		return plan.Report{}, err
+		return status.Report{}, err
 	}
 	reached, err := begin(ctx, s)
 	if err != nil {
-		return plan.Report{}, err
+		return status.Report{}, err
 	}
 	return s.follow(ctx, before.Sequence, unlessBlocked(reached), follow)
 }

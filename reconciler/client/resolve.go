@@ -6,12 +6,13 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/admit"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // Resolution is a choice of whose data to keep when etcd's members disagree, which has not been requested yet.
 type Resolution struct {
-	plan.Resolution
+	admit.Resolution
 	// Spec is the cluster's current one.
 	Spec *config.Cluster
 
@@ -26,7 +27,7 @@ func (c *Client) PrepareResolution(ctx context.Context, keep string) (*Resolutio
 	if err != nil {
 		return nil, err
 	}
-	resolution, err := plan.Resolve(draft.State, keep)
+	resolution, err := admit.PreviewResolve(draft.State, keep)
 	if err != nil {
 		return nil, err
 	}
@@ -45,12 +46,12 @@ func (r *Resolution) Plan(ctx context.Context) (Plan, error) { return dryRun(ctx
 
 // Check fails if the resolution would be refused.
 func (r *Resolution) Check() error {
-	_, err := plan.AdmitResolve(r.draft.State, r.request.Keep, r.request.GiveUp, "")
+	_, err := admit.Resolve(r.draft.State, r.request.Keep, r.request.GiveUp, "")
 	return err
 }
 
 // Run requests the resolution, and follows the cluster until it has converged.
-func (r *Resolution) Run(ctx context.Context, follow Follow) (plan.Report, error) {
+func (r *Resolution) Run(ctx context.Context, follow Follow) (status.Report, error) {
 	return r.client.operate(ctx, r.draft.Cluster, runLoop, follow, func(ctx context.Context, s *session) (goal, error) {
 		// The request is judged on what the members say now.
 		if err := s.observeAll(ctx); err != nil {

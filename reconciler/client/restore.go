@@ -12,9 +12,11 @@ import (
 	"github.com/reckon/reckon/drivers/backup"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/admit"
 	"github.com/reckon/reckon/reconciler/humanize"
 	"github.com/reckon/reckon/reconciler/live"
 	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // Survivor stands for the data of the surviving member that is furthest ahead, in place of a backup's id.
@@ -70,7 +72,7 @@ func (r *Restore) prepare(ctx context.Context) error {
 	}
 	if err == nil {
 		r.Cluster, r.snapshot.Foreign = r.draft.Cluster, r.Foreign
-		err = plan.CheckSnapshot(r.draft.State, r.snapshot.Snapshot)
+		err = admit.CheckSnapshot(r.draft.State, r.snapshot.Snapshot)
 	}
 	if err != nil {
 		r.Close()
@@ -110,7 +112,7 @@ func (r *Restore) copyFromSurvivor(ctx context.Context, state *fsm.State, world 
 	if state.Disputed() && r.survivors == nil {
 		return nil, errors.New("the members disagree on the data, so a higher revision need not be the newer; reckon status shows the sides, and reckon resolve keeps one")
 	}
-	for _, h := range plan.Survivors(state) {
+	for _, h := range state.Survivors() {
 		if r.survivors != nil && !slices.ContainsFunc(r.survivors, func(chosen *fsm.Host) bool { return chosen.ID == h.ID }) {
 			continue
 		}
@@ -147,7 +149,7 @@ func (c *Client) backupExists(ctx context.Context, spec *config.Cluster, id stri
 func (r *Restore) Close() { r.snapshot.close() }
 
 // Snapshot describes the data that is restored.
-func (r *Restore) Snapshot() plan.Snapshot { return r.snapshot.Snapshot }
+func (r *Restore) Snapshot() admit.Snapshot { return r.snapshot.Snapshot }
 
 // Hosts returns the sorted names of the cluster's hosts.
 func (r *Restore) Hosts() []string { return hostNames(reportOf(r.draft.State)) }
@@ -166,7 +168,7 @@ func (r *Restore) Check(isOff func() (bool, error)) error {
 	for i, name := range r.Off {
 		r.Off[i] = strings.ToLower(name)
 	}
-	for _, h := range plan.OutOfReach(state) {
+	for _, h := range admit.OutOfReach(state) {
 		if slices.Contains(r.Off, h.ID.Name) {
 			continue
 		}
@@ -177,17 +179,17 @@ func (r *Restore) Check(isOff func() (bool, error)) error {
 			r.Off = append(r.Off, h.ID.Name)
 		}
 	}
-	if _, err := plan.AdmitRestore(state, r.snapshot.Snapshot, r.Off, "", r.draft.Now); err != nil {
+	if _, err := admit.Restore(state, r.snapshot.Snapshot, r.Off, "", r.draft.Now); err != nil {
 		return fmt.Errorf("%w\nNothing was restored", err)
 	}
-	if survivors := plan.Survivors(state); r.Source != Survivor && len(survivors) > 0 && !slices.ContainsFunc(state.Hosts, state.Serving) {
+	if survivors := state.Survivors(); r.Source != Survivor && len(survivors) > 0 && !slices.ContainsFunc(state.Hosts, state.Serving) {
 		c.Notef("%s still has its data, which may be newer than %s. To use the newest data that is left: reckon restore survivor", survivors[0].ID.Name, r.snapshot.Name)
 	}
 	return nil
 }
 
 // Run requests the restore, and follows it to its end.
-func (r *Restore) Run(ctx context.Context, follow Follow) (plan.Report, error) {
+func (r *Restore) Run(ctx context.Context, follow Follow) (status.Report, error) {
 	if r.snapshot.recipient != "" {
 		if err := r.client.recordDrill(ctx, r.snapshot); err != nil {
 			r.client.Notef("warning: the log has no record that the backup was opened without the key file: %v", err)

@@ -16,7 +16,7 @@ import (
 	"github.com/reckon/reckon/reconciler/internal/control"
 	"github.com/reckon/reckon/reconciler/internal/statedir"
 	"github.com/reckon/reckon/reconciler/live"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // session is a connection to one cluster.
@@ -86,7 +86,7 @@ func (s *session) submit(ctx context.Context, file *config.File, request reconci
 }
 
 // report describes the cluster. If the daemon has gone, it first reconnects.
-func (s *session) report(ctx context.Context) (plan.Report, error) {
+func (s *session) report(ctx context.Context) (status.Report, error) {
 	for {
 		report, err := s.controller.Report(ctx, s.cluster)
 		if s.manager != nil && s.manager.Err() != nil {
@@ -108,8 +108,8 @@ func (s *session) report(ctx context.Context) (plan.Report, error) {
 
 // until polls the report until a goal is reached. A report is a copy of what the
 // loop has at hand, so asking often costs the loop nothing.
-func (s *session) until(ctx context.Context, reached goal) (plan.Report, error) {
-	var last plan.Report
+func (s *session) until(ctx context.Context, reached goal) (status.Report, error) {
+	var last status.Report
 	pause := &backoff.ExponentialBackOff{InitialInterval: 10 * time.Millisecond, Multiplier: 1.2, MaxInterval: 100 * time.Millisecond}
 	for warned := false; ; {
 		report, err := s.report(ctx)
@@ -143,8 +143,8 @@ func (s *session) until(ctx context.Context, reached goal) (plan.Report, error) 
 }
 
 // current returns the first report that is not empty.
-func (s *session) current(ctx context.Context) (plan.Report, error) {
-	return s.until(ctx, func(plan.Report) (bool, error) { return true, nil })
+func (s *session) current(ctx context.Context) (status.Report, error) {
+	return s.until(ctx, func(status.Report) (bool, error) { return true, nil })
 }
 
 // observeAll returns once the loop has observed every host again.
@@ -152,7 +152,7 @@ func (s *session) observeAll(ctx context.Context) error {
 	if _, err := s.send(ctx, reconciler.Request{Observe: true}); err != nil {
 		return err
 	}
-	_, err := s.until(ctx, func(report plan.Report) (bool, error) { return !report.Observing || report.Trouble != "", nil })
+	_, err := s.until(ctx, func(report status.Report) (bool, error) { return !report.Observing || report.Trouble != "", nil })
 	return err
 }
 
@@ -172,10 +172,10 @@ func (o offline) Handle(ctx context.Context, cluster string, request control.Req
 	return reconciler.Record(ctx, cluster, log, world, request.Request)
 }
 
-func (o offline) Report(ctx context.Context, cluster string) (plan.Report, error) {
+func (o offline) Report(ctx context.Context, cluster string) (status.Report, error) {
 	log, err := o.store.Log(ctx, cluster)
 	if err != nil {
-		return plan.Report{}, err
+		return status.Report{}, err
 	}
 	return reconciler.Describe(ctx, cluster, log)
 }

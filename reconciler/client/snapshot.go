@@ -17,10 +17,10 @@ import (
 	"github.com/reckon/reckon/drivers/backup"
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/admit"
 	"github.com/reckon/reckon/reconciler/humanize"
 	"github.com/reckon/reckon/reconciler/internal/statedir"
 	"github.com/reckon/reckon/reconciler/live"
-	"github.com/reckon/reckon/reconciler/plan"
 )
 
 // Latest stands for the cluster's newest backup, in place of an id.
@@ -28,7 +28,7 @@ const Latest = "latest"
 
 // openedSnapshot is a snapshot that has been copied and checked.
 type openedSnapshot struct {
-	plan.Snapshot
+	admit.Snapshot
 	// content is the copy, and log the exported log that came with it, if one did. Both are scratch files.
 	content, log *os.File
 	// For a backup, id is its own, keys have opened it, and recipient names the one that is not the key file, if any.
@@ -192,7 +192,7 @@ func (c *Client) copySnapshot(name string, write func(io.Writer) error) (*opened
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", name, err), file.Close())
 	}
-	opened := &openedSnapshot{content: file, Snapshot: plan.Snapshot{
+	opened := &openedSnapshot{content: file, Snapshot: admit.Snapshot{
 		Name: name, SHA256: fsm.Digest(found.SHA256), Bytes: found.Size, Revision: found.Revision, Version: found.Version,
 	}}
 	for _, member := range found.Members {

@@ -15,6 +15,7 @@ import (
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/humanize"
 	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // nodeEvents is how many of a node's events its status has.
@@ -40,17 +41,17 @@ func (m Moment) Compare(event events.Event) int {
 
 // Status describes the cluster now or, if at is not nil, at a past moment. If a
 // node is named, the report is about that alone, and comes with its latest events.
-func (c *Client) Status(ctx context.Context, node string, at *Moment) (plan.Report, []events.Event, error) {
+func (c *Client) Status(ctx context.Context, node string, at *Moment) (status.Report, []events.Event, error) {
 	s, err := c.open(ctx, "", useLog)
 	if err != nil {
-		return plan.Report{}, nil, err
+		return status.Report{}, nil, err
 	}
 	defer s.close()
 	return s.status(ctx, node, at)
 }
 
 // WatchStatus calls show with the status, and again after each poll of a daemon, until ctx ends.
-func (c *Client) WatchStatus(ctx context.Context, node string, show func(plan.Report) error) error {
+func (c *Client) WatchStatus(ctx context.Context, node string, show func(status.Report) error) error {
 	s, err := c.open(ctx, "", useLog)
 	if err != nil {
 		return err
@@ -64,12 +65,12 @@ func (c *Client) WatchStatus(ctx context.Context, node string, show func(plan.Re
 		err = s.yieldToDaemon(ctx)
 	}
 	if err == nil {
-		_, err = s.until(ctx, func(report plan.Report) (bool, error) { return false, show(onlyNode(report, node)) })
+		_, err = s.until(ctx, func(report status.Report) (bool, error) { return false, show(onlyNode(report, node)) })
 	}
 	return endOfWatching(err)
 }
 
-func (s *session) status(ctx context.Context, node string, at *Moment) (report plan.Report, latest []events.Event, err error) {
+func (s *session) status(ctx context.Context, node string, at *Moment) (report status.Report, latest []events.Event, err error) {
 	if at == nil {
 		report, err = s.current(ctx)
 	} else {
@@ -87,10 +88,10 @@ func (s *session) status(ctx context.Context, node string, at *Moment) (report p
 	return onlyNode(report, node), latest, err
 }
 
-func (s *session) reportAt(ctx context.Context, at Moment) (plan.Report, error) {
+func (s *session) reportAt(ctx context.Context, at Moment) (status.Report, error) {
 	log, err := s.log(ctx)
 	if err != nil {
-		return plan.Report{}, err
+		return status.Report{}, err
 	}
 	report, err := reconciler.Describe(ctx, s.cluster, logUpTo{log, at})
 	switch {
@@ -135,16 +136,16 @@ func (s *session) latestEvents(ctx context.Context, node string, last uint64) (l
 }
 
 // onlyNode narrows a report to one node, if one is named.
-func onlyNode(report plan.Report, node string) plan.Report {
+func onlyNode(report status.Report, node string) status.Report {
 	if node == "" {
 		return report
 	}
 	other := func(name, address string) bool { return address != "" && name != node }
-	report.Members = slices.DeleteFunc(slices.Clone(report.Members), func(m plan.MemberReport) bool { return other(m.Name, m.Address) })
-	report.Nodes = slices.DeleteFunc(slices.Clone(report.Nodes), func(n plan.NodeReport) bool { return other(n.Name, n.Address) })
-	report.Running = slices.DeleteFunc(slices.Clone(report.Running), func(r plan.RunningReport) bool { return other(r.Name, r.Address) })
-	report.Waiting = slices.DeleteFunc(slices.Clone(report.Waiting), func(w plan.WaitReport) bool { return other(w.Name, w.Address) })
-	report.Blocked = slices.DeleteFunc(slices.Clone(report.Blocked), func(b plan.BlockReport) bool { return other(b.Name, b.Address) })
+	report.Members = slices.DeleteFunc(slices.Clone(report.Members), func(m status.Member) bool { return other(m.Name, m.Address) })
+	report.Nodes = slices.DeleteFunc(slices.Clone(report.Nodes), func(n status.Node) bool { return other(n.Name, n.Address) })
+	report.Running = slices.DeleteFunc(slices.Clone(report.Running), func(r status.Action) bool { return other(r.Name, r.Address) })
+	report.Waiting = slices.DeleteFunc(slices.Clone(report.Waiting), func(w status.Wait) bool { return other(w.Name, w.Address) })
+	report.Blocked = slices.DeleteFunc(slices.Clone(report.Blocked), func(b status.Block) bool { return other(b.Name, b.Address) })
 	return report
 }
 
@@ -158,9 +159,9 @@ func (c *Client) Hosts(ctx context.Context) (cluster string, hosts []string, _ e
 }
 
 // reportOf describes a state without asking the planner.
-func reportOf(state *fsm.State) plan.Report { return plan.NewReport(state, plan.Plan{}) }
+func reportOf(state *fsm.State) status.Report { return status.New(state, plan.Plan{}) }
 
-func hostNames(report plan.Report) []string {
+func hostNames(report status.Report) []string {
 	var names []string
 	for _, machine := range report.Machines() {
 		names = append(names, machine.Name)
@@ -172,7 +173,7 @@ func hostNames(report plan.Report) []string {
 var errNoNode = errors.New("no node matches")
 
 // noNode has the same words as the refusal of a request for an unknown node.
-func noNode(report plan.Report, pattern string) error {
+func noNode(report status.Report, pattern string) error {
 	names := hostNames(report)
 	if len(names) == 0 {
 		return fmt.Errorf("%w %q: cluster %s has none", errNoNode, pattern, report.Cluster)

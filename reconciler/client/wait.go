@@ -9,7 +9,7 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // daemonTimeout is how long Wait waits for a daemon before it observes the hosts itself.
@@ -17,7 +17,7 @@ const daemonTimeout = 5 * time.Second
 
 // Wait returns once fresh observations show that the cluster has converged: on
 // the file's revision, or on any if the file is nil. It never acts on a host.
-func (c *Client) Wait(ctx context.Context, file *config.File, follow Follow) (plan.Report, error) {
+func (c *Client) Wait(ctx context.Context, file *config.File, follow Follow) (status.Report, error) {
 	ctx, cancel := withTimeout(ctx, follow.Timeout)
 	defer cancel()
 	var cluster string
@@ -34,30 +34,30 @@ func (c *Client) Wait(ctx context.Context, file *config.File, follow Follow) (pl
 			return s.waitOnDaemon(ctx, spec, follow)
 		}
 		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-			var report *plan.Report
+			var report *status.Report
 			if report, err = c.reportIfConverged(ctx, cluster, spec); report != nil {
 				return *report, nil
 			}
 		}
 		switch {
 		case errors.Is(context.Cause(ctx), errTimedOut):
-			return plan.Report{}, fmt.Errorf("%w: no daemon manages the cluster from %s; start one with reckon serve, or run reckon apply", context.Cause(ctx), c.location())
+			return status.Report{}, fmt.Errorf("%w: no daemon manages the cluster from %s; start one with reckon serve, or run reckon apply", context.Cause(ctx), c.location())
 		case err != nil:
-			return plan.Report{}, err
+			return status.Report{}, err
 		case !noted:
 			c.Notef("waiting for a daemon on %s", c.location())
 		}
 	}
 }
 
-func (s *session) waitOnDaemon(ctx context.Context, spec fsm.Digest, follow Follow) (plan.Report, error) {
+func (s *session) waitOnDaemon(ctx context.Context, spec fsm.Digest, follow Follow) (status.Report, error) {
 	before, err := s.current(ctx)
 	if err != nil {
-		return plan.Report{}, err
+		return status.Report{}, err
 	}
 	// A daemon that cannot take this, or stops now, observes every host when it is back.
 	_, _ = s.send(ctx, reconciler.Request{Observe: true})
-	report, err := s.follow(ctx, before.Sequence, func(report plan.Report) (bool, error) {
+	report, err := s.follow(ctx, before.Sequence, func(report status.Report) (bool, error) {
 		return converged(report) && (spec == "" || report.Digest == spec), nil
 	}, follow)
 	switch {
@@ -70,7 +70,7 @@ func (s *session) waitOnDaemon(ctx context.Context, spec fsm.Digest, follow Foll
 }
 
 // reportIfConverged checks a cluster that no daemon runs. It returns nil unless that has converged.
-func (c *Client) reportIfConverged(ctx context.Context, cluster string, spec fsm.Digest) (*plan.Report, error) {
+func (c *Client) reportIfConverged(ctx context.Context, cluster string, spec fsm.Digest) (*status.Report, error) {
 	state, err := c.readState(ctx, cluster)
 	if errors.Is(err, ErrNoCluster) {
 		return nil, nil

@@ -9,9 +9,10 @@ import (
 
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/admit"
 	"github.com/reckon/reckon/reconciler/client"
 	"github.com/reckon/reckon/reconciler/daemon"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 func TestEachEditOfAWatchedFileBecomesARevision(t *testing.T) {
@@ -19,7 +20,7 @@ func TestEachEditOfAWatchedFileBecomesARevision(t *testing.T) {
 	path := s.write("prod", "rack: a")
 	s.serve(path)
 	s.write("prod", "rack: b")
-	report := s.await("prod", func(report plan.Report) bool { return report.Revision > 1 })
+	report := s.await("prod", func(report status.Report) bool { return report.Revision > 1 })
 	if report.Revision != 2 || report.Digest != reconciler.SpecDigest(s.load(path).Cluster) {
 		t.Errorf("revision %d is current, with the digest %s; want revision 2, with the file's", report.Revision, report.Digest)
 	}
@@ -30,8 +31,8 @@ func TestBadEditIsRejectedAndTheRevisionStays(t *testing.T) {
 	path := s.write("prod", "rack: a")
 	good := reconciler.SpecDigest(s.load(path).Cluster)
 	stop := s.serve(path)
-	rejects := func(report plan.Report) bool {
-		return slices.ContainsFunc(report.Blocked, func(block plan.BlockReport) bool { return strings.Contains(block.Message, "prod.yaml:") })
+	rejects := func(report status.Report) bool {
+		return slices.ContainsFunc(report.Blocked, func(block status.Block) bool { return strings.Contains(block.Message, "prod.yaml:") })
 	}
 	s.write("prod", "rack: [")
 	if report := s.await("prod", rejects); report.Revision != 1 || report.Digest != good {
@@ -41,7 +42,7 @@ func TestBadEditIsRejectedAndTheRevisionStays(t *testing.T) {
 	stop()
 	s.serve(path)
 	s.write("prod", "rack: b")
-	if report := s.await("prod", func(report plan.Report) bool { return report.Revision > 1 }); rejects(report) {
+	if report := s.await("prod", func(report status.Report) bool { return report.Revision > 1 }); rejects(report) {
 		t.Errorf("the file is fixed, and the blocks are %v", report.Blocked)
 	}
 }
@@ -58,7 +59,7 @@ func TestEditWhileStoppedIsCurrentInTheFirstAnswer(t *testing.T) {
 	s := newSite(t)
 	s.serve(s.write("prod", "rack: a"))()
 	s.serve(s.write("prod", "rack: b"))
-	if report := s.await("prod", func(plan.Report) bool { return true }); report.Revision != 2 {
+	if report := s.await("prod", func(status.Report) bool { return true }); report.Revision != 2 {
 		t.Errorf("revision %d is current, want 2", report.Revision)
 	}
 }
@@ -68,7 +69,7 @@ func TestNewFileInAWatchedFolderBecomesACluster(t *testing.T) {
 	s.write("prod", "rack: a")
 	s.serve(s.files)
 	want := reconciler.SpecDigest(s.load(s.write("staging", "rack: b")).Cluster)
-	if report := s.await("staging", func(report plan.Report) bool { return report.Revision > 0 }); report.Digest != want {
+	if report := s.await("staging", func(report status.Report) bool { return report.Revision > 0 }); report.Digest != want {
 		t.Errorf("the digest is %s, want the file's", report.Digest)
 	}
 }
@@ -94,7 +95,7 @@ log: revision 1 accepted, revision 2 accepted, paused, draining`
 				return fmt.Sprintf("apply: revision %d, %v\n", report.Revision, err)
 			}
 			record := func(op reconciler.Op, nodes ...string) string {
-				recorded, err := s.Record(ctx, reconciler.Request{Op: op, Nodes: plan.Selector{Patterns: nodes}})
+				recorded, err := s.Record(ctx, reconciler.Request{Op: op, Nodes: admit.Selector{Patterns: nodes}})
 				if recorded.Live != test.daemon {
 					t.Errorf("%s has reached a running loop: %t", op, recorded.Live)
 				}

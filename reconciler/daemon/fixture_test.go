@@ -17,7 +17,7 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/reconciler/client"
 	"github.com/reckon/reckon/reconciler/daemon"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // site is a state folder, and a folder of cluster files. Their one host is a port on loopback that hangs up.
@@ -103,12 +103,12 @@ func (s *site) serve(path string) (stop func()) {
 		<-ended
 	}
 	s.Cleanup(stop)
-	s.await("prod", func(report plan.Report) bool { return report.Revision > 0 })
+	s.await("prod", func(report status.Report) bool { return report.Revision > 0 })
 	return stop
 }
 
 // await returns the first report of a running loop that meets the condition.
-func (s *site) await(cluster string, met func(plan.Report) bool) plan.Report {
+func (s *site) await(cluster string, met func(status.Report) bool) status.Report {
 	s.Helper()
 	ctx, cancel := context.WithTimeout(s.Context(), time.Minute)
 	defer cancel()

@@ -17,7 +17,7 @@ import (
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/humanize"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 	"github.com/reckon/reckon/reconciler/web"
 )
 
@@ -66,12 +66,12 @@ func (h httpErrors) Write(line []byte) (int, error) {
 // webSource implements [web.Source].
 type webSource struct{ *Manager }
 
-func (s webSource) Reports() []plan.Report { return s.reports() }
+func (s webSource) Reports() []status.Report { return s.reports() }
 
-func (s webSource) ReportAt(ctx context.Context, cluster string, last events.Sequence) (plan.Report, error) {
+func (s webSource) ReportAt(ctx context.Context, cluster string, last events.Sequence) (status.Report, error) {
 	stored, err := s.store.Log(ctx, cluster)
 	if err != nil {
-		return plan.Report{}, err
+		return status.Report{}, err
 	}
 	return reconciler.Describe(ctx, cluster, logPrefix{stored, last})
 }

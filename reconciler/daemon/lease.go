@@ -14,7 +14,7 @@ import (
 
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/reconciler/internal/control"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 const (
@@ -143,7 +143,7 @@ func (m *Manager) applyRoster(ctx context.Context, lease *store.Lease, roster st
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.lease, m.leaseError = lease, nil
-	maps.DeleteFunc(m.standby, func(name string, _ plan.Report) bool { return !roster.Has(name) })
+	maps.DeleteFunc(m.standby, func(name string, _ status.Report) bool { return !roster.Has(name) })
 	for _, name := range roster.Clusters() {
 		if _, known := m.standby[name]; !known {
 			m.standby[name] = blankReport(name)
@@ -182,7 +182,7 @@ func (m *Manager) pollLeaders() {
 
 // pollLeader keeps the last report, and names no leader in it, if none answers.
 func (m *Manager) pollLeader(leader store.LeaseID, cluster string) (err error) {
-	var fresh plan.Report
+	var fresh status.Report
 	if leader != "" {
 		fresh, err = control.ReportFrom(m.ctx, m.store, leader, cluster)
 	}
@@ -198,7 +198,7 @@ func (m *Manager) pollLeader(leader store.LeaseID, cluster string) (err error) {
 }
 
 // standbyReport returns a loop's report as a process that does not run that loop may show it.
-func standbyReport(report plan.Report, leader string) plan.Report {
+func standbyReport(report status.Report, leader string) status.Report {
 	report.Live, report.Leader = false, leader
 	return report
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/internal/control"
 	"github.com/reckon/reckon/reconciler/internal/statedir"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // Manager runs the loops of one process: for every cluster in the state folder
@@ -48,7 +48,7 @@ type Manager struct {
 	pendingFiles map[string]int
 	// lease and standby are for an outside NATS. The latter has a report of each cluster that another process leads.
 	lease   *store.Lease
-	standby map[string]plan.Report
+	standby map[string]status.Report
 	// leaseError is why NATS last refused the manager, until it leads again.
 	leaseError error
 }
@@ -56,7 +56,7 @@ type Manager struct {
 func newManager(ctx context.Context, settings config.Settings, s *store.Store, logger zerolog.Logger) *Manager {
 	m := &Manager{
 		settings: settings, store: s, logger: logger,
-		runners: map[string]*clusterRunner{}, pendingFiles: map[string]int{}, standby: map[string]plan.Report{},
+		runners: map[string]*clusterRunner{}, pendingFiles: map[string]int{}, standby: map[string]status.Report{},
 	}
 	m.ctx, m.cancel = context.WithCancelCause(ctx)
 	return m
@@ -180,23 +180,23 @@ func (m local) Handle(ctx context.Context, cluster string, request control.Reque
 	return reply, statedir.RecordRequest(m.settings.StateDir, cluster, request.Request, request.FileDigest, reply)
 }
 
-func (m local) Report(_ context.Context, cluster string) (plan.Report, error) {
+func (m local) Report(_ context.Context, cluster string) (status.Report, error) {
 	runner, err := m.runnerFor(cluster, "")
 	if err != nil {
-		return plan.Report{}, err
+		return status.Report{}, err
 	}
 	return runner.report()
 }
 
 // reports describes every cluster, sorted by name. Only those that this process leads are live.
-func (m *Manager) reports() []plan.Report {
+func (m *Manager) reports() []status.Report {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	all := maps.Clone(m.standby)
 	for name, runner := range m.runners {
 		all[name], _ = runner.report() // The report shows the failure too.
 	}
-	var reports []plan.Report
+	var reports []status.Report
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		reports = append(reports, all[name])
 	}

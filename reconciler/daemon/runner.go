@@ -12,6 +12,7 @@ import (
 	"github.com/reckon/reckon/reconciler/internal/control"
 	"github.com/reckon/reckon/reconciler/live"
 	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // retryDelay is the wait after a loop has failed, or NATS has refused a lease.
@@ -167,7 +168,7 @@ func (r *clusterRunner) handle(ctx context.Context, request reconciler.Request) 
 }
 
 // report describes the cluster even if it returns an error.
-func (r *clusterRunner) report() (plan.Report, error) {
+func (r *clusterRunner) report() (status.Report, error) {
 	loop, failure := r.state()
 	report := blankReport(r.cluster)
 	if failure != nil {
@@ -179,8 +180,8 @@ func (r *clusterRunner) report() (plan.Report, error) {
 	return report, failure
 }
 
-func blankReport(cluster string) plan.Report {
-	report := plan.NewReport(fsm.NewState(cluster), plan.Plan{})
+func blankReport(cluster string) status.Report {
+	report := status.New(fsm.NewState(cluster), plan.Plan{})
 	report.Observing = true
 	return report
 }

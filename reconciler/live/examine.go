@@ -12,13 +12,13 @@ import (
 	"github.com/reckon/reckon/drivers/survey"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/admit"
 	"github.com/reckon/reckon/reconciler/render"
 )
 
 // Examination is a close look at a cluster that is to be adopted. It has changed nothing, on the hosts or in the log.
 type Examination struct {
-	plan.Findings
+	admit.Findings
 	world  *World
 	held   *heldKeys
 	visits []reconciler.Visit
@@ -30,7 +30,7 @@ type Examination struct {
 func Examine(ctx context.Context, log Store, settings config.Settings, visits []reconciler.Visit, caKey []byte) *Examination {
 	held := &heldKeys{Store: log, secrets: map[string][]byte{}}
 	e := &Examination{world: New(held, settings), held: held, visits: visits, keys: make([]survey.Keys, len(visits))}
-	e.Log, e.Hosts = visits[0].Claim.Log, make([]plan.Finding, len(visits))
+	e.Log, e.Hosts = visits[0].Claim.Log, make([]admit.Finding, len(visits))
 	mandate := visits[0].Mandate
 	e.observeAll(ctx, e.survey)
 	e.recoverKeys(ctx, job{World: e.world, Order: reconciler.Order{Mandate: mandate}}, caKey)
@@ -85,7 +85,7 @@ func (e *Examination) survey(ctx context.Context, i int) error {
 	link, release := e.world.links.acquire(e.visits[i].Mandate, e.visits[i].Host)
 	defer release()
 	setup, keys, err := survey.Host(ctx, link)
-	e.Hosts[i].Setup, e.keys[i] = plan.Setup(setup), keys
+	e.Hosts[i].Setup, e.keys[i] = admit.Setup(setup), keys
 	return err
 }
 
@@ -104,16 +104,16 @@ func (e *Examination) askAPI(ctx context.Context, visit reconciler.Visit) error 
 	if err != nil {
 		return err
 	}
-	e.Nodes = map[string]plan.ListedNode{}
+	e.Nodes = map[string]admit.ListedNode{}
 	for name, node := range nodes {
-		e.Nodes[name] = plan.ListedNode(node)
+		e.Nodes[name] = admit.ListedNode(node)
 	}
 	return nil
 }
 
 // Snapshot writes one from a member that serves.
 func (e *Examination) Snapshot(ctx context.Context, to io.Writer) error {
-	i := slices.IndexFunc(e.Hosts, func(f plan.Finding) bool {
+	i := slices.IndexFunc(e.Hosts, func(f admit.Finding) bool {
 		return f.Node.Has(config.RoleEtcd) && f.Observation != nil && f.Observation.Answer != nil && f.Observation.Answer.Serving
 	})
 	if i < 0 {

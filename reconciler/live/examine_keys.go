@@ -12,7 +12,7 @@ import (
 	"github.com/reckon/reckon/drivers/pki"
 	"github.com/reckon/reckon/drivers/survey"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/admit"
 )
 
 // heldKeys keeps new keys in memory, in front of a log that may be nil.
@@ -141,7 +141,7 @@ func (e *Examination) recoverKeyring(ctx context.Context, j job) (_ *fsm.Authori
 		}
 	}
 	k := &Keyring{lasting: lastingKeys{first.ServiceAccountKey, first.ServiceAccountPublic, first.Encryption}}
-	encrypts := slices.ContainsFunc(e.Hosts, func(f plan.Finding) bool {
+	encrypts := slices.ContainsFunc(e.Hosts, func(f admit.Finding) bool {
 		return f.Setup.Flags[string(fsm.APIServer)]["encryption-provider-config"] != ""
 	})
 	switch {

@@ -14,7 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 const prometheusDir = "../../deploy/prometheus"
@@ -99,7 +99,7 @@ func dashboardQueries(t *testing.T) []string {
 // labelsByMetric returns all that a collector can export.
 func labelsByMetric() map[string][]string {
 	descriptions := make(chan *prometheus.Desc, 100)
-	collectorOf(plan.Report{}).Describe(descriptions)
+	collectorOf(status.Report{}).Describe(descriptions)
 	close(descriptions)
 	metrics := map[string][]string{}
 	for description := range descriptions {

@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // gauges holds each that [gauge] has described.
@@ -54,7 +54,7 @@ var (
 
 type emit func(desc *prometheus.Desc, value float64, labels ...string)
 
-func collectCluster(emit emit, report plan.Report) {
+func collectCluster(emit emit, report status.Report) {
 	emit(leader, one(report.Live && report.Trouble == ""))
 	// A loop that panics as it reads its log never gets to be live.
 	if report.Trouble != "" || report.Live && report.Phase != fsm.Destroyed {
@@ -77,19 +77,19 @@ func collectCluster(emit emit, report plan.Report) {
 		emit(apiServers, float64(kubernetes.APIServers))
 		emit(dnsReady, one(kubernetes.DNSReady))
 	}
-	for _, member := range current(report.Members, func(m plan.MemberReport) plan.MachineReport { return m.MachineReport }) {
-		collectMachine(emit, memberState, member.MachineReport, "etcd-", report.Etcd.CANotAfter)
+	for _, member := range current(report.Members, func(m status.Member) status.Machine { return m.Machine }) {
+		collectMachine(emit, memberState, member.Machine, "etcd-", report.Etcd.CANotAfter)
 		if member.DBSize > 0 {
 			emit(dbSize, float64(member.DBSize), member.Name)
 			emit(dbInUse, float64(member.DBInUse), member.Name)
 		}
 	}
-	for _, node := range current(report.Nodes, func(n plan.NodeReport) plan.MachineReport { return n.MachineReport }) {
+	for _, node := range current(report.Nodes, func(n status.Node) status.Machine { return n.Machine }) {
 		var caNotAfter time.Time
 		if report.Kubernetes != nil {
 			caNotAfter = report.Kubernetes.CANotAfter
 		}
-		collectMachine(emit, nodeState, node.MachineReport, "kubernetes-", caNotAfter)
+		collectMachine(emit, nodeState, node.Machine, "kubernetes-", caNotAfter)
 	}
 	for _, host := range hosts(report) {
 		emit(reachable, one(host.Reachable), host.Name)
@@ -106,7 +106,7 @@ func collectCluster(emit emit, report plan.Report) {
 	}
 }
 
-func collectBlocks(emit emit, report plan.Report) {
+func collectBlocks(emit emit, report status.Report) {
 	blocks := map[string]float64{}
 	for _, block := range report.Blocked {
 		blocks[block.Reason]++
@@ -116,7 +116,7 @@ func collectBlocks(emit emit, report plan.Report) {
 	}
 }
 
-func collectQuorum(emit emit, report plan.Report) {
+func collectQuorum(emit emit, report status.Report) {
 	emit(hasQuorum, one(report.Etcd.HasQuorum))
 	if len(report.Etcd.External) > 0 {
 		return
@@ -138,7 +138,7 @@ func collectQuorum(emit emit, report plan.Report) {
 	emit(voters, max(0, float64(report.Etcd.Voters)-serving-spared), "down")
 }
 
-func collectUpkeep(emit emit, report plan.Report) {
+func collectUpkeep(emit emit, report status.Report) {
 	if report.RenewBefore.Duration > 0 {
 		emit(renewBefore, report.RenewBefore.Seconds())
 	}
@@ -149,7 +149,7 @@ func collectUpkeep(emit emit, report plan.Report) {
 		emit(quota, float64(report.Etcd.Quota))
 	}
 	for _, addon := range report.Addons {
-		emit(addonReady, one(addon.State == plan.AddonReady), addon.Name)
+		emit(addonReady, one(addon.State == fsm.AddonReady), addon.Name)
 	}
 	backups := report.Backups
 	if backups == nil {
@@ -166,16 +166,16 @@ func collectUpkeep(emit emit, report plan.Report) {
 	emit(backupOpened, one(backups.Opened))
 }
 
-func hosts(report plan.Report) []plan.MachineReport {
+func hosts(report status.Report) []status.Machine {
 	if !report.Live {
 		return nil
 	}
-	return current(report.Machines(), func(m plan.MachineReport) plan.MachineReport { return m })
+	return current(report.Machines(), func(m status.Machine) status.Machine { return m })
 }
 
 // current returns one report for each name that has not left. While a name
 // moves to a new host, its series are those of the new one.
-func current[T any](reports []T, machine func(T) plan.MachineReport) []T {
+func current[T any](reports []T, machine func(T) status.Machine) []T {
 	reports = slices.DeleteFunc(slices.Clone(reports), func(report T) bool { return !machine(report).Wanted && machine(report).State == fsm.Absent })
 	slices.SortStableFunc(reports, func(a, b T) int {
 		return cmp.Or(cmp.Compare(machine(a).Name, machine(b).Name), cmp.Compare(one(machine(b).Wanted), one(machine(a).Wanted)))
@@ -184,7 +184,7 @@ func current[T any](reports []T, machine func(T) plan.MachineReport) []T {
 }
 
 // collectMachine labels each certificate by its file's name, after the prefix.
-func collectMachine(emit emit, states *prometheus.Desc, machine plan.MachineReport, prefix string, caNotAfter time.Time) {
+func collectMachine(emit emit, states *prometheus.Desc, machine status.Machine, prefix string, caNotAfter time.Time) {
 	for _, state := range fsm.MachineStates() {
 		emit(states, one(machine.State == state), machine.Name, string(state))
 	}

@@ -11,12 +11,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/reckon/reckon/events"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // Collector is a [prometheus.Collector] of all of reckon's own metrics.
 type Collector struct {
-	reports func() []plan.Report
+	reports func() []status.Report
 
 	build     prometheus.Gauge
 	events    *prometheus.CounterVec
@@ -32,7 +32,7 @@ type Collector struct {
 type clusterHost struct{ cluster, name string }
 
 // New returns a collector of the clusters that reports describes.
-func New(version string, reports func() []plan.Report) *Collector {
+func New(version string, reports func() []status.Report) *Collector {
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, append([]string{"cluster"}, labels...))
 	}

@@ -10,11 +10,11 @@ import (
 
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
-func collectorOf(report plan.Report) *Collector {
-	return New("test", func() []plan.Report { return []plan.Report{report} })
+func collectorOf(report status.Report) *Collector {
+	return New("test", func() []status.Report { return []status.Report{report} })
 }
 
 func expect(t *testing.T, c *Collector, name, series string) {
@@ -29,11 +29,11 @@ func expect(t *testing.T, c *Collector, name, series string) {
 }
 
 func TestOneNameHasOneSeriesAndADepartedHostNone(t *testing.T) {
-	c := collectorOf(plan.Report{Cluster: "prod", Live: true, Members: []plan.MemberReport{
-		{MachineReport: plan.MachineReport{Name: "a", Address: "192.0.2.1", State: fsm.Degraded}},
-		{MachineReport: plan.MachineReport{Name: "a", Address: "192.0.2.2", State: fsm.Member, Wanted: true, Reachable: true}},
-		{MachineReport: plan.MachineReport{Name: "b", State: fsm.Absent, CleanupOwed: true}},
-		{MachineReport: plan.MachineReport{Name: "c", State: fsm.Leaving}},
+	c := collectorOf(status.Report{Cluster: "prod", Live: true, Members: []status.Member{
+		{Machine: status.Machine{Name: "a", Address: "192.0.2.1", State: fsm.Degraded}},
+		{Machine: status.Machine{Name: "a", Address: "192.0.2.2", State: fsm.Member, Wanted: true, Reachable: true}},
+		{Machine: status.Machine{Name: "b", State: fsm.Absent, CleanupOwed: true}},
+		{Machine: status.Machine{Name: "c", State: fsm.Leaving}},
 	}})
 	expect(t, c, "reckon_host_reachable", `reckon_host_reachable{cluster="prod",node="a"} 1
 reckon_host_reachable{cluster="prod",node="c"} 0
@@ -42,17 +42,17 @@ reckon_host_reachable{cluster="prod",node="c"} 0
 
 func TestBlocksAreCountedByReason(t *testing.T) {
 	unreachable := events.Block{Reason: "Unreachable"}
-	c := collectorOf(plan.Report{Cluster: "prod", Live: true, Blocked: []plan.BlockReport{{Name: "a", Block: unreachable}, {Name: "b", Block: unreachable}}})
+	c := collectorOf(status.Report{Cluster: "prod", Live: true, Blocked: []status.Block{{Name: "a", Block: unreachable}, {Name: "b", Block: unreachable}}})
 	expect(t, c, "reckon_blocked", `reckon_blocked{cluster="prod",reason="Unreachable"} 2`+"\n")
 }
 
 func TestDaemonThatCannotWriteItsLogDoesNotLead(t *testing.T) {
-	c := collectorOf(plan.Report{Cluster: "prod", Live: true, Trouble: "the disk is full"})
+	c := collectorOf(status.Report{Cluster: "prod", Live: true, Trouble: "the disk is full"})
 	expect(t, c, "reckon_leader", `reckon_leader{cluster="prod"} 0`+"\n")
 }
 
 func TestOutcomesAreCountedFromEvents(t *testing.T) {
-	c := collectorOf(plan.Report{Cluster: "prod"})
+	c := collectorOf(status.Report{Cluster: "prod"})
 	for _, kind := range []events.Type{events.ActionStarted, events.ActionFailed, events.ActionFailed, events.HostDrifted} {
 		c.Count(events.Event{Source: events.Source("prod"), Type: kind, Data: []byte(`{"action":"join","seconds":1.5}`)})
 	}
@@ -61,8 +61,8 @@ func TestOutcomesAreCountedFromEvents(t *testing.T) {
 }
 
 func TestHostsDriftGoesWithTheHost(t *testing.T) {
-	report := plan.Report{Cluster: "prod", Live: true, Nodes: []plan.NodeReport{{MachineReport: plan.MachineReport{Name: "a", Wanted: true}}}}
-	c := New("test", func() []plan.Report { return []plan.Report{report} })
+	report := status.Report{Cluster: "prod", Live: true, Nodes: []status.Node{{Machine: status.Machine{Name: "a", Wanted: true}}}}
+	c := New("test", func() []status.Report { return []status.Report{report} })
 	count := func(cluster string, kind events.Type) {
 		c.Count(events.Event{Source: events.Source(cluster), Type: kind, Subject: "a"})
 	}
@@ -77,12 +77,12 @@ func TestHostsDriftGoesWithTheHost(t *testing.T) {
 }
 
 func TestVotersAreCountedByCondition(t *testing.T) {
-	drained := plan.MachineReport{Maintenance: fsm.Drained}
-	c := collectorOf(plan.Report{Cluster: "prod", Live: true, Etcd: plan.EtcdReport{Voters: 5}, Members: []plan.MemberReport{
+	drained := status.Machine{Maintenance: fsm.Drained}
+	c := collectorOf(status.Report{Cluster: "prod", Live: true, Etcd: status.Etcd{Voters: 5}, Members: []status.Member{
 		{Voter: true, Serving: true},
-		{Voter: true, Serving: true, MachineReport: drained},
-		{Voter: true, MachineReport: plan.MachineReport{Rebooting: true, Away: true}},
-		{Voter: true, MachineReport: plan.MachineReport{Rebooting: true}},
+		{Voter: true, Serving: true, Machine: drained},
+		{Voter: true, Machine: status.Machine{Rebooting: true, Away: true}},
+		{Voter: true, Machine: status.Machine{Rebooting: true}},
 		{Voter: false},
 	}})
 	expect(t, c, "reckon_etcd_voters", `reckon_etcd_voters{cluster="prod",condition="down"} 2
@@ -92,8 +92,8 @@ reckon_etcd_voters{cluster="prod",condition="serving"} 1
 }
 
 func TestOnlyAKeptClusterCanLackAQuorum(t *testing.T) {
-	c := New("test", func() []plan.Report {
-		return []plan.Report{
+	c := New("test", func() []status.Report {
+		return []status.Report{
 			{Cluster: "kept", Live: true, Phase: fsm.Kept},
 			{Cluster: "destroying", Live: true, Phase: fsm.Destroying},
 			{Cluster: "destroyed", Live: true, Phase: fsm.Destroyed},

@@ -13,44 +13,9 @@ import (
 	"github.com/reckon/reckon/reconciler/render"
 )
 
-// AddonState is how far an addon has come.
-type AddonState string
-
-// The states.
-const (
-	AddonPending AddonState = "pending"
-	AddonApplied AddonState = "applied"
-	AddonReady   AddonState = "ready"
-)
-
-// stateOf also says what an addon lacks that is not ready.
-func stateOf(s *fsm.State, addon config.Addon) (state AddonState, content fsm.Digest, lack string) {
-	content = render.AddonContent(s.Spec(), addon)
-	if s.Kubernetes.System == nil {
-		return AddonPending, content, "there is no API yet"
-	}
-	switch seen := s.Kubernetes.System.Addons[addon.Name]; {
-	case content != "" && seen.Foreign != "":
-		return AddonPending, content, "someone else has installed its " + seen.Foreign
-	case content != "" && !seen.Recorded:
-		return AddonPending, content, "it is not installed"
-	case content != "" && seen.Content != content:
-		return AddonPending, content, "it differs from the file's"
-	case content != "" && seen.Missing != "":
-		return AddonPending, content, seen.Missing + " is gone"
-	case content != "" && seen.Outdated != "" && s.Defaults[fsm.DefaultAddonFields]:
-		return AddonPending, content, seen.Outdated
-	case seen.Shut != 0 && len(addon.Ready) > 0:
-		return AddonApplied, content, seen.Trouble
-	case content != "" && seen.Rolling != "":
-		return AddonApplied, content, seen.Rolling
-	}
-	return AddonReady, content, ""
-}
-
 // addonStatus is what the rules for addons know of one that the file names.
 type addonStatus struct {
-	state AddonState
+	state fsm.AddonState
 	// content is empty for one that installs nothing.
 	content fsm.Digest
 	// lack says why it is not ready.
@@ -74,7 +39,8 @@ func applyAddons(v *view, d *decision) {
 	addons := map[string]addonStatus{}
 	for _, addon := range v.spec.Addons {
 		var status addonStatus
-		status.state, status.content, status.lack = stateOf(v.State, addon)
+		status.content = render.AddonContent(v.spec, addon)
+		status.state, status.lack = v.AddonState(addon, status.content)
 		addons[addon.Name] = status
 	}
 	d.wakeAt(v.networkDeadline())
@@ -85,12 +51,12 @@ func applyAddons(v *view, d *decision) {
 		switch need := slices.IndexFunc(addon.Needs, func(name string) bool { return v.holdsUpDependents(name, addons[name].state) }); {
 		case v.AddonIsOpen(addon.Name):
 		case d.stoppedBy(v.checkNotContested(addon.Name)):
-		case status.state != AddonPending && putBackEdits(v, d, order, through):
-		case status.state == AddonReady:
+		case status.state != fsm.AddonPending && putBackEdits(v, d, order, through):
+		case status.state == fsm.AddonReady:
 		case d.stoppedBy(v.checkMayTakeOver(seen.Foreign)):
 		case need >= 0:
 			d.waitBehind(cluster, "the addon "+addon.Needs[need]+", which "+addon.Name+" needs")
-		case status.state == AddonApplied:
+		case status.state == fsm.AddonApplied:
 			if wait, failure := v.awaitAddon(addon, through[0]); !d.stoppedBy(wait) {
 				late = append(late, failure)
 			}
@@ -106,7 +72,7 @@ func applyAddons(v *view, d *decision) {
 		d.block(cluster, reasonAddonNotReady, strings.Join(late, "\n"), "kubectl describe says more; correct the addon in the file, or if it only needs longer, raise its timeout")
 	}
 	// An object may be on its way from one addon to another.
-	pending := slices.ContainsFunc(v.spec.Addons, func(addon config.Addon) bool { return addons[addon.Name].state == AddonPending })
+	pending := slices.ContainsFunc(v.spec.Addons, func(addon config.Addon) bool { return addons[addon.Name].state == fsm.AddonPending })
 	if !pending && !v.isUnderWay(fsm.ApplyAddon) {
 		pruneAddons(v, d, addons, through)
 	}
@@ -114,9 +80,9 @@ func applyAddons(v *view, d *decision) {
 
 // holdsUpDependents reports whether an addon keeps those that need it waiting. Once it has been seen rolled out, only its gates do:
 // its pods may since have failed for the very want of one that needs it, such as the pod network.
-func (v *view) holdsUpDependents(name string, state AddonState) bool {
-	if state != AddonApplied {
-		return state == AddonPending || v.AddonIsOpen(name)
+func (v *view) holdsUpDependents(name string, state fsm.AddonState) bool {
+	if state != fsm.AddonApplied {
+		return state == fsm.AddonPending || v.AddonIsOpen(name)
 	}
 	return v.AddonIsOpen(name) || v.Kubernetes.System.Addons[name].Shut != 0 || slices.Contains(v.Kubernetes.Addons.Unproven, name) && !v.networkIsHeldUp()
 }
@@ -140,13 +106,9 @@ func (v *view) checkMayTakeOver(foreign string) *obstacle {
 		return nil
 	}
 	return blocked(cluster, reasonForeignRelease,
-		"someone else has installed these with helm, and an addon of the same name would replace their chart and all their values: "+strings.Join(foreignReleases(v.State), ", "),
+		"someone else has installed these with helm, and an addon of the same name would replace their chart and all their values: "+strings.Join(v.ForeignReleases(), ", "),
 		fmt.Sprintf("copy what helm get values NAME -n NAMESPACE shows into the addon; then, to take them over: reckon approve %d; or give the addon another name", v.Revision.Number))
 
-}
-
-func foreignReleases(s *fsm.State) []string {
-	return unapprovedOf(s, func(seen fsm.AddonObservation) []string { return []string{seen.Foreign} })
 }
 
 // failedHooks returns the addons that a hook holds up, and that have not been edited since.

@@ -48,30 +48,8 @@ func pruneAddons(v *view, d *decision, wanted map[string]addonStatus, through []
 			d.start(fsm.Action{Verb: fsm.PruneAddon, Addon: order, Through: through, Why: name + ": " + why})
 		}
 	}
-	if held := heldFromPruning(v.State); len(held) > 0 {
+	if held := v.HeldFromPruning(); len(held) > 0 {
 		d.block(cluster, reasonPruneHeld, "no addon has these any more, and data or volumes may go with them: "+strings.Join(held, ", "),
 			fmt.Sprintf("to delete them: reckon approve %d; to keep one, put it back in the file, or: kubectl label KIND NAME reckon/addon-", v.Revision.Number))
 	}
-}
-
-// unapproved returns what an approval of addons is for. While a release waits for one, nothing is pruned, so no block names that.
-func unapproved(s *fsm.State) []string {
-	if releases := foreignReleases(s); len(releases) > 0 {
-		return releases
-	}
-	return heldFromPruning(s)
-}
-
-func heldFromPruning(s *fsm.State) []string {
-	return unapprovedOf(s, func(seen fsm.AddonObservation) []string { return append([]string{seen.Hooks}, seen.Precious...) })
-}
-
-func unapprovedOf(s *fsm.State, held func(fsm.AddonObservation) []string) (objects []string) {
-	if system := s.Kubernetes.System; system != nil {
-		for _, seen := range system.Addons {
-			objects = append(objects, held(seen)...)
-		}
-	}
-	slices.Sort(objects)
-	return slices.DeleteFunc(objects, func(object string) bool { return object == "" || slices.Contains(s.Kubernetes.Addons.Approved, object) })
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"errors"
 	"slices"
 	"time"
 
@@ -56,7 +55,7 @@ func takeBackup(v *view, d *decision) {
 	sources := v.membersWhere(func(h *fsm.Host) bool {
 		// In a pause nothing is delivered, and the program that an earlier release has left will do.
 		equipped := func() bool { return v.hasBackupTimer(h) || v.Paused && h.Observation.Files[fsm.FileBackupTimer] != "" }
-		return v.passedMemberPreflight(h) && h.Known() && v.Live(h) && !h.Member.Disrupted && !h.AwaitsBoot() && v.mustKeepRunning(h) && equipped() && !hasAlarm(h, fsm.Corrupt)
+		return v.passedMemberPreflight(h) && h.Known() && v.Live(h) && !h.Member.Disrupted && !h.AwaitsBoot() && v.mustKeepRunning(h) && equipped() && !h.HasAlarm(fsm.Corrupt)
 	})
 	slices.SortStableFunc(sources, leaderLast)
 	switch {
@@ -65,7 +64,7 @@ func takeBackup(v *view, d *decision) {
 	case len(sources) > 0:
 		source := sources[v.Attempt(cluster, fsm.Backup).Failures%len(sources)]
 		// It is taken unless a voter contradicts the log. Older ones are pruned only if a majority confirms it.
-		action := fsm.Action{Verb: fsm.Backup, Through: []fsm.HostID{source.ID}, Logins: ids(v.BackupLogins()), Gate: v.majorityGate(), Why: why}
+		action := fsm.Action{Verb: fsm.Backup, Through: []fsm.HostID{source.ID}, Logins: fsm.IDs(v.BackupLogins()), Gate: v.majorityGate(), Why: why}
 		if d.upkeep.upgradeWaits {
 			action.BeforeUpgrade = v.Revision.Number
 		}
@@ -118,21 +117,4 @@ func waitForBackup(v *view, d *decision, h *fsm.Host) bool {
 	d.upkeep.upgradeWaits = true
 	d.waitBehind(h.ID, "a backup, before Kubernetes moves to "+version.String())
 	return true
-}
-
-// CheckBackup says why an operator cannot have a backup now, if they cannot.
-func CheckBackup(s *fsm.State) error {
-	switch spec := s.Spec(); {
-	case spec != nil && spec.Etcd.External != nil:
-		return errors.New("reckon only watches an external etcd, and does not back it up; reckon log export saves the keys and the log")
-	case s.Restore != nil:
-		return errors.New("the cluster is being restored; a backup follows by itself")
-	case s.Disputed():
-		return errors.New("etcd's data is in dispute, and a backup of it would pass for the latest; reckon status shows the sides, and reckon resolve keeps one")
-	case !s.Etcd.Formed():
-		return errors.New("there is no etcd to back up yet; apply the cluster's file first")
-	case spec.Etcd.Backup == nil:
-		return errors.New("backups are turned off; remove that from etcd.backup, and apply the file")
-	}
-	return nil
 }

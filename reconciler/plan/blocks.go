@@ -5,6 +5,7 @@ import (
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/render"
 )
 
 // Raises reports whether a block of the plan is new, or has changed. Of two actions that fail on one host, the
@@ -32,26 +33,26 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		// The work that it holds up may come and go.
 		return false
 	case why == reasonPruneHeld:
-		return len(heldFromPruning(s)) == 0
+		return len(s.HeldFromPruning()) == 0
 	case why == reasonForeignRelease:
-		return len(foreignReleases(s)) == 0
+		return len(s.ForeignReleases()) == 0
 	case why == reasonAddonHookFailed:
 		return len(failedHooks(s)) == 0
 	case why == reasonAddonContested:
 		return !slices.ContainsFunc(s.Spec().Addons, func(addon config.Addon) bool { return len(contestedEdits(s, addon.Name)) > 0 })
 	case why == reasonProxyNotReady && isRolling(s, fsm.FileKubeProxy), why == reasonDNSNotReady && isRolling(s, fsm.FileCoreDNS):
 		return false
-	case why == reasonAddonNotReady && (s.Kubernetes.Stale || p.passing() && hasUnreadyAddon(s)):
+	case why == reasonAddonNotReady && (s.Kubernetes.Stale || p.HasBoundedWait() && hasUnreadyAddon(s)):
 		return false
-	case (why == reasonActionFailing || why == reasonTaskFailed) && p.passing() && s.Failing(block.Host):
+	case (why == reasonActionFailing || why == reasonTaskFailed) && p.HasBoundedWait() && s.Failing(block.Host):
 		// The next try waits for something else.
 		return false
-	case why == reasonDrainTimedOut && h != nil && h.Node.Eviction != nil && h.Node.Eviction.Holding != "" && p.passing():
+	case why == reasonDrainTimedOut && h != nil && h.Node.Eviction != nil && h.Node.Eviction.Holding != "" && p.HasBoundedWait():
 		// Its next try waits for another host.
 		return false
 	case why == reasonTaskFailed && h != nil && h.GaveUpRepairs() && !h.Departing() && h.Maintenance == fsm.InService && !p.Converged(s):
 		return false
-	case why == reasonQuorumAtRisk && waits && p.passing():
+	case why == reasonQuorumAtRisk && waits && p.HasBoundedWait():
 		// The voters that are down are being given time again.
 		return false
 	case s.Settled() && len(p.Actions) == 0:
@@ -97,11 +98,16 @@ func busyBesideMember(s *fsm.State, h *fsm.Host) bool {
 // hasUnreadyAddon reports whether some addon is applied, and not ready.
 func hasUnreadyAddon(s *fsm.State) bool {
 	return slices.ContainsFunc(s.Spec().Addons, func(addon config.Addon) bool {
-		state, _, _ := stateOf(s, addon)
-		return state == AddonApplied
+		state, _ := s.AddonState(addon, render.AddonContent(s.Spec(), addon))
+		return state == fsm.AddonApplied
 	})
 }
 
 func hasDisruptedHost(s *fsm.State) bool {
 	return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.Member.Disrupted || h.Node.Disrupted || h.Node.Trial != nil })
+}
+
+// isBlockedFor reports whether the log holds such a block, so that an operator may have read it.
+func isBlockedFor(s *fsm.State, why reason) bool {
+	return slices.ContainsFunc(s.Blocks, func(block fsm.Block) bool { return reason(block.Reason) == why })
 }

@@ -1,12 +1,9 @@
 package plan
 
 import (
-	"errors"
 	"fmt"
 	"slices"
-	"time"
 
-	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 )
 
@@ -48,27 +45,8 @@ func rotateAuthorities(v *view, d *decision) {
 		}
 		action := fsm.Action{Verb: rotation.Next, CA: ca, Why: fmt.Sprintf(rotationSteps[rotation.Next], ca)}
 		if action.Verb == fsm.ConfirmCA {
-			action.Through = ids(servers)
+			action.Through = fsm.IDs(servers)
 		}
 		d.start(action)
 	}
-}
-
-// AdmitRotation returns the fact that a request to replace a CA comes to, or nil if that has been asked for already.
-func AdmitRotation(s *fsm.State, ca fsm.CA, keepOld bool, by string, now time.Time) (fsm.Fact, error) {
-	switch authority, rotation := s.AuthorityOf(ca); {
-	case ca != fsm.EtcdCA && ca != fsm.KubernetesCA:
-		return nil, fmt.Errorf("there is no CA %q; the CAs are etcd and kubernetes", ca)
-	case ca == fsm.EtcdCA && s.Spec() != nil && s.Spec().Etcd.External != nil:
-		return nil, errors.New("the CA of an external etcd is its owner's; put new certificates in the files that etcd.external names")
-	case authority == nil || s.Phase != fsm.Kept:
-		return nil, fmt.Errorf("cluster %s has no CA for %s; one is made when the file that needs it is applied", s.Cluster, ca)
-	case keepOld && authority.Expired(now):
-		return nil, errors.New("the old CA has expired, so nothing can go on trusting it; run the command without --keep-old")
-	case keepOld && rotation != nil && rotation.Next == fsm.ConfirmCA:
-		return nil, errors.New("the old CA has been retired already; run the command without --keep-old to follow that to its end")
-	case rotation != nil && rotation.KeepOld == keepOld:
-		return nil, nil
-	}
-	return &fsm.RotationRequested{Rotation: events.Rotation{CA: string(ca), By: by}, KeepOld: keepOld}, nil
 }

@@ -57,8 +57,8 @@ func takeUpDefaults(v *view, d *decision) {
 	}
 }
 
-// heldDefaults returns those that the block DefaultHeld is about. One whose effect is not known yet is not among them.
-func heldDefaults(s *fsm.State) (held []fsm.Default) {
+// HeldDefaults returns those that the block DefaultHeld is about. One whose effect is not known yet is not among them.
+func HeldDefaults(s *fsm.State) (held []fsm.Default) {
 	if !isBlockedFor(s, reasonDefaultHeld) {
 		return nil
 	}

@@ -19,7 +19,7 @@ func foundCluster(v *view, d *decision) {
 			}
 			return
 		}
-		founding = &fsm.Founding{Token: fmt.Sprintf("%s-%d", v.LogID, v.Sequence), Founders: ids(founders)}
+		founding = &fsm.Founding{Token: fmt.Sprintf("%s-%d", v.LogID, v.Sequence), Founders: fsm.IDs(founders)}
 	}
 	for _, id := range founding.Founders {
 		h := v.Host(id)

@@ -26,17 +26,17 @@ func (v *view) checkQuorumTurn(h *fsm.Host) *obstacle {
 func (v *view) voterGate(h *fsm.Host, need int, purpose string) (*fsm.Gate, *obstacle) {
 	up := v.membersWhere(func(other *fsm.Host) bool { return other != h && v.isUpWithout(other, h) })
 	if len(up) >= need {
-		return &fsm.Gate{OtherVoters: ids(up), Need: need}, nil
+		return &fsm.Gate{OtherVoters: fsm.IDs(up), Need: need}, nil
 	}
 	down := v.membersWhere(func(other *fsm.Host) bool { return other != h && v.HasVote(other) && !v.isUpWithout(other, h) })
 	if slices.ContainsFunc(down, v.memberMayRecover) {
-		return nil, waiting(h.ID, names(down)+" to serve")
+		return nil, waiting(h.ID, fsm.Names(down)+" to serve")
 	}
 	message := fmt.Sprintf("too few voters are up to %s: that takes %d, not %d", purpose, need, len(up))
 	if len(down) == 0 {
 		return nil, blocked(h.ID, reasonQuorumAtRisk, message, fixOtherBlocks)
 	}
-	return nil, blocked(h.ID, reasonQuorumAtRisk, message+" (down or in maintenance: "+names(down)+")",
+	return nil, blocked(h.ID, reasonQuorumAtRisk, message+" (down or in maintenance: "+fsm.Names(down)+")",
 		fixDownHosts)
 }
 
@@ -118,12 +118,12 @@ func (v *view) takeDownGate(h *fsm.Host, purpose string) (*fsm.Gate, *obstacle) 
 // noQuorumGate is for a cluster that serves no one, where there is nothing to lose unless it has come back.
 func (v *view) noQuorumGate(h *fsm.Host) *fsm.Gate {
 	others := v.membersWhere(func(other *fsm.Host) bool { return other != h && v.HasVote(other) && other.Identified() })
-	return &fsm.Gate{OtherVoters: ids(others), Need: fsm.Quorum(v.Voters()), Cold: true, Transferee: v.transferee(ids(others))}
+	return &fsm.Gate{OtherVoters: fsm.IDs(others), Need: fsm.Quorum(v.Voters()), Cold: true, Transferee: v.transferee(fsm.IDs(others))}
 }
 
 // majorityGate is for what takes no voter down, and needs a majority to confirm the data.
 func (v *view) majorityGate() *fsm.Gate {
-	return &fsm.Gate{OtherVoters: ids(v.membersWhere(v.Serving)), Need: fsm.Quorum(v.Voters())}
+	return &fsm.Gate{OtherVoters: fsm.IDs(v.membersWhere(v.Serving)), Need: fsm.Quorum(v.Voters())}
 }
 
 // drainGate takes no voter to be down. One that cannot be reached may well be

@@ -65,13 +65,8 @@ func compact(v *view, d *decision, on []*fsm.Host, keepRecent bool, why string) 
 	}
 }
 
-// hasAlarm reports whether the host's member last knew of the alarm.
-func hasAlarm(h *fsm.Host, alarm fsm.Alarm) bool {
-	return h.Identified() && h.Observation.Answer != nil && slices.Contains(h.Observation.Answer.Alarms, alarm)
-}
-
 func (v *view) membersWithAlarm(alarm fsm.Alarm) []*fsm.Host {
-	return v.membersWhere(func(h *fsm.Host) bool { return v.Serving(h) && hasAlarm(h, alarm) })
+	return v.membersWhere(func(h *fsm.Host) bool { return v.Serving(h) && h.HasAlarm(alarm) })
 }
 
 // recoverSpace compacts, defragments and disarms. The recent history goes only if that has made no room. If there is still none, it says so and stops.
@@ -117,12 +112,12 @@ func recoverSpace(v *view, d *decision) {
 		d.block(cluster, reasonEtcdAlarm, "etcd refuses writes, having raised NOSPACE, and live data still fills the quota",
 			"raise quota-backend-bytes in etcd.args; or delete keys, then: reckon retry")
 	case len(restarting) > 0:
-		d.waitBehind(cluster, names(restarting)+" to restart, before NOSPACE is cleared")
+		d.waitBehind(cluster, fsm.Names(restarting)+" to restart, before NOSPACE is cleared")
 	case disarmed && len(outdated) > 0:
-		d.block(cluster, reasonEtcdAlarm, "etcd refuses writes, and raises NOSPACE again for the old quota of "+names(outdated)+", which is leaving and is not restarted",
+		d.block(cluster, reasonEtcdAlarm, "etcd refuses writes, and raises NOSPACE again for the old quota of "+fsm.Names(outdated)+", which is leaving and is not restarted",
 			"fix what reckon status shows that it waits for, or put it back in the file")
 	case disarmed && len(skipped) > 0:
-		d.block(cluster, reasonEtcdAlarm, "etcd refuses writes, and raises NOSPACE again while "+names(skipped)+" cannot be defragmented", fixDownHosts)
+		d.block(cluster, reasonEtcdAlarm, "etcd refuses writes, and raises NOSPACE again while "+fsm.Names(skipped)+" cannot be defragmented", fixDownHosts)
 	default:
 		d.start(fsm.Action{Verb: fsm.Disarm, Host: able[0].ID, Why: "every member has room again"})
 	}

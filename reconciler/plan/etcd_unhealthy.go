@@ -36,14 +36,14 @@ func reportUnhealthyMembers(v *view, d *decision) {
 func reportLostQuorum(v *view, d *decision) {
 	voters := v.Voters()
 	if flapping := v.membersWhere(func(h *fsm.Host) bool { return v.HasVote(h) && h.Identified() && h.Observation.Contact == fsm.Unstable }); len(flapping) >= fsm.Quorum(voters) {
-		d.block(cluster, reasonQuorumLost, "etcd loses its quorum again and again: "+names(flapping)+" have been without a leader three times in 10 minutes",
+		d.block(cluster, reasonQuorumLost, "etcd loses its quorum again and again: "+fsm.Names(flapping)+" have been without a leader three times in 10 minutes",
 			"on those hosts, journalctl -u etcd -g 'lost leader|slow fdatasync' says when, and whether the disks are the cause; the block ends once the quorum has held")
 		return
 	}
 	gone := v.membersWhere(func(h *fsm.Host) bool { return h.Member.Voter && !h.Running() && v.lackedData(h) })
 	if voters-len(gone) < fsm.Quorum(voters) {
 		d.block(cluster, reasonQuorumLost,
-			fmt.Sprintf("etcd has lost its quorum for good: of %d voters, these have lost their data: %s", voters, names(gone)),
+			fmt.Sprintf("etcd has lost its quorum for good: of %d voters, these have lost their data: %s", voters, fsm.Names(gone)),
 			"put their data back; or "+v.restoreAdvice())
 		return
 	}

@@ -1,14 +1,6 @@
 package plan
 
-import (
-	"fmt"
-	"strings"
-
-	"github.com/reckon/reckon/fsm"
-)
-
-// A message names at most so many hosts.
-const maxNames = 12
+import "strings"
 
 func filter[T any](among []T, condition func(T) bool) []T {
 	var chosen []T
@@ -18,25 +10,6 @@ func filter[T any](among []T, condition func(T) bool) []T {
 		}
 	}
 	return chosen
-}
-
-func names(hosts []*fsm.Host) string {
-	var list []string
-	for _, h := range hosts[:min(len(hosts), maxNames)] {
-		list = append(list, h.ID.Name)
-	}
-	if len(hosts) > maxNames {
-		list = append(list, fmt.Sprintf("and %d more", len(hosts)-maxNames))
-	}
-	return strings.Join(list, ", ")
-}
-
-func ids(hosts []*fsm.Host) []fsm.HostID {
-	var list []fsm.HostID
-	for _, h := range hosts {
-		list = append(list, h.ID)
-	}
-	return list
 }
 
 func join[T ~string](words []T) string {

@@ -3,7 +3,6 @@ package plan
 import (
 	"slices"
 
-	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 )
 
@@ -58,16 +57,6 @@ func (v *view) nameIsTaken(h *fsm.Host) bool {
 // controlPlaneServes reports whether all three pods of a control plane were last seen ready, and staying up.
 func controlPlaneServes(h *fsm.Host) bool {
 	return h.ServesAPI() && !slices.ContainsFunc(fsm.ControlPlane, func(service fsm.Service) bool { return !h.NodeSeen().Settled(service) })
-}
-
-// isWorker reports whether the node runs ordinary pods, or is to.
-func isWorker(h *fsm.Host) bool {
-	object := h.NodeSeen().Object
-	if object == nil && h.Node.Listed && !h.WantsControlPlane() && !h.HasControlPlane() {
-		// The file no longer says what it was, and the API cannot be asked.
-		return true
-	}
-	return h.Config.Has(config.RoleWorker) || object != nil && object.Worker
 }
 
 // canRunPods reports whether the node was last seen able to run pods, a pod network aside.
@@ -134,7 +123,7 @@ func (v *view) apiServers(h *fsm.Host) []fsm.HostID {
 	serving := filter(v.controlPlanes, func(other *fsm.Host) bool { return other.ServesAPI() && !v.ClaimedByOther(other) })
 	settled := func(other *fsm.Host) bool { return other.WantsControlPlane() && !v.isDisrupting(other) && other != h }
 	slices.SortStableFunc(serving, func(a, b *fsm.Host) int { return firstIf(settled(a), settled(b)) })
-	return ids(serving[:min(len(serving), 3)])
+	return fsm.IDs(serving[:min(len(serving), 3)])
 }
 
 // startThrough plans an action that needs the API.

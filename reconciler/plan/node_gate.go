@@ -38,24 +38,24 @@ func (v *view) controlPlaneGate(h *fsm.Host, purpose string) (standbys []fsm.Hos
 	}
 	switch {
 	case len(down) == 0:
-		return ids(up), nil
+		return fsm.IDs(up), nil
 	case slices.ContainsFunc(down, v.nodeMayRecover):
-		return nil, waitingBehind(h.ID, "its turn, after "+names(down))
+		return nil, waitingBehind(h.ID, "its turn, after "+fsm.Names(down))
 	}
-	return nil, blocked(h.ID, reasonControlPlaneAtRisk, fmt.Sprintf("too few control planes are up to %s (down or in maintenance: %s)", purpose, names(down)),
+	return nil, blocked(h.ID, reasonControlPlaneAtRisk, fmt.Sprintf("too few control planes are up to %s (down or in maintenance: %s)", purpose, fsm.Names(down)),
 		fixDownHosts)
 }
 
 // workerGate keeps the workers that are down within policy.maxUnavailable.
 func (v *view) workerGate(h *fsm.Host, purpose string) *obstacle {
 	again := v.bypassedWorkerGate(h)
-	if !isWorker(h) || !canRunPods(h) && !isCutOffFromAPI(h) && !lacksNodeObject(h) || v.outOfService(h) && !again {
+	if !h.IsWorker() || !canRunPods(h) && !isCutOffFromAPI(h) && !lacksNodeObject(h) || v.outOfService(h) && !again {
 		// It is no loss, or has been counted.
 		return nil
 	}
 	workers := v.workers()
 	limit := v.spec.Policy.MaxUnavailable.Of(workers.all)
-	down := slices.Concat(workers.down, filter(v.disruptedNodes(), func(other *fsm.Host) bool { return isWorker(other) && !slices.Contains(workers.down, other) }))
+	down := slices.Concat(workers.down, filter(v.disruptedNodes(), func(other *fsm.Host) bool { return other.IsWorker() && !slices.Contains(workers.down, other) }))
 	down = slices.DeleteFunc(down, func(other *fsm.Host) bool {
 		// Those that are to try again do so in order, and so do not all wait for each other.
 		return other == h || again && !other.NeedsObservation() && v.bypassedWorkerGate(other) && other.ID.Compare(h.ID) > 0
@@ -66,7 +66,7 @@ func (v *view) workerGate(h *fsm.Host, purpose string) *obstacle {
 	case slices.ContainsFunc(down, v.nodeMayRecover):
 		return waitingBehind(h.ID, "fewer workers to be out of service")
 	}
-	return blocked(h.ID, reasonTooManyUnavailable, fmt.Sprintf("too few workers are up to %s: policy.maxUnavailable lets %d be down (down or in maintenance: %s)", purpose, limit, names(down)),
+	return blocked(h.ID, reasonTooManyUnavailable, fmt.Sprintf("too few workers are up to %s: policy.maxUnavailable lets %d be down (down or in maintenance: %s)", purpose, limit, fsm.Names(down)),
 		fixDownHosts+"; or raise policy.maxUnavailable")
 }
 
@@ -97,7 +97,7 @@ func (v *view) workers() *workerCount {
 	}
 	count := new(workerCount)
 	for _, h := range v.nodes {
-		if !isWorker(h) || !h.Node.Listed {
+		if !h.IsWorker() || !h.Node.Listed {
 			continue
 		}
 		count.all++

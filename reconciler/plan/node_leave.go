@@ -34,7 +34,7 @@ func removeNodes(v *view, d *decision) {
 // checkReplacementsJoined lets new workers join first, so that the pods have somewhere to go.
 func (v *view) checkReplacementsJoined(h *fsm.Host) *obstacle {
 	i := slices.IndexFunc(v.nodes, func(other *fsm.Host) bool {
-		joining := !other.NodeDeparting() && isWorker(other) && other.Node.State != fsm.Degraded && !canRunPods(other)
+		joining := !other.NodeDeparting() && other.IsWorker() && other.Node.State != fsm.Degraded && !canRunPods(other)
 		if older := v.olderAPIServer(other); joining && older != nil && older.NodeDeparting() && !other.Node.Started {
 			// Its kubelet cannot start before that API server has left.
 			return false
@@ -42,7 +42,7 @@ func (v *view) checkReplacementsJoined(h *fsm.Host) *obstacle {
 		return joining && !v.isBlocked(other.ID) && other.ID.Name != h.ID.Name && !v.waitsForHostToLeave(other) &&
 			(!other.Node.Started || v.before(v.nodeDeadline(other)))
 	})
-	if i >= 0 && isWorker(h) {
+	if i >= 0 && h.IsWorker() {
 		return waitingBehind(h.ID, v.nodes[i].ID.Name+" to join")
 	}
 	return nil

@@ -31,7 +31,7 @@ func (p *preflight) checkNode(h *fsm.Host) {
 	case h.Node.Touched:
 	case found.Kubernetes != "":
 		p.block(h.ID, reasonForeignKubernetes, "it is, or was, a node of another Kubernetes cluster: it has "+found.Kubernetes,
-			"reckon touches only what it made: run kubeadm reset on it and remove its kubelet, or use another host"+adoptionHint(!hasNodes(p.State)))
+			"reckon touches only what it made: run kubeadm reset on it and remove its kubelet, or use another host"+adoptionHint(!p.HasNodes()))
 	case found.Runtime != "":
 		p.block(h.ID, reasonForeignRuntime, "it already has a container runtime, "+found.Runtime+", whose settings reckon would have to overrule",
 			"remove that runtime's package, or use another host; settings in /etc/containerd/conf.d stay in effect")

@@ -11,7 +11,7 @@ import (
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/admit"
 	"github.com/reckon/reckon/reconciler/render"
 )
 
@@ -55,7 +55,7 @@ func (s *scenario) runOwnSteps(command string, args []string) {
 	case "write":
 		s.files[args[0]] = rest
 	case "run":
-		s.request(plan.AdmitRun(s.State, plan.Selector{Patterns: args}, plan.Tags{}, false, "someone"))
+		s.request(admit.Run(s.State, admit.Selector{Patterns: args}, admit.Tags{}, false, "someone"))
 	case "see-rollout":
 		system := *s.Kubernetes.System
 		if system.Rollouts = nil; len(args) > 0 {
@@ -64,7 +64,7 @@ func (s *scenario) runOwnSteps(command string, args []string) {
 		}
 		s.ObserveSystem(s.Hosts[0], s.Sequence, system)
 	case "cancel-run":
-		s.accept(plan.AdmitCancelRun(s.State, "someone"))
+		s.accept(admit.CancelRun(s.State, "someone"))
 	case "see-addon":
 		s.seeAddon(args[0], args[1:])
 	default:

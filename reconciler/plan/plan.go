@@ -1,7 +1,6 @@
 // Package plan decides. [Next] is a pure function of state and time: it
 // returns the actions that may start now and, for all else, a reason to wait
-// or a block that names its fix. [Admit] judges a new revision, [Forecast]
-// runs the planner forward, and [NewReport] describes the result to people.
+// or a block that names its fix.
 //
 // The package does no I/O and reads no clock.
 package plan
@@ -53,6 +52,9 @@ func (m *Memory) Fleet() *render.Fleet {
 	return m.fleet.Fleet
 }
 
+// Wants returns what the last decision has rendered for that fleet. It must not be used beside [Memory.Next].
+func (m *Memory) Wants() *render.Wants { return m.fleet }
+
 func (m *Memory) recall(s *fsm.State) *render.Wants {
 	m.fleet = m.fleet.Renew(render.NewFleet(s))
 	return m.fleet
@@ -78,9 +80,10 @@ func (p Plan) Converged(s *fsm.State) bool {
 
 // Stuck reports whether only blocks remain, and what waits for them.
 func (p Plan) Stuck(s *fsm.State) bool {
-	return len(p.Blocks) > 0 && len(s.Open)+len(p.Actions) == 0 && !p.passing()
+	return len(p.Blocks) > 0 && len(s.Open)+len(p.Actions) == 0 && !p.HasBoundedWait()
 }
 
-func (p Plan) passing() bool {
+// HasBoundedWait reports whether some wait ends in bounded time, if only by turning into a block.
+func (p Plan) HasBoundedWait() bool {
 	return slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.passing })
 }

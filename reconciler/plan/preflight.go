@@ -218,3 +218,12 @@ func (p *preflight) blockOnAddress(h *fsm.Host) {
 	p.block(h.ID, reasonAddressMissing, "it does not have, or cannot resolve, the address "+h.ID.Address,
 		"set the node's internalAddress to one that the host has")
 }
+
+// WhyOutOfReach says why reckon cannot act on a host, with the way to repair it.
+func WhyOutOfReach(s *fsm.State, h *fsm.Host) string {
+	found := checkIdentity(s, h)
+	if found == nil {
+		return "it has yet to be seen"
+	}
+	return found.blocks[0].Message + "; " + found.blocks[0].Fix
+}

@@ -8,7 +8,6 @@ const (
 	// About the whole cluster.
 	reasonPaused           reason = "Paused"
 	reasonLogBehind        reason = "LogBehind"
-	reasonInternalError    reason = "InternalError"
 	reasonQuorumLost       reason = "QuorumLost"
 	reasonSplitBrain       reason = "SplitBrain"
 	reasonRevisionWentBack reason = "RevisionWentBack"
@@ -30,8 +29,6 @@ const (
 	reasonCAExpired        reason = "CAExpired"
 	reasonRestoreNeeded    reason = "RestoreNeeded"
 	reasonUnknownMember    reason = "UnknownMember"
-	reasonApprovalNeeded   reason = "ApprovalNeeded"
-	reasonFileRejected     reason = "FileRejected"
 
 	// About a host.
 	reasonMachineChanged     reason = "MachineChanged"

@@ -127,14 +127,3 @@ func rebootDrained(v *view, d *decision, h *fsm.Host, action fsm.Action) {
 	}
 	d.start(action)
 }
-
-// AdmitReboot returns the hosts that an operator means, if all of them may be rebooted.
-func AdmitReboot(s *fsm.State, nodes Selector) ([]*fsm.Host, error) {
-	hosts, err := nodes.Select(s)
-	for _, h := range hosts {
-		if !h.Touched() || h.Departing() {
-			return nil, fmt.Errorf("%s is not part of the cluster, so it is not reckon's to reboot; nothing was asked for", h.ID.Name)
-		}
-	}
-	return hosts, err
-}

@@ -55,7 +55,7 @@ func commitRestore(v *view, d *decision) {
 	})
 	switch {
 	case len(unready) > 0:
-		d.waitBehind(cluster, names(unready)+" to be ready for the restore, which has stopped nothing yet")
+		d.waitBehind(cluster, fsm.Names(unready)+" to be ready for the restore, which has stopped nothing yet")
 	case slices.ContainsFunc(v.Open, func(open fsm.OpenAction) bool { return open.Verb != fsm.Backup }):
 		d.waitBehind(cluster, "the actions under way to end")
 	case !v.Restore.Saved && len(snapshotHosts) > 0:
@@ -88,7 +88,7 @@ func stopForRestore(v *view, d *decision) {
 		case !v.IsFounder(h) && slices.ContainsFunc(v.Twins(h), v.IsFounder):
 			// An edit has given a restored member's machine another name or address, and the data there is that member's.
 		case len(stray) > 0:
-			d.waitBehind(h.ID, "the control plane of "+names(stray)+" to stop")
+			d.waitBehind(h.ID, "the control plane of "+fsm.Names(stray)+" to stop")
 		default:
 			d.start(fsm.Action{Verb: fsm.SetAside, Host: h.ID, Why: "it holds data from before the restore"})
 		}
@@ -119,7 +119,7 @@ func restoreMembers(v *view, d *decision) {
 		switch {
 		case !v.canActOn(h) || v.holdsOldData(h):
 		case len(running) > 0:
-			d.waitBehind(h.ID, names(running)+" to stop")
+			d.waitBehind(h.ID, fsm.Names(running)+" to stop")
 		case !h.MemberDeparting() && !h.Running() && !v.isInstalled(h):
 			d.waitBehind(h.ID, "etcd to be installed")
 		case v.isEmpty(h) && !v.isPreparedForRestore(h) && !h.Member.HadData:
@@ -182,8 +182,8 @@ func sweepNodes(v *view, d *decision) {
 
 // restoreAdvice offers the data of the members that are left, which may be newer than any backup.
 func (v *view) restoreAdvice() string {
-	if survivors := filter(Survivors(v.State), func(h *fsm.Host) bool { return !h.Observation.Damaged }); len(survivors) > 0 && len(v.membersWithAlarm(fsm.Corrupt)) == 0 {
-		return "reckon restore survivor goes on from the newest data on " + names(survivors) + ", and reckon restore latest from the last backup"
+	if survivors := filter(v.Survivors(), func(h *fsm.Host) bool { return !h.Observation.Damaged }); len(survivors) > 0 && len(v.membersWithAlarm(fsm.Corrupt)) == 0 {
+		return "reckon restore survivor goes on from the newest data on " + fsm.Names(survivors) + ", and reckon restore latest from the last backup"
 	}
 	return "reckon restore latest goes on from the last backup"
 }

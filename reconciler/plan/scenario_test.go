@@ -18,6 +18,8 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/admit"
+	"github.com/reckon/reckon/reconciler/forecast"
 	"github.com/reckon/reckon/reconciler/plan"
 )
 
@@ -120,7 +122,7 @@ func (s *scenario) run(words []string) {
 		for _, block := range plan.Next(s.State, s.Now).Blocks {
 			s.Record(&fsm.Blocked{Block: block})
 		}
-		fact, err := plan.Approve(s.State, s.Revisions, plan.Matter(strings.Join(args, "")), "someone")
+		fact, err := admit.Approval(s.State, s.Revisions, admit.Scope(strings.Join(args, "")), "someone")
 		s.accept(fact, err)
 	case "plan":
 		s.describe(s.forecast())
@@ -147,7 +149,7 @@ func (s *scenario) run(words []string) {
 	case "uncordon":
 		s.Record(&fsm.HostUncordoned{Host: s.host(args[0]).ID})
 	case "trust":
-		fact, _, err := plan.Trust(s.State, plan.Selector{Patterns: args}, "", "someone")
+		fact, _, err := admit.Trust(s.State, admit.Selector{Patterns: args}, "", "someone")
 		s.accept(fact, err)
 	case "retry":
 		s.Record(&fsm.Retried{})
@@ -191,7 +193,7 @@ func (s *scenario) submit(args []string) string {
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	fact, err := plan.Admit(s.State, plan.Submission{
+	fact, err := admit.Revision(s.State, admit.Submission{
 		RevisionRecord: fsm.RevisionRecord{Revision: events.Revision{Source: source}, Digest: fsm.DigestOf(encoded), Spec: file.Cluster},
 		Watched:        source == "watched",
 	})
@@ -212,7 +214,7 @@ func (s *scenario) submit(args []string) string {
 }
 
 func (s *scenario) forecast() ([]fsm.Action, plan.Plan) {
-	steps, rest, err := plan.Forecast(s.State, s.Now)
+	steps, rest, err := forecast.Run(s.State, s.Now)
 	if err != nil {
 		s.t.Fatal(err)
 	}

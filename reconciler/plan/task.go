@@ -132,7 +132,7 @@ func runTasks(v *view, d *decision) {
 // runTasksAfterDrain runs the after-ready tasks of a host that is back before the gate lets the next one go. They may undo those before its drain.
 func runTasksAfterDrain(v *view, d *decision) {
 	for _, h := range v.Hosts {
-		if a := v.agendaOf(h); a != nil && a.at == config.AfterReady && receiptOf(h, a.next(h).Name).Sequence < h.Passage.Returned {
+		if a := v.agendaOf(h); a != nil && a.at == config.AfterReady && h.Receipt(a.next(h).Name).Sequence < h.Passage.Returned {
 			startNextTask(a, d, h)
 			d.tasks.handled[h] = true
 		}

@@ -148,13 +148,6 @@ func (a *agenda) attemptAt(due *dueTask, h *fsm.Host) fsm.Attempt {
 	return a.AttemptAt(fsm.Action{Verb: fsm.RunTask, Host: h.ID, Task: &due.order})
 }
 
-func receiptOf(h *fsm.Host, task string) fsm.Receipt {
-	if h.Observation == nil {
-		return fsm.Receipt{}
-	}
-	return h.Observation.Receipts[task]
-}
-
 func joined(h *fsm.Host) bool {
 	return (!h.Member.Wanted || h.Member.Voter) && (!h.Node.Wanted || slices.Contains([]fsm.MachineState{fsm.Member, fsm.Healthy, fsm.Degraded}, h.Node.State))
 }

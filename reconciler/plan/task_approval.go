@@ -53,7 +53,7 @@ func reportHeldTasks(v *view, d *decision) {
 	var listed []string
 	for _, task := range a.tasks {
 		if on := hosts[task.Name]; len(on) > 0 {
-			listed = append(listed, task.Name+" on "+names(on))
+			listed = append(listed, task.Name+" on "+fsm.Names(on))
 		}
 	}
 	if len(listed) == 0 {
@@ -63,8 +63,8 @@ func reportHeldTasks(v *view, d *decision) {
 		fmt.Sprintf("to run them there, one host at a time: reckon approve %d; or keep them from those hosts with hosts or when", a.Revision.Number))
 }
 
-// heldTasks returns those that the block TaskHeld is about.
-func heldTasks(s *fsm.State) []fsm.HeldTasks {
+// HeldTasks returns those that the block TaskHeld is about.
+func HeldTasks(s *fsm.State) []fsm.HeldTasks {
 	if !isBlockedFor(s, reasonTaskHeld) {
 		return nil
 	}

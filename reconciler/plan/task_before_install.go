@@ -42,12 +42,7 @@ func (v *view) needsReinstall(h *fsm.Host) bool {
 
 // awaitsKubelet reports whether that has yet to be installed on the host. One that was reinstalled may still be a node.
 func awaitsKubelet(h *fsm.Host) bool {
-	return h.Node.Wanted && (lacksKubelet(h) || h.Node.State == fsm.Absent && !h.Node.Listed)
-}
-
-func lacksKubelet(h *fsm.Host) bool {
-	seen := h.NodeSeen()
-	return len(seen.Certificates) == 0 && seen.Files[fsm.FileKubeletSettings] == "" && !seen.Runs(fsm.Kubelet)
+	return h.Node.Wanted && (h.LacksKubelet() || h.Node.State == fsm.Absent && !h.Node.Listed)
 }
 
 // runBeforeInstallTasks runs the before-install tasks of the hosts that wait for them.

@@ -12,19 +12,8 @@ import (
 // foundingTime is how long a new cluster that has yet to converge is taken to have no users.
 const foundingTime = 30 * time.Minute
 
-// holdsMember reports whether a member runs on the host, or has its data there.
-func (v *view) holdsMember(h *fsm.Host) bool {
-	return v.InCluster(h) && h.Observation != nil && (h.Running() || v.DataOn(h) == fsm.OwnData)
-}
-
-// runsNode reports whether pods may be running on the host.
-func runsNode(h *fsm.Host) bool { return h.Node.Started && !lacksKubelet(h) }
-
-// serves reports whether there is anything of the cluster on the host for a task to disturb.
-func (v *view) serves(h *fsm.Host) bool { return v.holdsMember(h) || runsNode(h) }
-
 func (a *agenda) disturbs(due *dueTask, h *fsm.Host) bool {
-	return due.Disrupts() && due.order.Skip == nil && a.serves(h)
+	return due.Disrupts() && due.order.Skip == nil && a.InUse(h)
 }
 
 // inTaskOrder puts first the hosts that are out already. Then comes what the cluster can best do without, and the leader last.
@@ -116,7 +105,7 @@ const taskPurpose = "run a task on it"
 
 // taskGate asks the gates that a restart of the host's member and of its node would pass, and completes the action with them.
 func (v *view) taskGate(action fsm.Action, h *fsm.Host) (_ fsm.Action, shut *obstacle) {
-	if v.holdsMember(h) && v.HasMember(h) {
+	if v.HoldsMember(h) && v.HasMember(h) {
 		if shut = v.checkQuorumTurn(h); shut != nil {
 			return action, shut
 		}
@@ -125,7 +114,7 @@ func (v *view) taskGate(action fsm.Action, h *fsm.Host) (_ fsm.Action, shut *obs
 	if v.fleet != nil && v.Voters() > 1 && !v.awaitsBeforeInstall(h) && v.InHealth(h) && slices.Equal(v.fleet.EtcdEndpoints, []string{h.ID.ClientURL()}) {
 		return action, waitingBehind(h.ID, "other members to leave or join, since this is the only etcd endpoint that the API servers are being given")
 	}
-	if v.holdsMember(h) && v.HasVote(h) {
+	if v.HoldsMember(h) && v.HasVote(h) {
 		if action.Gate, shut = v.takeDownGate(h, taskPurpose); shut != nil {
 			return action, shut
 		}
@@ -133,7 +122,7 @@ func (v *view) taskGate(action fsm.Action, h *fsm.Host) (_ fsm.Action, shut *obs
 			action.Why += v.pauseNote()
 		}
 	}
-	if !runsNode(h) {
+	if !h.RunsNode() {
 		return action, nil
 	}
 	// The task may be the fix for a control plane that is down.
@@ -143,7 +132,7 @@ func (v *view) taskGate(action fsm.Action, h *fsm.Host) (_ fsm.Action, shut *obs
 		}
 		action.Why += v.apiPauseNote(h, action.Standbys)
 	} else if busy := filter(v.controlPlanes, func(other *fsm.Host) bool { return other != h && v.isDisrupting(other) }); h.HasControlPlane() && len(busy) > 0 {
-		return action, waitingBehind(h.ID, "its turn, after "+names(busy))
+		return action, waitingBehind(h.ID, "its turn, after "+fsm.Names(busy))
 	}
 	return action, v.workerGate(h, taskPurpose)
 }
@@ -191,13 +180,13 @@ func (a *agenda) behindFirstHost(due *dueTask, h, first *fsm.Host) taskVerdict {
 
 // isFirst reports whether the host has begun a task that no host of its kind has proved, or has lost sight of its data to it.
 func (a *agenda) isFirst(due *dueTask, h *fsm.Host) bool {
-	atIt := h.Passage.Unseen == due.Name && !h.Passage.Joining && h.Maintenance != fsm.Drained && a.serves(h)
+	atIt := h.Passage.Unseen == due.Name && !h.Passage.Joining && h.Maintenance != fsm.Drained && a.InUse(h)
 	return (atIt || h.Tries(due.order.Rolled()) || a.hasFailed(due, h)) && (a.ProofOf(due.order.Rolled(), h) == fsm.Unproved || a.dataIsHidden(h))
 }
 
 // hasFailed reports whether the task has failed on a host that serves, and is still what that has to do next.
 func (a *agenda) hasFailed(due *dueTask, h *fsm.Host) bool {
-	return a.attemptAt(due, h).Last != nil && a.serves(h) &&
+	return a.attemptAt(due, h).Last != nil && a.InUse(h) &&
 		(a.run != 0 || a.agendaOf(h) == a) && a.next(h) != nil && a.next(h).Name == due.Name
 }
 

@@ -55,7 +55,7 @@ func (a *agenda) doneFor(task *render.Task, h *fsm.Host) (receipt fsm.Receipt, d
 	}
 	// Where the task no longer applies, its receipt may be for anything.
 	applies, _ := task.On(h.Config, h.Observation).Applies() // judge has found no error
-	receipt = receiptOf(h, task.Name)
+	receipt = h.Receipt(task.Name)
 	receipt.RanOn = cmp.Or(receipt.RanOn, h.ID.Name)
 	return receipt, applies
 }

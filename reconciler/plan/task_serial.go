@@ -33,7 +33,7 @@ func (a *agenda) serialAhead(due *dueTask, h *fsm.Host) string {
 			a.batches[serial.Of] = batch
 		}
 		if !slices.Contains(batch, h) {
-			return serial.Of + ", after " + names(batch)
+			return serial.Of + ", after " + fsm.Names(batch)
 		}
 		among = batch
 	}
@@ -80,7 +80,7 @@ func (a *agenda) currentBatch(serial config.Serial, tasks []*render.Task, among 
 }
 
 // needsGate reports whether anything of the cluster runs on the host.
-func (a *agenda) needsGate(h *fsm.Host) bool { return a.serves(h) && (h.Running() || runsNode(h)) }
+func (a *agenda) needsGate(h *fsm.Host) bool { return a.InUse(h) && (h.Running() || h.RunsNode()) }
 
 // progress reports whether the host has some of the tasks left, and whether it is in the middle of them.
 func (a *agenda) progress(h *fsm.Host, tasks []*render.Task) (left, begun bool) {
@@ -89,7 +89,7 @@ func (a *agenda) progress(h *fsm.Host, tasks []*render.Task) (left, begun bool) 
 	}
 	var latest fsm.Receipt
 	for _, task := range tasks {
-		receipt := receiptOf(h, task.Name)
+		receipt := h.Receipt(task.Name)
 		if due := a.dueOn(task, h); due != nil {
 			failed := a.attemptAt(due, h).Last != nil
 			return true, failed || latest.Sequence > receipt.Sequence && latest.Sequence > a.receiptsCountAfter(h)

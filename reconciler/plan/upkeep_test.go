@@ -7,7 +7,8 @@ import (
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/admit"
+	"github.com/reckon/reckon/reconciler/forecast"
 )
 
 // A sweep may have deleted the Node of any host, even if it failed later on.
@@ -29,10 +30,10 @@ func TestEveryNodeIsObservedAfterASweep(t *testing.T) {
 func (s *scenario) runUpkeep(command string, args []string) {
 	switch command {
 	case "backup":
-		s.request(&fsm.BackupRequested{}, plan.CheckBackup(s.State))
+		s.request(&fsm.BackupRequested{}, admit.CheckBackup(s.State))
 	case "restore":
 		snapshot, off := s.snapshotOf(args)
-		s.request(plan.AdmitRestore(s.State, snapshot, off, "someone", s.Now))
+		s.request(admit.Restore(s.State, snapshot, off, "someone", s.Now))
 	case "expire":
 		authority, _ := s.AuthorityOf(fsm.CA(args[0]))
 		authority.NotAfter = s.Now
@@ -44,7 +45,7 @@ func (s *scenario) runUpkeep(command string, args []string) {
 		s.Record(&fsm.RestoreCancelled{})
 	case "rotate-ca":
 		keepOld := slices.Contains(args, "keep-old")
-		s.request(plan.AdmitRotation(s.State, fsm.CA(args[0]), keepOld, "", s.Now))
+		s.request(admit.Rotation(s.State, fsm.CA(args[0]), keepOld, "", s.Now))
 	case "reboot":
 		for _, name := range args {
 			s.Record(&fsm.RebootRequested{Host: s.host(name).ID})
@@ -64,8 +65,8 @@ func (s *scenario) request(fact fsm.Fact, refusal error) {
 	s.Record(fact)
 }
 
-func (s *scenario) snapshotOf(args []string) (snapshot plan.Snapshot, off []string) {
-	snapshot = plan.Snapshot{Name: "the snapshot", SHA256: "digest", Cluster: s.Cluster, Lineage: s.Etcd.Lineage}
+func (s *scenario) snapshotOf(args []string) (snapshot admit.Snapshot, off []string) {
+	snapshot = admit.Snapshot{Name: "the snapshot", SHA256: "digest", Cluster: s.Cluster, Lineage: s.Etcd.Lineage}
 	for _, arg := range args {
 		switch key, value, _ := strings.Cut(arg, "="); key {
 		case "off":
@@ -99,7 +100,7 @@ func TestRevokedAdministratorsAreNeverBoundAgain(t *testing.T) {
 	// The binding is deleted, and later an old copy of it is applied.
 	for _, seen := range []string{"", groups[0]} {
 		see(seen)
-		steps, _, err := plan.Forecast(s.State, s.Now)
+		steps, _, err := forecast.Run(s.State, s.Now)
 		if err != nil || len(steps) != 2 || steps[0].Verb != fsm.BindAdmins || !slices.Equal(steps[1].Files, []fsm.ManagedFile{fsm.FileAdminCert}) {
 			t.Fatalf("the steps are %+v, %v", steps, err)
 		}

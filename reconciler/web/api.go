@@ -8,22 +8,22 @@ import (
 
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // summary is a report without its lists, under the same keys.
 type summary struct {
-	Cluster   string          `json:"cluster"`
-	Revision  int             `json:"revision"`
-	Converged bool            `json:"converged"`
-	Sequence  uint64          `json:"sequence"`
-	Phase     fsm.Phase       `json:"phase"`
-	Paused    bool            `json:"paused"`
-	Live      bool            `json:"live"`
-	Stuck     bool            `json:"stuck"`
-	Trouble   string          `json:"trouble,omitempty"`
-	Etcd      plan.EtcdReport `json:"etcd"`
-	Blocks    int             `json:"blocks"`
+	Cluster   string      `json:"cluster"`
+	Revision  int         `json:"revision"`
+	Converged bool        `json:"converged"`
+	Sequence  uint64      `json:"sequence"`
+	Phase     fsm.Phase   `json:"phase"`
+	Paused    bool        `json:"paused"`
+	Live      bool        `json:"live"`
+	Stuck     bool        `json:"stuck"`
+	Trouble   string      `json:"trouble,omitempty"`
+	Etcd      status.Etcd `json:"etcd"`
+	Blocks    int         `json:"blocks"`
 }
 
 func (s *server) clusters(*http.Request) ([]summary, error) {
@@ -37,7 +37,7 @@ func (s *server) clusters(*http.Request) ([]summary, error) {
 	return summaries, nil
 }
 
-func (s *server) cluster(r *http.Request, now plan.Report) (plan.Report, error) {
+func (s *server) cluster(r *http.Request, now status.Report) (status.Report, error) {
 	q := query{r.URL.Query()}
 	if err := q.only("at"); err != nil || q.Get("at") == "" {
 		return now, err
@@ -56,7 +56,7 @@ func (s *server) cluster(r *http.Request, now plan.Report) (plan.Report, error) 
 // maxEvents bounds one answer.
 const maxEvents = 1000
 
-func (s *server) events(r *http.Request, now plan.Report) ([]events.Event, error) {
+func (s *server) events(r *http.Request, now status.Report) ([]events.Event, error) {
 	q := query{r.URL.Query()}
 	limit, badLimit := q.number("limit", maxEvents)
 	filter, badFilter := q.filter()
@@ -81,7 +81,7 @@ func (s *server) events(r *http.Request, now plan.Report) ([]events.Event, error
 }
 
 // unread refuses to pass off a log that has not been read as an empty one.
-func unread(now plan.Report) error {
+func unread(now status.Report) error {
 	if now.Sequence > 0 {
 		return nil
 	}
@@ -91,7 +91,7 @@ func unread(now plan.Report) error {
 var errEnough = errors.New("enough events have been read")
 
 // read hands over the events from after a place up to the report's last, while handle wants more.
-func (s *server) read(ctx context.Context, now plan.Report, after events.Sequence, handle func(events.Event) (more bool)) error {
+func (s *server) read(ctx context.Context, now status.Report, after events.Sequence, handle func(events.Event) (more bool)) error {
 	last := events.Sequence(now.Sequence)
 	if after >= last {
 		return nil

@@ -8,14 +8,14 @@ import (
 
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 func sequenceOf(event events.Event) string { return fmt.Sprint(uint64(event.Sequence)) }
 
 func TestEveryClusterIsListed(t *testing.T) {
 	f := newFixture(t)
-	f.report.Blocked = make([]plan.BlockReport, 2)
+	f.report.Blocked = make([]status.Block, 2)
 	words := func(s summary) string { return fmt.Sprint(s.Cluster, " ", s.Live, s.Blocks) }
 	expect(t, get[[]summary](f, "/api/v1/clusters"), words, "prod true 2, unread false 0")
 }
@@ -65,7 +65,7 @@ func TestMomentIsASequenceOrATime(t *testing.T) {
 	f := newFixture(t)
 	f.start("join", "w01")(events.ActionFailed)
 	for at, want := range map[string]uint64{"2": 2, "2026-01-31T14:00:01Z": 2, "2026-01-31T15:00:00.5%2B01:00": 1, "2030-01-01T00:00:00Z": 3} {
-		if got := get[plan.Report](f, "/api/v1/clusters/prod?at="+at); got.Sequence != want || got.Live {
+		if got := get[status.Report](f, "/api/v1/clusters/prod?at="+at); got.Sequence != want || got.Live {
 			t.Errorf("at=%s is event %d, want %d", at, got.Sequence, want)
 		}
 	}
@@ -106,10 +106,10 @@ func TestBadRequestIsToldItsFix(t *testing.T) {
 
 func TestTargetsAreTheListedMembersAtTheirMetricsPort(t *testing.T) {
 	f := newFixture(t)
-	member := func(id fsm.ID, name, address string, state fsm.MachineState) plan.MemberReport {
-		return plan.MemberReport{ID: id, MachineReport: plan.MachineReport{Name: name, Address: address, State: state}}
+	member := func(id fsm.ID, name, address string, state fsm.MachineState) status.Member {
+		return status.Member{ID: id, Machine: status.Machine{Name: name, Address: address, State: state}}
 	}
-	f.report.Members = []plan.MemberReport{
+	f.report.Members = []status.Member{
 		member(1, "up", "192.0.2.1", fsm.Healthy), member(2, "down", "2001:db8::2", fsm.Degraded),
 		member(0, "to-join", "192.0.2.3", fsm.Installed), member(4, "gone", "192.0.2.4", fsm.Absent),
 	}

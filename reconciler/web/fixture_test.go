@@ -13,7 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/reckon/reckon/events"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 var epoch = time.Date(2026, 1, 31, 14, 0, 0, 0, time.UTC)
@@ -22,7 +22,7 @@ var epoch = time.Date(2026, 1, 31, 14, 0, 0, 0, time.UTC)
 type fixture struct {
 	t       *testing.T
 	handler http.Handler
-	report  plan.Report
+	report  status.Report
 	log     []events.Event
 	logID   string
 	now     time.Time
@@ -31,7 +31,7 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T) *fixture {
-	f := &fixture{t: t, logID: "first", now: epoch, report: plan.Report{Cluster: "prod", Live: true}}
+	f := &fixture{t: t, logID: "first", now: epoch, report: status.Report{Cluster: "prod", Live: true}}
 	f.handler = New(f)
 	f.add(events.RevisionAccepted, "prod", events.Action{})
 	return f
@@ -57,10 +57,10 @@ func (f *fixture) start(action, host string) (end func(events.Type)) {
 
 func (f *fixture) converge() { f.add(events.ClusterConverged, "prod", events.Action{}) }
 
-func (f *fixture) Reports() []plan.Report { return []plan.Report{f.report, {Cluster: "unread"}} }
+func (f *fixture) Reports() []status.Report { return []status.Report{f.report, {Cluster: "unread"}} }
 
-func (f *fixture) ReportAt(_ context.Context, cluster string, last events.Sequence) (plan.Report, error) {
-	return plan.Report{Cluster: cluster, Sequence: uint64(last)}, nil
+func (f *fixture) ReportAt(_ context.Context, cluster string, last events.Sequence) (status.Report, error) {
+	return status.Report{Cluster: cluster, Sequence: uint64(last)}, nil
 }
 
 func (f *fixture) Follow(_ context.Context, _ string, after events.Sequence, handle func(events.Event) error) error {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // entry is what the page needs of an event, which is a small part of it.
@@ -64,7 +64,7 @@ func (s *server) journal(cluster string) *journal {
 }
 
 // history catches up with a report, and finds the moment that the parameter "at" names.
-func (s *server) history(ctx context.Context, now plan.Report, q query) (history, error) {
+func (s *server) history(ctx context.Context, now status.Report, q query) (history, error) {
 	if err := unread(now); err != nil {
 		return history{}, err
 	}

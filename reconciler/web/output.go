@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/reckon/reckon/events"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // A task may print a secret in a form that masking does not know. So what it
@@ -23,7 +23,7 @@ func WithoutOutput(source Source) Source { return withoutOutput{source} }
 
 type withoutOutput struct{ Source }
 
-func (s withoutOutput) Reports() []plan.Report {
+func (s withoutOutput) Reports() []status.Report {
 	reports := slices.Clone(s.Source.Reports())
 	for i, report := range reports {
 		reports[i] = hideInReport(report)
@@ -31,7 +31,7 @@ func (s withoutOutput) Reports() []plan.Report {
 	return reports
 }
 
-func (s withoutOutput) ReportAt(ctx context.Context, cluster string, last events.Sequence) (plan.Report, error) {
+func (s withoutOutput) ReportAt(ctx context.Context, cluster string, last events.Sequence) (status.Report, error) {
 	report, err := s.Source.ReportAt(ctx, cluster, last)
 	return hideInReport(report), err
 }
@@ -40,7 +40,7 @@ func (s withoutOutput) Follow(ctx context.Context, cluster string, after events.
 	return s.Source.Follow(ctx, cluster, after, func(event events.Event) error { return handle(HideOutput(event)) })
 }
 
-func hideInReport(report plan.Report) plan.Report {
+func hideInReport(report status.Report) status.Report {
 	report.Blocked = slices.Clone(report.Blocked)
 	for i, block := range report.Blocked {
 		if quotesTask(block.Reason) {

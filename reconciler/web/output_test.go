@@ -8,7 +8,7 @@ import (
 
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 func TestNoRouteShowsWhatATaskPrinted(t *testing.T) {
@@ -36,7 +36,7 @@ func TestNoRouteShowsWhatATaskPrinted(t *testing.T) {
 		f.add(event.kind, "h1", events.Action{})
 		f.log[len(f.log)-1].Data, _ = json.Marshal(event.data)
 	}
-	f.report.Blocked = []plan.BlockReport{{Block: block}}
+	f.report.Blocked = []status.Block{{Block: block}}
 
 	everything := func() (all string) {
 		for _, route := range []string{"/api/v1/clusters/prod", "/api/v1/clusters/prod/events", "/page/prod/feed", "/page/prod/timeline", "/page/prod/outline?at=6"} {

@@ -8,14 +8,14 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // placeForm is a sequence or, with a log's id before it, an event's id.
 var placeForm = regexp.MustCompile(`^(?:(\w+)-)?(\d+)$`)
 
 // placeAfter returns how many of the log's events a client has had, whose last one may be of a log that this has replaced.
-func (s *server) placeAfter(ctx context.Context, now plan.Report, after string) (int, error) {
+func (s *server) placeAfter(ctx context.Context, now status.Report, after string) (int, error) {
 	var log, digits string
 	if parts := placeForm.FindStringSubmatch(cmp.Or(after, "0")); parts != nil {
 		log, digits = parts[1], parts[2]

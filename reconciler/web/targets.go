@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // targetGroup is the form of Prometheus's HTTP discovery.
@@ -20,7 +20,7 @@ type targetGroup struct {
 
 // targets lists every member that etcd does, up or down. On an error,
 // Prometheus keeps the list that it has.
-func targets(_ *http.Request, now plan.Report) ([]targetGroup, error) {
+func targets(_ *http.Request, now status.Report) ([]targetGroup, error) {
 	groups := []targetGroup{}
 	for _, member := range now.Members {
 		if member.ID == 0 || member.State == fsm.Absent {

@@ -18,15 +18,15 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/reckon/reckon/events"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // Source is the daemon, as far as it is shown.
 type Source interface {
 	// Reports describes every cluster as it is now, in the order of their names.
-	Reports() []plan.Report
+	Reports() []status.Report
 	// ReportAt describes a cluster as it was after an event that its log holds.
-	ReportAt(ctx context.Context, cluster string, last events.Sequence) (plan.Report, error)
+	ReportAt(ctx context.Context, cluster string, last events.Sequence) (status.Report, error)
 	// Follow calls handle for each event later than after, until that or ctx gives an error.
 	Follow(ctx context.Context, cluster string, after events.Sequence, handle func(events.Event) error) error
 	// Tell puts an event in words. The level is Debug for a detail, and Warn for what is amiss.
@@ -73,10 +73,10 @@ func answer[T any](route func(*http.Request) (T, error)) http.HandlerFunc {
 }
 
 // aboutCluster gives a route the present report of the cluster in its path.
-func aboutCluster[T any](s *server, route func(*http.Request, plan.Report) (T, error)) http.HandlerFunc {
+func aboutCluster[T any](s *server, route func(*http.Request, status.Report) (T, error)) http.HandlerFunc {
 	return answer(func(r *http.Request) (none T, _ error) {
 		name, reports := r.PathValue("name"), s.source.Reports()
-		i := slices.IndexFunc(reports, func(report plan.Report) bool { return report.Cluster == name })
+		i := slices.IndexFunc(reports, func(report status.Report) bool { return report.Cluster == name })
 		if i < 0 {
 			return none, refuse(http.StatusNotFound, "there is no cluster %q; /api/v1/clusters lists them", name)
 		}
@@ -86,7 +86,7 @@ func aboutCluster[T any](s *server, route func(*http.Request, plan.Report) (T, e
 
 // aboutHistory gives a route that cluster's history.
 func aboutHistory[T any](s *server, route func(query, history) (T, error)) http.HandlerFunc {
-	return aboutCluster(s, func(r *http.Request, now plan.Report) (none T, _ error) {
+	return aboutCluster(s, func(r *http.Request, now status.Report) (none T, _ error) {
 		q := query{r.URL.Query()}
 		h, err := s.history(r.Context(), now, q)
 		if err != nil {
@@ -99,26 +99,26 @@ func aboutHistory[T any](s *server, route func(query, history) (T, error)) http.
 // refusal is an error that has a status of its own.
 type refusal struct {
 	error
-	status int
+	code int
 }
 
-func refuse(status int, format string, values ...any) error {
-	return refusal{fmt.Errorf(format, values...), status}
+func refuse(code int, format string, values ...any) error {
+	return refusal{fmt.Errorf(format, values...), code}
 }
 
 func fail(w http.ResponseWriter, err error) {
-	status := http.StatusInternalServerError
+	code := http.StatusInternalServerError
 	if refused, ok := errors.AsType[refusal](err); ok {
-		status = refused.status
+		code = refused.code
 	}
-	writeJSON(w, status, map[string]string{"error": err.Error()})
+	writeJSON(w, code, map[string]string{"error": err.Error()})
 }
 
-func writeJSON[T any](w http.ResponseWriter, status int, value T) {
+func writeJSON[T any](w http.ResponseWriter, code int, value T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(status)
+	w.WriteHeader(code)
 	_ = json.NewEncoder(w).Encode(value) // the client may have gone
 }
 

@@ -17,13 +17,13 @@ import (
 
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // Controller takes requests for clusters and reports on them, wherever their loops run.
 type Controller interface {
 	Handle(ctx context.Context, cluster string, request Request) (reconciler.Reply, error)
-	Report(ctx context.Context, cluster string) (plan.Report, error)
+	Report(ctx context.Context, cluster string) (status.Report, error)
 }
 
 var (
@@ -57,7 +57,7 @@ func (c call) idempotent() bool {
 
 type response struct {
 	Reply  reconciler.Reply `json:"reply"`
-	Report plan.Report      `json:"report"`
+	Report status.Report    `json:"report"`
 	Daemon bool             `json:"daemon,omitempty"`
 
 	Error     string `json:"error,omitempty"`

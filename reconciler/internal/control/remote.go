@@ -12,7 +12,7 @@ import (
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/internal/statedir"
-	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // LeaderTimeout is well above the time that a cluster takes to get a new leader.
@@ -49,7 +49,7 @@ func (r *Remote) Handle(ctx context.Context, cluster string, request Request) (r
 }
 
 // Report implements [Controller].
-func (r *Remote) Report(ctx context.Context, cluster string) (plan.Report, error) {
+func (r *Remote) Report(ctx context.Context, cluster string) (status.Report, error) {
 	result, err := r.call(ctx, call{Cluster: cluster})
 	return result.Report, err
 }
@@ -61,7 +61,7 @@ func (r *Remote) IsDaemon(ctx context.Context, cluster string) (bool, error) {
 }
 
 // ReportFrom asks the holder of one lease for a report, once.
-func ReportFrom(ctx context.Context, s *store.Store, leader store.LeaseID, cluster string) (plan.Report, error) {
+func ReportFrom(ctx context.Context, s *store.Store, leader store.LeaseID, cluster string) (status.Report, error) {
 	result, err := call{Cluster: cluster}.send(ctx, s, leader)
 	return result.Report, err
 }

@@ -1,0 +1,105 @@
+package admit
+
+import (
+	"net/netip"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+)
+
+// Findings are what an examination has found of a cluster that is to be adopted.
+type Findings struct {
+	// Log is the id that the log is to get.
+	Log string
+	// Hosts are in the order of the file's nodes.
+	Hosts []Finding
+	// Authority and Keys describe those that could be had. The troubles say why one could not.
+	Authority, Keys               *fsm.Authority
+	AuthorityTrouble, KeysTrouble string
+	// Rotating are the CAs, recovered from the hosts, beside which another is trusted.
+	Rotating []fsm.CA
+	// Membership is nil if no member answered a linearizable read.
+	Membership *fsm.Membership
+	DBSize     int64
+	// Nodes is nil if no API server answered. Proxy holds kube-proxy's settings, and is nil if it has none.
+	Nodes map[string]ListedNode
+	Proxy config.Fields
+}
+
+// ListedNode is a Node object.
+type ListedNode struct {
+	IP      netip.Addr
+	Version config.Version
+}
+
+// Finding is a host's part: a failure, or an observation and a setup.
+type Finding struct {
+	Node        config.Node
+	Failure     *fsm.Failure
+	Observation *fsm.Observation
+	Setup       Setup
+}
+
+// Setup is how etcd and Kubernetes are set up on a host, whoever has done it.
+type Setup struct {
+	// Flags, Directives and Volumes are by the name of a unit or a static pod. The
+	// flags of etcd include its variables, and the directives are those of a unit's own file.
+	Flags      map[string]map[string]string
+	Directives map[string]map[string]string
+	Volumes    map[string][]string
+	// Manifests are the names of the files of static pods.
+	Manifests []string
+	// Active are those of other tools' units that matter, and are active.
+	Active []string
+	// Kubelet is the kubelet's configuration, and API the host and port in its kubeconfig.
+	Kubelet config.Fields
+	API     string
+	// Containerd holds the settings in which that differs from its defaults, by their dotted paths.
+	Containerd map[string]string
+	// Versions holds those of etcd and containerd as they are installed, and Images is the repository of the API server's.
+	Versions map[string]config.Version
+	Images   string
+	// EtcdNames and APINames are those in the servers' certificates.
+	EtcdNames, APINames []string
+	// Builtin says that the host has reckon's pod network, and Shares numbers each node's share as far as the host knows.
+	Builtin bool
+	Shares  map[netip.Addr]int
+}
+
+func (f Finding) id() fsm.HostID { return fsm.IDOf(f.Node) }
+
+// memberMaker says who has set up the member on the host, if there is one.
+func (f Finding) memberMaker() fsm.Maker {
+	switch seen := f.Observation; {
+	case seen.Process != nil && seen.Process.Loaded[fsm.FileLauncher] == "":
+		return fsm.ByOther
+	case seen.Process != nil, seen.ClaimsMember():
+		return fsm.ByReckon
+	case seen.Data != nil, f.Setup.Flags["etcd"] != nil:
+		return fsm.ByOther
+	}
+	return ""
+}
+
+// nodeMaker does so for the node.
+func (f Finding) nodeMaker() fsm.Maker {
+	switch seen := f.Observation; {
+	case seen.Node != nil && seen.Node.Runs(fsm.Kubelet) && seen.Node.Services[fsm.Kubelet].Loaded[fsm.FileKubeletUnit] == "":
+		return fsm.ByOther
+	case seen.ClaimsNode(), f.Setup.Shares != nil:
+		return fsm.ByReckon
+	case f.Setup.API != "":
+		return fsm.ByOther
+	}
+	return ""
+}
+
+func (f Finding) hasControlPlane() bool { return f.Setup.Flags[string(fsm.APIServer)] != nil }
+
+// etcdVersion is zero if the host has no etcd.
+func (f Finding) etcdVersion() config.Version {
+	if answer := f.Observation.Answer; answer != nil {
+		return answer.Version
+	}
+	return f.Setup.Versions["etcd"]
+}

@@ -1,0 +1,192 @@
+// Package status turns a cluster's state into a [Report], which reckon status,
+// the API, the page and the metrics all show.
+//
+// The package does no I/O and reads no clock. [New] must run on the goroutine
+// that owns the state. The report that it returns may be read from any.
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/plan"
+)
+
+// reason is the fixed word of a block that the report adds to the planner's. Operators alert on these, so none is ever renamed.
+type reason string
+
+const (
+	reasonApprovalNeeded reason = "ApprovalNeeded"
+	reasonFileRejected   reason = "FileRejected"
+	reasonInternalError  reason = "InternalError"
+)
+
+// Report describes a cluster at one moment. It shares nothing that changes with
+// the state, and its JSON form is what `reckon status -o json` prints.
+type Report struct {
+	Cluster   string `json:"cluster"`
+	Revision  int    `json:"revision"`
+	Converged bool   `json:"converged"`
+	// Digest is that of the spec in force.
+	Digest fsm.Digest `json:"digest,omitempty"`
+	// Sequence is that of the last event.
+	Sequence uint64    `json:"sequence"`
+	Phase    fsm.Phase `json:"phase"`
+	Paused   bool      `json:"paused"`
+	// Live says that the report comes from a running loop, not from the log alone.
+	Live bool `json:"live"`
+	// Leader is the machine and state folder of the process that runs that loop, where several share an outside NATS.
+	Leader string `json:"leader,omitempty"`
+	// Observing says that the loop has yet to confirm what the log says of some host.
+	Observing bool `json:"looking"`
+	// Trouble says why a running loop cannot write its log, and so does nothing.
+	Trouble string `json:"trouble,omitempty"`
+	// Stuck says that only blocks remain.
+	Stuck bool `json:"stuck"`
+
+	Held     *events.Revision `json:"held,omitempty"`
+	Rejected *events.Revision `json:"rejected,omitempty"`
+
+	Etcd Etcd `json:"etcd"`
+	// Kubernetes is nil for an etcd cluster alone.
+	Kubernetes *Kubernetes `json:"kubernetes,omitempty"`
+	// Backups is nil if they are off.
+	Backups *Backups `json:"backups,omitempty"`
+	// RenewBefore is how long before its end a certificate is renewed.
+	RenewBefore config.Duration `json:"renewBefore,omitzero"`
+	// Operations are those that an operator has asked for, and that have yet to end.
+	Operations []Operation `json:"operations"`
+	Members    []Member    `json:"members"`
+	Nodes      []Node      `json:"nodes"`
+	Addons     []Addon     `json:"addons,omitempty"`
+	Running    []Action    `json:"running"`
+	Waiting    []Wait      `json:"waiting"`
+	Blocked    []Block     `json:"blocked"`
+}
+
+// Etcd describes the etcd cluster as a whole.
+type Etcd struct {
+	ClusterID fsm.ID `json:"clusterId,omitempty"`
+	HasQuorum bool   `json:"hasQuorum"`
+	Voters    int    `json:"voters"`
+	// FailureTolerance is how many more voters can fail without the loss of quorum.
+	FailureTolerance int `json:"failureTolerance"`
+	// RestoredFrom is the SHA-256 of the snapshot of the last restore.
+	RestoredFrom fsm.Digest `json:"restoredFrom,omitempty"`
+	// Quota is the most bytes that a member's database may have.
+	Quota int64 `json:"quotaBytes,omitempty"`
+	// MetricsURLs is etcd's flag listen-metrics-urls, if the file sets it.
+	MetricsURLs string `json:"metricsUrls,omitempty"`
+	// CANotAfter is when the CA expires.
+	CANotAfter time.Time `json:"caNotAfter,omitzero"`
+	// External holds the endpoints of an etcd that reckon only watches, and Silent those that no control plane has an answer from.
+	External []string `json:"external,omitempty"`
+	Silent   []string `json:"silent,omitempty"`
+}
+
+// Action describes an open action.
+type Action struct {
+	Name    string          `json:"name"`
+	Address string          `json:"address,omitempty"`
+	Action  fsm.Verb        `json:"action"`
+	Why     string          `json:"why"`
+	Since   time.Time       `json:"since"`
+	Started events.Sequence `json:"started"`
+	// Done and Total are bytes, for an action that transfers some.
+	Done  int64 `json:"done,omitempty"`
+	Total int64 `json:"total,omitempty"`
+}
+
+// Wait says what a host or the cluster waits for.
+type Wait struct {
+	Name    string `json:"name"`
+	Address string `json:"address,omitempty"`
+	For     string `json:"for"`
+}
+
+// Block describes a block of a host or the cluster.
+type Block struct {
+	Name    string `json:"name"`
+	Address string `json:"address,omitempty"`
+	events.Block
+}
+
+// New describes a state and the decision that was made on it.
+func New(s *fsm.State, decision plan.Plan) Report {
+	report := Report{
+		Cluster: s.Cluster, Sequence: uint64(s.Sequence), Phase: s.Phase, Paused: s.Paused, Stuck: decision.Stuck(s),
+		Etcd:    Etcd{ClusterID: s.Etcd.Cluster, Voters: s.Etcd.Voters(), RestoredFrom: s.Etcd.RestoredFrom},
+		Members: []Member{}, Nodes: []Node{}, Running: []Action{}, Waiting: []Wait{},
+		Blocked: Blocks(s.Cluster, s.Blocks),
+	}
+	if s.Revision != nil {
+		report.Revision, report.Digest = s.Revision.Number, s.Revision.Digest
+		report.Converged = s.Converged == s.Revision.Number
+	}
+	if s.Etcd.Authority != nil {
+		report.Etcd.CANotAfter = s.Etcd.Authority.NotAfter
+	}
+	report.addRevisionNotices(s)
+
+	up := 0
+	for _, h := range s.Hosts {
+		if s.HasMember(h) {
+			report.Members = append(report.Members, newMember(s, h))
+		}
+		if h.HasNode() {
+			report.Nodes = append(report.Nodes, newNode(s, h))
+		}
+		report.Etcd.HasQuorum = report.Etcd.HasQuorum || s.Serving(h)
+		if s.Live(h) && s.MemberHealthy(h) {
+			up++
+		}
+	}
+	report.Etcd.FailureTolerance = max(0, up-fsm.Quorum(report.Etcd.Voters))
+	report.addKubernetes(s)
+	report.addUpkeep(s)
+	report.addAddons(s)
+
+	for _, open := range s.Open {
+		report.Running = append(report.Running, Action{
+			Name: cmp.Or(open.Host.Name, s.Cluster), Address: open.Host.Address,
+			Action: open.Verb, Why: open.Why, Since: open.Since, Started: open.Sequence,
+		})
+	}
+	for _, wait := range decision.Waits {
+		report.Waiting = append(report.Waiting, Wait{cmp.Or(wait.Host.Name, s.Cluster), wait.Host.Address, wait.Why})
+	}
+	return report
+}
+
+// Blocks describes blocks, the cluster's own first.
+func Blocks(clusterName string, blocks []fsm.Block) []Block {
+	sorted := slices.Clone(blocks)
+	slices.SortStableFunc(sorted, func(a, b fsm.Block) int { return a.Host.Compare(b.Host) })
+	reports := []Block{}
+	for _, block := range sorted {
+		reports = append(reports, Block{cmp.Or(block.Host.Name, clusterName), block.Host.Address, block.Block})
+	}
+	return reports
+}
+
+// addRevisionNotices lists an edit that is not in force among the blocks, since
+// it needs a person as they do. The cluster may well have converged without it.
+func (r *Report) addRevisionNotices(s *fsm.State) {
+	notice := func(why reason, message, fix string) {
+		r.Blocked = slices.Insert(r.Blocked, 0, Block{Name: s.Cluster, Block: events.Block{Reason: string(why), Message: message, Fix: fix}})
+	}
+	if s.Held != nil {
+		r.Held = new(s.Held.Revision)
+		notice(reasonApprovalNeeded, fmt.Sprintf("revision %d is held, because %s", r.Held.Number, r.Held.Reason),
+			fmt.Sprintf("reckon approve %d", r.Held.Number))
+	}
+	if s.Rejected != nil {
+		r.Rejected = new(s.Rejected.Revision)
+		notice(reasonFileRejected, r.Rejected.Reason, "correct "+r.Rejected.Source)
+	}
+}
