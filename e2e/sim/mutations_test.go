@@ -42,15 +42,15 @@ var mutations = []mutation{
 	{"upgrade again before the data has followed", minorByMinor, "plan.restartMember", "StorageHoldsUp", "false"},
 	{"roll on after a failure", rollHalts, "plan.disruptionGate", "Disrupted", "false"},
 	{"compare with what is on disk", comesToRest, "plan.outdatedFiles", "Process", "&fsm.Process{Loaded: h.Observation.Files}"},
-	{"let an edit drop half the members", badEdit, "plan.reasonToHold", "existing", "false"},
-	{"let an edit move the data", badEdit, "plan.checkEdit", "dir", "false"},
+	{"let an edit drop half the members", badEdit, "admit.reasonToHold", "existing", "false"},
+	{"let an edit move the data", badEdit, "admit.checkEdit", "dir", "false"},
 	{"act on a half-written file at once", halfWritten, "plan.checkFileSettled", "Tentative", "false"},
 	{"act while paused", handsOff, "plan.start", "Paused", "false"},
 	{"log every observation", staysQuiet, "fsm.Observe", "changed", "true"},
 	{"fold other than was drafted", replays, "fsm.Fold", "Time", "event.Time.Add(time.Second)"},
 	{"refuse a step of the table", keepsRunning, "fsm.allows", "to", "false"},
 	{"panic in an action", keepsRunning, "reconciler.launch", "World", "nil"},
-	{"forecast an install that enables nothing", forecasts, "plan.affect", "Enabled", "false"},
+	{"forecast an install that enables nothing", forecasts, "forecast.affect", "Enabled", "false"},
 }
 
 // nodeMutations are hunted among the seeds with Kubernetes.
@@ -106,7 +106,7 @@ var nodeUpkeepMutations = []mutation{
 
 // taskMutations are hunted among the seeds with tasks and no Kubernetes.
 var taskMutations = []mutation{
-	{"run half a script", cutHeld, "plan.lostOfTask", "EndsIn", "false"},
+	{"run half a script", cutHeld, "admit.lostOfTask", "EndsIn", "false"},
 	{"forget a task that a cut has dropped", cutHeld, "fsm.noteDroppedTasks", "Tentative", "false"},
 	{"run a task whose receipt is there", taskOnce, "plan.dueOn", "Unmet", "true"},
 	{"do the last task first", taskOrder, "plan.next", "dueOn", "a.dueOn(a.tasks[len(a.tasks)-1-i], h)"},
@@ -123,10 +123,10 @@ var taskMutations = []mutation{
 
 // addonMutations are hunted among the seeds with both.
 var addonMutations = []mutation{
-	{"uninstall what a cut has dropped", cutHeld, "plan.uninstalls", "installs", "false"},
-	{"prune what a manifest has lost", cutHeld, "plan.lostEndOfFile", "kept", "false"},
+	{"uninstall what a cut has dropped", cutHeld, "admit.uninstalls", "installs", "false"},
+	{"prune what a manifest has lost", cutHeld, "admit.lostEndOfFile", "kept", "false"},
 	{"apply an addon before what it needs", needsFirst, "plan.applyAddons", "need", "false"},
-	{"take an addon that is half rolled out for ready", comesToRest, "plan.stateOf", "Rolling", "false"},
+	{"take an addon that is half rolled out for ready", comesToRest, "fsm.AddonState", "Rolling", "false"},
 	{"take a kube-proxy that is half rolled out for converged", comesToRest, "plan.reportRollouts", "Stale", "true"},
 	{"leave a hand edit", comesToRest, "plan.putBackEdits", "Edits", "false"},
 	{"fight over a field", comesToRest, "plan.checkNotContested", "contested", "true"},

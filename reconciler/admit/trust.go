@@ -40,7 +40,7 @@ func Trust(s *fsm.State, node Selector, fingerprint, by string) (fsm.Fact, strin
 		fact.Filesystem = true
 		return fact, fmt.Sprintf("trusted that the volume with %s's data is gone", name), nil
 	}
-	return nil, name + " is trusted already, as far as the last observation shows", nil
+	return nil, name + " is trusted already, according to the last observation", nil
 }
 
 // hostToTrust returns the host with the name, or nil. While a name moves to
