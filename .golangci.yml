@@ -69,16 +69,24 @@ linters:
     depguard:
       rules:
         foundations:
-          files: ["${config-path}/config/*.go", "${config-path}/events/*.go", "!$test"]
+          files: ["${config-path}/config/textfile/**", "${config-path}/events/*.go", "!$test"]
           list-mode: lax
           deny: &layers
             - pkg: github.com/reckon/reckon/
               desc: it would cross the layers; see the rules in .golangci.yml
+        config:
+          files: ["${config-path}/config/*.go", "${config-path}/config/yamldoc/**", "!$test"]
+          list-mode: lax
+          deny: *layers
+          allow:
+            - github.com/reckon/reckon/config/textfile$
+            - github.com/reckon/reckon/config/yamldoc$
         store-and-examples:
           files: ["${config-path}/events/*/**", "!$test"]
           list-mode: lax
           deny: *layers
           allow:
+            - github.com/reckon/reckon/config/textfile$
             - github.com/reckon/reckon/events$
         fsm:
           files: ["${config-path}/fsm/**", "!$test"]
@@ -158,6 +166,7 @@ linters:
           list-mode: lax
           deny: *layers
           allow:
+            - github.com/reckon/reckon/config/textfile$
             - github.com/reckon/reckon/events$
             - github.com/reckon/reckon/fsm$
             - github.com/reckon/reckon/reconciler/status$
@@ -193,6 +202,7 @@ linters:
           deny: *layers
           allow:
             - github.com/reckon/reckon/config$
+            - github.com/reckon/reckon/config/textfile$
             - github.com/reckon/reckon/drivers/
         commands-own:
           files: ["${config-path}/cmd/reckon/internal/**", "!$test"]
@@ -200,6 +210,8 @@ linters:
           deny: *layers
           allow:
             - github.com/reckon/reckon/config$
+            - github.com/reckon/reckon/config/textfile$
+            - github.com/reckon/reckon/config/yamldoc$
             - github.com/reckon/reckon/events$
         # A new package imports nothing of ours until it has a rule here.
         unlisted:
@@ -207,6 +219,8 @@ linters:
             - "!$test"
             - "!${config-path}/cmd/reckon/**"
             - "!${config-path}/config/*.go"
+            - "!${config-path}/config/textfile/**"
+            - "!${config-path}/config/yamldoc/**"
             - "!${config-path}/drivers/**"
             - "!${config-path}/e2e/**"
             - "!${config-path}/events/**"

@@ -15,6 +15,9 @@ import (
 	"go.yaml.in/yaml/v3"
 	"helm.sh/helm/v4/pkg/ignore"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/reckon/reckon/config/textfile"
+	"github.com/reckon/reckon/config/yamldoc"
 )
 
 // maxAddonName is the longest name that Helm takes for a release.
@@ -202,12 +205,9 @@ func (c checker) manifests(at, name string) (keys []string) {
 // checkManifest leaves the file's text in UTF-8.
 func (c checker) checkManifest(at, key string) {
 	r := newReport(key)
-	text, _ := decodeText(r, c.files[key])
-	c.files[key] = text
-	documents, err := parseDocuments(text)
-	if err != nil {
-		reportSyntax(r, text, err)
-	} else if len(documents) == 0 && len(r.problems) == 0 {
+	documents, problem := yamldoc.Parse(c.files[key])
+	c.files[key] = yamldoc.Text(c.files[key])
+	if r.checkYAML(problem) && len(documents) == 0 {
 		r.errorAt(position{}, "it holds no object; fill it in or remove it")
 	}
 	for _, document := range documents {
@@ -252,7 +252,7 @@ func (c checker) chart(at string, section chartSection, addon string) *Chart {
 	for i, name := range section.ValuesFiles {
 		file := element(child(at, "valuesFiles"), i)
 		key := c.keep(file, name)
-		if err := yaml.Unmarshal(c.files[key], new(map[string]yaml.Node)); err != nil {
+		if err := yaml.Unmarshal(textfile.Decode(c.files[key]), new(map[string]yaml.Node)); err != nil {
 			c.errorf(file, `%s: %s does not hold "key: value" pairs; correct it (%v)`, file, name, err)
 		}
 		chart.ValuesFiles = append(chart.ValuesFiles, key)

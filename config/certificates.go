@@ -7,6 +7,8 @@ import (
 	"errors"
 	"regexp"
 	"strings"
+
+	"github.com/reckon/reckon/config/textfile"
 )
 
 var (
@@ -39,10 +41,7 @@ func (c checker) certificateFile(path, name string) string {
 // parseCertificates returns a file's certificates as PEM, and nothing else of
 // the file. Its errors go after the file's name.
 func parseCertificates(content []byte) ([]byte, error) {
-	text, ok := decodeText(newReport(""), content)
-	if !ok {
-		text = content // a comment between the blocks may be in any encoding
-	}
+	text := textfile.UnixLines(textfile.Decode(content))
 	if privateKeyPattern.Match(text) {
 		return nil, errors.New("holds a private key, which would be stored in the log; name a file with the certificates alone")
 	}

@@ -4,7 +4,7 @@
 // A file passes through four steps. The first stops at its first problem; the
 // others report all of theirs.
 //
-//  1. The bytes become a YAML tree of bounded size (yaml.go).
+//  1. The bytes become a YAML tree of bounded size (yaml.go, and the package yamldoc).
 //  2. The tree is held against the Go types that give the file its shape, and
 //     the place of every key is noted (shape.go). What belongs to upstream,
 //     and so has no Go type here, becomes JSON (json.go).

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/knadh/koanf/v2"
+
+	"github.com/reckon/reckon/config/yamldoc"
 )
 
 // File is a valid cluster file.
@@ -148,7 +150,7 @@ func readFile(path string) ([]byte, error) {
 	if info, err := file.Stat(); err == nil && info.IsDir() {
 		return nil, fmt.Errorf("cannot read %s: it is a folder; name the YAML file in it", path)
 	}
-	content, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	content, err := io.ReadAll(io.LimitReader(file, yamldoc.MaxSize+1))
 	if err != nil {
 		return nil, explainReadError(path, err)
 	}

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/reckon/reckon/config/yamldoc"
 )
 
 // ownVersionPattern finds our apiVersion at the top level of YAML, or anywhere in JSON.
@@ -27,7 +29,7 @@ func IsClusterFile(path string) bool {
 	}
 	top := parseYAML(newReport(path), content)
 	if top == nil {
-		return ownVersionPattern.Match(content)
+		return ownVersionPattern.Match(yamldoc.Text(content))
 	}
 	keys := map[string]string{}
 	for i := 0; top.Kind == yaml.MappingNode && i+1 < len(top.Content); i += 2 {

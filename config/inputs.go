@@ -3,7 +3,6 @@ package config
 import (
 	"bytes"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"slices"
@@ -115,14 +114,9 @@ func (what input) find() finding {
 	case !info.Mode().IsRegular(): // opening a pipe could block for good
 		return finding{err: fmt.Errorf("%s is a folder, a pipe or a device; name a regular file", what.path)}
 	}
-	file, err := os.Open(what.path)
+	content, err := readFile(what.path)
 	if err != nil {
-		return finding{err: explainReadError(what.path, err)}
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxInputSize+1))
-	if err != nil {
-		return finding{err: explainReadError(what.path, err)}
+		return finding{err: err}
 	}
 	if len(content) > maxInputSize {
 		return finding{err: fmt.Errorf("%s is larger than the limit of %d MiB; check that it is the right file", what.path, maxInputSize>>20)}

@@ -7,13 +7,15 @@ import (
 	"strconv"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/reckon/reckon/config/yamldoc"
 )
 
 // fields reads the fields of one of upstream's types, and leaves out those that it refuses.
 func (s shaper) fields(path string, mapping *yaml.Node) Fields {
 	fields := Fields{}
 	for _, p := range s.pairs(path, mapping) {
-		if keyPath := s.note(path, p); isNull(unalias(p.value)) {
+		if keyPath := s.note(path, p); yamldoc.IsNull(yamldoc.Unalias(p.value)) {
 			s.refuse(keyPath, noValueFormat)
 		} else if value, ok := s.json(keyPath, p.value); ok {
 			fields[p.key] = value
@@ -34,7 +36,7 @@ func (s shaper) json(path string, node *yaml.Node) (encoded json.RawMessage, ok 
 
 // plainData returns node as the maps, slices and scalars that encoding/json knows.
 func (s shaper) plainData(path string, node *yaml.Node) any {
-	switch node = unalias(node); {
+	switch node = yamldoc.Unalias(node); {
 	case hasForeignTag(node):
 		return s.refuse(path, foreignTagFormat)
 	case node.Kind == yaml.MappingNode:

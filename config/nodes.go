@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/reckon/reckon/config/yamldoc"
 )
 
-const maxNodes = 10_000
+const maxNodes = yamldoc.MaxItems
 
 // placedNode is a node with the path of the entry that it came from.
 type placedNode struct {

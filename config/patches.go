@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/reckon/reckon/config/yamldoc"
 )
 
 const patchesPath = "kubernetes.patches"
@@ -35,8 +37,8 @@ func (s shaper) patchSource(path string, node *yaml.Node) any {
 func (s shaper) inlinePatches(path string, mapping *yaml.Node) map[string]string {
 	patches := map[string]string{}
 	for _, p := range s.pairs(path, mapping) {
-		keyPath, value := s.note(path, p), unalias(p.value)
-		if isNull(value) {
+		keyPath, value := s.note(path, p), yamldoc.Unalias(p.value)
+		if yamldoc.IsNull(value) {
 			s.refuse(keyPath, noValueFormat)
 		} else if value.Kind == yaml.ScalarNode && !hasForeignTag(value) {
 			patches[p.key] = value.Value
@@ -135,15 +137,11 @@ func checkPatchName(name string) error {
 // parsePatch returns the text of the patch file at path, which may hold several documents.
 func parsePatch(path string, content []byte) (string, error) {
 	r := newReport(path)
-	text, ok := decodeText(r, content)
-	switch {
-	case !ok:
-	case privateKeyPattern.Match(text):
+	text := yamldoc.Text(content)
+	if privateKeyPattern.Match(text) {
 		r.errorAt(position{}, "it holds a private key, which would be stored in the log; put the key on the hosts, and mount it with volumes")
-	case estimateEntries(text) > maxEntries:
-		r.errorAt(position{}, "it has more than the limit of %d entries; check that it is the right file", maxEntries)
-	default:
-		checkPatchText(r, text, strings.Contains(filepath.Base(path), "+json."))
+	} else {
+		checkPatch(r, content, strings.Contains(filepath.Base(path), "+json."))
 	}
 	if len(r.problems) > 0 {
 		return "", errors.New(r.problems[0].String())
@@ -151,11 +149,9 @@ func parsePatch(path string, content []byte) (string, error) {
 	return string(text), nil
 }
 
-func checkPatchText(r *report, text []byte, wantsOperations bool) {
-	documents, err := parseDocuments(text)
-	if err != nil {
-		reportSyntax(r, text, err)
-	} else if len(documents) == 0 {
+func checkPatch(r *report, content []byte, wantsOperations bool) {
+	documents, problem := yamldoc.Parse(content)
+	if r.checkYAML(problem) && len(documents) == 0 {
 		r.errorAt(position{}, "it holds no patch; fill it in or remove it")
 	}
 	for _, top := range documents {

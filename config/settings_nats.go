@@ -7,6 +7,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/reckon/reckon/config/textfile"
 )
 
 func parseNATS(given settingKeys[setting], optionalPath func(setting) string, check func(setting, error)) NATS {
@@ -28,7 +30,7 @@ func parseNATS(given settingKeys[setting], optionalPath func(setting) string, ch
 	nats.User = cmp.Or(given.NATSUser.Text, nats.User)
 	if path := optionalPath(given.NATSPasswordFile); path != "" {
 		content, err := readFile(path)
-		if nats.Password = strings.TrimRight(string(content), "\r\n"); err == nil && nats.Password == "" {
+		if nats.Password = strings.TrimRight(string(textfile.Decode(content)), "\r\n"); err == nil && nats.Password == "" {
 			err = fmt.Errorf("%s is empty; put the password in it", path)
 		}
 		check(given.NATSPasswordFile, err)

@@ -10,7 +10,12 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/reckon/reckon/config/yamldoc"
 )
+
+// maxNameLength is that of a key or a range. The longest label name has 317 bytes.
+const maxNameLength = 320
 
 // layer is a tree of values as koanf merges them. It is its own [koanf.Provider].
 type layer map[string]any
@@ -33,7 +38,7 @@ func readLayer[T any](r *report, top *yaml.Node) layer {
 
 // value returns what node means as a t, or nil if it is empty or was refused.
 func (s shaper) value(path string, node *yaml.Node, t reflect.Type) any {
-	node = unalias(node)
+	node = yamldoc.Unalias(node)
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
@@ -44,7 +49,7 @@ func (s shaper) value(path string, node *yaml.Node, t reflect.Type) any {
 		return s.refuse(path, foreignTagFormat)
 	case isScalar(t):
 		return s.scalar(path, node, t)
-	case isNull(node):
+	case yamldoc.IsNull(node):
 		return nil // as when every line of a section is commented out
 	case t == reflect.TypeFor[patchSource]():
 		return s.patchSource(path, node)
@@ -87,7 +92,7 @@ func (s shaper) scalar(path string, node *yaml.Node, t reflect.Type) any {
 	switch {
 	case node.Kind != yaml.ScalarNode:
 		return s.refuse(path, "%s must be a single value, not %s; quote a value that starts with a bracket", describe(node))
-	case isNull(node):
+	case yamldoc.IsNull(node):
 		return s.refuse(path, noValueFormat)
 	case hasCurlyQuote(node):
 		return s.refuse(path, curlyQuoteFormat)
@@ -129,7 +134,7 @@ func (s shaper) list(path string, node *yaml.Node, itemType reflect.Type) any {
 	for i, item := range items {
 		itemPath := element(path, i)
 		s.places[itemPath] = place{positionOf(item), positionOf(item)}
-		if isNull(unalias(item)) {
+		if yamldoc.IsNull(yamldoc.Unalias(item)) {
 			values[i] = s.refuse(itemPath, "%s is empty; fill it in or remove it")
 		} else {
 			values[i] = s.value(itemPath, item, itemType)
@@ -144,8 +149,8 @@ func (s shaper) dictionary(path string, node *yaml.Node, valueType reflect.Type)
 	values := map[string]any{}
 	for _, p := range s.pairs(path, node) {
 		keyPath := s.note(path, p)
-		value := unalias(p.value)
-		nullText := isNull(value) && valueType.Kind() == reflect.String
+		value := yamldoc.Unalias(p.value)
+		nullText := yamldoc.IsNull(value) && valueType.Kind() == reflect.String
 		switch {
 		case nullText && value.Value == "":
 			s.refuse(keyPath, `%s has no value; give it one, or write "" for an empty one`)
@@ -220,8 +225,8 @@ func (s shaper) excuse(path string) {
 // secret is apart from section so that no message quotes what it finds.
 func (s shaper) secret(path string, node *yaml.Node) any {
 	if node.Kind == yaml.MappingNode && len(node.Content) == 2 && !hasForeignTag(node) {
-		key, value := unalias(node.Content[0]).Value, unalias(node.Content[1])
-		if (key == "env" || key == "file") && value.Value != "" && !isNull(value) && !hasForeignTag(value) {
+		key, value := yamldoc.Unalias(node.Content[0]).Value, yamldoc.Unalias(node.Content[1])
+		if (key == "env" || key == "file") && value.Value != "" && !yamldoc.IsNull(value) && !hasForeignTag(value) {
 			return map[string]any{key: value.Value}
 		}
 	}
@@ -240,7 +245,7 @@ func (s shaper) pairs(path string, mapping *yaml.Node) []pair {
 	var own, merged []pair
 	lines := map[string]int{}
 	for entry := range slices.Chunk(mapping.Content, 2) {
-		key, at := unalias(entry[0]), positionOf(entry[0])
+		key, at := yamldoc.Unalias(entry[0]), positionOf(entry[0])
 		switch first, repeated := lines[key.Value]; {
 		case key.Kind != yaml.ScalarNode:
 			s.errorAt(at, "a key in %s is not a plain word; look for a stray bracket or a template that was not filled in", nameOf(path))
@@ -269,11 +274,11 @@ func (s shaper) pairs(path string, mapping *yaml.Node) []pair {
 
 func (s shaper) mergedPairs(path string, node *yaml.Node) (merged []pair) {
 	sources := []*yaml.Node{node}
-	if list := unalias(node); list.Kind == yaml.SequenceNode {
+	if list := yamldoc.Unalias(node); list.Kind == yaml.SequenceNode {
 		sources = list.Content
 	}
 	for _, source := range sources {
-		if mapping := unalias(source); mapping.Kind == yaml.MappingNode {
+		if mapping := yamldoc.Unalias(source); mapping.Kind == yaml.MappingNode {
 			merged = append(merged, s.pairs(path, mapping)...)
 		} else {
 			s.errorAt(positionOf(source), `"<<" merges only "key: value" pairs; give it the alias of some, as in <<: *defaults`)

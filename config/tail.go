@@ -6,8 +6,9 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/reckon/reckon/config/textfile"
+	"github.com/reckon/reckon/config/yamldoc"
 )
 
 // Tail says what a cluster file, and the files that it names, end in. A file that
@@ -101,7 +102,7 @@ type Ending struct {
 }
 
 func endingOf(content []byte) Ending {
-	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), content) // What cannot be decoded is replaced.
+	text := textfile.Decode(content)
 	trimmed := bytes.TrimSpace(text)
 	line := trimmed[bytes.LastIndexAny(trimmed, "\r\n")+1:]
 	after := text[len(bytes.TrimRight(text, " \t\r\n")):]
@@ -130,8 +131,8 @@ func (in *inputs) endings(path string, content []byte) map[string]Ending {
 }
 
 func endsClosed(content []byte) bool {
-	text, _ := decodeText(newReport(""), content)
-	documents, _ := parseDocuments(text) // A chart's template may be no YAML.
+	text := textfile.Decode(content)
+	documents, _ := yamldoc.Parse(content) // A chart's template may be no YAML.
 	if len(documents) == 0 || !bytes.ContainsAny(text[len(text)-1:], `]}"'`) {
 		return false
 	}

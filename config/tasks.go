@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"path"
@@ -10,7 +11,8 @@ import (
 	"strings"
 	"text/template"
 	"time"
-	"unicode/utf8"
+
+	"github.com/reckon/reckon/config/textfile"
 )
 
 const (
@@ -217,10 +219,10 @@ func (c checker) sizes(at string, sizes []Amount) []Amount {
 func (c checker) finishTask(at string, section taskSection, task Task, list *taskList) Task {
 	switch run, script := child(at, "run"), child(at, "script"); {
 	case c.written(run):
-		task.Script = c.scriptText(run, section.Run)
+		task.Script = c.scriptText(run, []byte(section.Run))
 	case c.written(script):
 		if content, ok := c.namedFile(script, section.Script); ok {
-			task.Script = c.scriptText(script, string(content))
+			task.Script = c.scriptText(script, content)
 		}
 	default:
 		task.Copy = c.copy(child(at, "copy"), section.Copy)
@@ -229,7 +231,7 @@ func (c checker) finishTask(at string, section taskSection, task Task, list *tas
 		c.inputs.tail.Named = append(c.inputs.tail.Named, task.Name)
 	}
 	if check := child(at, "check"); c.written(check) {
-		task.Check = c.scriptText(check, section.Check)
+		task.Check = c.scriptText(check, []byte(section.Check))
 	}
 	if register := child(at, "register"); c.written(register) {
 		if !variablePattern.MatchString(section.Register) {
@@ -252,20 +254,22 @@ func (c checker) namedFile(at, name string) (content []byte, ok bool) {
 		return nil, false
 	}
 	content, err := c.inputs.file(absolute)
-	if err == nil && privateKeyPattern.Match(content) {
+	if err == nil && privateKeyPattern.Match(textfile.Decode(content)) {
 		err = fmt.Errorf("%s holds a private key, which would be stored in the log; hand it over as a secret, {file: PATH}", absolute)
 	}
 	return content, c.check(at, err)
 }
 
-func (c checker) scriptText(at, text string) string {
+func (c checker) scriptText(at string, content []byte) string {
+	text := textfile.Decode(content)
 	switch {
-	case strings.TrimSpace(text) == "":
+	case len(bytes.TrimSpace(text)) == 0:
 		c.errorf(at, "%s is empty; fill it in or remove it", at)
-	case strings.ContainsRune(text, 0) || !utf8.ValidString(text):
-		c.errorf(at, "%s is not text in UTF-8; send a program with copy, and start it with run", at)
+	case !textfile.Valid(text):
+		c.errorf(at, "%s is not text in UTF-8; save it as UTF-8, or send a program with copy and start it with run", at)
 	}
-	return strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")
+	// To a shell, a CR that stands alone is no line end.
+	return strings.ReplaceAll(string(text), "\r\n", "\n")
 }
 
 var (

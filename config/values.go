@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/reckon/reckon/config/textfile"
 )
 
 // Has reports whether the node has the role.
@@ -99,8 +101,13 @@ type Secret struct {
 	File string `json:"file,omitempty" doc:"The path of a file on the machine that acts on the hosts."`
 }
 
-// Read returns the secret, without a file's final line break. The zero Secret is empty.
-func (s Secret) Read() (string, error) {
+// Read returns the secret byte for byte, without a file's final line break. The zero Secret is empty.
+func (s Secret) Read() (string, error) { return s.read(os.ReadFile) }
+
+// ReadText is [Secret.Read] for what reckon itself logs in with: a file may have a byte-order mark, or be UTF-16.
+func (s Secret) ReadText() (string, error) { return s.read(textfile.Read) }
+
+func (s Secret) read(readFile func(path string) ([]byte, error)) (string, error) {
 	switch {
 	case s.Env != "":
 		value, ok := os.LookupEnv(s.Env)
@@ -109,7 +116,7 @@ func (s Secret) Read() (string, error) {
 		}
 		return value, nil
 	case s.File != "":
-		content, err := os.ReadFile(s.File)
+		content, err := readFile(s.File)
 		if err != nil {
 			return "", fmt.Errorf("read a secret: %w", err)
 		}

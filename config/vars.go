@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/reckon/reckon/config/yamldoc"
 )
 
 // maxVarSize keeps well within what Linux allows one environment variable.
@@ -28,10 +30,10 @@ func (s shaper) vars(path string, mapping *yaml.Node) Vars {
 
 // varValue knows whole numbers and booleans. Anything else is the text as typed, so that 1.30 and 0644 reach a script as they are.
 func (s shaper) varValue(path string, node *yaml.Node) any {
-	switch node = unalias(node); {
+	switch node = yamldoc.Unalias(node); {
 	case hasForeignTag(node):
 		return s.refuse(path, foreignTagFormat)
-	case isNull(node):
+	case yamldoc.IsNull(node):
 		return s.refuse(path, `%s has no value; give it one, or write "" for an empty one`)
 	case node.Kind == yaml.MappingNode:
 		object := map[string]any{}

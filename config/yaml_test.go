@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/reckon/reckon/config/yamldoc"
 )
 
 func TestBrokenYAMLIsRefusedAtItsLine(t *testing.T) {
@@ -23,8 +25,8 @@ func TestBrokenYAMLIsRefusedAtItsLine(t *testing.T) {
 		"slash comment":       {"// about\n" + clean, `:1: invalid YAML: a comment starts with "#"`},
 		"unknown alias":       {edit("2222", "*port"), ":5: invalid YAML: an alias (*name) has no anchor"},
 		"control character":   {edit("2222", "22\x1b"), ":5: invalid YAML: control characters are not allowed"},
-		"Latin-1":             {minimal + "# caf\xe9\n", ":5:6: this is not UTF-8 text; save the file as UTF-8"},
-		"UTF-16 without mark": {"a\x00p\x00i\x00", ":1:2: this is not UTF-8 text"},
+		"Latin-1":             {minimal + "# caf\xe9\n", ":5: this is not UTF-8 text; save the file as UTF-8"},
+		"UTF-16 without mark": {"a\x00p\x00i\x00", ":1: this is not UTF-8 text"},
 	}.run(t)
 }
 
@@ -35,8 +37,8 @@ func TestFilesPastALimitAreRefused(t *testing.T) {
 		fmt.Fprintf(&bomb, "a%d: &a%[1]d [*a%d, *a%[2]d, *a%[2]d]\n", i+1, i)
 	}
 	refusals{
-		"size":          {minimal + strings.Repeat("#", maxFileSize), "cluster.yaml: the file is larger than the limit of 8 MiB"},
-		"entries":       {"[" + strings.Repeat("a,", maxEntries) + "]", "more than the limit of 400000 entries"},
+		"size":          {minimal + strings.Repeat("#", yamldoc.MaxSize), "cluster.yaml: the file is larger than the limit of 8 MiB"},
+		"entries":       {"[" + strings.Repeat("a,", 400_000) + "]", "more than the limit of 400000 entries"},
 		"list":          {withEtcd("{version: 3.6.17, sans: [" + strings.Repeat("a,", 10_001) + "]}"), ":4:31: more items start here than the limit of 10000"},
 		"mapping":       {strings.Repeat("a: b\n", 10_001), ":1:1: more items start here"},
 		"long key":      {minimal + strings.Repeat("a", 321) + ": b", ":5:1: a key in the file is longer than 320 bytes"},

@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/config/textfile"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/admit"
@@ -48,7 +48,7 @@ paused: "reckon plan" then lists the steps, and "reckon resume" starts them.`,
 				return err
 			}
 			if command.Flags().Changed("etcd-ca-key") {
-				if flags.EtcdCAKey, err = os.ReadFile(keyPath); err != nil {
+				if flags.EtcdCAKey, err = textfile.Read(keyPath); err != nil {
 					return usageErrorf("--etcd-ca-key: %w", humanize.PathError("read", keyPath, err))
 				}
 			}

@@ -48,7 +48,7 @@ func isChart(packed []byte) error {
 }
 
 func download(ctx context.Context, c *config.Chart, authorities []byte) ([]byte, error) {
-	password, err := c.Password.Read()
+	password, err := c.Password.ReadText()
 	if err != nil {
 		return nil, err
 	}

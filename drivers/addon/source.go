@@ -17,6 +17,7 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/config/textfile"
 )
 
 // Source is an addon that has been read, and is good for one [Client.Apply].
@@ -90,6 +91,7 @@ func loadChart(ctx context.Context, c *config.Chart, files map[string][]byte, do
 	if c.Files != nil {
 		var buffered []*archive.BufferedFile
 		for _, name := range slices.Sorted(maps.Keys(c.Files)) {
+			// A chart may hold any bytes, so it gets only what Helm does to a folder's files.
 			buffered = append(buffered, &archive.BufferedFile{Name: name, Data: bytes.TrimPrefix(files[c.Files[name]], []byte("\ufeff"))})
 		}
 		return loader.LoadFiles(buffered)
@@ -111,7 +113,7 @@ func (s *Source) loadValues(c *config.Chart, files map[string][]byte) error {
 	}
 	var layers [][]byte
 	for _, file := range c.ValuesFiles {
-		layers = append(layers, files[file])
+		layers = append(layers, textfile.Decode(files[file]))
 	}
 	s.values = map[string]any{}
 	for _, layer := range append(layers, inline) {

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	ociserver "github.com/google/go-containerregistry/pkg/registry"
+	"golang.org/x/text/encoding/unicode"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/registry"
@@ -91,5 +92,16 @@ func TestEveryObjectOfAChartIsLabelled(t *testing.T) {
 	objects, err := parseObjects(marked.Bytes())
 	if must(t, err); len(objects) != 2 || objects[0].GetLabels()[label] != "web" || objects[1].GetLabels()[label] != "web" {
 		t.Errorf("got %v", objects)
+	}
+}
+
+func TestValuesFileMayBeUTF16(t *testing.T) {
+	values, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes([]byte("zone: a\r\n"))
+	must(t, err)
+	c := &config.Chart{Archive: "web.tgz", ValuesFiles: []string{"values.yaml"}}
+	source, err := Load(t.Context(), config.Addon{Chart: c}, map[string][]byte{"web.tgz": packedChart(t), "values.yaml": values}, t.TempDir())
+	must(t, err)
+	if source.values["zone"] != "a" {
+		t.Errorf("got the values %v", source.values)
 	}
 }

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/reckon/reckon/config/textfile"
 )
 
 const (
@@ -94,7 +96,7 @@ func (d downloader) publishedSum(ctx context.Context, source Source, mirror stri
 		return "", nil, err
 	}
 	name := path.Base(source.URL)
-	sum, ok := findChecksum(string(list), name)
+	sum, ok := findChecksum(string(textfile.Decode(list)), name)
 	if !ok {
 		return "", nil, fmt.Errorf("%s lists no checksum for %s; check that it is upstream's file, and that this release was built for the host's architecture", from, name)
 	}

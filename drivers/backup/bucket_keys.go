@@ -31,7 +31,7 @@ func readKeys(settings config.S3) (k keys, err error) {
 }
 
 func readKey(name string, secret config.Secret) (string, error) {
-	key, err := secret.Read()
+	key, err := secret.ReadText()
 	if err != nil {
 		return "", fmt.Errorf("etcd.backup.s3.%s: %w", name, err)
 	}

@@ -14,8 +14,8 @@ import (
 	"filippo.io/age/agessh"
 	"filippo.io/age/armor"
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/reckon/reckon/config/textfile"
 )
 
 // Recipient is a public key that a backup is encrypted to, beside the key file's.
@@ -58,13 +58,9 @@ func (k Key) NameIn(m Manifest) string {
 // ParseKey reads a file of age identities or an SSH private key. It calls passphrase only for an SSH key that has one.
 // Its errors complete a sentence about the file, and quote nothing of it.
 func ParseKey(content []byte, passphrase func() ([]byte, error)) (Key, error) {
-	content, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
-	if err != nil {
-		return Key{}, errNoKey
-	}
 	// A key that has been through a password manager or a YAML file comes back indented.
 	var text []byte
-	for line := range bytes.Lines(content) {
+	for line := range bytes.Lines(textfile.Decode(content)) {
 		text = append(append(text, bytes.TrimSpace(line)...), '\n')
 	}
 	switch _, notPublic := ParseRecipient(strings.TrimSpace(string(text))); {

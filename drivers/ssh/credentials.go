@@ -7,12 +7,13 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
-	"os"
 	"slices"
 	"time"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
+
+	"github.com/reckon/reckon/config/textfile"
 )
 
 // agentTimeout leaves time for an agent that asks its owner before it signs.
@@ -39,11 +40,11 @@ type loadedFile struct {
 // loadCredentials gathers keys in this order: those that the settings name, the
 // agent's, the default ones. sshd allows only a few tries, so the likeliest go first.
 func loadCredentials(ctx context.Context, to endpoint, keys *keyring) (*credentials, error) {
-	password, err := to.password.Read()
+	password, err := to.password.ReadText()
 	if err != nil {
 		return nil, badSecret("ssh.password", err)
 	}
-	passphrase, err := to.passphrase.Read()
+	passphrase, err := to.passphrase.ReadText()
 	if err != nil {
 		return nil, badSecret("ssh.passphrase", err)
 	}
@@ -167,7 +168,7 @@ func certify(file string, signers []ssh.Signer) []ssh.Signer {
 
 // readPublicKey returns nil unless the file holds a public key or a certificate.
 func readPublicKey(file string) ssh.PublicKey {
-	content, err := os.ReadFile(file)
+	content, err := textfile.Read(file)
 	if err != nil {
 		return nil
 	}

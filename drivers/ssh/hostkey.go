@@ -47,7 +47,7 @@ func loadTrust(to endpoint, pin string) (trust, error) {
 	})
 	db, err := knownhosts.NewDB(files...)
 	if err != nil {
-		return trust{}, badSettings("cannot read known hosts: "+oneLine(err.Error()), "mend that file, or name another in ssh.knownHostsFile")
+		return trust{}, badSettings("cannot read known hosts: "+oneLine(err.Error()), "fix that file, which must be UTF-8 without a byte-order mark, or name another in ssh.knownHostsFile")
 	}
 	t := trust{name: to.knownAs, pin: pin, acceptNew: to.acceptNew, knownHosts: db.HostKeyCallback()}
 	for _, key := range db.HostKeys(t.name) {

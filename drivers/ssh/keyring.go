@@ -4,10 +4,11 @@ import (
 	"crypto/x509"
 	"errors"
 	"io/fs"
-	"os"
 	"sync"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/reckon/reckon/config/textfile"
 )
 
 // keyring reads private keys. It remembers each that it has decrypted, because
@@ -26,7 +27,7 @@ type decryptedKey struct {
 // load returns the file's key. If the file cannot sign by itself, as when it is
 // encrypted, stands for a hardware token or is only the public half, the agent may.
 func (k *keyring) load(file, passphrase string, inAgent []ssh.Signer) (ssh.Signer, error) {
-	content, err := os.ReadFile(file)
+	content, err := textfile.Read(file)
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, failure.Err // the caller names the file
 	}

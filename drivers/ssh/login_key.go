@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
 	"golang.org/x/crypto/ssh"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/config/textfile"
 )
 
 // KeyFile is a file that holds a private key.
@@ -73,7 +73,7 @@ type entry struct {
 }
 
 func (e entry) isRecent(limit time.Duration) bool {
-	content, _ := os.ReadFile(e.key.Path) // nothing is other content
+	content, _ := textfile.Read(e.key.Path) // nothing is other content
 	return time.Since(e.moment) < limit && digestOf(string(content)) == e.content
 }
 
@@ -95,7 +95,7 @@ func (l *login) entry() entry {
 		if !sameKey(file.key, public) {
 			continue
 		}
-		if content, _ := os.ReadFile(file.path); isPrivateKey(content) {
+		if content, _ := textfile.Read(file.path); isPrivateKey(content) {
 			key := KeyFile{file.path, strings.TrimSpace(string(ssh.MarshalAuthorizedKey(public)))}
 			return entry{key: key, content: digestOf(string(content)), moment: time.Now()}
 		}

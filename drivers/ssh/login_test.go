@@ -171,3 +171,12 @@ func TestBadSettingsAreNamedWithoutDialling(t *testing.T) {
 	}
 	equal(t, "dials", s.dials.Load(), 0)
 }
+
+func TestKeyAndPassphraseMayHaveAByteOrderMark(t *testing.T) {
+	f := newFixture(t)
+	locked := newKey(t, ssh.KeyAlgoECDSA256)
+	target := f.server(func(s *server) { s.allow(locked) }).target()
+	target.Settings.IdentityFile = f.write("locked", "\ufeff"+locked.pem(t, "sesame"))
+	target.Settings.Passphrase = f.secret("passphrase", "\ufeffsesame")
+	f.works(target)
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/kevinburke/ssh_config"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/config/textfile"
 )
 
 const (
@@ -84,7 +85,7 @@ func readOpenSSH(settings config.SSH, alias, home string) (*openSSH, error) {
 }
 
 func (o *openSSH) read(file string, outer scope, depth int) error {
-	content, err := os.ReadFile(file)
+	content, err := textfile.Read(file)
 	if err != nil {
 		return badSettings(fmt.Sprintf("cannot read OpenSSH's configuration: %v", err), "mend that file, or name another in ssh.configFile")
 	}

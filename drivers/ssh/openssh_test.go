@@ -87,3 +87,10 @@ func TestDirectiveThatMattersAndIsNotSupportedIsNamed(t *testing.T) {
 		wantProblem(t, err, BadSettings, want)
 	}
 }
+
+func TestByteOrderMarkDoesNotHideTheFirstHostLine(t *testing.T) {
+	newFixture(t).write(".ssh/config", "\ufeffHost other\r\n  User wrong\r\nHost *\r\n  User right\r\n")
+	to, err := route{address: "db1"}.resolve()
+	check(t, err)
+	equal(t, "user", to.user, "right")
+}

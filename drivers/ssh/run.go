@@ -41,7 +41,7 @@ func (c *Client) Run(ctx context.Context, command Command) (Result, error) {
 	if strings.ContainsRune(command.Script, 0) {
 		return Result{}, errors.New("a script cannot hold a NUL byte")
 	}
-	password, err := c.keeper.route.settings.SudoPassword.Read()
+	password, err := c.keeper.route.settings.SudoPassword.ReadText()
 	if err != nil {
 		return Result{}, badSecret("ssh.sudoPassword", err)
 	}

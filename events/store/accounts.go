@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"strings"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/reckon/reckon/config/textfile"
 )
 
 // Credentials are what a NATS client logs in with.
@@ -51,7 +52,7 @@ func (f folder) logins(create bool) (logins, error) {
 }
 
 func password(path string, create bool) (string, error) {
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
 	}

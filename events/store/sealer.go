@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 
 	"filippo.io/age"
+
+	"github.com/reckon/reckon/config/textfile"
 )
 
 // sealer seals secrets to the age identity in a key file.
@@ -25,7 +27,7 @@ const keyFileFix = "restore it from a copy, or name the right one with --key-fil
 var errBadSeal = errors.New("it is altered")
 
 func loadSealer(path string) (sealer, error) {
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return sealer{}, fmt.Errorf("the key file %s is missing, and keys and revisions are sealed with it; %s", path, keyFileFix)
 	}

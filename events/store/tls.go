@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -8,6 +9,8 @@ import (
 	"net"
 	"strings"
 	"sync/atomic"
+
+	"github.com/reckon/reckon/config/textfile"
 )
 
 // attachName is the server name under which commands on the same machine ask
@@ -26,13 +29,20 @@ func loadCertificate(certFile, keyFile string) (*certificate, error) {
 	if certFile == "" {
 		return nil, errors.New("beyond loopback the NATS port needs TLS; set --tls-cert-file and --tls-key-file")
 	}
-	pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+	pair, err := loadKeyPair(certFile, keyFile)
 	if err != nil {
 		return nil, fmt.Errorf("cannot serve NATS with %s: %w; check --tls-cert-file and --tls-key-file", certFile, err)
 	}
 	c := &certificate{certFile: certFile, keyFile: keyFile, first: &pair}
 	c.latest.Store(&pair)
 	return c, nil
+}
+
+func loadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
+	cert, certErr := textfile.Read(certFile)
+	key, keyErr := textfile.Read(keyFile)
+	pair, err := tls.X509KeyPair(cert, key)
+	return pair, cmp.Or(certErr, keyErr, err)
 }
 
 func (c *certificate) pin() string { return digestOf(c.first.Leaf.Raw) }
@@ -43,7 +53,7 @@ func (c *certificate) serverTLS() *tls.Config {
 			return c.first, nil
 		}
 		// In the middle of a renewal the files do not match, and the last pair serves on.
-		if pair, err := tls.LoadX509KeyPair(c.certFile, c.keyFile); err == nil {
+		if pair, err := loadKeyPair(c.certFile, c.keyFile); err == nil {
 			c.latest.Store(&pair)
 		}
 		return c.latest.Load(), nil

@@ -5,10 +5,11 @@ import (
 	"cmp"
 	"crypto/tls"
 	"fmt"
-	"os"
 	"sync"
 
 	"github.com/rs/zerolog"
+
+	"github.com/reckon/reckon/config/textfile"
 )
 
 // certificate is the last good pair that two files have held.
@@ -39,8 +40,8 @@ func (c *certificate) current(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 }
 
 func (c *certificate) load() error {
-	cert, certErr := os.ReadFile(c.certFile)
-	key, keyErr := os.ReadFile(c.keyFile)
+	cert, certErr := textfile.Read(c.certFile)
+	key, keyErr := textfile.Read(c.keyFile)
 	if c.pair != nil && bytes.Equal(cert, c.cert) && bytes.Equal(key, c.key) {
 		return nil
 	}

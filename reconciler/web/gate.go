@@ -10,12 +10,13 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"os"
 	"path"
 	"regexp"
 	"strings"
 
 	"github.com/rs/zerolog"
+
+	"github.com/reckon/reckon/config/textfile"
 )
 
 // Access is the settings that say who may read.
@@ -135,7 +136,7 @@ var tokenForm = regexp.MustCompile(`^[!-~]{16,}$`)
 
 func (g *Gate) token() (string, error) {
 	const fix = "make one with: (umask 077; openssl rand -hex 32 > %s)"
-	content, err := os.ReadFile(g.tokenFile)
+	content, err := textfile.Read(g.tokenFile)
 	if err != nil {
 		return "", fmt.Errorf("--token-file: %w; "+fix, err, g.tokenFile)
 	}

@@ -11,9 +11,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/rogpeppe/go-internal/diff"
+
+	"github.com/reckon/reckon/config/textfile"
 )
 
 // Change is one difference between two revisions.
@@ -220,7 +221,7 @@ func content(v value, encoded bool) []byte {
 
 // compareLines returns the hunks of a unified diff, or nothing for what is not text.
 func compareLines(from, to []byte) string {
-	if both := slices.Concat(from, to); !utf8.Valid(both) || bytes.Contains(both, []byte{0}) {
+	if !textfile.Valid(from) || !textfile.Valid(to) {
 		return ""
 	}
 	unified := string(diff.Diff("from", from, "to", to))

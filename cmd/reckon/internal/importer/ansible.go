@@ -46,7 +46,7 @@ func (v *inventory) addGroup(entry *setting) error {
 			h := v.host(name, member)
 			h.groups, h.vars = joined(h.groups, g), append(h.vars, member)
 		}
-		if v.mentions += len(names); len(v.hosts) > maxHosts || v.mentions > maxSettings {
+		if v.mentions += len(names); len(v.hosts) > maxHosts || v.mentions > maxMentions {
 			return tooManyHosts(member.file)
 		}
 		if g.listed == nil {

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/rogpeppe/go-internal/txtar"
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/reckon/reckon/config"
 )
@@ -201,9 +203,9 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 		"":                                     "is not a file that reckon can import",
 		"- a\n- b":                             "is not a file that reckon can import",
 		"apiVersion: reckon/v1":                "is a reckon file already",
-		"a: [":                                 "invalid YAML near line 1",
+		"a: [":                                 "site/in:1: invalid YAML",
 		"password: *s3cret":                    "has no anchor",
-		"a: &a [*a]":                           "nests them more than 32 deep",
+		"a: &a [*a]":                           "nested more than 32 deep",
 		"$ANSIBLE_VAULT;1.1;AES256\n00":        "ansible-vault decrypt",
 		"[web]\nw1":                            "gives no host to etcd or Kubernetes",
 		"[etcd]\ne1 ansible_password=a s3cret": "site/in:2: only name=value may follow a host",
@@ -272,4 +274,20 @@ func FuzzImport(f *testing.F) {
 			t.Errorf("the error names no file: %v", err)
 		}
 	})
+}
+
+func TestInventoryMayBeUTF16(t *testing.T) {
+	const text = "[etcd]\r\ne1.example\r\n"
+	want, err := convertText(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	path := filepath.Join(t.TempDir(), "site", "in")
+	content, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes([]byte(text))
+	if err := errors.Join(err, os.Mkdir(filepath.Dir(path), 0o700), os.WriteFile(path, content, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := Import(Options{EtcdVersion: "3.6.17"}, path); err != nil || got.File != want.File {
+		t.Errorf("got %v, %v; want %s", got, err, want.File)
+	}
 }

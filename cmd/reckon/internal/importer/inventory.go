@@ -84,7 +84,7 @@ func (v *inventory) settle(file string, roles map[string]config.Role) error {
 	}
 	for _, g := range v.groups {
 		if !g.climb(0) {
-			return fmt.Errorf("%s: the group %s lies in groups that hold each other, or in more than %d levels of them; check their children", file, g.name, maxDepth)
+			return fmt.Errorf("%s: the group %s lies in groups that hold each other, or in more than %d levels of them; check their children", file, g.name, maxGroupDepth)
 		}
 		hasRole := func(g *group) bool { return roles[g.name] != "" || g.name == "bastion" }
 		if g.listed != nil && g.name != "all" && g.name != "ungrouped" && !slices.ContainsFunc(g.lineage, hasRole) {
@@ -108,8 +108,8 @@ func (v *inventory) settle(file string, roles map[string]config.Role) error {
 }
 
 func (g *group) climb(steps int) bool {
-	if g.lineage != nil || steps > maxDepth {
-		return steps <= maxDepth
+	if g.lineage != nil || steps > maxGroupDepth {
+		return steps <= maxGroupDepth
 	}
 	lineage := []*group{g}
 	for _, parent := range g.parents {

@@ -2,27 +2,30 @@ package importer
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"slices"
 	"strconv"
-	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/config/textfile"
+	"github.com/reckon/reckon/config/yamldoc"
 )
 
 // The limits bound the time and memory that any file can cost.
 const (
-	maxFileSize = 2 << 20
-	maxSettings = 200_000
-	maxDepth    = 32
-	maxHosts    = 10_000
+	maxFileSize   = 2 << 20
+	maxHosts      = 10_000
+	maxGroupDepth = 32
+	maxMentions   = 200_000 // of a host in a group
 )
 
-// readFile returns text with Unix line ends and no byte-order mark.
+// readFile returns text with Unix line ends.
 func readFile(folder fs.FS, name string) ([]byte, error) {
 	var content []byte
 	file, err := folder.Open(name)
@@ -36,15 +39,16 @@ func readFile(folder fs.FS, name string) ([]byte, error) {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
+	text := textfile.UnixLines(textfile.Decode(content))
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("%w; check the path, and that this user may read it", err)
 	case len(content) > maxFileSize:
 		return nil, fmt.Errorf("it is larger than the limit of %d MiB; check that it is the right file", maxFileSize>>20)
-	case !utf8.Valid(content):
+	case !textfile.Valid(text):
 		return nil, errors.New("it is not UTF-8 text; save it as UTF-8")
 	}
-	return bytes.ReplaceAll(bytes.TrimPrefix(content, []byte("\ufeff")), []byte("\r\n"), []byte("\n")), nil
+	return text, nil
 }
 
 func vaulted(content []byte) bool { return bytes.HasPrefix(content, []byte("$ANSIBLE_VAULT;")) }
@@ -54,78 +58,53 @@ func parseYAML(file string, content []byte) ([]*setting, error) {
 	if vaulted(content) {
 		return nil, fmt.Errorf("%s: %s; import a copy from ansible-vault decrypt", file, isVaulted)
 	}
+	tops, problem := yamldoc.Parse(content)
+	if problem = cmp.Or(problem, yamldoc.CheckExpansion(tops)); problem != nil {
+		if templatePattern.Match(content) {
+			problem.Message += "; if the file is a template, import what it renders"
+		}
+		return nil, errors.New(config.Problem{File: file, Line: problem.Line, Column: problem.Column, Message: problem.Message}.String())
+	}
 	var documents []*setting
-	r := yamlReader{file: file}
-	for decoder := yaml.NewDecoder(bytes.NewReader(content)); ; {
-		var node yaml.Node
-		err := decoder.Decode(&node)
-		switch {
-		case errors.Is(err, io.EOF):
-			return documents, nil
-		case err != nil && strings.Contains(err.Error(), "unknown anchor"):
-			// The parser would name it, and it may be a password that starts with a star.
-			return nil, fmt.Errorf("%s: an alias (*name) has no anchor (&name) above it; add the anchor, or quote the value", file)
-		case err != nil:
-			return nil, fmt.Errorf("%s: invalid YAML near %s; mend that, and if the file is a template, import what it renders", file, strings.TrimPrefix(err.Error(), "yaml: "))
-		}
-		document := r.read(node.Content[0], 0)
-		if r.exhausted() {
-			return nil, fmt.Errorf("%s has more than %d settings or nests them more than %d deep; check its brackets and aliases", file, maxSettings, maxDepth)
-		}
-		if document.given() || len(document.items) > 0 {
+	for _, top := range tops {
+		if document := settingOf(file, top); document.given() || len(document.items) > 0 {
 			if len(documents) > 0 {
 				document.key = document.at("kind").text()
 			}
 			documents = append(documents, document)
 		}
 	}
+	return documents, nil
 }
 
-type yamlReader struct {
-	file            string
-	settings, bytes int
-}
-
-func (r *yamlReader) exhausted() bool { return r.settings > maxSettings || r.bytes > 4*maxFileSize }
-
-// read expands aliases and merge keys.
-func (r *yamlReader) read(node *yaml.Node, depth int) *setting {
-	if node.Kind == yaml.AliasNode {
-		node = node.Alias
-	}
-	r.settings++
-	r.bytes += len(node.Value)
-	if depth > maxDepth {
-		r.settings += maxSettings
-	}
+// settingOf copies a tree, so that each use of an alias is accounted for by itself.
+func settingOf(file string, node *yaml.Node) *setting {
+	node = yamldoc.Unalias(node)
 	s := &setting{kind: node.Kind}
 	switch {
-	case r.exhausted():
 	case node.Tag == "!vault":
 		s.kind, s.value, s.doubt = yaml.ScalarNode, node.Value, isVaulted
 	case node.Kind == yaml.SequenceNode:
 		for i, item := range node.Content {
-			s.add(strconv.Itoa(i), r.read(item, depth+1))
+			s.add(strconv.Itoa(i), settingOf(file, item))
 		}
 	case node.Kind == yaml.MappingNode:
-		r.readMapping(s, node, depth)
-	case node.Tag != "!!null":
+		s = mappingOf(file, node)
+	case !yamldoc.IsNull(node):
 		s = scalar(node.Value, node.Style != 0 && node.Tag == "!!str")
 	}
-	s.file, s.line = r.file, node.Line
+	s.file, s.line = file, node.Line
 	return s
 }
 
-func (r *yamlReader) readMapping(s *setting, node *yaml.Node, depth int) {
+// mappingOf lets the last of a repeated key count, as the other tools do.
+func mappingOf(file string, node *yaml.Node) *setting {
+	s, have := &setting{kind: yaml.MappingNode}, map[string]*setting{}
 	var merged []*setting
-	have := map[string]*setting{}
 	for pair := range slices.Chunk(node.Content, 2) {
-		key, item := pair[0], r.read(pair[1], depth+1)
-		r.bytes += len(key.Value)
-		switch {
+		switch key, item := pair[0], settingOf(file, pair[1]); {
 		case key.Kind == yaml.MappingNode: // as {{ name }} without quotes is
-			*s = setting{kind: yaml.ScalarNode, doubt: isTemplate}
-			return
+			return &setting{kind: yaml.ScalarNode, doubt: isTemplate}
 		case key.Tag == "!!merge":
 			merged = append(merged, item.entries()...)
 			for _, one := range item.list() {
@@ -142,4 +121,5 @@ func (r *yamlReader) readMapping(s *setting, node *yaml.Node, depth int) {
 			have[item.key] = s.add(item.key, item)
 		}
 	}
+	return s
 }

@@ -1,0 +1,86 @@
+// Package yamldoc parses the YAML that users write, within limits of time and
+// memory, and says where a mistake is and how to fix it. It keeps no state, so
+// it is safe for concurrent use.
+package yamldoc
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/reckon/reckon/config/textfile"
+)
+
+// Problem is why a file is refused. It quotes nothing of the file, which may hold a secret.
+type Problem struct {
+	// Line and Column count from 1. They are 0 where they are not known.
+	Line, Column int
+	Message      string
+}
+
+func problemf(line, column int, format string, args ...any) *Problem {
+	return &Problem{line, column, fmt.Sprintf(format, args...)}
+}
+
+// Text returns content as [Parse] reads it: UTF-8 with Unix line ends.
+func Text(content []byte) []byte {
+	text := textfile.UnixLines(textfile.Decode(content))
+	if json.Valid(text) {
+		// Some JSON writers escape slashes, and the YAML parser lacks that escape.
+		text = []byte(strings.NewReplacer(`\\`, `\\`, `\/`, `/`).Replace(string(text)))
+	}
+	return text
+}
+
+// Parse returns the top of each document that is not empty. Call [CheckExpansion] before following their aliases.
+func Parse(content []byte) ([]*yaml.Node, *Problem) {
+	if len(content) > MaxSize {
+		return nil, problemf(0, 0, "the file is larger than the limit of %d MiB; check that it is the right file, and write runs of nodes as ranges", MaxSize>>20)
+	}
+	text := Text(content)
+	if !textfile.Valid(text) {
+		index := slices.IndexFunc(bytes.Split(text, []byte("\n")), func(line []byte) bool { return !textfile.Valid(line) })
+		return nil, problemf(index+1, 0, "this is not UTF-8 text; save the file as UTF-8")
+	}
+	if estimateEntries(text) > maxEntries {
+		return nil, problemf(0, 0, "the file has more than the limit of %d entries; check that it is the right file, and write runs of nodes as ranges", maxEntries)
+	}
+	documents, err := parseDocuments(text)
+	if err != nil {
+		return nil, locateSyntaxError(text, err)
+	}
+	return documents, nil
+}
+
+func parseDocuments(text []byte) ([]*yaml.Node, error) {
+	var documents []*yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if top := document.Content[0]; !IsNull(top) {
+			documents = append(documents, top)
+		}
+	}
+}
+
+// Unalias returns what an alias stands for, and any other node as it is.
+func Unalias(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+// IsNull reports whether a node is null, or a value that was left out.
+func IsNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
