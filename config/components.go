@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // componentRules say which flags a part of the control plane may be given.
@@ -61,7 +63,7 @@ func controllerManagerRules(plugin NetworkPlugin) componentRules {
 
 func (r componentRules) allow(flag, value string) error {
 	if flag == "bind-address" && !slices.Contains(r.bindAddresses, value) {
-		return fmt.Errorf("with bind-address %q, reckon could not reach %s on every control plane; use %s", value, r.program, alternatives(r.bindAddresses))
+		return fmt.Errorf("with bind-address %q, reckon could not reach %s on every control plane; use %s", value, r.program, english.WordSeries(r.bindAddresses, "or"))
 	}
 	return r.owned.check(flag)
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/reckon/reckon/config/yamldoc"
@@ -125,7 +126,7 @@ func checkPatchName(name string) error {
 	case strings.HasPrefix(name, "etcd"):
 		return fmt.Errorf("%q patches etcd's pod, but etcd is a systemd unit that kubeadm does not run; set etcd.args instead", name)
 	case !patchTargetPattern.MatchString(name):
-		return fmt.Errorf("%q does not start with what it patches; start the name with %s", name, alternatives(patchTargets))
+		return fmt.Errorf("%q does not start with what it patches; start the name with %s", name, english.WordSeries(patchTargets, "or"))
 	case extension != ".yaml" && extension != ".json":
 		return fmt.Errorf("kubeadm would pass over %q; end the name in .yaml or .json", name)
 	case !patchNamePattern.MatchString(name) || len(name) > maxLength:

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+	"github.com/dustin/go-humanize/english"
 )
 
 // Problem is one finding about a file: its cause and the likely fix.
@@ -198,14 +199,5 @@ func oneOf[T ~string](value T, choices ...T) error {
 	if meant, ok := closest(string(value), names); ok {
 		return fmt.Errorf("unknown value %q; did you mean %q?", value, meant)
 	}
-	return fmt.Errorf("unknown value %q; use %s", value, alternatives(names))
-}
-
-// alternatives joins words as in "a, b or c".
-func alternatives(words []string) string {
-	last := len(words) - 1
-	if last == 0 {
-		return words[0]
-	}
-	return strings.Join(words[:last], ", ") + " or " + words[last]
+	return fmt.Errorf("unknown value %q; use %s", value, english.WordSeries(names, "or"))
 }

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/reckon/reckon/config/yamldoc"
@@ -204,7 +205,7 @@ func (s shaper) unknownKey(path string, p pair, t reflect.Type, above string) {
 			s.excuse(child(child(path, home), p.key))
 			homes[i] = strconv.Quote(home)
 		}
-		s.errorAt(p.at, "%s; it belongs under %s", cause, alternatives(homes))
+		s.errorAt(p.at, "%s; it belongs under %s", cause, english.WordSeries(homes, "or"))
 		return
 	}
 	if meant, ok := closest(p.key, keys); ok {
@@ -212,7 +213,7 @@ func (s shaper) unknownKey(path string, p pair, t reflect.Type, above string) {
 		s.excuse(child(path, meant))
 		return
 	}
-	s.errorAt(p.at, "%s; use %s", cause, alternatives(keys))
+	s.errorAt(p.at, "%s; use %s", cause, english.WordSeries(keys, "or"))
 }
 
 // excuse keeps a key that was misspelt or misplaced from being called missing too.

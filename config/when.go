@@ -11,6 +11,7 @@ import (
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/ext"
+	"github.com/dustin/go-humanize/english"
 )
 
 // varTypes holds the type of each name that an expression may use. That of a secret is nil.
@@ -125,7 +126,7 @@ func (t varTypes) unknown(scope, name string) error {
 	case ok:
 		return fmt.Errorf("there is no %s; did you mean %s?", name, meant)
 	case len(known) > 0:
-		return fmt.Errorf("there is no %s; use %s", name, alternatives(known))
+		return fmt.Errorf("there is no %s; use %s", name, english.WordSeries(known, "or"))
 	case scope == "results":
 		return errors.New("there is no " + name + "; give an earlier task register")
 	}

@@ -21,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/kubernetes"
@@ -251,7 +252,7 @@ func (c *Client) disown(ctx context.Context, manager string, objects []reference
 			_, err = c.applyObject(ctx, nothing, r, meta.PatchOptions{FieldManager: manager})
 		}
 		// A field that cannot be removed stays.
-		if ignoreNotFound(err) != nil && !apierrors.IsInvalid(err) {
+		if client.IgnoreNotFound(err) != nil && !apierrors.IsInvalid(err) {
 			return fmt.Errorf("%s: %w", r, err)
 		}
 	}
@@ -262,13 +263,6 @@ func appliedBy(o meta.Object, manager string) bool {
 	return slices.ContainsFunc(o.GetManagedFields(), func(entry meta.ManagedFieldsEntry) bool {
 		return entry.Manager == manager && entry.Operation == meta.ManagedFieldsOperationApply
 	})
-}
-
-func ignoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }
 
 // awaitKinds returns once the API serves what each of the CRDs defines.

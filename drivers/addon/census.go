@@ -5,6 +5,7 @@ import (
 
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // census reads the metadata of objects, and asks the API no question twice.
@@ -32,7 +33,7 @@ func (c census) list(ctx context.Context, q question) (map[string]*meta.PartialO
 	a, asked := c.answers[q]
 	if !asked {
 		list, err := c.metadata.Resource(q.resource).Namespace(q.namespace).List(ctx, meta.ListOptions{LabelSelector: q.selector})
-		a = answer{map[string]*meta.PartialObjectMetadata{}, ignoreNotFound(err)}
+		a = answer{map[string]*meta.PartialObjectMetadata{}, client.IgnoreNotFound(err)}
 		for i := 0; err == nil && i < len(list.Items); i++ {
 			a.objects[list.Items[i].Namespace+"/"+list.Items[i].Name] = &list.Items[i]
 		}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reckon/reckon/drivers/kubernetes"
 )
@@ -116,7 +117,7 @@ func (c *Client) inspect(ctx context.Context, b blueprint, r reference) (live ob
 		}
 		return err
 	})
-	return live, found, ignoreNotFound(err)
+	return live, found, client.IgnoreNotFound(err)
 }
 
 // PutBack undoes hand edits to the fields that an addon sets. It touches no other object, runs no hook, and makes no new revision of a release.

@@ -10,6 +10,7 @@ import (
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/resource"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // guarded stands between Helm and the API. It keeps Helm from deleting what is spared or
@@ -39,7 +40,7 @@ func (g guarded) dispensable(resources kube.ResourceList) (dispensable kube.Reso
 			continue
 		}
 		found, err := g.client.metadata.Resource(r.resource()).Namespace(r.Namespace).Get(g.ctx, r.Name, meta.GetOptions{})
-		if ignoreNotFound(err) != nil {
+		if client.IgnoreNotFound(err) != nil {
 			return nil, fmt.Errorf("%s: %w", r, err)
 		}
 		// A hook cannot run again before its last run is deleted, with whatever scratch volume that had.

@@ -26,6 +26,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/reckon/reckon/config"
@@ -135,7 +136,7 @@ func (c *Client) inherit(ctx context.Context, source *Source, o object, records 
 			}
 			found, err := c.metadata.Resource(had.resource()).Namespace(had.Namespace).Get(ctx, had.Name, metav1.GetOptions{})
 			if err != nil || !ours(found) || found.Annotations[releaseName] == source.Name && found.Annotations[releaseNamespace] == source.Namespace {
-				return ignoreNotFound(err)
+				return client.IgnoreNotFound(err)
 			}
 			return c.giveToHelm(ctx, source, had)
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reckon/reckon/drivers/kubernetes"
 )
@@ -53,7 +54,7 @@ func (c *Client) Prune(ctx context.Context, fence kubernetes.Fence, name string,
 			r.Leftovers = slices.Insert(r.Leftovers, 0, object)
 		default:
 			options := meta.DeleteOptions{Preconditions: meta.NewUIDPreconditions(string(found.UID)), PropagationPolicy: new(meta.DeletePropagationBackground)}
-			if err := c.metadata.Resource(object.resource()).Namespace(object.Namespace).Delete(ctx, object.Name, options); ignoreNotFound(err) != nil {
+			if err := c.metadata.Resource(object.resource()).Namespace(object.Namespace).Delete(ctx, object.Name, options); client.IgnoreNotFound(err) != nil {
 				return fmt.Errorf("delete %s: %w", object, err)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
@@ -70,7 +71,7 @@ func (c *Client) keepScale(ctx context.Context, o object, r reference) error {
 	}
 	live, err := c.at(r).Get(ctx, r.Name, meta.GetOptions{})
 	if err != nil {
-		return ignoreNotFound(err)
+		return client.IgnoreNotFound(err)
 	}
 	if hold, err := c.holdOnScale(ctx, o, live, r); err != nil || hold == notHeld {
 		return err

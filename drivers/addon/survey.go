@@ -12,6 +12,7 @@ import (
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reckon/reckon/drivers/kubernetes"
 )
@@ -226,7 +227,7 @@ func (c *Client) rolloutOf(ctx context.Context, r reference, found *meta.Partial
 		rollout, err = c.api.Rollout(ctx, live)
 	}
 	switch {
-	case ignoreNotFound(err) != nil:
+	case client.IgnoreNotFound(err) != nil:
 		return unreadable(r, err)
 	case err == nil && rollout.Trouble == "" && !rollout.Excused:
 		c.memory.rolledOut.put(r.String(), versionOf(live), struct{}{})

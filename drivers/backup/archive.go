@@ -12,6 +12,8 @@ import (
 
 	"filippo.io/age"
 	"github.com/klauspost/compress/gzip"
+
+	"github.com/reckon/reckon/config"
 )
 
 // The files of an archive, in their order.
@@ -50,14 +52,13 @@ func pack(archive io.Writer, to []age.Recipient, m Manifest, log, snapshot io.Re
 		return err
 	}
 	files := tar.NewWriter(compressed)
-	manifestSum := sha256.Sum256(manifest)
 	for _, file := range []struct {
 		name    string
 		content io.Reader
 		size    int64
 		sum     string
 	}{
-		{manifestFile, bytes.NewReader(manifest), int64(len(manifest)), hex.EncodeToString(manifestSum[:])},
+		{manifestFile, bytes.NewReader(manifest), int64(len(manifest)), config.Digest(manifest)},
 		{logFile, log, m.LogSize, m.LogSHA256},
 		{snapshotFile, snapshot, m.SnapshotSize, m.SnapshotSHA256},
 	} {

@@ -3,9 +3,7 @@ package host
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	_ "embed"
-	"encoding/hex"
 	"fmt"
 	"io"
 	"os"
@@ -13,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/ssh"
 )
 
@@ -113,8 +112,7 @@ type File struct {
 
 // WithContent returns the file with this content.
 func (f File) WithContent(content []byte) File {
-	sum := sha256.Sum256(content)
-	f.size, f.sha256 = int64(len(content)), hex.EncodeToString(sum[:])
+	f.size, f.sha256 = int64(len(content)), config.Digest(content)
 	f.open = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content)), nil }
 	return f
 }

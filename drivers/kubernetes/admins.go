@@ -6,6 +6,7 @@ import (
 
 	rbac "k8s.io/api/rbac/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // adminsBinding names a ClusterRoleBinding, and begins the name of its group.
@@ -17,7 +18,7 @@ var clusterAdmin = rbac.RoleRef{APIGroup: rbac.GroupName, Kind: "ClusterRole", N
 func (c *Client) Admins(ctx context.Context) (string, error) {
 	binding, err := c.rbac.ClusterRoleBindings().Get(ctx, adminsBinding, meta.GetOptions{})
 	if err != nil {
-		return "", ignoreNotFound(err)
+		return "", client.IgnoreNotFound(err)
 	}
 	for _, subject := range binding.Subjects {
 		if binding.RoleRef == clusterAdmin && subject.Kind == rbac.GroupKind && strings.HasPrefix(subject.Name, adminsBinding+":") {
@@ -31,7 +32,7 @@ func (c *Client) Admins(ctx context.Context) (string, error) {
 func (c *Client) BindAdmins(ctx context.Context, group string) error {
 	bindings := c.rbac.ClusterRoleBindings()
 	// A binding's role cannot be changed.
-	if err := ignoreNotFound(bindings.Delete(ctx, adminsBinding, meta.DeleteOptions{})); err != nil {
+	if err := client.IgnoreNotFound(bindings.Delete(ctx, adminsBinding, meta.DeleteOptions{})); err != nil {
 		return err
 	}
 	_, err := bindings.Create(ctx, &rbac.ClusterRoleBinding{

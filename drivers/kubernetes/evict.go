@@ -15,6 +15,7 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // evictionTimeout is how long the API has for one pod, its admission webhooks included.
@@ -68,7 +69,7 @@ func (c *Client) Evict(ctx context.Context, fence Fence, eviction *Eviction) (ho
 		}
 	})
 	if err != nil {
-		return "", false, ignoreNotFound(err)
+		return "", false, client.IgnoreNotFound(err)
 	}
 	silent := readiness(node).Status != core.ConditionTrue && readiness(node).Status != core.ConditionFalse
 	if silent && eviction.Abandon {

@@ -7,6 +7,7 @@ import (
 
 	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // A leader renews its lease every 2 s, and is replaced after 15 s.
@@ -18,7 +19,7 @@ func (c *Client) renewed(ctx context.Context, namespace, name string) (time.Time
 	text, err := c.core.RESTClient().Get().AbsPath("/apis/coordination.k8s.io/v1/namespaces", namespace, "leases", name).
 		SetHeader("Accept", "application/json").DoRaw(ctx)
 	if err != nil {
-		return time.Time{}, ignoreNotFound(err)
+		return time.Time{}, client.IgnoreNotFound(err)
 	}
 	err = json.Unmarshal(text, &lease)
 	return lease.Spec.RenewTime, err

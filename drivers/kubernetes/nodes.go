@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reckon/reckon/config"
 )
@@ -230,7 +231,7 @@ func (c *Client) Uncordon(ctx context.Context, fence Fence, name string) error {
 			delete(node.Annotations, cordonAnnotation)
 		}
 	})
-	return ignoreNotFound(err)
+	return client.IgnoreNotFound(err)
 }
 
 // DeleteNode deletes the Node that has the name now, and no later one.
@@ -239,7 +240,7 @@ func (c *Client) DeleteNode(ctx context.Context, fence Fence, name string) error
 	if err == nil {
 		err = c.core.Nodes().Delete(ctx, name, *meta.NewPreconditionDeleteOptions(string(node.UID)))
 	}
-	return ignoreNotFound(err)
+	return client.IgnoreNotFound(err)
 }
 
 // DeleteNodesBut deletes every Node that reckon has ever marked, unless it has one of the names. One whose
@@ -255,16 +256,9 @@ func (c *Client) DeleteNodesBut(ctx context.Context, shares map[string]netip.Pre
 		if node.Annotations[fenceAnnotation] == "" || named && !misplaced {
 			continue
 		}
-		if err := c.core.Nodes().Delete(ctx, node.Name, *meta.NewPreconditionDeleteOptions(string(node.UID))); ignoreNotFound(err) != nil {
+		if err := c.core.Nodes().Delete(ctx, node.Name, *meta.NewPreconditionDeleteOptions(string(node.UID))); client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func ignoreNotFound(err error) error {
-	if errors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }

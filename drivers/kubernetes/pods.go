@@ -1,10 +1,8 @@
 package kubernetes
 
 import (
-	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
-	"encoding/hex"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +10,8 @@ import (
 
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
+
+	"github.com/reckon/reckon/config"
 )
 
 //go:embed pods.sh
@@ -116,8 +116,7 @@ func duplicatesIn(lines []string) (duplicates []Duplicate) {
 		content, _ := base64.StdEncoding.DecodeString(encoded)
 		var object meta.PartialObjectMetadata
 		if yaml.Unmarshal(content, &object) == nil && object.Kind == "Pod" && object.Namespace == meta.NamespaceSystem && slices.Contains(staticPods, object.Name) {
-			sum := sha256.Sum256(content)
-			duplicates = append(duplicates, Duplicate{strings.ToValidUTF8(string(name), "?"), object.Name, hex.EncodeToString(sum[:])})
+			duplicates = append(duplicates, Duplicate{strings.ToValidUTF8(string(name), "?"), object.Name, config.Digest(content)})
 		}
 	}
 	return duplicates

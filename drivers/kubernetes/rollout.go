@@ -15,6 +15,7 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 const (
@@ -200,7 +201,7 @@ const startTime = 5 * time.Minute
 func (c *Client) nodeIsDown(ctx context.Context, name string) (bool, error) {
 	node, err := c.core.Nodes().Get(ctx, name, meta.GetOptions{})
 	if err != nil {
-		return ignoreNotFound(err) == nil, ignoreNotFound(err)
+		return client.IgnoreNotFound(err) == nil, client.IgnoreNotFound(err)
 	}
 	return !slices.ContainsFunc(node.Status.Conditions, func(c core.NodeCondition) bool {
 		return c.Type == core.NodeReady && (c.Status == core.ConditionTrue || c.Status == core.ConditionFalse && !node.Spec.Unschedulable)

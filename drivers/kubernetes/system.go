@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/reckon/reckon/config"
@@ -51,7 +52,7 @@ func (c *Client) System(ctx context.Context) (System, error) {
 		if inputs := object.GetAnnotations()[inputsAnnotation]; err == nil && inputs != "" {
 			system.Inputs[object.GetName()] = inputs
 		}
-		return ignoreNotFound(err)
+		return client.IgnoreNotFound(err)
 	}
 	dns, err := c.apps.Deployments(meta.NamespaceSystem).Get(ctx, coreDNS, meta.GetOptions{})
 	proxy, proxyErr := c.apps.DaemonSets(meta.NamespaceSystem).Get(ctx, kubeProxy, meta.GetOptions{})
@@ -149,7 +150,7 @@ func (c *Client) lastWords(ctx context.Context, pod core.Pod, container core.Con
 // ProxyGeneration counts the changes to kube-proxy's DaemonSet. It is 0 if there is none.
 func (c *Client) ProxyGeneration(ctx context.Context) (int64, error) {
 	set, err := c.apps.DaemonSets(meta.NamespaceSystem).Get(ctx, kubeProxy, meta.GetOptions{})
-	return set.Generation, ignoreNotFound(err)
+	return set.Generation, client.IgnoreNotFound(err)
 }
 
 // ProxySettings returns kube-proxy's configuration, or nil if there is no kube-proxy.
@@ -160,7 +161,7 @@ func (c *Client) ProxySettings(ctx context.Context) (config.Fields, error) {
 	fields := config.Fields{}
 	settings, err := c.core.ConfigMaps(meta.NamespaceSystem).Get(ctx, kubeProxy, meta.GetOptions{})
 	if err != nil {
-		return fields, ignoreNotFound(err)
+		return fields, client.IgnoreNotFound(err)
 	}
 	return fields, yaml.Unmarshal([]byte(settings.Data["config.conf"]), &fields)
 }
@@ -214,5 +215,5 @@ func (c *Client) PublishTrust(ctx context.Context, clients, frontProxy []byte) e
 	if err == nil {
 		_, err = c.core.ConfigMaps(meta.NamespaceSystem).Patch(ctx, "extension-apiserver-authentication", types.MergePatchType, patch, meta.PatchOptions{})
 	}
-	return ignoreNotFound(err)
+	return client.IgnoreNotFound(err)
 }

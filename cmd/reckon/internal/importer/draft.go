@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mitchellh/go-wordwrap"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/reckon/reckon/config"
@@ -255,7 +256,7 @@ func (d *draft) render() ([]byte, layout, error) {
 	var text bytes.Buffer
 	fmt.Fprintf(&text, "# Imported from %s.\n", d.tool)
 	for _, note := range d.notes {
-		text.WriteString("#\n" + comment(note))
+		fmt.Fprintf(&text, "#\n# %s\n", strings.ReplaceAll(wordwrap.WrapString(note, 98), "\n", "\n# "))
 	}
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
@@ -266,17 +267,6 @@ func (d *draft) render() ([]byte, layout, error) {
 	l := layout{at: map[position]*spot{}}
 	l.locate(d.node, read.Content[0], "", "")
 	return text.Bytes(), l, nil
-}
-
-func comment(text string) string {
-	lines := []string{"#"}
-	for word := range strings.FieldsSeq(text) {
-		if len(lines[len(lines)-1])+len(word) >= 100 {
-			lines = append(lines, "#")
-		}
-		lines[len(lines)-1] += " " + word
-	}
-	return strings.Join(lines, "\n") + "\n"
 }
 
 // finish takes out what validation refuses and is not vital, until it refuses no more of that.
