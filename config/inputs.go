@@ -22,13 +22,13 @@ type input struct {
 	folder bool
 }
 
-// finding is what an input held: a file's bytes, or the names in a folder, each followed by a NUL.
-type finding struct {
+// inputState is what an input held: a file's bytes, or the names in a folder, each followed by a NUL.
+type inputState struct {
 	content []byte
 	err     error
 }
 
-func (f finding) equal(other finding) bool {
+func (f inputState) equal(other inputState) bool {
 	return bytes.Equal(f.content, other.content) && fmt.Sprint(f.err) == fmt.Sprint(other.err)
 }
 
@@ -36,12 +36,12 @@ func (f finding) equal(other finding) bool {
 // that a digest can cover it and a watcher can tell when it changes. Secrets
 // never pass through here.
 type inputs struct {
-	found map[input]finding
+	found map[input]inputState
 	size  int
 	tail  Tail
 }
 
-func newInputs() *inputs { return &inputs{found: map[input]finding{}} }
+func newInputs() *inputs { return &inputs{found: map[input]inputState{}} }
 
 func (in *inputs) file(path string) ([]byte, error) { return in.read(input{path: path}) }
 
@@ -102,32 +102,32 @@ func (in *inputs) lacks(earlier *inputs) bool {
 	})
 }
 
-func (what input) find() finding {
+func (what input) find() inputState {
 	info, err := os.Stat(what.path)
 	switch {
 	case err != nil:
-		return finding{err: explainReadError(what.path, err)}
+		return inputState{err: explainReadError(what.path, err)}
 	case what.folder && !info.IsDir():
-		return finding{err: fmt.Errorf("%s is not a folder; name the folder that it is in", what.path)}
+		return inputState{err: fmt.Errorf("%s is not a folder; name the folder that it is in", what.path)}
 	case what.folder:
 		return listFolder(what.path)
 	case !info.Mode().IsRegular(): // opening a pipe could block for good
-		return finding{err: fmt.Errorf("%s is a folder, a pipe or a device; name a regular file", what.path)}
+		return inputState{err: fmt.Errorf("%s is a folder, a pipe or a device; name a regular file", what.path)}
 	}
 	content, err := readFile(what.path)
 	if err != nil {
-		return finding{err: err}
+		return inputState{err: err}
 	}
 	if len(content) > maxInputSize {
-		return finding{err: fmt.Errorf("%s is larger than the limit of %d MiB; check that it is the right file", what.path, maxInputSize>>20)}
+		return inputState{err: fmt.Errorf("%s is larger than the limit of %d MiB; check that it is the right file", what.path, maxInputSize>>20)}
 	}
-	return finding{content: content}
+	return inputState{content: content}
 }
 
-func listFolder(path string) finding {
+func listFolder(path string) inputState {
 	entries, err := os.ReadDir(path)
 	if err != nil {
-		return finding{err: explainReadError(path, err)}
+		return inputState{err: explainReadError(path, err)}
 	}
 	var listing []byte
 	for _, entry := range entries {
@@ -140,5 +140,5 @@ func listFolder(path string) finding {
 		}
 		listing = append(append(listing, name...), 0)
 	}
-	return finding{content: listing}
+	return inputState{content: listing}
 }

@@ -75,7 +75,7 @@ func (c checker) ranges(written networkSection, nodes []placedNode) (pods, servi
 	default:
 		chosen = ipv4
 	}
-	podRoom, serviceRoom := roomForPods(chosen, nodes), roomForServices(chosen, nodes)
+	podRoom, serviceRoom := podRangeLimits(chosen, nodes), serviceRangeLimits(chosen, nodes)
 	if written.Pods == "" {
 		pods = podRoom.choices[0]
 	}
@@ -131,8 +131,8 @@ func (c checker) nodeFamily(nodes []placedNode) (chosen *family, by string) {
 	return chosen, by
 }
 
-// room is where a range may lie, and how large it may be.
-type room struct {
+// rangeLimits says where a range may lie, and how large it may be.
+type rangeLimits struct {
 	family  *family
 	choices []netip.Prefix
 	// widest and narrowest are prefix lengths, and needs says why a range cannot be narrower.
@@ -144,7 +144,7 @@ type room struct {
 	yields bool
 }
 
-func roomForPods(f *family, nodes []placedNode) room {
+func podRangeLimits(f *family, nodes []placedNode) rangeLimits {
 	count := 0
 	for _, node := range nodes {
 		if node.RunsKubelet() {
@@ -153,17 +153,17 @@ func roomForPods(f *family, nodes []placedNode) room {
 	}
 	choices := prefixes(f.pods)
 	share := Network{Pods: choices[0]}.NodeBits()
-	return room{
+	return rangeLimits{
 		family: f, choices: choices, nodes: nodes,
 		widest: share - maxNodeBits, narrowest: share - bits.Len(uint(max(count, 1)-1)),
 		needs: fmt.Sprintf("a /%d for each Kubernetes node, of which there are %d", share, count),
 	}
 }
 
-func roomForServices(f *family, nodes []placedNode) room {
+func serviceRangeLimits(f *family, nodes []placedNode) rangeLimits {
 	choices := prefixes(f.services)
 	length := choices[0].Addr().BitLen()
-	return room{
+	return rangeLimits{
 		family: f, choices: choices, nodes: nodes,
 		widest: length - maxServiceBits, narrowest: length - minServiceBits,
 		needs: "the ten addresses that kubeadm needs",
@@ -178,8 +178,8 @@ func prefixes(texts []string) []netip.Prefix {
 	return parsed
 }
 
-// checkRange reports the first thing wrong with a range. The room's family is that of familyBy.
-func (c checker) checkRange(path string, prefix netip.Prefix, r room, familyBy string) {
+// checkRange reports the first thing wrong with a range. The limits' family is that of familyBy.
+func (c checker) checkRange(path string, prefix netip.Prefix, r rangeLimits, familyBy string) {
 	var cause string
 	if own := familyOf(prefix.Addr()); own != r.family {
 		cause = fmt.Sprintf("is %s, and %s is %s", own.name, familyBy, r.family.name)
@@ -203,8 +203,8 @@ func (c checker) checkRange(path string, prefix netip.Prefix, r room, familyBy s
 // specialRanges have a meaning of their own on every host.
 var specialRanges = prefixes([]string{"0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/4", "255.255.255.255/32", "::/64", "fe80::/10", "ff00::/8"})
 
-// objection says what keeps a range of the right family out of the room, if anything.
-func (r room) objection(prefix netip.Prefix) string {
+// objection says what keeps a range of the right family from meeting the limits, if anything.
+func (r rangeLimits) objection(prefix netip.Prefix) string {
 	switch {
 	case prefix != prefix.Masked():
 		return "is not the start of its range"
@@ -227,8 +227,8 @@ func (r room) objection(prefix netip.Prefix) string {
 	return ""
 }
 
-// suggest returns the nearest range to the one that was refused, or else one of the room's choices.
-func (r room) suggest(refused netip.Prefix) (free netip.Prefix, ok bool) {
+// suggest returns the nearest range to the one that was refused, or else one of the limits' choices.
+func (r rangeLimits) suggest(refused netip.Prefix) (free netip.Prefix, ok bool) {
 	r.yields = true
 	for _, choice := range append([]netip.Prefix{refused}, r.choices...) {
 		choice = netip.PrefixFrom(choice.Addr(), min(max(choice.Bits(), r.widest), r.narrowest)).Masked()

@@ -31,11 +31,11 @@ func (c checker) nodes(entries []Node, shared SSH) []placedNode {
 		return nil
 	}
 	var placed []placedNode
-	var cast cast
+	var used usedRoles
 	total := 0
 	for i, entry := range entries {
 		path := element("nodes", i)
-		entry.Roles = c.roles(child(path, "roles"), entry.Roles, &cast)
+		entry.Roles = c.roles(child(path, "roles"), entry.Roles, &used)
 		entry.Labels = c.labels(child(path, "labels"), entry)
 		entry.Taints = c.taints(child(path, "taints"), entry)
 		entry.Vars = c.vars(child(path, "vars"), entry.Vars)
@@ -47,7 +47,7 @@ func (c checker) nodes(entries []Node, shared SSH) []placedNode {
 		placed = append(placed, c.expand(path, entry)...)
 	}
 	c.checkDistinct(placed)
-	c.checkCast(cast)
+	c.checkRoles(used)
 	c.checkMembers(placed)
 	return placed
 }

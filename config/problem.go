@@ -156,7 +156,7 @@ func (r *report) err() error {
 		return r.problems
 	}
 	next := r.problems[maxProblems]
-	next.Message = fmt.Sprintf("problems from here on are not shown (%d more); mend those above first", len(r.problems)-maxProblems)
+	next.Message = fmt.Sprintf("problems from here on are not shown (%d more); fix those above first", len(r.problems)-maxProblems)
 	return append(slices.Clone(r.problems[:maxProblems]), next)
 }
 

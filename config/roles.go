@@ -10,32 +10,32 @@ const maxMembers = 9
 // roleSpellings are what other tools call the roles.
 var roleSpellings = map[Role]Role{"master": RoleControlPlane, "controlplane": RoleControlPlane}
 
-// cast is which roles the file gives out. It is taken from the entries as they
+// usedRoles says which roles the file gives out. It is taken from the entries as they
 // are written, so that a node with a bad address still counts.
-type cast struct {
+type usedRoles struct {
 	// member and controlPlane are the paths of the first such role, if any.
 	member, controlPlane string
 	// unsure says that some role could not be read, and may be the one that is missing.
 	unsure bool
 }
 
-func (c checker) roles(path string, roles []Role, cast *cast) []Role {
+func (c checker) roles(path string, roles []Role, used *usedRoles) []Role {
 	if !c.require(path, len(roles) > 0, "roles: [etcd, control-plane]") {
-		cast.unsure = true
+		used.unsure = true
 	}
 	for i, written := range roles {
 		role, rolePath := cmp.Or(roleSpellings[written], written), element(path, i)
 		switch role {
 		case RoleEtcd:
-			cast.member = cmp.Or(cast.member, rolePath)
+			used.member = cmp.Or(used.member, rolePath)
 		case RoleControlPlane:
-			cast.controlPlane = cmp.Or(cast.controlPlane, rolePath)
+			used.controlPlane = cmp.Or(used.controlPlane, rolePath)
 			fallthrough
 		case RoleWorker:
 			c.needKubernetes(rolePath, "the role "+string(written))
 		default:
 			c.check(rolePath, oneOf(role, RoleEtcd, RoleControlPlane, RoleWorker))
-			cast.unsure = true
+			used.unsure = true
 		}
 		roles[i] = role
 	}
@@ -43,22 +43,22 @@ func (c checker) roles(path string, roles []Role, cast *cast) []Role {
 	return slices.Compact(roles)
 }
 
-// checkCast sees to it that Kubernetes has a control plane, and exactly one etcd.
+// checkRoles sees to it that Kubernetes has a control plane, and exactly one etcd.
 // Without Kubernetes there is nothing to check: a file has a node, and etcd is its only role.
-func (c checker) checkCast(cast cast) {
+func (c checker) checkRoles(used usedRoles) {
 	if !c.written("kubernetes") {
 		return
 	}
-	if cast.member != "" && c.written("etcd.external") {
-		c.errorf(cast.member, "the role etcd has reckon build an etcd, and etcd.external names someone else's; remove the role from every node, or etcd.external")
+	if used.member != "" && c.written("etcd.external") {
+		c.errorf(used.member, "the role etcd has reckon build an etcd, and etcd.external names someone else's; remove the role from every node, or etcd.external")
 	}
-	if cast.unsure {
+	if used.unsure {
 		return
 	}
-	if cast.member == "" && !c.meansExternalEtcd() {
+	if used.member == "" && !c.meansExternalEtcd() {
 		c.errorf("nodes", "no node has the role etcd, and Kubernetes needs an etcd; add the role to the control planes, or set etcd.external")
 	}
-	if cast.controlPlane == "" && c.written("kubernetes.version") {
+	if used.controlPlane == "" && c.written("kubernetes.version") {
 		c.errorf("nodes", "no node has the role control-plane; add it to one node or to three, or remove the kubernetes section for etcd alone")
 	}
 }

@@ -38,7 +38,7 @@ type Settings struct {
 	NATSListen string
 	// NATS takes the place of the embedded one, if its URL is set.
 	NATS NATS
-	// LookInterval is the time between looks at each host.
+	// LookInterval is the time between observations of each host.
 	LookInterval time.Duration
 	// LogLevel and LogFormat are for the process's own log, not the cluster's.
 	LogLevel  zerolog.Level
@@ -98,7 +98,7 @@ var (
 		{"tls-key-file", "", "`file` with that certificate's key"},
 		{"token-file", "", "`file` with the bearer token that HTTP clients must send"},
 		{"nats-listen", "127.0.0.1:4222", "`host:port` for NATS clients; beyond loopback it needs TLS"},
-		{"look-interval", "10s", "`duration` between looks at each host"},
+		{"look-interval", "10s", "`duration` between observations of each host"},
 	}
 )
 

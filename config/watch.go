@@ -111,7 +111,7 @@ type heldStamp struct {
 }
 
 func (p *poller) poll() {
-	if reading := p.look(); reading.equal(p.last) {
+	if reading := p.readAll(); reading.equal(p.last) {
 		p.lastCount++
 	} else {
 		p.last, p.lastCount = reading, 1
@@ -124,7 +124,7 @@ func (p *poller) settled(steady Reading) bool {
 	return p.lastCount >= errorReads || p.lastCount >= contentReads && !p.last.lacks(steady)
 }
 
-func (p *poller) look() Reading {
+func (p *poller) readAll() Reading {
 	content, err := p.content()
 	if err != nil {
 		return Reading{Err: err}

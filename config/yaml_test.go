@@ -66,7 +66,7 @@ func TestARefusalStaysSmall(t *testing.T) {
 	}
 	got := problemsOf(t, minimal+content.String())
 	equal(t, len(got), 101)
-	equal(t, got[100].String(), "cluster.yaml:105:1: problems from here on are not shown (50 more); mend those above first")
+	equal(t, got[100].String(), "cluster.yaml:105:1: problems from here on are not shown (50 more); fix those above first")
 	if first := got[0].Message; len(first) > 410 || !strings.HasSuffix(first, "tasks or addons") {
 		t.Errorf("the message is long or has lost its fix: %s", first)
 	}

@@ -85,7 +85,7 @@ func (s *subscription) read(ctx context.Context, stream jetstream.Stream, first,
 	}
 	creating, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	consumer, err := stream.CreateConsumer(creating, passingConsumer(first))
+	consumer, err := stream.CreateConsumer(creating, ephemeralConsumer(first))
 	if err != nil {
 		return err
 	}

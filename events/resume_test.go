@@ -36,14 +36,14 @@ func (d *daemon) backUp() (restore func(log string, types ...events.Type)) {
 		lost, listen := d.dir, strings.TrimPrefix(d.store.URL(), "nats://")
 		must(d.T, d.store.Close())
 		d.dir, d.last = d.TempDir(), length
-		heir, err := store.Open(d.Context(), store.Options{Dir: d.dir})
+		successor, err := store.Open(d.Context(), store.Options{Dir: d.dir})
 		must(d.T, err)
-		_, _, err = heir.Import(d.Context(), bytes.NewReader(archive.Bytes()), func(imported *store.Log) error {
+		_, _, err = successor.Import(d.Context(), bytes.NewReader(archive.Bytes()), func(imported *store.Log) error {
 			d.log = imported
 			d.write(log, types...)
 			return nil
 		})
-		must(d.T, errors.Join(err, heir.Close()))
+		must(d.T, errors.Join(err, successor.Close()))
 		must(d.T, os.Rename(filepath.Join(lost, "reader.password"), filepath.Join(d.dir, "reader.password")))
 		d.start(listen)
 	}

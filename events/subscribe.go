@@ -172,11 +172,11 @@ func (s *subscription) findOrCreateConsumer(ctx context.Context) (jetstream.Cons
 		// The event before the one that is due becomes the bookmark.
 		first = max(first-1, 1)
 	}
-	return stream.CreateConsumer(creating, passingConsumer(first))
+	return stream.CreateConsumer(creating, ephemeralConsumer(first))
 }
 
-// passingConsumer has no filter: types are filtered here and not by the server, which would hide gaps.
-func passingConsumer(first Sequence) jetstream.ConsumerConfig {
+// ephemeralConsumer has no filter: types are filtered here and not by the server, which would hide gaps.
+func ephemeralConsumer(first Sequence) jetstream.ConsumerConfig {
 	return jetstream.ConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: uint64(first),
 		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, InactiveThreshold: time.Minute,

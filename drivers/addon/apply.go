@@ -81,7 +81,7 @@ func (c *Client) Apply(ctx context.Context, fence kubernetes.Fence, source *Sour
 		return err
 	}
 	r := cmp.Or(records[source.Name], newRecord(source.Name))
-	if foreign, err := c.newCensus().foreignRelease(ctx, source.Addon, r); err != nil {
+	if foreign, err := c.newLister().foreignRelease(ctx, source.Addon, r); err != nil {
 		return err
 	} else if foreign != "" && !slices.Contains(approved, foreign) {
 		return fmt.Errorf("someone has just installed the %s", foreign)
@@ -102,7 +102,7 @@ func (c *Client) Apply(ctx context.Context, fence kubernetes.Fence, source *Sour
 	}
 	before, manager := r.Objects, r.manager()
 	if source.chart != nil {
-		last, err := c.newCensus().lastRelease(ctx, source.Namespace, source.Name)
+		last, err := c.newLister().lastRelease(ctx, source.Namespace, source.Name)
 		if err != nil {
 			return err
 		}

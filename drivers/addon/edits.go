@@ -19,9 +19,9 @@ import (
 	"github.com/reckon/reckon/drivers/kubernetes"
 )
 
-// blueprint is an addon's objects as they were last applied. A chart is not rendered
+// lastApplied is an addon's objects as they were last applied. A chart is not rendered
 // again for that, since many make up a new password or certificate each time.
-type blueprint struct {
+type lastApplied struct {
 	Wanted
 	objects map[identity]object
 }
@@ -31,7 +31,7 @@ type identity struct {
 	namespace, name string
 }
 
-func (c *Client) blueprintOf(wanted Wanted, last *releasev1.Release) (blueprint, error) {
+func (c *Client) lastAppliedOf(wanted Wanted, last *releasev1.Release) (lastApplied, error) {
 	var texts [][]byte
 	for _, file := range wanted.Manifests {
 		texts = append(texts, c.file.Files[file])
@@ -39,7 +39,7 @@ func (c *Client) blueprintOf(wanted Wanted, last *releasev1.Release) (blueprint,
 	if last != nil {
 		texts = append(texts, []byte(last.Manifest))
 	}
-	b := blueprint{wanted, map[identity]object{}}
+	b := lastApplied{wanted, map[identity]object{}}
 	for _, text := range texts {
 		objects, err := parseObjects(text)
 		if err != nil {
@@ -53,7 +53,7 @@ func (c *Client) blueprintOf(wanted Wanted, last *releasev1.Release) (blueprint,
 }
 
 // of returns what an object should be, or nil for one from a chart's crds folder.
-func (b blueprint) of(live object) object {
+func (b lastApplied) of(live object) object {
 	o := b.objects[identity{live.GroupVersionKind().GroupKind(), cmp.Or(live.GetNamespace(), b.Namespace), live.GetName()}].DeepCopy()
 	if o == nil {
 		return nil
@@ -65,7 +65,7 @@ func (b blueprint) of(live object) object {
 	return o
 }
 
-func (b blueprint) manager() string {
+func (b lastApplied) manager() string {
 	if b.Chart != nil {
 		return helmManager
 	}
@@ -73,7 +73,7 @@ func (b blueprint) manager() string {
 }
 
 // reapply applies one object in the way that its addon does, and returns the result.
-func (c *Client) reapply(ctx context.Context, b blueprint, o object, r reference, dryRun ...string) (object, error) {
+func (c *Client) reapply(ctx context.Context, b lastApplied, o object, r reference, dryRun ...string) (object, error) {
 	options := meta.PatchOptions{FieldManager: b.manager(), DryRun: dryRun}
 	if b.Chart == nil || !b.Chart.ClientSide() {
 		return c.applyObject(ctx, o, r, options)
@@ -90,7 +90,7 @@ func (c *Client) reapply(ctx context.Context, b blueprint, o object, r reference
 }
 
 // compare has the API say what applying an object again would change.
-func (c *Client) compare(ctx context.Context, b blueprint, live object, r reference) ([]change, error) {
+func (c *Client) compare(ctx context.Context, b lastApplied, live object, r reference) ([]change, error) {
 	o := b.of(live)
 	if o == nil {
 		return nil, nil
@@ -110,7 +110,7 @@ func (c *Client) compare(ctx context.Context, b blueprint, live object, r refere
 }
 
 // inspect reads an object and compares it, once more if it has changed in between.
-func (c *Client) inspect(ctx context.Context, b blueprint, r reference) (live object, found []change, err error) {
+func (c *Client) inspect(ctx context.Context, b lastApplied, r reference) (live object, found []change, err error) {
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		if live, err = c.at(r).Get(ctx, r.Name, meta.GetOptions{}); err == nil && live.GetLabels()[label] == b.Name {
 			found, err = c.compare(ctx, b, live, r)
@@ -132,11 +132,11 @@ func (c *Client) PutBack(ctx context.Context, fence kubernetes.Fence, name strin
 	}
 	var last *releasev1.Release
 	if r.Release != "" {
-		if last, err = c.newCensus().lastRelease(ctx, r.Release, name); err != nil {
+		if last, err = c.newLister().lastRelease(ctx, r.Release, name); err != nil {
 			return err
 		}
 	}
-	b, err := c.blueprintOf(c.file.Addons[name], last)
+	b, err := c.lastAppliedOf(c.file.Addons[name], last)
 	if err != nil {
 		return err
 	}
@@ -151,7 +151,7 @@ func (c *Client) PutBack(ctx context.Context, fence kubernetes.Fence, name strin
 	return err
 }
 
-func (c *Client) putBack(ctx context.Context, b blueprint, r reference) error {
+func (c *Client) putBack(ctx context.Context, b lastApplied, r reference) error {
 	live, found, err := c.inspect(ctx, b, r)
 	if err == nil && len(found) > 0 && found[0].replacement {
 		if err = c.takeOver(ctx, live, r, b.manager(), found); err == nil {

@@ -33,7 +33,7 @@ func referenceTo(info *resource.Info) reference {
 }
 
 func (g guarded) dispensable(resources kube.ResourceList) (dispensable kube.ResourceList, _ error) {
-	census := g.client.newCensus()
+	lister := g.client.newLister()
 	for _, info := range resources {
 		r := referenceTo(info)
 		if r.in(g.spared) || r.holdsData() {
@@ -44,7 +44,7 @@ func (g guarded) dispensable(resources kube.ResourceList) (dispensable kube.Reso
 			return nil, fmt.Errorf("%s: %w", r, err)
 		}
 		// A hook cannot run again before its last run is deleted, with whatever scratch volume that had.
-		if err != nil || found.Annotations[releasev1.HookAnnotation] != "" && (r.Resource == "jobs" || r.Resource == "pods") || !census.takesData(g.ctx, r, found) {
+		if err != nil || found.Annotations[releasev1.HookAnnotation] != "" && (r.Resource == "jobs" || r.Resource == "pods") || !lister.takesData(g.ctx, r, found) {
 			dispensable.Append(info)
 		}
 	}

@@ -189,7 +189,7 @@ func (c *Client) uninstall(ctx context.Context, name string, r *record, spared [
 	if r.Release == "" {
 		return nil
 	}
-	last, err := c.newCensus().lastRelease(ctx, r.Release, name)
+	last, err := c.newLister().lastRelease(ctx, r.Release, name)
 	if err != nil {
 		return err
 	}

@@ -34,7 +34,7 @@ func (r reference) holdsData() bool {
 }
 
 // precious reports whether deleting the object may delete data, or its chart says to keep it.
-func (c census) precious(ctx context.Context, r reference, found *meta.PartialObjectMetadata) bool {
+func (c lister) precious(ctx context.Context, r reference, found *meta.PartialObjectMetadata) bool {
 	return r.holdsData() || strings.EqualFold(strings.TrimSpace(found.Annotations[kube.ResourcePolicyAnno]), kube.KeepPolicy) || c.takesData(ctx, r, found)
 }
 
@@ -42,7 +42,7 @@ func (c census) precious(ctx context.Context, r reference, found *meta.PartialOb
 //
 // The garbage collector follows owner references. They lead from a claim to a StatefulSet with whenDeleted: Delete, to a pod
 // with an ephemeral volume, or to a custom resource. An operator may also delete volumes itself, in any namespace, for which it needs a finalizer.
-func (c census) takesData(ctx context.Context, r reference, found *meta.PartialObjectMetadata) bool {
+func (c lister) takesData(ctx context.Context, r reference, found *meta.PartialObjectMetadata) bool {
 	custom := strings.Contains(r.Group, ".") && !strings.HasSuffix(r.Group, ".k8s.io")
 	if custom && len(found.Finalizers) > 0 && c.mayHaveVolumes(ctx) {
 		return true
@@ -68,7 +68,7 @@ func (c census) takesData(ctx context.Context, r reference, found *meta.PartialO
 }
 
 // descends reports whether a chain of owners leads from an object to the ancestor, or cannot be followed.
-func (c census) descends(ctx context.Context, o *meta.PartialObjectMetadata, ancestor types.UID, visited map[types.UID]bool) bool {
+func (c lister) descends(ctx context.Context, o *meta.PartialObjectMetadata, ancestor types.UID, visited map[types.UID]bool) bool {
 	return slices.ContainsFunc(o.OwnerReferences, func(owner meta.OwnerReference) bool {
 		if owner.UID == ancestor || visited[owner.UID] {
 			return owner.UID == ancestor
@@ -88,7 +88,7 @@ func (c census) descends(ctx context.Context, o *meta.PartialObjectMetadata, anc
 	})
 }
 
-func (c census) mayHaveVolumes(ctx context.Context) bool {
+func (c lister) mayHaveVolumes(ctx context.Context) bool {
 	return slices.ContainsFunc([]schema.GroupVersionResource{claims, volumes}, func(kind schema.GroupVersionResource) bool {
 		objects, err := c.list(ctx, question{resource: kind})
 		return err != nil || len(objects) > 0
@@ -97,7 +97,7 @@ func (c census) mayHaveVolumes(ctx context.Context) bool {
 
 // deleteHooks says whether uninstalling an addon's release runs hooks, and names them if that takes approval.
 // Nobody can tell what a hook deletes, so it does wherever there is a volume. No hook runs if another addon has taken over a part of the release.
-func (c census) deleteHooks(ctx context.Context, name string, records map[string]*record) (run bool, held string, _ error) {
+func (c lister) deleteHooks(ctx context.Context, name string, records map[string]*record) (run bool, held string, _ error) {
 	r, others := records[name], heldByOthers(records, name)
 	if r.Release == "" || slices.ContainsFunc(r.Objects, func(object reference) bool { return !object.holdsData() && object.in(others) }) {
 		return false, "", nil

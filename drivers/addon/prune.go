@@ -24,7 +24,7 @@ func (c *Client) Prune(ctx context.Context, fence kubernetes.Fence, name string,
 	}
 	others, manager := heldByOthers(records, name), r.manager()
 	if remove {
-		withHooks, held, err := c.newCensus().deleteHooks(ctx, name, records)
+		withHooks, held, err := c.newLister().deleteHooks(ctx, name, records)
 		if err != nil {
 			return err
 		} else if held != "" && !slices.Contains(approved, held) {
@@ -43,14 +43,14 @@ func (c *Client) Prune(ctx context.Context, fence kubernetes.Fence, name string,
 	if err := c.disown(ctx, manager, handedOver(records, name, manager)); err != nil {
 		return err
 	}
-	census, leftovers := c.newCensus(), without(r.Leftovers, slices.Concat(others, r.Objects))
+	lister, leftovers := c.newLister(), without(r.Leftovers, slices.Concat(others, r.Objects))
 	r.Leftovers = nil
 	for _, object := range slices.Backward(leftovers) {
-		switch found, err := census.find(ctx, object); {
+		switch found, err := lister.find(ctx, object); {
 		case err != nil:
 			return fmt.Errorf("list %s: %w", object.Resource, err)
 		case !ours(found):
-		case !slices.Contains(approved, object.String()) && census.precious(ctx, object, found):
+		case !slices.Contains(approved, object.String()) && lister.precious(ctx, object, found):
 			r.Leftovers = slices.Insert(r.Leftovers, 0, object)
 		default:
 			options := meta.DeleteOptions{Preconditions: meta.NewUIDPreconditions(string(found.UID)), PropagationPolicy: new(meta.DeletePropagationBackground)}

@@ -19,7 +19,7 @@ import (
 )
 
 // lastRelease returns the last revision of a release without its chart, or nil if it is not installed. It is shared, and must not be changed.
-func (c census) lastRelease(ctx context.Context, namespace, name string) (*releasev1.Release, error) {
+func (c lister) lastRelease(ctx context.Context, namespace, name string) (*releasev1.Release, error) {
 	history, err := c.list(ctx, question{core.SchemeGroupVersion.WithResource("secrets"), namespace, "owner=helm,name=" + name})
 	if len(history) == 0 {
 		return nil, err
@@ -72,7 +72,7 @@ func (r *record) madeUnmarked(last *releasev1.Release) bool {
 }
 
 // foreignRelease names a release that has the place of the addon's, and that someone else has installed.
-func (c census) foreignRelease(ctx context.Context, addon config.Addon, r *record) (string, error) {
+func (c lister) foreignRelease(ctx context.Context, addon config.Addon, r *record) (string, error) {
 	if addon.Chart == nil {
 		return "", nil
 	}

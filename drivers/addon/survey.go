@@ -65,20 +65,20 @@ func (c *Client) Survey(ctx context.Context) (map[string]Observation, error) {
 	if err != nil {
 		return nil, err
 	}
-	census, observations := c.newCensus(), map[string]Observation{}
+	lister, observations := c.newLister(), map[string]Observation{}
 	for name := range records {
-		if observations[name], err = census.surveyRecord(ctx, name, records); err != nil {
+		if observations[name], err = lister.surveyRecord(ctx, name, records); err != nil {
 			return nil, err
 		}
 	}
 	deadline := time.Now().Add(compareTime)
 	for name, wanted := range c.file.Addons {
 		seen := observations[name]
-		if seen.Foreign, err = census.foreignRelease(ctx, wanted.Addon, cmp.Or(records[name], newRecord(name))); err != nil {
+		if seen.Foreign, err = lister.foreignRelease(ctx, wanted.Addon, cmp.Or(records[name], newRecord(name))); err != nil {
 			return nil, err
 		}
 		if seen.Foreign == "" && c.settled(records, name) {
-			if err := census.surveyObjects(ctx, wanted, records[name], deadline, &seen); err != nil {
+			if err := lister.surveyObjects(ctx, wanted, records[name], deadline, &seen); err != nil {
 				return nil, err
 			}
 		}
@@ -88,7 +88,7 @@ func (c *Client) Survey(ctx context.Context) (map[string]Observation, error) {
 }
 
 // surveyRecord finds what there is to prune.
-func (c census) surveyRecord(ctx context.Context, name string, records map[string]*record) (seen Observation, err error) {
+func (c lister) surveyRecord(ctx context.Context, name string, records map[string]*record) (seen Observation, err error) {
 	r := records[name]
 	seen = Observation{Recorded: true, Content: r.Content, Needs: r.Needs, Timeout: r.Timeout.Duration, Installed: len(r.Objects) > 0 || r.Release != ""}
 	leftovers, others := without(r.Leftovers, r.Objects), heldByOthers(records, name)
@@ -119,7 +119,7 @@ type comparison struct {
 }
 
 // surveyObjects finds what is gone, what is not rolled out, and what was edited.
-func (c census) surveyObjects(ctx context.Context, wanted Wanted, r *record, deadline time.Time, seen *Observation) (err error) {
+func (c lister) surveyObjects(ctx context.Context, wanted Wanted, r *record, deadline time.Time, seen *Observation) (err error) {
 	var last *releasev1.Release
 	if wanted.Chart != nil {
 		if last, err = c.lastRelease(ctx, wanted.Namespace, wanted.Name); err != nil {
@@ -131,7 +131,7 @@ func (c census) surveyObjects(ctx context.Context, wanted Wanted, r *record, dea
 	}
 	// A revision that someone's helm has made is nothing to compare with.
 	comparing := last == nil || r.Revision == 0 && !last.Info.Status.IsPending() || r.Revision == last.Version
-	parse := sync.OnceValues(func() (blueprint, error) { return c.blueprintOf(wanted, last) })
+	parse := sync.OnceValues(func() (lastApplied, error) { return c.lastAppliedOf(wanted, last) })
 	rollouts, comparisons := make([]kubernetes.Rollout, len(r.Objects)), make([]comparison, len(r.Objects))
 	group := pool.New().WithMaxGoroutines(readers)
 	for i, object := range r.Objects {
@@ -189,7 +189,7 @@ func contentVersion(o *meta.PartialObjectMetadata) string {
 }
 
 // comparisonOf returns the zero comparison if time has run out, or the object keeps changing.
-func (c *Client) comparisonOf(ctx context.Context, parse func() (blueprint, error), r reference, version string, deadline time.Time) comparison {
+func (c *Client) comparisonOf(ctx context.Context, parse func() (lastApplied, error), r reference, version string, deadline time.Time) comparison {
 	known, ok := c.memory.comparisons.get(r.String(), version)
 	if ok && (known.refusal == "" || time.Since(known.at) < refusalTime) {
 		return known

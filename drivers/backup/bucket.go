@@ -25,7 +25,7 @@ type bucket struct {
 	endpoint string
 	client   minio.Core
 	keys     keys
-	patience *patience
+	timeouts *timeoutTransport
 	partSize int
 	// versioned says that an object that was read has a version, so that deleting only hides it.
 	versioned atomic.Bool
@@ -38,13 +38,13 @@ func openBucket(url string, settings config.S3, ca []byte) (*bucket, error) {
 	if b.keys, err = readKeys(settings); err != nil {
 		return nil, err
 	}
-	b.patience = newPatience(ca)
+	b.timeouts = newTimeoutTransport(ca)
 	scheme, host, _ := strings.Cut(b.endpoint, "://")
 	b.client.Client, err = minio.New(host, &minio.Options{
 		Creds:      b.keys.credentials(),
 		Secure:     scheme == "https",
 		Region:     settings.Region,
-		Transport:  b.patience,
+		Transport:  b.timeouts,
 		MaxRetries: maxTries,
 	})
 	if err != nil {
@@ -57,13 +57,13 @@ func (b *bucket) String() string { return b.url }
 
 // do runs one operation, which ends at the first silence.
 func (b *bucket) do(ctx context.Context, verb string, operation func(context.Context) error) error {
-	ctx, cancel := withGivingUp(ctx)
+	ctx, cancel := withSilenceCancel(ctx)
 	defer cancel()
 	return b.explain(ctx, verb, operation(ctx))
 }
 
 func (b *bucket) get(ctx context.Context, name string) (io.ReadCloser, error) {
-	ctx, cancel := withGivingUp(ctx)
+	ctx, cancel := withSilenceCancel(ctx)
 	body, found, _, err := b.client.GetObject(ctx, b.name, b.prefix+name, minio.GetObjectOptions{})
 	if err == nil {
 		// Some servers without versioning call every object's version "null".

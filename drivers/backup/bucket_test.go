@@ -162,7 +162,7 @@ func TestSilenceAtAnyStepEndsAPutWithoutRetries(t *testing.T) {
 				<-r.Context().Done()
 				return true
 			})
-			p := s.to.(*bucket).patience
+			p := s.to.(*bucket).timeouts
 			p.answer, p.stall, p.assembly = time.Second, time.Second, time.Second
 			failsWith(t, tryPut(t.Context(), s, 1, noise(2*testPartSize)), "does not answer")
 			equal(t, names(t, s), nil)

@@ -17,7 +17,7 @@ func (b *bucket) checkVersionsExpire(ctx context.Context) error {
 	expires := func(rule lifecycle.Rule) bool {
 		return rule.Status == "Enabled" && !rule.NoncurrentVersionExpiration.IsDaysNull()
 	}
-	ctx, cancel := withGivingUp(ctx)
+	ctx, cancel := withSilenceCancel(ctx)
 	defer cancel()
 	if settings, err := b.client.GetBucketLifecycle(ctx, b.name); err == nil && slices.ContainsFunc(settings.Rules, expires) {
 		return nil

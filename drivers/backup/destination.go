@@ -21,7 +21,7 @@ const (
 )
 
 var (
-	// ErrNotFound is in the error for a backup that the shelf does not hold.
+	// ErrNotFound is in the error for a backup that the destination does not hold.
 	ErrNotFound = errors.New("no such backup")
 	// ErrExists is in the error of a Put whose id is taken.
 	ErrExists = errors.New("the backup exists already")
@@ -55,7 +55,7 @@ type Destination struct {
 	now     func() time.Time
 }
 
-// Open returns the shelf that the spec names, or else the one in defaultFolder.
+// Open returns the destination that the spec names, or else the one in defaultFolder.
 // It reads the spec's secrets, and nothing else.
 func Open(spec *config.Cluster, defaultFolder string) (*Destination, error) {
 	s := &Destination{cluster: spec.Name, now: time.Now}
@@ -74,7 +74,7 @@ func Open(spec *config.Cluster, defaultFolder string) (*Destination, error) {
 // String returns the folder or the s3:// URL.
 func (s *Destination) String() string { return s.to.String() }
 
-// Beside reports whether the shelf is a folder on the same filesystem as that one. Neither need exist yet.
+// Beside reports whether the destination is a folder on the same filesystem as that one. Neither need exist yet.
 func (s *Destination) Beside(other string) bool {
 	own, ok := s.to.(folder)
 	return ok && own.sharesFilesystem(folder(other))

@@ -10,5 +10,5 @@
 // <id>.json is a plain copy of the manifest. It is written last and removed
 // first, so a backup counts only while its archive is whole.
 //
-// A [Shelf] is safe for concurrent use, as long as no two Puts have the same id.
+// A [Destination] is safe for concurrent use, as long as no two Puts have the same id.
 package backup

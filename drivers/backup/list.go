@@ -14,7 +14,7 @@ import (
 // maxReads is how many manifests are read at once.
 const maxReads = 8
 
-// Contents is what a shelf holds.
+// Contents is what a destination holds.
 type Contents struct {
 	// Backups are newest first.
 	Backups []Manifest
@@ -22,7 +22,7 @@ type Contents struct {
 	Unusable map[string]error
 }
 
-// List returns the cluster's backups, newest first. It passes over those that [Shelf.Survey] calls unusable.
+// List returns the cluster's backups, newest first. It passes over those that [Destination.Survey] calls unusable.
 func (s *Destination) List(ctx context.Context) ([]Manifest, error) {
 	contents, err := s.Survey(ctx)
 	return contents.Backups, err

@@ -42,15 +42,15 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// shelf is a registry with hub/app:1 for both architectures, and hub/app:amd64.
-type shelf struct {
+// testRegistry is a registry with hub/app:1 for both architectures, and hub/app:amd64.
+type testRegistry struct {
 	http.Handler
 	digests map[string]v1.Hash // by architecture, and the index's under ""
 }
 
-func newShelf(t *testing.T) shelf {
+func newTestRegistry(t *testing.T) testRegistry {
 	t.Helper()
-	s := shelf{registry.New(registry.Logger(log.New(io.Discard, "", 0))), map[string]v1.Hash{}}
+	s := testRegistry{registry.New(registry.Logger(log.New(io.Discard, "", 0))), map[string]v1.Hash{}}
 	server := httptest.NewServer(s)
 	defer server.Close()
 	repository := must(name.NewRepository(server.Listener.Addr().String() + "/hub/app"))
@@ -123,7 +123,7 @@ func refuses(t *testing.T, spec *config.Cluster, image, arch, phrase string) {
 }
 
 func TestImageIsSavedForItsArchitectureUnderTheNameThatTheKubeletAsksFor(t *testing.T) {
-	s := newShelf(t)
+	s := newTestRegistry(t)
 	spec, app := through(serve(t, s, false).URL), nowhere+"/hub/app"
 	saves(t, spec, app+":1", "amd64", app+":1", s.digests["amd64"])
 	digest := "@" + s.digests[""].String()
@@ -133,7 +133,7 @@ func TestImageIsSavedForItsArchitectureUnderTheNameThatTheKubeletAsksFor(t *test
 }
 
 func TestMirrorsAreTriedInOrderAndAtTheirPaths(t *testing.T) {
-	s := newShelf(t)
+	s := newTestRegistry(t)
 	bare := serve(t, http.NotFoundHandler(), false)
 	prefixed := serve(t, http.StripPrefix("/cache", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Get("ns") != nowhere {
@@ -146,7 +146,7 @@ func TestMirrorsAreTriedInOrderAndAtTheirPaths(t *testing.T) {
 }
 
 func TestRegistryIsReachedWithItsCAAndItsPassword(t *testing.T) {
-	s := newShelf(t)
+	s := newTestRegistry(t)
 	server := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if user, password, _ := r.BasicAuth(); user != "me" || password != "right" {
 			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
@@ -173,7 +173,7 @@ func TestRegistryIsReachedWithItsCAAndItsPassword(t *testing.T) {
 }
 
 func TestPlainHTTPIsUsedOnlyWhereTheFileAllowsIt(t *testing.T) {
-	s := newShelf(t)
+	s := newTestRegistry(t)
 	host := serve(t, s, false).Listener.Addr().String()
 	spec, image := through(), host+"/hub/app:1"
 	refuses(t, spec, image, "amd64", fixPlain)
@@ -182,7 +182,7 @@ func TestPlainHTTPIsUsedOnlyWhereTheFileAllowsIt(t *testing.T) {
 }
 
 func TestDamagedLayerIsFetchedAgainAndNeverKept(t *testing.T) {
-	s := newShelf(t)
+	s := newTestRegistry(t)
 	var faults atomic.Int32
 	spec := through(serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		answer := httptest.NewRecorder()

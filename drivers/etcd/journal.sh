@@ -3,7 +3,7 @@
 # shellcheck disable=SC2154 # Variables come from the host driver's script.
 
 # recent_trouble prints when etcd has lost and found a leader, and its last warning.
-# The limit on lines bounds what a look costs when etcd logs without pause.
+# The limit on lines bounds what a probe costs when etcd logs without pause.
 recent_trouble() {
   journalctl --quiet _SYSTEMD_UNIT=etcd.service --since "-${crash_seconds}s" --reverse --lines 5000 --output short-unix 2>/dev/null |
     grep -aF -e 'raft.node: ' -e '"error":"' | grep -avF 'use of closed network connection' | tac | cut -b 1-2000 | LC_ALL=C sed -nE '

@@ -127,7 +127,7 @@ type FileFacts struct {
 	Owner, Group string
 }
 
-// Probe looks at a host.
+// Probe gathers the facts of a host.
 func Probe(ctx context.Context, runner Runner, question Question) (Facts, error) {
 	vars := Vars{
 		"settle": strconv.FormatUint(question.Settle, 10), "log": question.Log, "name_to_resolve": question.Resolve,

@@ -1,4 +1,4 @@
-// Package host looks at a Linux host and runs actions on it, each in one SSH
+// Package host probes a Linux host and runs actions on it, each in one SSH
 // command.
 //
 // An action runs under the host's lock and a time limit, and only if the host

@@ -120,7 +120,7 @@ func (c *Client) judgePods(ctx context.Context, w workload, trouble string) (str
 	}
 	outdated := slices.ContainsFunc(pods, func(pod core.Pod) bool { return isReady(pod) && w.replaces(pod) })
 	pods = slices.DeleteFunc(pods, isReady)
-	slices.SortStableFunc(pods, func(a, b core.Pod) int { return cmp.Compare(gravity(b), gravity(a)) })
+	slices.SortStableFunc(pods, func(a, b core.Pod) int { return cmp.Compare(severity(b), severity(a)) })
 	for _, pod := range pods {
 		if excused, err := c.excuses(ctx, w, pod); err != nil {
 			return "", err
@@ -183,9 +183,9 @@ func (c *Client) excuses(ctx context.Context, w workload, pod core.Pod) (bool, e
 		}
 	}
 	switch {
-	case w.Kind == "DaemonSet" || gravity(pod) == failing:
+	case w.Kind == "DaemonSet" || severity(pod) == failing:
 		return false, nil
-	case gravity(pod) == unplaced:
+	case severity(pod) == unplaced:
 		cordoned, err := c.core.Nodes().List(ctx, meta.ListOptions{FieldSelector: "spec.unschedulable=true", Limit: 1})
 		return err == nil && len(cordoned.Items) > 0, err
 	case time.Since(pod.CreationTimestamp.Time) > startTime:
@@ -224,7 +224,7 @@ const (
 	failing
 )
 
-func gravity(pod core.Pod) int {
+func severity(pod core.Pod) int {
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		waiting := container.State.Waiting
 		if !container.Ready && (container.RestartCount > 0 || waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing") {

@@ -124,7 +124,7 @@ func (l Layout) changing(function string, change Change) host.Script {
 	})
 }
 
-// Configure has kubeadm make the named parts of the system: kubeadm-config, kube-proxy, coredns.
+// Configure has kubeadm make the named components of the system: kubeadm-config, kube-proxy, coredns.
 func (l Layout) Configure(inputs []host.File, system []string) host.Script {
 	return l.script("configure", inputs, host.Vars{"system": strings.Join(system, " ")})
 }

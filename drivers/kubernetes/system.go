@@ -19,24 +19,24 @@ import (
 	"github.com/reckon/reckon/config"
 )
 
-// The parts of the system, by the names of their main objects in kube-system.
+// The components of the system, by the names of their main objects in kube-system.
 const (
 	kubeadmConfig = "kubeadm-config"
 	kubeProxy     = "kube-proxy"
 	coreDNS       = "coredns"
 
-	// inputsAnnotation holds the digest of what a part was made from.
+	// inputsAnnotation holds the digest of what a component was made from.
 	inputsAnnotation = "reckon/inputs"
 )
 
-// needs holds the objects without which a part stops working, now or when its pods next start.
-var needs = []struct{ part, resource, name string }{
+// needs holds the objects without which a component stops working, now or when its pods next start.
+var needs = []struct{ component, resource, name string }{
 	{coreDNS, "services", "kube-dns"}, {coreDNS, "configmaps", coreDNS}, {kubeProxy, "configmaps", kubeProxy},
 }
 
 // System is what the API says of the objects that kubeadm makes.
 type System struct {
-	// Inputs holds the receipt of each part that has one.
+	// Inputs holds the receipt of each component that has one.
 	Inputs map[string]string
 	// DNS says that a pod of CoreDNS is available. Trouble says why none is.
 	DNS     bool
@@ -64,13 +64,13 @@ func (c *Client) System(ctx context.Context) (System, error) {
 		return system, err
 	}
 	for _, need := range needs {
-		if system.Inputs[need.part] == "" || need.part == coreDNS && dns.Spec.Replicas != nil && *dns.Spec.Replicas == 0 {
+		if system.Inputs[need.component] == "" || need.component == coreDNS && dns.Spec.Replicas != nil && *dns.Spec.Replicas == 0 {
 			continue
 		}
 		err := c.core.RESTClient().Get().Namespace(meta.NamespaceSystem).Resource(need.resource).Name(need.name).Do(ctx).Error()
 		if errors.IsNotFound(err) {
-			// Without its receipt, the part is made again.
-			delete(system.Inputs, need.part)
+			// Without its receipt, the component is made again.
+			delete(system.Inputs, need.component)
 		} else if err != nil {
 			return system, err
 		}
@@ -177,32 +177,32 @@ func receipt(inputs string) (patch annotated) {
 	return patch
 }
 
-// Receipt records what a part that kubeadm has just made was made from. With no inputs, kube-proxy is removed.
+// Receipt records what a component that kubeadm has just made was made from. With no inputs, kube-proxy is removed.
 //
 // kube-proxy reads its settings only as it starts. Unless kubeadm has changed
 // its DaemonSet since the generation given, its pods are replaced too.
-func (c *Client) Receipt(ctx context.Context, part, inputs string, proxyGeneration int64) error {
+func (c *Client) Receipt(ctx context.Context, component, inputs string, proxyGeneration int64) error {
 	patch, err := json.Marshal(receipt(inputs))
 	if err != nil {
 		return err
 	}
 	sets := c.apps.DaemonSets(meta.NamespaceSystem)
 	switch {
-	case part == kubeadmConfig:
-		_, err = c.core.ConfigMaps(meta.NamespaceSystem).Patch(ctx, part, types.MergePatchType, patch, meta.PatchOptions{})
-	case part == coreDNS:
-		_, err = c.apps.Deployments(meta.NamespaceSystem).Patch(ctx, part, types.MergePatchType, patch, meta.PatchOptions{})
+	case component == kubeadmConfig:
+		_, err = c.core.ConfigMaps(meta.NamespaceSystem).Patch(ctx, component, types.MergePatchType, patch, meta.PatchOptions{})
+	case component == coreDNS:
+		_, err = c.apps.Deployments(meta.NamespaceSystem).Patch(ctx, component, types.MergePatchType, patch, meta.PatchOptions{})
 	case inputs == "":
-		if err = sets.Delete(ctx, part, meta.DeleteOptions{}); errors.IsNotFound(err) {
+		if err = sets.Delete(ctx, component, meta.DeleteOptions{}); errors.IsNotFound(err) {
 			return nil
 		}
 	default:
 		var now int64
 		if now, err = c.ProxyGeneration(ctx); err == nil && now == proxyGeneration {
-			_, err = sets.Patch(ctx, part, types.MergePatchType, []byte(`{"spec": {"template": `+string(patch)+`}}`), meta.PatchOptions{})
+			_, err = sets.Patch(ctx, component, types.MergePatchType, []byte(`{"spec": {"template": `+string(patch)+`}}`), meta.PatchOptions{})
 		}
 		if err == nil {
-			_, err = sets.Patch(ctx, part, types.MergePatchType, patch, meta.PatchOptions{})
+			_, err = sets.Patch(ctx, component, types.MergePatchType, patch, meta.PatchOptions{})
 		}
 	}
 	return err

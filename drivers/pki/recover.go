@@ -9,8 +9,8 @@ import (
 	"slices"
 )
 
-// Remains are what one server has of an authority. Any but Trusted may be empty.
-type Remains struct {
+// ServerFiles are what one server has of an authority. Any but Trusted may be empty.
+type ServerFiles struct {
 	// Trusted holds the certificates that it trusts, and Chain those that it presents.
 	Trusted, Chain []byte
 	// Keys may hold a CA's.
@@ -19,7 +19,7 @@ type Remains struct {
 
 // Recover rebuilds an authority from what its servers have. The CA is the newest
 // that they all trust and that any has the key of. Whatever else one trusts stays trusted.
-func Recover(servers []Remains) (*Authority, error) {
+func Recover(servers []ServerFiles) (*Authority, error) {
 	var trusted []*x509.Certificate
 	var keys [][]byte
 	for _, server := range servers {
@@ -31,7 +31,7 @@ func Recover(servers []Remains) (*Authority, error) {
 		keys = append(keys, server.Keys...)
 	}
 	shared := slices.DeleteFunc(slices.Clone(trusted), func(certificate *x509.Certificate) bool {
-		return slices.ContainsFunc(servers, func(server Remains) bool {
+		return slices.ContainsFunc(servers, func(server ServerFiles) bool {
 			return !slices.ContainsFunc(certificatesIn(server.Trusted), certificate.Equal)
 		})
 	})
@@ -59,7 +59,7 @@ func Recover(servers []Remains) (*Authority, error) {
 	return ca, nil
 }
 
-func (a *Authority) bridgesIn(servers []Remains) (bridges []byte) {
+func (a *Authority) bridgesIn(servers []ServerFiles) (bridges []byte) {
 	for _, server := range servers {
 		chain := certificatesIn(server.Chain)
 		if len(chain) == 0 || !a.Signed(chain[0]) {

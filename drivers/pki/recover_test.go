@@ -15,13 +15,13 @@ func TestAuthorityIsRecoveredFromItsServers(t *testing.T) {
 		}
 		return ca
 	}
-	remains := func(ca *Authority) Remains {
+	files := func(ca *Authority) ServerFiles {
 		t.Helper()
 		pair, err := ca.Issue(Request{CommonName: "server", Server: true, Now: time.Now(), Validity: time.Hour})
 		if err != nil {
 			t.Fatal(err)
 		}
-		return Remains{Trusted: ca.TrustedPEM(), Chain: pair.CertificatePEM, Keys: [][]byte{nil, ca.KeyPEM()}}
+		return ServerFiles{Trusted: ca.TrustedPEM(), Chain: pair.CertificatePEM, Keys: [][]byte{nil, ca.KeyPEM()}}
 	}
 	first := must(NewAuthority("first", time.Now().Add(-time.Hour)))
 	appointing := must(first.Appoint("second", time.Now()))
@@ -35,9 +35,9 @@ func TestAuthorityIsRecoveredFromItsServers(t *testing.T) {
 		"while the new CA begins to sign": {[]*Authority{appointing, second}, second},
 		"after a replacement":             {[]*Authority{second.Retire()}, second.Retire()},
 	} {
-		var servers []Remains
+		var servers []ServerFiles
 		for _, ca := range c.servers {
-			servers = append(servers, remains(ca))
+			servers = append(servers, files(ca))
 		}
 		if got := must(Recover(servers)); !bytes.Equal(got.Marshal(), c.want.Marshal()) {
 			t.Errorf("%s, it is not as it was", name)
@@ -45,11 +45,11 @@ func TestAuthorityIsRecoveredFromItsServers(t *testing.T) {
 	}
 
 	// Only one of the two trusts the second yet, so the first goes on signing.
-	if got := must(Recover([]Remains{remains(first), remains(second)})); !bytes.Equal(got.KeyPEM(), first.KeyPEM()) {
+	if got := must(Recover([]ServerFiles{files(first), files(second)})); !bytes.Equal(got.KeyPEM(), first.KeyPEM()) {
 		t.Error("a CA signs that not all trust")
 	}
-	for phrase, servers := range map[string][]Remains{
-		"no CA that all":            {remains(first), remains(second.Retire())},
+	for phrase, servers := range map[string][]ServerFiles{
+		"no CA that all":            {files(first), files(second.Retire())},
 		`no key for the CA "first"`: {{Trusted: first.TrustedPEM(), Keys: [][]byte{second.KeyPEM()}}},
 	} {
 		if _, err := Recover(servers); err == nil || !strings.Contains(err.Error(), phrase) {

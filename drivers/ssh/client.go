@@ -14,9 +14,9 @@ const maxSessions = 4
 
 // Client is the way to one host.
 type Client struct {
-	keeper   *keeper
-	relays   relays
-	sessions *semaphore.Weighted
+	connector *connector
+	relays    relays
+	sessions  *semaphore.Weighted
 
 	// sudoTurn is held while a sudo password may be on its way, so that
 	// commands which start together do not each try a wrong one.
@@ -25,12 +25,12 @@ type Client struct {
 }
 
 func newClient(pool *Pool, to route) *Client {
-	main := newKeeper(pool, to)
+	main := newConnector(pool, to)
 	return &Client{
-		keeper:   main,
-		relays:   relays{main: main},
-		sessions: semaphore.NewWeighted(maxSessions),
-		sudoTurn: semaphore.NewWeighted(1),
+		connector: main,
+		relays:    relays{main: main},
+		sessions:  semaphore.NewWeighted(maxSessions),
+		sudoTurn:  semaphore.NewWeighted(1),
 	}
 }
 
@@ -44,8 +44,8 @@ func (c *Client) Dial(ctx context.Context, address string) (net.Conn, error) {
 	if err := checkAddress(address); err != nil {
 		return nil, err
 	}
-	if kept := c.keeper.latest(); kept == nil || !kept.alive() || !kept.noForwarding.Load() {
-		conn, err := c.keeper.tunnel(ctx, address)
+	if kept := c.connector.latest(); kept == nil || !kept.alive() || !kept.noForwarding.Load() {
+		conn, err := c.connector.tunnel(ctx, address)
 		if !errors.Is(err, errProhibited) {
 			return conn, err
 		}
@@ -56,7 +56,7 @@ func (c *Client) Dial(ctx context.Context, address string) (net.Conn, error) {
 // HostKey returns the SHA256 fingerprint of the key that the host showed on the
 // latest connection, or nothing if there has been none.
 func (c *Client) HostKey() string {
-	if conn := c.keeper.latest(); conn != nil {
+	if conn := c.connector.latest(); conn != nil {
 		return conn.hostKey
 	}
 	return ""
@@ -65,14 +65,14 @@ func (c *Client) HostKey() string {
 // Close ends the connection, fails whatever runs on it, and takes the client
 // out of its pool.
 func (c *Client) Close() {
-	c.keeper.pool.drop(c)
-	c.keeper.cancel()
+	c.connector.pool.drop(c)
+	c.connector.cancel()
 }
 
 func (c *Client) retry() {
-	c.keeper.refusal.forget()
+	c.connector.refusal.forget()
 	// A user who has since been added to sudo's group is in it only from the next login.
-	if conn := c.keeper.latest(); c.sudoRefusal.forget() && conn != nil {
+	if conn := c.connector.latest(); c.sudoRefusal.forget() && conn != nil {
 		conn.close()
 	}
 }

@@ -31,15 +31,15 @@ func (e *NoRootKeyError) Error() string { return e.Why }
 func (c *Client) RootKey(ctx context.Context) (KeyFile, error) {
 	// A login that is known to take more is not tried with less, which sshd and sudo would log as an attack.
 	kept, err := c.rootKeyInUse(ctx)
-	if conn := c.keeper.latest(); err != nil || conn.gaveRoot.Load() && conn.entry.isRecent(c.keeper.pool.limits.recent) {
+	if conn := c.connector.latest(); err != nil || conn.gaveRoot.Load() && conn.entry.isRecent(c.connector.pool.limits.recent) {
 		return kept, err
 	}
 	// A connection can outlive its key by months.
 	pool := NewPool()
 	defer pool.Close()
-	to := c.keeper.route
+	to := c.connector.route
 	to.settings.Password = config.Secret{}
-	fresh := pool.Client(Target{Address: to.address, Settings: to.settings, PinnedKey: c.keeper.pinned()})
+	fresh := pool.Client(Target{Address: to.address, Settings: to.settings, PinnedKey: c.connector.pinned()})
 	if _, err = fresh.Run(ctx, Command{Script: ":"}); err == nil {
 		return fresh.rootKeyInUse(ctx)
 	}
@@ -50,13 +50,13 @@ func (c *Client) RootKey(ctx context.Context) (KeyFile, error) {
 }
 
 func (c *Client) rootKeyInUse(ctx context.Context) (KeyFile, error) {
-	conn, err := c.keeper.connection(ctx)
+	conn, err := c.connector.connection(ctx)
 	switch {
 	case err != nil:
 		return KeyFile{}, err
 	case conn.entry.more != "":
 		return KeyFile{}, &NoRootKeyError{"the login takes " + conn.entry.more}
-	case conn.user != "root" && c.keeper.route.settings.SudoPassword != config.Secret{}:
+	case conn.user != "root" && c.connector.route.settings.SudoPassword != config.Secret{}:
 		return KeyFile{}, &NoRootKeyError{"sudo takes ssh.sudoPassword"}
 	}
 	return conn.entry.key, nil

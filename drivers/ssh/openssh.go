@@ -87,7 +87,7 @@ func readOpenSSH(settings config.SSH, alias, home string) (*openSSH, error) {
 func (o *openSSH) read(file string, outer scope, depth int) error {
 	content, err := textfile.Read(file)
 	if err != nil {
-		return badSettings(fmt.Sprintf("cannot read OpenSSH's configuration: %v", err), "mend that file, or name another in ssh.configFile")
+		return badSettings(fmt.Sprintf("cannot read OpenSSH's configuration: %v", err), "fix that file, or name another in ssh.configFile")
 	}
 	block := outer
 	for i, text := range strings.Split(string(content), "\n") {

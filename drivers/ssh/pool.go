@@ -48,7 +48,7 @@ type Pool struct {
 
 	mu      sync.Mutex
 	clients map[route]*Client
-	jumps   map[route]*keeper
+	jumps   map[route]*connector
 	// via holds the jump host through which each host or jump host last connected.
 	via map[route]route
 }
@@ -61,7 +61,7 @@ func NewPool() *Pool {
 		ctx:     ctx,
 		cancel:  cancel,
 		clients: map[route]*Client{},
-		jumps:   map[route]*keeper{},
+		jumps:   map[route]*connector{},
 		via:     map[route]route{},
 	}
 }
@@ -77,7 +77,7 @@ func (p *Pool) Client(target Target) *Client {
 		client = newClient(p, to)
 		p.clients[to] = client
 	}
-	client.keeper.setPin(target.PinnedKey)
+	client.connector.setPin(target.PinnedKey)
 	return client
 }
 
@@ -96,12 +96,12 @@ func (p *Pool) Retry() {
 // Close ends every connection and fails whatever runs on them, now or later.
 func (p *Pool) Close() { p.cancel() }
 
-func (p *Pool) jump(from, to route) *keeper {
+func (p *Pool) jump(from, to route) *connector {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.via[from] = to
 	if p.jumps[to] == nil {
-		p.jumps[to] = newKeeper(p, to)
+		p.jumps[to] = newConnector(p, to)
 	}
 	return p.jumps[to]
 }
@@ -109,13 +109,13 @@ func (p *Pool) jump(from, to route) *keeper {
 func (p *Pool) drop(client *Client) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.clients[client.keeper.route] == client {
-		delete(p.clients, client.keeper.route)
-		p.leaveJumps(client.keeper.route)
+	if p.clients[client.connector.route] == client {
+		delete(p.clients, client.connector.route)
+		p.leaveJumps(client.connector.route)
 	}
 }
 
-// leaveJumps hangs up on the jump hosts that served only this route. Their keepers stay, since those hold the pins.
+// leaveJumps hangs up on the jump hosts that served only this route. Their connectors stay, since those hold the pins.
 func (p *Pool) leaveJumps(from route) {
 	jump, ok := p.via[from]
 	delete(p.via, from)

@@ -24,14 +24,14 @@ const maxLanes = 16
 // run meanwhile. So relays travel in lanes, which are logins of their own, and
 // another is opened when sshd's MaxSessions has filled those before it.
 type relays struct {
-	main *keeper
+	main *connector
 
 	mu    sync.Mutex
-	lanes []*keeper
+	lanes []*connector
 }
 
-// lane returns the keeper of a lane, which accepts the key that the host showed to the main login.
-func (r *relays) lane(number int) *keeper {
+// lane returns the connector of a lane, which accepts the key that the host showed to the main login.
+func (r *relays) lane(number int) *connector {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if number == len(r.lanes) {

@@ -41,7 +41,7 @@ func (c *Client) Run(ctx context.Context, command Command) (Result, error) {
 	if strings.ContainsRune(command.Script, 0) {
 		return Result{}, errors.New("a script cannot hold a NUL byte")
 	}
-	password, err := c.keeper.route.settings.SudoPassword.ReadText()
+	password, err := c.connector.route.settings.SudoPassword.ReadText()
 	if err != nil {
 		return Result{}, badSecret("ssh.sudoPassword", err)
 	}
@@ -58,7 +58,7 @@ func (c *Client) Run(ctx context.Context, command Command) (Result, error) {
 			return Result{}, err
 		}
 		defer c.sessions.Release(1)
-		err = c.keeper.use(ctx, func(conn *connection) error {
+		err = c.connector.use(ctx, func(conn *connection) error {
 			s, err := c.elevate(ctx, conn, password)
 			if err != nil {
 				return err

@@ -18,7 +18,7 @@ func (c *Client) elevate(ctx context.Context, conn *connection, password string)
 	if err := c.sudoRefusal.of(digestOf(password)); err != nil {
 		return nil, err
 	}
-	limits := c.keeper.pool.limits
+	limits := c.connector.pool.limits
 	s, err := conn.launch(ctx, limits)
 	if err != nil {
 		return nil, err

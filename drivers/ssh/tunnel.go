@@ -34,8 +34,8 @@ func checkAddress(address string) error {
 	return nil
 }
 
-func (k *keeper) tunnel(ctx context.Context, address string) (tunnel net.Conn, err error) {
-	err = k.use(ctx, func(conn *connection) (err error) {
+func (c *connector) tunnel(ctx context.Context, address string) (tunnel net.Conn, err error) {
+	err = c.use(ctx, func(conn *connection) (err error) {
 		tunnel, err = conn.tunnel(ctx, address)
 		return err
 	})

@@ -13,11 +13,11 @@ const pingsPerStall = 4
 // whether the connection has lasted since, with never two seconds between sshd's answers.
 // A watch of less than half a second sends nothing.
 func (c *Client) Watch() (steady func() bool) {
-	conn, stall := c.keeper.latest(), c.keeper.pool.limits.stall
+	conn, stall := c.connector.latest(), c.connector.pool.limits.stall
 	if conn == nil {
 		return func() bool { return false }
 	}
-	answers, ended := &pulse{last: time.Now()}, make(chan struct{})
+	answers, ended := &gapTimer{last: time.Now()}, make(chan struct{})
 	go func() {
 		for conn.alive() {
 			select {
@@ -35,15 +35,15 @@ func (c *Client) Watch() (steady func() bool) {
 	}
 }
 
-// pulse measures the gaps between moments.
-type pulse struct {
+// gapTimer measures the gaps between moments.
+type gapTimer struct {
 	mu      sync.Mutex
 	last    time.Time
 	longest time.Duration
 }
 
 // beat ends a gap, and returns the longest so far.
-func (p *pulse) beat() time.Duration {
+func (p *gapTimer) beat() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()

@@ -57,8 +57,8 @@ type Setup struct {
 // Keys are a host's keys. What it lacks is empty.
 type Keys struct {
 	// EtcdClients and EtcdPeers are of etcd's two ports.
-	EtcdClients, EtcdPeers                              pki.Remains
-	Kubernetes, FrontProxy                              pki.Remains
+	EtcdClients, EtcdPeers                              pki.ServerFiles
+	Kubernetes, FrontProxy                              pki.ServerFiles
 	ServiceAccountKey, ServiceAccountPublic, Encryption []byte
 }
 
@@ -108,11 +108,11 @@ func Host(ctx context.Context, runner host.Runner) (Setup, Keys, error) {
 // readKeys takes the CAs that the servers name. The key of etcd's lies beside it, under either of two usual names.
 func readKeys(ctx context.Context, runner host.Runner, setup Setup, apiMounts mounts) (keys Keys, _ error) {
 	var files wanted
-	want := func(remains *pki.Remains, trusted, chain string, keyPaths ...string) {
-		remains.Keys = make([][]byte, len(keyPaths))
-		files = append(files, wanted{{trusted, &remains.Trusted}, {chain, &remains.Chain}}...)
+	want := func(server *pki.ServerFiles, trusted, chain string, keyPaths ...string) {
+		server.Keys = make([][]byte, len(keyPaths))
+		files = append(files, wanted{{trusted, &server.Trusted}, {chain, &server.Chain}}...)
 		for i, path := range keyPaths {
-			files = append(files, wantedFile{path, &remains.Keys[i]})
+			files = append(files, wantedFile{path, &server.Keys[i]})
 		}
 	}
 	if etcd := setup.Flags["etcd"]; etcd["trusted-ca-file"] != "" {

@@ -17,7 +17,7 @@ var clusterName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{0,127}$`)
 
 // Clusters returns the sorted names of the clusters that have a log, damaged or not.
 func (s *Store) Clusters(ctx context.Context) ([]string, error) {
-	if err := s.mend(ctx); err != nil {
+	if err := s.restartIfFailed(ctx); err != nil {
 		return nil, err
 	}
 	// A stream whose marks are lost counts too, so that it is reported.
@@ -63,7 +63,7 @@ func (s *Store) markedClusters(ctx context.Context) (made, pending []string, err
 		return nil, nil, err
 	}
 	r, err := decodeRoster(content)
-	return r.Clusters(), slices.DeleteFunc(slices.Collect(maps.Keys(r.Seats)), r.Has), err
+	return r.Clusters(), slices.DeleteFunc(slices.Collect(maps.Keys(r.Assignments)), r.Has), err
 }
 
 // Log opens a cluster's log. It gives [ErrNoCluster] if there is none, and a

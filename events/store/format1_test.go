@@ -154,7 +154,7 @@ func TestOutsideLogOfFormat1IsSealedUnderAStandby(t *testing.T) {
 		must(t, stream.create(t.Context()))
 	}
 	_, err := leader.editRoster(t.Context(), func(r *Roster) error {
-		r.Format, r.Seats["prod"] = 1, seat{}
+		r.Format, r.Assignments["prod"] = 1, assignment{}
 		return nil
 	})
 	must(t, err)

@@ -28,8 +28,8 @@ type Outside struct {
 const (
 	// A server that fails loses the requests that it holds, and says nothing. So one is made again after this long.
 	tryTimeout = 3 * time.Second
-	// outsidePatience covers two elections of JetStream's, which take up to 9 s each.
-	outsidePatience = 20 * time.Second
+	// outsideRetryTime covers two elections of JetStream's, which take up to 9 s each.
+	outsideRetryTime = 20 * time.Second
 	// The daemon's replies keep clear of _INBOX, which a reader of events must be let into.
 	inboxPrefix = "_RECKON"
 )

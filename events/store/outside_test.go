@@ -207,7 +207,7 @@ func TestLogThatTheRosterLacksIsEnrolled(t *testing.T) {
 	s := startOutside(t).join()
 	prod(t, s)
 	_, err := s.editRoster(t.Context(), func(r *Roster) error {
-		clear(r.Seats)
+		clear(r.Assignments)
 		return nil
 	})
 	must(t, err)
@@ -234,7 +234,7 @@ func TestOutsideNATSThatIsDownIsUnavailable(t *testing.T) {
 	options, s := o.options(), o.join()
 	log := prod(t, s)
 	o.Shutdown()
-	s.patience = 0
+	s.retryTime = 0
 	wantIs(t, log.Append(t.Context(), span(1, 1)), ErrUnavailable)
 	_, err := Open(t.Context(), options)
 	wantIs(t, err, ErrUnavailable)

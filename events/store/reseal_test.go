@@ -13,8 +13,8 @@ func TestResealedArchiveOpensWithTheNewKeyAlone(t *testing.T) {
 	archive, keyFile := sampleArchive(t)
 	old, err := ReadKeyFile(keyFile)
 	must(t, err)
-	heir := open(t, Options{Dir: t.TempDir()})
-	key, err := heir.KeyFile(t.Context())
+	successor := open(t, Options{Dir: t.TempDir()})
+	key, err := successor.KeyFile(t.Context())
 	must(t, err)
 	var resealed bytes.Buffer
 	must(t, Reseal(&resealed, bytes.NewReader(archive), []age.Identity{old}, key.Recipient()))
@@ -25,9 +25,9 @@ func TestResealedArchiveOpensWithTheNewKeyAlone(t *testing.T) {
 	if opened, err := OpenArchive(bytes.NewReader(resealed.Bytes()), key); err != nil || opened.Summary != sampleSummary {
 		t.Errorf("with the new key: got %+v, %v", opened, err)
 	}
-	_, _, err = heir.Import(t.Context(), bytes.NewReader(resealed.Bytes()), nil)
+	_, _, err = successor.Import(t.Context(), bytes.NewReader(resealed.Bytes()), nil)
 	must(t, err)
-	wantSample(t, prod(t, heir))
+	wantSample(t, prod(t, successor))
 }
 
 func TestArchiveCannotHaveItsEventsPublishedOnASubject(t *testing.T) {

@@ -45,8 +45,8 @@ const (
 
 var errLeaderless = errors.New("JetStream has no leader")
 
-// passing reports whether a failure is one that a NATS cluster gets over by itself.
-func passing(err error) bool {
+// isTransient reports whether a failure is one that a NATS cluster gets over by itself.
+func isTransient(err error) bool {
 	for _, kind := range []error{
 		context.DeadlineExceeded, errLeaderless, jetstream.ErrNoStreamResponse,
 		nats.ErrNoResponders, nats.ErrTimeout, nats.ErrReconnectBufExceeded, nats.ErrDisconnected,
@@ -75,11 +75,11 @@ func ask[T any](ctx context.Context, s *Store, request func(context.Context) (T,
 		switch answer, failure = request(try); {
 		case hasCode(failure, jetstream.JSErrCodeJetStreamNotEnabled, jetstream.JSErrCodeJetStreamNotEnabledForAccount):
 			return false, fmt.Errorf("NATS at %s has no JetStream for this user; enable it for the server and the account", s.url)
-		case failure == nil || !passing(failure):
+		case failure == nil || !isTransient(failure):
 			return true, failure
 		case ctx.Err() != nil:
 			return false, ctx.Err()
-		case time.Since(began) > s.patience:
+		case time.Since(began) > s.retryTime:
 			return false, s.unavailable(failure)
 		}
 		return false, nil

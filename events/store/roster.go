@@ -27,26 +27,26 @@ type Roster struct {
 type stored struct {
 	Format int `json:"format"`
 	// Key is the public half of the key file that all must have.
-	Key   string          `json:"key,omitempty"`
-	Seats map[string]seat `json:"clusters"`
+	Key         string                `json:"key,omitempty"`
+	Assignments map[string]assignment `json:"clusters"`
 }
 
-type seat struct {
+type assignment struct {
 	Leader LeaseID `json:"leader,omitempty"`
-	// Heir is to lead as soon as Leader has stopped.
-	Heir LeaseID `json:"heir,omitempty"`
+	// Transferee is to lead as soon as Leader has stopped.
+	Transferee LeaseID `json:"heir,omitempty"`
 	// Pending says that the log is being made, by Leader, and does not count yet.
 	Pending bool `json:"pending,omitempty"`
 }
 
 // Clusters returns the sorted names of those that have a log.
 func (r Roster) Clusters() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.Seats)), func(name string) bool { return !r.Has(name) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.Assignments)), func(name string) bool { return !r.Has(name) })
 }
 
 // Has reports whether the cluster has a log.
 func (r Roster) Has(cluster string) bool {
-	found, ok := r.Seats[cluster]
+	found, ok := r.Assignments[cluster]
 	return ok && !found.Pending
 }
 
@@ -55,11 +55,11 @@ func (r Roster) Leader(cluster string) LeaseID {
 	if !r.Has(cluster) {
 		return ""
 	}
-	return r.Seats[cluster].Leader
+	return r.Assignments[cluster].Leader
 }
 
 // Wanted reports whether another process has asked to lead a cluster.
-func (r Roster) Wanted(cluster string) bool { return r.Seats[cluster].Heir != "" }
+func (r Roster) Wanted(cluster string) bool { return r.Assignments[cluster].Transferee != "" }
 
 // HasDaemon reports whether any daemon is running.
 func (r Roster) HasDaemon() bool { return len(r.daemons) > 0 }
@@ -70,8 +70,8 @@ func (r Roster) Overloads(daemon LeaseID) bool {
 }
 
 func (r Roster) load(daemon LeaseID) (clusters int) {
-	for _, seat := range r.Seats {
-		if seat.Leader == daemon {
+	for _, assignment := range r.Assignments {
+		if assignment.Leader == daemon {
 			clusters++
 		}
 	}
@@ -86,7 +86,7 @@ func (r Roster) idlest() LeaseID {
 func (r Roster) spread() {
 	for _, name := range r.Clusters() {
 		if r.Leader(name) == "" && r.HasDaemon() {
-			r.Seats[name] = seat{Leader: r.idlest()}
+			r.Assignments[name] = assignment{Leader: r.idlest()}
 		}
 	}
 }
@@ -103,11 +103,11 @@ func (s *Store) Roster(ctx context.Context) (Roster, error) {
 func (s *Store) rosterRecord() record { return record{s, "clusters"} }
 
 func decodeRoster(content []byte) (Roster, error) {
-	r := Roster{stored: stored{Format: format, Seats: map[string]seat{}}}
+	r := Roster{stored: stored{Format: format, Assignments: map[string]assignment{}}}
 	if content == nil {
 		return r, nil
 	}
-	if err := json.Unmarshal(content, &r.stored); err != nil || r.Seats == nil {
+	if err := json.Unmarshal(content, &r.stored); err != nil || r.Assignments == nil {
 		return r, fmt.Errorf("the list of clusters in the stream %s is damaged; restore that stream from a copy", rosterStream)
 	}
 	if r.Format > format {
@@ -126,14 +126,14 @@ func (s *Store) completeRoster(ctx context.Context, content []byte) (Roster, err
 	if err != nil {
 		return r, err
 	}
-	for name, seat := range r.Seats {
-		if !alive[seat.Heir] {
-			seat.Heir = ""
+	for name, assignment := range r.Assignments {
+		if !alive[assignment.Transferee] {
+			assignment.Transferee = ""
 		}
-		if !alive[seat.Leader] {
-			seat.Leader, seat.Heir = seat.Heir, ""
+		if !alive[assignment.Leader] {
+			assignment.Leader, assignment.Transferee = assignment.Transferee, ""
 		}
-		r.Seats[name] = seat
+		r.Assignments[name] = assignment
 	}
 	r.daemons = slices.DeleteFunc(slices.Sorted(maps.Keys(alive)), func(id LeaseID) bool { return !id.ofDaemon() })
 	return r, nil
@@ -203,12 +203,12 @@ func (l *Lease) Spread(ctx context.Context) (Roster, error) {
 // Claim takes the lead of a cluster that has none, and returns the roster. With insist, it asks any leader to hand over.
 func (l *Lease) Claim(ctx context.Context, cluster string, insist bool) (Roster, error) {
 	return l.edit(ctx, func(r *Roster) error {
-		switch found := r.Seats[cluster]; {
+		switch found := r.Assignments[cluster]; {
 		case !r.Has(cluster), found.Leader == l.ID:
 		case found.Leader == "":
-			r.Seats[cluster] = seat{Leader: l.ID}
-		case insist && found.Heir == "":
-			r.Seats[cluster] = seat{Leader: found.Leader, Heir: l.ID}
+			r.Assignments[cluster] = assignment{Leader: l.ID}
+		case insist && found.Transferee == "":
+			r.Assignments[cluster] = assignment{Leader: found.Leader, Transferee: l.ID}
 		}
 		return nil
 	})
@@ -218,8 +218,8 @@ func (l *Lease) Claim(ctx context.Context, cluster string, insist bool) (Roster,
 // the daemon that leads the fewest. The caller must have stopped acting on it.
 func (l *Lease) HandOver(ctx context.Context, cluster string) error {
 	_, err := l.edit(ctx, func(r *Roster) error {
-		if found := r.Seats[cluster]; found.Leader == l.ID {
-			r.Seats[cluster] = seat{Leader: found.Heir}
+		if found := r.Assignments[cluster]; found.Leader == l.ID {
+			r.Assignments[cluster] = assignment{Leader: found.Transferee}
 			r.spread()
 		}
 		return nil
@@ -232,7 +232,7 @@ func (l *Lease) Forget(ctx context.Context, cluster string) error {
 	_, err := l.edit(ctx, func(r *Roster) error {
 		clusters, err := l.store.Clusters(ctx)
 		if r.Leader(cluster) == l.ID && !slices.Contains(clusters, cluster) {
-			delete(r.Seats, cluster)
+			delete(r.Assignments, cluster)
 		}
 		return err
 	})
@@ -244,15 +244,15 @@ func (s *Store) Enroll(ctx context.Context) (Roster, error) {
 	return s.editRoster(ctx, func(r *Roster) error {
 		clusters, err := s.Clusters(ctx)
 		for _, name := range clusters {
-			if _, seated := r.Seats[name]; !seated {
-				r.Seats[name] = seat{}
+			if _, seated := r.Assignments[name]; !seated {
+				r.Assignments[name] = assignment{}
 			}
 		}
 		return err
 	})
 }
 
-// createShared is [Store.Create] on an outside NATS. The cluster exists only once its seat is no longer pending.
+// createShared is [Store.Create] on an outside NATS. The cluster exists only once its assignment is no longer pending.
 func (s *Store) createShared(ctx context.Context, cluster string, fill func(*Log) error) error {
 	lease, err := s.TakeLease(ctx, RoleVisitor)
 	if err != nil {
@@ -263,26 +263,26 @@ func (s *Store) createShared(ctx context.Context, cluster string, fill func(*Log
 	defer cancel()
 	defer context.AfterFunc(lease.ctx, cancel)()
 
-	ours := seat{Leader: lease.ID, Pending: true}
+	ours := assignment{Leader: lease.ID, Pending: true}
 	err = await(ctx, func() (bool, error) {
 		r, err := lease.edit(ctx, func(r *Roster) error {
 			clusters, err := s.Clusters(ctx)
 			if slices.Contains(clusters, cluster) {
 				return fmt.Errorf("%w: %s has a log of %s", ErrClusterExists, s.Place(), cluster)
 			}
-			if found := r.Seats[cluster]; !found.Pending || found.Leader == "" {
-				r.Seats[cluster] = ours
+			if found := r.Assignments[cluster]; !found.Pending || found.Leader == "" {
+				r.Assignments[cluster] = ours
 			}
 			return err
 		})
-		return r.Seats[cluster] == ours, err
+		return r.Assignments[cluster] == ours, err
 	})
 	if err != nil {
 		return err
 	}
 	settle := func(ctx context.Context, change func(*Roster)) error {
 		_, err := lease.edit(ctx, func(r *Roster) error {
-			if r.Seats[cluster] == ours {
+			if r.Assignments[cluster] == ours {
 				change(r)
 			} else if !r.Has(cluster) {
 				return ErrLeaseLost
@@ -298,7 +298,7 @@ func (s *Store) createShared(ctx context.Context, cluster string, fill func(*Log
 	}
 	if err == nil {
 		return settle(ctx, func(r *Roster) {
-			r.Seats[cluster] = seat{}
+			r.Assignments[cluster] = assignment{}
 			r.spread()
 		})
 	}
@@ -307,7 +307,7 @@ func (s *Store) createShared(ctx context.Context, cluster string, fill func(*Log
 	}
 	// What cannot be discarded now stays pending, and goes at the next try.
 	if log.deleteStreams(lease.ctx, lease.Holds) == nil {
-		_ = settle(lease.ctx, func(r *Roster) { delete(r.Seats, cluster) })
+		_ = settle(lease.ctx, func(r *Roster) { delete(r.Assignments, cluster) })
 	}
 	return err
 }

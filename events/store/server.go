@@ -28,7 +28,7 @@ type embedded struct {
 	listen *net.TCPAddr // nil for no socket
 	shown  *certificate // nil on loopback
 
-	current atomic.Pointer[life]
+	current atomic.Pointer[instance]
 	conns   []*nats.Conn
 
 	mu     sync.Mutex // held while the server is replaced or stopped
@@ -36,12 +36,12 @@ type embedded struct {
 	close  context.CancelFunc
 }
 
-// life is one run of the server.
-type life struct {
+// instance is one run of the server.
+type instance struct {
 	server *server.Server
-	// sound ends, with the cause, when the server can no longer be trusted.
-	sound context.Context
-	fail  context.CancelCauseFunc
+	// healthy ends, with the cause, when the server can no longer be trusted.
+	healthy context.Context
+	fail    context.CancelCauseFunc
 }
 
 // parseListen returns nil for an empty address.
@@ -62,7 +62,7 @@ func startEmbedded(ctx context.Context, f folder, users logins, listen *net.TCPA
 		return nil, err
 	}
 	if listen != nil {
-		// A later life keeps the port that this one was given.
+		// A later instance keeps the port that this one was given.
 		if bound, ok := e.current.Load().server.Addr().(*net.TCPAddr); ok {
 			listen.Port = bound.Port
 		}
@@ -112,18 +112,18 @@ func (e *embedded) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	next := &life{}
+	next := &instance{}
 	if next.server, err = server.NewServer(options); err != nil {
 		return err
 	}
-	next.sound, next.fail = context.WithCancelCause(context.WithoutCancel(ctx))
+	next.healthy, next.fail = context.WithCancelCause(context.WithoutCancel(ctx))
 	next.server.SetLogger(serverLog{logger: e.logger.With().Str("component", "nats").Logger(), fail: next.fail}, false, false)
 
 	// Start returns when the streams are recovered and the port is open.
 	next.server.Start()
 	if !next.server.JetStreamEnabled() || (e.listen != nil && next.server.Addr() == nil) {
 		next.stop()
-		return e.explainStart(context.Cause(next.sound))
+		return e.explainStart(context.Cause(next.healthy))
 	}
 	e.current.Store(next)
 	return nil
@@ -156,13 +156,13 @@ func (e *embedded) InProcessConn() (net.Conn, error) {
 	return e.current.Load().server.InProcessConn()
 }
 
-// connect returns a connection that follows the server from one life to the next.
+// connect returns a connection that follows the server from one instance to the next.
 func (e *embedded) connect(options ...nats.Option) (*nats.Conn, error) {
 	conn, err := nats.Connect("", append(options,
 		nats.InProcessServer(e),
 		nats.MaxReconnects(-1),
 		nats.CustomReconnectDelay(func(int) time.Duration { return 20 * time.Millisecond }),
-		// A write held back for the next life would land after its failure was reported.
+		// A write held back for the next instance would land after its failure was reported.
 		nats.ReconnectBufSize(-1),
 	)...)
 	if err == nil {
@@ -171,19 +171,19 @@ func (e *embedded) connect(options ...nats.Option) (*nats.Conn, error) {
 	return conn, err
 }
 
-// repair returns a sound server. It replaces one that has failed, if there is room.
-func (e *embedded) mend(ctx context.Context) (*life, error) {
+// restartIfFailed returns a healthy server. It replaces one that has failed, if there is room.
+func (e *embedded) restartIfFailed(ctx context.Context) (*instance, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 
 	if e.closed.Err() != nil {
 		return nil, nats.ErrConnectionClosed
 	}
-	if failed := e.current.Load(); failed.sound.Err() != nil {
+	if failed := e.current.Load(); failed.healthy.Err() != nil {
 		if err := e.folder.checkRoom(e.folder.stagedBytes()); err != nil {
 			return nil, err
 		}
-		e.logger.Warn().AnErr("cause", context.Cause(failed.sound)).Msg("restarting the NATS server after a failed write")
+		e.logger.Warn().AnErr("cause", context.Cause(failed.healthy)).Msg("restarting the NATS server after a failed write")
 		failed.stop()
 		if err := e.start(ctx); err != nil {
 			return nil, explainFull(string(e.folder), err)
@@ -204,14 +204,14 @@ func (e *embedded) supervise() {
 		select {
 		case <-e.closed.Done():
 			return
-		case <-e.current.Load().sound.Done():
+		case <-e.current.Load().healthy.Done():
 		}
 		select {
 		case <-e.closed.Done():
 			return
 		case <-time.After(pause.NextBackOff()):
 		}
-		if _, err := e.mend(e.closed); err != nil {
+		if _, err := e.restartIfFailed(e.closed); err != nil {
 			e.logger.Debug().Err(err).Msg("the NATS server cannot be restarted yet")
 		}
 	}
@@ -224,8 +224,8 @@ func (e *embedded) stop() {
 	e.current.Load().stop()
 }
 
-func (l *life) stop() {
-	l.fail(nats.ErrConnectionClosed)
-	l.server.Shutdown()
-	l.server.WaitForShutdown()
+func (i *instance) stop() {
+	i.fail(nats.ErrConnectionClosed)
+	i.server.Shutdown()
+	i.server.WaitForShutdown()
 }

@@ -49,8 +49,8 @@ type Store struct {
 
 	// shared says that the logs lie in an outside NATS.
 	shared bool
-	// patience is outsidePatience, except in tests that stop the servers.
-	patience  time.Duration
+	// retryTime is outsideRetryTime, except in tests that stop the servers.
+	retryTime time.Duration
 	agreedKey atomic.Pointer[string]
 	mu        sync.Mutex
 	handles   map[string]jetstream.Stream
@@ -75,7 +75,7 @@ func newStore(options Options) (*Store, error) {
 		done:   make(chan struct{}),
 
 		ackTimeout: requestTimeout,
-		patience:   outsidePatience,
+		retryTime:  outsideRetryTime,
 		handles:    map[string]jetstream.Stream{},
 	}
 	s.keyFile = cmp.Or(options.KeyFile, s.folder.path(ownKeyFile))
@@ -188,7 +188,7 @@ func Attach(ctx context.Context, options Options) (*Store, error) {
 		return s, nil
 	}
 	if now, _ := s.folder.holder(); now != found || errors.Is(err, nats.ErrNoServers) {
-		err = noDaemon // It is stopping, or between two lives of its server.
+		err = noDaemon // It is stopping, or between two instances of its server.
 	} else {
 		err = fmt.Errorf("reckon (pid %d) holds %s, but %w at %s: %w", found.PID, options.Dir, ErrNoAnswer, s.url, err)
 	}
@@ -263,12 +263,12 @@ func (s *Store) Place() string {
 // Reader returns credentials that can read events and do nothing else. An outside NATS has none of reckon's making.
 func (s *Store) Reader() Credentials { return s.logins[accountReaders] }
 
-// repair makes sure that the server's answers can be trusted. Only the process
+// restartIfFailed makes sure that the server's answers can be trusted. Only the process
 // that embeds it can tell.
-func (s *Store) mend(ctx context.Context) error {
+func (s *Store) restartIfFailed(ctx context.Context) error {
 	if s.server == nil {
 		return nil
 	}
-	_, err := s.server.mend(ctx)
+	_, err := s.server.restartIfFailed(ctx)
 	return err
 }

@@ -92,7 +92,7 @@ func (s stream) create(ctx context.Context) (err error) {
 // still has the say, since one that landed late would take a successor's log.
 func (s stream) delete(ctx context.Context, hasSay func() bool) error {
 	_, err := ask(ctx, s.store, func(ctx context.Context) (struct{}, error) {
-		if _, err := s.js().Stream(ctx, s.name()); errors.Is(err, jetstream.ErrStreamNotFound) || passing(err) && s.store.shared {
+		if _, err := s.js().Stream(ctx, s.name()); errors.Is(err, jetstream.ErrStreamNotFound) || isTransient(err) && s.store.shared {
 			return struct{}{}, err
 		}
 		if !hasSay() {
@@ -111,7 +111,7 @@ const codeStreamOffline jetstream.ErrorCode = 10194
 
 // open returns the stream as it is now, if it has no gap and reaches its mark.
 func (s stream) open(ctx context.Context) (jetstream.Stream, error) {
-	if err := s.store.mend(ctx); err != nil {
+	if err := s.store.restartIfFailed(ctx); err != nil {
 		return nil, err
 	}
 	// The mark comes first: read later, a write in between would put it ahead.

@@ -86,19 +86,19 @@ func (s stream) supervisedPublish(ctx context.Context, messages []*nats.Msg) (ui
 	if s.store.server == nil {
 		return s.publish(ctx, messages)
 	}
-	server, err := s.store.server.mend(ctx)
+	server, err := s.store.server.restartIfFailed(ctx)
 	// If the restart has used up the time, that is no fault of the new server's.
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return 0, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(server.sound, cancel)()
+	defer context.AfterFunc(server.healthy, cancel)()
 
 	last, err := s.publish(ctx, messages)
 	if err != nil && ctx.Err() != nil {
 		server.fail(err)
-		return 0, context.Cause(server.sound)
+		return 0, context.Cause(server.healthy)
 	}
 	return last, err
 }
@@ -153,7 +153,7 @@ func (s stream) writeUnless(ctx context.Context, messages []*nats.Msg, taken fun
 		if isTaken, err := taken(found); isTaken || err != nil {
 			return true, cmp.Or(err, failure)
 		}
-		if time.Since(began) > s.store.patience {
+		if time.Since(began) > s.store.retryTime {
 			return false, s.store.unavailable(errors.New("an earlier write is neither stored nor dropped"))
 		}
 		return false, nil

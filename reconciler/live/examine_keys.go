@@ -103,7 +103,7 @@ func (e *Examination) keysOf(role config.Role, program string) (keys []survey.Ke
 }
 
 func (e *Examination) recoverEtcdCA(ctx context.Context, j job, caKey []byte) (*fsm.Authority, error) {
-	var servers []pki.Remains
+	var servers []pki.ServerFiles
 	for _, keys := range e.keysOf(config.RoleEtcd, "etcd") {
 		// A member of ours that has lost the file is given it again.
 		if keys.EtcdClients.Trusted != nil {
@@ -119,7 +119,7 @@ func (e *Examination) recoverEtcdCA(ctx context.Context, j job, caKey []byte) (*
 	return j.sealCA(ctx, ca)
 }
 
-func recoverCA(servers []pki.Remains) (*pki.Authority, error) {
+func recoverCA(servers []pki.ServerFiles) (*pki.Authority, error) {
 	ca, err := pki.Recover(servers)
 	if err == nil && time.Now().After(ca.NotAfter()) {
 		err = fmt.Errorf("the CA expired on %s", ca.NotAfter().Format(time.DateOnly))
@@ -133,7 +133,7 @@ func (e *Examination) recoverKeyring(ctx context.Context, j job) (_ *fsm.Authori
 		return nil, errors.New("no host with that role has one, and is within reach")
 	}
 	first := all[0]
-	var servers, proxies []pki.Remains
+	var servers, proxies []pki.ServerFiles
 	for _, keys := range all {
 		servers, proxies = append(servers, keys.Kubernetes), append(proxies, keys.FrontProxy)
 		if !bytes.Equal(keys.ServiceAccountKey, first.ServiceAccountKey) || !bytes.Equal(keys.Encryption, first.Encryption) {

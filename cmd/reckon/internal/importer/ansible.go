@@ -190,7 +190,7 @@ func (d *draft) readVarsAt(beside fs.FS, folder, name string, depth int) (layers
 	}
 	layers, err = parseYAML(file, content)
 	if len(layers) > 1 || len(layers) == 1 && layers[0].kind != yaml.MappingNode {
-		return nil, fmt.Errorf("%s is not one mapping of variables, so Ansible cannot read it either; mend it, or move it away", file)
+		return nil, fmt.Errorf("%s is not one mapping of variables, so Ansible cannot read it either; fix it, or move it away", file)
 	}
 	d.sources = append(d.sources, layers...)
 	return layers, err

@@ -5,7 +5,7 @@
 // for each tool writes a draft (draft.go). The draft remembers which setting
 // each of its values came from. [config.Parse] then judges it: what it refuses
 // and a cluster can do without is taken out again, and the rest is for the user
-// to repair. Whatever is then not in the draft is listed as left out, so a setting
+// to fix. Whatever is then not in the draft is listed as left out, so a setting
 // that nothing here has heard of cannot be lost in silence.
 //
 // Of a setting that is left out only the name is told, since it may be a secret.
@@ -36,7 +36,7 @@ type Result struct {
 	LeftOut []LeftOut `json:"leftOut"`
 }
 
-// ToDo is something to fill in or to repair, on a line of the cluster file.
+// ToDo is something to fill in or to fix, on a line of the cluster file.
 type ToDo struct {
 	Line    int    `json:"line"`
 	Message string `json:"message"`

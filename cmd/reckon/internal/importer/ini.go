@@ -56,7 +56,7 @@ func parseINI(file string, content []byte) ([]*setting, error) {
 		case head != nil:
 			part := map[string]string{"": "hosts", "hosts": "hosts", "vars": "vars", "children": "children"}[head[2]]
 			if part == "" {
-				err = errors.New("a section is [group], [group:vars] or [group:children]; mend this one")
+				err = errors.New("a section is [group], [group:vars] or [group:children]; fix this one")
 			}
 			into = top.add(head[1], mapping()).add(part, mapping())
 		case into.key == "vars":
@@ -121,7 +121,7 @@ scan:
 		}
 	}
 	if quote != 0 || escaped {
-		return nil, errors.New("a quote is not closed, or a backslash ends the line; mend that")
+		return nil, errors.New("a quote is not closed, or a backslash ends the line; fix that")
 	}
 	if begun {
 		words = append(words, word.String())

@@ -8,8 +8,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// census reads the metadata of objects, and asks the API no question twice.
-type census struct {
+// lister reads the metadata of objects, and asks the API no question twice.
+type lister struct {
 	*Client
 	answers map[question]answer
 }
@@ -26,10 +26,10 @@ type answer struct {
 	err     error
 }
 
-func (c *Client) newCensus() census { return census{c, map[question]answer{}} }
+func (c *Client) newLister() lister { return lister{c, map[question]answer{}} }
 
 // list takes a type that the API does not have for one without objects.
-func (c census) list(ctx context.Context, q question) (map[string]*meta.PartialObjectMetadata, error) {
+func (c lister) list(ctx context.Context, q question) (map[string]*meta.PartialObjectMetadata, error) {
 	a, asked := c.answers[q]
 	if !asked {
 		list, err := c.metadata.Resource(q.resource).Namespace(q.namespace).List(ctx, meta.ListOptions{LabelSelector: q.selector})
@@ -43,7 +43,7 @@ func (c census) list(ctx context.Context, q question) (map[string]*meta.PartialO
 }
 
 // find returns an object if it bears an addon's label.
-func (c census) find(ctx context.Context, r reference) (*meta.PartialObjectMetadata, error) {
+func (c lister) find(ctx context.Context, r reference) (*meta.PartialObjectMetadata, error) {
 	objects, err := c.list(ctx, question{resource: r.resource(), selector: label})
 	return objects[r.Namespace+"/"+r.Name], err
 }

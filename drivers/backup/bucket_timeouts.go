@@ -13,8 +13,8 @@ import (
 
 var errSilent = errors.New("the server is silent")
 
-// patience is an HTTP transport that bounds silence, and lets a slow transfer take as long as it needs.
-type patience struct {
+// timeoutTransport is an HTTP transport that bounds silence, and lets a slow transfer take as long as it needs.
+type timeoutTransport struct {
 	transport http.RoundTripper
 	// answer is how long a small request may go unanswered.
 	answer time.Duration
@@ -24,7 +24,7 @@ type patience struct {
 	assembly time.Duration
 }
 
-func newPatience(ca []byte) *patience {
+func newTimeoutTransport(ca []byte) *timeoutTransport {
 	transport := &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		IdleConnTimeout:     30 * time.Second,
@@ -39,27 +39,27 @@ func newPatience(ca []byte) *patience {
 		roots.AppendCertsFromPEM(ca)
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
-	return &patience{transport: transport, answer: 10 * time.Second, stall: time.Minute, assembly: 10 * time.Minute}
+	return &timeoutTransport{transport: transport, answer: 10 * time.Second, stall: time.Minute, assembly: 10 * time.Minute}
 }
 
-type givingUpKey struct{}
+type silenceCancelKey struct{}
 
-// withGivingUp returns a context that [patience] ends with errSilent. Were only
+// withSilenceCancel returns a context that [timeoutTransport] ends with errSilent. Were only
 // the request to fail, minio would wait as long again on each retry.
-func withGivingUp(ctx context.Context) (context.Context, func()) {
+func withSilenceCancel(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	return context.WithValue(ctx, givingUpKey{}, cancel), func() { cancel(nil) }
+	return context.WithValue(ctx, silenceCancelKey{}, cancel), func() { cancel(nil) }
 }
 
-func (p *patience) RoundTrip(request *http.Request) (*http.Response, error) {
-	giveUp, ok := request.Context().Value(givingUpKey{}).(context.CancelCauseFunc)
+func (t *timeoutTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	giveUp, ok := request.Context().Value(silenceCancelKey{}).(context.CancelCauseFunc)
 	if !ok {
-		return p.transport.RoundTrip(request) // a clean-up, which has a deadline
+		return t.transport.RoundTrip(request) // a clean-up, which has a deadline
 	}
 	expire := func() { giveUp(errSilent) }
-	first, later := p.answer, p.stall
+	first, later := t.answer, t.stall
 	if request.Method == http.MethodPost && request.URL.Query().Has("uploadId") {
-		first, later = p.assembly, p.assembly
+		first, later = t.assembly, t.assembly
 	}
 	answered := make(chan struct{})
 	// A server may answer before it has read the body, whose reads then wind the timer up again.
@@ -80,7 +80,7 @@ func (p *patience) RoundTrip(request *http.Request) (*http.Response, error) {
 		request = request.Clone(request.Context())
 		request.Body = sent
 	}
-	response, err := p.transport.RoundTrip(request)
+	response, err := t.transport.RoundTrip(request)
 	if err != nil {
 		sent.stop()
 		return nil, err

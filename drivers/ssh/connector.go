@@ -1,0 +1,147 @@
+package ssh
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
+)
+
+// connector keeps one connection to a host or a jump host.
+type connector struct {
+	pool   *Pool
+	route  route
+	ctx    context.Context // ends when the connector is closed
+	cancel context.CancelFunc
+
+	connecting singleflight.Group
+	refusal    *refusal
+	handshakes *semaphore.Weighted // those that pass through this host to another
+
+	mu   sync.Mutex
+	pin  string
+	conn *connection // the latest, which may have died
+}
+
+func newConnector(pool *Pool, to route) *connector {
+	ctx, cancel := context.WithCancel(pool.ctx)
+	return &connector{pool: pool, route: to, ctx: ctx, cancel: cancel, refusal: new(refusal), handshakes: semaphore.NewWeighted(maxHandshakes)}
+}
+
+// twin returns the connector of another login to the same host. It is closed
+// with this one, and neither tries credentials that were refused to the other.
+func (c *connector) twin() *connector {
+	return &connector{pool: c.pool, route: c.route, ctx: c.ctx, cancel: c.cancel, refusal: c.refusal}
+}
+
+func (c *connector) setPin(fingerprint string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.pin = fingerprint
+}
+
+func (c *connector) pinned() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.pin
+}
+
+func (c *connector) latest() *connection {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.conn
+}
+
+// use calls do with the connection. A kept connection can be dead without
+// anyone knowing, as after a reboot: if that is why do failed, and it had sent
+// no script, it is called once more with a new one.
+func (c *connector) use(ctx context.Context, do func(*connection) error) error {
+	if kept := c.latest(); kept != nil && kept.alive() && c.ctx.Err() == nil {
+		err := do(kept)
+		failure, ok := errors.AsType[*Error](err)
+		if !ok || failure.Problem != Unreachable || failure.Sent || kept.alive() {
+			return err
+		}
+	}
+	conn, err := c.connection(ctx)
+	if err != nil {
+		return err
+	}
+	return do(conn)
+}
+
+// connection returns a live connection. Callers share one attempt to make it,
+// which goes on if they leave, so that a refusal is always heard and recorded.
+func (c *connector) connection(ctx context.Context) (*connection, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	attempt := c.connecting.DoChan("", func() (any, error) { return nil, c.reconnect() })
+	select {
+	case outcome := <-attempt:
+		if c.ctx.Err() != nil {
+			return nil, unreachable("cannot connect to "+c.route.address, net.ErrClosed)
+		}
+		return c.latest(), outcome.Err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// reconnect reads settings, keys and known_hosts afresh, so that a change to
+// any of them needs no restart.
+func (c *connector) reconnect() error {
+	if kept := c.latest(); c.ctx.Err() != nil || (kept != nil && kept.alive()) {
+		return nil
+	}
+	to, err := c.route.resolve()
+	if err != nil {
+		return err
+	}
+	who, err := loadCredentials(c.ctx, to, &c.pool.keys)
+	if err != nil {
+		return err
+	}
+	defer who.close()
+	if err := c.refusal.of(who.digest()); err != nil {
+		return err
+	}
+	trust, err := loadTrust(to, c.pinned())
+	if err != nil {
+		return err
+	}
+
+	attempt := handshake{to: to, who: who, trust: trust, limits: c.pool.limits, dial: dialDirectly}
+	var jump *connector
+	if to.via != nil {
+		jump = c.pool.jump(c.route, *to.via)
+		leave, err := jump.admit(c.ctx)
+		if err != nil {
+			return err
+		}
+		defer leave()
+		attempt.dial = jump.dialOnward
+	}
+	conn, err := attempt.run(c.ctx)
+	if err != nil {
+		if errors.Is(err, errRefused) {
+			c.refusal.record(who.digest(), err)
+		}
+		return err
+	}
+	if jump != nil {
+		conn.entry = conn.entry.behind(jump.latest())
+	}
+	go conn.keepAlive(c.ctx, c.pool.limits.keepalive)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.conn = conn
+	if c.route.isJump() && to.acceptNew {
+		c.pin = conn.hostKey // no one else pins a jump host's key
+	}
+	return nil
+}
