@@ -1,10 +1,8 @@
 package fsm
 
 import (
+	"encoding/json"
 	"fmt"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/reckon/reckon/events"
 )
@@ -132,16 +130,13 @@ func newFact(t events.Type) Fact {
 	}
 }
 
-// lenient leaves out two checks that what [Draft.Record] wrote has no need of.
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-
 // Decode returns the fact that an event holds.
 func Decode(event events.Event) (Fact, error) {
 	fact := newFact(event.Type)
 	if fact == nil {
 		return nil, fmt.Errorf("event %d has the unknown type %s, so a newer reckon wrote this log; upgrade reckon", event.Sequence, event.Type)
 	}
-	if err := json.Unmarshal(event.Data, fact, lenient); err != nil {
+	if err := json.Unmarshal(event.Data, fact); err != nil {
 		return nil, fmt.Errorf("event %d (%s): %w", event.Sequence, event.Type, err)
 	}
 	return fact, nil

@@ -2,12 +2,11 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
@@ -142,7 +141,7 @@ type decoded struct {
 
 func decode(data []byte) decoded {
 	message := decoded{data: data}
-	message.err = json.Unmarshal(data, &message.event, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	message.err = json.Unmarshal(data, &message.event)
 	return message
 }
 
