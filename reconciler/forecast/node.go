@@ -9,21 +9,6 @@ import (
 	"github.com/reckon/reckon/reconciler/render"
 )
 
-// succeedOnNode records the facts that the success of a node's action yields.
-func (f forecast) succeedOnNode(h *fsm.Host, action fsm.Action) {
-	switch action.Verb {
-	case fsm.Configure:
-		f.ObserveSystem(h, f.Sequence, fsm.System{Files: f.Wants().System(), DNS: true, Admins: f.Kubernetes.System.Admins, Addons: f.Kubernetes.System.Addons})
-	case fsm.CleanNode:
-		f.change(h, func(seen *fsm.Observation) {
-			f.claim(seen, seen.ClaimsMember(), false)
-			seen.Node = &fsm.NodeObservation{IP: h.NodeSeen().IP}
-		})
-	default:
-		f.changeNode(h, func(seen *fsm.Observation) { f.affectNode(h, seen, action) })
-	}
-}
-
 // changeNode records a copy of the host's observation, with its node edited.
 func (f forecast) changeNode(h *fsm.Host, edit func(*fsm.Observation)) {
 	f.change(h, func(seen *fsm.Observation) {
@@ -38,78 +23,105 @@ func (f forecast) changeNode(h *fsm.Host, edit func(*fsm.Observation)) {
 	})
 }
 
-func (f forecast) affectNode(h *fsm.Host, observation *fsm.Observation, action fsm.Action) {
-	seen, node := observation.Node, render.NodeOf(h)
-	deliver := func(parts ...fsm.ManagedFile) {
-		want := f.Wants().Of(node)
-		for _, part := range parts {
-			if seen.Files[part] = want[part]; want[part] == "" {
-				delete(seen.Files, part)
-			}
+func (s step) deliverToNode(seen *fsm.NodeObservation, files ...fsm.ManagedFile) {
+	want := s.Wants().Of(render.NodeOf(s.host))
+	for _, file := range files {
+		if seen.Files[file] = want[file]; want[file] == "" {
+			delete(seen.Files, file)
 		}
-		seen.Exposed = slices.DeleteFunc(seen.Exposed, func(part fsm.ManagedFile) bool { return slices.Contains(parts, part) })
 	}
-	deliver(action.Files...)
-	if slices.Contains(action.Files, fsm.FileBackends) {
-		seen.Backends = f.Wants().Backends
+	seen.Exposed = slices.DeleteFunc(seen.Exposed, func(file fsm.ManagedFile) bool { return slices.Contains(files, file) })
+}
+
+// updateNode delivers the action's files, starts its services and moves its duplicate manifests away.
+func (s step) updateNode(seen *fsm.NodeObservation) {
+	s.deliverToNode(seen, s.action.Files...)
+	if slices.Contains(s.action.Files, fsm.FileBackends) {
+		seen.Backends = s.Wants().Backends
 	}
-	if slices.Contains(action.Files, fsm.FileAPIServer) {
-		seen.EtcdEndpoints = f.Wants().EtcdEndpoints
+	if slices.Contains(s.action.Files, fsm.FileAPIServer) {
+		seen.EtcdEndpoints = s.Wants().EtcdEndpoints
 	}
-	for _, service := range action.Services {
-		f.started[h.ID] = true
+	for _, service := range s.action.Services {
+		s.started[s.host.ID] = true
 		running := fsm.Running{Loaded: fsm.Digests{}, Ready: true}
-		for _, part := range service.Files() {
-			running.Loaded[part] = seen.Files[part]
+		for _, file := range service.Files() {
+			running.Loaded[file] = seen.Files[file]
 		}
 		if service == fsm.APIServer {
-			running.Version = f.Spec().Kubernetes.Version
+			running.Version = s.Spec().Kubernetes.Version
 		}
 		seen.Services[service] = running
 		seen.Stability, seen.Refused = nil, ""
 	}
-	seen.Duplicates = slices.DeleteFunc(slices.Clone(seen.Duplicates), func(duplicate fsm.Duplicate) bool { return slices.Contains(action.Duplicates, duplicate.SHA256) })
-	switch action.Verb {
-	case fsm.CertifyNode:
-		f.claim(observation, observation.ClaimsMember(), true)
-		deliver(slices.DeleteFunc(slices.Clone(fsm.NodeTrust), func(part fsm.ManagedFile) bool {
-			return !node.ControlPlane && slices.Contains(fsm.ControlPlaneFiles, part)
-		})...)
-		seen.Exposed = slices.DeleteFunc(seen.Exposed, func(part fsm.ManagedFile) bool { return slices.Contains(fsm.NodeLeaves, part) })
-		seen.Certificates = map[fsm.ManagedFile]fsm.Certificate{}
-		for _, leaf := range f.Wants().Leaves(node) {
-			seen.Certificates[leaf.File] = fsm.Certificate{
-				Issuer: f.Wants().Issuer(leaf), Subject: leaf.Subject(), Names: leaf.Names, NotAfter: f.Now.Add(f.Spec().Certificates.Validity.Duration),
-			}
+	seen.Duplicates = slices.DeleteFunc(slices.Clone(seen.Duplicates), func(duplicate fsm.Duplicate) bool { return slices.Contains(s.action.Duplicates, duplicate.SHA256) })
+}
+
+func (s step) certifyNode(observation *fsm.Observation) {
+	seen, node := observation.Node, render.NodeOf(s.host)
+	s.claim(observation, observation.ClaimsMember(), true)
+	s.deliverToNode(seen, slices.DeleteFunc(slices.Clone(fsm.NodeTrust), func(file fsm.ManagedFile) bool {
+		return !node.ControlPlane && slices.Contains(fsm.ControlPlaneFiles, file)
+	})...)
+	seen.Exposed = slices.DeleteFunc(seen.Exposed, func(file fsm.ManagedFile) bool { return slices.Contains(fsm.NodeLeaves, file) })
+	seen.Certificates = map[fsm.ManagedFile]fsm.Certificate{}
+	for _, leaf := range s.Wants().Leaves(node) {
+		seen.Certificates[leaf.File] = fsm.Certificate{
+			Issuer: s.Wants().Issuer(leaf), Subject: leaf.Subject(), Names: leaf.Names, NotAfter: s.Now.Add(s.Spec().Certificates.Validity.Duration),
 		}
-	case fsm.InstallNode, fsm.Route, fsm.StartNode, fsm.RestartNode:
-		seen.Enabled, seen.Unprepared = true, nil
-	case fsm.Pull:
-		deliver(fsm.FileImages)
-	case fsm.JoinNode, fsm.Label:
-		if len(action.Through) == 0 {
-			// With no API server yet, its Node is made by a later step.
-			break
-		}
-		cordoned := seen.Object != nil && seen.Object.Cordoned
-		if action.Verb == fsm.JoinNode || seen.Object == nil || !seen.Object.Exists {
-			seen.Object, f.started[h.ID] = &fsm.NodeObject{Exists: true, Cordoned: cordoned}, true
-		}
-		seen.Object.Marks, seen.Object.Worker = render.MarksOf(h.Config).Digest(), h.Config.Has(config.RoleWorker)
-	case fsm.Evict, fsm.Uncordon:
-		if seen.Object != nil {
-			seen.Object.Cordoned, seen.Object.Schedulable = action.Verb == fsm.Evict, false
-		}
-	case fsm.Halt, fsm.Demote:
-		if seen.Files = seen.Files.Without(fsm.FileAPIServer, fsm.FileControllerManager, fsm.FileScheduler); action.Verb == fsm.Demote {
-			deliver(fsm.ControlPlaneFiles...)
-		}
-		maps.DeleteFunc(seen.Services, func(service fsm.Service, _ fsm.Running) bool { return slices.Contains(fsm.ControlPlane, service) })
-	case fsm.DeleteNode:
-		delete(seen.Services, fsm.Kubelet)
-		seen.Object = &fsm.NodeObject{}
-	default:
 	}
+}
+
+func (step) prepareNode(seen *fsm.Observation) { seen.Node.Enabled, seen.Node.Unprepared = true, nil }
+
+func (s step) pull(seen *fsm.Observation) { s.deliverToNode(seen.Node, fsm.FileImages) }
+
+func (s step) register(observation *fsm.Observation) {
+	if len(s.action.Through) == 0 {
+		// With no API server yet, its Node is made by a later step.
+		return
+	}
+	seen := observation.Node
+	if s.action.Verb == fsm.JoinNode || seen.Object == nil || !seen.Object.Exists {
+		seen.Object, s.started[s.host.ID] = &fsm.NodeObject{Exists: true, Cordoned: seen.Object != nil && seen.Object.Cordoned}, true
+	}
+	seen.Object.Marks, seen.Object.Worker = render.MarksOf(s.host.Config).Digest(), s.host.Config.Has(config.RoleWorker)
+}
+
+func (s step) configure() {
+	s.ObserveSystem(s.host, s.Sequence, fsm.System{Files: s.Wants().System(), DNS: true, Admins: s.Kubernetes.System.Admins, Addons: s.Kubernetes.System.Addons})
+}
+
+func (s step) bindAdmins() {
+	system := *s.Kubernetes.System
+	system.Admins = s.action.Group
+	s.ObserveSystem(s.Host(s.action.Through[0]), s.Sequence, system)
+}
+
+func (s step) setCordon(seen *fsm.Observation) {
+	if object := seen.Node.Object; object != nil {
+		object.Cordoned, object.Schedulable = s.action.Verb == fsm.Evict, false
+	}
+}
+
+func (step) halt(seen *fsm.Observation) {
+	seen.Node.Files = seen.Node.Files.Without(fsm.FileAPIServer, fsm.FileControllerManager, fsm.FileScheduler)
+	maps.DeleteFunc(seen.Node.Services, func(service fsm.Service, _ fsm.Running) bool { return slices.Contains(fsm.ControlPlane, service) })
+}
+
+func (s step) demote(seen *fsm.Observation) {
+	s.halt(seen)
+	s.deliverToNode(seen.Node, fsm.ControlPlaneFiles...)
+}
+
+func (step) deleteNode(seen *fsm.Observation) {
+	delete(seen.Node.Services, fsm.Kubelet)
+	seen.Node.Object = &fsm.NodeObject{}
+}
+
+func (s step) cleanNode(seen *fsm.Observation) {
+	s.claim(seen, seen.ClaimsMember(), false)
+	seen.Node = &fsm.NodeObservation{IP: s.host.NodeSeen().IP}
 }
 
 // settleNodes lets the nodes that a step has started become Ready, and the API servers be asked.
