@@ -14,7 +14,7 @@ import (
 	"github.com/reckon/reckon/reconciler/status"
 )
 
-var addonWishes = []mishap{
+var addonOperations = []disturbance{
 	edit((*sim).editAddon), edit((*sim).dropAddon), edit((*sim).renameAddon), edit((*sim).breakAddon),
 	(*sim).deleteAddonObject, (*sim).editAddonObject, (*sim).installRelease, (*sim).breakProxy,
 }
@@ -36,12 +36,12 @@ func (s *sim) setAddons(file *config.Cluster) {
 }
 
 func (s *sim) editAddon(file *config.Cluster) {
-	name := pick(s.dice, "app", "base")
+	name := pick(s.random, "app", "base")
 	file.Files[name] = fmt.Appendf(nil, "Namespace/%s%s Deployment/%[1]s%[3]d", name, when(s.chance(0.3), "2"), s.IntN(3))
 }
 
 func (s *sim) breakAddon(file *config.Cluster) {
-	file.Files["base"] = []byte("Namespace/base " + pick(s.dice, brokenObject, hookObject))
+	file.Files["base"] = []byte("Namespace/base " + pick(s.random, brokenObject, hookObject))
 }
 
 func repairAddons(file *config.Cluster) {
@@ -68,7 +68,7 @@ func (s *sim) renameAddon(file *config.Cluster) {
 
 func (s *sim) deleteAddonObject(*task) {
 	if k := s.currentKube(); k != nil && len(k.addons.owners) > 0 {
-		object := pick(s.dice, slices.Sorted(maps.Keys(k.addons.owners))...)
+		object := pick(s.random, slices.Sorted(maps.Keys(k.addons.owners))...)
 		delete(k.addons.owners, object)
 		s.disturb("someone deletes %s", object)
 	}
@@ -76,7 +76,7 @@ func (s *sim) deleteAddonObject(*task) {
 
 func (s *sim) editAddonObject(*task) {
 	if k := s.currentKube(); k != nil && len(k.addons.owners) > 0 {
-		object := pick(s.dice, slices.Sorted(maps.Keys(k.addons.owners))...)
+		object := pick(s.random, slices.Sorted(maps.Keys(k.addons.owners))...)
 		if k.addons.edited[object] = true; s.chance(0.5) {
 			k.addons.scripted = object
 		}

@@ -19,8 +19,8 @@ const shortPeriod = 3 * time.Minute
 
 func (s *sim) setBackups(file *config.Cluster) {
 	if file.Etcd.Backup = nil; file.Etcd.External == nil && s.chance(0.85) {
-		every := pick(s.dice, shortPeriod, 6*time.Hour, 6*time.Hour)
-		file.Etcd.Backup = &config.Backup{Every: config.Duration{Duration: every}, Keep: 3, HostDir: "/var/backups/etcd", To: pick(s.dice, "", "/srv/backups")}
+		every := pick(s.random, shortPeriod, 6*time.Hour, 6*time.Hour)
+		file.Etcd.Backup = &config.Backup{Every: config.Duration{Duration: every}, Keep: 3, HostDir: "/var/backups/etcd", To: pick(s.random, "", "/srv/backups")}
 	}
 }
 
@@ -64,7 +64,7 @@ func (j *job) backUp() error {
 
 func (s *sim) checkBackupFirst(action fsm.Action) {
 	spec, m := s.ledger.spec, s.machineAt(action.Host.Address)
-	if action.Verb != fsm.RestartNode || !slices.Contains(action.Services, fsm.APIServer) || spec.Etcd.Backup == nil || !s.told[action.Host].servesAPI() || m == nil {
+	if action.Verb != fsm.RestartNode || !slices.Contains(action.Services, fsm.APIServer) || spec.Etcd.Backup == nil || !s.observed[action.Host].servesAPI() || m == nil {
 		return
 	}
 	to := spec.Kubernetes.Version
@@ -78,7 +78,7 @@ func (s *sim) askForBackup(t *task) { s.ask(t, reconciler.Request{Op: reconciler
 func (s *sim) breakDestination(t *task) {
 	s.destinationBroken = true
 	s.disturb("the destination of backups breaks")
-	if s.askForBackup(t); s.passes(t) {
+	if s.askForBackup(t); s.faultEnds(t) {
 		s.destinationBroken = false
 		s.disturb("the destination of backups is mended")
 	}

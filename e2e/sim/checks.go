@@ -16,9 +16,9 @@ type rule string
 
 const (
 	// A host is acted on only after an observation by this process that succeeded.
-	observedFirst rule = "look-first"
-	// That look came after the last command on the host.
-	freshObservation rule = "fresh-sighting"
+	observedFirst rule = "observed-first"
+	// That observation came after the last command on the host.
+	freshObservation rule = "fresh-observation"
 	// No member list is recorded over a newer one.
 	freshList rule = "fresh-list"
 	// No command is sent before its intent is in the log.
@@ -87,20 +87,20 @@ func (s *sim) checkIntent(action fsm.Action) {
 	if c == nil {
 		return
 	}
-	switch subject, told := c.byID(action.Member), s.told[action.Host]; {
+	switch subject, observed := c.byID(action.Member), s.observed[action.Host]; {
 	case subject == nil:
 	case action.Verb == fsm.Promote:
-		if told.Observation == nil || told.Observation.Answer == nil || !told.Observation.Answer.CaughtUp {
+		if observed.Observation == nil || observed.Observation.Answer == nil || !observed.Observation.Answer.CaughtUp {
 			s.violate(promoteWhenReady, "%s is to be promoted, and was not seen caught up", action.Host.Name)
 		}
 	case action.Verb == fsm.Remove && !subject.learner:
 		s.checkReasonToRemove(action.Host, subject)
-	case action.Verb == fsm.Restart && told.serving():
+	case action.Verb == fsm.Restart && observed.serving():
 		s.checkUpgrade(action, c)
-		if felled := c.find(func(m *member) bool { return m != subject && m.felled && !m.learner }); felled != nil {
-			s.violate(rollHalts, "%s is to be restarted, and %s has not come back from its restart", action.Host.Name, felled.home)
+		if disrupted := c.find(func(m *member) bool { return m != subject && m.disrupted && !m.learner }); disrupted != nil {
+			s.violate(rollHalts, "%s is to be restarted, and %s has not come back from its restart", action.Host.Name, disrupted.home)
 		}
-		if told.Observation.Answer.Version != s.ledger.spec.Etcd.Version && c.snapshot.Before(s.ledger.versionSince) && !s.shaky(c) {
+		if observed.Observation.Answer.Version != s.ledger.spec.Etcd.Version && c.snapshot.Before(s.ledger.versionSince) && !s.unstable(c) {
 			s.violate(snapshotFirst, "%s is to be upgraded without a snapshot", action.Host.Name)
 		}
 	}
@@ -120,17 +120,17 @@ func (s *sim) checkCompany(action fsm.Action) {
 
 func (s *sim) checkRunner(action fsm.Action) {
 	runner := action.Runner()
-	told, m := s.told[runner], s.machineAt(runner.Address)
+	observed, m := s.observed[runner], s.machineAt(runner.Address)
 	switch {
-	case told.Observation == nil:
-		s.violate(observedFirst, "%s is to run on %s, where no look has just succeeded", action.Verb, runner.Name)
-	case told.probed.Before(s.changed[runner]):
+	case observed.Observation == nil:
+		s.violate(observedFirst, "%s is to run on %s, where no observation has just succeeded", action.Verb, runner.Name)
+	case observed.probed.Before(s.changed[runner]):
 		s.violate(freshObservation, "%s is to run on %s, which has not been probed since its last command", action.Verb, runner.Name)
 	case m.claimedByOther() || m.foreign() && !action.Verb.OfNode() && (action.Verb != fsm.Reboot || !m.claimedFor(fsm.CleanNode)) && (action.Task == nil || action.Task.Claims == events.KindMember):
 		s.violate(onlyOurs, "%s is to run on %s, which is someone else's", action.Verb, runner.Name)
 	case action.Task != nil && action.Task.Run != 0:
 		// An operator has asked for it on this very host.
-	case action.Verb == fsm.Halt, action.Verb == fsm.SetAside && told.Observation.Data != nil && s.givenUp(told.Observation.Data.Cluster):
+	case action.Verb == fsm.Halt, action.Verb == fsm.SetAside && observed.Observation.Data != nil && s.givenUp(observed.Observation.Data.Cluster):
 		// Maintenance is no reason to let a host serve what a restore has undone.
 	case s.ledger.drained[runner] && action.Verb != fsm.Reboot && (action.Verb.OfNode() && wantsNode(s.ledger.spec, runner) || !action.Verb.OfNode() && gives(s.ledger.spec, runner, config.RoleEtcd)):
 		s.violate(handsOff, "%s is to run on %s, which is in maintenance", action.Verb, runner.Name)
@@ -142,7 +142,7 @@ func (s *sim) checkReasonToRemove(host fsm.HostID, leaver *member) {
 	// A founder that the others have left behind has no data to lose.
 	dataGone := leaver.writtenOff || leaver.lostData && !reinstalled || !leaver.started
 	switch {
-	case dataGone || leaver.lostData && s.disturbed.After(s.told[host].probed):
+	case dataGone || leaver.lostData && s.disturbed.After(s.observed[host].probed):
 	case gives(s.ledger.spec, host, config.RoleEtcd):
 		s.violate(noEviction, "%s is to be removed, though it is wanted and nobody knows its data to be gone", host.Name)
 	case time.Since(s.ledger.dropped[host]) < 5*time.Second:
@@ -152,10 +152,10 @@ func (s *sim) checkReasonToRemove(host fsm.HostID, leaver *member) {
 	wanted := withRole(s.ledger.spec, config.RoleEtcd)
 	rejoins := slices.ContainsFunc(wanted, func(node config.Node) bool { return s.machineAt(node.Address) == leaver.home })
 	voters := len(slices.DeleteFunc(slices.Clone(s.ledger.list), func(peer fsm.Peer) bool { return peer.Learner }))
-	if s.told[host].serving() && !s.ledger.drained[host] && !rejoins && voters <= len(wanted) {
+	if s.observed[host].serving() && !s.ledger.drained[host] && !rejoins && voters <= len(wanted) {
 		s.violate(addBeforeRemove, "%s is to be removed while it serves, leaving %d voters of the %d wanted", host.Name, voters-1, len(wanted))
 	}
-	noneToBeHad := !s.told[host].serving() && s.ledger.failedSnapshots >= 4
+	noneToBeHad := !s.observed[host].serving() && s.ledger.failedSnapshots >= 4
 	if time.Since(leaver.cluster.snapshot) > 15*time.Minute && !noneToBeHad {
 		s.violate(snapshotFirst, "%s is to be removed without a snapshot", host.Name)
 	}
@@ -172,8 +172,8 @@ func (s *sim) checkList(list []fsm.Peer) {
 }
 
 func (s *sim) checkFlapping(block fsm.Block) {
-	// A member that is felled late does run for a moment after each start.
-	if !s.calm || s.lateDeath {
+	// A member that crashes late does run for a moment after each start.
+	if !s.faultsOver || s.lateDeath {
 		return
 	}
 	// Where the quorum itself comes and goes, so do the causes of blocks.

@@ -48,7 +48,7 @@ func (j *job) send(limit time.Duration, script script) error {
 	j.checkLease()
 	c := &command{j, m.boots, time.Now().Add(limit), m.claim == nil || m.claim.Log != j.Claim.Log}
 	delay := j.latency()
-	if j.chance(j.weather.lateCommand) {
+	if j.chance(j.faultRates.lateCommand) {
 		delay = j.between(0, 90*time.Second) >> j.IntN(4)
 		j.tell("fault", "%s %s is held up for %s", j.Verb, j.Host.Name, delay)
 		j.after(j.between(0, 15*time.Second), j.hangUp)
@@ -57,7 +57,7 @@ func (j *job) send(limit time.Duration, script script) error {
 	if err == nil {
 		err = c.execute(script)
 	}
-	if !m.reachable() || m.boots != c.boots || j.chance(j.weather.lostAnswer) {
+	if !m.reachable() || m.boots != c.boots || j.chance(j.faultRates.lostAnswer) {
 		j.task.sleep(j.upTo(15 * time.Second))
 		j.hangUp()
 	}
@@ -111,7 +111,7 @@ func (c *command) admit() error {
 		return errors.New("the host has moved on")
 	}
 	// A node's files are evidence enough for its clean-up.
-	takes := c.Verb == fsm.IssueCerts || c.Verb == fsm.CertifyNode || c.Verb == fsm.CleanNode && c.runner.parts[fsm.FileHostSetup] != nil
+	takes := c.Verb == fsm.IssueCerts || c.Verb == fsm.CertifyNode || c.Verb == fsm.CleanNode && c.runner.nodeFiles[fsm.FileHostSetup] != nil
 	if !takes && !c.claims(events.KindMember, events.KindNode) && !c.runner.claimedFor(c.Verb) {
 		return errUnclaimed
 	}
@@ -135,7 +135,7 @@ func (c *command) work(duration time.Duration) error {
 
 // step is a point at which a script may fail, with what came before it done.
 func (c *command) step() error {
-	if c.chance(c.weather.failedCommand / 2) {
+	if c.chance(c.faultRates.failedCommand / 2) {
 		return errors.New("it failed by chance")
 	}
 	return nil

@@ -23,32 +23,32 @@ const (
 
 // cutFile has the writer of the watched file stall, for longer than reckon waits for a file to be whole.
 func (s *sim) cutFile(t *task) {
-	whole := s.file
-	stall := func(part *config.Cluster, tail config.Tail) {
-		if s.calm {
+	intactCluster := s.file
+	stall := func(truncated *config.Cluster, tail config.Tail) {
+		if s.faultsOver {
 			return
 		}
-		s.ask(t, reconciler.Request{Op: reconciler.OpSubmit, File: &reconciler.File{Path: watchedPath, Spec: part, Watched: true, Tail: tail, Message: cutMark}})
-		t.await(s.between(0, 30*time.Second), func() bool { return s.calm })
+		s.ask(t, reconciler.Request{Op: reconciler.OpSubmit, File: &reconciler.File{Path: watchedPath, Spec: truncated, Watched: true, Tail: tail, Message: cutMark}})
+		t.await(s.between(0, 30*time.Second), func() bool { return s.faultsOver })
 	}
-	switch part := clone(whole); {
-	case len(part.Addons) > 0 && s.chance(0.3):
-		part.Addons = nil
-		stall(part, config.Tail{Section: "tasks"})
-	case len(part.Addons) > 0 && s.chance(0.5):
-		file := pick(s.dice, part.Addons...).Manifests[0]
-		part.Files[file], _, _ = bytes.Cut(part.Files[file], []byte(" "))
-		stall(part, config.Tail{Section: "addons"})
-	case len(part.Tasks) > 0:
-		last := s.IntN(len(part.Tasks))
+	switch truncated := clone(intactCluster); {
+	case len(truncated.Addons) > 0 && s.chance(0.3):
+		truncated.Addons = nil
+		stall(truncated, config.Tail{Section: "tasks"})
+	case len(truncated.Addons) > 0 && s.chance(0.5):
+		file := pick(s.random, truncated.Addons...).Manifests[0]
+		truncated.Files[file], _, _ = bytes.Cut(truncated.Files[file], []byte(" "))
+		stall(truncated, config.Tail{Section: "addons"})
+	case len(truncated.Tasks) > 0:
+		last := s.IntN(len(truncated.Tasks))
 		if s.chance(0.5) {
-			before := clone(whole)
+			before := clone(intactCluster)
 			before.Tasks = before.Tasks[:last]
 			stall(before, config.Tail{Section: "tasks"})
 		}
-		part.Tasks = part.Tasks[:last+1]
-		part.Tasks[last].Script = halfScript
-		stall(part, config.Tail{Section: "tasks", Tasks: []string{part.Tasks[last].Name}, MidValue: true})
+		truncated.Tasks = truncated.Tasks[:last+1]
+		truncated.Tasks[last].Script = halfScript
+		stall(truncated, config.Tail{Section: "tasks", Tasks: []string{truncated.Tasks[last].Name}, MidValue: true})
 	}
 	s.submit(t, s.file, watchedPath)
 }

@@ -59,7 +59,7 @@ func (s *sim) crash() {
 
 func (s *sim) replaceDaemon(delay time.Duration) {
 	s.daemon = nil
-	clear(s.told)
+	clear(s.observed)
 	s.after(delay, s.startDaemon)
 }
 
@@ -97,21 +97,21 @@ func whenAwake[T any](ctx context.Context, d *daemon, serve func(answer func(T))
 
 func (d *daemon) Observe(ctx context.Context, visit reconciler.Visit) reconciler.VisitResult {
 	s, host := d.sim, visit.Host.ID
-	look, err := park(ctx, s, "look "+host.Name+host.Address, whenAwake(ctx, d, func(answer func(reconciler.VisitResult)) {
+	result, err := park(ctx, s, "observe "+host.Name+host.Address, whenAwake(ctx, d, func(answer func(reconciler.VisitResult)) {
 		d.hasObserved = true
 		s.spawn(func(t *task) {
 			began := time.Now()
-			look, probed := s.look(t, visit)
+			result, probed := s.observe(t, visit)
 			if ctx.Err() == nil && d == s.daemon {
-				s.noteObserved(host, telling{look, began, probed})
-				answer(look)
+				s.noteObserved(host, observedHost{result, began, probed})
+				answer(result)
 			}
 		})
 	}))
 	if err != nil {
 		return reconciler.VisitResult{Failure: failure("Unreachable")}
 	}
-	return look
+	return result
 }
 
 func (d *daemon) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, error) {

@@ -1,7 +1,7 @@
-// Package sim runs the real loop, fold and planner against a simulated world,
+// Package sim runs the real loop, fold, planner and gate against a simulated world,
 // in virtual time and from a seed.
 //
-// A run has three acts. In the first, faults strike and an operator edits the
+// A run has three phases. In the first, faults strike and an operator edits the
 // file. In the second the faults stop but their damage stays, and reckon must
 // come to rest: converged, or blocked for reasons that the model confirms. In
 // the third the operator repairs what a person can, and reckon must converge.
@@ -24,6 +24,8 @@
 // In the 300s, 400s and 800s of every thousand, members without Kubernetes mislead: one is forced into
 // a cluster of its own, disks go back in time, data is damaged, a process keeps ending or a link flaps.
 // The rules about those are in writes.go and health.go.
+//
+// models.go says what each action does in this world, and gate.go answers the questions of reconciler/gate.
 //
 // The model knows hosts, etcd and Kubernetes, and nothing of the planner. It runs on one
 // goroutine: each call that the daemon makes is parked, and answered only while

@@ -60,7 +60,7 @@ func (j *job) checkStop() {
 }
 
 func (j *job) checkDrain() {
-	if p := j.subject.process; p != nil && (p.member.url == j.Host.PeerURL() || j.told[j.Host].Observation != nil) {
+	if p := j.subject.process; p != nil && (p.member.url == j.Host.PeerURL() || j.observed[j.Host].Observation != nil) {
 		j.checkStop()
 	}
 }
@@ -106,7 +106,7 @@ func (c *command) checkSetAside() {
 		}
 		return
 	}
-	if c.disturbed.Before(c.told[c.Host].probed) && (wal != nil && needed(wal.member) || m.process != nil && needed(m.process.member)) {
+	if c.disturbed.Before(c.observed[c.Host].probed) && (wal != nil && needed(wal.member) || m.process != nil && needed(m.process.member)) {
 		c.violate(dataKept, "%s on %s stops a member or takes its data", c.Verb, c.Host.Name)
 	}
 }

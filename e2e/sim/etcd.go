@@ -66,7 +66,7 @@ var (
 
 func majority(of int) int { return of/2 + 1 }
 
-func (s *sim) enrol(c *cluster, host fsm.HostID, learner bool) {
+func (s *sim) addMember(c *cluster, host fsm.HostID, learner bool) {
 	c.members = append(c.members, &member{
 		cluster: c, id: s.newID(), url: host.PeerURL(), home: s.machineAt(host.Address),
 		learner: learner, catchUp: s.upTo(20 * time.Second),
@@ -86,6 +86,10 @@ func (c *cluster) byID(id fsm.ID) *member { return c.find(func(m *member) bool {
 func (c *cluster) at(host fsm.HostID) *member {
 	url := host.PeerURL()
 	return c.find(func(m *member) bool { return m.url == url })
+}
+
+func (c *cluster) founderAt(host fsm.HostID) *member {
+	return c.founders[slices.IndexFunc(c.founders, func(m *member) bool { return m.url == host.PeerURL() })]
 }
 
 // count counts the voters that meet the condition.
@@ -120,7 +124,7 @@ func (m *member) process() *process {
 // alive reports whether the member takes part in raft, with whoever it can reach.
 func (m *member) alive() bool {
 	p := m.process()
-	return p != nil && !p.frozen && !m.removed && (!m.learner || !m.home.walled) && p.flags.peerURL == m.url && family(p.loaded[fsm.FileCA]) == m.cluster.ca && !p.lockedOut()
+	return p != nil && !p.frozen && !m.removed && (!m.learner || !m.home.firewalled) && p.flags.peerURL == m.url && family(p.loaded[fsm.FileCA]) == m.cluster.ca && !p.lockedOut()
 }
 
 func (m *member) hears(other *member) bool {
@@ -139,7 +143,7 @@ func (m *member) inTouchFor(duration time.Duration) bool {
 
 func (m *member) answers() bool {
 	p := m.process()
-	return p != nil && !p.deaf && !p.frozen && !p.defragmenting && m.home.has(fsm.FileServerCert)
+	return p != nil && !p.unresponsive && !p.frozen && !p.defragmenting && m.home.has(fsm.FileServerCert)
 }
 
 // serves reports whether the member answers a linearizable read.
@@ -176,7 +180,7 @@ func (s *sim) react() {
 				p.cutOff = append(p.cutOff[max(0, len(p.cutOff)-19):], time.Now())
 			}
 			p.member.cluster.replicate()
-			p.inTouch, p.ready, p.member.started, p.member.felled = time.Now(), true, true, false
+			p.inTouch, p.ready, p.member.started, p.member.disrupted = time.Now(), true, true, false
 		}
 		s.supervise(m)
 	}
@@ -195,7 +199,7 @@ func (s *sim) keepLeader(c *cluster) {
 	s.after(s.between(100*time.Millisecond, 2*time.Second), func() {
 		c.electing = false
 		if able := slices.DeleteFunc(slices.Clone(c.members), func(m *member) bool { return !m.hasQuorum() }); len(able) > 0 {
-			s.lead(pick(s.dice, able...))
+			s.lead(pick(s.random, able...))
 		}
 	})
 }
@@ -222,7 +226,7 @@ func (s *sim) addLearner(via *member, host fsm.HostID) error {
 	case c.voters() < len(c.members):
 		return errors.New("etcdserver: too many learner members in cluster")
 	default:
-		s.enrol(c, host, true)
+		s.addMember(c, host, true)
 	}
 	return nil
 }
@@ -264,7 +268,7 @@ func (s *sim) foundedBy(founding *fsm.Founding, ca fsm.Digest) *cluster {
 	}
 	c := &cluster{id: s.newID(), token: founding.Token, ca: ca, former: map[string]*member{}}
 	for _, founder := range founding.Founders {
-		s.enrol(c, founder, false)
+		s.addMember(c, founder, false)
 	}
 	c.founders = slices.Clone(c.members)
 	s.clusters = append(s.clusters, c)

@@ -8,21 +8,21 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// mishap is something that happens to a cluster in the first act.
-type mishap func(*sim, *task)
+// disturbance is something that happens to a cluster in the first phase.
+type disturbance func(*sim, *task)
 
-var faults = []mishap{
+var faults = []disturbance{
 	func(s *sim, _ *task) { s.crash() },
-	(*sim).cutPower, (*sim).blackOut, (*sim).cutSSH, (*sim).splitPeers, (*sim).wallIn,
+	(*sim).cutPower, (*sim).blackOut, (*sim).cutSSH, (*sim).splitPeers, (*sim).firewall,
 	(*sim).stopEtcd, (*sim).hangEtcd, (*sim).drift,
 	(*sim).wipe, (*sim).unmount, (*sim).reinstall, (*sim).removeByHand,
 }
 
 // victim picks a machine, most often one that reckon has claimed.
 func (s *sim) victim() *machine {
-	m := pick(s.dice, s.machines...)
+	m := pick(s.random, s.machines...)
 	for tries := 0; m.claim == nil && tries < 4; tries++ {
-		m = pick(s.dice, s.machines...)
+		m = pick(s.random, s.machines...)
 	}
 	return m
 }
@@ -35,20 +35,20 @@ func (s *sim) disturb(format string, args ...any) {
 	s.react()
 }
 
-// passes waits for a fault to end by itself, and reports false for one that lasts into the second act.
-func (s *sim) passes(t *task) bool {
+// faultEnds waits for a fault to end by itself, and reports false for one that lasts into the second phase.
+func (s *sim) faultEnds(t *task) bool {
 	if s.chance(0.2) {
 		return false
 	}
 	t.sleep(s.between(0, 90*time.Second) >> s.IntN(5))
-	return !s.calm
+	return !s.faultsOver
 }
 
 func (s *sim) cutPower(t *task) {
 	m := s.victim()
 	s.powerOff(m)
 	s.disturb("%s loses power", m)
-	if s.passes(t) {
+	if s.faultEnds(t) {
 		s.powerOn(m)
 		s.disturb("%s boots", m)
 	}
@@ -70,7 +70,7 @@ func (s *sim) cutSSH(t *task) {
 	m := s.victim()
 	m.sshCut = true
 	s.disturb("SSH to %s is cut", m)
-	if s.passes(t) {
+	if s.faultEnds(t) {
 		m.sshCut = false
 		s.disturb("SSH to %s is back", m)
 	}
@@ -80,18 +80,18 @@ func (s *sim) splitPeers(t *task) {
 	m := s.victim()
 	m.side = 1 + s.IntN(2)
 	s.disturb("%s is split off, to side %d", m, m.side)
-	if s.passes(t) {
+	if s.faultEnds(t) {
 		m.side = 0
 		s.disturb("%s is back with its peers", m)
 	}
 }
 
-func (s *sim) wallIn(t *task) {
-	m := pick(s.dice, s.machines...)
-	m.walled = true
+func (s *sim) firewall(t *task) {
+	m := pick(s.random, s.machines...)
+	m.firewalled = true
 	s.disturb("the peer port of %s is firewalled", m)
-	if s.passes(t) {
-		m.walled = false
+	if s.faultEnds(t) {
+		m.firewalled = false
 		s.disturb("the peer port of %s is open", m)
 	}
 }
@@ -104,36 +104,36 @@ func (s *sim) stopEtcd(*task) {
 
 func (s *sim) hangEtcd(*task) {
 	if m := s.victim(); m.process != nil {
-		m.process.deaf, m.process.frozen = true, s.chance(0.5)
+		m.process.unresponsive, m.process.frozen = true, s.chance(0.5)
 		s.disturb("etcd on %s stops answering (and voting: %t)", m, m.process.frozen)
 	}
 }
 
 func (s *sim) drift(*task) {
 	m := s.victim()
-	part := pick(s.dice, slices.Concat(fsm.Setup, []fsm.ManagedFile{fsm.FileCA, fsm.FileCAKey})...)
-	if m.foreign() || m.files[part] == "" || m.files[fsm.FileFlags] == "" {
+	managed := pick(s.random, slices.Concat(fsm.Setup, []fsm.ManagedFile{fsm.FileCA, fsm.FileCAKey})...)
+	if m.foreign() || m.files[managed] == "" || m.files[fsm.FileFlags] == "" {
 		return
 	}
 	switch s.IntN(5) {
 	case 0:
-		delete(m.files, part)
-		m.enabled = m.enabled && part != fsm.FileUnit
-		m.exposed = slices.DeleteFunc(m.exposed, func(other fsm.ManagedFile) bool { return other == part })
-		s.disturb("%s on %s is deleted", part, m)
+		delete(m.files, managed)
+		m.enabled = m.enabled && managed != fsm.FileUnit
+		m.exposed = slices.DeleteFunc(m.exposed, func(other fsm.ManagedFile) bool { return other == managed })
+		s.disturb("%s on %s is deleted", managed, m)
 	case 1:
-		leaf := pick(s.dice, fsm.Leaves...)
+		leaf := pick(s.random, fsm.Leaves...)
 		delete(m.certificates, leaf)
 		s.disturb("%s on %s is deleted", leaf, m)
 	case 2:
 		edited := fsm.Digest("edited-" + s.newID().String())
 		was := s.flags[m.files[fsm.FileFlags]]
-		s.flags[edited] = flags{was.peerURL, pick(s.dice, "", fatalFlag), was.quota}
+		s.flags[edited] = flags{was.peerURL, pick(s.random, "", fatalFlag), was.quota}
 		m.files[fsm.FileFlags] = edited
 		s.disturb("the flags on %s are edited (flaw: %q)", m, s.flags[edited].flaw)
 	case 3:
-		m.exposed = []fsm.ManagedFile{part}
-		s.disturb("%s on %s gets another mode", part, m)
+		m.exposed = []fsm.ManagedFile{managed}
+		s.disturb("%s on %s gets another mode", managed, m)
 	default:
 		m.enabled = false
 		s.disturb("the unit on %s is disabled", m)
@@ -152,7 +152,7 @@ func (s *sim) wipe(t *task) {
 		m.process = nil
 	}
 	s.disturb("the data on %s is wiped (etcd still runs: %t)", m, m.process != nil)
-	if s.chance(0.5) && s.passes(t) && old.member.cluster == s.current() && old.member.process() == nil {
+	if s.chance(0.5) && s.faultEnds(t) && old.member.cluster == s.current() && old.member.process() == nil {
 		m.disk().wipe()
 		m.disk().wal, m.process, m.restarting = old, nil, m.enabled && !m.off
 		s.disturb("the old disk of %s is back, with member %s", m, old.member.id)
@@ -166,7 +166,7 @@ func (s *sim) unmount(t *task) {
 	}
 	m.unmounted, m.process, m.restarting = true, nil, false
 	s.disturb("the volume of %s is unmounted", m)
-	if s.passes(t) {
+	if s.faultEnds(t) {
 		s.remount(m)
 	}
 }
@@ -189,7 +189,7 @@ func (s *sim) reinstall(t *task) {
 	s.powerOff(m)
 	m.root.wipe()
 	key := m.hostKey
-	m.system, m.reinstalled, m.felled = s.newSystem(), true, false
+	m.system, m.reinstalled, m.disrupted = s.newSystem(), true, false
 	if s.chance(0.3) {
 		m.hostKey = key
 	}
@@ -199,7 +199,7 @@ func (s *sim) reinstall(t *task) {
 	}
 	s.powerOn(m)
 	s.disturb("%s is reinstalled (keeping its host key: %t, its data: %t)", m, m.hostKey == key, m.volume.wal != nil)
-	if s.passes(t) {
+	if s.faultEnds(t) {
 		s.trust(t, m)
 	}
 }
@@ -209,7 +209,7 @@ func (s *sim) removeByHand(*task) {
 	if c == nil || c.leader == nil {
 		return
 	}
-	if m := pick(s.dice, c.members...); m != c.leader && c.refusalToRemove(c.leader, m) == nil {
+	if m := pick(s.random, c.members...); m != c.leader && c.refusalToRemove(c.leader, m) == nil {
 		s.remove(m)
 		s.removedByHand = true
 		s.disturb("someone has run etcdctl member remove on %s", m.home)
@@ -237,11 +237,11 @@ func (s *sim) loseSecondOfRoll(t *task) {
 	edit((*sim).setFlag)(s, t)
 	var first, second *member
 	for end := time.Now().Add(time.Minute); second == nil && s.current() != nil && time.Now().Before(end); t.sleep(10 * time.Millisecond) {
-		if second = s.current().find(func(m *member) bool { return m.felled && m != first }); first == nil {
+		if second = s.current().find(func(m *member) bool { return m.disrupted && m != first }); first == nil {
 			first, second = second, nil
 		}
 	}
-	if second != nil && second.felled {
+	if second != nil && second.disrupted {
 		s.powerOff(second.home)
 		s.disturb("%s loses power in its restart", second.home)
 		t.sleep(3 * time.Minute)

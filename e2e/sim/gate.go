@@ -88,7 +88,7 @@ func (g gateCluster) DialPeers(_ context.Context, links ...gate.Link) []error {
 		switch from, to := g.machineAt(link.From.Address), g.machineAt(link.To.Address); {
 		case !g.reaches(link.From):
 			errs[i] = errNoSSH
-		case to.process == nil || to.process.frozen || to.walled || to.side != from.side:
+		case to.process == nil || to.process.frozen || to.firewalled || to.side != from.side:
 			errs[i] = errPeerPort
 		}
 	}

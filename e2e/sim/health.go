@@ -21,12 +21,12 @@ const (
 // restartPause is systemd's between two tries, with the time that a failing one takes.
 const restartPause = 2300 * time.Millisecond
 
-var deceits = []mishap{(*sim).forceNewCluster, (*sim).revertDisks, (*sim).damageData, (*sim).starve, (*sim).flap, edit((*sim).setSlowlyFatalFlag)}
+var deceits = []disturbance{(*sim).forceNewCluster, (*sim).revertDisks, (*sim).damageData, (*sim).crashLoop, (*sim).flap, edit((*sim).setSlowlyFatalFlag)}
 
-// unhealthyReasons is what keeps a machine's etcd from being healthy, and the record that its journal has of that.
-type unhealthyReasons struct {
-	// starved says that something on the host ends etcd some seconds after each start, and flapping that its link keeps failing.
-	starved, flapping bool
+// etcdFaults is what keeps a machine's etcd from being healthy, and the record that its journal has of that.
+type etcdFaults struct {
+	// crashLooping says that something on the host ends etcd some seconds after each start, and flapping that its link keeps failing.
+	crashLooping, flapping bool
 	// etcdCrashes are those since someone started the unit. failing is since when every try has failed at once, or zero.
 	etcdCrashes []time.Time
 	failing     time.Time
@@ -46,12 +46,12 @@ func (m *machine) journal() []time.Time {
 	return m.etcdCrashes
 }
 
-// doom has a process end some seconds after its start, if its host or its flags see to that.
-func (s *sim) doom(m *machine, p *process) {
-	doomed := func() bool { return m.process == p && (m.starved || p.flags.flaw == slowlyFatalFlag) }
-	if doomed() {
+// scheduleCrash has a process end some seconds after its start, if its host or its flags see to that.
+func (s *sim) scheduleCrash(m *machine, p *process) {
+	willCrash := func() bool { return m.process == p && (m.crashLooping || p.flags.flaw == slowlyFatalFlag) }
+	if willCrash() {
 		s.after(s.between(4*time.Second, 9*time.Second), func() {
-			if doomed() {
+			if willCrash() {
 				m.process, s.disturbed = nil, time.Now()
 				s.tell("model", "etcd on %s ends", m)
 				s.react()
@@ -60,16 +60,16 @@ func (s *sim) doom(m *machine, p *process) {
 	}
 }
 
-func (s *sim) starve(t *task) {
+func (s *sim) crashLoop(t *task) {
 	m := s.victim()
-	if m.starved {
+	if m.crashLooping {
 		return
 	}
-	if m.starved = true; m.process != nil {
-		s.doom(m, m.process)
+	if m.crashLooping = true; m.process != nil {
+		s.scheduleCrash(m, m.process)
 	}
-	if s.disturb("etcd on %s ends some seconds after each start", m); s.passes(t) {
-		m.starved = false
+	if s.disturb("etcd on %s ends some seconds after each start", m); s.faultEnds(t) {
+		m.crashLooping = false
 		s.disturb("etcd on %s stays up again", m)
 	}
 }
@@ -95,7 +95,7 @@ func (s *sim) flap(t *task) {
 			t.sleep(4 * time.Second)
 		}
 	})
-	if s.disturb("the link of %s flaps", m); s.passes(t) {
+	if s.disturb("the link of %s flaps", m); s.faultEnds(t) {
 		m.flapping = false
 		s.disturb("the link of %s is steady", m)
 	}
@@ -113,7 +113,7 @@ func (s *sim) damageData(*task) {
 	}
 }
 
-// judgeHealth follows reconciler/live/member_look.go, for what a probe finds.
+// judgeHealth follows reconciler/live/member_observe.go, for what a probe finds.
 func (s *sim) judgeHealth(m *machine, seen *fsm.Observation) {
 	if seen.Stability = fsm.JudgeStability(m.journal(), time.Now()); seen.Stability == fsm.Unstable {
 		seen.LastWords = "it cannot go on"
@@ -127,7 +127,7 @@ func (s *sim) judgeHealth(m *machine, seen *fsm.Observation) {
 // tryLinks follows reconciler/live/peer_links.go.
 func (s *sim) tryLinks(from *machine, visit reconciler.Visit) (links []fsm.Link) {
 	for _, peer := range visit.Peers {
-		if to := s.machineAt(peer.ID.Address); to.reachable() && to.listener(visit.Authority) != nil && (to.walled || to.side != from.side) {
+		if to := s.machineAt(peer.ID.Address); to.reachable() && to.listener(visit.Authority) != nil && (to.firewalled || to.side != from.side) {
 			links = append(links, fsm.Link{To: peer.ID, Error: "it timed out"})
 		}
 	}
@@ -138,7 +138,7 @@ func (s *sim) tryLinks(from *machine, visit reconciler.Visit) (links []fsm.Link)
 }
 
 func (m *member) comesAndGoes() bool {
-	return m.home.starved || m.home.flapping && m.cluster.voters() > 1 || m.process() != nil && m.process().flags.flaw == slowlyFatalFlag
+	return m.home.crashLooping || m.home.flapping && m.cluster.voters() > 1 || m.process() != nil && m.process().flags.flaw == slowlyFatalFlag
 }
 
 // flapsAsOne reports whether a majority flaps. Machines that do are cut off together, so those may never be apart for longer than an election takes.
@@ -146,18 +146,18 @@ func (c *cluster) flapsAsOne() bool {
 	return c.count(func(m *member) bool { return m.home.flapping }) >= majority(c.voters())
 }
 
-// shaky reports whether the cluster's quorum may hang on a member that comes and goes, or has yet to show that it no longer does.
-func (s *sim) shaky(c *cluster) bool {
-	for host, told := range s.told {
-		if c.at(host) != nil && told.Observation != nil && told.Observation.Stability == fsm.Unstable {
+// unstable reports whether the cluster's quorum may hang on a member that comes and goes, or has yet to show that it no longer does.
+func (s *sim) unstable(c *cluster) bool {
+	for host, observed := range s.observed {
+		if c.at(host) != nil && observed.Observation != nil && observed.Observation.Stability == fsm.Unstable {
 			return true
 		}
 	}
 	return c.count((*member).comesAndGoes) > 0
 }
 
-// unwell says what lasting fault a wanted member has that answering a client does not show, if it has one.
-func (s *sim) unwell() string {
+// unhealthyMember says what lasting fault a wanted member has that answering a client does not show, if it has one.
+func (s *sim) unhealthyMember() string {
 	c := s.current()
 	if c == nil || s.ledger.spec == nil {
 		return ""
@@ -170,9 +170,9 @@ func (s *sim) unwell() string {
 	for _, m := range c.members {
 		switch p, peers := m.process(), c.count(func(other *member) bool { return other != m && tended(other) }); {
 		case !tended(m):
-		case m.home.starved || p != nil && p.flags.flaw == slowlyFatalFlag:
+		case m.home.crashLooping || p != nil && p.flags.flaw == slowlyFatalFlag:
 			return fmt.Sprintf("etcd on %s does not stay up", m.home)
-		case m.home.walled && peers > 0, m.home.flapping && peers > 1 && !c.flapsAsOne():
+		case m.home.firewalled && peers > 0, m.home.flapping && peers > 1 && !c.flapsAsOne():
 			return fmt.Sprintf("the links of %s do not work", m.home)
 		}
 	}
@@ -181,7 +181,7 @@ func (s *sim) unwell() string {
 
 // checkHealth is called every few seconds while reckon is to come to rest. A fault takes some failures to show.
 func (s *sim) checkHealth(report status.Report) {
-	fault := s.unwell()
+	fault := s.unhealthyMember()
 	if fault == "" {
 		s.calledHealthy = 0
 	} else if report.Converged {
@@ -216,7 +216,7 @@ func (c *command) checkSettled(m *member) {
 	case !begun:
 		c.firstRestarts[key] = firstRestart{m, time.Now()}
 	case first.member.removed || first.member.cluster != m.cluster:
-	case first.member != m && rolls && c.told[c.Host].serving() && c.Gate != nil && !c.Gate.Cold && time.Since(first.at) < c.Spec.Policy.SettleTime():
+	case first.member != m && rolls && c.observed[c.Host].serving() && c.Gate != nil && !c.Gate.Cold && time.Since(first.at) < c.Spec.Policy.SettleTime():
 		c.violate(firstSettles, "%s is restarted %s after %s, the first of the roll", c.Host.Name, time.Since(first.at), first.member.home)
 	}
 }

@@ -24,8 +24,8 @@ type job struct {
 	gated time.Time
 	// reportedSize is the size of the data, as a member last told the gate.
 	reportedSize int64
-	// observations and served are the run's told and the ledger's served as the action began.
-	observations map[fsm.HostID]telling
+	// observations and served are copies of sim.observed and ledger.served, taken as the action began.
+	observations map[fsm.HostID]observedHost
 	served       map[fsm.HostID]bool
 	// yield is what the action produces, if it succeeds.
 	yield fsm.Yield
@@ -54,8 +54,8 @@ func (j *job) do() {
 	j.after(j.Timeout()-time.Millisecond, j.hangUp)
 	if j.Host != (fsm.HostID{}) {
 		j.subject, j.runner = j.machineAt(j.Host.Address), j.machineAt(j.Runner().Address)
-		j.observations, j.served = maps.Clone(j.told), maps.Clone(j.ledger.served)
-	} else if j.task.sleep(j.latency()); j.Verb != fsm.CommitRestore && j.Verb != fsm.FinishRun && j.chance(j.weather.failedCommand) {
+		j.observations, j.served = maps.Clone(j.observed), maps.Clone(j.ledger.served)
+	} else if j.task.sleep(j.latency()); j.Verb != fsm.CommitRestore && j.Verb != fsm.FinishRun && j.chance(j.faultRates.failedCommand) {
 		j.finish(errors.New("it failed by chance"))
 		return
 	}

@@ -115,7 +115,7 @@ func (s *sim) control(k *kube) {
 			networked := k.network || settings.Network.Plugin == config.NetworkBuiltin
 			heard[n], n.home, n.version, n.silent = true, m, settings.Version, time.Time{}
 			n.ready, n.noNetwork = runtime && networked, runtime && !networked
-			m.felled, m.heard = m.felled && !runtime, true
+			m.disrupted, m.heard = m.disrupted && !runtime, true
 		}
 	}
 	for _, n := range k.nodes {

@@ -22,7 +22,7 @@ const leaseTime = 7 * time.Second
 // HasStandby reports whether a seed has two daemons that share the log, as the 700s of every thousand have.
 func HasStandby(seed uint64) bool { return seed/100%10 == 7 }
 
-var leaseFaults = []mishap{(*sim).freeze, (*sim).freeze, (*sim).freeze, (*sim).handOver}
+var leaseFaults = []disturbance{(*sim).freeze, (*sim).freeze, (*sim).freeze, (*sim).handOver}
 
 // lease is a daemon's hold on the cluster.
 //
@@ -37,7 +37,7 @@ type lease struct {
 	// inFlight lands the append that it had sent, if there is one.
 	inFlight func()
 	// knew is what it had been told of the hosts when it froze.
-	knew map[fsm.HostID]telling
+	knew map[fsm.HostID]observedHost
 	// hasObserved says that it has turned to the hosts.
 	hasObserved bool
 }
@@ -60,7 +60,7 @@ func (s *sim) freeze(t *task) {
 	if s.chance(0.5) {
 		t.await(20*time.Second, func() bool { return len(s.ledger.open) > 0 })
 	}
-	if !s.calm {
+	if !s.faultsOver {
 		s.freezeNow()
 	}
 }
@@ -72,7 +72,7 @@ func (s *sim) freezeNow() {
 	}
 	duration := leaseTime - time.Second + s.between(0, 4*time.Minute)>>s.IntN(8)
 	s.tell("fault", "the daemon freezes for %s", duration)
-	d.thaw, d.knew = time.Now().Add(duration), maps.Clone(s.told)
+	d.thaw, d.knew = time.Now().Add(duration), maps.Clone(s.observed)
 	d.deposed.Store(true)
 	s.deposed = append(s.deposed, d)
 	s.replaceDaemon(leaseTime + s.upTo(time.Second))
@@ -109,10 +109,10 @@ func (d *daemon) appendLate(batch []events.Event) error {
 	}
 	s.tell("model", "a late append lands")
 	// Its intents are judged by what it knew.
-	current := s.told
-	s.told = d.knew
+	current := s.observed
+	s.observed = d.knew
 	s.log.store(batch)
-	s.told = current
+	s.observed = current
 	return nil
 }
 

@@ -62,30 +62,30 @@ type history struct {
 	hasReceipt bool
 	// lostData says that its data has been gone at some time, and writtenOff that an operator said so.
 	lostData, writtenOff bool
-	// felled says that reckon restarted it, and it has not been back since.
-	felled bool
+	// disrupted says that reckon restarted it, and it has not been back since.
+	disrupted bool
 }
 
-// telling is the last that the running daemon was told of a host.
-type telling struct {
+// observedHost is the last that the running daemon was told of a host.
+type observedHost struct {
 	reconciler.VisitResult
 	began, probed time.Time
 }
 
-func (t telling) serving() bool {
+func (t observedHost) serving() bool {
 	seen := t.Observation
 	return seen != nil && seen.Answer != nil && seen.Answer.Serving && seen.Stability != fsm.Unstable && seen.Contact != fsm.Unstable
 }
 
-func (t telling) servesAPI() bool {
+func (t observedHost) servesAPI() bool {
 	return t.Observation != nil && t.Observation.Node != nil && t.Observation.Node.Settled(fsm.APIServer)
 }
 
-func (s *sim) noteObserved(host fsm.HostID, look telling) {
-	if look.Observation != nil || look.Failure != nil {
-		s.told[host] = look
+func (s *sim) noteObserved(host fsm.HostID, result observedHost) {
+	if result.Observation != nil || result.Failure != nil {
+		s.observed[host] = result
 	}
-	if l := &s.ledger; look.Observation != nil && slices.Contains(l.restore.Off, host) && !slices.Contains(l.backFromOff, host) {
+	if l := &s.ledger; result.Observation != nil && slices.Contains(l.restore.Off, host) && !slices.Contains(l.backFromOff, host) {
 		l.backFromOff = append(l.backFromOff, host)
 	}
 }
@@ -211,7 +211,7 @@ func (s *sim) enter(event events.Event, blobs map[string][]byte) {
 }
 
 func (l *ledger) enterOfNodes(event events.Event) {
-	g := decode[gist](event.Data)
+	g := decode[eventSummary](event.Data)
 	switch verb, done := fsm.Verb(g.Action), event.Type == events.ActionSucceeded; {
 	case done && verb == fsm.CreateKeys && l.spec != nil:
 		l.keys = decode[fsm.Yield](event.Data).Authority
@@ -231,7 +231,7 @@ func (l *ledger) enterOfNodes(event events.Event) {
 		delete(l.joined, fsm.HostID{Name: g.Host.Name, Address: decode[struct{ From string }](event.Data).From})
 		l.joined[g.Host] = true
 	case event.Type == events.HostObserved:
-		if l.joined[g.Host] && (telling{VisitResult: reconciler.VisitResult{Observation: g.Observation}}).servesAPI() {
+		if l.joined[g.Host] && (observedHost{VisitResult: reconciler.VisitResult{Observation: g.Observation}}).servesAPI() {
 			l.served[g.Host] = true
 		}
 	case event.Type == events.HostDraining:

@@ -35,7 +35,7 @@ type daemonsLog struct {
 func (l daemonsLog) Append(ctx context.Context, batch []events.Event) error {
 	d := l.from
 	refusal, err := park(ctx, l.sim, "append", func(answer func(error)) {
-		if d == l.sim.daemon && l.sim.chance(l.sim.weather.freezeAtAppend) {
+		if d == l.sim.daemon && l.sim.chance(l.sim.faultRates.freezeAtAppend) {
 			l.sim.freezeNow()
 		}
 		switch {
@@ -68,11 +68,11 @@ func (l *memoryLog) serve(batch []events.Event, answer func(error)) {
 	s := l.sim
 	if s.overtake(); !l.isNext(batch) {
 		s.tell("model", "an append is fenced")
-		clear(s.told)
+		clear(s.observed)
 		answer(errFenced)
 		return
 	}
-	fails, crashes := s.chance(s.weather.failedAppend), s.daemon != nil && s.chance(s.weather.crashAtAppend)
+	fails, crashes := s.chance(s.faultRates.failedAppend), s.daemon != nil && s.chance(s.faultRates.crashAtAppend)
 	if !fails && !crashes || s.chance(0.6) {
 		l.store(batch)
 	}
@@ -81,9 +81,9 @@ func (l *memoryLog) serve(batch []events.Event, answer func(error)) {
 		s.crash()
 	case fails:
 		s.tell("fault", "an append fails")
-		clear(s.told)
+		clear(s.observed)
 		answer(errAppend)
-	case s.chance(s.weather.slowAppend):
+	case s.chance(s.faultRates.slowAppend):
 		l.appending++
 		s.after(s.upTo(2*time.Second), func() {
 			l.appending--

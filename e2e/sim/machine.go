@@ -24,10 +24,10 @@ type machine struct {
 	goingDown bool
 	// sshCut keeps reckon out and leaves its peers alone.
 	sshCut bool
-	// side is its part of a split peer network.
+	// side is its side of a split peer network.
 	side int
-	// walled says that a firewall refuses new connections to its peer port, which keeps a learner from its data.
-	walled bool
+	// firewalled says that a firewall refuses new connections to its peer port, which keeps a learner from its data.
+	firewalled bool
 
 	system
 	reinstalled bool
@@ -39,14 +39,14 @@ type machine struct {
 	// restarting says that systemd keeps trying to start etcd, and queued that a try is scheduled.
 	restarting, queued bool
 	lock               *command
-	unhealthyReasons
+	etcdFaults
 
 	// services holds the node's that are running. systemd keeps those running that are
 	// supervised, and it or the kubelet is about to see to those that are scheduled.
 	services              map[fsm.Service]*service
 	supervised, scheduled map[fsm.Service]bool
-	// felled says that reckon restarted its kubelet or containerd, and its Node has not been Ready since.
-	felled bool
+	// disrupted says that reckon restarted its kubelet or containerd, and its Node has not been Ready since.
+	disrupted bool
 	// heard says that its kubelet has reported since it, or the machine, last started.
 	heard bool
 }
@@ -91,8 +91,8 @@ type process struct {
 	loaded fsm.Digests
 	flags  flags
 	ready  bool
-	// deaf says that it has stopped answering clients, and frozen that it has stopped voting too.
-	deaf, frozen bool
+	// unresponsive says that it has stopped answering clients, and frozen that it has stopped voting too.
+	unresponsive, frozen bool
 	// defragmenting keeps it from answering meanwhile.
 	defragmenting bool
 	// inTouch is since when it has been in touch with the leader, or zero.
@@ -115,7 +115,7 @@ type flaw string
 const (
 	// unknownFlag is refused by the check that comes before a restart.
 	unknownFlag flaw = "no-such-flag"
-	// fatalFlag passes that check, and fells the member.
+	// fatalFlag passes that check, and crashes the member.
 	fatalFlag flaw = "fatal-flag"
 	// slowlyFatalFlag lets it serve for some seconds first.
 	slowlyFatalFlag flaw = "slowly-fatal-flag"
@@ -188,7 +188,7 @@ func (m *machine) release(verb fsm.Verb) {
 
 // canRun reports whether etcd would stay up with the files that are there.
 func (s *sim) canRun(m *machine) bool {
-	missing := func(part fsm.ManagedFile) bool { return m.files[part] == "" }
+	missing := func(managed fsm.ManagedFile) bool { return m.files[managed] == "" }
 	return !slices.ContainsFunc(fsm.Loaded, missing) && m.has(fsm.FileServerCert) && m.has(fsm.FilePeerCert) &&
 		slices.Contains([]flaw{"", slowlyFatalFlag}, s.flags[m.files[fsm.FileFlags]].flaw)
 }
@@ -209,11 +209,11 @@ func (s *sim) startUnit(m *machine) bool {
 	}
 	m.failing = time.Time{}
 	loaded := maps.Clone(m.files)
-	maps.DeleteFunc(loaded, func(part fsm.ManagedFile, _ fsm.Digest) bool { return !slices.Contains(fsm.Loaded, part) })
+	maps.DeleteFunc(loaded, func(managed fsm.ManagedFile, _ fsm.Digest) bool { return !slices.Contains(fsm.Loaded, managed) })
 	m.process = &process{member: m.disk().wal.member, loaded: loaded, flags: s.flags[m.files[fsm.FileFlags]]}
 	m.process.member.minor = m.process.version().Minor
 	s.tell("model", "etcd starts on %s as %s", m, m.process.member.id)
-	s.doom(m, m.process)
+	s.scheduleCrash(m, m.process)
 	s.checkTrust()
 	s.react()
 	return true

@@ -16,8 +16,8 @@ const shutdownDelay = 4 * time.Second
 
 // nodeDisk is what a host's disk holds of Kubernetes.
 type nodeDisk struct {
-	parts  map[fsm.ManagedFile]*part
-	leaves map[fsm.ManagedFile]fsm.Certificate
+	nodeFiles map[fsm.ManagedFile]*deliveredFile
+	leaves    map[fsm.ManagedFile]fsm.Certificate
 	// units holds those that are enabled.
 	units map[fsm.Service]bool
 	// faulty holds the services that something on the host keeps from staying up.
@@ -32,13 +32,13 @@ type nodeDisk struct {
 
 func newNodeDisk() nodeDisk {
 	return nodeDisk{
-		parts: map[fsm.ManagedFile]*part{}, leaves: map[fsm.ManagedFile]fsm.Certificate{}, units: map[fsm.Service]bool{},
+		nodeFiles: map[fsm.ManagedFile]*deliveredFile{}, leaves: map[fsm.ManagedFile]fsm.Certificate{}, units: map[fsm.Service]bool{},
 		faulty: map[fsm.Service]bool{}, crashes: map[fsm.Service]crashRecord{}, vouched: map[fsm.Service]bool{},
 	}
 }
 
-// part is one delivery of a part. It means what it was made from, whatever its digest.
-type part struct {
+// deliveredFile is one delivery of a managed file. It means what it was made from, whatever its digest.
+type deliveredFile struct {
 	digest fsm.Digest
 	fleet  *render.Fleet
 	node   render.Node
@@ -46,18 +46,18 @@ type part struct {
 	rolledTo fsm.HostID
 }
 
-func (p *part) sum() fsm.Digest {
+func (p *deliveredFile) sum() fsm.Digest {
 	if p == nil {
 		return ""
 	}
 	return p.digest
 }
 
-func (p *part) settings() *config.Kubernetes { return p.fleet.Spec.Kubernetes }
+func (p *deliveredFile) settings() *config.Kubernetes { return p.fleet.Spec.Kubernetes }
 
 // service is a running unit or static pod.
 type service struct {
-	loaded map[fsm.ManagedFile]*part
+	loaded map[fsm.ManagedFile]*deliveredFile
 	// warm says that it has finished starting, and stopping that it has been told to end.
 	warm, stopping bool
 	// signer is the CA of the client certificate that a kubelet started with.
@@ -91,7 +91,7 @@ func tuningOf(spec *config.Kubernetes, name fsm.Service) map[string]string {
 	}
 }
 
-// settingsFile returns the part that holds those.
+// settingsFile returns the managed file that holds those.
 func settingsFile(name fsm.Service) fsm.ManagedFile {
 	if name == fsm.Kubelet {
 		return fsm.FileKubeletSettings
@@ -105,21 +105,21 @@ func hasFlaw(spec *config.Kubernetes, name fsm.Service, flaw flaw) bool {
 
 // fitToRun reports whether a service would stay up with the files that are there.
 func (m *machine) fitToRun(name fsm.Service) bool {
-	parts, leaves := name.Files(), []fsm.ManagedFile(nil)
+	nodeFiles, leaves := name.Files(), []fsm.ManagedFile(nil)
 	switch name {
 	case fsm.Kubelet:
-		parts, leaves = append([]fsm.ManagedFile{fsm.FileHostSetup}, parts...), []fsm.ManagedFile{fsm.FileKubeletCert}
+		nodeFiles, leaves = append([]fsm.ManagedFile{fsm.FileHostSetup}, nodeFiles...), []fsm.ManagedFile{fsm.FileKubeletCert}
 	case fsm.Balancer:
-		parts = append([]fsm.ManagedFile{fsm.FileBackends}, parts...)
+		nodeFiles = append([]fsm.ManagedFile{fsm.FileBackends}, nodeFiles...)
 	case fsm.APIServer:
-		parts, leaves = append([]fsm.ManagedFile{fsm.FileKubeCA, fsm.FileKubeKeys}, parts...), []fsm.ManagedFile{fsm.FileAPIServerCert}
+		nodeFiles, leaves = append([]fsm.ManagedFile{fsm.FileKubeCA, fsm.FileKubeKeys}, nodeFiles...), []fsm.ManagedFile{fsm.FileAPIServerCert}
 	case fsm.ControllerManager, fsm.Scheduler:
-		parts = append([]fsm.ManagedFile{fsm.FileKubeconfigs}, parts...)
+		nodeFiles = append([]fsm.ManagedFile{fsm.FileKubeconfigs}, nodeFiles...)
 	default:
 	}
-	return !slices.ContainsFunc(parts, func(p fsm.ManagedFile) bool { return m.parts[p] == nil }) &&
+	return !slices.ContainsFunc(nodeFiles, func(p fsm.ManagedFile) bool { return m.nodeFiles[p] == nil }) &&
 		!slices.ContainsFunc(leaves, func(leaf fsm.ManagedFile) bool { return m.leaves[leaf].NotAfter.IsZero() }) &&
-		!hasFlaw(m.parts[settingsFile(name)].settings(), name, fatalFlag) &&
+		!hasFlaw(m.nodeFiles[settingsFile(name)].settings(), name, fatalFlag) &&
 		(name == fsm.Containerd || m.services[fsm.Containerd] != nil)
 }
 
@@ -128,15 +128,15 @@ func (s *sim) launch(m *machine, name fsm.Service) bool {
 	if m.services[name] != nil || !m.fitToRun(name) {
 		return m.services[name] != nil
 	}
-	started := &service{loaded: map[fsm.ManagedFile]*part{}, warm: name == fsm.Containerd, signer: m.leaves[fsm.FileKubeletCert].Issuer}
+	started := &service{loaded: map[fsm.ManagedFile]*deliveredFile{}, warm: name == fsm.Containerd, signer: m.leaves[fsm.FileKubeletCert].Issuer}
 	for _, p := range name.Files() {
-		started.loaded[p] = m.parts[p]
+		started.loaded[p] = m.nodeFiles[p]
 	}
 	if name == fsm.APIServer {
-		started.loaded[fsm.FileKubeCA], started.loaded[fsm.FileEtcdTrust] = m.parts[fsm.FileKubeCA], m.parts[fsm.FileEtcdTrust]
+		started.loaded[fsm.FileKubeCA], started.loaded[fsm.FileEtcdTrust] = m.nodeFiles[fsm.FileKubeCA], m.nodeFiles[fsm.FileEtcdTrust]
 	}
 	if name == fsm.Balancer {
-		started.loaded[fsm.FileBackends] = m.parts[fsm.FileBackends]
+		started.loaded[fsm.FileBackends] = m.nodeFiles[fsm.FileBackends]
 	}
 	m.services[name], m.heard = started, m.heard && name != fsm.Kubelet
 	s.tell("model", "%s starts on %s", name, m)
@@ -186,14 +186,14 @@ func (m *machine) due(name fsm.Service) bool {
 	case m.services[fsm.Kubelet] == nil || m.services[fsm.Containerd] == nil:
 		return false
 	case running == nil:
-		return m.parts[name.Files()[0]] != nil && m.fitToRun(name)
+		return m.nodeFiles[name.Files()[0]] != nil && m.fitToRun(name)
 	}
 	return !running.stopping && m.replaces(name)
 }
 
 // replaces reports whether a static pod that is running has lost its manifest, or been given another.
 func (m *machine) replaces(name fsm.Service) bool {
-	was, is := m.services[name].loaded[name.Files()[0]], m.parts[name.Files()[0]]
+	was, is := m.services[name].loaded[name.Files()[0]], m.nodeFiles[name.Files()[0]]
 	if name == fsm.Balancer {
 		// Its manifest has no serial, so the same one again restarts nothing.
 		return was.sum() != is.sum()
@@ -270,11 +270,11 @@ func (m *machine) ready(name fsm.Service) bool {
 
 // settled reports whether a service is ready, stays up, and is not about to be replaced.
 func (m *machine) settled(name fsm.Service) bool {
-	return m.ready(name) && !m.shaky(name) && (!name.InPod() || !m.replaces(name))
+	return m.ready(name) && !m.unstable(name) && (!name.InPod() || !m.replaces(name))
 }
 
 // reachesEtcd reports whether an API server with that manifest gets an answer from one of its endpoints.
-func (s *sim) reachesEtcd(m *machine, manifest *part) bool {
+func (s *sim) reachesEtcd(m *machine, manifest *deliveredFile) bool {
 	return slices.ContainsFunc(manifest.fleet.EtcdEndpoints, func(endpoint string) bool {
 		if manifest.fleet.Spec.Etcd.External != nil {
 			return s.externalServes(m, endpoint)
@@ -333,7 +333,7 @@ func (s *sim) gateways(from *machine, k *kube, settings *config.Kubernetes) []*m
 // backends returns those that the machine's balancer knows.
 func (m *machine) backends() []netip.Addr {
 	// With its settings gone, a balancer that runs goes on as it was.
-	settings := m.parts[fsm.FileBackends]
+	settings := m.nodeFiles[fsm.FileBackends]
 	if running := m.services[fsm.Balancer]; running != nil {
 		settings = cmp.Or(settings, running.loaded[fsm.FileBackends])
 		running.loaded[fsm.FileBackends] = settings

@@ -35,7 +35,7 @@ const (
 
 // checkNodeIntent judges an action as it is logged, like [sim.checkIntent].
 func (s *sim) checkNodeIntent(action fsm.Action) {
-	l, host, told := &s.ledger, action.Host, s.told[action.Host]
+	l, host, observed := &s.ledger, action.Host, s.observed[action.Host]
 	switch action.Verb {
 	case fsm.StartNode, fsm.RestartNode:
 		s.checkFirstHost(action)
@@ -56,7 +56,7 @@ func (s *sim) checkNodeIntent(action fsm.Action) {
 			s.violate(halfWritten, "%s %s is to begin %s after a watched file dropped it", action.Verb, host.Name, since)
 		}
 	case fsm.Remove:
-		if k := s.currentKube(); k != nil && told.serving() && !l.drained[host] && !wantsNode(l.spec, host) && l.joined[host] && k.node(host.Name) != nil {
+		if k := s.currentKube(); k != nil && observed.serving() && !l.drained[host] && !wantsNode(l.spec, host) && l.joined[host] && k.node(host.Name) != nil {
 			s.violate(nodeFirst, "the member of %s is to be removed while it serves, and its Node is still there", host.Name)
 		}
 	default:
@@ -73,8 +73,8 @@ func (s *sim) currentKube() *kube {
 
 // saw reports whether the action was planned on an observation of the machine that no fault has overtaken.
 func (j *job) saw(m *machine) bool {
-	for host, told := range j.observations {
-		if j.machineAt(host.Address) == m && told.Observation != nil && told.Observation.Node != nil && told.probed.After(j.disturbed) && told.probed.After(j.firstCrash) {
+	for host, observed := range j.observations {
+		if j.machineAt(host.Address) == m && observed.Observation != nil && observed.Observation.Node != nil && observed.probed.After(j.disturbed) && observed.probed.After(j.firstCrash) {
 			return true
 		}
 	}
@@ -98,7 +98,7 @@ func (j *job) serving() bool {
 }
 
 func (c *command) checkControlPlaneStop() {
-	// Mending a part of a control plane that is broken takes nothing from one that serves.
+	// Repairing one component of a control plane that is broken takes nothing from one that serves.
 	// Nor is one counted on that has outlived its Node, and joins again.
 	if c.Verb == fsm.JoinNode || !c.serving() || !c.subject.settled(fsm.APIServer) || c.overtaken() || !slices.Contains(c.Files, fsm.FileAPIServer) && c.Verb == fsm.StartNode {
 		return
@@ -132,20 +132,20 @@ func (c *command) checkControlPlaneEnd() {
 	}
 	for _, m := range c.machines {
 		gateways := c.kubeletGateways(m)
-		if len(gateways) != 1 || gateways[0] != c.subject || last || !c.saw(m) || !c.carries(m) {
+		if len(gateways) != 1 || gateways[0] != c.subject || last || !c.saw(m) || !c.takesPods(m) {
 			continue
 		}
 		// That the others which it knows are down just now is for the gate to see to.
 		if !slices.ContainsFunc(c.machines, func(other *machine) bool {
-			return other != c.subject && other.among(m.backends()) && other.parts[fsm.FileAPIServer] != nil
+			return other != c.subject && other.among(m.backends()) && other.nodeFiles[fsm.FileAPIServer] != nil
 		}) {
 			c.violate(apiKnown, "%s on %s ends the only control plane that the balancer of %s knows", c.Verb, c.Host.Name, m)
 		}
 	}
 }
 
-// carries reports whether the machine's node is one that pods may be sent to.
-func (j *job) carries(m *machine) bool {
+// takesPods reports whether the machine's node is one that pods may be sent to.
+func (j *job) takesPods(m *machine) bool {
 	n := j.currentKube().node(m.nodeName())
 	return n != nil && n.marks != nil && n.cordon.IsZero() && !n.unschedulable && j.wantedAs(m, config.RoleControlPlane, config.RoleWorker) != nil
 }
@@ -155,7 +155,7 @@ func (c *command) checkRoute(before []*machine) {
 	stillKept := c.Keys != nil && c.ledger.keys != nil && family(c.Keys.Key) == c.ledger.keys.Key
 	// After a dispute, every control plane is to be halted.
 	if stillKept && !c.ledger.resolved && len(before) > 0 && len(c.kubeletGateways(c.runner)) == 0 && !slices.ContainsFunc(before, func(m *machine) bool { return !c.saw(m) }) &&
-		c.runner.parts[fsm.FileBackends] != nil && c.carries(c.runner) {
+		c.runner.nodeFiles[fsm.FileBackends] != nil && c.takesPods(c.runner) {
 		c.violate(apiKnown, "%s leaves the balancer of %s with no control plane that serves", c.Verb, c.Host.Name)
 	}
 }
@@ -163,7 +163,7 @@ func (c *command) checkRoute(before []*machine) {
 // checkEndpoints judges an API server's new manifest.
 func (c *command) checkEndpoints() {
 	unseen := func(m *machine) bool { return m.process != nil && !c.visible(m) }
-	if c.Spec.Etcd.External == nil && c.serving() && c.saw(c.subject) && !c.reachesEtcd(c.subject, &part{fleet: c.Fleet}) &&
+	if c.Spec.Etcd.External == nil && c.serving() && c.saw(c.subject) && !c.reachesEtcd(c.subject, &deliveredFile{fleet: c.Fleet}) &&
 		!c.etcdChanged.After(c.gated) && !slices.ContainsFunc(c.machines, unseen) {
 		c.violate(etcdKnown, "%s gives the API server of %s no etcd endpoint that serves", c.Verb, c.Host.Name)
 	}
@@ -183,7 +183,7 @@ func (c *command) checkAPIServers(leaver *member) {
 		if m.services[fsm.APIServer].firstReady.After(c.gated) {
 			continue
 		}
-		// A member that is down just now may have gone down since reckon looked.
+		// A member that is down just now may have gone down since reckon observed it.
 		if !slices.ContainsFunc(m.services[fsm.APIServer].loaded[fsm.FileAPIServer].fleet.EtcdEndpoints, func(endpoint string) bool {
 			return leaver.cluster.find(func(other *member) bool {
 				return other != leaver && endpoint == clientURLOf(other) && (other.serves() || !c.saw(other.home))
@@ -212,20 +212,20 @@ func (c *command) checkUnitStop(name fsm.Service) {
 		return
 	}
 	program := name.Files()[0]
-	if m.services[name].loaded[program].digest != m.parts[program].sum() && (n.pods > 0 || n.bare) {
+	if m.services[name].loaded[program].digest != m.nodeFiles[program].sum() && (n.pods > 0 || n.bare) {
 		c.violate(budgetsKept, "%s upgrades the %s of %s under its pods", c.Verb, name, c.Host.Name)
 	}
-	if name == fsm.Kubelet && len(c.Discard) > 0 && c.Verb == fsm.RestartNode && (n.pods > 0 || n.bare) && !m.shaky(name) {
+	if name == fsm.Kubelet && len(c.Discard) > 0 && c.Verb == fsm.RestartNode && (n.pods > 0 || n.bare) && !m.unstable(name) {
 		c.violate(budgetsKept, "%s discards the kubelet's checkpoints on %s under its pods", c.Verb, c.Host.Name)
 	}
 	// After a restore every kubelet restarts at once, since each acts on what is undone. Pods keep running.
 	if c.Verb == fsm.StartNode && len(c.Files) == 0 && c.ledger.outlived[c.Host] {
 		return
 	}
-	if !n.unschedulable && !m.felled {
+	if !n.unschedulable && !m.disrupted {
 		c.checkWorkerStop(k, n)
 	}
-	m.felled = true
+	m.disrupted = true
 }
 
 // atWork reports whether the action's node runs pods, and was not seen otherwise. One that
@@ -237,7 +237,7 @@ func (j *job) atWork(n *nodeObject) bool {
 
 // checkWorkerStop judges a cordon or a restart.
 func (j *job) checkWorkerStop(k *kube, n *nodeObject) {
-	if !n.worker() || !n.cordon.IsZero() || j.subject.felled || !j.atWork(n) {
+	if !n.worker() || !n.cordon.IsZero() || j.subject.disrupted || !j.atWork(n) {
 		return
 	}
 	var out []string
@@ -249,7 +249,7 @@ func (j *job) checkWorkerStop(k *kube, n *nodeObject) {
 		node := j.wantedAs(other.home, config.RoleWorker)
 		stays := node != nil && node.Name == other.name && j.ledger.joined[fsm.IDOf(*node)]
 		moving := other.pods > 0 && j.saw(other.home) && time.Since(other.cordon) < j.Spec.Policy.DrainTimeout.Duration/2
-		if stays && (other.cordoned() || other.home.felled) || other.cordoned() && moving {
+		if stays && (other.cordoned() || other.home.disrupted) || other.cordoned() && moving {
 			out = append(out, other.name)
 		}
 	}
@@ -309,8 +309,8 @@ func (c *command) checkSkew() {
 }
 
 func (j *job) sawServing(m *machine) bool {
-	for host, told := range j.observations {
-		if j.machineAt(host.Address) == m && j.ledger.joined[host] && told.servesAPI() {
+	for host, observed := range j.observations {
+		if j.machineAt(host.Address) == m && j.ledger.joined[host] && observed.servesAPI() {
 			return true
 		}
 	}

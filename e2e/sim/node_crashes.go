@@ -12,8 +12,8 @@ import (
 // lateFlaw is a setting with which a service starts, gets ready, and dies some seconds later.
 const lateFlaw flaw = "dies-late"
 
-// doomOf says why a service that runs will not stay up, if it will not.
-func (m *machine) doomOf(name fsm.Service) (doom string) {
+// crashCause says why a service that runs will not stay up, if it will not.
+func (m *machine) crashCause(name fsm.Service) (scheduleCrash string) {
 	settings := m.services[name].loaded[settingsFile(name)].settings()
 	switch {
 	case m.faulty[name]:
@@ -33,21 +33,21 @@ func cpuPolicyOf(settings *config.Kubernetes) string {
 	return "static"
 }
 
-// crashSoon ends a service that is doomed, unless it has been repaired or replaced by then.
+// crashSoon ends a service that cannot stay up, unless it has been repaired or replaced by then.
 func (s *sim) crashSoon(m *machine, name fsm.Service) {
 	running := m.services[name]
-	if running == nil || m.doomOf(name) == "" {
+	if running == nil || m.crashCause(name) == "" {
 		return
 	}
 	s.after(s.between(3*time.Second, 9*time.Second), func() {
-		if m.services[name] != running || running.stopping || m.doomOf(name) == "" {
+		if m.services[name] != running || running.stopping || m.crashCause(name) == "" {
 			return
 		}
-		s.tell("model", "%s dies on %s, of %s", name, m, m.doomOf(name))
-		if !m.shaky(name) {
+		s.tell("model", "%s dies on %s, of %s", name, m, m.crashCause(name))
+		if !m.unstable(name) {
 			s.firstCrash = time.Now()
 		}
-		m.noteCrash(name, m.doomOf(name))
+		m.noteCrash(name, m.crashCause(name))
 		s.reactNodes()
 	})
 }
@@ -57,7 +57,7 @@ type crashRecord struct {
 	times []time.Time
 	words string
 	// from is what it last ran with.
-	from *part
+	from *deliveredFile
 }
 
 func (m *machine) noteCrash(name fsm.Service, words string) {
@@ -68,7 +68,7 @@ func (m *machine) noteCrash(name fsm.Service, words string) {
 
 func (m *machine) crashesOf(name fsm.Service) crashRecord {
 	record := m.crashes[name]
-	if name.InPod() && record.from != m.parts[settingsFile(name)] || !name.InPod() && !m.supervised[name] {
+	if name.InPod() && record.from != m.nodeFiles[settingsFile(name)] || !name.InPod() && !m.supervised[name] {
 		return crashRecord{}
 	}
 	return record
@@ -93,19 +93,19 @@ func (m *machine) probeCrashes(seen *fsm.NodeObservation) {
 	}
 }
 
-// shaky reports whether a service has crashed so lately that nobody can count on it.
-func (m *machine) shaky(name fsm.Service) bool {
+// unstable reports whether a service has crashed so lately that nobody can count on it.
+func (m *machine) unstable(name fsm.Service) bool {
 	times := m.crashesOf(name).times
 	return len(times) > 0 && (m.services[name] == nil || fsm.JudgeStability(times, time.Now()) != fsm.Steady)
 }
 
 // breakService has a service of one host die some seconds after each start.
 func (s *sim) breakService(t *task) {
-	m, name := s.victim(), pick(s.dice, fsm.Services...)
+	m, name := s.victim(), pick(s.random, fsm.Services...)
 	m.faulty[name] = true
 	s.crashSoon(m, name)
 	s.disturb("%s on %s cannot stay up", name, m)
-	if t.sleep(s.upTo(time.Minute)); s.passes(t) {
+	if t.sleep(s.upTo(time.Minute)); s.faultEnds(t) {
 		delete(m.faulty, name)
 		s.disturb("%s on %s can stay up again", name, m)
 	}

@@ -7,7 +7,7 @@ import (
 )
 
 // nodeFaults include what an administrator does with kubectl, of which reckon is not told.
-var nodeFaults = []mishap{
+var nodeFaults = []disturbance{
 	func(s *sim, _ *task) { s.crash() },
 	(*sim).cutPower, (*sim).blackOut, (*sim).cutSSH, (*sim).reinstall,
 	(*sim).stopService, (*sim).breakService, (*sim).driftNode, (*sim).failExternalEtcd,
@@ -16,7 +16,7 @@ var nodeFaults = []mishap{
 }
 
 func (s *sim) stopService(*task) {
-	m, name := s.victim(), pick(s.dice, fsm.Kubelet, fsm.Containerd, pick(s.dice, fsm.Services...))
+	m, name := s.victim(), pick(s.random, fsm.Kubelet, fsm.Containerd, pick(s.random, fsm.Services...))
 	if m.services[name] == nil {
 		return
 	}
@@ -27,17 +27,17 @@ func (s *sim) stopService(*task) {
 
 func (s *sim) driftNode(*task) {
 	m := s.victim()
-	name := pick(s.dice, pick(s.dice, fsm.NodeFiles...), pick(s.dice, fsm.Services...).Files()[0])
-	switch was := m.parts[name]; {
+	name := pick(s.random, pick(s.random, fsm.NodeFiles...), pick(s.random, fsm.Services...).Files()[0])
+	switch was := m.nodeFiles[name]; {
 	case was == nil:
 	case s.chance(0.6):
-		delete(m.parts, name)
+		delete(m.nodeFiles, name)
 		s.disturb("%s on %s is deleted", name, m)
 	case s.chance(0.6):
-		m.parts[name] = &part{digest: "edited", fleet: was.fleet, node: was.node}
+		m.nodeFiles[name] = &deliveredFile{digest: "edited", fleet: was.fleet, node: was.node}
 		s.disturb("%s on %s is edited", name, m)
 	default:
-		unit := pick(s.dice, units...)
+		unit := pick(s.random, units...)
 		m.units[unit] = false
 		s.disturb("the unit of %s on %s is disabled", unit, m)
 	}
@@ -53,18 +53,18 @@ func (s *sim) failExternalEtcd(t *task) {
 		s.externalDown[endpoint] = true
 	}
 	s.disturb("the external etcd at %v is down", down)
-	if s.passes(t) {
+	if s.faultEnds(t) {
 		clear(s.externalDown)
 		s.disturb("the external etcd is back")
 	}
 }
 
 // administer does something to one of the Nodes, if an API server is there to do it with.
-func administer(do func(*sim, *kube, *nodeObject)) mishap {
+func administer(do func(*sim, *kube, *nodeObject)) disturbance {
 	return func(s *sim, _ *task) {
 		for _, m := range s.machines {
 			if k := s.currentKube(); k != nil && len(k.nodes) > 0 && s.servesFor(m, k) {
-				do(s, k, pick(s.dice, k.nodes...))
+				do(s, k, pick(s.random, k.nodes...))
 				return
 			}
 		}
@@ -100,7 +100,7 @@ func (s *sim) tightenBudget(t *task) {
 	was := s.workload.minAvailable
 	s.workload.minAvailable = s.workload.replicas
 	s.disturb("the budget allows no eviction")
-	if t.sleep(s.upTo(2 * time.Minute)); s.passes(t) {
+	if t.sleep(s.upTo(2 * time.Minute)); s.faultEnds(t) {
 		s.workload.minAvailable = min(was, s.workload.minAvailable)
 		s.disturb("the budget is as it was")
 	}

@@ -11,7 +11,7 @@ import (
 // evictTime is how long one eviction goes on before the planner has its say again.
 const evictTime = 10 * time.Second
 
-// The models here follow reconciler/live/node_do.go.
+// The models here follow the executors in reconciler/live.
 
 func (j *job) changeNode() error {
 	generates := slices.ContainsFunc(j.Files, func(p fsm.ManagedFile) bool { return slices.Contains(fsm.Generated, p) })
@@ -43,7 +43,7 @@ func (j *job) withAPI(use func(*kube) error) error {
 	if err := j.request(use); err != nil {
 		return err
 	}
-	if j.chance(j.weather.lostAnswer) {
+	if j.chance(j.faultRates.lostAnswer) {
 		return errors.New("the API's answer was lost")
 	}
 	return nil

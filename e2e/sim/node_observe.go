@@ -16,10 +16,10 @@ func (m *machine) probeNode(visit reconciler.Visit) *fsm.NodeObservation {
 		Files: fsm.Digests{}, Certificates: maps.Clone(m.leaves), Services: map[fsm.Service]fsm.Running{},
 		Enabled: m.units[fsm.Containerd] && m.units[fsm.Kubelet],
 	}
-	if m.parts[fsm.FileBackends] != nil {
+	if m.nodeFiles[fsm.FileBackends] != nil {
 		seen.Backends = m.backends()
 	}
-	for name, p := range m.parts {
+	for name, p := range m.nodeFiles {
 		seen.Files[name] = p.digest
 	}
 	for leaf, certificate := range seen.Certificates {
@@ -47,12 +47,12 @@ func (m *machine) probeNode(visit reconciler.Visit) *fsm.NodeObservation {
 	m.probeCrashes(seen)
 	if api := m.services[fsm.APIServer]; api != nil {
 		seen.EtcdEndpoints = api.loaded[fsm.FileAPIServer].fleet.EtcdEndpoints
-	} else if manifest := m.parts[fsm.FileAPIServer]; manifest != nil {
+	} else if manifest := m.nodeFiles[fsm.FileAPIServer]; manifest != nil {
 		seen.EtcdEndpoints = manifest.fleet.EtcdEndpoints
 	}
 	if visit.Host.Joining && (m.claim == nil || !m.claim.Node) {
-		seen.Preflight.Kubernetes = when(m.parts[fsm.FileKubeCA] != nil, "/etc/kubernetes/pki/ca.crt")
-		seen.Preflight.Runtime = when(m.parts[fsm.FileContainerdSettings] != nil, "containerd.service")
+		seen.Preflight.Kubernetes = when(m.nodeFiles[fsm.FileKubeCA] != nil, "/etc/kubernetes/pki/ca.crt")
+		seen.Preflight.Runtime = when(m.nodeFiles[fsm.FileContainerdSettings] != nil, "containerd.service")
 	}
 	return seen
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/reckon/reckon/reconciler/status"
 )
 
-var nodeWishes = []mishap{
+var nodeOperations = []disturbance{
 	edit((*sim).addNode), edit((*sim).shrink), edit((*sim).replaceNode), edit((*sim).replaceRole), edit((*sim).changeRoles),
 	edit((*sim).rename), edit((*sim).move), edit((*sim).setMarks), edit((*sim).setFlag),
 	edit((*sim).tune), edit((*sim).tuneBadly), edit((*sim).setCPUPolicy), edit((*sim).upgradeKubernetes), edit((*sim).setEndpoint),
@@ -49,7 +49,7 @@ func (s *sim) rolesOf(letters string, file *config.Cluster) (roles []config.Role
 // withKubernetes returns a first file that has nodes.
 func (s *sim) withKubernetes(file *config.Cluster) *config.Cluster {
 	file.Kubernetes, file.Containerd, file.Nodes = new(*defaults().Kubernetes), new(*defaults().Containerd), nil
-	file.Policy.MaxUnavailable = pick[config.Amount](s.dice, "1", "1", "2")
+	file.Policy.MaxUnavailable = pick[config.Amount](s.random, "1", "1", "2")
 	file.Policy.DrainTimeout.Duration, file.Policy.ReadyTimeout.Duration = 2*time.Minute, 90*time.Second
 	if s.chance(0.15) {
 		file.Etcd = config.Etcd{External: &config.ExternalEtcd{Endpoints: externalEndpoints}}
@@ -60,10 +60,10 @@ func (s *sim) withKubernetes(file *config.Cluster) *config.Cluster {
 	if s.chance(0.1) {
 		s.setEndpoint(file)
 	}
-	layout := pick(s.dice, layouts...)
+	layout := pick(s.random, layouts...)
 	if s.pace > 0 && s.chance(0.5) {
 		// So that actions queue between rounds.
-		layout, file.Policy.Concurrency, s.crowded = "ec w w w w w", pick(s.dice, 1, 2), true
+		layout, file.Policy.Concurrency, s.crowded = "ec w w w w w", pick(s.random, 1, 2), true
 	}
 	for i, letters := range strings.Fields(layout) {
 		node := nodeOn(s.machines[i])
@@ -104,7 +104,7 @@ func (s *sim) buildNodes(t *task) {
 }
 
 func (s *sim) anyRoles(file *config.Cluster) []config.Role {
-	return s.rolesOf(pick(s.dice, "w", "w", "c", "cw", "ec", "ecw", "e", "ew"), file)
+	return s.rolesOf(pick(s.random, "w", "w", "c", "cw", "ec", "ecw", "e", "ew"), file)
 }
 
 func (s *sim) addNode(file *config.Cluster) {
@@ -125,7 +125,7 @@ func (s *sim) replaceNode(file *config.Cluster) {
 
 // replaceRole takes a role from all that have it, and gives it to a new host.
 func (s *sim) replaceRole(file *config.Cluster) {
-	role, transferee := pick(s.dice, config.RoleEtcd, config.RoleControlPlane), nodeOn(s.spare(file))
+	role, transferee := pick(s.random, config.RoleEtcd, config.RoleControlPlane), nodeOn(s.spare(file))
 	for i, node := range file.Nodes {
 		file.Nodes[i].Roles = slices.DeleteFunc(slices.Clone(node.Roles), func(other config.Role) bool { return other == role })
 	}
@@ -142,12 +142,12 @@ func (s *sim) changeRoles(file *config.Cluster) {
 
 func (s *sim) setMarks(file *config.Cluster) {
 	if node := &file.Nodes[s.IntN(len(file.Nodes))]; node.RunsKubelet() {
-		node.Labels = pick(s.dice, nil, map[string]string{"zone": fmt.Sprint(s.IntN(3))})
-		node.Taints = pick(s.dice, nil, []config.Taint{{Key: "spare", Effect: "PreferNoSchedule"}})
+		node.Labels = pick(s.random, nil, map[string]string{"zone": fmt.Sprint(s.IntN(3))})
+		node.Taints = pick(s.random, nil, []config.Taint{{Key: "spare", Effect: "PreferNoSchedule"}})
 	}
 }
 
-// relabelAndWait queues an action for every node. Then it asks for looks, as reckon wait does, and many fail.
+// relabelAndWait queues an action for every node. Then it asks for observations, as reckon wait does, and many fail.
 func (s *sim) relabelAndWait(t *task) {
 	edit(func(s *sim, file *config.Cluster) {
 		labels := map[string]string{"rack": s.newID().String()}
@@ -157,8 +157,8 @@ func (s *sim) relabelAndWait(t *task) {
 			}
 		}
 	})(s, t)
-	if !s.calm {
-		s.weather.failedObservation = 0.3
+	if !s.faultsOver {
+		s.faultRates.failedObservation = 0.3
 	}
 	s.ask(t, reconciler.Request{Observe: true})
 }
@@ -180,7 +180,7 @@ func setTuning(settings *config.Kubernetes, name fsm.Service, key, value string)
 var tunable = []fsm.Service{fsm.Kubelet, fsm.Kubelet, fsm.APIServer, fsm.APIServer, fsm.ControllerManager, fsm.Scheduler}
 
 func (s *sim) tune(file *config.Cluster) {
-	setTuning(file.Kubernetes, pick(s.dice, tunable...), "v", fmt.Sprint(s.IntN(1000)))
+	setTuning(file.Kubernetes, pick(s.random, tunable...), "v", fmt.Sprint(s.IntN(1000)))
 }
 
 func (s *sim) tuneBadly(file *config.Cluster) {
@@ -188,7 +188,7 @@ func (s *sim) tuneBadly(file *config.Cluster) {
 		file.Kubernetes.Endpoint = mistypedEndpoint
 		return
 	}
-	name, flaw := pick(s.dice, tunable...), pick(s.dice, fatalFlag, lateFlaw)
+	name, flaw := pick(s.random, tunable...), pick(s.random, fatalFlag, lateFlaw)
 	if name == fsm.Kubelet && s.chance(0.3) {
 		flaw = unknownFlag
 	}
@@ -222,9 +222,9 @@ func (s *sim) setEndpoint(file *config.Cluster) {
 }
 
 func (s *sim) drainByForce(t *task) {
-	node := named(pick(s.dice, s.file.Nodes...).Name)
+	node := named(pick(s.random, s.file.Nodes...).Name)
 	s.ask(t, reconciler.Request{Op: reconciler.OpDrain, Nodes: node, Force: true})
-	if s.passes(t) {
+	if s.faultEnds(t) {
 		s.ask(t, reconciler.Request{Op: reconciler.OpUncordon, Nodes: node})
 	}
 }

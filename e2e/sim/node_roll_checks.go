@@ -60,19 +60,19 @@ func (s *sim) enterOfNodeRolls(event events.Event) {
 
 // checkFirstHost judges an action that starts services afresh, as it is logged.
 func (s *sim) checkFirstHost(action fsm.Action) {
-	spec, m, told := s.ledger.spec, s.machineAt(action.Host.Address), s.told[action.Host].Observation
-	if spec == nil || spec.Kubernetes == nil || told == nil || told.Node == nil || len(action.Files) == 0 {
+	spec, m, observed := s.ledger.spec, s.machineAt(action.Host.Address), s.observed[action.Host].Observation
+	if spec == nil || spec.Kubernetes == nil || observed == nil || observed.Node == nil || len(action.Files) == 0 {
 		return
 	}
 	for _, name := range action.Services {
-		setup, had := setupOf(spec, name), m.parts[settingsFile(name)]
+		setup, had := setupOf(spec, name), m.nodeFiles[settingsFile(name)]
 		// One that has the setup already, has never been healthy or has been rolled since, may have nothing to lose.
 		if s.provedSetups[setup] || had == nil || setupOf(had.fleet.Spec, name) == setup || !m.vouched[name] || m.rolled {
 			continue
 		}
 		for _, node := range spec.Nodes {
 			host, other := fsm.IDOf(node), s.machineAt(node.Address)
-			has := other.parts[settingsFile(name)]
+			has := other.nodeFiles[settingsFile(name)]
 			if other == m || !node.RunsKubelet() || !s.ledger.joined[host] || has == nil || has.rolledTo != host || setupOf(has.fleet.Spec, name) != setup {
 				continue
 			}
@@ -92,7 +92,7 @@ func (s *sim) checkNodesConverged() {
 	}
 	for _, node := range spec.Nodes {
 		host, m := fsm.IDOf(node), s.machineAt(node.Address)
-		probed := s.told[host].probed
+		probed := s.observed[host].probed
 		if !node.RunsKubelet() || s.ledger.drained[host] || !probed.After(s.disturbed) {
 			continue
 		}
@@ -100,8 +100,8 @@ func (s *sim) checkNodesConverged() {
 			crashes, running := m.crashesOf(name).times, m.services[name]
 			switch {
 			case running == nil:
-			case m.doomOf(name) != "" && slices.ContainsFunc(crashes, func(at time.Time) bool { return at.Before(probed) && at.After(s.disturbed) }):
-				s.violate(nodesTrulyHealthy, "it has converged, and %s on %s keeps dying of %s", name, node.Name, m.doomOf(name))
+			case m.crashCause(name) != "" && slices.ContainsFunc(crashes, func(at time.Time) bool { return at.Before(probed) && at.After(s.disturbed) }):
+				s.violate(nodesTrulyHealthy, "it has converged, and %s on %s keeps dying of %s", name, node.Name, m.crashCause(name))
 			case setupOf(running.loaded[settingsFile(name)].fleet.Spec, name) != setupOf(spec, name) && name != fsm.Containerd:
 				s.violate(nodesTrulyHealthy, "it has converged, and %s on %s runs something else than the file says", name, node.Name)
 			}

@@ -12,22 +12,22 @@ import (
 
 // The scripts here follow those of drivers/kubernetes/node.sh.
 
-// put writes parts, and removes those of them that the node is not to have.
-func (c *command) put(parts ...fsm.ManagedFile) {
+// put writes managed files, and removes those of them that the node is not to have.
+func (c *command) put(nodeFiles ...fsm.ManagedFile) {
 	m, node := c.runner, c.Targets[c.Host].AsNode
-	for _, name := range parts {
+	for _, name := range nodeFiles {
 		digest := c.Fleet.DigestOf(name, node)
 		for _, release := range c.Fleet.ReleasesOf(node) {
 			if slices.Contains(release.Project.Programs(), name) {
 				digest = c.Fleet.Releases[release][name]
 			}
 		}
-		delivered := &part{digest: digest, fleet: c.Fleet, node: node}
+		delivered := &deliveredFile{digest: digest, fleet: c.Fleet, node: node}
 		if slices.ContainsFunc(c.Services, func(service fsm.Service) bool { return settingsFile(service) == name && m.vouched[service] }) && c.Verb != fsm.JoinNode {
 			delivered.rolledTo, m.rolled = c.Host, true
 		}
-		if m.parts[name] = delivered; digest == "" {
-			delete(m.parts, name)
+		if m.nodeFiles[name] = delivered; digest == "" {
+			delete(m.nodeFiles, name)
 		}
 	}
 }
@@ -43,7 +43,7 @@ func (c *command) certifyNode() error {
 		}
 		c.runner.leaves[leaf.File] = fsm.Certificate{
 			Issuer: c.Fleet.Issuer(leaf), Subject: leaf.Subject(), Names: leaf.Names,
-			NotAfter: time.Now().Add(c.Spec.Certificates.Validity.Duration).UTC().Truncate(time.Second),
+			NotAfter: notAfter(c.Spec.Certificates.Validity.Duration),
 		}
 	}
 	return nil
@@ -65,7 +65,7 @@ func (c *command) deliver() error {
 	if err := c.step(); err != nil {
 		return err
 	}
-	m.units[fsm.Containerd], m.units[fsm.Kubelet] = m.parts[fsm.FileContainerdSettings] != nil, m.parts[fsm.FileKubeletUnit] != nil
+	m.units[fsm.Containerd], m.units[fsm.Kubelet] = m.nodeFiles[fsm.FileContainerdSettings] != nil, m.nodeFiles[fsm.FileKubeletUnit] != nil
 	if err := c.restartUnit(fsm.Containerd); err != nil {
 		return err
 	}
@@ -133,13 +133,13 @@ func (c *command) demote() error {
 		c.checkControlPlaneStop()
 	}
 	for _, name := range fsm.ControlPlane {
-		delete(m.parts, name.Files()[0])
+		delete(m.nodeFiles, name.Files()[0])
 	}
 	if err := c.stopControlPlane(); err != nil {
 		return err
 	}
 	for _, p := range fsm.ControlPlaneFiles {
-		delete(m.parts, p)
+		delete(m.nodeFiles, p)
 	}
 	for _, leaf := range fsm.NodeLeaves[1:] {
 		delete(m.leaves, leaf)
@@ -160,7 +160,7 @@ func (c *command) cleanNode() error {
 		return err
 	}
 	m.stopNode()
-	m.nodeDisk, m.felled = newNodeDisk(), false
+	m.nodeDisk, m.disrupted = newNodeDisk(), false
 	if err := c.step(); err != nil {
 		return err
 	}

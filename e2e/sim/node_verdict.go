@@ -68,7 +68,7 @@ func (s *sim) nodeFault(k *kube, node config.Node) string {
 		return "containerd or the kubelet is of another version"
 	case m.services[fsm.Kubelet].loaded[fsm.FileKubeletUnit].node.IP.String() != node.InternalAddress:
 		return "the kubelet has another address"
-	case !node.Has(config.RoleControlPlane) && m.parts[fsm.FileKubeKeys] != nil:
+	case !node.Has(config.RoleControlPlane) && m.nodeFiles[fsm.FileKubeKeys] != nil:
 		return "a control plane's keys are left"
 	}
 	for _, name := range fsm.Services {
@@ -103,7 +103,7 @@ func (s *sim) wiringFault(k *kube, node config.Node) string {
 		if !other.RunsKubelet() || spec.Kubernetes.Network.Plugin != config.NetworkBuiltin || s.ledger.drained[fsm.IDOf(other)] {
 			continue
 		}
-		routes, setup, n := m.parts[fsm.FilePeers], s.machineAt(other.Address).parts[fsm.FileHostSetup], k.node(other.Name)
+		routes, setup, n := m.nodeFiles[fsm.FilePeers], s.machineAt(other.Address).nodeFiles[fsm.FileHostSetup], k.node(other.Name)
 		if routes == nil || setup == nil || n == nil || n.subnet != setup.fleet.SubnetOf(setup.node) ||
 			!slices.ContainsFunc(routes.fleet.Peers, func(peer render.Node) bool { return peer.IP == address && routes.fleet.SubnetOf(peer) == n.subnet }) {
 			return "there is no route to the pods of " + other.Name
@@ -117,7 +117,7 @@ func (s *sim) wiringFault(k *kube, node config.Node) string {
 	switch {
 	case spec.Kubernetes.Endpoint == "" && !slices.Equal(m.backends(), backends):
 		return "the balancer knows other control planes"
-	case node.Has(config.RoleControlPlane) && !slices.Equal(m.parts[fsm.FileAPIServer].fleet.EtcdEndpoints, endpoints):
+	case node.Has(config.RoleControlPlane) && !slices.Equal(m.nodeFiles[fsm.FileAPIServer].fleet.EtcdEndpoints, endpoints):
 		return "the API server knows other etcd members"
 	}
 	return ""
@@ -129,14 +129,14 @@ func (s *sim) unhealthy(report status.Report, role config.Role) (count int) {
 	for _, found := range report.Nodes {
 		node := config.Node{Name: found.Name, Address: found.Address, Roles: found.Roles}
 		m, n := s.machineAt(node.Address), k.node(node.Name)
-		held := node.Has(role) || role == config.RoleControlPlane && m.parts[fsm.FileKubeKeys] != nil || role == config.RoleWorker && n != nil && n.worker()
+		held := node.Has(role) || role == config.RoleControlPlane && m.nodeFiles[fsm.FileKubeKeys] != nil || role == config.RoleWorker && n != nil && n.worker()
 		// A pod network that is yet to come is held against no one.
 		runs := n != nil && n.noNetwork && !slices.ContainsFunc(s.servicesOf(node), func(name fsm.Service) bool { return !m.settled(name) })
 		// A drain begins with its tasks, and counts from its first try.
 		halfDrained := s.ledger.paused && s.ledger.asked[found.Host()] || slices.ContainsFunc(report.Blocked, func(block status.Block) bool {
 			return block.Name == node.Name && block.Reason == "TaskFailed" && strings.Contains(block.Message, string(config.BeforeDrain))
 		})
-		if held && (halfDrained || !s.visible(m) || !s.healthy(k, node) && !runs || m.shaky(fsm.Balancer) || n.unschedulable || !n.cordon.IsZero() || s.ledger.drained[found.Host()]) {
+		if held && (halfDrained || !s.visible(m) || !s.healthy(k, node) && !runs || m.unstable(fsm.Balancer) || n.unschedulable || !n.cordon.IsZero() || s.ledger.drained[found.Host()]) {
 			count++
 		}
 	}
@@ -173,10 +173,10 @@ func (s *sim) confirmsOfNodes(report status.Report, block status.Block) bool {
 		n := k.node(block.Name)
 		return n != nil && (n.bare || n.pods > 0 && !s.mayEvict(k, n)) || controlPlanes > 0 || s.ledger.paused
 	case "NodeCrashLoop":
-		return slices.ContainsFunc(fsm.Services, s.machineAt(block.Address).shaky)
+		return slices.ContainsFunc(fsm.Services, s.machineAt(block.Address).unstable)
 	case "NodeNotReady":
 		i := slices.IndexFunc(spec.Nodes, func(node config.Node) bool { return node.Name == block.Name })
-		return i >= 0 && !s.healthy(k, spec.Nodes[i]) || spec.Kubernetes.Endpoint == mistypedEndpoint || s.machineAt(block.Address).shaky(fsm.Balancer)
+		return i >= 0 && !s.healthy(k, spec.Nodes[i]) || spec.Kubernetes.Endpoint == mistypedEndpoint || s.machineAt(block.Address).unstable(fsm.Balancer)
 	case "ActionFailing":
 		return flawedTuning(spec) || controlPlanes > 0
 	}

@@ -17,20 +17,20 @@ const askTimeout = 3 * time.Second
 func (s *sim) latency() time.Duration { return s.between(time.Millisecond, 60*time.Millisecond) }
 
 func (s *sim) observationLatency() time.Duration {
-	if s.chance(s.weather.slowObservation) {
+	if s.chance(s.faultRates.slowObservation) {
 		return s.upTo(14 * time.Second)
 	}
 	return s.latency()
 }
 
-// look probes a host and then asks its etcd, so the two may disagree. It also returns when it probed.
-func (s *sim) look(t *task, visit reconciler.Visit) (reconciler.VisitResult, time.Time) {
+// observe probes a host and then asks its etcd, so the two may disagree. It also returns when it probed.
+func (s *sim) observe(t *task, visit reconciler.Visit) (reconciler.VisitResult, time.Time) {
 	m := s.machineAt(visit.Host.Node.Address)
 	t.sleep(s.observationLatency())
 	if failure := s.logIn(t, m, visit.Host); failure != nil {
 		return reconciler.VisitResult{Failure: failure}, time.Now()
 	}
-	if s.chance(s.weather.failedObservation) {
+	if s.chance(s.faultRates.failedObservation) {
 		return reconciler.VisitResult{Failure: failure("ProbeFailed")}, time.Now()
 	}
 	ours := func() bool { return m.claim != nil && m.claim.Log == visit.Claim.Log }
@@ -42,45 +42,45 @@ func (s *sim) look(t *task, visit reconciler.Visit) (reconciler.VisitResult, tim
 			m.claim.Fence = visit.Settle + 1
 		}
 	}
-	look, probed, boots := reconciler.VisitResult{Observation: m.probe(visit.Authority)}, time.Now(), m.boots
-	if seen := look.Observation; !visit.Host.HasMember {
-		look.Observation = &fsm.Observation{HostKey: seen.HostKey, MachineID: seen.MachineID, Arch: seen.Arch, Boot: seen.Boot, Claim: seen.Claim}
+	result, probed, boots := reconciler.VisitResult{Observation: m.probe(visit.Authority)}, time.Now(), m.boots
+	if seen := result.Observation; !visit.Host.HasMember {
+		result.Observation = &fsm.Observation{HostKey: seen.HostKey, MachineID: seen.MachineID, Arch: seen.Arch, Boot: seen.Boot, Claim: seen.Claim}
 	}
 	if visit.Host.HasMember && visit.Authority != nil {
-		s.judgeHealth(m, look.Observation)
+		s.judgeHealth(m, result.Observation)
 	}
 	if visit.Host.HasNode {
-		look.Observation.Node = m.probeNode(visit)
+		result.Observation.Node = m.probeNode(visit)
 	}
 	if len(visit.Spec.Tasks) > 0 {
-		m.probeTasks(visit, look.Observation)
+		m.probeTasks(visit, result.Observation)
 	}
-	if look.Observation.Process != nil && visit.Authority != nil {
-		if s.chance(s.weather.slowObservation) {
+	if result.Observation.Process != nil && visit.Authority != nil {
+		if s.chance(s.faultRates.slowObservation) {
 			t.sleep(s.upTo(askTimeout))
 		}
-		if look.Observation.Answer, look.Testimony = s.askEtcd(t, m, visit); visit.Host.Member != 0 || !look.Observation.Complains() {
-			look.Observation.Links = s.tryLinks(m, visit)
+		if result.Observation.Answer, result.Testimony = s.askEtcd(t, m, visit); visit.Host.Member != 0 || !result.Observation.Complains() {
+			result.Observation.Links = s.tryLinks(m, visit)
 		}
-		if look.Observation.Answer != nil && m.process != nil {
-			look.DBInUse = m.process.member.cluster.inUse()
+		if result.Observation.Answer != nil && m.process != nil {
+			result.DBInUse = m.process.member.cluster.inUse()
 		}
 	}
-	if seen, wal := look.Observation, m.disk().wal; seen.Answer == nil && wal != nil && visit.NeedsRevision && (seen.Stability == fsm.Unstable || visit.Disputed && seen.Process == nil) {
-		if look.Testimony = (&fsm.Testimony{Cluster: wal.member.cluster.id, Member: wal.member.id, FromDisk: true}); !wal.damaged || wal.readable {
-			look.Testimony.Revision = wal.writes.revision()
+	if seen, wal := result.Observation, m.disk().wal; seen.Answer == nil && wal != nil && visit.NeedsRevision && (seen.Stability == fsm.Unstable || visit.Disputed && seen.Process == nil) {
+		if result.Testimony = (&fsm.Testimony{Cluster: wal.member.cluster.id, Member: wal.member.id, FromDisk: true}); !wal.damaged || wal.readable {
+			result.Testimony.Revision = wal.writes.revision()
 		}
 	}
 	if visit.Host.HasNode {
-		look.System = s.askNode(t, m, visit, look.Observation.Node)
+		result.System = s.askNode(t, m, visit, result.Observation.Node)
 	}
 	if !m.reachable() || m.boots != boots {
 		return reconciler.VisitResult{Failure: failure("Unreachable")}, probed
 	}
-	if s.chance(s.weather.slowObservation) {
+	if s.chance(s.faultRates.slowObservation) {
 		t.sleep(s.upTo(14 * time.Second))
 	}
-	return look, probed
+	return result, probed
 }
 
 func failure(reason string) *fsm.Failure {

@@ -21,23 +21,23 @@ const (
 	appliedPath = "applied.yaml"
 )
 
-var wishes = []mishap{
+var operations = []disturbance{
 	edit((*sim).grow), edit((*sim).shrink), edit((*sim).replace), edit((*sim).rename), edit((*sim).move),
 	edit((*sim).setFlag), edit((*sim).setBadFlag), edit((*sim).upgrade), (*sim).moveData,
 	(*sim).revert, (*sim).writeSlowly, (*sim).drain, (*sim).pause, (*sim).destroy,
 }
 
-// upkeepWishes returns one or two operations, the first twice as often.
-func (s *sim) upkeepWishes() []mishap {
-	all := []mishap{
+// upkeepOperations returns one or two operations, the first twice as often.
+func (s *sim) upkeepOperations() []disturbance {
+	all := []disturbance{
 		(*sim).restoreSome, (*sim).restoreSome, (*sim).loseHosts, (*sim).rotateCA, (*sim).rotateCA, (*sim).askForReboot, (*sim).askForReboot,
-		pick[mishap](s.dice, (*sim).askForBackup, (*sim).breakDestination, edit((*sim).setBackups)),
+		pick[disturbance](s.random, (*sim).askForBackup, (*sim).breakDestination, edit((*sim).setBackups)),
 	}
 	if !s.withNodes {
 		all = append(all, (*sim).inherit, (*sim).fillDatabase, (*sim).fillDatabase)
 	}
-	first := pick(s.dice, all...)
-	return []mishap{first, first, pick(s.dice, first, pick(s.dice, all...))}
+	first := pick(s.random, all...)
+	return []disturbance{first, first, pick(s.random, first, pick(s.random, all...))}
 }
 
 func (s *sim) firstFile() *config.Cluster {
@@ -45,12 +45,12 @@ func (s *sim) firstFile() *config.Cluster {
 		APIVersion: config.APIVersion, Name: clusterName,
 		Etcd:         config.Etcd{Version: firstPatches[6], DataDir: "/var/lib/etcd"},
 		Certificates: config.Certificates{Validity: config.Duration{Duration: 8760 * time.Hour}, RenewBefore: config.Duration{Duration: 720 * time.Hour}},
-		Policy:       config.Policy{Concurrency: pick(s.dice, 1, 2, 16, 16, 16), MaxRemovals: 5, Approval: config.ApprovalLarge},
+		Policy:       config.Policy{Concurrency: pick(s.random, 1, 2, 16, 16, 16), MaxRemovals: 5, Approval: config.ApprovalLarge},
 	}
 	if s.chance(0.1) {
 		file.Certificates.Validity.Duration, file.Certificates.RenewBefore.Duration = 30*time.Minute, 20*time.Minute
 	}
-	for _, m := range s.machines[:pick(s.dice, 1, 2, 3, 3, 3, 3, 3, 4, 5)] {
+	for _, m := range s.machines[:pick(s.random, 1, 2, 3, 3, 3, 3, 3, 4, 5)] {
 		file.Nodes = append(file.Nodes, nodeOn(m))
 	}
 	return file
@@ -78,7 +78,7 @@ func valid(file *config.Cluster) bool {
 		!slices.ContainsFunc(file.Nodes, func(node config.Node) bool { return len(node.Roles) == 0 })
 }
 
-func edit(change func(*sim, *config.Cluster)) mishap {
+func edit(change func(*sim, *config.Cluster)) disturbance {
 	return func(s *sim, t *task) {
 		next := clone(s.file)
 		if change(s, next); valid(next) {
@@ -106,9 +106,9 @@ func (s *sim) submit(t *task, spec *config.Cluster, path string) reconciler.Repl
 	return s.ask(t, reconciler.Request{Op: reconciler.OpSubmit, File: &reconciler.File{Path: path, Spec: spec, Watched: path == watchedPath}})
 }
 
-// ask makes a request. The operator shrugs off a failure: the third act asks again for all that matters.
+// ask makes a request. The operator shrugs off a failure: the third phase asks again for all that matters.
 func (s *sim) ask(t *task, request reconciler.Request) reconciler.Reply {
-	if s.telling {
+	if s.recording {
 		s.tell("operator", "%s %s%s", request.Op, strings.Join(request.Nodes.Patterns, " "), describeFile(request.File))
 	}
 	s.ledger.forgetRepeats()
@@ -153,7 +153,7 @@ func (s *sim) rename(file *config.Cluster) { file.Nodes[s.IntN(len(file.Nodes))]
 // move takes a name to the other network card, or to another machine.
 func (s *sim) move(file *config.Cluster) {
 	node := &file.Nodes[s.IntN(len(file.Nodes))]
-	m := pick(s.dice, s.machineAt(node.Address), s.spare(file))
+	m := pick(s.random, s.machineAt(node.Address), s.spare(file))
 	node.Address, node.InternalAddress = m.addresses[0], m.addresses[1]
 }
 
@@ -162,7 +162,7 @@ func (s *sim) setFlag(file *config.Cluster) {
 }
 
 func (s *sim) setBadFlag(file *config.Cluster) {
-	file.Etcd.Args = map[string]string{string(pick(s.dice, fatalFlag, fatalFlag, unknownFlag)): "true"}
+	file.Etcd.Args = map[string]string{string(pick(s.random, fatalFlag, fatalFlag, unknownFlag)): "true"}
 }
 
 func (s *sim) upgrade(file *config.Cluster) {
@@ -202,23 +202,23 @@ func (s *sim) writeSlowly(t *task) {
 func named(name string) admit.Selector { return admit.Selector{Patterns: []string{name}} }
 
 func (s *sim) drain(t *task) {
-	node := named(pick(s.dice, s.file.Nodes...).Name)
+	node := named(pick(s.random, s.file.Nodes...).Name)
 	s.ask(t, reconciler.Request{Op: reconciler.OpDrain, Nodes: node})
-	if s.passes(t) {
+	if s.faultEnds(t) {
 		s.ask(t, reconciler.Request{Op: reconciler.OpUncordon, Nodes: node})
 	}
 }
 
 func (s *sim) pause(t *task) {
 	s.ask(t, reconciler.Request{Op: reconciler.OpPause})
-	if s.passes(t) {
+	if s.faultEnds(t) {
 		s.ask(t, reconciler.Request{Op: reconciler.OpResume})
 	}
 }
 
 func (s *sim) destroy(t *task) {
 	s.ask(t, reconciler.Request{Op: reconciler.OpDestroy})
-	if s.passes(t) {
+	if s.faultEnds(t) {
 		s.save(t, clone(s.file))
 	}
 }
@@ -234,7 +234,7 @@ func (s *sim) trust(t *task, m *machine) {
 // repairHosts undoes what damage a person can.
 func (s *sim) repairHosts() {
 	for _, m := range s.machines {
-		m.sshCut, m.side, m.walled, m.starved, m.flapping = false, 0, false, false, false
+		m.sshCut, m.side, m.firewalled, m.crashLooping, m.flapping = false, 0, false, false, false
 		s.powerOn(m)
 		s.remount(m)
 		if m.foreign() {
@@ -270,7 +270,7 @@ func (s *sim) followAdvice(t *task, report status.Report) bool {
 	}
 	if report.Digest != reconciler.SpecDigest(file) || report.Phase != fsm.Kept {
 		if s.ledger.spec != nil {
-			// The version that it has come to may not be left again, and an upgrade waits for the repairing.
+			// The version that it has come to may not be left again, and an upgrade waits for the repair.
 			file.Etcd.Version = s.newestVersion()
 		}
 		s.file = file
@@ -320,7 +320,7 @@ func (s *sim) followAdvice(t *task, report status.Report) bool {
 	}
 	// Reckon restarts a hung member only while it is sure that the others can do without it.
 	for _, m := range s.machines {
-		if report.Stuck && m.process != nil && m.process.deaf {
+		if report.Stuck && m.process != nil && m.process.unresponsive {
 			m.process, repaired = nil, true
 			s.disturb("the operator kills the hung etcd on %s", m)
 		}

@@ -24,7 +24,7 @@ func (c *command) reboot() error {
 			return
 		}
 		s.powerOff(m)
-		if s.chance(0.1) && !s.calm {
+		if s.chance(0.1) && !s.faultsOver {
 			s.disturb("%s does not come back from its reboot", m)
 			return
 		}
@@ -35,8 +35,8 @@ func (c *command) reboot() error {
 }
 
 func (s *sim) askForReboot(t *task) {
-	nodes := named(pick(s.dice, "*", pick(s.dice, s.file.Nodes...).Name))
-	if s.ask(t, reconciler.Request{Op: reconciler.OpReboot, Nodes: nodes}); s.chance(0.15) && s.passes(t) {
+	nodes := named(pick(s.random, "*", pick(s.random, s.file.Nodes...).Name))
+	if s.ask(t, reconciler.Request{Op: reconciler.OpReboot, Nodes: nodes}); s.chance(0.15) && s.faultEnds(t) {
 		s.ask(t, reconciler.Request{Op: reconciler.OpUncordon, Nodes: nodes})
 	}
 }

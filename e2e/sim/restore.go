@@ -87,7 +87,7 @@ func (c *command) restore() error {
 		k.load(data.from)
 	}
 	cluster.restored = true
-	self := cluster.founders[slices.IndexFunc(cluster.founders, func(m *member) bool { return m.url == c.Host.PeerURL() })]
+	self := cluster.founderAt(c.Host)
 	c.checkBirth(self)
 	c.checkOldStopped(cluster)
 	m.disk().wal, m.disk().prepared = &wal{member: self, token: cluster.token}, nil
@@ -101,7 +101,7 @@ func (c *command) restore() error {
 func (c *command) halt() error {
 	c.checkHalt()
 	for _, name := range fsm.ControlPlane {
-		delete(c.runner.parts, name.Files()[0])
+		delete(c.runner.nodeFiles, name.Files()[0])
 	}
 	return c.stopControlPlane()
 }
@@ -127,7 +127,7 @@ func (s *sim) restoreSome(t *task) {
 			s.ask(t, reconciler.Request{Op: reconciler.OpCancelRestore})
 		}
 	}
-	if len(off) > 0 && s.passes(t) {
+	if len(off) > 0 && s.faultEnds(t) {
 		for _, m := range off {
 			s.powerOn(m)
 		}
@@ -143,7 +143,7 @@ func (s *sim) loseHosts(t *task) {
 		s.disturb("%s loses power", m)
 	}
 	t.sleep(s.lookInterval + 10*time.Second)
-	if !s.calm {
+	if !s.faultsOver {
 		s.restoreSome(t)
 	}
 }
@@ -163,7 +163,7 @@ func (s *sim) restore(t *task) (off []*machine, asked bool) {
 	if len(offered) == 0 {
 		return nil, false
 	}
-	from := pick(s.dice, offered...)
+	from := pick(s.random, offered...)
 	request := reconciler.Request{Op: reconciler.OpRestore, Snapshot: &from.Snapshot}
 	for _, h := range admit.OutOfReach(state) {
 		m := s.machineAt(h.ID.Address)
@@ -179,7 +179,7 @@ func (s *sim) restore(t *task) (off []*machine, asked bool) {
 
 // inherit is a restore into a new state folder, from a backup that holds the whole log.
 func (s *sim) inherit(t *task) {
-	if len(s.destination) == 0 || !t.await(time.Minute, func() bool { return !s.requesting && s.log.appending == 0 }) || s.calm || s.ledger.spec == nil {
+	if len(s.destination) == 0 || !t.await(time.Minute, func() bool { return !s.requesting && s.log.appending == 0 }) || s.faultsOver || s.ledger.spec == nil {
 		return
 	}
 	if s.ledger.cutShort {
@@ -199,7 +199,7 @@ func (s *sim) inherit(t *task) {
 		})
 	}()
 	t.await(time.Hour, func() bool { return done })
-	if t.sleep(s.upTo(2 * time.Minute)); !s.calm {
+	if t.sleep(s.upTo(2 * time.Minute)); !s.faultsOver {
 		s.restoreSome(t)
 	}
 }

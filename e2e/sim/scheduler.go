@@ -119,8 +119,8 @@ func (t *task) sleep(duration time.Duration) {
 }
 
 // await reports whether the condition came true in time.
-func (t *task) await(patience time.Duration, condition func() bool) bool {
-	deadline := time.Now().Add(patience)
+func (t *task) await(timeout time.Duration, condition func() bool) bool {
+	deadline := time.Now().Add(timeout)
 	for pause := 100 * time.Millisecond; !condition(); pause *= 3 {
 		left := time.Until(deadline)
 		if left <= 0 {

@@ -22,12 +22,12 @@ var (
 func (c *command) certify() error {
 	m := c.runner
 	maps.Copy(m.files, c.Authority.Files)
-	m.exposed = slices.DeleteFunc(m.exposed, func(part fsm.ManagedFile) bool { return !slices.Contains(fsm.Setup, part) })
+	m.exposed = slices.DeleteFunc(m.exposed, func(managed fsm.ManagedFile) bool { return !slices.Contains(fsm.Setup, managed) })
 	m.certificates, m.signer = map[fsm.ManagedFile]fsm.Certificate{}, c.Authority.Issuer(fsm.FileCA)
 	for _, leaf := range fsm.Leaves {
 		m.certificates[leaf] = fsm.Certificate{
 			Issuer: m.signer, Names: render.Names(c.Spec.Etcd, c.Host, leaf),
-			NotAfter: time.Now().Add(c.Spec.Certificates.Validity.Duration).UTC().Truncate(time.Second),
+			NotAfter: notAfter(c.Spec.Certificates.Validity.Duration),
 		}
 	}
 	return nil
@@ -46,10 +46,10 @@ func (c *command) putFiles() {
 	}
 	m, want := c.runner, render.Digests(c.Spec.Etcd, c.Host, c.Authority, c.Programs)
 	c.flags[want[fsm.FileFlags]] = flags{c.Host.PeerURL(), flawOf(c.Spec), render.Quota(c.Spec.Etcd)}
-	for _, part := range c.Files {
-		m.files[part] = want[part]
+	for _, managed := range c.Files {
+		m.files[managed] = want[managed]
 	}
-	m.exposed = slices.DeleteFunc(m.exposed, func(part fsm.ManagedFile) bool { return slices.Contains(c.Files, part) })
+	m.exposed = slices.DeleteFunc(m.exposed, func(managed fsm.ManagedFile) bool { return slices.Contains(c.Files, managed) })
 }
 
 func (c *command) enableUnit() { c.runner.enabled = c.runner.files[fsm.FileUnit] != "" }
@@ -70,7 +70,7 @@ func (c *command) found() error {
 	return c.firstStart(c.Founding.Token, func() *member {
 		cluster := c.foundedBy(c.Founding, family(c.runner.files[fsm.FileCA]))
 		c.checkFounding(cluster)
-		self := cluster.founders[slices.IndexFunc(cluster.founders, func(m *member) bool { return m.url == c.Host.PeerURL() })]
+		self := cluster.founderAt(c.Host)
 		if self.started && !self.removed && cluster.contact(c.runner) != nil {
 			return nil // "member has already been bootstrapped"
 		}
@@ -141,7 +141,7 @@ func (c *command) restart() error {
 	c.checkStop()
 	c.checkSettled(m.disk().wal.member)
 	c.stopUnit(m)
-	m.disk().wal.member.felled = true
+	m.disk().wal.member.disrupted = true
 	if err := c.pause(c.upTo(5 * time.Second)); err != nil {
 		return err
 	}
@@ -174,12 +174,12 @@ func (c *command) clean() error {
 }
 
 // etcdctl has the local member make a change, and waits out the refusals that pass by themselves.
-func (c *command) etcdctl(patience time.Duration, change func(local *member) error) error {
+func (c *command) etcdctl(timeout time.Duration, change func(local *member) error) error {
 	m := c.runner
 	if m.files[fsm.FileEtcdctl] == "" || !m.has(fsm.FileClientCert) {
 		return errors.New("etcdctl cannot be run")
 	}
-	for deadline := time.Now().Add(patience); ; {
+	for deadline := time.Now().Add(timeout); ; {
 		err := errNoQuorum
 		if local := m.listener(c.Authority); local != nil && local.serves() {
 			err = change(local)

@@ -15,8 +15,8 @@ import (
 	"github.com/reckon/reckon/reconciler/status"
 )
 
-// patience is how long reckon has to come to rest. It covers the longest backoff several times.
-const patience = 30 * time.Minute
+// restTimeout is how long reckon has to come to rest. It covers the longest backoff several times.
+const restTimeout = 30 * time.Minute
 
 // restPoll is how often its report is judged meanwhile.
 const restPoll = 5 * time.Second
@@ -24,17 +24,17 @@ const restPoll = 5 * time.Second
 // sim is one run.
 type sim struct {
 	*scheduler
-	dice
+	random
 	story
 	ctx context.Context
 
 	// The world.
-	machines []*machine
-	clusters []*cluster
-	flags    map[fsm.Digest]flags
-	weather  weather
-	// calm says that the first act is over.
-	calm bool
+	machines   []*machine
+	clusters   []*cluster
+	flags      map[fsm.Digest]flags
+	faultRates faultRates
+	// faultsOver says that the first phase is over.
+	faultsOver bool
 	// lateDeath says that a fatal flag takes longer to tell than a script waits.
 	lateDeath bool
 	// withNodes says that the run has Kubernetes.
@@ -51,8 +51,8 @@ type sim struct {
 	withUpkeep bool
 	// withTasks says that the file has tasks and, with Kubernetes, addons.
 	withTasks bool
-	// withCasualty says that it begins with a roll whose second member does not come back.
-	withCasualty bool
+	// withFailedRoll says that it begins with a roll whose second member does not come back.
+	withFailedRoll bool
 	// removedByHand says that someone has taken a member out with etcdctl.
 	removedByHand bool
 	// withDeceit says that members also lie. written counts the writes of all clusters.
@@ -83,8 +83,8 @@ type sim struct {
 	deposed []*daemon
 
 	// What the checks go by.
-	ledger ledger
-	told   map[fsm.HostID]telling
+	ledger   ledger
+	observed map[fsm.HostID]observedHost
 	// changed holds when a command last ended on each host.
 	changed map[fsm.HostID]time.Time
 	// disturbed is when something last changed that reckon did not do.
@@ -139,17 +139,17 @@ func Tell(t *testing.T, seed uint64) (*Violation, string) {
 	return s.violation, s.text.String()
 }
 
-func play(t *testing.T, seed uint64, telling bool) (s *sim) {
+func play(t *testing.T, seed uint64, recording bool) (s *sim) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		s = newSim(ctx, seed, telling)
+		s = newSim(ctx, seed, recording)
 		defer s.close()
 		over := false
 		s.spawn(func(t *task) {
-			s.storm(t)
-			s.rest(t)
-			s.recover(t)
+			s.injectFaults(t)
+			s.awaitRest(t)
+			s.repairAndConverge(t)
 			over = true
 		})
 		for !over && s.violation == nil {
@@ -161,24 +161,24 @@ func play(t *testing.T, seed uint64, telling bool) (s *sim) {
 
 func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 	s := &sim{
-		scheduler: newScheduler(), dice: dice{rand.New(rand.NewPCG(seed, 0))}, story: story{telling: withStory, began: time.Now()}, ctx: ctx,
-		flags: map[fsm.Digest]flags{}, told: map[fsm.HostID]telling{}, changed: map[fsm.HostID]time.Time{},
+		scheduler: newScheduler(), random: random{rand.New(rand.NewPCG(seed, 0))}, story: story{recording: withStory, began: time.Now()}, ctx: ctx,
+		flags: map[fsm.Digest]flags{}, observed: map[fsm.HostID]observedHost{}, changed: map[fsm.HostID]time.Time{},
 		ledger: ledger{
 			open: map[events.Sequence]fsm.Action{}, listed: map[fsm.ID]bool{}, raised: map[fsm.Block]int{},
 			asked: map[fsm.HostID]bool{}, drained: map[fsm.HostID]bool{}, dropped: map[fsm.HostID]time.Time{},
 			droppedNodes: map[fsm.HostID]time.Time{}, forced: map[string]bool{}, joined: map[fsm.HostID]bool{}, served: map[fsm.HostID]bool{},
-			upkeepLedger: upkeepLedger{repaired: map[repairing]int{}}, taskLedger: newTaskLedger(),
+			upkeepLedger: upkeepLedger{repaired: map[upkeepStep]int{}}, taskLedger: newTaskLedger(),
 		},
 		withNodes: HasNodes(seed), withUpkeep: HasUpkeep(seed), withTasks: HasTasks(seed), withStandby: HasStandby(seed),
-		withDeceit: HasDeceit(seed), withCasualty: seed%500 == 7, firstRestarts: map[roll]firstRestart{},
+		withDeceit: HasDeceit(seed), withFailedRoll: seed%500 == 7, firstRestarts: map[roll]firstRestart{},
 		pace: paceOf(seed), externalDown: map[string]bool{}, provedSetups: map[string]bool{}, copies: map[fsm.Digest]*snapshot{},
 	}
 	s.log = &memoryLog{sim: s, blobs: map[string][]byte{}}
 	for number := 1; number <= 6; number++ {
 		s.machines = append(s.machines, s.newMachine(number))
 	}
-	s.lookInterval = pick(s.dice, 10*time.Second, 30*time.Second)
-	s.path = pick(s.dice, watchedPath, appliedPath)
+	s.lookInterval = pick(s.random, 10*time.Second, 30*time.Second)
+	s.path = pick(s.random, watchedPath, appliedPath)
 	s.lateDeath = s.chance(0.3)
 	if s.file = s.firstFile(); seed%7 == 3 && !s.withNodes {
 		s.file.Etcd.Version = firstPatches[5]
@@ -186,7 +186,7 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 	if s.withNodes {
 		s.machines = append(s.machines, s.newMachine(7))
 		s.file, s.workload.replicas = s.withKubernetes(s.file), 1+s.IntN(3)
-		s.workload.minAvailable = pick(s.dice, 0, s.workload.replicas-1)
+		s.workload.minAvailable = pick(s.random, 0, s.workload.replicas-1)
 	}
 	if s.withTasks {
 		s.setTasks(s.file)
@@ -199,43 +199,43 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 	return s
 }
 
-// storm is the first act. Each run draws on a few kinds of mishap only, so that those meet often.
-func (s *sim) storm(t *task) {
-	var mishaps []mishap
+// injectFaults is the first phase. Each run draws on a few kinds of disturbance only, so that those meet often.
+func (s *sim) injectFaults(t *task) {
+	var disturbances []disturbance
 	for range 1 + s.IntN(3) {
 		if s.withNodes {
-			mishaps = append(mishaps, pick(s.dice, pick(s.dice, faults, nodeFaults, nodeFaults)...), pick(s.dice, nodeWishes...), pick(s.dice, nodeWishes...))
+			disturbances = append(disturbances, pick(s.random, pick(s.random, faults, nodeFaults, nodeFaults)...), pick(s.random, nodeOperations...), pick(s.random, nodeOperations...))
 		} else {
-			mishaps = append(mishaps, pick(s.dice, faults...), pick(s.dice, wishes...))
+			disturbances = append(disturbances, pick(s.random, faults...), pick(s.random, operations...))
 		}
 	}
 	if s.crowded {
-		mishaps = append(mishaps, (*sim).relabelAndWait)
+		disturbances = append(disturbances, (*sim).relabelAndWait)
 	}
 	if s.file.Etcd.Version == firstPatches[5] {
-		mishaps = append(mishaps, (*sim).upgradeAllTheWay)
+		disturbances = append(disturbances, (*sim).upgradeAllTheWay)
 	}
 	if s.withUpkeep {
-		mishaps = append(mishaps[:len(mishaps)/2+1], s.upkeepWishes()...)
+		disturbances = append(disturbances[:len(disturbances)/2+1], s.upkeepOperations()...)
 	}
 	if s.withTasks {
-		mishaps = append(mishaps, pick(s.dice, taskWishes...), pick(s.dice, taskWishes...), pick(s.dice, taskWishes...))
+		disturbances = append(disturbances, pick(s.random, taskOperations...), pick(s.random, taskOperations...), pick(s.random, taskOperations...))
 	}
 	if s.withTasks && s.withNodes {
-		mishaps = append(mishaps, pick(s.dice, addonWishes...), pick(s.dice, addonWishes...), pick(s.dice, addonWishes...))
+		disturbances = append(disturbances, pick(s.random, addonOperations...), pick(s.random, addonOperations...), pick(s.random, addonOperations...))
 	}
 	if s.withTasks && s.path == watchedPath {
-		mishaps = append(mishaps, (*sim).cutFile)
+		disturbances = append(disturbances, (*sim).cutFile)
 	}
 	if s.withDeceit {
-		first := pick(s.dice, deceits...)
-		mishaps = append(mishaps, first, first, pick(s.dice, deceits...))
+		first := pick(s.random, deceits...)
+		disturbances = append(disturbances, first, first, pick(s.random, deceits...))
 	}
 	if s.withStandby {
-		mishaps = append(mishaps, pick(s.dice, leaseFaults...), pick(s.dice, leaseFaults...))
+		disturbances = append(disturbances, pick(s.random, leaseFaults...), pick(s.random, leaseFaults...))
 	}
 	if s.chance(0.05) {
-		s.occupy(pick(s.dice, s.machines...))
+		s.occupy(pick(s.random, s.machines...))
 	}
 	s.startDaemon()
 	// Most runs begin with a cluster, and the rest strike while it is being founded.
@@ -244,33 +244,33 @@ func (s *sim) storm(t *task) {
 	} else if s.submit(t, s.file, s.path); s.chance(0.75) {
 		t.sleep(s.between(3*time.Second, 12*time.Second))
 	}
-	if s.withCasualty {
+	if s.withFailedRoll {
 		s.loseSecondOfRoll(t)
 	}
 	if s.withTasks && s.chance(0.3) {
 		s.rollTask(t)
 	}
-	if s.weather = newWeather(s.dice); s.withStandby {
-		s.weather.freezeAtAppend = pick(s.dice, 0, 0.02, 0.1)
+	if s.faultRates = newFaultRates(s.random); s.withStandby {
+		s.faultRates.freezeAtAppend = pick(s.random, 0, 0.02, 0.1)
 	}
 	for range 2 + s.IntN(7) {
 		t.sleep(s.between(0, 30*time.Second) >> s.IntN(7))
-		mishap := pick(s.dice, mishaps...)
-		s.spawn(func(t *task) { mishap(s, t) })
+		disturbance := pick(s.random, disturbances...)
+		s.spawn(func(t *task) { disturbance(s, t) })
 		if s.chance(0.03) {
 			s.after(s.upTo(10*time.Second), s.checkForecast)
 		}
 	}
 	t.sleep(s.between(0, 30*time.Second))
 	s.tell("model", "faults stop")
-	s.weather, s.calm = weather{}, true
+	s.faultRates, s.faultsOver = faultRates{}, true
 }
 
-// rest is the second act: it waits until reckon's report is true and the log stands still.
-func (s *sim) rest(t *task) status.Report {
+// awaitRest is the second phase: it waits until reckon's report is true and the log stands still.
+func (s *sim) awaitRest(t *task) status.Report {
 	broken, why := comesToRest, error(nil)
 	length, quietSince := -1, time.Now()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); t.sleep(restPoll) {
+	for deadline := time.Now().Add(restTimeout); time.Now().Before(deadline); t.sleep(restPoll) {
 		if s.daemon == nil || s.requesting {
 			continue
 		}
@@ -291,16 +291,16 @@ func (s *sim) rest(t *task) status.Report {
 		}
 		broken, why = staysQuiet, fmt.Errorf("the log keeps growing, to %d events", length)
 	}
-	s.violate(broken, "%s after the faults stopped, %v", patience, why)
-	t.sleep(patience)
+	s.violate(broken, "%s after the faults stopped, %v", restTimeout, why)
+	t.sleep(restTimeout)
 	return status.Report{}
 }
 
-// recover is the third act.
-func (s *sim) recover(t *task) {
+// repairAndConverge is the third phase.
+func (s *sim) repairAndConverge(t *task) {
 	report := s.daemon.loop.Report()
 	damaged := func(m *machine) bool {
-		return !m.reachable() || m.side != 0 || m.walled || m.starved || m.flapping || m.canRemount() || m.foreign()
+		return !m.reachable() || m.side != 0 || m.firewalled || m.crashLooping || m.flapping || m.canRemount() || m.foreign()
 	}
 	const rounds = 14
 	for round := range rounds {
@@ -322,7 +322,7 @@ func (s *sim) recover(t *task) {
 		case s.beyondRepair() || needsRestore(report) || inDispute(report):
 			s.startOver(t)
 		}
-		report = s.rest(t)
+		report = s.awaitRest(t)
 	}
 	s.violate(comesToRest, "all that a person can mend is mended, and it does not converge: waiting %v, blocked %v", report.Waiting, report.Blocked)
 }

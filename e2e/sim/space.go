@@ -144,5 +144,5 @@ func (s *sim) checkSteadyWriter(t *task) {
 		}
 		t.sleep(time.Second)
 	}
-	s.rest(t)
+	s.awaitRest(t)
 }

@@ -12,19 +12,19 @@ import (
 
 // story is what happened in a run, a line each.
 type story struct {
-	telling bool
-	began   time.Time
-	text    strings.Builder
+	recording bool
+	began     time.Time
+	text      strings.Builder
 }
 
 func (s *story) tell(who, format string, args ...any) {
-	if s.telling {
+	if s.recording {
 		fmt.Fprintf(&s.text, "%9.3f  %-8s  %s\n", time.Since(s.began).Seconds(), who, fmt.Sprintf(format, args...))
 	}
 }
 
-// gist is the parts of events' data that a reader of a story needs.
-type gist struct {
+// eventSummary is the parts of events' data that a reader of a story needs.
+type eventSummary struct {
 	Host               fsm.HostID
 	Via                fsm.HostID
 	Action, Why, Error string
@@ -35,10 +35,10 @@ type gist struct {
 }
 
 func (s *story) tellEvent(event events.Event) {
-	if !s.telling {
+	if !s.recording {
 		return
 	}
-	g := decode[gist](event.Data)
+	g := decode[eventSummary](event.Data)
 	words := []string{strings.TrimPrefix(string(event.Type), "reckon."), g.Action, describeHost(g.Host)}
 	if g.Via.Name != "" {
 		words = append(words, "via", describeHost(g.Via))

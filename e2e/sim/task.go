@@ -108,8 +108,8 @@ func (c *command) runTask() (events.TaskOutcome, error) {
 		return "", err
 	}
 	restart()
-	c.setOff(step.Script)
-	switch fails := strings.HasSuffix(step.Script, brokenScript) || c.chance(c.weather.failedCommand); {
+	c.startBackgroundWork(step.Script)
+	switch fails := strings.HasSuffix(step.Script, brokenScript) || c.chance(c.faultRates.failedCommand); {
 	case !fails:
 		m.works[step.Name] = true
 		return events.OutcomeSucceeded, nil
@@ -119,8 +119,8 @@ func (c *command) runTask() (events.TaskOutcome, error) {
 	return events.OutcomeFailed, nil
 }
 
-// setOff starts what a script leaves running when it ends.
-func (c *command) setOff(script string) {
+// startBackgroundWork starts what a script leaves running when it ends.
+func (c *command) startBackgroundWork(script string) {
 	s, m, name, boots := c.sim, c.runner, c.Step.Name, c.runner.boots
 	switch {
 	case strings.HasSuffix(script, fleetingScript):
@@ -129,7 +129,7 @@ func (c *command) setOff(script string) {
 		alone, ended := s.undisturbed(), time.Now()
 		s.after(time.Second+s.upTo(4*time.Second), func() {
 			if m.boots == boots {
-				s.checkLateStop(m, alone && s.disturbed.Before(ended) && s.ledger.stirred <= 1)
+				s.checkLateStop(m, alone && s.disturbed.Before(ended) && s.ledger.editsAndRequests <= 1)
 				s.after(6*time.Second+s.upTo(5*time.Second), s.stopServices(m))
 			}
 		})

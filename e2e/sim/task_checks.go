@@ -64,12 +64,12 @@ func (s *sim) enterOfTasks(event events.Event) {
 		}
 	case events.HostUncordoned, events.HostRebooted:
 		// A node stays drained until its cordon is lifted, and a reboot that has begun is seen through.
-		host := decode[gist](event.Data).Host
+		host := decode[eventSummary](event.Data).Host
 		if l.returned[host] = event.Sequence; !l.joined[host] && (event.Type == events.HostRebooted || l.leaving[host] != fsm.Reboot) {
 			delete(l.leaving, host)
 		}
 	case events.HostForgotten:
-		delete(l.returned, decode[gist](event.Data).Host)
+		delete(l.returned, decode[eventSummary](event.Data).Host)
 	case events.ActionSucceeded, events.ActionFailed:
 		if ended := decode[fsm.Outcome](event.Data); ended.Verb == fsm.RunTask && !decode[fsm.ActionFailed](event.Data).Refused && l.open[ended.Started].Task.Run == 0 {
 			key := hostTask{ended.Host, l.open[ended.Started].Task.Name}
@@ -114,14 +114,14 @@ func (s *sim) sharesMachine(host fsm.HostID) bool {
 
 // checkTaskIntent judges an action as it is logged, unless a fault has overtaken the observation of its host.
 func (s *sim) checkTaskIntent(action fsm.Action) {
-	l, host, told := &s.ledger, action.Host, s.told[action.Host]
-	if l.spec == nil || told.Observation == nil {
+	l, host, observed := &s.ledger, action.Host, s.observed[action.Host]
+	if l.spec == nil || observed.Observation == nil {
 		return
 	}
 	if action.Verb == fsm.RunTask {
 		s.checkOthersAtTask(action, taskNamed(l.spec, action.Task.Name))
 	}
-	if !s.disturbed.Before(told.probed) {
+	if !s.disturbed.Before(observed.probed) {
 		return
 	}
 	m := s.machineAt(host.Address)
@@ -136,11 +136,11 @@ func (s *sim) checkTaskIntent(action fsm.Action) {
 	case fsm.RunTask, fsm.CheckTask, fsm.SkipTask:
 		s.checkTaskIsDue(action, m)
 	case fsm.IssueCerts, fsm.CertifyNode:
-		first(len(m.files)+len(m.parts) == 0, config.BeforeInstall, 0)
+		first(len(m.files)+len(m.nodeFiles) == 0, config.BeforeInstall, 0)
 	case fsm.Evict, fsm.Drain, fsm.Reboot:
 		first(ours && l.leaving[host] == "" && !l.drained[host], config.BeforeDrain, l.returned[host])
 	case fsm.DeleteNode, fsm.Remove:
-		first(dropped && (action.Verb == fsm.DeleteNode || told.serving() && !l.drained[host]), config.BeforeLeave, 0)
+		first(dropped && (action.Verb == fsm.DeleteNode || observed.serving() && !l.drained[host]), config.BeforeLeave, 0)
 	default:
 	}
 }
@@ -155,7 +155,7 @@ func (s *sim) checkTaskIsDue(action fsm.Action, m *machine) {
 		after = s.ledger.returned[action.Host]
 	}
 	found, drifted := m.receipts[task.Name], task.Check != "" && !m.works[task.Name]
-	// A host that the file names again may leave again, and an heir takes no receipt of its original's for a recurring point.
+	// A host that the file names again may leave again, and a log that took another's place takes no receipt of its original's for a recurring point.
 	recurs := order.At == config.BeforeLeave || s.ledger.imported > found.Sequence
 	if action.Verb == fsm.RunTask && m.hasDone(task) && found.Sequence > after && !drifted && !recurs && !order.Repairs {
 		s.violate(taskOnce, "%s is to run the task %s again", action.Host.Name, task.Name)

@@ -24,8 +24,8 @@ type taskGateLedger struct {
 	// inUse holds the hosts that the cluster has converged with, and rested is when it last did.
 	inUse  map[fsm.HostID]bool
 	rested time.Time
-	// stirred counts the revisions and operators' requests since.
-	stirred int
+	// editsAndRequests counts the revisions and operators' requests since.
+	editsAndRequests int
 	// firstRuns holds where each script has first run since, on a host in use.
 	firstRuns map[firstRunKey]*firstRun
 	consented map[hostTask]bool
@@ -50,26 +50,26 @@ func newTaskGateLedger() taskGateLedger {
 
 // undisturbed reports whether one edit or request is all that has happened since the cluster converged.
 func (s *sim) undisturbed() bool {
-	return s.ledger.stirred == 1 && s.disturbed.Before(s.ledger.rested.Add(-2*s.lookInterval))
+	return s.ledger.editsAndRequests == 1 && s.disturbed.Before(s.ledger.rested.Add(-2*s.lookInterval))
 }
 
 func (s *sim) enterOfTaskGate(event events.Event) {
 	l := &s.ledger
-	switch host := decode[gist](event.Data).Host; event.Type {
+	switch host := decode[eventSummary](event.Data).Host; event.Type {
 	case events.ClusterConverged:
 		for _, node := range l.spec.Nodes {
 			l.inUse[fsm.IDOf(node)] = true
 		}
-		l.rested, l.stirred = time.Now(), 0
+		l.rested, l.editsAndRequests = time.Now(), 0
 		clear(l.firstRuns)
 	case events.ClusterDestroying, events.ClusterRestoring, events.ClusterImported:
 		clear(l.inUse)
 	case events.HostForgotten, events.HostTrusted:
 		delete(l.inUse, host)
 	case events.RevisionAccepted, events.TaskRequested:
-		l.stirred++
+		l.editsAndRequests++
 	case events.HostDraining, events.HostRebooting, events.CertificateRotating:
-		l.stirred += 2
+		l.editsAndRequests += 2
 	case events.ClusterApproved:
 		for _, held := range decode[fsm.Approved](event.Data).Tasks {
 			for _, name := range held.Names {
@@ -107,7 +107,7 @@ func (s *sim) checkGatedIntent(action fsm.Action, sequence events.Sequence) {
 	if !l.inUse[action.Host] || !s.undisturbed() {
 		return
 	}
-	if action.Verb == fsm.Restart && slices.Contains(action.Files, fsm.FileFlags) && s.told[action.Host].serving() && s.told[action.Host].Observation.Stability == fsm.Steady && !s.withNodes {
+	if action.Verb == fsm.Restart && slices.Contains(action.Files, fsm.FileFlags) && s.observed[action.Host].serving() && s.observed[action.Host].Observation.Stability == fsm.Steady && !s.withNodes {
 		if name := s.firstUndone(action.Host, config.AfterJoin, 0, ""); name != "" {
 			s.violate(taskBeforeRestart, "%s is to be restarted before the task %s", action.Host.Name, name)
 		}
@@ -152,7 +152,7 @@ func (c *command) checkTaskStop() {
 		c.checkControlPlaneStop()
 	}
 	if n := k.node(c.Host.Name); n != nil && !n.unschedulable && c.ledger.inUse[c.Host] && c.Task.At != config.BeforeDrain && c.Task.At != config.BeforeLeave && !c.ledger.drained[c.Host] {
-		defer func() { m.felled = true }()
+		defer func() { m.disrupted = true }()
 		c.checkWorkerStop(k, n)
 	}
 }
@@ -171,7 +171,7 @@ func (s *sim) checkLateStop(m *machine, undisturbed bool) {
 
 // seenWell reports whether the host's last observation found its services up, without which it can prove nothing.
 func (s *sim) seenWell(host fsm.HostID) bool {
-	told, spec := s.told[host], s.ledger.spec
-	return (!gives(spec, host, config.RoleEtcd) || told.serving()) && (!gives(spec, host, config.RoleControlPlane) || told.servesAPI()) &&
-		(!wantsNode(spec, host) || told.Observation != nil && told.Observation.Node != nil && told.Observation.Node.Object != nil && told.Observation.Node.Object.Ready)
+	observed, spec := s.observed[host], s.ledger.spec
+	return (!gives(spec, host, config.RoleEtcd) || observed.serving()) && (!gives(spec, host, config.RoleControlPlane) || observed.servesAPI()) &&
+		(!wantsNode(spec, host) || observed.Observation != nil && observed.Observation.Node != nil && observed.Observation.Node.Object != nil && observed.Observation.Node.Object.Ready)
 }

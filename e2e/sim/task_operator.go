@@ -11,7 +11,7 @@ import (
 	"github.com/reckon/reckon/reconciler/admit"
 )
 
-var taskWishes = []mishap{
+var taskOperations = []disturbance{
 	edit((*sim).editTask), edit((*sim).editTask), edit((*sim).breakTask), (*sim).askForRun, (*sim).askForRun, (*sim).undoTask,
 	(*sim).approveTasks, (*sim).drain, (*sim).askForReboot, (*sim).reinstall, edit((*sim).shrink),
 }
@@ -19,7 +19,7 @@ var taskWishes = []mishap{
 // setTasks gives most points a task or two, which may be those of an include.
 func (s *sim) setTasks(file *config.Cluster) {
 	serial := func(of string) []config.Serial {
-		return []config.Serial{{Of: of, Sizes: pick(s.dice, []config.Amount{"1"}, []config.Amount{"2"}, []config.Amount{"1", "2"})}}
+		return []config.Serial{{Of: of, Sizes: pick(s.random, []config.Amount{"1"}, []config.Amount{"2"}, []config.Amount{"1", "2"})}}
 	}
 	for _, at := range []config.Point{config.BeforeInstall, config.AfterJoin, config.BeforeDrain, config.AfterReady, config.BeforeLeave, config.Manual} {
 		together := at != config.BeforeDrain && at != config.BeforeLeave
@@ -27,15 +27,15 @@ func (s *sim) setTasks(file *config.Cluster) {
 		if together && s.chance(0.3) {
 			include = serial(string(at))
 		}
-		for i := range pick(s.dice, 0, 1, 2, 2) {
+		for i := range pick(s.random, 0, 1, 2, 2) {
 			task := config.Task{
 				Name: fmt.Sprint(at, "/", i+1), At: at, Script: "echo", Check: when(s.chance(0.3), "test"), Serial: include, Tags: []string{"all"},
-				RunOnce: together && s.chance(0.25), IgnoreErrors: s.chance(0.2), Retries: pick(s.dice, 0, 2), Timeout: config.Duration{Duration: 20 * time.Second},
+				RunOnce: together && s.chance(0.25), IgnoreErrors: s.chance(0.2), Retries: pick(s.random, 0, 2), Timeout: config.Duration{Duration: 20 * time.Second},
 			}
 			if s.chance(0.2) {
 				task.Disruptive = new(false)
 			} else if together {
-				task.Script += pick(s.dice, "", stoppingScript)
+				task.Script += pick(s.random, "", stoppingScript)
 			}
 			if together && s.chance(0.2) {
 				task.Serial = slices.Concat(include, serial(task.Name))
@@ -64,7 +64,7 @@ func (s *sim) editTask(file *config.Cluster) {
 	}
 	task := &file.Tasks[s.IntN(len(file.Tasks))]
 	if task.Script = fmt.Sprint("echo ", s.IntN(1000)); task.Disrupts() {
-		task.Script += pick(s.dice, "", stoppingScript, stoppingScript, lateScript, when(task.Check != "", fleetingScript))
+		task.Script += pick(s.random, "", stoppingScript, stoppingScript, lateScript, when(task.Check != "", fleetingScript))
 	}
 }
 
@@ -103,8 +103,8 @@ func repairTasks(file *config.Cluster) {
 }
 
 func (s *sim) askForRun(t *task) {
-	nodes := named(pick(s.dice, "*", "*", pick(s.dice, s.file.Nodes...).Name))
-	s.ask(t, reconciler.Request{Op: reconciler.OpRun, Nodes: nodes, Tags: admit.Tags{Only: pick(s.dice, nil, nil, []string{"all"})}, Force: s.chance(0.7)})
+	nodes := named(pick(s.random, "*", "*", pick(s.random, s.file.Nodes...).Name))
+	s.ask(t, reconciler.Request{Op: reconciler.OpRun, Nodes: nodes, Tags: admit.Tags{Only: pick(s.random, nil, nil, []string{"all"})}, Force: s.chance(0.7)})
 }
 
 func (s *sim) undoTask(*task) {

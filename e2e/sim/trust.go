@@ -26,6 +26,11 @@ func family[T ~string](name T) T {
 	return name
 }
 
+// notAfter returns when a certificate expires that is issued now.
+func notAfter(validity time.Duration) time.Time {
+	return time.Now().Add(validity).UTC().Truncate(time.Second)
+}
+
 func trusts(list, signer fsm.Digest) bool {
 	return list == signer || slices.Contains(strings.Split(string(list), "+"), string(signer))
 }
@@ -33,7 +38,7 @@ func trusts(list, signer fsm.Digest) bool {
 func etcdAuthority(signer, trusted fsm.Digest) *fsm.Authority {
 	return &fsm.Authority{
 		Key: string(signer), Files: fsm.Digests{fsm.FileCA: trusted, fsm.FileCAKey: signer}, Issuers: fsm.Digests{fsm.FileCA: signer},
-		NotAfter: time.Now().Add(caLife).UTC().Truncate(time.Second),
+		NotAfter: notAfter(caLife),
 	}
 }
 
@@ -51,11 +56,11 @@ func (j *job) rotate() error {
 
 // nextAuthority follows reconciler/live/rotate.go. etcd's list has the oldest CA first, and that of Kubernetes the signer.
 func (j *job) nextAuthority() *fsm.Authority {
-	was, part, seal := j.Authority, fsm.FileCA, etcdAuthority
+	was, managed, seal := j.Authority, fsm.FileCA, etcdAuthority
 	if j.CA == fsm.KubernetesCA {
-		was, part, seal = j.Keys, fsm.FileKubeCA, kubeAuthority
+		was, managed, seal = j.Keys, fsm.FileKubeCA, kubeAuthority
 	}
-	signer, trusted := was.Issuer(part), was.Files[part]
+	signer, trusted := was.Issuer(managed), was.Files[managed]
 	_, next, _ := strings.Cut(string(trusted), "+")
 	switch {
 	case j.Verb == fsm.AppointCA:
@@ -89,7 +94,7 @@ func (j *job) confirmRotation() error {
 	return nil
 }
 
-func (p *part) trusted() fsm.Digest { return p.fleet.Keys.Files[fsm.FileKubeCA] }
+func (p *deliveredFile) trusted() fsm.Digest { return p.fleet.Keys.Files[fsm.FileKubeCA] }
 
 // party is one end of a connection.
 type party struct {
@@ -155,7 +160,7 @@ func (s *sim) rotateCA(t *task) {
 	if s.withNodes && s.chance(0.6) {
 		request.CA = fsm.KubernetesCA
 	}
-	if s.ask(t, request); request.KeepOld && s.passes(t) {
+	if s.ask(t, request); request.KeepOld && s.faultEnds(t) {
 		request.KeepOld = false
 		s.ask(t, request)
 	}
@@ -186,11 +191,11 @@ func (s *sim) checkExpiry(t *task) {
 	c.expiredCA = c.leader.process().loaded[fsm.FileCA]
 	s.disturb("ten years have passed, and the CA has expired")
 	s.react()
-	s.rest(t)
+	s.awaitRest(t)
 	s.ask(t, reconciler.Request{Op: reconciler.OpRotate, CA: fsm.EtcdCA})
 	s.after(s.upTo(30*time.Second), s.crash)
 	t.sleep(30 * time.Second)
-	if report := s.rest(t); !report.Converged || s.current() != c {
+	if report := s.awaitRest(t); !report.Converged || s.current() != c {
 		s.violate(comesToRest, "the cluster has not outlived its CA: waiting %v, blocked %v", report.Waiting, report.Blocked)
 	}
 }

@@ -40,16 +40,16 @@ func (s *sim) checkUpkeepIntent(action fsm.Action) {
 			s.violate(neverEmpty, "%s is to found an empty cluster in the place of one that was given up for a snapshot", action.Host.Name)
 		}
 	case fsm.Start, fsm.Restart:
-		if told := s.told[action.Host].Observation; told != nil && told.Data != nil && s.givenUp(told.Data.Cluster) {
+		if observed := s.observed[action.Host].Observation; observed != nil && observed.Data != nil && s.givenUp(observed.Data.Cluster) {
 			s.violate(oldDataOut, "%s %s is to run on data from before the restore", action.Verb, action.Host.Name)
 		}
 	case fsm.CommitRestore:
 		for _, host := range l.restore.Founding.Founders {
-			told := s.told[host]
-			if told.Observation == nil || told.Observation.Prepared != l.restore.Founding.Token {
+			observed := s.observed[host]
+			if observed.Observation == nil || observed.Observation.Prepared != l.restore.Founding.Token {
 				s.violate(preparedFirst, "the old data is given up, and %s was not seen with the new", host.Name)
 			}
-			if c := s.current(); c != nil && len(l.list) > 0 && told.serving() && c.at(host) != nil && told.Observation.Answer.Cluster == c.id && c.snapshot.Before(l.restoreSince) && l.failedSnapshots == 0 && !s.hasRival(c) && !s.shaky(c) {
+			if c := s.current(); c != nil && len(l.list) > 0 && observed.serving() && c.at(host) != nil && observed.Observation.Answer.Cluster == c.id && c.snapshot.Before(l.restoreSince) && l.failedSnapshots == 0 && !s.hasRival(c) && !s.unstable(c) {
 				s.violate(snapshotFirst, "the old data is given up without a snapshot, which %s could have taken", host.Name)
 			}
 		}
@@ -90,8 +90,8 @@ func (c *command) checkOldStopped(restored *cluster) {
 
 // sawAfresh reports whether the action was planned on an observation of the machine that came after the last fault.
 func (j *job) sawAfresh(m *machine) bool {
-	for host, told := range j.observations {
-		if j.machineAt(host.Address) == m && told.Observation != nil && told.probed.After(j.disturbed) {
+	for host, observed := range j.observations {
+		if j.machineAt(host.Address) == m && observed.Observation != nil && observed.probed.After(j.disturbed) {
 			return true
 		}
 	}
@@ -100,7 +100,7 @@ func (j *job) sawAfresh(m *machine) bool {
 
 // checkRepairs counts a success at looking after the database.
 func (s *sim) checkRepairs(verb fsm.Verb, host fsm.HostID) {
-	step := repairing{verb: verb}
+	step := upkeepStep{verb: verb}
 	if verb == fsm.Defragment {
 		step.host = host
 	}
@@ -120,7 +120,7 @@ func (c *command) checkReboot() {
 		return
 	}
 	c.checkControlPlaneStop()
-	if slices.ContainsFunc(c.machines, func(m *machine) bool { return m.shaky(fsm.APIServer) }) {
+	if slices.ContainsFunc(c.machines, func(m *machine) bool { return m.unstable(fsm.APIServer) }) {
 		// An API that keeps crashing counts as down, and a reboot does not wait for that.
 		return
 	}
@@ -143,7 +143,7 @@ func (s *sim) checkBackupsAtRest(t *task) {
 			taken++
 		case event.Type == events.ClusterTakenOver:
 			// It comes before a process's first action.
-		case event.Type == events.ActionFailed || fsm.Verb(decode[gist](event.Data).Action) != fsm.Backup:
+		case event.Type == events.ActionFailed || fsm.Verb(decode[eventSummary](event.Data).Action) != fsm.Backup:
 			s.violate(backupsAtRest, "%s is logged at rest", event.Type)
 		}
 	}

@@ -37,10 +37,10 @@ type upkeepLedger struct {
 	// keptRecent says that a compaction has kept the recent history.
 	keptRecent bool
 	// repaired counts the steps that have succeeded since anything happened from outside.
-	repaired map[repairing]int
+	repaired map[upkeepStep]int
 }
 
-type repairing struct {
+type upkeepStep struct {
 	verb fsm.Verb
 	host fsm.HostID
 }
@@ -98,7 +98,7 @@ func (s *sim) enterCommit() {
 		l.outlived[fsm.IDOf(node)] = true
 	}
 	for _, m := range s.machines {
-		// An heir knows nothing of the hosts that its file does not name.
+		// A log that took another's place knows nothing of the hosts that its file does not name.
 		l.strays[m] = (l.imported != 0 || earlier[m]) && !slices.ContainsFunc(l.restore.Stopping, func(host fsm.HostID) bool { return s.machineAt(host.Address) == m })
 	}
 	for _, host := range l.restore.Off {

@@ -52,7 +52,7 @@ func (s *sim) judgeMembers() error {
 	if c.noSpace {
 		return errors.New("it claims to have converged, and etcd refuses writes")
 	}
-	if fault := s.unwell(); fault != "" {
+	if fault := s.unhealthyMember(); fault != "" {
 		return errors.New("it claims to have converged, and " + fault)
 	}
 	for _, m := range c.members {
@@ -66,7 +66,7 @@ func (s *sim) judgeMembers() error {
 			continue
 		}
 		m := c.at(host)
-		if m == nil || m.process() == nil || !m.serves() && !c.flapsAsOne() || m.home.disk().wal == nil || m.home.disk().wal.member != m {
+		if m == nil || m.process() == nil || !m.serves() && !c.flapsAsOne() || !m.hasData() {
 			return fmt.Errorf("it claims to have converged, and %s is not a serving voter with its data", node.Name)
 		}
 		flags := fsm.DigestOf(render.Files(spec.Etcd, host)[fsm.FileFlags])
@@ -91,7 +91,7 @@ func (s *sim) judgeLeftovers(report status.Report) error {
 		}
 		member := slices.ContainsFunc(report.Members, func(member status.Member) bool { return known(member.Machine) })
 		node := slices.ContainsFunc(report.Nodes, func(node status.Node) bool { return known(node.Machine) })
-		// An heir leaves the hosts that its file does not name as they are.
+		// A log that took another's place leaves the hosts that its file does not name as they are.
 		if !m.foreign() && m.claim != nil && m.claim.Fence > s.ledger.imported && (m.claimedFor(fsm.Clean) && !member || m.claimedFor(fsm.CleanNode) && !node) {
 			return fmt.Errorf("%s is left with reckon's claim", m)
 		}
@@ -112,10 +112,10 @@ func (s *sim) confirms(block status.Block) bool {
 		c = new(cluster)
 	}
 	// Reckon cannot count on a voter that it cannot see.
-	short := c.count(func(m *member) bool {
-		return !s.up(m) || !m.serves() || !s.visible(m.home) || m.home.walled || m.comesAndGoes()
+	voterDown := c.count(func(m *member) bool {
+		return !s.up(m) || !m.serves() || !s.visible(m.home) || m.home.firewalled || m.comesAndGoes()
 	}) > 0
-	blind := c.count(func(m *member) bool { return m.serves() && s.visible(m.home) && !m.comesAndGoes() }) == 0 ||
+	noQuorumSeen := c.count(func(m *member) bool { return m.serves() && s.visible(m.home) && !m.comesAndGoes() }) == 0 ||
 		c.count(func(m *member) bool { return m.inTouch() && !m.comesAndGoes() }) < majority(c.voters())
 	switch block.Reason {
 	case "ApprovalNeeded", "FileRejected":
@@ -123,21 +123,21 @@ func (s *sim) confirms(block status.Block) bool {
 	case "Paused":
 		return s.ledger.paused
 	case "QuorumLost":
-		return blind
+		return noQuorumSeen
 	case "CAExpired":
 		return c.expiredCA != ""
 	case "QuorumAtRisk":
-		return short || c.voters() == 1
+		return voterDown || c.voters() == 1
 	case "BackupFailing":
-		return s.destinationBroken || short || blind || s.ledger.paused
+		return s.destinationBroken || voterDown || noQuorumSeen || s.ledger.paused
 	case "RestoreNeeded":
 		toStop := slices.Concat(s.ledger.restore.Stopping, s.ledger.backFromOff)
 		return s.ledger.token == awaited || slices.ContainsFunc(toStop, func(host fsm.HostID) bool { return !s.visible(s.machineAt(host.Address)) })
 	case "EtcdAlarm":
 		tooSmall := func(m *member) bool { return m.serves() && c.live > m.process().flags.quota }
-		return c.noSpace && (short || c.live > render.Quota(s.ledger.spec.Etcd)/10*9 || c.count(tooSmall) > 0)
+		return c.noSpace && (voterDown || c.live > render.Quota(s.ledger.spec.Etcd)/10*9 || c.count(tooSmall) > 0)
 	case "RollHalted":
-		return short
+		return voterDown
 	case "SplitBrain", "RevisionWentBack":
 		// A removal by hand looks the same, until a majority has confirmed it.
 		return c.wentBack || s.hasRival(c) || s.removedByHand && block.Reason == "SplitBrain"
@@ -149,10 +149,10 @@ func (s *sim) confirms(block status.Block) bool {
 		return s.copies[s.ledger.restore.SHA256] == nil
 	}
 	host := fsm.HostID{Name: block.Name, Address: block.Address}
-	m, seat := s.machineAt(host.Address), c.at(host)
-	if seat == nil && (blind || s.removedByHand) {
+	m, listed := s.machineAt(host.Address), c.at(host)
+	if listed == nil && (noQuorumSeen || s.removedByHand) {
 		// Reckon cannot learn of a removal while no member answers it, and takes no minority's word for one.
-		seat = c.former[host.PeerURL()]
+		listed = c.former[host.PeerURL()]
 	}
 	switch block.Reason {
 	case "Unreachable":
@@ -165,29 +165,29 @@ func (s *sim) confirms(block status.Block) bool {
 		// A reinstall also hides that two addresses lead to one machine.
 		return s.holdsStrangeData(m) || m.reinstalled && m.disk().wal != nil && m.disk().wal.member.url != host.PeerURL()
 	case "FilesystemChanged":
-		return seat != nil && m.disk().wal == nil && (m.volume.wal != nil || seat.lostData || m.remounted)
+		return listed != nil && m.disk().wal == nil && (m.volume.wal != nil || listed.lostData || m.remounted)
 	case "RebootStuck":
 		return !s.visible(m)
 	case "InMaintenance":
 		return s.ledger.drained[host]
 	case "MemberDown":
-		return seat != nil && (!seat.serves() || blind)
+		return listed != nil && (!listed.serves() || noQuorumSeen)
 	case "MemberUnstable":
-		return m.starved || m.process == nil || m.process.flags.flaw != "" || c.count(func(m *member) bool { return m.comesAndGoes() || m.home.flapping }) > 0 || m.flapping
+		return m.crashLooping || m.process == nil || m.process.flags.flaw != "" || c.count(func(m *member) bool { return m.comesAndGoes() || m.home.flapping }) > 0 || m.flapping
 	case "PeerUnreachable":
-		return c.count(func(m *member) bool { return m.home.walled || m.home.flapping }) > 0
+		return c.count(func(m *member) bool { return m.home.firewalled || m.home.flapping }) > 0
 	case "DiskFailing":
 		return m.disk().wal != nil && m.disk().wal.damaged
 	case "DataLost":
 		// Nobody can know that a founder never ran, once its host is reinstalled.
-		return (seat != nil || m.reinstalled) && (m.disk().wal == nil || m.disk().wal.member != seat)
+		return (listed != nil || m.reinstalled) && (m.disk().wal == nil || m.disk().wal.member != listed)
 	case "LearnerStalled":
-		return seat != nil && seat.learner && (!seat.inTouch() || !seat.answers() || seat.comesAndGoes())
+		return listed != nil && listed.learner && (!listed.inTouch() || !listed.answers() || listed.comesAndGoes())
 	case "ActionFailing":
 		flawed := s.ledger.spec != nil && flawOf(s.ledger.spec) != ""
-		parted := slices.ContainsFunc(s.machines, func(m *machine) bool { return m.side != 0 || m.walled || m.flapping })
+		parted := slices.ContainsFunc(s.machines, func(m *machine) bool { return m.side != 0 || m.firewalled || m.flapping })
 		// In a pause the last failure stands, since nothing is tried again.
-		return flawed || parted || short || s.ledger.paused || m.unmounted && strings.HasPrefix(block.Message, string(fsm.PrepareRestore))
+		return flawed || parted || voterDown || s.ledger.paused || m.unmounted && strings.HasPrefix(block.Message, string(fsm.PrepareRestore))
 	}
 	return false
 }
@@ -205,8 +205,7 @@ func (s *sim) beyondRepair() bool {
 		return len(wanted) > 0 && slices.ContainsFunc(s.machines, func(m *machine) bool { return m.reinstalled })
 	}
 	intact := c.count(func(m *member) bool {
-		wal := m.home.disk().wal
-		return m.alive() || wal != nil && wal.member == m && !wal.damaged && m.home.claim != nil
+		return m.alive() || m.hasData() && !m.home.disk().wal.damaged && m.home.claim != nil
 	})
 	return intact < majority(c.voters())
 }

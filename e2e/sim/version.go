@@ -51,7 +51,7 @@ func (s *sim) checkUpgrade(action fsm.Action, c *cluster) {
 
 // upgradeAllTheWay edits the version again as soon as reckon takes the edit.
 func (s *sim) upgradeAllTheWay(t *task) {
-	for tries := 0; tries < 12 && s.file.Etcd.Version.Minor < 7 && !s.calm; tries++ {
+	for tries := 0; tries < 12 && s.file.Etcd.Version.Minor < 7 && !s.faultsOver; tries++ {
 		next := clone(s.file)
 		next.Etcd.Version = firstPatches[next.Etcd.Version.Minor+1]
 		s.save(t, next)

@@ -54,8 +54,8 @@ func (s *sim) acceptWrite(c *cluster) {
 
 func (c *cluster) replicate() {
 	for _, m := range c.members {
-		if wal := m.home.disk().wal; wal != nil && wal.member == m && m.inTouch() {
-			wal.writes = c.writes
+		if m.hasData() && m.inTouch() {
+			m.home.disk().wal.writes = c.writes
 		}
 	}
 }
@@ -101,8 +101,8 @@ func (b *bookmarks) Write(bookmark fsm.Bookmark) {
 	b.last = bookmark
 }
 
-// whole returns the cluster that reckon keeps, if nobody has tampered with it and every member has its data.
-func (s *sim) whole() *cluster {
+// intactCluster returns the cluster that reckon keeps, if nobody has tampered with it and every member has its data.
+func (s *sim) intactCluster() *cluster {
 	c := s.current()
 	if c == nil || c.leader == nil || c.wentBack || slices.ContainsFunc(s.clusters, func(other *cluster) bool { return other.rival && other.id == c.id && other.hasData() }) {
 		return nil
@@ -126,11 +126,11 @@ func (c *cluster) hasData() bool { return c.find((*member).hasData) != nil }
 
 // forceNewCluster is what etcd's manual says to do in an outage, done to a member that is only cut off.
 func (s *sim) forceNewCluster(t *task) {
-	c := s.whole()
+	c := s.intactCluster()
 	if c == nil || c.voters() < 2 {
 		return
 	}
-	old := pick(s.dice, c.members...)
+	old := pick(s.random, c.members...)
 	if old.learner {
 		return
 	}
@@ -140,11 +140,11 @@ func (s *sim) forceNewCluster(t *task) {
 	self := new(*old)
 	self.cluster, wal.member, old.lostData = forced, self, true
 	forced.members, forced.founders, s.clusters = []*member{self}, c.founders, append(s.clusters, forced)
-	m.side = pick(s.dice, 0, 1, 1)
+	m.side = pick(s.random, 0, 1, 1)
 	s.stopUnit(m)
 	s.startUnit(m)
 	s.disturb("%s, on side %d, is started with --force-new-cluster", m, m.side)
-	if s.passes(t) {
+	if s.faultEnds(t) {
 		m.side = 0
 		s.disturb("%s is back with its peers", m)
 	}
@@ -157,12 +157,12 @@ func (s *sim) expelled(on *machine, m *member) bool {
 
 // revertDisks puts the members' disks back to an older image: all of them, or all but one, which then cannot follow the others.
 func (s *sim) revertDisks(*task) {
-	c := s.whole()
+	c := s.intactCluster()
 	if c == nil || len(c.writes) == 0 {
 		return
 	}
 	var spared *member
-	if m := pick(s.dice, c.members...); c.voters() > 2 && m.inTouch() && s.chance(0.4) {
+	if m := pick(s.random, c.members...); c.voters() > 2 && m.inTouch() && s.chance(0.4) {
 		c.replicate()
 		spared = m
 	}
@@ -231,8 +231,8 @@ func (s *sim) follow(list []fsm.Peer) {
 
 // heardSinceDisturbed reports whether some member has been seen to serve since anything last happened.
 func (s *sim) heardSinceDisturbed(c *cluster) bool {
-	for host, told := range s.told {
-		if c.at(host) != nil && told.serving() && told.began.After(s.disturbed) {
+	for host, observed := range s.observed {
+		if c.at(host) != nil && observed.serving() && observed.began.After(s.disturbed) {
 			return true
 		}
 	}
@@ -243,7 +243,7 @@ func (s *sim) heardSinceDisturbed(c *cluster) bool {
 func (c *command) checkWrites() {
 	wal, kept := c.runner.disk().wal, c.current()
 	// To drop a host from the file, or to restore, is to agree.
-	if wal == nil || kept == nil || wal.givenUp || wal.member.cluster.id != kept.id || !gives(c.Spec, c.Host, config.RoleEtcd) || c.disturbed.After(c.told[c.Host].probed) || wal.member.removed {
+	if wal == nil || kept == nil || wal.givenUp || wal.member.cluster.id != kept.id || !gives(c.Spec, c.Host, config.RoleEtcd) || c.disturbed.After(c.observed[c.Host].probed) || wal.member.removed {
 		return
 	}
 	if from := wal.member.cluster.forcedFrom; wal.damaged && !wal.readable || from == kept && from.byID(wal.member.id) == nil {
@@ -265,8 +265,8 @@ func (s *sim) resolve(t *task) bool {
 	draft := &fsm.Draft{State: state, Now: time.Now()}
 	asked := draft.Asking()
 	for _, h := range state.Hosts {
-		if told := s.told[h.ID]; told.Testimony != nil {
-			draft.ObserveMember(h, asked, told.Observation, told.Testimony)
+		if observed := s.observed[h.ID]; observed.Testimony != nil {
+			draft.ObserveMember(h, asked, observed.Observation, observed.Testimony)
 		}
 	}
 	for _, i := range s.Perm(len(state.Hosts)) {

@@ -79,7 +79,7 @@ func (w *World) askAddons(ctx context.Context, api *kubernetes.Client, spec *con
 	gates := make([]fsm.AddonObservation, len(addons))
 	var group conc.WaitGroup
 	for i, a := range addons {
-		group.Go(func() { gates[i].Shut, gates[i].Trouble = firstShut(ctx, api, a.Ready) })
+		group.Go(func() { gates[i].Shut, gates[i].Trouble = firstShutGate(ctx, api, a.Ready) })
 	}
 	found, err := client.Survey(ctx)
 	group.Wait()
@@ -119,10 +119,10 @@ func (m mask) paths(edits []string) (masked []string) {
 	return masked
 }
 
-// firstShut numbers the first gate that is shut, from 1.
-func firstShut(ctx context.Context, api *kubernetes.Client, gates []config.Gate) (number int, trouble string) {
+// firstShutGate numbers the first gate that is shut, from 1.
+func firstShutGate(ctx context.Context, api *kubernetes.Client, gates []config.Gate) (number int, trouble string) {
 	for i, gate := range gates {
-		err := twice(ctx, func(ctx context.Context) (err error) {
+		err := withOneRetry(ctx, func(ctx context.Context) (err error) {
 			if gate.Path != "" {
 				return api.Answers(ctx, gate.Path)
 			}

@@ -2,6 +2,7 @@ package live
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"time"
 
@@ -17,24 +18,32 @@ const (
 	apiTimeout = 5 * time.Second
 	// evictTime is how long one eviction goes on before the planner has its say again.
 	evictTime = 10 * time.Second
-	// masters may do anything, whatever becomes of the bindings. Nothing can revoke that, so it is for reckon's own passes alone.
+	// masters may do anything, whatever becomes of the bindings. Nothing can revoke that, so it is for reckon's own short-lived certificates alone.
 	masters = "system:masters"
 )
 
-// connectAPI returns a client of the API at an address, through a host's SSH connection.
-func (w *World) connectAPI(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target, address string) (*kubernetes.Client, func(), error) {
+func (w *World) apiCredentials(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target, group string) (*tls.Config, error) {
 	keyring, err := w.keyring(ctx, mandate.Keys)
 	if err != nil {
-		return nil, nil, keyError{err}
+		return nil, keyError{err}
 	}
-	credentials, err := w.credentialsFor(target.ID, keyring.CA, pki.Request{CommonName: "reckon", Group: masters})
+	credentials, err := w.credentialsFor(target.ID, keyring.CA, pki.Request{CommonName: "reckon", Group: group})
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	// Every API server has this name, whatever leads to it.
 	credentials.ServerName = "kubernetes"
-	link, release := w.links.acquire(mandate, target)
-	client, err := kubernetes.NewClient(address, link.Dial, credentials)
+	return credentials, nil
+}
+
+// connectAPI returns a client of the API at an address, through a host's SSH connection.
+func (w *World) connectAPI(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target, address string) (*kubernetes.Client, func(), error) {
+	credentials, err := w.apiCredentials(ctx, mandate, target, masters)
+	if err != nil {
+		return nil, nil, err
+	}
+	remote, release := w.connections.acquire(mandate, target)
+	client, err := kubernetes.NewClient(address, remote.Dial, credentials)
 	if err != nil {
 		release()
 		return nil, nil, err
@@ -42,8 +51,8 @@ func (w *World) connectAPI(ctx context.Context, mandate reconciler.Mandate, targ
 	return client, func() { client.Close(); release() }, nil
 }
 
-// promptly gives the API so long to answer.
-func promptly(ctx context.Context, ask func(context.Context) error) error {
+// withAPITimeout gives the API so long to answer.
+func withAPITimeout(ctx context.Context, ask func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
 	return ask(ctx)
@@ -61,7 +70,7 @@ func (j job) withAPI(ctx context.Context, use func(context.Context, *kubernetes.
 			return failure
 		}
 		defer hangUp()
-		if err = promptly(ctx, client.Ready); err == nil {
+		if err = withAPITimeout(ctx, client.Ready); err == nil {
 			return use(ctx, client)
 		}
 		err = fmt.Errorf("the API server of %s is not ready just now: %w", id.Name, err)

@@ -54,9 +54,9 @@ func (j job) backUp(ctx context.Context) error {
 		ID: backup.ID(j.Spec.Name, now, uint64(j.Claim.Fence)), Cluster: j.Spec.Name, Log: j.Claim.Log, Inherited: j.Inherited, Lineage: j.Lineage,
 		Taken: now, Member: source.ID.Name, EtcdVersion: source.Version,
 	}
-	link, release := j.links.acquire(j.Mandate, source)
+	remote, release := j.connections.acquire(j.Mandate, source)
 	defer release()
-	output := host.Fetch(ctx, link, j.warrant(j.Mandate, source, j.Verb.Timeout()), host.Script{Body: render.BackupProgram + " collect\n"})
+	output := host.Fetch(ctx, remote, j.warrant(j.Mandate, source, j.Verb.Timeout()), host.Script{Body: render.BackupProgram + " collect\n"})
 	defer output.Close()
 	snapshot := bufio.NewReader(output)
 	line, err := snapshot.ReadString('\n')
@@ -72,7 +72,7 @@ func (j job) backUp(ctx context.Context) error {
 		return err
 	}
 	defer log.Close()
-	if manifest, err = destination.Put(ctx, key, manifest, log, &metered{snapshot, 0, manifest.SnapshotSize, j.Progress}, recipients...); err != nil {
+	if manifest, err = destination.Put(ctx, key, manifest, log, &progressReader{snapshot, 0, manifest.SnapshotSize, j.Progress}, recipients...); err != nil {
 		return err
 	}
 	record.Backup = events.Backup{
@@ -121,14 +121,14 @@ func (w *World) exportLog(ctx context.Context, key *age.X25519Identity, recipien
 	return resealed, nil
 }
 
-// metered tells how much has been read.
-type metered struct {
+// progressReader tells how much has been read.
+type progressReader struct {
 	source      io.Reader
 	done, total int64
 	report      func(done, total int64)
 }
 
-func (m *metered) Read(p []byte) (int, error) {
+func (m *progressReader) Read(p []byte) (int, error) {
 	n, err := m.source.Read(p)
 	m.done += int64(n)
 	m.report(m.done, m.total)

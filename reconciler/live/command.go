@@ -28,9 +28,9 @@ func (j job) runSlowly(ctx context.Context, script host.Script) error {
 }
 
 func (j job) runWithin(ctx context.Context, limit time.Duration, script host.Script) error {
-	link, release := j.links.acquire(j.Mandate, j.runner)
+	remote, release := j.connections.acquire(j.Mandate, j.runner)
 	defer release()
-	if err := host.Act(ctx, link, j.warrant(j.Mandate, j.runner, limit), script, j.Progress); err != nil {
+	if err := host.Act(ctx, remote, j.warrant(j.Mandate, j.runner, limit), script, j.Progress); err != nil {
 		return faultOf(err)
 	}
 	return nil

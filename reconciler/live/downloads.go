@@ -46,22 +46,22 @@ func (j job) fetch(ctx context.Context) error {
 		return err
 	}
 	j.yield.Programs = fsm.Digests{}
-	for _, part := range j.Release.Project.Programs() {
-		j.yield.Programs[part] = fsm.Digest(files[string(part)].SHA256)
+	for _, managed := range j.Release.Project.Programs() {
+		j.yield.Programs[managed] = fsm.Digest(files[string(managed)].SHA256)
 	}
 	return nil
 }
 
 // program returns the file with a program of a release, which must have the digest that the log holds.
-func (j job) program(ctx context.Context, file host.File, part fsm.ManagedFile, release fsm.ReleaseID, digest fsm.Digest) (host.File, error) {
+func (j job) program(ctx context.Context, file host.File, managed fsm.ManagedFile, release fsm.ReleaseID, digest fsm.Digest) (host.File, error) {
 	programs, err := j.download(ctx, release)
 	if err != nil {
 		return file, err
 	}
-	program := programs[string(part)]
+	program := programs[string(managed)]
 	if fsm.Digest(program.SHA256) != digest {
 		return file, &reconciler.Fault{
-			Err: fmt.Errorf("%s %s is not the program that was first downloaded under that version", part, release.Version),
+			Err: fmt.Errorf("%s %s is not the program that was first downloaded under that version", managed, release.Version),
 			Fix: "put the original release back in the mirror, and delete the downloads folder in the state folder",
 		}
 	}

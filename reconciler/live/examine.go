@@ -16,7 +16,7 @@ import (
 	"github.com/reckon/reckon/reconciler/render"
 )
 
-// Examination is a close look at a cluster that is to be adopted. It has changed nothing, on the hosts or in the log.
+// Examination is a detailed observation of a cluster that is to be adopted. It has changed nothing, on the hosts or in the log.
 type Examination struct {
 	admit.Findings
 	world  *World
@@ -35,12 +35,12 @@ func Examine(ctx context.Context, log Store, settings config.Settings, visits []
 	e.observeAll(ctx, e.survey)
 	e.recoverKeys(ctx, job{World: e.world, Order: reconciler.Order{Mandate: mandate}}, caKey)
 	if e.Authority != nil || e.Keys != nil {
-		for _, look := range e.observeAll(ctx, func(context.Context, int) error { return nil }) {
+		for _, result := range e.observeAll(ctx, func(context.Context, int) error { return nil }) {
 			// Of lists that differ, the longest has left nobody out.
-			if said := look.Testimony; said != nil && said.Peers != nil && (e.Membership == nil || len(said.Peers) > len(e.Membership.Peers)) {
+			if said := result.Testimony; said != nil && said.Peers != nil && (e.Membership == nil || len(said.Peers) > len(e.Membership.Peers)) {
 				e.Membership = &fsm.Membership{Cluster: said.Cluster, Peers: said.Peers}
 			}
-			e.DBSize = max(e.DBSize, look.DBSize)
+			e.DBSize = max(e.DBSize, result.DBSize)
 		}
 	}
 	for i, f := range e.Hosts {
@@ -54,9 +54,9 @@ func Examine(ctx context.Context, log Store, settings config.Settings, visits []
 // Close ends its connections.
 func (e *Examination) Close() { e.world.Close() }
 
-// observeAll looks at each host that has not failed yet, with the keys that are known by now, and then goes on with it.
+// observeAll observes each host that has not failed yet, with the keys that are known by now, and then goes on with it.
 func (e *Examination) observeAll(ctx context.Context, then func(context.Context, int) error) []reconciler.VisitResult {
-	looks := make([]reconciler.VisitResult, len(e.visits))
+	results := make([]reconciler.VisitResult, len(e.visits))
 	var group conc.WaitGroup
 	for i := range e.visits {
 		visit, f := &e.visits[i], &e.Hosts[i]
@@ -65,8 +65,8 @@ func (e *Examination) observeAll(ctx context.Context, then func(context.Context,
 			continue
 		}
 		group.Go(func() {
-			looks[i] = e.world.Observe(ctx, *visit)
-			if f.Observation, f.Failure = looks[i].Observation, looks[i].Failure; f.Observation == nil || f.Observation.Preflight.Incomplete() {
+			results[i] = e.world.Observe(ctx, *visit)
+			if f.Observation, f.Failure = results[i].Observation, results[i].Failure; f.Observation == nil || f.Observation.Preflight.Incomplete() {
 				return
 			}
 			visit.Host.HostKey = f.Observation.HostKey
@@ -76,15 +76,15 @@ func (e *Examination) observeAll(ctx context.Context, then func(context.Context,
 		})
 	}
 	group.Wait()
-	return looks
+	return results
 }
 
 func (e *Examination) survey(ctx context.Context, i int) error {
 	ctx, cancel := context.WithTimeout(ctx, observationTimeout)
 	defer cancel()
-	link, release := e.world.links.acquire(e.visits[i].Mandate, e.visits[i].Host)
+	remote, release := e.world.connections.acquire(e.visits[i].Mandate, e.visits[i].Host)
 	defer release()
-	setup, keys, err := survey.Host(ctx, link)
+	setup, keys, err := survey.Host(ctx, remote)
 	e.Hosts[i].Setup, e.keys[i] = admit.Setup(setup), keys
 	return err
 }

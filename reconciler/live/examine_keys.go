@@ -78,11 +78,11 @@ func (e *Examination) allHave(authority *fsm.Authority, files func(*fsm.Observat
 	if authority == nil {
 		return false
 	}
-	for part, digest := range authority.Files {
+	for managed, digest := range authority.Files {
 		var found []fsm.Digest
 		for _, f := range e.Hosts {
-			if f.Observation != nil && !f.Observation.Preflight.Incomplete() && files(f.Observation)[part] != "" {
-				found = append(found, files(f.Observation)[part])
+			if f.Observation != nil && !f.Observation.Preflight.Incomplete() && files(f.Observation)[managed] != "" {
+				found = append(found, files(f.Observation)[managed])
 			}
 		}
 		if !slices.Equal(slices.Compact(found), []fsm.Digest{digest}) {

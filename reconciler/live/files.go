@@ -89,13 +89,13 @@ func (j job) checkClock() error {
 func (j job) memberFiles(ctx context.Context) ([]host.File, error) {
 	texts := render.Files(j.Spec.Etcd, j.Host)
 	var files []host.File
-	for _, part := range j.Files {
-		file := fileAt(render.PlaceOf(part))
-		if text, ok := texts[part]; ok {
+	for _, managed := range j.Files {
+		file := fileAt(render.PlaceOf(managed))
+		if text, ok := texts[managed]; ok {
 			files = append(files, file.WithContent(text))
 			continue
 		}
-		file, err := j.program(ctx, file, part, j.Release, j.Programs[part])
+		file, err := j.program(ctx, file, managed, j.Release, j.Programs[managed])
 		if err != nil {
 			return nil, err
 		}

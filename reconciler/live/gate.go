@@ -71,9 +71,9 @@ func (g gateCluster) checkPeerPort(ctx context.Context, from, to reconciler.Targ
 	if failure == nil {
 		return nil
 	}
-	link, release := g.links.acquire(g.Mandate, from)
+	remote, release := g.connections.acquire(g.Mandate, from)
 	defer release()
-	conn, err := within(ctx, func(ctx context.Context) (net.Conn, error) { return link.Dial(ctx, render.LocalEndpoint) })
+	conn, err := withEtcdTimeout(ctx, func(ctx context.Context) (net.Conn, error) { return remote.Dial(ctx, render.LocalEndpoint) })
 	if err == nil {
 		_ = conn.Close() // nothing was written
 	} else if !errors.Is(err, syscall.ECONNREFUSED) {
@@ -90,6 +90,6 @@ func (g gateCluster) ProbeAPIServers(ctx context.Context, hosts ...fsm.HostID) [
 			return err
 		}
 		defer hangUp()
-		return promptly(ctx, client.Ready)
+		return withAPITimeout(ctx, client.Ready)
 	})
 }

@@ -63,7 +63,7 @@ func (j job) sendImages(ctx context.Context, images []string) error {
 		source := containerd.Archive(image, j.subject.AsNode.Arch)
 		files, err := j.artifacts.Fetch(ctx, source, j.Spec.Artifacts.Mirror, j.Progress)
 		if errors.As(err, new(*artifact.ChecksumError)) {
-			return &reconciler.Fault{Err: err, Fix: "mend the mirror with reckon bundle"}
+			return &reconciler.Fault{Err: err, Fix: "fix the mirror with reckon bundle"}
 		} else if err != nil {
 			return err
 		}
@@ -78,9 +78,9 @@ func (j job) lackingImages(ctx context.Context, images []string) ([]string, erro
 	if len(images) == 0 {
 		return nil, nil
 	}
-	link, release := j.links.acquire(j.Mandate, j.runner)
+	remote, release := j.connections.acquire(j.Mandate, j.runner)
 	defer release()
-	output := host.Fetch(ctx, link, j.warrant(j.Mandate, j.runner, j.Verb.Linger()), containerd.Lacking(images))
+	output := host.Fetch(ctx, remote, j.warrant(j.Mandate, j.runner, j.Verb.Linger()), containerd.Lacking(images))
 	defer output.Close()
 	text, err := io.ReadAll(output)
 	lacking := strings.Fields(string(text))

@@ -106,8 +106,8 @@ func (j job) sealKeyring(ctx context.Context, k *Keyring) (*fsm.Authority, error
 		Key: j.keyName("kubernetes-keys"), Files: fsm.Digests{}, NotAfter: slices.MinFunc([]time.Time{k.CA.NotAfter(), k.frontProxy.NotAfter()}, time.Time.Compare),
 		Issuers: fsm.Digests{fsm.FileKubeCA: fsm.DigestOf(k.CA.CertificatePEM()), fsm.FileFrontProxyCA: fsm.DigestOf(k.frontProxy.CertificatePEM())},
 	}
-	for _, part := range []fsm.ManagedFile{fsm.FileKubeCA, fsm.FileKubeKeys} {
-		sealed.Files[part] = render.SumsOf(k.material().Files(part)).Digest()
+	for _, managed := range []fsm.ManagedFile{fsm.FileKubeCA, fsm.FileKubeKeys} {
+		sealed.Files[managed] = render.SumsOf(k.material().Files(managed)).Digest()
 	}
 	text, err := json.Marshal(sealedKeyring{k.CA.Marshal(), k.frontProxy.Marshal(), k.lasting})
 	if err != nil {

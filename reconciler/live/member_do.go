@@ -72,7 +72,7 @@ func (j job) compact(ctx context.Context) error {
 		return err
 	}
 	defer hangUp()
-	revision, err := within(asking, func(ctx context.Context) (int64, error) {
+	revision, err := withEtcdTimeout(asking, func(ctx context.Context) (int64, error) {
 		first, last, err := client.History(ctx)
 		return j.CompactsTo(first, last), err
 	})

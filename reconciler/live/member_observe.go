@@ -15,15 +15,15 @@ import (
 )
 
 // observeMember adds what etcd says to an observation, and whether it stays up and reaches its peers.
-func (w *World) observeMember(ctx context.Context, visit reconciler.Visit, facts host.Facts, look *reconciler.VisitResult) error {
-	seen, unit, journal := look.Observation, facts.Units[etcd.Unit], etcd.JournalIn(facts)
+func (w *World) observeMember(ctx context.Context, visit reconciler.Visit, facts host.Facts, result *reconciler.VisitResult) error {
+	seen, unit, journal := result.Observation, facts.Units[etcd.Unit], etcd.JournalIn(facts)
 	seen.Stability = fsm.JudgeStability(unit.Crashes, facts.Clock)
 	if seen.Process != nil {
 		// A member that was cut off once, and is back, has nothing to prove.
 		if len(journal.CutOff) > 1 {
 			seen.Contact = fsm.JudgeStability(journal.CutOff, facts.Clock)
 		}
-		if err := w.askWithLinks(ctx, visit, look); err != nil {
+		if err := w.askWithLinks(ctx, visit, result); err != nil {
 			return err
 		}
 	}
@@ -34,12 +34,12 @@ func (w *World) observeMember(ctx context.Context, visit reconciler.Visit, facts
 		seen.LastWords = journal.Complaint
 	}
 	if seen.Answer == nil && seen.Data != nil && visit.NeedsRevision && (seen.Stability == fsm.Unstable || visit.Disputed && seen.Process == nil) {
-		return w.readDatabase(ctx, visit, look)
+		return w.readDatabase(ctx, visit, result)
 	}
 	return nil
 }
 
-func (w *World) askWithLinks(ctx context.Context, visit reconciler.Visit, look *reconciler.VisitResult) error {
+func (w *World) askWithLinks(ctx context.Context, visit reconciler.Visit, result *reconciler.VisitResult) error {
 	var links []fsm.Link
 	var group conc.WaitGroup
 	try := func() { links = w.tryLinks(ctx, visit) }
@@ -48,27 +48,27 @@ func (w *World) askWithLinks(ctx context.Context, visit reconciler.Visit, look *
 	if !founding {
 		group.Go(try)
 	}
-	err := w.ask(ctx, visit, look)
-	if founding && err == nil && !look.Observation.Complains() {
+	err := w.ask(ctx, visit, result)
+	if founding && err == nil && !result.Observation.Complains() {
 		try()
 	}
 	group.Wait()
-	look.Observation.Links = links
+	result.Observation.Links = links
 	return err
 }
 
 // ask adds what the host's etcd says. Silence from etcd is a finding; a failure of SSH is an error.
-func (w *World) ask(ctx context.Context, visit reconciler.Visit, look *reconciler.VisitResult) error {
+func (w *World) ask(ctx context.Context, visit reconciler.Visit, result *reconciler.VisitResult) error {
 	ctx, client, hangUp, err := w.connect(ctx, visit.Mandate, visit.Host)
 	if err != nil {
 		return err
 	}
 	defer hangUp()
 	var goal uint64
-	if data := look.Observation.Data; data != nil {
+	if data := result.Observation.Data; data != nil {
 		goal = w.noteCommitted(uint64(data.Cluster), 0)
 	}
-	status, err := within(ctx, client.Status)
+	status, err := withEtcdTimeout(ctx, client.Status)
 	if err != nil {
 		return context.Cause(ctx)
 	}
@@ -89,20 +89,20 @@ func (w *World) ask(ctx context.Context, visit reconciler.Visit, look *reconcile
 	}
 	version, _ := config.ParseVersion(status.Version) // a pre-release reads as none
 	storage, _ := config.ParseVersion(status.Storage) // and so does none
-	look.Testimony, look.DBSize, look.DBInUse = &said, status.DBSize, status.DBInUse
-	look.Observation.Answer = &fsm.Answer{
+	result.Testimony, result.DBSize, result.DBInUse = &said, status.DBSize, status.DBInUse
+	result.Observation.Answer = &fsm.Answer{
 		Cluster: said.Cluster, Member: said.Member, Version: version, Storage: storage,
 		Serving:  said.Peers != nil,
 		Leader:   status.Leader == status.Member,
 		CaughtUp: status.Learner && status.Leader != 0 && status.Applied >= goal,
 	}
-	judgeSpace(look.Observation.Answer, status, render.Quota(visit.Spec.Etcd))
+	judgeSpace(result.Observation.Answer, status, render.Quota(visit.Spec.Etcd))
 	return context.Cause(ctx)
 }
 
 // testimonyOf makes a linearizable read. The status comes after that, so its revision is no lower than any that a client has been given.
 func testimonyOf(ctx context.Context, client *etcd.Client, sample fsm.Sample) (said fsm.Testimony, status etcd.Status, err error) {
-	said.Peers, err = within(ctx, func(ctx context.Context) (peers []fsm.Peer, err error) {
+	said.Peers, err = withEtcdTimeout(ctx, func(ctx context.Context) (peers []fsm.Peer, err error) {
 		_, members, err := client.Members(ctx)
 		for _, member := range members {
 			peers = append(peers, fsm.Peer{ID: fsm.ID(member.ID), URL: member.PeerURL, Learner: member.Learner, Started: member.Started})
@@ -110,7 +110,7 @@ func testimonyOf(ctx context.Context, client *etcd.Client, sample fsm.Sample) (s
 		return peers, err
 	})
 	if err == nil {
-		status, err = within(ctx, client.Status)
+		status, err = withEtcdTimeout(ctx, client.Status)
 	}
 	said.Cluster, said.Member, said.Progress = fsm.ID(status.Cluster), fsm.ID(status.Member), fsm.Progress{Revision: status.Revision, Leader: fsm.ID(status.Leader)}
 	said.Lacks = err == nil && lacks(ctx, client, status.Revision, sample)
@@ -118,12 +118,12 @@ func testimonyOf(ctx context.Context, client *etcd.Client, sample fsm.Sample) (s
 }
 
 // readDatabase finds out how far a member had come that cannot say, since it may hold writes that the others have lost.
-func (w *World) readDatabase(ctx context.Context, visit reconciler.Visit, look *reconciler.VisitResult) error {
-	link, release := w.links.acquire(visit.Mandate, visit.Host)
+func (w *World) readDatabase(ctx context.Context, visit reconciler.Visit, result *reconciler.VisitResult) error {
+	remote, release := w.connections.acquire(visit.Mandate, visit.Host)
 	defer release()
-	revision, err := layoutOf(visit.Host).StoredRevision(ctx, link)
-	data := look.Observation.Data
-	look.Testimony = &fsm.Testimony{Cluster: data.Cluster, Member: data.Member, Progress: fsm.Progress{Revision: revision}, FromDisk: true}
+	revision, err := layoutOf(visit.Host).StoredRevision(ctx, remote)
+	data := result.Observation.Data
+	result.Testimony = &fsm.Testimony{Cluster: data.Cluster, Member: data.Member, Progress: fsm.Progress{Revision: revision}, FromDisk: true}
 	return err
 }
 

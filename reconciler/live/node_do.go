@@ -24,9 +24,9 @@ func texts[T ~string](values []T) (all []string) {
 	return all
 }
 
-func pathsOf(parts ...fsm.ManagedFile) (paths []string) {
-	for _, part := range parts {
-		paths = append(paths, placePaths(render.PlacesOf(part))...)
+func pathsOf(managedFiles ...fsm.ManagedFile) (paths []string) {
+	for _, managed := range managedFiles {
+		paths = append(paths, placePaths(render.PlacesOf(managed))...)
 	}
 	return paths
 }
@@ -100,9 +100,9 @@ func (j job) kubeadmInputs() []host.File {
 func (j job) configure(ctx context.Context) error {
 	want := j.Fleet.System()
 	var made []string
-	for _, part := range j.Files {
-		if want[part] != "" {
-			made = append(made, string(part))
+	for _, managed := range j.Files {
+		if want[managed] != "" {
+			made = append(made, string(managed))
 		}
 	}
 	return j.withAPI(ctx, func(asking context.Context, client *kubernetes.Client) error {
@@ -110,9 +110,9 @@ func (j job) configure(ctx context.Context) error {
 		if err == nil {
 			err = j.run(ctx, nodeLayout.Configure(j.kubeadmInputs(), made))
 		}
-		for _, part := range j.Files {
+		for _, managed := range j.Files {
 			if err == nil {
-				err = client.Receipt(asking, string(part), string(want[part]), generation)
+				err = client.Receipt(asking, string(managed), string(want[managed]), generation)
 			}
 		}
 		return err

@@ -34,9 +34,9 @@ func (s *secrets) reveal(secret config.Secret) string {
 	return text
 }
 
-// lacking returns those of a part's paths that none of the files has.
-func lacking(part fsm.ManagedFile, files []render.File) []string {
-	return slices.DeleteFunc(pathsOf(part), func(path string) bool {
+// lacking returns those of a managed file's paths that are not among the files.
+func lacking(managed fsm.ManagedFile, files []render.File) []string {
+	return slices.DeleteFunc(pathsOf(managed), func(path string) bool {
 		return slices.ContainsFunc(files, func(file render.File) bool { return file.Path == path })
 	})
 }
@@ -45,21 +45,21 @@ func lacking(part fsm.ManagedFile, files []render.File) []string {
 func (j job) changeOf(ctx context.Context) (kubernetes.Change, error) {
 	node, change := j.subject.AsNode, kubernetes.Change{Generated: map[string]string{}, Discard: texts(j.Discard), Duplicates: texts(j.Duplicates)}
 	var read secrets
-	for _, part := range j.Files {
+	for _, managed := range j.Files {
 		switch {
-		case slices.Contains(fsm.Generated, part):
-			change.Generated[pathsOf(part)[0]] = string(j.Fleet.DigestOf(part, node))
-		case slices.Contains(fsm.NodePrograms, part):
+		case slices.Contains(fsm.Generated, managed):
+			change.Generated[pathsOf(managed)[0]] = string(j.Fleet.DigestOf(managed, node))
+		case slices.Contains(fsm.NodePrograms, managed):
 			releases := j.Fleet.ReleasesOf(node)
-			release := releases[slices.IndexFunc(releases, func(release fsm.ReleaseID) bool { return slices.Contains(release.Project.Programs(), part) })]
-			file, err := j.program(ctx, fileAt(render.PlacesOf(part)[0]), part, release, j.Fleet.Releases[release][part])
+			release := releases[slices.IndexFunc(releases, func(release fsm.ReleaseID) bool { return slices.Contains(release.Project.Programs(), managed) })]
+			file, err := j.program(ctx, fileAt(render.PlacesOf(managed)[0]), managed, release, j.Fleet.Releases[release][managed])
 			if err != nil {
 				return change, err
 			}
 			change.Files = append(change.Files, file)
 		default:
-			files := j.Fleet.Texts(part, node, read.reveal)
-			change.Files, change.Gone = append(change.Files, hostFiles(files)...), append(change.Gone, lacking(part, files)...)
+			files := j.Fleet.Texts(managed, node, read.reveal)
+			change.Files, change.Gone = append(change.Files, hostFiles(files)...), append(change.Gone, lacking(managed, files)...)
 		}
 	}
 	if len(change.Generated) > 0 {

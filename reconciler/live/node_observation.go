@@ -5,7 +5,6 @@ import (
 	"path"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/containerd"
@@ -32,7 +31,7 @@ func askOfNode(question *host.Question, visit reconciler.Visit) {
 	question.Units = append(question.Units, containerd.Unit, kubernetes.KubeletUnit)
 	question.LargeFiles = append(question.LargeFiles, pathsOf(fsm.NodePrograms...)...)
 	question.SmallFiles = slices.Concat(question.SmallFiles, leafPaths(fsm.NodeLeaves...),
-		pathsOf(slices.DeleteFunc(slices.Clone(fsm.NodeFiles), func(part fsm.ManagedFile) bool { return slices.Contains(fsm.NodePrograms, part) })...))
+		pathsOf(slices.DeleteFunc(slices.Clone(fsm.NodeFiles), func(managed fsm.ManagedFile) bool { return slices.Contains(fsm.NodePrograms, managed) })...))
 	for _, name := range registryFiles {
 		question.SmallFiles = append(question.SmallFiles, render.RegistriesFolder+"*/"+name)
 	}
@@ -61,17 +60,17 @@ type nodeReader struct {
 	visit reconciler.Visit
 	probe host.Facts
 	kubernetes.Facts
-	// veils holds, for each file with a secret, the digest that it should have and the one that stands for that.
-	veils map[string][2]fsm.Digest
+	// redactions holds, for each file with a secret, the digest that it should have and the one that stands for that.
+	redactions map[string][2]fsm.Digest
 }
 
 func newNodeReader(visit reconciler.Visit, probe host.Facts) nodeReader {
 	r := nodeReader{visit, probe, kubernetes.FactsIn(probe), map[string][2]fsm.Digest{}}
 	// A secret that cannot be read matches no file, and the action that follows says why.
 	var read secrets
-	veiled := render.SumsOf(render.SecretFiles(visit.Spec, render.Veiled))
+	redacted := render.SumsOf(render.SecretFiles(visit.Spec, render.Veiled))
 	for path, digest := range render.SumsOf(render.SecretFiles(visit.Spec, read.reveal)) {
-		r.veils[path] = [2]fsm.Digest{digest, veiled[path]}
+		r.redactions[path] = [2]fsm.Digest{digest, redacted[path]}
 	}
 	return r
 }
@@ -86,12 +85,12 @@ func (r nodeReader) observation(authorities ...*pki.Authority) *fsm.NodeObservat
 	for path, file := range r.probe.Files {
 		onDisk[path] = fsm.Digest(file.SHA256)
 	}
-	for _, part := range fsm.NodeFiles {
-		if digest := r.digestOf(part, onDisk); digest != "" {
-			seen.Files[part] = digest
+	for _, managed := range fsm.NodeFiles {
+		if digest := r.digestOf(managed, onDisk); digest != "" {
+			seen.Files[managed] = digest
 		}
-		if slices.ContainsFunc(r.placesOf(part), func(place render.Place) bool { return onDisk[place.Path] != "" && misplaced(r.probe, place) }) {
-			seen.Exposed = append(seen.Exposed, part)
+		if slices.ContainsFunc(r.placesOf(managed), func(place render.Place) bool { return onDisk[place.Path] != "" && misplaced(r.probe, place) }) {
+			seen.Exposed = append(seen.Exposed, managed)
 		}
 	}
 	for _, leaf := range fsm.NodeLeaves {
@@ -125,15 +124,11 @@ func (r nodeReader) addServices(seen *fsm.NodeObservation) {
 		if unit.Process != string(service) {
 			continue
 		}
-		noted := render.Sums{}
-		for line := range strings.Lines(string(r.probe.Contents[render.LoadedBy(service)])) {
-			digest, path, _ := strings.Cut(strings.TrimSpace(line), "  ")
-			noted[path] = fsm.Digest(digest)
-		}
+		noted := parseSums(r.probe.Contents[render.LoadedBy(service)])
 		program := service.Files()[0]
 		running := fsm.Running{Loaded: fsm.Digests{program: fsm.Digest(unit.Program)}, Ready: unit.State == "active"}
-		for _, part := range service.Files()[1:] {
-			running.Loaded[part] = r.digestOf(part, noted)
+		for _, managed := range service.Files()[1:] {
+			running.Loaded[managed] = r.digestOf(managed, noted)
 		}
 		// A kubelet reads its serving certificate again only for clients that dial a name, and Kubernetes dials addresses.
 		certificate, _ := render.LeafPlaces(fsm.FileKubeletServerCert)
@@ -160,10 +155,10 @@ func (r nodeReader) addServices(seen *fsm.NodeObservation) {
 	}
 }
 
-// placesOf returns the places of a part's files. A registry's folder is ours if it has our mark.
-func (r nodeReader) placesOf(part fsm.ManagedFile) []render.Place {
-	if part != fsm.FileRegistries {
-		return render.PlacesOf(part)
+// placesOf returns where a managed file lies on the host. A registry's folder is ours if it has our mark.
+func (r nodeReader) placesOf(managed fsm.ManagedFile) []render.Place {
+	if managed != fsm.FileRegistries {
+		return render.PlacesOf(managed)
 	}
 	var places []render.Place
 	for file := range r.probe.Files {
@@ -174,23 +169,23 @@ func (r nodeReader) placesOf(part fsm.ManagedFile) []render.Place {
 	return places
 }
 
-// digestOf returns the digest of a part whose files have these sums.
-func (r nodeReader) digestOf(part fsm.ManagedFile, all render.Sums) fsm.Digest {
+// digestOf returns the digest of a managed file whose paths have these sums.
+func (r nodeReader) digestOf(managed fsm.ManagedFile, all render.Sums) fsm.Digest {
 	sums := render.Sums{}
-	for _, place := range r.placesOf(part) {
-		switch sum, veil := all[place.Path], r.veils[place.Path]; {
+	for _, place := range r.placesOf(managed) {
+		switch sum, redaction := all[place.Path], r.redactions[place.Path]; {
 		case sum == "":
-		case slices.Contains(fsm.NodePrograms, part):
+		case slices.Contains(fsm.NodePrograms, managed):
 			return sum
-		case slices.Contains(fsm.Generated, part):
+		case slices.Contains(fsm.Generated, managed):
 			if receipt := r.Receipts[path.Base(place.Path)]; receipt.SHA256 == string(sum) {
 				return fsm.Digest(receipt.Inputs)
 			}
 			return edited
 		case !render.HoldsSecret(place.Path):
 			sums[place.Path] = sum
-		case sum == veil[0]:
-			sums[place.Path] = veil[1]
+		case sum == redaction[0]:
+			sums[place.Path] = redaction[1]
 		default:
 			sums[place.Path] = edited
 		}

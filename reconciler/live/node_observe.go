@@ -11,8 +11,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sourcegraph/conc"
-
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/etcd"
 	"github.com/reckon/reckon/drivers/host"
@@ -35,8 +33,8 @@ var healthURLs = map[fsm.Service]string{
 type nodeObserver struct {
 	*World
 	nodeReader
-	link *ssh.Client
-	seen *fsm.NodeObservation
+	remote *ssh.Client
+	seen   *fsm.NodeObservation
 	// complaints holds why each service that is running is not ready.
 	complaints map[fsm.Service]string
 	// lastWords holds those of each service that is not steady.
@@ -44,7 +42,7 @@ type nodeObserver struct {
 }
 
 // observeNode adds the node to an observation: what the probe found, and what its services and the API say.
-func (w *World) observeNode(ctx context.Context, visit reconciler.Visit, probe host.Facts, etcdCA *pki.Authority, look *reconciler.VisitResult) error {
+func (w *World) observeNode(ctx context.Context, visit reconciler.Visit, probe host.Facts, etcdCA *pki.Authority, result *reconciler.VisitResult) error {
 	authorities := []*pki.Authority{etcdCA}
 	if visit.Keys != nil {
 		keyring, err := w.keyring(ctx, visit.Keys)
@@ -53,11 +51,11 @@ func (w *World) observeNode(ctx context.Context, visit reconciler.Visit, probe h
 		}
 		authorities = []*pki.Authority{keyring.CA, keyring.frontProxy, etcdCA}
 	}
-	link, release := w.links.acquire(visit.Mandate, visit.Host)
+	remote, release := w.connections.acquire(visit.Mandate, visit.Host)
 	defer release()
-	l := nodeObserver{World: w, nodeReader: newNodeReader(visit, probe), link: link, complaints: map[fsm.Service]string{}, lastWords: map[fsm.Service]string{}}
+	l := nodeObserver{World: w, nodeReader: newNodeReader(visit, probe), remote: remote, complaints: map[fsm.Service]string{}, lastWords: map[fsm.Service]string{}}
 	l.seen = l.observation(authorities...)
-	look.Observation.Node = l.seen
+	result.Observation.Node = l.seen
 	if visit.Spec.Kubernetes == nil {
 		return nil
 	}
@@ -69,12 +67,12 @@ func (w *World) observeNode(ctx context.Context, visit reconciler.Visit, probe h
 	if visit.Keys != nil {
 		l.askServices(ctx)
 		l.judgeStability()
-		nodeTrouble = l.askAPI(ctx, look)
+		nodeTrouble = l.askAPI(ctx, result)
 	}
 	if l.seen.Trouble = etcdTrouble; etcdTrouble == "" {
 		l.seen.Trouble, l.seen.Quote = l.trouble(nodeTrouble)
 	}
-	if object := l.seen.Object; object != nil && object.Exists && !object.Ready && !object.NoNetwork && turnedAway.MatchString(l.seen.Quote) {
+	if object := l.seen.Object; object != nil && object.Exists && !object.Ready && !object.NoNetwork && unauthorized.MatchString(l.seen.Quote) {
 		l.seen.Refused = fsm.KubeletCertificate
 	}
 	return ctx.Err()
@@ -104,15 +102,12 @@ func (l nodeObserver) address(ctx context.Context) netip.Addr {
 }
 
 func (l nodeObserver) askServices(ctx context.Context) {
-	var group conc.WaitGroup
-	failures := make([]error, len(fsm.Services))
-	for i, service := range fsm.Services {
+	failures := concurrently(fsm.Services, func(service fsm.Service) error {
 		if !l.seen.Runs(service) {
-			continue
+			return nil
 		}
-		group.Go(func() { failures[i] = l.askService(ctx, service) })
-	}
-	group.Wait()
+		return l.askService(ctx, service)
+	})
 	for i, service := range fsm.Services {
 		if running, ok := l.seen.Services[service]; ok {
 			running.Ready = failures[i] == nil
@@ -150,22 +145,22 @@ func (l nodeObserver) askService(ctx context.Context, service fsm.Service) error
 			return err
 		}
 		defer hangUp()
-		return twice(ctx, client.Ready)
+		return withOneRetry(ctx, client.Ready)
 	default:
-		return twice(ctx, func(ctx context.Context) error { return kubernetes.Healthy(ctx, l.link.Dial, healthURLs[service]) })
+		return withOneRetry(ctx, func(ctx context.Context) error { return kubernetes.Healthy(ctx, l.remote.Dial, healthURLs[service]) })
 	}
 }
 
-// twice asks again at once after a failure, since one lost answer does not make a node unhealthy.
-func twice(ctx context.Context, ask func(context.Context) error) error {
-	if promptly(ctx, ask) == nil {
+// withOneRetry asks again at once after a failure, since one lost answer does not make a node unhealthy.
+func withOneRetry(ctx context.Context, ask func(context.Context) error) error {
+	if withAPITimeout(ctx, ask) == nil {
 		return nil
 	}
-	return promptly(ctx, ask)
+	return withAPITimeout(ctx, ask)
 }
 
 // askAPI asks for the node's Node the way that its kubelet would, and a control plane's own API server for the system too.
-func (l nodeObserver) askAPI(ctx context.Context, look *reconciler.VisitResult) (trouble string) {
+func (l nodeObserver) askAPI(ctx context.Context, result *reconciler.VisitResult) (trouble string) {
 	spec, serves := l.visit.Spec.Kubernetes, l.seen.Services[fsm.APIServer].Ready
 	address := render.APIEndpoint(spec)
 	switch {
@@ -182,7 +177,7 @@ func (l nodeObserver) askAPI(ctx context.Context, look *reconciler.VisitResult) 
 	}
 	defer hangUp()
 	var node *kubernetes.Node
-	if twice(ctx, func(ctx context.Context) (err error) {
+	if withOneRetry(ctx, func(ctx context.Context) (err error) {
 		node, err = client.Node(ctx, l.visit.Host.ID.Name)
 		return err
 	}) != nil {
@@ -206,7 +201,7 @@ func (l nodeObserver) askAPI(ctx context.Context, look *reconciler.VisitResult) 
 		if l.visit.Preview {
 			asking, cancel := context.WithTimeout(ctx, 2*apiTimeout)
 			defer cancel()
-			look.DrainCost = fsm.DrainCost(client.DrainCost(asking, l.visit.Host.ID.Name))
+			result.DrainCost = fsm.DrainCost(client.DrainCost(asking, l.visit.Host.ID.Name))
 		}
 		if len(node.Labels) > 0 {
 			l.seen.Object.Marks = render.Marks{Labels: node.Labels, Taints: node.Taints}.Digest()
@@ -217,7 +212,7 @@ func (l nodeObserver) askAPI(ctx context.Context, look *reconciler.VisitResult) 
 	}
 	if serves {
 		if system := l.askSystem(ctx, client, l.visit.Spec); system != nil && l.askLeaders(ctx, client, system) == nil {
-			look.System = system
+			result.System = system
 		}
 	}
 	return trouble
@@ -256,11 +251,11 @@ func (w *World) askSystem(ctx context.Context, client *kubernetes.Client, spec *
 		return nil
 	}
 	system := &fsm.System{Files: fsm.Digests{}, Admins: admins, DNS: found.DNS, Trouble: found.Trouble, Rollouts: map[fsm.ManagedFile]fsm.Rollout{}}
-	for part, rollout := range found.Rollouts {
-		system.Rollouts[fsm.ManagedFile(part)] = fsm.Rollout{Trouble: rollout.Trouble, Updated: rollout.Updated}
+	for managed, rollout := range found.Rollouts {
+		system.Rollouts[fsm.ManagedFile(managed)] = fsm.Rollout{Trouble: rollout.Trouble, Updated: rollout.Updated}
 	}
-	for part, inputs := range found.Inputs {
-		system.Files[fsm.ManagedFile(part)] = fsm.Digest(inputs)
+	for managed, inputs := range found.Inputs {
+		system.Files[fsm.ManagedFile(managed)] = fsm.Digest(inputs)
 	}
 	if system.Addons, err = w.askAddons(ctx, client, spec); err != nil {
 		return nil
@@ -301,16 +296,12 @@ func (l nodeObserver) trouble(ofNode string) (trouble, quoted string) {
 // askExternalEtcd has each endpoint make a linearizable read, from the host. It says why none answers, if none does.
 func (l nodeObserver) askExternalEtcd(ctx context.Context, external *config.ExternalEtcd) (trouble string) {
 	credentials, err := externalCredentials(l.visit.Spec)
-	failures := make([]error, len(external.Endpoints))
-	var group conc.WaitGroup
-	for i, endpoint := range external.Endpoints {
-		group.Go(func() {
-			if failures[i] = err; err == nil {
-				failures[i] = promptly(ctx, func(ctx context.Context) error { return etcd.Healthy(ctx, endpoint, l.link.Dial, credentials) })
-			}
-		})
-	}
-	group.Wait()
+	failures := concurrently(external.Endpoints, func(endpoint string) error {
+		if err != nil {
+			return err
+		}
+		return withAPITimeout(ctx, func(ctx context.Context) error { return etcd.Healthy(ctx, endpoint, l.remote.Dial, credentials) })
+	})
 	for i, endpoint := range external.Endpoints {
 		if failures[i] != nil {
 			l.seen.SilentEtcd = append(l.seen.SilentEtcd, endpoint)

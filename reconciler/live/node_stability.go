@@ -21,16 +21,16 @@ type crashes struct {
 }
 
 var (
-	// awaited matches the words of a service that gave up waiting for another as it started. Once it is ready, that is over.
-	awaited = map[fsm.Service]*regexp.Regexp{
+	// dependencyErrors matches the words of a service that gave up waiting for another as it started. Once it is ready, that is over.
+	dependencyErrors = map[fsm.Service]*regexp.Regexp{
 		fsm.Kubelet:           regexp.MustCompile(`containerd\.sock`),
 		fsm.APIServer:         regexp.MustCompile(`(?i)creating storage factory`),
 		fsm.ControllerManager: regexp.MustCompile(`127\.0\.0\.1:6443|apiserver being healthy`),
 		fsm.Scheduler:         regexp.MustCompile(`127\.0\.0\.1:6443`),
 	}
 	lostLease = regexp.MustCompile(`(?i)leaderelection lost`)
-	// turnedAway matches the errors of a kubelet whose certificate has expired, or is of another CA.
-	turnedAway = regexp.MustCompile(`Unauthorized|asked for the client to provide credentials|system:anonymous`)
+	// unauthorized matches the errors of a kubelet whose certificate has expired, or is of another CA.
+	unauthorized = regexp.MustCompile(`Unauthorized|asked for the client to provide credentials|system:anonymous`)
 )
 
 // judgeStability comes after the services have been asked whether they are ready.
@@ -38,7 +38,7 @@ func (l nodeObserver) judgeStability() {
 	for _, service := range fsm.Services {
 		record := l.crashesOf(service)
 		stability := fsm.JudgeStability(record.times, l.probe.Clock)
-		switch pattern := awaited[service]; {
+		switch pattern := dependencyErrors[service]; {
 		case stability == fsm.Steady:
 		case pattern != nil && pattern.MatchString(record.words) && l.seen.Services[service].Ready:
 		case len(record.times) == 1 && lostLease.MatchString(record.words):

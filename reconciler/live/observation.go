@@ -51,8 +51,8 @@ func askOfMember(question *host.Question, dataDir string) {
 	question.ReadFiles = []string{render.LoadedPath, etcd.BornPath, render.BackupTroublePath, etcd.RestoredPath(dataDir), etcd.RestoredPath(etcd.PreparedFolder(dataDir))}
 	question.MoreWords = append(question.MoreWords, etcd.MoreWords)
 	question.Folder, question.HeadFolder, question.HeadSuffix = dataDir, etcd.WALFolder(dataDir), etcd.WALSuffix
-	for _, part := range plainFiles {
-		if path := render.PlaceOf(part).Path; slices.Contains(fsm.Programs, part) {
+	for _, managed := range plainFiles {
+		if path := render.PlaceOf(managed).Path; slices.Contains(fsm.Programs, managed) {
 			question.LargeFiles = append(question.LargeFiles, path)
 		} else {
 			question.SmallFiles = append(question.SmallFiles, path)
@@ -90,11 +90,11 @@ func observationOf(visit reconciler.Visit, facts host.Facts, ca *pki.Authority, 
 		seen.Process = &fsm.Process{Loaded: loadedOf(facts), Ready: unit.State == "active"}
 	}
 
-	for _, part := range plainFiles {
-		if file, ok := facts.Files[render.PlaceOf(part).Path]; ok {
-			seen.Files[part] = fsm.Digest(file.SHA256)
-			if misplaced(facts, render.PlaceOf(part)) {
-				seen.Exposed = append(seen.Exposed, part)
+	for _, managed := range plainFiles {
+		if file, ok := facts.Files[render.PlaceOf(managed).Path]; ok {
+			seen.Files[managed] = fsm.Digest(file.SHA256)
+			if misplaced(facts, render.PlaceOf(managed)) {
+				seen.Exposed = append(seen.Exposed, managed)
 			}
 		}
 	}
@@ -167,13 +167,22 @@ func preflightOf(visit reconciler.Visit, facts host.Facts, clockOffset time.Dura
 	return found
 }
 
-// loadedOf reads the launcher's note, which is in sha256sum's format.
-func loadedOf(facts host.Facts) fsm.Digests {
-	loaded := fsm.Digests{fsm.FileEtcd: fsm.Digest(facts.Units[etcd.Unit].Program)}
-	for line := range strings.Lines(string(facts.Contents[render.LoadedPath])) {
+// parseSums reads the output of sha256sum.
+func parseSums(text []byte) render.Sums {
+	sums := render.Sums{}
+	for line := range strings.Lines(string(text)) {
 		digest, path, _ := strings.Cut(strings.TrimSpace(line), "  ")
-		if i := slices.IndexFunc(fsm.Loaded, func(part fsm.ManagedFile) bool { return render.PlaceOf(part).Path == path }); i >= 0 {
-			loaded[fsm.Loaded[i]] = fsm.Digest(digest)
+		sums[path] = fsm.Digest(digest)
+	}
+	return sums
+}
+
+// loadedOf reads the launcher's note of the files that etcd has started with.
+func loadedOf(facts host.Facts) fsm.Digests {
+	loaded, noted := fsm.Digests{fsm.FileEtcd: fsm.Digest(facts.Units[etcd.Unit].Program)}, parseSums(facts.Contents[render.LoadedPath])
+	for _, file := range fsm.Loaded {
+		if digest, ok := noted[render.PlaceOf(file).Path]; ok {
+			loaded[file] = digest
 		}
 	}
 	return loaded

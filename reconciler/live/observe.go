@@ -31,9 +31,9 @@ var errStalled = errors.New("its SSH connection stalled or ended meanwhile")
 func (w *World) Observe(ctx context.Context, visit reconciler.Visit) reconciler.VisitResult {
 	ctx, cancel := context.WithTimeout(ctx, observationTimeout)
 	defer cancel()
-	look, err := w.look(ctx, visit)
+	result, err := w.observeOnce(ctx, visit)
 	for errors.Is(err, errStalled) {
-		look, err = w.look(ctx, visit)
+		result, err = w.observeOnce(ctx, visit)
 	}
 	if failure, ok := errors.AsType[*host.ScriptError](err); ok && failure.Busy() {
 		return reconciler.VisitResult{}
@@ -41,10 +41,10 @@ func (w *World) Observe(ctx context.Context, visit reconciler.Visit) reconciler.
 	if err != nil {
 		return reconciler.VisitResult{Failure: failureOf(visit.Host.ID.Name, err)}
 	}
-	return look
+	return result
 }
 
-func (w *World) look(ctx context.Context, visit reconciler.Visit) (reconciler.VisitResult, error) {
+func (w *World) observeOnce(ctx context.Context, visit reconciler.Visit) (reconciler.VisitResult, error) {
 	var ca *pki.Authority
 	if visit.Authority != nil {
 		var err error
@@ -52,17 +52,17 @@ func (w *World) look(ctx context.Context, visit reconciler.Visit) (reconciler.Vi
 			return reconciler.VisitResult{}, keyError{err}
 		}
 	}
-	link, release := w.links.acquire(visit.Mandate, visit.Host)
+	remote, release := w.connections.acquire(visit.Mandate, visit.Host)
 	defer release()
 	question := questionFor(visit)
 	var checked []string
 	if len(visit.Spec.Tasks) > 0 {
 		checked = askOfTasks(&question, visit)
 	}
-	facts, err := host.Probe(ctx, link, question)
+	facts, err := host.Probe(ctx, remote, question)
 	if failure, ok := errors.AsType[*ssh.Error](err); ok && failure.Sent {
 		// A kept connection outlives a reboot until it is used.
-		facts, err = host.Probe(ctx, link, question)
+		facts, err = host.Probe(ctx, remote, question)
 	}
 	if err != nil {
 		return reconciler.VisitResult{}, err
@@ -71,25 +71,25 @@ func (w *World) look(ctx context.Context, visit reconciler.Visit) (reconciler.Vi
 	w.clocks[visit.Host.ID] = clockReading{facts.Clock, time.Now()}
 	w.mu.Unlock()
 
-	look := reconciler.VisitResult{Observation: observationOf(visit, facts, ca, time.Until(facts.Clock))}
-	look.Observation.HostKey = link.HostKey()
-	if len(visit.Spec.Tasks) > 0 && !look.Observation.Preflight.Incomplete() {
-		addTasks(look.Observation, visit, task.Read(facts), checked)
+	result := reconciler.VisitResult{Observation: observationOf(visit, facts, ca, time.Until(facts.Clock))}
+	result.Observation.HostKey = remote.HostKey()
+	if len(visit.Spec.Tasks) > 0 && !result.Observation.Preflight.Incomplete() {
+		addTasks(result.Observation, visit, task.Read(facts), checked)
 	}
-	steady := link.Watch()
+	steady := remote.Watch()
 	if visit.Host.HasMember && ca != nil {
-		err = w.observeMember(ctx, visit, facts, &look)
+		err = w.observeMember(ctx, visit, facts, &result)
 	}
-	if err == nil && facts.Claim == nil && look.Observation.Answer == nil {
-		err = checkForwarding(ctx, link)
+	if err == nil && facts.Claim == nil && result.Observation.Answer == nil {
+		err = checkForwarding(ctx, remote)
 	}
-	if err == nil && visit.Host.HasNode && !look.Observation.Preflight.Incomplete() {
-		err = w.observeNode(ctx, visit, facts, ca, &look)
+	if err == nil && visit.Host.HasNode && !result.Observation.Preflight.Incomplete() {
+		err = w.observeNode(ctx, visit, facts, ca, &result)
 	}
-	if !steady() && err == nil && lacksAnswers(look.Observation) {
+	if !steady() && err == nil && lacksAnswers(result.Observation) {
 		err = errStalled
 	}
-	return look, err
+	return result, err
 }
 
 // lacksAnswers reports whether the observation finds fault with something that was asked through a tunnel.
@@ -106,10 +106,10 @@ func lacksAnswers(seen *fsm.Observation) bool {
 }
 
 // checkForwarding finds out before a host is touched whether its etcd or its API could be reached.
-func checkForwarding(ctx context.Context, link *ssh.Client) error {
+func checkForwarding(ctx context.Context, remote *ssh.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	conn, err := link.Dial(ctx, "127.0.0.1:"+fsm.ClientPort)
+	conn, err := remote.Dial(ctx, "127.0.0.1:"+fsm.ClientPort)
 	if err == nil {
 		return conn.Close()
 	}
@@ -119,8 +119,8 @@ func checkForwarding(ctx context.Context, link *ssh.Client) error {
 	return nil
 }
 
-// within gives etcd so long to answer.
-func within[T any](ctx context.Context, ask func(context.Context) (T, error)) (T, error) {
+// withEtcdTimeout gives etcd so long to answer.
+func withEtcdTimeout[T any](ctx context.Context, ask func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	return ask(ctx)
@@ -138,7 +138,7 @@ func failureOf(name string, err error) *fsm.Failure {
 	case errors.As(err, new(keyError)):
 		return block("KeyUnavailable", err.Error(), "give reckon the key file that it made for this state folder (--key-file)")
 	case errors.Is(err, context.DeadlineExceeded):
-		return block(string(ssh.Unreachable), "it did not answer a look in time", "check that the host is up and not overloaded")
+		return block(string(ssh.Unreachable), "it did not answer in time", "check that the host is up and not overloaded")
 	case !ok:
 		return block("ProbeFailed", "it could not be examined: "+err.Error(), "on the host, journalctl -b -p warning shows a failing disk or a hung mount; if it cannot be repaired, drop it from the file")
 	}

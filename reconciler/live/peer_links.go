@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sourcegraph/conc"
-
 	"github.com/reckon/reckon/drivers/etcd"
 	"github.com/reckon/reckon/drivers/pki"
 	"github.com/reckon/reckon/fsm"
@@ -18,12 +16,7 @@ import (
 
 // tryLinks returns the member's links to the other voters that do not work, or were not tried.
 func (w *World) tryLinks(ctx context.Context, visit reconciler.Visit) []fsm.Link {
-	tried := make([]fsm.Link, len(visit.Peers))
-	var group conc.WaitGroup
-	for i, peer := range visit.Peers {
-		group.Go(func() { tried[i] = w.tryLink(ctx, visit.Mandate, visit.Host, peer) })
-	}
-	group.Wait()
+	tried := concurrently(visit.Peers, func(peer reconciler.Target) fsm.Link { return w.tryLink(ctx, visit.Mandate, visit.Host, peer) })
 	links := slices.DeleteFunc(tried, func(link fsm.Link) bool { return !link.Failed() })
 	for _, peer := range visit.Down {
 		links = append(links, fsm.Link{To: peer})
@@ -31,7 +24,7 @@ func (w *World) tryLinks(ctx context.Context, visit reconciler.Visit) []fsm.Link
 	return links
 }
 
-// tryLink blames the link only if it fails again while the other member is up. One that is down shows in its own look.
+// tryLink blames the link only if it fails again while the other member is up. One that is down shows in its own observation.
 func (w *World) tryLink(ctx context.Context, mandate reconciler.Mandate, from, to reconciler.Target) fsm.Link {
 	up := func() bool {
 		_, err := w.readStatus(ctx, mandate, to)
@@ -57,11 +50,11 @@ func (w *World) dialPeer(ctx context.Context, mandate reconciler.Mandate, from, 
 	if err != nil {
 		return err
 	}
-	link, release := w.links.acquire(mandate, from)
+	remote, release := w.connections.acquire(mandate, from)
 	defer release()
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	if err = etcd.AdmitsPeer(ctx, to.ID.PeerURL(), link.Dial, credentials); errors.Is(err, context.DeadlineExceeded) {
+	if err = etcd.AdmitsPeer(ctx, to.ID.PeerURL(), remote.Dial, credentials); errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("%s gave no answer in %s", to.ID.PeerURL(), askTimeout)
 	}
 	return err
@@ -69,9 +62,9 @@ func (w *World) dialPeer(ctx context.Context, mandate reconciler.Mandate, from, 
 
 // explainLink prefers the other member's own words, which alone tell what address it saw.
 func (w *World) explainLink(ctx context.Context, mandate reconciler.Mandate, from, to reconciler.Target, failure error) fsm.Link {
-	link, release := w.links.acquire(mandate, to)
+	remote, release := w.connections.acquire(mandate, to)
 	defer release()
-	if why, source := etcd.Refusal(ctx, link, from.ID.Name); source != "" && source != from.ID.Address {
+	if why, source := etcd.Refusal(ctx, remote, from.ID.Name); source != "" && source != from.ID.Address {
 		return fsm.Link{To: to.ID, Error: why, Source: source}
 	}
 	return fsm.Link{To: to.ID, Error: failure.Error()}
@@ -84,10 +77,10 @@ func (w *World) readStatus(ctx context.Context, mandate reconciler.Mandate, targ
 		return etcd.Status{}, err
 	}
 	defer hangUp()
-	link, release := w.links.acquire(mandate, target)
+	remote, release := w.connections.acquire(mandate, target)
 	defer release()
-	steady := link.Watch()
-	status, err := within(ctx, client.Status)
+	steady := remote.Watch()
+	status, err := withEtcdTimeout(ctx, client.Status)
 	if !steady() && err != nil {
 		err = errStalled
 	}

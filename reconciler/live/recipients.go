@@ -7,8 +7,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/sourcegraph/conc"
-
 	"github.com/reckon/reckon/drivers/backup"
 	"github.com/reckon/reckon/drivers/ssh"
 	"github.com/reckon/reckon/fsm"
@@ -44,18 +42,12 @@ type hostLogin struct {
 }
 
 func (j job) askLogins(ctx context.Context) []hostLogin {
-	logins := make([]hostLogin, len(j.Logins))
-	var group conc.WaitGroup
-	for i, id := range j.Logins {
-		group.Go(func() {
-			link, release := j.links.acquire(j.Mandate, j.Targets[id])
-			defer release()
-			key, err := link.RootKey(ctx)
-			logins[i] = hostLogin{id.Name, key, err}
-		})
-	}
-	group.Wait()
-	return logins
+	return concurrently(j.Logins, func(id fsm.HostID) hostLogin {
+		remote, release := j.connections.acquire(j.Mandate, j.Targets[id])
+		defer release()
+		key, err := remote.RootKey(ctx)
+		return hostLogin{id.Name, key, err}
+	})
 }
 
 // loginRecipient returns the key whose holder could read all that a backup holds anyway. A host that is down

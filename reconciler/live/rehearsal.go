@@ -10,7 +10,6 @@ import (
 
 	"github.com/sourcegraph/conc/iter"
 
-	"github.com/reckon/reckon/drivers/pki"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/render"
@@ -50,19 +49,14 @@ func (w *World) CheckEndpoint(ctx context.Context, s *fsm.State) error {
 
 // apiServerAt returns the certificate of the cluster's API server that a host reaches at an address, be it ready or not, or nil if there is none.
 func (w *World) apiServerAt(ctx context.Context, visit reconciler.Visit, address string) (server *x509.Certificate, _ error) {
-	keyring, err := w.keyring(ctx, visit.Keys)
+	credentials, err := w.apiCredentials(ctx, visit.Mandate, visit.Host, "")
 	if err != nil {
 		return nil, err
 	}
-	credentials, err := w.credentialsFor(visit.Host.ID, keyring.CA, pki.Request{CommonName: "reckon"})
-	if err != nil {
-		return nil, err
-	}
-	credentials.ServerName = "kubernetes"
-	link, release := w.links.acquire(visit.Mandate, visit.Host)
+	remote, release := w.connections.acquire(visit.Mandate, visit.Host)
 	defer release()
-	_ = twice(ctx, func(ctx context.Context) error { // the host has just been seen, so a failure is the address's
-		conn, err := link.Dial(ctx, address)
+	_ = withOneRetry(ctx, func(ctx context.Context) error { // the host has just been seen, so a failure is the address's
+		conn, err := remote.Dial(ctx, address)
 		if err != nil {
 			return err
 		}

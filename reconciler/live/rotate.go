@@ -92,7 +92,7 @@ func (j job) logIn(ctx context.Context, mandate reconciler.Mandate, target recon
 		return err
 	}
 	defer hangUp()
-	return promptly(ctx, func(ctx context.Context) error {
+	return withAPITimeout(ctx, func(ctx context.Context) error {
 		_, err := client.Node(ctx, target.ID.Name)
 		return err
 	})
@@ -104,9 +104,9 @@ func (j job) askEtcdHealth(ctx context.Context, mandate reconciler.Mandate, targ
 	if err != nil {
 		return err
 	}
-	link, release := j.links.acquire(mandate, target)
+	remote, release := j.connections.acquire(mandate, target)
 	defer release()
-	return promptly(ctx, func(ctx context.Context) error {
-		return etcd.Healthy(ctx, "https://"+render.LocalEndpoint, link.Dial, credentials)
+	return withAPITimeout(ctx, func(ctx context.Context) error {
+		return etcd.Healthy(ctx, "https://"+render.LocalEndpoint, remote.Dial, credentials)
 	})
 }

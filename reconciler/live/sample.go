@@ -21,7 +21,7 @@ func lacks(ctx context.Context, client *etcd.Client, revision int64, sample fsm.
 	if revision < sample.Revision {
 		return true
 	}
-	digest, err := within(ctx, func(ctx context.Context) (string, error) { return client.DigestOfWrite(ctx, key, sample.Revision) })
+	digest, err := withEtcdTimeout(ctx, func(ctx context.Context) (string, error) { return client.DigestOfWrite(ctx, key, sample.Revision) })
 	return err == nil && fsm.Digest(digest) != sample.Digest
 }
 

@@ -39,7 +39,7 @@ func (t *Tunnels) Dial(ctx context.Context, hosts []*fsm.Host, address string) (
 	var failures []error
 	for _, h := range hosts {
 		var conn net.Conn
-		err := promptly(ctx, func(ctx context.Context) (err error) {
+		err := withAPITimeout(ctx, func(ctx context.Context) (err error) {
 			conn, err = t.pool.Client(sshTarget(reconciler.Target{Node: h.Config, HostKey: h.HostKey})).Dial(ctx, address)
 			return err
 		})

@@ -1,8 +1,8 @@
 // Package live is the real [reconciler.World]: it turns actions into calls of
 // the drivers, and probes into observations. It chooses nothing. Where it refuses
-// an action, it is because a condition that the planner set no longer holds.
+// an action, it is because the gate has found that a condition of the planner's no longer holds.
 //
-// Work is spread over goroutines with conc.WaitGroup, which hands a panic back to
+// Its methods are safe for concurrent use. Work is spread over goroutines with conc, which hands a panic back to
 // the observation or the action. On a goroutine of its own, one would end every cluster's loop.
 package live
 
@@ -53,12 +53,12 @@ type Store interface {
 
 // World reaches one cluster's hosts over SSH.
 type World struct {
-	store     Store
-	settings  config.Settings
-	artifacts *artifact.Cache
-	links     *links
-	passes    passes
-	addons    addon.Memory
+	store       Store
+	settings    config.Settings
+	artifacts   *artifact.Cache
+	connections *connections
+	clientCerts clientCerts
+	addons      addon.Memory
 
 	// unsealing is held while the store is asked, which must hold up no handshake.
 	unsealing   sync.Mutex
@@ -76,14 +76,14 @@ type World struct {
 func New(log Store, settings config.Settings) *World {
 	return &World{
 		store: log, settings: settings, artifacts: artifact.NewCache(filepath.Join(settings.StateDir, "downloads")),
-		links:       newLinks(time.Minute + 2*settings.LookInterval),
+		connections: newConnections(time.Minute + 2*settings.LookInterval),
 		authorities: map[string]*pki.Authority{}, keyrings: map[string]*Keyring{},
 		clocks: map[fsm.HostID]clockReading{}, committed: map[uint64]uint64{},
 	}
 }
 
 // Close ends every connection.
-func (w *World) Close() { w.links.pool.Close() }
+func (w *World) Close() { w.connections.pool.Close() }
 
 // LoadAuthority unseals a cluster's CA.
 func LoadAuthority(ctx context.Context, keys KeyReader, authority *fsm.Authority) (*pki.Authority, error) {
@@ -138,9 +138,9 @@ func (w *World) connect(ctx context.Context, mandate reconciler.Mandate, target 
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	link, release := w.links.acquire(mandate, target)
+	remote, release := w.connections.acquire(mandate, target)
 	ctx, cancel := context.WithCancelCause(ctx)
-	client, err := etcd.NewClient(render.LocalEndpoint, tunnel(link, cancel), credentials)
+	client, err := etcd.NewClient(render.LocalEndpoint, tunnel(remote, cancel), credentials)
 	if err != nil {
 		cancel(nil)
 		release()
@@ -150,7 +150,7 @@ func (w *World) connect(ctx context.Context, mandate reconciler.Mandate, target 
 }
 
 func layoutOf(target reconciler.Target) etcd.Layout {
-	path := func(part fsm.ManagedFile) string { return render.PlaceOf(part).Path }
+	path := func(managed fsm.ManagedFile) string { return render.PlaceOf(managed).Path }
 	layout := etcd.Layout{
 		DataDir: target.DataDir, Endpoint: "https://" + render.LocalEndpoint,
 		Etcd: path(fsm.FileEtcd), Etcdctl: path(fsm.FileEtcdctl), Etcdutl: path(fsm.FileEtcdutl), Launcher: path(fsm.FileLauncher), Flags: path(fsm.FileFlags),
@@ -158,11 +158,11 @@ func layoutOf(target reconciler.Target) etcd.Layout {
 		Ticket: render.TicketPath,
 		All:    append(placePaths(render.BackupPlaces), path(fsm.FileCA), path(fsm.FileCAKey)),
 	}
-	for _, part := range fsm.Programs {
-		layout.Programs = append(layout.Programs, path(part))
+	for _, managed := range fsm.Programs {
+		layout.Programs = append(layout.Programs, path(managed))
 	}
-	for _, part := range fsm.Setup {
-		layout.All = append(layout.All, path(part))
+	for _, managed := range fsm.Setup {
+		layout.All = append(layout.All, path(managed))
 	}
 	for _, leaf := range fsm.Leaves {
 		layout.All = append(layout.All, path(leaf), render.KeyOf(leaf).Path)

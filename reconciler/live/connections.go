@@ -13,26 +13,26 @@ import (
 	"github.com/reckon/reckon/reconciler"
 )
 
-// links lends out SSH connections, and closes those to hosts that have left the file.
-type links struct {
+// connections lends out SSH connections, and closes those to hosts that have left the file.
+type connections struct {
 	pool *ssh.Pool
 	idle time.Duration
 
 	mu      sync.Mutex
-	loans   map[*ssh.Client]*loan
+	usages  map[*ssh.Client]*usage
 	retries int
 }
 
-type loan struct {
+type usage struct {
 	users  int
 	hangUp *time.Timer
 }
 
-func newLinks(idle time.Duration) *links {
-	return &links{pool: ssh.NewPool(), idle: idle, loans: map[*ssh.Client]*loan{}}
+func newConnections(idle time.Duration) *connections {
+	return &connections{pool: ssh.NewPool(), idle: idle, usages: map[*ssh.Client]*usage{}}
 }
 
-func (l *links) acquire(mandate reconciler.Mandate, target reconciler.Target) (client *ssh.Client, release func()) {
+func (l *connections) acquire(mandate reconciler.Mandate, target reconciler.Target) (client *ssh.Client, release func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if mandate.Retries > l.retries {
@@ -40,18 +40,18 @@ func (l *links) acquire(mandate reconciler.Mandate, target reconciler.Target) (c
 		l.pool.Retry()
 	}
 	client = l.pool.Client(sshTarget(target))
-	this := l.loans[client]
+	this := l.usages[client]
 	if this == nil {
-		this = new(loan)
+		this = new(usage)
 		this.hangUp = time.AfterFunc(l.idle, func() {
 			l.mu.Lock()
 			defer l.mu.Unlock()
-			if this.users == 0 && l.loans[client] == this {
-				delete(l.loans, client)
+			if this.users == 0 && l.usages[client] == this {
+				delete(l.usages, client)
 				client.Close()
 			}
 		})
-		l.loans[client] = this
+		l.usages[client] = this
 	}
 	this.users++
 	return client, func() {
@@ -64,9 +64,9 @@ func (l *links) acquire(mandate reconciler.Mandate, target reconciler.Target) (c
 
 // tunnel dials through a host. gRPC would hide why that fails and go on trying,
 // so a failure of SSH itself, which says nothing about etcd, goes to fail.
-func tunnel(link *ssh.Client, fail context.CancelCauseFunc) etcd.Dialer {
+func tunnel(remote *ssh.Client, fail context.CancelCauseFunc) etcd.Dialer {
 	return func(ctx context.Context, address string) (net.Conn, error) {
-		conn, err := link.Dial(ctx, address)
+		conn, err := remote.Dial(ctx, address)
 		if _, ok := errors.AsType[*ssh.Error](err); ok && !errors.Is(err, syscall.ECONNREFUSED) {
 			fail(err)
 		}

@@ -12,39 +12,39 @@ import (
 )
 
 const (
-	passValidity = time.Hour
-	// passPeriod is how long one pass is used for.
-	passPeriod = 10 * time.Minute
+	clientCertValidity = time.Hour
+	// clientCertPeriod is how long one certificate is used for.
+	clientCertPeriod = 10 * time.Minute
 )
 
-// passes are reckon's own client certificates, which never leave its memory. Making one costs as much as a handshake.
-type passes struct {
+// clientCerts are reckon's own client certificates, which never leave its memory. Making one costs as much as a handshake.
+type clientCerts struct {
 	mu   sync.Mutex
-	made map[passID]pass
+	made map[clientCertID]clientCert
 }
 
-type passID struct {
+type clientCertID struct {
 	ca                 *pki.Authority
 	name, group, names string
-	// period is by a host's clock, so hosts whose clocks agree share a pass.
+	// period is by a host's clock, so hosts whose clocks agree share a certificate.
 	period int64
 }
 
-type pass struct {
+type clientCert struct {
 	credentials *tls.Config
 	made        time.Time
 }
 
 // get returns credentials that hold at a moment, which the caller may change.
-func (p *passes) get(ca *pki.Authority, who pki.Request, now time.Time) (*tls.Config, error) {
-	from := now.Truncate(passPeriod)
-	id := passID{ca, who.CommonName, who.Group, strings.Join(who.Names, " "), from.Unix()}
+func (p *clientCerts) get(ca *pki.Authority, who pki.Request, now time.Time) (*tls.Config, error) {
+	from := now.Truncate(clientCertPeriod)
+	id := clientCertID{ca, who.CommonName, who.Group, strings.Join(who.Names, " "), from.Unix()}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if kept, ok := p.made[id]; ok {
 		return kept.credentials.Clone(), nil
 	}
-	who.Client, who.Now, who.Validity = true, from, passValidity
+	who.Client, who.Now, who.Validity = true, from, clientCertValidity
 	if from.After(ca.NotAfter()) {
 		// The server refuses it, as it does every other client. That is a finding, and no failure of the observation.
 		who.Now = ca.NotAfter()
@@ -58,16 +58,16 @@ func (p *passes) get(ca *pki.Authority, who pki.Request, now time.Time) (*tls.Co
 		return nil, err
 	}
 	if p.made == nil {
-		p.made = map[passID]pass{}
+		p.made = map[clientCertID]clientCert{}
 	}
-	maps.DeleteFunc(p.made, func(_ passID, old pass) bool { return time.Since(old.made) > passPeriod })
-	p.made[id] = pass{credentials, time.Now()}
+	maps.DeleteFunc(p.made, func(_ clientCertID, old clientCert) bool { return time.Since(old.made) > clientCertPeriod })
+	p.made[id] = clientCert{credentials, time.Now()}
 	return credentials.Clone(), nil
 }
 
 // credentialsFor goes both ways by the host's clock, so that a host can be seen when that and ours differ.
 func (w *World) credentialsFor(id fsm.HostID, ca *pki.Authority, who pki.Request) (*tls.Config, error) {
-	credentials, err := w.passes.get(ca, who, w.hostNow(id))
+	credentials, err := w.clientCerts.get(ca, who, w.hostNow(id))
 	if err != nil {
 		return nil, err
 	}
