@@ -79,7 +79,7 @@ func applyAddons(v *view, d *decision) {
 }
 
 // holdsUpDependents reports whether an addon keeps those that need it waiting. Once it has been seen rolled out, only its gates do:
-// its pods may since have failed for the very want of one that needs it, such as the pod network.
+// its pods may since have failed for lack of one that needs it, such as the pod network.
 func (v *view) holdsUpDependents(name string, state fsm.AddonState) bool {
 	if state != fsm.AddonApplied {
 		return state == fsm.AddonPending || v.AddonIsOpen(name)

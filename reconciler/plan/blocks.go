@@ -12,7 +12,7 @@ import (
 // first goes unnamed while it waits for a moment, and the second does not take its place then.
 func (p Plan) Raises(s *fsm.State, block fsm.Block) bool {
 	if reason(block.Reason) == reasonActionFailing && slices.ContainsFunc(s.Blocks, block.Same) &&
-		slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.Host == block.Host && wait.passing }) {
+		slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.Host == block.Host && wait.bounded }) {
 		return false
 	}
 	return !slices.Contains(s.Blocks, block)

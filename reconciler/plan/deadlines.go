@@ -23,7 +23,7 @@ func (v *view) until(deadline time.Time, o *obstacle) *obstacle {
 }
 
 // wakeAtDeadlines ends every decision. It names the moments at which a predicate about a host changes its answer.
-// A healthy node has none but the renewal of its certificates, so that a large fleet at rest is not planned for again and again.
+// A healthy worker has none but the renewal of its certificates, so that a large fleet at rest is not planned for again and again.
 func wakeAtDeadlines(v *view, d *decision) {
 	for _, h := range v.Hosts {
 		if h.Rebooting() {
@@ -44,7 +44,8 @@ func wakeAtDeadlines(v *view, d *decision) {
 		}
 	}
 	for _, h := range v.nodes {
-		if h.Node.State != fsm.Healthy || !canRunPods(h) || hasUnstableService(h) || v.outOfService(h) || cordoned(h) || h.Node.Trial != nil {
+		settled := h.Node.State == fsm.Healthy && canRunPods(h) && !hasUnstableService(h) && !v.outOfService(h) && !cordoned(h) && h.Node.Trial == nil
+		if !settled || h.WantsControlPlane() {
 			d.wakeAt(v.nodeDeadline(h))
 		}
 		if h.Node.Eviction != nil {

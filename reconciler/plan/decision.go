@@ -100,7 +100,7 @@ func (d *decision) hasPlanned(match func(fsm.Action) bool) bool {
 	return slices.ContainsFunc(d.plan.Actions, match)
 }
 
-func (d *decision) hasTransientWait() bool { return d.plan.HasBoundedWait() }
+func (d *decision) hasBoundedWait() bool { return d.plan.HasBoundedWait() }
 
 func (d *decision) isTaken(host fsm.HostID) bool { return d.taken[host] }
 

@@ -89,7 +89,7 @@ func onlyCopy(h *fsm.Host) *obstacle {
 func (v *view) checkAPIServersKnowAnother(h *fsm.Host, countsOn func(*fsm.Host) bool) *obstacle {
 	for _, other := range v.controlPlanes {
 		serves := other.ServesAPI() || other.WantsControlPlane() && other.Node.Listed && other.NodeSeen().Services[fsm.APIServer].Ready
-		// One that has served may have been seen down only for want of a quorum, or in the middle of a restart.
+		// One that has served may have been seen down only for lack of a quorum, or in the middle of a restart.
 		serves = serves || other.WantsControlPlane() && other.Node.Proven[fsm.FileAPIServer] != "" && other.NodeSeen().Runs(fsm.APIServer)
 		// What the process that is being replaced knows says nothing of the next.
 		seen := other.NodeSeen()
@@ -138,7 +138,7 @@ func (v *view) snapshotsFail() bool {
 	})
 }
 
-// setAsideRetiredData clears the way for a wanted host to join afresh.
+// setAsideRetiredData clears the way for a wanted host to rejoin with a fresh copy of the data.
 func setAsideRetiredData(v *view, d *decision) {
 	for _, h := range v.members {
 		// One that was given up goes at once, even if it is leaving: while it runs, it may keep the others from serving.
@@ -150,7 +150,7 @@ func setAsideRetiredData(v *view, d *decision) {
 		case h.Member.GivenUp && (status == fsm.RetiredData || status == fsm.NoData && h.Running()):
 			d.start(fsm.Action{Verb: fsm.SetAside, Host: h.ID, Member: h.Member.ID, Why: "an operator has kept other members' data with reckon resolve"})
 		case h.Member.ID != 0 && answer != nil && answer.Member == h.Member.ID:
-			// The process is a member still, whatever lies on the disk under it.
+			// The process is a member still, whatever is on the disk under it.
 		case status == fsm.RetiredData && h.Observation.Data.Cluster != v.Etcd.Cluster:
 			d.start(fsm.Action{Verb: fsm.SetAside, Host: h.ID, Why: "it holds data from before the restore"})
 		case status == fsm.RetiredData:
@@ -176,7 +176,7 @@ func cleanDepartedHosts(v *view, d *decision) {
 		case h.Condemned:
 			d.start(fsm.Action{Verb: fsm.Clean, Host: h.ID, Why: "its cluster was destroyed"})
 		case slices.ContainsFunc(v.Twins(h), func(twin *fsm.Host) bool { return twin.Wanted || v.InCluster(twin) }):
-			// What is there belongs to the host's other name or address, and is for that to keep or to set aside.
+			// What is there now belongs to the machine's other name or address.
 		case v.Etcd.Formed() && v.Etcd.Stale:
 			d.waitBehind(h.ID, "etcd's member list to be read")
 		case v.DataOn(h) == fsm.ForeignData:

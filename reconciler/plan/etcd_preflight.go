@@ -32,7 +32,7 @@ func (p *preflight) checkData(h *fsm.Host) {
 			fmt.Sprintf("%s is empty and is on %s, not on %s where the member's data was", dir, seen.Filesystem, h.Member.Filesystem),
 			"mount the volume; if it is gone for good: reckon trust "+h.ID.Name)
 	case h.Member.Touched && (p.Restore != nil || p.Etcd.Awaited):
-		// Whatever lies there is about to be set aside.
+		// Whatever is there is about to be set aside.
 	case status == fsm.ForeignData && seen.Data.Member == 0:
 		p.block(h.ID, reasonForeignEtcd, "the write-ahead log in "+dir+" is unreadable", moveAway)
 	case status == fsm.ForeignData:

@@ -28,7 +28,7 @@ func rebuildDamagedMembers(v *view, d *decision) {
 				fmt.Sprintf("the data in %s, on the filesystem %s, is damaged again after it was replaced %d times: %s", v.DataDir(h), seen.Filesystem, len(rebuilt), seen.LastWords),
 				"on "+h.ID.Name+", dmesg and smartctl -a say whether that disk fails; replace it, or remove the host from the file; to replace the data once more: reckon retry")
 		case len(seen.Preflight.FullDisks) > 0:
-			// That has its own block, and etcd may have given up for want of room alone.
+			// That has its own block, and etcd may have given up for lack of room alone.
 		case seen.Preflight.LowDisk:
 			d.block(h.ID, reasonLowDisk, "its data is damaged, and the filesystem of "+v.DataDir(h)+" has less than 1 GiB free for a new copy", fixLowDisk(v.DataDir(h)))
 		case !d.stoppedBy(v.checkQuorumTurn(h)):

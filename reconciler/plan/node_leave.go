@@ -152,7 +152,7 @@ func cleanDepartedNodes(v *view, d *decision) {
 		case h.Condemned:
 			d.start(fsm.Action{Verb: fsm.CleanNode, Host: h.ID, Why: "its cluster was destroyed"})
 		case slices.ContainsFunc(v.Twins(h), func(twin *fsm.Host) bool { return twin.Wanted || twin.Node.Listed }):
-			// What is there belongs to the host's other name or address, and is for that to keep or to clean.
+			// What is there now belongs to the machine's other name or address.
 		case h.NodeSeen().Services[fsm.APIServer].Ready && len(v.stayingControlPlanes()) > 0 && d.stoppedBy(v.checkBalancersKnowAnother(h)):
 			// A node that was out of reach when this one passed the gate may be back.
 		case !d.stoppedBy(v.checkFileSettled(h.ID)) && !runTasksFirst(v, d, config.BeforeLeave, h):

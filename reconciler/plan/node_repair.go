@@ -112,7 +112,7 @@ func (v *view) brokenServices(h *fsm.Host) []fsm.Service {
 func (v *view) checkDependencies(h *fsm.Host, service fsm.Service) *obstacle {
 	switch {
 	case service == fsm.Kubelet && slices.Contains(v.outdatedFilesOf(h, service), fsm.FileKubelet) && v.wantedNodeFiles(h)[fsm.FileKubelet] != h.Node.Proven[fsm.FileKubelet]:
-		// A control plane that is down for want of its kubelet could never be upgraded first. Nor could one whose new manifest no kubelet reads.
+		// A control plane that is down for lack of its kubelet could never be upgraded first. Nor could one whose new manifest no kubelet reads.
 		unread := !h.NodeSeen().Runs(fsm.Kubelet) && h.Node.Disrupted && v.olderAPIServer(h) == h && len(v.outdatedFilesOf(h, fsm.APIServer)) == 0
 		if !h.WantsControlPlane() || h.ServesAPI() && !unread {
 			return v.checkKubeletSkew(h)

@@ -63,8 +63,7 @@ func reportUnhealthyNode(v *view, d *decision, h *fsm.Host) {
 		d.record(waitingBehind(h.ID, "an API server").shownBy(h.ID))
 	case runsWell && seen.Object != nil && seen.Object.NoNetwork && v.spec.Kubernetes.Network.Plugin == config.NetworkNone:
 		awaitNetwork(v, d, h)
-	case v.before(v.nodeDeadline(h)):
-		d.watch(h, "readiness ("+unhealthyReason+")")
+	case d.stoppedBy(v.until(v.nodeDeadline(h), watching(h, "readiness ("+unhealthyReason+")"))):
 	default:
 		d.block(h.ID, reasonNodeNotReady, v.diagnoseNode(h), v.readinessFix(h))
 	}

@@ -2,7 +2,13 @@
 // returns the actions that may start now and, for all else, a reason to wait
 // or a block that names its fix.
 //
-// The package does no I/O and reads no clock.
+// The rules run in the order of the lists in rules.go. Each asks a view, and
+// writes to a decision. A question has no side effect: one that may say "not yet",
+// such as a check or a gate, returns an obstacle, which the rule then records.
+// The view shows what earlier rules have decided, so the first rule to take a host has it.
+//
+// The package does no I/O, reads no clock and does not change the state. The same state
+// and time always give the same plan. A [Memory] is not safe for concurrent use.
 package plan
 
 import (
@@ -16,14 +22,14 @@ import (
 // Plan is one decision.
 type Plan struct {
 	Actions []fsm.Action
-	// Queue holds the first of the actions that wait only for a slot, for as long as each is a plain worker's
-	// own affair. One may start once a slot is free, if nothing has changed since but other plain workers.
+	// Queue holds the first of the actions that wait only for a slot, for as long as each concerns
+	// only a plain worker. One may start once a slot is free, if nothing has changed since but other plain workers.
 	Queue []fsm.Action
 	// More says that an action of another kind is next in line after those.
 	More   bool
 	Waits  []Wait
 	Blocks []fsm.Block
-	// Watch holds the hosts that are about to change by themselves, and so are worth looking at often.
+	// Watch holds the hosts that are about to change by themselves, and so are worth observing often.
 	Watch []fsm.HostID
 	// Wake is when the decision may change by time alone, or zero.
 	Wake time.Time
@@ -33,9 +39,9 @@ type Plan struct {
 type Wait struct {
 	Host fsm.HostID
 	Why  string
-	// passing says that the wait ends in bounded time, if only by turning into
+	// bounded says that the wait ends in bounded time, if only by turning into
 	// a block. Any other wait lasts as long as what it waits for.
-	passing bool
+	bounded bool
 }
 
 // Next decides what to do.
@@ -85,5 +91,5 @@ func (p Plan) Stuck(s *fsm.State) bool {
 
 // HasBoundedWait reports whether some wait ends in bounded time, if only by turning into a block.
 func (p Plan) HasBoundedWait() bool {
-	return slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.passing })
+	return slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.bounded })
 }

@@ -54,7 +54,7 @@ func startNextTask(a *agenda, d *decision, h *fsm.Host) (atGate bool) {
 	return false
 }
 
-// checkTask holds a task back while its host is busy, and once it cannot be made or has failed too often.
+// checkTask holds a task back while its host is busy, and once it cannot be rendered or has failed too often.
 func (a *agenda) checkTask(due *dueTask, h *fsm.Host) *obstacle {
 	switch attempt := a.attemptAt(due, h); {
 	case !a.isIdle(h) || !h.Known() || due.unseen || a.hasBusyTwin(h):

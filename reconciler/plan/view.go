@@ -35,8 +35,8 @@ type view struct {
 type decided interface {
 	// hasPlanned reports whether the decision starts such an action.
 	hasPlanned(match func(fsm.Action) bool) bool
-	// hasTransientWait reports whether it has a wait that ends in bounded time.
-	hasTransientWait() bool
+	// hasBoundedWait reports whether it has a wait that ends in bounded time.
+	hasBoundedWait() bool
 	// isTaken reports whether a rule has chosen an action about or on the host, even one that waits for a slot.
 	isTaken(host fsm.HostID) bool
 	isBlocked(host fsm.HostID) bool
@@ -78,7 +78,7 @@ func (v *view) hasActions() bool {
 }
 
 // isQuiet reports whether nothing is under way, or about to be.
-func (v *view) isQuiet() bool { return !v.hasActions() && !v.hasTransientWait() }
+func (v *view) isQuiet() bool { return !v.hasActions() && !v.hasBoundedWait() }
 
 // isIdle reports whether the host has no action, open or planned.
 func (v *view) isIdle(h *fsm.Host) bool { return h.Busy == 0 && !v.isTaken(h.ID) }
