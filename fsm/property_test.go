@@ -16,6 +16,14 @@ import (
 	"github.com/reckon/reckon/events"
 )
 
+var sameState = cmp.Options{
+	// cmp is slow, so it is spared the parts that are identical.
+	cmp.FilterValues(reflect.DeepEqual, cmp.Ignore()),
+	cmpopts.EquateEmpty(), cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}),
+	cmpopts.IgnoreTypes(machine{}, hearing{}, outages{}), cmpopts.IgnoreFields(Etcd{}, "unlogged"),
+	cmp.AllowUnexported(State{}, roster{}, Host{}, Seat{}, Etcd{}, Kubernetes{}, Backups{}, RestoreRecord{}),
+}
+
 func TestFoldingADraftsEventsGivesTheDraftsState(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		d, folded := draftOf(one[Digest](t, "hosts", "abc", "ABc", "ABC")), NewState("prod")
@@ -34,8 +42,7 @@ func TestFoldingADraftsEventsGivesTheDraftsState(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			if diff := cmp.Diff(d.State, folded, cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(machine{}, hearing{}, outages{}), cmpopts.IgnoreFields(Etcd{}, "unlogged"),
-				cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}), cmp.AllowUnexported(State{}, roster{}, Host{}, Seat{}, Etcd{}, Kubernetes{}, Backups{}, RestoreRecord{})); diff != "" {
+			if diff := cmp.Diff(d.State, folded, sameState); diff != "" {
 				t.Fatalf("-draft +fold:\n%s", diff)
 			}
 			if slices.Contains(d.Etcd.Former, d.Etcd.Cluster) {

@@ -129,6 +129,10 @@ func TestImportNoticesEveryCutAndEveryAlteredByte(t *testing.T) {
 
 	spoiled := [][]byte{slices.Concat(archive, archive)}
 	for at := range archive {
+		// The usual run has the header's format, both sides of each line break, and every eleventh byte.
+		if !*soak && at > 30 && at%11 != 0 && archive[at] != '\n' && archive[at-1] != '\n' {
+			continue
+		}
 		spoiled = append(spoiled, archive[:at])
 		for _, bit := range []byte{0x01, 0x20} { // The second changes a letter's case, which JSON forgives.
 			altered := slices.Clone(archive)

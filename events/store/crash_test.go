@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -23,6 +24,16 @@ const (
 	childJobVariable = "RECKON_TEST_CHILD_JOB"
 	childDirVariable = "RECKON_TEST_CHILD_DIR"
 )
+
+var soak = flag.Bool("soak", false, "damage every byte of an archive, and kill at more moments")
+
+// ifSoak picks how thorough an exhaustive test is.
+func ifSoak[T any](full, usual T) T {
+	if *soak {
+		return full
+	}
+	return usual
+}
 
 func TestMain(m *testing.M) {
 	job, ok := map[string]func(context.Context, *Store) error{
@@ -127,7 +138,7 @@ func killAfter(t *testing.T, job, dir string, numbers int, delay time.Duration) 
 
 func TestKillAtAnyMomentLosesNothingAndRaisesNoAlarm(t *testing.T) {
 	var dir string
-	for round := range 24 {
+	for round := range ifSoak(24, 9) {
 		// Each folder's first process is killed while it starts, the rest while they write.
 		numbers, delay := 2, rand.N(10*time.Millisecond)
 		if round%3 == 0 {

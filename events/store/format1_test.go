@@ -76,7 +76,7 @@ func TestKillAtAnyMomentOfSealingLosesNothingAndLeavesNothingPlain(t *testing.T)
 	must(t, s.Close())
 
 	// The delay grows until a process lives to finish, so the kills cover every step on a machine of any speed.
-	for delay, finished := time.Duration(0), false; !finished; delay += delay/4 + time.Millisecond {
+	for delay, finished := time.Duration(0), false; !finished; delay += ifSoak(delay/4, delay) + time.Millisecond {
 		f := copyOf(t, s.folder)
 		killAfter(t, "seal", string(f), 2, delay)
 		finished = !exists(f.path(clustersDir, "prod", plainKind.name))

@@ -2,6 +2,7 @@ package admit_test
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"maps"
 	"os"
@@ -22,6 +23,19 @@ import (
 )
 
 const clusterFile = "cluster.yaml"
+
+var soak = flag.Bool("soak", false, "cut the files after every byte")
+
+// cuts returns the sizes, from one up to and including another, to which a text is cut. Without -soak there are
+// three for each line, which the rules treat differently: it is whole, it lacks its line break, or its last value is short.
+func cuts(text string, from, to int) (sizes []int) {
+	for size := from; size <= to; size++ {
+		if *soak || size == 0 || strings.Contains(text[size-1:min(size+2, len(text))], "\n") {
+			sizes = append(sizes, size)
+		}
+	}
+	return sizes
+}
 
 // site is a cluster that serves, with the full example in force.
 type site struct {
@@ -179,7 +193,7 @@ func TestNoCutOfTheClusterFileDoesHarm(t *testing.T) {
 				from = strings.LastIndex(text, "\n"+last+":")
 			}
 			held := 0
-			for size := from; size < len(text); size++ {
+			for _, size := range cuts(text, from, len(text)-1) {
 				s.write(clusterFile, text[:size])
 				fact := s.judge()
 				if _, ok := fact.(*fsm.RevisionHeld); ok {
@@ -207,7 +221,7 @@ func TestClusterFileThatIsWrittenByteByByteDoesNoHarm(t *testing.T) {
 				addons, vars, _ := strings.Cut(addons, "\nvars:\n")
 				text = before + "\naddons:\n" + addons + "\ntasks:\n" + tasks + "\nvars:\n" + vars
 			}
-			for size := strings.LastIndex(text, "\n"+order[len(order)-1]+":"); size <= len(text); size++ {
+			for _, size := range cuts(text, strings.LastIndex(text, "\n"+order[len(order)-1]+":"), len(text)) {
 				s.write(clusterFile, text[:size])
 				if fact := s.judge(); fact != nil {
 					s.wantHarmless(fact, fmt.Sprintf("the part up to %q", text[max(size-40, 0):size]))
@@ -228,7 +242,7 @@ func TestNoCutOrLossOfANamedFileDoesHarm(t *testing.T) {
 		if name == clusterFile {
 			continue
 		}
-		for size := range len(text) {
+		for _, size := range cuts(text, 0, len(text)-1) {
 			s.write(name, text[:size])
 			s.wantHarmless(s.judge(), fmt.Sprintf("%s, cut to %q,", name, text[:size]))
 		}
@@ -262,7 +276,7 @@ func TestNoCutBelowAnEditDoesHarm(t *testing.T) {
 			text := s.texts[edit.file]
 			edited := strings.Index(text, edit.replacement)
 			// With only its final line break gone, it is the whole edit.
-			for size := edited + strings.Index(text[edited:], "\n") + 1; size < len(text)-1; size++ {
+			for _, size := range cuts(text, edited+strings.Index(text[edited:], "\n")+1, len(text)-2) {
 				s.write(edit.file, text[:size])
 				s.wantHarmless(s.judge(), fmt.Sprintf("the cut after %q", text[max(size-40, 0):size]))
 			}
