@@ -8,7 +8,7 @@ export GOFLAGS := $(shell go env GOFLAGS 2>/dev/null) -trimpath
 GO_BUILD = go build
 
 # Go knows better than make what is out of date, so its outputs are phony too.
-.PHONY: help build install uninstall dist test soak bench lint demo demo-down bin/reckon bin/lab bin/subscribe
+.PHONY: help build install uninstall dist check test soak bench lint demo demo-down bin/reckon bin/lab bin/subscribe
 
 build: bin/reckon bin/lab ## Build bin/reckon and bin/lab
 
@@ -23,13 +23,18 @@ uninstall: ## Remove those, and no settings or state
 dist: bin/nfpm ## Write binaries, debs, rpms and checksums for PLATFORMS to DIST
 	@deploy/dist.sh '$(DIST)' $(PLATFORMS)
 
+# Some packages mostly wait for timeouts and the disk, so more run at once than a small machine has cores.
+check: lint ## Lint, and run every test that needs no lab
+	go test -count=1 -short -p 4 ./...
+
 test: bin/lab bin/nfpm ## Run the tests; those on real hosts need Linux and root
 	@.ci/test.sh
 
 SEEDS ?= 100000
 
-soak: bin/lab bin/nfpm ## Run SEEDS simulations, the long scenarios on real hosts and in QEMU, and a whole release
+soak: bin/lab bin/nfpm ## Run SEEDS simulations, the exhaustive tests, the long scenarios on real hosts and in QEMU, and a whole release
 	go test -count=1 -timeout 0 ./e2e/sim -run TestSeeds -seeds $(SEEDS)
+	go test -count=1 -timeout 0 ./events/store ./reconciler/admit -soak
 	@.ci/packages.sh qemu
 	@.ci/test.sh -timeout 0 -p 1 -parallel 1 ./e2e ./e2e/lab -soak
 
