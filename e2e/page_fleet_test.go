@@ -43,7 +43,7 @@ func (d *madeUpDaemon) Follow(ctx context.Context, _ string, after events.Sequen
 	return ctx.Err()
 }
 
-func (d *madeUpDaemon) Tell(event events.Event) (string, zerolog.Level) {
+func (d *madeUpDaemon) Describe(event events.Event) (string, zerolog.Level) {
 	var action events.Action
 	_ = json.Unmarshal(event.Data, &action) // act wrote it
 	return action.Action + ": " + action.Why + action.Error, zerolog.InfoLevel

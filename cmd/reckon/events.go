@@ -45,7 +45,7 @@ func (a *app) events(ctx context.Context, options eventsOptions) error {
 	encoder.SetEscapeHTML(false)
 	return a.client.Events(ctx, options.nodes, options.follow, func(event events.Event) error {
 		switch {
-		case options.since.Compare(event) < 0 || !filter.Admits(event):
+		case options.since.Compare(event) < 0 || !filter.Allows(event):
 		case a.output == outputJSON:
 			return encoder.Encode(event)
 		default:

@@ -10,7 +10,7 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// Adoption is the facts that take a cluster over.
+// Adoption holds the facts to record when a cluster is taken over.
 type Adoption struct {
 	Cluster fsm.AdoptionRequested `json:"cluster"`
 	Hosts   []fsm.HostAdopted     `json:"hosts"`
@@ -29,15 +29,15 @@ type Remark struct {
 	Fix     string   `json:"fix"`
 }
 
-// Verdict says whether a cluster can be adopted, and at what loss.
+// Verdict says whether a cluster can be adopted, and which of its settings would be lost.
 type Verdict struct {
 	Adoption
 	// With any refusal, the adoption must not be recorded. Losses are what the file would not keep.
 	Refusals, Losses []Remark
 }
 
-// judge holds a verdict while it is being reached.
-type judge struct {
+// evaluation collects the verdict on an adoption.
+type evaluation struct {
 	Findings
 	spec    *config.Cluster
 	verdict Verdict
@@ -45,21 +45,21 @@ type judge struct {
 	reached []Finding
 }
 
-// EvaluateAdoption holds what runs against the file. The state is that of the log so far, which may be empty.
+// EvaluateAdoption compares the running cluster with the file. The state is that of the log so far, which may be empty.
 func EvaluateAdoption(s *fsm.State, spec *config.Cluster, found Findings) Verdict {
-	j := &judge{Findings: found, spec: spec}
-	j.verdict.Cluster = fsm.AdoptionRequested{Log: found.Log, Authority: found.Authority, Keys: found.Keys}
-	// Each step takes for granted what the ones before it have checked.
-	for _, step := range []func(){j.checkHosts, j.checkEtcd, j.checkKubernetes, func() { j.checkLog(s) }} {
-		if step(); len(j.verdict.Refusals) > 0 {
-			return j.verdict
+	e := &evaluation{Findings: found, spec: spec}
+	e.verdict.Cluster = fsm.AdoptionRequested{Log: found.Log, Authority: found.Authority, Keys: found.Keys}
+	// Each step relies on the checks of those before it.
+	for _, step := range []func(){e.checkHosts, e.checkEtcd, e.checkKubernetes, func() { e.checkLog(s) }} {
+		if step(); len(e.verdict.Refusals) > 0 {
+			return e.verdict
 		}
 	}
 	for _, ca := range found.Rotating {
-		j.lose(whole, fmt.Sprintf("a second CA is trusted beside that of %s, as in a rotation, which will not go on", ca), "to end it: reckon rotate-ca "+string(ca))
+		e.warnOfLoss(clusterWide, fmt.Sprintf("a second CA is trusted beside that of %s, as in a rotation, which will not go on", ca), "to end it: reckon rotate-ca "+string(ca))
 	}
-	j.listHosts()
-	return j.verdict
+	e.listHosts()
+	return e.verdict
 }
 
 // CheckAdoption says why the log cannot take an adoption just now, if it cannot.
@@ -70,7 +70,7 @@ func CheckAdoption(s *fsm.State) error {
 	return nil
 }
 
-func remark(list *[]Remark, host, message, fix string) {
+func addRemark(list *[]Remark, host, message, fix string) {
 	i := slices.IndexFunc(*list, func(r Remark) bool { return r.Message == message && r.Fix == fix })
 	if i < 0 {
 		i, *list = len(*list), append(*list, Remark{Message: message, Fix: fix})
@@ -80,98 +80,98 @@ func remark(list *[]Remark, host, message, fix string) {
 	}
 }
 
-func (j *judge) refuse(f Finding, message, fix string) {
-	remark(&j.verdict.Refusals, f.Node.Name, message, fix)
+func (e *evaluation) refuse(f Finding, message, fix string) {
+	addRemark(&e.verdict.Refusals, f.Node.Name, message, fix)
 }
 
-func (j *judge) lose(f Finding, message, fix string) {
-	remark(&j.verdict.Losses, f.Node.Name, message, fix)
+func (e *evaluation) warnOfLoss(f Finding, message, fix string) {
+	addRemark(&e.verdict.Losses, f.Node.Name, message, fix)
 }
 
-// whole is the finding that a remark about the whole cluster goes by.
-var whole Finding
+// clusterWide stands in for a host in a remark about the whole cluster.
+var clusterWide Finding
 
-func (j *judge) any(condition func(Finding) bool) bool {
-	return slices.ContainsFunc(j.reached, condition)
+func (e *evaluation) any(condition func(Finding) bool) bool {
+	return slices.ContainsFunc(e.reached, condition)
 }
 
-// checkHosts lets a host be out of reach only in a cluster of reckon's own making, since the others tell all about it.
-func (j *judge) checkHosts() {
-	for _, f := range j.Hosts {
+// checkHosts accepts an unreachable host only in a cluster that reckon has built, where the other hosts have all that is needed about it.
+func (e *evaluation) checkHosts() {
+	for _, f := range e.Hosts {
 		if f.Failure == nil {
-			j.reached = append(j.reached, f)
+			e.reached = append(e.reached, f)
 		}
 	}
-	claimed := j.any(func(f Finding) bool { return f.Observation.Claim != nil })
-	foreign := j.any(func(f Finding) bool {
-		return f.memberMaker() == fsm.ByOther && j.spec.Etcd.External == nil || f.nodeMaker() == fsm.ByOther && j.spec.Kubernetes != nil
+	claimed := e.any(func(f Finding) bool { return f.Observation.Claim != nil })
+	foreign := e.any(func(f Finding) bool {
+		return f.memberInstaller() == fsm.ByOther && e.spec.Etcd.External == nil || f.nodeInstaller() == fsm.ByOther && e.spec.Kubernetes != nil
 	})
-	for _, f := range j.Hosts {
+	for _, f := range e.Hosts {
 		switch {
 		case f.Failure == nil:
-			j.checkHost(f)
+			e.checkHost(f)
 		case f.Failure.Reason != fsm.Unreachable || foreign || !claimed:
-			j.refuse(f, f.Failure.Message, f.Failure.Fix)
+			e.refuse(f, f.Failure.Message, f.Failure.Fix)
 		}
 	}
 }
 
-func (j *judge) checkHost(f Finding) {
+func (e *evaluation) checkHost(f Finding) {
 	seen := f.Observation
 	switch claim := seen.Claim; {
 	case seen.Preflight.NoSystemd || seen.MachineID == "":
-		j.refuse(f, "it does not run systemd, or has no /etc/machine-id", "reckon keeps only Linux hosts with both")
+		e.refuse(f, "it does not run systemd, or has no /etc/machine-id", "reckon manages only Linux hosts with both")
 	case seen.Preflight.Incomplete():
-		j.refuse(f, "it lacks "+strings.Join(seen.Preflight.MissingTools, ", "), "install the packages in brackets")
+		e.refuse(f, "it lacks "+strings.Join(seen.Preflight.MissingTools, ", "), "install the packages in brackets")
 	case slices.Contains(f.Setup.Manifests, "etcd.yaml"):
-		j.refuse(f, "its etcd is a static pod of kubeadm's, which reckon cannot take over",
+		e.refuse(f, "its etcd is a static pod of kubeadm's, which reckon cannot take over",
 			"build a new cluster, and move the workloads; for etcd's data alone, reckon restore takes a snapshot with --foreign")
 	case claim == nil:
 	case claim.Log == "":
-		j.refuse(f, "its claim is damaged", "delete /var/lib/reckon-host/claim on it")
-	case claim.Cluster != j.spec.Name:
-		j.refuse(f, fmt.Sprintf("it is held by cluster %q of %s", claim.Cluster, claim.Holder), "give the file that name, or drop the host from it")
-	case !slices.Contains(j.verdict.Cluster.Inherits, claim.Log):
-		j.verdict.Cluster.Inherits = append(j.verdict.Cluster.Inherits, claim.Log)
+		e.refuse(f, "its claim is damaged", "delete /var/lib/reckon-host/claim on it")
+	case claim.Cluster != e.spec.Name:
+		e.refuse(f, fmt.Sprintf("it is held by cluster %q of %s", claim.Cluster, claim.Holder), "give the file that name, or drop the host from it")
+	case !slices.Contains(e.verdict.Cluster.Inherits, claim.Log):
+		e.verdict.Cluster.Inherits = append(e.verdict.Cluster.Inherits, claim.Log)
 	}
 }
 
 // checkLog keeps a log from forgetting one cluster for another of the same name.
-func (j *judge) checkLog(s *fsm.State) {
+func (e *evaluation) checkLog(s *fsm.State) {
 	kept := fsm.Where(s.Hosts, func(h *fsm.Host) bool { return h.Touched() && !h.Departing() })
 	inFile := func(h *fsm.Host) bool {
-		return slices.ContainsFunc(j.Hosts, func(f Finding) bool { return f.id() == h.ID })
+		return slices.ContainsFunc(e.Hosts, func(f Finding) bool { return f.id() == h.ID })
 	}
-	sameEtcd := s.Etcd.Formed() && s.Etcd.Cluster == j.verdict.Cluster.Membership.Cluster
+	sameEtcd := s.Etcd.Formed() && s.Etcd.Cluster == e.verdict.Cluster.Membership.Cluster
 	if len(kept) > 0 && !sameEtcd && !slices.ContainsFunc(kept, inFile) {
-		j.refuse(whole, fmt.Sprintf("this log keeps another cluster named %s, on %s", s.Cluster, fsm.Names(kept)), "adopt into another state folder, with --state-dir")
+		e.refuse(clusterWide, fmt.Sprintf("this log manages another cluster named %s, on %s", s.Cluster, fsm.Names(kept)), "adopt into another state folder, with --state-dir")
 	}
 }
 
-func (j *judge) listHosts() {
-	for _, f := range j.Hosts {
-		host := fsm.HostAdopted{Host: f.id(), IP: j.addressOf(f)}
+func (e *evaluation) listHosts() {
+	for _, f := range e.Hosts {
+		host := fsm.HostAdopted{Host: f.id(), IP: e.addressOf(f)}
 		if f.Failure != nil {
-			host.Joined = j.isListed(f)
+			host.Joined = e.isListed(f)
 			if host.Joined {
 				host.Node = fsm.ByReckon
 			}
-			if j.isMember(f) {
+			if e.isMember(f) {
 				host.Member = fsm.ByReckon
 			}
 		} else {
 			host.HostKey, host.MachineID = f.Observation.HostKey, f.Observation.MachineID
 			if f.Node.Has(config.RoleEtcd) {
-				host.Member = f.memberMaker()
+				host.Member = f.memberInstaller()
 			}
 			if f.Node.RunsKubelet() {
-				host.Node = f.nodeMaker()
+				host.Node = f.nodeInstaller()
 				host.Joined = host.Node != "" && f.Setup.Kubelet != nil
 			}
 			if host.Node == fsm.ByOther {
 				host.API = f.Setup.API
 			}
 		}
-		j.verdict.Hosts = append(j.verdict.Hosts, host)
+		e.verdict.Hosts = append(e.verdict.Hosts, host)
 	}
 }

@@ -16,77 +16,77 @@ import (
 // oldestAdoptedEtcd is the oldest minor version that reads its member list linearizably.
 const oldestAdoptedEtcd = 5
 
-func (j *judge) checkEtcd() {
+func (e *evaluation) checkEtcd() {
 	var members []Finding
-	for _, f := range j.reached {
-		switch maker := f.memberMaker(); {
-		case f.Node.Has(config.RoleEtcd) && maker != "":
+	for _, f := range e.reached {
+		switch installer := f.memberInstaller(); {
+		case f.Node.Has(config.RoleEtcd) && installer != "":
 			members = append(members, f)
-			j.checkMember(f)
+			e.checkMember(f)
 		case f.Observation.ClaimsMember():
-			j.refuse(f, "it has an etcd member, and lacks that role in the file", "give it the role etcd, and take that away afterwards")
+			e.refuse(f, "it has an etcd member, and lacks that role in the file", "give it the role etcd, and take that away afterwards")
 		}
 	}
-	if j.spec.Etcd.External != nil || len(j.verdict.Refusals) > 0 {
+	if e.spec.Etcd.External != nil || len(e.verdict.Refusals) > 0 {
 		return
 	}
 	if !slices.ContainsFunc(members, func(f Finding) bool { return f.Observation.Data != nil }) {
-		j.refuse(whole, "no host with the role etcd has any data of etcd in "+j.spec.Etcd.DataDir+", so there is nothing to adopt", "reckon apply builds a new cluster")
+		e.refuse(clusterWide, "no host with the role etcd has any data of etcd in "+e.spec.Etcd.DataDir+", so there is nothing to adopt", "reckon apply builds a new cluster")
 		return
 	}
-	if j.Authority == nil {
-		j.refuse(whole, j.AuthorityTrouble, "give the key of etcd's CA with --etcd-ca-key; KubeKey 4 keeps it on the machine that it ran on")
+	if e.Authority == nil {
+		e.refuse(clusterWide, e.AuthorityError, "give the key of etcd's CA with --etcd-ca-key; KubeKey 4 keeps it on the machine that it ran on")
 		return
 	}
-	j.checkMembership(members)
-	j.checkEtcdVersions(members)
-	if quota := render.Quota(j.spec.Etcd); j.DBSize > quota {
-		j.refuse(whole, fmt.Sprintf("etcd's database has %d bytes, and the file's quota is %d", j.DBSize, quota), "set quota-backend-bytes in etcd.args")
+	e.checkMembership(members)
+	e.checkEtcdVersions(members)
+	if quota := render.Quota(e.spec.Etcd); e.DBSize > quota {
+		e.refuse(clusterWide, fmt.Sprintf("etcd's database has %d bytes, and the file's quota is %d", e.DBSize, quota), "set quota-backend-bytes in etcd.args")
 	}
 }
 
 // checkMember needs no CA.
-func (j *judge) checkMember(f Finding) {
+func (e *evaluation) checkMember(f Finding) {
 	flags, seen := f.Setup.Flags["etcd"], f.Observation
-	if dir := path.Clean(flags["data-dir"]); flags != nil && flags["config-file"] == "" && dir != j.spec.Etcd.DataDir {
-		j.refuse(f, fmt.Sprintf("its data lies in %s, and the file says %s", dir, j.spec.Etcd.DataDir), "set etcd.dataDir")
+	if dir := path.Clean(flags["data-dir"]); flags != nil && flags["config-file"] == "" && dir != e.spec.Etcd.DataDir {
+		e.refuse(f, fmt.Sprintf("its data lies in %s, and the file says %s", dir, e.spec.Etcd.DataDir), "set etcd.dataDir")
 	}
-	if f.memberMaker() == fsm.ByOther {
-		const unfit = "reckon takes over an etcd that is set up as KubeKey and Kubespray do it"
+	if f.memberInstaller() == fsm.ByOther {
+		const requirement = "reckon takes over an etcd that is set up as KubeKey and Kubespray do it"
 		switch {
 		case flags != nil && seen.Process == nil:
-			j.refuse(f, "its etcd runs in a container, or behind another program", unfit)
+			e.refuse(f, "its etcd runs in a container, or behind another program", requirement)
 		case seen.Process == nil:
-			j.refuse(f, "it has data of etcd, and etcd.service is not running", "start it, or move that data out of the way")
+			e.refuse(f, "it has data of etcd, and etcd.service is not running", "start it, or move that data out of the way")
 		case flags["config-file"] != "", flags["wal-dir"] != "":
-			j.refuse(f, "its etcd has a config-file or a wal-dir", unfit)
+			e.refuse(f, "its etcd has a config-file or a wal-dir", requirement)
 		case flags["trusted-ca-file"] == "" || flags["peer-trusted-ca-file"] == "":
-			j.refuse(f, "its etcd does not use TLS with a CA on both ports", unfit)
+			e.refuse(f, "its etcd does not use TLS with a CA on both ports", requirement)
 		case flags["peer-cert-allowed-cn"] != "" || flags["peer-cert-allowed-hostname"] != "" || flags["client-cert-allowed-hostname"] != "":
-			j.refuse(f, "its etcd admits only certificates of one name, which reckon's do not have", "take that setting away, one member at a time")
+			e.refuse(f, "its etcd admits only certificates of one name, which reckon's do not have", "take that setting away, one member at a time")
 		}
-		j.loseUnit(f, "etcd")
+		e.checkUnit(f, "etcd")
 		if slices.Contains(f.Setup.Active, "backup-etcd.timer") {
-			j.lose(f, "backup-etcd.timer is turned off as the member moves", "etcd.backup takes its place")
+			e.warnOfLoss(f, "backup-etcd.timer is turned off as the member moves", "etcd.backup takes its place")
 		}
 	}
-	j.loseEtcdSettings(f)
+	e.checkEtcdSettings(f)
 }
 
-// usualEtcdFlags are those that reckon sets, or that count only at a first start. An empty value stands for any.
-var usualEtcdFlags = settings{
+// defaultEtcdFlags are those that reckon sets, or that count only at a first start. An empty value stands for any.
+var defaultEtcdFlags = settings{
 	"name": "", "data-dir": "", "initial-advertise-peer-urls": "", "initial-cluster": "", "initial-cluster-state": "", "initial-cluster-token": "",
 	"cert-file": "", "key-file": "", "trusted-ca-file": "", "client-cert-auth": "true",
 	"peer-cert-file": "", "peer-key-file": "", "peer-trusted-ca-file": "", "peer-client-cert-auth": "true",
 	"watch-progress-notify-interval": "5s", "experimental-watch-progress-notify-interval": "5s",
 }
 
-func (j *judge) loseEtcdSettings(f Finding) {
+func (e *evaluation) checkEtcdSettings(f Finding) {
 	flags, id := maps.Clone(f.Setup.Flags["etcd"]), f.id()
 	for _, name := range []string{"listen-client-urls", "advertise-client-urls", "listen-peer-urls"} {
 		for url := range strings.SplitSeq(flags[name], ",") {
-			if f.memberMaker() == fsm.ByOther && !slices.Contains([]string{"", id.ClientURL(), id.PeerURL(), "https://" + render.LocalEndpoint}, url) {
-				j.lose(f, "etcd's "+name+" has "+url, "it will have the node's internalAddress, and 127.0.0.1 for clients")
+			if f.memberInstaller() == fsm.ByOther && !slices.Contains([]string{"", id.ClientURL(), id.PeerURL(), "https://" + render.LocalEndpoint}, url) {
+				e.warnOfLoss(f, "etcd's "+name+" has "+url, "it will have the node's internalAddress, and 127.0.0.1 for clients")
 			}
 		}
 		delete(flags, name)
@@ -97,80 +97,80 @@ func (j *judge) loseEtcdSettings(f Finding) {
 			flags[name] = strings.ToLower(value)
 		}
 	}
-	for _, setting := range settings(flags).beyond(usualEtcdFlags, j.spec.Etcd.Args) {
-		j.lose(f, "etcd has "+setting, "to keep it: etcd.args")
+	for _, setting := range settings(flags).extras(defaultEtcdFlags, e.spec.Etcd.Args) {
+		e.warnOfLoss(f, "etcd has "+setting, "to keep it: etcd.args")
 	}
 	// Both tools put every member's name and address into each certificate, where they serve no one.
-	kept := render.Names(j.spec.Etcd, id, fsm.FileServerCert)
-	if lost := j.namesBeyond(f.Setup.EtcdNames, kept); len(lost) > 0 {
-		j.lose(f, "etcd's certificate is also for "+strings.Join(lost, ", "), "to keep those: etcd.sans")
+	kept := render.Names(e.spec.Etcd, id, fsm.FileServerCert)
+	if lost := e.extraNames(f.Setup.EtcdNames, kept); len(lost) > 0 {
+		e.warnOfLoss(f, "etcd's certificate is also for "+strings.Join(lost, ", "), "to keep those: etcd.sans")
 	}
 }
 
-// namesBeyond returns the names in a certificate that are neither kept nor those of a host.
-func (j *judge) namesBeyond(names, kept []string) []string {
+// extraNames returns the names in a certificate that are neither kept nor those of a host.
+func (e *evaluation) extraNames(names, kept []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		return slices.Contains(kept, name) || slices.ContainsFunc(j.spec.Nodes, func(node config.Node) bool { return name == node.Name || name == node.InternalAddress })
+		return slices.Contains(kept, name) || slices.ContainsFunc(e.spec.Nodes, func(node config.Node) bool { return name == node.Name || name == node.InternalAddress })
 	})
 }
 
-// checkMembership settles who the members are. If none can say, as in a cluster that is stopped, their data does.
-func (j *judge) checkMembership(members []Finding) {
-	adoption := &j.verdict.Cluster
+// checkMembership determines the member list. If no member answers, as in a stopped cluster, it is read from their data.
+func (e *evaluation) checkMembership(members []Finding) {
+	adoption := &e.verdict.Cluster
 	list := &adoption.Membership
-	if adoption.Stopped = j.Membership == nil; !adoption.Stopped {
-		*list = *j.Membership
+	if adoption.Stopped = e.Membership == nil; !adoption.Stopped {
+		*list = *e.Membership
 	}
 	for _, f := range members {
 		data, answer := f.Observation.Data, f.Observation.Answer
 		switch {
-		case f.memberMaker() == fsm.ByOther && (answer == nil || !answer.Serving):
-			j.refuse(f, "its etcd does not answer a linearizable read at "+render.LocalEndpoint, "make every member a healthy voter that listens there too")
+		case f.memberInstaller() == fsm.ByOther && (answer == nil || !answer.Serving):
+			e.refuse(f, "its etcd does not answer a linearizable read at "+render.LocalEndpoint, "make every member a healthy voter that listens there too")
 		case data == nil || data.Member == 0:
 		case list.Cluster != 0 && data.Cluster != list.Cluster:
-			j.refuse(f, fmt.Sprintf("its data is that of etcd cluster %s, and not of %s", data.Cluster, list.Cluster), "drop it from the file, or stop etcd there and move its data out of the way")
-		case j.Membership == nil:
+			e.refuse(f, fmt.Sprintf("its data is that of etcd cluster %s, and not of %s", data.Cluster, list.Cluster), "drop it from the file, or stop etcd there and move its data out of the way")
+		case e.Membership == nil:
 			list.Cluster, list.Peers = data.Cluster, append(list.Peers, fsm.Peer{ID: data.Member, URL: f.id().PeerURL(), Started: true})
 		case !slices.ContainsFunc(list.Peers, func(peer fsm.Peer) bool { return peer.ID == data.Member }):
 			adoption.Retired = append(adoption.Retired, data.Member)
 		}
 	}
-	// Their data would be set aside on the word of those that are listed, and a host that is out of reach may have some.
+	// The data of unlisted hosts would be set aside on the evidence of the listed ones alone, and an unreachable host may have some.
 	unlisted := len(adoption.Retired)
-	for _, f := range j.Hosts {
-		if f.Node.Has(config.RoleEtcd) && f.Observation == nil && !adoption.Stopped && !j.isMember(f) {
+	for _, f := range e.Hosts {
+		if f.Node.Has(config.RoleEtcd) && f.Observation == nil && !adoption.Stopped && !e.isMember(f) {
 			unlisted++
 		}
 	}
 	if unlisted >= len(list.Peers) && unlisted > 0 {
-		j.refuse(whole, fmt.Sprintf("etcd lists %d of the hosts, and %d others have data of other members or are out of reach, as after --force-new-cluster", len(list.Peers), unlisted),
-			"bring those within reach, or drop them from the file; on each host of a side that is to be given up: systemctl stop etcd, and move "+j.spec.Etcd.DataDir+"/member out of the way")
+		e.refuse(clusterWide, fmt.Sprintf("etcd lists %d of the hosts, and %d others have data of other members or are out of reach, as after --force-new-cluster", len(list.Peers), unlisted),
+			"make those reachable, or drop them from the file; on each host of a side that is to be given up: systemctl stop etcd, and move "+e.spec.Etcd.DataDir+"/member out of the way")
 	}
 	slices.SortFunc(list.Peers, func(a, b fsm.Peer) int { return cmp.Compare(a.ID, b.ID) })
-	if list.Cluster == 0 && len(j.verdict.Refusals) == 0 {
-		j.refuse(whole, "no member's write-ahead log can be read", "reckon restore brings the cluster back from a backup")
+	if list.Cluster == 0 && len(e.verdict.Refusals) == 0 {
+		e.refuse(clusterWide, "no member's write-ahead log can be read", "reckon restore brings the cluster back from a backup")
 	}
-	for _, f := range j.reached {
-		if j.isMember(f) && f.Observation.Data == nil {
-			j.lose(f, "it is a member with no data in "+j.spec.Etcd.DataDir+", so it will join afresh", "if its volume is not mounted, mount that first")
+	for _, f := range e.reached {
+		if e.isMember(f) && f.Observation.Data == nil {
+			e.warnOfLoss(f, "it is a member with no data in "+e.spec.Etcd.DataDir+", so it will rejoin as a new member", "if its volume is not mounted, mount that first")
 		}
 	}
 	for _, peer := range list.Peers {
-		if !slices.ContainsFunc(j.Hosts, func(f Finding) bool { return f.Node.Has(config.RoleEtcd) && f.id().PeerURL() == peer.URL }) {
-			j.refuse(whole, fmt.Sprintf("etcd has the member %s at %s, and no node with the role etcd has that address", peer.ID, peer.URL),
+		if !slices.ContainsFunc(e.Hosts, func(f Finding) bool { return f.Node.Has(config.RoleEtcd) && f.id().PeerURL() == peer.URL }) {
+			e.refuse(clusterWide, fmt.Sprintf("etcd has the member %s at %s, and no node with the role etcd has that address", peer.ID, peer.URL),
 				"add it to the file, or correct a node's internalAddress; a member can be dropped afterwards")
 		}
 	}
 }
 
-func (j *judge) isMember(f Finding) bool {
-	return f.Node.Has(config.RoleEtcd) && slices.ContainsFunc(j.verdict.Cluster.Membership.Peers, func(peer fsm.Peer) bool { return peer.URL == f.id().PeerURL() })
+func (e *evaluation) isMember(f Finding) bool {
+	return f.Node.Has(config.RoleEtcd) && slices.ContainsFunc(e.verdict.Cluster.Membership.Peers, func(peer fsm.Peer) bool { return peer.URL == f.id().PeerURL() })
 }
 
-func (j *judge) checkEtcdVersions(members []Finding) {
-	file := j.spec.Etcd.Version
+func (e *evaluation) checkEtcdVersions(members []Finding) {
+	file := e.spec.Etcd.Version
 	// Stopped members start all at once, with no snapshot to go back to.
-	mayMove := j.Membership != nil || slices.ContainsFunc(members, func(f Finding) bool { return f.etcdVersion() == file })
+	mayMove := e.Membership != nil || slices.ContainsFunc(members, func(f Finding) bool { return f.etcdVersion() == file })
 	for _, f := range members {
 		runs := f.etcdVersion()
 		if runs == file || runs.Major == 0 {
@@ -178,13 +178,13 @@ func (j *judge) checkEtcdVersions(members []Finding) {
 		}
 		switch err := checkVersionStep(runs, file); {
 		case runs.Minor < oldestAdoptedEtcd:
-			j.refuse(f, "it runs etcd "+runs.String()+", which is too old", "upgrade it to 3.5 with the tool that has set it up")
+			e.refuse(f, "it runs etcd "+runs.String()+", which is too old", "upgrade it to 3.5 with the tool that has set it up")
 		case err != nil:
-			j.refuse(f, err.Error(), "set etcd.version to "+runs.String())
+			e.refuse(f, err.Error(), "set etcd.version to "+runs.String())
 		case !mayMove:
-			j.refuse(f, fmt.Sprintf("it was stopped with etcd %s, and the file says %s", runs, file), "set etcd.version to that, and upgrade afterwards")
+			e.refuse(f, fmt.Sprintf("it was stopped with etcd %s, and the file says %s", runs, file), "set etcd.version to that, and upgrade afterwards")
 		default:
-			j.lose(f, fmt.Sprintf("it runs etcd %s, and will move to %s", runs, file), "to keep it: etcd.version")
+			e.warnOfLoss(f, fmt.Sprintf("it runs etcd %s, and will move to %s", runs, file), "to keep it: etcd.version")
 		}
 	}
 }

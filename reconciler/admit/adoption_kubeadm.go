@@ -9,9 +9,9 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// These are what kubeadm sets unasked, so that they outlast an adoption. An empty value stands for any.
+// kubeadm sets these by default, so they survive an adoption. An empty value stands for any.
 var (
-	usualFlags = map[fsm.Service]settings{
+	defaultFlags = map[fsm.Service]settings{
 		fsm.APIServer: {
 			"advertise-address": "", "allow-privileged": "true", "authorization-mode": "Node,RBAC", "client-ca-file": "",
 			"enable-admission-plugins": "NodeRestriction", "enable-bootstrap-token-auth": "true", encryptionFlag: "",
@@ -34,66 +34,66 @@ var (
 			"pod-infra-container-image": "", "hostname-override": "", "node-ip": "", "root-dir": "",
 		},
 	}
-	usualKubeletFields = settings{
+	defaultKubeletFields = settings{
 		"apiVersion": "", "kind": "", "authentication.anonymous.enabled": "false", "authentication.webhook.enabled": "true",
 		"authentication.x509.clientCAFile": "", "authorization.mode": "Webhook", "cgroupDriver": "", "clusterDNS": "", "clusterDomain": "",
 		"containerRuntimeEndpoint": "", "healthzBindAddress": "127.0.0.1", "healthzPort": "10248", "resolvConf": "/run/systemd/resolve/resolv.conf",
 		"rotateCertificates": "true", "staticPodPath": "/etc/kubernetes/manifests",
 	}
-	usualProxyFields = settings{"apiVersion": "", "kind": "", "bindAddress": "0.0.0.0", "clientConnection.kubeconfig": "", "clusterCIDR": "", "mode": ""}
-	// usualVolumes begin the paths that a control plane sees for its keys and for public CAs.
-	usualVolumes = []string{
+	defaultProxyFields = settings{"apiVersion": "", "kind": "", "bindAddress": "0.0.0.0", "clientConnection.kubeconfig": "", "clusterCIDR": "", "mode": ""}
+	// defaultVolumes are prefixes of the paths that a control plane mounts for its keys and for public CAs.
+	defaultVolumes = []string{
 		"/etc/ssl/", "/etc/ca-certificates", "/etc/pki", "/usr/share/ca-certificates", "/usr/local/share/ca-certificates", "/usr/libexec/kubernetes/",
 		"/etc/kubernetes/pki", "/etc/kubernetes/ssl", "/etc/kubernetes/controller-manager.conf", "/etc/kubernetes/scheduler.conf",
 	}
-	// usualContainerd end the settings that reckon's own configuration has.
-	usualContainerd = []string{"version", "imports", ".SystemdCgroup", ".BinaryName", ".config_path", ".use_local_image_pull", ".snapshotter"}
+	// defaultContainerdKeys are suffixes of the settings that reckon's own configuration has.
+	defaultContainerdKeys = []string{"version", "imports", ".SystemdCgroup", ".BinaryName", ".config_path", ".use_local_image_pull", ".snapshotter"}
 )
 
-func (j *judge) loseNodeSettings(f Finding) {
-	spec, setup := j.spec.Kubernetes, f.Setup
-	for _, setting := range settings(setup.Flags[string(fsm.Kubelet)]).beyond(usualFlags[fsm.Kubelet], nil) {
-		j.lose(f, "the kubelet has --"+setting, "to keep it: kubernetes.kubelet, or KUBELET_EXTRA_ARGS in a drop-in of its own")
+func (e *evaluation) checkNodeSettings(f Finding) {
+	spec, setup := e.spec.Kubernetes, f.Setup
+	for _, setting := range settings(setup.Flags[string(fsm.Kubelet)]).extras(defaultFlags[fsm.Kubelet], nil) {
+		e.warnOfLoss(f, "the kubelet has --"+setting, "to keep it: kubernetes.kubelet, or KUBELET_EXTRA_ARGS in a drop-in of its own")
 	}
-	for _, setting := range flatten(setup.Kubelet).beyond(usualKubeletFields, flatten(spec.Kubelet)) {
-		j.lose(f, "the kubelet has "+setting, "to keep it: kubernetes.kubelet")
+	for _, setting := range flatten(setup.Kubelet).extras(defaultKubeletFields, flatten(spec.Kubelet)) {
+		e.warnOfLoss(f, "the kubelet has "+setting, "to keep it: kubernetes.kubelet")
 	}
 	for _, name := range slices.Sorted(maps.Keys(setup.Containerd)) {
-		switch usual := slices.ContainsFunc(usualContainerd, func(end string) bool { return strings.HasSuffix(name, end) }); {
+		switch usual := slices.ContainsFunc(defaultContainerdKeys, func(end string) bool { return strings.HasSuffix(name, end) }); {
 		case strings.HasSuffix(name, ".sandbox") || strings.HasSuffix(name, ".sandbox_image"):
 			if setup.Containerd[name] != spec.PauseImage {
-				j.lose(f, "containerd has the pause image "+setup.Containerd[name], "to keep it: kubernetes.pauseImage")
+				e.warnOfLoss(f, "containerd has the pause image "+setup.Containerd[name], "to keep it: kubernetes.pauseImage")
 			}
 		case !usual:
 			// Its value may be a password.
-			j.lose(f, "containerd sets "+name, "to keep it: containerd.registries, or a file in /etc/containerd/conf.d")
+			e.warnOfLoss(f, "containerd sets "+name, "to keep it: containerd.registries, or a file in /etc/containerd/conf.d")
 		}
 	}
-	j.loseUnit(f, string(fsm.Kubelet))
-	j.loseUnit(f, string(fsm.Containerd))
+	e.checkUnit(f, string(fsm.Kubelet))
+	e.checkUnit(f, string(fsm.Containerd))
 	if slices.Contains(setup.Active, "k8s-certs-renew.timer") {
-		j.lose(f, "k8s-certs-renew.timer is turned off as the node moves", "reckon renews the certificates")
+		e.warnOfLoss(f, "k8s-certs-renew.timer is turned off as the node moves", "reckon renews the certificates")
 	}
 }
 
-func (j *judge) loseControlPlaneSettings(f Finding) {
-	spec := j.spec.Kubernetes
+func (e *evaluation) checkControlPlaneSettings(f Finding) {
+	spec := e.spec.Kubernetes
 	for i, component := range []struct {
 		key string
 		config.Component
 	}{{"apiServer", spec.APIServer}, {"controllerManager", spec.ControllerManager}, {"scheduler", spec.Scheduler}} {
 		service := fsm.ControlPlane[i]
-		usual := maps.Clone(usualFlags[service])
-		usual["cluster-name"] = j.spec.Name
+		usual := maps.Clone(defaultFlags[service])
+		usual["cluster-name"] = e.spec.Name
 		flags := f.Setup.Flags[string(service)]
-		for _, setting := range settings(flags).beyond(usual, component.Args) {
-			j.lose(f, string(service)+" has --"+setting, "to keep it: kubernetes."+component.key+".args")
+		for _, setting := range settings(flags).extras(usual, component.Args) {
+			e.warnOfLoss(f, string(service)+" has --"+setting, "to keep it: kubernetes."+component.key+".args")
 		}
 		for _, path := range f.Setup.Volumes[string(service)] {
 			kept := slices.ContainsFunc(component.Volumes, func(volume config.Volume) bool { return volume.HostPath == path })
 			encrypts := flags[encryptionFlag] != "" && strings.HasPrefix(flags[encryptionFlag], path)
-			if !kept && !encrypts && !slices.ContainsFunc(usualVolumes, func(prefix string) bool { return strings.HasPrefix(path, prefix) }) {
-				j.lose(f, string(service)+" sees "+path, "to keep it: kubernetes."+component.key+".volumes")
+			if !kept && !encrypts && !slices.ContainsFunc(defaultVolumes, func(prefix string) bool { return strings.HasPrefix(path, prefix) }) {
+				e.warnOfLoss(f, string(service)+" mounts "+path, "to keep it: kubernetes."+component.key+".volumes")
 			}
 		}
 	}

@@ -13,8 +13,8 @@ import (
 // settings are values by name.
 type settings map[string]string
 
-// beyond returns, as name=value, those that are neither usual nor in the file.
-func (s settings) beyond(usual, file settings) []string {
+// extras returns, as name=value, the settings that are neither defaults nor in the file.
+func (s settings) extras(usual, file settings) []string {
 	var rest []string
 	for _, name := range slices.Sorted(maps.Keys(s)) {
 		value, isUsual := usual[name]
@@ -50,22 +50,22 @@ func flatten(fields config.Fields) settings {
 	return flat
 }
 
-// usualDirectives begin those of a unit that reckon's own unit has its way of doing.
-var usualDirectives = []string{
+// defaultDirectives are prefixes of the systemd directives that reckon's own unit replaces.
+var defaultDirectives = []string{
 	"Type", "User", "Group", "ExecStart", "ExecReload", "EnvironmentFile", "Restart", "StartLimit", "Timeout", "NotifyAccess",
 	"LimitNOFILE", "LimitNPROC", "LimitCORE", "KillMode", "Delegate", "TasksMax", "OOMScoreAdjust", "CPUAccounting", "MemoryAccounting",
 }
 
-// loseUnit names what else another tool's unit says. A drop-in would outlast it.
-func (j *judge) loseUnit(f Finding, unit string) {
+// checkUnit lists the other directives of another tool's unit. They are lost with the unit, while a drop-in would be kept.
+func (e *evaluation) checkUnit(f Finding, unit string) {
 	directives := f.Setup.Directives[unit]
 	for _, name := range slices.Sorted(maps.Keys(directives)) {
-		usual := slices.ContainsFunc(usualDirectives, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+		usual := slices.ContainsFunc(defaultDirectives, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 		if name == "Environment" {
 			// Its value may hold a password.
-			j.lose(f, unit+".service sets variables", "to keep them, move them to a drop-in: systemctl edit "+unit)
+			e.warnOfLoss(f, unit+".service sets variables", "to keep them, move them to a drop-in: systemctl edit "+unit)
 		} else if hook := name == "ExecStartPre" || name == "ExecStartPost"; !usual || hook && !strings.Contains(directives[name], "modprobe") {
-			j.lose(f, unit+".service has "+name+"="+directives[name], "to keep it, move it to a drop-in: systemctl edit "+unit)
+			e.warnOfLoss(f, unit+".service has "+name+"="+directives[name], "to keep it, move it to a drop-in: systemctl edit "+unit)
 		}
 	}
 }

@@ -118,7 +118,7 @@ func TestAdoptionRefusesWhatWouldBreakAndNamesWhatWouldGo(t *testing.T) {
 		"lost [a]: it runs containerd 1.7.27": func(_ *admit.Findings, a *admit.Finding) {
 			a.Setup.Versions = map[string]config.Version{"containerd": {Major: 1, Minor: 7, Patch: 27}}
 		},
-		"refused []: no node of Kubernetes is within reach": func(all *admit.Findings, a *admit.Finding) {
+		"refused []: no Kubernetes node is reachable": func(all *admit.Findings, a *admit.Finding) {
 			stopAsReckons(all, config.Version{})
 			a.Observation, a.Failure = nil, &fsm.Failure{Block: events.Block{Reason: "Unreachable"}}
 		},

@@ -11,7 +11,7 @@ import (
 	"github.com/reckon/reckon/reconciler/plan"
 )
 
-// Scope is a kind of thing that waits for approval under the revision in force.
+// Scope is a kind of change that can wait for approval under the revision in force.
 type Scope string
 
 // The scopes.
@@ -21,12 +21,12 @@ const (
 	ScopeTasks    Scope = "tasks"
 )
 
-// Approval releases the held revision, if that is the one with the number. For the one in force, it consents to
-// what waits for that. If several scopes do, it takes the name of one, so that nothing is approved in passing.
+// Approval accepts the held revision, if that has the number. For the revision in force, it approves what is
+// pending under it. If several scopes are pending, only must name one, so that nothing is approved by accident.
 func Approval(s *fsm.State, number int, only Scope, by string) (fsm.Fact, error) {
 	var waiting map[Scope]fsm.Fact
 	if s.Revision != nil && number == s.Revision.Number {
-		waiting = consents(s, fsm.Request{By: by})
+		waiting = pendingApprovals(s, fsm.Request{By: by})
 	}
 	switch scopes := slices.Sorted(maps.Keys(waiting)); {
 	case waiting[only] != nil:
@@ -56,8 +56,8 @@ func Approval(s *fsm.State, number int, only Scope, by string) (fsm.Fact, error)
 	return &fsm.RevisionAccepted{RevisionRecord: record}, nil
 }
 
-// consents returns, for each scope that waits for approval, the fact that would give it.
-func consents(s *fsm.State, who fsm.Request) map[Scope]fsm.Fact {
+// pendingApprovals returns, for each scope that waits for approval, the fact that would give it.
+func pendingApprovals(s *fsm.State, who fsm.Request) map[Scope]fsm.Fact {
 	waiting := map[Scope]fsm.Fact{}
 	if objects := unapproved(s); len(objects) > 0 {
 		waiting[ScopeAddons] = &fsm.PruneApproved{Request: who, Objects: slices.Concat(s.Kubernetes.Addons.Approved, objects)}
@@ -71,7 +71,8 @@ func consents(s *fsm.State, who fsm.Request) map[Scope]fsm.Fact {
 	return waiting
 }
 
-// unapproved returns what an approval of addons is for. While a release waits for one, nothing is pruned, so no block names that.
+// unapproved returns the objects that an approval of addons covers. Nothing is pruned while a Helm
+// release waits for approval, so no block has shown the operator what would be.
 func unapproved(s *fsm.State) []string {
 	if releases := s.ForeignReleases(); len(releases) > 0 {
 		return releases

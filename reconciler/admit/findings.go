@@ -7,15 +7,15 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// Findings are what an examination has found of a cluster that is to be adopted.
+// Findings is what an inspection has found in a cluster that is to be adopted.
 type Findings struct {
 	// Log is the id that the log is to get.
 	Log string
 	// Hosts are in the order of the file's nodes.
 	Hosts []Finding
-	// Authority and Keys describe those that could be had. The troubles say why one could not.
-	Authority, Keys               *fsm.Authority
-	AuthorityTrouble, KeysTrouble string
+	// Authority and Keys describe those that could be had. The errors say why one could not.
+	Authority, Keys           *fsm.Authority
+	AuthorityError, KeysError string
 	// Rotating are the CAs, recovered from the hosts, beside which another is trusted.
 	Rotating []fsm.CA
 	// Membership is nil if no member answered a linearizable read.
@@ -32,7 +32,7 @@ type ListedNode struct {
 	Version config.Version
 }
 
-// Finding is a host's part: a failure, or an observation and a setup.
+// Finding is what was found on one host: a failure, or an observation and a setup.
 type Finding struct {
 	Node        config.Node
 	Failure     *fsm.Failure
@@ -40,7 +40,7 @@ type Finding struct {
 	Setup       Setup
 }
 
-// Setup is how etcd and Kubernetes are set up on a host, whoever has done it.
+// Setup is how etcd and Kubernetes are configured on a host, by reckon or by another tool.
 type Setup struct {
 	// Flags, Directives and Volumes are by the name of a unit or a static pod. The
 	// flags of etcd include its variables, and the directives are those of a unit's own file.
@@ -61,15 +61,15 @@ type Setup struct {
 	Images   string
 	// EtcdNames and APINames are those in the servers' certificates.
 	EtcdNames, APINames []string
-	// Builtin says that the host has reckon's pod network, and Shares numbers each node's share as far as the host knows.
+	// Builtin says that the host has reckon's pod network, and Shares numbers each node's pod subnet, as far as the host knows.
 	Builtin bool
 	Shares  map[netip.Addr]int
 }
 
 func (f Finding) id() fsm.HostID { return fsm.IDOf(f.Node) }
 
-// memberMaker says who has set up the member on the host, if there is one.
-func (f Finding) memberMaker() fsm.Maker {
+// memberInstaller says who has set up the member on the host, if there is one.
+func (f Finding) memberInstaller() fsm.Maker {
 	switch seen := f.Observation; {
 	case seen.Process != nil && seen.Process.Loaded[fsm.FileLauncher] == "":
 		return fsm.ByOther
@@ -81,8 +81,8 @@ func (f Finding) memberMaker() fsm.Maker {
 	return ""
 }
 
-// nodeMaker does so for the node.
-func (f Finding) nodeMaker() fsm.Maker {
+// nodeInstaller says who has set up the Kubernetes node on the host, if there is one.
+func (f Finding) nodeInstaller() fsm.Maker {
 	switch seen := f.Observation; {
 	case seen.Node != nil && seen.Node.Runs(fsm.Kubelet) && seen.Node.Services[fsm.Kubelet].Loaded[fsm.FileKubeletUnit] == "":
 		return fsm.ByOther

@@ -12,15 +12,15 @@ import (
 
 var errPaused = errors.New("the cluster is paused, so nothing can be done to its hosts; first: reckon resume")
 
-// CheckBackup says why an operator cannot have a backup now, if they cannot.
+// CheckBackup returns an error if no backup can be requested now.
 func CheckBackup(s *fsm.State) error {
 	switch spec := s.Spec(); {
 	case spec != nil && spec.Etcd.External != nil:
 		return errors.New("reckon only watches an external etcd, and does not back it up; reckon log export saves the keys and the log")
 	case s.Restore != nil:
-		return errors.New("the cluster is being restored; a backup follows by itself")
+		return errors.New("the cluster is being restored; a backup is taken automatically afterwards")
 	case s.Disputed():
-		return errors.New("etcd's data is in dispute, and a backup of it would pass for the latest; reckon status shows the sides, and reckon resolve keeps one")
+		return errors.New("etcd's data is in dispute, and a backup of it would be mistaken for the latest; reckon status shows the sides, and reckon resolve keeps one")
 	case !s.Etcd.Formed():
 		return errors.New("there is no etcd to back up yet; apply the cluster's file first")
 	case spec.Etcd.Backup == nil:
@@ -29,13 +29,13 @@ func CheckBackup(s *fsm.State) error {
 	return nil
 }
 
-// Rotation returns the fact that a request to replace a CA comes to, or nil if that has been asked for already.
+// Rotation returns the request to replace a CA, or nil if the same request is already recorded.
 func Rotation(s *fsm.State, ca fsm.CA, keepOld bool, by string, now time.Time) (fsm.Fact, error) {
 	switch authority, rotation := s.AuthorityOf(ca); {
 	case ca != fsm.EtcdCA && ca != fsm.KubernetesCA:
 		return nil, fmt.Errorf("there is no CA %q; the CAs are etcd and kubernetes", ca)
 	case ca == fsm.EtcdCA && s.Spec() != nil && s.Spec().Etcd.External != nil:
-		return nil, errors.New("the CA of an external etcd is its owner's; put new certificates in the files that etcd.external names")
+		return nil, errors.New("reckon does not manage the CA of an external etcd; put new certificates in the files that etcd.external names")
 	case authority == nil || s.Phase != fsm.Kept:
 		return nil, fmt.Errorf("cluster %s has no CA for %s; one is made when the file that needs it is applied", s.Cluster, ca)
 	case keepOld && authority.Expired(now):
@@ -48,18 +48,18 @@ func Rotation(s *fsm.State, ca fsm.CA, keepOld bool, by string, now time.Time) (
 	return &fsm.RotationRequested{Rotation: events.Rotation{CA: string(ca), By: by}, KeepOld: keepOld}, nil
 }
 
-// Reboot returns the hosts that an operator means, if all of them may be rebooted.
+// Reboot returns the selected hosts, if all of them may be rebooted.
 func Reboot(s *fsm.State, nodes Selector) ([]*fsm.Host, error) {
 	hosts, err := nodes.Select(s)
 	for _, h := range hosts {
 		if !h.Touched() || h.Departing() {
-			return nil, fmt.Errorf("%s is not part of the cluster, so it is not reckon's to reboot; nothing was asked for", h.ID.Name)
+			return nil, fmt.Errorf("%s is not part of the cluster, so reckon will not reboot it; no reboot was requested", h.ID.Name)
 		}
 	}
 	return hosts, err
 }
 
-// Destroy returns the fact that a request to destroy the cluster comes to, if any.
+// Destroy returns the fact to record for a request to destroy the cluster, if there is one.
 func Destroy(s *fsm.State, who fsm.Request) (fsm.Fact, error) {
 	switch {
 	case s.Revision == nil:

@@ -8,7 +8,7 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// Resolution is what keeping one side of a dispute comes to.
+// Resolution is the effect of keeping one side of a dispute.
 type Resolution struct {
 	Kept fsm.Side
 	Lost []fsm.Side
@@ -18,7 +18,7 @@ type Resolution struct {
 	NeedsRestore bool
 }
 
-// PreviewResolve says what keeping the side of a member would come to.
+// PreviewResolve returns the effect of keeping the side that a member is on.
 func PreviewResolve(s *fsm.State, keep string) (Resolution, error) {
 	if !s.Disputed() {
 		return Resolution{}, errors.New("no member contradicts the others or the log, so there is nothing to resolve")
@@ -28,7 +28,7 @@ func PreviewResolve(s *fsm.State, keep string) (Resolution, error) {
 		return slices.ContainsFunc(side.Hosts, func(h *fsm.Host) bool { return h.ID.Name == keep })
 	})
 	if i < 0 {
-		return Resolution{}, fmt.Errorf("%q is no member with data to keep; the members are %s", keep, fsm.Names(fsm.Where(s.Hosts, s.InCluster)))
+		return Resolution{}, fmt.Errorf("%q is not a member with data to keep; the members are %s", keep, fsm.Names(fsm.Where(s.Hosts, s.InCluster)))
 	}
 	r := Resolution{Kept: sides[i], Lost: slices.Concat(sides[:i], sides[i+1:]), Reached: s.Bookmark().Progress}
 	voters := slices.DeleteFunc(slices.Clone(r.Kept.Peers), func(peer fsm.Peer) bool { return peer.Learner })
@@ -45,7 +45,7 @@ func (r Resolution) GivenUp() (hosts []fsm.HostID) {
 	return hosts
 }
 
-// Resolve returns the record of an operator's choice. Told are the members that they were told it would give up.
+// Resolve returns the record of an operator's choice. told holds the members that the operator was told would lose their data.
 func Resolve(s *fsm.State, keep string, told []fsm.HostID, by string) (fsm.Fact, error) {
 	r, err := PreviewResolve(s, keep)
 	switch {

@@ -10,7 +10,7 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// Snapshot describes one that has been checked, and is offered for a restore.
+// Snapshot describes an etcd snapshot that has been verified, and is offered for a restore.
 type Snapshot struct {
 	// Name tells a person where it comes from.
 	Name     string     `json:"name"`
@@ -27,16 +27,16 @@ type Snapshot struct {
 	Foreign bool `json:"foreign,omitempty"`
 }
 
-// concernedByRestore reports whether the host may run etcd or an API server, or is to.
-func concernedByRestore(s *fsm.State, h *fsm.Host) bool {
-	// An earlier restore has taken every member's seat, and may not have stopped them all.
+// affectedByRestore reports whether the host may be running etcd or an API server, or is meant to.
+func affectedByRestore(s *fsm.State, h *fsm.Host) bool {
+	// An earlier restore has removed every member from the list, and may not have stopped them all.
 	unstopped := h.Member.Touched && h.Running() && (h.Identified() || s.Restore != nil && slices.Contains(slices.Concat(s.Restore.Stopping, s.Restore.Returned), h.ID))
 	return !h.Condemned && (s.InCluster(h) || unstopped || h.Member.Wanted || h.WantsControlPlane() || h.HasControlPlane() && h.Node.Listed)
 }
 
 // OutOfReach returns the hosts that a restore would have to stop, and cannot.
 func OutOfReach(s *fsm.State) []*fsm.Host {
-	return fsm.Where(s.Hosts, func(h *fsm.Host) bool { return concernedByRestore(s, h) && (!h.Identified() || s.ClaimedByOther(h)) })
+	return fsm.Where(s.Hosts, func(h *fsm.Host) bool { return affectedByRestore(s, h) && (!h.Identified() || s.ClaimedByOther(h)) })
 }
 
 // CheckSnapshot says why a snapshot cannot be restored into the cluster, if it cannot.
@@ -60,7 +60,7 @@ func CheckSnapshot(s *fsm.State, snapshot Snapshot) error {
 	return nil
 }
 
-// Restore returns the request for a restore. Off are the names of the hosts that the operator vouches to be powered off.
+// Restore returns the request for a restore. off names the hosts that the operator confirms are powered off.
 func Restore(s *fsm.State, snapshot Snapshot, off []string, by string, now time.Time) (fsm.Fact, error) {
 	if err := CheckSnapshot(s, snapshot); err != nil {
 		return nil, err
@@ -79,13 +79,13 @@ func Restore(s *fsm.State, snapshot Snapshot, off []string, by string, now time.
 	lost := OutOfReach(s)
 	for _, name := range off {
 		if !slices.ContainsFunc(lost, func(h *fsm.Host) bool { return h.ID.Name == name }) {
-			return nil, fmt.Errorf("%s is no etcd member or control plane that is out of reach; leave it out of --off", name)
+			return nil, fmt.Errorf("%s is not an unreachable etcd member or control plane; leave it out of --off", name)
 		}
 	}
-	if unvouched := fsm.Where(lost, func(h *fsm.Host) bool { return !slices.Contains(off, h.ID.Name) }); len(unvouched) > 0 {
-		return nil, fmt.Errorf("%s cannot be stopped, and may still be serving the old data; bring each within reach, or power it off and name it with --off", fsm.Names(unvouched))
+	if unconfirmed := fsm.Where(lost, func(h *fsm.Host) bool { return !slices.Contains(off, h.ID.Name) }); len(unconfirmed) > 0 {
+		return nil, fmt.Errorf("%s cannot be stopped, and may still be serving the old data; make each reachable, or power it off and name it with --off", fsm.Names(unconfirmed))
 	}
-	for _, h := range fsm.Where(s.Hosts, func(h *fsm.Host) bool { return concernedByRestore(s, h) }) {
+	for _, h := range fsm.Where(s.Hosts, func(h *fsm.Host) bool { return affectedByRestore(s, h) }) {
 		switch {
 		case slices.Contains(lost, h):
 			r.Off = append(r.Off, h.ID)
@@ -100,7 +100,7 @@ func Restore(s *fsm.State, snapshot Snapshot, off []string, by string, now time.
 		}
 	}
 	if len(r.Founding.Founders) == 0 {
-		return nil, errors.New("no etcd member of the file is within reach; put new hosts in it and apply it first, or restore into a new state folder, with --state-dir, --key-file and -f")
+		return nil, errors.New("no etcd member in the file is reachable; put new hosts in it and apply it first, or restore into a new state folder, with --state-dir, --key-file and -f")
 	}
 	return &fsm.RestoreRequested{Request: fsm.Request{By: by}, Restoration: r}, nil
 }

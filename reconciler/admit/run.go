@@ -11,7 +11,7 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// Tags picks tasks for a run.
+// Tags selects the tasks of a run.
 type Tags struct {
 	// Only picks those that have one of these, at whatever point. With none, the manual tasks are picked.
 	Only []string `json:"only,omitempty"`

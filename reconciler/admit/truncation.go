@@ -14,17 +14,17 @@ import (
 	"github.com/reckon/reckon/reconciler/render"
 )
 
-// edit is one of a watched file. That is read whenever it holds still, also when its writer
+// edit is a change to a watched file. The file is read whenever it stops changing, even if its writer
 // has stalled, crashed or filled the disk, and the first part of a file is often valid.
-// So an edit is held if it does harm, and a cut could be what made it.
+// So an edit is held if it does harm, and truncation could have produced it.
 type edit struct {
 	*fsm.State
 	current, next *config.Cluster
 	tail          config.Tail
 }
 
-// whyCut says what a watched edit would do that a file which is cut short would do too, if anything.
-func whyCut(s *fsm.State, submission Submission) string {
+// truncationReason names the harm in a watched edit that a truncated file would do too, or returns "".
+func truncationReason(s *fsm.State, submission Submission) string {
 	if !submission.Watched || s.Revision == nil {
 		return ""
 	}
@@ -32,7 +32,7 @@ func whyCut(s *fsm.State, submission Submission) string {
 	if submission.CutFile != "" && e.doesMoreThanAddNodes() {
 		return fmt.Sprintf("%s now stops in the middle of a line, as if it were cut short; if it is whole, end it with a line break", submission.CutFile)
 	}
-	for _, loss := range []func() string{e.lostAddon, e.lostObject, e.lostOfAddon, e.lostEndOfFile, e.lostOfTask, e.lostVariable, e.lostPreparation, e.lostGuard} {
+	for _, loss := range []func() string{e.lostAddon, e.lostObject, e.lostOfAddon, e.lostEndOfFile, e.lostOfTask, e.lostVariable, e.lostLeaveTask, e.lostSafeguard} {
 		if what := loss(); what != "" {
 			return what + ", as if a file were cut short"
 		}
@@ -56,7 +56,7 @@ func (e edit) lostOfTask() string {
 		case slices.Contains(e.tail.Named, task.Name) && lostEnd(textOf(was), textOf(task)):
 			return fmt.Sprintf("the file of the task %s has lost its end", task.Name)
 		case e.tail.EndsIn(task.Name):
-			if key := e.lostPart(asWritten(was), asWritten(task)); key != "" {
+			if key := e.lostPath(asWritten(was), asWritten(task)); key != "" {
 				return fmt.Sprintf("the task %s has lost all or part of its %s", was.Name, key)
 			}
 		}
@@ -160,7 +160,7 @@ func (e edit) lostVariable() string {
 	return ""
 }
 
-// lostOfNodes returns the names under which a task would use what the nodes have lost.
+// lostOfNodes returns the names by which a task would refer to the values that nodes have lost.
 func (e edit) lostOfNodes() (names []string) {
 	if e.tail.Section != "nodes" {
 		return nil
@@ -172,7 +172,7 @@ func (e edit) lostOfNodes() (names []string) {
 			continue
 		}
 		names = append(names, e.lostVars(h.Config.Vars, node.Vars)...)
-		if e.lostPart(h.Config.Labels, node.Labels) != "" {
+		if e.lostPath(h.Config.Labels, node.Labels) != "" {
 			names = append(names, "labels")
 		}
 		if len(node.Roles) < len(h.Config.Roles) {
@@ -185,15 +185,15 @@ func (e edit) lostOfNodes() (names []string) {
 
 func (e edit) lostVars(was, is config.Vars) (names []string) {
 	for name, value := range was {
-		if e.lostPart(value, is[name]) != "" {
+		if e.lostPath(value, is[name]) != "" {
 			names = append(names, name)
 		}
 	}
 	return names
 }
 
-// lostPreparation looks for a host that would leave without the tasks that were to come first.
-func (e edit) lostPreparation() string {
+// lostLeaveTask looks for a host that would be removed without its before-drain or before-leave tasks.
+func (e edit) lostLeaveTask() string {
 	if e.tail.Section != "tasks" && !e.tail.MayHaveLost("tasks") {
 		return ""
 	}
@@ -210,8 +210,8 @@ func (e edit) lostPreparation() string {
 	return ""
 }
 
-// lostGuard looks for a key whose default guards less than the file did.
-func (e edit) lostGuard() string {
+// lostSafeguard looks for a missing key whose default is less safe than the value that the file had.
+func (e edit) lostSafeguard() string {
 	was, is, hosts := e.current.Policy, e.next.Policy, len(e.next.Nodes)
 	backups, nextBackups := e.current.Etcd.Backup, e.next.Etcd.Backup
 	bothBackUp := backups != nil && nextBackups != nil

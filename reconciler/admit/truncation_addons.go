@@ -103,7 +103,7 @@ func objectsIn(manifest []byte, namespace string) (objects []object) {
 	}
 }
 
-// lostOfAddon looks at the keys of the addon in which the file ends. A chart may make an object of any of its values.
+// lostOfAddon checks the keys of the addon in which the file ends. Any value of a chart may produce an object.
 func (e edit) lostOfAddon() string {
 	written := func(spec *config.Cluster) config.Addon {
 		addon := addonOf(spec, e.tail.Addon)
@@ -119,7 +119,7 @@ func (e edit) lostOfAddon() string {
 		}
 		return addon
 	}
-	if key := e.lostPart(written(e.current), written(e.next)); key != "" {
+	if key := e.lostPath(written(e.current), written(e.next)); key != "" {
 		return fmt.Sprintf("the addon %s has lost all or part of its %s", e.tail.Addon, key)
 	}
 	return ""
@@ -130,7 +130,7 @@ func (e edit) lostEndOfFile() string {
 	for _, name := range slices.Sorted(maps.Keys(e.current.Files)) {
 		was := e.current.Files[name]
 		is, kept := e.next.Files[name]
-		if kept && !isProse(name) && lostEndOfYAML(string(was), string(is)) && !e.lastObjectMoved(name) {
+		if kept && !isDocumentation(name) && lostEndOfYAML(string(was), string(is)) && !e.lastObjectMoved(name) {
 			return name + " has lost its end"
 		}
 	}
@@ -140,7 +140,7 @@ func (e edit) lostEndOfFile() string {
 			continue
 		}
 		for _, name := range slices.Sorted(maps.Keys(was.Files)) {
-			if is.Files[name] == "" && !isProse(name) && !e.holdsFile(e.current.Files[was.Files[name]]) {
+			if is.Files[name] == "" && !isDocumentation(name) && !e.holdsFile(e.current.Files[was.Files[name]]) {
 				return fmt.Sprintf("the chart of the addon %s has lost %s", addon.Name, name)
 			}
 		}
@@ -155,8 +155,10 @@ func (e edit) lostEndOfFile() string {
 	return ""
 }
 
-// isProse reports whether a chart's file is only for people to read.
-func isProse(name string) bool { return path.Ext(name) == ".md" || path.Base(name) == "NOTES.txt" }
+// isDocumentation reports whether a chart's file is only for people to read.
+func isDocumentation(name string) bool {
+	return path.Ext(name) == ".md" || path.Base(name) == "NOTES.txt"
+}
 
 // lastObjectMoved reports whether a file is a manifest whose last object has left it. That is for lostObject to judge.
 func (e edit) lastObjectMoved(file string) bool {

@@ -108,8 +108,8 @@ func (s *site) submission(file *config.File) admit.Submission {
 	return admit.Submission{RevisionRecord: record, Watched: true, Tail: file.Tail}
 }
 
-// judge returns what the daemon would record of the files as they are, or nil.
-func (s *site) judge() fsm.Fact {
+// admit returns what the daemon would record of the files as they are, or nil.
+func (s *site) admit() fsm.Fact {
 	file := s.read()
 	if file == nil {
 		return nil
@@ -195,7 +195,7 @@ func TestNoCutOfTheClusterFileDoesHarm(t *testing.T) {
 			held := 0
 			for _, size := range cuts(text, from, len(text)-1) {
 				s.write(clusterFile, text[:size])
-				fact := s.judge()
+				fact := s.admit()
 				if _, ok := fact.(*fsm.RevisionHeld); ok {
 					held++
 				}
@@ -223,7 +223,7 @@ func TestClusterFileThatIsWrittenByteByByteDoesNoHarm(t *testing.T) {
 			}
 			for _, size := range cuts(text, strings.LastIndex(text, "\n"+order[len(order)-1]+":"), len(text)) {
 				s.write(clusterFile, text[:size])
-				if fact := s.judge(); fact != nil {
+				if fact := s.admit(); fact != nil {
 					s.wantHarmless(fact, fmt.Sprintf("the part up to %q", text[max(size-40, 0):size]))
 					s.Record(fact)
 				}
@@ -244,14 +244,14 @@ func TestNoCutOrLossOfANamedFileDoesHarm(t *testing.T) {
 		}
 		for _, size := range cuts(text, 0, len(text)-1) {
 			s.write(name, text[:size])
-			s.wantHarmless(s.judge(), fmt.Sprintf("%s, cut to %q,", name, text[:size]))
+			s.wantHarmless(s.admit(), fmt.Sprintf("%s, cut to %q,", name, text[:size]))
 		}
 		if err := os.Remove(filepath.Join(s.folder, name)); err != nil {
 			t.Fatal(err)
 		}
 		// To remove a patch is an ordinary edit, as it is to remove a flag.
 		if !strings.HasPrefix(name, "patches/") {
-			s.wantHarmless(s.judge(), "the loss of "+name)
+			s.wantHarmless(s.admit(), "the loss of "+name)
 		}
 		s.write(name, text)
 	}
@@ -278,7 +278,7 @@ func TestNoCutBelowAnEditDoesHarm(t *testing.T) {
 			// With only its final line break gone, it is the whole edit.
 			for _, size := range cuts(text, edited+strings.Index(text[edited:], "\n")+1, len(text)-2) {
 				s.write(edit.file, text[:size])
-				s.wantHarmless(s.judge(), fmt.Sprintf("the cut after %q", text[max(size-40, 0):size]))
+				s.wantHarmless(s.admit(), fmt.Sprintf("the cut after %q", text[max(size-40, 0):size]))
 			}
 		})
 	}
@@ -329,7 +329,7 @@ func TestOrdinaryEditsOfAWatchedFileNeedNoApproval(t *testing.T) {
 			for _, last := range orders {
 				s := newSite(t, last)
 				s.edit(edit.file, edit.old, edit.replacement)
-				if fact := s.judge(); reflect.TypeOf(fact) != reflect.TypeFor[*fsm.RevisionAccepted]() {
+				if fact := s.admit(); reflect.TypeOf(fact) != reflect.TypeFor[*fsm.RevisionAccepted]() {
 					t.Errorf("in a file that ends in %s, it gives %s", last, reasonOf(fact))
 				}
 			}
@@ -343,7 +343,7 @@ func TestLastObjectMayMoveToAnotherManifest(t *testing.T) {
 	rest, last, _ := strings.Cut(s.texts["web.yaml"], "---\n")
 	s.write("web.yaml", rest)
 	s.write("base/pages.yaml", last)
-	if fact := s.judge(); reasonOf(fact) != "*fsm.RevisionAccepted" {
+	if fact := s.admit(); reasonOf(fact) != "*fsm.RevisionAccepted" {
 		t.Errorf("it gives %s", reasonOf(fact))
 	}
 }
@@ -372,13 +372,13 @@ func TestHeldCutSaysWhyAndEndsWhenTheFileIsWhole(t *testing.T) {
 		s := newSite(t, cut.last)
 		text, _, _ := strings.Cut(s.texts[cut.file]+"\x00", cut.before) // The NUL stands for its end.
 		s.write(cut.file, text)
-		fact := s.judge()
+		fact := s.admit()
 		if !strings.Contains(reasonOf(fact), cut.why) {
 			t.Fatalf("%s, cut before %q, gives %q", cut.file, cut.before, reasonOf(fact))
 		}
 		s.Record(fact)
 		s.write(cut.file, s.texts[cut.file])
-		if s.Record(s.judge()); s.Held != nil || s.Revision.Digest != s.submission(s.whole).Digest {
+		if s.Record(s.admit()); s.Held != nil || s.Revision.Digest != s.submission(s.whole).Digest {
 			t.Errorf("the whole %s leaves %+v held", cut.file, s.Held)
 		}
 	}
@@ -392,7 +392,7 @@ func TestCutThatLosesTheQuotaOrTheRecipientsIsHeld(t *testing.T) {
 	} {
 		s := newSite(t, "etcd", "  args:\n    snapshot-count: 5000\n", "", "    keep: 100\n", "    keep: 100\n"+lines)
 		s.edit(clusterFile, lines, "")
-		if reason := reasonOf(s.judge()); !strings.Contains(reason, key+" is gone") {
+		if reason := reasonOf(s.admit()); !strings.Contains(reason, key+" is gone") {
 			t.Errorf("the cut before %s gives %q", key, reason)
 		}
 	}
@@ -446,7 +446,7 @@ func TestLostPolicyIsHeld(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "policy", "approval: large", "approval: disruptive")
 	s.edit(clusterFile, "  approval: disruptive\n", "")
-	if why := reasonOf(s.judge()); !strings.Contains(why, "policy.approval is gone") {
+	if why := reasonOf(s.admit()); !strings.Contains(why, "policy.approval is gone") {
 		t.Errorf("it gives %s", why)
 	}
 }

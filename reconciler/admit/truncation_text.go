@@ -53,18 +53,18 @@ func lostEndOfYAML(was, is string) bool {
 	if was == is {
 		return false
 	}
-	was, is = meaningOf(was), meaningOf(is)
+	was, is = withoutComments(was), withoutComments(is)
 	return strings.TrimSpace(was) != strings.TrimSpace(is) && lostEnd(was, is)
 }
 
-func meaningOf(text string) string {
-	var meaning strings.Builder
+func withoutComments(text string) string {
+	var kept strings.Builder
 	for line := range strings.Lines(text) {
 		if bare := strings.TrimSpace(line); bare != "" && bare != "---" && bare[0] != '#' {
-			meaning.WriteString(strings.ReplaceAll(line, "\r", ""))
+			kept.WriteString(strings.ReplaceAll(line, "\r", ""))
 		}
 	}
-	return meaning.String()
+	return kept.String()
 }
 
 func encode(value any) string {
@@ -72,9 +72,9 @@ func encode(value any) string {
 	return string(encoded)
 }
 
-// lostPart returns the path of a key or an item that a value has lost, or of a text in it that has lost its end.
+// lostPath returns the path of a key or an item that a value has lost, or of a text in it that has lost its end.
 // It returns "" if there is none, and "value" if that is the value itself.
-func (e edit) lostPart(was, is any) string {
+func (e edit) lostPath(was, is any) string {
 	decode := func(value any) (tree any) {
 		decoder := json.NewDecoder(strings.NewReader(encode(value)))
 		decoder.UseNumber()
@@ -127,7 +127,7 @@ func (e edit) lostWithinItem(was, is []any) bool {
 		return slices.DeleteFunc(slices.Clone(list), func(item any) bool { return encoded[encode(item)] })
 	}
 	gone, come := without(was, is), without(is, was)
-	// A cut spoils one item.
+	// Truncation damages only one item.
 	if len(gone) == 0 || len(come) == 0 {
 		return false
 	}

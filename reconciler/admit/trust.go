@@ -8,9 +8,8 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// Trust accepts a host as it now is: its host key, else its machine id, else
-// its filesystem, whichever is in question. It returns the fact to record, if
-// there is one, and a note for the operator.
+// Trust accepts a change of a host's identity: its host key, or else its machine id, or else its
+// filesystem. It returns the fact to record, if there is one, and a note for the operator.
 func Trust(s *fsm.State, node Selector, fingerprint, by string) (fsm.Fact, string, error) {
 	name := strings.ToLower(strings.Join(node.Patterns, " "))
 	h := hostToTrust(s, name)
@@ -44,20 +43,20 @@ func Trust(s *fsm.State, node Selector, fingerprint, by string) (fsm.Fact, strin
 }
 
 // hostToTrust returns the host with the name, or nil. While a name moves to
-// another address there are two, and the one whose identity is in question is meant.
+// another address there are two, and the one whose identity has changed is meant.
 func hostToTrust(s *fsm.State, name string) *fsm.Host {
 	hosts := fsm.Where(s.Hosts, func(h *fsm.Host) bool { return h.ID.Name == name })
 	if len(hosts) == 0 {
 		return nil
 	}
-	inQuestion := func(h *fsm.Host) bool {
+	needsTrust := func(h *fsm.Host) bool {
 		if h.Failure != nil {
 			return h.Failure.OfferedKey != ""
 		}
 		return h.Impostor() || h.Observation != nil && s.DataOn(h) == fsm.HiddenData
 	}
-	if inDoubt := fsm.Where(hosts, inQuestion); len(inDoubt) > 0 {
-		hosts = inDoubt
+	if untrusted := fsm.Where(hosts, needsTrust); len(untrusted) > 0 {
+		hosts = untrusted
 	}
 	if i := slices.IndexFunc(hosts, func(h *fsm.Host) bool { return h.Wanted }); i >= 0 {
 		return hosts[i]

@@ -53,7 +53,7 @@ func (e InputError) Unwrap() error { return e.Err }
 // Serve runs the daemon until ctx ends, and then returns nil once every loop has stopped.
 func Serve(ctx context.Context, options Options) error {
 	settings, logger := options.Settings, options.Logger
-	gate, err := web.NewGate(web.Access{
+	access, err := web.NewAccessControl(web.Access{
 		Listen: settings.Listen, CertFile: settings.TLSCertFile, KeyFile: settings.TLSKeyFile, TokenFile: settings.TokenFile,
 	}, logger)
 	if err != nil {
@@ -95,7 +95,7 @@ func Serve(ctx context.Context, options Options) error {
 
 	var started atomic.Bool
 	m.running.Go(func() {
-		m.cancel(m.serveHTTP(listener, gate, collector, func() string {
+		m.cancel(m.serveHTTP(listener, access, collector, func() string {
 			if why := m.whyNotReady(); why != "" || started.Load() {
 				return why
 			}

@@ -22,7 +22,7 @@ import (
 )
 
 // serveHTTP serves until the manager stops. It always returns an error.
-func (m *Manager) serveHTTP(listener net.Listener, gate *web.Gate, collector prometheus.Collector, whyNotReady func() string) error {
+func (m *Manager) serveHTTP(listener net.Listener, access *web.AccessControl, collector prometheus.Collector, whyNotReady func() string) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
@@ -39,16 +39,16 @@ func (m *Manager) serveHTTP(listener net.Listener, gate *web.Gate, collector pro
 		switch why := whyNotReady(); {
 		case why == "":
 			fmt.Fprintln(w, "ok")
-		case gate.Authenticate(r) != nil:
+		case access.Authenticate(r) != nil:
 			http.Error(w, "not ready; with the token, this says why", http.StatusServiceUnavailable)
 		default:
 			http.Error(w, why, http.StatusServiceUnavailable)
 		}
 	})
-	server := web.NewServer(gate.Guard(mux))
+	server := web.NewServer(access.Guard(mux))
 	server.ErrorLog = log.New(httpErrors{m.logger}, "", 0)
 	defer context.AfterFunc(m.ctx, func() { _ = server.Close() })()
-	return fmt.Errorf("serve HTTP: %w", server.Serve(gate.Secure(listener)))
+	return fmt.Errorf("serve HTTP: %w", server.Serve(access.Secure(listener)))
 }
 
 // httpErrors writes the server's errors to the daemon's log.
@@ -84,7 +84,7 @@ func (s webSource) Follow(ctx context.Context, cluster string, after events.Sequ
 	return stored.Follow(ctx, after, handle)
 }
 
-func (webSource) Tell(event events.Event) (string, zerolog.Level) { return humanize.Event(event) }
+func (webSource) Describe(event events.Event) (string, zerolog.Level) { return humanize.Event(event) }
 
 // logPrefix ends at an event. It leaves the rest unread, since the daemon has checked that for damage already.
 type logPrefix struct {

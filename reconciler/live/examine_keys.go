@@ -56,7 +56,7 @@ func (e *Examination) recoverKeys(ctx context.Context, j job, caKey []byte) {
 		e.Authority, err = e.recoverEtcdCA(ctx, j, caKey)
 	}
 	if err != nil {
-		e.AuthorityTrouble = "etcd's CA cannot be had from its members: " + err.Error()
+		e.AuthorityError = "etcd's CA cannot be had from its members: " + err.Error()
 	}
 	switch known := j.Keys; {
 	case j.Spec.Kubernetes == nil:
@@ -69,7 +69,7 @@ func (e *Examination) recoverKeys(ctx context.Context, j job, caKey []byte) {
 		e.Keys, err = e.recoverKeyring(ctx, j)
 	}
 	if err != nil {
-		e.KeysTrouble = "the keys of Kubernetes cannot be had from its control planes: " + err.Error()
+		e.KeysError = "the keys of Kubernetes cannot be had from its control planes: " + err.Error()
 	}
 }
 

@@ -1,6 +1,8 @@
 // Package metrics shows clusters to Prometheus. Gauges are read from a cluster's
 // report at each scrape, so the series of a node that has left go with it.
 // Counters count the events that this process has appended.
+//
+// A [Collector] is safe for concurrent use.
 package metrics
 
 import (
@@ -93,7 +95,7 @@ func (c *Collector) driftOf(host clusterHost) float64 {
 
 var hostDrift = prometheus.NewDesc("reckon_host_drift_total", "Times that the host was found changed by someone else.", []string{"cluster", "node"}, nil)
 
-func (c *Collector) parts() []prometheus.Collector {
+func (c *Collector) collectors() []prometheus.Collector {
 	return []prometheus.Collector{c.build, c.events, c.actions, c.durations, c.drift}
 }
 
@@ -103,8 +105,8 @@ func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 		out <- desc
 	}
 	out <- hostDrift
-	for _, part := range c.parts() {
-		part.Describe(out)
+	for _, collector := range c.collectors() {
+		collector.Describe(out)
 	}
 }
 
@@ -120,7 +122,7 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 			out <- prometheus.MustNewConstMetric(hostDrift, prometheus.CounterValue, c.driftOf(clusterHost{report.Cluster, host.Name}), report.Cluster, host.Name)
 		}
 	}
-	for _, part := range c.parts() {
-		part.Collect(out)
+	for _, collector := range c.collectors() {
+		collector.Collect(out)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// Machine is what the reports of a member and a node have in common.
+// Machine holds what a [Member] and a [Node] have in common.
 type Machine struct {
 	Name    string           `json:"name"`
 	Address string           `json:"address"`
@@ -21,13 +21,13 @@ type Machine struct {
 	Maintenance fsm.Maintenance `json:"maintenance,omitempty"`
 	// Rebooting says that a reboot has been asked for, and has yet to end.
 	Rebooting bool `json:"rebooting,omitempty"`
-	// Away says that the host has been told to, and still has time to come back.
+	// Away says that the host has been told to reboot, and still has time to come back.
 	Away bool `json:"away,omitempty"`
 	// CleanupOwed says that it has left the cluster, and its host is cleaned if it returns.
 	CleanupOwed bool `json:"cleanupOwed,omitempty"`
 	// Certificates holds when each leaf expires.
 	Certificates map[fsm.ManagedFile]time.Time `json:"certificates,omitempty"`
-	// Observed is a reading of a running loop, which the log does not hold.
+	// Observed is when a running loop last observed the host. The log does not hold it.
 	Observed time.Time `json:"observed,omitzero"`
 }
 
@@ -45,7 +45,7 @@ type Member struct {
 	Leader bool   `json:"leader"`
 	// Serving says that it is a voter that answered a linearizable read at its last observation.
 	Serving bool `json:"serving"`
-	// DBSize and DBInUse are readings too.
+	// DBSize and DBInUse also come only from a running loop.
 	DBSize  int64 `json:"dbSizeBytes,omitempty"`
 	DBInUse int64 `json:"dbInUseBytes,omitempty"`
 }
@@ -56,7 +56,7 @@ type Node struct {
 	Roles []config.Role `json:"roles"`
 	// ServesAPI says that it has an API server that is ready.
 	ServesAPI bool `json:"servesApi,omitempty"`
-	// Holding names a pod that keeps it from being drained.
+	// Holding names a pod that blocks its drain.
 	Holding string `json:"holding,omitempty"`
 }
 
@@ -137,10 +137,10 @@ func (r *Report) addKubernetes(s *fsm.State) {
 	if external == nil {
 		return
 	}
-	askers := fsm.Where(s.Hosts, func(h *fsm.Host) bool { return h.WantsControlPlane() && h.Identified() })
+	controlPlanes := fsm.Where(s.Hosts, func(h *fsm.Host) bool { return h.WantsControlPlane() && h.Identified() })
 	r.Etcd.External = external.Endpoints
 	r.Etcd.Silent = slices.DeleteFunc(slices.Clone(external.Endpoints), func(endpoint string) bool {
-		return slices.ContainsFunc(askers, func(h *fsm.Host) bool { return !slices.Contains(h.NodeSeen().SilentEtcd, endpoint) })
+		return slices.ContainsFunc(controlPlanes, func(h *fsm.Host) bool { return !slices.Contains(h.NodeSeen().SilentEtcd, endpoint) })
 	})
 	r.Etcd.HasQuorum = len(r.Etcd.Silent) < len(external.Endpoints)
 }

@@ -46,7 +46,7 @@ type Report struct {
 	Observing bool `json:"looking"`
 	// Trouble says why a running loop cannot write its log, and so does nothing.
 	Trouble string `json:"trouble,omitempty"`
-	// Stuck says that only blocks remain.
+	// Stuck says that nothing can proceed until a block is fixed.
 	Stuck bool `json:"stuck"`
 
 	Held     *events.Revision `json:"held,omitempty"`
@@ -84,7 +84,7 @@ type Etcd struct {
 	MetricsURLs string `json:"metricsUrls,omitempty"`
 	// CANotAfter is when the CA expires.
 	CANotAfter time.Time `json:"caNotAfter,omitzero"`
-	// External holds the endpoints of an etcd that reckon only watches, and Silent those that no control plane has an answer from.
+	// External holds the endpoints of an etcd that reckon only watches, and Silent those that answer no control plane.
 	External []string `json:"external,omitempty"`
 	Silent   []string `json:"silent,omitempty"`
 }
@@ -131,7 +131,7 @@ func New(s *fsm.State, decision plan.Plan) Report {
 	if s.Etcd.Authority != nil {
 		report.Etcd.CANotAfter = s.Etcd.Authority.NotAfter
 	}
-	report.addRevisionNotices(s)
+	report.addRevisionBlocks(s)
 
 	up := 0
 	for _, h := range s.Hosts {
@@ -174,9 +174,9 @@ func Blocks(clusterName string, blocks []fsm.Block) []Block {
 	return reports
 }
 
-// addRevisionNotices lists an edit that is not in force among the blocks, since
-// it needs a person as they do. The cluster may well have converged without it.
-func (r *Report) addRevisionNotices(s *fsm.State) {
+// addRevisionBlocks lists an edit that is not in force among the blocks, since
+// it too needs an operator. The cluster may well have converged without it.
+func (r *Report) addRevisionBlocks(s *fsm.State) {
 	notice := func(why reason, message, fix string) {
 		r.Blocked = slices.Insert(r.Blocked, 0, Block{Name: s.Cluster, Block: events.Block{Reason: string(why), Message: message, Fix: fix}})
 	}

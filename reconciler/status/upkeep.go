@@ -14,7 +14,7 @@ type Backups struct {
 	Every config.Duration `json:"every"`
 	// Last is nil until one has succeeded.
 	Last *fsm.BackupRecord `json:"last,omitempty"`
-	// Asked says that an operator waits for one.
+	// Asked says that an operator has requested one.
 	Asked bool `json:"asked,omitempty"`
 	// Opened says that a backup has been opened without the key file, by a key that opens the last one too.
 	Opened bool `json:"opened"`
@@ -38,7 +38,7 @@ func RotationOf(ca fsm.CA) OperationName { return OperationName("rotate-ca " + c
 type Operation struct {
 	Name  OperationName `json:"name"`
 	Stage string        `json:"stage"`
-	// Held says that it goes no further unasked.
+	// Held says that it waits for an operator to continue it.
 	Held bool `json:"held,omitempty"`
 }
 

@@ -46,10 +46,10 @@ func (s *server) cluster(r *http.Request, now status.Report) (status.Report, err
 	if err != nil {
 		return now, err
 	}
-	if err := s.folding.take(r.Context()); err != nil {
+	if err := s.replaying.acquire(r.Context()); err != nil {
 		return now, err
 	}
-	defer s.folding.end()
+	defer s.replaying.release()
 	return s.source.ReportAt(r.Context(), now.Cluster, events.Sequence(len(h.past)))
 }
 
@@ -60,19 +60,19 @@ func (s *server) events(r *http.Request, now status.Report) ([]events.Event, err
 	q := query{r.URL.Query()}
 	limit, badLimit := q.number("limit", maxEvents)
 	filter, badFilter := q.filter()
-	if err := cmp.Or(q.only("after", "limit", "node", "type"), badLimit, badFilter, unread(now)); err != nil {
+	if err := cmp.Or(q.only("after", "limit", "node", "type"), badLimit, badFilter, checkLogRead(now)); err != nil {
 		return nil, err
 	}
 	if limit < 1 || limit > maxEvents {
 		return nil, refuse(http.StatusBadRequest, "limit=%d is not from 1 to %d; for more, ask again with after= and the last id", limit, maxEvents)
 	}
-	after, err := s.placeAfter(r.Context(), now, q.Get("after"))
+	after, err := s.resolveCursor(r.Context(), now, q.Get("after"))
 	if err != nil {
 		return nil, err
 	}
 	found := []events.Event{}
 	err = s.read(r.Context(), now, events.Sequence(after), func(event events.Event) (more bool) {
-		if filter.Admits(event) {
+		if filter.Allows(event) {
 			found = append(found, event)
 		}
 		return len(found) < limit
@@ -80,17 +80,17 @@ func (s *server) events(r *http.Request, now status.Report) ([]events.Event, err
 	return found, err
 }
 
-// unread refuses to pass off a log that has not been read as an empty one.
-func unread(now status.Report) error {
+// checkLogRead keeps a log that has not been read from being shown as an empty one.
+func checkLogRead(now status.Report) error {
 	if now.Sequence > 0 {
 		return nil
 	}
-	return refuse(http.StatusServiceUnavailable, "this daemon has not read the log of cluster %s; try again, or ask the daemon that keeps it", now.Cluster)
+	return refuse(http.StatusServiceUnavailable, "this daemon has not read the log of cluster %s; try again, or ask the daemon that manages it", now.Cluster)
 }
 
 var errEnough = errors.New("enough events have been read")
 
-// read hands over the events from after a place up to the report's last, while handle wants more.
+// read passes handle the events after a sequence, up to the report's last, until it returns false.
 func (s *server) read(ctx context.Context, now status.Report, after events.Sequence, handle func(events.Event) (more bool)) error {
 	last := events.Sequence(now.Sequence)
 	if after >= last {

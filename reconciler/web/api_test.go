@@ -74,9 +74,9 @@ func TestMomentIsASequenceOrATime(t *testing.T) {
 func TestBadRequestIsToldItsFix(t *testing.T) {
 	f := newFixture(t)
 	for _, c := range []struct {
-		route  string
-		status int
-		says   string
+		route       string
+		status      int
+		containsAll string
 	}{
 		{"/api", 404, "the API at /api/v1/clusters"},
 		{"/api/v1/clusters/prd", 404, "/api/v1/clusters lists them"},
@@ -89,14 +89,14 @@ func TestBadRequestIsToldItsFix(t *testing.T) {
 		{"/api/v1/clusters/prod/events?limit=1001", 400, "ask again with after="},
 		{"/api/v1/clusters/prod/events?node=w[", 400, "malformed glob"},
 		{"/api/v1/clusters/prod/events?type=acton", 400, "matches no type"},
-		{"/page/prod/feed?level=loud", 400, "none of debug"},
+		{"/page/prod/feed?level=loud", 400, "not debug, info or warn"},
 		// An empty list would have Prometheus drop every member.
 		{"/api/v1/clusters/unread/targets", 503, "has not read the log"},
 		{"/api/v1/clusters/unread/events", 503, "has not read the log"},
 		{"/page/unread/outline", 503, "has not read the log"},
 	} {
-		if got := f.ask(http.MethodGet, c.route); got.Code != c.status || !strings.Contains(got.Body.String(), c.says) {
-			t.Errorf("%s gave %d %s, want %d and %q", c.route, got.Code, got.Body, c.status, c.says)
+		if got := f.ask(http.MethodGet, c.route); got.Code != c.status || !strings.Contains(got.Body.String(), c.containsAll) {
+			t.Errorf("%s gave %d %s, want %d and %q", c.route, got.Code, got.Body, c.status, c.containsAll)
 		}
 	}
 	if got := f.ask(http.MethodPost, "/api/v1/clusters/prod"); got.Code != http.StatusMethodNotAllowed {

@@ -20,8 +20,8 @@ type certificate struct {
 	mu        sync.Mutex
 	pair      *tls.Certificate
 	cert, key []byte
-	// complaint is what was last logged, so that it is not at every handshake.
-	complaint string
+	// lastError is what was last logged, so that it is not at every handshake.
+	lastError string
 }
 
 // current looks at the files for each handshake. Between the writes of a
@@ -31,10 +31,10 @@ func (c *certificate) current(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	defer c.mu.Unlock()
 	switch err := c.load(); {
 	case err == nil:
-		c.complaint = ""
-	case err.Error() != c.complaint:
-		c.complaint = err.Error()
-		c.logger.Warn().Err(err).Msg("HTTP goes on with the certificate that it had")
+		c.lastError = ""
+	case err.Error() != c.lastError:
+		c.lastError = err.Error()
+		c.logger.Warn().Err(err).Msg("HTTP keeps using the previous certificate")
 	}
 	return c.pair, nil
 }

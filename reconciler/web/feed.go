@@ -10,7 +10,7 @@ import (
 	"github.com/rs/zerolog"
 )
 
-// line is an event in words.
+// line is an event as the page shows it.
 type line struct {
 	Sequence int       `json:"sequence"`
 	Time     time.Time `json:"time"`
@@ -35,27 +35,27 @@ type feed struct {
 const (
 	feedLength = 25
 	// Each word is tried against the whole log.
-	mostWords = 16
+	maxWords = 16
 )
 
 func feedOf(q query, h history) (feed, error) {
 	before, badBefore := q.number("before", len(h.past)+1)
 	level, badLevel := zerolog.ParseLevel(cmp.Or(q.Get("level"), "debug"))
 	if badLevel != nil {
-		badLevel = refuse(http.StatusBadRequest, "level=%s is none of debug, info and warn", q.Get("level"))
+		badLevel = refuse(http.StatusBadRequest, "level=%s is not debug, info or warn", q.Get("level"))
 	}
 	if err := cmp.Or(badBefore, badLevel); err != nil {
 		return feed{}, err
 	}
 	host, kind, words := q.Get("host"), q.Get("kind"), strings.Fields(strings.ToLower(q.Get("find")))
-	if len(words) > mostWords {
-		return feed{}, refuse(http.StatusBadRequest, "find has %d words, and takes at most %d", len(words), mostWords)
+	if len(words) > maxWords {
+		return feed{}, refuse(http.StatusBadRequest, "find has %d words, and takes at most %d", len(words), maxWords)
 	}
 
 	f := feed{Lines: []line{}}
 	for sequence := min(before-1, len(h.past)); sequence > 0 && !f.More; sequence-- {
 		switch e := h.past[sequence-1]; {
-		case e.level < level, host != "" && e.subject != host, kind != "" && string(e.kind.Kind()) != kind, !e.says(words):
+		case e.level < level, host != "" && e.subject != host, kind != "" && string(e.kind.Kind()) != kind, !e.containsAll(words):
 		case len(f.Lines) == feedLength:
 			f.More = true
 		default:
@@ -65,7 +65,7 @@ func feedOf(q query, h history) (feed, error) {
 	return f, nil
 }
 
-func (e entry) says(words []string) bool {
+func (e entry) containsAll(words []string) bool {
 	if len(words) == 0 {
 		return true
 	}

@@ -37,8 +37,8 @@ func (f *Filter) OnlyTypes(patterns []string) error {
 	return nil
 }
 
-// Admits reports whether the event passes.
-func (f *Filter) Admits(event events.Event) bool {
+// Allows reports whether the event passes.
+func (f *Filter) Allows(event events.Event) bool {
 	isSubject := func(pattern string) bool { return Matches(pattern, event.Subject) }
 	isType := func(pattern string) bool { return matchesType(pattern, event.Type) }
 	return (len(f.nodes) == 0 || slices.ContainsFunc(f.nodes, isSubject)) && (len(f.types) == 0 || slices.ContainsFunc(f.types, isType))

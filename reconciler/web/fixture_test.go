@@ -73,7 +73,7 @@ func (f *fixture) Follow(_ context.Context, _ string, after events.Sequence, han
 	return fmt.Errorf("a request waits for an event after %d", len(f.log))
 }
 
-func (f *fixture) Tell(event events.Event) (string, zerolog.Level) {
+func (f *fixture) Describe(event events.Event) (string, zerolog.Level) {
 	if event.Type == events.ActionFailed {
 		return "failed", zerolog.WarnLevel
 	}

@@ -39,55 +39,55 @@ type history struct {
 	end time.Time
 }
 
-// journal keeps a cluster's entries while someone is looking, so that a log is read once.
-type journal struct {
-	turn    turn
+// historyCache keeps a cluster's entries while the page is in use, so that its log is read once.
+type historyCache struct {
+	lock    semaphore
 	entries []entry
 	forget  *time.Timer
 }
 
-const journalLife = 10 * time.Minute
+const cacheLife = 10 * time.Minute
 
-func (s *server) journal(cluster string) *journal {
+func (s *server) historyCache(cluster string) *historyCache {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if j := s.journals[cluster]; j != nil {
-		j.forget.Reset(journalLife)
-		return j
+	if cache := s.caches[cluster]; cache != nil {
+		cache.forget.Reset(cacheLife)
+		return cache
 	}
-	s.journals[cluster] = &journal{turn: newTurn(), forget: time.AfterFunc(journalLife, func() {
+	s.caches[cluster] = &historyCache{lock: newSemaphore(), forget: time.AfterFunc(cacheLife, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		delete(s.journals, cluster)
+		delete(s.caches, cluster)
 	})}
-	return s.journals[cluster]
+	return s.caches[cluster]
 }
 
 // history catches up with a report, and finds the moment that the parameter "at" names.
 func (s *server) history(ctx context.Context, now status.Report, q query) (history, error) {
-	if err := unread(now); err != nil {
+	if err := checkLogRead(now); err != nil {
 		return history{}, err
 	}
-	j := s.journal(now.Cluster)
-	if err := j.turn.take(ctx); err != nil {
+	cache := s.historyCache(now.Cluster)
+	if err := cache.lock.acquire(ctx); err != nil {
 		return history{}, err
 	}
-	defer j.turn.end()
-	err := s.read(ctx, now, events.Sequence(len(j.entries)), func(event events.Event) bool {
-		j.entries = append(j.entries, s.entryOf(event))
+	defer cache.lock.release()
+	err := s.read(ctx, now, events.Sequence(len(cache.entries)), func(event events.Event) bool {
+		cache.entries = append(cache.entries, s.entryOf(event))
 		return true
 	})
 	if err != nil {
 		return history{}, err
 	}
-	// Entries are only ever added, so these can be read without the turn.
-	all := j.entries[:now.Sequence]
+	// Entries are only ever added, so these can be read without the lock.
+	all := cache.entries[:now.Sequence]
 	return history{cluster: now.Cluster, all: all, past: all, end: time.Now()}.upTo(q.Get("at"))
 }
 
 func (s *server) entryOf(event events.Event) entry {
 	e := entry{time: event.Time, kind: unique.Make(event.Type).Value(), log: unique.Make(event.Log()).Value(), subject: event.Subject, revision: event.Revision}
-	e.text, e.level = s.source.Tell(event)
+	e.text, e.level = s.source.Describe(event)
 	var action events.Action
 	if event.Type.Kind() == events.KindAction && json.Unmarshal(event.Data, &action) == nil {
 		e.action, e.started, e.output = fsm.Verb(action.Action), int(action.Started), action.Output
@@ -103,7 +103,7 @@ func (h history) upTo(at string) (history, error) {
 	if err != nil {
 		moment, err := time.Parse(time.RFC3339, at)
 		if err != nil {
-			return h, refuse(http.StatusBadRequest, "at=%s is no moment; give an event's sequence, or a time as in 2026-01-31T14:00:00Z", at)
+			return h, refuse(http.StatusBadRequest, "at=%s is not a sequence or a time; give an event's sequence, or a time as in 2026-01-31T14:00:00Z", at)
 		}
 		if moment.Nanosecond() == 0 {
 			// A time in whole seconds stands for all of that second, as times are shown.

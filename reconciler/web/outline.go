@@ -8,7 +8,7 @@ import (
 	"github.com/reckon/reckon/events"
 )
 
-// outline is what the slider shows: the whole log from afar, and the event that it stands on.
+// outline is what the slider shows: an overview of the whole log, and the selected event.
 type outline struct {
 	Began  time.Time `json:"began"`
 	Last   int       `json:"last"`

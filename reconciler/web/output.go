@@ -44,7 +44,7 @@ func hideInReport(report status.Report) status.Report {
 	report.Blocked = slices.Clone(report.Blocked)
 	for i, block := range report.Blocked {
 		if quotesTask(block.Reason) {
-			report.Blocked[i].Message = ownWords(block.Message) + hiddenRest
+			report.Blocked[i].Message = withoutCause(block.Message) + hiddenRest
 		}
 	}
 	return report
@@ -53,8 +53,8 @@ func hideInReport(report status.Report) status.Report {
 // quotesTask reports whether a block's message may hold a task's last words, or an error about a result.
 func quotesTask(reason string) bool { return reason == "TaskFailed" || reason == "TaskInvalid" }
 
-// ownWords returns what comes before a colon, after which an error quotes its cause.
-func ownWords(text string) string {
+// withoutCause returns what comes before a colon, after which an error quotes its cause.
+func withoutCause(text string) string {
 	own, _, _ := strings.Cut(text, ": ")
 	return own
 }
@@ -95,11 +95,11 @@ func hideWithin(value any, ofTask bool) {
 			case key == "stdout":
 				delete(value, key)
 			case key == "message" && quotesTask(reason):
-				value[key] = ownWords(text) + hiddenRest
+				value[key] = withoutCause(text) + hiddenRest
 			case key == "output" && ofTask:
 				value[key] = hiddenOutput
 			case (key == "error" || key == "reason") && ofTask:
-				value[key] = ownWords(text)
+				value[key] = withoutCause(text)
 			}
 		}
 	}

@@ -21,8 +21,8 @@ func NewServer(handler http.Handler) *http.Server {
 	}
 }
 
-// connections makes room for a new one by closing that which has stood still for
-// longest. To turn the new one away would let stalled clients shut out /healthz and /metrics.
+// connections makes room for a new connection by closing the one that has been idle longest.
+// Refusing the new one would let stalled clients shut out /healthz and /metrics.
 type connections struct {
 	mu sync.Mutex
 	// open is in the order in which they last connected, asked or were answered.
@@ -39,13 +39,13 @@ func (c *connections) note(conn net.Conn, state http.ConnState) {
 		return
 	}
 	if c.open = append(c.open, conn); len(c.open) > maxConnections {
-		hangUp(c.open[0])
+		closeNow(c.open[0])
 		c.open = slices.Delete(c.open, 0, 1)
 	}
 }
 
-// hangUp skips TLS's goodbye, which would wait for a client that does not read.
-func hangUp(conn net.Conn) {
+// closeNow skips TLS's close_notify, which would wait for a client that does not read.
+func closeNow(conn net.Conn) {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()
 	}

@@ -37,7 +37,7 @@ func targets(_ *http.Request, now status.Report) ([]targetGroup, error) {
 			},
 		})
 	}
-	return groups, unread(now)
+	return groups, checkLogRead(now)
 }
 
 // metricsPort picks the first of etcd's listen-metrics-urls that other machines can

@@ -104,7 +104,7 @@ func timelineOf(q query, h history) (timeline, error) {
 	return t, nil
 }
 
-// stretches parts the actions where none is open, and the cluster has converged or long been quiet.
+// stretches splits the actions where none is open, and the cluster has converged or long been idle.
 func (h history) stretches() []stretch {
 	var list []stretch
 	open, converged, revision := 0, true, 0

@@ -21,7 +21,7 @@ import (
 	"github.com/reckon/reckon/reconciler/status"
 )
 
-// Source is the daemon, as far as it is shown.
+// Source is what the API and the page read from the daemon.
 type Source interface {
 	// Reports describes every cluster as it is now, in the order of their names.
 	Reports() []status.Report
@@ -29,30 +29,30 @@ type Source interface {
 	ReportAt(ctx context.Context, cluster string, last events.Sequence) (status.Report, error)
 	// Follow calls handle for each event later than after, until that or ctx gives an error.
 	Follow(ctx context.Context, cluster string, after events.Sequence, handle func(events.Event) error) error
-	// Tell puts an event in words. The level is Debug for a detail, and Warn for what is amiss.
-	Tell(event events.Event) (string, zerolog.Level)
+	// Describe returns an event as a sentence. The level is Debug for a detail, and Warn for a problem.
+	Describe(event events.Event) (string, zerolog.Level)
 }
 
 type server struct {
 	source Source
-	// folding is held while a past moment is worked out, so that those take one core at most.
-	folding turn
+	// replaying is held while the log is replayed to a past moment, so that such requests take one core at most.
+	replaying semaphore
 
-	mu       sync.Mutex
-	journals map[string]*journal
+	mu     sync.Mutex
+	caches map[string]*historyCache
 }
 
 // New returns the handler of the API and the page.
 func New(source Source) http.Handler {
-	s := &server{source: source, folding: newTurn(), journals: map[string]*journal{}}
+	s := &server{source: source, replaying: newSemaphore(), caches: map[string]*historyCache{}}
 	mux := http.NewServeMux()
-	mux.Handle("GET /api/v1/clusters", answer(s.clusters))
-	mux.Handle("GET /api/v1/clusters/{name}", aboutCluster(s, s.cluster))
-	mux.Handle("GET /api/v1/clusters/{name}/events", aboutCluster(s, s.events))
-	mux.Handle("GET /api/v1/clusters/{name}/targets", aboutCluster(s, targets))
-	mux.Handle("GET /page/{name}/outline", aboutHistory(s, outlineOf))
-	mux.Handle("GET /page/{name}/feed", aboutHistory(s, feedOf))
-	mux.Handle("GET /page/{name}/timeline", aboutHistory(s, timelineOf))
+	mux.Handle("GET /api/v1/clusters", jsonHandler(s.clusters))
+	mux.Handle("GET /api/v1/clusters/{name}", withReport(s, s.cluster))
+	mux.Handle("GET /api/v1/clusters/{name}/events", withReport(s, s.events))
+	mux.Handle("GET /api/v1/clusters/{name}/targets", withReport(s, targets))
+	mux.Handle("GET /page/{name}/outline", withHistory(s, outlineOf))
+	mux.Handle("GET /page/{name}/feed", withHistory(s, feedOf))
+	mux.Handle("GET /page/{name}/timeline", withHistory(s, timelineOf))
 	mux.HandleFunc("GET /{$}", servePage)
 	mux.HandleFunc("GET /static/{file}", servePage)
 	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
@@ -61,8 +61,8 @@ func New(source Source) http.Handler {
 	return gzhttp.GzipHandler(mux)
 }
 
-// answer makes a route of a function that returns its JSON.
-func answer[T any](route func(*http.Request) (T, error)) http.HandlerFunc {
+// jsonHandler serves the result of a function as JSON.
+func jsonHandler[T any](route func(*http.Request) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if value, err := route(r); err != nil {
 			fail(w, err)
@@ -72,9 +72,9 @@ func answer[T any](route func(*http.Request) (T, error)) http.HandlerFunc {
 	}
 }
 
-// aboutCluster gives a route the present report of the cluster in its path.
-func aboutCluster[T any](s *server, route func(*http.Request, status.Report) (T, error)) http.HandlerFunc {
-	return answer(func(r *http.Request) (none T, _ error) {
+// withReport gives a route the present report of the cluster in its path.
+func withReport[T any](s *server, route func(*http.Request, status.Report) (T, error)) http.HandlerFunc {
+	return jsonHandler(func(r *http.Request) (none T, _ error) {
 		name, reports := r.PathValue("name"), s.source.Reports()
 		i := slices.IndexFunc(reports, func(report status.Report) bool { return report.Cluster == name })
 		if i < 0 {
@@ -84,9 +84,9 @@ func aboutCluster[T any](s *server, route func(*http.Request, status.Report) (T,
 	})
 }
 
-// aboutHistory gives a route that cluster's history.
-func aboutHistory[T any](s *server, route func(query, history) (T, error)) http.HandlerFunc {
-	return aboutCluster(s, func(r *http.Request, now status.Report) (none T, _ error) {
+// withHistory gives a route that cluster's history.
+func withHistory[T any](s *server, route func(query, history) (T, error)) http.HandlerFunc {
+	return withReport(s, func(r *http.Request, now status.Report) (none T, _ error) {
 		q := query{r.URL.Query()}
 		h, err := s.history(r.Context(), now, q)
 		if err != nil {
@@ -96,19 +96,19 @@ func aboutHistory[T any](s *server, route func(query, history) (T, error)) http.
 	})
 }
 
-// refusal is an error that has a status of its own.
-type refusal struct {
+// httpError is an error with an HTTP status code.
+type httpError struct {
 	error
 	code int
 }
 
 func refuse(code int, format string, values ...any) error {
-	return refusal{fmt.Errorf(format, values...), code}
+	return httpError{fmt.Errorf(format, values...), code}
 }
 
 func fail(w http.ResponseWriter, err error) {
 	code := http.StatusInternalServerError
-	if refused, ok := errors.AsType[refusal](err); ok {
+	if refused, ok := errors.AsType[httpError](err); ok {
 		code = refused.code
 	}
 	writeJSON(w, code, map[string]string{"error": err.Error()})
@@ -122,18 +122,18 @@ func writeJSON[T any](w http.ResponseWriter, code int, value T) {
 	_ = json.NewEncoder(w).Encode(value) // the client may have gone
 }
 
-// turn is a lock that a request stops waiting for when its client has gone.
-type turn chan struct{}
+// semaphore is a lock that a request stops waiting for when its client has gone.
+type semaphore chan struct{}
 
-func newTurn() turn { return make(turn, 1) }
+func newSemaphore() semaphore { return make(semaphore, 1) }
 
-func (t turn) take(ctx context.Context) error {
+func (s semaphore) acquire(ctx context.Context) error {
 	select {
-	case t <- struct{}{}:
+	case s <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-func (t turn) end() { <-t }
+func (s semaphore) release() { <-s }

@@ -25,9 +25,9 @@ type Access struct {
 	CertFile, KeyFile, TokenFile string
 }
 
-// Gate holds requests to an [Access]. It reads the files as it needs them, so
+// AccessControl enforces an [Access]. It reads the files as it needs them, so
 // they can be replaced while it runs.
-type Gate struct {
+type AccessControl struct {
 	tokenFile string
 	loopback  bool
 	// certificate is nil without TLS.
@@ -35,9 +35,9 @@ type Gate struct {
 	logger      zerolog.Logger
 }
 
-// NewGate refuses settings that would show a cluster to the network, and files that it cannot use.
-func NewGate(access Access, logger zerolog.Logger) (*Gate, error) {
-	g := &Gate{tokenFile: access.TokenFile, loopback: namesLoopback(access.Listen), logger: logger}
+// NewAccessControl refuses settings that would show a cluster to the network, and files that it cannot use.
+func NewAccessControl(access Access, logger zerolog.Logger) (*AccessControl, error) {
+	a := &AccessControl{tokenFile: access.TokenFile, loopback: isLoopback(access.Listen), logger: logger}
 	var missing []string
 	if access.CertFile == "" {
 		missing = append(missing, "--tls-cert-file", "--tls-key-file")
@@ -45,49 +45,49 @@ func NewGate(access Access, logger zerolog.Logger) (*Gate, error) {
 	if access.TokenFile == "" {
 		missing = append(missing, "--token-file")
 	}
-	if !g.loopback && len(missing) > 0 {
+	if !a.loopback && len(missing) > 0 {
 		return nil, fmt.Errorf("--listen %s is beyond loopback, which takes TLS and a token; add %s, or listen on 127.0.0.1 and use an SSH tunnel",
 			access.Listen, strings.Join(missing, ", "))
 	}
 	if access.TokenFile != "" {
-		if _, err := g.token(); err != nil {
+		if _, err := a.token(); err != nil {
 			return nil, err
 		}
 	}
 	if access.CertFile != "" {
-		g.certificate = &certificate{certFile: access.CertFile, keyFile: access.KeyFile, logger: logger}
-		if err := g.certificate.load(); err != nil {
+		a.certificate = &certificate{certFile: access.CertFile, keyFile: access.KeyFile, logger: logger}
+		if err := a.certificate.load(); err != nil {
 			return nil, err
 		}
 	}
-	return g, nil
+	return a, nil
 }
 
-// namesLoopback resolves no name, since whoever owns one can point it at this machine.
-func namesLoopback(hostPort string) bool {
+// isLoopback resolves no name, since whoever owns one can point it at this machine.
+func isLoopback(hostPort string) bool {
 	host := (&url.URL{Host: hostPort}).Hostname()
 	ip, _ := netip.ParseAddr(host)
 	return ip.IsLoopback() || strings.EqualFold(strings.TrimSuffix(host, "."), "localhost")
 }
 
 // Secure adds TLS to a listener, if there is a certificate.
-func (g *Gate) Secure(listener net.Listener) net.Listener {
-	if g.certificate == nil {
+func (a *AccessControl) Secure(listener net.Listener) net.Listener {
+	if a.certificate == nil {
 		return listener
 	}
-	return tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: g.certificate.current})
+	return tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: a.certificate.current})
 }
 
 // Guard lets through only the requests that may be answered.
-func (g *Gate) Guard(next http.Handler) http.Handler {
+func (a *AccessControl) Guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var err error
 		switch {
-		case g.loopback && !namesLoopback(r.Host):
+		case a.loopback && !isLoopback(r.Host):
 			// A site that has pointed its name here would otherwise read all through the operator's browser.
 			err = refuse(http.StatusForbidden, "this daemon listens on loopback, and does not answer to %q; ask for localhost or 127.0.0.1, or have your proxy send that as Host", r.Host)
 		case !public(r.URL.Path):
-			err = g.Authenticate(r)
+			err = a.Authenticate(r)
 		}
 		if err != nil {
 			if errors.Is(err, errNoToken) {
@@ -110,8 +110,8 @@ func public(route string) bool {
 var errNoToken = refuse(http.StatusUnauthorized, `the token is missing or wrong; send what --token-file holds, as "Authorization: Bearer TOKEN"`)
 
 // Authenticate returns nil if the request has the token, or none is needed.
-func (g *Gate) Authenticate(r *http.Request) error {
-	if g.tokenFile == "" {
+func (a *AccessControl) Authenticate(r *http.Request) error {
+	if a.tokenFile == "" {
 		return nil
 	}
 	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
@@ -119,9 +119,9 @@ func (g *Gate) Authenticate(r *http.Request) error {
 		return errNoToken
 	}
 	// The old token is not kept, since removing the file is a way to revoke it.
-	token, err := g.token()
+	token, err := a.token()
 	if err != nil {
-		g.logger.Warn().Err(err).Msg("HTTP requests are refused")
+		a.logger.Warn().Err(err).Msg("HTTP requests are refused")
 		return refuse(http.StatusServiceUnavailable, "the daemon cannot use its token file; its log says why")
 	}
 	want, got := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(strings.TrimSpace(given)))
@@ -131,18 +131,18 @@ func (g *Gate) Authenticate(r *http.Request) error {
 	return nil
 }
 
-// tokenForm is what fits in a header, and is too long to guess.
-var tokenForm = regexp.MustCompile(`^[!-~]{16,}$`)
+// tokenPattern is what fits in a header, and is too long to guess.
+var tokenPattern = regexp.MustCompile(`^[!-~]{16,}$`)
 
-func (g *Gate) token() (string, error) {
+func (a *AccessControl) token() (string, error) {
 	const fix = "make one with: (umask 077; openssl rand -hex 32 > %s)"
-	content, err := textfile.Read(g.tokenFile)
+	content, err := textfile.Read(a.tokenFile)
 	if err != nil {
-		return "", fmt.Errorf("--token-file: %w; "+fix, err, g.tokenFile)
+		return "", fmt.Errorf("--token-file: %w; "+fix, err, a.tokenFile)
 	}
 	token := strings.TrimSpace(string(content))
-	if !tokenForm.MatchString(token) {
-		return "", fmt.Errorf("--token-file: a token is one word of at least 16 ASCII characters, and the file holds none; "+fix, g.tokenFile)
+	if !tokenPattern.MatchString(token) {
+		return "", fmt.Errorf("--token-file: a token is one word of at least 16 ASCII characters, and the file holds none; "+fix, a.tokenFile)
 	}
 	return token, nil
 }

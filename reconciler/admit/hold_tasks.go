@@ -26,8 +26,8 @@ func runsTask(s *fsm.State, current, next *config.Cluster) string {
 			if h == nil || !h.Member.Voter && !h.Node.Listed {
 				continue
 			}
-			was, is := workOn(former[task.Name], h.Config, h), workOn(task, node, h)
-			if receipt := h.Receipt(task.Name); is != (work{}) && is != was && (is.check != "" || receipt.Unmet || receipt.Content != is.content) {
+			was, is := inputsOf(former[task.Name], h.Config, h), inputsOf(task, node, h)
+			if receipt := h.Receipt(task.Name); is != (taskInputs{}) && is != was && (is.check != "" || receipt.Unmet || receipt.Content != is.content) {
 				hosts = append(hosts, h)
 			}
 		}
@@ -38,15 +38,15 @@ func runsTask(s *fsm.State, current, next *config.Cluster) string {
 	return ""
 }
 
-// work is what a task does on a host unasked, now that the host has joined.
-type work struct {
+// taskInputs decides whether a task runs again by itself on a host that has joined. It is zero if the task never does.
+type taskInputs struct {
 	content fsm.Digest
 	check   string
 }
 
-func workOn(task *render.Task, node config.Node, h *fsm.Host) work {
+func inputsOf(task *render.Task, node config.Node, h *fsm.Host) taskInputs {
 	if task == nil || !task.Covers(node) || !slices.Contains([]config.Point{config.BeforeInstall, config.AfterJoin, config.AfterReady}, task.At) {
-		return work{}
+		return taskInputs{}
 	}
 	// A host's facts are asked for only while there are tasks. Without them, any when may hold.
 	seen := *cmp.Or(h.Observation, &fsm.Observation{})
@@ -54,11 +54,11 @@ func workOn(task *render.Task, node config.Node, h *fsm.Host) work {
 	seen.Facts = cmp.Or(seen.Facts, &fsm.Facts{})
 	step := task.On(node, &seen)
 	if applies, err := step.Applies(); known && err == nil && !applies {
-		return work{}
+		return taskInputs{}
 	}
 	content, err := step.Content()
 	if err != nil || !known {
 		content = fsm.DigestOf([]byte(string(content) + encode(task.When) + textOf(task.Task)))
 	}
-	return work{content, task.Check}
+	return taskInputs{content, task.Check}
 }

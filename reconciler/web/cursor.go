@@ -11,13 +11,13 @@ import (
 	"github.com/reckon/reckon/reconciler/status"
 )
 
-// placeForm is a sequence or, with a log's id before it, an event's id.
-var placeForm = regexp.MustCompile(`^(?:(\w+)-)?(\d+)$`)
+// cursorPattern is a sequence or, with a log's id before it, an event's id.
+var cursorPattern = regexp.MustCompile(`^(?:(\w+)-)?(\d+)$`)
 
-// placeAfter returns how many of the log's events a client has had, whose last one may be of a log that this has replaced.
-func (s *server) placeAfter(ctx context.Context, now status.Report, after string) (int, error) {
+// resolveCursor returns how many of the log's events a client has received. Its last event may be from a log that this one has replaced.
+func (s *server) resolveCursor(ctx context.Context, now status.Report, after string) (int, error) {
 	var log, digits string
-	if parts := placeForm.FindStringSubmatch(cmp.Or(after, "0")); parts != nil {
+	if parts := cursorPattern.FindStringSubmatch(cmp.Or(after, "0")); parts != nil {
 		log, digits = parts[1], parts[2]
 	}
 	sequence, err := strconv.Atoi(digits)

@@ -56,8 +56,8 @@ func fullAccess(t *testing.T) (access Access, cert string) {
 	return access, cert
 }
 
-func openGate(t *testing.T, access Access) *Gate {
-	gate, err := NewGate(access, zerolog.Nop())
+func openGate(t *testing.T, access Access) *AccessControl {
+	gate, err := NewAccessControl(access, zerolog.Nop())
 	check(t, err)
 	return gate
 }
@@ -65,7 +65,7 @@ func openGate(t *testing.T, access Access) *Gate {
 var ok = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
 
 // knock returns the status that a request gets. It uses no network.
-func knock(gate *Gate, host, route, authorization string) int {
+func knock(gate *AccessControl, host, route, authorization string) int {
 	request, response := httptest.NewRequest(http.MethodGet, route, nil), httptest.NewRecorder()
 	request.Host = host
 	request.Header.Set("Authorization", authorization)
@@ -77,7 +77,7 @@ func TestUnsafeOrUnusableSettingsAreRefused(t *testing.T) {
 	full, _ := fullAccess(t)
 	short := filepath.Join(t.TempDir(), "short")
 	write(t, short, "hunter2")
-	for says, access := range map[string]Access{
+	for containsAll, access := range map[string]Access{
 		"add --tls-cert-file, --tls-key-file, --token-file,": {Listen: "0.0.0.0:9440"},
 		"add --tls-cert-file, --tls-key-file, or":            {Listen: ":9440", TokenFile: full.TokenFile},
 		"add --token-file,":                                  {Listen: "reckon.example.com:9440", CertFile: full.CertFile, KeyFile: full.KeyFile},
@@ -85,8 +85,8 @@ func TestUnsafeOrUnusableSettingsAreRefused(t *testing.T) {
 		"no such file":                                       {Listen: "localhost:9440", TokenFile: short + "er"},
 		"both in PEM":                                        {Listen: "127.0.0.1:9440", CertFile: full.KeyFile, KeyFile: full.CertFile},
 	} {
-		if _, err := NewGate(access, zerolog.Nop()); err == nil || !strings.Contains(err.Error(), says) || strings.Contains(err.Error(), "hunter2") {
-			t.Errorf("%+v gave %v, want %q", access, err, says)
+		if _, err := NewAccessControl(access, zerolog.Nop()); err == nil || !strings.Contains(err.Error(), containsAll) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%+v gave %v, want %q", access, err, containsAll)
 		}
 	}
 }
