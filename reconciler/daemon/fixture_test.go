@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -91,10 +92,15 @@ func (s *site) load(path string) *config.File {
 func (s *site) serve(path string) (stop func()) {
 	s.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
-	ended := make(chan struct{})
+	running, ended := make(chan struct{}), make(chan struct{})
+	logger := zerolog.New(io.Discard).Hook(zerolog.HookFunc(func(_ *zerolog.Event, _ zerolog.Level, message string) {
+		if message == "reckon is running" {
+			close(running)
+		}
+	}))
 	go func() {
 		defer close(ended)
-		if err := daemon.Serve(ctx, daemon.Options{Settings: s.Settings, Path: path, Logger: zerolog.Nop()}); err != nil {
+		if err := daemon.Serve(ctx, daemon.Options{Settings: s.Settings, Path: path, Logger: logger}); err != nil {
 			s.Errorf("the daemon ended with: %v", err)
 		}
 	}()
@@ -103,6 +109,12 @@ func (s *site) serve(path string) (stop func()) {
 		<-ended
 	}
 	s.Cleanup(stop)
+	// A client would compete with a starting daemon for the state folder.
+	select {
+	case <-running:
+	case <-ended:
+		s.FailNow()
+	}
 	s.await("prod", func(report status.Report) bool { return report.Revision > 0 })
 	return stop
 }
