@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -109,15 +110,12 @@ func (a *app) listBackups(ctx context.Context, spec client.SpecLoader) error {
 
 func (a *app) verifyBackup(ctx context.Context, source string, spec client.SpecLoader, key *backup.Key) error {
 	result, err := a.client.VerifyBackup(ctx, source, spec, key)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case a.output == outputJSON:
-		return printJSON(a.stdout, result)
-	case result.Bare:
-		a.printf("%s is intact: a bare snapshot of revision %d, without the log and the keys\n", result.Name, result.Revision)
-	default:
-		a.printf("%s is intact: a snapshot of revision %d, %s and %s\n", result.Name, result.Revision, humanize.Count(result.Events, "event"), humanize.Count(result.Keys, "key"))
 	}
-	return nil
+	contents := fmt.Sprintf("a snapshot of revision %d, %s and %s", result.Revision, humanize.Count(result.Events, "event"), humanize.Count(result.Keys, "key"))
+	if result.Bare {
+		contents = fmt.Sprintf("a bare snapshot of revision %d, without the log and the keys", result.Revision)
+	}
+	return printResult(a, result, result.Name+" is intact: "+contents+"\n")
 }

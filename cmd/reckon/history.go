@@ -29,14 +29,10 @@ what happened after an entry.`,
 				})
 				return err
 			})
-			switch {
-			case err != nil:
+			if err != nil {
 				return err
-			case a.output == outputJSON:
-				return printJSON(a.stdout, entries)
 			}
-			a.printf("%s", viewHistory(entries))
-			return nil
+			return printResult(a, entries, viewHistory(entries))
 		},
 	}
 	command.Flags().Var(&since, "since", "begin at "+momentForms)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -49,16 +50,8 @@ can issue client certificates, but the hosts refuse its commands until
 }
 
 func (a *app) printSummary(summary client.LogSummary, what string) error {
-	if a.output == outputJSON {
-		return printJSON(a.stdout, struct {
-			Cluster   string `json:"cluster"`
-			Events    int    `json:"events"`
-			Revisions int    `json:"revisions"`
-			Keys      int    `json:"keys"`
-		}{summary.Cluster, summary.Events, summary.Blobs, summary.Keys})
-	}
-	a.printf("%s: %s: %s, %s, %s\n", summary.Cluster, what, humanize.Count(summary.Events, "event"), humanize.Count(summary.Blobs, "revision"), humanize.Count(summary.Keys, "sealed key"))
-	return nil
+	return printResult(a, summary, fmt.Sprintf("%s: %s: %s, %s, %s\n", summary.Cluster, what,
+		humanize.Count(summary.Events, "event"), humanize.Count(summary.Revisions, "revision"), humanize.Count(summary.Keys, "sealed key")))
 }
 
 func (a *app) exportLog(ctx context.Context, path string) error {

@@ -47,3 +47,12 @@ func (a *app) printText(text string) {
 		a.printf("%s", text)
 	}
 }
+
+// printResult prints a command's result: as JSON with -o json, and otherwise as that text.
+func printResult[T any](a *app, result T, text string) error {
+	if a.output == outputJSON {
+		return printJSON(a.stdout, result)
+	}
+	a.printf("%s", text)
+	return nil
+}

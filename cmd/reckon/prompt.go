@@ -67,7 +67,7 @@ func (a *app) askYes(ctx context.Context, question string) error {
 
 // askName gives an error unless the answer is the cluster's name. Done is what would have been, such as "destroyed".
 func (a *app) askName(ctx context.Context, warning, cluster, done string) error {
-	answer, err := a.ask(ctx, fmt.Sprintf("%s\nTo go on, type the cluster's name, %s: ", warning, cluster))
+	answer, err := a.ask(ctx, fmt.Sprintf("%s\nTo continue, type the cluster's name, %s: ", warning, cluster))
 	if err == nil && answer != cluster {
 		err = fmt.Errorf("that is not the cluster's name, so nothing was %s; in a script, pass --yes", done)
 	}

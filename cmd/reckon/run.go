@@ -60,11 +60,7 @@ func (a *app) runTasks(ctx context.Context, request reconciler.Request, timeout 
 		return err
 	}
 	totals := result.Totals
-	if a.output == outputJSON {
-		err = printJSON(a.stdout, result)
-	} else {
-		a.printf("\n%d succeeded, %d skipped, %d ignored, %d failed\n", totals.Succeeded, totals.Skipped, totals.Ignored, totals.Failed)
-	}
+	err = printResult(a, result, fmt.Sprintf("\n%d succeeded, %d skipped, %d ignored, %d failed\n", totals.Succeeded, totals.Skipped, totals.Ignored, totals.Failed))
 	if err == nil && totals.Failed > 0 {
 		return exitError{status: exitFailed}
 	}

@@ -25,7 +25,7 @@ func init() {
 	}
 }
 
-// findVersion prefers the archive's word, since Go describes any repository that the source lies in.
+// findVersion prefers the archive's version, since Go describes any repository that contains the source.
 func findVersion(archived string, build *debug.BuildInfo) string {
 	commit, described, _ := strings.Cut(strings.TrimSpace(archived), " ")
 	switch {
@@ -57,12 +57,6 @@ func (b buildResult) String() string {
 func (a *app) versionCommand() *cobra.Command {
 	return a.printsData(&cobra.Command{
 		Use: "version", Short: "Print reckon's version", Args: noArgs,
-		RunE: func(*cobra.Command, []string) error {
-			if a.output == outputJSON {
-				return printJSON(a.stdout, thisBuild())
-			}
-			a.printf("%s\n", thisBuild())
-			return nil
-		},
+		RunE: func(*cobra.Command, []string) error { return printResult(a, thisBuild(), thisBuild().String()+"\n") },
 	})
 }

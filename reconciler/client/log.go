@@ -15,8 +15,14 @@ import (
 
 // LogSummary counts what a cluster's log holds.
 type LogSummary struct {
-	store.Summary
-	Cluster string
+	Cluster   string `json:"cluster"`
+	Events    int    `json:"events"`
+	Revisions int    `json:"revisions"`
+	Keys      int    `json:"keys"`
+}
+
+func summarize(cluster string, counts store.Summary) LogSummary {
+	return LogSummary{cluster, counts.Events, counts.Blobs, counts.Keys}
 }
 
 // ReadLog calls read with the cluster's log, which is open only until that returns.
@@ -35,9 +41,9 @@ func (c *Client) ReadLog(ctx context.Context, read func(*store.Log) error) error
 
 // VerifyLog reads every event and revision, unseals every key, and folds the log.
 func (c *Client) VerifyLog(ctx context.Context) (summary LogSummary, _ error) {
-	err := c.ReadLog(ctx, func(log *store.Log) (err error) {
-		summary.Cluster = log.Cluster()
-		if summary.Summary, err = log.Verify(ctx); err != nil {
+	err := c.ReadLog(ctx, func(log *store.Log) error {
+		counts, err := log.Verify(ctx)
+		if summary = summarize(log.Cluster(), counts); err != nil {
 			return err
 		}
 		return checkFold(ctx, log)
@@ -75,8 +81,8 @@ func (c *Client) ExportLog(ctx context.Context, path string) (summary LogSummary
 			return humanize.PathError("write", path, err)
 		}
 		defer file.Cleanup() //nolint:errcheck // It only removes what is left of a failure.
-		summary.Cluster = log.Cluster()
-		if summary.Summary, err = log.Export(ctx, file); err != nil {
+		counts, err := log.Export(ctx, file)
+		if summary = summarize(log.Cluster(), counts); err != nil {
 			return err
 		}
 		return file.CloseAtomicallyReplace()
@@ -95,8 +101,8 @@ func (c *Client) ImportLog(ctx context.Context, path string) (LogSummary, error)
 	if err != nil {
 		return LogSummary{}, err
 	}
-	cluster, summary, err := s.Import(ctx, archive, func(log *store.Log) error {
+	cluster, counts, err := s.Import(ctx, archive, func(log *store.Log) error {
 		return reconciler.Reissue(ctx, log.Cluster(), log, control.Operator())
 	})
-	return LogSummary{summary, cluster}, errors.Join(err, s.Close())
+	return summarize(cluster, counts), errors.Join(err, s.Close())
 }

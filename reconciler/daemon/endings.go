@@ -14,7 +14,7 @@ import (
 )
 
 // endings is how a watched file, and those that it names, ended when they were
-// last valid. It lies in the state folder, since a crash that cuts a file may end the daemon too.
+// last valid. It is kept in the state folder, since a crash that cuts a file may end the daemon too.
 type endings struct {
 	Files map[string]config.Ending `json:"files"`
 	// Cut are those that had a final line break, and may have been cut in a line since.
