@@ -82,3 +82,10 @@ func TestBrokenClusterFileIsKnownHoweverItWasSaved(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryEscapeOfJSONIsRead(t *testing.T) {
+	got := mustParse(t, `{"apiVersion": "reckon\/v1", "name": "prod", "etcd": {"version": "3.6.17"},
+		"nodes": [{"name": "a", "address": "a", "roles": "etcd"}],
+		"tasks": [{"name": "a", "run": "\ud83d\uDE00 \u00e9 \\/ \\ud83d\\ude00"}]}`)
+	equal(t, got.Tasks[0].Script, `😀 é \/ \ud83d\ude00`)
+}

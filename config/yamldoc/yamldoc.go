@@ -9,8 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -31,12 +31,21 @@ func problemf(line, column int, format string, args ...any) *Problem {
 // Text returns content as [Parse] reads it: UTF-8 with Unix line ends.
 func Text(content []byte) []byte {
 	text := textfile.UnixLines(textfile.Decode(content))
-	if json.Valid(text) {
-		// Some JSON writers escape slashes, and the YAML parser lacks that escape.
-		text = []byte(strings.NewReplacer(`\\`, `\\`, `\/`, `/`).Replace(string(text)))
+	if !json.Valid(text) {
+		return text
 	}
-	return text
+	return jsonEscapePattern.ReplaceAllFunc(text, func(escape []byte) []byte {
+		var character string
+		if json.Unmarshal(fmt.Appendf(nil, `"%s"`, escape), &character) != nil || character == `\` {
+			return escape
+		}
+		return []byte(character)
+	})
 }
+
+// jsonEscapePattern matches JSON's escapes that the YAML parser lacks, a slash and a surrogate
+// pair, and an escaped backslash, so that its second half is not taken to start one.
+var jsonEscapePattern = regexp.MustCompile(`(?i)\\[\\/]|\\ud[89ab]..\\ud[c-f]..`)
 
 // Parse returns the top of each document that is not empty. Call [CheckExpansion] before following their aliases.
 func Parse(content []byte) ([]*yaml.Node, *Problem) {
