@@ -203,6 +203,7 @@ linters:
           allow:
             - github.com/reckon/reckon/config$
             - github.com/reckon/reckon/config/textfile$
+            - github.com/reckon/reckon/config/yamldoc$
             - github.com/reckon/reckon/drivers/
         commands-own:
           files: ["${config-path}/cmd/reckon/internal/**", "!$test"]

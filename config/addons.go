@@ -16,7 +16,6 @@ import (
 	"helm.sh/helm/v4/pkg/ignore"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/reckon/reckon/config/textfile"
 	"github.com/reckon/reckon/config/yamldoc"
 )
 
@@ -250,11 +249,8 @@ func (c checker) chart(at string, section chartSection, addon string) *Chart {
 		}
 	}
 	for i, name := range section.ValuesFiles {
-		file := element(child(at, "valuesFiles"), i)
-		key := c.keep(file, name)
-		if err := yaml.Unmarshal(textfile.Decode(c.files[key]), new(map[string]yaml.Node)); err != nil {
-			c.errorf(file, `%s: %s does not hold "key: value" pairs; correct it (%v)`, file, name, err)
-		}
+		key := c.keep(element(child(at, "valuesFiles"), i), name)
+		c.checkValuesFile(key)
 		chart.ValuesFiles = append(chart.ValuesFiles, key)
 	}
 	if len(section.Values) > 0 {
@@ -268,6 +264,15 @@ func (c checker) chart(at string, section chartSection, addon string) *Chart {
 		section.SecretValues[name], chart.SecretValues = c.secret(value, section.SecretValues[name]), section.SecretValues
 	}
 	return chart
+}
+
+func (c checker) checkValuesFile(key string) {
+	r := newReport(key)
+	documents, problem := yamldoc.Parse(c.files[key])
+	if r.checkYAML(problem) && len(documents) > 0 && documents[0].Decode(new(map[string]yaml.Node)) != nil {
+		r.errorAt(positionOf(documents[0]), `a values file holds "key: value" pairs, with each key once; correct it`)
+	}
+	c.problems = append(c.problems, r.problems...)
 }
 
 func (c checker) localChart(at, name string, chart *Chart) {

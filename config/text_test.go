@@ -89,3 +89,17 @@ func TestEveryEscapeOfJSONIsRead(t *testing.T) {
 		"tasks": [{"name": "a", "run": "\ud83d\uDE00 \u00e9 \\/ \\ud83d\\ude00"}]}`)
 	equal(t, got.Tasks[0].Script, `😀 é \/ \ud83d\ude00`)
 }
+
+func TestMistakeInAValuesFileIsReportedAtItsLine(t *testing.T) {
+	dir := t.TempDir()
+	writeFile(t, filepath.Join(dir, "Chart.yaml"), "name: web\n")
+	values := filepath.Join(dir, "values.yaml")
+	for content, want := range map[string]string{
+		"a: b\npassword: *s3cret\n": "values.yaml:2: invalid YAML: an alias (*name) has no anchor",
+		"- a\n":                     `values.yaml:1:1: a values file holds "key: value" pairs`,
+		"a: b\na: c\n":              "with each key once",
+	} {
+		writeFile(t, values, content)
+		refusals{want: {withKubernetes("") + "addons: [{name: web, chart: {path: " + dir + ", valuesFiles: " + values + "}}]", want}}.run(t)
+	}
+}

@@ -17,7 +17,7 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 
 	"github.com/reckon/reckon/config"
-	"github.com/reckon/reckon/config/textfile"
+	"github.com/reckon/reckon/config/yamldoc"
 )
 
 // Source is an addon that has been read, and is good for one [Client.Apply].
@@ -113,7 +113,7 @@ func (s *Source) loadValues(c *config.Chart, files map[string][]byte) error {
 	}
 	var layers [][]byte
 	for _, file := range c.ValuesFiles {
-		layers = append(layers, textfile.Decode(files[file]))
+		layers = append(layers, yamldoc.Text(files[file]))
 	}
 	s.values = map[string]any{}
 	for _, layer := range append(layers, inline) {
