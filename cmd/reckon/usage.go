@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -48,7 +49,7 @@ func needsSubcommand(group *cobra.Command) *cobra.Command {
 		for _, command := range group.Commands() {
 			names = append(names, command.Name())
 		}
-		choices := strings.Join(names[:len(names)-1], ", ") + " or " + names[len(names)-1]
+		choices := english.WordSeries(names, "or")
 		if len(args) == 0 {
 			return fmt.Errorf("%s needs a command; give %s", group.CommandPath(), choices)
 		}
