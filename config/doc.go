@@ -19,4 +19,7 @@
 // that the cluster file names, it reads those whose content a revision stores.
 // All such reading goes through inputs.go, which is what makes an edit to one
 // of them count as an edit of the cluster file.
+//
+// Every function is safe for concurrent use. [Watch] sends its readings in the order in
+// which it took them.
 package config

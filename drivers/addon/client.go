@@ -5,6 +5,9 @@
 // object has a label that names its addon. So the cluster alone says what is
 // installed, also after a restore. Only what has both is ever deleted, and
 // what would take data with it only if the caller names it.
+//
+// Several clients may share one [Memory]. The caller runs one action on an addon at a
+// time, and a fence keeps a late one from writing its record.
 package addon
 
 import (

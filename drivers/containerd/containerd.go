@@ -1,5 +1,7 @@
 // Package containerd knows where the container runtime and its companions are
 // published, and how images get to it: from a registry, or through a mirror.
+//
+// It keeps no state, so every function is safe for concurrent use.
 package containerd
 
 import (

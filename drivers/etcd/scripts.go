@@ -1,6 +1,8 @@
 // Package etcd knows how to do each thing to an etcd member: the scripts that
 // its host runs, the questions that its client port answers, and the formats
 // of its data and its releases. Whether and when is for its callers to say.
+//
+// A [Client] is safe for concurrent use, and the rest keeps no state.
 package etcd
 
 import (

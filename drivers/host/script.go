@@ -5,6 +5,9 @@
 // is the expected machine, bears our claim and has seen no later action. Its
 // files arrive in the same stream as its script, and take their places whole or
 // not at all. Values reach a script only as quoted variables.
+//
+// It keeps no state, so every function is safe for concurrent use. The lock on the host
+// puts actions in order.
 package host
 
 import (

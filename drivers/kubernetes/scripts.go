@@ -1,6 +1,9 @@
 // Package kubernetes knows how to do each thing to a Kubernetes node: the
 // scripts that its host runs, kubeadm among them, and the requests that the API
 // answers. Whether and when is for its callers to say.
+//
+// A [Client] is safe for concurrent use. A [Fence] keeps a late action from overwriting
+// the work of a later one.
 package kubernetes
 
 import (

@@ -1,5 +1,7 @@
 // Package survey reads how etcd and Kubernetes are set up on a host, and their
 // keys, whoever has set them up. It changes nothing, and needs no claim.
+//
+// It keeps no state, so any number of hosts may be surveyed at once.
 package survey
 
 import (

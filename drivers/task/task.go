@@ -2,6 +2,9 @@
 //
 // A script's variables travel on standard input and lie only in memory, so a
 // secret is on no command line and no disk.
+//
+// The package only builds scripts and parses their output, so it is safe for concurrent
+// use.
 package task
 
 import (

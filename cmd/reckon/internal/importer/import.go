@@ -9,6 +9,8 @@
 // that nothing here has heard of cannot be lost in silence.
 //
 // Of a setting that is left out only the name is told, since it may be a secret.
+//
+// Calls of [Import] share no state, and may run at once.
 package importer
 
 import (
