@@ -82,14 +82,19 @@ func (s *site) write(name, text string) {
 	}
 }
 
-// edit replaces the first match in a file.
-func (s *site) edit(name, old, replacement string) {
+// edit replaces the first match in a file. It returns a function that reverts that, since a new site is costly.
+func (s *site) edit(name, old, replacement string) (revert func()) {
 	s.t.Helper()
 	if !strings.Contains(s.texts[name], old) {
 		s.t.Fatalf("%s lacks %q", name, old)
 	}
-	s.texts[name] = strings.Replace(s.texts[name], old, replacement, 1)
+	before := s.texts[name]
+	s.texts[name] = strings.Replace(before, old, replacement, 1)
 	s.write(name, s.texts[name])
+	return func() {
+		s.texts[name] = before
+		s.write(name, before)
+	}
 }
 
 // read returns nil if the file is invalid.
@@ -286,7 +291,7 @@ func TestNoCutBelowAnEditDoesHarm(t *testing.T) {
 
 func TestOrdinaryEditsOfAWatchedFileNeedNoApproval(t *testing.T) {
 	const nodeE = "  - {name: e, address: 192.0.2.101, roles: [worker]}\n"
-	for name, edit := range map[string]struct{ file, old, replacement string }{
+	edits := map[string]struct{ file, old, replacement string }{
 		"add a node":                    {clusterFile, nodeE, nodeE + "  - {name: g, address: 192.0.2.103, roles: [worker]}\n"},
 		"remove a node":                 {clusterFile, nodeE, ""},
 		"change a flag":                 {clusterFile, "count: 5000", "count: 500"},
@@ -319,19 +324,20 @@ func TestOrdinaryEditsOfAWatchedFileNeedNoApproval(t *testing.T) {
 		"strip a template's line break": {"chart/templates/extra.yaml", "\n", ""},
 		"change a template":             {"chart/templates/extra.yaml", "ConfigMap", "Secret"},
 		"change a patch":                {"patches/kube-apiserver.yaml", "control", "core"},
-	} {
-		t.Run(name, func(t *testing.T) {
+	}
+	for _, last := range sections {
+		t.Run("ending in "+last, func(t *testing.T) {
 			t.Parallel()
-			orders := sections
-			if edit.file != clusterFile {
-				orders = sections[:1]
-			}
-			for _, last := range orders {
-				s := newSite(t, last)
-				s.edit(edit.file, edit.old, edit.replacement)
-				if fact := s.admit(); reflect.TypeOf(fact) != reflect.TypeFor[*fsm.RevisionAccepted]() {
-					t.Errorf("in a file that ends in %s, it gives %s", last, reasonOf(fact))
+			s := newSite(t, last)
+			for name, edit := range edits {
+				if edit.file != clusterFile && last != sections[0] {
+					continue
 				}
+				revert := s.edit(edit.file, edit.old, edit.replacement)
+				if fact := s.admit(); reflect.TypeOf(fact) != reflect.TypeFor[*fsm.RevisionAccepted]() {
+					t.Errorf("the edit %q gives %s", name, reasonOf(fact))
+				}
+				revert()
 			}
 		})
 	}
@@ -418,6 +424,7 @@ func TestFileThatStopsInALineMayOnlyAddNodes(t *testing.T) {
 func TestDisruptivePolicyHoldsUninstallsAndTasksFromAnySource(t *testing.T) {
 	t.Parallel()
 	const accepted = "*fsm.RevisionAccepted"
+	s := newSite(t, "addons", "approval: large", "approval: disruptive", `    when: '!("keep" in node.labels)'`+"\n", "")
 	for _, edit := range []struct{ old, replacement, want string }{
 		{"  - name: proxy\n", "  - name: other\n", "it uninstalls the addon proxy, and policy.approval is disruptive"},
 		{"tasks:\n", "tasks:\n  - {name: new, run: reboot, hosts: etcd}\n", "it runs the task new on a, b, c, and policy.approval is disruptive"},
@@ -432,13 +439,13 @@ func TestDisruptivePolicyHoldsUninstallsAndTasksFromAnySource(t *testing.T) {
 		{"1.2.34", "1.2.35", accepted},
 		{"serial: 10", "serial: 1", accepted},
 	} {
-		s := newSite(t, "addons", "approval: large", "approval: disruptive", `    when: '!("keep" in node.labels)'`+"\n", "")
-		s.edit(clusterFile, edit.old, edit.replacement)
+		revert := s.edit(clusterFile, edit.old, edit.replacement)
 		submission := s.submission(s.read())
 		submission.Watched = false
 		if fact, _ := admit.Revision(s.State, submission); !strings.Contains(reasonOf(fact), edit.want) {
 			t.Errorf("%q gives %s", edit.replacement, reasonOf(fact))
 		}
+		revert()
 	}
 }
 
