@@ -50,10 +50,10 @@ func TestPanicOfOneClusterLeavesTheOthersRunning(t *testing.T) {
 		t.Errorf("the blocks are %v", blocks)
 	}
 	err = testutil.CollectAndCompare(metrics.New("test", m.reports), strings.NewReader(`
-# HELP reckon_blocked Blocks that wait for a person.
+# HELP reckon_blocked Blocks that need an operator.
 # TYPE reckon_blocked gauge
 reckon_blocked{cluster="doomed",reason="InternalError"} 1
-# HELP reckon_leader 1 if this daemon keeps the cluster and can write its log.
+# HELP reckon_leader 1 if this daemon manages the cluster and can write its log.
 # TYPE reckon_leader gauge
 reckon_leader{cluster="doomed"} 0
 reckon_leader{cluster="sound"} 1
