@@ -17,6 +17,7 @@ import (
 type rotationStep func(ca *pki.Authority, name string, now time.Time) (*pki.Authority, error)
 
 func handOver(ca *pki.Authority, _ string, _ time.Time) (*pki.Authority, error) { return ca.HandOver() }
+
 func retire(ca *pki.Authority, _ string, _ time.Time) (*pki.Authority, error) {
 	return ca.Retire(), nil
 }
