@@ -108,7 +108,6 @@ func (v *view) checkMayTakeOver(foreign string) *obstacle {
 	return blocked(cluster, reasonForeignRelease,
 		"someone else has installed these with helm, and an addon of the same name would replace their chart and all their values: "+strings.Join(v.ForeignReleases(), ", "),
 		fmt.Sprintf("copy what helm get values NAME -n NAMESPACE shows into the addon; then, to take them over: reckon approve %d; or give the addon another name", v.Revision.Number))
-
 }
 
 // failedHooks returns the addons that a hook holds up, and that have not been edited since.
