@@ -2,6 +2,7 @@ package daemon_test
 
 import (
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/rs/zerolog"
+	"golang.org/x/crypto/ssh"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/reconciler/client"
@@ -21,7 +23,8 @@ import (
 	"github.com/reckon/reckon/reconciler/status"
 )
 
-// site is a state folder, and a folder of cluster files. Their one host is a port on loopback that hangs up.
+// site is a state folder, and a folder of cluster files. Their one host is an SSH
+// server on loopback that refuses every login, so each cluster is blocked at once.
 type site struct {
 	*testing.T
 	client.Client
@@ -35,12 +38,18 @@ func newSite(t *testing.T) *site {
 	s := &site{T: t, files: t.TempDir(), Client: client.Client{Notef: t.Logf, Logger: zerolog.Nop(), Settings: config.Settings{
 		StateDir: dir, KeyFile: filepath.Join(dir, "reckon.key"), Listen: "127.0.0.1:0", NATSListen: "127.0.0.1:0", LookInterval: time.Hour,
 	}}}
+	_, key, err := ed25519.GenerateKey(nil)
+	s.must(err)
+	signer, err := ssh.NewSignerFromKey(key)
+	s.must(err)
+	host := &ssh.ServerConfig{PasswordCallback: func(ssh.ConnMetadata, []byte) (*ssh.Permissions, error) { return nil, errors.New("no") }}
+	host.AddHostKey(signer)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	s.must(err)
 	t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			_ = conn.Close()
+			go ssh.NewServerConn(conn, host) //nolint:errcheck // It always fails, and closes the connection.
 		}
 	}()
 	s.port = listener.Addr().(*net.TCPAddr).Port
