@@ -41,6 +41,8 @@ func setUp(env *testscript.Env) error {
 	env.Setenv("RECKON_STATE_DIR", filepath.Join(env.WorkDir, "state"))
 	env.Setenv("RECKON_LISTEN", "127.0.0.1:0")
 	env.Setenv("RECKON_NATS_LISTEN", "127.0.0.1:0")
+	// The scripts start hundreds of short processes, which would spend a quarter of their time collecting garbage.
+	env.Setenv("GOGC", "400")
 	env.Setenv("NEWLINE", "\n")
 	env.Setenv("PASSWORD", "hunter2")
 	file := fmt.Sprintf(`apiVersion: reckon/v1

@@ -23,6 +23,12 @@ var (
 	failures = flag.Int64("failures", 1, "stop after so many failing seeds; the story is told of the first")
 )
 
+// collectRarely slows the garbage collector down. A run keeps next to nothing, so at the default pace it would never rest.
+func collectRarely(t *testing.T) {
+	pace := debug.SetGCPercent(1000)
+	t.Cleanup(func() { debug.SetGCPercent(pace) })
+}
+
 func TestSeeds(t *testing.T) {
 	if *only != 0 {
 		violation, story := Tell(t, *only)
@@ -32,9 +38,7 @@ func TestSeeds(t *testing.T) {
 		}
 		return
 	}
-	// A run keeps next to nothing, so at the default pace the collector would never rest.
-	pace := debug.SetGCPercent(1000)
-	t.Cleanup(func() { debug.SetGCPercent(pace) })
+	collectRarely(t)
 
 	var taken atomic.Uint64
 	var failed atomic.Int64
@@ -64,18 +68,21 @@ func TestSeeds(t *testing.T) {
 
 // TestSeedsThatOnceFailed holds finds from beyond the fixed seeds, for as long as the model draws them alike.
 func TestSeedsThatOnceFailed(t *testing.T) {
+	collectRarely(t)
 	for _, seed := range []uint64{
 		932, 948, 961, 1039, 1225, 1439, 1560, 1718, 1724, 1800, 2040, 2354, 2525, 2605, 2625, 2880, 3374, 3452, 3490, 3894, 6688, 6753, 8315,
 		10518, 10814, 13804, 16760, 22820, 23142, 24425, 25910, 26130, 32360, 34360, 34955, 40295, 58820, 59990, 62125, 65420, 69285, 69974, 72341, 81645, 93450, 99675,
 		2413, 2477, 10448, 15837, 17243, 18899, 19414, 22888, 34210, 36200, 41575, 42804, 54834, 57927, 66378, 90120, 93574, 99985,
 	} {
-		if violation, story := Tell(t, seed); violation != nil {
+		if violation := Run(t, seed); violation != nil {
+			_, story := Tell(t, seed)
 			t.Errorf("seed %d breaks %v:\n%s", seed, violation, story)
 		}
 	}
 }
 
 func TestSeedReplaysIdentically(t *testing.T) {
+	collectRarely(t)
 	for n := uint64(1); n <= 40; n++ {
 		// The last few have tasks, or a standby.
 		seed := n + n/25*600 + n/31*100
