@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -66,12 +67,23 @@ func taskOnServingHostsPassesTheGate(r *rig) {
 	r.apply().expect(1, []string{"run"}, "0 succeeded, 2 skipped, 0 ignored, 1 failed", "where the task broken has failed")
 
 	r.step("a run that was interrupted can be cancelled")
-	r.file.top += "- {name: slow, at: manual, tags: slow, run: 'touch /root/slow; sleep 5'}\n"
-	r.apply().try("run", "--tags", "slow", "--timeout", "4s")
+	r.file.top += "- {name: slow, at: manual, tags: slow, run: 'touch /root/slow; until [ -e /root/go ]; do sleep 0.2; done'}\n"
+	reached := func() []int {
+		return slices.DeleteFunc([]int{1, 2, 3}, func(host int) bool { return r.sh(host, "ls /root/slow 2>/dev/null || :") == "" })
+	}
+	run := r.apply().command(r.t.Context(), "run", "--tags", "slow")
+	r.check(run.Start())
+	r.eventually("the task to begin", func() bool { return len(reached()) > 0 })
+	r.check(run.Process.Signal(os.Interrupt))
+	if run.Wait() == nil {
+		r.t.Fatal("the run has succeeded, though it was interrupted")
+	}
+	for host := 1; host <= 3; host++ {
+		r.sh(host, "touch /root/go")
+	}
 	r.reckon("run", "--cancel")
-	r.apply()
-	if reached := slices.DeleteFunc([]int{1, 2, 3}, func(host int) bool { return r.sh(host, "ls /root/slow 2>/dev/null || :") == "" }); len(reached) > 1 {
-		r.t.Fatalf("the run has gone on to %v", reached)
+	if r.apply(); len(reached()) > 1 {
+		r.t.Fatalf("the run has gone on to %v", reached())
 	}
 
 	r.step("a task for bare hosts waits for approval, unless its check passes")
