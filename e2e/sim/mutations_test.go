@@ -53,7 +53,7 @@ var mutations = []mutation{
 	{"fold other than was drafted", replays, "fsm.Fold", "Time", "event.Time.Add(time.Second)"},
 	{"refuse a step of the table", keepsRunning, "fsm.allows", "to", "false"},
 	{"panic in an action", keepsRunning, "reconciler.launch", "World", "nil"},
-	{"forecast an install that enables nothing", forecasts, "forecast.affect", "Enabled", "false"},
+	{"forecast an install that enables nothing", forecasts, "forecast.install", "Enabled", "false"},
 }
 
 // nodeMutations are hunted among the seeds with Kubernetes.
