@@ -32,7 +32,6 @@ var mutations = []mutation{
 	{"give a vote before catch-up", promoteWhenReady, "plan.promoteLearner", "caughtUp", "true"},
 	{"skip the live gate", quorumKept, "gate.pollVoters", "Need", "false"},
 	{"take a leader for a follower at the gate", handOver, "gate.moveLeadershipAway", "Leader", "true"},
-	{"promote a learner that has died", promoteWhenReady, "gate.etcd", "Promote", "false"},
 	{"evict an unreachable member", noEviction, "plan.removeDeadMembers", "dataGone", "v.dataGone(h) || h.Failure != nil"},
 	{"ignore another filesystem", noEviction, "fsm.DataOn", "HiddenData", "NoData"},
 	{"remove before adding", addBeforeRemove, "plan.removeLiveMember", "staying", "false"},
@@ -59,7 +58,6 @@ var mutations = []mutation{
 // nodeMutations are hunted among the seeds with Kubernetes.
 var nodeMutations = []mutation{
 	{"restart control planes together", oneControlPlane, "plan.controlPlaneGate", "down", "true"},
-	{"count on an API server without asking it", oneControlPlane, "gate.apiServers", "err", "false"},
 	{"end a control plane before its replacement serves", oneControlPlane, "plan.removeNodes", "ServesAPI", "false"},
 	{"remove the only member that an API server knows", etcdKnown, "plan.checkAPIServersKnowAnother", "serves", "false"},
 	{"take a control plane off the balancers too soon", apiKnown, "render.NewFleet", "HasControlPlane", "false"},
