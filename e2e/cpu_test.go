@@ -15,7 +15,8 @@ type millicores int64
 
 const oneCore millicores = 1000
 
-// The loads are measured ones, and cover the hosts, reckon and the test itself.
+// The loads cover the hosts, reckon and the test itself. They lie somewhat below what tests were measured to take,
+// so that the cores stay busy while some tests only wait.
 func etcdLoad(hosts int) millicores       { return 100 + 75*millicores(hosts) }
 func kubernetesLoad(hosts int) millicores { return 100 + 350*millicores(hosts) }
 
