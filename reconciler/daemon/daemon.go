@@ -17,10 +17,10 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/rs/zerolog"
 
 	"github.com/reckon/reckon/config"
@@ -93,16 +93,8 @@ func Serve(ctx context.Context, options Options) error {
 	logger.Info().Str("version", options.Version).Str("stateDir", settings.StateDir).
 		Stringer("http", listener.Addr()).Str("nats", s.URL()).Msg("reckon is running")
 
-	var started atomic.Bool
-	m.running.Go(func() {
-		m.cancel(m.serveHTTP(listener, access, collector, func() string {
-			if why := m.whyNotReady(); why != "" || started.Load() {
-				return why
-			}
-			return "reading the cluster file"
-		}))
-	})
-	m.serveFilesAndRequests(newWatcher(m, path), options.Reload, &started)
+	m.running.Go(func() { m.cancel(m.serveHTTP(listener, access, collector)) })
+	m.serveFilesAndRequests(path, options.Reload)
 	if ctx.Err() != nil {
 		logger.Info().Msg("reckon is stopping")
 	}
@@ -117,10 +109,10 @@ func unlessStopped(ctx context.Context, err error) error {
 	return err
 }
 
-// serveFilesAndRequests returns when the manager stops. It sets started once each file has been handled.
-func (m *Manager) serveFilesAndRequests(files *watcher, reload <-chan os.Signal, started *atomic.Bool) {
-	systemd := notifier{m.logger}
-	defer systemd.stopping()
+// serveFilesAndRequests returns when the manager stops.
+func (m *Manager) serveFilesAndRequests(path string, reload <-chan os.Signal) {
+	defer m.notifySystemd(systemd.SdNotifyStopping)
+	files := &watcher{Manager: m, path: path, rereads: map[string]chan os.Signal{}, owners: map[string]string{}}
 	waitForFiles := files.watchNew()
 	if !m.store.Shared() {
 		if err := m.listen(m.ctx, ""); err != nil {
@@ -129,8 +121,8 @@ func (m *Manager) serveFilesAndRequests(files *watcher, reload <-chan os.Signal,
 	}
 	m.running.Go(func() {
 		if waitForFiles(); m.ctx.Err() == nil {
-			started.Store(true)
-			systemd.ready()
+			m.started.Store(true)
+			m.notifySystemd(systemd.SdNotifyReady)
 		}
 	})
 	scans := time.NewTicker(scanInterval)
@@ -143,11 +135,18 @@ func (m *Manager) serveFilesAndRequests(files *watcher, reload <-chan os.Signal,
 			files.watchNew()
 		case <-reload:
 			m.logger.Info().Msg("reading the cluster files again")
-			systemd.reloading()
-			if files.reload(); started.Load() {
-				systemd.ready()
+			m.notifySystemd(systemd.SdNotifyReloading + "\n" + systemd.SdNotifyMonotonicUsec())
+			if files.reload(); m.started.Load() {
+				m.notifySystemd(systemd.SdNotifyReady)
 			}
 		}
+	}
+}
+
+// notifySystemd does nothing without systemd.
+func (m *Manager) notifySystemd(state string) {
+	if _, err := systemd.SdNotify(false, state); err != nil {
+		m.logger.Warn().Err(err).Msg("systemd cannot be notified")
 	}
 }
 

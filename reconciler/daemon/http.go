@@ -22,7 +22,7 @@ import (
 )
 
 // serveHTTP serves until the manager stops. It always returns an error.
-func (m *Manager) serveHTTP(listener net.Listener, access *web.AccessControl, collector prometheus.Collector, whyNotReady func() string) error {
+func (m *Manager) serveHTTP(listener net.Listener, access *web.AccessControl, collector prometheus.Collector) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
@@ -36,7 +36,7 @@ func (m *Manager) serveHTTP(listener net.Listener, access *web.AccessControl, co
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		switch why := whyNotReady(); {
+		switch why := m.whyNotReady(); {
 		case why == "":
 			fmt.Fprintln(w, "ok")
 		case access.Authenticate(r) != nil:

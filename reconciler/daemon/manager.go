@@ -39,8 +39,8 @@ type Manager struct {
 	cancel  context.CancelCauseFunc
 	running sync.WaitGroup
 
-	// listening says that it has begun to take requests.
-	listening atomic.Bool
+	// listening says that it has begun to take requests, and started that it has handled each file once.
+	listening, started atomic.Bool
 
 	mu      sync.Mutex
 	runners map[string]*clusterRunner
@@ -218,6 +218,9 @@ func (m *Manager) whyNotReady() string {
 		case !report.Live:
 			return fmt.Sprintf("cluster %s: reading the log", name)
 		}
+	}
+	if !m.started.Load() {
+		return "reading the cluster file"
 	}
 	return ""
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"sync"
 	"syscall"
 	"time"
@@ -12,15 +13,20 @@ import (
 	"github.com/reckon/reckon/reconciler/internal/statedir"
 )
 
-// An edit that could not be recorded is submitted again after this long.
-const resubmitDelay = 2 * time.Second
+const (
+	// scanInterval is how often a watched folder is listed.
+	scanInterval = time.Second
+	// An edit that could not be recorded is submitted again after this long.
+	resubmitDelay = 2 * time.Second
+)
 
 // watcher submits each edit of the daemon's file, or of the files in its folder.
 type watcher struct {
 	*Manager
 	// path is empty for a daemon that watches nothing.
 	path string
-	scan folderScan
+	// skipped holds the folder's other files as they were when last read.
+	skipped map[string]os.FileInfo
 	// scanError is why the folder could not be listed last time.
 	scanError string
 
@@ -29,13 +35,6 @@ type watcher struct {
 	rereads map[string]chan os.Signal
 	// owners holds, by cluster, the first file in the folder that described it.
 	owners map[string]string
-}
-
-func newWatcher(m *Manager, path string) *watcher {
-	return &watcher{
-		Manager: m, path: path, scan: folderScan{folder: path, stateDir: m.settings.StateDir},
-		rereads: map[string]chan os.Signal{}, owners: map[string]string{},
-	}
 }
 
 // watchNew starts watching the files that are new. The function that it returns waits until each has been handled once.
@@ -75,13 +74,43 @@ func (w *watcher) newFiles() []string {
 		}
 		return []string{w.path}
 	}
-	paths, err := w.scan.files(w.watches)
+	paths, err := w.scanFolder()
 	if text := fmt.Sprint(err); text != w.scanError {
 		if w.scanError = text; err != nil {
 			w.logger.Error().Err(err).Msg("no new cluster file is noticed until the folder can be read")
 		}
 	}
 	return paths
+}
+
+// scanFolder finds the cluster files that are not watched yet, among the tasks and manifests that they name.
+func (w *watcher) scanFolder() ([]string, error) {
+	entries, err := os.ReadDir(w.path)
+	if err != nil {
+		return nil, err
+	}
+	known, err := statedir.ReadSources(w.settings.StateDir)
+	if err != nil {
+		return nil, err
+	}
+	var paths []string
+	before := w.skipped
+	w.skipped = map[string]os.FileInfo{}
+	for _, entry := range entries {
+		path := filepath.Join(w.path, entry.Name())
+		switch info, err := os.Stat(path); {
+		case err != nil || !info.Mode().IsRegular() || w.watches(path):
+		case known[path].Cluster != "", !unchanged(before[path], info) && config.IsClusterFile(path):
+			paths = append(paths, path)
+		default:
+			w.skipped[path] = info
+		}
+	}
+	return paths, nil
+}
+
+func unchanged(before, now os.FileInfo) bool {
+	return before != nil && os.SameFile(before, now) && before.Size() == now.Size() && before.ModTime().Equal(now.ModTime())
 }
 
 func (w *watcher) watches(path string) bool {
@@ -92,7 +121,7 @@ func (w *watcher) watches(path string) bool {
 
 // reload has every file read again, even if its size and time are unchanged.
 func (w *watcher) reload() {
-	w.scan.skipped = nil
+	w.skipped = nil
 	w.watchNew()
 	w.filesMu.Lock()
 	defer w.filesMu.Unlock()
