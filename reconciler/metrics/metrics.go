@@ -20,7 +20,7 @@ import (
 type Collector struct {
 	reports func() []status.Report
 
-	build     prometheus.Gauge
+	build     prometheus.GaugeFunc
 	events    *prometheus.CounterVec
 	actions   *prometheus.CounterVec
 	durations *prometheus.HistogramVec
@@ -38,12 +38,12 @@ func New(version string, reports func() []status.Report) *Collector {
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, append([]string{"cluster"}, labels...))
 	}
-	c := &Collector{
+	return &Collector{
 		reports: reports, hostDrift: map[clusterHost]float64{},
-		build: prometheus.NewGauge(prometheus.GaugeOpts{
+		build: prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "reckon_build_info", Help: "Always 1, with reckon's version.",
 			ConstLabels: prometheus.Labels{"version": version, "goversion": runtime.Version()},
-		}),
+		}, func() float64 { return 1 }),
 		events:  counter("reckon_events_total", "Events appended to the log.", "type"),
 		actions: counter("reckon_actions_total", "Actions that have ended, by result: succeeded or failed.", "action", "result"),
 		drift:   counter("reckon_drift_total", "Times that a host was found changed by someone else."),
@@ -51,20 +51,20 @@ func New(version string, reports func() []status.Report) *Collector {
 			Name: "reckon_action_duration_seconds", Help: "How long actions took.", Buckets: prometheus.ExponentialBuckets(0.05, 2, 14),
 		}, []string{"cluster", "action"}),
 	}
-	c.build.Set(1)
-	return c
 }
 
 // Count takes in an event that has been appended.
 func (c *Collector) Count(event events.Event) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	cluster := event.Cluster()
 	c.events.WithLabelValues(cluster, string(event.Type)).Inc()
 	switch event.Type {
 	case events.HostDrifted:
 		c.drift.WithLabelValues(cluster).Inc()
-		c.countDrift(clusterHost{cluster, event.Subject})
+		c.hostDrift[clusterHost{cluster, event.Subject}]++
 	case events.HostForgotten:
-		c.forget(clusterHost{cluster, event.Subject})
+		delete(c.hostDrift, clusterHost{cluster, event.Subject})
 	case events.ActionSucceeded, events.ActionFailed:
 		var action events.Action
 		if json.Unmarshal(event.Data, &action) == nil {
@@ -73,18 +73,6 @@ func (c *Collector) Count(event events.Event) {
 		}
 	default:
 	}
-}
-
-func (c *Collector) countDrift(host clusterHost) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.hostDrift[host]++
-}
-
-func (c *Collector) forget(host clusterHost) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.hostDrift, host)
 }
 
 func (c *Collector) driftOf(host clusterHost) float64 {
