@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,15 +19,8 @@ import (
 	"github.com/reckon/reckon/reconciler/status"
 )
 
-type adoptFlags struct {
-	client.AdoptOptions
-	dryRun, yes bool
-	timeout     time.Duration
-}
-
 func (a *app) adoptCommand() *cobra.Command {
-	var flags adoptFlags
-	var path, keyPath string
+	var keyPath string
 	command := &cobra.Command{
 		Use:   "adopt -f FILE",
 		Short: "Take over a running cluster: another tool's, or one whose log is lost",
@@ -43,51 +35,48 @@ paused: "reckon plan" then lists the steps, and "reckon resume" starts them.`,
   reckon adopt -f cluster.yaml --etcd-ca-key kubekey/pki/root.key`,
 		Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			file, err := a.loadFile(command, path)
+			file, err := a.loadFile(command)
 			if err != nil {
 				return err
 			}
+			var options client.AdoptOptions
 			if command.Flags().Changed("etcd-ca-key") {
-				if flags.EtcdCAKey, err = textfile.Read(keyPath); err != nil {
+				if options.EtcdCAKey, err = textfile.Read(keyPath); err != nil {
 					return usageErrorf("--etcd-ca-key: %w", humanize.PathError("read", keyPath, err))
 				}
 			}
-			return a.adopt(command.Context(), file, flags)
+			return a.adopt(command.Context(), file, options)
 		},
 	}
-	addFileFlag(command, &path, true)
 	command.Flags().StringVar(&keyPath, "etcd-ca-key", "", "`file` with the key of etcd's CA, if no member has it")
-	command.Flags().BoolVar(&flags.dryRun, "dry-run", false, "show what was found, and change nothing")
-	command.Flags().BoolVarP(&flags.yes, "yes", "y", false, "do not ask")
-	addMessageFlag(command, &flags.Message)
-	addTimeoutFlag(command, &flags.timeout)
-	return a.printsData(command)
+	command.Flags().BoolVar(&a.dryRun, "dry-run", false, "show what was found, and change nothing")
+	command.Flags().BoolVarP(&a.yes, "yes", "y", false, "do not ask")
+	return with(command, a.fileFlag, a.operationFlags)
 }
 
-func (a *app) adopt(ctx context.Context, file *config.File, flags adoptFlags) error {
-	asks := !flags.yes && a.interactive()
+func (a *app) adopt(ctx context.Context, file *config.File, options client.AdoptOptions) error {
+	asks := !a.yes && a.interactive()
 	if asks {
-		flags.Trust = func(unknown []reconciler.HostKey) []reconciler.HostKey {
+		options.Trust = func(unknown []reconciler.HostKey) []reconciler.HostKey {
 			trusted, _ := a.askTrust(ctx, unknown) // Its only failure is an interrupt, which ends the adoption too.
 			return trusted
 		}
 	}
-	adoption, err := a.client.PrepareAdoption(ctx, file, flags.AdoptOptions)
+	adoption, err := a.client.PrepareAdoption(ctx, file, options)
 	if err != nil {
 		return err
 	}
 	defer adoption.Close()
 	result := adoptResultOf(file.Cluster.Name, adoption.Findings, adoption.Verdict)
 	a.printText(result.view())
-	if err = adoption.Err(); err == nil && asks && !flags.dryRun {
+	if err = adoption.Err(); err == nil && asks && !a.dryRun {
 		err = a.askYes(ctx, "Adopt it?")
 	}
-	if err == nil && !flags.dryRun {
+	if err == nil && !a.dryRun {
 		a.printText("\n")
-		p := a.newProgress(flags.timeout)
 		var report status.Report
-		if report, err = adoption.Run(ctx, p.Follow); a.output != outputJSON {
-			err = p.finish(report, err)
+		if report, err = adoption.Run(ctx, a.progress()); a.output != outputJSON {
+			err = a.finish(report, err)
 		}
 		if result.Adopted, result.Paused, result.Snapshot = err == nil, report.Paused, adoption.Snapshot; result.Adopted {
 			a.printText("\n" + result.advice(file.Path))
@@ -141,7 +130,7 @@ func (r adoptResult) view() string {
 		return styleBold.Render(r.Cluster) + " cannot be adopted:\n\n" + viewRemarks(r.Refusals)
 	}
 	makers := map[fsm.Maker]string{fsm.ByReckon: "reckon's", fsm.ByOther: "another tool's", "": "-"}
-	rows := [][]string{{styleFaint.Render("HOST"), styleFaint.Render("MEMBER"), styleFaint.Render("NODE"), styleFaint.Render("HELD BY")}}
+	rows := [][]string{titles("HOST", "MEMBER", "NODE", "HELD BY")}
 	for _, h := range r.Hosts {
 		holder := cmp.Or(humanize.Printable(h.Holder), "-")
 		if !h.Reachable {

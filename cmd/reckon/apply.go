@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -12,9 +11,7 @@ import (
 )
 
 func (a *app) applyCommand() *cobra.Command {
-	var path string
 	var options client.ApplyOptions
-	var timeout time.Duration
 	command := &cobra.Command{
 		Use:   "apply -f FILE",
 		Short: "Apply the file, and follow until the cluster has converged",
@@ -24,26 +21,22 @@ and asks first. The daemon does the work if one is running; otherwise this comma
 does, and it is safe to interrupt and run again.`,
 		Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			file, err := a.loadFile(command, path)
+			file, err := a.loadFile(command)
 			if err == nil && !options.Approved && a.interactive() {
 				err = a.confirmPlan(command.Context(), file, &options)
 			}
 			if err != nil {
 				return err
 			}
-			p := a.newProgress(timeout)
-			report, err := a.client.Apply(command.Context(), file, options, p.Follow)
-			if errors.As(err, new(client.HeldError)) && a.output != outputJSON {
-				return err
+			report, err := a.client.Apply(command.Context(), file, options, a.progress())
+			if held, ok := errors.AsType[client.HeldError](err); ok && a.output == outputJSON {
+				report = held.Report
 			}
-			return p.finish(report, err)
+			return a.finish(report, err)
 		},
 	}
-	addFileFlag(command, &path, true)
-	addTimeoutFlag(command, &timeout)
-	addMessageFlag(command, &options.Message)
 	command.Flags().BoolVarP(&options.Approved, "yes", "y", false, "do not ask, and approve the revision if it would be held")
-	return a.printsData(command)
+	return with(command, a.fileFlag, a.operationFlags)
 }
 
 // confirmPlan asks about any unknown host keys, and then about the plan. It adds the answers to the options.
@@ -58,7 +51,7 @@ func (a *app) confirmPlan(ctx context.Context, file *config.File, options *clien
 	if err != nil || len(next.Steps) == 0 && !next.NewRevision && !next.Unfinished {
 		return err
 	}
-	a.printPlan(planResultOf(next))
+	a.printText(viewPlan(next))
 	err = a.askYes(ctx, "Apply the file?")
 	a.printf("\n")
 	options.Approved = next.Hold != ""

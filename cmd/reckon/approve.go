@@ -8,7 +8,6 @@ import (
 
 func (a *app) approveCommand() *cobra.Command {
 	request := reconciler.Request{Op: reconciler.OpApprove}
-	var flags operationFlags
 	command := &cobra.Command{
 		Use: "approve REVISION", Short: "Approve a held revision, and follow it", Args: needs(1, "which revision? Give its number; reckon status shows the one that is held"),
 		Long: `Make a held revision the current one, and follow until the cluster has converged.
@@ -21,10 +20,9 @@ of these is waiting, name one with --only.`,
 			if request.Revision, err = parseRevision(args[0]); err != nil {
 				return err
 			}
-			return a.operate(command.Context(), request, flags)
+			return a.operate(command.Context(), request)
 		},
 	}
 	command.Flags().StringVar((*string)(&request.Only), "only", "", "approve only `what` is named: addons, tasks or defaults")
-	addTimeoutFlag(command, &flags.timeout)
-	return a.printsData(command)
+	return with(command, a.operationFlags)
 }

@@ -26,21 +26,17 @@ func (a *app) backupCommand() *cobra.Command {
 file and to etcd.backup.recipients, by default the SSH login key. Any one of
 those keys opens it.`,
 	})
-	var flags operationFlags
 	now := &cobra.Command{
 		Use: "now", Short: "Take a backup, and wait until it has been test-restored and stored", Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return a.operate(command.Context(), reconciler.Request{Op: reconciler.OpBackup}, flags)
+			return a.operate(command.Context(), reconciler.Request{Op: reconciler.OpBackup})
 		},
 	}
-	addTimeoutFlag(now, &flags.timeout)
-
-	var path string
 	list := &cobra.Command{
 		Use: "list [-f FILE]", Short: "List the backups, the newest first", Args: noArgs,
 		Long: "List the backups in etcd.backup.to. With -f, that setting comes from the file, and no state folder is needed.",
 		RunE: func(command *cobra.Command, _ []string) error {
-			return a.listBackups(command.Context(), a.specLoader(command, path))
+			return a.listBackups(command.Context(), a.specLoader(command))
 		},
 	}
 	verify := &cobra.Command{
@@ -51,7 +47,7 @@ digest, open the snapshot, replay the log and unseal the keys. It touches no hos
 With --backup-key it is a drill: it proves that you can restore without the daemon's
 machine, and status stops asking for that. Run it on another machine, with -f.`,
 		RunE: func(command *cobra.Command, args []string) error {
-			spec := a.specLoader(command, path)
+			spec := a.specLoader(command)
 			key, err := a.readBackupKey(command, spec)
 			if err != nil {
 				return err
@@ -59,20 +55,17 @@ machine, and status stops asking for that. Run it on another machine, with -f.`,
 			return a.verifyBackup(command.Context(), append(args, client.Latest)[0], spec, key)
 		},
 	}
-	addFileFlag(list, &path, false)
-	addFileFlag(verify, &path, false)
-	addBackupKeyFlag(verify)
-	command.AddCommand(a.printsData(now), a.printsData(list), a.printsData(verify))
+	command.AddCommand(with(now, a.operationFlags), with(list, a.optionalFileFlag, a.outputFlag), with(verify, a.optionalFileFlag, backupKeyFlag, a.outputFlag))
 	return command
 }
 
 // specLoader reads the file once it is needed. It is nil without -f.
-func (a *app) specLoader(command *cobra.Command, path string) client.SpecLoader {
-	if path == "" {
+func (a *app) specLoader(command *cobra.Command) client.SpecLoader {
+	if a.path == "" {
 		return nil
 	}
 	return sync.OnceValues(func() (*config.Cluster, error) {
-		file, err := a.loadFile(command, path)
+		file, err := a.loadFile(command)
 		if err != nil {
 			return nil, err
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/reconciler/daemon"
 	"github.com/reckon/reckon/reconciler/humanize"
 	"github.com/reckon/reckon/reconciler/live"
 )
@@ -18,7 +19,7 @@ var architectures = []string{"amd64", "arm64"}
 
 // bundleOptions are the flags of `reckon bundle`.
 type bundleOptions struct {
-	path, to string
+	to       string
 	archs    []string
 	upstream bool
 }
@@ -38,7 +39,6 @@ otherwise from upstream. Images are pulled as containerd.registries says.`,
 		Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return a.bundle(command.Context(), options) },
 	}
-	addFileFlag(command, &options.path, true)
 	flags := command.Flags()
 	flags.StringVar(&options.to, "to", "", "the `folder` to fill")
 	flags.StringSliceVar(&options.archs, "arch", architectures[:1], "the hosts' `architectures`: amd64, arm64, or both, separated by a comma")
@@ -47,7 +47,7 @@ otherwise from upstream. Images are pulled as containerd.registries says.`,
 	_ = command.MarkFlagRequired("to")
 	_ = command.MarkFlagDirname("to")
 	_ = command.RegisterFlagCompletionFunc("arch", cobra.FixedCompletions(architectures, cobra.ShellCompDirectiveNoFileComp))
-	return a.printsData(command)
+	return with(command, a.fileFlag, a.outputFlag)
 }
 
 // bundleResult is what `reckon bundle -o json` prints.
@@ -68,7 +68,7 @@ type bundleFile struct {
 }
 
 func (o bundleOptions) check() error {
-	if o.to == "" || isURL(o.to) {
+	if o.to == "" || strings.Contains(o.to, "://") {
 		return usageErrorf("--to takes a folder on this machine; a web server can offer it afterwards")
 	}
 	if len(o.archs) == 0 {
@@ -82,15 +82,13 @@ func (o bundleOptions) check() error {
 	return nil
 }
 
-func isURL(text string) bool { return strings.Contains(text, "://") }
-
 func (a *app) bundle(ctx context.Context, options bundleOptions) error {
 	if err := options.check(); err != nil {
 		return err
 	}
-	file, err := config.Load(options.path)
+	file, err := config.Load(a.path)
 	if err != nil {
-		return usageError(err)
+		return daemon.InputError{Err: err}
 	}
 	folder, err := filepath.Abs(options.to)
 	if err != nil {
@@ -103,8 +101,8 @@ func (a *app) bundle(ctx context.Context, options bundleOptions) error {
 	}
 	archs := slices.Compact(slices.Sorted(slices.Values(options.archs)))
 	items, err := live.Bundle(ctx, file.Cluster, archs, mirror, folder, func(item live.Bundled) {
-		if a.output != outputJSON && !item.Kept {
-			a.printf("added %s for %s\n", item.Name, item.Arch)
+		if !item.Kept {
+			a.printText("added " + item.Name + " for " + item.Arch + "\n")
 		}
 	})
 	if err != nil {

@@ -9,9 +9,7 @@ import (
 )
 
 func (a *app) destroyCommand() *cobra.Command {
-	var yes bool
-	var flags operationFlags
-	command := &cobra.Command{
+	return with(&cobra.Command{
 		Use:   "destroy",
 		Short: "Take the cluster down, and clean its hosts",
 		Long: `Stop every pod and etcd on every host, and remove all that reckon put there. Each
@@ -19,7 +17,7 @@ member's data is set aside in its data folder, not deleted, and the log is kept.
 		Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
-			if !yes {
+			if !a.yes {
 				cluster, hosts, err := a.client.Hosts(ctx)
 				if err == nil {
 					err = a.askName(ctx, "This takes down the cluster on: "+strings.Join(hosts, ", ")+".", cluster, "destroyed")
@@ -30,10 +28,7 @@ member's data is set aside in its data folder, not deleted, and the log is kept.
 				// The default cluster may have changed while the question was open.
 				a.client.Settings.Cluster = cluster
 			}
-			return a.operate(ctx, reconciler.Request{Op: reconciler.OpDestroy}, flags)
+			return a.operate(ctx, reconciler.Request{Op: reconciler.OpDestroy})
 		},
-	}
-	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask for the cluster's name")
-	addTimeoutFlag(command, &flags.timeout)
-	return a.printsData(command)
+	}, a.yesFlag, a.operationFlags)
 }

@@ -62,7 +62,7 @@ stored them: with ranges expanded and defaults filled in.`,
 		},
 	}
 	command.Flags().BoolVar(&reveal, "reveal", false, "also show the lines of files and scripts, and values that look like secrets")
-	return a.printsData(command)
+	return with(command, a.outputFlag)
 }
 
 var (

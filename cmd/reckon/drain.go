@@ -8,7 +8,6 @@ import (
 
 func (a *app) drainCommand() *cobra.Command {
 	request := reconciler.Request{Op: reconciler.OpDrain}
-	var flags operationFlags
 	command := &cobra.Command{
 		Use:   "drain NODES",
 		Short: "Make hosts safe to take down, and leave them alone",
@@ -22,10 +21,9 @@ The content of the pods' emptyDir volumes is lost; --dry-run names those pods.
 --force also unblocks a node that is stuck leaving the cluster.
 
 NODES is names, globs, a role, or -l labels.`,
-		RunE: func(command *cobra.Command, _ []string) error { return a.operate(command.Context(), request, flags) },
+		RunE: func(command *cobra.Command, _ []string) error { return a.operate(command.Context(), request) },
 	}
 	addSelector(command, &request.Nodes)
 	command.Flags().BoolVar(&request.Force, "force", false, "ignore disruption budgets, and delete pods that have no controller")
-	flags.addTo(command)
-	return a.printsData(command)
+	return with(command, a.dryRunFlag, a.operationFlags)
 }

@@ -3,15 +3,13 @@ package main
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 )
 
 func (a *app) envCommand() *cobra.Command {
-	var ttl time.Duration
-	command := &cobra.Command{
+	return with(&cobra.Command{
 		Use:   "env",
 		Short: "Print the variables that make kubectl, etcdctl and nats work",
 		Long: `Issue short-lived client certificates, and print the variables that make kubectl,
@@ -21,15 +19,13 @@ variables have the cluster's own addresses; if only SSH reaches those, use "reck
   kubectl get nodes`,
 		Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			variables, err := a.client.Env(command.Context(), ttl)
+			variables, err := a.client.Env(command.Context(), a.ttl)
 			if err != nil {
 				return err
 			}
 			return a.printVariables(variables)
 		},
-	}
-	addTTLFlag(command, &ttl)
-	return a.printsData(command)
+	}, a.ttlFlag, a.outputFlag)
 }
 
 func (a *app) printVariables(variables map[string]string) error {

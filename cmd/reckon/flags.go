@@ -14,30 +14,49 @@ import (
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/reconciler/admit"
 	"github.com/reckon/reckon/reconciler/client"
+	"github.com/reckon/reckon/reconciler/daemon"
 )
 
-func addFileFlag(command *cobra.Command, path *string, required bool) {
-	command.Flags().StringVarP(path, "file", "f", "", "the cluster `file`")
-	_ = command.MarkFlagFilename("file", "yaml", "yml", "json") // the flag exists
-	if required {
-		_ = command.MarkFlagRequired("file")
-	}
+// sharedFlags holds the values of the flags that several commands have. Only one command runs.
+type sharedFlags struct {
+	path         string
+	output       outputFormat
+	dryRun, yes  bool
+	timeout, ttl time.Duration
 }
 
-// loadFile reads a cluster file that is to be compared with the state folder. It returns nil for an optional -f that is not given.
-func (a *app) loadFile(command *cobra.Command, path string) (*config.File, error) {
-	if path == "" {
+// with gives a command some of the shared flags.
+func with(command *cobra.Command, flags ...func(*cobra.Command)) *cobra.Command {
+	for _, add := range flags {
+		add(command)
+	}
+	return command
+}
+
+func (a *app) optionalFileFlag(command *cobra.Command) {
+	command.Flags().StringVarP(&a.path, "file", "f", "", "the cluster `file`")
+	_ = command.MarkFlagFilename("file", "yaml", "yml", "json") // the flag exists
+}
+
+func (a *app) fileFlag(command *cobra.Command) {
+	a.optionalFileFlag(command)
+	_ = command.MarkFlagRequired("file") // the flag exists
+}
+
+// loadFile reads the file of -f, which is to be compared with the state folder. It returns nil without -f.
+func (a *app) loadFile(command *cobra.Command) (*config.File, error) {
+	if a.path == "" {
 		return nil, nil
 	}
-	file, err := config.Load(path)
+	file, err := config.Load(a.path)
 	if err != nil {
-		return nil, usageError(err)
+		return nil, daemon.InputError{Err: err}
 	}
 	a.printWarnings(file)
-	if name := file.Cluster.Name; command.Flags().Changed("cluster") && a.settings.Cluster != name {
-		return nil, usageErrorf("%s describes cluster %s, not %s; leave out --cluster", path, name, a.settings.Cluster)
+	if name := file.Cluster.Name; command.Flags().Changed("cluster") && a.client.Settings.Cluster != name {
+		return nil, usageErrorf("%s describes cluster %s, not %s; leave out --cluster", a.path, name, a.client.Settings.Cluster)
 	}
-	return file, a.client.CheckFile(file, path)
+	return file, a.client.CheckFile(file, a.path)
 }
 
 func (a *app) printWarnings(file *config.File) {
@@ -46,29 +65,31 @@ func (a *app) printWarnings(file *config.File) {
 	}
 }
 
-func addMessageFlag(command *cobra.Command, message *string) {
-	command.Flags().StringVarP(message, "message", "m", "", "the `reason`, which is recorded in the log")
+func (a *app) messageFlag(command *cobra.Command) {
+	command.Flags().StringVarP(&a.client.Message, "message", "m", "", "the `reason`, which is recorded in the log")
 }
 
-func addTimeoutFlag(command *cobra.Command, timeout *time.Duration) {
-	command.Flags().DurationVar(timeout, "timeout", 30*time.Minute, "how long to wait; 0 for no limit")
+func (a *app) timeoutFlag(command *cobra.Command) {
+	command.Flags().DurationVar(&a.timeout, "timeout", 30*time.Minute, "how long to wait; 0 for no limit")
 }
 
-// operationFlags are those of a command that starts an operation and follows it.
-type operationFlags struct {
-	dryRun  bool
-	timeout time.Duration
+// operationFlags are those of a command that makes a request and follows it.
+func (a *app) operationFlags(command *cobra.Command) {
+	with(command, a.messageFlag, a.timeoutFlag, a.outputFlag)
 }
 
-func (f *operationFlags) addTo(command *cobra.Command) {
-	command.Flags().BoolVar(&f.dryRun, "dry-run", false, "list the steps, and change nothing")
-	addTimeoutFlag(command, &f.timeout)
+func (a *app) dryRunFlag(command *cobra.Command) {
+	command.Flags().BoolVar(&a.dryRun, "dry-run", false, "list the steps, and change nothing")
 }
 
-func addTTLFlag(command *cobra.Command, ttl *time.Duration) {
-	command.Flags().DurationVar(ttl, "ttl", client.DefaultTTL, "how long the certificate is valid")
+func (a *app) yesFlag(command *cobra.Command) {
+	command.Flags().BoolVarP(&a.yes, "yes", "y", false, "do not ask for the cluster's name")
+}
+
+func (a *app) ttlFlag(command *cobra.Command) {
+	command.Flags().DurationVar(&a.ttl, "ttl", client.DefaultTTL, "how long the certificate is valid")
 	command.PreRunE = func(*cobra.Command, []string) error {
-		if *ttl <= 0 {
+		if a.ttl <= 0 {
 			return usageErrorf("--ttl must be more than 0, such as 8h")
 		}
 		return nil
@@ -87,15 +108,13 @@ func addSelector(command *cobra.Command, selector *admit.Selector) {
 	}
 }
 
-const backupKeyFlag = "backup-key"
-
-func addBackupKeyFlag(command *cobra.Command) {
-	command.Flags().String(backupKeyFlag, "", "`file` with a recipient's private key, such as the SSH login key, to open the backup without the key file")
+func backupKeyFlag(command *cobra.Command) {
+	command.Flags().String("backup-key", "", "`file` with a recipient's private key, such as the SSH login key, to open the backup without the key file")
 }
 
 // readBackupKey returns nil if the flag is not given.
 func (a *app) readBackupKey(command *cobra.Command, spec client.SpecLoader) (*backup.Key, error) {
-	flag := command.Flags().Lookup(backupKeyFlag)
+	flag := command.Flags().Lookup("backup-key")
 	if !flag.Changed {
 		return nil, nil
 	}

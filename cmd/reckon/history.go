@@ -36,11 +36,11 @@ what happened after an entry.`,
 		},
 	}
 	command.Flags().Var(&since, "since", "begin at "+momentForms)
-	return a.printsData(command)
+	return with(command, a.outputFlag)
 }
 
 func (a *app) readHistory(ctx context.Context, read func(cluster string, history *audit.History) error) error {
-	return a.client.ReadLog(ctx, func(log *store.Log) error {
+	return a.client.ReadLog(ctx, "", func(log *store.Log) error {
 		history, err := audit.Read(ctx, log)
 		if err != nil {
 			return err

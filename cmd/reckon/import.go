@@ -34,7 +34,7 @@ status is 1.`,
 				a.notef("%s", humanize.Printable(viewImport(result)))
 			}
 			if err == nil && len(result.ToDo) > 0 {
-				return exitError{status: exitFailed}
+				return exitFailed
 			}
 			return err
 		},
@@ -42,7 +42,7 @@ status is 1.`,
 	command.Flags().StringVar(&options.Name, "name", "", "the cluster's `name`, in place of the one that the files suggest")
 	command.Flags().StringVar(&options.EtcdVersion, "etcd-version", "", "the `version` of etcd that runs, which most files don't tell")
 	command.Flags().StringVar(&options.KubernetesVersion, "kubernetes-version", "", "the `version` of Kubernetes, in place of the files'")
-	return a.printsData(command)
+	return with(command, a.outputFlag)
 }
 
 // viewImport ends with what matters most, since what is left out may fill a screen.

@@ -2,14 +2,12 @@ package main
 
 import (
 	"net/url"
-	"time"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 )
 
 func (a *app) kubeconfigCommand() *cobra.Command {
-	var ttl time.Duration
 	var server string
 	command := &cobra.Command{
 		Use:   "kubeconfig",
@@ -26,7 +24,7 @@ To revoke all that have been issued: kubectl delete clusterrolebinding reckon:ad
 			if address, err := url.Parse(server); server != "" && (err != nil || address.Scheme != "https" || address.Host == "") {
 				return usageErrorf("--server %s is not the URL of an API server; write it as in https://api.example.com:6443", server)
 			}
-			text, err := a.client.Kubeconfig(command.Context(), server, ttl)
+			text, err := a.client.Kubeconfig(command.Context(), server, a.ttl)
 			if err == nil && a.output == outputJSON {
 				text, err = yaml.YAMLToJSON(text)
 				text = append(text, '\n')
@@ -37,7 +35,6 @@ To revoke all that have been issued: kubectl delete clusterrolebinding reckon:ad
 			return err
 		},
 	}
-	addTTLFlag(command, &ttl)
 	command.Flags().StringVar(&server, "server", "", "use this `URL` instead; its host must be among kubernetes.sans")
-	return a.printsData(command)
+	return with(command, a.ttlFlag, a.outputFlag)
 }

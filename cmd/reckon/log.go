@@ -14,7 +14,7 @@ import (
 func (a *app) logCommand() *cobra.Command {
 	command := needsSubcommand(&cobra.Command{Use: "log", Short: "Check, export or import a cluster's log"})
 	command.AddCommand(
-		a.printsData(&cobra.Command{
+		with(&cobra.Command{
 			Use: "verify", Short: "Read every event and revision, and unseal every key", Args: noArgs,
 			RunE: func(command *cobra.Command, _ []string) error {
 				summary, err := a.client.VerifyLog(command.Context())
@@ -23,13 +23,13 @@ func (a *app) logCommand() *cobra.Command {
 				}
 				return a.printSummary(summary, "the log is intact")
 			},
-		}),
-		a.printsData(&cobra.Command{
+		}, a.outputFlag),
+		with(&cobra.Command{
 			Use: "export FILE", Short: "Write the events, and the sealed revisions and keys, to a file, or - for standard output",
 			Args: needs(1, "which file? Give the one to write, or - for standard output"),
 			RunE: func(command *cobra.Command, args []string) error { return a.exportLog(command.Context(), args[0]) },
-		}),
-		a.printsData(&cobra.Command{
+		}, a.outputFlag),
+		with(&cobra.Command{
 			Use: "import FILE", Short: "Create a cluster's log from an export",
 			Args: needs(1, "which file? Give one that reckon log export wrote"),
 			Long: `Create a cluster's log from an export, in this state folder or at --nats-url. It
@@ -45,7 +45,7 @@ can issue client certificates, but the hosts refuse its commands until
 				}
 				return a.printSummary(summary, "imported")
 			},
-		}))
+		}, a.outputFlag))
 	return command
 }
 
@@ -56,7 +56,7 @@ func (a *app) printSummary(summary client.LogSummary, what string) error {
 
 func (a *app) exportLog(ctx context.Context, path string) error {
 	if path == "-" {
-		return a.client.ReadLog(ctx, func(log *store.Log) error {
+		return a.client.ReadLog(ctx, "", func(log *store.Log) error {
 			_, err := log.Export(ctx, a.stdout)
 			return err
 		})
@@ -65,6 +65,6 @@ func (a *app) exportLog(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	a.notef("Its revisions and keys are sealed with %s. Keep a copy of that file too, in another place.", a.settings.KeyFile)
+	a.notef("Its revisions and keys are sealed with %s. Keep a copy of that file too, in another place.", a.client.Settings.KeyFile)
 	return a.printSummary(summary, "exported to "+path)
 }

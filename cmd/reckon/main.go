@@ -19,24 +19,18 @@ import (
 // Exit statuses. To name a cluster, a node or anything else that the log does not
 // have is a failure, not bad usage: the same command line may work later.
 const (
-	exitFailed = 1 // failed, or not converged
-	exitUsage  = 2 // bad usage, or an invalid file
-	exitSteps  = 3 // plan --exit-code found steps
+	exitFailed exitStatus = 1 // failed, or not converged
+	exitUsage  exitStatus = 2 // bad usage, or an invalid file
+	exitSteps  exitStatus = 3 // plan --exit-code found steps
 )
 
-// exitError is an error with its own exit status. Its error is nil if there is nothing more to print.
-type exitError struct {
-	status int
-	err    error
-}
+// exitStatus, as an error, ends a command that has nothing more to print.
+type exitStatus int
 
-func (e exitError) Error() string { return fmt.Sprint(e.err) }
-func (e exitError) Unwrap() error { return e.err }
-
-func usageError(err error) error { return exitError{exitUsage, err} }
+func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
 func usageErrorf(format string, values ...any) error {
-	return usageError(fmt.Errorf(format, values...))
+	return daemon.InputError{Err: fmt.Errorf(format, values...)}
 }
 
 func main() {
@@ -54,23 +48,21 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetErr(stderr)
 	addCobrasCommands(root)
 	command, err := root.ExecuteContextC(ctx)
-	if err == nil {
-		return 0
-	}
-	exit, ok := errors.AsType[exitError](err)
+	status := exitFailed
 	switch {
-	case ok:
+	case err == nil:
+		return 0
+	case errors.As(err, &status):
+		return int(status)
 	case errors.As(err, new(daemon.InputError)):
-		exit = exitError{exitUsage, err}
+		status = exitUsage
 	case !a.running:
-		exit = exitError{exitUsage, fmt.Errorf("%s\nSee: %s --help", strings.TrimSpace(err.Error()), command.CommandPath())}
+		status, err = exitUsage, fmt.Errorf("%s\nSee: %s --help", strings.TrimSpace(err.Error()), command.CommandPath())
 	case errors.Is(err, context.Canceled):
-		exit = exitError{exitFailed, errors.New("interrupted")}
+		err = errors.New("interrupted")
 	default:
-		exit = exitError{exitFailed, suggestSudo(err, command.Flags())}
+		err = suggestSudo(err, command.Flags())
 	}
-	if exit.err != nil {
-		fmt.Fprintln(stderr, exit.err)
-	}
-	return exit.status
+	fmt.Fprintln(stderr, err)
+	return int(status)
 }

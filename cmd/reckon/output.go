@@ -27,11 +27,9 @@ func (f *outputFormat) Set(value string) error {
 	return nil
 }
 
-// printsData gives a command the -o flag.
-func (a *app) printsData(command *cobra.Command) *cobra.Command {
+func (a *app) outputFlag(command *cobra.Command) {
 	command.Flags().VarP(&a.output, "output", "o", "print as text (the default) or json")
 	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{string(outputText), string(outputJSON)}, cobra.ShellCompDirectiveNoFileComp))
-	return command
 }
 
 func printJSON[T any](w io.Writer, value T) error {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"time"
 
 	"github.com/rs/zerolog"
 
@@ -34,47 +33,38 @@ func (a *app) record(ctx context.Context, request reconciler.Request, outcome st
 }
 
 // operate makes a request and shows its progress or, with --dry-run, lists its steps.
-func (a *app) operate(ctx context.Context, request reconciler.Request, flags operationFlags) error {
-	if flags.dryRun {
+func (a *app) operate(ctx context.Context, request reconciler.Request) error {
+	if a.dryRun {
 		return a.showPlan(a.client.DryRun(ctx, request))
 	}
-	p := a.newProgress(flags.timeout)
-	return p.finish(a.client.Do(ctx, request, p.Follow))
+	return a.finish(a.client.Do(ctx, request, a.progress()))
 }
 
 // progress shows an operation: as a live row for each host on a terminal, and as a line for each event in a pipe.
-type progress struct {
-	client.Follow
-	app    *app
-	screen screen
-	// inLines says that the status follows lines of events.
-	inLines bool
-}
-
-func (a *app) newProgress(timeout time.Duration) *progress {
-	p := &progress{Follow: client.Follow{Timeout: timeout}, app: a, screen: screen{app: a}}
+func (a *app) progress() client.Follow {
+	follow := client.Follow{Timeout: a.timeout}
 	switch {
 	case a.output == outputJSON:
 	case isTerminal(a.stdout):
-		p.OnReport = func(report status.Report) { p.screen.draw(viewReport(report)) }
+		follow.OnReport = func(report status.Report) { a.draw(viewReport(report)) }
 	default:
-		p.OnReport = func(status.Report) { p.inLines = true }
-		p.OnEvent = func(event events.Event) {
+		follow.OnReport = func(status.Report) { a.inLines = true }
+		follow.OnEvent = func(event events.Event) {
 			if text, level := humanize.Event(event); level > zerolog.DebugLevel {
 				a.printf("%s  %s  %s\n", event.Time.Local().Format("15:04:05.0"), event.Subject, text)
 			}
 		}
 	}
-	return p
+	return follow
 }
 
-// finish prints the cluster's last status, if there is one, and returns the operation's error.
-func (p *progress) finish(report status.Report, err error) error {
-	if p.screen.draw(""); report.Cluster == "" {
+// finish ends the progress with the cluster's last status, if there is one, and returns the operation's error.
+func (a *app) finish(report status.Report, err error) error {
+	if a.draw(""); report.Cluster == "" {
 		return err
 	}
-	if p.inLines {
-		p.app.printf("\n")
+	if a.inLines {
+		a.printf("\n")
 	}
-	return errors.Join(err, p.app.printReport(report))
+	return errors.Join(err, printResult(a, report, viewReport(report)))
 }

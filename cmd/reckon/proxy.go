@@ -16,6 +16,7 @@ etcd member that answers. It prints the variables for kubectl and etcdctl, to
 use in another shell, and runs until it is interrupted.`,
 		Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			options.TTL = a.ttl
 			return a.client.Proxy(command.Context(), options, func(variables map[string]string) error {
 				err := a.printVariables(variables)
 				if err == nil {
@@ -27,6 +28,5 @@ use in another shell, and runs until it is interrupted.`,
 	}
 	command.Flags().Uint16Var(&options.APIPort, "api-port", 0, "listen on this `port` for the API (default: any that is free)")
 	command.Flags().Uint16Var(&options.EtcdPort, "etcd-port", 0, "listen on this `port` for etcd (default: any that is free)")
-	addTTLFlag(command, &options.TTL)
-	return a.printsData(command)
+	return with(command, a.ttlFlag, a.outputFlag)
 }

@@ -8,7 +8,6 @@ import (
 
 func (a *app) rebootCommand() *cobra.Command {
 	request := reconciler.Request{Op: reconciler.OpReboot}
-	var flags operationFlags
 	command := &cobra.Command{
 		Use:   "reboot NODES",
 		Short: "Drain hosts, reboot them, and wait for each to be healthy",
@@ -17,9 +16,8 @@ members and control planes go one at a time, the leader last, and workers within
 policy.maxUnavailable. If a host does not come back, the rest wait.
 
 NODES is names, globs, a role, or -l labels.`,
-		RunE: func(command *cobra.Command, _ []string) error { return a.operate(command.Context(), request, flags) },
+		RunE: func(command *cobra.Command, _ []string) error { return a.operate(command.Context(), request) },
 	}
 	addSelector(command, &request.Nodes)
-	flags.addTo(command)
-	return a.printsData(command)
+	return with(command, a.dryRunFlag, a.operationFlags)
 }

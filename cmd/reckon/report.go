@@ -14,14 +14,6 @@ import (
 	"github.com/reckon/reckon/reconciler/status"
 )
 
-func (a *app) printReport(report status.Report) error {
-	if a.output == outputJSON {
-		return printJSON(a.stdout, report)
-	}
-	a.printf("%s", viewReport(report))
-	return nil
-}
-
 // viewReport shows a cluster: a headline, a row for each host, and the blocks.
 func viewReport(report status.Report) string {
 	text := viewHeadline(report)
@@ -34,10 +26,7 @@ func viewReport(report status.Report) string {
 	if len(report.Addons) > 0 {
 		text += "\n" + viewAddons(report.Addons)
 	}
-	if len(report.Blocked) > 0 {
-		text += "\n" + viewBlocks(report.Blocked)
-	}
-	return text
+	return text + humanize.Prefixed("\n", viewBlocks(report.Blocked))
 }
 
 func viewHeadline(report status.Report) string {

@@ -13,8 +13,6 @@ import (
 
 func (a *app) resolveCommand() *cobra.Command {
 	var keep string
-	var flags operationFlags
-	var yes bool
 	command := &cobra.Command{
 		Use:   "resolve --keep NODE",
 		Short: "Choose whose data to keep when etcd's members disagree",
@@ -28,16 +26,14 @@ aside, and it joins again. The command first says what would be lost, and asks.`
 			if keep == "" {
 				return usageErrorf("keep whose data? Name a member with --keep; reckon status shows the sides")
 			}
-			return a.resolve(command.Context(), strings.ToLower(keep), flags, yes)
+			return a.resolve(command.Context(), strings.ToLower(keep))
 		},
 	}
 	command.Flags().StringVar(&keep, "keep", "", "a `node` on the side whose data is to be kept")
-	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask for the cluster's name")
-	flags.addTo(command)
-	return a.printsData(command)
+	return with(command, a.yesFlag, a.dryRunFlag, a.operationFlags)
 }
 
-func (a *app) resolve(ctx context.Context, keep string, flags operationFlags, yes bool) error {
+func (a *app) resolve(ctx context.Context, keep string) error {
 	resolution, err := a.client.PrepareResolution(ctx, keep)
 	if err != nil {
 		return err
@@ -49,18 +45,17 @@ func (a *app) resolve(ctx context.Context, keep string, flags operationFlags, ye
 		if err != nil {
 			return err
 		}
-		return a.restore(ctx, restore, flags, yes)
-	case flags.dryRun:
+		return a.restore(ctx, restore)
+	case a.dryRun:
 		return a.showPlan(resolution.Plan(ctx))
 	}
-	if err = resolution.Check(); err == nil && !yes {
+	if err = resolution.Check(); err == nil && !a.yes {
 		err = a.askName(ctx, "", resolution.Spec.Name, "given up")
 	}
 	if err != nil {
 		return err
 	}
-	p := a.newProgress(flags.timeout)
-	return p.finish(resolution.Run(ctx, p.Follow))
+	return a.finish(resolution.Run(ctx, a.progress()))
 }
 
 func describeLoss(r *client.Resolution) string {

@@ -15,9 +15,7 @@ import (
 
 func (a *app) restoreCommand() *cobra.Command {
 	var options client.RestoreOptions
-	var flags operationFlags
-	var path string
-	var cancel, yes bool
+	var cancel bool
 	command := &cobra.Command{
 		Use:   "restore ID|latest|survivor|FILE",
 		Short: "Replace etcd's data with a backup's",
@@ -36,7 +34,7 @@ and task from the file. The hosts may be new.`,
 			switch {
 			case !cancel:
 				return needs(1, "restore from what? Give a backup's id, latest, survivor or a file")(command, args)
-			case len(args) > 0 || slices.ContainsFunc([]string{"dry-run", "file", "off", "foreign", backupKeyFlag}, command.Flags().Changed):
+			case len(args) > 0 || slices.ContainsFunc([]string{"dry-run", "file", "off", "foreign", "backup-key"}, command.Flags().Changed):
 				return errors.New("--cancel ends the restore in progress, and takes no backup, -f, --off, --foreign, --backup-key or --dry-run; give it alone")
 			}
 			return nil
@@ -46,44 +44,40 @@ and task from the file. The hosts may be new.`,
 			if cancel {
 				return a.record(ctx, reconciler.Request{Op: reconciler.OpCancelRestore}, "the restore is cancelled, and has stopped nothing")
 			}
-			if options.File, err = a.loadFile(command, path); err != nil {
+			if options.File, err = a.loadFile(command); err != nil {
 				return err
 			}
-			if options.Key, err = a.readBackupKey(command, a.specLoader(command, path)); err != nil {
+			if options.Key, err = a.readBackupKey(command, a.specLoader(command)); err != nil {
 				return err
 			}
-			options.Source, options.DryRun = args[0], flags.dryRun
+			options.Source, options.DryRun = args[0], a.dryRun
 			restore, err := a.client.PrepareRestore(ctx, options)
 			if err != nil {
 				return err
 			}
-			return a.restore(ctx, restore, flags, yes)
+			return a.restore(ctx, restore)
 		},
 	}
-	addFileFlag(command, &path, false)
-	addBackupKeyFlag(command)
 	command.Flags().StringSliceVar(&options.Off, "off", nil, "continue without these `nodes`, which you have made sure are powered off")
 	command.Flags().BoolVar(&options.Foreign, "foreign", false, "accept a bare snapshot of another cluster")
 	command.Flags().BoolVar(&cancel, "cancel", false, "cancel a restore that has stopped nothing yet")
-	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask for the cluster's name")
-	flags.addTo(command)
-	return a.printsData(command)
+	return with(command, a.optionalFileFlag, backupKeyFlag, a.yesFlag, a.dryRunFlag, a.operationFlags)
 }
 
 // restore has the operator confirm that unreachable hosts are off, and type the cluster's name. It closes the restore.
-func (a *app) restore(ctx context.Context, restore *client.Restore, flags operationFlags, yes bool) error {
+func (a *app) restore(ctx context.Context, restore *client.Restore) error {
 	defer restore.Close()
-	if flags.dryRun {
+	if a.dryRun {
 		return a.showPlan(restore.Plan(ctx))
 	}
 	err := restore.Check(func() (isOff bool, _ error) {
-		if yes || !isTerminal(a.stdin) {
+		if a.yes || !isTerminal(a.stdin) {
 			return false, nil
 		}
 		answer, err := a.ask(ctx, "If it is running, it may keep serving the old data. Have you made sure that it is powered off? [y/N] ")
 		return isYes(answer), err
 	})
-	if snapshot := restore.Snapshot(); err == nil && !yes {
+	if snapshot := restore.Snapshot(); err == nil && !a.yes {
 		warning := fmt.Sprintf("This stops the cluster on %s, and replaces all of its data with %s (revision %d).",
 			strings.Join(restore.Hosts(), ", "), snapshot.Name, snapshot.Revision)
 		err = a.askName(ctx, warning, restore.Cluster, "restored")
@@ -91,6 +85,5 @@ func (a *app) restore(ctx context.Context, restore *client.Restore, flags operat
 	if err != nil {
 		return err
 	}
-	p := a.newProgress(flags.timeout)
-	return p.finish(restore.Run(ctx, p.Follow))
+	return a.finish(restore.Run(ctx, a.progress()))
 }

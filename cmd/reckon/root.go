@@ -3,7 +3,6 @@ package main
 import (
 	"io"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -11,15 +10,19 @@ import (
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/reconciler/client"
+	"github.com/reckon/reckon/reconciler/daemon"
 )
 
 // app is what every command has.
 type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
-	settings       config.Settings
 	client         client.Client
-	output         outputFormat
+	sharedFlags
+	// drawn is the text that draw last put on the terminal.
+	drawn string
+	// inLines says that progress was shown as lines of events.
+	inLines bool
 	// running says that the command line was understood.
 	running bool
 }
@@ -43,12 +46,16 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 				return err
 			}
 			if err := joinService(command.Flags()); err != nil {
-				return usageError(err)
+				return daemon.InputError{Err: err}
 			}
-			if a.settings, err = config.LoadSettings(command.Flags()); err != nil {
-				return usageError(err)
+			if a.client.Settings, err = config.LoadSettings(command.Flags()); err != nil {
+				return daemon.InputError{Err: err}
 			}
-			a.client.Settings, a.client.Logger, a.client.Notef = a.settings, a.quietLogger(), a.notef
+			a.client.Logger, a.client.Notef = zerolog.Nop(), a.notef
+			// Commands print what matters themselves.
+			if a.client.Settings.LogLevel <= zerolog.DebugLevel {
+				a.client.Logger = a.logger()
+			}
 			a.running = true
 			return nil
 		},
@@ -74,31 +81,14 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 		a.drainCommand(), a.uncordonCommand(), a.destroyCommand())
 	group("Back up, restore and maintain", a.backupCommand(), a.restoreCommand(), a.resolveCommand(), a.rotateCommand(), a.rebootCommand(), a.runCommand())
 	root.AddCommand(a.logCommand(), a.versionCommand(), manCommand())
-	a.addMessageFlags(root)
 	return root
-}
-
-// addMessageFlags gives -m to the commands that record a request.
-func (a *app) addMessageFlags(root *cobra.Command) {
-	for _, name := range []string{"approve", "pause", "resume", "retry", "trust", "drain", "uncordon", "destroy", "backup now", "restore", "resolve", "rotate-ca", "reboot", "run"} {
-		command, _, _ := root.Find(strings.Fields(name))
-		addMessageFlag(command, &a.client.Message)
-	}
 }
 
 // logger returns the daemon's log: JSON, or console lines on a terminal.
 func (a *app) logger() zerolog.Logger {
 	out := zerolog.SyncWriter(a.stderr)
-	if format := a.settings.LogFormat; format == config.LogFormatConsole || format == config.LogFormatAuto && isTerminal(a.stderr) {
+	if format := a.client.Settings.LogFormat; format == config.LogFormatConsole || format == config.LogFormatAuto && isTerminal(a.stderr) {
 		out = zerolog.ConsoleWriter{Out: out, TimeFormat: time.TimeOnly, NoColor: !isTerminal(a.stderr) || os.Getenv("NO_COLOR") != ""}
 	}
-	return zerolog.New(out).Level(a.settings.LogLevel).With().Timestamp().Logger()
-}
-
-// quietLogger is for commands, which print what matters themselves.
-func (a *app) quietLogger() zerolog.Logger {
-	if a.settings.LogLevel <= zerolog.DebugLevel {
-		return a.logger()
-	}
-	return zerolog.Nop()
+	return zerolog.New(out).Level(a.client.Settings.LogLevel).With().Timestamp().Logger()
 }

@@ -11,7 +11,6 @@ import (
 
 func (a *app) rotateCommand() *cobra.Command {
 	request := reconciler.Request{Op: reconciler.OpRotate}
-	var flags operationFlags
 	command := &cobra.Command{
 		Use:   "rotate-ca etcd|kubernetes",
 		Short: "Replace a certificate authority, with no outage",
@@ -31,10 +30,9 @@ of data. --dry-run says what restarts.`,
 				return usageErrorf("there is no CA %q to replace; give etcd or kubernetes", args[0])
 			}
 			request.CA = fsm.CA(args[0])
-			return a.operate(command.Context(), request, flags)
+			return a.operate(command.Context(), request)
 		},
 	}
 	command.Flags().BoolVar(&request.KeepOld, "keep-old", false, "stop while the old CA is still trusted")
-	flags.addTo(command)
-	return a.printsData(command)
+	return with(command, a.dryRunFlag, a.operationFlags)
 }

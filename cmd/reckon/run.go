@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,7 +15,6 @@ import (
 
 func (a *app) runCommand() *cobra.Command {
 	request := reconciler.Request{Op: reconciler.OpRun}
-	var flags operationFlags
 	var cancel bool
 	command := &cobra.Command{
 		Use:   "run [NODES]",
@@ -37,10 +35,10 @@ NODES is names, globs, a role, or -l labels.`,
 			} else if cancel {
 				return a.record(command.Context(), reconciler.Request{Op: reconciler.OpCancelRun}, "the run is cancelled: running tasks finish, and no other starts")
 			}
-			if request.Nodes.Patterns = args; flags.dryRun {
+			if request.Nodes.Patterns = args; a.dryRun {
 				return a.showPlan(a.client.DryRun(command.Context(), request))
 			}
-			return a.runTasks(command.Context(), request, flags.timeout)
+			return a.runTasks(command.Context(), request)
 		},
 	}
 	addSelector(command, &request.Nodes)
@@ -49,20 +47,19 @@ NODES is names, globs, a role, or -l labels.`,
 	command.Flags().StringSliceVar(&request.Tags.Skip, "skip-tags", nil, "leave out the tasks that have one of these `tags`")
 	command.Flags().BoolVarP(&request.Force, "yes", "y", false, "also run before-install tasks on hosts that are serving")
 	command.Flags().BoolVar(&cancel, "cancel", false, "start no further task of the run in progress")
-	flags.addTo(command)
-	command.MarkFlagsMutuallyExclusive("cancel", "dry-run")
-	return a.printsData(command)
+	with(command, a.dryRunFlag, a.operationFlags).MarkFlagsMutuallyExclusive("cancel", "dry-run")
+	return command
 }
 
-func (a *app) runTasks(ctx context.Context, request reconciler.Request, timeout time.Duration) error {
-	result, err := a.client.RunTasks(ctx, request, timeout, func(outcome fsm.RunResult) { a.printText(viewOutcome(outcome)) })
+func (a *app) runTasks(ctx context.Context, request reconciler.Request) error {
+	result, err := a.client.RunTasks(ctx, request, a.timeout, func(outcome fsm.RunResult) { a.printText(viewOutcome(outcome)) })
 	if err != nil {
 		return err
 	}
 	totals := result.Totals
 	err = printResult(a, result, fmt.Sprintf("\n%d succeeded, %d skipped, %d ignored, %d failed\n", totals.Succeeded, totals.Skipped, totals.Ignored, totals.Failed))
 	if err == nil && totals.Failed > 0 {
-		return exitError{status: exitFailed}
+		return exitFailed
 	}
 	return err
 }

@@ -12,7 +12,6 @@ import (
 )
 
 func (a *app) serveCommand() *cobra.Command {
-	var path string
 	command := &cobra.Command{
 		Use:   "serve [-f FILE|DIR]",
 		Short: "Run the daemon, which keeps the cluster as the file describes",
@@ -26,10 +25,10 @@ takes each edit of the file as a new revision. Without -f, revisions come only f
 			reload := make(chan os.Signal, 1)
 			signal.Notify(reload, syscall.SIGHUP)
 			defer signal.Stop(reload)
-			return daemon.Serve(command.Context(), daemon.Options{Settings: a.settings, Path: path, Reload: reload, Version: version, Logger: a.logger()})
+			return daemon.Serve(command.Context(), daemon.Options{Settings: a.client.Settings, Path: a.path, Reload: reload, Version: version, Logger: a.logger()})
 		},
 	}
-	addFileFlag(command, &path, false)
+	a.optionalFileFlag(command)
 	command.Flag("file").Usage = "the cluster `file`, or a folder of them"
 	config.AddServeFlags(command.Flags())
 	return command

@@ -38,13 +38,13 @@ shows the last state that the log recorded.`,
 	}
 	command.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing it as it changes")
 	command.Flags().Var(&at, "at", "show a past moment: "+momentForms)
-	return a.printsData(command)
+	return with(command, a.outputFlag)
 }
 
 func (a *app) status(ctx context.Context, node string, at *client.Moment) error {
 	report, latest, err := a.client.Status(ctx, node, at)
 	if err == nil {
-		err = a.printReport(report)
+		err = printResult(a, report, viewReport(report))
 	}
 	if err != nil || len(latest) == 0 {
 		return err
@@ -58,12 +58,12 @@ func (a *app) status(ctx context.Context, node string, at *client.Moment) error 
 
 // watchStatus shows the status whenever it changes: in place on a terminal, and as one JSON value a line with -o json.
 func (a *app) watchStatus(ctx context.Context, node string) error {
-	live, shown := &screen{app: a}, ""
+	shown := ""
 	return a.client.WatchStatus(ctx, node, func(report status.Report) error {
 		text := viewReport(report)
 		switch {
 		case a.output != outputJSON && isTerminal(a.stdout):
-			live.draw(text)
+			a.draw(text)
 		case text == shown:
 		case a.output == outputJSON:
 			shown = text

@@ -60,26 +60,21 @@ func table(rows [][]string) string {
 	return text.String()
 }
 
-// screen redraws one block of lines in place, on a terminal.
-type screen struct {
-	app   *app
-	shown string
-}
-
-func (s *screen) draw(text string) {
-	if file, ok := s.app.stdout.(*os.File); ok {
+// draw redraws one block of lines in place, on a terminal.
+func (a *app) draw(text string) {
+	if file, ok := a.stdout.(*os.File); ok {
 		// A line that wraps or scrolls away could not be drawn over.
 		if width, height, err := term.GetSize(int(file.Fd())); err == nil && width > 1 && height > 1 && text != "" {
 			text = lipgloss.NewStyle().MaxWidth(width-1).MaxHeight(height-1).Render(strings.TrimSuffix(text, "\n")) + "\n"
 		}
 	}
-	if text == s.shown {
+	if text == a.drawn {
 		return
 	}
 	erase := ""
-	if lines := strings.Count(s.shown, "\n"); lines > 0 {
+	if lines := strings.Count(a.drawn, "\n"); lines > 0 {
 		erase = fmt.Sprintf("\r\x1b[%dA\x1b[J", lines)
 	}
-	s.app.printf("%s%s", erase, text)
-	s.shown = text
+	a.printf("%s%s", erase, text)
+	a.drawn = text
 }

@@ -30,5 +30,5 @@ To see a host's fingerprints, run on it: ssh-keygen -lf /etc/ssh/ssh_host_ed2551
 		},
 	}
 	command.Flags().StringVar(&request.Fingerprint, "fingerprint", "", "accept only the host key with this `fingerprint` (SHA256:…)")
-	return command
+	return with(command, a.messageFlag)
 }

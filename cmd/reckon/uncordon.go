@@ -15,5 +15,5 @@ func (a *app) uncordonCommand() *cobra.Command {
 		},
 	}
 	addSelector(command, &request.Nodes)
-	return command
+	return with(command, a.messageFlag)
 }

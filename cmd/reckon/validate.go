@@ -6,24 +6,22 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/reconciler/daemon"
 	"github.com/reckon/reckon/reconciler/humanize"
 )
 
 func (a *app) validateCommand() *cobra.Command {
-	var path string
-	command := &cobra.Command{
+	return with(&cobra.Command{
 		Use: "validate -f FILE", Short: "Check a cluster file, offline and without its secrets", Args: noArgs,
-		RunE: func(*cobra.Command, []string) error { return a.validate(path) },
-	}
-	addFileFlag(command, &path, true)
-	return a.printsData(command)
+		RunE: func(*cobra.Command, []string) error { return a.validate(a.path) },
+	}, a.fileFlag, a.outputFlag)
 }
 
 func (a *app) validate(path string) error {
 	file, err := config.Load(path)
 	if a.output != outputJSON {
 		if err != nil {
-			return usageError(err)
+			return daemon.InputError{Err: err}
 		}
 		a.printWarnings(file)
 		spec := file.Cluster
@@ -46,7 +44,7 @@ func (a *app) validate(path string) error {
 	if err := printJSON(a.stdout, result); err != nil || result.Valid {
 		return err
 	}
-	return exitError{status: exitUsage}
+	return exitUsage
 }
 
 func describeSpec(spec *config.Cluster) string {

@@ -55,8 +55,8 @@ func (b buildResult) String() string {
 }
 
 func (a *app) versionCommand() *cobra.Command {
-	return a.printsData(&cobra.Command{
+	return with(&cobra.Command{
 		Use: "version", Short: "Print reckon's version", Args: noArgs,
 		RunE: func(*cobra.Command, []string) error { return printResult(a, thisBuild(), thisBuild().String()+"\n") },
-	})
+	}, a.outputFlag)
 }

@@ -1,30 +1,22 @@
 package main
 
 import (
-	"time"
-
 	"github.com/spf13/cobra"
 )
 
 func (a *app) waitCommand() *cobra.Command {
-	var path string
-	var timeout time.Duration
-	command := &cobra.Command{
+	return with(&cobra.Command{
 		Use:   "wait [-f FILE]",
 		Short: "Wait until the cluster has converged",
 		Long: `Wait until a fresh check of every host finds the cluster converged; with -f, on
 that file's revision. It changes nothing, and waits for a daemon that is still starting.`,
 		Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			file, err := a.loadFile(command, path)
+			file, err := a.loadFile(command)
 			if err != nil {
 				return err
 			}
-			p := a.newProgress(timeout)
-			return p.finish(a.client.Wait(command.Context(), file, p.Follow))
+			return a.finish(a.client.Wait(command.Context(), file, a.progress()))
 		},
-	}
-	addFileFlag(command, &path, false)
-	addTimeoutFlag(command, &timeout)
-	return a.printsData(command)
+	}, a.optionalFileFlag, a.timeoutFlag, a.outputFlag)
 }

@@ -10,14 +10,13 @@ import (
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/admit"
+	"github.com/reckon/reckon/reconciler/internal/control"
 	"github.com/reckon/reckon/reconciler/live"
 	"github.com/reckon/reckon/reconciler/status"
 )
 
 // AdoptOptions go with a file whose cluster is adopted.
 type AdoptOptions struct {
-	// Message is the operator's reason.
-	Message string
 	// EtcdCAKey is needed if no member has the key of etcd's CA.
 	EtcdCAKey []byte
 	// Trust, if set, is shown the unknown host keys, and returns those to accept.
@@ -53,7 +52,7 @@ func (c *Client) PrepareAdoption(ctx context.Context, file *config.File, options
 	if err != nil && !errors.Is(err, ErrNoCluster) {
 		return nil, err
 	}
-	a := &Adoption{client: c, file: file, offer: reconciler.File{Path: file.Path, Spec: spec, Message: options.Message}}
+	a := &Adoption{client: c, file: file, offer: reconciler.File{Path: file.Path, Spec: spec}}
 	examine := func() {
 		a.found = live.Examine(ctx, log, c.Settings, reconciler.VisitsToAdopt(known, a.offer), options.EtcdCAKey)
 	}
@@ -89,7 +88,7 @@ func (a *Adoption) Run(ctx context.Context, follow Follow) (status.Report, error
 	}
 	ctx, cancel := withTimeout(ctx, follow.Timeout)
 	defer cancel()
-	s, err := a.client.openOrCreate(ctx, a.file.Cluster.Name)
+	s, err := a.client.open(ctx, a.file.Cluster.Name, runOrCreate)
 	if err != nil {
 		return status.Report{}, err
 	}
@@ -134,7 +133,9 @@ func (s *session) waitForActions(ctx context.Context) (status.Report, error) {
 	if err != nil || len(report.Running) == 0 {
 		return report, err
 	}
-	if _, err := s.send(ctx, reconciler.Request{Op: reconciler.OpPause}); err != nil {
+	// The operator's reason is for the adoption, and not for this pause.
+	pause := reconciler.Request{Op: reconciler.OpPause, By: control.Operator()}
+	if _, err := s.controller.Handle(ctx, s.cluster, control.Request{Request: pause}); err != nil {
 		return report, err
 	}
 	return s.until(ctx, func(report status.Report) (bool, error) { return len(report.Running) == 0, nil })

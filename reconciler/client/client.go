@@ -3,10 +3,10 @@
 // or none does, in which case the work is done in the caller's process.
 //
 // Each call opens its own connection and closes it before it returns, so nothing
-// holds the state folder while a person answers a question. A request is in the
-// log before any host is touched, so ending ctx stops the waiting and not the
-// request. Callbacks run in order on the caller's goroutine; only [Client.Proxy]
-// calls Notef from others.
+// holds the state folder while a person answers a question between two calls. A
+// request is in the log before any host is touched, so ending ctx stops the waiting
+// and not the request. Callbacks run in order on the caller's goroutine; only
+// [Client.Proxy] calls Notef from others.
 package client
 
 import (
@@ -30,7 +30,7 @@ import (
 type Client struct {
 	Settings config.Settings
 	Logger   zerolog.Logger
-	// Message is the operator's reason, which is logged with each request.
+	// Message is the operator's reason, which is logged with each request and revision.
 	Message string
 	// Notef receives warnings and hints for the operator.
 	Notef func(format string, values ...any)

@@ -27,6 +27,8 @@ const (
 	useLog mode = iota
 	// runLoop runs the cluster's loop in this process.
 	runLoop
+	// runOrCreate is runLoop for a cluster that need not exist yet.
+	runOrCreate
 	// takeOver is runLoop, but on an outside NATS it also takes the cluster from a daemon, until the session ends.
 	takeOver
 	// awaitDaemon waits for a daemon.
@@ -42,13 +44,7 @@ const (
 
 // open connects to the cluster of that name or, with none, to the default one.
 func (c *Client) open(ctx context.Context, cluster string, mode mode) (*session, error) {
-	s := &session{Client: c, mode: mode, cluster: cluster}
-	return s, s.connect(ctx)
-}
-
-// openOrCreate is open with [runLoop], for a cluster that need not exist yet.
-func (c *Client) openOrCreate(ctx context.Context, cluster string) (*session, error) {
-	s := &session{Client: c, mode: runLoop, cluster: cluster, create: true}
+	s := &session{Client: c, mode: mode, cluster: cluster, create: mode == runOrCreate}
 	return s, s.connect(ctx)
 }
 
@@ -104,7 +100,7 @@ func (s *session) connectToFolder(ctx context.Context) (err error) {
 		return err
 	}
 	if s.mode == useLog {
-		s.controller = offline{s.Settings, s.store}
+		s.controller = offline{s}
 		return nil
 	}
 	return s.startManager(ctx)
@@ -145,7 +141,7 @@ func (s *session) connectToNATS(ctx context.Context) (err error) {
 		s.controller = &control.Remote{Store: s.store, StateDir: s.Settings.StateDir}
 		return nil
 	case s.mode == useLog:
-		s.controller = offline{s.Settings, s.store}
+		s.controller = offline{s}
 		return nil
 	case s.mode == awaitDaemon:
 		return fmt.Errorf("%w on %s", store.ErrNoDaemon, s.location())

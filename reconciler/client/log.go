@@ -25,9 +25,9 @@ func summarize(cluster string, counts store.Summary) LogSummary {
 	return LogSummary{cluster, counts.Events, counts.Blobs, counts.Keys}
 }
 
-// ReadLog calls read with the cluster's log, which is open only until that returns.
-func (c *Client) ReadLog(ctx context.Context, read func(*store.Log) error) error {
-	s, err := c.open(ctx, "", useLog)
+// ReadLog calls read with a cluster's log, which is open only until that returns. With no name, it is the default cluster's.
+func (c *Client) ReadLog(ctx context.Context, cluster string, read func(*store.Log) error) error {
+	s, err := c.open(ctx, cluster, useLog)
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (c *Client) ReadLog(ctx context.Context, read func(*store.Log) error) error
 
 // VerifyLog reads every event and revision, unseals every key, and folds the log.
 func (c *Client) VerifyLog(ctx context.Context) (summary LogSummary, _ error) {
-	err := c.ReadLog(ctx, func(log *store.Log) error {
+	err := c.ReadLog(ctx, "", func(log *store.Log) error {
 		counts, err := log.Verify(ctx)
 		if summary = summarize(log.Cluster(), counts); err != nil {
 			return err
@@ -72,7 +72,7 @@ func checkFold(ctx context.Context, log readableLog) error {
 
 // ExportLog writes the log to a file. An earlier file stays until the new one is complete.
 func (c *Client) ExportLog(ctx context.Context, path string) (summary LogSummary, _ error) {
-	err := c.ReadLog(ctx, func(log *store.Log) error {
+	err := c.ReadLog(ctx, "", func(log *store.Log) error {
 		if err := refuseFolder(path); err != nil {
 			return humanize.PathError("write", path, err)
 		}

@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/reconciler"
-	"github.com/reckon/reckon/reconciler/live"
 	"github.com/reckon/reckon/reconciler/status"
 )
 
@@ -71,7 +70,7 @@ func (c *Client) operate(ctx context.Context, cluster string, mode mode, follow 
 	}
 	defer s.close()
 	before, err := s.current(ctx)
-	if err != nil {
+	if err != nil && (!s.create || !errors.Is(err, store.ErrNoCluster)) {
 		return status.Report{}, err
 	}
 	reached, err := begin(ctx, s)
@@ -110,44 +109,4 @@ func (s *session) begin(ctx context.Context, request reconciler.Request) (goal, 
 		return rotated(request.CA), nil
 	}
 	return nil, fmt.Errorf("the request %q is recorded, but has no end to wait for", request.Op)
-}
-
-// Plan lists the steps that a file or a request would lead to.
-type Plan struct {
-	reconciler.Preview
-	Cluster string
-}
-
-// DryRun observes every host, and returns the steps that a request would lead to. It changes nothing.
-func (c *Client) DryRun(ctx context.Context, request reconciler.Request) (Plan, error) {
-	draft, err := c.survey(ctx, "", nil)
-	if err != nil {
-		return Plan{}, err
-	}
-	return dryRun(ctx, draft, request)
-}
-
-func dryRun(ctx context.Context, draft *fsm.Draft, request reconciler.Request) (Plan, error) {
-	preview, err := reconciler.PreviewRequest(ctx, draft, request)
-	return Plan{preview, draft.Cluster}, err
-}
-
-// survey observes every host, and changes nothing. It calls use, if that is set, while the hosts are still connected.
-func (c *Client) survey(ctx context.Context, cluster string, use func(*fsm.Draft, *live.World) error) (*fsm.Draft, error) {
-	s, err := c.open(ctx, cluster, useLog)
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
-	log, err := s.log(ctx)
-	if err != nil {
-		return nil, err
-	}
-	world := live.New(log, c.Settings)
-	defer world.Close()
-	draft, err := reconciler.Survey(ctx, s.cluster, log, world)
-	if err == nil && use != nil {
-		err = use(draft, world)
-	}
-	return draft, err
 }

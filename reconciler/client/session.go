@@ -79,9 +79,9 @@ func (s *session) send(ctx context.Context, request reconciler.Request) (reconci
 	return s.controller.Handle(ctx, s.cluster, control.Request{Request: request})
 }
 
-// submit is send for a file, which has a message of its own.
+// submit is send for a file. The operator's reason is stored with the revision.
 func (s *session) submit(ctx context.Context, file *config.File, request reconciler.Request) (reconciler.Reply, error) {
-	request.Op, request.By = reconciler.OpSubmit, control.Operator()
+	request.Op, request.By, request.File.Message = reconciler.OpSubmit, control.Operator(), s.Message
 	return s.controller.Handle(ctx, s.cluster, control.Request{Request: request, FileDigest: file.Digest})
 }
 
@@ -157,23 +157,20 @@ func (s *session) observeAll(ctx context.Context) error {
 }
 
 // offline is the [control.Controller] of a log that no loop is running on.
-type offline struct {
-	settings config.Settings
-	store    *store.Store
-}
+type offline struct{ *session }
 
 func (o offline) Handle(ctx context.Context, cluster string, request control.Request) (reconciler.Reply, error) {
-	log, err := o.store.Log(ctx, cluster)
+	log, err := o.log(ctx)
 	if err != nil {
 		return reconciler.Reply{}, err
 	}
-	world := live.New(log, o.settings)
+	world := live.New(log, o.Settings)
 	defer world.Close()
 	return reconciler.Record(ctx, cluster, log, world, request.Request)
 }
 
 func (o offline) Report(ctx context.Context, cluster string) (status.Report, error) {
-	log, err := o.store.Log(ctx, cluster)
+	log, err := o.log(ctx)
 	if err != nil {
 		return status.Report{}, err
 	}

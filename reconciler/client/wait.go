@@ -82,7 +82,7 @@ func (c *Client) reportIfConverged(ctx context.Context, cluster string, spec fsm
 		return nil, nil
 	}
 	next, err := c.Plan(ctx, &config.File{Cluster: state.Spec()}, nil)
-	if err != nil || next.Unfinished || len(next.Steps)+len(next.Rest.Blocks) > 0 {
+	if err != nil || next.Unfinished || len(next.Steps)+len(next.Blocked) > 0 {
 		return nil, err
 	}
 	return &report, nil

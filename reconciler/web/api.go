@@ -46,10 +46,10 @@ func (s *server) cluster(r *http.Request, now status.Report) (status.Report, err
 	if err != nil {
 		return now, err
 	}
-	if err := s.replaying.acquire(r.Context()); err != nil {
+	if err := s.replaying.Acquire(r.Context(), 1); err != nil {
 		return now, err
 	}
-	defer s.replaying.release()
+	defer s.replaying.Release(1)
 	return s.source.ReportAt(r.Context(), now.Cluster, events.Sequence(len(h.past)))
 }
 
@@ -59,7 +59,10 @@ const maxEvents = 1000
 func (s *server) events(r *http.Request, now status.Report) ([]events.Event, error) {
 	q := query{r.URL.Query()}
 	limit, badLimit := q.number("limit", maxEvents)
-	filter, badFilter := q.filter()
+	filter, badFilter := NewFilter(q.list("node"), q.list("type"))
+	if badFilter != nil {
+		badFilter = httpError{badFilter, http.StatusBadRequest}
+	}
 	if err := cmp.Or(q.only("after", "limit", "node", "type"), badLimit, badFilter, checkLogRead(now)); err != nil {
 		return nil, err
 	}

@@ -12,33 +12,27 @@ import (
 // TypeForms tells a person how to name types of event.
 const TypeForms = "a kind (member), a type (action.failed) or a glob (*.blocked)"
 
-// Filter picks events, alike for the API and for reckon events. The zero Filter admits all.
+// Filter picks events, alike for the API and for reckon events.
 type Filter struct{ nodes, types []string }
 
-// OnlyNodes narrows the filter to the events about some nodes, given by names or globs.
-func (f *Filter) OnlyNodes(patterns []string) error {
-	for _, pattern := range patterns {
+// NewFilter admits the events about some nodes, given by names or globs, and of some types, each in one
+// of the [TypeForms]. An empty list admits all. An error begins with the name of the parameter at fault.
+func NewFilter(nodes, types []string) (Filter, error) {
+	for _, pattern := range nodes {
 		if _, err := path.Match(pattern, ""); err != nil {
-			return fmt.Errorf("%q is a malformed glob; write it as in w0*", pattern)
+			return Filter{}, fmt.Errorf("node: %q is a malformed glob; write it as in w0*", pattern)
 		}
-		f.nodes = append(f.nodes, pattern)
 	}
-	return nil
-}
-
-// OnlyTypes narrows the filter to some types of event, each given in one of the [TypeForms].
-func (f *Filter) OnlyTypes(patterns []string) error {
-	for _, pattern := range patterns {
+	for _, pattern := range types {
 		if !slices.ContainsFunc(events.Types(), func(t events.Type) bool { return matchesType(pattern, t) }) {
-			return fmt.Errorf("%q matches no type of event; give %s", pattern, TypeForms)
+			return Filter{}, fmt.Errorf("type: %q matches no type of event; give %s", pattern, TypeForms)
 		}
-		f.types = append(f.types, pattern)
 	}
-	return nil
+	return Filter{nodes, types}, nil
 }
 
 // Allows reports whether the event passes.
-func (f *Filter) Allows(event events.Event) bool {
+func (f Filter) Allows(event events.Event) bool {
 	isSubject := func(pattern string) bool { return Matches(pattern, event.Subject) }
 	isType := func(pattern string) bool { return matchesType(pattern, event.Type) }
 	return (len(f.nodes) == 0 || slices.ContainsFunc(f.nodes, isSubject)) && (len(f.types) == 0 || slices.ContainsFunc(f.types, isType))

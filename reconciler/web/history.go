@@ -10,6 +10,7 @@ import (
 	"unique"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
@@ -41,7 +42,8 @@ type history struct {
 
 // historyCache keeps a cluster's entries while the page is in use, so that its log is read once.
 type historyCache struct {
-	lock    semaphore
+	// lock is one that a request stops waiting for when its client has gone.
+	lock    *semaphore.Weighted
 	entries []entry
 	forget  *time.Timer
 }
@@ -55,7 +57,7 @@ func (s *server) historyCache(cluster string) *historyCache {
 		cache.forget.Reset(cacheLife)
 		return cache
 	}
-	s.caches[cluster] = &historyCache{lock: newSemaphore(), forget: time.AfterFunc(cacheLife, func() {
+	s.caches[cluster] = &historyCache{lock: semaphore.NewWeighted(1), forget: time.AfterFunc(cacheLife, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.caches, cluster)
@@ -69,10 +71,10 @@ func (s *server) history(ctx context.Context, now status.Report, q query) (histo
 		return history{}, err
 	}
 	cache := s.historyCache(now.Cluster)
-	if err := cache.lock.acquire(ctx); err != nil {
+	if err := cache.lock.Acquire(ctx, 1); err != nil {
 		return history{}, err
 	}
-	defer cache.lock.release()
+	defer cache.lock.Release(1)
 	err := s.read(ctx, now, events.Sequence(len(cache.entries)), func(event events.Event) bool {
 		cache.entries = append(cache.entries, s.entryOf(event))
 		return true

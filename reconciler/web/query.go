@@ -36,13 +36,3 @@ func (q query) only(names ...string) error {
 func (q query) list(name string) []string {
 	return strings.FieldsFunc(strings.Join(q.Values[name], ","), func(r rune) bool { return r == ',' })
 }
-
-func (q query) filter() (filter Filter, _ error) {
-	if err := filter.OnlyNodes(q.list("node")); err != nil {
-		return filter, refuse(http.StatusBadRequest, "node: %w", err)
-	}
-	if err := filter.OnlyTypes(q.list("type")); err != nil {
-		return filter, refuse(http.StatusBadRequest, "type: %w", err)
-	}
-	return filter, nil
-}

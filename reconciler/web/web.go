@@ -16,6 +16,7 @@ import (
 
 	"github.com/klauspost/compress/gzhttp"
 	"github.com/rs/zerolog"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/reconciler/status"
@@ -36,7 +37,7 @@ type Source interface {
 type server struct {
 	source Source
 	// replaying is held while the log is replayed to a past moment, so that such requests take one core at most.
-	replaying semaphore
+	replaying *semaphore.Weighted
 
 	mu     sync.Mutex
 	caches map[string]*historyCache
@@ -44,7 +45,7 @@ type server struct {
 
 // New returns the handler of the API and the page.
 func New(source Source) http.Handler {
-	s := &server{source: source, replaying: newSemaphore(), caches: map[string]*historyCache{}}
+	s := &server{source: source, replaying: semaphore.NewWeighted(1), caches: map[string]*historyCache{}}
 	mux := http.NewServeMux()
 	mux.Handle("GET /api/v1/clusters", jsonHandler(s.clusters))
 	mux.Handle("GET /api/v1/clusters/{name}", withReport(s, s.cluster))
@@ -121,19 +122,3 @@ func writeJSON[T any](w http.ResponseWriter, code int, value T) {
 	w.WriteHeader(code)
 	_ = json.NewEncoder(w).Encode(value) // the client may have gone
 }
-
-// semaphore is a lock that a request stops waiting for when its client has gone.
-type semaphore chan struct{}
-
-func newSemaphore() semaphore { return make(semaphore, 1) }
-
-func (s semaphore) acquire(ctx context.Context) error {
-	select {
-	case s <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (s semaphore) release() { <-s }
