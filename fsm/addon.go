@@ -167,12 +167,7 @@ func (s *State) AddonIsOpen(name string) bool {
 }
 
 func (s *State) hasAddon(name string) bool {
-	for _, addon := range s.Spec().Addons {
-		if addon.Name == name {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(s.Spec().Addons, func(addon config.Addon) bool { return addon.Name == name })
 }
 
 // sameAddons reports whether the API says the same of addons under both specs.

@@ -48,12 +48,7 @@ func (d *Draft) walk(h *Host, kind events.Kind) {
 
 // successor returns the host that has taken over a departing host's machine or address.
 func (s *State) successor(h *Host) *Host {
-	for _, twin := range s.Twins(h) {
-		if twin.Known() && (twin.Wanted || s.InCluster(twin) || twin.Node.Listed) {
-			return twin
-		}
-	}
-	return nil
+	return First(s.Twins(h), func(twin *Host) bool { return twin.Known() && (twin.Wanted || s.InCluster(twin) || twin.Node.Listed) })
 }
 
 func (s *State) reasonToForget(h *Host) string {

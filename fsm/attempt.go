@@ -117,9 +117,7 @@ func (s *State) pardon() {
 
 // forgetAttempts keeps those at tasks: one that cuts its own connection, as by a reboot, must not run for ever.
 func (s *State) forgetAttempts(host HostID) {
-	for key := range s.attempts {
-		if key.host == host && (key.verb != RunTask || key.atGate || s.Host(host) == nil) {
-			delete(s.attempts, key)
-		}
-	}
+	maps.DeleteFunc(s.attempts, func(key attemptKey, _ Attempt) bool {
+		return key.host == host && (key.verb != RunTask || key.atGate || s.Host(host) == nil)
+	})
 }

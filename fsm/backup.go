@@ -82,16 +82,11 @@ func (s *State) BackupBasis() BackupBasis {
 }
 
 // BackupLogins returns the hosts that hold what a backup holds, or none if the file lists its recipients.
-func (s *State) BackupLogins() (hosts []*Host) {
+func (s *State) BackupLogins() []*Host {
 	if backup := s.Spec().Etcd.Backup; backup == nil || backup.Recipients != nil {
 		return nil
 	}
-	for _, h := range s.Hosts {
-		if h.Member.Wanted || h.WantsControlPlane() {
-			hosts = append(hosts, h)
-		}
-	}
-	return hosts
+	return Where(s.Hosts, func(h *Host) bool { return h.Member.Wanted || h.WantsControlPlane() })
 }
 
 // digestOfLogins stays the same when a host comes or goes whose settings another has too.

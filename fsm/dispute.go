@@ -46,10 +46,8 @@ func (f *hostDissented) apply(s *State, _ time.Time) error {
 	h := s.Host(f.Host)
 	f.note(s, h)
 	h.Member.dissent(f.Dissent)
-	for _, other := range s.Hosts {
-		if other != h && s.InCluster(other) && h.Member.Dissent != nil {
-			s.outdate(other)
-		}
+	if h.Member.Dissent != nil {
+		s.outdate(Where(s.Hosts, func(other *Host) bool { return other != h && s.InCluster(other) })...)
 	}
 	return nil
 }

@@ -113,9 +113,7 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 		h.standing(machineOf(action.Verb)).Trial.Since = time.Time{}
 	}
 	if runner := s.Host(action.Runner()); runner != nil {
-		for _, h := range append(s.Twins(runner), runner) {
-			s.outdate(h)
-		}
+		s.outdate(append(s.Twins(runner), runner)...)
 	}
 	if action.Verb.changesMembership() {
 		s.Etcd.Stale, s.Etcd.changed = true, s.Sequence
@@ -125,11 +123,7 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 	}
 	if action.Verb == Sweep {
 		// It may have deleted the Node of any of them.
-		for _, h := range s.Hosts {
-			if h.Node.Listed {
-				s.outdate(h)
-			}
-		}
+		s.outdate(Where(s.Hosts, func(h *Host) bool { return h.Node.Listed })...)
 	}
 	if action.Verb.changesSystem() || action.Addon != nil {
 		s.doubtSystem()

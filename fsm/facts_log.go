@@ -41,9 +41,7 @@ func (f *Imported) apply(s *State, now time.Time) error {
 		}
 	}
 	s.LogID, s.Converged = f.Log, 0
-	for _, h := range s.Hosts {
-		s.outdate(h)
-	}
+	s.outdate(s.Hosts...)
 	return nil
 }
 

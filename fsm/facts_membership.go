@@ -111,12 +111,7 @@ func (s *State) dropVoidFounding() {
 
 // HostOf returns the host of a member, or nil.
 func (s *State) HostOf(member ID) *Host {
-	for _, h := range s.Hosts {
-		if h.Member.ID == member {
-			return h
-		}
-	}
-	return nil
+	return First(s.Hosts, func(h *Host) bool { return h.Member.ID == member })
 }
 
 // hostAt returns the unseated host at a peer URL. If an edit has given the

@@ -83,25 +83,17 @@ func (s *State) StrayURL(h *Host) string {
 // It lies with whichever end has more broken links, so that one host's firewall does not count every member out.
 func (s *State) PartedFrom(h, gone *Host) *Host {
 	parted := s.parted(h, gone)
-	for _, other := range parted {
-		if len(s.parted(other, gone)) <= len(parted) {
-			return other
-		}
-	}
-	return nil
+	return First(parted, func(other *Host) bool { return len(s.parted(other, gone)) <= len(parted) })
 }
 
-func (s *State) parted(h, gone *Host) (others []*Host) {
+func (s *State) parted(h, gone *Host) []*Host {
 	fails := func(from, to *Host) bool {
 		link, _ := from.LinkTo(to)
 		return link.Failed()
 	}
-	for _, other := range s.Hosts {
-		if other.Member.Voter && other != gone && s.Serving(other) && s.Serving(h) && (fails(h, other) || fails(other, h)) {
-			others = append(others, other)
-		}
-	}
-	return others
+	return Where(s.Hosts, func(other *Host) bool {
+		return other.Member.Voter && other != gone && s.Serving(other) && s.Serving(h) && (fails(h, other) || fails(other, h))
+	})
 }
 
 // noteLinks asks for another observation wherever a link to a member that serves has gone untried.

@@ -195,8 +195,14 @@ func (h *Host) Leads() bool {
 // Overtook reports whether the host may have changed since an observation that began at that point of the log.
 func (h *Host) Overtook(began events.Sequence) bool { return began < h.changed }
 
-// outdate says that the host may have changed, so that a fresh observation is owed.
-func (s *State) outdate(h *Host) { h.Stale, h.changed = true, s.Sequence }
+// outdate says that the hosts may have changed, so that fresh observations are owed.
+func (s *State) outdate(hosts ...*Host) {
+	for _, h := range hosts {
+		h.Stale, h.changed = true, s.Sequence
+	}
+}
+
+func (s *State) outdateMembers() { s.outdate(Where(s.Hosts, s.InCluster)...) }
 
 func (h *Host) touchMember(dataDir string) {
 	if !h.Member.Touched {

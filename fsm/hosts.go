@@ -2,17 +2,26 @@ package fsm
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
-// Where returns the hosts that meet the condition, in their order.
-func Where(hosts []*Host, condition func(*Host) bool) (chosen []*Host) {
-	for _, h := range hosts {
-		if condition(h) {
-			chosen = append(chosen, h)
+// Where returns the items that meet the condition, in their order.
+func Where[T any](items []T, condition func(T) bool) (chosen []T) {
+	for _, item := range items {
+		if condition(item) {
+			chosen = append(chosen, item)
 		}
 	}
 	return chosen
+}
+
+// First returns the first host that meets the condition, or nil.
+func First(hosts []*Host, condition func(*Host) bool) *Host {
+	if i := slices.IndexFunc(hosts, condition); i >= 0 {
+		return hosts[i]
+	}
+	return nil
 }
 
 // maxNames keeps a message about a large fleet readable.

@@ -56,13 +56,7 @@ type Digests map[ManagedFile]Digest
 
 // Differing returns those of the managed files in which d and other differ.
 func (d Digests) Differing(other Digests, files []ManagedFile) []ManagedFile {
-	var differing []ManagedFile
-	for _, file := range files {
-		if d[file] != other[file] {
-			differing = append(differing, file)
-		}
-	}
-	return differing
+	return Where(files, func(file ManagedFile) bool { return d[file] != other[file] })
 }
 
 // With returns a copy that also holds the other's managed files.

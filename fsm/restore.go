@@ -221,11 +221,3 @@ func (s *State) forgetHosts(now time.Time, subnets map[string]int) {
 	}
 	s.shareSubnets()
 }
-
-func (s *State) outdateMembers() {
-	for _, h := range s.Hosts {
-		if s.InCluster(h) {
-			s.outdate(h)
-		}
-	}
-}

@@ -51,13 +51,9 @@ func (s *State) Twins(h *Host) []*Host {
 	if s.Host(h.ID) == h && s.roster.addresses[h.ID.Address] == 1 && (h.MachineID == "" || s.roster.machines[h.MachineID] == 1) {
 		return nil
 	}
-	var twins []*Host
-	for _, other := range s.Hosts {
-		if other != h && (other.ID.Address == h.ID.Address || h.MachineID != "" && other.MachineID == h.MachineID) {
-			twins = append(twins, other)
-		}
-	}
-	return twins
+	return Where(s.Hosts, func(other *Host) bool {
+		return other != h && (other.ID.Address == h.ID.Address || h.MachineID != "" && other.MachineID == h.MachineID)
+	})
 }
 
 // Namesake returns the other host of the same name, as there is for a while when an edit changes an address.

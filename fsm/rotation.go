@@ -78,9 +78,7 @@ func (s *State) stepRotation(action OpenAction, next *Authority) {
 			s.Kubernetes.Unbridged = s.Sequence
 		}
 		// Who signed a leaf is judged by the observation.
-		for _, h := range s.Hosts {
-			s.outdate(h)
-		}
+		s.outdate(s.Hosts...)
 	}
 }
 

@@ -149,13 +149,7 @@ func (e *Etcd) Known() bool { return e.Formed() && !e.Stale && !e.unconfirmed }
 
 // Voters counts the voters in the member list.
 func (e *Etcd) Voters() int {
-	voters := 0
-	for _, peer := range e.Peers {
-		if !peer.Learner {
-			voters++
-		}
-	}
-	return voters
+	return len(Where(e.Peers, func(peer Peer) bool { return !peer.Learner }))
 }
 
 // Block is something that stands in the way until a person removes it.

@@ -22,10 +22,7 @@ func (r Repairs) Recent(now time.Time) int {
 }
 
 func (p *Passage) countRepair(task string, now time.Time) {
-	if p.Repairs == nil {
-		p.Repairs = map[string]Repairs{}
-	}
-	p.Repairs[task] = Repairs{Count: p.Repairs[task].Recent(now) + 1, Last: now}
+	p.Repairs = with(p.Repairs, task, Repairs{Count: p.Repairs[task].Recent(now) + 1, Last: now})
 }
 
 func (p *Passage) noteRelapses(failedChecks []string, now time.Time) {

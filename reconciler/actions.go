@@ -9,6 +9,7 @@ import (
 
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/plan"
 )
 
 // lingerMargin covers the clocks' coarseness, and the time that a host takes to kill a command.
@@ -113,7 +114,7 @@ func (e *epoch) closeExpiredActions() {
 func (e *epoch) nextExpiry() time.Time {
 	var next time.Time
 	for _, action := range e.unsettled {
-		next = earliest(next, action.expires)
+		next = plan.Earliest(next, action.expires)
 	}
 	return next
 }

@@ -154,9 +154,9 @@ func (e *epoch) turn() (time.Time, error) {
 		e.launch(open)
 	}
 	if !round {
-		return earliest(e.startUrgentObservations(), e.nextExpiry(), e.batchWindow.ends), nil
+		return plan.Earliest(e.startUrgentObservations(), e.nextExpiry(), e.batchWindow.ends), nil
 	}
-	wake := earliest(e.startAllObservations(), e.decision.Wake, e.nextExpiry(), e.Now.Add(e.options.LookInterval))
+	wake := plan.Earliest(e.startAllObservations(), e.decision.Wake, e.nextExpiry(), e.Now.Add(e.options.LookInterval))
 	e.publish()
 	e.beginBatchWindow()
 	return wake, nil
@@ -177,7 +177,7 @@ func (e *epoch) decide() []fsm.OpenAction {
 		}
 	}
 	announce(e.Draft, e.decision, e.relapses, e.retellings)
-	e.decision.Wake = earliest(e.decision.Wake, e.relapses.due(e.Now))
+	e.decision.Wake = plan.Earliest(e.decision.Wake, e.relapses.due(e.Now))
 	open := len(e.Open)
 	for _, action := range e.decision.Actions {
 		e.Record(&fsm.ActionStarted{Action: action})
@@ -203,15 +203,4 @@ func (e *epoch) publish() {
 		}
 	}
 	e.view.Store(&view{report, maps.Clone(e.transfers)})
-}
-
-// earliest returns the first of the moments that are not zero.
-func earliest(moments ...time.Time) time.Time {
-	var first time.Time
-	for _, moment := range moments {
-		if first.IsZero() || !moment.IsZero() && moment.Before(first) {
-			first = moment
-		}
-	}
-	return first
 }

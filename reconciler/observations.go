@@ -8,6 +8,7 @@ import (
 
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/plan"
 	"github.com/reckon/reckon/reconciler/render"
 )
 
@@ -116,7 +117,7 @@ func (e *epoch) startObservations(hosts []*fsm.Host) time.Time {
 			continue
 		}
 		if due := e.observationDue(h, w, settle != 0); e.Now.Before(due) {
-			next = earliest(next, due)
+			next = plan.Earliest(next, due)
 		} else {
 			e.startObservation(h, w, settle)
 		}
@@ -126,7 +127,7 @@ func (e *epoch) startObservations(hosts []*fsm.Host) time.Time {
 
 func (e *epoch) observationDue(h *fsm.Host, w *watch, settling bool) time.Time {
 	backOff := func(first time.Duration) time.Time {
-		return earliest(w.ended.Add(first<<min(w.idle, 20)), w.began.Add(e.options.LookInterval))
+		return plan.Earliest(w.ended.Add(first<<min(w.idle, 20)), w.began.Add(e.options.LookInterval))
 	}
 	switch {
 	case w.asked || h.NeedsObservation() && !settling:
@@ -138,9 +139,9 @@ func (e *epoch) observationDue(h *fsm.Host, w *watch, settling bool) time.Time {
 		e.Serving(h) && !e.Etcd.Known():
 		return backOff(firstObservationDelay)
 	case w.awaited && w.idle < eagerObservations:
-		return earliest(backOff(firstWatchDelay), w.ended.Add(watchDelay))
+		return plan.Earliest(backOff(firstWatchDelay), w.ended.Add(watchDelay))
 	}
-	return earliest(e.nextBeat(h, w.began), w.filling)
+	return plan.Earliest(e.nextBeat(h, w.began), w.filling)
 }
 
 // nextBeat returns when a host at rest is next observed. A cluster's core has one beat and each plain

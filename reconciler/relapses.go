@@ -58,7 +58,7 @@ func (r relapses) forget(now time.Time) {
 func (r relapses) due(now time.Time) (first time.Time) {
 	for _, was := range r {
 		if was.back && now.Sub(was.gone) < relapseTime {
-			first = earliest(first, was.gone.Add(relapseTime))
+			first = plan.Earliest(first, was.gone.Add(relapseTime))
 		}
 	}
 	return first

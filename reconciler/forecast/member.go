@@ -122,12 +122,7 @@ func (f forecast) elect() {
 			f.list(peers)
 		}
 	}
-	voting := 0
-	for _, h := range f.Hosts {
-		if answers(h) && h.Member.Voter {
-			voting++
-		}
-	}
+	voting := len(fsm.Where(f.Hosts, func(h *fsm.Host) bool { return answers(h) && h.Member.Voter }))
 	for _, h := range f.Hosts {
 		if answers(h) && voting >= fsm.Quorum(f.Etcd.Voters()) {
 			f.change(h, func(seen *fsm.Observation) {

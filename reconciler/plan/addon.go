@@ -113,7 +113,7 @@ func (v *view) checkMayTakeOver(foreign string) *obstacle {
 // failedHooks returns the addons that a hook holds up, and that have not been edited since.
 // A hook may be a migration, which is not to be repeated on a guess.
 func failedHooks(s *fsm.State) []string {
-	return filter(slices.Sorted(maps.Keys(s.Kubernetes.Addons.FailedHooks)), func(name string) bool {
+	return fsm.Where(slices.Sorted(maps.Keys(s.Kubernetes.Addons.FailedHooks)), func(name string) bool {
 		failed := s.Kubernetes.Addons.FailedHooks[name]
 		for _, addon := range s.Spec().Addons {
 			if content := render.AddonContent(s.Spec(), addon); addon.Name == name && content != "" {

@@ -15,7 +15,7 @@ func contestedEdits(s *fsm.State, name string) []string {
 	if s.Kubernetes.System == nil {
 		return nil
 	}
-	return filter(s.Kubernetes.System.Addons[name].Undoable(), func(edit string) bool { return s.Kubernetes.Addons.PutBack[edit].Times >= revertsToBlock })
+	return fsm.Where(s.Kubernetes.System.Addons[name].Undoable(), func(edit string) bool { return s.Kubernetes.Addons.PutBack[edit].Times >= revertsToBlock })
 }
 
 // checkNotContested ends a fight over an addon's fields, objects or release, each round of which may restart pods and run hooks.

@@ -18,11 +18,7 @@ func pruneAddons(v *view, d *decision, wanted map[string]addonStatus, through []
 	for _, name := range slices.Sorted(maps.Keys(addons)) {
 		seen := addons[name]
 		order := &fsm.AddonOrder{Name: name, Remove: wanted[name].content == "", Timeout: cmp.Or(seen.Timeout, config.Duration{Duration: config.Addon{}.TimeLimit()})}
-		for _, object := range seen.Held() {
-			if slices.Contains(v.Kubernetes.Addons.Approved, object) {
-				order.Approved = append(order.Approved, object)
-			}
-		}
+		order.Approved = fsm.Where(seen.Held(), func(object string) bool { return slices.Contains(v.Kubernetes.Addons.Approved, object) })
 		var why string
 		switch {
 		case !seen.Recorded || v.AddonIsOpen(name):

@@ -32,7 +32,7 @@ func (v *view) hasExpired(ca fsm.CA) bool { return CostOfExpiry(v.State, ca, v.n
 // It does wait to be asked, since connections from before the expiry still work, and the restarts end those.
 func replaceExpiredAuthorities(v *view, d *decision) {
 	var costs, commands []string
-	for _, ca := range filter([]fsm.CA{fsm.EtcdCA, fsm.KubernetesCA}, v.hasExpired) {
+	for _, ca := range fsm.Where([]fsm.CA{fsm.EtcdCA, fsm.KubernetesCA}, v.hasExpired) {
 		switch _, rotation := v.AuthorityOf(ca); {
 		case rotation == nil:
 			costs, commands = append(costs, CostOfExpiry(v.State, ca, v.now)), append(commands, "reckon rotate-ca "+string(ca))

@@ -25,9 +25,9 @@ func rotateAuthorities(v *view, d *decision) {
 		}
 		holders, servers := slices.Concat(v.members, v.controlPlanes), v.membersWhere(v.Serving)
 		if ca == fsm.KubernetesCA {
-			holders, servers = v.nodes, filter(v.controlPlanes, (*fsm.Host).ServesAPI)
+			holders, servers = v.nodes, fsm.Where(v.controlPlanes, (*fsm.Host).ServesAPI)
 		}
-		behind := filter(holders, func(h *fsm.Host) bool {
+		behind := fsm.Where(holders, func(h *fsm.Host) bool {
 			left := h.Departing() && !v.InCluster(h) && !h.Node.Listed
 			// Without its download, nothing asks for the restart that has a member or a node load what it is to trust.
 			unloaded := ca == fsm.EtcdCA && h.Member.Wanted && v.wantedFiles(h) == nil ||

@@ -94,12 +94,15 @@ func (v *view) drainDeadline(h *fsm.Host) time.Time {
 	return h.Node.Eviction.Since.Add(v.spec.Policy.DrainTimeout.Duration)
 }
 
-// earliest takes the zero time for never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
+// Earliest returns the first of the moments. As in [Plan.Wake], the zero time stands for never.
+func Earliest(moments ...time.Time) time.Time {
+	var first time.Time
+	for _, moment := range moments {
+		if first.IsZero() || !moment.IsZero() && moment.Before(first) {
+			first = moment
+		}
 	}
-	return a
+	return first
 }
 
 func latest(a, b time.Time) time.Time {

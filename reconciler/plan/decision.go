@@ -92,7 +92,7 @@ func (d *decision) block(host fsm.HostID, why reason, message, fix string) {
 // wakeAt asks for a new decision at a moment, unless that has passed.
 func (d *decision) wakeAt(moment time.Time) {
 	if d.view.before(moment) {
-		d.plan.Wake = earliest(d.plan.Wake, moment)
+		d.plan.Wake = Earliest(d.plan.Wake, moment)
 	}
 }
 

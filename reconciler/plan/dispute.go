@@ -13,8 +13,8 @@ func describeSide(s *fsm.State, side fsm.Side) string {
 	var listed []string
 	for _, peer := range side.Peers {
 		name := peer.URL
-		if i := slices.IndexFunc(s.Hosts, func(h *fsm.Host) bool { return h.ID.PeerURL() == peer.URL }); i >= 0 {
-			name = s.Hosts[i].ID.Name
+		if h := fsm.First(s.Hosts, func(h *fsm.Host) bool { return h.ID.PeerURL() == peer.URL }); h != nil {
+			name = h.ID.Name
 		}
 		listed = append(listed, name)
 	}
@@ -43,7 +43,7 @@ func reportDispute(v *view, d *decision) {
 	shown, choice := strings.Join(descriptions, "; "), strings.Join(choices, ", or ")
 	behind := v.membersWhere(func(h *fsm.Host) bool { return h.Member.Dissent != nil && h.Member.Dissent.Setback != nil })
 	listsDiffer := slices.ContainsFunc(sides, func(side fsm.Side) bool { return !fsm.SameSeats(side.Peers, sides[0].Peers) })
-	if len(behind) == 0 || listsDiffer && len(filter(v.membersWhere(v.InCluster), (*fsm.Host).Leads)) > 1 {
+	if len(behind) == 0 || listsDiffer && len(fsm.Where(v.membersWhere(v.InCluster), (*fsm.Host).Leads)) > 1 {
 		d.block(cluster, reasonSplitBrain, "etcd's members no longer form one cluster, as after --force-new-cluster. "+shown,
 			"choose the data to keep; the command first says what would be lost: "+choice)
 		return

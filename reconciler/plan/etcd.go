@@ -24,7 +24,7 @@ type etcdMemo struct {
 
 // membersWhere returns the members that meet the condition.
 func (v *view) membersWhere(condition func(*fsm.Host) bool) []*fsm.Host {
-	return filter(v.members, condition)
+	return fsm.Where(v.members, condition)
 }
 
 func (v *view) wantedMembers() []*fsm.Host {
@@ -42,8 +42,7 @@ func (v *view) mustKeepRunning(h *fsm.Host) bool {
 	if !h.MemberDeparting() {
 		return true
 	}
-	staying := v.membersWhere(func(other *fsm.Host) bool { return other.Member.Wanted && v.Live(other) })
-	return v.InCluster(h) && len(staying) < fsm.Quorum(v.Voters())
+	return v.InCluster(h) && len(v.membersWhere(v.isStayingMember)) < fsm.Quorum(v.Voters())
 }
 
 func (v *view) anyServing() bool { return slices.ContainsFunc(v.members, v.Serving) }
@@ -97,7 +96,7 @@ func (v *view) etcdctlHosts(h *fsm.Host) ([]*fsm.Host, *obstacle) {
 	able := v.membersWhere(func(other *fsm.Host) bool {
 		return other != h && v.Live(other) && !v.ClaimedByOther(other) && runsEtcdctl(other)
 	})
-	free := filter(able, v.isIdle)
+	free := fsm.Where(able, v.isIdle)
 	switch {
 	case len(able) == 0 && !v.hasActions():
 		return nil, blocked(h.ID, reasonQuorumAtRisk, "the member list cannot be changed: no other serving member's host can run etcdctl", fixOtherBlocks)

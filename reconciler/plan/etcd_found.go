@@ -12,7 +12,7 @@ func foundCluster(v *view, d *decision) {
 	founding := v.Etcd.Founding
 	if founding == nil {
 		founders := v.wantedMembers()
-		prepared := filter(founders, func(h *fsm.Host) bool { return v.canActOn(h) && v.isInstalled(h) && v.isEmpty(h) })
+		prepared := fsm.Where(founders, func(h *fsm.Host) bool { return v.canActOn(h) && v.isInstalled(h) && v.isEmpty(h) })
 		if len(founders) == 0 || len(prepared) < len(founders) {
 			for _, h := range prepared {
 				d.waitBehind(h.ID, "the other founders to be installed")

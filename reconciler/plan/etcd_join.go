@@ -20,12 +20,7 @@ const (
 
 // learner returns the wanted host that is in the member list without a vote, or nil.
 func (v *view) learner() *fsm.Host {
-	for _, h := range v.members {
-		if h.Member.ID != 0 && !h.Member.Voter && !h.MemberDeparting() {
-			return h
-		}
-	}
-	return nil
+	return fsm.First(v.members, func(h *fsm.Host) bool { return h.Member.ID != 0 && !h.Member.Voter && !h.MemberDeparting() })
 }
 
 // joiners returns the hosts that could be added now, those that have stalled least first.

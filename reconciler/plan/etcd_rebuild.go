@@ -20,7 +20,7 @@ var readsData = []fsm.ManagedFile{fsm.FileEtcd, fsm.FileLauncher, fsm.FileUnit, 
 func rebuildDamagedMembers(v *view, d *decision) {
 	for _, h := range v.membersWhere(v.hasDamagedData) {
 		seen := h.Observation
-		rebuilt := filter(h.Member.Rebuilt, func(at time.Time) bool { return v.now.Sub(at) < rebuildWindow })
+		rebuilt := fsm.Where(h.Member.Rebuilt, func(at time.Time) bool { return v.now.Sub(at) < rebuildWindow })
 		switch {
 		case !v.canActOn(h) || !v.anyServing():
 		case len(rebuilt) >= maxRebuilds:
@@ -48,7 +48,7 @@ func (v *view) hasDamagedData(h *fsm.Host) bool {
 		return known != nil && len(files.Differing(known, readsData)) == 0
 	}
 	others := v.membersWhere(func(other *fsm.Host) bool { return v.isUp(other) && other.Running() && v.wantedFiles(other) != nil })
-	current := filter(others, func(other *fsm.Host) bool { return has(other.Observation.Process.Loaded, v.wantedFiles(other)) })
+	current := fsm.Where(others, func(other *fsm.Host) bool { return has(other.Observation.Process.Loaded, v.wantedFiles(other)) })
 	if has(h.Observation.Files, v.wantedFiles(h)) && len(others) > 0 {
 		// That it has served with those for a moment shows nothing, if it is among the first to have them.
 		return len(current) == len(others) || slices.ContainsFunc(current, func(other *fsm.Host) bool { return other.Member.Trial == nil }) ||

@@ -38,10 +38,10 @@ func compactionEffect(v *view) (what string, known bool) {
 
 // compactHistory makes room before any write is refused. It disturbs no member, so it takes only a majority, and waits in silence.
 func compactHistory(v *view, d *decision) {
-	crowded := filter(v.membersToCompact(), (*fsm.Host).Known)
+	crowded := fsm.Where(v.membersToCompact(), (*fsm.Host).Known)
 	if !v.Defaults[fsm.DefaultCompaction] {
 		// NOSPACE would cost it its history as well.
-		crowded = filter(crowded, func(h *fsm.Host) bool {
+		crowded = fsm.Where(crowded, func(h *fsm.Host) bool {
 			return h.Observation.Answer.Used > fsm.MostOfQuota && hasGrownSinceCompaction(h)
 		})
 	}
@@ -75,7 +75,7 @@ func recoverSpace(v *view, d *decision) {
 	if len(alarmed) == 0 || len(v.membersWithAlarm(fsm.Corrupt)) > 0 {
 		return
 	}
-	able := filter(alarmed, func(h *fsm.Host) bool { return v.canActOn(h) && runsEtcdctl(h) })
+	able := fsm.Where(alarmed, func(h *fsm.Host) bool { return v.canActOn(h) && runsEtcdctl(h) })
 	if len(able) == 0 || len(v.membersWhere(v.Serving)) < fsm.Quorum(v.Voters()) {
 		if v.isQuiet() && !slices.ContainsFunc(alarmed, func(h *fsm.Host) bool { return v.isTaken(h.ID) }) {
 			d.block(cluster, reasonEtcdAlarm, "etcd refuses writes, having raised NOSPACE, and too few members are up and reachable to recover from that", fixOtherBlocks+"; if a member is in maintenance: reckon uncordon NODE")
@@ -95,7 +95,7 @@ func recoverSpace(v *view, d *decision) {
 	outdated := v.membersWhere(func(h *fsm.Host) bool {
 		return v.Serving(h) && h.Running() && (v.wantedFiles(h) == nil || slices.Contains(v.outdatedFiles(h), fsm.FileFlags))
 	})
-	restarting := filter(outdated, func(h *fsm.Host) bool { return !h.MemberDeparting() })
+	restarting := fsm.Where(outdated, func(h *fsm.Host) bool { return !h.MemberDeparting() })
 	disarmed := slices.ContainsFunc(v.members, func(h *fsm.Host) bool {
 		attempt := v.Attempt(h.ID, fsm.Disarm)
 		return attempt.Last == nil && attempt.Ended.After(compacted)

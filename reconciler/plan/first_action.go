@@ -25,8 +25,8 @@ func (v *view) checkFirstActionAmong(h *fsm.Host, unfit, claimable func(*fsm.Hos
 	}
 	core := v.wantedMembers()
 	if v.spec.Etcd.External != nil {
-		core = filter(v.controlPlanes, (*fsm.Host).WantsControlPlane)
-		if slices.ContainsFunc(v.nodes, func(other *fsm.Host) bool { return other.Node.Listed }) {
+		core = fsm.Where(v.controlPlanes, (*fsm.Host).WantsControlPlane)
+		if v.HasNodes() {
 			return nil
 		}
 	}

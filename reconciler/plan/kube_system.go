@@ -19,7 +19,7 @@ func configureSystem(v *view, d *decision) {
 	if len(files) == 0 {
 		return
 	}
-	able := filter(v.controlPlanes, func(h *fsm.Host) bool {
+	able := fsm.Where(v.controlPlanes, func(h *fsm.Host) bool {
 		object := h.NodeSeen().Object
 		return v.isNodeInstalled(h) && h.WantsControlPlane() && controlPlaneServes(h) && object != nil && object.Exists
 	})
@@ -38,7 +38,7 @@ func configureSystem(v *view, d *decision) {
 		d.waitBehind(cluster, "the control planes to be up to date")
 	case len(able) == 0:
 		d.waitBehind(cluster, "a control plane to be free")
-		wanted := filter(v.controlPlanes, (*fsm.Host).WantsControlPlane)
+		wanted := fsm.Where(v.controlPlanes, (*fsm.Host).WantsControlPlane)
 		if !slices.ContainsFunc(wanted, func(h *fsm.Host) bool { return h.Maintenance != fsm.Drained }) {
 			d.block(wanted[0].ID, reasonInMaintenance, "kube-system needs a change, and every control plane is in maintenance", uncordonCommand(wanted[0]))
 		}
@@ -57,7 +57,7 @@ func (v *view) etcdIsChanging() bool {
 
 // reportLeaders is for a controller manager or a scheduler that is ready on every host, and leads on none.
 func reportLeaders(v *view, d *decision) {
-	system, asked := v.Kubernetes.System, filter(v.controlPlanes, controlPlaneServes)
+	system, asked := v.Kubernetes.System, fsm.Where(v.controlPlanes, controlPlaneServes)
 	switch deadline := v.Kubernetes.Changed.Add(v.spec.Policy.ReadyTimeout.Duration); {
 	case system == nil || system.Leaderless == "" || len(asked) == 0:
 	case d.stoppedBy(v.until(deadline, waiting(cluster, "a "+string(system.Leaderless)+" to lead").shownBy(asked[0].ID))):
@@ -70,7 +70,7 @@ func reportLeaders(v *view, d *decision) {
 
 // reportDNS waits for one pod of CoreDNS.
 func reportDNS(v *view, d *decision) {
-	asked := filter(v.controlPlanes, (*fsm.Host).ServesAPI)
+	asked := fsm.Where(v.controlPlanes, (*fsm.Host).ServesAPI)
 	switch system := v.Kubernetes.System; {
 	case len(asked) == 0:
 	case system == nil || v.Kubernetes.Stale:
@@ -88,7 +88,7 @@ func reportDNS(v *view, d *decision) {
 
 // reportRollouts waits for kube-proxy and CoreDNS to be rolled out, for as long as that advances. It holds nothing else up.
 func reportRollouts(v *view, d *decision) {
-	system, asked := v.Kubernetes.System, filter(v.controlPlanes, (*fsm.Host).ServesAPI)
+	system, asked := v.Kubernetes.System, fsm.Where(v.controlPlanes, (*fsm.Host).ServesAPI)
 	if len(asked) == 0 || system == nil || v.Kubernetes.Stale {
 		return
 	}
@@ -141,7 +141,7 @@ func dnsFix(trouble string) string {
 
 // dnsDeadline counts from when DNS could have been ready: since it last changed, and since the first node that is healthy now became so.
 func (v *view) dnsDeadline() time.Time {
-	healthy := filter(v.nodes, func(h *fsm.Host) bool { return h.Node.State == fsm.Healthy })
+	healthy := fsm.Where(v.nodes, func(h *fsm.Host) bool { return h.Node.State == fsm.Healthy })
 	first := slices.MinFunc(healthy, func(a, b *fsm.Host) int { return a.Node.Since.Compare(b.Node.Since) })
 	return latest(first.Node.Since, v.Kubernetes.Changed).Add(v.spec.Policy.ReadyTimeout.Duration)
 }

@@ -2,16 +2,6 @@ package plan
 
 import "strings"
 
-func filter[T any](among []T, condition func(T) bool) []T {
-	var chosen []T
-	for _, one := range among {
-		if condition(one) {
-			chosen = append(chosen, one)
-		}
-	}
-	return chosen
-}
-
 func join[T ~string](words []T) string {
 	var list []string
 	for _, word := range words {

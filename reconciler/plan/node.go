@@ -120,7 +120,7 @@ func (v *view) nodeMayRecover(h *fsm.Host) bool {
 
 // apiServers returns a few control planes whose API an action about the host can use, those that stay first.
 func (v *view) apiServers(h *fsm.Host) []fsm.HostID {
-	serving := filter(v.controlPlanes, func(other *fsm.Host) bool { return other.ServesAPI() && !v.ClaimedByOther(other) })
+	serving := fsm.Where(v.controlPlanes, func(other *fsm.Host) bool { return other.ServesAPI() && !v.ClaimedByOther(other) })
 	settled := func(other *fsm.Host) bool { return other.WantsControlPlane() && !v.isDisrupting(other) && other != h }
 	slices.SortStableFunc(serving, func(a, b *fsm.Host) int { return firstIf(settled(a), settled(b)) })
 	return fsm.IDs(serving[:min(len(serving), 3)])

@@ -55,7 +55,7 @@ func (v *view) workerGate(h *fsm.Host, purpose string) *obstacle {
 	}
 	workers := v.workers()
 	limit := v.spec.Policy.MaxUnavailable.Of(workers.all)
-	down := slices.Concat(workers.down, filter(v.disruptedNodes(), func(other *fsm.Host) bool { return other.IsWorker() && !slices.Contains(workers.down, other) }))
+	down := slices.Concat(workers.down, fsm.Where(v.disruptedNodes(), func(other *fsm.Host) bool { return other.IsWorker() && !slices.Contains(workers.down, other) }))
 	down = slices.DeleteFunc(down, func(other *fsm.Host) bool {
 		// Those that are to try again do so in order, and so do not all wait for each other.
 		return other == h || again && !other.NeedsObservation() && v.bypassedWorkerGate(other) && other.ID.Compare(h.ID) > 0

@@ -33,7 +33,7 @@ func removeNodes(v *view, d *decision) {
 
 // checkReplacementsJoined lets new workers join first, so that the pods have somewhere to go.
 func (v *view) checkReplacementsJoined(h *fsm.Host) *obstacle {
-	i := slices.IndexFunc(v.nodes, func(other *fsm.Host) bool {
+	replacement := fsm.First(v.nodes, func(other *fsm.Host) bool {
 		joining := !other.NodeDeparting() && other.IsWorker() && other.Node.State != fsm.Degraded && !canRunPods(other)
 		if older := v.olderAPIServer(other); joining && older != nil && older.NodeDeparting() && !other.Node.Started {
 			// Its kubelet cannot start before that API server has left.
@@ -42,8 +42,8 @@ func (v *view) checkReplacementsJoined(h *fsm.Host) *obstacle {
 		return joining && !v.isBlocked(other.ID) && other.ID.Name != h.ID.Name && !v.waitsForHostToLeave(other) &&
 			(!other.Node.Started || v.before(v.nodeDeadline(other)))
 	})
-	if i >= 0 && h.IsWorker() {
-		return waitingBehind(h.ID, v.nodes[i].ID.Name+" to join")
+	if replacement != nil && h.IsWorker() {
+		return waitingBehind(h.ID, replacement.ID.Name+" to join")
 	}
 	return nil
 }
@@ -66,12 +66,12 @@ func (v *view) mayServeAPI(h *fsm.Host) bool {
 // checkControlPlaneMayLeave keeps one that is serving until its replacement serves, and every node's balancer knows one that stays.
 func (v *view) checkControlPlaneMayLeave(h *fsm.Host) *obstacle {
 	staying := v.stayingControlPlanes()
-	coming := filter(v.controlPlanes, v.isJoiningControlPlane)
+	coming := fsm.Where(v.controlPlanes, v.isJoiningControlPlane)
 	if v.outOfService(h) && len(staying) > 0 {
 		// One that waits for an upgrade would wait for ever, since that waits for this one.
-		coming = filter(coming, func(other *fsm.Host) bool { return v.olderAPIServer(other) == nil })
+		coming = fsm.Where(coming, func(other *fsm.Host) bool { return v.olderAPIServer(other) == nil })
 	}
-	leaving := filter(v.controlPlanes, func(other *fsm.Host) bool { return !other.WantsControlPlane() && other.ServesAPI() })
+	leaving := fsm.Where(v.controlPlanes, func(other *fsm.Host) bool { return !other.WantsControlPlane() && other.ServesAPI() })
 	switch {
 	case len(leaving) <= len(coming) || len(staying) == 0 && len(coming) > 0:
 		return waitingBehind(h.ID, "its replacement to join")
@@ -84,7 +84,7 @@ func (v *view) checkControlPlaneMayLeave(h *fsm.Host) *obstacle {
 
 // stayingControlPlanes returns those that are wanted, and serve.
 func (v *view) stayingControlPlanes() []*fsm.Host {
-	return filter(v.controlPlanes, func(h *fsm.Host) bool { return h.WantsControlPlane() && controlPlaneServes(h) })
+	return fsm.Where(v.controlPlanes, func(h *fsm.Host) bool { return h.WantsControlPlane() && controlPlaneServes(h) })
 }
 
 // checkBalancersKnowAnother keeps a control plane until every balancer within reach knows one that stays.

@@ -22,8 +22,8 @@ func startBrokenServices(v *view, d *decision) {
 			continue
 		}
 		if v.isNodeInstalled(h) {
-			startable := filter(v.brokenServices(h), func(service fsm.Service) bool { return !d.stoppedBy(v.checkDependencies(h, service)) })
-			action.Services = filter(startable, func(service fsm.Service) bool { return !d.stoppedBy(v.checkRollAllows(h, []fsm.Service{service})) })
+			startable := fsm.Where(v.brokenServices(h), func(service fsm.Service) bool { return !d.stoppedBy(v.checkDependencies(h, service)) })
+			action.Services = fsm.Where(startable, func(service fsm.Service) bool { return !d.stoppedBy(v.checkRollAllows(h, []fsm.Service{service})) })
 		}
 		switch refused, hung := v.refusedState(h), v.hungUnits(h); {
 		case len(action.Services) > 0:
@@ -65,7 +65,7 @@ func (v *view) hungUnits(h *fsm.Host) []fsm.Service {
 		return nil
 	}
 	// What is on disk may be new, and then it is for a roll to start.
-	return filter(seen.Unanswering(), func(service fsm.Service) bool { return len(seen.Files.Differing(h.Node.Proven, service.Files())) == 0 })
+	return fsm.Where(seen.Unanswering(), func(service fsm.Service) bool { return len(seen.Files.Differing(h.Node.Proven, service.Files())) == 0 })
 }
 
 // stoppedWithProvenFiles returns the stopped units that still have the files that they were

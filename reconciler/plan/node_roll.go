@@ -58,7 +58,7 @@ func (v *view) needsDrain(h *fsm.Host) bool { return v.upgradesNode(h) || v.chan
 // and then through the nodes. The first host must stay healthy for policy.settle, and a roll halts at its first failure.
 func restartOutdatedNodes(v *view, d *decision) {
 	due := map[*fsm.Host][]fsm.Service{}
-	hosts := filter(v.nodes, func(h *fsm.Host) bool {
+	hosts := fsm.Where(v.nodes, func(h *fsm.Host) bool {
 		if h.Node.Started && !h.NodeDeparting() && h.Identified() && v.wantedNodeFiles(h) != nil {
 			due[h] = v.dueForRestart(h)
 		}
@@ -71,7 +71,7 @@ func restartOutdatedNodes(v *view, d *decision) {
 	slices.SortStableFunc(hosts, func(a, b *fsm.Host) int {
 		return cmp.Or(firstIf(failed(a), failed(b)), firstIf(v.outOfService(a), v.outOfService(b)), firstIf(a.WantsControlPlane(), b.WantsControlPlane()))
 	})
-	failedNodes := filter(v.nodes, func(h *fsm.Host) bool {
+	failedNodes := fsm.Where(v.nodes, func(h *fsm.Host) bool {
 		// A worker may be unable to come back before the control planes have been upgraded.
 		awaitsUpgrade := !h.WantsControlPlane() && v.olderAPIServer(h) != nil
 		return h.Node.Disrupted && !awaitsUpgrade && !h.NodeDeparting() && h.Busy == 0 && !v.before(v.nodeDeadline(h))
@@ -84,10 +84,7 @@ func restartOutdatedNodes(v *view, d *decision) {
 	drainsForRoll := func(h *fsm.Host) bool {
 		return (v.isDisrupting(h) || h.Node.Eviction != nil && h.Maintenance == fsm.InService && h.Reboot == nil) && !isOfControlPlane(due[h]) && v.needsDrain(h) && !v.drainTimedOut(h)
 	}
-	var draining *fsm.Host
-	if i := slices.IndexFunc(hosts, drainsForRoll); i >= 0 {
-		draining = hosts[i]
-	}
+	draining := fsm.First(hosts, drainsForRoll)
 	for _, h := range hosts {
 		switch {
 		case h.Maintenance == fsm.Drained:
@@ -158,7 +155,7 @@ func restartNode(v *view, d *decision, h *fsm.Host, services []fsm.Service) {
 	case isCutOffFromAPI(h):
 		d.waitBehind(h.ID, "the API to answer it")
 	case v.needsSettingsBeforeUpgrade(h):
-		action.Services = filter(services, func(service fsm.Service) bool { return service != fsm.Containerd })
+		action.Services = fsm.Where(services, func(service fsm.Service) bool { return service != fsm.Containerd })
 		action.Files, action.Why = withoutKubelet(v.filesFor(h, action.Services)), "it is not ready, and its kubelet's settings are outdated"
 		restartNodeServices(v, d, h, action)
 	case slices.Contains(services, fsm.Kubelet) && d.stoppedBy(v.checkKubeletSkew(h)):
@@ -219,13 +216,13 @@ func withoutKubelet(files []fsm.ManagedFile) []fsm.ManagedFile {
 
 // checkStandbyJoined spares the API a pause, where another control plane is on its way in and does not wait for this one.
 func (v *view) checkStandbyJoined(h *fsm.Host) *obstacle {
-	i := slices.IndexFunc(v.controlPlanes, func(other *fsm.Host) bool {
+	standby := fsm.First(v.controlPlanes, func(other *fsm.Host) bool {
 		return other != h && v.isJoiningControlPlane(other) && (other.Node.Started || !v.isBlocked(other.ID) && v.olderAPIServer(other) == nil)
 	})
-	if i < 0 || !h.ServesAPI() || v.spec.Etcd.External == nil && !v.knowsMember(h, v.isStayingMember) {
+	if standby == nil || !h.ServesAPI() || v.spec.Etcd.External == nil && !v.knowsMember(h, v.isStayingMember) {
 		return nil
 	}
-	return waitingBehind(h.ID, v.controlPlanes[i].ID.Name+" to serve the API meanwhile")
+	return waitingBehind(h.ID, standby.ID.Name+" to serve the API meanwhile")
 }
 
 // lacksOnlyEndpoints reports whether etcd's member list is all that a control plane is behind in.

@@ -37,14 +37,14 @@ func (v *view) wantedNodeFiles(h *fsm.Host) fsm.Digests {
 // be. What is left of a control plane goes only when that is demoted.
 func (v *view) wrongNodeFiles(h *fsm.Host, files []fsm.ManagedFile) []fsm.ManagedFile {
 	want, seen := v.wantedNodeFiles(h), h.NodeSeen()
-	return filter(files, func(file fsm.ManagedFile) bool {
+	return fsm.Where(files, func(file fsm.ManagedFile) bool {
 		return (seen.Files[file] != want[file] || slices.Contains(seen.Exposed, file)) && (want[file] != "" || !slices.Contains(fsm.ControlPlaneFiles, file))
 	})
 }
 
 // prepareKubernetes makes the keys and fetches the programs, none of which touches a host.
 func prepareKubernetes(v *view, d *decision) {
-	hosts := filter(v.nodes, func(h *fsm.Host) bool {
+	hosts := fsm.Where(v.nodes, func(h *fsm.Host) bool {
 		// What a node in maintenance is behind in can be told only by its downloads.
 		return (v.passedNodePreflight(h) || h.Maintenance == fsm.Drained && h.Node.Started) && h.Known() && !h.NodeDeparting()
 	})

@@ -44,7 +44,7 @@ func (v *view) onTrialFor(service fsm.Service) []*fsm.Host {
 // changingServices returns those of the services that would start with other files than they were last ready with.
 // One that has never been ready is still joining, and so is an API server that only follows etcd's members.
 func (v *view) changingServices(h *fsm.Host, services []fsm.Service) []fsm.Service {
-	return filter(services, func(service fsm.Service) bool {
+	return fsm.Where(services, func(service fsm.Service) bool {
 		if h.Node.Proven[service.Files()[0]] == "" && !slices.Contains(h.Node.Trying, service) && !h.NodeSeen().Services[service].Ready {
 			return false
 		}
@@ -63,10 +63,11 @@ func (v *view) checkRollAllows(h *fsm.Host, services []fsm.Service) *obstacle {
 	}
 	changing := v.changingServices(h, services)
 	for _, service := range changing {
-		if i := slices.IndexFunc(v.roll().crashing, func(other *fsm.Host) bool {
+		crashing := fsm.First(v.roll().crashing, func(other *fsm.Host) bool {
 			return other.NodeSeen().Stability[service] != fsm.Steady && v.wantedNodeFiles(other) != nil && len(v.outdatedFilesOf(other, service)) == 0
-		}); i >= 0 && v.roll().crashing[i] != h {
-			return v.behindNode(h, v.roll().crashing[i])
+		})
+		if crashing != nil && crashing != h {
+			return v.behindNode(h, crashing)
 		}
 	}
 	unproven := v.unprovenServices(changing...)

@@ -79,7 +79,7 @@ func (v *view) diagnoseNode(h *fsm.Host) string {
 
 func (v *view) readinessFix(h *fsm.Host) string {
 	seen := h.NodeSeen()
-	switch unsettled := filter(v.NodeServices(h), func(service fsm.Service) bool { return !seen.Settled(service) }); {
+	switch unsettled := fsm.Where(v.NodeServices(h), func(service fsm.Service) bool { return !seen.Settled(service) }); {
 	case len(unsettled) > 0:
 		return fixOf(h, unsettled[0])
 	case seen.Object == nil:

@@ -59,6 +59,6 @@ func (o *obstacle) and(other *obstacle) *obstacle {
 		return cmp.Or(o, other)
 	}
 	o.waits, o.blocks, o.watch = append(o.waits, other.waits...), append(o.blocks, other.blocks...), append(o.watch, other.watch...)
-	o.deadline = earliest(o.deadline, other.deadline)
+	o.deadline = Earliest(o.deadline, other.deadline)
 	return o
 }

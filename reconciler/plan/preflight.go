@@ -12,7 +12,7 @@ import (
 // checkNotSuperseded stops everything if another log has acted on this cluster
 // since this one did: all that this log believes may be out of date.
 func (v *view) checkNotSuperseded() (found *obstacle) {
-	for _, h := range filter(v.Hosts, (*fsm.Host).Identified) {
+	for _, h := range fsm.Where(v.Hosts, (*fsm.Host).Identified) {
 		switch {
 		case h.Ahead:
 			found = found.and(blocked(cluster, reasonLogBehind,

@@ -22,7 +22,7 @@ func (v *view) rebootInDoubt(h *fsm.Host) bool {
 
 // rebootHosts takes voters and control planes one at a time, the leader last, and workers as the gate lets it.
 func rebootHosts(v *view, d *decision) {
-	due := filter(v.Hosts, func(h *fsm.Host) bool { return h.Reboot != nil && !h.Departing() || v.rebootInDoubt(h) })
+	due := fsm.Where(v.Hosts, func(h *fsm.Host) bool { return h.Reboot != nil && !h.Departing() || v.rebootInDoubt(h) })
 	slices.SortStableFunc(due, func(a, b *fsm.Host) int {
 		return cmp.Or(firstIf(a.Rebooting(), b.Rebooting()), firstIf(v.outOfService(a), v.outOfService(b)), leaderLast(a, b))
 	})

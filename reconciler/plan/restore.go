@@ -22,7 +22,7 @@ func prepareRestore(v *view, d *decision) {
 		case h.Observation.ClaimsMember() && h.Observation.HasSetup() && h.Observation.Files[fsm.FileEtcdutl] == v.wantedFiles(h)[fsm.FileEtcdutl]:
 			d.start(fsm.Action{Verb: fsm.PrepareRestore, Host: h.ID, Why: "it is to hold " + v.Restore.Snapshot})
 		case v.wantedFiles(h) != nil && h.Observation.ClaimsMember():
-			files := filter(v.wrongFiles(h), func(file fsm.ManagedFile) bool { return file == fsm.FileEtcdutl || h.Observation.Files[file] == "" })
+			files := fsm.Where(v.wrongFiles(h), func(file fsm.ManagedFile) bool { return file == fsm.FileEtcdutl || h.Observation.Files[file] == "" })
 			d.start(fsm.Action{Verb: fsm.Install, Host: h.ID, Files: files, Release: v.etcdRelease(h), Why: "missing or changed: " + join(files)})
 		default:
 			d.waitBehind(h.ID, "etcd to be downloaded, and its CA to be created")
@@ -46,7 +46,7 @@ func commitRestore(v *view, d *decision) {
 			d.block(cluster, reasonRestoreNeeded, h.ID.Name+" is to be stopped first, and another machine has its address", "run reckon restore again, with --off "+h.ID.Name)
 		}
 	}
-	unready := filter(stopping, func(h *fsm.Host) bool {
+	unready := fsm.Where(stopping, func(h *fsm.Host) bool {
 		founder := slices.Contains(v.Restore.Founding.Founders, h.ID)
 		return !h.Known() || !v.isIdle(h) || founder && (!v.passedMemberPreflight(h) || !v.isPreparedForRestore(h))
 	})
@@ -81,7 +81,7 @@ func stopForRestore(v *view, d *decision) {
 		return
 	}
 	haltStrayControlPlanes(v, d)
-	stray := filter(v.hostsOf(v.Restore.Stopping), func(h *fsm.Host) bool { return h.Node.Astray })
+	stray := fsm.Where(v.hostsOf(v.Restore.Stopping), func(h *fsm.Host) bool { return h.Node.Astray })
 	for _, h := range v.membersWhere(v.holdsOldData) {
 		switch {
 		case !v.isFreeToUse(h) || !h.Observation.ClaimsMember():
@@ -101,7 +101,7 @@ func restoreMembers(v *view, d *decision) {
 		return
 	}
 	// One that an operator declared to be off, and is back, is stopped like the others.
-	back := filter(v.hostsOf(v.Restore.Returned), func(h *fsm.Host) bool {
+	back := fsm.Where(v.hostsOf(v.Restore.Returned), func(h *fsm.Host) bool {
 		return h.Observation != nil && h.Observation.Claim != nil && !v.ClaimedByOther(h) && len(v.Twins(h)) == 0
 	})
 	// So is one that an edit has given another name since.
@@ -109,7 +109,7 @@ func restoreMembers(v *view, d *decision) {
 		return h.Identified() && h.Running() && h.Observation.ClaimsMember() && !v.ClaimedByOther(h) && len(v.Twins(h)) == 0 &&
 			!slices.Contains(v.Restore.Stopping, h.ID) && !slices.Contains(back, h)
 	})
-	running := filter(slices.Concat(v.hostsOf(v.Restore.Stopping), back, renamed), func(h *fsm.Host) bool { return h.Node.Astray || v.holdsOldData(h) || h.NeedsObservation() })
+	running := fsm.Where(slices.Concat(v.hostsOf(v.Restore.Stopping), back, renamed), func(h *fsm.Host) bool { return h.Node.Astray || v.holdsOldData(h) || h.NeedsObservation() })
 	for _, h := range running {
 		if !h.Identified() && !h.NeedsObservation() {
 			d.block(cluster, reasonRestoreNeeded, h.ID.Name+" is unreachable, and may still be serving the data from before the restore", "bring it back; or power it off, and run reckon restore again")
@@ -182,7 +182,7 @@ func sweepNodes(v *view, d *decision) {
 
 // restoreAdvice offers the data of the members that are left, which may be newer than any backup.
 func (v *view) restoreAdvice() string {
-	if survivors := filter(v.Survivors(), func(h *fsm.Host) bool { return !h.Observation.Damaged }); len(survivors) > 0 && len(v.membersWithAlarm(fsm.Corrupt)) == 0 {
+	if survivors := fsm.Where(v.Survivors(), func(h *fsm.Host) bool { return !h.Observation.Damaged }); len(survivors) > 0 && len(v.membersWithAlarm(fsm.Corrupt)) == 0 {
 		return "reckon restore survivor goes on from the newest data on " + fsm.Names(survivors) + ", and reckon restore latest from the last backup"
 	}
 	return "reckon restore latest goes on from the last backup"

@@ -121,7 +121,7 @@ func runTasksFirst(v *view, d *decision, at config.Point, h *fsm.Host) bool {
 
 // runTasks comes after all that keeps the cluster alive. A host does one point's tasks after another's, each in the file's order.
 func runTasks(v *view, d *decision) {
-	for _, h := range v.inTaskOrder(filter(v.Hosts, func(h *fsm.Host) bool { return !d.tasks.handled[h] && v.agendaOf(h) != nil })) {
+	for _, h := range v.inTaskOrder(fsm.Where(v.Hosts, func(h *fsm.Host) bool { return !d.tasks.handled[h] && v.agendaOf(h) != nil })) {
 		startNextTask(v.agendaOf(h), d, h)
 	}
 	if v.Run != nil && !v.Run.Ended {

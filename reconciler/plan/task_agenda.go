@@ -49,14 +49,14 @@ func (v *view) newAgenda(at config.Point, hosts []*fsm.Host, picks func(*render.
 		v.taskMemo.tasks = render.TasksOf(v.spec)
 	}
 	return &agenda{
-		view: v, at: at, hosts: hosts, tasks: filter(v.taskMemo.tasks, picks),
+		view: v, at: at, hosts: hosts, tasks: fsm.Where(v.taskMemo.tasks, picks),
 		due: map[*fsm.Host]*dueTask{}, batches: map[string][]*fsm.Host{}, firsts: map[string]*fsm.Host{},
 	}
 }
 
 func (v *view) agendaAt(at config.Point) *agenda {
 	if v.taskMemo.agendas[at] == nil {
-		hosts := filter(v.Hosts, func(h *fsm.Host) bool { return !h.Departing() || at == config.BeforeInstall && v.needsReinstall(h) })
+		hosts := fsm.Where(v.Hosts, func(h *fsm.Host) bool { return !h.Departing() || at == config.BeforeInstall && v.needsReinstall(h) })
 		v.taskMemo.agendas[at] = v.newAgenda(at, hosts, func(task *render.Task) bool { return task.At == at })
 	}
 	return v.taskMemo.agendas[at]

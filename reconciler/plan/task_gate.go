@@ -131,7 +131,7 @@ func (v *view) taskGate(action fsm.Action, h *fsm.Host) (_ fsm.Action, shut *obs
 			return action, shut
 		}
 		action.Why += v.apiPauseNote(h, action.Standbys)
-	} else if busy := filter(v.controlPlanes, func(other *fsm.Host) bool { return other != h && v.isDisrupting(other) }); h.HasControlPlane() && len(busy) > 0 {
+	} else if busy := fsm.Where(v.controlPlanes, func(other *fsm.Host) bool { return other != h && v.isDisrupting(other) }); h.HasControlPlane() && len(busy) > 0 {
 		return action, waitingBehind(h.ID, "its turn, after "+fsm.Names(busy))
 	}
 	return action, v.workerGate(h, taskPurpose)
@@ -158,9 +158,7 @@ func (v *view) gateWhileOut(action fsm.Action, h *fsm.Host) (_ fsm.Action, shut 
 func (a *agenda) firstHost(due *dueTask) *fsm.Host {
 	first, known := a.firsts[due.Name]
 	if !known {
-		if i := slices.IndexFunc(a.hosts, func(other *fsm.Host) bool { return a.isFirst(due, other) }); i >= 0 {
-			first = a.hosts[i]
-		}
+		first = fsm.First(a.hosts, func(other *fsm.Host) bool { return a.isFirst(due, other) })
 		a.firsts[due.Name] = first
 	}
 	return first

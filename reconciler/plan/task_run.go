@@ -14,7 +14,7 @@ import (
 // What fails there is in the run's results, and is no block.
 func advanceRun(v *view, d *decision) {
 	run := v.Run
-	hosts := filter(v.hostsOf(run.Hosts), func(h *fsm.Host) bool { return !h.Departing() })
+	hosts := fsm.Where(v.hostsOf(run.Hosts), func(h *fsm.Host) bool { return !h.Departing() })
 	a := v.newAgenda(config.Manual, hosts, func(task *render.Task) bool { return slices.Contains(run.Tasks, task.Name) })
 	a.run = run.Sequence
 	var failedSinceLastRestart []fsm.RunResult

@@ -27,7 +27,7 @@ func (a *agenda) serialAhead(due *dueTask, h *fsm.Host) string {
 		if !known {
 			batch = a.currentBatch(serial, tasks, among)
 			// An edit of the hosts cuts the batches anew, while some may still be at work.
-			if strays := filter(a.Hosts, func(other *fsm.Host) bool { return a.isRunningAny(other, tasks) && !slices.Contains(batch, other) }); len(strays) > 0 {
+			if strays := fsm.Where(a.Hosts, func(other *fsm.Host) bool { return a.isRunningAny(other, tasks) && !slices.Contains(batch, other) }); len(strays) > 0 {
 				batch = strays
 			}
 			a.batches[serial.Of] = batch
@@ -51,7 +51,7 @@ func (v *view) isRunningAny(h *fsm.Host, tasks []*render.Task) bool {
 // that has yet to. So one that has failed stops the rest. A host in maintenance holds up no other,
 // nor does one that waits for its node or its old name to leave, which may take those others.
 func (a *agenda) currentBatch(serial config.Serial, tasks []*render.Task, among []*fsm.Host) []*fsm.Host {
-	hosts := filter(among, func(h *fsm.Host) bool {
+	hosts := fsm.Where(among, func(h *fsm.Host) bool {
 		return slices.ContainsFunc(tasks, func(task *render.Task) bool { return task.Covers(h.Config) })
 	})
 	// A bare host may be the very one without which the gate stays shut for those that serve.

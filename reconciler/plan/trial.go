@@ -25,7 +25,7 @@ func (v *view) settleTime() config.Duration {
 
 // unprovenServices returns those of the services that the roll has yet to try on a first host.
 func (v *view) unprovenServices(services ...fsm.Service) []fsm.Service {
-	return filter(services, func(service fsm.Service) bool {
+	return fsm.Where(services, func(service fsm.Service) bool {
 		return v.settleTime().Duration > 0 && !slices.Contains(v.Proved, service)
 	})
 }

@@ -52,13 +52,13 @@ type decided interface {
 func newView(s *fsm.State, fleet *render.Wants, now time.Time, soFar decided) *view {
 	v := &view{
 		State: s, decided: soFar, spec: s.Spec(), now: now, fleet: fleet,
-		members:    filter(s.Hosts, s.HasMember),
-		nodes:      filter(s.Hosts, (*fsm.Host).HasNode),
+		members:    fsm.Where(s.Hosts, s.HasMember),
+		nodes:      fsm.Where(s.Hosts, (*fsm.Host).HasNode),
 		preflights: make(map[*fsm.Host]*preflight, len(s.Hosts)),
 		etcdMemo:   etcdMemo{wantedFiles: map[*fsm.Host]fsm.Digests{}},
 		taskMemo:   taskMemo{agendas: map[config.Point]*agenda{}},
 	}
-	v.controlPlanes = filter(v.nodes, func(h *fsm.Host) bool { return h.WantsControlPlane() || h.HasControlPlane() })
+	v.controlPlanes = fsm.Where(v.nodes, func(h *fsm.Host) bool { return h.WantsControlPlane() || h.HasControlPlane() })
 	v.nodeMemo = nodeMemo{wantedFiles: make(map[*fsm.Host]fsm.Digests, len(v.nodes)), certificateFaults: make(map[*fsm.Host]string, len(v.nodes))}
 	return v
 }
@@ -110,7 +110,7 @@ func (v *view) leastFailed(hosts []*fsm.Host, verb fsm.Verb) *fsm.Host {
 }
 
 func (v *view) hostsOf(list []fsm.HostID) []*fsm.Host {
-	return filter(v.Hosts, func(h *fsm.Host) bool { return slices.Contains(list, h.ID) })
+	return fsm.Where(v.Hosts, func(h *fsm.Host) bool { return slices.Contains(list, h.ID) })
 }
 
 // keepsFailing reports whether an action has failed so often or so clearly that an operator must step in.
