@@ -34,7 +34,13 @@ func (e foldError) Unwrap() error { return e.error }
 
 // Replay folds a log.
 func Replay(ctx context.Context, cluster string, log LogReader) (*fsm.State, error) {
-	state := fsm.NewState(cluster)
+	state, _, err := replay(ctx, cluster, log)
+	return state, err
+}
+
+// replay also returns the time of the last event.
+func replay(ctx context.Context, cluster string, log LogReader) (state *fsm.State, last time.Time, err error) {
+	state = fsm.NewState(cluster)
 	var readError error
 	specs := func(digest fsm.Digest) (*config.Cluster, error) {
 		var content []byte
@@ -44,14 +50,15 @@ func Replay(ctx context.Context, cluster string, log LogReader) (*fsm.State, err
 		spec := new(config.Cluster)
 		return spec, json.Unmarshal(content, spec)
 	}
-	err := log.Replay(ctx, func(event events.Event) error {
+	err = log.Replay(ctx, func(event events.Event) error {
+		last = event.Time
 		err := state.Fold(event, specs)
 		if err != nil && readError == nil {
 			return foldError{fmt.Errorf("the log of cluster %s cannot be read: %w", cluster, err)}
 		}
 		return err
 	})
-	return state, err
+	return state, last, err
 }
 
 // begin returns a draft on the state, and begins the log if it is empty.

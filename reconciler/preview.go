@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/admit"
 	"github.com/reckon/reckon/reconciler/forecast"
@@ -144,23 +143,9 @@ func recordSurvey(draft *fsm.Draft, results map[fsm.HostID]VisitResult) {
 
 // Describe reports on a cluster from its log alone, as of its last event.
 func Describe(ctx context.Context, cluster string, log Log) (status.Report, error) {
-	var last time.Time
-	state, err := Replay(ctx, cluster, tapped{log, func(event events.Event) { last = event.Time }})
+	state, last, err := replay(ctx, cluster, log)
 	if err != nil {
 		return status.Report{}, err
 	}
 	return status.New(state, plan.Next(state, last)), nil
-}
-
-// tapped is a log that shows each event as it is replayed.
-type tapped struct {
-	Log
-	see func(events.Event)
-}
-
-func (t tapped) Replay(ctx context.Context, handle func(events.Event) error) error {
-	return t.Log.Replay(ctx, func(event events.Event) error {
-		t.see(event)
-		return handle(event)
-	})
 }

@@ -67,3 +67,20 @@ func (v *view) checkNotNeeded(h *fsm.Host) *obstacle {
 	}
 	return nil
 }
+
+// gateWhileOut is for a host that is drained or leaving, and so is not waited for afterwards. What still serves there may be needed.
+func (v *view) gateWhileOut(action fsm.Action, h *fsm.Host, purpose string) (_ fsm.Action, shut *obstacle) {
+	if v.Serving(h) {
+		if shut = v.checkQuorumTurn(h); shut != nil {
+			return action, shut
+		}
+		if action.Gate, shut = v.gateWithTransferee(h, v.otherVotersNeeded(), purpose); shut != nil {
+			return action, shut
+		}
+		action.Member = h.Member.ID
+	}
+	if h.ServesAPI() {
+		action.Standbys, shut = v.controlPlaneGate(h, purpose)
+	}
+	return action, shut
+}

@@ -61,17 +61,13 @@ func (m *Memory) Fleet() *render.Fleet {
 // Wants returns what the last decision has rendered for that fleet. It must not be used beside [Memory.Next].
 func (m *Memory) Wants() *render.Wants { return m.fleet }
 
-func (m *Memory) recall(s *fsm.State) *render.Wants {
-	m.fleet = m.fleet.Renew(render.NewFleet(s))
-	return m.fleet
-}
-
 // Next is [Next].
 func (m *Memory) Next(s *fsm.State, now time.Time) Plan {
 	if s.Revision == nil {
 		return Plan{}
 	}
-	d := newDecision(s, m.recall(s), now)
+	m.fleet = m.fleet.Renew(render.NewFleet(s))
+	d := newDecision(s, m.fleet, now)
 	if !d.stoppedBy(d.view.checkNotSuperseded()) {
 		d.follow(d.view.rules())
 		wakeAtDeadlines(d.view, d)

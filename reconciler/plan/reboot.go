@@ -65,7 +65,10 @@ func rebootHosts(v *view, d *decision) {
 func rebootHost(v *view, d *decision, h *fsm.Host) {
 	action := fsm.Action{Verb: fsm.Reboot, Host: h.ID, Member: h.Member.ID, Why: "an operator asked for it"}
 	if h.Maintenance == fsm.Drained {
-		rebootDrained(v, d, h, action)
+		// The gates are asked again, since another host may have failed since the drain and left this one needed.
+		if action, shut := v.gateWhileOut(action, h, "reboot it"); !d.stoppedBy(shut) {
+			d.start(action)
+		}
 		return
 	}
 	if v.HasMember(h) && d.stoppedBy(v.checkQuorumTurn(h)) {
@@ -104,26 +107,4 @@ func (v *view) apiStaysDown() bool {
 	return !slices.ContainsFunc(v.controlPlanes, func(h *fsm.Host) bool {
 		return h.Node.Listed && (!h.Known() || h.ServesAPI() || v.before(v.nodeDeadline(h)))
 	})
-}
-
-// rebootDrained asks the gate again, since another host may have failed since the drain and left this one needed.
-func rebootDrained(v *view, d *decision, h *fsm.Host, action fsm.Action) {
-	if v.Serving(h) {
-		if d.stoppedBy(v.checkQuorumTurn(h)) {
-			return
-		}
-		gate, shut := v.gateWithTransferee(h, v.otherVotersNeeded(), "reboot it")
-		if d.stoppedBy(shut) {
-			return
-		}
-		action.Gate = gate
-	}
-	if h.ServesAPI() {
-		standbys, shut := v.controlPlaneGate(h, "reboot it")
-		if d.stoppedBy(shut) {
-			return
-		}
-		action.Standbys = standbys
-	}
-	d.start(action)
 }

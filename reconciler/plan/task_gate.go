@@ -57,7 +57,7 @@ func (a *agenda) admit(action fsm.Action, due *dueTask, h, chosen *fsm.Host) tas
 		// All is about to stop, or has.
 		return taskVerdict{action: action}
 	case a.at == config.BeforeDrain || a.at == config.BeforeLeave || h.Maintenance == fsm.Drained:
-		action, shut := a.gateWhileOut(action, h)
+		action, shut := a.gateWhileOut(action, h, taskPurpose)
 		return taskVerdict{action: action, obstacle: shut, atGate: true}
 	case joining && !a.HasVote(h) && !h.HasControlPlane():
 		return taskVerdict{action: action}
@@ -135,23 +135,6 @@ func (v *view) taskGate(action fsm.Action, h *fsm.Host) (_ fsm.Action, shut *obs
 		return action, waitingBehind(h.ID, "its turn, after "+fsm.Names(busy))
 	}
 	return action, v.workerGate(h, taskPurpose)
-}
-
-// gateWhileOut is for a host that is drained or leaving, and so is not waited for afterwards. What still serves there may be needed.
-func (v *view) gateWhileOut(action fsm.Action, h *fsm.Host) (_ fsm.Action, shut *obstacle) {
-	if v.Serving(h) {
-		if shut = v.checkQuorumTurn(h); shut != nil {
-			return action, shut
-		}
-		if action.Gate, shut = v.gateWithTransferee(h, v.otherVotersNeeded(), taskPurpose); shut != nil {
-			return action, shut
-		}
-		action.Member = h.Member.ID
-	}
-	if h.ServesAPI() {
-		action.Standbys, shut = v.controlPlaneGate(h, taskPurpose)
-	}
-	return action, shut
 }
 
 // firstHost returns the host that began the task before any other had proved it, or nil.

@@ -1,17 +1,12 @@
 package render
 
 import (
-	"embed"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/reckon/reckon/config"
 )
-
-//go:embed backup
-var backupTexts embed.FS
 
 // Paths that the backup timer's files also name.
 const (
@@ -32,15 +27,13 @@ func BackupTimer(etcd config.Etcd, keepAll bool) []File {
 	span := func(d time.Duration) string { return fmt.Sprintf("%dms", d.Milliseconds()) }
 	every := etcd.Backup.Every.Duration
 	// config admits no character in these folders that means anything to a shell or to systemd.
-	settings := strings.NewReplacer("@FOLDER@", etcd.Backup.HostDir, "@DATA_DIR@", etcd.DataDir, "@KEEP_ALL@", strconv.FormatBool(keepAll),
-		"@EVERY@", span(every), "@FIRST@", span(min(every, 30*time.Minute)), "@SPREAD@", span(min(every/10, 5*time.Minute)))
+	settings := []string{
+		"@FOLDER@", etcd.Backup.HostDir, "@DATA_DIR@", etcd.DataDir, "@KEEP_ALL@", strconv.FormatBool(keepAll),
+		"@EVERY@", span(every), "@FIRST@", span(min(every, 30*time.Minute)), "@SPREAD@", span(min(every/10, 5*time.Minute)),
+	}
 	var files []File
 	for i, name := range []string{"etcd-backup.sh", "etcd-backup.service", "etcd-backup.timer"} {
-		content, err := backupTexts.ReadFile("backup/" + name)
-		if err != nil {
-			panic(err) // the names are constants
-		}
-		files = append(files, File{BackupPlaces[i], []byte(settings.Replace(string(content)))})
+		files = append(files, File{BackupPlaces[i], text("backup/"+name, settings...)})
 	}
 	return files
 }

@@ -4,6 +4,8 @@
 package render
 
 import (
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/reckon/reckon/fsm"
@@ -24,19 +26,23 @@ type Place struct {
 	Group string
 }
 
+func public(path string) Place  { return Place{path, 0o644, "root"} }
+func private(path string) Place { return Place{path, 0o600, "root"} }
+func program(path string) Place { return Place{path, 0o755, "root"} }
+
 var places = map[fsm.ManagedFile]Place{
-	fsm.FileEtcd:        {"/usr/local/bin/etcd", 0o755, "root"},
-	fsm.FileEtcdctl:     {"/usr/local/bin/etcdctl", 0o755, "root"},
-	fsm.FileEtcdutl:     {"/usr/local/bin/etcdutl", 0o755, "root"},
-	fsm.FileLauncher:    {"/usr/local/bin/etcd-start", 0o755, "root"},
-	fsm.FileUnit:        {"/etc/systemd/system/etcd.service", 0o644, "root"},
-	fsm.FileEnvironment: {"/etc/systemd/system/etcd.service.d/reckon-environment.conf", 0o644, "root"},
-	fsm.FileFlags:       {"/etc/etcd/etcd.flags", 0o644, "root"},
-	fsm.FileCA:          {"/etc/etcd/pki/ca.crt", 0o644, "root"},
-	fsm.FileCAKey:       {"/etc/etcd/pki/ca.key", 0o600, "root"},
-	fsm.FileServerCert:  {"/etc/etcd/pki/server.crt", 0o644, "root"},
-	fsm.FilePeerCert:    {"/etc/etcd/pki/peer.crt", 0o644, "root"},
-	fsm.FileClientCert:  {"/etc/etcd/pki/client.crt", 0o644, "root"},
+	fsm.FileEtcd:        program("/usr/local/bin/etcd"),
+	fsm.FileEtcdctl:     program("/usr/local/bin/etcdctl"),
+	fsm.FileEtcdutl:     program("/usr/local/bin/etcdutl"),
+	fsm.FileLauncher:    program("/usr/local/bin/etcd-start"),
+	fsm.FileUnit:        public("/etc/systemd/system/etcd.service"),
+	fsm.FileEnvironment: public("/etc/systemd/system/etcd.service.d/reckon-environment.conf"),
+	fsm.FileFlags:       public("/etc/etcd/etcd.flags"),
+	fsm.FileCA:          public("/etc/etcd/pki/ca.crt"),
+	fsm.FileCAKey:       private("/etc/etcd/pki/ca.key"),
+	fsm.FileServerCert:  public("/etc/etcd/pki/server.crt"),
+	fsm.FilePeerCert:    public("/etc/etcd/pki/peer.crt"),
+	fsm.FileClientCert:  public("/etc/etcd/pki/client.crt"),
 }
 
 // PlaceOf returns where a managed file lies.
@@ -46,7 +52,37 @@ func PlaceOf(file fsm.ManagedFile) Place { return places[file] }
 func KeyOf(leaf fsm.ManagedFile) Place {
 	path := strings.TrimSuffix(places[leaf].Path, ".crt") + ".key"
 	if leaf == fsm.FileClientCert {
-		return Place{path, 0o600, "root"}
+		return private(path)
 	}
 	return Place{path, 0o640, "etcd"}
+}
+
+// File is a file for a host.
+type File struct {
+	Place
+	Content []byte
+}
+
+// Sums holds the digests of files by path.
+type Sums map[string]fsm.Digest
+
+// SumsOf returns the digests of the files.
+func SumsOf(files []File) Sums {
+	sums := make(Sums, len(files))
+	for _, file := range files {
+		sums[file.Path] = fsm.DigestOf(file.Content)
+	}
+	return sums
+}
+
+// Digest returns the digest of a managed file whose places have these sums. With no sum, it is not there.
+func (s Sums) Digest() fsm.Digest {
+	if len(s) == 0 {
+		return ""
+	}
+	var list []byte
+	for _, path := range slices.Sorted(maps.Keys(s)) {
+		list = append(list, string(s[path])+"  "+path+"\n"...)
+	}
+	return fsm.DigestOf(list)
 }

@@ -159,14 +159,12 @@ func JoiningTicket(host fsm.HostID, self fsm.ID, peers []fsm.Peer) []byte {
 
 // Names returns the names and addresses in one of a host's leaf certificates, sorted.
 func Names(etcd config.Etcd, host fsm.HostID, leaf fsm.ManagedFile) []string {
-	var names []string
 	switch leaf {
 	case fsm.FileServerCert:
-		names = slices.Concat([]string{host.Name, host.Address, "localhost", "127.0.0.1", "::1"}, etcd.SANs)
+		return sortedNames(append([]string{host.Name, host.Address, "localhost", "127.0.0.1", "::1"}, etcd.SANs...)...)
 	case fsm.FilePeerCert:
-		names = []string{host.Name, host.Address}
+		return sortedNames(host.Name, host.Address)
 	default:
+		return nil
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
 }

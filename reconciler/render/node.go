@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"embed"
 	"fmt"
 	"net/netip"
@@ -11,15 +12,15 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-//go:embed node
-var nodeTexts embed.FS
+//go:embed node backup
+var texts embed.FS
 
 const written = "# Written by reckon, which undoes edits.\n"
 
 // text returns an embedded file with each @KEY@ replaced by the value that follows it in the list.
 // config admits no character in these values that means anything where they go.
 func text(name string, replacements ...string) []byte {
-	content, err := nodeTexts.ReadFile("node/" + name)
+	content, err := texts.ReadFile(name)
 	if err != nil {
 		panic(err) // the names are constants
 	}
@@ -34,19 +35,19 @@ func (f *Fleet) Texts(file fsm.ManagedFile, node Node, reveal Secrets) []File {
 	kubernetes := f.Spec.Kubernetes
 	switch balanced := kubernetes.Endpoint == ""; {
 	case file == fsm.FileHostSetup:
-		return filled(file, text("reckon-node.sh"), f.nodeSettings(node), sysctls(node.IP), []byte(written+"runtime-endpoint: "+runtimeEndpoint+"\n"))
+		return filled(file, text("node/reckon-node.sh"), f.nodeSettings(node), sysctls(node.IP), []byte(written+"runtime-endpoint: "+runtimeEndpoint+"\n"))
 	case file == fsm.FileContainerdSettings:
 		return filled(file,
-			text("containerd.service", "@LOADED@", loadedPaths(fsm.Containerd)),
-			text("containerd.toml", "@CREDENTIALS@", credentialsPath, "@PAUSE@", kubernetes.PauseImage),
+			text("node/containerd.service", "@LOADED@", loadedPaths(fsm.Containerd)),
+			text("node/containerd.toml", "@CREDENTIALS@", credentialsPath, "@PAUSE@", kubernetes.PauseImage),
 			credentials(f.Spec, reveal))
 	case file == fsm.FileKubeletUnit:
 		return filled(file,
-			text("kubelet.service", "@LOADED@", loadedPaths(fsm.Kubelet), "@NAME@", node.Name, "@IP@", node.IP.String()),
+			text("node/kubelet.service", "@LOADED@", loadedPaths(fsm.Kubelet), "@NAME@", node.Name, "@IP@", node.IP.String()),
 			kubeconfig(APIEndpoint(kubernetes), fsm.FileKubeletCert))
 	case file == fsm.FileKubeletEnvironment && !balanced:
 		// The way to a node's own balancer is over loopback, for which no proxy is used.
-		return filled(file, text("kubelet-environment.conf"))
+		return filled(file, text("node/kubelet-environment.conf"))
 	case file == fsm.FileKubeconfigs && node.ControlPlane:
 		// These two may be no newer than the API server that they talk to, so it is their own.
 		return filled(file, kubeconfig(LocalAPI, fsm.FileControllerManagerCert), kubeconfig(LocalAPI, fsm.FileSchedulerCert))
@@ -59,8 +60,8 @@ func (f *Fleet) Texts(file fsm.ManagedFile, node Node, reveal Secrets) []File {
 	case file == fsm.FileBackends && (balanced || node.HasBalancer):
 		return filled(file, f.backends())
 	case file == fsm.FileBalancer && balanced:
-		stamp := Stamp(config.Version{}, string(fsm.DigestOf(append(text("haproxy.yaml"), kubernetes.BalancerImage...))[:16]))
-		return filled(file, text("haproxy.yaml", "@IMAGE@", kubernetes.BalancerImage, "@STAMP@", stamp))
+		stamp := Stamp(config.Version{}, string(fsm.DigestOf(append(text("node/haproxy.yaml"), kubernetes.BalancerImage...))[:16]))
+		return filled(file, text("node/haproxy.yaml", "@IMAGE@", kubernetes.BalancerImage, "@STAMP@", stamp))
 	case file == fsm.FileImages && f.Spec.Artifacts.Mirror != "":
 		return filled(file, []byte(strings.Join(f.OfflineImages(node), "\n")+"\n"))
 	case file == fsm.FileImages:
@@ -76,10 +77,7 @@ var LocalAPI = "127.0.0.1:" + strconv.Itoa(fsm.APIPort)
 
 // APIEndpoint returns the host and port at which every node reaches the API.
 func APIEndpoint(kubernetes *config.Kubernetes) string {
-	if kubernetes.Endpoint != "" {
-		return kubernetes.Endpoint
-	}
-	return "127.0.0.1:" + strconv.Itoa(fsm.BalancerPort)
+	return cmp.Or(kubernetes.Endpoint, "127.0.0.1:"+strconv.Itoa(fsm.BalancerPort))
 }
 
 // loadedPaths lists the files that a unit's service reads as it starts, its program aside.
@@ -99,7 +97,7 @@ func loadedPaths(service fsm.Service) string {
 
 func kubeconfig(server string, leaf fsm.ManagedFile) []byte {
 	certificate, key := LeafPlaces(leaf)
-	return text("kubeconfig.yaml", "@SERVER@", "https://"+server, "@CERTIFICATE@", certificate.Path, "@KEY@", key.Path)
+	return text("node/kubeconfig.yaml", "@SERVER@", "https://"+server, "@CERTIFICATE@", certificate.Path, "@KEY@", key.Path)
 }
 
 func (f *Fleet) nodeSettings(node Node) []byte {

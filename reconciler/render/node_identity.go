@@ -98,7 +98,7 @@ type KeyMaterial struct {
 
 // EncryptionSettings returns the API server's settings for a key of 32 bytes.
 func EncryptionSettings(key []byte) []byte {
-	return text("encryption.yaml", "@KEY@", base64.StdEncoding.EncodeToString(key))
+	return text("node/encryption.yaml", "@KEY@", base64.StdEncoding.EncodeToString(key))
 }
 
 // Files returns those of FileKubeCA or FileKubeKeys.

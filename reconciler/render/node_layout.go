@@ -1,7 +1,6 @@
 package render
 
 import (
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -27,10 +26,6 @@ const (
 	encryptionPath  = KubePKI + "encryption.yaml"
 	schedulerPKI    = KubePKI + "scheduler"
 )
-
-func public(path string) Place  { return Place{path, 0o644, "root"} }
-func private(path string) Place { return Place{path, 0o600, "root"} }
-func program(path string) Place { return Place{path, 0o755, "root"} }
 
 // nodePlaces holds the places on disk of each of a node's managed files. Those of the registries depend on the spec.
 var nodePlaces = map[fsm.ManagedFile][]Place{
@@ -87,36 +82,6 @@ func LeafPlaces(leaf fsm.ManagedFile) (certificate, key Place) {
 
 // LoadedBy returns the file in which a unit notes, as it starts, the digests of what it reads.
 func LoadedBy(service fsm.Service) string { return "/run/reckon-node/" + string(service) + ".loaded" }
-
-// File is a file for a host.
-type File struct {
-	Place
-	Content []byte
-}
-
-// Sums holds the digests of files by path.
-type Sums map[string]fsm.Digest
-
-// SumsOf returns the digests of the files.
-func SumsOf(files []File) Sums {
-	sums := make(Sums, len(files))
-	for _, file := range files {
-		sums[file.Path] = fsm.DigestOf(file.Content)
-	}
-	return sums
-}
-
-// Digest returns the digest of a managed file whose places have these sums. With no sum, it is not there.
-func (s Sums) Digest() fsm.Digest {
-	if len(s) == 0 {
-		return ""
-	}
-	var list []byte
-	for _, path := range slices.Sorted(maps.Keys(s)) {
-		list = append(list, string(s[path])+"  "+path+"\n"...)
-	}
-	return fsm.DigestOf(list)
-}
 
 // filled returns the managed file's places with these contents, in order. A nil content leaves one out.
 func filled(file fsm.ManagedFile, contents ...[]byte) []File {

@@ -24,7 +24,7 @@ func (f *Fleet) peers() []byte {
 }
 
 func (f *Fleet) backends() []byte {
-	file := text("haproxy.cfg", "@PORT@", strconv.Itoa(fsm.BalancerPort))
+	file := text("node/haproxy.cfg", "@PORT@", strconv.Itoa(fsm.BalancerPort))
 	for i, address := range f.Backends {
 		file = fmt.Appendf(file, "  server api%d %s:%d\n", i+1, address, fsm.APIPort)
 	}
