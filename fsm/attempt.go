@@ -105,14 +105,14 @@ func (s *State) judgeStart(h *Host, now time.Time) {
 	}
 }
 
-// pardon ends every backoff. Nor is an action that is under way held against what comes after.
-func (s *State) pardon() {
+// resetAttempts ends every backoff. Nor is an action that is under way held against what comes after.
+func (s *State) resetAttempts() {
 	maps.DeleteFunc(s.attempts, func(key attemptKey, _ Attempt) bool {
 		// A join that left its learner running is not tried again, so its failure is a finding that stands.
 		return key.verb != Join || !s.Host(key.host).Running()
 	})
-	s.pardonRepairs()
-	s.pardoned, s.Etcd.Compacted = s.Sequence, time.Time{}
+	s.forgetRepairs()
+	s.attemptsReset, s.Etcd.Compacted = s.Sequence, time.Time{}
 }
 
 // forgetAttempts keeps those at tasks: one that cuts its own connection, as by a reboot, must not run for ever.

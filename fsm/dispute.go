@@ -152,7 +152,7 @@ func (f *Resolved) apply(s *State, now time.Time) error {
 	}
 	s.beginHistory(f.Progress)
 	s.outdateMembers()
-	s.pardon()
+	s.resetAttempts()
 	// A snapshot may have been taken on the other side.
 	s.Etcd.BeforeRemoval, s.Etcd.BeforeUpgrade, s.Backups.Basis = SnapshotRecord{}, SnapshotRecord{}, BackupBasis{}
 	s.Etcd.Stale = true

@@ -200,7 +200,7 @@ func (f *ActionSucceeded) apply(s *State, now time.Time) error {
 		}
 	case Clean:
 		h.Member.Touched = false
-		h.absolve()
+		h.noteCleaned()
 	default:
 		s.nodeActionSucceeded(action.Action, f.Yield, now)
 	}
@@ -230,7 +230,7 @@ func (f *ActionFailed) apply(s *State, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	if !f.Interrupted && action.Sequence > s.pardoned {
+	if !f.Interrupted && action.Sequence > s.attemptsReset {
 		s.countTry(action, now, f)
 	}
 	if len(action.First) > 0 {

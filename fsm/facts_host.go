@@ -118,7 +118,7 @@ func (s *State) acceptMachine(h *Host) {
 	h.Member.Filesystem, h.Member.Proven, h.Member.Rebuilt = "", nil, nil
 	h.Member.Touched, h.Passage.Repairs, h.Passage.Needed = false, nil, nil
 	h.Node.untouch()
-	h.absolve()
+	h.noteCleaned()
 }
 
 // highestFence returns the highest fence that this log can have left on the

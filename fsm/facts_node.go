@@ -111,7 +111,7 @@ func (s *State) nodeActionSucceeded(action Action, yield Yield, now time.Time) {
 		s.shareSubnets()
 	case CleanNode:
 		h.Node.untouch()
-		h.absolve()
+		h.noteCleaned()
 	default:
 	}
 }

@@ -41,7 +41,7 @@ func (*Retried) about() (events.Type, HostID) { return events.ClusterRetried, Ho
 func (*Retried) apply(s *State, _ time.Time) error {
 	s.Retries++
 	s.Kubernetes.Addons.FailedHooks, s.Kubernetes.Addons.PutBack = nil, nil
-	s.pardon()
+	s.resetAttempts()
 	for _, h := range s.Hosts {
 		h.Member.Stalls, h.Member.Rebuilt, h.Passage.Joining = 0, nil, false
 		if h.Failure != nil {
@@ -61,7 +61,7 @@ func (*DestroyRequested) apply(s *State, _ time.Time) error {
 	s.Phase, s.Held, s.Rejected, s.Converged = Destroying, nil, nil, 0
 	s.Etcd, s.Kubernetes = Etcd{Retired: map[ID]bool{}}, Kubernetes{}
 	s.Backups, s.Restore, s.Run, s.Adopter = Backups{}, nil, nil, nil
-	s.pardon()
+	s.resetAttempts()
 	for _, h := range s.Hosts {
 		s.outdate(h)
 		h.Wanted, h.Condemned, h.Maintenance, h.Reboot = false, h.Touched(), InService, nil

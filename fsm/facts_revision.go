@@ -40,7 +40,7 @@ func (f *RevisionAccepted) apply(s *State, now time.Time) error {
 	s.Revisions = max(s.Revisions, f.Number)
 	s.Phase = Kept
 	// The edit may be the very cure for what was failing.
-	s.pardon()
+	s.resetAttempts()
 	s.forgetProofs()
 
 	for _, h := range s.Hosts {
@@ -93,7 +93,7 @@ func (s *State) noteDroppedTasks(previous *config.Cluster, next RevisionRecord) 
 	}
 }
 
-// sameQuestion reports whether an observation at a host finds the same under both specs.
+// sameQuestion reports whether an observation of a host finds the same under both specs.
 func sameQuestion(a, b *config.Cluster) bool {
 	sameEndpoint := a.Kubernetes == nil || b.Kubernetes == nil || a.Kubernetes.Endpoint == b.Kubernetes.Endpoint
 	return sameEndpoint && a.Etcd.DataDir == b.Etcd.DataDir && equal(a.Etcd.External, b.Etcd.External) &&

@@ -210,5 +210,5 @@ func (h *Host) touchMember(dataDir string) {
 	}
 }
 
-// absolve lifts the sentence on a host that is clean.
-func (h *Host) absolve() { h.Condemned = h.Condemned && h.Touched() }
+// noteCleaned ends Condemned once nothing of ours is left on the host.
+func (h *Host) noteCleaned() { h.Condemned = h.Condemned && h.Touched() }

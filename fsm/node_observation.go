@@ -232,7 +232,7 @@ const (
 	FileFrontProxyCA ManagedFile = "front-proxy-ca.crt"
 )
 
-// The parts of the system, which lie in the API and on no host.
+// The managed files of the system, which lie in the API and on no host.
 const (
 	FileKubeadmConfig ManagedFile = "kubeadm-config"
 	FileKubeProxy     ManagedFile = "kube-proxy"

@@ -8,7 +8,7 @@ import (
 	"github.com/reckon/reckon/events"
 )
 
-// Observation is what one observation at a host found. It holds discrete facts only, so
+// Observation is what was found on a host at one time. It holds discrete facts only, so
 // that two observations of a host at rest are equal.
 type Observation struct {
 	HostKey   string `json:"hostKey"`
@@ -207,7 +207,7 @@ const (
 	HostKeyUnknown = "HostKeyUnknown"
 )
 
-// Failure says why an observation at a host found nothing.
+// Failure says why an observation of a host found nothing.
 type Failure struct {
 	events.Block
 	// OfferedKey is the fingerprint of a host key that was refused.

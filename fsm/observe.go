@@ -10,7 +10,7 @@ import (
 	"github.com/reckon/reckon/events"
 )
 
-// Observe records what an observation at a host found, if that is news or the log is owed an observation.
+// Observe records what an observation of a host found, if that is news or the log is owed an observation.
 func (d *Draft) Observe(h *Host, seen *Observation) {
 	before := h.Observation
 	if seen = d.steadyNode(h, seen); before != nil {
@@ -34,7 +34,7 @@ func (d *Draft) Observe(h *Host, seen *Observation) {
 	h.unconfirmed = false
 }
 
-// Miss records that an observation at a host failed.
+// Miss records that an observation of a host failed.
 func (d *Draft) Miss(h *Host, failure Failure) {
 	// Ways to be out of reach take turns (no route, then no answer), and are not news.
 	if h.Stale || h.Failure == nil || h.Failure.Reason != failure.Reason || h.Failure.OfferedKey != failure.OfferedKey || h.Failure.Fix != failure.Fix {

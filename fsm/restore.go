@@ -56,7 +56,7 @@ func (f *RestoreRequested) apply(s *State, _ time.Time) error {
 	s.abandonRestore()
 	s.Restore = &RestoreRecord{Restoration: f.Restoration, asked: s.Sequence}
 	s.Etcd.Bumped, s.Etcd.RestoredFrom = max(s.Etcd.Bumped, f.Revision), ""
-	s.pardon()
+	s.resetAttempts()
 	for _, h := range s.Hosts {
 		if !h.Rebooting() {
 			h.Reboot = nil
@@ -97,7 +97,7 @@ func (*RestoreCancelled) about() (events.Type, HostID) {
 
 func (*RestoreCancelled) apply(s *State, _ time.Time) error {
 	s.abandonRestore()
-	s.pardon()
+	s.resetAttempts()
 	return nil
 }
 

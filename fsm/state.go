@@ -65,8 +65,8 @@ type State struct {
 	attempts map[attemptKey]Attempt
 	// taskProofs holds what first hosts have shown of the tasks as they are now.
 	taskProofs map[taskProofKey]TaskProof
-	// pardoned is the last event that wiped out the attempts.
-	pardoned events.Sequence
+	// attemptsReset is the last event that wiped out the attempts.
+	attemptsReset events.Sequence
 	// fences holds the last action that ran on each machine, and lastAction the last of all.
 	fences     map[string]events.Sequence
 	lastAction events.Sequence

@@ -44,7 +44,7 @@ func (h *Host) GaveUpRepairs() bool {
 	return false
 }
 
-func (s *State) pardonRepairs() {
+func (s *State) forgetRepairs() {
 	for _, h := range s.Hosts {
 		if h.GaveUpRepairs() {
 			// The last observation left that check out.

@@ -11,8 +11,8 @@ import (
 )
 
 // announce records where a decision differs from the last in what it blocks,
-// and in whether the cluster has converged. Until every host has been looked
-// at, a decision says too little to take anything back.
+// and in whether the cluster has converged. Until every host has been
+// observed, a decision says too little to take anything back.
 func announce(d *fsm.Draft, decision plan.Plan, recent relapses, told retellings) {
 	confirmed, converged := d.Confirmed(), decision.Converged(d.State)
 	work := slices.DeleteFunc(slices.Clone(decision.Actions), func(action fsm.Action) bool { return action.Verb.Routine() && !d.Alarmed(fsm.NoSpace) })

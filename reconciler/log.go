@@ -82,7 +82,7 @@ func Reissue(ctx context.Context, cluster string, log Log, by string) error {
 	return err
 }
 
-// Inherit has a log, empty or imported from a backup, take charge of its cluster:
+// Inherit has a log, empty or imported from a backup, take over its cluster:
 // it puts the file in force, and waits for a restore.
 func Inherit(ctx context.Context, cluster string, log Log, file File, by string) error {
 	state, err := Replay(ctx, cluster, log)

@@ -182,7 +182,7 @@ func (e *epoch) finishObservation(h *fsm.Host, w *watch, began fsm.Asking, settl
 	}
 	before, needed, served, servedAPI := e.Sequence, h.NeedsObservation() || h.Member.ID != 0 && !e.Etcd.Known(), e.Serving(h), h.ServesAPI()
 	if settle != 0 && result.Observation != nil {
-		// The observation came after the command's end, so its observation stands though the outcome is recorded now.
+		// The observation came after the command's end, so it stands though the outcome is recorded now.
 		e.closeUnsettled(settle)
 	}
 	observe(e.Draft, h, began, result)

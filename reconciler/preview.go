@@ -60,7 +60,7 @@ func NewPreview(ctx context.Context, log Log, world World, file File) (Preview, 
 	return preview, err
 }
 
-// Survey returns a draft, never to be committed, that holds a fresh observation at every host.
+// Survey returns a draft, never to be committed, that holds a fresh observation of every host.
 func Survey(ctx context.Context, cluster string, log Log, world World) (*fsm.Draft, error) {
 	state, err := Replay(ctx, cluster, log)
 	if err != nil {

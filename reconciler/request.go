@@ -40,7 +40,7 @@ type Request struct {
 	By string `json:"by,omitempty"`
 	// Message is the reason that they gave. A file has its own.
 	Message string `json:"message,omitempty"`
-	// Observe asks for an observation at every host now.
+	// Observe asks for an observation of every host now.
 	Observe bool `json:"look,omitempty"`
 
 	// File is what OpSubmit offers, or OpReject reports as invalid.

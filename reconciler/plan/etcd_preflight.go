@@ -9,7 +9,7 @@ import (
 func (p *preflight) checkMember(h *fsm.Host) {
 	found := h.Observation.Preflight
 	p.checkPorts(h, found.BusyPorts)
-	// These are reasons not to join, and no reason to leave a member skipped or a restore half done.
+	// These are reasons not to join, and no reason to leave a member unrepaired or a restore half done.
 	if restoring := p.Restore != nil && p.Restore.Committed && p.IsFounder(h); p.DataOn(h) != fsm.OwnData && !restoring {
 		if found.LowDisk {
 			p.block(h.ID, reasonLowDisk, "the filesystem of "+p.DataDir(h)+" has less than 1 GiB free", fixLowDisk(p.DataDir(h)))

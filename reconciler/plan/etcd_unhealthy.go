@@ -76,7 +76,7 @@ func reportUnhealthyMember(v *view, d *decision, h *fsm.Host) {
 	}
 }
 
-// diagnoseMember is a member's ailment, with etcd's own last error.
+// diagnoseMember says why a member is unhealthy, with etcd's own last error.
 func (v *view) diagnoseMember(h *fsm.Host) string {
 	if h.Observation == nil || h.Observation.LastWords == "" {
 		return v.UnhealthyReason(h)

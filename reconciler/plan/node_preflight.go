@@ -23,7 +23,7 @@ func (p *preflight) checkNode(h *fsm.Host) {
 		p.block(h.ID, reasonUnsupportedHost, "it has cgroup v1, which Kubernetes "+kubernetes.Version.String()+" refuses",
 			"boot it with systemd.unified_cgroup_hierarchy=1, or set kubernetes.kubelet.failCgroupV1 to false")
 	}
-	// The rest are reasons not to join, and no reason to leave a node skipped.
+	// The rest are reasons not to join, and no reason to leave a node unrepaired.
 	if h.Node.Started {
 		return
 	}

@@ -54,7 +54,7 @@ func (a *agenda) doneFor(task *render.Task, h *fsm.Host) (receipt fsm.Receipt, d
 		return receipt, false
 	}
 	// Where the task no longer applies, its receipt may be for anything.
-	applies, _ := task.On(h.Config, h.Observation).Applies() // judge has found no error
+	applies, _ := task.On(h.Config, h.Observation).Applies() // dueOn has found no error
 	receipt = h.Receipt(task.Name)
 	receipt.RanOn = cmp.Or(receipt.RanOn, h.ID.Name)
 	return receipt, applies

@@ -17,20 +17,20 @@ func advanceRun(v *view, d *decision) {
 	hosts := fsm.Where(v.hostsOf(run.Hosts), func(h *fsm.Host) bool { return !h.Departing() })
 	a := v.newAgenda(config.Manual, hosts, func(task *render.Task) bool { return slices.Contains(run.Tasks, task.Name) })
 	a.run = run.Sequence
-	var failedSinceLastRestart []fsm.RunResult
+	var untried []fsm.RunResult
 	goesOn := false
 	for _, h := range v.inTaskOrder(slices.Clone(hosts)) {
 		result, more := advanceInRun(a, d, h)
 		if goesOn = goesOn || more; result != nil {
 			result.At = string(config.Manual)
-			failedSinceLastRestart = append(failedSinceLastRestart, fsm.RunResult{Node: h.ID.Name, Task: *result})
+			untried = append(untried, fsm.RunResult{Node: h.ID.Name, Task: *result})
 		}
 	}
-	slices.SortFunc(failedSinceLastRestart, func(a, b fsm.RunResult) int { return cmp.Compare(a.Node, b.Node) })
+	slices.SortFunc(untried, func(a, b fsm.RunResult) int { return cmp.Compare(a.Node, b.Node) })
 	if goesOn {
 		d.waitBehind(cluster, "the run's tasks")
 	} else if !v.isUnderWay(fsm.FinishRun) {
-		d.start(fsm.Action{Verb: fsm.FinishRun, Untried: failedSinceLastRestart, Why: "no host has a task of the run left that it can do"})
+		d.start(fsm.Action{Verb: fsm.FinishRun, Untried: untried, Why: "no host has a task of the run left that it can do"})
 	}
 }
 
