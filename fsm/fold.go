@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -60,4 +61,71 @@ func (s *State) apply(fact Fact, now time.Time) error {
 		return fmt.Errorf("event %d (%s): %w", s.Sequence, kind, err)
 	}
 	return nil
+}
+
+// emptyFacts holds the way to make each fact that has one event type, by that type.
+var emptyFacts = byEventType(
+	empty[ActionStarted], empty[ActionSucceeded], empty[ActionFailed],
+	empty[hostObserved], empty[hostUnreachable], empty[hostReachable], empty[hostDrifted], empty[hostDissented],
+	empty[HostTrusted], empty[HostDraining], empty[HostUncordoned], empty[RebootRequested], empty[hostRebooted],
+	empty[HostSettled], empty[hostMoved], empty[hostForgotten],
+	empty[RevisionAccepted], empty[RevisionHeld], empty[RevisionRejected],
+	empty[Created], empty[Imported], empty[takenOver], empty[DestroyRequested], empty[destroyed],
+	empty[AdoptionRequested], empty[HostAdopted], empty[adopted],
+	empty[membershipObserved], empty[systemObserved], empty[quorumLost], empty[quorumRestored], empty[Converged], empty[Diverged],
+	empty[Paused], empty[Resumed], empty[Approved], empty[PruneApproved], empty[Retried], empty[Resolved],
+	empty[CertificateIssued], empty[RotationRequested], empty[rotated],
+	empty[RestoreRequested], empty[restored], empty[RestoreCancelled],
+	empty[BackupRequested], empty[backupSucceeded], empty[backupFailed], empty[BackupOpened],
+	empty[RunRequested], empty[RunCancelled], empty[RunFinished],
+)
+
+func empty[F any, P interface {
+	*F
+	Fact
+}]() Fact {
+	return P(new(F))
+}
+
+func byEventType(constructors ...func() Fact) map[events.Type]func() Fact {
+	table := map[events.Type]func() Fact{}
+	for _, construct := range constructors {
+		kind, _ := construct().about()
+		table[kind] = construct
+	}
+	return table
+}
+
+// newFact returns an empty fact of the type, or nil if this version has none.
+func newFact(t events.Type) Fact {
+	if construct, known := emptyFacts[t]; known {
+		return construct()
+	}
+	if kind := t.Kind(); kind == events.KindMember || kind == events.KindNode {
+		return &Transition{Machine: kind}
+	}
+	switch t {
+	case events.HostBlocked, events.ClusterBlocked:
+		return new(Blocked)
+	case events.HostUnblocked, events.ClusterUnblocked:
+		return new(Unblocked)
+	case events.TaskSucceeded, events.TaskSkipped, events.TaskIgnored, events.TaskFailed:
+		return &taskEnded{Task: events.Task{Outcome: events.TaskOutcome(t.Verb())}}
+	case events.AddonApplied, events.AddonReady, events.AddonDrifted, events.AddonPruned:
+		return &addonNews{kind: t}
+	default:
+		return nil
+	}
+}
+
+// Decode returns the fact that an event holds.
+func Decode(event events.Event) (Fact, error) {
+	fact := newFact(event.Type)
+	if fact == nil {
+		return nil, fmt.Errorf("event %d has the unknown type %s, so a newer reckon wrote this log; upgrade reckon", event.Sequence, event.Type)
+	}
+	if err := json.Unmarshal(event.Data, fact); err != nil {
+		return nil, fmt.Errorf("event %d (%s): %w", event.Sequence, event.Type, err)
+	}
+	return fact, nil
 }

@@ -9,12 +9,14 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/plan"
+	"github.com/reckon/reckon/reconciler/render"
 )
 
 // reason is the fixed word of a block that the report adds to the planner's. Operators alert on these, so none is ever renamed.
@@ -188,5 +190,39 @@ func (r *Report) addRevisionBlocks(s *fsm.State) {
 	if s.Rejected != nil {
 		r.Rejected = new(s.Rejected.Revision)
 		notice(reasonFileRejected, r.Rejected.Reason, "correct "+r.Rejected.Source)
+	}
+}
+
+// AfterPanic returns the last report of a loop that a bug has since stopped. The block
+// is in no log, since writing the log may be what fails.
+func (r Report) AfterPanic(message string) Report {
+	earlier := slices.DeleteFunc(slices.Clone(r.Blocked), func(block Block) bool { return reason(block.Reason) == reasonInternalError })
+	r.Blocked = slices.Insert(earlier, 0, Block{Name: r.Cluster, Block: events.Block{
+		Reason: string(reasonInternalError), Message: message,
+		Fix: "report it with the stack from reckon's own log, and revert the last edit if that set it off; to try again now: reckon retry",
+	}})
+	r.Trouble, r.Stuck, r.Converged, r.Observing = message, true, false, false
+	r.Running, r.Waiting = []Action{}, []Wait{}
+	return r
+}
+
+// Addon describes an addon of the file.
+type Addon struct {
+	Name  string         `json:"name"`
+	State fsm.AddonState `json:"state"`
+	// Message says why it is not ready, or which of its fields differ from the file and are left so.
+	Message string `json:"message,omitempty"`
+}
+
+func (r *Report) addAddons(s *fsm.State) {
+	if s.Revision == nil || s.Phase != fsm.Kept {
+		return
+	}
+	for _, addon := range s.Spec().Addons {
+		state, message := s.AddonState(addon, render.AddonContent(s.Spec(), addon))
+		if state == fsm.AddonReady {
+			message = strings.Join(s.Kubernetes.System.Addons[addon.Name].Remarks, "; ")
+		}
+		r.Addons = append(r.Addons, Addon{addon.Name, state, message})
 	}
 }
