@@ -62,11 +62,7 @@ func (d downloader) checked(ctx context.Context, source Source, mirror, want, sa
 	}
 	var got string
 	err = d.read(ctx, from, func(content io.Reader, size int64) (err error) {
-		var done int64
-		got, err = save(saveAs, io.TeeReader(content, counter(func(n int) {
-			done += int64(n)
-			progress(done, size)
-		})))
+		got, err = save(saveAs, WithProgress(content, size, progress))
 		if local, ok := errors.AsType[*fs.PathError](err); ok && local.Path == saveAs {
 			return backoff.Permanent(saveError(err))
 		}
@@ -156,7 +152,7 @@ func (d downloader) readURL(ctx context.Context, from location, consume consumer
 	answer := fmt.Errorf("the server answered %s", response.Status)
 	switch code := response.StatusCode; {
 	case code == http.StatusOK:
-		body := io.TeeReader(response.Body, counter(func(int) { watchdog.Reset(d.stall) }))
+		body := WithProgress(response.Body, 0, func(_, _ int64) { watchdog.Reset(d.stall) })
 		return consume(body, max(response.ContentLength, 0))
 	case code == http.StatusNotFound, code == http.StatusGone:
 		return backoff.Permanent(from.missing())
@@ -189,10 +185,21 @@ func withoutAddresses(err error) error {
 	return err
 }
 
-// counter is a writer that is only told how much was written.
-type counter func(n int)
+// WithProgress returns a reader that tells report, unless that is nil, how much of the content has been read.
+func WithProgress(content io.Reader, total int64, report func(done, total int64)) io.Reader {
+	return io.TeeReader(content, &meter{total: total, report: report})
+}
 
-func (c counter) Write(p []byte) (int, error) {
-	c(len(p))
+// meter counts what is written to it.
+type meter struct {
+	done, total int64
+	report      func(done, total int64)
+}
+
+func (m *meter) Write(p []byte) (int, error) {
+	m.done += int64(len(p))
+	if m.report != nil {
+		m.report(m.done, m.total)
+	}
 	return len(p), nil
 }

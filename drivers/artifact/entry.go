@@ -109,9 +109,6 @@ func (e entry) stageProgram(ctx context.Context, known manifest, mirror string, 
 	if err != nil {
 		return manifest{}, nil, err
 	}
-	if known.Members == nil {
-		known.Members = map[string]string{}
-	}
 	known.Members[name] = sum
 	return known, []string{member}, nil
 }
@@ -155,7 +152,7 @@ func (e entry) manifest() manifest {
 	var known manifest
 	content, err := os.ReadFile(e.path(manifestName))
 	if err != nil || json.Unmarshal(content, &known) != nil || known.Members == nil {
-		return manifest{}
+		return manifest{Members: map[string]string{}}
 	}
 	return known
 }

@@ -67,7 +67,7 @@ func (m Mirror) Copy(ctx context.Context, source Source, from string) (File, err
 		return File{}, err
 	}
 	err = m.write(source.URL, func(to *os.File) error {
-		return d.checked(ctx, source, from, want, to.Name(), func(_, _ int64) {})
+		return d.checked(ctx, source, from, want, to.Name(), nil)
 	})
 	if err != nil {
 		return File{}, err

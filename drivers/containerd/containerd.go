@@ -7,6 +7,7 @@ package containerd
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/reckon/reckon/config"
@@ -56,12 +57,7 @@ const plainAnswer = "server gave HTTP response to HTTPS client"
 func PullFix(err error) string {
 	failure, ok := errors.AsType[*host.ScriptError](err)
 	says := func(words ...string) bool {
-		for _, word := range words {
-			if ok && strings.Contains(failure.Output, word) {
-				return true
-			}
-		}
-		return false
+		return ok && slices.ContainsFunc(words, func(word string) bool { return strings.Contains(failure.Output, word) })
 	}
 	switch {
 	case says("401 Unauthorized", "403 Forbidden", "authorization failed", "no basic auth credentials"):

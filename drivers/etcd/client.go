@@ -123,16 +123,16 @@ type Member struct {
 
 // Members reads the member list, sorted by id. The read is linearizable, so an
 // answer also proves that the member is in touch with a quorum.
-func (c *Client) Members(ctx context.Context) (cluster uint64, members []Member, err error) {
+func (c *Client) Members(ctx context.Context) (members []Member, _ error) {
 	answer, err := c.etcd.MemberList(ctx)
 	if err != nil {
-		return 0, nil, err
+		return nil, err
 	}
 	for _, member := range answer.Members {
 		members = append(members, Member{member.ID, strings.Join(member.PeerURLs, ","), member.IsLearner, len(member.ClientURLs) > 0})
 	}
 	slices.SortFunc(members, func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
-	return answer.Header.ClusterId, members, nil
+	return members, nil
 }
 
 // Snapshot writes the member's database as "etcdctl snapshot save" would.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/url"
 )
 
 // Healthy returns nil if the member at a URL is in touch with a quorum and takes
@@ -32,11 +31,8 @@ func get(ctx context.Context, endpoint, path string, dial Dialer, credentials *t
 		return err
 	}
 	response, err := (&http.Client{Transport: transport}).Do(request)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return fmt.Errorf("%s: %w", endpoint, failure.Err)
-	}
 	if err != nil {
-		return err
+		return fmt.Errorf("%s: %w", endpoint, errors.Unwrap(err)) // Do only adds the whole URL
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {

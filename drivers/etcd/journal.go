@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"encoding/json"
@@ -50,10 +51,7 @@ func LastWords(output string) string {
 			ended = line
 		}
 	}
-	if plain == "" {
-		return ended
-	}
-	return plain
+	return cmp.Or(plain, ended)
 }
 
 // Damaged reports whether the lines say that etcd gave up because of what its data holds.

@@ -7,7 +7,6 @@ package etcd
 
 import (
 	_ "embed"
-	"errors"
 	"maps"
 	"strconv"
 	"strings"
@@ -31,8 +30,8 @@ const (
 	BornPath = "/var/lib/reckon-host/born"
 	// AsidePrefix begins the name of each folder of set-aside data in the data folder.
 	AsidePrefix = "set-aside-"
-
-	exitBadFlags = 65
+	// ExitBadFlags is the status of a script that has failed because etcd does not take its flags.
+	ExitBadFlags = 65
 )
 
 // Layout says where a member's files lie. No path holds white space.
@@ -137,10 +136,4 @@ func (l Layout) Promote(member uint64) host.Script {
 // Remove asks the local member to remove another.
 func (l Layout) Remove(member uint64) host.Script {
 	return l.script("remove", nil, host.Vars{"member": strconv.FormatUint(member, 16)})
-}
-
-// RefusedFlags reports whether a script failed because etcd does not take its flags.
-func RefusedFlags(err error) bool {
-	failure, ok := errors.AsType[*host.ScriptError](err)
-	return ok && failure.Exit == exitBadFlags
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/artifact"
 	"github.com/reckon/reckon/drivers/ssh"
 )
 
@@ -149,7 +150,7 @@ func Act(ctx context.Context, runner Runner, warrant Warrant, script Script, pro
 func ActForOutput(ctx context.Context, runner Runner, warrant Warrant, script Script, progress func(done, total int64)) ([]byte, error) {
 	var list strings.Builder
 	var contents []io.Reader
-	meter := &meter{report: progress}
+	var total int64
 	for _, file := range script.Files {
 		fmt.Fprintf(&list, "%o:%s:%d:%s:%s\n", file.Mode, file.Group, file.size, file.sha256, file.Path)
 		if script.Delivery == SentAhead {
@@ -160,7 +161,7 @@ func ActForOutput(ctx context.Context, runner Runner, warrant Warrant, script Sc
 			return nil, err
 		}
 		defer content.Close()
-		contents, meter.total = append(contents, io.LimitReader(content, file.size)), meter.total+file.size
+		contents, total = append(contents, io.LimitReader(content, file.size)), total+file.size
 	}
 	vars := Vars{
 		"purpose": string(script.Purpose), "unclaimed": string(script.Unclaimed), "evidence": script.Evidence, "files": list.String(),
@@ -168,7 +169,7 @@ func ActForOutput(ctx context.Context, runner Runner, warrant Warrant, script Sc
 	}
 	return run(ctx, runner, limit{seconds: warrant.seconds()}, ssh.Command{
 		Script: warrant.vars().assignments() + vars.assignments() + script.Vars.assignments() + actScript + script.Body,
-		Stdin:  io.TeeReader(io.MultiReader(contents...), meter),
+		Stdin:  artifact.WithProgress(io.MultiReader(contents...), total, progress),
 	})
 }
 
@@ -178,18 +179,4 @@ func Flag(set bool) string {
 		return "yes"
 	}
 	return ""
-}
-
-// meter counts what is written to it.
-type meter struct {
-	done, total int64
-	report      func(done, total int64)
-}
-
-func (m *meter) Write(p []byte) (int, error) {
-	m.done += int64(len(p))
-	if m.report != nil {
-		m.report(m.done, m.total)
-	}
-	return len(p), nil
 }

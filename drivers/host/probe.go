@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"encoding/hex"
@@ -169,9 +170,7 @@ var goArch = map[string]string{"x86_64": "amd64", "aarch64": "arm64"}
 func (f *Facts) read(key, value string) (err error) {
 	switch key {
 	case "arch":
-		if f.Arch = goArch[value]; f.Arch == "" {
-			f.Arch = value
-		}
+		f.Arch = cmp.Or(goArch[value], value)
 	case "machine":
 		f.MachineID = value
 	case "boot":

@@ -1,8 +1,6 @@
 package kubernetes
 
 import (
-	"encoding/json"
-
 	kubeconfig "k8s.io/client-go/tools/clientcmd/api/v1"
 	"sigs.k8s.io/yaml"
 )
@@ -33,9 +31,5 @@ func (a Access) Kubeconfig() ([]byte, error) {
 		file.Clusters = append(file.Clusters, kubeconfig.NamedCluster{Name: name, Cluster: kubeconfig.Cluster{Server: server.URL, CertificateAuthorityData: a.CA}})
 		file.Contexts = append(file.Contexts, kubeconfig.NamedContext{Name: name, Context: kubeconfig.Context{Cluster: name, AuthInfo: user}})
 	}
-	text, err := json.Marshal(file)
-	if err != nil {
-		return nil, err
-	}
-	return yaml.JSONToYAML(text)
+	return yaml.Marshal(file)
 }

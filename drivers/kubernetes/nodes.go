@@ -54,11 +54,8 @@ type Node struct {
 // Node returns the node of that name, or nil if there is none.
 func (c *Client) Node(ctx context.Context, name string) (*Node, error) {
 	object, err := c.core.Nodes().Get(ctx, name, meta.GetOptions{})
-	if errors.IsNotFound(err) {
-		return nil, nil
-	}
 	if err != nil {
-		return nil, err
+		return nil, client.IgnoreNotFound(err)
 	}
 	node := &Node{
 		Version: object.Status.NodeInfo.KubeletVersion, Boot: object.Status.NodeInfo.BootID, Labels: map[string]string{},

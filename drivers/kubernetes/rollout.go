@@ -203,9 +203,8 @@ func (c *Client) nodeIsDown(ctx context.Context, name string) (bool, error) {
 	if err != nil {
 		return client.IgnoreNotFound(err) == nil, client.IgnoreNotFound(err)
 	}
-	return !slices.ContainsFunc(node.Status.Conditions, func(c core.NodeCondition) bool {
-		return c.Type == core.NodeReady && (c.Status == core.ConditionTrue || c.Status == core.ConditionFalse && !node.Spec.Unschedulable)
-	}), nil
+	ready := readiness(node).Status
+	return ready != core.ConditionTrue && (ready != core.ConditionFalse || node.Spec.Unschedulable), nil
 }
 
 // Autoscaled reports whether a HorizontalPodAutoscaler sets an object's replicas.

@@ -8,7 +8,6 @@ package kubernetes
 
 import (
 	_ "embed"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,8 +28,9 @@ var (
 const (
 	// KubeletUnit is the name of the kubelet's service.
 	KubeletUnit = "kubelet.service"
+	// ExitBadSettings is the status of a script that has failed because kubeadm does not take its configuration.
+	ExitBadSettings = 66
 
-	exitBadSettings = 66
 	// evidence is a file that shows a host to be a node of reckon's.
 	evidence = "/usr/local/bin/reckon-node"
 )
@@ -150,10 +150,4 @@ func (l Layout) Clean(spared []string) host.Script {
 	script := l.script(cleanScript+"clean", nil, host.Vars{"spared": strings.Join(spared, " ")})
 	script.Unclaimed, script.Evidence = host.Skip, evidence
 	return script
-}
-
-// RefusedSettings reports whether a script failed because kubeadm does not take its configuration.
-func RefusedSettings(err error) bool {
-	failure, ok := errors.AsType[*host.ScriptError](err)
-	return ok && failure.Exit == exitBadSettings
 }

@@ -166,23 +166,12 @@ func (c *Client) ProxySettings(ctx context.Context) (config.Fields, error) {
 	return fields, yaml.Unmarshal([]byte(settings.Data["config.conf"]), &fields)
 }
 
-type annotated struct {
-	Metadata struct {
-		Annotations map[string]string `json:"annotations"`
-	} `json:"metadata"`
-}
-
-func receipt(inputs string) (patch annotated) {
-	patch.Metadata.Annotations = map[string]string{inputsAnnotation: inputs}
-	return patch
-}
-
 // Receipt records what a component that kubeadm has just made was made from. With no inputs, kube-proxy is removed.
 //
 // kube-proxy reads its settings only as it starts. Unless kubeadm has changed
 // its DaemonSet since the generation given, its pods are replaced too.
 func (c *Client) Receipt(ctx context.Context, component, inputs string, proxyGeneration int64) error {
-	patch, err := json.Marshal(receipt(inputs))
+	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": map[string]string{inputsAnnotation: inputs}}})
 	if err != nil {
 		return err
 	}
@@ -193,9 +182,7 @@ func (c *Client) Receipt(ctx context.Context, component, inputs string, proxyGen
 	case component == coreDNS:
 		_, err = c.apps.Deployments(meta.NamespaceSystem).Patch(ctx, component, types.MergePatchType, patch, meta.PatchOptions{})
 	case inputs == "":
-		if err = sets.Delete(ctx, component, meta.DeleteOptions{}); errors.IsNotFound(err) {
-			return nil
-		}
+		err = client.IgnoreNotFound(sets.Delete(ctx, component, meta.DeleteOptions{}))
 	default:
 		var now int64
 		if now, err = c.ProxyGeneration(ctx); err == nil && now == proxyGeneration {

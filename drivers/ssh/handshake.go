@@ -1,6 +1,7 @@
 package ssh
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -42,9 +43,7 @@ func (h handshake) run(ctx context.Context) (*connection, error) {
 		conn, offered, err := h.tryUntilAdmitted(ctx, algorithms)
 		switch {
 		case errors.Is(err, errNotPinned):
-			if mismatch == nil {
-				mismatch = err
-			}
+			mismatch = cmp.Or(mismatch, err)
 			algorithms = slices.DeleteFunc(algorithms, func(algorithm string) bool { return keyTypeOf(algorithm) == offered.Type() })
 		case mismatch != nil && offered == nil:
 			return nil, mismatch

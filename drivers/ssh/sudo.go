@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -79,12 +80,7 @@ func (s *session) becomeRoot(password string) error {
 
 func (s *session) explainSudo(said string, asked bool) *Error {
 	says := func(phrases ...string) bool {
-		for _, phrase := range phrases {
-			if strings.Contains(said, phrase) {
-				return true
-			}
-		}
-		return false
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(said, phrase) })
 	}
 	switch {
 	case says("must have a tty"):

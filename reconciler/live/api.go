@@ -51,6 +51,16 @@ func (w *World) connectAPI(ctx context.Context, mandate reconciler.Mandate, targ
 	return client, func() { client.Close(); release() }, nil
 }
 
+// withLocalAPI runs use with a client of the host's own API server.
+func (w *World) withLocalAPI(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target, use func(*kubernetes.Client) error) error {
+	client, hangUp, err := w.connectAPI(ctx, mandate, target, render.LocalAPI)
+	if err != nil {
+		return err
+	}
+	defer hangUp()
+	return use(client)
+}
+
 // withAPITimeout gives the API so long to answer.
 func withAPITimeout(ctx context.Context, ask func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
@@ -97,34 +107,23 @@ func (j job) bindAdmins(ctx context.Context, client *kubernetes.Client) error {
 	return client.BindAdmins(ctx, j.Group)
 }
 
-// evict says what has been lost with the pods, also if it fails.
-func (j job) evict(ctx context.Context) (err error) {
+// evict goes on for a while, and yields a pod that is still on the node. It says what has been lost with the pods, also if it fails.
+func (j job) evict(ctx context.Context, client *kubernetes.Client) (err error) {
 	eviction := &kubernetes.Eviction{Node: j.Host.Name, Force: j.Force, Abandon: j.Lost}
-	j.yield.Holding, err = j.evictForAWhile(ctx, eviction)
+	for pause, end := 50*time.Millisecond, time.Now().Add(evictTime); err == nil; pause = min(2*pause, time.Second) {
+		var refused bool
+		if j.yield.Holding, refused, err = client.Evict(ctx, j.fence(), eviction); err != nil || j.yield.Holding == "" || refused || time.Now().After(end) {
+			break
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
 	j.yield.Discarded = fsm.DrainCost(eviction.Cost).Describe(true)
 	if err != nil && j.yield.Discarded != "" {
 		return fmt.Errorf("%w; so far, %s", err, j.yield.Discarded)
 	}
 	return err
-}
-
-// evictForAWhile returns a pod that is still on the node, and why.
-func (j job) evictForAWhile(ctx context.Context, eviction *kubernetes.Eviction) (holding string, err error) {
-	if err := j.checkGate(ctx); err != nil {
-		return "", err
-	}
-	err = j.withAPI(ctx, func(ctx context.Context, client *kubernetes.Client) (err error) {
-		for pause, end := 50*time.Millisecond, time.Now().Add(evictTime); ; pause = min(2*pause, time.Second) {
-			var refused bool
-			if holding, refused, err = client.Evict(ctx, j.fence(), eviction); err != nil || holding == "" || refused || time.Now().After(end) {
-				return err
-			}
-			select {
-			case <-time.After(pause):
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		}
-	})
-	return holding, err
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"filippo.io/age"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/artifact"
 	"github.com/reckon/reckon/drivers/backup"
 	"github.com/reckon/reckon/drivers/host"
 	"github.com/reckon/reckon/events"
@@ -72,7 +72,7 @@ func (j job) backUp(ctx context.Context) error {
 		return err
 	}
 	defer log.Close()
-	if manifest, err = destination.Put(ctx, key, manifest, log, &progressReader{snapshot, 0, manifest.SnapshotSize, j.Progress}, recipients...); err != nil {
+	if manifest, err = destination.Put(ctx, key, manifest, log, artifact.WithProgress(snapshot, manifest.SnapshotSize, j.Progress), recipients...); err != nil {
 		return err
 	}
 	record.Backup = events.Backup{
@@ -119,18 +119,4 @@ func (w *World) exportLog(ctx context.Context, key *age.X25519Identity, recipien
 		return nil, errors.Join(fmt.Errorf("export the log: %w", err), resealed.Close())
 	}
 	return resealed, nil
-}
-
-// progressReader tells how much has been read.
-type progressReader struct {
-	source      io.Reader
-	done, total int64
-	report      func(done, total int64)
-}
-
-func (m *progressReader) Read(p []byte) (int, error) {
-	n, err := m.source.Read(p)
-	m.done += int64(n)
-	m.report(m.done, m.total)
-	return n, err
 }

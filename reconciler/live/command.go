@@ -57,11 +57,10 @@ func faultOf(err error) *reconciler.Fault {
 	if words != "" {
 		fault.Err = fmt.Errorf("%w: %s", err, words)
 	}
-	if etcd.RefusedFlags(err) {
-		fault.Err = fmt.Errorf("etcd refuses its flags: %s", cmp.Or(words, err.Error()))
-		fault.Fix = "correct etcd.args in the file"
-	}
-	if kubernetes.RefusedSettings(err) {
+	switch failure.Exit {
+	case etcd.ExitBadFlags:
+		fault.Err, fault.Fix = fmt.Errorf("etcd refuses its flags: %s", cmp.Or(words, err.Error())), "correct etcd.args in the file"
+	case kubernetes.ExitBadSettings:
 		fault.Err, fault.Fix = fmt.Errorf("kubeadm refuses the settings: %w", err), "correct the kubernetes section of the file"
 	}
 	return fault

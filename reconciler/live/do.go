@@ -99,7 +99,7 @@ var executors = map[fsm.Verb]executor{
 	fsm.Route:       job.changeNode,
 	fsm.Label:       request(job.register),
 	fsm.Configure:   job.configure,
-	fsm.Evict:       job.evict,
+	fsm.Evict:       request(job.evict),
 	fsm.Uncordon:    request(job.uncordon),
 	fsm.Halt:        script(func(j job) host.Script { return nodeLayout.Halt(texts(j.Duplicates)) }),
 	fsm.Demote:      job.demote,

@@ -9,11 +9,12 @@ import (
 	"github.com/sourcegraph/conc"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/etcd"
+	"github.com/reckon/reckon/drivers/kubernetes"
 	"github.com/reckon/reckon/drivers/survey"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/admit"
-	"github.com/reckon/reckon/reconciler/render"
 )
 
 // Examination is a detailed observation of a cluster that is to be adopted. It has changed nothing, on the hosts or in the log.
@@ -92,23 +93,20 @@ func (e *Examination) survey(ctx context.Context, i int) error {
 func (e *Examination) askAPI(ctx context.Context, visit reconciler.Visit) error {
 	ctx, cancel := context.WithTimeout(ctx, observationTimeout)
 	defer cancel()
-	client, hangUp, err := e.world.connectAPI(ctx, visit.Mandate, visit.Host, render.LocalAPI)
-	if err != nil {
-		return err
-	}
-	defer hangUp()
-	nodes, err := client.Nodes(ctx)
-	if err == nil {
-		e.Proxy, err = client.ProxySettings(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	e.Nodes = map[string]admit.ListedNode{}
-	for name, node := range nodes {
-		e.Nodes[name] = admit.ListedNode(node)
-	}
-	return nil
+	return e.world.withLocalAPI(ctx, visit.Mandate, visit.Host, func(client *kubernetes.Client) error {
+		nodes, err := client.Nodes(ctx)
+		if err == nil {
+			e.Proxy, err = client.ProxySettings(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		e.Nodes = map[string]admit.ListedNode{}
+		for name, node := range nodes {
+			e.Nodes[name] = admit.ListedNode(node)
+		}
+		return nil
+	})
 }
 
 // Snapshot writes one from a member that serves.
@@ -119,10 +117,5 @@ func (e *Examination) Snapshot(ctx context.Context, to io.Writer) error {
 	if i < 0 {
 		return errors.New("no member is serving")
 	}
-	ctx, client, hangUp, err := e.world.connect(ctx, e.visits[i].Mandate, e.visits[i].Host)
-	if err != nil {
-		return err
-	}
-	defer hangUp()
-	return client.Snapshot(ctx, to)
+	return e.world.withEtcd(ctx, e.visits[i].Mandate, e.visits[i].Host, func(ctx context.Context, client *etcd.Client) error { return client.Snapshot(ctx, to) })
 }

@@ -41,15 +41,15 @@ func fileAt(place render.Place) host.File {
 	return host.File{Path: place.Path, Mode: place.Mode, Group: place.Group}
 }
 
-// certificates returns the CA and fresh leaves for the subject. The CA's key
+// certify delivers the CA and fresh leaves to the subject. The CA's key
 // goes with them, so that the cluster can outlive the loss of its log.
-func (j job) certificates(ctx context.Context) ([]host.File, error) {
+func (j job) certify(ctx context.Context) error {
 	if err := j.checkClock(); err != nil {
-		return nil, err
+		return err
 	}
 	ca, err := j.authority(ctx, j.Authority)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	files := []host.File{
 		fileAt(render.PlaceOf(fsm.FileCA)).WithContent(ca.TrustedPEM()),
@@ -66,11 +66,11 @@ func (j job) certificates(ctx context.Context) ([]host.File, error) {
 		}
 		pair, err := ca.Issue(request)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		files = append(files, leafFiles(render.PlaceOf(leaf), render.KeyOf(leaf), pair.CertificatePEM, pair.KeyPEM)...)
 	}
-	return files, nil
+	return j.run(ctx, j.layout.Certify(files))
 }
 
 func leafFiles(certificatePlace, keyPlace render.Place, certificate, key []byte) []host.File {

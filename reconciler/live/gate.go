@@ -4,14 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"syscall"
 
+	"github.com/reckon/reckon/drivers/etcd"
+	"github.com/reckon/reckon/drivers/kubernetes"
 	"github.com/reckon/reckon/drivers/ssh"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/gate"
-	"github.com/reckon/reckon/reconciler/render"
 )
 
 // gateCluster is the [gate.Cluster] of a job's hosts.
@@ -20,27 +20,24 @@ type gateCluster struct{ job }
 func (j job) checkGate(ctx context.Context) error { return gate.Check(ctx, gateCluster{j}, j.Order) }
 
 func (g gateCluster) Read(ctx context.Context, members []fsm.HostID) map[fsm.HostID]fsm.Testimony {
+	read := func(member fsm.HostID) *fsm.Testimony {
+		var said fsm.Testimony
+		err := g.withEtcd(ctx, g.Mandate, g.Targets[member], func(ctx context.Context, client *etcd.Client) (err error) {
+			said, _, err = testimonyOf(ctx, client, g.Sample)
+			return err
+		})
+		if err != nil {
+			return nil
+		}
+		return &said
+	}
 	answers := map[fsm.HostID]fsm.Testimony{}
-	for i, said := range concurrently(members, func(member fsm.HostID) *fsm.Testimony { return g.read(ctx, member) }) {
+	for i, said := range concurrently(members, read) {
 		if said != nil {
 			answers[members[i]] = *said
 		}
 	}
 	return answers
-}
-
-// read returns nil if the member does not answer.
-func (g gateCluster) read(ctx context.Context, member fsm.HostID) *fsm.Testimony {
-	ctx, client, hangUp, err := g.connect(ctx, g.Mandate, g.Targets[member])
-	if err != nil {
-		return nil
-	}
-	defer hangUp()
-	said, _, err := testimonyOf(ctx, client, g.Sample)
-	if err != nil {
-		return nil
-	}
-	return &said
 }
 
 func (g gateCluster) Status(ctx context.Context, member fsm.HostID) (gate.Status, error) {
@@ -52,14 +49,11 @@ func (g gateCluster) Status(ctx context.Context, member fsm.HostID) (gate.Status
 }
 
 func (g gateCluster) TransferLeadership(ctx context.Context, leader, transferee fsm.HostID) error {
-	ctx, client, hangUp, err := g.connect(ctx, g.Mandate, g.Targets[leader])
-	if err != nil {
-		return err
-	}
-	defer hangUp()
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	return client.MoveLeader(ctx, uint64(g.Targets[transferee].Member))
+	return g.withEtcd(ctx, g.Mandate, g.Targets[leader], func(ctx context.Context, client *etcd.Client) error {
+		ctx, cancel := context.WithTimeout(ctx, askTimeout)
+		defer cancel()
+		return client.MoveLeader(ctx, uint64(g.Targets[transferee].Member))
+	})
 }
 
 func (g gateCluster) DialPeers(ctx context.Context, links ...gate.Link) []error {
@@ -73,10 +67,7 @@ func (g gateCluster) checkPeerPort(ctx context.Context, from, to reconciler.Targ
 	}
 	remote, release := g.connections.acquire(g.Mandate, from)
 	defer release()
-	conn, err := withEtcdTimeout(ctx, func(ctx context.Context) (net.Conn, error) { return remote.Dial(ctx, render.LocalEndpoint) })
-	if err == nil {
-		_ = conn.Close() // nothing was written
-	} else if !errors.Is(err, syscall.ECONNREFUSED) {
+	if err := dialClientPort(ctx, remote); err != nil && !errors.Is(err, syscall.ECONNREFUSED) {
 		return fmt.Errorf("%s cannot be asked whether it reaches %s: %w", from.ID.Name, to.ID.Name, err)
 	}
 	message, fix := g.explainLink(ctx, g.Mandate, from, to, failure).Describe(from.ID)
@@ -85,11 +76,6 @@ func (g gateCluster) checkPeerPort(ctx context.Context, from, to reconciler.Targ
 
 func (g gateCluster) ProbeAPIServers(ctx context.Context, hosts ...fsm.HostID) []error {
 	return concurrently(hosts, func(id fsm.HostID) error {
-		client, hangUp, err := g.connectAPI(ctx, g.Mandate, g.Targets[id], render.LocalAPI)
-		if err != nil {
-			return err
-		}
-		defer hangUp()
-		return withAPITimeout(ctx, client.Ready)
+		return g.withLocalAPI(ctx, g.Mandate, g.Targets[id], func(client *kubernetes.Client) error { return withAPITimeout(ctx, client.Ready) })
 	})
 }

@@ -5,17 +5,10 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/reckon/reckon/drivers/etcd"
 	"github.com/reckon/reckon/reconciler/gate"
 	"github.com/reckon/reckon/reconciler/render"
 )
-
-func (j job) certify(ctx context.Context) error {
-	files, err := j.certificates(ctx)
-	if err != nil {
-		return err
-	}
-	return j.run(ctx, j.layout.Certify(files))
-}
 
 func (j job) install(ctx context.Context) error {
 	files, err := j.memberFiles(ctx)
@@ -67,17 +60,14 @@ func (j job) compact(ctx context.Context) error {
 	if err := j.checkGate(ctx); err != nil {
 		return err
 	}
-	asking, client, hangUp, err := j.connect(ctx, j.Mandate, j.runner)
-	if err != nil {
-		return err
-	}
-	defer hangUp()
-	revision, err := withEtcdTimeout(asking, func(ctx context.Context) (int64, error) {
-		first, last, err := client.History(ctx)
-		return j.CompactsTo(first, last), err
+	return j.withEtcd(ctx, j.Mandate, j.runner, func(asking context.Context, client *etcd.Client) error {
+		revision, err := withEtcdTimeout(asking, func(ctx context.Context) (int64, error) {
+			first, last, err := client.History(ctx)
+			return j.CompactsTo(first, last), err
+		})
+		if err != nil {
+			return fmt.Errorf("ask etcd for its history: %w", cmp.Or(context.Cause(asking), err))
+		}
+		return j.runWithin(ctx, j.Linger(), j.layout.Compact(revision))
 	})
-	if err != nil {
-		return fmt.Errorf("ask etcd for its history: %w", cmp.Or(context.Cause(asking), err))
-	}
-	return j.runWithin(ctx, j.Linger(), j.layout.Compact(revision))
 }

@@ -48,7 +48,7 @@ func (w *World) askWithLinks(ctx context.Context, visit reconciler.Visit, result
 	if !founding {
 		group.Go(try)
 	}
-	err := w.ask(ctx, visit, result)
+	err := w.withEtcd(ctx, visit.Mandate, visit.Host, func(ctx context.Context, client *etcd.Client) error { return w.ask(ctx, client, visit, result) })
 	if founding && err == nil && !result.Observation.Complains() {
 		try()
 	}
@@ -58,12 +58,7 @@ func (w *World) askWithLinks(ctx context.Context, visit reconciler.Visit, result
 }
 
 // ask adds what the host's etcd says. Silence from etcd is a finding; a failure of SSH is an error.
-func (w *World) ask(ctx context.Context, visit reconciler.Visit, result *reconciler.VisitResult) error {
-	ctx, client, hangUp, err := w.connect(ctx, visit.Mandate, visit.Host)
-	if err != nil {
-		return err
-	}
-	defer hangUp()
+func (w *World) ask(ctx context.Context, client *etcd.Client, visit reconciler.Visit, result *reconciler.VisitResult) error {
 	var goal uint64
 	if data := result.Observation.Data; data != nil {
 		goal = w.noteCommitted(uint64(data.Cluster), 0)
@@ -103,7 +98,7 @@ func (w *World) ask(ctx context.Context, visit reconciler.Visit, result *reconci
 // testimonyOf makes a linearizable read. The status comes after that, so its revision is no lower than any that a client has been given.
 func testimonyOf(ctx context.Context, client *etcd.Client, sample fsm.Sample) (said fsm.Testimony, status etcd.Status, err error) {
 	said.Peers, err = withEtcdTimeout(ctx, func(ctx context.Context) (peers []fsm.Peer, err error) {
-		_, members, err := client.Members(ctx)
+		members, err := client.Members(ctx)
 		for _, member := range members {
 			peers = append(peers, fsm.Peer{ID: fsm.ID(member.ID), URL: member.PeerURL, Learner: member.Learner, Started: member.Started})
 		}

@@ -46,14 +46,6 @@ func leafPaths(leaves ...fsm.ManagedFile) (paths []string) {
 	return paths
 }
 
-func (j job) certifyNode(ctx context.Context) error {
-	files, gone, err := j.nodeCertificates(ctx)
-	if err != nil {
-		return err
-	}
-	return j.run(ctx, nodeLayout.Certify(files, gone))
-}
-
 func (j job) demote(ctx context.Context) error {
 	return j.run(ctx, nodeLayout.Demote(texts(j.Duplicates), slices.Concat(pathsOf(fsm.ControlPlaneFiles...), leafPaths(fsm.ControlPlaneLeaves...))))
 }

@@ -77,32 +77,32 @@ func (j job) changeOf(ctx context.Context) (kubernetes.Change, error) {
 	return change, read.err
 }
 
-// nodeCertificates returns the subject's trust and fresh leaves (all, or those that the action names), and the paths
-// that it is no longer to have. A control plane gets every key, so that the
-// cluster can outlive the loss of its log.
-func (j job) nodeCertificates(ctx context.Context) (files []host.File, gone []string, err error) {
+// certifyNode delivers the subject's trust and fresh leaves (all, or those that the action names), and removes the
+// trust that it is no longer to have. A control plane gets every key, so that the cluster can outlive the loss of its log.
+func (j job) certifyNode(ctx context.Context) error {
 	if err := j.checkClock(); err != nil {
-		return nil, nil, err
+		return err
 	}
 	keyring, err := j.keyring(ctx, j.Keys)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
 	node := j.subject.AsNode
 	signers := map[fsm.ManagedFile]*pki.Authority{fsm.FileKubeCA: keyring.CA, fsm.FileFrontProxyCA: keyring.frontProxy}
 	var read secrets
+	var gone []string
 	trust := slices.Concat(keyring.material().Files(fsm.FileKubeCA), j.Fleet.Texts(fsm.FileRegistries, node, read.reveal))
 	if node.ControlPlane {
 		etcdTrust := j.Fleet.Texts(fsm.FileEtcdTrust, node, read.reveal)
 		if j.Spec.Etcd.External == nil {
 			if signers[fsm.FileCA], err = j.authority(ctx, j.Authority); err != nil {
-				return nil, nil, err
+				return err
 			}
 			etcdTrust = render.EtcdTrust(signers[fsm.FileCA].TrustedPEM())
 		}
 		trust, gone = slices.Concat(trust, keyring.material().Files(fsm.FileKubeKeys), etcdTrust), lacking(fsm.FileEtcdTrust, etcdTrust)
 	}
-	files = hostFiles(trust)
+	files := hostFiles(trust)
 	for _, leaf := range j.Fleet.Leaves(node) {
 		if len(j.Files) > 0 && !slices.Contains(j.Files, leaf.File) {
 			continue
@@ -119,10 +119,13 @@ func (j job) nodeCertificates(ctx context.Context) (files []host.File, gone []st
 			}.Kubeconfig()
 		}
 		if err != nil {
-			return nil, nil, err
+			return err
 		}
 		certificatePlace, keyPlace := render.LeafPlaces(leaf.File)
 		files = append(files, leafFiles(certificatePlace, keyPlace, pair.CertificatePEM, key)...)
 	}
-	return files, gone, read.err
+	if read.err != nil {
+		return read.err
+	}
+	return j.run(ctx, nodeLayout.Certify(files, gone))
 }

@@ -140,12 +140,7 @@ func (l nodeObserver) askService(ctx context.Context, service fsm.Service) error
 		}
 		return nil
 	case fsm.APIServer:
-		client, hangUp, err := l.connectAPI(ctx, l.visit.Mandate, l.visit.Host, render.LocalAPI)
-		if err != nil {
-			return err
-		}
-		defer hangUp()
-		return withOneRetry(ctx, client.Ready)
+		return l.withLocalAPI(ctx, l.visit.Mandate, l.visit.Host, func(client *kubernetes.Client) error { return withOneRetry(ctx, client.Ready) })
 	default:
 		return withOneRetry(ctx, func(ctx context.Context) error { return kubernetes.Healthy(ctx, l.remote.Dial, healthURLs[service]) })
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net"
 	"slices"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/render"
 )
 
 const (
@@ -107,16 +109,20 @@ func lacksAnswers(seen *fsm.Observation) bool {
 
 // checkForwarding finds out before a host is touched whether its etcd or its API could be reached.
 func checkForwarding(ctx context.Context, remote *ssh.Client) error {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	conn, err := remote.Dial(ctx, "127.0.0.1:"+fsm.ClientPort)
-	if err == nil {
-		return conn.Close()
-	}
+	err := dialClientPort(ctx, remote)
 	if failure, ok := errors.AsType[*ssh.Error](err); ok && failure.Problem == ssh.NoForwarding {
 		return err
 	}
 	return nil
+}
+
+// dialClientPort opens a tunnel to the host's own etcd, and closes it again.
+func dialClientPort(ctx context.Context, remote *ssh.Client) error {
+	conn, err := withEtcdTimeout(ctx, func(ctx context.Context) (net.Conn, error) { return remote.Dial(ctx, render.LocalEndpoint) })
+	if err == nil {
+		_ = conn.Close() // nothing was written
+	}
+	return err
 }
 
 // withEtcdTimeout gives etcd so long to answer.

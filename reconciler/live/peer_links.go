@@ -71,18 +71,15 @@ func (w *World) explainLink(ctx context.Context, mandate reconciler.Mandate, fro
 }
 
 // readStatus asks a member about itself. It returns a failure of SSH, or errStalled, in preference to gRPC's time-out.
-func (w *World) readStatus(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target) (etcd.Status, error) {
-	ctx, client, hangUp, err := w.connect(ctx, mandate, target)
-	if err != nil {
-		return etcd.Status{}, err
-	}
-	defer hangUp()
+func (w *World) readStatus(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target) (status etcd.Status, err error) {
 	remote, release := w.connections.acquire(mandate, target)
 	defer release()
-	steady := remote.Watch()
-	status, err := withEtcdTimeout(ctx, client.Status)
-	if !steady() && err != nil {
-		err = errStalled
-	}
-	return status, cmp.Or(context.Cause(ctx), err)
+	err = w.withEtcd(ctx, mandate, target, func(ctx context.Context, client *etcd.Client) (err error) {
+		steady := remote.Watch()
+		if status, err = withEtcdTimeout(ctx, client.Status); !steady() && err != nil {
+			err = errStalled
+		}
+		return cmp.Or(context.Cause(ctx), err)
+	})
+	return status, err
 }

@@ -88,14 +88,11 @@ func (j job) logIn(ctx context.Context, mandate reconciler.Mandate, target recon
 	if j.CA == fsm.EtcdCA {
 		return j.askEtcdHealth(ctx, mandate, target)
 	}
-	client, hangUp, err := j.connectAPI(ctx, mandate, target, render.LocalAPI)
-	if err != nil {
-		return err
-	}
-	defer hangUp()
-	return withAPITimeout(ctx, func(ctx context.Context) error {
-		_, err := client.Node(ctx, target.ID.Name)
-		return err
+	return j.withLocalAPI(ctx, mandate, target, func(client *kubernetes.Client) error {
+		return withAPITimeout(ctx, func(ctx context.Context) error {
+			_, err := client.Node(ctx, target.ID.Name)
+			return err
+		})
 	})
 }
 

@@ -131,22 +131,23 @@ func (w *World) etcdCredentials(ctx context.Context, mandate reconciler.Mandate,
 	return w.credentialsFor(target.ID, ca, pki.Request{CommonName: AdminName})
 }
 
-// connect returns a client of a host's member, through the host's SSH
-// connection. The context is cancelled, with the cause, if that connection fails.
-func (w *World) connect(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target) (context.Context, *etcd.Client, func(), error) {
+// withEtcd runs use with a client of a host's member, through the host's SSH connection.
+// The context that use gets is cancelled, with the cause, if that connection fails.
+func (w *World) withEtcd(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target, use func(context.Context, *etcd.Client) error) error {
 	credentials, err := w.etcdCredentials(ctx, mandate, target)
 	if err != nil {
-		return nil, nil, nil, err
+		return err
 	}
 	remote, release := w.connections.acquire(mandate, target)
+	defer release()
 	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	client, err := etcd.NewClient(render.LocalEndpoint, tunnel(remote, cancel), credentials)
 	if err != nil {
-		cancel(nil)
-		release()
-		return nil, nil, nil, err
+		return err
 	}
-	return ctx, client, func() { client.Close(); cancel(nil); release() }, nil
+	defer client.Close()
+	return use(ctx, client)
 }
 
 func layoutOf(target reconciler.Target) etcd.Layout {
