@@ -7,10 +7,13 @@ package etcd
 
 import (
 	_ "embed"
+	"fmt"
 	"maps"
 	"strconv"
 	"strings"
 
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/artifact"
 	"github.com/reckon/reckon/drivers/host"
 )
 
@@ -136,4 +139,14 @@ func (l Layout) Promote(member uint64) host.Script {
 // Remove asks the local member to remove another.
 func (l Layout) Remove(member uint64) host.Script {
 	return l.script("remove", nil, host.Vars{"member": strconv.FormatUint(member, 16)})
+}
+
+// Release returns where upstream publishes a version for amd64 or arm64.
+func Release(version config.Version, arch string) artifact.Source {
+	folder := fmt.Sprintf("https://github.com/etcd-io/etcd/releases/download/v%s/", version)
+	return artifact.Source{
+		URL:         fmt.Sprintf("%setcd-v%s-linux-%s.tar.gz", folder, version, arch),
+		ChecksumURL: folder + "SHA256SUMS",
+		Members:     []string{"etcd", "etcdctl", "etcdutl"},
+	}
 }

@@ -19,6 +19,10 @@ import (
 var (
 	//go:embed act.sh
 	actScript string
+	//go:embed adopt.sh
+	adoptScript string
+	//go:embed fetch.sh
+	fetchScript string
 	//go:embed reboot.sh
 	rebootScript string
 )
@@ -179,4 +183,45 @@ func Flag(set bool) string {
 		return "yes"
 	}
 	return ""
+}
+
+// Fetch runs a script that changes nothing which a probe or an action could notice,
+// and streams its output. Actions may run beside it. The script's failure is the
+// reader's last error; closing the reader gives the script up.
+func Fetch(ctx context.Context, runner Runner, warrant Warrant, script Script) io.ReadCloser {
+	reader, writer := io.Pipe()
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		_, err := run(ctx, runner, limit{seconds: warrant.seconds()}, ssh.Command{
+			Script: warrant.vars().assignments() + script.Vars.assignments() + fetchScript + script.Body, Stdout: writer,
+		})
+		writer.CloseWithError(err)
+	}()
+	return fetched{reader, cancel}
+}
+
+type fetched struct {
+	*io.PipeReader
+	cancel context.CancelFunc
+}
+
+func (f fetched) Close() error {
+	f.cancel()
+	return f.PipeReader.Close()
+}
+
+// Reclaim returns the script that does no more than any does: it puts our claim in place of an inherited one.
+func Reclaim() Script { return Script{Unclaimed: Skip} }
+
+// Adopt returns the script that claims what another tool has set up, and changes none of it. It keeps
+// a copy of the units and of the paths, which may be globs. The timers go once a unit of ours has arrived.
+func Adopt(purpose Purpose, units, timers, paths []string) Script {
+	return Script{Body: adoptScript, Purpose: purpose, Unclaimed: TakeClaim, Vars: Vars{
+		"units": strings.Join(units, " "), "timers": strings.Join(timers, " "), "paths": strings.Join(paths, " "),
+	}}
+}
+
+// Read runs a script that changes nothing, on a host that need not be ours, and returns what it printed.
+func Read(ctx context.Context, runner Runner, body string, vars Vars) ([]byte, error) {
+	return run(ctx, runner, limit{seconds: probeSeconds}, ssh.Command{Script: vars.assignments() + body})
 }
