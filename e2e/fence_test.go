@@ -31,14 +31,14 @@ func (c directRunner) Run(ctx context.Context, command ssh.Command) (ssh.Result,
 
 func hostAdmitsOnlyItsHoldersNewestActions(r *rig) {
 	ctx, direct := r.t.Context(), directRunner{host: r.host(1)}
-	warrant := func(fence uint64) host.Warrant {
-		return host.Warrant{
+	preconditions := func(fence uint64) host.Preconditions {
+		return host.Preconditions{
 			Claim:     host.Claim{Cluster: "test", Log: "ours", Fence: fence, Holder: "here"},
 			MachineID: r.sh(1, "cat /etc/machine-id"), Expires: time.Now().Add(patience),
 		}
 	}
 	mark := host.Script{Body: "touch /root/ran"}
-	refuses := func(runner host.Runner, w host.Warrant, script host.Script, phrase string) {
+	refuses := func(runner host.Runner, w host.Preconditions, script host.Script, phrase string) {
 		r.t.Helper()
 		err := host.Act(ctx, runner, w, script, nil)
 		if err == nil {
@@ -48,11 +48,11 @@ func hostAdmitsOnlyItsHoldersNewestActions(r *rig) {
 		r.sh(1, "test ! -e /root/ran")
 	}
 
-	refuses(direct, warrant(5), mark, "lost its claim")
-	r.check(host.Act(ctx, direct, warrant(5), host.Script{Unclaimed: host.TakeClaim}, nil))
+	refuses(direct, preconditions(5), mark, "lost its claim")
+	r.check(host.Act(ctx, direct, preconditions(5), host.Script{Unclaimed: host.TakeClaim}, nil))
 
-	refuses(direct, warrant(4), mark, "moved on")
-	foreign, elsewhere, late := warrant(9), warrant(9), warrant(9)
+	refuses(direct, preconditions(4), mark, "moved on")
+	foreign, elsewhere, late := preconditions(9), preconditions(9), preconditions(9)
 	foreign.Claim.Log, elsewhere.MachineID, late.Expires = "theirs", "another", time.Now().Add(-time.Second)
 	refuses(direct, foreign, host.Script{Body: mark.Body, Unclaimed: host.TakeClaim}, "held by cluster test of here")
 	refuses(direct, elsewhere, mark, "not another")
@@ -64,10 +64,10 @@ func hostAdmitsOnlyItsHoldersNewestActions(r *rig) {
 	if r.check(err); facts.Claim.Fence != 8 {
 		r.t.Fatalf("the claim is %+v", facts.Claim)
 	}
-	refuses(direct, warrant(7), mark, "moved on")
+	refuses(direct, preconditions(7), mark, "moved on")
 
 	// One that is still running is not settled, and is killed when its time is up.
-	slow, ended := warrant(10), make(chan error)
+	slow, ended := preconditions(10), make(chan error)
 	slow.Expires, settle.Settle = time.Now().Add(15*time.Second), 10
 	go func() {
 		ended <- host.Act(ctx, direct, slow, host.Script{Body: "touch /root/began; sleep 1000; " + mark.Body}, nil)
@@ -90,11 +90,11 @@ func hostAdmitsOnlyItsHoldersNewestActions(r *rig) {
 		host.File{Path: "/root/second", Mode: 0o600, Group: "root"}.WithContent(content),
 	}}
 	r.sh(1, "echo old >/root/first")
-	refuses(directRunner{r.host(1), 1000}, warrant(20), deliver, "did not arrive whole")
+	refuses(directRunner{r.host(1), 1000}, preconditions(20), deliver, "did not arrive whole")
 	if got := r.sh(1, "ls /root; cat /root/first"); got != "first\nold" {
 		r.t.Errorf("a broken transfer left %q", got)
 	}
-	r.check(host.Act(ctx, direct, warrant(21), deliver, nil))
+	r.check(host.Act(ctx, direct, preconditions(21), deliver, nil))
 	if got := finish(r.host(1).Command(ctx, "cat /root/first /root/second")); got.stdout != "new"+string(content) {
 		r.t.Errorf("the files hold %d other bytes", len(got.stdout))
 	}

@@ -9,10 +9,10 @@ import (
 
 // These are states that no edit of the file can bring about at will.
 func scriptsHandleInterruptedWork(r *rig) {
-	warrant := host.Warrant{Claim: host.Claim{Cluster: "test", Log: "ours", Holder: "here"}, MachineID: r.sh(1, "cat /etc/machine-id")}
+	preconditions := host.Preconditions{Claim: host.Claim{Cluster: "test", Log: "ours", Holder: "here"}, MachineID: r.sh(1, "cat /etc/machine-id")}
 	act := func(script host.Script) error {
-		warrant.Claim.Fence, warrant.Expires = warrant.Claim.Fence+1, time.Now().Add(patience)
-		return host.Act(r.t.Context(), directRunner{host: r.host(1)}, warrant, script, nil)
+		preconditions.Claim.Fence, preconditions.Expires = preconditions.Claim.Fence+1, time.Now().Add(patience)
+		return host.Act(r.t.Context(), directRunner{host: r.host(1)}, preconditions, script, nil)
 	}
 	holds := func(command, want string) {
 		r.t.Helper()

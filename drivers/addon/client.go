@@ -61,7 +61,7 @@ type Client struct {
 
 // NewClient returns a client that sends nothing once the context has ended. Helm would go on by itself.
 func NewClient(ctx context.Context, api *kubernetes.Client, file File, remembered *Memory) (c *Client, err error) {
-	url, transport := api.Way()
+	url, transport := api.Endpoint()
 	c = &Client{file: file, memory: remembered, api: api}
 	c.settings = &rest.Config{Host: url, Transport: bounded{ctx, transport}, UserAgent: "reckon", QPS: -1, WarningHandler: rest.NoWarnings{}}
 	if c.core, err = coreclient.NewForConfig(c.settings); err != nil {

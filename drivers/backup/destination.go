@@ -58,35 +58,35 @@ type Destination struct {
 // Open returns the destination that the spec names, or else the one in defaultFolder.
 // It reads the spec's secrets, and nothing else.
 func Open(spec *config.Cluster, defaultFolder string) (*Destination, error) {
-	s := &Destination{cluster: spec.Name, now: time.Now}
+	d := &Destination{cluster: spec.Name, now: time.Now}
 	backup := cmp.Or(spec.Etcd.Backup, &config.Backup{})
 	if backup.S3 == nil {
-		s.to = folder(cmp.Or(backup.To, defaultFolder))
-		return s, nil
+		d.to = folder(cmp.Or(backup.To, defaultFolder))
+		return d, nil
 	}
 	var err error
-	if s.to, err = openBucket(backup.To, *backup.S3, spec.Files[backup.S3.CAFile]); err != nil {
+	if d.to, err = openBucket(backup.To, *backup.S3, spec.Files[backup.S3.CAFile]); err != nil {
 		return nil, err
 	}
-	return s, nil
+	return d, nil
 }
 
 // String returns the folder or the s3:// URL.
-func (s *Destination) String() string { return s.to.String() }
+func (d *Destination) String() string { return d.to.String() }
 
 // Beside reports whether the destination is a folder on the same filesystem as that one. Neither need exist yet.
-func (s *Destination) Beside(other string) bool {
-	own, ok := s.to.(folder)
+func (d *Destination) Beside(other string) bool {
+	own, ok := d.to.(folder)
 	return ok && own.sharesFilesystem(folder(other))
 }
 
 // Check writes a small object, to show that a Put is worth a snapshot. It makes a missing folder, but no bucket.
-func (s *Destination) Check(ctx context.Context) error {
-	name := "." + s.cluster + ".check"
-	if err := s.putBytes(ctx, name, []byte("reckon checks that it can write here\n")); err != nil {
+func (d *Destination) Check(ctx context.Context) error {
+	name := "." + d.cluster + ".check"
+	if err := d.putBytes(ctx, name, []byte("reckon checks that it can write here\n")); err != nil {
 		return err
 	}
-	_ = s.to.remove(ctx, name) // a bucket that forbids deleting still takes backups
+	_ = d.to.remove(ctx, name) // a bucket that forbids deleting still takes backups
 	return nil
 }
 
@@ -95,17 +95,17 @@ func (s *Destination) Check(ctx context.Context) error {
 // The snapshot must have m's SnapshotSize and SnapshotSHA256, and m.ID must
 // come from [ID]. The log is read twice, from its start. Put fills in Format,
 // Cluster, Recipients, the log's size and digest, and Size.
-func (s *Destination) Put(ctx context.Context, key *age.X25519Identity, m Manifest, log io.ReadSeeker, snapshot io.Reader, recipients ...Recipient) (Manifest, error) {
-	if !s.owns(m.ID) {
-		return Manifest{}, fmt.Errorf("%q is not an id for a backup of %s", m.ID, s.cluster)
+func (d *Destination) Put(ctx context.Context, key *age.X25519Identity, m Manifest, log io.ReadSeeker, snapshot io.Reader, recipients ...Recipient) (Manifest, error) {
+	if !d.owns(m.ID) {
+		return Manifest{}, fmt.Errorf("%q is not an id for a backup of %s", m.ID, d.cluster)
 	}
-	if earlier, err := s.to.get(ctx, m.ID+manifestSuffix); err == nil {
+	if earlier, err := d.to.get(ctx, m.ID+manifestSuffix); err == nil {
 		earlier.Close()
-		return Manifest{}, fmt.Errorf("%w: %s in %s", ErrExists, m.ID, s)
+		return Manifest{}, fmt.Errorf("%w: %s in %s", ErrExists, m.ID, d)
 	} else if !errors.Is(err, ErrNotFound) {
 		return Manifest{}, err
 	}
-	m.Format, m.Cluster, m.Taken, m.Size = format, s.cluster, m.Taken.UTC(), 0
+	m.Format, m.Cluster, m.Taken, m.Size = format, d.cluster, m.Taken.UTC(), 0
 	to := []age.Recipient{key.Recipient()}
 	for _, recipient := range recipients {
 		to, m.Recipients = append(to, recipient.Recipient), append(m.Recipients, recipient.Name)
@@ -114,14 +114,14 @@ func (s *Destination) Put(ctx context.Context, key *age.X25519Identity, m Manife
 	if m.LogSize, m.LogSHA256, err = measure(log); err != nil {
 		return Manifest{}, fmt.Errorf("read %s: %w", logFile, err)
 	}
-	if m.Size, err = s.putArchive(ctx, key, to, m, log, snapshot); err == nil {
-		err = s.putManifest(ctx, m)
+	if m.Size, err = d.putArchive(ctx, key, to, m, log, snapshot); err == nil {
+		err = d.putManifest(ctx, m)
 	}
 	if err != nil {
 		// Even a put that failed may have been stored, if only its answer was lost.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
 		defer cancel()
-		_ = s.remove(ctx, m.ID) // what stays is no backup, for want of its manifest
+		_ = d.remove(ctx, m.ID) // what stays is no backup, for want of its manifest
 		return Manifest{}, err
 	}
 	return m, nil
@@ -138,9 +138,9 @@ func measure(content io.ReadSeeker) (size int64, sum string, err error) {
 	return size, sum, err
 }
 
-func (s *Destination) putArchive(ctx context.Context, key *age.X25519Identity, to []age.Recipient, m Manifest, log, snapshot io.Reader) (size int64, err error) {
+func (d *Destination) putArchive(ctx context.Context, key *age.X25519Identity, to []age.Recipient, m Manifest, log, snapshot io.Reader) (size int64, err error) {
 	var archive watchedWriter
-	err = s.to.put(ctx, m.ID+archiveSuffix, func(w io.Writer) error {
+	err = d.to.put(ctx, m.ID+archiveSuffix, func(w io.Writer) error {
 		archive.Writer = w
 		// age adds its own words to the destination's error.
 		err := pack(&archive, to, m, log, snapshot)
@@ -149,14 +149,14 @@ func (s *Destination) putArchive(ctx context.Context, key *age.X25519Identity, t
 	if err != nil {
 		return 0, err
 	}
-	if err := s.readBack(ctx, key, m); err != nil {
-		return 0, fmt.Errorf("%s did not give back the backup that it was given: %w", s, err)
+	if err := d.readBack(ctx, key, m); err != nil {
+		return 0, fmt.Errorf("%s did not give back the backup that it was given: %w", d, err)
 	}
 	return archive.size, nil
 }
 
-func (s *Destination) readBack(ctx context.Context, key *age.X25519Identity, want Manifest) error {
-	stored, err := s.to.get(ctx, want.ID+archiveSuffix)
+func (d *Destination) readBack(ctx context.Context, key *age.X25519Identity, want Manifest) error {
+	stored, err := d.to.get(ctx, want.ID+archiveSuffix)
 	if err != nil {
 		return err
 	}
@@ -171,39 +171,39 @@ func (s *Destination) readBack(ctx context.Context, key *age.X25519Identity, wan
 	}
 }
 
-func (s *Destination) putManifest(ctx context.Context, m Manifest) error {
+func (d *Destination) putManifest(ctx context.Context, m Manifest) error {
 	content, err := m.encode()
 	if err != nil {
 		return err
 	}
-	return s.putBytes(ctx, m.ID+manifestSuffix, content)
+	return d.putBytes(ctx, m.ID+manifestSuffix, content)
 }
 
-func (s *Destination) putBytes(ctx context.Context, name string, content []byte) error {
-	return s.to.put(ctx, name, func(w io.Writer) error {
+func (d *Destination) putBytes(ctx context.Context, name string, content []byte) error {
+	return d.to.put(ctx, name, func(w io.Writer) error {
 		_, err := w.Write(content)
 		return err
 	})
 }
 
 // Get returns a backup's archive, for [Unpack]. The context bounds the reading too.
-func (s *Destination) Get(ctx context.Context, id string) (io.ReadCloser, error) {
-	if s.owns(id) {
-		if archive, err := s.to.get(ctx, id+archiveSuffix); !errors.Is(err, ErrNotFound) {
+func (d *Destination) Get(ctx context.Context, id string) (io.ReadCloser, error) {
+	if d.owns(id) {
+		if archive, err := d.to.get(ctx, id+archiveSuffix); !errors.Is(err, ErrNotFound) {
 			return archive, err
 		}
 	}
-	return nil, fmt.Errorf(`%w of %s in %s: %q; "reckon backup list" shows those that there are`, ErrNotFound, s.cluster, s, id)
+	return nil, fmt.Errorf(`%w of %s in %s: %q; "reckon backup list" shows those that there are`, ErrNotFound, d.cluster, d, id)
 }
 
-func (s *Destination) owns(id string) bool {
+func (d *Destination) owns(id string) bool {
 	parts, ok := parseID(id)
-	return ok && parts.cluster == s.cluster
+	return ok && parts.cluster == d.cluster
 }
 
-func (s *Destination) remove(ctx context.Context, id string) error {
-	if err := s.to.remove(ctx, id+manifestSuffix); err != nil {
+func (d *Destination) remove(ctx context.Context, id string) error {
+	if err := d.to.remove(ctx, id+manifestSuffix); err != nil {
 		return err
 	}
-	return s.to.remove(ctx, id+archiveSuffix)
+	return d.to.remove(ctx, id+archiveSuffix)
 }

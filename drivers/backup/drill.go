@@ -14,24 +14,24 @@ type Drill struct {
 	By        string `json:"by"`
 }
 
-func (s *Destination) drillName() string { return s.cluster + ".opened.json" }
+func (d *Destination) drillName() string { return d.cluster + ".opened.json" }
 
 // PutDrill takes the place of any earlier one.
-func (s *Destination) PutDrill(ctx context.Context, drill Drill) error {
+func (d *Destination) PutDrill(ctx context.Context, drill Drill) error {
 	content, err := json.Marshal(drill)
 	if err != nil {
 		return err
 	}
-	return s.putBytes(ctx, s.drillName(), content)
+	return d.putBytes(ctx, d.drillName(), content)
 }
 
 // LastDrill returns the latest, if there is one that can be read.
-func (s *Destination) LastDrill(ctx context.Context) (drill Drill, found bool) {
-	content, err := s.to.get(ctx, s.drillName())
+func (d *Destination) LastDrill(ctx context.Context) (drill Drill, found bool) {
+	content, err := d.to.get(ctx, d.drillName())
 	if err != nil {
 		return Drill{}, false
 	}
 	defer content.Close()
 	err = json.NewDecoder(io.LimitReader(content, 1<<10)).Decode(&drill)
-	return drill, err == nil && s.owns(drill.ID)
+	return drill, err == nil && d.owns(drill.ID)
 }

@@ -23,23 +23,23 @@ type Contents struct {
 }
 
 // List returns the cluster's backups, newest first. It passes over those that [Destination.Survey] calls unusable.
-func (s *Destination) List(ctx context.Context) ([]Manifest, error) {
-	contents, err := s.Survey(ctx)
+func (d *Destination) List(ctx context.Context) ([]Manifest, error) {
+	contents, err := d.Survey(ctx)
 	return contents.Backups, err
 }
 
 // Survey reads the cluster's manifests. It fails only if the destination as a whole does.
-func (s *Destination) Survey(ctx context.Context) (Contents, error) {
-	objects, err := s.to.list(ctx, s.cluster+"-")
+func (d *Destination) Survey(ctx context.Context) (Contents, error) {
+	objects, err := d.to.list(ctx, d.cluster+"-")
 	if err != nil {
 		return Contents{}, err
 	}
 	var ids []string
 	archives := map[string]object{}
 	for _, o := range objects {
-		if id, ok := strings.CutSuffix(o.name, manifestSuffix); ok && s.owns(id) {
+		if id, ok := strings.CutSuffix(o.name, manifestSuffix); ok && d.owns(id) {
 			ids = append(ids, id)
-		} else if id, ok := strings.CutSuffix(o.name, archiveSuffix); ok && s.owns(id) {
+		} else if id, ok := strings.CutSuffix(o.name, archiveSuffix); ok && d.owns(id) {
 			archives[id] = o
 		}
 	}
@@ -49,7 +49,7 @@ func (s *Destination) Survey(ctx context.Context) (Contents, error) {
 	reads.SetLimit(maxReads)
 	for i, id := range ids {
 		reads.Go(func() error {
-			manifests[i], flaws[i] = s.manifest(readCtx, id, archives[id])
+			manifests[i], flaws[i] = d.manifest(readCtx, id, archives[id])
 			// Were an outage passed over, an older backup would pass for the latest.
 			if _, down := errors.AsType[outage](flaws[i]); down {
 				return flaws[i]
@@ -76,8 +76,8 @@ func (s *Destination) Survey(ctx context.Context) (Contents, error) {
 }
 
 // manifest takes the zero object for an archive that is missing.
-func (s *Destination) manifest(ctx context.Context, id string, archive object) (Manifest, error) {
-	content, err := s.to.get(ctx, id+manifestSuffix)
+func (d *Destination) manifest(ctx context.Context, id string, archive object) (Manifest, error) {
+	content, err := d.to.get(ctx, id+manifestSuffix)
 	if err != nil {
 		return Manifest{}, err
 	}
@@ -86,7 +86,7 @@ func (s *Destination) manifest(ctx context.Context, id string, archive object) (
 	switch {
 	case err != nil:
 		return Manifest{}, err
-	case m.ID != id || m.Cluster != s.cluster:
+	case m.ID != id || m.Cluster != d.cluster:
 		return Manifest{}, fmt.Errorf("its manifest is that of %q", m.ID)
 	case archive.name == "":
 		return Manifest{}, errors.New("its archive is missing")

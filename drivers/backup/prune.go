@@ -16,8 +16,8 @@ const leftoverAge = 6 * time.Hour
 // and the newest of each lineage, and returns their ids. It also removes the
 // unfinished objects of killed Puts, but no whole archive that lacks its manifest: that may be
 // someone's only copy. It goes on past what it cannot remove. No backup goes unless confirm returns nil.
-func (s *Destination) Prune(ctx context.Context, log string, keep int, confirm func() error) (removed []string, err error) {
-	contents, err := s.Survey(ctx)
+func (d *Destination) Prune(ctx context.Context, log string, keep int, confirm func() error) (removed []string, err error) {
+	contents, err := d.Survey(ctx)
 	if err != nil || len(contents.Backups) == 0 {
 		return nil, err
 	}
@@ -34,7 +34,7 @@ func (s *Destination) Prune(ctx context.Context, log string, keep int, confirm f
 		}
 	}
 	for _, m := range old {
-		failure := s.remove(ctx, m.ID)
+		failure := d.remove(ctx, m.ID)
 		if failure == nil {
 			removed = append(removed, m.ID)
 		}
@@ -42,8 +42,8 @@ func (s *Destination) Prune(ctx context.Context, log string, keep int, confirm f
 			return removed, cmp.Or(err, context.Cause(ctx))
 		}
 	}
-	stale := func(o object) bool { return s.isLeftover(o, contents.Backups[0]) }
-	return removed, cmp.Or(err, s.to.sweep(ctx, s.cluster+"-", stale))
+	stale := func(o object) bool { return d.isLeftover(o, contents.Backups[0]) }
+	return removed, cmp.Or(err, d.to.sweep(ctx, d.cluster+"-", stale))
 }
 
 // surplus takes backups newest first, and returns those to remove oldest first.
@@ -66,11 +66,11 @@ func surplus(backups []Manifest, log string, keep int) (surplus []Manifest) {
 }
 
 // isLeftover judges an unfinished object.
-func (s *Destination) isLeftover(o object, newest Manifest) bool {
+func (d *Destination) isLeftover(o object, newest Manifest) bool {
 	id, ok := strings.CutSuffix(o.name, archiveSuffix)
 	if !ok {
 		id, ok = strings.CutSuffix(o.name, manifestSuffix)
 	}
 	parts, _ := parseID(id)
-	return ok && s.owns(id) && parts.taken.Before(newest.Taken.Truncate(time.Second)) && s.now().Sub(o.modified) > leftoverAge
+	return ok && d.owns(id) && parts.taken.Before(newest.Taken.Truncate(time.Second)) && d.now().Sub(o.modified) > leftoverAge
 }

@@ -84,8 +84,8 @@ type Script struct {
 	Displaces []string
 }
 
-// Warrant is what lets a script run.
-type Warrant struct {
+// Preconditions are what a host checks before it runs a script.
+type Preconditions struct {
 	Claim     Claim
 	MachineID string
 	// Inherited are other logs, whose claims are taken over whatever their fences.
@@ -94,15 +94,17 @@ type Warrant struct {
 	Expires time.Time
 }
 
-func (w Warrant) vars() Vars {
+func (p Preconditions) vars() Vars {
 	return Vars{
-		"cluster": w.Claim.Cluster, "log": w.Claim.Log, "fence": strconv.FormatUint(w.Claim.Fence, 10),
-		"holder": strings.Join(strings.Fields(w.Claim.Holder), " "), "machine": w.MachineID, "inherited": strings.Join(w.Inherited, " "),
+		"cluster": p.Claim.Cluster, "log": p.Claim.Log, "fence": strconv.FormatUint(p.Claim.Fence, 10),
+		"holder": strings.Join(strings.Fields(p.Claim.Holder), " "), "machine": p.MachineID, "inherited": strings.Join(p.Inherited, " "),
 	}
 }
 
 // seconds is a shell expression for the time that is left.
-func (w Warrant) seconds() string { return fmt.Sprintf("$((%d - $(date +%%s)))", w.Expires.Unix()) }
+func (p Preconditions) seconds() string {
+	return fmt.Sprintf("$((%d - $(date +%%s)))", p.Expires.Unix())
+}
 
 // File is a file for a host, owned by root. Its path holds no white space.
 type File struct {
@@ -145,13 +147,13 @@ func SetAliases(lines []byte) Script {
 func Reboot(boot string) Script { return Script{Body: rebootScript, Vars: Vars{"boot": boot}} }
 
 // Act runs a script. If progress is not nil, it is told how much of the files has been sent.
-func Act(ctx context.Context, runner Runner, warrant Warrant, script Script, progress func(done, total int64)) error {
-	_, err := ActForOutput(ctx, runner, warrant, script, progress)
+func Act(ctx context.Context, runner Runner, preconditions Preconditions, script Script, progress func(done, total int64)) error {
+	_, err := ActForOutput(ctx, runner, preconditions, script, progress)
 	return err
 }
 
 // ActForOutput is [Act], and returns what the script printed.
-func ActForOutput(ctx context.Context, runner Runner, warrant Warrant, script Script, progress func(done, total int64)) ([]byte, error) {
+func ActForOutput(ctx context.Context, runner Runner, preconditions Preconditions, script Script, progress func(done, total int64)) ([]byte, error) {
 	var list strings.Builder
 	var contents []io.Reader
 	var total int64
@@ -171,8 +173,8 @@ func ActForOutput(ctx context.Context, runner Runner, warrant Warrant, script Sc
 		"purpose": string(script.Purpose), "unclaimed": string(script.Unclaimed), "evidence": script.Evidence, "files": list.String(),
 		"receive": Flag(script.Delivery != SentAhead), "keep_files": Flag(script.Delivery == SendAhead), "displaces": strings.Join(script.Displaces, " "),
 	}
-	return run(ctx, runner, limit{seconds: warrant.seconds()}, ssh.Command{
-		Script: warrant.vars().assignments() + vars.assignments() + script.Vars.assignments() + actScript + script.Body,
+	return run(ctx, runner, limit{seconds: preconditions.seconds()}, ssh.Command{
+		Script: preconditions.vars().assignments() + vars.assignments() + script.Vars.assignments() + actScript + script.Body,
 		Stdin:  artifact.WithProgress(io.MultiReader(contents...), total, progress),
 	})
 }
@@ -188,12 +190,12 @@ func Flag(set bool) string {
 // Fetch runs a script that changes nothing which a probe or an action could notice,
 // and streams its output. Actions may run beside it. The script's failure is the
 // reader's last error; closing the reader gives the script up.
-func Fetch(ctx context.Context, runner Runner, warrant Warrant, script Script) io.ReadCloser {
+func Fetch(ctx context.Context, runner Runner, preconditions Preconditions, script Script) io.ReadCloser {
 	reader, writer := io.Pipe()
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
-		_, err := run(ctx, runner, limit{seconds: warrant.seconds()}, ssh.Command{
-			Script: warrant.vars().assignments() + script.Vars.assignments() + fetchScript + script.Body, Stdout: writer,
+		_, err := run(ctx, runner, limit{seconds: preconditions.seconds()}, ssh.Command{
+			Script: preconditions.vars().assignments() + script.Vars.assignments() + fetchScript + script.Body, Stdout: writer,
 		})
 		writer.CloseWithError(err)
 	}()

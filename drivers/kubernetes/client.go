@@ -66,8 +66,8 @@ func NewClient(address string, dial Dialer, credentials *tls.Config) (*Client, e
 // Close ends its connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
-// Way returns the API's URL, and what carries requests there.
-func (c *Client) Way() (url string, _ http.RoundTripper) { return c.url, c.http.Transport }
+// Endpoint returns the API's URL, and the transport that reaches it.
+func (c *Client) Endpoint() (url string, _ http.RoundTripper) { return c.url, c.http.Transport }
 
 // Answers returns nil if a path of the API answers with success.
 func (c *Client) Answers(ctx context.Context, path string) error {

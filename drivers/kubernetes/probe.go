@@ -34,7 +34,7 @@ type Preflight struct {
 	Pods  netip.Prefix
 }
 
-// Ask adds the node of that name to a probe's question. For one that is ailing, the kubelet's journal is read too.
+// Ask adds the node of that name to a probe's question. For one that is unhealthy, the kubelet's journal is read too.
 func Ask(question *host.Question, node string, unhealthy bool, preflight *Preflight) {
 	question.More, question.MoreVars = probeScript+podsScript, host.Vars{
 		"node": node, "ailing": host.Flag(unhealthy), "node_tools": strings.Join(slices.Sorted(maps.Keys(tools)), " "), "static_pods": strings.Join(staticPods, " "),

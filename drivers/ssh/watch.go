@@ -43,10 +43,10 @@ type gapTimer struct {
 }
 
 // beat ends a gap, and returns the longest so far.
-func (p *gapTimer) beat() time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+func (g *gapTimer) beat() time.Duration {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	now := time.Now()
-	p.last, p.longest = now, max(p.longest, now.Sub(p.last))
-	return p.longest
+	g.last, g.longest = now, max(g.longest, now.Sub(g.last))
+	return g.longest
 }

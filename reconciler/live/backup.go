@@ -56,7 +56,7 @@ func (j job) backUp(ctx context.Context) error {
 	}
 	remote, release := j.connections.acquire(j.Mandate, source)
 	defer release()
-	output := host.Fetch(ctx, remote, j.warrant(j.Mandate, source, j.Verb.Timeout()), host.Script{Body: render.BackupProgram + " collect\n"})
+	output := host.Fetch(ctx, remote, j.preconditions(j.Mandate, source, j.Verb.Timeout()), host.Script{Body: render.BackupProgram + " collect\n"})
 	defer output.Close()
 	snapshot := bufio.NewReader(output)
 	line, err := snapshot.ReadString('\n')

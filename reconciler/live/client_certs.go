@@ -36,12 +36,12 @@ type clientCert struct {
 }
 
 // get returns credentials that hold at a moment, which the caller may change.
-func (p *clientCerts) get(ca *pki.Authority, who pki.Request, now time.Time) (*tls.Config, error) {
+func (c *clientCerts) get(ca *pki.Authority, who pki.Request, now time.Time) (*tls.Config, error) {
 	from := now.Truncate(clientCertPeriod)
 	id := clientCertID{ca, who.CommonName, who.Group, strings.Join(who.Names, " "), from.Unix()}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if kept, ok := p.made[id]; ok {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if kept, ok := c.made[id]; ok {
 		return kept.credentials.Clone(), nil
 	}
 	who.Client, who.Now, who.Validity = true, from, clientCertValidity
@@ -57,11 +57,11 @@ func (p *clientCerts) get(ca *pki.Authority, who pki.Request, now time.Time) (*t
 	if err != nil {
 		return nil, err
 	}
-	if p.made == nil {
-		p.made = map[clientCertID]clientCert{}
+	if c.made == nil {
+		c.made = map[clientCertID]clientCert{}
 	}
-	maps.DeleteFunc(p.made, func(_ clientCertID, old clientCert) bool { return time.Since(old.made) > clientCertPeriod })
-	p.made[id] = clientCert{credentials, time.Now()}
+	maps.DeleteFunc(c.made, func(_ clientCertID, old clientCert) bool { return time.Since(old.made) > clientCertPeriod })
+	c.made[id] = clientCert{credentials, time.Now()}
 	return credentials.Clone(), nil
 }
 

@@ -32,33 +32,33 @@ func newConnections(idle time.Duration) *connections {
 	return &connections{pool: ssh.NewPool(), idle: idle, usages: map[*ssh.Client]*usage{}}
 }
 
-func (l *connections) acquire(mandate reconciler.Mandate, target reconciler.Target) (client *ssh.Client, release func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if mandate.Retries > l.retries {
-		l.retries = mandate.Retries
-		l.pool.Retry()
+func (c *connections) acquire(mandate reconciler.Mandate, target reconciler.Target) (client *ssh.Client, release func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if mandate.Retries > c.retries {
+		c.retries = mandate.Retries
+		c.pool.Retry()
 	}
-	client = l.pool.Client(sshTarget(target))
-	this := l.usages[client]
+	client = c.pool.Client(sshTarget(target))
+	this := c.usages[client]
 	if this == nil {
 		this = new(usage)
-		this.hangUp = time.AfterFunc(l.idle, func() {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			if this.users == 0 && l.usages[client] == this {
-				delete(l.usages, client)
+		this.hangUp = time.AfterFunc(c.idle, func() {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			if this.users == 0 && c.usages[client] == this {
+				delete(c.usages, client)
 				client.Close()
 			}
 		})
-		l.usages[client] = this
+		c.usages[client] = this
 	}
 	this.users++
 	return client, func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
+		c.mu.Lock()
+		defer c.mu.Unlock()
 		this.users--
-		this.hangUp.Reset(l.idle)
+		this.hangUp.Reset(c.idle)
 	}
 }
 

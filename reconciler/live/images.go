@@ -80,7 +80,7 @@ func (j job) lackingImages(ctx context.Context, images []string) ([]string, erro
 	}
 	remote, release := j.connections.acquire(j.Mandate, j.runner)
 	defer release()
-	output := host.Fetch(ctx, remote, j.warrant(j.Mandate, j.runner, j.Verb.Linger()), containerd.Lacking(images))
+	output := host.Fetch(ctx, remote, j.preconditions(j.Mandate, j.runner, j.Verb.Linger()), containerd.Lacking(images))
 	defer output.Close()
 	text, err := io.ReadAll(output)
 	lacking := strings.Fields(string(text))

@@ -29,7 +29,7 @@ var healthURLs = map[fsm.Service]string{
 	fsm.Scheduler:         fmt.Sprintf("https://127.0.0.1:%d/readyz", schedulerPort),
 }
 
-// nodeObserver is an observation at a node under way.
+// nodeObserver observes one node, once.
 type nodeObserver struct {
 	*World
 	nodeReader
@@ -53,40 +53,40 @@ func (w *World) observeNode(ctx context.Context, visit reconciler.Visit, probe h
 	}
 	remote, release := w.connections.acquire(visit.Mandate, visit.Host)
 	defer release()
-	l := nodeObserver{World: w, nodeReader: newNodeReader(visit, probe), remote: remote, complaints: map[fsm.Service]string{}, lastWords: map[fsm.Service]string{}}
-	l.seen = l.observation(authorities...)
-	result.Observation.Node = l.seen
+	o := nodeObserver{World: w, nodeReader: newNodeReader(visit, probe), remote: remote, complaints: map[fsm.Service]string{}, lastWords: map[fsm.Service]string{}}
+	o.seen = o.observation(authorities...)
+	result.Observation.Node = o.seen
 	if visit.Spec.Kubernetes == nil {
 		return nil
 	}
-	l.seen.IP = l.address(ctx)
+	o.seen.IP = o.address(ctx)
 	var etcdTrouble, nodeTrouble string
 	if external := visit.Spec.Etcd.External; external != nil && visit.Host.AsNode.ControlPlane {
-		etcdTrouble = l.askExternalEtcd(ctx, external)
+		etcdTrouble = o.askExternalEtcd(ctx, external)
 	}
 	if visit.Keys != nil {
-		l.askServices(ctx)
-		l.judgeStability()
-		nodeTrouble = l.askAPI(ctx, result)
+		o.askServices(ctx)
+		o.judgeStability()
+		nodeTrouble = o.askAPI(ctx, result)
 	}
-	if l.seen.Trouble = etcdTrouble; etcdTrouble == "" {
-		l.seen.Trouble, l.seen.Quote = l.trouble(nodeTrouble)
+	if o.seen.Trouble = etcdTrouble; etcdTrouble == "" {
+		o.seen.Trouble, o.seen.Quote = o.trouble(nodeTrouble)
 	}
-	if object := l.seen.Object; object != nil && object.Exists && !object.Ready && !object.NoNetwork && unauthorized.MatchString(l.seen.Quote) {
-		l.seen.Refused = fsm.KubeletCertificate
+	if object := o.seen.Object; object != nil && object.Exists && !object.Ready && !object.NoNetwork && unauthorized.MatchString(o.seen.Quote) {
+		o.seen.Refused = fsm.KubeletCertificate
 	}
 	return ctx.Err()
 }
 
 // address returns the host's internal address, if the host has it. A name is looked up only until the node has started.
-func (l nodeObserver) address(ctx context.Context) netip.Addr {
-	target := l.visit.Host
-	candidates := addressesOf(l.visit, l.probe)
+func (o nodeObserver) address(ctx context.Context) netip.Addr {
+	target := o.visit.Host
+	candidates := addressesOf(o.visit, o.probe)
 	if len(candidates) == 0 && !target.Joining {
 		return target.AsNode.IP
 	}
 	usable := func(address netip.Addr) bool {
-		return !address.IsLoopback() && address.Is4() == l.visit.Spec.Kubernetes.Network.Pods.Addr().Is4() && slices.Contains(l.probe.Addresses, address)
+		return !address.IsLoopback() && address.Is4() == o.visit.Spec.Kubernetes.Network.Pods.Addr().Is4() && slices.Contains(o.probe.Addresses, address)
 	}
 	if len(candidates) > 0 && !slices.ContainsFunc(candidates, func(address netip.Addr) bool { return !address.IsLoopback() }) {
 		// Debian has a host find its own name on its loopback.
@@ -101,22 +101,22 @@ func (l nodeObserver) address(ctx context.Context) netip.Addr {
 	return netip.Addr{}
 }
 
-func (l nodeObserver) askServices(ctx context.Context) {
+func (o nodeObserver) askServices(ctx context.Context) {
 	failures := concurrently(fsm.Services, func(service fsm.Service) error {
-		if !l.seen.Runs(service) {
+		if !o.seen.Runs(service) {
 			return nil
 		}
-		return l.askService(ctx, service)
+		return o.askService(ctx, service)
 	})
 	for i, service := range fsm.Services {
-		if running, ok := l.seen.Services[service]; ok {
+		if running, ok := o.seen.Services[service]; ok {
 			running.Ready = failures[i] == nil
-			l.seen.Services[service] = running
+			o.seen.Services[service] = running
 		}
 		if unready, ok := errors.AsType[*kubernetes.UnreadyError](failures[i]); ok && len(unready.Checks) <= mostChecks {
-			l.complaints[service] = unready.Error()
+			o.complaints[service] = unready.Error()
 		} else if errors.Is(failures[i], context.DeadlineExceeded) {
-			l.complaints[service] = "it runs, and does not answer"
+			o.complaints[service] = "it runs, and does not answer"
 		}
 	}
 }
@@ -124,25 +124,25 @@ func (l nodeObserver) askServices(ctx context.Context) {
 // With more checks failing than this, a server is still starting, and which they are is no news.
 const mostChecks = 3
 
-func (l nodeObserver) askService(ctx context.Context, service fsm.Service) error {
+func (o nodeObserver) askService(ctx context.Context, service fsm.Service) error {
 	switch service {
 	case fsm.Containerd:
-		if !l.seen.Services[service].Ready {
+		if !o.seen.Services[service].Ready {
 			return errors.New("it is starting")
 		}
-		if complaint := l.Complaints[string(service)]; complaint != "" {
+		if complaint := o.Complaints[string(service)]; complaint != "" {
 			return errors.New(complaint)
 		}
 		return nil
 	case fsm.Balancer:
-		if !slices.Contains(l.probe.Ports, fsm.BalancerPort) {
+		if !slices.Contains(o.probe.Ports, fsm.BalancerPort) {
 			return errors.New("it is not listening")
 		}
 		return nil
 	case fsm.APIServer:
-		return l.withLocalAPI(ctx, l.visit.Mandate, l.visit.Host, func(client *kubernetes.Client) error { return withOneRetry(ctx, client.Ready) })
+		return o.withLocalAPI(ctx, o.visit.Mandate, o.visit.Host, func(client *kubernetes.Client) error { return withOneRetry(ctx, client.Ready) })
 	default:
-		return withOneRetry(ctx, func(ctx context.Context) error { return kubernetes.Healthy(ctx, l.remote.Dial, healthURLs[service]) })
+		return withOneRetry(ctx, func(ctx context.Context) error { return kubernetes.Healthy(ctx, o.remote.Dial, healthURLs[service]) })
 	}
 }
 
@@ -155,77 +155,77 @@ func withOneRetry(ctx context.Context, ask func(context.Context) error) error {
 }
 
 // askAPI asks for the node's Node the way that its kubelet would, and a control plane's own API server for the system too.
-func (l nodeObserver) askAPI(ctx context.Context, result *reconciler.VisitResult) (trouble string) {
-	spec, serves := l.visit.Spec.Kubernetes, l.seen.Services[fsm.APIServer].Ready
+func (o nodeObserver) askAPI(ctx context.Context, result *reconciler.VisitResult) (trouble string) {
+	spec, serves := o.visit.Spec.Kubernetes, o.seen.Services[fsm.APIServer].Ready
 	address := render.APIEndpoint(spec)
 	switch {
 	case serves:
 		address = render.LocalAPI
-	case l.visit.Host.FormerAPI != "" && !l.seen.Runs(fsm.Balancer):
-		address = l.visit.Host.FormerAPI
-	case l.seen.Files[fsm.FileKubeletSettings] == "" && !l.seen.Runs(fsm.Kubelet), spec.Endpoint == "" && !l.seen.Runs(fsm.Balancer):
+	case o.visit.Host.FormerAPI != "" && !o.seen.Runs(fsm.Balancer):
+		address = o.visit.Host.FormerAPI
+	case o.seen.Files[fsm.FileKubeletSettings] == "" && !o.seen.Runs(fsm.Kubelet), spec.Endpoint == "" && !o.seen.Runs(fsm.Balancer):
 		return ""
 	}
-	client, hangUp, err := l.connectAPI(ctx, l.visit.Mandate, l.visit.Host, address)
+	client, hangUp, err := o.connectAPI(ctx, o.visit.Mandate, o.visit.Host, address)
 	if err != nil {
 		return ""
 	}
 	defer hangUp()
 	var node *kubernetes.Node
 	if withOneRetry(ctx, func(ctx context.Context) (err error) {
-		node, err = client.Node(ctx, l.visit.Host.ID.Name)
+		node, err = client.Node(ctx, o.visit.Host.ID.Name)
 		return err
 	}) != nil {
 		return "no API server answers it at " + address
 	}
-	l.seen.Object = &fsm.NodeObject{}
+	o.seen.Object = &fsm.NodeObject{}
 	if node != nil {
 		version, _ := config.ParseVersion(node.Version) // none until its kubelet has reported
 		_, worker := node.Labels[render.WorkerLabel]
 		// For a while after a restart, the Node says what its kubelet said before.
-		current := node.Boot == l.probe.Boot && node.Heard.After(l.KubeletStarted)
-		l.seen.Object = &fsm.NodeObject{
+		current := node.Boot == o.probe.Boot && node.Heard.After(o.KubeletStarted)
+		o.seen.Object = &fsm.NodeObject{
 			Exists: true, Ready: node.Ready && current, NoNetwork: node.NoNetwork && current, Version: version,
 			Pressure: node.Pressure, Worker: worker, Cordoned: node.Cordoned, Schedulable: node.Schedulable,
 		}
-		if node.Cordoned && l.visit.Host.DrainHeld {
+		if node.Cordoned && o.visit.Host.DrainHeld {
 			asking, cancel := context.WithTimeout(ctx, apiTimeout)
 			defer cancel()
-			l.seen.Object.Drainable = client.Drainable(asking, l.visit.Host.ID.Name)
+			o.seen.Object.Drainable = client.Drainable(asking, o.visit.Host.ID.Name)
 		}
-		if l.visit.Preview {
+		if o.visit.Preview {
 			asking, cancel := context.WithTimeout(ctx, 2*apiTimeout)
 			defer cancel()
-			result.DrainCost = fsm.DrainCost(client.DrainCost(asking, l.visit.Host.ID.Name))
+			result.DrainCost = fsm.DrainCost(client.DrainCost(asking, o.visit.Host.ID.Name))
 		}
 		if len(node.Labels) > 0 {
-			l.seen.Object.Marks = render.Marks{Labels: node.Labels, Taints: node.Taints}.Digest()
+			o.seen.Object.Marks = render.Marks{Labels: node.Labels, Taints: node.Taints}.Digest()
 		}
-		if trouble = node.Complaint; !current && l.seen.Runs(fsm.Kubelet) {
+		if trouble = node.Complaint; !current && o.seen.Runs(fsm.Kubelet) {
 			trouble = "its kubelet has not reached the API at " + render.APIEndpoint(spec) + " since it started"
 		}
 	}
 	if serves {
-		if system := l.askSystem(ctx, client, l.visit.Spec); system != nil && l.askLeaders(ctx, client, system) == nil {
+		if system := o.askSystem(ctx, client, o.visit.Spec); system != nil && o.askLeaders(ctx, client, system) == nil {
 			result.System = system
 		}
 	}
 	return trouble
 }
 
-func (l nodeObserver) askLeaders(ctx context.Context, client *kubernetes.Client, system *fsm.System) error {
+func (o nodeObserver) askLeaders(ctx context.Context, client *kubernetes.Client, system *fsm.System) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*apiTimeout)
 	defer cancel()
-	spec := l.visit.Spec.Kubernetes
+	spec := o.visit.Spec.Kubernetes
 	args := map[fsm.Service]map[string]string{fsm.ControllerManager: spec.ControllerManager.Args, fsm.Scheduler: spec.Scheduler.Args}
 	for _, service := range []fsm.Service{fsm.ControllerManager, fsm.Scheduler} {
 		// The usual lease may be left from before the file turned it off, or named another.
 		if args[service]["leader-elect"] == "false" || args[service]["leader-elect-resource-name"]+args[service]["leader-elect-resource-namespace"]+args[service]["config"] != "" {
 			continue
 		}
-		leaderless, err := client.Leaderless(ctx, string(service), l.probe.Clock)
+		leaderless, err := client.Leaderless(ctx, string(service), o.probe.Clock)
 		if leaderless {
-			system.Leaderless, system.Complaint = service, quote(client.LastLine(ctx, string(service), l.visit.Host.ID.Name))
+			system.Leaderless, system.Complaint = service, quote(client.LastLine(ctx, string(service), o.visit.Host.ID.Name))
 		}
 		if leaderless || err != nil {
 			return err
@@ -262,24 +262,24 @@ func (w *World) askSystem(ctx context.Context, client *kubernetes.Client, spec *
 const kubeletPatience = 20 * time.Second
 
 // trouble explains the first service that crashes, or else the first that is not ready, or else the Node.
-func (l nodeObserver) trouble(ofNode string) (trouble, quoted string) {
-	if service, stability := l.seen.Crashing(); stability != fsm.Steady {
-		return l.lastWords[service], ""
+func (o nodeObserver) trouble(ofNode string) (trouble, quoted string) {
+	if service, stability := o.seen.Crashing(); stability != fsm.Steady {
+		return o.lastWords[service], ""
 	}
-	if l.probe.Clock.Sub(l.KubeletStarted) > kubeletPatience {
-		quoted = quote(l.Complaints[string(fsm.Kubelet)])
+	if o.probe.Clock.Sub(o.KubeletStarted) > kubeletPatience {
+		quoted = quote(o.Complaints[string(fsm.Kubelet)])
 	}
 	for _, service := range fsm.Services {
-		switch _, expected := l.Manifests[string(service)]; {
-		case l.seen.Services[service].Ready:
-		case service == fsm.Containerd && l.seen.Runs(service):
-			return quote(l.Complaints[string(service)]), ""
-		case service == fsm.Kubelet && l.seen.Runs(service):
-			return l.complaints[service], quoted
-		case l.seen.Runs(service):
-			return l.complaints[service], ""
+		switch _, expected := o.Manifests[string(service)]; {
+		case o.seen.Services[service].Ready:
+		case service == fsm.Containerd && o.seen.Runs(service):
+			return quote(o.Complaints[string(service)]), ""
+		case service == fsm.Kubelet && o.seen.Runs(service):
+			return o.complaints[service], quoted
+		case o.seen.Runs(service):
+			return o.complaints[service], ""
 		case expected:
-			return "", quote(l.Complaints[string(service)])
+			return "", quote(o.Complaints[string(service)])
 		}
 	}
 	if ofNode == "" {
@@ -289,20 +289,20 @@ func (l nodeObserver) trouble(ofNode string) (trouble, quoted string) {
 }
 
 // askExternalEtcd has each endpoint make a linearizable read, from the host. It says why none answers, if none does.
-func (l nodeObserver) askExternalEtcd(ctx context.Context, external *config.ExternalEtcd) (trouble string) {
-	credentials, err := externalCredentials(l.visit.Spec)
+func (o nodeObserver) askExternalEtcd(ctx context.Context, external *config.ExternalEtcd) (trouble string) {
+	credentials, err := externalCredentials(o.visit.Spec)
 	failures := concurrently(external.Endpoints, func(endpoint string) error {
 		if err != nil {
 			return err
 		}
-		return withAPITimeout(ctx, func(ctx context.Context) error { return etcd.Healthy(ctx, endpoint, l.remote.Dial, credentials) })
+		return withAPITimeout(ctx, func(ctx context.Context) error { return etcd.Healthy(ctx, endpoint, o.remote.Dial, credentials) })
 	})
 	for i, endpoint := range external.Endpoints {
 		if failures[i] != nil {
-			l.seen.SilentEtcd = append(l.seen.SilentEtcd, endpoint)
+			o.seen.SilentEtcd = append(o.seen.SilentEtcd, endpoint)
 		}
 	}
-	if len(l.seen.SilentEtcd) < len(external.Endpoints) {
+	if len(o.seen.SilentEtcd) < len(external.Endpoints) {
 		return ""
 	}
 	return failures[0].Error()

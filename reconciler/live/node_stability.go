@@ -34,22 +34,22 @@ var (
 )
 
 // judgeStability comes after the services have been asked whether they are ready.
-func (l nodeObserver) judgeStability() {
+func (o nodeObserver) judgeStability() {
 	for _, service := range fsm.Services {
-		record := l.crashesOf(service)
-		stability := fsm.JudgeStability(record.times, l.probe.Clock)
+		record := o.crashesOf(service)
+		stability := fsm.JudgeStability(record.times, o.probe.Clock)
 		switch pattern := dependencyErrors[service]; {
 		case stability == fsm.Steady:
-		case pattern != nil && pattern.MatchString(record.words) && l.seen.Services[service].Ready:
+		case pattern != nil && pattern.MatchString(record.words) && o.seen.Services[service].Ready:
 		case len(record.times) == 1 && lostLease.MatchString(record.words):
 			// That is how it follows a restart of its API server.
 		default:
-			if l.seen.Stability == nil {
-				l.seen.Stability = map[fsm.Service]fsm.Stability{}
+			if o.seen.Stability == nil {
+				o.seen.Stability = map[fsm.Service]fsm.Stability{}
 			}
-			l.seen.Stability[service], l.lastWords[service] = stability, quote(record.words)
+			o.seen.Stability[service], o.lastWords[service] = stability, quote(record.words)
 			if service == fsm.Kubelet {
-				l.seen.Refused = refusedIn(record.words)
+				o.seen.Refused = refusedIn(record.words)
 			}
 		}
 	}
