@@ -37,9 +37,9 @@ type AddonObservation struct {
 	// Rolling says why its objects are not all rolled out, and OnHosts that the pods in question need no pod network.
 	Rolling string `json:"rolling,omitempty"`
 	OnHosts bool   `json:"onHosts,omitempty"`
-	// Leftovers says that it has had objects that it has no longer. Precious are those of them that go only with approval.
+	// Leftovers says that it has had objects that it has no longer. Protected are those of them that go only with approval.
 	Leftovers bool     `json:"leftovers,omitempty"`
-	Precious  []string `json:"precious,omitempty"`
+	Protected []string `json:"precious,omitempty"`
 	// Hooks names those that removing it would run, if they too need approval.
 	Hooks string `json:"hooks,omitempty"`
 	// Shut numbers the first of its gates that is shut, from 1, and Trouble says why.
@@ -52,7 +52,7 @@ func (a AddonObservation) Ready() bool { return a.Shut == 0 && a.Rolling == "" }
 
 // Held returns all that reckon touches only with approval.
 func (a AddonObservation) Held() []string {
-	return slices.DeleteFunc(slices.Concat(a.Precious, []string{a.Hooks, a.Foreign}), func(name string) bool { return name == "" })
+	return slices.DeleteFunc(slices.Concat(a.Protected, []string{a.Hooks, a.Foreign}), func(name string) bool { return name == "" })
 }
 
 // Undoable returns what someone has changed or deleted, and reckon changes back.
@@ -285,7 +285,7 @@ func (s *State) ForeignReleases() []string {
 
 // HeldFromPruning returns what no addon has any more, and waits for approval to be deleted.
 func (s *State) HeldFromPruning() []string {
-	return s.unapproved(func(seen AddonObservation) []string { return append([]string{seen.Hooks}, seen.Precious...) })
+	return s.unapproved(func(seen AddonObservation) []string { return append([]string{seen.Hooks}, seen.Protected...) })
 }
 
 func (s *State) unapproved(held func(AddonObservation) []string) (objects []string) {

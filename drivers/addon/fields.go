@@ -18,13 +18,13 @@ type change struct {
 	path fieldpath.Path
 	// controller is the field manager that has it now, unless that is a person's tool.
 	controller string
-	// precious names what undoing it would delete.
-	precious string
+	// protected names what undoing it would delete.
+	protected string
 	// replacement is set for what someone has put in the place of such a field, if the API refuses the two together.
 	replacement bool
 }
 
-func (c change) byHand() bool { return c.controller == "" && c.precious == "" }
+func (c change) byHand() bool { return c.controller == "" && c.protected == "" }
 
 // handTools are how the names of the field managers begin that people edit with. The API takes
 // such a name from the client's user agent. Any other is taken for a controller, which would only change the field again.

@@ -14,7 +14,7 @@ import (
 )
 
 // guarded stands between Helm and the API. It keeps Helm from deleting what is spared or
-// precious, be it of a hook or of a release that someone else has made, and from resetting an autoscaler's work.
+// protected, be it of a hook or of a release that someone else has made, and from resetting an autoscaler's work.
 type guarded struct {
 	kube.Interface
 	// ctx is that of the action. Helm passes none.

@@ -54,7 +54,7 @@ func (a helmAccess) ToRawKubeConfigLoader() clientcmd.ClientConfig {
 	return clientcmd.NewDefaultClientConfig(clientcmdapi.Config{}, &clientcmd.ConfigOverrides{Context: clientcmdapi.Context{Namespace: a.namespace}})
 }
 
-// helm returns a configuration with which Helm deletes none of some objects, and nothing precious.
+// helm returns a configuration with which Helm deletes none of some objects, and nothing protected.
 func (c *Client) helm(ctx context.Context, namespace string, spared []reference) (*action.Configuration, error) {
 	helm := action.NewConfiguration()
 	helm.SetLogger(slog.DiscardHandler)

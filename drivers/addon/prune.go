@@ -11,7 +11,7 @@ import (
 	"github.com/reckon/reckon/drivers/kubernetes"
 )
 
-// Prune deletes an addon's leftovers, and of the precious ones only those that are approved.
+// Prune deletes an addon's leftovers, and of the protected ones only those that are approved.
 // With remove, all of its objects are leftovers, and its record goes with the last.
 func (c *Client) Prune(ctx context.Context, fence kubernetes.Fence, name string, remove bool, approved []string) error {
 	records, err := c.records(ctx)
@@ -50,7 +50,7 @@ func (c *Client) Prune(ctx context.Context, fence kubernetes.Fence, name string,
 		case err != nil:
 			return fmt.Errorf("list %s: %w", object.Resource, err)
 		case !ours(found):
-		case !slices.Contains(approved, object.String()) && lister.precious(ctx, object, found):
+		case !slices.Contains(approved, object.String()) && lister.protected(ctx, object, found):
 			r.Leftovers = slices.Insert(r.Leftovers, 0, object)
 		default:
 			options := meta.DeleteOptions{Preconditions: meta.NewUIDPreconditions(string(found.UID)), PropagationPolicy: new(meta.DeletePropagationBackground)}

@@ -96,7 +96,7 @@ func (c *Client) judgeScale(ctx context.Context, o, live, reapplied object, r re
 	}
 	held := change{path: replicasField, controller: autoscaler}
 	if wanted, _ := replicasDue(o, live); hold == losesVolumes {
-		held = change{path: replicasField, precious: fmt.Sprint(surplusOf(r), wanted)}
+		held = change{path: replicasField, protected: fmt.Sprint(surplusOf(r), wanted)}
 	}
 	return append(slices.DeleteFunc(found, func(c change) bool { return c.path.Equals(replicasField) }), held), nil
 }

@@ -40,9 +40,9 @@ type Observation struct {
 	Installed bool
 	// Foreign names a release that [Client.Apply] would have to be given.
 	Foreign string
-	// Leftovers says that [Client.Prune] has some to delete unasked. Precious and Hooks name what it would have to be given.
+	// Leftovers says that [Client.Prune] has some to delete unasked. Protected and Hooks name what it would have to be given.
 	Leftovers bool
-	Precious  []string
+	Protected []string
 	Hooks     string
 
 	// The rest is set only while it is applied as the file says.
@@ -101,8 +101,8 @@ func (c lister) surveyRecord(ctx context.Context, name string, records map[strin
 	// A record from the first release of reckon may list some from long ago, whose pods an upgrade must not restart.
 	seen.Leftovers = r.Timeout.Duration != 0 && len(handedOver(records, name, r.manager())) > 0
 	for _, object := range without(leftovers, others) {
-		if found, _ := c.find(ctx, object); ours(found) && c.precious(ctx, object, found) {
-			seen.Precious = append(seen.Precious, object.String())
+		if found, _ := c.find(ctx, object); ours(found) && c.protected(ctx, object, found) {
+			seen.Protected = append(seen.Protected, object.String())
 		} else if ours(found) {
 			seen.Leftovers = true
 		}
@@ -172,8 +172,8 @@ func (s *Observation) note(object reference, compared comparison) {
 		switch field := object.String() + " " + c.path.String(); {
 		case c.byHand():
 			s.Edits = append(s.Edits, field)
-		case c.precious != "":
-			s.Precious = append(s.Precious, c.precious)
+		case c.protected != "":
+			s.Protected = append(s.Protected, c.protected)
 		case c.controller != autoscaler: // That one comes and goes with the load, and is no news.
 			s.Remarks = append(s.Remarks, field+" is left to "+c.controller)
 		}

@@ -125,11 +125,11 @@ func TestReplicasThatWereKeptForAnAutoscalerGoWithIt(t *testing.T) {
 func TestFinalizerMayDeleteAVolumeInAnyNamespace(t *testing.T) {
 	f := newFakeAPI(t, "", `"leftovers": [{"group": "helm.toolkit.fluxcd.io", "version": "v2", "resource": "helmreleases", "namespace": "flux-system", "name": "db"}]`)
 	f.lists("/apis/helm.toolkit.fluxcd.io/v2/helmreleases", "name: db, namespace: flux-system, labels: {reckon/addon: app}, finalizers: [finalizers.fluxcd.io]")
-	if seen := f.survey(); !seen.Leftovers || len(seen.Precious) > 0 {
+	if seen := f.survey(); !seen.Leftovers || len(seen.Protected) > 0 {
 		t.Fatalf("without volumes, got %+v", seen)
 	}
 	f.lists("/api/v1/persistentvolumeclaims", "name: data, namespace: shop")
-	if seen := f.survey(); seen.Leftovers || !slices.Equal(seen.Precious, []string{"helmreleases.helm.toolkit.fluxcd.io flux-system/db"}) {
+	if seen := f.survey(); seen.Leftovers || !slices.Equal(seen.Protected, []string{"helmreleases.helm.toolkit.fluxcd.io flux-system/db"}) {
 		t.Errorf("with one, got %+v", seen)
 	}
 }

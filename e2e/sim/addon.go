@@ -67,7 +67,7 @@ func objectsOf(spec *config.Cluster, addon config.Addon) (objects []string) {
 	return objects
 }
 
-func precious(object string) bool { return strings.HasPrefix(object, "Namespace/") }
+func protected(object string) bool { return strings.HasPrefix(object, "Namespace/") }
 
 func addonNamed(spec *config.Cluster, name string) (config.Addon, bool) {
 	if i := slices.IndexFunc(spec.Addons, func(addon config.Addon) bool { return addon.Name == name }); i >= 0 {
@@ -131,8 +131,8 @@ func (k *kube) surveyAddons(spec *config.Cluster) map[string]fsm.AddonObservatio
 			seen.Missing = r.objects[i]
 		}
 		for _, object := range k.addons.abandoned(name) {
-			if precious(object) {
-				seen.Precious = append(seen.Precious, object)
+			if protected(object) {
+				seen.Protected = append(seen.Protected, object)
 			} else {
 				seen.Leftovers = true
 			}
@@ -210,7 +210,7 @@ func (j *job) pruneAddon(k *kube) error {
 		k.addons.records[name] = r
 	}
 	r.leftovers = slices.DeleteFunc(k.addons.abandoned(name), func(object string) bool {
-		goes := !precious(object) || slices.Contains(j.Addon.Approved, object)
+		goes := !protected(object) || slices.Contains(j.Addon.Approved, object)
 		if goes {
 			j.checkPruning(object)
 			delete(k.addons.owners, object)

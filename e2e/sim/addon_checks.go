@@ -15,7 +15,7 @@ import (
 const (
 	// An addon is applied only after what it needs has been, and has been seen ready. It is removed before that is.
 	needsFirst rule = "needs-first"
-	// Nothing is pruned that the file holds, and nothing precious without an approval under the revision in force.
+	// Nothing is pruned that the file holds, and nothing protected without an approval under the revision in force.
 	prunedRightly rule = "pruned-rightly"
 	// A hook that has failed is not run again until someone asks, or edits its addon.
 	hookOnce rule = "hook-once"
@@ -138,5 +138,5 @@ func (s *sim) confirmsOfAddons(block status.Block) bool {
 		return k.addons.proxyBroken
 	}
 	return block.Reason == "PruneHeld" &&
-		slices.ContainsFunc(slices.Collect(maps.Keys(k.addons.owners)), func(object string) bool { return precious(object) && !holdsObject(spec, object) })
+		slices.ContainsFunc(slices.Collect(maps.Keys(k.addons.owners)), func(object string) bool { return protected(object) && !holdsObject(spec, object) })
 }

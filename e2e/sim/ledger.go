@@ -47,7 +47,7 @@ type ledger struct {
 	// resolved says that an operator has settled a dispute, after which control planes are halted as for a restore.
 	resolved bool
 
-	// givenUpObjects holds the precious objects whose pruning an operator has approved.
+	// givenUpObjects holds the protected objects whose pruning an operator has approved.
 	givenUpObjects []string
 	// baseContent is what the addon base was last to be given, and failedHook the same if its hook has failed since.
 	baseContent, failedHook fsm.Digest

@@ -37,12 +37,12 @@ func (s step) changeAddon() {
 	system.Addons = map[string]fsm.AddonObservation{}
 	maps.Copy(system.Addons, s.Kubernetes.System.Addons)
 	seen := system.Addons[order.Name]
-	seen.Precious = slices.DeleteFunc(slices.Clone(seen.Precious), func(object string) bool { return slices.Contains(order.Approved, object) })
+	seen.Protected = slices.DeleteFunc(slices.Clone(seen.Protected), func(object string) bool { return slices.Contains(order.Approved, object) })
 	if s.action.Verb == fsm.ApplyAddon {
 		s.appliedAddon = true
-		seen = fsm.AddonObservation{Recorded: true, Installed: true, Content: order.Content, Compared: true, Leftovers: seen.Leftovers, Precious: seen.Precious}
+		seen = fsm.AddonObservation{Recorded: true, Installed: true, Content: order.Content, Compared: true, Leftovers: seen.Leftovers, Protected: seen.Protected}
 	} else if seen.Leftovers = false; order.Remove {
-		seen = fsm.AddonObservation{Recorded: len(seen.Precious) > 0, Precious: seen.Precious}
+		seen = fsm.AddonObservation{Recorded: len(seen.Protected) > 0, Protected: seen.Protected}
 	}
 	system.Addons[order.Name] = seen
 	s.ObserveSystem(s.Host(s.action.Through[0]), s.Sequence, system)

@@ -88,7 +88,7 @@ func (w *World) askAddons(ctx context.Context, api *kubernetes.Client, spec *con
 		seen := fsm.AddonObservation{
 			Recorded: s.Recorded, Content: fsm.Digest(s.Content), Needs: s.Needs, Timeout: config.Duration{Duration: s.Timeout}, Installed: s.Installed,
 			Foreign: s.Foreign, Missing: s.Missing, Outdated: s.Outdated, Overridden: s.Overridden, Compared: s.Compared,
-			Leftovers: s.Leftovers, Precious: s.Precious, Hooks: s.Hooks,
+			Leftovers: s.Leftovers, Protected: s.Protected, Hooks: s.Hooks,
 		}
 		if s.Rollout.Trouble != "" || len(s.Edits)+len(s.Remarks) > 0 {
 			// A field's path holds the keys of the lists on its way, which may be a chart's values.

@@ -23,7 +23,7 @@ func pruneAddons(v *view, d *decision, wanted map[string]addonStatus, through []
 		switch {
 		case !seen.Recorded || v.AddonIsOpen(name):
 		case seen.Hooks != "" && !slices.Contains(order.Approved, seen.Hooks):
-		case dropped(name) || order.Remove && len(seen.Precious) == 0:
+		case dropped(name) || order.Remove && len(seen.Protected) == 0:
 			why = "it is no longer in the file"
 		case len(order.Approved) > 0:
 			why = "an operator has approved deleting " + strings.Join(order.Approved, ", ")

@@ -130,7 +130,7 @@ func (s *scenario) seeAddon(name string, findings []string) {
 		case "leftovers":
 			seen.Leftovers = true
 		case "left-namespace":
-			seen.Precious = []string{"Namespace " + name}
+			seen.Protected = []string{"Namespace " + name}
 		default:
 			s.t.Fatalf("there is no finding %q", finding)
 		}

@@ -33,8 +33,8 @@ func (r reference) holdsData() bool {
 	})
 }
 
-// precious reports whether deleting the object may delete data, or its chart says to keep it.
-func (c lister) precious(ctx context.Context, r reference, found *meta.PartialObjectMetadata) bool {
+// protected reports whether deleting the object may delete data, or its chart says to keep it.
+func (c lister) protected(ctx context.Context, r reference, found *meta.PartialObjectMetadata) bool {
 	return r.holdsData() || strings.EqualFold(strings.TrimSpace(found.Annotations[kube.ResourcePolicyAnno]), kube.KeepPolicy) || c.takesData(ctx, r, found)
 }
 
