@@ -12,7 +12,7 @@ license: Apache-2.0
 description: |-
   Builds and keeps etcd and Kubernetes clusters over SSH
   reckon compares one file with its log of what it has done and seen, and acts
-  until the hosts match. It mends drift, renews certificates, takes and tests
+  until the hosts match. It repairs drift, renews certificates, takes and tests
   backups, and turns each edit of the file into steps that keep the cluster serving.
 recommends: [ca-certificates]
 rpm:

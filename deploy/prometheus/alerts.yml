@@ -131,7 +131,7 @@ groups:
         keep_firing_for: 2m
         labels: {severity: warning}
         annotations:
-          summary: Host {{ $labels.node }} of {{ $labels.cluster }} cannot be looked at.
+          summary: Host {{ $labels.node }} of {{ $labels.cluster }} cannot be observed.
           runbook_url: https://github.com/reckon/reckon/blob/main/docs/alerts.md#reckonhostunreachable
 
       # Each daemon counts what it saw while it led, so counters are summed.
@@ -193,7 +193,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: No daemon keeps {{ $labels.cluster }}, so nothing mends it or alerts on it.
+          summary: No daemon keeps {{ $labels.cluster }}, so nothing repairs it or alerts on it.
           runbook_url: https://github.com/reckon/reckon/blob/main/docs/alerts.md#reckonnoleader
 
       - alert: ReckonNotObserving

@@ -5,7 +5,7 @@ rule_files: [alerts.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: a voter fails and is mended
+  - name: a voter fails and is repaired
     interval: 1m
     input_series:
       - {series: 'up{job="reckon", instance="a"}', values: 1x200}

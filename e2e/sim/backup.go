@@ -80,6 +80,6 @@ func (s *sim) breakDestination(t *task) {
 	s.disturb("the destination of backups breaks")
 	if s.askForBackup(t); s.faultEnds(t) {
 		s.destinationBroken = false
-		s.disturb("the destination of backups is mended")
+		s.disturb("the destination of backups is repaired")
 	}
 }

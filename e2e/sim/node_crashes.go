@@ -117,7 +117,7 @@ func (s *sim) repairServices() (repaired bool) {
 		clear(m.faulty)
 	}
 	if repaired {
-		s.disturb("the operator mends what keeps services from staying up")
+		s.disturb("the operator repairs what keeps services from staying up")
 	}
 	return repaired
 }

@@ -246,7 +246,7 @@ func (s *sim) repairHosts() {
 	}
 	clear(s.externalDown)
 	s.destinationBroken = false
-	s.disturb("the operator mends power, network and mounts, and frees the hosts of others")
+	s.disturb("the operator repairs power, network and mounts, and frees the hosts of others")
 }
 
 // followAdvice does what reckon's blocks ask of a person, and reports whether there was any such thing.

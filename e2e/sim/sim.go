@@ -324,5 +324,5 @@ func (s *sim) repairAndConverge(t *task) {
 		}
 		report = s.awaitRest(t)
 	}
-	s.violate(comesToRest, "all that a person can mend is mended, and it does not converge: waiting %v, blocked %v", report.Waiting, report.Blocked)
+	s.violate(comesToRest, "all that a person can repair is repaired, and it does not converge: waiting %v, blocked %v", report.Waiting, report.Blocked)
 }

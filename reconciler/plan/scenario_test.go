@@ -239,7 +239,7 @@ func (s *scenario) end(succeeds bool, verb fsm.Verb) {
 	if succeeds {
 		s.Record(&fsm.ActionSucceeded{Outcome: outcome})
 	} else {
-		s.Record(&fsm.ActionFailed{Outcome: outcome, Error: "it failed", Fix: "mend it"})
+		s.Record(&fsm.ActionFailed{Outcome: outcome, Error: "it failed", Fix: "repair it"})
 	}
 }
 

@@ -8,7 +8,7 @@ const conditions = { blocked: "bad", unreachable: "bad", maintenance: "warn" };
 const pageSize = 20;
 const names = new Intl.Collator("en", { numeric: true });
 
-// machinesOf lists those that need a look first. The others keep their places while they advance.
+// machinesOf lists those that need attention first. The others keep their places while they advance.
 export function machinesOf(report) {
   const hostOf = (item) => `${item.name} ${item.address}`;
   const [blocked, running, waiting] = [report.blocked, report.running, report.waiting].map((list) => Map.groupBy(list, hostOf));
@@ -16,17 +16,17 @@ export function machinesOf(report) {
     const host = hostOf(m);
     const blocks = blocked.get(host) ?? [];
     const inMaintenance = Boolean(m.maintenance || m.rebooting);
-    // A host that has yet to be looked at is not reachable either, which is no news.
+    // A host that has yet to be observed is not reachable either, which is no news.
     const unreachable = !m.reachable && (m.state !== "absent" || blocks.length > 0);
     const tags = [m.state, blocks.length && "blocked", unreachable && "unreachable", inMaintenance && "maintenance"].filter(Boolean);
-    const ails = blocks.length > 0 || (!inMaintenance && (unreachable || m.state === "degraded"));
-    return { ...m, key: `${kind} ${host}`, kind, role, blocks, tags, ails, inMaintenance, running: running.get(host)?.[0], wait: waiting.get(host)?.[0] };
+    const unhealthy = blocks.length > 0 || (!inMaintenance && (unreachable || m.state === "degraded"));
+    return { ...m, key: `${kind} ${host}`, kind, role, blocks, tags, unhealthy, inMaintenance, running: running.get(host)?.[0], wait: waiting.get(host)?.[0] };
   };
   const all = [
     ...report.members.map((m) => machine(m, "member", `etcd${m.leader ? " leader" : m.voter ? " voter" : m.id ? " learner" : ""}`)),
     ...report.nodes.map((m) => machine(m, "node", m.roles.join(", ") || "node")),
   ].sort((a, b) => names.compare(a.kind, b.kind) || names.compare(a.name, b.name));
-  const urgency = (m) => (m.ails ? 0 : m.inMaintenance ? 1 : m.state !== "healthy" ? 2 : 3);
+  const urgency = (m) => (m.unhealthy ? 0 : m.inMaintenance ? 1 : m.state !== "healthy" ? 2 : 3);
   return { all, listed: all.length > pageSize ? all.toSorted((a, b) => urgency(a) - urgency(b)) : all };
 }
 
@@ -53,7 +53,7 @@ export function machines({ all, listed }, view, now) {
           h("th.stations", { "aria-label": "Track" }, h("div", null, stations.map((station) => h("span", null, station)))),
           h("th", null, "State"), h("th", null, "Now"))),
         h("tbody", null, found.slice(offset, offset + pageSize).map((m) => row(m, now))))),
-    pager("machinePage", offset, pageSize, found.length, "machines, those that need a look first"),
+    pager("machinePage", offset, pageSize, found.length, "machines, those that need attention first"),
   ];
 }
 
@@ -61,7 +61,7 @@ export function machines({ all, listed }, view, now) {
 function fleet(all, found) {
   return h("div.fleet", { "data-key": "fleet", "aria-hidden": true, class: all.length > 2500 && "vast" }, all.map((m) =>
     h("i", {
-      class: `${m.ails ? "bad down" : m.inMaintenance ? "warn" : tones[m.state]}${found.has(m) ? "" : " out"}`,
+      class: `${m.unhealthy ? "bad down" : m.inMaintenance ? "warn" : tones[m.state]}${found.has(m) ? "" : " out"}`,
       title: `${m.name} (${m.role}): ${m.tags.join(", ")}`, "data-do": "host", "data-value": m.name,
     })));
 }
