@@ -29,6 +29,30 @@ type entry struct {
 	event events.Event // Event, decoded
 }
 
+// seals returns the places of the entry's age files.
+func (e entry) seals() (seals []*[]byte) {
+	if e.Key != nil {
+		seals = append(seals, &e.Key.Sealed)
+	}
+	if e.Blob != nil {
+		for i := range e.Blob.Sealed {
+			seals = append(seals, &e.Blob.Sealed[i])
+		}
+	}
+	return seals
+}
+
+// open returns what a blob or a key holds.
+func (e entry) open(unseal unsealer) ([]byte, error) {
+	switch {
+	case e.Blob != nil:
+		return e.Blob.open(unseal)
+	case e.Key != nil:
+		return unseal(e.Key.Sealed)
+	}
+	return nil, nil
+}
+
 type archiveHeader struct {
 	Format    int                        `json:"format"`
 	Cluster   string                     `json:"cluster"`

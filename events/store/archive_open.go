@@ -15,9 +15,9 @@ import (
 // Archive reads an export as a [Log] would after an import, and writes nothing anywhere.
 type Archive struct {
 	Summary
-	file       io.ReaderAt
-	identities []age.Identity
-	cluster    string
+	file    io.ReaderAt
+	unseal  unsealer
+	cluster string
 	// blobs and keys hold where each one's line starts.
 	blobs, keys map[string]int64
 }
@@ -28,14 +28,14 @@ func OpenArchive(file io.ReaderAt, identities ...age.Identity) (*Archive, error)
 	if err != nil {
 		return nil, err
 	}
-	a := &Archive{file: file, identities: identities, cluster: reader.cluster, blobs: map[string]int64{}, keys: map[string]int64{}}
+	a := &Archive{file: file, unseal: withIdentities(identities...), cluster: reader.cluster, blobs: map[string]int64{}, keys: map[string]int64{}}
 	err = reader.each(func(e entry) error {
 		if e.Blob != nil {
 			a.blobs[e.Blob.Digest] = reader.start
 		} else if e.Key != nil {
 			a.keys[e.Key.Name] = reader.start
 		}
-		if _, err := a.open(e); err != nil {
+		if _, err := e.open(a.unseal); err != nil {
 			return fmt.Errorf("line %d of the archive: %w", reader.line, err)
 		}
 		return nil
@@ -79,23 +79,7 @@ func (a *Archive) read(starts map[string]int64, name string) ([]byte, error) {
 	if err := json.NewDecoder(io.NewSectionReader(a.file, start, math.MaxInt64-start)).Decode(&e); err != nil {
 		return nil, fmt.Errorf("read the archive: %w", err)
 	}
-	return a.open(e)
+	return e.open(a.unseal)
 }
 
-// open returns what a blob or a key holds.
-func (a *Archive) open(e entry) (content []byte, _ error) {
-	if e.Blob != nil {
-		content = e.Blob.Content
-	}
-	for _, sealed := range e.seals() {
-		part, err := unsealWith(a.identities, *sealed)
-		if err != nil {
-			return nil, err
-		}
-		content = append(content, part...)
-	}
-	if e.Blob != nil && digestOf(content) != e.Blob.Digest {
-		return nil, errBadSeal
-	}
-	return content, nil
-}
+func fromStart(file io.ReaderAt) io.Reader { return io.NewSectionReader(file, 0, math.MaxInt64) }

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+
+	"filippo.io/age"
 )
 
 const (
@@ -36,11 +38,11 @@ func (l *Log) PutBlob(ctx context.Context, content []byte) (digest string, err e
 	if err := l.sealPlainBlobs(ctx); err != nil {
 		return "", err
 	}
-	sealer, err := l.sealerForWriting(ctx)
+	identity, err := l.store.identityForWriting(ctx, l)
 	if err != nil {
 		return "", err
 	}
-	blob, err := sealBlob(sealer, content)
+	blob, err := sealBlob(identity, content)
 	if err != nil {
 		return "", err
 	}
@@ -69,7 +71,7 @@ func (l *Log) storedBlob(ctx context.Context, digest string) (blob storedBlob, e
 }
 
 func (l *Log) openBlob(blob storedBlob) ([]byte, error) {
-	content, err := blob.open(l.store.keyFileForBlobs())
+	content, err := blob.open(withKeyFile(l.store.keyFileForBlobs()))
 	if errors.Is(err, errBadSeal) {
 		return nil, l.blobs.damage("blob %s is altered", blob.Digest)
 	}
@@ -85,10 +87,10 @@ type storedBlob struct {
 	Content []byte `json:"content,omitzero"`
 }
 
-func sealBlob(sealer sealer, content []byte) (storedBlob, error) {
+func sealBlob(identity *age.X25519Identity, content []byte) (storedBlob, error) {
 	blob := storedBlob{Digest: digestOf(content)}
 	for start := 0; start <= len(content); start += chunkSize {
-		chunk, err := sealer.seal(content[start:min(start+chunkSize, len(content))])
+		chunk, err := sealTo(content[start:min(start+chunkSize, len(content))], identity.Recipient())
 		if err != nil {
 			return storedBlob{}, err
 		}
@@ -98,20 +100,14 @@ func sealBlob(sealer sealer, content []byte) (storedBlob, error) {
 }
 
 // open gives errBadSeal unless the content has the blob's digest.
-func (b storedBlob) open(keyFile string) ([]byte, error) {
+func (b storedBlob) open(unseal unsealer) ([]byte, error) {
 	content := append([]byte{}, b.Content...)
-	if len(b.Sealed) > 0 {
-		sealer, err := loadSealer(keyFile)
+	for _, sealed := range b.Sealed {
+		chunk, err := unseal(sealed)
 		if err != nil {
 			return nil, err
 		}
-		for _, sealed := range b.Sealed {
-			chunk, err := sealer.unseal(sealed)
-			if err != nil {
-				return nil, err
-			}
-			content = append(content, chunk...)
-		}
+		content = append(content, chunk...)
 	}
 	if digestOf(content) != b.Digest {
 		return nil, errBadSeal

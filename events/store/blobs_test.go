@@ -14,9 +14,9 @@ func randomBytes(size int) []byte {
 
 func sealed(t *testing.T, log *Log, content []byte) []byte {
 	t.Helper()
-	sealer, err := log.sealerForWriting(t.Context())
+	identity, err := log.store.identityForWriting(t.Context(), log)
 	must(t, err)
-	content, err = sealer.seal(content)
+	content, err = sealTo(content, identity.Recipient())
 	must(t, err)
 	return content
 }

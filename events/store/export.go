@@ -6,28 +6,31 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"io"
+
+	"filippo.io/age"
 
 	"github.com/reckon/reckon/events"
 )
 
 // Verify reads every event, and unseals every blob and key.
 func (l *Log) Verify(ctx context.Context) (Summary, error) {
-	return l.walk(ctx, func(e entry) error {
-		if e.Blob != nil {
-			_, err := l.openBlob(*e.Blob)
-			return err
+	var summary Summary
+	err := l.walk(ctx, func(e entry) (err error) {
+		summary.count(e)
+		switch {
+		case e.Blob != nil:
+			_, err = l.openBlob(*e.Blob)
+		case e.Key != nil:
+			_, err = l.openKey(e.Key.Name, e.Key.Sealed)
 		}
-		if e.Key == nil {
-			return nil
-		}
-		sealer, err := loadSealer(l.store.keyFile)
-		if err != nil {
-			return err
-		}
-		_, err = l.unseal(sealer, e.Key.Name, e.Key.Sealed)
 		return err
 	})
+	if err != nil {
+		return Summary{}, err
+	}
+	return summary, nil
 }
 
 // Export writes the whole log as an archive for [Store.Import]. Blobs and keys
@@ -46,16 +49,19 @@ func (l *Log) Verify(ctx context.Context) (Summary, error) {
 // So it has in the export of a log that [Store.Seal] has yet to seal.
 func (l *Log) Export(ctx context.Context, to io.Writer) (Summary, error) {
 	header := archiveHeader{Format: archiveFormat, Cluster: l.cluster, Consumers: l.durableConsumers(ctx)}
-	return writeArchive(to, header, func(write func(entry) error) (Summary, error) { return l.walk(ctx, write) })
+	return writeArchive(to, header, func(write func(entry) error) error { return l.walk(ctx, write) })
 }
 
-func writeArchive(to io.Writer, header archiveHeader, walk func(write func(entry) error) (Summary, error)) (Summary, error) {
+func writeArchive(to io.Writer, header archiveHeader, walk func(write func(entry) error) error) (summary Summary, _ error) {
 	buffer, checksum := bufio.NewWriter(to), sha256.New()
 	lines := json.NewEncoder(io.MultiWriter(buffer, checksum))
 	if err := lines.Encode(entry{Header: &header}); err != nil {
 		return Summary{}, err
 	}
-	summary, err := walk(func(e entry) error { return lines.Encode(e) })
+	err := walk(func(e entry) error {
+		summary.count(e)
+		return lines.Encode(e)
+	})
 	if err != nil {
 		return Summary{}, err
 	}
@@ -67,23 +73,14 @@ func writeArchive(to io.Writer, header archiveHeader, walk func(write func(entry
 
 // walk visits every event, blob and key. Events come first: a blob or key is
 // stored before the event that refers to it, so none that is needed is missed.
-func (l *Log) walk(ctx context.Context, visit func(entry) error) (Summary, error) {
-	var summary Summary
-	counted := func(e entry) error {
-		summary.count(e)
-		return visit(e)
+func (l *Log) walk(ctx context.Context, visit func(entry) error) error {
+	if err := l.replay(ctx, func(_ events.Event, data []byte) error { return visit(entry{Event: data}) }); err != nil {
+		return err
 	}
-	err := l.replay(ctx, func(_ events.Event, data []byte) error { return counted(entry{Event: data}) })
-	if err == nil {
-		err = l.walkBlobs(ctx, counted)
+	if err := l.walkBlobs(ctx, visit); err != nil {
+		return err
 	}
-	if err == nil {
-		err = l.walkKeys(ctx, counted)
-	}
-	if err != nil {
-		return Summary{}, err
-	}
-	return summary, nil
+	return l.walkKeys(ctx, visit)
 }
 
 func (l *Log) walkBlobs(ctx context.Context, visit func(entry) error) error {
@@ -122,4 +119,29 @@ func (l *Log) walkKeys(ctx context.Context, visit func(entry) error) error {
 		}
 	}
 	return nil
+}
+
+// Reseal copies an archive, with every blob and key opened by one of the
+// identities, and sealed to the recipients and to no one else.
+func Reseal(to io.Writer, archive io.ReaderAt, with []age.Identity, recipients ...age.Recipient) error {
+	reader, err := readArchive(fromStart(archive))
+	if err != nil {
+		return err
+	}
+	header := archiveHeader{Format: archiveFormat, Cluster: reader.cluster, Consumers: reader.consumers}
+	_, err = writeArchive(to, header, func(write func(entry) error) error {
+		return reader.each(func(e entry) error {
+			for _, sealed := range e.seals() {
+				secret, err := withIdentities(with...)(*sealed)
+				if err == nil {
+					*sealed, err = sealTo(secret, recipients...)
+				}
+				if err != nil {
+					return fmt.Errorf("line %d of the archive: %w", reader.line, err)
+				}
+			}
+			return write(e)
+		})
+	})
+	return err
 }

@@ -85,7 +85,7 @@ func (l *Log) sealPlainBlobs(ctx context.Context) error {
 }
 
 func (l *Log) copyPlainBlobs(ctx context.Context) error {
-	sealer, err := l.sealerForWriting(ctx)
+	identity, err := l.store.identityForWriting(ctx, l)
 	if err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ func (l *Log) copyPlainBlobs(ctx context.Context) error {
 	for _, digest := range digests {
 		blob, err := l.plain.blob(ctx, digest)
 		if err == nil {
-			blob, err = sealBlob(sealer, blob.Content)
+			blob, err = sealBlob(identity, blob.Content)
 		}
 		if err == nil {
 			err = copies.putBlob(ctx, blob)
@@ -159,13 +159,13 @@ func (s *Store) sealSetAside(ctx context.Context, cluster string) error {
 			if err != nil || entry.IsDir() || filepath.Ext(path) == ".age" || strings.HasPrefix(entry.Name(), ".") {
 				return err
 			}
-			sealer, err := s.commonSealer(ctx, nil)
+			identity, err := s.commonIdentity(ctx, nil)
 			if err != nil {
 				return err
 			}
 			content, err := os.ReadFile(path)
 			if err == nil {
-				content, err = sealer.seal(content)
+				content, err = sealTo(content, identity.Recipient())
 			}
 			if err == nil {
 				err = writeFile(path+".age", content)

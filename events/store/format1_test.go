@@ -127,9 +127,7 @@ func TestDamagedLogOfFormat1IsSealedAndStaysDamaged(t *testing.T) {
 			}
 			wantDamage(t, err)
 			aside, _ := f.setAside(k.stream("prod"))
-			sealer, err := loadSealer(s.keyFile)
-			must(t, err)
-			if kept, err := sealer.unseal([]byte(filesIn(t, aside)["msgs/1.blk.age"])); err != nil || !bytes.Equal(kept, found) {
+			if kept, err := withKeyFile(s.keyFile)([]byte(filesIn(t, aside)["msgs/1.blk.age"])); err != nil || !bytes.Equal(kept, found) {
 				t.Errorf("the damaged file is not kept as it was found: %v", err)
 			}
 		})

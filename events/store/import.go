@@ -60,21 +60,14 @@ func (s *Store) checkArchive(ctx context.Context, archive io.Reader) (*archiveRe
 }
 
 func (s *Store) tryToOpen(e entry) error {
-	switch {
+	switch _, err := e.open(withKeyFile(s.keyFile)); {
+	case err == nil:
+		return nil
 	case e.Blob != nil:
-		if _, err := e.Blob.open(s.keyFile); err != nil {
-			return fmt.Errorf("revision %.12s of the archive: %w", e.Blob.Digest, err)
-		}
-	case e.Key != nil:
-		sealer, err := loadSealer(s.keyFile)
-		if err == nil {
-			_, err = sealer.unseal(e.Key.Sealed)
-		}
-		if err != nil {
-			return fmt.Errorf("key %s of the archive: %w", e.Key.Name, err)
-		}
+		return fmt.Errorf("revision %.12s of the archive: %w", e.Blob.Digest, err)
+	default:
+		return fmt.Errorf("key %s of the archive: %w", e.Key.Name, err)
 	}
-	return nil
 }
 
 // importBatchSize bounds the bytes of events that an import holds at once.
@@ -116,7 +109,7 @@ func (l *Log) copyFrom(ctx context.Context, archive io.Reader) error {
 			return err
 		}
 		// The key file must also be that of the store's other clusters.
-		if _, err := l.sealerForWriting(ctx); err != nil {
+		if _, err := l.store.identityForWriting(ctx, l); err != nil {
 			return err
 		}
 		if e.Blob != nil {

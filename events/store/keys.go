@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+
+	"filippo.io/age"
 )
 
 var keyName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
@@ -27,11 +29,11 @@ func (l *Log) PutKey(ctx context.Context, name string, secret []byte) error {
 	if err := checkKeyName(name); err != nil {
 		return err
 	}
-	sealer, err := l.sealerForWriting(ctx)
+	identity, err := l.store.identityForWriting(ctx, l)
 	if err != nil {
 		return err
 	}
-	sealed, err := sealer.seal(secret)
+	sealed, err := sealTo(secret, identity.Recipient())
 	if err != nil {
 		return err
 	}
@@ -59,15 +61,11 @@ func (l *Log) Key(ctx context.Context, name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	sealer, err := loadSealer(l.store.keyFile)
-	if err != nil {
-		return nil, err
-	}
-	return l.unseal(sealer, name, sealed)
+	return l.openKey(name, sealed)
 }
 
-func (l *Log) unseal(sealer sealer, name string, sealed []byte) ([]byte, error) {
-	secret, err := sealer.unseal(sealed)
+func (l *Log) openKey(name string, sealed []byte) ([]byte, error) {
+	secret, err := withKeyFile(l.store.keyFile)(sealed)
 	if errors.Is(err, errBadSeal) {
 		return nil, l.keys.damage("key %s is altered", name)
 	}
@@ -103,35 +101,36 @@ func (l *Log) sealedKey(ctx context.Context, name string) ([]byte, error) {
 
 func (l *Log) keyNames(ctx context.Context) ([]string, error) { return l.keys.list(ctx, "*") }
 
-// sealerForWriting returns a sealer that opens the keys that the store has
-// already. With any other, no one key file would open them all.
-func (l *Log) sealerForWriting(ctx context.Context) (sealer, error) {
-	return l.store.sealerForWriting(ctx, l)
+// KeyFile returns the identity that seals the store's keys. It makes the key file as [Log.PutKey] does.
+func (s *Store) KeyFile(ctx context.Context) (*age.X25519Identity, error) {
+	return s.identityForWriting(ctx, nil)
 }
 
-func (s *Store) sealerForWriting(ctx context.Context, l *Log) (sealer, error) {
+// identityForWriting returns an identity that opens the keys that the store has
+// already. With any other, no one key file would open them all.
+func (s *Store) identityForWriting(ctx context.Context, l *Log) (*age.X25519Identity, error) {
 	if !s.shared {
-		sealer, err := s.commonSealer(ctx, l)
+		identity, err := s.commonIdentity(ctx, l)
 		if err == nil {
 			s.noteKeyFile()
 		}
-		return sealer, err
+		return identity, err
 	}
 	// A key file that is made must be told of, which is for the caller of AgreeOnKey to do.
-	if _, err := loadSealer(s.keyFile); err != nil {
-		return sealer{}, err
+	if _, err := ReadKeyFile(s.keyFile); err != nil {
+		return nil, err
 	}
 	if _, err := s.AgreeOnKey(ctx); err != nil {
-		return sealer{}, err
+		return nil, err
 	}
-	return loadSealer(s.keyFile)
+	return ReadKeyFile(s.keyFile)
 }
 
-// commonSealer tries the key file on the store's logs, first on l unless that is nil.
-func (s *Store) commonSealer(ctx context.Context, l *Log) (sealer, error) {
+// commonIdentity tries the key file on the store's logs, first on l unless that is nil.
+func (s *Store) commonIdentity(ctx context.Context, l *Log) (*age.X25519Identity, error) {
 	others, err := s.Clusters(ctx)
 	if err != nil {
-		return sealer{}, err
+		return nil, err
 	}
 	var logs []*Log
 	if l != nil {
@@ -149,18 +148,18 @@ func (s *Store) commonSealer(ctx context.Context, l *Log) (sealer, error) {
 			continue
 		}
 		if err != nil {
-			return sealer{}, err
+			return nil, err
 		}
 		if sealed {
-			return loadSealer(s.keyFile)
+			return ReadKeyFile(s.keyFile)
 		}
 	}
 	if !mayBeSealed && !exists(s.keyFile) {
 		if err := createKeyFile(s.keyFile); err != nil {
-			return sealer{}, fmt.Errorf("make the key file %s: %w", s.keyFile, err)
+			return nil, fmt.Errorf("make the key file %s: %w", s.keyFile, err)
 		}
 	}
-	return loadSealer(s.keyFile)
+	return ReadKeyFile(s.keyFile)
 }
 
 // triesKeyFile opens one thing that the log holds sealed, and reports whether there is one.
@@ -183,7 +182,7 @@ func (l *Log) triesKeyFile(ctx context.Context) (sealed bool, err error) {
 	}
 	blob, err := blobs.blob(ctx, digests[0])
 	if err == nil {
-		_, err = blob.open(l.store.keyFile)
+		_, err = blob.open(withKeyFile(l.store.keyFile))
 	}
 	return true, err
 }

@@ -33,7 +33,7 @@ func TestResealedArchiveOpensWithTheNewKeyAlone(t *testing.T) {
 func TestArchiveCannotHaveItsEventsPublishedOnASubject(t *testing.T) {
 	var archive bytes.Buffer
 	header := archiveHeader{Format: archiveFormat, Cluster: "prod", Consumers: []jetstream.ConsumerConfig{{Durable: "pull"}, {Durable: "push", DeliverSubject: "elsewhere"}}}
-	_, err := writeArchive(&archive, header, func(func(entry) error) (Summary, error) { return Summary{}, nil })
+	_, err := writeArchive(&archive, header, func(func(entry) error) error { return nil })
 	must(t, err)
 	s := open(t, Options{Dir: t.TempDir()})
 	_, _, err = s.Import(t.Context(), bytes.NewReader(archive.Bytes()), nil)

@@ -18,18 +18,18 @@ func (s *Store) AgreeOnKey(ctx context.Context) (made bool, err error) {
 		if r.Key != "" && (r.HasDaemon() || len(r.Clusters()) > 0) {
 			return s.checkKey(r.Key)
 		}
-		sealer, err := s.commonSealer(ctx, nil)
+		identity, err := s.commonIdentity(ctx, nil)
 		if err == nil {
-			r.Key = sealer.publicKey()
+			r.Key = identity.Recipient().String()
 		}
 		return err
 	})
 	if err != nil {
 		return false, err
 	}
-	sealer, err := loadSealer(s.keyFile)
+	identity, err := ReadKeyFile(s.keyFile)
 	if err == nil {
-		s.agreedKey.Store(new(sealer.publicKey()))
+		s.agreedKey.Store(new(identity.Recipient().String()))
 	}
 	return !existed, err
 }
@@ -38,8 +38,8 @@ func (s *Store) checkKey(want string) error {
 	if !exists(s.keyFile) {
 		return s.wrongKey("is missing", want)
 	}
-	sealer, err := loadSealer(s.keyFile)
-	if err == nil && sealer.publicKey() != want {
+	identity, err := ReadKeyFile(s.keyFile)
+	if err == nil && identity.Recipient().String() != want {
 		return s.wrongKey("holds another key", want)
 	}
 	return err
