@@ -176,9 +176,9 @@ func (l *Log) discard(ctx context.Context) error {
 	return os.RemoveAll(marks)
 }
 
-func (l *Log) deleteStreams(ctx context.Context, hasSay func() bool) error {
+func (l *Log) deleteStreams(ctx context.Context, mayDelete func() bool) error {
 	for _, stream := range append(l.streams(), l.plain) {
-		if err := stream.delete(ctx, hasSay); err != nil {
+		if err := stream.delete(ctx, mayDelete); err != nil {
 			return err
 		}
 	}

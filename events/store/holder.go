@@ -47,15 +47,15 @@ type holder struct {
 // kernel drops it when the process dies, and others can test it without
 // getting in the way of a process that is taking the first.
 type hold struct {
-	folder folder
-	role   Role
-	lock   *flock.Flock
-	vouch  *flock.Flock
+	folder     folder
+	role       Role
+	lock       *flock.Flock
+	holderLock *flock.Flock
 }
 
 // take locks the folder. It waits for a visitor, and for nobody else.
 func (f folder) take(ctx context.Context, role Role) (*hold, error) {
-	h := &hold{folder: f, role: role, lock: flock.New(f.path(lockFile)), vouch: flock.New(f.path(holderFile))}
+	h := &hold{folder: f, role: role, lock: flock.New(f.path(lockFile)), holderLock: flock.New(f.path(holderFile))}
 	err := await(ctx, func() (bool, error) {
 		if locked, err := h.lock.TryLock(); locked || err != nil {
 			return locked, err
@@ -73,7 +73,7 @@ func (f folder) take(ctx context.Context, role Role) (*hold, error) {
 		return nil, err
 	}
 	if err = h.announce(holder{}); err == nil {
-		err = await(ctx, h.vouch.TryLock)
+		err = await(ctx, h.holderLock.TryLock)
 	}
 	if err != nil {
 		return nil, errors.Join(err, h.release())
@@ -101,7 +101,7 @@ func (h *hold) announce(self holder) error {
 }
 
 func (h *hold) release() error {
-	return errors.Join(h.vouch.Unlock(), h.lock.Unlock())
+	return errors.Join(h.holderLock.Unlock(), h.lock.Unlock())
 }
 
 // holder returns the living holder of the folder, or the zero value if none is known.

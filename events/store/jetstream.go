@@ -50,8 +50,8 @@ func (s *Store) replicas(ctx context.Context) (int, error) {
 	return found.CachedInfo().Config.Replicas, nil
 }
 
-// furnish creates the streams that the processes on an outside NATS share, unless they are there.
-func (s *Store) furnish(ctx context.Context) error {
+// createSharedStreams creates the streams that the processes on an outside NATS share, unless they are there.
+func (s *Store) createSharedStreams(ctx context.Context) error {
 	config := jetstream.StreamConfig{Name: rosterStream, Subjects: []string{rosterPrefix + ">"}, MaxMsgsPerSubject: 1, Replicas: 3}
 	_, err := s.find(ctx, accountEvents, rosterStream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {

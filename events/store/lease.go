@@ -44,7 +44,7 @@ type Lease struct {
 
 // TakeLease returns a new lease, and renews it until it is lost or released.
 func (s *Store) TakeLease(ctx context.Context, role Role) (*Lease, error) {
-	if err := s.furnish(ctx); err != nil {
+	if err := s.createSharedStreams(ctx); err != nil {
 		return nil, err
 	}
 	l := &Lease{ID: LeaseID(string(role) + "-" + rand.Text()), store: s}
@@ -52,7 +52,7 @@ func (s *Store) TakeLease(ctx context.Context, role Role) (*Lease, error) {
 		return nil, fmt.Errorf("take a lease: %w", err)
 	}
 	l.ctx, l.end = context.WithCancelCause(context.WithoutCancel(ctx))
-	l.renewing.Go(l.keep)
+	l.renewing.Go(l.keepAlive)
 	return l, nil
 }
 
@@ -70,8 +70,8 @@ func (l *Lease) renew(ctx context.Context) (*jetstream.PubAck, error) {
 	return ack, err
 }
 
-// keep does not let a renewal that is slow, or lost, hold up the next.
-func (l *Lease) keep() {
+// keepAlive does not let a renewal that is slow, or lost, hold up the next.
+func (l *Lease) keepAlive() {
 	ticker := time.NewTicker(renewInterval)
 	defer ticker.Stop()
 	for l.Holds() {

@@ -15,7 +15,7 @@ func limitedAccount(t *testing.T, limits string) *Store {
 			accounts { RECKON { users: [{user: reckon, password: secret}], jetstream: {max_bytes_required: true, `+limits+`} } }`))
 	})
 	options := o.options()
-	options.Outside.Credentials = Credentials{"reckon", "secret"}
+	options.Outside.User, options.Outside.Password = "reckon", "secret"
 	return open(t, options)
 }
 

@@ -18,7 +18,7 @@ type Outside struct {
 	// URL names its servers, with commas between.
 	URL string
 	// A Password without a User is a token.
-	Credentials
+	User, Password string
 	// CredsFile holds a user's JWT and seed, or a seed alone.
 	CredsFile string
 	// CAFile is what servers are checked against. CertFile and KeyFile are the client's own.
@@ -107,7 +107,8 @@ func (o Outside) options() ([]nats.Option, error) {
 	if o.CredsFile == "" {
 		return options, nil
 	}
-	if o.HasJWT() {
+	// A file that cannot be read fails below, as a seed.
+	if content, _ := os.ReadFile(o.CredsFile); strings.Contains(string(content), "USER JWT") {
 		return append(options, nats.UserCredentials(o.CredsFile)), nil
 	}
 	seed, err := nats.NkeyOptionFromSeed(o.CredsFile)
@@ -115,12 +116,6 @@ func (o Outside) options() ([]nats.Option, error) {
 		return nil, fmt.Errorf("%s holds neither NATS credentials nor a user's seed (%w); check --nats-creds-file", o.CredsFile, err)
 	}
 	return append(options, seed), nil
-}
-
-// HasJWT reports whether CredsFile holds more than a seed.
-func (o Outside) HasJWT() bool {
-	content, _ := os.ReadFile(o.CredsFile) // one that cannot be read fails as a seed
-	return strings.Contains(string(content), "USER JWT")
 }
 
 func explainDial(url string, err error) error {

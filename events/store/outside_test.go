@@ -269,7 +269,7 @@ func TestOutsideNATSTakesEachKindOfLogin(t *testing.T) {
 		login Outside
 		ask   func(*server.Options)
 	}{
-		"token": {Outside{Credentials: Credentials{Password: "token"}}, func(o *server.Options) { o.Authorization = "token" }},
+		"token": {Outside{Password: "token"}, func(o *server.Options) { o.Authorization = "token" }},
 		"seed":  {Outside{CredsFile: file(seed, nil)}, func(o *server.Options) { o.Nkeys = []*server.NkeyUser{{Nkey: userID}} }},
 		"credentials": {Outside{CredsFile: file(jwt.FormatUserConfig(sign(jwt.NewUserClaims(userID), account), seed))}, func(o *server.Options) {
 			o.JetStream, o.TrustedKeys, o.AccountResolver = false, []string{operatorID}, accounts

@@ -27,9 +27,7 @@ func (r record) read(ctx context.Context) (content []byte, version uint64, err e
 	found, err := r.store.handle(ctx, rosterStream)
 	var message *jetstream.RawStreamMsg
 	if err == nil {
-		message, err = ask(ctx, r.store, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-			return found.GetLastMsgForSubject(ctx, rosterPrefix+r.name)
-		})
+		message, err = r.store.getLast(ctx, found, rosterPrefix+r.name)
 	}
 	if errors.Is(err, jetstream.ErrMsgNotFound) || errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, 0, nil

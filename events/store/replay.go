@@ -30,7 +30,7 @@ func (l *Log) replay(ctx context.Context, handle func(events.Event, []byte) erro
 	}
 	r := &replay{log: l, stream: found, handle: handle, next: 1, last: found.CachedInfo().State.LastSeq}
 	// That count may end inside a batch that is being stored. A read waits for the batch.
-	if head, err := l.events.getLast(ctx, found, eventSubjects(l.cluster)); err == nil {
+	if head, err := l.store.getLast(ctx, found, eventSubjects(l.cluster)); err == nil {
 		r.last = max(r.last, head.Sequence)
 	} else if !errors.Is(err, jetstream.ErrMsgNotFound) {
 		return fmt.Errorf("read the last event of %s: %w", l.cluster, err)

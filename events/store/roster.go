@@ -244,7 +244,7 @@ func (s *Store) Enroll(ctx context.Context) (Roster, error) {
 	return s.editRoster(ctx, func(r *Roster) error {
 		clusters, err := s.Clusters(ctx)
 		for _, name := range clusters {
-			if _, seated := r.Assignments[name]; !seated {
+			if _, listed := r.Assignments[name]; !listed {
 				r.Assignments[name] = assignment{}
 			}
 		}

@@ -9,7 +9,7 @@ import (
 // on an outside NATS have. The first of all decides, and makes the file if it
 // has none, which it reports.
 func (s *Store) AgreeOnKey(ctx context.Context) (made bool, err error) {
-	if err := s.furnish(ctx); err != nil {
+	if err := s.createSharedStreams(ctx); err != nil {
 		return false, err
 	}
 	existed := exists(s.keyFile)

@@ -89,13 +89,13 @@ func (s stream) create(ctx context.Context) (err error) {
 }
 
 // delete sends a request only for a stream that is there while the caller
-// still has the say, since one that landed late would take a successor's log.
-func (s stream) delete(ctx context.Context, hasSay func() bool) error {
+// may still delete it, since one that landed late would take a successor's log.
+func (s stream) delete(ctx context.Context, mayDelete func() bool) error {
 	_, err := ask(ctx, s.store, func(ctx context.Context) (struct{}, error) {
 		if _, err := s.js().Stream(ctx, s.name()); errors.Is(err, jetstream.ErrStreamNotFound) || isTransient(err) && s.store.shared {
 			return struct{}{}, err
 		}
-		if !hasSay() {
+		if !mayDelete() {
 			return struct{}{}, ErrLeaseLost
 		}
 		return struct{}{}, s.js().DeleteStream(ctx, s.name())
@@ -138,15 +138,15 @@ func (s stream) open(ctx context.Context) (jetstream.Stream, error) {
 
 // get returns the message on a subject, or nil if there is none.
 func (s stream) get(ctx context.Context, from jetstream.Stream, rest string) (*jetstream.RawStreamMsg, error) {
-	message, err := s.getLast(ctx, from, s.subject(rest))
+	message, err := s.store.getLast(ctx, from, s.subject(rest))
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, nil // What absence means is for the caller to say.
 	}
 	return message, err
 }
 
-func (s stream) getLast(ctx context.Context, from jetstream.Stream, subject string) (*jetstream.RawStreamMsg, error) {
-	return ask(ctx, s.store, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+func (s *Store) getLast(ctx context.Context, from jetstream.Stream, subject string) (*jetstream.RawStreamMsg, error) {
+	return ask(ctx, s, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		return from.GetLastMsgForSubject(ctx, subject)
 	})
 }

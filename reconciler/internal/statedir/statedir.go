@@ -20,11 +20,8 @@ import (
 // StoreOptions returns the options that open the store which the settings name.
 func StoreOptions(settings config.Settings, role store.Role, logger zerolog.Logger) store.Options {
 	options := store.Options{Dir: settings.StateDir, KeyFile: settings.KeyFile, Role: role, Logger: logger}
-	if nats := settings.NATS; nats.URL != "" {
-		options.Outside = &store.Outside{
-			URL: nats.URL, Credentials: store.Credentials{User: nats.User, Password: nats.Password},
-			CredsFile: nats.CredsFile, CAFile: nats.CAFile, CertFile: nats.CertFile, KeyFile: nats.KeyFile,
-		}
+	if settings.NATS.URL != "" {
+		options.Outside = new(store.Outside(settings.NATS))
 	}
 	return options
 }
