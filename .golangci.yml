@@ -81,11 +81,18 @@ linters:
           allow:
             - github.com/reckon/reckon/config/textfile$
             - github.com/reckon/reckon/config/yamldoc$
+        keypair:
+          files: ["${config-path}/config/keypair/**", "!$test"]
+          list-mode: lax
+          deny: *layers
+          allow:
+            - github.com/reckon/reckon/config/textfile$
         store-and-examples:
           files: ["${config-path}/events/*/**", "!$test"]
           list-mode: lax
           deny: *layers
           allow:
+            - github.com/reckon/reckon/config/keypair$
             - github.com/reckon/reckon/config/textfile$
             - github.com/reckon/reckon/events$
         fsm:
@@ -166,6 +173,7 @@ linters:
           list-mode: lax
           deny: *layers
           allow:
+            - github.com/reckon/reckon/config/keypair$
             - github.com/reckon/reckon/config/textfile$
             - github.com/reckon/reckon/events$
             - github.com/reckon/reckon/fsm$
@@ -220,6 +228,7 @@ linters:
             - "!$test"
             - "!${config-path}/cmd/reckon/**"
             - "!${config-path}/config/*.go"
+            - "!${config-path}/config/keypair/**"
             - "!${config-path}/config/textfile/**"
             - "!${config-path}/config/yamldoc/**"
             - "!${config-path}/drivers/**"

@@ -1,16 +1,14 @@
 package store
 
 import (
-	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"strings"
-	"sync/atomic"
 
-	"github.com/reckon/reckon/config/textfile"
+	"github.com/reckon/reckon/config/keypair"
 )
 
 // attachName is the server name under which commands on the same machine ask
@@ -20,29 +18,20 @@ const attachName = "attach.reckon.invalid"
 
 // certificate is what the embedded server shows beyond loopback.
 type certificate struct {
-	certFile, keyFile string
-	first             *tls.Certificate
-	latest            atomic.Pointer[tls.Certificate]
+	first  *tls.Certificate
+	latest *keypair.Reloader
 }
 
 func loadCertificate(certFile, keyFile string) (*certificate, error) {
 	if certFile == "" {
 		return nil, errors.New("beyond loopback the NATS port needs TLS; set --tls-cert-file and --tls-key-file")
 	}
-	pair, err := loadKeyPair(certFile, keyFile)
+	latest, err := keypair.Load(certFile, keyFile, func(error) {})
 	if err != nil {
 		return nil, fmt.Errorf("cannot serve NATS with %s: %w; check --tls-cert-file and --tls-key-file", certFile, err)
 	}
-	c := &certificate{certFile: certFile, keyFile: keyFile, first: &pair}
-	c.latest.Store(&pair)
-	return c, nil
-}
-
-func loadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
-	cert, certErr := textfile.Read(certFile)
-	key, keyErr := textfile.Read(keyFile)
-	pair, err := tls.X509KeyPair(cert, key)
-	return pair, cmp.Or(certErr, keyErr, err)
+	first, err := latest.Current(nil)
+	return &certificate{first, latest}, err
 }
 
 func (c *certificate) pin() string { return digestOf(c.first.Leaf.Raw) }
@@ -52,11 +41,7 @@ func (c *certificate) serverTLS() *tls.Config {
 		if hello.ServerName == attachName {
 			return c.first, nil
 		}
-		// In the middle of a renewal the files do not match, and the last pair serves on.
-		if pair, err := loadKeyPair(c.certFile, c.keyFile); err == nil {
-			c.latest.Store(&pair)
-		}
-		return c.latest.Load(), nil
+		return c.latest.Current(hello)
 	}}
 }
 

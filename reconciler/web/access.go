@@ -16,6 +16,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/reckon/reckon/config/keypair"
 	"github.com/reckon/reckon/config/textfile"
 )
 
@@ -31,7 +32,7 @@ type AccessControl struct {
 	tokenFile string
 	loopback  bool
 	// certificate is nil without TLS.
-	certificate *certificate
+	certificate *keypair.Reloader
 	logger      zerolog.Logger
 }
 
@@ -55,9 +56,12 @@ func NewAccessControl(access Access, logger zerolog.Logger) (*AccessControl, err
 		}
 	}
 	if access.CertFile != "" {
-		a.certificate = &certificate{certFile: access.CertFile, keyFile: access.KeyFile, logger: logger}
-		if err := a.certificate.load(); err != nil {
-			return nil, err
+		warn := func(err error) {
+			logger.Warn().Err(fmt.Errorf(keyPairFormat, err)).Msg("HTTP keeps using the previous certificate")
+		}
+		var err error
+		if a.certificate, err = keypair.Load(access.CertFile, access.KeyFile, warn); err != nil {
+			return nil, fmt.Errorf(keyPairFormat, err)
 		}
 	}
 	return a, nil
@@ -70,12 +74,14 @@ func isLoopback(hostPort string) bool {
 	return ip.IsLoopback() || strings.EqualFold(strings.TrimSuffix(host, "."), "localhost")
 }
 
+const keyPairFormat = "--tls-cert-file and --tls-key-file: %w; give a certificate and its key, both in PEM"
+
 // Secure adds TLS to a listener, if there is a certificate.
 func (a *AccessControl) Secure(listener net.Listener) net.Listener {
 	if a.certificate == nil {
 		return listener
 	}
-	return tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: a.certificate.current})
+	return tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: a.certificate.Current})
 }
 
 // Guard lets through only the requests that may be answered.
