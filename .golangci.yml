@@ -129,6 +129,7 @@ linters:
           deny: *layers
           allow:
             - github.com/reckon/reckon/config$
+            - github.com/reckon/reckon/drivers/survey/hostsetup$
             - github.com/reckon/reckon/events$
             - github.com/reckon/reckon/fsm$
             - github.com/reckon/reckon/reconciler/plan$
@@ -268,6 +269,7 @@ linters:
 
         pure:
           files:
+            - ${config-path}/drivers/survey/hostsetup/**
             - ${config-path}/fsm/**
             - ${config-path}/reconciler/admit/**
             - ${config-path}/reconciler/forecast/**

@@ -17,13 +17,14 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/survey/hostsetup"
 )
 
 var versionPattern = regexp.MustCompile(`\d+\.\d+\.\d+`)
 
 // setupOf reads the survey's items. It also returns what the API server's pod sees of the host.
-func setupOf(found items) (setup Setup, apiMounts mounts, _ error) {
-	setup = Setup{
+func setupOf(found items) (setup hostsetup.Setup, apiMounts mounts, _ error) {
+	setup = hostsetup.Setup{
 		Flags: map[string]map[string]string{}, Directives: map[string]map[string]string{}, Volumes: map[string][]string{},
 		Manifests: found.named("manifest:"), Active: found.named("active:"), Versions: map[string]config.Version{},
 	}
@@ -150,7 +151,7 @@ func flatten(flat map[string]string, prefix string, tree map[string]any) {
 	}
 }
 
-func (s *Setup) addKubelet(configuration, kubeconfig []byte) error {
+func addKubelet(s *hostsetup.Setup, configuration, kubeconfig []byte) error {
 	var access struct {
 		Clusters []struct{ Cluster struct{ Server string } }
 	}

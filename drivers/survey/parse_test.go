@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/reckon/reckon/drivers/survey/hostsetup"
 )
 
 func TestSetupIsReadFromProcessesUnitsAndManifests(t *testing.T) {
@@ -54,8 +56,8 @@ func TestUnreadableSettingsAreNamedAndNotQuoted(t *testing.T) {
 
 func TestKubeletsWayToTheAPIHasAPort(t *testing.T) {
 	for server, want := range map[string]string{"https://lb.example.com:6443": "lb.example.com:6443", "https://[2001:db8::1]": "[2001:db8::1]:443"} {
-		var setup Setup
-		if err := setup.addKubelet(nil, []byte("clusters: [{cluster: {server: '"+server+"'}}]")); err != nil || setup.API != want {
+		var setup hostsetup.Setup
+		if err := addKubelet(&setup, nil, []byte("clusters: [{cluster: {server: '"+server+"'}}]")); err != nil || setup.API != want {
 			t.Errorf("%s gives %q, %v", server, setup.API, err)
 		}
 	}

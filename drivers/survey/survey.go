@@ -12,15 +12,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/netip"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/host"
 	"github.com/reckon/reckon/drivers/pki"
+	"github.com/reckon/reckon/drivers/survey/hostsetup"
 )
 
 var (
@@ -29,32 +28,6 @@ var (
 	//go:embed files.sh
 	filesScript string
 )
-
-// Setup is how a host is set up. It holds no key.
-type Setup struct {
-	// Flags, Directives and Volumes are by the name of a unit or a static pod. The
-	// flags of etcd include its variables, and the directives are those of a unit's own file.
-	Flags      map[string]map[string]string
-	Directives map[string]map[string]string
-	Volumes    map[string][]string
-	// Manifests are the names of the files of static pods.
-	Manifests []string
-	// Active are those of other tools' units that matter, and are active.
-	Active []string
-	// Kubelet is the kubelet's configuration, and API the host and port in its kubeconfig.
-	Kubelet config.Fields
-	API     string
-	// Containerd holds the settings in which that differs from its defaults, by their dotted paths.
-	Containerd map[string]string
-	// Versions holds those of etcd and containerd as they are installed, and Images is the repository of the API server's.
-	Versions map[string]config.Version
-	Images   string
-	// EtcdNames and APINames are those in the servers' certificates.
-	EtcdNames, APINames []string
-	// Builtin says that the host has reckon's pod network, and Shares numbers each node's share as far as the host knows.
-	Builtin bool
-	Shares  map[netip.Addr]int
-}
 
 // Keys are a host's keys. What it lacks is empty.
 type Keys struct {
@@ -75,10 +48,10 @@ const (
 )
 
 // Host surveys a host.
-func Host(ctx context.Context, runner host.Runner) (Setup, Keys, error) {
+func Host(ctx context.Context, runner host.Runner) (hostsetup.Setup, Keys, error) {
 	items, err := read(ctx, runner, surveyScript, nil)
 	if err != nil {
-		return Setup{}, Keys{}, err
+		return hostsetup.Setup{}, Keys{}, err
 	}
 	setup, mounts, err := setupOf(items)
 	if err != nil {
@@ -99,7 +72,7 @@ func Host(ctx context.Context, runner host.Runner) (Setup, Keys, error) {
 		setup.Flags["etcd"] = flagsIn(strings.Split(string(flags), "\n"))
 	}
 	setup.Builtin, setup.Shares = sharesIn(settings, peers)
-	if err := setup.addKubelet(configuration, access); err != nil {
+	if err := addKubelet(&setup, configuration, access); err != nil {
 		return setup, Keys{}, err
 	}
 	keys, err := readKeys(ctx, runner, setup, mounts)
@@ -108,7 +81,7 @@ func Host(ctx context.Context, runner host.Runner) (Setup, Keys, error) {
 }
 
 // readKeys takes the CAs that the servers name. The key of etcd's lies beside it, under either of two usual names.
-func readKeys(ctx context.Context, runner host.Runner, setup Setup, apiMounts mounts) (keys Keys, _ error) {
+func readKeys(ctx context.Context, runner host.Runner, setup hostsetup.Setup, apiMounts mounts) (keys Keys, _ error) {
 	var files wanted
 	want := func(server *pki.ServerFiles, trusted, chain string, keyPaths ...string) {
 		server.Keys = make([][]byte, len(keyPaths))

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/survey/hostsetup"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/admit"
@@ -28,7 +29,7 @@ func othersCluster(t *testing.T) (*config.Cluster, admit.Findings) {
 				MachineID: node.Name, Data: &fsm.Data{Cluster: 9, Member: id}, Process: &fsm.Process{}, Node: &fsm.NodeObservation{},
 				Answer: &fsm.Answer{Version: spec.Etcd.Version, Serving: true},
 			},
-			Setup: admit.Setup{Flags: map[string]map[string]string{"etcd": {"data-dir": "/var/lib/etcd/", "trusted-ca-file": "ca.pem", "peer-trusted-ca-file": "ca.pem"}}},
+			Setup: hostsetup.Setup{Flags: map[string]map[string]string{"etcd": {"data-dir": "/var/lib/etcd/", "trusted-ca-file": "ca.pem", "peer-trusted-ca-file": "ca.pem"}}},
 		})
 	}
 	a := &found.Hosts[0]

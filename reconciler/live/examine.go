@@ -86,7 +86,7 @@ func (e *Examination) survey(ctx context.Context, i int) error {
 	remote, release := e.world.connections.acquire(e.visits[i].Mandate, e.visits[i].Host)
 	defer release()
 	setup, keys, err := survey.Host(ctx, remote)
-	e.Hosts[i].Setup, e.keys[i] = admit.Setup(setup), keys
+	e.Hosts[i].Setup, e.keys[i] = setup, keys
 	return err
 }
 
