@@ -36,13 +36,23 @@ func (d *draft) override(option string, s *setting) *setting {
 	return made(option)
 }
 
-// etcdFlag is a flag, the tool's name for it, and the value that the tool gives it unasked.
-type etcdFlag struct{ flag, name, fallback string }
+// etcdFlags are those that every tool has a setting for: a field in KubeKey 3, and a variable
+// in KubeKey 4, which has "etcd_" before it in Kubespray. The defaults are what the tools give unasked.
+var etcdFlags = []struct{ flag, field, variable, kubeKeyDefault, kubesprayDefault string }{
+	{"heartbeat-interval", "heartbeatInterval", "heartbeat_interval", "250", "250"},
+	{"election-timeout", "electionTimeout", "election_timeout", "5000", "5000"},
+	{"auto-compaction-retention", "autoCompactionRetention", "compaction_retention", "8", "8"},
+	{"snapshot-count", "snapshotCount", "snapshot_count", "10000", ""},
+	{"quota-backend-bytes", "quotaBackendBytes", "quota_backend_bytes", "", ""},
+	{"max-request-bytes", "maxRequestBytes", "max_request_bytes", "", ""},
+	{"max-snapshots", "maxSnapshots", "max_snapshots", "", ""},
+	{"max-wals", "maxWals", "max_wals", "", ""},
+	{"metrics", "metrics", "metrics", "", ""},
+	{"log-level", "logLevel", "log_level", "", ""},
+}
 
-func (d *draft) etcdFlags(get func(keys ...string) *setting, flags []etcdFlag) {
-	for _, f := range flags {
-		d.in("etcd", "args").carry(f.flag, d.byDefault(get(f.name), f.fallback).bare())
-	}
+func (d *draft) etcdFlag(flag string, from *setting, fallback string) {
+	d.in("etcd", "args").carry(flag, d.byDefault(from, fallback).bare())
 }
 
 // externalEtcd writes an etcd that someone else keeps, from keys that KubeKey shares with kubeadm.

@@ -84,9 +84,7 @@ func (d *draft) byDefault(s *setting, value string) *setting {
 }
 
 func (d *draft) note(format string, values ...any) {
-	if note := fmt.Sprintf(format, values...); !slices.Contains(d.notes, note) {
-		d.notes = append(d.notes, note)
-	}
+	d.notes = joined(d.notes, fmt.Sprintf(format, values...))
 }
 
 func (s section) get(key string) *yaml.Node {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -32,7 +33,7 @@ func (d *draft) fromKubeKey3(cluster *setting) error {
 		return err
 	}
 	d.kubeKey3Etcd(spec.at("etcd"), nodes)
-	if anyHas(nodes, config.RoleControlPlane) || anyHas(nodes, config.RoleWorker) {
+	if slices.ContainsFunc(nodes, (*node).runsKubelet) {
 		d.kubeKey3Kubernetes(spec, strings.HasSuffix(cluster.at("apiVersion").text(), "/v1alpha1"))
 		d.kubeKey3Registries(spec.at("registry"))
 	}
@@ -71,9 +72,7 @@ func (d *draft) kubeKey3Nodes(spec *setting) ([]*node, error) {
 				if n == nil {
 					return nil, fmt.Errorf("%s:%d: %s names the host %q, which spec.hosts lacks; add it there, or take it out here", member.file, member.line, member.path(), name)
 				}
-				if !n.has(role) {
-					n.roles = append(n.roles, role)
-				}
+				n.roles = joined(n.roles, role)
 				member.use()
 			}
 		}
@@ -112,18 +111,9 @@ func (d *draft) kubeKey3Etcd(etcd *setting, nodes []*node) {
 	d.etcd(nil, etcd.at("dataDir"))
 	// These come first, since they overrule the others.
 	d.in("etcd", "args").args(etcd.at("extraArgs"))
-	d.etcdFlags(etcd.at, []etcdFlag{
-		{"heartbeat-interval", "heartbeatInterval", "250"},
-		{"election-timeout", "electionTimeout", "5000"},
-		{"auto-compaction-retention", "autoCompactionRetention", "8"},
-		{"snapshot-count", "snapshotCount", "10000"},
-		{"quota-backend-bytes", "quotaBackendBytes", ""},
-		{"max-request-bytes", "maxRequestBytes", ""},
-		{"max-snapshots", "maxSnapshots", ""},
-		{"max-wals", "maxWals", ""},
-		{"metrics", "metrics", ""},
-		{"log-level", "logLevel", ""},
-	})
+	for _, f := range etcdFlags {
+		d.etcdFlag(f.flag, etcd.at(f.field), f.kubeKeyDefault)
+	}
 	d.etcdPorts(etcd.at("port"), etcd.at("peerPort"))
 	d.in("etcd", "backup").carry("every", etcd.at("backupPeriod").as(func(minutes string) string { return minutes + "m" }))
 	d.in("etcd", "backup").carry("keep", etcd.at("keepBackupNumber").bare())

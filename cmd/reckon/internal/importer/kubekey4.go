@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/reckon/reckon/config"
@@ -36,7 +37,7 @@ func (d *draft) fromKubeKey4(document *setting) error {
 		d.kubeKey4Etcd(members)
 		d.note("KubeKey 4 keeps the key of etcd's CA on the machine that ran it, as pki/root.key under its work folder. Give it to reckon adopt with --etcd-ca-key.")
 	}
-	if anyHas(nodes, config.RoleControlPlane) || anyHas(nodes, config.RoleWorker) {
+	if slices.ContainsFunc(nodes, (*node).runsKubelet) {
 		everywhere := v.shared(config.RoleControlPlane, config.RoleWorker)
 		d.kubeKey4Kubernetes(control, everywhere)
 		d.kubeKey4Registries(everywhere)
@@ -104,18 +105,9 @@ const onlySSH = "reckon reaches every host by SSH, its own too"
 
 func (d *draft) kubeKey4Etcd(get func(...string) *setting) {
 	d.etcd(get("etcd", "etcd_version"), get("etcd", "env", "data_dir"))
-	d.etcdFlags(func(keys ...string) *setting { return get("etcd", "env", keys[0]) }, []etcdFlag{
-		{"heartbeat-interval", "heartbeat_interval", "250"},
-		{"election-timeout", "election_timeout", "5000"},
-		{"auto-compaction-retention", "compaction_retention", "8"},
-		{"snapshot-count", "snapshot_count", "10000"},
-		{"quota-backend-bytes", "quota_backend_bytes", ""},
-		{"max-request-bytes", "max_request_bytes", ""},
-		{"max-snapshots", "max_snapshots", ""},
-		{"max-wals", "max_wals", ""},
-		{"metrics", "metrics", ""},
-		{"log-level", "log_level", ""},
-	})
+	for _, f := range etcdFlags {
+		d.etcdFlag(f.flag, get("etcd", "env", f.variable), f.kubeKeyDefault)
+	}
 	d.etcdPorts(get("etcd", "port"), get("etcd", "peer_port"))
 	d.in("etcd", "backup").carry("keep", get("etcd", "backup", "keep_backup_number").bare())
 }

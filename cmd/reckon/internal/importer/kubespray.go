@@ -55,7 +55,7 @@ func (d *draft) fromKubespray(document *setting, beside fs.FS) error {
 	}
 	d.kubesprayEtcd(v.shared(config.RoleEtcd))
 	nodes := v.nodes()
-	if anyHas(nodes, config.RoleControlPlane) || anyHas(nodes, config.RoleWorker) {
+	if slices.ContainsFunc(nodes, (*node).runsKubelet) {
 		everywhere := v.shared(config.RoleControlPlane, config.RoleWorker)
 		d.kubesprayKubernetes(v.shared(config.RoleControlPlane), everywhere)
 		d.kubesprayRegistries(everywhere)
@@ -156,19 +156,10 @@ func (d *draft) kubesprayEtcd(get func(...string) *setting) {
 			d.in("etcd", "args").carry(strings.ReplaceAll(strings.ToLower(name), "_", "-"), variable.bare())
 		}
 	}
-	d.etcdFlags(get, []etcdFlag{
-		{"heartbeat-interval", "etcd_heartbeat_interval", "250"},
-		{"election-timeout", "etcd_election_timeout", "5000"},
-		{"auto-compaction-retention", "etcd_compaction_retention", "8"},
-		{"snapshot-count", "etcd_snapshot_count", ""},
-		{"quota-backend-bytes", "etcd_quota_backend_bytes", ""},
-		{"max-request-bytes", "etcd_max_request_bytes", ""},
-		{"max-snapshots", "etcd_max_snapshots", ""},
-		{"max-wals", "etcd_max_wals", ""},
-		{"metrics", "etcd_metrics", ""},
-		{"log-level", "etcd_log_level", ""},
-		{"listen-metrics-urls", "etcd_listen_metrics_urls", ""},
-	})
+	for _, f := range etcdFlags {
+		d.etcdFlag(f.flag, get("etcd_"+f.variable), f.kubesprayDefault)
+	}
+	d.etcdFlag("listen-metrics-urls", get("etcd_listen_metrics_urls"), "")
 }
 
 func (d *draft) kubesprayKubernetes(get, everywhere func(...string) *setting) {

@@ -22,9 +22,7 @@ type node struct {
 
 func (n *node) has(role config.Role) bool { return slices.Contains(n.roles, role) }
 
-func anyHas(nodes []*node, role config.Role) bool {
-	return slices.ContainsFunc(nodes, func(n *node) bool { return n.has(role) })
-}
+func (n *node) runsKubelet() bool { return n.has(config.RoleControlPlane) || n.has(config.RoleWorker) }
 
 // stackEtcd gives the role etcd to the control planes alone, as kubeadm does.
 func (d *draft) stackEtcd(nodes []*node) {
