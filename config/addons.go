@@ -253,9 +253,7 @@ func (c checker) chart(at string, section chartSection, addon string) *Chart {
 		c.checkValuesFile(key)
 		chart.ValuesFiles = append(chart.ValuesFiles, key)
 	}
-	if len(section.Values) > 0 {
-		chart.Values = Fields(section.Values)
-	}
+	chart.Values = nilIfEmpty(Fields(section.Values))
 	for _, name := range slices.Sorted(maps.Keys(section.SecretValues)) {
 		value := child(child(at, "secretValues"), name)
 		if !valuePathPattern.MatchString(name) {

@@ -38,9 +38,6 @@ var flagPattern = regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+)*$`)
 
 // args returns a program's flags without their dashes. The model completes "write it as".
 func (c checker) args(argsPath string, written map[string]string, model string, allow func(flag, value string) error) map[string]string {
-	if len(written) == 0 {
-		return nil
-	}
 	args := make(map[string]string, len(written))
 	for _, key := range slices.Sorted(maps.Keys(written)) {
 		keyPath, flag, value := child(argsPath, key), strings.TrimLeft(key, "-"), written[key]
@@ -55,5 +52,5 @@ func (c checker) args(argsPath string, written map[string]string, model string, 
 		}
 		args[flag] = value
 	}
-	return args
+	return nilIfEmpty(args)
 }

@@ -36,9 +36,6 @@ func (c checker) containerd(written containerdSection, kubernetes Version) *Cont
 
 func (c checker) registries(written map[string]Registry) map[string]Registry {
 	const path = "containerd.registries"
-	if len(written) == 0 {
-		return nil
-	}
 	registries := make(map[string]Registry, len(written))
 	for _, key := range slices.Sorted(maps.Keys(written)) {
 		keyPath := child(path, key)
@@ -55,7 +52,7 @@ func (c checker) registries(written map[string]Registry) map[string]Registry {
 		}
 		registries[host] = c.registry(keyPath, written[key])
 	}
-	return registries
+	return nilIfEmpty(registries)
 }
 
 func (c checker) registry(path string, registry Registry) Registry {

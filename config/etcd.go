@@ -34,9 +34,7 @@ func (c checker) etcd(written etcdSection) Etcd {
 	} else if !c.meansExternalEtcd() {
 		c.require("etcd.version", false, "etcd: {version: 3.6.17}")
 	}
-	var err error
-	etcd.DataDir, err = parseDataDir(written.DataDir)
-	c.check("etcd.dataDir", err)
+	etcd.DataDir = parsed(c, "etcd.dataDir", written.DataDir, parseDataDir)
 	etcd.Args = c.args("etcd.args", written.Args, "etcd --help does, as in snapshot-count: 10000", func(flag, _ string) error {
 		return checkEtcdFlag(flag, etcd.Version)
 	})
@@ -142,9 +140,7 @@ func checkEtcdFlag(flag string, version Version) error {
 
 func (c checker) sans(listPath string, written []string) (sans []string) {
 	for i, text := range written {
-		san, err := parseSAN(text)
-		c.check(element(listPath, i), err)
-		sans = append(sans, san)
+		sans = append(sans, parsed(c, element(listPath, i), text, parseSAN))
 	}
 	slices.Sort(sans)
 	return slices.Compact(sans)

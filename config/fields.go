@@ -89,10 +89,7 @@ func (c checker) fields(path string, fields Fields, t upstreamType) Fields {
 			c.keyErrorf(at, "%s belongs to reckon; %s", at, t.owned[field])
 		}
 	}
-	if len(fields) == 0 {
-		return nil
-	}
-	return fields
+	return nilIfEmpty(fields)
 }
 
 var initialisms = []string{"api", "ca", "cfs", "cidr", "cpu", "dns", "gc", "ip", "qps", "tls"}

@@ -35,12 +35,9 @@ func (c checker) kubernetes(written kubernetesSection, nodes []placedNode) *Kube
 		Patches: c.patches(written.Patches),
 		Kubelet: c.kubelet(written.Kubelet),
 	}
-	var err error
-	k.Endpoint, err = parseEndpoint(written.Endpoint)
-	c.check("kubernetes.endpoint", err)
+	k.Endpoint = parsed(c, "kubernetes.endpoint", written.Endpoint, parseEndpoint)
 
-	k.ImageRepository, err = parseImageRepository(cmp.Or(written.ImageRepository, defaultImageRepository))
-	c.check("kubernetes.imageRepository", err)
+	k.ImageRepository = parsed(c, "kubernetes.imageRepository", cmp.Or(written.ImageRepository, defaultImageRepository), parseImageRepository)
 	k.PauseImage = c.image("kubernetes.pauseImage", written.PauseImage, k.ImageRepository+"/pause:"+companionsOf(k.Version).pauseTag)
 	k.BalancerImage = c.image("kubernetes.balancerImage", written.BalancerImage, defaultBalancerImage)
 	k.CoreDNSVersion = c.release("kubernetes.corednsVersion", written.CoreDNSVersion, companionsOf(k.Version).coreDNS, oldestCoreDNS)

@@ -50,9 +50,6 @@ func checkLabelValue(kind, value string) error {
 
 // labels holds even an etcd member's labels to Kubernetes' rules, so that a selector can name every one.
 func (c checker) labels(path string, node Node) map[string]string {
-	if len(node.Labels) == 0 {
-		return nil
-	}
 	for _, key := range slices.Sorted(maps.Keys(node.Labels)) {
 		if err := checkLabelKey("label", key, node.RunsKubelet()); err != nil {
 			c.keyErrorf(child(path, key), "%s: %v", path, err)
@@ -60,7 +57,7 @@ func (c checker) labels(path string, node Node) map[string]string {
 			c.check(child(path, key), checkLabelValue("label", node.Labels[key]))
 		}
 	}
-	return node.Labels
+	return nilIfEmpty(node.Labels)
 }
 
 // shortTaint reads a taint as kubectl takes it.

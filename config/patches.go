@@ -70,10 +70,7 @@ func (c checker) patches(source patchSource) map[string]string {
 			c.errorf(path, "%s: %v", patchesPath, err)
 		}
 	}
-	if len(patches) == 0 {
-		return nil
-	}
-	return patches
+	return nilIfEmpty(patches)
 }
 
 // patchFolder returns the patches in dir, which may be empty for none.

@@ -97,6 +97,13 @@ func (r *report) check(path string, err error) (ok bool) {
 	return err == nil
 }
 
+// parsed returns what parse makes of the text at path, and reports its error.
+func parsed[T any](c checker, path, text string, parse func(string) (T, error)) T {
+	value, err := parse(text)
+	c.check(path, err)
+	return value
+}
+
 // require reports a value that is not present, with an example of one.
 func (r *report) require(path string, present bool, example string) (ok bool) {
 	if !present {

@@ -19,9 +19,7 @@ func (c checker) recipients(listPath string, written []string) []string {
 	}
 	keys := []string{}
 	for i, text := range written {
-		found, err := parseRecipients(text)
-		c.check(element(listPath, i), err)
-		keys = append(keys, found...)
+		keys = append(keys, parsed(c, element(listPath, i), text, parseRecipients)...)
 	}
 	slices.Sort(keys)
 	return slices.Compact(keys)

@@ -1,5 +1,7 @@
 package config
 
+import "cmp"
+
 // The minor versions of Kubernetes 1 that reckon knows how to run.
 const (
 	oldestKubernetesMinor = 33
@@ -38,10 +40,7 @@ var companionsByMinor = map[int]companions{
 
 // companionsOf falls back on the oldest, so that the checks can go on after a bad version.
 func companionsOf(kubernetes Version) companions {
-	if known, ok := companionsByMinor[kubernetes.Minor]; ok {
-		return known
-	}
-	return companionsByMinor[oldestKubernetesMinor]
+	return cmp.Or(companionsByMinor[kubernetes.Minor], companionsByMinor[oldestKubernetesMinor])
 }
 
 // release returns the version of a program that is written at path, or else the fallback.

@@ -16,7 +16,7 @@ func Schema() []byte {
 	// The latest draft that every YAML editor knows.
 	schema.Version, schema.Title = "http://json-schema.org/draft-07/schema#", "reckon cluster file"
 	addDefaults(schema, defaults())
-	for key := range maps.Values(subschemas(schema)) {
+	for key := range schema.Properties.ValuesFromOldest() {
 		loosen(key)
 	}
 	text, err := json.MarshalIndent(schema, "", "  ")
@@ -106,17 +106,9 @@ func admit(schema *jsonschema.Schema, types ...string) *jsonschema.Schema {
 	return schema
 }
 
-// subschemas returns those of a section's keys.
-func subschemas(schema *jsonschema.Schema) map[string]*jsonschema.Schema {
-	if schema.Properties == nil {
-		return nil
-	}
-	return maps.Collect(schema.Properties.FromOldest())
-}
-
 // loosen admits the other ways in which [shaper] lets a value be written.
 func loosen(schema *jsonschema.Schema) {
-	for key := range maps.Values(subschemas(schema)) {
+	for key := range schema.Properties.ValuesFromOldest() {
 		loosen(key)
 	}
 	switch schema.Type {
@@ -148,12 +140,11 @@ func loosen(schema *jsonschema.Schema) {
 }
 
 func addDefaults(schema *jsonschema.Schema, values map[string]any) {
-	keys := subschemas(schema)
 	for key, value := range values {
 		if section, ok := value.(map[string]any); ok {
-			addDefaults(keys[key], section)
+			addDefaults(schema.Properties.Value(key), section)
 		} else {
-			keys[key].Default = value
+			schema.Properties.Value(key).Default = value
 		}
 	}
 }

@@ -55,10 +55,16 @@ func (c checker) cluster(doc document) *Cluster {
 	cluster.Vars = c.vars("vars", doc.Vars)
 	cluster.Tasks = c.tasks(doc.Tasks, cluster)
 	cluster.Addons = c.addons(doc.Addons, cluster.Policy.ReadyTimeout)
-	if len(c.files) > 0 {
-		cluster.Files = c.files
-	}
+	cluster.Files = nilIfEmpty(c.files)
 	return cluster
+}
+
+// nilIfEmpty gives an empty map the one spelling that it has after a trip through JSON.
+func nilIfEmpty[M ~map[string]V, V any](m M) M {
+	if len(m) == 0 {
+		return nil
+	}
+	return m
 }
 
 // needKubernetes reports what stands at path, unless the file has a kubernetes section or a misspelling of one.
@@ -69,9 +75,6 @@ func (c checker) needKubernetes(path, what string) {
 }
 
 func (c checker) hostAliases(written map[string]string) map[string]string {
-	if len(written) == 0 {
-		return nil
-	}
 	aliases := make(map[string]string, len(written))
 	for _, key := range slices.Sorted(maps.Keys(written)) {
 		path := child("hostAliases", key)
@@ -95,7 +98,7 @@ func (c checker) hostAliases(written map[string]string) map[string]string {
 			aliases[name] = ip.String()
 		}
 	}
-	return aliases
+	return nilIfEmpty(aliases)
 }
 
 func (c checker) certificates(certs Certificates) Certificates {
@@ -138,9 +141,7 @@ func (c checker) policy(policy Policy) Policy {
 		policy.Settle = nil // so that writing the default makes no new revision
 	}
 	c.check("policy.approval", oneOf(policy.Approval, ApprovalLarge, ApprovalDisruptive, ApprovalAlways))
-	var err error
-	policy.MaxUnavailable, err = parseAmount(string(policy.MaxUnavailable))
-	c.check("policy.maxUnavailable", err)
+	policy.MaxUnavailable = parsed(c, "policy.maxUnavailable", string(policy.MaxUnavailable), parseAmount)
 	return policy
 }
 

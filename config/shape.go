@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding"
 	"errors"
 	"fmt"
@@ -343,9 +344,4 @@ func describe(node *yaml.Node) string {
 	}
 }
 
-func nameOf(path string) string {
-	if path == "" {
-		return "the file"
-	}
-	return path
-}
+func nameOf(path string) string { return cmp.Or(path, "the file") }

@@ -33,9 +33,7 @@ func (c checker) ssh(path string, ssh SSH) SSH {
 		c.check(hostKeys, oneOf(ssh.HostKeys, HostKeysStrict, HostKeysAcceptNew))
 	}
 	c.check(child(path, "user"), checkSSHWord(ssh.User))
-	var err error
-	ssh.ProxyJump, err = parseProxyJump(ssh.ProxyJump)
-	c.check(child(path, "proxyJump"), err)
+	ssh.ProxyJump = parsed(c, child(path, "proxyJump"), ssh.ProxyJump, parseProxyJump)
 
 	ssh.IdentityFile = c.localPath(child(path, "identityFile"), ssh.IdentityFile)
 	ssh.KnownHostsFile = c.localPath(child(path, "knownHostsFile"), ssh.KnownHostsFile)

@@ -209,9 +209,7 @@ func (c checker) hostPatterns(at string, patterns []string, point Point, nodes [
 
 func (c checker) sizes(at string, sizes []Amount) []Amount {
 	for i, size := range sizes {
-		var err error
-		sizes[i], err = parseAmount(string(size))
-		c.check(element(at, i), err)
+		sizes[i] = parsed(c, element(at, i), string(size), parseAmount)
 	}
 	return sizes
 }

@@ -78,10 +78,7 @@ func (c checker) vars(path string, vars Vars) Vars {
 			vars[name], _ = json.Marshal(c.secret(at, secret)) // it is plain data
 		}
 	}
-	if len(vars) == 0 {
-		return nil
-	}
-	return vars
+	return nilIfEmpty(vars)
 }
 
 // overlay returns the vars of both, those of over where both have one.
