@@ -10,9 +10,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/knadh/koanf/v2"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/reckon/reckon/config/yamldoc"
 )
@@ -166,4 +170,35 @@ func explainReadError(path string, err error) error {
 		fix = "let this user read it"
 	}
 	return fmt.Errorf("cannot read %s: %w; %s", path, err, fix)
+}
+
+// ownVersionPattern finds our apiVersion at the top level of YAML, or anywhere in JSON.
+var ownVersionPattern = regexp.MustCompile(`(?m)^\{?apiVersion:\s*["']?reckon/|"apiVersion"\s*:\s*"reckon/`)
+
+// IsClusterFile reports whether the file at path is meant as a cluster file,
+// valid or not. Tasks, manifests, values, schemas, and what editors leave
+// beside a file, are not.
+func IsClusterFile(path string) bool {
+	name := filepath.Base(path)
+	if !slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) || strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") {
+		return false
+	}
+	content, err := readFile(path)
+	if err != nil {
+		// It may be one, and whoever reads it as one will say why that fails.
+		return true
+	}
+	top := parseYAML(newReport(path), content)
+	if top == nil {
+		return ownVersionPattern.Match(yamldoc.Text(content))
+	}
+	keys := map[string]string{}
+	for i := 0; top.Kind == yaml.MappingNode && i+1 < len(top.Content); i += 2 {
+		keys[top.Content[i].Value] = top.Content[i+1].Value
+	}
+	has := func(key string) bool {
+		_, ok := keys[key]
+		return ok
+	}
+	return strings.HasPrefix(keys["apiVersion"], "reckon/") || has("name") && has("nodes") && has("etcd") && !has("kind")
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
 )
 
 // settings are values by name.
@@ -66,6 +67,96 @@ func (e *evaluation) checkUnit(f Finding, unit string) {
 			e.warnOfLoss(f, unit+".service sets variables", "to keep them, move them to a drop-in: systemctl edit "+unit)
 		} else if hook := name == "ExecStartPre" || name == "ExecStartPost"; !usual || hook && !strings.Contains(directives[name], "modprobe") {
 			e.warnOfLoss(f, unit+".service has "+name+"="+directives[name], "to keep it, move it to a drop-in: systemctl edit "+unit)
+		}
+	}
+}
+
+// kubeadm sets these by default, so they survive an adoption. An empty value stands for any.
+var (
+	defaultFlags = map[fsm.Service]settings{
+		fsm.APIServer: {
+			"advertise-address": "", "allow-privileged": "true", "authorization-mode": "Node,RBAC", "client-ca-file": "",
+			"enable-admission-plugins": "NodeRestriction", "enable-bootstrap-token-auth": "true", encryptionFlag: "",
+			"etcd-cafile": "", "etcd-certfile": "", "etcd-keyfile": "", "etcd-servers": "",
+			"kubelet-client-certificate": "", "kubelet-client-key": "", "kubelet-preferred-address-types": "InternalIP,ExternalIP,Hostname",
+			"proxy-client-cert-file": "", "proxy-client-key-file": "", "requestheader-allowed-names": "front-proxy-client", "requestheader-client-ca-file": "",
+			"requestheader-extra-headers-prefix": "X-Remote-Extra-", "requestheader-group-headers": "X-Remote-Group", "requestheader-username-headers": "X-Remote-User",
+			"secure-port": "6443", "service-account-issuer": "", "service-account-key-file": "", "service-account-signing-key-file": "",
+			"service-cluster-ip-range": "", "tls-cert-file": "", "tls-private-key-file": "",
+		},
+		fsm.ControllerManager: {
+			"allocate-node-cidrs": "true", "authentication-kubeconfig": "", "authorization-kubeconfig": "", "bind-address": "127.0.0.1",
+			"client-ca-file": "", "cluster-cidr": "", "cluster-signing-cert-file": "", "cluster-signing-key-file": "",
+			"controllers": "*,bootstrapsigner,tokencleaner", "kubeconfig": "", "leader-elect": "true", "requestheader-client-ca-file": "",
+			"root-ca-file": "", "service-account-private-key-file": "", "service-cluster-ip-range": "", "use-service-account-credentials": "true",
+		},
+		fsm.Scheduler: {"authentication-kubeconfig": "", "authorization-kubeconfig": "", "bind-address": "127.0.0.1", "kubeconfig": "", "leader-elect": "true"},
+		fsm.Kubelet: {
+			"bootstrap-kubeconfig": "", "kubeconfig": "", "config": "", "container-runtime-endpoint": "", "cgroup-driver": "",
+			"pod-infra-container-image": "", "hostname-override": "", "node-ip": "", "root-dir": "",
+		},
+	}
+	defaultKubeletFields = settings{
+		"apiVersion": "", "kind": "", "authentication.anonymous.enabled": "false", "authentication.webhook.enabled": "true",
+		"authentication.x509.clientCAFile": "", "authorization.mode": "Webhook", "cgroupDriver": "", "clusterDNS": "", "clusterDomain": "",
+		"containerRuntimeEndpoint": "", "healthzBindAddress": "127.0.0.1", "healthzPort": "10248", "resolvConf": "/run/systemd/resolve/resolv.conf",
+		"rotateCertificates": "true", "staticPodPath": "/etc/kubernetes/manifests",
+	}
+	defaultProxyFields = settings{"apiVersion": "", "kind": "", "bindAddress": "0.0.0.0", "clientConnection.kubeconfig": "", "clusterCIDR": "", "mode": ""}
+	// defaultVolumes are prefixes of the paths that a control plane mounts for its keys and for public CAs.
+	defaultVolumes = []string{
+		"/etc/ssl/", "/etc/ca-certificates", "/etc/pki", "/usr/share/ca-certificates", "/usr/local/share/ca-certificates", "/usr/libexec/kubernetes/",
+		"/etc/kubernetes/pki", "/etc/kubernetes/ssl", "/etc/kubernetes/controller-manager.conf", "/etc/kubernetes/scheduler.conf",
+	}
+	// defaultContainerdKeys are suffixes of the settings that reckon's own configuration has.
+	defaultContainerdKeys = []string{"version", "imports", ".SystemdCgroup", ".BinaryName", ".config_path", ".use_local_image_pull", ".snapshotter"}
+)
+
+func (e *evaluation) checkNodeSettings(f Finding) {
+	spec, setup := e.spec.Kubernetes, f.Setup
+	for _, setting := range settings(setup.Flags[string(fsm.Kubelet)]).extras(defaultFlags[fsm.Kubelet], nil) {
+		e.warnOfLoss(f, "the kubelet has --"+setting, "to keep it: kubernetes.kubelet, or KUBELET_EXTRA_ARGS in a drop-in of its own")
+	}
+	for _, setting := range flatten(setup.Kubelet).extras(defaultKubeletFields, flatten(spec.Kubelet)) {
+		e.warnOfLoss(f, "the kubelet has "+setting, "to keep it: kubernetes.kubelet")
+	}
+	for _, name := range slices.Sorted(maps.Keys(setup.Containerd)) {
+		switch usual := slices.ContainsFunc(defaultContainerdKeys, func(end string) bool { return strings.HasSuffix(name, end) }); {
+		case strings.HasSuffix(name, ".sandbox") || strings.HasSuffix(name, ".sandbox_image"):
+			if setup.Containerd[name] != spec.PauseImage {
+				e.warnOfLoss(f, "containerd has the pause image "+setup.Containerd[name], "to keep it: kubernetes.pauseImage")
+			}
+		case !usual:
+			// Its value may be a password.
+			e.warnOfLoss(f, "containerd sets "+name, "to keep it: containerd.registries, or a file in /etc/containerd/conf.d")
+		}
+	}
+	e.checkUnit(f, string(fsm.Kubelet))
+	e.checkUnit(f, string(fsm.Containerd))
+	if slices.Contains(setup.Active, "k8s-certs-renew.timer") {
+		e.warnOfLoss(f, "k8s-certs-renew.timer is turned off as the node moves", "reckon renews the certificates")
+	}
+}
+
+func (e *evaluation) checkControlPlaneSettings(f Finding) {
+	spec := e.spec.Kubernetes
+	for i, component := range []struct {
+		key string
+		config.Component
+	}{{"apiServer", spec.APIServer}, {"controllerManager", spec.ControllerManager}, {"scheduler", spec.Scheduler}} {
+		service := fsm.ControlPlane[i]
+		usual := maps.Clone(defaultFlags[service])
+		usual["cluster-name"] = e.spec.Name
+		flags := f.Setup.Flags[string(service)]
+		for _, setting := range settings(flags).extras(usual, component.Args) {
+			e.warnOfLoss(f, string(service)+" has --"+setting, "to keep it: kubernetes."+component.key+".args")
+		}
+		for _, path := range f.Setup.Volumes[string(service)] {
+			kept := slices.ContainsFunc(component.Volumes, func(volume config.Volume) bool { return volume.HostPath == path })
+			encrypts := flags[encryptionFlag] != "" && strings.HasPrefix(flags[encryptionFlag], path)
+			if !kept && !encrypts && !slices.ContainsFunc(defaultVolumes, func(prefix string) bool { return strings.HasPrefix(path, prefix) }) {
+				e.warnOfLoss(f, string(service)+" mounts "+path, "to keep it: kubernetes."+component.key+".volumes")
+			}
 		}
 	}
 }
