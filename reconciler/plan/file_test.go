@@ -11,10 +11,14 @@ func fileOf(args []string) (text []byte, source string) {
 	settings := map[string]string{
 		"name": "prod", "version": "3.6.17", "dataDir": "/var/lib/etcd", "approval": "large", "maxRemovals": "5", "source": "applied",
 		"kubernetes": "1.33.4", "plugin": "builtin", "pods": "10.244.0.0/16", "maxUnavailable": "1",
+		"label": "", "flag": "", "backup": "", "apiFlag": "", "maxPods": "", "cpuPolicy": "", "endpoint": "",
 	}
 	var hosts []string
 	for _, arg := range args {
 		if key, value, ok := strings.Cut(arg, "="); ok {
+			if _, known := settings[key]; !known {
+				panic("a scenario has the setting " + key + "=, which fileOf does not know")
+			}
 			settings[key] = value
 		} else {
 			hosts = append(hosts, arg)
