@@ -52,7 +52,7 @@ func (f *AdoptionRequested) apply(s *State, now time.Time) error {
 		h.Member.Filesystem = filesystems[h.ID]
 		s.outdate(h)
 	}
-	s.seatMembers(now)
+	s.listMembers(now)
 	return nil
 }
 

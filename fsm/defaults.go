@@ -48,7 +48,7 @@ func (f *Approved) apply(s *State, _ time.Time) error {
 		if h == nil {
 			return noSuchHost(held.Host)
 		}
-		h.Passage.Approved = slices.Concat(h.Passage.Approved, held.Names)
+		h.TaskHistory.Approved = slices.Concat(h.TaskHistory.Approved, held.Names)
 	}
 	return nil
 }

@@ -52,9 +52,9 @@ func (f *hostDissented) apply(s *State, _ time.Time) error {
 	return nil
 }
 
-func (seat *Seat) dissent(dissent Dissent) {
-	if seat.Dissent = &dissent; dissent.Peers == nil && dissent.Setback == nil {
-		seat.Dissent = nil
+func (entry *ListEntry) dissent(dissent Dissent) {
+	if entry.Dissent = &dissent; dissent.Peers == nil && dissent.Setback == nil {
+		entry.Dissent = nil
 	}
 }
 
@@ -68,7 +68,7 @@ type Stance struct {
 	Progress
 }
 
-// StanceOf goes by the member's latest testimony where it serves, and otherwise by the log.
+// StanceOf goes by the member's latest report where it serves, and otherwise by the log.
 func (s *State) StanceOf(h *Host) Stance {
 	stance, latest := s.LoggedStanceOf(h), h.Member.latest
 	if latest.peers != nil && h.Identified() && !h.Observation.unstable() && !h.Observation.Complains() && h.Running() {
@@ -114,9 +114,9 @@ func (s *State) Sides(stanceOf func(*Host) Stance) (sides []Side) {
 		stance := stanceOf(h)
 		i := slices.IndexFunc(sides, func(side Side) bool {
 			if stance.Serving {
-				return SameSeats(side.Peers, stance.Peers) && side.Leader == stance.Leader && side.Behind == stance.Behind
+				return SameMembers(side.Peers, stance.Peers) && side.Leader == stance.Leader && side.Behind == stance.Behind
 			}
-			return SameSeats(side.Peers, stance.Peers) && side.WentBack == stance.WentBack
+			return SameMembers(side.Peers, stance.Peers) && side.WentBack == stance.WentBack
 		})
 		if i < 0 {
 			i, sides = len(sides), append(sides, Side{Stance: stance})
@@ -145,7 +145,7 @@ func (f *Resolved) apply(s *State, now time.Time) error {
 		return err
 	}
 	for _, h := range s.Hosts {
-		h.Member.Dissent, h.Member.latest = nil, hearing{}
+		h.Member.Dissent, h.Member.latest = nil, lastReport{}
 		if slices.Contains(f.GivenUp, h.ID) && h.Member.ID != 0 {
 			h.Member.GivenUp = true
 		}

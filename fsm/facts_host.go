@@ -91,7 +91,7 @@ func (f *hostObserved) apply(s *State, now time.Time) error {
 		s.Restore.noteSeen(h.ID)
 	}
 	h.Node.Touched = h.Node.Touched || ours && seen.Claim.Node
-	h.Node.Astray = h.Node.Astray && h.runsControlPlane()
+	h.Node.StaleControlPlane = h.Node.StaleControlPlane && h.runsControlPlane()
 	if !s.ClaimedByOther(h) {
 		s.noteNode(h, now)
 	}
@@ -116,7 +116,7 @@ func (s *State) acceptMachine(h *Host) {
 	}
 	s.roster.identify(h, h.Observation.MachineID)
 	h.Member.Filesystem, h.Member.Proven, h.Member.Rebuilt = "", nil, nil
-	h.Member.Touched, h.Passage.Repairs, h.Passage.Needed = false, nil, nil
+	h.Member.Touched, h.TaskHistory.Repairs, h.TaskHistory.Needed = false, nil, nil
 	h.Node.untouch()
 	h.noteCleaned()
 }
@@ -266,7 +266,7 @@ func (f *HostUncordoned) apply(s *State, now time.Time) error {
 		// It goes on counting as down.
 		h.disruptByReboot(now)
 	}
-	h.Maintenance, h.Node.Force, h.Passage.Returned = InService, false, s.Sequence
+	h.Maintenance, h.Node.Force, h.TaskHistory.Returned = InService, false, s.Sequence
 	s.outdate(h)
 	return nil
 }
@@ -286,8 +286,8 @@ func (f *hostForgotten) apply(s *State, _ time.Time) error {
 		if twin.MachineID != h.MachineID || !h.Touched() {
 			continue
 		}
-		if h.Condemned && twin.Touched() && !s.InCluster(twin) && !twin.Node.Listed {
-			twin.Condemned, twin.dataDir = true, h.dataDir
+		if h.MustClean && twin.Touched() && !s.InCluster(twin) && !twin.Node.Listed {
+			twin.MustClean, twin.dataDir = true, h.dataDir
 		}
 		if h.Member.Touched {
 			twin.touchMember(h.dataDir)

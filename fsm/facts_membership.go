@@ -31,25 +31,25 @@ func (f *membershipObserved) apply(s *State, now time.Time) error {
 	}
 	s.Etcd.Membership, s.Etcd.Stale, s.Etcd.unconfirmed = f.Membership, false, false
 	s.Etcd.changed = s.Sequence
-	s.seatMembers(now)
+	s.listMembers(now)
 	for _, h := range s.Hosts {
 		h.Member.removing = h.Member.removing && s.beingRemoved(h)
-		if dissent := h.Member.Dissent; dissent != nil && SameSeats(dissent.Peers, f.Peers) {
+		if dissent := h.Member.Dissent; dissent != nil && SameMembers(dissent.Peers, f.Peers) {
 			h.Member.dissent(Dissent{Setback: dissent.Setback})
 		}
 	}
 	return nil
 }
 
-// seatMembers matches the member list to the hosts: by id where one is known,
+// listMembers matches the member list to the hosts: by id where one is known,
 // and by peer URL for a member that is new.
-func (s *State) seatMembers(now time.Time) {
+func (s *State) listMembers(now time.Time) {
 	for _, h := range s.Hosts {
 		if s.Etcd.Retired[h.Member.ID] {
 			if !h.Member.Voter {
 				h.Member.Stalls++
 			}
-			h.Member.Seat = Seat{}
+			h.Member.ListEntry = ListEntry{}
 			// A removed member stops itself.
 			s.outdate(h)
 			s.forgetAttempts(h.ID)
@@ -104,7 +104,7 @@ func (s *State) dropVoidFounding() {
 	if changed {
 		s.Etcd.Founding = nil
 		for _, h := range s.Hosts {
-			h.Member.Seat = Seat{}
+			h.Member.ListEntry = ListEntry{}
 		}
 	}
 }
@@ -119,7 +119,7 @@ func (s *State) HostOf(member ID) *Host {
 func (s *State) hostAt(url string) *Host {
 	var found *Host
 	for _, h := range s.Hosts {
-		if h.Member.ID == 0 && !h.Condemned && s.HasMember(h) && h.ID.PeerURL() == url && (found == nil || found.Member.State == Absent) {
+		if h.Member.ID == 0 && !h.MustClean && s.HasMember(h) && h.ID.PeerURL() == url && (found == nil || found.Member.State == Absent) {
 			found = h
 		}
 	}

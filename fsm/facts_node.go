@@ -80,7 +80,7 @@ func (s *State) nodeActionStarted(action Action, now time.Time) {
 		}
 	case Uncordon:
 		// Pods may come back from here on, however the action ends.
-		h.Node.Eviction, h.Passage.Returned = nil, s.Sequence
+		h.Node.Eviction, h.TaskHistory.Returned = nil, s.Sequence
 	default:
 	}
 }
@@ -91,7 +91,7 @@ func (s *State) nodeActionSucceeded(action Action, yield Yield, now time.Time) {
 		h.Node.Restarted = now
 	}
 	if slices.Contains(action.Services, Kubelet) {
-		s.Host(action.Host).Node.Outlived = false
+		s.Host(action.Host).Node.StaleKubelet = false
 	}
 	switch h := s.Host(action.Host); action.Verb {
 	case CreateKeys:

@@ -43,7 +43,7 @@ func (*Retried) apply(s *State, _ time.Time) error {
 	s.Kubernetes.Addons.FailedHooks, s.Kubernetes.Addons.PutBack = nil, nil
 	s.resetAttempts()
 	for _, h := range s.Hosts {
-		h.Member.Stalls, h.Member.Rebuilt, h.Passage.Joining = 0, nil, false
+		h.Member.Stalls, h.Member.Rebuilt, h.TaskHistory.Joining = 0, nil, false
 		if h.Failure != nil {
 			s.outdate(h)
 		}
@@ -64,8 +64,8 @@ func (*DestroyRequested) apply(s *State, _ time.Time) error {
 	s.resetAttempts()
 	for _, h := range s.Hosts {
 		s.outdate(h)
-		h.Wanted, h.Condemned, h.Maintenance, h.Reboot = false, h.Touched(), InService, nil
-		h.Member.Wanted, h.Member.Seat, h.Member.Stalls = false, Seat{}, 0
+		h.Wanted, h.MustClean, h.Maintenance, h.Reboot = false, h.Touched(), InService, nil
+		h.Member.Wanted, h.Member.ListEntry, h.Member.Stalls = false, ListEntry{}, 0
 		h.Node.Wanted, h.Node.Subnet, h.Node.Force = false, 0, false
 		h.Node.unlist()
 	}

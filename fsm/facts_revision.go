@@ -72,11 +72,11 @@ func (f *RevisionAccepted) apply(s *State, now time.Time) error {
 		if len(f.Spec.Tasks) > 0 && !equal(h.Config, node) {
 			s.reconsiderTasks(h)
 		}
-		h.Passage.Named = s.Sequence
+		h.TaskHistory.Named = s.Sequence
 		h.Config, h.Wanted, h.Member.Wanted, h.Node.Wanted = node, true, node.Has(config.RoleEtcd), node.RunsKubelet()
 	}
 	slices.SortFunc(s.Hosts, func(a, b *Host) int { return a.ID.Compare(b.ID) })
-	s.seatMembers(now)
+	s.listMembers(now)
 	s.dropVoidFounding()
 	s.shareSubnets()
 	return nil

@@ -54,8 +54,8 @@ type Host struct {
 	Config config.Node
 	// Wanted says that the revision in force names it.
 	Wanted bool
-	// Condemned says that it holds a destroyed cluster, and must be cleaned even if wanted.
-	Condemned bool
+	// MustClean says that it holds a destroyed cluster, and must be cleaned even if wanted.
+	MustClean bool
 
 	// HostKey and MachineID are the identity that has been accepted for it.
 	HostKey   string
@@ -77,10 +77,10 @@ type Host struct {
 
 	Maintenance Maintenance
 	// Reboot is set from the request for one until the host is back in health.
-	Reboot  *RebootRecord
-	Passage Passage
-	Member  MemberRecord
-	Node    NodeRecord
+	Reboot      *RebootRecord
+	TaskHistory TaskHistory
+	Member      MemberRecord
+	Node        NodeRecord
 
 	dataDir     string
 	trusting    bool // the next observation's machine id is to be accepted
@@ -120,11 +120,11 @@ type MemberRecord struct {
 	Stalls int
 	// Rebuilt holds when its data was lately set aside for being damaged.
 	Rebuilt []time.Time
-	Seat
+	ListEntry
 }
 
-// Seat is a place in the member list. It is cleared when the member is removed.
-type Seat struct {
+// ListEntry is a place in the member list. It is cleared when the member is removed.
+type ListEntry struct {
 	ID      ID
 	Voter   bool
 	Started bool
@@ -154,7 +154,7 @@ type Seat struct {
 
 	// removing says that reckon has asked for its removal, and has not read the list since.
 	removing bool
-	latest   hearing
+	latest   lastReport
 	links    outages
 }
 
@@ -171,10 +171,10 @@ func (h *Host) Identified() bool { return h.Observation != nil && h.Failure == n
 func (h *Host) Known() bool { return h.Identified() && !h.NeedsObservation() }
 
 // Departing reports whether all of ours is to be taken off the host.
-func (h *Host) Departing() bool { return !h.Wanted || h.Condemned }
+func (h *Host) Departing() bool { return !h.Wanted || h.MustClean }
 
 // MemberDeparting reports whether etcd is to be taken off the host.
-func (h *Host) MemberDeparting() bool { return !h.Member.Wanted || h.Condemned }
+func (h *Host) MemberDeparting() bool { return !h.Member.Wanted || h.MustClean }
 
 // Touched reports whether something of ours may be on the host.
 func (h *Host) Touched() bool { return h.Member.Touched || h.Node.Touched }
@@ -210,5 +210,5 @@ func (h *Host) touchMember(dataDir string) {
 	}
 }
 
-// noteCleaned ends Condemned once nothing of ours is left on the host.
-func (h *Host) noteCleaned() { h.Condemned = h.Condemned && h.Touched() }
+// noteCleaned ends MustClean once nothing of ours is left on the host.
+func (h *Host) noteCleaned() { h.MustClean = h.MustClean && h.Touched() }

@@ -5,7 +5,7 @@ import "slices"
 // The conditions of the member machine. Each returns the reason that its event gets in the log.
 
 func memberDropped(s *State, h *Host) string {
-	if h.Condemned {
+	if h.MustClean {
 		return "the cluster is being destroyed"
 	}
 	return because(h.MemberDeparting() && (!s.InCluster(h) || s.beingRemoved(h)), "it is no longer a member in the file")

@@ -5,7 +5,7 @@ import "slices"
 // The conditions of the node machine. Each returns the reason that its event gets in the log.
 
 func nodeDropped(_ *State, h *Host) string {
-	if h.Condemned {
+	if h.MustClean {
 		return "the cluster is being destroyed"
 	}
 	node := &h.Node

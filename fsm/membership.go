@@ -35,8 +35,8 @@ func lists(peers []Peer, member ID) bool {
 	return slices.ContainsFunc(peers, func(peer Peer) bool { return peer.ID == member })
 }
 
-// SameSeats reports whether two lists have the same voters and learners.
-func SameSeats(a, b []Peer) bool {
+// SameMembers reports whether two lists have the same voters and learners.
+func SameMembers(a, b []Peer) bool {
 	return slices.EqualFunc(a, b, func(a, b Peer) bool { return a.ID == b.ID && a.Learner == b.Learner })
 }
 

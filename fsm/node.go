@@ -79,8 +79,8 @@ type NodeRecord struct {
 	Force bool
 	// FormerAPI is where the kubelet of an adopted node reaches the API, until that runs in reckon's layout.
 	FormerAPI string
-	// Astray says that its control plane, and Outlived that its kubelet, may have cached what a restore has undone.
-	Astray, Outlived bool
+	// StaleControlPlane says that its control plane, and StaleKubelet that its kubelet, may have cached what a restore has undone.
+	StaleControlPlane, StaleKubelet bool
 }
 
 // Eviction is how far the draining of a node has come.
@@ -94,7 +94,7 @@ type Eviction struct {
 }
 
 // NodeDeparting reports whether Kubernetes is to be taken off the host.
-func (h *Host) NodeDeparting() bool { return !h.Node.Wanted || h.Condemned }
+func (h *Host) NodeDeparting() bool { return !h.Node.Wanted || h.MustClean }
 
 // HasNode reports whether the host's node machine is of any concern.
 func (h *Host) HasNode() bool { return h.Node.inUse() || h.Node.Listed }
@@ -145,7 +145,7 @@ func (h *Host) RunsNode() bool { return h.Node.Started && !h.LacksKubelet() }
 // ServesAPI reports whether the host was last seen with an API server that is ready. One that
 // outlives its Node, or belongs to another name of the machine, is not the host's to count on.
 func (h *Host) ServesAPI() bool {
-	return h.Identified() && h.Node.Touched && h.Node.Listed && !h.Condemned && !h.Node.Astray && h.NodeSeen().Services[APIServer].Ready
+	return h.Identified() && h.Node.Touched && h.Node.Listed && !h.MustClean && !h.Node.StaleControlPlane && h.NodeSeen().Services[APIServer].Ready
 }
 
 // HasNodes reports whether Kubernetes has been started anywhere.
@@ -230,7 +230,7 @@ func (s *State) noteNode(h *Host, now time.Time) {
 	if seen.IP.IsValid() {
 		node.IP = seen.IP
 	}
-	if !node.Touched || h.Condemned {
+	if !node.Touched || h.MustClean {
 		return
 	}
 	if object := seen.Object; object != nil && object.Exists && s.ownsName(h) {

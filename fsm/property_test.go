@@ -20,8 +20,8 @@ var sameState = cmp.Options{
 	// cmp is slow, so it is spared the parts that are identical.
 	cmp.FilterValues(reflect.DeepEqual, cmp.Ignore()),
 	cmpopts.EquateEmpty(), cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}),
-	cmpopts.IgnoreTypes(machine{}, hearing{}, outages{}), cmpopts.IgnoreFields(Etcd{}, "unlogged"),
-	cmp.AllowUnexported(State{}, roster{}, Host{}, Seat{}, Etcd{}, Kubernetes{}, Backups{}, RestoreRecord{}),
+	cmpopts.IgnoreTypes(machine{}, lastReport{}, outages{}), cmpopts.IgnoreFields(Etcd{}, "unlogged"),
+	cmp.AllowUnexported(State{}, roster{}, Host{}, ListEntry{}, Etcd{}, Kubernetes{}, Backups{}, RestoreRecord{}),
 }
 
 func TestFoldingADraftsEventsGivesTheDraftsState(t *testing.T) {
@@ -109,7 +109,7 @@ func movesOn(d *Draft) map[string]func(*rapid.T) {
 			}
 			from := host(t)
 			progress := Progress{Revision: rapid.Int64Range(1, 3).Draw(t, "revision")}
-			d.Hear(from, d.Asking(), Testimony{Cluster: list.Cluster, Member: from.Member.ID, Peers: list.Peers, Progress: progress})
+			d.NoteReport(from, d.ObservationStart(), MemberReport{Cluster: list.Cluster, Member: from.Member.ID, Peers: list.Peers, Progress: progress})
 		},
 		"start": func(t *rapid.T) {
 			h := one(t, "host", slices.DeleteFunc(slices.Clone(d.Hosts), func(h *Host) bool { return !h.Known() })...)

@@ -64,6 +64,6 @@ func (f *hostRebooted) about() (events.Type, HostID) { return events.HostReboote
 
 func (f *hostRebooted) apply(s *State, _ time.Time) error {
 	h := s.Host(f.Host)
-	h.Reboot, h.Passage.Returned = nil, s.Sequence
+	h.Reboot, h.TaskHistory.Returned = nil, s.Sequence
 	return nil
 }

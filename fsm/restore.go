@@ -128,7 +128,7 @@ func (s *State) forgetEtcd() {
 		if s.restoringOn(h) && h.Observation != nil && s.DataOn(h) == OwnData {
 			e.Former = append(e.Former, h.Observation.Data.Cluster)
 		}
-		h.Member.Seat, h.Member.Stalls = Seat{}, 0
+		h.Member.ListEntry, h.Member.Stalls = ListEntry{}, 0
 		s.outdate(h)
 	}
 	e.Membership, e.Founding, e.Awaited, e.Stale, e.QuorumLost, e.changed = Membership{}, nil, true, false, false, s.Sequence
@@ -151,7 +151,7 @@ func (s *State) dropCaches() {
 	// The binding may be an older one now, or gone, without anyone having revoked it.
 	k.Admins.Bound = false
 	for _, h := range s.Hosts {
-		h.Node.Astray, h.Node.Outlived = h.HasControlPlane() || h.WantsControlPlane(), h.HasNode()
+		h.Node.StaleControlPlane, h.Node.StaleKubelet = h.HasControlPlane() || h.WantsControlPlane(), h.HasNode()
 		h.Node.Disrupted, h.Node.Eviction = false, nil
 	}
 }

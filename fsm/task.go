@@ -75,8 +75,8 @@ type TaskOrder struct {
 	Skip *Receipt `json:"skip,omitempty"`
 }
 
-// Passage is what the rules about tasks remember of a host.
-type Passage struct {
+// TaskHistory is what the rules about tasks remember of a host.
+type TaskHistory struct {
 	// Returned is when it last came back from a drain, and Named when a revision last named it.
 	Returned, Named events.Sequence
 	// Unseen is the task that it was last given to run, until an observation has shown what came of that.
@@ -196,7 +196,7 @@ func (s *State) taskStarted(action Action, now time.Time) error {
 	default:
 	}
 	if action.Verb == RunTask {
-		h.Passage.Unseen = action.Task.Name
+		h.TaskHistory.Unseen = action.Task.Name
 	}
 	if action.Task.Gated {
 		s.beginGatedTask(h, action.Task)
@@ -214,7 +214,7 @@ func (s *State) judgeTasks(h *Host, seen *Observation, now time.Time) {
 	if h.Busy > 0 || seen.Facts == nil {
 		return
 	}
-	h.Passage.Unseen = ""
+	h.TaskHistory.Unseen = ""
 	for name, receipt := range seen.Receipts {
 		key := attemptKey{host: h.ID, verb: RunTask, name: name}
 		repaired := h.Observation != nil && slices.Contains(h.Observation.FailedChecks, name) && !slices.Contains(seen.FailedChecks, name)
@@ -222,14 +222,14 @@ func (s *State) judgeTasks(h *Host, seen *Observation, now time.Time) {
 			delete(s.attempts, key)
 		}
 		if repaired {
-			h.Passage.spendApproval(name)
+			h.TaskHistory.spendApproval(name)
 		}
 	}
-	h.Passage.Needed = slices.DeleteFunc(h.Passage.Needed, func(name string) bool { return slices.Contains(seen.FailedChecks, name) })
-	h.Passage.noteRelapses(seen.FailedChecks, now)
+	h.TaskHistory.Needed = slices.DeleteFunc(h.TaskHistory.Needed, func(name string) bool { return slices.Contains(seen.FailedChecks, name) })
+	h.TaskHistory.noteRelapses(seen.FailedChecks, now)
 }
 
-func (p *Passage) spendApproval(task string) {
+func (p *TaskHistory) spendApproval(task string) {
 	p.Approved = slices.DeleteFunc(p.Approved, func(name string) bool { return name == task })
 }
 
@@ -240,22 +240,22 @@ func (s *State) taskSucceeded(action OpenAction, outcome *events.Task, now time.
 		eviction.Since = now
 	}
 	if outcome == nil && action.Verb == CheckTask {
-		h.Passage.Needed = append(h.Passage.Needed, action.Task.Name)
+		h.TaskHistory.Needed = append(h.TaskHistory.Needed, action.Task.Name)
 	} else if outcome != nil {
-		h.Passage.Needed = slices.DeleteFunc(h.Passage.Needed, func(name string) bool { return name == action.Task.Name })
-		h.Passage.spendApproval(action.Task.Name)
-		h.Passage.judgeTrial(action.Task, outcome.Outcome != events.OutcomeSkipped)
+		h.TaskHistory.Needed = slices.DeleteFunc(h.TaskHistory.Needed, func(name string) bool { return name == action.Task.Name })
+		h.TaskHistory.spendApproval(action.Task.Name)
+		h.TaskHistory.judgeTrial(action.Task, outcome.Outcome != events.OutcomeSkipped)
 		s.noteTask(action, *outcome, now)
 	}
 }
 
 func (s *State) taskFailed(action OpenAction, failure *ActionFailed, now time.Time) {
-	switch passage := &s.Host(action.Host).Passage; {
+	switch history := &s.Host(action.Host).TaskHistory; {
 	case failure.Refused:
-		passage.judgeTrial(action.Task, false)
+		history.judgeTrial(action.Task, false)
 	case !failure.Interrupted && action.Verb != CheckTask:
 		if action.Task.Last {
-			passage.Joining = false
+			history.Joining = false
 		}
 		s.noteTask(action, *cmp.Or(failure.Task, &events.Task{Outcome: events.OutcomeFailed, Reason: failure.Error}), now)
 	}
@@ -267,7 +267,7 @@ func (s *State) noteTask(action OpenAction, outcome events.Task, now time.Time) 
 	outcome.Retrying = outcome.Outcome == events.OutcomeFailed && !action.Task.Last
 	s.news = append(s.news, &taskEnded{action.Host, outcome})
 	if action.Task.Repairs && !outcome.Retrying {
-		s.Host(action.Host).Passage.countRepair(action.Task.Name, now)
+		s.Host(action.Host).TaskHistory.countRepair(action.Task.Name, now)
 	}
 	if run := s.Run; run != nil && !run.Ended && run.Sequence == action.Task.Run && !outcome.Retrying {
 		run.Results = append(run.Results, RunResult{action.Host.Name, outcome})

@@ -21,11 +21,11 @@ func (r Repairs) Recent(now time.Time) int {
 	return r.Count
 }
 
-func (p *Passage) countRepair(task string, now time.Time) {
+func (p *TaskHistory) countRepair(task string, now time.Time) {
 	p.Repairs = with(p.Repairs, task, Repairs{Count: p.Repairs[task].Recent(now) + 1, Last: now})
 }
 
-func (p *Passage) noteRelapses(failedChecks []string, now time.Time) {
+func (p *TaskHistory) noteRelapses(failedChecks []string, now time.Time) {
 	for _, task := range failedChecks {
 		if repairs := p.Repairs[task]; repairs.Recent(now) >= MostRepairs {
 			repairs.Futile = true
@@ -36,7 +36,7 @@ func (p *Passage) noteRelapses(failedChecks []string, now time.Time) {
 
 // GaveUpRepairs reports whether some task's have been found futile.
 func (h *Host) GaveUpRepairs() bool {
-	for _, repairs := range h.Passage.Repairs {
+	for _, repairs := range h.TaskHistory.Repairs {
 		if repairs.Futile {
 			return true
 		}
@@ -50,6 +50,6 @@ func (s *State) forgetRepairs() {
 			// The last observation left that check out.
 			s.outdate(h)
 		}
-		h.Passage.Repairs = nil
+		h.TaskHistory.Repairs = nil
 	}
 }

@@ -51,14 +51,16 @@ func (s *State) InHealth(h *Host) bool {
 }
 
 // Settling reports whether the host is healthy after a task, and has yet to show that it stays so. It counts as down meanwhile.
-func (h *Host) Settling() bool { return h.Passage.Trial != nil && !h.Passage.Trial.Since.IsZero() }
+func (h *Host) Settling() bool {
+	return h.TaskHistory.Trial != nil && !h.TaskHistory.Trial.Since.IsZero()
+}
 
 // Tries reports whether the host is on trial for the task.
 func (h *Host) Tries(task RolledTask) bool {
-	if h.Passage.Trial == nil {
+	if h.TaskHistory.Trial == nil {
 		return false
 	}
-	_, tries := h.Passage.Trial.Tasks[task]
+	_, tries := h.TaskHistory.Trial.Tasks[task]
 	return tries
 }
 
@@ -66,10 +68,10 @@ func (h *Host) Tries(task RolledTask) bool {
 func (s *State) beginGatedTask(h *Host, order *TaskOrder) {
 	h.Member.Disrupted = h.Member.Disrupted || h.Member.Voter && s.MemberHealthy(h)
 	h.Node.Disrupted = h.Node.Disrupted || h.Node.Started && s.nodeWorks(h)
-	if order.Settles && h.Passage.Trial == nil {
-		h.Passage.Trial = &Trial{Tasks: map[RolledTask]bool{}}
+	if order.Settles && h.TaskHistory.Trial == nil {
+		h.TaskHistory.Trial = &Trial{Tasks: map[RolledTask]bool{}}
 	}
-	if trial := h.Passage.Trial; trial != nil {
+	if trial := h.TaskHistory.Trial; trial != nil {
 		if trial.Since, trial.Suspended = (time.Time{}), true; order.Settles {
 			trial.Tasks[order.Rolled()] = false
 		}
@@ -78,16 +80,16 @@ func (s *State) beginGatedTask(h *Host, order *TaskOrder) {
 
 // endGatedTask gives the host its time to recover from here.
 func (h *Host) endGatedTask(now time.Time) {
-	if h.Acted, h.Passage.Disturbed = now, now; h.Node.Disrupted {
+	if h.Acted, h.TaskHistory.Disturbed = now, now; h.Node.Disrupted {
 		h.Node.Restarted = now
 	}
-	if trial := h.Passage.Trial; trial != nil {
+	if trial := h.TaskHistory.Trial; trial != nil {
 		trial.Suspended = false
 	}
 }
 
 // judgeTrial is for a task that is done, or never began. One that did not run proves nothing, and needs no trial.
-func (p *Passage) judgeTrial(order *TaskOrder, ran bool) {
+func (p *TaskHistory) judgeTrial(order *TaskOrder, ran bool) {
 	if !order.Settles || p.Trial == nil {
 		return
 	}
@@ -101,7 +103,7 @@ func (p *Passage) judgeTrial(order *TaskOrder, ran bool) {
 }
 
 func (s *State) proveTasks(h *Host) {
-	trial := h.Passage.Trial
+	trial := h.TaskHistory.Trial
 	if trial == nil {
 		return
 	}
@@ -114,14 +116,14 @@ func (s *State) proveTasks(h *Host) {
 			s.taskProofs[key] = max(s.taskProofs[key], proof)
 		}
 	}
-	h.Passage.Trial = nil
+	h.TaskHistory.Trial = nil
 }
 
 // forgetTaskProofs also keeps the trials under way from proving those tasks.
 func (s *State) forgetTaskProofs(void func(RolledTask) bool) {
 	maps.DeleteFunc(s.taskProofs, func(key taskProofKey, _ TaskProof) bool { return void(key.RolledTask) })
 	for _, h := range s.Hosts {
-		if trial := h.Passage.Trial; trial != nil {
+		if trial := h.TaskHistory.Trial; trial != nil {
 			maps.DeleteFunc(trial.Tasks, func(task RolledTask, _ bool) bool { return void(task) })
 		}
 	}
@@ -144,7 +146,7 @@ func (s *State) noteTaskEdits(previous, next *config.Cluster) {
 // reconsiderTasks is for a host whose tasks may have changed.
 func (s *State) reconsiderTasks(h *Host) {
 	s.outdate(h)
-	h.Passage.Joining, h.Passage.Needed, h.Passage.Approved = false, nil, nil
+	h.TaskHistory.Joining, h.TaskHistory.Needed, h.TaskHistory.Approved = false, nil, nil
 }
 
 // noteJoin is for a machine that has just joined. A host that serves already is not new for getting another role.
@@ -153,13 +155,13 @@ func (h *Host) noteJoin(machine events.Kind) {
 	if machine == events.KindMember {
 		other = h.Node.State
 	}
-	h.Passage.Joining = h.Passage.Joining || slices.Contains([]MachineState{Absent, Certs, Installed}, other)
+	h.TaskHistory.Joining = h.TaskHistory.Joining || slices.Contains([]MachineState{Absent, Certs, Installed}, other)
 }
 
 // putToUse takes the cluster, and each host that has joined it, to have users from now on.
 func (s *State) putToUse() {
 	s.Born = time.Time{}
 	for _, h := range s.Hosts {
-		h.Passage.Joining = false
+		h.TaskHistory.Joining = false
 	}
 }

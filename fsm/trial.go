@@ -30,7 +30,7 @@ var trialKinds = []events.Kind{events.KindMember, events.KindNode, events.KindTa
 
 func (h *Host) trial(kind events.Kind) *Trial {
 	if kind == events.KindTask {
-		return h.Passage.Trial
+		return h.TaskHistory.Trial
 	}
 	return h.standing(kind).Trial
 }
@@ -44,7 +44,7 @@ func machineOf(verb Verb) events.Kind {
 
 // Trials returns the kinds of trial that the host is on.
 func (h *Host) Trials() []events.Kind {
-	if h.Member.Trial == nil && h.Node.Trial == nil && h.Passage.Trial == nil {
+	if h.Member.Trial == nil && h.Node.Trial == nil && h.TaskHistory.Trial == nil {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(trialKinds), func(kind events.Kind) bool { return h.trial(kind) == nil })

@@ -140,7 +140,7 @@ func (f *fixture) Observe(_ context.Context, visit reconciler.Visit) reconciler.
 	}
 	result := reconciler.VisitResult{Observation: new(f.host)}
 	if f.host.Answer != nil {
-		result.Testimony = &fsm.Testimony{Cluster: 1, Member: 2, Peers: []fsm.Peer{{ID: 2, URL: visit.Host.ID.PeerURL(), Started: true}}}
+		result.MemberReport = &fsm.MemberReport{Cluster: 1, Member: 2, Peers: []fsm.Peer{{ID: 2, URL: visit.Host.ID.PeerURL(), Started: true}}}
 	}
 	return result
 }

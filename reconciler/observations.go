@@ -53,7 +53,7 @@ func (w *watch) noteObservation(result VisitResult, quota int64, now time.Time) 
 }
 
 type flight struct {
-	began  fsm.Asking
+	began  fsm.ObservationStart
 	asked  bool
 	cancel context.CancelFunc
 }
@@ -160,7 +160,7 @@ func (e *epoch) nextBeat(h *fsm.Host, last time.Time) time.Time {
 
 func (e *epoch) startObservation(h *fsm.Host, w *watch, settle events.Sequence) {
 	ctx, cancel := context.WithCancel(e.ctx)
-	this := &flight{e.Asking(), w.asked, cancel}
+	this := &flight{e.ObservationStart(), w.asked, cancel}
 	w.flight, w.asked, w.began, w.filling = this, false, e.Now, time.Time{}
 	visit := VisitTo(e.State, h)
 	visit.Claim.Holder, visit.Settle = e.options.Holder, settle
@@ -176,7 +176,7 @@ func (e *epoch) startObservation(h *fsm.Host, w *watch, settle events.Sequence) 
 	})
 }
 
-func (e *epoch) finishObservation(h *fsm.Host, w *watch, began fsm.Asking, settle events.Sequence, result VisitResult) {
+func (e *epoch) finishObservation(h *fsm.Host, w *watch, began fsm.ObservationStart, settle events.Sequence, result VisitResult) {
 	if e.Host(h.ID) != h || h.Overtook(began.Sequence) {
 		return
 	}
@@ -212,12 +212,12 @@ func (e *epoch) finishObservation(h *fsm.Host, w *watch, began fsm.Asking, settl
 }
 
 // observe records an observation that began at that point of the log.
-func observe(d *fsm.Draft, h *fsm.Host, began fsm.Asking, result VisitResult) {
+func observe(d *fsm.Draft, h *fsm.Host, began fsm.ObservationStart, result VisitResult) {
 	switch {
 	case result.Failure != nil:
 		d.Miss(h, *result.Failure)
 	case result.Observation != nil:
-		d.ObserveMember(h, began, result.Observation, result.Testimony)
+		d.ObserveMember(h, began, result.Observation, result.MemberReport)
 		if result.System != nil {
 			d.ObserveSystem(h, began.Sequence, *result.System)
 		}

@@ -25,13 +25,13 @@ func targetOf(s *fsm.State, h *fsm.Host) Target {
 	return target
 }
 
-func mandateOf(s *fsm.State, holder string) Mandate {
-	return Mandate{fsm.Claim{Cluster: s.Cluster, Log: s.LogID, Holder: holder}, s.Spec(), s.Etcd.Authority, s.Kubernetes.Keys, s.Inherited, s.Retries}
+func contextOf(s *fsm.State, holder string) ClusterContext {
+	return ClusterContext{fsm.Claim{Cluster: s.Cluster, Log: s.LogID, Holder: holder}, s.Spec(), s.Etcd.Authority, s.Kubernetes.Keys, s.Inherited, s.Retries}
 }
 
 func orderFor(s *fsm.State, fleet *render.Fleet, open fsm.OpenAction, holder string) Order {
 	order := Order{
-		Mandate: mandateOf(s, holder), Action: open.Action, Targets: map[fsm.HostID]Target{},
+		ClusterContext: contextOf(s, holder), Action: open.Action, Targets: map[fsm.HostID]Target{},
 		Programs: s.Releases[open.Release], Membership: s.Etcd.Membership, Reached: s.Bookmark().Progress, Sample: s.Bookmark().Sample, Lineage: s.Etcd.Lineage,
 	}
 	order.Claim.Fence = open.Sequence
@@ -82,7 +82,7 @@ func sharesOf(s *fsm.State, fleet *render.Fleet) map[string]netip.Prefix {
 
 // VisitTo returns what it takes to observe a host.
 func VisitTo(s *fsm.State, h *fsm.Host) Visit {
-	visit := Visit{Mandate: mandateOf(s, ""), Host: targetOf(s, h)}
+	visit := Visit{ClusterContext: contextOf(s, ""), Host: targetOf(s, h)}
 	visit.Starting = h.Member.State != fsm.Healthy && h.Member.State != fsm.Degraded && h.Observation != nil && (h.Stale || !h.Running())
 	if s.InCluster(h) {
 		visit.addPeers(s, h)
@@ -92,7 +92,7 @@ func VisitTo(s *fsm.State, h *fsm.Host) Visit {
 		return visit
 	}
 	for _, task := range render.TasksOf(visit.Spec) {
-		if step := task.On(h.Config, h.Observation); step.Watched() && !h.Passage.Repairs[task.Name].Futile {
+		if step := task.On(h.Config, h.Observation); step.Watched() && !h.TaskHistory.Repairs[task.Name].Futile {
 			visit.Checks = append(visit.Checks, step)
 		}
 	}

@@ -134,7 +134,7 @@ func survey(ctx context.Context, state *fsm.State, world World) map[fsm.HostID]V
 }
 
 func recordSurvey(draft *fsm.Draft, results map[fsm.HostID]VisitResult) {
-	began := draft.Asking()
+	began := draft.ObservationStart()
 	for _, h := range draft.Hosts {
 		observe(draft, h, began, results[h.ID])
 		h.Node.DrainCost = results[h.ID].DrainCost

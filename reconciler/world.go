@@ -49,8 +49,8 @@ type Target struct {
 	Unclaimed *fsm.HostAdopted
 }
 
-// Mandate is on whose behalf a host is visited.
-type Mandate struct {
+// ClusterContext is on whose behalf a host is visited.
+type ClusterContext struct {
 	// Claim is ours. Its Fence is the sequence of the action, in an order.
 	Claim fsm.Claim
 	Spec  *config.Cluster
@@ -64,7 +64,7 @@ type Mandate struct {
 
 // Visit asks for an observation.
 type Visit struct {
-	Mandate
+	ClusterContext
 	Host Target
 	// Settle, if not 0, is an action whose end nobody saw. The observation waits for
 	// its command to finish, and makes the host refuse it if it comes later.
@@ -90,8 +90,8 @@ type Visit struct {
 type VisitResult struct {
 	Observation *fsm.Observation
 	Failure     *fsm.Failure
-	// Testimony is set if the host's etcd answered, or its database was read.
-	Testimony *fsm.Testimony
+	// MemberReport is set if the host's etcd answered, or its database was read.
+	MemberReport *fsm.MemberReport
 	// DBSize and DBInUse are in bytes.
 	DBSize, DBInUse int64
 	// System is set if the host's API server answered.
@@ -102,7 +102,7 @@ type VisitResult struct {
 
 // Order is an action with all that it takes to carry it out.
 type Order struct {
-	Mandate
+	ClusterContext
 	fsm.Action
 	// Fleet is set for an action of a node, if the spec has Kubernetes.
 	Fleet *render.Fleet

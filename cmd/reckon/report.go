@@ -92,7 +92,7 @@ func viewBackups(backups *status.Backups) string {
 		text += styleWarn.Render(humanize.Printable(fmt.Sprintf(format, values...))) + "\n"
 	}
 	if last.Local {
-		warn("backups are only on this machine's disk: set etcd.backup.to")
+		warn("backups are only on this machine's disk: point etcd.backup.to at another machine")
 	}
 	switch {
 	case last.NoLoginKey != "":

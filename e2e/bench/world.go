@@ -51,7 +51,7 @@ func (w *world) Observe(_ context.Context, visit reconciler.Visit) reconciler.Vi
 	}
 	result := reconciler.VisitResult{Observation: w.hosts[id]}
 	if result.Observation.Answer != nil {
-		result.Testimony = &fsm.Testimony{Cluster: etcdCluster, Member: result.Observation.Answer.Member, Peers: w.peers}
+		result.MemberReport = &fsm.MemberReport{Cluster: etcdCluster, Member: result.Observation.Answer.Member, Peers: w.peers}
 	}
 	if result.Observation.Node.Runs(fsm.APIServer) {
 		result.System = new(w.system)

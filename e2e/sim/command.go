@@ -105,7 +105,7 @@ func (c *command) admit() error {
 	case m.machineID != c.Targets[c.Runner()].MachineID:
 		return errors.New("this is another machine")
 	case m.claim == nil:
-	case !heldBy(m.claim, c.Mandate):
+	case !heldBy(m.claim, c.ClusterContext):
 		return errors.New("the host is held by another cluster")
 	case m.claim.Log == c.Claim.Log && m.claim.Fence > c.Claim.Fence:
 		return errors.New("the host has moved on")
@@ -118,8 +118,8 @@ func (c *command) admit() error {
 	return nil
 }
 
-func heldBy(claim *fsm.Claim, mandate reconciler.Mandate) bool {
-	return claim.Log == mandate.Claim.Log || slices.Contains(mandate.Inherited, claim.Log)
+func heldBy(claim *fsm.Claim, clusterContext reconciler.ClusterContext) bool {
+	return claim.Log == clusterContext.Claim.Log || slices.Contains(clusterContext.Inherited, claim.Log)
 }
 
 func (c *command) dead() bool { return c.runner.boots != c.boots || !time.Now().Before(c.expires) }

@@ -34,15 +34,15 @@ func (j *job) beginCheck() {
 // gateCluster is the [gate.Cluster] of a job. It follows reconciler/live/gate.go, and decides nothing.
 type gateCluster struct{ *job }
 
-func (g gateCluster) Read(_ context.Context, members []fsm.HostID) map[fsm.HostID]fsm.Testimony {
-	answers := map[fsm.HostID]fsm.Testimony{}
+func (g gateCluster) Read(_ context.Context, members []fsm.HostID) map[fsm.HostID]fsm.MemberReport {
+	answers := map[fsm.HostID]fsm.MemberReport{}
 	g.task.await(askTimeout, func() bool {
 		for _, id := range members {
 			if _, answered := answers[id]; answered {
 				continue
 			}
 			if m := g.listenerOf(id); m != nil && m.serves() {
-				said := m.testimony(g.Sample)
+				said := m.report(g.Sample)
 				// Only an observation asks for the term.
 				said.Term = 0
 				answers[id] = *said

@@ -21,7 +21,7 @@ var mutations = []mutation{
 	{"take unknown for absent", observedFirst, "fsm.Identified", "Failure", "true"},
 	{"plan before observing", observedFirst, "fsm.Doubt", "unconfirmed", "false"},
 	{"keep a stale observation", freshObservation, "fsm.Overtook", "changed", "false"},
-	{"keep a stale member list", freshList, "fsm.Hear", "changed", "true"},
+	{"keep a stale member list", freshList, "fsm.NoteReport", "changed", "true"},
 	{"act though the append failed", intentFirst, "reconciler.commit", "err", "false"},
 	{"close an action that may be running", settledForGood, "reconciler.fail", "mayBeRunning", "false"},
 	{"disrupt two at once", oneAtATime, "plan.checkQuorumTurn", "quorumTurn", "false"},
@@ -101,7 +101,7 @@ var upkeepMutations = []mutation{
 // nodeUpkeepMutations are hunted among the seeds with both.
 var nodeUpkeepMutations = []mutation{
 	{"upgrade Kubernetes without a backup", backupFirst, "plan.waitForBackup", "upgrades", "false"},
-	{"restore beside an old API server", oldStoppedFirst, "fsm.dropCaches", "Astray", "false"},
+	{"restore beside an old API server", oldStoppedFirst, "fsm.dropCaches", "StaleControlPlane", "false"},
 	{"replace a CA without the workers", trustKept, "plan.rotateAuthorities", "nodes", "v.controlPlanes"},
 	{"reboot a node under its pods", budgetsKept, "plan.rebootHost", "evicted", "true"},
 }
@@ -146,8 +146,8 @@ var leaseMutations = []mutation{
 // deceitMutations are hunted among the seeds whose members mislead.
 var deceitMutations = []mutation{
 	{"take any member's list for the truth", writesKept, "fsm.follows", "removing", "true"},
-	{"overlook a revision that went back", writesKept, "fsm.Hear", "behind", "false"},
-	{"overlook a loss that new writes have covered", writesKept, "fsm.Hear", "Lacks", "false"},
+	{"overlook a revision that went back", writesKept, "fsm.NoteReport", "behind", "false"},
+	{"overlook a loss that new writes have covered", writesKept, "fsm.NoteReport", "Lacks", "false"},
 	{"replace data that is not damaged", dataKept, "plan.hasDamagedData", "Damaged", "true"},
 	{"replace damaged data without a majority", dataKept, "plan.rebuildDamagedMembers", "Quorum", "0"},
 	{"overlook a link that works one way", trulyHealthy, "fsm.Failed", "Error", "false"},

@@ -59,7 +59,7 @@ func (s *sim) observe(t *task, visit reconciler.Visit) (reconciler.VisitResult, 
 		if s.chance(s.faultRates.slowObservation) {
 			t.sleep(s.upTo(askTimeout))
 		}
-		if result.Observation.Answer, result.Testimony = s.askEtcd(t, m, visit); visit.Host.Member != 0 || !result.Observation.Complains() {
+		if result.Observation.Answer, result.MemberReport = s.askEtcd(t, m, visit); visit.Host.Member != 0 || !result.Observation.Complains() {
 			result.Observation.Links = s.tryLinks(m, visit)
 		}
 		if result.Observation.Answer != nil && m.process != nil {
@@ -67,8 +67,8 @@ func (s *sim) observe(t *task, visit reconciler.Visit) (reconciler.VisitResult, 
 		}
 	}
 	if seen, wal := result.Observation, m.disk().wal; seen.Answer == nil && wal != nil && visit.NeedsRevision && (seen.Stability == fsm.Unstable || visit.Disputed && seen.Process == nil) {
-		if result.Testimony = (&fsm.Testimony{Cluster: wal.member.cluster.id, Member: wal.member.id, FromDisk: true}); !wal.damaged || wal.readable {
-			result.Testimony.Revision = wal.writes.revision()
+		if result.MemberReport = (&fsm.MemberReport{Cluster: wal.member.cluster.id, Member: wal.member.id, FromDisk: true}); !wal.damaged || wal.readable {
+			result.MemberReport.Revision = wal.writes.revision()
 		}
 	}
 	if visit.Host.HasNode {
@@ -139,11 +139,11 @@ func (m *machine) listener(authority *fsm.Authority) *member {
 	return nil
 }
 
-func (s *sim) askEtcd(t *task, m *machine, visit reconciler.Visit) (*fsm.Answer, *fsm.Testimony) {
-	mandate := visit.Mandate
+func (s *sim) askEtcd(t *task, m *machine, visit reconciler.Visit) (*fsm.Answer, *fsm.MemberReport) {
+	clusterContext := visit.ClusterContext
 	var local *member
 	t.await(askTimeout, func() bool {
-		local = m.listener(mandate.Authority)
+		local = m.listener(clusterContext.Authority)
 		return local != nil && (local.learner || local.serves())
 	})
 	if local == nil {
@@ -153,10 +153,10 @@ func (s *sim) askEtcd(t *task, m *machine, visit reconciler.Visit) (*fsm.Answer,
 		Cluster: local.cluster.id, Member: local.id, Version: local.process().version(), Storage: local.storage(), Leader: local.cluster.leader == local,
 		Serving: local.serves(), CaughtUp: local.learner && local.inTouch() && local.inSync(),
 	}
-	if judgeSpace(answer, local, mandate.Spec); s.withDeceit && s.chance(0.5) {
+	if judgeSpace(answer, local, clusterContext.Spec); s.withDeceit && s.chance(0.5) {
 		s.acceptWrite(local.cluster)
 	}
-	return answer, local.testimony(visit.Sample)
+	return answer, local.report(visit.Sample)
 }
 
 // programOf stands in for the digest of each of a release's programs.

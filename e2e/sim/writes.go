@@ -71,8 +71,8 @@ func (w writes) lack(sample fsm.Sample) bool {
 	return sample.Key != "" && (w.revision() < sample.Revision || w[:sample.Revision-1].sample() != sample)
 }
 
-func (m *member) testimony(asked fsm.Sample) *fsm.Testimony {
-	c, said := m.cluster, &fsm.Testimony{Cluster: m.cluster.id, Member: m.id}
+func (m *member) report(asked fsm.Sample) *fsm.MemberReport {
+	c, said := m.cluster, &fsm.MemberReport{Cluster: m.cluster.id, Member: m.id}
 	if !m.serves() {
 		return said
 	}
@@ -222,7 +222,7 @@ func (s *sim) enterOfWrites(event events.Event) {
 func (s *sim) follow(list []fsm.Peer) {
 	kept := s.current()
 	for _, c := range s.clusters {
-		if c.rival && c.id == kept.id && !fsm.SameSeats(kept.list().Peers, list) && fsm.SameSeats(c.list().Peers, list) {
+		if c.rival && c.id == kept.id && !fsm.SameMembers(kept.list().Peers, list) && fsm.SameMembers(c.list().Peers, list) {
 			c.rival, kept.rival = false, true
 			return
 		}
@@ -263,10 +263,10 @@ func (s *sim) resolve(t *task) bool {
 		return false
 	}
 	draft := &fsm.Draft{State: state, Now: time.Now()}
-	asked := draft.Asking()
+	asked := draft.ObservationStart()
 	for _, h := range state.Hosts {
-		if observed := s.observed[h.ID]; observed.Testimony != nil {
-			draft.ObserveMember(h, asked, observed.Observation, observed.Testimony)
+		if observed := s.observed[h.ID]; observed.MemberReport != nil {
+			draft.ObserveMember(h, asked, observed.Observation, observed.MemberReport)
 		}
 	}
 	for _, i := range s.Perm(len(state.Hosts)) {

@@ -21,7 +21,7 @@ func checkEdit(s *fsm.State, next *config.Cluster) error {
 		return err
 	}
 	for _, h := range s.Hosts {
-		if dir := s.DataDir(h); h.Member.Touched && !h.Condemned && dir != next.Etcd.DataDir {
+		if dir := s.DataDir(h); h.Member.Touched && !h.MustClean && dir != next.Etcd.DataDir {
 			return fmt.Errorf("etcd.dataDir cannot change from %s to %s while hosts use it; put it back", dir, next.Etcd.DataDir)
 		}
 	}

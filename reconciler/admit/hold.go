@@ -100,7 +100,7 @@ func removals(s *fsm.State, next *config.Cluster, role role) (existing int, drop
 		named[fsm.IDOf(node)] = node.Has(role.Role)
 	}
 	for _, h := range s.Hosts {
-		if h.Condemned || !role.heldBy(s, h) {
+		if h.MustClean || !role.heldBy(s, h) {
 			continue
 		}
 		existing++

@@ -31,7 +31,7 @@ type Snapshot struct {
 func affectedByRestore(s *fsm.State, h *fsm.Host) bool {
 	// An earlier restore has removed every member from the list, and may not have stopped them all.
 	unstopped := h.Member.Touched && h.Running() && (h.Identified() || s.Restore != nil && slices.Contains(slices.Concat(s.Restore.Stopping, s.Restore.Returned), h.ID))
-	return !h.Condemned && (s.InCluster(h) || unstopped || h.Member.Wanted || h.WantsControlPlane() || h.HasControlPlane() && h.Node.Listed)
+	return !h.MustClean && (s.InCluster(h) || unstopped || h.Member.Wanted || h.WantsControlPlane() || h.HasControlPlane() && h.Node.Listed)
 }
 
 // OutOfReach returns the hosts that a restore would have to stop, and cannot.

@@ -118,7 +118,7 @@ func (c *Client) findSnapshot(ctx context.Context, source string, from backupQue
 	}
 	archive, err := destination.Get(ctx, source)
 	if errors.Is(err, backup.ErrNotFound) {
-		err = fmt.Errorf("there is no file %s, and no such backup in %s; reckon backup list shows those that are", source, destination)
+		err = fmt.Errorf("there is no file %s, and no such backup in %s; reckon backup list shows the backups there", source, destination)
 	}
 	return "backup " + source, archive, err
 }

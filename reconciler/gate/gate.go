@@ -22,7 +22,7 @@ import (
 // takes several hosts asks them all at once, and returns their errors in the same order.
 type Cluster interface {
 	// Read has each member make a linearizable read, and look up the order's sample. It leaves out those that do not answer.
-	Read(ctx context.Context, members []fsm.HostID) map[fsm.HostID]fsm.Testimony
+	Read(ctx context.Context, members []fsm.HostID) map[fsm.HostID]fsm.MemberReport
 	// Status asks a member about itself, which needs no quorum. The error is an [UnreachableError] if its host could not be asked.
 	Status(ctx context.Context, member fsm.HostID) (Status, error)
 	// TransferLeadership has the leader hand over, and waits until it has.

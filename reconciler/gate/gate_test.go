@@ -25,7 +25,7 @@ type world struct {
 	leader fsm.HostID
 	dbSize int64
 	// reads holds the members that answer one, and statusErrors those that give no status.
-	reads        map[fsm.HostID]fsm.Testimony
+	reads        map[fsm.HostID]fsm.MemberReport
 	statusErrors map[fsm.HostID]error
 	linkErrors   map[gate.Link]error
 	apiErrors    map[fsm.HostID]error
@@ -34,7 +34,7 @@ type world struct {
 }
 
 func newWorld() *world {
-	said := fsm.Testimony{Cluster: 7, Peers: peers, Progress: fsm.Progress{Revision: 10}}
+	said := fsm.MemberReport{Cluster: 7, Peers: peers, Progress: fsm.Progress{Revision: 10}}
 	return &world{
 		order: reconciler.Order{
 			Action: fsm.Action{
@@ -42,13 +42,13 @@ func newWorld() *world {
 			},
 			Membership: fsm.Membership{Cluster: 7, Peers: peers}, Reached: said.Progress,
 		},
-		leader: b, reads: map[fsm.HostID]fsm.Testimony{a: said, b: said, c: said},
+		leader: b, reads: map[fsm.HostID]fsm.MemberReport{a: said, b: said, c: said},
 		statusErrors: map[fsm.HostID]error{}, linkErrors: map[gate.Link]error{}, apiErrors: map[fsm.HostID]error{},
 		onTransfer: func() error { return nil },
 	}
 }
 
-func (w *world) Read(context.Context, []fsm.HostID) map[fsm.HostID]fsm.Testimony { return w.reads }
+func (w *world) Read(context.Context, []fsm.HostID) map[fsm.HostID]fsm.MemberReport { return w.reads }
 
 func (w *world) Status(_ context.Context, member fsm.HostID) (gate.Status, error) {
 	return gate.Status{Member: ids[member], Leader: ids[w.leader], DBInUse: w.dbSize}, w.statusErrors[member]
@@ -76,7 +76,7 @@ func (w *world) ProbeAPIServers(_ context.Context, hosts ...fsm.HostID) (errs []
 	return errs
 }
 
-func (w *world) editRead(member fsm.HostID, edit func(*fsm.Testimony)) {
+func (w *world) editRead(member fsm.HostID, edit func(*fsm.MemberReport)) {
 	said := w.reads[member]
 	edit(&said)
 	w.reads[member] = said
@@ -119,10 +119,10 @@ func TestEnoughVotersMustAnswerAndAgreeWithTheLog(t *testing.T) {
 		{"no gate", func(w *world) { w.order.Gate, w.reads = nil, nil }, ""},
 		{"one is silent", func(w *world) { delete(w.reads, c) }, "too few voters answered just now: it takes 2, and there was no answer from c"},
 		{"a spare one is silent", func(w *world) { w.order.Gate.Need = 1; delete(w.reads, c) }, ""},
-		{"another cluster", func(w *world) { w.editRead(c, func(said *fsm.Testimony) { said.Cluster++ }) }, "the member list has changed"},
-		{"another list", func(w *world) { w.editRead(c, func(said *fsm.Testimony) { said.Peers = peers[1:] }) }, "the member list has changed"},
-		{"a lost write", func(w *world) { w.editRead(c, func(said *fsm.Testimony) { said.Lacks = true }) }, "c lacks the write"},
-		{"a lower revision", func(w *world) { w.editRead(c, func(said *fsm.Testimony) { said.Revision-- }) }, "c is at revision 9"},
+		{"another cluster", func(w *world) { w.editRead(c, func(said *fsm.MemberReport) { said.Cluster++ }) }, "the member list has changed"},
+		{"another list", func(w *world) { w.editRead(c, func(said *fsm.MemberReport) { said.Peers = peers[1:] }) }, "the member list has changed"},
+		{"a lost write", func(w *world) { w.editRead(c, func(said *fsm.MemberReport) { said.Lacks = true }) }, "c lacks the write"},
+		{"a lower revision", func(w *world) { w.editRead(c, func(said *fsm.MemberReport) { said.Revision-- }) }, "c is at revision 9"},
 	})
 }
 
@@ -200,6 +200,6 @@ func TestBackupNeedsOneVoterAndNoContradiction(t *testing.T) {
 	run(t, gate.CheckHistory, []testCase{
 		{"one answers", func(w *world) { delete(w.reads, c) }, ""},
 		{"none answers", func(w *world) { clear(w.reads) }, "too few voters"},
-		{"one has gone back", func(w *world) { w.editRead(c, func(said *fsm.Testimony) { said.Revision-- }) }, "c is at revision 9"},
+		{"one has gone back", func(w *world) { w.editRead(c, func(said *fsm.MemberReport) { said.Revision-- }) }, "c is at revision 9"},
 	})
 }

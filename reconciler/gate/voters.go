@@ -36,7 +36,7 @@ func (c check) pollVoters(ctx context.Context) (serving []fsm.HostID, _ error) {
 		switch said, answered := answers[voter]; {
 		case !answered:
 			silent = append(silent, voter.Name)
-		case said.Cluster != c.Membership.Cluster || !fsm.SameSeats(said.Peers, c.Membership.Peers):
+		case said.Cluster != c.Membership.Cluster || !fsm.SameMembers(said.Peers, c.Membership.Peers):
 			return nil, errors.New("the member list has changed since this was planned")
 		case said.Lacks:
 			return nil, fmt.Errorf("%s lacks the write that the cluster had at revision %d", voter.Name, c.Sample.Revision)

@@ -22,8 +22,8 @@ const (
 	masters = "system:masters"
 )
 
-func (w *World) apiCredentials(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target, group string) (*tls.Config, error) {
-	keyring, err := w.keyring(ctx, mandate.Keys)
+func (w *World) apiCredentials(ctx context.Context, clusterContext reconciler.ClusterContext, target reconciler.Target, group string) (*tls.Config, error) {
+	keyring, err := w.keyring(ctx, clusterContext.Keys)
 	if err != nil {
 		return nil, keyError{err}
 	}
@@ -37,12 +37,12 @@ func (w *World) apiCredentials(ctx context.Context, mandate reconciler.Mandate, 
 }
 
 // connectAPI returns a client of the API at an address, through a host's SSH connection.
-func (w *World) connectAPI(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target, address string) (*kubernetes.Client, func(), error) {
-	credentials, err := w.apiCredentials(ctx, mandate, target, masters)
+func (w *World) connectAPI(ctx context.Context, clusterContext reconciler.ClusterContext, target reconciler.Target, address string) (*kubernetes.Client, func(), error) {
+	credentials, err := w.apiCredentials(ctx, clusterContext, target, masters)
 	if err != nil {
 		return nil, nil, err
 	}
-	remote, release := w.connections.acquire(mandate, target)
+	remote, release := w.connections.acquire(clusterContext, target)
 	client, err := kubernetes.NewClient(address, remote.Dial, credentials)
 	if err != nil {
 		release()
@@ -52,8 +52,8 @@ func (w *World) connectAPI(ctx context.Context, mandate reconciler.Mandate, targ
 }
 
 // withLocalAPI runs use with a client of the host's own API server.
-func (w *World) withLocalAPI(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target, use func(*kubernetes.Client) error) error {
-	client, hangUp, err := w.connectAPI(ctx, mandate, target, render.LocalAPI)
+func (w *World) withLocalAPI(ctx context.Context, clusterContext reconciler.ClusterContext, target reconciler.Target, use func(*kubernetes.Client) error) error {
+	client, hangUp, err := w.connectAPI(ctx, clusterContext, target, render.LocalAPI)
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (j job) withAPI(ctx context.Context, use func(context.Context, *kubernetes.
 	ctx, cancel := context.WithTimeout(ctx, j.Linger())
 	defer cancel()
 	for _, id := range j.Through {
-		client, hangUp, failure := j.connectAPI(ctx, j.Mandate, j.Targets[id], render.LocalAPI)
+		client, hangUp, failure := j.connectAPI(ctx, j.ClusterContext, j.Targets[id], render.LocalAPI)
 		if failure != nil {
 			return failure
 		}

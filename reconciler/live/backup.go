@@ -54,9 +54,9 @@ func (j job) backUp(ctx context.Context) error {
 		ID: backup.ID(j.Spec.Name, now, uint64(j.Claim.Fence)), Cluster: j.Spec.Name, Log: j.Claim.Log, Inherited: j.Inherited, Lineage: j.Lineage,
 		Taken: now, Member: source.ID.Name, EtcdVersion: source.Version,
 	}
-	remote, release := j.connections.acquire(j.Mandate, source)
+	remote, release := j.connections.acquire(j.ClusterContext, source)
 	defer release()
-	output := host.Fetch(ctx, remote, j.preconditions(j.Mandate, source, j.Verb.Timeout()), host.Script{Body: render.BackupProgram + " collect\n"})
+	output := host.Fetch(ctx, remote, j.preconditions(j.ClusterContext, source, j.Verb.Timeout()), host.Script{Body: render.BackupProgram + " collect\n"})
 	defer output.Close()
 	snapshot := bufio.NewReader(output)
 	line, err := snapshot.ReadString('\n')

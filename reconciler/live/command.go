@@ -28,19 +28,19 @@ func (j job) runSlowly(ctx context.Context, script host.Script) error {
 }
 
 func (j job) runWithin(ctx context.Context, limit time.Duration, script host.Script) error {
-	remote, release := j.connections.acquire(j.Mandate, j.runner)
+	remote, release := j.connections.acquire(j.ClusterContext, j.runner)
 	defer release()
-	if err := host.Act(ctx, remote, j.preconditions(j.Mandate, j.runner, limit), script, j.Progress); err != nil {
+	if err := host.Act(ctx, remote, j.preconditions(j.ClusterContext, j.runner, limit), script, j.Progress); err != nil {
 		return faultOf(err)
 	}
 	return nil
 }
 
-func (w *World) preconditions(mandate reconciler.Mandate, target reconciler.Target, limit time.Duration) host.Preconditions {
-	claim := mandate.Claim
+func (w *World) preconditions(clusterContext reconciler.ClusterContext, target reconciler.Target, limit time.Duration) host.Preconditions {
+	claim := clusterContext.Claim
 	return host.Preconditions{
 		Claim:     host.Claim{Cluster: claim.Cluster, Log: claim.Log, Fence: uint64(claim.Fence), Holder: claim.Holder},
-		Inherited: mandate.Inherited, MachineID: target.MachineID, Expires: w.hostNow(target.ID).Add(limit),
+		Inherited: clusterContext.Inherited, MachineID: target.MachineID, Expires: w.hostNow(target.ID).Add(limit),
 	}
 }
 

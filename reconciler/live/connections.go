@@ -32,11 +32,11 @@ func newConnections(idle time.Duration) *connections {
 	return &connections{pool: ssh.NewPool(), idle: idle, usages: map[*ssh.Client]*usage{}}
 }
 
-func (c *connections) acquire(mandate reconciler.Mandate, target reconciler.Target) (client *ssh.Client, release func()) {
+func (c *connections) acquire(clusterContext reconciler.ClusterContext, target reconciler.Target) (client *ssh.Client, release func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if mandate.Retries > c.retries {
-		c.retries = mandate.Retries
+	if clusterContext.Retries > c.retries {
+		c.retries = clusterContext.Retries
 		c.pool.Retry()
 	}
 	client = c.pool.Client(sshTarget(target))

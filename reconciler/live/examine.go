@@ -32,13 +32,13 @@ func Examine(ctx context.Context, log Store, settings config.Settings, visits []
 	held := &heldKeys{Store: log, secrets: map[string][]byte{}}
 	e := &Examination{world: New(held, settings), held: held, visits: visits, keys: make([]survey.Keys, len(visits))}
 	e.Log, e.Hosts = visits[0].Claim.Log, make([]admit.Finding, len(visits))
-	mandate := visits[0].Mandate
+	clusterContext := visits[0].ClusterContext
 	e.observeAll(ctx, e.survey)
-	e.recoverKeys(ctx, job{World: e.world, Order: reconciler.Order{Mandate: mandate}}, caKey)
+	e.recoverKeys(ctx, job{World: e.world, Order: reconciler.Order{ClusterContext: clusterContext}}, caKey)
 	if e.Authority != nil || e.Keys != nil {
 		for _, result := range e.observeAll(ctx, func(context.Context, int) error { return nil }) {
 			// Of lists that differ, the longest has left nobody out.
-			if said := result.Testimony; said != nil && said.Peers != nil && (e.Membership == nil || len(said.Peers) > len(e.Membership.Peers)) {
+			if said := result.MemberReport; said != nil && said.Peers != nil && (e.Membership == nil || len(said.Peers) > len(e.Membership.Peers)) {
 				e.Membership = &fsm.Membership{Cluster: said.Cluster, Peers: said.Peers}
 			}
 			e.DBSize = max(e.DBSize, result.DBSize)
@@ -83,7 +83,7 @@ func (e *Examination) observeAll(ctx context.Context, then func(context.Context,
 func (e *Examination) survey(ctx context.Context, i int) error {
 	ctx, cancel := context.WithTimeout(ctx, observationTimeout)
 	defer cancel()
-	remote, release := e.world.connections.acquire(e.visits[i].Mandate, e.visits[i].Host)
+	remote, release := e.world.connections.acquire(e.visits[i].ClusterContext, e.visits[i].Host)
 	defer release()
 	setup, keys, err := survey.Host(ctx, remote)
 	e.Hosts[i].Setup, e.keys[i] = setup, keys
@@ -93,7 +93,7 @@ func (e *Examination) survey(ctx context.Context, i int) error {
 func (e *Examination) askAPI(ctx context.Context, visit reconciler.Visit) error {
 	ctx, cancel := context.WithTimeout(ctx, observationTimeout)
 	defer cancel()
-	return e.world.withLocalAPI(ctx, visit.Mandate, visit.Host, func(client *kubernetes.Client) error {
+	return e.world.withLocalAPI(ctx, visit.ClusterContext, visit.Host, func(client *kubernetes.Client) error {
 		nodes, err := client.Nodes(ctx)
 		if err == nil {
 			e.Proxy, err = client.ProxySettings(ctx)
@@ -117,5 +117,5 @@ func (e *Examination) Snapshot(ctx context.Context, to io.Writer) error {
 	if i < 0 {
 		return errors.New("no member is serving")
 	}
-	return e.world.withEtcd(ctx, e.visits[i].Mandate, e.visits[i].Host, func(ctx context.Context, client *etcd.Client) error { return client.Snapshot(ctx, to) })
+	return e.world.withEtcd(ctx, e.visits[i].ClusterContext, e.visits[i].Host, func(ctx context.Context, client *etcd.Client) error { return client.Snapshot(ctx, to) })
 }

@@ -19,11 +19,11 @@ type gateCluster struct{ job }
 
 func (j job) checkGate(ctx context.Context) error { return gate.Check(ctx, gateCluster{j}, j.Order) }
 
-func (g gateCluster) Read(ctx context.Context, members []fsm.HostID) map[fsm.HostID]fsm.Testimony {
-	read := func(member fsm.HostID) *fsm.Testimony {
-		var said fsm.Testimony
-		err := g.withEtcd(ctx, g.Mandate, g.Targets[member], func(ctx context.Context, client *etcd.Client) (err error) {
-			said, _, err = testimonyOf(ctx, client, g.Sample)
+func (g gateCluster) Read(ctx context.Context, members []fsm.HostID) map[fsm.HostID]fsm.MemberReport {
+	read := func(member fsm.HostID) *fsm.MemberReport {
+		var said fsm.MemberReport
+		err := g.withEtcd(ctx, g.ClusterContext, g.Targets[member], func(ctx context.Context, client *etcd.Client) (err error) {
+			said, _, err = reportOf(ctx, client, g.Sample)
 			return err
 		})
 		if err != nil {
@@ -31,7 +31,7 @@ func (g gateCluster) Read(ctx context.Context, members []fsm.HostID) map[fsm.Hos
 		}
 		return &said
 	}
-	answers := map[fsm.HostID]fsm.Testimony{}
+	answers := map[fsm.HostID]fsm.MemberReport{}
 	for i, said := range concurrently(members, read) {
 		if said != nil {
 			answers[members[i]] = *said
@@ -41,7 +41,7 @@ func (g gateCluster) Read(ctx context.Context, members []fsm.HostID) map[fsm.Hos
 }
 
 func (g gateCluster) Status(ctx context.Context, member fsm.HostID) (gate.Status, error) {
-	status, err := g.readStatus(ctx, g.Mandate, g.Targets[member])
+	status, err := g.readStatus(ctx, g.ClusterContext, g.Targets[member])
 	if errors.As(err, new(*ssh.Error)) || errors.Is(err, errStalled) {
 		err = gate.UnreachableError{Err: err}
 	}
@@ -49,7 +49,7 @@ func (g gateCluster) Status(ctx context.Context, member fsm.HostID) (gate.Status
 }
 
 func (g gateCluster) TransferLeadership(ctx context.Context, leader, transferee fsm.HostID) error {
-	return g.withEtcd(ctx, g.Mandate, g.Targets[leader], func(ctx context.Context, client *etcd.Client) error {
+	return g.withEtcd(ctx, g.ClusterContext, g.Targets[leader], func(ctx context.Context, client *etcd.Client) error {
 		ctx, cancel := context.WithTimeout(ctx, askTimeout)
 		defer cancel()
 		return client.MoveLeader(ctx, uint64(g.Targets[transferee].Member))
@@ -61,21 +61,21 @@ func (g gateCluster) DialPeers(ctx context.Context, links ...gate.Link) []error 
 }
 
 func (g gateCluster) checkPeerPort(ctx context.Context, from, to reconciler.Target) error {
-	failure := g.dialPeer(ctx, g.Mandate, from, to)
+	failure := g.dialPeer(ctx, g.ClusterContext, from, to)
 	if failure == nil {
 		return nil
 	}
-	remote, release := g.connections.acquire(g.Mandate, from)
+	remote, release := g.connections.acquire(g.ClusterContext, from)
 	defer release()
 	if err := dialClientPort(ctx, remote); err != nil && !errors.Is(err, syscall.ECONNREFUSED) {
 		return fmt.Errorf("%s cannot be asked whether it reaches %s: %w", from.ID.Name, to.ID.Name, err)
 	}
-	message, fix := g.explainLink(ctx, g.Mandate, from, to, failure).Describe(from.ID)
+	message, fix := g.explainLink(ctx, g.ClusterContext, from, to, failure).Describe(from.ID)
 	return &reconciler.Fault{Err: errors.New(message), Fix: fix}
 }
 
 func (g gateCluster) ProbeAPIServers(ctx context.Context, hosts ...fsm.HostID) []error {
 	return concurrently(hosts, func(id fsm.HostID) error {
-		return g.withLocalAPI(ctx, g.Mandate, g.Targets[id], func(client *kubernetes.Client) error { return withAPITimeout(ctx, client.Ready) })
+		return g.withLocalAPI(ctx, g.ClusterContext, g.Targets[id], func(client *kubernetes.Client) error { return withAPITimeout(ctx, client.Ready) })
 	})
 }

@@ -78,9 +78,9 @@ func (j job) lackingImages(ctx context.Context, images []string) ([]string, erro
 	if len(images) == 0 {
 		return nil, nil
 	}
-	remote, release := j.connections.acquire(j.Mandate, j.runner)
+	remote, release := j.connections.acquire(j.ClusterContext, j.runner)
 	defer release()
-	output := host.Fetch(ctx, remote, j.preconditions(j.Mandate, j.runner, j.Verb.Linger()), containerd.Lacking(images))
+	output := host.Fetch(ctx, remote, j.preconditions(j.ClusterContext, j.runner, j.Verb.Linger()), containerd.Lacking(images))
 	defer output.Close()
 	text, err := io.ReadAll(output)
 	lacking := strings.Fields(string(text))

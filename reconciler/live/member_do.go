@@ -60,7 +60,7 @@ func (j job) compact(ctx context.Context) error {
 	if err := j.checkGate(ctx); err != nil {
 		return err
 	}
-	return j.withEtcd(ctx, j.Mandate, j.runner, func(asking context.Context, client *etcd.Client) error {
+	return j.withEtcd(ctx, j.ClusterContext, j.runner, func(asking context.Context, client *etcd.Client) error {
 		revision, err := withEtcdTimeout(asking, func(ctx context.Context) (int64, error) {
 			first, last, err := client.History(ctx)
 			return j.CompactsTo(first, last), err

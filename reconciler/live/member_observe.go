@@ -50,7 +50,7 @@ func (w *World) askWithLinks(ctx context.Context, visit reconciler.Visit, result
 	if !founding {
 		group.Go(try)
 	}
-	err := w.withEtcd(ctx, visit.Mandate, visit.Host, func(ctx context.Context, client *etcd.Client) error { return w.ask(ctx, client, visit, result) })
+	err := w.withEtcd(ctx, visit.ClusterContext, visit.Host, func(ctx context.Context, client *etcd.Client) error { return w.ask(ctx, client, visit, result) })
 	if founding && err == nil && !result.Observation.Complains() {
 		try()
 	}
@@ -69,10 +69,10 @@ func (w *World) ask(ctx context.Context, client *etcd.Client, visit reconciler.V
 	if err != nil {
 		return context.Cause(ctx)
 	}
-	said := fsm.Testimony{Cluster: fsm.ID(status.Cluster), Member: fsm.ID(status.Member), Progress: fsm.Progress{Revision: status.Revision}}
+	said := fsm.MemberReport{Cluster: fsm.ID(status.Cluster), Member: fsm.ID(status.Member), Progress: fsm.Progress{Revision: status.Revision}}
 	if !status.Learner {
 		// The read may have waited for an election, or for a change of members.
-		if heard, later, err := testimonyOf(ctx, client, visit.Sample); err == nil {
+		if heard, later, err := reportOf(ctx, client, visit.Sample); err == nil {
 			// One that has just been elected may not have applied an entry of its own term yet.
 			if status.Leader == status.Member && later.Leader == later.Member && status.Term == later.Term {
 				heard.Term = later.Term
@@ -86,7 +86,7 @@ func (w *World) ask(ctx context.Context, client *etcd.Client, visit reconciler.V
 	}
 	version, _ := config.ParseVersion(status.Version) // a pre-release reads as none
 	storage, _ := config.ParseVersion(status.Storage) // and so does none
-	result.Testimony, result.DBSize, result.DBInUse = &said, status.DBSize, status.DBInUse
+	result.MemberReport, result.DBSize, result.DBInUse = &said, status.DBSize, status.DBInUse
 	result.Observation.Answer = &fsm.Answer{
 		Cluster: said.Cluster, Member: said.Member, Version: version, Storage: storage,
 		Serving:  said.Peers != nil,
@@ -97,8 +97,8 @@ func (w *World) ask(ctx context.Context, client *etcd.Client, visit reconciler.V
 	return context.Cause(ctx)
 }
 
-// testimonyOf makes a linearizable read. The status comes after that, so its revision is no lower than any that a client has been given.
-func testimonyOf(ctx context.Context, client *etcd.Client, sample fsm.Sample) (said fsm.Testimony, status etcd.Status, err error) {
+// reportOf makes a linearizable read. The status comes after that, so its revision is no lower than any that a client has been given.
+func reportOf(ctx context.Context, client *etcd.Client, sample fsm.Sample) (said fsm.MemberReport, status etcd.Status, err error) {
 	said.Peers, err = withEtcdTimeout(ctx, func(ctx context.Context) (peers []fsm.Peer, err error) {
 		members, err := client.Members(ctx)
 		for _, member := range members {
@@ -116,11 +116,11 @@ func testimonyOf(ctx context.Context, client *etcd.Client, sample fsm.Sample) (s
 
 // readDatabase finds out how far a member had come that cannot say, since it may hold writes that the others have lost.
 func (w *World) readDatabase(ctx context.Context, visit reconciler.Visit, result *reconciler.VisitResult) error {
-	remote, release := w.connections.acquire(visit.Mandate, visit.Host)
+	remote, release := w.connections.acquire(visit.ClusterContext, visit.Host)
 	defer release()
 	revision, err := layoutOf(visit.Host).StoredRevision(ctx, remote)
 	data := result.Observation.Data
-	result.Testimony = &fsm.Testimony{Cluster: data.Cluster, Member: data.Member, Progress: fsm.Progress{Revision: revision}, FromDisk: true}
+	result.MemberReport = &fsm.MemberReport{Cluster: data.Cluster, Member: data.Member, Progress: fsm.Progress{Revision: revision}, FromDisk: true}
 	return err
 }
 

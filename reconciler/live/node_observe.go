@@ -51,7 +51,7 @@ func (w *World) observeNode(ctx context.Context, visit reconciler.Visit, probe h
 		}
 		authorities = []*pki.Authority{keyring.CA, keyring.frontProxy, etcdCA}
 	}
-	remote, release := w.connections.acquire(visit.Mandate, visit.Host)
+	remote, release := w.connections.acquire(visit.ClusterContext, visit.Host)
 	defer release()
 	o := nodeObserver{World: w, nodeReader: newNodeReader(visit, probe), remote: remote, complaints: map[fsm.Service]string{}, lastWords: map[fsm.Service]string{}}
 	o.seen = o.observation(authorities...)
@@ -140,7 +140,7 @@ func (o nodeObserver) askService(ctx context.Context, service fsm.Service) error
 		}
 		return nil
 	case fsm.APIServer:
-		return o.withLocalAPI(ctx, o.visit.Mandate, o.visit.Host, func(client *kubernetes.Client) error { return withOneRetry(ctx, client.Ready) })
+		return o.withLocalAPI(ctx, o.visit.ClusterContext, o.visit.Host, func(client *kubernetes.Client) error { return withOneRetry(ctx, client.Ready) })
 	default:
 		return withOneRetry(ctx, func(ctx context.Context) error { return kubernetes.Healthy(ctx, o.remote.Dial, healthURLs[service]) })
 	}
@@ -166,7 +166,7 @@ func (o nodeObserver) askAPI(ctx context.Context, result *reconciler.VisitResult
 	case o.seen.Files[fsm.FileKubeletSettings] == "" && !o.seen.Runs(fsm.Kubelet), spec.Endpoint == "" && !o.seen.Runs(fsm.Balancer):
 		return ""
 	}
-	client, hangUp, err := o.connectAPI(ctx, o.visit.Mandate, o.visit.Host, address)
+	client, hangUp, err := o.connectAPI(ctx, o.visit.ClusterContext, o.visit.Host, address)
 	if err != nil {
 		return ""
 	}

@@ -54,7 +54,7 @@ func (w *World) observeOnce(ctx context.Context, visit reconciler.Visit) (reconc
 			return reconciler.VisitResult{}, keyError{err}
 		}
 	}
-	remote, release := w.connections.acquire(visit.Mandate, visit.Host)
+	remote, release := w.connections.acquire(visit.ClusterContext, visit.Host)
 	defer release()
 	question := questionFor(visit)
 	var checked []string

@@ -43,7 +43,7 @@ type hostLogin struct {
 
 func (j job) askLogins(ctx context.Context) []hostLogin {
 	return concurrently(j.Logins, func(id fsm.HostID) hostLogin {
-		remote, release := j.connections.acquire(j.Mandate, j.Targets[id])
+		remote, release := j.connections.acquire(j.ClusterContext, j.Targets[id])
 		defer release()
 		key, err := remote.RootKey(ctx)
 		return hostLogin{id.Name, key, err}

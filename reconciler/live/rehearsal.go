@@ -49,11 +49,11 @@ func (w *World) CheckEndpoint(ctx context.Context, s *fsm.State) error {
 
 // apiServerAt returns the certificate of the cluster's API server that a host reaches at an address, be it ready or not, or nil if there is none.
 func (w *World) apiServerAt(ctx context.Context, visit reconciler.Visit, address string) (server *x509.Certificate, _ error) {
-	credentials, err := w.apiCredentials(ctx, visit.Mandate, visit.Host, "")
+	credentials, err := w.apiCredentials(ctx, visit.ClusterContext, visit.Host, "")
 	if err != nil {
 		return nil, err
 	}
-	remote, release := w.connections.acquire(visit.Mandate, visit.Host)
+	remote, release := w.connections.acquire(visit.ClusterContext, visit.Host)
 	defer release()
 	_ = withOneRetry(ctx, func(ctx context.Context) error { // the host has just been seen, so a failure is the address's
 		conn, err := remote.Dial(ctx, address)

@@ -91,9 +91,9 @@ func (j job) prepareRestore(ctx context.Context) error {
 
 // Salvage copies a member's database, which needs no quorum.
 func (w *World) Salvage(ctx context.Context, visit reconciler.Visit, to io.Writer) error {
-	remote, release := w.connections.acquire(visit.Mandate, visit.Host)
+	remote, release := w.connections.acquire(visit.ClusterContext, visit.Host)
 	defer release()
-	database := host.Fetch(ctx, remote, w.preconditions(visit.Mandate, visit.Host, fsm.Backup.Timeout()), layoutOf(visit.Host).Salvage())
+	database := host.Fetch(ctx, remote, w.preconditions(visit.ClusterContext, visit.Host, fsm.Backup.Timeout()), layoutOf(visit.Host).Salvage())
 	defer database.Close()
 	_, err := io.Copy(to, database)
 	return err

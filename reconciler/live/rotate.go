@@ -58,10 +58,10 @@ func (j job) rotate(ctx context.Context, step rotationStep) (*fsm.Authority, err
 
 // confirmRotation has every server take a certificate from the new CA, and then turn one from the old away.
 func (j job) confirmRotation(ctx context.Context) error {
-	old := j.Mandate
+	old := j.ClusterContext
 	old.Authority, old.Keys = j.OldCA, j.OldCA
 	for _, id := range j.Through {
-		if err := j.logIn(ctx, j.Mandate, j.Targets[id]); err != nil {
+		if err := j.logIn(ctx, j.ClusterContext, j.Targets[id]); err != nil {
 			return fmt.Errorf("%s does not take a certificate from the new CA: %w", id.Name, err)
 		}
 		if j.logIn(ctx, old, j.Targets[id]) == nil {
@@ -84,11 +84,11 @@ func (j job) publishTrust(ctx context.Context, client *kubernetes.Client) error 
 }
 
 // logIn makes a request that only an administrator may.
-func (j job) logIn(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target) error {
+func (j job) logIn(ctx context.Context, clusterContext reconciler.ClusterContext, target reconciler.Target) error {
 	if j.CA == fsm.EtcdCA {
-		return j.askEtcdHealth(ctx, mandate, target)
+		return j.askEtcdHealth(ctx, clusterContext, target)
 	}
-	return j.withLocalAPI(ctx, mandate, target, func(client *kubernetes.Client) error {
+	return j.withLocalAPI(ctx, clusterContext, target, func(client *kubernetes.Client) error {
 		return withAPITimeout(ctx, func(ctx context.Context) error {
 			_, err := client.Node(ctx, target.ID.Name)
 			return err
@@ -97,12 +97,12 @@ func (j job) logIn(ctx context.Context, mandate reconciler.Mandate, target recon
 }
 
 // askEtcdHealth fails at once at a refused handshake, where gRPC would go on trying.
-func (j job) askEtcdHealth(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target) error {
-	credentials, err := j.etcdCredentials(ctx, mandate, target)
+func (j job) askEtcdHealth(ctx context.Context, clusterContext reconciler.ClusterContext, target reconciler.Target) error {
+	credentials, err := j.etcdCredentials(ctx, clusterContext, target)
 	if err != nil {
 		return err
 	}
-	remote, release := j.connections.acquire(mandate, target)
+	remote, release := j.connections.acquire(clusterContext, target)
 	defer release()
 	return withAPITimeout(ctx, func(ctx context.Context) error {
 		return etcd.Healthy(ctx, "https://"+render.LocalEndpoint, remote.Dial, credentials)

@@ -123,8 +123,8 @@ func (w *World) hostNow(id fsm.HostID) time.Time {
 	return reading.theirs.Add(time.Since(reading.ours))
 }
 
-func (w *World) etcdCredentials(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target) (*tls.Config, error) {
-	ca, err := w.authority(ctx, mandate.Authority)
+func (w *World) etcdCredentials(ctx context.Context, clusterContext reconciler.ClusterContext, target reconciler.Target) (*tls.Config, error) {
+	ca, err := w.authority(ctx, clusterContext.Authority)
 	if err != nil {
 		return nil, err
 	}
@@ -133,12 +133,12 @@ func (w *World) etcdCredentials(ctx context.Context, mandate reconciler.Mandate,
 
 // withEtcd runs use with a client of a host's member, through the host's SSH connection.
 // The context that use gets is cancelled, with the cause, if that connection fails.
-func (w *World) withEtcd(ctx context.Context, mandate reconciler.Mandate, target reconciler.Target, use func(context.Context, *etcd.Client) error) error {
-	credentials, err := w.etcdCredentials(ctx, mandate, target)
+func (w *World) withEtcd(ctx context.Context, clusterContext reconciler.ClusterContext, target reconciler.Target, use func(context.Context, *etcd.Client) error) error {
+	credentials, err := w.etcdCredentials(ctx, clusterContext, target)
 	if err != nil {
 		return err
 	}
-	remote, release := w.connections.acquire(mandate, target)
+	remote, release := w.connections.acquire(clusterContext, target)
 	defer release()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

@@ -76,7 +76,7 @@ func (v *view) renewalTime(certificate fsm.Certificate) time.Time {
 func rebootDeadline(h *fsm.Host) time.Time { return h.Reboot.Since.Add(fsm.RebootTime) }
 
 // returnDeadline is when a host that is out of reach after a task is no longer taken to be rebooting.
-func returnDeadline(h *fsm.Host) time.Time { return h.Passage.Disturbed.Add(5 * time.Minute) }
+func returnDeadline(h *fsm.Host) time.Time { return h.TaskHistory.Disturbed.Add(5 * time.Minute) }
 
 // memberDeadline is when a member that does not serve stops being waited for.
 func memberDeadline(h *fsm.Host) time.Time { return latest(h.Member.Since, h.Acted).Add(gracePeriod) }

@@ -42,7 +42,7 @@ func reportDispute(v *view, d *decision) {
 	}
 	shown, choice := strings.Join(descriptions, "; "), strings.Join(choices, ", or ")
 	behind := v.membersWhere(func(h *fsm.Host) bool { return h.Member.Dissent != nil && h.Member.Dissent.Setback != nil })
-	listsDiffer := slices.ContainsFunc(sides, func(side fsm.Side) bool { return !fsm.SameSeats(side.Peers, sides[0].Peers) })
+	listsDiffer := slices.ContainsFunc(sides, func(side fsm.Side) bool { return !fsm.SameMembers(side.Peers, sides[0].Peers) })
 	if len(behind) == 0 || listsDiffer && len(fsm.Where(v.membersWhere(v.InCluster), (*fsm.Host).Leads)) > 1 {
 		d.block(cluster, reasonSplitBrain, "etcd's members no longer form one cluster, as after --force-new-cluster. "+shown,
 			"choose the data to keep; the command first says what would be lost: "+choice)

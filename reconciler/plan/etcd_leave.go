@@ -171,9 +171,9 @@ func cleanDepartedHosts(v *view, d *decision) {
 		}
 		switch {
 		case d.stoppedBy(v.checkSafeToClean(h)):
-		case h.Condemned && h.Node.Touched:
+		case h.MustClean && h.Node.Touched:
 			d.waitBehind(h.ID, "its node to be cleaned")
-		case h.Condemned:
+		case h.MustClean:
 			d.start(fsm.Action{Verb: fsm.Clean, Host: h.ID, Why: "its cluster was destroyed"})
 		case slices.ContainsFunc(v.Twins(h), func(twin *fsm.Host) bool { return twin.Wanted || v.InCluster(twin) }):
 			// What is there now belongs to the machine's other name or address.

@@ -149,7 +149,7 @@ func cleanDepartedNodes(v *view, d *decision) {
 		}
 		switch {
 		case d.stoppedBy(v.checkSafeToClean(h)):
-		case h.Condemned:
+		case h.MustClean:
 			d.start(fsm.Action{Verb: fsm.CleanNode, Host: h.ID, Why: "its cluster was destroyed"})
 		case slices.ContainsFunc(v.Twins(h), func(twin *fsm.Host) bool { return twin.Wanted || twin.Node.Listed }):
 			// What is there now belongs to the machine's other name or address.

@@ -12,7 +12,7 @@ const maxDiscards = 6
 // startBrokenServices needs no gate: what is down or broken serves no one. New files still go to one host first.
 func startBrokenServices(v *view, d *decision) {
 	for _, h := range v.nodes {
-		if !h.Node.Started || !v.canActOnNode(h) || h.Condemned || h.NodeDeparting() && h.Node.Eviction != nil || !h.Observation.ClaimsNode() {
+		if !h.Node.Started || !v.canActOnNode(h) || h.MustClean || h.NodeDeparting() && h.Node.Eviction != nil || !h.Observation.ClaimsNode() {
 			continue
 		}
 		seen, action := h.NodeSeen(), fsm.Action{Verb: fsm.StartNode, Host: h.ID, Services: v.stoppedWithProvenFiles(h)}

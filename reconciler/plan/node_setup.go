@@ -194,7 +194,7 @@ func (v *view) hasImages(h *fsm.Host) bool {
 // routeNodes keeps every node's routes and balancer current, also while it waits to leave.
 func routeNodes(v *view, d *decision) {
 	for _, h := range v.nodes {
-		if !v.canActOnNode(h) || !h.Node.Started || h.Condemned || evicted(h) && h.NodeDeparting() || v.wantedNodeFiles(h) == nil || !h.Observation.ClaimsNode() {
+		if !v.canActOnNode(h) || !h.Node.Started || h.MustClean || evicted(h) && h.NodeDeparting() || v.wantedNodeFiles(h) == nil || !h.Observation.ClaimsNode() {
 			continue
 		}
 		if files := v.wrongNodeFiles(h, fsm.Routes); len(files) > 0 && h.NodeSeen().Files[fsm.FileHostSetup] != "" {

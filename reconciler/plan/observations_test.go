@@ -60,7 +60,7 @@ func (s *scenario) see(h *fsm.Host, findings []string) {
 	for _, finding := range findings {
 		s.find(h, seen, finding)
 	}
-	s.ObserveMember(h, s.Asking(), seen, nil)
+	s.ObserveMember(h, s.ObservationStart(), seen, nil)
 }
 
 func (s *scenario) find(h *fsm.Host, seen *fsm.Observation, finding string) {

@@ -79,7 +79,7 @@ func (p *preflight) run(h *fsm.Host) {
 		return
 	}
 	p.found = checkIdentity(p.State, h)
-	usable := p.found == nil && h.Observation != nil && !h.Condemned
+	usable := p.found == nil && h.Observation != nil && !h.MustClean
 	if usable {
 		p.found = p.checkTwins(h)
 	}

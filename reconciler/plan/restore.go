@@ -81,7 +81,7 @@ func stopForRestore(v *view, d *decision) {
 		return
 	}
 	haltStrayControlPlanes(v, d)
-	stray := fsm.Where(v.hostsOf(v.Restore.Stopping), func(h *fsm.Host) bool { return h.Node.Astray })
+	stray := fsm.Where(v.hostsOf(v.Restore.Stopping), func(h *fsm.Host) bool { return h.Node.StaleControlPlane })
 	for _, h := range v.membersWhere(v.holdsOldData) {
 		switch {
 		case !v.isFreeToUse(h) || !h.Observation.ClaimsMember():
@@ -109,7 +109,7 @@ func restoreMembers(v *view, d *decision) {
 		return h.Identified() && h.Running() && h.Observation.ClaimsMember() && !v.ClaimedByOther(h) && len(v.Twins(h)) == 0 &&
 			!slices.Contains(v.Restore.Stopping, h.ID) && !slices.Contains(back, h)
 	})
-	running := fsm.Where(slices.Concat(v.hostsOf(v.Restore.Stopping), back, renamed), func(h *fsm.Host) bool { return h.Node.Astray || v.holdsOldData(h) || h.NeedsObservation() })
+	running := fsm.Where(slices.Concat(v.hostsOf(v.Restore.Stopping), back, renamed), func(h *fsm.Host) bool { return h.Node.StaleControlPlane || v.holdsOldData(h) || h.NeedsObservation() })
 	for _, h := range running {
 		if !h.Identified() && !h.NeedsObservation() {
 			d.block(cluster, reasonRestoreNeeded, h.ID.Name+" is unreachable, and may still be serving the data from before the restore", "bring it back; or power it off, and run reckon restore again")
@@ -152,7 +152,7 @@ func haltStrayControlPlanes(v *view, d *decision) {
 	lingering := v.Restore == nil && v.isUnderWay(fsm.SetAside) || slices.ContainsFunc(v.members, func(h *fsm.Host) bool { return h.Member.GivenUp && h.NeedsObservation() })
 	for _, h := range v.nodes {
 		switch {
-		case !h.Node.Astray || !v.isFreeToUse(h) || h.Condemned || !h.Observation.ClaimsNode():
+		case !h.Node.StaleControlPlane || !v.isFreeToUse(h) || h.MustClean || !h.Observation.ClaimsNode():
 		case lingering:
 			d.waitBehind(h.ID, "the data that reckon resolve did not keep to be set aside")
 		default:
@@ -165,7 +165,7 @@ func haltStrayControlPlanes(v *view, d *decision) {
 func restartKubeletsAfterRestore(v *view, d *decision) {
 	for _, h := range v.nodes {
 		switch {
-		case !h.Node.Outlived || !h.Node.Started || !v.isNodeInstalled(h):
+		case !h.Node.StaleKubelet || !h.Node.Started || !v.isNodeInstalled(h):
 		case !v.anyAPIServes():
 			d.waitBehind(h.ID, "an API server")
 		default:

@@ -90,7 +90,7 @@ const firstRepairDelay = 5 * time.Second
 
 // checkRepeatedRepairs holds back a task whose check keeps failing again soon after it has run.
 func (a *agenda) checkRepeatedRepairs(due *dueTask, h *fsm.Host) *obstacle {
-	repairs := h.Passage.Repairs[due.Name]
+	repairs := h.TaskHistory.Repairs[due.Name]
 	switch count := repairs.Recent(a.now); {
 	case repairs.Futile:
 		return blocked(h.ID, reasonTaskFailed, fmt.Sprintf("the check of the task %s has failed %d times in a row, each time soon after it had passed", due.Name, fsm.MostRepairs+1),
@@ -105,7 +105,7 @@ func (a *agenda) checkRepeatedRepairs(due *dueTask, h *fsm.Host) *obstacle {
 // runTasksFirst plans the tasks that come before a step on the host, and reports whether the step must wait.
 // It never waits for a host that cannot be reached.
 func runTasksFirst(v *view, d *decision, at config.Point, h *fsm.Host) bool {
-	if len(v.spec.Tasks) == 0 || !h.Identified() || h.Observation.Claim == nil || h.Observation.Facts == nil || v.ClaimedByOther(h) || h.Condemned {
+	if len(v.spec.Tasks) == 0 || !h.Identified() || h.Observation.Claim == nil || h.Observation.Facts == nil || v.ClaimedByOther(h) || h.MustClean {
 		return false
 	}
 	if at == config.BeforeLeave && (h.Wanted || len(v.Twins(h)) > 0) {
@@ -132,7 +132,7 @@ func runTasks(v *view, d *decision) {
 // runTasksAfterDrain runs the after-ready tasks of a host that is back before the gate lets the next one go. They may undo those before its drain.
 func runTasksAfterDrain(v *view, d *decision) {
 	for _, h := range v.Hosts {
-		if a := v.agendaOf(h); a != nil && a.at == config.AfterReady && h.Receipt(a.next(h).Name).Sequence < h.Passage.Returned {
+		if a := v.agendaOf(h); a != nil && a.at == config.AfterReady && h.Receipt(a.next(h).Name).Sequence < h.TaskHistory.Returned {
 			startNextTask(a, d, h)
 			d.tasks.handled[h] = true
 		}

@@ -68,7 +68,7 @@ func (v *view) agendaOf(h *fsm.Host) *agenda {
 	case !v.mayRunTasks(h) || v.awaitsBeforeInstall(h) || h.Departing() || !h.Touched() || h.Maintenance != fsm.InService || h.Reboot != nil || h.Node.Eviction != nil:
 	case v.agendaAt(config.BeforeInstall).next(h) != nil:
 		return v.agendaAt(config.BeforeInstall)
-	case !joined(h), h.Passage.Joining && h.WantsControlPlane() && !v.Kubernetes.Admins.Bound && h.ServesAPI():
+	case !joined(h), h.TaskHistory.Joining && h.WantsControlPlane() && !v.Kubernetes.Admins.Bound && h.ServesAPI():
 		// A control plane's task may use admin.conf, which has no rights before its group is bound.
 	case v.agendaAt(config.AfterJoin).next(h) != nil:
 		return v.agendaAt(config.AfterJoin)
@@ -84,11 +84,11 @@ func (a *agenda) receiptsCountAfter(h *fsm.Host) events.Sequence {
 	case a.run != 0:
 		return a.run
 	case a.at == config.BeforeDrain:
-		return max(h.Passage.Returned, 1)
+		return max(h.TaskHistory.Returned, 1)
 	case a.at == config.AfterReady:
-		return h.Passage.Returned
+		return h.TaskHistory.Returned
 	case a.at == config.BeforeLeave:
-		return h.Passage.Named
+		return h.TaskHistory.Named
 	}
 	return 0
 }
@@ -136,7 +136,7 @@ func (a *agenda) dueOn(task *render.Task, h *fsm.Host) *dueTask {
 		due.why = "its content has changed"
 	case !fresh:
 		due.order.Checks, due.why = true, "the host is at "+string(a.at)+" again"
-	case slices.Contains(h.Observation.FailedChecks, task.Name) || h.Passage.Repairs[task.Name].Futile:
+	case slices.Contains(h.Observation.FailedChecks, task.Name) || h.TaskHistory.Repairs[task.Name].Futile:
 		due.order.Checks, due.order.Repairs, due.why = true, true, "its check fails"
 	default:
 		return nil

@@ -60,12 +60,12 @@ func runBeforeInstallTasks(v *view, d *decision) {
 
 // needsApproval reports whether the task was written for a bare host, and is to run on one that serves without anyone's consent.
 func (a *agenda) needsApproval(due *dueTask, h *fsm.Host) bool {
-	return a.at == config.BeforeInstall && a.disturbs(due, h) && !slices.Contains(h.Passage.Approved, due.Name)
+	return a.at == config.BeforeInstall && a.disturbs(due, h) && !slices.Contains(h.TaskHistory.Approved, due.Name)
 }
 
 // mayBeDone reports whether the task's check could yet show that the host has no need of it.
 func mayBeDone(due *dueTask, h *fsm.Host) bool {
-	return due.Check != "" && due.order.Checks && !slices.Contains(h.Observation.FailedChecks, due.Name) && !slices.Contains(h.Passage.Needed, due.Name)
+	return due.Check != "" && due.order.Checks && !slices.Contains(h.Observation.FailedChecks, due.Name) && !slices.Contains(h.TaskHistory.Needed, due.Name)
 }
 
 // awaitingApproval returns all that waits for approval, also behind a host's other tasks or its turn, so that one approval covers it.
@@ -76,7 +76,7 @@ func (a *agenda) awaitingApproval() (held []fsm.HeldTasks) {
 		}
 		var tasks []string
 		for _, task := range a.tasks {
-			if due := a.dueOn(task, h); due != nil && !due.unseen && h.Passage.Unseen != task.Name && a.needsApproval(due, h) && !mayBeDone(due, h) {
+			if due := a.dueOn(task, h); due != nil && !due.unseen && h.TaskHistory.Unseen != task.Name && a.needsApproval(due, h) && !mayBeDone(due, h) {
 				tasks = append(tasks, task.Name)
 			}
 		}

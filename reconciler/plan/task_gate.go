@@ -44,7 +44,7 @@ type taskVerdict struct {
 // admit says whether a task may begin. reckon cannot tell what a task disturbs, so on a host that serves it counts
 // as a restart of everything there. Chosen is the host that this decision has go first with the task, if any.
 func (a *agenda) admit(action fsm.Action, due *dueTask, h, chosen *fsm.Host) taskVerdict {
-	joining := due.first && a.at != config.BeforeInstall && h.Passage.Joining
+	joining := due.first && a.at != config.BeforeInstall && h.TaskHistory.Joining
 	switch {
 	case !a.disturbs(due, h):
 		return taskVerdict{action: action}
@@ -79,7 +79,7 @@ func (a *agenda) admit(action fsm.Action, due *dueTask, h, chosen *fsm.Host) tas
 	}
 	proof := a.ProofOf(due.order.Rolled(), h)
 	// What was down before the task proves nothing by staying so.
-	tried := a.InHealth(h) || h.Passage.Trial != nil
+	tried := a.InHealth(h) || h.TaskHistory.Trial != nil
 	action.Task.Gated, action.Task.Settles = true, tried && (proof == fsm.Lingering || proof == fsm.Unproved && !joining)
 	if proof == fsm.Unproved && action.Task.Settles && a.settleTime().Duration > 0 {
 		action.Why += "; it goes first, and must stay healthy for " + a.settleTime().String()
@@ -161,7 +161,7 @@ func (a *agenda) behindFirstHost(due *dueTask, h, first *fsm.Host) taskVerdict {
 
 // isFirst reports whether the host has begun a task that no host of its kind has proved, or has lost sight of its data to it.
 func (a *agenda) isFirst(due *dueTask, h *fsm.Host) bool {
-	atIt := h.Passage.Unseen == due.Name && !h.Passage.Joining && h.Maintenance != fsm.Drained && a.InUse(h)
+	atIt := h.TaskHistory.Unseen == due.Name && !h.TaskHistory.Joining && h.Maintenance != fsm.Drained && a.InUse(h)
 	return (atIt || h.Tries(due.order.Rolled()) || a.hasFailed(due, h)) && (a.ProofOf(due.order.Rolled(), h) == fsm.Unproved || a.dataIsHidden(h))
 }
 
@@ -187,7 +187,7 @@ func (v *view) awayAfterTask(h *fsm.Host) bool {
 
 // awaitsHealth reports whether reckon has disturbed the host, and has yet to see it healthy for as long as it must.
 func awaitsHealth(h *fsm.Host) bool {
-	return h.Member.Disrupted || h.Node.Disrupted || h.Passage.Trial != nil
+	return h.Member.Disrupted || h.Node.Disrupted || h.TaskHistory.Trial != nil
 }
 
 func (v *view) unhealthyReasonOf(h *fsm.Host) string {

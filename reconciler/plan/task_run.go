@@ -41,7 +41,7 @@ func advanceInRun(a *agenda, d *decision, h *fsm.Host) (end *events.Task, goesOn
 		return &events.Task{Name: due.Name, Outcome: events.OutcomeFailed, Reason: "not run: " + why}
 	}
 	switch {
-	case a.Run.Cancelled && (h.Busy > 0 && h.Passage.Unseen != "" || h.NeedsObservation()):
+	case a.Run.Cancelled && (h.Busy > 0 && h.TaskHistory.Unseen != "" || h.NeedsObservation()):
 		return nil, true
 	case a.Run.Cancelled && due != nil && !a.Run.Failed(h.ID):
 		return failed("the run was cancelled"), false
@@ -93,7 +93,7 @@ func (a *agenda) seeThrough(h *fsm.Host) (end *events.Task, goesOn bool) {
 		if result.Node != h.ID.Name || result.Outcome == events.OutcomeSkipped {
 			continue
 		}
-		if h.Passage.Unseen != "" && h.Busy > 0 || a.mayRecoverFromTask(h) {
+		if h.TaskHistory.Unseen != "" && h.Busy > 0 || a.mayRecoverFromTask(h) {
 			return nil, true
 		}
 		return &events.Task{Name: result.Name, Outcome: events.OutcomeFailed, Reason: "the host has not been healthy since: " + a.unhealthyReasonOf(h)}, false

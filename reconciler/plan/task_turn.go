@@ -139,7 +139,7 @@ func (a *agenda) checkNoRunner(due *dueTask, h, chosen *fsm.Host) *obstacle {
 
 // hasBegun reports whether the host is at a task, or has tried it and is to try again.
 func (a *agenda) hasBegun(due *dueTask, h *fsm.Host) bool {
-	atIt, tried := h.Passage.Unseen == due.Name, a.attemptAt(due, h).Last != nil
+	atIt, tried := h.TaskHistory.Unseen == due.Name, a.attemptAt(due, h).Last != nil
 	return atIt && h.Busy > 0 || (atIt || tried) && !h.Departing()
 }
 

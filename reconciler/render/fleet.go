@@ -76,7 +76,7 @@ func NewFleet(s *fsm.State) *Fleet {
 			f.Peers = append(f.Peers, node)
 		}
 		// One that was off during a restore comes back with the old etcd's endpoints and data.
-		if (node.ControlPlane || h.HasControlPlane()) && !h.Node.Astray {
+		if (node.ControlPlane || h.HasControlPlane()) && !h.Node.StaleControlPlane {
 			f.Backends = append(f.Backends, node.IP)
 		}
 	}

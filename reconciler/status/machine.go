@@ -84,7 +84,7 @@ func (r Report) Machines() []Machine {
 }
 
 func newMachine(s *fsm.State, h *fsm.Host, machine fsm.Standing, version config.Version, leaves map[fsm.ManagedFile]fsm.Certificate) Machine {
-	departing := !machine.Wanted || h.Condemned
+	departing := !machine.Wanted || h.MustClean
 	report := Machine{
 		Name: h.ID.Name, Address: h.ID.Address, State: machine.State, Since: machine.Since, Version: version,
 		Wanted: machine.Wanted, Reachable: h.Observation != nil && h.Failure == nil, Maintenance: h.Maintenance, Rebooting: h.Reboot != nil,

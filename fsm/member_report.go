@@ -8,8 +8,8 @@ import (
 	"github.com/reckon/reckon/events"
 )
 
-// Testimony is what one member says of the whole cluster. It is a claim until it fits the log, or a majority shares it.
-type Testimony struct {
+// MemberReport is what one member says of the whole cluster. It is a claim until it fits the log, or a majority shares it.
+type MemberReport struct {
 	// Member is who gives it.
 	Cluster, Member ID
 	// Peers is its member list, if it has answered a linearizable read.
@@ -22,36 +22,36 @@ type Testimony struct {
 	FromDisk bool
 }
 
-// hearing is a member's latest testimony, which the log does not hold.
-type hearing struct {
+// lastReport is a member's latest report, which the log does not hold.
+type lastReport struct {
 	Progress
 	// peers is nil unless it serves. behind says that it was then at a lower revision than the cluster had been.
 	peers            []Peer
 	behind, fromDisk bool
 }
 
-// Asking is how things stood as an observation began. What the observation finds cannot be older than that.
-type Asking struct {
+// ObservationStart is how things stood as an observation began. What the observation finds cannot be older than that.
+type ObservationStart struct {
 	Time     time.Time
 	Sequence events.Sequence
 	Reached  Progress
 	Sample   Sample
 }
 
-// Asking returns that of an observation which begins now.
-func (d *Draft) Asking() Asking {
-	return Asking{d.Now, d.Sequence, d.Bookmark().Progress, d.Etcd.sample}
+// ObservationStart returns that of an observation which begins now.
+func (d *Draft) ObservationStart() ObservationStart {
+	return ObservationStart{d.Now, d.Sequence, d.Bookmark().Progress, d.Etcd.sample}
 }
 
-// ObserveMember records an observation, and weighs the testimony that came with it, if any did.
-func (d *Draft) ObserveMember(h *Host, asked Asking, seen *Observation, said *Testimony) {
+// ObserveMember records an observation, and weighs the report that came with it, if any did.
+func (d *Draft) ObserveMember(h *Host, asked ObservationStart, seen *Observation, said *MemberReport) {
 	if said != nil && said.Member == h.Member.ID && said.Revision != 0 {
 		// If the observation is news, the log gets this with it.
 		h.Member.latest.Revision = said.Revision
 	}
 	d.Observe(h, seen)
 	if d.endTrials(h, asked.Time); said != nil {
-		d.Hear(h, asked, *said)
+		d.NoteReport(h, asked, *said)
 		if said.FromDisk && d.Disputed() && h.Identified() && h.Member.latest.Revision > h.Member.Revision {
 			// The operator chooses a side by this.
 			d.Record(&hostObserved{h.ID, h.Observation, d.readingOf(h)})
@@ -59,8 +59,8 @@ func (d *Draft) ObserveMember(h *Host, asked Asking, seen *Observation, said *Te
 	}
 }
 
-// Hear weighs a member's testimony.
-func (d *Draft) Hear(from *Host, asked Asking, said Testimony) {
+// NoteReport weighs a member's report.
+func (d *Draft) NoteReport(from *Host, asked ObservationStart, said MemberReport) {
 	if said.FromDisk && said.Member == 0 && d.DataOn(from) == OwnData {
 		// The head of its write-ahead log is damaged.
 		said.Cluster, said.Member = d.Etcd.Cluster, from.Member.ID
@@ -69,24 +69,24 @@ func (d *Draft) Hear(from *Host, asked Asking, said Testimony) {
 	if !ours || !from.Identified() || slices.Contains(d.Etcd.Former, said.Cluster) || d.restoringOn(from) && d.DataOn(from) != OwnData || from.Member.GivenUp {
 		return
 	}
-	seated := said.Member == from.Member.ID || !d.Etcd.Formed()
+	listed := said.Member == from.Member.ID || !d.Etcd.Formed()
 	behind := said.Peers != nil && (said.Lacks || said.Behind(asked.Reached))
-	if seated {
+	if listed {
 		said.Revision = cmp.Or(said.Revision, from.Member.latest.Revision)
-		from.Member.latest = hearing{said.Progress, said.Peers, behind && said.Revision < asked.Reached.Revision, said.FromDisk}
+		from.Member.latest = lastReport{said.Progress, said.Peers, behind && said.Revision < asked.Reached.Revision, said.FromDisk}
 	}
 	// Reads are linearizable, so one that began after the last list was recorded cannot be older. Any other may.
 	fresh := said.Peers != nil && asked.Sequence >= d.Etcd.changed
-	if fresh && seated {
+	if fresh && listed {
 		d.weigh(from, asked, said, behind)
 	}
 	if from.Member.Dissent != nil || behind {
 		return
 	}
-	if list := (Membership{said.Cluster, said.Peers}); fresh && (d.follows(list) || seated && d.carried(from, said)) {
+	if list := (Membership{said.Cluster, said.Peers}); fresh && (d.follows(list) || listed && d.carried(from, said)) {
 		d.ObserveMembership(list)
 	}
-	if seated && d.Etcd.Formed() && (said.Peers == nil || d.follows(Membership{said.Cluster, said.Peers})) {
+	if listed && d.Etcd.Formed() && (said.Peers == nil || d.follows(Membership{said.Cluster, said.Peers})) {
 		d.Etcd.unlogged = d.Etcd.unlogged.furthest(said.Progress)
 		// While there are sides, all are held to the same sample.
 		if said.Sampled && asked.Sequence >= d.Etcd.history && !d.Disputed() {
@@ -96,7 +96,7 @@ func (d *Draft) Hear(from *Host, asked Asking, said Testimony) {
 }
 
 // weigh records in what a member contradicts the log, if that is news.
-func (d *Draft) weigh(from *Host, asked Asking, said Testimony, behind bool) {
+func (d *Draft) weigh(from *Host, asked ObservationStart, said MemberReport, behind bool) {
 	var was, is Dissent
 	if from.Member.Dissent != nil {
 		was = *from.Member.Dissent
@@ -111,7 +111,7 @@ func (d *Draft) weigh(from *Host, asked Asking, said Testimony, behind bool) {
 	if !d.follows(Membership{said.Cluster, said.Peers}) && (is.Setback != nil || !d.carried(from, said)) {
 		is.Peers = said.Peers
 	}
-	if is.Setback != was.Setback || !SameSeats(is.Peers, was.Peers) {
+	if is.Setback != was.Setback || !SameMembers(is.Peers, was.Peers) {
 		d.Record(&hostDissented{from.ID, is, d.readingOf(from)})
 	}
 }
@@ -133,7 +133,7 @@ func (s *State) follows(list Membership) bool {
 }
 
 // carried reports whether a majority of the voters that the log knows gives the list, and no member tells another story.
-func (s *State) carried(from *Host, said Testimony) bool {
+func (s *State) carried(from *Host, said MemberReport) bool {
 	votes := 0
 	for _, h := range s.Hosts {
 		dissent := h.Member.Dissent
@@ -143,7 +143,7 @@ func (s *State) carried(from *Host, said Testimony) bool {
 			continue
 		case dissent.Setback != nil || slices.ContainsFunc(said.Peers, func(peer Peer) bool { return !lists(dissent.Peers, peer.ID) }):
 			return false
-		case !SameSeats(dissent.Peers, said.Peers):
+		case !SameMembers(dissent.Peers, said.Peers):
 			// It was asked between two removals.
 			continue
 		}
