@@ -85,6 +85,14 @@ func Where[T any](items []T, condition func(T) bool) (chosen []T) {
 	return chosen
 }
 
+// Strings converts a list of a string type. An empty one becomes nil.
+func Strings[T ~string](values []T) (all []string) {
+	for _, value := range values {
+		all = append(all, string(value))
+	}
+	return all
+}
+
 // First returns the first host that meets the condition, or nil.
 func First(hosts []*Host, condition func(*Host) bool) *Host {
 	if i := slices.IndexFunc(hosts, condition); i >= 0 {

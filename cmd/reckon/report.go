@@ -149,12 +149,9 @@ func viewMembers(report status.Report) string {
 func viewNodes(report status.Report) string {
 	rows := [][]string{titles("NODE", "ADDRESS", "STATE", "ROLES", "VERSION")}
 	for _, node := range report.Nodes {
-		var roles []string
-		for _, role := range node.Roles {
-			roles = append(roles, string(role))
-		}
+		roles := strings.Join(fsm.Strings(node.Roles), ",")
 		rows = append(rows, []string{
-			node.Name, node.Address, viewState(node.State), cmp.Or(strings.Join(roles, ","), "-"), viewVersion(node.Version), remarks(report, node.Machine),
+			node.Name, node.Address, viewState(node.State), cmp.Or(roles, "-"), viewVersion(node.Version), remarks(report, node.Machine),
 		})
 	}
 	return table(rows)

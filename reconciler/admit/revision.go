@@ -89,12 +89,8 @@ func Approval(s *fsm.State, number int, only Scope, by string) (fsm.Fact, error)
 	case len(scopes) == 1:
 		return waiting[scopes[0]], nil
 	case len(scopes) > 1:
-		var names []string
-		for _, scope := range scopes {
-			names = append(names, string(scope))
-		}
 		return nil, fmt.Errorf("several things wait for approval (%s); read their blocks in reckon status, and name one, as in: reckon approve %d --only %s",
-			strings.Join(names, ", "), number, scopes[len(scopes)-1])
+			strings.Join(fsm.Strings(scopes), ", "), number, scopes[len(scopes)-1])
 	case s.Held == nil:
 		return nil, errors.New("no revision is held; reckon status shows the one in force")
 	case s.Held.Number != number:

@@ -101,7 +101,7 @@ var executors = map[fsm.Verb]executor{
 	fsm.Configure:   job.configure,
 	fsm.Evict:       request(job.evict),
 	fsm.Uncordon:    request(job.uncordon),
-	fsm.Halt:        script(func(j job) host.Script { return nodeLayout.Halt(texts(j.Duplicates)) }),
+	fsm.Halt:        script(func(j job) host.Script { return nodeLayout.Halt(fsm.Strings(j.Duplicates)) }),
 	fsm.Demote:      job.demote,
 	fsm.DeleteNode:  job.deleteNode,
 	fsm.CleanNode:   script(func(j job) host.Script { return nodeLayout.Clean(j.etcdFolders()) }),

@@ -17,13 +17,6 @@ var nodeLayout = kubernetes.Layout{
 	All: slices.Concat(pathsOf(fsm.NodeFiles...), leafPaths(fsm.NodeLeaves...)),
 }
 
-func texts[T ~string](values []T) (all []string) {
-	for _, value := range values {
-		all = append(all, string(value))
-	}
-	return all
-}
-
 func pathsOf(managedFiles ...fsm.ManagedFile) (paths []string) {
 	for _, managed := range managedFiles {
 		paths = append(paths, placePaths(render.PlacesOf(managed))...)
@@ -47,7 +40,7 @@ func leafPaths(leaves ...fsm.ManagedFile) (paths []string) {
 }
 
 func (j job) demote(ctx context.Context) error {
-	return j.run(ctx, nodeLayout.Demote(texts(j.Duplicates), slices.Concat(pathsOf(fsm.ControlPlaneFiles...), leafPaths(fsm.ControlPlaneLeaves...))))
+	return j.run(ctx, nodeLayout.Demote(fsm.Strings(j.Duplicates), slices.Concat(pathsOf(fsm.ControlPlaneFiles...), leafPaths(fsm.ControlPlaneLeaves...))))
 }
 
 // etcdFolders returns where the host may keep etcd's data and snapshots, now or from an earlier life.

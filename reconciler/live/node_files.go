@@ -43,7 +43,7 @@ func lacking(managed fsm.ManagedFile, files []render.File) []string {
 
 // changeOf returns what the action delivers to the subject's node.
 func (j job) changeOf(ctx context.Context) (kubernetes.Change, error) {
-	node, change := j.subject.AsNode, kubernetes.Change{Generated: map[string]string{}, Discard: texts(j.Discard), Duplicates: texts(j.Duplicates)}
+	node, change := j.subject.AsNode, kubernetes.Change{Generated: map[string]string{}, Discard: fsm.Strings(j.Discard), Duplicates: fsm.Strings(j.Duplicates)}
 	var read secrets
 	for _, managed := range j.Files {
 		switch {

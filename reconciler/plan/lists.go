@@ -1,14 +1,12 @@
 package plan
 
-import "strings"
+import (
+	"strings"
 
-func join[T ~string](words []T) string {
-	var list []string
-	for _, word := range words {
-		list = append(list, string(word))
-	}
-	return strings.Join(list, ", ")
-}
+	"github.com/reckon/reckon/fsm"
+)
+
+func join[T ~string](words []T) string { return strings.Join(fsm.Strings(words), ", ") }
 
 // firstIf orders what meets a condition before what does not.
 func firstIf(a, b bool) int {

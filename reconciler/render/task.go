@@ -98,20 +98,12 @@ func (s Step) scope(secrets map[string]string) map[string]any {
 	}
 	return map[string]any{
 		"vars": vars, "results": results,
-		"node": map[string]any{"name": s.node.Name, "address": s.node.InternalAddress, "roles": s.roles(), "labels": s.node.Labels},
+		"node": map[string]any{"name": s.node.Name, "address": s.node.InternalAddress, "roles": fsm.Strings(s.node.Roles), "labels": s.node.Labels},
 		"facts": map[string]any{
 			"system": facts.System, "distribution": facts.Distribution, "version": facts.Version, "kernel": facts.Kernel, "arch": s.seen.Arch,
 			"hostname": facts.Hostname, "cpus": facts.CPUs, "memoryMiB": facts.MemoryMiB, "addresses": facts.Addresses,
 		},
 	}
-}
-
-func (s Step) roles() []string {
-	var roles []string
-	for _, role := range s.node.Roles {
-		roles = append(roles, string(role))
-	}
-	return roles
 }
 
 func decodeVar(encoded json.RawMessage) (value any) {
@@ -247,7 +239,7 @@ func (s Step) Environment(secrets map[string]string) []string {
 	facts := s.seen.Facts
 	return append(s.settings(secrets),
 		"RECKON_CLUSTER="+s.spec.Name, "RECKON_TASK="+s.Name,
-		"RECKON_NODE="+s.node.Name, "RECKON_ADDRESS="+s.node.InternalAddress, "RECKON_ROLES="+strings.Join(s.roles(), " "),
+		"RECKON_NODE="+s.node.Name, "RECKON_ADDRESS="+s.node.InternalAddress, "RECKON_ROLES="+strings.Join(fsm.Strings(s.node.Roles), " "),
 		"RECKON_SYSTEM="+facts.System, "RECKON_DISTRIBUTION="+facts.Distribution, "RECKON_VERSION="+facts.Version, "RECKON_KERNEL="+facts.Kernel,
 		"RECKON_ARCH="+s.seen.Arch, "RECKON_HOSTNAME="+facts.Hostname, "RECKON_CPUS="+strconv.Itoa(facts.CPUs),
 		"RECKON_MEMORY_MIB="+strconv.Itoa(facts.MemoryMiB), "RECKON_ADDRESSES="+strings.Join(facts.Addresses, " "))
