@@ -66,7 +66,7 @@ func TestSoakSplitBrainIsReportedAndEitherSideCanBeKept(t *testing.T) {
 	r.expect(1, r.applyArgs(), "SplitBrain")
 	r.expect(1, []string{"backup", "now"}, "in dispute")
 	r.expect(0, []string{"resolve", "--keep", "h1", "--dry-run"}, "Kept: the data of h1, h2", "Lost: every write that only h3 took", "set-aside")
-	r.expect(1, []string{"resolve", "--keep", "h9", "--yes"}, "no member with data")
+	r.expect(1, []string{"resolve", "--keep", "h9", "--yes"}, "is not a member with data")
 	r.expect(1, []string{"resolve", "--keep", "h1"}, "--yes")
 	if r.never(mark, "set-aside", "remove", "clean", "restart", "backup"); r.log(mark).has(events.ClusterConverged, "test") {
 		t.Fatal("two clusters were called converged")
