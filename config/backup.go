@@ -22,6 +22,7 @@ type backupSection struct {
 	To      string   `json:"to" doc:"Where to store backups: a folder on the machine that runs reckon, or s3://bucket[/prefix]. By default, the folder backups in the state folder."`
 	S3      S3       `json:"s3" doc:"How to reach the bucket."`
 
+	Continuous bool     `json:"continuous" doc:"Have the daemon record every write between backups, so that any moment can be restored."`
 	Recipients []string `json:"recipients" doc:"Public keys (age or SSH) whose private keys can decrypt a backup, in addition to the key file. By default the SSH login key, if that key alone gives root on every member and control plane."`
 }
 
@@ -40,7 +41,7 @@ func (c checker) backup(written backupSection, dataDir string) *Backup {
 	if !written.Enabled {
 		return nil
 	}
-	backup := &Backup{Every: written.Every, Keep: written.Keep, Recipients: c.recipients("etcd.backup.recipients", written.Recipients)}
+	backup := &Backup{Every: written.Every, Keep: written.Keep, NotContinuous: !written.Continuous, Recipients: c.recipients("etcd.backup.recipients", written.Recipients)}
 	if backup.Every.Duration < time.Second {
 		c.errorf(every, "%s is %s; make it at least 1s, or turn backups off with enabled: false", every, backup.Every)
 	} else if backup.Every.Duration < 5*time.Minute {

@@ -121,7 +121,12 @@ type Backup struct {
 	// Recipients are the sorted public keys, age or SSH, that open a backup beside the key file.
 	// Nil means the SSH login key, if that alone gives root on every member and control plane.
 	Recipients []string `json:"recipients,omitzero"`
+	// NotContinuous leaves the writes between backups unrecorded.
+	NotContinuous bool `json:"notContinuous,omitempty"`
 }
+
+// Continuous reports whether backups are on, and every write between them is to be recorded.
+func (b *Backup) Continuous() bool { return b != nil && !b.NotContinuous }
 
 // S3 says how to reach a bucket.
 type S3 struct {

@@ -62,7 +62,7 @@ func defaults() layer {
 		"ssh": map[string]any{"hostKeys": HostKeysStrict},
 		"etcd": map[string]any{
 			"dataDir": "/var/lib/etcd",
-			"backup":  map[string]any{"enabled": true, "every": Duration{6 * time.Hour}, "keep": 28, "hostDir": defaultHostDir},
+			"backup":  map[string]any{"enabled": true, "every": Duration{6 * time.Hour}, "keep": 28, "continuous": true, "hostDir": defaultHostDir},
 		},
 		"prepare":      map[string]any{"packages": true, "firewall": true},
 		"certificates": map[string]any{"validity": Duration{8760 * time.Hour}},

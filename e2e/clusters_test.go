@@ -58,6 +58,8 @@ func TestSingleMember(t *testing.T) {
 
 func TestRestore(t *testing.T) { newRig(t, 4).run(restoreReturnsExactlyTheSnapshot) }
 
+func TestRewind(t *testing.T) { newRig(t, 1).run(deletedKeysAreRecoveredAndAMomentIsRestored) }
+
 func TestAdoption(t *testing.T) { newRig(t, 4).run(kubeKeysEtcdIsAdoptedAndUpgradedUnderWrites) }
 
 func TestStandby(t *testing.T) { newRig(t, 3).run(daemonsTakeOverFromEachOther) }

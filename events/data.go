@@ -83,6 +83,34 @@ type Backup struct {
 	Bytes        int64     `json:"bytes,omitempty"`        // Its size.
 	EtcdRevision int64     `json:"etcdRevision,omitempty"` // The revision of its snapshot.
 	Recipients   []string  `json:"recipients,omitempty"`   // The keys that open it in addition to the key file; on backup.opened, the key that was used.
+	Chain        string    `json:"chain,omitempty"`        // The chain that records the writes after it.
+	Early        bool      `json:"early,omitempty"`        // Whether it was taken for its chain's sake, and so does not count toward keep.
+}
+
+// Chain is the data of the events about the recording of etcd's writes.
+type Chain struct {
+	Chain  string `json:"chain"`            // The chain's id.
+	Reason string `json:"reason,omitempty"` // Why it broke or stalled, or why a backup is due.
+}
+
+// Recovery is the data of the events about a recovery.
+type Recovery struct {
+	By           string          `json:"by,omitempty"`        // Who asked for it.
+	Namespace    string          `json:"namespace,omitempty"` // The namespace whose objects it brings back.
+	Prefix       string          `json:"prefix,omitempty"`    // Without a namespace, the prefix of the keys that it brings back.
+	Moment       time.Time       `json:"moment"`              // The moment that they come from.
+	EtcdRevision int64           `json:"etcdRevision"`        // The revision at that moment.
+	Overwrite    bool            `json:"overwrite,omitempty"` // Whether it replaces what exists.
+	Totals       *RecoveryTotals `json:"totals,omitempty"`    // On cluster.recovered, what it did.
+}
+
+// RecoveryTotals counts the objects or keys of a recovery's last try.
+type RecoveryTotals struct {
+	Created     int      `json:"created"`         // Those that were missing.
+	Overwritten int      `json:"overwritten"`     // Those that existed, and were replaced.
+	Kept        int      `json:"kept"`            // Those that existed, and were left as they are.
+	Failed      int      `json:"failed"`          // Those that could not be brought back.
+	Notes       []string `json:"notes,omitempty"` // Why, and what came back otherwise than it was. Only the first 50 are here.
 }
 
 // Task is the data of the events about one attempt to run a task.

@@ -131,6 +131,22 @@ const (
 	BackupOpened    Type = "reckon.backup.opened"
 )
 
+// The recording of etcd's writes began, ended, stopped for now or went on, or needs a backup ahead of time. The data is a [Chain].
+const (
+	BackupChainBegan   Type = "reckon.backup.chain-began"
+	BackupChainBroke   Type = "reckon.backup.chain-broke"
+	BackupChainStalled Type = "reckon.backup.chain-stalled"
+	BackupChainResumed Type = "reckon.backup.chain-resumed"
+	BackupDue          Type = "reckon.backup.due"
+)
+
+// A recovery of part of the data was asked for, has ended, or was cancelled. The data of the first two is a [Recovery].
+const (
+	ClusterRecovering        Type = "reckon.cluster.recovering"
+	ClusterRecovered         Type = "reckon.cluster.recovered"
+	ClusterRecoveryCancelled Type = "reckon.cluster.recovery-cancelled"
+)
+
 // A try at a task ended on a host. The data is a [Task].
 const (
 	TaskSucceeded Type = "reckon.task.succeeded"
@@ -170,6 +186,8 @@ func Types() []Type {
 		ClusterReleasing, ClusterReleased,
 		ClusterApproved, ClusterResolved, ClusterRestoring, ClusterRestored, ClusterRestoreCancelled,
 		CertificateIssued, CertificateRotating, CertificateRotated, KeyRotating, KeyRotated, BackupRequested, BackupSucceeded, BackupFailed, BackupOpened,
+		BackupChainBegan, BackupChainBroke, BackupChainStalled, BackupChainResumed, BackupDue,
+		ClusterRecovering, ClusterRecovered, ClusterRecoveryCancelled,
 		TaskSucceeded, TaskSkipped, TaskIgnored, TaskFailed, TaskRequested, TaskCancelled, TaskFinished,
 		AddonApplied, AddonReady, AddonDrifted, AddonPruned, AddonApproved,
 	}

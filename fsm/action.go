@@ -59,6 +59,9 @@ type Action struct {
 	Through []HostID `json:"through,omitempty"`
 	// Logins are the hosts on which the SSH login key must give root, if a backup is to be encrypted to it.
 	Logins []HostID `json:"logins,omitempty"`
+	// Chain is the one that a backup continues. Early says that it is taken for a chain's sake, and not because it is due.
+	Chain string `json:"chain,omitempty"`
+	Early bool   `json:"early,omitempty"`
 	// BeforeUpgrade is the revision whose version of Kubernetes waits for a backup.
 	BeforeUpgrade int `json:"beforeUpgrade,omitempty"`
 	// Standbys are the other control planes that must be ready just before the action takes effect.
@@ -130,8 +133,9 @@ type Yield struct {
 	Discarded string        `json:"discarded,omitempty"`
 	Backup    *BackupRecord `json:"backup,omitempty"`
 	// Drill is one that a backup has found a note of in the destination, and that is news to the log.
-	Drill *events.Backup `json:"drill,omitempty"`
-	Task  *events.Task   `json:"task,omitempty"`
+	Drill    *events.Backup         `json:"drill,omitempty"`
+	Task     *events.Task           `json:"task,omitempty"`
+	Recovery *events.RecoveryTotals `json:"recovery,omitempty"`
 	// Reissued are the Secrets that have been given a new token.
 	Reissued []string `json:"reissued,omitempty"`
 }

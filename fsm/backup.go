@@ -21,6 +21,10 @@ type Backups struct {
 	BeforeUpgrade int
 	// Opened names the recipients whose keys have been seen to open one.
 	Opened []string
+	// Scheduled is when the last was taken that was not early, and EarlyInARow counts the early ones in quick succession.
+	Scheduled   time.Time
+	EarlyInARow int
+	Chain       Chain
 
 	taking BackupBasis
 }
@@ -63,15 +67,21 @@ type BackupBasis struct {
 	Logins     Digest
 }
 
-// BackupBasis returns that of a backup taken now.
-func (s *State) BackupBasis() BackupBasis {
+// backupPlace returns the part of the basis that says what is backed up, where to, and for whom.
+func (s *State) backupPlace() BackupBasis {
 	basis := BackupBasis{Cluster: s.Etcd.Cluster}
 	if backup := s.Spec().Etcd.Backup; backup != nil {
-		if basis.To = backup.To; backup.S3 != nil {
+		if basis.To, basis.Recipients = backup.To, strings.Join(backup.Recipients, "\n"); backup.S3 != nil {
 			basis.Endpoint = backup.S3.Endpoint
 		}
-		basis.Recipients, basis.Logins = strings.Join(backup.Recipients, "\n"), digestOfLogins(s.BackupLogins())
 	}
+	return basis
+}
+
+// BackupBasis returns that of a backup taken now.
+func (s *State) BackupBasis() BackupBasis {
+	basis := s.backupPlace()
+	basis.Logins = digestOfLogins(s.BackupLogins())
 	if s.Etcd.Authority != nil {
 		basis.EtcdKey = s.Etcd.Authority.Key
 	}
@@ -115,6 +125,8 @@ func (s *State) noteBackup(action OpenAction, yield Yield) {
 	if record == nil || s.Phase != Kept {
 		return
 	}
+	s.news = append(s.news, &backupSucceeded{record.Backup})
+	s.noteChain(action, record)
 	s.Backups.Last, s.Backups.Basis = record, s.Backups.taking
 	if action.Sequence > s.Etcd.history && s.Backups.Basis.Cluster == s.Etcd.Cluster {
 		s.Etcd.Reached = s.Etcd.Reached.furthest(Progress{Revision: record.EtcdRevision})
@@ -123,7 +135,6 @@ func (s *State) noteBackup(action OpenAction, yield Yield) {
 	if action.Sequence > s.Backups.Asked {
 		s.Backups.Asked = 0
 	}
-	s.news = append(s.news, &backupSucceeded{record.Backup})
 	if yield.Drill != nil {
 		s.news = append(s.news, &BackupOpened{*yield.Drill})
 	}

@@ -180,6 +180,8 @@ func (f *ActionSucceeded) apply(s *State, now time.Time) error {
 		s.finishRun(action)
 	case ApplyAddon, PruneAddon:
 		s.addonSucceeded(action, now)
+	case Recover:
+		s.finishRecovery(action, f.Recovery)
 	case FinishRestore:
 		s.finishRestore(action)
 	case TakeClaim:

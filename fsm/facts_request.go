@@ -60,7 +60,7 @@ func (*DestroyRequested) about() (events.Type, HostID) { return events.ClusterDe
 func (*DestroyRequested) apply(s *State, _ time.Time) error {
 	s.Phase, s.Held, s.Rejected, s.Converged = Destroying, nil, nil, 0
 	s.Etcd, s.Kubernetes = Etcd{Retired: map[ID]bool{}}, Kubernetes{}
-	s.Backups, s.Restore, s.Run, s.Adopter = Backups{}, nil, nil, nil
+	s.Backups, s.Restore, s.Recovery, s.Run, s.Adopter = Backups{}, nil, nil, nil, nil
 	s.resetAttempts()
 	for _, h := range s.Hosts {
 		s.outdate(h)

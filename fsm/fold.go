@@ -78,6 +78,7 @@ var emptyFacts = byEventType(
 	empty[CertificateIssued], empty[RotationRequested], empty[rotated], empty[KeyRotationRequested], empty[keyRotated],
 	empty[RestoreRequested], empty[restored], empty[RestoreCancelled],
 	empty[BackupRequested], empty[backupSucceeded], empty[backupFailed], empty[BackupOpened],
+	empty[RecoveryRequested], empty[recovered], empty[RecoveryCancelled],
 	empty[RunRequested], empty[RunCancelled], empty[RunFinished],
 )
 
@@ -114,6 +115,8 @@ func newFact(t events.Type) Fact {
 		return &taskEnded{Task: events.Task{Outcome: events.TaskOutcome(t.Verb())}}
 	case events.AddonApplied, events.AddonReady, events.AddonDrifted, events.AddonPruned:
 		return &addonNews{kind: t}
+	case events.BackupChainBegan, events.BackupChainBroke, events.BackupChainStalled, events.BackupChainResumed, events.BackupDue:
+		return &ChainNews{Type: t}
 	default:
 		return nil
 	}

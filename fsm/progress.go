@@ -62,10 +62,11 @@ func (s *State) Recall(earlier Bookmark) {
 	}
 }
 
-// beginHistory forgets how far the members have come.
+// beginHistory forgets how far the members have come, and ends what was meant for the data as it was.
 func (s *State) beginHistory(from Progress) {
 	s.Etcd.Reached, s.Etcd.unlogged, s.Etcd.history = from, Progress{}, s.Sequence
 	s.Etcd.sample, s.Etcd.sampled, s.Etcd.Compaction.Revision = Sample{}, 0, 0
+	s.Backups.Chain, s.Backups.EarlyInARow, s.Recovery = Chain{}, 0, nil
 }
 
 // reading is the part of an event about a host that tells the log how far etcd has come.

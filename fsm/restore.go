@@ -56,6 +56,7 @@ func (f *RestoreRequested) apply(s *State, _ time.Time) error {
 		}
 	}
 	s.abandonRestore()
+	s.Recovery = nil
 	s.Restore = &RestoreRecord{Restoration: f.Restoration, asked: s.Sequence}
 	s.Etcd.Bumped, s.Etcd.RestoredFrom = max(s.Etcd.Bumped, f.Revision), ""
 	if f.RetiredSigner {

@@ -34,6 +34,8 @@ type State struct {
 	Backups    Backups
 	// Restore is set from the request for one until the restored members have a quorum.
 	Restore *RestoreRecord
+	// Recovery is the one under way, and Recovered the last if that has ended.
+	Recovery, Recovered *Recovery
 	// Run is the latest run of tasks that an operator has asked for.
 	Run *TaskRun
 	// Adopter is who has asked for an adoption, until that has ended.

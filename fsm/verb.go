@@ -25,6 +25,8 @@ const (
 	Backup Verb = "backup"
 	// CommitRestore gives up the etcd cluster as it is, for the one that its hosts have prepared.
 	CommitRestore Verb = "commit-restore"
+	// Recover brings part of the data of an earlier moment back into the running cluster.
+	Recover Verb = "recover"
 	// FinishRestore deletes the daemon's copy of the snapshot.
 	FinishRestore Verb = "finish-restore"
 	// Sweep deletes the Nodes that a restore has brought back, and that the file does not name or that have another pod subnet.
@@ -188,6 +190,7 @@ var verbs = map[Verb]verbProperties{
 	Backup:         {noMachine, noTurn, stopsNothing, noSlot, recurring, withTransfer(2 * time.Hour), runsWhilePaused},
 	CommitRestore:  {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},
 	FinishRestore:  {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},
+	Recover:        {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Hour), noTraits},
 	Sweep:          {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},
 	BindAdmins:     {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), changesSystem},
 	Release:        {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), runsWhilePaused},

@@ -44,13 +44,11 @@ func (e *epoch) launch(open fsm.OpenAction) {
 	})
 }
 
-// cancelDisputedBackup keeps a backup that passed its gate just before a dispute from being stored, and from pruning those that hold what may be lost.
-func (e *epoch) cancelDisputedBackup() {
-	if !e.Disputed() {
-		return
-	}
+// cancelUnwantedActions ends a recovery that was cancelled. It also keeps a backup that passed its gate
+// just before a dispute from being stored, and from pruning those that hold what may be lost.
+func (e *epoch) cancelUnwantedActions() {
 	for _, open := range e.Open {
-		if running := e.transfers[open.Sequence]; running != nil && open.Verb == fsm.Backup {
+		if running := e.transfers[open.Sequence]; running != nil && (open.Verb == fsm.Backup && e.Disputed() || e.Supersedes(open)) {
 			running.cancel()
 		}
 	}

@@ -35,6 +35,9 @@ type epoch struct {
 	tookOver    bool
 	// bookmark is the last that was left.
 	bookmark fsm.Bookmark
+	// recording is the call of the recorder that is running, and recorded what that last said can be restored.
+	recording *recording
+	recorded  *status.Recording
 
 	watches   map[fsm.HostID]*watch
 	transfers map[events.Sequence]*transfer
@@ -128,7 +131,7 @@ func (e *epoch) take(c *call) {
 // turn decides, records and acts, in that order. It returns when the next turn is due.
 func (e *epoch) turn() (time.Time, error) {
 	e.closeExpiredActions()
-	e.cancelDisputedBackup()
+	e.cancelUnwantedActions()
 	var started []fsm.OpenAction
 	if !e.roundDue() {
 		started = e.startQueued()
@@ -158,6 +161,7 @@ func (e *epoch) turn() (time.Time, error) {
 		return plan.Earliest(e.startUrgentObservations(), e.nextExpiry(), e.batchWindow.ends), nil
 	}
 	wake := plan.Earliest(e.startAllObservations(), e.decision.Wake, e.nextExpiry(), e.Now.Add(e.options.LookInterval))
+	e.keepRecording()
 	e.publish()
 	e.beginBatchWindow()
 	return wake, nil
@@ -190,7 +194,9 @@ func (e *epoch) decide() []fsm.OpenAction {
 func (e *epoch) publish() {
 	report := status.New(e.State, e.decision)
 	report.Live, report.Observing = true, slices.ContainsFunc(e.Hosts, (*fsm.Host).NeedsObservation)
-	report.Trouble = e.trouble
+	if report.Trouble = e.trouble; report.Backups != nil {
+		report.Backups.Recording = e.recorded
+	}
 	for i, member := range report.Members {
 		if w := e.watches[member.Host()]; w != nil {
 			report.Members[i].Observed, report.Members[i].DBSize, report.Members[i].DBInUse = w.observed, w.dbSize, w.dbInUse

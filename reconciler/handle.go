@@ -82,6 +82,11 @@ func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply,
 		return recordIfAny(admit.Restore(d.State, *request.Snapshot, request.Off, request.By, d.Now))
 	case OpCancelRestore:
 		return recordIfAny(admit.CancelRestore(d.State, request.By))
+	case OpRecover:
+		_, err := recordIfAny(admit.Recovery(d.State, *request.Recovery, request.By))
+		return Reply{Sequence: d.Sequence}, err
+	case OpCancelRecovery:
+		return recordIfAny(admit.CancelRecovery(d.State, who))
 	case OpResolve:
 		return recordIfAny(admit.Resolve(d.State, request.Keep, request.GiveUp, request.By))
 	case OpRotate:

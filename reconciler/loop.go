@@ -41,8 +41,9 @@ type Options struct {
 	Cluster string
 	Log     Log
 	World   World
-	// Bookmarks may be nil.
+	// Bookmarks and Recorder may be nil.
 	Bookmarks Bookmarks
+	Recorder  Recorder
 	// Holder tells a person where the log lies. It is written into claims.
 	Holder string
 	// Leads is set if other processes share the log. It reports whether this

@@ -41,6 +41,9 @@ func orderFor(s *fsm.State, fleet *render.Fleet, open fsm.OpenAction, holder str
 	if s.Restore != nil {
 		order.Restoration = &s.Restore.Restoration
 	}
+	if s.Recovery != nil {
+		order.Recovery = *s.Recovery
+	}
 	if _, rotation := s.AuthorityOf(open.CA); open.CA != "" && rotation != nil {
 		order.OldCA = rotation.Old
 	}
@@ -66,6 +69,13 @@ func orderFor(s *fsm.State, fleet *render.Fleet, open fsm.OpenAction, holder str
 			order.Targets[id] = targetOf(s, h)
 		}
 	}
+	return order
+}
+
+// OrderToRecover returns what it takes to preview a recovery.
+func OrderToRecover(s *fsm.State, recovery fsm.Recovery) Order {
+	order := orderFor(s, nil, fsm.OpenAction{Action: fsm.Action{Verb: fsm.Recover, Through: fsm.IDs(s.RecoveryServers(recovery))}}, "")
+	order.Recovery = recovery
 	return order
 }
 

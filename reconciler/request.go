@@ -12,28 +12,30 @@ type Op string
 
 // The operations. The empty one changes nothing.
 const (
-	OpSubmit        Op = "submit"
-	OpReject        Op = "reject"
-	OpApprove       Op = "approve"
-	OpPause         Op = "pause"
-	OpResume        Op = "resume"
-	OpRetry         Op = "retry"
-	OpTrust         Op = "trust"
-	OpDrain         Op = "drain"
-	OpUncordon      Op = "uncordon"
-	OpDestroy       Op = "destroy"
-	OpRelease       Op = "release"
-	OpIssue         Op = "issue"
-	OpBackup        Op = "backup"
-	OpOpened        Op = "backup-opened"
-	OpRestore       Op = "restore"
-	OpCancelRestore Op = "cancel-restore"
-	OpRotate        Op = "rotate-ca"
-	OpRotateKey     Op = "rotate-key"
-	OpReboot        Op = "reboot"
-	OpRun           Op = "run"
-	OpCancelRun     Op = "cancel-run"
-	OpResolve       Op = "resolve"
+	OpSubmit         Op = "submit"
+	OpReject         Op = "reject"
+	OpApprove        Op = "approve"
+	OpPause          Op = "pause"
+	OpResume         Op = "resume"
+	OpRetry          Op = "retry"
+	OpTrust          Op = "trust"
+	OpDrain          Op = "drain"
+	OpUncordon       Op = "uncordon"
+	OpDestroy        Op = "destroy"
+	OpRelease        Op = "release"
+	OpIssue          Op = "issue"
+	OpBackup         Op = "backup"
+	OpOpened         Op = "backup-opened"
+	OpRestore        Op = "restore"
+	OpCancelRestore  Op = "cancel-restore"
+	OpRecover        Op = "recover"
+	OpCancelRecovery Op = "cancel-recovery"
+	OpRotate         Op = "rotate-ca"
+	OpRotateKey      Op = "rotate-key"
+	OpReboot         Op = "reboot"
+	OpRun            Op = "run"
+	OpCancelRun      Op = "cancel-run"
+	OpResolve        Op = "resolve"
 )
 
 // Request is something that an operator, or the watcher of a file, asks of a cluster.
@@ -68,6 +70,8 @@ type Request struct {
 	// Snapshot is what OpRestore restores, and Off names the hosts that the operator vouches to be powered off.
 	Snapshot *admit.Snapshot `json:"snapshot,omitempty"`
 	Off      []string        `json:"off,omitempty"`
+	// Recovery is what OpRecover brings back.
+	Recovery *fsm.Recovery `json:"recovery,omitempty"`
 	// Keep names a member on the side that OpResolve keeps, and GiveUp are those that the operator was told it would give up.
 	Keep   string       `json:"keep,omitempty"`
 	GiveUp []fsm.HostID `json:"giveUp,omitempty"`
@@ -103,7 +107,7 @@ type Reply struct {
 	Held *events.Revision `json:"held,omitempty"`
 	// Hosts is who the request turned out to be about.
 	Hosts []fsm.HostID `json:"hosts,omitempty"`
-	// Sequence is the event that records an OpRun.
+	// Sequence is the event that records an OpRun or an OpRecover.
 	Sequence events.Sequence `json:"sequence,omitempty"`
 	// Note tells a person what was done.
 	Note string `json:"note,omitempty"`

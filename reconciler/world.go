@@ -120,6 +120,8 @@ type Order struct {
 	// Restoration is set while a restore is under way, and Lineage once etcd has been founded.
 	Restoration *fsm.Restoration
 	Lineage     string
+	// Recovery is set for one.
+	Recovery fsm.Recovery
 	// Recipients names those of the last backup, and Opened those whose keys have been seen to open one.
 	Recipients, Opened []string
 	// OldCA is set while the action's CA is being replaced.

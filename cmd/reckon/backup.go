@@ -21,7 +21,7 @@ import (
 
 func (a *app) backupCommand() *cobra.Command {
 	command := needsSubcommand(&cobra.Command{
-		Use: "backup", Short: "Take, list or check backups",
+		Use: "backup", Short: "Take, list, check or search backups",
 		Long: `A backup holds a snapshot of etcd, the log and the keys, encrypted to the key
 file and to etcd.backup.recipients, by default the SSH login key. Any one of
 those keys opens it.`,
@@ -33,7 +33,7 @@ those keys opens it.`,
 		},
 	}
 	list := &cobra.Command{
-		Use: "list [-f FILE]", Short: "List the backups, the newest first", Args: noArgs,
+		Use: "list [-f FILE]", Short: "List the backups, and the moments that can be restored", Args: noArgs,
 		Long: "List the backups in etcd.backup.to. With -f, that setting comes from the file, and no state folder is needed.",
 		RunE: func(command *cobra.Command, _ []string) error {
 			return a.listBackups(command.Context(), a.specLoader(command))
@@ -55,7 +55,7 @@ machine, and status stops asking for that. Run it on another machine, with -f.`,
 			return a.verifyBackup(command.Context(), append(args, client.Latest)[0], spec, key)
 		},
 	}
-	command.AddCommand(with(now, a.operationFlags), with(list, a.optionalFileFlag, a.outputFlag), with(verify, a.optionalFileFlag, backupKeyFlag, a.outputFlag))
+	command.AddCommand(with(now, a.operationFlags), with(list, a.optionalFileFlag, a.outputFlag), with(verify, a.optionalFileFlag, backupKeyFlag, a.outputFlag), a.changesCommand())
 	return command
 }
 
@@ -79,7 +79,7 @@ func (a *app) listBackups(ctx context.Context, spec client.SpecLoader) error {
 	case err != nil:
 		return err
 	case a.output == outputJSON:
-		return printJSON(a.stdout, append([]backup.Manifest{}, list.Backups...))
+		return printJSON(a.stdout, append([]client.ListedBackup{}, list.Backups...))
 	case len(list.Backups) == 0:
 		a.printf("%s holds no backup of %s\n", list.Destination, list.Cluster)
 		return nil
@@ -91,14 +91,37 @@ func (a *app) listBackups(ctx context.Context, spec client.SpecLoader) error {
 			cmp.Or(humanize.Printable(strings.Join(m.Recipients, ", ")), "-"),
 		})
 	}
-	if !slices.ContainsFunc(list.Backups, func(m backup.Manifest) bool { return len(m.Recipients) > 0 }) {
+	if !slices.ContainsFunc(list.Backups, func(m client.ListedBackup) bool { return len(m.Recipients) > 0 }) {
 		for i, row := range rows {
 			rows[i] = row[:len(row)-1]
 		}
 	}
-	a.printf("%s", table(rows))
+	a.printf("%s%s", table(rows), viewSpans(list.Copies))
 	a.notef("They are in %s. Each opens with a recipient's private key, or with the key file that was in use then.", list.Destination)
 	return nil
+}
+
+// viewSpans lists what can be restored, the newest first, with a line for each gap.
+func viewSpans(copies []client.CopySpans) (text string) {
+	for _, one := range copies {
+		rows := [][]string{titles("FROM", "UNTIL", "REVISIONS")}
+		for i, span := range slices.Backward(one.Spans) {
+			rows = append(rows, []string{humanize.Moment(span.From), humanize.Moment(span.Until), fmt.Sprintf("%d to %d", span.FirstRevision, span.LastRevision)})
+			if i == 0 {
+				break
+			}
+			before, writes := one.Spans[i-1], "not recorded"
+			if before.Continues(span) {
+				writes = "only by revision"
+			}
+			rows = append(rows, []string{styleWarn.Render("gap of " + max(0, span.From.Sub(before.Until)).Round(time.Second).String()), "", styleWarn.Render(writes)})
+		}
+		if text += "\nreckon restore --at reaches these moments"; len(copies) > 1 {
+			text += " of the copy of the cluster that took " + one.Newest
+		}
+		text += ":\n" + table(rows)
+	}
+	return text
 }
 
 func (a *app) verifyBackup(ctx context.Context, source string, spec client.SpecLoader, key *backup.Key) error {

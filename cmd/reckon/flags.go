@@ -2,16 +2,13 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"os"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/drivers/backup"
-	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/reconciler/admit"
 	"github.com/reckon/reckon/reconciler/client"
 	"github.com/reckon/reckon/reconciler/daemon"
@@ -124,34 +121,4 @@ func (a *app) readBackupKey(command *cobra.Command, spec client.SpecLoader) (*ba
 		ask = func() ([]byte, error) { return a.askSecret(ctx, int(terminal.Fd()), "The passphrase of "+path+": ") }
 	}
 	return a.client.ReadBackupKey(ctx, path, spec, ask)
-}
-
-const momentForms = "an event's sequence, a time (2026-01-31T14:00:00Z, or local as \"2026-01-31 14:00\"), or a duration ago (15m)"
-
-// momentFlag names a position in a log.
-type momentFlag struct {
-	client.Moment
-	text string
-}
-
-func (m *momentFlag) String() string { return m.text }
-func (*momentFlag) Type() string     { return "moment" }
-
-func (m *momentFlag) Set(text string) error {
-	*m = momentFlag{text: text}
-	if number, err := strconv.ParseUint(text, 10, 64); err == nil {
-		m.Sequence = events.Sequence(number)
-		return nil
-	}
-	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
-		m.Time = time.Now().Add(-ago)
-		return nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02T15:04:05", "2006-01-02 15:04", "2006-01-02T15:04", time.DateOnly} {
-		if parsed, err := time.ParseInLocation(layout, text, time.Local); err == nil {
-			m.Time = parsed
-			return nil
-		}
-	}
-	return fmt.Errorf("%q is not a moment; give %s", text, momentForms)
 }

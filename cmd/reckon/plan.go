@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -63,6 +64,10 @@ func viewPlan(next client.Plan) string {
 		text += "no step can be taken\n"
 	default:
 		text += "nothing to do; the hosts match the file\n"
+	}
+	if keys := next.Keys; keys != nil {
+		text += fmt.Sprintf("\n%s would change: %d would come back, %d get another value, and %d be removed.\n",
+			humanize.Count(keys.Added+keys.Changed+keys.Removed, "key"), keys.Added, keys.Changed, keys.Removed)
 	}
 	text += humanize.Prefixed("\n", viewBlocks(next.Blocked)) + viewOffers(next.Offers, next.Revision)
 	if next.Unfinished {

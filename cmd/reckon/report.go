@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"charm.land/lipgloss/v2"
 
@@ -105,6 +106,19 @@ func viewBackups(backups *status.Backups) string {
 	text := fmt.Sprintf("the last backup, of %s, is in %s\n", last.Taken.Local().Format("2006-01-02 15:04"), humanize.Printable(last.To))
 	warn := func(format string, values ...any) {
 		text += styleWarn.Render(humanize.Printable(fmt.Sprintf(format, values...))) + "\n"
+	}
+	if recording := backups.Recording; recording != nil && len(recording.Spans) > 0 {
+		spans, gaps := recording.Spans, ""
+		if len(spans) > 1 {
+			gaps = ", with " + humanize.Count(len(spans)-1, "gap") + " that reckon backup list shows"
+		}
+		text += fmt.Sprintf("any moment from %s to %s can be restored%s\n", spans[0].From.Add(time.Second-1).Local().Format(time.DateTime), backups.Recoverable().Local().Format(time.DateTime), gaps)
+		if recording.Unproven != "" {
+			warn("the recorded writes could not be checked against the last backup: %s", recording.Unproven)
+		}
+	}
+	if backups.NotRecording != "" {
+		warn("writes are not being recorded: %s", backups.NotRecording)
 	}
 	if last.Local {
 		warn("backups are only on this machine's disk: point etcd.backup.to at another machine")

@@ -15,27 +15,34 @@ import (
 
 func (a *app) restoreCommand() *cobra.Command {
 	var options client.RestoreOptions
+	var at dataMomentFlag
 	var cancel bool
 	command := &cobra.Command{
-		Use:   "restore ID|latest|survivor|FILE",
-		Short: "Replace etcd's data with a backup's",
-		Long: `Replace all of etcd's data with that of a backup, a file from "etcdctl snapshot
-save", or the surviving member that is furthest ahead. It needs no quorum. Nothing
-stops before every member has checked the snapshot, and the old data is set aside.
+		Use:   "restore --at MOMENT | ID|latest|survivor|FILE",
+		Short: "Replace etcd's data with that of a moment or a backup",
+		Long: `Replace all of etcd's data with that of a moment, a backup, a file from "etcdctl
+snapshot save", or the surviving member that is furthest ahead. It needs no quorum.
+Nothing stops before every member has checked the data, and the old is set aside.
+
+"--at latest" is the last write that the daemon recorded. "latest" alone is the
+newest backup. To bring back one namespace, and stop nothing: reckon recover.
 
 With an empty state folder, give the cluster file with -f, and --backup-key or
 --key-file. The keys and the history then come from the backup, and every setting
 and task from the file. The hosts may be new.`,
-		Example: `  reckon restore latest
+		Example: `  reckon restore --at "2027-01-31 14:02" --dry-run
+  reckon restore --at latest
   reckon restore survivor --off cp2,cp3
-  reckon restore latest -f cluster.yaml --backup-key ~/.ssh/id_ed25519
+  reckon restore --at latest -f cluster.yaml --backup-key ~/.ssh/id_ed25519
   reckon restore prod-20261225T101500Z-42.tar.gz.age -f cluster.yaml --key-file reckon.key`,
 		Args: func(command *cobra.Command, args []string) error {
 			switch {
+			case !cancel && at.text != "":
+				return atMost(1)(command, args)
 			case !cancel:
-				return needs(1, "restore from what? Give a backup's id, latest, survivor or a file")(command, args)
-			case len(args) > 0 || slices.ContainsFunc([]string{"dry-run", "file", "off", "foreign", "backup-key"}, command.Flags().Changed):
-				return errors.New("--cancel ends the restore in progress, and takes no backup, -f, --off, --foreign, --backup-key or --dry-run; give it alone")
+				return needs(1, "restore from what? Give --at with a moment, or a backup's id, latest, survivor or a file")(command, args)
+			case len(args) > 0 || slices.ContainsFunc([]string{"at", "dry-run", "file", "off", "foreign", "backup-key"}, command.Flags().Changed):
+				return errors.New("--cancel ends the restore in progress, and takes no backup, --at, -f, --off, --foreign, --backup-key or --dry-run; give it alone")
 			}
 			return nil
 		},
@@ -50,7 +57,9 @@ and task from the file. The hosts may be new.`,
 			if options.Key, err = a.readBackupKey(command, a.specLoader(command)); err != nil {
 				return err
 			}
-			options.Source, options.DryRun = args[0], a.dryRun
+			if options.Source, options.DryRun = append(args, client.Latest)[0], a.dryRun; at.text != "" {
+				options.At = &at.DataMoment
+			}
 			restore, err := a.client.PrepareRestore(ctx, options)
 			if err != nil {
 				return err
@@ -58,6 +67,7 @@ and task from the file. The hosts may be new.`,
 			return a.restore(ctx, restore)
 		},
 	}
+	command.Flags().Var(&at, "at", "restore to this `moment`: "+dataMomentForms)
 	command.Flags().StringSliceVar(&options.Off, "off", nil, "continue without these `nodes`, which you have made sure are powered off")
 	command.Flags().BoolVar(&options.Foreign, "foreign", false, "accept a bare snapshot of another cluster")
 	command.Flags().BoolVar(&cancel, "cancel", false, "cancel a restore that has stopped nothing yet")
@@ -67,6 +77,9 @@ and task from the file. The hosts may be new.`,
 // restore has the operator confirm that unreachable hosts are off, and type the cluster's name. It closes the restore.
 func (a *app) restore(ctx context.Context, restore *client.Restore) error {
 	defer restore.Close()
+	if data := restore.Rewound(); data != nil {
+		a.noteRewound(*data, true)
+	}
 	if a.dryRun {
 		return a.showPlan(restore.Plan(ctx))
 	}

@@ -79,7 +79,7 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 		a.envCommand(), a.kubeconfigCommand(), a.proxyCommand())
 	group("Control", a.approveCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.trustCommand(),
 		a.drainCommand(), a.uncordonCommand(), a.releaseCommand(), a.destroyCommand())
-	group("Back up, restore and maintain", a.backupCommand(), a.restoreCommand(), a.resolveCommand(), a.rotateCommand(), a.rotateKeyCommand(), a.rebootCommand(), a.runCommand())
+	group("Back up, restore and maintain", a.backupCommand(), a.restoreCommand(), a.recoverCommand(), a.resolveCommand(), a.rotateCommand(), a.rotateKeyCommand(), a.rebootCommand(), a.runCommand())
 	root.AddCommand(a.logCommand(), a.versionCommand(), manCommand())
 	return root
 }

@@ -30,11 +30,11 @@ type bucket struct {
 	timeouts *timeoutTransport
 	partSize int
 	// versioned says that an object that was read has a version, so that deleting only hides it.
-	versioned atomic.Bool
+	versioned *atomic.Bool
 }
 
 func openBucket(url string, settings config.S3, ca []byte) (*bucket, error) {
-	b := &bucket{url: url, endpoint: cmp.Or(settings.Endpoint, "https://s3.amazonaws.com"), partSize: partSize}
+	b := &bucket{url: url, endpoint: cmp.Or(settings.Endpoint, "https://s3.amazonaws.com"), partSize: partSize, versioned: new(atomic.Bool)}
 	b.name, b.prefix, _ = strings.Cut(strings.TrimPrefix(url, "s3://")+"/", "/")
 	var err error
 	if b.keys, err = readKeys(settings); err != nil {
@@ -56,6 +56,12 @@ func openBucket(url string, settings config.S3, ca []byte) (*bucket, error) {
 }
 
 func (b *bucket) String() string { return b.url }
+
+func (b *bucket) within(name string) destination {
+	inner := *b
+	inner.prefix += name + "/"
+	return &inner
+}
 
 // do runs one operation, which ends at the first silence.
 func (b *bucket) do(ctx context.Context, verb string, operation func(context.Context) error) error {

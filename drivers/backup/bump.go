@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -32,10 +31,9 @@ func putRevision(file *os.File, revision int64) error {
 	if err != nil {
 		return err
 	}
-	at := binary.BigEndian.AppendUint64(nil, uint64(revision))
-	at = binary.BigEndian.AppendUint64(append(at, '_'), 0)
+	at := position{main: revision}.encode(false)
 	err = db.Update(func(tx *bbolt.Tx) error {
-		return errors.Join(tx.Bucket([]byte("key")).Put(at, []byte{}), tx.Bucket([]byte("meta")).Put([]byte("scheduledCompactRev"), at))
+		return errors.Join(tx.Bucket(keyBucket).Put(at, []byte{}), tx.Bucket(metaBucket).Put([]byte("scheduledCompactRev"), at))
 	})
 	return errors.Join(err, db.Close())
 }

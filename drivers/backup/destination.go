@@ -37,6 +37,8 @@ type destination interface {
 	list(ctx context.Context, prefix string) ([]object, error)
 	// remove succeeds for a name that holds nothing.
 	remove(ctx context.Context, name string) error
+	// within returns the destination for a folder inside this one.
+	within(name string) destination
 	// sweep drops what killed puts have left, of the names with that prefix, where stale agrees.
 	// It fails if what was removed still takes room.
 	sweep(ctx context.Context, prefix string, stale func(object) bool) error
@@ -74,6 +76,9 @@ func Open(spec *config.Cluster, defaultFolder string) (*Destination, error) {
 // String returns the folder or the s3:// URL.
 func (d *Destination) String() string { return d.to.String() }
 
+// Cluster returns the name of the cluster whose backups it holds.
+func (d *Destination) Cluster() string { return d.cluster }
+
 // Beside reports whether the destination is a folder on the same filesystem as that one. Neither need exist yet.
 func (d *Destination) Beside(other string) bool {
 	own, ok := d.to.(folder)
@@ -83,7 +88,7 @@ func (d *Destination) Beside(other string) bool {
 // Check writes a small object, to show that a Put is worth a snapshot. It makes a missing folder, but no bucket.
 func (d *Destination) Check(ctx context.Context) error {
 	name := "." + d.cluster + ".check"
-	if err := d.putBytes(ctx, name, []byte("reckon checks that it can write here\n")); err != nil {
+	if err := putBytes(ctx, d.to, name, []byte("reckon checks that it can write here\n")); err != nil {
 		return err
 	}
 	_ = d.to.remove(ctx, name) // a bucket that forbids deleting still takes backups
@@ -106,15 +111,14 @@ func (d *Destination) Put(ctx context.Context, key *age.X25519Identity, m Manife
 		return Manifest{}, err
 	}
 	m.Format, m.Cluster, m.Taken, m.Size = format, d.cluster, m.Taken.UTC(), 0
-	to := []age.Recipient{key.Recipient()}
 	for _, recipient := range recipients {
-		to, m.Recipients = append(to, recipient.Recipient), append(m.Recipients, recipient.Name)
+		m.Recipients = append(m.Recipients, recipient.Name)
 	}
 	var err error
 	if m.LogSize, m.LogSHA256, err = measure(log); err != nil {
 		return Manifest{}, fmt.Errorf("read %s: %w", logFile, err)
 	}
-	if m.Size, err = d.putArchive(ctx, key, to, m, log, snapshot); err == nil {
+	if m.Size, err = d.putArchive(ctx, key, Readers(key, recipients), m, log, snapshot); err == nil {
 		err = d.putManifest(ctx, m)
 	}
 	if err != nil {
@@ -176,11 +180,11 @@ func (d *Destination) putManifest(ctx context.Context, m Manifest) error {
 	if err != nil {
 		return err
 	}
-	return d.putBytes(ctx, m.ID+manifestSuffix, content)
+	return putBytes(ctx, d.to, m.ID+manifestSuffix, content)
 }
 
-func (d *Destination) putBytes(ctx context.Context, name string, content []byte) error {
-	return d.to.put(ctx, name, func(w io.Writer) error {
+func putBytes(ctx context.Context, to destination, name string, content []byte) error {
+	return to.put(ctx, name, func(w io.Writer) error {
 		_, err := w.Write(content)
 		return err
 	})

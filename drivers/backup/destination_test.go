@@ -228,10 +228,10 @@ func TestUnusableBackupsHideNoOthers(t *testing.T) {
 		for n := range 7 {
 			ids = append(ids, put(t, s, n))
 		}
-		must(t, s.putBytes(t.Context(), ids[1]+manifestSuffix, []byte("{")))
-		must(t, s.putBytes(t.Context(), ids[2]+manifestSuffix, []byte(`{"format": 2, "id": []}`)))
-		must(t, s.putBytes(t.Context(), ids[3]+manifestSuffix, []byte(`{"format": 1, "id": "other"}`)))
-		must(t, s.putBytes(t.Context(), ids[4]+archiveSuffix, []byte("cut")))
+		must(t, putBytes(t.Context(), s.to, ids[1]+manifestSuffix, []byte("{")))
+		must(t, putBytes(t.Context(), s.to, ids[2]+manifestSuffix, []byte(`{"format": 2, "id": []}`)))
+		must(t, putBytes(t.Context(), s.to, ids[3]+manifestSuffix, []byte(`{"format": 1, "id": "other"}`)))
+		must(t, putBytes(t.Context(), s.to, ids[4]+archiveSuffix, []byte("cut")))
 		must(t, s.to.remove(t.Context(), ids[5]+archiveSuffix))
 		equal(t, listed(t, s), []string{ids[6], ids[0]})
 

@@ -10,5 +10,9 @@
 // <id>.json is a plain copy of the manifest. It is written last and removed
 // first, so a backup counts only while its archive is whole.
 //
+// The writes between backups lie in the folder <cluster>.changes, as segments. A [Chain] is the segments of one
+// history, and the backups that were taken while they were recorded. To restore a moment, [Destination.Find] chooses
+// a backup and a revision, [Destination.Replay] brings that backup's [Keyspace] forward, and that writes a snapshot.
+//
 // A [Destination] is safe for concurrent use, as long as no two Puts have the same id.
 package backup

@@ -22,7 +22,7 @@ func (d *Destination) PutDrill(ctx context.Context, drill Drill) error {
 	if err != nil {
 		return err
 	}
-	return d.putBytes(ctx, d.drillName(), content)
+	return putBytes(ctx, d.to, d.drillName(), content)
 }
 
 // LastDrill returns the latest, if there is one that can be read.

@@ -23,6 +23,16 @@ func (f folder) String() string { return string(f) }
 
 func (f folder) path(name string) string { return filepath.Join(string(f), name) }
 
+func (f folder) within(name string) destination { return folder(f.path(name)) }
+
+// free returns how many bytes the folder's filesystem has left for a user other than root.
+func (f folder) free() (int64, error) {
+	existing, _ := f.nearest()
+	var disk syscall.Statfs_t
+	err := syscall.Statfs(string(existing), &disk)
+	return int64(disk.Bavail * uint64(disk.Bsize)), f.explain("read", err)
+}
+
 func (f folder) put(ctx context.Context, name string, write func(io.Writer) error) error {
 	if err := f.create(); err != nil {
 		return f.explain("make", err)

@@ -25,6 +25,15 @@ type Recipient struct {
 	Name string
 }
 
+// Readers returns all whom a backup or a segment is encrypted to.
+func Readers(key *age.X25519Identity, recipients []Recipient) []age.Recipient {
+	readers := []age.Recipient{key.Recipient()}
+	for _, recipient := range recipients {
+		readers = append(readers, recipient.Recipient)
+	}
+	return readers
+}
+
 // ParseRecipient takes an age key, or an SSH key as in authorized_keys.
 func ParseRecipient(text string) (Recipient, error) {
 	if recipient, err := age.ParseX25519Recipient(text); err == nil {

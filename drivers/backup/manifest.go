@@ -37,6 +37,13 @@ type Manifest struct {
 	Member      string         `json:"member"`
 	EtcdVersion config.Version `json:"etcdVersion"`
 	Revision    int64          `json:"revision"`
+	// Complete is when its snapshot had been taken. So it holds every write from before Taken, and none from after this.
+	Complete time.Time `json:"complete,omitzero"`
+	// Chain holds the writes that were recorded after it, and Auth is what was found of users and roles just before it.
+	Chain Chain `json:"chain,omitempty"`
+	Auth  Auth  `json:"auth,omitzero"`
+	// Early says that it was taken for its chain's sake, and not because it was due.
+	Early bool `json:"early,omitempty"`
 	// Recipients names the keys that open it beside the key file.
 	Recipients []string `json:"recipients,omitempty"`
 	// SignerRetired is when the cluster had last retired a service-account key. An older backup holds that key.

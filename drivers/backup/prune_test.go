@@ -57,11 +57,11 @@ func TestPruneRemovesOnlyOldLeftoversOfItsOwn(t *testing.T) {
 			unreadable + manifestSuffix, newer + archiveSuffix, ID("prod-2", noon, 0) + archiveSuffix, ID("prod-2", noon, 0) + archiveSuffix + ".1.partial",
 			"prod-notes.json", "prod-copy" + archiveSuffix, old + archiveSuffix + ".bak", old + ".1.partial",
 		} {
-			must(t, s.putBytes(t.Context(), name, []byte("x")))
+			must(t, putBytes(t.Context(), s.to, name, []byte("x")))
 		}
 		killPut(t, s, newer+archiveSuffix)
 		// An archive without its manifest may have been put there by hand.
-		must(t, s.putBytes(t.Context(), old+archiveSuffix, []byte("x")))
+		must(t, putBytes(t.Context(), s.to, old+archiveSuffix, []byte("x")))
 		kept, keptUnfinished := names(t, s), unfinished(t, s)
 
 		killPut(t, s, old+archiveSuffix)

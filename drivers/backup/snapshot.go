@@ -146,7 +146,7 @@ func readDatabase(file *os.File, content *io.SectionReader) (snapshot Snapshot, 
 
 // readBuckets follows etcd's storage/schema, and the restore in its storage/mvcc.
 func readBuckets(tx *bbolt.Tx) (snapshot Snapshot, err error) {
-	keys, meta := tx.Bucket([]byte("key")), tx.Bucket([]byte("meta"))
+	keys, meta := tx.Bucket(keyBucket), tx.Bucket(metaBucket)
 	if keys == nil || meta == nil {
 		return Snapshot{}, errNotSnapshot
 	}

@@ -10,9 +10,11 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
+// anyKey is for a read whose answer matters only for its header or its error.
+const anyKey = "reckon"
+
 // History returns the first and the last revision that the member can be read at.
 func (c *Client) History(ctx context.Context) (first, last int64, err error) {
-	const anyKey = "reckon"
 	status, err := c.Status(ctx)
 	if err != nil {
 		return 0, 0, err

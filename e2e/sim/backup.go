@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -58,7 +59,10 @@ func (j *job) backUp() error {
 	if j.destination = append(j.destination, backup); j.Spec.Kubernetes != nil {
 		j.backedUpFor = j.Spec.Kubernetes.Version
 	}
-	j.yield.Backup = &fsm.BackupRecord{Backup: events.Backup{ID: backup.Name, Taken: taken}}
+	j.yield.Backup = &fsm.BackupRecord{Backup: events.Backup{ID: backup.Name, Taken: taken, Early: j.Early}}
+	if j.Spec.Etcd.Backup.Continuous() {
+		j.yield.Backup.Chain = cmp.Or(j.Chain, fmt.Sprint(j.Claim.Fence))
+	}
 	return nil
 }
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"os"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
@@ -119,7 +119,7 @@ func (a *Adoption) Run(ctx context.Context, follow Follow) (status.Report, error
 
 // saveSnapshot stores a checked copy of etcd's data, from before any host is touched.
 func (a *Adoption) saveSnapshot(ctx context.Context, s *session) (string, error) {
-	snapshot, err := s.copySnapshot("etcd's data", func(to io.Writer) error { return a.found.Snapshot(ctx, to) })
+	snapshot, err := s.copySnapshot("etcd's data", func(to *os.File) error { return a.found.Snapshot(ctx, to) })
 	if err != nil {
 		return "", err
 	}

@@ -50,7 +50,21 @@ func (c *Client) stateWithSpec(ctx context.Context) (*fsm.State, error) {
 // BackupList is what a cluster's backup destination holds, the newest first.
 type BackupList struct {
 	Cluster, Destination string
-	Backups              []backup.Manifest
+	Backups              []ListedBackup
+	// Copies has one entry for each log that has stored backups there.
+	Copies []CopySpans
+}
+
+// ListedBackup is a backup, and what can be restored by starting from it.
+type ListedBackup struct {
+	backup.Manifest
+	Spans []backup.Span `json:"spans,omitempty"`
+}
+
+// CopySpans is what can be restored of one copy of a cluster, which is known by its newest backup.
+type CopySpans struct {
+	Newest string
+	Spans  []backup.Span
 }
 
 // ListBackups leaves out the backups that are unusable, with a warning.
@@ -63,16 +77,25 @@ func (c *Client) ListBackups(ctx context.Context, spec SpecLoader) (BackupList, 
 	if err != nil {
 		return BackupList{}, err
 	}
-	backups, err := c.usableBackups(ctx, destination)
-	return BackupList{cluster.Name, destination.String(), backups}, err
+	catalog, err := destination.Catalog(ctx)
+	if err != nil {
+		return BackupList{}, err
+	}
+	c.warnOfUnusable(catalog.Contents)
+	list, logs := BackupList{Cluster: cluster.Name, Destination: destination.String()}, map[string]bool{}
+	for _, m := range catalog.Backups {
+		list.Backups = append(list.Backups, ListedBackup{m, catalog.SpansFrom(m)})
+		if !logs[m.Log] && m.Chain != "" {
+			logs[m.Log], list.Copies = true, append(list.Copies, CopySpans{m.ID, catalog.Of(m.Log).Spans()})
+		}
+	}
+	return list, nil
 }
 
-func (c *Client) usableBackups(ctx context.Context, destination *backup.Destination) ([]backup.Manifest, error) {
-	contents, err := destination.Survey(ctx)
+func (c *Client) warnOfUnusable(contents backup.Contents) {
 	for _, id := range slices.Sorted(maps.Keys(contents.Unusable)) {
 		c.Notef("warning: backup %s is skipped: %v", id, contents.Unusable[id])
 	}
-	return contents.Backups, err
 }
 
 // ReadBackupKey reads a recipient's private key. If that has a passphrase, ask is
@@ -123,11 +146,10 @@ type VerifiedBackup struct {
 func (c *Client) VerifyBackup(ctx context.Context, source string, spec SpecLoader, key *backup.Key) (VerifiedBackup, error) {
 	from := backupQuery{spec: c.orCurrentSpec(ctx, spec), key: key}
 	if source == Latest && spec == nil {
-		state, err := c.stateWithSpec(ctx)
-		if err != nil {
+		var err error
+		if from, err = c.queryFor(ctx, nil, key); err != nil {
 			return VerifiedBackup{}, err
 		}
-		from = queryOf(state, key)
 	}
 	opened, err := c.openSnapshot(ctx, source, from)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/backup"
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
@@ -26,6 +27,9 @@ type Plan struct {
 	// Offers are as in a status report. Revision is the number that approves them, once the steps are taken.
 	Offers   []plan.Offer `json:"offers,omitempty"`
 	Revision int          `json:"-"`
+	// Data and Keys are for a restore: what its moment has given, and how that differs from the present data.
+	Data *Rewound           `json:"data,omitempty"`
+	Keys *backup.Difference `json:"keys,omitempty"`
 	// Unfinished says that more steps, and perhaps blocks, would follow.
 	Unfinished  bool                 `json:"unfinished,omitempty"`
 	UnknownKeys []reconciler.HostKey `json:"-"`

@@ -36,9 +36,9 @@ func (c *Client) record(ctx context.Context, cluster string, request reconciler.
 		}
 	}
 	reply, err := s.send(ctx, request)
-	if err == nil && request.Op == reconciler.OpCancelRestore {
-		if err = s.snapshots().DeleteCancelled(ctx, s.cluster); err != nil {
-			err = fmt.Errorf("the restore is cancelled, but its snapshot could not be deleted: %w", err)
+	if err == nil && (request.Op == reconciler.OpCancelRestore || request.Op == reconciler.OpCancelRecovery) {
+		if err = s.snapshots().DeleteEnded(ctx, s.cluster); err != nil {
+			err = fmt.Errorf("it is cancelled, but its snapshot could not be deleted: %w", err)
 		}
 	}
 	return Recorded{reply, s.cluster, s.isRemote()}, err

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"os"
 	"slices"
 	"strings"
 
@@ -26,6 +26,8 @@ const Survivor = "survivor"
 type RestoreOptions struct {
 	// Source is a backup's id, [Latest], [Survivor] or a file.
 	Source string
+	// At, if set, is the moment to restore. Source then says only which copy of the cluster is meant.
+	At *DataMoment
 	// File is needed if the state folder has no log of the cluster.
 	File *config.File
 	// Key, if set, opens a backup in place of the key file.
@@ -49,6 +51,9 @@ type Restore struct {
 	survivors []*fsm.Host
 	draft     *fsm.Draft
 	snapshot  *openedSnapshot
+	// moment is At, resolved. Keys is set for a dry run, if a member has data to compare with.
+	moment backup.Moment
+	keys   *backup.Difference
 }
 
 // PrepareRestore observes every host, and opens the snapshot. If the cluster has
@@ -57,6 +62,15 @@ func (c *Client) PrepareRestore(ctx context.Context, options RestoreOptions) (*R
 	r := &Restore{RestoreOptions: options, client: c}
 	if options.File != nil {
 		r.Cluster = options.File.Cluster.Name
+	}
+	for i, name := range r.Off {
+		r.Off[i] = strings.ToLower(name)
+	}
+	if options.At != nil {
+		var err error
+		if r.moment, err = c.resolve(ctx, r.Cluster, *options.At); err != nil {
+			return nil, err
+		}
 	}
 	return r, r.prepare(ctx)
 }
@@ -87,14 +101,12 @@ func (r *Restore) examine(ctx context.Context) (err error) {
 		case r.File != nil && reconciler.SpecDigest(r.File.Cluster) != draft.Revision.Digest:
 			err = invalidf("%s is not the current revision; apply it first, or leave out -f", r.File.Path)
 		case r.snapshot != nil:
-		case r.Source == Survivor:
-			r.snapshot, err = r.copyFromSurvivor(ctx, draft.State, world)
-		default:
-			from := queryOf(draft.State, r.Key)
-			if from.restores = true; r.client.usesOutsideNATS() {
-				from.last = draft.Backups.Last
+		case r.Source == Survivor && r.At == nil:
+			if r.snapshot, err = r.copyFromSurvivor(ctx, draft.State, world); err == nil && r.survivors == nil {
+				r.noteLaterWrites(ctx, queryOf(draft.State, nil))
 			}
-			r.snapshot, err = r.client.openSnapshot(ctx, r.Source, from)
+		default:
+			err = r.open(ctx, r.client.queryToRestore(draft.State, r.Key))
 		}
 		if err != nil {
 			return err
@@ -106,9 +118,44 @@ func (r *Restore) examine(ctx context.Context) (err error) {
 		if err := r.checkKeys(ctx, draft.State, world); err != nil {
 			return err
 		}
+		if r.DryRun {
+			r.keys = r.compare(ctx, draft.State, world)
+		}
 		return world.CheckEndpoint(ctx, draft.State)
 	})
 	return err
+}
+
+// open opens the backup, or replays one up to the moment.
+func (r *Restore) open(ctx context.Context, from backupQuery) (err error) {
+	if r.At != nil {
+		r.snapshot, err = r.client.openMoment(ctx, r.Source, r.moment, from, func([]byte) bool { return true })
+	} else if r.snapshot, err = r.client.openSnapshot(ctx, r.Source, from); err == nil && r.Source == Latest {
+		r.noteLaterWrites(ctx, from)
+	}
+	return err
+}
+
+// compare counts the keys that the restore would change, going by the first member that gives its data.
+func (r *Restore) compare(ctx context.Context, state *fsm.State, world *live.World) *backup.Difference {
+	for _, h := range slices.Concat(fsm.Where(state.Survivors(), state.Serving), state.Survivors()) {
+		present, err := r.copyData(ctx, state, world, h)
+		if err != nil {
+			continue
+		}
+		defer present.close()
+		now, errNow := backup.ReadKeyspace(present.content, present.Revision)
+		then, errThen := backup.ReadKeyspace(r.snapshot.content, r.snapshot.Revision)
+		if errNow == nil && errThen == nil {
+			return new(then.DifferenceFrom(now))
+		}
+	}
+	r.client.Notef("No member has data to compare with, so there is no count of the keys that would change.")
+	return nil
+}
+
+func (r *Restore) copyData(ctx context.Context, state *fsm.State, world *live.World, h *fsm.Host) (*openedSnapshot, error) {
+	return r.client.copySnapshot("the data of "+h.ID.Name, func(to *os.File) error { return world.Salvage(ctx, reconciler.VisitTo(state, h), to) })
 }
 
 // copyFromSurvivor copies the data of each member that is left, and returns the newest that is intact.
@@ -121,7 +168,7 @@ func (r *Restore) copyFromSurvivor(ctx context.Context, state *fsm.State, world 
 		if r.survivors != nil && !slices.ContainsFunc(r.survivors, func(chosen *fsm.Host) bool { return chosen.ID == h.ID }) {
 			continue
 		}
-		opened, err := c.copySnapshot("the data of "+h.ID.Name, func(to io.Writer) error { return world.Salvage(ctx, reconciler.VisitTo(state, h), to) })
+		opened, err := r.copyData(ctx, state, world, h)
 		if err != nil {
 			c.Notef("warning: %v", err)
 			continue
@@ -133,10 +180,10 @@ func (r *Restore) copyFromSurvivor(ctx context.Context, state *fsm.State, world 
 		opened.close()
 	}
 	if newest == nil {
-		return nil, errors.New("no reachable member has intact data; for the last backup: reckon restore latest")
+		return nil, errors.New("no reachable member has intact data; for the last write that was recorded: reckon restore --at latest")
 	}
 	if last := state.Backups.Last; last != nil && r.survivors == nil && newest.Revision < last.EtcdRevision && hasBackup(c.storedBackups(ctx, state.Spec()), last.ID) {
-		return nil, fmt.Errorf("%s is older than backup %s, which is at revision %d; to lose less: reckon restore latest", newest.Name, last.ID, last.EtcdRevision)
+		return nil, fmt.Errorf("%s is older than backup %s, which is at revision %d; to lose less: reckon restore --at latest", newest.Name, last.ID, last.EtcdRevision)
 	}
 	return newest, ctx.Err()
 }
@@ -147,6 +194,9 @@ func (r *Restore) Close() { r.snapshot.close() }
 // Snapshot describes the data that is restored.
 func (r *Restore) Snapshot() admit.Snapshot { return r.snapshot.Snapshot }
 
+// Rewound says which data the moment has given, or is nil without one.
+func (r *Restore) Rewound() *Rewound { return r.snapshot.rewound() }
+
 // Hosts returns the sorted names of the cluster's hosts.
 func (r *Restore) Hosts() []string { return hostNames(reportOf(r.draft.State)) }
 
@@ -155,15 +205,16 @@ func (r *Restore) request() reconciler.Request {
 }
 
 // Plan returns the steps that the restore would take. After it, the restore can only be closed.
-func (r *Restore) Plan(ctx context.Context) (Plan, error) { return dryRun(ctx, r.draft, r.request()) }
+func (r *Restore) Plan(ctx context.Context) (Plan, error) {
+	next, err := dryRun(ctx, r.draft, r.request())
+	next.Data, next.Keys = r.Rewound(), r.keys
+	return next, err
+}
 
 // Check fails if the restore would be refused. It first reports each unreachable
 // host that Off does not name, and adds it there if isOff says so.
 func (r *Restore) Check(isOff func() (bool, error)) error {
 	c, state := r.client, r.draft.State
-	for i, name := range r.Off {
-		r.Off[i] = strings.ToLower(name)
-	}
 	for _, h := range admit.OutOfReach(state) {
 		if slices.Contains(r.Off, h.ID.Name) {
 			continue

@@ -23,7 +23,7 @@ func (r *Restore) createLog(ctx context.Context) (err error) {
 		return invalidf("--dry-run needs the cluster's log, and this state folder has none; reckon backup verify checks a backup without one")
 	}
 	from := backupQuery{spec: func() (*config.Cluster, error) { return r.File.Cluster, nil }, restores: true, key: r.Key}
-	if r.snapshot, err = c.openSnapshot(ctx, r.Source, from); err != nil {
+	if err := r.open(ctx, from); err != nil {
 		return err
 	}
 	if of := r.snapshot.Cluster; of != "" && of != r.Cluster {

@@ -37,6 +37,8 @@ type openedSnapshot struct {
 	recipient string
 	// encryptedWith is as in [backup.Snapshot].
 	encryptedWith []string
+	// point is set if the snapshot is that of a moment.
+	point *backup.Point
 }
 
 func (o *openedSnapshot) close() {
@@ -60,6 +62,42 @@ type backupQuery struct {
 
 func queryOf(state *fsm.State, key *backup.Key) backupQuery {
 	return backupQuery{spec: func() (*config.Cluster, error) { return state.Spec(), nil }, logs: append(slices.Clone(state.Inherited), state.LogID), key: key}
+}
+
+// queryToRestore is queryOf for when a wrong guess would lose data.
+func (c *Client) queryToRestore(state *fsm.State, key *backup.Key) backupQuery {
+	from := queryOf(state, key)
+	if from.restores = true; c.usesOutsideNATS() {
+		from.last = state.Backups.Last
+	}
+	return from
+}
+
+// queryFor goes by the file if there is one, and otherwise by the log.
+func (c *Client) queryFor(ctx context.Context, spec SpecLoader, key *backup.Key) (backupQuery, error) {
+	if spec != nil {
+		return backupQuery{spec: spec, key: key}, nil
+	}
+	state, err := c.stateWithSpec(ctx)
+	if err != nil {
+		return backupQuery{}, err
+	}
+	return queryOf(state, key), nil
+}
+
+// latestIn returns the id of the cluster's newest backup.
+func (from backupQuery) latestIn(backups []backup.Manifest, destination *backup.Destination) (string, error) {
+	if last := from.last; last != nil && !hasBackup(backups, last.ID) {
+		return "", fmt.Errorf("the latest backup, %s, is not in %s; the daemon that took it put it in %s. Give its file, or the id of an older one", last.ID, destination, last.To)
+	}
+	if len(backups) == 0 {
+		return "", fmt.Errorf("%s holds no backup of %s; its hosts may hold snapshots of their own, in etcd.backup.hostDir", destination, destination.Cluster())
+	}
+	id, err := from.chooseLatest(backups)
+	if err != nil {
+		err = fmt.Errorf("cannot tell which backup in %s is the latest: %w", destination, err)
+	}
+	return id, err
 }
 
 // chooseLatest picks among backups, newest first, that several copies of the cluster may have taken.
@@ -104,18 +142,13 @@ func (c *Client) findSnapshot(ctx context.Context, source string, from backupQue
 		return "", nil, err
 	}
 	if source == Latest {
-		manifests, err := c.usableBackups(ctx, destination)
+		contents, err := destination.Survey(ctx)
 		if err != nil {
 			return "", nil, fmt.Errorf("cannot tell which backup is the latest: %w", err)
 		}
-		if last := from.last; last != nil && !hasBackup(manifests, last.ID) {
-			return "", nil, fmt.Errorf("the latest backup, %s, is not in %s; the daemon that took it put it in %s. Give its file, or the id of an older one", last.ID, destination, last.To)
-		}
-		if len(manifests) == 0 {
-			return "", nil, fmt.Errorf("%s holds no backup of %s; its hosts may hold snapshots of their own, in etcd.backup.hostDir", destination, cluster.Name)
-		}
-		if source, err = from.chooseLatest(manifests); err != nil {
-			return "", nil, fmt.Errorf("cannot tell which backup in %s is the latest: %w", destination, err)
+		c.warnOfUnusable(contents)
+		if source, err = from.latestIn(contents.Backups, destination); err != nil {
+			return "", nil, err
 		}
 	}
 	archive, err := destination.Get(ctx, source)
@@ -139,7 +172,7 @@ func (c *Client) openSnapshot(ctx context.Context, source string, from backupQue
 	defer found.Close()
 	content := bufio.NewReader(found)
 	if head, _ := content.Peek(64); !backup.IsArchive(head) {
-		return c.copySnapshot(name, func(to io.Writer) error {
+		return c.copySnapshot(name, func(to *os.File) error {
 			_, err := content.WriteTo(to)
 			return err
 		})
@@ -153,7 +186,7 @@ func (c *Client) openSnapshot(ctx context.Context, source string, from backupQue
 		return nil, err
 	}
 	var manifest backup.Manifest
-	opened, err := c.copySnapshot(name, func(to io.Writer) (err error) {
+	opened, err := c.copySnapshot(name, func(to *os.File) (err error) {
 		manifest, err = backup.Unpack(content, log, to, keys...)
 		return err
 	})
@@ -182,7 +215,7 @@ func (c *Client) identities(key *backup.Key) ([]age.Identity, error) {
 	return []age.Identity{identity}, err
 }
 
-func (c *Client) copySnapshot(name string, write func(io.Writer) error) (*openedSnapshot, error) {
+func (c *Client) copySnapshot(name string, write func(*os.File) error) (*openedSnapshot, error) {
 	file, err := statedir.Scratch(c.Settings)
 	if err != nil {
 		return nil, err

@@ -120,6 +120,10 @@ func (m *Manager) runLoop(ctx context.Context, r *clusterRunner, options reconci
 	world := live.New(log, m.settings)
 	defer world.Close()
 	options.Log, options.World = log, world
+	// A command ends too soon to record, and one with nothing to do is to leave the log as it was.
+	if m.only == "" {
+		options.Recorder = world
+	}
 	loop := reconciler.New(options)
 	_, failure := r.state()
 	r.set(loop, failure)

@@ -42,6 +42,7 @@ var effects = map[fsm.Verb]effect{
 	fsm.Backup:         {yield: step.backUp, expires: true},
 	fsm.CommitRestore:  noEffect,
 	fsm.FinishRestore:  noEffect,
+	fsm.Recover:        noEffect,
 	fsm.Sweep:          noEffect,
 	fsm.BindAdmins:     {onCluster: step.bindAdmins},
 	fsm.TakeClaim:      {onHost: step.takeClaim},

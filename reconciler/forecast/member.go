@@ -135,7 +135,7 @@ func (f forecast) elect() {
 }
 
 func (s step) backUp() fsm.Yield {
-	return fsm.Yield{Backup: &fsm.BackupRecord{Backup: events.Backup{Taken: s.Now}}}
+	return fsm.Yield{Backup: &fsm.BackupRecord{Backup: events.Backup{Taken: s.Now, Chain: cmp.Or(s.Recording(), s.Now.String())}}}
 }
 
 // rotate makes up the keys as they are after a step in the replacement of a CA.

@@ -25,7 +25,18 @@ type details struct {
 	Name, Output                      string
 	Changes, Tasks, Objects, Reissued []string
 	events.TaskTotals
-	Members []fsm.Peer
+	Members           []fsm.Peer
+	Namespace, Prefix string
+	Totals            events.RecoveryTotals
+}
+
+func (d details) recovered() string {
+	return cmp.Or(Prefixed("namespace ", d.Namespace), "the keys under "+d.Prefix)
+}
+
+// RecoveryTotals says what a recovery did.
+func RecoveryTotals(t events.RecoveryTotals) string {
+	return fmt.Sprintf("%d created, %d overwritten, %d left as they are, %d failed", t.Created, t.Overwritten, t.Kept, t.Failed)
 }
 
 // Event describes an event in a sentence. The level is Debug for a detail, and Warn for a problem.
@@ -110,6 +121,24 @@ func Event(event events.Event) (string, zerolog.Level) {
 	case events.BackupFailed:
 		// The action's own failure has said it.
 		return say(debug, "backup failed: %s", d.Error)
+	case events.BackupChainBegan:
+		return say(info, "the writes after that backup can be recorded")
+	case events.BackupChainBroke:
+		return say(warn, "the recording of writes broke off: %s", d.Reason)
+	case events.BackupChainStalled:
+		return say(warn, "writes are not being recorded: %s", d.Reason)
+	case events.BackupChainResumed:
+		return say(info, "writes are being recorded again")
+	case events.BackupDue:
+		return say(info, "a backup is due early: %s", d.Reason)
+	case events.ClusterRecovering:
+		return say(warn, "%s asks for %s to be recovered", d.By, d.recovered())
+	case events.ClusterRecovered:
+		level := info
+		if d.Totals.Failed > 0 {
+			level = warn
+		}
+		return say(level, "recovered %s: %s", d.recovered(), RecoveryTotals(d.Totals))
 	case events.ClusterRestoring:
 		return say(warn, "%s asks for a restore of %s", d.By, d.Snapshot)
 	case events.ClusterAdopting:

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strconv"
 	"strings"
+	"time"
 	"unicode"
 )
 
@@ -70,4 +72,15 @@ func PathError(verb, path string, err error) error {
 		fix = "let this user " + verb + " it"
 	}
 	return fmt.Errorf("cannot %s %s: %w; %s", verb, path, err, fix)
+}
+
+// Moment returns a local time in a form that --at takes, and that daylight saving cannot make ambiguous.
+func Moment(t time.Time) string { return t.Local().Format("2006-01-02T15:04:05.000Z07:00") }
+
+// Key returns a key of etcd, which may be any bytes, quoted unless it is plain text.
+func Key(key string) string {
+	if quoted := strconv.Quote(key); quoted != `"`+key+`"` {
+		return quoted
+	}
+	return key
 }

@@ -52,10 +52,15 @@ func (j job) backUp(ctx context.Context) error {
 	}
 	manifest := backup.Manifest{
 		ID: backup.ID(j.Spec.Name, now, uint64(j.Claim.Fence)), Cluster: j.Spec.Name, Log: j.Claim.Log, Inherited: j.Inherited, Lineage: j.Lineage,
-		Taken: now, Member: source.ID.Name, EtcdVersion: source.Version,
+		Taken: now, Member: source.ID.Name, EtcdVersion: source.Version, Early: j.Early,
 	}
 	if j.Keys != nil {
 		manifest.SignerRetired = j.Keys.SignerRetired
+	}
+	stopRecording, err := j.joinChain(ctx, &manifest, destination, key, recipients)
+	defer stopRecording()
+	if err != nil {
+		return err
 	}
 	remote, release := j.connections.acquire(j.ClusterContext, source)
 	defer release()
@@ -63,12 +68,15 @@ func (j job) backUp(ctx context.Context) error {
 	defer output.Close()
 	snapshot := bufio.NewReader(output)
 	line, err := snapshot.ReadString('\n')
+	var revision int64
 	if err == nil {
-		_, err = fmt.Sscan(line, &manifest.SnapshotSize, &manifest.SnapshotSHA256, &manifest.Revision)
+		_, err = fmt.Sscan(line, &manifest.SnapshotSize, &manifest.SnapshotSHA256, &revision)
 	}
 	if err != nil {
 		return fmt.Errorf("%s gave no snapshot: %w", source.ID.Name, err)
 	}
+	// etcdutl goes by the last record, which a compaction may have dropped.
+	manifest.Revision, manifest.Complete = max(manifest.Revision, revision), time.Now().UTC().Add(time.Millisecond).Truncate(time.Millisecond)
 
 	log, err := j.exportLog(ctx, key, recipients)
 	if err != nil {
@@ -80,6 +88,7 @@ func (j job) backUp(ctx context.Context) error {
 	}
 	record.Backup = events.Backup{
 		ID: manifest.ID, To: destination.String(), Taken: now, Bytes: manifest.Size, EtcdRevision: manifest.Revision, Recipients: manifest.Recipients,
+		Chain: string(manifest.Chain), Early: manifest.Early,
 	}
 	// A bucket may well forbid deleting, and the backup is good all the same.
 	if _, err := destination.Prune(ctx, j.Claim.Log, j.Spec.Etcd.Backup.Keep, func() error { return j.checkGate(ctx) }); err != nil {
@@ -111,12 +120,8 @@ func (w *World) exportLog(ctx context.Context, key *age.X25519Identity, recipien
 	if err != nil {
 		return nil, err
 	}
-	to := []age.Recipient{key.Recipient()}
-	for _, recipient := range recipients {
-		to = append(to, recipient.Recipient)
-	}
 	if _, err = w.store.Export(ctx, exported); err == nil {
-		err = store.Reseal(resealed, exported, []age.Identity{key}, to...)
+		err = store.Reseal(resealed, exported, []age.Identity{key}, backup.Readers(key, recipients)...)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("export the log: %w", err), resealed.Close())

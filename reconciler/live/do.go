@@ -51,6 +51,7 @@ var executors = map[fsm.Verb]executor{
 	fsm.Backup:         job.backUp,
 	fsm.CommitRestore:  onlyLogged,
 	fsm.FinishRestore:  job.finishRestore,
+	fsm.Recover:        job.recoverData,
 	fsm.Sweep:          request(job.sweep),
 	fsm.BindAdmins:     request(job.bindAdmins),
 	fsm.TakeClaim:      job.claim,

@@ -13,7 +13,7 @@ import (
 )
 
 // recipients returns those of a backup taken now, and notes in its record where they come from.
-func (j job) recipients(ctx context.Context, record *fsm.BackupRecord) (recipients []backup.Recipient, _ error) {
+func (j job) recipients(ctx context.Context, record *fsm.BackupRecord) ([]backup.Recipient, error) {
 	listed := j.Spec.Etcd.Backup.Recipients
 	if listed == nil {
 		recipient, path, err := loginRecipient(j.askLogins(ctx), j.Recipients)
@@ -24,6 +24,10 @@ func (j job) recipients(ctx context.Context, record *fsm.BackupRecord) (recipien
 		record.LoginKey = path
 		return []backup.Recipient{recipient}, nil
 	}
+	return parseRecipients(listed)
+}
+
+func parseRecipients(listed []string) (recipients []backup.Recipient, _ error) {
 	for _, text := range listed {
 		recipient, err := backup.ParseRecipient(text)
 		if err != nil {

@@ -46,26 +46,35 @@ func (j job) sweep(ctx context.Context, client *kubernetes.Client) error {
 // firstToBump is the first etcd whose etcdutl has --bump-revision and --mark-compacted.
 var firstToBump = config.Version{Major: 3, Minor: 5, Patch: 10}
 
-func (j job) prepareRestore(ctx context.Context) error {
-	r := j.Restoration
-	kept, err := os.Open(RestorePath(j.settings, j.Claim.Cluster, r.SHA256))
-	if errors.Is(err, fs.ErrNotExist) {
-		return &reconciler.Fault{
-			Err: errors.New("the snapshot's copy is gone from " + RestoreFolder(j.settings, j.Claim.Cluster)),
-			Fix: "run reckon restore again; without --nats-url, on the daemon's machine",
-		}
-	} else if err != nil {
-		return err
-	}
-	defer kept.Close()
+// openKept decrypts the daemon's copy of a snapshot. The fix is for when that is gone.
+func (j job) openKept(snapshot fsm.Digest, fix string) (io.ReadCloser, error) {
 	key, err := store.ReadKeyFile(j.settings.KeyFile)
 	if err != nil {
-		return err
+		return nil, err
+	}
+	kept, err := os.Open(RestorePath(j.settings, j.Claim.Cluster, snapshot))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, &reconciler.Fault{Err: errors.New("the snapshot's copy is gone from " + RestoreFolder(j.settings, j.Claim.Cluster)), Fix: fix}
+	} else if err != nil {
+		return nil, err
 	}
 	content, err := age.Decrypt(kept, key)
 	if err != nil {
-		return fmt.Errorf("open %s: %w", kept.Name(), err)
+		return nil, errors.Join(fmt.Errorf("open %s: %w", kept.Name(), err), kept.Close())
 	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{content, kept}, nil
+}
+
+func (j job) prepareRestore(ctx context.Context) error {
+	r := j.Restoration
+	content, err := j.openKept(r.SHA256, "run reckon restore again; without --nats-url, on the daemon's machine")
+	if err != nil {
+		return err
+	}
+	defer content.Close()
 	if err := j.run(ctx, j.layout.CheckRoomToRestore(r.Bytes)); err != nil {
 		return err
 	}

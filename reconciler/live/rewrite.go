@@ -6,13 +6,13 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
-	"path"
 	"strings"
 	"time"
 
 	"github.com/reckon/reckon/drivers/etcd"
 	"github.com/reckon/reckon/drivers/kubernetes"
 	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/render"
 )
 
 const (
@@ -36,7 +36,7 @@ func (j job) rewriteSecrets(ctx context.Context) error {
 	return j.withAPIsEtcd(ctx, func(store *etcd.Client) error {
 		return j.withAPI(ctx, func(ctx context.Context, api *kubernetes.Client) error {
 			for _, resource := range encryption.Resources {
-				folder := path.Join("/", cmp.Or(j.Spec.Kubernetes.APIServer.Args["etcd-prefix"], "registry"), string(resource)) + "/"
+				folder := render.EtcdPrefix(j.Spec.Kubernetes) + string(resource) + "/"
 				if err := (rewriter{store, api, resource, folder, encryption.Keys[0]}).run(ctx); err != nil {
 					return err
 				}

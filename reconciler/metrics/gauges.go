@@ -41,6 +41,8 @@ var (
 	dbInUse       = gauge("reckon_etcd_db_in_use_bytes", "How much of that file is in use.", "member")
 	quota         = gauge("reckon_etcd_quota_bytes", "The size of a database at which etcd refuses writes.")
 	backupSuccess = gauge("reckon_backup_last_success_timestamp_seconds", "When the last good backup was taken, or 0 before the first.")
+	recoverable   = gauge("reckon_backup_recoverable_timestamp_seconds", "The latest moment that a restore can reach, or 0 before the first backup.")
+	continuous    = gauge("reckon_backup_continuous", "1 if every write between backups is to be recorded.")
 	backupPeriod  = gauge("reckon_backup_period_seconds", "How often a backup is due.")
 	backupSize    = gauge("reckon_backup_size_bytes", "The size of the last good backup.")
 	backupLocal   = gauge("reckon_backup_local", "1 if the last good backup lies on the filesystem of the state folder.")
@@ -156,6 +158,8 @@ func collectUpkeep(emit emit, report status.Report) {
 		return
 	}
 	emit(backupPeriod, backups.Every.Seconds())
+	emit(continuous, boolValue(backups.Continuous))
+	emit(recoverable, float64(max(0, backups.Recoverable().UnixMilli()))/1000)
 	if backups.Last == nil {
 		emit(backupSuccess, 0)
 		return

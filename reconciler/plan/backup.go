@@ -48,7 +48,12 @@ func takeBackup(v *view, d *decision) {
 		return
 	}
 	d.wakeAt(v.nextBackup())
-	why := v.reasonToBackUp(d.upkeep)
+	why, early := v.reasonToBackUp(d.upkeep), false
+	if forChain := v.reasonToBackUpEarly(); why == "" && forChain != "" {
+		if d.wakeAt(v.nextEarlyBackup()); !v.before(v.nextEarlyBackup()) {
+			why, early = forChain, true
+		}
+	}
 	if why == "" {
 		return
 	}
@@ -64,7 +69,7 @@ func takeBackup(v *view, d *decision) {
 	case len(sources) > 0:
 		source := sources[v.Attempt(cluster, fsm.Backup).Failures%len(sources)]
 		// It is taken unless a voter contradicts the log. Older ones are pruned only if a majority confirms it.
-		action := fsm.Action{Verb: fsm.Backup, Through: []fsm.HostID{source.ID}, Logins: fsm.IDs(v.BackupLogins()), Gate: v.majorityGate(), Why: why}
+		action := fsm.Action{Verb: fsm.Backup, Through: []fsm.HostID{source.ID}, Logins: fsm.IDs(v.BackupLogins()), Gate: v.majorityGate(), Chain: v.Recording(), Early: early, Why: why}
 		if d.upkeep.upgradeWaits {
 			action.BeforeUpgrade = v.Revision.Number
 		}
@@ -90,10 +95,33 @@ func (v *view) reasonToBackUp(work upkeepWork) string {
 	case !v.isQuiet():
 	case last == nil:
 		return "there is none yet"
-	case v.Backups.Basis != v.BackupBasis():
+	case v.Backups.Basis != v.BackupBasis() && v.reasonToBackUpEarly() == "":
 		return "the cluster's keys or id, or where backups go or who can open them, have changed since the last"
 	}
 	return ""
+}
+
+// reasonToBackUpEarly says why the recording of writes needs a backup, if it does. Until then none may be recorded, so this waits for no other work.
+func (v *view) reasonToBackUpEarly() string {
+	switch chain := v.Backups.Chain; {
+	case v.Paused || v.Backups.Last == nil || !v.spec.Etcd.Backup.Continuous():
+		return ""
+	case chain.Broken != "":
+		return "the recording of writes broke off: " + chain.Broken
+	case v.Recording() == "":
+		return "the recording of writes must begin from one"
+	default:
+		return chain.Due
+	}
+}
+
+// nextEarlyBackup keeps a cause that comes back at once from having a member take one snapshot after another.
+func (v *view) nextEarlyBackup() time.Time {
+	const atOnce = 3
+	if v.Backups.EarlyInARow < atOnce {
+		return time.Time{}
+	}
+	return v.Backups.Last.Taken.Add(exponentialDelay(30*time.Second, v.Backups.EarlyInARow-atOnce, 10*time.Minute))
 }
 
 // nextBackup is when the schedule asks for one, or zero before the first.
@@ -101,7 +129,7 @@ func (v *view) nextBackup() time.Time {
 	if v.Backups.Last == nil {
 		return time.Time{}
 	}
-	return v.Backups.Last.Taken.Add(v.spec.Etcd.Backup.Every.Duration)
+	return v.Backups.Scheduled.Add(v.spec.Etcd.Backup.Every.Duration)
 }
 
 // waitForBackup holds back the host's control plane while another version serves, until a backup has been

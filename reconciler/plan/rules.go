@@ -110,6 +110,7 @@ var nodeRules = []rule{
 var upkeepRules = []rule{
 	watchTrials,
 	takeUpDefaults,
+	recoverData,
 	scheduleBackups,
 	rotateKeys,
 	rotateAuthorities,

@@ -1,7 +1,9 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
+	"path"
 	"strconv"
 	"time"
 
@@ -36,4 +38,9 @@ func BackupTimer(etcd config.Etcd, keepAll bool) []File {
 		files = append(files, File{BackupPlaces[i], text("backup/"+name, settings...)})
 	}
 	return files
+}
+
+// EtcdPrefix begins every key that Kubernetes has in etcd.
+func EtcdPrefix(kubernetes *config.Kubernetes) string {
+	return path.Join("/", cmp.Or(kubernetes.APIServer.Args["etcd-prefix"], "registry")) + "/"
 }

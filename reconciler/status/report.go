@@ -59,6 +59,8 @@ type Report struct {
 	Kubernetes *Kubernetes `json:"kubernetes,omitempty"`
 	// Backups is nil if they are off.
 	Backups *Backups `json:"backups,omitempty"`
+	// Recovered is the last recovery, once that has ended.
+	Recovered *Recovered `json:"recovered,omitempty"`
 	// RenewBefore is how long before its end a certificate is renewed.
 	RenewBefore config.Duration `json:"renewBefore,omitzero"`
 	// Operations are those that an operator has asked for, and that have yet to end.

@@ -21,7 +21,7 @@ import (
 )
 
 // Snapshots are the copies of etcd's data in a state folder: one for each
-// restore in progress, and one for each cluster that was adopted from another
+// restore or recovery in progress, and one for each cluster that was adopted from another
 // tool. They are encrypted with the store's key file.
 type Snapshots struct {
 	Settings config.Settings
@@ -63,8 +63,8 @@ func (s Snapshots) SaveForRestore(ctx context.Context, cluster string, digest fs
 	return s.save(ctx, path, snapshot)
 }
 
-// DeleteCancelled deletes the snapshot of a restore that was cancelled.
-func (s Snapshots) DeleteCancelled(ctx context.Context, cluster string) error {
+// DeleteEnded deletes the snapshot of a restore that was cancelled, or of a recovery that is over.
+func (s Snapshots) DeleteEnded(ctx context.Context, cluster string) error {
 	folder := live.RestoreFolder(s.Settings, cluster)
 	if IsMissing(folder) {
 		return nil
@@ -109,7 +109,8 @@ func (s Snapshots) deleteUnneeded(ctx context.Context, cluster string) error {
 		state, unreadable = reconciler.Replay(ctx, cluster, log)
 	}
 	mayBeNeeded := func(name string) bool {
-		return unreadable != nil || state.Restore != nil && strings.HasPrefix(name, string(state.Restore.SHA256))
+		return unreadable != nil || state.Restore != nil && strings.HasPrefix(name, string(state.Restore.SHA256)) ||
+			state.Recovery != nil && strings.HasPrefix(name, string(state.Recovery.SHA256))
 	}
 	return eachIn(folder, func(name string) error {
 		switch path := filepath.Join(folder, name); {

@@ -1,0 +1,133 @@
+package recovery
+
+import (
+	"bytes"
+	"crypto/aes"
+	"crypto/cipher"
+	"encoding/base64"
+	"errors"
+	"slices"
+	"strings"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"golang.org/x/crypto/nacl/secretbox"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/reckon/reckon/drivers/kubernetes"
+)
+
+// Selector picks objects by their keys in etcd, which are PREFIX/[GROUP/]RESOURCE/[NAMESPACE/]NAME.
+type Selector struct {
+	// Prefix ends in a slash.
+	Prefix, Namespace string
+	// Resource and Name are as for kubectl. Without them, it is the namespace and all that is in it.
+	Resource, Name string
+}
+
+// folders has the short names that kubectl takes, and the resources that etcd has under other names.
+var folders = map[string]string{
+	"ns": "namespaces", "po": "pods", "deploy": "deployments", "sts": "statefulsets", "ds": "daemonsets", "rs": "replicasets", "cj": "cronjobs",
+	"cm": "configmaps", "sa": "serviceaccounts", "pv": "persistentvolumes", "pvc": "persistentvolumeclaims", "netpol": "networkpolicies",
+	"hpa": "horizontalpodautoscalers", "pdb": "poddisruptionbudgets", "crd": "customresourcedefinitions", "sc": "storageclasses",
+	"svc": "specs", "services": "specs", "no": "minions", "nodes": "minions", "ing": "ingress", "ingresses": "ingress",
+	"ep": "endpoints", "rc": "controllers", "replicationcontrollers": "controllers", "quota": "resourcequotas",
+}
+
+// Matcher returns a test of keys. It may also pass a cluster's object whose resource has the namespace's name.
+func (s Selector) Matcher() func(key []byte) bool {
+	word, group, _ := strings.Cut(strings.ToLower(s.Resource), ".")
+	plural, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: word})
+	// The guess makes "gatewaies" of "gateway".
+	names := []string{word, word + "s", plural.Resource, folders[word], folders[plural.Resource]}
+	prefix, own := []byte(s.Prefix), "namespaces/"+s.Namespace
+	return func(key []byte) bool {
+		rest, ok := bytes.CutPrefix(key, prefix)
+		if !ok || !bytes.HasSuffix(rest, []byte(s.Name)) {
+			return false
+		}
+		parts := strings.Split(string(rest), "/")
+		folder, name := parts[:len(parts)-1], parts[len(parts)-1]
+		inNamespace := len(folder) > 1 && folder[len(folder)-1] == s.Namespace
+		if s.Resource == "" {
+			return inNamespace || string(rest) == own
+		}
+		if inNamespace {
+			folder = folder[:len(folder)-1]
+		}
+		// Built-in resources have no group in their keys.
+		return name == s.Name && len(folder) > 0 && slices.Contains(names, folder[len(folder)-1]) && (group == "" || len(folder) == 1 || strings.HasPrefix(folder[0], group))
+	}
+}
+
+// BeingDeleted reports whether a value in etcd is an object whose deletion has been asked for. An encrypted one never is.
+func BeingDeleted(kv *mvccpb.KeyValue) bool {
+	object, err := decode(kv, nil)
+	return err == nil && object.GetDeletionTimestamp() != nil
+}
+
+// decode reads an object as the API server stores it: perhaps encrypted, and then as protobuf or, for a custom resource, as JSON.
+func decode(kv *mvccpb.KeyValue, keys []kubernetes.EncryptionKey) (*unstructured.Unstructured, error) {
+	value, err := decrypt(kv, keys)
+	if err != nil {
+		return nil, err
+	}
+	// A decoder's error may quote a Secret.
+	errUnreadable := errors.New("it is stored in a form that reckon cannot read")
+	object := new(unstructured.Unstructured)
+	if bytes.HasPrefix(value, []byte("{")) {
+		if object.UnmarshalJSON(value) != nil {
+			return nil, errUnreadable
+		}
+		return object, nil
+	}
+	typed, kind, err := scheme.Codecs.UniversalDeserializer().Decode(value, nil, nil)
+	if err == nil {
+		object.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+	}
+	if err != nil {
+		return nil, errUnreadable
+	}
+	object.SetGroupVersionKind(*kind)
+	return object, nil
+}
+
+func decrypt(kv *mvccpb.KeyValue, keys []kubernetes.EncryptionKey) ([]byte, error) {
+	if !bytes.HasPrefix(kv.Value, []byte("k8s:enc:")) {
+		return kv.Value, nil
+	}
+	for _, key := range keys {
+		if sealed, ok := bytes.CutPrefix(kv.Value, []byte(key.Prefix())); ok {
+			if plain, ok := open(key, sealed, kv.Key); ok {
+				return plain, nil
+			}
+		}
+	}
+	return nil, errors.New("it is encrypted with a key that reckon does not have, such as one of a KMS")
+}
+
+// open reads what the providers in k8s.io/apiserver/pkg/storage/value/encrypt write: a nonce, and then the ciphertext.
+func open(key kubernetes.EncryptionKey, sealed, etcdKey []byte) (plain []byte, ok bool) {
+	const boxNonce, boxKey, gcmNonce = 24, 32, 12
+	secret, _ := base64.StdEncoding.DecodeString(key.Secret) // one that is cut short opens nothing
+	block, notAES := aes.NewCipher(secret)
+	switch {
+	case key.Provider == "secretbox" && len(secret) == boxKey && len(sealed) >= boxNonce:
+		return secretbox.Open(nil, sealed[boxNonce:], (*[boxNonce]byte)(sealed), (*[boxKey]byte)(secret))
+	case key.Provider == "aesgcm" && notAES == nil && len(sealed) >= gcmNonce:
+		gcm, err := cipher.NewGCM(block)
+		if err == nil {
+			plain, err = gcm.Open(nil, sealed[:gcmNonce], sealed[gcmNonce:], etcdKey)
+		}
+		return plain, err == nil
+	case key.Provider == "aescbc" && notAES == nil && len(sealed) > aes.BlockSize && len(sealed)%aes.BlockSize == 0:
+		plain = make([]byte, len(sealed)-aes.BlockSize)
+		cipher.NewCBCDecrypter(block, sealed[:aes.BlockSize]).CryptBlocks(plain, sealed[aes.BlockSize:])
+		padding := plain[len(plain)-1]
+		return bytes.CutSuffix(plain, bytes.Repeat([]byte{padding}, int(padding)))
+	}
+	return nil, false
+}

@@ -1,0 +1,222 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reckon/reckon/drivers/backup"
+	"github.com/reckon/reckon/drivers/recorder"
+	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/events/store"
+	"github.com/reckon/reckon/reconciler/humanize"
+	"github.com/reckon/reckon/reconciler/live"
+)
+
+// DataMoment is a moment of etcd's data: that of a log's moment, or an etcd revision. The zero value is the last write that was recorded.
+type DataMoment struct {
+	Moment
+	Revision int64
+}
+
+// resolve looks up the time of an event. Unlike in a log, a time in whole seconds is the start of that second, so that no later write is restored.
+func (c *Client) resolve(ctx context.Context, cluster string, at DataMoment) (moment backup.Moment, _ error) {
+	if moment = (backup.Moment{Time: at.Time, Revision: at.Revision}); at.Sequence == 0 {
+		return moment, nil
+	}
+	err := c.ReadLog(ctx, cluster, func(log *store.Log) error {
+		return log.Replay(ctx, func(event events.Event) error {
+			if event.Sequence == at.Sequence {
+				moment.Time = event.Time
+			}
+			return nil
+		})
+	})
+	if errors.Is(err, ErrNoCluster) || err == nil && moment.Time.IsZero() {
+		err = invalidf("--at %d means an event, and the log has no such event; for a revision of etcd, give etcd:%[1]d", at.Sequence)
+	} else if err == nil {
+		c.Notef("Event %d is of %s. For a revision of etcd, give etcd:%[1]d.", at.Sequence, humanize.Moment(moment.Time))
+	}
+	return moment, err
+}
+
+// catalog returns what one copy of the cluster has stored, and those that it was restored from. The source is [Latest], or the id of one of its backups.
+func (from backupQuery) catalog(ctx context.Context, destination *backup.Destination, source string) (*backup.Catalog, error) {
+	all, err := destination.Catalog(ctx)
+	if err == nil && source == Latest {
+		source, err = from.latestIn(all.Backups, destination)
+	}
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(all.Backups, func(m backup.Manifest) bool { return m.ID == source })
+	if i < 0 {
+		return nil, invalidf("with --at, name a backup only to say which copy of the cluster you mean, and by its id; %s has no backup %s", destination, source)
+	}
+	return all.Of(append(slices.Clone(all.Backups[i].Inherited), all.Backups[i].Log)...), nil
+}
+
+// openMoment replays a backup up to a moment, and returns a snapshot of the keys that keep accepts.
+func (c *Client) openMoment(ctx context.Context, source string, moment backup.Moment, from backupQuery, keep func([]byte) bool) (*openedSnapshot, error) {
+	spec, err := from.spec()
+	if err != nil {
+		return nil, err
+	}
+	destination, err := live.OpenDestination(spec, c.Settings)
+	if err != nil {
+		return nil, err
+	}
+	keys, err := c.identities(from.key)
+	if err != nil {
+		return nil, err
+	}
+	var unusable []*backup.SegmentError
+	for began := time.Now(); ; {
+		catalog, err := from.catalog(ctx, destination, source)
+		if err != nil {
+			return nil, err
+		}
+		// An empty segment may merely have been replaced since the listing.
+		damage := slices.DeleteFunc(slices.Clone(unusable), func(flaw *backup.SegmentError) bool { return !catalog.Drop(flaw.Segment) })
+		point, err := destination.Find(ctx, catalog, moment, keys...)
+		var opened *openedSnapshot
+		if moment == (backup.Moment{}) && slices.ContainsFunc(damage, func(flaw *backup.SegmentError) bool { return !flaw.Empty() }) {
+			err = backup.ErrNotCovered
+		} else if err == nil {
+			opened, err = c.replay(ctx, destination, point, from, keep)
+		}
+		flaw, flawed := errors.AsType[*backup.SegmentError](err)
+		switch {
+		case flawed && flaw.WrongKey():
+			return nil, fmt.Errorf("%w\nGive a key that reckon backup list names for the backup before that moment, or the key file; if this is one, choose an earlier moment", flaw)
+		case flawed:
+			unusable = append(unusable, flaw)
+		case !errors.Is(err, backup.ErrNotCovered):
+			return opened, err
+		case len(damage) == 0 && mayYetBeRecorded(catalog.Spans(), moment, began):
+			select {
+			case <-time.After(time.Second):
+			case <-ctx.Done():
+				return nil, ctx.Err()
+			}
+		default:
+			for _, flaw := range damage {
+				err = fmt.Errorf("%w\n%v", err, flaw)
+			}
+			return nil, fmt.Errorf("%w\n%s", err, nearest(catalog.Spans(), moment))
+		}
+	}
+}
+
+// mayYetBeRecorded reports whether the moment is just beyond a recording that seems to be going on.
+func mayYetBeRecorded(spans []backup.Span, moment backup.Moment, began time.Time) bool {
+	const patience = 2 * recorder.Interval
+	if len(spans) == 0 || time.Since(began) > patience || moment.Time.After(began) {
+		return false
+	}
+	last := spans[len(spans)-1]
+	beyond := moment.Time.After(last.Until) || moment.Revision > last.LastRevision
+	return beyond && began.Sub(last.Until) < patience && last.Until.Before(began)
+}
+
+// nearest says what can be restored in the place of a moment that cannot.
+func nearest(spans []backup.Span, moment backup.Moment) string {
+	if len(spans) == 0 {
+		return "No writes have been recorded; that takes a running daemon, and etcd.backup.continuous. reckon backup list shows the backups themselves"
+	}
+	var before, after *backup.Span
+	for _, span := range spans {
+		if moment.Revision != 0 && span.FirstRevision > moment.Revision || !moment.Time.IsZero() && span.From.After(moment.Time) {
+			after = cmp.Or(after, &span)
+		} else {
+			before = &span
+		}
+	}
+	var choices []string
+	if before != nil && moment.Revision != 0 {
+		choices = append(choices, fmt.Sprintf("--at etcd:%d", before.LastRevision))
+	} else if before != nil {
+		choices = append(choices, "--at "+humanize.Moment(before.Until))
+	}
+	if after != nil && moment.Revision != 0 {
+		choices = append(choices, fmt.Sprintf("--at etcd:%d", after.FirstRevision))
+	} else if after != nil {
+		choices = append(choices, "--at "+humanize.Moment(after.From))
+	}
+	text := "The nearest that can be restored: " + strings.Join(choices, " or ")
+	if before != nil && after != nil && !moment.Time.IsZero() && before.Continues(*after) {
+		text += "\nThe writes in between were recorded too late to have their times, and can be restored by revision; reckon backup changes finds one"
+	}
+	return text
+}
+
+func (c *Client) replay(ctx context.Context, destination *backup.Destination, point backup.Point, from backupQuery, keep func([]byte) bool) (*openedSnapshot, error) {
+	base, err := c.openSnapshot(ctx, point.Base.ID, from)
+	if err != nil {
+		return nil, err
+	}
+	defer base.content.Close()
+	name := "the data of " + humanize.Moment(point.Time)
+	opened, err := c.copySnapshot(name, func(file *os.File) error {
+		data, err := backup.ReadKeyspace(base.content, base.Revision)
+		if err == nil {
+			err = destination.Replay(ctx, data, point, base.keys...)
+		}
+		if err == nil {
+			err = data.WriteSnapshot(file, keep)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, errors.Join(err, base.log.Close())
+	}
+	opened.Cluster, opened.Lineage, opened.point = base.Cluster, base.Lineage, &point
+	opened.id, opened.log, opened.keys, opened.recipient = base.id, base.log, base.keys, base.recipient
+	return opened, nil
+}
+
+// Rewound says which data a moment has given.
+type Rewound struct {
+	Backup   string `json:"backup"`
+	Revision int64  `json:"etcdRevision"`
+	// It holds no write that was made after Time, and every write that was made before Certain.
+	Time    time.Time `json:"time"`
+	Certain time.Time `json:"certainUntil"`
+	// OldAuth says that etcd's users and roles had changed since the backup, and are as they were then.
+	OldAuth bool `json:"usersAndRolesOfBackup,omitempty"`
+}
+
+// rewound returns nil for a snapshot that is not a moment's.
+func (o *openedSnapshot) rewound() *Rewound {
+	if o.point == nil {
+		return nil
+	}
+	return &Rewound{o.point.Base.ID, o.point.Revision, o.point.Time, o.point.Certain, o.point.AuthChanged}
+}
+
+// noteLaterWrites says what a restore of a backup, or of a survivor, would lose that --at would not.
+func (r *Restore) noteLaterWrites(ctx context.Context, from backupQuery) {
+	spec, err := from.spec()
+	if err != nil {
+		return
+	}
+	destination, err := live.OpenDestination(spec, r.client.Settings)
+	if err != nil {
+		return
+	}
+	// A backup's file restores without its destination.
+	catalog, err := from.catalog(ctx, destination, Latest)
+	if err != nil {
+		return
+	}
+	if spans := catalog.SpansFrom(catalog.Backups[0]); len(spans) > 0 && spans[len(spans)-1].LastRevision > r.snapshot.Revision {
+		last := spans[len(spans)-1]
+		r.client.Notef("%s after that data were recorded, up to %s. To keep them: reckon restore --at latest",
+			humanize.Count(int(last.LastRevision-r.snapshot.Revision), "revision"), humanize.Moment(last.Until))
+	}
+}
