@@ -43,6 +43,7 @@ etcd:
   #   enabled: true
   #   every: 6h
   #   keep: 28
+  #   continuous: true # the daemon records every write between backups, so any moment can be restored
   #   hostDir: /var/lib/reckon-host/backups # where each member stores its own snapshots
   #   to: s3://example-backups/etcd # or a folder; by default, the folder backups in the state folder
   #   s3: # by default, AWS with its standard credential sources

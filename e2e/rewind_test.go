@@ -150,51 +150,53 @@ func TestSoakRandomMomentsEqualTheModel(t *testing.T) {
 	}
 	r.reckon("restore", "--at", fmt.Sprintf("etcd:%d", last), "--yes")
 	w.check(last)
-	r.eventually("the leased keys to expire", func() bool { return !strings.Contains(r.etcdctl(r.env(), "get", "--prefix", "", "-w", "json"), `"lease"`) })
+	r.eventually("the leased keys to expire", func() bool {
+		return !strings.Contains(r.etcdctl(r.env(), "get", "--prefix", "", "-w", "json"), `"lease"`)
+	})
 	if r.log(0).has(events.BackupChainBroke, "test") {
 		t.Fatal("a chain broke")
 	}
 }
 
+func TestSoakReplayGivesTheHashOfEtcd35(t *testing.T) { replayGivesEtcdsHash(t, "3.5.36") }
+func TestSoakReplayGivesTheHashOfEtcd36(t *testing.T) { replayGivesEtcdsHash(t, etcdVersion) }
+func TestSoakReplayGivesTheHashOfEtcd37(t *testing.T) { replayGivesEtcdsHash(t, "3.7.4") }
+
 // A replay writes etcd's database itself, so etcd must find it to be what it would have written.
-func TestSoakReplayGivesTheHashOfEachVersionOfEtcd(t *testing.T) {
-	for _, version := range []string{"3.5.36", etcdVersion, "3.7.4"} {
-		t.Run(version, func(t *testing.T) {
-			r := newRig(t, 1).members(1)
-			r.file.version, r.file.mirror = version, labtest.Mirror(t, version)
-			r.apply().serve()
-			r.wait()
-			w, ctx := r.newWorkload(rand.Uint64()), t.Context()
-			w.run(3 * time.Second)
-			r.reckon("backup", "now")
-			w.run(3 * time.Second)
+func replayGivesEtcdsHash(t *testing.T, version string) {
+	r := newRig(t, 1).members(1)
+	r.file.version, r.file.mirror = version, labtest.Mirror(t, version)
+	r.apply().serve()
+	r.wait()
+	w, ctx := r.newWorkload(rand.Uint64()), t.Context()
+	w.run(3 * time.Second)
+	r.reckon("backup", "now")
+	w.run(3 * time.Second)
 
-			r.step("one revision is larger than a message")
-			for i := range 40 {
-				_, err := w.client.Put(ctx, fmt.Sprint("/large/", i, strings.Repeat("k", 100<<10)), "")
-				r.check(err)
-			}
-			deleted, err := w.client.Delete(ctx, "/large/", clientv3.WithPrefix())
-			r.check(err)
-			r.awaitRecorded()
+	r.step("one revision is larger than a message")
+	for i := range 40 {
+		_, err := w.client.Put(ctx, fmt.Sprint("/large/", i, strings.Repeat("k", 100<<10)), "")
+		r.check(err)
+	}
+	deleted, err := w.client.Delete(ctx, "/large/", clientv3.WithPrefix())
+	r.check(err)
+	r.awaitRecorded()
 
-			r.step("an etcd that starts on the replayed data has the hash of the original")
-			r.etcdctl(r.env(), "compact", "--physical", fmt.Sprint(deleted.Header.Revision))
-			original := r.etcdctl(r.env(), "endpoint", "hashkv", "-w", "fields")
-			load := r.host(1).Command(ctx, `set -e; cd /root; cat >replayed.db; etcdutl snapshot restore replayed.db --data-dir replayed 2>/dev/null
-				etcd --data-dir replayed --listen-client-urls http://127.0.0.1:12379 --advertise-client-urls http://127.0.0.1:12379 --listen-peer-urls http://127.0.0.1:12380 2>/dev/null &
-				until etcdctl --endpoints 127.0.0.1:12379 endpoint health >/dev/null 2>&1; do sleep 0.2; done
-				etcdctl --endpoints 127.0.0.1:12379 endpoint hashkv -w fields; kill $!`)
-			load.Stdin = r.replayLatest()
-			fields := regexp.MustCompile(`"(Hash|Revision)" : \d+`)
-			if got, want := fields.FindAllString(finish(load).all(), -1), fields.FindAllString(original, -1); len(want) != 2 || !slices.Equal(got, want) {
-				t.Fatalf("the replayed data has %q, want %q", got, want)
-			}
-			r.reckon("restore", "--at", "latest", "--yes")
-			if w.check(w.revision()); r.log(0).has(events.BackupChainBroke, "test") {
-				t.Fatal("a chain broke")
-			}
-		})
+	r.step("an etcd that starts on the replayed data has the hash of the original")
+	r.etcdctl(r.env(), "compact", "--physical", fmt.Sprint(deleted.Header.Revision))
+	original := r.etcdctl(r.env(), "endpoint", "hashkv", "-w", "fields")
+	load := r.host(1).Command(ctx, `set -e; cd /root; cat >replayed.db; etcdutl snapshot restore replayed.db --data-dir replayed 2>/dev/null
+		etcd --data-dir replayed --listen-client-urls http://127.0.0.1:12379 --advertise-client-urls http://127.0.0.1:12379 --listen-peer-urls http://127.0.0.1:12380 2>/dev/null &
+		until etcdctl --endpoints 127.0.0.1:12379 endpoint health >/dev/null 2>&1; do sleep 0.2; done
+		etcdctl --endpoints 127.0.0.1:12379 endpoint hashkv -w fields; kill $!`)
+	load.Stdin = r.replayLatest()
+	fields := regexp.MustCompile(`"(Hash|Revision)" : \d+`)
+	if got, want := fields.FindAllString(finish(load).all(), -1), fields.FindAllString(original, -1); len(want) != 2 || !slices.Equal(got, want) {
+		t.Fatalf("the replayed data has %q, want %q", got, want)
+	}
+	r.reckon("restore", "--at", "latest", "--yes")
+	if w.check(w.revision()); r.log(0).has(events.BackupChainBroke, "test") {
+		t.Fatal("a chain broke")
 	}
 }
 

@@ -72,7 +72,7 @@ type KeyRotation struct {
 	Reissued []string `json:"reissued,omitempty"` // On key.rotated, the Secrets whose long-lived token has been replaced, as NAMESPACE/NAME.
 }
 
-// Backup is the data of every backup event.
+// Backup is the data of the events about one backup.
 type Backup struct {
 	By    string `json:"by,omitempty"`    // On backup.requested, who asked for it; on backup.opened, who opened it.
 	Error string `json:"error,omitempty"` // On backup.failed, what went wrong.

@@ -77,6 +77,20 @@ groups:
           summary: No backup of {{ $labels.cluster }} has succeeded for two periods.
           runbook_url: https://github.com/reckon/reckon/blob/main/docs/alerts.md#reckonbackupstale
 
+      - alert: ReckonWritesNotRecorded
+        expr: |
+          max by (cluster) (
+            time() - (reckon_backup_recoverable_timestamp_seconds > 0) > 300
+            and on (cluster, instance) reckon_backup_continuous == 1
+            and on (cluster, instance) reckon_leader == 1
+          )
+        for: 5m
+        keep_firing_for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The writes to {{ $labels.cluster }} are not being recorded.
+          runbook_url: https://github.com/reckon/reckon/blob/main/docs/alerts.md#reckonwritesnotrecorded
+
   - name: reckon-cluster
     rules:
       - alert: ReckonNotConverged

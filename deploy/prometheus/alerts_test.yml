@@ -272,6 +272,24 @@ tests:
           - {value: 1, labels: '{alertname="ReckonBackupStale", severity="warning", cluster="prod"}'}
       - {eval_time: 95m, expr: *firing}
 
+  - name: recording stops, and starts again, while another cluster has it off
+    interval: 1m
+    input_series:
+      - {series: 'up{job="reckon", instance="a"}', values: 1x200}
+      - {series: 'reckon_leader{cluster="prod", job="reckon", instance="a"}', values: 1x200}
+      - {series: 'reckon_backup_continuous{cluster="prod", job="reckon", instance="a"}', values: 1x60}
+      - {series: 'reckon_backup_recoverable_timestamp_seconds{cluster="prod", job="reckon", instance="a"}', values: 0+60x10 600x19 1860+60x20}
+      - {series: 'reckon_leader{cluster="test", job="reckon", instance="a"}', values: 1x200}
+      - {series: 'reckon_backup_continuous{cluster="test", job="reckon", instance="a"}', values: 0x60}
+      - {series: 'reckon_backup_recoverable_timestamp_seconds{cluster="test", job="reckon", instance="a"}', values: 60x60}
+    promql_expr_test:
+      - {eval_time: 20m, expr: *firing}
+      - eval_time: 21m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="ReckonWritesNotRecorded", severity="warning", cluster="prod"}'}
+      - {eval_time: 35m, expr: *firing}
+
   - name: a database grows
     interval: 1m
     input_series:

@@ -20,8 +20,8 @@ const (
 // cluster is what a cluster file says. All else is left at its default, backups too.
 type cluster struct {
 	name, mirror, etcd string
-	// etcdArgs is the inside of a YAML flow mapping.
-	etcdArgs string
+	// etcdArgs and backup are the insides of YAML flow mappings.
+	etcdArgs, backup string
 	// more is further lines for the top level.
 	more string
 	// members are control planes too if there are workers.
@@ -30,8 +30,8 @@ type cluster struct {
 }
 
 func (s *site) text(c cluster) []byte {
-	text := fmt.Appendf(nil, "apiVersion: reckon/v1\nname: %s\nssh: {user: ops, identityFile: %q, knownHostsFile: %q}\nartifacts: {mirror: %q}\netcd: {version: %s, args: {%s}}\n",
-		c.name, s.lab.KeyFile(), s.lab.KnownHostsFile(), c.mirror, c.etcd, c.etcdArgs)
+	text := fmt.Appendf(nil, "apiVersion: reckon/v1\nname: %s\nssh: {user: ops, identityFile: %q, knownHostsFile: %q}\nartifacts: {mirror: %q}\netcd: {version: %s, args: {%s}, backup: {%s}}\n",
+		c.name, s.lab.KeyFile(), s.lab.KnownHostsFile(), c.mirror, c.etcd, c.etcdArgs, c.backup)
 	roles := "etcd"
 	if len(c.workers) > 0 {
 		roles = "etcd, control-plane"

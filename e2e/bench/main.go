@@ -29,6 +29,8 @@ var benchmarks = []benchmark{
 	{"kubernetes", benchKubernetes},
 	{"gaps", benchGaps},
 	{"rest", benchRest},
+	{"record", benchRecording},
+	{"record-idle", benchIdleRecording},
 	{"fleet", benchFleet},
 	{"startup", benchStartup},
 }

@@ -39,7 +39,9 @@ func printTable(to io.Writer, machine string, rows []row) {
 	fmt.Fprintln(table, "WORK\tRECKON\tBASELINE\tRATIO\tGOAL\tMET")
 	for _, r := range rows {
 		met := "no"
-		if r.met {
+		if r.goal == "-" {
+			met = "-"
+		} else if r.met {
 			met = "yes"
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", r.work, r.reckon, r.baseline, r.ratio, r.goal, met)

@@ -33,7 +33,7 @@ const card = (title, tone, headline, ...lines) =>
     h("h2", null, title), h("p.headline", null, headline), lines.flat().filter(Boolean).map((line) => h("p", null, line)));
 
 export function glance(report, now) {
-  return [clusterCard(report), endings[report.phase]?.tone !== "idle" && [etcdCard(report), kubernetesCard(report), backupCard(report, now)]];
+  return [clusterCard(report), endings[report.phase]?.tone !== "idle" && [etcdCard(report), kubernetesCard(report), backupCard(report, now), restoreCard(report, now)]];
 }
 
 function clusterCard(report) {
@@ -96,4 +96,23 @@ function backupCard({ backups, etcd }, now) {
   const stale = secondsBetween(last.taken, now) > 2 * period;
   return card("Last backup", stale ? "bad" : last.local || !backups.opened ? "warn" : "good", h("span", { title: stamp(last.taken) }, `${age(last.taken, now)} ago`),
     `${stale ? "Overdue: due" : "Due"} every ${every} · ${last.local ? "only on the daemon's disk" : last.to}${backups.opened ? "" : " · not yet opened without the key file"}`);
+}
+
+// The daemon stores what it has recorded every 10 s.
+const lateSeconds = 30;
+const mostSpans = 4;
+
+function restoreCard({ backups }, now) {
+  if (!backups?.continuous || !(backups.recording || backups.notRecording)) return null;
+  const spans = backups.recording?.spans.toReversed() ?? [];
+  const late = !spans.length || secondsBetween(spans[0].until, now) > lateSeconds;
+  const lines = spans.slice(0, mostSpans).flatMap((span, i) => [
+    i > 0 && `Gap of ${duration(Math.max(0, secondsBetween(span.until, spans[i - 1].from)))}${span.lastRevision === spans[i - 1].firstRevision ? ", only by revision" : ""}`,
+    `${stamp(span.from)} to ${stamp(span.until)}`,
+  ]);
+  return card("Can be restored", backups.notRecording ? "bad" : late || backups.recording.unproven ? "warn" : "good",
+    spans.length ? `Up to ${age(spans[0].until, now)} ago` : "Only to a backup",
+    backups.notRecording && `Writes are not being recorded: ${backups.notRecording}`,
+    backups.recording?.unproven && `Not checked against the last backup: ${backups.recording.unproven}`,
+    lines, spans.length > mostSpans && `and ${plural(spans.length - mostSpans, "earlier span")}, which reckon backup list shows`);
 }
