@@ -197,14 +197,13 @@ func TestSoakEveryDiskAndTheDaemonAreLostAndAtMostSecondsWithThem(t *testing.T) 
 	r.awaitRecorded()
 
 	r.step("an outage of S3 stalls the recording, which then has all of that time")
-	firewall := func(verb string) {
-		r.check(r.lab.Command(t.Context(), "iptables", verb, "INPUT", "-p", "tcp", "--dport", "9000", "-j", "DROP").Run())
-	}
+	rules := func(script string) { r.check(r.lab.Command(t.Context(), "sh", "-ec", script).Run()) }
 	mark := r.mark()
-	firewall("-A")
+	// The server has a local address, so the rule must come before the one for those.
+	rules("ip rule add pref 10 table local; ip rule del pref 0; ip rule add pref 5 ipproto tcp dport 9000 blackhole")
 	moment := time.Now().Add(15 * time.Second)
 	r.awaitChainEvent(mark, events.BackupChainStalled, "s3://")
-	firewall("-D")
+	rules("ip rule del pref 5")
 	r.awaitEvent(mark, events.BackupChainResumed)
 	r.expect(0, []string{"restore", "--dry-run", "--at", at(moment)}, "Chose revision")
 
@@ -254,7 +253,7 @@ func TestSoakSplitOrRolledBackClusterNeverGetsIntoAChain(t *testing.T) {
 		r.reckon("resume")
 		r.awaitBlock("test", "SplitBrain")
 		r.says(r.reckon("status"), "writes are not being recorded")
-		r.sh(host, "iptables -F")
+		r.sh(host, "systemctl stop etcd; iptables -F")
 		r.reckon("resolve", "--keep", "h1", "--yes")
 	}
 	if r.awaitRecorded(); !slices.Equal(recorded(), want) {
