@@ -82,10 +82,7 @@ func (a *app) recover(ctx context.Context, prepared *client.Recovery, options cl
 	if a.dryRun {
 		return printResult(a, prepared, listing)
 	}
-	if a.output != outputJSON {
-		a.printf("%s", listing)
-	}
-	if !a.yes && totals.Created+totals.Overwritten > 0 {
+	if a.printText(listing); !a.yes && totals.Created+totals.Overwritten > 0 {
 		if err := a.askYes(ctx, "Recover them?"); err != nil {
 			return fmt.Errorf("%w; in a script, pass --yes", err)
 		}
