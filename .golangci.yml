@@ -222,8 +222,8 @@ linters:
             - github.com/reckon/reckon/config/textfile$
             - github.com/reckon/reckon/config/yamldoc$
             - github.com/reckon/reckon/drivers/
-        commands-own:
-          files: ["${config-path}/cmd/reckon/internal/**", "!$test"]
+        readers-of-files:
+          files: ["${config-path}/cmd/reckon/internal/**", "${config-path}/reconciler/audit/**", "!$test"]
           list-mode: lax
           deny: *layers
           allow:
@@ -246,6 +246,7 @@ linters:
             - "!${config-path}/fsm/**"
             - "!${config-path}/reconciler/*.go"
             - "!${config-path}/reconciler/admit/**"
+            - "!${config-path}/reconciler/audit/**"
             - "!${config-path}/reconciler/client/**"
             - "!${config-path}/reconciler/daemon/**"
             - "!${config-path}/reconciler/discover/**"

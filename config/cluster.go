@@ -1,7 +1,5 @@
 package config
 
-import "time"
-
 // APIVersion is the only value that a file's apiVersion may have.
 const APIVersion = "reckon/v1"
 
@@ -153,39 +151,3 @@ type Artifacts struct {
 	// <mirror>/<origin host>/<origin path>. Empty means the origin itself.
 	Mirror string `json:"mirror,omitempty" doc:"A folder or an http(s) URL with downloads and images, as reckon bundle fills it."`
 }
-
-// Policy bounds what reckon does without being asked twice.
-type Policy struct {
-	// Concurrency is how many actions may run at once.
-	Concurrency int `json:"concurrency" doc:"How many actions run at once."`
-	// MaxUnavailable is how many workers may be down at once.
-	MaxUnavailable Amount `json:"maxUnavailable" doc:"How many workers may be down at once: a count, or a percentage."`
-	// MaxRemovals is how many nodes an edit may take away without approval.
-	MaxRemovals  int      `json:"maxRemovals" doc:"How many nodes an edit may take away without approval."`
-	DrainTimeout Duration `json:"drainTimeout" doc:"How long a drain may take before the node is reported as blocked."`
-	// ReadyTimeout is how long a node or a part of Kubernetes may take to become ready.
-	ReadyTimeout Duration `json:"readyTimeout,omitzero" doc:"How long a node or a Kubernetes component may take to become ready; by default 4m."`
-	Approval     Approval `json:"approval" doc:"Which edits wait for reckon approve: large removals (large), all disruptive edits (disruptive), or every edit (always)."`
-	// Settle is nil for the default. See [Policy.SettleTime].
-	Settle *Duration `json:"settle,omitempty" doc:"In a rolling change, how long the first host must stay healthy before the others follow; by default 15s."`
-}
-
-const defaultSettle = 15 * time.Second
-
-// SettleTime returns how long the first host of a roll must stay healthy before others follow.
-func (p Policy) SettleTime() time.Duration {
-	if p.Settle == nil {
-		return defaultSettle
-	}
-	return p.Settle.Duration
-}
-
-// Approval says which revisions are held until an operator approves them.
-type Approval string
-
-// The approval policies, from the most lenient to the strictest.
-const (
-	ApprovalLarge      Approval = "large"
-	ApprovalDisruptive Approval = "disruptive"
-	ApprovalAlways     Approval = "always"
-)

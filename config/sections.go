@@ -1,14 +1,12 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"net/url"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -115,44 +113,6 @@ func (c checker) certificates(certs Certificates) Certificates {
 		c.errorf(renewBefore, "%s is %s, so even a new certificate would be due; make it shorter than the validity of %s", renewBefore, certs.RenewBefore, certs.Validity)
 	}
 	return certs
-}
-
-func (c checker) policy(policy Policy) Policy {
-	if policy.Concurrency < 1 {
-		c.errorf("policy.concurrency", "policy.concurrency is %d; make it at least 1", policy.Concurrency)
-	}
-	if policy.MaxRemovals < 0 {
-		c.errorf("policy.maxRemovals", "policy.maxRemovals is %d; make it 0 or more", policy.MaxRemovals)
-	}
-	if policy.DrainTimeout.Duration <= 0 {
-		c.errorf("policy.drainTimeout", "policy.drainTimeout is %s; make it longer than 0s", policy.DrainTimeout)
-	}
-	if c.written("policy.readyTimeout") && policy.ReadyTimeout.Duration <= 0 {
-		c.errorf("policy.readyTimeout", "policy.readyTimeout is %s; make it longer than 0s", policy.ReadyTimeout)
-	}
-	if c.written("kubernetes") {
-		policy.ReadyTimeout = cmp.Or(policy.ReadyTimeout, Duration{4 * time.Minute})
-	} else {
-		policy.ReadyTimeout = Duration{} // it has no effect, so it makes no new revision
-	}
-	switch settle := policy.SettleTime(); {
-	case settle < 0:
-		c.errorf("policy.settle", "policy.settle is %s; make it 0s or longer", policy.Settle)
-	case settle == defaultSettle:
-		policy.Settle = nil // so that writing the default makes no new revision
-	}
-	c.check("policy.approval", oneOf(policy.Approval, ApprovalLarge, ApprovalDisruptive, ApprovalAlways))
-	policy.MaxUnavailable = parsed(c, "policy.maxUnavailable", string(policy.MaxUnavailable), parseAmount)
-	return policy
-}
-
-func parseAmount(text string) (Amount, error) {
-	digits, percent := strings.CutSuffix(text, "%")
-	number, err := strconv.Atoi(digits)
-	if err != nil || number < 1 || percent && number > 100 {
-		return "", fmt.Errorf("%q is not an amount; write a count from 1, or a percentage from 1%% to 100%%", text)
-	}
-	return Amount(strconv.Itoa(number) + text[len(digits):]), nil
 }
 
 // parseMirror returns an absolute folder or an http(s) URL, without a final slash.

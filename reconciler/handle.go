@@ -112,48 +112,6 @@ func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply,
 	return Reply{}, nil
 }
 
-func (f *File) submission(by string) admit.Submission {
-	record := fsm.RevisionRecord{Revision: events.Revision{Source: f.Path, By: by, Message: f.Message}, Digest: SpecDigest(f.Spec), Spec: f.Spec}
-	if stored, apart := splitSpec(f.Spec); len(apart) > 0 {
-		record.Stored = fsm.DigestOf(stored)
-	}
-	return admit.Submission{RevisionRecord: record, Watched: f.Watched, Previous: f.Previous, Tail: f.Tail, CutFile: f.CutFile, Approved: f.Approved}
-}
-
-func submit(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply, error) {
-	file := request.File
-	submission := file.submission(request.By)
-	fact, refusal := admit.Revision(d.State, submission)
-	if refusal != nil {
-		// Whoever applies a file is told. A watched file has only the log to tell.
-		if file.Watched {
-			reject(d, request, refusal.Error())
-		}
-		return Reply{Refusal: refusal.Error()}, nil
-	}
-	if fact != nil {
-		if err := storeSpec(ctx, log, d.State, file.Spec); err != nil {
-			return Reply{}, err
-		}
-		d.Record(fact)
-	}
-	if d.Held != nil && d.Held.Digest == submission.Digest {
-		return Reply{Held: new(d.Held.Revision)}, nil
-	}
-	trustKeys(d, file.HostKeys, request.By)
-	if !file.Watched && admit.WorthRetrying(d.State) {
-		// To apply again is to ask for another try.
-		d.Record(&fsm.Retried{Request: fsm.Request{By: request.By}})
-	}
-	return Reply{}, nil
-}
-
-func reject(d *fsm.Draft, request Request, why string) {
-	if last := d.Rejected; last == nil || last.Source != request.File.Path || last.Reason != why {
-		d.Record(&fsm.RevisionRejected{Revision: events.Revision{Source: request.File.Path, By: request.By, Reason: why}})
-	}
-}
-
 func maintain(d *fsm.Draft, request Request) (Reply, error) {
 	hosts, err := request.Nodes.Select(d.State)
 	var reply Reply

@@ -1,7 +1,6 @@
 package reconciler
 
 import (
-	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/admit"
@@ -79,24 +78,6 @@ type Request struct {
 	CA      fsm.CA  `json:"ca,omitempty"`
 	Key     fsm.Key `json:"key,omitempty"`
 	KeepOld bool    `json:"keepOld,omitempty"`
-}
-
-// File is a reading of a cluster file.
-type File struct {
-	Path string `json:"path"`
-	// Spec is nil for an invalid file, and Problem then says why.
-	Spec    *config.Cluster `json:"spec,omitempty"`
-	Problem string          `json:"problem,omitempty"`
-	Message string          `json:"message,omitempty"`
-	// HostKeys are those that the operator accepted on being shown them.
-	HostKeys []HostKey `json:"hostKeys,omitempty"`
-
-	// See [admit.Submission].
-	Watched  bool        `json:"watched,omitempty"`
-	Previous fsm.Digest  `json:"previous,omitempty"`
-	Tail     config.Tail `json:"tail,omitzero"`
-	CutFile  string      `json:"cutFile,omitempty"`
-	Approved bool        `json:"approved,omitempty"`
 }
 
 // Reply is what came of a request.

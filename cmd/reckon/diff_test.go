@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/reckon/reckon/cmd/reckon/internal/audit"
+	"github.com/reckon/reckon/reconciler/audit"
 )
 
 func TestSameChangeInManyNodesIsOneLine(t *testing.T) {

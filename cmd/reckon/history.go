@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reckon/reckon/cmd/reckon/internal/audit"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/audit"
 	"github.com/reckon/reckon/reconciler/humanize"
 )
 

@@ -75,9 +75,10 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 	cobra.EnableCommandSorting = false
 	group("Build and run", a.initCommand(), a.discoverCommand(), a.importCommand(), a.validateCommand(), a.schemaCommand(), a.bundleCommand(),
 		a.planCommand(), a.applyCommand(), a.serveCommand(), a.adoptCommand())
-	group("See and use", a.statusCommand(), a.waitCommand(), a.eventsCommand(), a.historyCommand(), a.diffCommand(),
+	group("See and use", a.statusCommand(), a.waitCommand(), a.eventsCommand(), a.historyCommand(), a.diffCommand(), a.showCommand(),
+		a.logsCommand(), a.supportBundleCommand(),
 		a.envCommand(), a.kubeconfigCommand(), a.proxyCommand())
-	group("Control", a.approveCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.trustCommand(),
+	group("Control", a.approveCommand(), a.rollbackCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.trustCommand(),
 		a.drainCommand(), a.uncordonCommand(), a.releaseCommand(), a.destroyCommand())
 	group("Back up, restore and maintain", a.backupCommand(), a.restoreCommand(), a.recoverCommand(), a.resolveCommand(), a.rotateCommand(), a.rotateKeyCommand(), a.rebootCommand(), a.runCommand())
 	root.AddCommand(a.logCommand(), a.versionCommand(), manCommand())

@@ -50,6 +50,13 @@ type Report struct {
 	Trouble string `json:"trouble,omitempty"`
 	// Stuck says that nothing can proceed until a block is fixed.
 	Stuck bool `json:"stuck"`
+	// Scheduled says that all that is left to do waits for a window, or for the canaries' time.
+	Scheduled bool `json:"scheduled,omitempty"`
+	// Window is nil without policy.windows. Canaries names the hosts of policy.canary.
+	Window   *Window  `json:"window,omitempty"`
+	Canaries []string `json:"canaries,omitempty"`
+	// Notifications is set by the daemon that delivers them.
+	Notifications []Notification `json:"notifications,omitempty"`
 
 	Held     *events.Revision `json:"held,omitempty"`
 	Rejected *events.Revision `json:"rejected,omitempty"`
@@ -113,6 +120,8 @@ type Wait struct {
 	Name    string `json:"name"`
 	Address string `json:"address,omitempty"`
 	For     string `json:"for"`
+	// Until is set if it waits for a window, or for the canaries' time.
+	Until time.Time `json:"until,omitzero"`
 }
 
 // Block describes a block of a host or the cluster.
@@ -164,7 +173,7 @@ func New(s *fsm.State, decision plan.Plan) Report {
 		})
 	}
 	for _, wait := range decision.Waits {
-		report.Waiting = append(report.Waiting, Wait{cmp.Or(wait.Host.Name, s.Cluster), wait.Host.Address, wait.Why})
+		report.Waiting = append(report.Waiting, Wait{Name: cmp.Or(wait.Host.Name, s.Cluster), Address: wait.Host.Address, For: wait.Why})
 	}
 	return report
 }
