@@ -22,6 +22,9 @@ type Policy struct {
 	Approval     Approval `json:"approval" doc:"Which edits wait for reckon approve: large removals (large), all disruptive edits (disruptive), or every edit (always)."`
 	// Settle is nil for the default. See [Policy.SettleTime].
 	Settle *Duration `json:"settle,omitempty" doc:"In a rolling change, how long the first host must stay healthy before the others follow; by default 15s."`
+	// Windows and Canary say when planned disruption may start, and where.
+	Windows Windows `json:"windows,omitempty" doc:"When rolls, upgrades, reboots and defragmenting may start; by default at any time. Repairs never wait."`
+	Canary  *Canary `json:"canary,omitempty" doc:"Hosts that take each roll first, and how long the others then wait."`
 }
 
 const defaultSettle = 15 * time.Second
@@ -44,7 +47,7 @@ const (
 	ApprovalAlways     Approval = "always"
 )
 
-func (c checker) policy(policy Policy) Policy {
+func (c checker) policy(policy Policy, nodes []Node) Policy {
 	if policy.Concurrency < 1 {
 		c.errorf("policy.concurrency", "policy.concurrency is %d; make it at least 1", policy.Concurrency)
 	}
@@ -70,6 +73,7 @@ func (c checker) policy(policy Policy) Policy {
 	}
 	c.check("policy.approval", oneOf(policy.Approval, ApprovalLarge, ApprovalDisruptive, ApprovalAlways))
 	policy.MaxUnavailable = parsed(c, "policy.maxUnavailable", string(policy.MaxUnavailable), parseAmount)
+	policy.Windows, policy.Canary = c.windows("policy.windows", policy.Windows), c.canary("policy.canary", policy.Canary, nodes)
 	return policy
 }
 

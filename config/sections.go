@@ -40,7 +40,7 @@ func (c checker) cluster(doc document) *Cluster {
 		Prepare:      c.prepare(doc.Prepare),
 		Certificates: c.certificates(doc.Certificates),
 		Artifacts:    Artifacts{Mirror: mirror},
-		Policy:       c.policy(doc.Policy),
+		Policy:       c.policy(doc.Policy, sortedNodes(nodes)),
 	}
 	if c.written("kubernetes") {
 		cluster.Kubernetes = c.kubernetes(doc.Kubernetes, nodes)

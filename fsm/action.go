@@ -21,6 +21,13 @@ type Action struct {
 	Member   ID            `json:"member,omitempty"`
 	Gate     *Gate         `json:"gate,omitempty"`
 
+	// Roll is the one that it is a step of. Canary says that its host is one, and Follows that its host has waited for those.
+	Roll    Roll `json:"roll,omitempty"`
+	Canary  bool `json:"canary,omitempty"`
+	Follows bool `json:"follows,omitempty"`
+	// Always has a host reboot whether or not its system asks for that.
+	Always bool `json:"always,omitempty"`
+
 	// Packages are those to install.
 	Packages Packages `json:"packages,omitzero"`
 	// Group is the one to make administrators.
@@ -136,6 +143,8 @@ type Yield struct {
 	Drill    *events.Backup         `json:"drill,omitempty"`
 	Task     *events.Task           `json:"task,omitempty"`
 	Recovery *events.RecoveryTotals `json:"recovery,omitempty"`
+	// RebootFor says why the host is to reboot, if it is.
+	RebootFor string `json:"rebootFor,omitempty"`
 	// Reissued are the Secrets that have been given a new token.
 	Reissued []string `json:"reissued,omitempty"`
 }

@@ -74,9 +74,13 @@ func (s *State) takeUp(defaults []Default) {
 	}
 }
 
-// Approved gives an operator's consent to what the blocks DefaultHeld or TaskHeld have named.
+// Approved gives an operator's consent to what the blocks DefaultHeld, TaskHeld or CanaryHeld have named, or to work outside the windows.
 type Approved struct {
 	Request
+	// Window lets the revision's work start at any time, and Requests the reboots and the run that are waiting.
+	Window   bool        `json:"window,omitempty"`
+	Requests bool        `json:"requests,omitempty"`
+	Rolls    []Roll      `json:"rolls,omitempty"`
 	Defaults []Default   `json:"defaults,omitempty"`
 	Tasks    []HeldTasks `json:"heldTasks,omitempty"`
 }
@@ -91,6 +95,10 @@ func (*Approved) about() (events.Type, HostID) { return events.ClusterApproved, 
 
 func (f *Approved) apply(s *State, _ time.Time) error {
 	s.takeUp(f.Defaults)
+	s.release(f.Rolls)
+	if s.Overridden = s.Overridden || f.Window; f.Requests {
+		s.overrideRequests()
+	}
 	for _, held := range f.Tasks {
 		h := s.Host(held.Host)
 		if h == nil {

@@ -18,6 +18,7 @@ func (f *ActionStarted) apply(s *State, now time.Time) error {
 	if f.Via != (HostID{}) && s.Host(f.Via) == nil {
 		return noSuchHost(f.Via)
 	}
+	defer s.noteRollStep(f.Action, now)
 	s.Open = append(s.Open, OpenAction{f.Action, s.Sequence, now})
 	s.lastAction = s.Sequence
 	for _, h := range s.involved(f.Action) {
@@ -105,6 +106,7 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 	if h := s.Host(action.Host); h != nil && !action.Verb.OfNode() && action.Task == nil {
 		h.Acted = now
 	}
+	s.noteRollStepEnded(action.Action, now)
 	if action.Task != nil && action.Task.Gated {
 		s.Host(action.Host).endGatedTask(now)
 	}
@@ -176,6 +178,8 @@ func (f *ActionSucceeded) apply(s *State, now time.Time) error {
 		s.noteBackup(action, f.Yield)
 	case RunTask, CheckTask, SkipTask:
 		s.taskSucceeded(action, f.Task, now)
+	case CheckReboot:
+		s.noteRebootCheck(action, f.RebootFor)
 	case FinishRun:
 		s.finishRun(action)
 	case ApplyAddon, PruneAddon:

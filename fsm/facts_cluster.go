@@ -16,7 +16,8 @@ func (*Converged) apply(s *State, _ time.Time) error {
 	if s.Revision == nil {
 		return fmt.Errorf("cluster %s has no revision", s.Cluster)
 	}
-	s.Converged, s.Proved = s.Revision.Number, nil
+	s.Converged, s.Proved, s.Overridden = s.Revision.Number, nil, false
+	clear(s.Rolls)
 	s.putToUse()
 	return nil
 }

@@ -44,6 +44,7 @@ func (f *RevisionAccepted) apply(s *State, now time.Time) error {
 	// The edit may be the very cure for what was failing.
 	s.resetAttempts()
 	s.forgetProofs()
+	s.noteRevisionInRolls(previous)
 
 	for _, h := range s.Hosts {
 		h.Wanted, h.Member.Wanted, h.Node.Wanted = false, false, false

@@ -115,3 +115,6 @@ type ReleaseID struct {
 func (r ReleaseID) String() string {
 	return string(r.Project) + " " + r.Version.String() + " for " + r.Arch
 }
+
+// Previous stands in an observation for the digest of what a service has loaded, and has since been replaced.
+const Previous Digest = "previous"

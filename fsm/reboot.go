@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/reckon/reckon/events"
@@ -16,6 +17,9 @@ type RebootRecord struct {
 	Since time.Time
 	// Sent says that it has taken the command.
 	Sent bool
+	// Now says that it need not wait for a window. Run is the run that has asked for it, if one has.
+	Now bool
+	Run events.Sequence
 }
 
 // Rebooting reports whether the host has been told to reboot, and is not yet back in health.
@@ -26,7 +30,8 @@ func (h *Host) Rebooting() bool { return h.Reboot != nil && !h.Reboot.Since.IsZe
 func (h *Host) AwaitsBoot() bool { return h.Rebooting() && h.Observation.Boot == h.Reboot.From }
 
 func (h *Host) beginReboot(now time.Time) {
-	h.Reboot = &RebootRecord{From: h.Observation.Boot, Since: now}
+	asked := cmp.Or(h.Reboot, new(RebootRecord))
+	h.Reboot = &RebootRecord{From: h.Observation.Boot, Since: now, Now: asked.Now, Run: asked.Run}
 	// One in maintenance counts as down already, and is not waited for.
 	if h.Maintenance != Drained {
 		h.disruptByReboot(now)
@@ -44,15 +49,20 @@ func (h *Host) backFromReboot() bool {
 
 // RebootRequested asks for a host to be drained and rebooted.
 type RebootRequested struct {
-	Host HostID `json:"host"`
-	By   string `json:"by"`
+	Host HostID          `json:"host"`
+	By   string          `json:"by"`
+	Now  bool            `json:"now,omitempty"`
+	Run  events.Sequence `json:"run,omitempty"`
 	Motive
 }
 
 func (f *RebootRequested) about() (events.Type, HostID) { return events.HostRebooting, f.Host }
 
 func (f *RebootRequested) apply(s *State, _ time.Time) error {
-	s.Host(f.Host).Reboot = new(RebootRecord)
+	if h := s.Host(f.Host); !h.Rebooting() {
+		h.Reboot = &RebootRecord{Now: f.Now, Run: f.Run}
+	}
+	delete(s.Rolls[RebootRoll].Begun, f.Host)
 	return nil
 }
 
@@ -64,6 +74,9 @@ func (f *hostRebooted) about() (events.Type, HostID) { return events.HostReboote
 
 func (f *hostRebooted) apply(s *State, _ time.Time) error {
 	h := s.Host(f.Host)
+	if run := s.Run; run != nil && run.Reboots[f.Host] == RebootPending {
+		run.Reboots[f.Host] = Rebooted
+	}
 	h.Reboot, h.TaskHistory.Returned = nil, s.Sequence
 	return nil
 }

@@ -46,6 +46,9 @@ type State struct {
 	Releases map[ReleaseID]Digests
 	// Proved are the rolls that have passed their [Trial].
 	Proved []Proof
+	Rolls  Rolls
+	// Overridden says that the revision's work need not wait for a window, until the cluster has converged.
+	Overridden bool
 	// Born is when the keys of a new cluster were made, until it first converges or a host is taken down.
 	Born time.Time
 	// Defaults holds those that the cluster has taken up.
@@ -180,7 +183,7 @@ func NewState(cluster string) *State {
 		Releases: map[ReleaseID]Digests{},
 
 		Superseded: map[Digest]bool{}, Dropped: map[string]*config.Cluster{},
-		Defaults: map[Default]bool{},
+		Defaults: map[Default]bool{}, Rolls: Rolls{},
 
 		machine:  newMachine(),
 		roster:   newRoster(),

@@ -3,7 +3,6 @@ package fsm
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -95,93 +94,6 @@ type TaskHistory struct {
 	// Repairs holds, by name, the tasks that it has lately run again for a failing check.
 	Repairs map[string]Repairs
 }
-
-// TaskRun is an operator's request for tasks, and how far it has come.
-type TaskRun struct {
-	Sequence events.Sequence
-	Hosts    []HostID
-	Tasks    []string
-	// Cancelled says that no further task of it is to begin.
-	Cancelled bool
-	// Ended says that nothing more will be tried.
-	Ended bool
-	// Results holds the final ones, in their order.
-	Results []RunResult
-}
-
-// RunResult is that of one task on one host.
-type RunResult struct {
-	Node string `json:"node"`
-	events.Task
-}
-
-// Failed reports whether one of the run's tasks has failed for good on the host.
-func (r *TaskRun) Failed(host HostID) bool {
-	return slices.ContainsFunc(r.Results, func(result RunResult) bool { return result.Node == host.Name && result.Outcome == events.OutcomeFailed })
-}
-
-// Totals counts the results.
-func (r *TaskRun) Totals() (totals events.TaskTotals) {
-	counts := map[events.TaskOutcome]*int{
-		events.OutcomeSucceeded: &totals.Succeeded, events.OutcomeSkipped: &totals.Skipped, events.OutcomeIgnored: &totals.Ignored, events.OutcomeFailed: &totals.Failed,
-	}
-	for _, result := range r.Results {
-		*counts[result.Outcome]++
-	}
-	return totals
-}
-
-// RunRequested asks for tasks to be run now.
-type RunRequested struct {
-	Request
-	Hosts []HostID `json:"hosts"`
-	Tasks []string `json:"tasks"`
-}
-
-func (*RunRequested) about() (events.Type, HostID) { return events.TaskRequested, HostID{} }
-
-func (f *RunRequested) apply(s *State, _ time.Time) error {
-	s.forgetRunAttempts()
-	s.Run = &TaskRun{Sequence: s.Sequence, Hosts: f.Hosts, Tasks: f.Tasks}
-	return nil
-}
-
-// RunCancelled lets the tasks that are running end, and has no other of the run begin.
-type RunCancelled struct{ Request }
-
-func (*RunCancelled) about() (events.Type, HostID) { return events.TaskCancelled, HostID{} }
-
-func (*RunCancelled) apply(s *State, _ time.Time) error {
-	if s.Run == nil {
-		return errors.New("there is no run")
-	}
-	s.Run.Cancelled = true
-	return nil
-}
-
-func (s *State) forgetRunAttempts() {
-	maps.DeleteFunc(s.attempts, func(key attemptKey, _ Attempt) bool { return key.run != 0 })
-	s.forgetTaskProofs(func(task RolledTask) bool { return task.Run != 0 })
-}
-
-func (s *State) finishRun(action OpenAction) {
-	if s.Run == nil || s.Run.Ended || action.Sequence < s.Run.Sequence {
-		return
-	}
-	s.Run.Results, s.Run.Ended = append(s.Run.Results, action.Untried...), true
-	s.forgetRunAttempts()
-	s.news = append(s.news, &RunFinished{s.Run.Totals(), action.Untried})
-}
-
-// RunFinished tells subscribers that a run has ended.
-type RunFinished struct {
-	events.TaskTotals
-	// Untried holds the first task of each host that could not go on.
-	Untried []RunResult `json:"untried,omitempty"`
-}
-
-func (*RunFinished) about() (events.Type, HostID)  { return events.TaskFinished, HostID{} }
-func (*RunFinished) apply(*State, time.Time) error { return nil }
 
 func (s *State) taskStarted(action Action, now time.Time) error {
 	h := s.Host(action.Host)

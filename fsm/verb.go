@@ -21,6 +21,8 @@ const (
 	Drain Verb = "drain"
 	// Reboot passes the gate, moves leadership away and has the host reboot.
 	Reboot Verb = "reboot"
+	// CheckReboot asks a host's system whether it needs a reboot.
+	CheckReboot Verb = "check-reboot"
 	// Backup has a member take and test a snapshot, and stores that with the log and the keys.
 	Backup Verb = "backup"
 	// CommitRestore gives up the etcd cluster as it is, for the one that its hosts have prepared.
@@ -187,6 +189,7 @@ var verbs = map[Verb]verbProperties{
 	OpenFirewall:   {noMachine, noTurn, stopsNothing, queuesForSlot, corrective, within(5 * time.Minute), leavesEtcdAlone},
 	Drain:          {noMachine, takesTurn, stopsHost, holdsSlot, corrective, within(20 * time.Second), noTraits},
 	Reboot:         {noMachine, takesTurn, stopsHost, holdsSlot, corrective, within(time.Minute), noTraits},
+	CheckReboot:    {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), leavesEtcdAlone},
 	Backup:         {noMachine, noTurn, stopsNothing, noSlot, recurring, withTransfer(2 * time.Hour), runsWhilePaused},
 	CommitRestore:  {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},
 	FinishRestore:  {noMachine, noTurn, stopsNothing, holdsSlot, corrective, within(time.Minute), noTraits},

@@ -32,6 +32,17 @@ func Record(ctx context.Context, cluster string, log Log, world World, request R
 func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply, error) {
 	d.Motive = request.Message
 	defer func() { d.Motive = "" }()
+	before := d.Sequence
+	reply, err := dispatch(ctx, d, log, request)
+	// A reboot or a run has the override to itself. One with no work to end it would outlast the command.
+	hasWork := d.Revision != nil && (d.Sequence != before || d.Converged != d.Revision.Number)
+	if request.Now && request.Op != OpReboot && request.Op != OpRun && err == nil && reply.Refusal == "" && reply.Held == nil && hasWork && !d.Overridden {
+		d.Record(&fsm.Approved{Request: fsm.Request{By: request.By}, Window: true})
+	}
+	return reply, err
+}
+
+func dispatch(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply, error) {
 	who := fsm.Request{By: request.By}
 	recordIfAny := func(fact fsm.Fact, refusal error) (Reply, error) {
 		if fact != nil && refusal == nil {
@@ -49,7 +60,7 @@ func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply,
 	case OpReject:
 		reject(d, request, request.File.Problem)
 	case OpApprove:
-		return recordIfAny(admit.Approval(d.State, request.Revision, request.Only, request.By))
+		return recordIfAny(admit.Approval(d.State, request.Revision, request.Only, request.By, d.Now))
 	case OpPause:
 		if !d.Paused {
 			d.Record(&fsm.Paused{Request: who})
@@ -100,6 +111,7 @@ func handle(ctx context.Context, d *fsm.Draft, log Log, request Request) (Reply,
 		if err != nil {
 			return Reply{}, err
 		}
+		fact.RunOptions = request.RunOptions
 		d.Record(fact)
 		return Reply{Hosts: fact.Hosts, Sequence: d.Sequence}, nil
 	case OpCancelRun:
@@ -130,8 +142,8 @@ func maintain(d *fsm.Draft, request Request) (Reply, error) {
 func reboot(d *fsm.Draft, request Request) (reply Reply, _ error) {
 	hosts, err := admit.Reboot(d.State, request.Nodes)
 	for _, h := range hosts {
-		if reply.Hosts = append(reply.Hosts, h.ID); h.Reboot == nil {
-			d.Record(&fsm.RebootRequested{Host: h.ID, By: request.By})
+		if reply.Hosts = append(reply.Hosts, h.ID); h.Reboot == nil || request.Now && !h.Reboot.Now && h.Reboot.Run == 0 && !h.Rebooting() {
+			d.Record(&fsm.RebootRequested{Host: h.ID, By: request.By, Now: request.Now})
 		}
 	}
 	return reply, err

@@ -57,6 +57,8 @@ type Request struct {
 	Nodes admit.Selector `json:"nodes,omitzero"`
 	// Tags picks the tasks of OpRun.
 	Tags admit.Tags `json:"tags,omitzero"`
+	// Now lets the work of the request start outside the windows. Drain and Reboot are for OpRun.
+	fsm.RunOptions
 	// Force lets OpDrain override disruption budgets and bare pods, OpRun run before-install
 	// tasks on hosts that serve, OpRotateKey retire a key on which tokens still depend, and OpRelease leave work unfinished.
 	Force bool `json:"force,omitempty"`

@@ -17,6 +17,9 @@ For the current revision, approve what a block is waiting for: a change to addon
 before-install tasks on hosts that are serving, or new defaults. If more than one
 of these is waiting, name one with --only.
 
+"--only canary" lets the other hosts follow the canaries now. "--only window" lets
+all the work that waits for a window start now.
+
 "--only defaults" also approves the new defaults that status lists without a block.
 To take only some of them, name those, as in "--only hardening,open-files".`,
 		RunE: func(command *cobra.Command, args []string) (err error) {
@@ -26,6 +29,7 @@ To take only some of them, name those, as in "--only hardening,open-files".`,
 			return a.operate(command.Context(), request)
 		},
 	}
-	command.Flags().StringVar((*string)(&request.Only), "only", "", "approve only `what` is named: addons, tasks, defaults, or the names of defaults")
+	command.Flags().StringVar((*string)(&request.Only), "only", "", "approve only `what` is named: addons, tasks, canary, window, defaults, or the names of defaults")
+	addNowFlag(command, &request.Now)
 	return with(command, a.dryRunFlag, a.operationFlags)
 }

@@ -93,6 +93,10 @@ func (a *app) ttlFlag(command *cobra.Command) {
 	}
 }
 
+func addNowFlag(command *cobra.Command, now *bool) {
+	command.Flags().BoolVar(now, "now", false, "do not wait for one of policy.windows")
+}
+
 // addSelector makes a command's arguments and -l select nodes.
 func addSelector(command *cobra.Command, selector *admit.Selector) {
 	command.Flags().StringToStringVarP(&selector.Labels, "selector", "l", nil, "only nodes with these `labels`, as key=value, separated by commas")

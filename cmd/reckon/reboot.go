@@ -18,6 +18,7 @@ policy.maxUnavailable. If a host does not come back, the rest wait.
 NODES is names, globs, a role, or -l labels.`,
 		RunE: func(command *cobra.Command, _ []string) error { return a.operate(command.Context(), request) },
 	}
+	addNowFlag(command, &request.Now)
 	addSelector(command, &request.Nodes)
 	return with(command, a.dryRunFlag, a.operationFlags)
 }

@@ -34,5 +34,6 @@ of data. --dry-run says what restarts.`,
 		},
 	}
 	command.Flags().BoolVar(&request.KeepOld, "keep-old", false, "stop while the old CA is still trusted")
+	addNowFlag(command, &request.Now)
 	return with(command, a.dryRunFlag, a.operationFlags)
 }

@@ -41,5 +41,6 @@ that older backups still restore.`,
 	}
 	command.Flags().BoolVar(&request.KeepOld, "keep-old", false, "stop while the API servers still have the old key")
 	command.Flags().BoolVar(&request.Force, "force", false, "retire the old service-account key even if tokens still depend on it")
+	addNowFlag(command, &request.Now)
 	return with(command, a.dryRunFlag, a.operationFlags)
 }

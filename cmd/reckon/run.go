@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -10,6 +12,7 @@ import (
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/client"
 	"github.com/reckon/reckon/reconciler/humanize"
 )
 
@@ -28,12 +31,20 @@ member and one control plane at a time, and workers within policy.maxUnavailable
 A task with "disruptive: false" runs everywhere at once. A task that fails ends
 the run on its own host, and on the others too if that host was the first.
 
+To patch hosts, add --drain and --reboot. Each host is then drained, runs the
+tasks, reboots, and is uncordoned once it is healthy. The first goes all the way
+before any other begins. The run keeps to policy.windows and policy.canary.
+
 NODES is names, globs, a role, or -l labels.`,
+		Example: `  reckon run worker --tags patch --drain --reboot if-needed`,
 		RunE: func(command *cobra.Command, args []string) error {
 			if cancel && (len(args) > 0 || command.Flags().Changed("selector")) {
 				return usageErrorf("--cancel stops the whole run; name no nodes")
 			} else if cancel {
 				return a.record(command.Context(), reconciler.Request{Op: reconciler.OpCancelRun}, "the run is cancelled: running tasks finish, and no other starts")
+			}
+			if mode := request.Reboot; command.Flags().Changed("reboot") && mode != fsm.RebootIfNeeded && mode != fsm.RebootAlways {
+				return usageErrorf("--reboot is %q; give if-needed or always", mode)
 			}
 			if request.Nodes.Patterns = args; a.dryRun {
 				return a.showPlan(a.client.DryRun(command.Context(), request))
@@ -46,18 +57,26 @@ NODES is names, globs, a role, or -l labels.`,
 	command.Flags().StringSliceVar(&request.Tags.Only, "tags", nil, "run the tasks that have one of these `tags`")
 	command.Flags().StringSliceVar(&request.Tags.Skip, "skip-tags", nil, "leave out the tasks that have one of these `tags`")
 	command.Flags().BoolVarP(&request.Force, "yes", "y", false, "also run before-install tasks on hosts that are serving")
+	command.Flags().BoolVar(&request.Drain, "drain", false, "move each node's pods away before its tasks")
+	command.Flags().StringVar((*string)(&request.Reboot), "reboot", "", "reboot each host after its tasks: if-needed, `when` its system asks for that, or always")
+	addNowFlag(command, &request.Now)
 	command.Flags().BoolVar(&cancel, "cancel", false, "start no further task of the run in progress")
 	with(command, a.dryRunFlag, a.operationFlags).MarkFlagsMutuallyExclusive("cancel", "dry-run")
 	return command
 }
 
 func (a *app) runTasks(ctx context.Context, request reconciler.Request) error {
-	result, err := a.client.RunTasks(ctx, request, a.timeout, func(outcome fsm.RunResult) { a.printText(viewOutcome(outcome)) })
+	onOutcome := func(outcome fsm.RunResult) { a.printText(viewOutcome(outcome)) }
+	result, err := a.client.RunTasks(ctx, request, a.timeout, onOutcome, func(event events.Event) {
+		if step := patchStep(event); step != "" && request.Patches() {
+			a.printText(styleBold.Render(event.Subject) + "  " + step + "\n")
+		}
+	})
 	if err != nil {
 		return err
 	}
 	totals := result.Totals
-	err = printResult(a, result, fmt.Sprintf("\n%d succeeded, %d skipped, %d ignored, %d failed\n", totals.Succeeded, totals.Skipped, totals.Ignored, totals.Failed))
+	err = printResult(a, result, fmt.Sprintf("\n%s%d succeeded, %d skipped, %d ignored, %d failed\n", viewPatched(result), totals.Succeeded, totals.Skipped, totals.Ignored, totals.Failed))
 	if err == nil && totals.Failed > 0 {
 		return exitFailed
 	}
@@ -78,4 +97,42 @@ func viewOutcome(outcome fsm.RunResult) string {
 		text += "    " + strings.ReplaceAll(humanize.Printable(outcome.Output), "\n", "\n    ") + "\n"
 	}
 	return text
+}
+
+// patchStep describes an event if it is the start of a drain, a reboot or an uncordon.
+func patchStep(event events.Event) string {
+	fact, _ := fsm.Decode(event) // what cannot be read is no such step
+	if started, ok := fact.(*fsm.ActionStarted); ok && slices.Contains([]fsm.Verb{fsm.Evict, fsm.Reboot, fsm.Uncordon}, started.Verb) {
+		text, _ := humanize.Event(event)
+		return text
+	}
+	return ""
+}
+
+// viewPatched has a row for each host of a run that drains or reboots.
+func viewPatched(result client.RunResult) string {
+	if len(result.Hosts) == 0 {
+		return ""
+	}
+	byNode := map[string][]fsm.RunResult{}
+	for _, outcome := range result.Results {
+		byNode[outcome.Node] = append(byNode[outcome.Node], outcome)
+	}
+	rows := [][]string{titles("HOST", "TASKS", "REBOOT", "HEALTH")}
+	for _, host := range result.Hosts {
+		tasks, remark, health := "none", "", styleGood.Render("healthy")
+		if outcomes := byNode[host.Node]; len(outcomes) > 0 {
+			// The worst outcome stands for all.
+			order := []events.TaskOutcome{events.OutcomeFailed, events.OutcomeIgnored, events.OutcomeSucceeded, events.OutcomeSkipped}
+			worst := slices.MinFunc(outcomes, func(a, b fsm.RunResult) int { return slices.Index(order, a.Outcome) - slices.Index(order, b.Outcome) })
+			if tasks = outcomeStyles[worst.Outcome](string(worst.Outcome)); worst.Reason != "" {
+				remark = humanize.Printable(worst.Name + ": " + worst.Reason)
+			}
+		}
+		if !host.Healthy {
+			health = styleBad.Render("not healthy")
+		}
+		rows = append(rows, []string{host.Node, tasks, strings.ReplaceAll(cmp.Or(string(host.Reboot), "-"), "not-", "not "), health, remark})
+	}
+	return table(rows) + "\n"
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/plan"
@@ -18,16 +19,18 @@ type Scope string
 // The scopes.
 const (
 	ScopeAddons   Scope = "addons"
+	ScopeCanary   Scope = "canary"
 	ScopeDefaults Scope = "defaults"
 	ScopeTasks    Scope = "tasks"
+	ScopeWindow   Scope = "window"
 )
 
 // Approval accepts the held revision, if that has the number. For the revision in force, it approves what is
 // pending under it. If several scopes are pending, only must name one, so that nothing is approved by accident.
-func Approval(s *fsm.State, number int, only Scope, by string) (fsm.Fact, error) {
+func Approval(s *fsm.State, number int, only Scope, by string, now time.Time) (fsm.Fact, error) {
 	var waiting map[Scope]fsm.Fact
 	if s.Revision != nil && number == s.Revision.Number {
-		waiting = pendingApprovals(s, only, fsm.Request{By: by})
+		waiting = pendingApprovals(s, only, fsm.Request{By: by}, now)
 	}
 	switch scopes := slices.Sorted(maps.Keys(waiting)); {
 	case waiting[only] != nil:
@@ -56,8 +59,16 @@ func Approval(s *fsm.State, number int, only Scope, by string) (fsm.Fact, error)
 }
 
 // pendingApprovals returns, for each scope that waits for approval, the fact that would give it.
-func pendingApprovals(s *fsm.State, only Scope, who fsm.Request) map[Scope]fsm.Fact {
+func pendingApprovals(s *fsm.State, only Scope, who fsm.Request, now time.Time) map[Scope]fsm.Fact {
 	waiting := map[Scope]fsm.Fact{}
+	// What will go on by itself is cut short only if it is named.
+	next := plan.Next(s, now)
+	if rolls := next.BehindCanaries(); len(rolls) > 0 && (only == ScopeCanary || plan.HoldsForCanaries(s)) {
+		waiting[ScopeCanary] = &fsm.Approved{Request: who, Rolls: rolls}
+	}
+	if only == ScopeWindow && next.WaitsForWindow() {
+		waiting[ScopeWindow] = &fsm.Approved{Request: who, Window: true, Requests: true}
+	}
 	if objects := unapproved(s); len(objects) > 0 {
 		waiting[ScopeAddons] = &fsm.PruneApproved{Request: who, Objects: slices.Concat(s.Kubernetes.Addons.Approved, objects)}
 	}

@@ -54,7 +54,11 @@ func (s *session) follow(ctx context.Context, after uint64, reached goal, follow
 		if follow.OnReport != nil {
 			follow.OnReport(report)
 		}
-		return reached(report)
+		done, err := reached(report)
+		if deadline, limited := ctx.Deadline(); !done && err == nil && report.Scheduled && !report.Observing && limited && report.Resumes().After(deadline) {
+			err = scheduledFor(report)
+		}
+		return done, err
 	})
 	switch {
 	case err == nil || ctx.Err() == nil:
@@ -65,6 +69,16 @@ func (s *session) follow(ctx context.Context, after uint64, reached goal, follow
 		return report, fmt.Errorf("%w; the daemon continues", whyEnded(ctx))
 	}
 	return report, fmt.Errorf("%w; run the command again to continue", whyEnded(ctx))
+}
+
+// scheduledFor is the error for work that will not start before the command's time is up.
+func scheduledFor(report status.Report) error {
+	scope := "canary"
+	if window := report.Window; window != nil && !window.Open && window.Changes.Equal(report.Resumes()) {
+		scope = "window"
+	}
+	return fmt.Errorf("the rest is scheduled for %s, and a running daemon does it then; to go on now: reckon approve %d --only %s",
+		report.Resumes().Local().Format("Mon 2 Jan 15:04 MST"), report.Revision, scope)
 }
 
 // readEvents handles a range of the log, and returns how far it came. Whatever stops it will fail the next report too.

@@ -19,7 +19,9 @@ func converged(report status.Report) bool {
 }
 
 // idle reports whether fresh observations have left nothing that reckon could do by itself.
-func idle(report status.Report) bool { return converged(report) || report.Stuck && !report.Observing }
+func idle(report status.Report) bool {
+	return converged(report) || (report.Stuck || report.Scheduled) && !report.Observing
+}
 
 // unlessBlocked gives up on a goal when only blocks remain.
 func unlessBlocked(reached goal) goal {
@@ -104,7 +106,7 @@ func restored(snapshot fsm.Digest, off []string) goal {
 		if report.Etcd.RestoredFrom != snapshot {
 			return false, errors.New("the restore was cancelled, or replaced by another")
 		}
-		return len(off) > 0 && report.Etcd.HasQuorum && (report.Kubernetes == nil || report.Kubernetes.APIServers > 0) || report.Converged, nil
+		return len(off) > 0 && report.Etcd.HasQuorum && (report.Kubernetes == nil || report.Kubernetes.APIServers > 0) || report.Converged || report.Scheduled && len(report.Blocked) == 0, nil
 	}
 }
 

@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 // RunResult is the outcome of a run of tasks.
@@ -18,10 +20,12 @@ type RunResult struct {
 	Cluster string            `json:"cluster"`
 	Totals  events.TaskTotals `json:"totals"`
 	Results []fsm.RunResult   `json:"results"`
+	// Hosts is set for a run that drains or reboots.
+	Hosts []fsm.RunHost `json:"hosts,omitempty"`
 }
 
-// RunTasks makes a [reconciler.OpRun] request, and calls onOutcome as each attempt at a task ends.
-func (c *Client) RunTasks(ctx context.Context, request reconciler.Request, timeout time.Duration, onOutcome func(fsm.RunResult)) (RunResult, error) {
+// RunTasks makes a [reconciler.OpRun] request, and calls onOutcome as each attempt at a task ends, and onEvent for every event.
+func (c *Client) RunTasks(ctx context.Context, request reconciler.Request, timeout time.Duration, onOutcome func(fsm.RunResult), onEvent func(events.Event)) (RunResult, error) {
 	ctx, cancel := withTimeout(ctx, timeout)
 	defer cancel()
 	s, err := c.open(ctx, "", runLoop)
@@ -37,20 +41,30 @@ func (c *Client) RunTasks(ctx context.Context, request reconciler.Request, timeo
 	if err != nil {
 		return RunResult{}, err
 	}
-	log, err := s.log(ctx)
-	if err != nil {
-		return RunResult{}, err
-	}
 	result := RunResult{Cluster: s.cluster, Results: []fsm.RunResult{}}
-	err = log.Follow(ctx, reply.Sequence, func(event events.Event) error {
-		ended, err := result.add(event, reply.Sequence)
+	var end error
+	// Following the report, and not the log alone, outlasts a restart of the daemon.
+	_, err = s.follow(ctx, uint64(reply.Sequence), func(report status.Report) (bool, error) {
+		if end == nil && report.Stuck && !report.Observing && slices.ContainsFunc(report.Blocked, status.Block.AwaitsCanaryApproval) {
+			return false, fmt.Errorf("the canaries are through, and the other hosts wait for: reckon approve %d --only canary", report.Revision)
+		}
+		return end != nil, nil
+	}, Follow{OnEvent: func(event events.Event) {
+		if end != nil {
+			return
+		}
+		var ended []fsm.RunResult
+		ended, end = result.add(event, reply.Sequence)
 		for _, outcome := range ended {
 			onOutcome(outcome)
 		}
-		return err
-	})
-	if !errors.Is(err, errDone) {
+		onEvent(event)
+	}})
+	switch {
+	case err != nil:
 		return result, runContinues(ctx, err)
+	case !errors.Is(end, errDone):
+		return result, end
 	}
 	return result, nil
 }
@@ -67,7 +81,7 @@ func (r *RunResult) add(event events.Event, run events.Sequence) (outcomes []fsm
 	case event.Type == events.TaskFinished:
 		var finished fsm.RunFinished
 		err := json.Unmarshal(event.Data, &finished)
-		r.Totals, r.Results = finished.TaskTotals, append(r.Results, finished.Untried...)
+		r.Totals, r.Hosts, r.Results = finished.TaskTotals, finished.Hosts, append(r.Results, finished.Untried...)
 		return finished.Untried, cmp.Or(err, errDone)
 	case event.Type.Kind() != events.KindTask:
 		return nil, nil

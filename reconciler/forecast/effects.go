@@ -39,6 +39,7 @@ var effects = map[fsm.Verb]effect{
 	fsm.OpenFirewall:   {onHost: step.openFirewall},
 	fsm.Drain:          noEffect,
 	fsm.Reboot:         noEffect,
+	fsm.CheckReboot:    {yield: func(step) fsm.Yield { return fsm.Yield{RebootFor: "it may need one"} }},
 	fsm.Backup:         {yield: step.backUp, expires: true},
 	fsm.CommitRestore:  noEffect,
 	fsm.FinishRestore:  noEffect,

@@ -23,7 +23,24 @@ var ErrUnfinished = errors.New("the forecast has reached its limit of rounds")
 
 // Run runs the planner forward, taking each action to succeed. It returns
 // the steps in order and the decision at which they end. It changes the state, which is of no use afterwards.
-func Run(s *fsm.State, now time.Time) ([]fsm.Action, plan.Plan, error) {
+func Run(s *fsm.State, now time.Time) (steps []fsm.Action, rest plan.Plan, err error) {
+	for range maxRounds {
+		var more []fsm.Action
+		more, rest, err = UntilScheduled(s, now)
+		if steps, now = append(steps, more...), rest.Made; err != nil {
+			return steps, rest, err
+		}
+		wait, waits := sitOut(&fsm.Draft{State: s, Now: now}, rest)
+		if !waits {
+			return steps, rest, nil
+		}
+		steps = append(steps, wait)
+	}
+	return steps, rest, ErrUnfinished
+}
+
+// UntilScheduled is the part of a forecast that ends where the work waits for a window or for the canaries.
+func UntilScheduled(s *fsm.State, now time.Time) ([]fsm.Action, plan.Plan, error) {
 	f := forecast{&fsm.Draft{State: s, Now: now}, &memo{started: map[fsm.HostID]bool{}}}
 	if s.Paused {
 		f.Record(&fsm.Resumed{})
@@ -146,4 +163,28 @@ func (f forecast) change(h *fsm.Host, edit func(*fsm.Observation)) {
 	}
 	edit(&seen)
 	f.Observe(h, &seen)
+}
+
+// Wait is no action, but the step in which the work waits for the schedule.
+const Wait fsm.Verb = "wait"
+
+// sitOut ends a wait for the schedule as an operator would. Were days to pass, backups and renewals would come up among the steps.
+func sitOut(f *fsm.Draft, next plan.Plan) (step fsm.Action, waits bool) {
+	policy := f.Spec().Policy
+	for _, wait := range next.Waits {
+		switch {
+		case !wait.Until.IsZero() && wait.Roll == "":
+			f.Record(&fsm.Approved{Window: true, Requests: true})
+			return fsm.Action{Verb: Wait, Why: "for " + wait.Why}, true
+		case !wait.Until.IsZero():
+			step = fsm.Action{Verb: Wait, Why: "for the canaries to stay healthy for " + string(policy.Canary.Wait)}
+		case wait.NeedsApproval:
+			step = fsm.Action{Verb: Wait, Why: "for approval, after the canaries"}
+		default:
+			continue
+		}
+		f.Record(&fsm.Approved{Rolls: []fsm.Roll{wait.Roll}})
+		return step, true
+	}
+	return step, false
 }

@@ -48,6 +48,7 @@ var executors = map[fsm.Verb]executor{
 	fsm.OpenFirewall:   script(func(j job) host.Script { return host.OpenFirewall(hostFiles(j.Firewall)) }),
 	fsm.Drain:          job.drain,
 	fsm.Reboot:         script(func(j job) host.Script { return host.Reboot(j.subject.Boot) }),
+	fsm.CheckReboot:    job.checkReboot,
 	fsm.Backup:         job.backUp,
 	fsm.CommitRestore:  onlyLogged,
 	fsm.FinishRestore:  job.finishRestore,
@@ -158,5 +159,15 @@ func (j job) claim(ctx context.Context) error {
 	}
 	claim(found.Member, host.ForMember, etcd.Adopt())
 	claim(found.Node, host.ForNode, kubernetes.Adopt())
+	return err
+}
+
+func (j job) checkReboot(ctx context.Context) (err error) {
+	if j.yield.RebootFor = "the run reboots every host"; j.Always {
+		return nil
+	}
+	remote, release := j.connections.acquire(j.ClusterContext, j.subject)
+	defer release()
+	j.yield.RebootFor, err = host.NeedsReboot(ctx, remote)
 	return err
 }

@@ -21,7 +21,7 @@ const (
 	minControlPlaneKiB = 1536 << 10
 
 	// These stand for a digest that is not the one meant, where the real one would say nothing or too much.
-	edited, previous fsm.Digest = "edited", "previous"
+	edited, previous fsm.Digest = "edited", fsm.Previous
 
 	kubeletHealthPort, managerPort, schedulerPort = 10248, 10257, 10259
 )

@@ -32,6 +32,8 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	case why == reasonPaused && s.Paused && !p.Converged(s):
 		// The work that it holds up may come and go.
 		return false
+	case why == reasonCanaryHeld:
+		return len(p.BehindCanaries()) == 0 || s.Settled() && len(p.Actions) == 0
 	case why == reasonPruneHeld:
 		return len(s.HeldFromPruning()) == 0
 	case why == reasonForeignRelease:

@@ -25,6 +25,8 @@ func (v *view) until(deadline time.Time, o *obstacle) *obstacle {
 // wakeAtDeadlines ends every decision. It names the moments at which a predicate about a host changes its answer.
 // A healthy worker has none but the renewal of its certificates, so that a large fleet at rest is not planned for again and again.
 func wakeAtDeadlines(v *view, d *decision) {
+	// The report says whether a window is open.
+	d.wakeAt(v.windowState().changes)
 	for _, h := range v.Hosts {
 		if h.Rebooting() {
 			d.wakeAt(rebootDeadline(h))

@@ -23,6 +23,9 @@ type decision struct {
 	// blocked holds the reasons of each host's blocks.
 	blocked map[fsm.HostID][]reason
 
+	// step is the roll that a rule is planning a host's next step of, if any.
+	step rollStep
+
 	etcd   etcdWork
 	nodes  nodeWork
 	tasks  taskWork

@@ -35,7 +35,7 @@ func TestApprovalTakesOnlyTheDefaultsThatItNames(t *testing.T) {
 		"":                      nil,
 	} {
 		var got []fsm.Default
-		fact, err := admit.Approval(s.State, s.Revisions, only, "someone")
+		fact, err := admit.Approval(s.State, s.Revisions, only, "someone", s.Now)
 		if approved, ok := fact.(*fsm.Approved); ok {
 			got = approved.Defaults
 		}

@@ -22,6 +22,7 @@ func restartOutdatedMember(v *view, d *decision) {
 			firstIf(!v.Serving(a), !v.Serving(b)),
 			firstIf(a.Member.Trial != nil, b.Member.Trial != nil),
 			firstIf(!v.MemberHealthy(a), !v.MemberHealthy(b)),
+			v.canaryFirst(a, b),
 			// A block stays with one host, whoever leads meanwhile.
 			firstIf(halted(a), halted(b)),
 			leaderLast(a, b))
@@ -31,11 +32,12 @@ func restartOutdatedMember(v *view, d *decision) {
 		case h.Maintenance == fsm.Drained:
 			d.record(inMaintenance(h, "it needs a restart"))
 		case !v.canActOn(h):
+		case d.stoppedBy(v.checkSchedule(v.etcdStep(h))):
 		case d.stoppedBy(v.checkAPIServersKnowAll(h)):
 		case i > 0:
 			d.waitBehind(h.ID, "its turn to restart")
 		case !d.stoppedBy(v.checkFileSettled(h.ID)) && !d.stoppedBy(v.checkQuorumTurn(h)):
-			restartMember(v, d, h)
+			d.take(v.etcdStep(h), func() { restartMember(v, d, h) })
 		}
 	}
 }

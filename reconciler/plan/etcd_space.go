@@ -134,6 +134,10 @@ func defragmentMembers(v *view, d *decision) {
 	due := v.membersWhere(func(h *fsm.Host) bool {
 		return v.isUp(h) && len(h.Observation.Answer.Alarms) == 0 && v.worthDefragmenting(h)
 	})
+	if !v.nextWindow().IsZero() {
+		// Only relief of a filling quota starts outside a window.
+		due = fsm.Where(due, func(h *fsm.Host) bool { return h.Observation.Answer.Size > fsm.HalfQuota })
+	}
 	if len(due) > 0 {
 		defragmentMember(v, d, slices.MinFunc(due, leaderLast), "much of its database is free room")
 	}

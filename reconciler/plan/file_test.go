@@ -21,7 +21,7 @@ func fileOf(args []string) (text []byte, source string) {
 	settings := map[string]string{
 		"name": "prod", "version": "3.6.17", "dataDir": "/var/lib/etcd", "approval": "large", "maxRemovals": "5", "source": "applied",
 		"kubernetes": "1.33.4", "plugin": "builtin", "policy": "auto", "policyImage": "", "pods": "10.244.0.0/16", "maxUnavailable": "1",
-		"containerd": "", "mtu": "", "port": "", "prepare": "true",
+		"containerd": "", "mtu": "", "port": "", "prepare": "true", "window": "", "canary": "", "wait": "1h",
 		"label": "", "flag": "", "backup": "", "apiFlag": "", "maxPods": "", "cpuPolicy": "", "kubeletCert": "", "cloud": "", "endpoint": "", "virtual": "",
 	}
 	var hosts []string
@@ -52,8 +52,9 @@ func fileOf(args []string) (text []byte, source string) {
 		allRoles += roles
 		nodes = append(nodes, fmt.Sprintf("{name: %s, address: 192.0.2.%d, roles: [%s], %s}", name, cmp.Or(machine, name)[0], roles, pools[pool]+entry("labels: {%s: yes}", "label")))
 	}
-	text = fmt.Appendf(nil, "apiVersion: reckon/v1\nname: %s\nnodes: [%s]\npolicy: {approval: %s, maxRemovals: %s, maxUnavailable: %s}\n",
-		settings["name"], strings.Join(nodes, ", "), settings["approval"], settings["maxRemovals"], settings["maxUnavailable"])
+	text = fmt.Appendf(nil, "apiVersion: reckon/v1\nname: %s\nnodes: [%s]\npolicy: {approval: %s, maxRemovals: %s, maxUnavailable: %s, %s}\n",
+		settings["name"], strings.Join(nodes, ", "), settings["approval"], settings["maxRemovals"], settings["maxUnavailable"],
+		strings.Replace(entry("windows: [{from: '%s'}], ", "window"), "-", "', to: '", 1)+entry("canary: {hosts: [%s], wait: "+settings["wait"]+"}", "canary"))
 	text = fmt.Appendf(text, "prepare: %s\n", settings["prepare"])
 	if strings.Contains(allRoles, "etcd") {
 		text = fmt.Appendf(text, "etcd: {version: %s, dataDir: %s, args: {%s}, %s}\n", settings["version"], settings["dataDir"], entry("%s: 1", "flag"), entry("backup: %s", "backup"))

@@ -23,6 +23,9 @@ func configureSystem(v *view, d *decision) {
 	if len(files) == 0 {
 		return
 	}
+	now := fsm.Where(files, func(file fsm.ManagedFile) bool {
+		return !rollsPods(system, file) || v.Overridden || v.nextWindow().IsZero()
+	})
 	able := fsm.Where(v.controlPlanes, func(h *fsm.Host) bool {
 		object := h.NodeSeen().Object
 		return v.isNodeInstalled(h) && h.WantsControlPlane() && controlPlaneServes(h) && object != nil && object.Exists
@@ -40,6 +43,8 @@ func configureSystem(v *view, d *decision) {
 		d.waitBehind(cluster, "every adopted node to be in reckon's layout")
 	case len(system.Files) > 0 && (behind || v.etcdIsChanging()):
 		d.waitBehind(cluster, "the control planes to be up to date")
+	case len(now) == 0:
+		d.record(v.checkWindow(cluster))
 	case len(able) == 0:
 		d.waitBehind(cluster, "a control plane to be free")
 		wanted := fsm.Where(v.controlPlanes, (*fsm.Host).WantsControlPlane)
@@ -48,8 +53,14 @@ func configureSystem(v *view, d *decision) {
 		}
 	case len(system.Files) == 0 || !d.stoppedBy(v.checkFileSettled(able[0].ID)):
 		h := v.leastFailed(able, fsm.Configure)
-		d.start(fsm.Action{Verb: fsm.Configure, Host: h.ID, Files: files, Through: []fsm.HostID{h.ID}, Why: "missing or changed: " + join(files)})
+		d.start(fsm.Action{Verb: fsm.Configure, Host: h.ID, Files: now, Through: []fsm.HostID{h.ID}, Why: "missing or changed: " + join(now)})
 	}
+}
+
+// rollsPods reports whether a change to a part of kube-system replaces pods that work.
+func rollsPods(system *fsm.System, file fsm.ManagedFile) bool {
+	_, unsettled := system.Rollouts[file]
+	return slices.Contains([]fsm.ManagedFile{fsm.FileKubeProxy, fsm.FileCoreDNS, fsm.FilePolicyAgent}, file) && system.Files[file] != "" && system.DNS && !unsettled
 }
 
 // clusterInfoEffect is what [fsm.DefaultClusterInfo] would disturb.

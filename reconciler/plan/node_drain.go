@@ -25,11 +25,11 @@ func drainNodes(v *view, d *decision) {
 // uncordonNodes lifts reckon's own cordon from each node that has no more need of it.
 func uncordonNodes(v *view, d *decision) {
 	for _, h := range v.nodes {
-		if !cordoned(h) || !v.canActOnWantedNode(h) || h.Maintenance != fsm.InService || h.Reboot != nil || h.Node.Disrupted || stopsWorking(h) || v.nameIsTaken(h) {
+		if !cordoned(h) || !v.canActOnWantedNode(h) || h.Maintenance != fsm.InService || v.isAboutToReboot(h) || v.isBeingPatched(h) || h.Node.Disrupted || stopsWorking(h) || v.nameIsTaken(h) {
 			continue
 		}
-		// It stays drained for an upgrade, unless that waits for control planes, which may be waiting for it.
-		if v.needsDrain(h) && (v.olderAPIServer(h) == nil || !slices.Contains(v.outdatedServices(h, fsm.Kubelet), fsm.Kubelet)) {
+		// It stays drained for an upgrade, unless that waits for control planes, which may be waiting for it, or for the schedule.
+		if v.needsDrain(h) && v.checkSchedule(v.nodeStep(h, v.dueForRestart(h))) == nil && (v.olderAPIServer(h) == nil || !slices.Contains(v.outdatedServices(h, fsm.Kubelet), fsm.Kubelet)) {
 			continue
 		}
 		if v.wantedNodeFiles(h) != nil {

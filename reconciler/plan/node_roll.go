@@ -69,7 +69,7 @@ func restartOutdatedNodes(v *view, d *decision) {
 	}
 	failed := func(h *fsm.Host) bool { return v.Attempt(h.ID, fsm.RestartNode).Last != nil }
 	slices.SortStableFunc(hosts, func(a, b *fsm.Host) int {
-		return cmp.Or(firstIf(failed(a), failed(b)), firstIf(v.outOfService(a), v.outOfService(b)), firstIf(a.WantsControlPlane(), b.WantsControlPlane()))
+		return cmp.Or(firstIf(failed(a), failed(b)), firstIf(v.outOfService(a), v.outOfService(b)), firstIf(a.WantsControlPlane(), b.WantsControlPlane()), v.canaryFirst(a, b))
 	})
 	failedNodes := fsm.Where(v.nodes, func(h *fsm.Host) bool {
 		// A worker may be unable to come back before the control planes have been upgraded.
@@ -90,6 +90,8 @@ func restartOutdatedNodes(v *view, d *decision) {
 		case h.Maintenance == fsm.Drained:
 			d.record(inMaintenance(h, "it needs a restart"))
 		case !v.isNodeInstalled(h) || !v.hasImages(h) && !v.needsSettingsToPull(h):
+		case d.stoppedBy(v.checkSchedule(v.nodeStep(h, due[h]))):
+			loadRenewedCertificate(v, d, h)
 		case len(failedNodes) > 0 && !h.Node.Disrupted && failedNodes[0].NeedsObservation():
 			d.wait(h.ID, failedNodes[0].ID.Name+" to be observed")
 		case len(failedNodes) > 0 && !h.Node.Disrupted:
@@ -105,10 +107,20 @@ func restartOutdatedNodes(v *view, d *decision) {
 		case draining != nil && h.Node.Eviction == nil && !isOfControlPlane(due[h]) && len(v.unprovenServices(h, v.changingServices(h, due[h])...)) > 0:
 			d.waitBehind(h.ID, draining.ID.Name+" to be drained, and to go first")
 		default:
-			if restartNode(v, d, h, due[h]); draining == nil && drainsForRoll(h) {
+			if d.take(v.nodeStep(h, due[h]), func() { restartNode(v, d, h, due[h]) }); draining == nil && drainsForRoll(h) {
 				draining = h
 			}
 		}
+	}
+}
+
+// loadRenewedCertificate restarts a kubelet with the files that it has. The certificate cannot wait for the schedule, and an edit must not come along with it.
+func loadRenewedCertificate(v *view, d *decision, h *fsm.Host) {
+	if h.NodeSeen().Services[fsm.Kubelet].Loaded[fsm.FileKubeletSettings] != fsm.Previous || !v.anyAPIServes() {
+		return
+	}
+	if standbys, shut := v.nodeGate(h, "restart it"); !d.stoppedBy(shut) {
+		d.start(fsm.Action{Verb: fsm.RestartNode, Host: h.ID, Services: []fsm.Service{fsm.Kubelet}, Standbys: standbys, Why: "its kubelet's certificate has been renewed"})
 	}
 }
 

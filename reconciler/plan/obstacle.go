@@ -24,12 +24,12 @@ type obstacle struct {
 
 // waiting is a wait that ends in bounded time, if only by turning into a block.
 func waiting(host fsm.HostID, why string) *obstacle {
-	return &obstacle{waits: []Wait{{host, why, true}}}
+	return &obstacle{waits: []Wait{{Host: host, Why: why, bounded: true}}}
 }
 
 // waitingBehind is a wait for something that has its own action, wait or block.
 func waitingBehind(host fsm.HostID, why string) *obstacle {
-	return &obstacle{waits: []Wait{{host, why, false}}}
+	return &obstacle{waits: []Wait{{Host: host, Why: why}}}
 }
 
 // watching is a wait for the host to change by itself.

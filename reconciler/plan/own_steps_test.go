@@ -56,6 +56,12 @@ func (s *scenario) runOwnSteps(command string, args []string) {
 		s.files[args[0]] = rest
 	case "run":
 		s.request(admit.Run(s.State, admit.Selector{Patterns: args}, admit.Tags{}, false, "someone"))
+	case "patch":
+		fact, err := admit.Run(s.State, admit.Selector{Patterns: args}, admit.Tags{}, false, "someone")
+		if err == nil {
+			fact.RunOptions = fsm.RunOptions{Drain: true, Reboot: fsm.RebootIfNeeded}
+		}
+		s.request(fact, err)
 	case "see-rollout":
 		system := *s.Kubernetes.System
 		if system.Rollouts = nil; len(args) > 0 {

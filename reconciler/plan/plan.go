@@ -31,8 +31,8 @@ type Plan struct {
 	Blocks []fsm.Block
 	// Watch holds the hosts that are about to change by themselves, and so are worth observing often.
 	Watch []fsm.HostID
-	// Wake is when the decision may change by time alone, or zero.
-	Wake time.Time
+	// Made is the time that it is for, and Wake when it may change by time alone, or zero.
+	Made, Wake time.Time
 }
 
 // Wait is a reason that a host, or the cluster for the zero id, does not advance now.
@@ -42,6 +42,11 @@ type Wait struct {
 	// bounded says that the wait ends in bounded time, if only by turning into
 	// a block. Any other wait lasts as long as what it waits for.
 	bounded bool
+	// Until is set for a wait that the policy has scheduled: for a window, or for the canaries' time.
+	Until time.Time
+	// Roll is set if it waits for the canaries of that. NeedsApproval says that those are through.
+	Roll          fsm.Roll
+	NeedsApproval bool
 }
 
 // Next decides what to do.
@@ -72,6 +77,7 @@ func (m *Memory) Next(s *fsm.State, now time.Time) Plan {
 		d.follow(d.view.rules())
 		wakeAtDeadlines(d.view, d)
 	}
+	d.plan.Made = now
 	return d.plan
 }
 
@@ -89,3 +95,27 @@ func (p Plan) Stuck(s *fsm.State) bool {
 func (p Plan) HasBoundedWait() bool {
 	return slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.bounded })
 }
+
+// Scheduled reports whether nothing can go on before a window opens, or the canaries' time is over.
+func (p Plan) Scheduled(s *fsm.State) bool {
+	return len(s.Open)+len(p.Actions) == 0 && !p.HasBoundedWait() && slices.ContainsFunc(p.Waits, func(wait Wait) bool { return !wait.Until.IsZero() })
+}
+
+// BehindCanaries returns the rolls in which hosts wait for the canaries, sorted.
+func (p Plan) BehindCanaries() (rolls []fsm.Roll) {
+	for _, wait := range p.Waits {
+		if wait.Roll != "" && !slices.Contains(rolls, wait.Roll) {
+			rolls = append(rolls, wait.Roll)
+		}
+	}
+	slices.Sort(rolls)
+	return rolls
+}
+
+// WaitsForWindow reports whether any work does.
+func (p Plan) WaitsForWindow() bool {
+	return slices.ContainsFunc(p.Waits, func(wait Wait) bool { return !wait.Until.IsZero() && wait.Roll == "" })
+}
+
+// HoldsForCanaries reports whether the log has the block that asks for approval after the canaries.
+func HoldsForCanaries(s *fsm.State) bool { return isBlockedFor(s, reasonCanaryHeld) }

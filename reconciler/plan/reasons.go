@@ -66,6 +66,7 @@ const (
 	reasonDataLost        reason = "DataLost"
 	reasonLearnerStalled  reason = "LearnerStalled"
 	reasonQuorumAtRisk    reason = "QuorumAtRisk"
+	reasonCanaryHeld      reason = "CanaryHeld"
 	reasonRollHalted      reason = "RollHalted"
 
 	// About a node.

@@ -24,12 +24,14 @@ func (v *view) rebootInDoubt(h *fsm.Host) bool {
 func rebootHosts(v *view, d *decision) {
 	due := fsm.Where(v.Hosts, func(h *fsm.Host) bool { return h.Reboot != nil && !h.Departing() || v.rebootInDoubt(h) })
 	slices.SortStableFunc(due, func(a, b *fsm.Host) int {
-		return cmp.Or(firstIf(a.Rebooting(), b.Rebooting()), firstIf(v.outOfService(a), v.outOfService(b)), leaderLast(a, b))
+		return cmp.Or(firstIf(a.Rebooting(), b.Rebooting()), firstIf(v.outOfService(a), v.outOfService(b)), v.canaryFirst(a, b), leaderLast(a, b))
 	})
 	var first *fsm.Host
 	for _, h := range due {
 		core := v.HasVote(h) || h.HasControlPlane()
 		switch {
+		case d.stoppedBy(v.checkSchedule(v.rebootStep(h))):
+			continue
 		case core && first != nil:
 			d.waitBehind(h.ID, "its turn to reboot, after "+first.ID.Name)
 			continue
@@ -49,7 +51,7 @@ func rebootHosts(v *view, d *decision) {
 			// The gates know its member and its node under the other name.
 			d.waitBehind(h.ID, "its old name or address to be removed, before its reboot")
 		case v.isFreeToUse(h) && h.Observation.Claim != nil:
-			rebootHost(v, d, h)
+			d.take(v.rebootStep(h), func() { rebootHost(v, d, h) })
 		case h.Maintenance == fsm.Drained && !h.NeedsObservation() && !h.Identified():
 			// Nothing else says what is wrong with a host in maintenance.
 			d.record(checkIdentity(v.State, h))

@@ -63,7 +63,7 @@ func play(t *testing.T, script string) string {
 			if _, err := s.Take(); err != nil {
 				t.Fatalf("%s: %v", command, err)
 			}
-			if command == "next\n" || command == "plan\n" {
+			if command == "next\n" || command == "plan\n" || command == "work\n" {
 				s.checkWake()
 			}
 		}
@@ -75,9 +75,14 @@ func play(t *testing.T, script string) string {
 func (s *scenario) checkWake() {
 	now := s.memory.Next(s.State, s.Now)
 	last := cmp.Or(now.Wake, s.Now.Add(24*time.Hour)).Add(-time.Nanosecond)
-	if later := s.memory.Next(s.State, last); len(now.Actions) == 0 && !reflect.DeepEqual(now, later) {
+	if later := s.memory.Next(s.State, last); len(now.Actions) == 0 && !sameDecision(now, later) {
 		s.t.Errorf("the decision changes within %s, and nothing wakes the planner:\n%+v\n%+v", last.Sub(s.Now), now, later)
 	}
+}
+
+func sameDecision(a, b plan.Plan) bool {
+	a.Made = b.Made
+	return reflect.DeepEqual(a, b)
 }
 
 type scenario struct {
@@ -122,13 +127,15 @@ func (s *scenario) run(words []string) {
 		for _, block := range plan.Next(s.State, s.Now).Blocks {
 			s.Record(&fsm.Blocked{Block: block})
 		}
-		fact, err := admit.Approval(s.State, s.Revisions, admit.Scope(strings.Join(args, "")), "someone")
+		fact, err := admit.Approval(s.State, s.Revisions, admit.Scope(strings.Join(args, "")), "someone", s.Now)
 		s.accept(fact, err)
 	case "plan":
 		s.describe(s.forecast())
 	case "next":
 		decision := plan.Next(s.State, s.Now)
 		s.describe(decision.Actions, decision)
+	case "work":
+		s.describe(s.work())
 	case "begin":
 		s.begin(fsm.Verb(args[0]))
 	case "succeed", "fail":
@@ -225,6 +232,17 @@ func (s *scenario) forecast() ([]fsm.Action, plan.Plan) {
 	return steps, rest
 }
 
+// work is a forecast that ends where the schedule has it wait.
+func (s *scenario) work() ([]fsm.Action, plan.Plan) {
+	steps, rest, err := forecast.UntilScheduled(s.State, s.Now)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	// Trials have taken time.
+	s.Now = rest.Made
+	return steps, rest
+}
+
 func (s *scenario) begin(verb fsm.Verb) {
 	actions := plan.Next(s.State, s.Now).Actions
 	i := slices.IndexFunc(actions, func(action fsm.Action) bool { return action.Verb == verb })
@@ -290,6 +308,9 @@ func (s *scenario) describe(steps []fsm.Action, rest plan.Plan) {
 			words = append(words, string(step.Release.Project))
 		}
 		words = append(words, describeOwnStep(step)...)
+		if step.Verb == forecast.Wait {
+			words = append(words, step.Why)
+		}
 		if step.Via.Name != "" {
 			words = append(words, "via", step.Via.Name)
 		}
@@ -309,7 +330,11 @@ func (s *scenario) describe(steps []fsm.Action, rest plan.Plan) {
 		s.say(name(block.Host), "is blocked:", block.Reason)
 	}
 	for _, wait := range slices.CompactFunc(rest.Waits, func(a, b plan.Wait) bool { return a.Host == b.Host }) {
-		s.say(name(wait.Host), "waits")
+		if wait.Roll != "" || !wait.Until.IsZero() {
+			s.say(name(wait.Host), "waits for", wait.Why)
+		} else {
+			s.say(name(wait.Host), "waits")
+		}
 	}
 	if rest.Converged(s.State) {
 		s.say("converged")

@@ -37,7 +37,7 @@ func (d *decision) reserve(action fsm.Action) {
 // start plans an action, unless it must back off, the cluster is paused or every slot is in use.
 func (d *decision) start(action fsm.Action) {
 	v := d.view
-	if d.backsOff(action) {
+	if action = d.step.mark(v, action); d.backsOff(action) {
 		return
 	}
 	d.reserve(action)

@@ -14,6 +14,8 @@ import (
 type taskWork struct {
 	// handled holds the hosts whose next task has been planned, or explained.
 	handled map[*fsm.Host]bool
+	// patching holds the hosts on which this decision begins a run that drains or reboots.
+	patching []*fsm.Host
 	// runners holds the host on which a task with runOnce starts in this decision.
 	runners map[taskKey]*fsm.Host
 	// firsts holds the host on which this decision tries a task first.
@@ -50,7 +52,11 @@ func startNextTask(a *agenda, d *decision, h *fsm.Host) (atGate bool) {
 	if verdict.goesFirst {
 		d.tasks.firsts[key] = h
 	}
-	d.start(verdict.action)
+	if verdict.step.host == nil {
+		// It may come before a drain, which is a step of another roll.
+		verdict.step = d.step
+	}
+	d.take(verdict.step, func() { d.start(verdict.action) })
 	return false
 }
 

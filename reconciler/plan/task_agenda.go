@@ -12,6 +12,7 @@ import (
 type taskMemo struct {
 	tasks   []*render.Task
 	agendas map[config.Point]*agenda
+	run     *agenda
 }
 
 // agenda answers questions about some tasks in their order: those for one point of a host's life, or those of a run.
@@ -48,6 +49,10 @@ func (v *view) newAgenda(at config.Point, hosts []*fsm.Host, picks func(*render.
 	if v.taskMemo.tasks == nil {
 		v.taskMemo.tasks = render.TasksOf(v.spec)
 	}
+	if v.spec.Policy.Canary != nil {
+		// Under serial, a batch without them would wait for them, and they for that batch.
+		slices.SortStableFunc(hosts, v.canaryFirst)
+	}
 	return &agenda{
 		view: v, at: at, hosts: hosts, tasks: fsm.Where(v.taskMemo.tasks, picks),
 		due: map[*fsm.Host]*dueTask{}, batches: map[string][]*fsm.Host{}, firsts: map[string]*fsm.Host{},
@@ -65,7 +70,7 @@ func (v *view) agendaAt(at config.Point) *agenda {
 // agendaOf returns the agenda that has the next task of a host in service, or nil if it has none or has yet to come to that point.
 func (v *view) agendaOf(h *fsm.Host) *agenda {
 	switch {
-	case !v.mayRunTasks(h) || v.awaitsBeforeInstall(h) || h.Departing() || !h.Touched() || h.Maintenance != fsm.InService || h.Reboot != nil || h.Node.Eviction != nil:
+	case !v.mayRunTasks(h) || v.awaitsBeforeInstall(h) || h.Departing() || !h.Touched() || h.Maintenance != fsm.InService || v.isAboutToReboot(h) || h.Node.Eviction != nil:
 	case v.agendaAt(config.BeforeInstall).next(h) != nil:
 		return v.agendaAt(config.BeforeInstall)
 	case !joined(h), h.TaskHistory.Joining && h.WantsControlPlane() && !v.Kubernetes.Admins.Bound && h.ServesAPI():

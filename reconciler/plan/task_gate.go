@@ -22,6 +22,7 @@ func (v *view) inTaskOrder(hosts []*fsm.Host) []*fsm.Host {
 	for _, h := range hosts {
 		rank[h] = slices.Index([]bool{
 			awaitsHealth(h),
+			v.isCanary(h),
 			v.InHealth(h) && !v.HasVote(h) && !h.HasControlPlane(),
 			v.InHealth(h) && !h.Leads(),
 			true,
@@ -39,12 +40,15 @@ type taskVerdict struct {
 	obstacle  *obstacle
 	// atGate says that the obstacle is a gate.
 	atGate bool
+	// step is set if the task is part of a roll.
+	step rollStep
 }
 
 // admit says whether a task may begin. reckon cannot tell what a task disturbs, so on a host that serves it counts
 // as a restart of everything there. Chosen is the host that this decision has go first with the task, if any.
 func (a *agenda) admit(action fsm.Action, due *dueTask, h, chosen *fsm.Host) taskVerdict {
 	joining := due.first && a.at != config.BeforeInstall && h.TaskHistory.Joining
+	var step rollStep
 	switch {
 	case !a.disturbs(due, h):
 		return taskVerdict{action: action}
@@ -66,6 +70,10 @@ func (a *agenda) admit(action fsm.Action, due *dueTask, h, chosen *fsm.Host) tas
 		action.Task.Gated = true
 		return taskVerdict{action: action}
 	case !joining:
+		step = a.taskStep(due, h)
+		if early := a.checkSchedule(step); early != nil {
+			return taskVerdict{obstacle: early, atGate: a.opensByItself(early)}
+		}
 		if early := a.checkNotJustFailed(h); early != nil {
 			return taskVerdict{obstacle: early}
 		}
@@ -84,7 +92,7 @@ func (a *agenda) admit(action fsm.Action, due *dueTask, h, chosen *fsm.Host) tas
 	if proof == fsm.Unproved && action.Task.Settles && a.settleTime().Duration > 0 {
 		action.Why += "; it goes first, and must stay healthy for " + a.settleTime().String()
 	}
-	return taskVerdict{action: action, goesFirst: proof == fsm.Unproved && !joining}
+	return taskVerdict{action: action, goesFirst: proof == fsm.Unproved && !joining, step: step}
 }
 
 // checkNotJustFailed holds a task back on a host that has only just stopped being healthy. The gates take it to be

@@ -13,13 +13,10 @@ import (
 // advanceRun has each host of an operator's run do its tasks, and ends the run when none can go on.
 // What fails there is in the run's results, and is no block.
 func advanceRun(v *view, d *decision) {
-	run := v.Run
-	hosts := fsm.Where(v.hostsOf(run.Hosts), func(h *fsm.Host) bool { return !h.Departing() })
-	a := v.newAgenda(config.Manual, hosts, func(task *render.Task) bool { return slices.Contains(run.Tasks, task.Name) })
-	a.run = run.Sequence
+	a := v.runAgenda()
 	var untried []fsm.RunResult
 	goesOn := false
-	for _, h := range v.inTaskOrder(slices.Clone(hosts)) {
+	for _, h := range v.inTaskOrder(slices.Clone(a.hosts)) {
 		result, more := advanceInRun(a, d, h)
 		if goesOn = goesOn || more; result != nil {
 			result.At = string(config.Manual)
@@ -34,11 +31,28 @@ func advanceRun(v *view, d *decision) {
 	}
 }
 
+func (v *view) runAgenda() *agenda {
+	if v.taskMemo.run == nil {
+		hosts := fsm.Where(v.hostsOf(v.Run.Hosts), func(h *fsm.Host) bool { return !h.Departing() })
+		v.taskMemo.run = v.newAgenda(config.Manual, hosts, func(task *render.Task) bool { return slices.Contains(v.Run.Tasks, task.Name) })
+		v.taskMemo.run.run = v.Run.Sequence
+	}
+	return v.taskMemo.run
+}
+
+// opensByItself reports whether a run is to wait for the schedule. Behind a canary that cannot get through, it ends.
+func (a *agenda) opensByItself(early *obstacle) bool {
+	return !early.deadline.IsZero() || len(early.blocks) > 0
+}
+
 // advanceInRun plans the host's next task. It reports whether the run has more to wait for there, or else returns why the host ends badly.
 func advanceInRun(a *agenda, d *decision, h *fsm.Host) (end *events.Task, goesOn bool) {
-	due := a.next(h)
+	due, name := a.next(h), rebootStepName
+	if due != nil {
+		name = due.Name
+	}
 	failed := func(why string) *events.Task {
-		return &events.Task{Name: due.Name, Outcome: events.OutcomeFailed, Reason: "not run: " + why}
+		return &events.Task{Name: name, Outcome: events.OutcomeFailed, Reason: "not run: " + why}
 	}
 	switch {
 	case a.Run.Cancelled && (h.Busy > 0 && h.TaskHistory.Unseen != "" || h.NeedsObservation()):
@@ -47,28 +61,36 @@ func advanceInRun(a *agenda, d *decision, h *fsm.Host) (end *events.Task, goesOn
 		return failed("the run was cancelled"), false
 	case a.Run.Cancelled:
 		return nil, false
-	case due == nil || a.Run.Failed(h.ID):
+	case a.Run.Failed(h.ID) || due == nil && !a.awaitsRebootCheck(h):
 		return a.seeThrough(h)
 	case !a.isIdle(h) || h.NeedsObservation() || a.awayAfterTask(h):
 		return nil, true
 	case h.Failure != nil:
 		return failed(h.Failure.Message), false
-	case !h.Identified() || h.Observation.Claim == nil || a.ClaimedByOther(h) || due.unseen:
+	case !h.Identified() || h.Observation.Claim == nil || a.ClaimedByOther(h) || due != nil && due.unseen:
 		return failed("the host is not part of the cluster"), false
-	case due.err != nil:
+	case due != nil && due.err != nil:
 		return failed(due.err.Error()), false
 	}
 	var atGate bool
-	waits, blockedBy := d.withoutBlocks(h, func() { atGate = startNextTask(a, d, h) })
+	waits, blockedBy := d.withoutBlocks(h, func() {
+		if a.Run.Patches() {
+			atGate = patchHost(a, d, h)
+		} else {
+			atGate = startNextTask(a, d, h)
+		}
+	})
 	switch {
 	case !a.isIdle(h):
 		return nil, true
+	case blockedBy != "" && a.Run.Patches():
+		return failed(blockedBy), false
 	case blockedBy != "":
 		return failed(blockedBy + `; a task with "disruptive: false" needs no gate`), false
 	case atGate || (Plan{Waits: waits}).HasBoundedWait() || len(waits) == 0:
 		return nil, true
 	}
-	return &events.Task{Name: due.Name, Outcome: events.OutcomeSkipped, Reason: "not run: it was waiting for " + waits[0].Why}, false
+	return &events.Task{Name: name, Outcome: events.OutcomeSkipped, Reason: "not run: it was waiting for " + waits[0].Why}, false
 }
 
 // withoutBlocks returns the waits that planning for a host gives it, and the message of the block, which it takes back.
@@ -86,6 +108,9 @@ func (d *decision) withoutBlocks(h *fsm.Host, plan func()) (waits []Wait, messag
 
 // seeThrough keeps a run from ending well while a host has not come back from its tasks.
 func (a *agenda) seeThrough(h *fsm.Host) (end *events.Task, goesOn bool) {
+	if a.Run.Patches() && a.isOutForRun(h) {
+		return a.seeBackInService(h)
+	}
 	if !awaitsHealth(h) {
 		return nil, false
 	}

@@ -25,10 +25,11 @@ type view struct {
 	fleet *render.Wants
 
 	// The memos hold answers that are costly to work out for a large fleet.
-	preflights map[*fsm.Host]*preflight
-	etcdMemo   etcdMemo
-	nodeMemo   nodeMemo
-	taskMemo   taskMemo
+	preflights   map[*fsm.Host]*preflight
+	etcdMemo     etcdMemo
+	nodeMemo     nodeMemo
+	taskMemo     taskMemo
+	scheduleMemo scheduleMemo
 	// firewallMemo is nil until it is needed.
 	firewallMemo *render.Firewalls
 }

@@ -165,6 +165,7 @@ func New(s *fsm.State, decision plan.Plan) Report {
 	report.addKubernetes(s)
 	report.addUpkeep(s)
 	report.addAddons(s)
+	report.addSchedule(s, decision)
 
 	for _, open := range s.Open {
 		report.Running = append(report.Running, Action{
@@ -173,7 +174,7 @@ func New(s *fsm.State, decision plan.Plan) Report {
 		})
 	}
 	for _, wait := range decision.Waits {
-		report.Waiting = append(report.Waiting, Wait{Name: cmp.Or(wait.Host.Name, s.Cluster), Address: wait.Host.Address, For: wait.Why})
+		report.Waiting = append(report.Waiting, Wait{Name: cmp.Or(wait.Host.Name, s.Cluster), Address: wait.Host.Address, For: wait.Why, Until: wait.Until})
 	}
 	return report
 }

@@ -1,0 +1,105 @@
+package fsm
+
+import (
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/config"
+)
+
+// Roll names a kind of planned disruption that goes from host to host, and that windows and canaries govern.
+type Roll string
+
+// The rolls. That of nodes is of containerd, the kubelet and the balancer, and that of tasks is of the file's own.
+const (
+	EtcdRoll         Roll = "etcd"
+	ControlPlaneRoll Roll = "control-plane"
+	NodeRoll         Roll = "node"
+	TaskRoll         Roll = "tasks"
+	RebootRoll       Roll = "reboot"
+	RunRoll          Roll = "run"
+)
+
+// Rolls holds how far each has come since the cluster last converged.
+type Rolls map[Roll]RollRecord
+
+// RollRecord is how far a roll has come.
+type RollRecord struct {
+	// Begun holds the hosts on which it has, and is to finish whatever the time.
+	Begun map[HostID]bool
+	// Tried is when a canary last had a step of it. Released says that the other hosts may follow, whatever becomes of the canaries from then on.
+	Tried    time.Time
+	Released bool
+	// Waived says that an operator has released them, and so they wait for no canary that has yet to have its turn.
+	Waived bool
+	// Urgent says that it changes a quota which is filling up, and so keeps to no schedule.
+	Urgent bool
+}
+
+func (s *State) noteRollStep(action Action, now time.Time) {
+	if action.Verb == Uncordon {
+		delete(s.Rolls[NodeRoll].Begun, action.Host)
+	}
+	h := s.Host(action.Host)
+	if action.Roll == "" || h == nil {
+		return
+	}
+	record := s.Rolls[action.Roll]
+	if record.Begun == nil {
+		record.Begun = map[HostID]bool{}
+	}
+	// A restart is one step, unless the node is drained for it.
+	if action.Roll != NodeRoll || h.Node.Eviction != nil {
+		record.Begun[h.ID] = true
+	}
+	if action.Canary {
+		record.Tried, record.Released, record.Waived = now, false, false
+	} else if action.Follows {
+		record.Released = true
+	}
+	s.Rolls[action.Roll] = record
+}
+
+// noteRollStepEnded starts the canaries' time anew, since only what follows their last step shows anything.
+func (s *State) noteRollStepEnded(action Action, now time.Time) {
+	if record, known := s.Rolls[action.Roll]; known && action.Canary {
+		record.Tried = now
+		s.Rolls[action.Roll] = record
+	}
+}
+
+func (s *State) release(rolls []Roll) {
+	for _, roll := range rolls {
+		record := s.Rolls[roll]
+		record.Released, record.Waived = true, true
+		s.Rolls[roll] = record
+	}
+}
+
+// noteRevisionInRolls ends what was granted to the last revision's work.
+func (s *State) noteRevisionInRolls(previous *config.Cluster) {
+	const quota = "quota-backend-bytes"
+	filling := func(h *Host) bool { return s.Serving(h) && h.Observation.Answer.Size > HalfQuota }
+	if previous != nil && previous.Etcd.Args[quota] != s.Spec().Etcd.Args[quota] && slices.ContainsFunc(s.Hosts, filling) {
+		record := s.Rolls[EtcdRoll]
+		record.Urgent = true
+		s.Rolls[EtcdRoll] = record
+	}
+	s.Overridden = false
+	clear(s.Rolls[TaskRoll].Begun)
+	for roll, record := range s.Rolls {
+		record.Waived = record.Waived && (roll == RunRoll || roll == RebootRoll)
+		s.Rolls[roll] = record
+	}
+}
+
+func (s *State) overrideRequests() {
+	for _, h := range s.Hosts {
+		if h.Reboot != nil {
+			h.Reboot.Now = true
+		}
+	}
+	if s.Run != nil {
+		s.Run.Now = true
+	}
+}

@@ -1,0 +1,251 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
+)
+
+// scheduleMemo holds what is the same for every host of a decision.
+type scheduleMemo struct {
+	window   *windowState
+	canaries map[fsm.Roll]canaryVerdict
+}
+
+// rollStep is a host's next step in a roll.
+type rollStep struct {
+	host *fsm.Host
+	roll fsm.Roll
+	// planned says that the step is neither a repair nor the rest of what has begun on the host, and so keeps to the schedule.
+	planned bool
+	// now says that an operator has let it start outside the windows.
+	now bool
+	// takesPart reports whether the roll can concern a host at all, and isDue whether it still has to reach that.
+	takesPart, isDue func(*fsm.Host) bool
+}
+
+// checkSchedule holds a planned step back until the canaries have had theirs, and then until a window is open.
+func (v *view) checkSchedule(step rollStep) *obstacle {
+	if !step.planned {
+		return nil
+	}
+	if behind := v.checkCanaries(step); behind != nil || step.now {
+		return behind
+	}
+	return v.checkWindow(step.host.ID)
+}
+
+// take marks the actions that plan starts on the step's host as part of the roll.
+func (d *decision) take(step rollStep, plan func()) {
+	outer := d.step
+	d.step = step
+	plan()
+	d.step = outer
+}
+
+func (step rollStep) mark(v *view, action fsm.Action) fsm.Action {
+	if step.host != nil && action.Host == step.host.ID {
+		action.Roll, action.Canary = step.roll, v.isCanary(step.host)
+		action.Follows = step.planned && !action.Canary && v.spec.Policy.Canary != nil
+	}
+	return action
+}
+
+type windowState struct {
+	open    bool
+	changes time.Time
+}
+
+func (v *view) windowState() windowState {
+	if v.scheduleMemo.window == nil {
+		open, changes := v.spec.Policy.Windows.At(v.now)
+		v.scheduleMemo.window = &windowState{open, changes}
+	}
+	return *v.scheduleMemo.window
+}
+
+// nextWindow returns when the next opens, or the zero time if one is open.
+func (v *view) nextWindow() time.Time {
+	if state := v.windowState(); !state.open {
+		return state.changes
+	}
+	return time.Time{}
+}
+
+func (v *view) checkWindow(host fsm.HostID) *obstacle {
+	opens := v.nextWindow()
+	return v.until(opens, &obstacle{waits: []Wait{{Host: host, Why: "the window that opens " + v.clock(opens), Until: opens}}})
+}
+
+func (v *view) clock(moment time.Time) string {
+	return moment.In(v.spec.Policy.Windows.Zone()).Format("on Mon 2 Jan at 15:04 MST")
+}
+
+// caMargin is how long before its expiry the replacement of a CA stops keeping to the schedule.
+const caMargin = 30 * 24 * time.Hour
+
+// keysCannotWait reports whether a CA that is being replaced is about to expire, or data that was just restored is under an old key.
+func (v *view) keysCannotWait() bool {
+	expiring := func(ca fsm.CA) bool {
+		_, rotation := v.AuthorityOf(ca)
+		return rotation != nil && rotation.Old != nil && !rotation.Old.NotAfter.IsZero() && !v.before(rotation.Old.NotAfter.Add(-caMargin))
+	}
+	afterRestore := func(key fsm.Key) bool {
+		return v.Kubernetes.KeyRotations[key] != nil && v.Kubernetes.KeyRotations[key].AfterRestore
+	}
+	return expiring(fsm.EtcdCA) || expiring(fsm.KubernetesCA) || slices.ContainsFunc(fsm.RotatableKeys, afterRestore)
+}
+
+func (v *view) isCanary(h *fsm.Host) bool { return h.Wanted && v.spec.Policy.Canary.Has(h.Config) }
+
+func (v *view) canaryFirst(a, b *fsm.Host) int { return firstIf(v.isCanary(a), v.isCanary(b)) }
+
+// canaryVerdict says what the other hosts of a roll wait for: a canary, or else a moment. With neither, they wait for approval.
+type canaryVerdict struct {
+	passed bool
+	behind *fsm.Host
+	until  time.Time
+}
+
+func (v *view) checkCanaries(step rollStep) *obstacle {
+	if v.spec.Policy.Canary == nil || v.isCanary(step.host) {
+		return nil
+	}
+	verdict, known := v.scheduleMemo.canaries[step.roll]
+	if !known {
+		verdict = v.judgeCanaries(step)
+		if v.scheduleMemo.canaries == nil {
+			v.scheduleMemo.canaries = map[fsm.Roll]canaryVerdict{}
+		}
+		v.scheduleMemo.canaries[step.roll] = verdict
+	}
+	wait := func(why string) *obstacle {
+		one := Wait{Host: step.host.ID, Why: why, Until: verdict.until, Roll: step.roll, NeedsApproval: verdict == canaryVerdict{}}
+		return &obstacle{waits: []Wait{one}, deadline: verdict.until}
+	}
+	switch {
+	case verdict.passed:
+		return nil
+	case verdict.behind != nil:
+		return wait("the canary " + verdict.behind.ID.Name + " to go first, and be healthy")
+	case !verdict.until.IsZero():
+		return wait("the canaries to stay healthy, until their time is over " + v.clock(verdict.until))
+	}
+	return wait("approval, after the canaries").and(blocked(cluster, reasonCanaryHeld,
+		"the canaries have had a change and are healthy, and policy.canary has the other hosts wait for approval",
+		fmt.Sprintf("check your workloads on the canaries; then: reckon approve %d --only canary", v.Revision.Number)))
+}
+
+func (v *view) judgeCanaries(step rollStep) canaryVerdict {
+	record, policy := v.Rolls[step.roll], v.spec.Policy.Canary
+	canaries := fsm.Where(v.Hosts, func(h *fsm.Host) bool { return v.isCanary(h) && step.takesPart(h) })
+	// What is due on one that is out of reach is not known.
+	pending := func(h *fsm.Host) bool { return !h.Identified() || step.isDue(h) }
+	unwell := func(h *fsm.Host) bool { return !v.InHealth(h) || awaitsHealth(h) || h.Rebooting() }
+	switch {
+	case record.Released && (record.Waived || !slices.ContainsFunc(canaries, func(h *fsm.Host) bool { return h.Identified() && step.isDue(h) })):
+		return canaryVerdict{passed: true}
+	case slices.ContainsFunc(canaries, pending):
+		return canaryVerdict{behind: fsm.First(canaries, pending)}
+	case record.Tried.IsZero() || len(canaries) == 0:
+		// The change is not for any of them.
+		return canaryVerdict{passed: true}
+	case slices.ContainsFunc(canaries, unwell):
+		return canaryVerdict{behind: fsm.First(canaries, unwell)}
+	case policy.Wait == config.CanaryApproval:
+		return canaryVerdict{}
+	}
+	moments := []time.Time{record.Tried}
+	for _, h := range canaries {
+		moments = append(moments, h.Member.Since, h.Node.Since)
+	}
+	until := slices.MaxFunc(moments, time.Time.Compare).Add(policy.Wait.Duration())
+	return canaryVerdict{passed: !v.before(until), until: until}
+}
+
+// etcdStep is a repair if the member is not well, or its quota is to be raised while that fills up.
+func (v *view) etcdStep(h *fsm.Host) rollStep {
+	urgent := v.Alarmed(fsm.NoSpace) || v.Rolls[fsm.EtcdRoll].Urgent || v.keysCannotWait()
+	return rollStep{
+		host: h, roll: fsm.EtcdRoll, now: v.Overridden,
+		planned:   v.MemberHealthy(h) && !h.Member.Disrupted && h.Member.Trial == nil && !urgent,
+		takesPart: func(other *fsm.Host) bool { return other.Member.Wanted && other.Member.Voter },
+		isDue:     func(other *fsm.Host) bool { return v.wantedFiles(other) == nil || v.reasonToRestart(other) != "" },
+	}
+}
+
+// nodeStep is that of the services which the node is to restart next.
+func (v *view) nodeStep(h *fsm.Host, services []fsm.Service) rollStep {
+	step := rollStep{host: h, roll: fsm.NodeRoll, now: v.Overridden, takesPart: func(other *fsm.Host) bool { return other.Node.Wanted && other.Node.Started }}
+	among := []fsm.Service{fsm.Containerd, fsm.Kubelet, fsm.Balancer}
+	step.planned = v.NodeUnhealthyReason(h) == "" && !h.Node.Disrupted && h.Node.Trial == nil && !v.Rolls[fsm.NodeRoll].Begun[h.ID] && !v.keysCannotWait()
+	if isOfControlPlane(services) {
+		step.roll, among = fsm.ControlPlaneRoll, fsm.ControlPlane
+		step.takesPart = func(other *fsm.Host) bool { return other.WantsControlPlane() && other.Node.Started }
+		step.planned = step.planned && !v.lacksOnlyEndpoints(h, services) && !v.knowsTooFewMembers(h)
+	}
+	step.isDue = func(other *fsm.Host) bool {
+		return v.wantedNodeFiles(other) == nil || len(v.outdatedServices(other, among...)) > 0
+	}
+	return step
+}
+
+// knowsTooFewMembers reports whether an API server knows no majority of the members that are to stay, and so holds up a change of those.
+func (v *view) knowsTooFewMembers(h *fsm.Host) bool {
+	staying := v.wantedMembers()
+	known := fsm.Where(staying, func(member *fsm.Host) bool { return slices.Contains(h.NodeSeen().EtcdEndpoints, member.ID.ClientURL()) })
+	return len(staying) > 0 && len(known) < fsm.Quorum(len(staying))
+}
+
+func (v *view) rebootStep(h *fsm.Host) rollStep {
+	asked := cmp.Or(h.Reboot, new(fsm.RebootRecord))
+	if asked.Run != 0 {
+		return rollStep{host: h, roll: fsm.RunRoll}
+	}
+	return rollStep{
+		host: h, roll: fsm.RebootRoll, now: asked.Now,
+		planned:   v.InHealth(h) && !h.Rebooting() && h.Maintenance != fsm.Drained && !v.Rolls[fsm.RebootRoll].Begun[h.ID],
+		takesPart: func(other *fsm.Host) bool { return other.Reboot != nil || v.Rolls[fsm.RebootRoll].Begun[other.ID] },
+		isDue:     func(other *fsm.Host) bool { return other.Reboot != nil },
+	}
+}
+
+// isAboutToReboot is false while a reboot waits for the schedule, which may be for days.
+func (v *view) isAboutToReboot(h *fsm.Host) bool {
+	return h.Reboot != nil && v.checkSchedule(v.rebootStep(h)) == nil
+}
+
+// taskStep is that of a task which disturbs a host that serves.
+func (a *agenda) taskStep(due *dueTask, h *fsm.Host) rollStep {
+	if a.run != 0 {
+		return a.runStep(h)
+	}
+	returning := a.at == config.AfterReady && h.Receipt(due.Name).Sequence < h.TaskHistory.Returned && h.Receipt(due.Name).Content == due.order.Content
+	return rollStep{
+		host: h, roll: fsm.TaskRoll, now: a.Overridden,
+		planned:   a.InHealth(h) && !due.order.Repairs && !returning && !a.Rolls[fsm.TaskRoll].Begun[h.ID],
+		takesPart: a.InUse,
+		isDue: func(other *fsm.Host) bool {
+			return slices.ContainsFunc([]config.Point{config.BeforeInstall, config.AfterJoin, config.AfterReady}, func(at config.Point) bool {
+				next := a.agendaAt(at).next(other)
+				return next != nil && !next.order.Repairs && (at == a.at || a.agendaOf(other) == a.agendaAt(at))
+			})
+		},
+	}
+}
+
+func (a *agenda) runStep(h *fsm.Host) rollStep {
+	return rollStep{
+		host: h, roll: fsm.RunRoll, now: a.Run.Now,
+		planned:   a.InHealth(h) && h.Maintenance != fsm.Drained && !a.Rolls[fsm.RunRoll].Begun[h.ID],
+		takesPart: func(other *fsm.Host) bool { return slices.Contains(a.hosts, other) },
+		isDue:     func(other *fsm.Host) bool { return !a.isThrough(other) },
+	}
+}
+
+// CanaryHeld is the reason of the block that asks for approval after the canaries.
+const CanaryHeld = string(reasonCanaryHeld)
