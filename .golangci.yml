@@ -81,6 +81,7 @@ linters:
           allow:
             - github.com/reckon/reckon/config/textfile$
             - github.com/reckon/reckon/config/yamldoc$
+            - github.com/reckon/reckon/events$
         keypair:
           files: ["${config-path}/config/keypair/**", "!$test"]
           list-mode: lax
@@ -194,6 +195,18 @@ linters:
           allow:
             - github.com/reckon/reckon/events$
             - github.com/reckon/reckon/fsm$
+        notify:
+          files: ["${config-path}/reconciler/notify/**", "!$test"]
+          list-mode: lax
+          deny: *layers
+          allow:
+            - github.com/reckon/reckon/config$
+            - github.com/reckon/reckon/events$
+            - github.com/reckon/reckon/events/store$
+            - github.com/reckon/reckon/fsm$
+            - github.com/reckon/reckon/reconciler/humanize$
+            - github.com/reckon/reckon/reconciler/status$
+            - github.com/reckon/reckon/reconciler/web$
         # These wire the rest together, so they may import all of it but the command.
         daemon-and-client:
           files: ["${config-path}/reconciler/daemon/**", "${config-path}/reconciler/client/**", "${config-path}/reconciler/internal/**", "!$test"]
@@ -256,6 +269,7 @@ linters:
             - "!${config-path}/reconciler/internal/**"
             - "!${config-path}/reconciler/live/**"
             - "!${config-path}/reconciler/metrics/**"
+            - "!${config-path}/reconciler/notify/**"
             - "!${config-path}/reconciler/plan/**"
             - "!${config-path}/reconciler/render/**"
             - "!${config-path}/reconciler/status/**"

@@ -31,6 +31,8 @@ type Cluster struct {
 	Vars   Vars    `json:"vars,omitempty"`
 	Tasks  []Task  `json:"tasks,omitempty"`  // in the file's order
 	Addons []Addon `json:"addons,omitempty"` // sorted by name
+	// Notifications are the receivers of events, sorted by name.
+	Notifications []Receiver `json:"notifications,omitempty"`
 	// Files holds the content of every file that the cluster file names and that is no secret, by absolute path.
 	Files map[string][]byte `json:"files,omitempty"`
 }

@@ -106,6 +106,9 @@ kubernetes:
 #   settle: 15s # how long the first host of a rolling change must stay healthy
 #   concurrency: 50
 
+# notifications: # the daemon sends what a person must act on, and its resolution
+#   - {name: on-call, url: {env: SLACK_WEBHOOK_URL}, format: slack} # or cloudevents
+
 # Your own scripts and files for the hosts. For manifests and Helm charts, see the key addons.
 # tasks:
 #   - {name: time, at: before-install, check: "timedatectl | grep -q 'NTP.*active'", run: timedatectl set-ntp true}

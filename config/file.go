@@ -54,6 +54,8 @@ type document struct {
 	Vars         Vars              `json:"vars" doc:"Variables for every task. A value may be a secret."`
 	Tasks        []taskSection     `json:"tasks" doc:"Your own scripts and files for the hosts. Tasks with the same value of at run in this order."`
 	Addons       []addonSection    `json:"addons" doc:"Manifests and Helm charts to install and maintain in Kubernetes."`
+
+	Notifications []Receiver `json:"notifications" doc:"Webhooks that the daemon sends events to."`
 }
 
 // defaults returns a new layer each time, since koanf merges into it.

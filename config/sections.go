@@ -54,6 +54,7 @@ func (c checker) cluster(doc document) *Cluster {
 	cluster.Vars = c.vars("vars", doc.Vars)
 	cluster.Tasks = c.tasks(doc.Tasks, cluster)
 	cluster.Addons = c.addons(doc.Addons, cluster.Policy.ReadyTimeout)
+	cluster.Notifications = c.notifications(doc.Notifications)
 	cluster.Files = nilIfEmpty(c.files)
 	return cluster
 }

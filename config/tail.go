@@ -20,6 +20,8 @@ type Tail struct {
 	Keys []string `json:"keys,omitempty"`
 	// Addon is the one in whose keys the cluster file ends, if it does.
 	Addon string `json:"addon,omitempty"`
+	// Receiver is likewise an entry of notifications.
+	Receiver string `json:"receiver,omitempty"`
 	// Tasks are the tasks and includes in whose keys the cluster file or an included one ends.
 	Tasks []string `json:"tasks,omitempty"`
 	// Named are the tasks whose script, or what they copy, is a file of its own.
@@ -54,6 +56,8 @@ func (t *Tail) noteClusterFile(content []byte, top *yaml.Node, doc document) {
 		t.Tasks = append(t.Tasks, doc.Tasks[len(doc.Tasks)-1].Name)
 	case open && section == "addons" && len(doc.Addons) > 0:
 		t.Addon = doc.Addons[len(doc.Addons)-1].Name
+	case open && section == "notifications" && len(doc.Notifications) > 0:
+		t.Receiver = doc.Notifications[len(doc.Notifications)-1].Name
 	}
 }
 

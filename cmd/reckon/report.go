@@ -76,7 +76,7 @@ func viewHeadline(report status.Report) string {
 	if kubernetes := report.Kubernetes; kubernetes != nil && kubernetes.IgnoredPolicies != nil {
 		text += styleWarn.Render("NetworkPolicy is not enforced, so these do nothing: "+humanize.Printable(kubernetes.IgnoredPolicies.String())) + "\n"
 	}
-	text += viewVirtualAddress(report.Kubernetes) + viewBackups(report.Backups)
+	text += viewVirtualAddress(report.Kubernetes) + viewBackups(report.Backups) + viewNotifications(report.Notifications, time.Now())
 	for _, operation := range report.Operations {
 		line := string(operation.Name) + ": " + humanize.Printable(operation.Stage)
 		if operation.Held {

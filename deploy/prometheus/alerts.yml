@@ -223,6 +223,15 @@ groups:
           summary: The daemon has not seen any host of {{ $labels.cluster }} for minutes.
           runbook_url: https://github.com/reckon/reckon/blob/main/docs/alerts.md#reckonnotobserving
 
+      - alert: ReckonNotificationsStuck
+        expr: |
+          group by (cluster, receiver) (time() - (reckon_notification_waiting_since_timestamp_seconds > 0) > 300)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Events of {{ $labels.cluster }} do not reach the receiver {{ $labels.receiver }}.
+          runbook_url: https://github.com/reckon/reckon/blob/main/docs/alerts.md#reckonnotificationsstuck
+
       - alert: ReckonDaemonDown
         expr: |
           up{job="reckon"} == 0 or absent(up{job="reckon"})

@@ -413,6 +413,21 @@ tests:
           - {value: 1, labels: '{alertname="ReckonBlocked", severity="warning", cluster="prod", reason="LowDisk"}'}
           - {value: 1, labels: '{alertname="ReckonDaemonDown", severity="warning", job="reckon", instance="a"}'}
 
+  - name: one receiver is away for a moment, and another for long
+    interval: 1m
+    input_series:
+      - {series: 'up{job="reckon", instance="a"}', values: 1x60}
+      - {series: 'reckon_leader{cluster="prod", job="reckon", instance="a"}', values: 1x60}
+      - {series: 'reckon_notification_waiting_since_timestamp_seconds{cluster="prod", job="reckon", instance="a", receiver="chat"}', values: 0x9 600x6 0x40}
+      - {series: 'reckon_notification_waiting_since_timestamp_seconds{cluster="prod", job="reckon", instance="a", receiver="audit"}', values: 0x9 600x19 0x30}
+    promql_expr_test:
+      - {eval_time: 19m, expr: *firing}
+      - eval_time: 22m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="ReckonNotificationsStuck", severity="warning", cluster="prod", receiver="audit"}'}
+      - {eval_time: 31m, expr: *firing}
+
   - name: summaries name what is wrong
     interval: 1m
     input_series:

@@ -57,6 +57,8 @@ type archiveHeader struct {
 	Format    int                        `json:"format"`
 	Cluster   string                     `json:"cluster"`
 	Consumers []jetstream.ConsumerConfig `json:"consumers,omitempty"`
+	// Notified holds the position of each receiver of notifications.
+	Notified map[string]Position `json:"notified,omitempty"`
 }
 
 type archivedKey struct {
@@ -102,6 +104,7 @@ type archiveReader struct {
 	checksum   hash.Hash
 	cluster    string
 	consumers  []jetstream.ConsumerConfig
+	notified map[string]Position
 	summary    Summary
 }
 
@@ -120,7 +123,7 @@ func readArchive(from io.Reader) (*archiveReader, error) {
 	case first.Header.Format > archiveFormat:
 		return nil, fmt.Errorf("the archive has format %d, and this reckon reads only up to %d; use a newer reckon", first.Header.Format, archiveFormat)
 	}
-	r.cluster, r.consumers = first.Header.Cluster, first.Header.Consumers
+	r.cluster, r.consumers, r.notified = first.Header.Cluster, first.Header.Consumers, first.Header.Notified
 	return r, nil
 }
 

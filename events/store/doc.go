@@ -15,6 +15,7 @@
 //	key-path               where it lies then
 //	jetstream/             the server's files
 //	clusters/NAME/         a high-water mark for each of the cluster's streams: events, revisions, keys
+//	notified/NAME          the [Position] of each receiver of the cluster's notifications
 //	pending/NAME/          the same, while the cluster is being created or imported
 //	pending.lock           locked meanwhile
 //	damaged/STREAM-TIME/   a stream that was found damaged, exactly as it was found
@@ -49,7 +50,7 @@
 // Any number of processes open it at once. Beside the clusters' streams it has:
 //
 //	reckon_leases   a message for each living process, which expires unless it is renewed
-//	reckon_roster   the marks, and the [Roster]: which [Lease] leads each cluster
+//	reckon_roster   the marks, the positions, and the [Roster]: which [Lease] leads each cluster
 //
 // A lease only keeps writers out of each other's way. What makes a second
 // writer harmless is that an append names its place. A write that has failed

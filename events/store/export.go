@@ -38,7 +38,7 @@ func (l *Log) Verify(ctx context.Context) (Summary, error) {
 //
 // An archive of format 2 is JSON Lines, with bytes in base64:
 //
-//	{"reckonLog":{"format":2,"cluster":"prod"}}   and "consumers", if the log has durable ones
+//	{"reckonLog":{"format":2,"cluster":"prod"}}   and "consumers" and "notified", if the log has such positions
 //	{"event":{…}}                                 each event as stored, in order
 //	{"blob":{"digest":"…","sealed":["…"]}}        each blob, as an age file for every 512 KiB
 //	{"key":{"name":"…","sealed":"…"}}             each key, as an age file
@@ -48,7 +48,7 @@ func (l *Log) Verify(ctx context.Context) (Summary, error) {
 // accidents; it is no signature. In format 1, a blob has its "content" unsealed.
 // So it has in the export of a log that [Store.Seal] has yet to seal.
 func (l *Log) Export(ctx context.Context, to io.Writer) (Summary, error) {
-	header := archiveHeader{Format: archiveFormat, Cluster: l.cluster, Consumers: l.durableConsumers(ctx)}
+	header := archiveHeader{Format: archiveFormat, Cluster: l.cluster, Consumers: l.durableConsumers(ctx), Notified: l.exportPositions(ctx)}
 	return writeArchive(to, header, func(write func(entry) error) error { return l.walk(ctx, write) })
 }
 
@@ -128,7 +128,7 @@ func Reseal(to io.Writer, archive io.ReaderAt, with []age.Identity, recipients .
 	if err != nil {
 		return err
 	}
-	header := archiveHeader{Format: archiveFormat, Cluster: reader.cluster, Consumers: reader.consumers}
+	header := archiveHeader{Format: archiveFormat, Cluster: reader.cluster, Consumers: reader.consumers, Notified: reader.notified}
 	_, err = writeArchive(to, header, func(write func(entry) error) error {
 		return reader.each(func(e entry) error {
 			for _, sealed := range e.seals() {

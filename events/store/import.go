@@ -124,5 +124,6 @@ func (l *Log) copyFrom(ctx context.Context, archive io.Reader) error {
 		return err
 	}
 	l.createConsumers(ctx, reader.consumers)
+	l.importPositions(ctx, reader.notified)
 	return nil
 }

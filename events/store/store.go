@@ -55,6 +55,9 @@ type Store struct {
 	mu        sync.Mutex
 	handles   map[string]jetstream.Stream
 
+	// positions keeps the writes to a state folder's files of positions apart.
+	positions sync.Mutex
+
 	// An attached store has neither.
 	hold   *hold
 	server *embedded

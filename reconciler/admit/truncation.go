@@ -32,7 +32,7 @@ func truncationReason(s *fsm.State, submission Submission) string {
 	if submission.CutFile != "" && e.doesMoreThanAddNodes() {
 		return fmt.Sprintf("%s now stops in the middle of a line, as if it were cut short; if it is whole, end it with a line break", submission.CutFile)
 	}
-	for _, loss := range []func() string{e.lostAddon, e.lostObject, e.lostOfAddon, e.lostEndOfFile, e.lostOfTask, e.lostVariable, e.lostLeaveTask, e.lostOfComponent, e.lostSafeguard} {
+	for _, loss := range []func() string{e.lostAddon, e.lostObject, e.lostOfAddon, e.lostEndOfFile, e.lostOfTask, e.lostVariable, e.lostLeaveTask, e.lostOfComponent, e.lostSafeguard, e.lostReceiver} {
 		if what := loss(); what != "" {
 			return what + ", as if a file were cut short"
 		}

@@ -6,11 +6,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/internal/control"
 	"github.com/reckon/reckon/reconciler/live"
+	"github.com/reckon/reckon/reconciler/notify"
 	"github.com/reckon/reckon/reconciler/plan"
 	"github.com/reckon/reckon/reconciler/status"
 )
@@ -29,6 +31,8 @@ type clusterRunner struct {
 	markOpened    func()
 	// requests keeps the record of sources in the order of the requests.
 	requests sync.Mutex
+	// notifier is nil in a command, which leaves its events for the next daemon to deliver.
+	notifier *notify.Notifier
 
 	mu   sync.Mutex
 	loop *reconciler.Loop
@@ -53,6 +57,13 @@ func (m *Manager) startRunner(cluster string, lease *store.Lease) *clusterRunner
 	}
 	if lease != nil {
 		r.leader, options.Leads = m.name(), lease.Holds
+	}
+	if m.only == "" {
+		r.notifier = notify.New(options.Leads, options.Logger)
+		options.OnEvent = func(event events.Event) {
+			m.onEvent(event)
+			r.notifier.Notice(event)
+		}
 	}
 	m.runners[cluster] = r
 	m.running.Go(func() {
@@ -124,6 +135,13 @@ func (m *Manager) runLoop(ctx context.Context, r *clusterRunner, options reconci
 	if m.only == "" {
 		options.Recorder = world
 	}
+	if r.notifier != nil {
+		var delivering sync.WaitGroup
+		defer delivering.Wait()
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		delivering.Go(func() { r.notifier.Run(ctx, log) })
+	}
 	loop := reconciler.New(options)
 	_, failure := r.state()
 	r.set(loop, failure)
@@ -179,6 +197,9 @@ func (r *clusterRunner) report() (status.Report, error) {
 		report.Trouble = failure.Error()
 	} else if loop != nil {
 		report = loop.Report()
+	}
+	if r.notifier != nil {
+		report.Notifications = r.notifier.Report()
 	}
 	report.Leader = r.leader
 	return report, failure

@@ -83,6 +83,8 @@ func (c *Collector) driftOf(host clusterHost) float64 {
 
 var hostDrift = prometheus.NewDesc("reckon_host_drift_total", "Times that the host was found changed by someone else.", []string{"cluster", "node"}, nil)
 
+var skipped = prometheus.NewDesc("reckon_notifications_skipped_total", "Events that the receiver refused, and will not be offered again.", []string{"cluster", "receiver"}, nil)
+
 func (c *Collector) collectors() []prometheus.Collector {
 	return []prometheus.Collector{c.build, c.events, c.actions, c.durations, c.drift}
 }
@@ -93,6 +95,7 @@ func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 		out <- desc
 	}
 	out <- hostDrift
+	out <- skipped
 	for _, collector := range c.collectors() {
 		collector.Describe(out)
 	}
@@ -108,6 +111,11 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 		}, report)
 		for _, host := range hosts(report) {
 			out <- prometheus.MustNewConstMetric(hostDrift, prometheus.CounterValue, c.driftOf(clusterHost{report.Cluster, host.Name}), report.Cluster, host.Name)
+		}
+		for _, receiver := range report.Notifications {
+			if report.Live {
+				out <- prometheus.MustNewConstMetric(skipped, prometheus.CounterValue, float64(receiver.Skipped), report.Cluster, receiver.Name)
+			}
 		}
 	}
 	for _, collector := range c.collectors() {

@@ -9,4 +9,6 @@ type Notification struct {
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
 	// Error says why the last attempt failed, if it did. It never holds the URL.
 	Error string `json:"error,omitempty"`
+	// Skipped counts the events that it refused and will not be offered again, since this daemon began to serve it.
+	Skipped int `json:"skipped,omitempty"`
 }
