@@ -39,23 +39,22 @@ type File struct {
 
 // document is the file as it is written.
 type document struct {
-	APIVersion   string            `json:"apiVersion" jsonschema:"required,enum=reckon/v1" doc:"The format of this file."`
-	Name         string            `json:"name" jsonschema:"required" doc:"The name of the cluster: up to 32 lower-case letters, digits and inner dashes. It cannot change once the cluster exists."`
-	SSH          SSH               `json:"ssh" doc:"How to log in to the hosts. Anything unset comes from OpenSSH's configuration and agent."`
-	Nodes        []Node            `json:"nodes" jsonschema:"required" doc:"The hosts, in any order."` // with their ranges
-	Etcd         etcdSection       `json:"etcd" jsonschema:"required" doc:"The etcd that the hosts run, or use."`
-	Kubernetes   kubernetesSection `json:"kubernetes" doc:"Kubernetes. Without this section, the file describes an etcd cluster alone."`
-	Containerd   containerdSection `json:"containerd" doc:"The container runtime of every Kubernetes node."`
-	HostAliases  map[string]string `json:"hostAliases" doc:"DNS names with their IP addresses, to write to /etc/hosts on every host."`
-	Prepare      prepareSection    `json:"prepare" doc:"Whether reckon installs missing packages and opens firewalls, and to whom. false turns both off."`
-	Certificates Certificates      `json:"certificates" doc:"How long the hosts' certificates last."`
-	Artifacts    Artifacts         `json:"artifacts" doc:"Where programs and images come from."`
-	Policy       Policy            `json:"policy" doc:"Limits on what reckon does without approval, and how fast."`
-	Vars         Vars              `json:"vars" doc:"Variables for every task. A value may be a secret."`
-	Tasks        []taskSection     `json:"tasks" doc:"Your own scripts and files for the hosts. Tasks with the same value of at run in this order."`
-	Addons       []addonSection    `json:"addons" doc:"Manifests and Helm charts to install and maintain in Kubernetes."`
-
-	Notifications []Receiver `json:"notifications" doc:"Webhooks that the daemon sends events to."`
+	APIVersion    string            `json:"apiVersion" jsonschema:"required,enum=reckon/v1" doc:"The format of this file."`
+	Name          string            `json:"name" jsonschema:"required" doc:"The name of the cluster: up to 32 lower-case letters, digits and inner dashes. It cannot change once the cluster exists."`
+	SSH           SSH               `json:"ssh" doc:"How to log in to the hosts. Anything unset comes from OpenSSH's configuration and agent."`
+	Nodes         []Node            `json:"nodes" jsonschema:"required" doc:"The hosts, in any order."` // with their ranges
+	Etcd          etcdSection       `json:"etcd" jsonschema:"required" doc:"The etcd that the hosts run, or use."`
+	Kubernetes    kubernetesSection `json:"kubernetes" doc:"Kubernetes. Without this section, the file describes an etcd cluster alone."`
+	Containerd    containerdSection `json:"containerd" doc:"The container runtime of every Kubernetes node."`
+	HostAliases   map[string]string `json:"hostAliases" doc:"DNS names with their IP addresses, to write to /etc/hosts on every host."`
+	Prepare       prepareSection    `json:"prepare" doc:"Whether reckon installs missing packages and opens firewalls, and to whom. false turns both off."`
+	Certificates  Certificates      `json:"certificates" doc:"How long the hosts' certificates last."`
+	Artifacts     Artifacts         `json:"artifacts" doc:"Where programs and images come from."`
+	Policy        Policy            `json:"policy" doc:"Limits on what reckon does without approval, and how fast."`
+	Notifications []Receiver        `json:"notifications" doc:"Webhooks that the daemon sends events to."`
+	Vars          Vars              `json:"vars" doc:"Variables for every task. A value may be a secret."`
+	Tasks         []taskSection     `json:"tasks" doc:"Your own scripts and files for the hosts. Tasks with the same value of at run in this order."`
+	Addons        []addonSection    `json:"addons" doc:"Manifests and Helm charts to install and maintain in Kubernetes."`
 }
 
 // defaults returns a new layer each time, since koanf merges into it.

@@ -104,7 +104,7 @@ type archiveReader struct {
 	checksum   hash.Hash
 	cluster    string
 	consumers  []jetstream.ConsumerConfig
-	notified map[string]Position
+	notified   map[string]Position
 	summary    Summary
 }
 

@@ -51,7 +51,7 @@ var (
 	operation     = gauge("reckon_operation", "1 for each operation that an operator has asked for, until it ends.", "operation")
 	reachable     = gauge("reckon_host_reachable", "1 if the last observation of the host succeeded.", "node")
 	maintenance   = gauge("reckon_host_maintenance", "1 if the host is drained, or has just been told to reboot.", "node")
-	undelivered = gauge("reckon_notification_waiting_since_timestamp_seconds", "The time of the oldest event that the receiver has yet to take, or 0 if it has them all.", "receiver")
+	undelivered   = gauge("reckon_notification_waiting_since_timestamp_seconds", "The time of the oldest event that the receiver has yet to take, or 0 if it has them all.", "receiver")
 	expiry        = gauge("reckon_certificate_expiry_timestamp_seconds", "When a certificate on the host expires.", "node", "certificate")
 )
 

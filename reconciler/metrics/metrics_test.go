@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/prometheus/common/expfmt"
@@ -110,4 +111,12 @@ func TestEveryMetricIsDocumented(t *testing.T) {
 			t.Errorf("docs/metrics.md lacks %s", name)
 		}
 	}
+}
+
+func TestOnlyTheLeaderReportsOnReceivers(t *testing.T) {
+	const name = "reckon_notification_waiting_since_timestamp_seconds"
+	report := status.Report{Cluster: "prod", Notifications: []status.Notification{{Name: "a", WaitingSince: time.Unix(600, 0)}, {Name: "b"}}}
+	expect(t, collectorOf(report), name, "")
+	report.Live = true
+	expect(t, collectorOf(report), name, name+`{cluster="prod",receiver="a"} 600`+"\n"+name+`{cluster="prod",receiver="b"} 0`+"\n")
 }
