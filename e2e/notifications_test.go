@@ -152,3 +152,35 @@ func TestSoakStandbyTakesOverTheNotifications(t *testing.T) {
 	standby.reckon("resume")
 	standby.hasEveryEvent(audit)
 }
+
+func TestSoakReplacedLogSendsNoOldHistory(t *testing.T) {
+	r := newRig(t, 1).members(1)
+	audit := r.newWebhook()
+	r.file.etcd = fmt.Sprintf("backup: {to: %q}", t.TempDir())
+	r.file.top = fmt.Sprintf("notifications: [{name: audit, types: [cluster.converged, cluster.imported, cluster.adopting], %s}]", audit.entry)
+	delivers := func(operator *rig, want ...events.Type) {
+		t.Helper()
+		before, last := len(audit.bodies()), operator.log(operator.lastOf(events.ClusterConverged) - 1)[0]
+		d := operator.serve()
+		r.eventually("the last event to be delivered", func() bool { return audit.has(`"` + last.ID + `"`) })
+		d.stop()
+		for i, body := range audit.bodies()[before:] {
+			if got := decode[events.Event](r, body); got.Log() != last.Log() || i < len(want) && got.Type != want[i] {
+				t.Fatalf("delivery %d is %s, want %v of the log %s", i, body, want, last.Log())
+			}
+		}
+	}
+	delivers(r.apply(), events.ClusterConverged)
+	r.reckon("backup", "now")
+
+	r.step("a restore into a new state folder")
+	restorer := r.withOnlyTheKey().save()
+	restorer.reckon("restore", "latest", "-f", restorer.path, "--yes")
+	delivers(restorer, events.ClusterImported, events.ClusterConverged)
+
+	r.step("an adoption into another")
+	adopter := r.withOnlyTheKey().save()
+	adopter.reckon("adopt", "-f", adopter.path, "--yes")
+	adopter.reckon("resume")
+	delivers(adopter.apply(), events.ClusterAdopting, events.ClusterConverged)
+}
