@@ -131,11 +131,15 @@ func opened(v value) (entries object, ok bool) {
 }
 
 func (c *comparison) compareEntries(from, to object, at func(name string) place) {
-	names := slices.AppendSeq(slices.Collect(maps.Keys(from)), maps.Keys(to))
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
+	for _, name := range keysOfBoth(from, to) {
 		c.compare(at(name), entry(from, name), entry(to, name))
 	}
+}
+
+func keysOfBoth(a, b object) []string {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // entry tells a null, which in a chart's values deletes a default, from a key that is missing.
@@ -174,14 +178,18 @@ func among(names []string, items object) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return items[name] == nil })
 }
 
-func (c *comparison) record(at place, from, to value) {
-	change := Change{Path: at.path, Kind: Changed, Node: at.node}
+func kindOf(from, to value) Kind {
 	switch {
 	case from == nil:
-		change.Kind = Added
+		return Added
 	case to == nil:
-		change.Kind = Removed
+		return Removed
 	}
+	return Changed
+}
+
+func (c *comparison) record(at place, from, to value) {
+	change := Change{Path: at.path, Kind: kindOf(from, to), Node: at.node}
 	encoded := encodedContents.MatchString(at.shape)
 	switch {
 	case !encoded && !contents.MatchString(at.shape):

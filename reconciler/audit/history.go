@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 )
 
@@ -51,7 +52,9 @@ type History struct {
 }
 
 type revision struct {
-	digest, message string
+	digest, message, source string
+	// accepted says that it has been in force.
+	accepted bool
 	// first is the event that brought it, and base the revision that was then in force.
 	first events.Sequence
 	base  int
@@ -148,14 +151,16 @@ func (h *History) noteRevision(entry Entry, d data) {
 			entry.Message = "" // those are not the approver's words
 		}
 	case !known && d.Number > 0:
-		h.revisions[d.Number] = revision{digest: cmp.Or(d.Stored, d.Digest), message: d.Message, first: entry.Sequence, base: h.inForce}
+		h.revisions[d.Number] = revision{digest: cmp.Or(d.Stored, d.Digest), message: d.Message, source: d.Source, first: entry.Sequence, base: h.inForce}
 	}
 	entry.What = fmt.Sprintf("revision %d %s", d.Number, verdict)
 	switch entry.Type {
 	case events.RevisionRejected:
 		entry.What = "file rejected"
 	case events.RevisionAccepted:
-		h.inForce = d.Number
+		r := h.revisions[d.Number]
+		r.accepted = true
+		h.inForce, h.revisions[d.Number] = d.Number, r
 	}
 	h.entries, h.latest = append(h.entries, entry), entry.Sequence
 }
@@ -219,6 +224,36 @@ func (h *History) Entries(ctx context.Context, wanted func(Entry) bool) ([]Entry
 
 // Revisions counts the revisions, which are numbered from 1.
 func (h *History) Revisions() int { return len(h.revisions) }
+
+// InForce returns the number of the current revision, or 0 if there is none.
+func (h *History) InForce() int { return h.inForce }
+
+// Revision is a stored version of the cluster file.
+type Revision struct {
+	Number int
+	// Source is the path of its file.
+	Source string
+	// Accepted says that it is in force, or once was.
+	Accepted bool
+	Spec     *config.Cluster
+}
+
+// Revision returns the one of that number.
+func (h *History) Revision(ctx context.Context, number int) (Revision, error) {
+	r, known := h.revisions[number]
+	if !known {
+		return Revision{}, fmt.Errorf("there is no revision %d: the cluster has %d; reckon history lists them", number, h.Revisions())
+	}
+	found := Revision{Number: number, Source: r.source, Accepted: r.accepted}
+	encoded, err := h.log.Spec(ctx, r.digest)
+	if err == nil {
+		err = json.Unmarshal(encoded, &found.Spec)
+	}
+	if err != nil {
+		return Revision{}, fmt.Errorf("revision %d: %w", number, err)
+	}
+	return found, nil
+}
 
 // Base returns the revision that was in force when another came, or 0 for the first.
 func (h *History) Base(number int) int { return h.revisions[number].base }

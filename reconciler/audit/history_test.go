@@ -107,7 +107,7 @@ func TestAdoptionNamesItsHostsAndExplainsItsPause(t *testing.T) {
 }
 
 func TestEveryDocumentedRequestIsTold(t *testing.T) {
-	examples, err := os.ReadFile("../../../../events/testdata/examples.txt")
+	examples, err := os.ReadFile("../../events/testdata/examples.txt")
 	if err != nil {
 		t.Fatal(err)
 	}
