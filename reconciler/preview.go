@@ -22,8 +22,10 @@ type Preview struct {
 	Hold string
 	// NewRevision says that it differs from the revision in force.
 	NewRevision bool
-	Paused      bool
-	Steps       []fsm.Action
+	// Before is the revision in force. It is nil for a request, and for a new cluster.
+	Before *fsm.Revision
+	Paused bool
+	Steps  []fsm.Action
 	// Rest is the decision at which the steps end.
 	Rest plan.Plan
 	// Offers are the new defaults that would still wait for approval then, under the revision of that number.
@@ -103,13 +105,18 @@ func (p *Preview) admit(ctx context.Context, log Log, file File) (*fsm.Draft, er
 			return nil, err
 		}
 	}
+	return p.admitTo(state, file), nil
+}
+
+// admitTo returns nil if the file is refused.
+func (p *Preview) admitTo(state *fsm.State, file File) *fsm.Draft {
 	draft := begin(state)
-	inForce := state.Revision
+	p.Before = state.Revision
 	submission := file.submission("")
 	fact, refusal := admit.Revision(state, submission)
 	if refusal != nil {
 		p.Refusal = refusal.Error()
-		return nil, nil
+		return nil
 	}
 	if fact != nil {
 		draft.Record(fact)
@@ -119,8 +126,8 @@ func (p *Preview) admit(ctx context.Context, log Log, file File) (*fsm.Draft, er
 		draft.Record(&fsm.RevisionAccepted{RevisionRecord: held.RevisionRecord})
 	}
 	trustKeys(draft, file.HostKeys, "")
-	p.NewRevision, p.Paused = state.Revision != inForce, state.Paused
-	return draft, nil
+	p.NewRevision, p.Paused = state.Revision != p.Before, state.Paused
+	return draft
 }
 
 func survey(ctx context.Context, state *fsm.State, world World) map[fsm.HostID]VisitResult {

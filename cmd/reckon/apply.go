@@ -23,24 +23,28 @@ does, and it is safe to interrupt and run again.`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			file, err := a.loadFile(command)
 			if err == nil && !options.Approved && a.interactive() {
-				err = a.confirmPlan(command.Context(), file, &options)
+				err = a.confirmPlan(command.Context(), file, &options, nil, "Apply the file?")
 			}
 			if err != nil {
 				return err
 			}
-			report, err := a.client.Apply(command.Context(), file, options, a.progress())
-			if held, ok := errors.AsType[client.HeldError](err); ok && a.output == outputJSON {
-				report = held.Report
-			}
-			return a.finish(report, err)
+			return a.apply(command.Context(), file, options)
 		},
 	}
 	command.Flags().BoolVarP(&options.Approved, "yes", "y", false, "do not ask, and approve the revision if it would be held")
 	return with(command, a.fileFlag, a.operationFlags)
 }
 
+func (a *app) apply(ctx context.Context, file *config.File, options client.ApplyOptions) error {
+	report, err := a.client.Apply(ctx, file, options, a.progress())
+	if held, ok := errors.AsType[client.HeldError](err); ok && a.output == outputJSON {
+		report = held.Report
+	}
+	return a.finish(report, err)
+}
+
 // confirmPlan asks about any unknown host keys, and then about the plan. It adds the answers to the options.
-func (a *app) confirmPlan(ctx context.Context, file *config.File, options *client.ApplyOptions) error {
+func (a *app) confirmPlan(ctx context.Context, file *config.File, options *client.ApplyOptions, irreversible []string, question string) error {
 	next, err := a.client.Plan(ctx, file, nil)
 	if err == nil {
 		options.HostKeys, err = a.askTrust(ctx, next.UnknownKeys)
@@ -51,8 +55,9 @@ func (a *app) confirmPlan(ctx context.Context, file *config.File, options *clien
 	if err != nil || len(next.Steps) == 0 && !next.NewRevision && !next.Unfinished {
 		return err
 	}
+	next.Irreversible = irreversible
 	a.printText(viewPlan(next))
-	err = a.askYes(ctx, "Apply the file?")
+	err = a.askYes(ctx, question)
 	a.printf("\n")
 	options.Approved = next.Hold != ""
 	return err

@@ -80,7 +80,12 @@ func viewDifference(d difference) string {
 	default:
 		fmt.Fprintf(&text, "%s  revision %d to %d\n", d.Cluster, d.From, d.To)
 	}
-	for _, change := range gatherChanges(d.Changes) {
+	return text.String() + viewDiffLines(d.Changes)
+}
+
+func viewDiffLines(changes []audit.Change) string {
+	var text strings.Builder
+	for _, change := range gatherChanges(changes) {
 		text.WriteString(changeStyles[change.Kind].Render(change.line()) + "\n")
 		for line := range strings.Lines(humanize.Printable(change.Lines)) {
 			text.WriteString("    " + line)
@@ -126,6 +131,8 @@ func viewValues(change audit.Change) string {
 	switch values := string(change.From) + string(change.To); {
 	case change.From != nil && change.To != nil:
 		return fmt.Sprintf(": %s → %s", change.From, change.To)
+	case change.Kind == audit.Changed && change.To != nil:
+		return fmt.Sprintf(": (hidden) → %s", change.To)
 	case values == "" && change.Hidden:
 		return ": (hidden)"
 	default:

@@ -26,6 +26,9 @@ type Submission struct {
 // is nil if nothing changes, or an error if the submission must be refused.
 func Revision(s *fsm.State, submission Submission) (fsm.Fact, error) {
 	record := submission.RevisionRecord
+	if predatesRollback(s, submission) {
+		return keepRollback(s, record), nil
+	}
 	if err := checkEdit(s, record.Spec); err != nil {
 		return nil, err
 	}

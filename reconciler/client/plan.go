@@ -10,6 +10,7 @@ import (
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/audit"
 	"github.com/reckon/reckon/reconciler/live"
 	"github.com/reckon/reckon/reconciler/plan"
 	"github.com/reckon/reckon/reconciler/status"
@@ -19,6 +20,13 @@ import (
 type Plan struct {
 	Cluster     string `json:"cluster"`
 	NewRevision bool   `json:"newRevision"`
+	// Changes is how the file differs from the revision in force, whose number is From. A new cluster has neither.
+	From    int            `json:"from,omitempty"`
+	Changes []audit.Change `json:"changes,omitempty"`
+	// Irreversible says what a rollback cannot bring back.
+	Irreversible []string `json:"irreversible,omitempty"`
+	// Assumed says what a plan from recorded state takes for granted.
+	Assumed []string `json:"assumed,omitempty"`
 	// Hold says why the revision would need approval.
 	Hold    string         `json:"hold,omitempty"`
 	Paused  bool           `json:"paused"`
@@ -75,7 +83,11 @@ func (c *Client) Plan(ctx context.Context, file *config.File, hostKeys []reconci
 	if err == nil && preview.Refusal != "" {
 		err = invalidf("%s: %s", file.Path, preview.Refusal)
 	}
-	return planOf(name, preview), err
+	next := planOf(name, preview)
+	if before := preview.Before; before != nil {
+		next.From, next.Changes = before.Number, audit.Compare(before.Spec, file.Cluster)
+	}
+	return next, err
 }
 
 // DryRun observes every host, and returns the steps that a request would lead to. It changes nothing.

@@ -7,6 +7,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -15,8 +16,10 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/humanize"
+	"github.com/reckon/reckon/reconciler/internal/review"
 	"github.com/reckon/reckon/reconciler/status"
 	"github.com/reckon/reckon/reconciler/web"
 )
@@ -33,6 +36,7 @@ func (m *Manager) serveHTTP(listener net.Listener, access *web.AccessControl, co
 		source = web.WithoutOutput(source)
 	}
 	mux.Handle("GET /", web.New(source))
+	mux.Handle("POST /api/v1/clusters/{name}/plan", access.RequireToken(review.NewHandler(m.logOf, review.DefaultLimits)))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
@@ -49,6 +53,13 @@ func (m *Manager) serveHTTP(listener net.Listener, access *web.AccessControl, co
 	server.ErrorLog = log.New(httpErrors{m.logger}, "", 0)
 	defer context.AfterFunc(m.ctx, func() { _ = server.Close() })()
 	return fmt.Errorf("serve HTTP: %w", server.Serve(access.Secure(listener)))
+}
+
+func (m *Manager) logOf(ctx context.Context, cluster string) (reconciler.LogReader, error) {
+	if !slices.ContainsFunc(m.reports(), func(report status.Report) bool { return report.Cluster == cluster }) {
+		return nil, store.ErrNoCluster
+	}
+	return m.store.Log(ctx, cluster)
 }
 
 // httpErrors writes the server's errors to the daemon's log.

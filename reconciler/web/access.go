@@ -106,6 +106,16 @@ func (a *AccessControl) Guard(next http.Handler) http.Handler {
 	})
 }
 
+// RequireToken closes a route on a daemon that has no token file. [AccessControl.Guard] checks the token itself.
+func (a *AccessControl) RequireToken(next http.Handler) http.Handler {
+	if a.tokenFile != "" {
+		return next
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fail(w, refuse(http.StatusForbidden, "this daemon has no token, and answers this only to those who have one; start it with --token-file"))
+	})
+}
+
 // public reports whether a route tells nothing of any cluster. A browser needs
 // the page's files before it can be asked for the token, and probes have none.
 func public(route string) bool {
