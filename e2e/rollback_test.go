@@ -56,7 +56,7 @@ func anEditIsReviewedAppliedAndRolledBack(r *rig) {
 	d.stop()
 	r.file.top += "# a comment\n"
 	r.save().serve("--token-file", token)
-	r.wait()
+	r.reckon("wait", "--timeout", patience.String())
 	r.saysNot(r.reckon("history"), "revision 4")
 	r.saysNot(r.sh(1, flags), "5000")
 
