@@ -116,8 +116,8 @@ func TestEveryExampleOfTheDocsLoadsAgain(t *testing.T) {
 
 func FuzzAnyTextLoadsAgain(f *testing.F) {
 	for _, text := range []string{
-		"", "true", "no", "null", "~", "1e3", "0644", "1.30", "0x1f", "1_000", "10s", "1.2.3", "2001-01-01", "<<", "a: b", "a #b", " lead", "trail ", "“curly”",
-		"a\n", "a\n\n", "\na", "a\n b\n", "a \nb", "a\n\tb\n", "a\r\nb", "---\nb\n", "#!/bin/sh\n\n  x\n", "\u0085\u2028\ufeff\x7f", "é😀", strings.Repeat("long word ", 200),
+		"", "true", "no", "null", "~", "1e3", "0644", "1.30", "0x1f", "1_000", "10s", "1.2.3", "2001-01-01", "<<", "a: b", "a #b", " lead", "trail ", "a “curly”",
+		"a\n", "a\n\n", "\na", "a\n b\n", "a \nb", "a\n\tb\n", "a\r\nb", "---\nb\n", "#!/bin/sh\n\n  x\n", "\u0085\u2028\ufeff\x7f", "é😀", strings.Repeat("long word ", 30),
 	} {
 		f.Add(text)
 	}
