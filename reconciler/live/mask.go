@@ -2,7 +2,9 @@ package live
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -15,35 +17,47 @@ const keptOutput = 4096
 // mask holds the forms in which secrets may be printed, the longest first.
 type mask []string
 
-// maskOf hides the secrets of all tasks, addons and components, since one may print what another has written: each whole, in base64, and line by line.
-func maskOf(spec *config.Cluster) (m mask) {
-	secrets := map[config.Secret]bool{}
-	add := func(vars config.Vars) {
+// Secrets returns every secret that a spec refers to. It goes by types, so a new key needs no code here.
+func Secrets(spec *config.Cluster) []config.Secret {
+	found := map[config.Secret]bool{}
+	findSecrets(reflect.ValueOf(spec), found)
+	delete(found, config.Secret{})
+	return slices.Collect(maps.Keys(found))
+}
+
+func findSecrets(v reflect.Value, found map[config.Secret]bool) {
+	switch {
+	case !v.IsValid() || !v.CanInterface():
+	case v.Type() == reflect.TypeFor[config.Secret]():
+		found[v.Interface().(config.Secret)] = true
+	case v.Type() == reflect.TypeFor[config.Vars]():
+		vars := v.Interface().(config.Vars)
 		for name := range vars {
-			if secret, ok := vars.Secret(name); ok {
-				secrets[secret] = true
-			}
+			secret, _ := vars.Secret(name)
+			found[secret] = true
+		}
+	case v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface:
+		findSecrets(v.Elem(), found)
+	case v.Kind() == reflect.Struct:
+		for i := range v.NumField() {
+			findSecrets(v.Field(i), found)
+		}
+	case v.Kind() == reflect.Map || v.Kind() == reflect.Slice && v.Type().Elem().Kind() != reflect.Uint8:
+		for _, item := range v.Seq2() {
+			findSecrets(item, found)
 		}
 	}
-	add(spec.Vars)
-	for _, node := range spec.Nodes {
-		add(node.Vars)
-	}
-	for _, task := range spec.Tasks {
-		add(task.Defaults)
-		add(task.Vars)
-	}
-	for _, addon := range spec.Addons {
-		if addon.Chart != nil {
-			for secret := range maps.Values(addon.Chart.SecretValues) {
-				secrets[secret] = true
-			}
-		}
-	}
-	for _, secret := range componentSecrets(spec.Kubernetes) {
-		secrets[secret] = true
-	}
-	for secret := range secrets {
+}
+
+// Private returns the keyring's private keys, and the settings that hold the keys of Secrets.
+func (k *Keyring) Private() [][]byte {
+	retired, _ := json.Marshal(k.lasting.Retired) // it is plain data
+	return [][]byte{k.CA.KeyPEM(), k.frontProxy.KeyPEM(), k.lasting.ServiceAccountKey, k.lasting.NextServiceAccountKey, k.lasting.Encryption, retired}
+}
+
+// maskOf hides all of a spec's secrets, since a task may print what something else has written: each whole, in base64, and line by line.
+func maskOf(spec *config.Cluster) (m mask) {
+	for _, secret := range Secrets(spec) {
 		value, _ := secret.Read() // whatever needs it says why it cannot be read
 		m = append(m, value, base64.RawStdEncoding.EncodeToString([]byte(value)))
 		for line := range strings.Lines(value) {
