@@ -72,16 +72,26 @@ func stream(ctx context.Context, remote *ssh.Client, script string, handle func(
 	return err
 }
 
-// since leaves out the entries from before a time. An indented line belongs to the entry before it.
+// since leaves out the entries from before a time, and the heading of a run that has no others. An indented line belongs to the entry before it.
 func since(start time.Time, handle func(string) error) func(string) error {
-	early := false
+	early, heading := false, ""
 	return func(line string) error {
+		if strings.HasPrefix(line, "-- run ") && !start.IsZero() {
+			heading = line
+			return nil
+		}
 		if !strings.HasPrefix(line, " ") {
 			stamp, ok := Time(line)
 			early = ok && stamp.Before(start)
 		}
 		if early {
 			return nil
+		}
+		if heading != "" {
+			if err := handle(heading); err != nil {
+				return err
+			}
+			heading = ""
 		}
 		return handle(line)
 	}

@@ -16,15 +16,20 @@ const (
 	leftOut = "(left out)"
 	// prefix is how many bytes of a secret are its key in the index.
 	prefix = 4
+	// splitLine is the length from which containerd splits a line, perhaps within a secret.
+	splitLine = 16 << 10
 	// secretNames is for lower-case text.
 	secretNames = `pass(?:w(?:or)?d|phrase)|secret|token|credentials?|(?:api|access|secret|private)[-_]?key|key-data`
 )
 
 var (
 	lookalikePattern = regexp.MustCompile(`(?:` + secretNames + `|authorization)["']?\s*[=:]\s*["']?[^\s"']{4}|--(?:password|token) \S|bearer \S{8}` +
-		`|://[^/\s]*@|age-secret-key-|\b[a-z0-9]{6}\.[a-z0-9]{16}\b|[?&](?:sig|signature|x-amz-signature)=`)
-	base64Pattern = regexp.MustCompile(`(?:SHA256:)?[\w+/-]{32,}`)
-	escapePattern = regexp.MustCompile(`%[0-9a-fA-F]{2}|\\(?:u00|x)[0-9a-fA-F]{2}|\\["'\\/]`)
+		`|://[^/\s]*@|age-secret-key-|[?&](?:sig|signature|x-amz-signature)=`)
+	// Whatever lookalikePattern matches holds one of these, which are much faster to search for.
+	lookalikeHints        = strings.Fields("pass secret token credential key authorization bearer @ sig= signature=")
+	bootstrapTokenPattern = regexp.MustCompile(`\b[a-z0-9]{6}\.[a-z0-9]{16}\b`)
+	base64Pattern         = regexp.MustCompile(`(?:SHA256:)?[\w+/-]{32,}`)
+	escapePattern         = regexp.MustCompile(`%[0-9a-fA-F]{2}|\\(?:u00|x)[0-9a-fA-F]{2}|\\["'\\/]`)
 	// outlinePattern matches a line's level and its place in the source, in the formats of klog, etcd and containerd, and how a unit ended.
 	outlinePattern = regexp.MustCompile(`\b[IWEF]\d{4} [\d:.]{15} +\d+ \w+\.go:\d+\]|"caller":"[\w/.@-]+\.go:\d+"` +
 		`|(?:"level":"|level=)(?:debug|info|warn(?:ing)?|error|panic|fatal)\b"?|code=(?:exited|killed|dumped), status=\d+|^-- run \d+ of`)
@@ -84,8 +89,7 @@ func (f *filter) holdsKnown(text string) bool {
 // suspects reports whether a text may hold a secret, also under up to three layers of URL encoding and quoting.
 func (f *filter) suspects(text string) bool {
 	for range 4 {
-		if f.holdsKnown(text) || strings.Contains(text, "PRIVATE KEY-") || lookalikePattern.MatchString(strings.ToLower(text)) ||
-			slices.ContainsFunc(base64Pattern.FindAllString(text, -1), looksRandom) {
+		if f.holdsKnown(text) || looksSecret(text) {
 			return true
 		}
 		if !strings.ContainsAny(text, `%\`) {
@@ -94,6 +98,17 @@ func (f *filter) suspects(text string) bool {
 		text = escapePattern.ReplaceAllStringFunc(text, unescape)
 	}
 	return false
+}
+
+func looksSecret(text string) bool {
+	for word := range strings.FieldsFuncSeq(text, func(c rune) bool { return c == ' ' || c == '"' }) {
+		if len(word) > 22 && (bootstrapTokenPattern.MatchString(word) || slices.ContainsFunc(base64Pattern.FindAllString(word, -1), looksRandom)) {
+			return true
+		}
+	}
+	lower := strings.ToLower(text)
+	return strings.Contains(text, "PRIVATE KEY-") ||
+		slices.ContainsFunc(lookalikeHints, func(hint string) bool { return strings.Contains(lower, hint) }) && lookalikePattern.MatchString(lower)
 }
 
 func unescape(escape string) string {
@@ -131,7 +146,8 @@ func (f *filter) lines(lines []string, onlyOutlines bool) string {
 	for i, line := range lines {
 		// The last line of a key is too short to be told by its looks.
 		endsKey := i+1 < len(lines) && strings.Contains(lines[i+1], "-----END ")
-		if onlyOutlines || endsKey || f.suspects(line) {
+		split := len(line) >= splitLine || i > 0 && len(lines[i-1]) >= splitLine
+		if onlyOutlines || endsKey || split || f.suspects(line) {
 			line = f.outline(line)
 		}
 		text.WriteString(humanize.Printable(line) + "\n")

@@ -64,6 +64,9 @@ func TestLineThatIsLeftOutKeepsItsTimeAndPlace(t *testing.T) {
 	if got := f.lines(lines, false); got != outline+"plain  [2J\n(left out)\n(left out)\n" {
 		t.Errorf("the log is:\n%s", got)
 	}
+	if got := f.lines([]string{strings.Repeat("x", splitLine) + " half of a", "secret", "next"}, false); got != "(left out)\n(left out)\nnext\n" {
+		t.Errorf("a split line ends in %q", got[max(0, len(got)-80):])
+	}
 	if got := f.lines(lines[:2], true); got != outline+"(left out)\n" {
 		t.Errorf("its outline is:\n%s", got)
 	}

@@ -29,7 +29,7 @@ var (
 	// outputKeys hold what a program has printed, or the fields of an addon's objects.
 	outputKeys = strings.Fields("output stdout quote remarks edits overridden")
 	// wordKeys hold names and reckon's own words, which are no free text.
-	wordKeys = strings.Fields(`specversion id source type subject datacontenttype cluster clusterId name address state phase version
+	wordKeys = strings.Fields(`specversion id sequence started source type subject datacontenttype cluster clusterId name address state phase version
 		action roles outcome at from to reason arch maintenance digest member stability contact alarms kernel distribution`)
 	// quotingReasonPattern matches the blocks whose messages may quote a task, an addon or a file that is in no revision.
 	quotingReasonPattern = regexp.MustCompile(`^(Task|Addon|FileRejected|DefaultHeld)`)
