@@ -55,9 +55,14 @@ func (k *Keyring) Private() [][]byte {
 	return [][]byte{k.CA.KeyPEM(), k.frontProxy.KeyPEM(), k.lasting.ServiceAccountKey, k.lasting.NextServiceAccountKey, k.lasting.Encryption, retired}
 }
 
-// maskOf hides all of a spec's secrets, since a task may print what something else has written: each whole, in base64, and line by line.
+// maskOf hides the secrets of all tasks, addons and components, since one may print what another has written: each whole, in base64, and line by line.
+// A login's password is not among them. It may be a word such as the user's name, and masking that would change what tasks register.
 func maskOf(spec *config.Cluster) (m mask) {
-	for _, secret := range Secrets(spec) {
+	printable := config.Cluster{Vars: spec.Vars, Tasks: spec.Tasks, Addons: spec.Addons, Kubernetes: spec.Kubernetes}
+	for _, node := range spec.Nodes {
+		printable.Nodes = append(printable.Nodes, config.Node{Vars: node.Vars})
+	}
+	for _, secret := range Secrets(&printable) {
 		value, _ := secret.Read() // whatever needs it says why it cannot be read
 		m = append(m, value, base64.RawStdEncoding.EncodeToString([]byte(value)))
 		for line := range strings.Lines(value) {
