@@ -10,6 +10,7 @@ import (
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/plan"
 	"github.com/reckon/reckon/reconciler/render"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 const (
@@ -30,6 +31,8 @@ type watch struct {
 	asked bool
 	// awaited says that the host is about to change by itself.
 	awaited bool
+	// lost says that the host has stopped answering since its last observation, as it may during an action.
+	lost bool
 	// began and ended are of the last observation, and idle counts the observations since one brought news.
 	began, ended time.Time
 	idle         int
@@ -50,6 +53,11 @@ func (w *watch) noteObservation(result VisitResult, quota int64, now time.Time) 
 		w.filling = now.Add(watchDelay)
 	}
 	w.observed, w.dbSize, w.dbInUse = now, result.DBSize, result.DBInUse
+}
+
+// addTo puts in a report what only the running loop knows of the host.
+func (w *watch) addTo(machine *status.Machine) {
+	machine.Observed, machine.Reachable = w.observed, machine.Reachable && !w.lost
 }
 
 type flight struct {
@@ -164,12 +172,18 @@ func (e *epoch) startObservation(h *fsm.Host, w *watch, settle events.Sequence) 
 	w.flight, w.asked, w.began, w.filling = this, false, e.Now, time.Time{}
 	visit := VisitTo(e.State, h)
 	visit.Claim.Holder, visit.Settle = e.options.Holder, settle
+	visit.OnContact = func(lost bool) {
+		select {
+		case e.results <- func() { w.lost, w.asked = lost, true }:
+		case <-e.ctx.Done():
+		}
+	}
 	e.spawn(func() func() {
 		defer cancel()
 		result := e.options.World.Observe(e.underLease(ctx), visit)
 		return func() {
 			if w.flight == this {
-				w.flight, w.ended = nil, e.Now
+				w.flight, w.ended, w.lost = nil, e.Now, false
 				e.finishObservation(h, w, this.began, settle, result)
 			}
 		}

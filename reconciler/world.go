@@ -85,6 +85,8 @@ type Visit struct {
 	Preview bool
 	// Checks are the tasks whose checks the observation is to run.
 	Checks []render.Step
+	// OnContact, if set, may be called until the next visit: when the host is lost, when it is back, and when its connection ends.
+	OnContact func(lost bool)
 }
 
 // VisitResult is what a visit found: an observation or a failure, or neither if the

@@ -1,7 +1,6 @@
 package ssh
 
 import (
-	"context"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -25,6 +24,7 @@ type connection struct {
 	gaveRoot atomic.Bool
 	// noForwarding says that sshd has prohibited a tunnel. Asking again would only fill its log.
 	noForwarding atomic.Bool
+	contact      contact
 }
 
 func (c *connection) alive() bool { return c.link.fault() == nil }
@@ -46,22 +46,6 @@ func (c *connection) lost(cause error) *Error {
 	return unreachable("lost the connection to "+c.address, c.link.fault())
 }
 
-// keepAlive gives an idle peer something to answer, so that only a dead link is
-// ever silent. It closes the connection when ctx ends.
-func (c *connection) keepAlive(ctx context.Context, interval time.Duration) {
-	defer context.AfterFunc(ctx, c.close)()
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-c.link.failed:
-			return
-		case <-ticker.C:
-			c.ping()
-		}
-	}
-}
-
 // ping returns once the peer has answered, or the connection has ended.
 func (c *connection) ping() {
 	if _, _, err := c.client.SendRequest("keepalive@openssh.com", true, nil); err != nil {
@@ -77,6 +61,8 @@ func (c *connection) ping() {
 type link struct {
 	net.Conn
 	silence time.Duration
+	// reads counts the times that bytes have come.
+	reads atomic.Uint64
 
 	once   sync.Once
 	failed chan struct{} // closed once cause is set
@@ -90,6 +76,7 @@ func newLink(conn net.Conn, silence time.Duration) *link {
 func (l *link) Read(p []byte) (int, error) {
 	_ = l.SetReadDeadline(time.Now().Add(l.silence)) // fails only if closed, which Read reports
 	n, err := l.Conn.Read(p)
+	l.reads.Add(1)
 	if err != nil {
 		l.fail(err)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -22,6 +23,8 @@ type connector struct {
 	connecting singleflight.Group
 	refusal    *refusal
 	handshakes *semaphore.Weighted // those that pass through this host to another
+	onContact  atomic.Pointer[func(lost bool)]
+	isTwin     bool
 
 	mu   sync.Mutex
 	pin  string
@@ -36,7 +39,7 @@ func newConnector(pool *Pool, to route) *connector {
 // twin returns the connector of another login to the same host. It is closed
 // with this one, and neither tries credentials that were refused to the other.
 func (c *connector) twin() *connector {
-	return &connector{pool: c.pool, route: c.route, ctx: c.ctx, cancel: c.cancel, refusal: c.refusal}
+	return &connector{pool: c.pool, route: c.route, ctx: c.ctx, cancel: c.cancel, refusal: c.refusal, isTwin: true}
 }
 
 func (c *connector) setPin(fingerprint string) {
@@ -142,7 +145,7 @@ func (c *connector) reconnect() error {
 	} else if to.proxy != nil {
 		conn.entry = entry{more: "a ProxyCommand, which may have credentials of its own"}
 	}
-	go conn.keepAlive(c.ctx, c.pool.limits.keepalive)
+	go c.keepaliveOf(conn, to, jump).run(c.ctx)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -151,6 +154,24 @@ func (c *connector) reconnect() error {
 		c.pin = conn.hostKey // no one else pins a jump host's key
 	}
 	return nil
+}
+
+func (c *connector) keepaliveOf(conn *connection, to endpoint, jump *connector) *keepalive {
+	k := &keepalive{conn: conn, limits: c.pool.limits, tell: func(lost bool) {
+		if tell := c.onContact.Load(); tell != nil {
+			(*tell)(lost)
+		}
+	}}
+	switch {
+	case c.isTwin:
+	case jump != nil:
+		k.via = jump.latest()
+		k.knock = func(ctx context.Context) (net.Conn, error) { return k.via.tunnel(ctx, to.address) }
+	case to.proxy == nil:
+		// By its IP address, since a slow resolver is no sign of a lost host.
+		k.knock = func(ctx context.Context) (net.Conn, error) { return dialDirectly(ctx, conn.link.RemoteAddr().String()) }
+	}
+	return k
 }
 
 const (

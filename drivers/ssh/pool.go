@@ -34,6 +34,8 @@ type limits struct {
 	connect   time.Duration // to connect and log in, and again to open a session
 	busy      time.Duration // for a live host that has reason to be slow, as when sudo waits on DNS
 	keepalive time.Duration // between keepalives
+	overdue   time.Duration // without a byte after a keepalive, after which the host is knocked at
+	knock     time.Duration // without an answer to that either, after which the host is lost
 	silence   time.Duration // without a byte from the peer, after which the link is dead
 	recent    time.Duration // for which a login shows that its key still holds
 	stall     time.Duration // without an answer from a watched peer, after which it has stalled
@@ -57,7 +59,10 @@ type Pool struct {
 func NewPool() *Pool {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Pool{
-		limits:  limits{connect: 8 * time.Second, busy: 30 * time.Second, keepalive: 4 * time.Second, silence: 14 * time.Second, stall: 2 * time.Second, recent: 10 * time.Minute},
+		limits: limits{
+			connect: 8 * time.Second, busy: 30 * time.Second, stall: 2 * time.Second, recent: 10 * time.Minute,
+			keepalive: 3 * time.Second, overdue: 750 * time.Millisecond, knock: 3250 * time.Millisecond, silence: 14 * time.Second,
+		},
 		ctx:     ctx,
 		cancel:  cancel,
 		clients: map[route]*Client{},

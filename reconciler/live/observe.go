@@ -33,9 +33,14 @@ var errStalled = errors.New("its SSH connection stalled or ended meanwhile")
 func (w *World) Observe(ctx context.Context, visit reconciler.Visit) reconciler.VisitResult {
 	ctx, cancel := context.WithTimeout(ctx, observationTimeout)
 	defer cancel()
-	result, err := w.observeOnce(ctx, visit)
+	remote, release := w.connections.acquire(visit.ClusterContext, visit.Host)
+	defer release()
+	if visit.OnContact != nil {
+		remote.OnContact(visit.OnContact)
+	}
+	result, err := w.observeUntilLost(ctx, remote, visit)
 	for errors.Is(err, errStalled) {
-		result, err = w.observeOnce(ctx, visit)
+		result, err = w.observeUntilLost(ctx, remote, visit)
 	}
 	if failure, ok := errors.AsType[*host.ScriptError](err); ok && failure.Busy() {
 		return reconciler.VisitResult{}
@@ -46,7 +51,18 @@ func (w *World) Observe(ctx context.Context, visit reconciler.Visit) reconciler.
 	return result
 }
 
-func (w *World) observeOnce(ctx context.Context, visit reconciler.Visit) (reconciler.VisitResult, error) {
+// observeUntilLost does not wait for the connection to a lost host to time out.
+func (w *World) observeUntilLost(ctx context.Context, remote *ssh.Client, visit reconciler.Visit) (reconciler.VisitResult, error) {
+	ctx, cancel := remote.UntilLost(ctx)
+	defer cancel()
+	result, err := w.observeOnce(ctx, remote, visit)
+	if lost, ok := errors.AsType[*ssh.Error](context.Cause(ctx)); ok {
+		return reconciler.VisitResult{}, lost
+	}
+	return result, err
+}
+
+func (w *World) observeOnce(ctx context.Context, remote *ssh.Client, visit reconciler.Visit) (reconciler.VisitResult, error) {
 	var ca *pki.Authority
 	if visit.Authority != nil {
 		var err error
@@ -54,8 +70,6 @@ func (w *World) observeOnce(ctx context.Context, visit reconciler.Visit) (reconc
 			return reconciler.VisitResult{}, keyError{err}
 		}
 	}
-	remote, release := w.connections.acquire(visit.ClusterContext, visit.Host)
-	defer release()
 	question := questionFor(visit)
 	var checked []string
 	if len(visit.Spec.Tasks) > 0 {
