@@ -226,6 +226,43 @@ func (b *browser) emulate(command string, parameters object) {
 	b.do("/goog/cdp/execute", object{"cmd": "Emulation." + command, "params": parameters})
 }
 
+const phoneWidth, desktopWidth = 360, 1360
+
+func (b *browser) resize(width int) {
+	b.t.Helper()
+	b.emulate("setDeviceMetricsOverride", object{"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false})
+}
+
+// fits checks that nothing must be scrolled sideways to read the page, or those elements.
+func (b *browser) fits(selectors ...string) {
+	b.t.Helper()
+	if evaluate[bool](b, "document.documentElement.scrollWidth > innerWidth") {
+		b.t.Error("the page is wider than its window")
+	}
+	for _, selector := range selectors {
+		b.await(selector, func() bool { return b.count(selector) > 0 })
+		if !evaluate[bool](b, `[...document.querySelectorAll(arguments[0])].map((e) => e.getBoundingClientRect()).every((r) => r.width > 0 && r.left >= 0 && r.right <= innerWidth)`, selector) {
+			b.t.Errorf("%s is not all within the window", selector)
+		}
+	}
+}
+
+func (b *browser) hasTitle(want string) {
+	b.t.Helper()
+	b.await("the title "+want, func() bool { return evaluate[string](b, "document.title") == want })
+}
+
+// within fails if a wait takes longer than the limit. It is for soak tests alone.
+func (b *browser) within(limit time.Duration, what string, wait func()) {
+	b.t.Helper()
+	began := time.Now()
+	wait()
+	took := time.Since(began).Round(10 * time.Millisecond)
+	if b.t.Logf("%s took %s", what, took); took > limit {
+		b.t.Errorf("%s took more than %s", what, limit)
+	}
+}
+
 // screenshot saves the page down to the end of an element, if -screenshots asks for that.
 func (b *browser) screenshot(name, last string) {
 	b.t.Helper()

@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
+	"github.com/reckon/reckon/reconciler/audit"
 	"github.com/reckon/reckon/reconciler/plan"
 	clusterstatus "github.com/reckon/reckon/reconciler/status"
 	"github.com/reckon/reckon/reconciler/web"
@@ -23,7 +26,25 @@ import (
 type madeUpDaemon struct {
 	reports []clusterstatus.Report
 	log     []events.Event
+	changes []audit.Change
+	files   []web.UnusedFile
+	// running is read-locked by each request. A test locks it to change the daemon, or to have it hang.
+	running sync.RWMutex
 }
+
+func (d *madeUpDaemon) change(do func()) {
+	d.running.Lock()
+	defer d.running.Unlock()
+	do()
+}
+
+func (d *madeUpDaemon) Changes(context.Context, string, int) ([]audit.Change, bool, error) {
+	return d.changes, true, nil
+}
+
+func (d *madeUpDaemon) UnusedFiles() []web.UnusedFile { return d.files }
+
+func (d *madeUpDaemon) LookInterval() time.Duration { return time.Hour }
 
 func (d *madeUpDaemon) Reports() []clusterstatus.Report { return d.reports }
 
@@ -72,7 +93,9 @@ func (d *madeUpDaemon) addCluster(name string, workers int) *clusterstatus.Repor
 	report.Etcd = clusterstatus.Etcd{ClusterID: 1, HasQuorum: true, Voters: 3, FailureTolerance: 1}
 	report.Kubernetes = &clusterstatus.Kubernetes{APIServers: 3, DNSReady: true}
 	machine := func(name string, i int) clusterstatus.Machine {
-		return clusterstatus.Machine{Name: name, Address: fmt.Sprintf("2001:db8::%x", i), State: fsm.Healthy, Since: time.Now(), Wanted: true, Reachable: true}
+		return clusterstatus.Machine{
+			Name: name, Address: fmt.Sprintf("2001:db8::%x", i), State: fsm.Healthy, Since: time.Now(), Observed: time.Now(), Wanted: true, Reachable: true,
+		}
 	}
 	for i := 1; i <= 3; i++ {
 		report.Members = append(report.Members, clusterstatus.Member{Machine: machine(fmt.Sprint("cp", i), workers+i), ID: fsm.ID(i), Voter: true, Serving: true})
@@ -85,7 +108,12 @@ func (d *madeUpDaemon) addCluster(name string, workers int) *clusterstatus.Repor
 }
 
 func (d *madeUpDaemon) browse(t *testing.T) (b *browser, url string) {
-	server := httptest.NewServer(web.New(d))
+	page := web.New(d)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		d.running.RLock()
+		defer d.running.RUnlock()
+		page.ServeHTTP(w, r)
+	}))
 	t.Cleanup(server.Close)
 	return newBrowser(t, thisMachine{}), server.URL
 }
@@ -160,12 +188,10 @@ func TestSoakPageIsUsableByKeyboardAtAThousandNodes(t *testing.T) {
 	b.shows("#blocks code", "reckon approve 2 --cluster small")
 	b.has(2, ".tab.warn[data-value=small], .tab.bad[data-value=edge-4]")
 
-	b.emulate("setDeviceMetricsOverride", object{"width": 420, "height": 800, "deviceScaleFactor": 1, "mobile": false})
+	b.resize(phoneWidth)
 	b.emulate("setEmulatedMedia", object{"features": []object{{"name": "prefers-color-scheme", "value": "dark"}}})
 	b.screenshot("phone", "#cluster > :has(#timeline)")
-	if width := evaluate[int](b, "document.documentElement.scrollWidth"); width > 420 {
-		t.Errorf("on a phone, the page is %d pixels wide", width)
-	}
+	b.fits("#machines .state", "#feed .message")
 
 	b.press(keyTab + keyEnter)
 	b.shows("#notices", "its log is damaged")
@@ -184,11 +210,18 @@ func TestPageEscapesAllText(t *testing.T) {
 	report.Running = []clusterstatus.Action{{Name: host.Name, Address: host.Address, Action: markup, Why: markup, Since: time.Now()}}
 	report.Waiting = []clusterstatus.Wait{{Name: other.Name, Address: other.Address, For: markup}}
 	report.Addons = []clusterstatus.Addon{{Name: markup, Message: markup}}
+	report.Held, report.Canaries = &events.Revision{Number: 2}, []string{markup}
+	report.Blocked = append(report.Blocked, clusterstatus.Block{Name: "prod", Block: events.Block{Reason: "ApprovalNeeded"}})
+	report.Notifications = []clusterstatus.Notification{{Name: markup, Error: markup}}
+	d.changes, d.files = []audit.Change{{Path: markup, Kind: audit.Added}}, []web.UnusedFile{{Path: markup, Problem: markup}}
 	b, url := d.browse(t)
 
 	b.open(url)
 	b.click("#feed summary")
-	for _, part := range []string{".fact[data-key^=Cluster]", ".fact[data-key^=Kubernetes]", ".block .message", ".fix", "#machines", "#timeline", "#feed pre"} {
+	for _, part := range []string{
+		".fact[data-key^=Cluster]", ".fact[data-key^=Kubernetes]", ".block .message", ".fix", "#machines", "#timeline", "#feed pre",
+		".changes", "#files", ".fact[data-key=Canaries]", ".fact[data-key=Notifications]",
+	} {
 		b.shows(part, markup)
 	}
 	b.click("#blocks .link")

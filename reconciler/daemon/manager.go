@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -46,9 +47,13 @@ type Manager struct {
 	runners map[string]*clusterRunner
 	// pendingFiles counts each cluster's files that have not been handled since the start.
 	pendingFiles map[string]int
+	// unusedFiles says, by path, why a watched file has yet to become a revision.
+	unusedFiles map[string]error
 	// lease and standby are for an outside NATS. The latter has a report of each cluster that another process leads.
 	lease   *store.Lease
 	standby map[string]status.Report
+	// heard holds when each of those last came from its leader.
+	heard map[string]time.Time
 	// leaseError is why NATS last refused the manager, until it leads again.
 	leaseError error
 }
@@ -57,6 +62,7 @@ func newManager(ctx context.Context, settings config.Settings, s *store.Store, l
 	m := &Manager{
 		settings: settings, store: s, logger: logger,
 		runners: map[string]*clusterRunner{}, pendingFiles: map[string]int{}, standby: map[string]status.Report{},
+		unusedFiles: map[string]error{}, heard: map[string]time.Time{},
 	}
 	m.ctx, m.cancel = context.WithCancelCause(ctx)
 	return m
@@ -188,11 +194,19 @@ func (m local) Report(_ context.Context, cluster string) (status.Report, error) 
 	return runner.report()
 }
 
+// leaderSilence is how long a standby goes on naming a leader that has sent no report.
+const leaderSilence = 3 * time.Second
+
 // reports describes every cluster, sorted by name. Only those that this process leads are live.
 func (m *Manager) reports() []status.Report {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	all := maps.Clone(m.standby)
+	for name, report := range all {
+		if heard, ok := m.heard[name]; ok && time.Since(heard) > leaderSilence {
+			all[name] = standbyReport(report, "")
+		}
+	}
 	for name, runner := range m.runners {
 		all[name], _ = runner.report() // The report shows the failure too.
 	}

@@ -22,6 +22,9 @@ func (w *watcher) handleReading(path string, reading config.Reading) error {
 		return err
 	}
 	last, file := known[path], reading.File
+	if last.Cluster != "" {
+		w.noteUnused(path, nil)
+	}
 	if last.File != "" && reading.Digest == last.File {
 		w.warnIfNoLog(path, last.Cluster)
 		return w.recordEndings(file)
@@ -32,6 +35,7 @@ func (w *watcher) handleReading(path string, reading config.Reading) error {
 	if problem := reading.Err; problem != nil {
 		if last.Cluster == "" {
 			w.logger.Error().Err(problem).Str("file", path).Msg("the file is invalid")
+			w.noteUnused(path, problem)
 			return nil
 		}
 		request.Op, request.File.Problem = reconciler.OpReject, problem.Error()
@@ -42,7 +46,8 @@ func (w *watcher) handleReading(path string, reading config.Reading) error {
 		w.logger.Warn().Msg(warning.String())
 	}
 	if last.Cluster == "" {
-		if err := w.checkSoleFile(path, file.Cluster.Name, known); err != nil {
+		err := w.checkSoleFile(path, file.Cluster.Name, known)
+		if w.noteUnused(path, err); err != nil {
 			return err
 		}
 		if isNew, err := w.registerFile(file); err != nil {

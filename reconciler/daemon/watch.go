@@ -155,6 +155,7 @@ func (w *watcher) holdRequests(path string, reading config.Reading) (release fun
 
 // watch handles the readings of one file, until the manager stops or the file has left the folder.
 func (w *watcher) watch(path string, reading config.Reading, readings <-chan config.Reading, handled func()) {
+	defer w.noteUnused(path, nil)
 	var again <-chan time.Time
 	for open := true; open && w.ctx.Err() == nil; {
 		if w.watchesFolder && reading.Digest == "" && statedir.IsMissing(path) {

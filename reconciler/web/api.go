@@ -21,6 +21,7 @@ type summary struct {
 	Paused    bool        `json:"paused"`
 	Live      bool        `json:"live"`
 	Stuck     bool        `json:"stuck"`
+	Scheduled bool        `json:"scheduled,omitempty"`
 	Trouble   string      `json:"trouble,omitempty"`
 	Etcd      status.Etcd `json:"etcd"`
 	Blocks    int         `json:"blocks"`
@@ -29,12 +30,16 @@ type summary struct {
 func (s *server) clusters(*http.Request) ([]summary, error) {
 	summaries := []summary{}
 	for _, r := range s.source.Reports() {
-		summaries = append(summaries, summary{
-			Cluster: r.Cluster, Revision: r.Revision, Converged: r.Converged, Sequence: r.Sequence, Phase: r.Phase,
-			Paused: r.Paused, Live: r.Live, Stuck: r.Stuck, Trouble: r.Trouble, Etcd: r.Etcd, Blocks: len(r.Blocked),
-		})
+		summaries = append(summaries, summaryOf(r))
 	}
 	return summaries, nil
+}
+
+func summaryOf(r status.Report) summary {
+	return summary{
+		Cluster: r.Cluster, Revision: r.Revision, Converged: r.Converged, Sequence: r.Sequence, Phase: r.Phase, Paused: r.Paused,
+		Live: r.Live, Stuck: r.Stuck, Scheduled: r.Scheduled, Trouble: r.Trouble, Etcd: r.Etcd, Blocks: len(r.Blocked),
+	}
 }
 
 func (s *server) cluster(r *http.Request, now status.Report) (status.Report, error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/reconciler/audit"
 	"github.com/reckon/reckon/reconciler/status"
 )
 
@@ -79,6 +80,18 @@ func (f *fixture) Describe(event events.Event) (string, zerolog.Level) {
 	}
 	return string(event.Data), zerolog.InfoLevel
 }
+
+func (f *fixture) Changes(_ context.Context, _ string, revision int) ([]audit.Change, bool, error) {
+	return []audit.Change{
+		{Path: "etcd.version", Kind: audit.Changed, From: json.RawMessage(`"3.5.21"`), To: json.RawMessage(`"3.6.17"`)},
+		{Path: "nodes[a].labels.rack", Kind: audit.Added, Node: "a", To: json.RawMessage(`"r1"`)},
+		{Path: "nodes[b]", Kind: audit.Removed, From: json.RawMessage(`{}`)},
+	}, revision == 2, nil
+}
+
+func (f *fixture) UnusedFiles() []UnusedFile { return nil }
+
+func (f *fixture) LookInterval() time.Duration { return time.Hour }
 
 func (f *fixture) ask(method, route string) *httptest.ResponseRecorder {
 	response := httptest.NewRecorder()

@@ -18,7 +18,7 @@ const (
 	hiddenRest   = " (the rest may quote the task; reckon status shows it)"
 )
 
-// WithoutOutput returns a source that shows nothing that a task printed.
+// WithoutOutput returns a source that shows nothing that a task printed, and nothing of what a revision holds.
 func WithoutOutput(source Source) Source { return withoutOutput{source} }
 
 type withoutOutput struct{ Source }

@@ -13,12 +13,14 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/klauspost/compress/gzhttp"
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/reconciler/audit"
 	"github.com/reckon/reckon/reconciler/status"
 )
 
@@ -32,6 +34,12 @@ type Source interface {
 	Follow(ctx context.Context, cluster string, after events.Sequence, handle func(events.Event) error) error
 	// Describe returns an event as a sentence. The level is Debug for a detail, and Warn for a problem.
 	Describe(event events.Event) (string, zerolog.Level)
+	// Changes lists how a revision differs from the one that was in force when it came, with secrets masked.
+	Changes(ctx context.Context, cluster string, revision int) (changes []audit.Change, found bool, err error)
+	// UnusedFiles lists them in the order of their paths.
+	UnusedFiles() []UnusedFile
+	// LookInterval is how often a host at rest is observed.
+	LookInterval() time.Duration
 }
 
 type server struct {
@@ -51,6 +59,8 @@ func New(source Source) http.Handler {
 	mux.Handle("GET /api/v1/clusters/{name}", withReport(s, s.cluster))
 	mux.Handle("GET /api/v1/clusters/{name}/events", withReport(s, s.events))
 	mux.Handle("GET /api/v1/clusters/{name}/targets", withReport(s, targets))
+	mux.Handle("GET /page/present", jsonHandler(s.present))
+	mux.Handle("GET /page/{name}/changes", withReport(s, s.changes))
 	mux.Handle("GET /page/{name}/outline", withHistory(s, outlineOf))
 	mux.Handle("GET /page/{name}/feed", withHistory(s, feedOf))
 	mux.Handle("GET /page/{name}/timeline", withHistory(s, timelineOf))

@@ -15,10 +15,6 @@ export class Refusal extends Error {
 }
 
 const patience = 30_000;
-let skew = 0;
-
-// daemonTime is the time on the clock that stamps the events.
-export const daemonTime = () => new Date(Date.now() + skew);
 
 export async function ask(path, parameters = {}) {
   const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value));
@@ -28,9 +24,6 @@ export async function ask(path, parameters = {}) {
     const { error } = await response.json().catch(() => ({}));
     throw new Refusal(response.status, error ?? `${response.status} ${response.statusText}`);
   }
-  // The header has whole seconds, so only a larger difference is a clock that is off.
-  const difference = new Date(response.headers.get("Date") ?? NaN) - Date.now();
-  skew = Math.abs(difference) > 3000 ? difference : 0;
   return response.json();
 }
 

@@ -2,7 +2,8 @@
 import { h } from "./dom.js";
 import { hostButton, stamp, stepButton } from "./parts.js";
 
-export function feed({ lines, more }, view) {
+export function feed({ lines, more, refusal }, view) {
+  if (refusal) return h("p.empty.bad", { role: "alert" }, `The daemon cannot search for that: ${refusal}.`);
   const paged = view.feedPages.length > 0;
   return [
     lines.length === 0 ? h("p.empty", null, "No event matches.") :
@@ -16,7 +17,7 @@ export function feed({ lines, more }, view) {
 function row(line) {
   return h("tr", { "data-key": line.sequence, class: `level-${line.level}` },
     h("td", null, h("button.link.mono", { "data-do": "at", "data-value": line.sequence, title: "Show the cluster as it was then" }, line.sequence)),
-    h("td.mono.faint", null, stamp(line.time)),
+    h("td.mono.faint.when", null, stamp(line.time)),
     h("td.type", null, line.type),
     h("td", null, hostButton(line.subject)),
     h("td.message", null, line.text, line.output && h("details", null, h("summary", null, "What the host printed"), h("pre", null, line.output))));

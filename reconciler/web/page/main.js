@@ -1,24 +1,26 @@
-// The page's one loop: what the operator has chosen (the view) says what to ask the daemon, and
-// its answers are drawn. Only one round of questions is under way at a time, and it is always
-// for the latest view, so dragging the slider queues nothing up.
-import { blocks } from "./blocks.js";
-import { ask, askOnce, daemonTime, Refusal, token } from "./daemon.js";
+// What the operator has chosen (the view) says what to ask the daemon, and its answers are drawn.
+// The present and the log are asked for apart, so that a slow or refused question about the log hides no news.
+import { blocks, unusedFiles } from "./blocks.js";
+import { ask, askOnce, Refusal, token } from "./daemon.js";
 import { byId, h, show } from "./dom.js";
 import { feed } from "./feed.js";
 import { condition, glance, standing } from "./glance.js";
 import { machines, machinesOf, tallies } from "./machines.js";
-import { number, percent, stamp } from "./parts.js";
+import { notices } from "./notices.js";
+import { percent, stamp } from "./parts.js";
+import { Poll } from "./poll.js";
 import { neighbour, stretchOptions, timeline } from "./timeline.js";
 
 const pollInterval = 1000;
+// An answer is stale so long after it was asked for.
+const shelfLife = 4000;
 // The address holds these, so that a link shows someone else the same.
 const linked = ["cluster", "at", "host"];
 const firstPages = { machineOffset: 0, laneOffset: 0, feedPages: [], blockOffsets: {}, stretch: "" };
 
 const view = { ...firstPages, ...fromAddress(), tag: "", findMachine: "", level: "info", kind: "", findEvent: "", span: 0, copied: "" };
-// known is the last whole round of answers, and failure what has gone wrong since.
-let known = null;
-let failure = null;
+const present = new Poll();
+const log = new Poll();
 
 function fromAddress() {
   const given = new URLSearchParams(location.hash.slice(1));
@@ -26,95 +28,117 @@ function fromAddress() {
 }
 
 function toAddress() {
-  const shown = { ...view, cluster: view.cluster || (known?.clusters.length > 1 && known.name) };
-  const hash = String(new URLSearchParams(linked.filter((name) => shown[name]).map((name) => [name, shown[name]])));
+  const hash = String(new URLSearchParams(linked.filter((name) => view[name]).map((name) => [name, view[name]])));
   if (hash !== location.hash.slice(1)) history.replaceState(null, "", hash ? `#${hash}` : location.pathname);
 }
 
-async function learn({ cluster, at, host, stretch, laneOffset, level, kind, findEvent, feedPages }) {
-  const clusters = await ask("api/v1/clusters");
-  // A cluster that is added does not take the place of the one that is shown.
-  const name = cluster || (clusters.find((summary) => summary.cluster === known?.name) ?? clusters[0])?.cluster;
-  if (!name) return { clusters };
-  const api = `api/v1/clusters/${encodeURIComponent(name)}`;
-  const page = `page/${encodeURIComponent(name)}`;
-  try {
-    const last = clusters.find((summary) => summary.cluster === name)?.sequence;
-    const outline = await askOnce(`${page}/outline`, { at }, last);
-    const moment = at && outline.moment.sequence;
-    const report = await (at ? askOnce(api, { at: moment }) : ask(api));
-    const version = at ? 0 : report.sequence;
-    const [timeline, feed] = await Promise.all([
-      // A bar that is still open grows with no event.
-      askOnce(`${page}/timeline`, { at: moment, host, stretch, offset: laneOffset }, !at && report.running.length ? Date.now() : version),
-      askOnce(`${page}/feed`, { at: moment, host, level, kind, find: findEvent, before: feedPages.at(-1) }, version),
-    ]);
-    return { clusters, name, at, outline, report, timeline, feed, fleet: machinesOf(report), now: at ? outline.moment.time : daemonTime(), heard: new Date() };
-  } catch (error) {
-    // The other clusters stay within reach, and one cluster is never shown under another's name.
-    known = known?.name === name ? { ...known, clusters } : { clusters, name };
-    throw error;
+// learnPresent leaves the report out in a hidden tab, which needs only its title.
+async function learnPresent() {
+  const asked = Date.now();
+  const { time, clusters, files, report, unconfirmed = [] } = await ask("page/present", { cluster: !document.hidden && view.cluster });
+  // A moment or a host may mean something in every cluster, so a link that has one is not left to a guess.
+  if (!view.cluster && (clusters.length === 1 || (clusters.length > 1 && !view.at && !view.host))) {
+    view.cluster = clusters[0].cluster;
+    present.refresh();
   }
+  const cluster = report ? { report, asked, time, fleet: machinesOf(report, unconfirmed) } : present.answer?.cluster;
+  return { asked, skew: new Date(time) - Date.now(), clusters, files, cluster };
 }
 
-let wake = () => {};
-let outdated = false;
-
-function refresh() {
-  outdated = true;
-  wake();
+async function learnLog() {
+  const { cluster, at, host, stretch, laneOffset, level, kind, findEvent, feedPages } = view;
+  const now = present.answer?.cluster?.report;
+  if (now?.cluster !== cluster || !now.sequence) return log.answer;
+  const page = `page/${encodeURIComponent(cluster)}`;
+  const outline = await askOnce(`${page}/outline`, { at }, now.sequence);
+  const moment = at && outline.through;
+  const report = at ? await askOnce(`api/v1/clusters/${encodeURIComponent(cluster)}`, { at: moment }) : now;
+  const version = at ? 0 : now.sequence;
+  // Such a refusal concerns one section, which shows it.
+  const refusal = (error) => (error instanceof Refusal && error.status !== 401 ? { refusal: error.message } : Promise.reject(error));
+  const [timeline, feed, changes] = await Promise.all([
+    // A bar that is still open grows with no event.
+    askOnce(`${page}/timeline`, { at: moment, host, stretch, offset: laneOffset }, !at && now.running.length ? Date.now() : version),
+    askOnce(`${page}/feed`, { at: moment, host, level, kind, find: findEvent, before: feedPages.at(-1) }, version).catch(refusal),
+    report.held && askOnce(`${page}/changes`, { revision: report.held.number }).catch(refusal),
+  ]);
+  return { cluster, at, outline, timeline, feed, changes: changes && { ...changes, revision: report.held.number }, past: at && { report, fleet: machinesOf(report) } };
 }
 
-async function run() {
-  for (;;) {
-    outdated = false;
-    try {
-      known = await learn({ ...view });
-      failure = null;
-    } catch (error) {
-      failure = error;
-    }
-    draw();
-    if (outdated) continue;
-    toAddress();
-    await new Promise((resolve) => {
-      wake = resolve;
-      if (!document.hidden && !locked()) setTimeout(resolve, pollInterval);
-    });
-  }
-}
-
-const locked = () => failure instanceof Refusal && failure.status === 401;
+const locked = () => present.failure instanceof Refusal && present.failure.status === 401;
 
 // choose changes the view. What needs no new answer is drawn at once.
 function choose(changes) {
   Object.assign(view, changes);
   draw();
-  refresh();
+  if ("cluster" in changes) present.refresh();
+  log.refresh();
 }
 
+// sceneOf picks from the answers what there is to show. One cluster is never shown under another's name.
+function sceneOf() {
+  const { clusters = [], asked, skew, cluster, files } = present.answer ?? {};
+  const tab = clusters.find((summary) => summary.cluster === view.cluster);
+  const history = tab && log.answer?.cluster === view.cluster ? log.answer : {};
+  const latest = tab && cluster?.report.cluster === view.cluster && cluster.report.sequence > 0 ? cluster : {};
+  const moment = history.past && history.outline.moment;
+  const isOld = (time) => Date.now() - time >= shelfLife;
+  const silent = Boolean(present.failure) || isOld(asked ?? performance.timeOrigin);
+  const { report, fleet } = history.past || latest;
+  return {
+    ...history, clusters, files, tab, report, fleet, moment, silent, heard: latest.time,
+    now: moment ? moment.time : new Date(Date.now() + skew),
+    failure: present.failure ?? log.failure,
+    stale: !moment && (silent || isOld(latest.asked) || !tab?.current),
+    pending: (history.at ?? "") !== view.at,
+    ambiguous: !view.cluster && clusters.length > 0,
+    missing: Boolean(present.answer && view.cluster && !tab),
+  };
+}
+
+let redraw;
+
 function draw() {
-  const shown = !locked() && known?.report;
+  const scene = sceneOf();
+  // No answer may ever come, and the page must still go stale on time.
+  const freshFor = present.answer?.asked + shelfLife - Date.now();
+  clearTimeout(redraw);
+  redraw = setTimeout(draw, freshFor > 0 ? freshFor : pollInterval);
+  document.title = locked() ? "reckon" : title(scene);
+  if (document.hidden) return;
+
+  const { report, fleet, now } = scene;
+  const shown = !locked() && report;
   drawLogin();
-  byId("none").hidden = Boolean(failure || !known || known.name);
-  byId("cluster").hidden = byId("time").hidden = !shown;
-  document.body.classList.toggle("stale", Boolean(failure) || (Boolean(shown) && known.at !== view.at));
-  document.body.classList.toggle("past", Boolean(view.at));
-  show(byId("clusters"), !locked() && known?.clusters.map(clusterTab));
-  show(byId("notices"), !locked() && notices());
-  document.title = shown ? `${known.name}: ${failure ? "no answer" : condition(known.report).word}${known.at ? " (past)" : ""} · reckon` : "reckon";
+  byId("none").hidden = Boolean(scene.failure || !present.answer || scene.clusters.length);
+  byId("cluster").hidden = !shown;
+  byId("time").hidden = !shown || !scene.outline;
+  for (const [name, applies] of Object.entries({ stale: scene.stale, pending: scene.pending, past: view.at })) document.body.classList.toggle(name, Boolean(applies));
+  show(byId("clusters"), !locked() && scene.clusters.map((summary) => clusterTab(summary, scene.silent)));
+  show(byId("notices"), !locked() && notices(scene, view));
+  show(byId("files"), !locked() && unusedFiles(scene.files));
   if (!shown) return;
 
-  show(byId("name"), `Cluster ${known.name}`);
-  drawTime(known.outline);
-  show(byId("glance"), glance(known.report, known.now));
-  show(byId("blocks"), blocks(known.report, view, known.clusters.length > 1));
-  show(byId("tallies"), tallies(known.fleet, view));
-  show(byId("machines"), machines(known.fleet, view, known.now));
-  show(byId("stretch"), stretchOptions(known.timeline));
-  byId("stretch").value = known.timeline.stretches.some((s) => String(s.first) === view.stretch) ? view.stretch : "";
-  show(byId("timeline"), timeline(known.timeline, view));
-  show(byId("feed"), feed(known.feed, view));
+  show(byId("name"), `Cluster ${report.cluster}`);
+  show(byId("glance"), glance(report, fleet, now));
+  show(byId("blocks"), blocks(report, view, scene.clusters.length > 1, scene.changes));
+  show(byId("tallies"), tallies(fleet, view));
+  show(byId("machines"), machines(fleet, view, now));
+  drawLog(scene);
+}
+
+function drawLog(scene) {
+  const unread = h("p.empty", null, "Reading the log…");
+  show(byId("stretch"), scene.timeline && stretchOptions(scene.timeline));
+  byId("stretch").value = scene.timeline?.stretches.some((s) => String(s.first) === view.stretch) ? view.stretch : "";
+  show(byId("timeline"), scene.timeline ? timeline(scene.timeline, view) : unread.cloneNode(true));
+  show(byId("feed"), scene.feed ? feed(scene.feed, view) : unread);
+  if (scene.outline) drawTime(scene);
+}
+
+function title({ tab, report, moment, silent }) {
+  if (!tab) return "reckon";
+  return `${tab.cluster}: ${moment ? `${condition(report).word} (past)` : silent ? "no answer" : standing(tab).word} · reckon`;
 }
 
 function drawLogin() {
@@ -123,33 +147,15 @@ function drawLogin() {
   if (opening) byId("token").focus();
 }
 
-function clusterTab(summary) {
+function clusterTab(summary, silent) {
   const { cluster } = summary;
-  const { tone, word } = standing(summary);
-  return h("button.tab", { class: tone, "data-key": cluster, "data-do": "cluster", "data-value": cluster, "aria-current": cluster === known.name, title: word, "aria-label": `${cluster}: ${word}` },
+  const { tone, word } = silent ? { tone: "idle", word: "No answer" } : standing(summary);
+  return h("button.tab", { class: tone, "data-key": cluster, "data-do": "cluster", "data-value": cluster, "aria-current": cluster === view.cluster, title: word, "aria-label": `${cluster}: ${word}` },
     h("i"), cluster);
 }
 
-function notices() {
-  const notice = (key, tone, ...content) => h("p.notice", { class: tone, "data-key": key }, content);
-  const old = known?.report && ` What is shown is from ${stamp(known.heard)}.`;
-  // Without a log that can be read, there is no card to say it.
-  const trouble = (failure || known?.at) && known?.clusters.find((summary) => summary.cluster === known.name)?.trouble;
-  const moment = known?.at && view.at && known.outline.moment;
-  return [
-    failure && notice("failure", "bad", h("span", null, failure instanceof Refusal ? `The daemon says: ${failure.message}.` : "The daemon does not answer.", old),
-      view.at && h("button", { "data-do": "live" }, "Back to now")),
-    trouble && notice("trouble", "bad", `Nothing is done to this cluster: ${trouble}.`),
-    !failure && !trouble && known?.report && !known.at && !known.report.live && (known.report.leader
-      ? notice("standby", "idle", `This daemon stands by, and shows what the leader tells it: ${known.report.leader}.`)
-      : notice("standby", "warn", "This daemon is not acting on the cluster, so this is what it last knew.")),
-    moment && notice("past", "warn",
-      h("span.brief", null, h("b", null, `As it was at ${stamp(moment.time)}`), `, after event ${number(moment.sequence)} of ${number(known.outline.last)} · ${moment.subject}: ${moment.text}`)),
-    view.host && notice("host", "busy", h("span", null, "Only ", h("b", null, view.host), " is shown."), h("button", { "data-do": "host", "data-value": "" }, "Show all hosts")),
-  ];
-}
-
-function drawTime({ last, began, moment, warnings, revisions }) {
+function drawTime({ outline, now, heard, stale, moment: past, fleet }) {
+  const { last, began, moment, warnings, revisions } = outline;
   const slider = byId("slider");
   const mark = (kind) => (sequence) => h("i", { class: kind, style: `left: ${percent((sequence - 1) / Math.max(1, last - 1))}` });
   show(byId("marks"), warnings.map(mark("warning")), revisions.map(mark("revision")));
@@ -157,13 +163,22 @@ function drawTime({ last, began, moment, warnings, revisions }) {
   slider.value = !view.at ? last : /^\d+$/.test(view.at) ? view.at : moment.sequence;
   slider.title = `The log since ${stamp(began)}. Tall marks are revisions, and short ones warnings.`;
   slider.setAttribute("aria-valuetext", view.at ? `${stamp(moment.time)}, event ${moment.sequence} of ${last}` : "now");
-  if (document.activeElement !== byId("clock")) byId("clock").value = stamp(known.now).replace(" ", "T");
+  if (document.activeElement !== byId("clock")) byId("clock").value = stamp(past || !stale ? now : heard).replace(" ", "T");
   byId("live").setAttribute("aria-pressed", String(!view.at));
+  const word = view.at ? "Live" : stale ? "Stale" : fleet.unconfirmed > 0 ? "Checking" : "Live";
+  show(byId("live"), word);
+  byId("live").classList.toggle("good", !view.at && word === "Live");
 }
 
 // goTo shows the moment after an event. The last one stands for now.
 function goTo(sequence) {
-  choose({ at: sequence >= known.outline.last ? "" : String(Math.max(1, sequence)), feedPages: [] });
+  choose({ at: sequence >= byId("slider").max ? "" : String(Math.max(1, sequence)), feedPages: [] });
+}
+
+// step goes to the batch of events before or after the one that is shown, or is being asked for.
+function step(direction) {
+  const { outline, pending } = sceneOf();
+  if (outline) goTo((pending ? byId("slider").valueAsNumber : direction < 0 ? outline.from : outline.through) + direction);
 }
 
 async function copy(text, button) {
@@ -210,8 +225,8 @@ const keys = {
   "/": () => byId("find-machine").focus(),
   e: () => byId("find-event").focus(),
   t: () => byId("slider").focus(),
-  "[": () => goTo(byId("slider").valueAsNumber - 1),
-  "]": () => goTo(byId("slider").valueAsNumber + 1),
+  "[": () => step(-1),
+  "]": () => step(1),
   l: actions.live,
   Escape: () => actions.host(""),
 };
@@ -226,7 +241,7 @@ addEventListener("input", ({ target }) => inputs[target.id]?.(target.value));
 addEventListener("keydown", (event) => {
   const { target, key } = event;
   // AltGr, which some layouts need for brackets, comes as Ctrl and Alt.
-  if (event.metaKey || event.ctrlKey !== event.altKey || !known?.report || locked()) return;
+  if (event.metaKey || event.ctrlKey !== event.altKey || byId("cluster").hidden) return;
   if (target.matches("select, input:not([type=range])")) {
     if (key === "Escape" && !(target.type === "search" && target.value)) target.blur();
   } else if (target.matches(".span") && key.startsWith("Arrow")) {
@@ -256,10 +271,27 @@ byId("login").addEventListener("submit", async (event) => {
   const wrong = await ask("api/v1/clusters").then(() => false, (error) => error.status === 401 || !/^[!-~]+$/.test(token.get()));
   if (wrong) token.forget();
   show(byId("refused"), wrong && "That is not the token.");
-  refresh();
+  present.refresh();
 });
 
 addEventListener("hashchange", () => choose({ ...firstPages, ...fromAddress() }));
-addEventListener("visibilitychange", refresh);
+addEventListener("visibilitychange", () => {
+  draw();
+  present.refresh();
+});
+// A browser may stop a hidden tab's scripts altogether.
+document.addEventListener("freeze", () => {
+  document.title = "reckon";
+});
 
-run();
+present.run(learnPresent, () => {
+  draw();
+  if (!present.failure && !document.hidden) log.refresh();
+  return !locked() && pollInterval;
+});
+log.run(learnLog, () => {
+  draw();
+  toAddress();
+  return false;
+});
+draw();

@@ -27,6 +27,17 @@ export function stamp(time) {
   return new Date(date - date.getTimezoneOffset() * 60000).toISOString().slice(0, 19).replace("T", " ");
 }
 
+export const startsIn = (time, now) => (secondsBetween(now, time) >= 1 ? `starts in ${age(now, time)}, at ${stamp(time)}` : "is about to start");
+
+export const firstNames = (names, most = 5) => names.slice(0, most).join(", ") + (names.length > most ? ` and ${number(names.length - most)} more` : "");
+
+// Such a block waits for consent that the file asks for, which is no fault.
+export const isApproval = ({ reason }) => reason === "ApprovalNeeded" || reason === "CanaryHeld";
+
+export const card = (title, tone, headline, ...lines) =>
+  h("div.card.fact", { class: tone, "data-key": title },
+    h("h2", null, title), h("p.headline", null, headline), lines.flat().filter(Boolean).map((line) => h("div", null, line)));
+
 export const hostButton = (name) => h("button.link", { "data-do": "host", "data-value": name, title: `Show only ${name}` }, name);
 
 // A button that does not apply is not disabled, which would drop the keyboard's focus.
