@@ -74,7 +74,7 @@ func TestSoakPageShowsRoutineWork(t *testing.T) {
 
 	b.resize(phoneWidth)
 	b.fits("#machines .state", "#machines .observed", "#machines .badge", "#feed .message", ".changes", ".copy")
-	b.screenshot("routine-phone", "footer")
+	b.screenshot("routine-phone", "#machines tbody tr:nth-child(6)")
 }
 
 func TestSoakPageShowsNoOldFactsAsCurrent(t *testing.T) {

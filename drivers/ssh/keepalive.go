@@ -27,8 +27,8 @@ type keepalive struct {
 	via *connection
 	// tell is as for [Client.OnContact].
 	tell func(lost bool)
-	// slowest is the longest that an answer has taken of late. A slow link gets that much more time.
-	slowest time.Duration
+	// took holds how long the last two answers took. A link is slow if both were, since one may have sat out an outage.
+	took [2]time.Duration
 }
 
 // run closes the connection when ctx ends.
@@ -62,7 +62,7 @@ func (k *keepalive) ping(ctx context.Context) {
 		k.tell(true)
 	}
 	<-answered
-	k.slowest = max(time.Since(sent), k.slowest-k.slowest/8)
+	k.took = [2]time.Duration{k.took[1], time.Since(sent)}
 	if lost && k.conn.alive() {
 		k.conn.contact.regain()
 		k.tell(false)
@@ -71,7 +71,8 @@ func (k *keepalive) ping(ctx context.Context) {
 
 // isOverdue waits until the answer comes, or nothing at all has come for a while.
 func (k *keepalive) isOverdue(answered <-chan struct{}) bool {
-	for !k.staysSilent(k.limits.overdue+2*max(k.slowest, k.conn.roundTrip()), answered) {
+	roundTrip := max(min(k.took[0], k.took[1]), k.conn.roundTrip())
+	for !k.staysSilent(k.limits.overdue+4*roundTrip, answered) {
 		select {
 		case <-answered:
 			return false

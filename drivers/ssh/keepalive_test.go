@@ -50,6 +50,7 @@ func (s *server) hold() (release func()) {
 
 func TestLostHostEndsObservationsAndNoCommand(t *testing.T) {
 	w := newWatched(t, unanswered)
+	w.took[1] = time.Hour // as after an earlier outage
 	during, cancel := w.client.UntilLost(t.Context())
 	defer cancel()
 	release := w.server.hold()
@@ -83,7 +84,7 @@ func TestHostWhoseKernelAnswersIsNotLost(t *testing.T) {
 
 func TestSlowLinkGetsMoreTime(t *testing.T) {
 	w := newWatched(t, unanswered)
-	w.slowest = time.Minute
+	w.took = [2]time.Duration{time.Minute, time.Minute}
 	time.AfterFunc(200*time.Millisecond, w.server.hold())
 	w.ping(t.Context())
 	equal(t, "knocks", w.knocks.Load(), 0)

@@ -29,6 +29,9 @@ export async function ask(path, parameters = {}) {
 
 const remembered = new Map();
 
+// After a failure, the next answers may come from another daemon, or for another token.
+export const forgetAnswers = () => remembered.clear();
+
 // askOnce gives a route's last answer again, while the question and its version are the same.
 export async function askOnce(path, parameters, version) {
   const question = JSON.stringify([parameters, version]);

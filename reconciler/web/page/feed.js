@@ -17,7 +17,7 @@ export function feed({ lines, more, refusal }, view) {
 function row(line) {
   return h("tr", { "data-key": line.sequence, class: `level-${line.level}` },
     h("td", null, h("button.link.mono", { "data-do": "at", "data-value": line.sequence, title: "Show the cluster as it was then" }, line.sequence)),
-    h("td.mono.faint.when", null, stamp(line.time)),
+    h("td.mono.faint", null, stamp(line.time)),
     h("td.type", null, line.type),
     h("td", null, hostButton(line.subject)),
     h("td.message", null, line.text, line.output && h("details", null, h("summary", null, "What the host printed"), h("pre", null, line.output))));

@@ -1,6 +1,6 @@
 // The cards at the top: is it converged, and what can it lose?
 import { h } from "./dom.js";
-import { age, card, duration, isApproval, number, plural, secondsBetween, stamp } from "./parts.js";
+import { age, card, duration, isApproval, number, plural, secondsBetween, stamp, unbroken } from "./parts.js";
 import { upkeepCards } from "./upkeep.js";
 
 // The phases in which reckon no longer keeps a cluster.
@@ -124,7 +124,7 @@ function restoreCard({ backups }, now) {
   const late = !spans.length || secondsBetween(spans[0].until, now) > lateSeconds;
   const lines = spans.slice(0, mostSpans).flatMap((span, i) => [
     i > 0 && `Gap of ${duration(Math.max(0, secondsBetween(span.until, spans[i - 1].from)))}${span.lastRevision === spans[i - 1].firstRevision ? ", only by revision" : ""}`,
-    `${stamp(span.from)} to ${stamp(span.until)}`,
+    `${unbroken(span.from)} to ${stamp(span.from).slice(0, 10) === stamp(span.until).slice(0, 10) ? stamp(span.until).slice(11) : unbroken(span.until)}`,
   ]);
   return card("Can be restored", backups.notRecording ? "bad" : late || backups.recording.unproven ? "warn" : "good",
     spans.length ? `Up to ${age(spans[0].until, now)} ago` : "Only to a backup",

@@ -1,7 +1,7 @@
 // What the operator has chosen (the view) says what to ask the daemon, and its answers are drawn.
 // The present and the log are asked for apart, so that a slow or refused question about the log hides no news.
 import { blocks, unusedFiles } from "./blocks.js";
-import { ask, askOnce, Refusal, token } from "./daemon.js";
+import { ask, askOnce, forgetAnswers, Refusal, token } from "./daemon.js";
 import { byId, h, show } from "./dom.js";
 import { feed } from "./feed.js";
 import { condition, glance, standing } from "./glance.js";
@@ -286,7 +286,8 @@ document.addEventListener("freeze", () => {
 
 present.run(learnPresent, () => {
   draw();
-  if (!present.failure && !document.hidden) log.refresh();
+  if (present.failure) forgetAnswers();
+  else if (!document.hidden) log.refresh();
   return !locked() && pollInterval;
 });
 log.run(learnLog, () => {

@@ -27,7 +27,10 @@ export function stamp(time) {
   return new Date(date - date.getTimezoneOffset() * 60000).toISOString().slice(0, 19).replace("T", " ");
 }
 
-export const startsIn = (time, now) => (secondsBetween(now, time) >= 1 ? `starts in ${age(now, time)}, at ${stamp(time)}` : "is about to start");
+// unbroken is a stamp within a sentence, which a line does not end in.
+export const unbroken = (time) => stamp(time).replaceAll("-", "-\u2060").replace(" ", "\u00a0");
+
+export const startsIn = (time, now) => (secondsBetween(now, time) >= 1 ? `starts in ${age(now, time)}, at ${unbroken(time)}` : "is about to start");
 
 export const firstNames = (names, most = 5) => names.slice(0, most).join(", ") + (names.length > most ? ` and ${number(names.length - most)} more` : "");
 

@@ -1,6 +1,6 @@
 // The cards of routine work, each of which is there only if the cluster has any.
 import { h } from "./dom.js";
-import { age, card, firstNames, number, plural, stamp, startsIn } from "./parts.js";
+import { age, card, firstNames, number, plural, startsIn, unbroken } from "./parts.js";
 
 export const upkeepCards = (report, now) => [scheduleCard(report, now), notificationCard(report, now), recoveryCard(report)];
 
@@ -11,7 +11,7 @@ function scheduleCard({ window, canaries, waiting }, now) {
   const lines = [next && `Waiting work ${startsIn(next.until, now)}`, canaries && `Canaries go first: ${firstNames(canaries)}`];
   if (!window) return card("Canaries", "idle", plural(canaries.length, "host"), lines);
   return card("Maintenance window", window.open || window.overridden ? "busy" : "idle", window.open ? "Open" : window.overridden ? "Overridden" : "Closed",
-    window.changes && `${window.open ? "Closes" : "Opens"} at ${stamp(window.changes)}`,
+    window.changes && `${window.open ? "Closes" : "Opens"} at ${unbroken(window.changes)}`,
     window.overridden && "An operator has let the present work go on outside it", lines);
 }
 
@@ -32,6 +32,6 @@ function recoveryCard({ recovered }) {
   const { namespace, prefix, moment, totals } = recovered;
   const counts = totals && ["created", "overwritten", "kept", "failed"].filter((kind) => totals[kind]).map((kind) => `${number(totals[kind])} ${kind}`);
   return card("Last recovery", totals?.failed ? "warn" : "idle", counts?.join(", ") || "Nothing came back",
-    `${namespace ? `Namespace ${namespace}` : `Prefix ${prefix}`}, as it was at ${stamp(moment)}`,
+    `${namespace ? `Namespace ${namespace}` : `Prefix ${prefix}`}, as it was at ${unbroken(moment)}`,
     totals?.notes && h("details", null, h("summary", null, plural(totals.notes.length, "note")), h("pre", null, totals.notes.join("\n"))));
 }
