@@ -106,6 +106,21 @@ func TestSoakPageNoticesFaultsInTime(t *testing.T) {
 	b.screenshot("held", "#machines")
 }
 
+func TestSoakPageNoticesAHostThatIsLostDuringAnAction(t *testing.T) {
+	r := newRig(t, 1).members(1).apply()
+	r.serve()
+	b := newBrowser(t, r.lab)
+	b.open("http://127.0.0.1:9440")
+	r.wait()
+	r.file.top = "tasks: [{name: long, disruptive: false, run: touch /run/begun; sleep 120}]"
+	r.save()
+	r.sh(1, "until [ -e /run/begun ]; do sleep 0.1; done")
+	r.check(r.host(1).Cut())
+	b.within(10*time.Second, "noticing a cut cable", func() { b.shows("#machines .remarks", "unreachable") })
+	b.shows("#machines .badge.busy", "task")
+	b.has(0, "#machines tr.good")
+}
+
 func TestSoakPageFollowsKubernetesOnAStandby(t *testing.T) {
 	c := newCluster(t, 1, newerKubernetes).give(core+", "+worker, 1)
 	c.installKeepalived(1)
@@ -131,6 +146,7 @@ func TestSoakPageFollowsKubernetesOnAStandby(t *testing.T) {
 
 	c.step("a hung leader makes the page stale, until the standby takes over")
 	c.check(leader.daemon.process.Process.Signal(syscall.SIGSTOP))
+	defer leader.daemon.kill()
 	b.within(5*time.Second, "noticing a hung leader", func() { b.shows("#live", "Stale") })
 	b.has(1, "#live.good")
 	b.has(0, ".notice")

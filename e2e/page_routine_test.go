@@ -72,6 +72,8 @@ func TestSoakPageShowsRoutineWork(t *testing.T) {
 		"1 of 2 behind", "pager: has events waiting for 1 h · 503")
 	b.screenshot("routine", "#blocks")
 
+	d.change(func() { report.Live, report.Leader = false, "other:/"+strings.Repeat("folder", 20) })
+	b.shows("#notices", "This daemon stands by")
 	b.resize(phoneWidth)
 	b.fits("#machines .state", "#machines .observed", "#machines .badge", "#feed .message", ".changes", ".copy")
 	b.screenshot("routine-phone", "#machines tbody tr:nth-child(6)")
