@@ -27,7 +27,7 @@ type present struct {
 
 type tab struct {
 	summary
-	// Current says that a loop runs the cluster, here or in a leader that answers.
+	// Current says that a loop runs the cluster, here or in a leader that answers, and can record what it finds.
 	Current     bool `json:"current"`
 	Unconfirmed int  `json:"unconfirmed"`
 	// Approvals counts the blocks that are no fault.
@@ -38,7 +38,8 @@ func (s *server) present(r *http.Request) (present, error) {
 	p := present{Time: time.Now(), Clusters: []tab{}, Files: s.source.UnusedFiles()}
 	for _, report := range s.source.Reports() {
 		names := unconfirmed(report, p.Time.Add(-s.source.LookInterval()-observationTime))
-		t := tab{summary: summaryOf(report), Current: report.Live || report.Leader != "" && report.Sequence > 0, Unconfirmed: len(names)}
+		running := report.Live || report.Leader != "" && report.Sequence > 0
+		t := tab{summary: summaryOf(report), Current: running && report.Trouble == "", Unconfirmed: len(names)}
 		for _, block := range report.Blocked {
 			if block.Reason == "ApprovalNeeded" || block.Reason == "CanaryHeld" {
 				t.Approvals++
