@@ -15,10 +15,6 @@ export class Refusal extends Error {
 }
 
 const patience = 30_000;
-let skew = 0;
-
-// daemonTime is the time on the clock that stamps the events.
-export const daemonTime = () => new Date(Date.now() + skew);
 
 export async function ask(path, parameters = {}) {
   const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value));
@@ -28,13 +24,13 @@ export async function ask(path, parameters = {}) {
     const { error } = await response.json().catch(() => ({}));
     throw new Refusal(response.status, error ?? `${response.status} ${response.statusText}`);
   }
-  // The header has whole seconds, so only a larger difference is a clock that is off.
-  const difference = new Date(response.headers.get("Date") ?? NaN) - Date.now();
-  skew = Math.abs(difference) > 3000 ? difference : 0;
   return response.json();
 }
 
 const remembered = new Map();
+
+// After a failure, the next answers may come from another daemon, or for another token.
+export const forgetAnswers = () => remembered.clear();
 
 // askOnce gives a route's last answer again, while the question and its version are the same.
 export async function askOnce(path, parameters, version) {

@@ -2,7 +2,8 @@
 import { h } from "./dom.js";
 import { hostButton, stamp, stepButton } from "./parts.js";
 
-export function feed({ lines, more }, view) {
+export function feed({ lines, more, refusal }, view) {
+  if (refusal) return h("p.empty.bad", { role: "alert" }, `The daemon cannot search for that: ${refusal}.`);
   const paged = view.feedPages.length > 0;
   return [
     lines.length === 0 ? h("p.empty", null, "No event matches.") :
