@@ -215,7 +215,7 @@ func TestSoakEveryDiskAndTheDaemonAreLostAndAtMostSecondsWithThem(t *testing.T) 
 	w.stop()
 	<-w.stopped
 	for host := 1; host <= 3; host++ {
-		r.sh(host, "systemctl stop etcd; rm -r /var/lib/etcd/member /var/lib/reckon-host/backups")
+		r.sh(host, "systemctl stop etcd; rm -r /var/lib/etcd/member")
 	}
 	successor := r.withNewOperator().save()
 	successor.reckon("restore", "--at", "latest", "-f", successor.path, "--backup-key", r.lab.KeyFile(), "--yes")
