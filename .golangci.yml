@@ -187,6 +187,7 @@ linters:
             - github.com/reckon/reckon/config/textfile$
             - github.com/reckon/reckon/events$
             - github.com/reckon/reckon/fsm$
+            - github.com/reckon/reckon/reconciler/audit$
             - github.com/reckon/reckon/reconciler/status$
         humanize:
           files: ["${config-path}/reconciler/humanize/**", "!$test"]

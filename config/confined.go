@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,7 +10,7 @@ import (
 )
 
 // LoadWithin is [Load] for a file that someone else wrote. It refuses one that names anything outside the root folder,
-// in a .git folder, or among the private files, also through a link. Its error then says nothing of what they hold.
+// in a .git folder, or among the private files, also through a link. It opens none of those.
 func LoadWithin(path, root string, private ...string) (*File, error) {
 	bounds := confinement{root, private}
 	if err := bounds.check(path); err != nil {
@@ -20,16 +21,14 @@ func LoadWithin(path, root string, private ...string) (*File, error) {
 		return nil, err
 	}
 	named := newInputs()
-	file, err := parse(path, content, named)
-	var paths []string
-	for what := range named.found {
-		paths = append(paths, what.path)
+	var refusal error
+	named.permit = func(other string) error {
+		refusal = cmp.Or(refusal, bounds.check(other))
+		return refusal
 	}
-	slices.Sort(paths)
-	for _, other := range paths {
-		if err := bounds.check(other); err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
-		}
+	file, err := parse(path, content, named)
+	if refusal != nil {
+		return nil, fmt.Errorf("%s: %w", path, refusal)
 	}
 	return file, err
 }

@@ -39,6 +39,8 @@ type inputs struct {
 	found map[input]inputState
 	size  int
 	tail  Tail
+	// permit, if set, is asked before a path is opened.
+	permit func(path string) error
 }
 
 func newInputs() *inputs { return &inputs{found: map[input]inputState{}} }
@@ -53,6 +55,11 @@ func (in *inputs) folder(path string) ([]string, error) {
 }
 
 func (in *inputs) read(what input) ([]byte, error) {
+	if in.permit != nil {
+		if err := in.permit(what.path); err != nil {
+			return nil, err
+		}
+	}
 	found, known := in.found[what]
 	if !known {
 		if len(in.found) >= maxInputs || in.size > maxInputsSize {

@@ -46,6 +46,7 @@ func TestMembership(t *testing.T) {
 func TestSingleMember(t *testing.T) {
 	newRig(t, 1).run(
 		applyOnATerminalAsksAndShowsProgress,
+		logsAreFollowedAndBundled,
 		damagedLogIsNotActedOn,
 		embeddedNATSListensBeyondLoopbackOnlyWithTLS,
 		restoreKeepsItsSnapshotUntilAnotherIsAccepted,

@@ -199,13 +199,14 @@ func (e *epoch) publish() {
 	}
 	for i, member := range report.Members {
 		if w := e.watches[member.Host()]; w != nil {
-			report.Members[i].Observed, report.Members[i].DBSize, report.Members[i].DBInUse = w.observed, w.dbSize, w.dbInUse
+			w.addTo(&report.Members[i].Machine)
+			report.Members[i].DBSize, report.Members[i].DBInUse = w.dbSize, w.dbInUse
 			report.Observing = report.Observing || w.owed()
 		}
 	}
 	for i, node := range report.Nodes {
 		if w := e.watches[node.Host()]; w != nil {
-			report.Nodes[i].Observed = w.observed
+			w.addTo(&report.Nodes[i].Machine)
 			report.Observing = report.Observing || w.owed()
 		}
 	}

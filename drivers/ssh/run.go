@@ -3,11 +3,9 @@ package ssh
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
 	"strconv"
-	"strings"
 )
 
 // Command is a script for a host.
@@ -38,37 +36,7 @@ type Result struct {
 // Run returns as soon as ctx ends. The script may have begun by then, and is not
 // stopped: only its input and output are closed.
 func (c *Client) Run(ctx context.Context, command Command) (Result, error) {
-	if strings.ContainsRune(command.Script, 0) {
-		return Result{}, errors.New("a script cannot hold a NUL byte")
-	}
-	password, err := c.connector.route.settings.SudoPassword.ReadText()
-	if err != nil {
-		return Result{}, badSecret("ssh.sudoPassword", err)
-	}
-	if strings.ContainsAny(password, "\r\n") {
-		// sudo would take the first line, and leave the rest for the root shell.
-		return Result{}, badSettings("ssh.sudoPassword holds a line break", "remove it")
-	}
-	if err := c.sudoRefusal.of(digestOf(password)); err != nil {
-		return Result{}, err
-	}
-
-	return await(ctx, func() (result Result, err error) {
-		if err := c.sessions.Acquire(ctx, 1); err != nil {
-			return Result{}, err
-		}
-		defer c.sessions.Release(1)
-		err = c.connector.use(ctx, func(conn *connection) error {
-			s, err := c.elevate(ctx, conn, password)
-			if err != nil {
-				return err
-			}
-			defer s.close()
-			result, err = s.run(ctx, command)
-			return err
-		})
-		return result, err
-	})
+	return c.asRoot(ctx, command.Script, func(s *session) (Result, error) { return s.run(ctx, command) })
 }
 
 // run sends the command to a root shell. It returns at the closing marks, and

@@ -21,7 +21,7 @@ const (
 	// NATS does not announce that a lease has expired, so the roster is read this often.
 	rosterInterval = 500 * time.Millisecond
 	// A daemon asks this often for the reports of the clusters that others lead.
-	standbyInterval = 2 * time.Second
+	standbyInterval = time.Second
 )
 
 // campaign asks for clusters to lead, and returns the roster that says which those are.
@@ -190,7 +190,7 @@ func (m *Manager) pollLeader(leader store.LeaseID, cluster string) (err error) {
 	defer m.mu.Unlock()
 	if report, listed := m.standby[cluster]; listed {
 		if fresh.Live {
-			report = fresh
+			report, m.heard[cluster] = fresh, time.Now()
 		}
 		m.standby[cluster] = standbyReport(report, fresh.Leader)
 	}

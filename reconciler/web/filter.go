@@ -24,7 +24,7 @@ func NewFilter(nodes, types []string) (Filter, error) {
 		}
 	}
 	for _, pattern := range types {
-		if !slices.ContainsFunc(events.Types(), func(t events.Type) bool { return matchesType(pattern, t) }) {
+		if !slices.ContainsFunc(events.Types(), func(t events.Type) bool { return t.Matches(pattern) }) {
 			return Filter{}, fmt.Errorf("type: %q matches no type of event; give %s", pattern, TypeForms)
 		}
 	}
@@ -34,13 +34,7 @@ func NewFilter(nodes, types []string) (Filter, error) {
 // Allows reports whether the event passes.
 func (f Filter) Allows(event events.Event) bool {
 	isSubject := func(pattern string) bool { return Matches(pattern, event.Subject) }
-	isType := func(pattern string) bool { return matchesType(pattern, event.Type) }
-	return (len(f.nodes) == 0 || slices.ContainsFunc(f.nodes, isSubject)) && (len(f.types) == 0 || slices.ContainsFunc(f.types, isType))
-}
-
-func matchesType(pattern string, t events.Type) bool {
-	pattern = ShortType(events.Type(pattern))
-	return Matches(pattern, ShortType(t)) || Matches(pattern, string(t.Kind()))
+	return (len(f.nodes) == 0 || slices.ContainsFunc(f.nodes, isSubject)) && (len(f.types) == 0 || slices.ContainsFunc(f.types, event.Type.Matches))
 }
 
 // Matches reports whether a pattern, in any case, is the name or a glob of it.

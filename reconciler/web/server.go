@@ -16,7 +16,7 @@ const maxConnections = 256
 func NewServer(handler http.Handler) *http.Server {
 	return &http.Server{
 		Handler: handler, MaxHeaderBytes: 64 << 10, ConnState: new(connections).note,
-		// No route takes a body or streams its answer. Writing includes the replay of a long log for a past moment.
+		// No route streams its answer, and the one that takes a body sets its own deadlines. Writing includes the replay of a long log for a past moment.
 		ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
 	}
 }
