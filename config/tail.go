@@ -36,6 +36,9 @@ func (t Tail) MayHaveLost(path string) bool {
 	return t.Section != "" && !slices.Contains(t.Keys, path) && (section == t.Section || !slices.Contains(t.Keys, section))
 }
 
+// EndsInKey reports whether the key with that path is the cluster file's last.
+func (t Tail) EndsInKey(path string) bool { return len(t.Keys) > 0 && t.Keys[len(t.Keys)-1] == path }
+
 // EndsIn reports whether a file ends in the keys of a task, or of an include around it.
 func (t Tail) EndsIn(task string) bool {
 	return slices.ContainsFunc(t.Tasks, func(name string) bool { return name == task || strings.HasPrefix(task, name+"/") })

@@ -32,6 +32,7 @@ does, and it is safe to interrupt and run again.`,
 		},
 	}
 	command.Flags().BoolVarP(&options.Approved, "yes", "y", false, "do not ask, and approve the revision if it would be held")
+	addNowFlag(command, &options.Now)
 	return with(command, a.fileFlag, a.operationFlags)
 }
 

@@ -44,6 +44,8 @@ func viewHeadline(report status.Report) string {
 		condition = styleGood.Render("converged")
 	case report.Stuck:
 		condition = styleBad.Render("blocked")
+	case report.Scheduled:
+		condition = styleBusy.Render("scheduled for " + report.Resumes().Local().Format(scheduleLayout))
 	default:
 		condition = styleBusy.Render("converging")
 	}
@@ -76,13 +78,32 @@ func viewHeadline(report status.Report) string {
 	if kubernetes := report.Kubernetes; kubernetes != nil && kubernetes.IgnoredPolicies != nil {
 		text += styleWarn.Render("NetworkPolicy is not enforced, so these do nothing: "+humanize.Printable(kubernetes.IgnoredPolicies.String())) + "\n"
 	}
-	text += viewVirtualAddress(report.Kubernetes) + viewBackups(report.Backups) + viewNotifications(report.Notifications, time.Now())
+	text += viewVirtualAddress(report.Kubernetes) + viewSchedule(report) + viewBackups(report.Backups) + viewNotifications(report.Notifications, time.Now())
 	for _, operation := range report.Operations {
 		line := string(operation.Name) + ": " + humanize.Printable(operation.Stage)
 		if operation.Held {
 			line += "; the old one stays until: reckon " + string(operation.Name)
 		}
 		text += styleWarn.Render(line) + "\n"
+	}
+	return text
+}
+
+const scheduleLayout = "Mon 2 Jan 15:04 MST"
+
+func viewSchedule(report status.Report) (text string) {
+	if window := report.Window; window != nil && !window.Changes.IsZero() {
+		text = "the next window for planned work opens on "
+		if window.Open {
+			text = "a window for planned work is open until "
+		}
+		if text += window.Changes.Local().Format(scheduleLayout); window.Overridden && !window.Open {
+			text += ", and an operator has let the present work go on without it"
+		}
+		text += "\n"
+	}
+	if len(report.Canaries) > 0 {
+		text += "planned work goes first to " + humanize.List(report.Canaries) + "\n"
 	}
 	return text
 }

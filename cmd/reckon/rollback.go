@@ -48,5 +48,6 @@ the same as before, and any other edit of it that would is held for approval.`,
 		},
 	}
 	command.Flags().BoolVarP(&options.Approved, "yes", "y", false, "do not ask, and approve the revision if it would be held")
+	addNowFlag(command, &options.Now)
 	return with(command, a.dryRunFlag, a.operationFlags)
 }

@@ -98,6 +98,7 @@ groups:
           max by (cluster) (
             reckon_cluster_converged == 0 and on (cluster, instance) reckon_leader == 1
             unless on (cluster, instance) reckon_blocked{reason="InMaintenance"}
+            unless on (cluster, instance) reckon_cluster_scheduled == 1
           )
         for: 1h
         keep_firing_for: 2m

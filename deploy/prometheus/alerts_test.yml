@@ -189,6 +189,20 @@ tests:
           - {value: 1, labels: '{alertname="ReckonBlocked", severity="warning", cluster="prod", reason="HostKeyChanged"}'}
           - {value: 1, labels: '{alertname="ReckonNotConverged", severity="warning", cluster="prod"}'}
 
+  - name: the work waits for a window, and is then slow
+    interval: 1m
+    input_series:
+      - {series: 'up{job="reckon", instance="a"}', values: 1x200}
+      - {series: 'reckon_leader{cluster="prod", job="reckon", instance="a"}', values: 1x200}
+      - {series: 'reckon_cluster_converged{cluster="prod", job="reckon", instance="a"}', values: 0x200}
+      - {series: 'reckon_cluster_scheduled{cluster="prod", job="reckon", instance="a"}', values: 1x119 0x80}
+    promql_expr_test:
+      - {eval_time: 179m, expr: *firing}
+      - eval_time: 3h
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="ReckonNotConverged", severity="warning", cluster="prod"}'}
+
   - name: the file is rejected
     interval: 1m
     input_series:

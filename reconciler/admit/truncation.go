@@ -255,6 +255,8 @@ func (e edit) lostSafeguard() string {
 		{"policy.maxRemovals", is.MaxRemovals > was.MaxRemovals},
 		{"policy.maxUnavailable", is.MaxUnavailable.Of(hosts) > was.MaxUnavailable.Of(hosts)},
 		{"policy.settle", is.SettleTime() < was.SettleTime()},
+		{"policy.windows", len(was.Windows) > 0},
+		{"policy.canary", was.Canary != nil},
 		{"etcd.args.quota-backend-bytes", render.Quota(e.next.Etcd) < render.Quota(e.current.Etcd)},
 		{"etcd.backup.keep", bothBackUp && nextBackups.Keep < backups.Keep},
 		{"etcd.backup.to", bothBackUp && nextBackups.To != backups.To},
@@ -264,9 +266,23 @@ func (e edit) lostSafeguard() string {
 			return guard.key + " is gone"
 		}
 		// A list at the file's end loses its last items.
-		if guard.weaker && strings.HasPrefix(guard.key, "prepare.allow.") && len(e.tail.Keys) > 0 && e.tail.Keys[len(e.tail.Keys)-1] == guard.key {
+		if guard.weaker && strings.HasPrefix(guard.key, "prepare.allow.") && e.tail.EndsInKey(guard.key) {
 			return guard.key + " has lost some of its ranges"
 		}
+	}
+	return e.lostOfSchedule()
+}
+
+// lostOfSchedule looks for a last window that would open at other times, and for fewer canaries.
+func (e edit) lostOfSchedule() string {
+	was, is := e.current.Policy, e.next.Policy
+	switch last := len(is.Windows) - 1; {
+	case e.tail.EndsInKey("policy.windows") && last >= 0 && last < len(was.Windows):
+		if key := e.lostPath(was.Windows[last], is.Windows[last]); key != "" {
+			return "the last of policy.windows has lost all or part of its " + key
+		}
+	case e.tail.EndsInKey("policy.canary.hosts") && was.Canary != nil && is.Canary != nil && len(is.Canary.Hosts) < len(was.Canary.Hosts):
+		return "policy.canary has lost some of its hosts"
 	}
 	return ""
 }

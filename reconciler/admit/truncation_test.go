@@ -404,6 +404,25 @@ func TestCutThatLosesTheQuotaOrTheRecipientsIsHeld(t *testing.T) {
 	}
 }
 
+func TestCutThatWidensTheScheduleIsHeld(t *testing.T) {
+	t.Parallel()
+	const window, zone = "  windows:\n  - from: 02:00\n    to: 04:00\n", "    timeZone: Asia/Tokyo\n"
+	const canary = "  canary:\n    wait: 1h\n    hosts:\n    - etcd\n"
+	for why, cut := range map[string]struct{ kept, lost string }{
+		"policy.windows is gone":           {"", window},
+		"part of its timeZone":             {window, zone},
+		"part of its days":                 {window + zone, "    days: [sun]\n"},
+		"policy.canary is gone":            {window, canary},
+		"canary has lost some of its host": {canary, "    - worker\n"},
+	} {
+		s := newSite(t, "policy", "  approval: large\n", "  approval: large\n"+cut.kept+cut.lost)
+		s.edit(clusterFile, cut.lost, "")
+		if reason := reasonOf(s.admit()); !strings.Contains(reason, why) {
+			t.Errorf("want %q, got %q", why, reason)
+		}
+	}
+}
+
 func TestCutThatLosesTheAPIsAddressOrAnOptOutIsHeld(t *testing.T) {
 	t.Parallel()
 	for key, line := range map[string]string{

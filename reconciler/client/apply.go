@@ -6,6 +6,7 @@ import (
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/status"
 )
@@ -14,6 +15,8 @@ import (
 type ApplyOptions struct {
 	// Approved accepts a revision that would be held.
 	Approved bool
+	// Now lets its work start outside the windows.
+	Now bool
 	// HostKeys are unknown keys that the operator has seen and accepted.
 	HostKeys []reconciler.HostKey
 }
@@ -33,7 +36,7 @@ func (e HeldError) Error() string {
 func (c *Client) Apply(ctx context.Context, file *config.File, options ApplyOptions, follow Follow) (status.Report, error) {
 	return c.operate(ctx, file.Cluster.Name, runOrCreate, follow, func(ctx context.Context, s *session) (goal, error) {
 		offer := &reconciler.File{Path: file.Path, Spec: file.Cluster, Approved: options.Approved, HostKeys: options.HostKeys}
-		switch reply, err := s.submit(ctx, file, reconciler.Request{Observe: s.isRemote(), File: offer}); {
+		switch reply, err := s.submit(ctx, file, reconciler.Request{Observe: s.isRemote(), File: offer, RunOptions: fsm.RunOptions{Now: options.Now}}); {
 		case err != nil:
 			return nil, err
 		case reply.Refusal != "":

@@ -23,6 +23,7 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 
 var (
 	converged     = gauge("reckon_cluster_converged", "1 if the hosts match the revision in force.")
+	scheduled     = gauge("reckon_cluster_scheduled", "1 if the remaining work only waits for a window, or for the canaries' time.")
 	paused        = gauge("reckon_cluster_paused", "1 if an operator has paused all acting.")
 	leader        = gauge("reckon_leader", "1 if this daemon manages the cluster and can write its log.")
 	revision      = gauge("reckon_revision", "The number of the revision in force.")
@@ -73,6 +74,7 @@ func collectCluster(emit emit, report status.Report) {
 		return
 	}
 	emit(converged, boolValue(report.Converged))
+	emit(scheduled, boolValue(report.Scheduled))
 	emit(paused, boolValue(report.Paused))
 	emit(revision, float64(report.Revision))
 	emit(revisionValid, boolValue(report.Rejected == nil))
