@@ -105,9 +105,8 @@ kubernetes:
 #   readyTimeout: 4m
 #   settle: 15s # how long the first host of a rolling change must stay healthy
 #   concurrency: 50
-#   windows: # when restarts, upgrades and reboots may start; repairs never wait
-#     - {from: "22:00", to: "04:00", days: [tue-thu], timeZone: Europe/Berlin}
-#   canary: {hosts: [etcd], wait: 1h} # these go first; wait may also be approval
+#   windows: [{from: "22:00", to: "04:00", days: [tue-thu], timeZone: Europe/Berlin}] # for planned work; repairs never wait
+#   canary: {hosts: [cp1], wait: 1h} # these go first; wait may also be approval
 
 # notifications: # the daemon sends what a person must act on, and its resolution
 #   - {name: on-call, url: {env: SLACK_WEBHOOK_URL}, format: slack} # or cloudevents

@@ -231,6 +231,7 @@ func TestExampleIsValidWithItsKeysUncommented(t *testing.T) {
 	defaults := mustParse(t, string(Example()))
 	equal(t, got.Nodes[2].InternalAddress, "198.51.100.13")
 	equal(t, got.Certificates, defaults.Certificates)
+	got.Policy.Windows, got.Policy.Canary = nil, nil // those are examples
 	equal(t, got.Policy, defaults.Policy)
 	got.Etcd.Backup.To, got.Etcd.Backup.S3 = "", nil // those are examples
 	equal(t, got.Etcd.Backup, defaults.Etcd.Backup)
