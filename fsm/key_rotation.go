@@ -72,6 +72,8 @@ func (f *KeyRotationRequested) apply(s *State, _ time.Time) error {
 	if k.Keys == nil || !slices.Contains(RotatableKeys, key) {
 		return fmt.Errorf("there is no key %s", key)
 	}
+	// An earlier --now was for other work.
+	s.Overridden = false
 	if k.KeyRotations[key] != nil {
 		// The step that has been failing may pass now.
 		s.resetAttempts()

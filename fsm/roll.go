@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -80,10 +81,12 @@ func (s *State) release(rolls []Roll) {
 func (s *State) noteRevisionInRolls(previous *config.Cluster) {
 	const quota = "quota-backend-bytes"
 	filling := func(h *Host) bool { return s.Serving(h) && h.Observation.Answer.Size > HalfQuota }
-	if previous != nil && previous.Etcd.Args[quota] != s.Spec().Etcd.Args[quota] && slices.ContainsFunc(s.Hosts, filling) {
-		record := s.Rolls[EtcdRoll]
-		record.Urgent = true
-		s.Rolls[EtcdRoll] = record
+	if record, known := s.Rolls[EtcdRoll]; previous != nil {
+		was, is := previous.Etcd, s.Spec().Etcd
+		stillDue := record.Urgent && was.Version == is.Version && maps.Equal(was.Args, is.Args)
+		if record.Urgent = (stillDue || was.Args[quota] != is.Args[quota]) && slices.ContainsFunc(s.Hosts, filling); known || record.Urgent {
+			s.Rolls[EtcdRoll] = record
+		}
 	}
 	s.Overridden = false
 	clear(s.Rolls[TaskRoll].Begun)

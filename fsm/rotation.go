@@ -56,6 +56,8 @@ func (f *RotationRequested) apply(s *State, _ time.Time) error {
 	if *authority == nil {
 		return fmt.Errorf("there is no CA for %s", f.CA)
 	}
+	// An earlier --now was for other work.
+	s.Overridden = false
 	if *rotation == nil {
 		*rotation = &Rotation{Next: AppointCA, Old: *authority}
 	}

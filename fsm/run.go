@@ -68,7 +68,7 @@ type RunHost struct {
 func (s *State) noteRebootCheck(action OpenAction, reason string) {
 	run := s.Run
 	switch {
-	case run == nil || run.Ended || action.Sequence < run.Sequence:
+	case run == nil || run.Ended || run.Cancelled || action.Sequence < run.Sequence:
 	case reason == "":
 		run.Reboots[action.Host] = RebootNotNeeded
 	default:
@@ -126,7 +126,17 @@ func (*RunCancelled) apply(s *State, _ time.Time) error {
 		return errors.New("there is no run")
 	}
 	s.Run.Cancelled = true
+	s.withdrawRunReboots()
 	return nil
+}
+
+// withdrawRunReboots drops those that the run has asked for and that have not begun.
+func (s *State) withdrawRunReboots() {
+	for _, h := range s.Hosts {
+		if h.Reboot != nil && h.Reboot.Run == s.Run.Sequence && !h.Rebooting() {
+			h.Reboot = nil
+		}
+	}
 }
 
 func (s *State) forgetRunAttempts() {
@@ -140,6 +150,7 @@ func (s *State) finishRun(action OpenAction) {
 	}
 	s.Run.Results, s.Run.Ended = append(s.Run.Results, action.Untried...), true
 	s.forgetRunAttempts()
+	s.withdrawRunReboots()
 	finished := &RunFinished{TaskTotals: s.Run.Totals(), Untried: action.Untried}
 	for _, id := range s.Run.Hosts {
 		if h := s.Host(id); h != nil && s.Run.Patches() {

@@ -11,20 +11,36 @@ import (
 )
 
 // PreviewRecorded is [NewPreview] from a state alone, which it uses up. It also returns what it had to assume
-// for want of observations. The file's templates and conditions see no variable of an earlier revision.
+// for want of observations. The file's templates and conditions see no variable of an earlier revision, and no task's output.
 func PreviewRecorded(state *fsm.State, file File) (preview Preview, assumed []string, err error) {
+	registered := false
 	for _, h := range state.Hosts {
 		h.Config.Vars = blankedIfDropped(h, file.Spec)
+		registered = blankOutput(h) || registered
 	}
 	draft := preview.admitTo(state, file)
 	if draft == nil {
 		return preview, nil, nil
 	}
-	assumed = assumeObservations(draft)
+	if assumed = assumeObservations(draft); registered {
+		assumed = append(assumed, "what tasks have registered is empty, since it may be secret; a task that uses it may be listed, or left out, wrongly")
+	}
 	if _, err = draft.Take(); err == nil {
 		err = preview.forecast(state)
 	}
 	return preview, assumed, err
+}
+
+// blankOutput reports whether a task had registered any on the host.
+func blankOutput(h *fsm.Host) (had bool) {
+	if h.Observation == nil {
+		return false
+	}
+	for name, receipt := range h.Observation.Receipts {
+		had, receipt.Stdout = had || receipt.Stdout != "", ""
+		h.Observation.Receipts[name] = receipt
+	}
+	return had
 }
 
 // blankedIfDropped returns a host's variables. One that the spec drops keeps its own, and the spec's

@@ -80,6 +80,14 @@ func Irreversible(s *fsm.State, old *config.Cluster) (notes []string) {
 	if was, is := old.Etcd.Backup, current.Etcd.Backup; was != nil && is != nil && is.Keep < was.Keep {
 		notef("backups that were pruned to keep %d stay deleted", is.Keep)
 	}
+	if was, is := old.Policy, current.Policy; encode(was.Windows) != encode(is.Windows) || encode(was.Canary) != encode(is.Canary) {
+		notef("restarts keep to that revision's policy.windows and policy.canary, which differ from today's, and may begin at once")
+	}
+	for _, receiver := range current.Notifications {
+		if _, had := old.Receiver(receiver.Name); !had {
+			notef("the receiver %s is removed, and does not get the events that still wait for it", receiver.Name)
+		}
+	}
 	notef("etcd's data, and the values of secrets, stay as they are now; reckon recover and reckon restore bring data back")
 	return notes
 }

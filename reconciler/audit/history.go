@@ -262,15 +262,38 @@ func (h *History) Base(number int) int { return h.revisions[number].base }
 
 // Diff lists how one revision differs from another. Revision 0 is empty.
 func (h *History) Diff(ctx context.Context, from, to int, secrecy Secrecy) ([]Change, error) {
-	specs := [2][]byte{[]byte("{}"), []byte("{}")}
+	specs, err := h.specs(ctx, from, to)
+	if err != nil {
+		return nil, err
+	}
+	return compareSpecs(specs[0], specs[1], secrecy)
+}
+
+// SettingsDiff lists what a revision changes, for someone who may read neither file. Of all but settings it gives only the place.
+func (h *History) SettingsDiff(ctx context.Context, number int) ([]Change, error) {
+	specs, err := h.specs(ctx, h.Base(number), number)
+	var from, to config.Cluster
+	if err = cmp.Or(err, json.Unmarshal(specs[0], &from), json.Unmarshal(specs[1], &to)); err != nil {
+		return nil, err
+	}
+	changes := CompareForOutsider(&from, &to)
+	for i := range changes {
+		if changes[i].Hidden {
+			changes[i].To = nil
+		}
+	}
+	return changes, nil
+}
+
+func (h *History) specs(ctx context.Context, from, to int) (specs [2][]byte, err error) {
+	specs = [2][]byte{[]byte("{}"), []byte("{}")}
 	for i, number := range []int{from, to} {
 		if number == 0 {
 			continue
 		}
-		var err error
 		if specs[i], err = h.log.Spec(ctx, h.revisions[number].digest); err != nil {
-			return nil, fmt.Errorf("revision %d: %w", number, err)
+			return specs, fmt.Errorf("revision %d: %w", number, err)
 		}
 	}
-	return compareSpecs(specs[0], specs[1], secrecy)
+	return specs, nil
 }

@@ -43,7 +43,7 @@ func (s webSource) Changes(ctx context.Context, cluster string, revision int) ([
 	if err != nil || revision < 1 || revision > history.Revisions() {
 		return nil, false, err
 	}
-	changes, err := history.Diff(ctx, history.Base(revision), revision, audit.Hide)
+	changes, err := history.SettingsDiff(ctx, revision)
 	return changes, true, err
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
@@ -197,7 +198,7 @@ func TestPlanAtADaemonExplainsBadSettings(t *testing.T) {
 	p.says(p.plan(), "start it with --token-file")
 }
 
-func TestDroppedHostsVariablesAreHiddenFromTheFile(t *testing.T) {
+func TestDroppedHostsVariablesAndTasksOutputAreHiddenFromTheFile(t *testing.T) {
 	t.Parallel()
 	p := newPipeline(t, review.DefaultLimits)
 	file, log := p.load(filepath.Join(p.checkout, "prod/cluster.yaml")), &recordedLog{blobs: map[string][]byte{}}
@@ -207,7 +208,12 @@ func TestDroppedHostsVariablesAreHiddenFromTheFile(t *testing.T) {
 	p.must(err)
 	dropped, next := state.Hosts[0], *file.Cluster
 	next.Nodes = []config.Node{{Name: "two", Address: "192.0.2.2", InternalAddress: "192.0.2.2", Roles: []config.Role{config.RoleEtcd}}}
-	_, _, err = reconciler.PreviewRecorded(state, reconciler.File{Spec: &next})
+	receipts := map[string]fsm.Receipt{"token": {TaskResult: fsm.TaskResult{Stdout: "hunter2"}}}
+	dropped.Observation = &fsm.Observation{Receipts: receipts}
+	_, assumed, err := reconciler.PreviewRecorded(state, reconciler.File{Spec: &next})
 	p.must(err)
 	p.says(fmt.Sprintf("%s", dropped.Config.Vars), `pin:""`)
+	if p.says(fmt.Sprint(assumed), "what tasks have registered is empty"); receipts["token"].Stdout != "" {
+		t.Error("the file's expressions can read what a task has registered")
+	}
 }

@@ -18,8 +18,13 @@ import (
 
 const (
 	firstRetry, longestRetry = time.Second, time.Minute
-	// maxRefusals is how often an event is offered to a receiver that objects to its content.
-	maxRefusals = 3
+	// maxRefusals is how often an event is offered to a receiver that objects to its content. That takes over 10 minutes,
+	// which outlasts a deployment of the receiver, and makes the alert fire.
+	maxRefusals = 16
+	// briefOutage is how long a host may be out of reach without that being worth a person's attention.
+	briefOutage = 30 * time.Second
+	// readAheadTime is enough to read the next few events.
+	readAheadTime = 250 * time.Millisecond
 	// slackInterval keeps to Slack's limit of one message a second for a webhook.
 	slackInterval = time.Second
 	// saveTimeout is also the longest that storing a position can hold up a stop.
@@ -28,6 +33,7 @@ const (
 
 var (
 	errRevised   = errors.New("the receiver's entry has changed")
+	errKnown = errors.New("enough has been read")
 	errNotLeader = errors.New("this daemon no longer leads the cluster")
 )
 
@@ -77,7 +83,7 @@ func (c *courier) follow(ctx context.Context) error {
 	}
 	c.refused = 0
 	c.update(func(s *status.Notification) { s.WaitingSince, s.Error = time.Time{}, "" })
-	open, types := problems{}, from.types
+	open, brief, types := problems{}, problems{}, from.types
 	return c.log.Follow(ctx, 0, func(event events.Event) error {
 		urgent := open.note(event)
 		if event.Sequence <= from.after {
@@ -97,11 +103,40 @@ func (c *courier) follow(ctx context.Context) error {
 				return errRevised
 			}
 		}
+		if urgent && !wants(types, event.Type, false) && wants(types, event.Type, true) && c.isOfBriefOutage(ctx, event, brief) {
+			return nil
+		}
 		if !wants(types, event.Type, urgent) {
 			return nil
 		}
 		return c.deliver(ctx, event)
 	})
+}
+
+// isOfBriefOutage reports whether an event begins or ends one, and keeps those that have begun in the set.
+// It waits until that is known, since a blip of the daemon's own link would otherwise send two events for every host.
+func (c *courier) isOfBriefOutage(ctx context.Context, event events.Event, brief problems) bool {
+	block := blockOf(event)
+	if event.Type == events.HostUnblocked {
+		return brief.close(func(p problem) bool { return p == block })
+	}
+	if event.Type != events.HostBlocked || block.reason != "Unreachable" {
+		return false
+	}
+	limit := event.Time.Add(briefOutage)
+	ctx, cancel := context.WithTimeout(ctx, min(max(time.Until(limit), readAheadTime), briefOutage))
+	defer cancel()
+	_ = c.log.Follow(ctx, event.Sequence, func(later events.Event) error { // If in doubt, the event is sent.
+		if later.Time.After(limit) {
+			return errKnown
+		}
+		if later.Type == events.HostUnblocked && blockOf(later) == block {
+			brief[block] = true
+			return errKnown
+		}
+		return nil
+	})
+	return brief[block]
 }
 
 // deliver returns nil once the receiver has taken the event, or has refused it too often.

@@ -24,6 +24,8 @@ import (
 
 // site is a cluster's log, and a notifier that notes its waits and cuts them short.
 type site struct {
+	// ahead is added to the time of each new event.
+	ahead time.Duration
 	*testing.T
 	store    *store.Store
 	log      *store.Log
@@ -69,6 +71,7 @@ func eventOf(t events.Type, data any) events.Event {
 func (s *site) add(t events.Type, data any) events.Sequence {
 	s.Helper()
 	event := eventOf(t, data)
+	event.Time = event.Time.Add(s.ahead)
 	s.last++
 	event.ID, event.Sequence = fmt.Sprintf("%s-%d", s.logID, s.last), s.last
 	s.must(s.log.Append(s.Context(), []events.Event{event}))

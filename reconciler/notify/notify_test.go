@@ -169,3 +169,19 @@ func TestDaemonThatHasLostItsLeaseSendsNothing(t *testing.T) {
 		t.Errorf("it has sent %v", h.taken)
 	}
 }
+
+func TestHostThatIsBackWithinSecondsIsNotReported(t *testing.T) {
+	s := newSite(t)
+	h := s.newHook("a", nil)
+	s.revise(h.Receiver)
+	outage := func(host string, length time.Duration) (began, ended events.Sequence) {
+		block := fsm.Block{Host: fsm.HostID{Name: host}, Block: events.Block{Reason: "Unreachable"}}
+		began = s.add(events.HostBlocked, block)
+		s.ahead += length
+		return began, s.add(events.HostUnblocked, block)
+	}
+	outage("brief", briefOutage/2)
+	began, ended := outage("long", 2*briefOutage)
+	s.run()
+	s.wantTaken(h, began, ended)
+}

@@ -208,7 +208,7 @@ func (v *view) rebootStep(h *fsm.Host) rollStep {
 	}
 	return rollStep{
 		host: h, roll: fsm.RebootRoll, now: asked.Now,
-		planned:   v.InHealth(h) && !h.Rebooting() && h.Maintenance != fsm.Drained && !v.Rolls[fsm.RebootRoll].Begun[h.ID],
+		planned:   !h.Rebooting() && h.Maintenance != fsm.Drained && !v.Rolls[fsm.RebootRoll].Begun[h.ID],
 		takesPart: func(other *fsm.Host) bool { return other.Reboot != nil || v.Rolls[fsm.RebootRoll].Begun[other.ID] },
 		isDue:     func(other *fsm.Host) bool { return other.Reboot != nil },
 	}
@@ -219,15 +219,25 @@ func (v *view) isAboutToReboot(h *fsm.Host) bool {
 	return h.Reboot != nil && v.checkSchedule(v.rebootStep(h)) == nil
 }
 
+// holdsTasks reports whether a new or changed task may have to wait on the host for a long time.
+func (v *view) holdsTasks(h *fsm.Host) bool {
+	record := v.Rolls[fsm.TaskRoll]
+	return !v.Overridden && !v.nextWindow().IsZero() || !record.Tried.IsZero() && !record.Released && !v.isCanary(h)
+}
+
 // taskStep is that of a task which disturbs a host that serves.
 func (a *agenda) taskStep(due *dueTask, h *fsm.Host) rollStep {
 	if a.run != 0 {
 		return a.runStep(h)
 	}
 	returning := a.at == config.AfterReady && h.Receipt(due.Name).Sequence < h.TaskHistory.Returned && h.Receipt(due.Name).Content == due.order.Content
+	if due.order.Repairs || returning {
+		return rollStep{}
+	}
+	down := h.Member.Voter && !a.Serving(h) || h.Node.Started && !h.NodeSeen().Runs(fsm.Kubelet)
 	return rollStep{
 		host: h, roll: fsm.TaskRoll, now: a.Overridden,
-		planned:   a.InHealth(h) && !due.order.Repairs && !returning && !a.Rolls[fsm.TaskRoll].Begun[h.ID],
+		planned:   !down && !awaitsHealth(h) && !a.Rolls[fsm.TaskRoll].Begun[h.ID],
 		takesPart: a.InUse,
 		isDue: func(other *fsm.Host) bool {
 			return slices.ContainsFunc([]config.Point{config.BeforeInstall, config.AfterJoin, config.AfterReady}, func(at config.Point) bool {
@@ -241,7 +251,7 @@ func (a *agenda) taskStep(due *dueTask, h *fsm.Host) rollStep {
 func (a *agenda) runStep(h *fsm.Host) rollStep {
 	return rollStep{
 		host: h, roll: fsm.RunRoll, now: a.Run.Now,
-		planned:   a.InHealth(h) && h.Maintenance != fsm.Drained && !a.Rolls[fsm.RunRoll].Begun[h.ID],
+		planned:   h.Maintenance != fsm.Drained && !a.Rolls[fsm.RunRoll].Begun[h.ID],
 		takesPart: func(other *fsm.Host) bool { return slices.Contains(a.hosts, other) },
 		isDue:     func(other *fsm.Host) bool { return !a.isThrough(other) },
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/reckon/reckon/config"
@@ -71,6 +72,8 @@ func (v *view) agendaAt(at config.Point) *agenda {
 func (v *view) agendaOf(h *fsm.Host) *agenda {
 	switch {
 	case !v.mayRunTasks(h) || v.awaitsBeforeInstall(h) || h.Departing() || !h.Touched() || h.Maintenance != fsm.InService || v.isAboutToReboot(h) || h.Node.Eviction != nil:
+	case v.agendaToRepair(h) != nil:
+		return v.agendaToRepair(h)
 	case v.agendaAt(config.BeforeInstall).next(h) != nil:
 		return v.agendaAt(config.BeforeInstall)
 	case !joined(h), h.TaskHistory.Joining && h.WantsControlPlane() && !v.Kubernetes.Admins.Bound && h.ServesAPI():
@@ -79,6 +82,19 @@ func (v *view) agendaOf(h *fsm.Host) *agenda {
 		return v.agendaAt(config.AfterJoin)
 	case v.isHealthy(h) && v.agendaAt(config.AfterReady).next(h) != nil:
 		return v.agendaAt(config.AfterReady)
+	}
+	return nil
+}
+
+// agendaToRepair returns the agenda with a repair for a healthy host, whose other tasks may be waiting for the schedule.
+func (v *view) agendaToRepair(h *fsm.Host) *agenda {
+	if !v.holdsTasks(h) || !joined(h) || !v.isHealthy(h) {
+		return nil
+	}
+	for _, at := range []config.Point{config.BeforeInstall, config.AfterJoin, config.AfterReady} {
+		if due := v.agendaAt(at).next(h); due != nil && due.order.Repairs {
+			return v.agendaAt(at)
+		}
 	}
 	return nil
 }
@@ -98,14 +114,26 @@ func (a *agenda) receiptsCountAfter(h *fsm.Host) events.Sequence {
 	return 0
 }
 
-// next returns the host's first task that is not done, or nil.
+// next returns the host's first task that is not done, or nil. A repair does not queue behind one that waits for the schedule.
 func (a *agenda) next(h *fsm.Host) *dueTask {
 	due, known := a.due[h]
 	for i := 0; !known && due == nil && i < len(a.tasks); i++ {
 		due = a.dueOn(a.tasks[i], h)
 	}
+	if !known && due != nil && a.run == 0 && a.holdsTasks(h) {
+		due = cmp.Or(a.firstRepair(h), due)
+	}
 	a.due[h] = due
 	return due
+}
+
+func (a *agenda) firstRepair(h *fsm.Host) *dueTask {
+	for _, task := range a.tasks {
+		if due := a.dueOn(task, h); due != nil && due.order.Repairs {
+			return due
+		}
+	}
+	return nil
 }
 
 // dueOn returns the task if the host has yet to do it.

@@ -42,7 +42,26 @@ func (v *view) runAgenda() *agenda {
 
 // opensByItself reports whether a run is to wait for the schedule. Behind a canary that cannot get through, it ends.
 func (a *agenda) opensByItself(early *obstacle) bool {
+	if a.run != 0 && a.canariesAreThrough() {
+		return true
+	}
 	return !early.deadline.IsZero() || len(early.blocks) > 0
+}
+
+// canariesAreThrough reports whether all have done the run and come back from it, whatever ails one of them now.
+func (a *agenda) canariesAreThrough() bool {
+	return !slices.ContainsFunc(a.hosts, func(h *fsm.Host) bool {
+		return a.isCanary(h) && (a.hasStepsLeft(h) || a.Run.Failed(h.ID) || a.isOutForRun(h))
+	})
+}
+
+// awaitsSchedule records the wait of a host whose turn has not come, so that it need not be within reach yet.
+func (a *agenda) awaitsSchedule(d *decision, due *dueTask, h *fsm.Host) bool {
+	if !a.Run.Patches() && (due.unseen || !a.disturbs(due, h)) {
+		return false
+	}
+	early := a.checkSchedule(a.runStep(h))
+	return early != nil && a.opensByItself(early) && d.stoppedBy(early)
 }
 
 // advanceInRun plans the host's next task. It reports whether the run has more to wait for there, or else returns why the host ends badly.
@@ -64,6 +83,8 @@ func advanceInRun(a *agenda, d *decision, h *fsm.Host) (end *events.Task, goesOn
 	case a.Run.Failed(h.ID) || due == nil && !a.awaitsRebootCheck(h):
 		return a.seeThrough(h)
 	case !a.isIdle(h) || h.NeedsObservation() || a.awayAfterTask(h):
+		return nil, true
+	case h.Failure != nil && a.awaitsSchedule(d, due, h):
 		return nil, true
 	case h.Failure != nil:
 		return failed(h.Failure.Message), false

@@ -58,6 +58,12 @@ func answer(state *fsm.State, request Request) (Answer, error) {
 	}
 	a.Hold, a.NewRevision, a.Paused, a.Unfinished = preview.Hold, preview.NewRevision, preview.Paused, preview.Unfinished
 	a.Revision, a.Blocks, a.Offers, a.Assumed = preview.Revision, preview.Rest.Blocks, preview.Offers, assumed
+	for i, block := range a.Blocks {
+		if block.Reason == "TaskFailed" {
+			// What follows is the task's own output.
+			a.Blocks[i].Message, _, _ = strings.Cut(block.Message, ": ")
+		}
+	}
 	for _, step := range preview.Steps {
 		a.Steps = append(a.Steps, fsm.Action{Verb: step.Verb, Host: step.Host, Why: step.Why})
 	}
