@@ -53,6 +53,7 @@ func TestSingleMember(t *testing.T) {
 		raisingTheQuotaEndsNOSPACE,
 		backupsAreTakenOnSchedule,
 		certificatesFollowTheFileWithoutARestart,
+		editWaitsForItsWindow,
 		destroyCleansTheHost,
 	)
 }

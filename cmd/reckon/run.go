@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,7 +17,7 @@ import (
 
 func (a *app) runCommand() *cobra.Command {
 	request := reconciler.Request{Op: reconciler.OpRun}
-	var cancel bool
+	var cancel, follow bool
 	command := &cobra.Command{
 		Use:   "run [NODES]",
 		Short: "Run the file's manual tasks now",
@@ -35,12 +34,20 @@ To patch hosts, add --drain and --reboot. Each host is then drained, runs the
 tasks, reboots, and is uncordoned once it is healthy. The first goes all the way
 before any other begins. The run keeps to policy.windows and policy.canary.
 
+A run outlasts this command. If that ends first, as when the window is hours away,
+"reckon run --follow" shows the run to its end, or afterwards how it went.
+
 NODES is names, globs, a role, or -l labels.`,
 		Example: `  reckon run worker --tags patch --drain --reboot if-needed`,
 		RunE: func(command *cobra.Command, args []string) error {
-			if cancel && (len(args) > 0 || command.Flags().Changed("selector")) {
+			switch named := len(args) > 0 || command.Flags().Changed("selector"); {
+			case cancel && named:
 				return usageErrorf("--cancel stops the whole run; name no nodes")
-			} else if cancel {
+			case follow && named:
+				return usageErrorf("--follow shows the latest run, and starts none; name no nodes")
+			case follow:
+				return a.showRun(a.client.FollowRun(command.Context(), a.timeout, a.printOutcome, a.printPatchStep))
+			case cancel:
 				return a.record(command.Context(), reconciler.Request{Op: reconciler.OpCancelRun}, "the run is cancelled: running tasks finish, and no other starts")
 			}
 			if mode := request.Reboot; command.Flags().Changed("reboot") && mode != fsm.RebootIfNeeded && mode != fsm.RebootAlways {
@@ -49,7 +56,7 @@ NODES is names, globs, a role, or -l labels.`,
 			if request.Nodes.Patterns = args; a.dryRun {
 				return a.showPlan(a.client.DryRun(command.Context(), request))
 			}
-			return a.runTasks(command.Context(), request)
+			return a.showRun(a.client.RunTasks(command.Context(), request, a.timeout, a.printOutcome, a.printPatchStep))
 		},
 	}
 	addSelector(command, &request.Nodes)
@@ -61,17 +68,23 @@ NODES is names, globs, a role, or -l labels.`,
 	command.Flags().StringVar((*string)(&request.Reboot), "reboot", "", "reboot each host after its tasks: if-needed, `when` its system asks for that, or always")
 	addNowFlag(command, &request.Now)
 	command.Flags().BoolVar(&cancel, "cancel", false, "start no further task of the run in progress")
-	with(command, a.dryRunFlag, a.operationFlags).MarkFlagsMutuallyExclusive("cancel", "dry-run")
+	command.Flags().BoolVar(&follow, "follow", false, "show the latest run from its beginning to its end, and start none")
+	with(command, a.dryRunFlag, a.operationFlags).MarkFlagsMutuallyExclusive("cancel", "follow", "dry-run")
+	for _, flag := range []string{"tags", "skip-tags", "drain", "reboot", "now"} {
+		command.MarkFlagsMutuallyExclusive("follow", flag)
+	}
 	return command
 }
 
-func (a *app) runTasks(ctx context.Context, request reconciler.Request) error {
-	onOutcome := func(outcome fsm.RunResult) { a.printText(viewOutcome(outcome)) }
-	result, err := a.client.RunTasks(ctx, request, a.timeout, onOutcome, func(event events.Event) {
-		if step := patchStep(event); step != "" && request.Patches() {
-			a.printText(styleBold.Render(event.Subject) + "  " + step + "\n")
-		}
-	})
+func (a *app) printOutcome(outcome fsm.RunResult) { a.printText(viewOutcome(outcome)) }
+
+func (a *app) printPatchStep(event events.Event) {
+	if step := patchStep(event); step != "" {
+		a.printText(styleBold.Render(event.Subject) + "  " + step + "\n")
+	}
+}
+
+func (a *app) showRun(result client.RunResult, err error) error {
 	if err != nil {
 		return err
 	}

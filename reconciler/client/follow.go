@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/reckon/reckon/events"
@@ -55,7 +56,7 @@ func (s *session) follow(ctx context.Context, after uint64, reached goal, follow
 			follow.OnReport(report)
 		}
 		done, err := reached(report)
-		if deadline, limited := ctx.Deadline(); !done && err == nil && report.Scheduled && !report.Observing && limited && report.Resumes().After(deadline) {
+		if !done && err == nil && outlasts(ctx, report) {
 			err = scheduledFor(report)
 		}
 		return done, err
@@ -71,14 +72,27 @@ func (s *session) follow(ctx context.Context, after uint64, reached goal, follow
 	return report, fmt.Errorf("%w; run the command again to continue", whyEnded(ctx))
 }
 
+// outlasts reports whether all that is left to do is scheduled for after the command's time is up.
+func outlasts(ctx context.Context, report status.Report) bool {
+	deadline, limited := ctx.Deadline()
+	return limited && report.Scheduled && !report.Observing && report.Resumes().After(deadline)
+}
+
+// firstScheduled returns the wait that ends first, of a report that is scheduled.
+func firstScheduled(report status.Report) status.Wait {
+	resumes := report.Resumes()
+	return report.Waiting[slices.IndexFunc(report.Waiting, func(wait status.Wait) bool { return wait.Until.Equal(resumes) })]
+}
+
 // scheduledFor is the error for work that will not start before the command's time is up.
+// It has the wait's own words, which tell the time in the window's zone as status and plan do.
 func scheduledFor(report status.Report) error {
 	scope := "canary"
 	if window := report.Window; window != nil && !window.Open && window.Changes.Equal(report.Resumes()) {
 		scope = "window"
 	}
-	return fmt.Errorf("the rest is scheduled for %s, and a running daemon does it then; to go on now: reckon approve %d --only %s",
-		report.Resumes().Local().Format("Mon 2 Jan 15:04 MST"), report.Revision, scope)
+	return fmt.Errorf("the rest waits for %s, and a running daemon does it then; to go on now: reckon approve %d --only %s",
+		firstScheduled(report).For, report.Revision, scope)
 }
 
 // readEvents handles a range of the log, and returns how far it came. Whatever stops it will fail the next report too.

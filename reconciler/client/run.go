@@ -24,7 +24,8 @@ type RunResult struct {
 	Hosts []fsm.RunHost `json:"hosts,omitempty"`
 }
 
-// RunTasks makes a [reconciler.OpRun] request, and calls onOutcome as each attempt at a task ends, and onEvent for every event.
+// RunTasks makes a [reconciler.OpRun] request, and calls onOutcome as each attempt at a task ends, and onEvent for every
+// event of a run that drains or reboots.
 func (c *Client) RunTasks(ctx context.Context, request reconciler.Request, timeout time.Duration, onOutcome func(fsm.RunResult), onEvent func(events.Event)) (RunResult, error) {
 	ctx, cancel := withTimeout(ctx, timeout)
 	defer cancel()
@@ -41,12 +42,44 @@ func (c *Client) RunTasks(ctx context.Context, request reconciler.Request, timeo
 	if err != nil {
 		return RunResult{}, err
 	}
+	return s.followRun(ctx, reply.Sequence, request.RunOptions, onOutcome, onEvent)
+}
+
+// FollowRun is [Client.RunTasks] for the latest run, from its beginning, whether or not it has ended.
+func (c *Client) FollowRun(ctx context.Context, timeout time.Duration, onOutcome func(fsm.RunResult), onEvent func(events.Event)) (RunResult, error) {
+	ctx, cancel := withTimeout(ctx, timeout)
+	defer cancel()
+	state, err := c.readState(ctx, "")
+	if err != nil {
+		return RunResult{}, err
+	}
+	if state.Run == nil {
+		return RunResult{}, errors.New("there has been no run; start one with reckon run")
+	}
+	mode := runLoop
+	if state.Run.Ended {
+		mode = useLog
+	}
+	s, err := c.open(ctx, "", mode)
+	if err != nil {
+		return RunResult{}, err
+	}
+	defer s.close()
+	return s.followRun(ctx, state.Run.Sequence, state.Run.RunOptions, onOutcome, onEvent)
+}
+
+func (s *session) followRun(ctx context.Context, run events.Sequence, options fsm.RunOptions, onOutcome func(fsm.RunResult), onEvent func(events.Event)) (RunResult, error) {
 	result := RunResult{Cluster: s.cluster, Results: []fsm.RunResult{}}
 	var end error
+	var announced time.Time
 	// Following the report, and not the log alone, outlasts a restart of the daemon.
-	_, err = s.follow(ctx, uint64(reply.Sequence), func(report status.Report) (bool, error) {
+	_, err := s.follow(ctx, uint64(run), func(report status.Report) (bool, error) {
 		if end == nil && report.Stuck && !report.Observing && slices.ContainsFunc(report.Blocked, status.Block.AwaitsCanaryApproval) {
-			return false, fmt.Errorf("the canaries are through, and the other hosts wait for: reckon approve %d --only canary", report.Revision)
+			return false, fmt.Errorf("the canaries are through; check your workloads on them, and then let the other hosts follow: reckon approve %d --only canary", report.Revision)
+		}
+		if end == nil && report.Scheduled && !report.Observing && !report.Resumes().Equal(announced) && !outlasts(ctx, report) {
+			announced = report.Resumes()
+			s.Notef("the run waits for %s", firstScheduled(report).For)
 		}
 		return end != nil, nil
 	}, Follow{OnEvent: func(event events.Event) {
@@ -54,11 +87,13 @@ func (c *Client) RunTasks(ctx context.Context, request reconciler.Request, timeo
 			return
 		}
 		var ended []fsm.RunResult
-		ended, end = result.add(event, reply.Sequence)
+		ended, end = result.add(event, run)
 		for _, outcome := range ended {
 			onOutcome(outcome)
 		}
-		onEvent(event)
+		if options.Patches() {
+			onEvent(event)
+		}
 	}})
 	switch {
 	case err != nil:
@@ -70,7 +105,7 @@ func (c *Client) RunTasks(ctx context.Context, request reconciler.Request, timeo
 }
 
 func runContinues(ctx context.Context, err error) error {
-	return fmt.Errorf("%w; the run continues under the daemon, or with the next reckon apply; to stop it: reckon run --cancel", cmp.Or(whyEnded(ctx), err))
+	return fmt.Errorf("%w; the run continues under the daemon, or with reckon run --follow, which shows it to its end; to stop it: reckon run --cancel", cmp.Or(whyEnded(ctx), err))
 }
 
 // add returns the outcomes in an event that belong to the run. At the run's end, its error is errDone.

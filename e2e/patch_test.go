@@ -1,0 +1,189 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func (r *rig) boots(hosts ...int) (ids []string) {
+	r.t.Helper()
+	for _, i := range hosts {
+		ids = append(ids, r.sh(i, "cat /proc/sys/kernel/random/boot_id"))
+	}
+	return ids
+}
+
+// rebootedSince takes the boots of the first hosts, and fails unless exactly the named ones have a new one.
+func (r *rig) rebootedSince(before []string, hosts ...int) {
+	r.t.Helper()
+	for i, id := range before {
+		if rebooted := r.boots(i + 1)[0] != id; rebooted != slices.Contains(hosts, i+1) {
+			r.t.Fatalf("hosts %v were to reboot; h%d has rebooted: %t", hosts, i+1, rebooted)
+		}
+	}
+}
+
+// hasRows fails unless each is the start of a line, however the columns are spaced.
+func (r *rig) hasRows(table string, rows ...string) {
+	r.t.Helper()
+	text := ""
+	for line := range strings.Lines(table) {
+		text += "\n" + strings.Join(strings.Fields(line), " ")
+	}
+	for _, row := range rows {
+		r.says(text, "\n"+row)
+	}
+}
+
+// patchTask notes when it ran and how many of the Deployment's pods were on its host. Files in /root say what else it does.
+const patchTask = `
+tasks:
+  - name: update
+    at: manual
+    tags: patch
+    run: |
+      echo "$(date +%s) $(pgrep -cx httpd || :)" >>/root/patched
+      if [ -e /root/broken ]; then echo 'the mirror is down' >&2; exit 100; fi
+      if [ -e /root/new-kernel ]; then rm /root/new-kernel; touch /run/reboot-required; fi
+`
+
+var patchWorkers = []string{"run", "worker", "--tags", "patch", "--drain", "--reboot", "if-needed"}
+
+func TestSoakWorkersArePatched(t *testing.T) {
+	c := newCluster(t, 3, newerKubernetes).give(core, 1).give(worker, 2, 3)
+	c.patchPolicy("canary: {hosts: [h3], wait: 10s}").apply()
+	c.logIn().deploy("web", "h3")
+	c.kubectl("create", "poddisruptionbudget", "web", "--selector", "app=web", "--max-unavailable", "1")
+	c.kubectl("scale", "deployment", "web", "--replicas", "2")
+	c.servesWithNoCordon()
+	c.patchesThroughACrash()
+	c.stopsPatchingAtAFailure()
+	c.patchesWithoutADaemon()
+	c.patchesAfterAWindowAndAnApproval()
+}
+
+func (c *cluster) patchPolicy(keys ...string) *cluster {
+	c.withPolicy(keys...).file.top += patchTask
+	return c
+}
+
+func (c *cluster) servesWithNoCordon() {
+	c.t.Helper()
+	if cordoned := c.field("nodes", "{.items[?(@.spec.unschedulable)].metadata.name}"); cordoned != "" {
+		c.t.Fatalf("%s is cordoned", cordoned)
+	}
+	c.ready(1, 2, 3)
+	c.awaitKubectl("2", "get", "deployment", "web", "-o", "jsonpath={.status.readyReplicas}")
+}
+
+// patched fails unless the task has run so often on the host since the last call, and never beside a pod. It returns when it last did.
+func (c *cluster) patched(host, times int) (last time.Time) {
+	c.t.Helper()
+	notes := c.sh(host, "touch /root/patched; cat /root/patched; rm /root/patched")
+	for line := range strings.Lines(notes) {
+		var seconds, pods int64
+		_, err := fmt.Sscan(line, &seconds, &pods)
+		if c.check(err); pods > 0 {
+			c.t.Fatalf("the task ran on h%d beside %d pods", host, pods)
+		}
+		last, times = time.Unix(seconds, 0), times-1
+	}
+	if times != 0 {
+		c.t.Fatalf("the task's runs on h%d are off by %d: %q", host, -times, notes)
+	}
+	return last
+}
+
+// inBackground starts a command. The function waits for it to end with the status, and returns its output.
+func (r *rig) inBackground(args ...string) (ends func(status int) string) {
+	ended := make(chan result, 1)
+	go func() { ended <- r.try(args...) }()
+	return func(status int) string {
+		r.t.Helper()
+		got := <-ended
+		if r.t.Logf("reckon %s:\n%s", strings.Join(args, " "), got.all()); got.status != status {
+			r.t.Fatalf("it ended with %d, want %d", got.status, status)
+		}
+		return got.all()
+	}
+}
+
+func (c *cluster) patchesThroughACrash() {
+	c.step("the canary goes first and alone needs a reboot, during which the daemon is killed")
+	c.sh(3, "touch /root/new-kernel; pgrep -x httpd")
+	boots, mark := c.boots(1, 2, 3), c.mark()
+	c.shown(0, append(patchWorkers, "--dry-run"), "evict", "canaries")
+	reboot := crashPoint{1, "reboot", 300 * time.Millisecond}
+	d := c.startDaemon(func(d *daemon, line logLine) {
+		if reboot.counts(line) {
+			time.AfterFunc(reboot.after, func() { _ = d.process.Process.Kill() })
+		}
+	})
+	ends := c.inBackground(patchWorkers...)
+	d.awaitEnd()
+	c.says(c.field("node h3", "{.spec.unschedulable}"), "true")
+	c.says(c.field("pods -l app=web", "{.items[*].spec.nodeName}"), "h2 h2")
+	defer c.startDaemon(nil).stop()
+	c.hasRows(ends(0), "h2 succeeded not needed healthy", "h3 succeeded rebooted healthy", "2 succeeded, 0 skipped, 0 ignored, 0 failed")
+	c.servesWithNoCordon()
+	c.rebootedSince(boots, 3)
+	c.patched(1, 0)
+	if canary, other := c.patched(3, 1), c.patched(2, 1); other.Sub(canary) < 10*time.Second {
+		c.t.Fatalf("the canary ran the task at %s, and the other worker at %s", canary, other)
+	}
+	c.inOrder(mark, "evict h3", "task h3", "reboot h3", "uncordon h3", "evict h2", "task h2", "uncordon h2")
+}
+
+func (c *cluster) stopsPatchingAtAFailure() {
+	c.step("a task that fails on the canary reboots nothing, and reaches no other host")
+	defer c.startDaemon(nil).stop()
+	c.sh(3, "touch /root/broken /run/reboot-required")
+	boots, mark := c.boots(1, 2, 3), c.mark()
+	c.hasRows(c.shown(1, patchWorkers, "the mirror is down"), "h2 skipped - healthy", "h3 failed - healthy")
+	c.servesWithNoCordon()
+	c.rebootedSince(boots)
+	c.patched(3, 1)
+	c.patched(2, 0)
+	if drained := slices.Compact(c.hostsOf(mark, "evict")); !slices.Equal(drained, []string{"h3"}) {
+		c.t.Fatalf("%q were drained", drained)
+	}
+	c.sh(3, "rm /root/broken /run/reboot-required")
+}
+
+func (c *cluster) patchesWithoutADaemon() {
+	c.step("with no daemon, the command does it all")
+	c.sh(2, "touch /root/new-kernel")
+	boots := c.boots(1, 2, 3)
+	c.hasRows(c.shown(0, patchWorkers), "h2 succeeded rebooted healthy", "h3 succeeded not needed healthy")
+	c.servesWithNoCordon()
+	c.rebootedSince(boots, 2)
+	c.patched(2, 1)
+	c.patched(3, 1)
+}
+
+func (c *cluster) patchesAfterAWindowAndAnApproval() {
+	c.step("a run waits for the window, and then for approval")
+	opens := time.Now().Add(6 * time.Hour)
+	c.patchPolicy(c.windowAt(opens), "canary: {hosts: [h3], wait: approval}").apply()
+	d := c.startDaemon(nil)
+	boots := c.boots(1, 2, 3)
+	c.shown(1, patchWorkers, c.inWindowZone(opens), "reckon approve 2 --only window", "reckon run --follow")
+	ends := c.inBackground("run", "--follow", "--timeout", "0")
+	c.shown(0, []string{"status"}, c.inWindowZone(opens))
+	c.servesWithNoCordon()
+	c.patched(3, 0)
+	c.shown(1, []string{"approve", "2", "--only", "window"}, "reckon approve 2 --only canary")
+	c.says(ends(1), "the run waits for the window", "reckon approve 2 --only canary")
+	c.servesWithNoCordon()
+	c.patched(3, 1)
+	c.patched(2, 0)
+	c.shown(0, []string{"approve", "2", "--only", "canary"})
+	d.stop()
+	c.hasRows(c.shown(0, []string{"run", "--follow"}), "h2 succeeded not needed healthy", "h3 succeeded not needed healthy")
+	c.servesWithNoCordon()
+	c.rebootedSince(boots)
+	c.patched(2, 1)
+}
