@@ -168,7 +168,7 @@ func TestSoakCanaryGoesFirstAndOutlastsACrash(t *testing.T) {
 	r.withSnapshotCount(5000).save().awaitSchedule(2)
 	r.runWithSnapshotCount(5000, 2)
 	r.shown(0, []string{"status"}, "canaries")
-	r.shown(0, []string{"plan", "-f", r.path}, "canaries")
+	r.shown(0, []string{"plan", "-f", r.path}, "until their time is over")
 	r.shown(1, []string{"wait", "--timeout", "5s"}, "reckon approve 2 --only canary")
 	time.Sleep(time.Until(r.stoppedAt(2).Add(wait / 2)))
 	d.kill()
@@ -203,5 +203,26 @@ func TestSoakCanaryGoesFirstAndOutlastsACrash(t *testing.T) {
 	r.step("the approval was for that change alone")
 	r.withSnapshotCount(7000).expect(1, r.applyArgs(), "reckon approve 4 --only canary")
 	r.runWithSnapshotCount(7000, 2)
+
+	r.step("an approval needs no daemon")
+	r.reckon("approve", "4", "--only", "canary")
+	r.runWithSnapshotCount(7000, 1, 2, 3)
 	w.lostNothing(1, 2, 3)
+}
+
+func TestSoakPageShowsWorkThatWaitsOnHosts(t *testing.T) {
+	r := newRig(t, 3).members(1, 2, 3)
+	r.withPolicy(r.windowAt(time.Now().Add(6*time.Hour)), "canary: {hosts: [h2], wait: approval}").apply().serve()
+	b := newBrowser(t, r.lab)
+	b.open("http://127.0.0.1:9440")
+	r.withSnapshotCount(5000).save()
+	b.shows("#glance", "Scheduled", "Closed", "Canaries go first: h2")
+	b.shows("#machines", "waits for the window", "waits for the canary h2")
+	b.screenshot("window", "#machines")
+
+	r.expect(1, []string{"approve", "2", "--only", "window"}, "--only canary")
+	b.shows("#glance", "Awaits approval")
+	b.shows("#blocks code", "reckon approve 2 --only canary")
+	b.screenshot("canary", "footer")
+	b.has(0, ".bad")
 }

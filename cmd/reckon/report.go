@@ -45,7 +45,7 @@ func viewHeadline(report status.Report) string {
 	case report.Stuck:
 		condition = styleBad.Render("blocked")
 	case report.Scheduled:
-		condition = styleBusy.Render("scheduled for " + report.Resumes().Local().Format(scheduleLayout))
+		condition = styleBusy.Render("scheduled for " + report.OnSchedule(report.Resumes()).Format(scheduleLayout))
 	default:
 		condition = styleBusy.Render("converging")
 	}
@@ -97,7 +97,7 @@ func viewSchedule(report status.Report) (text string) {
 		if window.Open {
 			text = "a window for planned work is open until "
 		}
-		if text += window.Changes.Local().Format(scheduleLayout); window.Overridden && !window.Open {
+		if text += report.OnSchedule(window.Changes).Format(scheduleLayout); window.Overridden && !window.Open {
 			text += ", and an operator has let the present work go on without it"
 		}
 		text += "\n"

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/admit"
 	"github.com/reckon/reckon/reconciler/status"
 )
 
@@ -91,6 +93,11 @@ func (c *Client) operate(ctx context.Context, cluster string, mode mode, follow 
 func (s *session) begin(ctx context.Context, request reconciler.Request) (goal, error) {
 	// A loop that has only just started observes every host anyway.
 	request.Observe = s.isRemote()
+	if request.Op == reconciler.OpApprove {
+		if err := s.awaitSchedule(ctx, request.Only); err != nil {
+			return nil, err
+		}
+	}
 	reply, err := s.send(ctx, request)
 	if err != nil {
 		return nil, err
@@ -120,4 +127,13 @@ func (s *session) begin(ctx context.Context, request reconciler.Request) (goal, 
 		return rotated(status.KeyRotationOf(request.Key)), nil
 	}
 	return nil, fmt.Errorf("the request %q is recorded, but has no end to wait for", request.Op)
+}
+
+// awaitSchedule lets a loop that has only just started observe the hosts. Until then it does not know what waits for a window or the canaries.
+func (s *session) awaitSchedule(ctx context.Context, only admit.Scope) error {
+	_, err := s.until(ctx, func(report status.Report) (bool, error) {
+		concerned := only == admit.ScopeCanary || only == admit.ScopeWindow || slices.ContainsFunc(report.Blocked, status.Block.AwaitsCanaryApproval)
+		return !concerned || !report.Observing || report.Trouble != "", nil
+	})
+	return err
 }

@@ -30,7 +30,7 @@ func Run(s *fsm.State, now time.Time) (steps []fsm.Action, rest plan.Plan, err e
 		if steps, now = append(steps, more...), rest.Made; err != nil {
 			return steps, rest, err
 		}
-		wait, waits := sitOut(&fsm.Draft{State: s, Now: now}, rest)
+		wait, waits := sitOut(&fsm.Draft{State: s, Now: now}, rest, len(steps) == 0)
 		if !waits {
 			return steps, rest, nil
 		}
@@ -169,13 +169,16 @@ func (f forecast) change(h *fsm.Host, edit func(*fsm.Observation)) {
 const Wait fsm.Verb = "wait"
 
 // sitOut ends a wait for the schedule as an operator would. Were days to pass, backups and renewals would come up among the steps.
-func sitOut(f *fsm.Draft, next plan.Plan) (step fsm.Action, waits bool) {
+// Only a wait that has begun already has an end that is known.
+func sitOut(f *fsm.Draft, next plan.Plan, begun bool) (step fsm.Action, waits bool) {
 	policy := f.Spec().Policy
 	for _, wait := range next.Waits {
 		switch {
 		case !wait.Until.IsZero() && wait.Roll == "":
 			f.Record(&fsm.Approved{Window: true, Requests: true})
 			return fsm.Action{Verb: Wait, Why: "for " + wait.Why}, true
+		case !wait.Until.IsZero() && begun:
+			step = fsm.Action{Verb: Wait, Why: "for " + wait.Why}
 		case !wait.Until.IsZero():
 			step = fsm.Action{Verb: Wait, Why: "for the canaries to stay healthy for " + string(policy.Canary.Wait)}
 		case wait.NeedsApproval:

@@ -167,12 +167,13 @@ func (v *view) judgeCanaries(step rollStep) canaryVerdict {
 	return canaryVerdict{passed: !v.before(until), until: until}
 }
 
-// etcdStep is a repair if the member is not well, or its quota is to be raised while that fills up.
+// etcdStep is a repair if the member stays unwell, or its quota is to be raised while that fills up.
+// One missed answer, or the moments after a boot, must not let a change past the schedule.
 func (v *view) etcdStep(h *fsm.Host) rollStep {
 	urgent := v.Alarmed(fsm.NoSpace) || v.Rolls[fsm.EtcdRoll].Urgent || v.keysCannotWait()
 	return rollStep{
 		host: h, roll: fsm.EtcdRoll, now: v.Overridden,
-		planned:   v.MemberHealthy(h) && !h.Member.Disrupted && h.Member.Trial == nil && !urgent,
+		planned:   (v.MemberHealthy(h) && !h.Member.Disrupted || v.before(memberDeadline(h))) && h.Member.Trial == nil && !urgent,
 		takesPart: func(other *fsm.Host) bool { return other.Member.Wanted && other.Member.Voter },
 		isDue:     func(other *fsm.Host) bool { return v.wantedFiles(other) == nil || v.reasonToRestart(other) != "" },
 	}
@@ -182,7 +183,8 @@ func (v *view) etcdStep(h *fsm.Host) rollStep {
 func (v *view) nodeStep(h *fsm.Host, services []fsm.Service) rollStep {
 	step := rollStep{host: h, roll: fsm.NodeRoll, now: v.Overridden, takesPart: func(other *fsm.Host) bool { return other.Node.Wanted && other.Node.Started }}
 	among := []fsm.Service{fsm.Containerd, fsm.Kubelet, fsm.Balancer}
-	step.planned = v.NodeUnhealthyReason(h) == "" && !h.Node.Disrupted && h.Node.Trial == nil && !v.Rolls[fsm.NodeRoll].Begun[h.ID] && !v.keysCannotWait()
+	staysUnwell := (v.NodeUnhealthyReason(h) != "" || h.Node.Disrupted) && !v.before(v.nodeDeadline(h))
+	step.planned = !staysUnwell && h.Node.Trial == nil && !v.Rolls[fsm.NodeRoll].Begun[h.ID] && !v.keysCannotWait()
 	if isOfControlPlane(services) {
 		step.roll, among = fsm.ControlPlaneRoll, fsm.ControlPlane
 		step.takesPart = func(other *fsm.Host) bool { return other.WantsControlPlane() && other.Node.Started }
