@@ -154,8 +154,9 @@ func (c *cluster) stopsPatchingAtAFailure() {
 }
 
 func (c *cluster) patchesWithoutADaemon() {
-	c.step("with no daemon, the command does it all")
-	c.sh(2, "touch /root/new-kernel")
+	c.step("with no daemon, the command does it all, and a new kernel needs no mark")
+	c.sh(2, "mkdir -p /boot; touch /boot/vmlinuz-99.0")
+	defer c.sh(2, "rm /boot/vmlinuz-99.0")
 	boots := c.boots(1, 2, 3)
 	c.hasRows(c.shown(0, patchWorkers), "h2 succeeded rebooted healthy", "h3 succeeded not needed healthy")
 	c.servesWithNoCordon()

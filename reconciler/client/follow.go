@@ -27,6 +27,7 @@ var (
 	errTimedOut    = errors.New("timed out")
 	errInterrupted = errors.New("interrupted")
 	errBlocked     = errors.New("only blocks remain; each names its fix")
+	errScheduled   = errors.New("the rest waits")
 	// errDone ends the following of a log.
 	errDone = errors.New("no more events are needed")
 )
@@ -91,8 +92,8 @@ func scheduledFor(report status.Report) error {
 	if window := report.Window; window != nil && !window.Open && window.Changes.Equal(report.Resumes()) {
 		scope = "window"
 	}
-	return fmt.Errorf("the rest waits for %s, and a running daemon does it then; to go on now: reckon approve %d --only %s",
-		firstScheduled(report).For, report.Revision, scope)
+	return fmt.Errorf("%w for %s, and a running daemon does it then; to go on now: reckon approve %d --only %s",
+		errScheduled, firstScheduled(report).For, report.Revision, scope)
 }
 
 // readEvents handles a range of the log, and returns how far it came. Whatever stops it will fail the next report too.

@@ -60,7 +60,7 @@ func (c *Client) Do(ctx context.Context, request reconciler.Request, follow Foll
 		return s.begin(ctx, request)
 	})
 	switch {
-	case !errors.Is(err, errBlocked) && !errors.Is(err, errTimedOut):
+	case !errors.Is(err, errBlocked) && !errors.Is(err, errTimedOut) && !errors.Is(err, errScheduled):
 	case request.Op == reconciler.OpDrain:
 		err = fmt.Errorf("%w\nThe drain is still requested; reckon uncordon cancels it", err)
 	case request.Op == reconciler.OpReboot:

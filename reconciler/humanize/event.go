@@ -28,6 +28,8 @@ type details struct {
 	Members           []fsm.Peer
 	Namespace, Prefix string
 	Totals            events.RecoveryTotals
+	Rolls             []fsm.Roll
+	Window            bool
 }
 
 func (d details) recovered() string {
@@ -161,6 +163,12 @@ func Event(event events.Event) (string, zerolog.Level) {
 		return say(warn, "addon %s has drifted: %s", d.Name, d.Reason)
 	case events.AddonApproved:
 		return say(warn, "%s gives up %s", d.By, strings.Join(d.Objects, ", "))
+	case events.ClusterApproved:
+		if len(d.Rolls) > 0 {
+			return say(info, "%s lets the other hosts follow the canaries", d.By)
+		} else if d.Window {
+			return say(info, "%s lets the present work go on outside the windows", d.By)
+		}
 	case events.HostRebooting:
 		return say(info, "is to reboot, at the request of %s", d.By)
 	default:

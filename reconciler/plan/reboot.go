@@ -66,6 +66,9 @@ func rebootHosts(v *view, d *decision) {
 
 func rebootHost(v *view, d *decision, h *fsm.Host) {
 	action := fsm.Action{Verb: fsm.Reboot, Host: h.ID, Member: h.Member.ID, Why: "an operator asked for it"}
+	if v.Run != nil && h.Reboot.Run == v.Run.Sequence && v.Run.Reboot == fsm.RebootIfNeeded {
+		action.Why = "the run reboots each host whose system asks for it"
+	}
 	if h.Maintenance == fsm.Drained {
 		// The gates are asked again, since another host may have failed since the drain and left this one needed.
 		if action, shut := v.gateWhileOut(action, h, "reboot it"); !d.stoppedBy(shut) {

@@ -161,6 +161,6 @@ func (r *Report) addUpkeep(s *fsm.State) {
 		r.Operations = append(r.Operations, Operation{Name: Running, Stage: strings.Join(run.Tasks, ", ")})
 	}
 	if left := fsm.Where(s.Hosts, func(h *fsm.Host) bool { return h.Reboot != nil && !h.Departing() }); len(left) > 0 {
-		r.Operations = append(r.Operations, Operation{Name: Rebooting, Stage: "still to come back: " + fsm.Names(left)})
+		r.Operations = append(r.Operations, Operation{Name: Rebooting, Stage: "still to finish: " + fsm.Names(left)})
 	}
 }
