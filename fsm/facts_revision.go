@@ -45,6 +45,7 @@ func (f *RevisionAccepted) apply(s *State, now time.Time) error {
 	s.resetAttempts()
 	s.forgetProofs()
 	s.noteRevisionInRolls(previous)
+	s.cancelRunIfEdited(previous)
 
 	for _, h := range s.Hosts {
 		h.Wanted, h.Member.Wanted, h.Node.Wanted = false, false, false

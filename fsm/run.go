@@ -3,9 +3,11 @@ package fsm
 import (
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 )
 
@@ -20,6 +22,8 @@ type TaskRun struct {
 	Reboots map[HostID]RebootOutcome
 	// Cancelled says that no further task of it is to begin.
 	Cancelled bool
+	// Edited says why: one of its tasks was changed after only the canaries had run it.
+	Edited bool
 	// Ended says that nothing more will be tried.
 	Ended bool
 	// Results holds the final ones, in their order.
@@ -128,6 +132,21 @@ func (*RunCancelled) apply(s *State, _ time.Time) error {
 	s.Run.Cancelled = true
 	s.withdrawRunReboots()
 	return nil
+}
+
+// cancelRunIfEdited keeps the other hosts from running what the canaries have not.
+func (s *State) cancelRunIfEdited(previous *config.Cluster) {
+	run, record := s.Run, s.Rolls[RunRoll]
+	if run == nil || run.Ended || run.Cancelled || record.Tried.IsZero() || record.Released {
+		return
+	}
+	tasksIn := func(spec *config.Cluster) []config.Task {
+		return slices.DeleteFunc(slices.Clone(spec.Tasks), func(task config.Task) bool { return !slices.Contains(run.Tasks, task.Name) })
+	}
+	if !reflect.DeepEqual(tasksIn(previous), tasksIn(s.Spec())) {
+		run.Cancelled, run.Edited = true, true
+		s.withdrawRunReboots()
+	}
 }
 
 // withdrawRunReboots drops those that the run has asked for and that have not begun.

@@ -98,7 +98,7 @@ func viewSchedule(report status.Report) (text string) {
 			text = "a window for planned work is open until "
 		}
 		if text += report.OnSchedule(window.Changes).Format(scheduleLayout); window.Overridden && !window.Open {
-			text += ", and an operator has let the present work go on without it"
+			text += ", and an operator has let this revision's work go on without it"
 		}
 		text += "\n"
 	}

@@ -35,13 +35,18 @@ func Approval(s *fsm.State, number int, only Scope, by string, now time.Time) (f
 	switch scopes := slices.Sorted(maps.Keys(waiting)); {
 	case waiting[only] != nil:
 		return waiting[only], nil
+	case only != "" && s.Revision != nil && number != s.Revision.Number:
+		return nil, fmt.Errorf("--only is for the revision in force, which is %d, and not %d", s.Revision.Number, number)
 	case only != "":
-		return nil, fmt.Errorf("%q does not wait for approval under revision %d; reckon status shows what does", only, number)
+		return nil, fmt.Errorf("%q does not wait for approval under revision %d; reckon status shows what does, and --only takes "+
+			"addons, tasks, canary, window, defaults, or the names of defaults", only, number)
 	case len(scopes) == 1:
 		return waiting[scopes[0]], nil
 	case len(scopes) > 1:
 		return nil, fmt.Errorf("several things wait for approval (%s); read their blocks in reckon status, and name one, as in: reckon approve %d --only %s",
 			strings.Join(fsm.Strings(scopes), ", "), number, scopes[len(scopes)-1])
+	case s.Held == nil && s.Revision != nil && plan.Next(s, now).Scheduled(s):
+		return nil, fmt.Errorf("no revision is held, and the work goes on by itself at its time; to go on now: reckon approve %d --only window, or --only canary", s.Revision.Number)
 	case s.Held == nil && len(plan.Offers(s)) > 0:
 		return nil, fmt.Errorf("no revision is held; to take up the new defaults that reckon status lists: reckon approve %d --only defaults", s.Revision.Number)
 	case s.Held == nil:

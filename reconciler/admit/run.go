@@ -33,7 +33,7 @@ func Run(s *fsm.State, nodes Selector, tags Tags, approved bool, by string) (*fs
 	case s.Restore != nil || s.Etcd.Awaited:
 		return nil, errors.New("the cluster is being restored; let that finish first")
 	case s.Run != nil && !s.Run.Ended:
-		return nil, errors.New("an earlier run has yet to end; reckon wait follows it under a daemon, reckon apply finishes it without one, and reckon run --cancel stops it")
+		return nil, errors.New("an earlier run has yet to end; reckon wait follows it under a daemon, reckon apply finishes it without one, reckon approve REVISION --only window lets it start outside the windows, and reckon run --cancel stops it")
 	}
 	hosts, err := nodes.Select(s)
 	if err != nil {

@@ -66,7 +66,7 @@ func (s *session) waitOnDaemon(ctx context.Context, spec fsm.Digest, follow Foll
 	case report.Held != nil:
 		return report, fmt.Errorf("%w: the file is not the current revision, and revision %d is held: reckon approve %[2]d", err, report.Held.Number)
 	}
-	return report, fmt.Errorf("%w: the file is not the current revision; is it the one that the daemon watches?", err)
+	return report, fmt.Errorf("%w: the file is not the current revision; is it the one that the daemon watches, and has there been no rollback since?", err)
 }
 
 // reportIfConverged checks a cluster that no daemon runs. It returns nil unless that has converged.

@@ -11,6 +11,9 @@ import (
 // stays with one whose restart failed, so a roll halts at its first failure.
 func restartOutdatedMember(v *view, d *decision) {
 	due := v.membersWhere(func(h *fsm.Host) bool { return v.reasonToRestart(h) != "" })
+	if h := fsm.First(due, func(h *fsm.Host) bool { return v.awaitsUpgrade(h) && v.isHung(h) && v.checkSchedule(v.etcdStep(h)) != nil }); h != nil {
+		restartUnchanged(v, d, h)
+	}
 	failed := func(h *fsm.Host) bool { return v.Attempt(h.ID, fsm.Restart).Last != nil }
 	halted := func(h *fsm.Host) bool {
 		return slices.ContainsFunc(v.Blocks, func(block fsm.Block) bool { return block.Host == h.ID && reason(block.Reason) == reasonRollHalted })
@@ -55,12 +58,28 @@ func (v *view) reasonToRestart(h *fsm.Host) string {
 	if files := v.outdatedFiles(h); len(files) > 0 {
 		return "it runs with an outdated " + join(files)
 	}
-	// Once only, and never while it is still starting: a large database takes its time.
-	hung := v.passedMemberPreflight(h) && h.Member.State == fsm.Degraded && h.Observation.Process.Ready && h.Observation.Answer == nil && !h.Member.Disrupted
-	if hung && v.anyServing() && !v.memberMayRecover(h) {
-		return "etcd has stopped answering"
+	if v.isHung(h) {
+		return whyHung
 	}
 	return ""
+}
+
+const whyHung = "etcd has stopped answering"
+
+// isHung holds once only, and never while the member is still starting: a large database takes its time.
+func (v *view) isHung(h *fsm.Host) bool {
+	silent := v.passedMemberPreflight(h) && h.Member.State == fsm.Degraded && h.Observation.Process.Ready && h.Observation.Answer == nil && !h.Member.Disrupted
+	return silent && v.anyServing() && !v.memberMayRecover(h)
+}
+
+// restartUnchanged repairs a hung member with the files that it has, while its upgrade waits for the schedule.
+func restartUnchanged(v *view, d *decision, h *fsm.Host) {
+	if h.Maintenance == fsm.Drained || !v.canActOn(h) || d.stoppedBy(v.checkQuorumTurn(h)) {
+		return
+	}
+	if gate, shut := v.takeDownGate(h, "restart it"); !d.stoppedBy(shut) {
+		d.start(fsm.Action{Verb: fsm.Restart, Host: h.ID, Member: h.Member.ID, Gate: gate, Why: whyHung})
+	}
 }
 
 func restartMember(v *view, d *decision, h *fsm.Host) {

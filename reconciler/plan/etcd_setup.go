@@ -124,6 +124,10 @@ func installMembers(v *view, d *decision) {
 			outdated := v.outdatedFiles(h)
 			files = slices.DeleteFunc(files, func(file fsm.ManagedFile) bool { return slices.Contains(outdated, file) })
 		}
+		if !runsSteadily(h) && v.awaitsUpgrade(h) && v.hasAllOf(h, fsm.Loaded) && v.checkSchedule(v.etcdStep(h)) != nil {
+			// It is started with what it has.
+			files = slices.DeleteFunc(files, func(file fsm.ManagedFile) bool { return slices.Contains(fsm.Loaded, file) })
+		}
 		action := fsm.Action{Verb: fsm.Install, Host: h.ID, Files: files, Release: v.etcdRelease(h)}
 		switch {
 		case len(files) == len(fsm.Setup):
@@ -137,6 +141,10 @@ func installMembers(v *view, d *decision) {
 		}
 		d.start(action)
 	}
+}
+
+func (v *view) hasAllOf(h *fsm.Host, files []fsm.ManagedFile) bool {
+	return !slices.ContainsFunc(files, func(file fsm.ManagedFile) bool { return h.Observation.Files[file] == "" })
 }
 
 // wrongFiles returns the files of the setup that are not on disk as they should be.

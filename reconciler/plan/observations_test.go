@@ -163,7 +163,7 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Observation, finding string) {
 	case "other-address":
 		seen.Preflight.LacksAddress = true
 	case "check-fails":
-		seen.FailedChecks = []string{s.Spec().Tasks[0].Name}
+		seen.FailedChecks = []string{s.Spec().Tasks[slices.IndexFunc(s.Spec().Tasks, func(task config.Task) bool { return task.Check != "" })].Name}
 	case "check-passes":
 		seen.FailedChecks = nil
 	case "stacked":

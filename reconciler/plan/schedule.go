@@ -173,10 +173,15 @@ func (v *view) etcdStep(h *fsm.Host) rollStep {
 	urgent := v.Alarmed(fsm.NoSpace) || v.Rolls[fsm.EtcdRoll].Urgent || v.keysCannotWait()
 	return rollStep{
 		host: h, roll: fsm.EtcdRoll, now: v.Overridden,
-		planned:   (v.Serving(h) && !h.Member.Disrupted || v.before(memberDeadline(h))) && h.Member.Trial == nil && !urgent,
+		planned:   (v.Serving(h) && !h.Member.Disrupted || v.before(memberDeadline(h)) || v.awaitsUpgrade(h)) && h.Member.Trial == nil && !urgent,
 		takesPart: func(other *fsm.Host) bool { return other.Member.Wanted && other.Member.Voter },
 		isDue:     func(other *fsm.Host) bool { return v.wantedFiles(other) == nil || v.reasonToRestart(other) != "" },
 	}
+}
+
+// awaitsUpgrade reports whether a voter has yet to get the file's version. That is never a repair, since it may not be possible to go back.
+func (v *view) awaitsUpgrade(h *fsm.Host) bool {
+	return h.Member.Voter && h.Member.Version != (config.Version{}) && h.Member.Version != v.spec.Etcd.Version && !v.Rolls[fsm.EtcdRoll].Begun[h.ID]
 }
 
 // nodeStep is that of the services which the node is to restart next.

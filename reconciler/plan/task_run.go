@@ -76,6 +76,8 @@ func advanceInRun(a *agenda, d *decision, h *fsm.Host) (end *events.Task, goesOn
 	switch {
 	case a.Run.Cancelled && (h.Busy > 0 && h.TaskHistory.Unseen != "" || h.NeedsObservation()):
 		return nil, true
+	case a.Run.Edited && due != nil && !a.Run.Failed(h.ID):
+		return failed("a task was edited after the canaries had run it; start the run again"), false
 	case a.Run.Cancelled && due != nil && !a.Run.Failed(h.ID):
 		return failed("the run was cancelled"), false
 	case a.Run.Cancelled:
