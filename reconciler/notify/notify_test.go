@@ -11,6 +11,7 @@ import (
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/fsm"
 )
 
 func TestReceiverStartsAtItsRevisionAndResumesAfterARestart(t *testing.T) {
