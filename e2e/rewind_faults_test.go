@@ -153,7 +153,7 @@ func TestSoakWhatIsNotRecordedIsAGapAndNeverAWrongRestore(t *testing.T) {
 	r.awaitChainEvent(mark, events.BackupChainBroke, "is missing")
 	r.awaitEvent(mark, events.BackupChainBegan)
 
-	r.step("on a full disk the oldest segments go, no backup does, and nothing is lost")
+	r.step("a disk that is full for a short while costs nothing")
 	r.awaitRecorded()
 	backups, ballast := r.backups(), filepath.Join(disk, "ballast")
 	mark = r.mark()
@@ -164,7 +164,7 @@ func TestSoakWhatIsNotRecordedIsAGapAndNeverAWrongRestore(t *testing.T) {
 	moment = time.Now().Add(2 * time.Second)
 	r.awaitChainEvent(mark, events.BackupChainStalled, "too full to record writes")
 	r.says(r.reckon("status"), "writes are not being recorded")
-	r.expect(1, dryRun("etcd:2"), "no backup reaches that moment")
+	r.expect(0, dryRun("etcd:2"), "Chose revision 2.")
 	if now := r.backups(); !slices.Equal(now, backups) {
 		t.Fatalf("the backups were %v, and are %v", backups, now)
 	}

@@ -218,7 +218,7 @@ func (r *rig) replayLatest() io.Reader {
 	defer archive.Close()
 	_, err = backup.Unpack(archive, io.Discard, base, key)
 	r.check(err)
-	data, err := backup.ReadKeyspace(base, point.Base.Revision)
+	data, err := backup.ReadKeyspace(ctx, base, point.Base.Revision)
 	r.check(err)
 	r.check(destination.Replay(ctx, data, point, key))
 	r.check(data.WriteSnapshot(replayed, func([]byte) bool { return true }))

@@ -46,7 +46,7 @@ func (f *AdoptionRequested) apply(s *State, now time.Time) error {
 	}
 	s.forgetHosts(now, f.Subnets)
 	s.adoptEtcd(f)
-	kubernetes := Kubernetes{Keys: f.Keys, changed: s.Sequence}
+	kubernetes := Kubernetes{Keys: f.Keys, newSecretsKey: s.Kubernetes.newSecretsKey, changed: s.Sequence}
 	if sameKey(f.Keys, s.Kubernetes.Keys) {
 		kubernetes.Rotation, kubernetes.Unbridged = s.Kubernetes.Rotation, s.Kubernetes.Unbridged
 		kubernetes.KeyRotations = s.Kubernetes.KeyRotations

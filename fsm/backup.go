@@ -62,6 +62,8 @@ type BackupBasis struct {
 	Cluster      ID
 	// EtcdKey and KubernetesKey name the sealed keys in use.
 	EtcdKey, KubernetesKey string
+	// SecretsKey is the event that made the newest key for Secrets.
+	SecretsKey events.Sequence
 	// Recipients stands for those that the file lists, and Logins for the SSH settings from which one follows if it lists none.
 	Recipients string
 	Logins     Digest
@@ -86,7 +88,7 @@ func (s *State) BackupBasis() BackupBasis {
 		basis.EtcdKey = s.Etcd.Authority.Key
 	}
 	if s.Kubernetes.Keys != nil {
-		basis.KubernetesKey = s.Kubernetes.Keys.Key
+		basis.KubernetesKey, basis.SecretsKey = s.Kubernetes.Keys.Key, s.Kubernetes.newSecretsKey
 	}
 	return basis
 }

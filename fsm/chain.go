@@ -31,6 +31,11 @@ func (s *State) Recording() string {
 	return s.Backups.Chain.ID
 }
 
+// HasUnsavedSecretsKey reports whether Secrets may be recorded under a key that is in no backup.
+func (s *State) HasUnsavedSecretsKey() bool {
+	return s.Backups.Basis.SecretsKey < s.Kubernetes.newSecretsKey
+}
+
 // earlyStreak is how soon after the last an early backup must come to count as one of a series.
 const earlyStreak = 15 * time.Minute
 

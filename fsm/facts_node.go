@@ -115,7 +115,7 @@ func (s *State) nodeActionSucceeded(action Action, yield Yield, now time.Time) {
 	switch h := s.Host(action.Host); action.Verb {
 	case CreateKeys:
 		if s.Phase == Kept {
-			s.Kubernetes.Keys = yield.Authority
+			s.Kubernetes.Keys, s.Kubernetes.newSecretsKey = yield.Authority, s.Sequence
 		}
 	case JoinNode:
 		h.Node.Started = true

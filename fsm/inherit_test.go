@@ -45,3 +45,18 @@ func TestHeirTakesNothingFromALogThatCouldBeCarriedOut(t *testing.T) {
 		t.Errorf("the CA is %v, and the spec %v", d.Etcd.Authority, d.Spec())
 	}
 }
+
+func TestHeirPartsFromItsSourceAtItsFirstRestore(t *testing.T) {
+	d := &Draft{State: NewState("prod"), Now: time.Unix(0, 0)}
+	d.Record(&Created{Format: Format, Log: "original"})
+	d.Record(&RevisionAccepted{RevisionRecord{Revision: events.Revision{Number: 1}, Spec: &config.Cluster{}}})
+	d.Record(&Imported{Log: "heir", Inherits: true})
+	for _, at := range []int64{10, 20} {
+		d.Now = time.Unix(at, 0)
+		d.Record(&RestoreRequested{})
+		d.Record(&ActionStarted{Action{Verb: CommitRestore}})
+	}
+	if _, err := d.Take(); err != nil || len(d.Forks) != 1 || d.Forks["original"].Unix() != 10 {
+		t.Fatalf("the forks are %v, with %v", d.Forks, err)
+	}
+}

@@ -119,7 +119,9 @@ func (s *State) stepKeyRotation(action OpenAction, yield Yield, now time.Time) {
 	}
 	switch action.Verb {
 	case AppointKey:
-		rotation.Next = HandOverKey
+		if rotation.Next = HandOverKey; action.Key == SecretsKey {
+			k.newSecretsKey = s.Sequence
+		}
 	case HandOverKey:
 		rotation.Next = action.Key.migration()
 	case RewriteSecrets:

@@ -41,6 +41,8 @@ type Kubernetes struct {
 	// Verifying says that the API servers have begun to verify kubelets.
 	Verifying bool
 
+	// newSecretsKey is the event that last made a key for Secrets.
+	newSecretsKey events.Sequence
 	// restored is the event that began the last restore, or brought the retired keys back for one.
 	restored events.Sequence
 	// changed is the last event after which a read must have begun to count.

@@ -3,6 +3,7 @@ package fsm
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -38,7 +39,8 @@ type RestoreRecord struct {
 	// Returned holds those of Off that have been seen since, so that the operator's word for them no longer counts.
 	Returned []HostID
 
-	asked events.Sequence
+	asked   events.Sequence
+	askedAt time.Time
 }
 
 // RestoreRequested asks for etcd's data to be replaced by a snapshot's. It takes the place of any restore under way.
@@ -49,7 +51,7 @@ type RestoreRequested struct {
 
 func (*RestoreRequested) about() (events.Type, HostID) { return events.ClusterRestoring, HostID{} }
 
-func (f *RestoreRequested) apply(s *State, _ time.Time) error {
+func (f *RestoreRequested) apply(s *State, now time.Time) error {
 	for _, id := range f.Founding.Founders {
 		if s.Host(id) == nil {
 			return noSuchHost(id)
@@ -57,7 +59,7 @@ func (f *RestoreRequested) apply(s *State, _ time.Time) error {
 	}
 	s.abandonRestore()
 	s.Recovery = nil
-	s.Restore = &RestoreRecord{Restoration: f.Restoration, asked: s.Sequence}
+	s.Restore = &RestoreRecord{Restoration: f.Restoration, asked: s.Sequence, askedAt: now}
 	s.Etcd.Bumped, s.Etcd.RestoredFrom = max(s.Etcd.Bumped, f.Revision), ""
 	if f.RetiredSigner {
 		s.Kubernetes.beginKeyRotation(ServiceAccountKey, KeyRotation{Next: ReplaceKey, AfterRestore: true})
@@ -145,9 +147,23 @@ func (s *State) commitRestore() {
 	s.forgetEtcd()
 	s.putToUse()
 	s.Restore.Committed = true
+	s.part(s.Restore.askedAt)
 	s.Etcd.Founding, s.Etcd.Awaited = &s.Restore.Founding, false
 	s.Etcd.Lineage = cmp.Or(s.Etcd.Lineage, s.Restore.Founding.Token)
 	s.dropCaches()
+}
+
+// part makes a new map, since orders share the old one.
+func (s *State) part(at time.Time) {
+	if len(s.unparted) == 0 {
+		return
+	}
+	forks := map[string]time.Time{}
+	for _, log := range s.unparted {
+		forks[log] = at.UTC()
+	}
+	maps.Copy(forks, s.Forks)
+	s.Forks, s.unparted = forks, nil
 }
 
 // dropCaches has every control plane and kubelet start afresh, since each may hold what etcd no longer does.
@@ -200,6 +216,7 @@ func (s *State) inherit(now time.Time) error {
 	was := *s
 	*s = *NewState(was.Cluster)
 	s.LogID, s.Inherited, s.Sequence = was.LogID, append(was.Inherited, was.LogID), was.Sequence
+	s.Forks, s.unparted = was.Forks, s.Inherited
 	s.Revisions, s.Superseded, s.Defaults = was.Revisions, was.Superseded, was.Defaults
 	s.fences, s.lastAction, s.lateClaims = was.fences, was.lastAction, was.lateClaims
 	k := was.Kubernetes

@@ -42,6 +42,10 @@ type State struct {
 	Adopter *Request
 	// Inherited are the ids of the logs that this one has taken the place of, and whose hosts it takes over.
 	Inherited []string
+	// Forks says when this log parted from each that it was restored from, which may have gone on with another copy of the cluster.
+	// Those in unparted are waiting for that restore.
+	Forks    map[string]time.Time
+	unparted []string
 	// Releases holds the programs of each download that has been checked.
 	Releases map[ReleaseID]Digests
 	// Proved are the rolls that have passed their [Trial].

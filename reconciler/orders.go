@@ -26,7 +26,7 @@ func targetOf(s *fsm.State, h *fsm.Host) Target {
 }
 
 func contextOf(s *fsm.State, holder string) ClusterContext {
-	return ClusterContext{fsm.Claim{Cluster: s.Cluster, Log: s.LogID, Holder: holder}, s.Spec(), s.Etcd.Authority, s.Kubernetes.Keys, s.Inherited, s.Retries}
+	return ClusterContext{fsm.Claim{Cluster: s.Cluster, Log: s.LogID, Holder: holder}, s.Spec(), s.Etcd.Authority, s.Kubernetes.Keys, s.Inherited, s.Forks, s.Retries}
 }
 
 func orderFor(s *fsm.State, fleet *render.Fleet, open fsm.OpenAction, holder string) Order {

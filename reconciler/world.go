@@ -3,6 +3,7 @@ package reconciler
 import (
 	"context"
 	"net/netip"
+	"time"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
@@ -60,6 +61,8 @@ type ClusterContext struct {
 	Authority, Keys *fsm.Authority
 	// Inherited are the logs whose claims are as good as ours.
 	Inherited []string
+	// Forks is as in the state.
+	Forks map[string]time.Time
 	// Retries grows when an operator asks for refused credentials to be tried again.
 	Retries int
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"filippo.io/age"
 	"github.com/klauspost/compress/gzip"
@@ -33,6 +34,11 @@ var (
 	// The last 64 KiB are authenticated as one, so a cut and a flaw in them look alike.
 	ErrCutShort = errors.New("the backup is cut short, or damaged at its end; copy it again, or use another")
 )
+
+// IsLost reports whether the error of opening a stored backup means that it is gone or damaged, so that trying again will not help.
+func IsLost(err error) bool {
+	return slices.ContainsFunc([]error{ErrNotFound, ErrNotBackup, ErrDamaged, ErrCutShort, errNotSnapshot}, func(flaw error) bool { return errors.Is(err, flaw) })
+}
 
 // IsArchive reports whether a file that starts with head, of 32 bytes or more, is encrypted as a backup is.
 func IsArchive(head []byte) bool { return bytes.HasPrefix(head, []byte(ageMagic)) }

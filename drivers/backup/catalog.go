@@ -3,6 +3,7 @@ package backup
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -61,20 +62,63 @@ func (c *Catalog) Drop(s Segment) bool {
 	return found
 }
 
-// Tail returns the last segment of a chain.
-func (c *Catalog) Tail(chain Chain) (_ Segment, found bool) {
+// DropBackup takes a backup's archive to be missing.
+func (c *Catalog) DropBackup(id string) {
+	if i := c.indexOf(id); i >= 0 {
+		c.lost = append(c.lost, c.Backups[i])
+		c.Backups = slices.Delete(c.Backups, i, i+1)
+	}
+}
+
+func (c *Catalog) indexOf(id string) int {
+	return slices.IndexFunc(c.Backups, func(m Manifest) bool { return m.ID == id })
+}
+
+// tail returns the last segment of a chain.
+func (c *Catalog) tail(chain Chain) (_ Segment, found bool) {
 	if segments := c.chains[chain]; len(segments) > 0 {
 		return segments[len(segments)-1], true
 	}
 	return Segment{}, false
 }
 
-// Of returns the part that these logs have stored. The backups of a log that is named later come first.
-func (c *Catalog) Of(logs ...string) *Catalog {
+func (c *Catalog) without(excluded func(Manifest) bool) *Catalog {
 	part := *c
-	part.Backups = slices.DeleteFunc(slices.Clone(c.Backups), func(m Manifest) bool { return !slices.Contains(logs, m.Log) })
-	slices.SortStableFunc(part.Backups, func(a, b Manifest) int { return slices.Index(logs, b.Log) - slices.Index(logs, a.Log) })
+	part.Backups, part.lost = slices.DeleteFunc(slices.Clone(c.Backups), excluded), slices.DeleteFunc(slices.Clone(c.lost), excluded)
 	return &part
+}
+
+// Of returns the history of the last of these logs: all that it has stored, and what the others
+// had stored when it parted from them. The backups of a log that is named later come first.
+func (c *Catalog) Of(logs ...string) *Catalog {
+	part := c.without(func(m Manifest) bool { return !slices.Contains(logs, m.Log) })
+	slices.SortStableFunc(part.Backups, func(a, b Manifest) int { return slices.Index(logs, b.Log) - slices.Index(logs, a.Log) })
+	if len(logs) > 1 && len(part.Backups) > 0 {
+		return part.Before(part.Backups[0].Forks)
+	}
+	return part
+}
+
+// Before leaves out what each log has stored after its fork, and any segment that may hold a write from after it.
+func (c *Catalog) Before(forks Forks) *Catalog {
+	part := c.without(forks.Excludes)
+	part.chains = maps.Clone(c.chains)
+	for log, fork := range forks {
+		for chain, segments := range part.chains {
+			if !chain.isOf(log) {
+				continue
+			}
+			end := 0
+			for i := 0; i < len(segments) && !segments[i].Until.After(fork); i++ {
+				// One that has no times is known to be earlier only by one that follows it.
+				if !segments[i].Until.IsZero() {
+					end = i + 1
+				}
+			}
+			part.chains[chain] = segments[:end:end]
+		}
+	}
+	return part
 }
 
 func (c Chain) isOf(log string) bool { return strings.HasPrefix(string(c), log+"-") }
@@ -154,7 +198,18 @@ func (c *Catalog) Spans() (spans []Span) {
 	for _, span := range spans {
 		joined = join(joined, span)
 	}
+	if n := len(joined); n > 1 && c.awaitsSegment(joined[n-2], joined[n-1]) {
+		return joined[:n-1]
+	}
 	return joined
+}
+
+// awaitsSegment reports whether the last span is only the newest backup, which is just ahead of
+// the chain that it continues. The time in between is no gap: its segment has yet to be stored.
+func (c *Catalog) awaitsSegment(before, last Span) bool {
+	newest := c.Backups[0]
+	tail, _ := c.tail(newest.Chain)
+	return last.Until.Equal(newest.Complete) && before.Until.Equal(tail.Until) && last.Until.Sub(before.Until) < quietInterval+time.Minute
 }
 
 // join adds a span, or extends the last one if they meet in both time and revisions.

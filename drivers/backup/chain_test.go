@@ -30,6 +30,8 @@ type history struct {
 	t      *testing.T
 	key    *age.X25519Identity
 	dir    string
+	log    string
+	forks  Forks
 	chain  Chain
 	number int64
 	// value is what is written.
@@ -37,7 +39,7 @@ type history struct {
 }
 
 func newHistory(t *testing.T) *history {
-	h := &history{t: t, dir: t.TempDir(), chain: NewChain("log", 1), value: "v"}
+	h := &history{t: t, dir: t.TempDir(), log: "log", chain: NewChain("log", 1), value: "v"}
 	destination, errOpen := Open(&config.Cluster{Name: "test"}, h.dir)
 	key, errKey := age.GenerateX25519Identity()
 	must(t, errors.Join(errOpen, errKey))
@@ -74,7 +76,7 @@ func (h *history) backUp(revision int64, early bool) Manifest {
 	must(h.t, err)
 	h.number++
 	m := Manifest{
-		ID: ID("test", second(revision), uint64(h.number)), Log: "log", Taken: second(revision), Complete: second(revision), Revision: revision,
+		ID: ID("test", second(revision), uint64(h.number)), Log: h.log, Forks: h.forks, Taken: second(revision), Complete: second(revision), Revision: revision,
 		Chain: h.chain, Early: early, SnapshotSize: found.Size, SnapshotSHA256: found.SHA256,
 	}
 	m, err = h.Put(h.t.Context(), h.key, m, bytes.NewReader(nil), io.NewSectionReader(file, 0, found.Size))
@@ -124,7 +126,7 @@ func (h *history) restore(moment Moment) (string, error) {
 	}
 	base, written := h.scratch(), h.scratch()
 	must(h.t, h.unpackSnapshot(ctx, point.Base.ID, base, h.key))
-	data, err := ReadKeyspace(base, point.Base.Revision)
+	data, err := ReadKeyspace(ctx, base, point.Base.Revision)
 	if must(h.t, err); err == nil {
 		err = h.Replay(ctx, data, point, h.key)
 	}
@@ -133,7 +135,7 @@ func (h *history) restore(moment Moment) (string, error) {
 	}
 	must(h.t, data.WriteSnapshot(written, func([]byte) bool { return true }))
 	found, errInspect := Inspect(written)
-	data, err = ReadKeyspace(written, found.Revision)
+	data, err = ReadKeyspace(ctx, written, found.Revision)
 	must(h.t, errors.Join(errInspect, err))
 	values := []string{fmt.Sprint(found.Revision, ":")}
 	err = data.Each(func(kv *mvccpb.KeyValue) error {
@@ -148,6 +150,15 @@ func (h *history) restores(moment Moment, want string) {
 	if got, err := h.restore(moment); got != want && (err == nil || !strings.Contains(err.Error(), want)) {
 		h.t.Fatalf("%+v gives %q and %v, want %q", moment, got, err, want)
 	}
+}
+
+// proveNext returns io.EOF if no proof is due.
+func (h *history) proveNext() error {
+	tried, err := h.Prove(h.t.Context(), h.t.TempDir(), h.key)
+	if !tried {
+		return io.EOF
+	}
+	return err
 }
 
 func TestMomentHasNoLaterWrite(t *testing.T) {
@@ -199,14 +210,7 @@ func TestSegmentCannotStandInForAnother(t *testing.T) {
 
 func TestProofWithdrawsWhatDoesNotGiveTheNextBackup(t *testing.T) {
 	h := newHistory(t)
-	prove := func() error {
-		var proof Proof
-		found := false
-		if h.Read(func(c *Catalog) { proof, found = c.Unproven("log") }); !found {
-			return io.EOF
-		}
-		return h.Prove(t.Context(), proof, t.TempDir(), h.key)
-	}
+	prove := h.proveNext
 	h.backUp(5, false)
 	h.backUp(15, false)
 	h.record(5, 10)

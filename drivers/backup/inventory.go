@@ -1,10 +1,23 @@
 package backup
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
+	"time"
+
+	"filippo.io/age"
+)
+
+const (
+	// quietInterval is the time between empty segments where they cannot be removed.
+	quietInterval = 2 * time.Minute
+	// shortageTime is how long a disk must be short of room before history is given up. A scratch file is gone by then.
+	shortageTime = 5 * time.Minute
 )
 
 // Inventory is the catalog of a process that is recording. It takes in what that stores, so the
@@ -13,20 +26,31 @@ type Inventory struct {
 	*Destination
 	log string
 
+	// refreshing is held for a whole listing, and taken before mu.
+	refreshing sync.Mutex
+
 	mu      sync.Mutex
 	catalog *Catalog
 	// fresh holds what has been stored since a listing began, which that may have missed.
 	fresh   []Segment
 	listing bool
+	// lost holds the backups that a proof has found damaged, which no listing shows. setbacks is by a proof's later backup.
+	lost     map[string]error
+	setbacks map[string]setback
+	// short is since when the disk has been short of room, and undeletable says that the last empty segment could not be removed.
+	short       time.Time
+	undeletable bool
 }
 
 // Inventory returns one for the process that runs a log.
 func (d *Destination) Inventory(log string) *Inventory {
-	return &Inventory{Destination: d, log: log, catalog: &Catalog{chains: map[Chain][]Segment{}}}
+	return &Inventory{Destination: d, log: log, catalog: &Catalog{chains: map[Chain][]Segment{}}, lost: map[string]error{}, setbacks: map[string]setback{}}
 }
 
-// Refresh lists the destination. Only one call may run at a time.
+// Refresh lists the destination.
 func (v *Inventory) Refresh(ctx context.Context) error {
+	v.refreshing.Lock()
+	defer v.refreshing.Unlock()
 	v.Read(func(*Catalog) { v.listing = true })
 	catalog, err := v.Catalog(ctx)
 	v.mu.Lock()
@@ -35,10 +59,75 @@ func (v *Inventory) Refresh(ctx context.Context) error {
 		for _, s := range v.fresh {
 			catalog.add(s)
 		}
+		for id := range v.lost {
+			catalog.DropBackup(id)
+		}
 		v.catalog = catalog
 	}
 	v.fresh, v.listing = nil, false
 	return err
+}
+
+// Holds reports whether a backup and the writes after it are still there, with their sizes.
+// It lists little else, and so can be asked far more often than a bucket can be listed whole.
+func (v *Inventory) Holds(ctx context.Context, id string) (bool, error) {
+	sizes := map[string]int64{}
+	var segments []Segment
+	v.Read(func(c *Catalog) {
+		if i := c.indexOf(id); i >= 0 {
+			sizes[id+archiveSuffix] = c.Backups[i].Size
+			segments, _ = c.following(c.Backups[i])
+			segments = slices.DeleteFunc(slices.Clone(segments), Segment.Empty)
+		}
+	})
+	objects, err := v.to.list(ctx, id)
+	if err == nil && len(segments) > 0 {
+		prefix := segments[0].name()
+		for _, s := range segments {
+			name := s.name()
+			for sizes[name] = s.Size; !strings.HasPrefix(name, prefix); {
+				prefix = prefix[:len(prefix)-1]
+			}
+		}
+		var more []object
+		more, err = v.segments().list(ctx, prefix)
+		objects = append(objects, more...)
+	}
+	for _, o := range objects {
+		if sizes[o.name] == o.size {
+			delete(sizes, o.name)
+		}
+	}
+	return len(sizes) == 0, err
+}
+
+// ErrNoSegments means that the destination holds none of a chain.
+var ErrNoSegments = errors.New("its segments are missing")
+
+// Tail lists one chain, and reads its last segment.
+func (v *Inventory) Tail(ctx context.Context, chain Chain, key age.Identity) (Content, error) {
+	for tried := (Segment{}); ; {
+		objects, err := v.segments().list(ctx, string(chain)+"_")
+		if err != nil {
+			return Content{}, err
+		}
+		var segments []Segment
+		for _, o := range objects {
+			if s, ok := parseSegment(o.name); ok && s.Size == o.size {
+				segments = append(segments, s)
+				v.add(s)
+			}
+		}
+		if len(segments) == 0 {
+			return Content{}, fmt.Errorf("%w from %s", ErrNoSegments, v)
+		}
+		last := slices.MaxFunc(segments, byNumber)
+		// An empty one may have been replaced since the listing.
+		if tail, err := v.ReadSegment(ctx, last, key); !errors.As(err, new(*SegmentError)) || !last.Empty() || last == tried {
+			return tail, err
+		}
+		tried = last
+	}
 }
 
 // Read calls use with the catalog, which is valid only until that returns.
@@ -49,24 +138,40 @@ func (v *Inventory) Read(use func(*Catalog)) {
 }
 
 // Store makes room for a segment, and stores it. If it only extends an empty one, that is removed.
+// Where that fails, as in a bucket that forbids deleting, most empty ones are passed over: the next covers their time too.
 func (v *Inventory) Store(ctx context.Context, s Sealed) error {
-	if err := v.makeRoom(ctx, s.Segment); err != nil {
-		return err
+	var before Segment
+	var undeletable bool
+	v.Read(func(c *Catalog) { before, _ = c.tail(s.Chain); undeletable = v.undeletable })
+	replaces := before.Empty() && before.Last == s.After && before.Number < s.Number && s.Covers(before.From) && s.Covers(before.Until)
+	if replaces && undeletable && s.Empty() && s.Until.Sub(before.Until) < quietInterval {
+		return nil
+	}
+	if disk, ok := v.to.(folder); ok {
+		free, err := disk.free()
+		if err == nil {
+			err = v.makeRoom(ctx, s.Segment, free)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	if err := putBytes(ctx, v.segments(), s.name(), s.object); err != nil {
 		return err
 	}
-	var before Segment
-	v.Read(func(c *Catalog) {
-		before, _ = c.Tail(s.Chain)
-		if c.add(s.Segment); v.listing {
-			v.fresh = append(v.fresh, s.Segment)
-		}
-	})
-	if before.Empty() && before.Last == s.After && before.Number < s.Number && s.Covers(before.From) && s.Covers(before.Until) {
-		_ = v.remove(ctx, []Segment{before}) // a bucket that forbids deleting still takes segments
+	if v.add(s.Segment); replaces {
+		err := v.remove(ctx, []Segment{before})
+		v.Read(func(*Catalog) { v.undeletable = err != nil })
 	}
 	return nil
+}
+
+func (v *Inventory) add(s Segment) {
+	v.Read(func(c *Catalog) {
+		if c.add(s); v.listing {
+			v.fresh = append(v.fresh, s)
+		}
+	})
 }
 
 func (v *Inventory) remove(ctx context.Context, segments []Segment) error {
@@ -97,7 +202,7 @@ func roomOf(segments []Segment) (bytes int64) {
 	return bytes
 }
 
-// NoRoomError says that a folder's disk cannot spare the room for a segment, and that no older one is left to remove.
+// NoRoomError says that a folder's disk cannot spare the room for a segment.
 type NoRoomError struct {
 	Folder string
 	// BackupHelps says that a backup would take less room than the segments that could then be removed.
@@ -110,65 +215,60 @@ func (e *NoRoomError) Error() string {
 
 // makeRoom keeps segments to half of what would be free without them, after setting aside room for two more backups.
 // So they never fill a disk, which the log may be on, and give way when something else needs it.
-func (v *Inventory) makeRoom(ctx context.Context, next Segment) error {
-	disk, ok := v.to.(folder)
-	for ok {
-		free, err := disk.free()
-		if err != nil {
-			return err
-		}
-		used, backupSize := roomOf([]Segment{next}), int64(0)
-		var oldest []Segment
-		v.Read(func(c *Catalog) {
-			for chain, segments := range c.chains {
-				if chain.isOf(v.log) {
-					used += roomOf(segments)
-				}
-			}
-			if own := c.Of(v.log).Backups; len(own) > 0 {
-				backupSize = own[0].Size
-			}
-			if ok = used > free-2*backupSize; ok {
-				oldest = c.oldestSegments(v.log, next.Chain)
-			}
-		})
-		switch {
-		case !ok:
-		case len(oldest) == 0:
-			return &NoRoomError{string(disk), used > 2*backupSize && free > backupSize}
-		default:
-			if err := v.remove(ctx, oldest); err != nil {
-				return err
+// The oldest go only once the shortage has lasted, and only if that ends it.
+func (v *Inventory) makeRoom(ctx context.Context, next Segment, free int64) (err error) {
+	var oldest []Segment
+	v.Read(func(c *Catalog) {
+		own, used, backupSize := c.Of(v.log).Backups, roomOf([]Segment{next}), int64(0)
+		for chain, segments := range c.chains {
+			if chain.isOf(v.log) {
+				used += roomOf(segments)
 			}
 		}
+		if len(own) > 0 {
+			backupSize = own[0].Size
+		}
+		spare := free - 2*backupSize
+		if used <= spare {
+			v.short = time.Time{}
+			return
+		}
+		if v.short = cmp.Or(v.short, v.now()); v.now().Sub(v.short) < shortageTime {
+			if next.Size > spare {
+				err = &NoRoomError{Folder: v.String()}
+			}
+			return
+		}
+		// A backup's segments go together. Without the first of them, the rest would be of no use.
+		var freed int64
+		for ; len(own) > 0; own = own[:len(own)-1] {
+			oldest = c.unneeded(v.log, own, next.Chain)
+			if freed = roomOf(oldest); used-freed <= spare+freed {
+				return
+			}
+		}
+		oldest, err = nil, &NoRoomError{v.String(), used-freed > 2*backupSize && free > backupSize}
+	})
+	if len(oldest) > 0 {
+		return v.remove(ctx, oldest)
 	}
-	return nil
-}
-
-// oldestSegments returns those that only the oldest backup with any needs. Without the first of them, the rest would be of no use.
-func (c *Catalog) oldestSegments(log string, recording Chain) []Segment {
-	for own := c.Of(log).Backups; len(own) > 0; own = own[:len(own)-1] {
-		if segments := c.unneeded(log, own, recording); len(segments) > 0 {
-			return segments
-		}
-	}
-	return nil
+	return err
 }
 
 // Backlog says what replaying the chain on one of its backups would take.
 type Backlog struct {
 	Revisions, Bytes int64
-	// Broken says that the backup is gone, or that not all of the chain after it can be replayed.
-	Broken bool
+	// Lost says that the backup is gone or damaged, and Broken that not all of the chain after it can be replayed.
+	Lost, Broken bool
 	// Auth is the backup's.
 	Auth Auth
 }
 
 // Since returns the backlog of the backup with that id.
 func (c *Catalog) Since(id string) Backlog {
-	i := slices.IndexFunc(c.Backups, func(m Manifest) bool { return m.ID == id })
+	i := c.indexOf(id)
 	if i < 0 {
-		return Backlog{Broken: true}
+		return Backlog{Lost: true}
 	}
 	segments, broken := c.following(c.Backups[i])
 	backlog := Backlog{Broken: broken, Auth: c.Backups[i].Auth}

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
@@ -46,11 +47,11 @@ func recordOf(kv *mvccpb.KeyValue) record {
 }
 
 // ReadKeyspace takes a snapshot that has passed [Inspect], and the revision that was found there. It goes on using the file.
-func ReadKeyspace(snapshot *os.File, revision int64) (*Keyspace, error) {
+func ReadKeyspace(ctx context.Context, snapshot *os.File, revision int64) (*Keyspace, error) {
 	k := &Keyspace{Revision: revision, live: map[keyID]record{}, ttls: map[int64]int64{}, snapshot: snapshot}
 	return k, k.eachChange(func(_ position, change Change) error {
 		k.set(idOf(change.Key), change)
-		return nil
+		return ctx.Err()
 	})
 }
 

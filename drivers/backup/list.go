@@ -20,6 +20,8 @@ type Contents struct {
 	Backups []Manifest
 	// Unusable says, by id, why each of the other manifests does not count.
 	Unusable map[string]error
+	// lost are the backups that have a manifest, and no archive that can be used.
+	lost []Manifest
 }
 
 // List returns the cluster's backups, newest first. It passes over those that [Destination.Survey] calls unusable.
@@ -68,6 +70,9 @@ func (d *Destination) Survey(ctx context.Context) (Contents, error) {
 		} else if !errors.Is(flaws[i], ErrNotFound) { // it was pruned meanwhile
 			contents.Unusable[id] = flaws[i]
 		}
+		if flaws[i] != nil && manifests[i].ID != "" {
+			contents.lost = append(contents.lost, manifests[i])
+		}
 	}
 	slices.SortFunc(contents.Backups, func(a, b Manifest) int {
 		return cmp.Or(b.Taken.Compare(a.Taken), bySequence(b, a))
@@ -75,7 +80,7 @@ func (d *Destination) Survey(ctx context.Context) (Contents, error) {
 	return contents, nil
 }
 
-// manifest takes the zero object for an archive that is missing.
+// manifest takes the zero object for an archive that is missing. If only the archive is at fault, it returns the manifest too.
 func (d *Destination) manifest(ctx context.Context, id string, archive object) (Manifest, error) {
 	content, err := d.to.get(ctx, id+manifestSuffix)
 	if err != nil {
@@ -89,9 +94,9 @@ func (d *Destination) manifest(ctx context.Context, id string, archive object) (
 	case m.ID != id || m.Cluster != d.cluster:
 		return Manifest{}, fmt.Errorf("its manifest is that of %q", m.ID)
 	case archive.name == "":
-		return Manifest{}, errors.New("its archive is missing")
+		return m, errors.New("its archive is missing")
 	case archive.size != m.Size:
-		return Manifest{}, fmt.Errorf("its archive has %d bytes, and should have %d", archive.size, m.Size)
+		return m, fmt.Errorf("its archive has %d bytes, and should have %d", archive.size, m.Size)
 	}
 	return m, nil
 }

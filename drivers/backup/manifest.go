@@ -31,6 +31,8 @@ type Manifest struct {
 	Log string `json:"log"`
 	// Inherited are the logs that this one was restored or adopted from.
 	Inherited []string `json:"inherited,omitempty"`
+	// Forks says when it parted from each of those. What they stored later is of another copy of the cluster.
+	Forks Forks `json:"forks,omitempty"`
 	// Lineage tells apart the clusters that have had this name. Only its equality counts here.
 	Lineage     string         `json:"lineage"`
 	Taken       time.Time      `json:"taken"`
@@ -55,6 +57,15 @@ type Manifest struct {
 	LogSHA256      string `json:"logSHA256"`
 	// Size is the archive's, so the copy inside it has none.
 	Size int64 `json:"size,omitempty"`
+}
+
+// Forks holds, by log, when a copy of the cluster parted from it.
+type Forks map[string]time.Time
+
+// Excludes reports whether a backup is from after its log was parted from.
+func (f Forks) Excludes(m Manifest) bool {
+	fork, parted := f[m.Log]
+	return parted && latest(m.Taken, m.Complete).After(fork)
 }
 
 // ID names a backup, as in prod-20261225T101500Z-42.

@@ -30,6 +30,8 @@ type Point struct {
 	AuthChanged bool
 
 	segments []Segment
+	// leases are those of the last segment. A replay does not read it if it is empty, and it may have TTLs that came late.
+	leases map[int64]int64
 }
 
 // Find chooses the revision for a moment. Among the backups that reach it, it starts from the first in the catalog.
@@ -47,6 +49,7 @@ func (d *Destination) Find(ctx context.Context, c *Catalog, moment Moment, keys 
 	if moment.Revision == 0 {
 		point.Revision = max(point.Revision, last.After)
 	}
+	point.leases = last.Leases
 	errPassed := errors.New("the moment has passed")
 	err = last.Changes.Each(func(change Change) error {
 		if !moment.Time.IsZero() && change.Arrived.After(moment.Time) || moment.Revision != 0 && change.ModRevision > moment.Revision {
@@ -85,7 +88,7 @@ func (c *Catalog) route(moment Moment) (Manifest, []Segment, error) {
 			// Going back to before the hole is for the operator to choose.
 			return Manifest{}, nil, fmt.Errorf("%w: later writes were recorded, and a segment before them is missing or has failed its proof", ErrNotCovered)
 		case moment == Moment{}:
-			return base, segments, nil
+			return base, segments, c.checkStandsIn(base, segments)
 		case moment.Revision == 0:
 			if base.Complete.IsZero() || moment.Time.Before(base.Complete) {
 				continue
@@ -107,6 +110,17 @@ func (c *Catalog) route(moment Moment) (Manifest, []Segment, error) {
 		}
 	}
 	return Manifest{}, nil, ErrNotCovered
+}
+
+// checkStandsIn fails if a later backup is lost, unless these segments are of its chain and have all that it had.
+func (c *Catalog) checkStandsIn(base Manifest, segments []Segment) error {
+	for _, m := range c.lost {
+		reaches := func(s Segment) bool { return s.Chain == m.Chain && s.Last >= m.Revision }
+		if m.Taken.After(base.Taken) && !slices.ContainsFunc(segments, reaches) {
+			return fmt.Errorf("%w: backup %s is missing or damaged, and the writes recorded after %s do not lead up to it", ErrNotCovered, m.ID, base.ID)
+		}
+	}
+	return nil
 }
 
 // checkOneHistory fails if the cluster has gone back, and so has had the revision twice.

@@ -1,24 +1,35 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
+	"time"
 
 	"filippo.io/age"
 )
 
-// Proof is the claim that one backup and the segments after it give the next backup.
-type Proof struct {
+// proofDelay is the wait before a proof that could not be made is tried again.
+const proofDelay = 10 * time.Minute
+
+// proof is the claim that one backup and the segments after it give the next backup.
+type proof struct {
 	to   Point
 	next Manifest
 }
 
-// Unproven returns the oldest of a log's proofs that can be made, and has not been.
-func (c *Catalog) Unproven(log string) (_ Proof, found bool) {
+// setback is why and when a proof could not be made.
+type setback struct {
+	err error
+	at  time.Time
+}
+
+// unproven returns those of a log's proofs that can be made and have not been, the oldest first.
+func (c *Catalog) unproven(log string) (proofs []proof) {
 	for _, base := range slices.Backward(c.Of(log).Backups) {
 		next, found := c.successor(base)
 		if !found || next.Revision <= base.Revision || slices.Contains(c.verdicts, verdict{base.Chain, next.Revision, true}) {
@@ -26,10 +37,10 @@ func (c *Catalog) Unproven(log string) (_ Proof, found bool) {
 		}
 		segments, _ := c.following(base)
 		if end := slices.IndexFunc(segments, func(s Segment) bool { return s.Last >= next.Revision }); end >= 0 {
-			return Proof{Point{Base: base, Revision: next.Revision, segments: slices.Clone(segments[:end+1])}, next}, true
+			proofs = append(proofs, proof{Point{Base: base, Revision: next.Revision, segments: slices.Clone(segments[:end+1])}, next})
 		}
 	}
-	return Proof{}, false
+	return proofs
 }
 
 // ProofError says that a chain has failed its proof. What failed is no longer offered.
@@ -40,9 +51,39 @@ type ProofError struct {
 
 func (e *ProofError) Error() string { return e.Err.Error() }
 
-// Prove replays the chain, compares the keys, values, leases and revisions with the next backup's, and stores the verdict.
-// It unpacks one backup at a time into the scratch folder. Any error but a *[ProofError] says nothing of the chain.
-func (v *Inventory) Prove(ctx context.Context, proof Proof, scratch string, key age.Identity) error {
+// Prove makes the oldest proof that is due, if one is. It unpacks one backup at a time into the scratch folder.
+// Any error but a *[ProofError] says nothing of the chain, and that proof then waits while the others go on.
+func (v *Inventory) Prove(ctx context.Context, scratch string, key age.Identity) (tried bool, _ error) {
+	var due []proof
+	v.Read(func(c *Catalog) {
+		due = slices.DeleteFunc(c.unproven(v.log), func(p proof) bool { return v.now().Sub(v.setbacks[p.next.ID].at) < proofDelay })
+	})
+	if len(due) == 0 {
+		return false, nil
+	}
+	err := v.prove(ctx, due[0], scratch, key)
+	// Without a backup that is lost, its neighbours make another proof.
+	if err != nil && ctx.Err() == nil && !IsLost(err) && !errors.As(err, new(*ProofError)) {
+		v.Read(func(*Catalog) { v.setbacks[due[0].next.ID] = setback{err, v.now()} })
+	}
+	return true, err
+}
+
+// Unproven says why a proof could not be made, as long as that still matters.
+func (v *Inventory) Unproven() (err error) {
+	v.Read(func(c *Catalog) {
+		for _, m := range c.lost {
+			err = cmp.Or(err, v.lost[m.ID])
+		}
+		for _, p := range c.unproven(v.log) {
+			err = cmp.Or(err, v.setbacks[p.next.ID].err)
+		}
+	})
+	return err
+}
+
+// prove replays the chain, compares the keys, values, leases and revisions with the next backup's, and stores the verdict.
+func (v *Inventory) prove(ctx context.Context, proof proof, scratch string, key age.Identity) error {
 	base, next := proof.to.Base, proof.next
 	if free, err := folder(scratch).free(); err != nil || free < 2*max(base.SnapshotSize, next.SnapshotSize) {
 		return fmt.Errorf("%s has less free room than twice the size of etcd's database", scratch)
@@ -57,10 +98,9 @@ func (v *Inventory) Prove(ctx context.Context, proof Proof, scratch string, key 
 	}
 	verdicts := []verdict{{base.Chain, next.Revision, true}}
 	var failure error
-	if flaw, ok := errors.AsType[*SegmentError](err); ok {
+	// A segment that is missing may just have been pruned. If not, the next listing shows the hole.
+	if flaw, ok := errors.AsType[*SegmentError](err); ok && !errors.Is(flaw.Err, errSegmentMissing) {
 		verdicts, failure = []verdict{{base.Chain, max(flaw.After, base.Revision) + 1, false}}, flaw
-	} else if errors.Is(err, ErrDamaged) || errors.Is(err, ErrCutShort) {
-		verdicts, failure = []verdict{{base.Chain, base.Revision + 1, false}}, err
 	} else if err != nil {
 		return err
 	} else if d := replayed.compare(actual, func(a, b record) bool { return a == b }); d != (Difference{}) {
@@ -80,21 +120,27 @@ func (v *Inventory) Prove(ctx context.Context, proof Proof, scratch string, key 
 	return nil
 }
 
-// keyspaceOf returns one that can only be compared, since its file is gone.
-func (d *Destination) keyspaceOf(ctx context.Context, m Manifest, scratch string, key age.Identity) (*Keyspace, error) {
+// keyspaceOf returns one that can only be compared, since its file is gone. A backup that turns out to be lost no longer counts.
+func (v *Inventory) keyspaceOf(ctx context.Context, m Manifest, scratch string, key age.Identity) (*Keyspace, error) {
 	file, err := Scratch(scratch)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	if err := d.unpackSnapshot(ctx, m.ID, file, key); err != nil {
-		return nil, fmt.Errorf("backup %s: %w", m.ID, err)
+	if err := v.unpackSnapshot(ctx, m.ID, file, key); err != nil {
+		if err = fmt.Errorf("backup %s: %w", m.ID, err); IsLost(err) {
+			v.Read(func(c *Catalog) {
+				v.lost[m.ID] = err
+				c.DropBackup(m.ID)
+			})
+		}
+		return nil, err
 	}
 	found, err := Inspect(file)
 	if err != nil {
 		return nil, err
 	}
-	return ReadKeyspace(file, found.Revision)
+	return ReadKeyspace(ctx, file, found.Revision)
 }
 
 func (d *Destination) unpackSnapshot(ctx context.Context, id string, to *os.File, key age.Identity) error {

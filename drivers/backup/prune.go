@@ -60,16 +60,26 @@ func surplus(backups []Manifest, log string, keep int) (surplus []Manifest) {
 	}
 	// After a clock is set back, the backup that was just taken is not the newest by time.
 	last := slices.MaxFunc(own, bySequence)
-	seen := map[string]bool{}
-	due, early := 0, 0
-	for _, m := range own {
-		if (due >= keep || m.Early && early >= keep) && seen[m.Lineage] && m.ID != last.ID {
-			surplus = append(surplus, m)
-		}
-		if m.Early {
-			early++
+	kept, due := map[string]bool{last.ID: true}, 0
+	var early []Manifest
+	first := map[Chain]string{}
+	for i := 0; i < len(own) && due < keep; i++ {
+		if first[own[i].Chain] = own[i].ID; own[i].Early {
+			early = append(early, own[i])
 		} else {
-			due++
+			kept[own[i].ID], due = true, due+1
+		}
+	}
+	// A chain's segments are of no use without its first backup. A later one only shortens the replay.
+	rank := func(m Manifest) int { return slices.Index([]bool{m.ID == last.ID, m.ID == first[m.Chain], true}, true) }
+	slices.SortStableFunc(early, func(a, b Manifest) int { return rank(a) - rank(b) })
+	for _, m := range early[:min(keep, len(early))] {
+		kept[m.ID] = true
+	}
+	seen := map[string]bool{}
+	for _, m := range own {
+		if seen[m.Lineage] && !kept[m.ID] {
+			surplus = append(surplus, m)
 		}
 		seen[m.Lineage] = true
 	}
@@ -119,7 +129,7 @@ func (c *Catalog) unneeded(log string, backups []Manifest, recording Chain) (unn
 	first := firstRevisions(backups)
 	for _, s := range slices.Concat(append(slices.Collect(maps.Values(c.chains)), c.misfits)...) {
 		revision, inUse := first[s.Chain]
-		if tail, _ := c.Tail(s.Chain); s.Chain.isOf(log) && (!inUse && s.Chain != recording || s.Last < revision && s != tail) {
+		if tail, _ := c.tail(s.Chain); s.Chain.isOf(log) && (!inUse && s.Chain != recording || s.Last < revision && s != tail) {
 			unneeded = append(unneeded, s)
 		}
 	}

@@ -45,7 +45,7 @@ func (d *Destination) Replay(ctx context.Context, k *Keyspace, to Point, keys ..
 	if err := each(k.apply); err != nil {
 		return err
 	}
-	if k.Revision != to.Revision {
+	if maps.Copy(k.ttls, to.leases); k.Revision != to.Revision {
 		return fmt.Errorf("backup %s and its segments give revision %d, and not %d; choose another moment", to.Base.ID, k.Revision, to.Revision)
 	}
 	k.reread = func(visit func(Change) error) error {

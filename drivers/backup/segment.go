@@ -193,6 +193,7 @@ func Seal(content Content, to ...age.Recipient) (Sealed, error) {
 }
 
 var (
+	errSegmentMissing = errors.New("it is missing")
 	errSegmentDamaged = errors.New("it is damaged")
 	errSegmentKey     = errors.New("it is encrypted to other keys, or damaged at its start")
 )

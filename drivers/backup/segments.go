@@ -33,7 +33,7 @@ func (e *SegmentError) WrongKey() bool { return errors.Is(e.Err, errSegmentKey) 
 func (d *Destination) ReadSegment(ctx context.Context, s Segment, keys ...age.Identity) (Content, error) {
 	stored, err := d.segments().get(ctx, s.name())
 	if errors.Is(err, ErrNotFound) {
-		return Content{}, &SegmentError{s, errors.New("it is missing")}
+		return Content{}, &SegmentError{s, errSegmentMissing}
 	} else if err != nil {
 		return Content{}, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -62,7 +63,7 @@ func (f *Feed) Watch(ctx context.Context, after int64, take func([]*mvccpb.Event
 	if err := stream.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: everyKey}}); err != nil {
 		return err
 	}
-	var whole []*mvccpb.Event
+	var held []*mvccpb.Event
 	for {
 		answer, err := stream.Recv()
 		switch {
@@ -75,13 +76,23 @@ func (f *Feed) Watch(ctx context.Context, after int64, take func([]*mvccpb.Event
 		case answer.GetHeader().GetRaftTerm() != f.term:
 			return errNewTerm
 		}
-		if whole = append(whole, answer.Events...); !answer.Fragment && len(whole) > 0 {
+		var whole []*mvccpb.Event
+		if whole, held = wholeRevisions(append(held, answer.Events...), answer.Fragment); len(whole) > 0 {
 			if err := take(whole); err != nil {
 				return err
 			}
-			whole = nil
 		}
 	}
+}
+
+// wholeRevisions holds back the last revision if another fragment follows, which may have more of it.
+// The fragments of one answer hold up to a thousand revisions, whatever their size.
+func wholeRevisions(events []*mvccpb.Event, more bool) (whole, rest []*mvccpb.Event) {
+	end := len(events)
+	for more && end > 0 && events[end-1].Kv.ModRevision == events[len(events)-1].Kv.ModRevision {
+		end--
+	}
+	return events[:end], slices.Clone(events[end:])
 }
 
 // ReadAt returns a key as it was at a revision, or nil if it did not exist.

@@ -17,6 +17,8 @@ const (
 	askTimeout = 3 * time.Second
 	// maxBacklog is in revisions. etcd reads all of a watcher's backlog for each thousand revisions that it sends, and holds up writes meanwhile.
 	maxBacklog = 100_000
+	// maxBacklogBytes is for few writes that are large. Only receiving them shows their size.
+	maxBacklogBytes = 256 << 20
 )
 
 func ask[T any](ctx context.Context, question func(context.Context) (T, error)) (T, error) {
@@ -35,6 +37,14 @@ func authOf(ctx context.Context, member Member) (backup.Auth, error) {
 func sampleAt(ctx context.Context, member Member, key []byte, revision int64) (backup.Sample, error) {
 	kv, err := ask(ctx, func(ctx context.Context) (*mvccpb.KeyValue, error) { return member.ReadAt(ctx, key, revision) })
 	return sampleOf(key, kv), err
+}
+
+// Join is as [Begin], for a backup. That is of the tail's chain if there is one, and the member has the history that it ends in.
+func Join(ctx context.Context, tail backup.Content, otherwise backup.Chain, member Member) (backup.Content, error) {
+	if tail.Chain != "" && checkContinues(ctx, member, tail.Last, tail.Samples) == nil {
+		return Begin(ctx, tail.Chain, member)
+	}
+	return Begin(ctx, otherwise, member)
 }
 
 // Begin returns the first segment of a chain, which is empty, and says where the cluster is now.
@@ -116,6 +126,9 @@ func (r *Recorder) take(events []*mvccpb.Event) error {
 	if r.segments.held() > maxHeld {
 		return errQueueFull
 	}
+	if r.segments.behind > maxBacklogBytes {
+		return broken("recording was over %d MiB behind, and catching up would have slowed etcd", maxBacklogBytes>>20)
+	}
 	return r.segments.add(events, now(), r.leases.named)
 }
 
@@ -152,7 +165,7 @@ func (r *Recorder) keepChecking(ctx context.Context, member Member, works func()
 		if works(); r.held() > maxHeld {
 			return errQueueFull
 		}
-		if !sleep(ctx, time.Second) {
+		if !Sleep(ctx, time.Second) {
 			return ctx.Err()
 		}
 	}

@@ -2,6 +2,7 @@ package recorder
 
 import (
 	"context"
+	"maps"
 	"time"
 )
 
@@ -24,10 +25,12 @@ type leases struct {
 	// recent is for one goroutine at a time.
 	recent  map[int64]*lease
 	cleared time.Time
+	// owed holds those that a segment has named without their TTLs. It is for the goroutine that seals.
+	owed map[int64]*lease
 }
 
 func newLeases() *leases {
-	return &leases{unasked: make(chan *lease, maxUnasked), recent: map[int64]*lease{}}
+	return &leases{unasked: make(chan *lease, maxUnasked), recent: map[int64]*lease{}, owed: map[int64]*lease{}}
 }
 
 // named returns the lease that a key has named, and sees to it that its TTL is asked for.
@@ -67,10 +70,12 @@ func (l *leases) keepAsking(ctx context.Context, member Member) error {
 	}
 }
 
-// awaitTTLs leaves out those that are still unknown when the context ends.
-func awaitTTLs(ctx context.Context, named map[int64]*lease) map[int64]int64 {
+// awaitTTLs returns those of a segment. What is still unknown when the context ends is owed to the next.
+// An empty segment is soon replaced, and so settles nothing.
+func (l *leases) awaitTTLs(ctx context.Context, segment closedSegment) map[int64]int64 {
 	ttls := map[int64]int64{}
-	for id, one := range named {
+	maps.Copy(l.owed, segment.leases)
+	for id, one := range l.owed {
 		select {
 		case <-one.known:
 		case <-ctx.Done():
@@ -79,6 +84,9 @@ func awaitTTLs(ctx context.Context, named map[int64]*lease) map[int64]int64 {
 		case <-one.known:
 			if one.ttl > 0 {
 				ttls[id] = one.ttl
+			}
+			if !segment.Empty() {
+				delete(l.owed, id)
 			}
 		default:
 		}

@@ -136,13 +136,14 @@ func (r *Recorder) keepFollowing(ctx context.Context) error {
 			return end
 		}
 		r.locked(func() { r.unheard = err })
-		if !sleep(ctx, min(retryDelay<<min(failures/2, 10), Interval)) {
+		if !Sleep(ctx, min(retryDelay<<min(failures/2, 10), Interval)) {
 			return nil
 		}
 	}
 }
 
-func sleep(ctx context.Context, duration time.Duration) (slept bool) {
+// Sleep reports false if the context ends first.
+func Sleep(ctx context.Context, duration time.Duration) (slept bool) {
 	select {
 	case <-ctx.Done():
 		return false
@@ -182,7 +183,7 @@ func (r *Recorder) seal(ctx context.Context, closed []closedSegment) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	for _, segment := range closed {
-		segment.Leases = awaitTTLs(ctx, segment.leases)
+		segment.Leases = r.leases.awaitTTLs(ctx, segment)
 		sealed, err := backup.Seal(segment.Content, r.Recipients...)
 		if err != nil {
 			return err

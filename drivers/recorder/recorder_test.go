@@ -34,7 +34,9 @@ type world struct {
 	// lag delays the watch alone.
 	lag          time.Duration
 	silent, full bool
-	stored       []backup.Content
+	// mute says that no lease is answered for.
+	mute   bool
+	stored []backup.Content
 }
 
 func inWorld(t *testing.T, test func(*world)) {
@@ -73,7 +75,7 @@ func (w *world) answer(ctx context.Context, do func()) error {
 				do()
 			}
 		})
-		if !silent || !sleep(ctx, 50*time.Millisecond) {
+		if !silent || !Sleep(ctx, 50*time.Millisecond) {
 			return ctx.Err()
 		}
 	}
@@ -85,7 +87,7 @@ func (w *world) Revision(ctx context.Context) (revision int64, err error) {
 }
 
 func (w *world) Watch(ctx context.Context, after int64, take func([]*mvccpb.Event) error) (err error) {
-	for err == nil && sleep(ctx, 20*time.Millisecond) {
+	for err == nil && Sleep(ctx, 20*time.Millisecond) {
 		var events []*mvccpb.Event
 		_ = w.answer(ctx, func() {
 			if after+1 < w.compacted {
@@ -122,6 +124,10 @@ func (w *world) KeyChangedAt(_ context.Context, revision int64) ([]byte, error) 
 
 // TTL knows the leases with an even id.
 func (w *world) TTL(ctx context.Context, lease int64) (int64, error) {
+	var mute bool
+	if w.locked(func() { mute = w.mute }); mute {
+		<-ctx.Done()
+	}
 	return 100 * lease * (1 - lease%2), w.answer(ctx, func() {})
 }
 
@@ -349,5 +355,53 @@ func TestClockThatIsSetBackPutsNoWriteInAnEarlierMoment(t *testing.T) {
 			t.Errorf("the write is at %s, in a segment that covers up to %s", change.Arrived, closed[0].Until)
 		}
 		return nil
+	})
+}
+
+func TestTTLThatComesLateIsInTheNextSegment(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.mute = true
+		stop := w.start()
+		w.put("a", "", 2)
+		time.Sleep(Interval + 5*time.Second)
+		w.locked(func() { w.mute = false })
+		time.Sleep(3 * Interval)
+		w.put("b", "", 0)
+		time.Sleep(time.Second)
+		_ = stop()
+		if first, last := w.stored[1], w.stored[len(w.stored)-1]; len(first.Leases) > 0 || last.Empty() || last.Leases[2] != 200 {
+			t.Errorf("the leases are %v, and then %v", first.Leases, last.Leases)
+		}
+	})
+}
+
+func TestBacklogIsLimitedInBytes(t *testing.T) {
+	for _, current := range []bool{true, false} {
+		r, value := New(backup.Content{}, Options{}), make([]byte, 1<<20)
+		var err error
+		for revision := int64(1); revision < maxBacklogBytes>>20+5 && err == nil; revision++ {
+			err = r.take([]*mvccpb.Event{{Kv: &mvccpb.KeyValue{ModRevision: revision, Value: value}}})
+			if r.segments.take(now(), true); current {
+				r.segments.expect(backup.Checkpoint{Revision: revision, Asked: now()}, now())
+			}
+		}
+		if errors.As(err, new(*BrokenError)) == current {
+			t.Errorf("where keeping up is %t, it ends with %v", current, err)
+		}
+	}
+}
+
+func TestBackupJoinsAChainOnlyIfEtcdContinuesIt(t *testing.T) {
+	inWorld(t, func(w *world) {
+		joins := func(tail backup.Content, want backup.Chain) {
+			if first, err := Join(w.t.Context(), tail, "log-2", w); err != nil || first.Chain != want {
+				t.Errorf("it is of chain %s, with %v; want %s", first.Chain, err, want)
+			}
+		}
+		w.put("later", "", 0)
+		joins(w.stored[0], "log-1")
+		joins(backup.Content{}, "log-2")
+		w.writes[0].Value = []byte("of another history")
+		joins(w.stored[0], "log-2")
 	})
 }

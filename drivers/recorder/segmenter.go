@@ -35,6 +35,8 @@ type segmenter struct {
 	// checked is the last checkpoint, and awaited one whose revision has yet to arrive.
 	checked backup.Checkpoint
 	awaited *backup.Checkpoint
+	// behind counts the bytes that have arrived since the last checkpoint did.
+	behind int
 	// recent holds the last change of each of a few keys, the newest last. Earlier stands for those from before this process.
 	recent  []backup.Change
 	earlier []backup.Sample
@@ -91,6 +93,7 @@ func (s *segmenter) add(events []*mvccpb.Event, now time.Time, named func(int64)
 		if s.open.Changes = s.open.Changes.Append(change); change.Lease != 0 {
 			s.leases[change.Lease] = named(change.Lease)
 		}
+		s.behind += len(change.Key) + len(change.Value)
 		s.recent = slices.DeleteFunc(s.recent, func(other backup.Change) bool { return bytes.Equal(other.Key, change.Key) })
 		s.recent = append(slices.Delete(s.recent, 0, max(0, len(s.recent)+1-sampleCount)), change)
 		if len(s.earlier) > 0 {
@@ -141,7 +144,7 @@ func (s *segmenter) checkArrival(now time.Time) {
 		return
 	}
 	next := *s.awaited
-	next.Reached, s.awaited = now, nil
+	next.Reached, s.awaited, s.behind = now, nil, 0
 	prompt := within(now.Sub(next.Asked))
 	// An outage in which nothing was written leaves no gap.
 	quiet := prompt && next.Revision == s.checked.Revision && !now.Before(s.checked.Reached)

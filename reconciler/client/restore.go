@@ -144,8 +144,8 @@ func (r *Restore) compare(ctx context.Context, state *fsm.State, world *live.Wor
 			continue
 		}
 		defer present.close()
-		now, errNow := backup.ReadKeyspace(present.content, present.Revision)
-		then, errThen := backup.ReadKeyspace(r.snapshot.content, r.snapshot.Revision)
+		now, errNow := backup.ReadKeyspace(ctx, present.content, present.Revision)
+		then, errThen := backup.ReadKeyspace(ctx, r.snapshot.content, r.snapshot.Revision)
 		if errNow == nil && errThen == nil {
 			return new(then.DifferenceFrom(now))
 		}

@@ -50,6 +50,7 @@ func (from backupQuery) catalog(ctx context.Context, destination *backup.Destina
 	all, err := destination.Catalog(ctx)
 	if err == nil && source == Latest {
 		source, err = from.latestIn(all.Backups, destination)
+		all = all.Before(from.forks)
 	}
 	if err != nil {
 		return nil, err
@@ -60,6 +61,9 @@ func (from backupQuery) catalog(ctx context.Context, destination *backup.Destina
 	}
 	return all.Of(append(slices.Clone(all.Backups[i].Inherited), all.Backups[i].Log)...), nil
 }
+
+// lostBase says that the backup to replay from is gone or damaged.
+type lostBase struct{ error }
 
 // openMoment replays a backup up to a moment, and returns a snapshot of the keys that keep accepts.
 func (c *Client) openMoment(ctx context.Context, source string, moment backup.Moment, from backupQuery, keep func([]byte) bool) (*openedSnapshot, error) {
@@ -76,10 +80,14 @@ func (c *Client) openMoment(ctx context.Context, source string, moment backup.Mo
 		return nil, err
 	}
 	var unusable []*backup.SegmentError
+	var lost []string
 	for began := time.Now(); ; {
 		catalog, err := from.catalog(ctx, destination, source)
 		if err != nil {
 			return nil, err
+		}
+		for _, id := range lost {
+			catalog.DropBackup(id)
 		}
 		// An empty segment may merely have been replaced since the listing.
 		damage := slices.DeleteFunc(slices.Clone(unusable), func(flaw *backup.SegmentError) bool { return !catalog.Drop(flaw.Segment) })
@@ -91,6 +99,11 @@ func (c *Client) openMoment(ctx context.Context, source string, moment backup.Mo
 			opened, err = c.replay(ctx, destination, point, from, keep)
 		}
 		flaw, flawed := errors.AsType[*backup.SegmentError](err)
+		if errors.As(err, new(lostBase)) {
+			c.Notef("warning: %v; looking for an earlier one", err)
+			lost = append(lost, point.Base.ID)
+			continue
+		}
 		switch {
 		case flawed && flaw.WrongKey():
 			return nil, fmt.Errorf("%w\nGive a key that reckon backup list names for the backup before that moment, or the key file; if this is one, choose an earlier moment", flaw)
@@ -157,13 +170,15 @@ func nearest(spans []backup.Span, moment backup.Moment) string {
 
 func (c *Client) replay(ctx context.Context, destination *backup.Destination, point backup.Point, from backupQuery, keep func([]byte) bool) (*openedSnapshot, error) {
 	base, err := c.openSnapshot(ctx, point.Base.ID, from)
-	if err != nil {
+	if backup.IsLost(err) {
+		return nil, lostBase{err}
+	} else if err != nil {
 		return nil, err
 	}
 	defer base.content.Close()
 	name := "the data of " + humanize.Moment(point.Time)
 	opened, err := c.copySnapshot(name, func(file *os.File) error {
-		data, err := backup.ReadKeyspace(base.content, base.Revision)
+		data, err := backup.ReadKeyspace(ctx, base.content, base.Revision)
 		if err == nil {
 			err = destination.Replay(ctx, data, point, base.keys...)
 		}

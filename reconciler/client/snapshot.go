@@ -52,6 +52,8 @@ type backupQuery struct {
 	spec SpecLoader
 	// logs are the ids of the cluster's logs, the current one last.
 	logs []string
+	// forks says where the earlier ones end, as far as this cluster goes.
+	forks backup.Forks
 	// restores says that a wrong guess would lose data.
 	restores bool
 	// last is set where daemons take turns, and so may each have stored some.
@@ -61,7 +63,7 @@ type backupQuery struct {
 }
 
 func queryOf(state *fsm.State, key *backup.Key) backupQuery {
-	return backupQuery{spec: func() (*config.Cluster, error) { return state.Spec(), nil }, logs: append(slices.Clone(state.Inherited), state.LogID), key: key}
+	return backupQuery{spec: func() (*config.Cluster, error) { return state.Spec(), nil }, logs: append(slices.Clone(state.Inherited), state.LogID), forks: state.Forks, key: key}
 }
 
 // queryToRestore is queryOf for when a wrong guess would lose data.
@@ -103,9 +105,12 @@ func (from backupQuery) latestIn(backups []backup.Manifest, destination *backup.
 // chooseLatest picks among backups, newest first, that several copies of the cluster may have taken.
 func (from backupQuery) chooseLatest(backups []backup.Manifest) (string, error) {
 	for _, log := range slices.Backward(from.logs) {
-		if i := slices.IndexFunc(backups, func(m backup.Manifest) bool { return m.Log == log }); i >= 0 {
+		if i := slices.IndexFunc(backups, func(m backup.Manifest) bool { return m.Log == log && !from.forks.Excludes(m) }); i >= 0 {
 			return backups[i].ID, nil
 		}
+	}
+	if slices.ContainsFunc(backups, from.forks.Excludes) {
+		return "", errors.New("this cluster has none there, and those of the one that it was restored from are from after that; give the id of one")
 	}
 	var logs, newest []string
 	ambiguous := false
@@ -153,7 +158,7 @@ func (c *Client) findSnapshot(ctx context.Context, source string, from backupQue
 	}
 	archive, err := destination.Get(ctx, source)
 	if errors.Is(err, backup.ErrNotFound) {
-		err = fmt.Errorf("there is no file %s, and no such backup in %s; reckon backup list shows the backups there", source, destination)
+		err = fmt.Errorf("there is no file %s, and %w in %s; reckon backup list shows the backups there", source, backup.ErrNotFound, destination)
 	}
 	return "backup " + source, archive, err
 }

@@ -52,7 +52,7 @@ func (j job) backUp(ctx context.Context) error {
 	}
 	manifest := backup.Manifest{
 		ID: backup.ID(j.Spec.Name, now, uint64(j.Claim.Fence)), Cluster: j.Spec.Name, Log: j.Claim.Log, Inherited: j.Inherited, Lineage: j.Lineage,
-		Taken: now, Member: source.ID.Name, EtcdVersion: source.Version, Early: j.Early,
+		Taken: now, Member: source.ID.Name, EtcdVersion: source.Version, Early: j.Early, Forks: j.Forks,
 	}
 	if j.Keys != nil {
 		manifest.SignerRetired = j.Keys.SignerRetired

@@ -111,32 +111,32 @@ func (j job) joinChain(ctx context.Context, m *backup.Manifest, to *backup.Desti
 	if !j.Spec.Etcd.Backup.Continuous() {
 		return stop, nil
 	}
-	continues := j.Chain != "" && slices.EqualFunc(recipients, j.Recipients, func(r backup.Recipient, name string) bool { return r.Name == name })
-	if m.Chain = backup.Chain(j.Chain); !continues {
-		m.Chain = backup.NewChain(j.Claim.Log, uint64(j.Claim.Fence))
+	inventory := to.Inventory(j.Claim.Log)
+	var first, tail backup.Content
+	if j.Chain != "" && slices.EqualFunc(recipients, j.Recipients, func(r backup.Recipient, name string) bool { return r.Name == name }) {
+		tail, _ = inventory.Tail(ctx, backup.Chain(j.Chain), key) // a chain whose end cannot be read is not continued
 	}
-	var first backup.Content
 	err := j.withEtcd(ctx, j.ClusterContext, j.Targets[j.Through[0]], func(ctx context.Context, client *etcd.Client) error {
 		feed, err := withEtcdTimeout(ctx, client.NewFeed)
 		if err == nil {
-			first, err = recorder.Begin(ctx, m.Chain, feed)
+			first, err = recorder.Join(ctx, tail, backup.NewChain(j.Claim.Log, uint64(j.Claim.Fence)), feed)
 		}
 		return err
 	})
-	if m.Revision, m.Auth = first.Last, first.Auth; err != nil {
+	if m.Chain, m.Revision, m.Auth = first.Chain, first.Last, first.Auth; err != nil {
 		return stop, fmt.Errorf("%s does not say where etcd is: %w", j.Through[0].Name, err)
-	} else if continues {
+	} else if first.Chain == tail.Chain {
 		return stop, nil
 	}
 	options := recorder.Options{
-		Connect: j.connector(func() reconciler.Order { return j.Order }), Store: to.Inventory(j.Claim.Log).Store, Recipients: backup.Readers(key, recipients),
+		Connect: j.connector(func() reconciler.Order { return j.Order }), Store: inventory.Store, Recipients: backup.Readers(key, recipients),
 	}
 	sealed, err := backup.Seal(first, options.Recipients...)
 	if err == nil {
 		err = options.Store(ctx, sealed)
 	}
 	work.Go(func() {
-		if err == nil && pause(ctx, handOverDelay) {
+		if err == nil && recorder.Sleep(ctx, handOverDelay) {
 			_ = recorder.New(first, options).Run(ctx) // the daemon's recorder finds the same break, and reports it
 		}
 	})

@@ -1,11 +1,12 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"filippo.io/age"
@@ -23,8 +24,8 @@ import (
 const (
 	// stallTime is how old the last moment that can be restored may get before the log hears of it.
 	stallTime = 3 * recorder.Interval
-	// relistTime is how soon a segment that someone else has removed is missed.
-	relistTime = 10 * time.Minute
+	// checkTime is how soon the last backup, or a segment after it, is missed if someone else removes it. relistTime is for all others.
+	checkTime, relistTime = time.Minute, 10 * time.Minute
 	// A backup is taken early once a restore would have to replay more than this.
 	maxReplayRevisions, maxReplayBytes = 10_000_000, 1 << 30
 )
@@ -36,60 +37,47 @@ type recording struct {
 	tell  func(reconciler.RecordingNews)
 	chain string
 
-	mu sync.Mutex
 	// inventory and key are set once the destination has been listed, and recorder once the chain's end has been read.
 	inventory *backup.Inventory
 	key       *age.X25519Identity
-	recorder  *recorder.Recorder
+	recorder  atomic.Pointer[recorder.Recorder]
 	// listed is the last backup as of the last listing.
-	listed string
+	listed atomic.Pointer[string]
 	// reached is the last moment that can be restored, or when the call began.
-	reached time.Time
-	// unready is why there is no recorder yet, and unproven why the last proof could not be made.
-	unready, unproven error
+	reached atomic.Pointer[time.Time]
+	// unready is why there is no recorder yet.
+	unready atomic.Pointer[error]
 }
 
 // Record is the [reconciler.Recorder].
 func (w *World) Record(ctx context.Context, order func() reconciler.RecordingOrder, tell func(reconciler.RecordingNews)) {
-	r := &recording{World: w, order: order, tell: tell, chain: order().Chain, reached: time.Now()}
+	r := &recording{World: w, order: order, tell: tell, chain: order().Chain}
+	r.reached.Store(new(time.Now()))
+	r.unready.Store(new(error))
 	var work conc.WaitGroup
 	defer work.Wait()
 	work.Go(func() { every(ctx, time.Second, r.checkProgress) })
 	if !r.retry(ctx, r.open) {
 		return
 	}
-	work.Go(func() { r.keepProving(ctx) })
+	work.Go(func() { r.keepListing(ctx) })
+	work.Go(func() { every(ctx, recorder.Interval, func() { r.prove(ctx) }) })
 	if r.chain != "" && r.retry(ctx, r.resume) {
-		r.noteBreak(r.recorder.Run(ctx))
+		r.noteBreak(r.recorder.Load().Run(ctx))
 	}
 }
 
 func every(ctx context.Context, interval time.Duration, do func()) {
-	for pause(ctx, interval) {
+	for recorder.Sleep(ctx, interval) {
 		do()
 	}
-}
-
-func pause(ctx context.Context, duration time.Duration) (passed bool) {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(duration):
-		return true
-	}
-}
-
-func (r *recording) locked(do func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	do()
 }
 
 // retry reports whether the step has succeeded before the context or the chain ended.
 func (r *recording) retry(ctx context.Context, step func(context.Context) error) bool {
 	for delay := 50 * time.Millisecond; ; delay = min(delay*3/2, recorder.Interval) {
 		err := step(ctx)
-		if r.locked(func() { r.unready = err }); err == nil || r.noteBreak(err) || !pause(ctx, delay) {
+		if r.unready.Store(&err); err == nil || r.noteBreak(err) || !recorder.Sleep(ctx, delay) {
 			return err == nil
 		}
 	}
@@ -124,23 +112,16 @@ func (r *recording) list(ctx context.Context) error {
 	if err := r.inventory.Refresh(ctx); err != nil {
 		return err
 	}
-	r.locked(func() { r.listed = last })
+	r.listed.Store(&last)
 	r.show()
+	r.checkBacklog()
 	return nil
 }
 
 // resume reads the end of the chain.
 func (r *recording) resume(ctx context.Context) error {
-	var last backup.Segment
-	found := false
-	r.inventory.Read(func(c *backup.Catalog) { last, found = c.Tail(backup.Chain(r.chain)) })
-	if !found {
-		return &recorder.BrokenError{Reason: "its segments are not in " + r.inventory.String()}
-	}
-	tail, err := r.inventory.ReadSegment(ctx, last, r.key)
-	if errors.As(err, new(*backup.SegmentError)) && last.Empty() && r.replaced(ctx, last) {
-		return err
-	} else if errors.As(err, new(*backup.SegmentError)) {
+	tail, err := r.inventory.Tail(ctx, backup.Chain(r.chain), r.key)
+	if errors.Is(err, backup.ErrNoSegments) || errors.As(err, new(*backup.SegmentError)) {
 		return &recorder.BrokenError{Reason: err.Error()}
 	} else if err != nil {
 		return err
@@ -150,32 +131,16 @@ func (r *recording) resume(ctx context.Context) error {
 		return err
 	}
 	connect := r.connector(func() reconciler.Order { return r.order().Order })
-	r.locked(func() {
-		r.recorder = recorder.New(tail, recorder.Options{Connect: connect, Store: r.store, Recipients: backup.Readers(r.key, recipients)})
-	})
+	r.recorder.Store(recorder.New(tail, recorder.Options{Connect: connect, Store: r.store, Recipients: backup.Readers(r.key, recipients)}))
 	return nil
 }
 
-// replaced reports whether the last leader has stored a later segment since the listing.
-func (r *recording) replaced(ctx context.Context, last backup.Segment) (replaced bool) {
-	if r.list(ctx) != nil {
-		return true
-	}
-	r.inventory.Read(func(c *backup.Catalog) {
-		tail, _ := c.Tail(last.Chain)
-		replaced = tail.Number > last.Number
-	})
-	return replaced
-}
-
 func (r *recording) store(ctx context.Context, segment backup.Sealed) error {
+	last := *r.listed.Load()
 	err := r.inventory.Store(ctx, segment)
-	var last string
-	r.locked(func() {
-		if last = r.listed; err == nil && !segment.Until.IsZero() {
-			r.reached = segment.Until
-		}
-	})
+	if err == nil && !segment.Until.IsZero() {
+		r.reached.Store(new(segment.Until))
+	}
 	if full, ok := errors.AsType[*backup.NoRoomError](err); ok {
 		if r.show(); full.BackupHelps {
 			r.say(events.BackupDue, r.chain, "the writes since the last one take more room than the disk can spare", last)
@@ -187,88 +152,89 @@ func (r *recording) store(ctx context.Context, segment backup.Sealed) error {
 	if r.show(); time.Since(segment.Until) < recorder.Interval {
 		r.say(events.BackupChainResumed, r.chain, "", "")
 	}
+	r.checkBacklog()
+	return nil
+}
+
+// checkBacklog says if the last backup and the writes after it no longer do for a restore.
+func (r *recording) checkBacklog() {
+	last, following := *r.listed.Load(), r.recorder.Load()
 	var backlog backup.Backlog
 	r.inventory.Read(func(c *backup.Catalog) { backlog = c.Since(last) })
 	switch {
-	case last != r.order().LastBackup:
+	case following == nil || last != r.order().LastBackup:
+	case backlog.Lost:
+		r.say(events.BackupDue, r.chain, fmt.Sprintf("backup %s is missing from %s or is damaged", last, r.inventory), last)
 	case backlog.Broken:
-		r.say(events.BackupChainBroke, r.chain, fmt.Sprintf("backup %s, or a segment after it, is missing from %s or is damaged", last, r.inventory), "")
-	case r.recorder.Auth().After(backlog.Auth):
+		r.say(events.BackupChainBroke, r.chain, fmt.Sprintf("a segment after backup %s is missing from %s or is damaged", last, r.inventory), "")
+	case following.Auth().After(backlog.Auth):
 		r.say(events.BackupDue, r.chain, "etcd's users or roles have changed, which only a backup holds", last)
 	case backlog.Revisions > maxReplayRevisions || backlog.Bytes > maxReplayBytes:
 		r.say(events.BackupDue, r.chain, "so much has been written since the last one that a restore would be slow", last)
 	}
-	return nil
 }
 
 // show tells the loop what can be restored.
 func (r *recording) show() {
-	shown, order := &status.Recording{Spans: []status.Span{}}, r.order()
+	shown, order := &status.Recording{}, r.order()
 	r.inventory.Read(func(c *backup.Catalog) {
-		for _, span := range c.Of(append(slices.Clone(order.Inherited), order.Claim.Log)...).Spans() {
-			shown.Spans = append(shown.Spans, status.Span(span))
-		}
+		shown.Spans = spansToShow(c.Before(order.Forks).Of(append(slices.Clone(order.Inherited), order.Claim.Log)...).Spans())
 	})
-	r.locked(func() {
-		if r.unproven != nil {
-			shown.Unproven = r.unproven.Error()
-		}
-	})
+	if err := r.inventory.Unproven(); err != nil {
+		shown.Unproven = err.Error()
+	}
 	r.tell(reconciler.RecordingNews{Status: shown})
 }
 
-func (r *recording) checkProgress() {
-	var stalled error
-	r.locked(func() {
-		switch {
-		case r.chain == "" || time.Since(r.reached) < stallTime:
-		case r.recorder == nil:
-			stalled = r.unready
-		default:
-			if stalled = r.recorder.Trouble(); stalled == nil {
-				stalled = errors.New("the writes arrive late, or the destination is slow")
-			}
+// spansToShow gives none until they hold a whole second, since a status rounds their ends inwards.
+func spansToShow(spans []backup.Span) []status.Span {
+	shown := []status.Span{}
+	if len(spans) > 0 && !spans[len(spans)-1].Until.Truncate(time.Second).Before(spans[0].From) {
+		for _, span := range spans {
+			shown = append(shown, status.Span(span))
 		}
-	})
+	}
+	return shown
+}
+
+func (r *recording) checkProgress() {
+	if r.chain == "" || time.Since(*r.reached.Load()) < stallTime {
+		return
+	}
+	stalled := *r.unready.Load()
+	if following := r.recorder.Load(); following != nil {
+		stalled = cmp.Or(following.Trouble(), errors.New("the writes arrive late, or the destination is slow"))
+	}
 	if stalled != nil {
 		r.say(events.BackupChainStalled, r.chain, stalled.Error(), "")
 	}
 }
 
-// keepProving lists the destination after each backup and every so often, and makes each proof once its last segment is stored.
-func (r *recording) keepProving(ctx context.Context) {
-	listed, proofAt := time.Now(), time.Now()
-	for pause(ctx, time.Second) {
-		var last string
-		r.locked(func() { last = r.listed })
-		if age := time.Since(listed); age > relistTime || last != r.order().LastBackup {
-			if listed = time.Now(); r.list(ctx) != nil {
-				pause(ctx, recorder.Interval)
-			}
+// keepListing lists the destination after each backup, every so often, and when something that the last backup needs is gone.
+func (r *recording) keepListing(ctx context.Context) {
+	listed, checked := time.Now(), time.Now()
+	every(ctx, time.Second, func() {
+		last := *r.listed.Load()
+		due := time.Since(listed) > relistTime || last != r.order().LastBackup
+		if !due && time.Since(checked) > checkTime {
+			holds, err := r.inventory.Holds(ctx, last)
+			due, checked = err == nil && !holds, time.Now()
 		}
-		if time.Now().Before(proofAt) {
-			continue
+		if !due {
+			return
 		}
-		if proofAt = time.Now().Add(recorder.Interval); r.prove(ctx) != nil {
-			proofAt = time.Now().Add(relistTime)
+		if listed = time.Now(); r.list(ctx) != nil {
+			recorder.Sleep(ctx, recorder.Interval)
 		}
-	}
+	})
 }
 
-func (r *recording) prove(ctx context.Context) error {
-	var proof backup.Proof
-	found := false
-	r.inventory.Read(func(c *backup.Catalog) { proof, found = c.Unproven(r.order().Claim.Log) })
-	var err error
-	if found {
-		err = r.inventory.Prove(ctx, proof, r.settings.StateDir, r.key)
-	}
+func (r *recording) prove(ctx context.Context) {
+	tried, err := r.inventory.Prove(ctx, r.settings.StateDir, r.key)
 	if failed, ok := errors.AsType[*backup.ProofError](err); ok {
 		r.say(events.BackupChainBroke, string(failed.Chain), "it has failed its proof: "+failed.Error(), "")
-		err = nil
 	}
-	if r.locked(func() { r.unproven = err }); found && ctx.Err() == nil {
+	if tried && ctx.Err() == nil {
 		r.show()
 	}
-	return err
 }

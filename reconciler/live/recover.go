@@ -75,7 +75,7 @@ func (w *World) PreviewRecovery(ctx context.Context, order reconciler.Order, par
 }
 
 func (j job) bringBack(ctx context.Context, part *os.File, dryRun bool, report func(recovery.Step)) error {
-	data, err := backup.ReadKeyspace(part, j.Recovery.EtcdRevision)
+	data, err := backup.ReadKeyspace(ctx, part, j.Recovery.EtcdRevision)
 	if err != nil {
 		return err
 	}

@@ -110,6 +110,8 @@ func (v *view) reasonToBackUpEarly() string {
 		return "the recording of writes broke off: " + chain.Broken
 	case v.Recording() == "":
 		return "the recording of writes must begin from one"
+	case chain.Due == "" && v.HasUnsavedSecretsKey():
+		return "there is a new key for Secrets, which only a backup holds"
 	default:
 		return chain.Due
 	}
