@@ -214,17 +214,17 @@ func TestProofWithdrawsWhatDoesNotGiveTheNextBackup(t *testing.T) {
 	h.backUp(5, false)
 	h.backUp(15, false)
 	h.record(5, 10)
-	if err := prove(); err != io.EOF {
+	if err := prove(); !errors.Is(err, io.EOF) {
 		t.Fatalf("before the last segment, the proof gives %v", err)
 	}
 	h.record(10, 20)
-	if first, again := prove(), prove(); first != nil || again != io.EOF {
+	if first, again := prove(), prove(); first != nil || !errors.Is(again, io.EOF) {
 		t.Fatalf("the proof gives %v, and then %v", first, again)
 	}
 	h.backUp(25, false)
 	h.value = "other"
 	h.record(20, 30)
-	if err := prove(); !errors.As(err, new(*ProofError)) || !strings.Contains(err.Error(), "in 3 of the keys") || prove() != io.EOF {
+	if err := prove(); !errors.As(err, new(*ProofError)) || !strings.Contains(err.Error(), "in 3 of the keys") || !errors.Is(prove(), io.EOF) {
 		t.Fatalf("the proof gives %v", err)
 	}
 	h.hasSpans("5-10 15-15 25-25")
