@@ -177,6 +177,7 @@ linters:
             - github.com/reckon/reckon/reconciler/admit$
             - github.com/reckon/reckon/reconciler/gate$
             - github.com/reckon/reckon/reconciler/render$
+            - github.com/reckon/reckon/reconciler/status$
         views:
           files: ["${config-path}/reconciler/metrics/**", "${config-path}/reconciler/web/**", "!$test"]
           list-mode: lax

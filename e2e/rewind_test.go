@@ -98,7 +98,7 @@ func deletedKeysAreRecoveredAndAMomentIsRestored(r *rig) {
 	}
 
 	r.step("a recovery brings back what is missing, and overwrites only if it is asked to")
-	r.expect(1, []string{"recover", "--at", "2020-01-01", "--prefix", "/app/", "--yes"}, "no backup reaches that moment", "The nearest")
+	r.expect(1, []string{"recover", "--at", "2020-01-01", "--prefix", "/app/", "--yes"}, "no backup reaches that moment", "Looked for 2020-01-01T00:00:00.000", "The nearest", "etcd.backup.to")
 	r.expect(0, []string{"recover", "--at", moment, "--prefix", "/app/", "--dry-run"}, "1 to create, 0 to overwrite, 1 to keep")
 	r.expect(1, []string{"recover", "--at", moment, "--prefix", "/app/"}, "nothing was changed")
 	r.hasExactly("/app/b\nnew\n/other\nnew", 1)
@@ -112,6 +112,40 @@ func deletedKeysAreRecoveredAndAMomentIsRestored(r *rig) {
 	r.expect(0, []string{"restore", "--at", moment, "--dry-run"}, "1 key would change: 0 would come back, 1 get another value, and 0 be removed")
 	r.reckon("restore", "--at", moment, "--yes")
 	r.hasExactly(before, 1)
+}
+
+func TestSoakRestoredMomentKeepsAuthenticationOn(t *testing.T) {
+	r := newRig(t, 1).members(1).apply()
+	env := r.env()
+	r.serve()
+	r.wait()
+	r.etcdctl(env, "put", "/open", "1")
+	open := time.Now().Add(time.Second)
+	// The recording is to find the users and roles unchanged after that moment.
+	time.Sleep(12 * time.Second)
+	asRoot := func(args ...string) string { return r.etcdctl(env, append([]string{"--user", "root:pw"}, args...)...) }
+
+	r.step("while no backup has the change, its moments are refused")
+	r.reckon("pause")
+	r.etcdctl(env, "user", "add", "root:pw")
+	r.etcdctl(env, "user", "grant-role", "root", "root")
+	r.etcdctl(env, "auth", "enable")
+	asRoot("put", "/secret", "hidden")
+	asRoot("del", "/secret")
+	r.awaitRecorded()
+	moment := fmt.Sprint("etcd:", r.changes("--key", "/secret")[0].EtcdRevision-1)
+	r.expect(1, []string{"restore", "--at", moment, "--yes"}, "users or roles changed", "reckon backup now", "--at 20")
+	r.expect(1, []string{"restore", "--at", "latest", "--yes"}, "users or roles changed")
+
+	r.step("the next backup gives them their users and roles, and an earlier moment keeps its own")
+	mark := r.mark()
+	r.reckon("resume")
+	r.awaitEvent(mark, events.BackupSucceeded)
+	r.expect(0, []string{"restore", "--at", at(open), "--dry-run"}, "Authentication will be off")
+	r.expect(0, []string{"restore", "--at", moment, "--yes"}, "the first after a change", "Authentication will be on")
+	r.says(asRoot("auth", "status"), "Status: true")
+	r.says(asRoot("user", "list"), "root")
+	r.says(asRoot("get", "/secret"), "hidden")
 }
 
 func TestSoakRandomMomentsEqualTheModel(t *testing.T) {

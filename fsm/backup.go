@@ -10,6 +10,9 @@ import (
 	"github.com/reckon/reckon/events"
 )
 
+// DueForAuth is the reason for a backup that a restore needs for its users and roles.
+const DueForAuth = "etcd's users or roles have changed, which only a backup holds"
+
 // Backups is what is known of the backups that the daemon collects.
 type Backups struct {
 	// Last is the latest that succeeded, and Basis what that one holds.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,7 +41,7 @@ it is, unless you give --overwrite. The content of volumes is not in etcd.
 			case (options.Namespace == "") == (options.Prefix == ""):
 				return errors.New("recover what? Give either --namespace or --prefix, and not an empty one")
 			}
-			return noArgs(command, args)
+			return cmp.Or(at.checkQuoted(args), noArgs(command, args))
 		},
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			ctx := command.Context()
@@ -71,7 +72,7 @@ it is, unless you give --overwrite. The content of volumes is not in etcd.
 }
 
 func (a *app) recover(ctx context.Context, prepared *client.Recovery, options client.RecoverOptions) error {
-	a.noteRewound(prepared.From, false)
+	a.noteRewound(prepared.From)
 	listing, totals := viewRecovery(prepared, a.dryRun), prepared.Totals
 	if options.Namespace != "" {
 		listing += "The content of volumes is not in etcd, and does not come back.\n"
@@ -113,7 +114,7 @@ func viewRecovery(prepared *client.Recovery, all bool) string {
 	var reasons []string
 	leftOut, hidden := map[string][]string{}, 0
 	for _, step := range prepared.Steps {
-		switch name := humanize.Key(step.Name); {
+		switch name := step.Name; {
 		case step.Action == recovery.LeaveOut:
 			if leftOut[step.Note] == nil {
 				reasons = append(reasons, step.Note)

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -11,6 +13,7 @@ import (
 
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/client"
+	"github.com/reckon/reckon/reconciler/status"
 )
 
 func (a *app) restoreCommand() *cobra.Command {
@@ -38,7 +41,9 @@ and task from the file. The hosts may be new.`,
 		Args: func(command *cobra.Command, args []string) error {
 			switch {
 			case !cancel && at.text != "":
-				return atMost(1)(command, args)
+				return cmp.Or(at.checkQuoted(args), atMost(1)(command, args))
+			case !cancel && len(args) > 0 && isMoment(args[0]):
+				return fmt.Errorf("%q is a moment, and no backup or file; give it as --at %[1]q", args[0])
 			case !cancel:
 				return needs(1, "restore from what? Give --at with a moment, or a backup's id, latest, survivor or a file")(command, args)
 			case len(args) > 0 || slices.ContainsFunc([]string{"at", "dry-run", "file", "off", "foreign", "backup-key"}, command.Flags().Changed):
@@ -74,11 +79,22 @@ and task from the file. The hosts may be new.`,
 	return with(command, a.optionalFileFlag, backupKeyFlag, a.yesFlag, a.dryRunFlag, a.operationFlags)
 }
 
+// isMoment reports whether an argument can only have been meant for --at.
+func isMoment(source string) bool {
+	_, err := os.Stat(source)
+	return err != nil && source != client.Latest && new(dataMomentFlag).Set(source) == nil
+}
+
 // restore has the operator confirm that unreachable hosts are off, and type the cluster's name. It closes the restore.
 func (a *app) restore(ctx context.Context, restore *client.Restore) error {
 	defer restore.Close()
 	if data := restore.Rewound(); data != nil {
-		a.noteRewound(*data, true)
+		a.noteRewound(*data)
+	}
+	if !restore.HasLog() {
+		text := fmt.Sprintf("%s (revision %d) is intact, and would replace all of the data of %s\n", restore.Snapshot().Name, restore.Snapshot().Revision, restore.Cluster)
+		text += "The hosts were not checked and no steps are listed, since that takes the cluster's log, which the restore puts into this state folder.\n"
+		return printResult(a, client.Plan{Cluster: restore.Cluster, Steps: []client.Step{}, Blocked: []status.Block{}, Data: restore.Rewound(), Unfinished: true}, text)
 	}
 	if a.dryRun {
 		return a.showPlan(restore.Plan(ctx))

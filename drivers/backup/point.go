@@ -26,8 +26,6 @@ type Point struct {
 	Revision int64
 	// It holds no write that was made after Time, and every write that was made before Certain.
 	Time, Certain time.Time
-	// AuthChanged says that etcd's users or roles had changed since Base, and will be as they were then.
-	AuthChanged bool
 
 	segments []Segment
 }
@@ -43,7 +41,6 @@ func (d *Destination) Find(ctx context.Context, c *Catalog, moment Moment, keys 
 	if err != nil {
 		return Point{}, err
 	}
-	point.AuthChanged = last.Auth.After(base.Auth)
 	if moment.Revision == 0 {
 		point.Revision = max(point.Revision, last.After)
 	}

@@ -80,6 +80,8 @@ type Content struct {
 	// Leases holds the TTL, in seconds, of the leases that its changes name, where that could be learned.
 	Leases map[int64]int64 `json:"leases,omitempty"`
 	Auth   Auth            `json:"auth,omitzero"`
+	// AuthSpans say when that and the states before it were found, the oldest first.
+	AuthSpans []AuthSpan `json:"authSpans,omitempty"`
 	// Samples are keys as they were at the revision Last. A cluster that shows them otherwise has another history.
 	Samples []Sample `json:"samples,omitempty"`
 	Changes Changes  `json:"-"`

@@ -147,7 +147,7 @@ func (r *Recorder) keepChecking(ctx context.Context, member Member, works func()
 				return err
 			}
 			authAsked = time.Now()
-			r.locked(func() { r.segments.open.Auth = auth })
+			r.locked(func() { r.segments.open.NoteAuth(auth, asked) })
 		}
 		if works(); r.held() > maxHeld {
 			return errQueueFull

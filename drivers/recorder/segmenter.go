@@ -59,7 +59,7 @@ func newSegmenter(tail backup.Content, now time.Time) *segmenter {
 func (s *segmenter) openAfter(before backup.Content, now time.Time) {
 	s.open = backup.Content{
 		Segment:     backup.Segment{Chain: before.Chain, Number: before.Number + 1, After: before.Last, Last: before.Last},
-		Checkpoints: []backup.Checkpoint{s.checked}, Auth: before.Auth,
+		Checkpoints: []backup.Checkpoint{s.checked}, Auth: before.Auth, AuthSpans: before.AuthSpans,
 	}
 	s.leases, s.opened, s.news = map[int64]*lease{}, now, false
 	switch {

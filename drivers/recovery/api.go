@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -65,4 +66,11 @@ func (a *api) resource(kind schema.GroupVersionKind) (dynamic.ResourceInterface,
 		return a.dynamic.Resource(version.WithResource(resource.Name)), nil
 	}
 	return nil, unknownKindError{kind}
+}
+
+// hasStatus reports whether the status of a kind, whose resource has been looked up, is a subresource. An update then leaves it as it is.
+func (a *api) hasStatus(kind schema.GroupVersionKind) bool {
+	return slices.ContainsFunc(a.served[kind.GroupVersion()], func(resource meta.APIResource) bool {
+		return resource.Kind == kind.Kind && strings.HasSuffix(resource.Name, "/status")
+	})
 }

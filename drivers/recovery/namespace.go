@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -109,6 +110,7 @@ var fixed = []string{"Pod", "Job.batch", "PersistentVolumeClaim"}
 
 func (r recoverer) bringBack(ctx context.Context, resource dynamic.ResourceInterface, o *object) error {
 	present, err := resource.Get(ctx, o.GetName(), meta.GetOptions{})
+	replaces := err == nil && r.Overwrite && r.differs(o, present)
 	switch o.Action, o.Note = Create, ""; {
 	case apierrors.IsNotFound(err):
 		return r.create(ctx, resource, o)
@@ -118,7 +120,8 @@ func (r recoverer) bringBack(ctx context.Context, resource dynamic.ResourceInter
 		return ErrTerminating
 	case present.GetDeletionTimestamp() != nil:
 		return errGoing
-	case slices.ContainsFunc(present.GetManagedFields(), isUnfinished):
+	case slices.ContainsFunc(present.GetManagedFields(), isUnfinished) && (!replaces || slices.Contains(fixed, o.kind)):
+		// The mark may be an earlier recovery's, so it does not show that the content is this one's.
 		if present.GetUID() == o.GetUID() {
 			o.Action = Overwrite
 		}
@@ -126,7 +129,7 @@ func (r recoverer) bringBack(ctx context.Context, resource dynamic.ResourceInter
 	case isPlainDefaultAccount(present) && present.GetUID() != o.GetUID():
 		// The controller has made it along with the new namespace.
 		return r.overwrite(ctx, resource, o, present)
-	case !r.Overwrite || present.GetResourceVersion() == o.GetResourceVersion():
+	case !replaces && (!r.Overwrite || len(present.GetOwnerReferences()) >= len(o.GetOwnerReferences())):
 		o.Action = Keep
 	case slices.Contains(fixed, o.kind):
 		o.Action, o.Note = Keep, "its kind cannot be overwritten; delete it first"
@@ -135,6 +138,25 @@ func (r recoverer) bringBack(ctx context.Context, resource dynamic.ResourceInter
 		return r.overwrite(ctx, resource, o, present)
 	}
 	return nil
+}
+
+// differs leaves aside what overwriting the object would not change.
+func (r recoverer) differs(o *object, present *unstructured.Unstructured) bool {
+	content := func(of *unstructured.Unstructured) map[string]any {
+		fresh := (&object{Unstructured: of, kind: o.kind}).fresh()
+		fresh.SetFinalizers(nil)
+		// Some versions of the API give this as null, and others leave it out.
+		unstructured.RemoveNestedField(fresh.Object, "spec", "template", "metadata", "creationTimestamp")
+		if r.hasStatus(o.GroupVersionKind()) {
+			delete(fresh.Object, "status")
+		}
+		if o.kind == "Service" {
+			dropAddresses(fresh)
+			dropNodePorts(fresh)
+		}
+		return fresh.Object
+	}
+	return present.GetResourceVersion() != o.GetResourceVersion() && !reflect.DeepEqual(content(o.Unstructured), content(present))
 }
 
 func isUnfinished(entry meta.ManagedFieldsEntry) bool { return entry.Manager == unfinished }

@@ -12,6 +12,7 @@ import (
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/admit"
+	"github.com/reckon/reckon/reconciler/humanize"
 	"github.com/reckon/reckon/reconciler/live"
 	"github.com/reckon/reckon/reconciler/render"
 	"github.com/reckon/reckon/reconciler/status"
@@ -61,9 +62,10 @@ func (c *Client) PrepareRecovery(ctx context.Context, options RecoverOptions) (*
 		if r.part, err = c.openMoment(ctx, Latest, moment, c.queryToRestore(draft.State, options.Key), keep); err != nil {
 			return err
 		}
-		r.Cluster, r.From = draft.Cluster, *r.part.rewound()
+		r.Cluster, r.From = draft.Cluster, *r.part.rewound
 		r.request.SHA256, r.request.Moment, r.request.EtcdRevision = r.part.SHA256, r.From.Time, r.From.Revision
 		return world.PreviewRecovery(ctx, reconciler.OrderToRecover(draft.State, r.request), r.part.content, func(step recovery.Step) {
+			step.Name = humanize.Key(step.Name)
 			r.Steps = append(r.Steps, step)
 			live.Tally(&r.Totals, step)
 		})

@@ -78,7 +78,9 @@ func (c *Client) PrepareRestore(ctx context.Context, options RestoreOptions) (*R
 func (r *Restore) prepare(ctx context.Context) error {
 	err := r.examine(ctx)
 	if errors.Is(err, ErrNoCluster) && r.File != nil {
-		if err = r.createLog(ctx); err == nil {
+		if err = r.createLog(ctx); err == nil && r.DryRun {
+			return nil
+		} else if err == nil {
 			err = r.examine(ctx)
 		}
 	} else if errors.Is(err, ErrNoCluster) {
@@ -106,7 +108,7 @@ func (r *Restore) examine(ctx context.Context) (err error) {
 				r.noteLaterWrites(ctx, queryOf(draft.State, nil))
 			}
 		default:
-			err = r.open(ctx, r.client.queryToRestore(draft.State, r.Key))
+			err = r.open(ctx, r.client.queryToRestore(draft.State, r.Key), presentAuth(ctx, draft.State, world))
 		}
 		if err != nil {
 			return err
@@ -126,9 +128,19 @@ func (r *Restore) examine(ctx context.Context) (err error) {
 	return err
 }
 
+// presentAuth returns zero if no member answers.
+func presentAuth(ctx context.Context, state *fsm.State, world *live.World) backup.Auth {
+	for _, h := range fsm.Where(state.Survivors(), state.Serving) {
+		if auth, err := world.Auth(ctx, reconciler.VisitTo(state, h)); err == nil {
+			return auth
+		}
+	}
+	return backup.Auth{}
+}
+
 // open opens the backup, or replays one up to the moment.
-func (r *Restore) open(ctx context.Context, from backupQuery) (err error) {
-	if r.At != nil {
+func (r *Restore) open(ctx context.Context, from backupQuery, present backup.Auth) (err error) {
+	if from.auth = &present; r.At != nil {
 		r.snapshot, err = r.client.openMoment(ctx, r.Source, r.moment, from, func([]byte) bool { return true })
 	} else if r.snapshot, err = r.client.openSnapshot(ctx, r.Source, from); err == nil && r.Source == Latest {
 		r.noteLaterWrites(ctx, from)
@@ -195,7 +207,10 @@ func (r *Restore) Close() { r.snapshot.close() }
 func (r *Restore) Snapshot() admit.Snapshot { return r.snapshot.Snapshot }
 
 // Rewound says which data the moment has given, or is nil without one.
-func (r *Restore) Rewound() *Rewound { return r.snapshot.rewound() }
+func (r *Restore) Rewound() *Rewound { return r.snapshot.rewound }
+
+// HasLog is false for a dry run in an empty state folder, which has only opened the data, and has no plan.
+func (r *Restore) HasLog() bool { return r.draft != nil }
 
 // Hosts returns the sorted names of the cluster's hosts.
 func (r *Restore) Hosts() []string { return hostNames(reportOf(r.draft.State)) }

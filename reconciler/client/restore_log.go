@@ -7,27 +7,28 @@ import (
 	"io"
 
 	"github.com/reckon/reckon/config"
+	"github.com/reckon/reckon/drivers/backup"
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/internal/control"
 	"github.com/reckon/reckon/reconciler/internal/statedir"
 )
 
-// createLog starts the cluster's log in this state folder, from the backup's if it has one.
+// createLog starts the cluster's log in this state folder, from the backup's if it has one. A dry run only opens the backup.
 func (r *Restore) createLog(ctx context.Context) (err error) {
 	c := r.client
-	switch {
-	case r.Source == Survivor:
+	if r.Source == Survivor {
 		return invalidf("the keys and the log come from a backup, so name one first; reckon restore survivor works after that")
-	case r.DryRun:
-		return invalidf("--dry-run needs the cluster's log, and this state folder has none; reckon backup verify checks a backup without one")
 	}
 	from := backupQuery{spec: func() (*config.Cluster, error) { return r.File.Cluster, nil }, restores: true, key: r.Key}
-	if err := r.open(ctx, from); err != nil {
+	if err := r.open(ctx, from, backup.Auth{}); err != nil {
 		return err
 	}
 	if of := r.snapshot.Cluster; of != "" && of != r.Cluster {
 		return fmt.Errorf("%s is a backup of cluster %s, and %s describes %s", r.snapshot.Name, of, r.File.Path, r.Cluster)
+	}
+	if r.DryRun {
+		return nil
 	}
 	s, err := store.Open(ctx, c.storeOptions(store.RoleVisitor))
 	if err != nil {

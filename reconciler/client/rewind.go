@@ -84,20 +84,32 @@ func (c *Client) openMoment(ctx context.Context, source string, moment backup.Mo
 		// An empty segment may merely have been replaced since the listing.
 		damage := slices.DeleteFunc(slices.Clone(unusable), func(flaw *backup.SegmentError) bool { return !catalog.Drop(flaw.Segment) })
 		point, err := destination.Find(ctx, catalog, moment, keys...)
-		var opened *openedSnapshot
+		var authOf backup.Manifest
 		if moment == (backup.Moment{}) && slices.ContainsFunc(damage, func(flaw *backup.SegmentError) bool { return !flaw.Empty() }) {
 			err = backup.ErrNotCovered
-		} else if err == nil {
-			opened, err = c.replay(ctx, destination, point, from, keep)
+		} else if err == nil && from.auth != nil {
+			authOf, err = destination.AuthFor(ctx, catalog, moment, point, *from.auth, keys...)
+		}
+		var opened *openedSnapshot
+		if err == nil {
+			opened, err = c.replay(ctx, destination, point, authOf.ID, from, keep)
+		}
+		if refusal, ok := errors.AsType[*backup.AuthError](err); ok {
+			return nil, explainAuth(refusal)
 		}
 		flaw, flawed := errors.AsType[*backup.SegmentError](err)
 		switch {
-		case flawed && flaw.WrongKey():
-			return nil, fmt.Errorf("%w\nGive a key that reckon backup list names for the backup before that moment, or the key file; if this is one, choose an earlier moment", flaw)
+		case err == nil:
+			opened.rewound.Latest = moment == backup.Moment{}
+			return opened, nil
+		case flawed && flaw.WrongKey() && from.key == nil:
+			return nil, fmt.Errorf("%w\nIf %s is this cluster's key file, choose an earlier moment", flaw, c.Settings.KeyFile)
+		case flawed && flaw.WrongKey() && !slices.ContainsFunc(catalog.Backups, func(m backup.Manifest) bool { return m.Chain == flaw.Chain && from.key.NameIn(m) != "" }):
+			return nil, fmt.Errorf("%s opens none of what was recorded at that moment; %s", c.nameOf(from.key), whatOpens(catalog, flaw.Chain))
 		case flawed:
 			unusable = append(unusable, flaw)
 		case !errors.Is(err, backup.ErrNotCovered):
-			return opened, err
+			return nil, err
 		case len(damage) == 0 && mayYetBeRecorded(catalog.Spans(), moment, began):
 			select {
 			case <-time.After(time.Second):
@@ -105,12 +117,52 @@ func (c *Client) openMoment(ctx context.Context, source string, moment backup.Mo
 				return nil, ctx.Err()
 			}
 		default:
+			err = fmt.Errorf("%w\nLooked for %s in %s", err, describe(moment), destination)
 			for _, flaw := range damage {
-				err = fmt.Errorf("%w\n%v", err, flaw)
+				err = errors.Join(err, flaw)
 			}
 			return nil, fmt.Errorf("%w\n%s", err, nearest(catalog.Spans(), moment))
 		}
 	}
+}
+
+func describe(moment backup.Moment) string {
+	switch {
+	case moment.Revision != 0:
+		return fmt.Sprintf("etcd's revision %d", moment.Revision)
+	case moment.Time.IsZero():
+		return "the last recorded write"
+	}
+	return humanize.Moment(moment.Time)
+}
+
+func explainAuth(refusal *backup.AuthError) error {
+	before := "--at " + humanize.Moment(refusal.Before) + ", with the users and roles from before the change"
+	if refusal.After.IsZero() {
+		return fmt.Errorf("%w\nIf the cluster is serving, run reckon backup now, and then this again. The nearest that can be restored without that: %s", refusal, before)
+	}
+	return fmt.Errorf("%w\nThe nearest that can be restored: %s, or --at %s", refusal, before, humanize.Moment(refusal.After))
+}
+
+func (c *Client) nameOf(key *backup.Key) string {
+	if key == nil {
+		return "the key file " + c.Settings.KeyFile
+	}
+	return "the key given (" + strings.Join(key.Names, ", ") + ")"
+}
+
+// whatOpens names the keys that chains are encrypted to.
+func whatOpens(catalog *backup.Catalog, chains ...backup.Chain) string {
+	var names []string
+	for _, m := range catalog.Backups {
+		if slices.Contains(chains, m.Chain) {
+			names = append(names, m.Recipients...)
+		}
+	}
+	if slices.Sort(names); len(names) == 0 {
+		return "that takes the cluster's key file"
+	}
+	return "that takes the cluster's key file, or --backup-key with the private key of " + humanize.Printable(strings.Join(slices.Compact(names), " or "))
 }
 
 // mayYetBeRecorded reports whether the moment is just beyond a recording that seems to be going on.
@@ -152,17 +204,20 @@ func nearest(spans []backup.Span, moment backup.Moment) string {
 	if before != nil && after != nil && !moment.Time.IsZero() && before.Continues(*after) {
 		text += "\nThe writes in between were recorded too late to have their times, and can be restored by revision; reckon backup changes finds one"
 	}
+	if before == nil {
+		text += "\nIf etcd.backup.to named another place then, set it back and apply the file; reckon backup list -f shows beforehand what is there"
+	}
 	return text
 }
 
-func (c *Client) replay(ctx context.Context, destination *backup.Destination, point backup.Point, from backupQuery, keep func([]byte) bool) (*openedSnapshot, error) {
+func (c *Client) replay(ctx context.Context, destination *backup.Destination, point backup.Point, authOf string, from backupQuery, keep func([]byte) bool) (*openedSnapshot, error) {
 	base, err := c.openSnapshot(ctx, point.Base.ID, from)
 	if err != nil {
 		return nil, err
 	}
 	defer base.content.Close()
-	name := "the data of " + humanize.Moment(point.Time)
-	opened, err := c.copySnapshot(name, func(file *os.File) error {
+	rewound := &Rewound{Backup: point.Base.ID, Revision: point.Revision, Time: point.Time, Certain: point.Certain, AuthOf: authOf}
+	opened, err := c.copySnapshot("the data of "+humanize.Moment(point.Time), func(file *os.File) error {
 		data, err := backup.ReadKeyspace(base.content, base.Revision)
 		if err == nil {
 			err = destination.Replay(ctx, data, point, base.keys...)
@@ -170,12 +225,26 @@ func (c *Client) replay(ctx context.Context, destination *backup.Destination, po
 		if err == nil {
 			err = data.WriteSnapshot(file, keep)
 		}
+		if err != nil || authOf == "" {
+			return err
+		}
+		if authOf != point.Base.ID {
+			later, err := c.openSnapshot(ctx, authOf, from)
+			if err != nil {
+				return fmt.Errorf("its users and roles are in a later backup: %w", err)
+			}
+			defer later.close()
+			if err := backup.CopyAuth(file, later.content); err != nil {
+				return err
+			}
+		}
+		rewound.AuthEnabled, err = backup.AuthEnabled(file)
 		return err
 	})
 	if err != nil {
 		return nil, errors.Join(err, base.log.Close())
 	}
-	opened.Cluster, opened.Lineage, opened.point = base.Cluster, base.Lineage, &point
+	opened.Cluster, opened.Lineage, opened.rewound = base.Cluster, base.Lineage, rewound
 	opened.id, opened.log, opened.keys, opened.recipient = base.id, base.log, base.keys, base.recipient
 	return opened, nil
 }
@@ -187,16 +256,11 @@ type Rewound struct {
 	// It holds no write that was made after Time, and every write that was made before Certain.
 	Time    time.Time `json:"time"`
 	Certain time.Time `json:"certainUntil"`
-	// OldAuth says that etcd's users and roles had changed since the backup, and are as they were then.
-	OldAuth bool `json:"usersAndRolesOfBackup,omitempty"`
-}
-
-// rewound returns nil for a snapshot that is not a moment's.
-func (o *openedSnapshot) rewound() *Rewound {
-	if o.point == nil {
-		return nil
-	}
-	return &Rewound{o.point.Base.ID, o.point.Revision, o.point.Time, o.point.Certain, o.point.AuthChanged}
+	// Latest says that it was asked for as the last that was recorded.
+	Latest bool `json:"-"`
+	// For a restore, AuthOf is the backup that etcd's users and roles come from, and AuthEnabled says that they are enforced.
+	AuthOf      string `json:"usersAndRolesOf,omitempty"`
+	AuthEnabled bool   `json:"authEnabled,omitempty"`
 }
 
 // noteLaterWrites says what a restore of a backup, or of a survivor, would lose that --at would not.

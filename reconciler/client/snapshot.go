@@ -37,8 +37,8 @@ type openedSnapshot struct {
 	recipient string
 	// encryptedWith is as in [backup.Snapshot].
 	encryptedWith []string
-	// point is set if the snapshot is that of a moment.
-	point *backup.Point
+	// rewound is set if the snapshot is that of a moment.
+	rewound *Rewound
 }
 
 func (o *openedSnapshot) close() {
@@ -58,6 +58,8 @@ type backupQuery struct {
 	last *fsm.BackupRecord
 	// key, if set, opens them in place of the key file.
 	key *backup.Key
+	// auth is set where users and roles are restored too. It is what the cluster has of them now, or zero if it cannot be asked.
+	auth *backup.Auth
 }
 
 func queryOf(state *fsm.State, key *backup.Key) backupQuery {

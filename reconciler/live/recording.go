@@ -194,7 +194,7 @@ func (r *recording) store(ctx context.Context, segment backup.Sealed) error {
 	case backlog.Broken:
 		r.say(events.BackupChainBroke, r.chain, fmt.Sprintf("backup %s, or a segment after it, is missing from %s or is damaged", last, r.inventory), "")
 	case r.recorder.Auth().After(backlog.Auth):
-		r.say(events.BackupDue, r.chain, "etcd's users or roles have changed, which only a backup holds", last)
+		r.say(events.BackupDue, r.chain, fsm.DueForAuth, last)
 	case backlog.Revisions > maxReplayRevisions || backlog.Bytes > maxReplayBytes:
 		r.say(events.BackupDue, r.chain, "so much has been written since the last one that a restore would be slow", last)
 	}

@@ -103,3 +103,14 @@ func (j job) bringBack(ctx context.Context, part *os.File, dryRun bool, report f
 		return namespace.Recover(ctx, client, options)
 	})
 }
+
+// Auth asks a member for the state of etcd's users and roles.
+func (w *World) Auth(ctx context.Context, visit reconciler.Visit) (backup.Auth, error) {
+	return withEtcdTimeout(ctx, func(ctx context.Context) (auth backup.Auth, _ error) {
+		err := w.withEtcd(ctx, visit.ClusterContext, visit.Host, func(ctx context.Context, client *etcd.Client) (err error) {
+			auth.Revision, auth.Enabled, err = client.Auth(ctx)
+			return err
+		})
+		return auth, err
+	})
+}

@@ -121,7 +121,12 @@ func (v *view) nextEarlyBackup() time.Time {
 	if v.Backups.EarlyInARow < atOnce {
 		return time.Time{}
 	}
-	return v.Backups.Last.Taken.Add(exponentialDelay(30*time.Second, v.Backups.EarlyInARow-atOnce, 10*time.Minute))
+	least, most := 30*time.Second, 10*time.Minute
+	if v.Backups.Chain.Due == fsm.DueForAuth {
+		// Until it is taken, the latest moments cannot be restored.
+		most = least
+	}
+	return v.Backups.Last.Taken.Add(exponentialDelay(least, v.Backups.EarlyInARow-atOnce, most))
 }
 
 // nextBackup is when the schedule asks for one, or zero before the first.
