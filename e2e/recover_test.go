@@ -80,6 +80,8 @@ func TestSoakDeletedNamespaceIsRecoveredAndServesAgain(t *testing.T) {
 		t.Fatalf("the changes are %v", found)
 	}
 	t.Log(c.reckon("backup", "changes", "-n", "shop"))
+	c.expect(2, []string{"backup", "changes", "deploy/web"}, "but in shop")
+	c.expect(2, []string{"backup", "changes", "deploymnt/web", "-n", "shop"}, "no kind of Kubernetes")
 	recoverAt := func(revision int64, more ...string) []string {
 		return append([]string{"recover", "--namespace", "shop", "--at", fmt.Sprint("etcd:", revision)}, more...)
 	}

@@ -112,6 +112,12 @@ func deletedKeysAreRecoveredAndAMomentIsRestored(r *rig) {
 	r.expect(0, []string{"restore", "--at", moment, "--dry-run"}, "1 key would change: 0 would come back, 1 get another value, and 0 be removed")
 	r.reckon("restore", "--at", moment, "--yes")
 	r.hasExactly(before, 1)
+	r.expect(0, []string{"backup", "changes", "--key", "/other"}, "cluster restored")
+
+	r.step("a dry run in an empty state folder opens the data, and makes no log")
+	other := r.withNewOperator().save()
+	other.expect(0, []string{"restore", "--at", "latest", "-f", other.path, "--backup-key", r.lab.KeyFile(), "--dry-run"}, "is intact", "No later write is in it")
+	other.expect(1, []string{"status"}, "no cluster")
 }
 
 func TestSoakRestoredMomentKeepsAuthenticationOn(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -76,16 +77,29 @@ func viewChanges(found client.Changes, limit int) string {
 	if found.Gaps {
 		searched += ", which has gaps"
 	}
+	changes, none := slices.Clone(found.Changes), ""
+	for _, restore := range found.Restores {
+		changes = append(changes, client.Change{Time: restore.Time, Late: true, Revision: restore.RevisionBefore + 1, Kind: "cluster-restored", Key: "(any key may have changed)"})
+	}
 	if len(found.Changes) == 0 {
-		return "there is no such change in " + searched + "\n"
+		none = "there is no such change in " + searched + "\n"
+	}
+	if len(changes) == 0 {
+		return none
+	}
+	if len(found.Restores) > 0 {
+		slices.SortStableFunc(changes, func(a, b client.Change) int { return b.Time.Compare(a.Time) })
 	}
 	rows := [][]string{titles("TIME", "CHANGE", "JUST BEFORE", "KEY")}
-	for _, change := range found.Changes {
+	for _, change := range changes {
 		when := humanize.Moment(change.Time)
 		if change.Late {
 			when = "before " + when
 		}
-		rows = append(rows, []string{when, strings.ReplaceAll(string(change.Kind), "-", " "), fmt.Sprintf("--at etcd:%d", change.Revision-1), humanize.Key(change.Key)})
+		rows = append(rows, []string{when, strings.ReplaceAll(string(change.Kind), "-", " "), fmt.Sprintf("--at etcd:%d", change.Revision-1), change.Key})
+	}
+	if none != "" {
+		return table(rows) + none
 	}
 	if len(found.Changes) == limit {
 		return table(rows) + styleFaint.Render("These are the last up to "+humanize.Moment(found.Until)+". For more, raise --limit.") + "\n"

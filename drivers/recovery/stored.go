@@ -2,10 +2,12 @@ package recovery
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/aes"
 	"crypto/cipher"
 	"encoding/base64"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -37,12 +39,50 @@ var folders = map[string]string{
 	"ep": "endpoints", "rc": "controllers", "replicationcontrollers": "controllers", "quota": "resourcequotas",
 }
 
-// Matcher returns a test of keys. It may also pass a cluster's object whose resource has the namespace's name.
-func (s Selector) Matcher() func(key []byte) bool {
+// names returns the folders that the resource may be in, and the start of its group.
+func (s Selector) names() (names []string, group string) {
 	word, group, _ := strings.Cut(strings.ToLower(s.Resource), ".")
 	plural, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: word})
 	// The guess makes "gatewaies" of "gateway".
-	names := []string{word, word + "s", plural.Resource, folders[word], folders[plural.Resource]}
+	names = []string{word, word + "s", plural.Resource, folders[word], folders[plural.Resource]}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" }), group
+}
+
+// IsBuiltIn reports whether the resource is one that Kubernetes has without a definition.
+func (s Selector) IsBuiltIn() bool {
+	names, group := s.names()
+	// The client's scheme lacks these two.
+	kinds := []schema.GroupVersionKind{{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}, {Group: "apiregistration.k8s.io", Kind: "APIService"}}
+	return slices.ContainsFunc(slices.AppendSeq(kinds, maps.Keys(scheme.Scheme.AllKnownTypes())), func(kind schema.GroupVersionKind) bool {
+		plural, _ := meta.UnsafeGuessKindToResource(kind)
+		return slices.Contains(names, cmp.Or(folders[plural.Resource], plural.Resource)) && strings.HasPrefix(kind.Group, group)
+	})
+}
+
+// Locator returns a test of whether a key is of the resource, in whichever namespace and with whichever name.
+func (s Selector) Locator() func(key []byte) (namespace, name string, ok bool) {
+	names, group := s.names()
+	return func(key []byte) (namespace, name string, ok bool) {
+		rest, ok := strings.CutPrefix(string(key), s.Prefix)
+		parts := strings.Split(rest, "/")
+		switch last := len(parts) - 1; {
+		case ok && isFolder(parts[:last], names, group):
+			return "", parts[last], true
+		case ok && last > 1 && isFolder(parts[:last-1], names, group):
+			return parts[last-1], parts[last], true
+		}
+		return "", "", false
+	}
+}
+
+// Built-in resources have no group in their keys.
+func isFolder(folder, names []string, group string) bool {
+	return len(folder) > 0 && slices.Contains(names, folder[len(folder)-1]) && (group == "" || len(folder) == 1 || strings.HasPrefix(folder[0], group))
+}
+
+// Matcher returns a test of keys. It may also pass a cluster's object whose resource has the namespace's name.
+func (s Selector) Matcher() func(key []byte) bool {
+	names, group := s.names()
 	prefix, own := []byte(s.Prefix), "namespaces/"+s.Namespace
 	return func(key []byte) bool {
 		rest, ok := bytes.CutPrefix(key, prefix)
@@ -58,8 +98,7 @@ func (s Selector) Matcher() func(key []byte) bool {
 		if inNamespace {
 			folder = folder[:len(folder)-1]
 		}
-		// Built-in resources have no group in their keys.
-		return name == s.Name && len(folder) > 0 && slices.Contains(names, folder[len(folder)-1]) && (group == "" || len(folder) == 1 || strings.HasPrefix(folder[0], group))
+		return name == s.Name && isFolder(folder, names, group)
 	}
 }
 

@@ -95,3 +95,16 @@ func TestWhatHasAnOwnerComesBeforeItAndWhatIsMadeAgainIsLeftOut(t *testing.T) {
 		t.Errorf("the order is %s, want %s", got, want)
 	}
 }
+
+func TestMisspeltKindIsNotBuiltIn(t *testing.T) {
+	for want, resources := range map[bool]string{
+		true:  "sts StatefulSet statefulsets.apps svc service node no ingress ep endpoints rc quota crd apiservice networkpolicy rolebinding.rbac",
+		false: "stateflset stateflset.apps statefulset.batch database",
+	} {
+		for resource := range strings.FieldsSeq(resources) {
+			if got := (Selector{Resource: resource}).IsBuiltIn(); got != want {
+				t.Errorf("%s is built in: %t", resource, got)
+			}
+		}
+	}
+}

@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/reckon/reckon/drivers/backup"
 	"github.com/reckon/reckon/drivers/recovery"
+	"github.com/reckon/reckon/reconciler/humanize"
 	"github.com/reckon/reckon/reconciler/live"
 	"github.com/reckon/reckon/reconciler/render"
 )
@@ -29,7 +32,8 @@ type Change struct {
 	Late     bool       `json:"late,omitempty"`
 	Revision int64      `json:"etcdRevision"`
 	Kind     ChangeKind `json:"change"`
-	Key      string     `json:"key"`
+	// Key is quoted unless it is plain text, since JSON cannot hold all bytes.
+	Key string `json:"key"`
 }
 
 // ChangeKind says what a write did.
@@ -50,7 +54,18 @@ type Changes struct {
 	Until   time.Time `json:"searchedUntil,omitzero"`
 	// Gaps says that not all of that time was recorded.
 	Gaps bool `json:"gaps,omitempty"`
+	// Restores are those in that time, the newest first. Each may have changed any key, and none of that is recorded.
+	Restores []RestoreMark `json:"restores,omitempty"`
 }
+
+// RestoreMark says that the cluster had been restored by a time, and which revision was the last to be recorded before.
+type RestoreMark struct {
+	Time           time.Time `json:"time"`
+	RevisionBefore int64     `json:"etcdRevisionBefore"`
+}
+
+// restoreJump tells a restore, which raises the revision by a billion or more, from writes that were not recorded.
+const restoreJump = 500_000_000
 
 // FindChanges reads the segments from the newest on, and passes over a damaged one with a warning.
 func (c *Client) FindChanges(ctx context.Context, query ChangeQuery, spec SpecLoader, key *backup.Key) (Changes, error) {
@@ -72,6 +87,9 @@ func (c *Client) FindChanges(ctx context.Context, query ChangeQuery, spec SpecLo
 		return Changes{}, invalidf("cluster %s has no Kubernetes, and so no objects; give --key or --prefix", cluster.Name)
 	default:
 		query.Objects.Prefix = render.EtcdPrefix(cluster.Kubernetes)
+		if query.Objects.Name != "" {
+			search.locate, search.namespaces = query.Objects.Locator(), map[string]bool{}
+		}
 		inNamespace, events, leases := query.Objects.Matcher(), []byte(query.Objects.Prefix+"events/"), []byte(query.Objects.Prefix+"leases/")
 		search.matches = func(key []byte) bool {
 			return inNamespace(key) && (query.Objects.Name != "" || !bytes.HasPrefix(key, events) && !bytes.HasPrefix(key, leases))
@@ -89,24 +107,63 @@ func (c *Client) FindChanges(ctx context.Context, query ChangeQuery, spec SpecLo
 	if err != nil {
 		return Changes{}, err
 	}
+	// A chain is encrypted to the same keys throughout, so those fit it unless none of its segments opens.
+	var shut []*backup.SegmentError
+	opens := map[backup.Chain]bool{}
 	err = destination.EachSegment(ctx, catalog.Recorded(), keys, func(content backup.Content, err error) error {
 		switch flaw, flawed := errors.AsType[*backup.SegmentError](err); {
-		case flawed && flaw.WrongKey() && search.found.Until.IsZero():
-			return backup.ErrWrongKey
+		case flawed && flaw.WrongKey():
+			shut, search.found.Gaps = append(shut, flaw), true
 		case flawed && !flaw.Empty():
 			c.Notef("warning: %v", err)
 			search.found.Gaps = true
 		case err == nil:
+			opens[content.Chain] = true
 			return search.take(content)
 		case !flawed:
 			return err
 		}
 		return nil
 	})
-	if errors.Is(err, errDone) {
-		err = nil
+	if err != nil && !errors.Is(err, errDone) {
+		return Changes{}, err
 	}
-	return search.found, err
+	var locked []backup.Chain
+	for _, flaw := range shut {
+		if opens[flaw.Chain] {
+			c.Notef("warning: %v", flaw)
+		} else if !slices.Contains(locked, flaw.Chain) {
+			locked = append(locked, flaw.Chain)
+		}
+	}
+	if len(locked) > 0 && len(opens) == 0 {
+		return Changes{}, fmt.Errorf("%s opens none of what was recorded; %s", c.nameOf(key), whatOpens(catalog, locked...))
+	} else if len(locked) > 0 {
+		c.Notef("warning: %s opens only part of what was recorded, and the rest is left out; %s", c.nameOf(key), whatOpens(catalog, locked...))
+	}
+	for _, hole := range catalog.Holes() {
+		if err == nil || !hole.Time.Before(search.found.From) {
+			c.Notef("warning: a segment after revision %d, of %s, is missing or has failed its proof, so the changes from there to the next backup are left out", hole.Revision, humanize.Moment(hole.Time))
+			search.found.Gaps = true
+		}
+	}
+	for i, change := range search.found.Changes {
+		search.found.Changes[i].Key = humanize.Key(change.Key)
+	}
+	return search.found, search.checkObject()
+}
+
+// checkObject fails if an object has no changes because it was named wrongly, as far as that can be told.
+func (s *changeSearch) checkObject() error {
+	switch object := s.Objects; {
+	case s.locate == nil || len(s.found.Changes) > 0:
+	case len(s.namespaces) > 0:
+		return invalidf("no change of %s/%s was recorded in namespace %s, but in %s; give its namespace with -n",
+			object.Resource, object.Name, object.Namespace, humanize.Printable(humanize.List(slices.Sorted(maps.Keys(s.namespaces)))))
+	case !s.kindSeen && !object.IsBuiltIn():
+		return invalidf("%q is no kind of Kubernetes, nor that of a custom resource with a recorded change; check the spelling, and give a custom resource by its plural", object.Resource)
+	}
+	return nil
 }
 
 type changeID struct {
@@ -123,6 +180,10 @@ type changeSearch struct {
 	deleting map[string]bool
 	// reached is the revision before the segments that have been read.
 	reached int64
+	// locate is set for one object. It finds whether its kind has any changes, and the other namespaces in which its name has.
+	locate     func(key []byte) (namespace, name string, ok bool)
+	kindSeen   bool
+	namespaces map[string]bool
 }
 
 func (s *changeSearch) take(content backup.Content) error {
@@ -130,6 +191,9 @@ func (s *changeSearch) take(content backup.Content) error {
 		s.found.Until = content.Closed
 	} else if content.Last < s.reached {
 		s.found.Gaps = true
+		if s.reached-content.Last > restoreJump && len(s.found.Changes) < s.Limit {
+			s.found.Restores = append(s.found.Restores, RestoreMark{s.found.From, content.Last})
+		}
 	}
 	if s.reached, s.found.From = content.After, content.From; content.From.IsZero() {
 		s.found.From = content.Closed
@@ -138,6 +202,8 @@ func (s *changeSearch) take(content backup.Content) error {
 	err := content.Changes.Each(func(change backup.Change) error {
 		if s.matches(change.Key) {
 			matching = append(matching, change)
+		} else if s.locate != nil && len(s.found.Changes) == 0 {
+			s.noteOther(change.Key)
 		}
 		return nil
 	})
@@ -152,6 +218,13 @@ func (s *changeSearch) take(content backup.Content) error {
 		return errDone
 	}
 	return err
+}
+
+func (s *changeSearch) noteOther(key []byte) {
+	namespace, name, ok := s.locate(key)
+	if s.kindSeen = s.kindSeen || ok; ok && name == s.Objects.Name && namespace != "" {
+		s.namespaces[namespace] = true
+	}
 }
 
 func (s *changeSearch) add(recorded backup.Change, late bool) {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
@@ -139,5 +140,17 @@ func TestApprovalCoversOnlyTheDefaultsThatItsBlockNames(t *testing.T) {
 	s.run([]string{"approve"})
 	if len(s.Defaults) != 1 || !s.Defaults[fsm.DefaultCompaction] {
 		t.Errorf("the cluster has taken up %v", s.Defaults)
+	}
+}
+
+func TestBackupForUsersAndRolesDoesNotWaitTenMinutes(t *testing.T) {
+	for due, want := range map[string]bool{fsm.DueForAuth: true, "another reason": false} {
+		s := &scenario{t: t, files: map[string]string{}}
+		s.run([]string{"built", "a"})
+		s.Backups.EarlyInARow, s.Backups.Chain.Due, s.Backups.Last.Taken = 20, due, s.Now.Add(-31*time.Second)
+		s.run([]string{"next"})
+		if got := strings.Contains(s.output.String(), "backup"); got != want {
+			t.Errorf("when %s, the next step is %s", due, s.output.String())
+		}
 	}
 }
