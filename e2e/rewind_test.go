@@ -115,7 +115,9 @@ func deletedKeysAreRecoveredAndAMomentIsRestored(r *rig) {
 	r.expect(0, []string{"backup", "changes", "--key", "/other"}, "cluster restored")
 
 	r.step("a dry run in an empty state folder opens the data, and makes no log")
-	other := r.withNewOperator().save()
+	other := r.withNewOperator()
+	other.file.etcd = fmt.Sprintf("backup: {to: %q}", filepath.Join(r.state, "backups"))
+	other.save()
 	other.expect(0, []string{"restore", "--at", "latest", "-f", other.path, "--backup-key", r.lab.KeyFile(), "--dry-run"}, "is intact", "No later write is in it")
 	other.expect(1, []string{"status"}, "no cluster")
 }
