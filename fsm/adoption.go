@@ -36,6 +36,7 @@ func (*AdoptionRequested) about() (events.Type, HostID) { return events.ClusterA
 func (f *AdoptionRequested) apply(s *State, now time.Time) error {
 	s.Inherited = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Inherited, f.Inherits, []string{s.LogID}))))
 	s.LogID, s.Adopter, s.Converged = f.Log, &f.Request, 0
+	s.Backups.Chain = Chain{} // a chain belongs to one log, which alone adds to it and prunes it
 	clear(s.Defaults)
 	s.takeUp(f.Defaults)
 	s.putToUse()

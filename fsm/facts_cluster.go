@@ -76,7 +76,7 @@ func (f *Imported) apply(s *State, now time.Time) error {
 			return err
 		}
 	}
-	s.LogID, s.Converged = f.Log, 0
+	s.LogID, s.Converged, s.Backups.Chain = f.Log, 0, Chain{}
 	s.outdate(s.Hosts...)
 	return nil
 }

@@ -16,7 +16,7 @@ func (storyWithSecrets) Spec(_ context.Context, digest string) ([]byte, error) {
 
 func TestSettingsDiffHasNoOtherValue(t *testing.T) {
 	history, err := Read(t.Context(), storyWithSecrets{story{
-		`0 revision.accepted prod {"revision": 1, "digest": "old"}`, `1 revision.held prod {"revision": 2, "digest": "new"}`,
+		`0 revision.accepted prod {"number": 1, "digest": "old"}`, `1 revision.held prod {"number": 2, "digest": "new"}`,
 	}})
 	if err != nil {
 		t.Fatal(err)

@@ -33,7 +33,7 @@ const (
 
 var (
 	errRevised   = errors.New("the receiver's entry has changed")
-	errKnown = errors.New("enough has been read")
+	errKnown     = errors.New("enough has been read")
 	errNotLeader = errors.New("this daemon no longer leads the cluster")
 )
 

@@ -11,7 +11,9 @@ import (
 // stays with one whose restart failed, so a roll halts at its first failure.
 func restartOutdatedMember(v *view, d *decision) {
 	due := v.membersWhere(func(h *fsm.Host) bool { return v.reasonToRestart(h) != "" })
-	if h := fsm.First(due, func(h *fsm.Host) bool { return v.awaitsUpgrade(h) && v.isHung(h) && v.checkSchedule(v.etcdStep(h)) != nil }); h != nil {
+	if h := fsm.First(due, func(h *fsm.Host) bool {
+		return v.awaitsUpgrade(h) && v.isHung(h) && v.checkSchedule(v.etcdStep(h)) != nil
+	}); h != nil {
 		restartUnchanged(v, d, h)
 	}
 	failed := func(h *fsm.Host) bool { return v.Attempt(h.ID, fsm.Restart).Last != nil }

@@ -154,3 +154,14 @@ func TestBackupForUsersAndRolesDoesNotWaitTenMinutes(t *testing.T) {
 		}
 	}
 }
+
+func TestImportedLogDoesNotAddToTheOriginalsChain(t *testing.T) {
+	s := after(t, "built a")
+	s.Backups.Chain.ID = "ours-1"
+	if s.Recording() == "" {
+		t.Fatal("the original does not record")
+	}
+	if s.Record(&fsm.Imported{Log: "copy"}); s.Recording() != "" {
+		t.Errorf("the copy records into %s", s.Recording())
+	}
+}
