@@ -72,6 +72,8 @@ func (f *KeyRotationRequested) apply(s *State, _ time.Time) error {
 	if k.Keys == nil || !slices.Contains(RotatableKeys, key) {
 		return fmt.Errorf("there is no key %s", key)
 	}
+	// An earlier --now was for other work.
+	s.Overridden = false
 	if k.KeyRotations[key] != nil {
 		// The step that has been failing may pass now.
 		s.resetAttempts()
@@ -119,7 +121,9 @@ func (s *State) stepKeyRotation(action OpenAction, yield Yield, now time.Time) {
 	}
 	switch action.Verb {
 	case AppointKey:
-		rotation.Next = HandOverKey
+		if rotation.Next = HandOverKey; action.Key == SecretsKey {
+			k.newSecretsKey = s.Sequence
+		}
 	case HandOverKey:
 		rotation.Next = action.Key.migration()
 	case RewriteSecrets:

@@ -3,9 +3,11 @@ package fsm
 import (
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 )
 
@@ -20,6 +22,8 @@ type TaskRun struct {
 	Reboots map[HostID]RebootOutcome
 	// Cancelled says that no further task of it is to begin.
 	Cancelled bool
+	// Edited says why: one of its tasks was changed after only the canaries had run it.
+	Edited bool
 	// Ended says that nothing more will be tried.
 	Ended bool
 	// Results holds the final ones, in their order.
@@ -68,7 +72,7 @@ type RunHost struct {
 func (s *State) noteRebootCheck(action OpenAction, reason string) {
 	run := s.Run
 	switch {
-	case run == nil || run.Ended || action.Sequence < run.Sequence:
+	case run == nil || run.Ended || run.Cancelled || action.Sequence < run.Sequence:
 	case reason == "":
 		run.Reboots[action.Host] = RebootNotNeeded
 	default:
@@ -126,7 +130,32 @@ func (*RunCancelled) apply(s *State, _ time.Time) error {
 		return errors.New("there is no run")
 	}
 	s.Run.Cancelled = true
+	s.withdrawRunReboots()
 	return nil
+}
+
+// cancelRunIfEdited keeps the other hosts from running what the canaries have not.
+func (s *State) cancelRunIfEdited(previous *config.Cluster) {
+	run, record := s.Run, s.Rolls[RunRoll]
+	if run == nil || run.Ended || run.Cancelled || record.Tried.IsZero() || record.Released {
+		return
+	}
+	tasksIn := func(spec *config.Cluster) []config.Task {
+		return slices.DeleteFunc(slices.Clone(spec.Tasks), func(task config.Task) bool { return !slices.Contains(run.Tasks, task.Name) })
+	}
+	if !reflect.DeepEqual(tasksIn(previous), tasksIn(s.Spec())) {
+		run.Cancelled, run.Edited = true, true
+		s.withdrawRunReboots()
+	}
+}
+
+// withdrawRunReboots drops those that the run has asked for and that have not begun.
+func (s *State) withdrawRunReboots() {
+	for _, h := range s.Hosts {
+		if h.Reboot != nil && h.Reboot.Run == s.Run.Sequence && !h.Rebooting() {
+			h.Reboot = nil
+		}
+	}
 }
 
 func (s *State) forgetRunAttempts() {
@@ -140,6 +169,7 @@ func (s *State) finishRun(action OpenAction) {
 	}
 	s.Run.Results, s.Run.Ended = append(s.Run.Results, action.Untried...), true
 	s.forgetRunAttempts()
+	s.withdrawRunReboots()
 	finished := &RunFinished{TaskTotals: s.Run.Totals(), Untried: action.Untried}
 	for _, id := range s.Run.Hosts {
 		if h := s.Host(id); h != nil && s.Run.Patches() {

@@ -26,10 +26,10 @@ type Point struct {
 	Revision int64
 	// It holds no write that was made after Time, and every write that was made before Certain.
 	Time, Certain time.Time
-	// AuthChanged says that etcd's users or roles had changed since Base, and will be as they were then.
-	AuthChanged bool
 
 	segments []Segment
+	// leases are those of the last segment. A replay does not read it if it is empty, and it may have TTLs that came late.
+	leases map[int64]int64
 }
 
 // Find chooses the revision for a moment. Among the backups that reach it, it starts from the first in the catalog.
@@ -43,10 +43,10 @@ func (d *Destination) Find(ctx context.Context, c *Catalog, moment Moment, keys 
 	if err != nil {
 		return Point{}, err
 	}
-	point.AuthChanged = last.Auth.After(base.Auth)
 	if moment.Revision == 0 {
 		point.Revision = max(point.Revision, last.After)
 	}
+	point.leases = last.Leases
 	errPassed := errors.New("the moment has passed")
 	err = last.Changes.Each(func(change Change) error {
 		if !moment.Time.IsZero() && change.Arrived.After(moment.Time) || moment.Revision != 0 && change.ModRevision > moment.Revision {
@@ -85,7 +85,7 @@ func (c *Catalog) route(moment Moment) (Manifest, []Segment, error) {
 			// Going back to before the hole is for the operator to choose.
 			return Manifest{}, nil, fmt.Errorf("%w: later writes were recorded, and a segment before them is missing or has failed its proof", ErrNotCovered)
 		case moment == Moment{}:
-			return base, segments, nil
+			return base, segments, c.checkStandsIn(base, segments)
 		case moment.Revision == 0:
 			if base.Complete.IsZero() || moment.Time.Before(base.Complete) {
 				continue
@@ -107,6 +107,17 @@ func (c *Catalog) route(moment Moment) (Manifest, []Segment, error) {
 		}
 	}
 	return Manifest{}, nil, ErrNotCovered
+}
+
+// checkStandsIn fails if a later backup is lost, unless these segments are of its chain and have all that it had.
+func (c *Catalog) checkStandsIn(base Manifest, segments []Segment) error {
+	for _, m := range c.lost {
+		reaches := func(s Segment) bool { return s.Chain == m.Chain && s.Last >= m.Revision }
+		if m.Taken.After(base.Taken) && !slices.ContainsFunc(segments, reaches) {
+			return fmt.Errorf("%w: backup %s is missing or damaged, and the writes recorded after %s do not lead up to it", ErrNotCovered, m.ID, base.ID)
+		}
+	}
+	return nil
 }
 
 // checkOneHistory fails if the cluster has gone back, and so has had the revision twice.

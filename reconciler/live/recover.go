@@ -75,7 +75,7 @@ func (w *World) PreviewRecovery(ctx context.Context, order reconciler.Order, par
 }
 
 func (j job) bringBack(ctx context.Context, part *os.File, dryRun bool, report func(recovery.Step)) error {
-	data, err := backup.ReadKeyspace(part, j.Recovery.EtcdRevision)
+	data, err := backup.ReadKeyspace(ctx, part, j.Recovery.EtcdRevision)
 	if err != nil {
 		return err
 	}
@@ -101,5 +101,16 @@ func (j job) bringBack(ctx context.Context, part *os.File, dryRun bool, report f
 	}
 	return j.withAPI(ctx, func(ctx context.Context, client *kubernetes.Client) error {
 		return namespace.Recover(ctx, client, options)
+	})
+}
+
+// Auth asks a member for the state of etcd's users and roles.
+func (w *World) Auth(ctx context.Context, visit reconciler.Visit) (backup.Auth, error) {
+	return withEtcdTimeout(ctx, func(ctx context.Context) (auth backup.Auth, _ error) {
+		err := w.withEtcd(ctx, visit.ClusterContext, visit.Host, func(ctx context.Context, client *etcd.Client) (err error) {
+			auth.Revision, auth.Enabled, err = client.Auth(ctx)
+			return err
+		})
+		return auth, err
 	})
 }

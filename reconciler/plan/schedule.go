@@ -173,17 +173,25 @@ func (v *view) etcdStep(h *fsm.Host) rollStep {
 	urgent := v.Alarmed(fsm.NoSpace) || v.Rolls[fsm.EtcdRoll].Urgent || v.keysCannotWait()
 	return rollStep{
 		host: h, roll: fsm.EtcdRoll, now: v.Overridden,
-		planned:   (v.MemberHealthy(h) && !h.Member.Disrupted || v.before(memberDeadline(h))) && h.Member.Trial == nil && !urgent,
+		planned:   (v.Serving(h) && !h.Member.Disrupted || v.before(memberDeadline(h)) || v.awaitsUpgrade(h)) && h.Member.Trial == nil && !urgent,
 		takesPart: func(other *fsm.Host) bool { return other.Member.Wanted && other.Member.Voter },
 		isDue:     func(other *fsm.Host) bool { return v.wantedFiles(other) == nil || v.reasonToRestart(other) != "" },
 	}
+}
+
+// awaitsUpgrade reports whether a voter has yet to get the file's version. That is never a repair, since it may not be possible to go back.
+func (v *view) awaitsUpgrade(h *fsm.Host) bool {
+	return h.Member.Voter && h.Member.Version != (config.Version{}) && h.Member.Version != v.spec.Etcd.Version && !v.Rolls[fsm.EtcdRoll].Begun[h.ID]
 }
 
 // nodeStep is that of the services which the node is to restart next.
 func (v *view) nodeStep(h *fsm.Host, services []fsm.Service) rollStep {
 	step := rollStep{host: h, roll: fsm.NodeRoll, now: v.Overridden, takesPart: func(other *fsm.Host) bool { return other.Node.Wanted && other.Node.Started }}
 	among := []fsm.Service{fsm.Containerd, fsm.Kubelet, fsm.Balancer}
-	staysUnwell := (v.NodeUnhealthyReason(h) != "" || h.Node.Disrupted) && !v.before(v.nodeDeadline(h))
+	// It is a repair only if one of these very services fails. An API server's new minor version is none, since that cannot be taken back.
+	fails := v.NodeUnhealthyReason(h) != "" && slices.ContainsFunc(services, func(service fsm.Service) bool { return !h.NodeSeen().Settled(service) }) &&
+		(!isOfControlPlane(services) || v.olderAPIServer(h) == nil)
+	staysUnwell := (fails || h.Node.Disrupted) && !v.before(v.nodeDeadline(h))
 	step.planned = !staysUnwell && h.Node.Trial == nil && !v.Rolls[fsm.NodeRoll].Begun[h.ID] && !v.keysCannotWait()
 	if isOfControlPlane(services) {
 		step.roll, among = fsm.ControlPlaneRoll, fsm.ControlPlane
@@ -210,7 +218,7 @@ func (v *view) rebootStep(h *fsm.Host) rollStep {
 	}
 	return rollStep{
 		host: h, roll: fsm.RebootRoll, now: asked.Now,
-		planned:   v.InHealth(h) && !h.Rebooting() && h.Maintenance != fsm.Drained && !v.Rolls[fsm.RebootRoll].Begun[h.ID],
+		planned:   !h.Rebooting() && h.Maintenance != fsm.Drained && !v.Rolls[fsm.RebootRoll].Begun[h.ID],
 		takesPart: func(other *fsm.Host) bool { return other.Reboot != nil || v.Rolls[fsm.RebootRoll].Begun[other.ID] },
 		isDue:     func(other *fsm.Host) bool { return other.Reboot != nil },
 	}
@@ -221,15 +229,25 @@ func (v *view) isAboutToReboot(h *fsm.Host) bool {
 	return h.Reboot != nil && v.checkSchedule(v.rebootStep(h)) == nil
 }
 
+// holdsTasks reports whether a new or changed task may have to wait on the host for a long time.
+func (v *view) holdsTasks(h *fsm.Host) bool {
+	record := v.Rolls[fsm.TaskRoll]
+	return !v.Overridden && !v.nextWindow().IsZero() || !record.Tried.IsZero() && !record.Released && !v.isCanary(h)
+}
+
 // taskStep is that of a task which disturbs a host that serves.
 func (a *agenda) taskStep(due *dueTask, h *fsm.Host) rollStep {
 	if a.run != 0 {
 		return a.runStep(h)
 	}
 	returning := a.at == config.AfterReady && h.Receipt(due.Name).Sequence < h.TaskHistory.Returned && h.Receipt(due.Name).Content == due.order.Content
+	if due.order.Repairs || returning {
+		return rollStep{}
+	}
+	down := h.Member.Voter && !a.Serving(h) || h.Node.Started && !h.NodeSeen().Runs(fsm.Kubelet)
 	return rollStep{
 		host: h, roll: fsm.TaskRoll, now: a.Overridden,
-		planned:   a.InHealth(h) && !due.order.Repairs && !returning && !a.Rolls[fsm.TaskRoll].Begun[h.ID],
+		planned:   !down && !awaitsHealth(h) && !a.Rolls[fsm.TaskRoll].Begun[h.ID],
 		takesPart: a.InUse,
 		isDue: func(other *fsm.Host) bool {
 			return slices.ContainsFunc([]config.Point{config.BeforeInstall, config.AfterJoin, config.AfterReady}, func(at config.Point) bool {
@@ -243,7 +261,7 @@ func (a *agenda) taskStep(due *dueTask, h *fsm.Host) rollStep {
 func (a *agenda) runStep(h *fsm.Host) rollStep {
 	return rollStep{
 		host: h, roll: fsm.RunRoll, now: a.Run.Now,
-		planned:   a.InHealth(h) && h.Maintenance != fsm.Drained && !a.Rolls[fsm.RunRoll].Begun[h.ID],
+		planned:   h.Maintenance != fsm.Drained && !a.Rolls[fsm.RunRoll].Begun[h.ID],
 		takesPart: func(other *fsm.Host) bool { return slices.Contains(a.hosts, other) },
 		isDue:     func(other *fsm.Host) bool { return !a.isThrough(other) },
 	}
