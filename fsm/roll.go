@@ -30,6 +30,8 @@ type RollRecord struct {
 	// Tried is when a canary last had a step of it. Released says that the other hosts may follow, whatever becomes of the canaries from then on.
 	Tried    time.Time
 	Released bool
+	// Revised says that the file has changed since, so a canary that is out of reach may be due again.
+	Revised bool
 	// Waived says that an operator has released them, and so they wait for no canary that has yet to have its turn.
 	Waived bool
 	// Urgent says that it changes a quota which is filling up, and so keeps to no schedule.
@@ -41,6 +43,9 @@ func (s *State) noteRollStep(action Action, now time.Time) {
 		delete(s.Rolls[NodeRoll].Begun, action.Host)
 	}
 	h := s.Host(action.Host)
+	if h != nil && s.Revision != nil && h.Wanted && s.Spec().Policy.Canary.Has(h.Config) {
+		s.noteCanaryRepair(h, action, now)
+	}
 	if action.Roll == "" || h == nil {
 		return
 	}
@@ -55,9 +60,26 @@ func (s *State) noteRollStep(action Action, now time.Time) {
 	if action.Canary {
 		record.Tried, record.Released, record.Waived = now, false, false
 	} else if action.Follows {
-		record.Released = true
+		record.Released, record.Revised = true, false
 	}
 	s.Rolls[action.Roll] = record
+}
+
+// noteCanaryRepair starts the canaries' time with a repair that brings one new files, since no step of the roll is then left for it.
+func (s *State) noteCanaryRepair(h *Host, action Action, now time.Time) {
+	brings := func(services ...Service) bool {
+		return action.Verb == StartNode && len(action.Files) > 0 && slices.ContainsFunc(action.Services, func(service Service) bool { return slices.Contains(services, service) })
+	}
+	for roll, brought := range map[Roll]bool{
+		EtcdRoll:         action.Verb == Install && h.Member.Voter && !h.Running() && slices.ContainsFunc(action.Files, func(file ManagedFile) bool { return slices.Contains(Loaded, file) }),
+		ControlPlaneRoll: brings(ControlPlane...),
+		NodeRoll:         brings(Containerd, Kubelet, Balancer),
+	} {
+		if record := s.Rolls[roll]; brought && (!record.Released || record.Revised) {
+			record.Tried, record.Released, record.Waived = now, false, false
+			s.Rolls[roll] = record
+		}
+	}
 }
 
 // noteRollStepEnded starts the canaries' time anew, since only what follows their last step shows anything.
@@ -71,7 +93,7 @@ func (s *State) noteRollStepEnded(action Action, now time.Time) {
 func (s *State) release(rolls []Roll) {
 	for _, roll := range rolls {
 		record := s.Rolls[roll]
-		record.Released, record.Waived = true, true
+		record.Released, record.Waived, record.Revised = true, true, false
 		s.Rolls[roll] = record
 	}
 }
@@ -88,7 +110,9 @@ func (s *State) noteRevisionInRolls(previous *config.Cluster) {
 	s.Overridden = false
 	clear(s.Rolls[TaskRoll].Begun)
 	for roll, record := range s.Rolls {
-		record.Waived = record.Waived && (roll == RunRoll || roll == RebootRoll)
+		if roll != RunRoll && roll != RebootRoll {
+			record.Waived, record.Revised = false, true
+		}
 		s.Rolls[roll] = record
 	}
 }

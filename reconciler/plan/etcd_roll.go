@@ -27,12 +27,15 @@ func restartOutdatedMember(v *view, d *decision) {
 			firstIf(halted(a), halted(b)),
 			leaderLast(a, b))
 	})
+	// One that waits for the schedule has no turn, or it would hold up a repair or its own canary.
+	due = fsm.Where(due, func(h *fsm.Host) bool {
+		return h.Maintenance == fsm.Drained || !d.stoppedBy(v.checkSchedule(v.etcdStep(h)))
+	})
 	for i, h := range due {
 		switch {
 		case h.Maintenance == fsm.Drained:
 			d.record(inMaintenance(h, "it needs a restart"))
 		case !v.canActOn(h):
-		case d.stoppedBy(v.checkSchedule(v.etcdStep(h))):
 		case d.stoppedBy(v.checkAPIServersKnowAll(h)):
 		case i > 0:
 			d.waitBehind(h.ID, "its turn to restart")
@@ -78,7 +81,9 @@ func restartMember(v *view, d *decision, h *fsm.Host) {
 	}
 	rolls := len(v.outdatedFiles(h)) > 0 || h.Member.Unmoved
 	// Under NOSPACE a larger quota is a repair, and a task that writes to etcd could not succeed before it.
-	if rolls && d.stoppedBy(v.checkEarlierMembers(h)) || !v.Alarmed(fsm.NoSpace) && d.stoppedBy(v.checkTasksBeforeRestart(h, v.outdatedFiles(h))) {
+	// Nor does a restart that cannot wait for the schedule wait for a task that does.
+	tasksLater := v.Alarmed(fsm.NoSpace) || v.etcdCannotWait() && v.taskIsScheduled(h)
+	if rolls && d.stoppedBy(v.checkEarlierMembers(h)) || !tasksLater && d.stoppedBy(v.checkTasksBeforeRestart(h, v.outdatedFiles(h))) {
 		return
 	}
 	if v.HasVote(h) {

@@ -37,6 +37,9 @@ func configureSystem(v *view, d *decision) {
 			(len(v.outdatedControlPlane(h)) > 0 || h.Maintenance != fsm.Drained && (h.Node.Disrupted || h.Node.Trial != nil) ||
 				h.Maintenance == fsm.InService && len(v.outdatedFilesOf(h, fsm.Kubelet)) > 0)
 	})
+	if lost := v.lostWhileScheduled(files); behind && len(lost) > 0 {
+		now, behind = lost, false
+	}
 	switch {
 	case v.hasUnmovedNodes():
 		// kube-proxy is about to be given an API endpoint that only a node in reckon's layout has.
@@ -55,6 +58,22 @@ func configureSystem(v *view, d *decision) {
 		h := v.leastFailed(able, fsm.Configure)
 		d.start(fsm.Action{Verb: fsm.Configure, Host: h.ID, Files: now, Through: []fsm.HostID{h.ID}, Why: "missing or changed: " + join(now)})
 	}
+}
+
+// lostWhileScheduled returns those of the parts that are gone, and are safe to put back while a control plane waits for the schedule.
+func (v *view) lostWhileScheduled(parts []fsm.ManagedFile) []fsm.ManagedFile {
+	started := fsm.Where(v.controlPlanes, func(h *fsm.Host) bool { return h.Node.Started && h.Identified() && v.wantedNodeFiles(h) != nil })
+	scheduled := slices.ContainsFunc(started, func(h *fsm.Host) bool {
+		due := v.dueForRestart(h)
+		return len(due) > 0 && v.checkSchedule(v.nodeStep(h, due)) != nil
+	})
+	// The kubelet's unit names the endpoint.
+	tooNew := slices.ContainsFunc(started, func(h *fsm.Host) bool {
+		return v.olderAPIServer(h) != nil || slices.Contains(v.outdatedFilesOf(h, fsm.Kubelet), fsm.FileKubeletUnit)
+	})
+	return fsm.Where(parts, func(part fsm.ManagedFile) bool {
+		return scheduled && v.Kubernetes.System.Files[part] == "" && (part == fsm.FileCoreDNS || part == fsm.FileKubeProxy && !tooNew)
+	})
 }
 
 // rollsPods reports whether a change to a part of kube-system replaces pods that work.

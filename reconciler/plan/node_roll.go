@@ -64,6 +64,14 @@ func restartOutdatedNodes(v *view, d *decision) {
 		}
 		return len(due[h]) > 0
 	})
+	// One that waits for the schedule has no place in the order, or it would hold up a repair or its own canary.
+	hosts = fsm.Where(hosts, func(h *fsm.Host) bool {
+		held := h.Maintenance != fsm.Drained && d.stoppedBy(v.checkSchedule(v.nodeStep(h, due[h])))
+		if held && v.isNodeInstalled(h) {
+			loadRenewedCertificate(v, d, h)
+		}
+		return !held
+	})
 	if len(hosts) == 0 {
 		return
 	}
@@ -90,8 +98,6 @@ func restartOutdatedNodes(v *view, d *decision) {
 		case h.Maintenance == fsm.Drained:
 			d.record(inMaintenance(h, "it needs a restart"))
 		case !v.isNodeInstalled(h) || !v.hasImages(h) && !v.needsSettingsToPull(h):
-		case d.stoppedBy(v.checkSchedule(v.nodeStep(h, due[h]))):
-			loadRenewedCertificate(v, d, h)
 		case len(failedNodes) > 0 && !h.Node.Disrupted && failedNodes[0].NeedsObservation():
 			d.wait(h.ID, failedNodes[0].ID.Name+" to be observed")
 		case len(failedNodes) > 0 && !h.Node.Disrupted:

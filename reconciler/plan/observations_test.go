@@ -81,6 +81,8 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Observation, finding string) {
 		seen.Answer.Alarms = []fsm.Alarm{fsm.NoSpace}
 	case "full":
 		seen.Answer.Full = true
+	case "filling":
+		seen.Answer.Size = fsm.HalfQuota + 10
 	case "fragmented":
 		seen.Answer.Fragmented = true
 	case "corrupt":

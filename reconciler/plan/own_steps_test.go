@@ -77,6 +77,10 @@ func (s *scenario) runOwnSteps(command string, args []string) {
 		system := *s.Kubernetes.System
 		system.Files = system.Files.Without(fsm.FilePolicyAgent)
 		s.ObserveSystem(s.Hosts[0], s.Sequence, system)
+	case "deleted":
+		system := *s.Kubernetes.System
+		system.Files = system.Files.Without(fsm.ManagedFile(args[0]))
+		s.ObserveSystem(s.Hosts[0], s.Sequence, system)
 	case "cancel-run":
 		s.accept(admit.CancelRun(s.State, "someone"))
 	case "see-addon":

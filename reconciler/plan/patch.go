@@ -78,7 +78,7 @@ func (a *agenda) hasStepsLeft(h *fsm.Host) bool { return a.next(h) != nil || a.a
 // isOutForRun reports whether the run has begun on a host that is not back in service yet.
 func (a *agenda) isOutForRun(h *fsm.Host) bool {
 	rebooting := a.Run.Reboots[h.ID] == fsm.RebootPending && h.Reboot != nil
-	return a.Rolls[fsm.RunRoll].Begun[h.ID] && (rebooting || h.Maintenance == fsm.InService && (awaitsHealth(h) || h.Node.Eviction != nil))
+	return a.Rolls[fsm.RunRoll].Begun[h.ID] && (rebooting || h.Maintenance == fsm.InService && (awaitsHealth(h) || cordoned(h)))
 }
 
 // isThrough reports whether the host has done all of the run, and serves again.

@@ -29,8 +29,12 @@ func rebootHosts(v *view, d *decision) {
 	var first *fsm.Host
 	for _, h := range due {
 		core := v.HasVote(h) || h.HasControlPlane()
-		switch {
-		case d.stoppedBy(v.checkSchedule(v.rebootStep(h))):
+		switch early := v.checkSchedule(v.rebootStep(h)); {
+		case early != nil:
+			// Until then the host counts as at rest, so that a CA which is being replaced does not wait with it.
+			explained := d.explained[h.ID]
+			d.record(early)
+			d.explained[h.ID] = explained
 			continue
 		case core && first != nil:
 			d.waitBehind(h.ID, "its turn to reboot, after "+first.ID.Name)

@@ -131,7 +131,7 @@ func (v *view) checkCanaries(step rollStep) *obstacle {
 	case verdict.passed:
 		return nil
 	case verdict.behind != nil:
-		return wait("the canary " + verdict.behind.ID.Name + " to go first, and be healthy")
+		return wait("the canary " + verdict.behind.ID.Name + " to go first, and be healthy").and(v.explainCanary(step, verdict.behind))
 	case !verdict.until.IsZero():
 		return wait("the canaries to stay healthy, until their time is over " + v.clock(verdict.until))
 	}
@@ -140,14 +140,28 @@ func (v *view) checkCanaries(step rollStep) *obstacle {
 		fmt.Sprintf("check your workloads on the canaries; then: reckon approve %d --only canary", v.Revision.Number)))
 }
 
+// explainCanary has one watched that may be back by itself, and blocks one that maintenance keeps from getting through.
+func (v *view) explainCanary(step rollStep, canary *fsm.Host) *obstacle {
+	// A reboot and a run reach a host in maintenance too.
+	reached := step.roll == fsm.RebootRoll || step.roll == fsm.RunRoll
+	switch due := step.isDue(canary); {
+	case canary.Maintenance == fsm.Drained && (!reached || !due):
+		return inMaintenance(canary, "other hosts wait for it as their canary")
+	case !due && v.mayRecoverFromTask(canary):
+		return new(obstacle).shownBy(canary.ID)
+	}
+	return nil
+}
+
 func (v *view) judgeCanaries(step rollStep) canaryVerdict {
 	record, policy := v.Rolls[step.roll], v.spec.Policy.Canary
 	canaries := fsm.Where(v.Hosts, func(h *fsm.Host) bool { return v.isCanary(h) && step.takesPart(h) })
 	// What is due on one that is out of reach is not known.
 	pending := func(h *fsm.Host) bool { return !h.Identified() || step.isDue(h) }
 	unwell := func(h *fsm.Host) bool { return !v.InHealth(h) || awaitsHealth(h) || h.Rebooting() }
+	dueAgain := func(h *fsm.Host) bool { return pending(h) && (h.Identified() || record.Revised) }
 	switch {
-	case record.Released && (record.Waived || !slices.ContainsFunc(canaries, func(h *fsm.Host) bool { return h.Identified() && step.isDue(h) })):
+	case record.Released && (record.Waived || !slices.ContainsFunc(canaries, dueAgain)):
 		return canaryVerdict{passed: true}
 	case slices.ContainsFunc(canaries, pending):
 		return canaryVerdict{behind: fsm.First(canaries, pending)}
@@ -167,14 +181,26 @@ func (v *view) judgeCanaries(step rollStep) canaryVerdict {
 	return canaryVerdict{passed: !v.before(until), until: until}
 }
 
-// etcdStep is a repair if the member is not well, or its quota is to be raised while that fills up.
+// etcdCannotWait reports whether the members' restarts are for a quota that fills up, or for keys that cannot wait.
+func (v *view) etcdCannotWait() bool {
+	return v.Alarmed(fsm.NoSpace) || v.Rolls[fsm.EtcdRoll].Urgent || v.keysCannotWait()
+}
+
+// taskIsScheduled reports whether the host's next task waits for a window or the canaries.
+func (v *view) taskIsScheduled(h *fsm.Host) bool {
+	a := v.agendaOf(h)
+	return a != nil && a.disturbs(a.next(h), h) && a.checkSchedule(a.taskStep(a.next(h), h)) != nil
+}
+
+// etcdStep is a repair if the member is not well.
 func (v *view) etcdStep(h *fsm.Host) rollStep {
-	urgent := v.Alarmed(fsm.NoSpace) || v.Rolls[fsm.EtcdRoll].Urgent || v.keysCannotWait()
 	return rollStep{
 		host: h, roll: fsm.EtcdRoll, now: v.Overridden,
-		planned:   v.MemberHealthy(h) && !h.Member.Disrupted && h.Member.Trial == nil && !urgent,
+		planned:   v.MemberHealthy(h) && !h.Member.Disrupted && h.Member.Trial == nil && !v.etcdCannotWait(),
 		takesPart: func(other *fsm.Host) bool { return other.Member.Wanted && other.Member.Voter },
-		isDue:     func(other *fsm.Host) bool { return v.wantedFiles(other) == nil || v.reasonToRestart(other) != "" },
+		isDue: func(other *fsm.Host) bool {
+			return v.wantedFiles(other) == nil || !v.runsWanted(other) || other.Member.Unmoved
+		},
 	}
 }
 

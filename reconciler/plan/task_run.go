@@ -42,7 +42,7 @@ func (v *view) runAgenda() *agenda {
 
 // opensByItself reports whether a run is to wait for the schedule. Behind a canary that cannot get through, it ends.
 func (a *agenda) opensByItself(early *obstacle) bool {
-	return !early.deadline.IsZero() || len(early.blocks) > 0
+	return !early.deadline.IsZero() || len(early.blocks)+len(early.watch) > 0
 }
 
 // advanceInRun plans the host's next task. It reports whether the run has more to wait for there, or else returns why the host ends badly.
@@ -108,8 +108,13 @@ func (d *decision) withoutBlocks(h *fsm.Host, plan func()) (waits []Wait, messag
 
 // seeThrough keeps a run from ending well while a host has not come back from its tasks.
 func (a *agenda) seeThrough(h *fsm.Host) (end *events.Task, goesOn bool) {
-	if a.Run.Patches() && a.isOutForRun(h) {
+	switch {
+	case !a.Rolls[fsm.RunRoll].Begun[h.ID]:
+	case a.Run.Patches() && a.isOutForRun(h):
 		return a.seeBackInService(h)
+	case !a.isIdle(h) && (a.Run.Patches() || a.isCanary(h)):
+		// It is not through while any rule works on it, and the run would end for the hosts that wait for that.
+		return nil, true
 	}
 	if !awaitsHealth(h) {
 		return nil, false
