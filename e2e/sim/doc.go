@@ -25,6 +25,9 @@
 // a cluster of its own, disks go back in time, data is damaged, a process keeps ending or a link flaps.
 // The rules about those are in writes.go and health.go.
 //
+// In the 500s the file has short, frequent windows in a zone other than UTC, a canary, or both. The operator approves and
+// sometimes overrides, and in half of them starts patch runs. The rules about those are in schedule_checks.go.
+//
 // models.go says what each action does in this world, and gate.go answers the questions of reconciler/gate.
 //
 // The model knows hosts, etcd and Kubernetes, and nothing of the planner. It runs on one
@@ -37,5 +40,6 @@
 //	go test ./e2e/sim -run TestSeeds -tasks                     # only those with tasks and addons
 //	go test ./e2e/sim -run TestSeeds -standby                   # only those with two daemons
 //	go test ./e2e/sim -run TestSeeds -deceit                    # only those whose members mislead
+//	go test ./e2e/sim -run TestSeeds -schedule                  # only those with windows and canaries
 //	go test ./e2e/sim -run TestSeeds -seed 4711 -v              # tell the story of one
 package sim

@@ -128,7 +128,7 @@ func (s *sim) drift(*task) {
 	case 2:
 		edited := fsm.Digest("edited-" + s.newID().String())
 		was := s.flags[m.files[fsm.FileFlags]]
-		s.flags[edited] = flags{was.peerURL, pick(s.random, "", fatalFlag), was.quota}
+		s.flags[edited] = flags{was.peerURL, pick(s.random, "", fatalFlag), was.quota, was.args}
 		m.files[fsm.FileFlags] = edited
 		s.disturb("the flags on %s are edited (flaw: %q)", m, s.flags[edited].flaw)
 	case 3:

@@ -54,6 +54,7 @@ type ledger struct {
 
 	upkeepLedger
 	taskLedger
+	schedule scheduleLedger
 }
 
 // history is what the checks remember of a member.
@@ -83,6 +84,9 @@ func (t observedHost) servesAPI() bool {
 
 func (s *sim) noteObserved(host fsm.HostID, result observedHost) {
 	if result.Observation != nil || result.Failure != nil {
+		if s.withSchedule {
+			s.noteCalm(host, result)
+		}
 		s.observed[host] = result
 	}
 	if l := &s.ledger; result.Observation != nil && slices.Contains(l.restore.Off, host) && !slices.Contains(l.backFromOff, host) {
@@ -132,6 +136,9 @@ func decode[T any](data []byte) *T {
 // enter reads an event as it is stored.
 func (s *sim) enter(event events.Event, blobs map[string][]byte) {
 	l := &s.ledger
+	if s.withSchedule {
+		s.enterOfSchedule(event)
+	}
 	if s.withTasks {
 		s.enterOfTasks(event)
 		s.enterOfAddons(event)

@@ -22,6 +22,10 @@ type machine struct {
 	boots int
 	// goingDown says that it has been told to reboot, and has yet to.
 	goingDown bool
+	// wantsReboot says that an update takes one, and askedForReboot that a run has been told so.
+	wantsReboot, askedForReboot bool
+	// runs holds what it last ran, in a run with a schedule.
+	runs map[work]running
 	// sshCut keeps reckon out and leaves its peers alone.
 	sshCut bool
 	// side is its side of a split peer network.
@@ -107,6 +111,8 @@ type flags struct {
 	peerURL string
 	flaw    flaw
 	quota   int64
+	// args sums up those of the file.
+	args string
 }
 
 // flaw is the name of a flag that etcd cannot run with.
@@ -134,7 +140,7 @@ func (s *sim) newMachine(number int) *machine {
 	return &machine{
 		name:      fmt.Sprintf("m%d", number),
 		addresses: [2]string{fmt.Sprintf("10.0.0.%d", number), fmt.Sprintf("10.1.0.%d", number)},
-		system:    s.newSystem(), volume: s.newDisk(),
+		system:    s.newSystem(), volume: s.newDisk(), runs: map[work]running{},
 		services: map[fsm.Service]*service{}, supervised: map[fsm.Service]bool{}, scheduled: map[fsm.Service]bool{},
 	}
 }
@@ -213,6 +219,7 @@ func (s *sim) startUnit(m *machine) bool {
 	m.process = &process{member: m.disk().wal.member, loaded: loaded, flags: s.flags[m.files[fsm.FileFlags]]}
 	m.process.member.minor = m.process.version().Minor
 	s.tell("model", "etcd starts on %s as %s", m, m.process.member.id)
+	s.noteSetups()
 	s.scheduleCrash(m, m.process)
 	s.checkTrust()
 	s.react()
@@ -250,7 +257,7 @@ func (s *sim) supervise(m *machine) {
 
 func (s *sim) powerOff(m *machine) {
 	m.off, m.lock, m.heard, m.goingDown = true, nil, false, false
-	m.boots++
+	m.boots, m.wantsReboot = m.boots+1, false
 	m.stopNode()
 	s.stopUnit(m)
 }

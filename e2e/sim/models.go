@@ -24,7 +24,7 @@ var models = map[fsm.Verb]model{
 	fsm.FinishRestore:  (*job).finishRestore,
 	fsm.Sweep:          throughAPI((*job).sweep),
 	fsm.BindAdmins:     throughAPI((*job).bindAdmins),
-	fsm.CheckReboot:    neverPlanned,
+	fsm.CheckReboot:    (*job).askAboutReboot,
 	fsm.Recover:        neverPlanned,
 	fsm.TakeClaim:      neverPlanned,
 	fsm.Release:        neverPlanned,

@@ -163,10 +163,33 @@ var deceitMutations = []mutation{
 	{"roll on before the first member has stayed healthy", firstSettles, "plan.restartMember", "checkEarlierMembers", "nil"},
 }
 
-var allMutations = slices.Concat(mutations, deceitMutations, nodeMutations, upkeepMutations, nodeUpkeepMutations, keyMutations, taskMutations, addonMutations, leaseMutations)
+// scheduleMutations are hunted among the seeds with a schedule.
+var scheduleMutations = []mutation{
+	{"roll outside the windows", windowKept, "plan.checkSchedule", "checkWindow", "nil"},
+	{"go ahead of a canary", canaryFirst, "plan.checkSchedule", "checkCanaries", "nil"},
+	{"follow a canary before its time is over", canaryFirst, "plan.judgeCanaries", "Duration", "0"},
+	{"follow a canary without approval", canaryFirst, "plan.judgeCanaries", "CanaryApproval", "false"},
+	{"start a stopped member only in a window", neverWaits, "plan.startStoppedMembers", "canActOn", "v.canActOn(h) && v.nextWindow().IsZero()"},
+}
+
+// patchMutations are hunted among the seeds with patch runs and Kubernetes.
+var patchMutations = []mutation{
+	{"reboot every host of a patch run", rebootsAsAsked, "fsm.noteRebootCheck", "reason", `"it may need one"`},
+	{"overlook that a system asks for a reboot", rebootsAsAsked, "fsm.noteRebootCheck", "reason", `""`},
+	{"patch a node under its pods", patchedDrained, "plan.patchHost", "Drain", "false"},
+	{"end a patch run before its cordons", patchedDrained, "plan.seeThrough", "Begun", "map[fsm.HostID]bool{}"},
+}
+
+var allMutations = slices.Concat(scheduleMutations, patchMutations, mutations, deceitMutations, nodeMutations, upkeepMutations, nodeUpkeepMutations, keyMutations, taskMutations, addonMutations, leaseMutations)
 
 // mayTrip reports whether a seed is of the kind that the mutation is hunted among.
 func (m mutation) mayTrip(seed uint64) bool {
+	if slices.Contains(scheduleMutations, m) {
+		return HasSchedule(seed)
+	}
+	if slices.Contains(patchMutations, m) {
+		return HasPatches(seed) && HasNodes(seed)
+	}
 	if slices.Contains(deceitMutations, m) {
 		return HasDeceit(seed)
 	}

@@ -163,6 +163,7 @@ func (s *sim) launch(m *machine, name fsm.Service) bool {
 	}
 	m.services[name], m.heard = started, m.heard && name != fsm.Kubelet
 	s.tell("model", "%s starts on %s", name, m)
+	s.noteSetups()
 	s.checkTrust()
 	if name == fsm.Kubelet && m.checkpoint == "" {
 		m.checkpoint = cpuPolicyOf(started.loaded[fsm.FileKubeletSettings].settings())

@@ -302,6 +302,8 @@ func (s *sim) followAdvice(t *task, report status.Report) bool {
 			requests = append(requests, reconciler.Request{Op: reconciler.OpRetry})
 		case "TaskHeld":
 			requests = append(requests, reconciler.Request{Op: reconciler.OpApprove, Revision: report.Revision, Only: admit.ScopeTasks})
+		case "CanaryHeld":
+			requests = append(requests, reconciler.Request{Op: reconciler.OpApprove, Revision: report.Revision, Only: admit.ScopeCanary})
 		case "PruneHeld":
 			requests = append(requests, reconciler.Request{Op: reconciler.OpApprove, Revision: report.Revision, Only: admit.ScopeAddons})
 		case "ActionFailing", "BackupFailing":

@@ -18,6 +18,7 @@ func (c *command) reboot() error {
 		return nil
 	}
 	c.checkReboot()
+	c.checkRebootIsWanted()
 	m.goingDown = true
 	s.after(time.Second+s.upTo(20*time.Second), func() {
 		if !m.goingDown {

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -45,7 +46,7 @@ func (c *command) putFiles() {
 		return
 	}
 	m, want := c.runner, render.Digests(c.Spec.Etcd, c.Host, c.Authority, c.Programs)
-	c.flags[want[fsm.FileFlags]] = flags{c.Host.PeerURL(), flawOf(c.Spec), render.Quota(c.Spec.Etcd)}
+	c.flags[want[fsm.FileFlags]] = flags{c.Host.PeerURL(), flawOf(c.Spec), render.Quota(c.Spec.Etcd), fmt.Sprint(c.Spec.Etcd.Args)}
 	for _, managed := range c.Files {
 		m.files[managed] = want[managed]
 	}

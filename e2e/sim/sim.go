@@ -54,6 +54,9 @@ type sim struct {
 	keyrings map[string]keyring
 	// withTasks says that the file has tasks and, with Kubernetes, addons.
 	withTasks bool
+	// withSchedule says that the file has a canary, or the windows of the timetable.
+	withSchedule bool
+	timetable    timetable
 	// withFailedRoll says that it begins with a roll whose second member does not come back.
 	withFailedRoll bool
 	// removedByHand says that someone has taken a member out with etcdctl.
@@ -96,8 +99,10 @@ type sim struct {
 	etcdChanged time.Time
 	// calledHealthy is for how long reckon has claimed to have converged in spite of a fault that is still there.
 	calledHealthy time.Duration
-	firstRestarts map[roll]firstRestart
-	violation     *Violation
+	// scheduledSince is since when it has only waited for the schedule.
+	scheduledSince time.Time
+	firstRestarts  map[roll]firstRestart
+	violation      *Violation
 }
 
 // Violation is a broken promise.
@@ -134,19 +139,21 @@ func paceOf(seed uint64) time.Duration {
 }
 
 // Run plays a seed, and returns the first violation or nil.
-func Run(t *testing.T, seed uint64) *Violation { return play(t, seed, false).violation }
+func Run(t *testing.T, seed uint64) *Violation {
+	return play(t, seed, HasSchedule(seed), false).violation
+}
 
 // Tell is [Run] with the story of what happened, which takes longer.
 func Tell(t *testing.T, seed uint64) (*Violation, string) {
-	s := play(t, seed, true)
+	s := play(t, seed, HasSchedule(seed), true)
 	return s.violation, s.text.String()
 }
 
-func play(t *testing.T, seed uint64, recording bool) (s *sim) {
+func play(t *testing.T, seed uint64, withSchedule, recording bool) (s *sim) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		s = newSim(ctx, seed, recording)
+		s = newSim(ctx, seed, withSchedule, recording)
 		defer s.close()
 		over := false
 		s.spawn(func(t *task) {
@@ -162,7 +169,7 @@ func play(t *testing.T, seed uint64, recording bool) (s *sim) {
 	return s
 }
 
-func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
+func newSim(ctx context.Context, seed uint64, withSchedule, withStory bool) *sim {
 	s := &sim{
 		scheduler: newScheduler(), random: random{rand.New(rand.NewPCG(seed, 0))}, story: story{recording: withStory, began: time.Now()}, ctx: ctx,
 		flags: map[fsm.Digest]flags{}, observed: map[fsm.HostID]observedHost{}, changed: map[fsm.HostID]time.Time{},
@@ -170,11 +177,11 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 			open: map[events.Sequence]fsm.Action{}, listed: map[fsm.ID]bool{}, raised: map[fsm.Block]int{},
 			asked: map[fsm.HostID]bool{}, drained: map[fsm.HostID]bool{}, dropped: map[fsm.HostID]time.Time{},
 			droppedNodes: map[fsm.HostID]time.Time{}, forced: map[string]bool{}, joined: map[fsm.HostID]bool{}, served: map[fsm.HostID]bool{},
-			upkeepLedger: upkeepLedger{repaired: map[upkeepStep]int{}}, taskLedger: newTaskLedger(),
+			upkeepLedger: upkeepLedger{repaired: map[upkeepStep]int{}}, taskLedger: newTaskLedger(), schedule: newScheduleLedger(),
 		},
-		withNodes: HasNodes(seed), withUpkeep: HasUpkeep(seed), withTasks: HasTasks(seed), withStandby: HasStandby(seed),
-		withKeys: HasKeys(seed), keyrings: map[string]keyring{},
-		withDeceit: HasDeceit(seed), withFailedRoll: seed%500 == 7, firstRestarts: map[roll]firstRestart{},
+		withNodes: HasNodes(seed), withUpkeep: HasUpkeep(seed), withTasks: HasTasks(seed) || withSchedule && HasPatches(seed), withStandby: HasStandby(seed),
+		withSchedule: withSchedule, withKeys: HasKeys(seed), keyrings: map[string]keyring{},
+		withDeceit: HasDeceit(seed), withFailedRoll: seed%500 == 7 && !withSchedule, firstRestarts: map[roll]firstRestart{},
 		pace: paceOf(seed), externalDown: map[string]bool{}, provedSetups: map[string]bool{}, copies: map[fsm.Digest]*snapshot{},
 	}
 	s.log = &memoryLog{sim: s, blobs: map[string][]byte{}}
@@ -197,6 +204,9 @@ func newSim(ctx context.Context, seed uint64, withStory bool) *sim {
 	}
 	if s.withTasks && s.withNodes {
 		s.setAddons(s.file)
+	}
+	if s.withSchedule {
+		s.setSchedule(s.file)
 	}
 	s.setBackups(s.file)
 	s.before = s.file
@@ -238,6 +248,9 @@ func (s *sim) injectFaults(t *task) {
 	if s.withStandby {
 		disturbances = append(disturbances, pick(s.random, leaseFaults...), pick(s.random, leaseFaults...))
 	}
+	if s.withSchedule {
+		disturbances = append(disturbances, s.scheduleOperations()...)
+	}
 	if s.chance(0.05) {
 		s.occupy(pick(s.random, s.machines...))
 	}
@@ -258,11 +271,17 @@ func (s *sim) injectFaults(t *task) {
 	if s.withTasks && s.chance(0.3) {
 		s.rollTask(t)
 	}
+	if s.withSchedule && s.chance(0.85) {
+		s.beginPlannedWork(t)
+	}
 	if s.faultRates = newFaultRates(s.random); s.withStandby {
 		s.faultRates.freezeAtAppend = pick(s.random, 0, 0.02, 0.1)
 	}
 	for range 2 + s.IntN(7) {
 		t.sleep(s.between(0, 30*time.Second) >> s.IntN(7))
+		if s.withSchedule && s.chance(0.3) {
+			t.sleep(s.between(0, canaryTime))
+		}
 		disturbance := pick(s.random, disturbances...)
 		s.spawn(func(t *task) { disturbance(s, t) })
 		if s.chance(0.03) {
@@ -287,7 +306,15 @@ func (s *sim) awaitRest(t *task) status.Report {
 		}
 		report := s.daemon.loop.Report()
 		s.checkHealth(report)
+		s.checkWaiting(report)
 		if broken, why = comesToRest, s.judge(report); why != nil {
+			continue
+		}
+		if report.Scheduled {
+			// It is to go on by itself, so the time until then is not held against it.
+			if why = fmt.Errorf("it still waits for the schedule: %v", report.Waiting); time.Since(s.began) < 2*shortWindowsEnd {
+				deadline = deadline.Add(restPoll)
+			}
 			continue
 		}
 		// What fails is tried again, and so is never quiet for good.
@@ -310,7 +337,11 @@ func (s *sim) repairAndConverge(t *task) {
 	damaged := func(m *machine) bool {
 		return !m.reachable() || m.side != 0 || m.firewalled || m.crashLooping || m.flapping || m.canRemount() || m.foreign()
 	}
-	const rounds = 14
+	rounds := 14
+	if s.withSchedule {
+		// Each stage of a rotation may ask for its own approvals.
+		rounds = 40
+	}
 	for round := range rounds {
 		switch {
 		case len(s.externalDown) > 0 || s.destinationBroken || slices.ContainsFunc(s.machines, damaged):

@@ -21,6 +21,7 @@ var (
 	tasks    = flag.Bool("tasks", false, "pass over the seeds without tasks and addons")
 	standby  = flag.Bool("standby", false, "pass over the seeds without a second daemon")
 	deceit   = flag.Bool("deceit", false, "pass over the seeds in which no member lies")
+	schedule = flag.Bool("schedule", false, "pass over the seeds without windows and canaries")
 	failures = flag.Int64("failures", 1, "stop after so many failing seeds; the story is told of the first")
 )
 
@@ -48,7 +49,8 @@ func TestSeeds(t *testing.T) {
 			t.Parallel()
 			for n := taken.Add(1); n <= *seeds && failed.Load() < *failures; n = taken.Add(1) {
 				seed := *first + n - 1
-				if *nodes && !HasNodes(seed) || *upkeep && !HasUpkeep(seed) || *keys && !HasKeys(seed) || *tasks && !HasTasks(seed) || *standby && !HasStandby(seed) || *deceit && !HasDeceit(seed) {
+				if *nodes && !HasNodes(seed) || *upkeep && !HasUpkeep(seed) || *keys && !HasKeys(seed) || *tasks && !HasTasks(seed) || *standby && !HasStandby(seed) || *deceit && !HasDeceit(seed) ||
+					*schedule && !HasSchedule(seed) {
 					continue
 				}
 				violation := Run(t, seed)
@@ -76,9 +78,9 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 		2413, 2477, 10448, 15837, 17243, 18899, 19414, 22888, 34210, 36200, 41575, 42804, 54834, 57927, 66378, 90120, 93574, 99985,
 		8270,
 	} {
-		if violation := Run(t, seed); violation != nil {
-			_, story := Tell(t, seed)
-			t.Errorf("seed %d breaks %v:\n%s", seed, violation, story)
+		// Those among them in the 500s were found without a schedule.
+		if violation := play(t, seed, false, false).violation; violation != nil {
+			t.Errorf("seed %d breaks %v:\n%s", seed, violation, play(t, seed, false, true).text.String())
 		}
 	}
 }

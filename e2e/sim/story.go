@@ -32,6 +32,7 @@ type eventSummary struct {
 	Observation        *fsm.Observation `json:"sighting"`
 	Members            []fsm.Peer
 	Changes            []string
+	Untried            []fsm.RunResult
 }
 
 func (s *story) tellEvent(event events.Event) {
@@ -44,6 +45,9 @@ func (s *story) tellEvent(event events.Event) {
 		words = append(words, "via", describeHost(g.Via))
 	}
 	words = append(append(words, g.Why, g.Error, g.Reason, g.Message, describeObservation(g.Observation)), g.Changes...)
+	for _, result := range g.Untried {
+		words = append(words, "["+result.Node, result.Reason+"]")
+	}
 	for _, peer := range g.Members {
 		words = append(words, peer.ID.String()+"="+strings.TrimPrefix(peer.URL, "https://"), when(peer.Learner, "(learner)"))
 	}
@@ -110,5 +114,5 @@ func describeFile(file *reconciler.File) string {
 	}
 	etcd := file.Spec.Etcd
 	return fmt.Sprintf("%s: %v, etcd %s in %s with %v, concurrency %d", file.Path, hosts, etcd.Version, etcd.DataDir, etcd.Args, file.Spec.Policy.Concurrency) +
-		describeKubernetes(file.Spec) + describeTasks(file.Spec) + describeAddons(file.Spec)
+		describeKubernetes(file.Spec) + describeSchedule(file.Spec) + describeTasks(file.Spec) + describeAddons(file.Spec)
 }

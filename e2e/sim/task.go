@@ -34,6 +34,8 @@ type taskDisk struct {
 type receipt struct {
 	fsm.Receipt
 	script string
+	// changed is when that took the place of another, or zero.
+	changed time.Time
 }
 
 func newTaskDisk() taskDisk { return taskDisk{map[string]receipt{}, map[string]bool{}} }
@@ -84,6 +86,10 @@ func (j *job) doTask() error {
 	}
 	left.Content, left.Log, left.Sequence = j.Task.Content, j.Claim.Log, j.Claim.Fence
 	return j.send(fsm.SkipTask.Linger(), func(c *command) error {
+		was := c.runner.receipts[c.Task.Name]
+		if left.changed = was.changed; was.script != "" && was.script != left.script && left.RanOn == "" {
+			left.changed = time.Now()
+		}
 		c.runner.receipts[c.Task.Name] = left
 		return nil
 	})
@@ -99,6 +105,7 @@ func (c *command) runTask() (events.TaskOutcome, error) {
 		return "", nil
 	}
 	c.checkBare()
+	c.checkDrainedForTask()
 	restart := func() {}
 	if strings.HasSuffix(step.Script, stoppingScript) {
 		c.checkTaskStop()
@@ -112,6 +119,7 @@ func (c *command) runTask() (events.TaskOutcome, error) {
 	switch fails := strings.HasSuffix(step.Script, brokenScript) || c.chance(c.faultRates.failedCommand); {
 	case !fails:
 		m.works[step.Name] = true
+		m.wantsReboot = m.wantsReboot || c.withSchedule && c.Task.Run != 0 && c.chance(0.4)
 		return events.OutcomeSucceeded, nil
 	case step.IgnoreErrors && c.Task.Last:
 		return events.OutcomeIgnored, nil

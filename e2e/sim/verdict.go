@@ -28,11 +28,11 @@ func (s *sim) judge(report status.Report) error {
 		return s.judgeLeftovers(report)
 	case report.Converged:
 		return errors.Join(s.judgeMembers(), s.judgeNodes(), s.judgeTasks(), s.judgeAddons(), s.judgeLeftovers(report))
-	case !report.Stuck:
+	case !report.Stuck && !report.Scheduled:
 		return fmt.Errorf("it is neither converged nor blocked: running %v, waiting %v, blocked %v", report.Running, report.Waiting, report.Blocked)
 	}
 	for _, block := range report.Blocked {
-		if !s.confirms(block) && !s.confirmsOfNodes(report, block) && !s.confirmsOfTasks(block) && !s.confirmsOfAddons(block) {
+		if !s.confirms(block) && !s.confirmsOfNodes(report, block) && !s.confirmsOfTasks(block) && !s.confirmsOfAddons(block) && !s.confirmsOfSchedule(block) {
 			return fmt.Errorf("the block of %s is not true: %s: %s", block.Name, block.Reason, block.Message)
 		}
 	}
@@ -241,6 +241,10 @@ func (s *sim) checkForecast() {
 			// Each stage of a rotation takes the same steps.
 			clear(listed)
 		}
+		if step.Verb == forecast.Wait {
+			// Each roll has its own, and one that came again and again would keep the forecast from ending.
+			continue
+		}
 		// Snapshots differ only in their reason.
 		name := fmt.Sprintf("%s %s (%s)", step.Verb, describeHost(step.Host), step.Why)
 		most := 2
@@ -264,6 +268,13 @@ func (s *sim) checkReplay(live status.Report) {
 	live.Live, live.Observing, live.Members = false, false, slices.Clone(live.Members)
 	for i := range live.Members {
 		live.Members[i].Observed, live.Members[i].DBInUse = time.Time{}, 0
+	}
+	if live.Window != nil && replayed.Window != nil {
+		// The log's report is as of its last event, and a window opens and closes without one.
+		if open := s.windowIsOpen(time.Now()); live.Window.Open != open && open == s.windowIsOpen(time.Now().Add(-time.Second)) {
+			s.violate(windowKept, "the report has a window open: %t", live.Window.Open)
+		}
+		live.Window = &status.Window{Open: replayed.Window.Open, Changes: replayed.Window.Changes, Overridden: live.Window.Overridden}
 	}
 	live.Nodes = slices.Clone(live.Nodes)
 	for i := range live.Nodes {
