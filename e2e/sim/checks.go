@@ -128,7 +128,7 @@ func (s *sim) checkRunner(action fsm.Action) {
 		s.violate(freshObservation, "%s is to run on %s, which has not been probed since its last command", action.Verb, runner.Name)
 	case m.claimedByOther() || m.foreign() && !action.Verb.OfNode() && (action.Verb != fsm.Reboot || !m.claimedFor(fsm.CleanNode)) && (action.Task == nil || action.Task.Claims == events.KindMember):
 		s.violate(onlyOurs, "%s is to run on %s, which is someone else's", action.Verb, runner.Name)
-	case action.Task != nil && action.Task.Run != 0:
+	case action.Task != nil && action.Task.Run != 0, action.Verb == fsm.CheckReboot:
 		// An operator has asked for it on this very host.
 	case action.Verb == fsm.Halt, action.Verb == fsm.SetAside && observed.Observation.Data != nil && s.givenUp(observed.Observation.Data.Cluster):
 		// Maintenance is no reason to let a host serve what a restore has undone.

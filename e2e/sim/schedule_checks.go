@@ -105,7 +105,8 @@ func (s *sim) aheadOfCanaries(action fsm.Action, kind work, planned time.Time) s
 		}
 		due, since := s.progressOf(canary, action, kind)
 		switch {
-		case due && l.released.After(l.revised), due && !ofFile && l.released.After(l.converged):
+		case l.released.After(l.revised) && (due || ofFile), due && !ofFile && l.released.After(l.converged):
+			// An approval holds for the revision, also where a canary has yet to have it.
 		case due && (s.visible(s.machineAt(canary.Address)) || l.followed[kind].Before(l.revised)):
 			return "before the canary " + canary.Name
 		case due, !since.After(l.converged), l.released.After(l.converged) && !l.released.Before(since.Add(-slack)), l.followed[kind].After(since):
