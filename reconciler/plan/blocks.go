@@ -62,6 +62,9 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	case why == reasonQuorumAtRisk && waits && p.HasBoundedWait():
 		// The voters that are down are being given time again.
 		return false
+	case why == reasonQuorumAtRisk && waits && p.WaitsForWindow() && slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.Member.Voter && !s.Live(h) }):
+		// The gate is not asked between windows, and would still be shut.
+		return false
 	case s.Settled() && len(p.Actions) == 0:
 		return true
 	case h == nil && why == reasonBackupFailing:
