@@ -274,7 +274,7 @@ func (s *sim) checkReplay(live status.Report) {
 		if open := s.windowIsOpen(time.Now()); live.Window.Open != open && open == s.windowIsOpen(time.Now().Add(-time.Second)) {
 			s.violate(windowKept, "the report has a window open: %t", live.Window.Open)
 		}
-		live.Window = &status.Window{Open: replayed.Window.Open, Changes: replayed.Window.Changes, Overridden: live.Window.Overridden}
+		live.Window = &status.Window{Open: replayed.Window.Open, Changes: replayed.Window.Changes, Overridden: live.Window.Overridden, TimeZone: live.Window.TimeZone}
 	}
 	live.Nodes = slices.Clone(live.Nodes)
 	for i := range live.Nodes {

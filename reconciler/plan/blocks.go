@@ -59,6 +59,9 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	case why == reasonTooManyUnavailable && waits && p.HasBoundedWait() && !slices.ContainsFunc(s.Hosts, (*fsm.Host).ServesAPI):
 		// The gate is not asked while the only API server restarts.
 		return false
+	case why == reasonTooManyUnavailable && h != nil && getsCertificates(s, p, h):
+		// Nor is it while the host gets new certificates or keys.
+		return false
 	case why == reasonQuorumAtRisk && waits && p.HasBoundedWait():
 		// The voters that are down are being given time again.
 		return false
@@ -86,6 +89,11 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return false
 	}
 	return h == nil || !waits
+}
+
+func getsCertificates(s *fsm.State, p Plan, h *fsm.Host) bool {
+	certifies := func(action fsm.Action) bool { return action.Host == h.ID && action.Verb == fsm.CertifyNode }
+	return slices.ContainsFunc(p.Actions, certifies) || slices.ContainsFunc(s.Open, func(open fsm.OpenAction) bool { return certifies(open.Action) })
 }
 
 // MayRelapse reports whether a block goes by the members' health at the moment, so that it would come and go with a link or a process.
