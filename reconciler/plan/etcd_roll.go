@@ -34,7 +34,15 @@ func restartOutdatedMember(v *view, d *decision) {
 	})
 	// One that waits for the schedule has no turn, or it would hold up a repair or its own canary.
 	due = fsm.Where(due, func(h *fsm.Host) bool {
-		return h.Maintenance == fsm.Drained || !d.stoppedBy(v.checkSchedule(v.etcdStep(h)))
+		early := v.checkSchedule(v.etcdStep(h))
+		if h.Maintenance == fsm.Drained || early == nil {
+			return true
+		}
+		// The wait must not pass for the reason why a member is down.
+		if v.Serving(h) {
+			d.record(early)
+		}
+		return false
 	})
 	for i, h := range due {
 		switch {
