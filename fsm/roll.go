@@ -24,6 +24,11 @@ const (
 // Rolls holds how far each has come since the cluster last converged.
 type Rolls map[Roll]RollRecord
 
+// OnlyCanariesTried reports whether any has reached its canaries, and not been released to the other hosts.
+func (r Rolls) OnlyCanariesTried() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(r)), func(record RollRecord) bool { return !record.Tried.IsZero() && !record.Released })
+}
+
 // RollRecord is how far a roll has come.
 type RollRecord struct {
 	// Begun holds the hosts on which it has, and is to finish whatever the time.
@@ -66,15 +71,16 @@ func (s *State) noteRollStep(action Action, now time.Time) {
 	s.Rolls[action.Roll] = record
 }
 
-// noteCanaryRepair starts the canaries' time with a repair that brings one new files, since no step of the roll is then left for it.
+// noteCanaryRepair starts the canaries' time with a repair or a join that brings one new files, since no step of the roll is then left for it.
 func (s *State) noteCanaryRepair(h *Host, action Action, now time.Time) {
 	brings := func(services ...Service) bool {
 		return action.Verb == StartNode && len(action.Files) > 0 && slices.ContainsFunc(action.Services, func(service Service) bool { return slices.Contains(services, service) })
 	}
+	joins := s.Born.IsZero() && action.Verb == JoinNode
 	for roll, brought := range map[Roll]bool{
-		EtcdRoll:         action.Verb == Install && h.Member.Voter && !h.Running() && slices.ContainsFunc(action.Files, func(file ManagedFile) bool { return slices.Contains(Loaded, file) }),
-		ControlPlaneRoll: brings(ControlPlane...),
-		NodeRoll:         brings(Containerd, Kubelet, Balancer),
+		EtcdRoll:         action.Verb == Promote || action.Verb == Install && h.Member.Voter && !h.Running() && slices.ContainsFunc(action.Files, func(file ManagedFile) bool { return slices.Contains(Loaded, file) }),
+		ControlPlaneRoll: joins && h.WantsControlPlane() || brings(ControlPlane...),
+		NodeRoll:         joins || brings(Containerd, Kubelet, Balancer),
 	} {
 		if record := s.Rolls[roll]; brought && (!record.Released || record.Revised) {
 			record.Tried, record.Released, record.Waived = now, false, false

@@ -76,11 +76,20 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 		932, 948, 961, 1039, 1225, 1439, 1560, 1718, 1724, 1800, 2040, 2354, 2525, 2605, 2625, 2880, 3374, 3452, 3490, 3894, 6688, 6753, 8315,
 		10518, 10814, 13804, 16760, 22820, 23142, 24425, 25910, 26130, 32360, 34360, 34955, 40295, 58820, 59990, 62125, 65420, 69285, 69974, 72341, 81645, 93450, 99675,
 		2413, 2477, 10448, 15837, 17243, 18899, 19414, 22888, 34210, 36200, 41575, 42804, 54834, 57927, 66378, 90120, 93574, 99985,
-		8270,
+		8270, 2750,
 	} {
 		// Those among them in the 500s were found without a schedule.
 		if violation := play(t, seed, false, false).violation; violation != nil {
 			t.Errorf("seed %d breaks %v:\n%s", seed, violation, play(t, seed, false, true).text.String())
+		}
+	}
+}
+
+func TestSeedsThatOnceFailedWithASchedule(t *testing.T) {
+	collectRarely(t)
+	for _, seed := range []uint64{1534, 2594, 4526, 5518, 5541, 5590} {
+		if violation := play(t, seed, true, false).violation; violation != nil {
+			t.Errorf("seed %d breaks %v:\n%s", seed, violation, play(t, seed, true, true).text.String())
 		}
 	}
 }

@@ -33,7 +33,8 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		// The work that it holds up may come and go.
 		return false
 	case why == reasonCanaryHeld:
-		return len(p.BehindCanaries()) == 0 || s.Settled() && len(p.Actions) == 0
+		// A host that is busy with other work does not say that it waits.
+		return len(p.BehindCanaries()) == 0 && !s.Rolls.OnlyCanariesTried() || s.Settled() && len(p.Actions) == 0
 	case why == reasonPruneHeld:
 		return len(s.HeldFromPruning()) == 0
 	case why == reasonForeignRelease:
@@ -65,7 +66,7 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	case why == reasonQuorumAtRisk && waits && p.HasBoundedWait():
 		// The voters that are down are being given time again.
 		return false
-	case why == reasonQuorumAtRisk && waits && p.WaitsForWindow() && slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.Member.Voter && !s.Live(h) }):
+	case waits && p.WaitsForWindow() && stillShut(s, why):
 		// The gate is not asked between windows, and would still be shut.
 		return false
 	case s.Settled() && len(p.Actions) == 0:
@@ -89,6 +90,21 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return false
 	}
 	return h == nil || !waits
+}
+
+// stillShut reports whether a block is one of a gate's, and some host that the gate counts is still down.
+func stillShut(s *fsm.State, why reason) bool {
+	down := func(h *fsm.Host) bool { return !s.InHealth(h) || h.Maintenance != fsm.InService }
+	switch why {
+	case reasonQuorumAtRisk:
+		return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.Member.Voter && !s.Live(h) })
+	case reasonControlPlaneAtRisk:
+		return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.HasControlPlane() && down(h) })
+	case reasonTooManyUnavailable:
+		return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.IsWorker() && down(h) })
+	default:
+		return why == reasonRollHalted && hasDisruptedHost(s)
+	}
 }
 
 func getsCertificates(s *fsm.State, p Plan, h *fsm.Host) bool {

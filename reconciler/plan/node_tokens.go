@@ -25,6 +25,7 @@ func renewTokens(v *view, d *decision) {
 			d.waitBehind(h.ID, "the API to answer it")
 		case h.Node.Tokens.Outdated == 0:
 			d.start(fsm.Action{Verb: fsm.CheckTokens, Host: h.ID, Why: "its pods are to hold no token of the old service-account key"})
+		case !v.Overridden && !v.keysCannotWait() && d.stoppedBy(v.checkWindow(h.ID)):
 		default:
 			if standbys, shut := v.renewalGate(h); !d.stoppedBy(shut) {
 				d.startAfresh(h, fsm.Action{
