@@ -34,6 +34,9 @@ func (s *State) steadyNode(h *Host, seen *Observation) *Observation {
 		return seen
 	}
 	before, node, steady := h.NodeSeen(), *seen.Node, *seen
+	if !h.Stale {
+		node.stayUnstable(before)
+	}
 	_, stability := node.Crashing()
 	if stability == Unstable {
 		node.takeUnstableForDown()
@@ -61,6 +64,16 @@ func (s *State) steadyNode(h *Host, seen *Observation) *Observation {
 	}
 	steady.Node = &node
 	return &steady
+}
+
+// stayUnstable keeps a crash loop one until the service is steady. The journal can lag behind systemd, and then lacks the last crash.
+func (s *NodeObservation) stayUnstable(before *NodeObservation) {
+	s.Stability = maps.Clone(s.Stability)
+	for service, stability := range s.Stability {
+		if stability == Interrupted && before.Stability[service] == Unstable {
+			s.Stability[service], s.Trouble = Unstable, before.Trouble
+		}
+	}
 }
 
 // takeUnstableForDown shows each unstable service as running and not ready, whichever it is just now.

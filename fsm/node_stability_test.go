@@ -24,12 +24,15 @@ func nodeSeen(machine string, unstable Service, object *NodeObject, running ...S
 
 func TestTurnsOfACrashLoopAreNoNews(t *testing.T) {
 	ready, silent := &NodeObject{Exists: true, Ready: true}, &NodeObject{Exists: true}
+	lagging := nodeSeen("a", "", ready, Containerd, Kubelet)
+	lagging.Node.Stability = map[Service]Stability{Kubelet: Interrupted}
 	for name, test := range map[string]struct {
 		// down and up are what is seen of two hosts, in turns.
 		down, up [2]*Observation
 		news     bool
 	}{
 		"the kubelet":             {down: [2]*Observation{nodeSeen("a", Kubelet, silent, Containerd)}, up: [2]*Observation{nodeSeen("a", Kubelet, ready, Containerd, Kubelet)}},
+		"a journal that lags":     {down: [2]*Observation{nodeSeen("a", Kubelet, silent, Containerd)}, up: [2]*Observation{lagging}},
 		"containerd, and with it": {down: [2]*Observation{nodeSeen("a", Containerd, silent)}, up: [2]*Observation{nodeSeen("a", Containerd, ready, Containerd, Kubelet)}},
 		"the balancer":            {down: [2]*Observation{nodeSeen("a", Balancer, nil, Kubelet)}, up: [2]*Observation{nodeSeen("a", Balancer, ready, Kubelet, Balancer)}},
 		"the only API server, on a worker too": {
