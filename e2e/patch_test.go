@@ -56,6 +56,9 @@ func TestSoakWorkersArePatched(t *testing.T) {
 	c := newCluster(t, 3, newerKubernetes).give(core, 1).give(worker, 2, 3)
 	c.patchPolicy("canary: {hosts: [h3], wait: 10s}").apply()
 	c.logIn().deploy("web", "h3")
+	// With no grace period, the API forgets a pod before the kubelet has stopped it.
+	c.kubectl("patch", "deployment", "web", "--patch", `{"spec": {"template": {"spec": {"terminationGracePeriodSeconds": 2}}}}`)
+	c.kubectl("rollout", "status", "deployment", "web")
 	c.kubectl("create", "poddisruptionbudget", "web", "--selector", "app=web", "--max-unavailable", "1")
 	c.kubectl("scale", "deployment", "web", "--replicas", "2")
 	c.servesWithNoCordon()

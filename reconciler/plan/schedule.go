@@ -198,9 +198,9 @@ func (v *view) etcdStep(h *fsm.Host) rollStep {
 	return rollStep{
 		host: h, roll: fsm.EtcdRoll, now: v.Overridden,
 		planned:   (v.Serving(h) && !h.Member.Disrupted || v.before(memberDeadline(h)) || v.awaitsUpgrade(h)) && h.Member.Trial == nil && !v.etcdCannotWait(),
-		takesPart: func(other *fsm.Host) bool { return other.Member.Wanted && other.Member.Voter },
+		takesPart: func(other *fsm.Host) bool { return other.Member.Wanted },
 		isDue: func(other *fsm.Host) bool {
-			return v.wantedFiles(other) == nil || !v.runsWanted(other) || other.Member.Unmoved
+			return !other.Member.Voter || v.wantedFiles(other) == nil || !v.runsWanted(other) || other.Member.Unmoved
 		},
 	}
 }
