@@ -66,7 +66,7 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	case why == reasonQuorumAtRisk && waits && p.HasBoundedWait():
 		// The voters that are down are being given time again.
 		return false
-	case (waits && p.WaitsForWindow() || p.staysDownBetweenWindows(s, h)) && stillShut(s, why):
+	case waits && p.WaitsForWindow() && stillShut(s, why):
 		// The gate is not asked between windows, and would still be shut.
 		return false
 	case s.Settled() && len(p.Actions) == 0:
@@ -92,14 +92,6 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	return h == nil || !waits
 }
 
-func (p Plan) staysDownBetweenWindows(s *fsm.State, h *fsm.Host) bool {
-	if h == nil || !h.Member.Voter || h.MemberDeparting() || s.Serving(h) {
-		return false
-	}
-	open, _ := s.Spec().Policy.Windows.At(p.Made)
-	return !open
-}
-
 // stillShut reports whether a block is one of a gate's, and some host that the gate counts is still down.
 func stillShut(s *fsm.State, why reason) bool {
 	down := func(h *fsm.Host) bool { return !s.InHealth(h) || h.Maintenance != fsm.InService }
@@ -110,8 +102,6 @@ func stillShut(s *fsm.State, why reason) bool {
 		return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.HasControlPlane() && down(h) })
 	case reasonTooManyUnavailable:
 		return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.IsWorker() && down(h) })
-	case reasonMemberDown:
-		return s.Etcd.QuorumLost
 	default:
 		return why == reasonRollHalted && hasDisruptedHost(s)
 	}
