@@ -20,6 +20,8 @@ type RebootRecord struct {
 	// Now says that it need not wait for a window. Run is the run that has asked for it, if one has.
 	Now bool
 	Run events.Sequence
+	// Asked says that an operator has asked for it, and so it outlasts that run.
+	Asked bool
 }
 
 // Rebooting reports whether the host has been told to reboot, and is not yet back in health.
@@ -31,7 +33,7 @@ func (h *Host) AwaitsBoot() bool { return h.Rebooting() && h.Observation.Boot ==
 
 func (h *Host) beginReboot(now time.Time) {
 	asked := cmp.Or(h.Reboot, new(RebootRecord))
-	h.Reboot = &RebootRecord{From: h.Observation.Boot, Since: now, Now: asked.Now, Run: asked.Run}
+	h.Reboot = &RebootRecord{From: h.Observation.Boot, Since: now, Now: asked.Now, Run: asked.Run, Asked: asked.Asked}
 	// One in maintenance counts as down already, and is not waited for.
 	if h.Maintenance != Drained {
 		h.disruptByReboot(now)
@@ -60,7 +62,8 @@ func (f *RebootRequested) about() (events.Type, HostID) { return events.HostRebo
 
 func (f *RebootRequested) apply(s *State, _ time.Time) error {
 	if h := s.Host(f.Host); !h.Rebooting() {
-		h.Reboot = &RebootRecord{Now: f.Now, Run: f.Run}
+		was := cmp.Or(h.Reboot, new(RebootRecord))
+		h.Reboot = &RebootRecord{Now: f.Now || was.Now, Run: max(f.Run, was.Run), Asked: was.Asked || f.Run == 0}
 	}
 	delete(s.Rolls[RebootRoll].Begun, f.Host)
 	return nil

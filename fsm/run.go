@@ -153,7 +153,9 @@ func (s *State) cancelRunIfEdited(previous *config.Cluster) {
 func (s *State) withdrawRunReboots() {
 	for _, h := range s.Hosts {
 		if h.Reboot != nil && h.Reboot.Run == s.Run.Sequence && !h.Rebooting() {
-			h.Reboot = nil
+			if h.Reboot.Run = 0; !h.Reboot.Asked {
+				h.Reboot = nil
+			}
 		}
 	}
 }

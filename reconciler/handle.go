@@ -142,7 +142,7 @@ func maintain(d *fsm.Draft, request Request) (Reply, error) {
 func reboot(d *fsm.Draft, request Request) (reply Reply, _ error) {
 	hosts, err := admit.Reboot(d.State, request.Nodes)
 	for _, h := range hosts {
-		if reply.Hosts = append(reply.Hosts, h.ID); h.Reboot == nil || request.Now && !h.Reboot.Now && h.Reboot.Run == 0 && !h.Rebooting() {
+		if reply.Hosts = append(reply.Hosts, h.ID); h.Reboot == nil || (!h.Reboot.Asked || request.Now && !h.Reboot.Now) && !h.Rebooting() {
 			d.Record(&fsm.RebootRequested{Host: h.ID, By: request.By, Now: request.Now})
 		}
 	}

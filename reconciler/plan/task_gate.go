@@ -77,7 +77,7 @@ func (a *agenda) admit(action fsm.Action, due *dueTask, h, chosen *fsm.Host) tas
 		if early := a.checkNotJustFailed(h); early != nil {
 			return taskVerdict{obstacle: early}
 		}
-		if first := cmp.Or(chosen, a.firstHost(due)); first != nil && first != h && !a.isFirst(due, h) {
+		if first := cmp.Or(chosen, a.firstHost(due)); first != nil && first != h && !a.isFirst(due, h) && !a.needsForQuorum(first, h, due) {
 			return a.behindFirstHost(due, h, first)
 		}
 	}
@@ -153,6 +153,12 @@ func (a *agenda) firstHost(due *dueTask) *fsm.Host {
 		a.firsts[due.Name] = first
 	}
 	return first
+}
+
+// needsForQuorum reports whether the first host runs etcd after the task, and cannot become healthy while this stopped voter waits for it.
+func (a *agenda) needsForQuorum(first, h *fsm.Host, due *dueTask) bool {
+	return a.Etcd.QuorumLost && h.Member.Voter && !h.Running() && a.isIdle(first) && !a.hasFailed(due, first) &&
+		first.Identified() && runsSteadily(first) && !a.dataIsHidden(first)
 }
 
 // behindFirstHost holds a host back until the first has done the task and stayed healthy.
