@@ -52,6 +52,10 @@ func (s *State) noteRollStep(action Action, now time.Time) {
 	if h != nil && s.Revision != nil && h.Wanted && s.Spec().Policy.Canary.Has(h.Config) {
 		s.noteCanaryRepair(h, action, now)
 	}
+	if run := s.Run; run != nil && action.Verb == RunTask && action.Task.Run == run.Sequence && run.Reboots[action.Host] != RebootPending {
+		// A host that was reinstalled runs the tasks again, and may then need another reboot.
+		delete(run.Reboots, action.Host)
+	}
 	if action.Roll == "" || h == nil {
 		return
 	}
@@ -71,16 +75,20 @@ func (s *State) noteRollStep(action Action, now time.Time) {
 	s.Rolls[action.Roll] = record
 }
 
-// noteCanaryRepair starts the canaries' time with a repair or a join that brings one new files, since no step of the roll is then left for it.
+// noteCanaryRepair starts the canaries' time with a repair or a join that brings one new files or a new task, since no step of the roll is then left for it.
 func (s *State) noteCanaryRepair(h *Host, action Action, now time.Time) {
 	brings := func(services ...Service) bool {
 		return action.Verb == StartNode && len(action.Files) > 0 && slices.ContainsFunc(action.Services, func(service Service) bool { return slices.Contains(services, service) })
 	}
 	joins := s.Born.IsZero() && action.Verb == JoinNode
+	isNewTask := func(task config.Task) bool {
+		return task.Name == action.Task.Name && task.Disrupts() && h.Receipt(task.Name).Content != action.Task.Content
+	}
 	for roll, brought := range map[Roll]bool{
 		EtcdRoll:         action.Verb == Promote || action.Verb == Install && h.Member.Voter && !h.Running() && slices.ContainsFunc(action.Files, func(file ManagedFile) bool { return slices.Contains(Loaded, file) }),
 		ControlPlaneRoll: joins && h.WantsControlPlane() || brings(ControlPlane...),
 		NodeRoll:         joins || brings(Containerd, Kubelet, Balancer),
+		TaskRoll:         s.Born.IsZero() && action.Verb == RunTask && action.Task.Run == 0 && slices.ContainsFunc(s.Spec().Tasks, isNewTask),
 	} {
 		if record := s.Rolls[roll]; brought && (!record.Released || record.Revised) {
 			record.Tried, record.Released, record.Waived = now, false, false

@@ -38,6 +38,10 @@ func orderFor(s *fsm.State, fleet *render.Fleet, open fsm.OpenAction, holder str
 	if open.Verb.OfNode() || open.Key != "" {
 		order.Fleet = fleet
 	}
+	// What configures kube-system is the cluster's, whichever control plane does it.
+	if h := s.Host(open.Host); h != nil && order.Fleet != nil && open.Verb != fsm.Configure {
+		order.Fleet = fleet.For(h)
+	}
 	if s.Restore != nil {
 		order.Restoration = &s.Restore.Restoration
 	}

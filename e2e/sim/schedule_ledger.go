@@ -31,6 +31,7 @@ type hostWork struct {
 type scheduleLedger struct {
 	// overridden says that an operator has let the revision's work start at any time.
 	overridden bool
+	revision   int
 	// reboots holds the hosts that an operator wants rebooted, and whether at any time.
 	reboots map[fsm.HostID]bool
 	// run is the one under way, or nil.
@@ -87,8 +88,14 @@ func (s *sim) enterOfSchedule(event events.Event) {
 		clear(l.begun)
 		clear(l.stepped)
 	case events.RevisionAccepted:
-		l.overridden, l.revised = false, time.Now()
-		l.end(taskWork)
+		// A file that comes back to the revision in force changes nothing.
+		if number := decode[events.Revision](event.Data).Number; number != l.revision {
+			l.revision, l.overridden, l.revised = number, false, time.Now()
+			l.end(taskWork)
+		}
+	case events.ClusterResolved:
+		// While members contradicted each other, none could show that it stays healthy.
+		clear(l.calm)
 	case events.ClusterApproved:
 		l.enterApproval(decode[fsm.Approved](event.Data))
 	case events.HostRebooting:

@@ -24,7 +24,7 @@ func (f forecast) changeNode(h *fsm.Host, edit func(*fsm.Observation)) {
 }
 
 func (s step) deliverToNode(seen *fsm.NodeObservation, files ...fsm.ManagedFile) {
-	want := s.Wants().Of(render.NodeOf(s.host))
+	want := s.Wants().For(s.host).Of(render.NodeOf(s.host))
 	for _, file := range files {
 		if seen.Files[file] = want[file]; want[file] == "" {
 			delete(seen.Files, file)
@@ -52,7 +52,7 @@ func (s step) updateNode(seen *fsm.NodeObservation) {
 			running.Loaded[file] = seen.Files[file]
 		}
 		if service == fsm.APIServer {
-			running.Version = s.Spec().Kubernetes.Version
+			running.Version = s.Wants().For(s.host).Spec.Kubernetes.Version
 		}
 		if service == fsm.Kubelet && !fsm.OwnKubeletCertificates(s.Spec()) {
 			seen.Serves = fsm.Verified

@@ -81,7 +81,7 @@ func (j job) changeNode(ctx context.Context) error {
 
 // stamp marks the manifests that the action makes.
 func (j job) stamp() string {
-	return render.Stamp(j.Spec.Kubernetes.Version, strconv.FormatUint(uint64(j.Claim.Fence), 10))
+	return render.Stamp(j.Fleet.Spec.Kubernetes.Version, strconv.FormatUint(uint64(j.Claim.Fence), 10))
 }
 
 func (j job) kubeadmInputs(node render.Node) []host.File {

@@ -142,11 +142,11 @@ func (v *view) nextBackup() time.Time {
 // waitForBackup holds back the host's control plane while another version serves, until a backup has been
 // taken for the revision in force. A new API server writes what an older one may be unable to read.
 func waitForBackup(v *view, d *decision, h *fsm.Host) bool {
-	version := v.spec.Kubernetes.Version
+	version := v.versionFor(h)
 	servesOther := func(other *fsm.Host) bool { return other.ServesAPI() && other.Node.APIVersion != version }
 	upgrades := servesOther(h) || !h.Node.Started && slices.ContainsFunc(v.controlPlanes, servesOther)
 	// A pause holds back both, and has its own block.
-	if !upgrades || v.spec.Etcd.Backup == nil || v.Backups.BeforeUpgrade == v.Revision.Number || v.Paused {
+	if !upgrades || version != v.spec.Kubernetes.Version || v.spec.Etcd.Backup == nil || v.Backups.BeforeUpgrade == v.Revision.Number || v.Paused {
 		return false
 	}
 	d.upkeep.upgradeWaits = true

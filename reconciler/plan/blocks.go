@@ -24,6 +24,7 @@ func (p Plan) Raises(s *fsm.State, block fsm.Block) bool {
 func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	h, why := s.Host(block.Host), reason(block.Reason)
 	waits := slices.ContainsFunc(p.Waits, func(wait Wait) bool { return wait.Host == block.Host })
+	atRest := s.Settled() && len(p.Actions) == 0 && !p.HasBoundedWait()
 	switch {
 	case slices.ContainsFunc(p.Blocks, block.Same), h != nil && h.NeedsObservation():
 		return false
@@ -34,7 +35,7 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return false
 	case why == reasonCanaryHeld:
 		// A host that is busy with other work does not say that it waits.
-		return len(p.BehindCanaries()) == 0 && !s.Rolls.OnlyCanariesTried() || s.Settled() && len(p.Actions) == 0
+		return len(p.BehindCanaries()) == 0 && !s.Rolls.OnlyCanariesTried() || atRest
 	case why == reasonPruneHeld:
 		return len(s.HeldFromPruning()) == 0
 	case why == reasonForeignRelease:
@@ -57,17 +58,11 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return false
 	case why == reasonTaskFailed && h != nil && h.GaveUpRepairs() && !h.Departing() && h.Maintenance == fsm.InService && !p.Converged(s):
 		return false
-	case why == reasonTooManyUnavailable && waits && p.HasBoundedWait() && !slices.ContainsFunc(s.Hosts, (*fsm.Host).ServesAPI):
-		// The gate is not asked while the only API server restarts.
-		return false
-	case why == reasonTooManyUnavailable && h != nil && getsCertificates(s, p, h):
-		// Nor is it while the host gets new certificates or keys.
-		return false
 	case why == reasonQuorumAtRisk && waits && p.HasBoundedWait():
 		// The voters that are down are being given time again.
 		return false
-	case waits && p.WaitsForWindow() && stillShut(s, why):
-		// The gate is not asked between windows, and would still be shut.
+	case stillShut(s, why) && (waits && p.WaitsForWindow() || !atRest && !p.disrupts(s, block.Host)):
+		// The gate is not asked between windows, nor while other work comes first.
 		return false
 	case s.Settled() && len(p.Actions) == 0:
 		return true
@@ -107,9 +102,12 @@ func stillShut(s *fsm.State, why reason) bool {
 	}
 }
 
-func getsCertificates(s *fsm.State, p Plan, h *fsm.Host) bool {
-	certifies := func(action fsm.Action) bool { return action.Host == h.ID && action.Verb == fsm.CertifyNode }
-	return slices.ContainsFunc(p.Actions, certifies) || slices.ContainsFunc(s.Open, func(open fsm.OpenAction) bool { return certifies(open.Action) })
+// disrupts reports whether a host has got through the gate.
+func (p Plan) disrupts(s *fsm.State, host fsm.HostID) bool {
+	through := func(action fsm.Action) bool {
+		return action.Host == host && (action.Verb.TakesDown() || action.Roll != "")
+	}
+	return slices.ContainsFunc(p.Actions, through) || slices.ContainsFunc(s.Open, func(open fsm.OpenAction) bool { return through(open.Action) })
 }
 
 // MayRelapse reports whether a block goes by the members' health at the moment, so that it would come and go with a link or a process.
@@ -138,7 +136,9 @@ func hasUnreadyAddon(s *fsm.State) bool {
 }
 
 func hasDisruptedHost(s *fsm.State) bool {
-	return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.Member.Disrupted || h.Node.Disrupted || h.Node.Trial != nil })
+	return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool {
+		return h.Member.Disrupted || h.Node.Disrupted || h.Member.Trial != nil || h.Node.Trial != nil
+	})
 }
 
 // isBlockedFor reports whether the log holds such a block, so that an operator may have read it.

@@ -45,7 +45,10 @@ func (v *view) etcdServes(h *fsm.Host) bool {
 	return v.anyServing() && len(v.fleet.EtcdEndpoints) > 0
 }
 
-// checkKubeletSkew holds back a kubelet of the file's version while it would be newer than an API server.
+// versionFor returns the version of Kubernetes that the node is to have now.
+func (v *view) versionFor(h *fsm.Host) config.Version { return v.fleet.For(h).Spec.Kubernetes.Version }
+
+// checkKubeletSkew holds back a kubelet while it would be newer than an API server.
 func (v *view) checkKubeletSkew(h *fsm.Host) *obstacle {
 	if older := v.olderAPIServer(h); older != nil {
 		return waitingBehind(h.ID, "the API server of "+older.ID.Name+" to be upgraded")
@@ -63,7 +66,7 @@ func (v *view) olderAPIServer(h *fsm.Host) *fsm.Host {
 			version = cmp.Or(version, api.Version)
 		}
 		counts := other.WantsControlPlane() || other.ServesAPI() && !h.WantsControlPlane()
-		if counts && version != (config.Version{}) && version.Minor < v.spec.Kubernetes.Version.Minor {
+		if counts && version != (config.Version{}) && version.Minor < v.versionFor(h).Minor {
 			return other
 		}
 	}

@@ -77,8 +77,13 @@ func (v *view) stoppedWithProvenFiles(h *fsm.Host) []fsm.Service {
 	}
 	return slices.DeleteFunc([]fsm.Service{fsm.Containerd, fsm.Kubelet}, func(service fsm.Service) bool {
 		// One that has crashed is about to be restarted by systemd, whose count of that a start would reset.
-		return seen.Runs(service) || seen.Stability[service] != fsm.Steady || h.Node.Proven[service.Files()[0]] == "" || len(seen.Files.Differing(h.Node.Proven, service.Files())) > 0
+		return seen.Runs(service) || seen.Stability[service] != fsm.Steady || !hasProvenFilesOf(h, service)
 	})
+}
+
+// hasProvenFilesOf reports whether a service still has the files that it was last ready with.
+func hasProvenFilesOf(h *fsm.Host, service fsm.Service) bool {
+	return h.Node.Proven[service.Files()[0]] != "" && len(h.NodeSeen().Files.Differing(h.Node.Proven, service.Files())) == 0
 }
 
 // brokenServices returns those that do not serve, and that a fresh start with the file's settings may repair.
@@ -96,6 +101,9 @@ func (v *view) brokenServices(h *fsm.Host) []fsm.Service {
 			continue
 		case !service.InPod() && failedSinceLastRestart(h) && v.needsDrain(h) && v.before(h.Node.Since.Add(gracePeriod)):
 			// One observation is too little to change that under its pods.
+			continue
+		case !seen.Services[service].Ready && hasProvenFilesOf(h, service) && !v.isLockedOut(h) && v.checkSchedule(v.nodeStep(h, []fsm.Service{service})) != nil:
+			// One missed answer, or the moments after a boot, must not let a change past the schedule.
 			continue
 		case service.InPod() && seen.Files[outdated[0]] == "", !seen.Services[service].Ready:
 		case slices.Contains([]fsm.Service{fsm.Kubelet, fsm.ControllerManager, fsm.Scheduler}, service) && v.isLockedOut(h):
@@ -118,7 +126,7 @@ func (v *view) checkDependencies(h *fsm.Host, service fsm.Service) *obstacle {
 			return v.checkKubeletSkew(h)
 		}
 	case slices.Contains(fsm.ControlPlane, service):
-		if len(v.fleet.EtcdEndpoints) == 0 || !v.hasImages(h) && h.Node.APIVersion != v.spec.Kubernetes.Version {
+		if len(v.fleet.EtcdEndpoints) == 0 || !v.hasImages(h) && h.Node.APIVersion != v.versionFor(h) {
 			return &obstacle{}
 		}
 	}

@@ -18,7 +18,7 @@ func (v *view) isCertified(h *fsm.Host) bool {
 func (v *view) wantedNodeFiles(h *fsm.Host) fsm.Digests {
 	want, known := v.nodeMemo.wantedFiles[h]
 	if !known && h.Observation != nil && v.fleet != nil {
-		want = v.fleet.Of(render.NodeOf(h))
+		want = v.fleet.For(h).Of(render.NodeOf(h))
 		if want != nil && v.spec.Kubernetes.Network.Plugin == config.NetworkNone {
 			// The user's network may bring its own builds of these.
 			want = maps.Clone(want)
@@ -53,7 +53,7 @@ func prepareKubernetes(v *view, d *decision) {
 	}
 	for _, h := range hosts {
 		if v.wantedNodeFiles(h) == nil {
-			for _, release := range v.fleet.ReleasesOf(render.NodeOf(h)) {
+			for _, release := range v.fleet.For(h).ReleasesOf(render.NodeOf(h)) {
 				d.fetch(release)
 			}
 		}

@@ -194,6 +194,11 @@ func (s *scenario) findOfNode(h *fsm.Host, seen *fsm.NodeObservation, finding st
 	switch finding {
 	case "no-kubelet":
 		delete(seen.Services, fsm.Kubelet)
+	case "kubelet-deleted":
+		delete(seen.Services, fsm.Kubelet)
+		delete(seen.Files, fsm.FileKubelet)
+	case "api-server-silent":
+		seen.Services[fsm.APIServer] = fsm.Running{Loaded: seen.Services[fsm.APIServer].Loaded}
 	case "no-containerd":
 		delete(seen.Services, fsm.Containerd)
 	case "no-api-server":

@@ -222,7 +222,7 @@ func (v *view) nodeStep(h *fsm.Host, services []fsm.Service) rollStep {
 	if isOfControlPlane(services) {
 		step.roll, among = fsm.ControlPlaneRoll, fsm.ControlPlane
 		step.takesPart = func(other *fsm.Host) bool { return other.WantsControlPlane() && other.Node.Started }
-		step.planned = step.planned && !v.lacksOnlyEndpoints(h, services) && !v.knowsTooFewMembers(h)
+		step.planned = step.planned && !v.lacksOnlyEndpoints(h, services) && !(slices.Contains(services, fsm.APIServer) && v.knowsTooFewMembers(h))
 	}
 	step.isDue = func(other *fsm.Host) bool {
 		return v.wantedNodeFiles(other) == nil || len(v.outdatedServices(other, among...)) > 0
@@ -232,6 +232,10 @@ func (v *view) nodeStep(h *fsm.Host, services []fsm.Service) rollStep {
 
 // knowsTooFewMembers reports whether an API server knows no majority of the members that are to stay, and so holds up a change of those.
 func (v *view) knowsTooFewMembers(h *fsm.Host) bool {
+	if slices.Equal(h.NodeSeen().EtcdEndpoints, v.fleet.EtcdEndpoints) {
+		// A restart would teach it nothing yet.
+		return false
+	}
 	staying := v.wantedMembers()
 	known := fsm.Where(staying, func(member *fsm.Host) bool { return slices.Contains(h.NodeSeen().EtcdEndpoints, member.ID.ClientURL()) })
 	return len(staying) > 0 && len(known) < fsm.Quorum(len(staying))
@@ -273,8 +277,9 @@ func (a *agenda) taskStep(due *dueTask, h *fsm.Host) rollStep {
 	down := h.Member.Voter && !a.Serving(h) || h.Node.Started && !h.NodeSeen().Runs(fsm.Kubelet)
 	return rollStep{
 		host: h, roll: fsm.TaskRoll, now: a.Overridden,
-		planned:   !down && !awaitsHealth(h) && !a.Rolls[fsm.TaskRoll].Begun[h.ID],
-		takesPart: a.InUse,
+		planned: !down && !awaitsHealth(h) && !a.Rolls[fsm.TaskRoll].Begun[h.ID],
+		// A canary that has had a task, and is being rebuilt since, has shown nothing yet.
+		takesPart: func(other *fsm.Host) bool { return a.InUse(other) || !a.Rolls[fsm.TaskRoll].Tried.IsZero() },
 		isDue: func(other *fsm.Host) bool {
 			return slices.ContainsFunc([]config.Point{config.BeforeInstall, config.AfterJoin, config.AfterReady}, func(at config.Point) bool {
 				next := a.agendaAt(at).next(other)

@@ -38,6 +38,8 @@ type Fleet struct {
 	VerifiesKubelets, KubeletClientBound bool
 	// Defaults holds those that the cluster has taken up. Without one, its files stay as they were before there was that default.
 	Defaults map[fsm.Default]bool
+	// running is the same at the version that the API servers have, while [runningVersion] returns one.
+	running *Fleet
 }
 
 // Node is what a node's files depend on of the node itself.
@@ -109,6 +111,9 @@ func NewFleet(s *fsm.State) *Fleet {
 	f.Addresses = addressesOf(s)
 	slices.SortFunc(f.Backends, netip.Addr.Compare)
 	f.Backends = slices.Compact(f.Backends)
+	if version := runningVersion(s); version != (config.Version{}) {
+		f.running = f.at(version)
+	}
 	return f
 }
 

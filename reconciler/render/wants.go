@@ -14,6 +14,8 @@ type Wants struct {
 	shared map[sharing]fsm.Digest
 	own    map[ownership]fsm.Digest
 	nodes  map[Node]fsm.Digests
+	// ofRunning is made when [Wants.For] first needs it.
+	ofRunning *Wants
 }
 
 type sharing struct {
@@ -30,7 +32,7 @@ type ownership struct {
 
 // Wants returns a new memory. It is not safe for concurrent use.
 func (f *Fleet) Wants() *Wants {
-	return &Wants{f, map[sharing]fsm.Digest{}, map[ownership]fsm.Digest{}, map[Node]fsm.Digests{}}
+	return &Wants{f, map[sharing]fsm.Digest{}, map[ownership]fsm.Digest{}, map[Node]fsm.Digests{}, nil}
 }
 
 // Renew returns a memory for the fleet as it is now, with all of this one that still holds. Either may be nil.
