@@ -68,6 +68,10 @@ func (f *RestoreRequested) apply(s *State, now time.Time) error {
 	for _, h := range s.Hosts {
 		if !h.Rebooting() {
 			h.Reboot = nil
+			if s.Run != nil && s.Run.Reboots[h.ID] == RebootPending {
+				// The run asks the host again afterwards.
+				delete(s.Run.Reboots, h.ID)
+			}
 		}
 	}
 	return nil

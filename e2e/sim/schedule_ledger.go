@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -34,6 +35,8 @@ type scheduleLedger struct {
 	revision   int
 	// reboots holds the hosts that an operator wants rebooted, and whether at any time.
 	reboots map[fsm.HostID]bool
+	// goingDown holds those that have been told to reboot, which cannot be called off.
+	goingDown map[fsm.HostID]bool
 	// run is the one under way, or nil.
 	run *runRecord
 	// begun holds the work that a host is in the middle of.
@@ -62,7 +65,7 @@ type runRecord struct {
 func newScheduleLedger() scheduleLedger {
 	return scheduleLedger{
 		reboots: map[fsm.HostID]bool{}, begun: map[hostWork]bool{}, calm: map[fsm.HostID]time.Time{}, down: map[fsm.HostID]time.Time{},
-		stepped: map[hostWork]time.Time{}, followed: map[work]time.Time{}, links: map[fsm.HostID][]fsm.Link{},
+		stepped: map[hostWork]time.Time{}, followed: map[work]time.Time{}, links: map[fsm.HostID][]fsm.Link{}, goingDown: map[fsm.HostID]bool{},
 	}
 }
 
@@ -105,9 +108,10 @@ func (s *sim) enterOfSchedule(event events.Event) {
 	case events.HostRebooted, events.HostForgotten:
 		delete(l.reboots, host)
 		delete(l.links, host)
+		delete(l.goingDown, host)
 		delete(l.begun, hostWork{host, rebootWork})
 	case events.HostUncordoned:
-		if !l.begun[hostWork{host, rebootWork}] {
+		if !l.goingDown[host] {
 			delete(l.reboots, host)
 		}
 		if l.run != nil {
@@ -122,9 +126,7 @@ func (s *sim) enterOfSchedule(event events.Event) {
 	case events.TaskRequested:
 		l.run = &runRecord{RunRequested: *decode[fsm.RunRequested](event.Data), sequence: event.Sequence, spoilt: map[fsm.HostID]bool{}}
 		delete(l.followed, runWork)
-		for _, host := range l.run.Hosts {
-			delete(l.stepped, hostWork{host, runWork})
-		}
+		maps.DeleteFunc(l.stepped, func(key hostWork, _ time.Time) bool { return key.work == runWork })
 		l.end(runWork)
 	case events.TaskCancelled:
 		if l.run != nil {
@@ -172,6 +174,7 @@ func (s *sim) enterStep(action fsm.Action, planned time.Time) {
 		return
 	}
 	s.checkStep(action, kinds, planned)
+	l.goingDown[action.Host] = l.goingDown[action.Host] || action.Verb == fsm.Reboot
 	for _, kind := range kinds {
 		key := hostWork{action.Host, kind}
 		if len(kinds) == 1 {

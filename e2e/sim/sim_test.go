@@ -87,7 +87,7 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 
 func TestSeedsThatOnceFailedWithASchedule(t *testing.T) {
 	collectRarely(t)
-	for _, seed := range []uint64{1534, 2594, 4526, 5518, 5541, 5590, 7531, 10528, 12550, 12576, 15505, 16568, 18523, 18531, 19549, 21561} {
+	for _, seed := range []uint64{1534, 2594, 4526, 5518, 5541, 5590, 7531, 10528, 12550, 12576, 15505, 16568, 18523, 18531, 19549, 21561, 26538, 28562, 29565} {
 		if violation := play(t, seed, true, false).violation; violation != nil {
 			t.Errorf("seed %d breaks %v:\n%s", seed, violation, play(t, seed, true, true).text.String())
 		}
