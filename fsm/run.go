@@ -155,6 +155,7 @@ func (s *State) withdrawRunReboots() {
 		if h.Reboot != nil && h.Reboot.Run == s.Run.Sequence && !h.Rebooting() {
 			if h.Reboot.Run = 0; !h.Reboot.Asked {
 				h.Reboot = nil
+				delete(s.Run.Reboots, h.ID)
 			}
 		}
 	}

@@ -213,6 +213,8 @@ func (c *command) checkSettled(m *member) {
 	rolls := was != nil && len(was.loaded.Differing(c.runner.files, fsm.Loaded)) > 0
 	key := roll{version: c.Spec.Etcd.Version, args: fmt.Sprint(c.Spec.Etcd.Args), trusted: c.Authority.Files[fsm.FileCA]}
 	switch first, begun := c.firstRestarts[key]; {
+	case !begun && was != nil && !rolls:
+		// A hung member is restarted with the files that it has, while its upgrade waits.
 	case !begun:
 		c.firstRestarts[key] = firstRestart{m, time.Now()}
 	case first.member.removed || first.member.cluster != m.cluster:

@@ -128,7 +128,7 @@ func (s *sim) progressOf(canary fsm.HostID, action fsm.Action, kind work) (due b
 	switch since = l.stepped[hostWork{canary, kind}]; kind {
 	case rebootWork:
 		_, due = l.reboots[canary]
-		return due, since
+		return due && !l.calledOff[canary], since
 	case runWork:
 		return l.run != nil && slices.Contains(l.run.Hosts, canary) && slices.ContainsFunc(s.ledger.spec.Tasks, func(task config.Task) bool {
 			return slices.Contains(l.run.Tasks, task.Name) && task.Disrupts() && task.Covers(node) && m.receipts[task.Name].Sequence < l.run.sequence

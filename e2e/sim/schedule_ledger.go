@@ -35,8 +35,8 @@ type scheduleLedger struct {
 	revision   int
 	// reboots holds the hosts that an operator wants rebooted, and whether at any time.
 	reboots map[fsm.HostID]bool
-	// goingDown holds those that have been told to reboot, which cannot be called off.
-	goingDown map[fsm.HostID]bool
+	// calledOff holds those that an operator has uncordoned since, which may or may not have come in time.
+	calledOff map[fsm.HostID]bool
 	// run is the one under way, or nil.
 	run *runRecord
 	// begun holds the work that a host is in the middle of.
@@ -65,7 +65,7 @@ type runRecord struct {
 func newScheduleLedger() scheduleLedger {
 	return scheduleLedger{
 		reboots: map[fsm.HostID]bool{}, begun: map[hostWork]bool{}, calm: map[fsm.HostID]time.Time{}, down: map[fsm.HostID]time.Time{},
-		stepped: map[hostWork]time.Time{}, followed: map[work]time.Time{}, links: map[fsm.HostID][]fsm.Link{}, goingDown: map[fsm.HostID]bool{},
+		stepped: map[hostWork]time.Time{}, followed: map[work]time.Time{}, links: map[fsm.HostID][]fsm.Link{}, calledOff: map[fsm.HostID]bool{},
 	}
 }
 
@@ -103,15 +103,14 @@ func (s *sim) enterOfSchedule(event events.Event) {
 		l.enterApproval(decode[fsm.Approved](event.Data))
 	case events.HostRebooting:
 		if asked := decode[fsm.RebootRequested](event.Data); asked.Run == 0 {
-			l.reboots[host] = asked.Now
+			l.reboots[host], l.calledOff[host] = asked.Now, false
 		}
 	case events.HostRebooted, events.HostForgotten:
 		delete(l.reboots, host)
 		delete(l.links, host)
-		delete(l.goingDown, host)
 		delete(l.begun, hostWork{host, rebootWork})
 	case events.HostUncordoned:
-		if !l.goingDown[host] {
+		if l.calledOff[host] = true; !l.begun[hostWork{host, rebootWork}] {
 			delete(l.reboots, host)
 		}
 		if l.run != nil {
@@ -174,7 +173,6 @@ func (s *sim) enterStep(action fsm.Action, planned time.Time) {
 		return
 	}
 	s.checkStep(action, kinds, planned)
-	l.goingDown[action.Host] = l.goingDown[action.Host] || action.Verb == fsm.Reboot
 	for _, kind := range kinds {
 		key := hostWork{action.Host, kind}
 		if len(kinds) == 1 {

@@ -147,7 +147,9 @@ func (s *sim) checkTaskIntent(action fsm.Action) {
 
 func (s *sim) checkTaskIsDue(action fsm.Action, m *machine) {
 	order, task := action.Task, taskNamed(s.ledger.spec, action.Task.Name)
-	if name := s.firstUndone(action.Host, task.At, order.Run, task.Name); name != "" && (order.Run == 0 || task.At == config.Manual) {
+	// A repair does not queue behind a task that waits for the schedule.
+	overtakes := s.withSchedule && order.Run == 0 && task.Check != "" && m.hasDone(task)
+	if name := s.firstUndone(action.Host, task.At, order.Run, task.Name); name != "" && !overtakes && (order.Run == 0 || task.At == config.Manual) {
 		s.violate(taskOrder, "%s is to do the task %s before %s", action.Host.Name, task.Name, name)
 	}
 	after := order.Run

@@ -58,6 +58,9 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return false
 	case why == reasonTaskFailed && h != nil && h.GaveUpRepairs() && !h.Departing() && h.Maintenance == fsm.InService && !p.Converged(s):
 		return false
+	case why == reasonNodeNotReady && h != nil && !atRest && !h.NodeDeparting() && s.NodeUnhealthyReason(h) != "" && !slices.ContainsFunc(s.Hosts, (*fsm.Host).ServesAPI):
+		// No node is blamed while the only API server restarts.
+		return false
 	case why == reasonQuorumAtRisk && waits && p.HasBoundedWait():
 		// The voters that are down are being given time again.
 		return false
@@ -89,7 +92,9 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 
 // stillShut reports whether a block is one of a gate's, and some host that the gate counts is still down.
 func stillShut(s *fsm.State, why reason) bool {
-	down := func(h *fsm.Host) bool { return !s.InHealth(h) || h.Maintenance != fsm.InService }
+	down := func(h *fsm.Host) bool {
+		return !s.InHealth(h) || h.Maintenance != fsm.InService || h.Node.Eviction != nil
+	}
 	switch why {
 	case reasonQuorumAtRisk:
 		return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.Member.Voter && !s.Live(h) })
@@ -117,7 +122,7 @@ func MayRelapse(block fsm.Block) bool {
 
 // OneOfSeveral reports whether a block's message names one of several causes that may take turns, such as a link or a step.
 func OneOfSeveral(block fsm.Block) bool {
-	return slices.Contains([]reason{reasonPeerUnreachable, reasonQuorumAtRisk, reasonControlPlaneAtRisk}, reason(block.Reason))
+	return slices.Contains([]reason{reasonPeerUnreachable, reasonQuorumAtRisk, reasonControlPlaneAtRisk, reasonInMaintenance}, reason(block.Reason))
 }
 
 // busyBesideMember reports whether the host has an open action that is no try at repairing its member.

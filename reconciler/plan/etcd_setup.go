@@ -124,8 +124,7 @@ func installMembers(v *view, d *decision) {
 			outdated := v.outdatedFiles(h)
 			files = slices.DeleteFunc(files, func(file fsm.ManagedFile) bool { return slices.Contains(outdated, file) })
 		}
-		if !runsSteadily(h) && v.awaitsUpgrade(h) && v.hasAllOf(h, fsm.Loaded) && v.checkSchedule(v.etcdStep(h)) != nil {
-			// It is started with what it has.
+		if v.startsAtItsVersion(h) {
 			files = slices.DeleteFunc(files, func(file fsm.ManagedFile) bool { return slices.Contains(fsm.Loaded, file) })
 		}
 		action := fsm.Action{Verb: fsm.Install, Host: h.ID, Files: files, Release: v.etcdRelease(h)}
@@ -141,6 +140,12 @@ func installMembers(v *view, d *decision) {
 		}
 		d.start(action)
 	}
+}
+
+// startsAtItsVersion reports whether a stopped member is to start with the files that it has, since its upgrade waits for the schedule.
+func (v *view) startsAtItsVersion(h *fsm.Host) bool {
+	return !runsSteadily(h) && v.awaitsUpgrade(h) && v.hasAllOf(h, fsm.Loaded) && h.Observation.HasCertificates() && h.Observation.ClaimsMember() &&
+		v.checkSchedule(v.etcdStep(h)) != nil
 }
 
 func (v *view) hasAllOf(h *fsm.Host, files []fsm.ManagedFile) bool {

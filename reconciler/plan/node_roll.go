@@ -154,10 +154,15 @@ func (v *view) dueForRestart(h *fsm.Host) []fsm.Service {
 	}
 	// A control plane may wait for a task for as long as that fails, and a certificate cannot.
 	renewsFirst := servesOldCertificate(h) && v.agendaOf(h) != nil && v.InHealth(h)
-	if services := v.outdatedControlPlane(h); len(services) > 0 && h.WantsControlPlane() && !renewsFirst {
-		return services
+	ofNode, ofControlPlane := v.outdatedServices(h, fsm.Containerd, fsm.Kubelet, fsm.Balancer), v.outdatedControlPlane(h)
+	if len(ofControlPlane) == 0 || !h.WantsControlPlane() || renewsFirst {
+		return ofNode
 	}
-	return v.outdatedServices(h, fsm.Containerd, fsm.Kubelet, fsm.Balancer)
+	if len(ofNode) > 0 && v.Rolls[fsm.NodeRoll].Begun[h.ID] && v.olderAPIServer(h) == nil && v.checkSchedule(v.nodeStep(h, ofControlPlane)) != nil {
+		// What it was drained for finishes, and a later change of its control plane waits for its own turn.
+		return ofNode
+	}
+	return ofControlPlane
 }
 
 func isOfControlPlane(due []fsm.Service) bool { return slices.Contains(fsm.ControlPlane, due[0]) }

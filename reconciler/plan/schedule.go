@@ -212,20 +212,25 @@ func (v *view) awaitsUpgrade(h *fsm.Host) bool {
 
 // nodeStep is that of the services which the node is to restart next.
 func (v *view) nodeStep(h *fsm.Host, services []fsm.Service) rollStep {
-	step := rollStep{host: h, roll: fsm.NodeRoll, now: v.Overridden, takesPart: func(other *fsm.Host) bool { return other.Node.Wanted && other.Node.Started }}
+	step := rollStep{host: h, roll: fsm.NodeRoll, now: v.Overridden}
 	among := []fsm.Service{fsm.Containerd, fsm.Kubelet, fsm.Balancer}
 	// It is a repair only if one of these very services fails. An API server's new minor version is none, since that cannot be taken back.
 	fails := v.NodeUnhealthyReason(h) != "" && slices.ContainsFunc(services, func(service fsm.Service) bool { return !h.NodeSeen().Settled(service) }) &&
 		(!isOfControlPlane(services) || v.olderAPIServer(h) == nil)
 	staysUnwell := (fails || h.Node.Disrupted) && !v.before(v.nodeDeadline(h))
-	step.planned = !staysUnwell && h.Node.Trial == nil && !v.Rolls[fsm.NodeRoll].Begun[h.ID] && !v.keysCannotWait()
+	step.planned = !staysUnwell && h.Node.Trial == nil && !v.keysCannotWait()
 	if isOfControlPlane(services) {
 		step.roll, among = fsm.ControlPlaneRoll, fsm.ControlPlane
-		step.takesPart = func(other *fsm.Host) bool { return other.WantsControlPlane() && other.Node.Started }
 		step.planned = step.planned && !v.lacksOnlyEndpoints(h, services) && !(slices.Contains(services, fsm.APIServer) && v.knowsTooFewMembers(h))
+	} else if v.Rolls[fsm.NodeRoll].Begun[h.ID] {
+		step.planned = false
+	}
+	step.takesPart = func(other *fsm.Host) bool {
+		// A canary that has had the change, and is being rebuilt since, has shown nothing yet.
+		return other.Node.Wanted && (step.roll == fsm.NodeRoll || other.WantsControlPlane()) && (other.Node.Started || !v.Rolls[step.roll].Tried.IsZero())
 	}
 	step.isDue = func(other *fsm.Host) bool {
-		return v.wantedNodeFiles(other) == nil || len(v.outdatedServices(other, among...)) > 0
+		return !other.Node.Started || v.wantedNodeFiles(other) == nil || len(v.outdatedServices(other, among...)) > 0
 	}
 	return step
 }

@@ -76,11 +76,11 @@ func advanceInRun(a *agenda, d *decision, h *fsm.Host) (end *events.Task, goesOn
 	switch {
 	case a.Run.Cancelled && (h.Busy > 0 && h.TaskHistory.Unseen != "" || h.NeedsObservation()):
 		return nil, true
-	case a.Run.Edited && due != nil && !a.Run.Failed(h.ID):
+	case a.Run.Edited && a.hasStepsLeft(h) && !a.Run.Failed(h.ID):
 		return failed("a task was edited after the canaries had run it; start the run again"), false
 	case a.Run.Cancelled && due != nil && !a.Run.Failed(h.ID):
 		return failed("the run was cancelled"), false
-	case a.Run.Cancelled:
+	case a.Run.Cancelled && !a.Run.Edited:
 		return nil, false
 	case a.Run.Failed(h.ID) || due == nil && !a.awaitsRebootCheck(h):
 		return a.seeThrough(h)
@@ -123,7 +123,10 @@ func (d *decision) withoutBlocks(h *fsm.Host, plan func()) (waits []Wait, messag
 	plan()
 	if i := slices.IndexFunc(d.plan.Blocks[firstBlock:], func(block fsm.Block) bool { return block.Host == h.ID }); i >= 0 {
 		message = d.plan.Blocks[firstBlock+i].Message
-		d.plan.Blocks = slices.Delete(d.plan.Blocks, firstBlock+i, firstBlock+i+1)
+		// A node stays cordoned until the run ends, which may be in the next window.
+		if reason(d.plan.Blocks[firstBlock+i].Reason) != reasonDrainTimedOut {
+			d.plan.Blocks = slices.Delete(d.plan.Blocks, firstBlock+i, firstBlock+i+1)
+		}
 	}
 	d.blocked[h.ID] = before
 	return d.plan.Waits[firstWait:], message

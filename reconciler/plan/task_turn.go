@@ -55,6 +55,11 @@ func (a *agenda) currentBatch(serial config.Serial, tasks []*render.Task, among 
 	hosts := fsm.Where(among, func(h *fsm.Host) bool {
 		return slices.ContainsFunc(tasks, func(task *render.Task) bool { return task.Covers(h.Config) })
 	})
+	if a.run != 0 && a.Run.Patches() {
+		// The others wait for a host that has been drained, so it cannot wait for them.
+		begun := a.Rolls[fsm.RunRoll].Begun
+		slices.SortStableFunc(hosts, func(a, b *fsm.Host) int { return firstIf(begun[a.ID], begun[b.ID]) })
+	}
 	// A bare host may be the very one without which the gate stays shut for those that serve.
 	bareFirst := a.at == config.BeforeInstall && slices.ContainsFunc(hosts, func(h *fsm.Host) bool {
 		return a.awaitsBeforeInstall(h) && !a.needsGate(h) && slices.ContainsFunc(tasks, func(task *render.Task) bool { return a.dueOn(task, h) != nil })
