@@ -47,13 +47,13 @@ kubelet, or etcd on a host that has none.`,
 			})
 		},
 	}
-	command.Flags().BoolVar(&part.Follow, "follow", false, "keep printing lines as they come")
+	command.Flags().BoolVarP(&part.Follow, "follow", "f", false, "keep printing lines as they come")
 	command.Flags().Var(&since, "since", "print all from "+sinceForms)
 	command.Flags().IntVarP(&part.Lines, "lines", "n", 200, "print the last `count` lines, of each run for a container; 0 for all")
 	return command
 }
 
-const sinceForms = "a time (2026-01-31T14:00:00Z, or local as \"2026-01-31 14:00\"), or a duration ago (15m)"
+const sinceForms = "a time (2026-01-31T14:00:00Z, or local as \"2026-01-31 14:00\"), or a duration ago (15m, 1d)"
 
 // sinceFlag is a moment that is a time in the past, since a host's log has no sequences.
 type sinceFlag struct{ momentFlag }
