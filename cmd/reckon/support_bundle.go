@@ -48,7 +48,9 @@ Names and addresses stay in, so read the archive before you share it.`,
 	}
 	addSelector(command, &options.Nodes)
 	command.Args = cobra.ArbitraryArgs
-	command.Flags().StringVar(&options.Path, "to", "", "write this `file` (default: reckon-support-CLUSTER-TIME.tar.gz)")
+	command.Flags().StringVar(&options.Path, "to", "", "write this new `file` (default: reckon-support-CLUSTER-TIME.tar.gz)")
+	// It is read as a setting, like the daemon's.
+	command.Flags().String("token-file", "", "the daemon's token `file`, so that the token is left out")
 	command.Flags().Var(&since, "since", "take events and logs from "+sinceForms)
 	command.Flags().DurationVar(&options.Timeout, "timeout", 2*time.Minute, "how long to spend on all hosts together")
 	return with(command, a.outputFlag)

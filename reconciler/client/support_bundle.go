@@ -5,9 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"time"
-
-	"github.com/google/renameio/v2"
 
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/admit"
@@ -17,7 +16,7 @@ import (
 
 // SupportOptions configure [Client.SupportBundle].
 type SupportOptions struct {
-	// Path is empty for a name in the current folder.
+	// Path is empty for a name in the current folder. A file that exists is refused.
 	Path  string
 	Nodes admit.Selector
 	Since time.Time
@@ -42,7 +41,7 @@ type SupportResult struct {
 const reportTimeout = 10 * time.Second
 
 // SupportBundle writes an archive for a bug report. It has closed the state folder before it logs in to any host.
-func (c *Client) SupportBundle(ctx context.Context, options SupportOptions) (result SupportResult, _ error) {
+func (c *Client) SupportBundle(ctx context.Context, options SupportOptions) (result SupportResult, failure error) {
 	bundle, err := c.beginBundle(ctx, options.Since)
 	if err != nil {
 		return result, err
@@ -57,11 +56,15 @@ func (c *Client) SupportBundle(ctx context.Context, options SupportOptions) (res
 	if err := refuseFolder(path); err != nil {
 		return result, humanize.PathError("write", path, err)
 	}
-	file, err := renameio.NewPendingFile(path, renameio.WithPermissions(0o600))
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return result, humanize.PathError("write", path, err)
 	}
-	defer file.Cleanup() //nolint:errcheck // It only removes what is left of a failure.
+	defer func() {
+		if failure != nil {
+			_, _ = file.Close(), os.Remove(path) // The failure is what matters.
+		}
+	}()
 
 	result = SupportResult{Path: path, Hosts: len(hosts), Unreadable: bundle.Unreadable(), Incomplete: bundle.AddHosts(ctx, hosts, options.Timeout)}
 	if ctx.Err() != nil {
@@ -71,7 +74,7 @@ func (c *Client) SupportBundle(ctx context.Context, options SupportOptions) (res
 		result.Bytes, err = file.Seek(0, io.SeekCurrent)
 	}
 	if err == nil {
-		err = file.CloseAtomicallyReplace()
+		err = file.Close()
 	}
 	if err != nil {
 		return result, humanize.PathError("write", path, err)

@@ -68,6 +68,8 @@ func PathError(verb, path string, err error) error {
 	switch {
 	case errors.Is(err, ErrFolder):
 		fix = "name a file"
+	case errors.Is(err, fs.ErrExist):
+		fix = "remove it, or name another file"
 	case errors.Is(err, fs.ErrPermission):
 		fix = "let this user " + verb + " it"
 	}

@@ -77,12 +77,23 @@ func (g *gatherer) finish(ctx context.Context, log *store.Log, state *fsm.State,
 			guesser.lines(text)
 		}
 	}
-	passwords, _ := filepath.Glob(filepath.Join(settings.StateDir, "*.password")) // these never reach a host, and are only a precaution
-	for _, path := range append(passwords, settings.TokenFile) {
-		guesser.read(config.Secret{File: path})
-	}
-	g.filter.add(os.Getenv("AWS_SECRET_ACCESS_KEY"))
+	guesser.settings(settings)
 	return guesser.keys(ctx, log, state)
+}
+
+// settings takes the daemon's own secrets. reckon sends them to no host, but a task or a person may.
+func (g *guesser) settings(settings config.Settings) {
+	passwords, _ := filepath.Glob(filepath.Join(settings.StateDir, "*.password")) // without a match there is nothing to read
+	for _, path := range passwords {
+		g.read(config.Secret{File: path})
+	}
+	for _, path := range []string{settings.TokenFile, settings.NATS.CredsFile, settings.NATS.KeyFile} {
+		if path != "" && !g.read(config.Secret{File: path}) {
+			g.filter.unreadable[path] = true
+		}
+	}
+	g.filter.add(settings.NATS.Password)
+	g.filter.add(os.Getenv("AWS_SECRET_ACCESS_KEY"))
 }
 
 // read reports whether the secret's value is known.
