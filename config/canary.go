@@ -43,6 +43,9 @@ func (c checker) canary(path string, canary *Canary, nodes []Node) *Canary {
 			c.errorf(element(hosts, i), "%s: %q matches no node; give names, globs, roles or key=value, as in [cp1, \"w0*\"]", hosts, pattern)
 		}
 	}
+	if len(nodes) > 0 && c.usable("nodes") && !slices.ContainsFunc(nodes, func(node Node) bool { return !canary.Has(node) }) {
+		c.warnf(hosts, "%s matches every node, so no host waits for a canary; name only a few, or remove %s", hosts, path)
+	}
 	if c.require(wait, canary.Wait != "", "wait: 1h") && canary.Wait != CanaryApproval {
 		var duration Duration
 		if duration.UnmarshalText([]byte(canary.Wait)) != nil || duration.Duration < 0 {

@@ -58,3 +58,17 @@ func TestWindowOrCanaryThatCannotBeMeantIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestCanaryOfEveryHostIsWarnedOf(t *testing.T) {
+	const start = "apiVersion: reckon/v1\nname: a\netcd: {version: 3.6.17}\nnodes:\n" +
+		"- {name: a, address: 192.0.2.1, roles: etcd}\n- {name: b, address: 192.0.2.2, roles: etcd}\n- {name: c, address: 192.0.2.3, roles: etcd}\n"
+	for hosts, want := range map[string]int{`["*"]`: 1, "[etcd]": 1, "[a, b, c]": 1, "[a, b]": 0} {
+		file, err := Parse("cluster.yaml", []byte(start+"policy: {canary: {hosts: "+hosts+", wait: 1h}}\n"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if len(file.Warnings) != want || want > 0 && !strings.Contains(file.Warnings[0].String(), "policy.canary.hosts matches every node") {
+			t.Errorf("%s gives the warnings %v", hosts, file.Warnings)
+		}
+	}
+}
