@@ -162,12 +162,15 @@ func (c *connector) keepaliveOf(conn *connection, to endpoint, jump *connector) 
 			(*tell)(lost)
 		}
 	}}
-	switch {
+	switch proxied, isProxied := conn.link.Conn.(*proxyConn); {
 	case c.isTwin:
 	case jump != nil:
 		k.via = jump.latest()
 		k.knock = func(ctx context.Context) (net.Conn, error) { return k.via.tunnel(ctx, to.address) }
-	case to.proxy == nil:
+	case isProxied:
+		// Some programs need seconds to connect, which is no sign of a lost host.
+		k.knock, k.limits.knock = to.proxy.knock, k.limits.knock+time.Duration(proxied.greetedAfter.Load())
+	default:
 		// By its IP address, since a slow resolver is no sign of a lost host.
 		k.knock = func(ctx context.Context) (net.Conn, error) { return dialDirectly(ctx, conn.link.RemoteAddr().String()) }
 	}

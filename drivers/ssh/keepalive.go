@@ -21,7 +21,7 @@ const silenceSteps = 8
 type keepalive struct {
 	conn   *connection
 	limits limits
-	// knock opens a TCP connection to sshd. Without it, the host is never found lost.
+	// knock opens another connection to sshd. Without it, the host is never found lost.
 	knock func(context.Context) (net.Conn, error)
 	// via is the connection to the jump host, if there is one.
 	via *connection

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -66,7 +67,7 @@ func (p *proxyCommand) dial(context.Context, string) (net.Conn, error) {
 		_, _ = io.Copy(input, theirs) // whichever side ends it, the other finds out
 		_ = input.Close()
 	}()
-	conn := &proxyConn{Conn: ours, hangUp: hangUp}
+	conn := &proxyConn{Conn: ours, hangUp: hangUp, started: time.Now()}
 	go func() {
 		if err := command.Wait(); err != nil && ctx.Err() == nil {
 			conn.failure = &Error{
@@ -79,16 +80,34 @@ func (p *proxyCommand) dial(context.Context, string) (net.Conn, error) {
 	return conn, nil
 }
 
+// knock starts the program once more, and waits for sshd's greeting. Nothing less shows that the program has reached the host.
+func (p *proxyCommand) knock(ctx context.Context) (net.Conn, error) {
+	conn, err := p.dial(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	if _, err := conn.Read(make([]byte, 1)); err != nil {
+		_ = conn.Close() // nothing was written
+		return nil, err
+	}
+	return conn, nil
+}
+
 // proxyConn is a connection through a [proxyCommand].
 type proxyConn struct {
 	net.Conn
-	hangUp context.CancelFunc
+	hangUp  context.CancelFunc
+	started time.Time
+	// greetedAfter is how long the first byte took to come.
+	greetedAfter atomic.Int64
 	// failure is set before the program's end of the pipe is closed.
 	failure error
 }
 
 func (c *proxyConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
+	c.greetedAfter.CompareAndSwap(0, int64(time.Since(c.started)))
 	if errors.Is(err, io.EOF) {
 		err = cmp.Or(c.failure, err)
 	}
