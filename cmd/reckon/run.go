@@ -88,9 +88,8 @@ func (a *app) showRun(result client.RunResult, err error) error {
 	if err != nil {
 		return err
 	}
-	totals := result.Totals
-	err = printResult(a, result, fmt.Sprintf("\n%s%d succeeded, %d skipped, %d ignored, %d failed\n", viewPatched(result), totals.Succeeded, totals.Skipped, totals.Ignored, totals.Failed))
-	if err == nil && totals.Failed > 0 {
+	err = printResult(a, result, "\n"+viewPatched(result)+humanize.RunTotals(result.Totals, result.Results)+"\n")
+	if err == nil && result.Totals.Failed > 0 {
 		return exitFailed
 	}
 	return err
@@ -101,11 +100,13 @@ var outcomeStyles = map[events.TaskOutcome]func(...string) string{
 }
 
 func viewOutcome(outcome fsm.RunResult) string {
-	remark := humanize.Prefixed(": ", humanize.Printable(outcome.Reason))
+	verdict := outcomeStyles[outcome.Outcome](string(outcome.Outcome)) + humanize.Prefixed(": ", humanize.Printable(outcome.Reason))
 	if outcome.Retrying {
-		remark += "; it is tried again"
+		verdict += "; it is tried again"
+	} else if humanize.NotRun(outcome) {
+		verdict = styleWarn.Render(oneLine(humanize.Printable(outcome.Reason)))
 	}
-	text := fmt.Sprintf("%s  %s  %s%s\n", styleBold.Render(outcome.Node), outcome.Name, outcomeStyles[outcome.Outcome](string(outcome.Outcome)), remark)
+	text := fmt.Sprintf("%s  %s  %s\n", styleBold.Render(outcome.Node), outcome.Name, verdict)
 	if outcome.Output != "" {
 		text += "    " + strings.ReplaceAll(humanize.Printable(outcome.Output), "\n", "\n    ") + "\n"
 	}
@@ -138,7 +139,15 @@ func viewPatched(result client.RunResult) string {
 			// The worst outcome stands for all.
 			order := []events.TaskOutcome{events.OutcomeFailed, events.OutcomeIgnored, events.OutcomeSucceeded, events.OutcomeSkipped}
 			worst := slices.MinFunc(outcomes, func(a, b fsm.RunResult) int { return slices.Index(order, a.Outcome) - slices.Index(order, b.Outcome) })
-			if tasks = outcomeStyles[worst.Outcome](string(worst.Outcome)); worst.Reason != "" {
+			switch {
+			case !humanize.NotRun(worst):
+				tasks = outcomeStyles[worst.Outcome](string(worst.Outcome))
+			case len(outcomes) == 1:
+				tasks = styleWarn.Render("not begun")
+			default:
+				tasks = styleWarn.Render("not finished")
+			}
+			if worst.Reason != "" {
 				remark = humanize.Printable(worst.Name + ": " + worst.Reason)
 			}
 		}

@@ -25,6 +25,7 @@ type details struct {
 	Name, Output                      string
 	Changes, Tasks, Objects, Reissued []string
 	events.TaskTotals
+	Untried           []fsm.RunResult
 	Members           []fsm.Peer
 	Namespace, Prefix string
 	Totals            events.RecoveryTotals
@@ -39,6 +40,26 @@ func (d details) recovered() string {
 // RecoveryTotals says what a recovery did.
 func RecoveryTotals(t events.RecoveryTotals) string {
 	return fmt.Sprintf("%d created, %d overwritten, %d left as they are, %d failed", t.Created, t.Overwritten, t.Kept, t.Failed)
+}
+
+// NotRun reports whether a task counts as failed although its run has ended without trying it. Only the planner's reason says so.
+func NotRun(result fsm.RunResult) bool {
+	return result.Outcome == events.OutcomeFailed && strings.HasPrefix(result.Reason, "not run")
+}
+
+// RunTotals says what a run did. The results need hold only those that were not run.
+func RunTotals(t events.TaskTotals, results []fsm.RunResult) string {
+	text := fmt.Sprintf("%d succeeded, %d skipped, %d ignored, %d failed", t.Succeeded, t.Skipped, t.Ignored, t.Failed)
+	notRun := 0
+	for _, result := range results {
+		if NotRun(result) {
+			notRun++
+		}
+	}
+	if notRun > 0 {
+		text += fmt.Sprintf(" (%d of them not run)", notRun)
+	}
+	return text
 }
 
 // Event describes an event in a sentence. The level is Debug for a detail, and Warn for a problem.
@@ -156,7 +177,7 @@ func Event(event events.Event) (string, zerolog.Level) {
 	case events.TaskCancelled:
 		return say(info, "%s cancels the run", d.By)
 	case events.TaskFinished:
-		return say(info, "the run has ended: %d succeeded, %d skipped, %d ignored, %d failed", d.Succeeded, d.Skipped, d.Ignored, d.Failed)
+		return say(info, "the run has ended: %s", RunTotals(d.TaskTotals, d.Untried))
 	case events.AddonApplied, events.AddonReady, events.AddonPruned:
 		return say(info, "addon %s is %s", d.Name, event.Type.Verb())
 	case events.AddonDrifted:
