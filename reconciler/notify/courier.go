@@ -75,7 +75,7 @@ func (n *Notifier) startCourier(ctx context.Context, log *store.Log, receiver co
 	return c
 }
 
-// follow delivers events until it fails. It reads the log from its beginning, to know which problems are open.
+// follow delivers events until it fails. It reads the log from its beginning, to know which problems are open, and what has failed in a run.
 func (c *courier) follow(ctx context.Context) error {
 	from, err := findStart(ctx, c.log, c.receiver.Name)
 	if err != nil {
@@ -84,7 +84,9 @@ func (c *courier) follow(ctx context.Context) error {
 	c.refused = 0
 	c.update(func(s *status.Notification) { s.WaitingSince, s.Error = time.Time{}, "" })
 	open, brief, types := problems{}, problems{}, from.types
+	var failures runFailures
 	return c.log.Follow(ctx, 0, func(event events.Event) error {
+		failures.note(event)
 		urgent := open.note(event)
 		if event.Sequence <= from.after {
 			if event.Sequence == from.after && !from.stored {
@@ -109,7 +111,7 @@ func (c *courier) follow(ctx context.Context) error {
 		if !wants(types, event.Type, urgent) {
 			return nil
 		}
-		return c.deliver(ctx, event)
+		return c.deliver(ctx, event, failures)
 	})
 }
 
@@ -140,13 +142,13 @@ func (c *courier) isOfBriefOutage(ctx context.Context, event events.Event, brief
 }
 
 // deliver returns nil once the receiver has taken the event, or has refused it too often.
-func (c *courier) deliver(ctx context.Context, event events.Event) error {
+func (c *courier) deliver(ctx context.Context, event events.Event, failures runFailures) error {
 	c.noteWaiting(event.Time)
 	for refusals, wait := 0, firstRetry; ; wait = min(2*wait, longestRetry) {
 		if leads := c.notifier.leads; leads != nil && !leads() {
 			return errNotLeader
 		}
-		err := post(ctx, c.receiver, event)
+		err := post(ctx, c.receiver, event, failures)
 		if err == nil {
 			c.save(ctx, event)
 			c.noteTaken()

@@ -70,8 +70,13 @@ func eventOf(t events.Type, data any) events.Event {
 
 func (s *site) add(t events.Type, data any) events.Sequence {
 	s.Helper()
+	return s.addAbout("prod", t, data)
+}
+
+func (s *site) addAbout(subject string, t events.Type, data any) events.Sequence {
+	s.Helper()
 	event := eventOf(t, data)
-	event.Time = event.Time.Add(s.ahead)
+	event.Subject, event.Time = subject, event.Time.Add(s.ahead)
 	s.last++
 	event.ID, event.Sequence = fmt.Sprintf("%s-%d", s.logID, s.last), s.last
 	s.must(s.log.Append(s.Context(), []events.Event{event}))

@@ -14,10 +14,11 @@ import (
 )
 
 // encode returns the body that tells a receiver of an event. It holds nothing that a task printed.
-func encode(format config.MessageFormat, event events.Event) (body []byte, contentType string, err error) {
+// Only Slack's text has the failures, since the other format is the event itself.
+func encode(format config.MessageFormat, event events.Event, failures runFailures) (body []byte, contentType string, err error) {
 	event = web.HideOutput(event)
 	if format == config.FormatSlack {
-		body, err = json.Marshal(slackMessage{Text: slackText(event)})
+		body, err = json.Marshal(slackMessage{Text: slackText(event, failures)})
 		return body, "application/json", err
 	}
 	body, err = json.Marshal(event)
@@ -42,12 +43,14 @@ var (
 	mentionPattern = regexp.MustCompile(`\B@|(?i)@(?:channel|here|everyone|all)\b`)
 )
 
-func slackText(event events.Event) string {
+func slackText(event events.Event, failures runFailures) string {
 	text, level := humanize.Event(event)
 	switch event.Type {
 	case events.HostBlocked, events.ClusterBlocked:
 		// The text of its resolution has only the reason to be matched by.
 		text = strings.Replace(text, "blocked", "blocked by "+blockOf(event).reason, 1)
+	case events.TaskFinished:
+		text += failures.String()
 	default:
 	}
 	about := event.Cluster()

@@ -31,8 +31,8 @@ const (
 var client = &http.Client{Timeout: postTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
 // post offers an event once. It reads the secrets each time, so that a replaced file takes effect.
-func post(ctx context.Context, receiver config.Receiver, event events.Event) error {
-	request, err := newRequest(ctx, receiver, event)
+func post(ctx context.Context, receiver config.Receiver, event events.Event, failures runFailures) error {
+	request, err := newRequest(ctx, receiver, event, failures)
 	if err != nil {
 		return err
 	}
@@ -48,8 +48,8 @@ func post(ctx context.Context, receiver config.Receiver, event events.Event) err
 	return answerError{response.StatusCode, retryAfter(response.Header.Get("Retry-After"), time.Now())}
 }
 
-func newRequest(ctx context.Context, receiver config.Receiver, event events.Event) (*http.Request, error) {
-	body, contentType, err := encode(receiver.Format, event)
+func newRequest(ctx context.Context, receiver config.Receiver, event events.Event, failures runFailures) (*http.Request, error) {
+	body, contentType, err := encode(receiver.Format, event, failures)
 	if err != nil {
 		return nil, err
 	}

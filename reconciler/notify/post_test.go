@@ -38,7 +38,7 @@ func TestErrorsNameTheCauseAndNothingSecret(t *testing.T) {
 	} {
 		token, _ := json.Marshal(secretOf(t, c.token))
 		receiver := config.Receiver{URL: secretOf(t, c.url), Headers: config.Vars{"Authorization": token}}
-		err := post(t.Context(), receiver, eventOf(events.ClusterQuorumLost, nil))
+		err := post(t.Context(), receiver, eventOf(events.ClusterQuorumLost, nil), nil)
 		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "127.0.0.1") {
 			t.Errorf("%q gives %v, want %q and nothing of the secrets", c.url, err, c.want)
 		}
@@ -58,7 +58,7 @@ func TestRetryAfterIsSecondsOrADate(t *testing.T) {
 
 func TestHostsTextCannotPingAChannelOrCrowdOutTheFix(t *testing.T) {
 	message := "<!channel> @here a@everyone <@U1> & ops@admin " + strings.Repeat("é", 50_000)
-	text := slackText(eventOf(events.HostBlocked, events.Block{Reason: "LowDisk", Message: message, Fix: "free some space"}))
+	text := slackText(eventOf(events.HostBlocked, events.Block{Reason: "LowDisk", Message: message, Fix: "free some space"}), nil)
 	const start = "⚠️ prod: blocked by LowDisk: &lt;!channel&gt; @\u200bhere a@\u200beveryone &lt;@\u200bU1&gt; &amp; ops@admin é"
 	if !strings.HasPrefix(text, start) || !strings.HasSuffix(text, "; free some space") || utf8.RuneCountInString(text) > 4000 {
 		t.Errorf("the text is %q", text)
@@ -67,7 +67,7 @@ func TestHostsTextCannotPingAChannelOrCrowdOutTheFix(t *testing.T) {
 
 func TestTaskOutputGoesToNoReceiver(t *testing.T) {
 	for _, format := range []config.MessageFormat{"", config.FormatSlack} {
-		body, _, err := encode(format, eventOf(events.TaskFailed, events.Task{Name: "driver", Output: "hunter2", Stdout: "hunter2"}))
+		body, _, err := encode(format, eventOf(events.TaskFailed, events.Task{Name: "driver", Output: "hunter2", Stdout: "hunter2"}), nil)
 		if err != nil || strings.Contains(string(body), "hunter2") || !strings.Contains(string(body), "driver") {
 			t.Errorf("the body is %s, with the error %v", body, err)
 		}
