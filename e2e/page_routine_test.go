@@ -19,9 +19,9 @@ func TestSoakPageShowsRoutineWork(t *testing.T) {
 	waitForCPU(t, oneCore/2)
 	d, now := new(madeUpDaemon), time.Now()
 	d.act("w1", fsm.JoinNode, "it is new, and a reason that is long enough to need more than one line on a phone", "", now.Add(-time.Hour), time.Second)
-	report, opens := d.addCluster("prod", 22), now.Add(3*time.Hour+time.Minute)
+	report, opens := d.addCluster("prod", 22), now.Add(5*time.Hour+59*time.Minute)
 	report.Converged, report.Scheduled = false, true
-	report.Window, report.Canaries = &clusterstatus.Window{Changes: opens}, []string{"w1", "w2"}
+	report.Window, report.Canaries = &clusterstatus.Window{Changes: opens, TimeZone: "Asia/Kathmandu"}, []string{"w1", "w2"}
 	for _, node := range report.Nodes[:4] {
 		report.Waiting = append(report.Waiting, clusterstatus.Wait{Name: node.Name, Address: node.Address, For: "the next window", Until: opens})
 	}
@@ -38,7 +38,9 @@ func TestSoakPageShowsRoutineWork(t *testing.T) {
 
 	t.Log("work that waits for a window is no fault")
 	b.open(url)
-	b.shows("#glance", "Scheduled", "Closed", "Waiting work starts in 3 h", "Canaries go first: w1, w2", "Up to date", "192.0.2.9 is on w3", "Can be restored", "Gap of 1 h")
+	b.shows("#glance", "Scheduled", "Closed", "Waiting work starts in 5 h 5", "Canaries go first: w1, w2", "Up to date", "192.0.2.9 is on w3", "Can be restored", "Gap of 1 h")
+	inZone := opens.In(time.FixedZone("", 5*3600+45*60)).Format("2006-\u206001-\u206002\u00a015:04:05") + " Asia/Kathmandu"
+	b.shows("#glance", "Opens at "+inZone, " min, at "+inZone)
 	b.shows("#tallies", "4 scheduled", "2 canary")
 	b.shows("#machines", "waits for the next window", "virtual address", "s ago")
 	b.hasTitle("prod: Scheduled · reckon")
@@ -47,10 +49,10 @@ func TestSoakPageShowsRoutineWork(t *testing.T) {
 
 	t.Log("nor is an approval after the canaries")
 	d.change(func() {
-		report.Scheduled, report.Stuck, report.Window, report.Waiting = false, true, &clusterstatus.Window{Open: true, Changes: opens}, []clusterstatus.Wait{}
+		report.Scheduled, report.Stuck, report.Window, report.Waiting = false, true, &clusterstatus.Window{Open: true, Changes: opens, TimeZone: "Not/Known"}, []clusterstatus.Wait{}
 		report.Blocked = []clusterstatus.Block{{Name: "prod", Block: events.Block{Reason: "CanaryHeld", Message: "the canaries are healthy", Fix: "reckon approve 1 --only canary"}}}
 	})
-	b.shows("#glance", "Awaits approval", "Open", "Closes at")
+	b.shows("#glance", "Awaits approval", "Open", "Closes at", opens.UTC().Format("15:04:05 UTC"))
 	b.shows("#blocks code", "reckon approve 1 --only canary")
 	b.has(0, ".bad, .fact.warn, .tab.warn")
 

@@ -39,7 +39,7 @@ func newFixture(t *testing.T) *fixture {
 }
 
 // add appends an event a second after the last.
-func (f *fixture) add(kind events.Type, subject string, data events.Action) events.Sequence {
+func (f *fixture) add(kind events.Type, subject string, data any) events.Sequence {
 	content, err := json.Marshal(data)
 	if err != nil {
 		f.t.Fatal(err)
@@ -75,7 +75,7 @@ func (f *fixture) Follow(_ context.Context, _ string, after events.Sequence, han
 }
 
 func (f *fixture) Describe(event events.Event) (string, zerolog.Level) {
-	if event.Type == events.ActionFailed {
+	if event.Type == events.ActionFailed || event.Type == events.ClusterBlocked {
 		return "failed", zerolog.WarnLevel
 	}
 	return string(event.Data), zerolog.InfoLevel

@@ -90,6 +90,10 @@ func (s *server) history(ctx context.Context, now status.Report, q query) (histo
 func (s *server) entryOf(event events.Event) entry {
 	e := entry{time: event.Time, kind: unique.Make(event.Type).Value(), log: unique.Make(event.Log()).Value(), subject: event.Subject, revision: event.Revision}
 	e.text, e.level = s.source.Describe(event)
+	var block events.Block
+	if event.Type == events.ClusterBlocked && json.Unmarshal(event.Data, &block) == nil && isApproval(block) {
+		e.level = zerolog.InfoLevel
+	}
 	var action events.Action
 	if event.Type.Kind() == events.KindAction && json.Unmarshal(event.Data, &action) == nil {
 		e.action, e.started, e.output = fsm.Verb(action.Action), int(action.Started), action.Output

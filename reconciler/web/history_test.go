@@ -39,6 +39,14 @@ func TestFeedIsFilteredAndPaged(t *testing.T) {
 	}
 }
 
+func TestWaitForApprovalIsNoWarning(t *testing.T) {
+	f := newFixture(t)
+	for _, reason := range []string{"CanaryHeld", "ApprovalNeeded", "BackupFailing"} {
+		f.add(events.ClusterBlocked, "prod", events.Block{Reason: reason})
+	}
+	expect(t, get[feed](f, "/page/prod/feed").Lines, func(l line) string { return l.Level }, "warn, info, info, info")
+}
+
 func TestFeedCanBeNarrowedToEveryKind(t *testing.T) {
 	page := newFixture(t).ask(http.MethodGet, "/").Body.String()
 	for _, eventType := range events.Types() {

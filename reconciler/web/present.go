@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/reconciler/status"
 )
 
@@ -41,7 +42,7 @@ func (s *server) present(r *http.Request) (present, error) {
 		running := report.Live || report.Leader != "" && report.Sequence > 0
 		t := tab{summary: summaryOf(report), Current: running && report.Trouble == "", Unconfirmed: len(names)}
 		for _, block := range report.Blocked {
-			if block.Reason == "ApprovalNeeded" || block.Reason == "CanaryHeld" {
+			if isApproval(block.Block) {
 				t.Approvals++
 			}
 		}
@@ -50,6 +51,11 @@ func (s *server) present(r *http.Request) (present, error) {
 		}
 	}
 	return p, nil
+}
+
+// isApproval reports whether a block waits for consent that the file asks for, which is no fault.
+func isApproval(block events.Block) bool {
+	return block.Reason == "ApprovalNeeded" || block.Reason == "CanaryHeld"
 }
 
 // observationTime is ample for an observation of a host that is well.

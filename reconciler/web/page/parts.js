@@ -28,9 +28,24 @@ export function stamp(time) {
 }
 
 // unbroken is a stamp within a sentence, which a line does not end in.
-export const unbroken = (time) => stamp(time).replaceAll("-", "-\u2060").replace(" ", "\u00a0");
+export const unbroken = (time) => glued(stamp(time));
 
-export const startsIn = (time, now) => (secondsBetween(now, time) >= 1 ? `starts in ${age(now, time)}, at ${unbroken(time)}` : "is about to start");
+const glued = (text) => text.replaceAll("-", "-\u2060").replace(" ", "\u00a0");
+
+// zoned is such a stamp in a time zone, by default the browser's, which it names. Sweden writes times as stamp does.
+export function zoned(time, zone) {
+  const timeZone = zone || Intl.DateTimeFormat().resolvedOptions().timeZone;
+  try {
+    return `${glued(new Date(time).toLocaleString("sv-SE", { timeZone }))} ${timeZone}`;
+  } catch {
+    return zoned(time, "UTC"); // The daemon may know a zone that the browser does not.
+  }
+}
+
+export function startsIn(time, now, zone) {
+  const seconds = Math.floor(secondsBetween(now, time));
+  return seconds >= 1 ? `starts in ${duration(seconds)}, at ${zoned(time, zone)}` : "is about to start";
+}
 
 export const firstNames = (names, most = 5) => names.slice(0, most).join(", ") + (names.length > most ? ` and ${number(names.length - most)} more` : "");
 

@@ -1,6 +1,6 @@
 // The cards of routine work, each of which is there only if the cluster has any.
 import { h } from "./dom.js";
-import { age, card, firstNames, number, plural, startsIn, unbroken } from "./parts.js";
+import { age, card, firstNames, number, plural, startsIn, unbroken, zoned } from "./parts.js";
 
 export const upkeepCards = (report, now) => [scheduleCard(report, now), notificationCard(report, now), recoveryCard(report)];
 
@@ -8,10 +8,10 @@ export const upkeepCards = (report, now) => [scheduleCard(report, now), notifica
 function scheduleCard({ window, canaries, waiting }, now) {
   if (!window && !canaries) return null;
   const next = waiting.filter((wait) => wait.until).sort((a, b) => new Date(a.until) - new Date(b.until))[0];
-  const lines = [next && `Waiting work ${startsIn(next.until, now)}`, canaries && `Canaries go first: ${firstNames(canaries)}`];
+  const lines = [next && `Waiting work ${startsIn(next.until, now, window?.timeZone)}`, canaries && `Canaries go first: ${firstNames(canaries)}`];
   if (!window) return card("Canaries", "idle", plural(canaries.length, "host"), lines);
   return card("Maintenance window", window.open || window.overridden ? "busy" : "idle", window.open ? "Open" : window.overridden ? "Overridden" : "Closed",
-    window.changes && `${window.open ? "Closes" : "Opens"} at ${unbroken(window.changes)}`,
+    window.changes && `${window.open ? "Closes" : "Opens"} at ${zoned(window.changes, window.timeZone)}`,
     window.overridden && "An operator has let the present work go on outside it", lines);
 }
 
