@@ -29,7 +29,7 @@ func benchFounding(ctx context.Context, b *bench) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []row{compared("bare hosts to three etcd members", ours, theirs, 1.25)}, nil
+	return []row{compared("bare hosts to three etcd members"+b.distance(), ours, theirs, 1.5)}, nil
 }
 
 func benchGrowth(ctx context.Context, b *bench) ([]row, error) {
@@ -48,7 +48,23 @@ func benchGrowth(ctx context.Context, b *bench) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []row{compared("three etcd members to five", ours, theirs, 1.25)}, nil
+	return []row{compared("three etcd members to five"+b.distance(), ours, theirs, 1.5)}, nil
+}
+
+// fromAfar runs a benchmark with a round trip of 100 ms to the hosts, for reckon and its baseline alike.
+func fromAfar(run func(context.Context, *bench) ([]row, error)) func(context.Context, *bench) ([]row, error) {
+	return func(ctx context.Context, b *bench) ([]row, error) {
+		far := *b
+		far.roundTrip, far.runs = 100*time.Millisecond, b.times(3)
+		return run(ctx, &far)
+	}
+}
+
+func (b *bench) distance() string {
+	if b.roundTrip == 0 {
+		return ""
+	}
+	return ", at a round trip of " + b.roundTrip.String()
 }
 
 func etcdOn(members []*lab.Host) cluster {

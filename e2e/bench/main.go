@@ -15,6 +15,7 @@ import (
 	"runtime/pprof"
 	"slices"
 	"syscall"
+	"time"
 )
 
 // benchmark is one kind of work.
@@ -26,6 +27,8 @@ type benchmark struct {
 var benchmarks = []benchmark{
 	{"found", benchFounding},
 	{"grow", benchGrowth},
+	{"found-far", fromAfar(benchFounding)},
+	{"grow-far", fromAfar(benchGrowth)},
 	{"kubernetes", benchKubernetes},
 	{"gaps", benchGaps},
 	{"rest", benchRest},
@@ -45,6 +48,8 @@ type bench struct {
 	runs int
 	// resting is how many hosts the benchmark rest has.
 	resting int
+	// roundTrip, if not 0, lies between the measured command and the hosts.
+	roundTrip time.Duration
 	// verbose shows what the measured commands print.
 	verbose bool
 }

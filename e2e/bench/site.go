@@ -43,6 +43,13 @@ func (b *bench) onSite(ctx context.Context, hosts int, work func(*site) error) (
 			return err
 		}
 	}
+	if b.roundTrip > 0 {
+		end, err := s.lab.Distance(b.roundTrip)
+		if err != nil {
+			return err
+		}
+		defer end()
+	}
 	// Or the first to sync a file would pay for the boots' writes.
 	syscall.Sync()
 	return work(s)
