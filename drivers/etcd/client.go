@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/connectivity"
 )
 
 // window is as much as an SSH channel lets be under way.
@@ -61,6 +62,9 @@ func NewClientAt(endpoint string, dial Dialer, credentials *tls.Config) (*Client
 	}
 	return &Client{client, endpoint}, nil
 }
+
+// Connected reports whether it has a connection that has not been seen to fail.
+func (c *Client) Connected() bool { return c.etcd.ActiveConnection().GetState() == connectivity.Ready }
 
 // Close ends the connection.
 func (c *Client) Close() { _ = c.etcd.Close() } // it fails only if it was closed already

@@ -11,13 +11,15 @@ import (
 
 // connection is one login to a host.
 type connection struct {
-	client  *ssh.Client
-	link    *link
-	address string
-	user    string
-	hostKey string
-	entry   entry
-	running atomic.Int32 // sessions that are open
+	client   *ssh.Client
+	link     *link
+	address  string
+	user     string
+	hostKey  string
+	entry    entry
+	sessions atomic.Int32 // those that are open
+	// shell is a root shell that waits for its next script, or nil.
+	shell atomic.Pointer[session]
 	// quickest is the shortest time that sshd has taken to open a session.
 	quickest atomic.Int64
 	// gaveRoot says that a script has run as root.

@@ -45,7 +45,7 @@ func TestConnectionThatDiedAtRestIsReplacedUnnoticed(t *testing.T) {
 	for name, kill := range map[string]func(*server){"closed": (*server).hangUp, "silent": (*server).fallSilent} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			f.pool.limits.keepalive, f.pool.limits.silence = 50*time.Millisecond, time.Second
+			f.pool.limits.keepalive, f.pool.limits.silence, f.pool.limits.fresh = 50*time.Millisecond, time.Second, 0
 			s := f.server()
 			f.works(s.target())
 			kill(s)
@@ -62,7 +62,7 @@ func TestLinkThatFallsSilentFailsItsCommandWithoutRepeatingIt(t *testing.T) {
 	f.works(s.target())
 	_, err := f.pool.Client(s.target()).Run(t.Context(), Command{Script: "cat", Stdin: stalledInput{t.Context(), s.fallSilent}})
 	equal(t, "Sent", wantProblem(t, err, Unreachable, "lost the connection", "no answer").Sent, true)
-	equal(t, "exec requests", s.ran.Load(), 2)
+	equal(t, "exec requests", s.ran.Load(), 1)
 }
 
 func TestPeerThatAcceptsAndSaysNothingIsGivenUpOn(t *testing.T) {

@@ -15,11 +15,11 @@ var (
 	relayScript string
 )
 
-// launcher and relayLauncher are the only command lines ever sent to a host.
+// launcher, with sudo's flag after it, and relayLauncher are the only command lines ever sent to a host.
 //
 // The login shell reads it, and shells agree on single quotes only if there is
 // no quote, backslash, "!" or line break between them. So the scripts hold
-// none of those, and have one whole command on each line.
+// none of those, and have one whole command, or the start or end of a loop, on each line.
 var launcher = fmt.Sprintf("exec /bin/sh -c '%s' reckon '%s'", flatten(loginScript), flatten(rootScript))
 
 // bash is the one program on every such host that opens a TCP connection. It
@@ -27,7 +27,7 @@ var launcher = fmt.Sprintf("exec /bin/sh -c '%s' reckon '%s'", flatten(loginScri
 var relayLauncher = fmt.Sprintf(`exec /bin/sh -c 'export PATH="$PATH:/usr/bin:/bin" LC_ALL=C; exec bash --norc -c "$1" "$0"' reckon '%s'`, flatten(relayScript))
 
 // What the launcher says on standard error before it takes a script. Nothing
-// but sudo's flag is sent unasked, so a password cannot reach a script, and a
+// is sent unasked, so a password cannot reach a script, and a
 // script cannot be taken for a password. The launcher builds these cues from
 // $0, so that a shell or sudo that quotes the command line does not give them.
 const (
@@ -50,11 +50,14 @@ func flatten(script string) string {
 			commands = append(commands, line)
 		}
 	}
-	return strings.Join(commands, "; ")
+	return strings.ReplaceAll(strings.Join(commands, "; "), "; do; ", "; do ")
 }
 
-// envelope returns a script as root.sh reads it.
-func envelope(mark, script string) string {
+// restOfInput, in place of a size, gives a script all that follows it. The shell ends with such a script.
+const restOfInput = "rest"
+
+// envelope returns a script as root.sh reads it, with the size of the input that follows.
+func envelope(mark, script, input string) string {
 	script += "\n#" // the shell would drop a final line break, and miscount
-	return fmt.Sprintf("%s %d\n%s", mark, len(script), script)
+	return fmt.Sprintf("%s %d %s\n%s", mark, len(script), input, script)
 }

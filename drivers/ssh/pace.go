@@ -45,14 +45,10 @@ func (p *pace) arrived(size int) {
 // feed copies the input to the script, and fails only if it cannot be read. A
 // script is free to end without taking all of it.
 func (s *session) feed(input io.Reader) error {
-	if input == nil {
-		return nil
-	}
 	pace, script := s.conn.newPace(), scriptInput{s.stdin}
 	// sshd answers a ping once it has all that was sent before it.
 	answered := make(chan int, 1)
-	// Most scripts have little input or none.
-	buffer := make([]byte, smallestBatch)
+	buffer := make([]byte, largeRead)
 	for first := true; ; first = false {
 		size := pace.size
 		sent, err := io.CopyBuffer(script, io.LimitReader(input, int64(size)), buffer)
@@ -62,9 +58,7 @@ func (s *session) feed(input io.Reader) error {
 		if err != nil || sent < int64(size) {
 			return err
 		}
-		if first {
-			buffer = make([]byte, largeRead)
-		} else {
+		if !first {
 			pace.arrived(<-answered)
 		}
 		go func() {

@@ -38,6 +38,8 @@ type limits struct {
 	knock     time.Duration // without an answer to that either, after which the host is lost
 	silence   time.Duration // without a byte from the peer, after which the link is dead
 	recent    time.Duration // for which a login shows that its key still holds
+	shell     time.Duration // for which a root shell is used for further scripts
+	fresh     time.Duration // after its last script, within which that shows that its connection lasts
 	stall     time.Duration // without an answer from a watched peer, after which it has stalled
 }
 
@@ -60,7 +62,7 @@ func NewPool() *Pool {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Pool{
 		limits: limits{
-			connect: 8 * time.Second, busy: 30 * time.Second, stall: 2 * time.Second, recent: 10 * time.Minute,
+			connect: 8 * time.Second, busy: 30 * time.Second, stall: 2 * time.Second, recent: 10 * time.Minute, shell: time.Minute, fresh: time.Second,
 			keepalive: 3 * time.Second, overdue: 750 * time.Millisecond, knock: 3250 * time.Millisecond, silence: 14 * time.Second,
 		},
 		ctx:     ctx,

@@ -1,17 +1,20 @@
 package ssh
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"fmt"
 	"io"
 	"strconv"
+	"sync/atomic"
 )
 
 // Command is a script for a host.
 type Command struct {
 	// Script is run by sh as root, in /, with the standard PATH, LC_ALL=C and
-	// umask 077. Run puts it on no command line and in no file.
+	// umask 077. Run puts it on no command line and in no file. If it succeeds,
+	// it must leave no process behind that writes to its output.
 	Script string
 	// Stdin, if not nil, is streamed to the script's standard input. A Read
 	// that is under way when Run returns may finish later.
@@ -30,7 +33,7 @@ type Result struct {
 	Exit      int
 }
 
-// Run runs the command in one SSH exec request. A script that exits with a
+// Run runs the command in a root shell, which it may share with earlier ones. A script that exits with a
 // status other than 0 is not an error.
 //
 // Run returns as soon as ctx ends. The script may have begun by then, and is not
@@ -48,22 +51,20 @@ func (s *session) run(ctx context.Context, command Command) (Result, error) {
 	mark := rand.Text()
 	stdout, stderr := make(chan frame, 1), make(chan frame, 1)
 	unreadable := make(chan error, 1)
+	var leavesShell atomic.Bool
 	go func() { stderr <- s.stderr.frame(mark, nil) }()
 	if command.Stdout != nil {
 		go func() {
-			s.say(envelope(mark, paced(command.Script)))
+			s.say(envelope(mark, paced(command.Script), restOfInput))
 			s.stdout.source = &pacedOutput{source: s.stdout.source, requests: s.stdin, pace: s.conn.newPace()}
 			stdout <- s.stdout.frame(mark, command.Stdout)
 		}()
 	} else {
 		go func() { stdout <- s.stdout.frame(mark, nil) }()
 		go func() {
-			s.say(envelope(mark, command.Script))
-			if err := s.feed(command.Stdin); err != nil {
+			if err := s.send(mark, command, &leavesShell); err != nil {
 				unreadable <- err
-				return
 			}
-			_ = s.stdin.Close()
 		}()
 	}
 
@@ -87,5 +88,30 @@ func (s *session) run(ctx context.Context, command Command) (Result, error) {
 		failure.Sent = true
 		return Result{}, failure
 	}
+	s.reusable = leavesShell.Load() && exit == 0 && diagnostics.status != ""
 	return Result{Stdout: out.output, Stderr: diagnostics.output, Truncated: out.truncated, Exit: exit}, nil
+}
+
+// smallInput fits in a pipe, so the shell can take all of it whether or not the script does.
+const smallInput = 32 << 10
+
+// send writes the script and its input. It sets leavesShell first, if the shell can tell where those end.
+func (s *session) send(mark string, command Command, leavesShell *atomic.Bool) error {
+	var start bytes.Buffer
+	if command.Stdin != nil {
+		if _, err := start.ReadFrom(io.LimitReader(command.Stdin, smallInput)); err != nil {
+			return err
+		}
+	}
+	if start.Len() < smallInput {
+		leavesShell.Store(true)
+		s.say(envelope(mark, command.Script, strconv.Itoa(start.Len())) + start.String())
+		return nil
+	}
+	s.say(envelope(mark, command.Script, restOfInput))
+	if err := s.feed(io.MultiReader(&start, command.Stdin)); err != nil {
+		return err
+	}
+	_ = s.stdin.Close() // the output tells if the session is over
+	return nil
 }

@@ -58,7 +58,7 @@ func TestEveryLoginShellGivesTheSameBytesAndStatus(t *testing.T) {
 			equal(t, "stderr", string(result.Stderr), "\"$HOME! * \\n\né")
 			equal(t, "exit", result.Exit, 7)
 			equal(t, "exec requests", s.ran.Load(), 1)
-			equal(t, "command line", s.commandLine.Load().(string), launcher)
+			equal(t, "command line", s.commandLine.Load().(string), launcher+" -n")
 		})
 	}
 }
@@ -88,7 +88,7 @@ func TestScriptMayLeaveItsInputUnread(t *testing.T) {
 }
 
 func TestHalfAScriptDoesNotRun(t *testing.T) {
-	whole := envelope("mark", "echo first\necho second")
+	whole := envelope("mark", "echo first\necho second", "0")
 	shell := exec.CommandContext(t.Context(), "/bin/sh", "-c", flatten(rootScript), "reckon")
 	shell.Stdin = strings.NewReader(whole[:len(whole)-5])
 	output, err := shell.Output()
@@ -169,7 +169,7 @@ func TestCommandsTakeTurnsWhereOneSessionIsAllowed(t *testing.T) {
 	var group errgroup.Group
 	for range 6 {
 		group.Go(func() error {
-			_, err := f.pool.Client(s.target()).Run(t.Context(), Command{Script: "true"})
+			_, err := f.pool.Client(s.target()).Run(t.Context(), Command{Script: "false"})
 			return err
 		})
 	}

@@ -14,11 +14,18 @@ import (
 // session is one run of a launcher.
 type session struct {
 	conn           *connection
-	remote         *ssh.Session
 	stdin          io.WriteCloser
 	stdout, stderr stream
 	// close never blocks. The peer's answer to it wakes whatever waits on the session.
 	close func()
+	// ended is closed once outcome says how its command has.
+	ended   chan struct{}
+	outcome error
+
+	// reusable says that its root shell waits for another script, which it may be given until it expires.
+	reusable      bool
+	used, expires time.Time
+	expiry        *time.Timer
 }
 
 // launch opens a session and starts the launcher in it.
@@ -26,17 +33,17 @@ type session struct {
 // A refusal is sshd's MaxSessions. It is waited out while reckon's own commands
 // explain it. Beyond that the slots are held by commands that were given up on,
 // and only a new connection has free ones.
-func (c *connection) launch(ctx context.Context, limits limits) (*session, error) {
+func (c *connection) launch(ctx context.Context, limits limits, commandLine string) (*session, error) {
 	pauses := shortPauses()
 	for deadline := time.Now().Add(limits.connect); ; {
-		opened, err := c.start(limits, launcher)
+		opened, err := c.start(limits, commandLine)
 		if err == nil {
 			return opened, nil
 		}
 		if _, refused := errors.AsType[*ssh.OpenChannelError](err); !refused {
 			return nil, c.lost(io.EOF)
 		}
-		if c.running.Load() > 0 {
+		if c.dropShell(); c.running() > 0 {
 			deadline = time.Now().Add(limits.connect)
 		}
 		if time.Now().After(deadline) {
@@ -51,22 +58,27 @@ func (c *connection) launch(ctx context.Context, limits limits) (*session, error
 	}
 }
 
-// start opens a session, if sshd allows one more, and runs the command line in it.
-func (c *connection) start(limits limits, commandLine string) (*session, error) {
+// expectAnswer ends the connection unless answered is called in time. So many of the sessions that run are the caller's own.
+func (c *connection) expectAnswer(limits limits, own int32) (answered func() bool) {
 	timeout := limits.connect
-	if c.running.Load() > 0 {
+	if c.running() > own {
 		timeout = limits.busy // the request may queue behind an upload, which must not die for it
 	}
-	defer time.AfterFunc(timeout, func() { c.link.fail(context.DeadlineExceeded) }).Stop()
+	return time.AfterFunc(timeout, func() { c.link.fail(context.DeadlineExceeded) }).Stop
+}
+
+// start opens a session, if sshd allows one more, and runs the command line in it.
+func (c *connection) start(limits limits, commandLine string) (*session, error) {
+	defer c.expectAnswer(limits, 0)()
 	asked := time.Now()
 	remote, err := c.client.NewSession()
 	if err != nil {
 		return nil, err
 	}
 	c.noteAnswer(time.Since(asked))
-	c.running.Add(1)
-	s := &session{conn: c, remote: remote, close: sync.OnceFunc(func() {
-		c.running.Add(-1)
+	c.sessions.Add(1)
+	s := &session{conn: c, ended: make(chan struct{}), close: sync.OnceFunc(func() {
+		c.sessions.Add(-1)
 		go remote.Close()
 	})}
 	// These fail only on a session that has started.
@@ -77,6 +89,10 @@ func (c *connection) start(limits limits, commandLine string) (*session, error) 
 		s.close()
 		return nil, err
 	}
+	go func() {
+		s.outcome = remote.Wait()
+		close(s.ended)
+	}()
 	return s, nil
 }
 
@@ -86,9 +102,9 @@ func (s *session) say(text string) { _, _ = io.WriteString(s.stdin, text) }
 // exited waits for the session's end, and reports whether its command ended by
 // itself, rather than by a signal or with the connection.
 func (s *session) exited() bool {
-	err := s.remote.Wait()
-	exit, ok := errors.AsType[*ssh.ExitError](err)
-	return err == nil || (ok && exit.Signal() == "")
+	<-s.ended
+	exit, ok := errors.AsType[*ssh.ExitError](s.outcome)
+	return s.outcome == nil || (ok && exit.Signal() == "")
 }
 
 // cutOff explains a session that ended before its time.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	_ "embed"
-	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -36,7 +35,7 @@ func (c *Client) Stream(ctx context.Context, script string, handle func(line str
 		stderr := make(chan frame, 1)
 		go func() { stderr <- s.stderr.frame(mark, nil) }()
 		go func() {
-			s.say(envelope(mark, "reckon_script="+shellescape.Quote(script)+"\n"+streamScript))
+			s.say(envelope(mark, "reckon_script="+shellescape.Quote(script)+"\n"+streamScript, restOfInput))
 			for {
 				select {
 				case <-time.After(heartbeat):
@@ -82,39 +81,4 @@ func (s *stream) lines(mark string, handle func(string) error) (status string, _
 			return status, nil
 		}
 	}
-}
-
-// asRoot calls use with a root shell that waits for the script.
-func (c *Client) asRoot(ctx context.Context, script string, use func(*session) (Result, error)) (Result, error) {
-	if strings.ContainsRune(script, 0) {
-		return Result{}, errors.New("a script cannot hold a NUL byte")
-	}
-	password, err := c.connector.route.settings.SudoPassword.ReadText()
-	if err != nil {
-		return Result{}, badSecret("ssh.sudoPassword", err)
-	}
-	if strings.ContainsAny(password, "\r\n") {
-		// sudo would take the first line, and leave the rest for the root shell.
-		return Result{}, badSettings("ssh.sudoPassword holds a line break", "remove it")
-	}
-	if err := c.sudoRefusal.of(digestOf(password)); err != nil {
-		return Result{}, err
-	}
-
-	return await(ctx, func() (result Result, err error) {
-		if err := c.sessions.Acquire(ctx, 1); err != nil {
-			return Result{}, err
-		}
-		defer c.sessions.Release(1)
-		err = c.connector.use(ctx, func(conn *connection) error {
-			s, err := c.elevate(ctx, conn, password)
-			if err != nil {
-				return err
-			}
-			defer s.close()
-			result, err = use(s)
-			return err
-		})
-		return result, err
-	})
 }

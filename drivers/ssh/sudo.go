@@ -20,7 +20,11 @@ func (c *Client) elevate(ctx context.Context, conn *connection, password string)
 		return nil, err
 	}
 	limits := c.connector.pool.limits
-	s, err := conn.launch(ctx, limits)
+	flag := " -S"
+	if password == "" {
+		flag = " -n" // unlike an unanswered prompt, this is not a failed try
+	}
+	s, err := conn.launch(ctx, limits, launcher+flag)
 	if err != nil {
 		return nil, err
 	}
@@ -49,11 +53,6 @@ func (c *Client) elevate(ctx context.Context, conn *connection, password string)
 
 // becomeRoot answers the launcher's cues until it is ready for a script.
 func (s *session) becomeRoot(password string) error {
-	if password == "" {
-		s.say("-n\n") // unlike an unanswered prompt, this is not a failed try
-	} else {
-		s.say("-S\n")
-	}
 	if said, cue := s.stderr.until(cueLogin); cue == "" {
 		return s.noShell(said)
 	}

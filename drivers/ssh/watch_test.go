@@ -20,6 +20,7 @@ func TestWatchTellsWhetherTheConnectionWasSteady(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
+			f.pool.limits.fresh = 0
 			s := f.server()
 			f.works(s.target())
 			steady := f.pool.Client(s.target()).Watch()

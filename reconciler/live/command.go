@@ -11,6 +11,7 @@ import (
 	"github.com/reckon/reckon/drivers/host"
 	"github.com/reckon/reckon/drivers/kubernetes"
 	"github.com/reckon/reckon/drivers/ssh"
+	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 )
 
@@ -30,6 +31,10 @@ func (j job) runSlowly(ctx context.Context, script host.Script) error {
 func (j job) runWithin(ctx context.Context, limit time.Duration, script host.Script) error {
 	remote, release := j.connections.acquire(j.ClusterContext, j.runner)
 	defer release()
+	if j.Verb != fsm.AddLearner && j.Verb != fsm.Promote {
+		// It may restart etcd, or change its certificates.
+		defer j.members.drop(remote)
+	}
 	if err := host.Act(ctx, remote, j.preconditions(j.ClusterContext, j.runner, limit), script, j.Progress); err != nil {
 		return faultOf(err)
 	}

@@ -32,6 +32,8 @@ func (w *World) Do(ctx context.Context, order reconciler.Order) (fsm.Yield, erro
 	}
 	runner := order.Targets[order.Runner()]
 	j := job{World: w, Order: order, subject: order.Targets[order.Host], runner: runner, layout: layoutOf(runner), yield: new(fsm.Yield)}
+	w.members.noteAction()
+	defer w.members.noteAction()
 	err := execute(j, ctx)
 	return *j.yield, err
 }

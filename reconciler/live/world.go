@@ -57,6 +57,7 @@ type World struct {
 	settings    config.Settings
 	artifacts   *artifact.Cache
 	connections *connections
+	members     memberClients
 	clientCerts clientCerts
 	addons      addon.Memory
 
@@ -77,6 +78,7 @@ func New(log Store, settings config.Settings) *World {
 	return &World{
 		store: log, settings: settings, artifacts: artifact.NewCache(filepath.Join(settings.StateDir, "downloads")),
 		connections: newConnections(time.Minute + 2*settings.LookInterval),
+		members:     memberClients{idle: map[*ssh.Client]*memberClient{}},
 		authorities: map[string]*pki.Authority{}, keyrings: map[string]*Keyring{},
 		clocks: map[fsm.HostID]clockReading{}, committed: map[uint64]uint64{},
 	}
@@ -129,25 +131,6 @@ func (w *World) etcdCredentials(ctx context.Context, clusterContext reconciler.C
 		return nil, err
 	}
 	return w.credentialsFor(target.ID, ca, pki.Request{CommonName: AdminName})
-}
-
-// withEtcd runs use with a client of a host's member, through the host's SSH connection.
-// The context that use gets is cancelled, with the cause, if that connection fails.
-func (w *World) withEtcd(ctx context.Context, clusterContext reconciler.ClusterContext, target reconciler.Target, use func(context.Context, *etcd.Client) error) error {
-	credentials, err := w.etcdCredentials(ctx, clusterContext, target)
-	if err != nil {
-		return err
-	}
-	remote, release := w.connections.acquire(clusterContext, target)
-	defer release()
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	client, err := etcd.NewClient(render.LocalEndpoint, tunnel(remote, cancel), credentials)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	return use(ctx, client)
 }
 
 func layoutOf(target reconciler.Target) etcd.Layout {
