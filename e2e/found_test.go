@@ -29,7 +29,7 @@ func (d labDialer) Dial(network, address string) (net.Conn, error) {
 func intervalsSince(began time.Time) int { return int(time.Since(began) / (10 * time.Second)) }
 
 func bareHostsBecomeAClusterAndStayIdle(r *rig) {
-	r.members(1, 2, 3)
+	r.members(1, 2, 3).noteCommands(1, 2, 3)
 	d := r.startDaemon(nil)
 
 	if _, err := nats.Connect("nats://127.0.0.1:4222", nats.SetCustomDialer(labDialer{r.lab})); err == nil {

@@ -209,7 +209,15 @@ func (r *rig) untouched(hosts ...int) {
 	}
 }
 
-// sshUse returns how many logins a host's sshd has seen, and how many commands went through its sudo.
+// noteCommands has hosts note each command of reckon's, all of which begin with timeout -k.
+func (r *rig) noteCommands(hosts ...int) {
+	r.t.Helper()
+	for _, i := range hosts {
+		r.sh(i, `printf '#!/bin/sh\n[ "$1" != -k ] || echo >>/run/commands\nexec /usr/bin/timeout "$@"\n' >/usr/local/sbin/timeout; chmod 755 /usr/local/sbin/timeout`)
+	}
+}
+
+// sshUse returns how many logins a host's sshd has seen, and how many commands it has noted.
 func (r *rig) sshUse(host int) (logins, commands int) {
 	r.t.Helper()
 	count := func(script string) int {
@@ -217,5 +225,5 @@ func (r *rig) sshUse(host int) (logins, commands int) {
 		r.check(err)
 		return number
 	}
-	return count("journalctl -t sshd | grep -c 'Accepted publickey'"), count("journalctl -t sudo | grep -c 'session opened for user root'")
+	return count("journalctl -t sshd | grep -c 'Accepted publickey'"), count("cat /run/commands 2>/dev/null | wc -l")
 }

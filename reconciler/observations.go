@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"github.com/reckon/reckon/events"
@@ -142,14 +143,27 @@ func (e *epoch) observationDue(h *fsm.Host, w *watch, settling bool) time.Time {
 		return e.Now
 	case h.Failure != nil && !h.Departing():
 		return backOff(firstMissDelay)
-	case settling,
-		e.InCluster(h) && h.Identified() && h.Running() && !e.Serving(h),
-		e.Serving(h) && !e.Etcd.Known():
+	case settling, e.InCluster(h) && h.Identified() && h.Running() && !e.Serving(h) && h.Busy == 0:
 		return backOff(firstObservationDelay)
+	case e.Serving(h) && !e.Etcd.Known():
+		return slices.MaxFunc([]time.Time{backOff(firstObservationDelay), e.memberListExpected()}, time.Time.Compare)
 	case w.awaited && w.idle < eagerObservations:
 		return plan.Earliest(backOff(firstWatchDelay), w.ended.Add(watchDelay))
 	}
 	return plan.Earliest(e.nextBeat(h, w.began), w.filling)
+}
+
+// memberListExpected returns until when a voter that is owed an observation is left to bring the member list, or zero.
+// After an action of reckon's own, one voter's list is enough.
+func (e *epoch) memberListExpected() time.Time {
+	owed := fsm.First(e.Hosts, func(h *fsm.Host) bool { return h.Member.Voter && h.NeedsObservation() && h.Busy == 0 })
+	switch {
+	case owed == nil:
+		return time.Time{}
+	case e.watchOf(owed).flight == nil:
+		return e.Now.Add(watchDelay)
+	}
+	return e.watchOf(owed).began.Add(watchDelay)
 }
 
 // nextBeat returns when a host at rest is next observed. A cluster's core has one beat and each plain

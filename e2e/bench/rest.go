@@ -92,6 +92,11 @@ func (s *site) whileServing(ctx context.Context, work func(pid int) error) error
 }
 
 func (s *site) watchAtRest(ctx context.Context, pid int, clusters []cluster) ([]row, error) {
+	for _, h := range s.lab.Hosts() {
+		if _, err := h.Run(ctx, noteCommands); err != nil {
+			return nil, err
+		}
+	}
 	// The last cluster's first observations are not to count.
 	if err := pause(ctx, lookInterval); err != nil {
 		return nil, err
@@ -136,20 +141,23 @@ func (s *site) awaitConvergence(ctx context.Context, clusters []cluster) error {
 	return nil
 }
 
-// countCommands goes by the host's own journal, where sudo notes each command. The
+// noteCommands has a host note each command of reckon's, all of which begin with timeout -k.
+const noteCommands = `printf '#!/bin/sh\n[ "$1" != -k ] || date +%%s.%%N >>/run/commands\nexec /usr/bin/timeout "$@"\n' >/usr/local/sbin/timeout; chmod 755 /usr/local/sbin/timeout`
+
+// countCommands goes by the host's own notes. The
 // observations are as many as the intervals from the first command to the last make.
 func countCommands(ctx context.Context, h *lab.Host, from, to time.Time) (commands, observations int, _ error) {
-	journal, err := h.Run(ctx, fmt.Sprintf("journalctl --quiet --identifier sudo --output short-unix --since @%d --until @%d", from.Unix(), to.Unix()))
+	notes, err := h.Run(ctx, "cat /run/commands")
 	if err != nil {
 		return 0, 0, err
 	}
 	var moments []float64
-	for line := range strings.Lines(journal) {
-		if stamp, text, _ := strings.Cut(line, " "); strings.Contains(text, "COMMAND=/bin/sh") {
-			moment, err := strconv.ParseFloat(stamp, 64)
-			if err != nil {
-				return 0, 0, err
-			}
+	for stamp := range strings.FieldsSeq(notes) {
+		moment, err := strconv.ParseFloat(stamp, 64)
+		if err != nil {
+			return 0, 0, err
+		}
+		if moment >= float64(from.Unix()) && moment <= float64(to.Unix()) {
 			moments = append(moments, moment)
 		}
 	}

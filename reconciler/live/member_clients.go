@@ -13,7 +13,7 @@ import (
 )
 
 // memberClientTime is how long a connection to a member is used for, and how long after an action began or ended one is kept at all.
-const memberClientTime = 5 * time.Second
+const memberClientTime = 10 * time.Second
 
 // memberClients keeps connections to members while actions follow each other, since a new one costs two round trips
 // and a handshake. At rest it keeps none, so that every observation sees what a new client would.
