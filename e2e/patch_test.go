@@ -191,3 +191,77 @@ func (c *cluster) patchesAfterAWindowAndAnApproval() {
 	c.rebootedSince(boots)
 	c.patched(2, 1)
 }
+
+// patchCoreTask notes what it finds: when it runs, its member's part in raft, its node's cordon and the API servers that are ready.
+const patchCoreTask = `
+tasks:
+  - name: update
+    at: manual
+    tags: patch
+    run: |
+      cd /etc/kubernetes/pki
+      ask() { curl -sf -m 15 --cacert ca.crt --cert kubelet-client.crt --key kubelet-client.key "https://$1" || :; }
+      journalctl --sync
+      part=$(journalctl -q -o cat -u etcd | grep -o 'became [a-z]* at term' | tail -n 1 | cut -d ' ' -f 2)
+      cordon=$(ask "127.0.0.1:6443/api/v1/nodes/$(hostname)" | grep -c '"unschedulable": *true' || :)
+      ready=$(for address in %s; do ask "$address:6443/readyz"; done)
+      echo "$part cordon=$cordon $ready" >>/root/patched
+      if [ -e /root/new-kernel ]; then rm /root/new-kernel; touch /run/reboot-required; fi
+`
+
+func TestSoakControlPlanesArePatched(t *testing.T) {
+	c := newCluster(t, 4, newerKubernetes).give(core, 1, 2, 3).give(worker, 4)
+	c.file.top = "policy: {}" + fmt.Sprintf(patchCoreTask, fmt.Sprint(c.host(1).Address(), " ", c.host(2).Address(), " ", c.host(3).Address()))
+	c.apply()
+	c.logIn().ready(1, 2, 3, 4)
+	c.serve()
+
+	c.step("the leader and one follower ask for a reboot")
+	leader := c.hostNamed(c.leader())
+	follower := leader%3 + 1
+	c.sh(leader, "touch /root/new-kernel")
+	c.sh(follower, "touch /root/new-kernel")
+	spared := []int{follower%3 + 1, 4}
+	boots, processes, mark := c.boots(1, 2, 3, 4), c.processes(spared...), c.mark()
+	w, sawNoOutage := c.startWriter(time.Second, 1, 2, 3), c.pollAPI(4)
+	names := c.names([]int{leader, follower, spared[0]})
+	c.hasRows(c.shown(0, []string{"run", controlPlane, "--tags", "patch", "--drain", "--reboot", "if-needed", "--timeout", (2 * patience).String()}),
+		names[0]+" succeeded rebooted healthy", names[1]+" succeeded rebooted healthy", names[2]+" succeeded not needed healthy")
+
+	c.step("each was cordoned, did not lead, and found the others serving")
+	c.prints(4, "ls /root/patched 2>/dev/null || :", "")
+	for host := 1; host <= 3; host++ {
+		c.prints(host, "cat /root/patched", "follower cordon=1 okokok")
+	}
+	c.rebootedSince(boots, leader, follower)
+	c.sameProcesses(processes, spared...)
+	c.eachOnceLeaderLast(mark, "task", names[0])
+	var turns []string
+	for _, name := range c.hostsOf(mark, "task") {
+		turns = append(turns, "evict "+name, "task "+name, "uncordon "+name)
+	}
+	c.inOrder(mark, turns...)
+	if drained := slices.Compact(c.hostsOf(mark, "evict")); len(drained) != 3 {
+		t.Fatalf("the drains went through %q", drained)
+	}
+	if cordoned := c.field("nodes", "{.items[?(@.spec.unschedulable)].metadata.name}"); cordoned != "" {
+		t.Fatalf("%s is cordoned", cordoned)
+	}
+	c.healthy(1, 2, 3)
+	c.ready(1, 2, 3, 4)
+	sawNoOutage()
+	w.lostNothing(1, 2, 3)
+	w.neverPausedFor(5 * time.Second)
+}
+
+// neverPausedFor fails if the writer, which has been stopped, went so long without an acknowledgement.
+func (w *writer) neverPausedFor(limit time.Duration) {
+	w.r.t.Helper()
+	var longest time.Duration
+	for i := 1; i < len(w.moments); i++ {
+		if longest = max(longest, w.moments[i].Sub(w.moments[i-1])); longest >= limit {
+			w.r.t.Fatalf("no write was acknowledged for %s from %s", longest, w.moments[i-1].Format(time.TimeOnly))
+		}
+	}
+	w.r.t.Logf("writes paused for at most %s", longest)
+}
