@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/reckon/reckon/e2e/lab"
 )
 
 func (r *rig) boots(hosts ...int) (ids []string) {
@@ -264,4 +266,67 @@ func (w *writer) neverPausedFor(limit time.Duration) {
 		}
 	}
 	w.r.t.Logf("writes paused for at most %s", longest)
+}
+
+// rpmHost makes a Debian host with dnf look like one of the Red Hat family, and builds a package that dnf wants a reboot for.
+const rpmHost = `
+mv /usr/bin/apt-get /root/
+mkdir -p /etc/yum.repos.d
+printf '%s\n' 'Name: linux-firmware' 'Version: 1' 'Release: 1' 'Summary: Nothing' 'License: MIT' 'BuildArch: noarch' %description %files >/root/spec
+rpmbuild --quiet -bb --define '_rpmdir /root' /root/spec
+rpm --initdb`
+
+// dnf5WithoutCache stands in for dnf 5, which Debian lacks. Unlike dnf 4, it loads every enabled repository first.
+const dnf5WithoutCache = `#!/bin/sh
+case $* in *'--disablerepo=*'*) exec /usr/bin/dnf "$@" ;; esac
+echo 'Cache-only enabled but no cache for repository "base"' >&2
+exit 1
+`
+
+func TestSoakDnfIsAskedAboutTheReboot(t *testing.T) {
+	r := newRig(t, 1, lab.WithKind(lab.Debian12.With("dnf", "dnf-plugins-core", "rpm"), 1)).members(1)
+	r.file.top = patchTask
+	r.apply().serve()
+	r.sh(1, rpmHost)
+	patch := func(status int, row string, phrases ...string) {
+		t.Helper()
+		boots := r.boots(1)
+		r.hasRows(r.shown(status, []string{"run", "--tags", "patch", "--reboot", "if-needed", "--timeout", patience.String()}, phrases...), row)
+		if strings.Contains(row, "rebooted") {
+			r.rebootedSince(boots, 1)
+		} else {
+			r.rebootedSince(boots)
+		}
+		r.healthy(1)
+	}
+	const update = "sleep 1; rpm --install --force /root/noarch/*.rpm"
+
+	r.step("dnf asks for no reboot, and then for one")
+	patch(0, "h1 succeeded not needed healthy")
+	r.sh(1, update)
+	patch(0, "h1 succeeded rebooted healthy")
+
+	r.step("a repository has no cache, as after dnf clean all, and dnf 5 minds that")
+	r.sh(1, `printf '%s\n' '[base]' baseurl=http://127.0.0.1:1/ skip_if_unavailable=False >/etc/yum.repos.d/base.repo`)
+	patch(0, "h1 succeeded not needed healthy")
+	r.feed(1, "cat >/usr/local/bin/dnf; chmod +x /usr/local/bin/dnf", []byte(dnf5WithoutCache))
+	patch(0, "h1 succeeded not needed healthy")
+	r.sh(1, update)
+	patch(0, "h1 succeeded rebooted healthy")
+	r.sh(1, "rm /usr/local/bin/dnf")
+
+	r.step("dnf fails, with the status that also asks for a reboot")
+	r.sh(1, "mv /etc/dnf/dnf.conf /root/; echo nonsense >/etc/dnf/dnf.conf")
+	patch(1, "h1 failed - healthy", "dnf needs-restarting", "Config error", "--reboot always")
+	r.sh(1, "mv /root/dnf.conf /etc/dnf/")
+
+	r.step("its plugin is missing")
+	r.sh(1, "rm /usr/lib/python3/dist-packages/dnf-plugins/needs_restarting.py")
+	patch(1, "h1 failed - healthy", "install dnf-plugins-core")
+
+	r.step("a mark needs no dnf, and nor does a host whose packages are apt's")
+	r.sh(1, "touch /root/new-kernel")
+	patch(0, "h1 succeeded rebooted healthy")
+	r.sh(1, "mv /root/apt-get /usr/bin/")
+	patch(0, "h1 succeeded not needed healthy")
 }
