@@ -67,3 +67,76 @@ func anEditIsReviewedAppliedAndRolledBack(r *rig) {
 		r.t.Errorf("it is another revision: %s", plan)
 	}
 }
+
+func TestSoakStandbyPlansAsTheLeaderDoes(t *testing.T) {
+	r := newRig(t, 3).members(1, 2, 3)
+	r.file.top = "tasks: [{name: mark, disruptive: false, run: 'touch /root/ran', check: 'test -e /root/ran'}]\n"
+	token := filepath.Join(t.TempDir(), "token")
+	r.check(os.WriteFile(token, []byte("0123456789abcdef\n"), 0o600))
+	servers := r.useOutsideNATS()
+	r.apply()
+	start := func(listen string) *peer {
+		p := &peer{rig: r.withNewOperator().save()}
+		p.listen = listen
+		p.start(append([]string{"--token-file", token}, observeOften...)...)
+		return p
+	}
+	leader := start("127.0.0.1:9441")
+	leader.wait()
+	standby := start("127.0.0.1:9442")
+	r.says(leader.daemon.logged(), "this daemon leads")
+
+	ci := r.withNewOperator()
+	ci.settings, ci.keyFile = nil, ""
+	review := func(p *peer) []string {
+		return []string{"plan", "-f", ci.save().path, "--daemon", "http://" + p.listen, "--token-file", token, "--exit-code"}
+	}
+	bothSay := func(status int, phrases ...string) string {
+		t.Helper()
+		want := ci.shown(status, review(leader), phrases...)
+		if got := ci.expect(status, review(standby)).all(); got != want {
+			t.Fatalf("the standby plans otherwise:\n%s", got)
+		}
+		return want
+	}
+
+	r.step("no edit, a roll, a new host, a removal and an edit that is refused")
+	bothSay(0, "nothing to do")
+	ci.withSnapshotCount(5000)
+	bothSay(3, "+ etcd.args", "restart")
+	ci.file = r.file
+	ci.file.nodes = append([]string{"name: new, address: 192.0.2.1"}, r.file.nodes...)
+	bothSay(3, "+ nodes[new]", "add-learner")
+	ci.members(1, 2)
+	bothSay(3, "- nodes[h3]", "remove")
+	ci.members(1, 2, 3).file.version = olderEtcd
+	bothSay(2, "cannot go back")
+
+	r.step("a revision that the standby's own file lacks")
+	leader.withSnapshotCount(5000).save().wait()
+	ci.file = leader.file
+	bothSay(0, "nothing to do")
+	ci.withSnapshotCount(6000)
+	plan := bothSay(3, "Changes from revision 2", "restart")
+
+	r.step("the standby has taken over")
+	r.saysNot(standby.daemon.logged(), "this daemon leads")
+	leader.daemon.stop()
+	r.eventually("the takeover", func() bool { return strings.Contains(standby.daemon.logged(), "this daemon leads") })
+	r.reckon("wait", "--timeout", patience.String())
+	if got := ci.expect(3, review(standby)).all(); got != plan {
+		t.Fatalf("it now plans otherwise:\n%s", got)
+	}
+
+	r.step("a daemon that has lost the log says so")
+	servers.kill(1, 2, 3)
+	r.eventually("the daemon to give up", func() bool { return !standby.isReady() })
+	ci.shown(1, review(standby), "NATS")
+	servers.start(1, 2, 3)
+
+	r.step("status does not wait for a daemon that was killed with its lease still running")
+	r.eventually("the daemon to be ready", standby.isReady)
+	r.reckon("wait", "--timeout", patience.String())
+	standby.daemon.kill()
+	r.expect(0, []string{"status"}, "revision 2", "No daemon is running")
+}

@@ -28,6 +28,8 @@ type session struct {
 	create bool
 	// byDaemon says that a daemon runs the cluster, or did.
 	byDaemon bool
+	// waitsForNoDaemon has the log answer if the daemon turns out to be gone.
+	waitsForNoDaemon bool
 
 	store      *store.Store
 	controller control.Controller
@@ -96,7 +98,7 @@ func (s *session) report(ctx context.Context) (status.Report, error) {
 			return report, err
 		}
 		// Whoever stops a daemon means to stop its work, or to start it again.
-		if s.byDaemon && s.mode != awaitDaemon {
+		if s.byDaemon && s.mode != awaitDaemon && !s.waitsForNoDaemon {
 			s.mode = awaitDaemon
 			s.Notef("the daemon has stopped; waiting for it to come back")
 		}

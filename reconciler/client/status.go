@@ -47,6 +47,7 @@ func (c *Client) Status(ctx context.Context, node string, at *Moment) (status.Re
 		return status.Report{}, nil, err
 	}
 	defer s.close()
+	s.waitsForNoDaemon = true
 	return s.status(ctx, node, at)
 }
 
