@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reckon/reckon/e2e/lab/labtest"
 	"github.com/reckon/reckon/events"
 )
 
@@ -155,6 +156,50 @@ func TestSoakRollWaitsForItsWindowAndRepairsDoNot(t *testing.T) {
 	r.reckon("approve", "5", "--only", "window")
 	r.runWithSnapshotCount(7000, 1, 2, 3)
 	w.keptAll(1, 2, 3)
+}
+
+func TestSoakRepairsBringNoUpgradeThatWaitsForItsWindow(t *testing.T) {
+	repairsBringNoUpgrade(t, "kill -9 $(systemctl show -p MainPID --value etcd)", "systemctl stop etcd")
+}
+
+// repairsBringNoUpgrade does each damage to another member.
+func repairsBringNoUpgrade(t *testing.T, damages ...string) {
+	r := newRig(t, 3).members(1, 2, 3)
+	r.file.version, r.file.mirror = olderEtcd, labtest.Mirror(t, olderEtcd, etcdVersion)
+	r.withPolicy(r.windowAt(time.Now().Add(6 * time.Hour))).apply()
+	r.serve(observeOften...)
+	w := r.startWriter(time.Second, 1, 2, 3)
+	r.file.version = etcdVersion
+	r.save().awaitSchedule(2)
+	mark := r.mark()
+
+	for i, damage := range damages {
+		host := i + 1
+		r.step(r.host(host).Name() + ": " + damage)
+		others := []int{host%3 + 1, (host+1)%3 + 1}
+		before, runsOfOthers := r.runs(host)[0], r.runs(others...)
+		r.sh(host, damage)
+		r.eventually("etcd to run again", func() bool {
+			run := r.sh(host, "! systemctl is-active --quiet etcd || systemctl show etcd --value -p InvocationID")
+			return run != "" && run != before
+		})
+		r.eventually("its health", func() bool { return r.status().member(r.host(host).Name()).State == "healthy" })
+		r.awaitSchedule(2)
+		r.healthy(1, 2, 3)
+		r.allRun(olderEtcd)
+		r.sameRuns(runsOfOthers, others...)
+	}
+
+	r.step("nor does the upgrade follow after the time that makes a change a cure")
+	runs := r.runs(1, 2, 3)
+	time.Sleep(35 * time.Second)
+	r.sameRuns(runs, 1, 2, 3)
+	r.never(mark, "restart")
+
+	r.step("it follows once it may")
+	r.reckon("approve", "2", "--only", "window")
+	r.allRun(etcdVersion)
+	w.lostNothing(1, 2, 3)
 }
 
 func TestSoakCanaryGoesFirstAndOutlastsACrash(t *testing.T) {
