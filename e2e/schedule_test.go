@@ -162,6 +162,10 @@ func TestSoakRepairsBringNoUpgradeThatWaitsForItsWindow(t *testing.T) {
 	repairsBringNoUpgrade(t, "kill -9 $(systemctl show -p MainPID --value etcd)", "systemctl stop etcd")
 }
 
+func TestSoakLostProgramBringsNoUpgradeThatWaitsForItsWindow(t *testing.T) {
+	repairsBringNoUpgrade(t, "systemctl stop etcd; rm /usr/local/bin/etcd")
+}
+
 // repairsBringNoUpgrade does each damage to another member.
 func repairsBringNoUpgrade(t *testing.T, damages ...string) {
 	r := newRig(t, 3).members(1, 2, 3)
