@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/reckon/reckon/e2e/lab"
 )
 
 func (r *rig) boots(hosts ...int) (ids []string) {
@@ -190,4 +192,141 @@ func (c *cluster) patchesAfterAWindowAndAnApproval() {
 	c.servesWithNoCordon()
 	c.rebootedSince(boots)
 	c.patched(2, 1)
+}
+
+// patchCoreTask notes what it finds: when it runs, its member's part in raft, its node's cordon and the API servers that are ready.
+const patchCoreTask = `
+tasks:
+  - name: update
+    at: manual
+    tags: patch
+    run: |
+      cd /etc/kubernetes/pki
+      ask() { curl -sf -m 15 --cacert ca.crt --cert kubelet-client.crt --key kubelet-client.key "https://$1" || :; }
+      journalctl --sync
+      part=$(journalctl -q -o cat -u etcd | grep -o 'became [a-z]* at term' | tail -n 1 | cut -d ' ' -f 2)
+      cordon=$(ask "127.0.0.1:6443/api/v1/nodes/$(hostname)" | grep -c '"unschedulable": *true' || :)
+      ready=$(for address in %s; do ask "$address:6443/readyz"; done)
+      echo "$part cordon=$cordon $ready" >>/root/patched
+      if [ -e /root/new-kernel ]; then rm /root/new-kernel; touch /run/reboot-required; fi
+`
+
+func TestSoakControlPlanesArePatched(t *testing.T) {
+	c := newCluster(t, 4, newerKubernetes).give(core, 1, 2, 3).give(worker, 4)
+	c.file.top = "policy: {}" + fmt.Sprintf(patchCoreTask, fmt.Sprint(c.host(1).Address(), " ", c.host(2).Address(), " ", c.host(3).Address()))
+	c.apply()
+	c.logIn().ready(1, 2, 3, 4)
+	c.serve()
+
+	c.step("the leader and one follower ask for a reboot")
+	leader := c.hostNamed(c.leader())
+	follower := leader%3 + 1
+	c.sh(leader, "touch /root/new-kernel")
+	c.sh(follower, "touch /root/new-kernel")
+	spared := []int{follower%3 + 1, 4}
+	boots, processes, mark := c.boots(1, 2, 3, 4), c.processes(spared...), c.mark()
+	w, sawNoOutage := c.startWriter(time.Second, 1, 2, 3), c.pollAPI(4)
+	names := c.names([]int{leader, follower, spared[0]})
+	c.hasRows(c.shown(0, []string{"run", controlPlane, "--tags", "patch", "--drain", "--reboot", "if-needed", "--timeout", (2 * patience).String()}),
+		names[0]+" succeeded rebooted healthy", names[1]+" succeeded rebooted healthy", names[2]+" succeeded not needed healthy")
+
+	c.step("each was cordoned, did not lead, and found the others serving")
+	c.prints(4, "ls /root/patched 2>/dev/null || :", "")
+	for host := 1; host <= 3; host++ {
+		c.prints(host, "cat /root/patched", "follower cordon=1 okokok")
+	}
+	c.rebootedSince(boots, leader, follower)
+	c.sameProcesses(processes, spared...)
+	c.eachOnceLeaderLast(mark, "task", names[0])
+	var turns []string
+	for _, name := range c.hostsOf(mark, "task") {
+		turns = append(turns, "evict "+name, "task "+name, "uncordon "+name)
+	}
+	c.inOrder(mark, turns...)
+	if drained := slices.Compact(c.hostsOf(mark, "evict")); len(drained) != 3 {
+		t.Fatalf("the drains went through %q", drained)
+	}
+	if cordoned := c.field("nodes", "{.items[?(@.spec.unschedulable)].metadata.name}"); cordoned != "" {
+		t.Fatalf("%s is cordoned", cordoned)
+	}
+	c.healthy(1, 2, 3)
+	c.ready(1, 2, 3, 4)
+	sawNoOutage()
+	w.lostNothing(1, 2, 3)
+	w.neverPausedFor(5 * time.Second)
+}
+
+// neverPausedFor fails if the writer, which has been stopped, went so long without an acknowledgement.
+func (w *writer) neverPausedFor(limit time.Duration) {
+	w.r.t.Helper()
+	var longest time.Duration
+	for i := 1; i < len(w.moments); i++ {
+		if longest = max(longest, w.moments[i].Sub(w.moments[i-1])); longest >= limit {
+			w.r.t.Fatalf("no write was acknowledged for %s from %s", longest, w.moments[i-1].Format(time.TimeOnly))
+		}
+	}
+	w.r.t.Logf("writes paused for at most %s", longest)
+}
+
+// rpmHost makes a Debian host with dnf look like one of the Red Hat family, and builds a package that dnf wants a reboot for.
+const rpmHost = `
+mv /usr/bin/apt-get /root/
+mkdir -p /etc/yum.repos.d
+printf '%s\n' 'Name: linux-firmware' 'Version: 1' 'Release: 1' 'Summary: Nothing' 'License: MIT' 'BuildArch: noarch' %description %files >/root/spec
+rpmbuild --quiet -bb --define '_rpmdir /root' /root/spec
+rpm --initdb`
+
+// dnf5WithoutCache stands in for dnf 5, which Debian lacks. Unlike dnf 4, it loads every enabled repository first.
+const dnf5WithoutCache = `#!/bin/sh
+case $* in *'--disablerepo=*'*) exec /usr/bin/dnf "$@" ;; esac
+echo 'Cache-only enabled but no cache for repository "base"' >&2
+exit 1
+`
+
+func TestSoakDnfIsAskedAboutTheReboot(t *testing.T) {
+	r := newRig(t, 1, lab.WithKind(lab.Debian12.With("dnf", "dnf-plugins-core", "rpm"), 1)).members(1)
+	r.file.top = patchTask
+	r.apply().serve()
+	r.sh(1, rpmHost)
+	patch := func(status int, row string, phrases ...string) {
+		t.Helper()
+		boots := r.boots(1)
+		r.hasRows(r.shown(status, []string{"run", "--tags", "patch", "--reboot", "if-needed", "--timeout", patience.String()}, phrases...), row)
+		if strings.Contains(row, "rebooted") {
+			r.rebootedSince(boots, 1)
+		} else {
+			r.rebootedSince(boots)
+		}
+		r.healthy(1)
+	}
+	const update = "sleep 1; rpm --install --force /root/noarch/*.rpm"
+
+	r.step("dnf asks for no reboot, and then for one")
+	patch(0, "h1 succeeded not needed healthy")
+	r.sh(1, update)
+	patch(0, "h1 succeeded rebooted healthy")
+
+	r.step("a repository has no cache, as after dnf clean all, and dnf 5 minds that")
+	r.sh(1, `printf '%s\n' '[base]' baseurl=http://127.0.0.1:1/ skip_if_unavailable=False >/etc/yum.repos.d/base.repo`)
+	patch(0, "h1 succeeded not needed healthy")
+	r.feed(1, "cat >/usr/local/bin/dnf; chmod +x /usr/local/bin/dnf", []byte(dnf5WithoutCache))
+	patch(0, "h1 succeeded not needed healthy")
+	r.sh(1, update)
+	patch(0, "h1 succeeded rebooted healthy")
+	r.sh(1, "rm /usr/local/bin/dnf")
+
+	r.step("dnf fails, with the status that also asks for a reboot")
+	r.sh(1, "mv /etc/dnf/dnf.conf /root/; echo nonsense >/etc/dnf/dnf.conf")
+	patch(1, "h1 failed - healthy", "dnf needs-restarting", "Config error", "--reboot always")
+	r.sh(1, "mv /root/dnf.conf /etc/dnf/")
+
+	r.step("its plugin is missing")
+	r.sh(1, "rm /usr/lib/python3/dist-packages/dnf-plugins/needs_restarting.py")
+	patch(1, "h1 failed - healthy", "install dnf-plugins-core")
+
+	r.step("a mark needs no dnf, and nor does a host whose packages are apt's")
+	r.sh(1, "touch /root/new-kernel")
+	patch(0, "h1 succeeded rebooted healthy")
+	r.sh(1, "mv /root/apt-get /usr/bin/")
+	patch(0, "h1 succeeded not needed healthy")
 }
