@@ -35,6 +35,11 @@ func orderFor(s *fsm.State, fleet *render.Fleet, open fsm.OpenAction, holder str
 		Programs: s.Releases[open.Release], Membership: s.Etcd.Membership, Reached: s.Bookmark().Progress, Sample: s.Bookmark().Sample, Lineage: s.Etcd.Lineage,
 	}
 	order.Claim.Fence = open.Sequence
+	if open.Verb == fsm.Install && open.Release.Version != order.Spec.Etcd.Version {
+		// It repairs a member whose upgrade waits, and the flags differ by version.
+		order.Spec = new(*order.Spec)
+		order.Spec.Etcd.Version = open.Release.Version
+	}
 	if open.Verb.OfNode() || open.Key != "" {
 		order.Fleet = fleet
 	}

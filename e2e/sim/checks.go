@@ -126,7 +126,7 @@ func (s *sim) checkRunner(action fsm.Action) {
 		s.violate(observedFirst, "%s is to run on %s, where no observation has just succeeded", action.Verb, runner.Name)
 	case observed.probed.Before(s.changed[runner]):
 		s.violate(freshObservation, "%s is to run on %s, which has not been probed since its last command", action.Verb, runner.Name)
-	case m.claimedByOther() || m.foreign() && !action.Verb.OfNode() && (action.Verb != fsm.Reboot || !m.claimedFor(fsm.CleanNode)) && (action.Task == nil || action.Task.Claims == events.KindMember):
+	case m.claimedByOther() || m.foreign() && !action.Verb.OfNode() && (action.Verb != fsm.Reboot && action.Verb != fsm.CheckReboot || !m.claimedFor(fsm.CleanNode)) && (action.Task == nil || action.Task.Claims == events.KindMember):
 		s.violate(onlyOurs, "%s is to run on %s, which is someone else's", action.Verb, runner.Name)
 	case action.Task != nil && action.Task.Run != 0, action.Verb == fsm.CheckReboot:
 		// An operator has asked for it on this very host.

@@ -232,7 +232,7 @@ func (l *ledger) enterOfNodes(event events.Event) {
 	case done && verb == fsm.Demote, event.Type == events.HostTrusted:
 		delete(l.served, g.Host)
 	case event.Type == events.ClusterResolved:
-		l.resolved = true
+		l.resolved, l.outlived = true, maps.Clone(l.joined)
 		clear(l.served)
 	case event.Type == events.HostMoved:
 		delete(l.joined, fsm.HostID{Name: g.Host.Name, Address: decode[struct{ From string }](event.Data).From})

@@ -105,7 +105,7 @@ func (s *sim) aheadOfCanaries(action fsm.Action, kind work, planned time.Time) s
 		}
 		due, since := s.progressOf(canary, action, kind)
 		switch {
-		case l.released.After(l.revised) && (due || ofFile), due && !ofFile && l.released.After(l.converged):
+		case l.released.After(l.revised) && (due || ofFile || kind == taskWork && l.released.After(l.converged)), due && !ofFile && l.released.After(l.converged):
 			// An approval holds for the revision, also where a canary has yet to have it.
 		case due && (s.visible(s.machineAt(canary.Address)) || l.followed[kind].Before(l.revised)):
 			return "before the canary " + canary.Name
@@ -154,7 +154,9 @@ func (s *sim) progressOf(canary fsm.HostID, action fsm.Action, kind work) (due b
 // checkNotOverdue notices a repair or a join that nothing but the opening of a window has set off.
 func (s *sim) checkNotOverdue(action fsm.Action, planned time.Time) {
 	urgent := []fsm.Verb{fsm.Start, fsm.StartNode, fsm.AddLearner, fsm.Join, fsm.Promote, fsm.JoinNode, fsm.Uncordon}
-	if slices.Contains(urgent, action.Verb) && s.windowIsOpen(planned) && !s.windowIsOpen(planned.Add(-time.Nanosecond)) && planned.After(s.began.Add(time.Second)) {
+	// A service that fails with the files that it has served with gets new ones only as the schedule lets it.
+	changes := action.Verb == fsm.StartNode && len(action.First) > 0
+	if slices.Contains(urgent, action.Verb) && !changes && s.windowIsOpen(planned) && !s.windowIsOpen(planned.Add(-time.Nanosecond)) && planned.After(s.began.Add(time.Second)) {
 		s.violate(neverWaits, "%s %s has waited for the window", action.Verb, action.Host.Name)
 	}
 }

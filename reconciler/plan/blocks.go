@@ -58,8 +58,9 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return false
 	case why == reasonTaskFailed && h != nil && h.GaveUpRepairs() && !h.Departing() && h.Maintenance == fsm.InService && !p.Converged(s):
 		return false
-	case why == reasonNodeNotReady && h != nil && !atRest && !h.NodeDeparting() && s.NodeUnhealthyReason(h) != "" && !slices.ContainsFunc(s.Hosts, (*fsm.Host).ServesAPI):
-		// No node is blamed while the only API server restarts.
+	case (why == reasonNetworkMissing || why == reasonNodeNotReady && h != nil && !h.NodeDeparting() && s.NodeUnhealthyReason(h) != "") &&
+		!atRest && !slices.ContainsFunc(s.Hosts, (*fsm.Host).ServesAPI):
+		// Nothing is known of the nodes while the only API server restarts.
 		return false
 	case why == reasonQuorumAtRisk && waits && p.HasBoundedWait():
 		// The voters that are down are being given time again.
@@ -97,7 +98,7 @@ func stillShut(s *fsm.State, why reason) bool {
 	}
 	switch why {
 	case reasonQuorumAtRisk:
-		return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.Member.Voter && !s.Live(h) })
+		return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.Member.Voter && (!s.Live(h) || h.Member.Disrupted || down(h)) })
 	case reasonControlPlaneAtRisk:
 		return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.HasControlPlane() && down(h) })
 	case reasonTooManyUnavailable:

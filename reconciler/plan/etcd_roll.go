@@ -190,7 +190,7 @@ func startStoppedMembers(v *view, d *decision) {
 		case h.MemberDeparting() && v.Etcd.Stale && v.anyServing():
 			// A member that has been removed stops itself.
 			d.wait(h.ID, "etcd's member list to be read")
-		case v.canStartUnchanged(h) || v.isInstalled(h) || v.startsAtItsVersion(h):
+		case v.canStartUnchanged(h) || v.isInstalled(h) || v.keepsItsVersion(h) && len(v.lostFiles(h)) == 0:
 			d.start(fsm.Action{Verb: fsm.Start, Host: h.ID, Why: "etcd is not running"})
 		}
 	}

@@ -124,7 +124,10 @@ func installMembers(v *view, d *decision) {
 			outdated := v.outdatedFiles(h)
 			files = slices.DeleteFunc(files, func(file fsm.ManagedFile) bool { return slices.Contains(outdated, file) })
 		}
-		if v.startsAtItsVersion(h) {
+		if v.keepsItsVersion(h) {
+			if restoreLostFiles(v, d, h) {
+				continue
+			}
 			files = slices.DeleteFunc(files, func(file fsm.ManagedFile) bool { return slices.Contains(fsm.Loaded, file) })
 		}
 		action := fsm.Action{Verb: fsm.Install, Host: h.ID, Files: files, Release: v.etcdRelease(h)}
@@ -142,14 +145,36 @@ func installMembers(v *view, d *decision) {
 	}
 }
 
-// startsAtItsVersion reports whether a stopped member is to start with the files that it has, since its upgrade waits for the schedule.
-func (v *view) startsAtItsVersion(h *fsm.Host) bool {
-	return !runsSteadily(h) && v.awaitsUpgrade(h) && v.hasAllOf(h, fsm.Loaded) && h.Observation.HasCertificates() && h.Observation.ClaimsMember() &&
+// keepsItsVersion reports whether a stopped member is to start with the files that it has, since its upgrade waits for the schedule.
+func (v *view) keepsItsVersion(h *fsm.Host) bool {
+	return !runsSteadily(h) && v.awaitsUpgrade(h) && v.DataOn(h) == fsm.OwnData && h.Observation.HasCertificates() && h.Observation.ClaimsMember() &&
 		v.checkSchedule(v.etcdStep(h)) != nil
 }
 
-func (v *view) hasAllOf(h *fsm.Host, files []fsm.ManagedFile) bool {
-	return !slices.ContainsFunc(files, func(file fsm.ManagedFile) bool { return h.Observation.Files[file] == "" })
+func (v *view) ownRelease(h *fsm.Host) fsm.ReleaseID {
+	return fsm.ReleaseID{Project: fsm.ProjectEtcd, Version: h.Member.Version, Arch: h.Observation.Arch}
+}
+
+// lostFiles returns those without which a member cannot start at its own version.
+func (v *view) lostFiles(h *fsm.Host) []fsm.ManagedFile {
+	return fsm.Where(fsm.Loaded, func(file fsm.ManagedFile) bool {
+		has, own := h.Observation.Files[file], v.Releases[v.ownRelease(h)][file]
+		return has == "" || own != "" && has != own && !h.Member.Unmoved
+	})
+}
+
+// restoreLostFiles reports whether there are any.
+func restoreLostFiles(v *view, d *decision, h *fsm.Host) bool {
+	lost, release := v.lostFiles(h), v.ownRelease(h)
+	switch {
+	case len(lost) == 0:
+		return false
+	case v.Releases[release] == nil:
+		d.fetch(release)
+	default:
+		d.start(fsm.Action{Verb: fsm.Install, Host: h.ID, Files: lost, Release: release, Why: "missing or changed: " + join(lost) + "; its upgrade waits"})
+	}
+	return true
 }
 
 // wrongFiles returns the files of the setup that are not on disk as they should be.

@@ -136,6 +136,9 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Observation, finding string) {
 		if h.HasNode() {
 			seen.Node = &fsm.NodeObservation{IP: h.Node.IP}
 		}
+	case "no-program":
+		seen.Process, seen.Answer = nil, nil
+		delete(seen.Files, fsm.FileEtcd)
 	case "other-flags":
 		seen.Files[fsm.FileFlags] = "edited"
 	case "no-certificate":

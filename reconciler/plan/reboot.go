@@ -94,7 +94,8 @@ func rebootHost(v *view, d *decision, h *fsm.Host) {
 		}
 	}
 	if h.Node.Listed {
-		if !evicted(h) && !v.apiStaysDown() {
+		// A worker may be the first to show that the API is back.
+		if !evicted(h) && (!v.apiStaysDown() || !h.HasControlPlane() && h.NodeSeen().Object != nil) {
 			evictPods(v, d, h, "it is to reboot")
 			return
 		}

@@ -158,7 +158,9 @@ func (v *view) judgeCanaries(step rollStep) canaryVerdict {
 	canaries := fsm.Where(v.Hosts, func(h *fsm.Host) bool { return v.isCanary(h) && step.takesPart(h) })
 	// What is due on one that is out of reach is not known.
 	pending := func(h *fsm.Host) bool { return !h.Identified() || step.isDue(h) }
-	unwell := func(h *fsm.Host) bool { return !v.InHealth(h) || awaitsHealth(h) || h.Rebooting() }
+	unwell := func(h *fsm.Host) bool {
+		return !v.InHealth(h) || !joined(h) || awaitsHealth(h) || h.Rebooting()
+	}
 	dueAgain := func(h *fsm.Host) bool { return pending(h) && (h.Identified() || record.Revised) }
 	switch {
 	case record.Released && (record.Waived || !slices.ContainsFunc(canaries, dueAgain)):
@@ -226,8 +228,7 @@ func (v *view) nodeStep(h *fsm.Host, services []fsm.Service) rollStep {
 		step.planned = false
 	}
 	step.takesPart = func(other *fsm.Host) bool {
-		// A canary that has had the change, and is being rebuilt since, has shown nothing yet.
-		return other.Node.Wanted && (step.roll == fsm.NodeRoll || other.WantsControlPlane()) && (other.Node.Started || !v.Rolls[step.roll].Tried.IsZero())
+		return other.Node.Wanted && (step.roll == fsm.NodeRoll || other.WantsControlPlane())
 	}
 	step.isDue = func(other *fsm.Host) bool {
 		return !other.Node.Started || v.wantedNodeFiles(other) == nil || len(v.outdatedServices(other, among...)) > 0
@@ -282,7 +283,7 @@ func (a *agenda) taskStep(due *dueTask, h *fsm.Host) rollStep {
 	down := h.Member.Voter && !a.Serving(h) || h.Node.Started && !h.NodeSeen().Runs(fsm.Kubelet)
 	return rollStep{
 		host: h, roll: fsm.TaskRoll, now: a.Overridden,
-		planned: !down && !awaitsHealth(h) && !a.Rolls[fsm.TaskRoll].Begun[h.ID],
+		planned: !down && !awaitsHealth(h) && !a.Rolls[fsm.TaskRoll].Begun[h.ID] && !(due.RunOnce && a.hasBegun(due, h)),
 		// A canary that has had a task, and is being rebuilt since, has shown nothing yet.
 		takesPart: func(other *fsm.Host) bool { return a.InUse(other) || !a.Rolls[fsm.TaskRoll].Tried.IsZero() },
 		isDue: func(other *fsm.Host) bool {

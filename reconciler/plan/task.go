@@ -47,6 +47,10 @@ func startNextTask(a *agenda, d *decision, h *fsm.Host) (atGate bool) {
 	}
 	verdict := a.admit(a.actionFor(due, h), due, h, d.tasks.firsts[key])
 	if d.stoppedBy(verdict.obstacle) {
+		if d.tasks.runners[key] == h && len((Plan{Waits: verdict.obstacle.waits}).BehindCanaries()) > 0 {
+			// The canary would wait for it in turn.
+			delete(d.tasks.runners, key)
+		}
 		return verdict.atGate
 	}
 	if verdict.goesFirst {
