@@ -41,8 +41,8 @@ const (
 	contentReads = 2
 	// A missing file needs two seconds' worth, since editors and git remove a file before they write it.
 	errorReads = 20
-	// A cluster file up to this size is cheap to read at every poll, whatever its stamp says.
-	smallFileSize = 64 << 10
+	// A cluster file up to this size is cheap to read once in so many polls, whatever its stamp says.
+	smallFileSize, smallFilePolls = 64 << 10, 10
 	// Timestamps may be as coarse as 2 s, so a second write that soon can leave
 	// the same stamp. A stamp is trusted only after this many polls.
 	stampPolls = 25
@@ -68,8 +68,10 @@ func Watch(ctx context.Context, path string, reread <-chan os.Signal) <-chan Rea
 }
 
 func watch(ctx context.Context, p *poller, reread <-chan os.Signal, readings chan<- Reading) {
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
+	// All watches poll at the same moments, so that many files wake the process no more often than one.
+	nextPoll := func() time.Duration { return time.Until(time.Now().Truncate(pollInterval).Add(pollInterval)) }
+	timer := time.NewTimer(nextPoll())
+	defer timer.Stop()
 
 	p.poll()
 	steady, outbox, asked := p.last, readings, false
@@ -86,7 +88,8 @@ func watch(ctx context.Context, p *poller, reread <-chan os.Signal, readings cha
 			}
 			asked = true
 			p.distrustStamps()
-		case <-ticker.C:
+		case <-timer.C:
+			timer.Reset(nextPoll())
 			if p.poll(); p.settled(steady) && (asked || !p.last.equal(steady)) {
 				steady, outbox, asked = p.last, readings, false
 			}
@@ -146,7 +149,7 @@ func (p *poller) content() ([]byte, error) {
 		// Opening a pipe could block for good.
 		return nil, fmt.Errorf("cannot watch %s: it is a pipe or a device; name a regular file", p.path)
 	}
-	if p.unchanged(p.path) && info.Size() > smallFileSize && p.last.readable() {
+	if p.unchanged(p.path) && (info.Size() > smallFileSize || p.lastCount%smallFilePolls != 0) && p.last.readable() {
 		return p.last.content, nil
 	}
 	return p.read(p.path)

@@ -37,6 +37,8 @@ type watch struct {
 	// began and ended are of the last observation, and idle counts the observations since one brought news.
 	began, ended time.Time
 	idle         int
+	// turn counts those that have tried only one of its links.
+	turn int
 
 	observed        time.Time
 	dbSize, dbInUse int64
@@ -186,6 +188,11 @@ func (e *epoch) startObservation(h *fsm.Host, w *watch, settle events.Sequence) 
 	w.flight, w.asked, w.began, w.filling = this, false, e.Now, time.Time{}
 	visit := VisitTo(e.State, h)
 	visit.Claim.Holder, visit.Settle = e.options.Holder, settle
+	if e.Converged != 0 && !this.asked && !h.NeedsObservation() && len(visit.Peers) > 0 {
+		// Each link costs both ends a handshake, so at rest they take turns. One that fails has all of them tried.
+		w.turn++
+		visit.Peers = visit.Peers[w.turn%len(visit.Peers):][:1]
+	}
 	visit.OnContact = func(lost bool) {
 		select {
 		case e.results <- func() { w.lost, w.asked = lost, true }:

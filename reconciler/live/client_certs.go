@@ -74,3 +74,9 @@ func (w *World) credentialsFor(id fsm.HostID, ca *pki.Authority, who pki.Request
 	credentials.Time = func() time.Time { return w.hostNow(id) }
 	return credentials, nil
 }
+
+// cheaply has a connection that stays on its host, or carries only a probe, do without the default key exchange. That takes a third of a handshake.
+func cheaply(credentials *tls.Config) *tls.Config {
+	credentials.CurvePreferences = []tls.CurveID{tls.CurveP256}
+	return credentials
+}

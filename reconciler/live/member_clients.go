@@ -48,7 +48,7 @@ func (w *World) withEtcd(ctx context.Context, clusterContext reconciler.ClusterC
 		}
 		tunnelling, fail := context.WithCancelCause(context.WithoutCancel(ctx))
 		client = &memberClient{ca: ca, tunnel: tunnelling, expires: time.Now().Add(memberClientTime)}
-		if client.Client, err = etcd.NewClient(render.LocalEndpoint, tunnel(remote, fail), credentials); err != nil {
+		if client.Client, err = etcd.NewClient(render.LocalEndpoint, tunnel(remote, fail), cheaply(credentials)); err != nil {
 			return err
 		}
 	}

@@ -54,7 +54,7 @@ func (w *World) dialPeer(ctx context.Context, clusterContext reconciler.ClusterC
 	defer release()
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	if err = etcd.AdmitsPeer(ctx, to.ID.PeerURL(), remote.Dial, credentials); errors.Is(err, context.DeadlineExceeded) {
+	if err = etcd.AdmitsPeer(ctx, to.ID.PeerURL(), remote.Dial, cheaply(credentials)); errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("%s gave no answer in %s", to.ID.PeerURL(), askTimeout)
 	}
 	return err

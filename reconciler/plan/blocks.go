@@ -58,9 +58,13 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return false
 	case why == reasonTaskFailed && h != nil && h.GaveUpRepairs() && !h.Departing() && h.Maintenance == fsm.InService && !p.Converged(s):
 		return false
-	case (why == reasonNetworkMissing || why == reasonNodeNotReady && h != nil && !h.NodeDeparting() && s.NodeUnhealthyReason(h) != "") &&
-		!atRest && !slices.ContainsFunc(s.Hosts, (*fsm.Host).ServesAPI):
-		// Nothing is known of the nodes while the only API server restarts.
+	case why == reasonNetworkMissing:
+		return atRest || !slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool {
+			object := h.NodeSeen().Object
+			return h.Node.Started && !h.NodeDeparting() && h.Identified() && (object == nil || object.NoNetwork)
+		})
+	case why == reasonNodeNotReady && h != nil && !h.NodeDeparting() && s.NodeUnhealthyReason(h) != "" && !atRest && !slices.ContainsFunc(s.Hosts, (*fsm.Host).ServesAPI):
+		// No node is blamed while the only API server restarts.
 		return false
 	case why == reasonQuorumAtRisk && waits && p.HasBoundedWait():
 		// The voters that are down are being given time again.
@@ -76,11 +80,6 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return !s.Failing(block.Host)
 	case why == reasonEtcdAlarm:
 		return !s.Alarmed(fsm.NoSpace) && !s.Alarmed(fsm.Corrupt)
-	case why == reasonNetworkMissing:
-		return !slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool {
-			object := h.NodeSeen().Object
-			return !h.NodeDeparting() && h.Identified() && object != nil && object.NoNetwork
-		})
 	case h != nil && busyBesideMember(s, h) && !s.Serving(h) && slices.Contains([]reason{reasonMemberDown, reasonDataLost, reasonQuorumAtRisk}, why):
 		return false
 	case h != nil && (s.Failing(h.ID) || (why == reasonNodeNotReady || why == reasonNodeCrashLoop) && s.NodeUnhealthyReason(h) != "" ||
