@@ -105,3 +105,54 @@ func TestSoakFirstReleasesClusterIsOfferedTheNewDefaultsAndTakesThemWithoutAnOut
 	c.isIdleWhenAppliedAgain(hosts...)
 	c.isAdoptedAfterALostLog(hosts...)
 }
+
+func TestSoakFirstReleasesDaemonIsReplacedUnderAWriterAndAllThatItStoredReads(t *testing.T) {
+	labtest.Slow(t)
+	first := buildFirstRelease(t)
+	r := newRig(t, 4).members(1, 2, 3)
+	r.file.top = "policy: {maxUnavailable: 1}"
+	todays, export := r.binary, filepath.Join(t.TempDir(), "export.jsonl")
+	r.binary = first
+	old := r.save().serve()
+	r.wait()
+	r.etcdctl(r.env(), "put", "era", "first")
+	r.reckon("backup", "now")
+	r.reckon("log", "export", export)
+	backups, stored := r.backups(), r.reckon("events", "-o", "json")
+	runs, w := r.runs(1, 2, 3), r.startWriter(time.Second, 1, 2, 3)
+
+	r.step("today's daemon takes over, restarts nothing, and goes on to grow the cluster")
+	old.stop()
+	r.binary = todays
+	d := r.serve()
+	r.wait()
+	r.sameRuns(runs, 1, 2, 3)
+	r.members(1, 2, 3, 4).apply().healthy(1, 2, 3, 4)
+	w.lostNothing(1, 2, 3)
+
+	r.step("the old events and backups read")
+	if now := r.reckon("events", "-o", "json"); len(stored) < 1000 || !strings.HasPrefix(now, stored) {
+		t.Fatalf("the events were:\n%s\nand are:\n%s", stored, now)
+	}
+	r.says(r.reckon("log", "verify"), "intact")
+	if len(backups) < 2 {
+		t.Fatalf("the first release has left the backups %v", backups)
+	}
+	for _, backup := range backups {
+		r.says(r.reckon("backup", "verify", backup.ID), "intact")
+	}
+	r.etcdctl(r.env(), "put", "era", "second")
+	r.reckon("restore", backups[0].ID, "--yes")
+	r.says(r.etcdctl(r.env(), "get", "era"), "first")
+	r.healthy(1, 2, 3, 4)
+
+	r.step("so does the old export")
+	d.stop()
+	other := r.withNewOperator()
+	other.keyFile = filepath.Join(r.state, "reckon.key")
+	other.reckon("log", "import", export)
+	if imported := other.reckon("events", "-o", "json"); !strings.HasPrefix(imported, stored[:strings.IndexByte(stored, '\n')]) || strings.Count(imported, "\n") < strings.Count(stored, "\n") {
+		t.Fatalf("the export holds:\n%s", imported)
+	}
+	other.says(other.reckon("history"), "revision 1")
+}
