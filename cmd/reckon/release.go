@@ -18,7 +18,7 @@ The log is kept, and "reckon adopt" takes the cluster back.`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			err := a.endCluster(command.Context(), request, "reckon will no longer renew certificates or take backups on", "released")
 			if err == nil {
-				a.printText("\nThe cluster keeps running. Its certificates are now yours to renew: see docs/release.md.\n")
+				a.printText("\nThe cluster keeps running. Its certificates are now yours to renew; the manual's page \"Leaving reckon\" says how.\n")
 			}
 			return err
 		},

@@ -14,8 +14,8 @@ func (a *app) rotateKeyCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "rotate-key service-account|secrets",
 		Short: "Replace the key that signs tokens or encrypts Secrets",
-		Long: `Replace a key of Kubernetes in three stages: every API server gets both keys, all
-moves to the new one, the old one is dropped. Each stage restarts the control planes,
+		Long: `Replace a key of Kubernetes in three stages: every API server gets both keys, then
+uses the new one, and then drops the old one. Each stage restarts the control planes,
 one at a time, so with a single control plane the API pauses.
 
 service-account: each kubelet restarts, and gives its running pods new tokens. The

@@ -81,7 +81,7 @@ func (l *Lab) makeNetwork() error {
 		return errors.Join(
 			// A new namespace takes this from the machine.
 			os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("0"), 0),
-			// Hosts name us as their DNS server. An observation-up that is not refused waits for seconds.
+			// Hosts name us as their DNS server. A lookup that is not refused waits for seconds.
 			os.WriteFile("/proc/sys/net/ipv4/icmp_ratemask", []byte("0"), 0),
 		)
 	})

@@ -46,7 +46,7 @@ func CheckSnapshot(s *fsm.State, snapshot Snapshot) error {
 	known := func(id fsm.ID) bool { return s.Etcd.Retired[id] || s.HostOf(id) != nil }
 	switch spec := s.Spec(); {
 	case spec == nil || s.Phase != fsm.Kept:
-		return fmt.Errorf("cluster %s has been destroyed, or was never built; restore it into a new state folder, with --state-dir, --key-file and -f", s.Cluster)
+		return fmt.Errorf("cluster %s has been destroyed, or was never built; restore it into a new state folder, with --state-dir, -f, and --key-file or --backup-key", s.Cluster)
 	case spec.Etcd.External != nil:
 		return errors.New("reckon only watches an external etcd, and does not restore it")
 	case snapshot.Version.Minor > spec.Etcd.Version.Minor:
@@ -55,7 +55,7 @@ func CheckSnapshot(s *fsm.State, snapshot Snapshot) error {
 		return fmt.Errorf("%s is a backup of cluster %s, not of %s", snapshot.Name, snapshot.Cluster, s.Cluster)
 	case snapshot.Cluster != "" && snapshot.Lineage != s.Etcd.Lineage && !slices.ContainsFunc(snapshot.Members, known):
 		// A log that has adopted its cluster knows it by its members alone.
-		return fmt.Errorf("%s is a backup of another cluster named %s, which had other keys; restore it into a new state folder, with --state-dir, --key-file and -f", snapshot.Name, s.Cluster)
+		return fmt.Errorf("%s is a backup of another cluster named %s, which had other keys; restore it into a new state folder, with --state-dir, -f, and --key-file or --backup-key", snapshot.Name, s.Cluster)
 	case snapshot.Cluster == "" && s.Etcd.Lineage != "" && !snapshot.Foreign && !slices.ContainsFunc(snapshot.Members, known):
 		return fmt.Errorf("%s is another cluster's: none of its members was ever one of %s; if you mean it, add --foreign", snapshot.Name, s.Cluster)
 	}
@@ -102,7 +102,7 @@ func Restore(s *fsm.State, snapshot Snapshot, off []string, by string, now time.
 		}
 	}
 	if len(r.Founding.Founders) == 0 {
-		return nil, errors.New("no etcd member in the file is reachable; put new hosts in it and apply it first, or restore into a new state folder, with --state-dir, --key-file and -f")
+		return nil, errors.New("no etcd member in the file is reachable; put new hosts in it and apply it first, or restore into a new state folder, with --state-dir, -f, and --key-file or --backup-key")
 	}
 	return &fsm.RestoreRequested{Request: fsm.Request{By: by}, Restoration: r}, nil
 }

@@ -30,7 +30,7 @@ var plainFiles = slices.Concat(fsm.Setup, []fsm.ManagedFile{fsm.FileCA, fsm.File
 func questionFor(visit reconciler.Visit) host.Question {
 	target := visit.Host
 	question := host.Question{Settle: uint64(visit.Settle), Log: visit.Claim.Log, CrashWindow: fsm.StabilityWindow, Disks: writtenFolders(target)}
-	// Only ahead of a join, or while the address is unknown, so that an observation at a member or a node does not hang on DNS.
+	// Only ahead of a join, or while the address is unknown, so that an observation of a member or a node does not hang on DNS.
 	if _, err := netip.ParseAddr(target.ID.Address); err != nil && (target.HasMember && target.Member == 0 || target.Joining || !target.IP.IsValid()) {
 		question.Resolve = target.ID.Address
 	}
