@@ -7,6 +7,8 @@
 // replay arrives where the writer was, and no event is made that the fold or
 // the machine's table would refuse.
 //
+// A [Replayer] folds a log too, and can go on from a checkpoint of its state.
+//
 // The package does no I/O and reads no clock. A State has one owner and is not
 // safe for concurrent use; the specs and observations that it points to never
 // change and may be shared.
