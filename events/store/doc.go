@@ -16,7 +16,8 @@
 //	jetstream/             the server's files
 //	clusters/NAME/         a high-water mark for each of the cluster's streams: events, revisions, keys
 //	notified/NAME          the [Position] of each receiver of the cluster's notifications
-//	pending/NAME/          the same, while the cluster is being created or imported
+//	checkpoints/NAME/      a cache: a folder for each [Series], and the list of the files of events that were scanned
+//	pending/NAME/          the marks, while the cluster is being created or imported
 //	pending.lock           locked meanwhile
 //	damaged/STREAM-TIME/   a stream that was found damaged, exactly as it was found
 //
@@ -44,6 +45,15 @@
 // length is kept outside it, in a mark that is raised after every write, and a
 // stream that falls short of its mark gives a [DamageError]. Marks never go
 // down: damage stays noticed until the files are restored.
+//
+// A start scans the streams' files, except the full files of events that it has
+// scanned before and that have not changed. The first [Log.Replay] scans those.
+//
+// # Checkpoints
+//
+// A [Checkpoint] lets a reader skip the events before it. It is sealed, and is
+// given back only to the build that saved it, for the log that it was made of.
+// Whoever acts on one must still call [Log.Replay], to learn of damage before it.
 //
 // # An outside NATS
 //

@@ -31,6 +31,8 @@ const (
 	clustersDir  = "clusters"
 	pendingDir   = "pending"
 	damagedDir   = "damaged"
+
+	checkpointsDir = "checkpoints"
 )
 
 // Exists reports whether dir holds a store.

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/minio/highwayhash"
@@ -25,7 +27,7 @@ import (
 //
 // The server would cut a file at its first bad byte, and with it all the good
 // messages behind. So a damaged stream is moved out of its sight.
-func (f folder) inspect(ctx context.Context, logger zerolog.Logger) error {
+func (f folder) inspect(ctx context.Context, skipped unscanned, logger zerolog.Logger) error {
 	if err := f.dropPending(); err != nil {
 		return err
 	}
@@ -36,7 +38,7 @@ func (f folder) inspect(ctx context.Context, logger zerolog.Logger) error {
 		}
 		for _, stream := range streams {
 			if cluster, ok := k.cluster(stream.Name()); ok {
-				if err := f.inspectStream(ctx, k, cluster, logger); err != nil {
+				if err := f.inspectStream(ctx, k, cluster, skipped, logger); err != nil {
 					return fmt.Errorf("inspect the %s of %s: %w", k.name, cluster, err)
 				}
 			}
@@ -73,16 +75,11 @@ func (f folder) streamDir(k kind, cluster string) string {
 	return filepath.Join(f.streamsDir(k), k.stream(cluster))
 }
 
-func (f folder) inspectStream(ctx context.Context, k kind, cluster string, logger zerolog.Logger) error {
+func (f folder) inspectStream(ctx context.Context, k kind, cluster string, skipped unscanned, logger zerolog.Logger) error {
 	if k == blobsKind {
 		if err := f.dropUnfinishedCopy(cluster); err != nil {
 			return err
 		}
-	}
-	dir := f.streamDir(k, cluster)
-	good, clean, err := scanStream(dir)
-	if err != nil {
-		return err
 	}
 	promised, err := fileMark(f.path(clustersDir, cluster, k.name)).read(ctx)
 	if err != nil && !errors.Is(err, errBadMark) {
@@ -90,11 +87,31 @@ func (f folder) inspectStream(ctx context.Context, k kind, cluster string, logge
 	}
 	marked := err == nil
 
+	dir := f.streamDir(k, cluster)
+	var found scan
+	if k == eventsKind {
+		var indexed bool
+		if found, indexed = f.scanEvents(ctx, cluster); indexed && found.good >= promised {
+			if found.skipped > 0 {
+				skipped[cluster] = new(atomic.Uint64)
+				skipped[cluster].Store(found.good)
+			}
+			return nil
+		}
+	}
+	// Without its index the server reads every block, so none may be left unscanned.
+	if !found.clean || found.skipped > 0 {
+		if found, err = scanStream(ctx, dir, nil); err != nil {
+			return err
+		}
+	}
+	good, clean := found.good, found.clean
+
 	// Bad bytes beyond the mark are a write that a crash tore and nobody was promised.
 	if good >= promised && (clean || marked) {
 		// The index is only a cache. After a failed write it can count a message
 		// that no file holds, whose sequence the server would then skip.
-		return os.RemoveAll(filepath.Join(dir, "msgs", "index.db"))
+		return os.RemoveAll(indexFile(dir))
 	}
 
 	aside := f.path(damagedDir, k.stream(cluster)+time.Now().UTC().Format("-20060102T150405.000Z"))
@@ -140,34 +157,77 @@ func (f folder) stagedBytes() int {
 	return size
 }
 
-// scanStream counts a stream's messages from 1 up to the first that is bad or
-// missing, and reports whether its files hold nothing else.
-func scanStream(dir string) (good uint64, clean bool, err error) {
+func indexFile(dir string) string { return filepath.Join(dir, "msgs", "index.db") }
+
+// indexCounts reports whether the server's index has exactly the messages from 1 to count. The server
+// checks the rest of it. After two bytes, it begins with these varints:
+//
+//	messages  bytes  first sequence  its time  last sequence
+func indexCounts(dir string, count uint64) bool {
+	index, err := os.ReadFile(indexFile(dir))
+	if err != nil || len(index) < 2 {
+		return false
+	}
+	var numbers [5]uint64
+	rest := bytes.NewReader(index[2:])
+	for i := range numbers {
+		numbers[i], _ = binary.ReadUvarint(rest) // What is missing counts nothing.
+	}
+	return numbers[0] == count && numbers[2] == 1 && numbers[4] == count
+}
+
+// scan is what a stream's files hold.
+type scan struct {
+	// good counts the messages from 1 up to the first that is bad or missing, and clean says that there is nothing else.
+	good  uint64
+	clean bool
+	// blocks are the intact ones, of which skipped were not read.
+	blocks  scannedBlocks
+	skipped int
+}
+
+// scanStream reads a stream's files, except those that are still as they were known.
+func scanStream(ctx context.Context, dir string, known scannedBlocks) (scan, error) {
 	blocks, err := blockNumbers(dir)
 	if err != nil {
-		return 0, false, err
+		return scan{}, err
 	}
+	found := scan{blocks: scannedBlocks{}}
 	for _, number := range blocks {
-		path := filepath.Join(dir, "msgs", fmt.Sprintf("%d.blk", number))
+		path, isLast := filepath.Join(dir, "msgs", fmt.Sprintf("%d.blk", number)), number == blocks[len(blocks)-1]
+		stamp, err := stampOf(path)
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return scan{}, err
+		}
+		if was := known[number]; was.Stamp == stamp && was.Before == found.good && !isLast {
+			found.good, found.blocks[number], found.skipped = was.Through, was, found.skipped+1
+			continue
+		}
 		block, err := os.ReadFile(path)
 		if err != nil {
-			return 0, false, err
+			return scan{}, err
 		}
 		// A killed server may have left messages unsynced, and the mark is about to count them.
-		if number == blocks[len(blocks)-1] {
+		if isLast {
 			if err := syncPath(path); err != nil {
-				return 0, false, err
+				return scan{}, err
 			}
 		}
 		checksum, err := blockChecksum(dir, number)
 		if err != nil {
-			return 0, false, err
+			return scan{}, err
 		}
-		if good, clean = scanBlock(block, good, checksum); !clean {
-			return good, false, nil
+		before := found.good
+		var clean bool
+		if found.good, clean = scanBlock(block, before, checksum); !clean {
+			return found, nil
+		}
+		if !isLast {
+			found.blocks[number] = scannedBlock{stamp, before, found.good}
 		}
 	}
-	return good, true, nil
+	found.clean = true
+	return found, nil
 }
 
 func blockChecksum(dir string, number int) (hash.Hash64, error) {

@@ -117,6 +117,15 @@ func (l *Log) appendAt(ctx context.Context, first events.Sequence, messages []*n
 	return failure
 }
 
+// Length returns how many events the log holds.
+func (l *Log) Length(ctx context.Context) (events.Sequence, error) {
+	found, err := l.events.open(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return events.Sequence(found.CachedInfo().State.LastSeq), nil
+}
+
 // Follow calls handle for each event later than after, in order, and waits for
 // more. It returns the error of handle, ctx's when that ends, or
 // [nats.ErrConnectionClosed] when the connection is gone.

@@ -22,13 +22,32 @@ func (l *Log) Replay(ctx context.Context, handle func(events.Event) error) error
 	return l.replay(ctx, func(event events.Event, _ []byte) error { return handle(event) })
 }
 
+// ReplayFrom is [Log.Replay] from the event with that sequence on. It may miss damage to those before.
+func (l *Log) ReplayFrom(ctx context.Context, first events.Sequence, handle func(events.Event) error) error {
+	handle = whole(ctx, l.Blob, handle)
+	return l.replayFrom(ctx, first, func(event events.Event, _ []byte) error { return handle(event) })
+}
+
 // replay also hands over each event's JSON as it is stored.
-func (l *Log) replay(ctx context.Context, handle func(events.Event, []byte) error) error {
+func (l *Log) replay(ctx context.Context, handle func(events.Event, []byte) error) (err error) {
+	if server := l.store.server; server != nil {
+		err = server.scanSkipped(ctx, l.cluster)
+	}
+	if err == nil {
+		err = l.replayFrom(ctx, 1, handle)
+	}
+	if errors.As(err, new(*DamageError)) {
+		l.DropCheckpoints()
+	}
+	return err
+}
+
+func (l *Log) replayFrom(ctx context.Context, first events.Sequence, handle func(events.Event, []byte) error) error {
 	found, err := l.events.open(ctx)
 	if err != nil {
 		return err
 	}
-	r := &replay{log: l, stream: found, handle: handle, next: 1, last: found.CachedInfo().State.LastSeq}
+	r := &replay{log: l, stream: found, handle: handle, next: uint64(max(first, 1)), last: found.CachedInfo().State.LastSeq}
 	// That count may end inside a batch that is being stored. A read waits for the batch.
 	if head, err := l.store.getLast(ctx, found, eventSubjects(l.cluster)); err == nil {
 		r.last = max(r.last, head.Sequence)

@@ -44,6 +44,8 @@ type instance struct {
 	// healthy ends, with the cause, when the server can no longer be trusted.
 	healthy context.Context
 	fail    context.CancelCauseFunc
+
+	unscanned unscanned
 }
 
 // parseListen returns nil for an empty address.
@@ -107,14 +109,14 @@ func (e *embedded) start(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := e.folder.inspect(ctx, e.logger); err != nil {
+	next := &instance{unscanned: unscanned{}}
+	if err := e.folder.inspect(ctx, next.unscanned, e.logger); err != nil {
 		return err
 	}
 	options, err := e.options()
 	if err != nil {
 		return err
 	}
-	next := &instance{}
 	if next.server, err = server.NewServer(options); err != nil {
 		return err
 	}
@@ -185,7 +187,7 @@ func (e *embedded) restartIfFailed(ctx context.Context) (*instance, error) {
 		if err := e.folder.checkRoom(e.folder.stagedBytes()); err != nil {
 			return nil, err
 		}
-		e.logger.Warn().AnErr("cause", context.Cause(failed.healthy)).Msg("restarting the NATS server after a failed write")
+		e.logger.Warn().AnErr("cause", context.Cause(failed.healthy)).Msg("restarting the NATS server after a failure of its files")
 		failed.stop()
 		if err := e.start(ctx); err != nil {
 			return nil, explainFull(string(e.folder), err)
@@ -224,6 +226,7 @@ func (e *embedded) stop() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.current.Load().stop()
+	e.folder.noteScanned(context.WithoutCancel(e.closed))
 }
 
 func (i *instance) stop() {

@@ -57,6 +57,8 @@ type Store struct {
 
 	// positions keeps the writes to a state folder's files of positions apart.
 	positions sync.Mutex
+	// droppedCheckpoints has the name of each cluster that [Log.DropCheckpoints] was called for.
+	droppedCheckpoints sync.Map
 
 	// An attached store has neither.
 	hold   *hold
