@@ -75,7 +75,7 @@ func (n *Notifier) startCourier(ctx context.Context, log *store.Log, receiver co
 	return c
 }
 
-// follow delivers events until it fails. It reads the log from its beginning, to know which problems are open.
+// follow delivers events until it fails. It reads the log from a checkpoint before its position, to know which problems are open.
 func (c *courier) follow(ctx context.Context) error {
 	from, err := findStart(ctx, c.log, c.receiver.Name)
 	if err != nil {
@@ -83,9 +83,16 @@ func (c *courier) follow(ctx context.Context) error {
 	}
 	c.refused = 0
 	c.update(func(s *status.Notification) { s.WaitingSince, s.Error = time.Time{}, "" })
-	open, brief, types := problems{}, problems{}, from.types
-	return c.log.Follow(ctx, 0, func(event events.Event) error {
-		urgent := open.note(event)
+	known, brief, types := from.known, problems{}, from.types
+	if !from.stored && from.after > 0 && from.after == known.checkpoint.Sequence {
+		c.save(ctx, known.last)
+	}
+	return c.log.Follow(ctx, known.checkpoint.Sequence, func(event events.Event) error {
+		// The position moves past events that are not sent too, or a quiet receiver would have ever more to read at a start.
+		if done := known.last; known.saveIfDue(ctx, c.log) && done.Sequence > from.after && c.refused == 0 && len(brief) == 0 {
+			c.save(ctx, done)
+		}
+		urgent := known.note(event)
 		if event.Sequence <= from.after {
 			if event.Sequence == from.after && !from.stored {
 				c.save(ctx, event)

@@ -18,6 +18,8 @@ type start struct {
 	types []string
 	// end is the last event that the log had when this was found.
 	end events.Sequence
+	// known is what a checkpoint, no later than after, knows of the log.
+	known *recap
 }
 
 // findStart goes on from a receiver's stored position. If this log lacks that event, it starts where the
@@ -27,16 +29,29 @@ func findStart(ctx context.Context, log *store.Log, name string) (start, error) 
 	if err != nil {
 		return start{}, err
 	}
-	var s start
+	position := positions[name]
+	s, err := findStartAfter(ctx, log, name, position, findRecap(ctx, log, position))
+	if err == nil && s.after < s.known.checkpoint.Sequence {
+		return findStartAfter(ctx, log, name, position, newRecap())
+	}
+	return s, err
+}
+
+// findStartAfter reads from the last event of a recap on. Its answer holds unless that is before that event.
+func findStartAfter(ctx context.Context, log *store.Log, name string, position store.Position, known *recap) (start, error) {
+	s := start{known: known}
 	var revisions []events.Event
-	err = log.Replay(ctx, func(event events.Event) error {
+	if known.revision.Sequence > 0 {
+		revisions = append(revisions, known.revision)
+	}
+	err := log.ReplayFrom(ctx, known.checkpoint.Sequence, func(event events.Event) error {
 		switch s.end = event.Sequence; {
-		case positions[name].Is(event):
+		case position.Is(event):
 			s.after, s.stored = event.Sequence, true
 		case event.Type.ReplacesLog() && !s.stored:
 			s.after = event.Sequence - 1
 		}
-		if event.Type == events.RevisionAccepted {
+		if event.Type == events.RevisionAccepted && event.Sequence > known.checkpoint.Sequence {
 			revisions = append(revisions, event)
 		}
 		return nil
