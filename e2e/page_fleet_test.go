@@ -64,6 +64,8 @@ func (d *madeUpDaemon) Follow(ctx context.Context, _ string, after events.Sequen
 	return ctx.Err()
 }
 
+func (d *madeUpDaemon) Index(context.Context, string) (web.Index, error) { return web.Index{}, nil }
+
 func (d *madeUpDaemon) Describe(event events.Event) (string, zerolog.Level) {
 	var action events.Action
 	_ = json.Unmarshal(event.Data, &action) // act wrote it

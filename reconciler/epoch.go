@@ -22,7 +22,7 @@ type epoch struct {
 	workers sync.WaitGroup
 	// results carries what observations and actions have found, to be run on the loop's goroutine.
 	results chan func()
-	// bug is the panic of an observation or an action, which ends the epoch.
+	// bug is the panic of an observation or an action, or damage to the log. It ends the epoch.
 	bug error
 
 	decision   plan.Plan
@@ -45,14 +45,14 @@ type epoch struct {
 }
 
 func (l *Loop) runEpoch(ctx context.Context) error {
-	state, err := Replay(ctx, l.options.Cluster, l.options.Log)
-	if err != nil {
+	folded := newFold(ctx, l.options.Cluster, l.options.Log)
+	if err := folded.run(nil); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	e := &epoch{
 		relapses: relapses{}, retellings: retellings{},
-		Loop: l, Draft: begin(state), ctx: l.underLease(ctx), results: make(chan func()), outdated: true,
+		Loop: l, Draft: begin(folded.State), ctx: l.underLease(ctx), results: make(chan func()), outdated: true,
 		watches:   map[fsm.HostID]*watch{},
 		transfers: map[events.Sequence]*transfer{},
 		unsettled: map[events.Sequence]unsettled{},
@@ -66,6 +66,7 @@ func (l *Loop) runEpoch(ctx context.Context) error {
 	e.Doubt()
 	e.recallBookmark()
 	e.inheritOpenActions()
+	e.checkSkipped(folded.resumed)
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/fsm"
 )
@@ -30,32 +29,6 @@ type LogReader interface {
 type foldError struct{ error }
 
 func (e foldError) Unwrap() error { return e.error }
-
-// Replay folds a log.
-func Replay(ctx context.Context, cluster string, log LogReader) (*fsm.State, error) {
-	state, _, err := replay(ctx, cluster, log)
-	return state, err
-}
-
-// replay also returns the time of the last event.
-func replay(ctx context.Context, cluster string, log LogReader) (state *fsm.State, last time.Time, err error) {
-	state = fsm.NewState(cluster)
-	var readError error
-	reader := SpecReader{Log: log}
-	specs := func(digest fsm.Digest) (spec *config.Cluster, _ error) {
-		spec, readError = reader.Read(ctx, digest)
-		return spec, readError
-	}
-	err = log.Replay(ctx, func(event events.Event) error {
-		last = event.Time
-		err := state.Fold(event, specs)
-		if err != nil && readError == nil {
-			return foldError{fmt.Errorf("the log of cluster %s cannot be read: %w", cluster, err)}
-		}
-		return err
-	})
-	return state, last, err
-}
 
 // begin returns a draft on the state, and begins the log if it is empty.
 func begin(state *fsm.State) *fsm.Draft {

@@ -27,7 +27,6 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/reckon/reckon/events"
-	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler/plan"
 	"github.com/reckon/reckon/reconciler/status"
@@ -75,6 +74,8 @@ type Loop struct {
 	stop context.CancelFunc
 	// fencedOthers says that the log has this loop's takeover, so that no earlier leader can append.
 	fencedOthers bool
+	// checked says that this loop has read all of the log.
+	checked bool
 }
 
 // view is what the loop shows of itself.
@@ -133,7 +134,7 @@ func (l *Loop) Run(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		if errors.As(err, new(foldError)) || errors.As(err, new(*store.DamageError)) {
+		if isDamage(err) {
 			return err
 		}
 		if l.trouble == "" {

@@ -156,9 +156,17 @@ func recordSurvey(draft *fsm.Draft, results map[fsm.HostID]VisitResult) {
 
 // Describe reports on a cluster from its log alone, as of its last event.
 func Describe(ctx context.Context, cluster string, log Log) (status.Report, error) {
-	state, last, err := replay(ctx, cluster, log)
-	if err != nil {
+	return newFold(ctx, cluster, log).describe(nil)
+}
+
+// DescribeAt is [Describe] as of a past moment: just before the first event that is after it.
+func DescribeAt(ctx context.Context, cluster string, log Log, at Moment) (status.Report, error) {
+	return newFold(ctx, cluster, log).describe(&at)
+}
+
+func (f *fold) describe(until *Moment) (status.Report, error) {
+	if err := f.run(until); err != nil {
 		return status.Report{}, err
 	}
-	return status.New(state, plan.Next(state, last)), nil
+	return status.New(f.State, plan.Next(f.State, f.last)), nil
 }

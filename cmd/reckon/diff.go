@@ -38,7 +38,7 @@ stored them: with ranges expanded and defaults filled in.`,
 				}
 			}
 			d := difference{From: numbers[0], To: numbers[len(numbers)-1]}
-			err := a.readHistory(command.Context(), func(cluster string, history *audit.History) (err error) {
+			err := a.client.ReadHistory(command.Context(), func(cluster string, history *audit.History) (err error) {
 				if highest := slices.Max(numbers); highest > history.Revisions() {
 					return fmt.Errorf("there is no revision %d: cluster %s has %s; reckon history lists them", highest, cluster, humanize.Count(history.Revisions(), "revision"))
 				}

@@ -26,9 +26,9 @@ func (a *app) eventsCommand() *cobra.Command {
 			}
 			encoder := json.NewEncoder(a.stdout)
 			encoder.SetEscapeHTML(false)
-			return a.client.Events(command.Context(), nodes, follow, func(event events.Event) error {
+			return a.client.Events(command.Context(), since.Moment, nodes, follow, func(event events.Event) error {
 				switch {
-				case since.Compare(event) < 0 || !filter.Allows(event):
+				case !filter.Allows(event):
 				case a.output == outputJSON:
 					return encoder.Encode(event)
 				default:

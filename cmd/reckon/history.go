@@ -1,8 +1,6 @@
 package main
 
 import (
-	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -10,9 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reckon/reckon/events"
-	"github.com/reckon/reckon/events/store"
-	"github.com/reckon/reckon/fsm"
-	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/audit"
 	"github.com/reckon/reckon/reconciler/humanize"
 )
@@ -26,7 +21,7 @@ first. "reckon diff" shows what a revision changed, and "reckon events --since S
 what happened after an entry.`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			var entries []audit.Entry
-			err := a.readHistory(command.Context(), func(_ string, history *audit.History) (err error) {
+			err := a.client.ReadHistory(command.Context(), func(_ string, history *audit.History) (err error) {
 				entries, err = history.Entries(command.Context(), func(entry audit.Entry) bool {
 					return since.Compare(events.Event{Sequence: entry.Sequence, Time: entry.Time}) >= 0
 				})
@@ -40,29 +35,6 @@ what happened after an entry.`,
 	}
 	command.Flags().Var(&since, "since", "begin at "+momentForms)
 	return with(command, a.outputFlag)
-}
-
-func (a *app) readHistory(ctx context.Context, read func(cluster string, history *audit.History) error) error {
-	return a.client.ReadLog(ctx, "", func(log *store.Log) error {
-		history, err := audit.Read(ctx, auditedLog{log, &reconciler.SpecReader{Log: log}})
-		if err != nil {
-			return err
-		}
-		return read(log.Cluster(), history)
-	})
-}
-
-type auditedLog struct {
-	*store.Log
-	specs *reconciler.SpecReader
-}
-
-func (l auditedLog) Spec(ctx context.Context, digest string) ([]byte, error) {
-	spec, err := l.specs.Read(ctx, fsm.Digest(digest))
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(spec)
 }
 
 func viewHistory(entries []audit.Entry) string {

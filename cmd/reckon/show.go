@@ -65,7 +65,7 @@ func (a *app) readRevision(ctx context.Context, args []string) (revision audit.R
 			return revision, err
 		}
 	}
-	err = a.readHistory(ctx, func(cluster string, history *audit.History) (err error) {
+	err = a.client.ReadHistory(ctx, func(cluster string, history *audit.History) (err error) {
 		if number == 0 {
 			if number = history.InForce(); number == 0 {
 				return fmt.Errorf("no revision of cluster %s is in force; give the number of one that reckon history lists", cluster)

@@ -103,15 +103,20 @@ func Read(ctx context.Context, log Log) (*History, error) {
 	return h, log.Replay(ctx, h.note)
 }
 
+// Needs reports whether a history takes anything from events of the type. A [Log] may leave out all others.
+func Needs(t events.Type) bool {
+	return commands[t] != "" || t.Kind() == events.KindRevision || t == events.HostAdopted || t == events.ClusterAdopted
+}
+
 func (h *History) note(event events.Event) error {
+	if !Needs(event.Type) {
+		return nil
+	}
 	if event.Type == events.HostAdopted || event.Type == events.ClusterAdopted {
 		h.noteAdopted(event)
 		return nil
 	}
 	command, isRevision := commands[event.Type], event.Type.Kind() == events.KindRevision
-	if command == "" && !isRevision {
-		return nil
-	}
 	var d data
 	if err := json.Unmarshal(event.Data, &d); err != nil {
 		return fmt.Errorf("event %d (%s) cannot be read: %w; check the log with: reckon log verify", event.Sequence, event.Type, err)

@@ -8,6 +8,8 @@ import (
 
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/reconciler"
+	"github.com/reckon/reckon/reconciler/audit"
+	"github.com/reckon/reckon/reconciler/daemon"
 	"github.com/reckon/reckon/reconciler/humanize"
 	"github.com/reckon/reckon/reconciler/internal/control"
 	"github.com/reckon/reckon/reconciler/live"
@@ -39,6 +41,17 @@ func (c *Client) ReadLog(ctx context.Context, cluster string, read func(*store.L
 	return read(log)
 }
 
+// ReadHistory calls read with the history of the default cluster, whose revisions can be read only until that returns.
+func (c *Client) ReadHistory(ctx context.Context, read func(cluster string, history *audit.History) error) error {
+	return c.ReadLog(ctx, "", func(log *store.Log) error {
+		history, err := daemon.ReadHistory(ctx, log)
+		if err != nil {
+			return err
+		}
+		return read(log.Cluster(), history)
+	})
+}
+
 // VerifyLog reads every event and revision, unseals every key, and folds the log.
 func (c *Client) VerifyLog(ctx context.Context) (summary LogSummary, _ error) {
 	err := c.ReadLog(ctx, "", func(log *store.Log) error {
@@ -60,7 +73,7 @@ type readableLog interface {
 
 // checkFold shows that a log's records fit together, which their checksums do not.
 func checkFold(ctx context.Context, log readableLog) error {
-	state, err := reconciler.Replay(ctx, log.Cluster(), log)
+	state, err := reconciler.ReplayAll(ctx, log.Cluster(), log)
 	if err == nil && state.Etcd.Authority != nil {
 		_, err = live.LoadAuthority(ctx, log, state.Etcd.Authority)
 	}

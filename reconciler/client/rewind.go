@@ -30,13 +30,14 @@ func (c *Client) resolve(ctx context.Context, cluster string, at DataMoment) (mo
 		return moment, nil
 	}
 	err := c.ReadLog(ctx, cluster, func(log *store.Log) error {
-		return log.Replay(ctx, func(event events.Event) error {
-			if event.Sequence == at.Sequence {
-				moment.Time = event.Time
-			}
-			return nil
+		return log.ReplayFrom(ctx, at.Sequence, func(event events.Event) error {
+			moment.Time = event.Time
+			return errDone
 		})
 	})
+	if errors.Is(err, errDone) {
+		err = nil
+	}
 	if errors.Is(err, ErrNoCluster) || err == nil && moment.Time.IsZero() {
 		err = invalidf("--at %d means an event, and the log has no such event; for a revision of etcd, give etcd:%[1]d", at.Sequence)
 	} else if err == nil {

@@ -46,12 +46,22 @@ func (s *session) snapshots() statedir.Snapshots {
 
 func (s *session) log(ctx context.Context) (*store.Log, error) { return s.store.Log(ctx, s.cluster) }
 
-func (s *session) replay(ctx context.Context, handle func(events.Event) error) error {
+// replayRange handles the events from first to last, as far as the log has them.
+func (s *session) replayRange(ctx context.Context, first, last events.Sequence, handle func(events.Event)) error {
 	log, err := s.log(ctx)
 	if err != nil {
 		return err
 	}
-	return log.Replay(ctx, handle)
+	err = log.ReplayFrom(ctx, first, func(event events.Event) error {
+		if handle(event); event.Sequence >= last {
+			return errDone
+		}
+		return nil
+	})
+	if errors.Is(err, errDone) {
+		return nil
+	}
+	return err
 }
 
 // state folds the cluster's log.

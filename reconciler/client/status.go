@@ -1,16 +1,15 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/reckon/reckon/events"
+	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
 	"github.com/reckon/reckon/reconciler/humanize"
@@ -21,23 +20,8 @@ import (
 // nodeEvents is how many of a node's events its status has.
 const nodeEvents = 20
 
-// Moment is a position in a log: a time or, if that is zero, an event's sequence.
-type Moment struct {
-	Sequence events.Sequence
-	Time     time.Time
-}
-
-// Compare returns -1, 0 or +1 as the event is before, at or after the moment.
-// A time in whole seconds stands for all of that second, as times are printed.
-func (m Moment) Compare(event events.Event) int {
-	switch {
-	case m.Time.IsZero():
-		return cmp.Compare(event.Sequence, m.Sequence)
-	case m.Time.Nanosecond() == 0:
-		return event.Time.Truncate(time.Second).Compare(m.Time)
-	}
-	return event.Time.Compare(m.Time)
-}
+// Moment is a position in a log.
+type Moment = reconciler.Moment
 
 // Status describes the cluster now or, if at is not nil, at a past moment. If a
 // node is named, the report is about that alone, and comes with its latest events.
@@ -93,7 +77,7 @@ func (s *session) reportAt(ctx context.Context, at Moment) (status.Report, error
 	if err != nil {
 		return status.Report{}, err
 	}
-	report, err := reconciler.Describe(ctx, s.cluster, logUpTo{log, at})
+	report, err := reconciler.DescribeAt(ctx, s.cluster, log, at)
 	switch {
 	case err != nil:
 	case report.Sequence == 0:
@@ -104,35 +88,25 @@ func (s *session) reportAt(ctx context.Context, at Moment) (status.Report, error
 	return report, err
 }
 
-// logUpTo is a log as it was at a past moment.
-type logUpTo struct {
-	reconciler.Log
-	at Moment
-}
-
-func (l logUpTo) Replay(ctx context.Context, handle func(events.Event) error) error {
-	past := false
-	// The rest is read too, since damage shows only at the end.
-	return l.Log.Replay(ctx, func(event events.Event) error {
-		if past = past || l.at.Compare(event) > 0; past {
-			return nil
-		}
-		return handle(event)
-	})
-}
-
-// latestEvents returns the last few about a node up to a sequence, without the minor ones.
+// latestEvents returns the last few about a node up to a sequence, without the minor ones. It reads ever longer stretches back from there.
 func (s *session) latestEvents(ctx context.Context, node string, last uint64) (latest []events.Event, _ error) {
-	err := s.replay(ctx, func(event events.Event) error {
-		if event.Subject != node || uint64(event.Sequence) > last {
-			return nil
+	for length := uint64(store.CheckpointInterval); last > 0 && len(latest) < nodeEvents; length *= 2 {
+		var found []events.Event
+		before := last - min(last, length)
+		err := s.replayRange(ctx, events.Sequence(before+1), events.Sequence(last), func(event events.Event) {
+			if event.Subject != node {
+				return
+			}
+			if _, level := humanize.Event(event); level > zerolog.DebugLevel {
+				found = append(found[max(0, len(found)+1-nodeEvents):], event)
+			}
+		})
+		if err != nil {
+			return nil, err
 		}
-		if _, level := humanize.Event(event); level > zerolog.DebugLevel {
-			latest = append(latest[max(0, len(latest)+1-nodeEvents):], event)
-		}
-		return nil
-	})
-	return latest, err
+		latest, last = append(found, latest...), before
+	}
+	return latest[max(0, len(latest)-nodeEvents):], nil
 }
 
 // onlyNode narrows a report to one node, if one is named.

@@ -93,6 +93,7 @@ func Serve(ctx context.Context, options Options) error {
 	logger.Info().Str("version", options.Version).Str("stateDir", settings.StateDir).
 		Stringer("http", listener.Addr()).Str("nats", s.URL()).Msg("reckon is running")
 
+	m.running.Go(m.keepCheckpoints)
 	m.running.Go(func() { m.cancel(m.serveHTTP(listener, access, collector)) })
 	m.serveFilesAndRequests(path, options.Reload)
 	if ctx.Err() != nil {

@@ -110,7 +110,7 @@ log: revision 1 accepted, revision 2 accepted, paused, draining`
 			}
 			got := apply("rack: b") + record(reconciler.OpPause) + record(reconciler.OpDrain, "one") + record(reconciler.OpDrain, "two")
 			var logged []string
-			s.must(s.Events(ctx, nil, false, func(event events.Event) error {
+			s.must(s.Events(ctx, client.Moment{}, nil, false, func(event events.Event) error {
 				switch event.Type {
 				case events.RevisionAccepted:
 					logged = append(logged, fmt.Sprintf("revision %d accepted", event.Revision))

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"net"
@@ -84,7 +83,7 @@ func (s webSource) ReportAt(ctx context.Context, cluster string, last events.Seq
 	if err != nil {
 		return status.Report{}, err
 	}
-	return reconciler.Describe(ctx, cluster, logPrefix{stored, last})
+	return reconciler.DescribeAt(ctx, cluster, stored, reconciler.Moment{Sequence: last})
 }
 
 func (s webSource) Follow(ctx context.Context, cluster string, after events.Sequence, handle func(events.Event) error) error {
@@ -95,25 +94,12 @@ func (s webSource) Follow(ctx context.Context, cluster string, after events.Sequ
 	return stored.Follow(ctx, after, handle)
 }
 
-func (webSource) Describe(event events.Event) (string, zerolog.Level) { return humanize.Event(event) }
-
-// logPrefix ends at an event. It leaves the rest unread, since the daemon has checked that for damage already.
-type logPrefix struct {
-	reconciler.Log
-	last events.Sequence
-}
-
-var errEndOfPrefix = errors.New("end of the prefix")
-
-func (l logPrefix) Replay(ctx context.Context, handle func(events.Event) error) error {
-	err := l.Log.Replay(ctx, func(event events.Event) error {
-		if event.Sequence > l.last {
-			return errEndOfPrefix
-		}
-		return handle(event)
-	})
-	if errors.Is(err, errEndOfPrefix) {
-		return nil
+func (s webSource) Index(ctx context.Context, cluster string) (web.Index, error) {
+	stored, err := s.store.Log(ctx, cluster)
+	if err != nil {
+		return web.Index{}, err
 	}
-	return err
+	return pageIndex(ctx, stored)
 }
+
+func (webSource) Describe(event events.Event) (string, zerolog.Level) { return humanize.Event(event) }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/events/store"
 	"github.com/reckon/reckon/fsm"
 	"github.com/reckon/reckon/reconciler"
@@ -39,7 +40,7 @@ func (s webSource) Changes(ctx context.Context, cluster string, revision int) ([
 	if err != nil {
 		return nil, false, err
 	}
-	history, err := audit.Read(ctx, logWithSpecs{stored, &reconciler.SpecReader{Log: stored}})
+	history, err := ReadHistory(ctx, stored)
 	if err != nil || revision < 1 || revision > history.Revisions() {
 		return nil, false, err
 	}
@@ -47,13 +48,30 @@ func (s webSource) Changes(ctx context.Context, cluster string, revision int) ([
 	return changes, true, err
 }
 
-// logWithSpecs implements [audit.Log].
-type logWithSpecs struct {
-	*store.Log
+// ReadHistory is [audit.Read] on a log in a store. A checkpoint keeps the few events that it needs.
+func ReadHistory(ctx context.Context, log *store.Log) (*audit.History, error) {
+	return audit.Read(ctx, auditedLog{log, &reconciler.SpecReader{Log: log}})
+}
+
+// auditedLog implements [audit.Log].
+type auditedLog struct {
+	log   *store.Log
 	specs *reconciler.SpecReader
 }
 
-func (l logWithSpecs) Spec(ctx context.Context, digest string) ([]byte, error) {
+func (l auditedLog) Replay(ctx context.Context, handle func(events.Event) error) error {
+	needed, err := store.Summarize(ctx, l.log, "history", func(needed *[]events.Event, event events.Event) {
+		if audit.Needs(event.Type) {
+			*needed = append(*needed, event)
+		}
+	})
+	for i := 0; i < len(needed) && err == nil; i++ {
+		err = handle(needed[i])
+	}
+	return err
+}
+
+func (l auditedLog) Spec(ctx context.Context, digest string) ([]byte, error) {
 	spec, err := l.specs.Read(ctx, fsm.Digest(digest))
 	if err != nil {
 		return nil, err

@@ -47,7 +47,7 @@ func (s *server) cluster(r *http.Request, now status.Report) (status.Report, err
 	if err := q.only("at"); err != nil || q.Get("at") == "" {
 		return now, err
 	}
-	h, err := s.history(r.Context(), now, q)
+	moment, err := inHistory(r.Context(), s, now, q, func(h *history) (int, error) { return h.moment, nil })
 	if err != nil {
 		return now, err
 	}
@@ -55,7 +55,7 @@ func (s *server) cluster(r *http.Request, now status.Report) (status.Report, err
 		return now, err
 	}
 	defer s.replaying.Release(1)
-	return s.source.ReportAt(r.Context(), now.Cluster, events.Sequence(len(h.past)))
+	return s.source.ReportAt(r.Context(), now.Cluster, events.Sequence(moment))
 }
 
 // maxEvents bounds one answer.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"net/http"
 	"regexp"
-	"slices"
 	"strconv"
 
 	"github.com/reckon/reckon/reconciler/status"
@@ -28,21 +27,14 @@ func (s *server) resolveCursor(ctx context.Context, now status.Report, after str
 	if beyond := uint64(sequence) > now.Sequence; log == "" && !beyond || beyond && !now.Live {
 		return sequence, nil
 	}
-	h, err := s.history(ctx, now, query{})
-	if err != nil {
-		return 0, err
-	}
-	if log != "" {
-		had := min(sequence, len(h.all))
-		for had > 0 && h.all[had-1].log != log {
-			had--
+	return inHistory(ctx, s, now, query{}, func(h *history) (int, error) {
+		switch {
+		case log != "":
+			return h.index.lastOf(log, min(sequence, h.last)), nil
+		case h.index.Replaced == 0:
+			return sequence, nil
 		}
-		return had, nil
-	}
-	// A bare sequence beyond the end is of the log before, if there was one.
-	i := slices.IndexFunc(h.all, func(e entry) bool { return e.kind.ReplacesLog() })
-	if i < 0 {
-		return sequence, nil
-	}
-	return slices.IndexFunc(h.all, func(e entry) bool { return e.log == h.all[i].log }), nil
+		// A bare sequence beyond the end is of the log before, if there was one.
+		return h.index.Replaced - 1, nil
+	})
 }

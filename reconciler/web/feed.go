@@ -21,8 +21,8 @@ type line struct {
 	Output   string    `json:"output,omitempty"`
 }
 
-func (h history) line(sequence int) line {
-	e := h.all[sequence-1]
+func (h *history) line(sequence int) line {
+	e := h.entry(sequence)
 	return line{sequence, e.time, ShortType(e.kind), e.subject, e.text, e.level.String(), e.output}
 }
 
@@ -38,8 +38,8 @@ const (
 	maxWords = 16
 )
 
-func feedOf(q query, h history) (feed, error) {
-	before, badBefore := q.number("before", len(h.past)+1)
+func feedOf(q query, h *history) (feed, error) {
+	before, badBefore := q.number("before", h.moment+1)
 	level, badLevel := zerolog.ParseLevel(cmp.Or(q.Get("level"), "debug"))
 	if badLevel != nil {
 		badLevel = refuse(http.StatusBadRequest, "level=%s is not debug, info or warn", q.Get("level"))
@@ -53,8 +53,8 @@ func feedOf(q query, h history) (feed, error) {
 	}
 
 	f := feed{Lines: []line{}}
-	for sequence := min(before-1, len(h.past)); sequence > 0 && !f.More; sequence-- {
-		switch e := h.past[sequence-1]; {
+	for sequence := min(before-1, h.moment); sequence > 0 && !f.More; sequence-- {
+		switch e := h.entry(sequence); {
 		case e.level < level, host != "" && e.subject != host, kind != "" && string(e.kind.Kind()) != kind, !e.containsAll(words):
 		case len(f.Lines) == feedLength:
 			f.More = true

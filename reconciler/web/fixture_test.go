@@ -1,8 +1,11 @@
 package web
 
 import (
+	"bytes"
 	"context"
+	"encoding/gob"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -27,8 +30,8 @@ type fixture struct {
 	log     []events.Event
 	logID   string
 	now     time.Time
-	// handed counts the events that have been read.
-	handed int
+	// handed counts the events that have been read, and indexed those that the daemon has an index of.
+	handed, indexed int
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -72,6 +75,18 @@ func (f *fixture) Follow(_ context.Context, _ string, after events.Sequence, han
 		}
 	}
 	return fmt.Errorf("a request waits for an event after %d", len(f.log))
+}
+
+func (f *fixture) Index(context.Context, string) (index Index, _ error) {
+	for _, event := range f.log[:f.indexed] {
+		_, level := f.Describe(event)
+		index.Note(event, level)
+	}
+	// The daemon stores it so.
+	var stored bytes.Buffer
+	var read Index
+	err := errors.Join(gob.NewEncoder(&stored).Encode(index), gob.NewDecoder(&stored).Decode(&read))
+	return read, err
 }
 
 func (f *fixture) Describe(event events.Event) (string, zerolog.Level) {

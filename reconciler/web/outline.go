@@ -1,11 +1,8 @@
 package web
 
 import (
+	"slices"
 	"time"
-
-	"github.com/rs/zerolog"
-
-	"github.com/reckon/reckon/events"
 )
 
 // outline is what the slider shows: an overview of the whole log, and the selected event.
@@ -28,33 +25,30 @@ const batchGap = time.Millisecond
 
 // batchOf returns the sequences that begin and end an event's batch. The state within one has never been in force:
 // a host is unreachable there, say, and its member still healthy. The log marks no batches, so this goes by times.
-func (h history) batchOf(sequence int) (from, through int) {
-	joinsNext := func(sequence int) bool { return h.all[sequence].time.Sub(h.all[sequence-1].time).Abs() < batchGap }
+func (h *history) batchOf(sequence int) (from, through int) {
+	joinsNext := func(sequence int) bool { return h.entry(sequence+1).time.Sub(h.entry(sequence).time).Abs() < batchGap }
 	for from = sequence; from > 1 && joinsNext(from-1); {
 		from--
 	}
-	for through = sequence; through < len(h.all) && joinsNext(through); {
+	for through = sequence; through < h.last && joinsNext(through); {
 		through++
 	}
 	return from, through
 }
 
-func outlineOf(_ query, h history) (outline, error) {
-	o := outline{Began: h.all[0].time, Last: len(h.all), Moment: h.line(len(h.past)), Warnings: []int{}, Revisions: []int{}}
-	o.From, o.Through = h.batchOf(len(h.past))
-	mark := func(marks []int, sequence int) []int {
-		if len(marks) > 0 && sequence-marks[len(marks)-1] <= o.Last/outlineMarks {
-			return marks
-		}
-		return append(marks, sequence)
-	}
-	for i, e := range h.all {
-		switch {
-		case e.kind == events.RevisionAccepted:
-			o.Revisions = mark(o.Revisions, i+1)
-		case e.level >= zerolog.WarnLevel:
-			o.Warnings = mark(o.Warnings, i+1)
-		}
-	}
+func outlineOf(_ query, h *history) (outline, error) {
+	o := outline{Began: h.index.Began, Last: h.last, Moment: h.line(h.moment), Warnings: h.marks(h.index.Warnings), Revisions: h.marks(h.index.Revisions)}
+	o.From, o.Through = h.batchOf(h.moment)
 	return o, nil
+}
+
+// marks thins out sequences, which are in order.
+func (h *history) marks(sequences []int) []int {
+	marks := []int{}
+	for len(sequences) > 0 && sequences[0] <= h.last {
+		marks = append(marks, sequences[0])
+		next, _ := slices.BinarySearch(sequences, sequences[0]+h.last/outlineMarks+1)
+		sequences = sequences[next:]
+	}
+	return marks
 }

@@ -2,7 +2,6 @@ package web
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -62,16 +61,11 @@ type total struct {
 }
 
 const (
-	// stretchGap is more than the longest backoff, so that the tries at one action stay together.
-	stretchGap = 6 * time.Minute
-	// longestStretch cuts up the tries at one that fails for weeks.
-	longestStretch = 6 * time.Hour
-
 	stretchesListed = 50
 	lanesShown      = 20
 )
 
-func timelineOf(q query, h history) (timeline, error) {
+func timelineOf(q query, h *history) (timeline, error) {
 	first, badFirst := q.number("stretch", 0)
 	offset, badOffset := q.number("offset", 0)
 	if err := cmp.Or(badFirst, badOffset); err != nil {
@@ -79,11 +73,14 @@ func timelineOf(q query, h history) (timeline, error) {
 	}
 	host := q.Get("host")
 	t := timeline{Stretches: []stretch{}, Lanes: []lane{}, Totals: []total{}}
-	for _, s := range slices.Backward(h.stretches()) {
+	for s, open := range h.stretches() {
+		if len(t.Stretches) >= stretchesListed && (first == 0 || s.First < first) {
+			break
+		}
 		// Hourly backups would crowd all else out of the list.
-		listed := len(t.Stretches) < stretchesListed && (!s.routine || len(t.Stretches) == 0)
+		listed := len(t.Stretches) < stretchesListed && (!s.Routine || len(t.Stretches) == 0)
 		if (listed || s.First == first) && h.involves(s, host) {
-			t.Stretches = append(t.Stretches, s)
+			t.Stretches = append(t.Stretches, h.stretchOf(s, open))
 		}
 	}
 	if len(t.Stretches) == 0 {
@@ -104,66 +101,26 @@ func timelineOf(q query, h history) (timeline, error) {
 	return t, nil
 }
 
-// stretches splits the actions where none is open, and the cluster has converged or long been idle.
-func (h history) stretches() []stretch {
-	var list []stretch
-	open, converged, revision := 0, true, 0
-	for i, e := range h.past {
-		var current *stretch
-		if len(list) > 0 {
-			current = &list[len(list)-1]
+func (h *history) involves(s extent, host string) bool {
+	for sequence := s.Last; host != "" && sequence >= s.First; sequence-- {
+		if e := h.entry(sequence); e.action != "" && e.subject == host {
+			return true
 		}
-		over := current == nil || open == 0 && (converged || e.time.Sub(current.To) > stretchGap || e.time.Sub(current.From) > longestStretch)
-		switch {
-		case e.kind == events.ActionStarted:
-			// A backup is taken at rest, so no convergence follows it.
-			if over || open == 0 && current.routine && !e.action.Routine() {
-				cause := e.subject + ": " + e.text
-				if e.revision != revision && !e.action.Routine() {
-					cause, revision = fmt.Sprintf("revision %d", e.revision), e.revision
-				}
-				list = append(list, stretch{First: i + 1, From: e.time, Cause: cause, routine: true})
-				current, converged = &list[len(list)-1], false
-			}
-			open++
-			current.routine = current.routine && e.action.Routine()
-		case current != nil && e.started >= current.First && open > 0:
-			open--
-			current.routine = current.routine && e.kind == events.ActionSucceeded
-		case e.kind == events.ClusterConverged:
-			if converged, revision = true, e.revision; over {
-				continue
-			}
-		case e.kind == events.ClusterImported:
-			// What was open when the copy was made may never get an outcome.
-			open, converged = 0, true
-			continue
-		default:
-			continue
-		}
-		current.last, current.To = i+1, e.time
 	}
-	if open > 0 {
-		list[len(list)-1].To = h.end
-	}
-	return list
-}
-
-func (h history) involves(s stretch, host string) bool {
-	return host == "" || slices.ContainsFunc(h.past[s.First-1:s.last], func(e entry) bool { return e.action != "" && e.subject == host })
+	return host == ""
 }
 
 // lanes returns the cluster's own first. The hosts follow by name, or the busiest first if they fill more than a page.
-func (h history) lanes(s stretch, host string) []lane {
+func (h *history) lanes(s stretch, host string) []lane {
 	outcomes := map[int]*entry{}
-	for i := s.First - 1; i < s.last; i++ {
-		if e := &h.past[i]; e.started != 0 {
-			outcomes[e.started] = e
+	for sequence := s.First; sequence <= s.last; sequence++ {
+		if e := h.entry(sequence); e.started != 0 {
+			outcomes[e.started] = new(e)
 		}
 	}
 	byName := map[string]lane{}
 	for sequence := s.First; sequence <= s.last; sequence++ {
-		e := h.past[sequence-1]
+		e := h.entry(sequence)
 		if e.kind != events.ActionStarted || host != "" && e.subject != host {
 			continue
 		}

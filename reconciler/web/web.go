@@ -32,6 +32,8 @@ type Source interface {
 	ReportAt(ctx context.Context, cluster string, last events.Sequence) (status.Report, error)
 	// Follow calls handle for each event later than after, until that or ctx gives an error.
 	Follow(ctx context.Context, cluster string, after events.Sequence, handle func(events.Event) error) error
+	// Index returns that of a cluster's log, or of any beginning of it.
+	Index(ctx context.Context, cluster string) (Index, error)
 	// Describe returns an event as a sentence. The level is Debug for a detail, and Warn for a problem.
 	Describe(event events.Event) (string, zerolog.Level)
 	// Changes lists how a revision differs from the one that was in force when it came, with secrets masked.
@@ -96,14 +98,10 @@ func withReport[T any](s *server, route func(*http.Request, status.Report) (T, e
 }
 
 // withHistory gives a route that cluster's history.
-func withHistory[T any](s *server, route func(query, history) (T, error)) http.HandlerFunc {
-	return withReport(s, func(r *http.Request, now status.Report) (none T, _ error) {
+func withHistory[T any](s *server, route func(query, *history) (T, error)) http.HandlerFunc {
+	return withReport(s, func(r *http.Request, now status.Report) (T, error) {
 		q := query{r.URL.Query()}
-		h, err := s.history(r.Context(), now, q)
-		if err != nil {
-			return none, err
-		}
-		return route(q, h)
+		return inHistory(r.Context(), s, now, q, func(h *history) (T, error) { return route(q, h) })
 	})
 }
 

@@ -111,8 +111,12 @@ func runWorker(ctx context.Context, j job, log reconciler.LogReader) ([]byte, er
 	}
 	encoder := gob.NewEncoder(input)
 	logErr := encoder.Encode(j)
+	var parcel reconciler.Parcel
 	if logErr == nil {
-		_, logErr = reconciler.Replay(ctx, j.Cluster, tappedLog{log, encoder, map[string][]byte{}})
+		parcel, logErr = reconciler.NewParcel(ctx, j.Cluster, log)
+	}
+	if logErr == nil {
+		logErr = encoder.Encode(parcel)
 	}
 	_ = input.Close()                                            // Wait tells what came of it
 	body, _ := io.ReadAll(io.LimitReader(output, j.Limits.Size)) // likewise

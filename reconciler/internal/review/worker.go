@@ -2,17 +2,14 @@ package review
 
 import (
 	"bytes"
-	"context"
 	"encoding/gob"
 	"encoding/json"
-	"errors"
 	"io"
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
 
-	"github.com/reckon/reckon/events"
 	"github.com/reckon/reckon/reconciler"
 )
 
@@ -33,23 +30,17 @@ func init() {
 	}
 }
 
-// job is the first thing that a worker reads. Entries follow, until the end of the log.
+// job is the first thing that a worker reads. A [reconciler.Parcel] follows.
 type job struct {
 	Cluster string
 	Request []byte
 	Limits  Limits
 }
 
-// entry is an event, with the blobs that it refers to by their digests. The last has neither.
-type entry struct {
-	Event *events.Event
-	Blobs map[string][]byte
-}
-
 func work(input io.Reader, output io.Writer) (exitStatus int) {
-	log := &pipedLog{decoder: gob.NewDecoder(input)}
+	fromDaemon := gob.NewDecoder(input)
 	var j job
-	if log.decoder.Decode(&j) != nil {
+	if fromDaemon.Decode(&j) != nil {
 		return exitLog
 	}
 	go enforce(j.Limits)
@@ -60,7 +51,11 @@ func work(input io.Reader, output io.Writer) (exitStatus int) {
 	if decoder.Decode(&request) != nil || request.Spec == nil || len(request.Spec.Nodes) == 0 {
 		return exitMalformed
 	}
-	state, err := reconciler.Replay(context.Background(), j.Cluster, log)
+	var parcel reconciler.Parcel
+	if fromDaemon.Decode(&parcel) != nil {
+		return exitLog
+	}
+	state, err := parcel.Open()
 	if err != nil {
 		return exitLog
 	}
@@ -85,56 +80,4 @@ func enforce(limits Limits) {
 			os.Exit(exitTime)
 		}
 	}
-}
-
-// pipedLog is the worker's end of a log.
-type pipedLog struct {
-	decoder *gob.Decoder
-	current entry
-}
-
-func (l *pipedLog) Replay(_ context.Context, handle func(events.Event) error) error {
-	for {
-		l.current = entry{}
-		if err := l.decoder.Decode(&l.current); err != nil || l.current.Event == nil {
-			return err
-		}
-		if err := handle(*l.current.Event); err != nil {
-			return err
-		}
-	}
-}
-
-func (l *pipedLog) Blob(_ context.Context, digest string) ([]byte, error) {
-	if content, sent := l.current.Blobs[digest]; sent {
-		return content, nil
-	}
-	return nil, errors.New("the daemon has not sent the blob " + digest)
-}
-
-// tappedLog is the daemon's end. It sends whatever a fold reads, which is what the worker's fold will ask for.
-type tappedLog struct {
-	reconciler.LogReader
-	encoder *gob.Encoder
-	blobs   map[string][]byte
-}
-
-func (l tappedLog) Replay(ctx context.Context, handle func(events.Event) error) error {
-	err := l.LogReader.Replay(ctx, func(event events.Event) error {
-		clear(l.blobs)
-		if err := handle(event); err != nil {
-			return err
-		}
-		return l.encoder.Encode(entry{&event, l.blobs})
-	})
-	if err != nil {
-		return err
-	}
-	return l.encoder.Encode(entry{})
-}
-
-func (l tappedLog) Blob(ctx context.Context, digest string) (content []byte, err error) {
-	content, err = l.LogReader.Blob(ctx, digest)
-	l.blobs[digest] = content
-	return content, err
 }
