@@ -31,28 +31,47 @@ func withLog(ctx context.Context, stateDir string, use func(*store.Store, *store
 	return use(s, log)
 }
 
+// moment is an event of the grown log.
+type moment struct {
+	sequence uint64
+	time     time.Time
+}
+
+// moments are those that a benchmark asks about. spread lie all over the log, and recent among its last recentEvents.
+type moments struct{ spread, recent []moment }
+
+const momentsAsked, recentEvents = 31, 4000
+
 // growLog has the kubelets of a converged fleet stop, one after another, until the log has that length.
-func growLog(ctx context.Context, log *store.Log, length events.Sequence) error {
+func growLog(ctx context.Context, log *store.Log, length events.Sequence) (past moments, _ error) {
 	state, err := reconciler.Replay(ctx, fleetName, log)
 	if err != nil {
-		return err
+		return past, err
 	}
+	var all []moment
 	draft := &fsm.Draft{State: state}
 	for state.Sequence < length {
 		for _, h := range state.Hosts {
 			draft.Now = time.Now()
 			repairKubelet(draft, h)
+			all = append(all, moment{uint64(state.Sequence), draft.Now})
 		}
 		batch, err := draft.Take()
 		if err != nil {
-			return err
+			return past, err
 		}
 		if err := log.Append(ctx, batch); err != nil {
-			return err
+			return past, err
 		}
 	}
-	return nil
+	for i := range momentsAsked {
+		past.spread = append(past.spread, all[i*len(all)/momentsAsked])
+		past.recent = append(past.recent, all[len(all)-1-i*recentEvents/eventsPerRepair/momentsAsked])
+	}
+	return past, nil
 }
+
+const eventsPerRepair = 9
 
 // repairKubelet records the nine events of a kubelet that stops and is started again. Two are whole observations.
 func repairKubelet(d *fsm.Draft, h *fsm.Host) {

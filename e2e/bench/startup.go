@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -17,12 +18,16 @@ import (
 	"github.com/reckon/reckon/events/store"
 )
 
-const shortLog, longLog = 100_000, 1_000_000
+const shortLog, longLog = 10_000, 1_000_000
 
 // startups are the measurements on a log of one length.
 type startups struct {
-	reckon, bare []time.Duration
-	peaks        []float64
+	// first is the start without checkpoints, and later those with them.
+	first, bare, later []time.Duration
+	peaks              []float64
+	statusAt, since    []time.Duration
+	// opening is the first view of the page after a start, and slider a move to another moment.
+	opening, slider []time.Duration
 }
 
 func benchStartup(ctx context.Context, b *bench) (_ []row, err error) {
@@ -38,45 +43,82 @@ func benchStartup(ctx context.Context, b *bench) (_ []row, err error) {
 	}
 	defer func() { err = errors.Join(err, l.Down()) }()
 
-	short, err := b.startOnLog(ctx, l, stateDir, shortLog)
+	// What a daemon makes of the unreachable hosts must not get into the log that is grown.
+	shortDir := stateDir + "-short"
+	defer os.RemoveAll(shortDir)
+	if err := os.CopyFS(shortDir, os.DirFS(stateDir)); err != nil {
+		return nil, err
+	}
+	short, err := b.measureLog(ctx, l, shortDir, shortLog)
 	if err != nil {
 		return nil, err
 	}
-	long, err := b.startOnLog(ctx, l, stateDir, longLog)
+	long, err := b.measureLog(ctx, l, stateDir, longLog)
 	if err != nil {
 		return nil, err
 	}
 	few, many := median(short.peaks), median(long.peaks)
-	// Peaks differ by a quarter from run to run, and a tenfold log would show any growth.
+	// Peaks differ by a quarter from run to run, and a hundredfold log would show any growth.
 	const noise = 1.5
 	return []row{
-		compared("start-up on a million events, beside a bare read", long.reckon, long.bare, 3),
-		{"  peak memory, beside 100,000 events", fmt.Sprintf("%.0f MiB", many), fmt.Sprintf("%.0f MiB", few), fmt.Sprintf("%.2f", many/few), "no growth", many/few <= noise},
+		compared("start-up on a million events, beside 10,000", long.later, short.later, 2),
+		{"  peak memory", fmt.Sprintf("%.0f MiB", many), fmt.Sprintf("%.0f MiB", few), fmt.Sprintf("%.2f", many/few), "no growth", many/few <= noise},
+		compared("  the first, without checkpoints, beside a bare read", long.first, long.bare, 3),
+		compared("status --at on a million events, beside 10,000", long.statusAt, short.statusAt, 2),
+		compared("events --since on a million events, beside 10,000", long.since, short.since, 2),
+		compared("the page's slider on a million events, beside 10,000", long.slider, short.slider, 2),
+		compared("  opening the page", long.opening, short.opening, 2),
 	}, nil
 }
 
-func (b *bench) startOnLog(ctx context.Context, l *lab.Lab, stateDir string, length events.Sequence) (all startups, _ error) {
+func (b *bench) measureLog(ctx context.Context, l *lab.Lab, stateDir string, length events.Sequence) (all startups, _ error) {
 	progressf("startup: writing %d events", length)
-	if err := withLog(ctx, stateDir, func(_ *store.Store, log *store.Log) error { return growLog(ctx, log, length) }); err != nil {
+	var past moments
+	err := withLog(ctx, stateDir, func(s *store.Store, log *store.Log) (err error) {
+		if past, err = growLog(ctx, log, length); err != nil {
+			return err
+		}
+		bare, err := readBare(ctx, s)
+		all.bare = append(all.bare, bare)
+		return err
+	})
+	if err = errors.Join(err, os.RemoveAll(filepath.Join(stateDir, "checkpoints"))); err != nil {
 		return all, err
 	}
-	for range b.times(3) {
-		var bare time.Duration
-		err := withLog(ctx, stateDir, func(s *store.Store, _ *store.Log) (err error) {
-			bare, err = readBare(ctx, s)
+	err = b.withDaemonOn(ctx, l, stateDir, func(d startedDaemon) error {
+		all.first = append(all.first, d.took)
+		// This leaves the page's index, as a daemon does by itself within a minute.
+		if _, err := d.showPage(""); err != nil {
+			return err
+		}
+		for _, moment := range past.spread {
+			took, err := d.showPage(fmt.Sprint(moment.sequence))
+			if all.slider = append(all.slider, took); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	for i := 0; i < b.times(7) && err == nil; i++ {
+		err = b.withDaemonOn(ctx, l, stateDir, func(d startedDaemon) error {
+			took, err := d.showPage("")
+			all.later, all.peaks, all.opening = append(all.later, d.took), append(all.peaks, d.peak), append(all.opening, took)
 			return err
 		})
-		if err != nil {
-			return all, err
-		}
-		took, used, err := b.startDaemonOn(ctx, l, stateDir)
-		if err != nil {
-			return all, err
-		}
-		progressf("startup: %s and %.0f MiB; the bare read took %s", seconds(took), used.peak, seconds(bare))
-		all = startups{append(all.reckon, took), append(all.bare, bare), append(all.peaks, used.peak)}
 	}
-	return all, nil
+	// Without a daemon, a command must open the store too.
+	timeCommand := func(times *[]time.Duration, command, flag string, at moment) {
+		if err == nil {
+			began := time.Now()
+			err = l.Command(ctx, b.binary, command, flag, at.time.Format(time.RFC3339Nano), "--state-dir", stateDir).Run()
+			*times = append(*times, time.Since(began))
+		}
+	}
+	for i := range past.spread {
+		timeCommand(&all.statusAt, "status", "--at", past.spread[i])
+		timeCommand(&all.since, "events", "--since", past.recent[i])
+	}
+	return all, err
 }
 
 // readBare times an ordered consumer that drops each message, on a server that is running already.
@@ -107,8 +149,17 @@ func readBare(ctx context.Context, s *store.Store) (time.Duration, error) {
 	return time.Since(began), nil
 }
 
-// startDaemonOn times the daemon from its start until it says that it is ready.
-func (b *bench) startDaemonOn(ctx context.Context, l *lab.Lab, stateDir string) (time.Duration, usage, error) {
+// startedDaemon has just said that it is ready.
+type startedDaemon struct {
+	usage
+	took   time.Duration
+	client http.Client
+}
+
+const daemonURL = "http://127.0.0.1:9440"
+
+// withDaemonOn times a daemon from its start until it is ready, and stops it after use.
+func (b *bench) withDaemonOn(ctx context.Context, l *lab.Lab, stateDir string, use func(startedDaemon) error) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
 	daemon := l.Command(ctx, b.binary, "serve", "--state-dir", stateDir, "--log-level", "error")
@@ -116,22 +167,49 @@ func (b *bench) startDaemonOn(ctx context.Context, l *lab.Lab, stateDir string) 
 	daemon.Stderr = os.Stderr
 	began := time.Now()
 	if err := daemon.Start(); err != nil {
-		return 0, usage{}, err
+		return err
 	}
 	defer func() {
 		cancel()
 		_ = daemon.Wait() // It reports the signal.
 	}()
 
-	client := http.Client{Transport: &http.Transport{DialContext: l.Dial}, Timeout: time.Second}
-	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-		used, err := usageOf(daemon.Process.Pid)
-		if err != nil {
-			return 0, used, err
+	d := startedDaemon{client: http.Client{Transport: &http.Transport{DialContext: l.Dial}, Timeout: 5 * time.Minute}}
+	for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
+		var err error
+		if d.usage, err = usageOf(daemon.Process.Pid); err != nil {
+			return err
 		}
-		if answer, err := client.Get("http://127.0.0.1:9440/readyz"); err == nil && answer.Body.Close() == nil && answer.StatusCode == http.StatusOK {
-			return time.Since(began), used, nil
+		if _, err := d.get("/readyz"); err == nil {
+			d.took = time.Since(began)
+			progressf("startup: %s, %s of CPU and %.0f MiB", seconds(d.took), seconds(d.cpu), d.peak)
+			return use(d)
 		}
 	}
-	return 0, usage{}, ctx.Err()
+	return ctx.Err()
+}
+
+func (d startedDaemon) get(route string) ([]byte, error) {
+	answer, err := d.client.Get(daemonURL + route)
+	if err != nil {
+		return nil, err
+	}
+	defer answer.Body.Close()
+	body, err := io.ReadAll(answer.Body)
+	if answer.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s gave %s: %s", route, answer.Status, body)
+	}
+	return body, err
+}
+
+// showPage times the requests that the page makes to show a moment or, with none, the present.
+func (d startedDaemon) showPage(at string) (time.Duration, error) {
+	began := time.Now()
+	page := "/page/" + fleetName
+	for _, route := range []string{page + "/outline", "/api/v1/clusters/" + fleetName, page + "/timeline", page + "/feed"} {
+		if _, err := d.get(route + "?at=" + at); err != nil {
+			return 0, err
+		}
+	}
+	return time.Since(began), nil
 }
