@@ -87,8 +87,10 @@ func (b *bench) measureLog(ctx context.Context, l *lab.Lab, stateDir string, len
 	}
 	err = b.withDaemonOn(ctx, l, stateDir, func(d startedDaemon) error {
 		all.first = append(all.first, d.took)
-		// This leaves the page's index, as a daemon does by itself within a minute.
-		if _, err := d.showPage(""); err != nil {
+		// These leave the other checkpoints, as a daemon does by itself after a minute. It may have begun on that.
+		_, errPage := d.showPage("")
+		_, errHistory := d.get("/page/" + fleetName + "/changes?revision=1")
+		if err := errors.Join(errPage, errHistory, d.awaitRest()); err != nil {
 			return err
 		}
 		for _, moment := range past.spread {
@@ -152,6 +154,7 @@ func readBare(ctx context.Context, s *store.Store) (time.Duration, error) {
 // startedDaemon has just said that it is ready.
 type startedDaemon struct {
 	usage
+	pid    int
 	took   time.Duration
 	client http.Client
 }
@@ -174,10 +177,10 @@ func (b *bench) withDaemonOn(ctx context.Context, l *lab.Lab, stateDir string, u
 		_ = daemon.Wait() // It reports the signal.
 	}()
 
-	d := startedDaemon{client: http.Client{Transport: &http.Transport{DialContext: l.Dial}, Timeout: 5 * time.Minute}}
+	d := startedDaemon{pid: daemon.Process.Pid, client: http.Client{Transport: &http.Transport{DialContext: l.Dial}, Timeout: 5 * time.Minute}}
 	for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
 		var err error
-		if d.usage, err = usageOf(daemon.Process.Pid); err != nil {
+		if d.usage, err = usageOf(d.pid); err != nil {
 			return err
 		}
 		if _, err := d.get("/readyz"); err == nil {
@@ -187,6 +190,19 @@ func (b *bench) withDaemonOn(ctx context.Context, l *lab.Lab, stateDir string, u
 		}
 	}
 	return ctx.Err()
+}
+
+// awaitRest returns once the daemon uses less than a tenth of a core.
+func (d startedDaemon) awaitRest() error {
+	const period = 2 * time.Second
+	for before := d.usage; ; {
+		time.Sleep(period)
+		now, err := usageOf(d.pid)
+		if err != nil || now.cpu-before.cpu < period/10 {
+			return err
+		}
+		before = now
+	}
 }
 
 func (d startedDaemon) get(route string) ([]byte, error) {
