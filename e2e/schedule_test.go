@@ -206,6 +206,41 @@ func repairsBringNoUpgrade(t *testing.T, damages ...string) {
 	w.lostNothing(1, 2, 3)
 }
 
+func TestSoakNodesJoinAtTheRunningVersionWhileAnUpgradeWaits(t *testing.T) {
+	labtest.Slow(t)
+	labtest.KubernetesMirror(t, newerKubernetes)
+	c := newCluster(t, 3, olderKubernetes).give(core, 1)
+	c.withPolicy(c.windowAt(time.Now().Add(6 * time.Hour))).apply()
+	c.serve(observeOften...)
+	runAll := func(version string) {
+		c.logIn().ready(1, 2, 3)
+		kubelets := c.field("nodes", "{..kubeletVersion}")
+		servers := c.field("pods -n kube-system -l component=kube-apiserver", "{.items[*].spec.containers[0].image}")
+		if strings.Count(kubelets, version) != 3 || strings.Count(servers, version) != 2 {
+			t.Fatalf("all are to run %s, and the kubelets run %s and the API servers %s", version, kubelets, servers)
+		}
+	}
+
+	c.step("a worker and a control plane join")
+	c.file.kubernetes = newerKubernetes
+	c.give(worker, 2).give("control-plane", 3).save()
+	c.awaitSchedule(2)
+	runAll(olderKubernetes)
+
+	c.step("a deleted kubelet comes back, and an API server that is killed does, at that version")
+	c.sh(2, "systemctl stop kubelet; rm /usr/local/bin/kubelet")
+	c.sh(3, "kill -9 $(pidof kube-apiserver)")
+	c.eventually("the kubelet to run", func() bool { return c.sh(2, "systemctl is-active kubelet || :") == "active" })
+	c.says(c.sh(2, "kubelet --version"), olderKubernetes)
+	c.eventually("the API server to serve", func() bool { return c.through(3).tryKubectl("", "get", "--raw", "/readyz").status == 0 })
+	c.awaitSchedule(2)
+	runAll(olderKubernetes)
+
+	c.step("they are upgraded with the others")
+	c.reckon("approve", "2", "--only", "window", "--timeout", (2 * patience).String())
+	runAll(newerKubernetes)
+}
+
 func TestSoakCanaryGoesFirstAndOutlastsACrash(t *testing.T) {
 	const wait = 25 * time.Second
 	r := newRig(t, 3).members(1, 2, 3).withPolicy(fmt.Sprintf("canary: {hosts: [h2], wait: %s}", wait)).apply()
