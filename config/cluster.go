@@ -152,4 +152,15 @@ type Artifacts struct {
 	// Mirror is a folder or URL that holds each download at
 	// <mirror>/<origin host>/<origin path>. Empty means the origin itself.
 	Mirror string `json:"mirror,omitempty" doc:"A folder or an http(s) URL with downloads and images, as reckon bundle fills it."`
+	// HostsDownload is nil where it has its default. [Artifacts.DownloadedByHosts] gives its effect.
+	HostsDownload *bool `json:"hostsDownload,omitempty" doc:"Whether hosts download programs and images for themselves, and get them over SSH only if that fails. By default they do from a mirror's URL, and never from upstream."`
+}
+
+// DownloadedByHosts reports whether hosts are to download for themselves. Unless
+// the file asks for it, they contact no server that the file does not name.
+func (a Artifacts) DownloadedByHosts() bool {
+	if a.HostsDownload != nil {
+		return *a.HostsDownload
+	}
+	return isURL(a.Mirror)
 }

@@ -96,6 +96,7 @@ kubernetes:
 
 # artifacts:
 #   mirror: https://mirror.example.com/releases # or a folder that "reckon bundle" has filled
+#   hostsDownload: true # the default with a URL; false sends everything over SSH
 
 # policy:
 #   approval: large # which edits wait for "reckon approve"; or disruptive, or always

@@ -28,8 +28,7 @@ func (c checker) cluster(doc document) *Cluster {
 	if c.require("name", doc.Name != "", "name: prod") {
 		c.check("name", checkClusterName(doc.Name))
 	}
-	mirror, err := parseMirror(c.dir, doc.Artifacts.Mirror)
-	c.check("artifacts.mirror", err)
+	artifacts := c.artifacts(doc.Artifacts)
 	nodes := c.nodes(doc.Nodes, c.ssh("ssh", doc.SSH))
 	cluster := &Cluster{
 		APIVersion:   APIVersion,
@@ -39,7 +38,7 @@ func (c checker) cluster(doc document) *Cluster {
 		HostAliases:  c.hostAliases(doc.HostAliases),
 		Prepare:      c.prepare(doc.Prepare),
 		Certificates: c.certificates(doc.Certificates),
-		Artifacts:    Artifacts{Mirror: mirror},
+		Artifacts:    artifacts,
 		Policy:       c.policy(doc.Policy, sortedNodes(nodes)),
 	}
 	if c.written("kubernetes") {
@@ -115,6 +114,20 @@ func (c checker) certificates(certs Certificates) Certificates {
 	}
 	return certs
 }
+
+func (c checker) artifacts(written Artifacts) Artifacts {
+	mirror, err := parseMirror(c.dir, written.Mirror)
+	c.check("artifacts.mirror", err)
+	switch asked := written.HostsDownload; {
+	case asked == nil || *asked == isURL(mirror):
+		return Artifacts{Mirror: mirror}
+	case *asked && mirror != "":
+		c.errorf("artifacts.hostsDownload", "hosts cannot download from a folder on this machine; make artifacts.mirror an http(s) URL, or remove artifacts.hostsDownload")
+	}
+	return Artifacts{Mirror: mirror, HostsDownload: written.HostsDownload}
+}
+
+func isURL(mirror string) bool { return strings.Contains(mirror, "://") }
 
 // parseMirror returns an absolute folder or an http(s) URL, without a final slash.
 // Its errors do not quote a URL, which may hold a password or a token.

@@ -15,7 +15,7 @@ func TestWrongKeysAndShapesAreRefused(t *testing.T) {
 	refusals{
 		"wrong case":       {"apiversion: reckon/v1\nname: prod\n" + someEtcd + someNodes, `:1:1: unknown key "apiversion"; did you mean "apiVersion"?`},
 		"snake case":       {withEtcd("{version: 3.6.17, data_dir: /data}"), `unknown key "data_dir" in etcd; did you mean "dataDir"?`},
-		"unlike any":       {minimal + "artifacts: {colour: red}", `unknown key "colour" in artifacts; use mirror`},
+		"unlike any":       {minimal + "artifacts: {colour: red}", `unknown key "colour" in artifacts; use mirror or hostsDownload`},
 		"misplaced":        {head + someNodes + "etcd:\nversion: 3.6.17", `:5:1: unknown key "version"; it belongs under "etcd"`},
 		"repeated":         {minimal + "name: other", `:5:1: key "name" is repeated in the file; join it with the one on line 2`},
 		"repeated in args": {withEtcd("{version: 3.6.17, args: {a: 1, a: 2}}"), `key "a" is repeated in etcd.args`},
