@@ -16,6 +16,7 @@ import (
 	"sync"
 
 	"github.com/sourcegraph/conc/panics"
+	"golang.org/x/sync/singleflight"
 )
 
 // Source is a release and what is wanted from it.
@@ -46,6 +47,8 @@ type Cache struct {
 	dir        string
 	downloader downloader
 	digests    digests
+	// compressing lets the hosts that ask for a block at once share it.
+	compressing singleflight.Group
 
 	mu   sync.Mutex
 	jobs map[string]*job
