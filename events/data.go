@@ -23,6 +23,16 @@ type Action struct {
 	Output  string   `json:"output,omitempty"`  // On action.failed, the end of what the host printed.
 
 	Discarded string `json:"discarded,omitempty"` // On action.succeeded of "evict", the pods whose emptyDir volumes are lost, or that no controller recreates.
+
+	Transfer Transfer `json:"transfer,omitzero"` // On action.succeeded, how programs and images reached the host, if any did.
+}
+
+// Transfer says how an action's programs and images reached its host.
+type Transfer struct {
+	Downloaded int64  `json:"downloaded,omitempty"` // The size in bytes of those that the host downloaded for itself.
+	Sent       int64  `json:"sent,omitempty"`       // The size of those that reckon sent over SSH.
+	OverSSH    int64  `json:"overSSH,omitempty"`    // How many bytes it took to send them, which is fewer if they were compressed.
+	Fallback   string `json:"fallback,omitempty"`   // Why the host could not download them, if it was meant to.
 }
 
 // Revision is the data of every revision event.

@@ -92,7 +92,7 @@ type field struct {
 var jsonKinds = map[string]string{
 	"string": "string", "TaskOutcome": "string", "Sequence": "sequence", "time.Time": "time",
 	"int": "integer", "int64": "integer", "float64": "number", "bool": "boolean", "[]string": "list of strings",
-	"*RecoveryTotals": "[RecoveryTotals](#recoverytotals-data)",
+	"*RecoveryTotals": "[RecoveryTotals](#recoverytotals-data)", "Transfer": "[Transfer](#transfer-data)",
 }
 
 func readShapes(t *testing.T) (shapes []shape) {

@@ -147,6 +147,8 @@ type Yield struct {
 	RebootFor string `json:"rebootFor,omitempty"`
 	// Reissued are the Secrets that have been given a new token.
 	Reissued []string `json:"reissued,omitempty"`
+	// Transfer says how programs and images have reached the host.
+	Transfer events.Transfer `json:"transfer,omitzero"`
 }
 
 // OpenAction is an action that has started and has no outcome yet.

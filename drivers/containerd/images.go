@@ -58,10 +58,10 @@ func Lacking(images []string) host.Script {
 }
 
 // Import returns the script that gives the host an image from its [Archive].
-func Import(image string, archive artifact.File) host.Script {
+func Import(image string, archive artifact.Parcel) host.Script {
 	// On the volume that is sized for images. The file is never put in its place, so it goes with the script.
 	file := host.File{Path: "/var/lib/containerd/reckon-image.tar", Mode: 0o600, Group: "root"}
-	return imageScript("import_image", host.Vars{"image": image, "archive": file.Path}, file.WithSource(archive.Path, archive.Size, archive.SHA256))
+	return imageScript("import_image", host.Vars{"image": image, "archive": file.Path}, file.WithParcel(archive))
 }
 
 // Pull returns the script that pulls the images which the host lacks, keeps the

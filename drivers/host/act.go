@@ -6,7 +6,6 @@ import (
 	_ "embed"
 	"fmt"
 	"io"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -114,7 +113,9 @@ type File struct {
 
 	size   int64
 	sha256 string
+	// One of these two has the content.
 	open   func() (io.ReadCloser, error)
+	parcel *artifact.Parcel
 }
 
 // WithContent returns the file with this content.
@@ -124,17 +125,16 @@ func (f File) WithContent(content []byte) File {
 	return f
 }
 
-// WithSource returns the file with the content of a local one, whose size and digest are known.
-func (f File) WithSource(path string, size int64, sha256 string) File {
-	f.size, f.sha256 = size, sha256
-	f.open = func() (io.ReadCloser, error) { return os.Open(path) }
+// WithParcel returns the file with the content of a program or an image, which a [Link] chooses the way for.
+func (f File) WithParcel(parcel artifact.Parcel) File {
+	f.size, f.sha256, f.parcel = parcel.Size, parcel.SHA256, &parcel
 	return f
 }
 
-// WithStream is [File.WithSource] for content that can be sent only once.
+// WithStream returns the file with content that can be sent only once, and so not beside a parcel.
 func (f File) WithStream(content io.Reader, size int64, sha256 string) File {
 	f.size, f.sha256 = size, sha256
-	f.open = func() (io.ReadCloser, error) { return io.NopCloser(content), nil }
+	f.open = func() (io.ReadCloser, error) { return io.NopCloser(io.LimitReader(content, size)), nil }
 	return f
 }
 
@@ -154,6 +154,11 @@ func Act(ctx context.Context, runner Runner, preconditions Preconditions, script
 
 // ActForOutput is [Act], and returns what the script printed.
 func ActForOutput(ctx context.Context, runner Runner, preconditions Preconditions, script Script, progress func(done, total int64)) ([]byte, error) {
+	output, _, err := new(Link).act(ctx, runner, preconditions, script, progress)
+	return output, err
+}
+
+func (s *shipment) act(ctx context.Context, runner Runner, preconditions Preconditions, script Script, progress func(done, total int64)) ([]byte, error) {
 	var list strings.Builder
 	var contents []io.Reader
 	var total int64
@@ -162,20 +167,26 @@ func ActForOutput(ctx context.Context, runner Runner, preconditions Precondition
 		if script.Delivery == SentAhead {
 			continue
 		}
-		content, err := file.open()
+		content, err := s.open(file)
 		if err != nil {
 			return nil, err
 		}
-		defer content.Close()
-		contents, total = append(contents, io.LimitReader(content, file.size)), total+file.size
+		if content != nil {
+			defer content.Close()
+			contents, total = append(contents, content), total+file.size
+		}
 	}
 	vars := Vars{
 		"purpose": string(script.Purpose), "unclaimed": string(script.Unclaimed), "evidence": script.Evidence, "files": list.String(),
 		"receive": Flag(script.Delivery != SentAhead), "keep_files": Flag(script.Delivery == SendAhead), "displaces": strings.Join(script.Displaces, " "),
 	}
 	return run(ctx, runner, limit{seconds: preconditions.seconds()}, ssh.Command{
-		Script: preconditions.vars().assignments() + vars.assignments() + script.Vars.assignments() + actScript + script.Body,
-		Stdin:  artifact.WithProgress(io.MultiReader(contents...), total, progress),
+		Script: preconditions.vars().assignments() + vars.assignments() + script.Vars.assignments() + s.prelude() + actScript + script.Body,
+		Stdin: artifact.WithProgress(io.MultiReader(contents...), total, func(done, total int64) {
+			if progress != nil {
+				progress(done+s.saved.Load(), total)
+			}
+		}),
 	})
 }
 

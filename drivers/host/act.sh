@@ -195,6 +195,13 @@ receive_file() {
   set -- "$path".reckon-"$log"-*
   if [ -e "$1" ] || [ -L "$1" ]; then rm -f "$@"; fi
   [ -d "${path%/*}/" ] || (umask 022 && mkdir -p "${path%/*}")
+  case " $parcels " in *" $path "*)
+    receive_parcel
+    # A download outlives its connection, and must not go on to delete what a later action has received.
+    admit
+    return
+    ;;
+  esac
   dd of="$path$suffix" bs=128K count="$size" iflag=fullblock,count_bytes status=none
   if is_large; then hash_large "$path$suffix"; else sum=$(sha256sum <"$path$suffix"); fi
   [ "${sum%% *}" = "$digest" ] || die "$path did not arrive whole"
@@ -202,6 +209,7 @@ receive_file() {
 
 receive_files() {
   each_file receive_file
+  exec 8>&-
   with_files arrived chmod u+x
 }
 

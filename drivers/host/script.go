@@ -6,7 +6,7 @@
 // files arrive in the same stream as its script, and take their places whole or
 // not at all. Values reach a script only as quoted variables.
 //
-// It keeps no state, so every function is safe for concurrent use. The lock on the host
+// It keeps no state but in a [Link], and every function is safe for concurrent use. The lock on the host
 // puts actions in order.
 package host
 

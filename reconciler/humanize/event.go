@@ -16,6 +16,7 @@ import (
 type details struct {
 	From, To, Reason, Message, Fix    string
 	Action, Why, Error, Discarded     string
+	Transfer                          events.Transfer
 	Seconds                           float64
 	Via                               fsm.HostID
 	Number                            int
@@ -73,6 +74,14 @@ func Event(event events.Event) (string, zerolog.Level) {
 	case events.ActionSucceeded:
 		if d.Discarded != "" {
 			return say(warn, "%s: %s", d.Action, d.Discarded)
+		}
+		switch moved := d.Transfer; {
+		case moved.Fallback != "":
+			return say(warn, "%s: sent %s over SSH, since the host cannot download: %s; fix that, or set artifacts.hostsDownload to false", d.Action, Bytes(moved.OverSSH), moved.Fallback)
+		case moved.Downloaded > 0:
+			return say(info, "%s: the host downloaded %s for itself", d.Action, Bytes(moved.Downloaded))
+		case moved.OverSSH < moved.Sent:
+			return say(info, "%s: sent %s over SSH, compressed to %s for a slow link", d.Action, Bytes(moved.Sent), Bytes(moved.OverSSH))
 		}
 		return say(debug, "%s took %.2fs", d.Action, d.Seconds)
 	case events.ActionFailed:

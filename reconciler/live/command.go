@@ -30,7 +30,7 @@ func (j job) runSlowly(ctx context.Context, script host.Script) error {
 func (j job) runWithin(ctx context.Context, limit time.Duration, script host.Script) error {
 	remote, release := j.connections.acquire(j.ClusterContext, j.runner)
 	defer release()
-	if err := host.Act(ctx, remote, j.preconditions(j.ClusterContext, j.runner, limit), script, j.Progress); err != nil {
+	if err := j.act(ctx, remote, j.preconditions(j.ClusterContext, j.runner, limit), script); err != nil {
 		return faultOf(err)
 	}
 	return nil

@@ -1,9 +1,11 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/reckon/reckon/drivers/artifact"
 	"github.com/reckon/reckon/drivers/containerd"
@@ -65,5 +67,39 @@ func (j job) program(ctx context.Context, file host.File, managed fsm.ManagedFil
 			Fix: "put the original release back in the mirror, and delete the downloads folder in the state folder",
 		}
 	}
-	return file.WithSource(program.Path, program.Size, program.SHA256), nil
+	return file.WithParcel(j.parcel(SourceOf(release), program)), nil
+}
+
+func (j job) parcel(source artifact.Source, file artifact.File) artifact.Parcel {
+	parcel := j.artifacts.Parcel(file)
+	if j.Spec.Artifacts.DownloadedByHosts() {
+		parcel.Origin = j.artifacts.Origin(source, j.Spec.Artifacts.Mirror, file)
+	}
+	return parcel
+}
+
+// linkMemory is how long a host's link is remembered: long enough for its programs and images, and not past a repair of the network.
+const linkMemory = 10 * time.Minute
+
+// linkKey changes with whatever may let a download succeed that has failed.
+type linkKey struct {
+	host    fsm.HostID
+	mirror  string
+	retries int
+}
+
+// act runs a script over the runner's link, and notes in the yield how its programs and images got there.
+func (j job) act(ctx context.Context, remote host.Runner, preconditions host.Preconditions, script host.Script) error {
+	key := linkKey{j.runner.ID, j.Spec.Artifacts.Mirror, j.Retries}
+	link, known := j.links.LoadOrStore(key, new(host.Link))
+	if links := &j.links; !known {
+		time.AfterFunc(linkMemory, func() { links.Delete(key) })
+	}
+	traffic, err := link.(*host.Link).Act(ctx, remote, preconditions, script, j.Progress)
+	if traffic != (host.Traffic{}) {
+		sum := &j.yield.Transfer
+		sum.Downloaded, sum.Sent, sum.OverSSH = sum.Downloaded+traffic.Downloaded, sum.Sent+traffic.Sent, sum.OverSSH+traffic.OverSSH
+		sum.Fallback = cmp.Or(sum.Fallback, traffic.Fallback)
+	}
+	return err
 }

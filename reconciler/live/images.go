@@ -67,7 +67,7 @@ func (j job) sendImages(ctx context.Context, images []string) error {
 		} else if err != nil {
 			return err
 		}
-		if err := j.runSlowly(ctx, containerd.Import(image, files[source.Members[0]])); err != nil {
+		if err := j.runSlowly(ctx, containerd.Import(image, j.parcel(source, files[source.Members[0]]))); err != nil {
 			return err
 		}
 	}

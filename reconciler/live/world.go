@@ -59,6 +59,7 @@ type World struct {
 	connections *connections
 	clientCerts clientCerts
 	addons      addon.Memory
+	links       sync.Map // of linkKey to *host.Link
 
 	// unsealing is held while the store is asked, which must hold up no handshake.
 	unsealing   sync.Mutex
