@@ -54,6 +54,7 @@ func TestSingleMember(t *testing.T) {
 		backupsAreTakenOnSchedule,
 		certificatesFollowTheFileWithoutARestart,
 		editWaitsForItsWindow,
+		hostDownloadsForItselfOrIsSentTheProgram,
 		destroyCleansTheHost,
 	)
 }
