@@ -27,7 +27,7 @@ func (s *site) warm(ctx context.Context, c cluster) error {
 		return err
 	}
 	releases := []fsm.ReleaseID{{Project: fsm.ProjectEtcd, Version: file.Cluster.Etcd.Version, Arch: runtime.GOARCH}}
-	if fleet := (render.Fleet{Spec: file.Cluster}); fleet.Spec.Kubernetes != nil {
+	if fleet := (render.Fleet{Spec: file.Cluster, Defaults: fsm.EveryDefault()}); fleet.Spec.Kubernetes != nil {
 		releases = append(releases, fleet.ReleasesOf(render.Node{Arch: runtime.GOARCH, ControlPlane: true})...)
 	}
 	if err := errors.Join(os.RemoveAll(s.programsDir()), os.Mkdir(s.programsDir(), 0o700)); err != nil {
