@@ -27,6 +27,8 @@ type cluster struct {
 	// members are control planes too if there are workers.
 	members, workers []*lab.Host
 	registry         lab.Registry
+	// secondNetwork has the hosts talk to each other there.
+	secondNetwork bool
 }
 
 func (s *site) text(c cluster) []byte {
@@ -41,7 +43,11 @@ func (s *site) text(c cluster) []byte {
 	text = append(text, c.more+"nodes:\n"...)
 	add := func(hosts []*lab.Host, roles string) {
 		for _, h := range hosts {
-			text = fmt.Appendf(text, "  - {name: %s, address: %s, roles: [%s]}\n", h.Name(), h.Address(), roles)
+			internal := ""
+			if c.secondNetwork {
+				internal = ", internalAddress: " + h.SecondAddress().String()
+			}
+			text = fmt.Appendf(text, "  - {name: %s, address: %s%s, roles: [%s]}\n", h.Name(), h.Address(), internal, roles)
 		}
 	}
 	add(c.members, roles)

@@ -27,6 +27,7 @@ var benchmarks = []benchmark{
 	{"found", benchFounding},
 	{"grow", benchGrowth},
 	{"kubernetes", benchKubernetes},
+	{"transfer", benchTransfer},
 	{"gaps", benchGaps},
 	{"rest", benchRest},
 	{"record", benchRecording},

@@ -24,7 +24,7 @@ type site struct {
 }
 
 // onSite boots so many hosts, calls work once they are idle, and takes them down.
-func (b *bench) onSite(ctx context.Context, hosts int, work func(*site) error) (err error) {
+func (b *bench) onSite(ctx context.Context, hosts int, work func(*site) error, options ...lab.Option) (err error) {
 	if _, err := lab.Debian12.Image(ctx, os.Stderr); err != nil {
 		return err
 	}
@@ -33,7 +33,7 @@ func (b *bench) onSite(ctx context.Context, hosts int, work func(*site) error) (
 		return err
 	}
 	defer os.RemoveAll(s.dir)
-	if s.lab, err = lab.Up(ctx, fmt.Sprintf("bench-%d", os.Getpid()), hosts); err != nil {
+	if s.lab, err = lab.Up(ctx, fmt.Sprintf("bench-%d", os.Getpid()), hosts, options...); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.lab.Down()) }()
