@@ -32,8 +32,10 @@ const (
 	fastLink = 30e6
 	// sampleTime is how long it takes to tell a slow link from a script's slow start.
 	sampleTime = 500 * time.Millisecond
-	// trialSize is how much is sent compressed before that is judged. It is several times what SSH buffers.
-	trialSize = 8 * artifact.BlockSize
+	// trialSize is how much is sent compressed before that is judged. Even then it is more than SSH buffers.
+	trialSize = 4 * artifact.BlockSize
+	// retrialAfter is how much is sent as it is before a lost trial is forgotten, since either end may have been busy for a moment.
+	retrialAfter = 3 * trialSize
 )
 
 // Link remembers how programs and images best reach one host. The zero value
@@ -41,7 +43,9 @@ const (
 type Link struct {
 	mu                sync.Mutex
 	plain, compressed throughput
-	noGzip            bool
+	// plainRun is how much has been sent since the last compressed part.
+	plainRun int64
+	noGzip   bool
 	// noDownload is why a download has failed. No other is tried after that.
 	noDownload string
 }
@@ -115,7 +119,9 @@ func (l *Link) record(compressed bool, size int64, took time.Duration) {
 	defer l.mu.Unlock()
 	method := &l.plain
 	if compressed {
-		method = &l.compressed
+		method, l.plainRun = &l.compressed, 0
+	} else if l.plainRun += size; l.plainRun >= retrialAfter {
+		l.compressed = throughput{}
 	}
 	method.bytes, method.took = method.bytes+size, method.took+took
 }

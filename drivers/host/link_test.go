@@ -179,21 +179,26 @@ func TestCompressedAndPlainPartsMakeOneFile(t *testing.T) {
 
 func TestOnlyALinkThatIsSlowerThanUnpackingIsCompressed(t *testing.T) {
 	const total = 300e6
-	for name, c := range map[string]struct{ plain, compressed, least, most float64 }{
-		"a gigabit":   {110e6, 150e6, 0, 0},
-		"100 Mbit/s":  {12e6, 38e6, 0.95 * total, total},
-		"a busy host": {20e6, 15e6, 0, trialSize},
+	for name, c := range map[string]struct{ plain, atFirst, compressed, least, most float64 }{
+		"a gigabit":     {110e6, 150e6, 150e6, 0, 0},
+		"100 Mbit/s":    {12e6, 38e6, 38e6, 0.95 * total, total},
+		"a busy host":   {20e6, 15e6, 15e6, 0, 0.3 * total},
+		"a busy moment": {12e6, 5e6, 38e6, 0.75 * total, total},
 	} {
 		var link Link
-		for link.plain.bytes+link.compressed.bytes < total {
+		var sent, got float64
+		for sent < total {
 			compress, size := link.nextPart()
 			rate := c.plain
 			if compress {
-				rate = c.compressed
+				if rate, got = c.compressed, got+float64(size); sent < 30e6 {
+					rate = c.atFirst
+				}
 			}
+			sent += float64(size)
 			link.record(compress, size, time.Duration(float64(size)/rate*float64(time.Second)))
 		}
-		if got := float64(link.compressed.bytes); got < c.least || got > c.most {
+		if got < c.least || got > c.most {
 			t.Errorf("%s: %.0f bytes were compressed", name, got)
 		}
 	}
