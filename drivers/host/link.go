@@ -28,9 +28,9 @@ const (
 const (
 	// stepSeconds is how long a download may stay below 1 MB/s.
 	stepSeconds = "10"
-	// fastLink is in bytes a second. A small host's gzip unpacks little more.
-	fastLink = 30e6
-	// sampleTime is how long it takes to tell a slow link from a script's slow start.
+	// fastLink is in bytes a second. Even a small host's gzip unpacks faster.
+	fastLink = 25e6
+	// sampleTime is how long it takes to tell a slow link from a host's pause.
 	sampleTime = 500 * time.Millisecond
 	// trialSize is how much is sent compressed before that is judged. Even then it is more than SSH buffers.
 	trialSize = 4 * artifact.BlockSize
@@ -134,6 +134,8 @@ type shipment struct {
 	noDownload string
 	// parcels and origins are for parcel.sh.
 	parcels, origins []string
+	// flowing says that a part has been read to its end.
+	flowing bool
 	// saved is by how much the input is shorter than its files, so far.
 	saved atomic.Int64
 }
@@ -204,7 +206,13 @@ func (p *parts) begin() {
 	}
 	p.shipment.saved.Add(size - length - int64(len(header)))
 	p.current, p.offset = io.MultiReader(strings.NewReader(header), body), p.offset+size
-	p.finish = func() { link.record(len(block) > 0, size, time.Since(began)) }
+	p.finish = func() {
+		// The first part waits for the script to start, which on a busy host would pass for a slow link.
+		if p.shipment.flowing {
+			link.record(len(block) > 0, size, time.Since(began))
+		}
+		p.shipment.flowing = true
+	}
 }
 
 func (p *parts) Close() error { return p.content.Close() }

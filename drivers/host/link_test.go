@@ -177,6 +177,19 @@ func TestCompressedAndPlainPartsMakeOneFile(t *testing.T) {
 	}
 }
 
+func TestSlowStartOfAScriptIsNotTakenForASlowLink(t *testing.T) {
+	s := &shipment{link: new(Link)}
+	input, err := s.open(parcelOf(t, make([]byte, 2*artifact.BlockSize), nil))
+	check(t, err)
+	defer input.Close()
+	_, err = input.Read(make([]byte, 1))
+	check(t, err)
+	time.Sleep(sampleTime)
+	if _, err := io.Copy(io.Discard, input); err != nil || s.saved.Load() > 0 {
+		t.Errorf("compression saved %d bytes: %v", s.saved.Load(), err)
+	}
+}
+
 func TestOnlyALinkThatIsSlowerThanUnpackingIsCompressed(t *testing.T) {
 	const total = 300e6
 	for name, c := range map[string]struct{ plain, atFirst, compressed, least, most float64 }{
