@@ -30,7 +30,7 @@ const (
 	stepSeconds = "10"
 	// fastLink is in bytes a second. Even a small host's gzip unpacks faster.
 	fastLink = 25e6
-	// sampleTime is how long it takes to tell a slow link from a host's pause.
+	// sampleTime is the least that a link is watched for before it counts as slow.
 	sampleTime = 500 * time.Millisecond
 	// trialSize is how much is sent compressed before that is judged. Even then it is more than SSH buffers.
 	trialSize = 4 * artifact.BlockSize
@@ -43,6 +43,8 @@ const (
 type Link struct {
 	mu                sync.Mutex
 	plain, compressed throughput
+	// slowParts counts the plain parts that were slow. One alone may be a pause of either end.
+	slowParts int
 	// plainRun is how much has been sent since the last compressed part.
 	plainRun int64
 	noGzip   bool
@@ -105,7 +107,7 @@ func (l *Link) learnFrom(s *shipment, err error) bool {
 func (l *Link) nextPart() (compress bool, size int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	slow := l.plain.took >= sampleTime && l.plain.rate() < fastLink
+	slow := l.slowParts > 1 && l.plain.took >= sampleTime && l.plain.rate() < fastLink
 	if slow && (l.compressed.bytes < trialSize || l.compressed.rate() > l.plain.rate()) {
 		return true, artifact.BlockSize
 	}
@@ -117,6 +119,9 @@ func (l *Link) nextPart() (compress bool, size int64) {
 func (l *Link) record(compressed bool, size int64, took time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if !compressed && (throughput{size, took}).rate() < fastLink {
+		l.slowParts++
+	}
 	method := &l.plain
 	if compressed {
 		method, l.plainRun = &l.compressed, 0

@@ -153,7 +153,7 @@ func TestHostTakesOnlyTheDaemonsBytesFromAServer(t *testing.T) {
 	}
 }
 
-func slowLink() *Link { return &Link{plain: throughput{1, time.Second}} }
+func slowLink() *Link { return &Link{plain: throughput{1, time.Second}, slowParts: 2} }
 
 func TestHostSaysWhichToolItLacks(t *testing.T) {
 	content := make([]byte, 1000)
@@ -187,6 +187,15 @@ func TestSlowStartOfAScriptIsNotTakenForASlowLink(t *testing.T) {
 	time.Sleep(sampleTime)
 	if _, err := io.Copy(io.Discard, input); err != nil || s.saved.Load() > 0 {
 		t.Errorf("compression saved %d bytes: %v", s.saved.Load(), err)
+	}
+}
+
+func TestOnePauseIsNotTakenForASlowLink(t *testing.T) {
+	var link Link
+	link.record(false, artifact.BlockSize, time.Minute)
+	link.record(false, artifact.BlockSize, time.Millisecond)
+	if compress, _ := link.nextPart(); compress {
+		t.Error("the next part is compressed")
 	}
 }
 
