@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"github.com/reckon/reckon/events"
@@ -36,6 +37,8 @@ type watch struct {
 	// began and ended are of the last observation, and idle counts the observations since one brought news.
 	began, ended time.Time
 	idle         int
+	// turn counts those that have tried only one of its links.
+	turn int
 
 	observed        time.Time
 	dbSize, dbInUse int64
@@ -142,14 +145,27 @@ func (e *epoch) observationDue(h *fsm.Host, w *watch, settling bool) time.Time {
 		return e.Now
 	case h.Failure != nil && !h.Departing():
 		return backOff(firstMissDelay)
-	case settling,
-		e.InCluster(h) && h.Identified() && h.Running() && !e.Serving(h),
-		e.Serving(h) && !e.Etcd.Known():
+	case settling, e.InCluster(h) && h.Identified() && h.Running() && !e.Serving(h) && h.Busy == 0:
 		return backOff(firstObservationDelay)
+	case e.Serving(h) && !e.Etcd.Known():
+		return slices.MaxFunc([]time.Time{backOff(firstObservationDelay), e.memberListExpected()}, time.Time.Compare)
 	case w.awaited && w.idle < eagerObservations:
 		return plan.Earliest(backOff(firstWatchDelay), w.ended.Add(watchDelay))
 	}
 	return plan.Earliest(e.nextBeat(h, w.began), w.filling)
+}
+
+// memberListExpected returns until when a voter that is owed an observation is left to bring the member list, or zero.
+// After an action of reckon's own, one voter's list is enough.
+func (e *epoch) memberListExpected() time.Time {
+	owed := fsm.First(e.Hosts, func(h *fsm.Host) bool { return h.Member.Voter && h.NeedsObservation() && h.Busy == 0 })
+	switch {
+	case owed == nil:
+		return time.Time{}
+	case e.watchOf(owed).flight == nil:
+		return e.Now.Add(watchDelay)
+	}
+	return e.watchOf(owed).began.Add(watchDelay)
 }
 
 // nextBeat returns when a host at rest is next observed. A cluster's core has one beat and each plain
@@ -172,6 +188,11 @@ func (e *epoch) startObservation(h *fsm.Host, w *watch, settle events.Sequence) 
 	w.flight, w.asked, w.began, w.filling = this, false, e.Now, time.Time{}
 	visit := VisitTo(e.State, h)
 	visit.Claim.Holder, visit.Settle = e.options.Holder, settle
+	if e.Converged != 0 && !this.asked && !h.NeedsObservation() && len(visit.Peers) > 0 {
+		// Each link costs both ends a handshake, so at rest they take turns. One that fails has all of them tried.
+		w.turn++
+		visit.Peers = visit.Peers[w.turn%len(visit.Peers):][:1]
+	}
 	visit.OnContact = func(lost bool) {
 		select {
 		case e.results <- func() { w.lost, w.asked = lost, true }:

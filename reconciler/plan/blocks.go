@@ -58,6 +58,14 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return false
 	case why == reasonTaskFailed && h != nil && h.GaveUpRepairs() && !h.Departing() && h.Maintenance == fsm.InService && !p.Converged(s):
 		return false
+	case why == reasonNetworkMissing:
+		return atRest || !slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool {
+			object := h.NodeSeen().Object
+			return h.Node.Started && !h.NodeDeparting() && h.Identified() && (object == nil || object.NoNetwork)
+		})
+	case why == reasonNodeNotReady && h != nil && !h.NodeDeparting() && s.NodeUnhealthyReason(h) != "" && !atRest && !slices.ContainsFunc(s.Hosts, (*fsm.Host).ServesAPI):
+		// No node is blamed while the only API server restarts.
+		return false
 	case why == reasonQuorumAtRisk && waits && p.HasBoundedWait():
 		// The voters that are down are being given time again.
 		return false
@@ -72,11 +80,6 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return !s.Failing(block.Host)
 	case why == reasonEtcdAlarm:
 		return !s.Alarmed(fsm.NoSpace) && !s.Alarmed(fsm.Corrupt)
-	case why == reasonNetworkMissing:
-		return !slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool {
-			object := h.NodeSeen().Object
-			return !h.NodeDeparting() && h.Identified() && object != nil && object.NoNetwork
-		})
 	case h != nil && busyBesideMember(s, h) && !s.Serving(h) && slices.Contains([]reason{reasonMemberDown, reasonDataLost, reasonQuorumAtRisk}, why):
 		return false
 	case h != nil && (s.Failing(h.ID) || (why == reasonNodeNotReady || why == reasonNodeCrashLoop) && s.NodeUnhealthyReason(h) != "" ||
@@ -89,10 +92,12 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 
 // stillShut reports whether a block is one of a gate's, and some host that the gate counts is still down.
 func stillShut(s *fsm.State, why reason) bool {
-	down := func(h *fsm.Host) bool { return !s.InHealth(h) || h.Maintenance != fsm.InService }
+	down := func(h *fsm.Host) bool {
+		return !s.InHealth(h) || h.Maintenance != fsm.InService || h.Node.Eviction != nil
+	}
 	switch why {
 	case reasonQuorumAtRisk:
-		return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.Member.Voter && !s.Live(h) })
+		return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.Member.Voter && (!s.Live(h) || h.Member.Disrupted || down(h)) })
 	case reasonControlPlaneAtRisk:
 		return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.HasControlPlane() && down(h) })
 	case reasonTooManyUnavailable:
@@ -117,7 +122,7 @@ func MayRelapse(block fsm.Block) bool {
 
 // OneOfSeveral reports whether a block's message names one of several causes that may take turns, such as a link or a step.
 func OneOfSeveral(block fsm.Block) bool {
-	return slices.Contains([]reason{reasonPeerUnreachable, reasonQuorumAtRisk, reasonControlPlaneAtRisk}, reason(block.Reason))
+	return slices.Contains([]reason{reasonPeerUnreachable, reasonQuorumAtRisk, reasonControlPlaneAtRisk, reasonInMaintenance}, reason(block.Reason))
 }
 
 // busyBesideMember reports whether the host has an open action that is no try at repairing its member.

@@ -158,7 +158,9 @@ func (v *view) judgeCanaries(step rollStep) canaryVerdict {
 	canaries := fsm.Where(v.Hosts, func(h *fsm.Host) bool { return v.isCanary(h) && step.takesPart(h) })
 	// What is due on one that is out of reach is not known.
 	pending := func(h *fsm.Host) bool { return !h.Identified() || step.isDue(h) }
-	unwell := func(h *fsm.Host) bool { return !v.InHealth(h) || awaitsHealth(h) || h.Rebooting() }
+	unwell := func(h *fsm.Host) bool {
+		return !v.InHealth(h) || !joined(h) || awaitsHealth(h) || h.Rebooting()
+	}
 	dueAgain := func(h *fsm.Host) bool { return pending(h) && (h.Identified() || record.Revised) }
 	switch {
 	case record.Released && (record.Waived || !slices.ContainsFunc(canaries, dueAgain)):
@@ -212,20 +214,24 @@ func (v *view) awaitsUpgrade(h *fsm.Host) bool {
 
 // nodeStep is that of the services which the node is to restart next.
 func (v *view) nodeStep(h *fsm.Host, services []fsm.Service) rollStep {
-	step := rollStep{host: h, roll: fsm.NodeRoll, now: v.Overridden, takesPart: func(other *fsm.Host) bool { return other.Node.Wanted && other.Node.Started }}
+	step := rollStep{host: h, roll: fsm.NodeRoll, now: v.Overridden}
 	among := []fsm.Service{fsm.Containerd, fsm.Kubelet, fsm.Balancer}
 	// It is a repair only if one of these very services fails. An API server's new minor version is none, since that cannot be taken back.
 	fails := v.NodeUnhealthyReason(h) != "" && slices.ContainsFunc(services, func(service fsm.Service) bool { return !h.NodeSeen().Settled(service) }) &&
 		(!isOfControlPlane(services) || v.olderAPIServer(h) == nil)
 	staysUnwell := (fails || h.Node.Disrupted) && !v.before(v.nodeDeadline(h))
-	step.planned = !staysUnwell && h.Node.Trial == nil && !v.Rolls[fsm.NodeRoll].Begun[h.ID] && !v.keysCannotWait()
+	step.planned = !staysUnwell && h.Node.Trial == nil && !v.keysCannotWait()
 	if isOfControlPlane(services) {
 		step.roll, among = fsm.ControlPlaneRoll, fsm.ControlPlane
-		step.takesPart = func(other *fsm.Host) bool { return other.WantsControlPlane() && other.Node.Started }
 		step.planned = step.planned && !v.lacksOnlyEndpoints(h, services) && !(slices.Contains(services, fsm.APIServer) && v.knowsTooFewMembers(h))
+	} else if v.Rolls[fsm.NodeRoll].Begun[h.ID] {
+		step.planned = false
+	}
+	step.takesPart = func(other *fsm.Host) bool {
+		return other.Node.Wanted && (step.roll == fsm.NodeRoll || other.WantsControlPlane())
 	}
 	step.isDue = func(other *fsm.Host) bool {
-		return v.wantedNodeFiles(other) == nil || len(v.outdatedServices(other, among...)) > 0
+		return !other.Node.Started || v.wantedNodeFiles(other) == nil || len(v.outdatedServices(other, among...)) > 0
 	}
 	return step
 }
@@ -277,7 +283,7 @@ func (a *agenda) taskStep(due *dueTask, h *fsm.Host) rollStep {
 	down := h.Member.Voter && !a.Serving(h) || h.Node.Started && !h.NodeSeen().Runs(fsm.Kubelet)
 	return rollStep{
 		host: h, roll: fsm.TaskRoll, now: a.Overridden,
-		planned: !down && !awaitsHealth(h) && !a.Rolls[fsm.TaskRoll].Begun[h.ID],
+		planned: !down && !awaitsHealth(h) && !a.Rolls[fsm.TaskRoll].Begun[h.ID] && !(due.RunOnce && a.hasBegun(due, h)),
 		// A canary that has had a task, and is being rebuilt since, has shown nothing yet.
 		takesPart: func(other *fsm.Host) bool { return a.InUse(other) || !a.Rolls[fsm.TaskRoll].Tried.IsZero() },
 		isDue: func(other *fsm.Host) bool {
