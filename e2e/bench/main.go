@@ -30,6 +30,7 @@ var benchmarks = []benchmark{
 	{"found-far", fromAfar(benchFounding)},
 	{"grow-far", fromAfar(benchGrowth)},
 	{"kubernetes", benchKubernetes},
+	{"transfer", benchTransfer},
 	{"gaps", benchGaps},
 	{"rest", benchRest},
 	{"record", benchRecording},

@@ -35,7 +35,7 @@ func (j job) runWithin(ctx context.Context, limit time.Duration, script host.Scr
 		// It may restart etcd, or change its certificates.
 		defer j.members.drop(remote)
 	}
-	if err := host.Act(ctx, remote, j.preconditions(j.ClusterContext, j.runner, limit), script, j.Progress); err != nil {
+	if err := j.act(ctx, remote, j.preconditions(j.ClusterContext, j.runner, limit), script); err != nil {
 		return faultOf(err)
 	}
 	return nil

@@ -60,6 +60,7 @@ type World struct {
 	members     memberClients
 	clientCerts clientCerts
 	addons      addon.Memory
+	links       sync.Map // of linkKey to *host.Link
 
 	// unsealing is held while the store is asked, which must hold up no handshake.
 	unsealing   sync.Mutex
