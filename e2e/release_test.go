@@ -57,6 +57,7 @@ func TestSoakReleasedClusterIsKeptWithPlainKubeadm(t *testing.T) {
 
 	c.step("neither this log nor a new one builds over it, and it can be adopted again")
 	c.expect(2, c.applyArgs("--yes"), "was released", "reckon adopt")
+	c.expect(1, []string{"wait"}, "was released", "reckon adopt")
 	c.withNewOperator().expect(1, c.applyArgs("--yes"), "reckon adopt")
 	c.reckon(c.adoptArgs()...)
 	c.apply()

@@ -50,6 +50,8 @@ func (c *Client) Wait(ctx context.Context, file *config.File, follow Follow) (st
 	}
 }
 
+var errReleased = errors.New("the cluster was released, and is no longer managed; reckon adopt takes it back")
+
 func (s *session) waitOnDaemon(ctx context.Context, spec fsm.Digest, follow Follow) (status.Report, error) {
 	before, err := s.current(ctx)
 	if err != nil {
@@ -58,6 +60,9 @@ func (s *session) waitOnDaemon(ctx context.Context, spec fsm.Digest, follow Foll
 	// A daemon that cannot take this, or stops now, observes every host when it is back.
 	_, _ = s.send(ctx, reconciler.Request{Observe: true})
 	report, err := s.follow(ctx, before.Sequence, func(report status.Report) (bool, error) {
+		if report.Phase == fsm.Released {
+			return false, errReleased
+		}
 		return converged(report) && (spec == "" || report.Digest == spec), nil
 	}, follow)
 	switch {
@@ -76,6 +81,9 @@ func (c *Client) reportIfConverged(ctx context.Context, cluster string, spec fsm
 		return nil, nil
 	} else if err != nil {
 		return nil, err
+	}
+	if state.Phase == fsm.Released {
+		return nil, errReleased
 	}
 	report := reportOf(state)
 	if !report.Converged || spec != "" && report.Digest != spec {
