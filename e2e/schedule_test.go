@@ -213,6 +213,7 @@ func TestSoakNodesJoinAtTheRunningVersionWhileAnUpgradeWaits(t *testing.T) {
 	c.withPolicy(c.windowAt(time.Now().Add(6 * time.Hour))).apply()
 	c.serve(observeOften...)
 	runAll := func(version string) {
+		c.file.kubernetes = version
 		c.logIn().ready(1, 2, 3)
 		kubelets := c.field("nodes", "{..kubeletVersion}")
 		servers := c.field("pods -n kube-system -l component=kube-apiserver", "{.items[*].spec.containers[0].image}")
@@ -227,11 +228,12 @@ func TestSoakNodesJoinAtTheRunningVersionWhileAnUpgradeWaits(t *testing.T) {
 	c.awaitSchedule(2)
 	runAll(olderKubernetes)
 
-	c.step("a deleted kubelet comes back, and an API server that is killed does, at that version")
+	c.step("a deleted kubelet comes back, and an API server whose manifest is moved away does, at that version")
 	c.sh(2, "systemctl stop kubelet; rm /usr/local/bin/kubelet")
-	c.sh(3, "kill -9 $(pidof kube-apiserver)")
+	c.sh(3, "mv /etc/kubernetes/manifests/kube-apiserver.yaml /root/")
 	c.eventually("the kubelet to run", func() bool { return c.sh(2, "systemctl is-active kubelet || :") == "active" })
 	c.says(c.sh(2, "kubelet --version"), olderKubernetes)
+	c.eventually("the manifest to be back", func() bool { return c.sh(3, "ls /etc/kubernetes/manifests | grep -c kube-apiserver || :") == "1" })
 	c.eventually("the API server to serve", func() bool { return c.through(3).tryKubectl("", "get", "--raw", "/readyz").status == 0 })
 	c.awaitSchedule(2)
 	runAll(olderKubernetes)

@@ -41,6 +41,9 @@ const DefaultClusterInfo Default = "cluster-info"
 // DefaultFirewall has reckon add its rules to the firewalls that are active, unless the file says otherwise.
 const DefaultFirewall Default = "firewall"
 
+// DefaultHostDownloads has hosts download from a mirror that is a URL, unless the file says otherwise.
+const DefaultHostDownloads Default = "host-downloads"
+
 // AllDefaults are those of this release.
 var AllDefaults = []Default{
 	DefaultCompaction,
@@ -53,6 +56,7 @@ var AllDefaults = []Default{
 	DefaultClosedPodNetwork,
 	DefaultClusterInfo,
 	DefaultFirewall,
+	DefaultHostDownloads,
 }
 
 // EveryDefault returns the defaults of a new cluster.
@@ -107,4 +111,10 @@ func (f *Approved) apply(s *State, _ time.Time) error {
 		h.TaskHistory.Approved = slices.Concat(h.TaskHistory.Approved, held.Names)
 	}
 	return nil
+}
+
+// HostsDownload reports whether hosts are to download programs and images for themselves.
+func (s *State) HostsDownload() bool {
+	artifacts := s.Spec().Artifacts
+	return artifacts.DownloadedByHosts() && (artifacts.HostsDownload != nil || s.Defaults[DefaultHostDownloads])
 }

@@ -119,6 +119,13 @@ func (s *State) noteRevisionInRolls(previous *config.Cluster) {
 	filling := func(h *Host) bool { return s.Serving(h) && h.Observation.Answer.Size > HalfQuota }
 	if record, known := s.Rolls[EtcdRoll]; previous != nil {
 		was, is := previous.Etcd, s.Spec().Etcd
+		// What has begun on a host is not the upgrade that comes after it.
+		if was.Version != is.Version {
+			clear(record.Begun)
+		}
+		if before, now := previous.Kubernetes, s.Spec().Kubernetes; before != nil && now != nil && before.Version != now.Version {
+			clear(s.Rolls[ControlPlaneRoll].Begun)
+		}
 		stillDue := record.Urgent && was.Version == is.Version && maps.Equal(was.Args, is.Args)
 		if record.Urgent = (stillDue || was.Args[quota] != is.Args[quota]) && slices.ContainsFunc(s.Hosts, filling); known || record.Urgent {
 			s.Rolls[EtcdRoll] = record

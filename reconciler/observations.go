@@ -188,8 +188,9 @@ func (e *epoch) startObservation(h *fsm.Host, w *watch, settle events.Sequence) 
 	w.flight, w.asked, w.began, w.filling = this, false, e.Now, time.Time{}
 	visit := VisitTo(e.State, h)
 	visit.Claim.Holder, visit.Settle = e.options.Holder, settle
-	if e.Converged != 0 && !this.asked && !h.NeedsObservation() && len(visit.Peers) > 0 {
-		// Each link costs both ends a handshake, so at rest they take turns. One that fails has all of them tried.
+	oneLink := e.Converged != 0 && !this.asked && !h.NeedsObservation() && len(visit.Peers) > 1
+	if oneLink {
+		// Each link costs both ends a handshake, so at rest they take turns.
 		w.turn++
 		visit.Peers = visit.Peers[w.turn%len(visit.Peers):][:1]
 	}
@@ -203,10 +204,16 @@ func (e *epoch) startObservation(h *fsm.Host, w *watch, settle events.Sequence) 
 		defer cancel()
 		result := e.options.World.Observe(e.underLease(ctx), visit)
 		return func() {
-			if w.flight == this {
-				w.flight, w.ended, w.lost = nil, e.Now, false
-				e.finishObservation(h, w, this.began, settle, result)
+			if w.flight != this {
+				return
 			}
+			w.flight, w.ended, w.lost = nil, e.Now, false
+			if oneLink && result.Observation != nil && slices.ContainsFunc(result.Observation.Links, fsm.Link.Failed) {
+				// It takes all of the links to tell which end is to blame.
+				e.observeSoon(func(other *fsm.Host) bool { return other.Member.Voter })
+				return
+			}
+			e.finishObservation(h, w, this.began, settle, result)
 		}
 	})
 }

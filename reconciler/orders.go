@@ -31,7 +31,7 @@ func contextOf(s *fsm.State, holder string) ClusterContext {
 
 func orderFor(s *fsm.State, fleet *render.Fleet, open fsm.OpenAction, holder string) Order {
 	order := Order{
-		ClusterContext: contextOf(s, holder), Action: open.Action, Targets: map[fsm.HostID]Target{},
+		ClusterContext: contextOf(s, holder), Action: open.Action, Targets: map[fsm.HostID]Target{}, HostsDownload: s.HostsDownload(),
 		Programs: s.Releases[open.Release], Membership: s.Etcd.Membership, Reached: s.Bookmark().Progress, Sample: s.Bookmark().Sample, Lineage: s.Etcd.Lineage,
 	}
 	order.Claim.Fence = open.Sequence

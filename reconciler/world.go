@@ -115,6 +115,8 @@ type Order struct {
 	Fleet *render.Fleet
 	// Targets holds every host that the action names.
 	Targets map[fsm.HostID]Target
+	// HostsDownload says that the host is to download programs and images, if it can.
+	HostsDownload bool
 	// Programs is what the action's release must hold.
 	Programs fsm.Digests
 	// Membership is the list that the action was planned on.

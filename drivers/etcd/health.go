@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strings"
 )
 
 // Healthy returns nil if the member at a URL is in touch with a quorum and takes
@@ -30,6 +31,8 @@ func get(ctx context.Context, endpoint, path string, dial Dialer, credentials *t
 	if err != nil {
 		return err
 	}
+	// A path that drops large packets must not pass for a working one.
+	request.Header.Set("X-Padding", strings.Repeat("x", 2<<10))
 	response, err := (&http.Client{Transport: transport}).Do(request)
 	if err != nil {
 		return fmt.Errorf("%s: %w", endpoint, errors.Unwrap(err)) // Do only adds the whole URL

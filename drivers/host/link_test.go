@@ -14,6 +14,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -143,7 +144,7 @@ func TestHostTakesOnlyTheDaemonsBytesFromAServer(t *testing.T) {
 				}
 				want := c.want
 				if want != "" {
-					want = fmt.Sprintf("%d %s: %s", exitNoDownload, origin.URL, want)
+					want = fmt.Sprintf("%d %s from %s: %s", exitNoDownload, path.Base(origin.URL), strings.Split(origin.URL, "/")[2], want)
 				}
 				if got := receive(t, &shipment{}, parcelOf(t, program, origin), downloader, "tar", "gzip"); got != want {
 					t.Errorf("got %q, want %q", got, want)

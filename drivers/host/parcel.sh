@@ -48,6 +48,9 @@ download_parcel() {
   origin_size=${origin%%:*} origin=${origin#*:}
   origin_digest=${origin%%:*} origin=${origin#*:}
   origin_member=${origin%%:*} origin_url=${origin#*:}
+  # Messages go into the log, and a path may hold a token.
+  origin_server=${origin_url#*://}
+  origin_name="${origin_url##*/} from ${origin_server%%/*}"
   if [ -z "$origin_member" ]; then
     download "$path$suffix"
     return
@@ -62,7 +65,7 @@ download_parcel() {
   fi
   # tar reads only an archive that has the daemon's digest, and creates no file.
   tar -xzOf - --no-anchored --no-recursion "$origin_member" </proc/self/fd/8 2>/dev/null | take "$size" of="$path$suffix" || :
-  has_digest "$path$suffix" "$digest" || give_up "$origin_url: $origin_member cannot be unpacked from it"
+  has_digest "$path$suffix" "$digest" || give_up "$origin_name: $origin_member cannot be unpacked from it"
 }
 
 # download FILE fills an empty file from the origin. The reasons are fixed texts, since the downloader's own may quote a redirect's token.
@@ -81,7 +84,7 @@ download() {
     '' | *whole*) outcome='its checksum is wrong' ;;
     *) outcome="${outcome% *} ended with status ${outcome#* }" ;;
   esac
-  give_up "$origin_url: $outcome"
+  give_up "$origin_name: $outcome"
 }
 
 # run_downloader prints the downloader's process id, and then the download.

@@ -27,7 +27,9 @@ func (s step) deliverToMember(seen *fsm.Observation) {
 	if len(s.action.Files) == 0 {
 		return
 	}
-	want := render.Digests(s.Spec().Etcd, s.host.ID, s.Etcd.Authority, s.Releases[s.action.Release])
+	etcd := s.Spec().Etcd
+	etcd.Version = s.action.Release.Version
+	want := render.Digests(etcd, s.host.ID, s.Etcd.Authority, s.Releases[s.action.Release])
 	for _, file := range s.action.Files {
 		seen.Files[file] = want[file]
 	}
@@ -45,6 +47,9 @@ func (s step) runEtcd(seen *fsm.Observation) {
 	}
 	seen.Enabled, seen.EtcdPod, seen.Process = true, false, &fsm.Process{Loaded: maps.Clone(seen.Files), Ready: true}
 	answer := fsm.Answer{Cluster: seen.Data.Cluster, Member: seen.Data.Member, Version: s.Spec().Etcd.Version}
+	if own := (fsm.ReleaseID{Project: fsm.ProjectEtcd, Version: s.host.Member.Version, Arch: seen.Arch}); s.Releases[own] != nil && s.Releases[own][fsm.FileEtcd] == seen.Files[fsm.FileEtcd] {
+		answer.Version = own.Version
+	}
 	if seen.Answer != nil {
 		answer.Alarms, answer.Corrupt = seen.Answer.Alarms, seen.Answer.Corrupt
 		answer.Size, answer.Used = seen.Answer.Size, seen.Answer.Used

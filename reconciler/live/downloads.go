@@ -72,7 +72,7 @@ func (j job) program(ctx context.Context, file host.File, managed fsm.ManagedFil
 
 func (j job) parcel(source artifact.Source, file artifact.File) artifact.Parcel {
 	parcel := j.artifacts.Parcel(file)
-	if j.Spec.Artifacts.DownloadedByHosts() {
+	if j.HostsDownload {
 		parcel.Origin = j.artifacts.Origin(source, j.Spec.Artifacts.Mirror, file)
 	}
 	return parcel

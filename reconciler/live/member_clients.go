@@ -29,6 +29,7 @@ type memberClient struct {
 	// tunnel ends, with the cause, if SSH fails.
 	tunnel  context.Context
 	expires time.Time
+	timer   sync.Once
 }
 
 // withEtcd runs use with a client of a host's member, through the host's SSH connection.
@@ -88,7 +89,7 @@ func (m *memberClients) keep(remote *ssh.Client, client *memberClient) {
 		client.Close()
 		return
 	}
-	time.AfterFunc(time.Until(client.expires), func() { m.drop(remote) })
+	client.timer.Do(func() { time.AfterFunc(time.Until(client.expires), func() { m.drop(remote) }) })
 }
 
 // drop has the next question through a host go over a new connection.

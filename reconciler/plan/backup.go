@@ -144,7 +144,9 @@ func (v *view) nextBackup() time.Time {
 func waitForBackup(v *view, d *decision, h *fsm.Host) bool {
 	version := v.versionFor(h)
 	servesOther := func(other *fsm.Host) bool { return other.ServesAPI() && other.Node.APIVersion != version }
-	upgrades := servesOther(h) || !h.Node.Started && slices.ContainsFunc(v.controlPlanes, servesOther)
+	// One that only misses an answer still has its old manifest, and the upgrade is no repair of that.
+	falters := hasProvenFilesOf(h, fsm.APIServer) && h.Node.APIVersion != version
+	upgrades := servesOther(h) || (!h.Node.Started || falters) && slices.ContainsFunc(v.controlPlanes, servesOther)
 	// A pause holds back both, and has its own block.
 	if !upgrades || version != v.spec.Kubernetes.Version || v.spec.Etcd.Backup == nil || v.Backups.BeforeUpgrade == v.Revision.Number || v.Paused {
 		return false

@@ -34,6 +34,7 @@ var newDefaults = []newDefault{
 	{fsm.DefaultClosedPodNetwork, optional, "drops what other machines send or route into the pod network, and VXLAN packets that pods forge, since these bypass Services and NetworkPolicies", closedPodNetworkEffect},
 	{fsm.DefaultClusterInfo, optional, "has the ConfigMap cluster-info name an address that outlasts every control plane", clusterInfoEffect},
 	{fsm.DefaultFirewall, optional, "adds rules for the cluster's own traffic to each active firewall, so that nodes can come and go without an edit there", firewallEffect},
+	{fsm.DefaultHostDownloads, optional, "has hosts download programs and images from the mirror, so that this machine need not send them", hostDownloadsEffect},
 }
 
 // A cluster does not match its file without a needed default, or is heading for an outage. It converges without an optional one.
@@ -122,4 +123,11 @@ func onceNodesRun(what string) func(*view) (string, bool) {
 		}
 		return what, true
 	}
+}
+
+func hostDownloadsEffect(v *view) (string, bool) {
+	if artifacts := v.spec.Artifacts; artifacts.HostsDownload != nil || !artifacts.DownloadedByHosts() {
+		return "", true
+	}
+	return "who contacts the mirror, with no restart; its URL, without a login or a query, would show in the hosts' lists of processes", true
 }

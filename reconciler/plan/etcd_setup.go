@@ -147,7 +147,7 @@ func installMembers(v *view, d *decision) {
 
 // keepsItsVersion reports whether a stopped member is to start with the files that it has, since its upgrade waits for the schedule.
 func (v *view) keepsItsVersion(h *fsm.Host) bool {
-	return !runsSteadily(h) && v.awaitsUpgrade(h) && v.DataOn(h) == fsm.OwnData && h.Observation.HasCertificates() && h.Observation.ClaimsMember() &&
+	return !runsSteadily(h) && v.Etcd.Authority != nil && v.awaitsUpgrade(h) && v.DataOn(h) == fsm.OwnData && h.Observation.HasCertificates() && h.Observation.ClaimsMember() &&
 		v.checkSchedule(v.etcdStep(h)) != nil
 }
 
@@ -157,9 +157,12 @@ func (v *view) ownRelease(h *fsm.Host) fsm.ReleaseID {
 
 // lostFiles returns those without which a member cannot start at its own version.
 func (v *view) lostFiles(h *fsm.Host) []fsm.ManagedFile {
+	etcd, seen := v.spec.Etcd, h.Observation
+	etcd.Version = h.Member.Version
+	own := render.Digests(etcd, h.ID, v.Etcd.Authority, v.Releases[v.ownRelease(h)])
 	return fsm.Where(fsm.Loaded, func(file fsm.ManagedFile) bool {
-		has, own := h.Observation.Files[file], v.Releases[v.ownRelease(h)][file]
-		return has == "" || own != "" && has != own && !h.Member.Unmoved
+		changed := seen.Files[file] != own[file] && seen.Files[file] != h.Member.Proven[file] || slices.Contains(seen.Exposed, file)
+		return slices.Contains(fsm.Setup, file) && (seen.Files[file] == "" || changed && !h.Member.Unmoved)
 	})
 }
 

@@ -22,7 +22,9 @@ func startBrokenServices(v *view, d *decision) {
 			continue
 		}
 		if v.isNodeInstalled(h) {
-			startable := fsm.Where(v.brokenServices(h), func(service fsm.Service) bool { return !d.stoppedBy(v.checkDependencies(h, service)) })
+			startable := fsm.Where(v.brokenServices(h), func(service fsm.Service) bool {
+				return !d.stoppedBy(v.checkDependencies(h, service)) && !(slices.Contains(fsm.ControlPlane, service) && hasProvenFilesOf(h, service) && waitForBackup(v, d, h))
+			})
 			action.Services = fsm.Where(startable, func(service fsm.Service) bool { return !d.stoppedBy(v.checkRollAllows(h, []fsm.Service{service})) })
 		}
 		switch refused, hung := v.refusedState(h), v.hungUnits(h); {
@@ -102,7 +104,8 @@ func (v *view) brokenServices(h *fsm.Host) []fsm.Service {
 		case !service.InPod() && failedSinceLastRestart(h) && v.needsDrain(h) && v.before(h.Node.Since.Add(gracePeriod)):
 			// One observation is too little to change that under its pods.
 			continue
-		case !seen.Services[service].Ready && hasProvenFilesOf(h, service) && !v.isLockedOut(h) && v.checkSchedule(v.nodeStep(h, []fsm.Service{service})) != nil:
+		case (!seen.Services[service].Ready || service == fsm.Containerd && !seen.Runs(fsm.Kubelet)) &&
+			hasProvenFilesOf(h, service) && !v.isLockedOut(h) && v.checkSchedule(v.nodeStep(h, []fsm.Service{service})) != nil:
 			// One missed answer, or the moments after a boot, must not let a change past the schedule.
 			continue
 		case service.InPod() && seen.Files[outdated[0]] == "", !seen.Services[service].Ready:

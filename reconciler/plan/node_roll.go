@@ -62,7 +62,8 @@ func restartOutdatedNodes(v *view, d *decision) {
 		if h.Node.Started && !h.NodeDeparting() && h.Identified() && v.wantedNodeFiles(h) != nil {
 			due[h] = v.dueForRestart(h)
 		}
-		return len(due[h]) > 0
+		// A control plane that is being repaired at its own version has not begun its upgrade.
+		return len(due[h]) > 0 && (!isOfControlPlane(due[h]) || v.versionFor(h) == v.spec.Kubernetes.Version)
 	})
 	// One that waits for the schedule has no place in the order, or it would hold up a repair or its own canary.
 	hosts = fsm.Where(hosts, func(h *fsm.Host) bool {

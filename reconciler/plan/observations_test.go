@@ -200,6 +200,9 @@ func (s *scenario) findOfNode(h *fsm.Host, seen *fsm.NodeObservation, finding st
 	case "kubelet-deleted":
 		delete(seen.Services, fsm.Kubelet)
 		delete(seen.Files, fsm.FileKubelet)
+	case "manifest-moved":
+		delete(seen.Services, fsm.APIServer)
+		delete(seen.Files, fsm.FileAPIServer)
 	case "api-server-silent":
 		seen.Services[fsm.APIServer] = fsm.Running{Loaded: seen.Services[fsm.APIServer].Loaded}
 	case "no-containerd":

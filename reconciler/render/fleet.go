@@ -38,8 +38,9 @@ type Fleet struct {
 	VerifiesKubelets, KubeletClientBound bool
 	// Defaults holds those that the cluster has taken up. Without one, its files stay as they were before there was that default.
 	Defaults map[fsm.Default]bool
-	// running is the same at the version that the API servers have, while [runningVersion] returns one.
-	running *Fleet
+	// heldAt holds the hosts that are to have an earlier version for now, and fleetsAt this fleet at each of those.
+	heldAt   map[fsm.HostID]config.Version
+	fleetsAt map[config.Version]*Fleet
 }
 
 // Node is what a node's files depend on of the node itself.
@@ -111,9 +112,7 @@ func NewFleet(s *fsm.State) *Fleet {
 	f.Addresses = addressesOf(s)
 	slices.SortFunc(f.Backends, netip.Addr.Compare)
 	f.Backends = slices.Compact(f.Backends)
-	if version := runningVersion(s); version != (config.Version{}) {
-		f.running = f.at(version)
-	}
+	f.holdBack(s)
 	return f
 }
 

@@ -1,44 +1,60 @@
 package render
 
 import (
+	"slices"
+
 	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 )
 
-// runningVersion returns that of the oldest API server, if the file has a later minor
-// version and a window or a canary may hold that back. Otherwise it returns none.
-func runningVersion(s *fsm.State) (oldest config.Version) {
-	spec := s.Spec()
-	if len(spec.Policy.Windows) == 0 && spec.Policy.Canary == nil {
-		return oldest
+// A new minor version cannot be taken back, and a window or a canary may hold it up for days. Meanwhile
+// nodes must be able to join and be repaired, and no kubelet may be newer than an API server.
+
+// holdBack notes the hosts that are to be set up with a version which runs already, and not with the file's.
+func (f *Fleet) holdBack(s *fsm.State) {
+	if len(f.Spec.Policy.Windows) == 0 && f.Spec.Policy.Canary == nil {
+		return
 	}
-	for _, h := range s.Hosts {
+	behind := fsm.Where(s.Hosts, func(h *fsm.Host) bool {
 		version := h.Node.APIVersion
-		older := version != (config.Version{}) && version.Minor < spec.Kubernetes.Version.Minor
-		if older && (h.WantsControlPlane() || h.ServesAPI()) && (oldest == config.Version{} || version.Compare(oldest) < 0) {
-			oldest = version
+		return version != (config.Version{}) && version.Minor < f.Spec.Kubernetes.Version.Minor && (h.WantsControlPlane() || h.ServesAPI())
+	})
+	if len(behind) == 0 {
+		return
+	}
+	oldest := slices.MinFunc(behind, func(a, b *fsm.Host) int { return a.Node.APIVersion.Compare(b.Node.APIVersion) }).Node.APIVersion
+	versions, fleets := map[fsm.HostID]config.Version{}, map[config.Version]*Fleet{}
+	for _, h := range s.Hosts {
+		switch {
+		case lacksWorkingVersion(h):
+			versions[h.ID] = oldest
+		case slices.Contains(behind, h) && hasUnprovenManifest(h) && !s.Overridden && !s.Rolls[fsm.ControlPlaneRoll].Begun[h.ID]:
+			versions[h.ID] = h.Node.APIVersion
+		default:
+			continue
+		}
+		if version := versions[h.ID]; fleets[version] == nil {
+			fleets[version] = f.at(version)
 		}
 	}
-	return oldest
+	f.heldAt, f.fleetsAt = versions, fleets
 }
 
-// For returns the fleet as it is for one host. A kubelet may not be newer than an API server, and an upgrade may
-// wait for days. So a node that joins meanwhile, or a worker that has lost its kubelet, is set up with the version that runs.
-func (f *Fleet) For(h *fsm.Host) *Fleet {
-	if f.running == nil {
-		return f
+// lacksWorkingVersion reports whether a node is joining, or is a worker that has lost its kubelet.
+func lacksWorkingVersion(h *fsm.Host) bool {
+	if h.WantsControlPlane() {
+		return h.Node.APIVersion == config.Version{}
 	}
 	seen, proven := h.NodeSeen(), h.Node.Proven[fsm.FileKubelet]
-	isNew := !h.Node.Started || proven == ""
-	if h.WantsControlPlane() {
-		isNew = h.Node.APIVersion == config.Version{}
-	} else if !seen.Runs(fsm.Kubelet) && seen.Files[fsm.FileKubelet] != proven {
-		isNew = true
-	}
-	if isNew {
-		return f.running
-	}
-	return f
+	return !h.Node.Started || proven == "" || !seen.Runs(fsm.Kubelet) && seen.Files[fsm.FileKubelet] != proven
+}
+
+// hasUnprovenManifest reports whether a control plane has lost one, or has one that it has yet to be ready with.
+func hasUnprovenManifest(h *fsm.Host) bool {
+	return slices.ContainsFunc(fsm.ControlPlane, func(service fsm.Service) bool {
+		file := service.Files()[0]
+		return h.NodeSeen().Files[file] != h.Node.Proven[file]
+	})
 }
 
 // at returns the same fleet with another version of Kubernetes.
@@ -48,14 +64,22 @@ func (f Fleet) at(version config.Version) *Fleet {
 	return &f
 }
 
+// For returns the fleet as it is for one host.
+func (f *Fleet) For(h *fsm.Host) *Fleet {
+	if version, held := f.heldAt[h.ID]; held {
+		return f.fleetsAt[version]
+	}
+	return f
+}
+
 // For is [Fleet.For], with a memory of its own.
 func (w *Wants) For(h *fsm.Host) *Wants {
 	fleet := w.Fleet.For(h)
 	if fleet == w.Fleet {
 		return w
 	}
-	if w.ofRunning == nil {
-		w.ofRunning = fleet.Wants()
+	if w.heldBack[fleet] == nil {
+		w.heldBack[fleet] = fleet.Wants()
 	}
-	return w.ofRunning
+	return w.heldBack[fleet]
 }

@@ -14,8 +14,8 @@ type Wants struct {
 	shared map[sharing]fsm.Digest
 	own    map[ownership]fsm.Digest
 	nodes  map[Node]fsm.Digests
-	// ofRunning is made when [Wants.For] first needs it.
-	ofRunning *Wants
+	// heldBack holds those that [Wants.For] has made.
+	heldBack map[*Fleet]*Wants
 }
 
 type sharing struct {
@@ -32,7 +32,7 @@ type ownership struct {
 
 // Wants returns a new memory. It is not safe for concurrent use.
 func (f *Fleet) Wants() *Wants {
-	return &Wants{f, map[sharing]fsm.Digest{}, map[ownership]fsm.Digest{}, map[Node]fsm.Digests{}, nil}
+	return &Wants{f, map[sharing]fsm.Digest{}, map[ownership]fsm.Digest{}, map[Node]fsm.Digests{}, map[*Fleet]*Wants{}}
 }
 
 // Renew returns a memory for the fleet as it is now, with all of this one that still holds. Either may be nil.
