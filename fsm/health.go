@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 )
 
 // Link is a connection from a member to another's peer port that is not known to work.
@@ -25,12 +26,18 @@ func (l Link) Describe(from HostID) (message, fix string) {
 			fmt.Sprintf("on %s, make %s the source of the route that \"ip route get %s\" shows, as by giving %s a host-only prefix, or exempt port %s from NAT",
 				from.Name, from.Address, l.To.Address, l.Source, PeerPort)
 	}
+	message = fmt.Sprintf("%s cannot reach the peer port of %s, %s: %s", from.Name, l.To.Name, l.To.PeerAddress(), l.Error)
+	if strings.Contains(l.Error, "remote error: tls:") {
+		// The other end has answered, so no firewall is in the way.
+		return message, "the port is open, but etcd ends the TLS handshake; reckon replaces a missing or damaged certificate by itself, " +
+			"and if this lasts, journalctl -u etcd on " + l.To.Name + " says why"
+	}
 	fix = fmt.Sprintf("open TCP port %s between the members, both ways, as with plain iptables on %s: iptables -I INPUT -s %s -p tcp --dport %[1]s -j ACCEPT; "+
 		"if it is open, ping -M do -s 1472 %[3]s there shows whether large packets are lost", PeerPort, l.To.Name, from.Address)
 	if _, err := netip.ParseAddr(l.To.Address); err != nil {
 		fix = "check that " + l.To.Address + " resolves on " + from.Name + ", and " + fix
 	}
-	return fmt.Sprintf("%s cannot reach the peer port of %s, %s: %s", from.Name, l.To.Name, l.To.PeerAddress(), l.Error), fix
+	return message, fix
 }
 
 // LinkTo returns the member's link to another, unless that was last seen to work.
