@@ -23,7 +23,8 @@ func startBrokenServices(v *view, d *decision) {
 		}
 		if v.isNodeInstalled(h) {
 			startable := fsm.Where(v.brokenServices(h), func(service fsm.Service) bool {
-				return !d.stoppedBy(v.checkDependencies(h, service)) && !(slices.Contains(fsm.ControlPlane, service) && hasProvenFilesOf(h, service) && waitForBackup(v, d, h))
+				mayUpgrade := slices.Contains(fsm.ControlPlane, service) && hasProvenFilesOf(h, service)
+				return !d.stoppedBy(v.checkDependencies(h, service)) && (!mayUpgrade || !waitForBackup(v, d, h))
 			})
 			action.Services = fsm.Where(startable, func(service fsm.Service) bool { return !d.stoppedBy(v.checkRollAllows(h, []fsm.Service{service})) })
 		}

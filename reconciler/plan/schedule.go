@@ -223,7 +223,7 @@ func (v *view) nodeStep(h *fsm.Host, services []fsm.Service) rollStep {
 	step.planned = !staysUnwell && h.Node.Trial == nil && !v.keysCannotWait()
 	if isOfControlPlane(services) {
 		step.roll, among = fsm.ControlPlaneRoll, fsm.ControlPlane
-		step.planned = step.planned && !v.lacksOnlyEndpoints(h, services) && !(slices.Contains(services, fsm.APIServer) && v.knowsTooFewMembers(h))
+		step.planned = step.planned && !v.lacksOnlyEndpoints(h, services) && (!slices.Contains(services, fsm.APIServer) || !v.knowsTooFewMembers(h))
 	} else if v.Rolls[fsm.NodeRoll].Begun[h.ID] {
 		step.planned = false
 	}
@@ -283,7 +283,7 @@ func (a *agenda) taskStep(due *dueTask, h *fsm.Host) rollStep {
 	down := h.Member.Voter && !a.Serving(h) || h.Node.Started && !h.NodeSeen().Runs(fsm.Kubelet)
 	return rollStep{
 		host: h, roll: fsm.TaskRoll, now: a.Overridden,
-		planned: !down && !awaitsHealth(h) && !a.Rolls[fsm.TaskRoll].Begun[h.ID] && !(due.RunOnce && a.hasBegun(due, h)),
+		planned: !down && !awaitsHealth(h) && !a.Rolls[fsm.TaskRoll].Begun[h.ID] && (!due.RunOnce || !a.hasBegun(due, h)),
 		// A canary that has had a task, and is being rebuilt since, has shown nothing yet.
 		takesPart: func(other *fsm.Host) bool { return a.InUse(other) || !a.Rolls[fsm.TaskRoll].Tried.IsZero() },
 		isDue: func(other *fsm.Host) bool {
