@@ -25,7 +25,7 @@ func benchFounding(ctx context.Context, b *bench) ([]row, error) {
 	found := func(build builder) contender {
 		return func(s *site) (time.Duration, error) { return s.buildEtcd(ctx, build, etcdOn(s.lab.Hosts())) }
 	}
-	ours, theirs, err := b.race(ctx, "found", 10, 3, found((*site).apply), found(byScript("found.sh")))
+	ours, theirs, err := b.race(ctx, "found", 5, 3, found((*site).apply), found(byScript("found.sh")))
 	if err != nil {
 		return nil, err
 	}

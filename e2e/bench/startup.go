@@ -101,7 +101,7 @@ func (b *bench) measureLog(ctx context.Context, l *lab.Lab, stateDir string, len
 		}
 		return nil
 	})
-	for i := 0; i < b.times(7) && err == nil; i++ {
+	for i := 0; i < b.times(3) && err == nil; i++ {
 		err = b.withDaemonOn(ctx, l, stateDir, func(d startedDaemon) error {
 			took, err := d.showPage("")
 			all.later, all.peaks, all.opening = append(all.later, d.took), append(all.peaks, d.peak), append(all.opening, took)

@@ -175,7 +175,8 @@ func (s *sim) enterStep(action fsm.Action, planned time.Time) {
 	s.checkStep(action, kinds, planned)
 	for _, kind := range kinds {
 		key := hostWork{action.Host, kind}
-		if len(kinds) == 1 {
+		// What an operator's drain sets off is no step of other work.
+		if len(kinds) == 1 && !s.ledger.asked[action.Host] {
 			l.stepped[key] = planned
 		}
 		// A restart is one step, unless the node is drained for it.

@@ -91,6 +91,7 @@ func TestSeedsThatOnceFailedWithASchedule(t *testing.T) {
 		1534, 2594, 4526, 5518, 5541, 5590, 7531, 10528, 12550, 12576, 15505, 16568, 18523, 18531, 19549, 21561, 26538, 28562, 29565,
 		34578, 35557, 40556, 41545, 43575, 48577, 49590, 52506, 52525, 52530, 58535, 58550, 59520, 59543,
 		61520, 63517, 67595, 71572, 72590, 81525, 81545, 87500, 90500, 90599, 93539, 95570, 539, 19585, 50572,
+		108564, 112538, 113537, 114505,
 	} {
 		if violation := play(t, seed, true, false).violation; violation != nil {
 			t.Errorf("seed %d breaks %v:\n%s", seed, violation, play(t, seed, true, true).text.String())

@@ -53,8 +53,9 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	case (why == reasonActionFailing || why == reasonTaskFailed) && p.HasBoundedWait() && s.Failing(block.Host):
 		// The next try waits for something else.
 		return false
-	case why == reasonTaskFailed && h != nil && h.Reboot != nil && s.Failing(h.ID):
-		// Which of its tasks is next depends on whether the window for its reboot is open.
+	case h != nil && h.Reboot != nil && !h.Rebooting() &&
+		(why == reasonTaskFailed && s.Failing(h.ID) || waits && (stillShut(s, why) || why == reasonDataLost && h.Member.Voter && !s.Serving(h))):
+		// What comes next on the host depends on whether the window for its reboot is open.
 		return false
 	case why == reasonDrainTimedOut && h != nil && h.Node.Eviction != nil && h.Node.Eviction.Holding != "" && p.HasBoundedWait():
 		// Its next try waits for another host.
