@@ -123,7 +123,7 @@ func (s *State) noteRevisionInRolls(previous *config.Cluster) {
 		if was.Version != is.Version {
 			clear(record.Begun)
 		}
-		if before, now := previous.Kubernetes, s.Spec().Kubernetes; before != nil && now != nil && before.Version != now.Version {
+		if before, now := previous.Kubernetes, s.Spec().Kubernetes; before != nil && now != nil && before.Version.Minor != now.Version.Minor {
 			clear(s.Rolls[ControlPlaneRoll].Begun)
 		}
 		stillDue := record.Urgent && was.Version == is.Version && maps.Equal(was.Args, is.Args)

@@ -101,7 +101,9 @@ func stillShut(s *fsm.State, why reason) bool {
 	}
 	switch why {
 	case reasonQuorumAtRisk:
-		return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.Member.Voter && (!s.Live(h) || h.Member.Disrupted || down(h)) })
+		return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool {
+			return h.Member.Voter && (!s.Live(h) || h.Member.Disrupted || !s.MemberHealthy(h) || h.Maintenance != fsm.InService)
+		})
 	case reasonControlPlaneAtRisk:
 		return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.HasControlPlane() && down(h) })
 	case reasonTooManyUnavailable:

@@ -32,6 +32,10 @@ func startBrokenServices(v *view, d *decision) {
 		case len(action.Services) > 0:
 			action.Files, action.Why = v.filesFor(h, action.Services), "not serving, and not set up as the file says: "+join(action.Services)
 			action.IfBroken = slices.Contains(action.Services, fsm.APIServer) && seen.Files[fsm.FileAPIServer] != "" && seen.Stability[fsm.APIServer] != fsm.Unstable
+			if version := v.versionFor(h); version == v.spec.Kubernetes.Version && version != h.Node.APIVersion && slices.Contains(action.Services, fsm.APIServer) {
+				// Its upgrade has begun then, and no later repair may take it back.
+				action.Roll = fsm.ControlPlaneRoll
+			}
 			d.startAfresh(h, action)
 		case refused != "":
 			action.Services, action.Why = []fsm.Service{fsm.Kubelet}, "its kubelet cannot work with its own "+string(refused)+", which it makes anew"
