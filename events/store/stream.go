@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -70,6 +71,8 @@ func (s stream) create(ctx context.Context) (err error) {
 		Storage:    jetstream.FileStorage,
 		DenyDelete: true,
 		DenyPurge:  true,
+		// No write has a message id. At its start, the server would search the last two minutes for them.
+		Duplicates: time.Second,
 	}
 	if s.kind == eventsKind {
 		// A subscriber to a stream's own subjects also sees the writes that it

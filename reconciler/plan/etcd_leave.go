@@ -143,7 +143,9 @@ func (v *view) snapshotsFail() bool {
 func setAsideRetiredData(v *view, d *decision) {
 	for _, h := range v.members {
 		// One that was given up goes at once, even if it is leaving: while it runs, it may keep the others from serving.
-		if !v.canActOn(h) || h.MemberDeparting() && !h.Member.GivenUp || !h.Observation.ClaimsMember() {
+		// So may one that was forced into a cluster of its own before it was removed.
+		urgent := h.Member.GivenUp || v.Etcd.QuorumLost && h.Running()
+		if !v.canActOn(h) || h.MemberDeparting() && !urgent || !h.Observation.ClaimsMember() {
 			continue
 		}
 		answer := h.Observation.Answer

@@ -14,9 +14,8 @@ func removeNodes(v *view, d *decision) {
 		if !h.NodeDeparting() || !h.Node.Listed || !v.isIdle(h) || h.NeedsObservation() || d.stoppedBy(v.checkFileSettled(h.ID)) {
 			continue
 		}
-		switch other := v.Namesake(h); {
-		case other != nil && other.Node.Wanted && !other.Known() && h.Node.Eviction == nil:
-			d.waitBehind(h.ID, other.ID.Address+" to be observed, since it may be the same machine")
+		switch {
+		case h.Node.Eviction == nil && d.stoppedBy(v.checkHasNotMoved(h)):
 		case h.ServesAPI() && d.stoppedBy(v.checkControlPlaneMayLeave(h)):
 		case !slices.ContainsFunc(v.controlPlanes, v.mayServeAPI):
 			d.block(h.ID, reasonControlPlaneAtRisk, "it cannot leave without an API server, and no control plane of the file can start before it has",
@@ -29,6 +28,14 @@ func removeNodes(v *view, d *decision) {
 			deleteNode(v, d, h)
 		}
 	}
+}
+
+// checkHasNotMoved keeps a node while the file has its name at an address that has yet to be observed.
+func (v *view) checkHasNotMoved(h *fsm.Host) *obstacle {
+	if other := v.Namesake(h); other != nil && other.Node.Wanted && !other.Known() {
+		return waitingBehind(h.ID, other.ID.Address+" to be observed, since it may be the same machine")
+	}
+	return nil
 }
 
 // checkReplacementsJoined lets new workers join first, so that the pods have somewhere to go.
@@ -127,10 +134,11 @@ func demoteControlPlanes(v *view, d *decision) {
 			continue
 		}
 		action := fsm.Action{Verb: fsm.Demote, Host: h.ID, IfBroken: apiSeenDown(h), Why: "it is no longer a control plane in the file"}
-		if h.ServesAPI() {
-			if d.stoppedBy(v.checkControlPlaneMayLeave(h)) {
-				continue
-			}
+		if h.ServesAPI() && d.stoppedBy(v.checkControlPlaneMayLeave(h)) {
+			continue
+		}
+		// One that is left from the machine's former name still answers the balancers.
+		if h.NodeSeen().Services[fsm.APIServer].Ready && !h.Node.StaleControlPlane {
 			standbys, shut := v.controlPlaneGate(h, "demote it")
 			if d.stoppedBy(shut) {
 				continue
@@ -153,6 +161,7 @@ func cleanDepartedNodes(v *view, d *decision) {
 			d.start(fsm.Action{Verb: fsm.CleanNode, Host: h.ID, Why: "its cluster was destroyed"})
 		case slices.ContainsFunc(v.Twins(h), func(twin *fsm.Host) bool { return twin.Wanted || twin.Node.Listed }):
 			// What is there now belongs to the machine's other name or address.
+		case d.stoppedBy(v.checkHasNotMoved(h)):
 		case h.HasEtcdPod() && v.InCluster(h):
 			// The clean-up stops every container.
 			d.waitBehind(h.ID, "its etcd member to leave its static pod")

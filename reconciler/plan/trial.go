@@ -110,7 +110,9 @@ func (v *view) checkRollAllows(h *fsm.Host, services []fsm.Service) *obstacle {
 		for _, first := range v.onTrialFor(service) {
 			// A worker cannot prove anything while no API server serves.
 			needsHost := h.WantsControlPlane() && !first.WantsControlPlane() && !v.anyAPIServes()
-			if !needsHost && !slices.Contains(h.Node.Trying, service) {
+			// A try that left the host's files as they were has lost its place to one that has got further.
+			overtaken := first != h && hasProvenFilesOf(h, service) && (!v.isIdle(first) || !hasProvenFilesOf(first, service))
+			if !needsHost && (overtaken || !slices.Contains(h.Node.Trying, service)) {
 				return v.behindNode(h, first)
 			}
 		}

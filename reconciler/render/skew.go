@@ -7,12 +7,12 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// A new minor version cannot be taken back, and a window or a canary may hold it up for days. Meanwhile
+// A new minor version cannot be taken back, and a window, a canary or a task may hold it up for days. Meanwhile
 // nodes must be able to join and be repaired, and no kubelet may be newer than an API server.
 
 // holdBack notes the hosts that are to be set up with a version which runs already, and not with the file's.
 func (f *Fleet) holdBack(s *fsm.State) {
-	if len(f.Spec.Policy.Windows) == 0 && f.Spec.Policy.Canary == nil {
+	if len(f.Spec.Policy.Windows) == 0 && f.Spec.Policy.Canary == nil && len(f.Spec.Tasks) == 0 {
 		return
 	}
 	behind := fsm.Where(s.Hosts, func(h *fsm.Host) bool {
