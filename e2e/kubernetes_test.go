@@ -85,6 +85,9 @@ func (c *cluster) rollsAKubeletSetting(hosts ...int) {
 	c.file.settings = "kubelet: {maxPods: 77}"
 	c.apply()
 	c.ready(hosts...)
+	if ready := c.field("pods -n kube-system -l k8s-app=kube-dns", "{.items[*].status.containerStatuses[*].ready}"); ready != "true true" {
+		c.t.Fatalf("reckon has converged, and the readiness of CoreDNS is %q", ready)
+	}
 	for _, name := range c.names(hosts) {
 		c.awaitKubectl("77", "get", "node", name, "-o", "jsonpath={.status.capacity.pods}")
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/reckon/reckon/events"
 )
@@ -188,4 +189,29 @@ func (c *cluster) drainsOnceAWebhookIsBack() {
 	c.kubectl("delete", "validatingwebhookconfiguration", "dead")
 	c.wait()
 	c.says(c.tryKubectl("", "get", "pod", pod).all(), "not found")
+}
+
+func TestSoakKubeletRollWaitsForPodsToBeProbedAgain(t *testing.T) {
+	c := newCluster(t, 2, newerKubernetes).give(core+", "+worker, 1).give(worker, 2)
+	c.apply()
+	c.logIn().create(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: web}, spec: {selector: {matchLabels: {app: web}}, template: {
+		metadata: {labels: {app: web}},
+		spec: {containers: [{name: main, image: "lab/workload:1", command: [httpd, -f, -p, "8080"],
+			readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 5, successThreshold: 3}}]}}}}`)
+	c.awaitKubectl("2", "get", "daemonset", "web", "-o", "jsonpath={.status.numberReady}")
+
+	c.rollsAKubeletSetting(1, 2)
+	var out [2]struct{ from, until time.Time }
+	for i := range out {
+		pod := "pods -l app=web --field-selector spec.nodeName=" + c.host(i+1).Name()
+		status, since, _ := strings.Cut(c.field(pod, `{range .items[0].status.conditions[?(@.type=="Ready")]}{.status} {.lastTransitionTime}{end}`), " ")
+		started := c.sh(i+1, `date -u -d "$(systemctl show kubelet --value -p ExecMainStartTimestamp)" +%FT%TZ`)
+		out[i].from, out[i].until = decode[time.Time](c.rig, `"`+started+`"`), decode[time.Time](c.rig, `"`+since+`"`)
+		if status != "True" || !out[i].until.After(out[i].from) {
+			t.Fatalf("the kubelet of host %d started at %s, and its pod's readiness is %s since %s", i+1, started, status, since)
+		}
+	}
+	if out[0].from.Before(out[1].until) && out[1].from.Before(out[0].until) {
+		t.Fatalf("both pods were out of their Service at once: %+v", out)
+	}
 }

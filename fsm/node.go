@@ -205,6 +205,8 @@ func (s *State) NodeUnhealthyReason(h *Host) string {
 		return "its Node is not Ready"
 	case object.Pressure != "":
 		return "its Node has " + object.Pressure + ", so its kubelet evicts pods"
+	case object.Probing:
+		return "its kubelet has yet to find its pods ready again"
 	}
 	return ""
 }
@@ -318,7 +320,7 @@ func (h *Host) noteProven() {
 // nodeWorks reports whether the node is healthy, a pod network aside.
 func (s *State) nodeWorks(h *Host) bool {
 	object := h.NodeSeen().Object
-	return s.serviceUnhealthyReason(h) == "" && object != nil && (object.Ready || object.NoNetwork) && object.Pressure == ""
+	return s.serviceUnhealthyReason(h) == "" && object != nil && (object.Ready || object.NoNetwork) && object.Pressure == "" && !object.Probing
 }
 
 // ownsName reports whether a Node with the host's name is the host's own.

@@ -109,6 +109,8 @@ type NodeObject struct {
 	Version   config.Version `json:"version,omitzero"`
 	// Pressure names a condition under which its kubelet evicts pods, such as DiskPressure.
 	Pressure string `json:"pressure,omitempty"`
+	// Probing says that its kubelet has only just started, and has yet to find its pods ready again.
+	Probing bool `json:"probing,omitempty"`
 	// Marks is the digest of the labels and taints that reckon has set, as they are now.
 	Marks Digest `json:"marks,omitempty"`
 	// StartupTaint is the key of one that another controller has yet to remove, [config.UninitializedTaint] before any other.

@@ -106,7 +106,7 @@ func (s *NodeObservation) takeUnstableForDown() {
 		s.Object = nil
 	case stability[Containerd] == Unstable, stability[Kubelet] == Unstable, stability[Balancer] == Unstable:
 		s.Object = new(*s.Object)
-		s.Object.Ready, s.Object.NoNetwork, s.Object.Pressure = false, false, ""
+		s.Object.Ready, s.Object.NoNetwork, s.Object.Probing, s.Object.Pressure = false, false, false, ""
 	}
 }
 

@@ -156,6 +156,9 @@ func (f forecast) settleNodes() {
 		f.ObserveSystem(asked[0], f.Sequence, *system)
 	}
 	for _, h := range f.Hosts {
+		if object := h.NodeSeen().Object; object != nil && object.Probing {
+			f.changeNode(h, func(observation *fsm.Observation) { observation.Node.Object.Probing = false })
+		}
 		if !f.started[h.ID] || !h.Node.Listed || !h.NodeSeen().Runs(fsm.Kubelet) {
 			continue
 		}

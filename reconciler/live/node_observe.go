@@ -185,6 +185,13 @@ func (o nodeObserver) askAPI(ctx context.Context, result *reconciler.VisitResult
 			o.seen.Object.OtherIP = node.IP
 		}
 		o.seen.Serves = o.askKubelet(ctx, node.Kubelet)
+		if o.seen.Object.Ready && withOneRetry(ctx, func(ctx context.Context) (err error) {
+			o.seen.Object.Probing, err = client.Probing(ctx, o.visit.Host.ID.Name, version, o.KubeletStarted, o.probe.Clock)
+			return err
+		}) != nil {
+			// Its pods cannot be seen, and its kubelet is so young that they may be out.
+			o.seen.Object.Probing = true
+		}
 		if node.Cordoned && o.visit.Host.DrainHeld {
 			asking, cancel := context.WithTimeout(ctx, apiTimeout)
 			defer cancel()
