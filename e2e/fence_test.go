@@ -37,10 +37,14 @@ func hostAdmitsOnlyItsHoldersNewestActions(r *rig) {
 			MachineID: r.sh(1, "cat /etc/machine-id"), Expires: time.Now().Add(patience),
 		}
 	}
+	act := func(runner host.Runner, w host.Preconditions, script host.Script) error {
+		_, err := host.Act(ctx, runner, w, script, nil)
+		return err
+	}
 	mark := host.Script{Body: "touch /root/ran"}
 	refuses := func(runner host.Runner, w host.Preconditions, script host.Script, phrase string) {
 		r.t.Helper()
-		err := host.Act(ctx, runner, w, script, nil)
+		err := act(runner, w, script)
 		if err == nil {
 			r.t.Fatalf("the host took an action that it should refuse with %q", phrase)
 		}
@@ -49,7 +53,7 @@ func hostAdmitsOnlyItsHoldersNewestActions(r *rig) {
 	}
 
 	refuses(direct, preconditions(5), mark, "lost its claim")
-	r.check(host.Act(ctx, direct, preconditions(5), host.Script{Unclaimed: host.TakeClaim}, nil))
+	r.check(act(direct, preconditions(5), host.Script{Unclaimed: host.TakeClaim}))
 
 	refuses(direct, preconditions(4), mark, "moved on")
 	foreign, elsewhere, late := preconditions(9), preconditions(9), preconditions(9)
@@ -70,7 +74,7 @@ func hostAdmitsOnlyItsHoldersNewestActions(r *rig) {
 	slow, ended := preconditions(10), make(chan error)
 	slow.Expires, settle.Settle = time.Now().Add(15*time.Second), 10
 	go func() {
-		ended <- host.Act(ctx, direct, slow, host.Script{Body: "touch /root/began; sleep 1000; " + mark.Body}, nil)
+		ended <- act(direct, slow, host.Script{Body: "touch /root/began; sleep 1000; " + mark.Body})
 	}()
 	r.eventually("the command to begin", func() bool { return r.sh(1, "ls /root") == "began" })
 	_, err = host.Probe(ctx, direct, settle)
@@ -94,7 +98,7 @@ func hostAdmitsOnlyItsHoldersNewestActions(r *rig) {
 	if got := r.sh(1, "ls /root; cat /root/first"); got != "first\nold" {
 		r.t.Errorf("a broken transfer left %q", got)
 	}
-	r.check(host.Act(ctx, direct, preconditions(21), deliver, nil))
+	r.check(act(direct, preconditions(21), deliver))
 	if got := finish(r.host(1).Command(ctx, "cat /root/first /root/second")); got.stdout != "new"+string(content) {
 		r.t.Errorf("the files hold %d other bytes", len(got.stdout))
 	}

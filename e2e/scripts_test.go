@@ -12,7 +12,8 @@ func scriptsHandleInterruptedWork(r *rig) {
 	preconditions := host.Preconditions{Claim: host.Claim{Cluster: "test", Log: "ours", Holder: "here"}, MachineID: r.sh(1, "cat /etc/machine-id")}
 	act := func(script host.Script) error {
 		preconditions.Claim.Fence, preconditions.Expires = preconditions.Claim.Fence+1, time.Now().Add(patience)
-		return host.Act(r.t.Context(), directRunner{host: r.host(1)}, preconditions, script, nil)
+		_, err := host.Act(r.t.Context(), directRunner{host: r.host(1)}, preconditions, script, nil)
+		return err
 	}
 	holds := func(command, want string) {
 		r.t.Helper()

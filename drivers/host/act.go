@@ -146,14 +146,8 @@ func SetAliases(lines []byte) Script {
 // Reboot returns the script that has the host reboot in a moment, unless it has left that boot already.
 func Reboot(boot string) Script { return Script{Body: rebootScript, Vars: Vars{"boot": boot}} }
 
-// Act runs a script. If progress is not nil, it is told how much of the files has been sent.
-func Act(ctx context.Context, runner Runner, preconditions Preconditions, script Script, progress func(done, total int64)) error {
-	_, err := ActForOutput(ctx, runner, preconditions, script, progress)
-	return err
-}
-
-// ActForOutput is [Act], and returns what the script printed.
-func ActForOutput(ctx context.Context, runner Runner, preconditions Preconditions, script Script, progress func(done, total int64)) ([]byte, error) {
+// Act runs a script, and returns what it printed. If progress is not nil, it is told how much of the files has been sent.
+func Act(ctx context.Context, runner Runner, preconditions Preconditions, script Script, progress func(done, total int64)) ([]byte, error) {
 	output, _, err := new(Link).act(ctx, runner, preconditions, script, progress)
 	return output, err
 }

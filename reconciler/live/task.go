@@ -70,7 +70,7 @@ func (j job) claiming(script host.Script) host.Script {
 func (j job) execute(ctx context.Context, made task.Task) (task.Result, error) {
 	remote, release := j.connections.acquire(j.ClusterContext, j.runner)
 	defer release()
-	output, err := host.ActForOutput(ctx, remote, j.preconditions(j.ClusterContext, j.runner, j.Linger()), j.claiming(made.Run()), j.Progress)
+	output, err := host.Act(ctx, remote, j.preconditions(j.ClusterContext, j.runner, j.Linger()), j.claiming(made.Run()), j.Progress)
 	if err != nil {
 		return task.Result{}, faultOf(err)
 	}
