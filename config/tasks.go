@@ -265,6 +265,8 @@ func (c checker) scriptText(at string, content []byte) string {
 		c.errorf(at, "%s is empty; fill it in or remove it", at)
 	case !textfile.Valid(text):
 		c.errorf(at, "%s is not text in UTF-8; save it as UTF-8, or send a program with copy and start it with run", at)
+	case !bytes.ContainsRune(text, '\n') && bytes.ContainsRune(bytes.TrimSpace(text), '\r'):
+		c.errorf(at, "%s ends its lines with CR alone, so a shell would read it as one line; save it with LF", at)
 	}
 	// To a shell, a CR that stands alone is no line end.
 	return strings.ReplaceAll(string(text), "\r\n", "\n")

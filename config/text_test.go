@@ -52,6 +52,11 @@ func TestScriptKeepsACarriageReturnThatEndsNoLine(t *testing.T) {
 	equal(t, mustParse(t, withTasks(`{name: a, run: "tr -d '\r'\r\n"}`)).Tasks[0].Script, "tr -d '\r'\n")
 }
 
+func TestScriptWhoseLinesEndInCarriageReturnsIsRefused(t *testing.T) {
+	problems := problemsOf(t, withTasks(`{name: a, run: "# one comment, to a shell\rtouch /done\r"}`))
+	equal(t, strings.Contains(problems.Error(), "save it with LF"), true)
+}
+
 func TestPrivateKeyIsFoundHoweverItWasSaved(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "key")
 	for form, content := range asSaved(t, "-----BEGIN PRIVATE KEY-----\n") {

@@ -119,7 +119,7 @@ func (s *Store) open(ctx context.Context, options Options) error {
 	}
 	var shown *certificate
 	if listen != nil && !listen.IP.IsLoopback() {
-		if shown, err = loadCertificate(options.TLSCertFile, options.TLSKeyFile); err != nil {
+		if shown, err = loadCertificate(options.TLSCertFile, options.TLSKeyFile, s.logger); err != nil {
 			return err
 		}
 	}

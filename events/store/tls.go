@@ -8,6 +8,8 @@ import (
 	"net"
 	"strings"
 
+	"github.com/rs/zerolog"
+
 	"github.com/reckon/reckon/config/keypair"
 )
 
@@ -22,11 +24,13 @@ type certificate struct {
 	latest *keypair.Reloader
 }
 
-func loadCertificate(certFile, keyFile string) (*certificate, error) {
+func loadCertificate(certFile, keyFile string, logger zerolog.Logger) (*certificate, error) {
 	if certFile == "" {
 		return nil, errors.New("beyond loopback the NATS port needs TLS; set --tls-cert-file and --tls-key-file")
 	}
-	latest, err := keypair.Load(certFile, keyFile, func(error) {})
+	latest, err := keypair.Load(certFile, keyFile, func(err error) {
+		logger.Warn().Err(err).Str("file", certFile).Msg("NATS keeps using the previous certificate")
+	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot serve NATS with %s: %w; check --tls-cert-file and --tls-key-file", certFile, err)
 	}
