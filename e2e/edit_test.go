@@ -280,7 +280,7 @@ func TestSoakVersionEditRollsNewBinaries(t *testing.T) {
 	// A member that does not come back halts the roll, and reverting the edit repairs it.
 	r.file.etcd = ""
 	for i := 1; i <= 3; i++ {
-		r.sh(i, `mkdir /etc/systemd/system/etcd.service.d; printf '[Service]\nExecStartPre=/bin/sh -c "etcd --version | grep -q 3.5.36"\n' >/etc/systemd/system/etcd.service.d/only.conf
+		r.sh(i, `printf '[Service]\nExecStartPre=/bin/sh -c "etcd --version | grep -q 3.5.36"\n' >/etc/systemd/system/etcd.service.d/only.conf
 			systemctl daemon-reload`)
 	}
 	mark := r.mark()
@@ -291,7 +291,7 @@ func TestSoakVersionEditRollsNewBinaries(t *testing.T) {
 	r.file.version = "3.5.36"
 	r.apply().allRun("3.5.36")
 	for i := 1; i <= 3; i++ {
-		r.says(r.sh(i, "rm -r /etc/systemd/system/etcd.service.d; systemctl daemon-reload; pgrep -ax etcd"), "--experimental-watch-progress")
+		r.says(r.sh(i, "rm /etc/systemd/system/etcd.service.d/only.conf; systemctl daemon-reload; pgrep -ax etcd"), "--experimental-watch-progress")
 	}
 
 	mark = r.mark()
