@@ -29,13 +29,12 @@ func TestSoakUnusualHostSettingsAreHandled(t *testing.T) {
 	r.apply()
 
 	// A drop-in that goes round the launcher is named, and costs no restart.
-	r.sh(1, `mkdir /etc/systemd/system/etcd.service.d
-		printf '[Service]\nExecStart=\nExecStart=/usr/local/bin/etcd %s\n' "$(grep ^- /etc/etcd/etcd.flags | xargs)" >/etc/systemd/system/etcd.service.d/own.conf
+	r.sh(1, `printf '[Service]\nExecStart=\nExecStart=/usr/local/bin/etcd %s\n' "$(grep ^- /etc/etcd/etcd.flags | xargs)" >/etc/systemd/system/etcd.service.d/own.conf
 		systemctl daemon-reload; systemctl restart etcd`)
 	runs := r.runs(1, 2, 3)
 	r.expect(1, r.applyArgs(), "replaces ExecStart")
 	r.sameRuns(runs, 1, 2, 3)
-	r.sh(1, "rm -r /etc/systemd/system/etcd.service.d")
+	r.sh(1, "rm /etc/systemd/system/etcd.service.d/own.conf")
 	r.apply()
 
 	// A host finishes its boot without a quorum.

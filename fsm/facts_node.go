@@ -22,9 +22,10 @@ func (f *hostMoved) apply(s *State, _ time.Time) error {
 	if from == nil {
 		return noSuchHost(HostID{f.Host.Name, f.From})
 	}
-	standing, ip := to.Node.Standing, to.Node.IP
+	own := to.Node
 	to.Node = from.Node
-	to.Node.Standing, to.Node.IP, to.Node.Touched, to.Node.Trial = standing, ip, from.Node.Touched, from.Node.Trial
+	// Force belongs to a host's maintenance, which stays behind.
+	to.Node.Standing, to.Node.IP, to.Node.Force, to.Node.Trial = own.Standing, own.IP, own.Force, from.Node.Trial
 	to.Node.Moved = Move{from.Node.IP, from.Node.Proven[FileKubeletUnit]}
 	from.Node.unlist()
 	from.Node.untouch()

@@ -46,3 +46,17 @@ func JudgeStability(interruptions []time.Time, now time.Time) Stability {
 	}
 	return Unstable
 }
+
+// JudgeContact takes the times at which a member has got back to a leader, oldest first, and when its process started.
+// A restart repairs no network, so one that was unstable then must still prove itself, from its start on.
+func JudgeContact(cutOff []time.Time, started, now time.Time) Stability {
+	since, _ := slices.BinarySearchFunc(cutOff, started, time.Time.Compare)
+	switch earlier, own := cutOff[:since], cutOff[since:]; {
+	case JudgeStability(earlier, started) == Unstable:
+		return JudgeStability(slices.Concat(earlier, []time.Time{started}, own), now)
+	case len(own) > 1:
+		return JudgeStability(own, now)
+	}
+	// A member that was cut off once, and is back, has nothing to prove.
+	return Steady
+}

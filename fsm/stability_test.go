@@ -33,3 +33,28 @@ func TestStabilityFollowsTheLatestInterruptions(t *testing.T) {
 		}
 	}
 }
+
+func TestRestartDoesNotClearAMemberThatKeepsLosingItsLeader(t *testing.T) {
+	at := func(seconds ...int64) (times []time.Time) {
+		for _, second := range seconds {
+			times = append(times, time.Unix(second, 0))
+		}
+		return times
+	}
+	for name, c := range map[string]struct {
+		cutOff       []time.Time
+		started, now int64
+		want         fsm.Stability
+	}{
+		"one cut":                  {at(100), 0, 101, fsm.Steady},
+		"two cuts":                 {at(100, 110), 0, 111, fsm.Interrupted},
+		"restarted after two":      {at(100, 110), 112, 113, fsm.Steady},
+		"restarted while unstable": {at(100, 110, 120), 128, 145, fsm.Unstable},
+		"and has stayed in touch":  {at(100, 110, 120), 128, 149, fsm.Steady},
+		"restarted long after":     {at(100, 110, 120), 200, 201, fsm.Steady},
+	} {
+		if got := fsm.JudgeContact(c.cutOff, time.Unix(c.started, 0), time.Unix(c.now, 0)); got != c.want {
+			t.Errorf("%s: %q, want %q", name, got, c.want)
+		}
+	}
+}

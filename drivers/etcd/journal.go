@@ -76,9 +76,9 @@ func AskOfJournal(question *host.Question) {
 	question.More += journalScript + "recent_trouble\n"
 }
 
-// Journal is what the running etcd has lately logged.
+// Journal is what etcd has lately logged.
 type Journal struct {
-	// CutOff holds when it found a leader after a time without one, by the host's clock.
+	// CutOff holds when it found a leader after a time without one, by the host's clock. Some may be of earlier processes.
 	CutOff []time.Time
 	// Complaint is its last warning that holds an error.
 	Complaint string
@@ -101,7 +101,7 @@ func JournalIn(facts host.Facts) (journal Journal) {
 		seconds, _ := strconv.ParseFloat(match[1], 64) // the pattern admits nothing else
 		at := time.UnixMilli(int64(seconds * 1000))
 		if match[2] != process {
-			process, lost, journal.CutOff = match[2], "", nil
+			process, lost = match[2], ""
 		}
 		if without := at.Sub(since); match[3] == "elected" && lost != "" && (without > longestElection || match[4] == lost && without >= shortestCut) {
 			journal.CutOff = append(journal.CutOff, at)

@@ -53,7 +53,8 @@ func TestAnElectionIsNoCut(t *testing.T) {
 		{"one late heartbeat", "100.0 7 lost a 2; 100.2 7 elected a 2", 0},
 		{"the same leader again", "100.0 7 lost a 2; 102.0 7 elected a 2", 1},
 		{"long without any, twice", "100.0 7 lost a 2; 105.0 7 elected b 3; 110.0 7 lost b 3; 115.0 7 elected a 4", 2},
-		{"an earlier process", "100.0 7 lost a 2; 105.0 7 elected b 3; 110.0 8 elected b 3", 0},
+		{"a restart", "100.0 7 lost a 2; 110.0 8 elected b 3", 0},
+		{"an earlier process", "100.0 7 lost a 2; 105.0 7 elected b 3; 110.0 8 elected b 3", 1},
 	} {
 		var lines []string
 		for change := range strings.SplitSeq(c.changes, ";") {

@@ -124,6 +124,8 @@ type Unit struct {
 	State string
 	// Process is the name of its main process, if it has one, and Program the digest of what that runs.
 	Process, Program string
+	// Started is when its main process last did, by the host's clock.
+	Started time.Time
 	// Crashes are the latest times at which it ended by itself since someone started it, by the host's clock.
 	Crashes []time.Time
 	// LastWords are the lines of the journal that say why it last did, if it has more than once.
@@ -279,6 +281,8 @@ func (u *Unit) read(property string) {
 		u.Enabled = value == "enabled"
 	case "NeedDaemonReload":
 		u.Outdated = value == "yes"
+	case "ExecMainStartTimestamp":
+		u.Started, _ = time.Parse("Mon 2006-01-02 15:04:05 MST", value) // none if it never has
 	case "Crash":
 		if seconds, err := strconv.ParseInt(value, 10, 64); err == nil {
 			u.Crashes = append(u.Crashes, time.Unix(seconds, 0))

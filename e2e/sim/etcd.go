@@ -177,7 +177,7 @@ func (s *sim) react() {
 			p.inTouch = time.Time{}
 		case p.inTouch.IsZero():
 			if without := time.Since(p.lostTouch); !p.lostTouch.IsZero() && (without > 4*time.Second || p.member.cluster.elected.Before(p.lostTouch) && without > 2*time.Second) {
-				p.cutOff = append(p.cutOff[max(0, len(p.cutOff)-19):], time.Now())
+				m.cutOff = append(m.cutOff[max(0, len(m.cutOff)-19):], time.Now())
 			}
 			p.member.cluster.replicate()
 			p.inTouch, p.ready, p.member.started, p.member.disrupted = time.Now(), true, true, false

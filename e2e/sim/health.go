@@ -119,8 +119,8 @@ func (s *sim) judgeHealth(m *machine, seen *fsm.Observation) {
 		seen.LastWords = "it cannot go on"
 		seen.Damaged = m.disk().wal != nil && m.disk().wal.damaged && s.canRun(m)
 	}
-	if p := m.process; p != nil && len(p.cutOff) > 1 {
-		seen.Contact = fsm.JudgeStability(p.cutOff, time.Now())
+	if p := m.process; p != nil {
+		seen.Contact = fsm.JudgeContact(m.cutOff, p.started, time.Now())
 	}
 }
 

@@ -53,6 +53,8 @@ type machine struct {
 	disrupted bool
 	// heard says that its kubelet has reported since it, or the machine, last started.
 	heard bool
+	// cutOff holds when its etcd got back to a leader after a time without one.
+	cutOff []time.Time
 }
 
 // system is all that a reinstall replaces.
@@ -101,9 +103,9 @@ type process struct {
 	defragmenting bool
 	// inTouch is since when it has been in touch with the leader, or zero.
 	inTouch time.Time
-	// lostTouch is when it last was, and cutOff holds when it got back to a leader after a time without one.
+	// lostTouch is when it last was.
 	lostTouch time.Time
-	cutOff    []time.Time
+	started   time.Time
 }
 
 // flags is what a flags file means to etcd.
@@ -216,7 +218,7 @@ func (s *sim) startUnit(m *machine) bool {
 	m.failing = time.Time{}
 	loaded := maps.Clone(m.files)
 	maps.DeleteFunc(loaded, func(managed fsm.ManagedFile, _ fsm.Digest) bool { return !slices.Contains(fsm.Loaded, managed) })
-	m.process = &process{member: m.disk().wal.member, loaded: loaded, flags: s.flags[m.files[fsm.FileFlags]]}
+	m.process = &process{started: time.Now(), member: m.disk().wal.member, loaded: loaded, flags: s.flags[m.files[fsm.FileFlags]]}
 	m.process.member.minor = m.process.version().Minor
 	s.tell("model", "etcd starts on %s as %s", m, m.process.member.id)
 	s.noteSetups()

@@ -21,10 +21,7 @@ func (w *World) observeMember(ctx context.Context, visit reconciler.Visit, facts
 	seen, unit, journal := result.Observation, facts.Units[etcd.Unit], etcd.JournalIn(facts)
 	seen.Stability = fsm.JudgeStability(unit.Crashes, facts.Clock)
 	if seen.Process != nil {
-		// A member that was cut off once, and is back, has nothing to prove.
-		if len(journal.CutOff) > 1 {
-			seen.Contact = fsm.JudgeStability(journal.CutOff, facts.Clock)
-		}
+		seen.Contact = fsm.JudgeContact(journal.CutOff, unit.Started, facts.Clock)
 		if err := w.askWithLinks(ctx, visit, result); err != nil {
 			return err
 		}

@@ -106,6 +106,8 @@ func advanceInRun(a *agenda, d *decision, h *fsm.Host) (end *events.Task, goesOn
 	switch {
 	case !a.isIdle(h):
 		return nil, true
+	case blockedBy != "" && due == nil && a.keepsFailing(h.ID, fsm.CheckReboot):
+		return &events.Task{Name: name, Outcome: events.OutcomeFailed, Reason: blockedBy}, false
 	case blockedBy != "" && a.Run.Patches():
 		return failed(blockedBy), false
 	case blockedBy != "":
