@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+
 	"github.com/reckon/reckon/e2e/lab/labtest"
 	"github.com/reckon/reckon/events"
 )
@@ -269,7 +271,7 @@ func TestSoakSplitOrRolledBackClusterNeverGetsIntoAChain(t *testing.T) {
 	r.wait()
 	r.put(1, "k-lost")
 	r.awaitRecorded()
-	lost := r.revision(r.env())
+	lost, term := r.revision(r.env()), r.raftTerm()
 	d.stop()
 	for host := 1; host <= 3; host++ {
 		r.sh(host, "systemctl stop etcd")
@@ -277,7 +279,12 @@ func TestSoakSplitOrRolledBackClusterNeverGetsIntoAChain(t *testing.T) {
 	for host := 1; host <= 3; host++ {
 		r.sh(host, revertImage)
 	}
-	r.put(1, "k-other")
+	// The log would know an earlier term, or the same one with another leader, for a step back.
+	for r.put(1, "k-other"); r.raftTerm() <= term; r.put(1, "k-other") {
+		for host := 1; host <= 3; host++ {
+			r.sh(host, "systemctl restart etcd")
+		}
+	}
 	r.put(1, "k-later")
 	mark := r.mark()
 	r.serve()
@@ -285,6 +292,11 @@ func TestSoakSplitOrRolledBackClusterNeverGetsIntoAChain(t *testing.T) {
 	r.awaitEvent(mark, events.BackupChainBegan)
 	r.reckon("restore", "--at", fmt.Sprint("etcd:", lost), "--yes")
 	r.hold("k-lost k2 k3", 1, 2, 3)
+}
+
+func (r *rig) raftTerm() uint64 {
+	r.t.Helper()
+	return decode[clientv3.GetResponse](r, r.etcdctl(r.env(), "get", "k", "-w", "json")).Header.RaftTerm
 }
 
 func TestSoakKilledRestoreOrRecoveryOfAMomentFinishes(t *testing.T) {

@@ -68,6 +68,9 @@ func (e *epoch) finish(open fsm.OpenAction, yield fsm.Yield, err error) {
 		e.Record(&fsm.ActionSucceeded{Outcome: open.Outcome(e.Now), Yield: yield})
 		return
 	}
+	if errors.Is(err, context.Canceled) && open.Verb == fsm.Backup && e.Disputed() {
+		err = errors.New("it was given up, since etcd's members have come to disagree on the data")
+	}
 	fault := &Fault{Err: err}
 	errors.As(err, &fault)
 	e.fail(open, fsm.ActionFailed{Error: err.Error(), Output: fault.Output, Fix: fault.Fix, Task: fault.Task, Refused: fault.Refused}, fault.Unsettled)

@@ -104,7 +104,8 @@ func (s *sim) checkGatedIntent(action fsm.Action, sequence events.Sequence) {
 	if action.Verb == fsm.JoinNode || action.Verb == fsm.AddLearner {
 		delete(l.inUse, action.Host)
 	}
-	if !l.inUse[action.Host] || !s.undisturbed() {
+	// A host that has only just joined may go first, too.
+	if goesFirst := action.Task != nil && action.Task.Settles; !l.inUse[action.Host] && !goesFirst || !s.undisturbed() {
 		return
 	}
 	if action.Verb == fsm.Restart && slices.Contains(action.Files, fsm.FileFlags) && s.observed[action.Host].serving() && s.observed[action.Host].Observation.Stability == fsm.Steady && !s.withNodes {

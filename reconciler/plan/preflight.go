@@ -127,7 +127,7 @@ func (p *preflight) silence() {
 // movedAheadOfMember reports whether a control plane has moved to a new address, while its machine is still a
 // member under the old. That member leaves only once this API server knows another, so the node cannot wait for it.
 func (v *view) movedAheadOfMember(h *fsm.Host) bool {
-	if h.NodeDeparting() || !h.ServesAPI() || v.ClaimedByOther(h) {
+	if !h.WantsControlPlane() || !h.Identified() || !h.Node.Listed || h.MustClean || v.ClaimedByOther(h) {
 		return false
 	}
 	twins := v.Twins(h)
@@ -171,6 +171,9 @@ func (v *view) checkTwins(h *fsm.Host) *obstacle {
 		return blocked(h.ID, reasonDuplicateMachineID,
 			fmt.Sprintf("it has the same machine id as %s (%s)", twin.ID.Name, h.MachineID),
 			"if they are one host, remove one of them from the file; if one is a clone, give it a new /etc/machine-id")
+	case v.Etcd.QuorumLost && h.Running() && v.DataOn(h) == fsm.RetiredData && !slices.ContainsFunc(twins, func(twin *fsm.Host) bool { return v.InCluster(twin) || twin.Node.Listed }):
+		// The other name is forgotten only once etcd answers again, which this process may be preventing.
+		return nil
 	default:
 		return waitingBehind(h.ID, fmt.Sprintf("%s at %s to leave, which is the same host", twin.ID.Name, twin.ID.Address))
 	}
