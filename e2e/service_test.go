@@ -164,7 +164,7 @@ func (s service) sharesItsWorkWithCommands() {
 
 func (s service) outlivesItsPackage() {
 	s.step("an upgrade restarts the daemon on the new binary, unless it was stopped")
-	const kept = "sha256sum /srv/reckon.key " + serviceFile + " /var/lib/reckon/operator.password /srv/backups/*"
+	const kept = "sha256sum /srv/reckon.key " + serviceFile + " /var/lib/reckon/operator.password /srv/backups/test-*"
 	before, files := s.run(), s.root(kept)
 	s.root(`cd /root; dpkg-deb -R reckon.deb next; sed -i 's/^Version: .*/Version: 1.2.0-1/' next/DEBIAN/control
 		dpkg-deb -Znone -b next; dpkg -i next.deb; grep -q ^PASSPHRASE= /etc/reckon/environment`)

@@ -62,6 +62,9 @@ examine_process() {
   done
 }
 
+# said_between UNIT FROM UNTIL
+said_between() { journalctl --quiet --unit "$1" --since "@$2" --until "@$3" --output cat 2>/dev/null | grep -aE "$last_words" | cut -c 1-2000; }
+
 # examine_crashes UNIT prints when systemd has lately had to restart the unit. It goes by restarts, which is
 # how often that was since someone started it, and by waiting, which says that another restart is due.
 # Without --reverse, some versions of journalctl count --lines from the start of --since.
@@ -73,14 +76,16 @@ examine_crashes() {
     times=$(yes "$last" | head -n $((restarts < 3 ? restarts : 3)))
   fi
   [ -z "$waiting" ] || times="$times $(date +%s.%N)"
-  began='' ended=''
+  earlier='' began='' ended=''
   for time in $times; do
     echo "unit $1 Crash=${time%.*}"
-    began=$ended ended=$time
+    earlier=$began began=$ended ended=$time
   done
   [ -n "$began" ] || return 0
+  # The last run may have begun only after systemd was asked, or have yet to reach the journal.
+  said=$(said_between "$1" "$began" "$ended")
+  [ -n "$said" ] || [ -z "$earlier" ] || said=$(said_between "$1" "$earlier" "$began")
   # What etcd says first is the cause, and what the kubelet says last.
-  said=$(journalctl --quiet --unit "$1" --since "@$began" --until "@$ended" --output cat 2>/dev/null | grep -aE "$last_words" | cut -c 1-2000)
   { printf '%s\n' "$said" | head -n 6 && printf '%s\n' "$said" | tail -n +7 | tail -n 4; } | while read -r line; do
     [ -z "$line" ] || printf 'unit %s LastWords=%s\n' "$1" "$line"
   done
