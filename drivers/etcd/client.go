@@ -32,30 +32,35 @@ type Client struct {
 	endpoint string
 }
 
-// NewClient returns a client of the member at a host and port. It does not wait for a connection.
+// NewClient returns a client for short questions to the member at a host and port. It does not wait for a connection.
 func NewClient(address string, dial Dialer, credentials *tls.Config) (*Client, error) {
-	return NewClientAt("https://"+address, dial, credentials)
+	return newClient("https://"+address, dial, credentials,
+		// TLS has buffers of its own.
+		grpc.WithReadBufferSize(0), grpc.WithWriteBufferSize(2<<10),
+		// With windows of a fixed size, gRPC does not ping after each answer to measure the link.
+		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window))
 }
 
-// NewClientAt is [NewClient] for a URL.
-func NewClientAt(endpoint string, dial Dialer, credentials *tls.Config) (*Client, error) {
+// NewBulkClient returns a client for reading much from the member at a URL. It lets only about as much be under
+// way as the link holds, so that on a slow one it does not keep the rest of its SSH connection waiting.
+func NewBulkClient(endpoint string, dial Dialer, credentials *tls.Config) (*Client, error) {
+	return newClient(endpoint, dial, credentials)
+}
+
+func newClient(endpoint string, dial Dialer, credentials *tls.Config, options ...grpc.DialOption) (*Client, error) {
 	client, err := clientv3.New(clientv3.Config{
 		Endpoints: []string{endpoint},
 		TLS:       credentials,
 		Logger:    zap.NewNop(),
-		DialOptions: []grpc.DialOption{
+		DialOptions: append(options,
 			grpc.WithContextDialer(dial),
 			grpc.WithNoProxy(),
-			// Questions and answers are short, and TLS has buffers of its own.
-			grpc.WithReadBufferSize(0), grpc.WithWriteBufferSize(2 << 10),
-			// With windows of a fixed size, gRPC does not ping after each answer to measure the link.
-			grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
 			// A member that is starting should be noticed at once, not after gRPC's second.
 			grpc.WithConnectParams(grpc.ConnectParams{
 				Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 2, MaxDelay: time.Second},
 				MinConnectTimeout: 20 * time.Second,
 			}),
-		},
+		),
 	})
 	if err != nil {
 		return nil, err
