@@ -19,9 +19,6 @@ import (
 	"google.golang.org/grpc/connectivity"
 )
 
-// window is as much as an SSH channel lets be under way.
-const window = 2 << 20
-
 // Dialer opens a connection to an address, as seen from the member's host.
 type Dialer func(ctx context.Context, address string) (net.Conn, error)
 
@@ -32,35 +29,29 @@ type Client struct {
 	endpoint string
 }
 
-// NewClient returns a client for short questions to the member at a host and port. It does not wait for a connection.
+// NewClient returns a client of the member at a host and port. It does not wait for a connection.
 func NewClient(address string, dial Dialer, credentials *tls.Config) (*Client, error) {
-	return newClient("https://"+address, dial, credentials,
-		// TLS has buffers of its own.
-		grpc.WithReadBufferSize(0), grpc.WithWriteBufferSize(2<<10),
-		// With windows of a fixed size, gRPC does not ping after each answer to measure the link.
-		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window))
+	return NewClientAt("https://"+address, dial, credentials)
 }
 
-// NewBulkClient returns a client for reading much from the member at a URL. It lets only about as much be under
-// way as the link holds, so that on a slow one it does not keep the rest of its SSH connection waiting.
-func NewBulkClient(endpoint string, dial Dialer, credentials *tls.Config) (*Client, error) {
-	return newClient(endpoint, dial, credentials)
-}
-
-func newClient(endpoint string, dial Dialer, credentials *tls.Config, options ...grpc.DialOption) (*Client, error) {
+// NewClientAt is [NewClient] for a URL.
+func NewClientAt(endpoint string, dial Dialer, credentials *tls.Config) (*Client, error) {
 	client, err := clientv3.New(clientv3.Config{
 		Endpoints: []string{endpoint},
 		TLS:       credentials,
 		Logger:    zap.NewNop(),
-		DialOptions: append(options,
+		DialOptions: []grpc.DialOption{
 			grpc.WithContextDialer(dial),
 			grpc.WithNoProxy(),
+			// TLS has buffers of its own. The windows are left to gRPC, which fits them to the link: with a
+			// large fixed one, a single big value would keep a slow SSH connection busy for seconds.
+			grpc.WithReadBufferSize(0), grpc.WithWriteBufferSize(2 << 10),
 			// A member that is starting should be noticed at once, not after gRPC's second.
 			grpc.WithConnectParams(grpc.ConnectParams{
 				Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 2, MaxDelay: time.Second},
 				MinConnectTimeout: 20 * time.Second,
 			}),
-		),
+		},
 	})
 	if err != nil {
 		return nil, err

@@ -15,6 +15,8 @@ import (
 const (
 	// askTimeout is how long a member may be silent before the next is tried.
 	askTimeout = 3 * time.Second
+	// valueTimeout lets etcd's largest value cross a slow link that is shared.
+	valueTimeout = 30 * time.Second
 	// maxBacklog is in revisions. etcd reads all of a watcher's backlog for each thousand revisions that it sends, and holds up writes meanwhile.
 	maxBacklog = 100_000
 	// maxBacklogBytes is for few writes that are large. Only receiving them shows their size.
@@ -35,7 +37,9 @@ func authOf(ctx context.Context, member Member) (backup.Auth, error) {
 }
 
 func sampleAt(ctx context.Context, member Member, key []byte, revision int64) (backup.Sample, error) {
-	kv, err := ask(ctx, func(ctx context.Context) (*mvccpb.KeyValue, error) { return member.ReadAt(ctx, key, revision) })
+	ctx, cancel := context.WithTimeout(ctx, valueTimeout)
+	defer cancel()
+	kv, err := member.ReadAt(ctx, key, revision)
 	return sampleOf(key, kv), err
 }
 

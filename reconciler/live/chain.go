@@ -51,7 +51,7 @@ func (j job) withFeed(ctx context.Context, source fsm.HostID, use func(context.C
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	var dialed atomic.Bool
-	client, err := etcd.NewBulkClient("https://"+render.LocalEndpoint, func(ctx context.Context, address string) (conn net.Conn, err error) {
+	client, err := etcd.NewClient(render.LocalEndpoint, func(ctx context.Context, address string) (conn net.Conn, err error) {
 		if err = errors.New("the connection has ended"); !dialed.Swap(true) {
 			conn, err = remote.Dial(ctx, address)
 		}

@@ -59,7 +59,7 @@ func (j job) withAPIsEtcd(ctx context.Context, use func(*etcd.Client) error) err
 		if err = withAPITimeout(ctx, func(ctx context.Context) error { return etcd.Healthy(ctx, endpoint, remote.Dial, credentials) }); err != nil {
 			continue
 		}
-		client, err := etcd.NewBulkClient(endpoint, remote.Dial, credentials)
+		client, err := etcd.NewClientAt(endpoint, remote.Dial, credentials)
 		if err != nil {
 			return err
 		}
