@@ -221,6 +221,9 @@ func (c checker) finishTask(at string, section taskSection, task Task, list *tas
 	case c.written(script):
 		if content, ok := c.namedFile(script, section.Script); ok {
 			task.Script = c.scriptText(script, content)
+			if text := strings.TrimSpace(task.Script); strings.Contains(text, "\r") && !strings.Contains(text, "\n") {
+				c.errorf(script, "%s ends its lines with CR alone, so a shell would read it as one line; save it with LF", script)
+			}
 		}
 	default:
 		task.Copy = c.copy(child(at, "copy"), section.Copy)
@@ -265,8 +268,6 @@ func (c checker) scriptText(at string, content []byte) string {
 		c.errorf(at, "%s is empty; fill it in or remove it", at)
 	case !textfile.Valid(text):
 		c.errorf(at, "%s is not text in UTF-8; save it as UTF-8, or send a program with copy and start it with run", at)
-	case !bytes.ContainsRune(text, '\n') && bytes.ContainsRune(bytes.TrimSpace(text), '\r'):
-		c.errorf(at, "%s ends its lines with CR alone, so a shell would read it as one line; save it with LF", at)
 	}
 	// To a shell, a CR that stands alone is no line end.
 	return strings.ReplaceAll(string(text), "\r\n", "\n")

@@ -53,8 +53,11 @@ func TestScriptKeepsACarriageReturnThatEndsNoLine(t *testing.T) {
 }
 
 func TestScriptWhoseLinesEndInCarriageReturnsIsRefused(t *testing.T) {
-	problems := problemsOf(t, withTasks(`{name: a, run: "# one comment, to a shell\rtouch /done\r"}`))
-	equal(t, strings.Contains(problems.Error(), "save it with LF"), true)
+	for _, end := range []string{"", "\r", "\r\n"} {
+		path := filepath.Join(t.TempDir(), "old.sh")
+		writeFile(t, path, "# one comment, to a shell\rtouch /done"+end)
+		equal(t, strings.Contains(problemsOf(t, withTasks("{name: a, script: "+path+"}")).Error(), "save it with LF"), true)
+	}
 }
 
 func TestPrivateKeyIsFoundHoweverItWasSaved(t *testing.T) {

@@ -53,6 +53,10 @@ func JudgeContact(cutOff []time.Time, started, now time.Time) Stability {
 	since, _ := slices.BinarySearchFunc(cutOff, started, time.Time.Compare)
 	switch earlier, own := cutOff[:since], cutOff[since:]; {
 	case JudgeStability(earlier, started) == Unstable:
+		// The start may have hidden a cut, but says nothing of their pace.
+		if JudgeStability(cutOff, now) == Unstable {
+			return Unstable
+		}
 		return JudgeStability(slices.Concat(earlier, []time.Time{started}, own), now)
 	case len(own) > 1:
 		return JudgeStability(own, now)

@@ -51,6 +51,7 @@ func TestRestartDoesNotClearAMemberThatKeepsLosingItsLeader(t *testing.T) {
 		"restarted after two":      {at(100, 110), 112, 113, fsm.Steady},
 		"restarted while unstable": {at(100, 110, 120), 128, 145, fsm.Unstable},
 		"and has stayed in touch":  {at(100, 110, 120), 128, 149, fsm.Steady},
+		"at a slow pace":           {at(0, 180, 360), 365, 530, fsm.Unstable},
 		"restarted long after":     {at(100, 110, 120), 200, 201, fsm.Steady},
 	} {
 		if got := fsm.JudgeContact(c.cutOff, time.Unix(c.started, 0), time.Unix(c.now, 0)); got != c.want {

@@ -78,7 +78,7 @@ func AskOfJournal(question *host.Question) {
 
 // Journal is what etcd has lately logged.
 type Journal struct {
-	// CutOff holds when it found a leader after a time without one, by the host's clock. Some may be of earlier processes.
+	// CutOff holds when it found a leader after a time without one, by the host's clock. Some may be of earlier processes of the same member.
 	CutOff []time.Time
 	// Complaint is its last warning that holds an error.
 	Complaint string
@@ -87,11 +87,11 @@ type Journal struct {
 // A member that misses one heartbeat too many, and has the next, was not cut off. Nor was one that took part in an election.
 const shortestCut, longestElection = time.Second, 3 * time.Second
 
-var leaderLine = regexp.MustCompile(`^(\d+\.\d+) (\d+) (lost|elected) (leader \w+ at term \d+)$`)
+var leaderLine = regexp.MustCompile(`^(\d+\.\d+) (\d+) (\w+) (lost|elected) (leader \w+ at term \d+)$`)
 
 // JournalIn returns it from a probe's facts.
 func JournalIn(facts host.Facts) (journal Journal) {
-	var process, lost string
+	var process, member, lost string
 	var since time.Time
 	for _, line := range facts.More["etcd-leader"] {
 		match := leaderLine.FindStringSubmatch(line)
@@ -103,11 +103,14 @@ func JournalIn(facts host.Facts) (journal Journal) {
 		if match[2] != process {
 			process, lost = match[2], ""
 		}
-		if without := at.Sub(since); match[3] == "elected" && lost != "" && (without > longestElection || match[4] == lost && without >= shortestCut) {
+		if match[3] != member {
+			member, journal.CutOff = match[3], nil
+		}
+		if without := at.Sub(since); match[4] == "elected" && lost != "" && (without > longestElection || match[5] == lost && without >= shortestCut) {
 			journal.CutOff = append(journal.CutOff, at)
 		}
-		if lost, since = "", at; match[3] == "lost" {
-			lost = match[4]
+		if lost, since = "", at; match[4] == "lost" {
+			lost = match[5]
 		}
 	}
 	for _, line := range facts.More["etcd-warning"] {

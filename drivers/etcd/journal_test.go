@@ -55,11 +55,13 @@ func TestAnElectionIsNoCut(t *testing.T) {
 		{"long without any, twice", "100.0 7 lost a 2; 105.0 7 elected b 3; 110.0 7 lost b 3; 115.0 7 elected a 4", 2},
 		{"a restart", "100.0 7 lost a 2; 110.0 8 elected b 3", 0},
 		{"an earlier process", "100.0 7 lost a 2; 105.0 7 elected b 3; 110.0 8 elected b 3", 1},
+		{"an earlier member", "100.0 7 lost a 2; 105.0 7 elected b 3; 110.0 8/d elected b 3", 0},
 	} {
 		var lines []string
 		for change := range strings.SplitSeq(c.changes, ";") {
 			f := strings.Fields(change)
-			lines = append(lines, fmt.Sprintf("%s %s %s leader %s at term %s", f[0], f[1], f[2], f[3], f[4]))
+			process, member, _ := strings.Cut(f[1], "/")
+			lines = append(lines, fmt.Sprintf("%s %s c%s %s leader %s at term %s", f[0], process, member, f[2], f[3], f[4]))
 		}
 		if got := JournalIn(host.Facts{More: map[string][]string{"etcd-leader": lines}}).CutOff; len(got) != c.cuts {
 			t.Errorf("%s: got the cuts %v, want %d", c.name, got, c.cuts)

@@ -1,10 +1,12 @@
 package recorder
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
+	"github.com/sourcegraph/conc"
 	"github.com/sourcegraph/conc/pool"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 
@@ -36,10 +38,25 @@ func authOf(ctx context.Context, member Member) (backup.Auth, error) {
 	})
 }
 
+// sampleAt gives a value time to arrive for as long as the member answers.
 func sampleAt(ctx context.Context, member Member, key []byte, revision int64) (backup.Sample, error) {
+	var watcher conc.WaitGroup
+	defer watcher.Wait()
 	ctx, cancel := context.WithTimeout(ctx, valueTimeout)
 	defer cancel()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	watcher.Go(func() {
+		for Sleep(ctx, time.Second) {
+			if _, err := ask(ctx, member.Revision); err != nil {
+				fail(err)
+			}
+		}
+	})
 	kv, err := member.ReadAt(ctx, key, revision)
+	if err != nil {
+		err = cmp.Or(context.Cause(ctx), err)
+	}
 	return sampleOf(key, kv), err
 }
 

@@ -45,6 +45,8 @@ type member struct {
 	home    *machine
 
 	learner, started, removed bool
+	// cutOff holds when it got back to a leader after a time without one.
+	cutOff []time.Time
 	// caughtUp outlasts the learner's death, as it does in the leader's eyes.
 	caughtUp bool
 	// catchUp is how long it must be in touch for that.
@@ -177,7 +179,7 @@ func (s *sim) react() {
 			p.inTouch = time.Time{}
 		case p.inTouch.IsZero():
 			if without := time.Since(p.lostTouch); !p.lostTouch.IsZero() && (without > 4*time.Second || p.member.cluster.elected.Before(p.lostTouch) && without > 2*time.Second) {
-				m.cutOff = append(m.cutOff[max(0, len(m.cutOff)-19):], time.Now())
+				p.member.cutOff = append(p.member.cutOff[max(0, len(p.member.cutOff)-19):], time.Now())
 			}
 			p.member.cluster.replicate()
 			p.inTouch, p.ready, p.member.started, p.member.disrupted = time.Now(), true, true, false

@@ -120,7 +120,7 @@ func (s *sim) judgeHealth(m *machine, seen *fsm.Observation) {
 		seen.Damaged = m.disk().wal != nil && m.disk().wal.damaged && s.canRun(m)
 	}
 	if p := m.process; p != nil {
-		seen.Contact = fsm.JudgeContact(m.cutOff, p.started, time.Now())
+		seen.Contact = fsm.JudgeContact(p.member.cutOff, p.started, time.Now())
 	}
 }
 

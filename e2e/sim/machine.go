@@ -53,8 +53,6 @@ type machine struct {
 	disrupted bool
 	// heard says that its kubelet has reported since it, or the machine, last started.
 	heard bool
-	// cutOff holds when its etcd got back to a leader after a time without one.
-	cutOff []time.Time
 }
 
 // system is all that a reinstall replaces.

@@ -40,6 +40,9 @@ func (s *sim) checkNodeIntent(action fsm.Action) {
 	case fsm.StartNode, fsm.RestartNode:
 		s.checkFirstHost(action)
 		s.checkBackupFirst(action)
+	case fsm.CertifyNode:
+		// Each stage of a rotation replaces the control plane's pods, and the new ones have yet to crash.
+		maps.DeleteFunc(l.raised, func(block fsm.Block, _ int) bool { return block.Host == host && block.Reason == "NodeCrashLoop" })
 	case fsm.Evict:
 		if action.Force && !l.forced[host.Name] {
 			s.violate(budgetsKept, "%s is to be drained by force, and nobody asked for that", host.Name)

@@ -119,7 +119,7 @@ func (s *sim) checkGatedIntent(action fsm.Action, sequence events.Sequence) {
 	task := taskNamed(l.spec, action.Task.Name)
 	key := firstRunKey{action.Task.Rolled(), task.Script}
 	switch first := l.firstRuns[key]; {
-	case first == nil && !s.seenWell(action.Host):
+	case first == nil && !s.seenWell(action.Host) && !action.Task.Settles:
 	case !task.Disrupts() || action.Task.Run == 0 && s.machineAt(action.Host.Address).hasDone(task):
 	case first == nil || first.host == action.Host && first.ended.Add(l.spec.Policy.SettleTime()).After(time.Now()):
 		l.firstRuns[key] = &firstRun{host: action.Host, started: sequence}

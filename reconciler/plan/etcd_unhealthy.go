@@ -100,6 +100,10 @@ func reportUnreliable(v *view, d *decision, h *fsm.Host) bool {
 	case h.Observation.Contact == fsm.Unstable:
 		d.block(h.ID, reasonMemberUnstable, v.UnhealthyReason(h),
 			"on "+h.ID.Name+", journalctl -u etcd -g 'lost leader' says when, and ip -s link whether its network drops packets; or replace the host in the file")
+		// Likewise if a restart may have brought the cure.
+		if restart := v.Attempt(h.ID, fsm.Restart); restart.Last == nil {
+			d.record(v.until(restart.Ended.Add(2*gracePeriod), watching(h, "etcd to stay in touch with its leader")))
+		}
 	case v.StrayURL(h) != "":
 		d.block(h.ID, reasonPeerUnreachable, v.UnhealthyReason(h), "etcdctl member update "+h.Member.ID.String()+" --peer-urls "+h.ID.PeerURL())
 	case other != nil:

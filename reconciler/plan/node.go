@@ -86,6 +86,11 @@ func underPressure(h *fsm.Host) bool {
 	return object != nil && object.Pressure != ""
 }
 
+func isProbing(h *fsm.Host) bool {
+	object := h.NodeSeen().Object
+	return object != nil && object.Probing
+}
+
 func evicted(h *fsm.Host) bool { return h.Node.Eviction != nil && h.Node.Eviction.Done }
 
 // cordoned reports whether reckon's cordon is on the node, or may be. One that is being lifted is, until an observation says otherwise.

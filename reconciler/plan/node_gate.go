@@ -107,7 +107,7 @@ func (v *view) workers() *workerCount {
 		down := v.outOfService(h) && !v.drainTimedOut(h)
 		if !h.NodeDeparting() {
 			reinstalled := h.Node.Version != config.Version{} && slices.Contains([]fsm.MachineState{fsm.Absent, fsm.Certs, fsm.Installed}, h.Node.State)
-			down = v.outOfService(h) || cordoned(h) || reinstalled || h.Node.Proven[fsm.FileKubelet] != "" && h.Node.State == fsm.Degraded && (!canRunPods(h) || hasUnstableService(h) || underPressure(h))
+			down = v.outOfService(h) || cordoned(h) || reinstalled || h.Node.Proven[fsm.FileKubelet] != "" && h.Node.State == fsm.Degraded && (!canRunPods(h) || hasUnstableService(h) || underPressure(h) || isProbing(h))
 		}
 		if down {
 			count.down = append(count.down, h)

@@ -139,6 +139,9 @@ func demoteControlPlanes(v *view, d *decision) {
 		}
 		// One that is left from the machine's former name still answers the balancers.
 		if h.NodeSeen().Services[fsm.APIServer].Ready && !h.Node.StaleControlPlane {
+			if len(v.stayingControlPlanes()) > 0 && d.stoppedBy(v.checkBalancersKnowAnother(h)) {
+				continue
+			}
 			standbys, shut := v.controlPlaneGate(h, "demote it")
 			if d.stoppedBy(shut) {
 				continue
@@ -161,7 +164,7 @@ func cleanDepartedNodes(v *view, d *decision) {
 			d.start(fsm.Action{Verb: fsm.CleanNode, Host: h.ID, Why: "its cluster was destroyed"})
 		case slices.ContainsFunc(v.Twins(h), func(twin *fsm.Host) bool { return twin.Wanted || twin.Node.Listed }):
 			// What is there now belongs to the machine's other name or address.
-		case d.stoppedBy(v.checkHasNotMoved(h)):
+		case v.Namesake(h) != nil && v.Namesake(h).MachineID == "" && d.stoppedBy(v.checkHasNotMoved(h)):
 		case h.HasEtcdPod() && v.InCluster(h):
 			// The clean-up stops every container.
 			d.waitBehind(h.ID, "its etcd member to leave its static pod")

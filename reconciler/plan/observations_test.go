@@ -226,6 +226,8 @@ func (s *scenario) findOfNode(h *fsm.Host, seen *fsm.NodeObservation, finding st
 		seen.Object.OtherIP = netip.MustParseAddr("198.51.100.9")
 	case "untainted":
 		seen.Object.StartupTaint = ""
+	case "probing":
+		seen.Object.Probing = true
 	case "under-pressure":
 		seen.Object.Pressure = "DiskPressure"
 	case "older-ca":

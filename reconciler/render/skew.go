@@ -7,12 +7,13 @@ import (
 	"github.com/reckon/reckon/fsm"
 )
 
-// A new minor version cannot be taken back, and a window, a canary or a task may hold it up for days. Meanwhile
+// A new minor version cannot be taken back, and a window or a canary may hold it up for days. Meanwhile
 // nodes must be able to join and be repaired, and no kubelet may be newer than an API server.
 
 // holdBack notes the hosts that are to be set up with a version which runs already, and not with the file's.
 func (f *Fleet) holdBack(s *fsm.State) {
-	if len(f.Spec.Policy.Windows) == 0 && f.Spec.Policy.Canary == nil && len(f.Spec.Tasks) == 0 {
+	scheduled := len(f.Spec.Policy.Windows) > 0 || f.Spec.Policy.Canary != nil
+	if !scheduled && len(f.Spec.Tasks) == 0 {
 		return
 	}
 	behind := fsm.Where(s.Hosts, func(h *fsm.Host) bool {
@@ -26,9 +27,12 @@ func (f *Fleet) holdBack(s *fsm.State) {
 	versions, fleets := map[fsm.HostID]config.Version{}, map[config.Version]*Fleet{}
 	for _, h := range s.Hosts {
 		switch {
+		case !scheduled && (!h.IsWorker() || !h.Node.Listed):
+			// That leaves the workers that may count as down. A task that must come before the upgrade may be waiting for them.
+			continue
 		case lacksWorkingVersion(h):
 			versions[h.ID] = oldest
-		case slices.Contains(behind, h) && hasUnprovenManifest(h) && !s.Overridden && !s.Rolls[fsm.ControlPlaneRoll].Begun[h.ID]:
+		case scheduled && slices.Contains(behind, h) && hasUnprovenManifest(h) && !s.Overridden && !s.Rolls[fsm.ControlPlaneRoll].Begun[h.ID]:
 			versions[h.ID] = h.Node.APIVersion
 		default:
 			continue
