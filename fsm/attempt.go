@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/reckon/reckon/events"
@@ -16,6 +17,8 @@ type Attempt struct {
 	Ended    time.Time
 	// Last is the latest failure, if the latest try failed.
 	Last *ActionFailed
+	// services are those that it was to start.
+	services []Service
 }
 
 type attemptKey struct {
@@ -79,6 +82,11 @@ func (s *State) countTry(action OpenAction, now time.Time, failure *ActionFailed
 		key.atGate = false
 	}
 	attempt := s.attempts[key]
+	tried := func(service Service) bool { return slices.Contains(action.Services, service) }
+	if action.Verb == RestartNode && failure == nil && attempt.Last != nil && !slices.ContainsFunc(attempt.services, tried) {
+		// That the control plane has restarted says nothing of a kubelet that would not.
+		return
+	}
 	if attempt.Last == nil && action.Since.Sub(attempt.Ended) > lastingSuccess {
 		attempt.Tries = 0
 	}
@@ -87,7 +95,7 @@ func (s *State) countTry(action OpenAction, now time.Time, failure *ActionFailed
 	if failure == nil {
 		attempt.Failures = 0
 	}
-	attempt.Ended, attempt.Last = now, failure
+	attempt.Ended, attempt.Last, attempt.services = now, failure, action.Services
 	s.attempts[key] = attempt
 }
 
