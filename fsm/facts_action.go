@@ -116,6 +116,7 @@ func (s *State) close(started events.Sequence, now time.Time) (OpenAction, error
 	}
 	if runner := s.Host(action.Runner()); runner != nil {
 		s.outdate(append(s.Twins(runner), runner)...)
+		s.lastEnds[runner.MachineID] = s.Sequence
 	}
 	if action.Verb.changesMembership() {
 		s.Etcd.Stale, s.Etcd.changed = true, s.Sequence

@@ -198,6 +198,11 @@ func (h *Host) Leads() bool {
 // Overtook reports whether the host may have changed since an observation that began at that point of the log.
 func (h *Host) Overtook(began events.Sequence) bool { return began < h.changed }
 
+// OvertookMachine is [Host.Overtook] for a machine that only the observation shows to be the host's. It may have been acted on under another name.
+func (s *State) OvertookMachine(h *Host, seen *Observation, began events.Sequence) bool {
+	return seen != nil && seen.MachineID != h.MachineID && began < s.lastEnds[seen.MachineID]
+}
+
 // outdate says that the hosts may have changed, so that fresh observations are owed.
 func (s *State) outdate(hosts ...*Host) {
 	for _, h := range hosts {

@@ -81,6 +81,8 @@ type State struct {
 	// fences holds the last action that ran on each machine, and lastAction the last of all.
 	fences     map[string]events.Sequence
 	lastAction events.Sequence
+	// lastEnds holds when the last action on each machine ended.
+	lastEnds map[string]events.Sequence
 	// news is an event that an outcome calls for.
 	news []Fact
 	// lateClaims holds until when a claim that was given up may still reach each machine.
@@ -193,6 +195,7 @@ func NewState(cluster string) *State {
 		roster:   newRoster(),
 		attempts: map[attemptKey]Attempt{},
 		fences:   map[string]events.Sequence{},
+		lastEnds: map[string]events.Sequence{},
 
 		lateClaims: map[string]time.Time{},
 		taskProofs: map[taskProofKey]TaskProof{},

@@ -222,6 +222,10 @@ func (e *epoch) finishObservation(h *fsm.Host, w *watch, began fsm.ObservationSt
 	if e.Host(h.ID) != h || h.Overtook(began.Sequence) {
 		return
 	}
+	if e.OvertookMachine(h, result.Observation, began.Sequence) {
+		w.asked = true
+		return
+	}
 	before, needed, served, servedAPI := e.Sequence, h.NeedsObservation() || h.Member.ID != 0 && !e.Etcd.Known(), e.Serving(h), h.ServesAPI()
 	if settle != 0 && result.Observation != nil {
 		// The observation came after the command's end, so it stands though the outcome is recorded now.
