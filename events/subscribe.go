@@ -79,9 +79,10 @@ func Subscribe(ctx context.Context, nc *nats.Conn, cluster string, handle func(E
 	}
 
 	// Only the first attempt to subscribe fails for good, so that a mistake is
-	// reported while a server that has gone away is waited for.
+	// reported while a server that has gone away is waited for. It is no mistake if the
+	// log is there and a consumer does not answer: in a cluster, word of one takes a moment to spread.
 	consumer, err := s.consumer(ctx)
-	if err != nil {
+	if err != nil && (!s.found || !errors.Is(err, nats.ErrNoResponders)) {
 		return err
 	}
 	pause := backoff.NewExponentialBackOff()
@@ -126,6 +127,7 @@ type subscription struct {
 	next    Sequence // the event that is due
 	last    bookmark // the one before it, once that is known
 	started bool     // whether next is settled
+	found   bool     // whether the log has been seen to exist
 }
 
 // consumer returns a consumer whose first message is the event that is due, or an earlier one.
@@ -148,9 +150,10 @@ func (s *subscription) findOrCreateConsumer(ctx context.Context) (jetstream.Cons
 	if err != nil {
 		return nil, err
 	}
-	if s.onlyNew && !s.started {
+	if s.onlyNew && !s.found {
 		s.next = Sequence(stream.CachedInfo().State.LastSeq) + 1
 	}
+	s.found = true
 	var durable jetstream.Consumer
 	if s.durable != "" {
 		if durable, err = stream.Consumer(finding, s.durable); err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
