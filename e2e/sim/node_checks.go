@@ -3,6 +3,7 @@ package sim
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/reckon/reckon/config"
@@ -42,7 +43,9 @@ func (s *sim) checkNodeIntent(action fsm.Action) {
 		s.checkBackupFirst(action)
 	case fsm.CertifyNode:
 		// Each stage of a rotation replaces the control plane's pods, and the new ones have yet to crash.
-		maps.DeleteFunc(l.raised, func(block fsm.Block, _ int) bool { return block.Host == host && block.Reason == "NodeCrashLoop" })
+		if strings.Contains(action.Why, string(fsm.FileKubeKeys)) {
+			maps.DeleteFunc(l.raised, func(block fsm.Block, _ int) bool { return block.Host == host && block.Reason == "NodeCrashLoop" })
+		}
 	case fsm.Evict:
 		if action.Force && !l.forced[host.Name] {
 			s.violate(budgetsKept, "%s is to be drained by force, and nobody asked for that", host.Name)

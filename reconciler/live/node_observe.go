@@ -185,13 +185,7 @@ func (o nodeObserver) askAPI(ctx context.Context, result *reconciler.VisitResult
 			o.seen.Object.OtherIP = node.IP
 		}
 		o.seen.Serves = o.askKubelet(ctx, node.Kubelet)
-		if o.seen.Object.Ready && withOneRetry(ctx, func(ctx context.Context) (err error) {
-			o.seen.Object.Probing, err = client.Probing(ctx, o.visit.Host.ID.Name, version, o.KubeletStarted, o.probe.Clock)
-			return err
-		}) != nil {
-			// Its pods cannot be seen, and its kubelet is so young that they may be out.
-			o.seen.Object.Probing = true
-		}
+		o.seen.Object.Probing = o.seen.Object.Ready && o.isProbing(ctx, client, version)
 		if node.Cordoned && o.visit.Host.DrainHeld {
 			asking, cancel := context.WithTimeout(ctx, apiTimeout)
 			defer cancel()
@@ -215,6 +209,15 @@ func (o nodeObserver) askAPI(ctx context.Context, result *reconciler.VisitResult
 		}
 	}
 	return trouble
+}
+
+// isProbing takes pods that cannot be listed to be out, since only those of a kubelet that has just started are asked for.
+func (o nodeObserver) isProbing(ctx context.Context, client *kubernetes.Client, version config.Version) (probing bool) {
+	err := withOneRetry(ctx, func(ctx context.Context) (err error) {
+		probing, err = client.Probing(ctx, o.visit.Host.ID.Name, version, o.KubeletStarted, o.probe.Clock)
+		return err
+	})
+	return probing || err != nil
 }
 
 func (o nodeObserver) askLeaders(ctx context.Context, client *kubernetes.Client, system *fsm.System) error {

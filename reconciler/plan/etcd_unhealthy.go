@@ -86,6 +86,13 @@ func (v *view) diagnoseMember(h *fsm.Host) string {
 	return v.UnhealthyReason(h) + ": " + h.Observation.LastWords
 }
 
+// awaitCure keeps an apply going whose action may just have removed the cause of a block, which stands until the member has proved that.
+func awaitCure(v *view, d *decision, h *fsm.Host, verb fsm.Verb, what string) {
+	if attempt := v.Attempt(h.ID, verb); attempt.Last == nil {
+		d.record(v.until(attempt.Ended.Add(2*gracePeriod), watching(h, what)))
+	}
+}
+
 // reportUnreliable names a member that may well answer, and cannot be counted on. It reports whether the host has one.
 func reportUnreliable(v *view, d *decision, h *fsm.Host) bool {
 	switch other := v.PartedFrom(h, nil); {
@@ -93,17 +100,11 @@ func reportUnreliable(v *view, d *decision, h *fsm.Host) bool {
 		// Its data is about to be replaced, or a block says why not.
 	case h.CrashLooping():
 		d.block(h.ID, reasonMemberUnstable, v.diagnoseMember(h), v.crashFix(h))
-		// The block stands until it has stayed up. An apply that has just removed the cause should see that through.
-		if start := v.Attempt(h.ID, fsm.Start); start.Last == nil {
-			d.record(v.until(start.Ended.Add(2*gracePeriod), watching(h, "etcd to stay up")))
-		}
+		awaitCure(v, d, h, fsm.Start, "etcd to stay up")
 	case h.Observation.Contact == fsm.Unstable:
 		d.block(h.ID, reasonMemberUnstable, v.UnhealthyReason(h),
 			"on "+h.ID.Name+", journalctl -u etcd -g 'lost leader' says when, and ip -s link whether its network drops packets; or replace the host in the file")
-		// Likewise if a restart may have brought the cure.
-		if restart := v.Attempt(h.ID, fsm.Restart); restart.Last == nil {
-			d.record(v.until(restart.Ended.Add(2*gracePeriod), watching(h, "etcd to stay in touch with its leader")))
-		}
+		awaitCure(v, d, h, fsm.Restart, "etcd to stay in touch with its leader")
 	case v.StrayURL(h) != "":
 		d.block(h.ID, reasonPeerUnreachable, v.UnhealthyReason(h), "etcdctl member update "+h.Member.ID.String()+" --peer-urls "+h.ID.PeerURL())
 	case other != nil:
