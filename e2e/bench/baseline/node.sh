@@ -5,6 +5,8 @@
 set -eu
 umask 022
 pki=/etc/kubernetes/pki
+balancer=docker.io/library/haproxy:3.2-alpine
+pause=registry.k8s.io/pause:3.10.1
 
 install_files() {
   mkdir -p /opt/cni/bin /etc/cni/net.d /etc/kubernetes/manifests /etc/haproxy /etc/containerd/certs.d/_default
@@ -17,6 +19,7 @@ version = 3
 imports = ["/etc/containerd/conf.d/*.toml"]
 [plugins."io.containerd.cri.v1.images"]
 use_local_image_pull = true
+pinned_images.sandbox = "$pause"
 registry.config_path = "/etc/containerd/certs.d"
 [plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
@@ -116,12 +119,10 @@ conntrack: {maxPerCore: 0}
 END
 }
 
-balancer=docker.io/library/haproxy:3.2-alpine
-
 # pull COMPONENT... pulls their images, and those that every node needs, side by side.
 pull() {
   systemctl start containerd
-  images="$balancer registry.k8s.io/pause:3.10.1"
+  images="$balancer $pause"
   for component in kube-proxy "$@"; do images="$images registry.k8s.io/$component:v$version"; done
   for image in $images; do crictl --runtime-endpoint unix:///run/containerd/containerd.sock pull "$image" >/dev/null 2>&1 & done
   wait
