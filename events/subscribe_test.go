@@ -1,10 +1,13 @@
 package events_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -189,6 +192,42 @@ func TestSubscriptionEndsWithItsConnection(t *testing.T) {
 	})
 	if !errors.Is(err, nats.ErrConnectionClosed) {
 		t.Errorf("got %v, want %v", err, nats.ErrConnectionClosed)
+	}
+}
+
+// misdirecting sends a connection's first request about a consumer where no server listens.
+type misdirecting struct {
+	net.Conn
+	done atomic.Bool
+}
+
+func (m *misdirecting) Dial(network, address string) (_ net.Conn, err error) {
+	m.Conn, err = new(net.Dialer).DialContext(context.Background(), network, address)
+	return m, err
+}
+
+func (m *misdirecting) Write(p []byte) (int, error) {
+	if request := []byte("$JS.API.CONSUMER."); bytes.Contains(p, request) && m.done.CompareAndSwap(false, true) {
+		p = bytes.Replace(p, request, []byte("$XX.API.CONSUMER."), 1)
+	}
+	return m.Conn.Write(p)
+}
+
+// In a NATS cluster, a server may not have heard yet who answers for a consumer.
+func TestSubscriberGoesOnIfNoServerAnswersForItsConsumerYet(t *testing.T) {
+	for name, options := range map[string][]events.Option{"ephemeral": nil, "durable": {events.Durable("pager")}} {
+		t.Run(name, func(t *testing.T) {
+			d, link := newDaemon(t, three...), new(misdirecting)
+			own := d.store.Conn().Opts
+			nc, err := nats.Connect(d.store.URL(), nats.UserInfo(own.User, own.Password), nats.SetCustomDialer(link))
+			must(t, err)
+			defer nc.Close()
+			d.reader = nc
+			d.expect([]events.Sequence{1, 2, 3}, nil, options...)
+			if !link.done.Load() {
+				t.Error("no request went astray")
+			}
+		})
 	}
 }
 
