@@ -99,6 +99,7 @@ func TestSoakDebKeepsAClusterThroughAReboot(t *testing.T) {
 	s.step("the package starts a sandboxed daemon, with nothing to keep")
 	s.root("dpkg -i /root/reckon.deb; systemctl is-enabled reckon; curl -fsS http://127.0.0.1:9440/readyz")
 	s.says(s.sudo("version"), releaseVersion)
+	s.says(s.root("! reckon status 2>&1"), "there is no cluster", "/etc/reckon/clusters")
 	s.root(`cd /usr/share; ls man/man1/reckon-status.1.gz zsh/vendor-completions/_reckon fish/vendor_completions.d/reckon.fish
 		bash -ec '. bash-completion/completions/reckon; complete -p reckon'`)
 	if complaints := s.root("systemd-analyze verify --man=no reckon.service 2>&1"); complaints != "" {

@@ -61,7 +61,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case errors.Is(err, context.Canceled):
 		err = errors.New("interrupted")
 	default:
-		err = suggestSudo(err, command.Flags())
+		err = suggestService(err, command.Flags())
 	}
 	fmt.Fprintln(stderr, err)
 	return int(status)

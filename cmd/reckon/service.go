@@ -78,13 +78,16 @@ func readVariables(path string) (map[string]string, error) {
 	return variables, errors.Join(problems...)
 }
 
-// suggestSudo helps a user who found no cluster of their own on the service's machine.
-func suggestSudo(err error, flags *pflag.FlagSet) error {
-	if !errors.Is(err, client.ErrNoCluster) || os.Geteuid() == 0 || !meansService(flags) {
+// suggestService helps a user who found no cluster on the service's machine.
+func suggestService(err error, flags *pflag.FlagSet) error {
+	if !errors.Is(err, client.ErrNoCluster) || !meansService(flags) {
 		return err
 	}
 	if _, missing := os.Stat(serviceFolder); missing != nil {
 		return err
+	}
+	if os.Geteuid() == 0 {
+		return fmt.Errorf("%w; reckon.service manages one cluster for each file in %s/clusters", err, serviceFolder)
 	}
 	return fmt.Errorf("%w; for the clusters of reckon.service, use sudo", err)
 }
