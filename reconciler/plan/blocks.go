@@ -30,6 +30,8 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		return false
 	case why == reasonSplitBrain || why == reasonRevisionWentBack:
 		return !s.Disputed() || s.AllHeard() && s.Restore == nil
+	case why == reasonDataLost && h != nil && h.Identified() && s.DataOn(h) == fsm.OwnData:
+		return true
 	case why == reasonPaused && s.Paused && !p.Converged(s):
 		// The work that it holds up may come and go.
 		return false
