@@ -36,13 +36,15 @@ func (c *Client) Probing(ctx context.Context, node string, version config.Versio
 }
 
 func awaitsProbe(pod core.Pod, started, now time.Time) bool {
-	i := slices.IndexFunc(pod.Status.Conditions, func(c core.PodCondition) bool { return c.Type == core.PodReady })
+	// Only the kubelet writes this condition. Ready also changes when the controller manager misses the kubelet.
+	i := slices.IndexFunc(pod.Status.Conditions, func(c core.PodCondition) bool { return c.Type == core.ContainersReady })
 	if _, static := pod.Annotations[core.MirrorPodAnnotationKey]; static || i < 0 || pod.DeletionTimestamp != nil {
 		return false
 	}
 	// It is ready again, or it was not ready before either. A pod's times have whole seconds.
 	started = started.Truncate(time.Second)
-	if changed := !pod.Status.Conditions[i].LastTransitionTime.Time.Before(started); changed == isReady(pod) {
+	containers := pod.Status.Conditions[i]
+	if changed := !containers.LastTransitionTime.Time.Before(started); changed == (containers.Status == core.ConditionTrue) {
 		return false
 	}
 	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)

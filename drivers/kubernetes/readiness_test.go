@@ -13,7 +13,15 @@ func TestRestartedKubeletIsAwaitedOnlyForPodsThatItMayHaveTakenOut(t *testing.T)
 	before, after := meta.NewTime(started.Add(-time.Hour)), meta.NewTime(started.Add(time.Second))
 	becomes := func(status core.ConditionStatus, at meta.Time) func(*core.Pod) {
 		return func(pod *core.Pod) {
-			pod.Status.Conditions = []core.PodCondition{{Type: core.PodReady, Status: status, LastTransitionTime: at}}
+			pod.Status.Conditions = []core.PodCondition{
+				{Type: core.PodReady, Status: status, LastTransitionTime: at}, {Type: core.ContainersReady, Status: status, LastTransitionTime: at},
+			}
+		}
+	}
+	// A kubelet that is away for long has its pods marked by the controller manager, and takes that back before it probes.
+	marked := func(status core.ConditionStatus, at meta.Time) func(*core.Pod) {
+		return func(pod *core.Pod) {
+			pod.Status.Conditions[0].Status, pod.Status.Conditions[0].LastTransitionTime = status, at
 		}
 	}
 	for name, c := range map[string]struct {
@@ -25,6 +33,8 @@ func TestRestartedKubeletIsAwaitedOnlyForPodsThatItMayHaveTakenOut(t *testing.T)
 		"taken out":        {becomes(core.ConditionFalse, after), 15 * time.Second, true},
 		"ready again":      {becomes(core.ConditionTrue, after), 2 * time.Second, false},
 		"not ready before": {becomes(core.ConditionFalse, before), 2 * time.Second, false},
+		"marked not ready": {marked(core.ConditionFalse, before), 2 * time.Second, true},
+		"mark taken back":  {marked(core.ConditionTrue, after), 2 * time.Second, true},
 		"fails its probe":  {becomes(core.ConditionFalse, after), 21 * time.Second, false},
 		"startup probe":    {func(pod *core.Pod) { pod.Spec.Containers[0].StartupProbe = pod.Spec.Containers[0].ReadinessProbe }, 25 * time.Second, true},
 		"no probe":         {func(pod *core.Pod) { pod.Spec.Containers[0].ReadinessProbe = nil }, 2 * time.Second, false},
