@@ -103,8 +103,10 @@ func (v *view) takeDownGate(h *fsm.Host, purpose string) (*fsm.Gate, *obstacle) 
 		return v.disruptionGate(h, v.otherVotersNeeded(), purpose)
 	}
 	// A change that took one member down is not given to another, even one that is down already.
+	// What a reinstalled host needs before it can run etcd again is no such change, and the quorum may hang on it.
+	bare := v.awaitsBeforeInstall(h) && v.lacksEtcd(h)
 	for _, other := range v.members {
-		if other != h && other.Member.Disrupted && other.Identified() && !runsSteadily(other) {
+		if other != h && other.Member.Disrupted && other.Identified() && !runsSteadily(other) && !bare {
 			return nil, v.behindMember(h, other)
 		}
 	}
