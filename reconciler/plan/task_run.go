@@ -92,6 +92,9 @@ func advanceInRun(a *agenda, d *decision, h *fsm.Host) (end *events.Task, goesOn
 		return failed(h.Failure.Message), false
 	case !h.Identified() || h.Observation.Claim == nil || a.ClaimedByOther(h) || due != nil && due.unseen:
 		return failed("the host is not part of the cluster"), false
+	case slices.ContainsFunc(a.Twins(h), a.InUse):
+		// The gates would take it for a host that serves nothing.
+		return failed("the same machine still serves as " + fsm.Names(fsm.Where(a.Twins(h), a.InUse))), false
 	case due != nil && due.err != nil:
 		return failed(due.err.Error()), false
 	}
