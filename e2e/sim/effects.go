@@ -101,7 +101,8 @@ func (c *command) checkSetAside() {
 		return
 	}
 	if wal != nil && wal.damaged && c.Damaged {
-		if cluster := c.current(); !c.overtaken() && cluster.count(c.up) < majority(cluster.voters()) {
+		// The operator may have destroyed the cluster meanwhile.
+		if cluster := c.current(); cluster != nil && !c.overtaken() && cluster.count(c.up) < majority(cluster.voters()) {
 			c.violate(dataKept, "%s on %s takes damaged data away, and the others are no majority", c.Verb, c.Host.Name)
 		}
 		return

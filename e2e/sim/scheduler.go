@@ -2,7 +2,9 @@ package sim
 
 import (
 	"cmp"
+	"fmt"
 	"iter"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"testing/synctest"
@@ -100,7 +102,8 @@ func (s *scheduler) spawn(body func(*task)) {
 		defer func() {
 			delete(s.tasks, t)
 			if cause := recover(); cause != nil && cause != (abandoned{}) {
-				panic(cause)
+				// iter.Pull raises it again in the caller, where this stack is gone.
+				panic(fmt.Sprintf("%v\n%s", cause, debug.Stack()))
 			}
 		}()
 		t.yield = yield
