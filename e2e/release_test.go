@@ -29,6 +29,9 @@ func (c *cluster) approveKubelets(hosts ...int) {
 		c.awaitKubectl("system:node:"+name, "get", "csr", "--field-selector", "spec.signerName=kubernetes.io/kubelet-serving")
 	}
 	c.sh(1, c.stepsOf("Approve the kubelets' certificates")[0])
+	for _, host := range hosts {
+		c.sh(host, "timeout 60 sh -c 'until test -s /var/lib/kubelet/pki/kubelet-server-current.pem; do sleep 0.2; done'")
+	}
 }
 
 func TestSoakReleasedClusterIsKeptWithPlainKubeadm(t *testing.T) {
@@ -107,11 +110,11 @@ func TestSoakReleasedClusterIsKeptWithPlainKubeadm(t *testing.T) {
 	printed := c.sh(1, withVars(steps[0], "api", c.host(1).Address().String()))
 	c.installKubeadm(3)
 	c.sh(3, printed[strings.Index(printed, "kubeadm join"):]+" --ignore-preflight-errors SystemVerification")
+	c.approveKubelets(3)
 	newcomer := []string{"address", c.host(3).Address().String(), "subnet", "10.244.9.0/24", "mac", "02:00:00:00:00:09"}
 	c.sh(1, withVars(steps[1], newcomer...))
 	c.sh(2, withVars(steps[1], newcomer...))
 	c.feed(3, "base64 -d >/root/node.tar", []byte(c.sh(2, "base64 /root/node.tar")))
 	c.sh(3, withVars(steps[2], newcomer...))
-	c.approveKubelets(3)
 	c.passesTraffic(2, 3)
 }
