@@ -61,7 +61,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case errors.Is(err, context.Canceled):
 		err = errors.New("interrupted")
 	default:
-		err = suggestService(err, command.Flags())
+		err = a.suggestService(err)
 	}
 	fmt.Fprintln(stderr, err)
 	return int(status)

@@ -25,6 +25,8 @@ type app struct {
 	inLines bool
 	// running says that the command line was understood.
 	running bool
+	// forService says that it names no state folder or settings file of its own.
+	forService bool
 }
 
 func (a *app) command() *cobra.Command {
@@ -45,7 +47,8 @@ Exit status: 0 done, 1 failed or not converged, 2 bad usage or an invalid file.`
 			if err := checkFlags(command.Flags()); err != nil {
 				return err
 			}
-			if err := joinService(command.Flags()); err != nil {
+			a.forService = meansService(command.Flags())
+			if err := a.joinService(); err != nil {
 				return daemon.InputError{Err: err}
 			}
 			if a.client.Settings, err = config.LoadSettings(command.Flags()); err != nil {

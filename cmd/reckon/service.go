@@ -19,8 +19,8 @@ const serviceFolder = "/etc/reckon"
 
 // joinService gives root's commands, the daemon among them, one environment and one settings
 // file. So a command finds the daemon, and without it does the work with the same secrets.
-func joinService(flags *pflag.FlagSet) error {
-	if os.Geteuid() != 0 || !meansService(flags) {
+func (a *app) joinService() error {
+	if os.Geteuid() != 0 || !a.forService {
 		return nil
 	}
 	return takeEnvironment(serviceFolder)
@@ -79,8 +79,8 @@ func readVariables(path string) (map[string]string, error) {
 }
 
 // suggestService helps a user who found no cluster on the service's machine.
-func suggestService(err error, flags *pflag.FlagSet) error {
-	if !errors.Is(err, client.ErrNoCluster) || !meansService(flags) {
+func (a *app) suggestService(err error) error {
+	if !errors.Is(err, client.ErrNoCluster) || !a.forService {
 		return err
 	}
 	if _, missing := os.Stat(serviceFolder); missing != nil {
