@@ -32,8 +32,8 @@ func (v *view) controlPlaneGate(h *fsm.Host, purpose string) (standbys []fsm.Hos
 			// Two that are both cordoned would wait for each other for ever.
 			// Pods that were left by an earlier node are replaced as soon as the new kubelet starts.
 			up = append(up, other)
-		case h.NodeDeparting() && other.NodeDeparting() && hasUnstableService(other) && !v.isDisrupting(other) && h.Node.Eviction != nil:
-			// Nothing repairs one that leaves, and it waits for this one, which is drained already.
+		case h.NodeDeparting() && other.NodeDeparting() && hasUnstableService(other) && !v.isDisrupting(other) && (h.Node.Eviction != nil || hasUnstableService(h)):
+			// Nothing repairs one that leaves, and it waits for this one, which is drained already or no better off.
 		case v.isDisrupting(other), (served || other.Node.Disrupted) && other.WantsControlPlane(), other.ServesAPI() && !v.drainTimedOut(other):
 			down = append(down, other)
 		}
