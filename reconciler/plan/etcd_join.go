@@ -61,6 +61,11 @@ func addAsLearner(v *view, d *decision, h *fsm.Host) {
 	if d.stoppedBy(v.checkQuorumTurn(h)) {
 		return
 	}
+	for _, serving := range v.membersWhere(v.Serving) {
+		if awaitsStorage(v, d, h, serving, v.etcdRelease(h).Version) {
+			return
+		}
+	}
 	// etcd refuses unless it would still have a quorum with one more voter that is down.
 	need := min(fsm.Quorum(v.Voters()+1), v.Voters())
 	if gate, shut := v.voterGate(h, need, "let etcd admit a member"); !d.stoppedBy(shut) {

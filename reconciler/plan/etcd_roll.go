@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/reckon/reckon/config"
 	"github.com/reckon/reckon/fsm"
 )
 
@@ -125,12 +126,7 @@ func restartMember(v *view, d *decision, h *fsm.Host) {
 	if v.Serving(h) {
 		action.Why += v.pauseNote()
 		version, last := v.spec.Etcd.Version, v.Etcd.BeforeUpgrade
-		if h.Observation.Answer.StorageHoldsUp(version) {
-			if why := "etcd to finish its move to " + h.Member.Version.String(); len(v.membersWhere(v.Serving)) < len(v.Etcd.Peers) {
-				d.waitBehind(h.ID, why+", which takes every member")
-			} else {
-				d.watch(h, why)
-			}
+		if awaitsStorage(v, d, h, h, version) {
 			return
 		}
 		if (h.Member.Version != version || h.Member.Unmoved) && (last.Version != version || last.Taken.Before(v.Revision.Since)) {
@@ -146,6 +142,19 @@ func restartMember(v *view, d *decision, h *fsm.Host) {
 		v.putOnTrial(&action, fsm.EtcdService)
 	}
 	d.start(action)
+}
+
+// awaitsStorage keeps a host from running a version until the data of a serving member is new enough for that.
+func awaitsStorage(v *view, d *decision, h, serving *fsm.Host, version config.Version) bool {
+	if !serving.Observation.Answer.StorageHoldsUp(version) {
+		return false
+	}
+	if why := "etcd to finish its move to " + serving.Member.Version.String(); len(v.membersWhere(v.Serving)) < len(v.Etcd.Peers) {
+		d.waitBehind(h.ID, why+", which takes every member")
+	} else if d.watch(serving, why); h != serving {
+		d.waitBehind(h.ID, why)
+	}
+	return true
 }
 
 // checkEarlierMembers holds a restart back until the members that already run the new files have shown that those stay up.
