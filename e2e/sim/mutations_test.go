@@ -41,7 +41,7 @@ var mutations = []mutation{
 	{"clean a host that is still a member", dataKept, "plan.cleanDepartedHosts", "InCluster", "false"},
 	{"remove without a snapshot", snapshotFirst, "plan.removeMember", "Voter", "false"},
 	{"upgrade without a snapshot", snapshotFirst, "plan.restartMember", "Version", "false"},
-	{"upgrade again before the data has followed", minorByMinor, "plan.awaitsStorage", "StorageHoldsUp", "true"},
+	{"upgrade again before the data has followed", minorByMinor, "plan.awaitsStorage", "StorageHoldsUp", "false"},
 	{"roll on after a failure", rollHalts, "plan.disruptionGate", "Disrupted", "false"},
 	{"compare with what is on disk", comesToRest, "plan.outdatedFiles", "Process", "&fsm.Process{Loaded: h.Observation.Files}"},
 	{"let an edit drop half the members", badEdit, "admit.reasonToHold", "existing", "false"},
