@@ -74,7 +74,11 @@ func (v *view) workerGate(h *fsm.Host, purpose string) *obstacle {
 
 // bypassedWorkerGate reports whether a node that is out of service may have got there without the gate for workers.
 // The restart of a control plane does not pass that gate, since it leaves the node's pods alone.
+// Nor does a node whose time of health after a task starts over: it was not counted in between.
 func (v *view) bypassedWorkerGate(h *fsm.Host) bool {
+	if h.Settling() && !h.Node.Disrupted && !v.isDisrupting(h) && h.Node.Eviction == nil && h.Maintenance != fsm.Drained {
+		return true
+	}
 	restarting := h.Node.Disrupted && h.HasControlPlane() && !v.isDisrupting(h) && h.Maintenance != fsm.Drained
 	return v.drainHadNoEffect(h) || restarting && canRunPods(h) && !cordoned(h)
 }
