@@ -149,9 +149,13 @@ func awaitsStorage(v *view, d *decision, h, serving *fsm.Host, version config.Ve
 	if !serving.Observation.Answer.StorageHoldsUp(version) {
 		return false
 	}
-	if why := "etcd to finish its move to " + serving.Member.Version.String(); len(v.membersWhere(v.Serving)) < len(v.Etcd.Peers) {
+	why := "etcd to finish its move to " + serving.Member.Version.String()
+	if len(v.membersWhere(v.Serving)) < len(v.Etcd.Peers) {
 		d.waitBehind(h.ID, why+", which takes every member")
-	} else if d.watch(serving, why); h != serving {
+		return true
+	}
+	d.watch(serving, why)
+	if h != serving {
 		d.waitBehind(h.ID, why)
 	}
 	return true

@@ -76,11 +76,10 @@ func (v *view) workerGate(h *fsm.Host, purpose string) *obstacle {
 // The restart of a control plane does not pass that gate, since it leaves the node's pods alone.
 // Nor does a node whose time of health after a task starts over: it was not counted in between.
 func (v *view) bypassedWorkerGate(h *fsm.Host) bool {
-	if h.Settling() && !h.Node.Disrupted && !v.isDisrupting(h) && h.Node.Eviction == nil && h.Maintenance != fsm.Drained {
-		return true
-	}
-	restarting := h.Node.Disrupted && h.HasControlPlane() && !v.isDisrupting(h) && h.Maintenance != fsm.Drained
-	return v.drainHadNoEffect(h) || restarting && canRunPods(h) && !cordoned(h)
+	atWork := !v.isDisrupting(h) && h.Maintenance != fsm.Drained
+	restarting := h.Node.Disrupted && h.HasControlPlane() && canRunPods(h) && !cordoned(h)
+	settling := h.Settling() && !h.Node.Disrupted && h.Node.Eviction == nil
+	return v.drainHadNoEffect(h) || atWork && (restarting || settling)
 }
 
 // drainHadNoEffect reports whether a node is at work though its drain has begun, since its cordon is not
