@@ -39,7 +39,7 @@ func TestSoakControlPlanesGrowRollAndOutliveAllOfEtcd(t *testing.T) {
 	c.step("a bad flag takes down one API server, is named, and is fixed by reverting")
 	mark = c.mark()
 	c.file.settings = strings.Replace(good, "event-ttl", "no-such-flag", 1)
-	c.expect(1, c.applyArgs(), "NodeNotReady", "pod kube-apiserver-h", "unknown flag: --no-such-flag", "RollHalted")
+	c.expect(1, c.applyArgs(), "NodeCrashLoop", "pod kube-apiserver-h", "unknown flag: --no-such-flag", "RollHalted")
 	if restarts := c.actions(mark); len(restarts) != 1 {
 		t.Fatalf("the actions were %q", restarts)
 	}
