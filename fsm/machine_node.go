@@ -77,12 +77,12 @@ func nodeLeft(s *State, h *Host) string {
 
 // nodeMayGrow reports whether what was seen on the host counts towards its node.
 func (s *State) nodeMayGrow(h *Host) bool {
-	return h.Known() && !h.NodeDeparting() && h.Node.Touched && !s.ClaimedByOther(h) && !s.waitsForNodeTwin(h)
+	return h.Known() && !h.NodeDeparting() && h.Node.Touched && !s.ClaimedByOther(h) && !s.WaitsForNodeTwin(h)
 }
 
 func (h *Host) nodeHealthKnown() bool { return h.Node.Wanted && !h.NeedsObservation() }
 
-// waitsForNodeTwin reports whether what lies on the host belongs to another of its names.
-func (s *State) waitsForNodeTwin(h *Host) bool {
+// WaitsForNodeTwin reports whether what lies on the host belongs to another of its names.
+func (s *State) WaitsForNodeTwin(h *Host) bool {
 	return !h.Node.Listed && slices.ContainsFunc(s.Twins(h), func(twin *Host) bool { return twin.Node.Listed })
 }

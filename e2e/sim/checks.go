@@ -93,10 +93,12 @@ func (s *sim) checkIntent(action fsm.Action) {
 		if observed.Observation == nil || observed.Observation.Answer == nil || !observed.Observation.Answer.CaughtUp {
 			s.violate(promoteWhenReady, "%s is to be promoted, and was not seen caught up", action.Host.Name)
 		}
+	case action.Verb == fsm.Join:
+		s.checkVersion(action, s.ledger.spec.Etcd.Version, c)
 	case action.Verb == fsm.Remove && !subject.learner:
 		s.checkReasonToRemove(action.Host, subject)
 	case action.Verb == fsm.Restart && observed.serving():
-		s.checkUpgrade(action, c)
+		s.checkVersion(action, action.Release.Version, c)
 		if disrupted := c.find(func(m *member) bool { return m != subject && m.disrupted && !m.learner }); disrupted != nil {
 			s.violate(rollHalts, "%s is to be restarted, and %s has not come back from its restart", action.Host.Name, disrupted.home)
 		}

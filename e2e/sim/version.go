@@ -43,9 +43,9 @@ func (m *member) storage() config.Version {
 	return config.Version{Major: 3, Minor: m.cluster.format}
 }
 
-func (s *sim) checkUpgrade(action fsm.Action, c *cluster) {
-	if version := action.Release.Version; c.format != 0 && version.Minor > c.format+1 {
-		s.violate(minorByMinor, "%s is to be restarted as %s, and the cluster's data is still that of 3.%d", action.Host.Name, version, c.format)
+func (s *sim) checkVersion(action fsm.Action, version config.Version, c *cluster) {
+	if c.format != 0 && version.Minor > c.format+1 {
+		s.violate(minorByMinor, "%s is to start as %s, and the cluster's data is still that of 3.%d", action.Host.Name, version, c.format)
 	}
 }
 

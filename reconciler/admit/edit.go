@@ -46,7 +46,19 @@ func checkEdit(s *fsm.State, next *config.Cluster) error {
 	if len(versions) == 0 {
 		versions = append(versions, s.Spec().Etcd.Version)
 	}
-	return checkVersionStep(slices.MinFunc(versions, config.Version.Compare), next.Etcd.Version)
+	return cmp.Or(checkVersionStep(slices.MinFunc(versions, config.Version.Compare), next.Etcd.Version), checkJoinerVersion(s, next.Etcd.Version))
+}
+
+// checkJoinerVersion keeps a member that may have been added from starting two minors ahead of the cluster's data.
+// The planner cannot wait for the data instead, since etcd upgrades that only once every member runs.
+func checkJoinerVersion(s *fsm.State, to config.Version) error {
+	holdsUp := func(h *fsm.Host) bool { return s.Serving(h) && h.Observation.Answer.StorageHoldsUp(to) }
+	for _, h := range s.Hosts {
+		if (h.Member.Wanted || s.InCluster(h)) && h.Member.Version == (config.Version{}) && slices.ContainsFunc(s.Hosts, holdsUp) {
+			return fmt.Errorf("etcd cannot go to %s yet, since it finishes its last upgrade only once %s has joined; keep etcd.version until it has, or has been removed", to, h.ID.Name)
+		}
+	}
+	return nil
 }
 
 // upgradeFloors holds, by minor, the oldest patch of the minor before from which etcd can move to it.

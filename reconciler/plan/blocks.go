@@ -56,7 +56,7 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 		// The next try waits for something else.
 		return false
 	case h != nil && h.Reboot != nil && !h.Rebooting() &&
-		(why == reasonTaskFailed && s.Failing(h.ID) || waits && (stillShut(s, why) || why == reasonDataLost && h.Member.Voter && !s.Serving(h))):
+		(why == reasonTaskFailed && s.Failing(h.ID) || waits && (stillShut(s, block) || why == reasonDataLost && h.Member.Voter && !s.Serving(h))):
 		// What comes next on the host depends on whether the window for its reboot is open.
 		return false
 	case why == reasonDrainTimedOut && h != nil && h.Node.Eviction != nil && h.Node.Eviction.Holding != "" && p.HasBoundedWait():
@@ -75,7 +75,7 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	case why == reasonQuorumAtRisk && waits && p.HasBoundedWait():
 		// The voters that are down are being given time again.
 		return false
-	case stillShut(s, why) && (waits && p.WaitsForWindow() || !atRest && !p.disrupts(s, block.Host)):
+	case stillShut(s, block) && (waits && p.WaitsForWindow() || !atRest && !p.disrupts(s, block.Host)):
 		// The gate is not asked between windows, nor while other work comes first.
 		return false
 	case s.Settled() && len(p.Actions) == 0:
@@ -96,20 +96,23 @@ func (p Plan) Lifts(s *fsm.State, block fsm.Block) bool {
 	return h == nil || !waits
 }
 
-// stillShut reports whether a block is one of a gate's, and some host that the gate counts is still down.
-func stillShut(s *fsm.State, why reason) bool {
+// stillShut reports whether a block is one of a gate's, and another host that the gate counts is still down.
+func stillShut(s *fsm.State, block fsm.Block) bool {
+	another := func(is func(*fsm.Host) bool) bool {
+		return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.ID != block.Host && is(h) })
+	}
 	down := func(h *fsm.Host) bool {
 		return !s.InHealth(h) || h.Maintenance != fsm.InService || h.Node.Eviction != nil
 	}
-	switch why {
+	switch why := reason(block.Reason); why {
 	case reasonQuorumAtRisk:
-		return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool {
+		return another(func(h *fsm.Host) bool {
 			return h.Member.Voter && (!s.Live(h) || h.Member.Disrupted || !s.MemberHealthy(h) || h.Maintenance != fsm.InService)
 		})
 	case reasonControlPlaneAtRisk:
-		return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.HasControlPlane() && down(h) })
+		return another(func(h *fsm.Host) bool { return h.HasControlPlane() && down(h) })
 	case reasonTooManyUnavailable:
-		return slices.ContainsFunc(s.Hosts, func(h *fsm.Host) bool { return h.IsWorker() && down(h) })
+		return another(func(h *fsm.Host) bool { return h.IsWorker() && down(h) })
 	default:
 		return why == reasonRollHalted && hasDisruptedHost(s)
 	}

@@ -105,10 +105,11 @@ func (v *view) takeDownGate(h *fsm.Host, purpose string) (*fsm.Gate, *obstacle) 
 	// A change that took one member down is not given to another, even one that is down already.
 	// What a reinstalled host needs before it can run etcd again is no such change, and the quorum may hang on it.
 	bare := v.awaitsBeforeInstall(h) && v.lacksEtcd(h)
-	for _, other := range v.members {
-		if other != h && other.Member.Disrupted && other.Identified() && !runsSteadily(other) && !bare {
-			return nil, v.behindMember(h, other)
-		}
+	tookDown := v.membersWhere(func(other *fsm.Host) bool {
+		return other != h && other.Member.Disrupted && other.Identified() && !runsSteadily(other)
+	})
+	if len(tookDown) > 0 && !bare {
+		return nil, v.behindMember(h, tookDown[0])
 	}
 	if v.anyServing() {
 		// A member that gives us no answer may still be voting.

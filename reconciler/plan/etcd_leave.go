@@ -139,12 +139,15 @@ func (v *view) snapshotsFail() bool {
 	})
 }
 
+// mayBlockQuorum reports whether a removed member's process may be why etcd does not answer.
+// It is if it was forced into a cluster of its own before it was removed.
+func (v *view) mayBlockQuorum(h *fsm.Host) bool { return v.Etcd.QuorumLost && h.Running() }
+
 // setAsideRetiredData clears the way for a wanted host to rejoin with a fresh copy of the data.
 func setAsideRetiredData(v *view, d *decision) {
 	for _, h := range v.members {
 		// One that was given up goes at once, even if it is leaving: while it runs, it may keep the others from serving.
-		// So may one that was forced into a cluster of its own before it was removed.
-		urgent := h.Member.GivenUp || v.Etcd.QuorumLost && h.Running()
+		urgent := h.Member.GivenUp || v.mayBlockQuorum(h)
 		if !v.canActOn(h) || h.MemberDeparting() && !urgent || !h.Observation.ClaimsMember() {
 			continue
 		}

@@ -18,8 +18,9 @@ func beginMaintenance(v *view, d *decision) {
 			d.waitBehind(h.ID, "the host to be free")
 			continue
 		}
-		if !v.InCluster(h) && slices.ContainsFunc(v.Twins(h), v.InCluster) {
-			d.waitBehind(h.ID, "the same machine to stop being a member under its other name or address")
+		if !v.InCluster(h) && slices.ContainsFunc(v.Twins(h), v.InCluster) || v.WaitsForNodeTwin(h) {
+			// The gates know its member and its node under the other name.
+			d.waitBehind(h.ID, "the same machine to leave the cluster under its other name or address")
 			continue
 		}
 		if v.HasMember(h) && d.stoppedBy(v.checkQuorumTurn(h)) {

@@ -28,11 +28,11 @@ func (v *view) controlPlaneGate(h *fsm.Host, purpose string) (standbys []fsm.Hos
 		case other == h:
 		case other.NeedsObservation() && served && other.Busy == 0:
 			return nil, waiting(h.ID, "every control plane to be observed")
-		case controlPlaneServes(other) && !hasUnstableService(other) && other.Node.Started && (!v.outOfService(other) || h.Node.Eviction != nil && v.merelyCordoned(other)):
+		case controlPlaneIsSound(other) && other.Node.Started && (!v.outOfService(other) || h.Node.Eviction != nil && v.merelyCordoned(other)):
 			// Two that are both cordoned would wait for each other for ever.
 			// Pods that were left by an earlier node are replaced as soon as the new kubelet starts.
 			up = append(up, other)
-		case h.NodeDeparting() && other.NodeDeparting() && hasUnstableService(other) && !v.isDisrupting(other) && (h.Node.Eviction != nil || hasUnstableService(h)):
+		case !h.WantsControlPlane() && !other.WantsControlPlane() && !controlPlaneIsSound(other) && !v.isDisrupting(other) && (h.Node.Eviction != nil || !controlPlaneIsSound(h)):
 			// Nothing repairs one that leaves, and it waits for this one, which is drained already or no better off.
 		case v.isDisrupting(other), (served || other.Node.Disrupted) && other.WantsControlPlane(), other.ServesAPI() && !v.drainTimedOut(other):
 			down = append(down, other)
@@ -48,6 +48,8 @@ func (v *view) controlPlaneGate(h *fsm.Host, purpose string) (standbys []fsm.Hos
 		fixDownHosts)
 }
 
+func controlPlaneIsSound(h *fsm.Host) bool { return controlPlaneServes(h) && !hasUnstableService(h) }
+
 // workerGate keeps the workers that are down within policy.maxUnavailable.
 func (v *view) workerGate(h *fsm.Host, purpose string) *obstacle {
 	again := v.bypassedWorkerGate(h)
@@ -59,8 +61,8 @@ func (v *view) workerGate(h *fsm.Host, purpose string) *obstacle {
 	limit := v.spec.Policy.MaxUnavailable.Of(workers.all)
 	down := slices.Concat(workers.down, fsm.Where(v.disruptedNodes(), func(other *fsm.Host) bool { return other.IsWorker() && !slices.Contains(workers.down, other) }))
 	down = slices.DeleteFunc(down, func(other *fsm.Host) bool {
-		// Those that are to try again do so in order, and so do not all wait for each other.
-		return other == h || again && !other.NeedsObservation() && v.bypassedWorkerGate(other) && other.ID.Compare(h.ID) > 0
+		// Those that are to try again do so in order, and so do not all wait for each other. One that settles waits for no one.
+		return other == h || again && !other.NeedsObservation() && !other.Settling() && v.bypassedWorkerGate(other) && other.ID.Compare(h.ID) > 0
 	})
 	switch {
 	case len(down) < limit:
@@ -74,7 +76,7 @@ func (v *view) workerGate(h *fsm.Host, purpose string) *obstacle {
 
 // bypassedWorkerGate reports whether a node that is out of service may have got there without the gate for workers.
 // The restart of a control plane does not pass that gate, since it leaves the node's pods alone.
-// Nor does a node whose time of health after a task starts over: it was not counted in between.
+// One that settles after a task may have faltered meanwhile, and was not counted then.
 func (v *view) bypassedWorkerGate(h *fsm.Host) bool {
 	atWork := !v.isDisrupting(h) && h.Maintenance != fsm.Drained
 	restarting := h.Node.Disrupted && h.HasControlPlane() && canRunPods(h) && !cordoned(h)

@@ -97,6 +97,9 @@ func (v *view) stayingControlPlanes() []*fsm.Host {
 // checkBalancersKnowAnother keeps a control plane until every balancer within reach knows one that stays.
 func (v *view) checkBalancersKnowAnother(h *fsm.Host) *obstacle {
 	staying := v.stayingControlPlanes()
+	if len(staying) == 0 {
+		return nil
+	}
 	for _, other := range v.nodes {
 		if v.spec.Kubernetes.NodeEndpoint() != "" && !render.NodeOf(other).HasBalancer {
 			continue
@@ -139,7 +142,7 @@ func demoteControlPlanes(v *view, d *decision) {
 		}
 		// One that is left from the machine's former name still answers the balancers.
 		if h.NodeSeen().Services[fsm.APIServer].Ready && !h.Node.StaleControlPlane {
-			if len(v.stayingControlPlanes()) > 0 && d.stoppedBy(v.checkBalancersKnowAnother(h)) {
+			if d.stoppedBy(v.checkBalancersKnowAnother(h)) {
 				continue
 			}
 			standbys, shut := v.controlPlaneGate(h, "demote it")
@@ -168,7 +171,7 @@ func cleanDepartedNodes(v *view, d *decision) {
 		case h.HasEtcdPod() && v.InCluster(h):
 			// The clean-up stops every container.
 			d.waitBehind(h.ID, "its etcd member to leave its static pod")
-		case h.NodeSeen().Services[fsm.APIServer].Ready && len(v.stayingControlPlanes()) > 0 && d.stoppedBy(v.checkBalancersKnowAnother(h)):
+		case h.NodeSeen().Services[fsm.APIServer].Ready && d.stoppedBy(v.checkBalancersKnowAnother(h)):
 			// A node that was out of reach when this one passed the gate may be back.
 		case !d.stoppedBy(v.checkFileSettled(h.ID)) && !runTasksFirst(v, d, config.BeforeLeave, h):
 			d.start(fsm.Action{Verb: fsm.CleanNode, Host: h.ID, Why: "it is no longer a node in the file"})

@@ -75,8 +75,10 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Observation, finding string) {
 	switch finding {
 	case "leading":
 		seen.Answer.Leader = true
-	case "without-quorum":
-		seen.Answer.Serving = false
+	case "older-storage":
+		seen.Answer.Storage = config.Version{Major: 3, Minor: seen.Answer.Version.Minor - 1}
+	case "without-quorum", "serving":
+		seen.Answer.Serving = finding == "serving"
 	case "out-of-space":
 		seen.Answer.Alarms = []fsm.Alarm{fsm.NoSpace}
 	case "full":
@@ -169,6 +171,9 @@ func (s *scenario) find(h *fsm.Host, seen *fsm.Observation, finding string) {
 		seen.Preflight.LacksAddress = true
 	case "check-fails":
 		seen.FailedChecks = []string{s.Spec().Tasks[slices.IndexFunc(s.Spec().Tasks, func(task config.Task) bool { return task.Check != "" })].Name}
+	case "receipts":
+		seen.Receipts = map[string]fsm.Receipt{}
+		maps.Copy(seen.Receipts, s.receipts[h.ID])
 	case "check-passes":
 		seen.FailedChecks = nil
 	case "stacked":

@@ -171,7 +171,7 @@ func (v *view) checkTwins(h *fsm.Host) *obstacle {
 		return blocked(h.ID, reasonDuplicateMachineID,
 			fmt.Sprintf("it has the same machine id as %s (%s)", twin.ID.Name, h.MachineID),
 			"if they are one host, remove one of them from the file; if one is a clone, give it a new /etc/machine-id")
-	case v.Etcd.QuorumLost && h.Running() && v.DataOn(h) == fsm.RetiredData && !slices.ContainsFunc(twins, func(twin *fsm.Host) bool { return v.InCluster(twin) || twin.Node.Listed }):
+	case v.mayBlockQuorum(h) && v.DataOn(h) == fsm.RetiredData && !slices.ContainsFunc(twins, func(twin *fsm.Host) bool { return v.InCluster(twin) || twin.Node.Listed }):
 		// The other name is forgotten only once etcd answers again, which this process may be preventing.
 		return nil
 	default:

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -92,6 +93,8 @@ type scenario struct {
 	memory plan.Memory
 	// shelved holds the data that each host was last robbed of.
 	shelved map[string]*fsm.Data
+	// receipts are those that "succeed task" has left on each host.
+	receipts map[fsm.HostID]map[string]fsm.Receipt
 	// tasks and addons are those of every later file, in YAML.
 	tasks, addons entries
 	// files holds what those name, and folder is where they are written.
@@ -101,7 +104,7 @@ type scenario struct {
 
 func (s *scenario) reset() {
 	s.Draft = &fsm.Draft{State: fsm.NewState("prod"), Now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
-	s.shelved = map[string]*fsm.Data{}
+	s.shelved, s.receipts = map[string]*fsm.Data{}, map[fsm.HostID]map[string]fsm.Receipt{}
 	s.Record(&fsm.Created{Format: fsm.Format, Log: "ours"})
 }
 
@@ -257,7 +260,14 @@ func (s *scenario) end(succeeds bool, verb fsm.Verb) {
 	if len(s.Open) == 0 {
 		s.begin(verb)
 	}
-	outcome := s.Open[len(s.Open)-1].Outcome(s.Now)
+	open := s.Open[len(s.Open)-1]
+	outcome := open.Outcome(s.Now)
+	if succeeds && verb == fsm.RunTask {
+		receipts := map[string]fsm.Receipt{}
+		maps.Copy(receipts, s.receipts[open.Host])
+		receipts[open.Task.Name] = fsm.Receipt{TaskResult: fsm.TaskResult{Outcome: events.OutcomeSucceeded}, Content: open.Task.Content, Log: s.LogID, Sequence: s.Sequence}
+		s.receipts[open.Host] = receipts
+	}
 	if succeeds {
 		s.Record(&fsm.ActionSucceeded{Outcome: outcome})
 	} else {
