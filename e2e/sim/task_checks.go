@@ -130,7 +130,8 @@ func (s *sim) checkTaskIntent(action fsm.Action) {
 			s.violate(tasksFirst, "%s %s is to begin before the task %s", action.Verb, host.Name, name)
 		}
 	}
-	ours := m.claim != nil && !m.claimedByOther()
+	// A command that was given up may make the first claim after the observation.
+	ours := m.claim != nil && !m.claimedByOther() && observed.Observation.Claim != nil
 	dropped := ours && !gives(l.spec, host, config.RoleEtcd) && !wantsNode(l.spec, host) && !s.sharesMachine(host)
 	switch action.Verb {
 	case fsm.RunTask, fsm.CheckTask, fsm.SkipTask:

@@ -139,6 +139,9 @@ func (v *view) behindNode(h, earlier *fsm.Host) *obstacle {
 	case !v.isIdle(earlier), earlier.Node.Trial != nil && !v.TrialEnds(earlier, events.KindNode).IsZero(),
 		stability != fsm.Unstable && earlier.Identified() && earlier.Maintenance != fsm.Drained && v.before(v.nodeDeadline(earlier)), v.downForReboot(earlier):
 		return waitingBehind(h.ID, earlier.ID.Name+" to stay healthy after its restart")
+	case earlier.Node.Trial == nil && stability == fsm.Steady:
+		// Its restart has failed, and waits for its next try.
+		return waitingBehind(h.ID, earlier.ID.Name+" to go first")
 	}
 	return v.haltedByNode(h, earlier)
 }
