@@ -155,7 +155,8 @@ func (s *sim) progressOf(canary fsm.HostID, action fsm.Action, kind work) (due b
 func (s *sim) checkNotOverdue(action fsm.Action, planned time.Time) {
 	urgent := []fsm.Verb{fsm.Start, fsm.StartNode, fsm.AddLearner, fsm.Join, fsm.Promote, fsm.JoinNode, fsm.Uncordon}
 	// A service that fails with the files that it has served with gets new ones only as the schedule lets it.
-	changes := action.Verb == fsm.StartNode && len(action.First) > 0
+	changes := action.Verb == fsm.StartNode &&
+		(len(action.First) > 0 || len(action.Files) > 0 && slices.ContainsFunc(action.Services, s.machineAt(action.Host.Address).unstable))
 	if slices.Contains(urgent, action.Verb) && !changes && s.windowIsOpen(planned) && !s.windowIsOpen(planned.Add(-time.Nanosecond)) && planned.After(s.began.Add(time.Second)) {
 		s.violate(neverWaits, "%s %s has waited for the window", action.Verb, action.Host.Name)
 	}

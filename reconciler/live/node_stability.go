@@ -61,9 +61,12 @@ func (r nodeReader) crashesOf(service fsm.Service) crashes {
 		return crashes{unit.Crashes, lastWordsOfUnit(unit)}
 	}
 	var since time.Time
-	if api := r.Histories[string(fsm.APIServer)].Starts; len(api) > 0 && (service == fsm.ControllerManager || service == fsm.Scheduler) {
-		// What they did under an earlier API server says nothing of them.
-		since = api[len(api)-1]
+	if service == fsm.ControllerManager || service == fsm.Scheduler {
+		// What they did under an earlier API server says nothing of them, even if the next has yet to start.
+		since = r.probe.Clock
+		if api := r.Histories[string(fsm.APIServer)].Starts; len(api) > 0 {
+			since = api[len(api)-1]
+		}
 	}
 	_, running := r.Running[string(service)]
 	return crashesOfPod(r.Histories[string(service)], running, r.Booted, since, r.probe.Clock)

@@ -23,7 +23,7 @@ func TestExpectedRestartsOfPodsDoNotCount(t *testing.T) {
 	for name, test := range map[string]struct {
 		service                 fsm.Service
 		history                 kubernetes.History
-		down                    bool
+		down, noAPI             bool
 		booted, apiStarted, now int
 		want                    fsm.Stability
 	}{
@@ -36,6 +36,7 @@ func TestExpectedRestartsOfPodsDoNotCount(t *testing.T) {
 		"a loop that has ended":              {service: fsm.Scheduler, history: ran(900, 5, flag, 0, 290, 595, 900, 1205), now: 1225},
 		"a lease lost with the API server":   {service: fsm.ControllerManager, history: ran(0, 900, lease, 0, 901), apiStarted: 895, now: 905},
 		"and with two earlier API servers":   {service: fsm.ControllerManager, history: ran(850, 50, lease, 0, 800, 850, 901), apiStarted: 895, now: 905},
+		"while the next has yet to start":    {service: fsm.ControllerManager, history: ran(850, 50, lease, 0, 800, 850), down: true, noAPI: true, now: 905},
 		"a lease lost again and again":       {service: fsm.ControllerManager, history: ran(850, 50, lease, 0, 800, 850, 901), now: 905, want: fsm.Unstable},
 		"an API server that waited for etcd": {service: fsm.APIServer, history: ran(100, 20, noEtcd, 0, 21, 55, 100, 160), now: 165},
 		"and that still does":                {service: fsm.APIServer, history: ran(100, 20, noEtcd, 0, 21, 55, 100), down: true, now: 130, want: fsm.Unstable},
@@ -43,6 +44,9 @@ func TestExpectedRestartsOfPodsDoNotCount(t *testing.T) {
 		l := nodeObserver{seen: &fsm.NodeObservation{Services: map[fsm.Service]fsm.Running{test.service: {Ready: !test.down}}}, lastWords: map[fsm.Service]string{}}
 		l.probe.Clock, l.Booted = at(test.now), at(test.booted)
 		l.Histories = map[string]kubernetes.History{string(fsm.APIServer): {Starts: []time.Time{at(test.apiStarted)}}}
+		if test.noAPI {
+			clear(l.Histories)
+		}
 		if l.Histories[string(test.service)] = test.history; !test.down {
 			l.Running = map[string]kubernetes.Pod{string(test.service): {}}
 		}

@@ -91,6 +91,7 @@ func recoverSpace(v *view, d *decision) {
 	})
 	skipped := v.membersWhere(func(h *fsm.Host) bool { return h.Member.ID != 0 && h.Member.Defragmented.Before(compacted) })
 	full := v.membersWhere(func(h *fsm.Host) bool { return v.Serving(h) && h.Observation.Answer.Full })
+	stillFull := fsm.Where(full, func(h *fsm.Host) bool { return !slices.Contains(skipped, h) })
 	// An observation judges a database by the file's quota, and etcd by the one that it started with.
 	outdated := v.membersWhere(func(h *fsm.Host) bool {
 		return v.Serving(h) && h.Running() && (v.wantedFiles(h) == nil || slices.Contains(v.outdatedFiles(h), fsm.FileFlags))
@@ -106,6 +107,8 @@ func recoverSpace(v *view, d *decision) {
 		compact(v, d, able, true, "etcd has raised NOSPACE; the older history goes")
 	case len(fragmented) > 0:
 		defragmentMember(v, d, slices.MinFunc(fragmented, leaderLast), "etcd has raised NOSPACE, and has been compacted")
+	case len(full) > 0 && len(stillFull) == 0:
+		d.block(cluster, reasonEtcdAlarm, "etcd refuses writes, having raised NOSPACE, and "+fsm.Names(full)+" cannot be defragmented", fixDownHosts)
 	case len(full) > 0 && v.Etcd.Compaction.KeptRecent:
 		compact(v, d, able, false, "etcd has raised NOSPACE, and the older history has not made room; the rest goes")
 	case len(full) > 0:

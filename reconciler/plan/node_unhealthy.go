@@ -29,6 +29,9 @@ func reportUnhealthyNodes(v *view, d *decision) {
 			d.waitBehind(h.ID, "Kubernetes to be downloaded, and its keys to be created")
 		case h.Node.Started && v.NodeUnhealthyReason(h) != "":
 			reportUnhealthyNode(v, d, h)
+		case !h.Node.Started && h.NodeSeen().Runs(fsm.Containerd) && !h.NodeSeen().Settled(fsm.Containerd) && !d.explained[h.ID]:
+			// It cannot pull its images.
+			reportUnhealthyNode(v, d, h)
 		case (!h.Node.Started || !v.isNodeInstalled(h)) && !d.explained[h.ID]:
 			d.waitBehind(h.ID, "its certificates, programs and images to be installed")
 		}

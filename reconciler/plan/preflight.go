@@ -125,9 +125,9 @@ func (p *preflight) silence() {
 }
 
 // movedAheadOfMember reports whether a control plane has moved to a new address, while its machine is still a
-// member under the old. That member leaves only once this API server knows another, so the node cannot wait for it.
+// member under the old. That member leaves only once this API server knows another or is gone, so the node cannot wait for it.
 func (v *view) movedAheadOfMember(h *fsm.Host) bool {
-	if !h.WantsControlPlane() || !h.Identified() || !h.Node.Listed || h.MustClean || v.ClaimedByOther(h) {
+	if !h.WantsControlPlane() && !h.HasControlPlane() || !h.Identified() || !h.Node.Listed || h.MustClean || v.ClaimedByOther(h) {
 		return false
 	}
 	twins := v.Twins(h)
