@@ -34,7 +34,7 @@ func (m *momentFlag) Set(text string) error {
 		m.Time = time.Now().Add(-ago)
 		return nil
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly} {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04:05 -0700", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly} {
 		if parsed, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), time.Local); err == nil {
 			m.Time = parsed
 			return nil

@@ -11,7 +11,7 @@ import (
 func TestMomentsTakeZonesAndDays(t *testing.T) {
 	fixed, now := time.Date(2026, 1, 2, 7, 29, 0, 0, time.UTC), time.Now()
 	for text, want := range map[string]time.Time{
-		"2026-01-02 07:29:00Z": fixed, "2026-01-02 09:29:00+02:00": fixed, "2026-01-02 07:29Z": fixed,
+		"2026-01-02 07:29:00Z": fixed, "2026-01-02 09:29:00+02:00": fixed, "2026-01-02 07:29Z": fixed, "2026-01-02 09:29:00 +0200": fixed,
 		"2026-01-02 7:29": time.Date(2026, 1, 2, 7, 29, 0, 0, time.Local),
 		"7d":              now.Add(-7 * 24 * time.Hour), "1d12h": now.Add(-36 * time.Hour),
 		"d": {}, "-1d": {}, "1d-5h": {}, "1d2": {}, "99999999d": {},

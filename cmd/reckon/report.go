@@ -131,7 +131,7 @@ func viewBackups(backups *status.Backups) string {
 	if recording := backups.Recording; recording != nil && len(recording.Spans) > 0 {
 		spans, gaps := recording.Spans, ""
 		if len(spans) > 1 {
-			gaps = ", with " + humanize.Count(len(spans)-1, "gap") + " that reckon backup list shows"
+			gaps = ", except in " + humanize.Count(len(spans)-1, "gap") + " that reckon backup list shows"
 		}
 		text += fmt.Sprintf("any moment from %s to %s can be restored%s\n", spans[0].From.Add(time.Second-1).Local().Format(time.DateTime), backups.Recoverable().Local().Format(time.DateTime), gaps)
 		if recording.Unproven != "" {

@@ -101,6 +101,12 @@ func TestHostTakesOnlyTheDaemonsBytesFromAServer(t *testing.T) {
 			<-r.Context().Done()
 		}
 	}
+	hangUpAfter := func(size int) http.HandlerFunc {
+		return func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = w.Write(program[:size])
+			panic(http.ErrAbortHandler)
+		}
+	}
 	endless := func(w http.ResponseWriter, _ *http.Request) { _, _ = io.Copy(w, rand.Reader) }
 	for name, c := range map[string]struct {
 		serve            http.HandlerFunc
@@ -115,11 +121,13 @@ func TestHostTakesOnlyTheDaemonsBytesFromAServer(t *testing.T) {
 		"too few bytes":   {serve: serve(program[:100]), want: "its checksum is wrong"},
 		"endless bytes":   {serve: endless, want: "its checksum is wrong"},
 		"endless archive": {serve: endless, member: "tool", want: "its checksum is wrong"},
-		"404":             {serve: http.NotFound, want: "the server lacks the file, or refuses it"},
+		"404":             {serve: http.NotFound, want: "the server answers with an error, such as 404, 403 or 500"},
 		"silence":         {serve: hangAfter(0), hangs: true, want: "the server did not deliver within 2 s"},
 		"a stall":         {serve: hangAfter(1 << 20), hangs: true, want: "it is slower than 1 MB/s"},
 		"a private CA":    {serve: serve(program), tls: true, want: "the server's certificate is not trusted"},
-		"no server":       {down: true, want: "the server cannot be reached"},
+		"no server":       {down: true, want: "the server cannot be reached, or hangs up"},
+		"no answer":       {serve: hangUpAfter(0), want: "the server cannot be reached, or hangs up"},
+		"half an answer":  {serve: hangUpAfter(1 << 20), want: "the server cannot be reached, or hangs up"},
 	} {
 		for _, downloader := range []string{"curl", "wget"} {
 			t.Run(name+" with "+downloader, func(t *testing.T) {

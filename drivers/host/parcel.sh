@@ -78,8 +78,8 @@ download() {
     *slow*) outcome='it is slower than 1 MB/s' ;;
     *unwritten*) outcome="${path%/*} has no room for it" ;;
     'curl 6') outcome='the name does not resolve' ;;
-    'curl 7' | 'wget 4') outcome='the server cannot be reached' ;;
-    'curl 22' | 'wget 6' | 'wget 8') outcome='the server lacks the file, or refuses it' ;;
+    'curl 7' | 'curl 18' | 'curl 52' | 'curl 56' | 'wget 4') outcome='the server cannot be reached, or hangs up' ;;
+    'curl 22' | 'wget 6' | 'wget 8') outcome='the server answers with an error, such as 404, 403 or 500' ;;
     'curl 51' | 'curl 60' | 'curl 77' | 'wget 5') outcome="the server's certificate is not trusted" ;;
     '' | *whole*) outcome='its checksum is wrong' ;;
     *) outcome="${outcome% *} ended with status ${outcome#* }" ;;

@@ -176,8 +176,11 @@ func (s *sim) checkOthersAtTask(action fsm.Action, task config.Task) {
 		if once && open.Task.Name == task.Name && !open.Task.Repairs {
 			s.violate(oneForAll, "%s is to run the task %s beside another host", action.Host.Name, task.Name)
 		}
-		for _, serial := range taskNamed(l.spec, open.Task.Name).Serial {
-			together[serial.Of]++
+		// An edit may have dropped a task that still runs.
+		if i := slices.IndexFunc(l.spec.Tasks, func(other config.Task) bool { return other.Name == open.Task.Name }); i >= 0 {
+			for _, serial := range l.spec.Tasks[i].Serial {
+				together[serial.Of]++
+			}
 		}
 	}
 	for _, serial := range task.Serial {

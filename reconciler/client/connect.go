@@ -75,6 +75,9 @@ func (s *session) connect(ctx context.Context) error {
 	if err != nil {
 		s.close()
 	}
+	if held, ok := errors.AsType[*store.HeldError](err); ok && held.Role == store.RoleDaemon {
+		return fmt.Errorf("a reckon daemon (pid %d) holds the state folder %s, and cannot be reached from here; run the command in the daemon's container or network namespace", held.PID, held.Dir)
+	}
 	return err
 }
 

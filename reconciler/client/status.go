@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -86,7 +87,20 @@ func (s *session) reportAt(ctx context.Context, at Moment) (status.Report, error
 	case report.Sequence < uint64(at.Sequence):
 		err = fmt.Errorf("the log of cluster %s ends at event %d, before %d; reckon events shows their sequences", s.cluster, report.Sequence, at.Sequence)
 	}
+	if err == nil && !at.Time.IsZero() {
+		s.noteMoment(at.Time, report.Sequence)
+	}
 	return report, err
+}
+
+// noteMoment shows how a time was understood, since a wrong time zone gives a report that looks just as true.
+func (s *session) noteMoment(at time.Time, sequence uint64) {
+	moment := at.Local().Format(time.DateTime + " MST")
+	if at.After(time.Now()) {
+		s.Notef("%s is in the future, so this is the latest state; check the date and the time zone.", moment)
+	} else {
+		s.Notef("This is the state at %s, after event %d.", moment, sequence)
+	}
 }
 
 // latestEvents returns the last few about a node up to a sequence, without the minor ones. It reads ever longer stretches back from there.

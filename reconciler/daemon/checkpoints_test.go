@@ -154,3 +154,16 @@ func (s *site) alterFirstRevision() {
 	_, err = js.PublishMsg(s.Context(), &nats.Msg{Subject: first.Subject, Header: nats.Header{"Reckon-Last-Chunk": {"true"}}, Data: []byte("altered")})
 	s.must(err)
 }
+
+func TestStatusSaysWhichTimeItShows(t *testing.T) {
+	s := newSite(t)
+	s.serve(s.write("prod", ""))()
+	now := time.Now()
+	for want, at := range map[string]time.Time{now.Format(time.DateTime+" MST") + ", after event": now, "is in the future": now.Add(time.Hour)} {
+		var notes string
+		s.Notef = func(format string, values ...any) { notes += fmt.Sprintf(format, values...) }
+		if _, _, err := s.Status(t.Context(), "", &client.Moment{Time: at}); err != nil || !strings.Contains(notes, want) {
+			t.Errorf("it says %q and %v, want %q", notes, err, want)
+		}
+	}
+}

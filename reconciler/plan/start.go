@@ -105,7 +105,7 @@ func (d *decision) backsOff(action fsm.Action) bool {
 func actionFailing(action fsm.Action, failure *fsm.ActionFailed, upgradeWaits bool) *obstacle {
 	fix := failure.Fix
 	if fix == "" {
-		fix = "reckon events --type action.failed has the host's whole output; it is tried again by itself"
+		fix = "reckon events --type action.failed has the whole error; it is tried again by itself"
 	}
 	if failure.Fix == "" && action.Verb.StartsEtcd() {
 		fix = "if an edit caused it, revert that; on " + action.Host.Name + ", journalctl -u etcd -n 100 says more"
