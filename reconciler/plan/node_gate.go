@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -62,7 +63,7 @@ func (v *view) workerGate(h *fsm.Host, purpose string) *obstacle {
 	down := slices.Concat(workers.down, fsm.Where(v.disruptedNodes(), func(other *fsm.Host) bool { return other.IsWorker() && !slices.Contains(workers.down, other) }))
 	down = slices.DeleteFunc(down, func(other *fsm.Host) bool {
 		// Those that are to try again do so in order, and so do not all wait for each other. One that settles waits for no one.
-		return other == h || again && !other.NeedsObservation() && !other.Settling() && v.bypassedWorkerGate(other) && other.ID.Compare(h.ID) > 0
+		return other == h || again && !other.NeedsObservation() && !other.Settling() && v.bypassedWorkerGate(other) && retriesBefore(h, other)
 	})
 	switch {
 	case len(down) < limit:
@@ -72,6 +73,11 @@ func (v *view) workerGate(h *fsm.Host, purpose string) *obstacle {
 	}
 	return blocked(h.ID, reasonTooManyUnavailable, fmt.Sprintf("too few workers are up to %s: policy.maxUnavailable lets %d be down (down or in maintenance: %s)", purpose, limit, fsm.Names(down)),
 		fixDownHosts+"; or raise policy.maxUnavailable")
+}
+
+// retriesBefore puts first a node whose cordon cannot be seen, since that may be there.
+func retriesBefore(a, b *fsm.Host) bool {
+	return cmp.Or(firstIf(isCutOffFromAPI(a), isCutOffFromAPI(b)), a.ID.Compare(b.ID)) < 0
 }
 
 // bypassedWorkerGate reports whether a node that is out of service may have got there without the gate for workers.

@@ -206,7 +206,7 @@ func restartControlPlane(v *view, d *decision, h *fsm.Host, action fsm.Action) {
 		return
 	}
 	if restartsAPI && h.ServesAPI() && v.spec.Etcd.External == nil && !slices.ContainsFunc(v.members, func(member *fsm.Host) bool {
-		return v.Serving(member) && slices.Contains(v.fleet.EtcdEndpoints, member.ID.ClientURL())
+		return v.Serving(member) && v.isIdle(member) && slices.Contains(v.fleet.EtcdEndpoints, member.ID.ClientURL())
 	}) {
 		d.waitBehind(h.ID, "an etcd member that is in the file to serve")
 		return
