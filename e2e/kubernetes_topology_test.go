@@ -48,8 +48,8 @@ func TestSoakControlPlanesGrowRollAndOutliveAllOfEtcd(t *testing.T) {
 
 	c.step("a setting that kubeadm refuses disturbs nothing")
 	processes := c.processes(1, 2, 3, 4)
-	c.file.settings = strings.Replace(good, "maxPods", "maxPod", 1)
-	c.expect(1, c.applyArgs(), "kubeadm refuses the settings", "maxPod")
+	c.file.settings = strings.Replace(good, "patches: {", "patches: {kube-scheduler+json: [{op: remove, path: /spec/noSuchField}], ", 1)
+	c.expect(1, c.applyArgs(), "kubeadm refuses the settings", "noSuchField")
 	c.sameProcesses(processes, 1, 2, 3, 4)
 	c.file.settings = good
 
