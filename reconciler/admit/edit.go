@@ -52,11 +52,16 @@ func checkEdit(s *fsm.State, next *config.Cluster) error {
 // checkJoinerVersion keeps a member that may have been added from starting two minors ahead of the cluster's data.
 // The planner cannot wait for the data instead, since etcd upgrades that only once every member runs.
 func checkJoinerVersion(s *fsm.State, to config.Version) error {
-	holdsUp := func(h *fsm.Host) bool { return s.Serving(h) && h.Observation.Answer.StorageHoldsUp(to) }
-	for _, h := range s.Hosts {
-		if (h.Member.Wanted || s.InCluster(h)) && h.Member.Version == (config.Version{}) && slices.ContainsFunc(s.Hosts, holdsUp) {
-			return fmt.Errorf("etcd cannot go to %s yet, since it finishes its last upgrade only once %s has joined; keep etcd.version until it has, or has been removed", to, h.ID.Name)
-		}
+	joiner := fsm.First(s.Hosts, func(h *fsm.Host) bool {
+		return (h.Member.Wanted || s.InCluster(h)) && h.Member.Version == (config.Version{})
+	})
+	serving := fsm.Where(s.Hosts, s.Serving)
+	switch {
+	case joiner == nil:
+	case slices.ContainsFunc(serving, func(h *fsm.Host) bool { return h.Observation.Answer.StorageHoldsUp(to) }):
+		return fmt.Errorf("etcd cannot go to %s yet, since it finishes its last upgrade only once %s has joined; keep etcd.version until it has, or has been removed", to, joiner.ID.Name)
+	case len(serving) == 0 && to.Minor > s.Spec().Etcd.Version.Minor:
+		return fmt.Errorf("etcd cannot go to %s yet, since %s is still to join and no member says whether its data is new enough for that; keep etcd.version until a member serves", to, joiner.ID.Name)
 	}
 	return nil
 }
