@@ -1,6 +1,7 @@
 package host
 
 import (
+	"context"
 	"net/netip"
 	"os/exec"
 	"strings"
@@ -10,6 +11,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
+
+	"github.com/reckon/reckon/drivers/ssh"
 )
 
 func TestAnyValueReachesAScriptAsItIs(t *testing.T) {
@@ -23,6 +26,25 @@ func TestAnyValueReachesAScriptAsItIs(t *testing.T) {
 			t.Fatalf("%q arrived as %q: %v", value, got, err)
 		}
 	})
+}
+
+// sentScript is a host that keeps the script, and answers with the sample.
+type sentScript struct{ text string }
+
+func (s *sentScript) Run(_ context.Context, command ssh.Command) (ssh.Result, error) {
+	s.text = command.Script
+	return ssh.Result{Stdout: []byte(sampleProbe)}, nil
+}
+
+func TestProbeLeavesOutCommentsButNoLineOfAValue(t *testing.T) {
+	var sent sentScript
+	_, err := Probe(t.Context(), &sent, Question{More: "  # a comment\necho ${#value}\n", MoreVars: Vars{"value": "first\n# second\n"}})
+	check(t, err)
+	for text, want := range map[string]bool{"# a comment": false, "echo ${#value}\n": true, "first\n# second\n": true} {
+		if strings.Contains(sent.text, text) != want {
+			t.Errorf("%q was sent: %t, want %t", text, !want, want)
+		}
+	}
 }
 
 const sampleProbe = `claim prod abc 17 box:/var/lib/my reckon

@@ -58,6 +58,7 @@ type Question struct {
 	Resolve string
 
 	// More is a script that runs last, with MoreVars. Each line that it prints is "more", a key and a value.
+	// It is sent without the lines that begin with "#", so it must have no such line within quotes or a here-document.
 	More     string
 	MoreVars Vars
 	// MoreInput is its standard input.
@@ -143,13 +144,14 @@ type FileFacts struct {
 func Probe(ctx context.Context, runner Runner, question Question) (Facts, error) {
 	vars := Vars{
 		"settle": strconv.FormatUint(question.Settle, 10), "log": question.Log, "name_to_resolve": question.Resolve,
-		"tools": strings.Join(slices.Sorted(maps.Keys(tools)), " "), "units": strings.Join(question.Units, " "), "more": question.More,
+		"tools": strings.Join(slices.Sorted(maps.Keys(tools)), " "), "units": strings.Join(question.Units, " "), "more": withoutComments(question.More),
 		"small_files": strings.Join(question.SmallFiles, " "), "large_files": strings.Join(question.LargeFiles, " "),
 		"read_files": strings.Join(question.ReadFiles, " "), "disks": strings.Join(question.Disks, " "), "crash_seconds": strconv.Itoa(int(question.CrashWindow.Seconds())),
 		"last_words": strings.Join(append([]string{LastWords}, question.MoreWords...), "|"),
 		"folder":     question.Folder, "head_folder": question.HeadFolder, "head_suffix": question.HeadSuffix,
 	}
-	output, err := run(ctx, runner, limit{seconds: probeSeconds, gather: true}, ssh.Command{Script: vars.assignments() + question.MoreVars.assignments() + probeScript, Stdin: strings.NewReader(question.MoreInput)})
+	script := vars.assignments() + question.MoreVars.assignments() + withoutComments(probeScript)
+	output, err := run(ctx, runner, limit{seconds: probeSeconds, gather: true}, ssh.Command{Script: script, Stdin: strings.NewReader(question.MoreInput)})
 	if err != nil {
 		return Facts{}, err
 	}

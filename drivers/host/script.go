@@ -44,6 +44,18 @@ func (v Vars) assignments() string {
 	return text.String()
 }
 
+// withoutComments leaves out the lines that begin with "#". They are a quarter of
+// a probe, which is sent over and over. It is for the text of scripts, never for values.
+func withoutComments(script string) string {
+	var text strings.Builder
+	for line := range strings.Lines(script) {
+		if !strings.HasPrefix(strings.TrimSpace(line), "#") {
+			text.WriteString(line)
+		}
+	}
+	return text.String()
+}
+
 // Exit statuses of the scripts.
 const (
 	exitBusy     = 75
@@ -83,7 +95,7 @@ type limit struct {
 
 // run runs a script for a limited time. A remote command outlives its connection, so the limit is kept on the host.
 func run(ctx context.Context, runner Runner, limit limit, command ssh.Command) ([]byte, error) {
-	vars := Vars{"script": commonScript + command.Script, "gather": Flag(limit.gather)}
+	vars := Vars{"script": withoutComments(commonScript) + command.Script, "gather": Flag(limit.gather)}
 	command.Script = vars.assignments() + "seconds=" + limit.seconds + "\n" + limitScript
 	result, err := runner.Run(ctx, command)
 	if err != nil {
